@@ -1,0 +1,34 @@
+"""An approval: one question to a person, answered at most once."""
+
+from datetime import datetime
+from typing import Literal, TypeAlias
+
+import msgspec
+
+from highway_engine.core.values import Json, JsonObject
+
+Verdict: TypeAlias = Literal["approved", "rejected", "expired", "superseded", "cancelled"]
+
+
+class ApprovalRequest(msgspec.Struct, frozen=True):
+    title: str
+    description: str = ""
+    approval_data: Json = None
+    """What the person is shown. For a tool call: `{tool, arguments}`."""
+    arguments_schema: JsonObject | None = None
+    """If given, the person may edit `approval_data.arguments` within this JSON Schema."""
+    expires_at: datetime | None = None
+
+
+class Decision(msgspec.Struct, frozen=True):
+    approval_key: str
+    status: Verdict
+    decided_at: datetime
+    decided_by: str | None = None
+    comment: str = ""
+    arguments: JsonObject | None = None
+    """The arguments that were approved, with the person's edits."""
+
+    @property
+    def approved(self) -> bool:
+        return self.status == "approved"

@@ -1,0 +1,291 @@
+"""`Context`: everything that a workflow can do, written once for every runtime."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from datetime import datetime, timedelta
+from functools import cached_property
+from random import Random
+from typing import Any, Literal, TypeAlias, TypeVar, cast, overload
+from uuid import UUID
+
+from highway_engine.core.approvals import ApprovalRequest, Decision, Verdict
+from highway_engine.core.driver import ChildCall, Driver, Restart, Snapshot, Wait
+from highway_engine.core.errors import (
+    EventTimeout,
+    Failure,
+    InvalidInput,
+    OutcomeUnknown,
+    StepFailed,
+)
+from highway_engine.core.events import ENGINE_TYPES, Entry, EventType, Message, inbox_name
+from highway_engine.core.limits import check_name
+from highway_engine.core.runs import RunInfo
+from highway_engine.core.steps import Retry, StepCall, current_step
+from highway_engine.core.values import Json, JsonObject, decode, encode, restore, rich_annotations
+from highway_engine.core.workflows import WorkflowFunction, name_of
+
+T = TypeVar("T")
+Duration: TypeAlias = float | timedelta
+IfUnknown: TypeAlias = Literal["wait", "raise"]
+
+OPERATIONS_PER_SNAPSHOT = 200
+
+
+class Event:
+    """A signal or an update that a workflow has taken from its inbox."""
+
+    def __init__(self, ctx: "Context", message: Message) -> None:
+        self._ctx = ctx
+        self.message = message
+        self.name = message.name
+        self.payload = message.payload
+
+    async def reply(self, result: Any) -> None:
+        """Answer the caller of an update. A signal has no caller, so nothing happens."""
+        if self.message.wants_reply:
+            payload = {"update_id": self.message.id, "result": result}
+            self._ctx.record(EventType.UPDATE_REPLIED, payload, name=str(self.message.id))
+
+
+class Context:
+    """A workflow's handle on its run.
+
+    Workflow code runs again from the top after a crash, with each operation below answered from
+    the log. So it must be deterministic: I/O belongs in steps. `asyncio.gather`, `TaskGroup`,
+    `wait` and the like are safe to use.
+    """
+
+    def __init__(self, driver: Driver, run: RunInfo, seed: str, snapshot: Snapshot) -> None:
+        self.run = run
+        self.restored: Json = snapshot.state
+        """The state given to the last `snapshot()`, or None."""
+        self._driver = driver
+        self._seed = seed
+        self._variables = {name: encode(value) for name, value in snapshot.variables.items()}
+        self._first_operation = self._operations = snapshot.operations
+        self._occurrences: dict[str, int] = {}
+
+    @property
+    def run_id(self) -> str:
+        return self.run.id
+
+    @overload
+    async def step(
+        self,
+        name: str,
+        function: Callable[..., Awaitable[T]],
+        *args: Any,
+        retry: Retry | None = ...,
+        timeout: Duration | None = ...,
+        repeatable: bool = ...,
+        if_unknown: IfUnknown = ...,
+        kind: str = ...,
+        logged_input: Any = ...,
+    ) -> T: ...
+
+    @overload
+    async def step(
+        self,
+        name: str,
+        function: Callable[..., T],
+        *args: Any,
+        retry: Retry | None = ...,
+        timeout: Duration | None = ...,
+        repeatable: bool = ...,
+        if_unknown: IfUnknown = ...,
+        kind: str = ...,
+        logged_input: Any = ...,
+    ) -> T: ...
+
+    async def step(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        *args: Any,
+        retry: Retry | None = None,
+        timeout: Duration | None = None,
+        repeatable: bool = True,
+        if_unknown: IfUnknown = "wait",
+        kind: str = "step",
+        logged_input: Any = ...,
+    ) -> Any:
+        """Call `function(*args)` and record its result, so that it is never called again.
+
+        A step that a crash cuts off runs again, unless it is not `repeatable`. Then its outcome
+        is unknown, and the run waits for an operator to resolve it, or raises OutcomeUnknown.
+        `kind` labels the step on the timeline; `logged_input` replaces the arguments there.
+        """
+        check_name("A step's name", name)
+        shown = args if logged_input is ... else logged_input
+        seconds = None if timeout is None else _seconds(timeout)
+        while True:
+            call = StepCall(
+                self._next_id(name), name, function, args, shown, kind, retry, seconds, repeatable
+            )
+            try:
+                result = await self._driver.step(call)
+            except OutcomeUnknown:
+                if if_unknown == "raise":
+                    raise
+                resolution = await self.wait_for_resolution(call.id)
+                if resolution["outcome"] == "retry":
+                    continue
+                result = _resolved_result(resolution)
+            declared = rich_annotations(function).get("return")
+            return restore(result, declared) if declared else result
+
+    async def wait_for_resolution(self, step_id: str) -> JsonObject:
+        """Wait until an operator says how a step with an unknown outcome really ended."""
+        name = inbox_name(EventType.STEP_RESOLVED, step_id)
+        return cast(JsonObject, (await self.wait_for_event(name, label=step_id)).payload)
+
+    async def wait_for_event(
+        self, *names: str, timeout: Duration | None = None, label: str | None = None
+    ) -> Event:
+        """Take the oldest signal or update with one of these names, waiting if there is none."""
+        if not names:
+            raise InvalidInput("wait_for_event needs at least one event name.")
+        wait = Wait(self._next_id("|".join(names)), names, self._deadline(timeout), label)
+        message = await self._driver.wait(wait)
+        if message is None:
+            raise EventTimeout(f"No event named {' or '.join(map(repr, names))} came in time.")
+        return Event(self, message)
+
+    async def sleep(self, duration: Duration, *, label: str | None = None) -> None:
+        await self._driver.wait(Wait(self._next_id("sleep"), (), self._deadline(duration), label))
+
+    async def emit_event(self, name: str, payload: Any = None) -> None:
+        """Add an event of your own to the run's log and its stream."""
+        if check_name("An event's name", name) in ENGINE_TYPES:
+            raise InvalidInput(f"'{name}' is one of the engine's event types. Choose another name.")
+        self.record(name, payload)
+
+    def record(self, type: str, payload: Any, *, name: str | None = None) -> None:
+        """Add an entry of any type to the log. For building blocks such as the agent loop."""
+        self._driver.record(Entry.of(type, payload, name))
+
+    def set_variable(self, name: str, value: Any) -> None:
+        """Keep a copy of a value where clients can query it. It survives snapshots."""
+        self.record(
+            EventType.VARIABLE_SET,
+            {"name": name, "value": value},
+            name=check_name("A variable's name", name),
+        )
+        self._variables[name] = encode(value)
+
+    def get_variable(self, name: str, default: Any = None) -> Json:
+        return decode(self._variables[name]) if name in self._variables else default
+
+    async def child(self, workflow: WorkflowFunction | str, /, **inputs: Any) -> Json:
+        """Run another workflow as a run of its own, and return its result."""
+        is_python = not isinstance(workflow, str)
+        name = workflow if isinstance(workflow, str) else name_of(workflow)
+        call = ChildCall(self._next_id(name), name, decode(encode(inputs)), is_python)
+        result = await self._driver.child(call)
+        declared = rich_annotations(workflow).get("return") if is_python else None
+        return restore(result, declared) if declared else result
+
+    async def request_approval(
+        self,
+        title: str,
+        data: Json = None,
+        *,
+        description: str = "",
+        arguments_schema: JsonObject | None = None,
+        timeout: Duration | None = None,
+    ) -> "PendingApproval":
+        """Put a question in the tenant's approvals inbox. Await `.decision()` for the answer."""
+        request = ApprovalRequest(
+            title, description, data, arguments_schema, self._deadline(timeout)
+        )
+        key = await self.step(
+            "request_approval", _open_approval, request, kind="internal", logged_input=None
+        )
+        return PendingApproval(self, key, request.expires_at)
+
+    def now(self) -> datetime:
+        """The time, in UTC, of the last thing that happened to this run."""
+        return self._driver.now()
+
+    @cached_property
+    def random(self) -> Random:
+        """Random numbers that repeat on replay. Not for secrets."""
+        return Random(f"{self._seed}:{self._first_operation}")
+
+    def uuid(self) -> UUID:
+        return UUID(int=self.random.getrandbits(128), version=4)
+
+    def patched(self, name: str) -> bool:
+        """True, unless this run passed this point before the code asked the question."""
+        return self._driver.patched(check_name("A patch's name", name))
+
+    @property
+    def snapshot_due(self) -> bool:
+        return self._operations - self._first_operation >= OPERATIONS_PER_SNAPSHOT
+
+    async def snapshot(self, state: Any = None) -> None:
+        """Call the workflow afresh with `ctx.restored` set, so that replay can begin here.
+
+        The run keeps its id, log, inputs, variables and inbox. Work under way is cancelled.
+        """
+        variables = {name: decode(data) for name, data in self._variables.items()}
+        raise Restart(Snapshot(decode(encode(state)), variables, self._operations + 1))
+
+    def _next_id(self, name: str) -> str:
+        self._operations += 1
+        occurrence = self._occurrences.get(name, self._first_operation) + 1
+        self._occurrences[name] = occurrence
+        return f"{name}:{occurrence}"
+
+    def _deadline(self, timeout: Duration | None) -> datetime | None:
+        return None if timeout is None else self.now() + timedelta(seconds=_seconds(timeout))
+
+
+class PendingApproval:
+    """An open approval. Its `key` and `expires_at` are enough to rebuild it after a snapshot."""
+
+    def __init__(self, ctx: Context, key: str, expires_at: datetime | None = None) -> None:
+        self._ctx = ctx
+        self.key = key
+        self.expires_at = expires_at
+
+    async def decision(self, *, label: str | None = None) -> Decision:
+        """Wait for the one decision. Cancelling the wait withdraws the request."""
+        name = inbox_name(EventType.APPROVAL_RESOLVED, self.key)
+        timeout = self.expires_at and self.expires_at - self._ctx.now()
+        try:
+            event = await self._ctx.wait_for_event(name, timeout=timeout, label=label)
+        except EventTimeout:
+            await self.withdraw("expired")
+            event = await self._ctx.wait_for_event(name, label=label)
+        except asyncio.CancelledError:
+            await self.withdraw("cancelled")
+            await self._ctx.wait_for_event(name, label=label)
+            raise
+        return cast(Decision, restore(event.payload, Decision))
+
+    async def withdraw(self, verdict: Verdict) -> None:
+        """Close the request. If a person was quicker, `decision()` gives their answer."""
+        await self._ctx.step("close_approval", _close_approval, self.key, verdict, kind="internal")
+
+
+async def _open_approval(request: ApprovalRequest) -> str:
+    step = current_step()
+    await step.services.open_approval(step.idempotency_key, request)
+    return step.idempotency_key
+
+
+async def _close_approval(key: str, verdict: Verdict) -> None:
+    await current_step().services.close_approval(key, verdict)
+
+
+def _resolved_result(resolution: JsonObject) -> Json:
+    if resolution["outcome"] == "completed":
+        return resolution["output"]
+    message = resolution["comment"] or "An operator found that the step failed."
+    failure = Failure(code="resolved_as_failed", type="StepFailed", message=message)
+    raise StepFailed(failure, resolution["step_id"])
+
+
+def _seconds(duration: Duration) -> float:
+    return duration.total_seconds() if isinstance(duration, timedelta) else duration

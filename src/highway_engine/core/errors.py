@@ -1,0 +1,125 @@
+"""Errors with a stable code, and the form in which a failure is stored."""
+
+from typing import Any, TypedDict
+
+
+class EngineError(Exception):
+    """The base of every error that the engine raises on purpose."""
+
+    code = "engine_error"
+    retryable = False
+
+    def __init__(self, message: str, *, details: Any = None) -> None:
+        super().__init__(message)
+        self.details = details
+
+
+class InvalidInput(EngineError):
+    code = "invalid_input"
+
+
+class LimitExceeded(EngineError):
+    code = "limit_exceeded"
+
+
+class Unauthenticated(EngineError):
+    code = "unauthenticated"
+
+
+class Forbidden(EngineError):
+    code = "forbidden"
+
+
+class NotFound(EngineError):
+    code = "not_found"
+
+
+class Conflict(EngineError):
+    code = "conflict"
+
+
+class Unavailable(EngineError):
+    """The database or the cluster did not answer. A write may or may not have happened."""
+
+    code = "unavailable"
+    retryable = True
+
+
+class ReplayMismatch(EngineError):
+    """The workflow's code no longer does what its log says that it did."""
+
+    code = "replay_mismatch"
+
+
+class EventTimeout(EngineError):
+    """No event came before the time-out."""
+
+    code = "event_timeout"
+
+
+class NonRetryable(EngineError):
+    """Raise this in a step to fail it at once, whatever its retry policy says."""
+
+    code = "non_retryable"
+
+
+class Failure(TypedDict):
+    """An error as the log and the API show it."""
+
+    code: str
+    type: str
+    message: str
+
+
+class RecordedError(EngineError):
+    """An error rebuilt from the log, so that it is the same on the first pass and on replay."""
+
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure["message"])
+        self.failure = failure
+        self.code = failure["code"]
+        self.type = failure["type"]
+
+
+class StepFailed(RecordedError):
+    """A step failed on its last attempt. `type` names the exception that it raised."""
+
+    def __init__(self, failure: Failure, step_id: str) -> None:
+        super().__init__(failure)
+        self.step_id = step_id
+
+
+class OutcomeUnknown(StepFailed):
+    """An unrepeatable step was cut off, and may or may not have taken effect."""
+
+
+class ChildFailed(RecordedError):
+    """A child workflow failed or was cancelled."""
+
+    def __init__(self, failure: Failure, run_id: str) -> None:
+        super().__init__(failure)
+        self.run_id = run_id
+
+
+class StepTimeout(EngineError):
+    code = "step_timeout"
+    retryable = True
+
+
+class Interrupted(EngineError):
+    """Raise this in a step that cannot tell whether its effect happened."""
+
+    code = "outcome_unknown"
+    retryable = True
+
+
+def describe(error: BaseException) -> Failure:
+    if isinstance(error, RecordedError):
+        return error.failure
+    message = str(error) or type(error).__name__
+    return Failure(
+        code=error.code if isinstance(error, EngineError) else "exception",
+        type=type(error).__name__,
+        # Lone surrogates, as in undecodable file names, have no form in UTF-8.
+        message=message.encode(errors="backslashreplace").decode(),
+    )

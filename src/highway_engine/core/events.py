@@ -1,0 +1,116 @@
+"""The entries of a run's log: its journal, audit trail, stream, timeline and transcript.
+
+`docs/events.md` lists the payload of each type.
+"""
+
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Self
+
+import msgspec
+
+from highway_engine.core.values import Json, decode, encode
+
+
+class EventType(StrEnum):
+    WORKFLOW_STARTED = "workflow_started"
+    WORKFLOW_PAUSED = "workflow_paused"
+    WORKFLOW_RESUMED = "workflow_resumed"
+    WORKFLOW_PARKED = "workflow_parked"
+    WORKFLOW_COMPLETED = "workflow_completed"
+    WORKFLOW_FAILED = "workflow_failed"
+    WORKFLOW_CANCELLED = "workflow_cancelled"
+    CANCEL_REQUESTED = "cancel_requested"
+    CANCEL_DELIVERED = "cancel_delivered"
+    SNAPSHOT_TAKEN = "snapshot_taken"
+    PATCH_APPLIED = "patch_applied"
+    VARIABLE_SET = "variable_set"
+
+    STEP_STARTED = "step_started"
+    STEP_COMPLETED = "step_completed"
+    STEP_FAILED = "step_failed"
+    STEP_CANCELLED = "step_cancelled"
+    STEP_RESOLVED = "step_resolved"
+
+    WAIT_STARTED = "wait_started"
+    WAIT_COMPLETED = "wait_completed"
+    WAIT_CANCELLED = "wait_cancelled"
+    SIGNAL_RECEIVED = "signal_received"
+    UPDATE_RECEIVED = "update_received"
+    UPDATE_REPLIED = "update_replied"
+
+    CHILD_STARTED = "child_started"
+    CHILD_ENDED = "child_ended"
+    APPROVAL_REQUESTED = "approval_requested"
+    APPROVAL_RESOLVED = "approval_resolved"
+
+    MESSAGE_DELTA = "message_delta"
+    MESSAGE_DISCARDED = "message_discarded"
+    MESSAGE_COMPLETED = "message_completed"
+
+
+ENGINE_TYPES = frozenset(EventType)
+FINAL_TYPES = frozenset(
+    {EventType.WORKFLOW_COMPLETED, EventType.WORKFLOW_FAILED, EventType.WORKFLOW_CANCELLED}
+)
+SENT_TYPES = frozenset({EventType.SIGNAL_RECEIVED, EventType.UPDATE_RECEIVED})
+INBOX_TYPES = SENT_TYPES | {
+    EventType.APPROVAL_RESOLVED,
+    EventType.CHILD_ENDED,
+    EventType.STEP_RESOLVED,
+}
+
+# Inbox names with this prefix are the engine's own, so no client can send one.
+ENGINE_PREFIX = "$"
+
+
+def inbox_name(kind: EventType, subject: str) -> str:
+    """The name under which a run waits for an approval, a child or a resolution."""
+    return f"{ENGINE_PREFIX}{kind}:{subject}"
+
+
+class Entry(msgspec.Struct, gc=False):
+    """One line of a log. The payload stays JSON text until somebody needs its value."""
+
+    type: str
+    data: bytes
+    at: datetime
+    name: str | None = None
+    """What the entry is about: a step id, a variable, a message id or an inbox name."""
+    seq: int = 0
+    """The entry's place in its run's log, known once it is committed."""
+    epoch: int | None = None
+    """The tenure of the worker that wrote it; None if it came from outside the run."""
+
+    @classmethod
+    def of(
+        cls, type: str, payload: Json, name: str | None = None, at: datetime | None = None
+    ) -> Self:
+        return cls(type, encode(payload), at or datetime.now(UTC), name)
+
+    @property
+    def payload(self) -> Json:
+        return decode(self.data)
+
+    @property
+    def is_message(self) -> bool:
+        return self.type in INBOX_TYPES and self.name is not None
+
+
+class Message(msgspec.Struct, frozen=True):
+    """An inbox entry as a workflow receives it. It may be kept in a snapshot."""
+
+    id: int
+    name: str
+    payload: Json
+    wants_reply: bool = False
+
+    @classmethod
+    def from_entry(cls, entry: Entry) -> Self:
+        payload = entry.payload
+        return cls(
+            id=entry.seq,
+            name=entry.name or "",
+            payload=payload["payload"] if entry.type in SENT_TYPES else payload,
+            wants_reply=entry.type == EventType.UPDATE_RECEIVED,
+        )

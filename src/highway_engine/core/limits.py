@@ -1,0 +1,18 @@
+"""Stated limits. Each is far above real use; past one, the engine refuses and names it."""
+
+from highway_engine.core.errors import InvalidInput
+
+MAX_BODY_BYTES = 8 * 2**20
+MAX_VALUE_BYTES = 16 * 2**20
+MAX_NESTING = 100
+MAX_NAME_LENGTH = 255
+MAX_WAIT_SECONDS = 3600
+
+
+def check_name(what: str, name: str) -> str:
+    """Names go into indexes and SSE fields, which hold neither line breaks nor NUL."""
+    if not (isinstance(name, str) and 0 < len(name) <= MAX_NAME_LENGTH and name.isprintable()):
+        raise InvalidInput(
+            f"{what} must be 1 to {MAX_NAME_LENGTH} printable characters, not {name!r:.80}."
+        )
+    return name

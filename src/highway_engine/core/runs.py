@@ -1,0 +1,41 @@
+"""A run: one execution of a workflow.
+
+    pending -> running <-> sleeping -> completed | failed | cancelled
+
+Any run that has not ended can also be `paused` by a person, or `parked` by the engine.
+"""
+
+from enum import StrEnum
+from uuid import UUID, uuid5
+
+import msgspec
+
+
+class Status(StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    SLEEPING = "sleeping"
+    PAUSED = "paused"
+    PARKED = "parked"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+FINAL_STATUSES = frozenset({Status.COMPLETED, Status.FAILED, Status.CANCELLED})
+
+
+class RunInfo(msgspec.Struct, frozen=True):
+    """What never changes about a run."""
+
+    id: str
+    tenant_id: str
+    workflow_name: str
+    definition_id: str | None = None
+    """The stored definition that it runs; None for a Python workflow."""
+    parent_id: str | None = None
+    root_id: str | None = None
+    """The first ancestor of a child run."""
+
+    def derive_id(self, label: str) -> str:
+        return str(uuid5(UUID(self.id), label))

@@ -1,0 +1,40 @@
+"""What a running step may ask of the engine."""
+
+from typing import Protocol
+
+from highway_engine.core.approvals import ApprovalRequest, Verdict
+from highway_engine.core.events import Entry
+from highway_engine.core.values import Json
+
+
+class Services(Protocol):
+    """Bound to one run and its tenant. Each call waits out a database outage."""
+
+    async def open_approval(self, key: str, request: ApprovalRequest) -> None:
+        """File the request, and show it in this run's log and in its root run's."""
+
+    async def close_approval(self, key: str, verdict: Verdict) -> None:
+        """End the request, unless a person has decided it already."""
+
+    async def signal(self, run_id: str, name: str, payload: Json, *, key: str) -> None:
+        """Send a signal to a run of this tenant, once per key."""
+
+    async def publish(self, run_id: str, entry: Entry, *, key: str | None = None) -> None:
+        """Show an entry in the log of another run, once per key. That run does not act on it."""
+
+    async def entries_about(self, run_id: str, name: str) -> list[Entry]:
+        """The entries of a log that carry this name, such as the pieces of one message."""
+
+    async def get_secret(self, name: str) -> str: ...
+
+    async def set_secret(self, name: str, value: str) -> None: ...
+
+    async def delete_secret(self, name: str) -> None: ...
+
+    async def list_secrets(self) -> list[str]: ...
+
+    async def add_usage(self, key: str, model: str, input_tokens: int, output_tokens: int) -> None:
+        """Count one model call against this run and its tenant, once per key."""
+
+    async def check_token_budget(self) -> None:
+        """Raise LimitExceeded if the tenant has used up today's tokens."""

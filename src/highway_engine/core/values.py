@@ -1,0 +1,71 @@
+"""Values cross every boundary as JSON. Type annotations bring the rich ones back."""
+
+import json
+from collections.abc import Callable
+from functools import lru_cache
+from types import NoneType
+from typing import Any, TypeAlias, get_args, get_origin, get_type_hints, is_typeddict
+
+import msgspec
+
+from highway_engine.core.errors import InvalidInput, LimitExceeded
+from highway_engine.core.limits import MAX_VALUE_BYTES
+
+Json: TypeAlias = Any
+JsonObject: TypeAlias = dict[str, Any]
+
+_PLAIN_TYPES = (Any, object, str, int, float, bool, NoneType, list, dict)
+
+
+def _dump_model(value: Any) -> Json:
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json", by_alias=True)
+    raise TypeError(f"{type(value).__name__} has no JSON form")
+
+
+def _load_model(model: Any, value: Json) -> Any:
+    return model.model_validate_json(encode(value))
+
+
+_encoder = msgspec.json.Encoder(enc_hook=_dump_model)
+decode: Callable[[bytes | str], Json] = msgspec.json.Decoder().decode
+
+
+def encode(value: Any) -> bytes:
+    """The JSON text of a value, or an error if storing would change or lose it."""
+    try:
+        data = _encoder.encode(value)
+        if b"null" in data:  # msgspec writes NaN and infinity as null
+            json.dumps(msgspec.to_builtins(value, enc_hook=_dump_model), allow_nan=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InvalidInput(f"The value cannot be stored as JSON: {error}.") from None
+    if len(data) > MAX_VALUE_BYTES:
+        raise LimitExceeded(
+            f"A value of {len(data):,} bytes is over the limit of {MAX_VALUE_BYTES:,}. "
+            "Store it elsewhere and pass a reference."
+        )
+    return data
+
+
+def restore(value: Json, annotation: Any) -> Any:
+    """Turn JSON back into the dataclass, Pydantic model or other type that was declared."""
+    return msgspec.convert(value, annotation, dec_hook=_load_model, str_keys=True)
+
+
+@lru_cache(maxsize=4096)
+def rich_annotations(function: Callable[..., Any]) -> dict[str, Any]:
+    """The annotations of a function that plain JSON does not satisfy, `return` included."""
+    try:
+        hints = get_type_hints(function)
+    except (NameError, TypeError):  # a name that exists only for type checkers, or a partial
+        return {}
+    return {name: hint for name, hint in hints.items() if _is_rich(hint)}
+
+
+def _is_rich(hint: Any) -> bool:
+    kind = get_origin(hint) or hint
+    if kind in (tuple, set, frozenset) or (kind is dict and get_args(hint)[:1] == (int,)):
+        return True
+    if get_args(hint):
+        return any(_is_rich(argument) for argument in get_args(hint))
+    return isinstance(kind, type) and kind not in _PLAIN_TYPES and not is_typeddict(kind)
