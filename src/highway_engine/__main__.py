@@ -1,0 +1,3 @@
+from highway_engine.cli import main
+
+main(prog_name="hwe")

@@ -1,0 +1,50 @@
+"""The `hwe` command."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from highway_engine.core.errors import EngineError
+
+# name: (module:attribute, one line of help). A module is imported only when its command runs.
+COMMANDS = {
+    "demo": ("demo:demo", "Run everything, with a chat app that books flights."),
+    "serve": ("serve:serve", "Run the API, with a worker inside."),
+    "worker": ("serve:worker", "Run one more worker."),
+    "rbac": ("rbac:rbac", "Manage tenants' tokens."),
+    "chat": ("chat:chat", "Talk to an agent."),
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module, attribute = COMMANDS[cmd_name][0].split(":")
+        command: click.Command = getattr(import_module(f"{__name__}.{module}"), attribute)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except EngineError as error:
+            from highway_engine.cli.output import explain
+
+            raise click.ClickException(explain(error)) from None
+        except KeyboardInterrupt:
+            click.echo("\nInterrupted.", err=True)
+            ctx.exit(130)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="highway-engine")
+def main() -> None:
+    """Highway Engine: durable AI agents and workflows on PostgreSQL."""
