@@ -1,0 +1,7 @@
+"""The only way out to an address that a tenant or a model chose."""
+
+from highway_engine.outbound.addresses import Blocked
+from highway_engine.outbound.fetch import Unreachable, fetch, parse_url
+from highway_engine.outbound.transport import guarded_client
+
+__all__ = ["Blocked", "Unreachable", "fetch", "guarded_client", "parse_url"]

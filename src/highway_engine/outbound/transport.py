@@ -1,0 +1,65 @@
+"""An HTTP transport that resolves a name once, checks the answer, and connects to that."""
+
+import asyncio
+import socket
+from functools import cache
+from ssl import SSLContext
+from typing import Any
+
+import httpcore2
+import httpx2
+
+from highway_engine.outbound.addresses import permitted
+
+_SECONDS_PER_ADDRESS = 5.0
+
+
+async def resolve(host: str, port: int) -> list[str]:
+    found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    return list(dict.fromkeys(str(address[0]) for *_, address in found))
+
+
+async def connect(address: str, port: int, timeout: float | None) -> httpcore2.AsyncNetworkStream:
+    return await httpcore2.AnyIOBackend().connect_tcp(address, port, timeout)
+
+
+class _GuardedBackend(httpcore2.AsyncNetworkBackend):
+    async def connect_tcp(
+        self,
+        host: str,
+        port: int,
+        timeout: float | None = None,
+        local_address: str | None = None,
+        socket_options: Any = None,
+    ) -> httpcore2.AsyncNetworkStream:
+        try:
+            addresses = await resolve(host, port)
+        except (OSError, UnicodeError) as error:
+            raise httpcore2.ConnectError("its name was not found") from error
+        *others, last = permitted(host, port, addresses)
+        for address in others:
+            try:
+                return await connect(address, port, _SECONDS_PER_ADDRESS)
+            except (httpcore2.ConnectError, httpcore2.ConnectTimeout):
+                continue
+        return await connect(last, port, timeout)
+
+
+class GuardedTransport(httpx2.AsyncHTTPTransport):
+    def __init__(self) -> None:
+        # The base class would build this same pool, but has no way to give it a backend.
+        self._pool = httpcore2.AsyncConnectionPool(
+            ssl_context=_tls(), max_connections=None, network_backend=_GuardedBackend()
+        )
+
+
+def guarded_client(**options: Any) -> httpx2.AsyncClient:
+    """A client for streaming. It follows no redirects, and the caller caps what it reads."""
+    return httpx2.AsyncClient(
+        transport=GuardedTransport(), trust_env=False, follow_redirects=False, **options
+    )
+
+
+@cache
+def _tls() -> SSLContext:
+    return httpx2.create_ssl_context()

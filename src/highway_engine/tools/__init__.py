@@ -1,0 +1,18 @@
+"""Tools: how one is declared, how its arguments are checked, and how a call runs."""
+
+from highway_engine.tools.arguments import Arguments, prepare_arguments
+from highway_engine.tools.calls import call_tool, preview_tool, remember, run_tool
+from highway_engine.tools.check import parse_tools
+from highway_engine.tools.spec import ToolCall, ToolSpec
+
+__all__ = [
+    "Arguments",
+    "ToolCall",
+    "ToolSpec",
+    "call_tool",
+    "parse_tools",
+    "prepare_arguments",
+    "preview_tool",
+    "remember",
+    "run_tool",
+]

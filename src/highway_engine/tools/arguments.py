@@ -1,0 +1,141 @@
+"""From what a model wrote to the exact arguments that a person sees and a tool receives."""
+
+import re
+from copy import deepcopy
+
+import msgspec
+
+from highway_engine.core.schemas import as_violation, schema_errors
+from highway_engine.core.values import Json, JsonObject, decode
+
+_JSON_TYPES = {
+    type(None): "null",
+    bool: "boolean",
+    int: "integer",
+    float: "number",
+    str: "string",
+    list: "array",
+    dict: "object",
+}
+# With any of these, `properties` is not the whole list of names that an object may have.
+_OPEN_KEYWORDS = ("additionalProperties", "patternProperties", "allOf", "anyOf", "oneOf", "if")
+_MAX_DEPTH = 20
+
+
+class Arguments(msgspec.Struct, frozen=True):
+    values: JsonObject
+    missing: list[str]
+    """The required arguments that have no value yet."""
+    problems: dict[str, str]
+    """What is wrong with the others, by name. A fault of the whole is under the empty name."""
+
+    @property
+    def ok(self) -> bool:
+        return not (self.missing or self.problems)
+
+    @property
+    def complaint(self) -> str:
+        missing = [f"Missing required arguments: {', '.join(self.missing)}."] * bool(self.missing)
+        wrong = [f"Invalid {name or 'arguments'}: {why}." for name, why in self.problems.items()]
+        return " ".join(missing + wrong)
+
+
+def prepare_arguments(schema: JsonObject, raw: JsonObject) -> Arguments:
+    """Fill in defaults, repair what has only one reading, and validate the outcome.
+
+    Undeclared names are dropped. So is a null that the schema has no place for, and blank text
+    for a required argument: both are how models say that they do not know.
+    """
+    required = schema.get("required", [])
+    given = {
+        name: value
+        for name, value in raw.items()
+        if not (name in required and isinstance(value, str) and not value.strip())
+    }
+    values = _conform(given, schema, schema, 0)
+    problems: dict[str, str] = {}
+    for error in schema_errors(schema, values):
+        violation = as_violation(error)
+        if error.instance_path:
+            name = str(error.instance_path[0])
+            place = "" if violation["field"] == name else f" (at {violation['field']})"
+            problems.setdefault(name, violation["message"] + place)
+        elif error.schema_path != ["required"]:
+            problems.setdefault("", violation["message"])
+    return Arguments(values, [name for name in required if name not in values], problems)
+
+
+def _conform(value: Json, schema: Json, root: JsonObject, depth: int) -> Json:
+    if depth > _MAX_DEPTH:
+        return value
+    schema = _shape(schema, root)
+    value = _coerce(value, _types(schema))
+    if isinstance(value, str) and value not in (choices := schema.get("enum", [value])):
+        alike = [c for c in choices if isinstance(c, str) and c.casefold() == value.casefold()]
+        return alike[0] if len(alike) == 1 else value
+    if isinstance(value, list) and "prefixItems" not in schema:
+        return [_conform(item, schema.get("items"), root, depth + 1) for item in value]
+    if isinstance(value, dict) and "properties" in schema:
+        return _conform_object(value, schema, root, depth + 1)
+    return value
+
+
+def _conform_object(value: JsonObject, schema: JsonObject, root: JsonObject, depth: int) -> Json:
+    properties: JsonObject = schema["properties"]
+    result = {}
+    for name, declared in properties.items():
+        shape = _shape(declared, root)
+        if name in value and (value[name] is not None or "null" in (_types(shape) or ["null"])):
+            result[name] = _conform(value[name], declared, root, depth)
+        elif shape.get("default") is not None:
+            result[name] = deepcopy(shape["default"])
+    is_open = any(keyword in schema and schema[keyword] is not False for keyword in _OPEN_KEYWORDS)
+    kept = value if is_open else schema.get("required", [])
+    return result | {name: value[name] for name in kept if name in value and name not in properties}
+
+
+def _shape(schema: Json, root: JsonObject) -> JsonObject:
+    """A schema seen through "this or null" and a local reference, as generators write them."""
+    if not isinstance(schema, dict):
+        return {}
+    options = schema.get("anyOf", [])
+    if len(options) == 2 and {"type": "null"} in options:
+        inner = _dereferenced(options[options[0] == {"type": "null"}], root)
+        outer = {keyword: part for keyword, part in schema.items() if keyword != "anyOf"}
+        return inner | outer | {"type": _types(inner) and [*_types(inner), "null"]}
+    return _dereferenced(schema, root)
+
+
+def _dereferenced(schema: Json, root: JsonObject) -> JsonObject:
+    if not isinstance(schema, dict):
+        return {}
+    local = re.fullmatch(r"#/(\$defs|definitions)/([^/]+)", schema.get("$ref", ""))
+    target = local and root.get(local[1], {}).get(local[2])
+    return target | schema if isinstance(target, dict) else schema
+
+
+def _types(schema: JsonObject) -> list[str]:
+    declared = schema.get("type", [])
+    return [declared] if isinstance(declared, str) else list(declared)
+
+
+def _coerce(value: Json, types: list[str]) -> Json:
+    """The value in a declared type, if nothing is lost on the way; otherwise as it is."""
+    if not types or _fits(value, types):
+        return value
+    candidate = value
+    if isinstance(value, str):
+        try:
+            candidate = decode(value.lower() if value.lower() in ("true", "false") else value)
+        except (ValueError, RecursionError):
+            return value
+    elif type(value) is int:
+        candidate = str(value)
+    if isinstance(candidate, float) and candidate.is_integer() and abs(candidate) < 2**53:
+        candidate = candidate if "number" in types else int(candidate)
+    return candidate if _fits(candidate, types) else value
+
+
+def _fits(value: Json, types: list[str]) -> bool:
+    kind = _JSON_TYPES.get(type(value))
+    return kind in types or (kind == "integer" and "number" in types)

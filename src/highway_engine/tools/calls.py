@@ -1,0 +1,72 @@
+"""A tool call as a durable step."""
+
+from msgspec.structs import replace
+
+from highway_engine.core.context import Context, IfUnknown
+from highway_engine.core.steps import Retry
+from highway_engine.core.values import Json, JsonObject
+from highway_engine.tools.http import run_http
+from highway_engine.tools.python import has_preview, run_python
+from highway_engine.tools.spec import ToolCall, ToolError, ToolSpec
+
+REMEMBERED_RESULTS = 20
+"""For each tool that another reads."""
+
+_NETWORK_RETRY = Retry(attempts=3, delay=0.5)
+
+
+async def call_tool(ctx: Context, call: ToolCall, *, if_unknown: IfUnknown = "raise") -> Json:
+    """Run a call whose arguments are prepared, and approved if they need to be."""
+    tool = call.tool
+    return await ctx.step(
+        tool.name,
+        run_tool,
+        _narrowed(call),
+        retry=_NETWORK_RETRY if tool.http or tool.mcp else None,
+        # The other bodies keep their own time, as they know whether anything has happened yet.
+        timeout=tool.timeout if tool.function else None,
+        repeatable=tool.is_repeatable,
+        if_unknown=if_unknown,
+        kind="tool",
+        logged_input=call.arguments,
+    )
+
+
+async def preview_tool(ctx: Context, call: ToolCall) -> str:
+    """What a call would do, in words for the person who decides. It fails if the call would."""
+    if call.tool.python is None or not has_preview(call.tool.python):
+        return ""
+    name = f"{call.tool.name}.preview"
+    return await ctx.step(
+        name, run_preview, _narrowed(call), kind="internal", logged_input=call.arguments
+    )
+
+
+def remember(
+    results: list[JsonObject], tools: list[ToolSpec], call: ToolCall, result: Json
+) -> list[JsonObject]:
+    """The results to keep for later calls, now that this one has succeeded."""
+    name = call.tool.name
+    if not any(name in tool.reads for tool in tools):
+        return results
+    same_tool = [index for index, earlier in enumerate(results) if earlier["tool"] == name]
+    forgotten = same_tool[: 1 - REMEMBERED_RESULTS]
+    kept = [earlier for index, earlier in enumerate(results) if index not in forgotten]
+    return [*kept, {"tool": name, "arguments": call.arguments, "result": result}]
+
+
+async def run_tool(call: ToolCall) -> Json:
+    tool = call.tool
+    if tool.http:
+        return await run_http(tool.http, call)
+    if tool.python:
+        return await run_python(tool.python, "run", call)
+    raise ToolError(f"Tool '{tool.name}' runs as a child workflow, not as a step.")
+
+
+async def run_preview(call: ToolCall) -> str:
+    return str(await run_python(call.tool.python or "", "preview", call))
+
+
+def _narrowed(call: ToolCall) -> ToolCall:
+    return replace(call, results=[r for r in call.results if r["tool"] in call.tool.reads])

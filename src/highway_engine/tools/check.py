@@ -1,0 +1,89 @@
+"""The check of an agent's tools at submit, so that a mistake is not found mid-conversation."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from difflib import get_close_matches
+
+import msgspec
+
+from highway_engine.core.errors import InvalidInput
+from highway_engine.core.schemas import Violation, check_schema, summarize
+from highway_engine.core.values import Json
+from highway_engine.tools.http import check_endpoint
+from highway_engine.tools.python import check_source
+from highway_engine.tools.spec import BODIES, ToolSpec
+
+_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")  # what every model provider accepts
+
+
+def parse_tools(value: Json, field: str = "tools") -> list[ToolSpec]:
+    """The tools that a definition declares, or InvalidInput with every fault in its details."""
+    if not isinstance(value, list):
+        raise _invalid([Violation(field=field, message="This must be a list of tools.")])
+    tools: dict[str, ToolSpec] = {}
+    found: list[Violation] = []
+    for index, item in enumerate(value):
+        try:
+            tools[f"{field}[{index}]"] = msgspec.convert(item, ToolSpec)
+        except msgspec.ValidationError as error:
+            found.append(_misshapen(f"{field}[{index}]", error))
+    names = Counter(tool.name for tool in tools.values())
+    found += [
+        Violation(field=f"{path}.{part}".rstrip("."), message=message)
+        for path, tool in tools.items()
+        for part, message in _faults(tool, names)
+    ]
+    if found:
+        raise _invalid(found)
+    return list(tools.values())
+
+
+def _faults(tool: ToolSpec, names: Counter[str]) -> Iterator[tuple[str, str]]:
+    if not _NAME.fullmatch(tool.name):
+        yield "name", "A tool's name is 1 to 64 letters, digits, underscores or hyphens."
+    if names[tool.name] > 1:
+        yield "name", f"Another tool is also named '{tool.name}'."
+    for name in tool.reads:
+        if name not in names:
+            yield "reads", f"This agent has no tool named '{name}'."
+    if tool.reads and tool.python is None:
+        yield "reads", "Only a `python` tool can read earlier results."
+    try:
+        _check_parameters(tool)
+    except InvalidInput as error:
+        yield "parameters", str(error)
+        return
+    bodies = [body for body in BODIES if getattr(tool, body) is not None]
+    if len(bodies) != 1:
+        yield "", f"A tool needs exactly one of {', '.join(BODIES)}; this has {len(bodies)}."
+        return
+    try:
+        if endpoint := tool.http or tool.mcp:
+            check_endpoint(endpoint, tool.parameters)
+        elif tool.python is not None:
+            check_source(tool.python, tool.parameters)
+    except InvalidInput as error:
+        yield bodies[0], str(error)
+
+
+def _check_parameters(tool: ToolSpec) -> None:
+    check_schema(tool.parameters)
+    if tool.parameters.get("type", "object") != "object":
+        raise InvalidInput('Arguments have names, so the schema\'s "type" must be "object".')
+
+
+def _misshapen(path: str, error: msgspec.ValidationError) -> Violation:
+    message, _, place = str(error).partition(" - at `$")
+    unknown = re.search("unknown field `(.*)`", message)
+    if (
+        unknown
+        and not place
+        and (near := get_close_matches(unknown[1], ToolSpec.__struct_fields__))
+    ):
+        message += f". Did you mean `{near[0]}`?"
+    return Violation(field=path + place.rstrip("`"), message=message)
+
+
+def _invalid(found: list[Violation]) -> InvalidInput:
+    return InvalidInput(f"The tools are not valid. {summarize(found)}", details=found)

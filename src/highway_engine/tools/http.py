@@ -1,0 +1,165 @@
+"""The `http` body. Its URL, headers and body may hold `{{arguments.x}}` and `{{secrets.x}}`."""
+
+import re
+from collections.abc import Iterator
+from urllib.parse import quote
+
+import httpx2
+
+from highway_engine.core.errors import EngineError, Interrupted, InvalidInput
+from highway_engine.core.steps import current_step
+from highway_engine.core.values import Json, JsonObject, decode, encode
+from highway_engine.outbound import fetch, parse_url
+from highway_engine.outbound.fetch import DEFAULT_TIMEOUT
+from highway_engine.tools.secrets import Secrets
+from highway_engine.tools.spec import HttpBody, McpBody, ToolCall, ToolError
+
+_PLACEHOLDER = re.compile(r"\{\{\s*(arguments|secrets)\.([^{}\s]+)\s*\}\}")
+_ORIGIN = re.compile(r"[^/]*(//[^/?#]*)?")
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_MAX_ERROR_LENGTH = 1000
+_MAX_RETRY_AFTER = 60
+
+
+class ServiceBusy(ToolError):
+    retryable = True
+    retry_after: float | None = None
+
+
+class Endpoint:
+    """A body's templates, filled in once with a call's arguments and the tenant's secrets."""
+
+    def __init__(self, body: HttpBody | McpBody, arguments: JsonObject, secrets: Secrets) -> None:
+        self.secrets = secrets
+        self._body = body
+        self._scopes: dict[str, JsonObject] = {"arguments": arguments, "secrets": secrets.values}
+
+    @classmethod
+    async def load(cls, body: HttpBody | McpBody, arguments: JsonObject) -> "Endpoint":
+        return cls(body, arguments, await Secrets.load(_names("secrets", _templates(body))))
+
+    @property
+    def url(self) -> str:
+        return _PLACEHOLDER.sub(self._in_url, self._body.url)
+
+    @property
+    def headers(self) -> dict[str, str]:
+        headers = {name.lower(): self._text(value) for name, value in self._body.headers.items()}
+        return {"idempotency-key": current_step().idempotency_key} | headers
+
+    def fill(self, template: Json) -> Json:
+        if isinstance(template, dict):
+            return {key: self.fill(item) for key, item in template.items()}
+        if isinstance(template, list):
+            return [self.fill(item) for item in template]
+        if not isinstance(template, str):
+            return template
+        whole = _PLACEHOLDER.fullmatch(template)
+        return self._value(whole) if whole else self._text(template)
+
+    def _value(self, placeholder: re.Match[str]) -> Json:
+        return self._scopes[placeholder[1]].get(placeholder[2])
+
+    def _text(self, template: str) -> str:
+        return _PLACEHOLDER.sub(lambda found: as_text(self._value(found)), template)
+
+    def _in_url(self, placeholder: re.Match[str]) -> str:
+        text = as_text(self._value(placeholder))
+        if placeholder.start() == 0:  # a secret that is itself a URL, as a webhook's is
+            return text.strip()
+        if "?" not in placeholder.string[: placeholder.start()] and text in ("", ".", ".."):
+            raise ToolError(f"'{placeholder[2]}' is part of a path, so it cannot be {text!r}.")
+        return quote(text, safe="")
+
+
+def check_endpoint(body: HttpBody | McpBody, parameters: JsonObject) -> None:
+    templates = _templates(body)
+    if any("{{" in _PLACEHOLDER.sub("", text) for text in _texts(templates)):
+        raise InvalidInput("A placeholder here is {{arguments.NAME}} or {{secrets.NAME}}.")
+    for name in _names("arguments", templates):
+        if name not in parameters.get("properties", {}):
+            raise InvalidInput(f"'{name}' is not one of the tool's parameters.")
+    origin = _ORIGIN.match(body.url)
+    if origin and _names("arguments", origin[0]):
+        raise InvalidInput("An argument cannot choose the URL's host. Put it after a '/'.")
+    if not _PLACEHOLDER.match(body.url):
+        parse_url(_PLACEHOLDER.sub("1", body.url))
+    for name in body.headers:
+        if not _HEADER_NAME.fullmatch(name):
+            raise InvalidInput(f"{name!r} is not a valid name for a header.")
+
+
+async def run_http(body: HttpBody, call: ToolCall) -> Json:
+    endpoint = await Endpoint.load(body, call.arguments)
+    with endpoint.secrets as secrets:
+        url, headers, content = parse_url(endpoint.url), endpoint.headers, None
+        if body.body is None and body.method in ("GET", "DELETE"):
+            placed = _names("arguments", _templates(body))
+            url = with_query(url, {k: v for k, v in call.arguments.items() if k not in placed})
+        else:
+            content = encode(call.arguments if body.body is None else endpoint.fill(body.body))
+            headers.setdefault("content-type", "application/json")
+        timeout = call.tool.timeout or DEFAULT_TIMEOUT
+        response = await fetch(
+            body.method, str(url), headers=headers, content=content, timeout=timeout
+        )
+        result = secrets.redact(response_value(response))
+        if not response.is_success:
+            raise status_error(response, result, repeatable=call.tool.is_repeatable)
+        return result
+
+
+def response_value(response: httpx2.Response) -> Json:
+    """The body as JSON if it is JSON, and otherwise as text."""
+    try:
+        return decode(response.text)
+    except (ValueError, RecursionError):
+        return response.text
+
+
+def status_error(response: httpx2.Response, body: Json, *, repeatable: bool) -> EngineError:
+    status = response.status_code
+    message = f"{response.url.host} answered {status} {response.reason_phrase}"
+    message += f": {as_text(body)[:_MAX_ERROR_LENGTH]}" if body else "."
+    if status in (502, 504):  # a gateway gave up on a service that may have acted
+        return Interrupted(message)
+    if status == 429 or (status >= 500 and repeatable):
+        busy = ServiceBusy(message)
+        if (pause := response.headers.get("retry-after", "")).isdecimal():
+            busy.retry_after = min(float(pause), _MAX_RETRY_AFTER)
+        return busy
+    return ToolError(message)
+
+
+def with_query(url: httpx2.URL, values: JsonObject) -> httpx2.URL:
+    """Add parameters to a URL. Those that it has already cannot be overridden."""
+    pairs = [
+        f"{quote(name, safe='')}={quote(as_text(item), safe='')}".encode()
+        for name, value in values.items()
+        if name not in url.params and value is not None
+        for item in (value if isinstance(value, list) else [value])
+    ]
+    return url.copy_with(query=b"&".join(filter(None, [url.query, *pairs]))) if pairs else url
+
+
+def as_text(value: Json) -> str:
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else encode(value).decode()
+
+
+def _templates(body: HttpBody | McpBody) -> Json:
+    return [body.url, body.headers, body.body if isinstance(body, HttpBody) else None]
+
+
+def _names(scope: str, template: Json) -> list[str]:
+    found = (match for text in _texts(template) for match in _PLACEHOLDER.finditer(text))
+    return [match[2] for match in found if match[1] == scope]
+
+
+def _texts(template: Json) -> Iterator[str]:
+    if isinstance(template, str):
+        yield template
+    elif isinstance(template, dict | list):
+        for item in template.values() if isinstance(template, dict) else template:
+            yield from _texts(item)

@@ -1,0 +1,91 @@
+"""The `python` body: source that defines `run`, and perhaps `preview`, for the sandbox."""
+
+import ast
+from datetime import datetime
+from functools import lru_cache
+from zoneinfo import ZoneInfo
+
+import msgspec
+
+from highway_engine.core.errors import InvalidInput
+from highway_engine.core.steps import current_step
+from highway_engine.core.values import Json, JsonObject
+from highway_engine.tools.sandbox import DEFAULT_SECONDS, SandboxError, check_enabled, run_sandboxed
+from highway_engine.tools.spec import ToolCall, ToolError
+
+MAX_SOURCE_LENGTH = 256 * 2**10
+
+_CALL = "call"
+"""A function with a parameter of this name, which is no argument, is told about its call."""
+
+
+class _Signature(msgspec.Struct, frozen=True):
+    names: frozenset[str]
+    takes_any: bool
+    is_async: bool
+
+
+def check_source(source: str, parameters: JsonObject) -> None:
+    check_enabled()
+    functions = _entry_points(source)
+    if "run" not in functions:
+        raise InvalidInput("The source must define `run`, such as `def run(city): ...`.")
+    for name, signature in functions.items():
+        untaken = [p for p in parameters.get("properties", {}) if p not in signature.names]
+        if untaken and not signature.takes_any:
+            raise InvalidInput(f"`{name}` must take the tool's parameters: {', '.join(untaken)}.")
+
+
+def has_preview(source: str) -> bool:
+    return "preview" in _entry_points(source)
+
+
+async def run_python(source: str, function: str, call: ToolCall) -> Json:
+    signature = _entry_points(source)[function]
+    arguments = call.arguments
+    if _CALL in signature.names and _CALL not in call.tool.parameters.get("properties", {}):
+        arguments = arguments | {_CALL: _about(call)}
+    try:
+        outcome = await run_sandboxed(
+            source.removeprefix("\ufeff"),
+            f"{'await ' * signature.is_async}{function}(**_input)",
+            arguments,
+            seconds=call.tool.timeout or DEFAULT_SECONDS,
+            timezone=call.timezone,
+        )
+    except SandboxError as error:
+        if error.kind == "ValueError":  # the tool's way to refuse, in words meant for the model
+            raise ToolError(error.reason) from None
+        raise
+    return outcome.value
+
+
+def _about(call: ToolCall) -> JsonObject:
+    return {
+        "idempotency_key": current_step().idempotency_key,
+        "today": datetime.now(ZoneInfo(call.timezone)).date().isoformat(),
+        "timezone": call.timezone,
+        "results": call.results,
+    }
+
+
+@lru_cache(maxsize=256)
+def _entry_points(source: str) -> dict[str, _Signature]:
+    if len(source) > MAX_SOURCE_LENGTH:
+        raise InvalidInput(f"The source is over the limit of {MAX_SOURCE_LENGTH:,} characters.")
+    try:
+        module = ast.parse(source.encode())  # parsed here, never run here
+    except SyntaxError as error:
+        raise InvalidInput(f"Syntax error on line {error.lineno}: {error.msg}.") from None
+    except (ValueError, RecursionError, MemoryError) as error:
+        raise InvalidInput(f"The source cannot be parsed: {error}.") from None
+    return {
+        node.name: _Signature(
+            names=frozenset(arg.arg for arg in node.args.args + node.args.kwonlyargs),
+            takes_any=node.args.kwarg is not None,
+            is_async=isinstance(node, ast.AsyncFunctionDef),
+        )
+        for node in module.body
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+        and node.name in ("run", "preview")
+    }

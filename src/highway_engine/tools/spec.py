@@ -1,0 +1,67 @@
+"""A tool as a definition declares it, and one call of it."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from highway_engine.core.errors import EngineError
+from highway_engine.core.values import Json, JsonObject
+
+BODIES = ("http", "python", "function", "agent", "mcp")
+
+
+class ToolError(EngineError):
+    """A tool refused or failed. The model reads the message, and may try something else."""
+
+    code = "tool_error"
+
+
+class _Declared(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    pass
+
+
+class HttpBody(_Declared, frozen=True):
+    url: str
+    method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"] = "POST"
+    headers: dict[str, str] = {}
+    body: Json = None
+    """A template for the JSON body, in place of the arguments themselves."""
+
+
+class McpBody(_Declared, frozen=True):
+    url: str
+    headers: dict[str, str] = {}
+    tool: str | None = None
+    """The tool's name on the server, if it differs."""
+
+
+class ToolSpec(_Declared, frozen=True):
+    name: str
+    description: str = ""
+    parameters: JsonObject = msgspec.field(
+        default_factory=lambda: {"type": "object", "properties": {}}
+    )
+    confirm: bool = False
+    repeatable: bool | None = None
+    timeout: Annotated[float, msgspec.Meta(gt=0, le=86_400)] | None = None
+    reads: list[str] = []
+    """The tools whose earlier results in the conversation a `python` body may see."""
+
+    http: HttpBody | None = None
+    python: str | None = None
+    function: str | None = None
+    agent: str | JsonObject | None = None
+    mcp: McpBody | None = None
+
+    @property
+    def is_repeatable(self) -> bool:
+        return not self.confirm if self.repeatable is None else self.repeatable
+
+
+class ToolCall(msgspec.Struct, frozen=True):
+    tool: ToolSpec
+    arguments: JsonObject
+    results: list[JsonObject] = []
+    """Earlier calls of the conversation, oldest first, each `{tool, arguments, result}`."""
+    timezone: str = "UTC"
+    """The user's, which decides what "today" means."""
