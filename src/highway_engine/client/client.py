@@ -1,0 +1,264 @@
+"""One method for each thing that the API can do."""
+
+import os
+import time
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from typing import Literal, Self
+
+from highway_engine.client.connection import Connection, given, path
+from highway_engine.client.errors import RunFailed, WaitTimeout
+from highway_engine.core.runs import FINAL_STATUSES, Status
+from highway_engine.core.values import Json, JsonObject
+
+DEFAULT_URL = "http://127.0.0.1:7822/api/v1"
+_LONG_POLL_SECONDS = 25.0
+_RUNS_PER_PAGE = 100
+_EVENTS_PER_PAGE = 1000
+
+
+class Client:
+    """The API at `url` (default: API_URL), as the tenant of `token` (default: API_TOKEN).
+
+    Requests are resent for `retry_seconds` through restarts and 503s, and take effect once.
+    Threads may share one client.
+    """
+
+    def __init__(
+        self, url: str | None = None, token: str | None = None, *, retry_seconds: float = 30
+    ) -> None:
+        url = url or os.environ.get("API_URL") or DEFAULT_URL
+        token = token or os.environ.get("API_TOKEN", "")
+        self._connection = Connection(url.strip(), token.strip(), retry_seconds)
+        self.request = self._connection.request
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    # Starting and reading runs
+
+    def submit(
+        self,
+        workflow: JsonObject | str,
+        inputs: JsonObject | None = None,
+        *,
+        wait: float | None = None,
+        idempotency_key: str | None = None,
+    ) -> JsonObject:
+        """Start a run of a definition, or of the workflow with this name."""
+        field = "workflow_name" if isinstance(workflow, str) else "workflow_definition"
+        body = {field: workflow, "inputs": inputs or {}}
+        return self._post("/workflows", body, query=given(wait=wait), key=idempotency_key)
+
+    def run(self, run_id: str, *, wait: float | None = None) -> JsonObject:
+        """The run object. With `wait`, as soon as the run ends or that many seconds have passed."""
+        run: JsonObject = self.request(
+            "GET", path("workflows", run_id), query=given(wait=wait), wait=wait or 0
+        )
+        return run
+
+    def result(self, run_id: str, *, timeout: float = float("inf")) -> Json:
+        """Wait for the run to end, and return its output."""
+        deadline = time.monotonic() + timeout
+        while True:
+            left = max(deadline - time.monotonic(), 0)
+            run = self.run(run_id, wait=round(min(left, _LONG_POLL_SECONDS), 3))
+            if run["status"] == Status.COMPLETED:
+                return run["result"]["output"]
+            if run["status"] in FINAL_STATUSES:
+                raise RunFailed(run)
+            if time.monotonic() >= deadline:
+                raise WaitTimeout(f"Run {run_id} is still {run['status']} after {timeout:g} s.")
+
+    def runs(
+        self,
+        *,
+        status: str | None = None,
+        workflow_name: str | None = None,
+        parent_run_id: str | None = None,
+    ) -> Iterator[JsonObject]:
+        """The tenant's runs, newest first, fetched a page at a time."""
+        filters = given(status=status, workflow_name=workflow_name, parent_run_id=parent_run_id)
+        return self._pages("/workflows", "workflows", filters | {"page_size": _RUNS_PER_PAGE})
+
+    def query(self, run_id: str, variable: str) -> Json:
+        route = path("workflows", run_id, "query")
+        return self.request("GET", route, query={"variable": variable})["value"]
+
+    def steps(self, run_id: str) -> list[JsonObject]:
+        return list(self._pages(path("workflows", run_id, "steps"), "steps", {}))
+
+    def step(self, run_id: str, step_id: str) -> JsonObject:
+        return self._get(path("workflows", run_id, "steps", step_id))
+
+    def events(self, run_id: str, *, after: int = 0) -> Iterator[JsonObject]:
+        """The log as it stands."""
+        route = path("workflows", run_id, "events")
+        while page := self._get(route, after=after, limit=_EVENTS_PER_PAGE)["events"]:
+            yield from page
+            after = page[-1]["seq"]
+
+    def follow(
+        self, run_id: str, *, after: int = 0, types: Sequence[str] = ()
+    ) -> Generator[JsonObject, None, None]:
+        """The log, and then each new event until the run ends, with no gap or repeat."""
+        route = path("workflows", run_id, "events", "stream")
+        query = given(types=",".join(types) or None)
+        ended = False
+        while True:
+            with closing(self._connection.stream(route, after, query)) as events:
+                for event in events:
+                    after = event["seq"]
+                    yield event
+            if ended:
+                return
+            # A server that shuts down also ends its streams, so ask how the run stands.
+            run = self.run(run_id, wait=0.1)
+            ended = run["status"] in FINAL_STATUSES
+            if ended and after >= run["last_seq"]:
+                return
+
+    # Messages
+
+    def update(
+        self,
+        run_id: str,
+        name: str,
+        payload: Json = None,
+        *,
+        timeout: float = 120,
+        idempotency_key: str | None = None,
+    ) -> Json:
+        """Send a message and return the run's reply."""
+        body = {"update_name": name, "update_payload": payload, "timeout_seconds": timeout}
+        route = path("workflows", run_id, "updates")
+        return self.request("POST", route, body, key=idempotency_key, wait=timeout)["result"]
+
+    def start_update(
+        self, run_id: str, name: str, payload: Json = None, *, idempotency_key: str | None = None
+    ) -> int:
+        """Send a message, and return the `update_id` that its `update_replied` event will have."""
+        body = {"update_name": name, "update_payload": payload, "wait": False}
+        route = path("workflows", run_id, "updates")
+        return int(self._post(route, body, key=idempotency_key)["update_id"])
+
+    def signal(
+        self, run_id: str, name: str, payload: Json = None, *, idempotency_key: str | None = None
+    ) -> None:
+        """Send a message that needs no reply."""
+        body = {"signal_name": name, "signal_payload": payload}
+        self._post(path("workflows", run_id, "signals"), body, key=idempotency_key)
+
+    # Control
+
+    def pause(self, run_id: str) -> None:
+        self._post(path("workflows", run_id, "pause"), {})
+
+    def resume(self, run_id: str) -> None:
+        self._post(path("workflows", run_id, "resume"), {})
+
+    def cancel(self, run_id: str, *, reason: str = "", force: bool = False) -> None:
+        """Ask the run to clean up and end. With `force`, end it at once."""
+        self.request(
+            "POST",
+            path("workflows", run_id, "cancel"),
+            {"reason": reason, "force": force},
+            applied=lambda: self.run(run_id)["status"] == Status.CANCELLED,
+        )
+
+    def retry(self, run_id: str) -> JsonObject:
+        """Start a failed run afresh, and return the new run."""
+        return self.run(self._post(path("workflows", run_id, "retry"), {})["new_run_id"])
+
+    def fork(self, run_id: str, step_id: str) -> JsonObject:
+        """Start a run that keeps this one's results up to a step, and goes on from that step."""
+        return self._post(path("workflows", run_id, "fork"), {"step_id": step_id})
+
+    def resolve(
+        self,
+        run_id: str,
+        step_id: str,
+        outcome: Literal["completed", "failed"],
+        *,
+        output: Json = None,
+        comment: str = "",
+    ) -> None:
+        """Say how a step that ended as `outcome_unknown` really ended."""
+        body = {"outcome": outcome, "output": output, "comment": comment}
+        self._post(path("workflows", run_id, "steps", step_id, "resolve"), body)
+
+    def delete(self, run_id: str) -> None:
+        self._delete(path("workflows", run_id))
+
+    # Approvals
+
+    def approvals(
+        self, *, run_id: str | None = None, status: str | None = "pending"
+    ) -> list[JsonObject]:
+        filters = given(workflow_run_id=run_id, status=status)
+        return list(self._pages("/approvals", "approvals", filters))
+
+    def approval(self, key: str) -> JsonObject:
+        return self._get(path("approvals", key))
+
+    def approve(self, key: str, *, comment: str = "", arguments: JsonObject | None = None) -> None:
+        """Approve, with `arguments` in place of the proposed ones if they are given."""
+        self._decide(key, "approve", "approved", given(comment=comment, arguments=arguments))
+
+    def reject(self, key: str, *, comment: str = "") -> None:
+        self._decide(key, "reject", "rejected", {"comment": comment})
+
+    def _decide(self, key: str, verb: str, status: str, body: JsonObject) -> None:
+        def is_our_decision() -> bool:
+            approval = self.approval(key)
+            proposed = approval["approval_data"]
+            unedited = proposed.get("arguments") if isinstance(proposed, dict) else None
+            same = approval.get("arguments") in (body.get("arguments", unedited), None)
+            return bool(approval["status"] == status and same)
+
+        self.request("POST", path("approvals", key, verb), body, applied=is_our_decision)
+
+    # Secrets
+
+    def secrets(self) -> list[str]:
+        """The names of the tenant's secrets. Values are never sent back."""
+        return list(self._get("/secrets")["secrets"])
+
+    def set_secret(self, name: str, value: str) -> None:
+        self.request("PUT", path("secrets", name), {"value": value})
+
+    def delete_secret(self, name: str) -> None:
+        self._delete(path("secrets", name))
+
+    def _get(self, route: str, **query: Json) -> JsonObject:
+        data: JsonObject = self.request("GET", route, query=query)
+        return data
+
+    def _post(
+        self,
+        route: str,
+        body: JsonObject,
+        *,
+        query: JsonObject | None = None,
+        key: str | None = None,
+    ) -> JsonObject:
+        wait = (query or {}).get("wait", 0)
+        data: JsonObject = self.request("POST", route, body, query=query, key=key, wait=wait)
+        return data
+
+    def _delete(self, route: str) -> None:
+        self.request("DELETE", route, applied=lambda: True)
+
+    def _pages(self, route: str, field: str, query: JsonObject) -> Iterator[JsonObject]:
+        while True:
+            page = self._get(route, **query)
+            yield from page[field]
+            if not page.get("next_cursor"):
+                return
+            query = query | {"cursor": page["next_cursor"]}

@@ -1,0 +1,175 @@
+"""HTTP for the client: the envelope, and patience with a server that restarts."""
+
+import random
+import re
+import time
+from collections.abc import Callable, Generator
+from contextlib import suppress
+from urllib.parse import quote
+from uuid import uuid4
+
+import httpx2
+
+from highway_engine.client.errors import refusal
+from highway_engine.core.errors import EngineError, InvalidInput, Unauthenticated, Unavailable
+from highway_engine.core.values import Json, JsonObject, decode, encode
+
+_PREFIX = "/api/v1"
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_TRANSIENT = (429, 502, 503, 504)
+_ANSWER_SECONDS = 40.0  # more than two of a stream's heartbeats
+_CONNECT_SECONDS = 5.0
+_FIRST_CONTACT_SECONDS = 1.0
+_GET_A_TOKEN = "`hwe demo` prints one, and `hwe rbac generate-token` makes one."
+
+
+def path(*segments: str) -> str:
+    """A path in which each argument stays one segment, whatever it holds."""
+    for segment in segments:
+        if segment in ("", ".", ".."):
+            raise InvalidInput(f"{segment!r} is not a valid id or name.")
+    return "".join(f"/{quote(segment, safe='', errors='replace')}" for segment in segments)
+
+
+def given(**fields: Json) -> JsonObject:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+class _Outage:
+    """One spell of failures: ever longer pauses, and then the last error."""
+
+    def __init__(self) -> None:
+        self._began: float | None = None
+        self._pause = 0.05
+
+    def endure(self, error: EngineError, seconds: float, retry_after: str = "") -> None:
+        self._began = self._began or time.monotonic()
+        pause = int(retry_after) if retry_after.isdecimal() else self._pause * random.uniform(1, 2)
+        if time.monotonic() + pause > self._began + seconds:
+            raise error from None
+        time.sleep(pause)
+        self._pause = min(self._pause * 2, 0.5)
+
+
+class Connection:
+    def __init__(self, url: str, token: str, retry_seconds: float) -> None:
+        self.url = _base_url(url)
+        if not token:
+            raise Unauthenticated(f"API_TOKEN is not set. {_GET_A_TOKEN}")
+        if not re.fullmatch(r"[!-~]+", token):
+            raise Unauthenticated(f"API_TOKEN does not hold a token. {_GET_A_TOKEN}")
+        self._retry_seconds = retry_seconds
+        self._reached = False
+        self._http = httpx2.Client(
+            base_url=self.url,
+            headers={"Authorization": f"Bearer {token}"},
+            timeout=_timeout(0),
+            limits=httpx2.Limits(max_connections=None),  # each open stream holds one
+            trust_env=self.url.host not in _LOOPBACK,  # a proxy cannot reach this machine
+        )
+
+    def close(self) -> None:
+        self._http.close()
+
+    def request(
+        self,
+        method: str,
+        route: str,
+        body: JsonObject | None = None,
+        *,
+        query: JsonObject | None = None,
+        key: str | None = None,
+        wait: float = 0,
+        applied: Callable[[], bool] | None = None,
+    ) -> Json:
+        """The answer's `data`. All attempts carry one idempotency key, so they count once.
+
+        Some requests can succeed only once, so a resend is refused if the first answer was lost.
+        `applied` tells that case from a true refusal, and the result is then None.
+        """
+        headers = {"Content-Type": "application/json"}
+        if method == "POST":
+            headers["X-Idempotency-Key"] = quote(key, safe=":/@=+") if key else str(uuid4())
+        request = self._http.build_request(
+            method,
+            route,
+            content=None if body is None else encode(body),
+            params=query,
+            headers=headers,
+            timeout=_timeout(wait),
+        )
+        outage, in_doubt = _Outage(), False
+        while True:
+            try:
+                response = self._http.send(request)
+            except httpx2.TransportError as error:
+                in_doubt |= not isinstance(error, httpx2.ConnectError)
+                self._endure_silence(outage, error)
+                continue
+            self._reached = True
+            if response.is_success:
+                with suppress(ValueError, LookupError, TypeError):
+                    return decode(response.content)["data"]
+            elif in_doubt and response.status_code in (404, 409) and applied and applied():
+                return None
+            in_doubt |= response.is_server_error
+            self._endure_refusal(outage, response)
+
+    def stream(
+        self, route: str, after: int, query: JsonObject
+    ) -> Generator[JsonObject, None, None]:
+        """Each event after `after`, once, until the server ends the stream in good order."""
+        outage = _Outage()
+        while True:
+            headers = {"Last-Event-ID": str(after)}
+            try:
+                with self._http.stream("GET", route, params=query, headers=headers) as response:
+                    self._reached = True
+                    if response.status_code == httpx2.codes.NO_CONTENT:
+                        return
+                    if not response.is_success:
+                        response.read()
+                        self._endure_refusal(outage, response)
+                        continue
+                    frames = httpx2.EventSource(response, max_event_size=None)
+                    opened = time.monotonic()
+                    try:
+                        for frame in frames:
+                            if frame.data:
+                                event = decode(frame.data)
+                                after = event["seq"]
+                                yield event
+                        return
+                    finally:
+                        if time.monotonic() - opened > 1:  # it worked: a break starts a new spell
+                            outage = _Outage()
+            except httpx2.TransportError as error:
+                self._endure_silence(outage, error)
+
+    def _endure_silence(self, outage: _Outage, cause: httpx2.TransportError) -> None:
+        error = Unavailable(
+            f"The API at {self.url} does not answer ({str(cause) or type(cause).__name__}). "
+            "Start it with `hwe serve` or `hwe demo`, or correct API_URL."
+        )
+        # A server that was never there is more likely a wrong address than a restart.
+        self._reached |= not isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
+        seconds = self._retry_seconds
+        outage.endure(error, seconds if self._reached else min(seconds, _FIRST_CONTACT_SECONDS))
+
+    def _endure_refusal(self, outage: _Outage, response: httpx2.Response) -> None:
+        if response.status_code not in _TRANSIENT:
+            raise refusal(response)
+        retry_after = response.headers.get("Retry-After", "")
+        outage.endure(refusal(response), self._retry_seconds, retry_after)
+
+
+def _timeout(wait: float) -> httpx2.Timeout:
+    return httpx2.Timeout(_ANSWER_SECONDS + wait, connect=_CONNECT_SECONDS)
+
+
+def _base_url(text: str) -> httpx2.URL:
+    with suppress(httpx2.InvalidURL):
+        url = httpx2.URL(text)
+        if url.scheme in ("http", "https") and url.host and not url.userinfo:
+            return url.copy_with(path=url.path.rstrip("/").removesuffix(_PREFIX) + _PREFIX)
+    raise InvalidInput(f"API_URL must be an address such as http://127.0.0.1:7822{_PREFIX}.")
