@@ -1,0 +1,87 @@
+"""`Agent`: the same agent that a definition declares, written in Python."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import msgspec
+
+from highway_engine.agents.conversation import AgentResult, run_agent, run_goal
+from highway_engine.agents.spec import parse_agent
+from highway_engine.core.context import Context
+from highway_engine.core.values import JsonObject, restore
+from highway_engine.core.workflows import register
+from highway_engine.tools import schema_of, spec_of
+
+
+class Agent:
+    """An agent, registered as a workflow under its name.
+
+    A tool is a `@tool` function, another `Agent`, or a tool as a definition writes it.
+    `description` tells a delegating agent what this one is for. `output` is a type or a JSON
+    Schema. The other `settings` are the fields of the `agent` operator.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        instructions: str = "",
+        *,
+        tools: Sequence["Callable[..., Any] | Agent | JsonObject"] = (),
+        description: str = "",
+        output: Any = None,
+        **settings: Any,
+    ) -> None:
+        self.name = name
+        self.description = description
+        self._output_type = None if isinstance(output, dict) else output
+        self._fields = {
+            "instructions": instructions,
+            "tools": [_declaration_of(tool) for tool in tools],
+            "output": schema_of(output) if self._output_type else output,
+            **settings,
+        }
+        self._spec = parse_agent(self._fields)
+
+        async def workflow(
+            ctx: Context, message: str | None = None, timezone: str | None = None, **_: Any
+        ) -> AgentResult:
+            return await run_agent(
+                ctx,
+                self._spec,
+                message=message,
+                timezone=timezone,
+                restored=ctx.restored,
+                checkpoint=ctx.snapshot,
+            )
+
+        # Two modules that use one name are told so, as with `@workflow`.
+        workflow.__module__ = inspect.stack(0)[1].frame.f_globals["__name__"]
+        register(name, workflow)
+
+    async def chat(
+        self, ctx: Context, message: str | None = None, *, timezone: str | None = None
+    ) -> AgentResult:
+        """Inside a workflow: talk with the run's user until the chat ends."""
+        result = await run_agent(ctx, self._spec, message=message, timezone=timezone)
+        return self._typed(result)
+
+    async def ask(self, ctx: Context, request: str) -> Any:
+        """Inside a workflow: work on one request alone, and give the output or the answer."""
+        result = self._typed(await run_goal(ctx, self._spec, request))
+        return result["response"] if self._spec.output is None else result["output"]
+
+    def as_tool(self, **fields: Any) -> JsonObject:
+        """This agent as another's tool. `fields` such as `confirm` or `parameters` are added."""
+        return {"name": self.name, "description": self.description, "agent": self._fields, **fields}
+
+    def _typed(self, result: AgentResult) -> AgentResult:
+        if self._output_type and result["output"] is not None:
+            result["output"] = restore(result["output"], self._output_type)
+        return result
+
+
+def _declaration_of(tool: "Callable[..., Any] | Agent | JsonObject") -> Any:
+    if isinstance(tool, Agent):
+        return tool.as_tool()
+    return msgspec.to_builtins(spec_of(tool)) if callable(tool) else tool

@@ -1,0 +1,213 @@
+"""The steps that call the model.
+
+Whatever depends on the agent's settings, the server's or the date is decided here, in a step.
+"""
+
+from collections.abc import Iterator
+from datetime import date, datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import msgspec
+
+from highway_engine.agents.plans import Plan, plan_call, schema_of
+from highway_engine.agents.spec import AgentSpec
+from highway_engine.agents.transcript import Piece, Slot, Stream
+from highway_engine.agents.window import clip, find_cut, squeeze
+from highway_engine.core.errors import LimitExceeded
+from highway_engine.core.steps import current_step
+from highway_engine.core.values import Json, encode
+from highway_engine.llm import (
+    BadReply,
+    ChatMessage,
+    ContextOverflow,
+    Reply,
+    ToolSchema,
+    Usage,
+    call_llm,
+    context_window,
+    estimate_tokens,
+)
+
+_LONGEST_REPLY_TOKENS = 4096
+_LONGEST_SUMMARY_TOKENS = 600
+_CHARACTERS_PER_TOKEN = 4
+
+_SUMMARISE = (
+    "Summarise this conversation in a few sentences. Keep names, dates, numbers and ids exactly, "
+    "and say what was done and what is still open. Write only the summary."
+)
+_WRITE_OUTPUT = "Give the outcome of this conversation as JSON. Use only facts that it states."
+
+
+class Prompt(msgspec.Struct):
+    messages: list[ChatMessage]
+    summary: str
+    timezone: str
+
+    @property
+    def today(self) -> date:
+        return datetime.now(ZoneInfo(self.timezone)).date()
+
+
+class Spent(msgspec.Struct):
+    rounds: int
+    turn_tokens: int
+    chat_tokens: int
+
+
+class Move(msgspec.Struct, tag=True, omit_defaults=True):
+    """What the model said, with a plan for each of its calls."""
+
+    message: ChatMessage
+    usage: Usage
+    plans: list[Plan] = []
+    unsent: list[Piece] = []
+    truncated: bool = False
+    clipped: int = 0
+    """How many messages the model saw only in part."""
+
+
+class Crowded(msgspec.Struct, tag=True):
+    """The window must be trimmed first."""
+
+    cut: int
+
+
+class Written(msgspec.Struct):
+    value: Json
+    usage: Usage = Usage()
+
+
+async def consult(spec: AgentSpec, prompt: Prompt, spent: Spent, slot: Slot) -> Move | Crowded:
+    """Ask the model for its next move, and stream its words into the slot."""
+    _check_token_caps(spec, spent)
+    today = prompt.today
+    system = _system_message(spec, prompt, today)
+    tools = [schema_of(tool) for tool in spec.offered_tools]
+
+    async with Stream(slot) as stream:
+        for budget in _budgets(spec, system, tools):
+            if cut := find_cut(prompt.messages, budget):
+                return Crowded(cut)
+            shown = squeeze(prompt.messages, budget)
+            try:
+                reply = await _call(
+                    spec,
+                    [system, *shown],
+                    tools=tools,
+                    today=today,
+                    max_tokens=spec.max_tokens,
+                    on_delta=stream.add,
+                    on_discard=stream.discard,
+                )
+                break
+            except ContextOverflow:
+                await stream.discard()
+
+    if reply.tool_calls and spent.rounds >= spec.max_tool_rounds:
+        raise _used_up("max_tool_rounds", spec.max_tool_rounds, "rounds of tools for this turn")
+    # A guided call has been grounded on its way here.
+    evidence = [system, *prompt.messages] if spec.grounding and not reply.draft else None
+    plans = [plan_call(spec, call, evidence, today) for call in reply.tool_calls]
+    clipped = sum(a is not b for a, b in zip(shown, prompt.messages, strict=True))
+    return Move(reply.message, reply.usage, plans, stream.unsent, reply.truncated, clipped)
+
+
+async def summarise(spec: AgentSpec, prompt: Prompt) -> Written:
+    """A summary of these messages and of the summary before them."""
+    tokens = min(_context_tokens(spec) // 8, _LONGEST_SUMMARY_TOKENS)
+    try:
+        reply = await _read_and_write(spec, prompt, _SUMMARISE, max_tokens=tokens)
+    except (BadReply, ContextOverflow):
+        return Written(prompt.summary)  # or this window would block every later turn
+    summary = clip(reply.text.strip(), tokens * _CHARACTERS_PER_TOKEN)
+    return Written(summary or prompt.summary, reply.usage)
+
+
+async def write_output(spec: AgentSpec, prompt: Prompt) -> Written:
+    """The structured result of a conversation."""
+    task = f"{_WRITE_OUTPUT} {_date_line(prompt, prompt.today)}"
+    reply = await _read_and_write(
+        spec, prompt, task, output_schema=spec.output, max_tokens=spec.max_tokens
+    )
+    return Written(reply.output, reply.usage)
+
+
+async def _read_and_write(spec: AgentSpec, prompt: Prompt, task: str, **options: Any) -> Reply:
+    """Show the model a conversation as one document, so that it does not carry it on."""
+    system = ChatMessage("system", task)
+    earlier = [ChatMessage("system", f"Earlier: {prompt.summary}")] if prompt.summary else []
+    lines = [ChatMessage("user", _as_text(message)) for message in prompt.messages]
+    budgets = _budgets(spec, system, [])
+    while True:
+        budget = next(budgets)
+        parts = earlier + squeeze(lines, budget - estimate_tokens(earlier))
+        document = ChatMessage("user", "\n".join(part.content for part in parts))
+        try:
+            return await _call(spec, [system, *squeeze([document], budget)], **options)
+        except ContextOverflow:
+            continue
+
+
+async def _call(spec: AgentSpec, messages: list[ChatMessage], **options: Any) -> Reply:
+    step = current_step()
+    await step.services.check_token_budget()
+    reply = await call_llm(
+        messages=messages,
+        provider=spec.provider,
+        model=spec.model,
+        fallbacks=spec.fallback_models,
+        temperature=spec.temperature,
+        context_tokens=spec.context_tokens,
+        **options,
+    )
+    key, usage = f"{step.id}:{step.attempt}", reply.usage
+    await step.services.add_usage(key, reply.model, usage.input_tokens, usage.output_tokens)
+    return reply
+
+
+def _budgets(spec: AgentSpec, system: ChatMessage, tools: list[ToolSchema]) -> Iterator[int]:
+    """The tokens left for messages, and then fewer each time the provider counts otherwise."""
+    context = _context_tokens(spec)
+    for_reply = min(spec.max_tokens or min(context // 4, _LONGEST_REPLY_TOKENS), context // 2)
+    budget = context - for_reply - estimate_tokens([system], tools)
+    while budget >= 32:
+        yield budget
+        budget //= 2
+    raise ContextOverflow(
+        f"The instructions, tools and latest message do not fit into {context:,} tokens. "
+        "Shorten them, or raise the agent's `context_tokens`."
+    )
+
+
+def _context_tokens(spec: AgentSpec) -> int:
+    return context_window(spec.model, spec.provider, spec.context_tokens)
+
+
+def _check_token_caps(spec: AgentSpec, spent: Spent) -> None:
+    if spec.max_chat_tokens and spent.chat_tokens >= spec.max_chat_tokens:
+        raise _used_up("max_chat_tokens", spec.max_chat_tokens, "tokens for this chat")
+    if spec.max_turn_tokens and spent.turn_tokens >= spec.max_turn_tokens:
+        raise _used_up("max_turn_tokens", spec.max_turn_tokens, "tokens for this turn")
+
+
+def _used_up(setting: str, cap: int, what: str) -> LimitExceeded:
+    return LimitExceeded(f"The agent has used up its {cap:,} {what} (`{setting}`).")
+
+
+def _system_message(spec: AgentSpec, prompt: Prompt, today: date) -> ChatMessage:
+    parts = [spec.instructions, _date_line(prompt, today)]
+    if prompt.summary:
+        parts.append(f"Earlier in this conversation: {prompt.summary}")
+    return ChatMessage("system", "\n\n".join(filter(None, parts)))
+
+
+def _date_line(prompt: Prompt, today: date) -> str:
+    return f"Today is {today:%A}, {today}. The user's time zone is {prompt.timezone}."
+
+
+def _as_text(message: ChatMessage) -> str:
+    calls = [f"[calls {c.name} with {encode(c.arguments).decode()}]" for c in message.tool_calls]
+    speaker = f"Result of {message.name}" if message.role == "tool" else message.role.title()
+    return " ".join(filter(None, [f"{speaker}:", message.content, *calls]))

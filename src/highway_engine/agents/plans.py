@@ -1,0 +1,65 @@
+"""What the engine will do about each call that a model asks for.
+
+Plans are made inside the model's step and logged with its reply. Replay follows the log, so a
+chat that is under way survives a deploy that changes its agent's tools or prompt.
+"""
+
+from collections.abc import Sequence
+from datetime import date
+from typing import Literal
+
+import msgspec
+
+from highway_engine.agents.spec import FINISH, AgentSpec
+from highway_engine.llm import ChatMessage, ToolCall, ToolSchema, made_up
+from highway_engine.tools import ToolSpec, prepare_arguments
+
+
+class Plan(msgspec.Struct, frozen=True, omit_defaults=True):
+    action: Literal["run", "delegate", "finish", "refuse"] = "run"
+    confirm: bool = False
+    repeatable: bool = True
+    meets_goal: bool = False
+    complaint: str = ""
+    """Why the call is refused, in words for the model."""
+    missing: list[str] = []
+    """The arguments that the user has yet to supply."""
+
+
+def schema_of(tool: ToolSpec) -> ToolSchema:
+    return ToolSchema(tool.name, tool.description, tool.parameters)
+
+
+def plan_call(
+    spec: AgentSpec, call: ToolCall, evidence: Sequence[ChatMessage] | None, today: date
+) -> Plan:
+    """Check a call, and freeze its arguments in the form that is shown and then run.
+
+    With `evidence`, required values must be able to have come from those messages.
+    """
+    tool = spec.tool(call.name)
+    if tool is None:
+        names = ", ".join(tool.name for tool in spec.offered_tools) or "none"
+        return Plan("refuse", complaint=f"There is no tool '{call.name}'. Your tools: {names}.")
+
+    arguments = prepare_arguments(tool.parameters, call.arguments)
+    call.arguments = arguments.values
+    if not arguments.ok:
+        lacking = [*arguments.missing, *filter(None, arguments.problems)]
+        complaint = f"{arguments.complaint} Ask the user for whatever you do not know."
+        return Plan("refuse", complaint=complaint, missing=lacking)
+
+    if evidence and (invented := made_up(schema_of(tool), call.arguments, evidence, today)):
+        complaint = (
+            f"Nobody gave you the value of {', '.join(invented)}. Ask the user; never guess."
+        )
+        return Plan("refuse", complaint=complaint, missing=invented)
+
+    if tool is FINISH:
+        return Plan("finish", meets_goal=True)
+    return Plan(
+        "run" if tool.agent is None else "delegate",
+        confirm=tool.confirm,
+        repeatable=tool.is_repeatable,
+        meets_goal=tool.name in spec.ends_after,
+    )

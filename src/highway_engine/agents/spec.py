@@ -1,0 +1,134 @@
+"""An agent as a definition declares it, and the check of that declaration."""
+
+from collections.abc import Iterator
+from difflib import get_close_matches
+from functools import lru_cache
+from typing import Annotated, TypeAlias
+from zoneinfo import ZoneInfo
+
+import msgspec
+
+from highway_engine.core.errors import InvalidInput
+from highway_engine.core.schemas import Violation, check_schema, summarize
+from highway_engine.core.values import JsonObject
+from highway_engine.llm import PROVIDERS
+from highway_engine.tools import ToolSpec, parse_tools
+
+Count: TypeAlias = Annotated[int, msgspec.Meta(ge=1)]
+
+FINISH = ToolSpec(
+    "finish",
+    "Hand the conversation back, if the user wants something that you cannot do.",
+    {"type": "object", "properties": {"note": {"type": "string"}}},
+)
+"""Offered to a sub-agent that talks to the user, since its replies do not end its work."""
+
+
+class AgentSpec(msgspec.Struct, frozen=True, omit_defaults=True):
+    """`docs/agents.md` explains each field."""
+
+    instructions: str = ""
+    tools: list[ToolSpec] = []
+    ends_after: list[str] = []
+    output: JsonObject | None = None
+    talks_to_user: bool = False
+    timezone: str = "UTC"
+    grounding: bool = True
+
+    provider: str | None = None
+    model: str | None = None
+    fallback_models: list[str] = []
+    temperature: Annotated[float, msgspec.Meta(ge=0, le=2)] | None = None
+    max_tokens: Count | None = None
+    context_tokens: Annotated[int, msgspec.Meta(ge=256)] | None = None
+
+    approval_timeout_seconds: Annotated[float, msgspec.Meta(gt=0, le=10**9)] | None = None
+    max_tool_rounds: Count = 50
+    max_turn_tokens: Count | None = None
+    max_chat_tokens: Count | None = None
+
+    @property
+    def offered_tools(self) -> list[ToolSpec]:
+        return [*self.tools, FINISH] if self.talks_to_user else self.tools
+
+    def tool(self, name: str) -> ToolSpec | None:
+        return next((tool for tool in self.offered_tools if tool.name == name), None)
+
+
+AGENT_FIELDS = AgentSpec.__struct_fields__
+_FIELD_TYPES = {field.name: field.type for field in msgspec.structs.fields(AgentSpec)}
+
+
+def parse_agent(fields: JsonObject) -> AgentSpec:
+    """The agent that these fields declare, or InvalidInput with every fault in its details."""
+    faults: list[Violation] = []
+    spec = _parse(fields, "", faults)
+    if faults:
+        raise InvalidInput(f"The agent is not valid. {summarize(faults)}", details=faults)
+    return spec
+
+
+@lru_cache(maxsize=1024)
+def is_timezone(name: str) -> bool:
+    try:
+        ZoneInfo(name)
+    except (LookupError, ValueError, OSError):
+        return False
+    return True
+
+
+def _parse(fields: JsonObject, path: str, faults: list[Violation]) -> AgentSpec:
+    values = {}
+    for name, value in fields.items():
+        try:
+            if name not in AGENT_FIELDS:
+                faults.append(Violation(field=path + name, message=_unknown_field(name)))
+            elif value is None:
+                continue
+            elif name == "tools":
+                values[name] = _parse_tools(value, path + name, faults)
+            else:
+                values[name] = msgspec.convert(value, _FIELD_TYPES[name])
+        except msgspec.ValidationError as error:
+            faults.append(Violation(field=path + name, message=str(error)))
+        except InvalidInput as error:
+            faults += error.details
+    spec = AgentSpec(**values)
+    tools_are_known = "tools" in values or not fields.get("tools")
+    faults += [
+        Violation(field=path + name, message=message)
+        for name, message in _faults(spec, tools_are_known)
+    ]
+    return spec
+
+
+def _parse_tools(value: object, path: str, faults: list[Violation]) -> list[ToolSpec]:
+    tools = parse_tools(value, path)
+    for index, tool in enumerate(tools):
+        if tool.agent is not None:
+            _parse(tool.agent, f"{path}[{index}].agent.", faults)
+    return tools
+
+
+def _faults(spec: AgentSpec, tools_are_known: bool) -> Iterator[tuple[str, str]]:
+    names = [tool.name for tool in spec.tools]
+    for name in spec.ends_after:
+        if tools_are_known and name not in names:
+            yield "ends_after", f"This agent has no tool named '{name}'."
+    if spec.talks_to_user and FINISH.name in names:
+        yield "tools", f"An agent that talks to the user has a built-in '{FINISH.name}' tool."
+    if spec.provider is not None and spec.provider not in PROVIDERS:
+        yield "provider", f"'{spec.provider}' is not one of {', '.join(PROVIDERS)}."
+    if not is_timezone(spec.timezone):
+        yield "timezone", f"'{spec.timezone}' is not an IANA time zone such as 'Europe/Paris'."
+    if spec.output is not None:
+        try:
+            check_schema(spec.output)
+        except InvalidInput as error:
+            yield "output", str(error)
+
+
+def _unknown_field(name: str) -> str:
+    near = get_close_matches(name, AGENT_FIELDS, 1)
+    hint = f"Did you mean '{near[0]}'?" if near else f"It has {', '.join(AGENT_FIELDS)}."
+    return f"An agent has no such field. {hint}"

@@ -1,0 +1,65 @@
+"""The workflow that a sub-agent runs as."""
+
+import msgspec
+
+from highway_engine.agents.audience import STOP, USER_MESSAGE
+from highway_engine.agents.chat import Chat
+from highway_engine.agents.conversation import conclude, converse
+from highway_engine.agents.delegation import SUB_AGENT, Brief, Outcome, Parent
+from highway_engine.agents.spec import FINISH, parse_agent
+from highway_engine.agents.state import Incoming, State
+from highway_engine.agents.transcript import Transcript
+from highway_engine.core.context import Context
+from highway_engine.core.errors import NotFound
+from highway_engine.core.values import JsonObject, restore
+from highway_engine.core.workflows import register
+
+
+async def sub_agent(ctx: Context, brief: Brief) -> Outcome:
+    if brief.agent is None:
+        raise NotFound(f"There is no agent '{brief.name}' any more.")
+    spec = parse_agent(brief.agent)
+    if not brief.has_user:
+        spec = msgspec.structs.replace(spec, talks_to_user=False)
+    state = restore(ctx.restored, State) if ctx.restored else State(timezone=brief.timezone)
+    parent = Parent(ctx, brief)
+    chat = Chat(ctx, spec, state, parent, Transcript(ctx, brief.name, brief.chat_id))
+    chat.closing = not spec.talks_to_user
+    if not ctx.restored:
+        await parent.send()
+        chat.hear(Incoming(brief.task))
+    chat.watch(_listen(chat))
+    await converse(chat, ctx.snapshot)
+
+    told: JsonObject = {}
+    if state.last_answer.error:
+        told["error"] = state.last_answer.text
+    else:
+        result = await conclude(chat)
+        told |= {"response": result["response"], "output": result["output"]}
+    told["actions"] = _actions(chat)
+    told = {name: value for name, value in told.items() if value}
+    return Outcome(parent.report(), told, state.usage)
+
+
+async def _listen(chat: Chat) -> None:
+    while (event := await chat.ctx.wait_for_event(USER_MESSAGE, STOP)).name == USER_MESSAGE:
+        for message in restore(event.payload, list[Incoming]):
+            chat.hear(message)
+    chat.closing = True
+    chat.stop()
+
+
+def _actions(chat: Chat) -> list[JsonObject]:
+    """The parent must learn of whatever the sub-agent did to the world, however it ended."""
+    spec = chat.spec
+    weighty = [tool.name for tool in spec.tools if tool.confirm or not tool.is_repeatable]
+    names = {*weighty, *spec.ends_after, FINISH.name}
+    return [
+        {"tool": message.name, "result": message.content}
+        for message in chat.state.window
+        if message.name in names
+    ]
+
+
+register(SUB_AGENT, sub_agent)

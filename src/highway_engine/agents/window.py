@@ -1,0 +1,76 @@
+"""The model's window: the part of a conversation that it still sees word for word.
+
+Old messages leave in bulk, so that the next trim is far off and providers' prompt caches last.
+"""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from highway_engine.llm import ChatMessage, estimate_tokens
+
+# However large the model's context, a late turn should cost what an early one does.
+MAX_EARLIER_MESSAGES = 160
+
+_GAP = "\n[... {:,} characters left out ...]\n"
+_SHORTEST_CLIP = 120
+
+
+def find_cut(window: Sequence[ChatMessage], budget: int) -> int:
+    """Where to split a window that has outgrown its budget of tokens. 0 leaves it whole."""
+    latest = _latest_user_message(window)
+    if latest <= MAX_EARLIER_MESSAGES and estimate_tokens(window) <= budget:
+        return 0
+
+    # What stays opens with a user's message or, within this turn, a call. Never with a result.
+    cuts = [
+        index
+        for index, message in enumerate(window)
+        if message.role == ("user" if index <= latest else "assistant")
+        and index >= latest - MAX_EARLIER_MESSAGES // 2
+    ]
+    cut = cuts.pop()
+    kept = estimate_tokens(window[cut:])
+    for earlier in reversed(cuts):
+        kept += estimate_tokens(window[earlier:cut])
+        if kept > budget // 2:
+            break
+        cut = earlier
+    dropped, _ = split(window, cut)
+    return cut if dropped else 0
+
+
+def split(window: Sequence[ChatMessage], cut: int) -> tuple[list[ChatMessage], list[ChatMessage]]:
+    """The messages that go and those that stay. The user's latest always stays."""
+    dropped, kept = list(window[:cut]), list(window[cut:])
+    latest = _latest_user_message(window)
+    if latest < cut:
+        kept.insert(0, dropped.pop(latest))
+    return dropped, kept
+
+
+def squeeze(messages: Sequence[ChatMessage], budget: int) -> list[ChatMessage]:
+    """Clip the longest messages until all of them fit, as far as clipping can do that."""
+    squeezed = list(messages)
+    limit = max(len(message.content) for message in messages)
+    while (tokens := estimate_tokens(squeezed)) > budget and limit > _SHORTEST_CLIP:
+        limit = max(int(limit * min(budget / tokens, 0.9)), _SHORTEST_CLIP)
+        squeezed = [
+            replace(message, content=clip(message.content, limit))
+            if len(message.content) > limit
+            else message
+            for message in messages
+        ]
+    return squeezed
+
+
+def clip(text: str, limit: int) -> str:
+    """At most `limit` characters: the beginning, the end, and a word on what lay between."""
+    if len(text) <= limit:
+        return text
+    half = max(limit - len(_GAP.format(len(text))), 2) // 2
+    return text[:half] + _GAP.format(len(text) - 2 * half) + text[-half:]
+
+
+def _latest_user_message(window: Sequence[ChatMessage]) -> int:
+    return next(index for index in reversed(range(len(window))) if window[index].role == "user")
