@@ -62,7 +62,7 @@ class Move(msgspec.Struct, tag=True, omit_defaults=True):
     message: ChatMessage
     usage: Usage
     plans: list[Plan] = []
-    unsent: list[Piece] = []
+    unsent: list[Piece | None] = []
     truncated: bool = False
     clipped: int = 0
     """How many messages the model saw only in part."""
@@ -103,7 +103,7 @@ async def consult(spec: AgentSpec, prompt: Prompt, spent: Spent, slot: Slot) -> 
                 )
                 break
             except ContextOverflow:
-                await stream.discard()
+                stream.discard()
 
     if reply.tool_calls and spent.rounds >= spec.max_tool_rounds:
         raise _used_up("max_tool_rounds", spec.max_tool_rounds, "rounds of tools for this turn")

@@ -31,6 +31,10 @@ class Line(msgspec.Struct):
     def message_id(self) -> str | None:
         return self.payload.get("message_id")
 
+    @property
+    def entry(self) -> Entry:
+        return Entry.of(self.type, self.payload, self.message_id)
+
 
 class Piece(msgspec.Struct, array_like=True):
     channel: Channel
@@ -45,11 +49,11 @@ class Slot(msgspec.Struct, frozen=True):
     agent: str | None
     """The sub-agent that the message belongs to."""
 
-    def delta(self, piece: Piece) -> Line:
+    def piece(self, piece: Piece | None) -> Line:
+        """None takes back the pieces so far."""
+        if piece is None:
+            return self._line(EventType.MESSAGE_DISCARDED)
         return self._line(EventType.MESSAGE_DELTA, channel=piece.channel, text=piece.text)
-
-    def discarded(self) -> Line:
-        return self._line(EventType.MESSAGE_DISCARDED)
 
     def completed(self, role: str, content: str, **fields: object) -> Line:
         """Fields with nothing to say are left out."""
@@ -110,31 +114,37 @@ class Stream:
         self._step = current_step()
         self._sender: asyncio.Task[None] | None = None
         self._sending = asyncio.Lock()
-        self.unsent: list[Piece] = []
+        self.unsent: list[Piece | None] = []
         """What is left at the end travels with the step's result, which saves a commit."""
 
     async def __aenter__(self) -> Self:
         if self._step.attempt > 1:
-            await self.discard()
+            self.discard()
         return self
 
-    async def __aexit__(self, *_: object) -> None:
-        if self._sender is not None:
-            async with self._sending:
-                self._sender.cancel()
+    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if self._sender is None:
+            return
+        try:
+            if kind is not asyncio.CancelledError:
+                await self._sending.acquire()  # what has left `unsent` must reach the log
+        finally:
+            self._sender.cancel()
 
-    async def add(self, channel: Channel, text: str) -> None:
-        if self.unsent and self.unsent[-1].channel == channel:
-            self.unsent[-1].text += text
+    def add(self, channel: Channel, text: str) -> None:
+        if self.unsent and (last := self.unsent[-1]) and last.channel == channel:
+            last.text += text
         else:
             self.unsent.append(Piece(channel, text))
+        self._send_soon()
+
+    def discard(self) -> None:
+        self.unsent = [None]
+        self._send_soon()
+
+    def _send_soon(self) -> None:
         if self._sender is None or self._sender.done():
             self._sender = asyncio.create_task(self._send_pieces())
-
-    async def discard(self) -> None:
-        self.unsent.clear()
-        async with self._sending:
-            await self._send(self._slot.discarded())
 
     async def _send_pieces(self) -> None:
         while self.unsent:
@@ -142,10 +152,9 @@ class Stream:
             async with self._sending:
                 pieces, self.unsent = self.unsent, []
                 for piece in pieces:
-                    await self._send(self._slot.delta(piece))
+                    await self._send(self._slot.piece(piece).entry)
 
-    async def _send(self, line: Line) -> None:
-        entry = Entry.of(line.type, line.payload, line.message_id)
+    async def _send(self, entry: Entry) -> None:
         if self._slot.run_id == self._step.run.id:
             await self._step.emit(entry)
         else:
@@ -156,8 +165,7 @@ async def publish(run_id: str, lines: list[Line]) -> None:
     """Add lines to a log from within a step: once, however often the step is tried."""
     step = current_step()
     for number, line in enumerate(lines):
-        entry = Entry.of(line.type, line.payload, line.message_id)
-        await step.services.publish(run_id, entry, key=f"{step.idempotency_key}:{number}")
+        await step.services.publish(run_id, line.entry, key=f"{step.idempotency_key}:{number}")
 
 
 async def _text_shown(slot: Slot) -> str:

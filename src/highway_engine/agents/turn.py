@@ -94,7 +94,7 @@ class Turn:
         if move.clipped:
             await transcript.write_trim(clipped=move.clipped)
         await transcript.write(
-            *map(slot.delta, move.unsent),
+            *map(slot.piece, move.unsent),
             slot.completed(
                 "assistant",
                 message.content,
