@@ -28,7 +28,7 @@ async def call_tool(ctx: Context, call: ToolCall, *, if_unknown: IfUnknown = "ra
         repeatable=tool.is_repeatable,
         if_unknown=if_unknown,
         kind="tool",
-        logged_input=call.arguments,
+        logged_input=_logged(call),
     )
 
 
@@ -38,7 +38,7 @@ async def preview_tool(ctx: Context, call: ToolCall) -> str:
         return ""
     name = f"{call.tool.name}.preview"
     return await ctx.step(
-        name, run_preview, _narrowed(call), kind="internal", logged_input=call.arguments
+        name, run_preview, _narrowed(call), kind="internal", logged_input=_logged(call)
     )
 
 
@@ -70,3 +70,7 @@ async def run_preview(call: ToolCall) -> str:
 
 def _narrowed(call: ToolCall) -> ToolCall:
     return replace(call, results=[r for r in call.results if r["tool"] in call.tool.reads])
+
+
+def _logged(call: ToolCall) -> JsonObject:
+    return {"tool_call_id": call.id, "arguments": call.arguments}

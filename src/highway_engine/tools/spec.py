@@ -9,6 +9,13 @@ from highway_engine.core.values import Json, JsonObject
 
 BODIES = ("http", "python", "function", "agent", "mcp")
 
+_NO_PARAMETERS = {"type": "object", "properties": {}}
+_ONE_TASK = {
+    "type": "object",
+    "properties": {"task": {"type": "string", "description": "What to do, with all that is known"}},
+    "required": ["task"],
+}
+
 
 class ToolError(EngineError):
     """A tool refused or failed. The model reads the message, and may try something else."""
@@ -38,9 +45,7 @@ class McpBody(_Declared, frozen=True):
 class ToolSpec(_Declared, frozen=True):
     name: str
     description: str = ""
-    parameters: JsonObject = msgspec.field(
-        default_factory=lambda: {"type": "object", "properties": {}}
-    )
+    parameters: JsonObject = {}
     confirm: bool = False
     repeatable: bool | None = None
     timeout: Annotated[float, msgspec.Meta(gt=0, le=86_400)] | None = None
@@ -52,6 +57,11 @@ class ToolSpec(_Declared, frozen=True):
     function: str | None = None
     agent: str | JsonObject | None = None
     mcp: McpBody | None = None
+
+    def __post_init__(self) -> None:
+        if not self.parameters:
+            default = _NO_PARAMETERS if self.agent is None else _ONE_TASK
+            msgspec.structs.force_setattr(self, "parameters", default)
 
     @property
     def is_repeatable(self) -> bool:
@@ -65,3 +75,5 @@ class ToolCall(msgspec.Struct, frozen=True):
     """Earlier calls of the conversation, oldest first, each `{tool, arguments, result}`."""
     timezone: str = "UTC"
     """The user's, which decides what "today" means."""
+    id: str = ""
+    """The id that the model gave the call."""

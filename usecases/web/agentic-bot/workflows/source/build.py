@@ -1,0 +1,87 @@
+"""Writes the definitions in the folder above. Run it after changing anything in this one."""
+
+import json
+from pathlib import Path
+
+HERE = Path(__file__).parent
+
+
+def source(name):
+    """A tool's source in one piece, as the sandbox cannot import the files beside it."""
+    text = (HERE / name).read_text(encoding="utf-8")
+    cities = (HERE / "cities.py").read_text(encoding="utf-8")
+    return text.replace("from cities import find_airport\n", cities)
+
+
+def parameters(*optional, **properties):
+    required = [name for name in properties if name not in optional]
+    return {"type": "object", "properties": properties, "required": required}
+
+
+def text(title, description, **more):
+    return {"type": "string", "title": title, "description": description, **more}
+
+
+def definition(name, description, **agent):
+    chat = {"task_id": "chat", "operator_type": "agent", **agent}
+    return {"name": name, "description": description, "tasks": {"chat": chat}}
+
+
+FIND_EVENTS = {
+    "name": "FindEvents",
+    "description": "Find events and things to do in a city.",
+    "parameters": parameters(
+        "month",
+        city=text("City", "The city to find events in"),
+        month=text("Month", "The month, such as March"),
+    ),
+    "python": source("find_events.py"),
+}
+SEARCH_FLIGHTS = {
+    "name": "SearchFlights",
+    "description": "Search for flights between two cities on a date.",
+    "parameters": parameters(
+        origin=text("From", "The city to fly from"),
+        destination=text("To", "The city to fly to"),
+        date=text("Date", "The day of departure", format="date"),
+    ),
+    "python": source("search_flights.py"),
+}
+BOOK_TICKET = {
+    "name": "BookTicket",
+    "description": "Book the flight that the user chose from the search results.",
+    "parameters": parameters(
+        flight_id=text("Flight", "The chosen flight's flight_id"),
+        price_usd={"type": "number", "title": "Price (USD)", "description": "That flight's price"},
+    ),
+    "confirm": True,
+    "repeatable": True,  # the ticket comes from the idempotency key
+    "reads": ["SearchFlights", "BookTicket"],
+    "python": source("book_ticket.py"),
+}
+BOOKING_INSTRUCTIONS = (
+    "You are a travel agent. To book a flight, ask for the origin, destination and date, "
+    "search for flights, and book the one that the user chooses. "
+    "Never invent flights or prices. Keep replies short."
+)
+
+DEFINITIONS = [
+    definition(
+        "travel_agent",
+        "Finds events, searches flights and books a ticket, from a sample inventory.",
+        instructions=BOOKING_INSTRUCTIONS,
+        tools=[FIND_EVENTS, SEARCH_FLIGHTS, BOOK_TICKET],
+    ),
+]
+
+
+def files():
+    return {
+        HERE.parent / f"{document['name']}.json": json.dumps(document, indent=2) + "\n"
+        for document in DEFINITIONS
+    }
+
+
+if __name__ == "__main__":
+    for path, content in files().items():
+        path.write_text(content, encoding="utf-8")
