@@ -1,0 +1,161 @@
+/** The public API from a browser. */
+
+/** @typedef {{seq: number, event_type: string, timestamp: string, payload: any}} RunEvent */
+
+const FINAL_TYPES = new Set(["workflow_completed", "workflow_failed", "workflow_cancelled"]);
+const PAGE_SIZE = 1000;
+const POLL_MS = 400;
+const RETRY_MS = 1000;
+/** A stream sends a comment every 15 s, so a longer silence means a dead connection. */
+const SILENCE_MS = 40_000;
+
+export class ApiError extends Error {
+  /**
+   * @param {number} status 0 if nothing answered.
+   * @param {string} message
+   */
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+
+  get isPermanent() {
+    return this.status >= 400 && this.status < 500 && this.status !== 429;
+  }
+}
+
+/**
+ * @typedef {object} Listener
+ * @property {(events: RunEvent[]) => void} onEvents Each event once, in order.
+ * @property {(error: ApiError | null) => void} [onConnection] Null while all is well.
+ * @property {AbortSignal} signal
+ */
+
+export class Api {
+  /**
+   * @param {string} url
+   * @param {() => string | null} token Asked at each request, so that it can be renewed.
+   */
+  constructor(url, token) {
+    this.url = url.replace(/\/$/, "");
+    this.token = token;
+  }
+
+  /**
+   * @param {string} path
+   * @param {Record<string, string | number | null | undefined>} query
+   */
+  async get(path, query = {}) {
+    const given = Object.entries(query).flatMap(([name, value]) =>
+      value == null || value === "" ? [] : [[name, String(value)]],
+    );
+    return (await (await this.#fetch(`${path}?${new URLSearchParams(given)}`)).json()).data;
+  }
+
+  /**
+   * @param {string} path
+   * @param {unknown} body
+   */
+  async post(path, body = {}) {
+    const headers = { "Content-Type": "application/json" };
+    const response = await this.#fetch(
+      path,
+      { method: "POST", body: JSON.stringify(body) },
+      headers,
+    );
+    return (await response.json()).data;
+  }
+
+  /**
+   * Follow a run's log to its end over SSE. EventSource cannot send a token, so this is `fetch`.
+   * @param {string} runId
+   * @param {Listener} listener
+   */
+  stream(runId, listener) {
+    return read(listener, RETRY_MS, async (after, deliver) => {
+      const silence = new AbortController();
+      const response = await this.#fetch(
+        `${runPath(runId)}/events/stream`,
+        { signal: AbortSignal.any([listener.signal, silence.signal]) },
+        { "Last-Event-ID": String(after) },
+      );
+      deliver([]);
+      const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
+      for (let partial = ""; reader; ) {
+        const timer = setTimeout(() => silence.abort(), SILENCE_MS);
+        const { value } = await reader.read().finally(() => clearTimeout(timer));
+        if (value === undefined) return;
+        const end = value.lastIndexOf("\n") + 1;
+        const lines = end ? (partial + value.slice(0, end)).split("\n") : [];
+        partial = end ? value.slice(end) : partial + value;
+        const data = lines.filter((line) => line.startsWith("data:"));
+        deliver(data.map((line) => JSON.parse(line.slice("data:".length))));
+      }
+    });
+  }
+
+  /**
+   * Follow a log by paging. A browser holds only six streams to one host, too few for children.
+   * @param {string} runId
+   * @param {Listener} listener
+   */
+  poll(runId, listener) {
+    return read(listener, POLL_MS, async (after, deliver) => {
+      for (let more = true; more && !listener.signal.aborted; after += PAGE_SIZE) {
+        const { events } = await this.get(`${runPath(runId)}/events`, { after, limit: PAGE_SIZE });
+        deliver(events);
+        more = events.length === PAGE_SIZE;
+      }
+    });
+  }
+
+  /**
+   * @param {string} path
+   * @param {RequestInit} options
+   * @param {Record<string, string>} headers
+   */
+  async #fetch(path, options = {}, headers = {}) {
+    const token = this.token();
+    if (token) headers.Authorization = `Bearer ${token}`;
+    const response = await fetch(this.url + path, { ...options, headers }).catch(() => {
+      throw unreachable();
+    });
+    if (response.ok) return response;
+    const problem = await response.json().catch(() => ({}));
+    throw new ApiError(response.status, problem.message ?? `The API answered ${response.status}.`);
+  }
+}
+
+/** @param {string} runId */
+export const runPath = (runId) => `/workflows/${encodeURIComponent(runId)}`;
+
+const unreachable = () => new ApiError(0, "The engine does not answer.");
+
+/**
+ * Call `attempt` again and again, each time from the last event delivered, until the log ends.
+ * @param {Listener} listener
+ * @param {number} pauseMs
+ * @param {(after: number, deliver: (events: RunEvent[]) => void) => Promise<void>} attempt
+ */
+async function read({ onEvents, onConnection, signal }, pauseMs, attempt) {
+  /** @type {RunEvent | undefined} */
+  let last;
+  const deliver = (/** @type {RunEvent[]} */ events) => {
+    if (signal.aborted) return;
+    onConnection?.(null);
+    last = events.at(-1) ?? last;
+    if (events.length) onEvents(events);
+  };
+  while (!signal.aborted) {
+    try {
+      await attempt(last?.seq ?? 0, deliver);
+    } catch (cause) {
+      if (signal.aborted) return;
+      const error = cause instanceof ApiError ? cause : unreachable();
+      onConnection?.(error);
+      if (error.isPermanent) return;
+    }
+    if (last && FINAL_TYPES.has(last.event_type)) return;
+    await new Promise((resolve) => setTimeout(resolve, pauseMs));
+  }
+}

@@ -1,0 +1,47 @@
+/** Numbers and times as people read them. */
+
+const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
+const MOMENT = new Intl.DateTimeFormat(undefined, {
+  dateStyle: "medium",
+  timeStyle: "medium",
+  hourCycle: "h23",
+});
+const COUNT = new Intl.NumberFormat();
+
+/** @param {number} time */
+export const clock = (time) => CLOCK.format(time);
+
+/** @param {number | string} time */
+export const moment = (time) => MOMENT.format(new Date(time));
+
+/** @param {number} number */
+export const count = (number) => COUNT.format(number);
+
+/** @param {number} ms */
+export function duration(ms) {
+  if (ms < 999.5) return `${Math.max(0, Math.round(ms))}ms`;
+  if (ms < 9950) return `${(ms / 1000).toFixed(1)}s`;
+  const seconds = Math.round(ms / 1000);
+  const minutes = Math.floor(seconds / 60);
+  const hours = Math.floor(minutes / 60);
+  if (!minutes) return `${seconds}s`;
+  if (!hours) return `${minutes}m ${seconds % 60}s`;
+  if (hours < 24) return `${hours}h ${minutes % 60}m`;
+  return `${Math.floor(hours / 24)}d ${hours % 24}h`;
+}
+
+/**
+ * One short line of a value, however large the value is.
+ * @param {unknown} value
+ * @returns {string}
+ */
+export function glimpse(value, depth = 0) {
+  if (value == null) return "";
+  if (typeof value !== "object") return String(value).slice(0, 160);
+  if (depth > 1) return "…";
+  const parts = Object.values(value).slice(0, 6);
+  return parts
+    .map((part) => glimpse(part, depth + 1))
+    .filter(Boolean)
+    .join(" · ");
+}

@@ -1,0 +1,325 @@
+/** Folds a run's log into spans: the things that took time, and the moments between them. */
+
+import { glimpse } from "../format.js";
+
+/** @import { RunEvent } from "../api.js" */
+
+/**
+ * @typedef {"model" | "tool" | "step" | "wait" | "approval" | "child" | "pause"} Lasting
+ * @typedef {"message" | "signal" | "worker" | "note" | "end"} Instant
+ * @typedef {"open" | "done" | "failed" | "lost" | "unknown" | "cancelled"} State
+ * @typedef {{code: string, message: string}} Failure
+ * @typedef {{start: number, end: number | null, state: State, worker: string, error?: Failure}} Attempt
+ *
+ * @typedef {object} Span
+ * @property {Lasting | Instant} kind
+ * @property {string} name
+ * @property {string} note A few words beside the name.
+ * @property {number} start
+ * @property {number | null} end
+ * @property {State} state
+ * @property {Attempt[]} attempts Of a step.
+ * @property {number} version Grows whenever the span changes.
+ * @property {boolean} [instant]
+ * @property {string} [badge]
+ * @property {unknown} [input]
+ * @property {unknown} [output]
+ * @property {Failure} [error]
+ * @property {{input_tokens: number, output_tokens: number}} [usage]
+ * @property {string} [runId] Of a child.
+ */
+
+export class Spans {
+  /** @type {Span[]} In the order in which they began. */
+  all = [];
+  totals = { modelCalls: 0, toolCalls: 0, tokens: 0, retries: 0 };
+  /** @type {string | null} The worker that started the latest step. */
+  worker = null;
+  /** @type {Map<string, Span>} */
+  #byId = new Map();
+  /** @type {Span | null} */
+  #lastModelCall = null;
+  #time = 0;
+
+  /** @param {RunEvent} event */
+  add({ event_type: type, timestamp, payload }) {
+    if (type === "message_delta") return;
+    this.#time = Date.parse(timestamp);
+    switch (type) {
+      case "workflow_started":
+        return this.#mark("end", "Started", payload.workflow_name, { input: payload.inputs });
+      case "workflow_completed":
+        return this.#finish("Completed", "done", { output: payload.output });
+      case "workflow_failed":
+        return this.#finish("Failed", "failed", failure(payload.error));
+      case "workflow_cancelled":
+        return this.#finish("Cancelled", "cancelled", { note: payload.reason ?? "" });
+      case "cancel_requested":
+        return this.#mark("signal", "Cancel requested", payload.reason ?? "", { input: payload });
+      case "workflow_paused":
+        return this.#hold("Paused", { input: payload });
+      case "workflow_parked":
+        return this.#hold("Parked", failure(payload.error));
+      case "workflow_resumed":
+        return this.#close("pause", "done");
+
+      case "step_started":
+        return this.#startAttempt(payload);
+      case "step_completed":
+        return this.#endStep(payload.step_id, "done", { output: payload.output });
+      case "step_failed":
+        return this.#failAttempt(payload);
+      case "step_cancelled":
+        return this.#endStep(payload.step_id, payload.outcome_unknown ? "unknown" : "cancelled");
+      case "step_resolved":
+        return this.#change(`step ${payload.step_id}`, {
+          badge: `resolved: ${payload.outcome}`,
+          output: payload.output,
+        });
+
+      case "wait_started":
+        return this.#startWait(payload);
+      case "wait_completed":
+        return this.#close(`wait ${payload.wait_id}`, "done");
+      case "wait_cancelled":
+        return this.#close(`wait ${payload.wait_id}`, "cancelled");
+
+      case "child_started":
+        return this.#open(`child ${payload.run_id}`, "child", payload.workflow_name, {
+          runId: payload.run_id,
+        });
+      case "child_ended":
+        return this.#close(
+          `child ${payload.run_id}`,
+          payload.status === "completed" ? "done" : payload.status,
+          payload.error ? failure(payload.error) : { output: payload.output },
+        );
+
+      case "approval_requested":
+        return this.#open(`approval ${payload.approval_key}`, "approval", "Approval", {
+          note: payload.approval_data?.tool ?? payload.title,
+          input: payload.approval_data,
+          badge: "pending",
+        });
+      case "approval_resolved":
+        return this.#close(
+          `approval ${payload.approval_key}`,
+          payload.status === "approved" ? "done" : "cancelled",
+          { output: payload, badge: payload.status },
+        );
+
+      case "signal_received":
+      case "update_received":
+        return this.#receive(type === "signal_received" ? "Signal" : "Update", payload);
+      case "message_completed":
+        return this.#noteReply(payload);
+      case "message_discarded":
+      case "turn_ended":
+      case "update_replied":
+      case "variable_set":
+      case "cancel_delivered":
+      case "snapshot_taken":
+      case "patch_applied":
+        return;
+      default:
+        return this.#mark("note", type, glimpse(payload), { input: payload });
+    }
+  }
+
+  /** @param {any} step */
+  #startAttempt({ step_id, name, kind, worker, input }) {
+    const id = `step ${step_id}`;
+    if (this.worker !== null && worker !== this.worker) {
+      this.#mark("worker", "New worker", worker, { input: { from: this.worker, to: worker } });
+    }
+    this.worker = worker;
+    if (kind === "internal") return;
+
+    if (!this.#byId.has(id)) {
+      const shownAs = kind === "model" || kind === "tool" ? kind : "step";
+      this.#open(id, shownAs, name, {
+        input,
+        note: kind === "tool" ? glimpse(input?.arguments ?? input) : "",
+      });
+      if (kind === "model") this.totals.modelCalls++;
+      if (kind === "tool") this.totals.toolCalls++;
+    }
+    const span = /** @type {Span} */ (this.#byId.get(id));
+    // An attempt that is still open when the next begins died with its worker.
+    this.#endAttempt(span, "lost");
+    span.attempts.push({ start: this.#time, end: null, state: "open", worker });
+    if (span.attempts.length > 1) {
+      this.totals.retries++;
+      const badge = `attempt ${span.attempts.length}`;
+      this.#change(id, { badge, end: null, state: "open", error: undefined });
+    }
+  }
+
+  /** @param {any} step */
+  #failAttempt({ step_id, error, retry_at }) {
+    const state = error.code === "outcome_unknown" ? "unknown" : "failed";
+    if (!retry_at) return this.#endStep(step_id, state, failure(error));
+    this.#endAttempt(this.#byId.get(`step ${step_id}`), state, error);
+    this.#change(`step ${step_id}`, { badge: "will retry" });
+  }
+
+  /**
+   * @param {string} stepId
+   * @param {State} state
+   * @param {Partial<Span>} fields
+   */
+  #endStep(stepId, state, fields = {}) {
+    const span = this.#byId.get(`step ${stepId}`);
+    if (!span) return;
+    this.#endAttempt(span, state, fields.error);
+    const badge = { unknown: "outcome unknown", failed: "failed", cancelled: "cancelled" };
+    this.#close(`step ${stepId}`, state, fields);
+    if (state in badge) span.badge = badge[/** @type {keyof typeof badge} */ (state)];
+    if (span.kind === "model") {
+      this.#lastModelCall = span;
+      this.#countTokens(span, /** @type {any} */ (span.output)?.usage);
+    }
+  }
+
+  /**
+   * @param {Span | undefined} span
+   * @param {State} state
+   * @param {Failure} [error]
+   */
+  #endAttempt(span, state, error) {
+    const attempt = span?.attempts.at(-1);
+    if (attempt?.state === "open") Object.assign(attempt, { end: this.#time, state, error });
+  }
+
+  /** @param {any} wait */
+  #startWait({ wait_id, events, deadline }) {
+    /** @type {string[]} */
+    const names = events ?? [];
+    // The engine's own waits are drawn as the approval or the child that they wait for.
+    if (names.some((name) => name.startsWith("$"))) return;
+    const note = names.includes("user_message") ? "for a message" : `for ${names.join(" or ")}`;
+    this.#open(`wait ${wait_id}`, "wait", names.length ? "Wait" : "Timer", {
+      note: names.length ? note : "",
+      input: { events: names, deadline },
+    });
+  }
+
+  /**
+   * @param {string} how
+   * @param {any} message
+   */
+  #receive(how, { name, payload }) {
+    const input = { name, payload };
+    if (name === "user_message")
+      this.#mark("message", "Message", glimpse(payload?.message ?? payload), { input });
+    else this.#mark("signal", how, glimpse(input), { input });
+  }
+
+  /** @param {any} message */
+  #noteReply({ role, content, tool_calls, usage, agent }) {
+    const span = this.#lastModelCall;
+    if (role !== "assistant" || agent || !span) return;
+    this.#lastModelCall = null;
+    const tools = (tool_calls ?? []).map((/** @type {any} */ call) => call.name);
+    if (span.state === "done")
+      span.note = tools.length ? `chose ${tools.join(", ")}` : glimpse(content);
+    this.#countTokens(span, usage);
+    span.version++;
+  }
+
+  /**
+   * @param {Span} span
+   * @param {Span["usage"]} usage
+   */
+  #countTokens(span, usage) {
+    if (span.usage || typeof usage?.input_tokens !== "number") return;
+    span.usage = usage;
+    this.totals.tokens += usage.input_tokens + usage.output_tokens;
+  }
+
+  /**
+   * @param {string} name
+   * @param {Partial<Span>} fields
+   */
+  #hold(name, fields) {
+    this.#close("pause", "done");
+    this.#open("pause", "pause", name, fields);
+  }
+
+  /**
+   * @param {string} name
+   * @param {State} state
+   * @param {Partial<Span>} fields
+   */
+  #finish(name, state, fields) {
+    for (const [id, span] of this.#byId) {
+      if (span.end !== null) continue;
+      this.#endAttempt(span, "cancelled");
+      this.#close(id, "cancelled", { badge: undefined });
+    }
+    this.#mark("end", name, "", { state, ...fields });
+  }
+
+  /**
+   * @param {string} id
+   * @param {Lasting} kind
+   * @param {string} name
+   * @param {Partial<Span>} fields
+   */
+  #open(id, kind, name, fields) {
+    this.#byId.set(id, this.#push(kind, name, fields));
+  }
+
+  /**
+   * @param {Instant} kind
+   * @param {string} name
+   * @param {string} note
+   * @param {Partial<Span>} fields
+   */
+  #mark(kind, name, note, fields) {
+    this.#push(kind, name, { note, instant: true, end: this.#time, state: "done", ...fields });
+  }
+
+  /**
+   * @param {Span["kind"]} kind
+   * @param {string} name
+   * @param {Partial<Span>} fields
+   */
+  #push(kind, name, fields) {
+    const start = this.#time;
+    /** @type {Span} */
+    const span = {
+      kind,
+      name,
+      note: "",
+      start,
+      end: null,
+      state: "open",
+      attempts: [],
+      version: 0,
+    };
+    this.all.push(Object.assign(span, fields));
+    return span;
+  }
+
+  /**
+   * @param {string} id
+   * @param {State} state
+   * @param {Partial<Span>} fields
+   */
+  #close(id, state, fields = {}) {
+    if (this.#byId.get(id)?.end === null) this.#change(id, { end: this.#time, state, ...fields });
+  }
+
+  /**
+   * @param {string} id
+   * @param {Partial<Span>} fields
+   */
+  #change(id, fields) {
+    const span = this.#byId.get(id);
+    if (span) Object.assign(span, fields).version++;
+  }
+}
+
+/** @param {Failure} error */
+const failure = (error) => ({ error, note: glimpse(error.message) });

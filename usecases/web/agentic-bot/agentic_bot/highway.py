@@ -1,0 +1,101 @@
+"""The public Highway API, as far as this app needs it."""
+
+import os
+from collections.abc import Iterator
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+import requests
+from requests.adapters import HTTPAdapter
+
+CONNECT_SECONDS = 5
+# A stream sends a comment every 15 s, so a longer silence means a dead connection.
+READ_SECONDS = 40
+
+
+class BadSettings(Exception):
+    pass
+
+
+class Refusal(Exception):
+    """An error to show to the visitor, with its HTTP status."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Highway:
+    def __init__(self, url: str, token: str) -> None:
+        self._url = url.rstrip("/")
+        self._http = requests.Session()
+        self._http.headers["Authorization"] = f"Bearer {token}"
+        self._http.mount(self._url, HTTPAdapter(pool_maxsize=100))
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        url, token = (os.environ.get(name, "").strip() for name in ("API_URL", "API_TOKEN"))
+        if urlsplit(url).scheme not in ("http", "https"):
+            raise BadSettings("Set API_URL to the API, such as http://127.0.0.1:7822/api/v1.")
+        if not (token and token.isascii() and token.isprintable()):
+            raise BadSettings("Set API_TOKEN to a token from `hwe rbac generate-token`.")
+        return cls(url, token)
+
+    def get(self, path: str, **params: Any) -> Any:
+        return _data(self._request("GET", path, params=params))
+
+    def post(self, path: str, body: Any, idempotency_key: str | None = None) -> Any:
+        headers = {"X-Idempotency-Key": idempotency_key}
+        return _data(self._request("POST", path, json=body, headers=headers))
+
+    def file(self, path: str) -> requests.Response:
+        return self._request("GET", path)
+
+    def stream(self, run_id: str, after: int) -> Iterator[bytes]:
+        """The run's server-sent events. A refusal is raised here, before the first of them."""
+        headers = {"Accept": "text/event-stream", "Last-Event-ID": str(after)}
+        path = f"/workflows/{run_id}/events/stream"
+        return _chunks(self._request("GET", path, headers=headers, stream=True))
+
+    def _request(self, method: str, path: str, **options: Any) -> requests.Response:
+        try:
+            response = self._http.request(
+                method, self._url + path, timeout=(CONNECT_SECONDS, READ_SECONDS), **options
+            )
+        except requests.RequestException as error:
+            raise Refusal(
+                503, "The engine does not answer. Check that it is running at API_URL."
+            ) from error
+        if response.status_code == 401:
+            response.close()
+            raise Refusal(
+                502,
+                "The engine refused API_TOKEN: it is wrong or has expired. "
+                "Make a new one with `hwe rbac generate-token`.",
+            )
+        if not response.ok:
+            raise Refusal(response.status_code, _field(response, "message"))
+        return response
+
+
+def _data(response: requests.Response) -> Any:
+    return _field(response, "data")
+
+
+def _field(response: requests.Response, name: str) -> Any:
+    try:
+        return response.json()[name]
+    except (ValueError, KeyError, TypeError) as error:
+        raise Refusal(
+            502,
+            f"API_URL gave an answer (HTTP {response.status_code}) that is not the Highway API's. "
+            "Check that the engine is up and that API_URL ends in /api/v1.",
+        ) from error
+
+
+def _chunks(response: requests.Response) -> Iterator[bytes]:
+    with response:
+        try:
+            yield from response.iter_content(chunk_size=None)
+        except requests.RequestException:
+            return  # The browser reconnects, and carries on from its last event.

@@ -1,0 +1,238 @@
+/** A conversation is a fold over its run's log, so every tab and every reload sees the same. */
+
+import { flightIn } from "./travel.js";
+
+/** @import { RunEvent } from "./server.js" */
+
+/**
+ * @typedef {{kind: "user", text: string}} Said
+ * @typedef {{kind: "reply", text: string, thinking: string, agent?: string, writing: boolean, stopped?: boolean, error?: string}} Reply
+ * @typedef {{kind: "call", name: string, arguments: any, agent?: string, done?: boolean, error?: string}} Call
+ * @typedef {{kind: "result", value: any}} Result
+ * @typedef {{kind: "approval", request: any, decision: any, search: any}} Approval
+ * @typedef {{kind: "notice", tone: "quiet" | "bad", title: string, text?: string}} Notice
+ * @typedef {(Said | Reply | Call | Result | Approval | Notice) & {version?: number, hidden?: boolean}} Item
+ * @typedef {"running" | "listening" | "asking" | "paused" | "parked" | "completed" | "failed" | "cancelled"} Status
+ */
+
+export class Conversation {
+  /** @type {Item[]} */
+  items = [];
+  /** @type {Map<number, Item>} Messages that are stored, and that the run has yet to take. */
+  queued = new Map();
+  /** @type {{tool: string, fields: Map<string, unknown>} | null} A missing field is undefined. */
+  collected = null;
+  workflowName = "";
+  /** @type {Status | null} */
+  ended = null;
+  /** @type {Status | null} */
+  #held = null;
+  #inTurn = false;
+  /** @type {Map<string, Item>} */
+  #byId = new Map();
+  /** @type {Map<string, Item & Call>} */
+  #unanswered = new Map();
+  /** @type {Set<string>} */
+  #pendingApprovals = new Set();
+  /** @type {any[]} */
+  #searches = [];
+
+  /** @returns {Status} */
+  get status() {
+    if (this.ended || this.#held) return this.ended ?? this.#held ?? "running";
+    if (this.#inTurn || this.queued.size) return "running";
+    return this.#pendingApprovals.size ? "asking" : "listening";
+  }
+
+  /** @param {RunEvent} event */
+  add({ seq, event_type: type, payload }) {
+    switch (type) {
+      case "workflow_started":
+        this.workflowName = payload.workflow_name;
+        return;
+      case "workflow_paused":
+        this.#held = "paused";
+        return;
+      case "workflow_parked":
+        this.#held = "parked";
+        return this.#notice("bad", "The engine set this run aside", payload.error.message);
+      case "workflow_resumed":
+        this.#held = null;
+        return;
+      case "workflow_completed":
+        return this.#end("completed", "Conversation complete", payload.output?.summary);
+      case "workflow_failed":
+        return this.#end("failed", "The run failed", payload.error.message);
+      case "workflow_cancelled":
+        return this.#end("cancelled", "The run was cancelled");
+
+      case "signal_received":
+      case "update_received": {
+        const text = payload.name === "user_message" && payload.payload?.message;
+        if (typeof text === "string" && text.trim()) this.queued.set(seq, { kind: "user", text });
+        return;
+      }
+      case "update_replied":
+        if (this.queued.delete(payload.update_id) && payload.result?.error) {
+          this.#notice("bad", "That message was refused", payload.result.error.message);
+        }
+        return;
+      case "step_started":
+        this.#inTurn ||= payload.name === "model";
+        return;
+      case "turn_ended":
+        this.#inTurn = false;
+        return;
+      case "variable_set":
+        return payload.name === "tool_data" ? this.#collect(payload.value) : undefined;
+
+      case "message_delta": {
+        const reply = this.#reply(payload);
+        reply[payload.channel === "thinking" ? "thinking" : "text"] += payload.text;
+        return this.#change(reply, { hidden: false });
+      }
+      case "message_discarded":
+        return this.#change(this.#reply(payload), { text: "", thinking: "", hidden: true });
+      case "message_completed":
+        return this.#complete(payload);
+      case "approval_requested":
+        return this.#ask(payload);
+      case "approval_resolved":
+        return this.#decide(payload.approval_key, payload);
+    }
+  }
+
+  /** @param {any} message */
+  #complete(message) {
+    const { role, content, error, agent } = message;
+    if (role === "user") {
+      this.queued.delete(message.source_seq);
+      this.#inTurn = true;
+      this.items.push({ kind: "user", text: content });
+    } else if (role === "tool") this.#answer(message);
+    else if (role === "system") this.#notice("quiet", "From the operator", content);
+    else {
+      const reply = this.#reply(message);
+      this.#change(reply, {
+        text: content ?? "",
+        agent,
+        writing: false,
+        stopped: message.stopped,
+        error: error?.message,
+        hidden: !(content || reply.thinking || error || message.stopped),
+      });
+      for (const { id, name, arguments: values } of message.tool_calls ?? []) {
+        /** @type {Call} */
+        const call = { kind: "call", name, arguments: values, agent };
+        this.items.push(call);
+        this.#unanswered.set(`${agent} ${id}`, call);
+      }
+    }
+  }
+
+  /** @param {any} message */
+  #answer({ tool_call_id, agent, content, error }) {
+    const call = this.#unanswered.get(`${agent} ${tool_call_id}`);
+    this.#unanswered.delete(`${agent} ${tool_call_id}`);
+    if (call) this.#change(call, { done: true, error: error?.message });
+    if (error) return;
+    const value = parse(content);
+    if (Array.isArray(value?.flights)) this.#searches.push(value);
+    this.items.push({ kind: "result", value });
+  }
+
+  /** @param {any} request */
+  #ask(request) {
+    const flightId = request.approval_data?.arguments?.flight_id;
+    /** @type {Approval} */
+    const approval = {
+      kind: "approval",
+      request,
+      decision: null,
+      search: this.#searches.findLast((search) => flightIn(search, flightId)),
+    };
+    this.items.push(approval);
+    this.#byId.set(`approval ${request.approval_key}`, approval);
+    this.#pendingApprovals.add(request.approval_key);
+  }
+
+  /**
+   * @param {string} key
+   * @param {any} decision
+   */
+  #decide(key, decision) {
+    this.#pendingApprovals.delete(key);
+    this.#inTurn ||= decision.status === "approved" || decision.status === "rejected";
+    const approval = this.#byId.get(`approval ${key}`);
+    if (approval) this.#change(approval, { decision });
+  }
+
+  /** @param {any} toolData */
+  #collect(toolData) {
+    if (!toolData?.tool) {
+      this.collected = null;
+      return;
+    }
+    const values = toolData.arguments ?? {};
+    const names = [...Object.keys(values), ...(toolData.missing ?? [])];
+    // A field keeps its place as it fills in.
+    const before = this.collected?.tool === toolData.tool ? this.collected?.fields.keys() : [];
+    const ordered = [...(before ?? []), ...names].filter((name) => names.includes(name));
+    const fields = new Map(ordered.map((name) => [name, values[name]]));
+    this.collected = { tool: toolData.tool, fields };
+  }
+
+  /**
+   * @param {Status} status
+   * @param {string} title
+   * @param {string} [text]
+   */
+  #end(status, title, text) {
+    this.ended = status;
+    for (const key of this.#pendingApprovals) this.#decide(key, { status: "cancelled" });
+    for (const item of this.items) {
+      if (item.kind === "reply" && item.writing)
+        this.#change(item, { writing: false, stopped: true });
+    }
+    this.#notice(status === "failed" ? "bad" : "quiet", title, text);
+  }
+
+  /** @param {any} message */
+  #reply({ message_id, agent }) {
+    const id = `reply ${agent} ${message_id}`;
+    if (!this.#byId.has(id)) {
+      /** @type {Item} */
+      const reply = { kind: "reply", text: "", thinking: "", agent, writing: true, hidden: true };
+      this.#byId.set(id, reply);
+      this.items.push(reply);
+    }
+    return /** @type {Item & Reply} */ (this.#byId.get(id));
+  }
+
+  /**
+   * @param {Notice["tone"]} tone
+   * @param {string} title
+   * @param {string} [text]
+   */
+  #notice(tone, title, text) {
+    this.items.push({ kind: "notice", tone, title, text });
+  }
+
+  /**
+   * @template {Item} Changed
+   * @param {Changed} item
+   * @param {Partial<Changed>} fields
+   */
+  #change(item, fields) {
+    Object.assign(item, fields, { version: (item.version ?? 0) + 1 });
+  }
+}
+
+/** @param {string} content A tool's result, which may have been cut short. */
+function parse(content) {
+  try {
+    return JSON.parse(content);
+  } catch {
+    return null;
+  }
+}

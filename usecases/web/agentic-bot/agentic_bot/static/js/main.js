@@ -1,0 +1,213 @@
+/** The page: one conversation at a time, named by the address's fragment. */
+
+import { setUpAppearance } from "./appearance.js";
+import { setUpDialogs } from "./dialogs.js";
+import { $, words } from "./dom.js";
+import { get, reason, retryPause } from "./server.js";
+import { Session } from "./session.js";
+import { Thread } from "./thread.js";
+import { drawWelcome } from "./welcome.js";
+
+/** @import { RunEvent } from "./server.js" */
+/** @import { Agent } from "./welcome.js" */
+
+const RUN_ID = /^#([\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})$/;
+const STATUSES = {
+  none: "No run yet",
+  loading: "Loading",
+  offline: "Offline",
+  running: "Running",
+  listening: "Waiting for a message",
+  asking: "Waiting for approval",
+  paused: "Paused",
+  parked: "Parked",
+  completed: "Completed",
+  failed: "Failed",
+  cancelled: "Cancelled",
+};
+
+const input = /** @type {HTMLTextAreaElement} */ ($("#message"));
+const timeline = /** @type {HTMLElement & {add(events: RunEvent[]): void, clear(): void}} */ (
+  $("hwe-timeline")
+);
+
+/** @type {Agent[]} */
+let agents;
+/** @type {Agent} The one that the next conversation is with. */
+let chosen;
+/** @type {Session} */
+let session;
+/** @type {Thread} */
+let thread;
+
+function openConversation() {
+  session?.close();
+  session = new Session(RUN_ID.exec(location.hash)?.[1] ?? null, onChange);
+  thread = new Thread(session.conversation, { say, decide: control }, session.closed);
+  timeline.clear();
+  $("#problem").textContent = "";
+  drawWelcome(agents, chosen, { choose, say });
+  drawState();
+}
+
+/**
+ * @param {RunEvent[]} events
+ * @param {boolean} live
+ */
+function onChange(events, live) {
+  const { runId, outage, conversation } = session;
+  if (outage?.status === 404) {
+    history.replaceState(null, "", "#new");
+    openConversation();
+    $("#problem").textContent = outage.message;
+    return;
+  }
+  if (location.hash !== `#${runId}`) history.pushState(null, "", `#${runId}`);
+  if (events[0]?.seq === 1) {
+    const running = agents.find(({ name }) => name === conversation.workflowName);
+    drawWelcome([], running, { choose, say });
+  }
+  timeline.add(events);
+  thread.draw(live);
+  drawState();
+}
+
+function drawState() {
+  const { runId, outage, conversation } = session;
+  const loaded = Boolean(conversation.workflowName);
+  const status = !runId ? "none" : outage ? "offline" : loaded ? conversation.status : "loading";
+  const active = loaded && !conversation.ended;
+  const held = conversation.status === "paused" || conversation.status === "parked";
+  const silent = !conversation.items.length && !conversation.queued.size;
+  const focused = document.activeElement;
+
+  showOutage(outage);
+  $("#status").dataset.status = status;
+  $("#status").textContent = STATUSES[status];
+  $("#run-id").textContent = runId?.slice(0, 8) ?? "";
+  $("#run-id").title = runId ?? "";
+  $("#agent-name").textContent = words(runId ? conversation.workflowName : chosen.name);
+  $("#welcome").hidden = Boolean(runId) && !(loaded && silent);
+  $("#submit").hidden = Boolean(runId);
+  $("#pause").hidden = !active || held;
+  $("#resume").hidden = !active || !held;
+  $("#open-signal").hidden = !active;
+  $("#open-cancel").hidden = !active;
+  $("#stop").hidden = status !== "running";
+  input.disabled = Boolean(conversation.ended);
+  $("#send").toggleAttribute("disabled", input.disabled);
+  if (conversation.ended) input.placeholder = "This conversation has ended";
+  else input.placeholder = held ? "Paused. Messages will wait their turn" : "Write a message";
+
+  if (focused instanceof HTMLElement && !focused.checkVisibility()) {
+    const twin = focused.id === "pause" ? $("#resume") : focused.id === "resume" && $("#pause");
+    (twin || input).focus();
+  }
+}
+
+/** @param {unknown} outage */
+function showOutage(outage) {
+  const text = outage ? `Connection lost. ${reason(outage)} Reconnecting…` : "";
+  if ($("#connection").textContent !== text) $("#connection").textContent = text;
+}
+
+/** @param {Agent} agent */
+function choose(agent) {
+  chosen = agent;
+  drawState();
+}
+
+/** @param {string} text It goes back into the box if it could not be sent. */
+async function say(text) {
+  thread.showEnd();
+  if (await report(session.say(chosen.id, text))) return;
+  input.value = [text, input.value].filter(Boolean).join("\n");
+}
+
+/**
+ * @param {string} action
+ * @param {object} [body]
+ */
+function control(action, body) {
+  return session.control(action, body);
+}
+
+/**
+ * @param {Promise<unknown>} request
+ * @returns {Promise<boolean>} Whether it worked.
+ */
+async function report(request) {
+  $("#problem").textContent = "";
+  try {
+    await request;
+    return true;
+  } catch (error) {
+    $("#problem").textContent = reason(error);
+    return false;
+  }
+}
+
+function setUpControls() {
+  const form = /** @type {HTMLFormElement} */ ($("#composer"));
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    const text = input.value.trim();
+    if (!text) return;
+    input.value = "";
+    say(text);
+  });
+  input.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    event.preventDefault();
+    form.requestSubmit();
+  });
+  const actions = {
+    submit: () => session.submit(chosen.id),
+    pause: () => control("pause"),
+    resume: () => control("resume"),
+    stop: () => control("signals", { signal_name: "stop", signal_payload: {} }),
+  };
+  for (const [id, act] of Object.entries(actions)) {
+    $(`#${id}`).addEventListener("click", () => report(act()));
+  }
+  setUpDialogs(control);
+  addEventListener("hashchange", openConversation);
+}
+
+async function start() {
+  const component = new URL("engine/timeline.js", document.baseURI).href;
+  try {
+    const latest = location.hash ? [] : get("conversations?limit=1");
+    const [all, [run]] = await Promise.all([get("agents"), latest, import(component)]);
+    agents = all;
+    chosen = all[0];
+    history.replaceState(null, "", location.hash || `#${run?.workflow_run_id ?? "new"}`);
+  } catch {
+    return reloadWhenBack(component);
+  }
+  openConversation();
+  setUpControls();
+  if (matchMedia("(pointer: fine)").matches) input.focus();
+}
+
+/**
+ * A module that failed to load stays failed until the page is loaded again.
+ * @param {string} component
+ */
+async function reloadWhenBack(component) {
+  $("#status").textContent = STATUSES.offline;
+  for (;;) {
+    try {
+      await get("engine");
+      await retryPause();
+      if ((await fetch(component)).ok) return location.reload();
+      showOutage("The engine does not serve the timeline component.");
+    } catch (error) {
+      showOutage(error);
+      await retryPause();
+    }
+  }
+}
+
+setUpAppearance();
+start();

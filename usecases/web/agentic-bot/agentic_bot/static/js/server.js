@@ -1,0 +1,133 @@
+/** This app's own server, which holds the token and speaks to the engine. */
+
+/** @typedef {{seq: number, event_type: string, timestamp: string, payload: any}} RunEvent */
+
+const FINAL_TYPES = new Set(["workflow_completed", "workflow_failed", "workflow_cancelled"]);
+const RETRY_MS = 1000;
+/** A browser holds only six connections to one host, so a tab out of sight gives its own up. */
+const HIDDEN_MS = 5000;
+
+export class ServerError extends Error {
+  /**
+   * @param {number} status 0 if nothing answered.
+   * @param {string} message
+   */
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+/** @param {string} path */
+export const get = (path) => request(path, {});
+
+/**
+ * @param {string} path
+ * @param {unknown} body
+ * @param {string} key Sending again with the same key has no second effect.
+ */
+export function post(path, body = {}, key = newKey()) {
+  const headers = { "Content-Type": "application/json", "X-Idempotency-Key": key };
+  return request(path, { method: "POST", headers, body: JSON.stringify(body) });
+}
+
+/** `randomUUID` is missing on plain HTTP, which is how a phone reaches a laptop on stage. */
+export const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
+/** @param {unknown} error */
+export const reason = (error) => (error instanceof Error ? error.message : String(error));
+
+export const retryPause = () => new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+
+/**
+ * @param {string} path
+ * @param {RequestInit} options
+ */
+async function request(path, options) {
+  const response = await fetch(`api/${path}`, options).catch(() => null);
+  const body = await response?.json().catch(() => null);
+  if (response?.ok && body) return body.data;
+  throw new ServerError(response?.status ?? 0, body?.message ?? "The chat server does not answer.");
+}
+
+/**
+ * @typedef {object} Follower
+ * @property {(events: RunEvent[], live: boolean) => void} onEvents Each event once, in order.
+ *   The whole past comes as one batch, so that nothing long settled flashes by.
+ * @property {(problem: ServerError | null) => void} onConnection
+ * @property {AbortSignal} signal
+ */
+
+/**
+ * Follow a run's log to its end, through any number of lost connections.
+ * @param {string} runId
+ * @param {Follower} follower
+ */
+export async function follow(runId, { onEvents, onConnection, signal }) {
+  /** @type {RunEvent[]} */
+  let batch = [];
+  let seq = 0;
+  let pastSeq = 0;
+  let live = false;
+  let ended = false;
+
+  const deliver = () => {
+    if (signal.aborted || !batch.length) return;
+    const events = batch;
+    batch = [];
+    onEvents(events, live);
+    live = true;
+  };
+  const receive = (/** @type {RunEvent} */ event) => {
+    batch.push(event);
+    seq = event.seq;
+    ended ||= FINAL_TYPES.has(event.event_type);
+    if (seq === pastSeq || (seq > pastSeq && batch.length === 1)) requestAnimationFrame(deliver);
+  };
+
+  while (!signal.aborted) {
+    try {
+      pastSeq = (await get(`workflows/${runId}`)).last_seq;
+      if (signal.aborted) return;
+      const url = `api/workflows/${runId}/events/stream?after=${seq}`;
+      await listen(url, receive, () => onConnection(null), signal);
+      if (ended) return;
+      if (document.hidden) {
+        await new Promise((shown) => {
+          document.addEventListener("visibilitychange", shown, { once: true });
+        });
+        continue;
+      }
+      await get(`workflows/${runId}`); // Says why the stream broke, if the cause is still there.
+    } catch (error) {
+      if (signal.aborted || !(error instanceof ServerError)) return;
+      onConnection(error);
+      if (error.status === 404) return;
+    }
+    await retryPause();
+  }
+}
+
+/**
+ * Ends when the stream does. EventSource's own retries give up at the first 503, so none are used.
+ * @param {string} url
+ * @param {(event: RunEvent) => void} onEvent
+ * @param {() => void} onOpen
+ * @param {AbortSignal} signal
+ */
+function listen(url, onEvent, onOpen, signal) {
+  return new Promise((resolve) => {
+    const source = new EventSource(url);
+    const watch = setInterval(() => document.hidden && end(), HIDDEN_MS);
+    function end() {
+      source.close();
+      clearInterval(watch);
+      signal.removeEventListener("abort", end);
+      resolve(undefined);
+    }
+    signal.addEventListener("abort", end);
+    source.onopen = onOpen;
+    source.onmessage = ({ data }) => onEvent(JSON.parse(data));
+    source.onerror = end;
+  });
+}

@@ -1,0 +1,97 @@
+/** One conversation on the page, and everything that can be done to its run. */
+
+import { Conversation } from "./conversation.js";
+import { follow, newKey, post } from "./server.js";
+
+/** @import { RunEvent, ServerError } from "./server.js" */
+
+export class Session {
+  conversation = new Conversation();
+  /** @type {string | null} Null until the workflow is submitted. */
+  runId = null;
+  /** @type {ServerError | null} Why the log is out of reach. */
+  outage = null;
+  #closing = new AbortController();
+  #onChange;
+  #submitKey = newKey();
+  /** @type {Promise<unknown>} */
+  #outbox = Promise.resolve();
+  /** A message that failed keeps its key, so that sending it again cannot send it twice. */
+  #unsent = new Map();
+
+  /**
+   * @param {string | null} runId
+   * @param {(events: RunEvent[], live: boolean) => void} onChange
+   */
+  constructor(runId, onChange) {
+    this.#onChange = onChange;
+    if (runId) this.#follow(runId);
+  }
+
+  get closed() {
+    return this.#closing.signal;
+  }
+
+  close() {
+    this.#closing.abort();
+  }
+
+  /** @param {string} agent */
+  submit(agent) {
+    return this.#inOrder(async () => {
+      if (this.runId) return;
+      const run = await post("conversations", { agent }, `${this.#submitKey}-${agent}`);
+      this.#follow(run.workflow_run_id);
+      if (!this.closed.aborted) this.#onChange([], false);
+    });
+  }
+
+  /**
+   * @param {string} agent It is submitted first, if no run exists yet.
+   * @param {string} message
+   */
+  async say(agent, message) {
+    const key = this.#unsent.get(message) ?? newKey();
+    const timezone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+    this.#unsent.delete(message);
+    try {
+      await this.submit(agent);
+      await this.#inOrder(() => this.control("messages", { message, timezone }, key));
+    } catch (error) {
+      this.#unsent.set(message, key);
+      throw error;
+    }
+  }
+
+  /**
+   * @param {string} action
+   * @param {object} body
+   * @param {string} [key]
+   */
+  control(action, body = {}, key) {
+    return post(`workflows/${this.runId}/${action}`, body, key);
+  }
+
+  /** @param {() => Promise<unknown>} send */
+  #inOrder(send) {
+    const sent = this.#outbox.then(send);
+    this.#outbox = sent.catch(() => {});
+    return sent;
+  }
+
+  /** @param {string} runId */
+  #follow(runId) {
+    this.runId = runId;
+    follow(runId, {
+      signal: this.closed,
+      onEvents: (events, live) => {
+        for (const event of events) this.conversation.add(event);
+        this.#onChange(events, live);
+      },
+      onConnection: (outage) => {
+        this.outage = outage;
+        this.#onChange([], false);
+      },
+    });
+  }
+}

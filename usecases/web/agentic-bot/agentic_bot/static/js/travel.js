@@ -1,0 +1,195 @@
+/** Cards for the travel tools' results: events and flights to pick from, and the ticket. */
+
+import { asText, h, icon } from "./dom.js";
+
+/**
+ * @param {any} result
+ * @param {(text: string) => void} say Sends a message, just as if it had been typed.
+ * @returns {HTMLElement | null} Null for a result of any other shape.
+ */
+export function resultCard(result, say) {
+  if (result?.confirmation && result.flight_id) return ticket(result);
+  if (hasRows(result?.flights)) return flights(result, say);
+  if (hasRows(result?.events)) return events(result, say);
+  return null;
+}
+
+/**
+ * @param {any} search
+ * @param {unknown} id
+ */
+export const flightIn = (search, id) =>
+  search?.flights.find((/** @type {any} */ flight) => id && flight?.flight_id === id);
+
+/** @param {unknown} rows */
+const hasRows = (rows) => Array.isArray(rows) && rows.length > 0 && rows.every(Boolean);
+
+/**
+ * @param {any} search
+ * @param {(text: string) => void} say
+ */
+function flights(search, say) {
+  const lowest = Math.min(...search.flights.map((/** @type {any} */ f) => f.price_usd));
+  const options = search.flights.map((/** @type {any} */ flight) =>
+    h(
+      "button",
+      { type: "button", class: "offer", click: () => say(`Book flight ${flight.flight_id}`) },
+      h("span", { class: "unseen" }, "Book "),
+      flightLine(search, flight, flight.price_usd === lowest && search.flights.length > 1),
+    ),
+  );
+  const route = [place(search.origin).city, icon("arrow"), place(search.destination).city];
+  return offers(route, day(search.date), options, search.note);
+}
+
+/**
+ * @param {any} search
+ * @param {any} flight
+ */
+export function flightLine(search, flight, lowest = false) {
+  return h(
+    "span",
+    { class: "flight" },
+    two("carrier", flight.airline, flight.flight_id),
+    h("span", { class: "end" }, clock(flight.departs), h("small", {}, place(search.origin).code)),
+    path(flight),
+    h(
+      "span",
+      { class: "end" },
+      clock(flight.arrives),
+      h("small", {}, place(search.destination).code),
+    ),
+    two("price", price(flight.price_usd), lowest ? "Lowest" : ""),
+  );
+}
+
+/**
+ * @param {any} result
+ * @param {(text: string) => void} say
+ */
+function events(result, say) {
+  const options = result.events.map((/** @type {any} */ event) => {
+    const date = day(event.date, { month: "long", day: "numeric" });
+    const wish = `Find me a flight to ${event.city ?? result.city} on ${date}`;
+    return h(
+      "button",
+      { type: "button", class: "offer event", click: () => say(wish) },
+      two("leaf", day(event.date, { day: "numeric" }), day(event.date, { month: "short" })),
+      two("what", event.name, event.venue),
+      h("span", { class: "go" }, "Find flights", icon("arrow")),
+    );
+  });
+  return offers([`Events in ${result.city}`], "", options, result.note);
+}
+
+/**
+ * @param {(Node | string)[]} title
+ * @param {string} aside
+ * @param {HTMLElement[]} options
+ * @param {unknown} note
+ */
+function offers(title, aside, options, note) {
+  return h(
+    "div",
+    { class: "card offers" },
+    h("div", { class: "card-head" }, h("strong", {}, title), h("span", {}, aside)),
+    options,
+    note != null && h("p", { class: "fine" }, asText(note)),
+  );
+}
+
+/** @param {any} booking */
+function ticket(booking) {
+  const [from, to] = [place(booking.origin), place(booking.destination)];
+  const facts = {
+    Date: day(booking.date),
+    Departs: booking.departs,
+    Arrives: booking.arrives,
+    Flight: booking.flight_id,
+    Fare: price(booking.price_usd),
+  };
+  return h(
+    "div",
+    { class: "ticket", role: "group", "aria-label": "Ticket" },
+    h(
+      "div",
+      { class: "ticket-top" },
+      h(
+        "div",
+        { class: "ticket-head" },
+        h("span", {}, icon("check"), `Booked with ${booking.airline}`),
+        h("span", {}, "Confirmation", h("code", {}, asText(booking.confirmation))),
+      ),
+      h(
+        "div",
+        { class: "ticket-route" },
+        two("airport", from.code, from.city),
+        path(booking),
+        two("airport", to.code, to.city),
+      ),
+    ),
+    h(
+      "div",
+      { class: "ticket-stub" },
+      h(
+        "dl",
+        {},
+        Object.entries(facts).map(([name, value]) =>
+          h("div", {}, h("dt", {}, name), h("dd", {}, asText(value))),
+        ),
+      ),
+      booking.note != null && h("p", { class: "fine" }, asText(booking.note)),
+    ),
+  );
+}
+
+/** @param {any} flight */
+function path({ duration, stops }) {
+  return h(
+    "span",
+    { class: "path" },
+    h("small", {}, asText(duration)),
+    h("span", { class: "line" }, icon("plane")),
+    h("small", {}, stops ? `${stops} stop${stops > 1 ? "s" : ""}` : "Nonstop"),
+  );
+}
+
+/**
+ * @param {string} className
+ * @param {unknown} large
+ * @param {unknown} small
+ */
+function two(className, large, small) {
+  const below = !!small && h("small", {}, asText(small));
+  return h("span", { class: className }, h("strong", {}, asText(large)), " ", below, " ");
+}
+
+/** @param {unknown} time Such as "06:10+1", which is on the next day. */
+function clock(time) {
+  const [, hour, days] = /^(.*?)([+-]\d)?$/s.exec(asText(time)) ?? [];
+  return h("strong", {}, hour, days && h("sup", {}, days));
+}
+
+/** @param {unknown} name Such as "San Francisco (SFO)". */
+function place(name) {
+  const [, city = asText(name), code = city] = /^(.*) \((\w{3})\)$/.exec(asText(name)) ?? [];
+  return { city, code };
+}
+
+/** @param {unknown} dollars */
+export const price = (dollars) => `$${asText(dollars)}`;
+
+/**
+ * A YYYY-MM-DD date in words, and any other value as it is.
+ * @param {unknown} date
+ * @param {Intl.DateTimeFormatOptions} format
+ */
+export function day(date, format = { weekday: "short", month: "short", day: "numeric" }) {
+  const text = asText(date);
+  const time = /^\d{4}-\d\d-\d\d$/.test(text) ? Date.parse(text) : Number.NaN;
+  if (Number.isNaN(time)) return text;
+  // A date that is further off than next year's says so.
+  const far = Math.abs(time - Date.now()) > 300 * 86_400_000 && format.month && format.day;
+  const year = far ? "numeric" : undefined;
+  return new Date(time).toLocaleDateString("en-US", { ...format, year, timeZone: "UTC" });
+}

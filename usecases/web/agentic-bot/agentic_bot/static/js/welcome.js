@@ -1,0 +1,53 @@
+/** Before the first message: a choice of agent, and things to say. */
+
+import { $, fill, h, icon, words } from "./dom.js";
+
+/** @typedef {{id: string, name: string, description: string}} Agent */
+
+/** @type {Record<string, string[]>} */
+const SUGGESTIONS = {
+  travel_agent: [
+    "I want to book a flight",
+    "Find flights from San Francisco to New York next Friday",
+    "What events are on in Sydney?",
+  ],
+  trip_planner: ["Plan a trip to an event in Tokyo", "I’d like to see something in London in June"],
+};
+
+/**
+ * @param {Agent[]} agents
+ * @param {Agent | undefined} chosen
+ * @param {{choose: (agent: Agent) => void, say: (text: string) => void}} actions
+ */
+export function drawWelcome(agents, chosen, { choose, say }) {
+  const suggestions = h("div", { class: "suggestions" });
+  const suggest = (/** @type {Agent | undefined} */ agent) =>
+    fill(
+      suggestions,
+      SUGGESTIONS[agent?.id ?? ""]?.map((text) =>
+        h("button", { type: "button", click: () => say(text) }, text, icon("arrow")),
+      ),
+    );
+  const choices = agents.map((agent) => {
+    const change = () => {
+      choose(agent);
+      suggest(agent);
+    };
+    return h(
+      "label",
+      {},
+      h("input", { type: "radio", name: "agent", checked: agent === chosen, change }),
+      h("strong", {}, words(agent.name)),
+      h("span", {}, agent.description),
+    );
+  });
+  suggest(chosen);
+  fill(
+    $("#welcome"),
+    h("h2", {}, "Where to next?"),
+    h("p", {}, "Find an event, compare flights and book one. Nothing is booked until you approve."),
+    agents.length > 1 &&
+      h("div", { class: "agents", role: "radiogroup", "aria-label": "Agent" }, choices),
+    suggestions,
+  );
+}

@@ -1,0 +1,195 @@
+"""The routes: one page, and a narrow window on the API for a visitor's own runs."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+from urllib.parse import quote
+from uuid import UUID
+
+from flask import Blueprint, Flask, Response, jsonify, request
+from werkzeug.exceptions import HTTPException
+
+from agentic_bot import WORKFLOWS
+from agentic_bot.highway import Highway, Refusal
+from agentic_bot.visitors import Owners, recent_runs, remember, visitor_id
+
+SECURITY_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; font-src 'self'; "
+        "img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; "
+        "frame-ancestors 'none'; require-trusted-types-for 'script'"
+    ),
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+MAX_REQUEST_BYTES = 2**20
+ENGINE_FILE = re.compile(r"[\w-]+(/[\w-]+)*\.(js|css)", re.ASCII)
+
+
+def create_app(highway: Highway) -> Flask:
+    app = Flask(__name__)
+    app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
+    owners = Owners(highway)
+    app.register_blueprint(_conversations(highway, owners), url_prefix="/api")
+    app.register_blueprint(_runs(highway, owners), url_prefix="/api/workflows/<uuid:run_id>")
+
+    @app.get("/")
+    def page() -> Response:
+        return remember(app.send_static_file("index.html"))
+
+    @app.get("/healthz")
+    def health() -> Response:
+        return _success({})
+
+    @app.get("/api/engine")
+    def reach_engine() -> Response:
+        highway.get("/workflows", page_size=1)
+        return _success({})
+
+    @app.get("/engine/<path:name>")
+    def timeline_component(name: str) -> Response:
+        if not ENGINE_FILE.fullmatch(name):
+            raise Refusal(404, "There is no such file.")
+        file = highway.file(f"/console/{name}")
+        return Response(file.content, content_type=file.headers["Content-Type"])
+
+    @app.errorhandler(Refusal)
+    def refused(error: Refusal) -> tuple[Response, int]:
+        return jsonify(status="error", message=str(error)), error.status
+
+    @app.errorhandler(HTTPException)
+    def malformed(error: HTTPException) -> tuple[Response, int]:
+        return jsonify(status="error", message=error.description), error.code or 500
+
+    @app.after_request
+    def harden(response: Response) -> Response:
+        response.headers.update(SECURITY_HEADERS)
+        response.headers.setdefault("Cache-Control", "no-store")
+        return response
+
+    return app
+
+
+def _conversations(highway: Highway, owners: Owners) -> Blueprint:
+    routes = Blueprint("conversations", __name__)
+    agents = {path.stem: json.loads(path.read_bytes()) for path in sorted(WORKFLOWS.glob("*.json"))}
+
+    @routes.get("/agents")
+    def list_agents() -> Response:
+        return _success(
+            [
+                {"id": name, "name": agent["name"], "description": agent.get("description", "")}
+                for name, agent in agents.items()
+            ]
+        )
+
+    @routes.post("/conversations")
+    def submit() -> Response:
+        definition = agents.get(str(_body().get("agent")))
+        if definition is None:
+            raise Refusal(400, f"`agent` must be one of: {', '.join(agents)}.")
+        inputs = {"visitor": visitor_id()}
+        key = _idempotency_key()
+        run = highway.post("/workflows", {"workflow_definition": definition, "inputs": inputs}, key)
+        return remember(_success(run), run["workflow_run_id"])
+
+    @routes.get("/conversations")
+    def list_conversations() -> Response:
+        found: list[dict[str, Any]] = []
+        for run_id in recent_runs():
+            if len(found) == request.args.get("limit", type=int):
+                break
+            try:
+                owners.require(run_id)
+                run = highway.get(f"/workflows/{run_id}")
+                events = highway.get(f"/workflows/{run_id}/events", limit=30)["events"]
+            except Refusal as refusal:
+                if refusal.status != 404:
+                    raise
+            else:
+                found.append(run | {"title": _first_message(events)})
+        return _success(found)
+
+    return routes
+
+
+def _runs(highway: Highway, owners: Owners) -> Blueprint:
+    routes = Blueprint("runs", __name__)
+
+    @routes.before_request
+    def require_owner() -> None:
+        owners.require(str((request.view_args or {})["run_id"]))
+
+    @routes.get("")
+    def show(run_id: UUID) -> Response:
+        return _success(highway.get(f"/workflows/{run_id}"))
+
+    @routes.get("/events")
+    def events(run_id: UUID) -> Response:
+        page = {name: request.args.get(name) for name in ("after", "limit")}
+        return _success(highway.get(f"/workflows/{run_id}/events", **page))
+
+    @routes.get("/events/stream")
+    def stream(run_id: UUID) -> Response:
+        chunks = highway.stream(str(run_id), request.args.get("after", 0, type=int))
+        return Response(
+            _unnamed(chunks), mimetype="text/event-stream", headers={"X-Accel-Buffering": "no"}
+        )
+
+    @routes.post("/messages")
+    def send_message(run_id: UUID) -> Response:
+        # No need to wait: the reply comes on the stream.
+        update = {"update_name": "user_message", "update_payload": _body(), "wait": False}
+        return _success(highway.post(f"/workflows/{run_id}/updates", update, _idempotency_key()))
+
+    @routes.post("/<any(signals, pause, resume, cancel):action>")
+    def control(run_id: UUID, action: str) -> Response:
+        return _success(highway.post(f"/workflows/{run_id}/{action}", _body(), _idempotency_key()))
+
+    @routes.post("/<any(approve, reject):verdict>")
+    def decide(run_id: UUID, verdict: str) -> Response:
+        body = _body()
+        approval = "/approvals/" + quote(str(body.pop("approval_key", None)), safe="")
+        if highway.get(approval).get("root_run_id") != str(run_id):
+            raise Refusal(404, "This conversation has no such approval.")
+        return _success(highway.post(f"{approval}/{verdict}", body))
+
+    return routes
+
+
+def _success(data: Any) -> Response:
+    return jsonify(status="success", data=data)
+
+
+def _body() -> dict[str, Any]:
+    """JSON only. A form on another site cannot send that, so it cannot act for the visitor."""
+    body = request.get_json()
+    if not isinstance(body, dict):
+        raise Refusal(400, "The request's body must be a JSON object.")
+    return body
+
+
+def _idempotency_key() -> str | None:
+    """Keys belong to the tenant, which all visitors share, so each gets a prefix."""
+    key = request.headers.get("X-Idempotency-Key")
+    return f"{visitor_id()[:32]}-{key}" if key else None
+
+
+def _first_message(events: list[dict[str, Any]]) -> str | None:
+    for event in events:
+        if event["event_type"] == "message_completed" and event["payload"]["role"] == "user":
+            return str(event["payload"]["content"])[:120]
+    return None
+
+
+def _unnamed(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Drop `event:` lines, since EventSource hears only the names that it knows beforehand."""
+    yield b": open\n\n"
+    partial: list[bytes] = []
+    for chunk in chunks:
+        end = chunk.rfind(b"\n") + 1
+        if end:
+            yield re.sub(rb"(?m)^event:.*\n", b"", b"".join([*partial, chunk[:end]]))
+            partial.clear()
+        partial.append(chunk[end:])
