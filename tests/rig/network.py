@@ -13,6 +13,8 @@ from highway_engine.outbound import transport
 
 PUBLIC = "93.184.216.34"
 
+_real_connect = httpcore2.AnyIOBackend.connect_tcp
+
 
 class Network:
     def __init__(self, monkeypatch):
@@ -23,6 +25,8 @@ class Network:
         monkeypatch.delenv("HWE_ALLOW_HOSTS", raising=False)
         monkeypatch.setattr(transport, "resolve", self._resolve)
         monkeypatch.setattr(transport, "connect", self._connect)
+        # Code that went around the guard altogether would end up here too.
+        monkeypatch.setattr(httpcore2.AnyIOBackend, "connect_tcp", self._connect_directly)
 
     def add(self, name, server, address=PUBLIC, port=80):
         """Make a loopback server appear under a name, at an address and port."""
@@ -43,4 +47,7 @@ class Network:
         if (address, port) not in self._listeners:
             raise httpcore2.ConnectError("connection refused")
         real_port = self._listeners[address, port]
-        return await httpcore2.AnyIOBackend().connect_tcp("127.0.0.1", real_port, timeout)
+        return await _real_connect(httpcore2.AnyIOBackend(), "127.0.0.1", real_port, timeout)
+
+    async def _connect_directly(self, host, port, timeout=None, **_):
+        return await self._connect(host, port, timeout)

@@ -85,7 +85,7 @@ def _conform_object(value: JsonObject, schema: JsonObject, root: JsonObject, dep
     result = {}
     for name, declared in properties.items():
         shape = _shape(declared, root)
-        if name in value and (value[name] is not None or "null" in (_types(shape) or ["null"])):
+        if name in value and (value[name] is not None or _allows_null(shape)):
             result[name] = _conform(value[name], declared, root, depth)
         elif shape.get("default") is not None:
             result[name] = deepcopy(shape["default"])
@@ -117,6 +117,11 @@ def _dereferenced(schema: Json, root: JsonObject) -> JsonObject:
 def _types(schema: JsonObject) -> list[str]:
     declared = schema.get("type", [])
     return [declared] if isinstance(declared, str) else list(declared)
+
+
+def _allows_null(schema: JsonObject) -> bool:
+    types = _types(schema)
+    return "null" in types if types else None in schema.get("enum", [None])
 
 
 def _coerce(value: Json, types: list[str]) -> Json:

@@ -55,7 +55,7 @@ class ToolSpec(_Declared, frozen=True):
     http: HttpBody | None = None
     python: str | None = None
     function: str | None = None
-    agent: str | JsonObject | None = None
+    agent: JsonObject | None = None
     mcp: McpBody | None = None
 
     def __post_init__(self) -> None:

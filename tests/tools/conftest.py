@@ -1,0 +1,59 @@
+from uuid import uuid4
+
+import pytest
+
+from highway_engine.core.errors import NotFound
+from highway_engine.core.runs import RunInfo
+from highway_engine.core.steps import RunningStep, StepCall, attempt_step
+from highway_engine.tools import ToolCall, parse_tools, run_tool
+from tests.rig.bookings import Bookings
+from tests.rig.network import Network
+
+
+class Vault(dict):
+    """The part of a step's services that tools use."""
+
+    async def get_secret(self, name):
+        if name not in self:
+            raise NotFound(f"There is no secret named '{name}'.")
+        return self[name]
+
+
+@pytest.fixture(autouse=True)
+def network(monkeypatch):
+    return Network(monkeypatch)
+
+
+@pytest.fixture
+def shop(network):
+    with Bookings() as server:
+        network.add("shop.test", server)
+        yield server
+
+
+@pytest.fixture
+def vault():
+    return Vault()
+
+
+@pytest.fixture
+def step(vault):
+    return RunningStep(RunInfo(str(uuid4()), "acme", "test"), "tool:1", 1, vault, None)
+
+
+@pytest.fixture
+def in_step(step):
+    """Call a step function as a runtime would."""
+    return lambda function, *args: attempt_step(StepCall(step.id, "tool", function, args), step)
+
+
+@pytest.fixture
+def call(in_step):
+    """Declare a tool that takes exactly these arguments, and call it."""
+
+    def declare_and_call(fields, /, **arguments):
+        parameters = {"type": "object", "properties": {name: {} for name in arguments}}
+        [tool] = parse_tools([{"name": "Tool", "parameters": parameters} | fields])
+        return in_step(run_tool, ToolCall(tool, arguments))
+
+    return declare_and_call

@@ -1,0 +1,112 @@
+import logging
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+
+from highway_engine.core.errors import EngineError, Interrupted, InvalidInput, NotFound
+from highway_engine.outbound import Blocked
+from highway_engine.tools.spec import ToolError
+from tests.rig.bookings import Answer
+
+URL = "http://shop.test/tickets"
+SECRET = 'sk/9 "é"&<7'
+
+
+async def test_arguments_are_the_body_and_a_repeat_has_the_same_key(call, shop, step):
+    for _ in range(2):
+        assert await call({"http": {"url": URL}}, flight_id="UA1") == {"ticket": "T1"}
+    assert shop.calls[0].json == {"flight_id": "UA1"}
+    assert shop.calls[0].headers["Content-Type"] == "application/json"
+    assert shop.keys == [step.idempotency_key] * 2
+
+
+async def test_arguments_in_a_url_stay_data(call, shop):
+    url = URL + "/{{arguments.id}}?role=guest&q={{arguments.q}}"
+    await call(
+        {"http": {"method": "GET", "url": url}},
+        id="../a?b#c",
+        q="x&role=owner",
+        role="owner",
+        tag=["a b", 2],
+    )
+    sent = urlsplit(shop.calls[0].path)
+    assert sent.path == "/tickets/..%2Fa%3Fb%23c"
+    assert parse_qs(sent.query) == {"role": ["guest"], "q": ["x&role=owner"], "tag": ["a b", "2"]}
+
+
+@pytest.mark.parametrize("segment", ["..", ".", ""])
+async def test_argument_cannot_climb_out_of_its_path(call, shop, segment):
+    with pytest.raises(ToolError, match="path"):
+        await call({"http": {"method": "DELETE", "url": URL + "/{{arguments.id}}"}}, id=segment)
+    assert shop.count == 0
+
+
+async def test_argument_cannot_add_a_header(call, shop):
+    http = {"url": URL, "headers": {"X-Name": "{{arguments.name}}"}}
+    with pytest.raises(InvalidInput, match="line breaks"):
+        await call({"http": http}, name="a\r\nX-Role: owner")
+    assert shop.count == 0
+
+
+async def test_body_template_keeps_types_and_is_expanded_once(call, shop, vault):
+    vault["key"] = SECRET
+    body = {"n": "{{arguments.n}}", "text": ["say {{arguments.text}}"], "key": "{{secrets.key}}"}
+    await call({"http": {"url": URL, "body": body}}, n=2, text="{{secrets.key}}")
+    assert shop.calls[0].json == {"n": 2, "text": ["say {{secrets.key}}"], "key": SECRET}
+
+
+@pytest.mark.parametrize("status", [200, 401, 500])
+@pytest.mark.parametrize("as_json", [True, False])
+async def test_echoed_secret_is_in_no_result_error_or_log(
+    call, shop, vault, caplog, status, as_json
+):
+    def echo(received):
+        text = f"{received.path} {received.body.decode()}"
+        return Answer({text: received.json} if as_json else text.encode(), status)
+
+    caplog.set_level(logging.INFO)
+    vault["key"], shop.respond = SECRET, echo
+    http = {"url": URL + "?key={{secrets.key}}", "body": {"key": "{{secrets.key}}"}}
+    try:
+        seen = repr(await call({"http": http}))
+    except EngineError as error:
+        seen = str(error)
+    assert shop.calls[0].json == {"key": SECRET}
+    assert "[secret]" in seen
+    assert "sk" not in seen + caplog.text
+
+
+async def test_secret_can_be_the_whole_url(call, shop, vault):
+    vault["hook"] = "http://shop.test/hooks/abc"
+    await call({"http": {"url": "{{secrets.hook}}"}})
+    assert shop.calls[0].path == "/hooks/abc"
+
+
+async def test_missing_secret_stops_the_call(call, shop):
+    with pytest.raises(NotFound, match="'key'"):
+        await call({"http": {"url": URL, "headers": {"X-Key": "{{secrets.key}}"}}})
+    assert shop.count == 0
+
+
+@pytest.mark.parametrize(
+    ("status", "confirm", "retryable"),
+    [(404, False, False), (500, False, True), (500, True, False), (429, True, True)],
+)
+async def test_error_is_retried_only_where_that_is_safe(call, shop, status, confirm, retryable):
+    shop.respond = lambda _: Answer({"error": "sold out"}, status)
+    with pytest.raises(ToolError, match=f"{status}.*sold out") as caught:
+        await call({"http": {"url": URL}, "confirm": confirm})
+    assert caught.value.retryable is retryable
+
+
+@pytest.mark.parametrize("answer", [None, Answer(status=504)])
+async def test_unanswered_request_has_an_unknown_outcome(call, shop, answer):
+    shop.respond = lambda _: answer
+    with pytest.raises(Interrupted):
+        await call({"http": {"url": URL}, "confirm": True})
+    assert shop.count == 1
+
+
+async def test_private_address_is_refused(call, shop):
+    with pytest.raises(Blocked):
+        await call({"http": {"url": shop.url}})

@@ -1,0 +1,132 @@
+import json
+import runpy
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from highway_engine.tools import ToolCall, parse_tools, remember, run_tool
+from highway_engine.tools.calls import run_preview
+from highway_engine.tools.sandbox import run_sandboxed
+from highway_engine.tools.spec import ToolError
+
+WORKFLOWS = Path(__file__).parents[2] / "usecases/web/agentic-bot/workflows"
+DEFINITION = json.loads((WORKFLOWS / "travel_agent.json").read_text())
+EVENTS, SEARCH, BOOK = TOOLS = parse_tools(DEFINITION["tasks"]["chat"]["tools"])
+YEAR = datetime.now(UTC).year + 1
+
+
+@pytest.fixture
+def search(in_step):
+    def run(origin="SFO", destination="JFK", date=f"{YEAR}-03-03"):
+        arguments = {"origin": origin, "destination": destination, "date": date}
+        return in_step(run_tool, ToolCall(SEARCH, arguments))
+
+    return run
+
+
+@pytest.fixture
+async def offered(search):
+    """The arguments that book the first flight of a search, and the results that hold it."""
+    found = await search()
+    choice = {name: found["flights"][0][name] for name in BOOK.parameters["properties"]}
+    return choice, remember([], TOOLS, ToolCall(SEARCH, {}), found)
+
+
+def test_shipped_definitions_are_current():
+    for path, content in runpy.run_path(WORKFLOWS / "source/build.py")["files"]().items():
+        assert path.read_text() == content, "run workflows/source/build.py"
+
+
+@pytest.mark.parametrize(
+    ("typed", "code"),
+    [
+        ("sf", "SFO"),
+        ("San Fransisco", "SFO"),
+        ("Los Angeles, CA", "LAX"),
+        ("Washington, D.C.", "IAD"),
+        ("London", "LHR"),
+        ("London Gatwick Airport", "LGW"),
+        ("Tokyo (NRT)", "NRT"),
+        ("São Paulo", "GRU"),
+    ],
+)
+async def test_city_is_understood(search, typed, code):
+    assert (await search(origin=typed))["origin"].endswith(f"({code})")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ({"origin": "Atlantis"}, "no airport for 'Atlantis'"),
+        ({"origin": "La Paz"}, "no airport"),
+        ({"origin": "San Jose"}, "no airport"),
+        ({"origin": "Newark"}, "too close"),
+        ({"date": "2020-03-03"}, "in the past. Today is"),
+    ],
+)
+async def test_search_explains_a_refusal(search, arguments, words):
+    with pytest.raises(ToolError, match=words):
+        await search(**arguments)
+
+
+async def test_every_airport_has_flights_and_its_own_name():
+    every = "[run(a['label'], 'HNL', '2100-01-01', {'today': ''}) for a in AIRPORTS if a != HNL]"
+    source = f"{SEARCH.python}\nHNL = find_airport('HNL')"
+    searches = (await run_sandboxed(source, every)).value
+    assert len({found["origin"] for found in searches}) == len(searches) > 100
+    assert all(150 < flight["price_usd"] < 2000 for s in searches for flight in s["flights"])
+
+
+@pytest.mark.parametrize("day", [f"{YEAR}-01-20", f"{YEAR}-03-20", f"{YEAR}-07-20"])
+@pytest.mark.parametrize(
+    "route",
+    [
+        {"SFO": "America/Los_Angeles", "LHR": "Europe/London"},
+        {"SYD": "Australia/Sydney", "DEL": "Asia/Kolkata"},
+        {"AKL": "Pacific/Auckland", "SCL": "America/Santiago"},
+    ],
+)
+async def test_local_times_agree_with_the_time_zone_database(search, route, day):
+    here, there = map(ZoneInfo, route.values())
+    for flight in (await search(*route, day))["flights"]:
+        hours, minutes = (int(part[:-1]) for part in flight["duration"].split())
+        departs = datetime.fromisoformat(f"{day} {flight['departs']}").replace(tzinfo=here)
+        lands = (departs.astimezone(UTC) + timedelta(hours=hours, minutes=minutes)).astimezone(
+            there
+        )
+        days = (lands.date() - departs.date()).days
+        assert flight["arrives"] == f"{lands:%H:%M}" + (f"{days:+d}" if days else "")
+
+
+@pytest.mark.parametrize("month", ["March", "mar", f"March {YEAR}", f"{YEAR}-03"])
+async def test_events_are_in_the_month_asked_for(in_step, month):
+    found = await in_step(run_tool, ToolCall(EVENTS, {"city": "lisboa", "month": month}))
+    assert found["city"] == "Lisbon"
+    assert [date.fromisoformat(event["date"]).month for event in found["events"]] == [3] * 3
+
+
+async def test_preview_shows_what_is_bought_and_a_repeat_gives_the_same_ticket(in_step, offered):
+    choice, results = offered
+    booking = ToolCall(BOOK, choice, results)
+    shown, ticket = await in_step(run_preview, booking), await in_step(run_tool, booking)
+    for field in ("flight_id", "origin", "destination", "departs", "arrives", "price_usd"):
+        assert str(ticket[field]) in shown
+    assert f"3 March {YEAR}" in shown
+    assert await in_step(run_tool, booking) == ticket
+
+    again = ToolCall(BOOK, choice, remember(results, TOOLS, booking, ticket))
+    assert "already have a ticket" in await in_step(run_preview, again)
+
+
+@pytest.mark.parametrize("function", [run_preview, run_tool])
+async def test_only_an_offered_flight_at_its_price_is_booked(in_step, offered, function):
+    choice, results = offered
+    for arguments, known, words in [
+        (choice, [], "Search for flights first"),
+        (choice | {"flight_id": "ZZ1"}, results, choice["flight_id"]),
+        (choice | {"price_usd": 1}, results, f"costs \\${choice['price_usd']}"),
+    ]:
+        with pytest.raises(ToolError, match=words):
+            await in_step(function, ToolCall(BOOK, arguments, known))
