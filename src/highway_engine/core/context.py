@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias, TypeVar, cast, overload
 from uuid import UUID
 
 from highway_engine.core.approvals import ApprovalRequest, Decision, Verdict
-from highway_engine.core.driver import ChildCall, Driver, Restart, Snapshot, Wait
+from highway_engine.core.driver import ChildCall, Driver, Snapshot, Wait
 from highway_engine.core.errors import (
     EventTimeout,
     Failure,
@@ -173,6 +173,14 @@ class Context:
         )
         self._variables[name] = encode(value)
 
+    def append_variable(self, name: str, item: Any) -> None:
+        """Add to a list. Only the item is logged, so a growing list is stored once."""
+        items = self._variables.get(check_name("A variable's name", name), b"[]")
+        if not items.startswith(b"["):
+            raise InvalidInput(f"Variable '{name}' is not a list, so nothing can be added to it.")
+        self.record(EventType.VARIABLE_APPENDED, {"name": name, "item": item}, name=name)
+        self._variables[name] = b"%b%b%b]" % (items[:-1], b"," * (items != b"[]"), encode(item))
+
     def get_variable(self, name: str, default: Any = None) -> Json:
         return decode(self._variables[name]) if name in self._variables else default
 
@@ -226,10 +234,11 @@ class Context:
     async def snapshot(self, state: Any = None) -> None:
         """Call the workflow afresh with `ctx.restored` set, so that replay can begin here.
 
-        The run keeps its id, log, inputs, variables and inbox. Work under way is cancelled.
+        The run keeps its id, log, inputs, variables and inbox. Steps under way are cancelled.
+        Approvals stay open, and children go on until the run ends.
         """
         variables = {name: decode(data) for name, data in self._variables.items()}
-        raise Restart(Snapshot(decode(encode(state)), variables, self._operations + 1))
+        await self._driver.restart(Snapshot(decode(encode(state)), variables, self._operations + 1))
 
     def _next_id(self, name: str) -> str:
         self._operations += 1

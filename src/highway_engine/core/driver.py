@@ -5,9 +5,11 @@ from typing import Protocol
 
 import msgspec
 
-from highway_engine.core.events import Entry, Message
+from highway_engine.core.events import Entry, EventType, Message, inbox_name
 from highway_engine.core.steps import StepCall
 from highway_engine.core.values import Json, JsonObject
+
+_APPROVAL = inbox_name(EventType.APPROVAL_RESOLVED, "")
 
 
 class Wait(msgspec.Struct):
@@ -18,6 +20,27 @@ class Wait(msgspec.Struct):
     deadline: datetime | None
     label: str | None = None
     """What the run shows as its `current_step` meanwhile."""
+
+    @property
+    def title(self) -> str:
+        return self.label or "|".join(self.names) or "sleep"
+
+    @property
+    def is_for_approval(self) -> bool:
+        return any(name.startswith(_APPROVAL) for name in self.names)
+
+    def started(self) -> Entry:
+        shown = {"events": self.names, "deadline": self.deadline, "label": self.label}
+        return self._entry(EventType.WAIT_STARTED, shown)
+
+    def completed(self, message_seq: int | None) -> Entry:
+        return self._entry(EventType.WAIT_COMPLETED, {"message_seq": message_seq})
+
+    def cancelled(self) -> Entry:
+        return self._entry(EventType.WAIT_CANCELLED, {})
+
+    def _entry(self, type: EventType, fields: JsonObject) -> Entry:
+        return Entry.of(type, {"wait_id": self.id, **fields}, self.id)
 
 
 class ChildCall(msgspec.Struct):
@@ -37,13 +60,6 @@ class Snapshot(msgspec.Struct):
     """How many steps and waits came before, so that ids stay unique."""
 
 
-class Restart(BaseException):
-    """Ends a workflow's function so that the runtime can call it again from a snapshot."""
-
-    def __init__(self, snapshot: Snapshot) -> None:
-        self.snapshot = snapshot
-
-
 class Driver(Protocol):
     """Each awaitable gives the same outcome, in the same order, when the run is replayed."""
 
@@ -57,6 +73,9 @@ class Driver(Protocol):
 
     async def child(self, call: ChildCall) -> Json:
         """The child's result, or ChildFailed. Cancelling the caller cancels the child."""
+
+    async def restart(self, snapshot: Snapshot) -> None:
+        """Call the workflow afresh from the snapshot. It does not return."""
 
     def record(self, entry: Entry) -> None:
         """Add an entry to the log, once, ahead of anything that the workflow does next."""

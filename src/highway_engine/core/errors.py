@@ -2,6 +2,8 @@
 
 from typing import Any, TypedDict
 
+MAX_MESSAGE_LENGTH = 1_000_000
+
 
 class EngineError(Exception):
     """The base of every error that the engine raises on purpose."""
@@ -116,7 +118,7 @@ class Interrupted(EngineError):
 def describe(error: BaseException) -> Failure:
     if isinstance(error, RecordedError):
         return error.failure
-    message = str(error) or type(error).__name__
+    message = str(error)[:MAX_MESSAGE_LENGTH] or type(error).__name__
     return Failure(
         code=error.code if isinstance(error, EngineError) else "exception",
         type=type(error).__name__,

@@ -9,6 +9,8 @@ from typing import Self
 
 import msgspec
 
+from highway_engine.core.errors import InvalidInput
+from highway_engine.core.limits import check_name
 from highway_engine.core.values import Json, decode, encode
 
 
@@ -20,11 +22,13 @@ class EventType(StrEnum):
     WORKFLOW_COMPLETED = "workflow_completed"
     WORKFLOW_FAILED = "workflow_failed"
     WORKFLOW_CANCELLED = "workflow_cancelled"
+    WORKFLOW_FORKED = "workflow_forked"
     CANCEL_REQUESTED = "cancel_requested"
     CANCEL_DELIVERED = "cancel_delivered"
     SNAPSHOT_TAKEN = "snapshot_taken"
     PATCH_APPLIED = "patch_applied"
     VARIABLE_SET = "variable_set"
+    VARIABLE_APPENDED = "variable_appended"
 
     STEP_STARTED = "step_started"
     STEP_COMPLETED = "step_completed"
@@ -95,6 +99,13 @@ class Entry(msgspec.Struct, gc=False):
     @property
     def is_message(self) -> bool:
         return self.type in INBOX_TYPES and self.name is not None
+
+
+def sent_entry(kind: EventType, name: str, payload: Json) -> Entry:
+    """A signal or an update, as a client sends it."""
+    if check_name("A message's name", name).startswith(ENGINE_PREFIX):
+        raise InvalidInput(f"Names that begin with {ENGINE_PREFIX} are the engine's own.")
+    return Entry.of(kind, {"name": name, "payload": payload}, name)
 
 
 class Message(msgspec.Struct, frozen=True):

@@ -7,6 +7,8 @@ MAX_VALUE_BYTES = 16 * 2**20
 MAX_NESTING = 100
 MAX_NAME_LENGTH = 255
 MAX_WAIT_SECONDS = 3600
+MAX_QUEUED_MESSAGES = 10_000
+MAX_CHILD_DEPTH = 50
 
 
 def check_name(what: str, name: str) -> str:

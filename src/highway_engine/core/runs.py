@@ -5,10 +5,15 @@
 Any run that has not ended can also be `paused` by a person, or `parked` by the engine.
 """
 
+import re
 from enum import StrEnum
 from uuid import UUID, uuid5
 
 import msgspec
+
+from highway_engine.core.events import Entry
+
+_UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 
 
 class Status(StrEnum):
@@ -23,6 +28,14 @@ class Status(StrEnum):
 
 
 FINAL_STATUSES = frozenset({Status.COMPLETED, Status.FAILED, Status.CANCELLED})
+
+
+def status_after(final: Entry) -> Status:
+    return Status(final.type.removeprefix("workflow_"))
+
+
+def is_uuid(text: str) -> bool:
+    return _UUID.fullmatch(text) is not None
 
 
 class RunInfo(msgspec.Struct, frozen=True):

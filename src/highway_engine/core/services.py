@@ -4,7 +4,7 @@ from typing import Protocol
 
 from highway_engine.core.approvals import ApprovalRequest, Verdict
 from highway_engine.core.events import Entry
-from highway_engine.core.values import Json
+from highway_engine.core.values import Json, JsonObject
 
 
 class Services(Protocol):
@@ -15,6 +15,18 @@ class Services(Protocol):
 
     async def close_approval(self, key: str, verdict: Verdict) -> None:
         """End the request, unless a person has decided it already."""
+
+    async def start_child(
+        self, run_id: str, workflow_name: str, inputs: JsonObject, *, is_python: bool
+    ) -> None:
+        """Create a child of this run, once per id. Workflows use `ctx.child`."""
+
+    async def cancel_child(self, run_id: str) -> None: ...
+
+    async def put_schedule(
+        self, job_name: str, cron: str, workflow: str, inputs: JsonObject, version: int | None
+    ) -> JsonObject:
+        """Create or replace a schedule, in UTC, for a workflow's name or a definition's id."""
 
     async def signal(self, run_id: str, name: str, payload: Json, *, key: str) -> None:
         """Send a signal to a run of this tenant, once per key."""

@@ -5,14 +5,16 @@ import inspect
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
+from datetime import datetime
 from typing import Any
 
 import msgspec
 
-from highway_engine.core.errors import EngineError, Interrupted, InvalidInput, StepTimeout
-from highway_engine.core.events import Entry
+from highway_engine.core.errors import EngineError, Interrupted, InvalidInput, StepTimeout, describe
+from highway_engine.core.events import Entry, EventType
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.services import Services
+from highway_engine.core.values import JsonObject
 
 
 class Retry(msgspec.Struct, frozen=True):
@@ -55,6 +57,38 @@ class StepCall(msgspec.Struct):
         if self.retry is None or (isinstance(error, Interrupted) and not self.repeatable):
             return None
         return self.retry.pause_after(failures, error)
+
+    def cut_off(self) -> Interrupted:
+        return Interrupted(
+            f"Step '{self.name}' lost its worker, so it may or may not have taken effect."
+        )
+
+    def started(self, attempt: int, worker: str) -> Entry:
+        fields = {"kind": self.kind, "attempt": attempt, "worker": worker}
+        if not self.repeatable:
+            fields["repeatable"] = False
+        try:
+            return self._entry(EventType.STEP_STARTED, {**fields, "input": self.input})
+        except EngineError:  # the input is only for show, so it need not be JSON
+            return self._entry(EventType.STEP_STARTED, {**fields, "input": _types_of(self.args)})
+
+    def completed(self, output: Any) -> Entry:
+        return self._entry(EventType.STEP_COMPLETED, {"output": output})
+
+    def failed(self, attempt: int, error: BaseException, retry_at: datetime | None) -> Entry:
+        fields = {"attempt": attempt, "error": describe(error), "retry_at": retry_at}
+        return self._entry(EventType.STEP_FAILED, fields)
+
+    def cancelled(self, *, under_way: bool) -> Entry:
+        unknown = under_way and not self.repeatable
+        return self._entry(EventType.STEP_CANCELLED, {"outcome_unknown": unknown})
+
+    def _entry(self, type: EventType, fields: JsonObject) -> Entry:
+        return Entry.of(type, {"step_id": self.id, "name": self.name, **fields}, self.id)
+
+
+def _types_of(args: tuple[Any, ...]) -> list[str]:
+    return [f"<{type(arg).__name__}>" for arg in args]
 
 
 class RunningStep(msgspec.Struct):

@@ -1,0 +1,1 @@
+"""The HTTP API. It holds no SQL and no workflow logic."""

@@ -1,0 +1,50 @@
+"""Lets a request in: who is asking, whether they may, and whether they ask too often."""
+
+import time
+
+from highway_engine.core.access import Permission, Token
+from highway_engine.core.errors import Forbidden, LimitExceeded, Unauthenticated
+from highway_engine.engine import Engine
+from highway_engine.store.runs import no_such_run
+from highway_engine.store.tokens import HOW_TO_GET_ONE
+
+
+class Gate:
+    def __init__(self, engine: Engine) -> None:
+        self._store = engine.store
+        self._rate = engine.settings.requests_per_second
+        self._second = 0
+        self._requests: dict[str, int] = {}
+
+    async def admit(self, authorization: str, permission: Permission) -> Token:
+        token = await self.identify(authorization)
+        self._count(token.tenant_id)
+        if permission not in token.permissions:
+            raise Forbidden(f"The token lacks the permission '{permission}'.")
+        return token
+
+    async def identify(self, authorization: str) -> Token:
+        scheme, _, secret = authorization.partition(" ")
+        if scheme.lower() != "bearer" or not secret.strip():
+            raise Unauthenticated(
+                f"A token is missing. Send it as `Authorization: Bearer TOKEN`. {HOW_TO_GET_ONE}"
+            )
+        return await self._store.tokens.authenticate(secret.strip())
+
+    async def check_scope(self, token: Token, run_id: str | None) -> None:
+        """A token for one run reaches that run and its children, and nothing else."""
+        if token.run_id in (None, run_id):
+            return
+        if run_id is None:
+            raise Forbidden(f"The token is good only for run {token.run_id}.")
+        if (await self._store.runs.get(token.tenant_id, run_id)).info.root_id != token.run_id:
+            raise no_such_run(run_id)
+
+    def _count(self, tenant_id: str) -> None:
+        if (second := int(time.monotonic())) != self._second:
+            self._second, self._requests = second, {}
+        self._requests[tenant_id] = count = self._requests.get(tenant_id, 0) + 1
+        if count > self._rate:
+            raise LimitExceeded(
+                f"Tenant '{tenant_id}' is over the limit of {self._rate:,} requests a second."
+            )

@@ -1,0 +1,103 @@
+"""The OpenAPI document, made from the routes' own signatures."""
+
+import inspect
+import re
+from functools import cache
+from importlib.metadata import version
+from types import UnionType
+from typing import Any, get_args
+
+import msgspec
+from starlette.responses import Response
+
+from highway_engine.api.responses import ErrorBody
+from highway_engine.api.routing import PREFIX, Operation, operations
+from highway_engine.api.sse import EventStream
+from highway_engine.core.values import JsonObject
+
+
+@cache
+def document() -> JsonObject:
+    declared = [ErrorBody] + [
+        choice
+        for operation in operations
+        for name, hint in operation.types.items()
+        if name != "call" and hint not in (Response, EventStream)
+        for choice in _choices(hint)
+    ]
+    schemas, components = msgspec.json.schema_components(
+        declared, ref_template="#/components/schemas/{name}"
+    )
+    schema_of = dict(zip(declared, schemas, strict=True))
+    paths: JsonObject = {}
+    for operation in operations:
+        path = paths.setdefault(operation.path.replace(":path}", "}"), {})
+        path[operation.method.lower()] = _describe(operation, schema_of, components)
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "Highway Engine", "version": version("highway-engine")},
+        "servers": [{"url": PREFIX}],
+        "paths": paths,
+        "components": {
+            "schemas": components,
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+        },
+    }
+
+
+def _describe(
+    operation: Operation, schema_of: dict[Any, Any], components: JsonObject
+) -> JsonObject:
+    types = operation.types
+    summary, _, description = (inspect.getdoc(operation.handler) or "").partition("\n\n")
+    parameters = [
+        {
+            "name": name,
+            "in": "path",
+            "required": True,
+            "schema": schema_of[types[name]] | ({"format": "uuid"} if name.endswith("_id") else {}),
+        }
+        for name in re.findall(r"{(\w+)", operation.path)
+    ]
+    if "query" in types:
+        for name, schema in components[types["query"].__name__]["properties"].items():
+            given = schema["anyOf"][0] if "anyOf" in schema else schema  # a URL has no null
+            parameters.append({"name": name, "in": "query", "schema": given})
+    answer = {"description": "Success", "content": _answer(types["return"], schema_of)}
+    described: JsonObject = {
+        "operationId": re.sub(r"\W+", "_", f"{operation.method.lower()}{operation.path}").strip(
+            "_"
+        ),
+        "tags": [operation.handler.__module__.rpartition(".")[2]],
+        "summary": summary,
+        "description": description,
+        "x-permission": operation.permission,
+        "security": [{"token": []}] if operation.permission else [],
+        "parameters": parameters,
+        "responses": {
+            "2XX": answer,
+            "default": {"description": "An error", "content": _json(schema_of[ErrorBody])},
+        },
+    }
+    if "body" in types:
+        described["requestBody"] = {"content": _json(schema_of[types["body"]])}
+    return described
+
+
+def _answer(returned: Any, schema_of: dict[Any, Any]) -> JsonObject:
+    if returned is EventStream:
+        return {"text/event-stream": {}}
+    if returned is Response:
+        return {"*/*": {}}
+    choices = [schema_of[choice] for choice in _choices(returned)]
+    data = choices[0] if len(choices) == 1 else {"anyOf": choices}
+    properties = {"status": {"const": "success"}, "data": data}
+    return _json({"type": "object", "properties": properties, "required": list(properties)})
+
+
+def _choices(hint: Any) -> tuple[Any, ...]:
+    return get_args(hint) if isinstance(hint, UnionType) else (hint,)
+
+
+def _json(schema: JsonObject) -> JsonObject:
+    return {"application/json": {"schema": schema}}

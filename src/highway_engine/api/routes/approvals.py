@@ -1,0 +1,87 @@
+"""The approvals inbox."""
+
+from datetime import UTC, datetime
+from typing import Literal
+
+import msgspec
+
+from highway_engine.api.routing import Call, check_id, route
+from highway_engine.api.views import Paged
+from highway_engine.core.access import Permission
+from highway_engine.core.approvals import Decision, Verdict
+from highway_engine.core.errors import InvalidInput
+from highway_engine.core.schemas import validate
+from highway_engine.core.values import JsonObject
+from highway_engine.store.approvals import Approval, no_such_approval
+
+
+class ApprovalQuery(Paged, kw_only=True):
+    workflow_run_id: str | None = None
+    """A root run's approvals include its children's."""
+    status: Literal["pending"] | Verdict | None = None
+
+
+class ApprovalList(msgspec.Struct):
+    approvals: list[Approval]
+
+
+class Rejection(msgspec.Struct):
+    comment: str | None = None
+
+
+class Consent(Rejection):
+    arguments: JsonObject | None = None
+    """Edits. They replace the shown arguments of the same names, and must fit their schema."""
+
+
+@route("GET", "/approvals", Permission.VIEW_APPROVALS, checks_scope=True)
+async def list_approvals(call: Call, query: ApprovalQuery) -> ApprovalList:
+    """List approvals, newest first."""
+    run_id = call.token.run_id
+    if query.workflow_run_id:
+        run_id = check_id("workflow_run_id", query.workflow_run_id)
+        await call.gate.check_scope(call.token, run_id)
+    return ApprovalList(
+        await call.store.approvals.find(
+            call.tenant_id, run_id, query.status, query.page_size, query.offset
+        )
+    )
+
+
+@route("GET", "/approvals/{key}", Permission.VIEW_APPROVALS, checks_scope=True)
+async def get_approval(call: Call, key: str) -> Approval:
+    """Get an approval: what was asked, and who decided what and when."""
+    approval = await call.store.approvals.get(call.tenant_id, key)
+    if call.token.run_id not in (None, approval.workflow_run_id, approval.root_run_id):
+        raise no_such_approval(key)
+    return approval
+
+
+@route("POST", "/approvals/{key}/approve", Permission.APPROVE_WORKFLOWS, checks_scope=True)
+async def approve(call: Call, key: str, body: Consent) -> Approval:
+    """Approve, with or without edits. A second decision gets 409."""
+    approval = await get_approval(call, key)
+    data = approval.approval_data
+    shown = data.get("arguments") if isinstance(data, dict) else None
+    arguments = shown if isinstance(shown, dict) else None
+    if body.arguments is not None and approval.status == "pending":
+        if approval.arguments_schema is None:
+            raise InvalidInput("This approval has no arguments to edit. Approve or reject it.")
+        arguments = (arguments or {}) | body.arguments
+        validate(approval.arguments_schema, arguments, "The edited arguments")
+    return await _decide(call, key, "approved", body.comment, arguments)
+
+
+@route("POST", "/approvals/{key}/reject", Permission.APPROVE_WORKFLOWS, checks_scope=True)
+async def reject(call: Call, key: str, body: Rejection) -> Approval:
+    """Reject, with or without a reason. A second decision gets 409."""
+    await get_approval(call, key)
+    return await _decide(call, key, "rejected", body.comment, None)
+
+
+async def _decide(
+    call: Call, key: str, verdict: Verdict, comment: str | None, arguments: JsonObject | None
+) -> Approval:
+    decision = Decision(key, verdict, datetime.now(UTC), call.token.email, comment or "", arguments)
+    await call.store.approvals.decide(call.tenant_id, decision)
+    return await call.store.approvals.get(call.tenant_id, key)

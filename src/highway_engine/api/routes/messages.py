@@ -1,0 +1,162 @@
+"""Sending to a run: signals, and updates, which wait for an answer."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+import msgspec
+
+from highway_engine.api.routing import Call, route
+from highway_engine.api.views import PageSize, Seconds
+from highway_engine.core.access import Permission
+from highway_engine.core.errors import Conflict, EngineError
+from highway_engine.core.events import FINAL_TYPES, Entry, EventType, sent_entry
+from highway_engine.core.runs import status_after
+
+State = Literal["PENDING", "PROCESSING", "COMPLETED", "FAILED"]
+
+
+class UpdateTimeout(EngineError):
+    code = "update_timeout"
+
+
+class Update(msgspec.Struct):
+    update_name: str
+    update_payload: Any = msgspec.field(default_factory=dict)
+    timeout_seconds: Seconds = 30
+    wait: bool = True
+
+
+class Signal(msgspec.Struct):
+    signal_name: str
+    signal_payload: Any = msgspec.field(default_factory=dict)
+
+
+class UpdateAnswer(msgspec.Struct):
+    workflow_run_id: str
+    update_id: int
+    result: Any = None
+
+
+class SignalReceipt(msgspec.Struct):
+    workflow_run_id: str
+    signal_id: int
+
+
+class SentMessage(msgspec.Struct):
+    id: int
+    name: str
+    payload: Any
+    received_at: datetime
+    status: State = "PENDING"
+    result: Any = None
+
+
+class MessageFilter(msgspec.Struct):
+    update_name: str | None = None
+    status: State | None = None
+    limit: PageSize = 50
+
+
+class Updates(msgspec.Struct):
+    updates: list[SentMessage]
+
+
+class Signals(msgspec.Struct):
+    signals: list[SentMessage]
+
+
+@route("POST", "/workflows/{run_id}/updates", Permission.SIGNAL_WORKFLOWS)
+async def send_update(call: Call, run_id: str, body: Update) -> UpdateAnswer:
+    """Send a message and wait for the run's reply.
+
+    With `wait: false` the answer is 202, once the message is stored. After a 408 it stays stored:
+    send it again with the same `X-Idempotency-Key` to go on waiting.
+    """
+    kind = EventType.UPDATE_RECEIVED
+    sent, is_new = await _send(call, run_id, kind, body.update_name, body.update_payload)
+    if not body.wait:
+        call.status = 202
+        return UpdateAnswer(run_id, sent.seq)
+    update_id = str(sent.seq)
+
+    def is_reply(entry: Entry) -> bool:
+        return entry.type == EventType.UPDATE_REPLIED and entry.name == update_id
+
+    reply = await call.watching.first(
+        run_id, sent.seq, body.timeout_seconds, is_reply, fresh=is_new
+    )
+    if reply is None:
+        raise UpdateTimeout(
+            f"The run has not replied within {body.timeout_seconds:g} s. The update is stored and "
+            "will be handled; the reply will be in the run's events.",
+            details={"update_id": sent.seq},
+        )
+    if reply.type in FINAL_TYPES:
+        cause = reply.payload.get("error")
+        raise Conflict(
+            f"Run {run_id} ended as {status_after(reply)} without replying"
+            + (f": {cause['message']}" if cause else "."),
+            details=cause,
+        )
+    return UpdateAnswer(run_id, sent.seq, reply.payload["result"])
+
+
+@route("POST", "/workflows/{run_id}/signals", Permission.SIGNAL_WORKFLOWS)
+async def send_signal(call: Call, run_id: str, body: Signal) -> SignalReceipt:
+    """Send a message that needs no reply."""
+    kind = EventType.SIGNAL_RECEIVED
+    sent, _ = await _send(call, run_id, kind, body.signal_name, body.signal_payload)
+    return SignalReceipt(run_id, sent.seq)
+
+
+@route("GET", "/workflows/{run_id}/signals", Permission.VIEW_WORKFLOWS)
+async def list_signals(call: Call, run_id: str) -> Signals:
+    """List the signals that the run has not taken yet."""
+    signals = await _messages(call, run_id, EventType.SIGNAL_RECEIVED)
+    return Signals([signal for signal in signals if signal.status == "PENDING"])
+
+
+@route("GET", "/workflows/{run_id}/updates", Permission.VIEW_WORKFLOWS)
+async def list_pending_updates(call: Call, run_id: str, query: MessageFilter) -> Updates:
+    """List the updates that the run has not taken yet."""
+    return await list_updates(
+        call, run_id, MessageFilter(query.update_name, "PENDING", query.limit)
+    )
+
+
+@route("GET", "/workflows/{run_id}/updates/history", Permission.VIEW_WORKFLOWS)
+async def list_updates(call: Call, run_id: str, query: MessageFilter) -> Updates:
+    """List the latest updates, with their replies."""
+    updates = [
+        update
+        for update in await _messages(call, run_id, EventType.UPDATE_RECEIVED)
+        if query.update_name in (None, update.name) and query.status in (None, update.status)
+    ]
+    return Updates(updates[-query.limit :])
+
+
+async def _send(
+    call: Call, run_id: str, kind: EventType, name: str, payload: Any
+) -> tuple[Entry, bool]:
+    await call.engine.runtime.check()
+    entry = sent_entry(kind, name, payload)
+    stored = await call.store.control.send(call.tenant_id, run_id, entry, call.idempotency_key)
+    return stored, stored is entry
+
+
+async def _messages(call: Call, run_id: str, kind: EventType) -> list[SentMessage]:
+    run = await call.store.runs.get(call.tenant_id, run_id)
+    messages: dict[int, SentMessage] = {}
+    types = [kind, EventType.WAIT_COMPLETED, EventType.UPDATE_REPLIED]
+    async for entry in call.store.events.scan(run_id, types=types):
+        payload = entry.payload
+        if entry.type == kind:
+            messages[entry.seq] = SentMessage(entry.seq, **payload, received_at=entry.at)
+        elif taken := messages.get(payload.get("message_seq")):
+            taken.status = "PROCESSING"
+        elif answered := messages.get(payload.get("update_id")):
+            answered.status, answered.result = "COMPLETED", payload["result"]
+    if run.has_ended and kind == EventType.UPDATE_RECEIVED:
+        for update in messages.values():
+            update.status = "COMPLETED" if update.status == "COMPLETED" else "FAILED"
+    return list(messages.values())

@@ -1,0 +1,175 @@
+"""A run's steps, as its log tells them."""
+
+from collections import Counter
+from datetime import datetime
+from typing import Any, Literal
+
+import msgspec
+
+from highway_engine.api.routing import Call, route
+from highway_engine.api.views import EventView, Paged, PageSize, RunView
+from highway_engine.core.access import Permission
+from highway_engine.core.errors import Failure, NotFound
+from highway_engine.core.events import Entry, EventType
+from highway_engine.core.values import JsonObject
+from highway_engine.store.runs import RunFilter
+from highway_engine.store.usage import ModelUsage
+
+_STEP_TYPES = [type for type in EventType if type.startswith("step_")]
+
+
+class Attempt(msgspec.Struct):
+    attempt: int
+    worker: str
+    started_at: datetime
+    ended_at: datetime | None = None
+    """Null while it runs, and if its worker was lost."""
+    error: Failure | None = None
+
+
+class Step(msgspec.Struct):
+    step_id: str
+    step_name: str
+    kind: str
+    input: Any
+    started_at: datetime
+    status: Literal[
+        "running", "sleeping", "succeeded", "failed", "cancelled", "outcome_unknown"
+    ] = "running"
+    completed_at: datetime | None = None
+    duration_seconds: float | None = None
+    retry_count: int = 0
+    has_checkpoint: bool = False
+    worker: str = ""
+    output: Any = None
+    error: Failure | None = None
+    attempts: list[Attempt] = msgspec.field(default_factory=list)
+
+    def take(self, entry: Entry, payload: JsonObject) -> None:
+        if entry.type == EventType.STEP_STARTED:
+            self.attempts.append(Attempt(payload["attempt"], payload["worker"], entry.at))
+            self.status, self.worker = "running", payload["worker"]
+            self.retry_count = len(self.attempts) - 1
+            return
+        if entry.type == EventType.STEP_RESOLVED:
+            self.status = "succeeded" if payload["outcome"] == "completed" else "failed"
+            self.output = payload["output"]
+            return
+        self.attempts[-1].ended_at = self.attempts[-1].ended_at or entry.at
+        if entry.type == EventType.STEP_COMPLETED:
+            self.status, self.has_checkpoint = "succeeded", True
+            self.output, self.error = payload["output"], None
+        elif entry.type == EventType.STEP_CANCELLED:
+            self.status = "outcome_unknown" if payload["outcome_unknown"] else "cancelled"
+        else:
+            self.error = self.attempts[-1].error = payload["error"]
+            if payload["retry_at"]:
+                self.status = "sleeping"
+                return
+            unknown = payload["error"]["code"] == "outcome_unknown"
+            self.status = "outcome_unknown" if unknown else "failed"
+        self.completed_at = entry.at
+        self.duration_seconds = (entry.at - self.started_at).total_seconds()
+
+
+class StepQuery(Paged, kw_only=True):
+    page_size: PageSize = 1000
+
+
+class StepList(msgspec.Struct):
+    workflow_run_id: str
+    workflow_name: str
+    total_steps: int
+    counts: dict[str, int]
+    steps: list[Step]
+
+
+class StepDetail(Step, kw_only=True):
+    checkpoint_data: Any
+    events: list[EventView]
+
+
+class Resolution(msgspec.Struct):
+    outcome: Literal["completed", "failed", "retry"]
+    output: Any = None
+    comment: str = ""
+
+
+class Trace(msgspec.Struct):
+    totals: dict[str, float]
+    models: list[ModelUsage]
+    agents: list[RunView]
+    spans: list[Step]
+
+
+@route("GET", "/workflows/{run_id}/steps", Permission.VIEW_WORKFLOWS)
+async def list_steps(call: Call, run_id: str, query: StepQuery) -> StepList:
+    """List steps with their attempts, in the order in which they began."""
+    run = await call.store.runs.get(call.tenant_id, run_id)
+    shown = slice(query.offset, query.offset + query.page_size)
+    steps = await _steps(call, run_id, shown)
+    counts = Counter[str](step.status for step in steps)
+    return StepList(run_id, run.info.workflow_name, len(steps), counts, steps[shown])
+
+
+@route("POST", "/workflows/{run_id}/steps/{step:path}/resolve", Permission.MANAGE_WORKFLOWS)
+async def resolve_step(call: Call, run_id: str, step: str, body: Resolution) -> Resolution:
+    """Say how a step that ended as `outcome_unknown` really ended, or have it run again."""
+    resolution = {"step_id": step, **msgspec.structs.asdict(body), "by": call.token.email}
+    await call.store.control.resolve(call.tenant_id, run_id, resolution)
+    return body
+
+
+@route("GET", "/workflows/{run_id}/steps/{step:path}", Permission.VIEW_WORKFLOWS)
+async def get_step(call: Call, run_id: str, step: str) -> StepDetail:
+    """Get a step by its id, or the latest one with a name."""
+    await call.store.runs.get(call.tenant_id, run_id)
+    detail = None
+    async for entry in call.store.events.scan(run_id, types=_STEP_TYPES):
+        payload = entry.payload
+        begins = entry.type == EventType.STEP_STARTED and payload["attempt"] == 1
+        if begins and step in (payload["step_id"], payload["name"]):
+            detail = StepDetail(*_beginning(entry, payload), checkpoint_data=None, events=[])
+        if detail and detail.step_id == payload["step_id"]:
+            detail.take(entry, payload)
+            detail.events.append(EventView.of(entry))
+    if detail is None:
+        raise NotFound(f"Run {run_id} has no step '{step}'.")
+    detail.checkpoint_data = detail.output
+    return detail
+
+
+@route("GET", "/workflows/{run_id}/trace", Permission.VIEW_WORKFLOWS)
+async def get_trace(call: Call, run_id: str) -> Trace:
+    """Get a run's model and tool calls, its children, and the tokens that they all used."""
+    run = await call.store.runs.get(call.tenant_id, run_id)
+    models = await call.store.usage.of_run(run_id)
+    children = await call.store.runs.find(call.tenant_id, RunFilter(parent_id=run_id), 1000)
+    spans = [step for step in await _steps(call, run_id, slice(0, 0)) if step.kind != "internal"]
+    totals = {
+        "model_calls": sum(usage.calls for usage in models),
+        "tool_calls": sum(step.kind == "tool" for step in spans),
+        "input_tokens": sum(usage.input_tokens for usage in models),
+        "output_tokens": sum(usage.output_tokens for usage in models),
+        "latency_seconds": (run.updated_at - run.created_at).total_seconds(),
+    }
+    return Trace(totals, models, [RunView.of(child) for child in children], spans)
+
+
+def _beginning(started: Entry, payload: JsonObject) -> tuple[str, str, str, Any, datetime]:
+    return payload["step_id"], payload["name"], payload["kind"], payload["input"], started.at
+
+
+async def _steps(call: Call, run_id: str, with_values: slice) -> list[Step]:
+    """All steps. Only some keep their input and output, so that memory stays bounded."""
+    steps: dict[str, tuple[int, Step]] = {}
+    async for entry in call.store.events.scan(run_id, types=_STEP_TYPES):
+        payload = entry.payload
+        if entry.type == EventType.STEP_STARTED and payload["step_id"] not in steps:
+            steps[payload["step_id"]] = len(steps), Step(*_beginning(entry, payload))
+        if found := steps.get(payload["step_id"]):
+            position, step = found
+            step.take(entry, payload)
+            if not with_values.start <= position < with_values.stop:
+                step.input = step.output = None
+    return [step for _, step in steps.values()]

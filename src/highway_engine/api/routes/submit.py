@@ -1,0 +1,152 @@
+"""Starting runs."""
+
+import asyncio
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+
+from highway_engine.api.routing import Call, route
+from highway_engine.api.views import RunView, Seconds, Version
+from highway_engine.core.access import Permission
+from highway_engine.core.errors import InvalidInput
+from highway_engine.core.runs import Status
+from highway_engine.core.values import JsonObject
+from highway_engine import definitions
+from highway_engine.engine import key_reused, run_id_for
+from highway_engine.store.definitions import StoredDefinition, Target
+from highway_engine.store.runs import Run
+from highway_engine.store.schedules import Plan
+
+
+class Source(msgspec.Struct, kw_only=True):
+    """Exactly one of the first five fields says what to run."""
+
+    workflow_definition: JsonObject | None = None
+    python_dsl: str | None = None
+    workflow_name: str | None = None
+    definition_id: str | None = None
+    definition_hash: str | None = None
+    inputs: JsonObject | None = None
+
+
+class Submission(Source, kw_only=True):
+    execute: bool = True
+    """False only stores the definition."""
+    version: Version | str | None = None
+    """With `workflow_name`, a number picks a stored version."""
+    tasks: JsonObject | None = None
+    """Present if the body is a bare definition, as when a file is posted as it is."""
+
+
+class Waiting(msgspec.Struct):
+    wait: Seconds = 0
+
+
+class Registered(msgspec.Struct):
+    definition_id: str
+    workflow_name: str
+    version: int
+    definition_hash: str
+    warnings: list[JsonObject]
+
+
+@route("POST", "/workflows", Permission.SUBMIT_WORKFLOWS, status=201)
+async def submit_workflow(call: Call, body: Submission, query: Waiting) -> RunView | Registered:
+    """Start a run.
+
+    `wait` holds the answer until the run ends. Repeating `X-Idempotency-Key` gives the first run.
+    With `execute: false` the answer has only the definition's fields.
+    """
+    if body.tasks is not None:
+        body = Submission(workflow_definition=call.document)
+    inputs, warnings = body.inputs or {}, []
+    is_inline = check_source(body)
+    if is_inline:
+        definition, stored = await store_definition(call, body, registered=not body.execute)
+        target, warnings = Target(definition.name, stored.definition_id), list(definition.warnings)
+        if definition.schedule:
+            await _schedule(call, definition, inputs)
+        if not body.execute:
+            return Registered(
+                stored.definition_id, target.name, stored.version, stored.definition_hash, warnings
+            )
+    elif body.execute:
+        target = await find_target(
+            call, body, body.version if isinstance(body.version, int) else None
+        )
+    else:
+        raise InvalidInput("`execute: false` stores a definition, so it needs one.")
+    run_id = run_id_for(call.tenant_id, call.idempotency_key)
+    run = await call.engine.start(call.tenant_id, target, inputs, run_id)
+    if is_inline and run.info.definition_id != target.definition_id:
+        raise key_reused(run_id)
+    run = await wait_for_end(call, run, query.wait, fresh=run.status is Status.PENDING)
+    return RunView.of(run, warnings)
+
+
+async def wait_for_end(call: Call, run: Run, seconds: float, *, fresh: bool = False) -> Run:
+    if run.has_ended or not seconds:
+        return run
+    final = await call.watching.first(run.info.id, run.last_seq, seconds, fresh=fresh)
+    if final is None:
+        return await call.store.runs.describe(call.tenant_id, run.info.id)
+    run.end_with(final)
+    return run
+
+
+def check_source(source: Source) -> bool:
+    """Whether the definition comes with the request."""
+    inline = [source.workflow_definition, source.python_dsl]
+    stored = [source.workflow_name, source.definition_id, source.definition_hash]
+    if sum(given is not None for given in inline + stored) != 1:
+        raise InvalidInput(
+            "Give exactly one of workflow_definition, python_dsl, workflow_name, definition_id "
+            "and definition_hash."
+        )
+    return inline != [None, None]
+
+
+async def find_target(call: Call, source: Source, version: int | None) -> Target:
+    name_or_id = source.workflow_name or source.definition_id or ""
+    if source.definition_hash is not None:
+        stored = await call.store.definitions.by_hash(call.tenant_id, source.definition_hash)
+        name_or_id = stored.definition_id
+    return await call.store.definitions.resolve(call.tenant_id, name_or_id, version)
+
+
+async def store_definition(
+    call: Call, source: Source, *, registered: bool
+) -> "tuple[definitions.Definition, StoredDefinition]":
+    document = source.workflow_definition or {}
+    if source.python_dsl is not None:
+        from highway_engine.tools.dsl import dsl_to_json
+
+        document = await dsl_to_json(source.python_dsl)
+    definition = await asyncio.to_thread(definitions.compile_definition, document)
+    stored = await call.store.definitions.save(
+        call.tenant_id,
+        definition.name,
+        document,
+        registered=registered,
+        python_dsl=source.python_dsl,
+    )
+    return definition, stored
+
+
+async def _schedule(call: Call, definition: "definitions.Definition", inputs: JsonObject) -> None:
+    asked = definition.schedule
+    assert asked
+    plan = Plan(
+        job_name=definition.name,
+        schedule_cron=asked.cron,
+        workflow_name=definition.name,
+        definition_id=None,
+        inputs=inputs,
+        max_active_runs=asked.max_active_runs,
+        catchup=asked.catchup,
+        is_active=not asked.is_paused,
+    )
+    start = asked.start_date and asked.start_date - timedelta(seconds=1)  # it may fire right then
+    if start and not asked.catchup:
+        start = max(start, datetime.now(UTC))
+    await call.store.schedules.put(call.tenant_id, plan, start)

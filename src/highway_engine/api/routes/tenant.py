@@ -1,0 +1,111 @@
+"""What belongs to a tenant as a whole: its tokens, secrets and model usage."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Annotated
+
+import msgspec
+
+from highway_engine.api.routes.runs import Deleted
+from highway_engine.api.routing import Call, route
+from highway_engine.core.access import Permission, Token
+from highway_engine.core.errors import Forbidden, NotFound
+from highway_engine.store.usage import ModelUsage
+
+_FOR_A_BROWSER = (
+    Permission.VIEW_WORKFLOWS,
+    Permission.VIEW_WORKFLOW_STATUS,
+    Permission.SIGNAL_WORKFLOWS,
+    Permission.VIEW_APPROVALS,
+    Permission.APPROVE_WORKFLOWS,
+)
+
+
+class RunTokenRequest(msgspec.Struct):
+    ttl_seconds: Annotated[int, msgspec.Meta(ge=1, le=86400)] = 900
+    permissions: list[Permission] | None = None
+    """By default: to read the run, send it messages and decide its approvals."""
+
+
+class RunToken(msgspec.Struct):
+    token: str
+    workflow_run_id: str
+    permissions: list[str]
+    expires_at: datetime
+
+
+class TokenList(msgspec.Struct):
+    tokens: list[Token]
+
+
+class SecretValue(msgspec.Struct):
+    value: Annotated[str, msgspec.Meta(min_length=1, max_length=65536)]
+
+
+class SecretNames(msgspec.Struct):
+    secrets: list[str]
+
+
+class UsageQuery(msgspec.Struct):
+    days: Annotated[int, msgspec.Meta(ge=1, le=3650)] = 30
+
+
+class TenantUsage(msgspec.Struct):
+    daily_token_limit: int | None
+    tokens_today: int
+    usage: list[ModelUsage]
+
+
+@route("POST", "/workflows/{run_id}/tokens", Permission.SUBMIT_WORKFLOWS, status=201)
+async def issue_run_token(call: Call, run_id: str, body: RunTokenRequest) -> RunToken:
+    """Make a short-lived token for one run and its children, fit to hand to a browser."""
+    issuer = call.token
+    await call.store.runs.get(call.tenant_id, run_id)
+    permissions = body.permissions or [p for p in _FOR_A_BROWSER if p in issuer.permissions]
+    if lacking := set(permissions) - set(issuer.permissions):
+        raise Forbidden(f"The token cannot pass on '{min(lacking)}', which it lacks itself.")
+    expires_at = min(issuer.expires_at, datetime.now(UTC) + timedelta(seconds=body.ttl_seconds))
+    secret, token = await call.store.tokens.issue(
+        call.tenant_id, issuer.email, expires_at, permissions, run_id=run_id, issued_by=issuer.id
+    )
+    return RunToken(secret, run_id, token.permissions, expires_at)
+
+
+@route("GET", "/tokens", Permission.MANAGE_TOKENS)
+async def list_tokens(call: Call) -> TokenList:
+    """List the tenant's tokens. Only their first characters are known."""
+    return TokenList(await call.store.tokens.of_tenant(call.tenant_id))
+
+
+@route("DELETE", "/tokens/{token_id}", Permission.MANAGE_TOKENS)
+async def revoke_token(call: Call, token_id: str) -> Deleted:
+    """Revoke a token, and those that it has issued."""
+    await call.store.tokens.revoke(call.tenant_id, token_id)
+    return Deleted(token_id)
+
+
+@route("GET", "/secrets", Permission.MANAGE_SECRETS)
+async def list_secrets(call: Call) -> SecretNames:
+    """List the names of secrets. No route gives their values."""
+    return SecretNames(await call.store.secrets.names(call.tenant_id))
+
+
+@route("PUT", "/secrets/{name}", Permission.MANAGE_SECRETS)
+async def set_secret(call: Call, name: str, body: SecretValue) -> SecretNames:
+    """Store or replace a secret."""
+    await call.store.secrets.put(call.tenant_id, name, body.value)
+    return SecretNames([name])
+
+
+@route("DELETE", "/secrets/{name}", Permission.MANAGE_SECRETS)
+async def delete_secret(call: Call, name: str) -> Deleted:
+    """Delete a secret."""
+    if not await call.store.secrets.delete(call.tenant_id, name):
+        raise NotFound(f"There is no secret named '{name}'.")
+    return Deleted(name)
+
+
+@route("GET", "/usage", Permission.VIEW_WORKFLOWS)
+async def get_usage(call: Call, query: UsageQuery) -> TenantUsage:
+    """Get model calls and tokens by day (UTC) and model."""
+    limit, used = await call.store.usage.budget(call.tenant_id)
+    return TenantUsage(limit, used, await call.store.usage.of_tenant(call.tenant_id, query.days))

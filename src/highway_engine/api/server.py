@@ -1,0 +1,62 @@
+"""Serves the API on a socket for as long as a block lasts."""
+
+import asyncio
+import errno
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+
+import uvicorn
+
+from highway_engine.api.app import create_app
+from highway_engine.api.routing import Api
+from highway_engine.core.errors import InvalidInput
+from highway_engine.engine import Engine
+
+BACKLOG = 4096
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # the caller decides in which order things stop
+
+
+def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=BACKLOG)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise InvalidInput(
+                f"Port {port} is in use. Stop what uses it, or choose another with --port."
+            ) from None
+        raise InvalidInput(f"Cannot listen on {host}:{port}: {error.strerror}.") from None
+
+
+@asynccontextmanager
+async def serving(engine: Engine, listener: socket.socket) -> AsyncIterator[None]:
+    api = Api(engine)
+    server = _Server(
+        uvicorn.Config(
+            create_app(api),
+            http="httptools",
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            log_level="warning",
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+            backlog=BACKLOG,
+            timeout_keep_alive=75,  # longer than load balancers keep a connection
+            timeout_graceful_shutdown=5,
+        )
+    )
+    task = asyncio.create_task(server.serve([listener]))
+    try:
+        yield
+    finally:
+        api.watching.close()
+        server.should_exit = True
+        await task

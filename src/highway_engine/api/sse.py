@@ -1,0 +1,55 @@
+"""Server-sent events."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from highway_engine.api.responses import failure
+from highway_engine.api.routing import Call
+from highway_engine.core.errors import EngineError, LimitExceeded
+from highway_engine.store.database import patiently
+
+HEARTBEAT = b": heartbeat\n\n"
+
+_HEADERS = [
+    (b"content-type", b"text/event-stream; charset=utf-8"),
+    (b"cache-control", b"no-store"),
+    (b"x-accel-buffering", b"no"),
+]
+
+
+class EventStream(Response):
+    """Sends frames until they end, the client leaves, or its token stops being good."""
+
+    def __init__(self, call: Call, frames: AsyncGenerator[bytes, None]) -> None:
+        self._call = call
+        self._frames = frames
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            with self._call.watching.stream_of(self._call.tenant_id):
+                await send({"type": "http.response.start", "status": 200, "headers": _HEADERS})
+                sending = asyncio.create_task(self._send_frames(send))
+                try:
+                    # The server also reports a disconnect once the response is complete.
+                    while (await receive())["type"] != "http.disconnect":
+                        pass
+                finally:
+                    sending.cancel()
+        except LimitExceeded as error:
+            await failure(error)(scope, receive, send)
+
+    async def _send_frames(self, send: Send) -> None:
+        call = self._call
+        try:
+            await send({"type": "http.response.body", "body": b": open\n\n", "more_body": True})
+            with suppress(EngineError):  # the client reconnects, and is told why then
+                async with aclosing(self._frames) as frames:
+                    async for frame in frames:
+                        await patiently(call.gate.identify, call.authorization)
+                        await send({"type": "http.response.body", "body": frame, "more_body": True})
+        finally:
+            await send({"type": "http.response.body"})

@@ -1,0 +1,99 @@
+"""`hwe serve` and `hwe worker`."""
+
+import asyncio
+import gc
+import importlib
+import logging
+import os
+import resource
+import signal
+import socket
+import sys
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+
+import click
+import uvloop
+
+from highway_engine.core.errors import InvalidInput
+from highway_engine.engine import Engine
+from highway_engine.settings import Settings
+
+import_option = click.option(
+    "--import",
+    "modules",
+    multiple=True,
+    metavar="MODULE",
+    help="A module with workflows or tools, found from the current folder. May be repeated.",
+)
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--port", default=7822, show_default=True, type=click.IntRange(0, 65535))
+@click.option("--no-worker", is_flag=True, help="Leave the runs to `hwe worker` processes.")
+@import_option
+def serve(host: str, port: int, no_worker: bool, modules: tuple[str, ...]) -> None:
+    """Run the API, with a worker inside."""
+    from highway_engine.api.server import listen
+
+    with listen(host, port) as listener:
+        _run(modules, listener, with_worker=not no_worker)
+
+
+@click.command()
+@import_option
+def worker(modules: tuple[str, ...]) -> None:
+    """Run one more worker. SIGTERM lets its steps finish, then hands over its runs."""
+    _run(modules, None, with_worker=True)
+
+
+def import_modules(names: tuple[str, ...]) -> None:
+    sys.path.insert(0, str(Path.cwd()))
+    for name in names:
+        module = name.removesuffix(".py").removeprefix("./").replace("/", ".")
+        try:
+            importlib.import_module(module)
+        except ModuleNotFoundError as error:
+            raise InvalidInput(
+                f"Cannot import '{name}' from {Path.cwd()}: there is no module '{error.name}'."
+            ) from None
+
+
+def _run(modules: tuple[str, ...], listener: socket.socket | None, *, with_worker: bool) -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("highway_engine").setLevel(logging.INFO)
+    settings = Settings.from_environment()
+    import_modules(modules)
+    with suppress(ValueError, OSError):  # each stream is an open file
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    # Turns make short-lived objects by the thousand, and few cycles among them.
+    gc.set_threshold(20_000, 10, 100)
+    uvloop.run(_until_stopped(settings, listener, with_worker=with_worker))
+    # A step's thread cannot be interrupted, and its run has been handed over already.
+    sys.stdout.flush()
+    os._exit(0)
+
+
+async def _until_stopped(
+    settings: Settings, listener: socket.socket | None, *, with_worker: bool
+) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    # The worker drains first, so that the API can still deliver its last replies.
+    async with AsyncExitStack() as stack:
+        engine = await stack.enter_async_context(Engine.open(settings))
+        if listener:
+            from highway_engine.api.server import serving
+
+            await stack.enter_async_context(serving(engine, listener))
+        if with_worker:
+            await stack.enter_async_context(engine.working())
+        if listener:
+            host, port = listener.getsockname()[:2]
+            click.echo(f"The API is at http://{host}:{port}/api/v1", err=True)
+        else:
+            click.echo("The worker is ready.", err=True)
+        await stop.wait()

@@ -1,0 +1,29 @@
+"""When a schedule fires."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from cronsim import CronSim, CronSimError
+
+from highway_engine.core.errors import InvalidInput
+
+_EVERY = re.compile(r"@every ([1-9][0-9]{0,6})([smh])")
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600}
+
+
+def next_time(cron: str, timezone: str, after: datetime) -> datetime:
+    """The first time after `after` of five cron fields, or of `@every 30s`."""
+    try:
+        local = after.astimezone(ZoneInfo(timezone))
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise InvalidInput(f"'{timezone}' is no time zone. Use one like Europe/Paris.") from None
+    if every := _EVERY.fullmatch(cron.strip()):
+        return after + timedelta(seconds=int(every[1]) * _UNIT_SECONDS[every[2]])
+    try:
+        return next(CronSim(cron, local)).astimezone(UTC)
+    except (CronSimError, StopIteration) as error:
+        raise InvalidInput(
+            f"'{cron}' is no schedule ({error or 'it never fires'}). "
+            "Use five cron fields, such as '30 9 * * MON', or '@every 30s'."
+        ) from None

@@ -1,0 +1,24 @@
+"""What executes runs. Clients' requests reach a runtime through the runs' logs."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
+from typing import Protocol, TypeAlias
+
+from highway_engine.core.runs import RunInfo
+from highway_engine.core.workflows import Program
+
+ProgramLoader: TypeAlias = Callable[[RunInfo], Awaitable[Program]]
+
+
+class Runtime(Protocol):
+    name: str
+    """Stored with each run, so that no other runtime ever takes it."""
+
+    can_fork: bool
+    """Whether a copy of the start of a log is enough for it to go on from."""
+
+    async def check(self) -> None:
+        """Raise Unavailable if a run could not be started or reached now."""
+
+    def worker(self) -> AbstractAsyncContextManager[object]:
+        """Execute runs in this process until the block ends, then hand them over."""

@@ -1,0 +1,29 @@
+"""Background loops that last as long as a block."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+
+logger = logging.getLogger(__name__)
+
+
+@asynccontextmanager
+async def running(*loops: Callable[[], Awaitable[None]]) -> AsyncIterator[None]:
+    """Keep each loop going. One that fails is logged and started again."""
+    tasks = [asyncio.create_task(_keep_going(loop), name=loop.__qualname__) for loop in loops]
+    try:
+        yield
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+
+
+async def _keep_going(loop: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        try:
+            return await loop()
+        except Exception:
+            logger.exception("%s failed, and starts again", loop.__qualname__)
+            await asyncio.sleep(1)

@@ -1,0 +1,117 @@
+"""The store, a runtime and the programs that it runs, put together for one process."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from datetime import timedelta
+from typing import Self
+from uuid import UUID, uuid4, uuid5
+
+from async_lru import alru_cache
+
+from highway_engine.core.errors import Conflict, EngineError, Unavailable
+from highway_engine.core.runs import RunInfo
+from highway_engine.core.runtime import Runtime
+from highway_engine.core.tasks import running
+from highway_engine.core.values import JsonObject
+from highway_engine.core.workflows import Program, as_program, registered
+from highway_engine.runtimes.native.runtime import NativeRuntime
+from highway_engine.runtimes.native.worker import Capacity
+from highway_engine.settings import Settings
+from highway_engine.store.definitions import Target
+from highway_engine.store.runs import Run
+from highway_engine.store.schedules import Schedule
+from highway_engine.store.store import Store
+
+SCHEDULE_SECONDS = 0.5
+RETENTION_SECONDS = 60
+
+_KEYED_RUNS = UUID("6c1f0a52-1d0b-4b56-9a53-2f3c5f6f8d11")
+
+
+def run_id_for(tenant_id: str, key: str | None) -> str:
+    """A key names its run, so that the primary key is all that deduplication needs."""
+    return str(uuid5(uuid5(_KEYED_RUNS, tenant_id), key) if key else uuid4())
+
+
+class Engine:
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self.store = store
+        self.settings = settings
+        self._compiled = alru_cache(maxsize=256)(self._compile)
+        capacity = Capacity(
+            settings.busy_runs, settings.idle_runs, drain_seconds=settings.drain_seconds
+        )
+        self.runtime: Runtime = NativeRuntime(store, self.load_program, capacity)
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, settings: Settings) -> AsyncIterator[Self]:
+        with settings.database() as url:
+            async with Store.open(url, settings.encryption_key) as store:
+                await store.definitions.announce_python_workflows(list(registered))
+                yield cls(store, settings)
+
+    @asynccontextmanager
+    async def working(self) -> AsyncIterator[None]:
+        """Be a worker until the block ends."""
+        async with self.runtime.worker(), running(self._fire_schedules, self._apply_retention):
+            yield
+
+    async def start(self, tenant_id: str, target: Target, inputs: JsonObject, run_id: str) -> Run:
+        """Start a run. Asking again with the same id gives the same run."""
+        await self.runtime.check()
+        info = RunInfo(run_id, tenant_id, target.name, target.definition_id)
+        run = await self.store.control.start(info, inputs, self.runtime.name)
+        if (run.info.workflow_name, run.inputs) != (target.name, inputs):
+            raise key_reused(run_id)
+        return run
+
+    async def load_program(self, run: RunInfo) -> Program:
+        if run.definition_id is None:
+            return as_program(registered[run.workflow_name])
+        return await self._compiled(run.tenant_id, run.definition_id)
+
+    async def _compile(self, tenant_id: str, definition_id: str) -> Program:
+        from highway_engine.definitions import compile_definition
+
+        stored = await self.store.definitions.get(tenant_id, definition_id)
+        return compile_definition(stored.definition_json or {}).run
+
+    async def _fire_schedules(self) -> None:
+        while True:
+            with suppress(Unavailable):
+                while due := await self.store.schedules.due():
+                    for schedule in due:
+                        await self._fire(schedule)
+            await asyncio.sleep(SCHEDULE_SECONDS)
+
+    async def _fire(self, schedule: Schedule) -> None:
+        """The time names the run, so any number of workers start it once."""
+        tenant_id, limit = schedule.tenant_id, schedule.max_active_runs
+        run_id = str(uuid5(UUID(schedule.schedule_id), schedule.next_run_at.isoformat()))
+        error = None
+        try:
+            if limit and await self.store.schedules.active_runs(schedule) >= limit:
+                raise Conflict("A time was skipped, as earlier runs were still going.")
+            name = schedule.definition_id or schedule.workflow_name
+            target = await self.store.definitions.resolve(tenant_id, name)
+            await self.start(tenant_id, target, schedule.inputs, run_id)
+        except Unavailable:
+            raise
+        except EngineError as refusal:
+            error = str(refusal)
+        await self.store.schedules.advance(schedule, run_id, error)
+
+    async def _apply_retention(self) -> None:
+        while days := self.settings.retention_days:
+            with suppress(Unavailable):
+                await self.store.deletion.delete_older_than(timedelta(days=days))
+            await asyncio.sleep(min(RETENTION_SECONDS, days * 86400))
+
+
+def key_reused(run_id: str) -> Conflict:
+    return Conflict(
+        f"This idempotency key started run {run_id} with another request. Use a new key.",
+        details={"existing_run_id": run_id},
+    )

@@ -1,0 +1,1 @@
+"""What executes runs: on PostgreSQL alone, or on a Temporal cluster."""

@@ -1,0 +1,77 @@
+"""A run's unread messages, open waits and timers, and which of them comes next."""
+
+from collections import deque
+from datetime import datetime
+from heapq import heappop, heappush
+
+from highway_engine.core.driver import Wait
+from highway_engine.core.events import Entry
+
+
+class Timers:
+    def __init__(self) -> None:
+        self._set: dict[str, datetime] = {}
+        self._heap: list[tuple[datetime, str]] = []
+
+    def set(self, operation_id: str, at: datetime) -> None:
+        self._set[operation_id] = at
+        heappush(self._heap, (at, operation_id))
+
+    def clear(self, operation_id: str) -> None:
+        self._set.pop(operation_id, None)
+
+    def earliest(self) -> tuple[datetime, str] | None:
+        while self._heap and self._set.get(self._heap[0][1]) != self._heap[0][0]:
+            heappop(self._heap)
+        return self._heap[0] if self._heap else None
+
+
+class Inbox:
+    """The oldest message that anybody waits for goes to whoever has waited longest for it."""
+
+    def __init__(self) -> None:
+        self.waits: dict[str, Wait] = {}
+        self._waits_for: dict[str, dict[str, Wait]] = {}
+        self._queues: dict[str, deque[Entry]] = {}
+        self._candidates: list[tuple[int, str]] = []  # a heap of queues' heads; some are stale
+
+    def put(self, message: Entry) -> None:
+        name = message.name or ""
+        self._queues.setdefault(name, deque()).append(message)
+        self._consider(name)
+
+    def unread(self) -> list[int]:
+        return sorted(message.seq for queue in self._queues.values() for message in queue)
+
+    def open(self, wait: Wait) -> None:
+        self.waits[wait.id] = wait
+        for name in wait.names:
+            self._waits_for.setdefault(name, {})[wait.id] = wait
+            self._consider(name)
+
+    def close(self, wait: Wait) -> None:
+        del self.waits[wait.id]
+        for name in set(wait.names):
+            del self._waits_for[name][wait.id]
+            if not self._waits_for[name]:
+                del self._waits_for[name]
+
+    def match(self) -> tuple[Wait, Entry] | None:
+        while self._candidates:
+            seq, name = self._candidates[0]
+            queue = self._queues.get(name)
+            if queue and queue[0].seq == seq and name in self._waits_for:
+                return next(iter(self._waits_for[name].values())), queue[0]
+            heappop(self._candidates)
+        return None
+
+    def take(self, message: Entry) -> None:
+        name = message.name or ""
+        self._queues[name].popleft()
+        if not self._queues[name]:
+            del self._queues[name]
+        self._consider(name)
+
+    def _consider(self, name: str) -> None:
+        if name in self._queues and name in self._waits_for:
+            heappush(self._candidates, (self._queues[name][0].seq, name))

@@ -1,0 +1,152 @@
+"""Runs one run's steps: logs each attempt, makes it, and retries or reports it."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+
+from highway_engine.core.errors import EngineError, Interrupted
+from highway_engine.core.events import Entry
+from highway_engine.core.runs import RunInfo
+from highway_engine.core.steps import RunningStep, StepCall, attempt_step
+from highway_engine.runtimes.native.agenda import Timers
+from highway_engine.runtimes.native.history import StepRecord
+from highway_engine.runtimes.native.host import Host
+from highway_engine.runtimes.native.journal import Journal
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class _Step:
+    call: StepCall
+    record: StepRecord
+    task: asyncio.Task[None] | None = None
+
+
+class Attempts:
+    def __init__(
+        self, host: Host, run: RunInfo, journal: Journal, timers: Timers, wake: Callable[[], None]
+    ) -> None:
+        self._host = host
+        self._run = run
+        self._services = host.store.services_for(run)
+        self._journal = journal
+        self._timers = timers
+        self._wake = wake
+        self._steps: dict[str, _Step] = {}
+        self.ready: dict[str, _Step] = {}
+        self.under_way: dict[str, _Step] = {}
+        self._outcomes: deque[Entry] = deque()
+
+    def __contains__(self, step_id: str) -> bool:
+        return step_id in self._steps
+
+    @property
+    def have_work(self) -> bool:
+        return bool(self.ready or self.under_way or self._outcomes)
+
+    def latest(self) -> str | None:
+        return next(reversed(self._steps.values())).call.name if self._steps else None
+
+    def open(self, call: StepCall, record: StepRecord | None) -> None:
+        step = self._steps[call.id] = _Step(call, record or StepRecord())
+        if step.record.retry_at:
+            self._timers.set(call.id, step.record.retry_at)
+        elif step.record.under_way and not call.repeatable:
+            self._fail(step, call.cut_off())
+        else:
+            self.ready[call.id] = step
+
+    def retry(self, step_id: str) -> None:
+        self._timers.clear(step_id)
+        self.ready[step_id] = self._steps[step_id]
+
+    def start_ready(self) -> None:
+        """Log the intent to make each attempt. It is made only once that is committed."""
+        for step_id, step in self.ready.items():
+            started = step.call.started(step.record.attempts + 1, self._host.name)
+            self._journal.add(self._host.stamp(started), partial(self._launch, step))
+            self.under_way[step_id] = step
+        self.ready.clear()
+
+    def hold_back(self, step_id: str) -> None:
+        if step := self.under_way.pop(step_id, None):
+            self.ready[step_id] = step
+
+    def next_outcome(self) -> Entry | None:
+        while self._outcomes:
+            outcome = self._outcomes.popleft()
+            if self._steps.pop(outcome.name or "", None):
+                return outcome
+        return None
+
+    def cancel(self, step_id: str) -> None:
+        step = self._steps.pop(step_id)
+        if step.record.attempts or step_id in self.under_way:
+            cancelled = step.call.cancelled(under_way=step.record.under_way)
+            self._journal.add(self._host.stamp(cancelled))
+        self._timers.clear(step_id)
+        self.ready.pop(step_id, None)
+        self.under_way.pop(step_id, None)
+        if step.task:
+            step.task.cancel()
+
+    def cancel_all(self) -> None:
+        for step_id in list(self._steps):
+            self.cancel(step_id)
+
+    def drop_all(self) -> None:
+        """Stop everything and log nothing, for a run that is no longer ours to write."""
+        for step in self.under_way.values():
+            if step.task:
+                step.task.cancel()
+        for table in (self._steps, self.ready, self.under_way, self._outcomes):
+            table.clear()
+
+    def _launch(self, step: _Step) -> None:
+        if step.call.id in self.under_way:
+            step.record.attempts, step.record.retry_at = step.record.attempts + 1, None
+            step.task = asyncio.create_task(self._attempt(step))
+
+    async def _attempt(self, step: _Step) -> None:
+        call, attempt = step.call, step.record.attempts
+        emit = partial(self._emit, step, attempt)
+        try:
+            running = RunningStep(self._run, call.id, attempt, self._services, emit)
+            result: Entry | BaseException = call.completed(await attempt_step(call, running))
+        except BaseException as error:  # even SystemExit fails only the step
+            result = error
+        step.task = None
+        if self.under_way.pop(call.id, None):
+            if isinstance(result, Entry):
+                self._outcomes.append(self._host.stamp(result))
+            else:
+                self._fail(step, result)
+            self._wake()
+
+    def _fail(self, step: _Step, error: BaseException) -> None:
+        call, record = step.call, step.record
+        if not isinstance(error, EngineError):
+            logger.info("Step %s of run %s failed", call.id, self._run.id, exc_info=error)
+        record.failures += 1
+        pause = call.pause_after(record.failures, error)
+        retry_at = None if pause is None else self._host.clock.now() + timedelta(seconds=pause)
+        failed = self._host.stamp(call.failed(record.attempts, error, retry_at))
+        if retry_at is None:
+            self._outcomes.append(failed)
+        else:
+            record.retry_at = retry_at
+            self._journal.add(failed)
+            self._timers.set(call.id, retry_at)
+
+    async def _emit(self, step: _Step, attempt: int, entry: Entry) -> None:
+        if step.call.id not in self.under_way or step.record.attempts != attempt:
+            raise Interrupted("This attempt is over, so it can add nothing to the log.")
+        committed = asyncio.Event()
+        self._journal.add(entry, committed.set)
+        self._wake()
+        await committed.wait()

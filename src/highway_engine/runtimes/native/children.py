@@ -1,0 +1,53 @@
+"""A child workflow is a step that starts a run, and a wait for the message that it sends back."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+from highway_engine.core.driver import ChildCall, Driver, Wait
+from highway_engine.core.errors import ChildFailed, Failure, StepFailed
+from highway_engine.core.events import Entry, EventType, inbox_name
+from highway_engine.core.runs import RunInfo, Status
+from highway_engine.core.steps import StepCall, current_step
+from highway_engine.core.values import Json
+
+
+async def run_child(driver: Driver, parent: RunInfo, call: ChildCall) -> Json:
+    def step(name: str, function: Callable[..., object], *args: object) -> StepCall:
+        return StepCall(f"{call.id}/{name}", call.workflow_name, function, args, kind="internal")
+
+    child_id = parent.derive_id(call.id)
+    try:
+        # The id comes from the log, since a fork inherits children under its original's ids.
+        child_id = await driver.step(step("start", _start, child_id, call))
+        started = {"run_id": child_id, "workflow_name": call.workflow_name}
+        driver.record(Entry.of(EventType.CHILD_STARTED, started))
+        ended = await driver.wait(_end_of(child_id, f"{call.id}/end", call))
+    except StepFailed as error:
+        raise ChildFailed(error.failure, child_id) from None
+    except asyncio.CancelledError:
+        with suppress(StepFailed):  # it was never started
+            await driver.step(step("cancel", _cancel, child_id))
+            await driver.wait(_end_of(child_id, f"{call.id}/cancelled", call))
+        raise
+    assert ended
+    if ended.payload["status"] == Status.COMPLETED:
+        return ended.payload["output"]
+    cancelled = Failure(code="cancelled", type="ChildFailed", message="The child was cancelled.")
+    raise ChildFailed(ended.payload["error"] or cancelled, child_id)
+
+
+def _end_of(child_id: str, wait_id: str, call: ChildCall) -> Wait:
+    name = inbox_name(EventType.CHILD_ENDED, child_id)
+    return Wait(wait_id, (name,), None, call.workflow_name)
+
+
+async def _start(child_id: str, call: ChildCall) -> str:
+    await current_step().services.start_child(
+        child_id, call.workflow_name, call.inputs, is_python=call.is_python
+    )
+    return child_id
+
+
+async def _cancel(child_id: str) -> None:
+    await current_step().services.cancel_child(child_id)

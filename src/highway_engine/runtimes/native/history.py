@@ -1,0 +1,150 @@
+"""What a run's log says since its last snapshot, and replaying the workflow through it."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Self
+
+import msgspec
+
+from highway_engine.core.driver import Snapshot
+from highway_engine.core.errors import ReplayMismatch
+from highway_engine.core.events import Entry, EventType
+from highway_engine.core.steps import StepCall
+from highway_engine.runtimes.native.execution import Execution
+from highway_engine.store.events import Events
+from highway_engine.store.ownership import Claim
+
+_STEP_TYPES = (EventType.STEP_STARTED, EventType.STEP_COMPLETED, EventType.STEP_FAILED)
+_WAIT_TYPES = (EventType.WAIT_STARTED, EventType.WAIT_COMPLETED)
+_NOT_THE_WORKFLOWS = (EventType.WORKFLOW_PARKED, EventType.WORKFLOW_RESUMED)
+
+
+class Bookmark(Snapshot):
+    """The payload of `snapshot_taken`."""
+
+    through: int = 0
+    """The last entry that had been read."""
+    unread: list[int] = msgspec.field(default_factory=list)
+    """The messages up to there that no wait had taken."""
+
+
+@dataclass(slots=True)
+class StepRecord:
+    """The attempts so far at a step that has no outcome yet."""
+
+    attempts: int = 0
+    failures: int = 0
+    retry_at: datetime | None = None
+
+    @property
+    def under_way(self) -> bool:
+        return self.attempts > 0 and self.retry_at is None
+
+
+@dataclass
+class History:
+    bookmark: Bookmark
+    began_at: datetime
+    journal: list[Entry] = field(default_factory=list)
+    """What the run's owners wrote."""
+    messages: dict[int, Entry] = field(default_factory=dict)
+    """Replay removes those that were taken."""
+    cancel_reason: str | None = None
+    """Set if a request to cancel has not reached the workflow yet."""
+    steps: dict[str, StepRecord] = field(default_factory=dict)
+    logged_waits: set[str] = field(default_factory=set)
+
+    @classmethod
+    def of(cls, started: Entry, entries: list[Entry]) -> Self:
+        """The caller adds the messages in `bookmark.unread`, which may lie before `entries`."""
+        history = cls(Bookmark(), started.at)
+        for entry in entries:
+            if entry.type == EventType.SNAPSHOT_TAKEN:
+                history.bookmark = msgspec.json.decode(entry.data, type=Bookmark)
+                history.began_at, history.journal = entry.at, []
+            elif entry.type == EventType.CANCEL_REQUESTED:
+                history.cancel_reason = entry.payload["reason"]
+            elif entry.epoch is not None and entry.type not in _NOT_THE_WORKFLOWS:
+                history.journal.append(entry)
+                if entry.type == EventType.CANCEL_DELIVERED:
+                    history.cancel_reason = None
+        through = history.bookmark.through
+        history.messages = {e.seq: e for e in entries if e.is_message and e.seq > through}
+        return history
+
+    def replay(self, execution: Execution) -> None:
+        """Bring a new execution to where the log ends, or raise ReplayMismatch.
+
+        What the workflow records on the way is dropped: it was committed with its cause.
+        """
+        if not self.journal:
+            execution.start()
+            return
+        execution.known_patches = {
+            entry.name or "" for entry in self.journal if entry.type == EventType.PATCH_APPLIED
+        }
+        execution.start()
+        for entry in self.journal:
+            execution.changes.clear()
+            if entry.type in _STEP_TYPES:
+                self._replay_step(execution, entry)
+            elif entry.type in _WAIT_TYPES:
+                self._replay_wait(execution, entry)
+            elif entry.type == EventType.CANCEL_DELIVERED:
+                execution.apply(entry)
+            elif entry.type == EventType.WORKFLOW_FORKED:
+                self.steps.pop(entry.payload["step_id"], None)
+        execution.known_patches = None
+        execution.changes = [operation for operation, _ in execution.open.values()]
+
+    def _replay_step(self, execution: Execution, entry: Entry) -> None:
+        step_id = _expect(execution, entry, is_step=True)
+        record = self.steps.setdefault(step_id, StepRecord())
+        if entry.type == EventType.STEP_STARTED:
+            record.attempts, record.retry_at = record.attempts + 1, None
+        elif entry.type == EventType.STEP_FAILED and (retry_at := entry.payload["retry_at"]):
+            record.failures, record.retry_at = record.failures + 1, datetime.fromisoformat(retry_at)
+        else:
+            del self.steps[step_id]
+            execution.apply(entry)
+
+    def _replay_wait(self, execution: Execution, entry: Entry) -> None:
+        wait_id = _expect(execution, entry, is_step=False)
+        if entry.type == EventType.WAIT_STARTED:
+            self.logged_waits.add(wait_id)
+        else:
+            self.logged_waits.discard(wait_id)
+            seq = entry.payload["message_seq"]
+            execution.apply(entry, None if seq is None else self.messages.pop(seq))
+
+
+async def read_history(events: Events, claim: Claim) -> History:
+    """One range of the log, from the last snapshot to where the run was claimed."""
+    run_id, entries = claim.run.id, list[Entry]()
+    after = claim.replay_from - 1
+    while after < claim.last_seq and (page := await events.page(run_id, after)):
+        entries += [entry for entry in page if entry.seq <= claim.last_seq]
+        after = page[-1].seq
+    history = History.of(claim.started, entries)
+    if history.bookmark.unread:
+        history.messages |= {e.seq: e for e in await events.at(run_id, history.bookmark.unread)}
+    return history
+
+
+def _expect(execution: Execution, entry: Entry, *, is_step: bool) -> str:
+    operation_id = entry.name or ""
+    found = execution.open.get(operation_id)
+    if execution.ending is None and found and isinstance(found[0], StepCall) == is_step:
+        return operation_id
+    if isinstance(execution.ending, Entry):
+        error = execution.ending.payload.get("error")
+        instead = f"fails with {error['type']}: {error['message']}" if error else "ends"
+    elif execution.ending:
+        instead = "takes a snapshot"
+    else:
+        instead = "reaches " + ", ".join(f"'{name}'" for name in list(execution.open)[:5])
+    raise ReplayMismatch(
+        f"Event {entry.seq} of the log is the {'step' if is_step else 'wait'} '{operation_id}', "
+        f"but the code now {instead}. Deploy code that matches, guarding the change with "
+        "ctx.patched(), and the run goes on."
+    )

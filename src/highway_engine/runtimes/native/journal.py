@@ -1,0 +1,170 @@
+"""A run's own entries on their way into its log."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Callable
+from datetime import datetime
+from typing import NamedTuple, Protocol
+
+from highway_engine.core.errors import Unavailable
+from highway_engine.core.events import FINAL_TYPES, Entry, EventType
+from highway_engine.core.runs import Status
+from highway_engine.store.database import patiently
+from highway_engine.store.log import Append, Receipt
+from highway_engine.store.ownership import Claim
+from highway_engine.store.store import Store
+
+logger = logging.getLogger(__name__)
+
+_PROGRESS = (EventType.STEP_COMPLETED, EventType.STEP_FAILED)
+
+
+class Standing(NamedTuple):
+    """What the run's row should say once everything so far is written."""
+
+    status: Status
+    current_step: str | None = None
+    due_at: datetime | None = None
+    release: bool = False
+
+
+class Owner(Protocol):
+    def standing(self) -> Standing: ...
+
+    def receive(self, entry: Entry) -> None:
+        """An entry came from outside the run."""
+
+    def caught_up(self) -> None:
+        """Everything is written."""
+
+    def unwritable(self, error: BaseException) -> None: ...
+
+    def gone(self) -> None:
+        """The run was released, taken over or deleted."""
+
+
+class _Pending(NamedTuple):
+    entry: Entry
+    then: Callable[[], object] | None
+    taken: bool
+
+
+class Journal:
+    """An entry counts as committed when it comes back through the feed.
+
+    That holds even if the database's answer was lost, so a write in doubt is simply sent again:
+    the log refuses it if the first one landed, and reading on shows that it did.
+    """
+
+    def __init__(self, store: Store, claim: Claim, owner: Owner) -> None:
+        self._store = store
+        self._run = claim.run
+        self._epoch = claim.epoch
+        self._owner = owner
+        self._pending: deque[_Pending] = deque()
+        self._written: Standing | None = None
+        self._writing = False
+        self._closed = False
+        self._recovery: asyncio.Task[None] | None = None
+        self._follower = store.feed.follow(claim.run.id, claim.last_seq, self._read)
+        self.replay_from: int | None = None
+        self.made_progress = False
+
+    @property
+    def seen(self) -> int:
+        return self._follower.seq
+
+    def add(
+        self, entry: Entry, then: Callable[[], object] | None = None, *, taken: bool = False
+    ) -> None:
+        """`then` is called once the entry is committed. `taken`: it uses up a client's message."""
+        self._pending.append(_Pending(entry, then, taken))
+
+    def retract(self, type: str) -> list[Entry]:
+        """Take back unwritten entries. Only safe on reading an order, which bars older writes."""
+        retracted = [pending.entry for pending in self._pending if pending.entry.type == type]
+        self._pending = deque(pending for pending in self._pending if pending.entry.type != type)
+        return retracted
+
+    def discard(self) -> None:
+        self._pending.clear()
+
+    def flush(self) -> None:
+        if self._writing or self._closed:
+            return
+        standing = self._owner.standing()
+        if not self._pending and standing == self._written:
+            self._owner.caught_up()
+            return
+        entries = [pending.entry for pending in self._pending]
+        healthy = standing.status is Status.SLEEPING or any(e.type in _PROGRESS for e in entries)
+        append = Append(
+            self._run.id,
+            self._run.tenant_id,
+            entries,
+            status=standing.status,
+            healthy=healthy,
+            queued=-sum([pending.taken for pending in self._pending]),
+            epoch=self._epoch,
+            seen=self.seen,
+            current_step=standing.current_step,
+            due_at=standing.due_at,
+            release=standing.release,
+            replay_from=self.replay_from,
+        )
+        self.made_progress |= healthy
+        self._writing, self._written = True, standing
+        self._store.log.append(append).add_done_callback(
+            lambda answer: self._answered(answer, standing)
+        )
+
+    def close(self) -> None:
+        if not self._closed:
+            self._closed = True
+            self._store.feed.unfollow(self._follower)
+            self._owner.gone()
+
+    def _read(self, entries: list[Entry]) -> None:
+        for entry in entries:
+            if self._closed:
+                return
+            if entry.epoch == self._epoch:
+                if then := self._pending.popleft().then:
+                    then()
+            elif entry.epoch is not None:
+                self.close()
+            else:
+                self._written = None  # an outside write may have changed the row
+                if entry.type in FINAL_TYPES:
+                    self.discard()
+                self._owner.receive(entry)
+
+    def _answered(self, answer: asyncio.Future[Receipt | None], standing: Standing) -> None:
+        error = answer.exception()
+        receipt = None if error else answer.result()
+        if receipt and standing.release:
+            self.close()
+        elif receipt and receipt.last_seq <= self.seen:
+            self._writing = False
+            self.flush()
+        elif not self._closed:
+            self._recovery = asyncio.create_task(self._recover(receipt, error))
+
+    async def _recover(self, receipt: Receipt | None, error: BaseException | None) -> None:
+        """Read what others wrote, and find out whether the run is still ours."""
+        await patiently(self._store.feed.catch_up, self._run.id)
+        if receipt is None:
+            self._written = None
+            if not await patiently(self._store.claims.holds, self._run.id, self._epoch):
+                self.close()
+        if isinstance(error, Unavailable):
+            await asyncio.sleep(0.05)
+        elif error and not self._closed:
+            logger.error("The database refused an entry of run %s", self._run.id, exc_info=error)
+            await asyncio.sleep(1)
+            self.discard()
+            self.replay_from = None
+            self._owner.unwritable(error)
+        self._writing = False
+        self.flush()

@@ -1,0 +1,106 @@
+"""An asyncio event loop with no I/O and no clock, so that the same inputs give the same run."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Callable
+from contextvars import Context
+from typing import Any, NoReturn
+
+from highway_engine.core.errors import InvalidInput
+
+logger = logging.getLogger(__name__)
+
+
+class _Task(asyncio.Task[Any]):
+    """Hashes by age, not by address, so that the sets of `asyncio.wait` keep their order."""
+
+    def __init__(self, coroutine: Any, number: int, **options: Any) -> None:
+        self._number = number
+        super().__init__(coroutine, **options)
+
+    def __hash__(self) -> int:
+        return self._number
+
+
+class WorkflowLoop(asyncio.AbstractEventLoop):
+    def __init__(self) -> None:
+        self._ready: deque[asyncio.Handle] = deque()
+        self._tasks: dict[asyncio.Task[Any], None] = {}
+        self._created = 0
+        self._abandoned = False
+
+    def settle(self) -> None:
+        """Run until every task is waiting."""
+        outer_loop = asyncio.get_running_loop()
+        outer_task = asyncio.current_task()
+        if outer_task:
+            asyncio._leave_task(outer_loop, outer_task)
+        asyncio._set_running_loop(self)
+        try:
+            while self._ready:
+                handle = self._ready.popleft()
+                if not handle.cancelled():
+                    handle._run()
+        finally:
+            asyncio._set_running_loop(outer_loop)
+            if outer_task:
+                asyncio._enter_task(outer_loop, outer_task)
+
+    def abandon(self) -> None:
+        """Unwind the tasks now, rather than whenever the garbage collector finds them."""
+        self._abandoned = True
+        for _ in range(10):  # a task may catch its cancellation and wait again
+            if not self._tasks:
+                break
+            for task in list(self._tasks):
+                task.cancel()
+            self.settle()
+
+    def call_soon(  # type: ignore[override]
+        self, callback: Callable[..., object], *args: Any, context: Context | None = None
+    ) -> asyncio.Handle:
+        handle = asyncio.Handle(callback, args, self, context)
+        self._ready.append(handle)
+        return handle
+
+    def create_future(self) -> asyncio.Future[Any]:
+        return asyncio.Future(loop=self)
+
+    def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
+        self._created += 1
+        task = _Task(coro, self._created, loop=self, **options)
+        self._tasks[task] = None
+        task.add_done_callback(self._tasks.pop)
+        return task
+
+    def call_exception_handler(self, context: dict[str, Any]) -> None:
+        if not self._abandoned:
+            logger.warning(
+                "In a workflow: %s", context["message"], exc_info=context.get("exception")
+            )
+
+    def get_debug(self) -> bool:
+        return False
+
+    def is_running(self) -> bool:
+        return True
+
+    def is_closed(self) -> bool:
+        return False
+
+    def _no_clock(self, *args: Any, **options: Any) -> NoReturn:
+        raise InvalidInput(
+            "Workflow code cannot use asyncio's clock, which a crash would reset. "
+            "Use ctx.sleep(), ctx.now(), or the timeout= of a step or a wait."
+        )
+
+    def _no_io(self, *args: Any, **options: Any) -> NoReturn:
+        raise InvalidInput(
+            "Workflow code cannot do I/O or use threads, because it is replayed. "
+            "Move the call into a function and run that with ctx.step()."
+        )
+
+    time = call_later = call_at = _no_clock  # type: ignore[assignment]
+    run_in_executor = call_soon_threadsafe = _no_io  # type: ignore[assignment]
+    getaddrinfo = create_connection = sock_connect = subprocess_exec = subprocess_shell = _no_io

@@ -1,0 +1,24 @@
+"""The native runtime behind `core.runtime.Runtime`."""
+
+from contextlib import AbstractAsyncContextManager
+
+from highway_engine.core.runtime import ProgramLoader
+from highway_engine.runtimes.native.host import Clock
+from highway_engine.runtimes.native.worker import RUNTIME, Capacity, Worker
+from highway_engine.store.store import Store
+
+
+class NativeRuntime:
+    name = RUNTIME
+    can_fork = True
+
+    def __init__(self, store: Store, load_program: ProgramLoader, capacity: Capacity) -> None:
+        self._store = store
+        self._load_program = load_program
+        self._capacity = capacity
+
+    async def check(self) -> None:
+        """The database is all there is, and it speaks for itself."""
+
+    def worker(self) -> AbstractAsyncContextManager[object]:
+        return Worker(self._store, self._load_program, self._capacity, Clock()).working()

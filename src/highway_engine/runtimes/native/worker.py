@@ -1,0 +1,178 @@
+"""Claims runs that are due, and keeps a bounded number of them in memory."""
+
+import asyncio
+import logging
+import os
+import socket
+import time
+from collections import OrderedDict
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+from highway_engine.core.errors import Unavailable
+from highway_engine.core.events import Entry
+from highway_engine.core.runtime import ProgramLoader
+from highway_engine.core.tasks import running
+from highway_engine.core.workflows import registered
+from highway_engine.runtimes.native.heartbeat import Heartbeat
+from highway_engine.runtimes.native.host import Clock
+from highway_engine.runtimes.native.resident import Resident
+from highway_engine.store.database import patiently
+from highway_engine.store.doorbell import WORK
+from highway_engine.store.ownership import Claim
+from highway_engine.store.store import Store
+
+logger = logging.getLogger(__name__)
+
+RUNTIME = "native"
+POLL_SECONDS = 0.25
+CLAIM_BATCH = 100
+PROBATION_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Capacity:
+    busy_runs: int = 1000
+    """With this many runs at work, the worker claims no more."""
+    idle_runs: int = 2000
+    idle_seconds: float = 600
+    drain_seconds: float = 25
+
+
+class Worker:
+    """Implements `host.Host`."""
+
+    def __init__(
+        self, store: Store, load_program: ProgramLoader, capacity: Capacity, clock: Clock
+    ) -> None:
+        self.name = f"{socket.gethostname()}:{os.getpid()}"
+        self.store = store
+        self.load_program = load_program
+        self.clock = clock
+        self.draining = False
+        self._capacity = capacity
+        self._id: int | None = None
+        self._residents: dict[str, Resident] = {}
+        self._idle_since: OrderedDict[str, float] = OrderedDict()
+        self._probation: tuple[str, float] | None = None
+        self._work = asyncio.Event()
+        self._full = False
+        self._heartbeat = Heartbeat(
+            store.url, self.name, self._assume_identity, partial(store.doorbell.ring, WORK)
+        )
+
+    @asynccontextmanager
+    async def working(self) -> AsyncIterator[Self]:
+        await self.store.claims.recheck_parked()
+        self.store.doorbell.listen(WORK, self._work.set)
+        beating = asyncio.create_task(asyncio.to_thread(self._heartbeat.run))
+        try:
+            async with running(self._claim_work, self._keep_house):
+                yield self
+                await self._drain()
+        finally:
+            self._drop_residents()
+            self._heartbeat.stop()
+            await beating
+
+    @property
+    def busy_runs(self) -> int:
+        return len(self._residents) - len(self._idle_since)
+
+    def stamp(self, entry: Entry) -> Entry:
+        entry.at = self.clock.now()
+        return entry
+
+    def mark(self, run_id: str, *, idle: bool) -> None:
+        self._idle_since.pop(run_id, None)
+        if idle and run_id in self._residents:
+            self._idle_since[run_id] = time.monotonic()
+            if self.draining or len(self._idle_since) > self._capacity.idle_runs:
+                self._evict_oldest()
+            self._made_room()
+
+    def forget(self, run_id: str, resident: object) -> None:
+        if self._residents.get(run_id) is resident:
+            del self._residents[run_id]
+            self._idle_since.pop(run_id, None)
+            self._made_room()
+
+    def _assume_identity(self, worker_id: int) -> None:
+        if self._id is not None:
+            logger.warning("This worker was taken for dead, and starts afresh.")
+        self._drop_residents()
+        self._id = worker_id
+        self._work.set()
+
+    async def _claim_work(self) -> None:
+        while await self._work.wait():
+            self._work.clear()
+            room = min(self._capacity.busy_runs - self.busy_runs, CLAIM_BATCH)
+            self._full = room <= 0
+            if self._id is None or self._full or self.draining:
+                continue
+            try:
+                if len(await self._claim(self._id, room)) == room:
+                    self._work.set()
+                if self._probation_is_over():
+                    await self._claim_suspect(self._id)
+            except Unavailable:
+                await patiently(self.store.claims.release_others, self._id, list(self._residents))
+
+    async def _claim(self, worker_id: int, limit: int, *, suspects: bool = False) -> list[Claim]:
+        claims = await self.store.claims.claim(
+            worker_id, RUNTIME, list(registered), self.clock.now(), limit, suspects=suspects
+        )
+        for claim in claims if worker_id == self._id else ():
+            if former := self._residents.get(claim.run.id):
+                former.journal.close()
+            self._residents[claim.run.id] = Resident(self, claim)
+        return claims
+
+    async def _claim_suspect(self, worker_id: int) -> None:
+        """Runs under which workers keep dying go one at a time, so only the culprit is blamed."""
+        claims = await self._claim(worker_id, 1, suspects=True)
+        wait = PROBATION_SECONDS if claims else POLL_SECONDS
+        self._probation = claims[0].run.id if claims else "", time.monotonic() + wait
+
+    def _probation_is_over(self) -> bool:
+        if self._probation is None:
+            return True
+        run_id, until = self._probation
+        suspect = self._residents.get(run_id)
+        cleared = bool(run_id) and (suspect is None or suspect.journal.made_progress)
+        return cleared or time.monotonic() > until
+
+    async def _keep_house(self) -> None:
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            self._heartbeat.note_loop_alive()
+            self._work.set()
+            stale = time.monotonic() - self._capacity.idle_seconds
+            while self._idle_since and next(iter(self._idle_since.values())) < stale:
+                self._evict_oldest()
+
+    async def _drain(self) -> None:
+        """Start no more steps, and hand over each run as soon as its last one has finished."""
+        self.draining = True
+        while self._idle_since:
+            self._evict_oldest()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._capacity.drain_seconds):
+                while self._residents:
+                    await asyncio.sleep(0.01)
+
+    def _evict_oldest(self) -> None:
+        run_id, _ = self._idle_since.popitem(last=False)
+        self._residents[run_id].leave()
+
+    def _made_room(self) -> None:
+        if self._full:
+            self._work.set()
+
+    def _drop_residents(self) -> None:
+        for resident in list(self._residents.values()):
+            resident.journal.close()

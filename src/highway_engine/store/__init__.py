@@ -1,0 +1,1 @@
+"""All SQL. `store.store.Store` is the way in."""

@@ -1,0 +1,70 @@
+"""Removing runs, so that no table keeps any of their text."""
+
+from datetime import timedelta
+
+from highway_engine.core.errors import Conflict
+from highway_engine.store.database import Database
+from highway_engine.store.runs import Run
+
+_BATCH = 200
+
+# A family goes as a whole, since a parent's log holds its children's inputs and results.
+# Other tables follow by `on delete cascade`.
+_DELETE = """
+with recursive family as (
+    select id, id as root, ended_at from runs where id = any($1)
+    union all select r.id, f.root, r.ended_at from runs r join family f on r.parent_id = f.id
+), deleted as (
+    delete from runs where id = any(array(
+        select id from family where root not in (select root from family where ended_at is null)
+    )) returning id, definition_id
+), logs as (
+    delete from events where run_id = any(array(select id from deleted))
+)
+select id, definition_id from deleted
+"""
+
+# A definition that came with a run may hold that run's inputs.
+_DELETE_UNUSED = """
+delete from definitions d where id in (
+    select id from definitions where id = any($1) and not registered for update skip locked
+)
+and not exists (select from runs where definition_id = d.id)
+and not exists (
+    select from schedules s where s.tenant_id = d.tenant_id and s.workflow_name = d.name
+)
+"""
+
+_EXPIRED = f"""
+select r.id from tenants t, unnest(array['completed', 'failed', 'cancelled']) as final (phase),
+lateral (
+    select id from runs
+    where tenant_id = t.id and phase = final.phase and created_at < now() - $1::interval
+        and ended_at < now() - $1::interval and parent_id is null
+    order by created_at limit {_BATCH}
+) r limit {_BATCH}
+"""
+
+
+class Deletion:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    async def delete(self, run: Run) -> None:
+        if run.info.root_id:
+            raise Conflict(f"A child goes with its root run. Delete run {run.info.root_id}.")
+        if not await self._delete([run.info.id]):
+            raise Conflict("The run, or a child of it, has not ended. Cancel it first.")
+
+    async def delete_older_than(self, age: timedelta) -> None:
+        while await self._delete([row[0] for row in await self._db.fetch(_EXPIRED, age)]):
+            pass
+        await self._db.fetch(
+            "delete from tokens where run_id is not null and expires_at < now() - $1::interval", age
+        )
+
+    async def _delete(self, root_ids: list[str]) -> int:
+        async with self._db.transaction() as connection:
+            deleted = await connection.fetch(_DELETE, root_ids)
+            await connection.execute(_DELETE_UNUSED, list({row[1] for row in deleted if row[1]}))
+        return len(deleted)

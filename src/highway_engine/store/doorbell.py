@@ -1,0 +1,95 @@
+"""Tells other processes to look at the database. It carries ids only, and may be missed."""
+
+import asyncio
+import logging
+import secrets
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import islice
+
+from highway_engine.core.errors import Unavailable
+from highway_engine.store.database import Connection, Database, connect, outages
+
+logger = logging.getLogger(__name__)
+
+WORK = "work"
+TOKENS = "tokens"
+
+_CHANNEL = "highway_engine"
+_NOTIFY = "select pg_notify($1, $2)"
+_TOPICS_PER_RING = 200  # a payload holds 8,000 bytes
+_UNHURRIED_SECONDS = 0.025
+_PROBE_SECONDS = 5
+
+
+class Doorbell:
+    """A topic is a run's id, WORK or TOKENS.
+
+    NOTIFY takes a global lock at commit, so rings are batched and sent after the writes that
+    they announce, on the process's one listening connection.
+    """
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._sender = secrets.token_hex(4)
+        self._unsent: set[str] = set()
+        self._due = asyncio.Event()
+        self._listeners: dict[str, Callable[[], None]] = {}
+        self.on_run: Callable[[str], None] = lambda run_id: None
+
+    def listen(self, topic: str, listener: Callable[[], None]) -> None:
+        self._listeners[topic] = listener
+
+    def ring(self, topic: str, *, urgent: bool = True) -> None:
+        if listener := self._listeners.get(topic):
+            listener()
+        if urgent:
+            self._due.set()
+        elif not self._unsent:
+            asyncio.get_running_loop().call_later(_UNHURRIED_SECONDS, self._due.set)
+        self._unsent.add(topic)
+
+    async def ring_now(self, db: Database, topic: str) -> None:
+        """Ring before returning, for a caller that may be about to exit."""
+        self.ring(topic, urgent=False)
+        await db.fetch(_NOTIFY, _CHANNEL, f"{self._sender} {topic}")
+
+    async def run(self) -> None:
+        while True:
+            try:
+                connection = await connect(self._url)
+                try:
+                    with outages:
+                        await self._serve(connection)
+                finally:
+                    connection.terminate()
+            except Exception as error:
+                logger.log(
+                    logging.DEBUG if isinstance(error, Unavailable) else logging.WARNING,
+                    "Polling until the database's notifications are back: %s",
+                    error,
+                )
+                await asyncio.sleep(0.25)
+
+    async def _serve(self, connection: Connection) -> None:
+        connection.add_termination_listener(lambda _: self._due.set())
+        await connection.add_listener(_CHANNEL, self._hear)
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_PROBE_SECONDS):
+                    await self._due.wait()
+            topics = list(islice(self._unsent, _TOPICS_PER_RING))
+            self._unsent.difference_update(topics)
+            if not self._unsent:
+                self._due.clear()
+            # With no topics, this only finds out whether the connection is still there.
+            await connection.fetchval(_NOTIFY, _CHANNEL, " ".join([self._sender, *topics]))
+
+    def _hear(self, connection: object, pid: int, channel: str, payload: object) -> None:
+        sender, _, topics = str(payload).partition(" ")
+        if sender != self._sender:
+            for topic in topics.split():
+                if listener := self._listeners.get(topic):
+                    listener()
+                else:
+                    self.on_run(topic)

@@ -1,0 +1,118 @@
+"""Reading logs."""
+
+from collections.abc import AsyncIterator, Collection
+
+from highway_engine.core.events import Entry
+from highway_engine.core.values import Json, decode
+from highway_engine.store.database import Database, Row
+
+PAGE_ENTRIES = 1000
+PAGE_BYTES = 4 * 2**20
+
+ENTRY = "type, payload, at, name, seq, epoch"
+_NAMED = """name is not null and type not in (
+    'step_started', 'step_completed', 'wait_started', 'wait_completed',
+    'signal_received', 'update_received', 'update_replied')"""
+
+# A page ends after the entry that takes it past its size, so it is never empty.
+_PAGE = f"""
+select {ENTRY} from (
+    select *, sum(pg_column_size(payload)) over (order by seq) - pg_column_size(payload) as before
+    from (
+        select {ENTRY} from events
+        where run_id = $1 and seq > $2 and ($4::text[] is null or type = any($4))
+        order by seq limit $3
+    ) page
+) sized where before < {PAGE_BYTES} order by seq
+"""
+
+_TAILS = f"""
+select e.*, asked.run_id::text
+from unnest($1::uuid[], $2::bigint[]) as asked (run_id, seq),
+lateral (
+    select {ENTRY} from events where run_id = asked.run_id and seq > asked.seq
+    order by seq limit {PAGE_ENTRIES}
+) e
+"""
+
+_VARIABLE_NAMES = """
+select distinct name from events
+where run_id = $1 and type in ('variable_set', 'variable_appended') and name is not null
+"""
+
+# Each variable's last assignment, and the items appended since.
+_VARIABLES = """
+select e.payload from unnest($2::text[]) as wanted (name), lateral (
+    select seq, payload from events
+    where run_id = $1 and name = wanted.name and type in ('variable_set', 'variable_appended')
+        and seq >= coalesce((
+            select seq from events
+            where run_id = $1 and name = wanted.name and type = 'variable_set'
+            order by seq desc limit 1
+        ), 0)
+) e order by e.seq
+"""
+
+
+def entry_of(row: Row) -> Entry:
+    return Entry(row[0], row[1], row[2], row[3], row[4], row[5])
+
+
+class Events:
+    """Callers have checked that the run is their tenant's."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    async def page(
+        self,
+        run_id: str,
+        after: int = 0,
+        limit: int = PAGE_ENTRIES,
+        types: Collection[str] | None = None,
+    ) -> list[Entry]:
+        return [entry_of(row) for row in await self._db.fetch(_PAGE, run_id, after, limit, types)]
+
+    async def scan(
+        self, run_id: str, after: int = 0, types: Collection[str] | None = None
+    ) -> AsyncIterator[Entry]:
+        while page := await self.page(run_id, after, types=types):
+            for entry in page:
+                yield entry
+            after = page[-1].seq
+
+    async def tails(self, positions: dict[str, int]) -> dict[str, list[Entry]]:
+        """The next entries of many logs at once. Logs with none are left out."""
+        tails: dict[str, list[Entry]] = {}
+        for row in await self._db.fetch(_TAILS, list(positions), list(positions.values())):
+            tails.setdefault(row[6], []).append(entry_of(row))
+        return tails
+
+    async def at(self, run_id: str, seqs: list[int]) -> list[Entry]:
+        sql = f"select {ENTRY} from events where run_id = $1 and seq = any($2) order by seq"
+        return [entry_of(row) for row in await self._db.fetch(sql, run_id, seqs)]
+
+    async def about(self, run_id: str, name: str) -> list[Entry]:
+        sql = (
+            f"select {ENTRY} from events where run_id = $1 and name = $2 and {_NAMED} order by seq"
+        )
+        return [entry_of(row) for row in await self._db.fetch(sql, run_id, name)]
+
+    async def with_key(self, run_id: str, key: str) -> Entry | None:
+        sql = f"select {ENTRY} from events where run_id = $1 and key = $2"
+        row = await self._db.fetchrow(sql, run_id, key)
+        return None if row is None else entry_of(row)
+
+    async def variables(self, run_id: str, name: str | None = None) -> dict[str, Json]:
+        """The latest value of every variable, or of the one named."""
+        names = (
+            [name] if name else [row[0] for row in await self._db.fetch(_VARIABLE_NAMES, run_id)]
+        )
+        variables: dict[str, Json] = {}
+        for (payload,) in await self._db.fetch(_VARIABLES, run_id, names):
+            change = decode(payload)
+            if "item" in change:
+                variables.setdefault(change["name"], []).append(change["item"])
+            else:
+                variables[change["name"]] = change["value"]
+        return variables

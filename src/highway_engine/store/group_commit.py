@@ -1,0 +1,78 @@
+"""Turns many callers' writes into one statement."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Generic, Protocol, TypeVar
+
+from highway_engine.core.errors import Unavailable
+
+MAX_BATCH_ITEMS = 256
+MAX_BATCH_BYTES = 8 * 2**20
+
+
+class Write(Protocol):
+    @property
+    def run_id(self) -> str: ...
+
+    @property
+    def size(self) -> int: ...
+
+
+W = TypeVar("W", bound=Write)
+R = TypeVar("R")
+
+
+class GroupCommit(Generic[W, R]):
+    """There is no timer: a batch is whatever arrived while the one before was being written."""
+
+    def __init__(self, write: Callable[[list[W]], Awaitable[list[R]]]) -> None:
+        self._write = write
+        self._waiting: list[tuple[W, asyncio.Future[R]]] = []
+        self._arrived = asyncio.Event()
+
+    def submit(self, item: W) -> asyncio.Future[R]:
+        future: asyncio.Future[R] = asyncio.get_running_loop().create_future()
+        self._waiting.append((item, future))
+        self._arrived.set()
+        return future
+
+    async def run(self) -> None:
+        while await self._arrived.wait():
+            self._arrived.clear()
+            while self._waiting:
+                await self._commit(self._take_batch())
+
+    def _take_batch(self) -> list[tuple[W, asyncio.Future[R]]]:
+        """One write per run, as a statement can change a row only once. The rest keep their order.
+
+        Sorted by run, so that all processes lock rows in the same order and never deadlock.
+        """
+        batch: dict[str, tuple[W, asyncio.Future[R]]] = {}
+        later = []
+        size = 0
+        for waiting in self._waiting:
+            item = waiting[0]
+            if item.run_id in batch or len(batch) == MAX_BATCH_ITEMS or size > MAX_BATCH_BYTES:
+                later.append(waiting)
+            else:
+                batch[item.run_id] = waiting
+                size += item.size
+        self._waiting = later
+        return [batch[run_id] for run_id in sorted(batch)]
+
+    async def _commit(self, batch: list[tuple[W, asyncio.Future[R]]]) -> None:
+        try:
+            results = await self._write([item for item, _ in batch])
+        except Exception as error:
+            if len(batch) > 1 and not isinstance(error, Unavailable):
+                # Halve the batch until the bad write fails alone.
+                await self._commit(batch[: len(batch) // 2])
+                await self._commit(batch[len(batch) // 2 :])
+                return
+            for _, future in batch:
+                if not future.done():
+                    future.set_exception(error)
+        else:
+            for (_, future), result in zip(batch, results, strict=True):
+                if not future.done():
+                    future.set_result(result)

@@ -1,0 +1,225 @@
+"""Writing logs. Every change to a run goes through the two statements here."""
+
+from __future__ import annotations
+
+import asyncio
+from datetime import datetime
+
+import msgspec
+
+from highway_engine.core.events import Entry, EventType
+from highway_engine.core.limits import MAX_QUEUED_MESSAGES
+from highway_engine.core.runs import RunInfo, Status
+from highway_engine.store.database import Connection, Database
+from highway_engine.store.doorbell import WORK, Doorbell
+from highway_engine.store.feed import Feed
+from highway_engine.store.group_commit import GroupCommit
+
+# A plan made while `runs` was small would scan it for ever after, and lock rows out of order.
+WRITER_SETTINGS = """
+set enable_seqscan = off; set enable_hashjoin = off; set enable_mergejoin = off;
+set enable_bitmapscan = off; set plan_cache_mode = force_generic_plan
+"""
+
+_CREATE = """
+with asked as (
+    select * from unnest(
+        $1::uuid[], $2::text[], $3::text[], $4::uuid[], $5::uuid[], $6::uuid[], $7::text[],
+        $8::timestamptz[], $9::json[]
+    ) as a (id, tenant_id, workflow_name, definition_id, parent_id, root_id, runtime, at, payload)
+), created as (
+    insert into runs (
+        id, tenant_id, workflow_name, definition_id, parent_id, root_id, runtime,
+        created_at, updated_at, due_at
+    )
+    select id, tenant_id, workflow_name, definition_id, parent_id, root_id, runtime, at, at, now()
+    from asked
+    where parent_id is null or (select ended_at is null from runs where id = asked.parent_id)
+    on conflict (id) do nothing
+    returning id
+)
+insert into events (run_id, seq, at, type, payload)
+select id, 1, at, 'workflow_started', payload from asked where id in (select id from created)
+returning run_id::text
+"""
+
+# The row lock on `runs` orders all writers of a log, in every process.
+#
+# An owner's write needs its epoch, so a worker that was taken over matches no row. It also needs
+# to have seen the barrier, which its own last write raised: a commit whose answer was lost cannot
+# be applied twice, and nothing can follow a pause in ignorance of it.
+_APPEND = f"""
+with accepted as (
+    update runs r set
+        last_seq = r.last_seq + a.count,
+        barrier_seq = case
+            when a.status is null then r.barrier_seq else r.last_seq + a.count end,
+        status = coalesce(a.status, r.status),
+        current_step = case when a.epoch is null then r.current_step else a.current_step end,
+        updated_at = case when a.count = 0 then r.updated_at else a.at end,
+        ended_at = coalesce(r.ended_at, case
+            when a.status in ('completed', 'failed', 'cancelled') then a.at end),
+        due_at = case
+            when a.epoch is null or r.last_seq > a.seen then least(r.due_at, now())
+            else a.due_at end,
+        owner = case when a.release then null else r.owner end,
+        crashes = case when a.healthy then 0 else r.crashes end,
+        replay_from = coalesce(a.replay_from, r.replay_from),
+        queued = r.queued + a.queued
+    from unnest(
+        $1::uuid[], $2::text[], $3::int[], $4::bigint[], $5::text[], $6::text[], $7::text[],
+        $8::text[], $9::timestamptz[], $10::bool[], $11::bool[], $12::bigint[], $13::int[],
+        $14::timestamptz[], $15::int[], $16::int[]
+    ) as a (
+        run_id, tenant_id, epoch, seen, key, only_if, status,
+        current_step, due_at, release, healthy, replay_from, queued,
+        at, first, count
+    )
+    where r.id = a.run_id and r.tenant_id = a.tenant_id
+        and (r.ended_at is null or a.count = 0)
+        and (a.epoch is null or (r.epoch = a.epoch and r.barrier_seq <= a.seen))
+        and (a.only_if is null or r.status = any(string_to_array(a.only_if, ' ')))
+        and (a.key is null or not exists (select from events where run_id = r.id and key = a.key))
+        and (a.queued <= 0 or r.queued < {MAX_QUEUED_MESSAGES})
+    returning r.id, r.last_seq, r.claim_at, a.epoch, a.key, a.first, a.first + a.count - 1 as last,
+        a.count
+), written as (
+    insert into events (run_id, seq, epoch, key, type, name, at, payload)
+    select id, last_seq - count + e.n, epoch, case when e.n = 1 then key end,
+        e.type, e.name, e.at, e.payload
+    from accepted, unnest(
+        ($17::text[])[first:last], ($18::text[])[first:last],
+        ($19::timestamptz[])[first:last], ($20::json[])[first:last]
+    ) with ordinality as e (type, name, at, payload, n)
+)
+select id::text, last_seq, coalesce(claim_at <= now(), false) from accepted
+"""
+
+# Nobody is blocked on these, so they can share a ring of the doorbell with what comes next.
+_UNHURRIED = frozenset(
+    {
+        EventType.STEP_STARTED,
+        EventType.STEP_COMPLETED,
+        EventType.WAIT_STARTED,
+        EventType.WAIT_COMPLETED,
+        EventType.VARIABLE_SET,
+    }
+)
+
+
+class NewRun(msgspec.Struct):
+    run: RunInfo
+    runtime: str
+    started: Entry
+
+    @property
+    def run_id(self) -> str:
+        return self.run.id
+
+    @property
+    def size(self) -> int:
+        return len(self.started.data)
+
+
+class Append(msgspec.Struct, gc=False):
+    """Entries for one log and the change to its run, applied together or not at all."""
+
+    run_id: str
+    tenant_id: str
+    entries: list[Entry]
+    key: str | None = None
+    """Refuse if an earlier write had this key."""
+    only_if: str | None = None
+    """Refuse unless the run has one of these statuses, which spaces separate."""
+    status: Status | None = None
+    healthy: bool = False
+    """Forget the crashes so far."""
+    queued: int = 0
+    """Messages added to the inbox, less those taken."""
+
+    # Only the run's owner sets the rest.
+    epoch: int | None = None
+    seen: int = 0
+    current_step: str | None = None
+    due_at: datetime | None = None
+    release: bool = False
+    replay_from: int | None = None
+
+    @property
+    def size(self) -> int:
+        return sum(len(entry.data) for entry in self.entries)
+
+
+class Receipt(msgspec.Struct, gc=False):
+    last_seq: int
+    needs_worker: bool
+
+
+class Log:
+    def __init__(self, writer: Database, feed: Feed, doorbell: Doorbell) -> None:
+        self._writer = writer
+        self._feed = feed
+        self._doorbell = doorbell
+        self._creations = GroupCommit(self._create_all)
+        self._appends = GroupCommit(self._append_all)
+
+    async def run(self) -> None:
+        await asyncio.gather(self._creations.run(), self._appends.run())
+
+    def create(self, new: NewRun) -> asyncio.Future[bool]:
+        """Resolves to False if the run exists already, or its parent has ended."""
+        return self._creations.submit(new)
+
+    def append(self, append: Append) -> asyncio.Future[Receipt | None]:
+        """Resolves once committed, or to None if refused."""
+        return self._appends.submit(append)
+
+    async def write(self, db: Database | Connection, batch: list[Append]) -> list[Receipt | None]:
+        """Append within the caller's transaction. The caller announces it after the commit."""
+        rows = []
+        entries: list[Entry] = []
+        for a in batch:
+            at = a.entries[-1].at if a.entries else None
+            rows.append((
+                a.run_id, a.tenant_id, a.epoch, a.seen, a.key, a.only_if, a.status,
+                a.current_step, a.due_at, a.release, a.healthy, a.replay_from, a.queued,
+                at, len(entries) + 1, len(a.entries),
+            ))  # fmt: skip
+            entries += a.entries
+        accepted = await db.fetch(
+            _APPEND,
+            *zip(*rows, strict=True),
+            [entry.type for entry in entries],
+            [entry.name for entry in entries],
+            [entry.at for entry in entries],
+            [entry.data for entry in entries],
+        )
+        receipts = {row[0]: Receipt(row[1], row[2]) for row in accepted}
+        return [receipts.get(append.run_id) for append in batch]
+
+    def announce(self, append: Append, receipt: Receipt) -> None:
+        if receipt.needs_worker:
+            self._doorbell.ring(WORK)
+        if append.entries:
+            urgent = False
+            for seq, entry in enumerate(append.entries, receipt.last_seq - len(append.entries) + 1):
+                entry.seq, entry.epoch = seq, append.epoch
+                urgent = urgent or entry.type not in _UNHURRIED
+            self._feed.publish(append.run_id, append.entries)
+            self._doorbell.ring(append.run_id, urgent=urgent)
+
+    async def _append_all(self, batch: list[Append]) -> list[Receipt | None]:
+        receipts = await self.write(self._writer, batch)
+        for append, receipt in zip(batch, receipts, strict=True):
+            if receipt:
+                self.announce(append, receipt)
+        return receipts
+
+    async def _create_all(self, batch: list[NewRun]) -> list[bool]:
+        rows = [
+            (*msgspec.structs.astuple(new.run), new.runtime, new.started.at, new.started.data)
+            for new in batch
+        ]
+        created = {row[0] for row in await self._writer.fetch(_CREATE, *zip(*rows, strict=True))}
+        self._doorbell.ring(WORK)
+        return [new.run_id in created for new in batch]

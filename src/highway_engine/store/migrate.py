@@ -1,0 +1,56 @@
+"""Brings a database up to date by applying the numbered files in `migrations/`."""
+
+from pathlib import Path
+
+import asyncpg
+
+from highway_engine.core.errors import Conflict, InvalidInput, Unavailable
+from highway_engine.store.database import CONNECT_SECONDS, Connection
+
+MIGRATIONS = Path(__file__).with_name("migrations")
+_LOCK = 0x687765_0001
+
+
+async def migrate(url: str, folder: Path = MIGRATIONS) -> None:
+    try:
+        connection = await asyncpg.connect(url, timeout=CONNECT_SECONDS)
+    except (OSError, ValueError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
+        raise Unavailable(
+            f"Cannot connect to PostgreSQL: {error or 'it did not answer'}. Check "
+            "HWE_DATABASE_URL, or unset it to use the embedded server."
+        ) from None
+    try:
+        _check_server(connection)
+        # One transaction: processes that start together take turns, and a failure undoes it all.
+        async with connection.transaction():
+            await _apply_missing(connection, sorted(folder.glob("*.sql")))
+    except asyncpg.PostgresError as error:
+        raise InvalidInput(f"Cannot set up the database, which is unchanged: {error}.") from None
+    finally:
+        await connection.close()
+
+
+def _check_server(connection: Connection) -> None:
+    if connection.get_server_version().major < 15:
+        raise InvalidInput("PostgreSQL 15 or later is needed.")
+    if connection.get_settings().server_encoding != "UTF8":
+        raise InvalidInput("The database must be created with ENCODING 'UTF8'.")
+
+
+async def _apply_missing(connection: Connection, files: list[Path]) -> None:
+    await connection.execute(
+        f"""select pg_advisory_xact_lock({_LOCK});
+        create table if not exists migrations (
+            name text primary key, applied_at timestamptz not null default now()
+        )"""
+    )
+    applied = {row["name"] for row in await connection.fetch("select name from migrations")}
+    if unknown := applied - {file.stem for file in files}:
+        raise Conflict(
+            f"A newer Highway Engine has used this database (migration {max(unknown)}). "
+            "Upgrade this installation."
+        )
+    for file in files:
+        if file.stem not in applied:
+            await connection.execute(file.read_text(encoding="utf-8"))
+            await connection.execute("insert into migrations (name) values ($1)", file.stem)

@@ -1,0 +1,162 @@
+"""Which worker holds which run.
+
+A worker is alive while it holds its advisory lock and its heartbeat is fresh. The lock goes with
+the process, so a kill shows at once; the heartbeat covers a frozen process or a lost host.
+"""
+
+from contextlib import suppress
+from datetime import datetime
+
+import asyncpg
+import msgspec
+
+from highway_engine.core.events import Entry, EventType
+from highway_engine.core.runs import RunInfo, Status
+from highway_engine.store.database import Connection, Database, outages
+from highway_engine.store.runs import RUN_INFO, info_of
+
+LEASE_SECONDS = 10
+SUSPECT_CRASHES = 3
+MAX_CRASHES = 5
+
+_LOCK_SPACE = 0x687765
+
+_LOCKED = f"""exists (
+    select from pg_locks where locktype = 'advisory' and classid = {_LOCK_SPACE} and objid = w.id
+        and objsubid = 2 and database = (select oid from pg_database where datname = current_database())
+)"""  # noqa: E501
+
+# The lock is taken before the row is visible, so no other worker can see it unlocked.
+_REGISTER = f"""
+insert into workers (name) values ($1) returning id, pg_advisory_lock({_LOCK_SPACE}, id)
+"""
+
+_HEARTBEAT = f"""
+update workers w set heartbeat_at = now() where id = $1
+returning {_LOCKED} or pg_try_advisory_lock({_LOCK_SPACE}, id)
+"""
+
+# After a restart of the server every worker has lost its lock, and gets a moment to take it back.
+_DEAD = f"""
+select id from workers w
+where id <> $1 and now() > pg_postmaster_start_time() + interval '2 seconds'
+    and (heartbeat_at < now() - interval '{LEASE_SECONDS} seconds' or not {_LOCKED})
+"""
+
+# Rows that a stuck transaction holds are skipped; the worker's own row goes once none is left.
+_RELEASE = """
+with released as (
+    update runs set owner = null, epoch = epoch + 1,
+        crashes = crashes + (status = 'running' and $2)::int
+    where id in (select id from runs where owner = $1 for no key update skip locked)
+    returning id
+)
+delete from workers
+where id = $1 and (select count(*) from released) = (select count(*) from runs where owner = $1)
+"""
+
+_CLAIM = f"""
+update runs r set owner = $1, epoch = epoch + 1,
+    status = case when status in ('pending', 'sleeping') then 'running' else status end
+where id = any(array(
+    select id from runs
+    where claim_at <= greatest(now(), $2) and runtime = $3
+        and (definition_id is not null or workflow_name = any($4) or ended_at is not null)
+        and (crashes between {SUSPECT_CRASHES} and {MAX_CRASHES - 1}) = $5
+    order by claim_at limit $6 for no key update skip locked
+))
+returning {RUN_INFO}, r.epoch, r.status, r.last_seq, r.replay_from, r.crashes, r.created_at,
+    (select payload from events where run_id = r.id and seq = 1)
+"""
+
+_RECHECK_PARKED = """
+update runs set due_at = now() where id in (
+    select id from runs where phase = 'parked' and tenant_id in (select id from tenants)
+    for no key update skip locked
+)
+"""
+
+
+class Claim(msgspec.Struct):
+    run: RunInfo
+    epoch: int
+    status: Status
+    last_seq: int
+    replay_from: int
+    crashes: int
+    started: Entry
+
+
+class Presence:
+    """A worker's sign of life, on a connection that is its own."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    async def register(self, name: str) -> int:
+        with outages:
+            return int(await self._connection.fetchval(_REGISTER, name))
+
+    async def heartbeat(self, worker_id: int) -> bool:
+        """False if the worker has been given up for dead."""
+        with outages:
+            return await self._connection.fetchrow(_HEARTBEAT, worker_id) is not None
+
+    async def dead_workers(self, worker_id: int) -> list[int]:
+        with outages:
+            return [row[0] for row in await self._connection.fetch(_DEAD, worker_id)]
+
+    async def release_all(self, worker_id: int, *, crashed: bool) -> None:
+        # A claim may land meanwhile. Then the worker is found dead again a moment later.
+        with outages, suppress(asyncpg.ForeignKeyViolationError):
+            await self._connection.execute(_RELEASE, worker_id, crashed)
+
+
+class Claims:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    async def claim(
+        self,
+        worker_id: int,
+        runtime: str,
+        workflows: list[str],
+        now: datetime,
+        limit: int,
+        *,
+        suspects: bool = False,
+    ) -> list[Claim]:
+        """Take runs that are due. A suspect is a run under which several workers have died."""
+        try:
+            rows = await self._db.fetch(_CLAIM, worker_id, now, runtime, workflows, suspects, limit)
+        except asyncpg.ForeignKeyViolationError:  # the worker was given up for dead
+            return []
+        return [
+            Claim(
+                info_of(row),
+                row[6],
+                Status(row[7]),
+                row[8],
+                row[9],
+                row[10],
+                Entry(EventType.WORKFLOW_STARTED, row[12], row[11], seq=1),
+            )
+            for row in rows
+        ]
+
+    async def holds(self, run_id: str, epoch: int) -> bool:
+        sql = "select true from runs where id = $1 and epoch = $2"
+        return bool(await self._db.fetchval(sql, run_id, epoch))
+
+    async def release_others(self, worker_id: int, held: list[str]) -> None:
+        """Give back runs whose claim was committed but never heard of."""
+        await self._db.fetch(
+            "update runs set owner = null where owner = $1 and id <> all($2)", worker_id, held
+        )
+
+    async def recheck_parked(self) -> None:
+        """Have parked runs tried again, as a new deploy may have mended them."""
+        await self._db.fetch(_RECHECK_PARKED)
+
+    async def live_workers(self) -> int:
+        return int(await self._db.fetchval(f"select count(*) from workers w where {_LOCKED}"))

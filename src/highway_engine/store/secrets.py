@@ -1,0 +1,61 @@
+"""Tenants' secrets, encrypted with a key that the database never sees."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from functools import cached_property
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+from highway_engine.core.errors import Conflict, NotFound
+from highway_engine.core.limits import check_name
+from highway_engine.core.values import encode
+from highway_engine.store.database import Database
+
+_NONCE_BYTES = 12
+
+_PUT = """
+insert into secrets (tenant_id, name, ciphertext) values ($1, $2, $3)
+on conflict (tenant_id, name) do update set ciphertext = excluded.ciphertext
+"""
+
+
+class Secrets:
+    """Each ciphertext is bound to its tenant and name, so it is useless in any other row."""
+
+    def __init__(self, db: Database, key: Callable[[], str]) -> None:
+        self._db = db
+        self._key = key
+
+    @cached_property
+    def _cipher(self) -> AESGCM:
+        return AESGCM(hashlib.sha256(self._key().encode()).digest())
+
+    async def put(self, tenant_id: str, name: str, value: str) -> None:
+        check_name("A secret's name", name)
+        nonce = os.urandom(_NONCE_BYTES)
+        sealed = self._cipher.encrypt(nonce, value.encode(), encode([tenant_id, name]))
+        await self._db.fetch(_PUT, tenant_id, name, nonce + sealed)
+
+    async def get(self, tenant_id: str, name: str) -> str:
+        sql = "select ciphertext from secrets where tenant_id = $1 and name = $2"
+        stored = await self._db.fetchval(sql, tenant_id, name)
+        if stored is None:
+            raise NotFound(f"There is no secret named '{name}'. `hwe secrets set` stores one.")
+        nonce, sealed = stored[:_NONCE_BYTES], stored[_NONCE_BYTES:]
+        try:
+            return self._cipher.decrypt(nonce, sealed, encode([tenant_id, name])).decode()
+        except InvalidTag:
+            raise Conflict(
+                f"Secret '{name}' was stored with another key. Give every process the same "
+                "HWE_SECRET_KEY."
+            ) from None
+
+    async def delete(self, tenant_id: str, name: str) -> bool:
+        sql = "delete from secrets where tenant_id = $1 and name = $2 returning true"
+        return bool(await self._db.fetchval(sql, tenant_id, name))
+
+    async def names(self, tenant_id: str) -> list[str]:
+        sql = "select name from secrets where tenant_id = $1 order by name"
+        return [row[0] for row in await self._db.fetch(sql, tenant_id)]

@@ -1,0 +1,90 @@
+"""The engine's services, as the steps of one run see them."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+from uuid import uuid4
+
+from highway_engine.core.approvals import ApprovalRequest, Decision, Verdict
+from highway_engine.core.errors import Conflict, NotFound
+from highway_engine.core.events import Entry, EventType, sent_entry
+from highway_engine.core.runs import RunInfo
+from highway_engine.core.values import Json, JsonObject, decode, encode
+from highway_engine.store.database import patiently
+from highway_engine.store.definitions import Target
+from highway_engine.store.schedules import Plan
+
+if TYPE_CHECKING:
+    from highway_engine.store.store import Store
+
+
+class RunServices:
+    """Implements `core.services.Services`, which says what each method does."""
+
+    def __init__(self, store: Store, run: RunInfo) -> None:
+        self._store = store
+        self._run = run
+        self._tenant_id = run.tenant_id
+
+    async def open_approval(self, key: str, request: ApprovalRequest) -> None:
+        await patiently(self._store.approvals.open, self._run, key, request)
+
+    async def close_approval(self, key: str, verdict: Verdict) -> None:
+        decision = Decision(key, verdict, datetime.now(UTC))
+        with suppress(Conflict):
+            await patiently(self._store.approvals.decide, self._tenant_id, decision)
+
+    async def start_child(
+        self, run_id: str, workflow_name: str, inputs: JsonObject, *, is_python: bool
+    ) -> None:
+        family = self._store.family
+        await patiently(family.start_child, self._run, run_id, workflow_name, inputs, is_python)
+
+    async def cancel_child(self, run_id: str) -> None:
+        await patiently(self._store.family.cancel_child, self._run, run_id)
+
+    async def put_schedule(
+        self, job_name: str, cron: str, workflow: str, inputs: JsonObject, version: int | None
+    ) -> JsonObject:
+        target = await patiently(
+            self._store.definitions.resolve, self._tenant_id, workflow, version
+        )
+        if version is None and target.name == workflow:
+            target = Target(workflow)
+        plan = Plan(job_name, cron, target.name, target.definition_id, inputs)
+        schedule = await patiently(self._store.schedules.put, self._tenant_id, plan)
+        return dict(decode(encode(schedule)))
+
+    async def signal(self, run_id: str, name: str, payload: Json, *, key: str) -> None:
+        entry = sent_entry(EventType.SIGNAL_RECEIVED, name, payload)
+        await patiently(self._store.control.send, self._tenant_id, run_id, entry, key)
+
+    async def publish(self, run_id: str, entry: Entry, *, key: str | None = None) -> None:
+        key = f"published:{key or uuid4()}"
+        with suppress(Conflict, NotFound):  # nobody is left to read it
+            await patiently(self._store.control.add, self._tenant_id, run_id, entry, key)
+
+    async def entries_about(self, run_id: str, name: str) -> list[Entry]:
+        if run_id not in (self._run.id, self._run.root_id):
+            await patiently(self._store.runs.get, self._tenant_id, run_id)
+        return await patiently(self._store.events.about, run_id, name)
+
+    async def get_secret(self, name: str) -> str:
+        return await patiently(self._store.secrets.get, self._tenant_id, name)
+
+    async def set_secret(self, name: str, value: str) -> None:
+        await patiently(self._store.secrets.put, self._tenant_id, name, value)
+
+    async def delete_secret(self, name: str) -> None:
+        await patiently(self._store.secrets.delete, self._tenant_id, name)
+
+    async def list_secrets(self) -> list[str]:
+        return await patiently(self._store.secrets.names, self._tenant_id)
+
+    async def add_usage(self, key: str, model: str, input_tokens: int, output_tokens: int) -> None:
+        await patiently(self._store.usage.add, self._run, key, model, input_tokens, output_tokens)
+
+    async def check_token_budget(self) -> None:
+        await patiently(self._store.usage.check_budget, self._tenant_id)

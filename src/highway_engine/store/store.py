@@ -1,0 +1,81 @@
+"""One process's connections to the database, and the tables behind them."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import Self
+
+from highway_engine.core.runs import RunInfo
+from highway_engine.core.services import Services
+from highway_engine.core.tasks import running
+from highway_engine.store.approvals import Approvals
+from highway_engine.store.control import Control
+from highway_engine.store.database import Database
+from highway_engine.store.definitions import Definitions
+from highway_engine.store.deletion import Deletion
+from highway_engine.store.doorbell import Doorbell
+from highway_engine.store.events import Events
+from highway_engine.store.family import Family
+from highway_engine.store.feed import Feed
+from highway_engine.store.forks import Forks
+from highway_engine.store.log import WRITER_SETTINGS, Log
+from highway_engine.store.migrate import migrate
+from highway_engine.store.ownership import Claims
+from highway_engine.store.runs import Runs
+from highway_engine.store.schedules import Schedules
+from highway_engine.store.secrets import Secrets
+from highway_engine.store.services import RunServices
+from highway_engine.store.tokens import Tokens
+from highway_engine.store.usage import Usage
+
+QUERY_CONNECTIONS = 8
+ENGINE_CONNECTIONS = 4
+
+
+class Store:
+    def __init__(self, url: str, secret_key: Callable[[], str]) -> None:
+        self.url = url
+        self.db = Database(url, QUERY_CONNECTIONS)
+        # Runs advance on connections of their own, so that slow queries never hold them up.
+        self._engine_db = Database(url, ENGINE_CONNECTIONS, WRITER_SETTINGS)
+
+        self.doorbell = Doorbell(url)
+        self.feed = Feed(Events(self._engine_db))
+        self.doorbell.on_run = self.feed.refresh
+        self.log = Log(self._engine_db, self.feed, self.doorbell)
+        self.claims = Claims(self._engine_db)
+
+        self.events = Events(self.db)
+        self.runs = Runs(self.db)
+        self.control = Control(self.log, self.runs, self.events)
+        self.approvals = Approvals(self.db, self.log)
+        self.definitions = Definitions(self.db)
+        self.family = Family(self.db, self.runs, self.control, self.definitions)
+        self.forks = Forks(self.db, self.events, self.doorbell)
+        self.deletion = Deletion(self.db)
+        self.schedules = Schedules(self.db)
+        self.tokens = Tokens(self.db, self.doorbell)
+        self.secrets = Secrets(self.db, secret_key)
+        self.usage = Usage(self.db)
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, url: str, secret_key: Callable[[], str]) -> AsyncIterator[Self]:
+        await migrate(url)
+        store = cls(url, secret_key)
+        await asyncio.gather(store.db.open(), store._engine_db.open())
+        try:
+            async with running(
+                store.log.run,
+                store.doorbell.run,
+                store.feed.answer_rings,
+                store.feed.poll,
+                store.usage.writer.run,
+            ):
+                yield store
+        finally:
+            store.db.close()
+            store._engine_db.close()
+
+    def services_for(self, run: RunInfo) -> Services:
+        return RunServices(self, run)

@@ -1,0 +1,109 @@
+"""Tenants and their API tokens."""
+
+import hashlib
+import secrets
+import time
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from highway_engine.core.access import Permission, Token
+from highway_engine.core.errors import NotFound, Unauthenticated
+from highway_engine.core.limits import check_name
+from highway_engine.store.database import Database
+from highway_engine.store.doorbell import TOKENS, Doorbell
+
+PREFIX = "hw_k1_"
+HOW_TO_GET_ONE = "`hwe rbac generate-token` makes a new one."
+
+# A revocation rings the doorbell; this bounds the delay if the ring is missed.
+_TRUSTED_SECONDS = 1.0
+
+_FIELDS = """id::text, tenant_id, prefix, email, permissions, run_id::text,
+    created_at, expires_at, revoked_at"""
+
+_ISSUE = f"""
+with tenant as (insert into tenants (id) values ($1) on conflict do nothing)
+insert into tokens (tenant_id, hash, prefix, email, permissions, expires_at, run_id, issued_by)
+values ($1, $2, $3, $4, $5, $6, $7, $8) returning {_FIELDS}
+"""
+
+# A token that another has issued goes with it, so a leaked token cannot leave heirs.
+_REVOKE = """
+with recursive family as (
+    select id from tokens where tenant_id = $1 and id = $2
+    union all select t.id from tokens t join family f on t.issued_by = f.id
+)
+update tokens set revoked_at = coalesce(revoked_at, now())
+where id in (select id from family) returning id
+"""
+
+
+def _digest(secret: str) -> bytes:
+    # A token is 256 random bits, so a slow hash would add nothing.
+    return hashlib.sha256(secret.encode()).digest()
+
+
+class Tokens:
+    def __init__(self, db: Database, doorbell: Doorbell) -> None:
+        self._db = db
+        self._doorbell = doorbell
+        self._recent: dict[str, Token] = {}
+        self._recent_until = 0.0
+        doorbell.listen(TOKENS, self._forget)
+
+    async def issue(
+        self,
+        tenant_id: str,
+        email: str,
+        expires_at: datetime,
+        permissions: Iterable[str] = Permission,
+        *,
+        run_id: str | None = None,
+        issued_by: str | None = None,
+    ) -> tuple[str, Token]:
+        """A new token and its record. The tenant is created if it is new."""
+        secret = PREFIX + secrets.token_hex(32)
+        (row,) = await self._db.fetch(
+            _ISSUE,
+            check_name("A tenant's id", tenant_id),
+            _digest(secret),
+            secret[: len(PREFIX) + 6],
+            check_name("The email address", email),
+            list(permissions),
+            expires_at,
+            run_id,
+            issued_by,
+        )
+        return secret, Token(*row)
+
+    async def authenticate(self, secret: str) -> Token:
+        if time.monotonic() > self._recent_until:
+            self._forget()
+        recent = self._recent
+        if (token := recent.get(secret)) is None:
+            sql = f"select {_FIELDS} from tokens where hash = $1"
+            row = await self._db.fetchrow(sql, _digest(secret))
+            if row is None:
+                raise Unauthenticated(f"This server does not know the token. {HOW_TO_GET_ONE}")
+            token = recent[secret] = Token(*row)
+        if token.revoked_at:
+            raise Unauthenticated(f"The token has been revoked. {HOW_TO_GET_ONE}")
+        if token.expires_at <= datetime.now(UTC):
+            raise Unauthenticated(
+                f"The token expired on {token.expires_at:%Y-%m-%d at %H:%M} UTC. {HOW_TO_GET_ONE}"
+            )
+        return token
+
+    async def of_tenant(self, tenant_id: str) -> list[Token]:
+        """Its tokens, apart from the short-lived ones for single runs."""
+        sql = f"""select {_FIELDS} from tokens where tenant_id = $1 and run_id is null
+            order by created_at desc"""
+        return [Token(*row) for row in await self._db.fetch(sql, tenant_id)]
+
+    async def revoke(self, tenant_id: str, token_id: str) -> None:
+        if not await self._db.fetch(_REVOKE, tenant_id, token_id):
+            raise NotFound(f"Tenant '{tenant_id}' has no token with the id {token_id}.")
+        await self._doorbell.ring_now(self._db, TOKENS)
+
+    def _forget(self) -> None:
+        self._recent, self._recent_until = {}, time.monotonic() + _TRUSTED_SECONDS
