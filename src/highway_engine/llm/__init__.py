@@ -1,0 +1,49 @@
+"""Language models behind one call and one message format. See `docs/models.md`."""
+
+from highway_engine.llm.call import call_llm
+from highway_engine.llm.endpoints import BUILT_IN_MODEL, PROVIDERS
+from highway_engine.llm.errors import (
+    MODEL_RETRY,
+    BadReply,
+    ContextOverflow,
+    ModelError,
+    ModelUnavailable,
+    ToolsUnsupported,
+)
+from highway_engine.llm.grounding import made_up
+from highway_engine.llm.messages import (
+    Channel,
+    ChatMessage,
+    Draft,
+    Reply,
+    ToolCall,
+    ToolSchema,
+    Usage,
+)
+from highway_engine.llm.parsing import parse_messages, parse_tool_choice, parse_tools
+from highway_engine.llm.window import context_window, estimate_tokens
+
+__all__ = [
+    "BUILT_IN_MODEL",
+    "MODEL_RETRY",
+    "PROVIDERS",
+    "BadReply",
+    "Channel",
+    "ChatMessage",
+    "ContextOverflow",
+    "Draft",
+    "ModelError",
+    "ModelUnavailable",
+    "Reply",
+    "ToolCall",
+    "ToolSchema",
+    "ToolsUnsupported",
+    "Usage",
+    "call_llm",
+    "context_window",
+    "estimate_tokens",
+    "made_up",
+    "parse_messages",
+    "parse_tool_choice",
+    "parse_tools",
+]

@@ -1,0 +1,164 @@
+"""`call_llm`: one answer from the first model that can give it."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import UTC, date, datetime
+
+from msgspec.structs import replace
+
+from highway_engine.core.errors import InvalidInput
+from highway_engine.core.values import JsonObject
+from highway_engine.llm.endpoints import Endpoint, default_fallbacks, resolve
+from highway_engine.llm.enforcement import calls_in_text, forced_call, structured, with_output
+from highway_engine.llm.errors import BadReply, ContextOverflow, ModelError, ToolsUnsupported
+from highway_engine.llm.guided import as_plain_chat, guide
+from highway_engine.llm.messages import Channel, ChatMessage, Reply, ToolSchema, Usage
+from highway_engine.llm.request import OnDelta, Request
+from highway_engine.llm.transport import exchange, slot
+
+_refused_tools: set[tuple[str, str]] = set()
+
+
+async def call_llm(
+    prompt: str | None = None,
+    *,
+    messages: Sequence[ChatMessage] = (),
+    system: str | None = None,
+    tools: Sequence[ToolSchema] = (),
+    tool_choice: str = "auto",
+    model: str | None = None,
+    provider: str | None = None,
+    base_url: str | None = None,
+    api_key: str | None = None,
+    fallbacks: Sequence[str] = (),
+    temperature: float | None = None,
+    max_tokens: int | None = None,
+    context_tokens: int | None = None,
+    output_schema: JsonObject | None = None,
+    guided: bool | None = None,
+    today: date | None = None,
+    on_delta: OnDelta | None = None,
+    on_discard: Callable[[], None] | None = None,
+) -> Reply:
+    """Ask a model, and each fallback in turn. Run it in a step with `retry=MODEL_RETRY`.
+
+    `tool_choice` is `auto`, `none`, `required` or a tool's name. `guided=None` guides only a
+    model that has no tool support. `today` is the user's date, against which guided calls
+    resolve "tomorrow". `on_discard` says that the pieces given to `on_delta` so far are void.
+    """
+    conversation = [ChatMessage("system", system)] if system else []
+    conversation += [*messages, ChatMessage("user", prompt)] if prompt else messages
+    if all(message.role == "system" for message in conversation):
+        raise InvalidInput("A model call needs a prompt or messages.")
+    if tool_choice not in ("auto", "none"):
+        tools = [tool for tool in tools if tool_choice in ("required", tool.name)]
+        if not tools:
+            raise InvalidInput(f"tool_choice is '{tool_choice}', but no such tool is in `tools`.")
+        tool_choice = "required"
+
+    stream = _Stream(on_delta, on_discard)
+    request = Request(conversation, tools, tool_choice, temperature, max_tokens, None, stream.write)
+    if not (fallbacks or model or provider or base_url):
+        fallbacks = default_fallbacks()
+    endpoints = [resolve(model, provider, base_url, api_key, context_tokens)]
+    endpoints += [resolve(name, context_tokens=context_tokens) for name in fallbacks]
+
+    failures: list[ModelError] = []
+    for endpoint in endpoints:
+        stream.discard()
+        attempt = _Attempt(endpoint, stream, guided, today or datetime.now(UTC).date())
+        try:
+            async with slot(endpoint):
+                return await attempt.answer(request, output_schema)
+        except ModelError as error:
+            if isinstance(error, ContextOverflow):
+                raise
+            failures.append(error)
+    raise next((error for error in failures if error.retryable), failures[0])
+
+
+class _Stream:
+    def __init__(self, on_delta: OnDelta | None, on_discard: Callable[[], None] | None) -> None:
+        self._on_delta, self._on_discard = on_delta, on_discard
+        self._written = False
+
+    def write(self, channel: Channel, text: str) -> None:
+        if self._on_delta:
+            self._written = True
+            self._on_delta(channel, text)
+
+    def discard(self) -> None:
+        if self._written and self._on_discard:
+            self._on_discard()
+        self._written = False
+
+
+class _Attempt:
+    """All the requests that one answer takes from one model."""
+
+    def __init__(
+        self, endpoint: Endpoint, stream: _Stream, guided: bool | None, today: date
+    ) -> None:
+        self._endpoint, self._stream, self._today = endpoint, stream, today
+        self._identity = (endpoint.url, endpoint.model)
+        self._may_guide = guided is None
+        lacks_tools = endpoint.provider == "local" or self._identity in _refused_tools
+        self._guided = lacks_tools if guided is None else guided
+        self._usage = Usage()
+
+    async def answer(self, request: Request, schema: JsonObject | None) -> Reply:
+        try:
+            reply = await self._answer(request, schema)
+        except ToolsUnsupported:
+            if self._guided or not self._may_guide:
+                raise
+            if not self._endpoint.tenant_chosen:  # tenants could grow the set without end
+                _refused_tools.add(self._identity)
+            self._guided = True
+            reply = await self._answer(request, schema)
+        if not (reply.text.strip() or reply.tool_calls):
+            remedy = " It ran out of tokens: raise max_tokens." if reply.truncated else ""
+            raise BadReply(f"{self._endpoint} gave an empty reply.{remedy}")
+        return replace(reply, usage=self._usage, model=str(self._endpoint))
+
+    async def _answer(self, request: Request, schema: JsonObject | None) -> Reply:
+        if request.callable_tools:
+            reply = await self._use_tools(request)
+            if reply.tool_calls or schema is None:
+                return reply
+            with suppress(BadReply):
+                return with_output(reply, schema)
+            self._stream.discard()
+        if schema is not None:
+            return await structured(self._ask, request, schema)
+        return await self._ask(request)
+
+    async def _use_tools(self, request: Request) -> Reply:
+        required = request.tool_choice == "required"
+        if self._guided:
+            if required:
+                return await forced_call(self._ask, request)
+            return await guide(self._ask, request, self._today)
+
+        reply = await self._ask(request)
+        calls = reply.tool_calls
+        if (
+            not calls
+            and not reply.truncated
+            and (calls := calls_in_text(reply.text, request.tools))
+        ):
+            self._stream.discard()
+            reply = replace(reply, text="")
+        if required:
+            offered = {tool.name for tool in request.tools}
+            if not (calls := [call for call in calls if call.name in offered]):
+                self._stream.discard()
+                return await forced_call(self._ask, request)
+        return replace(reply, tool_calls=calls)
+
+    async def _ask(self, request: Request) -> Reply:
+        if self._guided:
+            request = replace(request, messages=as_plain_chat(request.messages), tools=())
+        reply = await exchange(self._endpoint, request)
+        self._usage += reply.usage
+        return reply if request.callable_tools else replace(reply, tool_calls=[])

@@ -1,0 +1,54 @@
+"""The files through which a model's process and its users find each other.
+
+The kernel drops a `flock` when its holder dies, so none of this needs cleaning up after a kill.
+"""
+
+import fcntl
+import hashlib
+import os
+import tempfile
+from pathlib import Path
+from typing import TextIO
+
+from highway_engine.llm.errors import ModelError
+
+
+class Home:
+    def __init__(self, source: str) -> None:
+        self.source = source
+        # Short, because a socket's path has about a hundred bytes.
+        folder = Path(tempfile.gettempdir()) / f"hwe-models-{os.getuid()}"
+        folder.mkdir(mode=0o700, exist_ok=True)
+        found = folder.lstat()
+        if found.st_uid != os.getuid() or found.st_mode & 0o077:
+            raise ModelError(f"{folder} is not private to this user. Remove it, or set TMPDIR.")
+        stem = folder / hashlib.sha256(source.encode()).hexdigest()[:12]
+        self.socket = stem.with_suffix(".sock")
+        """Accepts connections once the model is loaded."""
+        self.server_lock = stem.with_suffix(".server")
+        """Held by the model's process, and holds its id."""
+        self.users_lock = stem.with_suffix(".users")
+        """Shared by every process that needs the model."""
+        self.status = stem.with_suffix(".status")
+        """One line on what the process is doing, or, after a `!`, on why it gave up."""
+        self.log = stem.with_suffix(".log")
+
+    def report(self, line: str) -> None:
+        self.status.write_text(line)
+
+
+def try_lock(path: Path) -> TextIO | None:
+    """The file, locked exclusively until it is closed, or None if somebody holds it."""
+    file = path.open("a+")
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        file.close()
+        return None
+    return file
+
+
+def is_held(path: Path) -> bool:
+    if file := try_lock(path):
+        file.close()
+    return file is None

@@ -1,0 +1,112 @@
+"""A model's own process. It speaks Ollama's `/api/chat` on a private Unix socket."""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler
+from itertools import chain
+from socketserver import UnixStreamServer
+from typing import Any
+
+import mistralrs
+import msgspec
+
+from highway_engine.core.values import JsonObject, decode
+from highway_engine.llm.local.download import model_folder
+from highway_engine.llm.local.home import Home, try_lock
+from highway_engine.llm.schemas import compact
+
+# Long enough for a killed worker's successor to arrive, and spare it the load.
+_GRACE_SECONDS = 60
+_DEFAULT_MAX_TOKENS = 1024
+# Every token costs the same, so JSON gets no indentation.
+_ONE_LINE = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+
+
+class ModelServer(UnixStreamServer):
+    """Answers one request at a time: a second would only slow the first."""
+
+    request_queue_size = 128
+
+    def __init__(self, home: Home, runner: mistralrs.Runner) -> None:
+        home.socket.unlink(missing_ok=True)
+        super().__init__(str(home.socket), _Handler)
+        self._runner = runner
+
+    def generate(self, body: JsonObject) -> Iterator[JsonObject]:
+        options, schema = body["options"], body.get("format")
+        request = mistralrs.ChatCompletionRequest(
+            model="default",
+            messages=body["messages"],
+            stream=True,
+            temperature=options.get("temperature", 0.0),
+            max_tokens=options.get("num_predict", _DEFAULT_MAX_TOKENS),
+            grammar_type="json_schema" if schema else None,
+            grammar=compact({**schema, "x-guidance": _ONE_LINE | {"lenient": True}})
+            if schema
+            else None,
+        )
+        chunks: Any = self._runner.send_chat_completion_request(request)
+        for chunk in chunks:
+            choice = chunk.choices[0]
+            yield {"message": {"content": choice.delta.content}}
+            if choice.finish_reason:
+                yield {
+                    "done": True,
+                    "done_reason": choice.finish_reason,
+                    "prompt_eval_count": chunk.usage.prompt_tokens,
+                    "eval_count": chunk.usage.completion_tokens,
+                }
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: ModelServer
+    timeout = 30  # a frozen worker must not hold up the others
+
+    def do_POST(self) -> None:
+        chunks = self.server.generate(decode(self.rfile.read(int(self.headers["content-length"]))))
+        try:
+            status, first = 200, next(chunks)
+        except ValueError as error:
+            status, first = 400, {"error": str(error)}
+        with suppress(OSError):  # the caller left; dropping the chunks stops the model
+            self.send_response_only(status)
+            self.end_headers()
+            for chunk in chain([first], chunks):
+                self.wfile.write(msgspec.json.encode(chunk) + b"\n")
+
+
+def _exit_when_unused(home: Home) -> None:
+    last_needed = time.monotonic()
+    while True:
+        time.sleep(1)
+        if (unused := try_lock(home.users_lock)) is None:
+            last_needed = time.monotonic()
+            continue
+        with unused:
+            if time.monotonic() - last_needed > _GRACE_SECONDS:
+                os._exit(0)
+
+
+def main(source: str) -> None:
+    home = Home(source)
+    threading.Thread(target=_exit_when_unused, args=(home,), daemon=True).start()
+    remedy = "Check the name in HWE_MODEL, the connection to the Hugging Face Hub and free disk."
+    try:
+        folder = model_folder(source, home.report)
+        remedy = "It must be a chat model with safetensors weights that mistral.rs supports."
+        home.report(f"Loading {source}")
+        which: Any = mistralrs.Which.Plain(model_id=str(folder))
+        runner = mistralrs.Runner(which, in_situ_quant="Q8_0", max_seqs=1, token_source="none")
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        home.report(f"!The local model {source} cannot be started: {cause}. {remedy}")
+        raise
+    ModelServer(home, runner).serve_forever()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

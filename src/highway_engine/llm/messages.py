@@ -1,0 +1,88 @@
+"""The one form in which conversations are stored, whichever provider serves them."""
+
+from typing import Literal, TypeAlias
+
+import msgspec
+
+from highway_engine.core.values import Json, JsonObject
+
+Role: TypeAlias = Literal["system", "user", "assistant", "tool"]
+Channel: TypeAlias = Literal["text", "thinking"]
+
+
+class ToolSchema(msgspec.Struct):
+    """What a model is told about a tool."""
+
+    name: str
+    description: str = ""
+    parameters: JsonObject = msgspec.field(
+        default_factory=lambda: {"type": "object", "properties": {}}
+    )
+
+
+class ToolCall(msgspec.Struct):
+    """A model's request to run a tool. Nothing has checked its name or arguments yet."""
+
+    id: str
+    name: str
+    arguments: JsonObject
+
+
+class Draft(msgspec.Struct):
+    """The tool that a guided model has in view, and how far its arguments have come."""
+
+    tool: str
+    arguments: JsonObject
+    missing: list[str]
+
+
+class ChatMessage(msgspec.Struct, omit_defaults=True):
+    role: Role
+    content: str = ""
+    tool_calls: list[ToolCall] = []
+    tool_call_id: str | None = None
+    name: str | None = None
+    """The tool whose result this is."""
+    is_error: bool = False
+    draft: Draft | None = None
+    signed_thinking: list[JsonObject] = []
+    """Anthropic wants these blocks back unchanged."""
+
+
+class Usage(msgspec.Struct, frozen=True):
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens, self.output_tokens + other.output_tokens
+        )
+
+
+class Reply(msgspec.Struct, omit_defaults=True):
+    """One whole answer of a model."""
+
+    text: str = ""
+    thinking: str = ""
+    tool_calls: list[ToolCall] = []
+    usage: Usage = Usage()
+    model: str = ""
+    """Who answered, as `provider/name`. It may be a fallback."""
+    truncated: bool = False
+    """The text ran into `max_tokens` or the end of the context."""
+    output: Json = None
+    """The checked value, if an output schema was given."""
+    draft: Draft | None = None
+    """Set by guided calls only, whose arguments are grounded already."""
+    signed_thinking: list[JsonObject] = []
+
+    @property
+    def message(self) -> ChatMessage:
+        """The reply as the next call must find it in `messages`."""
+        return ChatMessage(
+            "assistant",
+            self.text,
+            self.tool_calls,
+            draft=self.draft,
+            signed_thinking=self.signed_thinking,
+        )

@@ -1,0 +1,83 @@
+"""Ollama's native API. Its OpenAI face hides crashes and cannot set the context size."""
+
+from highway_engine.core.values import JsonObject
+from highway_engine.llm.endpoints import Endpoint
+from highway_engine.llm.messages import ChatMessage, ToolSchema, Usage
+from highway_engine.llm.providers.openai import headers as headers
+from highway_engine.llm.request import PartialCall, PartialReply, Request
+from highway_engine.llm.schemas import compact, inline_references, without_none
+
+PATH = "/api/chat"
+
+# Ollama drops these keywords before the model sees a tool, so the description repeats them.
+_DROPPED = ("format", "pattern", "const", "default", "minimum", "maximum")
+
+
+def body(endpoint: Endpoint, request: Request) -> JsonObject:
+    options = {
+        "num_ctx": endpoint.context_tokens,
+        "temperature": request.temperature,
+        "num_predict": request.max_tokens,
+    }
+    return without_none(
+        {
+            "model": endpoint.model,
+            "messages": [_message(message) for message in request.messages],
+            "stream": True,
+            # Left on, these two drop the start of a long prompt and still answer 200.
+            "truncate": False,
+            "shift": False,
+            "options": without_none(options),
+            "tools": [_tool(tool) for tool in request.callable_tools] or None,
+            "format": request.output_schema,
+        }
+    )
+
+
+def _message(message: ChatMessage) -> JsonObject:
+    calls = [
+        {"id": call.id, "function": {"name": call.name, "arguments": call.arguments}}
+        for call in message.tool_calls
+    ]
+    return without_none(
+        {
+            "role": message.role,
+            "content": message.content,
+            "tool_calls": calls or None,
+            "tool_call_id": message.tool_call_id,
+            "tool_name": message.name,
+        }
+    )
+
+
+def _tool(tool: ToolSchema) -> JsonObject:
+    schema = inline_references(tool.parameters)
+    properties = {name: _property(each) for name, each in schema.get("properties", {}).items()}
+    parameters = {"type": "object", **schema, "properties": properties}
+    function = {"name": tool.name, "description": tool.description, "parameters": parameters}
+    return {"type": "function", "function": function}
+
+
+def _property(schema: JsonObject | bool) -> JsonObject:
+    if isinstance(schema, bool):
+        return {}
+    rules = ", ".join(f"{key}: {compact(schema[key])}" for key in _DROPPED if key in schema)
+    if not rules:
+        return schema
+    return {**schema, "description": f"{schema.get('description', '')} ({rules})".strip()}
+
+
+class Reader:
+    def __init__(self, reply: PartialReply) -> None:
+        self._reply = reply
+
+    def read(self, chunk: JsonObject) -> None:
+        reply, message = self._reply, chunk.get("message") or {}
+        reply.write("thinking", message.get("thinking"))
+        reply.write("text", message.get("content"))
+        for call in message.get("tool_calls") or ():
+            name, arguments = call["function"]["name"], call["function"].get("arguments")
+            reply.calls.append(PartialCall(call.get("id"), name, arguments))
+        if chunk.get("done"):
+            reply.ended, reply.truncated = True, chunk.get("done_reason") == "length"
+            reply.usage = Usage(chunk.get("prompt_eval_count", 0), chunk.get("eval_count", 0))

@@ -1,0 +1,132 @@
+"""One streamed HTTP exchange with a model server, whatever its wire format."""
+
+import asyncio
+import ssl
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+from functools import cache
+from urllib.parse import urlsplit
+from weakref import WeakValueDictionary
+
+import httpx2
+import msgspec
+
+from highway_engine.core.limits import MAX_VALUE_BYTES
+from highway_engine.core.values import JsonObject, decode
+from highway_engine.llm.endpoints import Endpoint, concurrency_limit, whole_number
+from highway_engine.llm.errors import ModelError, ModelUnavailable
+from highway_engine.llm.local.process import running_model
+from highway_engine.llm.messages import Reply
+from highway_engine.llm.providers import WIRES
+from highway_engine.llm.refusals import failure_in_stream, refusal, unreachable
+from highway_engine.llm.request import PartialReply, Request
+from highway_engine.outbound import guarded_client
+
+_MAX_STREAM_BYTES = 4 * MAX_VALUE_BYTES  # each token comes wrapped in a few hundred bytes
+_slots: WeakValueDictionary[object, asyncio.Semaphore] = WeakValueDictionary()
+
+
+def slot(endpoint: Endpoint) -> asyncio.Semaphore:
+    """Calls past a server's limit wait here, in order, where no time-out is running."""
+    key = (asyncio.get_running_loop(), endpoint.url)
+    return _slots.setdefault(key, asyncio.Semaphore(concurrency_limit(endpoint.provider)))
+
+
+async def exchange(endpoint: Endpoint, request: Request) -> Reply:
+    """Cancelling this closes the connection, which stops the model."""
+    wire = WIRES[endpoint.settings.wire]
+    partial = PartialReply(request)
+    reader = wire.Reader(partial)
+    async with _post(endpoint, request) as response, aclosing(_chunks(response)) as chunks:
+        try:
+            async for chunk in chunks:
+                if error := chunk.get("error"):
+                    raise failure_in_stream(endpoint, error)
+                reader.read(chunk)
+        except (msgspec.DecodeError, AttributeError, KeyError, TypeError) as error:
+            raise ModelUnavailable(f"{endpoint.label} sent a malformed reply: {error}.") from error
+    if not partial.ended:
+        raise ModelUnavailable(f"{endpoint.label} closed the stream before the reply was complete.")
+    return partial.finish()
+
+
+@asynccontextmanager
+async def _post(endpoint: Endpoint, request: Request) -> AsyncIterator[httpx2.Response]:
+    wire = WIRES[endpoint.settings.wire]
+    silence = whole_number("HWE_MODEL_TIMEOUT", 300)
+    try:
+        async with (
+            await _client(endpoint) as client,
+            client.stream(
+                "POST",
+                endpoint.url + wire.PATH,
+                content=msgspec.json.encode(wire.body(endpoint, request)),
+                headers={
+                    "content-type": "application/json",
+                    "accept-encoding": "identity",
+                    **wire.headers(endpoint),
+                },
+                timeout=httpx2.Timeout(silence, connect=10),
+                follow_redirects=False,
+            ) as response,
+        ):
+            if not response.is_success:
+                body = b"".join([data async for data in _bounded(response)])
+                text = body.decode(errors="replace")
+                raise refusal(endpoint, response.status_code, response.headers, text)
+            yield response
+    except (httpx2.InvalidURL, httpx2.UnsupportedProtocol):
+        raise ModelError(f"The URL for {endpoint} must look like https://HOST/PATH.") from None
+    except (httpx2.LocalProtocolError, UnicodeEncodeError):  # their messages quote the key
+        raise ModelError(f"The key for {endpoint} has characters that no key has.") from None
+    except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
+        raise unreachable(endpoint, error) from None
+    except httpx2.TimeoutException:
+        raise ModelUnavailable(
+            f"{endpoint.label} sent nothing for {silence} s. "
+            "If it is only slow, raise HWE_MODEL_TIMEOUT."
+        ) from None
+    except httpx2.TransportError:
+        raise ModelUnavailable(f"{endpoint.label} dropped the connection mid-reply.") from None
+
+
+async def _client(endpoint: Endpoint) -> httpx2.AsyncClient:
+    """A connection per call: it costs little beside inference, and reused ones go stale."""
+    if endpoint.tenant_chosen:
+        return guarded_client()
+    if endpoint.provider == "local":
+        socket = str(await running_model(endpoint.model))
+        return httpx2.AsyncClient(transport=httpx2.AsyncHTTPTransport(uds=socket, verify=_tls()))
+    on_this_host = urlsplit(endpoint.url).hostname in ("localhost", "127.0.0.1", "0.0.0.0", "::1")
+    return httpx2.AsyncClient(verify=_tls(), trust_env=not on_this_host)
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    return httpx2.create_ssl_context()
+
+
+async def _chunks(response: httpx2.Response) -> AsyncGenerator[JsonObject]:
+    """All three formats put one JSON object on a line, bare or as an SSE `data` field."""
+    unfinished = bytearray()
+    async for data in _bounded(response):
+        unfinished += data
+        if b"\n" in data:
+            *lines, unfinished = unfinished.split(b"\n")
+            for line in lines:
+                if chunk := _object_on(line):
+                    yield chunk
+    if chunk := _object_on(unfinished):
+        yield chunk
+
+
+def _object_on(line: bytearray) -> JsonObject | None:
+    text = bytes(line).removeprefix(b"data:").strip()
+    return decode(text) if text.startswith(b"{") else None
+
+
+async def _bounded(response: httpx2.Response) -> AsyncIterator[bytes]:
+    async for data in response.aiter_raw():
+        if response.num_bytes_downloaded > _MAX_STREAM_BYTES:
+            raise ModelError(f"The model's reply passed {_MAX_STREAM_BYTES:,} bytes.")
+        yield data

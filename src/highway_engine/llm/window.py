@@ -1,0 +1,20 @@
+"""How much a model can read, and how much a request holds."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from highway_engine.llm.endpoints import resolve
+from highway_engine.llm.messages import ChatMessage, ToolSchema
+
+
+def context_window(
+    model: str | None = None, provider: str | None = None, context_tokens: int | None = None
+) -> int:
+    """The tokens that a prompt and its reply may take together. It reads the environment."""
+    return resolve(model, provider, context_tokens=context_tokens).context_tokens
+
+
+def estimate_tokens(messages: Iterable[ChatMessage], tools: Iterable[ToolSchema] = ()) -> int:
+    """Three bytes of JSON to a token: generous for prose, about right for data and CJK."""
+    return sum(len(msgspec.json.encode(part)) for part in (*messages, *tools)) // 3

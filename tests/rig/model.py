@@ -1,0 +1,246 @@
+"""A scripted model server that speaks Ollama's, OpenAI's and Anthropic's wire formats.
+
+    with ModelServer() as model:
+        model.script(Call("Search", {"city": "Oslo"}), "Here is what I found.")
+        start_worker(env=model.env())
+
+Each request takes the next answer of the script, or `model.respond(request)` when none is left.
+"""
+
+import json
+import select
+import socket
+import threading
+from collections import deque
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.rig.model_wires import FORMATS, neutral_messages, tokens_of
+
+
+@dataclass
+class Call:
+    name: str
+    arguments: dict | str = field(default_factory=dict)
+    """A string is sent as it is, so it may be broken JSON."""
+    id: str | None = None
+
+
+@dataclass
+class Say:
+    """A reply. Each word of its text is one token."""
+
+    text: str = ""
+    calls: list[Call] = field(default_factory=list)
+    thinking: str = ""
+    delay: float = 0.0
+    """Seconds before each token."""
+    cut_after: int | None = None
+    """Close the stream cleanly after this many tokens, with no end marker."""
+    error_after: int | None = None
+    """Send an error inside the stream after this many tokens."""
+    hang_after: int | None = None
+    """Go silent after this many tokens, until the client leaves or `gate` is set."""
+    gate: threading.Event | None = None
+    """Without `hang_after`, nothing is sent until it is set."""
+    truncated: bool = False
+    same_index: bool = False
+    """Give every call index 0."""
+    no_ids: bool = False
+    usage: tuple[int, int] | None = None
+
+
+@dataclass
+class Fail:
+    status: int = 500
+    message: str = "scripted failure"
+    retry_after: float | str | None = None
+    headers: dict = field(default_factory=dict)
+
+
+NO_TOOL_SUPPORT = Fail(400, "registry.ollama.ai/library/scripted does not support tools")
+TOO_LONG = Fail(400, "the input length exceeds the context length")
+
+
+@dataclass
+class ModelRequest:
+    wire: str
+    body: dict
+    headers: dict
+    messages: list[dict]
+    """The same for every wire: role, content, and tool_calls or tool_call_id."""
+    disconnected: threading.Event = field(default_factory=threading.Event)
+    """Set if the client left before the reply's end."""
+
+    @property
+    def tools(self):
+        return [tool.get("function", tool)["name"] for tool in self.body.get("tools", [])]
+
+    @property
+    def last(self):
+        return self.messages[-1]
+
+
+class ModelServer:
+    def __init__(self, port=0):
+        self.requests = []
+        self.refused = []
+        """Why requests were refused for a tool call without its result, or the reverse."""
+        self.respond = lambda request: Fail(400, "the model's script has run out")
+        self.models = {"scripted": ["completion", "tools"]}
+        self.most_at_once = 0
+        self._active = 0
+        self._script = deque()
+        self._changed = threading.Condition()
+        self._closing = threading.Event()
+        self._http = _Server(("127.0.0.1", port), _Handler)
+        self._http.model = self
+        self.port = self._http.server_port
+        self.url = f"http://127.0.0.1:{self.port}"
+
+    def __enter__(self):
+        threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *exception):
+        self._closing.set()
+        self._http.shutdown()
+        self._http.server_close()
+
+    def env(self, provider="ollama"):
+        return {
+            "HWE_MODEL": f"{provider}/scripted",
+            "OLLAMA_HOST": self.url,
+            "OPENAI_BASE_URL": f"{self.url}/v1",
+            "OPENAI_API_KEY": "server-openai-key",
+            "ANTHROPIC_BASE_URL": self.url,
+            "ANTHROPIC_API_KEY": "server-anthropic-key",
+        }
+
+    def script(self, *answers):
+        """Queue answers: text, a Call, a list of Calls, a Say, a Fail or a function of the request."""
+        self._script.extend(answers)
+
+    def wait_for_requests(self, count, timeout=60):
+        """Block until `count` requests have come, and return the last of them."""
+        with self._changed:
+            came = self._changed.wait_for(lambda: len(self.requests) >= count, timeout)
+        assert came, f"the model got {len(self.requests)} requests, not {count}"
+        return self.requests[count - 1]
+
+    def _answer(self, request):
+        with self._changed:
+            self.requests.append(request)
+            self._changed.notify_all()
+            if problem := _unpaired(request.messages):
+                self.refused.append(problem)
+                return Fail(400, problem)
+            answer = self._script.popleft() if self._script else self.respond
+        match answer(request) if callable(answer) else answer:
+            case str(text):
+                return Say(text)
+            case Call() as call:
+                return Say(calls=[call])
+            case list(calls):
+                return Say(calls=calls)
+            case answer:
+                return answer
+
+    def _count_active(self, change):
+        with self._changed:
+            self._active += change
+            self.most_at_once = max(self.most_at_once, self._active)
+
+
+def _unpaired(messages):
+    waiting = set()
+    for message in [*messages, {"role": "end"}]:
+        if message["role"] == "tool":
+            if message.get("tool_call_id") not in waiting:
+                return f"the tool result {message.get('tool_call_id')} answers no call"
+            waiting.remove(message["tool_call_id"])
+        elif waiting:
+            return f"the tool calls {sorted(waiting)} have no result"
+        else:
+            waiting = {call["id"] for call in message.get("tool_calls", [])}
+    return None
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 1024
+    block_on_close = False
+
+
+class _Handler(BaseHTTPRequestHandler):
+    disable_nagle_algorithm = True
+
+    def log_message(self, *args):
+        pass
+
+    def do_GET(self):
+        self._send_json(200, {"models": [{"name": name} for name in self.server.model.models]})
+
+    def do_POST(self):
+        model = self.server.model
+        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        if self.path == "/api/show":
+            return self._send_json(200, {"capabilities": model.models[body["model"]]})
+        if self.path not in FORMATS:
+            return self._send_json(404, {"error": f"no route {self.path}"})
+        wire = FORMATS[self.path]
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        request = ModelRequest(wire.name, body, headers, neutral_messages(body))
+        model._count_active(1)
+        try:
+            answer = model._answer(request)
+            if isinstance(answer, Fail):
+                return self._fail(wire, answer)
+            return self._stream(wire, answer, request)
+        except OSError:
+            return request.disconnected.set()
+        finally:
+            model._count_active(-1)
+
+    def _fail(self, wire, fail):
+        pause = {} if fail.retry_after is None else {"retry-after": fail.retry_after}
+        self._send_json(fail.status, wire.error(fail.message), fail.headers | pause)
+
+    def _send_json(self, status, value, headers=None):
+        self.send_response(status)
+        for name, header in {"content-type": "application/json", **(headers or {})}.items():
+            self.send_header(name, str(header))
+        self.end_headers()
+        self.wfile.write(json.dumps(value).encode())
+
+    def _stream(self, wire, say, request):
+        if say.gate and say.hang_after is None:
+            self._hang(say.gate)
+        self.send_response(200)
+        self.send_header("content-type", wire.content_type)
+        self.end_headers()
+        tokens = tokens_of(say.text)
+        usage = say.usage or (len(json.dumps(request.body)) // 4, len(tokens) + len(say.calls))
+        self._write(wire, wire.opening(say, usage))
+        for sent, token in enumerate([*tokens, None]):
+            if sent == say.cut_after:
+                return
+            if sent == say.error_after:
+                self._write(wire, [wire.error("the runner died")])
+                return
+            if sent == say.hang_after:
+                self._hang(say.gate or threading.Event())
+            if token is not None:
+                self.server.model._closing.wait(say.delay)
+                self._write(wire, [wire.token(token)])
+        self._write(wire, wire.closing(say, usage))
+
+    def _write(self, wire, chunks):
+        self.wfile.write("".join(wire.frame(chunk) for chunk in chunks).encode())
+
+    def _hang(self, gate):
+        poll = select.poll()
+        poll.register(self.connection, select.POLLIN)
+        while not gate.wait(0.02):
+            left = poll.poll(0) and not self.connection.recv(1, socket.MSG_PEEK)
+            if left or self.server.model._closing.is_set():
+                raise ConnectionResetError
