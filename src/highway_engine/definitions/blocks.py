@@ -1,0 +1,215 @@
+"""From a flat map of tasks to a block. Loops and forks come back here for their own blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from highway_engine.core.limits import check_name
+from highway_engine.core.values import Json, JsonObject
+from highway_engine.definitions import graph, model
+from highway_engine.definitions.limits import MAX_BLOCK_DEPTH, MAX_TASKS
+from highway_engine.definitions.operators import compile_node
+from highway_engine.definitions.problems import did_you_mean
+from highway_engine.definitions.reading import read_operator
+from highway_engine.definitions.site import Site, Unit
+from highway_engine.definitions.tree import Block, Reference
+
+_Route = tuple[tuple[str, str], ...]
+_PLACEMENT = ("dependencies", "is_internal_parallel_task", "is_internal_loop_task")
+
+
+@dataclass(frozen=True)
+class Source:
+    """A task as it was written, and where."""
+
+    data: JsonObject
+    field: str
+
+
+class BlockBuilder:
+    """References that a block cannot resolve go to the task that holds it, one level out."""
+
+    def __init__(self, unit: Unit, outer: BlockBuilder | None = None, holder: str = "") -> None:
+        self._unit = unit
+        self._outer = outer
+        self._holder = holder
+        self._depth: int = outer._depth + 1 if outer else 0
+        self.sources: dict[str, Source] = {}
+        self.hooks: list[tuple[str, Reference]] = []
+        self.watched: list[tuple[str, Reference]] = []
+        self.needed: list[tuple[str, Reference]] = []
+        self.listed_in: dict[str, str] = {}
+        """Tasks that the map lists although they belong to a loop or a fork in it."""
+        self._nodes: Block = {}
+        self._routes: dict[str, list[_Route]] = {}
+
+    def inner(self, site: Site, sources: dict[str, Source], branch: str | None = None) -> Block:
+        """Compile a loop's body or, if it has a name, a branch."""
+        if self._depth >= MAX_BLOCK_DEPTH:
+            site.error("", f"Loops and branches may nest at most {MAX_BLOCK_DEPTH} deep.")
+            self._unit.problems.raise_errors()
+        builder = BlockBuilder(self._unit, self, site.task_id)
+        block = builder.build(sources)
+        if branch is not None:
+            for task_id, routes in builder._routes.items():
+                longer = [((site.task_id, branch), *route) for route in routes]
+                self._routes.setdefault(task_id, []).extend(longer)
+        return block
+
+    def build(self, sources: dict[str, Source]) -> Block:
+        problems = self._unit.problems
+        errors_before = len(problems.errors)
+        self.sources = sources
+        own = self._own_tasks()
+        self._unit.task_count += len(own)
+        if self._unit.task_count > MAX_TASKS:
+            problems.error("tasks", f"A definition may have at most {MAX_TASKS:,} tasks.")
+            problems.raise_errors()
+        for task_id in own:
+            self._add(task_id)
+        self._routes |= {task_id: [()] for task_id in own}
+        self._resolve_needs(own)
+        self._resolve_watched()
+        hooks = self._resolve_hooks(own)
+        if len(problems.errors) > errors_before:
+            return self._nodes
+        return graph.plan(self._nodes, hooks, problems)
+
+    def check_target(self, site: Site, part: str, task_id: str) -> None:
+        if task_id == site.task_id:
+            site.error(part, "A task cannot choose itself. To repeat tasks, use a while loop.")
+        elif task_id not in self.sources or task_id in self.listed_in:
+            hint = did_you_mean(task_id, self.sources.keys() - {task_id})
+            site.error(part, f"No task beside this one is named '{task_id}'.{hint}")
+
+    def _own_tasks(self) -> dict[str, None]:
+        held = {
+            task_id: list(self._copies(source.data)) for task_id, source in self.sources.items()
+        }
+        copies = {copy for task_id, ids in held.items() for copy in ids if copy != task_id}
+        own = dict.fromkeys(sorted(self.sources.keys() - copies))
+        self.listed_in = {
+            copy: task_id for task_id in own for copy in held[task_id] if copy not in own
+        }
+        for task_id in sorted(copies - self.listed_in.keys()):
+            field = self.sources[task_id].field
+            self._unit.problems.error(field, "This task lies inside a task that lies inside it.")
+        return own
+
+    def _copies(self, holder: JsonObject) -> Iterator[str]:
+        """The tasks of this map that are only listings of tasks inside `holder`."""
+        for task_id, inner in _held_by(holder, MAX_BLOCK_DEPTH):
+            if listed := self.sources.get(task_id):
+                is_marked = any(listed.data.get(flag) for flag in _PLACEMENT[1:])
+                is_branch = holder.get("operator_type") == "parallel"
+                if inner is None or (
+                    _same(listed.data, inner) if is_branch or not is_marked else True
+                ):
+                    yield task_id
+
+    def _add(self, task_id: str) -> None:
+        source = self.sources[task_id]
+        site = Site(self._unit, source.field, task_id, self)
+        with site.checking(""):
+            check_name("A task's id", task_id)
+        spec = read_operator(source.data, source.field, self._unit.problems)
+        if spec is None:
+            return
+        if spec.task_id not in (None, task_id):
+            site.error("task_id", f"It must equal the task's key, '{task_id}'.")
+        if spec.is_internal_loop_task and not self._outer:
+            site.error("is_internal_loop_task", "No loop has this task in its loop_body.")
+        self.needed += [
+            (task_id, Reference(need, f"{source.field}.dependencies")) for need in spec.dependencies
+        ]
+        self._nodes[task_id] = compile_node(spec, site)
+
+    def _resolve_needs(self, own: dict[str, None]) -> None:
+        needs: dict[str, dict[str, None]] = {task_id: {} for task_id in own}
+        for task_id, reference in self.needed:
+            need = self.listed_in.get(reference.task_id, reference.task_id)
+            if need == task_id and (reference.levels_up or need != reference.task_id):
+                continue  # for a loop's first task, the edge to the loop means "a pass begins"
+            if need in own:
+                needs[task_id][need] = None
+            elif self._outer:
+                self._outer.needed.append(self._outward(reference))
+            else:
+                self._not_found(reference)
+        for node in self._nodes.values():
+            node.needs = list(needs[node.id])
+
+    def _resolve_watched(self) -> None:
+        for task_id, reference in self.watched:
+            if reference.task_id in self._routes:
+                reference.routes = self._routes[reference.task_id]
+                self._unit.read.setdefault(reference.task_id, reference.field)
+                if not reference.levels_up and task_id in self._nodes:
+                    self._nodes[task_id].watches += [
+                        route[0][0] if route else reference.task_id for route in reference.routes
+                    ]
+            elif self._outer:
+                self._outer.watched.append(self._outward(reference))
+            elif reference.required:
+                self._not_found(reference)
+
+    def _resolve_hooks(self, own: dict[str, None]) -> dict[str, list[str]]:
+        hooks: dict[str, list[str]] = {}
+        for task_id, reference in self.hooks:
+            if reference.task_id == task_id:
+                self._unit.problems.error(reference.field, "A task cannot be its own hook.")
+            elif reference.task_id in own:
+                hooks.setdefault(reference.task_id, []).append(task_id)
+            elif self._outer:
+                self._outer.hooks.append(self._outward(reference))
+            else:
+                self._not_found(reference)
+        return hooks
+
+    def _outward(self, reference: Reference) -> tuple[str, Reference]:
+        reference.levels_up += 1
+        return self._holder, reference
+
+    def _not_found(self, reference: Reference) -> None:
+        name, known = reference.task_id, self._unit.task_ids
+        if name in known:
+            message = f"The task '{name}' lies in a loop or a branch that is out of reach here."
+        else:
+            message = f"No task is named '{name}'.{did_you_mean(name, known)}"
+        self._unit.problems.error(reference.field, message)
+
+
+def sources_of(workflow: model.Workflow, site: Site) -> dict[str, Source]:
+    tasks = site.at("tasks")
+    if workflow.start_task is not None and workflow.start_task not in workflow.tasks:
+        hint = did_you_mean(workflow.start_task, workflow.tasks)
+        site.error("start_task", f"No task is named '{workflow.start_task}'.{hint}")
+    return {key: Source(data, tasks.at(key).field) for key, data in workflow.tasks.items()}
+
+
+def _held_by(task: JsonObject, depth: int) -> Iterator[tuple[str, JsonObject | None]]:
+    """The id and the text of each task inside a loop or a fork. A fork may give only the id."""
+    body, branches = task.get("loop_body"), task.get("branches")
+    for inner in body if isinstance(body, list) and depth else ():
+        if isinstance(inner, dict) and isinstance(inner.get("task_id"), str):
+            yield inner["task_id"], inner
+            yield from _held_by(inner, depth - 1)
+    if task.get("operator_type") == "parallel" and isinstance(branches, dict):
+        for name, task_ids in branches.items():
+            written = _object(_object(_object(task, "branch_workflows"), name), "tasks")
+            for task_id in task_ids if isinstance(task_ids, list) else ():
+                if isinstance(task_id, str):
+                    yield task_id, _object(written, task_id) or None
+
+
+def _object(parent: JsonObject, key: str) -> JsonObject:
+    value = parent.get(key)
+    return value if isinstance(value, dict) else {}
+
+
+def _same(one: JsonObject, other: JsonObject) -> bool:
+    def content(task: JsonObject) -> Json:
+        return {k: v for k, v in task.items() if k not in _PLACEMENT and v is not None}
+
+    return bool(content(one) == content(other))

@@ -1,0 +1,109 @@
+"""`compile_definition`: check a document once, when it is submitted."""
+
+import re
+from datetime import UTC, datetime
+
+from cronsim import CronSim, CronSimError
+
+from highway_engine.core.errors import InvalidInput
+from highway_engine.core.limits import check_name
+from highway_engine.core.values import Json
+from highway_engine.definitions import model
+from highway_engine.definitions.blocks import BlockBuilder, sources_of
+from highway_engine.definitions.policies import compile_retry
+from highway_engine.definitions.problems import did_you_mean
+from highway_engine.definitions.reading import read
+from highway_engine.definitions.run import Definition, Schedule
+from highway_engine.definitions.site import Site, Unit
+from highway_engine.definitions.times import in_utc
+
+_PROVIDED = {
+    *("inputs", "workflow", "workflow_id", "workflow_run_id", "run", "ds", "secrets"),
+    *("item", "current_item", "item_index", "update_payload", "failed_task_id", "error_message"),
+}
+
+
+def compile_definition(document: Json) -> Definition:
+    """Raises InvalidInput, with a `{field, message}` in its `details` for each fault."""
+    unit = Unit()
+    site = Site(unit, "")
+    workflow = read(model.Workflow, document, "", unit.problems)
+    unit.problems.raise_errors()
+    assert workflow
+    _check_header(workflow, site)
+    unit.default_retry = compile_retry(
+        workflow.default_retry_policy, site.at("default_retry_policy")
+    )
+    root = BlockBuilder(unit).build(sources_of(workflow, site))
+    unit.written |= workflow.variables.keys()
+    _check_names(unit)
+    schedule = _schedule(workflow, site)
+    unit.problems.raise_errors()
+    wrappers: dict[str, tuple[str, ...]] = dict.fromkeys(unit.task_ids, ("output",))
+    for name in unit.event_results:
+        wrappers[name] = (*wrappers.get(name, ()), "payload")
+    return Definition(
+        name=workflow.name,
+        warnings=unit.problems.warnings,
+        schedule=schedule,
+        root=root,
+        variables=workflow.variables,
+        deadline_seconds=workflow.deadline_seconds or workflow.timeout_seconds or None,
+        deadline_cancels=workflow.deadline_action == "cancel",
+        read=frozenset(unit.task_ids if "workflow" in unit.read else unit.read),
+        written=frozenset(unit.written),
+        wrappers=wrappers,
+        emitted=frozenset(unit.emitted),
+    )
+
+
+def _check_header(workflow: model.Workflow, site: Site) -> None:
+    with site.checking("name"):
+        check_name("A workflow's name", workflow.name)
+    for name in workflow.variables:
+        with site.checking("variables"):
+            check_name("A variable's name", name)
+    if not workflow.tasks:
+        site.error("tasks", "A workflow needs at least one task.")
+    if workflow.deadline_seconds is not None and workflow.timeout_seconds is not None:
+        site.error("timeout_seconds", "Give this or deadline_seconds, not both.")
+
+
+def _check_names(unit: Unit) -> None:
+    """A name that nothing writes may still be an input, so a likely slip is only a warning."""
+    known = unit.written | unit.task_ids | _PROVIDED
+    for name, field in [item for item in unit.read.items() if item[0] not in known][:50]:
+        if name == "ENV":
+            unit.problems.error(
+                field, "The server's environment is out of reach. Use {{secrets.NAME}} or an input."
+            )
+        elif hint := did_you_mean(name, unit.written | unit.task_ids):
+            unit.problems.warn(field, f"No task writes '{name}', so it must be an input.{hint}")
+    for name, field in unit.dollar_names.items():
+        if name in known:
+            unit.problems.warn(field, f"${{{name}}} stays as it is. A template is {{{{{name}}}}}.")
+
+
+def _schedule(workflow: model.Workflow, site: Site) -> Schedule | None:
+    if workflow.schedule is None:
+        for name in ("start_date", "catchup", "is_paused"):
+            if getattr(workflow, name):
+                site.warn(name, "This has no effect, since the workflow has no schedule.")
+        return None
+    with site.checking("schedule"):
+        check_cron(workflow.schedule)
+    start = workflow.start_date and in_utc(workflow.start_date)
+    return Schedule(
+        workflow.schedule, start, workflow.catchup, workflow.is_paused, workflow.max_active_runs
+    )
+
+
+def check_cron(expression: str) -> None:
+    if re.fullmatch(r"@every [1-9][0-9]{0,8}s", expression):
+        return
+    try:
+        CronSim(expression, datetime.now(UTC))
+    except CronSimError as error:
+        raise InvalidInput(
+            f"{expression!r:.80} is not five cron fields or '@every 30s': {error}."
+        ) from None

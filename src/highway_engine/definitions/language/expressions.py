@@ -1,0 +1,179 @@
+"""The parsed form of an expression. Evaluating one reads values and never parses them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import msgspec
+
+from highway_engine.core.errors import LimitExceeded
+from highway_engine.core.limits import MAX_VALUE_BYTES
+from highway_engine.core.values import Json
+from highway_engine.definitions.language.operations import (
+    BINARY,
+    ExpressionError,
+    as_text,
+    is_true,
+    kind_of,
+)
+from highway_engine.definitions.problems import TaskError, did_you_mean
+
+
+class Unresolved(TaskError):
+    def __init__(self, message: str) -> None:
+        super().__init__(message, "unresolved_name")
+
+
+class Secret(msgspec.Struct, frozen=True):
+    """Stands for a secret's value, which only a step ever sees."""
+
+    name: str
+
+
+class Names(Protocol):
+    def resolve(self, name: str, keys: list[Json]) -> tuple[Json, list[Json]]:
+        """The value at the start of a path and the keys still to follow, or Unresolved."""
+
+
+class Expression(Protocol):
+    def evaluate(self, names: Names) -> Json: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Constant:
+    value: Json
+
+    def evaluate(self, names: Names) -> Json:
+        return self.value
+
+
+@dataclass(frozen=True, slots=True)
+class Path:
+    source: str
+    start: str | Expression
+    keys: list[Expression]
+
+    def evaluate(self, names: Names) -> Json:
+        value = self.find(names)
+        if isinstance(value, Secret):
+            raise ExpressionError(
+                f"'{self.source}' is a secret. It can only go, as it is, into a tool's arguments."
+            )
+        return value
+
+    def find(self, names: Names) -> Json | Secret:
+        keys = [key.evaluate(names) for key in self.keys]
+        try:
+            if isinstance(self.start, str):
+                value, keys = names.resolve(self.start, keys)
+            else:
+                value = self.start.evaluate(names)
+            for key in keys:
+                value = _member(value, key)
+        except Unresolved as error:
+            raise Unresolved(f"Cannot resolve '{self.source}': {error}") from None
+        return value
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    function: Callable[..., Json]
+    arguments: list[Expression]
+
+    def evaluate(self, names: Names) -> Json:
+        return self.function(*(argument.evaluate(names) for argument in self.arguments))
+
+
+@dataclass(frozen=True, slots=True)
+class Default:
+    value: Expression
+    fallback: Expression
+
+    def evaluate(self, names: Names) -> Json:
+        try:
+            value = self.value.evaluate(names)
+        except Unresolved:
+            value = None
+        return self.fallback.evaluate(names) if value is None else value
+
+
+@dataclass(frozen=True, slots=True)
+class Logic:
+    """`or` stops at the first true operand, and `and` at the first false one."""
+
+    stops_at: bool
+    operands: list[Expression]
+
+    def evaluate(self, names: Names) -> Json:
+        for operand in self.operands:
+            value = operand.evaluate(names)
+            if is_true(value) == self.stops_at:
+                break
+        return value
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    first: Expression
+    rest: list[tuple[str, Expression]]
+
+    def evaluate(self, names: Names) -> bool:
+        left = self.first.evaluate(names)
+        for symbol, operand in self.rest:
+            right = operand.evaluate(names)
+            if not BINARY[symbol](left, right):
+                return False
+            left = right
+        return True
+
+
+@dataclass(frozen=True, slots=True)
+class Arithmetic:
+    first: Expression
+    rest: list[tuple[str, Expression]]
+
+    def evaluate(self, names: Names) -> Json:
+        value = self.first.evaluate(names)
+        for symbol, operand in self.rest:
+            value = BINARY[symbol](value, operand.evaluate(names))
+        return value
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    """Text with a hole between each two of its pieces."""
+
+    pieces: list[str]
+    holes: list[Expression]
+
+    @property
+    def is_one_hole(self) -> bool:
+        return self.pieces == ["", ""]
+
+    def evaluate(self, names: Names) -> Json:
+        if self.is_one_hole:
+            return self.holes[0].evaluate(names)
+        return "".join(self.fill(lambda hole: as_text(hole.evaluate(names))))
+
+    def fill(self, value_of: Callable[[Expression], Json]) -> list[Json]:
+        parts, size = [self.pieces[0]], 0
+        for hole, piece in zip(self.holes, self.pieces[1:], strict=True):
+            value = value_of(hole)
+            size += len(value) if isinstance(value, str) else 0
+            if size > MAX_VALUE_BYTES:
+                raise LimitExceeded(f"A template made more than {MAX_VALUE_BYTES:,} characters.")
+            parts += (value, piece)
+        return parts
+
+
+def _member(value: Json, key: Json) -> Json:
+    if isinstance(value, dict) and as_text(key) in value:
+        return value[as_text(key)]
+    if isinstance(value, list) and type(key) is int:
+        if -len(value) <= key < len(value):
+            return value[key]
+        raise Unresolved(f"a list of {len(value)} has no item {key}.")
+    if key == "length" and isinstance(value, str | list | dict):
+        return len(value)
+    hint = did_you_mean(as_text(key), value) if isinstance(value, dict) else ""
+    raise Unresolved(f"{kind_of(value)} has no '{as_text(key):.100}'.{hint}")

@@ -1,0 +1,146 @@
+"""What the operators and functions of the language do to JSON values.
+
+Tools often return numbers as text with a line break after them, so comparisons see through both.
+"""
+
+import math
+import operator
+import re
+from collections.abc import Callable
+
+import msgspec
+
+from highway_engine.core.values import Json, decode, encode
+from highway_engine.definitions.problems import TaskError
+
+_NUMBER = re.compile(r"-?[0-9]{1,100}(\.[0-9]{1,100})?([eE][+-]?[0-9]{1,2})?")
+_LARGEST = 10**100
+_KINDS = {
+    type(None): "null",
+    bool: "a boolean",
+    int: "a number",
+    float: "a number",
+    str: "text",
+    list: "a list",
+    dict: "an object",
+}
+
+
+class ExpressionError(TaskError):
+    def __init__(self, message: str) -> None:
+        super().__init__(message, "expression_failed")
+
+
+def kind_of(value: Json) -> str:
+    return _KINDS.get(type(value), type(value).__name__)
+
+
+def as_text(value: Json) -> str:
+    return value if isinstance(value, str) else encode(value).decode()
+
+
+def as_number(value: Json) -> float | None:
+    if not isinstance(value, str):
+        return value if isinstance(value, int | float) else None
+    match = _NUMBER.fullmatch(value.strip())
+    if match is None:
+        return None
+    return float(match[0]) if match.lastindex else int(match[0])
+
+
+def is_true(value: Json) -> bool:
+    if isinstance(value, str):
+        return value.strip().lower() not in ("", "false", "0")
+    return bool(value)
+
+
+def equal(left: Json, right: Json) -> bool:
+    if isinstance(right, str) and not isinstance(left, str):
+        left, right = right, left
+    if not isinstance(left, str):
+        return bool(left == right)
+    if isinstance(right, str):
+        return left.rstrip("\r\n") == right.rstrip("\r\n")
+    if isinstance(right, bool):
+        return left.strip().lower() == as_text(right)
+    return isinstance(right, int | float) and as_number(left) == right
+
+
+def contains(whole: Json, part: Json) -> bool:
+    if isinstance(whole, list):
+        return any(equal(item, part) for item in whole)
+    if isinstance(whole, dict | str):
+        return as_text(part) in whole
+    raise ExpressionError(f"Only text, a list or an object contains things, not {kind_of(whole)}.")
+
+
+def length(value: Json) -> int:
+    if not isinstance(value, str | list | dict):
+        raise ExpressionError(f"Only text, a list or an object has a length, not {kind_of(value)}.")
+    return len(value)
+
+
+def parse_json(text: Json) -> Json:
+    try:
+        return decode(as_text(text))
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ExpressionError(f"The text is not JSON: {error}.") from None
+
+
+def _ordering(compare: Callable[[Json, Json], bool]) -> Callable[[Json, Json], bool]:
+    def ordered(left: Json, right: Json) -> bool:
+        numbers = as_number(left), as_number(right)
+        if None not in numbers:
+            return compare(*numbers)
+        if isinstance(left, str) and isinstance(right, str) and numbers == (None, None):
+            return compare(left, right)
+        raise ExpressionError(f"Cannot put {kind_of(left)} and {kind_of(right)} in order.")
+
+    return ordered
+
+
+def _arithmetic(calculate: Callable[[Json, Json], float]) -> Callable[[Json, Json], float]:
+    def calculated(left: Json, right: Json) -> float:
+        numbers = as_number(left), as_number(right)
+        if None in numbers:
+            raise ExpressionError(
+                f"Arithmetic needs two numbers, not {kind_of(left)} and {kind_of(right)}."
+            )
+        try:
+            result = calculate(*numbers)
+        except ZeroDivisionError:
+            raise ExpressionError("Cannot divide by zero.") from None
+        except OverflowError:
+            result = math.inf
+        if abs(result) > _LARGEST:
+            raise ExpressionError("The result is larger than 1e100.")
+        return result
+
+    return calculated
+
+
+BINARY: dict[str, Callable[[Json, Json], Json]] = {
+    "==": equal,
+    "!=": lambda left, right: not equal(left, right),
+    "<": _ordering(operator.lt),
+    "<=": _ordering(operator.le),
+    ">": _ordering(operator.gt),
+    ">=": _ordering(operator.ge),
+    "in": lambda part, whole: contains(whole, part),
+    "not in": lambda part, whole: not contains(whole, part),
+    "contains": contains,
+    "+": _arithmetic(operator.add),
+    "-": _arithmetic(operator.sub),
+    "*": _arithmetic(operator.mul),
+    "/": _arithmetic(operator.truediv),
+    "%": _arithmetic(operator.mod),
+}
+
+FUNCTIONS: dict[str, Callable[..., Json]] = {
+    "len": length,
+    "json": lambda value: encode(value).decode(),
+    "parse_json": parse_json,
+    "lower": lambda value: as_text(value).lower(),
+    "trim": lambda value: as_text(value).strip(),
+    "contains": contains,
+}

@@ -1,0 +1,98 @@
+"""JSON values with `{{ }}` in their strings, at any depth."""
+
+from dataclasses import dataclass
+
+import msgspec
+
+from highway_engine.core.errors import InvalidInput
+from highway_engine.core.limits import MAX_NESTING
+from highway_engine.core.values import Json
+from highway_engine.definitions.language.expressions import (
+    Constant,
+    Expression,
+    Names,
+    Path,
+    Secret,
+    Text,
+)
+from highway_engine.definitions.language.operations import as_text
+from highway_engine.definitions.language.parser import parse_text
+
+MASK = "***"
+
+
+@dataclass(frozen=True, slots=True)
+class Items:
+    items: list[Expression]
+
+    def evaluate(self, names: Names) -> Json:
+        return [item.evaluate(names) for item in self.items]
+
+
+@dataclass(frozen=True, slots=True)
+class Fields:
+    fields: dict[str, Expression]
+
+    def evaluate(self, names: Names) -> Json:
+        return {key: value.evaluate(names) for key, value in self.fields.items()}
+
+
+class SecretSlot(msgspec.Struct):
+    """A string in a tool's arguments that the step must complete with secrets."""
+
+    keys: list[str | int]
+    parts: list[str | Secret]
+
+
+def parse_template(value: Json, roots: list[str], depth: int = 0) -> Expression:
+    """Parse every string in a value, and add the names that they read to `roots`."""
+    if depth > MAX_NESTING:
+        raise InvalidInput(f"A value may nest at most {MAX_NESTING} deep.")
+    if isinstance(value, str) and "{{" in value:
+        return parse_text(value, roots)
+    if isinstance(value, list):
+        items = [parse_template(item, roots, depth + 1) for item in value]
+        if not all(isinstance(item, Constant) for item in items):
+            return Items(items)
+    if isinstance(value, dict):
+        fields = {key: parse_template(item, roots, depth + 1) for key, item in value.items()}
+        if not all(isinstance(item, Constant) for item in fields.values()):
+            return Fields(fields)
+    return Constant(value)
+
+
+def parse_program(source: str, roots: list[str]) -> Expression:
+    """Shell or Python text. Its values travel beside it, as `{text, values}`, never in it."""
+    text = parse_text(source, roots, lenient=True)
+    if not text.holes:
+        return Constant(source)
+    values = Items([Text(["", ""], [hole]) for hole in text.holes])
+    return Fields({"text": Constant(text.pieces), "values": values})
+
+
+def mask_secrets(template: Expression, names: Names) -> tuple[Json, list[SecretSlot]]:
+    """Evaluate a template with a mask in place of each secret, and say where the masks are."""
+    slots: list[SecretSlot] = []
+
+    def value_of(hole: Expression) -> Json:
+        return hole.find(names) if isinstance(hole, Path) else hole.evaluate(names)
+
+    def part_of(hole: Expression) -> str | Secret:
+        value = value_of(hole)
+        return value if isinstance(value, Secret) else as_text(value)
+
+    def walk(node: Expression, keys: list[str | int]) -> Json:
+        if isinstance(node, Fields):
+            return {key: walk(item, [*keys, key]) for key, item in node.fields.items()}
+        if isinstance(node, Items):
+            return [walk(item, [*keys, index]) for index, item in enumerate(node.items)]
+        if not isinstance(node, Text):
+            return node.evaluate(names)
+        parts = [value_of(node.holes[0])] if node.is_one_hole else node.fill(part_of)
+        if any(isinstance(part, Secret) for part in parts):
+            slots.append(SecretSlot(keys, parts))
+        elif node.is_one_hole:
+            return parts[0]
+        return "".join(MASK if isinstance(part, Secret) else part for part in parts)
+
+    return walk(template, []), slots

@@ -1,0 +1,13 @@
+"""Stated limits of definitions. `docs/definitions.md` lists them."""
+
+MAX_TASKS = 10_000
+MAX_BLOCK_DEPTH = 20
+"""Loops and branches inside one another."""
+MAX_FAN_OUT = 1_000
+"""Branches or children of one task, and passes of a parallel loop that run at one time."""
+MAX_LOOP_ITEMS = 100_000
+MAX_PASSES_WITHOUT_WAITING = 100_000
+MAX_EXPRESSION_LENGTH = 4_096
+MAX_EXPRESSION_DEPTH = 32
+MAX_SECONDS = 100 * 365 * 86_400
+MAX_PROBLEMS = 50

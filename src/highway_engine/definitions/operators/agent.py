@@ -1,0 +1,32 @@
+"""The `agent` operator."""
+
+from msgspec.structs import replace
+
+from highway_engine.agents import parse_agent, run_agent
+from highway_engine.core.values import Json
+from highway_engine.definitions import model
+from highway_engine.definitions.site import Site
+from highway_engine.definitions.task import Task
+from highway_engine.definitions.tree import Action
+
+
+class Agent(Action):
+    def __init__(self, spec: model.Agent, site: Site) -> None:
+        with site.checking(""):
+            self._spec = parse_agent(spec.agent)
+            self._instructions = site.template("instructions", self._spec.instructions)
+
+    async def run(self, task: Task) -> Json:
+        async def checkpoint(state: Json) -> None:
+            task.progress.notes = state
+            await task.resting(task.run.snapshot())
+
+        message, timezone = (task.run.inputs.get(name) for name in ("message", "timezone"))
+        return await run_agent(
+            task.ctx,
+            replace(self._spec, instructions=task.text(self._instructions)),
+            message=message if isinstance(message, str) else None,
+            timezone=timezone if isinstance(timezone, str) else None,
+            restored=task.progress.notes,
+            checkpoint=checkpoint,
+        )

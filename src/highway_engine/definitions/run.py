@@ -1,0 +1,162 @@
+"""A compiled definition, and what all the tasks of one run of it share."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import NoReturn
+
+import msgspec
+
+from highway_engine.core.context import Context
+from highway_engine.core.errors import LimitExceeded
+from highway_engine.core.values import Json, JsonObject, encode, restore
+from highway_engine.definitions.deadlines import within
+from highway_engine.definitions.frame import Frame
+from highway_engine.definitions.problems import Problem, TaskError
+from highway_engine.definitions.scope import ABSENT, Scope
+from highway_engine.definitions.state import RunState
+from highway_engine.definitions.tree import Block
+
+TASKS_PER_PAUSE = 250
+SNAPSHOT_BYTES_PER_PASS = 256
+
+
+class Schedule(msgspec.Struct, frozen=True):
+    cron: str
+    start_date: datetime | None
+    catchup: bool
+    is_paused: bool
+    max_active_runs: int
+
+
+@dataclass(frozen=True)
+class Definition:
+    name: str
+    warnings: list[Problem]
+    schedule: Schedule | None
+    root: Block
+    variables: JsonObject
+    deadline_seconds: float | None
+    deadline_cancels: bool
+    read: frozenset[str]
+    """The names that templates and joins use. Other results are not kept."""
+    written: frozenset[str]
+    wrappers: dict[str, tuple[str, ...]]
+    """Keys that a path may put after a name without changing its meaning, as `output`."""
+    emitted: frozenset[str]
+    """The event names, as they are written, that its own tasks emit."""
+
+    async def run(self, ctx: Context, inputs: JsonObject) -> Json:
+        return await Run(self, ctx, inputs).finish()
+
+
+class Run:
+    def __init__(self, definition: Definition, ctx: Context, inputs: JsonObject) -> None:
+        self.definition = definition
+        self.ctx = ctx
+        self.inputs = definition.variables | inputs
+        self.busy = 0
+        """How many tasks could not go on from their `Progress` alone."""
+        self.tasks_begun = 0
+        self.waits_begun = 0
+        self._variables: JsonObject = {}
+        self._stop: Callable[[], Json] | None = None
+        self._over = asyncio.Event()
+        if ctx.restored is None:
+            self.state = RunState(ctx.now())
+            self._passes_to_snapshot = 0
+            for name in definition.variables:
+                self.set_variable(name, self.inputs[name])
+        else:
+            self.state = restore(ctx.restored, RunState)
+            self._passes_to_snapshot = len(encode(ctx.restored)) // SNAPSHOT_BYTES_PER_PASS
+        started = self.state.started_at
+        self.provided: JsonObject = {
+            "inputs": self.inputs,
+            "workflow_run_id": ctx.run_id,
+            "workflow_id": ctx.run_id,
+            "run": {"id": ctx.run_id, "started_at": started.isoformat()},
+            "ds": started.date().isoformat(),
+        }
+
+    async def finish(self) -> Json:
+        work = asyncio.create_task(self._run_root())
+        work.add_done_callback(lambda _: self._over.set())
+        try:
+            await self._over.wait()
+        except asyncio.CancelledError:
+            work.cancel()
+            await asyncio.gather(work, return_exceptions=True)
+            raise
+        return self._stop() if self._stop else work.result()
+
+    async def stop(self, ending: Callable[[], Json]) -> NoReturn:
+        """End the run with what `ending` returns or raises. The runtime cancels all the rest."""
+        self._stop = self._stop or ending
+        self._over.set()
+        await asyncio.Event().wait()
+        raise AssertionError
+
+    def get_variable(self, name: str) -> Json:
+        if name in self._variables:
+            return self._variables[name]
+        value = self.ctx.get_variable(name, ABSENT)
+        if value is ABSENT:
+            return self.inputs.get(name, ABSENT)
+        if name in self.definition.written:  # an agent sets others behind this cache's back
+            self._variables[name] = value
+        return value
+
+    def set_variable(self, name: str, value: Json) -> None:
+        self.ctx.set_variable(name, value)
+        self._variables[name] = value
+
+    async def between_passes(self, resting: Callable[[Awaitable[None]], Awaitable[None]]) -> None:
+        """Keep replay short, and keep a loop that does no I/O from holding up its worker."""
+        self.tasks_begun += 1
+        if self.tasks_begun >= TASKS_PER_PAUSE:
+            self.tasks_begun = 0
+            await self.ctx.step("pause", _nothing, kind="internal")
+        # A large state is saved less often, so that snapshots cost a constant amount per pass.
+        self._passes_to_snapshot -= 1
+        if self._passes_to_snapshot <= 0 and self.ctx.snapshot_due:
+            await resting(self.snapshot())
+
+    async def snapshot(self) -> None:
+        """Start afresh from the state, if every task is at rest. Otherwise return."""
+        if not self.busy:
+            try:
+                await self.ctx.snapshot(self.state)
+            except LimitExceeded:
+                self._passes_to_snapshot = 100_000
+
+    async def _run_root(self) -> Json:
+        definition, state = self.definition, self.state
+        frame = Frame(self, definition.root, state.root, Scope(self, state.root.memory))
+        if definition.deadline_seconds is None:
+            return self._with_answer(await frame.result())
+        deadline = state.started_at + timedelta(seconds=definition.deadline_seconds)
+        message = f"The run passed its deadline of {definition.deadline_seconds:g} s."
+        overdue = TaskError(message, "deadline_exceeded")
+        try:
+            return self._with_answer(await within(self.ctx, deadline, frame.result(), overdue))
+        except TaskError as error:
+            if error is overdue and definition.deadline_cancels:
+                await self.stop(lambda: cancel_run(message))
+            raise
+
+    def _with_answer(self, output: Json) -> Json:
+        """Highway's MCP server looks for a goal's answer here, whatever the last task was."""
+        answer = self.get_variable("agent_result")
+        if answer is ABSENT or not isinstance(output, dict):
+            return output
+        return {"result": answer} | output
+
+
+def cancel_run(reason: str) -> NoReturn:
+    raise asyncio.CancelledError(reason)
+
+
+async def _nothing() -> None:
+    pass

@@ -1,0 +1,109 @@
+"""The names that a task's templates can read, and where its results go."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from highway_engine.core.values import Json, JsonObject
+from highway_engine.definitions.language.expressions import Secret, Unresolved
+from highway_engine.definitions.problems import did_you_mean
+from highway_engine.definitions.state import Memory
+
+if TYPE_CHECKING:
+    from highway_engine.definitions.run import Run
+
+ABSENT = object()
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """Implements `language.expressions.Names`."""
+
+    run: Run
+    memory: Memory
+    outer: Scope | None = None
+    """What a branch can read but not write. The run's own scope has none."""
+    given: JsonObject = field(default_factory=dict)
+    """Names that the engine provides just here, such as a loop's `item`."""
+    firing: tuple[str, ...] = ()
+    """The hooks that this is inside of."""
+
+    def having(self, **given: Json) -> Scope:
+        return replace(self, given=self.given | given)
+
+    def private(self, memory: Memory) -> Scope:
+        return replace(self, memory=memory, outer=self)
+
+    def set(self, name: str, value: Json) -> None:
+        self.memory.adopted.pop(name, None)
+        self.memory.secrets.pop(name, None)
+        if isinstance(value, Secret):
+            self.memory.secrets[name] = value.name
+        elif self.outer:
+            self.memory.variables[name] = value
+        else:
+            self.run.set_variable(name, value)
+
+    def set_result(self, task_id: str, value: Json) -> None:
+        if isinstance(value, Secret):
+            self.memory.secrets[task_id] = value.name
+        else:
+            self.memory.results[task_id] = value
+
+    def adopt(self, branch: Memory) -> None:
+        """Show what an ended branch wrote, wherever this scope has nothing of its own."""
+        secrets = {name: Secret(secret) for name, secret in branch.secrets.items()}
+        for name, value in (branch.variables | secrets).items():
+            if name in self.memory.adopted or self._variable(name) is ABSENT:
+                self.set(name, value)
+                self.memory.adopted[name] = True
+        for task_id, value in branch.results.items():
+            self.memory.results.setdefault(task_id, value)
+
+    def get(self, name: str, default: Json = ABSENT) -> Json:
+        value = self.given[name] if name in self.given else self._variable(name)
+        if value is not ABSENT:
+            return value
+        for scope in self._outward():
+            if name in scope.memory.results:
+                return scope.memory.results[name]
+        return self.run.provided.get(name, default)
+
+    def resolve(self, name: str, keys: list[Json]) -> tuple[Json, list[Json]]:
+        value = self.get(name)
+        if value is not ABSENT:
+            for wrapper in self.run.definition.wrappers.get(name, ()):
+                if keys[:1] == [wrapper] and not (isinstance(value, dict) and wrapper in value):
+                    keys = keys[1:]
+            return value, keys
+        if keys and isinstance(keys[0], str):
+            if name == "secrets":
+                return Secret(keys[0]), keys[1:]
+            if name == "workflow" and keys[0] == "run_id":
+                return self.run.ctx.run_id, keys[1:]
+            if name == "workflow":
+                return self.resolve(keys[0], keys[1:])
+        raise Unresolved(
+            f"no input, variable or result is named '{name}' here.{did_you_mean(name, self._names())}"
+        )
+
+    def _variable(self, name: str) -> Json:
+        for scope in self._outward():
+            if name in scope.memory.secrets:
+                return Secret(scope.memory.secrets[name])
+            if name in scope.memory.variables:
+                return scope.memory.variables[name]
+        return self.run.get_variable(name)
+
+    def _outward(self) -> Iterator[Scope]:
+        scope: Scope | None = self
+        while scope:
+            yield scope
+            scope = scope.outer
+
+    def _names(self) -> list[str]:
+        """The same before and after a snapshot, or an error's text would differ."""
+        known = (*self.given, *self.run.inputs, *self.run.provided, *self.run.definition.written)
+        return [name for name in known if self.get(name) is not ABSENT]

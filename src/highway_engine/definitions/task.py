@@ -1,0 +1,107 @@
+"""One execution of one task: its policies around its action."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable
+from datetime import datetime
+from typing import TYPE_CHECKING, TypeVar
+
+from highway_engine.core.errors import EngineError
+from highway_engine.core.values import Json
+from highway_engine.definitions import idempotency
+from highway_engine.definitions.deadlines import from_now, within
+from highway_engine.definitions.language.expressions import Expression, Secret, Unresolved
+from highway_engine.definitions.language.operations import ExpressionError, as_text
+from highway_engine.definitions.language.templates import MASK
+from highway_engine.definitions.problems import TaskError
+from highway_engine.definitions.scope import Scope
+from highway_engine.definitions.state import Outcome, Progress
+from highway_engine.definitions.tree import Node
+
+if TYPE_CHECKING:
+    from highway_engine.definitions.frame import Frame
+
+T = TypeVar("T")
+
+
+class Skipped(Exception):
+    """An action found that it has nothing to do."""
+
+
+class Task:
+    def __init__(self, frame: Frame, node: Node, scope: Scope, progress: Progress) -> None:
+        self.frame = frame
+        self.node = node
+        self.scope = scope
+        self.progress = progress
+        self.id = node.id
+        self.run = frame.run
+        self.ctx = frame.run.ctx
+
+    def value(self, expression: Expression) -> Json:
+        return expression.evaluate(self.scope)
+
+    def text(self, expression: Expression) -> str:
+        return as_text(self.value(expression))
+
+    def until(self, seconds: float | None) -> datetime | None:
+        """The end of this task's wait, which a snapshot does not put off."""
+        self.progress.until = self.progress.until or from_now(self.ctx, seconds)
+        return self.progress.until
+
+    async def resting(self, wait: Awaitable[T]) -> T:
+        """Await something that the action would await again if it went on from its progress."""
+        self.run.busy -= 1
+        try:
+            return await wait
+        finally:
+            self.run.busy += 1
+
+    async def waiting(self, wait: Awaitable[T]) -> T:
+        """Rest until a time comes or somebody acts."""
+        self.run.waits_begun += 1
+        return await self.resting(wait)
+
+    async def perform(self) -> Outcome:
+        policies = self.node.policies
+        self.run.tasks_begun += 1
+        if not self.progress.admitted:
+            for guard in policies.preconditions:
+                guard.enforce(self.scope)
+            self.progress.admitted = True
+        try:
+            if policies.idempotency_key:
+                result = await idempotency.once(self, policies.idempotency_key, self._attempts)
+            else:
+                result = await self._attempts()
+        except Skipped:
+            return Outcome("skipped")
+        self._keep(result)
+        for guard in policies.postconditions:
+            guard.enforce(self.scope)
+        return Outcome("completed", MASK if isinstance(result, Secret) else result)
+
+    def _keep(self, result: Json) -> None:
+        if self.id in self.run.definition.read:
+            self.scope.set_result(self.id, result)
+        if self.node.result_key:
+            self.scope.set(self.node.result_key, result)
+
+    async def _attempts(self) -> Json:
+        action, policies, progress = self.node.action, self.node.policies, self.progress
+        if action.calls_tools or not (policies.retry or policies.timeout):
+            return await action.run(self)
+        while True:
+            progress.deadline = progress.deadline or from_now(self.ctx, policies.timeout)
+            late = TaskError(f"It took longer than {policies.timeout or 0:g} s.", "timeout")
+            try:
+                return await within(self.ctx, progress.deadline, action.run(self), late, self.id)
+            except (Unresolved, ExpressionError):
+                raise
+            except EngineError:
+                progress.failures += 1
+                pause = policies.pause_after(progress.failures)
+                if pause is None:
+                    raise
+            progress.deadline = progress.until = progress.notes = progress.body = None
+            await self.ctx.sleep(pause, label=self.id)

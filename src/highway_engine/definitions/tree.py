@@ -1,0 +1,92 @@
+"""A compiled definition: blocks of nodes, where a loop or a fork holds blocks of its own."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import TYPE_CHECKING, ClassVar
+
+from highway_engine.core.values import Json
+from highway_engine.definitions.model import Rule
+
+if TYPE_CHECKING:
+    from highway_engine.definitions.policies import Policies
+    from highway_engine.definitions.task import Task
+
+
+class Action(ABC):
+    """What one operator, or one tool, does."""
+
+    calls_tools: ClassVar[bool] = False
+    """Retries, time-outs and the circuit breaker then apply to each call, not to the whole."""
+    finishes: ClassVar[bool] = False
+    """It is left to finish when another task fails the block, so that its outcome is known."""
+    has_result: ClassVar[bool] = True
+    """False if it only steers, so that it cannot be the source of its block's result."""
+    targets: tuple[str, ...] = ()
+    """The tasks that it chooses among. It names the chosen one in `next_task` of its result."""
+    branches: Mapping[str, Block] = MappingProxyType({})
+    """The blocks that it starts beside the one that it is in."""
+
+    @abstractmethod
+    async def run(self, task: Task) -> Json:
+        """Do the work. After a snapshot it is called again, and goes on from `task.progress`."""
+
+
+@dataclass
+class Reference:
+    """A task that another one names. It is looked for in the same block, and then outward."""
+
+    task_id: str
+    field: str
+    required: bool = True
+    levels_up: int = 0
+    routes: list[tuple[tuple[str, str], ...]] = field(default_factory=list)
+    """From that level to each task of this id: a fork and one of its branches, for each level."""
+
+
+@dataclass(eq=False)
+class Node:
+    id: str
+    field: str
+    action: Action
+    policies: Policies
+    result_key: str | None = None
+    rule: Rule = "all_success"
+
+    needs: list[str] = field(default_factory=list)
+    """The dependencies that its trigger rule is about."""
+    after: list[str] = field(default_factory=list)
+    """Tasks that must end first, and may be skipped."""
+    chosen_by: list[str] = field(default_factory=list)
+    """It runs only if one of these decisions chooses it."""
+    arms: list[tuple[str, str]] = field(default_factory=list)
+    """It runs only if each of these decisions chooses the target beside it."""
+    watches: list[str] = field(default_factory=list)
+    """Tasks that its action waits for by itself."""
+    forgives: bool = False
+    """It may go on although a task that it needs or watches has failed."""
+    is_hook: bool = False
+
+    rank: int = 0
+    dependents: list[Node] = field(default_factory=list)
+    may_fail: bool = False
+    """A later task may forgive its failure, so the block must not stop at once."""
+    follows_hook: bool = False
+    upstream_targets: int = 0
+    """A bit for each target of a decision that it is, or comes after."""
+    own_targets: int = 0
+
+    @property
+    def gates(self) -> list[str]:
+        return [*self.after, *self.chosen_by, *(decision for decision, _ in self.arms)]
+
+    @property
+    def inputs(self) -> list[str]:
+        return list(dict.fromkeys([*self.needs, *self.gates, *self.watches]))
+
+
+Block = dict[str, Node]
+"""The tasks of a workflow, a loop's body or a branch, each after those that it depends on."""
