@@ -1,0 +1,134 @@
+# Model-labelled conversations. The prompts were tuned on these.
+agent: ../../restaurant_agent.yaml
+conversations:
+  - name: all at once
+    turns:
+      - user: Table for 4 tomorrow at 7pm under Garcia
+        call: ReserveTable
+        arguments: {date: $today+1, time: "19:00", guests: 4, name: Garcia}
+        then: approve
+
+  - name: one detail at a time
+    turns:
+      - user: I'd like to make a reservation
+      - user: Next Thursday
+      - user: 8:30 pm
+      - user: Two people
+      - user: Priya Nair
+        call: ReserveTable
+        arguments: {date: $thursday, time: "20:30", guests: 2, name: Priya Nair}
+        then: approve
+
+  - name: desserts
+    turns:
+      - user: What desserts do you have?
+        call: ShowMenu
+        arguments: {course: desserts}
+      - user: And drinks?
+        call: ShowMenu
+        arguments: {course: drinks}
+
+  - name: cancel with a code
+    turns:
+      - user: Please cancel reservation R4821
+        call: CancelReservation
+        arguments: {reservation_code: R4821}
+        then: approve
+
+  - name: opening hours
+    turns:
+      - user: Hello
+      - user: What time do you close?
+        call: OpeningHours
+
+  - name: the count corrected
+    turns:
+      - user: I need a table for 3 on Friday at 8pm
+      - user: Oh wait, we'll be 5
+      - user: My name is Tom Becker
+        call: ReserveTable
+        arguments: {date: $friday, time: "20:00", guests: 5, name: Tom Becker}
+        then: approve
+
+  - name: the menu without a course
+    turns:
+      - user: Can I see the menu?
+      - user: The starters
+        call: ShowMenu
+        arguments: {course: starters}
+
+  - name: typos
+    turns:
+      - user: resrve a tabel for 2 on wendesday at 1pm
+      - user: name is Chen
+        call: ReserveTable
+        arguments: {date: $wednesday, time: "13:00", guests: 2, name: Chen}
+        then: approve
+
+  - name: reserve, then cancel it
+    turns:
+      - user: Book a table for 8 on the 5th of May at 19:00 for Novak
+        call: ReserveTable
+        arguments: {date: $05-05, time: "19:00", guests: 8, name: Novak}
+        then: approve
+      - user: Sorry, plans changed. Please cancel that
+        call: CancelReservation
+        arguments: {reservation_code: "{result.reservation_code}"}
+        then: approve
+
+  - name: small talk only
+    turns:
+      - user: hey
+      - user: Lovely weather today, isn't it?
+      - user: ok bye
+
+  - name: too many guests
+    turns:
+      - user: Hi, this is Maria Silva. I'd like a table for 30 on June 6 at 6pm
+      - user: Fine, 10 people
+        call: ReserveTable
+        arguments: {date: $06-06, time: "18:00", guests: 10, name: Maria Silva}
+        then: approve
+
+  - name: rejected
+    turns:
+      - user: A table for 2 in three days at 8pm please, under Kim
+        call: ReserveTable
+        arguments: {date: $today+3, time: "20:00", guests: 2, name: Kim}
+        then: reject
+      - user: Never mind, thanks
+
+  - name: bare numbers
+    turns:
+      - user: table for tomorrow please
+      - user: 7pm
+      - user: "4"
+      - user: Adams
+        call: ReserveTable
+        arguments: {date: $today+1, time: "19:00", guests: 4, name: Adams}
+        then: approve
+
+  - name: the day corrected
+    turns:
+      - user: Dinner for 2 on Monday at 7pm
+      - user: Not Monday, Tuesday
+      - user: Put it under Yamamoto
+        call: ReserveTable
+        arguments: {date: $tuesday, time: "19:00", guests: 2, name: Yamamoto}
+        then: approve
+
+  - name: giving up
+    turns:
+      - user: I'd like to book a table
+      - user: Actually forget it
+      - user: What starters are there?
+        call: ShowMenu
+        arguments: {course: starters}
+
+  - name: a birthday
+    turns:
+      - user: It's my wife's birthday on July 19 and we'd love to come at 8 pm, five of us
+      - user: Daniel Weiss
+        call: ReserveTable
+        arguments: {date: $07-19, time: "20:00", guests: 5, name: Daniel Weiss}
+        then: approve

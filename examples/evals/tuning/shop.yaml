@@ -1,0 +1,139 @@
+# Model-labelled conversations. The prompts were tuned on these.
+agent: ../../shop_agent.yaml
+conversations:
+  - name: search and buy
+    turns:
+      - user: I'm looking for a tent
+        call: SearchProducts
+        arguments: {query: tent}
+      - user: I'll take the cheapest
+        call: PlaceOrder
+        row: {lowest: price}
+        then: approve
+
+  - name: track with a number
+    turns:
+      - user: Where is my order A-48213?
+        call: TrackOrder
+        arguments: {order_id: A-48213}
+      - user: Thank you
+
+  - name: a price limit
+    turns:
+      - user: Do you have hiking boots under $120?
+        call: SearchProducts
+        arguments: {query: hiking boots, max_price: 120}
+      - user: Order the second one
+        call: PlaceOrder
+        row: {position: 2}
+        then: approve
+
+  - name: return, one detail at a time
+    turns:
+      - user: I want to return something
+      - user: A-33108
+      - user: It arrived broken
+        call: ReturnOrder
+        arguments: {order_id: A-33108, reason: damaged}
+        then: approve
+
+  - name: buy without a product
+    turns:
+      - user: I want to buy something
+      - user: A sleeping bag
+        call: SearchProducts
+        arguments: {query: sleeping bag}
+
+  - name: by brand, with a quantity
+    turns:
+      - user: Show me headlamps
+        call: SearchProducts
+        arguments: {query: [headlamps, headlamp]}
+      - user: I'd like 3 of the Summit ones
+        call: PlaceOrder
+        arguments: {quantity: 3}
+        row: {position: 2}
+        then: approve
+
+  - name: small talk only
+    turns:
+      - user: Good evening
+      - user: Who am I talking to?
+
+  - name: track, then return it
+    turns:
+      - user: Can you check on order A-12055?
+        call: TrackOrder
+        arguments: {order_id: A-12055}
+      - user: I changed my mind, I want to send it back
+        call: ReturnOrder
+        arguments: {order_id: A-12055, reason: changed mind}
+        then: approve
+
+  - name: typos
+    turns:
+      - user: were is my ordr A-55121
+        call: TrackOrder
+        arguments: {order_id: A-55121}
+
+  - name: the number corrected
+    turns:
+      - user: Track order A-20001
+        call: TrackOrder
+        arguments: {order_id: A-20001}
+      - user: Oops, I meant A-20010
+        call: TrackOrder
+        arguments: {order_id: A-20010}
+
+  - name: another search
+    turns:
+      - user: Find me a kayak
+        call: SearchProducts
+        arguments: {query: kayak}
+      - user: Hmm, show me paddles instead
+        call: SearchProducts
+        arguments: {query: [paddles, paddle]}
+
+  - name: the reason first
+    turns:
+      - user: The jacket you sent is too small, can I send it back?
+      - user: Order number A-64090
+        call: ReturnOrder
+        arguments: {order_id: A-64090, reason: wrong size}
+        then: approve
+
+  - name: a known product
+    turns:
+      - user: Please order 2 of product P512
+        call: PlaceOrder
+        arguments: {product_id: P512, quantity: 2}
+        then: approve
+
+  - name: the quantity corrected over an approval
+    turns:
+      - user: water bottles
+        call: SearchProducts
+        arguments: {query: [water bottles, water bottle]}
+      - user: Buy the Alpine one
+        call: PlaceOrder
+        row: {position: 1}
+      - user: Make that 4
+        call: PlaceOrder
+        arguments: {quantity: 4}
+        row: {position: 1}
+        then: approve
+
+  - name: just browsing
+    turns:
+      - user: What gloves do you have?
+        call: SearchProducts
+        arguments: {query: gloves}
+      - user: Which one is the cheapest?
+      - user: Okay, maybe later
+
+  - name: an unrelated question
+    turns:
+      - user: What's the capital of Australia?
+      - user: Anyway, has A-70443 shipped yet?
+        call: TrackOrder
+        arguments: {order_id: A-70443}
