@@ -34,7 +34,7 @@ class User:
         for message in messages:
             update = Message(message.seq, USER_MESSAGE, None, message.wants_reply)
             await Event(self._ctx, update).reply(update_result(answer))
-        self._ctx.record(TURN_ENDED, {"status": answer.status})
+        self._ctx.record(TURN_ENDED, {"status": answer.status, "is_last": is_last})
 
 
 class Nobody:

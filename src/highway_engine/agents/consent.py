@@ -27,15 +27,13 @@ class Consent:
     async def obtain(self, call: ToolCall, *, in_doubt: bool) -> JsonObject:
         """The arguments that were approved, or NotRun."""
         chat, tool = self._chat, call.tool
-        preview = await preview_tool(chat.ctx, call)
+        description = await preview_tool(chat.ctx, call) or tool.description
         if verdict := self._overtaken():
             raise NotRun(verdict, _REFUSALS[verdict])
         approval = await chat.ctx.request_approval(
             tool.name,
             {"tool": tool.name, "arguments": call.arguments},
-            description=" ".join(
-                filter(None, [in_doubt and _IN_DOUBT, preview or tool.description])
-            ),
+            description=f"{_IN_DOUBT} {description}" if in_doubt else description,
             arguments_schema=tool.parameters,
             timeout=chat.spec.approval_timeout_seconds,
         )

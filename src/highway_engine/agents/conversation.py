@@ -95,7 +95,7 @@ async def converse(chat: Chat, checkpoint: Checkpoint | None = None) -> None:
 async def conclude(chat: Chat, *, summarise: bool = False) -> AgentResult:
     ctx, spec, state = chat.ctx, chat.spec, chat.state
     output = None
-    if state.window and spec.output and state.last_answer.status != "stopped":
+    if state.window and spec.output and state.last_answer.status == "answered":
         output = await ask_model(chat, "output", model.write_output, state.window)
     if state.window and summarise:
         with suppress(StepFailed):  # the chat must end even if the model is down

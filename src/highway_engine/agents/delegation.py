@@ -8,6 +8,7 @@ import asyncio
 from contextlib import suppress
 
 import msgspec
+from msgspec.structs import replace
 
 from highway_engine.agents.audience import STOP, USER_MESSAGE
 from highway_engine.agents.chat import Chat, NotRun, Stopped
@@ -53,8 +54,8 @@ class Outcome(msgspec.Struct):
     """What a sub-agent's run returns."""
 
     report: Report
-    result: JsonObject
-    """For the parent's model."""
+    output: Json
+    actions: list[JsonObject]
     usage: Usage
 
 
@@ -89,15 +90,23 @@ class Delegation:
         if child.cancelled():
             raise Stopped
 
-        outcome: Outcome = restore(child.result(), Outcome)
-        self._accept(outcome.report)
-        chat.state.usage += outcome.usage
-        read = [m.text for m in self._passed_on if m.seq <= outcome.report.read_up_to]
-        result = outcome.result | ({"user_said": read} if read else {})
-        if self._stop_passed_on:
-            raise NotRun(
-                "cancelled", f"The user stopped the agent. So far: {encode(result).decode()}"
-            )
+        return self._result(restore(child.result(), Outcome))
+
+    def _result(self, outcome: Outcome) -> JsonObject:
+        report, answer = outcome.report, outcome.report.answer
+        assert answer
+        self._accept(replace(report, answer=None))  # its last words are no question
+        self._chat.state.usage += outcome.usage
+        told = {
+            "response": answer.text,
+            "output": outcome.output,
+            "actions": outcome.actions,
+            "user_said": [m.text for m in self._passed_on if m.seq <= report.read_up_to],
+        }
+        result = {name: value for name, value in told.items() if value not in (None, "", [])}
+        if answer.status != "answered":
+            code = answer.error["code"] if answer.error else "cancelled"
+            raise NotRun(code, f"The agent {answer.status} early: {encode(result).decode()}")
         return result
 
     def _brief(self, call: ToolCall) -> Brief:

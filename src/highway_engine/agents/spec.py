@@ -78,7 +78,7 @@ def is_timezone(name: str) -> bool:
 
 
 def _parse(fields: JsonObject, path: str, faults: list[Violation]) -> AgentSpec:
-    values = {}
+    values: JsonObject = {}
     for name, value in fields.items():
         try:
             if name not in AGENT_FIELDS:

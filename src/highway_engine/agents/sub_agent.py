@@ -31,15 +31,8 @@ async def sub_agent(ctx: Context, brief: Brief) -> Outcome:
     chat.watch(_listen(chat))
     await converse(chat, ctx.snapshot)
 
-    told: JsonObject = {}
-    if state.last_answer.error:
-        told["error"] = state.last_answer.text
-    else:
-        result = await conclude(chat)
-        told |= {"response": result["response"], "output": result["output"]}
-    told["actions"] = _actions(chat)
-    told = {name: value for name, value in told.items() if value}
-    return Outcome(parent.report(), told, state.usage)
+    output = (await conclude(chat))["output"]
+    return Outcome(parent.report(state.last_answer), output, _actions(chat), state.usage)
 
 
 async def _listen(chat: Chat) -> None:
