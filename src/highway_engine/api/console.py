@@ -1,8 +1,7 @@
-"""The operator console and the timeline component: static files that need no token."""
+"""The console, the API reference and the timeline component: static files that need no token."""
 
 from pathlib import Path
 
-from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
@@ -30,14 +29,12 @@ class ConsoleFiles(StaticFiles):
         return response
 
 
-async def open_console(request: Request) -> Response:
-    return RedirectResponse("console/")
-
-
 _files = ConsoleFiles(directory=FOLDER, html=True)
 
 routes: list[BaseRoute] = [
-    Route("/", open_console),
+    Route("/", RedirectResponse("console/")),
+    Route("/console", RedirectResponse("console/")),
+    Route("/api/v1/docs", RedirectResponse("console/reference.html")),
     Mount("/console", _files),
     # For a client that knows only API_URL.
     Mount("/api/v1/console", _files),

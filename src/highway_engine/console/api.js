@@ -2,6 +2,10 @@
 
 /** @typedef {{seq: number, event_type: string, timestamp: string, payload: any}} RunEvent */
 
+const parent = new URL("..", import.meta.url).href;
+/** The API that served this file, which lies either under /api/v1 or beside it. */
+export const API_URL = parent.endsWith("/api/v1/") ? parent.slice(0, -1) : `${parent}api/v1`;
+
 const FINAL_TYPES = new Set(["workflow_completed", "workflow_failed", "workflow_cancelled"]);
 const PAGE_SIZE = 1000;
 const POLL_MS = 400;
@@ -13,10 +17,12 @@ export class ApiError extends Error {
   /**
    * @param {number} status 0 if nothing answered.
    * @param {string} message
+   * @param {unknown} [details]
    */
-  constructor(status, message) {
+  constructor(status, message, details) {
     super(message);
     this.status = status;
+    this.details = details;
   }
 
   get isPermanent() {
@@ -56,13 +62,18 @@ export class Api {
    * @param {string} path
    * @param {unknown} body
    */
-  async post(path, body = {}) {
+  post(path, body = {}) {
+    return this.send("POST", path, body);
+  }
+
+  /**
+   * @param {"POST" | "PATCH" | "DELETE"} method
+   * @param {string} path
+   * @param {unknown} [body]
+   */
+  async send(method, path, body) {
     const headers = { "Content-Type": "application/json" };
-    const response = await this.#fetch(
-      path,
-      { method: "POST", body: JSON.stringify(body) },
-      headers,
-    );
+    const response = await this.#fetch(path, { method, body: JSON.stringify(body) }, headers);
     return (await response.json()).data;
   }
 
@@ -101,10 +112,11 @@ export class Api {
    */
   poll(runId, listener) {
     return read(listener, POLL_MS, async (after, deliver) => {
-      for (let more = true; more && !listener.signal.aborted; after += PAGE_SIZE) {
-        const { events } = await this.get(`${runPath(runId)}/events`, { after, limit: PAGE_SIZE });
-        deliver(events);
-        more = events.length === PAGE_SIZE;
+      for (let more = true; more && !listener.signal.aborted; ) {
+        const page = await this.get(`${runPath(runId)}/events`, { after, limit: PAGE_SIZE });
+        deliver(page.events);
+        after += page.events.length;
+        more = page.has_more;
       }
     });
   }
@@ -122,7 +134,8 @@ export class Api {
     });
     if (response.ok) return response;
     const problem = await response.json().catch(() => ({}));
-    throw new ApiError(response.status, problem.message ?? `The API answered ${response.status}.`);
+    const message = problem.message ?? `The API answered ${response.status}.`;
+    throw new ApiError(response.status, message, problem.details);
   }
 }
 

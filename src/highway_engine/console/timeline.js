@@ -6,7 +6,7 @@
  * calls `add`.
  */
 
-import { Api } from "./api.js";
+import { API_URL, Api } from "./api.js";
 import { fill, h, icon } from "./dom.js";
 import { clock, count, glimpse } from "./format.js";
 import { Chart } from "./timeline/chart.js";
@@ -140,8 +140,7 @@ export class Timeline extends HTMLElement {
   }
 
   get #api() {
-    const url = this.getAttribute("api-url") ?? new URL("/api/v1", import.meta.url).href;
-    return new Api(url, () => this.#token);
+    return new Api(this.getAttribute("api-url") ?? API_URL, () => this.#token);
   }
 
   get #list() {

@@ -29,6 +29,8 @@ import { glimpse } from "../format.js";
  * @property {string} [runId] Of a child.
  */
 
+const AGENT_INBOX = ["user_message", "stop", "end_chat"];
+
 export class Spans {
   /** @type {Span[]} In the order in which they began. */
   all = [];
@@ -113,8 +115,9 @@ export class Spans {
         return this.#receive(type === "signal_received" ? "Signal" : "Update", payload);
       case "message_completed":
         return this.#noteReply(payload);
-      case "message_discarded":
       case "turn_ended":
+        return payload.status === "waiting" ? undefined : this.#rest();
+      case "message_discarded":
       case "update_replied":
       case "variable_set":
       case "cancel_delivered":
@@ -134,6 +137,7 @@ export class Spans {
     }
     this.worker = worker;
     if (kind === "internal") return;
+    this.#close("rest", "done");
 
     if (!this.#byId.has(id)) {
       const shownAs = kind === "model" || kind === "tool" ? kind : "step";
@@ -197,11 +201,21 @@ export class Spans {
     const names = events ?? [];
     // The engine's own waits are drawn as the approval or the child that they wait for.
     if (names.some((name) => name.startsWith("$"))) return;
-    const note = names.includes("user_message") ? "for a message" : `for ${names.join(" or ")}`;
+    // An agent listens during its turns too, which is not waiting.
+    if (names.includes("stop")) {
+      const isAgent = names.every((name) => AGENT_INBOX.includes(name));
+      if (isAgent && this.all.length === 1) this.#rest();
+      if (isAgent) return;
+    }
     this.#open(`wait ${wait_id}`, "wait", names.length ? "Wait" : "Timer", {
-      note: names.length ? note : "",
+      note: names.length ? `for ${names.join(" or ")}` : "",
       input: { events: names, deadline },
     });
+  }
+
+  #rest() {
+    this.#close("rest", "done");
+    this.#open("rest", "wait", "Wait", { note: "for a message" });
   }
 
   /**
@@ -210,6 +224,7 @@ export class Spans {
    */
   #receive(how, { name, payload }) {
     const input = { name, payload };
+    if (name === "user_message" || name === "end_chat") this.#close("rest", "done");
     if (name === "user_message")
       this.#mark("message", "Message", glimpse(payload?.message ?? payload), { input });
     else this.#mark("signal", how, glimpse(input), { input });

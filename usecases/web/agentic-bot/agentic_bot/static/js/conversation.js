@@ -72,11 +72,9 @@ export class Conversation {
         if (typeof text === "string" && text.trim()) this.queued.set(seq, { kind: "user", text });
         return;
       }
-      case "update_replied":
-        if (this.queued.delete(payload.update_id) && payload.result?.error) {
-          this.#notice("bad", "That message was refused", payload.result.error.message);
-        }
-        return;
+      case "message_refused":
+        this.queued.delete(payload.source_seq);
+        return this.#notice("bad", "That message was refused", payload.error.message);
       case "step_started":
         this.#inTurn ||= payload.name === "model";
         return;
@@ -110,7 +108,7 @@ export class Conversation {
       this.#inTurn = true;
       this.items.push({ kind: "user", text: content });
     } else if (role === "tool") this.#answer(message);
-    else if (role === "system") this.#notice("quiet", "From the operator", content);
+    else if (role === "system") this.#notice(error ? "bad" : "quiet", "From the engine", content);
     else {
       const reply = this.#reply(message);
       this.#change(reply, {

@@ -1,0 +1,101 @@
+/** The approvals inbox. */
+
+import { h, icon } from "../dom.js";
+import { jsonView } from "../json.js";
+import { ask } from "./ask.js";
+import { button, filter, heading, live, nothing, pager, runLink, status, when } from "./widgets.js";
+
+const PAGE_SIZE = 50;
+const STATUSES = {
+  Pending: "",
+  Approved: "approved",
+  Rejected: "rejected",
+  Expired: "expired",
+  All: "all",
+};
+
+/** @type {import("./widgets.js").Page} */
+export function approvalsPage({ api, query, signal }) {
+  const wanted = query.get("status") ?? "pending";
+  const load = () =>
+    api.get("/approvals", {
+      status: wanted === "all" ? null : wanted,
+      page: query.get("page"),
+      page_size: PAGE_SIZE,
+    });
+  const list = live(signal, load, ({ approvals }, refresh) => [
+    ...approvals.map((/** @type {any} */ approval) => approvalCard(api, approval, refresh)),
+    !approvals.length && nothing("Nothing here", "A run that needs a decision will appear here."),
+    pager(query, approvals.length === PAGE_SIZE),
+  ]);
+  return [
+    heading("Approvals"),
+    h("div", { class: "filters" }, filter(query, "status", STATUSES)),
+    list.element,
+  ];
+}
+
+/**
+ * @param {import("../api.js").Api} api
+ * @param {any} approval
+ * @param {() => unknown} refresh
+ */
+export function approvalCard(api, approval, refresh) {
+  const { approval_key: about, approval_data: data, title, description, decided_by } = approval;
+  const isPending = approval.status === "pending";
+  const shown = approval.arguments ?? (data?.tool ? data.arguments : data);
+
+  /** @param {"approve" | "reject"} verdict */
+  function decide(verdict) {
+    const action = verdict === "approve" ? "Approve" : "Reject";
+    const editable = verdict === "approve" && approval.arguments_schema;
+    const question = {
+      title: `${action} ${title}?`,
+      text: description,
+      action,
+      danger: verdict === "reject",
+      fields: {
+        ...(editable && { arguments: { label: "Arguments (JSON)", json: data.arguments } }),
+        comment: { label: "Comment (optional)" },
+      },
+    };
+    ask(question, async (values) => {
+      await api.post(`/approvals/${encodeURIComponent(about)}/${verdict}`, values);
+      refresh();
+    });
+  }
+
+  return h(
+    "article",
+    { class: "panel approval", "data-status": approval.status },
+    h(
+      "div",
+      {},
+      h("h2", {}, icon("approval"), title, !isPending && status(approval.status)),
+      description && h("p", {}, description),
+      h(
+        "p",
+        { class: "meta" },
+        h(
+          "span",
+          {},
+          approval.workflow_name,
+          " ",
+          runLink(approval.root_run_id ?? approval.workflow_run_id),
+        ),
+        h("span", {}, "Asked ", when(approval.created_at)),
+        isPending && approval.expires_at && h("span", {}, "Expires ", when(approval.expires_at)),
+        decided_by && h("span", {}, `Decided by ${decided_by}, `, when(approval.decided_at)),
+        approval.comment && h("q", {}, approval.comment),
+      ),
+    ),
+    shown != null && jsonView(shown),
+    isPending &&
+      h(
+        "div",
+        { class: "actions" },
+        button("Reject", () => decide("reject"), { about }),
+        button("Approve", () => decide("approve"), { kind: "primary", about }),
+      ),
+  );
+}

@@ -1,0 +1,63 @@
+/** A run's messages as plain text, with nothing left out. */
+
+import { fill, h } from "../dom.js";
+import { glimpse } from "../format.js";
+import { jsonView } from "../json.js";
+
+export class Transcript {
+  element = h("div", { class: "transcript", tabindex: 0 });
+  /** @type {Map<string, HTMLElement>} */
+  #messages = new Map();
+
+  /** @param {import("../api.js").RunEvent[]} events */
+  add(events) {
+    const { element } = this;
+    const atEnd = element.scrollHeight - element.scrollTop - element.clientHeight < 40;
+    for (const { event_type: type, payload } of events) {
+      if (type === "message_completed") fill(this.#message(payload), whole(payload));
+      else if (type === "message_discarded") fill(this.#message(payload));
+      else if (type === "message_delta" && payload.channel === "text") {
+        const message = this.#message(payload);
+        if (!message.firstChild) fill(message, speaker(payload), h("p"));
+        message.lastElementChild?.append(payload.text);
+      }
+    }
+    if (atEnd) element.scrollTop = element.scrollHeight;
+  }
+
+  /** @param {any} payload */
+  #message({ message_id }) {
+    const message = this.#messages.get(message_id) ?? this.element.appendChild(h("div"));
+    this.#messages.set(message_id, message);
+    return message;
+  }
+}
+
+/** @param {any} message */
+function speaker({ role = "assistant", agent, name, stopped }) {
+  const about = [role, agent, name, stopped && "stopped"].filter(Boolean).join(" · ");
+  return h("p", { class: "speaker", "data-role": role }, about);
+}
+
+/** @param {any} message */
+function whole(message) {
+  const { role, content, error, tool_calls } = message;
+  const text =
+    role === "tool" && !error
+      ? folded(glimpse(content), () => h("pre", { class: "json" }, content))
+      : content && h("p", { class: error && "error" }, content);
+  const calls = (tool_calls ?? []).map((/** @type {any} */ call) =>
+    folded(`${call.name}(${glimpse(call.arguments)})`, () => jsonView(call.arguments)),
+  );
+  return [speaker(message), text, ...calls];
+}
+
+/**
+ * @param {string} label
+ * @param {() => HTMLElement} build Called when it is first opened.
+ */
+function folded(label, build) {
+  const details = h("details", {}, h("summary", {}, label));
+  details.addEventListener("toggle", () => details.append(build()), { once: true });
+  return details;
+}

@@ -1,0 +1,178 @@
+/** What the console's pages are made of. */
+
+import { ApiError } from "../api.js";
+import { fill, h } from "../dom.js";
+import { duration, moment } from "../format.js";
+
+/** @import { Api } from "../api.js" */
+/** @import { Child } from "../dom.js" */
+/** @typedef {{api: Api, id: string, query: URLSearchParams, signal: AbortSignal}} Visit */
+/** @typedef {(visit: Visit) => Child[]} Page */
+
+const REFRESH_MS = 2000;
+
+/** @param {unknown} error */
+export function reason(error) {
+  if (!(error instanceof Error)) return error ? String(error) : "";
+  const details = error instanceof ApiError && Array.isArray(error.details) ? error.details : [];
+  const extra = details.filter(({ message }) => !error.message.includes(message));
+  return [error.message, ...extra.map(({ field, message }) => `${field}: ${message}`)].join("\n");
+}
+
+export const brand = () =>
+  h("p", { class: "brand" }, h("img", { src: "logo.svg", alt: "" }), "Highway");
+
+/** @param {unknown} [error] */
+export const problemLine = (error) => h("p", { class: "problem", role: "alert" }, reason(error));
+
+/**
+ * Load now, and again while the page is in sight. `draw` is called only for something new.
+ * @template Data
+ * @param {AbortSignal} signal
+ * @param {() => Promise<Data>} load
+ * @param {(data: Data) => unknown} draw
+ * @param {(error: unknown) => unknown} onProblem Called with null once the problem is over.
+ * @returns {() => Promise<void>} Loads again at once.
+ */
+export function keepFresh(signal, load, draw, onProblem) {
+  let [shown, failed, latest, timer] = ["", false, 0, 0];
+  async function refresh() {
+    const mine = ++latest;
+    clearTimeout(timer);
+    if (signal.aborted) return;
+    try {
+      if (shown && document.hidden) return;
+      const data = await load();
+      if (signal.aborted || mine !== latest) return;
+      if (failed) onProblem(null);
+      const text = JSON.stringify(data);
+      if (text !== shown || failed) draw(data);
+      [shown, failed] = [text, false];
+    } catch (error) {
+      failed = true;
+      if (!signal.aborted) onProblem(error);
+    } finally {
+      if (mine === latest) timer = setTimeout(refresh, REFRESH_MS);
+    }
+  }
+  refresh();
+  return refresh;
+}
+
+/**
+ * A part of a page that keeps itself up to date, and keeps the keyboard's place as it does.
+ * @template Data
+ * @param {AbortSignal} signal
+ * @param {() => Promise<Data>} load
+ * @param {(data: Data, refresh: () => Promise<void>) => Child | Child[]} draw
+ */
+export function live(signal, load, draw) {
+  const problem = problemLine();
+  const content = h("div", { class: "stack" });
+  const controls = () => [...content.querySelectorAll("a, button")];
+  const redraw = (/** @type {Data} */ data) => {
+    const focused = controls().find((control) => control === document.activeElement);
+    fill(content, draw(data, refresh));
+    const same = controls().find((control) => control.isEqualNode(focused ?? null));
+    if (same instanceof HTMLElement) same.focus({ preventScroll: true });
+  };
+  const refresh = keepFresh(signal, load, redraw, (error) => fill(problem, reason(error)));
+  return { element: h("div", { class: "stack" }, problem, content), refresh };
+}
+
+/**
+ * @param {string} title
+ * @param {...Child} controls
+ */
+export const heading = (title, ...controls) =>
+  h("div", { class: "heading" }, h("h1", {}, title), h("div", { class: "actions" }, controls));
+
+/**
+ * @param {string} label
+ * @param {() => unknown} click
+ * @param {{kind?: "primary" | "danger", about?: string}} options `about` tells twins apart.
+ */
+export const button = (label, click, { kind, about } = {}) =>
+  h("button", { type: "button", class: kind, "data-about": about, click }, label);
+
+/**
+ * @param {string} title
+ * @param {string} text
+ */
+export const nothing = (title, text) =>
+  h("div", { class: "nothing" }, h("strong", {}, title), h("p", {}, text));
+
+/**
+ * @template Row
+ * @param {Row[]} rows
+ * @param {Record<string, (row: Row) => Child | Child[]>} columns
+ */
+export function table(rows, columns) {
+  const cells = (/** @type {Row} */ row) =>
+    Object.entries(columns).map(([name, cell]) => h("td", { "data-column": name }, cell(row)));
+  const names = Object.keys(columns).map((name) => h("th", { "data-column": name }, name));
+  return h(
+    "div",
+    { class: "table", tabindex: 0 },
+    h(
+      "table",
+      {},
+      h("thead", {}, h("tr", {}, names)),
+      h("tbody", {}, ...rows.map((row) => h("tr", {}, cells(row)))),
+    ),
+  );
+}
+
+/** @param {string} name */
+export const status = (name) => h("span", { class: "status", "data-status": name }, name);
+
+/** @param {string} runId */
+export const runLink = (runId) =>
+  h("a", { href: `#/runs/${runId}`, class: "id", title: runId }, runId.slice(0, 8));
+
+/** @param {string} time */
+export const when = (time) => h("time", { datetime: time }, moment(time));
+
+/**
+ * @param {string} start
+ * @param {string} end
+ */
+export const between = (start, end) => duration(Date.parse(end) - Date.parse(start));
+
+/**
+ * Links to the pages before and after this one.
+ * @param {URLSearchParams} query
+ * @param {boolean} hasMore
+ */
+export function pager(query, hasMore) {
+  const page = Number(query.get("page") ?? 1);
+  const link = (/** @type {string} */ label, /** @type {number} */ to) =>
+    h("a", { class: "button", href: withQuery(query, { page: String(to) }) }, label);
+  const links = [page > 1 && link("Previous", page - 1), hasMore && link("Next", page + 1)];
+  return links.some(Boolean) && h("div", { class: "actions" }, links);
+}
+
+/**
+ * This page's address with some filters changed. An empty value removes one.
+ * @param {URLSearchParams} query
+ * @param {Record<string, string>} changes
+ */
+export function withQuery(query, changes) {
+  const merged = Object.entries({ ...Object.fromEntries(query), ...changes });
+  const search = new URLSearchParams(merged.filter(([, value]) => value));
+  return `${location.hash.split("?")[0] || "#/runs"}?${search}`;
+}
+
+/**
+ * A row of links, of which the current one is marked.
+ * @param {URLSearchParams} query
+ * @param {string} name
+ * @param {Record<string, string>} values By label.
+ */
+export function filter(query, name, values) {
+  const links = Object.entries(values).map(([label, value]) => {
+    const href = withQuery(query, { [name]: value, page: "", cursor: "" });
+    return h("a", { href, "aria-current": (query.get(name) ?? "") === value && "true" }, label);
+  });
+  return h("div", { class: "segments" }, links);
+}

@@ -1,0 +1,77 @@
+"""What the browser tests do to a page."""
+
+import os
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.rig import PATIENCE
+from tests.rig.cluster import ROOT
+from tests.web.stage import SEARCH, WISH, book_chosen_flight
+
+QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-quic",
+    "--disable-sync",
+    "--no-first-run",
+]
+PHONE = {"viewport": {"width": 390, "height": 844}, "is_mobile": True, "has_touch": True}
+LAPTOP = {"viewport": {"width": 1440, "height": 900}}
+
+expect.set_options(timeout=PATIENCE * 1000)
+
+
+def node_module(path):
+    if not (found := ROOT / "node_modules" / path).exists():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("run `npm install` first")
+    return found
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def say(page, text):
+    page.get_by_role("textbox", name="Message").fill(text)
+    page.keyboard.press("Enter")
+
+
+def expect_status(page, text):
+    expect(page.locator("#status")).to_have_text(text)
+
+
+def replies(page):
+    return page.locator(".reply .prose")
+
+
+def rows(page, text=None):
+    return page.get_by_role("listbox", name="Timeline").get_by_role("option").filter(has_text=text)
+
+
+def pending_cards(page):
+    return page.locator(".approval[data-status=pending]")
+
+
+def search_flights(page, model):
+    model.script(SEARCH, "Here are three flights.")
+    say(page, WISH)
+    expect(replies(page).last).to_have_text("Here are three flights.")
+    expect_status(page, "Waiting for a message")
+
+
+def propose_booking(page, model):
+    search_flights(page, model)
+    model.script(book_chosen_flight)
+    page.locator(".offer").first.click()
+    expect(pending_cards(page)).to_have_count(1)
+
+
+def accessibility_faults(page):
+    """Everything that axe finds, whatever its weight."""
+    page.wait_for_function("() => !document.querySelector('.arriving')?.getAnimations().length")
+    page.evaluate(node_module("axe-core/axe.min.js").read_text())
+    return [
+        (fault["id"], fault["impact"], [(n["target"], n["failureSummary"]) for n in fault["nodes"]])
+        for fault in page.evaluate("() => axe.run({preload: false})")["violations"]
+    ]
