@@ -11,18 +11,20 @@ demo: $(VENV)/.installed
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest
 
-test-slow: $(VENV)/.installed-dev
+test-slow: $(VENV)/.installed-dev node_modules
 	$(BIN)/pytest -m slow
 
-lint: $(VENV)/.installed-dev
+lint: $(VENV)/.installed-dev node_modules
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npm run --silent lint
 
-format: $(VENV)/.installed-dev
+format: $(VENV)/.installed-dev node_modules
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
+	npm run --silent format
 
 bench: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks
@@ -31,6 +33,10 @@ bench: $(VENV)/.installed-dev
 constraints: $(BIN)/uv
 	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --quiet \
 		--no-annotate --custom-compile-command 'make constraints' -o constraints.txt $(UPGRADE)
+
+node_modules: package.json
+	npm install --no-audit --no-fund --no-package-lock
+	@touch $@
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \

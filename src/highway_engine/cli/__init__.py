@@ -14,6 +14,13 @@ COMMANDS = {
     "worker": ("serve:worker", "Run one more worker."),
     "rbac": ("rbac:rbac", "Manage tenants' tokens."),
     "chat": ("chat:chat", "Talk to an agent."),
+    "runs": ("runs:runs", "Find, watch and steer runs."),
+    "approvals": ("approvals:approvals", "List and decide approvals."),
+    "schedules": ("schedules:schedules", "Start workflows on a schedule."),
+    "secrets": ("secrets:secrets", "Store the secrets that tools use."),
+    "doctor": ("doctor:doctor", "Check the database, the ports and the model."),
+    "backup": ("backup:backup", "Write the whole database to a file."),
+    "restore": ("backup:restore", "Load a backup into an empty database."),
 }
 
 

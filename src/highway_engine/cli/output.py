@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
 from typing import Any
 
 import click
@@ -26,6 +27,10 @@ def one_line(value: Any, width: int | None = None) -> str:
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     text = plain(text).replace("\n", "\\n").replace("\t", " ")
     return text if width is None or len(text) <= width else f"{text[: width - 1]}…"
+
+
+def local_time(timestamp: str | None, pattern: str = "%Y-%m-%d %H:%M:%S") -> str | None:
+    return timestamp and datetime.fromisoformat(timestamp).astimezone().strftime(pattern)
 
 
 def print_json(value: Any, *, indent: int | None = 2) -> None:

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
+from itertools import count
 from typing import Literal, Self
 
 from highway_engine.client.connection import Connection, given, path
@@ -14,7 +15,7 @@ from highway_engine.core.values import Json, JsonObject
 DEFAULT_URL = "http://127.0.0.1:7822/api/v1"
 _LONG_POLL_SECONDS = 25.0
 _RUNS_PER_PAGE = 100
-_EVENTS_PER_PAGE = 1000
+_PAGE_SIZE = 1000
 
 
 class Client:
@@ -52,8 +53,7 @@ class Client:
         idempotency_key: str | None = None,
     ) -> JsonObject:
         """Start a run of a definition, or of the workflow with this name."""
-        field = "workflow_name" if isinstance(workflow, str) else "workflow_definition"
-        body = {field: workflow, "inputs": inputs or {}}
+        body = _source(workflow, inputs)
         return self._post("/workflows", body, query=given(wait=wait), key=idempotency_key)
 
     def run(self, run_id: str, *, wait: float | None = None) -> JsonObject:
@@ -85,14 +85,20 @@ class Client:
     ) -> Iterator[JsonObject]:
         """The tenant's runs, newest first, fetched a page at a time."""
         filters = given(status=status, workflow_name=workflow_name, parent_run_id=parent_run_id)
-        return self._pages("/workflows", "workflows", filters | {"page_size": _RUNS_PER_PAGE})
+        while True:
+            page = self._get("/workflows", page_size=_RUNS_PER_PAGE, **filters)
+            yield from page["workflows"]
+            if not page["next_cursor"]:
+                return
+            filters["cursor"] = page["next_cursor"]
 
     def query(self, run_id: str, variable: str) -> Json:
+        """A variable's value, or None if it is not set."""
         route = path("workflows", run_id, "query")
         return self.request("GET", route, query={"variable": variable})["value"]
 
     def steps(self, run_id: str) -> list[JsonObject]:
-        return list(self._pages(path("workflows", run_id, "steps"), "steps", {}))
+        return self._all(path("workflows", run_id, "steps"), "steps")
 
     def step(self, run_id: str, step_id: str) -> JsonObject:
         return self._get(path("workflows", run_id, "steps", step_id))
@@ -100,7 +106,7 @@ class Client:
     def events(self, run_id: str, *, after: int = 0) -> Iterator[JsonObject]:
         """The log as it stands."""
         route = path("workflows", run_id, "events")
-        while page := self._get(route, after=after, limit=_EVENTS_PER_PAGE)["events"]:
+        while page := self._get(route, after=after, limit=_PAGE_SIZE)["events"]:
             yield from page
             after = page[-1]["seq"]
 
@@ -172,24 +178,26 @@ class Client:
             applied=lambda: self.run(run_id)["status"] == Status.CANCELLED,
         )
 
-    def retry(self, run_id: str) -> JsonObject:
-        """Start a failed run afresh, and return the new run."""
-        return self.run(self._post(path("workflows", run_id, "retry"), {})["new_run_id"])
+    def retry(self, run_id: str, *, from_start: bool = False) -> JsonObject:
+        """Start a run that goes on from where this one failed, and return it."""
+        route = path("workflows", run_id, "retry")
+        return self.run(self._post(route, {"from_start": from_start})["new_run_id"])
 
     def fork(self, run_id: str, step_id: str) -> JsonObject:
         """Start a run that keeps this one's results up to a step, and goes on from that step."""
-        return self._post(path("workflows", run_id, "fork"), {"step_id": step_id})
+        route = path("workflows", run_id, "fork")
+        return self.run(self._post(route, {"step_id": step_id})["new_run_id"])
 
     def resolve(
         self,
         run_id: str,
         step_id: str,
-        outcome: Literal["completed", "failed"],
+        outcome: Literal["completed", "failed", "retry"],
         *,
         output: Json = None,
         comment: str = "",
     ) -> None:
-        """Say how a step that ended as `outcome_unknown` really ended."""
+        """Say how a step that ended as `outcome_unknown` really ended, or run it again."""
         body = {"outcome": outcome, "output": output, "comment": comment}
         self._post(path("workflows", run_id, "steps", step_id, "resolve"), body)
 
@@ -202,13 +210,13 @@ class Client:
         self, *, run_id: str | None = None, status: str | None = "pending"
     ) -> list[JsonObject]:
         filters = given(workflow_run_id=run_id, status=status)
-        return list(self._pages("/approvals", "approvals", filters))
+        return self._all("/approvals", "approvals", **filters)
 
     def approval(self, key: str) -> JsonObject:
         return self._get(path("approvals", key))
 
     def approve(self, key: str, *, comment: str = "", arguments: JsonObject | None = None) -> None:
-        """Approve, with `arguments` in place of the proposed ones if they are given."""
+        """Approve. `arguments` replace the proposed arguments of the same names."""
         self._decide(key, "approve", "approved", given(comment=comment, arguments=arguments))
 
     def reject(self, key: str, *, comment: str = "") -> None:
@@ -217,12 +225,43 @@ class Client:
     def _decide(self, key: str, verb: str, status: str, body: JsonObject) -> None:
         def is_our_decision() -> bool:
             approval = self.approval(key)
-            proposed = approval["approval_data"]
-            unedited = proposed.get("arguments") if isinstance(proposed, dict) else None
-            same = approval.get("arguments") in (body.get("arguments", unedited), None)
-            return bool(approval["status"] == status and same)
+            same_edits = body.get("arguments", {}).items() <= (approval["arguments"] or {}).items()
+            return bool(approval["status"] == status and same_edits)
 
         self.request("POST", path("approvals", key, verb), body, applied=is_our_decision)
+
+    # Schedules
+
+    def schedule(
+        self,
+        name: str,
+        workflow: JsonObject | str,
+        cron: str,
+        inputs: JsonObject | None = None,
+        *,
+        timezone: str = "UTC",
+        max_active_runs: int | None = None,
+        catchup: bool = False,
+    ) -> JsonObject:
+        """Create the schedule with this name, or replace it."""
+        options = given(timezone=timezone, max_active_runs=max_active_runs, catchup=catchup)
+        body = {"job_name": name, "schedule_cron": cron, **_source(workflow, inputs), **options}
+        return self._post("/schedules", body)
+
+    def schedules(self) -> list[JsonObject]:
+        return list(self._get("/schedules")["schedules"])
+
+    def schedule_history(self, name: str) -> list[JsonObject]:
+        return list(self._get(path("schedules", name, "history"))["history"])
+
+    def pause_schedule(self, name: str) -> None:
+        self.request("PATCH", path("schedules", name), {"is_active": False})
+
+    def resume_schedule(self, name: str) -> None:
+        self.request("PATCH", path("schedules", name), {"is_active": True})
+
+    def delete_schedule(self, name: str) -> None:
+        self._delete(path("schedules", name))
 
     # Secrets
 
@@ -255,10 +294,16 @@ class Client:
     def _delete(self, route: str) -> None:
         self.request("DELETE", route, applied=lambda: True)
 
-    def _pages(self, route: str, field: str, query: JsonObject) -> Iterator[JsonObject]:
-        while True:
-            page = self._get(route, **query)
-            yield from page[field]
-            if not page.get("next_cursor"):
-                return
-            query = query | {"cursor": page["next_cursor"]}
+    def _all(self, route: str, field: str, **query: Json) -> list[JsonObject]:
+        items: list[JsonObject] = []
+        for number in count(1):
+            page = self._get(route, page=number, page_size=_PAGE_SIZE, **query)[field]
+            items += page
+            if len(page) < _PAGE_SIZE:
+                break
+        return items
+
+
+def _source(workflow: JsonObject | str, inputs: JsonObject | None) -> JsonObject:
+    field = "workflow_name" if isinstance(workflow, str) else "workflow_definition"
+    return {field: workflow, "inputs": inputs or {}}

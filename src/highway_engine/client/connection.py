@@ -125,8 +125,6 @@ class Connection:
             try:
                 with self._http.stream("GET", route, params=query, headers=headers) as response:
                     self._reached = True
-                    if response.status_code == httpx2.codes.NO_CONTENT:
-                        return
                     if not response.is_success:
                         response.read()
                         self._endure_refusal(outage, response)

@@ -1,0 +1,139 @@
+"""The terminal's current conversation, remembered between commands."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from contextlib import closing, suppress
+from functools import cached_property
+from pathlib import Path
+
+import click
+import tzlocal
+from agentic_bot import workflow_path
+
+from highway_engine.cli.arguments import read_json_file, workflow_named
+from highway_engine.cli.turns import TurnPrinter, note
+from highway_engine.client import Client, RunFailed
+from highway_engine.core.errors import Conflict, EngineError, NotFound
+from highway_engine.core.runs import FINAL_STATUSES, Status
+from highway_engine.core.values import JsonObject
+
+DEFAULT_AGENT = "travel_agent"
+
+
+class TurnFailed(EngineError):
+    """The agent could not answer this time. The conversation lives on."""
+
+    code = "turn_failed"
+
+
+class Conversation:
+    """`run_id` picks a conversation. `agent` starts a new one unless it is the current one's."""
+
+    def __init__(self, agent: str | None, run_id: str | None, new: bool) -> None:
+        self._agent = agent
+        self._run_id = run_id
+        self._new = new
+
+    @cached_property
+    def client(self) -> Client:
+        return Client()
+
+    @cached_property
+    def _bookmark(self) -> Path:
+        server = f"{os.environ.get('API_URL')} {os.environ.get('API_TOKEN')}"
+        name = hashlib.sha256(server.encode()).hexdigest()[:32]
+        return Path(click.get_app_dir("highway-engine"), "chats", name)
+
+    def find(self) -> JsonObject | None:
+        if self._run_id:
+            return self.client.run(self._run_id)
+        if not self._new:
+            with suppress(FileNotFoundError, NotFound):
+                return self.client.run(self._bookmark.read_text())
+        return None
+
+    def current(self) -> JsonObject:
+        """The run, ended or not."""
+        if run := self.find():
+            return run
+        raise NotFound("There is no conversation yet. Start one with `hwe chat send TEXT`.")
+
+    def open(self) -> JsonObject:
+        """A run that can take a message: the current one, or else a new one."""
+        run = self.find()
+        if run and self._run_id and run["status"] in FINAL_STATUSES:
+            raise Conflict(f"Run {self._run_id} has ended. `hwe chat --new` starts another.")
+        if not run or run["status"] in FINAL_STATUSES or not self._is_with_agent(run):
+            run = self.client.submit(self._workflow(run))
+            note(f"New conversation: {run['workflow_run_id']}")
+        self._run_id = run["workflow_run_id"]
+        self._bookmark.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._bookmark.write_text(run["workflow_run_id"])
+        return run
+
+    def send(self, text: str) -> None:
+        run = self.open()
+        payload = {"message": text, "timezone": tzlocal.get_localzone_name()}
+        update_id = self.client.start_update(run["workflow_run_id"], "user_message", payload)
+        self._print_until(run, ("update_replied", {"update_id": update_id}))
+
+    def pending(self) -> list[JsonObject]:
+        return self.client.approvals(run_id=self.current()["workflow_run_id"])
+
+    def decide(self, key: str, decision: Callable[[str], None]) -> None:
+        """Decide an approval, and show what the agent does next."""
+        run = self.current()
+        if key not in [approval["approval_key"] for approval in self.pending()]:
+            raise Conflict(f"No approval '{key}' is pending in this conversation.")
+        decision(key)
+        self._print_until(run, ("approval_resolved", {"approval_key": key}), ("turn_ended", {}))
+
+    def _print_until(self, run: JsonObject, *marks: tuple[str, JsonObject]) -> None:
+        """Print what follows `run`, until events with these types and fields have come in turn."""
+        run_id, awaited = run["workflow_run_id"], list(marks)
+        if run["status"] in (Status.PAUSED, Status.PARKED):
+            note(f"The run is {run['status']}. It answers after `hwe runs resume {run_id}`.")
+        printer, failure = TurnPrinter(), None
+        events = self.client.follow(run_id, after=run["last_seq"])
+        try:
+            with closing(events):
+                for event in events:
+                    printer.show(event)
+                    if event["event_type"] == "workflow_failed":
+                        raise RunFailed(self.client.run(run_id))
+                    failure = _failure(event) or failure
+                    kind, fields = awaited[0]
+                    if event["event_type"] == kind and fields.items() <= event["payload"].items():
+                        del awaited[0]
+                    if not awaited:
+                        break
+        finally:
+            printer.end_line()
+        if failure:
+            raise TurnFailed(failure)
+
+    def _is_with_agent(self, run: JsonObject) -> bool:
+        if not self._agent or self._run_id:
+            return True
+        workflow = self._workflow(run)
+        name = workflow if isinstance(workflow, str) else workflow.get("name")
+        return bool(name == run["workflow_name"])
+
+    def _workflow(self, previous: JsonObject | None) -> JsonObject | str:
+        """A file, a shipped agent, or a name that the server knows."""
+        agent = self._agent or (previous["workflow_name"] if previous else DEFAULT_AGENT)
+        workflow = workflow_named(agent) if self._agent else agent
+        if isinstance(workflow, str) and workflow_path(agent).is_file():
+            return read_json_file(workflow_path(agent))
+        return workflow
+
+
+def _failure(event: JsonObject) -> str | None:
+    payload = event["payload"]
+    if event["event_type"] == "message_completed" and payload["role"] == "assistant":
+        return payload["content"] if payload.get("error") else None
+    if event["event_type"] == "update_replied" and isinstance(payload["result"], dict):
+        error = payload["result"].get("error")
+        return error.get("message") if isinstance(error, dict) else None
+    return None

@@ -1,0 +1,93 @@
+"""An agent's events as a conversation in the terminal.
+
+What the agent says goes to standard output, and what it does goes to standard error.
+"""
+
+import sys
+
+import click
+
+from highway_engine.cli.output import one_line, plain
+from highway_engine.core.values import Json, JsonObject
+
+_TOOL_RESULT_WIDTH = 160
+
+
+def note(text: str) -> None:
+    click.secho(f"  {text}", dim=True, err=True)
+
+
+def describe_call(name: str, arguments: JsonObject) -> str:
+    shown = ", ".join(f"{one_line(key)}={one_line(value)}" for key, value in arguments.items())
+    return f"{one_line(name)}({shown})"
+
+
+def print_approval(approval: JsonObject) -> None:
+    """All of it, never shortened: a person must see exactly what they allow."""
+    click.secho(f"Approval needed: {one_line(approval['title'])}", bold=True)
+    for line in plain(approval["description"]).splitlines():
+        click.echo(f"  {line}")
+    if (data := approval["approval_data"]) is not None:
+        click.echo(f"  {one_line(data)}")
+
+
+class TurnPrinter:
+    def __init__(self) -> None:
+        # Pieces can be taken back, so a pipe gets only whole messages.
+        self._streams = sys.stdout.isatty()
+        self._open_id: str | None = None
+        self._written = ""
+        self._has_spoken = False
+
+    def show(self, event: JsonObject) -> None:
+        payload = event["payload"]
+        match event["event_type"]:
+            case "message_delta" if self._streams and payload["channel"] == "text":
+                self._write(payload["message_id"], payload["text"])
+            case "message_discarded" if payload["message_id"] == self._open_id:
+                self.end_line()
+                note("(cut off; trying again)")
+            case "message_completed" if payload["role"] != "user":
+                self._complete(payload)
+            case "update_replied" if not self._has_spoken:
+                self._print_reply(payload["result"])
+            case "workflow_completed" | "workflow_cancelled":
+                self.end_line()
+                note("The conversation has ended.")
+
+    def end_line(self) -> None:
+        if self._written:
+            click.echo()
+        self._open_id, self._written = None, ""
+
+    def _write(self, message_id: str, text: str) -> None:
+        if message_id != self._open_id:
+            self.end_line()
+        click.echo(plain(text), nl=False)
+        self._open_id = message_id
+        self._written += text
+
+    def _print_reply(self, result: Json) -> None:
+        """A workflow that is no agent answers only in its reply."""
+        match result:
+            case {"status": "error"}:
+                pass
+            case {"response": {"response": str(text)}} | str(text):
+                click.echo(plain(text))
+            case _:
+                click.echo(one_line(result))
+
+    def _complete(self, message: JsonObject) -> None:
+        content = message.get("content") or ""
+        self._has_spoken = True
+        if message["role"] != "assistant":
+            self.end_line()
+            note(f"← {one_line(content, _TOOL_RESULT_WIDTH)}")
+            return
+        if message["message_id"] != self._open_id or not content.startswith(self._written.strip()):
+            self.end_line()
+        if not message.get("error"):  # the command reports that
+            self._write(message["message_id"], content.removeprefix(self._written.strip()))
+        self.end_line()
+        for call in message.get("tool_calls") or []:
+            note(f"→ {describe_call(call['name'], call['arguments'])}")
