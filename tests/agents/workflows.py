@@ -1,0 +1,51 @@
+"""Agents written in Python. RELEASE=2 stands for a deploy that changes one."""
+
+import os
+from dataclasses import dataclass
+
+from highway_engine import Agent, Context, tool, workflow
+
+
+@tool
+def find_order(order_id: str) -> dict:
+    """Look an order up."""
+    return {"order_id": order_id, "total": 30}
+
+
+@tool(confirm=True)
+async def refund(order_id: str, amount: float) -> dict:
+    """Refund an order."""
+    return {"refunded": amount}
+
+
+@tool
+def track(order_id: str) -> str:
+    """Say where a parcel is."""
+    return "On its way."
+
+
+if os.environ.get("RELEASE") == "2":
+    support = Agent("support", "Be brief.", tools=[track, refund], context_tokens=2048)
+else:
+    support = Agent("support", "Be kind.", tools=[find_order, refund])
+
+
+@dataclass
+class Verdict:
+    order_id: str
+    total: int
+
+
+clerk = Agent("clerk", "Look orders up.", tools=[find_order], output=Verdict, description="Orders.")
+manager = Agent("manager", "Delegate.", tools=[clerk])
+
+
+@workflow
+async def audit(ctx: Context, order_id: str) -> int:
+    verdict = await clerk.ask(ctx, f"What did {order_id} cost?")
+    return verdict.total
+
+
+@workflow
+async def two_chats(ctx: Context) -> list[str]:
+    return [(await agent.chat(ctx))["response"] for agent in (support, manager)]

@@ -10,11 +10,13 @@ and `audience` are the ways out to the user.
 """
 
 from highway_engine.agents import sub_agent as sub_agent  # registers its workflow
+from highway_engine.agents.agent import Agent
 from highway_engine.agents.conversation import AgentResult, Checkpoint, run_agent, run_goal
 from highway_engine.agents.spec import AGENT_FIELDS, AgentSpec, parse_agent
 
 __all__ = [
     "AGENT_FIELDS",
+    "Agent",
     "AgentResult",
     "AgentSpec",
     "Checkpoint",

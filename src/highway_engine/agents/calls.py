@@ -164,7 +164,7 @@ async def run_calls(chat: Chat, calls: list[Call], preamble: str) -> list[ChatMe
         if chat.user_left:
             chat.stop()
         else:
-            await chat.answer(_together(asked, preamble))
+            await chat.answer(_together(asked, preamble), mid_turn=True)
             preamble = ""
 
 

@@ -79,12 +79,11 @@ class Chat:
         self.state.unread.append(message)
         self.notify()
 
-    async def answer(self, answer: Answer) -> None:
+    async def answer(self, answer: Answer, *, mid_turn: bool = False) -> None:
         """Hand the word back, to the senders of all the messages that a model has seen."""
         messages, self.state.unanswered = self.state.unanswered, []
         self.state.last_answer = answer
-        is_last = self.is_over and answer.status != "waiting"
-        await self.audience.answer(messages, answer, is_last=is_last)
+        await self.audience.answer(messages, answer, is_last=self.is_over and not mid_turn)
 
     def show_tool(self, tool: str | None, arguments: JsonObject, missing: list[str]) -> None:
         self.ctx.set_variable(

@@ -17,6 +17,7 @@ from highway_engine.core.context import Context
 from highway_engine.core.errors import Conflict
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, JsonObject, encode, restore
+from highway_engine.core.workflows import registered
 from highway_engine.llm import Usage
 from highway_engine.tools import ToolCall
 
@@ -78,7 +79,7 @@ class Delegation:
 
     async def run(self, call: ToolCall) -> JsonObject:
         chat, brief = self._chat, self._brief(call)
-        child = chat.start(chat.ctx.child(SUB_AGENT, brief=brief))
+        child = chat.start(chat.ctx.child(registered[SUB_AGENT], brief=brief))
         reports = asyncio.create_task(self._take_reports(brief.report_as))
         while not child.done():
             await chat.until(lambda: child.done() or chat.cancelled or self._has_mail())
@@ -90,7 +91,7 @@ class Delegation:
         if child.cancelled():
             raise Stopped
 
-        return self._result(restore(child.result(), Outcome))
+        return self._result(child.result())
 
     def _result(self, outcome: Outcome) -> JsonObject:
         report, answer = outcome.report, outcome.report.answer

@@ -1,0 +1,116 @@
+"""Agents as tools, in one chat."""
+
+import json
+
+import pytest
+
+from tests.agents.stage import said
+from tests.rig import eventually
+from tests.rig.api import Run
+from tests.rig.model import Call, Fail, Say
+
+BOOK = Call("BookTicket", {"flight_id": "SK42"})
+DELEGATE = Call("Flights", {"task": "Book a flight"})
+
+
+def agent(name, *tools, **fields):
+    return {"name": name, "agent": {"instructions": f"You are {name}.", "tools": tools, **fields}}
+
+
+@pytest.fixture
+def flights(book):
+    return agent("Flights", book, talks_to_user=True, ends_after=["BookTicket"])
+
+
+def result_for_parent(model):
+    return json.loads(said(model.requests[-1], "tool")[-1])
+
+
+def test_a_sub_agent_works_as_a_child_run_and_reports(stage, model, search):
+    model.script(
+        Call("Scout", {"task": "Look at Oslo"}),
+        Call("Search", {"city": "Oslo"}),
+        "Oslo is lovely.",
+        "Go to Oslo.",
+    )
+    chat = stage.chat(agent("Scout", search))
+    assert chat.say("Where to?") == "Go to Oslo."
+    assert result_for_parent(model) == {"response": "Oslo is lovely."}
+    child = Run(stage.api, chat.wait_event("child_started")["run_id"])
+    assert (child.get()["parent_run_id"], child.get()["status"]) == (chat.id, "completed")
+    assert [m["role"] for m in chat.messages() if m.get("agent") == "Scout"] == [
+        "assistant",
+        "tool",
+        "assistant",
+    ]
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+def test_a_sub_agent_talks_and_books_in_the_one_chat(stage, model, flights, bookings, depth):
+    tool = flights if depth == 1 else agent("Flights", flights)
+    model.script(*[DELEGATE] * depth, Say("Which flight?", delay=0.05), BOOK, *["All set."] * depth)
+    chat = stage.chat(tool)
+    assert chat.say("Plan a trip") == "Which flight?"
+    assert chat.on_screen() == ["Which flight?"]
+
+    stage.kill_and_replace_worker()
+    assert chat.send("SK42")["response"]["approval_keys"]
+    assert chat.query("tool_data")["arguments"] == {"flight_id": "SK42"}
+    chat.approve()
+    assert chat.turn(3) == "answered"
+
+    assert bookings.count == 1
+    assert said(model.requests[-1], "user") == ["Plan a trip"]
+    assert result_for_parent(model)["user_said"] == ["SK42"]
+    assert "T1" in said(model.requests[depth + 2], "tool")[-1]
+    assert [message["content"] for message in chat.messages("user")] == ["Plan a trip", "SK42"]
+
+
+def test_text_supersedes_a_sub_agents_approval(stage, model, flights, bookings):
+    model.script(DELEGATE, "Which?", BOOK, Call("finish", {"note": "They gave up."}), "Never mind.")
+    chat = stage.chat(flights)
+    chat.say("Plan a trip")
+    chat.say("SK42")
+    (card,) = chat.approvals()
+    assert chat.say("Forget it") == "Never mind."
+    assert chat.decide(card).status_code == 409
+    assert "They gave up." in said(model.requests[-1], "tool")[-1]
+    assert bookings.count == 0
+
+
+def test_stop_reaches_a_sub_agent_and_its_booking_is_reported(stage, model, flights, bookings):
+    bookings.hang()
+    model.script(DELEGATE, "Which?", BOOK, "It was booked.")
+    chat = stage.chat(flights)
+    chat.say("Plan a trip")
+    chat.say("SK42")
+    chat.approve()
+    bookings.wait_for_calls(1)
+    chat.signal("stop")
+    child = Run(stage.api, chat.wait_event("child_started")["run_id"])
+    eventually(lambda: child.payloads("signal_received")[-1]["name"] == "stop")
+    bookings.release()
+    assert chat.say("What happened?") == "It was booked."
+    assert "T1" in said(model.requests[-1], "tool")[-1]
+
+
+@pytest.mark.parametrize("how", ["end_chat", "cancel"])
+def test_a_waiting_sub_agent_ends_with_the_chat(stage, model, flights, how):
+    model.script(DELEGATE, "Which?", "A summary.")
+    chat = stage.chat(flights)
+    chat.say("Plan a trip")
+    chat.signal(how) if how == "end_chat" else chat.do(how)
+    assert chat.ended()["status"] == ("completed" if how == "end_chat" else "cancelled")
+    assert Run(stage.api, chat.wait_event("child_started")["run_id"]).ended()
+
+
+def test_a_failed_sub_agent_is_an_error_for_its_parent(stage, model):
+    model.script(Call("Scout", {"task": "Look"}), Fail(404, "no such model"), "The scout failed.")
+    chat = stage.chat(agent("Scout"))
+    assert chat.say("Where to?") == "The scout failed."
+    assert chat.messages("tool")[0]["error"]
+
+
+def test_no_client_can_start_a_sub_agent(stage):
+    response = stage.api.post("/workflows", json={"workflow_name": "_sub_agent"})
+    assert response.status_code == 404
