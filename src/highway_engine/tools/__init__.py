@@ -3,6 +3,8 @@
 from highway_engine.tools.arguments import Arguments, prepare_arguments
 from highway_engine.tools.calls import call_tool, preview_tool, remember, run_tool
 from highway_engine.tools.check import parse_tools
+from highway_engine.tools.functions import spec_of, tool
+from highway_engine.tools.signatures import schema_of
 from highway_engine.tools.spec import ToolCall, ToolSpec
 
 __all__ = [
@@ -15,4 +17,7 @@ __all__ = [
     "preview_tool",
     "remember",
     "run_tool",
+    "schema_of",
+    "spec_of",
+    "tool",
 ]

@@ -5,7 +5,10 @@ from msgspec.structs import replace
 from highway_engine.core.context import Context, IfUnknown
 from highway_engine.core.steps import Retry
 from highway_engine.core.values import Json, JsonObject
+from highway_engine.tools.builtin import BUILTINS, run_builtin
+from highway_engine.tools.functions import run_function
 from highway_engine.tools.http import run_http
+from highway_engine.tools.mcp import run_mcp
 from highway_engine.tools.python import has_preview, run_python
 from highway_engine.tools.spec import ToolCall, ToolError, ToolSpec
 
@@ -61,7 +64,13 @@ async def run_tool(call: ToolCall) -> Json:
         return await run_http(tool.http, call)
     if tool.python:
         return await run_python(tool.python, "run", call)
-    raise ToolError(f"Tool '{tool.name}' runs as a child workflow, not as a step.")
+    if tool.function in BUILTINS:
+        return await run_builtin(tool.function, call.arguments)
+    if tool.function:
+        return await run_function(tool.function, (), call.arguments, confirmed=tool.confirm)
+    if tool.mcp:
+        return await run_mcp(tool.mcp, call)
+    raise ToolError(f"Tool '{tool.name}' is no longer available.")
 
 
 async def run_preview(call: ToolCall) -> str:

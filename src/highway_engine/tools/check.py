@@ -10,6 +10,8 @@ import msgspec
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.schemas import Violation, check_schema, summarize
 from highway_engine.core.values import Json
+from highway_engine.tools.builtin import BUILTINS, refusal
+from highway_engine.tools.functions import registered
 from highway_engine.tools.http import check_endpoint
 from highway_engine.tools.python import check_source
 from highway_engine.tools.spec import BODIES, ToolSpec
@@ -25,7 +27,7 @@ def parse_tools(value: Json, field: str = "tools") -> list[ToolSpec]:
     found: list[Violation] = []
     for index, item in enumerate(value):
         try:
-            tools[f"{field}[{index}]"] = msgspec.convert(item, ToolSpec)
+            tools[f"{field}[{index}]"] = msgspec.convert(_with_inherited(item), ToolSpec)
         except msgspec.ValidationError as error:
             found.append(_misshapen(f"{field}[{index}]", error))
     names = Counter(tool.name for tool in tools.values())
@@ -37,6 +39,16 @@ def parse_tools(value: Json, field: str = "tools") -> list[ToolSpec]:
     if found:
         raise _invalid(found)
     return list(tools.values())
+
+
+def _with_inherited(item: Json) -> Json:
+    """A `function` tool need not repeat what a function that is known here says of itself."""
+    name = item.get("function") if isinstance(item, dict) else None
+    if not isinstance(name, str):
+        return item
+    if name in BUILTINS:
+        return msgspec.to_builtins(BUILTINS[name].spec) | {"function": name} | item
+    return msgspec.to_builtins(registered[name].spec) | item if name in registered else item
 
 
 def _faults(tool: ToolSpec, names: Counter[str]) -> Iterator[tuple[str, str]]:
@@ -63,6 +75,8 @@ def _faults(tool: ToolSpec, names: Counter[str]) -> Iterator[tuple[str, str]]:
             check_endpoint(endpoint, tool.parameters)
         elif tool.python is not None:
             check_source(tool.python, tool.parameters)
+        elif tool.function is not None:
+            _check_function(tool.function)
     except InvalidInput as error:
         yield bodies[0], str(error)
 
@@ -71,6 +85,12 @@ def _check_parameters(tool: ToolSpec) -> None:
     check_schema(tool.parameters)
     if tool.parameters.get("type", "object") != "object":
         raise InvalidInput('Arguments have names, so the schema\'s "type" must be "object".')
+
+
+def _check_function(name: str) -> None:
+    """Any other name may be registered on a worker that this process knows nothing of."""
+    if not name or (name.startswith("tools.") and name not in BUILTINS):
+        raise InvalidInput(refusal(name) or f"An agent has no built-in tool named '{name}'.")
 
 
 def _misshapen(path: str, error: msgspec.ValidationError) -> Violation:

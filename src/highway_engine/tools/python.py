@@ -10,10 +10,14 @@ import msgspec
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, JsonObject
-from highway_engine.tools.sandbox import DEFAULT_SECONDS, SandboxError, check_enabled, run_sandboxed
+from highway_engine.tools.sandbox import (
+    DEFAULT_SECONDS,
+    SandboxError,
+    check_enabled,
+    parse_source,
+    run_sandboxed,
+)
 from highway_engine.tools.spec import ToolCall, ToolError
-
-MAX_SOURCE_LENGTH = 256 * 2**10
 
 _CALL = "call"
 """A function with a parameter of this name, which is no argument, is told about its call."""
@@ -47,7 +51,7 @@ async def run_python(source: str, function: str, call: ToolCall) -> Json:
         arguments = arguments | {_CALL: _about(call)}
     try:
         outcome = await run_sandboxed(
-            source.removeprefix("\ufeff"),
+            source,
             f"{'await ' * signature.is_async}{function}(**_input)",
             arguments,
             seconds=call.tool.timeout or DEFAULT_SECONDS,
@@ -71,21 +75,13 @@ def _about(call: ToolCall) -> JsonObject:
 
 @lru_cache(maxsize=256)
 def _entry_points(source: str) -> dict[str, _Signature]:
-    if len(source) > MAX_SOURCE_LENGTH:
-        raise InvalidInput(f"The source is over the limit of {MAX_SOURCE_LENGTH:,} characters.")
-    try:
-        module = ast.parse(source.encode())  # parsed here, never run here
-    except SyntaxError as error:
-        raise InvalidInput(f"Syntax error on line {error.lineno}: {error.msg}.") from None
-    except (ValueError, RecursionError, MemoryError) as error:
-        raise InvalidInput(f"The source cannot be parsed: {error}.") from None
     return {
         node.name: _Signature(
             names=frozenset(arg.arg for arg in node.args.args + node.args.kwonlyargs),
             takes_any=node.args.kwarg is not None,
             is_async=isinstance(node, ast.AsyncFunctionDef),
         )
-        for node in module.body
+        for node in parse_source(source).body
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
         and node.name in ("run", "preview")
     }

@@ -3,22 +3,28 @@
 The interpreter has no files, network or environment, and only JSON text crosses the boundary.
 """
 
+import ast
 import asyncio
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import signal
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 from weakref import WeakKeyDictionary
 
 import msgspec
 import pydantic_monty as monty
 
-from highway_engine.core.errors import EngineError, Forbidden
+from highway_engine.core.errors import EngineError, Forbidden, InvalidInput
 from highway_engine.core.limits import MAX_VALUE_BYTES
 from highway_engine.core.values import Json, decode, encode
 
 DEFAULT_SECONDS = 10.0
 MAX_SECONDS = 300.0
+MAX_SOURCE_LENGTH = 256 * 2**10
 MAX_MEMORY_BYTES = 128 * 2**20
 MAX_PRINTED_BYTES = 2**20
 MAX_PROCESSES = max(4, 2 * (os.cpu_count() or 1))
@@ -27,6 +33,7 @@ _MAX_ERROR_LENGTH = 2000
 _PRELUDE = "import json as _json\n_input = _json.loads(_input)"
 
 _slots: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKeyDictionary()
+_threads = ThreadPoolExecutor(max_workers=1000, thread_name_prefix="sandbox")
 
 
 class Outcome(msgspec.Struct, frozen=True):
@@ -57,46 +64,101 @@ def check_enabled() -> None:
         )
 
 
+def parse_source(source: str) -> ast.Module:
+    if len(source) > MAX_SOURCE_LENGTH:
+        raise InvalidInput(f"The source is over the limit of {MAX_SOURCE_LENGTH:,} characters.")
+    try:
+        return ast.parse(source.encode())  # parsed here, never run here
+    except SyntaxError as error:
+        raise InvalidInput(f"Syntax error on line {error.lineno}: {error.msg}.") from None
+    except (ValueError, RecursionError, MemoryError) as error:
+        raise InvalidInput(f"The source cannot be parsed: {error}.") from None
+
+
 async def run_sandboxed(
     source: str,
     expression: str = "None",
     input: Json = None,
     *,
     prelude: str = "",
+    answer: Callable[[str], str] | None = None,
     seconds: float = DEFAULT_SECONDS,
     timezone: str = "UTC",
 ) -> Outcome:
-    """Run `prelude` and `source`, then evaluate `expression`. All three can read `_input`."""
+    """Run `prelude` and `source`, then evaluate `expression`.
+
+    All three can read `input` as `_input`, and call `answer`, which runs outside, as `_ask`.
+    """
     check_enabled()
     seconds = min(seconds, MAX_SECONDS)
-    printed = monty.CollectStreams(max_bytes=MAX_PRINTED_BYTES)
-    limits = monty.ResourceLimits(
-        max_feed_duration_secs=seconds,
-        max_total_sleep_secs=seconds,
-        max_memory=MAX_MEMORY_BYTES,
-        max_recursion_depth=200,
-        max_suspensions=1000,
-    )
-    policy = monty.OSPolicy(timezone=timezone, sleep_system_max=MAX_SECONDS + 1)
-    slots = _slots.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(MAX_PROCESSES))
-    with _translated(printed, seconds):
-        async with (
-            slots,
-            monty.AsyncMonty(max_processes=1, request_timeout=seconds + 2) as pool,
-            pool.checkout(limits=limits, os_policy=policy) as session,
-            asyncio.timeout(seconds),
-        ):
-            given = {"_input": encode(input).decode()}
-            await session.feed_run(f"{_PRELUDE}\n{prelude}", inputs=given, print_callback=printed)
-            await session.feed_run(f"{source}\nNone", print_callback=printed)
-            dump = f"_json.dumps({expression}, allow_nan=False)"
-            text = await session.feed_run(dump, print_callback=printed)
-    if not isinstance(text, str) or len(text) > MAX_VALUE_BYTES:
-        reason = f"the result must be JSON of at most {MAX_VALUE_BYTES:,} bytes"
-        raise SandboxError("LimitExceeded", reason, None, printed)
-    with _translated(printed, seconds):
+    snippets = [
+        f"{_PRELUDE}\n{prelude}",
+        source.removeprefix("\ufeff") + "\nNone",
+        f"_json.dumps({expression}, allow_nan=False)",
+    ]
+    run = _Run(snippets, encode(input).decode(), answer, seconds, timezone)
+    loop = asyncio.get_running_loop()
+    with _translated(run.printed, seconds):
+        async with _slots.setdefault(loop, asyncio.Semaphore(MAX_PROCESSES)):
+            try:
+                text = await asyncio.wait_for(loop.run_in_executor(_threads, run.execute), seconds)
+            finally:
+                run.end()
+        if not isinstance(text, str) or len(text) > MAX_VALUE_BYTES:
+            reason = f"the result must be JSON of at most {MAX_VALUE_BYTES:,} bytes"
+            raise SandboxError("LimitExceeded", reason, None, run.printed)
         value = decode(text)
-    return Outcome(value, _printed_to("stdout", printed), _printed_to("stderr", printed))
+    return Outcome(value, _printed_to("stdout", run.printed), _printed_to("stderr", run.printed))
+
+
+@dataclass
+class _Run:
+    """Monty's blocking API, for a thread. Its async one can abort Python as Python exits."""
+
+    snippets: list[str]
+    input: str
+    answer: Callable[[str], str] | None
+    seconds: float
+    timezone: str
+
+    def __post_init__(self) -> None:
+        self.printed = monty.CollectStreams(max_bytes=MAX_PRINTED_BYTES)
+        self._pid: int | None = None
+        self._ended = False
+
+    def execute(self) -> object:
+        limits = monty.ResourceLimits(
+            max_feed_duration_secs=self.seconds,
+            max_total_sleep_secs=self.seconds,
+            max_memory=MAX_MEMORY_BYTES,
+            max_recursion_depth=200,
+            max_suspensions=1000,
+        )
+        policy = monty.OSPolicy(timezone=self.timezone, sleep_system_max=MAX_SECONDS + 1)
+        with (
+            monty.Monty(max_processes=1, request_timeout=self.seconds + 2) as pool,
+            pool.checkout(limits=limits, os_policy=policy) as session,
+        ):
+            self._pid = session.worker_pid
+            try:
+                return None if self._ended else self._feed(session)
+            finally:
+                self._pid = None
+
+    def end(self) -> None:
+        """Kill the process if it is still at work, which frees the thread too."""
+        self._ended = True
+        if pid := self._pid:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+
+    def _feed(self, session: monty.MontySession) -> object:
+        outside = {"_ask": self.answer} if self.answer else {}
+        feed = partial(session.feed_run, external_lookup=outside, print_callback=self.printed)
+        prelude, source, expression = self.snippets
+        feed(prelude, inputs={"_input": self.input})
+        feed(source)
+        return feed(expression)
 
 
 @contextmanager
