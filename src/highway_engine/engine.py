@@ -15,6 +15,7 @@ from highway_engine.core.runtime import Runtime
 from highway_engine.core.tasks import running
 from highway_engine.core.values import JsonObject
 from highway_engine.core.workflows import Program, as_program, registered
+from highway_engine.definitions import compile_definition
 from highway_engine.runtimes.native.runtime import NativeRuntime
 from highway_engine.runtimes.native.worker import Capacity
 from highway_engine.settings import Settings
@@ -73,8 +74,6 @@ class Engine:
         return await self._compiled(run.tenant_id, run.definition_id)
 
     async def _compile(self, tenant_id: str, definition_id: str) -> Program:
-        from highway_engine.definitions import compile_definition
-
         stored = await self.store.definitions.get(tenant_id, definition_id)
         return compile_definition(stored.definition_json or {}).run
 

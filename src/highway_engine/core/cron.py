@@ -24,6 +24,6 @@ def next_time(cron: str, timezone: str, after: datetime) -> datetime:
         return next(CronSim(cron, local)).astimezone(UTC)
     except (CronSimError, StopIteration) as error:
         raise InvalidInput(
-            f"'{cron}' is no schedule ({error or 'it never fires'}). "
+            f"'{cron}' is no schedule ({str(error) or 'it never fires'}). "
             "Use five cron fields, such as '30 9 * * MON', or '@every 30s'."
         ) from None

@@ -44,7 +44,7 @@ class _Outages:
             raise InvalidInput("Names and ids cannot hold the NUL character.") from error
         if isinstance(error, _OUTAGES):
             raise Unavailable(
-                f"The database is not answering ({error or type(error).__name__}). "
+                f"The database is not answering ({str(error) or type(error).__name__}). "
                 "Try again shortly, with the same idempotency key."
             ) from error
 

@@ -1,26 +1,39 @@
 """Brings a database up to date by applying the numbered files in `migrations/`."""
 
+from __future__ import annotations
+
 from pathlib import Path
 
 import asyncpg
 
 from highway_engine.core.errors import Conflict, InvalidInput, Unavailable
-from highway_engine.store.database import CONNECT_SECONDS, Connection
+from highway_engine.store.database import CONNECT_SECONDS, Connection, Row
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 _LOCK = 0x687765_0001
 
 
-async def migrate(url: str, folder: Path = MIGRATIONS) -> None:
+async def connect_checked(url: str) -> asyncpg.Connection[Row]:
+    """A first connection, whose errors say what to set."""
     try:
         connection = await asyncpg.connect(url, timeout=CONNECT_SECONDS)
     except (OSError, ValueError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
         raise Unavailable(
-            f"Cannot connect to PostgreSQL: {error or 'it did not answer'}. Check "
+            f"Cannot connect to PostgreSQL: {str(error) or 'it did not answer'}. Check "
             "HWE_DATABASE_URL, or unset it to use the embedded server."
         ) from None
+    if connection.get_server_version().major < 15:
+        connection.terminate()
+        raise InvalidInput("PostgreSQL 15 or later is needed.")
+    if connection.get_settings().server_encoding != "UTF8":
+        connection.terminate()
+        raise InvalidInput("The database must be created with ENCODING 'UTF8'.")
+    return connection
+
+
+async def migrate(url: str, folder: Path = MIGRATIONS) -> None:
+    connection = await connect_checked(url)
     try:
-        _check_server(connection)
         # One transaction: processes that start together take turns, and a failure undoes it all.
         async with connection.transaction():
             await _apply_missing(connection, sorted(folder.glob("*.sql")))
@@ -28,13 +41,6 @@ async def migrate(url: str, folder: Path = MIGRATIONS) -> None:
         raise InvalidInput(f"Cannot set up the database, which is unchanged: {error}.") from None
     finally:
         await connection.close()
-
-
-def _check_server(connection: Connection) -> None:
-    if connection.get_server_version().major < 15:
-        raise InvalidInput("PostgreSQL 15 or later is needed.")
-    if connection.get_settings().server_encoding != "UTF8":
-        raise InvalidInput("The database must be created with ENCODING 'UTF8'.")
 
 
 async def _apply_missing(connection: Connection, files: list[Path]) -> None:

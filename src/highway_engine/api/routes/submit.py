@@ -11,7 +11,7 @@ from highway_engine.core.access import Permission
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.runs import Status
 from highway_engine.core.values import JsonObject
-from highway_engine import definitions
+from highway_engine.definitions import Definition, compile_definition
 from highway_engine.engine import key_reused, run_id_for
 from highway_engine.store.definitions import StoredDefinition, Target
 from highway_engine.store.runs import Run
@@ -116,13 +116,13 @@ async def find_target(call: Call, source: Source, version: int | None) -> Target
 
 async def store_definition(
     call: Call, source: Source, *, registered: bool
-) -> "tuple[definitions.Definition, StoredDefinition]":
+) -> tuple[Definition, StoredDefinition]:
     document = source.workflow_definition or {}
     if source.python_dsl is not None:
         from highway_engine.tools.dsl import dsl_to_json
 
         document = await dsl_to_json(source.python_dsl)
-    definition = await asyncio.to_thread(definitions.compile_definition, document)
+    definition = await asyncio.to_thread(compile_definition, document)
     stored = await call.store.definitions.save(
         call.tenant_id,
         definition.name,
@@ -133,7 +133,7 @@ async def store_definition(
     return definition, stored
 
 
-async def _schedule(call: Call, definition: "definitions.Definition", inputs: JsonObject) -> None:
+async def _schedule(call: Call, definition: Definition, inputs: JsonObject) -> None:
     asked = definition.schedule
     assert asked
     plan = Plan(

@@ -35,6 +35,9 @@ class Owner(Protocol):
     def receive(self, entry: Entry) -> None:
         """An entry came from outside the run."""
 
+    def wake(self) -> None:
+        """Catch up with what has happened, then flush."""
+
     def caught_up(self) -> None:
         """Everything is written."""
 
@@ -147,7 +150,7 @@ class Journal:
             self.close()
         elif receipt and receipt.last_seq <= self.seen:
             self._writing = False
-            self.flush()
+            self._owner.wake()
         elif not self._closed:
             self._recovery = asyncio.create_task(self._recover(receipt, error))
 
@@ -167,4 +170,4 @@ class Journal:
             self.replay_from = None
             self._owner.unwritable(error)
         self._writing = False
-        self.flush()
+        self._owner.wake()

@@ -112,7 +112,7 @@ class Resident:
         if self._verdict:
             if self._task.done():
                 self._task = asyncio.create_task(self._wrap_up(self._verdict))
-        elif self._unfinished_business and not self._host.draining:
+        elif self._unfinished_business:
             self.wake()
         elif not self._attempts.under_way:
             self._host.mark(self._run.id, idle=True)
