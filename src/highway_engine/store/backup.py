@@ -9,11 +9,9 @@ from contextlib import contextmanager, suppress
 from typing import IO, NamedTuple
 from urllib.parse import unquote, urlsplit
 
-import asyncpg
-
-from highway_engine.core.errors import EngineError, Unavailable
-from highway_engine.store.database import CONNECT_SECONDS
+from highway_engine.core.errors import EngineError
 from highway_engine.store.embedded import postgres_program
+from highway_engine.store.migrate import connect_checked
 
 # pg_dump writes this even for a server that is too old to know the setting.
 _NEWER_THAN_15 = b"SET transaction_timeout = 0;\n"
@@ -28,13 +26,7 @@ class Survey(NamedTuple):
 
 async def survey(url: str) -> Survey:
     """Look at a database, and change nothing."""
-    try:
-        connection = await asyncpg.connect(url, timeout=CONNECT_SECONDS)
-    except (OSError, ValueError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
-        cause = str(error) or "it did not answer"
-        raise Unavailable(
-            f"Cannot connect to PostgreSQL: {cause}. Check HWE_DATABASE_URL."
-        ) from None
+    connection = await connect_checked(url)
     try:
         is_durable = await connection.fetchval("select current_setting('fsync') = 'on'")
         is_used = await connection.fetchval("select to_regclass('migrations') is not null")
