@@ -78,8 +78,17 @@ async def test_echoed_secret_is_in_no_result_error_or_log(
 
 async def test_secret_can_be_the_whole_url(call, shop, vault):
     vault["hook"] = "http://shop.test/hooks/abc"
-    await call({"http": {"url": "{{secrets.hook}}"}})
+    shop.respond = lambda received: Answer(f"Got {received.path}")
+    assert await call({"http": {"url": "{{secrets.hook}}"}}) == "Got /[secret]"
     assert shop.calls[0].path == "/hooks/abc"
+
+
+async def test_shortening_an_error_leaves_no_half_of_a_secret(call, shop, vault):
+    vault["key"] = "Q" * 700
+    shop.respond = lambda received: Answer(received.headers["X-Key"] + "." * 900, 400)
+    with pytest.raises(ToolError) as caught:
+        await call({"http": {"url": URL, "headers": {"X-Key": "{{secrets.key}}"}}})
+    assert "Q" not in str(caught.value)
 
 
 async def test_missing_secret_stops_the_call(call, shop):

@@ -6,7 +6,7 @@ import pytest
 from highway_engine.core.errors import Forbidden
 from highway_engine.tools import ToolCall, parse_tools, remember
 from highway_engine.tools.calls import REMEMBERED_RESULTS
-from highway_engine.tools.sandbox import SandboxError, run_sandboxed
+from highway_engine.tools.sandbox import MAX_PROCESSES, SandboxError, run_sandboxed
 from highway_engine.tools.spec import ToolError
 
 
@@ -15,6 +15,7 @@ from highway_engine.tools.spec import ToolError
     [
         "def run(text):\n    return {'echo': text}",
         "async def run(**given):\n    return {'echo': given['text']}",
+        "import asyncio\nasync def run(text):\n return await asyncio.sleep(0.01, {'echo': text})",
         "\ufeffdef run(text):\r\n    return {'echo': text}\r\n",
     ],
 )
@@ -82,6 +83,16 @@ async def test_cancelling_a_run_ends_its_process():
         await asyncio.sleep(0.01)
     with pytest.raises(asyncio.CancelledError):
         await running
+
+
+async def test_one_tenants_slow_code_does_not_hold_up_another():
+    sleep = "import time; time.sleep(60)"
+    slow = [asyncio.create_task(run_sandboxed(sleep, tenant="a")) for _ in range(MAX_PROCESSES)]
+    await asyncio.sleep(0)
+    await run_sandboxed("1", tenant="b")
+    for task in slow:
+        assert task.cancel()  # false if it had ended
+    await asyncio.wait(slow)
 
 
 async def test_operator_can_switch_the_sandbox_off(monkeypatch):

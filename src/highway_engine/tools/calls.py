@@ -1,8 +1,10 @@
 """A tool call as a durable step."""
 
+from collections.abc import Awaitable, Callable
+
 from msgspec.structs import replace
 
-from highway_engine.core.context import Context, IfUnknown
+from highway_engine.core.context import Context
 from highway_engine.core.steps import Retry
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.tools.builtin import BUILTINS, run_builtin
@@ -18,18 +20,24 @@ REMEMBERED_RESULTS = 20
 _NETWORK_RETRY = Retry(attempts=3, delay=0.5)
 
 
-async def call_tool(ctx: Context, call: ToolCall, *, if_unknown: IfUnknown = "raise") -> Json:
-    """Run a call whose arguments are prepared, and approved if they need to be."""
+async def call_tool(
+    ctx: Context,
+    call: ToolCall,
+    function: Callable[..., Awaitable[Json]] | None = None,
+    *extra: Json,
+) -> Json:
+    """Run a prepared call as the step `function(call, *extra)`: `run_tool`, or a wrapper of it."""
     tool = call.tool
     return await ctx.step(
         tool.name,
-        run_tool,
+        function or run_tool,
         _narrowed(call),
+        *extra,
         retry=_NETWORK_RETRY if tool.http or tool.mcp else None,
         # The other bodies keep their own time, as they know whether anything has happened yet.
         timeout=tool.timeout if tool.function else None,
         repeatable=tool.is_repeatable,
-        if_unknown=if_unknown,
+        if_unknown="raise",
         kind="tool",
         logged_input=_logged(call),
     )

@@ -11,13 +11,12 @@ from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, JsonObject, decode, encode
 from highway_engine.outbound import fetch, parse_url
 from highway_engine.outbound.fetch import DEFAULT_TIMEOUT
-from highway_engine.tools.secrets import Secrets
+from highway_engine.tools.secrets import Secrets, excerpt
 from highway_engine.tools.spec import HttpBody, McpBody, ToolCall, ToolError
 
 _PLACEHOLDER = re.compile(r"\{\{\s*(arguments|secrets)\.([^{}\s]+)\s*\}\}")
 _ORIGIN = re.compile(r"[^/]*(//[^/?#]*)?")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_MAX_ERROR_LENGTH = 1000
 _MAX_RETRY_AFTER = 60
 
 
@@ -103,10 +102,10 @@ async def run_http(body: HttpBody, call: ToolCall) -> Json:
         response = await fetch(
             body.method, str(url), headers=headers, content=content, timeout=timeout
         )
-        result = secrets.redact(response_value(response))
+        result = response_value(response)
         if not response.is_success:
             raise status_error(response, result, repeatable=call.tool.is_repeatable)
-        return result
+        return secrets.redact(result)
 
 
 def response_value(response: httpx2.Response) -> Json:
@@ -120,7 +119,7 @@ def response_value(response: httpx2.Response) -> Json:
 def status_error(response: httpx2.Response, body: Json, *, repeatable: bool) -> EngineError:
     status = response.status_code
     message = f"{response.url.host} answered {status} {response.reason_phrase}"
-    message += f": {as_text(body)[:_MAX_ERROR_LENGTH]}" if body else "."
+    message += f": {excerpt(as_text(body))}" if body else "."
     if status in (502, 504):  # a gateway gave up on a service that may have acted
         return Interrupted(message)
     if status == 429 or (status >= 500 and repeatable):

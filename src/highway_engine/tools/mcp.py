@@ -11,6 +11,7 @@ from highway_engine.core.values import Json, JsonObject, decode
 from highway_engine.outbound import Unreachable, fetch
 from highway_engine.outbound.fetch import DEFAULT_TIMEOUT
 from highway_engine.tools.http import Endpoint, response_value, status_error
+from highway_engine.tools.secrets import excerpt
 from highway_engine.tools.spec import McpBody, ToolCall, ToolError
 
 if TYPE_CHECKING:
@@ -48,8 +49,7 @@ class _Relay(httpx2.AsyncBaseTransport):
         if request.method == "POST" and response.is_success:
             self.failure = None
         elif request.method == "POST":
-            body = endpoint.secrets.redact(response_value(response))
-            self.failure = status_error(response, body, repeatable=False)
+            self.failure = status_error(response, response_value(response), repeatable=False)
         response.headers.pop("location", None)
         return response
 
@@ -64,7 +64,7 @@ async def run_mcp(body: McpBody, call: ToolCall) -> Json:
         name, timeout = body.tool or call.tool.name, call.tool.timeout or DEFAULT_TIMEOUT
         result = await _call(_Relay(endpoint, timeout), name, call.arguments, timeout)
         if result.is_error:
-            raise ToolError(_text(result))
+            raise ToolError(excerpt(_text(result)))
         return secrets.redact(_value(result))
 
 

@@ -56,6 +56,7 @@ async def run_python(source: str, function: str, call: ToolCall) -> Json:
             arguments,
             seconds=call.tool.timeout or DEFAULT_SECONDS,
             timezone=call.timezone,
+            tenant=current_step().run.tenant_id,
         )
     except SandboxError as error:
         if error.kind == "ValueError":  # the tool's way to refuse, in words meant for the model

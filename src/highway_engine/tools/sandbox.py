@@ -7,13 +7,14 @@ import ast
 import asyncio
 import os
 import signal
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
-from weakref import WeakKeyDictionary
+from typing import Any, Literal
+from weakref import WeakValueDictionary
 
 import msgspec
 import pydantic_monty as monty
@@ -21,18 +22,19 @@ import pydantic_monty as monty
 from highway_engine.core.errors import EngineError, Forbidden, InvalidInput
 from highway_engine.core.limits import MAX_VALUE_BYTES
 from highway_engine.core.values import Json, decode, encode
+from highway_engine.tools.secrets import excerpt
 
 DEFAULT_SECONDS = 10.0
 MAX_SECONDS = 300.0
 MAX_SOURCE_LENGTH = 256 * 2**10
 MAX_MEMORY_BYTES = 128 * 2**20
 MAX_PRINTED_BYTES = 2**20
-MAX_PROCESSES = max(4, 2 * (os.cpu_count() or 1))
+MAX_PROCESSES = 8
+"""For each tenant, so that one's slow code holds up nobody else's."""
 
-_MAX_ERROR_LENGTH = 2000
 _PRELUDE = "import json as _json\n_input = _json.loads(_input)"
 
-_slots: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKeyDictionary()
+_slots: WeakValueDictionary[tuple[object, str], asyncio.Semaphore] = WeakValueDictionary()
 _threads = ThreadPoolExecutor(max_workers=1000, thread_name_prefix="sandbox")
 
 
@@ -51,7 +53,7 @@ class SandboxError(EngineError):
         self, kind: str, reason: str, line: int | None, printed: monty.CollectStreams
     ) -> None:
         self.kind = kind
-        self.reason = reason[:_MAX_ERROR_LENGTH]
+        self.reason = excerpt(reason)
         self.stdout = _printed_to("stdout", printed)
         super().__init__(f"{kind}: {self.reason}" + (f" (line {line})" if line else ""))
 
@@ -84,6 +86,7 @@ async def run_sandboxed(
     answer: Callable[[str], str] | None = None,
     seconds: float = DEFAULT_SECONDS,
     timezone: str = "UTC",
+    tenant: str = "",
 ) -> Outcome:
     """Run `prelude` and `source`, then evaluate `expression`.
 
@@ -99,7 +102,7 @@ async def run_sandboxed(
     run = _Run(snippets, encode(input).decode(), answer, seconds, timezone)
     loop = asyncio.get_running_loop()
     with _translated(run.printed, seconds):
-        async with _slots.setdefault(loop, asyncio.Semaphore(MAX_PROCESSES)):
+        async with _slots.setdefault((loop, tenant), asyncio.Semaphore(MAX_PROCESSES)):
             try:
                 text = await asyncio.wait_for(loop.run_in_executor(_threads, run.execute), seconds)
             finally:
@@ -124,41 +127,49 @@ class _Run:
     def __post_init__(self) -> None:
         self.printed = monty.CollectStreams(max_bytes=MAX_PRINTED_BYTES)
         self._pid: int | None = None
-        self._ended = False
+        self._ended = threading.Event()
 
     def execute(self) -> object:
         limits = monty.ResourceLimits(
             max_feed_duration_secs=self.seconds,
-            max_total_sleep_secs=self.seconds,
             max_memory=MAX_MEMORY_BYTES,
             max_recursion_depth=200,
             max_suspensions=1000,
         )
-        policy = monty.OSPolicy(timezone=self.timezone, sleep_system_max=MAX_SECONDS + 1)
+        policy = monty.OSPolicy(timezone=self.timezone, sleep="call_host")
         with (
             monty.Monty(max_processes=1, request_timeout=self.seconds + 2) as pool,
             pool.checkout(limits=limits, os_policy=policy) as session,
         ):
             self._pid = session.worker_pid
             try:
-                return None if self._ended else self._feed(session)
+                return None if self._ended.is_set() else self._feed(session)
             finally:
                 self._pid = None
 
     def end(self) -> None:
         """Kill the process if it is still at work, which frees the thread too."""
-        self._ended = True
+        self._ended.set()
         if pid := self._pid:
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
 
     def _feed(self, session: monty.MontySession) -> object:
         outside = {"_ask": self.answer} if self.answer else {}
-        feed = partial(session.feed_run, external_lookup=outside, print_callback=self.printed)
+        feed = partial(
+            session.feed_run, external_lookup=outside, os=self._sleep, print_callback=self.printed
+        )
         prelude, source, expression = self.snippets
         feed(prelude, inputs={"_input": self.input})
         feed(source)
         return feed(expression)
+
+    def _sleep(self, *, name: str, args: tuple[Any, ...], **_: Any) -> object:
+        """The one system call that is answered. Monty's own sleep could not be cut short."""
+        if name not in ("time.sleep", "asyncio.sleep"):
+            return monty.NOT_HANDLED
+        self._ended.wait(min(args[0], MAX_SECONDS))
+        return None
 
 
 @contextmanager

@@ -1,9 +1,11 @@
 """Secrets are read inside a step, and taken out again of whatever the step hands back."""
 
 import html
+import json
 import re
 from base64 import b64encode
 from collections.abc import Iterable
+from contextvars import ContextVar
 from types import TracebackType
 from typing import Self
 from urllib.parse import quote, quote_plus
@@ -13,6 +15,9 @@ from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, encode
 
 REDACTED = "[secret]"
+
+_EXCERPT_LENGTH = 1000
+_in_use: ContextVar["Secrets | None"] = ContextVar("secrets", default=None)
 
 
 class Secrets:
@@ -44,11 +49,13 @@ class Secrets:
         return value
 
     def __enter__(self) -> Self:
+        self._entered = _in_use.set(self)
         return self
 
     def __exit__(
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
+        _in_use.reset(self._entered)
         if not isinstance(error, Exception) or self._is_empty:
             return
         message = self.redact(str(error))
@@ -59,9 +66,20 @@ class Secrets:
         error.__cause__ = error.__context__ = None
 
 
+def excerpt(text: str) -> str:
+    """Outside text, short enough for an error. Secrets go first, as half of one would be missed."""
+    if secrets := _in_use.get():
+        text = secrets.redact(text)
+    half = _EXCERPT_LENGTH // 2
+    return text if len(text) <= _EXCERPT_LENGTH else f"{text[:half]}…{text[-half:]}"
+
+
 def _spellings(secret: str) -> set[str]:
     """The forms in which a server is likely to echo a value."""
+    core = re.fullmatch(r"(?:https?://[^/]+/|Bearer |Basic )(\S{8,})", secret.strip())
     return {
+        core[1] if core else secret,
+        json.dumps(secret)[1:-1],
         secret,
         secret.strip(),
         quote(secret),

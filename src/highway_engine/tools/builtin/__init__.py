@@ -80,7 +80,6 @@ BUILTINS = {
     "tools.secrets.delete_secret": Builtin(secrets.delete_secret),
     "tools.secrets.list_secrets": Builtin(secrets.list_secrets),
     "tools.long_running.execute_no_manual_heartbeat": Builtin(simulated.simulate_work),
-    "tools.long_running.execute": Builtin(simulated.simulate_work),
 }
 
 

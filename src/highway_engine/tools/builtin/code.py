@@ -4,6 +4,7 @@ import ast
 import re
 
 from highway_engine.core.errors import InvalidInput
+from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, JsonObject, decode
 from highway_engine.tools.builtin.parameters import Seconds, Unpasted
 from highway_engine.tools.functions import run_function
@@ -18,7 +19,9 @@ async def run_code(code: str | Unpasted, timeout: Seconds = 30, check: bool = Tr
     """Run Python, with no files or network, and give what it printed."""
     code = Unpasted.of(code)
     try:
-        outcome = await run_sandboxed(_bound(code), input=code.values, seconds=timeout)
+        outcome = await run_sandboxed(
+            _bound(code), input=code.values, seconds=timeout, tenant=current_step().run.tenant_id
+        )
     except SandboxError as error:
         if check:
             raise

@@ -11,6 +11,7 @@ from highway_engine.core.steps import current_step
 from highway_engine.core.values import JsonObject
 from highway_engine.tools.builtin.parameters import Seconds, Unpasted
 from highway_engine.tools.builtin.shell_script import script_for
+from highway_engine.tools.secrets import excerpt
 from highway_engine.tools.spec import ToolError
 
 MAX_OUTPUT_BYTES = 2**20
@@ -30,7 +31,7 @@ async def run_shell(
     with TemporaryDirectory(prefix="hwe-shell-", ignore_cleanup_errors=True) as folder:
         code, stdout, stderr = await _run(script, variables, folder, timeout)
     if check and code:
-        raise ToolError(f"The command exited with status {code}. {(stderr or stdout)[-1000:]}")
+        raise ToolError(f"The command exited with status {code}. {excerpt(stderr or stdout)}")
     return {"stdout": stdout, "stderr": stderr, "returncode": code}
 
 
@@ -70,6 +71,8 @@ async def _run(
         raise StepTimeout(f"The command was killed after {timeout:g} s.") from None
     finally:
         kill()  # with whatever it left running
+        with suppress(TimeoutError):  # a process that left the group may hold the pipes open
+            await asyncio.wait_for(process.communicate(), 1)
     if max(map(len, outputs)) > MAX_OUTPUT_BYTES:
         raise LimitExceeded(f"The command was killed for writing over {MAX_OUTPUT_BYTES:,} bytes.")
     stdout, stderr = (output.decode(errors="replace").rstrip("\n") for output in outputs)
