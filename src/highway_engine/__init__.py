@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from highway_engine.core.errors import EventTimeout as EventTimeout
     from highway_engine.core.errors import NonRetryable as NonRetryable
     from highway_engine.core.errors import OutcomeUnknown as OutcomeUnknown
+    from highway_engine.core.errors import ReplayMismatch as ReplayMismatch
     from highway_engine.core.errors import StepFailed as StepFailed
     from highway_engine.core.steps import Retry as Retry
     from highway_engine.core.steps import current_step as current_step
@@ -31,6 +32,7 @@ _HOMES = {
     "EventTimeout": "core.errors",
     "NonRetryable": "core.errors",
     "OutcomeUnknown": "core.errors",
+    "ReplayMismatch": "core.errors",
     "Retry": "core.steps",
     "StepFailed": "core.errors",
     "call_llm": "llm",

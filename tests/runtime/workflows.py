@@ -261,3 +261,9 @@ async def evolving(ctx: Context):
     done = await ctx.step("new" if is_new else "old", echo, "new" if is_new else "old")
     await ctx.wait_for_event("go")
     return done
+
+
+@workflow
+async def discard(ctx: Context):
+    while True:
+        await (await ctx.wait_for_event("drop")).reply(None)

@@ -3,12 +3,13 @@
 `docs/events.md` lists the payload of each type.
 """
 
-from datetime import UTC, datetime
+from datetime import datetime
 from enum import StrEnum
 from typing import Self
 
 import msgspec
 
+from highway_engine.core import clock
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.limits import check_name
 from highway_engine.core.values import Json, decode, encode
@@ -90,7 +91,7 @@ class Entry(msgspec.Struct, gc=False):
     def of(
         cls, type: str, payload: Json, name: str | None = None, at: datetime | None = None
     ) -> Self:
-        return cls(type, encode(payload), at or datetime.now(UTC), name)
+        return cls(type, encode(payload), at or clock.now(), name)
 
     @property
     def payload(self) -> Json:

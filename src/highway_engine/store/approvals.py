@@ -1,6 +1,6 @@
 """Approvals: requested once, decided once, and found across a tenant's runs."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 
 import msgspec
 
@@ -109,7 +109,7 @@ class Approvals:
         """Record the decision, or raise Conflict if the request is not open any more."""
         key = decision.approval_key
         name = inbox_name(EventType.APPROVAL_RESOLVED, key)
-        entry = Entry.of(EventType.APPROVAL_RESOLVED, decision, name, datetime.now(UTC))
+        entry = Entry.of(EventType.APPROVAL_RESOLVED, decision, name)
         async with self._db.transaction() as connection:
             row = await connection.fetchrow(_LOCK, tenant_id, key)
             if row is None:

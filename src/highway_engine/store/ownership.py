@@ -158,5 +158,10 @@ class Claims:
         """Have parked runs tried again, as a new deploy may have mended them."""
         await self._db.fetch(_RECHECK_PARKED)
 
+    async def next_due(self) -> datetime | None:
+        """When any run next needs a worker. It reads every run, so it is for tests' databases."""
+        due_at: datetime | None = await self._db.fetchval("select min(due_at) from runs")
+        return due_at
+
     async def live_workers(self) -> int:
         return int(await self._db.fetchval(f"select count(*) from workers w where {_LOCKED}"))

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 
+from highway_engine.core import clock
 from highway_engine.core.errors import EngineError, Interrupted
 from highway_engine.core.events import Entry
 from highway_engine.core.runs import RunInfo
@@ -69,7 +70,7 @@ class Attempts:
         """Log the intent to make each attempt. It is made only once that is committed."""
         for step_id, step in self.ready.items():
             started = step.call.started(step.record.attempts + 1, self._host.name)
-            self._journal.add(self._host.stamp(started), partial(self._launch, step))
+            self._journal.add(started, partial(self._launch, step))
             self.under_way[step_id] = step
         self.ready.clear()
 
@@ -88,7 +89,7 @@ class Attempts:
         step = self._steps.pop(step_id)
         if step.record.attempts or step_id in self.under_way:
             cancelled = step.call.cancelled(under_way=step.record.under_way)
-            self._journal.add(self._host.stamp(cancelled))
+            self._journal.add(cancelled)
         self._timers.clear(step_id)
         self.ready.pop(step_id, None)
         self.under_way.pop(step_id, None)
@@ -123,7 +124,7 @@ class Attempts:
         step.task = None
         if self.under_way.pop(call.id, None):
             if isinstance(result, Entry):
-                self._outcomes.append(self._host.stamp(result))
+                self._outcomes.append(result)
             else:
                 self._fail(step, result)
             self._wake()
@@ -134,8 +135,8 @@ class Attempts:
             logger.info("Step %s of run %s failed", call.id, self._run.id, exc_info=error)
         record.failures += 1
         pause = call.pause_after(record.failures, error)
-        retry_at = None if pause is None else self._host.clock.now() + timedelta(seconds=pause)
-        failed = self._host.stamp(call.failed(record.attempts, error, retry_at))
+        retry_at = None if pause is None else clock.now() + timedelta(seconds=pause)
+        failed = call.failed(record.attempts, error, retry_at)
         if retry_at is None:
             self._outcomes.append(failed)
         else:

@@ -32,10 +32,10 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
 
     def settle(self) -> None:
         """Run until every task is waiting."""
-        outer_loop = asyncio.get_running_loop()
-        outer_task = asyncio.current_task()
+        outer_loop = asyncio._get_running_loop()
+        outer_task = asyncio.current_task() if outer_loop else None
         if outer_task:
-            asyncio._leave_task(outer_loop, outer_task)
+            asyncio._leave_task(outer_task.get_loop(), outer_task)
         asyncio._set_running_loop(self)
         try:
             while self._ready:
@@ -45,7 +45,7 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
         finally:
             asyncio._set_running_loop(outer_loop)
             if outer_task:
-                asyncio._enter_task(outer_loop, outer_task)
+                asyncio._enter_task(outer_task.get_loop(), outer_task)
 
     def abandon(self) -> None:
         """Unwind the tasks now, rather than whenever the garbage collector finds them."""

@@ -11,6 +11,7 @@ from datetime import datetime, timedelta
 
 import msgspec
 
+from highway_engine.core import clock
 from highway_engine.core.driver import Snapshot
 from highway_engine.core.errors import EngineError, describe
 from highway_engine.core.events import FINAL_TYPES, SENT_TYPES, Entry, EventType
@@ -43,9 +44,9 @@ class Resident:
         self._host = host
         self._claim = claim
         self._run = claim.run
-        self._claimed_at = host.clock.now()
+        self._claimed_at = clock.now()
         self.journal = Journal(host.store, claim, self)
-        self._waits = Waits(host, self.journal)
+        self._waits = Waits(self.journal)
         self._attempts = Attempts(host, claim.run, self.journal, self._waits.timers, self.wake)
 
         self._program: Program | None = None
@@ -201,7 +202,7 @@ class Resident:
     def _take_changes(self, execution: Execution) -> None:
         for change in execution.changes:
             if isinstance(change, Entry):
-                self.journal.add(self._host.stamp(change))
+                self.journal.add(change)
             elif isinstance(change, StepCall):
                 if change.id in execution.open:
                     self._attempts.open(change, self._history.steps.pop(change.id, None))
@@ -222,7 +223,7 @@ class Resident:
             return False
         elif self._cancel_reason is not None:
             delivered = Entry.of(EventType.CANCEL_DELIVERED, {"reason": self._cancel_reason})
-            outcome, self._cancel_reason = self._host.stamp(delivered), None
+            outcome, self._cancel_reason = delivered, None
         elif due := self._waits.next_due():
             operation_id, message = due
             if operation_id in self._attempts:
@@ -244,7 +245,7 @@ class Resident:
             through=self.journal.seen,
             unread=self._waits.inbox.unread(),
         )
-        taken = self._host.stamp(Entry.of(EventType.SNAPSHOT_TAKEN, bookmark))
+        taken = Entry.of(EventType.SNAPSHOT_TAKEN, bookmark)
         self.journal.replay_from = bookmark.through + 1
         self.journal.add(taken, lambda: self._begin_again(History(bookmark, taken.at)))
         self._unfinished_business = True
@@ -256,7 +257,7 @@ class Resident:
 
     def _finish(self, final: Entry, execution: Execution) -> None:
         self._attempts.cancel_all()
-        self.journal.add(self._host.stamp(final))
+        self.journal.add(final)
         may_have_children = execution.has_children or self._history.bookmark.operations > 0
         self._conclude(status_after(final), has_family=may_have_children)
 
@@ -293,7 +294,7 @@ class Resident:
             parked = Entry.of(EventType.WORKFLOW_PARKED, {"error": describe(error)}, "parked")
             self.journal.add(parked)
         status = Status.PAUSED if self._paused else Status.PARKED
-        due_at = None if isinstance(error, CrashLoop) else self._host.clock.now() + PARKED_RECHECK
+        due_at = None if isinstance(error, CrashLoop) else clock.now() + PARKED_RECHECK
         self._verdict = Standing(status, None, due_at, release=True)
 
     def _drop_execution(self) -> None:
@@ -306,7 +307,7 @@ class Resident:
             self._alarm[1].cancel()
             self._alarm = None
         if at and not self._alarm:
-            self._alarm = at, self._host.clock.call_at(at, self._ring)
+            self._alarm = at, clock.call_at(at, self._ring)
 
     def _ring(self) -> None:
         self._alarm = None

@@ -3,7 +3,6 @@
 from contextlib import AbstractAsyncContextManager
 
 from highway_engine.core.runtime import ProgramLoader
-from highway_engine.runtimes.native.host import Clock
 from highway_engine.runtimes.native.worker import RUNTIME, Capacity, Worker
 from highway_engine.store.store import Store
 
@@ -21,4 +20,4 @@ class NativeRuntime:
         """The database is all there is, and it speaks for itself."""
 
     def worker(self) -> AbstractAsyncContextManager[object]:
-        return Worker(self._store, self._load_program, self._capacity, Clock()).working()
+        return Worker(self._store, self._load_program, self._capacity).working()

@@ -2,16 +2,15 @@
 
 from datetime import datetime
 
+from highway_engine.core import clock
 from highway_engine.core.driver import Wait
 from highway_engine.core.events import Entry
 from highway_engine.runtimes.native.agenda import Inbox, Timers
-from highway_engine.runtimes.native.host import Host
 from highway_engine.runtimes.native.journal import Journal
 
 
 class Waits:
-    def __init__(self, host: Host, journal: Journal) -> None:
-        self._host = host
+    def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self.inbox = Inbox()
         self.timers = Timers()
@@ -47,7 +46,7 @@ class Waits:
     def log_new(self) -> None:
         """Log the waits that did not end at once."""
         for wait in self._unlogged.values():
-            self._journal.add(self._host.stamp(wait.started()))
+            self._journal.add(wait.started())
         self._unlogged.clear()
 
     def next_due(self) -> tuple[str, Entry | None] | None:
@@ -56,7 +55,7 @@ class Waits:
         They come in the order in which they happened, however late this worker looks.
         """
         timer, mail = self.timers.earliest(), self.inbox.match()
-        if timer and timer[0] <= self._host.clock.now() and not (mail and mail[1].at <= timer[0]):
+        if timer and timer[0] <= clock.now() and not (mail and mail[1].at <= timer[0]):
             return timer[1], None
         return (mail[0].id, mail[1]) if mail else None
 
@@ -65,12 +64,12 @@ class Waits:
         self._close(wait)
         if message:
             self.inbox.take(message)
-        return self._host.stamp(wait.completed(message.seq if message else None))
+        return wait.completed(message.seq if message else None)
 
     def cancel(self, wait: Wait) -> None:
         if wait.id in self.inbox.waits:
             if wait.id not in self._unlogged:
-                self._journal.add(self._host.stamp(wait.cancelled()))
+                self._journal.add(wait.cancelled())
             self._close(wait)
 
     def cancel_all(self) -> None:

@@ -12,13 +12,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
+from highway_engine.core import clock
 from highway_engine.core.errors import Unavailable
-from highway_engine.core.events import Entry
 from highway_engine.core.runtime import ProgramLoader
 from highway_engine.core.tasks import running
 from highway_engine.core.workflows import registered
 from highway_engine.runtimes.native.heartbeat import Heartbeat
-from highway_engine.runtimes.native.host import Clock
 from highway_engine.runtimes.native.resident import Resident
 from highway_engine.store.database import patiently
 from highway_engine.store.doorbell import WORK
@@ -45,13 +44,10 @@ class Capacity:
 class Worker:
     """Implements `host.Host`."""
 
-    def __init__(
-        self, store: Store, load_program: ProgramLoader, capacity: Capacity, clock: Clock
-    ) -> None:
+    def __init__(self, store: Store, load_program: ProgramLoader, capacity: Capacity) -> None:
         self.name = f"{socket.gethostname()}:{os.getpid()}"
         self.store = store
         self.load_program = load_program
-        self.clock = clock
         self.draining = False
         self._capacity = capacity
         self._id: int | None = None
@@ -81,10 +77,6 @@ class Worker:
     @property
     def busy_runs(self) -> int:
         return len(self._residents) - len(self._idle_since)
-
-    def stamp(self, entry: Entry) -> Entry:
-        entry.at = self.clock.now()
-        return entry
 
     def mark(self, run_id: str, *, idle: bool) -> None:
         self._idle_since.pop(run_id, None)
@@ -124,7 +116,7 @@ class Worker:
 
     async def _claim(self, worker_id: int, limit: int, *, suspects: bool = False) -> list[Claim]:
         claims = await self.store.claims.claim(
-            worker_id, RUNTIME, list(registered), self.clock.now(), limit, suspects=suspects
+            worker_id, RUNTIME, list(registered), clock.now(), limit, suspects=suspects
         )
         for claim in claims if worker_id == self._id else ():
             if former := self._residents.get(claim.run.id):

@@ -1,0 +1,97 @@
+"""The whole engine inside a test process."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
+from datetime import UTC, datetime, timedelta
+from tempfile import TemporaryDirectory
+from typing import Self
+
+from anyio.from_thread import start_blocking_portal
+
+from highway_engine.api.routing import PREFIX
+from highway_engine.api.server import listen, serving
+from highway_engine.client import Client
+from highway_engine.core.errors import Conflict
+from highway_engine.core.runs import Status
+from highway_engine.core.values import Json
+from highway_engine.engine import Engine
+from highway_engine.settings import Settings
+from highway_engine.testing.clock import SkippingClock
+
+_TENANT = "test"
+
+
+class LocalEngine:
+    """PostgreSQL in a temporary folder, the API, and a worker for the workflows imported so far.
+
+    with LocalEngine() as engine:
+        run_id = engine.client.submit("remind", {"days": 3})["workflow_run_id"]
+        assert engine.result(run_id) == "reminded"  # at once, not in three days
+    """
+
+    client: Client
+
+    def __enter__(self) -> Self:
+        self._clock = SkippingClock()
+        with ExitStack() as stack:
+            stack.enter_context(self._clock.installed())
+            folder = stack.enter_context(TemporaryDirectory(prefix="hwe-test-"))
+            self._portal = stack.enter_context(start_blocking_portal())
+            url, token = stack.enter_context(
+                self._portal.wrap_async_context_manager(self._running(folder))
+            )
+            self.client = stack.enter_context(Client(url, token))
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def skip(self, duration: float | timedelta) -> None:
+        """Let time pass. Timers fire in order, and what they start finishes, before it returns."""
+        if not isinstance(duration, timedelta):
+            duration = timedelta(seconds=duration)
+        self._portal.call(self._skip_to, self._clock.now() + duration)
+
+    def result(self, run_id: str) -> Json:
+        """Skip time until the run ends, then give its output or raise its error."""
+        self._portal.call(self._skip_to_end, run_id)
+        return self.client.result(run_id)
+
+    @asynccontextmanager
+    async def _running(self, folder: str) -> AsyncIterator[tuple[str, str]]:
+        settings = Settings(data_dir=folder, drain_seconds=0)
+        with listen("127.0.0.1", 0) as listener:
+            url = f"http://127.0.0.1:{listener.getsockname()[1]}{PREFIX}"
+            async with (
+                Engine.open(settings) as engine,
+                serving(engine, listener),
+                engine.working(),
+            ):
+                self._store = engine.store
+                expires_at = datetime.now(UTC) + timedelta(days=1)
+                token, _ = await engine.store.tokens.issue(_TENANT, "test@localhost", expires_at)
+                yield url, token
+
+    async def _skip_to(self, target: datetime) -> None:
+        while (timer := await self._next_timer()) and timer <= target:
+            self._clock.jump_to(timer)
+        self._clock.jump_to(target)
+
+    async def _skip_to_end(self, run_id: str) -> None:
+        while True:
+            timer = await self._next_timer()
+            run = await self._store.runs.describe(_TENANT, run_id)
+            if run.has_ended:
+                return
+            if timer is None or run.status in (Status.PAUSED, Status.PARKED):
+                cause = run.error["message"] if run.error else f"at '{run.current_step}'"
+                raise Conflict(f"No timer will end the run. It is {run.status}: {cause}")
+            self._clock.jump_to(timer)
+
+    async def _next_timer(self) -> datetime | None:
+        """Wait until no run has anything to do."""
+        while (due_at := await self._store.claims.next_due()) and due_at <= self._clock.now():
+            await asyncio.sleep(0.002)
+        return due_at

@@ -1,0 +1,59 @@
+"""Checks new code against the log of a run that old code made."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from uuid import UUID
+
+from highway_engine.core.events import SENT_TYPES, Entry, EventType, inbox_name
+from highway_engine.core.runs import RunInfo
+from highway_engine.core.values import JsonObject
+from highway_engine.core.workflows import WorkflowFunction, as_program
+from highway_engine.runtimes.native.execution import Execution
+from highway_engine.runtimes.native.history import History
+
+_SUBJECTS = {
+    EventType.APPROVAL_RESOLVED: "approval_key",
+    EventType.CHILD_ENDED: "run_id",
+    EventType.STEP_RESOLVED: "step_id",
+}
+
+
+def replay(
+    workflow: WorkflowFunction, events: Iterable[JsonObject], run_id: str = str(UUID(int=0))
+) -> None:
+    """Raise ReplayMismatch if the workflow could not have made these events. No step is run.
+
+    `events` are a whole log, as `Client.events` gives it.
+    """
+    started, *entries = map(_entry_of, events)
+    run = RunInfo(run_id, "replay", started.payload["workflow_name"])
+    by_seq = {entry.seq: entry for entry in entries}
+    snapshots = [n for n, entry in enumerate(entries) if entry.type == EventType.SNAPSHOT_TAKEN]
+    begin = 0
+    for end in [*snapshots, len(entries)]:
+        history = History.of(started, entries[begin:end])
+        history.messages = by_seq
+        execution = Execution(
+            as_program(workflow), run, started, history.bookmark, history.began_at
+        )
+        try:
+            history.replay(execution)
+        finally:
+            execution.abandon()
+        begin = end
+
+
+def _entry_of(event: JsonObject) -> Entry:
+    """The API leaves out what follows from the rest: an entry's name, and who wrote it."""
+    kind, payload = event["event_type"], event["payload"]
+    name = None
+    if kind in _SUBJECTS:
+        name = inbox_name(kind, payload[_SUBJECTS[kind]])
+    elif kind in SENT_TYPES or kind == EventType.PATCH_APPLIED:
+        name = payload["name"]
+    elif isinstance(payload, dict):
+        name = payload.get("step_id") or payload.get("wait_id")
+    entry = Entry.of(kind, payload, name, datetime.fromisoformat(event["timestamp"]))
+    entry.seq = event["seq"]
+    entry.epoch = None if entry.is_message or kind == EventType.WORKFLOW_PAUSED else 1
+    return entry

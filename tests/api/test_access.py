@@ -1,0 +1,159 @@
+"""Every route is taken from the OpenAPI document, so a new one is tested without being listed."""
+
+import re
+from datetime import timedelta
+
+import httpx2
+import pytest
+
+from highway_engine.api import app, openapi  # noqa: F401 (importing registers the routes)
+from highway_engine.core.access import Permission
+from tests.rig import eventually
+from tests.rig.api import Api, Run, data
+
+ROUTES = [
+    (method.upper(), path, operation["x-permission"])
+    for path, operations in openapi.document()["paths"].items()
+    for method, operation in operations.items()
+]
+GUARDED = [route for route in ROUTES if route[2]]
+MARK = "only-for-acme"
+# One body that satisfies every route.
+BODY = {
+    "update_name": "say",
+    "signal_name": "say",
+    "step_id": "echo",
+    "outcome": "retry",
+    "is_active": False,
+    "threadId": "thread",
+    "runId": "run",
+    "messages": [{"id": "1", "role": "user", "content": "hello"}],
+}
+
+
+@pytest.fixture(scope="module")
+def owned(server):
+    """One of everything, owned by `acme`, by the name of its place in a path."""
+    with server.api() as api:
+        task = {"task_id": "nap", "operator_type": "wait", "wait_for": "PT0S"}
+        body = {"workflow_definition": {"name": "only_for_acme", "tasks": {"nap": task}}}
+        stored = data(api.post("/workflows", json=body | {"execute": False}))
+        run = api.start("asks")
+        (approval,) = eventually(run.approvals)
+        cron = {"workflow_name": "chat", "schedule_cron": "0 0 1 1 *", "job_name": MARK}
+        data(api.post("/schedules", json=cron))
+        data(api.put("/secrets/only_for_acme", json={"value": MARK}))
+        return {
+            "run_id": run.id,
+            "step": "request_approval:1",
+            "key": approval["approval_key"],
+            "definition_id": stored["definition_id"],
+            "digest": stored["definition_hash"],
+            "name": "only_for_acme",
+            "version": 1,
+            "schedule": MARK,
+            "token_id": data(api.get("/tokens"))["tokens"][0]["id"],
+        }
+
+
+def ask(api, method, path, owned):
+    return api.request(method, path.format(**owned), json=BODY if method != "GET" else None)
+
+
+def test_only_routes_about_the_server_itself_need_no_token():
+    assert {path for _, path, permission in ROUTES if not permission} == {
+        "/health",
+        "/version",
+        "/openapi.json",
+    }
+
+
+def test_every_other_route_needs_a_token(server, owned):
+    with httpx2.Client(base_url=server.url, trust_env=False) as anonymous:
+        for method, path, _ in GUARDED:
+            response = ask(anonymous, method, path, owned)
+            assert response.status_code == 401, path
+            assert "hwe rbac generate-token" in response.json()["message"]
+
+
+@pytest.mark.parametrize("permission", Permission)
+def test_every_route_needs_its_permission(server, owned, permission):
+    routes = [route for route in GUARDED if route[2] == permission]
+    assert routes
+    with Api(server.url, server.new_token(permissions=set(Permission) - {permission})) as api:
+        for method, path, _ in routes:
+            response = ask(api, method, path, owned)
+            assert response.status_code == 403, path
+            assert permission in response.json()["message"]
+
+
+def test_another_tenant_finds_nothing_on_any_route(server, owned):
+    with server.api("rival") as rival:
+        for method, path, _ in GUARDED:
+            if (method, path) == ("PUT", "/secrets/{name}"):  # it makes the rival's own
+                continue
+            response = ask(rival, method, path, owned)
+            if "{" in path:
+                assert response.status_code == 404, (method, path, response.text)
+            else:
+                traces = [MARK, "only_for_acme", owned["run_id"], owned["token_id"]]
+                assert not re.search("|".join(traces), response.text), (method, path)
+        for source in ("definition_id", "name", "digest"):
+            field = {"name": "workflow_name", "digest": "definition_hash"}.get(source, source)
+            assert rival.post("/workflows", json={field: owned[source]}).status_code == 404
+        assert Run(rival, owned["run_id"]).approvals() == []
+
+
+def test_a_token_for_one_run_reaches_nothing_else(server, api, owned):
+    run = api.start("parent", child="asks", inputs={})
+    with Api(server.url, run.do("tokens", permissions=list(Permission))["token"]) as browser:
+        for method, path, _ in GUARDED:
+            if path != "/approvals":
+                assert ask(browser, method, path, owned).status_code in (403, 404), (method, path)
+        (approval,) = eventually(lambda: data(browser.get("/approvals"))["approvals"])
+        assert Run(browser, approval["workflow_run_id"]).get()["workflow_name"] == "asks"
+        data(browser.post(f"/approvals/{approval['approval_key']}/approve"))
+        assert Run(browser, run.id).output()["status"] == "approved"
+
+
+def test_a_token_for_one_run_cannot_steer_it_by_default(server, api):
+    run = api.start("chat")
+    with Api(server.url, run.do("tokens")["token"]) as browser:
+        mine = Run(browser, run.id)
+        assert mine.update("say", "hi")["text"] == "hi"
+        assert mine.post("/cancel").status_code == mine.post("/tokens").status_code == 403
+
+
+def test_an_expired_token_says_so(server):
+    with Api(server.url, server.new_token(lifetime=timedelta(seconds=-1))) as api:
+        assert "expired on" in api.get("/workflows").json()["message"]
+
+
+def test_revoking_a_token_ends_its_streams_and_the_tokens_that_it_issued(server):
+    keeper = server.api("leaky")
+    with keeper, Api(server.url, server.new_token("leaky")) as api:
+        run = api.start("chat")
+        run.wait_status("sleeping")
+        heir = Api(server.url, run.do("tokens")["token"])
+        stream = run.stream()
+        assert [next(stream)["seq"], next(stream)["seq"]] == [1, 2]
+        token_id = data(keeper.get("/tokens"))["tokens"][0]["id"]
+        assert server.hwe("rbac", "revoke-token", "--tenant-id", "leaky", token_id).returncode == 0
+        Run(keeper, run.id).update("say", "a secret")
+        assert list(stream) == []
+        assert api.get(run.path).status_code == heir.get(run.path).status_code == 401
+
+
+def test_tokens_and_secrets_are_not_stored_in_the_clear(server, owned):
+    assert not server.sql("select 1 from tokens t where strpos(t::text, $1) > 0", server.token())
+    ((ciphertext,),) = server.sql("select ciphertext from secrets where name = 'only_for_acme'")
+    assert MARK.encode() not in ciphertext
+
+
+@pytest.mark.parametrize(("origin", "allowed"), [("https://app.example", 200), ("https://x", 400)])
+def test_only_listed_origins_may_call_from_a_browser(api, origin, allowed):
+    asked = {
+        "Access-Control-Request-Method": "POST",
+        "Access-Control-Request-Headers": "authorization",
+    }
+    assert api.options("/workflows", headers={"Origin": origin, **asked}).status_code == allowed

@@ -1,0 +1,56 @@
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
+
+import psutil
+import pytest
+
+
+def test_frames_carry_the_same_objects_as_the_list_and_end_with_the_run(api):
+    run = api.start("identity", value="two\nlines")
+    frames = api.get(f"{run.path}/events/stream").text.split("\n\n")
+    assert frames[1].startswith("id: 1\nevent: workflow_started\ndata: {")
+    assert list(run.stream()) == run.events()
+    assert list(run.stream(last_event_id=2)) == run.events()[2:]
+    assert list(run.stream(last_event_id=4)) == []
+    assert [event["seq"] for event in run.stream(types="step_started, step_completed")] == [2, 3]
+    assert api.get(f"{run.path}/events/stream", headers={"Last-Event-ID": "5"}).status_code == 400
+
+
+def test_readers_who_join_at_any_moment_see_no_gap_and_no_repeat(api):
+    run = api.start("chat")
+    with ThreadPoolExecutor(20) as pool:
+        readers = []
+        for n in range(100):
+            run.signal("say", n)
+            if n % 5 == 0:
+                readers.append(pool.submit(lambda: [event["seq"] for event in run.stream()]))
+        run.signal("end")
+        everything = list(range(1, run.ended()["last_seq"] + 1))
+        assert all(reader.result() == everything for reader in readers)
+
+
+def test_a_stalled_reader_costs_no_memory_delays_nobody_and_misses_nothing(server, api):
+    run = api.start("discard")
+    process = psutil.Process(server.processes[0].pid)
+    url = urlsplit(f"{server.url}{run.path}/events/stream")
+    with socket.create_connection((url.hostname, url.port)) as stalled:
+        stalled.sendall(
+            f"GET {url.path} HTTP/1.0\r\nAuthorization: Bearer {server.token()}\r\n\r\n".encode()
+        )
+        for n in range(400):
+            run.update("drop", "x" * 200_000)
+            if n == 100:
+                before = process.memory_info().rss
+        assert process.memory_info().rss - before < 25_000_000  # 60 MB have gone by since
+        run.do("cancel")
+        with stalled.makefile("rb") as lines:
+            ids = [int(line[4:]) for line in lines if line.startswith(b"id: ")]
+    assert ids == list(range(1, run.ended()["last_seq"] + 1))
+
+
+@pytest.mark.slow
+def test_a_quiet_stream_gets_a_comment_every_fifteen_seconds(api):
+    run = api.start("chat")
+    with api.stream("GET", f"{run.path}/events/stream", timeout=20) as response:
+        assert ": heartbeat" in response.iter_lines()

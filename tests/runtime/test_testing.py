@@ -1,0 +1,67 @@
+from datetime import timedelta
+
+import pytest
+
+from highway_engine import Context, EngineError, ReplayMismatch
+from highway_engine.testing import LocalEngine, replay
+from tests.runtime import workflows
+
+DAY = 86400
+
+
+@pytest.fixture(scope="module")
+def engine():
+    with LocalEngine() as engine:
+        yield engine
+
+
+def start(engine, name, **inputs):
+    return engine.client.submit(name, inputs)["workflow_run_id"]
+
+
+def test_days_pass_at_once(engine):
+    output = engine.result(start(engine, "timed", seconds=3 * DAY))
+    assert output == {"got": "timeout", "elapsed": pytest.approx(6 * DAY, abs=60)}
+
+
+def test_time_can_be_skipped_part_of_the_way(engine):
+    run_id = start(engine, "timed", seconds=3 * DAY)
+    engine.skip(timedelta(days=5))
+    engine.client.signal(run_id, "go", "in time")
+    output = engine.result(run_id)
+    assert output == {"got": "in time", "elapsed": pytest.approx(5 * DAY, abs=60)}
+
+
+def test_pauses_between_retries_are_skipped(engine, notes):
+    run_id = start(engine, "flaky", path=notes.path, succeeds_on=3, attempts=3, delay=DAY)
+    assert engine.result(run_id) == 3
+
+
+def test_a_run_that_time_cannot_end_is_reported(engine):
+    with pytest.raises(EngineError, match=r"sleeping: at 'say\|end'"):
+        engine.result(start(engine, "chat"))
+
+
+def test_replay_accepts_the_same_code_and_names_a_change(engine):
+    run_id = start(engine, "chat", snapshot_every=2)
+    for n in range(5):
+        engine.client.update(run_id, "say", n)
+    events = list(engine.client.events(run_id))
+    replay(workflows.chat, events)
+
+    async def renamed_after_a_snapshot(ctx: Context, snapshot_every):
+        for _ in range(snapshot_every):
+            await ctx.wait_for_event("say", "end")
+            await ctx.step("repeat" if ctx.restored == 2 else "echo", workflows.echo, None)
+        await ctx.snapshot()
+
+    with pytest.raises(ReplayMismatch, match=r"step 'echo:6', but the code now reaches 'repeat:6'"):
+        replay(renamed_after_a_snapshot, events)
+
+
+def test_replay_covers_children_and_approvals(engine):
+    run_id = start(engine, "parent", child="asks", inputs={"timeout": DAY})
+    assert engine.result(run_id)["status"] == "expired"
+    replay(workflows.parent, engine.client.events(run_id))
+    (child,) = engine.client.runs(parent_run_id=run_id)
+    replay(workflows.asks, engine.client.events(child["workflow_run_id"]))
