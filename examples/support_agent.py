@@ -17,7 +17,7 @@ SAMPLE_ORDERS = {
 
 
 @tool
-def find_order(order_id: str) -> dict[str, object]:
+def look_up_order(order_id: str) -> dict[str, object]:
     """Look an order up."""
     if order_id not in SAMPLE_ORDERS:
         raise LookupError(f"There is no order {order_id}.")
@@ -27,13 +27,13 @@ def find_order(order_id: str) -> dict[str, object]:
 @tool(confirm=True)
 def refund_order(order_id: str) -> dict[str, object]:
     """Refund an order in full."""
-    return {"order_id": order_id, "refunded": find_order(order_id)["total"]}
+    return {"order_id": order_id, "refunded": look_up_order(order_id)["total"]}
 
 
 support = Agent(
     "order_support",
     "You help customers with their orders. Be brief.",
-    tools=[find_order, refund_order],
+    tools=[look_up_order, refund_order],
     ends_after=["refund_order"],
 )
 

@@ -4,6 +4,8 @@ from tests.rig import eventually, free_port
 from tests.rig.api import Run, data
 from tests.rig.model import ModelServer
 
+MODULES = ["tests.agents.workflows", "examples.support_agent"]
+
 
 class Stage:
     def __init__(self, cluster):
@@ -11,13 +13,13 @@ class Stage:
         self.model_port = free_port()
         with ModelServer(self.model_port) as model:
             self.env = model.env() | {"HWE_ALLOW_HOSTS": "127.0.0.1"}
-        cluster.serve(worker=False, imports=["tests.agents.workflows"])
+        cluster.serve(worker=False, imports=MODULES)
         self.api = cluster.api()
         self.chats = []
         self.start_worker()
 
     def start_worker(self, **env):
-        self.worker = self.cluster.worker(imports=["tests.agents.workflows"], env=self.env | env)
+        self.worker = self.cluster.worker(imports=MODULES, env=self.env | env)
 
     def kill_and_replace_worker(self, **env):
         self.worker.kill()

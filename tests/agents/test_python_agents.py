@@ -1,12 +1,16 @@
 """`Agent`, as a workflow and inside one."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 
 from highway_engine import Agent
 from highway_engine.core.errors import InvalidInput
 from tests.agents.stage import is_summary, said
+from tests.rig import PATIENCE
+from tests.rig.cluster import ROOT
 from tests.rig.model import Call, Fail
 
 FIND = Call("find_order", {"order_id": "A17"})
@@ -57,6 +61,23 @@ def test_a_message_after_the_end_goes_to_the_next_chat(stage, model):
         chat.tell(text)
         chat.signal("end_chat")
     assert chat.output() == ["One", "Two"]
+
+
+def test_the_example_refunds_an_order(stage, model):
+    model.script("Which order?", Call("refund_order", {"order_id": "A17"}), "Refunded.", "Done.")
+    cluster = stage.cluster
+    example = subprocess.run(
+        [sys.executable, "-m", "examples.support_agent", "I want a refund"],
+        input="A17\ny\n",
+        env=cluster.env | {"API_URL": cluster.url, "API_TOKEN": cluster.token()},
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE,
+        check=True,
+    )
+    assert example.stdout.endswith("Refunded.\n")
+    assert json.loads(model.requests[2].last["content"])["refunded"] == 34.5
 
 
 def test_a_misspelt_setting_is_refused_at_import():

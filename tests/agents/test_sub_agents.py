@@ -111,6 +111,17 @@ def test_a_failed_sub_agent_is_an_error_for_its_parent(stage, model):
     assert chat.messages("tool")[0]["error"]
 
 
+def test_a_sub_agents_unknown_outcome_is_not_delegated_again(stage, model, bookings):
+    bookings.respond = lambda call: None
+    delegate = Call("Flights", {"task": "Book SK42"})
+    model.script(delegate, BOOK, "I cannot tell.", delegate, "It may be booked.")
+    chat = stage.chat(agent("Flights", bookings.tool(confirm=False, repeatable=False)))
+    assert chat.say("Book SK42") == "It may be booked."
+    codes = [message["error"]["code"] for message in chat.messages("tool")]
+    assert codes == ["outcome_unknown", "outcome_unknown", "not_repeated"]
+    assert bookings.count == 1
+
+
 def test_no_client_can_start_a_sub_agent(stage):
     response = stage.api.post("/workflows", json={"workflow_name": "_sub_agent"})
     assert response.status_code == 404

@@ -2,7 +2,7 @@
 
     conversation   listens, takes one turn at a time, closes
     turn           the model and its tools take rounds
-    calls          one round of tool calls, with `consent` and `delegation`
+    calls          one round of tool calls, with `consent`, `delegation` and `results`
     model          the steps that call the model, with `window` and `plans`
 
 `chat` is what these share while they run, `state` is what a snapshot keeps, and `transcript`

@@ -1,9 +1,7 @@
 """Tool calls: approved if need be, run side by side, and each answered exactly once."""
 
-import asyncio
 from collections.abc import Awaitable
 
-import msgspec
 from msgspec.structs import replace
 
 from highway_engine import tools
@@ -11,24 +9,16 @@ from highway_engine.agents.chat import Chat, NotRun, Stopped
 from highway_engine.agents.consent import Consent
 from highway_engine.agents.delegation import Delegation
 from highway_engine.agents.plans import Plan
+from highway_engine.agents.results import Result, as_json, use_tool
 from highway_engine.agents.state import Answer, Doubt
-from highway_engine.agents.window import clip
-from highway_engine.core.errors import EngineError, Failure, OutcomeUnknown, describe
-from highway_engine.core.values import Json, JsonObject, encode
+from highway_engine.core.errors import EngineError, OutcomeUnknown, describe
+from highway_engine.core.values import JsonObject
 from highway_engine.llm import ChatMessage, ToolCall
-
-LONGEST_RESULT = 100_000
-"""The characters of one result that a model is shown. The transcript has all of them."""
 
 _UNKNOWN = (
     "The outcome of {} is unknown: it was cut off, and may or may not have taken effect. "
     "It will not be run again by itself. An operator can find out what happened."
 )
-
-
-class Result(msgspec.Struct):
-    content: str
-    error: Failure | None = None
 
 
 class Call:
@@ -52,14 +42,11 @@ class Call:
         """The message that answers the model's request, whatever becomes of the call."""
         call_id, name = self._request.id, self._request.name
         result = await self._result_of(self._perform())
-        await self._chat.transcript.write(
-            self._slot.completed(
-                "tool", result.content, tool_call_id=call_id, name=name, error=result.error
-            )
-        )
-        content = clip(result.content, LONGEST_RESULT)
+        if not result.excerpt:
+            await self._chat.transcript.write(result.line(self._slot, call_id, name))
+        content = result.for_model
         if self._arguments != self._request.arguments:
-            edited = _as_json(self._arguments)
+            edited = as_json(self._arguments)
             content = f'{{"arguments_as_edited_by_the_user":{edited},"result":{content}}}'
         return ChatMessage(
             "tool", content, tool_call_id=call_id, name=name, is_error=bool(result.error)
@@ -68,23 +55,23 @@ class Call:
     async def settle(self, resolution: JsonObject) -> ChatMessage:
         """The message that tells everyone how a call with an unknown outcome really ended."""
         result = await self._result_of(self._follow(resolution))
-        content = clip(result.content, LONGEST_RESULT)
         notice = (
             f"An operator has looked into the {self._request.name} call whose outcome was unknown. "
-            f"It {'failed' if result.error else 'succeeded'}: {content}"
+            f"It {'failed' if result.error else 'succeeded'}: {result.for_model}"
         )
         await self._chat.transcript.write_notice(notice)
-        return ChatMessage("user", f"[Notice from the system, to pass on to the user] {notice}")
+        return ChatMessage("user", f"[A notice to pass on to the user] {notice}", name="notice")
 
-    async def _perform(self) -> Json:
+    async def _perform(self) -> Result:
         chat, plan, name = self._chat, self._plan, self._request.name
         if plan.action == "finish":
-            return self._arguments
-        if chat.spec.tool(name):
-            known = {k: v for k, v in self._arguments.items() if k not in plan.missing}
-            chat.show_tool(name, known, plan.missing)
+            return Result(self._arguments)
+        if plan.action == "unknown":
+            raise NotRun("unknown_tool", plan.complaint)
+        known = {key: value for key, value in self._arguments.items() if key not in plan.missing}
+        chat.show_tool(name, known, plan.missing)
         if plan.action == "refuse":
-            raise NotRun("invalid_call", plan.complaint)
+            raise NotRun("invalid_arguments", plan.complaint)
         if chat.stopped:
             raise Stopped
 
@@ -97,40 +84,45 @@ class Call:
 
         if plan.action == "delegate":
             self._asker = Delegation(chat)
-            return await self._asker.run(self._tool_call())
+            return Result(await self._asker.run(self._tool_call()))
         if plan.confirm or not plan.repeatable:
             return await self._run()  # once begun, it is seen through
         return await chat.unless_stopped(self._run())
 
-    async def _follow(self, resolution: JsonObject) -> Json:
+    async def _follow(self, resolution: JsonObject) -> Result:
         if resolution["outcome"] == "retry":
             return await self._run()
         if resolution["outcome"] == "completed":
-            return resolution["output"]
+            return self._remember(Result(resolution["output"]))
         raise NotRun("resolved_as_failed", resolution["comment"] or "It did not take effect.")
 
-    async def _run(self) -> Json:
-        chat, call = self._chat, self._tool_call()
-        result = await tools.call_tool(chat.ctx, call)
-        chat.state.results = tools.remember(chat.state.results, chat.spec.tools, call, result)
+    async def _run(self) -> Result:
+        result = await tools.call_tool(self._chat.ctx, self._tool_call(), use_tool, self._slot)
+        return self._remember(result)
+
+    def _remember(self, result: Result) -> Result:
+        spec, state = self._chat.spec, self._chat.state
+        if not result.excerpt:
+            state.results = tools.remember(
+                state.results, spec.tools, self._tool_call(), result.value
+            )
         return result
 
-    async def _result_of(self, work: Awaitable[Json]) -> Result:
+    async def _result_of(self, work: Awaitable[Result]) -> Result:
         chat = self._chat
         try:
-            value = await work
+            result = await work
         except OutcomeUnknown as error:
             ran = replace(self._request, arguments=self._arguments)
             chat.add_doubt(Doubt(error.step_id, ran, self._plan))
-            failure: Failure = {**error.failure, "message": _UNKNOWN.format(ran.name)}
-            await chat.transcript.write_notice(failure["message"], failure)
+            notice = _UNKNOWN.format(ran.name)
+            await chat.transcript.write_notice(notice, error.failure)
+            return Result.failed(error.failure | {"message": f"{notice} Details: {error}"})
         except EngineError as error:
-            failure = describe(error)
-        else:
-            self.met_goal = self._plan.meets_goal
-            chat.closing |= self.met_goal
-            return Result(_as_json(value))
-        return Result(_as_json({"error": failure["message"], "code": failure["code"]}), failure)
+            return Result.failed(describe(error))
+        self.met_goal = self._plan.meets_goal
+        chat.closing |= self.met_goal
+        return result
 
     def _tool_call(self) -> tools.ToolCall:
         chat, name = self._chat, self._request.name
@@ -158,7 +150,7 @@ async def run_calls(chat: Chat, calls: list[Call], preamble: str) -> list[ChatMe
         return bool(now and (now != asked or chat.state.unanswered or chat.user_left))
 
     while True:
-        await chat.until(lambda: all(map(asyncio.Task.done, running)) or must_ask())
+        await chat.until(lambda: all(task.done() for task in running) or must_ask())
         if not (asked := questions()):
             return [task.result() for task in running]
         if chat.user_left:
@@ -173,7 +165,3 @@ def _together(questions: list[Answer], preamble: str) -> Answer:
     said = [question.text for question in questions if question.text]
     text = "\n\n".join(said) or preamble or "Please approve or reject this before I go on."
     return Answer("waiting" if keys else questions[0].status, text, keys, questions[0].error)
-
-
-def _as_json(value: Json) -> str:
-    return encode(value).decode()

@@ -59,7 +59,7 @@ async def run_agent(
         ctx.set_variable("summary", "")
         chat.show_tool(None, {}, [])
         chat.set_timezone(timezone)
-        if message is not None:
+        if message:
             chat.hear(Incoming(_parse({"message": message}).message))
     chat.watch(_listen(chat))
     await converse(chat, checkpoint)

@@ -12,11 +12,12 @@ from msgspec.structs import replace
 
 from highway_engine.agents.audience import STOP, USER_MESSAGE
 from highway_engine.agents.chat import Chat, NotRun, Stopped
+from highway_engine.agents.results import as_json
 from highway_engine.agents.state import Answer, Incoming
 from highway_engine.core.context import Context
-from highway_engine.core.errors import Conflict
+from highway_engine.core.errors import Conflict, Interrupted, OutcomeUnknown, describe
 from highway_engine.core.steps import current_step
-from highway_engine.core.values import Json, JsonObject, encode, restore
+from highway_engine.core.values import Json, JsonObject, restore
 from highway_engine.core.workflows import registered
 from highway_engine.llm import Usage
 from highway_engine.tools import ToolCall
@@ -57,6 +58,8 @@ class Outcome(msgspec.Struct):
     report: Report
     output: Json
     actions: list[JsonObject]
+    in_doubt: bool
+    """One of its calls has an unknown outcome, so the delegation as a whole has too."""
     usage: Usage
 
 
@@ -105,9 +108,11 @@ class Delegation:
             "user_said": [m.text for m in self._passed_on if m.seq <= report.read_up_to],
         }
         result = {name: value for name, value in told.items() if value not in (None, "", [])}
+        if outcome.in_doubt:
+            raise OutcomeUnknown(describe(Interrupted(as_json(result))), report.run_id)
         if answer.status != "answered":
             code = answer.error["code"] if answer.error else "cancelled"
-            raise NotRun(code, f"The agent {answer.status} early: {encode(result).decode()}")
+            raise NotRun(code, f"The agent {answer.status} early: {as_json(result)}")
         return result
 
     def _brief(self, call: ToolCall) -> Brief:
@@ -119,7 +124,7 @@ class Delegation:
         return Brief(
             name=call.tool.name,
             agent=agent,
-            task=task if isinstance(task, str) else encode(arguments).decode(),
+            task=task if isinstance(task, str) else as_json(arguments),
             timezone=chat.timezone,
             chat_id=chat.transcript.run_id,
             has_user=chat.audience.is_present,

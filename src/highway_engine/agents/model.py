@@ -97,6 +97,7 @@ async def consult(spec: AgentSpec, prompt: Prompt, spent: Spent, slot: Slot) -> 
                     [system, *shown],
                     tools=tools,
                     today=today,
+                    timezone=prompt.timezone,
                     max_tokens=spec.max_tokens,
                     on_delta=stream.add,
                     on_discard=stream.discard,

@@ -16,7 +16,7 @@ from highway_engine.tools import ToolSpec, prepare_arguments
 
 
 class Plan(msgspec.Struct, frozen=True, omit_defaults=True):
-    action: Literal["run", "delegate", "finish", "refuse"] = "run"
+    action: Literal["run", "delegate", "finish", "refuse", "unknown"] = "run"
     confirm: bool = False
     repeatable: bool = True
     meets_goal: bool = False
@@ -40,7 +40,7 @@ def plan_call(
     tool = spec.tool(call.name)
     if tool is None:
         names = ", ".join(tool.name for tool in spec.offered_tools) or "none"
-        return Plan("refuse", complaint=f"There is no tool '{call.name}'. Your tools: {names}.")
+        return Plan("unknown", complaint=f"There is no tool '{call.name}'. Your tools: {names}.")
 
     arguments = prepare_arguments(tool.parameters, call.arguments)
     call.arguments = arguments.values

@@ -32,7 +32,9 @@ async def sub_agent(ctx: Context, brief: Brief) -> Outcome:
     await converse(chat, ctx.snapshot)
 
     output = (await conclude(chat))["output"]
-    return Outcome(parent.report(state.last_answer), output, _actions(chat), state.usage)
+    return Outcome(
+        parent.report(state.last_answer), output, _actions(chat), bool(state.doubts), state.usage
+    )
 
 
 async def _listen(chat: Chat) -> None:
