@@ -3,6 +3,7 @@
 from typing import Protocol
 
 from highway_engine.core.approvals import ApprovalRequest, Verdict
+from highway_engine.core.breakers import BreakerRules
 from highway_engine.core.events import Entry
 from highway_engine.core.values import Json, JsonObject
 
@@ -36,6 +37,28 @@ class Services(Protocol):
 
     async def entries_about(self, run_id: str, name: str) -> list[Entry]:
         """The entries of a log that carry this name, such as the pieces of one message."""
+
+    async def share_event(self, name: str, payload: Json, *, key: str) -> None:
+        """Keep an event for the tenant's runs, once per key, and ring those that listen."""
+
+    async def next_event(
+        self, name: str, bell: str, *, after: int, only_new: bool
+    ) -> JsonObject | None:
+        """A shared event as `{id, payload}`. If there is none, the next one sends `bell` here."""
+
+    async def claim_task(self, key: str, token: str) -> JsonObject:
+        """Its `status` is `yours`, `held` by another, or `done` with a `result`."""
+
+    async def settle_task(self, key: str, token: str, result: Json) -> None: ...
+
+    async def release_task(self, key: str, token: str) -> None: ...
+
+    async def check_breaker(self, key: str) -> None:
+        """Raise CircuitOpen if calls are being refused."""
+
+    async def report_to_breaker(
+        self, key: str, rules: BreakerRules, *, succeeded: bool
+    ) -> None: ...
 
     async def get_secret(self, name: str) -> str: ...
 

@@ -3,28 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from highway_engine.core.limits import check_name
 from highway_engine.core.values import Json, JsonObject
-from highway_engine.definitions import graph, model
+from highway_engine.definitions import graph
 from highway_engine.definitions.limits import MAX_BLOCK_DEPTH, MAX_TASKS
 from highway_engine.definitions.operators import compile_node
 from highway_engine.definitions.problems import did_you_mean
 from highway_engine.definitions.reading import read_operator
-from highway_engine.definitions.site import Site, Unit
-from highway_engine.definitions.tree import Block, Reference
+from highway_engine.definitions.site import Site, Source, Unit
+from highway_engine.definitions.tree import Block, Reference, Route
 
-_Route = tuple[tuple[str, str], ...]
 _PLACEMENT = ("dependencies", "is_internal_parallel_task", "is_internal_loop_task")
-
-
-@dataclass(frozen=True)
-class Source:
-    """A task as it was written, and where."""
-
-    data: JsonObject
-    field: str
 
 
 class BlockBuilder:
@@ -42,7 +32,7 @@ class BlockBuilder:
         self.listed_in: dict[str, str] = {}
         """Tasks that the map lists although they belong to a loop or a fork in it."""
         self._nodes: Block = {}
-        self._routes: dict[str, list[_Route]] = {}
+        self._routes: dict[str, list[Route]] = {}
 
     def inner(self, site: Site, sources: dict[str, Source], branch: str | None = None) -> Block:
         """Compile a loop's body or, if it has a name, a branch."""
@@ -102,7 +92,7 @@ class BlockBuilder:
         for task_id, inner in _held_by(holder, MAX_BLOCK_DEPTH):
             if listed := self.sources.get(task_id):
                 is_marked = any(listed.data.get(flag) for flag in _PLACEMENT[1:])
-                is_branch = holder.get("operator_type") == "parallel"
+                is_branch = "branches" in holder
                 if inner is None or (
                     _same(listed.data, inner) if is_branch or not is_marked else True
                 ):
@@ -178,14 +168,6 @@ class BlockBuilder:
         else:
             message = f"No task is named '{name}'.{did_you_mean(name, known)}"
         self._unit.problems.error(reference.field, message)
-
-
-def sources_of(workflow: model.Workflow, site: Site) -> dict[str, Source]:
-    tasks = site.at("tasks")
-    if workflow.start_task is not None and workflow.start_task not in workflow.tasks:
-        hint = did_you_mean(workflow.start_task, workflow.tasks)
-        site.error("start_task", f"No task is named '{workflow.start_task}'.{hint}")
-    return {key: Source(data, tasks.at(key).field) for key, data in workflow.tasks.items()}
 
 
 def _held_by(task: JsonObject, depth: int) -> Iterator[tuple[str, JsonObject | None]]:

@@ -1,20 +1,18 @@
 """`compile_definition`: check a document once, when it is submitted."""
 
-import re
 from datetime import UTC, datetime
 
-from cronsim import CronSim, CronSimError
-
-from highway_engine.core.errors import InvalidInput
+from highway_engine.core.cron import next_time
 from highway_engine.core.limits import check_name
 from highway_engine.core.values import Json
+from highway_engine.definitions import builtins as builtins  # registers its tools
 from highway_engine.definitions import model
-from highway_engine.definitions.blocks import BlockBuilder, sources_of
+from highway_engine.definitions.blocks import BlockBuilder
 from highway_engine.definitions.policies import compile_retry
 from highway_engine.definitions.problems import did_you_mean
 from highway_engine.definitions.reading import read
 from highway_engine.definitions.run import Definition, Schedule
-from highway_engine.definitions.site import Site, Unit
+from highway_engine.definitions.site import Site, Unit, sources_of
 from highway_engine.definitions.times import in_utc
 
 _PROVIDED = {
@@ -37,6 +35,8 @@ def compile_definition(document: Json) -> Definition:
     root = BlockBuilder(unit).build(sources_of(workflow, site))
     unit.written |= workflow.variables.keys()
     _check_names(unit)
+    for check in unit.last_checks:
+        check()
     schedule = _schedule(workflow, site)
     unit.problems.raise_errors()
     wrappers: dict[str, tuple[str, ...]] = dict.fromkeys(unit.task_ids, ("output",))
@@ -53,6 +53,8 @@ def compile_definition(document: Json) -> Definition:
         read=frozenset(unit.task_ids if "workflow" in unit.read else unit.read),
         written=frozenset(unit.written),
         wrappers=wrappers,
+        activities=frozenset(unit.activities),
+        routed=frozenset(unit.routed),
         emitted=frozenset(unit.emitted),
     )
 
@@ -91,19 +93,8 @@ def _schedule(workflow: model.Workflow, site: Site) -> Schedule | None:
                 site.warn(name, "This has no effect, since the workflow has no schedule.")
         return None
     with site.checking("schedule"):
-        check_cron(workflow.schedule)
+        next_time(workflow.schedule, "UTC", datetime.now(UTC))
     start = workflow.start_date and in_utc(workflow.start_date)
     return Schedule(
         workflow.schedule, start, workflow.catchup, workflow.is_paused, workflow.max_active_runs
     )
-
-
-def check_cron(expression: str) -> None:
-    if re.fullmatch(r"@every [1-9][0-9]{0,8}s", expression):
-        return
-    try:
-        CronSim(expression, datetime.now(UTC))
-    except CronSimError as error:
-        raise InvalidInput(
-            f"{expression!r:.80} is not five cron fields or '@every 30s': {error}."
-        ) from None

@@ -14,6 +14,10 @@ def from_now(ctx: Context, seconds: float | None) -> datetime | None:
     return None if seconds is None else ctx.now() + timedelta(seconds=seconds)
 
 
+def time_left(ctx: Context, deadline: datetime | None) -> timedelta | None:
+    return None if deadline is None else deadline - ctx.now()
+
+
 async def within(
     ctx: Context,
     deadline: datetime | None,

@@ -74,6 +74,7 @@ class Frame:
                 branch._as_branch = self._spawn(branch._run_as_branch(node, fork))
                 self._branches[branch._as_branch] = branch
                 branch._as_branch.add_done_callback(self._branch_ended)
+        self._announce(node.id)
         return self.forks[node.id]
 
     def cancel(self) -> None:
@@ -84,19 +85,23 @@ class Frame:
     async def ending(self) -> Outcome:
         """How a branch ended."""
         while self.state.ending is None:
-            await self._watchers.setdefault(None, asyncio.Event()).wait()
+            await self._change_of(None)
         return self.state.ending
 
     async def outcome(self, task_id: str) -> Outcome:
-        if task_id not in self.state.outcomes and self.state.ending is None:
-            await self._watchers.setdefault(task_id, asyncio.Event()).wait()
-        if task_id in self.state.outcomes:
-            return self.state.outcomes[task_id]
-        return await self.ending()
+        """A task that its branch did not get to has the branch's ending."""
+        while not (outcome := self.state.outcomes.get(task_id) or self.state.ending):
+            await self._change_of(task_id)
+        return outcome
 
-    def level_of(self, reference: Reference) -> Frame:
+    async def forked(self, task_id: str) -> None:
+        """Wait until a fork has started its branches, or has ended without."""
+        while not (task_id in self.forks or task_id in self.state.outcomes or self.state.ending):
+            await self._change_of(task_id)
+
+    def level_of(self, reference: Reference, further: int = 0) -> Frame:
         frame = self
-        for _ in range(reference.levels_up):
+        for _ in range(reference.levels_up + further):
             assert frame.outer
             frame = frame.outer
         return frame
@@ -124,7 +129,9 @@ class Frame:
             outcome = Outcome("failed", error=failure)
         hook = node.policies.hooks.get(outcome.status)
         if hook and hook.task_id not in task.scope.firing:
-            await self.level_of(hook)._fire(hook.task_id, task.scope, given)
+            await self.level_of(hook, node.policies.hook_levels)._fire(
+                hook.task_id, task.scope, given
+            )
         return outcome
 
     async def _fire(self, hook_id: str, scope: Scope, given: dict[str, str]) -> None:
@@ -153,7 +160,14 @@ class Frame:
     def _branch_ended(self, task: asyncio.Task[None]) -> None:
         branch = self._branches.pop(task)
         branch.state.ending = branch.state.ending or Outcome("cancelled")
-        for watcher in branch._watchers.values():
+        for subject in list(branch._watchers):
+            branch._announce(subject)
+
+    async def _change_of(self, subject: str | None) -> None:
+        await self._watchers.setdefault(subject, asyncio.Event()).wait()
+
+    def _announce(self, subject: str | None) -> None:
+        if watcher := self._watchers.pop(subject, None):
             watcher.set()
 
     def _resume(self) -> None:
@@ -194,8 +208,7 @@ class Frame:
             if not (node.action.targets or node.id in self.run.definition.read):
                 outcome = Outcome("completed")
         self.state.outcomes[node.id] = outcome
-        if node.id in self._watchers:
-            self._watchers[node.id].set()
+        self._announce(node.id)
         if outcome.error and not node.may_fail and not self._failure:
             self._fail(outcome.error)
         return self._released_by(node, outcome)

@@ -1,4 +1,4 @@
-"""`idempotency_key`: of all the runs of a workflow, one does the task and the rest get its result."""
+"""`idempotency_key`: one run of a workflow does the task, and the others get its result."""
 
 from __future__ import annotations
 

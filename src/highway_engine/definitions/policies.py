@@ -26,6 +26,8 @@ class Policies:
     postconditions: list[Guard] = field(default_factory=list)
     hooks: dict[str, Reference] = field(default_factory=dict)
     """By the status that fires them."""
+    hook_levels: int = 0
+    """How many blocks deeper than it was written the task runs."""
 
     def pause_after(self, failures: int) -> float | None:
         return self.retry.pause_after(failures, Exception()) if self.retry else None

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from difflib import get_close_matches
 from typing import TypedDict
+
+from rapidfuzz import fuzz, process
 
 from highway_engine.core.errors import EngineError, InvalidInput
 from highway_engine.definitions.limits import MAX_PROBLEMS
@@ -69,11 +70,5 @@ def inside(field: str, part: str) -> str:
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence to add to a message, or nothing if no known name is close."""
-    name = name[:100]
-    # Comparing is slow, so of thousands of names only those with the most letters in common are.
-    letters = set(name)
-    likely = sorted(
-        known, key=lambda other: (len(letters.symmetric_difference(other[:100])), other)
-    )
-    close = get_close_matches(name, likely[:200], n=1, cutoff=0.7)
+    close = process.extractOne(name[:100], sorted(known), scorer=fuzz.ratio, score_cutoff=65)
     return f" Did you mean '{close[0]}'?" if close else ""

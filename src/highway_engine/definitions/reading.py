@@ -42,7 +42,7 @@ def read(
     known, before, values = _fields(shape), len(problems.errors), {}
     for name, value in data.items():
         if name not in known:
-            hint = did_you_mean(_OTHER_NAMES.get(name, name), [*known, *(also_known or ())])
+            hint = did_you_mean(_OTHER_NAMES.get(name) or name, [*known, *(also_known or ())])
             problems.error(inside(field, name), f"There is no such field.{hint}")
         elif value is not None:
             values[known[name].name] = _value(

@@ -1,7 +1,7 @@
 """A compiled definition, and what all the tasks of one run of it share."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NoReturn
@@ -19,7 +19,9 @@ from highway_engine.definitions.state import RunState
 from highway_engine.definitions.tree import Block
 
 TASKS_PER_PAUSE = 250
+TASKS_PER_SNAPSHOT = 2_000
 SNAPSHOT_BYTES_PER_PASS = 256
+_SET_BY_AGENTS = ("summary", "tool_data")
 
 
 class Schedule(msgspec.Struct, frozen=True):
@@ -44,6 +46,9 @@ class Definition:
     written: frozenset[str]
     wrappers: dict[str, tuple[str, ...]]
     """Keys that a path may put after a name without changing its meaning, as `output`."""
+    activities: frozenset[str]
+    routed: frozenset[tuple[str, str]]
+    """The first name and the last key of each path in a condition."""
     emitted: frozenset[str]
     """The event names, as they are written, that its own tasks emit."""
 
@@ -60,6 +65,7 @@ class Run:
         """How many tasks could not go on from their `Progress` alone."""
         self.tasks_begun = 0
         self.waits_begun = 0
+        self._next_pause = TASKS_PER_PAUSE
         self._variables: JsonObject = {}
         self._stop: Callable[[], Json] | None = None
         self._over = asyncio.Event()
@@ -104,7 +110,7 @@ class Run:
         value = self.ctx.get_variable(name, ABSENT)
         if value is ABSENT:
             return self.inputs.get(name, ABSENT)
-        if name in self.definition.written:  # an agent sets others behind this cache's back
+        if name not in _SET_BY_AGENTS:
             self._variables[name] = value
         return value
 
@@ -112,16 +118,25 @@ class Run:
         self.ctx.set_variable(name, value)
         self._variables[name] = value
 
-    async def between_passes(self, resting: Callable[[Awaitable[None]], Awaitable[None]]) -> None:
-        """Keep replay short, and keep a loop that does no I/O from holding up its worker."""
+    def append_variable(self, name: str, item: Json) -> None:
+        """Only the item is logged, once the list is a variable and not just an input."""
+        items = self.get_variable(name)
+        if name in self._variables:
+            self.ctx.append_variable(name, item)
+            self._variables[name] = [*items, item]
+        else:
+            self.set_variable(name, [item] if items is ABSENT else [*items, item])
+
+    async def end_pass(self) -> bool:
+        """Keep a loop that does no I/O from holding up its worker. True if a snapshot is due."""
         self.tasks_begun += 1
-        if self.tasks_begun >= TASKS_PER_PAUSE:
-            self.tasks_begun = 0
+        if self.tasks_begun >= self._next_pause:
+            self._next_pause = self.tasks_begun + TASKS_PER_PAUSE
             await self.ctx.step("pause", _nothing, kind="internal")
         # A large state is saved less often, so that snapshots cost a constant amount per pass.
         self._passes_to_snapshot -= 1
-        if self._passes_to_snapshot <= 0 and self.ctx.snapshot_due:
-            await resting(self.snapshot())
+        is_long = self.ctx.snapshot_due or self.tasks_begun >= TASKS_PER_SNAPSHOT
+        return is_long and self._passes_to_snapshot <= 0
 
     async def snapshot(self) -> None:
         """Start afresh from the state, if every task is at rest. Otherwise return."""

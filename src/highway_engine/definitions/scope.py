@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING
 
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.definitions.language.expressions import Secret, Unresolved
-from highway_engine.definitions.problems import did_you_mean
+from highway_engine.definitions.language.operations import kind_of
+from highway_engine.definitions.problems import TaskError, did_you_mean
 from highway_engine.definitions.state import Memory
 
 if TYPE_CHECKING:
     from highway_engine.definitions.run import Run
 
-ABSENT = object()
+ABSENT: Json = object()
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +46,20 @@ class Scope:
             self.memory.variables[name] = value
         else:
             self.run.set_variable(name, value)
+
+    def append(self, name: str, item: Json) -> None:
+        items = self._variable(name)
+        if items is ABSENT:
+            items = []
+        if not isinstance(items, list):
+            raise TaskError(
+                f"Variable '{name}' is {kind_of(items)}, so nothing can be added to it."
+            )
+        if self.outer:
+            self.set(name, [*items, item])
+        else:
+            self.memory.adopted.pop(name, None)
+            self.run.append_variable(name, item)
 
     def set_result(self, task_id: str, value: Json) -> None:
         if isinstance(value, Secret):
@@ -85,9 +100,8 @@ class Scope:
                 return self.run.ctx.run_id, keys[1:]
             if name == "workflow":
                 return self.resolve(keys[0], keys[1:])
-        raise Unresolved(
-            f"no input, variable or result is named '{name}' here.{did_you_mean(name, self._names())}"
-        )
+        hint = did_you_mean(name, self._names())
+        raise Unresolved(f"no input, variable or result is named '{name}' here.{hint}")
 
     def _variable(self, name: str) -> Json:
         for scope in self._outward():

@@ -9,11 +9,12 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from highway_engine.core.steps import Retry
-from highway_engine.core.values import Json
-from highway_engine.definitions.language.expressions import Expression
+from highway_engine.core.values import Json, JsonObject
+from highway_engine.definitions import model
+from highway_engine.definitions.language.expressions import Constant, Expression, Path
 from highway_engine.definitions.language.parser import parse_condition
 from highway_engine.definitions.language.templates import parse_program, parse_template
-from highway_engine.definitions.problems import Problems, inside
+from highway_engine.definitions.problems import Problems, did_you_mean, inside
 from highway_engine.definitions.times import seconds_of
 from highway_engine.definitions.tree import Reference
 
@@ -21,6 +22,14 @@ if TYPE_CHECKING:
     from highway_engine.definitions.blocks import BlockBuilder
 
 _DOLLAR_TEMPLATE = re.compile(r"\$\{(\w+)[\w.]{0,200}\}")
+
+
+@dataclass(frozen=True)
+class Source:
+    """A task as it was written, and where."""
+
+    data: JsonObject
+    field: str
 
 
 @dataclass
@@ -36,6 +45,10 @@ class Unit:
     task_ids: set[str] = field(default_factory=set)
     event_results: set[str] = field(default_factory=set)
     emitted: set[str] = field(default_factory=set)
+    routed: set[tuple[str, str]] = field(default_factory=set)
+    activities: set[str] = field(default_factory=set)
+    last_checks: list[Callable[[], None]] = field(default_factory=list)
+    """Checks that need the whole definition."""
     dollar_names: dict[str, str] = field(default_factory=dict)
 
 
@@ -70,7 +83,12 @@ class Site:
         return self._parse(parse_template, part, value)
 
     def condition(self, part: str, source: str) -> Expression:
-        return self._parse(parse_condition, part, source)
+        return self._parse(parse_condition, part, source, routes=True)
+
+    def selector(self, part: str, source: str) -> Expression:
+        """A template, or without braces an expression."""
+        parse = parse_template if "{{" in source else parse_condition
+        return self._parse(parse, part, source, routes=True)
 
     def program(self, part: str, source: str) -> Expression:
         return self._parse(parse_program, part, source)
@@ -92,15 +110,29 @@ class Site:
         return reference
 
     def _parse(
-        self, parse: Callable[[Json, list[str]], Expression], part: str, source: Json
+        self,
+        parse: Callable[[Json, list[Path]], Expression],
+        part: str,
+        source: Json,
+        routes: bool = False,
     ) -> Expression:
-        roots: list[str] = []
+        reads: list[Path] = []
         with self.checking(part):
-            expression = parse(source, roots)
-            for name in roots:
-                self.unit.read.setdefault(name, inside(self.field, part))
+            expression = parse(source, reads)
+            for path in reads:
+                self.unit.read.setdefault(str(path.start), inside(self.field, part))
+                if routes and path.keys and isinstance(path.keys[-1], Constant):
+                    self.unit.routed.add((str(path.start), str(path.keys[-1].value)))
             return expression
         return _Invalid()
+
+
+def sources_of(workflow: model.Workflow, site: Site) -> dict[str, Source]:
+    tasks = site.at("tasks")
+    if workflow.start_task is not None and workflow.start_task not in workflow.tasks:
+        hint = did_you_mean(workflow.start_task, workflow.tasks)
+        site.error("start_task", f"No task is named '{workflow.start_task}'.{hint}")
+    return {key: Source(data, tasks.at(key).field) for key, data in workflow.tasks.items()}
 
 
 class _Invalid:

@@ -25,6 +25,14 @@ class Outcome(_State):
     """The decision that took another arm."""
 
 
+class Listener(_State):
+    """One task's place among the emitted events of one name."""
+
+    bell: str
+    """The inbox name under which it hears that there is a new one."""
+    seen: int = 0
+
+
 class Memory(_State):
     """What a workflow, a branch or a parallel pass has written."""
 
@@ -35,7 +43,7 @@ class Memory(_State):
     """Names that stand for a secret, with that secret's own name."""
     adopted: dict[str, bool] = {}
     """The variables that came from a branch, which a later branch may replace."""
-    events_seen: dict[str, int] = {}
+    listeners: dict[str, Listener] = {}
 
 
 class Progress(_State):

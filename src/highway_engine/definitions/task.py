@@ -16,7 +16,7 @@ from highway_engine.definitions.language.templates import MASK
 from highway_engine.definitions.problems import TaskError
 from highway_engine.definitions.scope import Scope
 from highway_engine.definitions.state import Outcome, Progress
-from highway_engine.definitions.tree import Node
+from highway_engine.definitions.tree import Action, Node
 
 if TYPE_CHECKING:
     from highway_engine.definitions.frame import Frame
@@ -61,6 +61,25 @@ class Task:
         """Rest until a time comes or somebody acts."""
         self.run.waits_begun += 1
         return await self.resting(wait)
+
+    async def end_pass(self) -> None:
+        if await self.run.end_pass():
+            await self.resting(self.run.snapshot())
+
+    async def call(self, action: Action, **given: Json) -> Json:
+        """Run a tool as a part of this task. It has no progress of its own, so it never rests."""
+        self.run.busy += 1
+        try:
+            return await action.run(
+                Task(self.frame, self.node, self.scope.having(**given), Progress())
+            )
+        finally:
+            self.run.busy -= 1
+
+    def is_routed_on(self, key: str) -> bool:
+        """True if a condition reads this key of the result, and so deals with a failure itself."""
+        routed = self.run.definition.routed
+        return (self.id, key) in routed or (self.node.result_key, key) in routed
 
     async def perform(self) -> Outcome:
         policies = self.node.policies

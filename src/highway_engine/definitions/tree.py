@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from types import MappingProxyType
 from typing import TYPE_CHECKING, ClassVar
 
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
     from highway_engine.definitions.policies import Policies
     from highway_engine.definitions.task import Task
 
+Route = tuple[tuple[str, str], ...]
+"""The way into nested branches: a fork and one of its branches, for each level."""
+
 
 class Action(ABC):
     """What one operator, or one tool, does."""
@@ -23,7 +27,7 @@ class Action(ABC):
     """Retries, time-outs and the circuit breaker then apply to each call, not to the whole."""
     finishes: ClassVar[bool] = False
     """It is left to finish when another task fails the block, so that its outcome is known."""
-    has_result: ClassVar[bool] = True
+    has_result: bool = True
     """False if it only steers, so that it cannot be the source of its block's result."""
     targets: tuple[str, ...] = ()
     """The tasks that it chooses among. It names the chosen one in `next_task` of its result."""
@@ -43,8 +47,8 @@ class Reference:
     field: str
     required: bool = True
     levels_up: int = 0
-    routes: list[tuple[tuple[str, str], ...]] = field(default_factory=list)
-    """From that level to each task of this id: a fork and one of its branches, for each level."""
+    routes: list[Route] = dataclasses.field(default_factory=list)
+    """From that level to each task of this id."""
 
 
 @dataclass(eq=False)
@@ -56,22 +60,22 @@ class Node:
     result_key: str | None = None
     rule: Rule = "all_success"
 
-    needs: list[str] = field(default_factory=list)
+    needs: list[str] = dataclasses.field(default_factory=list)
     """The dependencies that its trigger rule is about."""
-    after: list[str] = field(default_factory=list)
+    after: list[str] = dataclasses.field(default_factory=list)
     """Tasks that must end first, and may be skipped."""
-    chosen_by: list[str] = field(default_factory=list)
+    chosen_by: list[str] = dataclasses.field(default_factory=list)
     """It runs only if one of these decisions chooses it."""
-    arms: list[tuple[str, str]] = field(default_factory=list)
+    arms: list[tuple[str, str]] = dataclasses.field(default_factory=list)
     """It runs only if each of these decisions chooses the target beside it."""
-    watches: list[str] = field(default_factory=list)
+    watches: list[str] = dataclasses.field(default_factory=list)
     """Tasks that its action waits for by itself."""
     forgives: bool = False
     """It may go on although a task that it needs or watches has failed."""
     is_hook: bool = False
 
     rank: int = 0
-    dependents: list[Node] = field(default_factory=list)
+    dependents: list[Node] = dataclasses.field(default_factory=list)
     may_fail: bool = False
     """A later task may forgive its failure, so the block must not stop at once."""
     follows_hook: bool = False

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from uuid import uuid4
 
 from highway_engine.core.approvals import ApprovalRequest, Decision, Verdict
+from highway_engine.core.breakers import BreakerRules
 from highway_engine.core.errors import Conflict, NotFound
 from highway_engine.core.events import Entry, EventType, sent_entry
 from highway_engine.core.runs import RunInfo
@@ -70,6 +71,30 @@ class RunServices:
         if run_id not in (self._run.id, self._run.root_id):
             await patiently(self._store.runs.get, self._tenant_id, run_id)
         return await patiently(self._store.events.about, run_id, name)
+
+    async def share_event(self, name: str, payload: Json, *, key: str) -> None:
+        await patiently(self._store.shared_events.emit, self._run, name, payload, key)
+
+    async def next_event(
+        self, name: str, bell: str, *, after: int, only_new: bool
+    ) -> JsonObject | None:
+        events = self._store.shared_events
+        return await patiently(events.next, self._run, name, bell, after, only_new)
+
+    async def claim_task(self, key: str, token: str) -> JsonObject:
+        return await patiently(self._store.task_claims.claim, self._run, key, token)
+
+    async def settle_task(self, key: str, token: str, result: Json) -> None:
+        await patiently(self._store.task_claims.settle, self._run, key, token, result)
+
+    async def release_task(self, key: str, token: str) -> None:
+        await patiently(self._store.task_claims.release, self._run, key, token)
+
+    async def check_breaker(self, key: str) -> None:
+        await patiently(self._store.breakers.check, self._tenant_id, key)
+
+    async def report_to_breaker(self, key: str, rules: BreakerRules, *, succeeded: bool) -> None:
+        await patiently(self._store.breakers.report, self._tenant_id, key, rules, succeeded)
 
     async def get_secret(self, name: str) -> str:
         return await patiently(self._store.secrets.get, self._tenant_id, name)

@@ -9,6 +9,7 @@ from highway_engine.core.runs import RunInfo
 from highway_engine.core.services import Services
 from highway_engine.core.tasks import running
 from highway_engine.store.approvals import Approvals
+from highway_engine.store.breakers import Breakers
 from highway_engine.store.control import Control
 from highway_engine.store.database import Database
 from highway_engine.store.definitions import Definitions
@@ -25,6 +26,8 @@ from highway_engine.store.runs import Runs
 from highway_engine.store.schedules import Schedules
 from highway_engine.store.secrets import Secrets
 from highway_engine.store.services import RunServices
+from highway_engine.store.shared_events import SharedEvents
+from highway_engine.store.task_claims import TaskClaims
 from highway_engine.store.tokens import Tokens
 from highway_engine.store.usage import Usage
 
@@ -54,6 +57,9 @@ class Store:
         self.forks = Forks(self.db, self.events, self.doorbell)
         self.deletion = Deletion(self.db)
         self.schedules = Schedules(self.db)
+        self.shared_events = SharedEvents(self.db, self.control)
+        self.task_claims = TaskClaims(self.db)
+        self.breakers = Breakers(self.db)
         self.tokens = Tokens(self.db, self.doorbell)
         self.secrets = Secrets(self.db, secret_key)
         self.usage = Usage(self.db)

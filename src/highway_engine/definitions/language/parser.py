@@ -47,18 +47,18 @@ _ARITY = {"default": 2} | {n: len(inspect.signature(f).parameters) for n, f in F
 _HINTS = {"&": "and", "|": "or", "!": "not", "=": "=="}
 
 
-def parse_condition(source: str, roots: list[str]) -> Expression:
-    """Parse a whole expression, and add the names that it reads to `roots`."""
+def parse_condition(source: str, reads: list[Path]) -> Expression:
+    """Parse a whole expression, and add the paths that it reads to `reads`."""
     if len(source) > MAX_EXPRESSION_LENGTH:
         raise InvalidInput(f"An expression may have at most {MAX_EXPRESSION_LENGTH:,} characters.")
-    parser = _Parser(source, roots)
+    parser = _Parser(source, reads)
     expression = parser.expression()
     if source[parser.position :].strip():
         parser.fail("an operator or the end")
     return expression
 
 
-def parse_text(source: str, roots: list[str], *, lenient: bool = False) -> Text:
+def parse_text(source: str, reads: list[Path], *, lenient: bool = False) -> Text:
     """Parse text with `{{ }}` in it. If `lenient`, braces that hold no path stay text."""
     pieces, holes = [], []
     done = searched = 0
@@ -66,7 +66,7 @@ def parse_text(source: str, roots: list[str], *, lenient: bool = False) -> Text:
         searched = start + 1
         if source.startswith("{{{", start):  # the first brace is text, as in JSON
             continue
-        read: list[str] = []
+        read: list[Path] = []
         parser = _Parser(source[start : start + MAX_EXPRESSION_LENGTH + 4], read)
         try:
             hole = parser.atom()
@@ -82,7 +82,7 @@ def parse_text(source: str, roots: list[str], *, lenient: bool = False) -> Text:
             ) from None
         if lenient and not isinstance(hole, Path):
             continue
-        roots += read
+        reads += read
         pieces.append(source[done:start])
         holes.append(hole)
         done = searched = start + parser.position
@@ -90,10 +90,10 @@ def parse_text(source: str, roots: list[str], *, lenient: bool = False) -> Text:
 
 
 class _Parser:
-    def __init__(self, source: str, roots: list[str]) -> None:
+    def __init__(self, source: str, reads: list[Path]) -> None:
         self.source = source
         self.position = 0
-        self._roots = roots
+        self._reads = reads
         self._in_braces = False
         self._depth = 0
 
@@ -162,8 +162,10 @@ class _Parser:
             return Constant(_WORDS[name])
         if self._skip("("):
             return self._call(name, self._list(")"))
-        self._roots.append(name)
-        return self._path(name, begin)
+        path = self._path(name, begin)
+        assert isinstance(path, Path)
+        self._reads.append(path)
+        return path
 
     def _path(self, start: str | Expression, begin: int) -> Expression:
         keys: list[Expression] = []
@@ -191,7 +193,7 @@ class _Parser:
         text = _ESCAPE.sub(lambda match: _ESCAPES.get(match[1], match[0]), body)
         if self._in_braces or "{{" not in text:
             return Constant(text)
-        return Call(as_text, [parse_text(text, self._roots)])
+        return Call(as_text, [parse_text(text, self._reads)])
 
     def _series(
         self, symbols: re.Pattern[str], operand: Callable[[], Expression]

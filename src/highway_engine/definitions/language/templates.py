@@ -44,26 +44,26 @@ class SecretSlot(msgspec.Struct):
     parts: list[str | Secret]
 
 
-def parse_template(value: Json, roots: list[str], depth: int = 0) -> Expression:
-    """Parse every string in a value, and add the names that they read to `roots`."""
+def parse_template(value: Json, reads: list[Path], depth: int = 0) -> Expression:
+    """Parse every string in a value, and add the paths that they read to `reads`."""
     if depth > MAX_NESTING:
         raise InvalidInput(f"A value may nest at most {MAX_NESTING} deep.")
     if isinstance(value, str) and "{{" in value:
-        return parse_text(value, roots)
+        return parse_text(value, reads)
     if isinstance(value, list):
-        items = [parse_template(item, roots, depth + 1) for item in value]
+        items = [parse_template(item, reads, depth + 1) for item in value]
         if not all(isinstance(item, Constant) for item in items):
             return Items(items)
     if isinstance(value, dict):
-        fields = {key: parse_template(item, roots, depth + 1) for key, item in value.items()}
+        fields = {key: parse_template(item, reads, depth + 1) for key, item in value.items()}
         if not all(isinstance(item, Constant) for item in fields.values()):
             return Fields(fields)
     return Constant(value)
 
 
-def parse_program(source: str, roots: list[str]) -> Expression:
+def parse_program(source: str, reads: list[Path]) -> Expression:
     """Shell or Python text. Its values travel beside it, as `{text, values}`, never in it."""
-    text = parse_text(source, roots, lenient=True)
+    text = parse_text(source, reads, lenient=True)
     if not text.holes:
         return Constant(source)
     values = Items([Text(["", ""], [hole]) for hole in text.holes])

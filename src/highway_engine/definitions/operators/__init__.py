@@ -5,12 +5,42 @@ from typing import Any
 
 from highway_engine.core.limits import check_name
 from highway_engine.definitions import model
-from highway_engine.definitions.operators import agent
+from highway_engine.definitions.calls import Call, compile_call
+from highway_engine.definitions.operators import (
+    agent,
+    children,
+    events,
+    forks,
+    loops,
+    reflexive,
+    routing,
+)
+from highway_engine.definitions.operators.activities import in_background
 from highway_engine.definitions.policies import compile_policies
 from highway_engine.definitions.site import Site
 from highway_engine.definitions.tree import Action, Node
 
+
+def _call(spec: model.Task, site: Site) -> Action:
+    return compile_call(Call(spec.function, spec.args, spec.kwargs), site)
+
+
 _ACTIONS: dict[type[model.Operator], Callable[[Any, Site], Action]] = {
+    model.Task: _call,
+    model.Activity: _call,
+    model.Condition: routing.Condition,
+    model.Switch: routing.Switch,
+    model.Terminate: routing.Terminate,
+    model.While: loops.While,
+    model.Foreach: loops.Foreach,
+    model.Parallel: forks.Parallel,
+    model.MultiChoice: forks.MultiChoice,
+    model.Join: forks.Join,
+    model.Wait: events.Wait,
+    model.EmitEvent: events.EmitEvent,
+    model.WaitForEvent: events.WaitForEvent,
+    model.ChildWorkflow: children.ChildWorkflow,
+    model.Reflexive: reflexive.Reflexive,
     model.Agent: agent.Agent,
 }
 _FORGIVING_RULES = ("all_done", "one_success", "one_done")
@@ -23,7 +53,7 @@ def compile_node(spec: model.Operator, site: Site) -> Node:
         with site.checking("result_key"):
             check_name("A result's key", spec.result_key)
     action = _ACTIONS[type(spec)](spec, site)
-    return Node(
+    node = Node(
         site.task_id,
         site.field,
         action,
@@ -32,3 +62,4 @@ def compile_node(spec: model.Operator, site: Site) -> Node:
         spec.trigger_rule,
         forgives=spec.trigger_rule in _FORGIVING_RULES or isinstance(spec, model.Join),
     )
+    return in_background(node, site) if isinstance(spec, model.Activity) else node

@@ -1,0 +1,107 @@
+"""`hwe validate`, `hwe submit` and `hwe schema`."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import click
+
+from highway_engine.cli.output import json_option, plain, print_fields, print_json
+from highway_engine.client import Client
+from highway_engine.core.errors import InvalidInput
+from highway_engine.core.values import Json, JsonObject, decode
+from highway_engine.definitions import compile_definition
+from highway_engine.definitions.files import read_definition
+from highway_engine.definitions.schema import definition_schema
+
+_FILE = click.Path(path_type=Path)
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, type=_FILE)
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+@click.option("--print", "show", is_flag=True, help="Print each definition as JSON.")
+def validate(files: tuple[Path, ...], strict: bool, show: bool) -> None:
+    """Check definitions in JSON, YAML or highway_dsl Python. It needs no server."""
+    all_well = True
+    for path in files:
+        checked = _check(path)
+        all_well &= checked is not None and not (strict and checked[1])
+        if checked and show:
+            print_json(checked[0])
+        elif checked:
+            click.echo(plain(f"{path}: '{checked[0]['name']}' is valid."))
+    if not all_well:
+        raise SystemExit(1)
+
+
+@click.command()
+@click.argument("file", type=_FILE)
+@click.option("--inputs", default="{}", metavar="JSON", help="The run's inputs, as an object.")
+@click.option("-i", "--input", "pairs", multiple=True, metavar="NAME=TEXT", help="One text input.")
+@click.option("--wait", is_flag=True, help="Wait for the run to end, and print its output.")
+@click.option("--register", is_flag=True, help="Only store the definition, to be run by its name.")
+@json_option
+def submit(
+    file: Path, inputs: str, pairs: tuple[str, ...], wait: bool, register: bool, as_json: bool
+) -> None:
+    """Start a run of a definition in JSON, YAML or highway_dsl Python, and print its id."""
+    if wait and register:
+        raise click.UsageError("--register starts no run, so there is nothing to --wait for.")
+    values = _inputs(inputs, pairs)
+    checked = _check(file)
+    if checked is None:
+        raise SystemExit(1)
+    client = Client()
+    if register:
+        body = {"workflow_definition": checked[0], "inputs": values, "execute": False}
+        stored = client.request("POST", "/workflows", body=body)
+        del stored["warnings"]
+        (print_json if as_json else print_fields)(stored)
+        return
+    run = client.submit(checked[0], values)
+    if wait:
+        click.echo(f"Waiting for run {run['workflow_run_id']}.", err=True)
+        print_json(client.result(run["workflow_run_id"]))
+    elif as_json:
+        print_json(run)
+    else:
+        click.echo(run["workflow_run_id"])
+
+
+@click.command()
+def schema() -> None:
+    """Print the JSON Schema of definitions, for editors."""
+    print_json(definition_schema())
+
+
+def _check(path: Path) -> tuple[Json, bool] | None:
+    """The document and whether it drew warnings, or None. Problems go to stderr."""
+    try:
+        document = read_definition(path)
+        warnings = compile_definition(document).warnings
+    except InvalidInput as error:
+        _report(path, "error", error.details or [{"field": "", "message": str(error)}])
+        return None
+    _report(path, "warning", warnings)
+    return document, bool(warnings)
+
+
+def _report(path: Path, kind: str, problems: Iterable[Mapping[str, Json]]) -> None:
+    for problem in problems:
+        parts = (str(path), kind, problem["field"], problem["message"])
+        click.echo(plain(": ".join(filter(None, parts))), err=True)
+
+
+def _inputs(text: str, pairs: tuple[str, ...]) -> JsonObject:
+    try:
+        inputs = decode(text)
+    except ValueError as error:
+        raise click.BadParameter(f"It is not JSON: {error}.", param_hint="--inputs") from None
+    if not isinstance(inputs, dict):
+        raise click.BadParameter("It must be a JSON object.", param_hint="--inputs")
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not (name and equals):
+            raise click.BadParameter(f"{pair!r} is not NAME=TEXT.", param_hint="--input")
+        inputs[name] = value
+    return inputs

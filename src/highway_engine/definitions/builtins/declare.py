@@ -1,0 +1,77 @@
+"""Turns an annotated function into a tool that definitions can call."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any, TypeAlias, TypeVar, get_type_hints
+
+import msgspec
+
+from highway_engine.core.errors import InvalidInput
+from highway_engine.core.values import Json, JsonObject
+from highway_engine.definitions.calls import INTERPRETED, Call
+from highway_engine.definitions.language.expressions import Constant, Expression
+from highway_engine.definitions.site import Site
+from highway_engine.definitions.task import Task
+from highway_engine.definitions.tree import Action
+
+Function: TypeAlias = Callable[..., Awaitable[Json]]
+Check: TypeAlias = Callable[[JsonObject, Site], None]
+F = TypeVar("F", bound=Function)
+
+
+def interpreted(
+    name: str, *, writes: tuple[str, ...] = (), check: Check | None = None
+) -> Callable[[F], F]:
+    """The function gets the task and then the arguments. `check` sees those known at submit."""
+
+    def register(function: F) -> F:
+        INTERPRETED[name] = partial(FunctionTool, Signature(function), writes, check)
+        return function
+
+    return register
+
+
+class Signature:
+    def __init__(self, function: Function) -> None:
+        self.function = function
+        _, *parameters = inspect.signature(function).parameters.values()
+        hints = get_type_hints(function, include_extras=True)
+        self.types: dict[str, Any] = {p.name: hints[p.name] for p in parameters}
+        self.required = [p.name for p in parameters if p.default is p.empty]
+
+    def convert(self, name: str, value: Json) -> Json:
+        try:
+            return msgspec.convert(value, self.types[name], strict=False)
+        except msgspec.ValidationError as error:
+            raise InvalidInput(f"Argument '{name}' does not fit. {error}.") from None
+
+
+class FunctionTool(Action):
+    def __init__(
+        self,
+        signature: Signature,
+        writes: tuple[str, ...],
+        check: Check | None,
+        call: Call,
+        site: Site,
+    ) -> None:
+        self._signature = signature
+        self._arguments: dict[str, Expression] = {}
+        known: JsonObject = {}
+        for name, (part, value) in call.bind([*signature.types], signature.required, site).items():
+            if value is None and name not in signature.required:
+                continue
+            template = self._arguments[name] = site.template(part, value)
+            if isinstance(template, Constant):
+                with site.checking(part):
+                    known[name] = signature.convert(name, value)
+        site.unit.written.update(writes)
+        if check:
+            with site.checking(call.kwargs_field):
+                check(known, site.at(call.kwargs_field))
+
+    async def run(self, task: Task) -> Json:
+        convert = self._signature.convert
+        arguments = {name: convert(name, task.value(t)) for name, t in self._arguments.items()}
+        return await self._signature.function(task, **arguments)

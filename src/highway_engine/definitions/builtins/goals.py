@@ -1,0 +1,117 @@
+"""Highway's goal tools, on this engine's own agent loop, and its name for `reflexive`."""
+
+from highway_engine.agents import parse_agent, run_goal
+from highway_engine.core.values import JsonObject
+from highway_engine.definitions import model
+from highway_engine.definitions.builtins.declare import interpreted
+from highway_engine.definitions.calls import INTERPRETED, Call, Refused
+from highway_engine.definitions.model import Count, Object
+from highway_engine.definitions.operators.reflexive import Reflexive
+from highway_engine.definitions.reading import read
+from highway_engine.definitions.site import Site
+from highway_engine.definitions.task import Task
+from highway_engine.definitions.tree import Action
+
+_CATALOG = {
+    "http": ("http_request", "tools.http.request"),
+    "shell": ("shell", "tools.shell.run"),
+    "email": ("send_email", "tools.email.send"),
+}
+_DELEGATE = "tools.agent.spawn_subgoals"
+_INSTRUCTIONS = "Reach the goal, using tools where they help. Then reply with the answer."
+
+
+@interpreted("tools.agent.init_goal", writes=("agent_done", "agent_goal"))
+async def init_goal(task: Task, goal: str) -> JsonObject:
+    task.scope.set("agent_goal", goal)
+    task.scope.set("agent_done", 0)
+    return {"goal": goal}
+
+
+def _check_goal(arguments: JsonObject, site: Site) -> None:
+    if missing := _unavailable(arguments.get("tool_catalog", [])):
+        site.warn(
+            "tool_catalog", f"This server has no {', '.join(missing)}; the goal runs without."
+        )
+    if arguments.get("tool_config"):
+        site.warn("tool_config", "This has no effect, since no tool of the catalogue reads it.")
+
+
+@interpreted("tools.agent.run_goal", writes=("agent_done", "agent_result"), check=_check_goal)
+async def pursue_goal(
+    task: Task,
+    goal: str | None = None,
+    route: str = "agent",
+    max_turns: Count = 20,
+    system_prompt: str = _INSTRUCTIONS,
+    tool_catalog: list[str] | None = None,
+    tool_config: Object | None = None,
+    approval_required_tools: list[str] | None = None,
+    provider: str | None = None,
+    model: str | None = None,
+    function_model: str | None = None,
+    tools: list[Object] | None = None,
+    tool_map: dict[str, str] | None = None,
+) -> JsonObject:
+    """The whole goal in one call, so the `while` that Highway needs around it passes once."""
+    gated, catalog = approval_required_tools or [], tool_catalog or []
+    offered: list[JsonObject] = [
+        {"name": _CATALOG[entry][0], "function": _CATALOG[entry][1]}
+        for entry in dict.fromkeys(catalog)
+        if entry in _CATALOG
+    ] + [_mapped(schema, tool_map or {}) for schema in tools or []]
+    offered = [t | {"confirm": t["name"] in gated or t["function"] in gated} for t in offered]
+    agent: JsonObject = {
+        "instructions": system_prompt,
+        "provider": provider,
+        "model": (function_model if offered else None) or model,
+        "max_tool_rounds": max_turns,
+        "tools": offered,
+    }
+    if "delegate" in catalog:
+        delegate = {
+            "name": "delegate",
+            "description": "Hand a part of the goal to a helper that has the same tools.",
+            "confirm": "delegate" in gated or _DELEGATE in gated,
+            "agent": agent | {"instructions": _INSTRUCTIONS},
+        }
+        agent = agent | {"tools": [*offered, delegate]}
+    goal = goal or task.scope.resolve("agent_goal", [])[0]
+    outcome = await run_goal(task.ctx, parse_agent(agent), goal)
+    answer = outcome["response"]
+    task.scope.set("agent_result", answer)
+    task.scope.set("agent_done", 1)
+    return {
+        "result": answer,
+        "response": answer,
+        "usage": outcome["usage"],
+        "unavailable_tools": _unavailable(catalog),
+    }
+
+
+def _mapped(schema: JsonObject, tool_map: dict[str, str]) -> JsonObject:
+    """An OpenAI function schema, with the built-in tool that `tool_map` gives for its name."""
+    inner = schema.get("function")
+    declared = inner if isinstance(inner, dict) else schema
+    name = str(declared.get("name"))
+    described = {key: declared[key] for key in ("description", "parameters") if key in declared}
+    return {"name": name, "function": tool_map.get(name, name), **described}
+
+
+def _unavailable(catalog: list[str]) -> list[str]:
+    return [entry for entry in catalog if entry not in _CATALOG and entry != "delegate"]
+
+
+def _reflexive_loop(call: Call, site: Site) -> Action:
+    place = site.at(call.kwargs_field)
+    own = [name for name in model.Reflexive.__struct_fields__ if not hasattr(model.Operator, name)]
+    bound = {name: value for name, (_, value) in call.bind(own, (), site).items()}
+    spec = read(model.Reflexive, bound, place.field, site.unit.problems)
+    if spec and call.function in (spec.generator, spec.verifier):
+        place.error("", "A reflexive loop cannot hold another.")
+    elif spec:
+        return Reflexive(spec, place)
+    return Refused()
+
+
+INTERPRETED["tools.agent.reflexive_loop"] = _reflexive_loop

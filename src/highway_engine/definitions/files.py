@@ -1,0 +1,98 @@
+"""Definitions as people keep them: JSON, YAML or `highway_dsl` Python."""
+
+import asyncio
+import json
+import re
+from importlib.util import decode_source
+from pathlib import Path
+
+import yaml
+from yaml.composer import Composer
+
+from highway_engine.core.errors import InvalidInput
+from highway_engine.core.limits import MAX_BODY_BYTES
+from highway_engine.core.values import Json, JsonObject, encode
+from highway_engine.tools.dsl import dsl_to_json
+
+MAX_YAML_VALUES = 1_000_000
+
+# YAML 1.1 would also read no, 007, 12:30 and 2027-01-02 as something other than text.
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+([eE][+-]?[0-9]+)?)?")
+_WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
+
+
+def read_definition(path: Path) -> Json:
+    """The document in a file. Its suffix gives the format, and anything unknown is YAML."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BODY_BYTES + 1)
+        if len(data) > MAX_BODY_BYTES:
+            raise InvalidInput(f"The file is over the limit of {MAX_BODY_BYTES:,} bytes.")
+        match path.suffix.lower():
+            case ".py":
+                document = asyncio.run(dsl_to_json(decode_source(data)))
+            case ".json":
+                document = json.loads(data, object_pairs_hook=_object)
+            case _:
+                document = _YamlReader(data).read()
+    except OSError as error:
+        raise InvalidInput(f"The file cannot be read: {error.strerror}.") from None
+    except RecursionError:
+        raise InvalidInput("The file nests too deeply.") from None
+    except (UnicodeError, yaml.reader.ReaderError) as error:
+        raise InvalidInput(f"The file is not UTF-8 text. Save it as UTF-8. ({error})") from None
+    except (ValueError, SyntaxError, yaml.YAMLError) as error:
+        raise InvalidInput(f"The file cannot be parsed: {' '.join(str(error).split())}") from None
+    encode(document)  # refuses what JSON cannot hold, such as NaN
+    return document
+
+
+def _object(pairs: list[tuple[str, Json]]) -> JsonObject:
+    fields: JsonObject = {}
+    for key, value in pairs:
+        if key in fields:
+            raise ValueError(f"the key '{key}' appears twice in one object.")
+        fields[key] = value
+    return fields
+
+
+class _YamlReader(Composer, yaml.CBaseLoader):
+    """The C parser for speed, under the Python composer, which cannot overflow the C stack."""
+
+    def __init__(self, data: bytes) -> None:
+        Composer.__init__(self)
+        yaml.CBaseLoader.__init__(self, data)
+        self._values = 0
+
+    def read(self) -> Json:
+        root = self.get_single_node()
+        return root and self._value(root)
+
+    def _value(self, node: yaml.Node) -> Json:
+        self._values += 1
+        if self._values > MAX_YAML_VALUES:
+            raise ValueError(f"with its aliases it has over {MAX_YAML_VALUES:,} values.")
+        if not node.tag.endswith((":str", ":seq", ":map")):
+            raise ValueError(f"line {node.start_mark.line + 1} has the tag {node.tag}. Remove it.")
+        if isinstance(node, yaml.SequenceNode):
+            return [self._value(item) for item in node.value]
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node)
+        assert isinstance(node, yaml.ScalarNode)
+        if node.style:
+            return node.value
+        if _NUMBER.fullmatch(node.value):
+            return json.loads(node.value)
+        return _WORDS.get(node.value.lower(), node.value)
+
+    def _mapping(self, node: yaml.MappingNode) -> JsonObject:
+        where = f"line {node.start_mark.line + 1}"
+        if not all(isinstance(key, yaml.ScalarNode) for key, _ in node.value):
+            raise ValueError(f"{where}: a value that begins with {{{{ needs quotes around it.")
+        fields = _object([(key.value, self._value(value)) for key, value in node.value])
+        merged = fields.pop("<<", [])
+        for other in merged if isinstance(merged, list) else [merged]:
+            if not isinstance(other, dict):
+                raise ValueError(f"{where}: only mappings can be merged with <<.")
+            fields = other | fields
+        return fields

@@ -1,0 +1,138 @@
+"""`while` and `foreach`."""
+
+from contextlib import suppress
+
+import msgspec
+
+from highway_engine.core.errors import EventTimeout, LimitExceeded
+from highway_engine.core.values import Json, decode
+from highway_engine.definitions import model
+from highway_engine.definitions.frame import Frame
+from highway_engine.definitions.language.expressions import Expression
+from highway_engine.definitions.language.operations import is_true, kind_of
+from highway_engine.definitions.limits import (
+    MAX_FAN_OUT,
+    MAX_LOOP_ITEMS,
+    MAX_PASSES_WITHOUT_WAITING,
+)
+from highway_engine.definitions.problems import TaskError
+from highway_engine.definitions.racing import gather_until
+from highway_engine.definitions.scope import Scope
+from highway_engine.definitions.site import Site, Source
+from highway_engine.definitions.state import FrameState
+from highway_engine.definitions.task import Task
+from highway_engine.definitions.tree import Action
+
+
+class _Loop(Action):
+    def __init__(self, spec: model.Loop, site: Site) -> None:
+        sources: dict[str, Source] = {}
+        for index, data in enumerate(spec.loop_body):
+            part, task_id = f"loop_body[{index}]", data.get("task_id")
+            if not isinstance(task_id, str):
+                site.error(f"{part}.task_id", "A task in a loop's body needs an id.")
+            elif task_id in sources:
+                site.error(f"{part}.task_id", f"The body has two tasks named '{task_id}'.")
+            else:
+                sources[task_id] = Source(data, site.at(f"loop_body.{task_id}").field)
+        if not spec.loop_body:
+            site.error("loop_body", "A loop needs at least one task in its body.")
+        self._body = site.block.inner(site, sources)
+
+    async def _pass(self, task: Task, scope: Scope) -> Json:
+        """Run the body once, or go on with the pass that a snapshot holds."""
+        state = task.progress.body = task.progress.body or FrameState()
+        result = await task.resting(Frame(task.run, self._body, state, scope, task.frame).result())
+        task.progress.body = None
+        return result
+
+
+class While(_Loop):
+    def __init__(self, spec: model.While, site: Site) -> None:
+        super().__init__(spec, site)
+        self._condition = site.condition("condition", spec.condition)
+
+    async def run(self, task: Task) -> Json:
+        notes = task.progress.notes = task.progress.notes or {"result": None, "unbroken": 0}
+        while task.progress.body or is_true(task.value(self._condition)):
+            if notes["unbroken"] >= MAX_PASSES_WITHOUT_WAITING:
+                raise LimitExceeded(
+                    f"The loop made {MAX_PASSES_WITHOUT_WAITING:,} passes without waiting for "
+                    "anything. Check that its body changes its condition."
+                )
+            waits = task.run.waits_begun
+            notes["result"] = await self._pass(task, task.scope)
+            notes["unbroken"] = notes["unbroken"] + 1 if task.run.waits_begun == waits else 0
+            await task.end_pass()
+        return notes["result"]
+
+
+class Foreach(_Loop):
+    def __init__(self, spec: model.Foreach, site: Site) -> None:
+        super().__init__(spec, site)
+        self._items = _compile_items(spec.items, site)
+        self._is_parallel = spec.parallel
+        self._is_dynamic = spec.dynamic
+
+    async def run(self, task: Task) -> Json:
+        progress = task.progress
+        progress.notes = progress.notes or [_extended([], task.value(self._items)), []]
+        items, results = progress.notes
+        while len(results) < len(items) or await self._add_items(task, items):
+            if self._is_parallel:
+                results += await self._all_at_once(task, items, len(results))
+            elif len(results) < len(items):
+                results.append(await self._pass(task, _with_item(task.scope, items, len(results))))
+                await task.end_pass()
+        return results
+
+    async def _all_at_once(self, task: Task, items: list[Json], first: int) -> list[Json]:
+        indexes = range(first, len(items))
+        unstarted, results = iter(indexes), {}
+
+        async def work_through() -> None:
+            for index in unstarted:
+                state = FrameState()
+                scope = _with_item(task.scope.private(state.memory), items, index)
+                results[index] = await Frame(
+                    task.run, self._body, state, scope, task.frame
+                ).result()
+                await task.run.end_pass()
+
+        await gather_until({lane: work_through() for lane in indexes[:MAX_FAN_OUT]})
+        return [results[index] for index in indexes]
+
+    async def _add_items(self, task: Task, items: list[Json]) -> bool:
+        """Take one `add_items` signal, if one has come by the time that the list is used up."""
+        if not self._is_dynamic:
+            return False
+        try:
+            event = await task.ctx.wait_for_event("add_items", timeout=0, label=task.id)
+        except EventTimeout:
+            return False
+        payload = event.payload
+        _extended(items, payload.get("items") if isinstance(payload, dict) else payload)
+        await event.reply({"status": "success"})
+        return True
+
+
+def _compile_items(items: str | list[Json], site: Site) -> Expression:
+    if isinstance(items, list) or items.lstrip().startswith("["):
+        return site.template("items", items)
+    return site.selector("items", items)
+
+
+def _extended(items: list[Json], more: Json) -> list[Json]:
+    if isinstance(more, str):
+        with suppress(msgspec.DecodeError, RecursionError):
+            more = decode(more)
+    if not isinstance(more, list):
+        raise TaskError(f"The items must be a list or JSON text of one, not {kind_of(more)}.")
+    if len(items) + len(more) > MAX_LOOP_ITEMS:
+        raise LimitExceeded(f"A foreach takes at most {MAX_LOOP_ITEMS:,} items.")
+    items += more
+    return items
+
+
+def _with_item(scope: Scope, items: list[Json], index: int) -> Scope:
+    return scope.having(item=items[index], current_item=items[index], item_index=index)

@@ -1,0 +1,95 @@
+"""The step that calls a built-in tool: secrets, the time limit and the circuit breaker."""
+
+import asyncio
+from functools import reduce
+from operator import getitem
+
+import msgspec
+
+from highway_engine.core.breakers import BreakerRules
+from highway_engine.core.errors import Interrupted, StepTimeout
+from highway_engine.core.steps import current_step
+from highway_engine.core.values import Json, JsonObject, decode, encode
+from highway_engine.definitions.language.expressions import Secret
+from highway_engine.definitions.language.templates import MASK, SecretSlot
+from highway_engine.definitions.task import Task
+from highway_engine.tools.builtin import BUILTINS, run_builtin
+from highway_engine.tools.secrets import Secrets
+
+_left_running: set[asyncio.Task[Json]] = set()
+
+
+class BuiltinCall(msgspec.Struct):
+    name: str
+    arguments: JsonObject
+    slots: list[SecretSlot]
+    timeout: float | None
+    kill_on_timeout: bool
+    breaker: BreakerRules | None
+    breaker_key: str
+
+
+async def call_builtin(
+    task: Task, name: str, arguments: JsonObject, slots: list[SecretSlot]
+) -> Json:
+    tool, policies = BUILTINS[name], task.node.policies
+    key = encode([task.ctx.run.workflow_name, task.id, name]).decode()
+    call = BuiltinCall(
+        name, arguments, slots, policies.timeout, policies.kill_on_timeout, policies.breaker, key
+    )
+    shown = {key: MASK if key in tool.hidden else value for key, value in arguments.items()}
+    return await task.ctx.step(
+        task.id,
+        run_call,
+        call,
+        retry=policies.retry or tool.retry,
+        repeatable=tool.repeatable,
+        kind=tool.kind,
+        logged_input={"function": name, "arguments": shown},
+    )
+
+
+async def run_call(call: BuiltinCall) -> Json:
+    if call.breaker is None:
+        return await _in_time(call)
+    services = current_step().services
+    await services.check_breaker(call.breaker_key)
+    try:
+        result = await _in_time(call)
+    except Exception as error:
+        if call.breaker.counts(error):
+            await services.report_to_breaker(call.breaker_key, call.breaker, succeeded=False)
+        raise
+    await services.report_to_breaker(call.breaker_key, call.breaker, succeeded=True)
+    return result
+
+
+async def _in_time(call: BuiltinCall) -> Json:
+    """Kept here and not by the runtime, so that the breaker hears of a time-out."""
+    try:
+        async with asyncio.timeout(call.timeout) as limit:
+            if call.kill_on_timeout:
+                return await _with_secrets(call)
+            work = asyncio.create_task(_with_secrets(call))
+            _left_running.add(work)
+            work.add_done_callback(_left_running.discard)
+            return await asyncio.shield(work)
+    except TimeoutError:
+        if not limit.expired():
+            raise
+    overrun = f"{call.name} took longer than {call.timeout:g} s"
+    if BUILTINS[call.name].repeatable:
+        raise StepTimeout(f"{overrun}.")
+    raise Interrupted(f"{overrun}, so it may or may not have taken effect.")
+
+
+async def _with_secrets(call: BuiltinCall) -> Json:
+    arguments = decode(encode(call.arguments))  # a copy, since the workflow holds the original
+    if not call.slots:
+        return await run_builtin(call.name, arguments)
+    names = [part.name for slot in call.slots for part in slot.parts if isinstance(part, Secret)]
+    with await Secrets.load(names) as secrets:
+        for slot in call.slots:
+            parts = (secrets.values[p.name] if isinstance(p, Secret) else p for p in slot.parts)
+            reduce(getitem, slot.keys[:-1], arguments)[slot.keys[-1]] = "".join(parts)
+        return secrets.redact(await run_builtin(call.name, arguments))
