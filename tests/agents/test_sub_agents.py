@@ -104,6 +104,15 @@ def test_a_waiting_sub_agent_ends_with_the_chat(stage, model, flights, how):
     assert Run(stage.api, chat.wait_event("child_started")["run_id"]).ended()
 
 
+def test_a_sub_agent_stopped_while_it_waits_has_not_met_a_goal(stage, model, flights):
+    model.script(DELEGATE, "Which?", "Still here.")
+    chat = stage.chat(flights, ends_after=["Flights"])
+    chat.say("Plan a trip")
+    chat.signal("stop")
+    assert chat.say("Hello?") == "Still here."
+    assert chat.messages("tool")[0]["error"]["code"] == "cancelled"
+
+
 def test_a_failed_sub_agent_is_an_error_for_its_parent(stage, model):
     model.script(Call("Scout", {"task": "Look"}), Fail(404, "no such model"), "The scout failed.")
     chat = stage.chat(agent("Scout"))

@@ -93,7 +93,6 @@ class Delegation:
         reports.cancel()
         if child.cancelled():
             raise Stopped
-
         return self._result(child.result())
 
     def _result(self, outcome: Outcome) -> JsonObject:
@@ -188,10 +187,9 @@ class Parent:
         return Report(self._ctx.run_id, self._read_up_to, answer, tool_data)
 
     async def send(self, answer: Answer | None = None) -> None:
-        assert self._ctx.run.parent_id
-        await _signal(
-            self._ctx, self._ctx.run.parent_id, self._brief.report_as, self.report(answer)
-        )
+        parent_id = self._ctx.run.parent_id
+        assert parent_id
+        await _signal(self._ctx, parent_id, self._brief.report_as, self.report(answer))
 
 
 async def _signal(ctx: Context, run_id: str, name: str, payload: Json) -> None:

@@ -96,7 +96,6 @@ async def consult(spec: AgentSpec, prompt: Prompt, spent: Spent, slot: Slot) -> 
                     spec,
                     [system, *shown],
                     tools=tools,
-                    today=today,
                     timezone=prompt.timezone,
                     max_tokens=spec.max_tokens,
                     on_delta=stream.add,

@@ -7,10 +7,10 @@ from highway_engine.agents.chat import Chat
 from highway_engine.agents.conversation import conclude, converse
 from highway_engine.agents.delegation import SUB_AGENT, Brief, Outcome, Parent
 from highway_engine.agents.spec import FINISH, parse_agent
-from highway_engine.agents.state import Incoming, State
+from highway_engine.agents.state import Answer, Incoming, State
 from highway_engine.agents.transcript import Transcript
 from highway_engine.core.context import Context
-from highway_engine.core.errors import NotFound
+from highway_engine.core.errors import NotFound, StepFailed
 from highway_engine.core.values import JsonObject, restore
 from highway_engine.core.workflows import register
 
@@ -31,16 +31,19 @@ async def sub_agent(ctx: Context, brief: Brief) -> Outcome:
     chat.watch(_listen(chat))
     await converse(chat, ctx.snapshot)
 
-    output = (await conclude(chat))["output"]
-    return Outcome(
-        parent.report(state.last_answer), output, _actions(chat), bool(state.doubts), state.usage
-    )
+    answer, output = state.last_answer, None
+    try:
+        output = (await conclude(chat))["output"]
+    except StepFailed as error:
+        answer = Answer("failed", str(error), error=error.failure)
+    return Outcome(parent.report(answer), output, _actions(chat), bool(state.doubts), state.usage)
 
 
 async def _listen(chat: Chat) -> None:
     while (event := await chat.ctx.wait_for_event(USER_MESSAGE, STOP)).name == USER_MESSAGE:
         for message in restore(event.payload, list[Incoming]):
             chat.hear(message)
+    chat.state.last_answer = Answer("stopped")  # also if it was only waiting for the user
     chat.closing = True
     chat.stop()
 
