@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import UTC, date, datetime
+from datetime import date, datetime
+from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
 
@@ -37,14 +38,15 @@ async def call_llm(
     output_schema: JsonObject | None = None,
     guided: bool | None = None,
     today: date | None = None,
+    timezone: str = "UTC",
     on_delta: OnDelta | None = None,
     on_discard: Callable[[], None] | None = None,
 ) -> Reply:
     """Ask a model, and each fallback in turn. Run it in a step with `retry=MODEL_RETRY`.
 
     `tool_choice` is `auto`, `none`, `required` or a tool's name. `guided=None` guides only a
-    model that has no tool support. `today` is the user's date, against which guided calls
-    resolve "tomorrow". `on_discard` says that the pieces given to `on_delta` so far are void.
+    model that has no tool support. `today` and `timezone` are the user's: guided calls resolve
+    "tomorrow" by them. `on_discard` says that the pieces given to `on_delta` so far are void.
     """
     conversation = [ChatMessage("system", system)] if system else []
     conversation += [*messages, ChatMessage("user", prompt)] if prompt else messages
@@ -63,10 +65,12 @@ async def call_llm(
     endpoints = [resolve(model, provider, base_url, api_key, context_tokens)]
     endpoints += [resolve(name, context_tokens=context_tokens) for name in fallbacks]
 
+    now = datetime.now(ZoneInfo(timezone))
+    now = datetime.combine(today, now.timetz()) if today else now
     failures: list[ModelError] = []
     for endpoint in endpoints:
         stream.discard()
-        attempt = _Attempt(endpoint, stream, guided, today or datetime.now(UTC).date())
+        attempt = _Attempt(endpoint, stream, guided, now)
         try:
             async with slot(endpoint):
                 return await attempt.answer(request, output_schema)
@@ -97,9 +101,9 @@ class _Attempt:
     """All the requests that one answer takes from one model."""
 
     def __init__(
-        self, endpoint: Endpoint, stream: _Stream, guided: bool | None, today: date
+        self, endpoint: Endpoint, stream: _Stream, guided: bool | None, now: datetime
     ) -> None:
-        self._endpoint, self._stream, self._today = endpoint, stream, today
+        self._endpoint, self._stream, self._now = endpoint, stream, now
         self._identity = (endpoint.url, endpoint.model)
         self._may_guide = guided is None
         lacks_tools = endpoint.provider == "local" or self._identity in _refused_tools
@@ -138,7 +142,7 @@ class _Attempt:
         if self._guided:
             if required:
                 return await forced_call(self._ask, request)
-            return await guide(self._ask, request, self._today)
+            return await guide(self._ask, request, self._now)
 
         reply = await self._ask(request)
         calls = reply.tool_calls

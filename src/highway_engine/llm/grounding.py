@@ -14,7 +14,7 @@ from highway_engine.llm.messages import ChatMessage, ToolSchema
 from highway_engine.llm.schemas import compact, inline_references
 from highway_engine.llm.words import NUMBER_WORD, words_of
 
-_IDENTIFIER_NAMES = {"id", "number", "reference", "ref", "sku", "iban", "phone"}
+_IDENTIFIER_NAMES = {"id", "number", "reference", "ref", "sku", "code", "iban", "phone"}
 _ABOUT_TIME = re.compile(
     rf"\d|\b(?:{'|'.join(name[:3] for name in (*MONTHS, *WEEKDAYS))}|now|asap|soon|earl|next|last"
     r"|any|when|spring|summer|autumn|fall|winter|christmas|xmas|easter|thanksgiving|halloween"

@@ -22,7 +22,18 @@ ORDINALS = (
 ).split()
 ORDINALS += [*(f"twenty-{word}" for word in ORDINALS[:9]), "thirtieth", "thirty-first"]
 
-_NUMBER = re.compile(rf"(?<![\w.])(?<!\w-)\d+(?:,\d{{3}})*(?:\.\d+)?|\b(?:{NUMBER_WORD})\b")
+FILLERS = frozenset(
+    "a an the and or but of to from in on at for with by about under is are was be am do does i m "
+    "s d ll re t me my we us our you your it its this that these those there here some any one "
+    "ones something anything somewhere anywhere stuff thing things please pls ok okay yes yeah "
+    "sure thanks thank hi hello hey just then so well oh like want need would can could have "
+    "what where when which who how not no null none unknown".split()
+)
+
+_NUMBER = re.compile(
+    rf"(?<![\w.])(?<!\w-)\d++(?:,\d{{3}})*(?:\.\d+)?(?!st|nd|rd|th)|\b(?:{NUMBER_WORD})\b"
+)
+_PRONOUN_ONE = re.compile(r"\b(?:the|that|this|which)(?: \w+){0,2} one\b")
 
 
 def number_of(text: str) -> float | None:
@@ -34,7 +45,7 @@ def number_of(text: str) -> float | None:
 
 def numbers_in(text: str) -> list[float]:
     """In digits or in words, but not as part of a code such as A-17."""
-    return [number_of(found) or 0 for found in _NUMBER.findall(text.lower())]
+    return [number_of(found) or 0 for found in _NUMBER.findall(_PRONOUN_ONE.sub("", text.lower()))]
 
 
 def words_of(text: str) -> list[str]:

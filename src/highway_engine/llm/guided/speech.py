@@ -1,11 +1,136 @@
-from highway_engine.llm.messages import ChatMessage
+"""The model's words to the user. These are the only guided replies that stream."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from highway_engine.core.values import Json
+from highway_engine.llm.guided.fields import Field
+from highway_engine.llm.guided.prompts import Examples, prompt
+from highway_engine.llm.guided.rows import rows_in
+from highway_engine.llm.guided.situation import Situation, parsed
+from highway_engine.llm.messages import ChatMessage, Reply
+from highway_engine.llm.request import Ask, Request
 from highway_engine.llm.schemas import compact
 
+_LONGEST_REPLY = 300
+_LONGEST_RESULT = 2400
+_MOST_ITEMS = 5
+_MOST_QUESTIONS = 4
+_RECENT_MESSAGES = 5
 
-def as_plain_chat(messages):
+_ASK = "Ask the user, in one short friendly question, for what is needed and nothing else."
+_ASK_EXAMPLES = [
+    (
+        "Task: Send a parcel\nNeeded: who gets it; the town to send it to; the day of pick-up",
+        "Sure. Who is the parcel for, where is it going, and on what date?",
+    ),
+    (
+        "Task: See a doctor\nNeeded: which clinic (eyes, teeth or skin)",
+        "Which clinic do you need: eyes, teeth or skin?",
+    ),
+    (
+        "Task: Rent a bike\nNot possible: 90 is greater than the maximum of 14\nNeeded: how many days",
+        "Sorry, 14 is the most I can do. How many days would you like?",
+    ),
+    ("Task: Pay a bill\nNeeded: the day of payment", "On what date would you like to pay?"),
+]
+_LIST = "List what the tool found, one short line each. Use only the facts given."
+_LIST_EXAMPLES = [
+    (
+        "FindRooms returned:\ntown: Leeds\nrooms:\n"
+        "1. room_id: K12, hotel: Astra, floor: 3, beds: 2, opens: 14:00, price_eur: 80\n"
+        "2. room_id: B7, hotel: Bellevue, floor: 1, beds: 2, opens: 15:00, price_eur: 95\n"
+        "note: Demo data",
+        "Here are the rooms in Leeds:\n1. K12, Astra, 14:00, €80\n2. B7, Bellevue, 15:00, €95",
+    ),
+]
+_TELL = "Tell the user the outcome in one or two sentences. Use only the facts given."
+_TELL_EXAMPLES = [
+    (
+        "RentBike returned:\nstatus: rented\ncode: X4T9\nshop: Leeds\nbike: City 3\ndays: 2\n"
+        "gears: 7\nlock: included\nprice_eur: 30\nnote: Demo data",
+        "Your City 3 bike in Leeds is rented, for €30. Your code is X4T9.",
+    ),
+    (
+        "PayBill failed:\nerror: The user rejected this call, so it did not run.\ncode: rejected",
+        "All right, I have not paid the bill. What would you like to do instead?",
+    ),
+    ("CheckBalance returned:\naccount: savings\nbalance_eur: 410", "You have €410 in savings."),
+    (
+        "SendParcel failed:\nerror: There is no town called 'Xyz'.\ncode: tool_error",
+        "Sorry, I could not send it: there is no town called Xyz.",
+    ),
+]
+
+
+async def ask_for(ask: Ask, request: Request, missing: list[Field], problems: list[str]) -> Reply:
+    needs = "; ".join(map(_need, missing[:_MOST_QUESTIONS]))
+    lines = [f"Task: {missing[0].tool.description.rstrip('.')}"]
+    lines += [f"Not possible: {problem}" for problem in problems]
+    return await _say(ask, request, _ASK, _ASK_EXAMPLES, "\n".join([*lines, f"Needed: {needs}"]))
+
+
+async def report(ask: Ask, request: Request, situation: Situation) -> Reply:
+    news = "\n\n".join(map(_as_news, situation.news))
+    if any(rows_in(parsed(message.content)) for message in situation.news):
+        return await _say(ask, request, _LIST, _LIST_EXAMPLES, news)
+    return await _say(ask, request, _TELL, _TELL_EXAMPLES, news)
+
+
+async def converse(ask: Ask, request: Request, situation: Situation) -> Reply:
+    """A reply that calls for no tool, under the agent's own instructions."""
+    system = [message.content for message in request.messages if message.role == "system"]
+    abilities = " ".join(tool.description for tool in request.tools)
+    system.append(f"You can: {abilities}\nAnswer in one or two short sentences.")
+    # Results are long, and only a question can need them.
+    roles = ("user", "assistant", "tool") if "?" in situation.said else ("user", "assistant")
+    spoken = [message for message in request.messages if message.role in roles and message.content]
+    messages = [ChatMessage("system", "\n".join(system)), *spoken[-_RECENT_MESSAGES:]]
+    return await _speak(ask, request, messages)
+
+
+def as_plain_chat(messages: Sequence[ChatMessage]) -> list[ChatMessage]:
+    """The messages for a model whose template has no place for calls and results."""
     return [
-        ChatMessage("user", f"Result of {m.name}: {m.content}")
-        if m.role == "tool"
-        else ChatMessage(m.role, m.content or compact(m.tool_calls))
-        for m in messages
+        ChatMessage("user", _as_news(message))
+        if message.role == "tool"
+        else ChatMessage(message.role, message.content)
+        for message in messages
+        if message.content
     ]
+
+
+async def _say(ask: Ask, request: Request, task: str, examples: Examples, question: str) -> Reply:
+    return await _speak(ask, replace(request, temperature=0), prompt(task, examples, question))
+
+
+async def _speak(ask: Ask, request: Request, messages: list[ChatMessage]) -> Reply:
+    limit = request.max_tokens or _LONGEST_REPLY
+    return await ask(replace(request, messages=messages, tools=(), max_tokens=limit))
+
+
+def _need(field: Field) -> str:
+    meaning = field.description[:1].lower() + field.description[1:] or field.label
+    *others, last = [*map(str, field.schema.get("enum", ()))] or [""]
+    return f"{meaning} ({', '.join(others)} or {last})" if others else meaning
+
+
+def _as_news(message: ChatMessage) -> str:
+    verb = "failed" if message.is_error else "returned"
+    return f"{message.name} {verb}:\n{_outline(parsed(message.content))[:_LONGEST_RESULT]}"
+
+
+def _outline(value: Json) -> str:
+    """Data as plain lines, which take about two thirds of the tokens of JSON."""
+    if isinstance(value, list):
+        items = enumerate(value[:_MOST_ITEMS], 1)
+        lines = [f"{number}. {_outline(item)}".replace("\n", ", ") for number, item in items]
+        more = [f"and {len(value) - _MOST_ITEMS} more"] if len(value) > _MOST_ITEMS else []
+        return "\n".join(lines + more) or "none"
+    if isinstance(value, dict):
+        gaps = {
+            key: "\n" if item and isinstance(item, list) else " " for key, item in value.items()
+        }
+        return "\n".join(f"{key}:{gaps[key]}{_outline(item)}" for key, item in value.items())
+    return value if isinstance(value, str) else compact(value)

@@ -1,0 +1,222 @@
+"""A tool's parameters, each knowing what the user's words can give it.
+
+A field offers the model only values that the message holds. Where it cannot list them, as with
+free text, the model writes one and the field checks it afterwards.
+"""
+
+import re
+from contextlib import suppress
+from datetime import date, datetime, time
+
+import msgspec
+
+from highway_engine.core.schemas import violations
+from highway_engine.core.values import Json, JsonObject
+from highway_engine.llm.dates import find_dates, find_times, without_dates
+from highway_engine.llm.grounding import is_identifier
+from highway_engine.llm.messages import ToolSchema
+from highway_engine.llm.schemas import inline_references
+from highway_engine.llm.words import FILLERS, mentions, numbers_in, share_found, words_of
+
+_CODE = re.compile(r"\b(?:[A-Z]{2,3} (?=\d))?[\w-]*\d[\w-]*|\b[A-Z]{5,}\b")
+_EMAIL = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+")
+_URL = re.compile(r"https?://[^\s<>\"]*[^\s<>\".,;!?)]")
+_POINTS_BACK = {"there", "same", "that"}
+
+
+class Heard(msgspec.Struct):
+    """A message, and what is needed to make sense of it."""
+
+    text: str
+    now: datetime
+    known: JsonObject
+    """The arguments so far."""
+    asked: list[str]
+    """The parameters that the message was meant to answer."""
+    facts: JsonObject
+
+    @property
+    def points_back(self) -> bool:
+        return bool(_POINTS_BACK.intersection(words_of(self.text)))
+
+
+class Field:
+    """Free text, and the base of the other kinds."""
+
+    def __init__(self, tool: ToolSchema, name: str, schema: JsonObject, required: bool) -> None:
+        self.tool, self.name, self.schema, self.required = tool, name, schema, required
+        self.label = " ".join(words_of(name))
+        self.description = str(schema.get("description", "")).rstrip(".")
+
+    def options(self, heard: Heard) -> JsonObject | None:
+        """What the model may write, and the value that each stands for. None if it is free."""
+        return None
+
+    def answer_schema(self) -> JsonObject:
+        return {"type": "string"}
+
+    def ground(self, value: Json, heard: Heard) -> Json:
+        """A freely written value if the user gave it, else None."""
+        words = words_of(value)
+        own = words_of(f"{self.tool.name} {self.tool.description} {self.name}")
+        telling = [word for word in words if word not in FILLERS]
+        if not telling or share_found(telling, own) == 1:  # "something", "a flight"
+            return None
+        said = words_of(heard.text)
+        if "name" in self.label.split():  # Jon is no slip for John
+            return value if set(words) <= set(said) else None
+        if heard.points_back:
+            said += words_of(" ".join(v for v in heard.facts.values() if isinstance(v, str)))
+        initials = "".join(word[0] for word in words)
+        shortened = len(words) > 1 and any(
+            word.startswith(initials) and len(word) < 4 and word not in FILLERS for word in said
+        )
+        digits_match = all(word in said for word in words if word.isdigit())
+        enough = 1 if len(telling) < 4 else 0.7  # a longer text may be reworded a little
+        return (
+            value if shortened or (digits_match and share_found(telling, said) >= enough) else None
+        )
+
+    def fits(self, value: Json) -> bool:
+        return not violations(self.schema, value)
+
+
+class DateField(Field):
+    def options(self, heard: Heard) -> JsonObject:
+        return {phrase: day.isoformat() for phrase, day in self._days(heard).items()}
+
+    def _days(self, heard: Heard) -> dict[str, date]:
+        anchor = None
+        for value in (*heard.known.values(), heard.known.get(self.name)):
+            with suppress(TypeError, ValueError):
+                anchor = date.fromisoformat(value[:10])
+        return find_dates(heard.text, heard.now.date(), anchor)
+
+
+class TimeField(Field):
+    def options(self, heard: Heard) -> JsonObject:
+        return {
+            phrase: self._written(clock, heard) for phrase, clock in _clocks(self, heard).items()
+        }
+
+    def _written(self, clock: time, heard: Heard) -> str:
+        moment = datetime.combine(heard.now, clock, heard.now.tzinfo)
+        forms = (f"{clock:%H:%M}", f"{clock:%H:%M:%S}", moment.isoformat()[11:])
+        return next(filter(self.fits, forms), forms[0])
+
+
+class MomentField(DateField):
+    def options(self, heard: Heard) -> JsonObject:
+        days: dict[str, date] = self._days(heard)
+        clocks = _clocks(self, heard)
+        if (days or clocks) and (before := heard.known.get(self.name)):  # only a part may change
+            moment = datetime.fromisoformat(before)
+            days, clocks = days or {"": moment.date()}, clocks or {"": moment.time()}
+        return {
+            f"{on} {at}".strip(): datetime.combine(day, clock, heard.now.tzinfo).isoformat()
+            for on, day in days.items()
+            for at, clock in clocks.items()
+        }
+
+
+class NumberField(Field):
+    def options(self, heard: Heard) -> JsonObject:
+        whole = self.schema.get("type") == "integer"
+        numbers = [int(n) if n == int(n) else n for n in numbers_in(without_dates(heard.text))]
+        return {str(n): n for n in numbers if isinstance(n, int) or not whole}
+
+
+class CodeField(Field):
+    """An id, an email address or a URL: it is copied, never written."""
+
+    def options(self, heard: Heard) -> JsonObject | None:
+        if "email" in self.label or self.schema.get("format") == "email":
+            return {found: found for found in _EMAIL.findall(heard.text)}
+        if self.label.endswith("url") or self.schema.get("format") == "uri":
+            return {found: found for found in _URL.findall(heard.text)}
+        if "phone" in self.label:
+            return {found: found for found in re.findall(r"\+?\(?\d[\d ()-]{5,}\d", heard.text)}
+        plain = without_dates(heard.text)
+        codes = [code for code in _CODE.findall(heard.text) if code.lower() in plain]
+        if self.name not in heard.asked:  # "2 of them" names no product
+            codes = [code for code in codes if len(code) > 2]
+        elif not codes and len(heard.text.split()) == 1 and words_of(heard.text)[:1] != ["no"]:
+            codes = [heard.text.strip(" .!?")] if set(words_of(heard.text)) - FILLERS else []
+        return {code: code for code in codes}
+
+
+class ChoiceField(Field):
+    """One of the schema's own values. People seldom say it exactly, so the model judges."""
+
+    def answer_schema(self) -> JsonObject:
+        return {"enum": self.schema.get("enum", [True, False])}
+
+    def ground(self, value: Json, heard: Heard) -> Json:
+        named = self.label if isinstance(value, bool) else str(value)
+        words = [word for word in words_of(named) if word not in FILLERS]
+        stems = {word[:4] for word in words_of(heard.text)}
+        return value if self.name in heard.asked or any(w[:4] in stems for w in words) else None
+
+
+class CompoundField(Field):
+    """A list or an object. Every value inside must have been said."""
+
+    def answer_schema(self) -> JsonObject:
+        return self.schema
+
+    def ground(self, value: Json, heard: Heard) -> Json:
+        return value if value and _all_said(value, heard) else None
+
+
+def fields_of(tool: ToolSchema) -> list[Field]:
+    schema = inline_references(tool.parameters)
+    fields = []
+    for name, declared in schema.get("properties", {}).items():
+        plain = _not_nullable(declared if isinstance(declared, dict) else {})
+        fields.append(_kind(name, plain)(tool, name, plain, name in schema.get("required", ())))
+    return fields
+
+
+def _kind(name: str, schema: JsonObject) -> type[Field]:
+    kind, form, words = schema.get("type"), schema.get("format"), words_of(name)
+    hint = f"{schema.get('description', '')} {schema.get('pattern', '')}"
+    if "enum" in schema or kind == "boolean":
+        return ChoiceField
+    if kind in ("integer", "number"):
+        return NumberField
+    if kind in ("array", "object"):
+        return CompoundField
+    if form == "date-time":
+        return MomentField
+    if form == "date" or "date" in words or "YYYY-MM-DD" in hint.upper():
+        return DateField
+    if form == "time" or words[-1:] == ["time"] or "HH:MM" in hint.upper():
+        return TimeField
+    if form in ("email", "uri") or is_identifier(name) or {"email", "url"} & set(words[-1:]):
+        return CodeField
+    return Field
+
+
+def _not_nullable(schema: JsonObject) -> JsonObject:
+    if isinstance(kinds := schema.get("type"), list):
+        return schema | {"type": next((kind for kind in kinds if kind != "null"), "string")}
+    rest = {key: value for key, value in schema.items() if key != "anyOf"}
+    variants = [
+        v for v in schema.get("anyOf", ()) if isinstance(v, dict) and v.get("type") != "null"
+    ]
+    return variants[0] | rest if variants else schema
+
+
+def _clocks(field: Field, heard: Heard) -> dict[str, time]:
+    bare = heard.asked[:1] == [field.name] and len(heard.text.split()) == 1
+    return find_times(f"at {heard.text}" if bare else heard.text)
+
+
+def _all_said(value: Json, heard: Heard) -> bool:
+    if isinstance(value, dict | list):
+        parts = value.values() if isinstance(value, dict) else value
+        return all(_all_said(part, heard) for part in parts)
+    if isinstance(value, str):
+        days = find_dates(heard.text, heard.now.date()).values()
+        return mentions(heard.text, value) or value in map(date.isoformat, days)
+    return value in (None, 0, 1) or value in numbers_in(heard.text)

@@ -1,0 +1,97 @@
+"""Reads a message as if it were meant for one tool, with all that is known for that tool."""
+
+import msgspec
+
+from highway_engine.core.values import JsonObject
+from highway_engine.llm.grounding import is_identifier
+from highway_engine.llm.guided.fields import Field, Heard, fields_of
+from highway_engine.llm.guided.form import fill
+from highway_engine.llm.guided.rows import SELECTION, pick_row, rows_in, values_from
+from highway_engine.llm.guided.situation import Outcome, Situation
+from highway_engine.llm.messages import ToolSchema
+from highway_engine.llm.request import Ask
+from highway_engine.llm.schemas import compact
+
+
+class Reading(msgspec.Struct):
+    tool: ToolSchema
+    fields: list[Field]
+    known: JsonObject
+    """From earlier in the conversation."""
+    given: JsonObject
+    """From this message."""
+    from_row: list[str]
+    """The parameters that choosing a row of a result fills."""
+
+    @property
+    def changes(self) -> JsonObject:
+        return {name: value for name, value in self.given.items() if self.known.get(name) != value}
+
+    @property
+    def lacking(self) -> list[Field]:
+        have = self.known | self.given
+        return [field for field in self.fields if field.required and field.name not in have]
+
+
+def offer_for(tool: ToolSchema, situation: Situation) -> Outcome | None:
+    """The latest result that lists things which this tool acts on."""
+    fields = fields_of(tool)
+    for outcome in situation.outcomes:
+        rows = rows_in(outcome.result)
+        if rows and outcome.call.name != tool.name and values_from(rows[0], fields):
+            return outcome
+    return None
+
+
+async def read(ask: Ask, tool: ToolSchema, situation: Situation) -> Reading:
+    fields, text = fields_of(tool), situation.said
+    offer = offer_for(tool, situation)
+    known, asked, goes_on = _so_far(tool, situation, offer)
+
+    given: JsonObject = {}
+    from_row: list[str] = []
+    to_fill = fields
+    if offer:
+        rows = rows_in(offer.result)
+        from_row = sorted(values_from(rows[0], fields), key=is_identifier, reverse=True)
+        to_fill = [f for f in fields if f.name not in from_row or is_identifier(f.name)]
+        if row := await pick_row(ask, text, rows):
+            given, text = values_from(row, fields), SELECTION.sub("that", text)
+            to_fill = [field for field in fields if field.name not in from_row]
+        elif len(rows) == 1:
+            known, goes_on = values_from(rows[0], fields) | known, True
+
+    facts = situation.facts(besides=tool.name)
+    given |= await fill(ask, to_fill, Heard(text, situation.now, known, asked, facts))
+    known = known if given or goes_on else {}
+    # A value found earlier under the same name is not asked for again.
+    first_use = situation.draft_of(tool.name) is None
+    inherited = {
+        field.name: facts[field.name]
+        for field in fields
+        if field.required and field.name in facts and field.name not in from_row + asked
+        if (first_use or is_identifier(field.name)) and field.fits(facts[field.name])
+    }
+    return Reading(tool, fields, inherited | known, given, from_row)
+
+
+def _so_far(
+    tool: ToolSchema, situation: Situation, offer: Outcome | None
+) -> tuple[JsonObject, list[str], bool]:
+    """The arguments so far, those asked for, and whether they hold if the message adds none.
+
+    After a call that is over, "make it Friday" amends it but "another one" starts afresh.
+    """
+    draft, outcome = situation.draft_of(tool.name), situation.outcome_of(tool.name)
+    if draft is None:
+        return {}, [], True
+    if draft.missing or outcome is None:
+        return draft.arguments, draft.missing if draft is situation.draft else [], True
+    if offer and situation.outcomes.index(offer) < situation.outcomes.index(outcome):
+        return {}, [], True
+    if not outcome.failed:
+        return draft.arguments, [], False
+    error = compact(outcome.result)
+    blamed = [name for name, value in draft.arguments.items() if f"'{value}'" in error]
+    kept = {name: value for name, value in draft.arguments.items() if name not in blamed}
+    return kept, blamed, '"rejected"' not in error

@@ -1,0 +1,79 @@
+"""Where a conversation stands, read afresh from its messages on every call."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from itertools import takewhile
+
+import msgspec
+
+from highway_engine.core.values import Json, JsonObject, decode
+from highway_engine.llm.messages import ChatMessage, Draft, ToolCall
+
+_LONGEST_MESSAGE = 2000
+
+
+class Outcome(msgspec.Struct):
+    call: ToolCall
+    result: Json
+    failed: bool
+
+
+class Situation:
+    def __init__(self, messages: Sequence[ChatMessage], now: datetime) -> None:
+        self.messages = messages
+        self.now = now
+        self.outcomes = list(_outcomes(messages))
+        """Newest first."""
+        self._replies = [message for message in reversed(messages) if message.role == "assistant"]
+        unanswered = list(takewhile(lambda m: m.role != "assistant", reversed(messages)))[::-1]
+        typed = "\n".join(m.content for m in unanswered if m.role == "user" and not m.name)
+        self.said = typed[-_LONGEST_MESSAGE:]
+        """What the user has typed since the model last spoke."""
+        self.news = [m for m in unanswered if m.role == "tool" or (m.role == "user" and m.name)]
+        """The results and notices that the user has not been told of."""
+
+    @property
+    def last_request(self) -> str:
+        """The message with which the user brought up the tool in view."""
+        request = typed = ""
+        in_view = None
+        for message in self.messages:
+            if message.role == "user":
+                typed = message.content
+            elif message.draft and message.draft.tool != in_view:
+                request, in_view = typed, message.draft.tool
+        return request[-_LONGEST_MESSAGE:]
+
+    @property
+    def draft(self) -> Draft | None:
+        return next((reply.draft for reply in self._replies if reply.draft), None)
+
+    def draft_of(self, tool: str) -> Draft | None:
+        drafts = (reply.draft for reply in self._replies if reply.draft)
+        return next((draft for draft in drafts if draft.tool == tool), None)
+
+    def outcome_of(self, tool: str) -> Outcome | None:
+        return next((outcome for outcome in self.outcomes if outcome.call.name == tool), None)
+
+    def facts(self, besides: str) -> JsonObject:
+        """The named values in other tools' successful calls and results. The newest wins."""
+        facts: JsonObject = {}
+        for outcome in reversed(self.outcomes):
+            if not outcome.failed and outcome.call.name != besides:
+                facts |= outcome.result if isinstance(outcome.result, dict) else {}
+                facts |= outcome.call.arguments
+        return facts
+
+
+def parsed(content: str) -> Json:
+    try:
+        return decode(content)
+    except msgspec.DecodeError:
+        return content
+
+
+def _outcomes(messages: Sequence[ChatMessage]) -> Iterator[Outcome]:
+    calls = {call.id: call for message in messages for call in message.tool_calls}
+    for message in reversed(messages):
+        if call := calls.get(message.tool_call_id or ""):
+            yield Outcome(call, parsed(message.content), message.is_error)
