@@ -10,6 +10,7 @@ from highway_engine.core.errors import EngineError
 # name: (module:attribute, one line of help). A module is imported only when its command runs.
 COMMANDS = {
     "demo": ("demo:demo", "Run everything, with a chat app that books flights."),
+    "init": ("init:init", "Start a project with a small agent and its tests."),
     "serve": ("serve:serve", "Run the API, with a worker inside."),
     "worker": ("serve:worker", "Run one more worker."),
     "rbac": ("rbac:rbac", "Manage tenants' tokens."),
@@ -49,6 +50,10 @@ class _Commands(click.Group):
             from highway_engine.cli.output import explain
 
             raise click.ClickException(explain(error)) from None
+        except BrokenPipeError:
+            raise  # as after `| head`; click ends quietly
+        except (OSError, UnicodeError) as error:
+            raise click.ClickException(str(error)) from None
         except KeyboardInterrupt:
             click.echo("\nInterrupted.", err=True)
             ctx.exit(130)

@@ -94,6 +94,8 @@ class Conversation:
         run_id, awaited = run["workflow_run_id"], list(marks)
         if run["status"] in (Status.PAUSED, Status.PARKED):
             note(f"The run is {run['status']}. It answers after `hwe runs resume {run_id}`.")
+        elif self.client.request("GET", "/health")["status"] == "degraded":
+            note("No worker is up. This is stored, and the agent answers when one starts.")
         printer, failure = TurnPrinter(), None
         events = self.client.follow(run_id, after=run["last_seq"])
         try:

@@ -74,6 +74,8 @@ def prepare(cluster: Path) -> list[str]:
 
 def _create(cluster: Path) -> None:
     """Build it aside and rename it, so that a crash leaves no half of a cluster."""
+    for abandoned in cluster.parent.glob("new-*"):
+        shutil.rmtree(abandoned, ignore_errors=True)
     draft = Path(tempfile.mkdtemp(prefix="new-", dir=cluster.parent))
     try:
         if os.geteuid() == 0:  # initdb, unlike the server, needs an account with a name
