@@ -95,7 +95,6 @@ def test_trip_planner_scouts_and_then_books(api, model, service):
         Call("ArrangeFlight", trip),
         Call("SearchFlights", trip),
         book_first,
-        "Booked.",
         "Enjoy Lisbon.",
     )
     run = api.start(json.loads(workflow_path("trip_planner").read_text()))
@@ -107,6 +106,7 @@ def test_trip_planner_scouts_and_then_books(api, model, service):
     run.wait_event("turn_ended", 3)
     [ticket] = [m for m in run.payloads("message_completed") if m.get("name") == "BookTicket"]
     assert json.loads(ticket["content"])["status"] == "booked"
+    assert run.query("history")[-1] == {"role": "assistant", "content": "Enjoy Lisbon."}
 
 
 def tasks(*calls):

@@ -119,7 +119,7 @@ def response_value(response: httpx2.Response) -> Json:
 def status_error(response: httpx2.Response, body: Json, *, repeatable: bool) -> EngineError:
     status = response.status_code
     message = f"{response.url.host} answered {status} {response.reason_phrase}"
-    message += f": {excerpt(as_text(body))}" if body else "."
+    message += f": {excerpt(body)}" if body else "."
     if status in (502, 504):  # a gateway gave up on a service that may have acted
         return Interrupted(message)
     if status == 429 or (status >= 500 and repeatable):

@@ -66,10 +66,11 @@ class Secrets:
         error.__cause__ = error.__context__ = None
 
 
-def excerpt(text: str) -> str:
-    """Outside text, short enough for an error. Secrets go first, as half of one would be missed."""
+def excerpt(value: Json) -> str:
+    """A value, short enough for an error. Secrets go first, as half of one would be missed."""
     if secrets := _in_use.get():
-        text = secrets.redact(text)
+        value = secrets.redact(value)
+    text = value if isinstance(value, str) else encode(value).decode()
     half = _EXCERPT_LENGTH // 2
     return text if len(text) <= _EXCERPT_LENGTH else f"{text[:half]}…{text[-half:]}"
 

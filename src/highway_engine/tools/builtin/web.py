@@ -1,6 +1,7 @@
 """`tools.http.request` and `tools.web.read_page`."""
 
 import asyncio
+import warnings
 from typing import Annotated
 from urllib.parse import urlencode
 
@@ -88,6 +89,7 @@ async def read_page(url: str, part: Annotated[int, msgspec.Meta(ge=1)] = 1) -> J
 def _readable(response: httpx2.Response) -> tuple[str, str]:
     kind = response.headers.get("content-type", "text/html").partition(";")[0].strip().lower()
     if "html" in kind:
+        warnings.filterwarnings("ignore", "SOCKS support")  # of its downloader, which is unused
         import trafilatura  # slow to import
 
         page = trafilatura.load_html(response.content)
