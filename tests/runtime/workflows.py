@@ -1,4 +1,4 @@
-"""The workflows that the runtime's tests run. Steps note their calls in a file, where tests look."""
+"""The workflows of the runtime's tests. Steps note their calls in a file, where tests look."""
 
 import asyncio
 import os

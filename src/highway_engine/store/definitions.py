@@ -10,6 +10,7 @@ from highway_engine.core.runs import is_uuid
 from highway_engine.core.values import JsonObject, decode, encode
 from highway_engine.core.workflows import is_public
 from highway_engine.store.database import Database, Row
+from highway_engine.store.shared_reads import SharedReads
 
 _FIELDS = "id::text, tenant_id, name, version, hash, created_at"
 _WHOLE = f"select {_FIELDS}, document, python_dsl from definitions where tenant_id = $1"
@@ -75,6 +76,7 @@ def content_hash(document: JsonObject) -> str:
 class Definitions:
     def __init__(self, db: Database) -> None:
         self._db = db
+        self._resolving = SharedReads(db, _RESOLVE)
 
     async def save(
         self,
@@ -113,7 +115,7 @@ class Definitions:
     async def resolve(self, tenant_id: str, name_or_id: str, version: int | None = None) -> Target:
         """A name means the tenant's latest definition of it, or else a Python workflow."""
         as_id = name_or_id if is_uuid(name_or_id) else None
-        row = await self._db.fetchrow(_RESOLVE, tenant_id, name_or_id, as_id, version)
+        row = await self._resolving.fetchrow(tenant_id, name_or_id, as_id, version)
         if row is None or not (row[1] or is_public(name_or_id)):
             which = "" if version is None else f" of version {version}"
             raise NotFound(

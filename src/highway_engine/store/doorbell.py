@@ -3,6 +3,8 @@
 import asyncio
 import logging
 import secrets
+import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice
@@ -19,14 +21,15 @@ _CHANNEL = "highway_engine"
 _NOTIFY = "select pg_notify($1, $2)"
 _TOPICS_PER_RING = 200  # a payload holds 8,000 bytes
 _UNHURRIED_SECONDS = 0.025
-_PROBE_SECONDS = 5
+_HELLO_SECONDS = 2
 
 
 class Doorbell:
     """A topic is a run's id, WORK or TOKENS.
 
     NOTIFY takes a global lock at commit, so rings are batched and sent after the writes that
-    they announce, on the process's one listening connection.
+    they announce, on the process's one listening connection. Every process says hello when it
+    connects and every few seconds after, so one that hears nobody need not ring at all.
     """
 
     def __init__(self, url: str) -> None:
@@ -34,6 +37,8 @@ class Doorbell:
         self._sender = secrets.token_hex(4)
         self._unsent: set[str] = set()
         self._due = asyncio.Event()
+        self._company_until = 0.0
+        self._acquainted: deque[str] = deque(maxlen=1000)
         self._listeners: dict[str, Callable[[], None]] = {}
         self.on_run: Callable[[str], None] = lambda run_id: None
 
@@ -43,6 +48,8 @@ class Doorbell:
     def ring(self, topic: str, *, urgent: bool = True) -> None:
         if listener := self._listeners.get(topic):
             listener()
+        if time.monotonic() > self._company_until:
+            return
         if urgent:
             self._due.set()
         elif not self._unsent:
@@ -74,22 +81,27 @@ class Doorbell:
     async def _serve(self, connection: Connection) -> None:
         connection.add_termination_listener(lambda _: self._due.set())
         await connection.add_listener(_CHANNEL, self._hear)
+        self._due.set()
         while True:
             with suppress(TimeoutError):
-                async with asyncio.timeout(_PROBE_SECONDS):
+                async with asyncio.timeout(_HELLO_SECONDS):
                     await self._due.wait()
             topics = list(islice(self._unsent, _TOPICS_PER_RING))
             self._unsent.difference_update(topics)
             if not self._unsent:
                 self._due.clear()
-            # With no topics, this only finds out whether the connection is still there.
             await connection.fetchval(_NOTIFY, _CHANNEL, " ".join([self._sender, *topics]))
 
     def _hear(self, connection: object, pid: int, channel: str, payload: object) -> None:
         sender, _, topics = str(payload).partition(" ")
-        if sender != self._sender:
-            for topic in topics.split():
-                if listener := self._listeners.get(topic):
-                    listener()
-                else:
-                    self.on_run(topic)
+        if sender == self._sender:
+            return
+        if sender not in self._acquainted:
+            self._acquainted.append(sender)
+            self._due.set()
+        self._company_until = time.monotonic() + 5 * _HELLO_SECONDS
+        for topic in topics.split():
+            if listener := self._listeners.get(topic):
+                listener()
+            else:
+                self.on_run(topic)
