@@ -53,7 +53,7 @@ async def test_only_public_addresses_of_a_name_are_tried(network, shop):
 
 async def test_redirect_to_a_private_address_is_refused(network, shop):
     shop.respond = lambda call: Answer(status=302, headers={"Location": "http://10.0.0.1/"})
-    with pytest.raises(Blocked):
+    with pytest.raises(Blocked, match="was delivered"):
         await fetch("GET", "http://shop.test/")
     assert network.connections == [(PUBLIC, 80)]
 

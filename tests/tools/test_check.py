@@ -47,6 +47,13 @@ def test_names_must_differ():
         parse_tools([{"name": "Tool", "http": HTTP}] * 2)
 
 
+def test_schema_whose_references_multiply_is_refused():
+    steps = {f"s{n}": {"allOf": [{"$ref": f"#/$defs/s{n + 1}"}] * 2} for n in range(40)}
+    parameters = {"$ref": "#/$defs/s0", "$defs": steps | {"s40": {}}}
+    with pytest.raises(InvalidInput, match="100,000 values"):
+        parse_tools([{"name": "Tool", "http": HTTP, "parameters": parameters}])
+
+
 def test_schema_cannot_refer_to_a_file_or_a_url(tmp_path, shop):
     file = tmp_path / "schema.json"
     file.write_text("{}")

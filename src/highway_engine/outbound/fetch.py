@@ -7,6 +7,7 @@ from typing import Any
 import httpx2
 
 from highway_engine.core.errors import EngineError, Interrupted, InvalidInput, LimitExceeded
+from highway_engine.outbound.addresses import Blocked
 from highway_engine.outbound.transport import GuardedTransport
 
 DEFAULT_TIMEOUT = 30.0
@@ -66,6 +67,12 @@ async def fetch(
                     return await _read(request, response, max_bytes)
                 await response.aclose()
                 request = following
+    except Blocked as error:
+        if sent:
+            raise Blocked(
+                f"The request was delivered, and answered with a redirect. {error}"
+            ) from None
+        raise
     except httpx2.LocalProtocolError:
         raise InvalidInput("The request's method or headers are not valid in HTTP.") from None
     except (TimeoutError, httpx2.RequestError) as error:

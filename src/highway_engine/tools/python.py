@@ -13,7 +13,6 @@ from highway_engine.core.values import Json, JsonObject
 from highway_engine.tools.sandbox import (
     DEFAULT_SECONDS,
     SandboxError,
-    check_enabled,
     parse_source,
     run_sandboxed,
 )
@@ -30,7 +29,6 @@ class _Signature(msgspec.Struct, frozen=True):
 
 
 def check_source(source: str, parameters: JsonObject) -> None:
-    check_enabled()
     functions = _entry_points(source)
     if "run" not in functions:
         raise InvalidInput("The source must define `run`, such as `def run(city): ...`.")

@@ -58,7 +58,7 @@ class SandboxError(EngineError):
         super().__init__(f"{kind}: {self.reason}" + (f" (line {line})" if line else ""))
 
 
-def check_enabled() -> None:
+def _check_enabled() -> None:
     if os.environ.get("HWE_SANDBOX", "on").strip().lower() not in ("", "on", "1", "true"):
         raise Forbidden(
             "This server's operator has switched off sandboxed Python (HWE_SANDBOX). "
@@ -92,7 +92,7 @@ async def run_sandboxed(
 
     All three can read `input` as `_input`, and call `answer`, which runs outside, as `_ask`.
     """
-    check_enabled()
+    _check_enabled()
     seconds = min(seconds, MAX_SECONDS)
     snippets = [
         f"{_PRELUDE}\n{prelude}",
