@@ -22,6 +22,7 @@ COMMANDS = {
     "approvals": ("approvals:approvals", "List and decide approvals."),
     "schedules": ("schedules:schedules", "Start workflows on a schedule."),
     "secrets": ("secrets:secrets", "Store the secrets that tools use."),
+    "drill": ("drill:drill", "Break a scratch engine on purpose, and count the damage."),
     "doctor": ("doctor:doctor", "Check the database, the ports and the model."),
     "backup": ("backup:backup", "Write the whole database to a file."),
     "restore": ("backup:restore", "Load a backup into an empty database."),

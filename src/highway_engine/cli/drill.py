@@ -1,0 +1,147 @@
+"""`hwe drill`."""
+
+import secrets
+import shutil
+import statistics
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import click
+
+from highway_engine.cli.output import plain, print_fields
+from highway_engine.drill import Drill, Kind, Options, Report, Violation
+
+_FAULTS = {
+    Kind.KILL: "Workers killed",
+    Kind.FREEZE: "Workers frozen",
+    Kind.API: "API restarts",
+    Kind.CRASH: "PostgreSQL crashes",
+    Kind.DISCONNECT: "All connections cut",
+}
+_EXAMPLES = 10
+
+
+@click.command(context_settings={"show_default": True})
+@click.option(
+    "--seed", type=int, help="Decides the faults and the conversations. [default: random]"
+)
+@click.option("--faults", default=50, type=click.IntRange(0), help="How many faults to inject.")
+@click.option(
+    "--conversations",
+    default=300,
+    type=click.IntRange(1),
+    help="The least number. More begin while faults remain.",
+)
+@click.option("--at-once", default=20, type=click.IntRange(1, 200), help="Conversations at a time.")
+@click.option(
+    "--only",
+    multiple=True,
+    type=click.Choice([kind.value for kind in Kind]),
+    help="Inject only this kind of fault. May be repeated.",
+)
+@click.option(
+    "--import",
+    "modules",
+    multiple=True,
+    metavar="MODULE",
+    help="A module for the drill's API and workers to import. May be repeated.",
+)
+@click.option("--keep", is_flag=True, help="Keep the database and the logs even if all is well.")
+def drill(
+    seed: int | None,
+    faults: int,
+    conversations: int,
+    at_once: int,
+    only: tuple[str, ...],
+    modules: tuple[str, ...],
+    keep: bool,
+) -> None:
+    """Book flights on a scratch engine while breaking it, and count what went wrong.
+
+    It makes a database of its own and never touches yours. It exits with 1 on any violation.
+    """
+    seed = secrets.randbelow(10**6) if seed is None else seed
+    kinds = [Kind(kind) for kind in only or Kind]
+    options = Options(seed, faults, conversations, at_once, kinds, modules)
+    click.echo(f"Seed {seed}: {faults:,} faults, at least {conversations:,} conversations.")
+    folder = Path(tempfile.mkdtemp(prefix="hwe-drill-"))
+    progress = _Progress(faults)
+    try:
+        report = Drill(options, progress.show).run(folder)
+        progress.finish(report)
+        keep |= bool(report.violations)
+        _print_report(report)
+    finally:
+        if keep:
+            click.echo(f"The database and the logs are in {folder}")
+        else:
+            shutil.rmtree(folder)
+    sys.exit(1 if report.violations else 0)
+
+
+class _Progress:
+    """One line that rewrites itself on a terminal, and a line now and then anywhere else."""
+
+    def __init__(self, faults: int) -> None:
+        self._faults = faults
+        self._is_live = sys.stderr.isatty()
+        self._began = self._shown_at = time.monotonic()
+
+    def show(self, report: Report) -> None:
+        if time.monotonic() - self._shown_at > (0.2 if self._is_live else 10):
+            self._write(report, end="\r" if self._is_live else "\n")
+
+    def finish(self, report: Report) -> None:
+        self._write(report, end="\n")
+
+    def _write(self, report: Report, end: str) -> None:
+        self._shown_at = time.monotonic()
+        line = (
+            f"{self._shown_at - self._began:5.0f} s  "
+            f"faults {report.faults.total():,}/{self._faults:,}  "
+            f"conversations {report.totals['conversations']:,}  "
+            f"violations {len(report.violations):,}"
+        )
+        click.echo(line + end, err=True, nl=False)
+
+
+def _print_report(report: Report) -> None:
+    totals = report.totals
+    found = Counter(violation for violation, _ in report.violations)
+    counts = {
+        "Faults injected": report.faults.total(),
+        **{f"  {label}": report.faults[kind] for kind, label in _FAULTS.items()},
+        "Conversations": totals["conversations"],
+        "  Messages sent": totals["messages"],
+        "  Events streamed": totals["events"],
+        "  Bookings made": totals["bookings"],
+        "  Bookings in doubt, resolved": totals["doubts"],
+        "  Runs parked, resumed": totals["parked"],
+        "Violations": found.total(),
+        **{f"  {violation}": found[violation] for violation in Violation},
+    }
+    click.echo()
+    print_fields(
+        {label: f"{number:>9,}" for label, number in counts.items()}
+        | {
+            f"Takeover after a {kind}": _spread(report.takeover_seconds(kind))
+            for kind in (Kind.KILL, Kind.FREEZE)
+        }
+    )
+    click.echo()
+    for violation, detail in report.violations[:_EXAMPLES]:
+        click.echo(plain(f"{violation}: {detail}"))
+    if report.violations:
+        click.secho("FAILED", fg="red", bold=True)
+    else:
+        click.secho("PASSED", fg="green", bold=True)
+
+
+def _spread(seconds: list[float]) -> str:
+    if not seconds:
+        return "none cut off a step"
+    median, longest = statistics.median(seconds), max(seconds)
+    return f"median {median:.2f} s, longest {longest:.2f} s, of {len(seconds):,}"
