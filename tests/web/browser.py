@@ -1,13 +1,9 @@
 """What the browser tests do to a page."""
 
-import os
-
-import pytest
 from playwright.sync_api import expect
 
 from tests.rig import PATIENCE
-from tests.rig.cluster import ROOT
-from tests.web.stage import SEARCH, WISH, book_chosen_flight
+from tests.web.stage import SEARCH, WISH, book_chosen_flight, node_module
 
 QUIET = [
     "--disable-background-networking",
@@ -20,12 +16,6 @@ PHONE = {"viewport": {"width": 390, "height": 844}, "is_mobile": True, "has_touc
 LAPTOP = {"viewport": {"width": 1440, "height": 900}}
 
 expect.set_options(timeout=PATIENCE * 1000)
-
-
-def node_module(path):
-    if not (found := ROOT / "node_modules" / path).exists():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("run `npm install` first")
-    return found
 
 
 def button(page, name):

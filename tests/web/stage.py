@@ -1,9 +1,12 @@
 """The whole demo as real processes: the API, a worker, a scripted model and the chat app."""
 
 import json
+import os
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
+
+import pytest
 
 from tests.rig import PATIENCE, free_port
 from tests.rig.api import Run
@@ -17,6 +20,23 @@ SEARCH = Call(
     "SearchFlights",
     {"origin": "San Francisco", "destination": "New York", "date": TRAVEL_DAY.isoformat()},
 )
+PAY = {
+    "name": "Pay",
+    "description": "Pay <b>someone</b>.",
+    "parameters": {"type": "object", "properties": {"amount": {"type": "number"}}},
+    "confirm": True,
+    "python": "def run(amount):\n    return {'paid': amount}",
+}
+CASHIER = {
+    "name": "cashier",
+    "tasks": {"chat": {"operator_type": "agent", "instructions": "Pay.", "tools": [PAY]}},
+}
+
+
+def node_module(path):
+    if not (found := ROOT / "node_modules" / path).exists():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("run `npm install` first")
+    return found
 
 
 def book_chosen_flight(request):
@@ -29,15 +49,16 @@ def book_chosen_flight(request):
 class ChatApp:
     """Its environment holds the two settings and nothing else."""
 
-    def __init__(self, api_url, token):
+    def __init__(self, api_url, token, command=(sys.executable, "app.py"), folder=APP_FOLDER):
+        self.command, self.folder = command, folder
         self.env = {"API_URL": api_url, "API_TOKEN": token}
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
 
     def __enter__(self):
         self.process = subprocess.Popen(
-            [sys.executable, "app.py", "--port", str(self.port)],
-            cwd=APP_FOLDER,
+            [*self.command, "--port", str(self.port)],
+            cwd=self.folder,
             env=self.env,
             stdout=subprocess.PIPE,
             text=True,
@@ -66,7 +87,7 @@ class Stage:
         if not (self.server and self.server.alive):
             self.server = self.cluster.serve(worker=False)
         if not (self.worker and self.worker.alive):
-            self.worker = self.cluster.worker()
+            self.worker = self.cluster.worker(imports=["tests.web.workflows"])
 
     def run_of(self, page):
         page.wait_for_url(lambda url: len(url.partition("#")[2]) == 36)

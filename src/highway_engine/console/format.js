@@ -6,6 +6,7 @@ const MOMENT = new Intl.DateTimeFormat(undefined, {
   timeStyle: "medium",
   hourCycle: "h23",
 });
+const ENGINE_ID = /^((message|step|wait|tool_call|run|workflow_run)_id|approval_key|seed)$/;
 const COUNT = new Intl.NumberFormat();
 
 /** @param {number} time */
@@ -39,9 +40,10 @@ export function glimpse(value, depth = 0) {
   if (value == null) return "";
   if (typeof value !== "object") return String(value).slice(0, 160);
   if (depth > 1) return "…";
-  const parts = Object.values(value).slice(0, 6);
-  return parts
-    .map((part) => glimpse(part, depth + 1))
+  return Object.entries(value)
+    .filter(([name]) => !ENGINE_ID.test(name))
+    .slice(0, 6)
+    .map(([, part]) => glimpse(part, depth + 1))
     .filter(Boolean)
     .join(" · ");
 }

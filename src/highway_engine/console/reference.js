@@ -13,7 +13,9 @@ function draw(openapi) {
   const operations = Object.entries(openapi.paths).flatMap(([path, methods]) =>
     Object.entries(methods).map(([method, operation]) => ({ ...operation, method, path })),
   );
-  const groups = [...Map.groupBy(operations, ({ tags }) => String(tags[0]))];
+  const groups = [
+    ...Map.groupBy(operations, ({ tags }) => String(tags[0]).replace("agui", "AG-UI")),
+  ];
   const links = groups.map(([tag]) => h("a", { href: `#${tag}` }, tag));
   const sections = groups.map(([tag, members]) =>
     h("section", { id: tag }, h("h2", {}, tag), h("div", { class: "panel" }, members.map(route))),

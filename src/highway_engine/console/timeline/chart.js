@@ -9,7 +9,7 @@ import { Scale } from "./scale.js";
 /** @import { Row } from "./tree.js" */
 
 const FOLD_EM = 2.9;
-const TICK_EM = 4.6;
+const TICK_EM = 3.4;
 
 export class Chart {
   #axis = h("div", { class: "axis" });
@@ -75,6 +75,7 @@ export class Chart {
       this.#drawn.set(element, drawn);
       Object.assign(element.dataset, { kind: span.kind, state: span.state });
       element.toggleAttribute("data-instant", Boolean(span.instant));
+      element.toggleAttribute("data-nested", row.depth > 0);
       element.style.setProperty("--depth", String(row.depth));
       fill(element, this.#label(row), track, drawn.time);
     }
@@ -100,7 +101,7 @@ export class Chart {
       kind === "child"
         ? h("span", { class: "glyph toggle", "data-open": row.open, click: toggle }, icon("open"))
         : h("span", { class: "glyph" }, icon(kind)),
-      h("span", { class: "name" }, kind === "model" && name === "model" ? "Model" : name),
+      h("span", { class: "name" }, name),
       badge && h("span", { class: "badge", "data-badge": badge }, badge),
       h("span", { class: "note" }, note),
       state === "open" && h("span", { class: "unseen" }, ", under way"),

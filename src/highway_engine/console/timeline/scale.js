@@ -63,11 +63,14 @@ export class Scale {
     /** @type {{x: number, label: string}[]} */
     const ticks = [];
     for (const { start, end } of this.stretches.filter(({ folded }) => !folded)) {
-      for (let at = Math.ceil((start - origin) / step) * step; origin + at <= end; at += step) {
-        const x = this.x(origin + at);
-        if (x - (ticks.at(-1)?.x ?? -spacing) >= spacing - 1) {
-          ticks.push({ x, label: stopwatch(at, step) });
-        }
+      const firstRound = Math.ceil((start - origin) / step) * step;
+      // A stretch too short for any round time is marked at its start.
+      const first = origin + firstRound <= end ? firstRound : start - origin;
+      for (let at = first; origin + at <= end; at += step) {
+        const [x, label] = [this.x(origin + at), stopwatch(at, step)];
+        const before = ticks.at(-1);
+        const room = (spacing * Math.max(label.length, 5)) / 6;
+        if (!before || (x - before.x >= room && label !== before.label)) ticks.push({ x, label });
       }
     }
     return ticks;

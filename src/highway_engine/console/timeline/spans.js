@@ -29,6 +29,7 @@ import { glimpse } from "../format.js";
  * @property {string} [runId] Of a child.
  */
 
+const SUB_AGENT = "_sub_agent";
 const AGENT_INBOX = ["user_message", "stop", "end_chat"];
 
 export class Spans {
@@ -39,8 +40,6 @@ export class Spans {
   worker = null;
   /** @type {Map<string, Span>} */
   #byId = new Map();
-  /** @type {Span | null} */
-  #lastModelCall = null;
   #time = 0;
 
   /** @param {RunEvent} event */
@@ -88,6 +87,7 @@ export class Spans {
 
       case "child_started":
         return this.#open(`child ${payload.run_id}`, "child", payload.workflow_name, {
+          ...(payload.workflow_name === SUB_AGENT && { name: "Sub-agent" }),
           runId: payload.run_id,
         });
       case "child_ended":
@@ -113,10 +113,9 @@ export class Spans {
       case "signal_received":
       case "update_received":
         return this.#receive(type === "signal_received" ? "Signal" : "Update", payload);
-      case "message_completed":
-        return this.#noteReply(payload);
       case "turn_ended":
-        return payload.status === "waiting" ? undefined : this.#rest();
+        return payload.status === "waiting" || payload.is_last ? undefined : this.#rest();
+      case "message_completed":
       case "message_discarded":
       case "update_replied":
       case "variable_set":
@@ -141,7 +140,7 @@ export class Spans {
 
     if (!this.#byId.has(id)) {
       const shownAs = kind === "model" || kind === "tool" ? kind : "step";
-      this.#open(id, shownAs, name, {
+      this.#open(id, shownAs, kind === "model" && name === "model" ? "Model" : name, {
         input,
         note: kind === "tool" ? glimpse(input?.arguments ?? input) : "",
       });
@@ -179,10 +178,7 @@ export class Spans {
     const badge = { unknown: "outcome unknown", failed: "failed", cancelled: "cancelled" };
     this.#close(`step ${stepId}`, state, fields);
     if (state in badge) span.badge = badge[/** @type {keyof typeof badge} */ (state)];
-    if (span.kind === "model") {
-      this.#lastModelCall = span;
-      this.#countTokens(span, /** @type {any} */ (span.output)?.usage);
-    }
+    if (span.kind === "model" && state === "done") this.#noteReply(span);
   }
 
   /**
@@ -199,12 +195,11 @@ export class Spans {
   #startWait({ wait_id, events, deadline }) {
     /** @type {string[]} */
     const names = events ?? [];
-    // The engine's own waits are drawn as the approval or the child that they wait for.
-    if (names.some((name) => name.startsWith("$"))) return;
+    if (names.some(isPlumbing)) return;
     // An agent listens during its turns too, which is not waiting.
     if (names.includes("stop")) {
       const isAgent = names.every((name) => AGENT_INBOX.includes(name));
-      if (isAgent && this.all.length === 1) this.#rest();
+      if (isAgent && this.all.length === 1 && this.all[0].note !== SUB_AGENT) this.#rest();
       if (isAgent) return;
     }
     this.#open(`wait ${wait_id}`, "wait", names.length ? "Wait" : "Timer", {
@@ -223,6 +218,7 @@ export class Spans {
    * @param {any} message
    */
   #receive(how, { name, payload }) {
+    if (isPlumbing(name)) return;
     const input = { name, payload };
     if (name === "user_message" || name === "end_chat") this.#close("rest", "done");
     if (name === "user_message")
@@ -230,26 +226,16 @@ export class Spans {
     else this.#mark("signal", how, glimpse(input), { input });
   }
 
-  /** @param {any} message */
-  #noteReply({ role, content, tool_calls, usage, agent }) {
-    const span = this.#lastModelCall;
-    if (role !== "assistant" || agent || !span) return;
-    this.#lastModelCall = null;
-    const tools = (tool_calls ?? []).map((/** @type {any} */ call) => call.name);
-    if (span.state === "done")
-      span.note = tools.length ? `chose ${tools.join(", ")}` : glimpse(content);
-    this.#countTokens(span, usage);
-    span.version++;
-  }
-
-  /**
-   * @param {Span} span
-   * @param {Span["usage"]} usage
-   */
-  #countTokens(span, usage) {
-    if (span.usage || typeof usage?.input_tokens !== "number") return;
-    span.usage = usage;
-    this.totals.tokens += usage.input_tokens + usage.output_tokens;
+  /** @param {Span} span A model call that has completed. */
+  #noteReply(span) {
+    /** @type {any} */
+    const output = span.output ?? {};
+    const { content, response, value, tool_calls } = output.message ?? output;
+    const tools = Array.isArray(tool_calls) ? tool_calls.map((c) => (c.function ?? c).name) : [];
+    span.note = tools.length ? `chose ${tools.join(", ")}` : glimpse(content ?? response ?? value);
+    if (typeof output.usage?.input_tokens !== "number") return;
+    span.usage = output.usage;
+    this.totals.tokens += output.usage.input_tokens + output.usage.output_tokens;
   }
 
   /**
@@ -335,6 +321,12 @@ export class Spans {
     if (span) Object.assign(span, fields).version++;
   }
 }
+
+/**
+ * Such waits and signals are drawn as the approval or the child that they serve.
+ * @param {string} name
+ */
+const isPlumbing = (name) => name.startsWith("$") || name.startsWith("sub_agent_report:");
 
 /** @param {Failure} error */
 const failure = (error) => ({ error, note: glimpse(error.message) });

@@ -1,5 +1,6 @@
 /** A run's spans with those of its children, as one indented list. */
 
+import { glimpse } from "../format.js";
 import { Spans } from "./spans.js";
 
 /** @import { RunEvent } from "../api.js" */
@@ -9,6 +10,7 @@ import { Spans } from "./spans.js";
 
 /** Later children stay closed, and unread, until somebody opens them. */
 const CHILDREN_OPENED = 12;
+const SHOWN_BY_PARENT = new Set(["end", "approval", "message"]);
 
 export class Tree {
   spans = new Spans();
@@ -48,22 +50,34 @@ export class Tree {
     this.#children.push(child);
     this.#follow(row.span.runId, (events) => {
       child.add(events);
-      row.span.input = child.spans.all[0]?.input;
-      row.span.version++;
+      /** @type {any} */
+      const input = child.spans.all[0].input;
+      // A sub-agent's brief holds its whole definition.
+      const { name = row.span.name, task } = input?.brief ?? {};
+      Object.assign(row.span, { name, input: task ? { task } : input }).version++;
+      row.span.note ||= glimpse(row.span.input);
     });
   }
 
   /**
-   * @param {Row[]} rows
+   * A child's rows stay together, with what its parent did meanwhile in between, by time.
    * @returns {Row[]}
    */
-  flatten(rows = []) {
+  flatten() {
+    /** @type {Row[]} */
+    const rows = [];
+    /** @type {Row[]} The latest child's rows that are still to place, last first. */
+    let nested = [];
+    const placeUpTo = (/** @type {number} */ time) => {
+      while ((nested.at(-1)?.span.start ?? Number.NaN) <= time) rows.push(...nested.splice(-1));
+    };
     for (const row of this.#rows) {
-      // A child's own row already shows where it starts and ends.
-      if (this.#depth && row.span.kind === "end") continue;
+      if (this.#depth && SHOWN_BY_PARENT.has(row.span.kind)) continue;
+      placeUpTo(row.span.runId ? Infinity : row.span.start);
       rows.push(row);
-      if (row.open) row.child?.flatten(rows);
+      if (row.open && row.child) nested = row.child.flatten().reverse();
     }
+    placeUpTo(Infinity);
     return rows;
   }
 

@@ -44,8 +44,8 @@ def create_app(highway: Highway) -> Flask:
 
     @app.get("/api/engine")
     def reach_engine() -> Response:
-        highway.get("/workflows", page_size=1)
-        return _success({})
+        highway.get("/workflows", page_size=1)  # Unlike /health, this tries the token.
+        return _success({"has_worker": highway.get("/health")["status"] == "healthy"})
 
     @app.get("/engine/<path:name>")
     def timeline_component(name: str) -> Response:

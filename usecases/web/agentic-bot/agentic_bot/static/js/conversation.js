@@ -79,7 +79,7 @@ export class Conversation {
         this.#inTurn ||= payload.name === "model";
         return;
       case "turn_ended":
-        this.#inTurn = false;
+        this.#inTurn = Boolean(payload.is_last);
         return;
       case "variable_set":
         return payload.name === "tool_data" ? this.#collect(payload.value) : undefined;
@@ -136,6 +136,7 @@ export class Conversation {
     if (error) return;
     const value = parse(content);
     if (Array.isArray(value?.flights)) this.#searches.push(value);
+    if (value?.confirmation) this.collected = null;
     this.items.push({ kind: "result", value });
   }
 
@@ -150,6 +151,7 @@ export class Conversation {
       search: this.#searches.findLast((search) => flightIn(search, flightId)),
     };
     this.items.push(approval);
+    this.collected = null; // The card shows the same.
     this.#byId.set(`approval ${request.approval_key}`, approval);
     this.#pendingApprovals.add(request.approval_key);
   }

@@ -72,12 +72,12 @@ export function icon(name) {
 }
 
 /**
- * `flight_id` and `FlightId` both become "Flight id".
+ * `flight_id` and `FlightId` both become "Flight ID".
  * @param {string} name
  */
 export function words(name) {
   const spaced = name.replace(/([a-z\d])([A-Z])/g, "$1 $2").replace(/[_-]+/g, " ");
-  return spaced.charAt(0).toUpperCase() + spaced.slice(1).toLowerCase();
+  return spaced.toLowerCase().replace(/\b(id|usd|url)\b|^./g, (part) => part.toUpperCase());
 }
 
 /** @param {unknown} value */

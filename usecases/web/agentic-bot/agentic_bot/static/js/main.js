@@ -17,6 +17,7 @@ const STATUSES = {
   loading: "Loading",
   offline: "Offline",
   running: "Running",
+  unattended: "Waiting for a worker",
   listening: "Waiting for a message",
   asking: "Waiting for approval",
   paused: "Paused",
@@ -73,9 +74,8 @@ function onChange(events, live) {
 }
 
 function drawState() {
-  const { runId, outage, conversation } = session;
+  const { runId, outage, conversation, status } = session;
   const loaded = Boolean(conversation.workflowName);
-  const status = !runId ? "none" : outage ? "offline" : loaded ? conversation.status : "loading";
   const active = loaded && !conversation.ended;
   const held = conversation.status === "paused" || conversation.status === "parked";
   const silent = !conversation.items.length && !conversation.queued.size;

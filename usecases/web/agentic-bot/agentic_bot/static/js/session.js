@@ -1,9 +1,11 @@
 /** One conversation on the page, and everything that can be done to its run. */
 
 import { Conversation } from "./conversation.js";
-import { follow, newKey, post } from "./server.js";
+import { follow, get, newKey, post } from "./server.js";
 
 /** @import { RunEvent, ServerError } from "./server.js" */
+
+const SILENCE_MS = 700;
 
 export class Session {
   conversation = new Conversation();
@@ -11,6 +13,9 @@ export class Session {
   runId = null;
   /** @type {ServerError | null} Why the log is out of reach. */
   outage = null;
+  /** Whether the run has work to do, and the engine has no worker. */
+  #unattended = false;
+  #silence = 0;
   #closing = new AbortController();
   #onChange;
   #submitKey = newKey();
@@ -34,6 +39,13 @@ export class Session {
 
   close() {
     this.#closing.abort();
+  }
+
+  get status() {
+    if (!this.runId) return "none";
+    if (this.outage) return "offline";
+    if (!this.conversation.workflowName) return "loading";
+    return this.#unattended ? "unattended" : this.conversation.status;
   }
 
   /** @param {string} agent */
@@ -79,6 +91,21 @@ export class Session {
     return sent;
   }
 
+  /** A dead worker writes nothing to the log, so a silence is the cue to ask after it. */
+  #watchSilence() {
+    clearTimeout(this.#silence);
+    this.#silence = 0;
+    if (this.conversation.status !== "running") return;
+    const watch = setTimeout(async () => {
+      const engine = await get("engine").catch(() => null);
+      if (this.closed.aborted || watch !== this.#silence) return;
+      this.#unattended = engine?.has_worker === false;
+      this.#onChange([], false);
+      this.#watchSilence();
+    }, SILENCE_MS);
+    this.#silence = watch;
+  }
+
   /** @param {string} runId */
   #follow(runId) {
     this.runId = runId;
@@ -86,6 +113,8 @@ export class Session {
       signal: this.closed,
       onEvents: (events, live) => {
         for (const event of events) this.conversation.add(event);
+        this.#unattended = false;
+        this.#watchSilence();
         this.#onChange(events, live);
       },
       onConnection: (outage) => {

@@ -39,7 +39,7 @@ function flights(search, say) {
     ),
   );
   const route = [place(search.origin).city, icon("arrow"), place(search.destination).city];
-  return offers(route, day(search.date), options, search.note);
+  return offers(route, day(search.date), options, search.note, "Pick a flight to book it");
 }
 
 /**
@@ -79,7 +79,7 @@ function events(result, say) {
       h("span", { class: "go" }, "Find flights", icon("arrow")),
     );
   });
-  return offers([`Events in ${result.city}`], "", options, result.note);
+  return offers([`Events in ${result.city}`], "", options, result.note, "");
 }
 
 /**
@@ -87,14 +87,15 @@ function events(result, say) {
  * @param {string} aside
  * @param {HTMLElement[]} options
  * @param {unknown} note
+ * @param {string} hint
  */
-function offers(title, aside, options, note) {
+function offers(title, aside, options, note, hint) {
   return h(
     "div",
     { class: "card offers" },
     h("div", { class: "card-head" }, h("strong", {}, title), h("span", {}, aside)),
     options,
-    note != null && h("p", { class: "fine" }, asText(note)),
+    h("p", { class: "fine" }, h("span", {}, asText(note)), h("span", {}, hint)),
   );
 }
 

@@ -1,0 +1,250 @@
+"""The chat page in a browser."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.rig.model import Call, Fail, Say
+from tests.web.browser import (
+    LAPTOP,
+    PHONE,
+    accessibility_faults,
+    button,
+    expect_status,
+    pending_cards,
+    propose_booking,
+    replies,
+    rows,
+    say,
+)
+from tests.web.stage import SEARCH, WISH, book_chosen_flight
+
+pytestmark = pytest.mark.slow
+
+MARKUP = '<img src="x" onerror="document.title=1"><script>document.title=1</script>'
+
+
+def another_tab(page, url):
+    tab = page.context.new_page()
+    tab.goto(url)
+    return tab
+
+
+def test_an_approval_shows_once_in_every_tab_and_clears_in_all(stage, page):
+    stage.model.script("Hello.")
+    say(page, "Hello")
+    expect(replies(page)).to_have_count(1)
+    page.reload()
+    propose_booking(page, stage.model)
+
+    stage.worker.kill()
+    stage.app.restart()
+    stage.start()
+    page.reload()
+    tab = another_tab(page, stage.app.url)
+    other_chat = another_tab(page, f"{stage.app.url}/#new")
+    button(other_chat, "Submit workflow").click()
+    expect_status(other_chat, "Waiting for a message")
+    expect(other_chat.locator(".approval")).to_have_count(0)
+    for each in (page, tab):
+        expect(pending_cards(each)).to_have_count(1)
+        expect_status(each, "Waiting for approval")
+
+    stage.model.script("Booked.")
+    button(tab, "Approve").click()
+    for each in (page, tab):
+        expect(each.locator(".approval")).to_contain_text(["Approved"])
+        expect(replies(each).last).to_have_text("Booked.")
+    tab.reload()
+    expect(tab.locator("#thread")).to_have_text(page.locator("#thread").text_content())
+    expect(pending_cards(tab)).to_have_count(0)
+
+
+def test_an_edit_books_the_other_flight_and_a_bad_edit_leaves_the_card_open(stage, page):
+    propose_booking(page, stage.model)
+    button(page, "Edit").click()
+    page.get_by_label("Price").fill('"free"')
+    button(page, "Approve with changes").click()
+    expect(pending_cards(page).get_by_role("alert")).to_contain_text("price_usd")
+
+    (flight_id,) = pending_cards(page).get_by_role("combobox").select_option(index=2)
+    stage.model.script("Booked.")
+    button(page, "Approve with changes").click()
+    expect(page.locator(".ticket")).to_contain_text(flight_id)
+    expect(page.locator(".approval")).to_contain_text("Approved with your changes")
+    expect(page.locator(".approval")).to_contain_text(flight_id)
+
+
+def test_rejecting_or_writing_again_books_nothing(stage, page):
+    propose_booking(page, stage.model)
+    stage.model.script("Nothing was booked.")
+    button(page, "Reject").click()
+    expect(replies(page).last).to_have_text("Nothing was booked.")
+
+    stage.model.script(book_chosen_flight, "Which day?")
+    page.locator(".offer").last.click()
+    expect(pending_cards(page)).to_have_count(1)
+    say(page, "yes, but another day")
+    expect(replies(page).last).to_have_text("Which day?")
+    expect(page.locator(".approval")).to_contain_text(["Rejected", "Withdrawn"])
+    expect(page.locator(".ticket")).to_have_count(0)
+
+
+def test_stop_keeps_the_text_that_was_shown(stage, page):
+    stage.model.script(Say("One two three four.", hang_after=2))
+    say(page, "Count")
+    expect(replies(page)).to_have_text(["One two"])
+    button(page, "Stop").click()
+    expect_status(page, "Waiting for a message")
+    page.reload()
+    expect(replies(page)).to_have_text(["One two"])
+    expect(page.locator(".reply")).to_contain_text("Stopped")
+
+
+def test_a_failed_turn_says_why_and_the_chat_goes_on(stage, page):
+    stage.model.script(Fail(404, "no such model"), "Back again.")
+    say(page, "Hello")
+    expect(page.locator(".reply .problem")).to_contain_text("model")
+    say(page, "Hello again")
+    expect(replies(page)).to_have_text(["Back again."])
+
+
+def test_a_lost_connection_is_shown_and_loses_nothing(stage, page):
+    propose_booking(page, stage.model)
+    before = page.locator("#thread").text_content()
+    stage.server.kill()
+    expect(page.locator("#connection")).to_contain_text("The engine does not answer")
+    expect_status(page, "Offline")
+    say(page, "Is a later one free?")
+    expect(page.get_by_role("textbox", name="Message")).to_have_value("Is a later one free?")
+    opened_meanwhile = another_tab(page, page.url)
+    expect(opened_meanwhile.locator("#connection")).to_contain_text("Connection lost")
+
+    stage.start()
+    for each in (page, opened_meanwhile):
+        expect_status(each, "Waiting for approval")
+        expect(each.locator("#connection")).to_be_empty()
+        expect(each.locator("#thread")).to_have_text(before)
+    stage.model.script("Yes.")
+    button(page, "Send").click()
+    expect(replies(opened_meanwhile).last).to_have_text("Yes.")
+
+
+def test_a_message_whose_answer_was_lost_is_not_sent_twice(stage, page):
+    def lose_the_answer(route):
+        route.fetch()
+        route.abort()
+
+    stage.model.script("Once.")
+    page.route("**/messages", lose_the_answer, times=1)
+    say(page, "Hello")
+    expect(page.get_by_role("textbox", name="Message")).to_have_value("Hello")
+    with page.expect_response("**/messages"):
+        button(page, "Send").click()
+    expect(replies(page)).to_have_text(["Once."])
+    assert len(stage.run_of(page).events("update_received")) == 1
+
+
+def test_markdown_is_drawn_and_markup_stays_text(stage, page):
+    links = "[site](https://example.com) [bad](javascript:alert(1)) ![a](https://example.com/a.png)"
+    stage.model.script(
+        Call("FindEvents", {"city": MARKUP}),
+        Say(f"**Bold** {links}\n\n- one\n- `two`\n\n{MARKUP}", thinking=MARKUP),
+    )
+    say(page, MARKUP)
+    expect(replies(page)).to_contain_text([MARKUP])
+    expect(page.locator(".said")).to_contain_text(MARKUP)
+    expect(replies(page).locator("strong, li, a")).to_have_text(["Bold", "site", "one", "two"])
+    rows(page, "Message").filter(has_text="<img").click()
+    expect(page.get_by_role("region", name="Details")).to_contain_text("<script>")
+    button(page, "Earlier conversations").click()
+    expect(page.get_by_role("dialog")).to_contain_text(MARKUP)
+    expect(page.locator("main, dialog").locator("img, script")).to_have_count(0)
+    assert page.title() == "Highway"
+
+
+def test_earlier_conversations_are_the_visitors_own(stage, page, visit):
+    for text in ("First chat", "Second chat"):
+        page.get_by_role("link", name="New chat").click()
+        expect_status(page, "No run yet")
+        stage.model.script(f"This is the {text.lower()}.")
+        say(page, text)
+        expect(replies(page)).to_have_text([f"This is the {text.lower()}."])
+    button(page, "Earlier conversations").click()
+    links = page.get_by_role("dialog").get_by_role("link")
+    expect(links).to_contain_text(["Second chat", "First chat"])
+    links.last.click()
+    expect(replies(page)).to_have_text(["This is the first chat."])
+
+    stranger = visit(page.url)
+    expect(stranger.locator("#problem")).to_contain_text("no such conversation")
+    expect(replies(stranger)).to_have_count(0)
+
+
+def test_a_booking_needs_only_the_keyboard_and_is_announced(stage, page):
+    def tab_to(target, key):
+        for _ in range(20):
+            page.keyboard.press(key)
+            if target.evaluate("element => element.matches(':focus')"):
+                return
+        pytest.fail(f"{key} never reached {target}")
+
+    stage.model.script(SEARCH, "Here are three flights.", book_chosen_flight, "Booked.")
+    expect(page.get_by_role("textbox", name="Message")).to_be_focused()
+    page.keyboard.type(f"{WISH}\n")
+    expect(page.locator("#announcer p").last).to_have_text("Here are three flights.")
+    tab_to(page.locator(".offer").first, "Shift+Tab")
+    page.keyboard.press("Enter")
+    expect(page.locator("#announcer p").last).to_contain_text("Needs your approval")
+    tab_to(button(page, "Approve"), "Tab")
+    page.keyboard.press("Enter")
+    expect(page.locator("#announcer p").last).to_have_text("Booked.")
+
+    tab_to(page.get_by_role("listbox", name="Timeline"), "Tab")
+    page.keyboard.press("Home")
+    expect(page.get_by_role("region", name="Details")).to_contain_text("visitor")
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("region", name="Details")).to_be_hidden()
+
+
+@pytest.mark.parametrize(
+    ("screen", "theme"), [(LAPTOP, "light"), (LAPTOP, "dark"), (PHONE, "light")]
+)
+def test_every_state_fits_the_screen_and_passes_axe(stage, visit, screen, theme):
+    page = visit(stage.app.url, color_scheme=theme, **screen)
+
+    def check():
+        assert accessibility_faults(page) == []
+        overflow = "boxes => boxes.filter(box => box.scrollWidth > box.clientWidth).length"
+        assert page.locator("html, #scroller, .run, .card").evaluate_all(overflow) == 0
+
+    expect(page.locator("#welcome")).to_be_visible()
+    check()
+    propose_booking(page, stage.model)
+    check()
+    stage.model.script("Booked.")
+    button(page, "Edit").click()
+    check()
+    button(page, "Approve with changes").click()
+    expect(replies(page).last).to_have_text("Booked.")
+    check()
+    if screen is PHONE:
+        button(page, "Timeline").click()
+    rows(page, "SearchFlights").last.click()
+    expect(page.get_by_role("region", name="Details")).to_be_visible()
+    check()
+    page.get_by_role("button", name="Events").click()
+    check()
+    button(page, "Signal").click()
+    check()
+
+
+def test_the_theme_and_the_projector_size_are_remembered(page):
+    look = "() => { const { backgroundColor, fontSize } = getComputedStyle(document.body);"
+    look += "return [backgroundColor, parseFloat(fontSize)] }"
+    light, small = page.evaluate(look)
+    button(page, "Switch between light and dark").click()
+    button(page, "Projector size").click()
+    page.reload()
+    dark, large = page.evaluate(look)
+    assert dark != light
+    assert large > small

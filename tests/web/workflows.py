@@ -1,0 +1,53 @@
+"""Runs with the shapes that a timeline must be able to draw."""
+
+from highway_engine import Context, NonRetryable, Retry, current_step, workflow
+from highway_engine.core.errors import Interrupted
+
+
+def echo(value):
+    return value
+
+
+def fail_twice():
+    if current_step().attempt < 3:
+        raise ConnectionError("the bank is busy")
+    return "paid"
+
+
+def refuse():
+    raise NonRetryable("the card was declined")
+
+
+def lose_the_answer():
+    raise Interrupted("the line went dead")
+
+
+@workflow
+async def pack(ctx: Context, item: str) -> str:
+    return await ctx.step("wrap", echo, item)
+
+
+@workflow
+async def order(ctx: Context) -> str:
+    await ctx.step("charge", fail_twice, retry=Retry(delay=0.05))
+    await ctx.child(pack, item="a lamp")
+    await ctx.sleep(2)
+    await ctx.emit_event("shipped", {"carrier": "<b>post</b>"})
+    return (await ctx.wait_for_event("delivered")).payload["to"]
+
+
+@workflow
+async def declined(ctx: Context) -> None:
+    await ctx.step("reserve", echo, 1)
+    await ctx.step("charge", refuse)
+
+
+@workflow
+async def in_doubt(ctx: Context) -> str:
+    return await ctx.step("wire", lose_the_answer, repeatable=False)
+
+
+@workflow
+async def many_steps(ctx: Context, count: int) -> None:
+    for number in range(count):
+        await ctx.step(f"step {number}", echo, number)
