@@ -24,7 +24,7 @@ from highway_engine.tools import ToolCall
 
 SUB_AGENT = "_sub_agent"
 
-_MODEL_FIELDS = ("provider", "model", "fallback_models", "context_tokens")
+_MODEL_FIELDS = ("provider", "model", "fallback_models", "guided", "context_tokens")
 
 
 class Brief(msgspec.Struct):

@@ -158,6 +158,7 @@ async def _call(spec: AgentSpec, messages: list[ChatMessage], **options: Any) ->
         provider=spec.provider,
         model=spec.model,
         fallbacks=spec.fallback_models,
+        guided=spec.guided,
         temperature=spec.temperature,
         context_tokens=spec.context_tokens,
         **options,

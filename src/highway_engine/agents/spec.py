@@ -38,6 +38,7 @@ class AgentSpec(msgspec.Struct, frozen=True, omit_defaults=True):
     provider: str | None = None
     model: str | None = None
     fallback_models: list[str] = []
+    guided: bool | None = None
     temperature: Annotated[float, msgspec.Meta(ge=0, le=2)] | None = None
     max_tokens: Count | None = None
     context_tokens: Annotated[int, msgspec.Meta(ge=256)] | None = None
