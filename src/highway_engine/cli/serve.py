@@ -9,6 +9,7 @@ import resource
 import signal
 import socket
 import sys
+import threading
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
@@ -18,6 +19,8 @@ import uvloop
 from highway_engine.core.errors import InvalidInput
 from highway_engine.engine import Engine
 from highway_engine.settings import Settings
+
+EXIT_SECONDS = 5
 
 import_option = click.option(
     "--import",
@@ -71,9 +74,10 @@ def _run(modules: tuple[str, ...], listener: socket.socket | None, *, with_worke
     # Turns make short-lived objects by the thousand, and few cycles among them.
     gc.set_threshold(20_000, 10, 100)
     uvloop.run(_until_stopped(settings, listener, with_worker=with_worker))
-    # A step's thread cannot be interrupted, and its run has been handed over already.
-    sys.stdout.flush()
-    os._exit(0)
+    # Python would wait for a step's thread to the end, though its run has been handed over.
+    deadline = threading.Timer(EXIT_SECONDS, os._exit, [0])
+    deadline.daemon = True
+    deadline.start()
 
 
 async def _until_stopped(
