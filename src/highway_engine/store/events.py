@@ -2,12 +2,14 @@
 
 from collections.abc import AsyncIterator, Collection
 
-from highway_engine.core.events import Entry
-from highway_engine.core.values import Json, decode
+from highway_engine.core.events import Entry, EventType
+from highway_engine.core.values import Json, JsonObject, decode
 from highway_engine.store.database import Database, Row
 
 PAGE_ENTRIES = 1000
 PAGE_BYTES = 4 * 2**20
+
+_TRANSCRIPT_FIELDS = ("tool_calls", "tool_call_id", "name", "stopped", "error", "agent")
 
 ENTRY = "type, payload, at, name, seq, epoch"
 _NAMED = """name is not null and type not in (
@@ -116,3 +118,21 @@ class Events:
             else:
                 variables[change["name"]] = change["value"]
         return variables
+
+    async def query(self, run_id: str, name: str | None = None) -> dict[str, Json]:
+        """The variables. `history` is the conversation, unless one of them has that name."""
+        variables = await self.variables(run_id, name)
+        if name in (None, "history") and "history" not in variables:
+            history = await self._history(run_id)
+            if history or name:
+                variables["history"] = history
+        return variables
+
+    async def _history(self, run_id: str) -> list[JsonObject]:
+        messages: dict[str, JsonObject] = {}
+        async for entry in self.scan(run_id, types=[EventType.MESSAGE_COMPLETED]):
+            message = entry.payload
+            extras = {field: message[field] for field in _TRANSCRIPT_FIELDS if message.get(field)}
+            shown = {"role": message["role"], "content": message["content"], **extras}
+            messages.setdefault(message["message_id"], shown)
+        return list(messages.values())

@@ -28,7 +28,8 @@ _LOCKED = f"""exists (
 
 # The lock is taken before the row is visible, so no other worker can see it unlocked.
 _REGISTER = f"""
-insert into workers (name) values ($1) returning id, pg_advisory_lock({_LOCK_SPACE}, id)
+insert into workers (name, runtime) values ($1, $2)
+returning id, pg_advisory_lock({_LOCK_SPACE}, id)
 """
 
 _HEARTBEAT = f"""
@@ -93,9 +94,9 @@ class Presence:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
-    async def register(self, name: str) -> int:
+    async def register(self, name: str, runtime: str) -> int:
         with outages:
-            return int(await self._connection.fetchval(_REGISTER, name))
+            return int(await self._connection.fetchval(_REGISTER, name, runtime))
 
     async def heartbeat(self, worker_id: int) -> bool:
         """False if the worker has been given up for dead."""

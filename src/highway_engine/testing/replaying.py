@@ -8,8 +8,8 @@ from highway_engine.core.events import SENT_TYPES, Entry, EventType, inbox_name
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.values import JsonObject
 from highway_engine.core.workflows import WorkflowFunction, as_program
-from highway_engine.runtimes.native.execution import Execution
 from highway_engine.runtimes.native.history import History
+from highway_engine.runtimes.shared.execution import Execution
 
 _SUBJECTS = {
     EventType.APPROVAL_RESOLVED: "approval_key",

@@ -14,10 +14,8 @@ from highway_engine.api.views import EventView, PageSize, Seq
 from highway_engine.api.watching import HEARTBEAT_SECONDS
 from highway_engine.core.access import Permission
 from highway_engine.core.errors import InvalidInput
-from highway_engine.core.events import Entry, EventType
+from highway_engine.core.events import Entry
 from highway_engine.core.values import JsonObject
-
-_TRANSCRIPT_FIELDS = ("tool_calls", "tool_call_id", "name", "stopped", "error", "agent")
 
 
 class StreamQuery(msgspec.Struct):
@@ -96,11 +94,7 @@ async def query_run(call: Call, run_id: str, query: VariableQuery) -> Variable |
     name = query.variable
     if name is None and not query.all:
         raise InvalidInput("Ask for `variable=NAME` or `all=true`.")
-    variables = await call.store.events.variables(run_id, name)
-    if name in (None, "history") and "history" not in variables:
-        history = await _history(call, run_id)
-        if history or name:
-            variables["history"] = history
+    variables = await call.store.events.query(run_id, name)
     if name is None:
         return Variables(variables)
     return Variable(name, variables.get(name), name in variables)
@@ -109,13 +103,3 @@ async def query_run(call: Call, run_id: str, query: VariableQuery) -> Variable |
 def _frame(entry: Entry) -> bytes:
     data = msgspec.json.encode(EventView.of(entry))
     return b"id: %d\nevent: %b\ndata: %b\n\n" % (entry.seq, entry.type.encode(), data)
-
-
-async def _history(call: Call, run_id: str) -> list[JsonObject]:
-    messages: dict[str, JsonObject] = {}
-    async for entry in call.store.events.scan(run_id, types=[EventType.MESSAGE_COMPLETED]):
-        message = entry.payload
-        extras = {field: message[field] for field in _TRANSCRIPT_FIELDS if message.get(field)}
-        shown = {"role": message["role"], "content": message["content"], **extras}
-        messages.setdefault(message["message_id"], shown)
-    return list(messages.values())

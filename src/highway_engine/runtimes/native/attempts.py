@@ -13,10 +13,10 @@ from highway_engine.core.errors import EngineError, Interrupted
 from highway_engine.core.events import Entry
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import RunningStep, StepCall, attempt_step
-from highway_engine.runtimes.native.agenda import Timers
 from highway_engine.runtimes.native.history import StepRecord
 from highway_engine.runtimes.native.host import Host
 from highway_engine.runtimes.native.journal import Journal
+from highway_engine.runtimes.shared.agenda import Timers
 
 logger = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from highway_engine.core.driver import Snapshot
 from highway_engine.core.errors import ReplayMismatch
 from highway_engine.core.events import Entry, EventType
 from highway_engine.core.steps import StepCall
-from highway_engine.runtimes.native.execution import Execution
+from highway_engine.runtimes.shared.execution import Execution
 from highway_engine.store.events import Events
 from highway_engine.store.ownership import Claim
 

@@ -19,11 +19,11 @@ from highway_engine.core.runs import FINAL_STATUSES, Status, status_after
 from highway_engine.core.steps import StepCall
 from highway_engine.core.workflows import Program
 from highway_engine.runtimes.native.attempts import Attempts
-from highway_engine.runtimes.native.execution import Execution
 from highway_engine.runtimes.native.history import Bookmark, History, read_history
 from highway_engine.runtimes.native.host import Host
 from highway_engine.runtimes.native.journal import Journal, Standing
-from highway_engine.runtimes.native.waits import Waits
+from highway_engine.runtimes.shared.execution import Execution
+from highway_engine.runtimes.shared.waits import Waits
 from highway_engine.store.database import patiently
 from highway_engine.store.ownership import MAX_CRASHES, Claim
 
@@ -46,7 +46,7 @@ class Resident:
         self._run = claim.run
         self._claimed_at = clock.now()
         self.journal = Journal(host.store, claim, self)
-        self._waits = Waits(self.journal)
+        self._waits = Waits(self.journal.add)
         self._attempts = Attempts(host, claim.run, self.journal, self._waits.timers, self.wake)
 
         self._program: Program | None = None
@@ -224,7 +224,7 @@ class Resident:
         elif self._cancel_reason is not None:
             delivered = Entry.of(EventType.CANCEL_DELIVERED, {"reason": self._cancel_reason})
             outcome, self._cancel_reason = delivered, None
-        elif due := self._waits.next_due():
+        elif due := self._waits.next_due(clock.now()):
             operation_id, message = due
             if operation_id in self._attempts:
                 self._attempts.retry(operation_id)

@@ -2,8 +2,6 @@
 
 import asyncio
 import logging
-import os
-import socket
 import time
 from collections import OrderedDict
 from collections.abc import AsyncIterator
@@ -17,8 +15,8 @@ from highway_engine.core.errors import Unavailable
 from highway_engine.core.runtime import ProgramLoader
 from highway_engine.core.tasks import running
 from highway_engine.core.workflows import registered
-from highway_engine.runtimes.native.heartbeat import Heartbeat
 from highway_engine.runtimes.native.resident import Resident
+from highway_engine.runtimes.shared.heartbeat import Heartbeat
 from highway_engine.store.database import patiently
 from highway_engine.store.doorbell import WORK
 from highway_engine.store.ownership import Claim
@@ -45,7 +43,6 @@ class Worker:
     """Implements `host.Host`."""
 
     def __init__(self, store: Store, load_program: ProgramLoader, capacity: Capacity) -> None:
-        self.name = f"{socket.gethostname()}:{os.getpid()}"
         self.store = store
         self.load_program = load_program
         self.draining = False
@@ -57,8 +54,9 @@ class Worker:
         self._work = asyncio.Event()
         self._full = False
         self._heartbeat = Heartbeat(
-            store.url, self.name, self._assume_identity, partial(store.doorbell.ring, WORK)
+            store.url, RUNTIME, self._assume_identity, partial(store.doorbell.ring, WORK)
         )
+        self.name = self._heartbeat.name
 
     @asynccontextmanager
     async def working(self) -> AsyncIterator[Self]:

@@ -6,6 +6,8 @@ get its worker taken for dead.
 
 import asyncio
 import logging
+import os
+import socket
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -25,10 +27,15 @@ STALL_SECONDS = 120
 
 class Heartbeat:
     def __init__(
-        self, url: str, name: str, on_identity: Callable[[int], None], on_freed: Callable[[], None]
+        self,
+        url: str,
+        runtime: str,
+        on_identity: Callable[[int], None],
+        on_freed: Callable[[], None],
     ) -> None:
         self._url = url
-        self._name = name
+        self.name = f"{socket.gethostname()}:{os.getpid()}"
+        self._runtime = runtime
         self._on_identity = on_identity
         self._on_freed = on_freed
         self._worker_id: int | None = None
@@ -80,5 +87,5 @@ class Heartbeat:
 
     async def _beat(self, presence: Presence) -> None:
         if self._worker_id is None or not await presence.heartbeat(self._worker_id):
-            self._worker_id = await presence.register(self._name)
+            self._worker_id = await presence.register(self.name, self._runtime)
             self._loop.call_soon_threadsafe(self._on_identity, self._worker_id)

@@ -1,17 +1,16 @@
 """One run's open waits: logs them, and ends each with a message or at its deadline."""
 
+from collections.abc import Callable
 from datetime import datetime
 
-from highway_engine.core import clock
 from highway_engine.core.driver import Wait
 from highway_engine.core.events import Entry
-from highway_engine.runtimes.native.agenda import Inbox, Timers
-from highway_engine.runtimes.native.journal import Journal
+from highway_engine.runtimes.shared.agenda import Inbox, Timers
 
 
 class Waits:
-    def __init__(self, journal: Journal) -> None:
-        self._journal = journal
+    def __init__(self, log: Callable[[Entry], None]) -> None:
+        self._log = log
         self.inbox = Inbox()
         self.timers = Timers()
         """The waits' deadlines, and the times at which steps are tried again."""
@@ -46,16 +45,16 @@ class Waits:
     def log_new(self) -> None:
         """Log the waits that did not end at once."""
         for wait in self._unlogged.values():
-            self._journal.add(wait.started())
+            self._log(wait.started())
         self._unlogged.clear()
 
-    def next_due(self) -> tuple[str, Entry | None] | None:
+    def next_due(self, now: datetime) -> tuple[str, Entry | None] | None:
         """An operation's id with its message, or with None if its timer is due.
 
         They come in the order in which they happened, however late this worker looks.
         """
         timer, mail = self.timers.earliest(), self.inbox.match()
-        if timer and timer[0] <= clock.now() and not (mail and mail[1].at <= timer[0]):
+        if timer and timer[0] <= now and not (mail and mail[1].at <= timer[0]):
             return timer[1], None
         return (mail[0].id, mail[1]) if mail else None
 
@@ -69,7 +68,7 @@ class Waits:
     def cancel(self, wait: Wait) -> None:
         if wait.id in self.inbox.waits:
             if wait.id not in self._unlogged:
-                self._journal.add(wait.cancelled())
+                self._log(wait.cancelled())
             self._close(wait)
 
     def cancel_all(self) -> None:

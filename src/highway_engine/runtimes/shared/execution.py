@@ -7,6 +7,7 @@ decides their outcomes and applies them one at a time. Replay is applying the sa
 import asyncio
 import contextvars
 import logging
+from collections.abc import Container
 from datetime import datetime
 from typing import Any, TypeAlias
 
@@ -25,8 +26,8 @@ from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import StepCall
 from highway_engine.core.values import Json
 from highway_engine.core.workflows import Program
-from highway_engine.runtimes.native.children import run_child
-from highway_engine.runtimes.native.loop import WorkflowLoop
+from highway_engine.runtimes.shared.children import run_child
+from highway_engine.runtimes.shared.loop import WorkflowLoop
 
 logger = logging.getLogger(__name__)
 
@@ -48,7 +49,7 @@ class Execution:
         self.changes: list[Operation | Entry] = []
         """Operations that were opened or given up, and entries to log, since last cleared."""
         self.ending: Entry | Snapshot | None = None
-        self.known_patches: set[str] | None = None
+        self.known_patches: Container[str] | None = None
         """Set during replay: the patches that the log holds."""
         self.has_children = False
         self._now = now

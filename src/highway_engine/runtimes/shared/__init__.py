@@ -1,0 +1,7 @@
+"""What every runtime is built from, so that a workflow means the same on each.
+
+execution   the workflow's code, as a pure function of the outcomes that it is fed
+loop        the event loop that this code runs on; `children` is `ctx.child` in steps and waits
+waits       a run's open waits; `agenda` holds its messages and timers
+heartbeat   shows that a worker lives, and frees the runs of those that do not
+"""
