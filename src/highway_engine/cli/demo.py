@@ -66,9 +66,9 @@ def demo(port: int, api_port: int) -> None:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as by nohup
             signal.signal(number, _interrupt)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
+        stack.enter_context(keyboard.unbuffered())
         services = _start(stack, settings, port, api_port)
         stack.callback(_ignore_stop_signals)
-        stack.enter_context(keyboard.unbuffered())
         while (key := keyboard.read_key(0.1)) != b"q":
             if key == b"k":
                 services["worker"].process.kill()
