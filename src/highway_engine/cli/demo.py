@@ -65,7 +65,7 @@ def demo(port: int, api_port: int) -> None:
     for number in _STOP_SIGNALS:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as by nohup
             signal.signal(number, _interrupt)
-    with suppress(KeyboardInterrupt), ExitStack() as stack:
+    with suppress(KeyboardInterrupt, EOFError), ExitStack() as stack:
         stack.enter_context(keyboard.unbuffered())
         services = _start(stack, settings, port, api_port)
         stack.callback(_ignore_stop_signals)

@@ -33,8 +33,13 @@ def unbuffered() -> Iterator[None]:
 
 
 def read_key(timeout: float) -> bytes:
+    """The key, or nothing. A terminal that closes raises EOFError, as SIGHUP may not arrive."""
     if not is_attached():
         time.sleep(timeout)
-    elif select.select([0], [], [], timeout)[0]:
-        return os.read(0, 1).lower()
-    return b""
+        return b""
+    if not select.select([0], [], [], timeout)[0]:
+        return b""
+    with suppress(OSError):
+        if key := os.read(0, 1):
+            return key.lower()
+    raise EOFError
