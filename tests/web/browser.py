@@ -59,7 +59,7 @@ def propose_booking(page, model):
 
 def accessibility_faults(page):
     """Everything that axe finds, whatever its weight."""
-    page.wait_for_function("() => !document.querySelector('.arriving')?.getAnimations().length")
+    page.emulate_media(reduced_motion="reduce")  # a card that is fading in has no contrast yet
     page.evaluate(node_module("axe-core/axe.min.js").read_text())
     return [
         (fault["id"], fault["impact"], [(n["target"], n["failureSummary"]) for n in fault["nodes"]])

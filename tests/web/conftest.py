@@ -22,6 +22,7 @@ def shared_stage(new_cluster):
 @pytest.fixture
 def stage(shared_stage):
     shared_stage.start()
+    shared_stage.model._script.clear()  # what a failed test left unsaid
     return shared_stage
 
 

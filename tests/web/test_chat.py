@@ -162,6 +162,35 @@ def test_markdown_is_drawn_and_markup_stays_text(stage, page):
     assert page.title() == "Highway"
 
 
+def test_sub_agents_share_the_one_chat_and_timeline(stage, page):
+    page.get_by_role("radio", name="Trip planner").check()
+    stage.model.script(
+        Call("ScoutDestination", {"place": "New York"}),
+        Call("FindEvents", {"city": "New York"}),
+        "There is plenty on.",
+        Call("ArrangeFlight", {"destination": "New York"}),
+        "Where from, and when?",
+    )
+    say(page, "Plan a trip to New York")
+    expect(replies(page)).to_have_text(["There is plenty on.", "Where from, and when?"])
+    expect(page.locator(".speaker")).to_have_count(2)
+    expect(page.locator(".offers")).to_contain_text("Events in New York")
+
+    propose_booking(page, stage.model)
+    stage.model.script("Your trip is planned.")
+    button(page, "Approve").click()
+    expect(replies(page).last).to_have_text("Your trip is planned.")
+    expect(page.locator(".ticket")).to_have_count(1)
+
+    page.set_viewport_size({"width": 1440, "height": 1400})
+    expect(page.locator(".row[data-kind=child] .name")).to_have_text(
+        ["ScoutDestination", "ArrangeFlight"]
+    )
+    tools = page.locator(".row[data-nested][data-kind=tool] .name")
+    expect(tools).to_have_text(["FindEvents", "SearchFlights", "BookTicket"])
+    expect(page.locator(".row[data-kind=approval]")).to_have_count(1)
+
+
 def test_earlier_conversations_are_the_visitors_own(stage, page, visit):
     for text in ("First chat", "Second chat"):
         page.get_by_role("link", name="New chat").click()

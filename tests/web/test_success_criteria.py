@@ -24,8 +24,9 @@ pytestmark = pytest.mark.slow
 def test_the_app_needs_only_a_url_and_a_token_and_keeps_the_token(stage, page):
     assert set(stage.app.env) == {"API_URL", "API_TOKEN"}
     responses = []
+    page.goto("about:blank")
     page.on("response", lambda response: responses.append(response))
-    page.reload()
+    page.goto(stage.app.url)
     propose_booking(page, stage.model)
     stage.model.script("Booked.", "A flight was booked.")
     button(page, "Approve").click()

@@ -70,7 +70,7 @@ async def talk_to_run(call: Call, run_id: str, body: AguiInput) -> EventStream:
     said = [*takewhile(lambda message: message.role == "user", reversed(body.messages))][::-1]
     payloads = [{"message": _text(message), "id": message.id} for message in said]
     if payloads:
-        await call.gate.admit(call.authorization, Permission.SIGNAL_WORKFLOWS)
+        call.gate.admit(call.token, Permission.SIGNAL_WORKFLOWS)
     before = await call.store.runs.get(call.tenant_id, run_id)
     news = [await _decide(call, run_id, answer) for answer in body.resume or ()]
     news += [await _say(call, run_id, payload) for payload in payloads]
@@ -123,7 +123,7 @@ async def _say(call: Call, run_id: str, payload: JsonObject) -> bool:
 
 async def _decide(call: Call, run_id: str, resume: AguiResume) -> bool:
     """Whether the decision is new. One that contradicts an earlier decision is a conflict."""
-    await call.gate.admit(call.authorization, Permission.APPROVE_WORKFLOWS)
+    call.gate.admit(call.token, Permission.APPROVE_WORKFLOWS)
     approval = await get_approval(call, resume.interrupt_id)
     if run_id not in (approval.workflow_run_id, approval.root_run_id):
         raise NotFound(f"This thread has no interrupt '{resume.interrupt_id}'.")

@@ -30,7 +30,7 @@ export class Session {
    */
   constructor(runId, onChange) {
     this.#onChange = onChange;
-    if (runId) this.#follow(runId);
+    if (runId) this.#follow(runId, false);
   }
 
   get closed() {
@@ -53,7 +53,7 @@ export class Session {
     return this.#inOrder(async () => {
       if (this.runId) return;
       const run = await post("conversations", { agent }, `${this.#submitKey}-${agent}`);
-      this.#follow(run.workflow_run_id);
+      this.#follow(run.workflow_run_id, true);
       if (!this.closed.aborted) this.#onChange([], false);
     });
   }
@@ -106,8 +106,11 @@ export class Session {
     this.#silence = watch;
   }
 
-  /** @param {string} runId */
-  #follow(runId) {
+  /**
+   * @param {string} runId
+   * @param {boolean} isNew Nothing in its log is from before this page.
+   */
+  #follow(runId, isNew) {
     this.runId = runId;
     follow(runId, {
       signal: this.closed,
@@ -115,7 +118,7 @@ export class Session {
         for (const event of events) this.conversation.add(event);
         this.#unattended = false;
         this.#watchSilence();
-        this.#onChange(events, live);
+        this.#onChange(events, live || isNew);
       },
       onConnection: (outage) => {
         this.outage = outage;

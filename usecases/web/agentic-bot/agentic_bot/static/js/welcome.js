@@ -11,7 +11,10 @@ const SUGGESTIONS = {
     "Find flights from San Francisco to New York next Friday",
     "What events are on in Sydney?",
   ],
-  trip_planner: ["Plan a trip to an event in Tokyo", "I’d like to see something in London in June"],
+  trip_planner: [
+    "What is there to see in Tokyo?",
+    "Arrange a flight from London to Rome next Friday",
+  ],
 };
 
 /**
