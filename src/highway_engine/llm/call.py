@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.values import JsonObject
-from highway_engine.llm.endpoints import Endpoint, default_fallbacks, resolve
+from highway_engine.llm.endpoints import Endpoint, default_fallbacks, default_guidance, resolve
 from highway_engine.llm.enforcement import calls_in_text, forced_call, structured, with_output
 from highway_engine.llm.errors import BadReply, ContextOverflow, ModelError, ToolsUnsupported
 from highway_engine.llm.guided import as_plain_chat, guide
@@ -67,6 +67,7 @@ async def call_llm(
 
     now = datetime.now(ZoneInfo(timezone))
     now = datetime.combine(today, now.timetz()) if today else now
+    guided = default_guidance() if guided is None else guided
     failures: list[ModelError] = []
     for endpoint in endpoints:
         stream.discard()

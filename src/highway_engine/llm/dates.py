@@ -8,7 +8,7 @@ import calendar
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import date, datetime, time
+from datetime import date, time
 
 from dateutil import parser
 from dateutil.relativedelta import relativedelta
@@ -31,15 +31,22 @@ _NAMED_DAYS = {"day before yesterday": -2, "yesterday": -1, "today": 0, "tonight
 _NAMED_DAYS |= {"this morning": 0, "this afternoon": 0, "this evening": 0}
 _NAMED_DAYS |= {"tomorrow": 1, "tmrw": 1, "day after tomorrow": 2}
 
+_A_LEAP_YEAR = 2000
+
 _Reading = Callable[[re.Match[str], date, date], date]
 
 
 def _calendar_date(found: re.Match[str], today: date, anchor: date) -> date:
-    start = datetime.combine(today.replace(day=1), time())
-    day = parser.parse(found["date"], default=start).date()
-    if year := found.groupdict().get("year"):
-        return day.replace(year=int(year)) if len(year) == 4 else day
-    return day if day >= today else day + relativedelta(years=1)
+    text, year = found["date"], found["year"]
+    if not (
+        year and (len(year) == 2 or year in text)
+    ):  # with a year beside it, no day can be taken for one
+        text += f"{'/' if '/' in text else ' '}{year or _A_LEAP_YEAR}"
+    day = parser.parse(text).date()
+    if year:
+        return day
+    coming = (day + relativedelta(year=today.year + ahead) for ahead in range(9))
+    return next(each for each in coming if each >= today and each.day == day.day)
 
 
 def _weekday(found: re.Match[str], today: date, anchor: date) -> date:
@@ -73,7 +80,7 @@ def _day_of_month(found: re.Match[str], today: date, anchor: date) -> date:
 
 # Where two overlap, the earlier pattern wins.
 _PATTERNS: list[tuple[str, _Reading]] = [
-    (r"(?P<date>(?P<year>\d{4})-\d\d-\d\d)", _calendar_date),
+    (rf"{_LEAD}(?P<date>(?P<year>\d{{4}})-\d\d-\d\d)", _calendar_date),
     (rf"{_LEAD}(?P<date>{_MONTH} ?(?:the )?{_DAY}){_YEAR}", _calendar_date),
     (rf"{_LEAD}(?P<date>{_DAY} (?:of )?{_MONTH}){_YEAR}", _calendar_date),
     (r"(?P<date>\d{1,2}/\d{1,2}(?:/(?P<year>\d{4}|\d\d))?)", _calendar_date),

@@ -104,6 +104,14 @@ def default_fallbacks() -> list[str]:
     return _items("HWE_FALLBACK_MODELS")
 
 
+def default_guidance() -> bool | None:
+    """None leaves it to whether the model has tool support."""
+    modes = {"auto": None, "always": True, "never": False}
+    if (mode := os.environ.get("HWE_GUIDED") or "auto") not in modes:
+        raise ModelError(f"HWE_GUIDED must be auto, always or never, not {mode!r}.")
+    return modes[mode]
+
+
 def whole_number(variable: str, default: int) -> int:
     return positive(variable, os.environ.get(variable) or str(default))
 

@@ -23,7 +23,9 @@ _ABOUT_TIME = re.compile(
     re.IGNORECASE,
 )
 # Words that other languages do not share. Their words for "tomorrow" are unknown here.
-_ENGLISH = re.compile(r"\b(?:the|from|want|please|need|would|with|book|what|find|my)\b", re.I)
+_ENGLISH = re.compile(
+    r"\b(?:the|to|and|you|from|want|please|need|would|with|book|what|find|my)\b", re.I
+)
 
 
 def made_up(
@@ -78,7 +80,8 @@ def _no_source_of_date(day: str, messages: Sequence[ChatMessage], today: date) -
     system = " ".join(message.content for message in messages if message.role == "system")
     if set(find_dates(system, today).values()) - {today}:
         return False
-    return bool(typed) and all(text.isascii() for text in typed) and bool(_ENGLISH.search(typed[0]))
+    everything = " ".join(typed).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    return everything.isascii() and bool(_ENGLISH.search(everything))
 
 
 def _sources(messages: Sequence[ChatMessage]) -> list[str]:

@@ -35,7 +35,7 @@ _EXAMPLES = [
         '{"sender": "Ines", "recipient": null, "town": null}',
     ),
     (
-        f"{_MOVE}So far: source is checking, target is savings\nMessage: no, pension, not savings",
+        f"{_MOVE}Message: no, to my pension, not savings",
         '{"source": null, "target": "pension"}',
     ),
 ]
@@ -98,8 +98,6 @@ def _question(fields: list[Field], heard: Heard) -> str:
         meaning = field.description or field.label
         lines.append(f"- {field.name}: {meaning}" + (f" (one of: {choices})" if choices else ""))
     names = [field.name for field in fields]
-    if known := _listed({name: heard.known.get(name) for name in names}):
-        lines.append(f"So far: {known}")
     if heard.points_back and (earlier := _listed(heard.facts)):
         lines.append(f"Earlier: {earlier}")
     if asked := [name for name in heard.asked if name in names]:

@@ -4,26 +4,22 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
 from itertools import chain
 from socketserver import UnixStreamServer
-from typing import Any
 
-import mistralrs
 import msgspec
 
-from highway_engine.core.values import JsonObject, decode
+from highway_engine.core.values import decode
+from highway_engine.llm.local.as_text import as_text
 from highway_engine.llm.local.download import model_folder
 from highway_engine.llm.local.home import Home, try_lock
-from highway_engine.llm.schemas import compact
+from highway_engine.llm.local.model import LocalModel
 
 # Long enough for a killed worker's successor to arrive, and spare it the load.
 _GRACE_SECONDS = 60
 _DEFAULT_MAX_TOKENS = 1024
-# Every token costs the same, so JSON gets no indentation.
-_ONE_LINE = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 
 
 class ModelServer(UnixStreamServer):
@@ -31,35 +27,10 @@ class ModelServer(UnixStreamServer):
 
     request_queue_size = 128
 
-    def __init__(self, home: Home, runner: mistralrs.Runner) -> None:
+    def __init__(self, home: Home, model: LocalModel) -> None:
         home.socket.unlink(missing_ok=True)
         super().__init__(str(home.socket), _Handler)
-        self._runner = runner
-
-    def generate(self, body: JsonObject) -> Iterator[JsonObject]:
-        options, schema = body["options"], body.get("format")
-        request = mistralrs.ChatCompletionRequest(
-            model="default",
-            messages=body["messages"],
-            stream=True,
-            temperature=options.get("temperature", 0.0),
-            max_tokens=options.get("num_predict", _DEFAULT_MAX_TOKENS),
-            grammar_type="json_schema" if schema else None,
-            grammar=compact({**schema, "x-guidance": _ONE_LINE | {"lenient": True}})
-            if schema
-            else None,
-        )
-        chunks: Any = self._runner.send_chat_completion_request(request)
-        for chunk in chunks:
-            choice = chunk.choices[0]
-            yield {"message": {"content": choice.delta.content}}
-            if choice.finish_reason:
-                yield {
-                    "done": True,
-                    "done_reason": choice.finish_reason,
-                    "prompt_eval_count": chunk.usage.prompt_tokens,
-                    "eval_count": chunk.usage.completion_tokens,
-                }
+        self.model = model
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -67,7 +38,13 @@ class _Handler(BaseHTTPRequestHandler):
     timeout = 30  # a frozen worker must not hold up the others
 
     def do_POST(self) -> None:
-        chunks = self.server.generate(decode(self.rfile.read(int(self.headers["content-length"]))))
+        body = decode(self.rfile.read(int(self.headers["content-length"])))
+        chunks = self.server.model.answer(
+            as_text(body["messages"], body.get("tools", [])),
+            body.get("format"),
+            body["options"].get("temperature", 0.0),
+            body["options"].get("num_predict", _DEFAULT_MAX_TOKENS),
+        )
         try:
             status, first = 200, next(chunks)
         except ValueError as error:
@@ -99,13 +76,12 @@ def main(source: str) -> None:
         folder = model_folder(source, home.report)
         remedy = "It must be a chat model with safetensors weights that mistral.rs supports."
         home.report(f"Loading {source}")
-        which: Any = mistralrs.Which.Plain(model_id=str(folder))
-        runner = mistralrs.Runner(which, in_situ_quant="Q8_0", max_seqs=1, token_source="none")
+        model = LocalModel(folder)
     except Exception as error:
         cause = str(error).strip().partition("\n")[0].rstrip(".")
         home.report(f"!The local model {source} cannot be started: {cause}. {remedy}")
         raise
-    ModelServer(home, runner).serve_forever()
+    ModelServer(home, model).serve_forever()
 
 
 if __name__ == "__main__":

@@ -1,0 +1,59 @@
+"""Decides which beginnings of prompts deserve the memory that caching them takes."""
+
+from collections import deque
+from collections.abc import Iterable
+from os.path import commonprefix
+from typing import TypeAlias
+
+Chat: TypeAlias = list[dict[str, str]]
+
+# A block is 512 tokens, which is 100 MB for the built-in model.
+MOST_BLOCKS = 24
+_CHARACTERS_PER_BLOCK = 1700
+_WORTHWHILE_CHARACTERS = 120
+
+
+class Prefixes:
+    def __init__(self) -> None:
+        self._cached: list[str] = []
+        self._recent: deque[str] = deque(maxlen=64)
+        self.blocks = 0
+
+    def worth_caching(self, chat: Chat) -> Chat | None:
+        """The start of this chat that should be cached now, if any. It is then taken as cached.
+
+        That is all before the last message when the first message is new, and otherwise what
+        recent chats have shared, for as long as half the room is free.
+        """
+        text = _joined(chat)
+        have = _shared(text, self._cached)
+        if have < len(_joined(chat[:1])):
+            length = len(_joined(chat[:-1]))
+        else:
+            length = _shared(text, self._recent) if self.blocks < MOST_BLOCKS // 2 else 0
+        self._recent.append(text)
+        if length - have < _WORTHWHILE_CHARACTERS:
+            return None
+        self._cached.append(text[:length])
+        self.blocks += length // _CHARACTERS_PER_BLOCK + 1
+        return _cut(chat, length)
+
+
+def _joined(chat: Chat) -> str:
+    return "".join(f"{message['content']}\0" for message in chat)
+
+
+def _shared(text: str, others: Iterable[str]) -> int:
+    return max((len(commonprefix([text, other])) for other in others), default=0)
+
+
+def _cut(chat: Chat, length: int) -> Chat:
+    """It ends on an ellipsis, since a prompt that is cached to its very end is never reused."""
+    start: Chat = []
+    for message in chat[:-1]:
+        if length <= len(message["content"]):
+            break
+        start.append(message)
+        length -= len(message["content"]) + 1
+    last = chat[len(start)]
+    return [*start, last | {"content": last["content"][:length] + "…"}]
