@@ -43,6 +43,7 @@ def owned(server):
         cron = {"workflow_name": "chat", "schedule_cron": "0 0 1 1 *", "job_name": MARK}
         data(api.post("/schedules", json=cron))
         data(api.put("/secrets/only_for_acme", json={"value": MARK}))
+        data(api.put("/webhooks/only_for_acme", json={"signal_name": MARK}))
         return {
             "run_id": run.id,
             "step": "request_approval:1",
@@ -60,8 +61,10 @@ def ask(api, method, path, owned):
     return api.request(method, path.format(**owned), json=BODY if method != "GET" else None)
 
 
-def test_only_routes_about_the_server_itself_need_no_token():
+def test_only_signed_webhooks_and_routes_about_the_server_itself_need_no_token():
     assert {path for _, path, permission in ROUTES if not permission} == {
+        "/hooks/{webhook_id}",
+        "/definition.schema.json",
         "/health",
         "/version",
         "/openapi.json",
@@ -90,7 +93,7 @@ def test_every_route_needs_its_permission(server, owned, permission):
 def test_another_tenant_finds_nothing_on_any_route(server, owned):
     with server.api("rival") as rival:
         for method, path, _ in GUARDED:
-            if (method, path) == ("PUT", "/secrets/{name}"):  # it makes the rival's own
+            if method == "PUT":  # it makes the rival's own
                 continue
             response = ask(rival, method, path, owned)
             if "{" in path:

@@ -16,12 +16,10 @@ class Gate:
         self._second = 0
         self._requests: dict[str, int] = {}
 
-    async def admit(self, authorization: str, permission: Permission) -> Token:
-        token = await self.identify(authorization)
-        self._count(token.tenant_id)
+    def admit(self, token: Token, permission: Permission) -> None:
+        self.count(token.tenant_id)
         if permission not in token.permissions:
             raise Forbidden(f"The token lacks the permission '{permission}'.")
-        return token
 
     async def identify(self, authorization: str) -> Token:
         scheme, _, secret = authorization.partition(" ")
@@ -40,8 +38,16 @@ class Gate:
         if (await self._store.runs.get(token.tenant_id, run_id)).info.root_id != token.run_id:
             raise no_such_run(run_id)
 
-    def _count(self, tenant_id: str) -> None:
-        if (second := int(time.monotonic())) != self._second:
+    def rate_headers(self, tenant_id: str) -> list[tuple[bytes, bytes]]:
+        remaining = max(self._rate - self._requests.get(tenant_id, 0), 0)
+        return [
+            (b"x-ratelimit-limit", b"%d" % self._rate),
+            (b"x-ratelimit-remaining", b"%d" % remaining),
+            (b"x-ratelimit-reset", b"%d" % (self._second + 1)),
+        ]
+
+    def count(self, tenant_id: str) -> None:
+        if (second := int(time.time())) != self._second:
             self._second, self._requests = second, {}
         self._requests[tenant_id] = count = self._requests.get(tenant_id, 0) + 1
         if count > self._rate:

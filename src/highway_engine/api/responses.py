@@ -35,6 +35,7 @@ class ErrorBody(msgspec.Struct, omit_defaults=True):
     message: str
     details: Any = None
     existing_run_id: str | None = None
+    data: Any = None
 
 
 def json_response(
@@ -50,6 +51,7 @@ def success(data: object, status: int = 200) -> Response:
 def failure(error: EngineError) -> Response:
     status = _STATUS.get(error.code, 400)
     body = ErrorBody("error", error.code, str(error), error.details)
-    if isinstance(error.details, dict):  # Highway's clients look for this at the top level
+    if isinstance(error.details, dict):  # Highway's clients look for these at the top level
         body.existing_run_id = error.details.get("existing_run_id")
+        body.data = error.details.get("data")
     return json_response(body, status, _HEADERS.get(status))

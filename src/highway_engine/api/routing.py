@@ -50,7 +50,7 @@ class Call:
     """One request. `token` and `tenant_id` are set on every route that needs a permission."""
 
     token: Token
-    tenant_id: str
+    tenant_id = ""
     document: Json
     """The body as it was sent, on routes that take one."""
 
@@ -120,8 +120,8 @@ class Endpoint:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         operation = self._by_method["GET" if scope["method"] == "HEAD" else scope["method"]]
+        call = Call(self._api, Request(scope, receive), operation.status)
         try:
-            call = Call(self._api, Request(scope, receive), operation.status)
             response = await self._answer(operation, call)
         except EngineError as error:
             response = failure(error)
@@ -130,12 +130,15 @@ class Endpoint:
         except Exception:
             logger.exception("%s %s failed", operation.method, operation.path)
             response = failure(InternalError("The server failed. Its log has the cause."))
+        if call.tenant_id:
+            response.raw_headers += call.gate.rate_headers(call.tenant_id)
         await response(scope, receive, send)
 
     async def _answer(self, operation: Operation, call: Call) -> Response:
         if operation.permission:
-            call.token = await call.gate.admit(call.authorization, operation.permission)
+            call.token = await call.gate.identify(call.authorization)
             call.tenant_id = call.token.tenant_id
+            call.gate.admit(call.token, operation.permission)
         request, types = call.request, operation.types
         arguments = {
             name: check_id(name, text)

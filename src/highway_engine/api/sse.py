@@ -27,11 +27,13 @@ class EventStream(Response):
     def __init__(self, call: Call, frames: AsyncGenerator[bytes, None]) -> None:
         self._call = call
         self._frames = frames
+        self.raw_headers = list(_HEADERS)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
             with self._call.watching.stream_of(self._call.tenant_id):
-                await send({"type": "http.response.start", "status": 200, "headers": _HEADERS})
+                headers = self.raw_headers
+                await send({"type": "http.response.start", "status": 200, "headers": headers})
                 sending = asyncio.create_task(self._send_frames(send))
                 try:
                     # The server also reports a disconnect once the response is complete.

@@ -32,6 +32,7 @@ class Client:
         token = token or os.environ.get("API_TOKEN", "")
         self._connection = Connection(url.strip(), token.strip(), retry_seconds)
         self.request = self._connection.request
+        self.url = str(self._connection.url)
 
     def __enter__(self) -> Self:
         return self
@@ -274,6 +275,50 @@ class Client:
 
     def delete_secret(self, name: str) -> None:
         self._delete(path("secrets", name))
+
+    # Webhooks
+
+    def set_webhook(
+        self,
+        name: str,
+        *,
+        url: str | None = None,
+        event_types: Sequence[str] = (),
+        workflow: str | None = None,
+        signal: str | None = None,
+        run_id_field: str | None = None,
+        secrets: Sequence[str] | None = None,
+    ) -> JsonObject:
+        """Create or change a webhook: outbound with `url`. Only this answer has its `secrets`."""
+        body = given(
+            url=url,
+            event_types=event_types or None,
+            workflow_name=workflow,
+            signal_name=signal,
+            run_id_field=run_id_field,
+            secrets=secrets,
+        )
+        return dict(self.request("PUT", path("webhooks", name), body))
+
+    def webhooks(self) -> list[JsonObject]:
+        return list(self._get("/webhooks")["webhooks"])
+
+    def deliveries(self, name: str, *, status: str | None = None) -> list[JsonObject]:
+        """The latest 100 deliveries of an outbound webhook."""
+        route = path("webhooks", name, "deliveries")
+        return list(self._get(route, **given(status=status))["deliveries"])
+
+    def retry_deliveries(self, name: str) -> int:
+        return int(self._post(path("webhooks", name, "retry"), {})["retried"])
+
+    def pause_webhook(self, name: str) -> None:
+        self.request("PATCH", path("webhooks", name), {"is_active": False})
+
+    def resume_webhook(self, name: str) -> None:
+        self.request("PATCH", path("webhooks", name), {"is_active": True})
+
+    def delete_webhook(self, name: str) -> None:
+        self._delete(path("webhooks", name))
 
     def _get(self, route: str, **query: Json) -> JsonObject:
         data: JsonObject = self.request("GET", route, query=query)

@@ -43,8 +43,11 @@ async def fetch(
     content: bytes | None = None,
     timeout: float = DEFAULT_TIMEOUT,
     max_bytes: int = MAX_RESPONSE_BYTES,
+    head_only: bool = False,
 ) -> httpx2.Response:
     """The answer, whatever its status. Raises Interrupted if the request left and none came.
+
+    `head_only` gives the first status and headers: it follows no redirect and reads no body.
 
     Each call has connections of its own. A kept one might have been closed by the other side,
     and that cannot be told from a request that arrived and went unanswered.
@@ -62,6 +65,10 @@ async def fetch(
             for _ in range(MAX_REDIRECTS + 1):
                 request.extensions["trace"] = trace
                 response = await transport.handle_async_request(request)
+                if head_only:
+                    await response.aclose()
+                    response.request = request
+                    return response
                 following = _redirected(request, response)
                 if following is None:
                     return await _read(request, response, max_bytes)

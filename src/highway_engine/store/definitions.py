@@ -52,6 +52,8 @@ class StoredDefinition(msgspec.Struct):
     created_at: datetime
     definition_json: JsonObject | None = None
     python_dsl: str | None = None
+    json_dsl: str | None = None
+    """`definition_json` as text."""
 
 
 class Target(msgspec.Struct, frozen=True):
@@ -65,7 +67,7 @@ def _definition_of(row: Row) -> StoredDefinition:
     document = row.get("document")
     return StoredDefinition(
         row[0], row[1], row[2], row[3], row[4], row[5],
-        document and decode(document), row.get("python_dsl"),
+        document and decode(document), row.get("python_dsl"), document and document.decode(),
     )  # fmt: skip
 
 

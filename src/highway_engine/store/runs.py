@@ -46,6 +46,7 @@ from unnest($2::text[]) as wanted (phase), lateral (
         and ($6::text[] is null or status = any($6))
         and ($7::text is null or workflow_name = $7)
         and ($8::uuid is null or parent_id = $8)
+        and (not $11 or exists (select from model_calls where root_id = runs.id))
     order by created_at desc, id desc limit $9::bigint + $10::bigint
 ) r
 order by r.created_at desc, r.id desc limit $9 offset $10
@@ -103,6 +104,7 @@ class RunFilter(msgspec.Struct):
     statuses: list[Status] | None = None
     workflow_name: str | None = None
     parent_id: str | None = None
+    used_model: bool = False
     since: datetime | None = None
     before: tuple[datetime, str] | None = None
     """The creation time and id of the last run on the previous page."""
@@ -133,6 +135,7 @@ class Runs:
             by.parent_id,
             limit,
             offset,
+            by.used_model,
         )
         return [Run.from_row(row) for row in rows]
 

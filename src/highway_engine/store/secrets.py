@@ -32,25 +32,29 @@ class Secrets:
     def _cipher(self) -> AESGCM:
         return AESGCM(hashlib.sha256(self._key().encode()).digest())
 
+    def seal(self, text: bytes, place: list[str]) -> bytes:
+        nonce = os.urandom(_NONCE_BYTES)
+        return nonce + self._cipher.encrypt(nonce, text, encode(place))
+
+    def unseal(self, stored: bytes, place: list[str]) -> bytes:
+        try:
+            return self._cipher.decrypt(stored[:_NONCE_BYTES], stored[_NONCE_BYTES:], encode(place))
+        except InvalidTag:
+            raise Conflict(
+                f"Secret '{place[-1]}' was stored with another key. Give every process the same "
+                "HWE_SECRET_KEY."
+            ) from None
+
     async def put(self, tenant_id: str, name: str, value: str) -> None:
         check_name("A secret's name", name)
-        nonce = os.urandom(_NONCE_BYTES)
-        sealed = self._cipher.encrypt(nonce, value.encode(), encode([tenant_id, name]))
-        await self._db.fetch(_PUT, tenant_id, name, nonce + sealed)
+        await self._db.fetch(_PUT, tenant_id, name, self.seal(value.encode(), [tenant_id, name]))
 
     async def get(self, tenant_id: str, name: str) -> str:
         sql = "select ciphertext from secrets where tenant_id = $1 and name = $2"
         stored = await self._db.fetchval(sql, tenant_id, name)
         if stored is None:
             raise NotFound(f"There is no secret named '{name}'. `hwe secrets set` stores one.")
-        nonce, sealed = stored[:_NONCE_BYTES], stored[_NONCE_BYTES:]
-        try:
-            return self._cipher.decrypt(nonce, sealed, encode([tenant_id, name])).decode()
-        except InvalidTag:
-            raise Conflict(
-                f"Secret '{name}' was stored with another key. Give every process the same "
-                "HWE_SECRET_KEY."
-            ) from None
+        return self.unseal(stored, [tenant_id, name]).decode()
 
     async def delete(self, tenant_id: str, name: str) -> bool:
         sql = "delete from secrets where tenant_id = $1 and name = $2 returning true"

@@ -53,7 +53,8 @@ class SentMessage(msgspec.Struct):
 
 class MessageFilter(msgspec.Struct):
     update_name: str | None = None
-    status: State | None = None
+    status: Literal[State, "TIMEOUT"] | None = None
+    """`TIMEOUT` matches nothing: an update stays stored when its sender stops waiting."""
     limit: PageSize = 50
 
 

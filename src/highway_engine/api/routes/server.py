@@ -9,10 +9,11 @@ from starlette.responses import Response
 from highway_engine.api import openapi
 from highway_engine.api.responses import json_response
 from highway_engine.api.routing import Call, route
+from highway_engine.core.errors import Unavailable
 
 
 class Health(msgspec.Struct):
-    status: Literal["healthy", "degraded"]
+    status: Literal["healthy", "degraded", "unhealthy"]
     checks: dict[str, str | int]
 
 
@@ -24,8 +25,14 @@ class ServerVersion(msgspec.Struct):
 @route("GET", "/health", None)
 async def get_health(call: Call) -> Health:
     """Check readiness: 503 without the database or the runtime, `degraded` without a worker."""
-    workers = await call.store.claims.live_workers()
-    await call.engine.runtime.check()
+    try:
+        workers = await call.store.claims.live_workers()
+        await call.engine.runtime.check()
+    except Unavailable:  # its text may name hosts, and this route is open to all
+        raise Unavailable(
+            "The database or the runtime is not answering.",
+            details={"data": Health("unhealthy", {})},
+        ) from None
     checks: dict[str, str | int] = {"database": "ok", "runtime": call.engine.runtime.name}
     return Health("healthy" if workers else "degraded", checks | {"workers": workers})
 

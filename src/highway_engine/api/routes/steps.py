@@ -2,7 +2,7 @@
 
 from collections import Counter
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import msgspec
 
@@ -16,6 +16,9 @@ from highway_engine.store.runs import RunFilter
 from highway_engine.store.usage import ModelUsage
 
 _STEP_TYPES = [type for type in EventType if type.startswith("step_")]
+
+
+StepStatus = Literal["running", "sleeping", "succeeded", "failed", "cancelled", "outcome_unknown"]
 
 
 class Attempt(msgspec.Struct):
@@ -33,9 +36,7 @@ class Step(msgspec.Struct):
     kind: str
     input: Any
     started_at: datetime
-    status: Literal[
-        "running", "sleeping", "succeeded", "failed", "cancelled", "outcome_unknown"
-    ] = "running"
+    status: StepStatus = "running"
     completed_at: datetime | None = None
     duration_seconds: float | None = None
     retry_count: int = 0
@@ -74,14 +75,20 @@ class Step(msgspec.Struct):
 
 class StepQuery(Paged, kw_only=True):
     page_size: PageSize = 1000
+    status: StepStatus | None = None
 
 
 class StepList(msgspec.Struct):
     workflow_run_id: str
     workflow_name: str
     total_steps: int
-    counts: dict[str, int]
     steps: list[Step]
+    running: int
+    sleeping: int
+    succeeded: int
+    failed: int
+    cancelled: int
+    outcome_unknown: int
 
 
 class StepDetail(Step, kw_only=True):
@@ -106,10 +113,17 @@ class Trace(msgspec.Struct):
 async def list_steps(call: Call, run_id: str, query: StepQuery) -> StepList:
     """List steps with their attempts, in the order in which they began."""
     run = await call.store.runs.get(call.tenant_id, run_id)
-    shown = slice(query.offset, query.offset + query.page_size)
-    steps = await _steps(call, run_id, shown)
+    steps = await _steps(call, run_id)
     counts = Counter[str](step.status for step in steps)
-    return StepList(run_id, run.info.workflow_name, len(steps), counts, steps[shown])
+    wanted = [step.step_id for step in steps if query.status in (None, step.status)]
+    page = wanted[query.offset : query.offset + query.page_size]
+    return StepList(
+        run_id,
+        run.info.workflow_name,
+        len(steps),
+        await _steps(call, run_id, only=set(page)),
+        **{status: counts[status] for status in get_args(StepStatus)},
+    )
 
 
 @route("POST", "/workflows/{run_id}/steps/{step:path}/resolve", Permission.MANAGE_WORKFLOWS)
@@ -145,7 +159,7 @@ async def get_trace(call: Call, run_id: str) -> Trace:
     run = await call.store.runs.get(call.tenant_id, run_id)
     models = await call.store.usage.of_run(run_id)
     children = await call.store.runs.find(call.tenant_id, RunFilter(parent_id=run_id), 1000)
-    spans = [step for step in await _steps(call, run_id, slice(0, 0)) if step.kind != "internal"]
+    spans = [step for step in await _steps(call, run_id) if step.kind != "internal"]
     totals = {
         "model_calls": sum(usage.calls for usage in models),
         "tool_calls": sum(step.kind == "tool" for step in spans),
@@ -160,16 +174,16 @@ def _beginning(started: Entry, payload: JsonObject) -> tuple[str, str, str, Any,
     return payload["step_id"], payload["name"], payload["kind"], payload["input"], started.at
 
 
-async def _steps(call: Call, run_id: str, with_values: slice) -> list[Step]:
-    """All steps. Only some keep their input and output, so that memory stays bounded."""
-    steps: dict[str, tuple[int, Step]] = {}
+async def _steps(call: Call, run_id: str, only: set[str] | None = None) -> list[Step]:
+    """Some steps in full, or all without their input and output, so that memory stays bounded."""
+    steps: dict[str, Step] = {}
     async for entry in call.store.events.scan(run_id, types=_STEP_TYPES):
         payload = entry.payload
-        if entry.type == EventType.STEP_STARTED and payload["step_id"] not in steps:
-            steps[payload["step_id"]] = len(steps), Step(*_beginning(entry, payload))
-        if found := steps.get(payload["step_id"]):
-            position, step = found
+        step_id = payload["step_id"]
+        if entry.type == EventType.STEP_STARTED and (only is None or step_id in only):
+            steps.setdefault(step_id, Step(*_beginning(entry, payload)))
+        if step := steps.get(step_id):
             step.take(entry, payload)
-            if not with_values.start <= position < with_values.stop:
+            if only is None:
                 step.input = step.output = None
-    return [step for _, step in steps.values()]
+    return list(steps.values())

@@ -18,6 +18,7 @@ from highway_engine.tools.signatures import describe
 from highway_engine.tools.spec import ToolSpec
 
 _OWN_CODE = "To run your own code, register it with @tool and use `hwe worker --import MODULE`."
+NO_ARTIFACTS = f"This server runs no uploaded artifacts. {_OWN_CODE}"
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ def refusal(name: str, keywords: Collection[str] = ()) -> str | None:
     if name.startswith("tools.docker."):
         return f"This server runs no containers for tenants. {_OWN_CODE}"
     if name == "tools.python.run" and "artifact_id" in keywords:
-        return f"This server runs no uploaded artifacts. {_OWN_CODE}"
+        return NO_ARTIFACTS
     return None
 
 
