@@ -1,7 +1,9 @@
 """Approvals: requested once, decided once, and found across a tenant's runs."""
 
+from contextlib import suppress
 from datetime import datetime
 
+import asyncpg
 import msgspec
 
 from highway_engine.core.approvals import ApprovalRequest, Decision
@@ -92,6 +94,10 @@ class Approvals:
         return [_approval_of(row) for row in rows]
 
     async def open(self, run: RunInfo, key: str, request: ApprovalRequest) -> None:
+        with suppress(asyncpg.UniqueViolationError):  # another attempt at the step was first
+            await self._open(run, key, request)
+
+    async def _open(self, run: RunInfo, key: str, request: ApprovalRequest) -> None:
         payload = {"approval_key": key, "workflow_run_id": run.id, **msgspec.to_builtins(request)}
         entry = Entry.of(EventType.APPROVAL_REQUESTED, payload)
         root_id = run.root_id or run.id

@@ -18,6 +18,7 @@ Connection: TypeAlias = "asyncpg.Connection[Row] | asyncpg.pool.PoolConnectionPr
 
 CONNECT_SECONDS = 5
 STATEMENT_SECONDS = 60
+PREPARED_STATEMENTS = 100
 
 _OUTAGES = (
     OSError,
@@ -55,12 +56,13 @@ outages = _Outages()
 class Database:
     """A pool that connects on demand, so it needs no help after a restart of the server."""
 
-    def __init__(self, url: str, size: int, settings: str = "") -> None:
+    def __init__(self, url: str, size: int, settings: str = "", *, pooled: bool) -> None:
         async def prepare(connection: Connection) -> None:
             await connection.set_type_codec(
                 "json", schema="pg_catalog", encoder=bytes, decoder=bytes, format="binary"
             )
-            await connection.execute(f"set jit = off; {settings}")
+            if not pooled:
+                await connection.execute(f"set jit = off; {settings}")
 
         self._pool = asyncpg.create_pool(
             url,
@@ -71,6 +73,7 @@ class Database:
             reset=_keep_session,
             timeout=CONNECT_SECONDS,
             command_timeout=STATEMENT_SECONDS,
+            statement_cache_size=0 if pooled else PREPARED_STATEMENTS,
         )
 
     async def open(self) -> None:
@@ -100,10 +103,25 @@ class Database:
                 yield connection
 
 
-async def connect(url: str) -> asyncpg.Connection[Row]:
+async def connect(url: str, *, prepares: bool = False) -> asyncpg.Connection[Row]:
     """A connection of one's own, for what lives in a session: a lock or a LISTEN."""
     with outages:
-        return await asyncpg.connect(url, timeout=CONNECT_SECONDS, command_timeout=CONNECT_SECONDS)
+        return await asyncpg.connect(
+            url,
+            timeout=CONNECT_SECONDS,
+            command_timeout=CONNECT_SECONDS,
+            statement_cache_size=PREPARED_STATEMENTS if prepares else 0,
+        )
+
+
+async def is_pooled(connection: Connection) -> bool:
+    """Whether a pooler, such as PgBouncer, may give each transaction another session.
+
+    Then nothing can be left in one: no prepared statement, setting, lock or LISTEN. A pooler gives
+    itself away by greeting its clients with a process id that is not the server's.
+    """
+    backend: int = await connection.fetchval("select pg_backend_pid()")
+    return backend != connection.get_server_pid()
 
 
 async def patiently(operation: Callable[..., Awaitable[T]], *args: Any) -> T:

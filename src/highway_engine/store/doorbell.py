@@ -64,7 +64,7 @@ class Doorbell:
     async def run(self) -> None:
         while True:
             try:
-                connection = await connect(self._url)
+                connection = await connect(self._url, prepares=True)
                 try:
                     with outages:
                         await self._serve(connection)

@@ -16,7 +16,7 @@ _LOCK = 0x687765_0001
 async def connect_checked(url: str) -> asyncpg.Connection[Row]:
     """A first connection, whose errors say what to set."""
     try:
-        connection = await asyncpg.connect(url, timeout=CONNECT_SECONDS)
+        connection = await asyncpg.connect(url, timeout=CONNECT_SECONDS, statement_cache_size=0)
     except (OSError, ValueError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
         raise Unavailable(
             f"Cannot connect to PostgreSQL: {str(error) or 'it did not answer'}. Check "

@@ -2,6 +2,7 @@
 
 A worker is alive while it holds its advisory lock and its heartbeat is fresh. The lock goes with
 the process, so a kill shows at once; the heartbeat covers a frozen process or a lost host.
+Behind a pooler a lock says nothing about who took it, so there the heartbeat has to do alone.
 """
 
 from contextlib import suppress
@@ -12,7 +13,7 @@ import msgspec
 
 from highway_engine.core.events import Entry, EventType
 from highway_engine.core.runs import RunInfo, Status
-from highway_engine.store.database import Connection, Database, outages
+from highway_engine.store.database import Connection, Database, is_pooled, outages
 from highway_engine.store.runs import RUN_INFO, info_of
 
 LEASE_SECONDS = 10
@@ -26,22 +27,25 @@ _LOCKED = f"""exists (
         and objsubid = 2 and database = (select oid from pg_database where datname = current_database())
 )"""  # noqa: E501
 
+_GONE = f"""(
+    heartbeat_at < now() - interval '{LEASE_SECONDS} seconds' or (uses_lock and not {_LOCKED})
+)"""
+
 # The lock is taken before the row is visible, so no other worker can see it unlocked.
 _REGISTER = f"""
-insert into workers (name, runtime) values ($1, $2)
-returning id, pg_advisory_lock({_LOCK_SPACE}, id)
+insert into workers (name, runtime, uses_lock) values ($1, $2, $3)
+returning id, case when uses_lock then pg_try_advisory_lock({_LOCK_SPACE}, id) end
 """
 
 _HEARTBEAT = f"""
 update workers w set heartbeat_at = now() where id = $1
-returning {_LOCKED} or pg_try_advisory_lock({_LOCK_SPACE}, id)
+returning case when uses_lock and not {_LOCKED} then pg_try_advisory_lock({_LOCK_SPACE}, id) end
 """
 
 # After a restart of the server every worker has lost its lock, and gets a moment to take it back.
 _DEAD = f"""
 select id from workers w
-where id <> $1 and now() > pg_postmaster_start_time() + interval '2 seconds'
-    and (heartbeat_at < now() - interval '{LEASE_SECONDS} seconds' or not {_LOCKED})
+where id <> $1 and now() > pg_postmaster_start_time() + interval '2 seconds' and {_GONE}
 """
 
 # Rows that a stuck transaction holds are skipped; the worker's own row goes once none is left.
@@ -56,8 +60,12 @@ delete from workers
 where id = $1 and (select count(*) from released) = (select count(*) from runs where owner = $1)
 """
 
+_RELEASE_OTHERS = """
+update runs set owner = null where owner = $1 and id not in (select unnest($2::uuid[]))
+"""
+
 _CLAIM = f"""
-update runs r set owner = $1, epoch = epoch + 1,
+update runs r set owner = $1, epoch = epoch + 1, due_at = now(),
     status = case when status in ('pending', 'sleeping') then 'running' else status end
 where id = any(array(
     select id from runs
@@ -69,6 +77,10 @@ where id = any(array(
 returning {RUN_INFO}, r.epoch, r.status, r.last_seq, r.replay_from, r.crashes, r.created_at,
     (select payload from events where run_id = r.id and seq = 1)
 """
+
+# The suspect that was claimed last is the likeliest culprit, so it is tried again first. Were it
+# last, it would keep taking with it the others that are in the middle of a long step.
+_CLAIM_SUSPECTS = _CLAIM.replace("order by claim_at", "order by claim_at desc")
 
 _RECHECK_PARKED = """
 update runs set due_at = now() where id in (
@@ -96,7 +108,8 @@ class Presence:
 
     async def register(self, name: str, runtime: str) -> int:
         with outages:
-            return int(await self._connection.fetchval(_REGISTER, name, runtime))
+            uses_lock = not await is_pooled(self._connection)
+            return int(await self._connection.fetchval(_REGISTER, name, runtime, uses_lock))
 
     async def heartbeat(self, worker_id: int) -> bool:
         """False if the worker has been given up for dead."""
@@ -128,8 +141,9 @@ class Claims:
         suspects: bool = False,
     ) -> list[Claim]:
         """Take runs that are due. A suspect is a run under which several workers have died."""
+        sql = _CLAIM_SUSPECTS if suspects else _CLAIM
         try:
-            rows = await self._db.fetch(_CLAIM, worker_id, now, runtime, workflows, suspects, limit)
+            rows = await self._db.fetch(sql, worker_id, now, runtime, workflows, suspects, limit)
         except asyncpg.ForeignKeyViolationError:  # the worker was given up for dead
             return []
         return [
@@ -151,9 +165,7 @@ class Claims:
 
     async def release_others(self, worker_id: int, held: list[str]) -> None:
         """Give back runs whose claim was committed but never heard of."""
-        await self._db.fetch(
-            "update runs set owner = null where owner = $1 and id <> all($2)", worker_id, held
-        )
+        await self._db.fetch(_RELEASE_OTHERS, worker_id, held)
 
     async def recheck_parked(self) -> None:
         """Have parked runs tried again, as a new deploy may have mended them."""
@@ -165,4 +177,4 @@ class Claims:
         return due_at
 
     async def live_workers(self) -> int:
-        return int(await self._db.fetchval(f"select count(*) from workers w where {_LOCKED}"))
+        return int(await self._db.fetchval(f"select count(*) from workers w where not {_GONE}"))

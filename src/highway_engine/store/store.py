@@ -1,6 +1,7 @@
 """One process's connections to the database, and the tables behind them."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Self
@@ -11,7 +12,7 @@ from highway_engine.core.tasks import running
 from highway_engine.store.approvals import Approvals
 from highway_engine.store.breakers import Breakers
 from highway_engine.store.control import Control
-from highway_engine.store.database import Database
+from highway_engine.store.database import Database, connect, is_pooled, outages
 from highway_engine.store.definitions import Definitions
 from highway_engine.store.deletion import Deletion
 from highway_engine.store.doorbell import Doorbell
@@ -31,16 +32,18 @@ from highway_engine.store.task_claims import TaskClaims
 from highway_engine.store.tokens import Tokens
 from highway_engine.store.usage import Usage
 
+logger = logging.getLogger(__name__)
+
 QUERY_CONNECTIONS = 8
 ENGINE_CONNECTIONS = 4
 
 
 class Store:
-    def __init__(self, url: str, secret_key: Callable[[], str]) -> None:
+    def __init__(self, url: str, secret_key: Callable[[], str], *, pooled: bool) -> None:
         self.url = url
-        self.db = Database(url, QUERY_CONNECTIONS)
+        self.db = Database(url, QUERY_CONNECTIONS, pooled=pooled)
         # Runs advance on connections of their own, so that slow queries never hold them up.
-        self._engine_db = Database(url, ENGINE_CONNECTIONS, WRITER_SETTINGS)
+        self._engine_db = Database(url, ENGINE_CONNECTIONS, WRITER_SETTINGS, pooled=pooled)
 
         self.doorbell = Doorbell(url)
         self.feed = Feed(Events(self._engine_db))
@@ -68,12 +71,13 @@ class Store:
     @asynccontextmanager
     async def open(cls, url: str, secret_key: Callable[[], str]) -> AsyncIterator[Self]:
         await migrate(url)
-        store = cls(url, secret_key)
+        pooled = await _is_behind_pooler(url)
+        store = cls(url, secret_key, pooled=pooled)
         await asyncio.gather(store.db.open(), store._engine_db.open())
         try:
             async with running(
                 store.log.run,
-                store.doorbell.run,
+                *(() if pooled else (store.doorbell.run,)),
                 store.feed.answer_rings,
                 store.feed.poll,
                 store.usage.writer.run,
@@ -85,3 +89,18 @@ class Store:
 
     def services_for(self, run: RunInfo) -> Services:
         return RunServices(self, run)
+
+
+async def _is_behind_pooler(url: str) -> bool:
+    connection = await connect(url)
+    try:
+        with outages:
+            pooled = await is_pooled(connection)
+    finally:
+        connection.terminate()
+    if pooled:
+        logger.info(
+            "The database is behind a pooler, so processes poll for each other's news and a dead "
+            "worker is missed only by its heartbeat. A direct connection is quicker at both."
+        )
+    return pooled

@@ -26,6 +26,8 @@ class Bookmark(Snapshot):
     """The last entry that had been read."""
     unread: list[int] = msgspec.field(default_factory=list)
     """The messages up to there that no wait had taken."""
+    cancel_reason: str | None = None
+    """A request to cancel from up to there, which had not reached the workflow."""
 
 
 @dataclass(slots=True)
@@ -62,6 +64,8 @@ class History:
             if entry.type == EventType.SNAPSHOT_TAKEN:
                 history.bookmark = msgspec.json.decode(entry.data, type=Bookmark)
                 history.began_at, history.journal = entry.at, []
+                if history.bookmark.cancel_reason is not None:
+                    history.cancel_reason = history.bookmark.cancel_reason
             elif entry.type == EventType.CANCEL_REQUESTED:
                 history.cancel_reason = entry.payload["reason"]
             elif entry.epoch is not None and entry.type not in _NOT_THE_WORKFLOWS:

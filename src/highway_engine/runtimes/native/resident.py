@@ -244,6 +244,7 @@ class Resident:
             **msgspec.structs.asdict(snapshot),
             through=self.journal.seen,
             unread=self._waits.inbox.unread(),
+            cancel_reason=self._cancel_reason,
         )
         taken = Entry.of(EventType.SNAPSHOT_TAKEN, bookmark)
         self.journal.replay_from = bookmark.through + 1

@@ -17,7 +17,6 @@ from highway_engine.core.tasks import running
 from highway_engine.core.workflows import registered
 from highway_engine.runtimes.native.resident import Resident
 from highway_engine.runtimes.shared.heartbeat import Heartbeat
-from highway_engine.store.database import patiently
 from highway_engine.store.doorbell import WORK
 from highway_engine.store.ownership import Claim
 from highway_engine.store.store import Store
@@ -28,6 +27,7 @@ RUNTIME = "native"
 POLL_SECONDS = 0.25
 CLAIM_BATCH = 100
 PROBATION_SECONDS = 10
+RECOUNT_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,7 @@ class Worker:
         self._residents: dict[str, Resident] = {}
         self._idle_since: OrderedDict[str, float] = OrderedDict()
         self._probation: tuple[str, float] | None = None
+        self._recount_at = 0.0
         self._work = asyncio.Event()
         self._full = False
         self._heartbeat = Heartbeat(
@@ -105,12 +106,19 @@ class Worker:
             if self._id is None or self._full or self.draining:
                 continue
             try:
+                if time.monotonic() >= self._recount_at:
+                    await self._recount(self._id)
                 if len(await self._claim(self._id, room)) == room:
                     self._work.set()
                 if self._probation_is_over():
                     await self._claim_suspect(self._id)
             except Unavailable:
-                await patiently(self.store.claims.release_others, self._id, list(self._residents))
+                self._recount_at = 0
+
+    async def _recount(self, worker_id: int) -> None:
+        """A claim whose connection broke may land at any later time, so once is not enough."""
+        await self.store.claims.release_others(worker_id, list(self._residents))
+        self._recount_at = time.monotonic() + RECOUNT_SECONDS
 
     async def _claim(self, worker_id: int, limit: int, *, suspects: bool = False) -> list[Claim]:
         claims = await self.store.claims.claim(

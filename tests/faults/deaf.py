@@ -1,0 +1,12 @@
+"""A process that imports this neither sends nor hears notifications."""
+
+import asyncio
+
+from highway_engine.store.doorbell import Doorbell
+
+
+async def _stay_silent(doorbell):
+    await asyncio.Event().wait()
+
+
+Doorbell.run = _stay_silent
