@@ -7,6 +7,8 @@ from hypothesis import HealthCheck, settings
 from highway_engine.store.embedded import embedded_database
 from highway_engine.store.migrate import migrate
 from tests.rig.cluster import Cluster, run_async, sql
+from tests.rig.temporal import TemporalServer
+from tests.temporal.conformance import runtimes_for
 
 settings.register_profile(
     "seeded",
@@ -39,10 +41,34 @@ def database_url(new_database):
     return new_database()
 
 
+def pytest_generate_tests(metafunc):
+    if "runtime" in metafunc.fixturenames and (runtimes := runtimes_for(metafunc.definition)):
+        metafunc.parametrize("runtime", runtimes, indirect=True, scope="session")
+
+
 @pytest.fixture(scope="session")
-def new_cluster(new_database, tmp_path_factory):
+def temporal(tmp_path_factory):
+    with TemporalServer(tmp_path_factory.mktemp("temporal")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def runtime(request):
+    """The settings that choose the runtime."""
+    is_temporal = getattr(request, "param", None) == "temporal"
+    return request.getfixturevalue("temporal").env if is_temporal else {}
+
+
+@pytest.fixture(scope="session")
+def new_cluster(new_database, runtime, tmp_path_factory):
     """For fixtures of a wider scope: `with new_cluster() as cluster`."""
-    return lambda: closing(Cluster(new_database(), tmp_path_factory.mktemp("cluster")))
+
+    def create():
+        cluster = Cluster(new_database(), tmp_path_factory.mktemp("cluster"))
+        cluster.env |= runtime
+        return closing(cluster)
+
+    return create
 
 
 @pytest.fixture

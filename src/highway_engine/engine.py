@@ -1,15 +1,17 @@
 """The store, a runtime and the programs that it runs, put together for one process."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
+from importlib.util import find_spec
 from typing import Self
 from uuid import UUID, uuid4, uuid5
 
 from async_lru import alru_cache
 
-from highway_engine.core.errors import Conflict, EngineError, Unavailable
+from highway_engine.core.errors import Conflict, EngineError, InvalidInput, Unavailable
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.runtime import Runtime
 from highway_engine.core.tasks import running
@@ -19,11 +21,17 @@ from highway_engine.definitions import compile_definition
 from highway_engine.runtimes.native.runtime import NativeRuntime
 from highway_engine.runtimes.native.worker import Capacity
 from highway_engine.settings import Settings
+from highway_engine.store.database import patiently
 from highway_engine.store.definitions import Target
+from highway_engine.store.parking import how_to_serve
 from highway_engine.store.runs import Run
 from highway_engine.store.schedules import Schedule
 from highway_engine.store.store import Store
+from highway_engine.webhooks.courier import Courier
 
+logger = logging.getLogger(__name__)
+
+STRANDED_SECONDS = 2
 SCHEDULE_SECONDS = 0.5
 RETENTION_SECONDS = 60
 
@@ -43,7 +51,11 @@ class Engine:
         capacity = Capacity(
             settings.busy_runs, settings.idle_runs, drain_seconds=settings.drain_seconds
         )
-        self.runtime: Runtime = NativeRuntime(store, self.load_program, capacity)
+        self.runtime: Runtime = (
+            _temporal_runtime(store, settings, capacity)
+            if settings.temporal_address
+            else NativeRuntime(store, self.load_program, capacity)
+        )
 
     @classmethod
     @asynccontextmanager
@@ -56,7 +68,8 @@ class Engine:
     @asynccontextmanager
     async def working(self) -> AsyncIterator[None]:
         """Be a worker until the block ends."""
-        async with self.runtime.worker(), running(self._fire_schedules, self._apply_retention):
+        chores = self._fire_schedules, self._apply_retention, self._report_stranded
+        async with self.runtime.worker(), running(*chores, Courier(self.store).run):
             yield
 
     async def start(self, tenant_id: str, target: Target, inputs: JsonObject, run_id: str) -> Run:
@@ -75,7 +88,7 @@ class Engine:
 
     async def _compile(self, tenant_id: str, definition_id: str) -> Program:
         stored = await self.store.definitions.get(tenant_id, definition_id)
-        return compile_definition(stored.definition_json or {}).run
+        return (await asyncio.to_thread(compile_definition, stored.definition_json or {})).run
 
     async def _fire_schedules(self) -> None:
         while True:
@@ -102,11 +115,42 @@ class Engine:
             error = str(refusal)
         await self.store.schedules.advance(schedule, run_id, error)
 
+    async def _report_stranded(self) -> None:
+        """A run stays on its runtime, so a change of the setting may leave it with no worker."""
+        parking, own = self.store.parking, self.runtime.name
+        await asyncio.sleep(STRANDED_SECONDS)
+        for runtime, count in (await patiently(parking.unserved, own)).items():
+            advice = f"{how_to_serve(runtime)} until they have ended."
+            logger.warning("%d runs on the %s runtime have no worker. %s", count, runtime, advice)
+        while True:
+            with suppress(Unavailable):
+                await parking.park_stranded(own)
+            await asyncio.sleep(STRANDED_SECONDS)
+
     async def _apply_retention(self) -> None:
         while days := self.settings.retention_days:
             with suppress(Unavailable):
                 await self.store.deletion.delete_older_than(timedelta(days=days))
             await asyncio.sleep(min(RETENTION_SECONDS, days * 86400))
+
+
+def _temporal_runtime(store: Store, settings: Settings, capacity: Capacity) -> Runtime:
+    if not find_spec("temporalio"):
+        raise InvalidInput(
+            "HWE_TEMPORAL_ADDRESS is set, but Temporal's SDK is not installed. "
+            "Run `pip install 'highway-engine[temporal]'`."
+        )
+    from highway_engine.runtimes.temporal.cluster import Cluster, tls_from_files
+    from highway_engine.runtimes.temporal.runtime import TemporalRuntime
+
+    files = settings.temporal_tls_ca, settings.temporal_tls_cert, settings.temporal_tls_key
+    cluster = Cluster(
+        settings.temporal_address or "",
+        settings.temporal_namespace,
+        settings.temporal_api_key,
+        tls_from_files(*files) or settings.temporal_tls,
+    )
+    return TemporalRuntime(store, cluster, capacity)
 
 
 def key_reused(run_id: str) -> Conflict:

@@ -23,6 +23,12 @@ class Settings(msgspec.Struct, frozen=True, rename=lambda name: f"HWE_{name.uppe
     data_dir: str = platformdirs.user_data_dir("highway-engine")
     secret_key: str | None = None
     temporal_address: str | None = None
+    temporal_namespace: str = "default"
+    temporal_api_key: str | None = None
+    temporal_tls: bool | None = None
+    temporal_tls_ca: str | None = None
+    temporal_tls_cert: str | None = None
+    temporal_tls_key: str | None = None
     retention_days: Annotated[float, msgspec.Meta(gt=0)] | None = None
     cors_origins: str = ""
     requests_per_second: Positive = 10_000

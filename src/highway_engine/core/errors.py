@@ -53,6 +53,12 @@ class ReplayMismatch(EngineError):
     code = "replay_mismatch"
 
 
+class CrashLoop(EngineError):
+    """Worker after worker has died under one run."""
+
+    code = "crash_loop"
+
+
 class EventTimeout(EngineError):
     """No event came before the time-out."""
 

@@ -15,6 +15,7 @@ from highway_engine.store.control import Control
 from highway_engine.store.database import Database, connect, is_pooled, outages
 from highway_engine.store.definitions import Definitions
 from highway_engine.store.deletion import Deletion
+from highway_engine.store.deliveries import Deliveries
 from highway_engine.store.doorbell import Doorbell
 from highway_engine.store.events import Events
 from highway_engine.store.family import Family
@@ -22,7 +23,11 @@ from highway_engine.store.feed import Feed
 from highway_engine.store.forks import Forks
 from highway_engine.store.log import WRITER_SETTINGS, Log
 from highway_engine.store.migrate import migrate
+from highway_engine.store.outbox import Outbox
 from highway_engine.store.ownership import Claims
+from highway_engine.store.parcels import Parcels
+from highway_engine.store.parking import Parking
+from highway_engine.store.remote_log import RemoteLog
 from highway_engine.store.runs import Runs
 from highway_engine.store.schedules import Schedules
 from highway_engine.store.secrets import Secrets
@@ -31,6 +36,7 @@ from highway_engine.store.shared_events import SharedEvents
 from highway_engine.store.task_claims import TaskClaims
 from highway_engine.store.tokens import Tokens
 from highway_engine.store.usage import Usage
+from highway_engine.store.webhooks import Webhooks
 
 logger = logging.getLogger(__name__)
 
@@ -50,6 +56,8 @@ class Store:
         self.doorbell.on_run = self.feed.refresh
         self.log = Log(self._engine_db, self.feed, self.doorbell)
         self.claims = Claims(self._engine_db)
+        self.outbox = Outbox(self._engine_db)
+        self.remote_log = RemoteLog(self._engine_db, self.log, Events(self._engine_db))
 
         self.events = Events(self.db)
         self.runs = Runs(self.db)
@@ -59,12 +67,16 @@ class Store:
         self.family = Family(self.db, self.runs, self.control, self.definitions)
         self.forks = Forks(self.db, self.events, self.doorbell)
         self.deletion = Deletion(self.db)
+        self.parcels = Parcels(self.db)
+        self.parking = Parking(self.db, self.log)
         self.schedules = Schedules(self.db)
         self.shared_events = SharedEvents(self.db, self.control)
         self.task_claims = TaskClaims(self.db)
         self.breakers = Breakers(self.db)
         self.tokens = Tokens(self.db, self.doorbell)
         self.secrets = Secrets(self.db, secret_key)
+        self.webhooks = Webhooks(self.db, self.secrets)
+        self.deliveries = Deliveries(self.db)
         self.usage = Usage(self.db)
 
     @classmethod
@@ -77,6 +89,7 @@ class Store:
         try:
             async with running(
                 store.log.run,
+                store.remote_log.commits.run,
                 *(() if pooled else (store.doorbell.run,)),
                 store.feed.answer_rings,
                 store.feed.poll,

@@ -13,7 +13,7 @@ import msgspec
 
 from highway_engine.core import clock
 from highway_engine.core.driver import Snapshot
-from highway_engine.core.errors import EngineError, describe
+from highway_engine.core.errors import CrashLoop, describe
 from highway_engine.core.events import FINAL_TYPES, SENT_TYPES, Entry, EventType
 from highway_engine.core.runs import FINAL_STATUSES, Status, status_after
 from highway_engine.core.steps import StepCall
@@ -31,10 +31,6 @@ logger = logging.getLogger(__name__)
 
 OUTCOMES_PER_COMMIT = 1000
 PARKED_RECHECK = timedelta(seconds=60)
-
-
-class CrashLoop(EngineError):
-    code = "crash_loop"
 
 
 class Resident:

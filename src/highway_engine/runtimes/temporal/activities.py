@@ -1,0 +1,117 @@
+"""All that a workflow does to the store. Each activity is safe to repeat."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+from temporalio import activity
+from temporalio.common import RawValue
+from temporalio.exceptions import ApplicationError
+
+from highway_engine.core.errors import Conflict, EngineError, NotFound
+from highway_engine.core.events import sent_entry
+from highway_engine.core.runs import is_uuid
+from highway_engine.runtimes.temporal import wire
+from highway_engine.runtimes.temporal.codec import read_excerpt
+from highway_engine.runtimes.temporal.stepping import Stepping, cancel_step
+from highway_engine.store.database import patiently
+from highway_engine.store.doorbell import WORK
+from highway_engine.store.remote_log import Write
+from highway_engine.store.store import Store
+
+BEAT_SECONDS = 1
+
+
+class Activities:
+    """An input is None if it was a parcel and has been dropped. Then nothing is left to do."""
+
+    def __init__(self, store: Store, worker: str) -> None:
+        self._store = store
+        self._worker = worker
+
+    def all(self) -> list[Callable[..., Any]]:
+        return [self.open, self.record, self.step, self.send, self.cancel]
+
+    @activity.defn(name=wire.OPEN)
+    async def open(self, carry: wire.Carry) -> wire.Excerpt:
+        """What the workflow begins with: the run's start, its last snapshot and its inbox."""
+        async with _beating():
+            return await patiently(self._open, activity.info().workflow_id or "", carry)
+
+    @activity.defn(name=wire.RECORD)
+    async def record(self, batches: wire.Batches | None) -> None:
+        async with _beating():
+            await self._record(batches)
+
+    @activity.defn(dynamic=True)
+    async def step(self, args: Sequence[RawValue]) -> wire.Excerpt | None:
+        attempt, batches = (wire.from_payload(arg.payload) for arg in args)
+        if attempt is None:
+            return None
+        async with _beating():
+            await self._record(batches)
+            last = await Stepping(self._store, self._worker, attempt).run()
+        return wire.Excerpt.of(attempt.run, [last]) if last else None
+
+    @activity.defn(name=wire.SEND)
+    async def send(self, sent: wire.Sent) -> int:
+        run, control = sent.run, self._store.control
+        try:
+            entry = sent_entry(sent.kind, sent.name, sent.payload)
+            async with _beating():
+                return (await patiently(control.send, run.tenant_id, run.id, entry, sent.key)).seq
+        except EngineError as refusal:
+            raise ApplicationError(str(refusal), non_retryable=True) from None
+
+    @activity.defn(name=wire.CANCEL)
+    async def cancel(self, tenant_id: str, run_id: str, reason: str) -> None:
+        async with _beating():
+            with suppress(Conflict, NotFound):
+                await patiently(self._store.control.cancel, tenant_id, run_id, reason, wire.RUNTIME)
+
+    async def _open(self, run_id: str, carry: wire.Carry) -> wire.Excerpt:
+        opened = is_uuid(run_id) and await self._store.outbox.open(
+            run_id, wire.RUNTIME, carry.batch
+        )
+        if not opened:
+            raise ApplicationError(
+                "No run is waiting for this workflow. Start runs through Highway Engine's API.",
+                non_retryable=True,
+            )
+        self._store.doorbell.ring(WORK)
+        run, snapshot_seq = opened
+        seqs = [1, snapshot_seq, *carry.unread] if carry.batch else [1]
+        return await read_excerpt(self._store, run, seqs, with_definition=True)
+
+    async def _record(self, batches: wire.Batches | None) -> None:
+        if batches is None:
+            return
+        run = batches.run
+        for batch in batches.batches:
+            for step in batch.cancelled:
+                await cancel_step(self._store, run, step)
+            write = Write(
+                run.id,
+                run.tenant_id,
+                [line.entry for line in batch.lines],
+                status=batch.standing.status,
+                current_step=batch.standing.current_step,
+                queued=-batch.taken,
+                batch=batch.number,
+            )
+            await patiently(self._store.remote_log.write_batch, write, self._worker)
+
+
+@asynccontextmanager
+async def _beating() -> AsyncIterator[None]:
+    async def beat() -> None:
+        while True:
+            await asyncio.sleep(BEAT_SECONDS)
+            activity.heartbeat()
+
+    beating = asyncio.create_task(beat())
+    try:
+        yield
+    finally:
+        beating.cancel()

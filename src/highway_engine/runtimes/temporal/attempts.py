@@ -1,0 +1,140 @@
+"""One run's steps, as its workflow sees them. Each attempt is an activity named after the step."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+
+from temporalio import workflow
+
+from highway_engine.core.events import ENGINE_PREFIX, Entry
+from highway_engine.core.runs import RunInfo
+from highway_engine.core.steps import StepCall
+from highway_engine.runtimes.shared.agenda import Timers
+from highway_engine.runtimes.temporal import calls
+from highway_engine.runtimes.temporal.journal import Journal
+from highway_engine.runtimes.temporal.wire import (
+    ACTIVITY,
+    UNREPEATABLE_ACTIVITY,
+    Attempt,
+    Excerpt,
+    Invocation,
+    Step,
+)
+from highway_engine.store.ownership import MAX_CRASHES
+
+MAX_UNDER_WAY = 200
+
+
+@dataclass(slots=True)
+class _Open:
+    step: Step
+    invocation: Invocation
+    activity: asyncio.Future[Excerpt | None] | None = None
+    batch: int = 0
+    """The last batch that its activity carried."""
+    orders: int = 0
+    """How many orders the run had heard when its activity began."""
+
+
+class Attempts:
+    def __init__(
+        self, run: RunInfo, journal: Journal, timers: Timers, wake: Callable[[], None]
+    ) -> None:
+        self._run = run
+        self._journal = journal
+        self._timers = timers
+        self._wake = wake
+        self._steps: dict[str, _Open] = {}
+        self._ready: dict[str, _Open] = {}
+        self._under_way: dict[str, _Open] = {}
+        self._returned: deque[_Open] = deque()
+        self._barred: dict[str, _Open] = {}
+        self._orders = 0
+        self.crashing: Step | None = None
+        """A step under which workers keep dying. It waits for an order."""
+
+    def __contains__(self, step_id: str) -> bool:
+        return step_id in self._steps
+
+    @property
+    def have_work(self) -> bool:
+        return bool(self._ready or self._under_way or self._barred)
+
+    def latest(self) -> str | None:
+        return next(reversed(self._steps.values())).step.name if self._steps else None
+
+    def open(self, call: StepCall) -> None:
+        self._steps[call.id] = self._ready[call.id] = _Open(Step.of(call), calls.pack(call))
+
+    def retry(self, step_id: str) -> None:
+        self._timers.clear(step_id)
+        self._ready[step_id] = self._steps[step_id]
+
+    def hear_order(self) -> None:
+        """A pause bars steps in the store before the workflow hears of it. They go again now."""
+        self._orders += 1
+        self._ready = self._barred | self._ready
+        self._barred, self.crashing = {}, None
+
+    def start_ready(self) -> None:
+        while self._ready and len(self._under_way) < MAX_UNDER_WAY:
+            step_id = next(iter(self._ready))
+            opened = self._under_way[step_id] = self._ready.pop(step_id)
+            step = opened.step
+            opened.activity = workflow.start_activity(
+                step.name.lstrip(ENGINE_PREFIX) or step.kind,
+                args=[Attempt(self._run, step, opened.invocation), self._journal.seal()],
+                **ACTIVITY if step.repeatable else UNREPEATABLE_ACTIVITY,
+            )
+            opened.batch, opened.orders = self._journal.batch, self._orders
+            opened.activity.add_done_callback(partial(self._on_return, opened))
+
+    def next_outcome(self) -> Entry | None:
+        while self._returned:
+            opened = self._returned.popleft()
+            if opened.activity and self._under_way.pop(opened.step.id, None):
+                excerpt = opened.activity.result()
+                self._journal.confirm(opened.batch)
+                if outcome := self._take(opened, excerpt.lines[0].entry if excerpt else None):
+                    return outcome
+        return None
+
+    def cancel(self, step_id: str) -> None:
+        opened = self._steps.pop(step_id)
+        if opened.activity:
+            self._journal.cancel(opened.step)
+            opened.activity.cancel()
+        self._timers.clear(step_id)
+        for table in (self._ready, self._under_way, self._barred):
+            table.pop(step_id, None)
+
+    def cancel_all(self) -> None:
+        for step_id in list(self._steps):
+            self.cancel(step_id)
+
+    def _on_return(self, opened: _Open, activity: asyncio.Future[Excerpt | None]) -> None:
+        if not activity.cancelled():
+            activity.exception()  # a cancelled step's is of no interest
+        self._returned.append(opened)
+        self._wake()
+
+    def _take(self, opened: _Open, last: Entry | None) -> Entry | None:
+        """Act on the step's last entry so far. Return it if it is the outcome."""
+        before = opened.step
+        step = before.after(last) if last else before
+        if step is None:
+            del self._steps[before.id]
+            return last
+        opened.step = step
+        if last and not step.under_way:
+            self._timers.set(step.id, datetime.fromisoformat(last.payload["retry_at"]))
+        elif step.attempts - before.attempts >= MAX_CRASHES:
+            self._barred[step.id], self.crashing = opened, step
+        elif opened.orders == self._orders:
+            self._barred[step.id] = opened
+        else:
+            self._ready[step.id] = opened
+        return None

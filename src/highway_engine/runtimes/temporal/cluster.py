@@ -1,0 +1,72 @@
+"""Where a Temporal cluster is, and whether it answers."""
+
+import asyncio
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
+from temporalio.client import Client
+from temporalio.converter import DataConverter
+from temporalio.service import RPCError, TLSConfig
+
+from highway_engine.core.errors import InvalidInput, Unavailable
+
+ANSWER_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Cluster:
+    address: str
+    namespace: str
+    api_key: str | None = None
+    tls: TLSConfig | bool | None = None
+    """None turns it on if there is an API key."""
+
+    async def connect(self, converter: DataConverter) -> Client:
+        try:
+            async with asyncio.timeout(ANSWER_SECONDS):
+                return await Client.connect(
+                    self.address,
+                    namespace=self.namespace,
+                    api_key=self.api_key,
+                    tls=self.tls,
+                    data_converter=converter,
+                )
+        except (RuntimeError, ValueError, TimeoutError) as error:
+            raise self._unavailable(error) from None
+
+    async def probe(self, client: Client) -> None:
+        request = DescribeNamespaceRequest(namespace=self.namespace)
+        try:
+            await client.workflow_service.describe_namespace(
+                request, timeout=timedelta(seconds=ANSWER_SECONDS)
+            )
+        except RPCError as error:
+            raise self._unavailable(error) from None
+
+    def _unavailable(self, error: Exception) -> Unavailable:
+        return Unavailable(
+            f"Temporal at {self.address} is not serving namespace '{self.namespace}' "
+            f"({str(error)[:300] or 'no answer in time'}). Check the cluster and the HWE_TEMPORAL_ "
+            "settings, then try again with the same idempotency key."
+        )
+
+
+def tls_from_files(ca: str | None, certificate: str | None, key: str | None) -> TLSConfig | None:
+    if bool(certificate) != bool(key):
+        raise InvalidInput("Set both HWE_TEMPORAL_TLS_CERT and HWE_TEMPORAL_TLS_KEY, or neither.")
+    if not (ca or certificate):
+        return None
+    return TLSConfig(
+        server_root_ca_cert=_read(ca), client_cert=_read(certificate), client_private_key=_read(key)
+    )
+
+
+def _read(path: str | None) -> bytes | None:
+    try:
+        return Path(path).expanduser().read_bytes() if path else None
+    except OSError as error:
+        raise InvalidInput(
+            f"Cannot read {path}, which a HWE_TEMPORAL_TLS_ setting names: {error.strerror}."
+        ) from None

@@ -1,0 +1,283 @@
+"""Drives a run's code from inside its Temporal workflow.
+
+The code runs in the shared `Execution`, as on the native runtime. What it asks for becomes
+activities, timers and child workflows, and Temporal's history decides the order of the outcomes.
+"""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
+from functools import lru_cache
+
+import msgspec
+from temporalio import workflow
+from temporalio.exceptions import TemporalError
+
+from highway_engine.core.driver import Snapshot
+from highway_engine.core.errors import CrashLoop, LimitExceeded, describe
+from highway_engine.core.events import SENT_TYPES, Entry, EventType
+from highway_engine.core.runs import Status, status_after
+from highway_engine.core.steps import StepCall
+from highway_engine.core.values import decode
+from highway_engine.core.workflows import Program, as_program, registered
+from highway_engine.definitions import compile_definition
+from highway_engine.runtimes.shared.execution import Execution
+from highway_engine.runtimes.shared.waits import Waits
+from highway_engine.runtimes.temporal.attempts import Attempts
+from highway_engine.runtimes.temporal.journal import Journal
+from highway_engine.runtimes.temporal.wire import Carry, Excerpt, Standing
+from highway_engine.store.ownership import MAX_CRASHES
+
+OUTCOMES_PER_BATCH = 1000
+
+# Each is half of what Temporal allows, past which it would end or block the workflow unannounced.
+MAX_HISTORY_EVENTS = 25_000
+MAX_HISTORY_BYTES = 25 * 2**20
+MAX_CHILD_WORKFLOWS = 1000
+
+
+class Conductor:
+    def __init__(self, opening: Excerpt, carry: Carry, on_record: Callable[[Entry], None]) -> None:
+        self.run = opening.run
+        self._program = _program_of(opening)
+        self._on_record = on_record
+        self._woken = False
+        self._journal = Journal(self.run, carry.batch, self._standing, self._wake)
+        self._waits = Waits(self._journal.add)
+        self._attempts = Attempts(self.run, self._journal, self._waits.timers, self._wake)
+        self._read = carry.read
+        self._paused = carry.paused
+        self._cancel_reason = carry.cancel_reason
+        self._verdict: Standing | None = None  # set while the code is not running
+        self._alarm: tuple[datetime, asyncio.Task[None]] | None = None
+        self._children = 0
+
+        self._started, *entries = opening.entries
+        self._beginning = self._started
+        for entry in entries:
+            if entry.is_message:
+                self._waits.inbox.put(entry)
+            else:
+                self._beginning = entry
+
+    @property
+    def carry(self) -> Carry:
+        unread = self._waits.inbox.unread()
+        return Carry(self._journal.batch, self._read, unread, self._paused, self._cancel_reason)
+
+    def receive(self, entries: list[Entry]) -> None:
+        """Take in what came from outside. A relay may repeat itself, but leaves no gap."""
+        for entry in entries:
+            if entry.seq <= self._read:
+                continue
+            self._read = entry.seq
+            if entry.is_message:
+                self._waits.inbox.put(entry)
+                continue
+            self._paused = entry.type == EventType.WORKFLOW_PAUSED
+            if entry.type == EventType.CANCEL_REQUESTED:
+                self._cancel_reason = entry.payload["reason"]
+            self._attempts.hear_order()
+            self._verdict = self._verdict if self._is_ending else None
+        if not self._is_ending:
+            self._journal.doubt_standing()
+        self._wake()
+
+    async def conduct(self) -> Entry:
+        """Run the code up to its end or its next snapshot, and return that entry once written."""
+        self._verdict = None
+        ending = await self._execute()
+        self._attempts.cancel_all()
+        self._set_alarm(None)
+        if isinstance(ending, Snapshot):
+            self._waits.cancel_all()
+            ending = self._beginning = Entry.of(EventType.SNAPSHOT_TAKEN, ending)
+            self._verdict = Standing(Status.RUNNING)
+        else:
+            self._verdict = Standing(status_after(ending))
+        self._journal.add(ending)
+        await self._journal.drain()
+        return ending
+
+    @property
+    def _is_ending(self) -> bool:
+        return self._verdict is not None and self._verdict.status is not Status.PARKED
+
+    async def _execute(self) -> Entry | Snapshot:
+        beginning = self._beginning
+        snapshot = Snapshot()
+        if beginning.type == EventType.SNAPSHOT_TAKEN:
+            snapshot = msgspec.json.decode(beginning.data, type=Snapshot)
+        execution = Execution(self._program, self.run, self._started, snapshot, beginning.at)
+        execution.known_patches = _Patches()
+        try:
+            execution.start()
+            while not _history_is_full():
+                self._woken = False
+                is_settled = self._feed_outcomes(execution)
+                if execution.ending:
+                    return execution.ending
+                self._waits.log_new()
+                if not self._is_held:
+                    self._attempts.start_ready()
+                self._set_alarm(None if self._is_held else self._waits.next_deadline)
+                if is_settled:
+                    self._journal.flush()
+                    await workflow.wait_condition(lambda: self._woken)
+                else:
+                    await self._journal.drain()
+        finally:
+            execution.abandon()
+        overlong = LimitExceeded(
+            f"This run's history on Temporal has reached {MAX_HISTORY_EVENTS:,} events or "
+            f"{MAX_HISTORY_BYTES >> 20} MB. Call ctx.snapshot() whenever ctx.snapshot_due is true."
+        )
+        return Entry.of(EventType.WORKFLOW_FAILED, {"error": describe(overlong)})
+
+    @property
+    def _is_held(self) -> bool:
+        return self._paused or self._verdict is not None
+
+    def _feed_outcomes(self, execution: Execution) -> bool:
+        """False if it stopped only to let other runs have the worker."""
+        self._take_changes(execution)
+        for _ in range(OUTCOMES_PER_BATCH):
+            if execution.ending or not self._feed_one(execution):
+                return True
+            self._take_changes(execution)
+        return False
+
+    def _take_changes(self, execution: Execution) -> None:
+        for change in execution.changes:
+            if isinstance(change, Entry):
+                self._record(change)
+            elif isinstance(change, StepCall):
+                if change.id in execution.open:
+                    self._attempts.open(change)
+                elif change.id in self._attempts:
+                    self._attempts.cancel(change.id)
+            elif change.id in execution.open:
+                self._waits.open(change, logged=False)
+            else:
+                self._waits.cancel(change)
+        execution.changes.clear()
+
+    def _feed_one(self, execution: Execution) -> bool:
+        """Decide what happens next, if anything does."""
+        if outcome := self._attempts.next_outcome():
+            execution.apply(outcome)
+            return True
+        if self._attempts.crashing and not self._is_held:
+            self._park(self._attempts.crashing.name)
+        message = None
+        if self._is_held:
+            return False
+        if self._cancel_reason is not None:
+            outcome = Entry.of(EventType.CANCEL_DELIVERED, {"reason": self._cancel_reason})
+            self._cancel_reason = None
+        elif due := self._waits.next_due(workflow.now()):
+            operation_id, message = due
+            if operation_id in self._attempts:
+                self._attempts.retry(operation_id)
+                return True
+            outcome = self._waits.complete(operation_id, message)
+        else:
+            return False
+        self._journal.add(outcome, taken=message is not None and message.type in SENT_TYPES)
+        execution.apply(outcome, message)
+        return True
+
+    def _record(self, entry: Entry) -> None:
+        self._journal.add(entry)
+        self._on_record(entry)
+        if entry.type == EventType.CHILD_STARTED and self._children < MAX_CHILD_WORKFLOWS:
+            self._children += 1
+            child = asyncio.create_task(_run_child(**entry.payload))
+            child.add_done_callback(self._forget_child)
+
+    def _forget_child(self, _: object) -> None:
+        self._children -= 1
+
+    def _park(self, step_name: str) -> None:
+        error = CrashLoop(
+            f"{MAX_CRASHES} workers in a row died while running step '{step_name}'. "
+            "Mend the cause, then resume the run."
+        )
+        self._journal.add(Entry.of(EventType.WORKFLOW_PARKED, {"error": describe(error)}, "parked"))
+        self._verdict = Standing(Status.PARKED)
+
+    def _standing(self) -> Standing:
+        if self._verdict:
+            return self._verdict
+        status = Status.RUNNING if self._attempts.have_work else Status.SLEEPING
+        waits = self._waits
+        return Standing(status, waits.approval() or self._attempts.latest() or waits.latest())
+
+    def _set_alarm(self, at: datetime | None) -> None:
+        if self._alarm and (self._alarm[0] != at or self._alarm[1].done()):
+            self._alarm[1].cancel()
+            self._alarm = None
+        if at and not self._alarm:
+            seconds = max((at - workflow.now()).total_seconds(), 0) + 0.001
+            timer = asyncio.create_task(workflow.sleep(seconds, summary=self._waits.latest()))
+            timer.add_done_callback(lambda _: self._wake())
+            self._alarm = at, timer
+
+    def _wake(self) -> None:
+        self._woken = True
+
+
+class _Patches:
+    """Lets Temporal's patch markers answer `ctx.patched`."""
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+
+    def __contains__(self, name: object) -> bool:
+        # The SDK finds the workflow through the running loop, which is the execution's own now.
+        inner = asyncio.get_running_loop()
+        asyncio._set_running_loop(self._loop)
+        try:
+            return workflow.patched(str(name))
+        finally:
+            asyncio._set_running_loop(inner)
+
+
+async def _run_child(run_id: str, workflow_name: str) -> None:
+    """Its end comes as a message in the log, which unlike this handle outlives a snapshot.
+
+    If it cannot be started here, the relay starts it as a workflow of its own.
+    """
+    with suppress(TemporalError):
+        await workflow.execute_child_workflow(
+            workflow_name,
+            id=run_id,
+            parent_close_policy=workflow.ParentClosePolicy.ABANDON,
+            cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,
+        )
+
+
+def _history_is_full() -> bool:
+    info = workflow.info()
+    return (
+        info.get_current_history_length() > MAX_HISTORY_EVENTS
+        or info.get_current_history_size() > MAX_HISTORY_BYTES
+    )
+
+
+def _program_of(opening: Excerpt) -> Program:
+    name = opening.run.workflow_name
+    if opening.run.definition_id:
+        return _compiled(bytes(opening.definition))
+    if name not in registered:
+        raise LookupError(
+            f"A worker has not imported the workflow '{name}'. On Temporal, start every worker "
+            "with the same --import."
+        )
+    return as_program(registered[name])
+
+
+@lru_cache(maxsize=256)
+def _compiled(document: bytes) -> Program:
+    return compile_definition(decode(document)).run

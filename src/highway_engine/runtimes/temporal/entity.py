@@ -1,0 +1,136 @@
+"""The one Temporal workflow. Its type is the name of what it runs, and its id is the run's."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+from temporalio import workflow
+from temporalio.common import RawValue
+from temporalio.exceptions import ActivityError, ApplicationError
+
+from highway_engine.core.events import Entry, EventType
+from highway_engine.core.runs import status_after
+from highway_engine.core.values import Json, JsonObject
+from highway_engine.runtimes.temporal import wire
+from highway_engine.runtimes.temporal.codec import INLINE_BYTES
+from highway_engine.runtimes.temporal.conductor import Conductor
+
+_QUERY_PREFIX = "get_"
+
+
+@workflow.defn(dynamic=True, sandboxed=False)
+class Entity:
+    def __init__(self) -> None:
+        self._conductor: Conductor | None = None
+        self._early: list[Entry] = []
+        self._sending = asyncio.Lock()
+        self._updates = 0
+        self._replies: dict[int, Json] = {}
+        self._closing = False
+
+    @workflow.run
+    async def run(self, args: Sequence[RawValue]) -> JsonObject:
+        living = asyncio.create_task(self._live(_first(args, wire.Carry())))
+        while True:
+            try:
+                ending = await asyncio.shield(living)
+                break
+            except asyncio.CancelledError:
+                if (reason := workflow.cancellation_reason()) is None or living.done():
+                    raise
+                run = (await self._opened()).run
+                request = [run.tenant_id, run.id, reason]
+                await workflow.execute_activity(wire.CANCEL, args=request, **wire.ACTIVITY)
+        conductor = await self._opened()
+        # No await may follow: a message that came in during it would be left behind.
+        while not workflow.all_handlers_finished():
+            await workflow.wait_condition(workflow.all_handlers_finished)
+        if ending.type == EventType.SNAPSHOT_TAKEN:
+            workflow.continue_as_new(conductor.carry)
+        return _result(ending)
+
+    @workflow.signal(name=wire.DELIVER)
+    def deliver(self, excerpt: wire.Excerpt) -> None:
+        if self._conductor:
+            self._conductor.receive(excerpt.entries)
+        else:
+            self._early += excerpt.entries
+
+    @workflow.signal(dynamic=True)
+    async def signal(self, name: str, args: Sequence[RawValue]) -> None:
+        try:
+            await self._send(EventType.SIGNAL_RECEIVED, name, args)
+        except ApplicationError as refusal:
+            workflow.logger.warning("The signal %r was refused: %s", name, refusal.message)
+
+    @workflow.update(dynamic=True)
+    async def update(self, name: str, args: Sequence[RawValue]) -> Json:
+        self._updates += 1
+        try:
+            seq = await self._send(EventType.UPDATE_RECEIVED, name, args)
+            await workflow.wait_condition(lambda: seq in self._replies or self._closing)
+            if seq not in self._replies:
+                raise ApplicationError(
+                    f"The update is event {seq} of the run's log, where any reply will be too."
+                )
+            return self._replies.pop(seq)
+        finally:
+            self._updates -= 1
+
+    @workflow.query(dynamic=True)
+    def query(self, name: str, args: Sequence[RawValue]) -> wire.Lookup:
+        if not name.startswith(_QUERY_PREFIX) or name == _QUERY_PREFIX or not name.isprintable():
+            raise ApplicationError("A query is get_ and a variable's name, such as get_history.")
+        return wire.Lookup(workflow.info().workflow_id, name.removeprefix(_QUERY_PREFIX))
+
+    async def _live(self, carry: wire.Carry) -> Entry:
+        opening = await workflow.execute_activity(wire.OPEN, carry, **wire.ACTIVITY)
+        self._conductor = Conductor(opening, carry, self._note_reply)
+        self._conductor.receive(self._early)
+        ending = await self._conductor.conduct()
+        # An update cannot follow its workflow into a new history, so the old one serves on a while.
+        while (
+            ending.type == EventType.SNAPSHOT_TAKEN
+            and self._updates
+            and not workflow.info().is_continue_as_new_suggested()
+        ):
+            ending = await self._conductor.conduct()
+        self._closing = True
+        return ending
+
+    async def _opened(self) -> Conductor:
+        while self._conductor is None:
+            await workflow.wait_condition(lambda: self._conductor is not None)
+        return self._conductor
+
+    async def _send(self, kind: EventType, name: str, args: Sequence[RawValue]) -> int:
+        """Put a message in the log. It comes back through the relay, in order with all others."""
+        try:
+            payload = _first(args, {})
+        except (RuntimeError, KeyError):
+            raise ApplicationError("A message's payload must be JSON.") from None
+        async with self._sending:
+            sent = wire.Sent((await self._opened()).run, kind, name, payload, str(workflow.uuid4()))
+            try:
+                return int(await workflow.execute_activity(wire.SEND, sent, **wire.ACTIVITY))
+            except ActivityError as error:
+                raise ApplicationError(getattr(error.cause, "message", str(error))) from None
+
+    def _note_reply(self, entry: Entry) -> None:
+        if self._updates and entry.type == EventType.UPDATE_REPLIED:
+            reply = entry.payload
+            self._replies[reply["update_id"]] = reply["result"]
+
+
+def _first(args: Sequence[RawValue], default: Any) -> Any:
+    return wire.from_payload(args[0].payload) if args else default
+
+
+def _result(final: Entry) -> JsonObject:
+    if final.type == EventType.WORKFLOW_FAILED:
+        error = final.payload["error"]
+        raise ApplicationError(error["message"][:1000], type=error["type"], non_retryable=True)
+    if final.type == EventType.WORKFLOW_CANCELLED and workflow.cancellation_reason() is not None:
+        raise asyncio.CancelledError
+    shown = final.payload if len(final.data) <= INLINE_BYTES else {}
+    return {"status": status_after(final).value, **shown}

@@ -1,0 +1,90 @@
+"""A workflow's own entries on their way into its run's log.
+
+They are sealed into numbered batches. Every activity carries the batches that are not known to
+be written and writes them first, so they land once and in order, and a step costs one activity.
+"""
+
+import asyncio
+from collections.abc import Callable
+
+from temporalio import workflow
+
+from highway_engine.core.events import Entry
+from highway_engine.core.runs import RunInfo
+from highway_engine.runtimes.temporal.wire import (
+    ACTIVITY,
+    RECORD,
+    Batch,
+    Batches,
+    Line,
+    Standing,
+    Step,
+)
+
+
+class Journal:
+    def __init__(
+        self, run: RunInfo, batch: int, standing: Callable[[], Standing], wake: Callable[[], None]
+    ) -> None:
+        self.batch = batch
+        self._run = run
+        self._standing = standing
+        self._wake = wake
+        self._lines: list[Line] = []
+        self._cancelled: list[Step] = []
+        self._taken = 0
+        self._sealed: Standing | None = None
+        self._unconfirmed: list[Batch] = []
+        self._recording: tuple[int, asyncio.Future[None]] | None = None
+
+    def add(self, entry: Entry, *, taken: bool = False) -> None:
+        """`taken`: it uses up a client's message."""
+        entry.at = workflow.now()
+        self._lines.append(Line.of(entry))
+        self._taken += taken
+
+    def cancel(self, step: Step) -> None:
+        self._cancelled.append(step)
+
+    def doubt_standing(self) -> None:
+        """A write from outside may have changed the run's status."""
+        self._sealed = None
+
+    def seal(self) -> Batches:
+        """What the next activity must carry.
+
+        Numbers count activities, which Temporal checks on replay, and not what was said. So new
+        code that records more or less than the old still numbers its batches alike.
+        """
+        self.batch += 1
+        if self._has_news():
+            self._sealed = self._standing()
+            self._unconfirmed.append(
+                Batch(self.batch, self._cancelled, self._lines, self._taken, self._sealed)
+            )
+            self._cancelled, self._lines, self._taken = [], [], 0
+        return Batches(self._run, self._unconfirmed)
+
+    def confirm(self, number: int) -> None:
+        self._unconfirmed = [batch for batch in self._unconfirmed if batch.number > number]
+
+    def flush(self) -> None:
+        """Send what no step has taken along. Whatever is added meanwhile goes next."""
+        if self._recording and self._recording[1].done():
+            number, activity = self._recording
+            activity.result()
+            self.confirm(number)
+            self._recording = None
+        if self._recording is None and self._has_news():
+            activity = workflow.start_activity(RECORD, self.seal(), **ACTIVITY)
+            activity.add_done_callback(lambda _: self._wake())
+            self._recording = self.batch, activity
+
+    async def drain(self) -> None:
+        self.flush()
+        while self._recording:
+            await asyncio.wait([self._recording[1]])
+            self.flush()
+
+    def _has_news(self) -> bool:
+        return bool(self._lines or self._cancelled) or self._standing() != self._sealed

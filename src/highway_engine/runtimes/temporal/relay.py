@@ -1,0 +1,135 @@
+"""Tells each workflow what has been added to its run's log from outside.
+
+A client is answered once its message is in the log, which leaves the run due until Temporal has
+the message too. So a crash in between loses nothing, and at worst repeats a delivery.
+"""
+
+import asyncio
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+
+from temporalio.client import Client
+from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.service import RPCError, RPCStatusCode
+
+from highway_engine.core.errors import Conflict, EngineError, Unavailable
+from highway_engine.core.events import INBOX_TYPES, Entry, EventType
+from highway_engine.core.runs import FINAL_STATUSES, Status
+from highway_engine.runtimes.temporal import wire
+from highway_engine.store.doorbell import WORK
+from highway_engine.store.outbox import Lease
+from highway_engine.store.store import Store
+
+logger = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.25
+MAX_AT_ONCE = 100
+LEFT_TO_PARENT = timedelta(seconds=5)
+LOST_RECHECK = timedelta(seconds=60)
+
+_ORDERS = {EventType.WORKFLOW_PAUSED, EventType.WORKFLOW_RESUMED, EventType.CANCEL_REQUESTED}
+_RELAYED = [*INBOX_TYPES, *_ORDERS]
+
+
+class WorkflowLost(EngineError):
+    code = "workflow_lost"
+
+
+class Relay:
+    def __init__(self, store: Store, client: Client, task_queue: str) -> None:
+        self._store = store
+        self._client = client
+        self._task_queue = task_queue
+        self._relaying: set[str] = set()
+        self._work = asyncio.Event()
+
+    async def run(self) -> None:
+        self._store.doorbell.listen(WORK, self._work.set)
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                self._work.clear()
+                busy, room = list(self._relaying), MAX_AT_ONCE - len(self._relaying)
+                with suppress(Unavailable):
+                    for lease in await self._store.outbox.lease(wire.RUNTIME, busy, room):
+                        self._relaying.add(lease.run.id)
+                        tasks.create_task(self._serve(lease))
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(POLL_SECONDS):
+                        await self._work.wait()
+
+    async def _serve(self, lease: Lease) -> None:
+        """If this fails, the lease runs out and some relay tries again."""
+        try:
+            if lease.status in FINAL_STATUSES:
+                await self._wrap_up(lease)
+            elif lease.relayed_seq or not lease.run.parent_id or lease.age > LEFT_TO_PARENT:
+                await self._deliver(lease)
+        except (Unavailable, RPCError) as error:
+            logger.warning("Run %s has yet to reach Temporal: %s", lease.run.id, error)
+        except Exception:
+            logger.exception("Run %s could not be relayed", lease.run.id)
+        finally:
+            self._relaying.discard(lease.run.id)
+            self._work.set()
+
+    async def _deliver(self, lease: Lease) -> None:
+        run, position = lease.run, lease.relayed_seq
+        if position == 0:
+            await self._client.start_workflow(
+                run.workflow_name,
+                id=run.id,
+                task_queue=self._task_queue,
+                id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+            )
+            position = 1
+        while position < lease.last_seq:
+            page = await self._store.events.page(run.id, position, types=_RELAYED)
+            mail = [entry for entry in page if entry.is_message or entry.type in _ORDERS]
+            # Even with no mail, a parked run is asked to say whether it can go on.
+            if (mail or lease.status is Status.PARKED) and not await self._signal(lease, mail):
+                return await self._report_lost(lease, mail)
+            position = page[-1].seq if page else lease.last_seq
+        return await self._store.outbox.settle(lease, position, None)
+
+    async def _signal(self, lease: Lease, mail: list[Entry]) -> bool:
+        handle = self._client.get_workflow_handle(lease.run.id)
+        with _unless_closed():
+            await handle.signal(wire.DELIVER, wire.Excerpt.of(lease.run, mail))
+            return True
+        return False
+
+    async def _report_lost(self, lease: Lease, mail: list[Entry]) -> None:
+        """The run is parked and not failed, since a wrong address or namespace looks the same."""
+        run = lease.run
+        for entry in mail:
+            if entry.type == EventType.CANCEL_REQUESTED:
+                with suppress(Conflict):
+                    asked = entry.payload["reason"], entry.payload["by"]
+                    await self._store.control.cancel(run.tenant_id, run.id, *asked, force=True)
+        lost = WorkflowLost(
+            f"Namespace '{self._client.namespace}' on Temporal has no open workflow for this run. "
+            "If it was terminated there, cancel the run. Otherwise check HWE_TEMPORAL_ADDRESS and "
+            "HWE_TEMPORAL_NAMESPACE."
+        )
+        await self._store.parking.park(run.id, lost)
+        await self._store.outbox.settle(lease, 1, LOST_RECHECK)
+
+    async def _wrap_up(self, lease: Lease) -> None:
+        await self._store.family.wrap_up(lease.run)
+        if lease.ended_from_outside:
+            await self._store.parcels.drop(lease.run.id)
+            with _unless_closed():
+                handle = self._client.get_workflow_handle(lease.run.id)
+                await handle.terminate(reason="The run was cancelled with no clean-up.")
+        await self._store.outbox.settle(lease, lease.last_seq, None)
+
+
+@contextmanager
+def _unless_closed() -> Iterator[None]:
+    try:
+        yield
+    except RPCError as error:
+        if error.status is not RPCStatusCode.NOT_FOUND:
+            raise

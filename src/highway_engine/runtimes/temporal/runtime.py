@@ -1,0 +1,117 @@
+"""The Temporal runtime behind `core.runtime.Runtime`."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import timedelta
+
+from async_lru import alru_cache
+from temporalio.client import Client
+from temporalio.converter import DataConverter
+from temporalio.worker import Worker
+
+from highway_engine.core.errors import EngineError, Unavailable
+from highway_engine.core.runs import is_uuid
+from highway_engine.core.tasks import running
+from highway_engine.runtimes.native.worker import Capacity
+from highway_engine.runtimes.shared.heartbeat import BEAT_SECONDS, Heartbeat
+from highway_engine.runtimes.temporal import wire
+from highway_engine.runtimes.temporal.activities import Activities
+from highway_engine.runtimes.temporal.cluster import Cluster
+from highway_engine.runtimes.temporal.codec import StoreCodec
+from highway_engine.runtimes.temporal.entity import Entity
+from highway_engine.runtimes.temporal.relay import Relay
+from highway_engine.runtimes.temporal.runner import WatchfulRunner
+from highway_engine.store.database import patiently
+from highway_engine.store.store import Store
+
+logger = logging.getLogger(__name__)
+
+CHECK_SECONDS = 1
+
+
+def data_converter(store: Store) -> DataConverter:
+    return DataConverter(wire.Converter, StoreCodec(store))
+
+
+class TemporalRuntime:
+    name = wire.RUNTIME
+    can_fork = False
+
+    def __init__(self, store: Store, cluster: Cluster, capacity: Capacity) -> None:
+        self._store = store
+        self._cluster = cluster
+        self._capacity = capacity
+        self._client = alru_cache(maxsize=1)(self._connect)
+        self._answering = alru_cache(maxsize=1, ttl=CHECK_SECONDS)(self._probe)
+        self._stuck: asyncio.Queue[tuple[str, EngineError]] = asyncio.Queue()
+
+    async def check(self) -> None:
+        await self._answering()
+
+    @asynccontextmanager
+    async def worker(self) -> AsyncIterator[None]:
+        # No run is owned here. The heartbeat only lets /health and the other runtime see us.
+        heartbeat = Heartbeat(self._store.url, self.name, lambda _: None, lambda: None)
+
+        async def show_life() -> None:
+            while True:
+                heartbeat.note_loop_alive()
+                await asyncio.sleep(BEAT_SECONDS)
+
+        async def work() -> None:
+            await self._work(heartbeat.name)
+
+        beating = asyncio.create_task(asyncio.to_thread(heartbeat.run))
+        try:
+            async with running(show_life, work, self._park_stuck):
+                yield
+        finally:
+            heartbeat.stop()
+            await beating
+
+    async def _work(self, name: str) -> None:
+        client = await self._wait_for_cluster()
+        task_queue = f"highway-engine-{(await patiently(self._store.outbox.installation_id))[:8]}"
+        worker = Worker(
+            client,
+            task_queue=task_queue,
+            identity=name,
+            workflows=[Entity],
+            activities=Activities(self._store, name).all(),
+            unsandboxed_workflow_runner=WatchfulRunner(self._note_stuck),
+            # This runs workflow code on the event loop, as the native runtime does. In threads,
+            # the SDK would take any two seconds without a processor for a deadlock.
+            debug_mode=True,
+            max_cached_workflows=self._capacity.idle_runs,
+            max_concurrent_activities=self._capacity.busy_runs,
+            sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
+            max_heartbeat_throttle_interval=timedelta(seconds=1),
+            graceful_shutdown_timeout=timedelta(seconds=self._capacity.drain_seconds),
+        )
+        async with running(Relay(self._store, client, task_queue).run):
+            await worker.run()
+
+    async def _wait_for_cluster(self) -> Client:
+        try:
+            await self.check()
+        except Unavailable as error:
+            logger.warning("%s", error)
+        return await patiently(self._answering)
+
+    async def _connect(self) -> Client:
+        return await self._cluster.connect(data_converter(self._store))
+
+    async def _probe(self) -> Client:
+        client = await self._client()
+        await self._cluster.probe(client)
+        return client
+
+    def _note_stuck(self, run_id: str, error: EngineError) -> None:
+        if is_uuid(run_id):
+            self._stuck.put_nowait((run_id, error))
+
+    async def _park_stuck(self) -> None:
+        while True:
+            await patiently(self._store.parking.park, *await self._stuck.get())

@@ -1,0 +1,125 @@
+"""One attempt at a step, in an activity that Temporal may run twice, even at the same time.
+
+The log is the judge. A step's entries take consecutive keys, and each key has one taker, so a
+second run finds out what the first did, and the first can add nothing once the second has begun.
+"""
+
+import asyncio
+import logging
+from datetime import timedelta
+from itertools import count
+
+from msgspec.structs import replace
+from temporalio import activity
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+
+from highway_engine.core import clock
+from highway_engine.core.errors import EngineError, Interrupted
+from highway_engine.core.events import FINAL_TYPES, Entry, EventType
+from highway_engine.core.runs import RunInfo
+from highway_engine.core.steps import RunningStep, attempt_step
+from highway_engine.runtimes.temporal import calls
+from highway_engine.runtimes.temporal.wire import Attempt, Step
+from highway_engine.store.database import patiently
+from highway_engine.store.ownership import MAX_CRASHES
+from highway_engine.store.store import Store
+
+logger = logging.getLogger(__name__)
+
+_ENDS_ATTEMPT = (EventType.STEP_STARTED, EventType.STEP_FAILED, EventType.STEP_CANCELLED)
+
+
+class Stepping:
+    def __init__(self, store: Store, worker: str, attempt: Attempt) -> None:
+        self._store = store
+        self._worker = worker
+        self._run = attempt.run
+        self._step = attempt.step
+        self._invocation = attempt.invocation
+        self._call = attempt.step.call(
+            calls.function_of(attempt.invocation), attempt.invocation.shown
+        )
+        self._emitted = count()
+
+    async def run(self) -> Entry | None:
+        """The step's last entry so far. It is no outcome if the step may not start now."""
+        last = None
+        for _ in range(MAX_CRASHES):
+            if self._step.under_way and not self._step.repeatable:
+                intent = self._failed(self._call.cut_off())
+            else:
+                intent = self._call.started(self._step.attempts + 1, self._worker)
+            found = await _put(self._store, self._run, self._step, intent)
+            if found is None or found.type != EventType.STEP_STARTED:
+                return found or last
+            last, self._step = found, self._step.after(found) or self._step
+            if found is intent:
+                return await self._see_through(found)
+            if activity.info().attempt == 1:
+                raise _overtaken()
+        key = self._step.next_key
+        return await patiently(self._store.events.with_key, self._run.id, key) or last
+
+    async def _see_through(self, started: Entry) -> Entry | None:
+        task = asyncio.create_task(self._make())
+
+        # Temporal tells of a cancellation only at a heartbeat. The log is quicker.
+        def watch(entries: list[Entry]) -> None:
+            for entry in entries:
+                is_ours = entry.type in _ENDS_ATTEMPT and entry.name == self._step.id
+                if is_ours or entry.type in FINAL_TYPES:
+                    task.cancel()
+
+        follower = self._store.feed.follow(self._run.id, started.seq, watch)
+        try:
+            await asyncio.wait([task])
+        finally:
+            self._store.feed.unfollow(follower)
+            task.cancel()
+        if task.cancelled():
+            raise _overtaken()
+        found = await _put(self._store, self._run, self._step, task.result())
+        if found and found.type == EventType.STEP_STARTED:
+            raise _overtaken()
+        return found
+
+    async def _make(self) -> Entry:
+        run, step, call = self._run, self._step, self._call
+        try:
+            call = replace(call, args=calls.args_of(self._invocation, call.function))
+            services = self._store.services_for(run)
+            running = RunningStep(run, step.id, step.attempts, services, self._emit)
+            return call.completed(await attempt_step(call, running))
+        except BaseException as error:  # even SystemExit fails only the step
+            if not isinstance(error, EngineError | asyncio.CancelledError):
+                logger.info("Step %s of run %s failed", step.id, run.id, exc_info=error)
+            return self._failed(error)
+
+    def _failed(self, error: BaseException) -> Entry:
+        pause = self._call.pause_after(self._step.failures + 1, error)
+        retry_at = None if pause is None else clock.now() + timedelta(seconds=pause)
+        return self._call.failed(self._step.attempts, error, retry_at)
+
+    async def _emit(self, entry: Entry) -> None:
+        end = self._step.next_key
+        key = f"{end}.{next(self._emitted)}"
+        if not await patiently(self._store.remote_log.put_before, self._run, end, key, entry):
+            raise Interrupted("This attempt is over, so it can add nothing to the log.")
+
+
+async def cancel_step(store: Store, run: RunInfo, step: Step | None) -> None:
+    """Take the step's next key, however far it has come, unless it has an outcome."""
+    while step:
+        found = await _put(store, run, step, step.call().cancelled(under_way=step.under_way))
+        step = step.after(found) if found else None
+
+
+async def _put(store: Store, run: RunInfo, step: Step, entry: Entry) -> Entry | None:
+    return await patiently(store.remote_log.put, run, step.next_key, entry)
+
+
+def _overtaken() -> ApplicationError:
+    """If Temporal still counts on this run of the activity, it tries again and reads the log."""
+    return ApplicationError(
+        "The step has gone on without this attempt.", category=ApplicationErrorCategory.BENIGN
+    )

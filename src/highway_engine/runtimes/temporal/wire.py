@@ -1,0 +1,205 @@
+"""What travels through Temporal. It is plain JSON, so that Temporal's UI can show it."""
+
+from collections.abc import Callable, Sequence
+from datetime import datetime, timedelta
+from typing import Any, Self
+
+import msgspec
+from temporalio.api.common.v1 import Payload
+from temporalio.common import RawValue, RetryPolicy
+from temporalio.converter import DefaultPayloadConverter, PayloadConverter
+from temporalio.workflow import ActivityConfig
+
+from highway_engine.core.events import Entry, EventType
+from highway_engine.core.runs import RunInfo, Status
+from highway_engine.core.steps import Retry, StepCall
+from highway_engine.core.values import Json
+
+RUNTIME = "temporal"
+
+DELIVER = "$deliver"
+OPEN, RECORD, SEND, CANCEL = "$open", "$record", "$send", "$cancel"
+
+# Temporal tries an activity again only when its worker was lost. A step's own failures, its
+# retry policy and its time-out are the engine's business, as they are on the native runtime.
+ACTIVITY = ActivityConfig(
+    start_to_close_timeout=timedelta(days=3650),
+    heartbeat_timeout=timedelta(seconds=5),
+    retry_policy=RetryPolicy(timedelta(seconds=0.1), maximum_interval=timedelta(seconds=10)),
+)
+# To take a slow worker for a dead one would leave the outcome unknown, so these wait longer.
+UNREPEATABLE_ACTIVITY = ACTIVITY | ActivityConfig(heartbeat_timeout=timedelta(seconds=10))
+
+_NULL = msgspec.Raw(b"null")
+
+
+class Line(msgspec.Struct, omit_defaults=True):
+    """An entry of the log."""
+
+    type: str
+    payload: msgspec.Raw
+    at: datetime
+    name: str | None = None
+    seq: int = 0
+
+    @classmethod
+    def of(cls, entry: Entry) -> Self:
+        return cls(entry.type, msgspec.Raw(entry.data), entry.at, entry.name, entry.seq)
+
+    @property
+    def entry(self) -> Entry:
+        return Entry(self.type, bytes(self.payload), self.at, self.name, self.seq)
+
+
+class Excerpt(msgspec.Struct, omit_defaults=True):
+    """Committed entries, for the workflow to read."""
+
+    run: RunInfo
+    lines: list[Line]
+    definition: msgspec.Raw = _NULL
+
+    @classmethod
+    def of(cls, run: RunInfo, entries: list[Entry], definition: Json = None) -> Self:
+        return cls(run, [Line.of(e) for e in entries], msgspec.Raw(msgspec.json.encode(definition)))
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [line.entry for line in self.lines]
+
+
+class Carry(msgspec.Struct):
+    """What a workflow takes along when it continues as new. The snapshot is in the log."""
+
+    batch: int = 0
+    read: int = 0
+    """The last entry that was delivered."""
+    unread: list[int] = []
+    """The messages up to there that no wait has taken."""
+    paused: bool = False
+    cancel_reason: str | None = None
+
+
+class Step(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A step, and how far its entries in the log have come."""
+
+    id: str
+    name: str
+    kind: str
+    retry: Retry | None
+    timeout: float | None
+    repeatable: bool
+    attempts: int = 0
+    failures: int = 0
+    under_way: bool = False
+
+    @classmethod
+    def of(cls, call: StepCall) -> Self:
+        return cls(call.id, call.name, call.kind, call.retry, call.timeout, call.repeatable)
+
+    def call(self, function: Callable[..., Any] = object, input: Json = None) -> StepCall:
+        policy = self.kind, self.retry, self.timeout, self.repeatable
+        return StepCall(self.id, self.name, function, (), input, *policy)
+
+    @property
+    def next_key(self) -> str:
+        """The key of the step's next entry. Whoever writes it first decides what happens."""
+        return f"step:{self.id}#{self.attempts + self.failures + 1}"
+
+    def after(self, entry: Entry) -> Self | None:
+        """The step once this entry is in the log, or None if it is the step's last."""
+        if entry.type not in (EventType.STEP_STARTED, EventType.STEP_FAILED):
+            return None
+        payload, failed = entry.payload, entry.type == EventType.STEP_FAILED
+        if failed and payload["retry_at"] is None:
+            return None
+        return msgspec.structs.replace(
+            self, attempts=payload["attempt"], failures=self.failures + failed, under_way=not failed
+        )
+
+
+class Invocation(msgspec.Struct):
+    function: str
+    args: msgspec.Raw
+    shown: msgspec.Raw
+    """What the log shows as the input."""
+
+
+class Attempt(msgspec.Struct):
+    run: RunInfo
+    step: Step
+    invocation: Invocation
+
+
+class Standing(msgspec.Struct):
+    status: Status
+    current_step: str | None = None
+
+
+class Batch(msgspec.Struct):
+    """What a workflow has to say between two activities."""
+
+    number: int
+    cancelled: list[Step]
+    lines: list[Line]
+    taken: int
+    """How many of the clients' messages it has used up."""
+    standing: Standing
+
+
+class Batches(msgspec.Struct):
+    run: RunInfo
+    batches: list[Batch]
+
+
+class Sent(msgspec.Struct):
+    """A signal or an update that was sent with Temporal's own tools."""
+
+    run: RunInfo
+    kind: EventType
+    name: str
+    payload: Json
+    key: str
+
+
+class Lookup(msgspec.Struct):
+    """The answer to a query, as the workflow gives it. The codec puts the value in its place."""
+
+    run_id: str
+    variable: str
+
+
+_KINDS = {kind.__name__.encode(): kind for kind in (Excerpt, Carry, Attempt, Batches, Sent, Lookup)}
+_plain = DefaultPayloadConverter()
+
+
+def json_payload(value: Any, **metadata: bytes) -> Payload:
+    return Payload(
+        metadata={"encoding": b"json/plain", **metadata}, data=msgspec.json.encode(value)
+    )
+
+
+def to_payload(value: Any) -> Payload:
+    if isinstance(value, msgspec.Struct):
+        return json_payload(value, kind=type(value).__name__.encode())
+    return _plain.to_payload(value)
+
+
+def kind_of(payload: Payload) -> type | None:
+    return _KINDS.get(payload.metadata.get("kind", b""))
+
+
+def from_payload(payload: Payload, hint: type | None = None) -> Any:
+    if hint is not RawValue and (kind := kind_of(payload)):
+        return msgspec.json.decode(payload.data, type=kind)
+    return _plain.from_payloads([payload], [hint] if hint else None)[0]
+
+
+class Converter(PayloadConverter):
+    def to_payloads(self, values: Sequence[Any]) -> list[Payload]:
+        return [to_payload(value) for value in values]
+
+    def from_payloads(
+        self, payloads: Sequence[Payload], type_hints: list[type] | None = None
+    ) -> list[Any]:
+        hints = dict(enumerate(type_hints or []))
+        return [from_payload(payload, hints.get(n)) for n, payload in enumerate(payloads)]

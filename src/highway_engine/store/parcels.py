@@ -1,0 +1,30 @@
+"""Values on their way from a workflow to an activity that are too large to go through Temporal."""
+
+import hashlib
+
+from highway_engine.store.database import Database
+
+_PUT = """
+insert into parcels (run_id, digest, data)
+select id, $2, $3 from runs where id = $1 and ended_at is null for key share
+on conflict do nothing
+"""
+
+
+class Parcels:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    async def put(self, run_id: str, data: bytes) -> str:
+        digest = hashlib.sha256(data).hexdigest()
+        await self._db.fetch(_PUT, run_id, digest, data)
+        return digest
+
+    async def get(self, run_id: str, digest: str) -> bytes | None:
+        """None once the run has taken a snapshot or ended, which leaves no use for it."""
+        sql = "select data from parcels where run_id = $1 and digest = $2"
+        data: bytes | None = await self._db.fetchval(sql, run_id, digest)
+        return data
+
+    async def drop(self, run_id: str) -> None:
+        await self._db.fetch("delete from parcels where run_id = $1", run_id)

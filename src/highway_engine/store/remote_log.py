@@ -1,0 +1,137 @@
+"""Writing the log of a run that Temporal executes.
+
+Such a run has no owner, and any activity may run twice or outlive its time. So a write is fenced
+by what it is: a batch by its number, and a step's entry by its key.
+"""
+
+from contextlib import suppress
+
+import asyncpg
+
+from highway_engine.core.events import Entry, EventType
+from highway_engine.core.runs import FINAL_STATUSES, RunInfo, Status
+from highway_engine.store.database import Database
+from highway_engine.store.events import Events
+from highway_engine.store.group_commit import GroupCommit
+from highway_engine.store.log import Append, Log, Receipt
+
+# An ended run is due, so that the relay tells its family.
+_WRITE = """
+with accepted as (
+    update runs r set
+        last_seq = r.last_seq + a.count,
+        recorded_batch = coalesce(a.batch, r.recorded_batch),
+        status = case
+            when r.status = 'paused' and not a.ends then r.status
+            else coalesce(a.status, r.status) end,
+        current_step = case when a.batch is null then r.current_step else a.current_step end,
+        updated_at = coalesce(a.at, r.updated_at),
+        ended_at = case when a.ends then a.at end,
+        due_at = case when a.ends then now() else r.due_at end,
+        replay_from = case when a.is_snapshot then r.last_seq + a.count else r.replay_from end,
+        queued = r.queued + a.queued
+    from unnest(
+        $1::uuid[], $2::bigint[], $3::text[], $4::text[], $5::text[], $6::text[], $7::text[],
+        $8::int[], $9::bool[], $10::bool[], $11::timestamptz[], $12::int[], $13::int[]
+    ) as a (
+        run_id, batch, key, unless_key, unless_status, status, current_step,
+        queued, ends, is_snapshot, at, first, count
+    )
+    where r.id = a.run_id and r.ended_at is null and r.status is distinct from a.unless_status
+        and (a.batch is null or r.recorded_batch < a.batch)
+        and not exists (select from events where run_id = r.id and key = a.key)
+        and not exists (select from events where run_id = r.id and key = a.unless_key)
+    returning r.id, r.last_seq, a.key, a.ends, a.is_snapshot, a.first,
+        a.first + a.count - 1 as last, a.count
+), written as (
+    insert into events (run_id, seq, epoch, key, type, name, at, payload)
+    select id, last_seq - count + e.n, 0, key, e.type, e.name, e.at, e.payload
+    from accepted, unnest(
+        ($14::text[])[first:last], ($15::text[])[first:last],
+        ($16::timestamptz[])[first:last], ($17::json[])[first:last]
+    ) with ordinality as e (type, name, at, payload, n)
+), spent as (
+    delete from parcels where run_id = any(array(select id from accepted where is_snapshot or ends))
+)
+select id::text, last_seq, ends from accepted
+"""
+
+_HELD_BY_PARKING = "select status = 'parked' and recorded_batch < $2 from runs where id = $1"
+
+
+class Write(Append, gc=False):
+    batch: int | None = None
+    """Refuse if this batch or a later one is written."""
+    unless_key: str | None = None
+    unless_status: Status | None = None
+
+
+class RemoteLog:
+    def __init__(self, writer: Database, log: Log, events: Events) -> None:
+        self._writer = writer
+        self._log = log
+        self._events = events
+        self.commits = GroupCommit(self._write_all)
+
+    async def write_batch(self, write: Write, worker: str) -> None:
+        """Word from a parked run's workflow shows that it goes on, and the log says so first."""
+        if write.status is not Status.PARKED:
+            write.unless_status = Status.PARKED
+        while not await self._accepted(write):
+            if not await self._writer.fetchval(_HELD_BY_PARKING, write.run_id, write.batch):
+                return
+            resumed = [Entry.of(EventType.WORKFLOW_RESUMED, {"by": worker})]
+            await self._log.append(
+                Append(write.run_id, write.tenant_id, resumed, None, "parked", Status.RUNNING)
+            )
+
+    async def put(self, run: RunInfo, key: str, entry: Entry) -> Entry | None:
+        """The entry that has the key: this one, or one that was quicker.
+
+        None if there is neither, because the run has ended or a pause bars the step.
+        """
+        bar = Status.PAUSED if entry.type == EventType.STEP_STARTED else None
+        if await self._accepted(Write(run.id, run.tenant_id, [entry], key, unless_status=bar)):
+            return entry
+        held = await self._events.with_key(run.id, key)
+        if held and (held.at, held.data) == (entry.at, entry.data):  # only the answer was lost
+            entry.seq = held.seq
+            return entry
+        return held
+
+    async def put_before(self, run: RunInfo, last_key: str, key: str, entry: Entry) -> bool:
+        """Add an entry once per key, unless the log has `last_key`."""
+        write = Write(run.id, run.tenant_id, [entry], key, unless_key=last_key)
+        return await self._accepted(write) or await self._events.with_key(run.id, key) is not None
+
+    async def _accepted(self, write: Write) -> bool:
+        write.epoch = 0
+        with suppress(asyncpg.UniqueViolationError):  # another process won with the same key
+            return await self.commits.submit(write)
+        return False
+
+    async def _write_all(self, writes: list[Write]) -> list[bool]:
+        rows = []
+        entries: list[Entry] = []
+        for w in writes:
+            last = w.entries[-1] if w.entries else None
+            rows.append((
+                w.run_id, w.batch, w.key, w.unless_key, w.unless_status, w.status, w.current_step,
+                w.queued, w.status in FINAL_STATUSES,
+                last is not None and last.type == EventType.SNAPSHOT_TAKEN,
+                last and last.at, len(entries) + 1, len(w.entries),
+            ))  # fmt: skip
+            entries += w.entries
+        accepted = await self._writer.fetch(
+            _WRITE,
+            *zip(*rows, strict=True),
+            [entry.type for entry in entries],
+            [entry.name for entry in entries],
+            [entry.at for entry in entries],
+            [entry.data for entry in entries],
+        )
+        receipts = {row[0]: Receipt(row[1], row[2]) for row in accepted}
+        for write in writes:
+            if receipt := receipts.get(write.run_id):
+                self._log.announce(write, receipt)
+        return [write.run_id in receipts for write in writes]
