@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from highway_engine.core.limits import check_name
-from highway_engine.core.values import Json, JsonObject
 from highway_engine.definitions import graph
 from highway_engine.definitions.limits import MAX_BLOCK_DEPTH, MAX_TASKS
+from highway_engine.definitions.listings import find_listed
 from highway_engine.definitions.operators import compile_node
 from highway_engine.definitions.problems import did_you_mean
 from highway_engine.definitions.reading import read_operator
 from highway_engine.definitions.site import Site, Source, Unit
 from highway_engine.definitions.tree import Block, Reference, Route
-
-_PLACEMENT = ("dependencies", "is_internal_parallel_task", "is_internal_loop_task")
 
 
 class BlockBuilder:
@@ -31,6 +27,8 @@ class BlockBuilder:
         self.needed: list[tuple[str, Reference]] = []
         self.listed_in: dict[str, str] = {}
         """Tasks that the map lists although they belong to a loop or a fork in it."""
+        self.entered: set[str] = set()
+        """The loops and forks that hold a task on which one outside them depends."""
         self._nodes: Block = {}
         self._routes: dict[str, list[Route]] = {}
 
@@ -51,7 +49,8 @@ class BlockBuilder:
         problems = self._unit.problems
         errors_before = len(problems.errors)
         self.sources = sources
-        own = self._own_tasks()
+        self.listed_in = find_listed(sources, problems)
+        own = dict.fromkeys(sorted(sources.keys() - self.listed_in.keys()))
         self._unit.task_count += len(own)
         if self._unit.task_count > MAX_TASKS:
             problems.error("tasks", f"A definition may have at most {MAX_TASKS:,} tasks.")
@@ -72,31 +71,6 @@ class BlockBuilder:
         elif task_id not in self.sources or task_id in self.listed_in:
             hint = did_you_mean(task_id, self.sources.keys() - {task_id})
             site.error(part, f"No task beside this one is named '{task_id}'.{hint}")
-
-    def _own_tasks(self) -> dict[str, None]:
-        held = {
-            task_id: list(self._copies(source.data)) for task_id, source in self.sources.items()
-        }
-        copies = {copy for task_id, ids in held.items() for copy in ids if copy != task_id}
-        own = dict.fromkeys(sorted(self.sources.keys() - copies))
-        self.listed_in = {
-            copy: task_id for task_id in own for copy in held[task_id] if copy not in own
-        }
-        for task_id in sorted(copies - self.listed_in.keys()):
-            field = self.sources[task_id].field
-            self._unit.problems.error(field, "This task lies inside a task that lies inside it.")
-        return own
-
-    def _copies(self, holder: JsonObject) -> Iterator[str]:
-        """The tasks of this map that are only listings of tasks inside `holder`."""
-        for task_id, inner in _held_by(holder, MAX_BLOCK_DEPTH):
-            if listed := self.sources.get(task_id):
-                is_marked = any(listed.data.get(flag) for flag in _PLACEMENT[1:])
-                is_branch = "branches" in holder
-                if inner is None or (
-                    _same(listed.data, inner) if is_branch or not is_marked else True
-                ):
-                    yield task_id
 
     def _add(self, task_id: str) -> None:
         source = self.sources[task_id]
@@ -123,6 +97,7 @@ class BlockBuilder:
                 continue  # for a loop's first task, the edge to the loop means "a pass begins"
             if need in own:
                 needs[task_id][need] = None
+                self.entered.update({need} - {reference.task_id})
             elif self._outer:
                 self._outer.needed.append(self._outward(reference))
             else:
@@ -168,30 +143,3 @@ class BlockBuilder:
         else:
             message = f"No task is named '{name}'.{did_you_mean(name, known)}"
         self._unit.problems.error(reference.field, message)
-
-
-def _held_by(task: JsonObject, depth: int) -> Iterator[tuple[str, JsonObject | None]]:
-    """The id and the text of each task inside a loop or a fork. A fork may give only the id."""
-    body, branches = task.get("loop_body"), task.get("branches")
-    for inner in body if isinstance(body, list) and depth else ():
-        if isinstance(inner, dict) and isinstance(inner.get("task_id"), str):
-            yield inner["task_id"], inner
-            yield from _held_by(inner, depth - 1)
-    if task.get("operator_type") == "parallel" and isinstance(branches, dict):
-        for name, task_ids in branches.items():
-            written = _object(_object(_object(task, "branch_workflows"), name), "tasks")
-            for task_id in task_ids if isinstance(task_ids, list) else ():
-                if isinstance(task_id, str):
-                    yield task_id, _object(written, task_id) or None
-
-
-def _object(parent: JsonObject, key: str) -> JsonObject:
-    value = parent.get(key)
-    return value if isinstance(value, dict) else {}
-
-
-def _same(one: JsonObject, other: JsonObject) -> bool:
-    def content(task: JsonObject) -> Json:
-        return {k: v for k, v in task.items() if k not in _PLACEMENT and v is not None}
-
-    return bool(content(one) == content(other))

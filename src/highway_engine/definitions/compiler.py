@@ -3,11 +3,13 @@
 from datetime import UTC, datetime
 
 from highway_engine.core.cron import next_time
+from highway_engine.core.errors import InvalidInput
 from highway_engine.core.limits import check_name
-from highway_engine.core.values import Json
+from highway_engine.core.values import Json, encode
 from highway_engine.definitions import builtins as builtins  # registers its tools
 from highway_engine.definitions import model
 from highway_engine.definitions.blocks import BlockBuilder
+from highway_engine.definitions.limits import MAX_TEMPLATES
 from highway_engine.definitions.policies import compile_retry
 from highway_engine.definitions.problems import did_you_mean
 from highway_engine.definitions.reading import read
@@ -28,6 +30,10 @@ def compile_definition(document: Json) -> Definition:
     workflow = read(model.Workflow, document, "", unit.problems)
     unit.problems.raise_errors()
     assert workflow
+    with site.checking(""):
+        if encode(document).count(b"{{") > MAX_TEMPLATES:
+            raise InvalidInput(f"A definition may have at most {MAX_TEMPLATES:,} templates.")
+    unit.problems.raise_errors()
     _check_header(workflow, site)
     unit.default_retry = compile_retry(
         workflow.default_retry_policy, site.at("default_retry_policy")

@@ -239,6 +239,8 @@ class Frame:
             for node in self.block.values():
                 if node.is_hook and node.id not in self.state.outcomes and not self._may_fire(node):
                     self._end(node, Outcome("skipped"))
+                if self._tasks:
+                    break
         return bool(self._tasks or self._branches) and not self._crash
 
     def _may_fire(self, hook: Node) -> bool:

@@ -76,14 +76,18 @@ class Run:
                 self.set_variable(name, self.inputs[name])
         else:
             self.state = restore(ctx.restored, RunState)
-            self._passes_to_snapshot = len(encode(ctx.restored)) // SNAPSHOT_BYTES_PER_PASS
+            saved = [ctx.restored, *(ctx.get_variable(name) for name in definition.written)]
+            self._passes_to_snapshot = (
+                sum(len(encode(part)) for part in saved) // SNAPSHOT_BYTES_PER_PASS
+            )
         started = self.state.started_at
         self.provided: JsonObject = {
-            "inputs": self.inputs,
             "workflow_run_id": ctx.run_id,
             "workflow_id": ctx.run_id,
             "run": {"id": ctx.run_id, "started_at": started.isoformat()},
             "ds": started.date().isoformat(),
+            **self.inputs,
+            "inputs": self.inputs,
         }
 
     async def finish(self) -> Json:
@@ -108,9 +112,7 @@ class Run:
         if name in self._variables:
             return self._variables[name]
         value = self.ctx.get_variable(name, ABSENT)
-        if value is ABSENT:
-            return self.inputs.get(name, ABSENT)
-        if name not in _SET_BY_AGENTS:
+        if value is not ABSENT and name not in _SET_BY_AGENTS:
             self._variables[name] = value
         return value
 
@@ -119,13 +121,8 @@ class Run:
         self._variables[name] = value
 
     def append_variable(self, name: str, item: Json) -> None:
-        """Only the item is logged, once the list is a variable and not just an input."""
-        items = self.get_variable(name)
-        if name in self._variables:
-            self.ctx.append_variable(name, item)
-            self._variables[name] = [*items, item]
-        else:
-            self.set_variable(name, [item] if items is ABSENT else [*items, item])
+        self._variables[name] = [*self.get_variable(name), item]
+        self.ctx.append_variable(name, item)
 
     async def end_pass(self) -> bool:
         """Keep a loop that does no I/O from holding up its worker. True if a snapshot is due."""

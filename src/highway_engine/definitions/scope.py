@@ -48,20 +48,19 @@ class Scope:
             self.run.set_variable(name, value)
 
     def append(self, name: str, item: Json) -> None:
-        items = self._variable(name)
-        if items is ABSENT:
-            items = []
+        items = self.get(name, [])
         if not isinstance(items, list):
             raise TaskError(
                 f"Variable '{name}' is {kind_of(items)}, so nothing can be added to it."
             )
-        if self.outer:
+        if self.outer or self._own_variable(name) is ABSENT:
             self.set(name, [*items, item])
         else:
             self.memory.adopted.pop(name, None)
             self.run.append_variable(name, item)
 
     def set_result(self, task_id: str, value: Json) -> None:
+        self.memory.adopted_results.pop(task_id, None)
         if isinstance(value, Secret):
             self.memory.secrets[task_id] = value.name
         else:
@@ -69,19 +68,24 @@ class Scope:
 
     def adopt(self, branch: Memory) -> None:
         """Show what an ended branch wrote, wherever this scope has nothing of its own."""
+        memory = self.memory
         secrets = {name: Secret(secret) for name, secret in branch.secrets.items()}
         for name, value in (branch.variables | secrets).items():
-            if name in self.memory.adopted or self._variable(name) is ABSENT:
+            if name in memory.adopted or self._own_variable(name) is ABSENT:
                 self.set(name, value)
-                self.memory.adopted[name] = True
+                memory.adopted[name] = True
         for task_id, value in branch.results.items():
-            self.memory.results.setdefault(task_id, value)
+            if task_id in memory.adopted_results or task_id not in memory.results:
+                memory.results[task_id] = value
+                memory.adopted_results[task_id] = True
 
     def get(self, name: str, default: Json = ABSENT) -> Json:
-        value = self.given[name] if name in self.given else self._variable(name)
-        if value is not ABSENT:
-            return value
+        """What the run has made comes before its inputs, so no caller can forge a result."""
+        if name in self.given:
+            return self.given[name]
         for scope in self._outward():
+            if (value := scope._own_variable(name)) is not ABSENT:
+                return value
             if name in scope.memory.results:
                 return scope.memory.results[name]
         return self.run.provided.get(name, default)
@@ -103,13 +107,12 @@ class Scope:
         hint = did_you_mean(name, self._names())
         raise Unresolved(f"no input, variable or result is named '{name}' here.{hint}")
 
-    def _variable(self, name: str) -> Json:
-        for scope in self._outward():
-            if name in scope.memory.secrets:
-                return Secret(scope.memory.secrets[name])
-            if name in scope.memory.variables:
-                return scope.memory.variables[name]
-        return self.run.get_variable(name)
+    def _own_variable(self, name: str) -> Json:
+        if name in self.memory.secrets:
+            return Secret(self.memory.secrets[name])
+        return (
+            self.memory.variables.get(name, ABSENT) if self.outer else self.run.get_variable(name)
+        )
 
     def _outward(self) -> Iterator[Scope]:
         scope: Scope | None = self
@@ -119,5 +122,5 @@ class Scope:
 
     def _names(self) -> list[str]:
         """The same before and after a snapshot, or an error's text would differ."""
-        known = (*self.given, *self.run.inputs, *self.run.provided, *self.run.definition.written)
+        known = (*self.given, *self.run.provided, *self.run.definition.written)
         return [name for name in known if self.get(name) is not ABSENT]

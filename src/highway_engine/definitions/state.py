@@ -43,6 +43,7 @@ class Memory(_State):
     """Names that stand for a secret, with that secret's own name."""
     adopted: dict[str, bool] = {}
     """The variables that came from a branch, which a later branch may replace."""
+    adopted_results: dict[str, bool] = {}
     listeners: dict[str, Listener] = {}
 
 

@@ -6,13 +6,12 @@ from typing import Protocol
 
 import msgspec
 
-from highway_engine.core.errors import LimitExceeded
-from highway_engine.core.limits import MAX_VALUE_BYTES
 from highway_engine.core.values import Json
 from highway_engine.definitions.language.operations import (
     BINARY,
     ExpressionError,
     as_text,
+    bounded,
     is_true,
     kind_of,
 )
@@ -156,12 +155,8 @@ class Text:
         return "".join(self.fill(lambda hole: as_text(hole.evaluate(names))))
 
     def fill(self, value_of: Callable[[Expression], Json]) -> list[Json]:
-        parts, size = [self.pieces[0]], 0
-        for hole, piece in zip(self.holes, self.pieces[1:], strict=True):
-            value = value_of(hole)
-            size += len(value) if isinstance(value, str) else 0
-            if size > MAX_VALUE_BYTES:
-                raise LimitExceeded(f"A template made more than {MAX_VALUE_BYTES:,} characters.")
+        parts = [self.pieces[0]]
+        for value, piece in zip(bounded(map(value_of, self.holes)), self.pieces[1:], strict=True):
             parts += (value, piece)
         return parts
 

@@ -6,10 +6,12 @@ Tools often return numbers as text with a line break after them, so comparisons 
 import math
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import msgspec
 
+from highway_engine.core.errors import LimitExceeded
+from highway_engine.core.limits import MAX_VALUE_BYTES
 from highway_engine.core.values import Json, decode, encode
 from highway_engine.definitions.problems import TaskError
 
@@ -37,6 +39,23 @@ def kind_of(value: Json) -> str:
 
 def as_text(value: Json) -> str:
     return value if isinstance(value, str) else encode(value).decode()
+
+
+def size_of(value: Json) -> int:
+    if isinstance(value, list | dict):
+        return len(encode(value))
+    return len(value) if isinstance(value, str) else 0
+
+
+def bounded(values: Iterable[Json]) -> list[Json]:
+    """Naming one large value many times, or doubling one in a loop, must not exhaust memory."""
+    kept, size = [], 0
+    for value in values:
+        size += size_of(value)
+        if size > MAX_VALUE_BYTES:
+            raise LimitExceeded(f"A template made a value of over {MAX_VALUE_BYTES:,} bytes.")
+        kept.append(value)
+    return kept
 
 
 def as_number(value: Json) -> float | None:
@@ -122,6 +141,8 @@ def _arithmetic(calculate: Callable[[Json, Json], float]) -> Callable[[Json, Jso
 BINARY: dict[str, Callable[[Json, Json], Json]] = {
     "==": equal,
     "!=": lambda left, right: not equal(left, right),
+    "is": equal,
+    "is not": lambda left, right: not equal(left, right),
     "<": _ordering(operator.lt),
     "<=": _ordering(operator.le),
     ">": _ordering(operator.gt),

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from highway_engine.core.errors import InvalidInput
+from highway_engine.core.values import Json
 from highway_engine.definitions.language.expressions import (
     Arithmetic,
     Call,
@@ -21,7 +22,7 @@ from highway_engine.definitions.language.expressions import (
     Path,
     Text,
 )
-from highway_engine.definitions.language.operations import FUNCTIONS, as_text, is_true
+from highway_engine.definitions.language.operations import FUNCTIONS, as_text, bounded, is_true
 from highway_engine.definitions.limits import MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_LENGTH
 from highway_engine.definitions.problems import did_you_mean
 
@@ -30,13 +31,13 @@ def _token(pattern: str) -> re.Pattern[str]:
     return re.compile(rf"\s*({pattern})", re.DOTALL)
 
 
-# A hyphen before a letter is part of a name, as in `headers.content-type`.
-_NAME = _token(r"[^\W\d]\w*(?:-[^\W\d]\w*)*")
-_KEY = re.compile(r"\.(\w+(?:-[^\W\d]\w*)*)")
+# A hyphen is part of a name, as in `step-1.content-type`, so a minus needs a space before it.
+_NAME = _token(r"[^\W\d]\w*(?:-\w+)*")
+_KEY = re.compile(r"\.(\w+(?:-\w+)*)")
 _NUMBER = _token(r"[0-9]{1,100}(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?")
 _STRING = _token(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
-_OR, _AND, _NOT = _token(r"or\b"), _token(r"and\b"), _token(r"not\b")
-_COMPARE = _token(r"[=!<>]=|[<>]|(?:not\s+in|in|contains)\b")
+_OR, _AND, _NOT = _token(r"or\b"), _token(r"and\b"), _token(r"not\b(?!-)")
+_COMPARE = _token(r"[=!<>]=|[<>]|(?:not\s+in|in|is\s+not|is|contains)\b")
 _ADD, _MULTIPLY = _token(r"[+-]"), _token(r"[*/%]")
 _SPACE = re.compile(r"\s*")
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
@@ -89,6 +90,10 @@ def parse_text(source: str, reads: list[Path], *, lenient: bool = False) -> Text
     return Text([*pieces, source[done:]], holes)
 
 
+def _list_of(*items: Json) -> list[Json]:
+    return bounded(items)
+
+
 class _Parser:
     def __init__(self, source: str, reads: list[Path]) -> None:
         self.source = source
@@ -107,9 +112,10 @@ class _Parser:
             self._in_braces = outside
             return inner
         if self._skip("("):
-            return self._closed_by(")")
+            items = self._list(")")
+            return items[0] if len(items) == 1 else Call(_list_of, items)
         if self._skip("["):
-            return Call(lambda *items: list(items), self._list("]"))
+            return Call(_list_of, self._list("]"))
         if number := self._take(_NUMBER):
             if not math.isfinite(float(number)):
                 self.fail("a smaller number")

@@ -18,7 +18,7 @@ from highway_engine.definitions.operators.activities import completion
 from highway_engine.definitions.site import Site
 from highway_engine.definitions.state import Listener
 from highway_engine.definitions.task import Task
-from highway_engine.definitions.times import moment_or_seconds
+from highway_engine.definitions.times import moment_or_seconds, seconds_of
 from highway_engine.definitions.tree import Action, Reference
 
 
@@ -35,10 +35,10 @@ class Wait(Action):
         ctx, progress = task.ctx, task.progress
         if progress.until is None:
             end = moment_or_seconds(task.value(self._wait_for))
-            progress.until = (
-                end if isinstance(end, datetime) else ctx.now() + timedelta(seconds=end)
-            )
-        await task.waiting(ctx.sleep(max(progress.until - ctx.now(), timedelta()), label=task.id))
+            if isinstance(end, datetime):
+                end = seconds_of(max((end - ctx.now()).total_seconds(), 0))
+            progress.until = ctx.now() + timedelta(seconds=end)
+        await task.waiting(ctx.sleep(progress.until - ctx.now(), label=task.id))
         return {"waited_until": progress.until.isoformat()}
 
 

@@ -73,11 +73,14 @@ class _Fork(Action):
 class Parallel(_Fork):
     def __init__(self, spec: model.Parallel, site: Site) -> None:
         super().__init__(spec, spec.branches, site)
-        # The older form lists a branch's tasks in the parent, where later tasks depend on them.
-        self._waits = any(i in site.block.listed_in for ids in spec.branches.values() for i in ids)
-        self.has_result = self._waits
+        self._waits = self.has_result = False
+        if spec.retry_policy or spec.timeout_policy or spec.timeout_seconds:
+            site.warn("", "Its policies cover only the forking. To limit branches, use `timeout`.")
 
-        def warn_if_unawaited() -> None:
+        def settle_who_waits() -> None:
+            # In the older form, the parent holds the branches' tasks and the fork waits for them.
+            if not spec.branch_workflows or site.task_id in site.block.entered:
+                self._waits = self.has_result = True
             names = [site.task_id, spec.result_key, *(i for b in self.branches.values() for i in b)]
             if not self._waits and not any(name in site.unit.read for name in names):
                 site.warn(
@@ -86,7 +89,7 @@ class Parallel(_Fork):
                     "task that calls tools.workflow.wait_for_parallel_branches.",
                 )
 
-        site.unit.last_checks.append(warn_if_unawaited)
+        site.unit.last_checks.append(settle_who_waits)
 
     async def run(self, task: Task) -> JsonObject:
         branches = self._start(task, self.branches)

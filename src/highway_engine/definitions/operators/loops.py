@@ -8,12 +8,13 @@ from highway_engine.core.errors import EventTimeout, LimitExceeded
 from highway_engine.core.values import Json, decode
 from highway_engine.definitions import model
 from highway_engine.definitions.frame import Frame
-from highway_engine.definitions.language.expressions import Expression
-from highway_engine.definitions.language.operations import is_true, kind_of
+from highway_engine.definitions.language.expressions import Constant, Expression
+from highway_engine.definitions.language.operations import is_true, kind_of, size_of
 from highway_engine.definitions.limits import (
     MAX_FAN_OUT,
     MAX_LOOP_ITEMS,
     MAX_PASSES_WITHOUT_WAITING,
+    MAX_RESULT_BYTES,
 )
 from highway_engine.definitions.problems import TaskError
 from highway_engine.definitions.racing import gather_until
@@ -75,16 +76,24 @@ class Foreach(_Loop):
         self._is_dynamic = spec.dynamic
 
     async def run(self, task: Task) -> Json:
-        progress = task.progress
-        progress.notes = progress.notes or [_extended([], task.value(self._items)), []]
-        items, results = progress.notes
+        notes = task.progress.notes = task.progress.notes or {
+            "items": _extended([], task.value(self._items)),
+            "results": [],
+            "size": 0,
+        }
+        items, results = notes["items"], notes["results"]
         while len(results) < len(items) or await self._add_items(task, items):
             if self._is_parallel:
                 results += await self._all_at_once(task, items, len(results))
             elif len(results) < len(items):
-                results.append(await self._pass(task, _with_item(task.scope, items, len(results))))
+                result = await self._pass(task, _with_item(task.scope, items, len(results)))
+                results.append(_kept(task, result))
                 await task.end_pass()
-        return results
+        return (
+            results
+            if notes["size"] <= MAX_RESULT_BYTES
+            else {"passes": len(results), "results": "too large"}
+        )
 
     async def _all_at_once(self, task: Task, items: list[Json], first: int) -> list[Json]:
         indexes = range(first, len(items))
@@ -94,9 +103,8 @@ class Foreach(_Loop):
             for index in unstarted:
                 state = FrameState()
                 scope = _with_item(task.scope.private(state.memory), items, index)
-                results[index] = await Frame(
-                    task.run, self._body, state, scope, task.frame
-                ).result()
+                frame = Frame(task.run, self._body, state, scope, task.frame)
+                results[index] = _kept(task, await frame.result())
                 await task.run.end_pass()
 
         await gather_until({lane: work_through() for lane in indexes[:MAX_FAN_OUT]})
@@ -117,9 +125,26 @@ class Foreach(_Loop):
 
 
 def _compile_items(items: str | list[Json], site: Site) -> Expression:
-    if isinstance(items, list) or items.lstrip().startswith("["):
+    if isinstance(items, list):
         return site.template("items", items)
-    return site.selector("items", items)
+    if not items.lstrip().startswith("["):
+        return site.selector("items", items)
+    # As an expression, `[{{a}}, "{{b}}"]` has two items whatever a and b hold.
+    return site.condition("items", items) if "{{" in items else Constant(items)
+
+
+def _kept(task: Task, result: Json) -> Json:
+    """Results that are too large to keep fail the loop only if something would read them."""
+    notes = task.progress.notes
+    notes["size"] += size_of(result)
+    if notes["size"] <= MAX_RESULT_BYTES:
+        return result
+    if task.node.result_key or task.id in task.run.definition.read:
+        raise LimitExceeded(
+            f"The results of its passes are over the limit of {MAX_RESULT_BYTES:,} bytes. "
+            "End the body with a task that has a smaller result."
+        )
+    return None
 
 
 def _extended(items: list[Json], more: Json) -> list[Json]:

@@ -18,6 +18,8 @@ _CORRECTION = (
     "{{original_prompt}}\n\nYour last answer was:\n{{output}}\n\n"
     "It was rejected for this reason:\n{{feedback}}\n\nWrite a corrected answer."
 )
+_REJECTIONS = ("tool_error", "sandbox_error", "exception")
+"""Errors that come from the verifier's own code, and not from the way to it."""
 _VERDICT_KEYS = ("passed", "valid", "success", "ok")
 _FEEDBACK_KEYS = ("feedback", "error", "reason", "message", "stderr")
 
@@ -53,7 +55,7 @@ class Reflexive(Action):
             try:
                 passed, feedback = _verdict(await task.call(self._verify, **given))
             except StepFailed as error:
-                if isinstance(error, OutcomeUnknown) or error.code != "tool_error":
+                if isinstance(error, OutcomeUnknown) or error.code not in _REJECTIONS:
                     raise
                 passed, feedback = False, str(error)
             if passed:

@@ -1,0 +1,108 @@
+"""`hwe validate`, `hwe submit` and `hwe schema`."""
+
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from highway_engine.cli import main
+from highway_engine.definitions.files import read_definition
+from tests.definitions.building import flow, give
+
+PYTHON = """\
+from highway_dsl import WorkflowBuilder
+
+def get_workflow():
+    builder = WorkflowBuilder("greet")
+    return builder.task("t", "tools.variables.set", args=["v", "Hé {{who}}"]).build()
+"""
+WORKFLOW = give(flow("greet"), "t", "Hé {{who}}").build()
+SOURCES = {"json": WORKFLOW.to_json(), "yaml": WORKFLOW.to_yaml(), "py": PYTHON}
+
+
+@pytest.fixture
+def hwe(replaying_engine):
+    env = {"API_URL": replaying_engine.url, "API_TOKEN": replaying_engine.token()}
+    return lambda *words: CliRunner().invoke(
+        main, [*map(str, words)], env=env, catch_exceptions=False
+    )
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(name, content):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / name
+
+    return write
+
+
+@pytest.mark.parametrize("suffix", SOURCES)
+def test_each_format_runs_as_windows_saves_it(hwe, file, suffix):
+    path = file(f"greet.{suffix}", "\ufeff" + SOURCES[suffix].replace("\n", "\r\n"))
+    assert hwe("validate", "--strict", path).stdout == f"{path}: 'greet' is valid.\n"
+    assert json.loads(hwe("submit", path, "-i", "who=Ada", "--wait").stdout) == "Hé Ada"
+
+
+def test_submit_prints_an_id_or_only_registers(hwe, file, api):
+    path = file("greet.json", SOURCES["json"])
+    run_id = hwe("submit", path, "--inputs", '{"who": 1}').stdout.strip()
+    assert api.get(f"/workflows/{run_id}").json()["data"]["inputs"] == {"who": 1}
+    stored = json.loads(hwe("submit", path, "--register", "--json").stdout)
+    assert api.start(stored["workflow_name"], who="Bo").output() == "Hé Bo"
+    failed = hwe("submit", path, "--wait")
+    assert (failed.exit_code, "Cannot resolve 'who'" in failed.stderr) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.json", '{"name": "a",}', "line 1"),
+        ("a.json", '{"name": "a", "name": "b"}', "'name' appears twice"),
+        ("a.json", '{"name": "a", "variables": {"x": NaN}}', "cannot be stored as JSON"),
+        ("a.json", "[" * 100_000, "nests too deeply"),
+        ("a.json", '{"name": "é"}'.encode("latin-1"), "Save it as UTF-8"),
+        ("a.yaml", "", "Expected an object"),
+        ("a.yaml", "- " * 900, "nests too deeply"),
+        ("a.yaml", "name: a\nname: b", "'name' appears twice"),
+        ("a.yaml", "name: a\nitems: {{xs}}", "line 2: a value that begins with {{ needs quotes"),
+        ("a.yaml", "name: !!python/name:os.getcwd ''", "has the tag"),
+        (
+            "a.yaml",
+            "name: a\ntasks:\n  t: {operator_type: wiat}",
+            "tasks.t.operator_type: 'wiat' is not known. Did you mean 'wait'?",
+        ),
+        ("a.py", "def get_workflow(:", "line 1"),
+    ],
+    ids=lambda value: repr(value)[:20],
+)
+def test_a_bad_file_gets_a_message(hwe, file, name, content, message):
+    result = hwe("validate", file(name, content))
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert message in result.stderr
+
+
+def test_validate_goes_through_all_files_and_can_fail_on_warnings(hwe, file, tmp_path):
+    warned = file("a.json", json.dumps(json.loads(SOURCES["json"]) | {"catchup": True}))
+    assert (hwe("validate", warned).exit_code, hwe("validate", "--strict", warned).exit_code) == (
+        0,
+        1,
+    )
+    result = hwe("validate", tmp_path / "absent.json", warned)
+    assert result.exit_code == 1
+    assert all(text in result.output for text in ("No such file", "warning: catchup", "is valid"))
+
+
+def test_yaml_text_stays_text(file):
+    text = (
+        "base: &b {a: 1}\nv: [no, 007, 12:30, 2027-01-02, '1', 1.5, True, ~]\n200: {<<: *b, on: 2}"
+    )
+    assert read_definition(file("a.yml", text)) == {
+        "base": {"a": 1},
+        "v": ["no", "007", "12:30", "2027-01-02", "1", 1.5, True, None],
+        "200": {"a": 1, "on": 2},
+    }
+
+
+def test_the_schema_is_printed_and_served(hwe, api):
+    assert json.loads(hwe("schema").stdout) == api.get("/definition.schema.json").json()
