@@ -8,6 +8,7 @@ from datetime import datetime
 from highway_engine.core.events import EventType
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.drill.plan import Kind
+from highway_engine.drill.processes import pid_of
 from highway_engine.drill.report import Violation
 
 Log = list[JsonObject]
@@ -42,8 +43,8 @@ def takeovers(
             under_way.pop(step["step_id"], None)
         elif kind == EventType.STEP_STARTED:
             former = under_way.get(step["step_id"])
-            under_way[step["step_id"]] = pid = int(step["worker"].rpartition(":")[2])
-            if former in victims and former != pid:
+            under_way[step["step_id"]] = pid = pid_of(step["worker"])
+            if former and former != pid and former in victims:
                 delay = datetime.fromisoformat(event["timestamp"]) - victims[former][1]
                 if delay.total_seconds() > 0:  # or else it lost the step to an earlier fault
                     yield former, delay.total_seconds()

@@ -105,8 +105,9 @@ class Conversation:
         for step in self._client.steps(self._run_id):
             if step["step_name"] == BOOK and step["status"] == "outcome_unknown":
                 booked = self._peers.ledger.tickets[self._flight]
-                outcome = "completed" if booked else "failed"
-                self._client.resolve(self._run_id, step["step_id"], outcome)  # type: ignore[arg-type]
+                self._client.resolve(
+                    self._run_id, step["step_id"], "completed" if booked else "failed"
+                )
                 self._witness.was_in_doubt = True
                 self._report.count("doubts")
 

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from enum import StrEnum
 from random import Random
 
-from highway_engine.store.ownership import LEASE_SECONDS
-
 
 class Kind(StrEnum):
     KILL = "kill"
@@ -27,7 +25,8 @@ class Fault:
     """It does not wait for the conversations to get over the fault before it."""
     pause: float
     victim: int
-    frozen_for: float
+    oversleep: float
+    """How long after its takeover a frozen worker wakes: soon, while its runs are still alive."""
 
 
 def plan_faults(seed: int, count: int, kinds: Collection[Kind]) -> list[Fault]:
@@ -43,7 +42,7 @@ def plan_faults(seed: int, count: int, kinds: Collection[Kind]) -> list[Fault]:
             in_recovery=random.random() < _SHARE_IN_RECOVERY,
             pause=random.uniform(0, 0.6),
             victim=random.randrange(2**16),
-            frozen_for=LEASE_SECONDS + random.uniform(1, 4),
+            oversleep=random.uniform(0, 0.5),
         )
         for kind in dealt[:count]
     ]

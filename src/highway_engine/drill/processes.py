@@ -46,6 +46,10 @@ class Process:
         self._process.join()
 
 
+def pid_of(worker_name: str) -> int:
+    return int(worker_name.rpartition(":")[2])
+
+
 def _log_path(logs: Path, pid: int) -> Path:
     return logs / f"{pid}.log"
 

@@ -23,6 +23,7 @@ class Violation(StrEnum):
     STEP_REPEATED = "Finished steps run again"
     STALE_WRITE = "Stale writes accepted"
     UNFINISHED = "Conversations unfinished"
+    NO_RECOVERY = "Faults not recovered from"
     PROCESS_DIED = "Processes that died unasked"
 
 

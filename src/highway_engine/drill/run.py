@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
+from math import inf
 from pathlib import Path
 
 from highway_engine.client import Client
@@ -56,7 +57,7 @@ class Drill:
                 self._do_faults(site)
                 self._faults_done = True
                 self._wait(site, lambda: not any(each.is_alive() for each in customers))
-                self._wait(site, lambda: site.is_calm and site.check_fencing())
+                self._recovers(site, lambda: site.is_calm and site.check_fencing())
             finally:
                 self._stopped = True
         self._check_bookings(peers.ledger)
@@ -77,9 +78,8 @@ class Drill:
         options, report = self._options, self._report
         for fault in plan_faults(options.seed, options.faults, options.kinds):
             self._bide_time(site, fault)
-            if report.violations:
+            if report.violations or not self._recovers(site, partial(site.inject, fault)):
                 return
-            self._wait(site, partial(site.inject, fault))
             report.faults[fault.kind] += 1
 
     def _bide_time(self, site: Site, fault: Fault) -> None:
@@ -91,11 +91,20 @@ class Drill:
         at = time.monotonic() + fault.pause
         self._wait(site, lambda: time.monotonic() >= at)
 
-    def _wait(self, site: Site, condition: Callable[[], object]) -> None:
+    def _recovers(self, site: Site, condition: Callable[[], object]) -> bool:
+        if not (recovered := self._wait(site, condition, PATIENCE_SECONDS)):
+            self._report.violate(Violation.NO_RECOVERY, f"for {PATIENCE_SECONDS} s")
+        return recovered
+
+    def _wait(self, site: Site, condition: Callable[[], object], seconds: float = inf) -> bool:
+        deadline = time.monotonic() + seconds
         while not condition():
+            if time.monotonic() > deadline:
+                return False
             site.tend()
             self._show_progress()
             time.sleep(_TICK_SECONDS)
+        return True
 
     def _check_bookings(self, ledger: Ledger) -> None:
         """Only at the end, since a frozen worker may call long after its conversation is over."""

@@ -13,7 +13,7 @@ from typing import Any, Self
 
 from highway_engine.core.errors import Unavailable
 from highway_engine.drill.plan import Fault, Kind
-from highway_engine.drill.processes import Process
+from highway_engine.drill.processes import Process, pid_of
 from highway_engine.drill.report import Report, Violation
 from highway_engine.store.database import connect, outages
 from highway_engine.store.embedded import embedded_database, postmaster_pid
@@ -21,6 +21,7 @@ from highway_engine.store.store import Store
 
 WORKERS = 3
 SECONDS_AS_ZOMBIE = 3
+_ROLL_CALL_SECONDS = 0.25
 
 _USERS_SETTINGS = ("HWE_", "OLLAMA_", "OPENAI_", "ANTHROPIC_", "PG")
 
@@ -54,9 +55,12 @@ class Site:
         self.token = asyncio.run(self._issue_token())
         self._api: Process | None = None
         self._workers: list[Process] = []
-        self._frozen: dict[Process, float] = {}  # until when
-        self._zombies: dict[Process, float] = {}
+        # The stages of a frozen worker, in order.
+        self._frozen: dict[Process, Fault] = {}
+        self._taken_over: dict[Process, float] = {}  # until when
+        self._zombies: dict[Process, float] = {}  # until when
         self._draining: list[Process] = []
+        self._roll_call_at = 0.0
 
     @classmethod
     @contextmanager
@@ -74,7 +78,7 @@ class Site:
     @property
     def is_calm(self) -> bool:
         """No worker that was frozen has anything left to say."""
-        return not (self._frozen or self._zombies)
+        return not (self._frozen or self._taken_over or self._zombies)
 
     def inject(self, fault: Fault) -> bool:
         """False if what it would hurt is not up yet."""
@@ -101,7 +105,9 @@ class Site:
         self._workers = list(filter(self._still_runs, self._workers))
         while len(self._workers) < WORKERS:
             self._workers.append(self._start("worker"))
-        for worker in _take_due(self._frozen):
+        if self._frozen and time.monotonic() > self._roll_call_at:
+            self._call_roll()
+        for worker in _take_due(self._taken_over):
             worker.signal(signal.SIGCONT)
             self._zombies[worker] = time.monotonic() + SECONDS_AS_ZOMBIE
         for worker in filter(self._still_runs, _take_due(self._zombies)):
@@ -117,9 +123,9 @@ class Site:
         return rows is not None
 
     def close(self) -> None:
-        for process in (self._api, *self._workers, *self._frozen, *self._zombies, *self._draining):
-            if process:
-                process.kill()
+        victims = *self._frozen, *self._taken_over, *self._zombies, *self._draining
+        for process in filter(None, (self._api, *self._workers, *victims)):
+            process.kill()
 
     def _start_up(self) -> None:
         self.tend()
@@ -131,7 +137,8 @@ class Site:
                 time.sleep(0.02)
 
     def _hurt_worker(self, fault: Fault) -> bool:
-        working = [worker for worker in self._workers if worker.has_started]
+        pids = self._registered_pids() or ()
+        working = [worker for worker in self._workers if worker.pid in pids]
         if not working:
             return False
         victim = working[fault.victim % len(working)]
@@ -141,8 +148,18 @@ class Site:
             victim.kill()
         else:
             victim.signal(signal.SIGSTOP)
-            self._frozen[victim] = time.monotonic() + fault.frozen_for
+            self._frozen[victim] = fault
         return True
+
+    def _call_roll(self) -> None:
+        self._roll_call_at = time.monotonic() + _ROLL_CALL_SECONDS
+        if (pids := self._registered_pids()) is not None:
+            for worker in [worker for worker in self._frozen if worker.pid not in pids]:
+                self._taken_over[worker] = time.monotonic() + self._frozen.pop(worker).oversleep
+
+    def _registered_pids(self) -> set[int] | None:
+        rows = self._ask("select name from workers")
+        return None if rows is None else {pid_of(name) for (name,) in rows}
 
     def _still_runs(self, process: Process) -> bool:
         """One that finds no database as it starts may give up. After that, it must hold on."""

@@ -1,0 +1,10 @@
+"""A process that imports this ignores the idempotency keys of messages."""
+
+from highway_engine.store.control import Control
+
+
+async def _send_again(control, tenant_id, run_id, entry, key):
+    return await control.add(tenant_id, run_id, entry, None)
+
+
+Control.send = _send_again

@@ -1,0 +1,76 @@
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from tests.rig.cluster import ROOT
+
+
+def drill(options, **env):
+    """The exit status, and each count of the report by its label."""
+    own = {name: value for name, value in os.environ.items() if not name.startswith("HWE_")}
+    done = subprocess.run(
+        [sys.executable, "-m", "highway_engine", "drill", *options.split()],
+        env=own | env,
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+    )
+    print(done.stdout, done.stderr)
+    for folder in re.findall(r"the logs are in (.*)", done.stdout):
+        shutil.rmtree(folder)
+    counts = re.findall(r"^ *(\S.*?)  +([\d,]+)$", done.stdout, re.MULTILINE)
+    return done.returncode, {label: int(count.replace(",", "")) for label, count in counts}
+
+
+def test_it_leaves_the_users_database_and_model_alone(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as theirs:
+        address = f"127.0.0.1:{theirs.getsockname()[1]}"
+        status, counts = drill(
+            "--seed 1 --faults 2 --only kill --conversations 4 --at-once 4",
+            HWE_DATABASE_URL=f"postgresql://{address}/production",
+            HWE_DATA_DIR=str(tmp_path / "data"),
+            HWE_MODEL="openai/costly",
+            OPENAI_BASE_URL=f"http://{address}",
+            OLLAMA_HOST=address,
+        )
+        theirs.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            theirs.accept()
+
+    assert (status, counts["Workers killed"], counts["Violations"]) == (0, 2, 0)
+    assert not (tmp_path / "data").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+def test_the_engine_passes_a_short_drill():
+    status, counts = drill("--seed 7 --faults 30 --conversations 100")
+
+    assert (status, counts["Violations"]) == (0, 0)
+    assert counts["Workers frozen"] == counts["PostgreSQL crashes"] == 3
+    assert counts["Conversations"] >= 100
+    assert counts["Bookings made"] > 50
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+def test_it_notices_when_fencing_is_off():
+    status, counts = drill(
+        "--seed 7 --faults 40 --only freeze --at-once 40 --import tests.drill.unfenced"
+    )
+
+    assert status == 1
+    assert counts["Stale writes accepted"] > 0
+
+
+@pytest.mark.slow
+def test_it_notices_doubled_messages():
+    status, counts = drill("--seed 7 --faults 0 --conversations 20 --import tests.drill.forgetful")
+
+    assert status == 1
+    assert counts["Messages doubled"] > 0
