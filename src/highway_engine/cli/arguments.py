@@ -8,6 +8,8 @@ import msgspec
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.values import Json, JsonObject, decode
 
+_DEFINITION_SUFFIXES = (".json", ".yaml", ".yml", ".py")
+
 
 class _JsonText(click.ParamType[Json]):
     name = "json"
@@ -22,14 +24,16 @@ class _JsonText(click.ParamType[Json]):
 JSON = _JsonText()
 
 
-def read_json_file(path: Path) -> JsonObject:
-    try:
-        return msgspec.json.decode(path.read_text("utf-8-sig"), type=JsonObject)
-    except (OSError, ValueError, msgspec.DecodeError) as error:
-        raise InvalidInput(f"Cannot read {path} as a JSON object: {error}.") from None
-
-
 def workflow_named(text: str) -> JsonObject | str:
     """The definition in this file, or else a name for the server to look up."""
-    path = Path(text)
-    return read_json_file(path) if path.suffix == ".json" or path.is_file() else text
+    if not (Path(text).is_file() or Path(text).suffix in _DEFINITION_SUFFIXES):
+        return text
+    from highway_engine.definitions.files import read_definition  # slow to import
+
+    try:
+        document = read_definition(Path(text))
+    except InvalidInput as error:
+        raise InvalidInput(f"{text}: {error}", details=error.details) from None
+    if not isinstance(document, dict):
+        raise InvalidInput(f"{text}: A definition is an object with a name and tasks.")
+    return document

@@ -11,12 +11,12 @@ import click
 import tzlocal
 from agentic_bot import workflow_path
 
-from highway_engine.cli.arguments import read_json_file, workflow_named
+from highway_engine.cli.arguments import workflow_named
 from highway_engine.cli.turns import TurnPrinter, note
 from highway_engine.client import Client, RunFailed
 from highway_engine.core.errors import Conflict, EngineError, NotFound
 from highway_engine.core.runs import FINAL_STATUSES, Status
-from highway_engine.core.values import JsonObject
+from highway_engine.core.values import JsonObject, decode
 
 DEFAULT_AGENT = "travel_agent"
 
@@ -127,7 +127,7 @@ class Conversation:
         agent = self._agent or (previous["workflow_name"] if previous else DEFAULT_AGENT)
         workflow = workflow_named(agent) if self._agent else agent
         if isinstance(workflow, str) and workflow_path(agent).is_file():
-            return read_json_file(workflow_path(agent))
+            workflow = decode(workflow_path(agent).read_bytes())
         return workflow
 
 
