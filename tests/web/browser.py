@@ -53,7 +53,7 @@ def search_flights(page, model):
 def propose_booking(page, model):
     search_flights(page, model)
     model.script(book_chosen_flight)
-    page.locator(".offer").first.click()
+    page.locator(".offer:has(.flight)").first.click()
     expect(pending_cards(page)).to_have_count(1)
 
 

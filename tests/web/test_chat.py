@@ -173,7 +173,7 @@ def test_sub_agents_share_the_one_chat_and_timeline(stage, page):
     )
     say(page, "Plan a trip to New York")
     expect(replies(page)).to_have_text(["There is plenty on.", "Where from, and when?"])
-    expect(page.locator(".speaker")).to_have_count(2)
+    expect(page.locator(".reply .speaker")).to_have_count(2)
     expect(page.locator(".offers")).to_contain_text("Events in New York")
 
     propose_booking(page, stage.model)

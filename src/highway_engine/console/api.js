@@ -109,9 +109,12 @@ export class Api {
    * Follow a log by paging. A browser holds only six streams to one host, too few for children.
    * @param {string} runId
    * @param {Listener} listener
+   * @param {() => boolean} isQuiet While it is, nine polls in ten are left out.
    */
-  poll(runId, listener) {
+  poll(runId, listener, isQuiet) {
+    let polls = 0;
     return read(listener, POLL_MS, async (after, deliver) => {
+      if (polls++ % 10 && isQuiet()) return;
       for (let more = true; more && !listener.signal.aborted; ) {
         const page = await this.get(`${runPath(runId)}/events`, { after, limit: PAGE_SIZE });
         deliver(page.events);

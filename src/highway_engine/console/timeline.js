@@ -18,6 +18,7 @@ import { Tree } from "./timeline/tree.js";
 
 const BUSY_TICK_MS = 50;
 const IDLE_TICK_MS = 500;
+const QUIET_AFTER_MS = 20_000;
 
 export class Timeline extends HTMLElement {
   static observedAttributes = ["api-url", "run-id"];
@@ -27,6 +28,7 @@ export class Timeline extends HTMLElement {
   #reading = new AbortController();
   #tree = this.#newTree();
   #rowsAreStale = false;
+  #changedAt = 0;
   #frame = 0;
   #tick = 0;
   #shownTotals = "";
@@ -153,7 +155,8 @@ export class Timeline extends HTMLElement {
         add(events);
         this.#rowsChanged();
       };
-      this.#api.poll(runId, { onEvents, signal: this.#reading.signal });
+      const isQuiet = () => performance.now() - this.#changedAt > QUIET_AFTER_MS;
+      this.#api.poll(runId, { onEvents, signal: this.#reading.signal }, isQuiet);
     });
   }
 
@@ -186,6 +189,7 @@ export class Timeline extends HTMLElement {
 
   #rowsChanged() {
     this.#rowsAreStale = true;
+    this.#changedAt = performance.now();
     this.#redraw();
   }
 

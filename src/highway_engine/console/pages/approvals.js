@@ -60,7 +60,9 @@ export function approvalCard(api, approval, refresh) {
       },
     };
     ask(question, async (values) => {
-      await api.post(`/approvals/${encodeURIComponent(about)}/${verdict}`, values);
+      const edits = editable ? changes(data.arguments, values.arguments) : undefined;
+      const path = `/approvals/${encodeURIComponent(about)}/${verdict}`;
+      await api.post(path, { comment: values.comment, arguments: edits });
       refresh();
     });
   }
@@ -98,4 +100,17 @@ export function approvalCard(api, approval, refresh) {
         button("Approve", () => decide("approve"), { kind: "primary", about }),
       ),
   );
+}
+
+/**
+ * Only changes are sent. The rest runs exactly as the engine recorded it.
+ * @param {Record<string, unknown>} asked
+ * @param {Record<string, unknown>} edited
+ */
+function changes(asked, edited) {
+  const removed = Object.keys(asked).find((name) => edited?.[name] === undefined);
+  if (removed) throw new Error(`An argument can be changed, but not removed: ${removed}.`);
+  const differs = (/** @type {[string, unknown]} */ [name, value]) =>
+    JSON.stringify(value) !== JSON.stringify(asked[name]);
+  return Object.fromEntries(Object.entries(edited).filter(differs));
 }

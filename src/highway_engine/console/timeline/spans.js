@@ -114,7 +114,7 @@ export class Spans {
       case "update_received":
         return this.#receive(type === "signal_received" ? "Signal" : "Update", payload);
       case "turn_ended":
-        return payload.status === "waiting" || payload.is_last ? undefined : this.#rest();
+        return payload?.status === "waiting" || payload?.is_last ? undefined : this.#rest();
       case "message_completed":
       case "message_discarded":
       case "update_replied":

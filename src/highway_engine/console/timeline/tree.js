@@ -54,7 +54,7 @@ export class Tree {
       const input = child.spans.all[0].input;
       // A sub-agent's brief holds its whole definition.
       const { name = row.span.name, task } = input?.brief ?? {};
-      Object.assign(row.span, { name, input: task ? { task } : input }).version++;
+      Object.assign(row.span, { name, input: task ? parseTask(task) : input }).version++;
       row.span.note ||= glimpse(row.span.input);
     });
   }
@@ -87,5 +87,14 @@ export class Tree {
    */
   total(name) {
     return this.#children.reduce((sum, child) => sum + child.total(name), this.spans.totals[name]);
+  }
+}
+
+/** @param {string} task Words, or a tool call's arguments as JSON. */
+function parseTask(task) {
+  try {
+    return JSON.parse(task);
+  } catch {
+    return { task };
   }
 }

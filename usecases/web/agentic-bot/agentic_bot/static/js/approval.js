@@ -170,9 +170,10 @@ function editors({ request, search }) {
     input.required = required.includes(name);
     const title = schema.title ?? words(name);
 
+    const untouched = input.value;
+    // Only changes are sent. The rest runs exactly as the engine recorded it.
     const read = () => {
-      if (input.value === text) return value;
-      if (!input.value) return undefined;
+      if (input.value === untouched) return undefined;
       try {
         return isText ? input.value : JSON.parse(input.value);
       } catch {

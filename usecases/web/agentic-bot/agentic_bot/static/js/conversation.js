@@ -7,7 +7,7 @@ import { flightIn } from "./travel.js";
 /**
  * @typedef {{kind: "user", text: string}} Said
  * @typedef {{kind: "reply", text: string, thinking: string, agent?: string, writing: boolean, stopped?: boolean, error?: string}} Reply
- * @typedef {{kind: "call", name: string, arguments: any, agent?: string, done?: boolean, error?: string}} Call
+ * @typedef {{kind: "call", name: string, arguments: any, agent?: string, error?: string}} Call
  * @typedef {{kind: "result", value: any}} Result
  * @typedef {{kind: "approval", request: any, decision: any, search: any}} Approval
  * @typedef {{kind: "notice", tone: "quiet" | "bad", title: string, text?: string}} Notice
@@ -34,6 +34,8 @@ export class Conversation {
   #unanswered = new Map();
   /** @type {Set<string>} */
   #pendingApprovals = new Set();
+  /** @type {Set<string>} Their arguments show on an approval card, and need no second place. */
+  #toolsOnCards = new Set();
   /** @type {any[]} */
   #searches = [];
 
@@ -132,11 +134,10 @@ export class Conversation {
   #answer({ tool_call_id, agent, content, error }) {
     const call = this.#unanswered.get(`${agent} ${tool_call_id}`);
     this.#unanswered.delete(`${agent} ${tool_call_id}`);
-    if (call) this.#change(call, { done: true, error: error?.message });
+    if (call && error) this.#change(call, { error: error.message });
     if (error) return;
     const value = parse(content);
     if (Array.isArray(value?.flights)) this.#searches.push(value);
-    if (value?.confirmation) this.collected = null;
     this.items.push({ kind: "result", value });
   }
 
@@ -151,7 +152,8 @@ export class Conversation {
       search: this.#searches.findLast((search) => flightIn(search, flightId)),
     };
     this.items.push(approval);
-    this.collected = null; // The card shows the same.
+    this.#toolsOnCards.add(request.approval_data?.tool);
+    this.collected = null;
     this.#byId.set(`approval ${request.approval_key}`, approval);
     this.#pendingApprovals.add(request.approval_key);
   }
@@ -169,7 +171,8 @@ export class Conversation {
 
   /** @param {any} toolData */
   #collect(toolData) {
-    if (!toolData?.tool) {
+    const isOnCard = this.#toolsOnCards.has(toolData?.tool) && !toolData?.missing?.length;
+    if (!toolData?.tool || isOnCard) {
       this.collected = null;
       return;
     }

@@ -68,7 +68,7 @@ function onChange(events, live) {
     const running = agents.find(({ name }) => name === conversation.workflowName);
     drawWelcome([], running, { choose, say });
   }
-  timeline.add(events);
+  if (events.length) timeline.add(events);
   thread.draw(live);
   drawState();
 }

@@ -90,7 +90,7 @@ export async function follow(runId, { onEvents, onConnection, signal }) {
       pastSeq = (await get(`workflows/${runId}`)).last_seq;
       if (signal.aborted) return;
       const url = `api/workflows/${runId}/events/stream?after=${seq}`;
-      await listen(url, receive, () => onConnection(null), signal);
+      const opened = await listen(url, receive, () => onConnection(null), signal);
       if (ended) return;
       if (document.hidden) {
         await new Promise((shown) => {
@@ -99,6 +99,7 @@ export async function follow(runId, { onEvents, onConnection, signal }) {
         continue;
       }
       await get(`workflows/${runId}`); // Says why the stream broke, if the cause is still there.
+      if (!opened) throw new ServerError(0, "The run’s event stream was refused.");
     } catch (error) {
       if (signal.aborted || !(error instanceof ServerError)) return;
       onConnection(error);
@@ -114,19 +115,24 @@ export async function follow(runId, { onEvents, onConnection, signal }) {
  * @param {(event: RunEvent) => void} onEvent
  * @param {() => void} onOpen
  * @param {AbortSignal} signal
+ * @returns {Promise<boolean>} Whether it ever opened.
  */
 function listen(url, onEvent, onOpen, signal) {
   return new Promise((resolve) => {
     const source = new EventSource(url);
+    let opened = false;
     const watch = setInterval(() => document.hidden && end(), HIDDEN_MS);
     function end() {
       source.close();
       clearInterval(watch);
       signal.removeEventListener("abort", end);
-      resolve(undefined);
+      resolve(opened);
     }
     signal.addEventListener("abort", end);
-    source.onopen = onOpen;
+    source.onopen = () => {
+      opened = true;
+      onOpen();
+    };
     source.onmessage = ({ data }) => onEvent(JSON.parse(data));
     source.onerror = end;
   });

@@ -100,7 +100,7 @@ export class Thread {
   #item(item, previous) {
     switch (item.kind) {
       case "user":
-        return h("div", { class: "said" }, unseen("You: "), h("p", {}, item.text));
+        return h("div", { class: "said" }, unseen("You: "), h("p", { dir: "auto" }, item.text));
       case "reply":
         return reply(item, previous);
       case "call":
@@ -185,9 +185,9 @@ function reply({ text, thinking, agent, writing, stopped, error }, previous) {
   /** @type {Element} */ (thoughts.lastChild).textContent = thinking;
   element.toggleAttribute("data-writing", writing);
   const parts = [
-    agent ? h("p", { class: "speaker" }, icon("agent"), words(agent)) : unseen("Agent: "),
+    agent ? speaker(agent) : unseen("Agent: "),
     !!thinking && thoughts,
-    !!text && text !== error && h("div", { class: "prose" }, markdown(text)),
+    !!text && text !== error && h("div", { class: "prose", dir: "auto" }, markdown(text)),
     !!error && h("p", { class: "problem" }, icon("warning"), error),
     !!stopped && h("p", { class: "stopped" }, icon("stop"), "Stopped"),
   ];
@@ -199,22 +199,20 @@ function reply({ text, thinking, agent, writing, stopped, error }, previous) {
 }
 
 /** @param {Call} item */
-function call({ name, arguments: values, agent, done, error }) {
+function call({ name, arguments: values, agent, error }) {
+  const shown = Object.values(values ?? {}).map((value) => day(value));
   return h(
     "div",
-    { class: "call", "data-state": error ? "failed" : done ? "done" : "open", "data-agent": agent },
-    icon("tool"),
-    h("strong", {}, agent ? `${words(agent)}: ${name}` : name),
-    h(
-      "span",
-      { title: error },
-      error ??
-        Object.values(values ?? {})
-          .map((v) => day(v))
-          .join(" · "),
-    ),
+    { class: "call", "data-failed": Boolean(error) },
+    agent && speaker(agent),
+    icon(error ? "warning" : "tool"),
+    h("strong", {}, name),
+    h("span", { title: error }, error ?? shown.join(" · ")),
   );
 }
+
+/** @param {string} agent */
+const speaker = (agent) => h("p", { class: "speaker" }, icon("agent"), words(agent));
 
 /** @param {string} text */
 const unseen = (text) => h("span", { class: "unseen" }, text);
