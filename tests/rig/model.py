@@ -118,7 +118,7 @@ class ModelServer:
         }
 
     def script(self, *answers):
-        """Queue answers: text, a Call, a list of Calls, a Say, a Fail or a function of the request."""
+        """Each is text, a Call, a list of Calls, a Say, a Fail or a function of the request."""
         self._script.extend(answers)
 
     def wait_for_requests(self, count, timeout=60):

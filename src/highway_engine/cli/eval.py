@@ -156,7 +156,7 @@ def _show_summary(summary: Summary) -> None:
                 summary.turns_with_unexpected_call, summary.turns - calls
             ),
             "Unapproved actions": summary.unapproved_actions,
-            "Median turn": f"{summary.median_seconds:.1f} s (load average {os.getloadavg()[1]:.1f})",
+            "Median turn": f"{summary.median_seconds:.1f} s (at load {os.getloadavg()[1]:.1f})",
         }
     )
 

@@ -124,7 +124,7 @@ class _Player:
 
 
 def _calls_in(messages: list[JsonObject]) -> list[Call]:
-    """Calls that the engine refused as invalid never reached a tool or a person, so do not count."""
+    """Calls that the engine refused as invalid reached no tool or person, and do not count."""
     refused = {
         message["tool_call_id"]
         for message in messages

@@ -163,7 +163,8 @@ class _Attempt:
 
     async def _ask(self, request: Request) -> Reply:
         if self._guided:
-            request = replace(request, messages=as_plain_chat(request.messages), tools=())
+            chat = as_plain_chat(request.messages)
+            request = replace(request, messages=chat, tools=(), may_think=False)
         reply = await exchange(self._endpoint, request)
         self._usage += reply.usage
         return reply if request.callable_tools else replace(reply, tool_calls=[])

@@ -22,6 +22,7 @@ class Request(msgspec.Struct, frozen=True):
     max_tokens: int | None = None
     output_schema: JsonObject | None = None
     on_delta: OnDelta | None = None
+    may_think: bool = True
 
     @property
     def callable_tools(self) -> Sequence[ToolSchema]:

@@ -6,28 +6,30 @@ from collections.abc import Iterable
 
 from rapidfuzz.distance import OSA
 
-_SMALL = (
+_SMALL = str.split(
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen "
     "fifteen sixteen seventeen eighteen nineteen"
-).split()
-_TENS = "twenty thirty forty fifty sixty seventy eighty ninety".split()
+)
+_TENS = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"]
 _NUMBERS = {word: value for value, word in enumerate(_SMALL)}
 _NUMBERS |= {word: 10 * tens for tens, word in enumerate(_TENS, 2)}
 NUMBER_WORD = (
     rf"(?:{'|'.join(_TENS)})(?:[- ](?:{'|'.join(_SMALL[1:10])}))?|{'|'.join(_SMALL[::-1])}"
 )
-ORDINALS = (
+ORDINALS = str.split(
     "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth thirteenth "
     "fourteenth fifteenth sixteenth seventeenth eighteenth nineteenth twentieth"
-).split()
+)
 ORDINALS += [*(f"twenty-{word}" for word in ORDINALS[:9]), "thirtieth", "thirty-first"]
 
 FILLERS = frozenset(
-    "a an the and or but of to from in on at for with by about under is are was be am do does i m "
-    "s d ll re t me my we us our you your it its this that these those there here some any one "
-    "ones something anything somewhere anywhere stuff thing things please pls ok okay yes yeah "
-    "sure thanks thank hi hello hey just then so well oh like want need would can could have "
-    "what where when which who how not no null none unknown".split()
+    str.split(
+        "a an the and or but of to from in on at for with by about under is are was be am do does i m "
+        "s d ll re t me my we us our you your it its this that these those there here some any one "
+        "ones something anything somewhere anywhere stuff thing things please pls ok okay yes yeah "
+        "sure thanks thank hi hello hey just then so well oh like want need would can could have "
+        "what where when which who how not no null none unknown"
+    )
 )
 
 _NUMBER = re.compile(

@@ -39,6 +39,11 @@ class Heard(msgspec.Struct):
     def points_back(self) -> bool:
         return bool(_POINTS_BACK.intersection(words_of(self.text)))
 
+    @property
+    def earlier(self) -> str:
+        short = [(name, v) for name, v in self.facts.items() if isinstance(v, str) and len(v) < 60]
+        return ", ".join(f"{name} is {value}" for name, value in short[-6:])
+
 
 class Field:
     """Free text, and the base of the other kinds."""
@@ -52,8 +57,14 @@ class Field:
         """What the model may write, and the value that each stands for. None if it is free."""
         return None
 
-    def answer_schema(self) -> JsonObject:
-        return {"type": "string"}
+    def answer_schema(self, heard: Heard) -> JsonObject:
+        # A bound stops a model that repeats itself, but some grammars refuse a large one.
+        bound = {"maxLength": 200} if len(heard.text) < 150 else {}
+        return {"type": "string", **bound}
+
+    def implied(self, heard: Heard) -> Json:
+        """The value if the user gives none: one that an earlier tool had under the same name."""
+        return heard.facts.get(self.name)
 
     def ground(self, value: Json, heard: Heard) -> Json:
         """A freely written value if the user gave it, else None."""
@@ -81,6 +92,18 @@ class Field:
         return not violations(self.schema, value)
 
 
+class TaskField(Field):
+    """A sub-agent's brief. It gets the user's own words, and what was looked up before."""
+
+    def options(self, heard: Heard) -> JsonObject:
+        return {}
+
+    def implied(self, heard: Heard) -> str:
+        return (
+            f"{heard.text} ({heard.earlier})" if heard.points_back and heard.earlier else heard.text
+        )
+
+
 class DateField(Field):
     def options(self, heard: Heard) -> JsonObject:
         return {phrase: day.isoformat() for phrase, day in self._days(heard).items()}
@@ -88,8 +111,8 @@ class DateField(Field):
     def _days(self, heard: Heard) -> dict[str, date]:
         anchor = None
         for value in (*heard.known.values(), heard.known.get(self.name)):
-            with suppress(TypeError, ValueError):
-                anchor = date.fromisoformat(value[:10])
+            with suppress(ValueError):
+                anchor = date.fromisoformat(str(value)[:10])
         return find_dates(heard.text, heard.now.date(), anchor)
 
 
@@ -148,7 +171,7 @@ class CodeField(Field):
 class ChoiceField(Field):
     """One of the schema's own values. People seldom say it exactly, so the model judges."""
 
-    def answer_schema(self) -> JsonObject:
+    def answer_schema(self, heard: Heard) -> JsonObject:
         return {"enum": self.schema.get("enum", [True, False])}
 
     def ground(self, value: Json, heard: Heard) -> Json:
@@ -161,7 +184,7 @@ class ChoiceField(Field):
 class CompoundField(Field):
     """A list or an object. Every value inside must have been said."""
 
-    def answer_schema(self) -> JsonObject:
+    def answer_schema(self, heard: Heard) -> JsonObject:
         return self.schema
 
     def ground(self, value: Json, heard: Heard) -> Json:
@@ -173,7 +196,8 @@ def fields_of(tool: ToolSchema) -> list[Field]:
     fields = []
     for name, declared in schema.get("properties", {}).items():
         plain = _not_nullable(declared if isinstance(declared, dict) else {})
-        fields.append(_kind(name, plain)(tool, name, plain, name in schema.get("required", ())))
+        kind = TaskField if list(schema["properties"]) == ["task"] else _kind(name, plain)
+        fields.append(kind(tool, name, plain, name in schema.get("required", ())))
     return fields
 
 

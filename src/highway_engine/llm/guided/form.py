@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from highway_engine.core.values import Json, JsonObject
+from highway_engine.core.values import JsonObject
 from highway_engine.llm.guided.fields import Field, Heard, NumberField
 from highway_engine.llm.guided.prompts import decide, prompt
 from highway_engine.llm.request import Ask
@@ -62,7 +62,7 @@ async def fill(ask: Ask, fields: list[Field], heard: Heard) -> JsonObject:
     if not open_fields:
         return values
 
-    shapes = {field.name: _shape(field, options[field.name]) for field in open_fields}
+    shapes = {field.name: _shape(field, options[field.name], heard) for field in open_fields}
     answer = await decide(ask, prompt(_TASK, _EXAMPLES, _question(open_fields, heard)), shapes)
     for field in open_fields:
         if (written := answer[field.name]) is not None:
@@ -85,9 +85,9 @@ async def _untangle(ask: Ask, fields: list[Field], values: JsonObject, heard: He
     return values
 
 
-def _shape(field: Field, options: JsonObject | None) -> JsonObject:
+def _shape(field: Field, options: JsonObject | None, heard: Heard) -> JsonObject:
     if options is None:
-        return {"anyOf": [field.answer_schema(), {"type": "null"}]}
+        return {"anyOf": [field.answer_schema(heard), {"type": "null"}]}
     return {"enum": [*(options.values() if isinstance(field, NumberField) else options), None]}
 
 
@@ -98,13 +98,8 @@ def _question(fields: list[Field], heard: Heard) -> str:
         meaning = field.description or field.label
         lines.append(f"- {field.name}: {meaning}" + (f" (one of: {choices})" if choices else ""))
     names = [field.name for field in fields]
-    if heard.points_back and (earlier := _listed(heard.facts)):
-        lines.append(f"Earlier: {earlier}")
+    if heard.points_back and heard.earlier:
+        lines.append(f"Earlier: {heard.earlier}")
     if asked := [name for name in heard.asked if name in names]:
         lines.append(f"Question: {asked[0]}?")
     return "\n".join([*lines, f"Message: {heard.text}"])
-
-
-def _listed(values: dict[str, Json]) -> str:
-    plain = {name: v for name, v in values.items() if isinstance(v, str | int | float)}
-    return ", ".join(f"{name} is {value!s:.60}" for name, value in list(plain.items())[-6:])

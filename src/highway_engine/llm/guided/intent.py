@@ -44,7 +44,7 @@ class _Intent:
         if current and waiting and self._only_answers(answer := await self._read(current)):
             return answer
 
-        before = current and (self._situation.last_request, current.name)
+        before = (self._situation.last_request, current.name) if current else None
         tool = await choose_tool(self._ask, self._tools, self._said, before)
         if picked := await self._picked_row(instead_of=tool):
             return picked

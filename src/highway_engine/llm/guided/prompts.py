@@ -15,7 +15,7 @@ from highway_engine.llm.schemas import object_of
 
 Examples: TypeAlias = Sequence[tuple[str, str]]
 
-_LONGEST_DECISION = 400
+_LONGEST_DECISION = 1024
 
 
 def prompt(task: str, examples: Examples, question: str) -> list[ChatMessage]:

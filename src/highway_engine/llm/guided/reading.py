@@ -4,7 +4,7 @@ import msgspec
 
 from highway_engine.core.values import JsonObject
 from highway_engine.llm.grounding import is_identifier
-from highway_engine.llm.guided.fields import Field, Heard, fields_of
+from highway_engine.llm.guided.fields import CodeField, Field, Heard, TaskField, fields_of
 from highway_engine.llm.guided.form import fill
 from highway_engine.llm.guided.rows import SELECTION, pick_row, rows_in, values_from
 from highway_engine.llm.guided.situation import Outcome, Situation
@@ -61,18 +61,19 @@ async def read(ask: Ask, tool: ToolSchema, situation: Situation) -> Reading:
         elif len(rows) == 1:
             known, goes_on = values_from(rows[0], fields) | known, True
 
-    facts = situation.facts(besides=tool.name)
-    given |= await fill(ask, to_fill, Heard(text, situation.now, known, asked, facts))
+    heard = Heard(text, situation.now, known, asked, situation.facts(besides=tool.name))
+    given |= await fill(ask, to_fill, heard)
     known = known if given or goes_on else {}
-    # A value found earlier under the same name is not asked for again.
+    # When a tool is used again, only what points to one thing carries over from other tools.
     first_use = situation.draft_of(tool.name) is None
-    inherited = {
-        field.name: facts[field.name]
+    implied = {
+        field.name: value
         for field in fields
-        if field.required and field.name in facts and field.name not in from_row + asked
-        if (first_use or is_identifier(field.name)) and field.fits(facts[field.name])
+        if field.required and field.name not in from_row + asked
+        if first_use or isinstance(field, CodeField | TaskField)
+        if (value := field.implied(heard)) is not None and field.fits(value)
     }
-    return Reading(tool, fields, inherited | known, given, from_row)
+    return Reading(tool, fields, implied | known, given, from_row)
 
 
 def _so_far(

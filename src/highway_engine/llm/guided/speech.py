@@ -30,7 +30,8 @@ _ASK_EXAMPLES = [
         "Which clinic do you need: eyes, teeth or skin?",
     ),
     (
-        "Task: Rent a bike\nNot possible: 90 is greater than the maximum of 14\nNeeded: how many days",
+        "Task: Rent a bike\nNot possible: 90 is greater than the maximum of 14\n"
+        "Needed: how many days",
         "Sorry, 14 is the most I can do. How many days would you like?",
     ),
     ("Task: Pay a bill\nNeeded: the day of payment", "On what date would you like to pay?"),

@@ -7,7 +7,7 @@ from typing import Any
 
 from huggingface_hub import snapshot_download
 from huggingface_hub.errors import LocalEntryNotFoundError
-from tqdm import tqdm
+from tqdm.auto import tqdm
 
 _WANTED = ["*config.json", "*token*", "*.safetensors", "*.safetensors.index.json", "*.jinja"]
 _UNWANTED = ["*/*"]
@@ -28,12 +28,12 @@ def model_folder(source: str, report: Callable[[str], None]) -> Path:
     report(heading)
     shown = 0
 
-    class Progress(tqdm):  # type: ignore[misc]
+    class Progress(tqdm):  # type: ignore[type-arg]
         def display(self, *args: Any, **kwargs: Any) -> None:
             nonlocal shown
-            percent = 100 * self.n // max(size, 1) if self.unit == "B" else 0
+            percent = int(100 * self.n / max(size, 1)) if self.unit == "B" else 0
             if shown + 5 <= percent <= 100:
                 shown = percent
-                report(f"{heading}: {percent:.0f}%")
+                report(f"{heading}: {percent}%")
 
     return Path(snapshot_download(source, tqdm_class=Progress, **files))

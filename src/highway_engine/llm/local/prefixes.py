@@ -2,8 +2,9 @@
 
 from collections import deque
 from collections.abc import Iterable
-from os.path import commonprefix
 from typing import TypeAlias
+
+from rapidfuzz.distance import Prefix
 
 Chat: TypeAlias = list[dict[str, str]]
 
@@ -44,7 +45,7 @@ def _joined(chat: Chat) -> str:
 
 
 def _shared(text: str, others: Iterable[str]) -> int:
-    return max((len(commonprefix([text, other])) for other in others), default=0)
+    return max((Prefix.similarity(text, other) for other in others), default=0)
 
 
 def _cut(chat: Chat, length: int) -> Chat:

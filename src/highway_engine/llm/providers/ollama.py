@@ -29,6 +29,7 @@ def body(endpoint: Endpoint, request: Request) -> JsonObject:
             "shift": False,
             "options": without_none(options),
             "tools": [_tool(tool) for tool in request.callable_tools] or None,
+            "think": None if request.may_think else False,
             "format": request.output_schema,
         }
     )

@@ -1,0 +1,200 @@
+"""What the engine does with a guided model's decisions, the bad ones above all."""
+
+import json
+from datetime import date
+
+import pytest
+
+from highway_engine.llm import ChatMessage, Draft, ToolSchema, call_llm
+from highway_engine.llm.schemas import object_of
+
+TODAY = date(2027, 1, 6)
+TEXT, DAY = {"type": "string"}, {"type": "string", "format": "date"}
+SEARCH = ToolSchema(
+    "SearchRooms", "Search for rooms.", object_of({"town": TEXT, "hotel": TEXT, "day": DAY})
+)
+BOOK = ToolSchema(
+    "BookRoom", "Book one.", object_of({"room_id": TEXT, "price": {"type": "number"}})
+)
+ROOMS = [
+    {"room_id": "K12", "view": "Garden", "opens": "15:00", "price": 120},
+    {"room_id": "B70", "view": "Harbour", "opens": "14:00", "price": 95},
+    {"room_id": "C33", "view": "Street", "opens": "09:30", "price": 101},
+]
+FOUND = {"town": "Leeds", "hotel": "Astra", "day": "2027-01-07"}
+
+
+class Chat:
+    """Its model answers each question that it is asked from `answers`, by the property's name."""
+
+    def __init__(self, model):
+        self.model, self.tools, self.messages, self.answers = model, [SEARCH, BOOK], [], {}
+        model.respond = self._respond
+
+    def _respond(self, request):
+        if schema := request.body.get("format"):
+            return json.dumps({name: self.answers.get(name) for name in schema["properties"]})
+        return "Some words."
+
+    async def say(self, text, **answers):
+        self.answers = {"tool": "Chat", "item": "none"} | answers
+        return await self._add(ChatMessage("user", text))
+
+    async def result(self, value, failed=False):
+        call = self.messages[-1].tool_calls[0]
+        return await self._add(
+            ChatMessage("tool", json.dumps(value), [], call.id, call.name, failed)
+        )
+
+    async def _add(self, message):
+        self.messages.append(message)
+        self.streamed = []
+        reply = await call_llm(
+            messages=self.messages,
+            tools=self.tools,
+            guided=True,
+            today=TODAY,
+            timezone="Asia/Tokyo",
+            on_delta=lambda _, text: self.streamed.append(text),
+        )
+        self.messages.append(reply.message)
+        return reply
+
+
+@pytest.fixture
+def chat(model):
+    return Chat(model)
+
+
+@pytest.fixture
+async def shown(chat):
+    """A chat in which rooms are on offer."""
+    await chat.say("The Astra in Leeds, tomorrow", tool="SearchRooms", town="Leeds", hotel="Astra")
+    await chat.result({"rooms": ROOMS})
+    return chat
+
+
+def called(reply):
+    return [(call.name, call.arguments) for call in reply.tool_calls]
+
+
+async def test_values_that_nobody_said_are_asked_for(chat):
+    reply = await chat.say("I need a room", tool="SearchRooms", town="Paris", hotel="a room")
+
+    assert reply.draft == Draft("SearchRooms", {}, ["town", "hotel", "day"])
+    assert chat.model.requests[-1].last["content"].endswith("Needed: town; hotel; day")
+    assert (reply.tool_calls, chat.streamed) == ([], ["Some ", "words."])
+
+
+async def test_arguments_gather_over_turns_and_take_corrections(chat):
+    await chat.say("A room in Leds on March 3", tool="SearchRooms", town="Leeds")
+    aside = await chat.say("Are you a robot?", hotel="robot")
+    await chat.say("Sorry, I meant York, on the 5th", tool="SearchRooms", town="York")
+    reply = await chat.say("Astra", town="London", hotel="Astra")
+
+    assert aside.draft.arguments == {"town": "Leeds", "day": "2027-03-03"}
+    assert called(reply) == [
+        ("SearchRooms", {"town": "York", "hotel": "Astra", "day": "2027-03-05"})
+    ]
+
+
+async def test_one_value_fills_one_parameter(chat):
+    answers = {"tool": "SearchRooms", "town": "Astra", "hotel": "Astra", "field": "hotel"}
+    reply = await chat.say("I like the Astra", **answers)
+    assert reply.draft.arguments == {"hotel": "Astra"}
+
+
+async def test_a_tool_that_needs_an_unknown_id_gives_way_to_its_search(chat):
+    reply = await chat.say("I want to book a room", tool="BookRoom")
+    assert reply.draft.tool == "SearchRooms"
+
+
+@pytest.mark.parametrize(
+    ("text", "item", "row"),
+    [
+        ("whichever costs least overall", "cheapest", 1),
+        ("the earliest", "earliest", 2),
+        ("option 1", "first", 0),
+        ("c33", "first", 2),
+        ("the harbour view", "first", 1),
+        ("the one at 3pm", "last", 0),
+        ("the $101 room", "first", 2),
+    ],
+)
+async def test_a_row_brings_its_own_values(shown, text, item, row):
+    reply = await shown.say(text, item=item, price=1)
+    assert called(reply) == [("BookRoom", {k: ROOMS[row][k] for k in ("room_id", "price")})]
+
+
+@pytest.mark.parametrize(
+    ("text", "tool"), [("Book one", "BookRoom"), ("Thanks", "Chat"), ("Which is cheapest?", "Chat")]
+)
+async def test_no_row_is_chosen_for_the_user(shown, text, tool):
+    assert not (await shown.say(text, tool=tool, item="first")).tool_calls
+
+
+async def test_a_change_after_a_proposal_searches_again_and_forgets_the_old_row(shown):
+    await shown.say("K12")
+    await shown.result({"error": "Not run.", "code": "superseded"}, failed=True)
+
+    reply = await shown.say("Make it Friday")
+    await shown.result({"rooms": ROOMS[1:]})
+
+    assert called(reply) == [("SearchRooms", FOUND | {"day": "2027-01-08"})]
+    assert (await shown.say("Book it", tool="BookRoom")).draft.arguments == {}
+
+
+async def test_a_finished_call_is_not_repeated_unasked(shown):
+    await shown.say("K12")
+    await shown.result({"status": "booked", **ROOMS[0]})
+    reply = await shown.say("I want to book again", tool="BookRoom")
+    assert (reply.tool_calls, reply.draft.arguments) == ([], {})
+
+
+async def test_a_value_that_the_tool_blames_is_dropped(chat):
+    await chat.say("The Astra in Xyz, tomorrow", tool="SearchRooms", town="Xyz", hotel="Astra")
+    await chat.result({"error": "There is no town 'Xyz'."}, failed=True)
+    reply = await chat.say("Leeds", tool="SearchRooms", town="Leeds")
+    assert called(reply) == [("SearchRooms", FOUND)]
+
+
+async def test_a_notice_is_passed_on_and_not_acted_on(shown):
+    shown.answers = {"tool": "BookRoom"}
+    reply = await shown._add(ChatMessage("user", "BookRoom for K12 succeeded", name="notice"))
+    assert (reply.text, reply.tool_calls) == ("Some words.", [])
+
+
+@pytest.mark.parametrize(
+    ("name", "schema", "text", "written", "value"),
+    [
+        ("guests", {"type": "integer"}, "six of us at 7pm", 6, 6),
+        ("guests", {"type": "integer", "maximum": 4}, "six of us", 6, None),
+        ("time", TEXT, "at 7.30pm", None, "19:30"),
+        (
+            "start",
+            TEXT | {"format": "date-time"},
+            "Friday at 9am",
+            None,
+            "2027-01-08T09:00:00+09:00",
+        ),
+        ("until", {"anyOf": [DAY, {"type": "null"}]}, "in two weeks", None, "2027-01-20"),
+        ("email", TEXT, "it's ann.lee@example.com.", None, "ann.lee@example.com"),
+        ("order_id", TEXT, "order A-17, from May 30", None, "A-17"),
+        ("order_id", TEXT, "my order", "my order", None),
+        ("name", TEXT, "I am Katrin", "Kathrin", None),
+        ("city", TEXT, "from SF", "San Francisco", "San Francisco"),
+        ("size", {"enum": ["small", "large"]}, "a larger one", "large", "large"),
+        (
+            "tags",
+            {"type": "array", "items": TEXT},
+            "red and blue",
+            ["red", "blue"],
+            ["red", "blue"],
+        ),
+        ("tags", {"type": "array", "items": TEXT}, "red", ["red", "green"], None),
+    ],
+)
+async def test_each_kind_of_parameter_is_grounded(chat, name, schema, text, written, value):
+    chat.tools = [ToolSchema("Act", "Do it.", object_of({name: schema}))]
+    reply = await chat.say(text, tool="Act", **{name: written})
+    assert called(reply) == ([("Act", {name: value})] if value else [])
