@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Self
 
 from highway_engine.core.values import JsonObject, decode, encode
+from highway_engine.drill.report import Violation
 
 SEARCH = "SearchFlights"
 BOOK = "BookTicket"
@@ -27,14 +28,21 @@ class Ledger:
     def __init__(self) -> None:
         self.tickets: Counter[str] = Counter()
         self.approved: set[str] = set()
-        self.unapproved: list[str] = []
+        self._unapproved: list[str] = []
         self._lock = threading.Lock()
 
     def book(self, flight: str) -> None:
         with self._lock:
             self.tickets[flight] += 1
             if flight not in self.approved:
-                self.unapproved.append(flight)
+                self._unapproved.append(flight)
+
+    def audit(self) -> Iterator[tuple[Violation, str]]:
+        for flight, tickets in self.tickets.items():
+            if tickets > 1:
+                yield Violation.BOOKING_DOUBLED, f"{tickets} tickets for {flight}"
+        for flight in self._unapproved:
+            yield Violation.BOOKING_UNAPPROVED, flight
 
 
 class Peers(ThreadingHTTPServer):

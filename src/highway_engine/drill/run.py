@@ -11,7 +11,7 @@ from pathlib import Path
 
 from highway_engine.client import Client
 from highway_engine.drill.conversation import PATIENCE_SECONDS, Conversation
-from highway_engine.drill.peers import Ledger, Peers
+from highway_engine.drill.peers import Peers
 from highway_engine.drill.plan import Fault, Kind, plan_faults
 from highway_engine.drill.report import Report, Violation
 from highway_engine.drill.site import Site
@@ -60,7 +60,9 @@ class Drill:
                 self._recovers(site, lambda: site.is_calm and site.check_fencing())
             finally:
                 self._stopped = True
-        self._check_bookings(peers.ledger)
+        # Only now, since a frozen worker may call long after its conversation is over.
+        self._report.violations += peers.ledger.audit()
+        self._report.count("bookings", peers.ledger.tickets.total())
         return self._report
 
     def _talk(self, client: Client, peers: Peers) -> None:
@@ -105,12 +107,3 @@ class Drill:
             self._show_progress()
             time.sleep(_TICK_SECONDS)
         return True
-
-    def _check_bookings(self, ledger: Ledger) -> None:
-        """Only at the end, since a frozen worker may call long after its conversation is over."""
-        self._report.count("bookings", ledger.tickets.total())
-        for flight, tickets in ledger.tickets.items():
-            if tickets > 1:
-                self._report.violate(Violation.BOOKING_DOUBLED, f"{tickets} tickets for {flight}")
-        for flight in ledger.unapproved:
-            self._report.violate(Violation.BOOKING_UNAPPROVED, flight)
