@@ -1,18 +1,22 @@
 """JSON Schema validation for schemas that tenants write."""
 
-from contextlib import suppress
 from functools import lru_cache
 from typing import TypedDict
-from urllib.parse import unquote
 
 import jsonschema_rs
 
 from highway_engine.core.errors import InvalidInput
+from highway_engine.core.schema_cost import CHECK_COST, check_size, cost_of
 from highway_engine.core.values import Json, JsonObject, decode, encode
 
-MAX_SCHEMA_VALUES = 100_000
+MAX_CHECKS = 100_000
 
+_MAX_EXPLAINED_CHECKS = 5_000  # an error costs a hundred times as much as a check
 _MAX_MESSAGE_LENGTH = 300
+
+
+class TooCostly(InvalidInput):
+    """A value is refused as a whole, as looking closer would hold up the process."""
 
 
 class Violation(TypedDict):
@@ -26,7 +30,22 @@ def check_schema(schema: JsonObject) -> None:
 
 
 def schema_errors(schema: JsonObject, value: Json) -> list[jsonschema_rs.ValidationError]:
-    return list(_validator(encode(schema)).iter_errors(value))
+    validator, checks = _validator(encode(schema)), count_checks(schema, value)
+    if validator.is_valid(value):
+        return []
+    if checks > _MAX_EXPLAINED_CHECKS:
+        raise TooCostly("It does not fit, and is too large or too deep to say where")
+    return list(validator.iter_errors(value))
+
+
+def count_checks(schema: JsonObject, value: Json) -> float:
+    checks = cost_of(schema, value, MAX_CHECKS * CHECK_COST) / CHECK_COST
+    if checks > MAX_CHECKS:
+        raise TooCostly(
+            f"Validating it would take over {MAX_CHECKS:,} checks, the limit. Make the value "
+            "smaller, or the schema less recursive"
+        )
+    return checks
 
 
 def as_violation(error: jsonschema_rs.ValidationError) -> Violation:
@@ -39,7 +58,10 @@ def as_violation(error: jsonschema_rs.ValidationError) -> Violation:
 
 
 def violations(schema: JsonObject, value: Json) -> list[Violation]:
-    return [as_violation(error) for error in schema_errors(schema, value)]
+    try:
+        return [as_violation(error) for error in schema_errors(schema, value)]
+    except TooCostly as error:
+        return [Violation(field="", message=str(error))]
 
 
 def validate(schema: JsonObject, value: Json, what: str = "The arguments") -> None:
@@ -57,7 +79,7 @@ def summarize(found: list[Violation], limit: int = 5) -> str:
 def _validator(schema: bytes) -> jsonschema_rs.Validator:
     document = decode(schema)
     try:
-        _check_size(document)
+        check_size(document)
         return jsonschema_rs.validator_for(
             document,
             validate_formats=True,
@@ -67,36 +89,3 @@ def _validator(schema: bytes) -> jsonschema_rs.Validator:
     except (ValueError, RecursionError, jsonschema_rs.ReferencingError) as error:
         reason = str(error).partition("\n")[0]
         raise InvalidInput(f"This is not a usable JSON Schema: {reason}.") from None
-
-
-def _check_size(root: Json) -> None:
-    """Forty definitions that each name the next one twice would take hours to validate against."""
-    sizes: dict[str, int] = {}
-
-    def size(node: Json) -> int:
-        if isinstance(node, list):
-            return 1 + sum(map(size, node))
-        if not isinstance(node, dict):
-            return 1
-        targets = [node.get(keyword) for keyword in ("$ref", "$dynamicRef", "$recursiveRef")]
-        return size([*node.values()]) + sum(follow(t) for t in targets if isinstance(t, str))
-
-    def follow(reference: str) -> int:
-        if reference not in sizes:
-            sizes[reference] = 1  # what it counts for inside itself
-            sizes[reference] = size(_pointed_at(root, reference))
-        return sizes[reference]
-
-    if size(root) > MAX_SCHEMA_VALUES:
-        raise ValueError(f"with references followed, it has over {MAX_SCHEMA_VALUES:,} values")
-
-
-def _pointed_at(node: Json, reference: str) -> Json:
-    start, *path = unquote(reference).split("/")
-    with suppress(LookupError, TypeError, ValueError):
-        for key in path:
-            key = key.replace("~1", "/").replace("~0", "~")
-            node = node[int(key) if isinstance(node, list) else key]
-        if start == "#":
-            return node
-    raise ValueError(f"{reference!r:.100} must point into the schema, as '#/$defs/Name' does")

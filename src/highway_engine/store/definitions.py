@@ -6,6 +6,7 @@ from datetime import datetime
 import msgspec
 
 from highway_engine.core.errors import NotFound
+from highway_engine.core.grants import may_use
 from highway_engine.core.runs import is_uuid
 from highway_engine.core.values import JsonObject, decode, encode
 from highway_engine.core.workflows import is_public
@@ -71,6 +72,10 @@ def _definition_of(row: Row) -> StoredDefinition:
     )  # fmt: skip
 
 
+def is_offered(tenant_id: str, python_workflow: str) -> bool:
+    return is_public(python_workflow) and may_use(tenant_id, python_workflow)
+
+
 def content_hash(document: JsonObject) -> str:
     return hashlib.sha256(msgspec.json.encode(document, order="sorted")).hexdigest()
 
@@ -118,7 +123,7 @@ class Definitions:
         """A name means the tenant's latest definition of it, or else a Python workflow."""
         as_id = name_or_id if is_uuid(name_or_id) else None
         row = await self._resolving.fetchrow(tenant_id, name_or_id, as_id, version)
-        if row is None or not (row[1] or is_public(name_or_id)):
+        if row is None or not (row[1] or is_offered(tenant_id, name_or_id)):
             which = "" if version is None else f" of version {version}"
             raise NotFound(
                 f"There is no workflow '{name_or_id}'{which}. Submit its definition first, or "

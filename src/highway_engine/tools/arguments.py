@@ -1,11 +1,10 @@
 """From what a model wrote to the exact arguments that a person sees and a tool receives."""
 
 import re
-from copy import deepcopy
 
 import msgspec
 
-from highway_engine.core.schemas import as_violation, schema_errors
+from highway_engine.core.schemas import TooCostly, as_violation, count_checks, schema_errors
 from highway_engine.core.values import Json, JsonObject, decode
 
 _JSON_TYPES = {
@@ -52,9 +51,14 @@ def prepare_arguments(schema: JsonObject, raw: JsonObject) -> Arguments:
         for name, value in raw.items()
         if not (name in required and isinstance(value, str) and not value.strip())
     }
-    values = _conform(given, schema, schema, 0)
+    try:
+        count_checks(schema, given)
+        values = _conform(given, schema, schema, 0)
+        errors = schema_errors(schema, values)
+    except TooCostly as refusal:
+        return Arguments({}, [], {"": str(refusal)})
     problems: dict[str, str] = {}
-    for error in schema_errors(schema, values):
+    for error in errors:
         violation = as_violation(error)
         if error.instance_path:
             name = str(error.instance_path[0])
@@ -88,7 +92,7 @@ def _conform_object(value: JsonObject, schema: JsonObject, root: JsonObject, dep
         if name in value and (value[name] is not None or _allows_null(shape)):
             result[name] = _conform(value[name], declared, root, depth)
         elif shape.get("default") is not None:
-            result[name] = deepcopy(shape["default"])
+            result[name] = shape["default"]
     is_open = any(keyword in schema and schema[keyword] is not False for keyword in _OPEN_KEYWORDS)
     kept = value if is_open else schema.get("required", [])
     return result | {name: value[name] for name in kept if name in value and name not in properties}

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, overload
 import msgspec
 
 from highway_engine.core.errors import Forbidden, InvalidInput, NotFound
+from highway_engine.core.grants import may_use
 from highway_engine.core.schemas import validate
 from highway_engine.core.steps import StepCall, attempt_step, current_step
 from highway_engine.core.values import Json, JsonObject, restore, rich_annotations
@@ -70,7 +71,8 @@ async def run_function(
     name: str, args: Sequence[Json], kwargs: JsonObject, *, confirmed: bool
 ) -> Json:
     """Call a registered function on its own terms, whatever the calling definition declares."""
-    entry = _find(name)
+    step = current_step()
+    entry = _find(name, step.run.tenant_id)
     if entry.spec.confirm and not confirmed:
         raise Forbidden(f"'{name}' runs only as an agent's tool that has \"confirm\": true.")
     try:
@@ -80,18 +82,25 @@ async def run_function(
     validate(entry.spec.parameters, arguments)
     types = rich_annotations(entry.function)
     typed = {k: restore(v, types[k]) if k in types else v for k, v in arguments.items()}
-    step = current_step()
     # As a step's own function is called: a plain one gets a thread.
     return await attempt_step(StepCall(step.id, name, partial(entry.function, **typed), ()), step)
 
 
-def _find(name: str) -> Registered:
-    if name in registered:
-        return registered[name]
-    for entry in registered.values():
-        if name == f"{entry.function.__module__}.{entry.function.__name__}":
-            return entry
-    raise NotFound(
-        f"This worker has no function '{name}'. Decorate it with @tool, and start the worker "
-        "with `hwe worker --import MODULE`."
+def _find(name: str, tenant_id: str) -> Registered:
+    by_path = (
+        entry
+        for entry in registered.values()
+        if name == f"{entry.function.__module__}.{entry.function.__name__}"
     )
+    entry = registered.get(name) or next(by_path, None)
+    if entry is None:
+        raise NotFound(
+            f"This worker has no function '{name}'. Decorate it with @tool, and start the worker "
+            "with `hwe worker --import MODULE`."
+        )
+    if not may_use(tenant_id, entry.spec.name):
+        raise Forbidden(
+            f"Tenant '{tenant_id}' may not call '{entry.spec.name}'. The server's operator can "
+            "allow it in HWE_PYTHON_TENANTS."
+        )
+    return entry

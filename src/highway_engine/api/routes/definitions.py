@@ -6,8 +6,7 @@ from highway_engine.api.routing import Call, route
 from highway_engine.api.views import Paged, Version
 from highway_engine.core.access import Permission
 from highway_engine.core.values import JsonObject
-from highway_engine.core.workflows import is_public
-from highway_engine.store.definitions import StoredDefinition
+from highway_engine.store.definitions import StoredDefinition, is_offered
 
 
 class DefinitionQuery(Paged, kw_only=True):
@@ -33,7 +32,11 @@ async def list_definitions(call: Call, query: DefinitionQuery) -> DefinitionList
     definitions = call.store.definitions
     return DefinitionList(
         await definitions.find(call.tenant_id, query.workflow_name, query.page_size, query.offset),
-        sorted(filter(is_public, await definitions.python_workflows())),
+        sorted(
+            name
+            for name in await definitions.python_workflows()
+            if is_offered(call.tenant_id, name)
+        ),
     )
 
 

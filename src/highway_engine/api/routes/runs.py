@@ -10,7 +10,8 @@ from highway_engine.api.routes.submit import Waiting, wait_for_end
 from highway_engine.api.routing import Call, check_id, route
 from highway_engine.api.views import Paged, PageSize, RunView
 from highway_engine.core.access import Permission
-from highway_engine.core.errors import Conflict, InvalidInput
+from highway_engine.core.errors import Conflict, Forbidden, InvalidInput
+from highway_engine.core.grants import may_use
 from highway_engine.core.runs import Status
 from highway_engine.engine import run_id_for
 from highway_engine.store.definitions import Target
@@ -160,6 +161,10 @@ async def _original(call: Call, run_id: str) -> tuple[Run, str]:
     await call.gate.check_scope(call.token, None)  # the new run would be out of its reach
     key = call.idempotency_key
     run = await call.store.runs.describe(call.tenant_id, run_id)
+    if run.info.definition_id is None and not may_use(call.tenant_id, run.info.workflow_name):
+        raise Forbidden(
+            f"HWE_PYTHON_TENANTS does not let this tenant start '{run.info.workflow_name}'."
+        )
     return run, run_id_for(call.tenant_id, key and f"{run_id}:{key}")
 
 

@@ -3,7 +3,8 @@
 import asyncio
 import os
 import signal
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from tempfile import TemporaryDirectory
 
 from highway_engine.core.errors import Forbidden, InvalidInput, LimitExceeded, StepTimeout
@@ -15,6 +16,11 @@ from highway_engine.tools.secrets import excerpt
 from highway_engine.tools.spec import ToolError
 
 MAX_OUTPUT_BYTES = 2**20
+
+# The command's first act is to name its process group to the watchdog, which kills that group
+# when the pipe closes. The kernel closes it even for a worker that dies by SIGKILL.
+_INTRODUCTION = "echo $$ >&0; exec </dev/null; "
+_WATCHDOG = 'read group; read end; kill -s KILL -- "-$group"; rm -rf -- "$0"'
 
 
 async def run_shell(
@@ -29,19 +35,38 @@ async def run_shell(
         )
     script, variables = script_for(Unpasted.of(command))
     with TemporaryDirectory(prefix="hwe-shell-", ignore_cleanup_errors=True) as folder:
-        code, stdout, stderr = await _run(script, variables, folder, timeout)
+        async with _watchdog(folder) as pipe:
+            code, stdout, stderr = await _run(script, variables, folder, pipe, timeout)
     if check and code:
         raise ToolError(f"The command exited with status {code}. {excerpt(stderr or stdout)}")
     return {"stdout": stdout, "stderr": stderr, "returncode": code}
 
 
+@asynccontextmanager
+async def _watchdog(folder: str) -> AsyncIterator[int]:
+    reading, writing = os.pipe()
+    with open(reading, "rb") as heard, open(writing, "wb") as told:
+        watchdog = await asyncio.create_subprocess_exec(
+            *("/bin/sh", "-c", _WATCHDOG, folder),
+            stdin=heard,
+            stderr=asyncio.subprocess.DEVNULL,
+            env={},
+            start_new_session=True,
+        )
+        try:
+            yield told.fileno()
+        finally:
+            told.close()
+            await watchdog.wait()
+
+
 async def _run(
-    script: str, variables: dict[str, str], folder: str, timeout: float
+    script: str, variables: dict[str, str], folder: str, pipe: int, timeout: float
 ) -> tuple[int, str, str]:
     try:
         process = await asyncio.create_subprocess_exec(
-            *("/bin/sh", "-c", script),
-            stdin=asyncio.subprocess.DEVNULL,
+            *("/bin/sh", "-c", _INTRODUCTION + script),
+            stdin=pipe,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,
             env=variables,

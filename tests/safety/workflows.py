@@ -1,0 +1,40 @@
+from highway_engine import Context, StepFailed, tool, workflow
+from highway_engine.core.errors import EngineError
+
+
+@tool
+def payroll() -> str:
+    """Only for some."""
+    return "paid"
+
+
+@tool
+def public_weather() -> str:
+    """For all."""
+    return "rain"
+
+
+def make_text(size):
+    return "x" * size
+
+
+@workflow
+async def store(ctx: Context, place, size=1, name="fine"):
+    """Gives the refusal, if there is one."""
+    try:
+        if place == "step":
+            await ctx.step(name, make_text, size)
+        elif place == "variable":
+            ctx.set_variable(name, make_text(size))
+        elif place == "event":
+            await ctx.emit_event(name, make_text(size))
+        elif ctx.restored is None:
+            await ctx.snapshot(make_text(size))
+    except (StepFailed, EngineError) as error:
+        return str(error)
+    return None
+
+
+@workflow
+async def descend(ctx: Context, levels):
+    return await ctx.child(descend, levels=levels - 1) if levels else "bottom"
