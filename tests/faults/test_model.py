@@ -1,6 +1,6 @@
 """The native runtime against a model of it: two lists of messages, and two flags.
 
-No rule waits for the run to catch up, so each lands in the middle of what the last ones began.
+Steps finish only when a rule lets them, so most rules land in the middle of some work.
 """
 
 import asyncio
@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
     initialize,
-    invariant,
     precondition,
     rule,
     run_state_machine_as_test,
@@ -103,6 +102,7 @@ class Machine(RuleBasedStateMachine):
         old = self.shifts[-1]
         old.over.set() if drain else old.task.cancel()
         self.start_worker(idle_runs)
+        self.do(asyncio.sleep(0.002))
 
     @rule()
     def evict(self):
@@ -112,9 +112,11 @@ class Machine(RuleBasedStateMachine):
 
         self.do(evict(self.shifts[-1].worker))
 
-    @rule(are_free=st.booleans())
-    def hold_or_free_steps(self, are_free):
-        self.gate.set() if are_free else self.gate.clear()
+    @rule()
+    def finish_steps(self):
+        """Only those under way. The next ones are held again."""
+        self.gate.set()
+        self.gate.clear()
 
     @rule(
         messages=st.lists(st.tuples(st.sampled_from(LANES), st.booleans()), min_size=1, max_size=3)
@@ -125,6 +127,12 @@ class Machine(RuleBasedStateMachine):
             with self.unless_ended():
                 self.receipts.append((lane, number, snapshot, self.post(lane, number, snapshot)))
                 self.sent[lane].append(number)
+
+    @precondition(lambda self: not (self.paused or self.cancelled))
+    @rule(lane=st.sampled_from(LANES), snapshot=st.booleans())
+    def begin_step(self, lane, snapshot):
+        self.send([(lane, snapshot)])
+        self.wait_until(lambda: self.gate._waiters)
 
     @precondition(lambda self: self.receipts)
     @rule(pick=st.integers(0, 99))
@@ -152,9 +160,10 @@ class Machine(RuleBasedStateMachine):
         if self.cancelled and self.paused:
             self.pause_or_resume()
         self.wait_until(self.is_settled)
+        self.gate.clear()
 
-    @invariant()
-    def log_is_sound(self):
+    def check_log(self):
+        """Once at the end is enough, as a log only grows."""
         for lane, handled in self.handled().items():
             assert handled == self.sent[lane][: len(handled)]
         log = self.log()
@@ -178,7 +187,7 @@ class Machine(RuleBasedStateMachine):
                 if self.paused:
                     self.pause_or_resume()
                 self.settle()
-                self.log_is_sound()
+                self.check_log()
         finally:
             for shift in self.shifts:
                 shift.task.cancel()
@@ -230,7 +239,9 @@ def test_the_runtime_agrees_with_its_model(database_url):
             run_state_machine_as_test(
                 lambda: Machine(do, clients, workers),
                 # Timing plays a part, so a failing sequence would not shrink.
-                settings=settings(max_examples=60, stateful_step_count=30, phases=[Phase.generate]),
+                settings=settings(
+                    max_examples=120, stateful_step_count=15, phases=[Phase.generate]
+                ),
             )
         finally:
             do(stack.aclose())
