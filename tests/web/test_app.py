@@ -153,3 +153,18 @@ def test_the_app_installs_and_runs_without_the_engine(stage, visitor, tmp_path):
         assert client.get("/static/js/main.js").is_success
         run = Run(stage.api, start(client))
     assert eventually(lambda: run.events("wait_started"))
+
+
+def test_a_proxy_setting_is_not_used_for_an_engine_on_this_machine(stage, visitor):
+    app = ChatApp(stage.cluster.url, stage.cluster.token())
+    app.env["HTTP_PROXY"] = f"http://127.0.0.1:{free_port()}"
+    with app:
+        assert start(visitor(app))
+
+
+def test_stopping_with_a_stream_open_is_quiet(stage, visitor, capfd):
+    with ExitStack() as streams, ChatApp(stage.cluster.url, stage.cluster.token()) as app:
+        client = visitor(app)
+        path = f"/api/workflows/{start(client)}/events/stream"
+        assert streams.enter_context(client.stream("GET", path)).is_success
+    assert (app.process.returncode, capfd.readouterr().err) == (0, "")

@@ -1,9 +1,9 @@
 """The public Highway API, as far as this app needs it."""
 
 import os
+import re
 from collections.abc import Iterator
 from typing import Any, Self
-from urllib.parse import urlsplit
 
 import requests
 from requests.adapters import HTTPAdapter
@@ -11,6 +11,7 @@ from requests.adapters import HTTPAdapter
 CONNECT_SECONDS = 5
 # A stream sends a comment every 15 s, so a longer silence means a dead connection.
 READ_SECONDS = 40
+LOOPBACK = re.compile(r"https?://(localhost|127\.[\d.]+|\[::1\])[:/]")
 
 
 class BadSettings(Exception):
@@ -29,13 +30,15 @@ class Highway:
     def __init__(self, url: str, token: str) -> None:
         self._url = url.rstrip("/")
         self._http = requests.Session()
-        self._http.headers["Authorization"] = f"Bearer {token}"
+        self._token = token
+        self._http.auth = self._authorize  # A plain header would lose to an entry in ~/.netrc.
+        self._http.trust_env = not LOOPBACK.match(url)  # A proxy cannot reach this machine.
         self._http.mount(self._url, HTTPAdapter(pool_maxsize=100))
 
     @classmethod
     def from_environment(cls) -> Self:
         url, token = (os.environ.get(name, "").strip() for name in ("API_URL", "API_TOKEN"))
-        if urlsplit(url).scheme not in ("http", "https"):
+        if not url.startswith(("http://", "https://")):
             raise BadSettings("Set API_URL to the API, such as http://127.0.0.1:7822/api/v1.")
         if not (token and token.isascii() and token.isprintable()):
             raise BadSettings("Set API_TOKEN to a token from `hwe rbac generate-token`.")
@@ -56,6 +59,10 @@ class Highway:
         headers = {"Accept": "text/event-stream", "Last-Event-ID": str(after)}
         path = f"/workflows/{run_id}/events/stream"
         return _chunks(self._request("GET", path, headers=headers, stream=True))
+
+    def _authorize(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        request.headers["Authorization"] = f"Bearer {self._token}"
+        return request
 
     def _request(self, method: str, path: str, **options: Any) -> requests.Response:
         try:
