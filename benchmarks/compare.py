@@ -1,0 +1,82 @@
+"""Highway Engine beside its peers, each on a fresh PostgreSQL of the same build and settings."""
+
+import json
+import shutil
+import subprocess
+import sys
+import time
+from urllib.parse import parse_qs, urlsplit
+
+from benchmarks.site import ROOT, Site, free_port, wait_for_port
+from benchmarks.workloads import Figures, measure, measure_agent
+
+PEERS = ROOT / ".venv-peers"
+REQUIREMENTS = ROOT / "benchmarks/peers/requirements.txt"
+
+
+async def highway(site: Site) -> Figures:
+    """Turns, steps and agent turns on `hwe serve`."""
+    await site.start_model()
+    await site.serve()
+    client = await site.client()
+    return await measure(client) | await measure_agent(client)
+
+
+async def highway_split(site: Site) -> Figures:
+    """The same, with the API and the worker as separate processes."""
+    await site.start_model()
+    await site.serve("--no-worker")
+    site.worker()
+    await site.wait_for_workers(1)
+    client = await site.client()
+    return await measure(client) | await measure_agent(client)
+
+
+async def highway_remote(site: Site) -> Figures:
+    """`hwe serve` with about 2 ms of delay to the database."""
+    folder = parse_qs(urlsplit(site.database_url).query)["host"][0]
+    site.python("benchmarks.delay", str(port := free_port()), f"{folder}/.s.PGSQL.5432")
+    await wait_for_port(port)
+    await site.serve(HWE_DATABASE_URL=f"postgresql://postgres@127.0.0.1:{port}/postgres")
+    return await measure(await site.client())
+
+
+async def temporal(site: Site) -> Figures:
+    """Temporal's development server, on SQLite."""
+    if not shutil.which("temporal"):
+        sys.exit("The `temporal` command is not on PATH. conda-forge has it as temporalio-cli.")
+    port = free_port()
+    options = ["--headless", "--ip", "127.0.0.1", "--port", str(port)]
+    site.spawn(
+        ["temporal", "server", "start-dev", *options, "-f", str(site.folder / "temporal.db")]
+    )
+    await wait_for_port(port)
+    time.sleep(2)  # its services settle after the port opens
+    return _peer("temporal", f"127.0.0.1:{port}")
+
+
+async def dbos(site: Site) -> Figures:
+    """DBOS."""
+    return _peer("dbos", site.database_url)
+
+
+async def absurd(site: Site) -> Figures:
+    """Absurd. Its installer needs `psql` on PATH."""
+    return _peer("absurd", site.database_url)
+
+
+async def langgraph(site: Site) -> Figures:
+    """LangGraph with its PostgreSQL checkpointer."""
+    await site.start_model()
+    return _peer("langgraph", site.database_url, site.model_url)
+
+
+def _peer(name: str, *arguments: str) -> Figures:
+    python, installed = PEERS / "bin/python", PEERS / "requirements.txt"
+    if not installed.exists() or installed.read_text() != REQUIREMENTS.read_text():
+        print(f"Installing the peers into {PEERS.name}", file=sys.stderr)
+        subprocess.run([sys.executable, "-m", "venv", PEERS], check=True)
+        subprocess.run([python, "-m", "pip", "install", "-qr", REQUIREMENTS], check=True)
+        shutil.copy(REQUIREMENTS, installed)
+    command = [python, "-m", f"benchmarks.peers.{name}", *arguments]
+    return json.loads(subprocess.check_output(command, cwd=ROOT).splitlines()[-1])
