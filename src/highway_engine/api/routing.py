@@ -119,7 +119,8 @@ class Endpoint:
         self._by_method = by_method
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        operation = self._by_method["GET" if scope["method"] == "HEAD" else scope["method"]]
+        method = "GET" if scope["method"] == "HEAD" else scope["method"]
+        operation = scope["operation"] = self._by_method[method]
         call = Call(self._api, Request(scope, receive), operation.status)
         try:
             response = await self._answer(operation, call)

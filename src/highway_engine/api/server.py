@@ -3,10 +3,11 @@
 import asyncio
 import errno
 import socket
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from highway_engine.api.app import create_app
 from highway_engine.api.routing import Api
@@ -22,24 +23,36 @@ class _Server(uvicorn.Server):
         yield  # the caller decides in which order things stop
 
 
-def listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int, option: str = "--port") -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         return socket.create_server((host, port), family=family, backlog=BACKLOG)
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             raise InvalidInput(
-                f"Port {port} is in use. Stop what uses it, or choose another with --port."
+                f"Port {port} is in use. Stop what uses it, or choose another with {option}."
             ) from None
         raise InvalidInput(f"Cannot listen on {host}:{port}: {error.strerror}.") from None
 
 
 @asynccontextmanager
-async def serving(engine: Engine, listener: socket.socket) -> AsyncIterator[None]:
+async def serving(
+    engine: Engine, listener: socket.socket, wrap: Callable[[ASGIApp], ASGIApp] | None = None
+) -> AsyncIterator[None]:
     api = Api(engine)
+    app = create_app(api)
+    async with serving_app(wrap(app) if wrap else app, listener):
+        try:
+            yield
+        finally:
+            api.watching.close()
+
+
+@asynccontextmanager
+async def serving_app(app: ASGIApp, listener: socket.socket) -> AsyncIterator[None]:
     server = _Server(
         uvicorn.Config(
-            create_app(api),
+            app,
             http="httptools",
             ws="none",
             lifespan="off",
@@ -57,6 +70,5 @@ async def serving(engine: Engine, listener: socket.socket) -> AsyncIterator[None
     try:
         yield
     finally:
-        api.watching.close()
         server.should_exit = True
         await task

@@ -3,7 +3,6 @@
 import asyncio
 import gc
 import importlib
-import logging
 import os
 import resource
 import signal
@@ -19,6 +18,8 @@ import uvloop
 from highway_engine.core.errors import InvalidInput
 from highway_engine.engine import Engine
 from highway_engine.settings import Settings
+from highway_engine.telemetry import logs
+from highway_engine.telemetry.observing import observing, traces_if_configured
 
 EXIT_SECONDS = 5
 
@@ -31,24 +32,46 @@ import_option = click.option(
 )
 
 
+def _listen_for_probes(ctx: click.Context, _: object, address: str | None) -> socket.socket | None:
+    if address is None:
+        return None
+    from highway_engine.api.server import listen
+
+    host, _, port = address.rpartition(":")
+    number = click.IntRange(0, 65535)(port, ctx=ctx)
+    return ctx.with_resource(listen(host.strip("[]") or "127.0.0.1", number, "--monitor"))
+
+
+monitor_option = click.option(
+    "--monitor",
+    metavar="[HOST:]PORT",
+    callback=_listen_for_probes,
+    help="Serve /livez, /readyz and /metrics here, with no token. HOST is 127.0.0.1 by default.",
+)
+
+
 @click.command()
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option("--port", default=7822, show_default=True, type=click.IntRange(0, 65535))
 @click.option("--no-worker", is_flag=True, help="Leave the runs to `hwe worker` processes.")
 @import_option
-def serve(host: str, port: int, no_worker: bool, modules: tuple[str, ...]) -> None:
+@monitor_option
+def serve(
+    host: str, port: int, no_worker: bool, modules: tuple[str, ...], monitor: socket.socket | None
+) -> None:
     """Run the API, with a worker inside."""
     from highway_engine.api.server import listen
 
     with listen(host, port) as listener:
-        _run(modules, listener, with_worker=not no_worker)
+        _run(modules, listener, monitor, with_worker=not no_worker)
 
 
 @click.command()
 @import_option
-def worker(modules: tuple[str, ...]) -> None:
+@monitor_option
+def worker(modules: tuple[str, ...], monitor: socket.socket | None) -> None:
     """Run one more worker. SIGTERM lets its steps finish, then hands over its runs."""
-    _run(modules, None, with_worker=True)
+    _run(modules, None, monitor, with_worker=True)
 
 
 def import_modules(names: tuple[str, ...]) -> None:
@@ -63,17 +86,22 @@ def import_modules(names: tuple[str, ...]) -> None:
             ) from None
 
 
-def _run(modules: tuple[str, ...], listener: socket.socket | None, *, with_worker: bool) -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("highway_engine").setLevel(logging.INFO)
+def _run(
+    modules: tuple[str, ...],
+    listener: socket.socket | None,
+    monitor: socket.socket | None,
+    *,
+    with_worker: bool,
+) -> None:
     settings = Settings.from_environment()
+    logs.configure(settings.log_format, settings.log_level)
     import_modules(modules)
     with suppress(ValueError, OSError):  # each stream is an open file
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     # Turns make short-lived objects by the thousand, and few cycles among them.
     gc.set_threshold(20_000, 10, 100)
-    uvloop.run(_until_stopped(settings, listener, with_worker=with_worker))
+    uvloop.run(_until_stopped(settings, listener, monitor, with_worker=with_worker))
     # Python would wait for a step's thread to the end, though its run has been handed over.
     deadline = threading.Timer(EXIT_SECONDS, os._exit, [0])
     deadline.daemon = True
@@ -81,7 +109,11 @@ def _run(modules: tuple[str, ...], listener: socket.socket | None, *, with_worke
 
 
 async def _until_stopped(
-    settings: Settings, listener: socket.socket | None, *, with_worker: bool
+    settings: Settings,
+    listener: socket.socket | None,
+    monitor: socket.socket | None,
+    *,
+    with_worker: bool,
 ) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -89,15 +121,22 @@ async def _until_stopped(
     # The worker drains first, so that the API can still deliver its last replies.
     async with AsyncExitStack() as stack:
         engine = await stack.enter_async_context(Engine.open(settings))
+        if traces := traces_if_configured(engine.store):
+            await stack.enter_async_context(observing(engine.store, traces))
+        timed = None
+        if monitor:
+            from highway_engine.api.monitor import monitoring
+
+            timed = await stack.enter_async_context(monitoring(engine, monitor, stop.is_set))
         if listener:
             from highway_engine.api.server import serving
 
-            await stack.enter_async_context(serving(engine, listener))
+            await stack.enter_async_context(serving(engine, listener, timed))
         if with_worker:
             await stack.enter_async_context(engine.working())
         if listener:
             host, port = listener.getsockname()[:2]
-            click.echo(f"The API is at http://{host}:{port}/api/v1", err=True)
+            logs.announce(f"The API is at http://{host}:{port}/api/v1")
         else:
-            click.echo("The worker is ready.", err=True)
+            logs.announce("The worker is ready.")
         await stop.wait()

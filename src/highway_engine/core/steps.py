@@ -4,6 +4,7 @@ import asyncio
 import inspect
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack
 from contextvars import ContextVar, copy_context
 from datetime import datetime
 from typing import Any
@@ -107,6 +108,9 @@ class RunningStep(msgspec.Struct):
         return self.run.derive_id(self.id)
 
 
+observers: list[Callable[[StepCall, RunningStep], AbstractContextManager[object]]] = []
+"""Each is entered around every attempt. Metrics and traces put themselves here."""
+
 _running: ContextVar[RunningStep] = ContextVar("running_step")
 _threads = ThreadPoolExecutor(max_workers=1000, thread_name_prefix="step")
 
@@ -121,11 +125,20 @@ def current_step() -> RunningStep:
 async def attempt_step(call: StepCall, step: RunningStep) -> Any:
     """Run a step's function once, in a task of its own, within its time-out."""
     _running.set(step)
+    if not observers:
+        return await _in_time(call)
+    with ExitStack() as stack:
+        for observe in observers:
+            stack.enter_context(observe(call, step))
+        return await _in_time(call)
+
+
+async def _in_time(call: StepCall) -> Any:
     if call.timeout is None:
-        return await _invoke(call)
+        return await invoke(call.function, *call.args)
     try:
         async with asyncio.timeout(call.timeout) as limit:
-            return await _invoke(call)
+            return await invoke(call.function, *call.args)
     except TimeoutError:
         if not limit.expired():
             raise
@@ -135,10 +148,11 @@ async def attempt_step(call: StepCall, step: RunningStep) -> Any:
         raise Interrupted(f"{overrun}, so it may or may not have taken effect.") from None
 
 
-async def _invoke(call: StepCall) -> Any:
-    if inspect.iscoroutinefunction(call.function):
-        return await call.function(*call.args)
+async def invoke(function: Callable[..., Any], *args: Any) -> Any:
+    """Call a plain function in a thread, and an async one here."""
+    if inspect.iscoroutinefunction(function):
+        return await function(*args)
     result = await asyncio.get_running_loop().run_in_executor(
-        _threads, copy_context().run, call.function, *call.args
+        _threads, copy_context().run, function, *args
     )
     return await result if inspect.isawaitable(result) else result

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Callable
 from datetime import datetime
 
 import msgspec
@@ -160,6 +161,7 @@ class Log:
         self._writer = writer
         self._feed = feed
         self._doorbell = doorbell
+        self.observers: list[Callable[[Append], None]] = []
         self._creations = GroupCommit(self._create_all)
         self._appends = GroupCommit(self._append_all)
 
@@ -207,6 +209,8 @@ class Log:
                 urgent = urgent or entry.type not in _UNHURRIED
             self._feed.publish(append.run_id, append.entries)
             self._doorbell.ring(append.run_id, urgent=urgent)
+            for observe in self.observers:
+                observe(append)
 
     async def _append_all(self, batch: list[Append]) -> list[Receipt | None]:
         receipts = await self.write(self._writer, batch)

@@ -109,6 +109,8 @@ class RunServices:
         return await patiently(self._store.secrets.names, self._tenant_id)
 
     async def add_usage(self, key: str, model: str, input_tokens: int, output_tokens: int) -> None:
+        for observe in self._store.usage.observers:
+            observe(model, input_tokens, output_tokens)
         await patiently(self._store.usage.add, self._run, key, model, input_tokens, output_tokens)
 
     async def check_token_budget(self) -> None:

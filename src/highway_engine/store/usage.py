@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from datetime import date
 
 import msgspec
@@ -77,6 +78,7 @@ class Usage:
     def __init__(self, db: Database) -> None:
         self._db = db
         self.writer = GroupCommit(self._add_all)
+        self.observers: list[Callable[[str, int, int], None]] = []
         self._unlimited_until: dict[str, float] = {}
 
     def add(

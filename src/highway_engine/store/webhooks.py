@@ -27,6 +27,17 @@ on conflict (tenant_id, name) do update set
 returning {_FIELDS}
 """
 
+# It stops all writers until it has its lock, so it gives up rather than wait for long.
+_START_QUEUEING = """
+do $$ begin
+    if not exists (select from pg_trigger where tgfoid = 'queue_deliveries'::regproc) then
+        set local lock_timeout = '2s';
+        create or replace trigger queue_deliveries after insert on events
+            referencing new table as written for each statement execute function queue_deliveries();
+    end if;
+end $$
+"""
+
 _WHICH = "tenant_id = $1 and name = $2"
 
 _DELETE = f"""
@@ -65,6 +76,8 @@ class Webhooks:
 
     async def put(self, tenant_id: str, wiring: Wiring, confidential: Confidential) -> Webhook:
         """Create the webhook, or change the one with its name."""
+        if wiring.event_types:
+            await self._db.fetch(_START_QUEUEING)
         sealed = self._secrets.seal(encode(confidential), [tenant_id, "webhook", wiring.name])
         row = await self._db.fetchrow(_PUT, tenant_id, sealed, *msgspec.structs.astuple(wiring))
         if row is None:

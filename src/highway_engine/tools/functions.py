@@ -10,7 +10,7 @@ import msgspec
 from highway_engine.core.errors import Forbidden, InvalidInput, NotFound
 from highway_engine.core.grants import may_use
 from highway_engine.core.schemas import validate
-from highway_engine.core.steps import StepCall, attempt_step, current_step
+from highway_engine.core.steps import current_step, invoke
 from highway_engine.core.values import Json, JsonObject, restore, rich_annotations
 from highway_engine.tools.signatures import describe
 from highway_engine.tools.spec import ToolSpec
@@ -71,8 +71,7 @@ async def run_function(
     name: str, args: Sequence[Json], kwargs: JsonObject, *, confirmed: bool
 ) -> Json:
     """Call a registered function on its own terms, whatever the calling definition declares."""
-    step = current_step()
-    entry = _find(name, step.run.tenant_id)
+    entry = _find(name, current_step().run.tenant_id)
     if entry.spec.confirm and not confirmed:
         raise Forbidden(f"'{name}' runs only as an agent's tool that has \"confirm\": true.")
     try:
@@ -82,8 +81,7 @@ async def run_function(
     validate(entry.spec.parameters, arguments)
     types = rich_annotations(entry.function)
     typed = {k: restore(v, types[k]) if k in types else v for k, v in arguments.items()}
-    # As a step's own function is called: a plain one gets a thread.
-    return await attempt_step(StepCall(step.id, name, partial(entry.function, **typed), ()), step)
+    return await invoke(partial(entry.function, **typed))
 
 
 def _find(name: str, tenant_id: str) -> Registered:

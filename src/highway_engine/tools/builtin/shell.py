@@ -45,7 +45,7 @@ async def run_shell(
 @asynccontextmanager
 async def _watchdog(folder: str) -> AsyncIterator[int]:
     reading, writing = os.pipe()
-    with open(reading, "rb") as heard, open(writing, "wb") as told:
+    with os.fdopen(reading, "rb") as heard, os.fdopen(writing, "wb") as told:
         watchdog = await asyncio.create_subprocess_exec(
             *("/bin/sh", "-c", _WATCHDOG, folder),
             stdin=heard,

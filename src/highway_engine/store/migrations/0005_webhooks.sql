@@ -14,6 +14,7 @@ create table webhooks (
     created_at timestamptz not null default now(),
     primary key (tenant_id, name)
 );
+create index webhooks_outbound on webhooks (tenant_id) where event_types is not null;
 
 -- A delivery points at an event, and holds none of its text.
 create table deliveries (
@@ -32,6 +33,7 @@ create index deliveries_listed on deliveries (webhook_id, created_at);
 create index deliveries_of_run on deliveries (run_id);
 
 -- Deliveries are queued in the commit that writes their events, so no crash can come between.
+-- The first outbound webhook makes this a trigger on `events`. Until then commits pay nothing.
 create function queue_deliveries() returns trigger language plpgsql as $$
 begin
     if exists (select from webhooks where event_types is not null) then
@@ -45,6 +47,3 @@ begin
     end if;
     return null;
 end $$;
-create index webhooks_outbound on webhooks (tenant_id) where event_types is not null;
-create trigger queue_deliveries after insert on events referencing new table as written
-    for each statement execute function queue_deliveries();

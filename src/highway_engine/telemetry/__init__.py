@@ -1,0 +1,1 @@
+"""Logs, metrics and traces. None holds users' text. See `docs/operations.md`."""

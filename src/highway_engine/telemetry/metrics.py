@@ -1,0 +1,103 @@
+"""Prometheus metrics. No label holds anything that a tenant chose, or its name."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import prometheus_client as prometheus
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from highway_engine.core.errors import Unavailable
+from highway_engine.core.events import FINAL_TYPES
+from highway_engine.core.runs import FINAL_STATUSES, status_after
+from highway_engine.core.steps import RunningStep, StepCall
+from highway_engine.store.census import take_census
+from highway_engine.store.log import Append
+from highway_engine.store.store import Store
+
+CENSUS_SECONDS = 3
+LAG_PROBE_SECONDS = 0.1
+
+_BUCKETS = (0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120, 600)
+_STEP_KINDS = ("model", "tool", "task", "internal")
+_CENSUS = {
+    "workers": "Workers that are alive",
+    "runs_active": "Runs that are pending, running or sleeping",
+    "runs_parked": "Runs that the engine has set aside",
+    "runs_due": "Runs that have work to do and no worker",
+    "runs_due_age_seconds": "How long the oldest of the due runs has waited",
+    "webhook_deliveries_pending": "Outbound webhook deliveries that are still to be made",
+}
+
+
+class Metrics(Collector):
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._census: dict[str, float] = {}
+        self._registry = registry = prometheus.CollectorRegistry()
+        prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
+        prometheus.ProcessCollector(registry=registry)
+        registry.register(self)
+
+        def histogram(name: str, meaning: str, *labels: str) -> prometheus.Histogram:
+            return prometheus.Histogram(name, meaning, labels, registry=registry, buckets=_BUCKETS)
+
+        def counter(name: str, meaning: str, *labels: str) -> prometheus.Counter:
+            return prometheus.Counter(name, meaning, labels, registry=registry)
+
+        self._requests = histogram(
+            "hwe_request_seconds", "Until an API answer begins", "method", "route", "status"
+        )
+        self._steps = histogram("hwe_step_seconds", "Attempts at steps", "kind", "outcome")
+        self._lag = histogram("hwe_event_loop_lag_seconds", "How late a timer fires")
+        self._ended = counter("hwe_runs_ended", "Runs that this process ended", "status")
+        self._tokens = counter("hwe_model_tokens", "Tokens of model calls", "direction")
+        for status in FINAL_STATUSES:  # or the first failure would not show as an increase
+            self._ended.labels(status)
+
+    async def render(self) -> bytes:
+        census = {}
+        with suppress(Unavailable, TimeoutError):
+            async with asyncio.timeout(CENSUS_SECONDS):
+                census = await take_census(self._store.db)
+                census["workers"] = await self._store.claims.live_workers()
+        self._census = census
+        return prometheus.generate_latest(self._registry)
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        yield GaugeMetricFamily("hwe_database_up", "1 if it answered", float(bool(self._census)))
+        for name, value in self._census.items():
+            yield GaugeMetricFamily(f"hwe_{name}", _CENSUS[name], value)
+
+    async def run(self) -> None:
+        while True:
+            due = time.monotonic() + LAG_PROBE_SECONDS
+            await asyncio.sleep(LAG_PROBE_SECONDS)
+            self._lag.observe(max(time.monotonic() - due, 0))
+
+    def on_request(self, method: str, route: str, status: int, seconds: float) -> None:
+        self._requests.labels(method, route, status).observe(seconds)
+
+    def on_commit(self, append: Append) -> None:
+        if append.entries and append.entries[-1].type in FINAL_TYPES:
+            self._ended.labels(status_after(append.entries[-1])).inc()
+
+    def on_model_call(self, model: str, input_tokens: int, output_tokens: int) -> None:
+        # The figures come from a server that a tenant may have chosen.
+        self._tokens.labels("input").inc(max(input_tokens, 0))
+        self._tokens.labels("output").inc(max(output_tokens, 0))
+
+    @contextmanager
+    def around_step(self, call: StepCall, step: RunningStep) -> Iterator[None]:
+        began, outcome = time.monotonic(), "failed"
+        try:
+            yield
+            outcome = "completed"
+        except asyncio.CancelledError:
+            outcome = "cancelled"
+            raise
+        finally:
+            kind = call.kind if call.kind in _STEP_KINDS else "step"
+            self._steps.labels(kind, outcome).observe(time.monotonic() - began)
