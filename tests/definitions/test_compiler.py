@@ -99,6 +99,8 @@ def test_every_operator_compiles_and_fits_the_schema():
         (task(function="tools.http.request"), "kwargs.url", "needs this argument"),
         (task(kwargs={"iteration": 1}), "kwargs.iteration", "Did you mean 'iterations'?"),
         (task(args=[1, 2, 3]), "args", "at most 2"),
+        (task(args=["many"]), "args[0]", "Expected `int`"),
+        (operator("WAIT"), "operator_type", "Did you mean 'wait'?"),
         (task(args=["{{a b}}"]), "args[0]", "expected an operator"),
         (task(args=["{{ENV.HOME}}"]), "args[0]", "out of reach"),
         (

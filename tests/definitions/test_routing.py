@@ -1,8 +1,20 @@
 """Conditions, switches, trigger rules and hooks: the edges that a plain graph would misread."""
 
 import pytest
+from highway_dsl import JoinMode
 
-from tests.definitions.building import error_of, fail, flow, give, ran, start, steps, work
+from tests.definitions.building import (
+    document,
+    error_of,
+    fail,
+    flow,
+    give,
+    problems,
+    ran,
+    start,
+    steps,
+    work,
+)
 
 
 @pytest.mark.parametrize(("n", "arm"), [(1, ["t1", "t2"]), (9, ["f1", "f2", "f3"])])
@@ -123,6 +135,18 @@ def test_a_failure_hook_and_its_followers_run_and_the_run_still_fails(api):
     assert run.query("hook_value").startswith("bad: There is no secret")
 
 
+def test_a_failure_is_not_held_up_by_what_follows_a_success_hook(api):
+    b = fail(work(flow(), "a").on_success("hook"), "bad")
+    run = start(api, work(b, "hook").wait_for_event("forever", "nothing"))
+    assert error_of(run)["code"] == "not_found"
+
+
+def test_a_join_sees_that_a_hook_will_not_fire(api):
+    b = work(work(flow(), "a").on_failure("hook"), "hook")
+    run = start(api, b.join("j", ["a", "hook"], JoinMode.ALL_OF))
+    assert run.output()["hook"]["status"] == "skipped"
+
+
 def test_only_the_hook_that_fires_runs_and_it_is_not_the_result(api):
     b = give(flow(), "a", 7).on_success("yes").on_failure("no")
     run = start(api, work(b, "yes", "no", "after_no"))
@@ -145,10 +169,11 @@ def test_a_hook_named_in_a_branch_ignores_its_stray_edge(api):
     assert ran(build(fail)) == ["hook"]
 
 
-def test_hooks_that_name_each_other_do_not_go_round(api):
+def test_hooks_may_have_hooks_but_not_go_round(api):
     b = work(flow(), "a").on_success("h1")
-    work(b, "h1").on_success("h2")
-    assert ran(start(api, work(b, "h2").on_success("h1"))) == ["a", "h1", "h2"]
+    work(work(b, "h1").on_success("h2"), "h2")
+    assert ran(start(api, b)) == ["a", "h1", "h2"]
+    assert "h1 -> h2 -> h1" in str(problems(document(b.on_success("h1"))))
 
 
 @pytest.mark.parametrize("status", ["completed", "failed", "cancelled"])

@@ -126,6 +126,8 @@ class BlockBuilder:
                 self._unit.problems.error(reference.field, "A task cannot be its own hook.")
             elif reference.task_id in own:
                 hooks.setdefault(reference.task_id, []).append(task_id)
+                if reference.on_failure and reference.task_id in self._nodes:
+                    self._nodes[reference.task_id].mends = True
             elif self._outer:
                 self._outer.hooks.append(self._outward(reference))
             else:

@@ -2,10 +2,14 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
+import msgspec
+
+from highway_engine.core.errors import InvalidInput
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.definitions.language.expressions import Constant, Expression, Secret
+from highway_engine.definitions.language.operations import as_text
 from highway_engine.definitions.language.templates import Fields, mask_secrets
 from highway_engine.definitions.problems import did_you_mean
 from highway_engine.definitions.site import Site
@@ -86,6 +90,9 @@ class StepTool(Action):
             arguments[name] = (
                 site.program(part, value) if is_program else site.template(part, value)
             )
+            if isinstance(arguments[name], Constant) and value is not None:
+                with site.checking(part):
+                    as_declared(name, value, tool.types[name])
         self._arguments = Fields(arguments)
 
     async def run(self, task: Task) -> Json:
@@ -104,6 +111,16 @@ class Refused(Action):
 
     async def run(self, task: Task) -> Json:
         raise AssertionError("A definition with errors is never run.")
+
+
+def as_declared(name: str, value: Json, declared: Any) -> Any:
+    """A template keeps its value's type, so anything may arrive where text is meant."""
+    if declared in (str, str | None) and value is not None:
+        return as_text(value)
+    try:
+        return msgspec.convert(value, declared, strict=False)
+    except msgspec.ValidationError as error:
+        raise InvalidInput(f"Argument '{name}' does not fit. {error}.") from None
 
 
 def _with_extras_packed(call: Call, own: Sequence[str]) -> Call:

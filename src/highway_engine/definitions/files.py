@@ -42,7 +42,8 @@ def read_definition(path: Path) -> Json:
     except (UnicodeError, yaml.reader.ReaderError) as error:
         raise InvalidInput(f"The file is not UTF-8 text. Save it as UTF-8. ({error})") from None
     except (ValueError, SyntaxError, yaml.YAMLError) as error:
-        raise InvalidInput(f"The file cannot be parsed: {' '.join(str(error).split())}") from None
+        cause = " ".join(str(error).replace('in "<byte string>",', "at").split())
+        raise InvalidInput(f"The file cannot be parsed: {cause}") from None
     encode(document)  # refuses what JSON cannot hold, such as NaN
     return document
 

@@ -40,6 +40,7 @@ class Frame:
         self._branches: dict[asyncio.Task[None], Frame] = {}
         self._as_branch: asyncio.Task[None] | None = None
         self._unmet = {node.id: _Unmet(node) for node in block.values() if not node.is_hook}
+        self._hooks = [node for node in block.values() if node.is_hook]
         self._watchers: dict[str | None, asyncio.Event] = {}
         self._changed = asyncio.Event()
         self._failure: Failure | None = None
@@ -190,16 +191,21 @@ class Frame:
         queue = deque(ready)
         while queue and not self._closing:
             node = queue.popleft()
-            if self._failure and not node.follows_hook:
-                continue
-            if outcome := hindrance(node, self.block, self.state.outcomes):
+            if self._failure and not node.mends:
+                queue += self._record(node, Outcome("failed", error=self._failure))
+            elif outcome := hindrance(node, self.block, self.state.outcomes):
                 queue += self._record(node, outcome)
             else:
                 self._start(node)
 
     def _start(self, node: Node) -> None:
         self._tasks[node.id] = self._spawn(self._perform(node))
-        self._tasks[node.id].add_done_callback(lambda _: self._tasks.pop(node.id))
+        self._tasks[node.id].add_done_callback(lambda _: self._forget(node))
+
+    def _forget(self, node: Node) -> None:
+        del self._tasks[node.id]
+        if self._failure and node.id not in self.state.outcomes:  # the failure cancelled it
+            self._end(node, Outcome("failed", error=self._failure))
 
     def _record(self, node: Node, outcome: Outcome) -> list[Node]:
         if outcome.status == "completed":
@@ -228,24 +234,27 @@ class Frame:
         self.run.busy += 1
         for task_id, task in self._tasks.items():
             node = self.block[task_id]
-            keeps_going = node.follows_hook or node.action.finishes
+            keeps_going = node.mends or node.action.finishes
             if not keeps_going and task is not asyncio.current_task():
                 task.cancel()
         for branch in self._branches.values():
             branch.cancel()
 
     def _is_active(self) -> bool:
-        if not self._tasks:
-            for node in self.block.values():
-                if node.is_hook and node.id not in self.state.outcomes and not self._may_fire(node):
-                    self._end(node, Outcome("skipped"))
-                if self._tasks:
-                    break
+        settled = -1
+        while settled < len(self.state.outcomes):  # one hook's end may decide another's
+            settled = len(self.state.outcomes)
+            for hook in self._hooks:
+                if hook.id not in self.state.outcomes and not self._may_fire(hook):
+                    self._end(hook, Outcome("skipped"))
         return bool(self._tasks or self._branches) and not self._crash
 
     def _may_fire(self, hook: Node) -> bool:
-        """A hook is given up once the block is idle, so that the tasks behind it can be settled."""
-        return bool(self._branches) and not any(d.rule != "all_success" for d in hook.dependents)
+        """Once it cannot, it counts as skipped, which settles the tasks that depend on it."""
+        return any(
+            source.id not in self.state.outcomes or (source.id in self.forks and self._branches)
+            for source in hook.fired_by
+        )
 
     async def _close(self) -> None:
         self._closing = True
@@ -268,7 +277,7 @@ class Frame:
     def _task_done(self, task: asyncio.Task[None]) -> None:
         if not task.cancelled():
             self._crash = self._crash or task.exception()
-        if self._crash or len(self._tasks) <= 1:
+        if self._crash or self._hooks or len(self._tasks) <= 1:
             asyncio.get_running_loop().call_soon(self._changed.set)
 
     def _unforgiven_failure(self) -> Failure | None:

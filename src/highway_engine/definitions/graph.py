@@ -51,18 +51,23 @@ class _Planner:
             watched = set(node.watches if node.forgives else ())
             node.needs = [need for need in node.needs if need not in watched]
         order = self._sort()
+        if hooks:  # a hook comes after what fires it, so that can close a cycle too
+            self._sorter({n.id: [*n.inputs, *(s.id for s in n.fired_by)] for n in order})
         for rank, node in enumerate(order):
             node.rank = rank
-            node.follows_hook = node.is_hook or any(
-                self._nodes[i].follows_hook for i in node.inputs
+            node.mends = (node.mends and node.is_hook) or any(
+                self._nodes[i].mends for i in node.inputs
             )
         for node in reversed(order):
+            node.fired_by.sort(key=lambda source: -source.rank)
             node.may_fail = node.is_hook or any(d.forgives or d.may_fail for d in node.dependents)
         return {node.id: node for node in order}
 
     def _detach_hooks(self, hooks: dict[str, list[str]]) -> None:
         for hook_id, sources in hooks.items():
             hook = self._nodes[hook_id]
+            if hook.watches:
+                self._refuse(hook, "A hook cannot wait for other tasks. Let a later task do that.")
             if self._below[hook_id] & self._mask(sources):
                 self._problems.warn(
                     hook.field,
@@ -70,7 +75,8 @@ class _Planner:
                     "task. Declare it after that task.",
                 )
                 continue
-            hook.is_hook, hook.needs = True, []
+            hook.needs = []
+            hook.fired_by = [self._nodes[source] for source in dict.fromkeys(sources)]
             if hook.dependents:
                 self._problems.warn(
                     hook.dependents[0].field,
@@ -93,7 +99,7 @@ class _Planner:
             if node.chosen_by:
                 siblings = _union(self._nodes[decision].own_targets for decision in node.chosen_by)
                 node.after = [need for need in node.needs if not self._above[need] & siblings]
-                node.needs, node.is_hook = [], False
+                node.needs, node.fired_by = [], []
 
     def _needs_above(self, decision: Node, early: int, declared: dict[str, list[str]]) -> list[str]:
         """What a decision depends on once the targets declared before it are out of the way."""
@@ -146,13 +152,7 @@ class _Planner:
     def _sort(self) -> list[Node]:
         """By depth and then by id, since the order of keys in a document means nothing."""
         inputs = {node.id: node.inputs for node in self._nodes.values()}
-        sorter, order = TopologicalSorter(inputs), []
-        try:
-            sorter.prepare()
-        except CycleError as error:
-            cycle = error.args[1]
-            shown = " -> ".join(cycle if len(cycle) < 12 else [*cycle[:10], "...", cycle[-1]])
-            self._refuse(self._nodes[cycle[0]], f"These tasks wait for each other: {shown}.")
+        sorter, order = self._sorter(inputs), []
         while ready := sorted(sorter.get_ready()):
             order += [self._nodes[task_id] for task_id in ready]
             sorter.done(*ready)
@@ -161,6 +161,16 @@ class _Planner:
             for task_id in inputs[node.id]:
                 self._nodes[task_id].dependents.append(node)
         return order
+
+    def _sorter(self, inputs: dict[str, list[str]]) -> "TopologicalSorter[str]":
+        sorter = TopologicalSorter(inputs)
+        try:
+            sorter.prepare()
+        except CycleError as error:
+            cycle = error.args[1]
+            shown = " -> ".join(cycle if len(cycle) < 12 else [*cycle[:10], "...", cycle[-1]])
+            self._refuse(self._nodes[cycle[0]], f"These tasks wait for each other: {shown}.")
+        return sorter
 
     def _spend(self, decision: Node, effort: int) -> None:
         self._effort += effort

@@ -63,7 +63,9 @@ def compile_policies(spec: model.Operator, action: Action, site: Site) -> Polici
     if spec.on_success_task_id:
         policies.hooks["completed"] = site.hook("on_success_task_id", spec.on_success_task_id)
     if spec.on_failure_task_id:
-        policies.hooks["failed"] = site.hook("on_failure_task_id", spec.on_failure_task_id)
+        policies.hooks["failed"] = site.hook(
+            "on_failure_task_id", spec.on_failure_task_id, on_failure=True
+        )
     return policies
 
 

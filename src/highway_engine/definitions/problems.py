@@ -70,5 +70,7 @@ def inside(field: str, part: str) -> str:
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence to add to a message, or nothing if no known name is close."""
-    close = process.extractOne(name[:100], sorted(known), scorer=fuzz.ratio, score_cutoff=65)
+    close = process.extractOne(
+        name[:100], sorted(known), scorer=fuzz.ratio, processor=str.lower, score_cutoff=65
+    )
     return f" Did you mean '{close[0]}'?" if close else ""

@@ -63,7 +63,7 @@ def _value(kind: Any, value: Json, field: str, problems: Problems) -> Any:
     if shape and origin is dict and isinstance(value, dict):
         return {key: read(shape, item, inside(field, key), problems) for key, item in value.items()}
     try:
-        return msgspec.convert(value, kind)
+        return msgspec.convert(value, kind, strict=False)
     except msgspec.ValidationError as error:
         is_choice = origin is Literal
         problems.error(field, _not_one_of(value, get_args(kind)) if is_choice else f"{error}.")

@@ -98,8 +98,8 @@ class Site:
             return seconds_of(duration)
         return 0
 
-    def hook(self, part: str, task_id: str) -> Reference:
-        reference = Reference(task_id, inside(self.field, part))
+    def hook(self, part: str, task_id: str, *, on_failure: bool = False) -> Reference:
+        reference = Reference(task_id, inside(self.field, part), on_failure=on_failure)
         self.block.hooks.append((self.task_id, reference))
         return reference
 

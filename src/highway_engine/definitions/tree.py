@@ -46,6 +46,7 @@ class Reference:
     task_id: str
     field: str
     required: bool = True
+    on_failure: bool = False
     levels_up: int = 0
     routes: list[Route] = dataclasses.field(default_factory=list)
     """From that level to each task of this id."""
@@ -72,16 +73,22 @@ class Node:
     """Tasks that its action waits for by itself."""
     forgives: bool = False
     """It may go on although a task that it needs or watches has failed."""
-    is_hook: bool = False
+    fired_by: list[Node] = dataclasses.field(default_factory=list)
+    """For a hook: the tasks that name it, or hold one that does. The last to run comes first."""
 
     rank: int = 0
     dependents: list[Node] = dataclasses.field(default_factory=list)
     may_fail: bool = False
     """A later task may forgive its failure, so the block must not stop at once."""
-    follows_hook: bool = False
+    mends: bool = False
+    """It is a failure hook or follows one, so it goes on after the block has failed."""
     upstream_targets: int = 0
     """A bit for each target of a decision that it is, or comes after."""
     own_targets: int = 0
+
+    @property
+    def is_hook(self) -> bool:
+        return bool(self.fired_by)
 
     @property
     def gates(self) -> list[str]:

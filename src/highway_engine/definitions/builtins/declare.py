@@ -5,11 +5,8 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, TypeAlias, TypeVar, get_type_hints
 
-import msgspec
-
-from highway_engine.core.errors import InvalidInput
 from highway_engine.core.values import Json, JsonObject
-from highway_engine.definitions.calls import INTERPRETED, Call
+from highway_engine.definitions.calls import INTERPRETED, Call, as_declared
 from highway_engine.definitions.language.expressions import Constant, Expression
 from highway_engine.definitions.site import Site
 from highway_engine.definitions.task import Task
@@ -40,12 +37,6 @@ class Signature:
         self.types: dict[str, Any] = {p.name: hints[p.name] for p in parameters}
         self.required = [p.name for p in parameters if p.default is p.empty]
 
-    def convert(self, name: str, value: Json) -> Json:
-        try:
-            return msgspec.convert(value, self.types[name], strict=False)
-        except msgspec.ValidationError as error:
-            raise InvalidInput(f"Argument '{name}' does not fit. {error}.") from None
-
 
 class FunctionTool(Action):
     def __init__(
@@ -65,13 +56,16 @@ class FunctionTool(Action):
             template = self._arguments[name] = site.template(part, value)
             if isinstance(template, Constant):
                 with site.checking(part):
-                    known[name] = signature.convert(name, value)
+                    known[name] = as_declared(name, value, signature.types[name])
         site.unit.written.update(writes)
         if check:
             with site.checking(call.kwargs_field):
                 check(known, site.at(call.kwargs_field))
 
     async def run(self, task: Task) -> Json:
-        convert = self._signature.convert
-        arguments = {name: convert(name, task.value(t)) for name, t in self._arguments.items()}
+        types = self._signature.types
+        arguments = {
+            name: as_declared(name, task.value(t), types[name])
+            for name, t in self._arguments.items()
+        }
         return await self._signature.function(task, **arguments)
