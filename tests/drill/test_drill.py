@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import shutil
@@ -74,3 +75,13 @@ def test_it_notices_doubled_messages():
 
     assert status == 1
     assert counts["Messages doubled"] > 0
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+def test_the_temporal_runtime_passes_a_short_drill(temporal):
+    status, counts = drill("--seed 7 --faults 10 --conversations 20 --at-once 8", **temporal.env)
+
+    assert (status, counts["Violations"]) == (0, 0)
+    on_cluster = json.loads(temporal.cli("workflow", "count").stdout)
+    assert int(on_cluster["count"]) >= counts["Conversations"]

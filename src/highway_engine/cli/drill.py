@@ -2,6 +2,7 @@
 
 import secrets
 import shutil
+import signal
 import statistics
 import sys
 import tempfile
@@ -67,6 +68,8 @@ def drill(
     kinds = [Kind(kind) for kind in only or Kind]
     options = Options(seed, faults, conversations, at_once, kinds, modules)
     click.echo(f"Seed {seed}: {faults:,} faults, at least {conversations:,} conversations.")
+    # Stop as on Ctrl-C, since a frozen worker cannot notice that the drill has gone.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     folder = Path(tempfile.mkdtemp(prefix="hwe-drill-"))
     progress = _Progress(faults)
     try:

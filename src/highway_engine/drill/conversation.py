@@ -126,7 +126,8 @@ class Conversation:
         raise Derailed(f"It gave no answer for {PATIENCE_SECONDS} s.")
 
     def _watch(self) -> None:
-        with suppress(EngineError):  # the audit finds the stream short
+        # Either the audit will find the stream short, or the drill is over and its client closed.
+        with suppress(EngineError, RuntimeError):
             for event in self._client.follow(self._run_id):
                 self._witness.streamed.append(event)
 
