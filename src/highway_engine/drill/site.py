@@ -23,7 +23,7 @@ WORKERS = 3
 SECONDS_AS_ZOMBIE = 3
 _ROLL_CALL_SECONDS = 0.25
 
-_USERS_SETTINGS = ("HWE_", "OLLAMA_", "OPENAI_", "ANTHROPIC_", "PG")
+_USERS_SETTINGS = ("HWE_", "OLLAMA_", "OPENAI_", "ANTHROPIC_", "OTEL_", "PG")
 
 _DISCONNECT = """
 select count(pg_terminate_backend(pid)) from pg_stat_activity
@@ -191,13 +191,13 @@ class Site:
 
 
 def _environment(folder: Path, url: str) -> dict[str, str]:
-    """The user's, without their database, models and keys. Their Temporal cluster stays."""
+    """The user's, without their database, models or collector. Their Temporal cluster stays."""
     kept = {
         name: value
         for name, value in os.environ.items()
         if name.startswith("HWE_TEMPORAL_") or not name.startswith(_USERS_SETTINGS)
     }
-    return kept | {"HWE_DATABASE_URL": url, "HWE_DATA_DIR": str(folder), "no_proxy": "*"}
+    return kept | {"HWE_DATABASE_URL": url, "HWE_DATA_DIR": str(folder), "no_proxy": "127.0.0.1"}
 
 
 def _take_due(deadlines: dict[Process, float]) -> list[Process]:
