@@ -98,10 +98,33 @@ async def test_arguments_gather_over_turns_and_take_corrections(chat):
     ]
 
 
-async def test_one_value_fills_one_parameter(chat):
-    answers = {"tool": "SearchRooms", "town": "Astra", "hotel": "Astra", "field": "hotel"}
-    reply = await chat.say("I like the Astra", **answers)
-    assert reply.draft.arguments == {"hotel": "Astra"}
+@pytest.mark.parametrize(
+    ("first", "text", "written", "arguments"),
+    [
+        ("", "It must go to savings", ["savings", "savings"], [None, "savings"]),
+        ("", "To savings from cash", ["savings", "cash"], ["cash", "savings"]),
+        ("from cash", "savings", ["savings", None], ["cash", "savings"]),
+        ("to cash", "sorry, savings", ["savings", None], [None, "savings"]),
+        ("from cash to bonds", "Gold, not cash", [None, "Gold"], ["Gold", "bonds"]),
+        ("from cash to bonds", "change the source to gold", [None, "gold"], ["gold", "bonds"]),
+    ],
+)
+async def test_a_value_goes_where_the_sentence_puts_it(chat, first, text, written, arguments):
+    chat.tools = [ToolSchema("Move", "", object_of({"source": TEXT, "target": TEXT, "day": DAY}))]
+    if first:
+        await chat.say(first, tool="Move", source="cash", target="bonds")
+    reply = await chat.say(text, tool="Move", source=written[0], target=written[1])
+    assert [reply.draft.arguments.get(name) for name in ("source", "target")] == arguments
+
+
+async def test_a_choice_may_be_paraphrased_but_not_conjured(chat):
+    reason = {"enum": ["damaged", "too big"]}
+    chat.tools = [ToolSchema("Refund", "", object_of({"order_id": TEXT, "reason": reason}))]
+    await chat.say("I want a refund", tool="Refund", item="damaged")
+    waiting = await chat.say("A-17", item="damaged")
+    reply = await chat.say("It broke", tool="Refund", item="damaged")
+    assert waiting.draft.missing == ["reason"]
+    assert called(reply) == [("Refund", {"order_id": "A-17", "reason": "damaged"})]
 
 
 async def test_a_tool_that_needs_an_unknown_id_gives_way_to_its_search(chat):

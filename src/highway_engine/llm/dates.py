@@ -126,7 +126,7 @@ _CLOCK = re.compile(
 
 def find_dates(text: str, today: date, anchor: date | None = None) -> dict[str, date]:
     """Each date phrase, in order. "The 5th" and "a day later" are read beside `anchor`."""
-    text = _tidy(text)
+    text = tidy(text)
     spans: list[tuple[re.Match[str], _Reading]] = []
     for pattern, read in _READERS:
         spans += [(found, read) for found in pattern.finditer(text)]
@@ -156,13 +156,14 @@ def find_times(text: str) -> dict[str, time]:
 
 def without_dates(text: str) -> str:
     """The text less its dates and times, so that their digits are not taken for amounts."""
-    text = _tidy(text)
+    text = tidy(text)
     for pattern in (*(pattern for pattern, _ in _READERS), _CLOCK):
         text = pattern.sub(" ", text)
     return text
 
 
-def _tidy(text: str) -> str:
+def tidy(text: str) -> str:
+    """In lower case, with misspelt names mended and spelt-out days in digits."""
     text = re.sub(r"[a-z]{5,10}", _respell, " ".join(text.lower().split()))
     text = _SPELT_DAY.sub(_in_digits, text)
     text = re.sub(rf"({_MONTH}) the (?=\d)", r"\1 ", text)

@@ -24,11 +24,12 @@ ORDINALS += [*(f"twenty-{word}" for word in ORDINALS[:9]), "thirtieth", "thirty-
 
 FILLERS = frozenset(
     str.split(
-        "a an the and or but of to from in on at for with by about under is are was be am do does i m "
-        "s d ll re t me my we us our you your it its this that these those there here some any one "
-        "ones something anything somewhere anywhere stuff thing things please pls ok okay yes yeah "
-        "sure thanks thank hi hello hey just then so well oh like want need would can could have "
-        "what where when which who how not no null none unknown"
+        "a an the and or but of to from in on at for with by about under is are was be am do does "
+        "i m s d ll re t me my we us our you your it its this that these those there here some any "
+        "one ones something anything nothing somewhere anywhere stuff thing things please pls ok "
+        "okay yes yeah sure thanks thank hi hello hey bye just then so well oh like want need "
+        "would can could have let make get know what where when which who how not no null none "
+        "unknown never maybe later yet else all actually sorry wait instead meant"
     )
 )
 

@@ -1,4 +1,4 @@
-"""The model says which tool the user's message calls for."""
+"""The model chooses: a tool for a message, or an item of a list."""
 
 from collections.abc import Sequence
 
@@ -8,6 +8,21 @@ from highway_engine.llm.request import Ask
 
 _CHAT = "Chat"
 _SMALL_TALK = ["Hello!", "Great, thanks a lot", "Who invented the telephone?", "No, not now"]
+
+_NONE = "none"
+_ITEM_TASK = "Say which of the items the user's message means, or none if it does not say."
+_ITEM_EXAMPLES = [
+    (f"Items: {items}\nMessage: {message}", f'{{"item": "{item}"}}')
+    for items, message, item in [
+        ("first, second, last, cheapest, most expensive", "number 2 please", "second"),
+        ("eyes, teeth, skin", "Can I see a doctor?", _NONE),
+        ("first, second, third, last, earliest, latest", "as soon as possible", "earliest"),
+        ("eyes, teeth, skin", "I have a rash on my arm", "skin"),
+        ("first, second, last, cheapest, most expensive", "whichever costs less", "cheapest"),
+        ("first, second, third, last, highest score", "hmm, maybe not", _NONE),
+        ("first, second, third, last, highest score", "I'll have the 3rd one", "third"),
+    ]
+]
 
 
 async def choose_tool(
@@ -32,6 +47,12 @@ async def choose_tool(
     names = [tool.name for tool in tools] + [_CHAT] * may_chat
     decision = await decide(ask, prompt(task, examples, message), {"tool": {"enum": names}})
     return next((tool for tool in tools if tool.name == decision["tool"]), None)
+
+
+async def choose_item(ask: Ask, items: list[str], message: str) -> str | None:
+    messages = prompt(_ITEM_TASK, _ITEM_EXAMPLES, f"Items: {', '.join(items)}\nMessage: {message}")
+    item: str = (await decide(ask, messages, {"item": {"enum": [*items, _NONE]}}))["item"]
+    return item if item in items else None
 
 
 def _answer(name: str) -> str:

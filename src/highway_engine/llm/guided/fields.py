@@ -12,15 +12,17 @@ import msgspec
 
 from highway_engine.core.schemas import violations
 from highway_engine.core.values import Json, JsonObject
-from highway_engine.llm.dates import find_dates, find_times, without_dates
+from highway_engine.llm.dates import MONTHS, find_dates, find_times, tidy, without_dates
 from highway_engine.llm.grounding import is_identifier
 from highway_engine.llm.messages import ToolSchema
 from highway_engine.llm.schemas import inline_references
 from highway_engine.llm.words import FILLERS, mentions, numbers_in, share_found, words_of
 
-_CODE = re.compile(r"\b(?:[A-Z]{2,3} (?=\d))?[\w-]*\d[\w-]*|\b[A-Z]{5,}\b")
+_CODE = re.compile(r"\b(?:[A-Z]{2,3} (?=\d))?[\w-]*\d[\w-]*|\b[A-Z]{3,}\b")
 _EMAIL = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+")
 _URL = re.compile(r"https?://[^\s<>\"]*[^\s<>\".,;!?)]")
+_MONTH = re.compile(rf"\b(?:(?:this|next) month|(?:{'|'.join(MONTHS)})(?! (?:i|we|be)\b))\b", re.I)
+_ABOUT_TIME = re.compile(r"\b(?:when|day|period|deadline|due)\b")
 _POINTS_BACK = {"there", "same", "that"}
 
 
@@ -34,6 +36,8 @@ class Heard(msgspec.Struct):
     asked: list[str]
     """The parameters that the message was meant to answer."""
     facts: JsonObject
+    corrects: bool = False
+    """The message has named the value that it replaces."""
 
     @property
     def points_back(self) -> bool:
@@ -55,7 +59,14 @@ class Field:
 
     def options(self, heard: Heard) -> JsonObject | None:
         """What the model may write, and the value that each stands for. None if it is free."""
-        return None
+        text = heard.text if _ABOUT_TIME.search(self.label) else without_dates(heard.text)
+        return None if self.telling(text) or heard.points_back else {}
+
+    def telling(self, text: str) -> list[str]:
+        """The words that could be a value: not "something", nor the tool's own "a flight"."""
+        own = words_of(f"{self.tool.name} {self.tool.description} {self.name}")
+        words = [word for word in words_of(text) if word not in FILLERS]
+        return [word for word in words if not share_found([word], own)]
 
     def answer_schema(self, heard: Heard) -> JsonObject:
         # A bound stops a model that repeats itself, but some grammars refuse a large one.
@@ -68,10 +79,8 @@ class Field:
 
     def ground(self, value: Json, heard: Heard) -> Json:
         """A freely written value if the user gave it, else None."""
-        words = words_of(value)
-        own = words_of(f"{self.tool.name} {self.tool.description} {self.name}")
-        telling = [word for word in words if word not in FILLERS]
-        if not telling or share_found(telling, own) == 1:  # "something", "a flight"
+        words, telling = words_of(value), self.telling(value)
+        if not self.telling(without_dates(value)) and not _ABOUT_TIME.search(self.label):
             return None
         said = words_of(heard.text)
         if "name" in self.label.split():  # Jon is no slip for John
@@ -114,6 +123,12 @@ class DateField(Field):
             with suppress(ValueError):
                 anchor = date.fromisoformat(str(value)[:10])
         return find_dates(heard.text, heard.now.date(), anchor)
+
+
+class MonthField(Field):
+    def options(self, heard: Heard) -> JsonObject:
+        months = _MONTH.findall(tidy(heard.text))
+        return {month: month.title() if month in MONTHS else month for month in months}
 
 
 class TimeField(Field):
@@ -159,7 +174,7 @@ class CodeField(Field):
             return {found: found for found in _URL.findall(heard.text)}
         if "phone" in self.label:
             return {found: found for found in re.findall(r"\+?\(?\d[\d ()-]{5,}\d", heard.text)}
-        plain = without_dates(heard.text)
+        plain = without_dates(_EMAIL.sub("", heard.text))
         codes = [code for code in _CODE.findall(heard.text) if code.lower() in plain]
         if self.name not in heard.asked:  # "2 of them" names no product
             codes = [code for code in codes if len(code) > 2]
@@ -169,16 +184,16 @@ class CodeField(Field):
 
 
 class ChoiceField(Field):
-    """One of the schema's own values. People seldom say it exactly, so the model judges."""
+    """One of the schema's own values."""
 
-    def answer_schema(self, heard: Heard) -> JsonObject:
-        return {"enum": self.schema.get("enum", [True, False])}
+    def options(self, heard: Heard) -> JsonObject:
+        return {str(value): value for value in self.schema["enum"] if _alludes_to(value, heard)}
 
-    def ground(self, value: Json, heard: Heard) -> Json:
-        named = self.label if isinstance(value, bool) else str(value)
-        words = [word for word in words_of(named) if word not in FILLERS]
-        stems = {word[:4] for word in words_of(heard.text)}
-        return value if self.name in heard.asked or any(w[:4] in stems for w in words) else None
+
+class FlagField(Field):
+    def options(self, heard: Heard) -> JsonObject:
+        brought_up = heard.asked[:1] == [self.name] or _alludes_to(self.label, heard)
+        return {"yes": True, "no": False} if brought_up else {}
 
 
 class CompoundField(Field):
@@ -204,8 +219,10 @@ def fields_of(tool: ToolSchema) -> list[Field]:
 def _kind(name: str, schema: JsonObject) -> type[Field]:
     kind, form, words = schema.get("type"), schema.get("format"), words_of(name)
     hint = f"{schema.get('description', '')} {schema.get('pattern', '')}"
-    if "enum" in schema or kind == "boolean":
+    if "enum" in schema:
         return ChoiceField
+    if kind == "boolean":
+        return FlagField
     if kind in ("integer", "number"):
         return NumberField
     if kind in ("array", "object"):
@@ -214,6 +231,8 @@ def _kind(name: str, schema: JsonObject) -> type[Field]:
         return MomentField
     if form == "date" or "date" in words or "YYYY-MM-DD" in hint.upper():
         return DateField
+    if words[-1:] == ["month"]:
+        return MonthField
     if form == "time" or words[-1:] == ["time"] or "HH:MM" in hint.upper():
         return TimeField
     if form in ("email", "uri") or is_identifier(name) or {"email", "url"} & set(words[-1:]):
@@ -234,6 +253,13 @@ def _not_nullable(schema: JsonObject) -> JsonObject:
 def _clocks(field: Field, heard: Heard) -> dict[str, time]:
     bare = heard.asked[:1] == [field.name] and len(heard.text.split()) == 1
     return find_times(f"at {heard.text}" if bare else heard.text)
+
+
+def _alludes_to(value: Json, heard: Heard) -> bool:
+    """Whether each word of the value is in the message, whatever its ending."""
+    words = words_of(str(value))
+    stems = {word[:4] for word in words_of(heard.text)}
+    return bool(words) and all(word[:4] in stems for word in set(words) - FILLERS or words)
 
 
 def _all_said(value: Json, heard: Heard) -> bool:

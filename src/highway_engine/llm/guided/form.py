@@ -3,9 +3,14 @@
 from collections import Counter
 
 from highway_engine.core.values import JsonObject
-from highway_engine.llm.guided.fields import Field, Heard, NumberField
+from highway_engine.llm.dates import without_dates
+from highway_engine.llm.guided.choice import choose_item
+from highway_engine.llm.guided.fields import ChoiceField, Field, Heard, NumberField
+from highway_engine.llm.guided.placement import placed, without_retraction
 from highway_engine.llm.guided.prompts import decide, prompt
 from highway_engine.llm.request import Ask
+from highway_engine.llm.schemas import compact
+from highway_engine.llm.words import words_of
 
 _TASK = (
     "Fill in the form with values from the user's message. "
@@ -16,8 +21,7 @@ _PARCEL = (
 )
 _MOVE = "Form: Move money\n- source: The account to take from\n- target: The account to pay into\n"
 _DOCTOR = (
-    "Form: See a doctor\n- patient: The patient's name\n"
-    "- clinic: Which clinic (one of: eyes, teeth, skin)\n- age: The patient's age\n"
+    "Form: See a doctor\n- patient: The patient's name\n- problem: What is wrong\n- age: In years\n"
 )
 _EXAMPLES = [
     (
@@ -27,7 +31,7 @@ _EXAMPLES = [
     (f"{_MOVE}Message: I want to move some money", '{"source": null, "target": null}'),
     (
         f"{_DOCTOR}Message: My tooth hurts. This is Jo Park",
-        '{"patient": "Jo Park", "clinic": "teeth", "age": null}',
+        '{"patient": "Jo Park", "problem": "My tooth hurts", "age": null}',
     ),
     (f"{_MOVE}Message: I need to get it to savings", '{"source": null, "target": "savings"}'),
     (
@@ -39,50 +43,50 @@ _EXAMPLES = [
         '{"source": null, "target": "pension"}',
     ),
 ]
-_PLACE = "Say which field of the form the value belongs in."
-_PLACE_EXAMPLES = [
-    (f"{_MOVE}Message: It must go to savings\nValue: savings", '{"field": "target"}'),
-    (f"{_MOVE}Question: source?\nMessage: pension\nValue: pension", '{"field": "source"}'),
-]
 
 
 async def fill(ask: Ask, fields: list[Field], heard: Heard) -> JsonObject:
     """The values that the message gives. Each is grounded, but may still break its schema."""
+    heard = without_retraction(fields, heard)
     options = {field.name: field.options(heard) for field in fields}
-    fields = [field for field in fields if options[field.name] != {}]
-    kinds = Counter(type(field) for field in fields)
-    values, open_fields = {}, []
+    takers = Counter(written for offered in options.values() for written in offered or ())
+    values, undecided = {}, []
     for field in fields:
-        offered = options[field.name] or {}
-        # One date, time or code for one such parameter leaves nothing to decide.
-        if len(offered) == kinds[type(field)] == 1 and not isinstance(field, NumberField):
+        offered = options[field.name]
+        # One candidate that only this parameter can take leaves nothing to decide. But a number
+        # may be about anything, so the model says whether it is for an optional parameter.
+        settled = [takers[written] for written in offered or ()] == [1]
+        if offered and settled and (field.required or not isinstance(field, NumberField)):
             (values[field.name],) = offered.values()
-        else:
-            open_fields.append(field)
-    if not open_fields:
-        return values
+        elif offered != {}:
+            undecided.append(field)
 
-    shapes = {field.name: _shape(field, options[field.name], heard) for field in open_fields}
-    answer = await decide(ask, prompt(_TASK, _EXAMPLES, _question(open_fields, heard)), shapes)
-    for field in open_fields:
-        if (written := answer[field.name]) is not None:
-            listed = options[field.name]
-            values[field.name] = listed[str(written)] if listed else field.ground(written, heard)
-    values = {name: value for name, value in values.items() if value is not None}
-    return await _untangle(ask, open_fields, values, heard)
+    if undecided:
+        shapes = {field.name: _shape(field, options[field.name], heard) for field in undecided}
+        answer = await decide(ask, prompt(_TASK, _EXAMPLES, _question(undecided, heard)), shapes)
+        for field in undecided:
+            if (written := answer[field.name]) is not None:
+                listed = options[field.name]
+                values[field.name] = (
+                    listed[str(written)] if listed else field.ground(written, heard)
+                )
+    values = placed(fields, {k: v for k, v in values.items() if v is not None}, heard)
+    return values | await _paraphrased(ask, fields, values, heard)
 
 
-async def _untangle(ask: Ask, fields: list[Field], values: JsonObject, heard: Heard) -> JsonObject:
-    """A value that the model wrote into several parameters, but was said once, goes to one."""
-    for value in [*values.values()]:
-        rivals = [f for f in fields if values.get(f.name) == value and not isinstance(value, bool)]
-        if len(rivals) < 2 or heard.text.lower().count(str(value).lower()) > 1:
-            continue
-        question = f"{_question(rivals, heard)}\nValue: {value}"
-        shape = {"field": {"enum": [field.name for field in rivals]}}
-        owner = (await decide(ask, prompt(_PLACE, _PLACE_EXAMPLES, question), shape))["field"]
-        values = {name: v for name, v in values.items() if v != value or name == owner}
-    return values
+async def _paraphrased(
+    ask: Ask, fields: list[Field], given: JsonObject, heard: Heard
+) -> JsonObject:
+    """Required choices that the message may make in other words, as "it broke" for `damaged`."""
+    used = words_of(compact(given))
+    for field in fields:
+        unsettled = field.name not in given and (field.name in heard.asked or not heard.known)
+        more_said = set(field.telling(without_dates(heard.text))) - set(used)
+        if isinstance(field, ChoiceField) and field.required and unsettled and more_said:
+            choices = {str(value): value for value in field.schema["enum"]}
+            if (item := await choose_item(ask, [*choices], heard.text)) is not None:
+                return {field.name: choices[item]}
+    return {}
 
 
 def _shape(field: Field, options: JsonObject | None, heard: Heard) -> JsonObject:
@@ -93,10 +97,7 @@ def _shape(field: Field, options: JsonObject | None, heard: Heard) -> JsonObject
 
 def _question(fields: list[Field], heard: Heard) -> str:
     lines = [f"Form: {fields[0].tool.description.rstrip('.')}"]
-    for field in fields:
-        choices = ", ".join(map(str, field.schema.get("enum", ())))
-        meaning = field.description or field.label
-        lines.append(f"- {field.name}: {meaning}" + (f" (one of: {choices})" if choices else ""))
+    lines += [f"- {field.name}: {field.description or field.label}" for field in fields]
     names = [field.name for field in fields]
     if heard.points_back and heard.earlier:
         lines.append(f"Earlier: {heard.earlier}")

@@ -23,6 +23,8 @@ _LOOK_UP_VERBS = {"search", "find", "list", "browse", "lookup", "available", "av
 _QUESTION = re.compile(
     r"(?:^|[,.!] )(?:how|what|which|when|where|who|why|is|are|does|do)\b(?! about)[^.!]*\?", re.I
 )
+_YES = re.compile(r"(?:yes|yeah|yep|confirm|approve|go ahead|do it)\b(?!.*\bthank)", re.I)
+_NO = re.compile(r"no thank|\b(?:too|don'?t|none|neither)\b", re.I)
 
 
 async def understand(ask: Ask, tools: Sequence[ToolSchema], situation: Situation) -> Reading | None:
@@ -49,7 +51,9 @@ class _Intent:
         if picked := await self._picked_row(instead_of=tool):
             return picked
         chosen = tool and await self._read_or_look_up(tool)
-        if chosen and (chosen.changes or not chosen.fields):
+        if chosen and chosen.changes:
+            return chosen
+        if chosen and not chosen.lacking and (tool is not current or _YES.match(self._said)):
             return chosen
         if current and not self._is_question:
             amended = await self._amendment(current, loosely=waiting or tool is not None)
@@ -74,7 +78,7 @@ class _Intent:
     async def _picked_row(self, instead_of: ToolSchema | None) -> Reading | None:
         """The reading in which the message chooses one of the things on offer."""
         takers = [tool for tool in self._tools if offer_for(tool, self._situation)]
-        if not takers or instead_of in takers or self._is_question:
+        if not takers or instead_of in takers or self._is_question or _NO.search(self._said):
             return None
         taker = takers[0]
         if len(takers) > 1:

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.llm.dates import find_times, without_dates
 from highway_engine.llm.grounding import is_identifier
+from highway_engine.llm.guided.choice import choose_item
 from highway_engine.llm.guided.fields import Field
-from highway_engine.llm.guided.prompts import decide, prompt
 from highway_engine.llm.request import Ask
 from highway_engine.llm.words import FILLERS, ORDINALS, words_of
 
@@ -20,23 +20,10 @@ from highway_engine.llm.words import FILLERS, ORDINALS, words_of
 SELECTION = re.compile(
     rf"(?:\b(?:option|number|no\.|choice|item) |#|^)(?:\d|one|two|three|four|five)\b(?! of)"
     rf"|\b(?:{'|'.join(ORDINALS[:10])}|\d(?:st|nd|rd|th)|\w{{2,}}est|(?:most|least) \w+|best|last"
-    r"|top|cheap\w*|earl\w+|less|soon)\b",
+    r"|top|cheap\w*|earl\w+|less|soon|morning|evening|middle)\b",
     re.IGNORECASE,
 )
-_NONE = "none"
 _MOST_ROWS = 10
-_TASK = "The user was shown a list. Say which item the message chooses, or none."
-_EXAMPLES = [
-    (f"Items: {items}\nMessage: {message}", f'{{"item": "{item}"}}')
-    for items, message, item in [
-        ("first, second, last, cheapest, most expensive", "number 2 please", "second"),
-        ("first, second, last, cheapest, most expensive", "book one for me", _NONE),
-        ("first, second, third, last, earliest, latest", "as soon as possible", "earliest"),
-        ("first, second, last, cheapest, most expensive", "whichever costs less", "cheapest"),
-        ("first, second, third, last, highest score", "hmm, maybe not", _NONE),
-        ("first, second, third, last, highest score", "I'll have the 3rd one", "third"),
-    ]
-]
 # The words for a column's least and greatest value, by what its name says that it measures.
 _EXTREMES = [
     ({"price", "cost", "fare", "fee", "rate", "total", "usd", "eur"}, "cheapest", "most expensive"),
@@ -81,9 +68,7 @@ async def pick_row(ask: Ask, text: str, rows: list[JsonObject]) -> JsonObject | 
     labels = dict(zip(ORDINALS, rows, strict=False)) | {"last": rows[-1]}
     for label, row in _extremes(rows):
         labels.setdefault(label, row)
-    question = f"Items: {', '.join(labels)}\nMessage: {text}"
-    shape = {"item": {"enum": [*labels, _NONE]}}
-    return labels.get((await decide(ask, prompt(_TASK, _EXAMPLES, question), shape))["item"])
+    return labels.get(await choose_item(ask, [*labels], text) or "")
 
 
 def _less_days(text: str) -> str:

@@ -6,6 +6,7 @@ The kernel drops a `flock` when its holder dies, so none of this needs cleaning 
 import fcntl
 import hashlib
 import os
+import sys
 import tempfile
 from pathlib import Path
 from typing import TextIO
@@ -22,7 +23,8 @@ class Home:
         found = folder.lstat()
         if found.st_uid != os.getuid() or found.st_mode & 0o077:
             raise ModelError(f"{folder} is not private to this user. Remove it, or set TMPDIR.")
-        stem = folder / hashlib.sha256(source.encode()).hexdigest()[:12]
+        # Another installation may be another version, so it gets a process of its own.
+        stem = folder / hashlib.sha256(f"{sys.prefix} {source}".encode()).hexdigest()[:12]
         self.socket = stem.with_suffix(".sock")
         """Accepts connections once the model is loaded."""
         self.server_lock = stem.with_suffix(".server")
