@@ -1,6 +1,7 @@
 """`hwe validate`, `hwe submit` and `hwe schema`."""
 
 import json
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -8,6 +9,7 @@ from click.testing import CliRunner
 from highway_engine.cli import main
 from highway_engine.definitions.files import read_definition
 from tests.definitions.building import flow, give
+from tests.rig import eventually
 
 PYTHON = """\
 from highway_dsl import WorkflowBuilder
@@ -106,3 +108,16 @@ def test_yaml_text_stays_text(file):
 
 def test_the_schema_is_printed_and_served(hwe, api):
     assert json.loads(hwe("schema").stdout) == api.get("/definition.schema.json").json()
+
+
+def test_the_manuals_first_example_pays_only_what_may_be_paid(api, file, service):
+    manual = (Path(__file__).parents[2] / "docs/definitions.md").read_text()
+    refund = read_definition(file("refund.yaml", manual.split("```yaml")[1].split("```")[0]))
+    api.put("/secrets/PAYMENTS", json={"value": "key"})
+    api.start(refund, amount=5, payments_url=service.url).output()
+    for amount, verdict, status in ((200, "approve", "completed"), (300, "reject", "failed")):
+        run = api.start(refund, amount=amount, payments_url=service.url)
+        (approval,) = eventually(run.approvals)
+        api.post(f"/approvals/{approval['approval_key']}/{verdict}", json={})
+        assert run.ended()["status"] == status
+    assert [call.json["amount"] for call in service.calls] == [5, 200]
