@@ -104,9 +104,9 @@ function ticket(booking) {
   const [from, to] = [place(booking.origin), place(booking.destination)];
   const facts = {
     Date: day(booking.date),
-    Departs: booking.departs,
-    Arrives: booking.arrives,
-    Flight: booking.flight_id,
+    Departs: clock(booking.departs),
+    Arrives: clock(booking.arrives),
+    Flight: asText(booking.flight_id),
     Fare: price(booking.price_usd),
   };
   return h(
@@ -136,7 +136,7 @@ function ticket(booking) {
         "dl",
         {},
         Object.entries(facts).map(([name, value]) =>
-          h("div", {}, h("dt", {}, name), h("dd", {}, asText(value))),
+          h("div", {}, h("dt", {}, name), h("dd", {}, value)),
         ),
       ),
       booking.note != null && h("p", { class: "fine" }, asText(booking.note)),
