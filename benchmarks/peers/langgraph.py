@@ -1,4 +1,4 @@
-"""LangGraph, as a library call with `durability="sync"`. Arguments: the database's URL, the model's.
+"""LangGraph, as a library call with `durability="sync"`. Arguments: the database and model URLs.
 
 The state of a turn is one value, not a growing transcript, which is its best case. Eight savers
 with a connection each are quicker than one on a pool.
