@@ -41,6 +41,7 @@ def test_a_bad_submission_is_refused_with_its_cause(api, body, status, cause):
         ("GET", "/workflows?page_size=0", 400, "page_size"),
         ("GET", "/workflows?status=done", 400, "'done'"),
         ("GET", "/workflows?cursor=x", 400, "cursor"),
+        ("GET", f"/workflows?cursor=9999-12-31T23:00:00-23:00_{uuid4()}", 400, "cursor"),
         ("GET", "/nowhere", 404, "openapi.json"),
         ("PUT", "/workflows", 405, "PUT"),
     ],

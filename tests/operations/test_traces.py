@@ -68,6 +68,7 @@ def test_a_run_is_one_trace_with_no_text_in_it(cluster, collector):
     assert not any(PRIVATE.encode() in call.body for call in collector.calls)
 
 
+@pytest.mark.slow
 def test_a_sampler_keeps_or_drops_whole_runs(cluster, collector):
     quarter = {"OTEL_TRACES_SAMPLER": "parentbased_traceidratio", "OTEL_TRACES_SAMPLER_ARG": "0.25"}
     server = cluster.serve(imports=WORKFLOWS, env=quarter)

@@ -88,6 +88,25 @@ def test_neither_a_model_nor_an_approver_can_stall_the_server_with_a_schema(api,
     assert (refused.status_code, "100,000 checks" in refused.text) == (400, True)
 
 
+@pytest.mark.parametrize(
+    "loop",
+    [
+        {"operator_type": "while", "condition": "true", "retry_policy": {"max_retries": 3}},
+        pytest.param(
+            {"operator_type": "foreach", "items": [0] * 200, "parallel": True},
+            marks=pytest.mark.slow,
+        ),
+    ],
+)
+def test_a_definition_that_hogs_its_worker_fails_alone(api, loop):
+    search = " and ".join(["not (1 in rows)"] * 200)
+    body = [{"task_id": "search", "operator_type": "condition", "condition": search}]
+    bystander = api.start("chat")
+    hog = api.start(definition({"task_id": "loop", "loop_body": body} | loop), rows=[0] * 100_000)
+    assert "over 1 s of processor time" in hog.ended()["error"]["message"]
+    assert bystander.update("say", "still here")["text"] == "still here"
+
+
 def test_a_shell_command_dies_with_its_worker(cluster, tmp_path):
     server = cluster.serve(env=SETTINGS)
     note = tmp_path / "note"

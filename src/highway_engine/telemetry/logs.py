@@ -2,7 +2,6 @@
 
 import logging
 import traceback
-from collections.abc import Hashable
 from dataclasses import dataclass
 from types import TracebackType
 
@@ -31,6 +30,7 @@ def configure(format: str, level: str) -> None:
     if level != "debug":
         handler.addFilter(Throttle())
         handler.addFilter(withhold_text)
+        logging.getLogger("mcp").setLevel(logging.CRITICAL)  # it quotes what servers send
     logging.basicConfig(handlers=[handler])
     logging.getLogger("highway_engine").setLevel(level.upper())
     logging.captureWarnings(True)
@@ -53,7 +53,7 @@ class Throttle(logging.Filter):
 
     def __init__(self) -> None:
         super().__init__()
-        self._spells: dict[Hashable, _Spell] = {}
+        self._spells: dict[tuple[object, ...], _Spell] = {}
 
     def filter(self, record: logging.LogRecord) -> bool:
         if record.levelno < logging.WARNING and not record.name.startswith("highway_engine"):
@@ -100,7 +100,7 @@ def _name(error: BaseException) -> str:
     return ": ".join(filter(None, [type(error).__name__, words]))
 
 
-def _origin(trace: TracebackType | None) -> Hashable:
+def _origin(trace: TracebackType | None) -> tuple[str, int] | None:
     while trace and trace.tb_next:
         trace = trace.tb_next
     return (trace.tb_frame.f_code.co_filename, trace.tb_lineno) if trace else None

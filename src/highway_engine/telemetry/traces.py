@@ -17,7 +17,7 @@ from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
-from opentelemetry.sdk.trace.sampling import DEFAULT_ON
+from opentelemetry.sdk.trace.sampling import DEFAULT_ON, Decision
 
 from highway_engine.core.errors import EngineError, describe
 from highway_engine.core.events import FINAL_TYPES
@@ -60,7 +60,8 @@ class Traces:
     @contextmanager
     def around_step(self, call: StepCall, step: RunningStep) -> Iterator[None]:
         name = call.name
-        attributes = _about(step.run) | {"hwe.step.id": step.id, "hwe.step.attempt": step.attempt}
+        attributes = _about(step.run)
+        attributes.update({"hwe.step.id": step.id, "hwe.step.attempt": step.attempt})
         if operation := _OPERATIONS.get(call.kind):
             name = attributes["gen_ai.operation.name"] = operation
         if call.kind == "tool":
@@ -124,7 +125,8 @@ class Traces:
 
     def _is_sampled(self, run: RunInfo) -> bool:
         # A sampler reads the low 64 bits, and in a UUID the first two of those are fixed.
-        return self._sampler.should_sample(Context(), _trace_id(run) << 2, "").decision.is_sampled()
+        verdict = self._sampler.should_sample(Context(), _trace_id(run) << 2, "")
+        return verdict.decision is Decision.RECORD_AND_SAMPLE
 
     def _inside(self, run: RunInfo, parent_run_id: str) -> Context:
         flags = trace.TraceFlags(self._is_sampled(run))

@@ -95,11 +95,15 @@ async def _call(
             cause = cause.exceptions[0]
         cause = relay.failure or cause
         reason = f"{timeout:g} s passed" if isinstance(cause, TimeoutError) else str(cause)
+        # Pydantic quotes the two ends of a value, and half a secret would not be redacted.
+        if is_garbled := "input_value=" in reason:
+            reason = "what it sent is not valid in MCP"
         if not asked and isinstance(cause, Interrupted | TimeoutError):
             raise Unreachable("The MCP server did not answer the handshake.") from None
         if isinstance(cause, EngineError):
             raise cause from None
-        if not asked or (isinstance(cause, MCPError) and cause.code != CONNECTION_CLOSED):
+        is_refusal = isinstance(cause, MCPError) and cause.code != CONNECTION_CLOSED
+        if not asked or (is_refusal and not is_garbled):
             raise ToolError(f"The MCP server failed: {reason}") from None
         raise Interrupted(
             f"No answer came from the MCP server ({reason}). It may or may not have acted."

@@ -74,7 +74,10 @@ async def list_runs(call: Call, query: RunQuery) -> RunList:
         by.since = datetime.now(UTC) - timedelta(days=query.days)
     if query.cursor:
         at, _, run_id = query.cursor.partition("_")
-        by.before = convert(at, datetime, "The cursor"), check_id("The cursor's end", run_id)
+        created_at = convert(at, datetime, "The cursor")
+        if created_at.tzinfo is not UTC:
+            raise InvalidInput("The cursor must be the `next_cursor` of an earlier page.")
+        by.before = created_at, check_id("The cursor's end", run_id)
     runs = await call.store.runs.find(call.tenant_id, by, query.page_size + 1, query.offset)
     page = runs[: query.page_size]
     cursor = None

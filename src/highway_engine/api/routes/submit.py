@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import msgspec
 
+from highway_engine.api.bodies import convert
 from highway_engine.api.routing import Call, route
 from highway_engine.api.views import RunView, Seconds, Version
 from highway_engine.core.access import Permission
@@ -59,11 +60,15 @@ async def submit_workflow(call: Call, body: Submission, query: Waiting) -> RunVi
     """
     if body.tasks is not None:
         body = Submission(workflow_definition=call.document)
-    inputs, warnings = body.inputs or {}, []
+    inputs = body.inputs or {}
+    warnings: list[JsonObject] = []
     is_inline = check_source(body)
     if is_inline:
         definition, stored = await store_definition(call, body, registered=not body.execute)
-        target, warnings = Target(definition.name, stored.definition_id), list(definition.warnings)
+        target, warnings = (
+            Target(definition.name, stored.definition_id),
+            [*map(dict, definition.warnings)],
+        )
         if definition.schedule:
             await _schedule(call, definition, inputs)
         if not body.execute:
@@ -71,9 +76,8 @@ async def submit_workflow(call: Call, body: Submission, query: Waiting) -> RunVi
                 stored.definition_id, target.name, stored.version, stored.definition_hash, warnings
             )
     elif body.execute:
-        target = await find_target(
-            call, body, body.version if isinstance(body.version, int) else None
-        )
+        version = convert(body.version, Version | None, "`version`", strict=False)
+        target = await find_target(call, body, version)
     else:
         raise InvalidInput("`execute: false` stores a definition, so it needs one.")
     run_id = run_id_for(call.tenant_id, call.idempotency_key)
@@ -87,7 +91,7 @@ async def submit_workflow(call: Call, body: Submission, query: Waiting) -> RunVi
 async def wait_for_end(call: Call, run: Run, seconds: float, *, fresh: bool = False) -> Run:
     if run.has_ended or not seconds:
         return run
-    final = await call.watching.first(run.info.id, run.last_seq, seconds, fresh=fresh)
+    final = await call.wait_for(run.info.id, run.last_seq, seconds, fresh=fresh)
     if final is None:
         return await call.store.runs.describe(call.tenant_id, run.info.id)
     run.end_with(final)
@@ -146,7 +150,7 @@ async def _schedule(call: Call, definition: Definition, inputs: JsonObject) -> N
         catchup=asked.catchup,
         is_active=not asked.is_paused,
     )
-    start = asked.start_date and asked.start_date - timedelta(seconds=1)  # it may fire right then
-    if start and not asked.catchup:
-        start = max(start, datetime.now(UTC))
+    earliest = datetime.fromtimestamp(0, UTC) if asked.catchup else datetime.now(UTC)
+    # A second early, since it may fire right then.
+    start = asked.start_date and max(asked.start_date, earliest) - timedelta(seconds=1)
     await call.store.schedules.put(call.tenant_id, plan, start)

@@ -1,0 +1,140 @@
+"""Hot paths on large tables scan none of them, and read a number of pages that fits their job.
+
+PostgreSQL's own counters judge the plans that really ran, those of triggers and cascades too.
+"""
+
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime, timedelta
+from uuid import UUID
+
+import pytest
+
+from highway_engine.core.events import Entry
+from highway_engine.core.runs import Status
+from highway_engine.store import webhooks
+from highway_engine.store.census import take_census
+from highway_engine.store.database import Database
+from highway_engine.store.deletion import Deletion
+from highway_engine.store.deliveries import Deliveries
+from highway_engine.store.events import Events
+from highway_engine.store.log import WRITER_SETTINGS, Append, Log
+from highway_engine.store.ownership import Claims
+from highway_engine.store.runs import RunFilter, Runs
+from tests.rig.cluster import sql
+
+pytestmark = pytest.mark.slow
+
+TRIES = 8  # the sixth is the first that may get a generic plan
+ACTIVE = [str(UUID(int=number)) for number in range(1, 11)]
+
+# Runs 1 to 200 are active, 201 to 210 have failed, and the oldest 20 are past their retention.
+FILL = [
+    "insert into tenants values ('acme'), ('globex')",
+    "insert into workers (name) values ('worker')",
+    """insert into runs (
+        id, tenant_id, workflow_name, runtime, status, created_at, updated_at, ended_at, due_at,
+        last_seq
+    )
+    select lpad(to_hex(n), 32, '0')::uuid, 'acme', 'job', 'native',
+        case when n <= 200 then 'pending' when n <= 210 then 'failed' else 'completed' end,
+        at, at, case when n > 200 then at end, case when n <= 200 then at end, 4
+    from generate_series(1, 100000) n,
+        lateral (select now() - n * interval '1 s' - (n > 99980)::int * interval '1 year') t (at)""",
+    """insert into events (run_id, seq, at, type, payload)
+    select id, seq, created_at, 'noted', '{"error": null}' from runs, generate_series(1, 4) seq""",
+    """insert into webhooks (tenant_id, name, ciphertext, event_types, is_active)
+    values ('acme', 'hook', '', '{noted}', true)""",
+    """insert into deliveries (webhook_id, run_id, seq, due_at)
+    select w.id, r.id, 1, r.due_at from webhooks w, runs r""",
+    """insert into model_calls select id, 'call', id, 'model', 1, 1 from runs""",
+    webhooks._START_QUEUEING,
+    "vacuum analyze",
+]
+
+COUNTERS = """
+select sum(pg_stat_get_xact_numscans(oid)) filter (where relkind = 'r' and reltuples > 1000),
+    sum(pg_stat_get_xact_blocks_fetched(oid))
+from pg_class where relnamespace = 'public'::regnamespace
+"""
+
+
+class InTransaction:
+    """A database whose every statement runs in one open transaction."""
+
+    def __init__(self, connection):
+        self.connection = connection
+
+    def __getattr__(self, name):
+        return getattr(self.connection, name)
+
+    @asynccontextmanager
+    async def transaction(self):
+        yield self.connection
+
+
+def claim(db):
+    return Claims(db).claim(1, "native", ["job"], datetime.now(UTC), 10)
+
+
+def append(db):
+    batch = [Append(run_id, "acme", [Entry.of("noted", {})]) for run_id in ACTIVE]
+    return Log(db, None, None).write(db, batch)
+
+
+def tails(db):
+    return Events(db).tails(dict.fromkeys(ACTIVE, 2))
+
+
+def listing(**by):
+    return lambda db: Runs(db).find("acme", RunFilter(**by), 10)
+
+
+async def retention(db):
+    await Deletion(db).delete_older_than(timedelta(days=30))
+    return not await db.fetch("select from events where run_id = $1", UUID(int=100_000))
+
+
+DEEP = datetime.now(UTC) - timedelta(seconds=90_000), str(UUID(int=0))
+PATHS = {
+    "claim": (claim, WRITER_SETTINGS),
+    "append": (append, WRITER_SETTINGS),
+    "tails": (tails, WRITER_SETTINGS),
+    "claim behind a pooler": (claim, ""),
+    "append behind a pooler": (append, ""),
+    "tails behind a pooler": (tails, ""),
+    "page": (lambda db: Events(db).page(ACTIVE[0]), ""),
+    "list": (listing(), ""),
+    "list a rare status": (listing(statuses=[Status.FAILED]), ""),
+    "list far back": (listing(before=DEEP), ""),
+    "list agents": (listing(used_model=True), ""),
+    "retention": (retention, ""),
+    "deliveries": (lambda db: Deliveries(db).claim({}, 8, 256, 30), ""),
+    "census": (take_census, ""),
+}
+
+
+@pytest.fixture(scope="module")
+def large(new_database):
+    url = new_database()
+    for statement in FILL:
+        sql(url, statement)
+    return url
+
+
+@pytest.mark.parametrize("path", PATHS)
+async def test_a_hot_path_reads_little_of_a_large_table(large, path):
+    operation, settings = PATHS[path]
+    db = Database(large, 1, settings, pooled="pooler" in path)
+    await db.open()
+    try:
+        async with db.transaction() as connection:
+            for _ in range(TRIES):
+                await connection.execute("savepoint try")
+                _, before = await connection.fetchrow(COUNTERS)
+                assert await operation(InTransaction(connection))
+                scans, after = await connection.fetchrow(COUNTERS)
+                await connection.execute("rollback to try")
+                assert scans == 0
+                assert 0 < after - before < 1200  # `runs` alone has over 2,000 pages
+    finally:
+        db.close()
