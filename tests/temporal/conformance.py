@@ -2,17 +2,32 @@
 
 import pytest
 
-FOLDERS = ("runtime", "agents", "definitions")
+SUITES = (
+    "runtime/",
+    "agents/",
+    "definitions/",
+    "faults/test_deploys.py",
+    "faults/test_killed_workers.py",
+    "temporal/",
+)
 
-NATIVE_ONLY = {}
+_FORKS = "Temporal cannot go on from a copy of a log"
+_OWNERS = "it watches a run's owner, and on Temporal a run has none"
+
+NATIVE_ONLY = {
+    "test_a_fork_keeps_the_steps_before_it": _FORKS,
+    "test_retry_goes_on_from_the_failed_step_with_all_its_attempts": _FORKS,
+    "test_sigterm_lets_a_step_finish_and_starts_no_other": _OWNERS,
+    "test_a_request_to_cancel_survives_a_snapshot_and_a_handover": _OWNERS,
+    "test_a_run_that_kills_its_workers_is_parked_and_others_carry_on": "bystanders are parked too",
+}
 """A test or a file, and why it does not apply."""
+
+_TEMPORAL = pytest.param("temporal", marks=pytest.mark.slow)
 
 
 def runtimes_for(test):
-    if test.path.parent.name == "temporal":
-        return [pytest.param("temporal", marks=pytest.mark.slow)]
-    name = f"{test.path.parent.name}/{test.path.name}"
-    exempt = name in NATIVE_ONLY or f"{name}::{test.name}" in NATIVE_ONLY
-    if test.path.parent.name in FOLDERS and not exempt:
-        return ["native", pytest.param("temporal", marks=pytest.mark.slow)]
-    return None
+    file = f"{test.path.parent.name}/{test.path.name}"
+    if not file.startswith(SUITES) or file in NATIVE_ONLY or test.name in NATIVE_ONLY:
+        return []
+    return [_TEMPORAL] if file.startswith("temporal/") else ["native", _TEMPORAL]

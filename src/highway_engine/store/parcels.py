@@ -1,4 +1,4 @@
-"""Values on their way from a workflow to an activity that are too large to go through Temporal."""
+"""Activities' inputs that are too large or too private to go through Temporal."""
 
 import hashlib
 
@@ -21,10 +21,11 @@ class Parcels:
         return digest
 
     async def get(self, run_id: str, digest: str) -> bytes | None:
-        """None once the run has taken a snapshot or ended, which leaves no use for it."""
+        """None once it is dropped, as all of a run's are at a snapshot and at its end."""
         sql = "select data from parcels where run_id = $1 and digest = $2"
         data: bytes | None = await self._db.fetchval(sql, run_id, digest)
         return data
 
-    async def drop(self, run_id: str) -> None:
-        await self._db.fetch("delete from parcels where run_id = $1", run_id)
+    async def drop(self, run_id: str, digest: str | None = None) -> None:
+        sql = "delete from parcels where run_id = $1 and ($2::text is null or digest = $2)"
+        await self._db.fetch(sql, run_id, digest)

@@ -16,17 +16,24 @@ async def run_child(driver: Driver, parent: RunInfo, call: ChildCall) -> Json:
     def step(name: str, function: Callable[..., object], *args: object) -> StepCall:
         return StepCall(f"{call.id}/{name}", call.workflow_name, function, args, kind="internal")
 
-    child_id = parent.derive_id(call.id)
-    try:
+    async def start(new_id: str) -> str:
         # The id comes from the log, since a fork inherits children under its original's ids.
-        child_id = await driver.step(step("start", _start, child_id, call))
-        started = {"run_id": child_id, "workflow_name": call.workflow_name}
+        run_id: str = await driver.step(step("start", _start, new_id, call))
+        started = {"run_id": run_id, "workflow_name": call.workflow_name}
         driver.record(Entry.of(EventType.CHILD_STARTED, started))
+        return run_id
+
+    child_id = parent.derive_id(call.id)
+    starting = asyncio.create_task(start(child_id))
+    try:
+        # A start that was cut off could land after the cancellation, and leave the child running.
+        child_id = await asyncio.shield(starting)
         ended = await driver.wait(_end_of(child_id, f"{call.id}/end", call))
     except StepFailed as error:
         raise ChildFailed(error.failure, child_id) from None
     except asyncio.CancelledError:
         with suppress(StepFailed):  # it was never started
+            child_id = await starting
             await driver.step(step("cancel", _cancel, child_id))
             await driver.wait(_end_of(child_id, f"{call.id}/cancelled", call))
         raise

@@ -14,7 +14,7 @@ from highway_engine.core.events import sent_entry
 from highway_engine.core.runs import is_uuid
 from highway_engine.runtimes.temporal import wire
 from highway_engine.runtimes.temporal.codec import read_excerpt
-from highway_engine.runtimes.temporal.stepping import Stepping, cancel_step
+from highway_engine.runtimes.temporal.stepping import cancel_step, make_attempt
 from highway_engine.store.database import patiently
 from highway_engine.store.doorbell import WORK
 from highway_engine.store.remote_log import Write
@@ -24,8 +24,6 @@ BEAT_SECONDS = 1
 
 
 class Activities:
-    """An input is None if it was a parcel and has been dropped. Then nothing is left to do."""
-
     def __init__(self, store: Store, worker: str) -> None:
         self._store = store
         self._worker = worker
@@ -47,11 +45,9 @@ class Activities:
     @activity.defn(dynamic=True)
     async def step(self, args: Sequence[RawValue]) -> wire.Excerpt | None:
         attempt, batches = (wire.from_payload(arg.payload) for arg in args)
-        if attempt is None:
-            return None
         async with _beating():
             await self._record(batches)
-            last = await Stepping(self._store, self._worker, attempt).run()
+            last = await make_attempt(self._store, self._worker, attempt)
         return wire.Excerpt.of(attempt.run, [last]) if last else None
 
     @activity.defn(name=wire.SEND)
@@ -85,7 +81,7 @@ class Activities:
         return await read_excerpt(self._store, run, seqs, with_definition=True)
 
     async def _record(self, batches: wire.Batches | None) -> None:
-        if batches is None:
+        if batches is None:  # their parcel is gone, so they are written
             return
         run = batches.run
         for batch in batches.batches:

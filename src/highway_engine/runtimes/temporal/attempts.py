@@ -14,24 +14,25 @@ from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import StepCall
 from highway_engine.runtimes.shared.agenda import Timers
 from highway_engine.runtimes.temporal import calls
-from highway_engine.runtimes.temporal.journal import Journal
+from highway_engine.runtimes.temporal.journal import Journal, is_live
 from highway_engine.runtimes.temporal.wire import (
     ACTIVITY,
     UNREPEATABLE_ACTIVITY,
     Attempt,
     Excerpt,
-    Invocation,
     Step,
 )
 from highway_engine.store.ownership import MAX_CRASHES
 
 MAX_UNDER_WAY = 200
 
+_ID_LENGTH = 250  # Temporal allows 1,000 bytes
+
 
 @dataclass(slots=True)
 class _Open:
+    call: StepCall
     step: Step
-    invocation: Invocation
     activity: asyncio.Future[Excerpt | None] | None = None
     batch: int = 0
     """The last batch that its activity carried."""
@@ -67,7 +68,7 @@ class Attempts:
         return next(reversed(self._steps.values())).step.name if self._steps else None
 
     def open(self, call: StepCall) -> None:
-        self._steps[call.id] = self._ready[call.id] = _Open(Step.of(call), calls.pack(call))
+        self._steps[call.id] = self._ready[call.id] = _Open(call, Step.of(call))
 
     def retry(self, step_id: str) -> None:
         self._timers.clear(step_id)
@@ -84,9 +85,11 @@ class Attempts:
             step_id = next(iter(self._ready))
             opened = self._under_way[step_id] = self._ready.pop(step_id)
             step = opened.step
+            attempt = Attempt(self._run, step, calls.pack(opened.call)) if is_live() else None
             opened.activity = workflow.start_activity(
                 step.name.lstrip(ENGINE_PREFIX) or step.kind,
-                args=[Attempt(self._run, step, opened.invocation), self._journal.seal()],
+                args=[attempt, self._journal.seal()],
+                activity_id=step_id[-_ID_LENGTH:],
                 **ACTIVITY if step.repeatable else UNREPEATABLE_ACTIVITY,
             )
             opened.batch, opened.orders = self._journal.batch, self._orders

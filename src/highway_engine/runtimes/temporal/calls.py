@@ -22,10 +22,11 @@ def pack(call: StepCall) -> Invocation:
     """A call that cannot travel becomes one that fails with the reason."""
     shown = msgspec.Raw(msgspec.json.encode(call.started(1, "").payload["input"]))
     try:
-        return Invocation(_name_of(call.function), msgspec.Raw(_encode_args(call)), shown)
+        function, args = _name_of(call.function), _encode_args(call)
     except EngineError as error:
         reason = f"Step '{call.name}' cannot run on Temporal. {error}"
-        return Invocation(_name_of(_refuse), msgspec.Raw(encode([reason])), shown)
+        function, args = _name_of(_refuse), encode([reason])
+    return Invocation(function, msgspec.Raw(args), shown, is_private=call.input is not call.args)
 
 
 def function_of(invocation: Invocation) -> Callable[..., Any]:

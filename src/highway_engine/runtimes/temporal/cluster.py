@@ -1,13 +1,16 @@
 """Where a Temporal cluster is, and whether it answers."""
 
 import asyncio
+import logging
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cache
 from pathlib import Path
 
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.converter import DataConverter
+from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 from temporalio.service import RPCError, TLSConfig
 
 from highway_engine.core.errors import InvalidInput, Unavailable
@@ -32,6 +35,7 @@ class Cluster:
                     api_key=self.api_key,
                     tls=self.tls,
                     data_converter=converter,
+                    runtime=_sdk_runtime(),
                 )
         except (RuntimeError, ValueError, TimeoutError) as error:
             raise self._unavailable(error) from None
@@ -51,6 +55,14 @@ class Cluster:
             f"({str(error)[:300] or 'no answer in time'}). Check the cluster and the HWE_TEMPORAL_ "
             "settings, then try again with the same idempotency key."
         )
+
+
+@cache
+def _sdk_runtime() -> Runtime:
+    """Has the SDK's native core write to our log, and not straight to the terminal."""
+    forwarding = LogForwardingConfig(logging.getLogger("temporalio"))
+    logs = LoggingConfig(LoggingConfig.default.filter, forwarding=forwarding)
+    return Runtime(telemetry=TelemetryConfig(logging=logs))
 
 
 def tls_from_files(ca: str | None, certificate: str | None, key: str | None) -> TLSConfig | None:

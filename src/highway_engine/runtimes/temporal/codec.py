@@ -1,8 +1,9 @@
-"""Keeps large values out of Temporal, which holds a pointer into the store in their place."""
+"""Keeps large and private values in the store. Temporal holds a pointer in their place."""
 
 from collections.abc import Sequence
 
 import msgspec
+from msgspec.structs import replace
 from temporalio.api.common.v1 import Payload
 from temporalio.converter import PayloadCodec
 
@@ -16,24 +17,6 @@ INLINE_BYTES = 8 * 1024
 MAX_ANSWER_BYTES = 2_000_000
 
 
-class _OfRun(msgspec.Struct):
-    run: RunInfo
-
-
-class _InLog(_OfRun):
-    """An excerpt. Replay reads it again, so it points at entries, which last as long as the run."""
-
-    seqs: list[int]
-    has_definition: bool
-
-
-class _InParcel(_OfRun):
-    """An activity's input, which replay does not need."""
-
-    digest: str
-    kind: str
-
-
 class StoreCodec(PayloadCodec):
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -45,37 +28,35 @@ class StoreCodec(PayloadCodec):
         return [await patiently(self._decode, payload) for payload in payloads]
 
     async def _encode(self, payload: Payload) -> Payload:
-        kind, is_large = wire.kind_of(payload), len(payload.data) > INLINE_BYTES
-        if kind is wire.Lookup:
-            return await self._answer(wire.from_payload(payload))
-        if is_large and kind is wire.Excerpt:
-            excerpt: wire.Excerpt = wire.from_payload(payload)
-            seqs = [line.seq for line in excerpt.lines]
-            pointer = _InLog(excerpt.run, seqs, bytes(excerpt.definition) != b"null")
-            return wire.json_payload(pointer, stored=b"log")
-        if is_large and kind in (wire.Attempt, wire.Batches):
-            run = msgspec.json.decode(payload.data, type=_OfRun).run
-            digest = await self._store.parcels.put(run.id, payload.data)
-            return wire.json_payload(_InParcel(run, digest, kind.__name__), stored=b"parcel")
+        is_large, parcels = len(payload.data) > INLINE_BYTES, self._store.parcels
+        match wire.value_of(payload):
+            case wire.Lookup(run_id, variable):
+                return await self._answer(run_id, variable)
+            case wire.Excerpt(run, lines, definition) if is_large:
+                seqs = [line.seq for line in lines]
+                return wire.to_payload(wire.InLog(run, seqs, bytes(definition) != b"null"))
+            case wire.Batches(run) if is_large:
+                return wire.to_payload(wire.InParcel(run, await parcels.put(run.id, payload.data)))
+            case wire.Attempt(run, step, wire.Invocation() as call) if is_large or call.is_private:
+                digest = await parcels.put(run.id, payload.data)
+                return wire.to_payload(wire.Attempt(run, step, parcel=digest))
         return payload
 
     async def _decode(self, payload: Payload) -> Payload:
-        stored = payload.metadata.get("stored")
-        if stored == b"log":
-            pointer = msgspec.json.decode(payload.data, type=_InLog)
-            excerpt = await read_excerpt(
-                self._store, pointer.run, pointer.seqs, with_definition=pointer.has_definition
-            )
-            return wire.to_payload(excerpt)
-        if stored == b"parcel":
-            parcel = msgspec.json.decode(payload.data, type=_InParcel)
-            if data := await self._store.parcels.get(parcel.run.id, parcel.digest):
-                return wire.json_payload(msgspec.Raw(data), kind=parcel.kind.encode())
-            return wire.to_payload(None)
+        match wire.value_of(payload):
+            case wire.InLog(run, seqs, has_definition):
+                excerpt = await read_excerpt(self._store, run, seqs, with_definition=has_definition)
+                return wire.to_payload(excerpt)
+            case wire.InParcel(run, digest):
+                data = await self._store.parcels.get(run.id, digest)
+                return wire.to_payload(data and msgspec.json.decode(data, type=wire.Batches))
+            case wire.Attempt(run, parcel=str(digest)):
+                if data := await self._store.parcels.get(run.id, digest):
+                    attempt = msgspec.json.decode(data, type=wire.Attempt)
+                    return wire.to_payload(replace(attempt, parcel=digest))
         return payload
 
-    async def _answer(self, lookup: wire.Lookup) -> Payload:
-        run_id, name = lookup.run_id, lookup.variable
+    async def _answer(self, run_id: str, name: str) -> Payload:
         variables = await self._store.events.query(run_id, name) if is_uuid(run_id) else {}
         answer = wire.json_payload(variables.get(name))
         if len(answer.data) <= MAX_ANSWER_BYTES:

@@ -26,14 +26,14 @@ from highway_engine.runtimes.shared.execution import Execution
 from highway_engine.runtimes.shared.waits import Waits
 from highway_engine.runtimes.temporal.attempts import Attempts
 from highway_engine.runtimes.temporal.journal import Journal
-from highway_engine.runtimes.temporal.wire import Carry, Excerpt, Standing
+from highway_engine.runtimes.temporal.wire import TASK_TIMEOUT, Carry, Excerpt, Standing
 from highway_engine.store.ownership import MAX_CRASHES
 
 OUTCOMES_PER_BATCH = 1000
 
-# Each is half of what Temporal allows, past which it would end or block the workflow unannounced.
-MAX_HISTORY_EVENTS = 25_000
-MAX_HISTORY_BYTES = 25 * 2**20
+# Well within Temporal's own limits, past which it would end or block the workflow unannounced.
+MAX_HISTORY_EVENTS = 20_000
+MAX_HISTORY_BYTES = 20 * 2**20
 MAX_CHILD_WORKFLOWS = 1000
 
 
@@ -131,7 +131,8 @@ class Conductor:
             execution.abandon()
         overlong = LimitExceeded(
             f"This run's history on Temporal has reached {MAX_HISTORY_EVENTS:,} events or "
-            f"{MAX_HISTORY_BYTES >> 20} MB. Call ctx.snapshot() whenever ctx.snapshot_due is true."
+            f"{MAX_HISTORY_BYTES >> 20} MB. Split the work into child runs, or call ctx.snapshot() "
+            "whenever ctx.snapshot_due is true."
         )
         return Entry.of(EventType.WORKFLOW_FAILED, {"error": describe(overlong)})
 
@@ -253,6 +254,7 @@ async def _run_child(run_id: str, workflow_name: str) -> None:
         await workflow.execute_child_workflow(
             workflow_name,
             id=run_id,
+            task_timeout=TASK_TIMEOUT,
             parent_close_policy=workflow.ParentClosePolicy.ABANDON,
             cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,
         )

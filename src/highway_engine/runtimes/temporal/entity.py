@@ -31,20 +31,20 @@ class Entity:
     @workflow.run
     async def run(self, args: Sequence[RawValue]) -> JsonObject:
         living = asyncio.create_task(self._live(_first(args, wire.Carry())))
-        while True:
+
+        def is_over() -> bool:
+            return living.done() and bool(living.exception() or workflow.all_handlers_finished())
+
+        while not is_over():
             try:
-                ending = await asyncio.shield(living)
-                break
+                await workflow.wait_condition(is_over)
             except asyncio.CancelledError:
-                if (reason := workflow.cancellation_reason()) is None or living.done():
+                if (reason := workflow.cancellation_reason()) is None:
                     raise
                 run = (await self._opened()).run
                 request = [run.tenant_id, run.id, reason]
                 await workflow.execute_activity(wire.CANCEL, args=request, **wire.ACTIVITY)
-        conductor = await self._opened()
-        # No await may follow: a message that came in during it would be left behind.
-        while not workflow.all_handlers_finished():
-            await workflow.wait_condition(workflow.all_handlers_finished)
+        ending, conductor = living.result()
         if ending.type == EventType.SNAPSHOT_TAKEN:
             workflow.continue_as_new(conductor.carry)
         return _result(ending)
@@ -83,7 +83,7 @@ class Entity:
             raise ApplicationError("A query is get_ and a variable's name, such as get_history.")
         return wire.Lookup(workflow.info().workflow_id, name.removeprefix(_QUERY_PREFIX))
 
-    async def _live(self, carry: wire.Carry) -> Entry:
+    async def _live(self, carry: wire.Carry) -> tuple[Entry, Conductor]:
         opening = await workflow.execute_activity(wire.OPEN, carry, **wire.ACTIVITY)
         self._conductor = Conductor(opening, carry, self._note_reply)
         self._conductor.receive(self._early)
@@ -96,7 +96,7 @@ class Entity:
         ):
             ending = await self._conductor.conduct()
         self._closing = True
-        return ending
+        return ending, self._conductor
 
     async def _opened(self) -> Conductor:
         while self._conductor is None:

@@ -22,6 +22,11 @@ from highway_engine.runtimes.temporal.wire import (
 )
 
 
+def is_live() -> bool:
+    """Replay sends no activity its input, so that need not be encoded and stored again."""
+    return not workflow.unsafe.is_replaying()
+
+
 class Journal:
     def __init__(
         self, run: RunInfo, batch: int, standing: Callable[[], Standing], wake: Callable[[], None]
@@ -50,7 +55,7 @@ class Journal:
         """A write from outside may have changed the run's status."""
         self._sealed = None
 
-    def seal(self) -> Batches:
+    def seal(self) -> Batches | None:
         """What the next activity must carry.
 
         Numbers count activities, which Temporal checks on replay, and not what was said. So new
@@ -63,7 +68,7 @@ class Journal:
                 Batch(self.batch, self._cancelled, self._lines, self._taken, self._sealed)
             )
             self._cancelled, self._lines, self._taken = [], [], 0
-        return Batches(self._run, self._unconfirmed)
+        return Batches(self._run, self._unconfirmed) if is_live() else None
 
     def confirm(self, number: int) -> None:
         self._unconfirmed = [batch for batch in self._unconfirmed if batch.number > number]

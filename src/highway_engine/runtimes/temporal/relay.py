@@ -11,12 +11,12 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 
 from temporalio.client import Client
-from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from highway_engine.core.errors import Conflict, EngineError, Unavailable
 from highway_engine.core.events import INBOX_TYPES, Entry, EventType
-from highway_engine.core.runs import FINAL_STATUSES, Status
+from highway_engine.core.runs import FINAL_STATUSES, RunInfo, Status
 from highway_engine.runtimes.temporal import wire
 from highway_engine.store.doorbell import WORK
 from highway_engine.store.outbox import Lease
@@ -77,12 +77,12 @@ class Relay:
     async def _deliver(self, lease: Lease) -> None:
         run, position = lease.run, lease.relayed_seq
         if position == 0:
-            await self._client.start_workflow(
-                run.workflow_name,
-                id=run.id,
-                task_queue=self._task_queue,
-                id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
-            )
+            if not await self._start(run):
+                return await self._park(
+                    lease,
+                    "has an open workflow of another installation with this run's id. Give each "
+                    "installation a namespace of its own.",
+                )
             position = 1
         while position < lease.last_seq:
             page = await self._store.events.page(run.id, position, types=_RELAYED)
@@ -92,6 +92,20 @@ class Relay:
                 return await self._report_lost(lease, mail)
             position = page[-1].seq if page else lease.last_seq
         return await self._store.outbox.settle(lease, position, None)
+
+    async def _start(self, run: RunInfo) -> bool:
+        """False if the id is another installation's, as the same idempotency key may make it."""
+        try:
+            await self._client.start_workflow(
+                run.workflow_name,
+                id=run.id,
+                task_queue=self._task_queue,
+                task_timeout=wire.TASK_TIMEOUT,
+            )
+        except WorkflowAlreadyStartedError:
+            existing = await self._client.get_workflow_handle(run.id).describe()
+            return existing.task_queue == self._task_queue
+        return True
 
     async def _signal(self, lease: Lease, mail: list[Entry]) -> bool:
         handle = self._client.get_workflow_handle(lease.run.id)
@@ -108,22 +122,25 @@ class Relay:
                 with suppress(Conflict):
                     asked = entry.payload["reason"], entry.payload["by"]
                     await self._store.control.cancel(run.tenant_id, run.id, *asked, force=True)
-        lost = WorkflowLost(
-            f"Namespace '{self._client.namespace}' on Temporal has no open workflow for this run. "
-            "If it was terminated there, cancel the run. Otherwise check HWE_TEMPORAL_ADDRESS and "
-            "HWE_TEMPORAL_NAMESPACE."
+        await self._park(
+            lease,
+            "has no open workflow for this run. If it was terminated there, cancel the run. "
+            "Otherwise check HWE_TEMPORAL_ADDRESS and HWE_TEMPORAL_NAMESPACE.",
         )
-        await self._store.parking.park(run.id, lost)
-        await self._store.outbox.settle(lease, 1, LOST_RECHECK)
+
+    async def _park(self, lease: Lease, trouble: str) -> None:
+        error = WorkflowLost(f"Namespace '{self._client.namespace}' on Temporal {trouble}")
+        await self._store.parking.park(lease.run.id, error)
+        await self._store.outbox.settle(lease, lease.relayed_seq, LOST_RECHECK)
 
     async def _wrap_up(self, lease: Lease) -> None:
         await self._store.family.wrap_up(lease.run)
-        if lease.ended_from_outside:
+        if lease.ended_from_outside and lease.relayed_seq:
             await self._store.parcels.drop(lease.run.id)
             with _unless_closed():
                 handle = self._client.get_workflow_handle(lease.run.id)
                 await handle.terminate(reason="The run was cancelled with no clean-up.")
-        await self._store.outbox.settle(lease, lease.last_seq, None)
+        await self._store.outbox.settle(lease, lease.relayed_seq, None)
 
 
 @contextmanager

@@ -19,7 +19,7 @@ from highway_engine.core.events import FINAL_TYPES, Entry, EventType
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import RunningStep, attempt_step
 from highway_engine.runtimes.temporal import calls
-from highway_engine.runtimes.temporal.wire import Attempt, Step
+from highway_engine.runtimes.temporal.wire import Attempt, Invocation, Step
 from highway_engine.store.database import patiently
 from highway_engine.store.ownership import MAX_CRASHES
 from highway_engine.store.store import Store
@@ -29,20 +29,30 @@ logger = logging.getLogger(__name__)
 _ENDS_ATTEMPT = (EventType.STEP_STARTED, EventType.STEP_FAILED, EventType.STEP_CANCELLED)
 
 
-class Stepping:
-    def __init__(self, store: Store, worker: str, attempt: Attempt) -> None:
+async def make_attempt(store: Store, worker: str, attempt: Attempt) -> Entry | None:
+    """The step's last entry so far. It is no outcome if the step may not start now."""
+    run, step = attempt.run, attempt.step
+    if attempt.invocation is None:  # its parcel is gone, so the log says how it ended
+        return await _last_entry(store, run, step)
+    last = await _Stepping(store, worker, run, step, attempt.invocation).run()
+    if attempt.parcel and last and last.type != EventType.STEP_STARTED:
+        await patiently(store.parcels.drop, run.id, attempt.parcel)
+    return last
+
+
+class _Stepping:
+    def __init__(
+        self, store: Store, worker: str, run: RunInfo, step: Step, invocation: Invocation
+    ) -> None:
         self._store = store
         self._worker = worker
-        self._run = attempt.run
-        self._step = attempt.step
-        self._invocation = attempt.invocation
-        self._call = attempt.step.call(
-            calls.function_of(attempt.invocation), attempt.invocation.shown
-        )
+        self._run = run
+        self._step = step
+        self._invocation = invocation
+        self._call = step.call(calls.function_of(invocation), invocation.shown)
         self._emitted = count()
 
     async def run(self) -> Entry | None:
-        """The step's last entry so far. It is no outcome if the step may not start now."""
         last = None
         for _ in range(MAX_CRASHES):
             if self._step.under_way and not self._step.repeatable:
@@ -57,8 +67,7 @@ class Stepping:
                 return await self._see_through(found)
             if activity.info().attempt == 1:
                 raise _overtaken()
-        key = self._step.next_key
-        return await patiently(self._store.events.with_key, self._run.id, key) or last
+        return await _last_entry(self._store, self._run, self._step) or last
 
     async def _see_through(self, started: Entry) -> Entry | None:
         task = asyncio.create_task(self._make())
@@ -112,6 +121,13 @@ async def cancel_step(store: Store, run: RunInfo, step: Step | None) -> None:
     while step:
         found = await _put(store, run, step, step.call().cancelled(under_way=step.under_way))
         step = step.after(found) if found else None
+
+
+async def _last_entry(store: Store, run: RunInfo, step: Step) -> Entry | None:
+    found = await patiently(store.events.with_key, run.id, step.next_key)
+    if found and found.type == EventType.STEP_STARTED:
+        return await _last_entry(store, run, step.after(found) or step) or found
+    return found
 
 
 async def _put(store: Store, run: RunInfo, step: Step, entry: Entry) -> Entry | None:

@@ -30,6 +30,10 @@ ACTIVITY = ActivityConfig(
 # To take a slow worker for a dead one would leave the outcome unknown, so these wait longer.
 UNREPEATABLE_ACTIVITY = ACTIVITY | ActivityConfig(heartbeat_timeout=timedelta(seconds=10))
 
+# A worker must replay a whole history within this. It is also how long a run waits for one that
+# dies while it is running the workflow's own code.
+TASK_TIMEOUT = timedelta(seconds=20)
+
 _NULL = msgspec.Raw(b"null")
 
 
@@ -122,12 +126,16 @@ class Invocation(msgspec.Struct):
     args: msgspec.Raw
     shown: msgspec.Raw
     """What the log shows as the input."""
+    is_private: bool
+    """The workflow keeps the arguments out of the log, so they stay out of Temporal too."""
 
 
-class Attempt(msgspec.Struct):
+class Attempt(msgspec.Struct, omit_defaults=True):
     run: RunInfo
     step: Step
-    invocation: Invocation
+    invocation: Invocation | None = None
+    parcel: str | None = None
+    """Where the store keeps the invocation, until the attempt is over."""
 
 
 class Standing(msgspec.Struct):
@@ -168,7 +176,25 @@ class Lookup(msgspec.Struct):
     variable: str
 
 
-_KINDS = {kind.__name__.encode(): kind for kind in (Excerpt, Carry, Attempt, Batches, Sent, Lookup)}
+class InLog(msgspec.Struct):
+    """A large excerpt. Replay reads it again, so it names entries, which last as the run does."""
+
+    run: RunInfo
+    seqs: list[int]
+    has_definition: bool
+
+
+class InParcel(msgspec.Struct):
+    """Large batches. Replay does not need them."""
+
+    run: RunInfo
+    digest: str
+
+
+_KINDS = {
+    kind.__name__.encode(): kind
+    for kind in (Excerpt, Carry, Attempt, Batches, Sent, Lookup, InLog, InParcel)
+}
 _plain = DefaultPayloadConverter()
 
 
@@ -184,13 +210,15 @@ def to_payload(value: Any) -> Payload:
     return _plain.to_payload(value)
 
 
-def kind_of(payload: Payload) -> type | None:
-    return _KINDS.get(payload.metadata.get("kind", b""))
+def value_of(payload: Payload) -> Any:
+    """One of the types above, or None for any other payload."""
+    kind = _KINDS.get(payload.metadata.get("kind", b""))
+    return msgspec.json.decode(payload.data, type=kind) if kind else None
 
 
 def from_payload(payload: Payload, hint: type | None = None) -> Any:
-    if hint is not RawValue and (kind := kind_of(payload)):
-        return msgspec.json.decode(payload.data, type=kind)
+    if hint is not RawValue and (value := value_of(payload)):
+        return value
     return _plain.from_payloads([payload], [hint] if hint else None)[0]
 
 

@@ -5,7 +5,7 @@ alter table runs
     add column relayed_seq bigint not null default 0, -- 0 until its workflow has been started
     add column recorded_batch bigint not null default 0;
 
--- Activity inputs that are too large for Temporal, until the run's next snapshot or its end.
+-- Activity inputs that are too large or too private for Temporal, until they have been used.
 create table parcels (
     run_id uuid not null references runs on delete cascade,
     digest text not null,

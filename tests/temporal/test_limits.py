@@ -1,0 +1,116 @@
+"""What must fit through Temporal: functions, values and histories."""
+
+import base64
+import json
+import random
+import re
+
+import pytest
+
+from tests.agents.stage import is_summary, said
+from tests.rig import eventually
+from tests.rig.api import data
+from tests.temporal.conftest import WORKFLOWS
+
+
+def test_arguments_arrive_in_their_annotated_types(api):
+    assert api.start("travels", what="annotated").output() == ["date", "Fare", "Fare"]
+
+
+@pytest.mark.parametrize(
+    ("what", "advice"),
+    [
+        ("closure", "module-level function"),
+        ("partial", "module-level function"),
+        ("method", "module-level function"),
+        ("unannotated", "Annotate the parameter"),
+        ("unstorable", "object has no JSON form"),
+    ],
+)
+def test_a_call_that_cannot_travel_fails_with_advice(api, what, advice):
+    message = api.start("travels", what=what).ended()["error"]["message"]
+    assert message.startswith("Step 'travel' cannot run on Temporal.")
+    assert advice in message
+
+
+def test_large_values_stay_in_the_store_and_go_with_the_run(temporal, server, api):
+    def parcels():
+        return len(server.sql("select from parcels where run_id = $1", run.id))
+
+    text = random.Random(0).randbytes(2_500_000).hex()
+    run = api.start("weighs")
+    assert run.update("weigh", text) == [len(text), text]
+    assert len(json.dumps(temporal.workflow("show", run.id))) < 100_000
+    assert parcels() == 1
+
+    run.signal("snapshot")
+    run.wait_event("snapshot_taken")
+    assert parcels() == 0
+    assert run.update("weigh", text) == [len(text), text]
+    run.do("cancel", force=True)
+    eventually(lambda: parcels() == 0)
+    data(api.delete(run.path))
+
+
+def test_arguments_that_are_kept_from_the_log_are_kept_from_temporal(temporal, server, api):
+    run = api.start("confides")
+    run.wait_status("sleeping")
+
+    history = json.dumps(temporal.workflow("show", run.id))
+    payloads = b"".join(map(base64.b64decode, re.findall(r'"data": "(.*?)"', history)))
+    assert b"shown in the log" in payloads
+    assert b"kept from the log" not in payloads
+    assert server.sql("select from parcels where run_id = $1", run.id) == []
+
+
+def test_an_approval_and_its_decision_cross_continue_as_new(temporal, api):
+    run = api.start("asks_across_snapshots")
+    (approval,) = eventually(run.approvals)
+    run.signal("snapshot")
+    run.wait_event("wait_started", 2)
+    assert run.approvals() == [approval]
+    data(api.post(f"/approvals/{approval['approval_key']}/approve"))
+    run.signal("snapshot")
+
+    assert run.output() == "approved"
+    first = temporal.workflow("show", run.id)["events"][0]
+    assert first["workflowExecutionStartedEventAttributes"]["continuedExecutionRunId"]
+
+
+@pytest.mark.parametrize(("order", "status"), [("resume", "completed"), ("cancel", "cancelled")])
+def test_a_pause_crosses_continue_as_new(api, notes, order, status):
+    run = api.start("snapshots_when_paused", path=notes.path)
+    notes.wait_for("work")
+    run.do("pause")
+    notes.release("work")
+    run.wait_event("snapshot_taken")
+    eventually(lambda: run.get()["current_step"] == "echo")
+    assert len(run.events("step_started")) == 1
+
+    run.do(order)
+    assert run.ended()["status"] == status
+
+
+def test_a_run_that_never_snapshots_fails_before_temporal_would_end_it(cluster):
+    cluster.serve(imports=[*WORKFLOWS, "tests.temporal.cramped"])
+    error = cluster.api().start("never_snapshots").ended()["error"]
+    assert error["code"] == "limit_exceeded"
+    assert "ctx.snapshot()" in error["message"]
+
+
+@pytest.mark.timeout(1500)
+def test_a_conversation_of_2000_turns(temporal, new_chat, model):
+    model.respond = lambda r: "Numbers." if is_summary(r) else f"Re {said(r, 'user')[-1]}"
+    chat = new_chat(context_tokens=2048)
+    longest = 0
+    for turn in range(2000):
+        assert chat.say(str(turn)) == f"Re {turn}"
+        if turn % 97 == 0:
+            described = temporal.workflow("describe", chat.id)["workflowExecutionInfo"]
+            longest = max(longest, int(described["historyLength"]))
+
+    assert longest < 3000
+    assert len(chat.events("snapshot_taken")) >= 19
+    assert [message["content"] for message in chat.messages("user")] == list(map(str, range(2000)))
+    history = temporal.workflow("query", chat.id, "--type", "get_history")["queryResult"][0]
+    assert len(history) == 4000

@@ -1,0 +1,69 @@
+"""The workflows that only Temporal's tests run."""
+
+from datetime import date
+from functools import partial
+
+from highway_engine import Context, workflow
+from highway_engine.core.context import PendingApproval
+from tests.runtime.workflows import Fare, echo, note_and_wait
+
+
+async def describe(day: date, *fares: Fare):
+    return [type(value).__name__ for value in (day, *fares)]
+
+
+@workflow
+async def travels(ctx: Context, what):
+    day, fare = date(2031, 5, 4), Fare(price=1, day=date(2031, 5, 4))
+    calls = {
+        "annotated": (describe, day, fare, fare),
+        "closure": (lambda: what,),
+        "partial": (partial(echo, 1),),
+        "method": (fare.model_dump_json,),
+        "unannotated": (echo, day),
+        "unstorable": (echo, object()),
+    }
+    return await ctx.step("travel", *calls[what])
+
+
+async def measure(text: str):
+    return len(text)
+
+
+@workflow
+async def weighs(ctx: Context):
+    while True:
+        event = await ctx.wait_for_event("weigh", "snapshot")
+        if event.name == "snapshot":
+            await ctx.snapshot()
+        await event.reply([await ctx.step("measure", measure, event.payload), event.payload])
+
+
+@workflow
+async def confides(ctx: Context):
+    await ctx.step("tell", measure, "shown in the log")
+    await ctx.step("confide", measure, "kept from the log", logged_input=None)
+    await ctx.wait_for_event("never")
+
+
+@workflow
+async def asks_across_snapshots(ctx: Context):
+    key, snapshots = ctx.restored or ((await ctx.request_approval("Go on?")).key, 0)
+    if snapshots < 2:
+        await ctx.wait_for_event("snapshot")
+        await ctx.snapshot([key, snapshots + 1])
+    return (await PendingApproval(ctx, key).decision()).status
+
+
+@workflow
+async def snapshots_when_paused(ctx: Context, path):
+    if ctx.restored is None:
+        await ctx.step("work", note_and_wait, path, "work")
+        await ctx.snapshot("worked")
+    return await ctx.step("echo", echo, "resumed")
+
+
+@workflow
+async def never_snapshots(ctx: Context):
+    while True:
+        await ctx.step("echo", echo, 1)
