@@ -18,7 +18,7 @@ from highway_engine.store.deletion import Deletion
 from highway_engine.store.deliveries import Deliveries
 from highway_engine.store.events import Events
 from highway_engine.store.log import WRITER_SETTINGS, Append, Log
-from highway_engine.store.ownership import Claims
+from highway_engine.store.ownership import Claims, Pick
 from highway_engine.store.runs import RunFilter, Runs
 from tests.rig.cluster import sql
 
@@ -38,8 +38,9 @@ FILL = [
     select lpad(to_hex(n), 32, '0')::uuid, 'acme', 'job', 'native',
         case when n <= 200 then 'pending' when n <= 210 then 'failed' else 'completed' end,
         at, at, case when n > 200 then at end, case when n <= 200 then at end, 4
-    from generate_series(1, 100000) n,
-        lateral (select now() - n * interval '1 s' - (n > 99980)::int * interval '1 year') t (at)""",
+    from generate_series(1, 100000) n, lateral (
+        select now() - n * interval '1 s' - (n > 99980)::int * interval '1 year'
+    ) t (at)""",
     """insert into events (run_id, seq, at, type, payload)
     select id, seq, created_at, 'noted', '{"error": null}' from runs, generate_series(1, 4) seq""",
     """insert into webhooks (tenant_id, name, ciphertext, event_types, is_active)
@@ -72,8 +73,8 @@ class InTransaction:
         yield self.connection
 
 
-def claim(db):
-    return Claims(db).claim(1, "native", ["job"], datetime.now(UTC), 10)
+def claim(db, pick=Pick.OLDEST):
+    return Claims(db).claim(1, "native", ["job"], datetime.now(UTC), 10, pick)
 
 
 def append(db):
@@ -97,6 +98,7 @@ async def retention(db):
 DEEP = datetime.now(UTC) - timedelta(seconds=90_000), str(UUID(int=0))
 PATHS = {
     "claim": (claim, WRITER_SETTINGS),
+    "claim in turns": (lambda db: claim(db, Pick.IN_TURNS), WRITER_SETTINGS),
     "append": (append, WRITER_SETTINGS),
     "tails": (tails, WRITER_SETTINGS),
     "claim behind a pooler": (claim, ""),

@@ -9,6 +9,7 @@ from standardwebhooks import Webhook
 
 from highway_engine.cli import main
 from highway_engine.core.access import Permission
+from highway_engine.core.errors import Conflict
 from highway_engine.store.webhooks import MAX_WEBHOOKS
 from highway_engine.webhooks.signatures import new_secret
 from tests.rig.api import Api, Run, data
@@ -75,6 +76,8 @@ def test_secrets_last_until_they_are_replaced(client, send):
     hook = client.set_webhook("orders", workflow="on_event")
     assert client.set_webhook("orders", workflow="on_event") == hook
     assert hook["secrets"][0] not in json.dumps(client.webhooks())
+    with pytest.raises(Conflict, match="another kind"):
+        client.set_webhook("orders", signal="say")
     fresh = new_secret()
     client.set_webhook("orders", workflow="on_event", secrets=[fresh, *hook["secrets"]])
     assert send(hook, {}).status_code == send(hook, {}, secret=fresh).status_code == 202

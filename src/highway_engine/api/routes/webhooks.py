@@ -8,7 +8,7 @@ from highway_engine.api.bodies import parse_json, read_bytes
 from highway_engine.api.routing import PREFIX, Call, check_id, route
 from highway_engine.api.views import Paged
 from highway_engine.core.access import Permission
-from highway_engine.core.errors import Forbidden, InvalidInput, Unavailable
+from highway_engine.core.errors import Conflict, Forbidden, InvalidInput, Unavailable
 from highway_engine.core.events import EventType, sent_entry
 from highway_engine.core.limits import check_name
 from highway_engine.core.values import Json
@@ -79,6 +79,10 @@ async def put_webhook(call: Call, name: str, body: NewWebhook) -> SavedWebhook:
     needed = _permission_for(wiring)
     if needed not in call.token.permissions:
         raise Forbidden(f"This webhook would pass on '{needed}', which the token lacks.")
+    for existing in await webhooks.of_tenant(call.tenant_id):
+        # Or its secrets could be had for a lesser permission.
+        if existing.name == name and _permission_for(existing) is not needed:
+            raise Conflict(f"Webhook '{name}' is of another kind. Delete it, or use another name.")
     if needed is Permission.SUBMIT_WORKFLOWS:
         await call.store.definitions.resolve(call.tenant_id, body.workflow_name or "")
     secrets = body.secrets or await webhooks.secrets_of(call.tenant_id, name) or [new_secret()]
