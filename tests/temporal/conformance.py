@@ -16,10 +16,13 @@ _OWNERS = "it watches a run's owner, and on Temporal a run has none"
 
 NATIVE_ONLY = {
     "test_a_fork_keeps_the_steps_before_it": _FORKS,
+    "test_a_fork_repeats_an_unrepeatable_step_only_by_force": _FORKS,
+    "test_the_key_of_a_fork_serves_no_other_fork": _FORKS,
     "test_retry_goes_on_from_the_failed_step_with_all_its_attempts": _FORKS,
     "test_sigterm_lets_a_step_finish_and_starts_no_other": _OWNERS,
     "test_a_request_to_cancel_survives_a_snapshot_and_a_handover": _OWNERS,
     "test_a_run_that_kills_its_workers_is_parked_and_others_carry_on": "bystanders are parked too",
+    "test_a_backlog_does_not_come_before_another_tenant": "Temporal orders its own task queue",
 }
 """A test or a file, and why it does not apply."""
 

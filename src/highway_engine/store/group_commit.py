@@ -1,6 +1,8 @@
 """Turns many callers' writes into one statement."""
 
 import asyncio
+import time
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from typing import Generic, Protocol, TypeVar
 
@@ -8,11 +10,16 @@ from highway_engine.core.errors import Unavailable
 
 MAX_BATCH_ITEMS = 256
 MAX_BATCH_BYTES = 8 * 2**20
+MIN_SHARE = 4
+SHARING_SECONDS = 0.1
 
 
 class Write(Protocol):
     @property
     def run_id(self) -> str: ...
+
+    @property
+    def tenant_id(self) -> str: ...
 
     @property
     def size(self) -> int: ...
@@ -29,6 +36,8 @@ class GroupCommit(Generic[W, R]):
         self._write = write
         self._waiting: list[tuple[W, asyncio.Future[R]]] = []
         self._arrived = asyncio.Event()
+        self._loudest = ""
+        self._sharing_until = 0.0
 
     def submit(self, item: W) -> asyncio.Future[R]:
         future: asyncio.Future[R] = asyncio.get_running_loop().create_future()
@@ -50,15 +59,34 @@ class GroupCommit(Generic[W, R]):
         batch: dict[str, tuple[W, asyncio.Future[R]]] = {}
         later = []
         size = 0
+        share = self._share_of_loudest()
         for waiting in self._waiting:
             item = waiting[0]
-            if item.run_id in batch or len(batch) == MAX_BATCH_ITEMS or size > MAX_BATCH_BYTES:
+            is_loudest = item.tenant_id == self._loudest
+            is_full = len(batch) == MAX_BATCH_ITEMS or size > MAX_BATCH_BYTES
+            if is_full or item.run_id in batch or (is_loudest and not share):
                 later.append(waiting)
             else:
                 batch[item.run_id] = waiting
                 size += item.size
+                share -= is_loudest
         self._waiting = later
         return [batch[run_id] for run_id in sorted(batch)]
+
+    def _share_of_loudest(self) -> int:
+        """While others write too, the tenant with the most waiting gets as many as they all do.
+
+        A batch, and the work that it sets off, is time that the next one waits. So this keeps a
+        flood from slowing the others, and costs a tenant that is alone nothing.
+        """
+        counts = Counter([item.tenant_id for item, _ in self._waiting])
+        loudest = max(counts, key=counts.__getitem__)
+        if len(counts) > 1 or loudest != self._loudest:
+            self._sharing_until = time.monotonic() + SHARING_SECONDS
+        self._loudest = loudest
+        if time.monotonic() > self._sharing_until:
+            return MAX_BATCH_ITEMS
+        return max(MIN_SHARE, len(self._waiting) - counts[loudest])
 
     async def _commit(self, batch: list[tuple[W, asyncio.Future[R]]]) -> None:
         try:

@@ -118,6 +118,10 @@ class NewRun(msgspec.Struct):
         return self.run.id
 
     @property
+    def tenant_id(self) -> str:
+        return self.run.tenant_id
+
+    @property
     def size(self) -> int:
         return len(self.started.data)
 

@@ -7,6 +7,7 @@ Behind a pooler a lock says nothing about who took it, so there the heartbeat ha
 
 from contextlib import suppress
 from datetime import datetime
+from enum import Enum
 
 import asyncpg
 import msgspec
@@ -64,23 +65,38 @@ _RELEASE_OTHERS = """
 update runs set owner = null where owner = $1 and id not in (select unnest($2::uuid[]))
 """
 
+_DUE = """claim_at <= greatest(now(), $2) and runtime = $3
+    and (definition_id is not null or workflow_name = any($4) or ended_at is not null)"""
+_SUSPECT = f"crashes between {SUSPECT_CRASHES} and {MAX_CRASHES - 1}"
+
 _CLAIM = f"""
 update runs r set owner = $1, epoch = epoch + 1, due_at = now(),
     status = case when status in ('pending', 'sleeping') then 'running' else status end
-where id = any(array(
-    select id from runs
-    where claim_at <= greatest(now(), $2) and runtime = $3
-        and (definition_id is not null or workflow_name = any($4) or ended_at is not null)
-        and (crashes between {SUSPECT_CRASHES} and {MAX_CRASHES - 1}) = $5
-    order by claim_at limit $6 for no key update skip locked
-))
+where id = any(array(select id from runs where {{which}} limit $5 for no key update skip locked))
 returning {RUN_INFO}, r.epoch, r.status, r.last_seq, r.replay_from, r.crashes, r.created_at,
     (select payload from events where run_id = r.id and seq = 1)
 """
 
-# The suspect that was claimed last is the likeliest culprit, so it is tried again first. Were it
-# last, it would keep taking with it the others that are in the middle of a long step.
-_CLAIM_SUSPECTS = _CLAIM.replace("order by claim_at", "order by claim_at desc")
+
+class Pick(Enum):
+    """Which of the runs that are due to claim."""
+
+    OLDEST = _CLAIM.format(which=f"{_DUE} and not {_SUSPECT} order by claim_at")
+
+    # Each tenant's oldest, then each one's second oldest, so that nobody waits behind a backlog.
+    IN_TURNS = _CLAIM.format(
+        which=f"""owner is null and id = any(array(
+            select queue.id from tenants t, lateral (
+                select id, claim_at, row_number() over (order by claim_at) as place from runs
+                where tenant_id = t.id and {_DUE} and not {_SUSPECT} order by claim_at limit $5
+            ) queue order by place, claim_at limit $5
+        ))"""
+    )
+
+    # Runs under which several workers have died. The one claimed last is the likeliest culprit, so
+    # it goes first. Were it last, it would keep taking along others that are in a long step.
+    SUSPECT = _CLAIM.format(which=f"{_DUE} and {_SUSPECT} order by claim_at desc")
+
 
 _RECHECK_PARKED = """
 update runs set due_at = now() where id in (
@@ -137,13 +153,10 @@ class Claims:
         workflows: list[str],
         now: datetime,
         limit: int,
-        *,
-        suspects: bool = False,
+        pick: Pick,
     ) -> list[Claim]:
-        """Take runs that are due. A suspect is a run under which several workers have died."""
-        sql = _CLAIM_SUSPECTS if suspects else _CLAIM
         try:
-            rows = await self._db.fetch(sql, worker_id, now, runtime, workflows, suspects, limit)
+            rows = await self._db.fetch(pick.value, worker_id, now, runtime, workflows, limit)
         except asyncpg.ForeignKeyViolationError:  # the worker was given up for dead
             return []
         return [

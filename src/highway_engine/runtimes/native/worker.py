@@ -18,7 +18,7 @@ from highway_engine.core.workflows import registered
 from highway_engine.runtimes.native.resident import Resident
 from highway_engine.runtimes.shared.heartbeat import Heartbeat
 from highway_engine.store.doorbell import WORK
-from highway_engine.store.ownership import Claim
+from highway_engine.store.ownership import Claim, Pick
 from highway_engine.store.store import Store
 
 logger = logging.getLogger(__name__)
@@ -54,6 +54,7 @@ class Worker:
         self._recount_at = 0.0
         self._work = asyncio.Event()
         self._full = False
+        self._backlog = False
         self._heartbeat = Heartbeat(
             store.url, RUNTIME, self._assume_identity, partial(store.doorbell.ring, WORK)
         )
@@ -108,7 +109,9 @@ class Worker:
             try:
                 if time.monotonic() >= self._recount_at:
                     await self._recount(self._id)
-                if len(await self._claim(self._id, room)) == room:
+                pick = Pick.IN_TURNS if self._backlog else Pick.OLDEST
+                self._backlog = len(await self._claim(self._id, room, pick)) == room
+                if self._backlog or pick is Pick.IN_TURNS:
                     self._work.set()
                 if self._probation_is_over():
                     await self._claim_suspect(self._id)
@@ -120,9 +123,9 @@ class Worker:
         await self.store.claims.release_others(worker_id, list(self._residents))
         self._recount_at = time.monotonic() + RECOUNT_SECONDS
 
-    async def _claim(self, worker_id: int, limit: int, *, suspects: bool = False) -> list[Claim]:
+    async def _claim(self, worker_id: int, limit: int, pick: Pick) -> list[Claim]:
         claims = await self.store.claims.claim(
-            worker_id, RUNTIME, list(registered), clock.now(), limit, suspects=suspects
+            worker_id, RUNTIME, list(registered), clock.now(), limit, pick
         )
         for claim in claims if worker_id == self._id else ():
             if former := self._residents.get(claim.run.id):
@@ -132,7 +135,7 @@ class Worker:
 
     async def _claim_suspect(self, worker_id: int) -> None:
         """Runs under which workers keep dying go one at a time, so only the culprit is blamed."""
-        claims = await self._claim(worker_id, 1, suspects=True)
+        claims = await self._claim(worker_id, 1, Pick.SUSPECT)
         wait = PROBATION_SECONDS if claims else POLL_SECONDS
         self._probation = claims[0].run.id if claims else "", time.monotonic() + wait
 

@@ -90,6 +90,7 @@ create table runs (
     ) stored
 ) with (fillfactor = 70, autovacuum_vacuum_scale_factor = 0.02);
 create index runs_to_claim on runs (claim_at) where claim_at is not null;
+create index runs_to_claim_in_turns on runs (tenant_id, claim_at) where claim_at is not null;
 create index runs_of_owner on runs (owner) where owner is not null;
 create index runs_listed on runs (tenant_id, phase, created_at, id);
 create index runs_of_parent on runs (parent_id) where parent_id is not null;

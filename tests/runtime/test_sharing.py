@@ -1,0 +1,55 @@
+"""How writes share a commit, and tenants a worker."""
+
+import asyncio
+from dataclasses import dataclass
+
+from highway_engine.core.tasks import running
+from highway_engine.store.group_commit import MIN_SHARE, GroupCommit
+from tests.runtime.conftest import WORKFLOWS
+
+
+@dataclass
+class Write:
+    run_id: str
+    tenant_id: str = "acme"
+    value: int = 0
+    size: int = 1
+
+
+async def commit(writes):
+    """The batches that were tried, and each write's result."""
+    batches = []
+
+    async def write(batch):
+        batches.append(batch)
+        return [1 // (item.run_id != "bad") for item in batch]
+
+    writer = GroupCommit(write)
+    answers = [writer.submit(item) for item in writes]
+    async with running(writer.run):
+        return batches, await asyncio.gather(*answers, return_exceptions=True)
+
+
+async def test_a_bad_write_fails_alone():
+    _, results = await commit([Write(name) for name in ["a", "b", "bad", "c", "d"]])
+    assert [type(result) for result in results] == [int, int, ZeroDivisionError, int, int]
+
+
+async def test_one_run_gets_one_write_a_batch_in_order():
+    batches, _ = await commit([Write("b", value=1), Write("b", value=2), Write("a", value=3)])
+    assert [[item.value for item in batch] for batch in batches] == [[3, 1], [2]]
+
+
+async def test_a_flood_does_not_fill_the_batch_of_another_tenant():
+    flood = [Write(f"run-{n}", "loud") for n in range(1000)]
+    batches, _ = await commit([*flood, Write("mine", "quiet")])
+    assert [item.tenant_id for item in batches[0]] == ["quiet"] + ["loud"] * MIN_SHARE
+
+
+def test_a_backlog_does_not_come_before_another_tenant(cluster):
+    cluster.serve(worker=False, imports=WORKFLOWS)
+    with cluster.api("loud") as loud, cluster.api("quiet") as quiet:
+        backlog = [loud.start("identity") for _ in range(60)]
+        late = quiet.start("identity")
+        cluster.worker(imports=WORKFLOWS, env={"HWE_BUSY_RUNS": "2"})
+        assert late.ended()["ended_at"] < backlog[30].ended()["ended_at"]
