@@ -7,7 +7,9 @@ from uuid import uuid4
 import pytest
 
 from highway_engine.core.approvals import ApprovalRequest
+from highway_engine.core.errors import Unavailable
 from highway_engine.core.runs import RunInfo
+from highway_engine.store.migrate import migrate
 from highway_engine.store.store import Store
 from tests.faults.conftest import WORKFLOWS
 from tests.rig import eventually
@@ -88,6 +90,12 @@ def test_the_api_answers_503_while_the_database_is_away(cluster, proxy, notes):
     assert chat.output() == ["heard"]
     assert busy.output() == "second"
     assert list(stream) == chat.events()[1:]
+
+
+async def test_a_connection_lost_at_the_start_is_an_outage_like_any_other(proxy):
+    proxy.lose_answer("select name from migrations")
+    with pytest.raises(Unavailable):
+        await migrate(proxy.url)
 
 
 def test_nothing_acknowledged_is_lost_or_doubled_by_crashes(fragile):

@@ -7,7 +7,7 @@ from pathlib import Path
 import asyncpg
 
 from highway_engine.core.errors import Conflict, InvalidInput, Unavailable
-from highway_engine.store.database import CONNECT_SECONDS, Connection, Row
+from highway_engine.store.database import CONNECT_SECONDS, Connection, Row, outages
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 _LOCK = 0x687765_0001
@@ -35,12 +35,13 @@ async def migrate(url: str, folder: Path = MIGRATIONS) -> None:
     connection = await connect_checked(url)
     try:
         # One transaction: processes that start together take turns, and a failure undoes it all.
-        async with connection.transaction():
-            await _apply_missing(connection, sorted(folder.glob("*.sql")))
+        with outages:
+            async with connection.transaction():
+                await _apply_missing(connection, sorted(folder.glob("*.sql")))
     except asyncpg.PostgresError as error:
         raise InvalidInput(f"Cannot set up the database, which is unchanged: {error}.") from None
     finally:
-        await connection.close()
+        connection.terminate()
 
 
 async def _apply_missing(connection: Connection, files: list[Path]) -> None:
