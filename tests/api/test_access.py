@@ -1,6 +1,7 @@
 """Every route is taken from the OpenAPI document, so a new one is tested without being listed."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import httpx2
@@ -90,6 +91,12 @@ def test_every_route_needs_its_permission(server, owned, permission):
             assert permission in response.json()["message"]
 
 
+def test_a_token_that_may_only_submit_cannot_read_a_thread(server):
+    with Api(server.url, server.new_token(permissions=[Permission.SUBMIT_WORKFLOWS])) as api:
+        response = api.post("/agui/chat", json=BODY | {"messages": []})
+        assert "view_workflows" in response.json()["message"]
+
+
 def test_another_tenant_finds_nothing_on_any_route(server, owned):
     with server.api("rival") as rival:
         for method, path, _ in GUARDED:
@@ -127,6 +134,15 @@ def test_a_token_for_one_run_cannot_steer_it_by_default(server, api):
         assert mine.post("/cancel").status_code == mine.post("/tokens").status_code == 403
 
 
+def test_renewing_the_token_of_a_run_leaves_no_trail(server, api):
+    run = api.start("chat")
+    run.do("tokens")
+    server.sql("update tokens set expires_at = '2020-01-01' where run_id = $1", run.id)
+    run.do("tokens")
+    run.do("tokens")
+    assert len(server.sql("select 1 from tokens where run_id = $1", run.id)) == 2
+
+
 def test_an_expired_token_says_so(server):
     with Api(server.url, server.new_token(lifetime=timedelta(seconds=-1))) as api:
         assert "expired on" in api.get("/workflows").json()["message"]
@@ -145,6 +161,31 @@ def test_revoking_a_token_ends_its_streams_and_the_tokens_that_it_issued(server)
         Run(keeper, run.id).update("say", "a secret")
         assert list(stream) == []
         assert api.get(run.path).status_code == heir.get(run.path).status_code == 401
+
+
+def test_a_token_that_is_revoked_during_a_wait_gets_no_answer(server):
+    keeper = server.api("patient")
+    with keeper, Api(server.url, server.new_token("patient")) as api, ThreadPoolExecutor() as pool:
+        run = keeper.start("chat")
+        run.do("pause")
+        waiting = pool.submit(Run(api, run.id).post, "/updates", update_name="say")
+        run.wait_event("update_received")
+        data(keeper.delete(f"/tokens/{data(keeper.get('/tokens'))['tokens'][0]['id']}"))
+        eventually(lambda: api.get(run.path).status_code == 401)
+        run.do("resume")
+        assert waiting.result().status_code == 401
+
+
+def test_a_token_for_a_deleted_run_does_not_reach_the_next_run_with_its_key(server, api):
+    def submit():
+        body, key = {"workflow_name": "identity"}, {"X-Idempotency-Key": "used twice"}
+        started = data(api.post("/workflows?wait=30", json=body, headers=key))
+        return Run(api, started["workflow_run_id"])
+
+    first = submit()
+    with Api(server.url, first.do("tokens")["token"]) as browser:
+        data(api.delete(first.path))
+        assert browser.get(submit().path).status_code == 401
 
 
 def test_tokens_and_secrets_are_not_stored_in_the_clear(server, owned):

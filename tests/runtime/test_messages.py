@@ -32,6 +32,22 @@ def test_messages_cross_snapshots_in_order_and_once_each(api):
     assert run.post("/signals", signal_name="say").status_code == 409
 
 
+def test_the_latest_updates_are_listed_with_their_replies(api):
+    run = api.start("chat")
+    replies = [run.update("say", n) for n in range(3)]
+    run.do("updates", update_name="unheard", wait=False)
+
+    def listed(path, **query):
+        return [(u["status"], u["result"]) for u in run.get(path, **query)["updates"]]
+
+    assert listed("/updates") == [("PENDING", None)]
+    assert listed("/updates/history", update_name="say", limit=2) == [
+        ("COMPLETED", reply) for reply in replies[1:]
+    ]
+    run.do("cancel", force=True)
+    assert listed("/updates/history", status="FAILED") == [("FAILED", None)]
+
+
 def test_a_resent_update_gets_the_first_reply_even_after_the_end(api):
     run = api.start("chat")
     first = run.update("say", "a", key="once")

@@ -21,6 +21,7 @@ from highway_engine.api.responses import failure, success
 from highway_engine.api.watching import Watching
 from highway_engine.core.access import Permission, Token
 from highway_engine.core.errors import EngineError, InvalidInput
+from highway_engine.core.events import Entry
 from highway_engine.core.limits import check_name
 from highway_engine.core.runs import is_uuid
 from highway_engine.core.values import Json
@@ -70,6 +71,21 @@ class Call:
     def idempotency_key(self) -> str | None:
         key = self.request.headers.get("x-idempotency-key")
         return check_name("X-Idempotency-Key", key) if key else None
+
+    async def wait_for(
+        self,
+        run_id: str,
+        after: int,
+        seconds: float,
+        wanted: Callable[[Entry], bool] = lambda entry: False,
+        *,
+        fresh: bool,
+    ) -> Entry | None:
+        """`Watching.first`, for a client that is still there and whose token is still good."""
+        has_left = self.request.is_disconnected
+        entry = await self.watching.first(run_id, after, seconds, wanted, has_left, fresh=fresh)
+        await self.gate.identify(self.authorization)
+        return entry
 
 
 @dataclass

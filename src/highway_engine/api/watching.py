@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncGenerator, Callable, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,6 +12,7 @@ from highway_engine.store.database import patiently
 from highway_engine.store.store import Store
 
 HEARTBEAT_SECONDS = 15
+PRESENCE_SECONDS = 5
 BUFFER_BYTES = 256 * 1024
 _ENTRY_OVERHEAD = 200
 
@@ -35,24 +36,33 @@ class Watching:
         run_id: str,
         after: int,
         seconds: float,
-        wanted: Callable[[Entry], bool] = lambda entry: False,
+        wanted: Callable[[Entry], bool],
+        has_left: Callable[[], Awaitable[bool]],
         *,
-        fresh: bool = False,
+        fresh: bool,
     ) -> Entry | None:
         """The first entry that is wanted or final. `fresh`: `after` was written just now."""
-        found: asyncio.Future[Entry | None] = asyncio.get_running_loop().create_future()
+        loop = asyncio.get_running_loop()
+        deadline, woken = loop.time() + seconds, loop.create_future()
+        found: Entry | None = None
 
         def receive(entries: list[Entry]) -> None:
+            nonlocal found
             for entry in entries:
-                if entry.type in FINAL_TYPES or wanted(entry):
-                    _settle(found, entry)
+                if found is None and (entry.type in FINAL_TYPES or wanted(entry)):
+                    found = entry
+                    _settle(woken, entry)
 
         follower = self._store.feed.follow(run_id, after, receive)
         if not fresh:
             self._store.feed.refresh(run_id)
         try:
-            await self._wait(found, seconds)
-            return found.result()
+            while True:
+                left = deadline - loop.time()
+                await self._wait(woken, min(left, PRESENCE_SECONDS))
+                woken = loop.create_future()
+                if found or left <= PRESENCE_SECONDS or await has_left():
+                    return found
         finally:
             self._store.feed.unfollow(follower)
 

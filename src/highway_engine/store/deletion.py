@@ -9,6 +9,7 @@ from highway_engine.store.runs import Run
 _BATCH = 200
 
 # A family goes as a whole, since a parent's log holds its children's inputs and results.
+# Its tokens go too, as an idempotency key that is used again gives a new run the same id.
 # Other tables follow by `on delete cascade`.
 _DELETE = """
 with recursive family as (
@@ -20,6 +21,8 @@ with recursive family as (
     )) returning id, definition_id
 ), logs as (
     delete from events where run_id = any(array(select id from deleted))
+), access as (
+    delete from tokens where run_id = any(array(select id from deleted))
 )
 select id, definition_id from deleted
 """
@@ -59,9 +62,6 @@ class Deletion:
     async def delete_older_than(self, age: timedelta) -> None:
         while await self._delete([row[0] for row in await self._db.fetch(_EXPIRED, age)]):
             pass
-        await self._db.fetch(
-            "delete from tokens where run_id is not null and expires_at < now() - $1::interval", age
-        )
 
     async def _delete(self, root_ids: list[str]) -> int:
         async with self._db.transaction() as connection:

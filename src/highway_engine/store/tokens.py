@@ -21,8 +21,10 @@ _TRUSTED_SECONDS = 1.0
 _FIELDS = """id::text, tenant_id, prefix, email, permissions, run_id::text,
     created_at, expires_at, revoked_at"""
 
+# A page renews its run's token every few minutes, so each new one clears out the old.
 _ISSUE = f"""
-with tenant as (insert into tenants (id) values ($1) on conflict do nothing)
+with tenant as (insert into tenants (id) values ($1) on conflict do nothing),
+lapsed as (delete from tokens where run_id = $7 and expires_at < now() - interval '1 hour')
 insert into tokens (tenant_id, hash, prefix, email, permissions, expires_at, run_id, issued_by)
 values ($1, $2, $3, $4, $5, $6, $7, $8) returning {_FIELDS}
 """

@@ -54,6 +54,7 @@ class AguiInput(msgspec.Struct, rename="camel"):
 @route("POST", "/agui/{name}", Permission.SUBMIT_WORKFLOWS)
 async def talk_in_thread(call: Call, name: str, body: AguiInput) -> EventStream:
     """Talk over AG-UI to a stored or Python agent. A new `threadId` starts a run."""
+    call.gate.admit(call.token, Permission.VIEW_WORKFLOWS)  # the answer holds the whole thread
     thread_id = check_name("threadId", body.thread_id)
     run_id = run_id_for(call.tenant_id, f"agui:{name}\n{thread_id}")
     try:

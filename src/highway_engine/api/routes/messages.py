@@ -47,15 +47,18 @@ class SentMessage(msgspec.Struct):
     name: str
     payload: Any
     received_at: datetime
-    status: State = "PENDING"
-    result: Any = None
+    status: State
+    result: Any
 
 
-class MessageFilter(msgspec.Struct):
+class Latest(msgspec.Struct):
+    limit: PageSize = 50
+
+
+class MessageFilter(Latest):
     update_name: str | None = None
     status: Literal[State, "TIMEOUT"] | None = None
     """`TIMEOUT` matches nothing: an update stays stored when its sender stops waiting."""
-    limit: PageSize = 50
 
 
 class Updates(msgspec.Struct):
@@ -83,9 +86,7 @@ async def send_update(call: Call, run_id: str, body: Update) -> UpdateAnswer:
     def is_reply(entry: Entry) -> bool:
         return entry.type == EventType.UPDATE_REPLIED and entry.name == update_id
 
-    reply = await call.watching.first(
-        run_id, sent.seq, body.timeout_seconds, is_reply, fresh=is_new
-    )
+    reply = await call.wait_for(run_id, sent.seq, body.timeout_seconds, is_reply, fresh=is_new)
     if reply is None:
         raise UpdateTimeout(
             f"The run has not replied within {body.timeout_seconds:g} s. The update is stored and "
@@ -111,29 +112,24 @@ async def send_signal(call: Call, run_id: str, body: Signal) -> SignalReceipt:
 
 
 @route("GET", "/workflows/{run_id}/signals", Permission.VIEW_WORKFLOWS)
-async def list_signals(call: Call, run_id: str) -> Signals:
-    """List the signals that the run has not taken yet."""
-    signals = await _messages(call, run_id, EventType.SIGNAL_RECEIVED)
-    return Signals([signal for signal in signals if signal.status == "PENDING"])
+async def list_signals(call: Call, run_id: str, query: Latest) -> Signals:
+    """List the latest signals that the run has not taken yet."""
+    by = MessageFilter(query.limit, status="PENDING")
+    return Signals(await _messages(call, run_id, EventType.SIGNAL_RECEIVED, by))
 
 
 @route("GET", "/workflows/{run_id}/updates", Permission.VIEW_WORKFLOWS)
 async def list_pending_updates(call: Call, run_id: str, query: MessageFilter) -> Updates:
     """List the updates that the run has not taken yet."""
     return await list_updates(
-        call, run_id, MessageFilter(query.update_name, "PENDING", query.limit)
+        call, run_id, MessageFilter(query.limit, query.update_name, "PENDING")
     )
 
 
 @route("GET", "/workflows/{run_id}/updates/history", Permission.VIEW_WORKFLOWS)
 async def list_updates(call: Call, run_id: str, query: MessageFilter) -> Updates:
     """List the latest updates, with their replies."""
-    updates = [
-        update
-        for update in await _messages(call, run_id, EventType.UPDATE_RECEIVED)
-        if query.update_name in (None, update.name) and query.status in (None, update.status)
-    ]
-    return Updates(updates[-query.limit :])
+    return Updates(await _messages(call, run_id, EventType.UPDATE_RECEIVED, query))
 
 
 async def _send(
@@ -145,19 +141,36 @@ async def _send(
     return stored, stored is entry
 
 
-async def _messages(call: Call, run_id: str, kind: EventType) -> list[SentMessage]:
+async def _messages(
+    call: Call, run_id: str, kind: EventType, by: MessageFilter
+) -> list[SentMessage]:
+    """The latest that match. Only theirs of the payloads are kept, since a log has no limit."""
     run = await call.store.runs.get(call.tenant_id, run_id)
-    messages: dict[int, SentMessage] = {}
+    states: dict[int, State] = {}
+    replies: dict[int, int] = {}
     types = [kind, EventType.WAIT_COMPLETED, EventType.UPDATE_REPLIED]
     async for entry in call.store.events.scan(run_id, types=types):
-        payload = entry.payload
         if entry.type == kind:
-            messages[entry.seq] = SentMessage(entry.seq, **payload, received_at=entry.at)
-        elif taken := messages.get(payload.get("message_seq")):
-            taken.status = "PROCESSING"
-        elif answered := messages.get(payload.get("update_id")):
-            answered.status, answered.result = "COMPLETED", payload["result"]
+            if by.update_name in (None, entry.name):
+                states[entry.seq] = "PENDING"
+        elif entry.type == EventType.WAIT_COMPLETED:
+            if (seq := entry.payload["message_seq"]) in states:
+                states[seq] = "PROCESSING"
+        elif (seq := entry.payload["update_id"]) in states:
+            states[seq] = "COMPLETED"
+            replies.setdefault(seq, entry.seq)
     if run.has_ended and kind == EventType.UPDATE_RECEIVED:
-        for update in messages.values():
-            update.status = "COMPLETED" if update.status == "COMPLETED" else "FAILED"
-    return list(messages.values())
+        states = {seq: "COMPLETED" if seq in replies else "FAILED" for seq in states}
+    wanted = [seq for seq, state in states.items() if by.status in (None, state)][-by.limit :]
+    answers = await call.store.events.at(run_id, [replies[s] for s in wanted if s in replies])
+    results = {answer.seq: answer.payload["result"] for answer in answers}
+    return [
+        SentMessage(
+            sent.seq,
+            **sent.payload,
+            received_at=sent.at,
+            status=states[sent.seq],
+            result=results.get(replies.get(sent.seq, 0)),
+        )
+        for sent in await call.store.events.at(run_id, wanted)
+    ]
