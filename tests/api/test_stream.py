@@ -12,9 +12,24 @@ def test_frames_carry_the_same_objects_as_the_list_and_end_with_the_run(api):
     assert frames[1].startswith("id: 1\nevent: workflow_started\ndata: {")
     assert list(run.stream()) == run.events()
     assert list(run.stream(last_event_id=2)) == run.events()[2:]
-    assert list(run.stream(last_event_id=4)) == []
     assert [event["seq"] for event in run.stream(types="step_started, step_completed")] == [2, 3]
     assert api.get(f"{run.path}/events/stream", headers={"Last-Event-ID": "5"}).status_code == 400
+
+
+@pytest.mark.parametrize(("last", "types"), [("4", ""), ("2", "step_started")])
+def test_a_reader_with_nothing_left_to_read_is_told_not_to_reconnect(api, last, types):
+    run = api.start("identity")
+    run.output()
+    answer = api.get(f"{run.path}/events/stream?types={types}", headers={"Last-Event-ID": last})
+    assert answer.status_code == 204
+
+
+def test_a_page_is_measured_before_compression(api):
+    run = api.start("discard")
+    for _ in range(3):
+        run.update("drop", "x" * 3_000_000)
+    page = run.get("/events", types="update_received")
+    assert (len(page["events"]), page["has_more"]) == (2, True)
 
 
 def test_readers_who_join_at_any_moment_see_no_gap_and_no_repeat(api):

@@ -22,8 +22,8 @@ def document() -> JsonObject:
         choice
         for operation in operations
         for name, hint in operation.types.items()
-        if name != "call" and hint not in (Response, EventStream)
         for choice in _choices(hint)
+        if name != "call" and choice not in (Response, EventStream)
     ]
     schemas, components = msgspec.json.schema_components(
         declared, ref_template="#/components/schemas/{name}"
@@ -85,7 +85,7 @@ def _describe(
 
 
 def _answer(returned: Any, schema_of: dict[Any, Any]) -> JsonObject:
-    if returned is EventStream:
+    if EventStream in _choices(returned):
         return {"text/event-stream": {}}
     if returned is Response:
         return {"*/*": {}}

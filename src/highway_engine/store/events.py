@@ -19,9 +19,9 @@ _NAMED = """name is not null and type not in (
 # A page ends after the entry that takes it past its size, so it is never empty.
 _PAGE = f"""
 select {ENTRY} from (
-    select *, sum(pg_column_size(payload)) over (order by seq) - pg_column_size(payload) as before
+    select *, sum(size) over (order by seq) - size as before
     from (
-        select {ENTRY} from events
+        select {ENTRY}, size from events
         where run_id = $1 and seq > $2 and ($4::text[] is null or type = any($4))
         order by seq limit $3
     ) page

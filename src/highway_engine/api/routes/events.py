@@ -6,6 +6,7 @@ from contextlib import aclosing
 from typing import Any
 
 import msgspec
+from starlette.responses import Response
 
 from highway_engine.api.bodies import convert
 from highway_engine.api.routing import Call, route
@@ -62,17 +63,20 @@ async def list_events(call: Call, run_id: str, query: EventQuery) -> EventPage:
 
 
 @route("GET", "/workflows/{run_id}/events/stream", Permission.VIEW_WORKFLOWS)
-async def stream_events(call: Call, run_id: str, query: StreamQuery) -> EventStream:
-    """Follow the events, from the start or from `Last-Event-ID`, up to the final one."""
+async def stream_events(call: Call, run_id: str, query: StreamQuery) -> EventStream | Response:
+    """Follow the events, from the start or from `Last-Event-ID`, up to the final one.
+
+    Once none is left to come the answer is 204, which tells an `EventSource` not to reconnect.
+    """
     run = await call.store.runs.get(call.tenant_id, run_id)
     resumed = call.request.headers.get("last-event-id")
     after = convert(resumed, Seq, "Last-Event-ID", strict=False) if resumed else query.after
     if after > run.last_seq:
         raise InvalidInput(f"There is no event {after} to go on from. The last is {run.last_seq}.")
+    if run.has_ended and not await call.store.events.page(run_id, after, 1, query.wanted):
+        return Response(status_code=204, media_type="text/event-stream")
 
     async def frames() -> AsyncGenerator[bytes, None]:
-        if run.has_ended and after == run.last_seq:
-            return
         wanted, sent_at = query.wanted, time.monotonic()
         async with aclosing(call.watching.follow(run_id, after)) as batches:
             async for batch in batches:
