@@ -24,7 +24,7 @@ from highway_engine.settings import Settings
 from highway_engine.store.database import patiently
 from highway_engine.store.definitions import Target
 from highway_engine.store.parking import how_to_serve
-from highway_engine.store.runs import Run
+from highway_engine.store.runs import Run, key_reused
 from highway_engine.store.schedules import Schedule
 from highway_engine.store.store import Store
 from highway_engine.webhooks.courier import Courier
@@ -151,10 +151,3 @@ def _temporal_runtime(store: Store, settings: Settings, capacity: Capacity) -> R
         tls_from_files(*files) or settings.temporal_tls,
     )
     return TemporalRuntime(store, cluster, capacity)
-
-
-def key_reused(run_id: str) -> Conflict:
-    return Conflict(
-        f"This idempotency key started run {run_id} with another request. Use a new key.",
-        details={"existing_run_id": run_id},
-    )

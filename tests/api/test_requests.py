@@ -82,6 +82,9 @@ def test_definitions_are_versioned_by_content_and_a_name_means_the_latest(api, d
     one, two, one_again = register(1), register(2), register(1)
     assert [stored["version"] for stored in (one, two, one_again)] == [1, 2, 1]
     assert api.start("versioned").get()["definition_id"] == one["definition_id"]
+    for version in 2, "2":
+        run = data(api.post("/workflows", json={"workflow_name": "versioned", "version": version}))
+        assert run["definition_id"] == two["definition_id"]
     stored = data(api.get("/workflows/versioned/versions/2"))
     assert stored["definition_json"] == definition("versioned", n=2)
     assert data(api.get(f"/workflows/by-hash/{two['definition_hash']}")) == stored

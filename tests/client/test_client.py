@@ -106,6 +106,8 @@ def test_a_request_whose_answer_is_lost_counts_once(engine, lost_as):
         chat = start(client, "collect")
         client.signal(chat, "user_message", {"message": "one"})
         assert client.update(chat, "user_message", {"message": "two"}) == "heard 2"
+        with pytest.raises(Conflict):
+            client.delete(chat)
         client.cancel(chat, force=True)
         client.delete(chat)
 
@@ -115,8 +117,9 @@ def test_a_request_whose_answer_is_lost_counts_once(engine, lost_as):
         assert client.result(refund) == ["approved", {"amount": 7}, ""]
         with pytest.raises(Conflict):
             client.reject(key)
-        with pytest.raises(Conflict):
-            client.approve(key, arguments={"amount": 8})
+        for edits in {"amount": 8}, None:
+            with pytest.raises(Conflict):
+                client.approve(key, arguments=edits)
         assert [run["workflow_run_id"] for run in client.runs()] == [refund]
 
 

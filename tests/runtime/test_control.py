@@ -92,6 +92,25 @@ def test_a_fork_keeps_the_steps_before_it(api, notes):
     assert run.post("/fork", step_id="fourth").status_code == 404
 
 
+def test_a_fork_repeats_an_unrepeatable_step_only_by_force(api, notes):
+    notes.release("second")
+    run = api.start("gated", path=notes.path, repeatable=False)
+    run.output()
+    for step in "first", "second":
+        assert "'second' a second time" in run.post("/fork", step_id=step).json()["message"]
+    for body in {"step_id": "third"}, {"step_id": "second", "force": True}:
+        Run(api, run.do("fork", **body)["workflow_run_id"]).output()
+    assert notes.calls()[3:] == ["third", "second", "third"]
+
+
+def test_the_key_of_a_fork_serves_no_other_fork(api):
+    run = api.start("fan_out", width=2)
+    run.output()
+    first = run.do("fork", key="once", step_id="echo:1")
+    assert run.do("fork", key="once", step_id="echo:1") == first
+    assert run.post("/fork", key="once", step_id="echo:2").status_code == 409
+
+
 def test_deletion_leaves_no_text_in_any_table(api, server):
     secret = "a-very-private-phrase"
     inner = {"name": "inner", "variables": {"note": secret}, "tasks": {

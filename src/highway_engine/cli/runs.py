@@ -152,10 +152,11 @@ def retry(run_id: str, from_start: bool, as_json: bool) -> None:
 @runs.command()
 @run_argument
 @click.argument("step")
+@click.option("--force", is_flag=True, help="Even if that does unrepeatable steps again.")
 @json_option
-def fork(run_id: str, step: str, as_json: bool) -> None:
+def fork(run_id: str, step: str, force: bool, as_json: bool) -> None:
     """Start a new run that keeps all before STEP, and does the rest anew."""
-    _print_run(Client().fork(run_id, step), as_json)
+    _print_run(Client().fork(run_id, step, force=force), as_json)
 
 
 @runs.command()

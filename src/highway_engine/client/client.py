@@ -9,6 +9,7 @@ from typing import Literal, Self
 
 from highway_engine.client.connection import Connection, given, path
 from highway_engine.client.errors import RunFailed, WaitTimeout
+from highway_engine.core.errors import Conflict, EngineError, NotFound
 from highway_engine.core.runs import FINAL_STATUSES, Status
 from highway_engine.core.values import Json, JsonObject
 
@@ -176,7 +177,9 @@ class Client:
             "POST",
             path("workflows", run_id, "cancel"),
             {"reason": reason, "force": force},
-            applied=lambda: self.run(run_id)["status"] == Status.CANCELLED,
+            applied=lambda refusal: (
+                isinstance(refusal, Conflict) and self.run(run_id)["status"] == Status.CANCELLED
+            ),
         )
 
     def retry(self, run_id: str, *, from_start: bool = False) -> JsonObject:
@@ -184,10 +187,10 @@ class Client:
         route = path("workflows", run_id, "retry")
         return self.run(self._post(route, {"from_start": from_start})["new_run_id"])
 
-    def fork(self, run_id: str, step_id: str) -> JsonObject:
+    def fork(self, run_id: str, step_id: str, *, force: bool = False) -> JsonObject:
         """Start a run that keeps this one's results up to a step, and goes on from that step."""
         route = path("workflows", run_id, "fork")
-        return self.run(self._post(route, {"step_id": step_id})["new_run_id"])
+        return self.run(self._post(route, {"step_id": step_id, "force": force})["new_run_id"])
 
     def resolve(
         self,
@@ -224,10 +227,16 @@ class Client:
         self._decide(key, "reject", "rejected", {"comment": comment})
 
     def _decide(self, key: str, verb: str, status: str, body: JsonObject) -> None:
-        def is_our_decision() -> bool:
-            approval = self.approval(key)
-            same_edits = body.get("arguments", {}).items() <= (approval["arguments"] or {}).items()
-            return bool(approval["status"] == status and same_edits)
+        def is_our_decision(refusal: EngineError) -> bool:
+            if not isinstance(refusal, Conflict):
+                return False
+            record = self.approval(key)
+            if (record["status"], record["comment"]) != (status, body["comment"]):
+                return False
+            if record["arguments"] is None:
+                return "arguments" not in body
+            shown = (record["approval_data"] or {}).get("arguments") or {}
+            return bool(record["arguments"] == shown | body.get("arguments", {}))
 
         self.request("POST", path("approvals", key, verb), body, applied=is_our_decision)
 
@@ -337,7 +346,7 @@ class Client:
         return data
 
     def _delete(self, route: str) -> None:
-        self.request("DELETE", route, applied=lambda: True)
+        self.request("DELETE", route, applied=lambda refusal: isinstance(refusal, NotFound))
 
     def _all(self, route: str, field: str, **query: Json) -> list[JsonObject]:
         items: list[JsonObject] = []

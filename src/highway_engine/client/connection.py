@@ -80,12 +80,12 @@ class Connection:
         query: JsonObject | None = None,
         key: str | None = None,
         wait: float = 0,
-        applied: Callable[[], bool] | None = None,
+        applied: Callable[[EngineError], bool] | None = None,
     ) -> Json:
         """The answer's `data`. All attempts carry one idempotency key, so they count once.
 
         Some requests can succeed only once, so a resend is refused if the first answer was lost.
-        `applied` tells that case from a true refusal, and the result is then None.
+        Given the refusal, `applied` tells whether that is the case, and the result is then None.
         """
         headers = {"Content-Type": "application/json"}
         if method == "POST":
@@ -110,7 +110,7 @@ class Connection:
             if response.is_success:
                 with suppress(ValueError, LookupError, TypeError):
                     return decode(response.content)["data"]
-            elif in_doubt and response.status_code in (404, 409) and applied and applied():
+            elif in_doubt and applied and applied(refusal(response)):
                 return None
             in_doubt |= response.is_server_error
             self._endure_refusal(outage, response)

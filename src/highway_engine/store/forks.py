@@ -6,6 +6,7 @@ from highway_engine.core.runs import RunInfo
 from highway_engine.store.database import Database
 from highway_engine.store.doorbell import WORK, Doorbell
 from highway_engine.store.events import Events
+from highway_engine.store.runs import key_reused
 
 # An approval or a child answers only the run that asked, so a copy would wait for ever.
 _UNANSWERED = """
@@ -50,15 +51,23 @@ class Forks:
         self._events = events
         self._doorbell = doorbell
 
-    async def fork(self, original: RunInfo, new_id: str, step: str) -> None:
+    async def fork(self, original: RunInfo, new_id: str, step: str, *, force: bool) -> None:
         """Keep all that came before a step, given by its id or, if it is the first, its name."""
-        async for started in self._events.scan(original.id, types=[EventType.STEP_STARTED]):
-            if step in (started.name, started.payload["name"]):
-                return await self._copy(original, new_id, started, with_later_messages=False)
-        raise NotFound(f"Run {original.id} has no step '{step}'. Its steps list their ids.")
+        cut = await self._start_of(original.id, step)
+        if await self._db.fetchval(_UNANSWERED, original.id, cut.seq):
+            raise Conflict(
+                f"An approval or a child was still open at step '{cut.name}'. "
+                "Fork from a step before or after it."
+            )
+        if not force and (name := await self.first_unrepeatable(original.id, cut.seq - 1)):
+            raise Conflict(
+                f"This fork could do '{name}' a second time. Fork from a later step, or fork with "
+                "force if that is what you want."
+            )
+        await self._copy(original, new_id, cut, with_later_messages=False)
 
     async def continue_failed(self, original: RunInfo, new_id: str) -> bool:
-        """Keep all but the failure of the last step. False if that is not how the run ended."""
+        """Keep all but the failure of the last step. False if the run cannot go on from there."""
         last = None
         async for last in self._events.scan(original.id, types=_ACTIONS):  # noqa: B007
             pass
@@ -66,26 +75,31 @@ class Forks:
             return False
         if last.payload["error"]["code"] == "outcome_unknown":
             return False
+        if await self._db.fetchval(_UNANSWERED, original.id, last.seq):
+            return False
         await self._copy(original, new_id, last, with_later_messages=True)
         return True
 
-    async def first_unrepeatable(self, run_id: str) -> str | None:
-        """The name of a step or a child that starting afresh might do a second time."""
-        async for entry in self._events.scan(run_id, types=_ACTIONS):
+    async def first_unrepeatable(self, run_id: str, after: int = 0) -> str | None:
+        """The name of a step or a child that going on from there might do a second time."""
+        async for entry in self._events.scan(run_id, after, _ACTIONS):
             if entry.type == EventType.CHILD_STARTED:
                 return str(entry.payload["workflow_name"])
             if entry.type == EventType.STEP_STARTED and "repeatable" in entry.payload:
                 return str(entry.payload["name"])
         return None
 
+    async def _start_of(self, run_id: str, step: str) -> Entry:
+        async for started in self._events.scan(run_id, types=[EventType.STEP_STARTED]):
+            if step in (started.name, started.payload["name"]):
+                return started
+        raise NotFound(f"Run {run_id} has no step '{step}'. Its steps list their ids.")
+
     async def _copy(
         self, original: RunInfo, new_id: str, cut: Entry, *, with_later_messages: bool
     ) -> None:
-        if await self._db.fetchval(_UNANSWERED, original.id, cut.seq):
-            raise Conflict(
-                f"An approval or a child was still open at step '{cut.name}'. "
-                "Fork from a step before or after it."
-            )
         marker = Entry.of(EventType.WORKFLOW_FORKED, {"run_id": original.id, "step_id": cut.name})
         await self._db.fetch(_COPY, original.id, new_id, cut.seq, marker.data, with_later_messages)
+        if [entry.data for entry in await self._events.at(new_id, [cut.seq])] != [marker.data]:
+            raise key_reused(new_id)
         self._doorbell.ring(WORK)

@@ -5,7 +5,7 @@ from typing import Self
 
 import msgspec
 
-from highway_engine.core.errors import Failure, NotFound
+from highway_engine.core.errors import Conflict, Failure, NotFound
 from highway_engine.core.events import Entry
 from highway_engine.core.runs import FINAL_STATUSES, RunInfo, Status, status_after
 from highway_engine.core.values import JsonObject, decode
@@ -61,6 +61,13 @@ def info_of(row: Row) -> RunInfo:
 
 def no_such_run(run_id: str) -> NotFound:
     return NotFound(f"There is no run {run_id}. `GET /workflows` lists this tenant's runs.")
+
+
+def key_reused(run_id: str) -> Conflict:
+    return Conflict(
+        f"This idempotency key started run {run_id} with another request. Use a new key.",
+        details={"existing_run_id": run_id},
+    )
 
 
 class Run(msgspec.Struct):

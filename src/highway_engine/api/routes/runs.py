@@ -48,6 +48,8 @@ class RetryOptions(msgspec.Struct):
 
 class ForkOptions(msgspec.Struct):
     step_id: str
+    force: bool = False
+    """Fork even if that could repeat an unrepeatable step or a child."""
 
 
 class NewRun(msgspec.Struct):
@@ -156,7 +158,7 @@ async def fork_run(call: Call, run_id: str, body: ForkOptions) -> NewRun:
     run, new_id = await _original(call, run_id)
     if not _can_fork(call, run):
         raise Conflict(f"A run on the {run.runtime} runtime cannot be forked here.")
-    await call.store.forks.fork(run.info, new_id, body.step_id)
+    await call.store.forks.fork(run.info, new_id, body.step_id, force=body.force)
     return _new_run(run_id, new_id, f"The new run goes on from step '{body.step_id}'.")
 
 

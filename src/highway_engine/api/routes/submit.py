@@ -13,9 +13,9 @@ from highway_engine.core.errors import InvalidInput
 from highway_engine.core.runs import Status
 from highway_engine.core.values import JsonObject
 from highway_engine.definitions import Definition, compile_definition
-from highway_engine.engine import key_reused, run_id_for
+from highway_engine.engine import run_id_for
 from highway_engine.store.definitions import StoredDefinition, Target
-from highway_engine.store.runs import Run
+from highway_engine.store.runs import Run, key_reused
 from highway_engine.store.schedules import Plan
 
 
