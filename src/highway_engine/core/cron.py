@@ -15,15 +15,17 @@ _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600}
 def next_time(cron: str, timezone: str, after: datetime) -> datetime:
     """The first time after `after` of five cron fields, or of `@every 30s`."""
     try:
-        local = after.astimezone(ZoneInfo(timezone))
+        zone = ZoneInfo(timezone)
     except (ZoneInfoNotFoundError, ValueError, OSError):
         raise InvalidInput(f"'{timezone}' is no time zone. Use one like Europe/Paris.") from None
-    if every := _EVERY.fullmatch(cron.strip()):
-        return after + timedelta(seconds=int(every[1]) * _UNIT_SECONDS[every[2]])
     try:
-        return next(CronSim(cron, local)).astimezone(UTC)
-    except (CronSimError, StopIteration) as error:
+        if every := _EVERY.fullmatch(cron.strip()):
+            return after + timedelta(seconds=int(every[1]) * _UNIT_SECONDS[every[2]])
+        times = (time.astimezone(UTC) for time in CronSim(cron, after.astimezone(zone)))
+        # In the hour that clocks repeat, CronSim may begin with a time from its first pass.
+        return next(time for time in times if time > after)
+    except (CronSimError, StopIteration, ValueError, OverflowError) as error:
         raise InvalidInput(
-            f"'{cron}' is no schedule ({str(error) or 'it never fires'}). "
+            f"'{cron:.80}' is no schedule ({str(error) or 'it never fires'}). "
             "Use five cron fields, such as '30 9 * * MON', or '@every 30s'."
         ) from None

@@ -68,13 +68,20 @@ async def list_schedules(call: Call) -> ScheduleList:
     return ScheduleList(await call.store.schedules.of_tenant(call.tenant_id))
 
 
-@route("GET", "/schedules/{schedule}", Permission.VIEW_WORKFLOWS)
+@route("GET", "/schedules/{schedule:path}/history", Permission.VIEW_WORKFLOWS)
+async def get_schedule_history(call: Call, schedule: str, query: HistoryQuery) -> ScheduleHistory:
+    """List the runs that a schedule has started, newest first."""
+    found = await get_schedule(call, schedule)
+    return ScheduleHistory(await call.store.schedules.history(found.schedule_id, query.limit))
+
+
+@route("GET", "/schedules/{schedule:path}", Permission.VIEW_WORKFLOWS)
 async def get_schedule(call: Call, schedule: str) -> Schedule:
     """Get a schedule by its name or id."""
     return await call.store.schedules.get(call.tenant_id, schedule)
 
 
-@route("PATCH", "/schedules/{schedule}", Permission.MANAGE_WORKFLOWS)
+@route("PATCH", "/schedules/{schedule:path}", Permission.MANAGE_WORKFLOWS)
 async def change_schedule(call: Call, schedule: str, body: ScheduleChange) -> Schedule:
     """Pause or resume a schedule. Times that pass while it is paused are skipped."""
     plan = await get_schedule(call, schedule)
@@ -82,15 +89,8 @@ async def change_schedule(call: Call, schedule: str, body: ScheduleChange) -> Sc
     return await call.store.schedules.put(call.tenant_id, plan)
 
 
-@route("POST", "/workflows/schedules/{schedule}/cancel", Permission.MANAGE_WORKFLOWS)
-@route("DELETE", "/schedules/{schedule}", Permission.MANAGE_WORKFLOWS)
+@route("POST", "/workflows/schedules/{schedule:path}/cancel", Permission.MANAGE_WORKFLOWS)
+@route("DELETE", "/schedules/{schedule:path}", Permission.MANAGE_WORKFLOWS)
 async def delete_schedule(call: Call, schedule: str) -> Schedule:
     """Delete a schedule. The runs that it has started go on."""
     return await call.store.schedules.delete(call.tenant_id, schedule)
-
-
-@route("GET", "/schedules/{schedule}/history", Permission.VIEW_WORKFLOWS)
-async def get_schedule_history(call: Call, schedule: str, query: HistoryQuery) -> ScheduleHistory:
-    """List the runs that a schedule has started, newest first."""
-    found = await get_schedule(call, schedule)
-    return ScheduleHistory(await call.store.schedules.history(found.schedule_id, query.limit))

@@ -89,14 +89,14 @@ async def list_secrets(call: Call) -> SecretNames:
     return SecretNames(await call.store.secrets.names(call.tenant_id))
 
 
-@route("PUT", "/secrets/{name}", Permission.MANAGE_SECRETS)
+@route("PUT", "/secrets/{name:path}", Permission.MANAGE_SECRETS)
 async def set_secret(call: Call, name: str, body: SecretValue) -> SecretNames:
     """Store or replace a secret."""
     await call.store.secrets.put(call.tenant_id, name, body.value)
     return SecretNames([name])
 
 
-@route("DELETE", "/secrets/{name}", Permission.MANAGE_SECRETS)
+@route("DELETE", "/secrets/{name:path}", Permission.MANAGE_SECRETS)
 async def delete_secret(call: Call, name: str) -> Deleted:
     """Delete a secret."""
     if not await call.store.secrets.delete(call.tenant_id, name):
