@@ -29,7 +29,7 @@ class Settings(msgspec.Struct, frozen=True, rename=lambda name: f"HWE_{name.uppe
     temporal_tls_ca: str | None = None
     temporal_tls_cert: str | None = None
     temporal_tls_key: str | None = None
-    retention_days: Annotated[float, msgspec.Meta(gt=0)] | None = None
+    retention_days: Annotated[float, msgspec.Meta(gt=0, le=36500)] | None = None
     cors_origins: str = ""
     requests_per_second: Positive = 10_000
     streams_per_tenant: Positive = 10_000

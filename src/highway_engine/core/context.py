@@ -116,6 +116,10 @@ class Context:
         `kind` labels the step on the timeline; `logged_input` replaces the arguments there.
         """
         check_name("A step's name", name)
+        if not isinstance(retry, Retry | None):
+            raise InvalidInput(
+                f"`retry` must be a Retry, such as Retry(attempts=3), not {retry!r}."
+            )
         shown = args if logged_input is ... else logged_input
         seconds = None if timeout is None else _seconds(timeout)
         while True:

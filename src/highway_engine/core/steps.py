@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack
 from contextvars import ContextVar, copy_context
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeGuard
 
 import msgspec
 
@@ -16,6 +16,8 @@ from highway_engine.core.events import Entry, EventType
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.services import Services
 from highway_engine.core.values import JsonObject
+
+_LONGEST_PAUSE = 100 * 365 * 86400.0
 
 
 class Retry(msgspec.Struct, frozen=True):
@@ -26,18 +28,27 @@ class Retry(msgspec.Struct, frozen=True):
     backoff: float = 2.0
     max_delay: float = 300.0
 
+    def __post_init__(self) -> None:
+        for name, value in msgspec.structs.asdict(self).items():
+            if not _is_amount(value):
+                raise InvalidInput(f"Retry's {name} must be a number from 0 up, not {value!r}.")
+
     def pause_after(self, failures: int, error: BaseException) -> float | None:
         """The seconds until the next try, or None if there is none.
 
-        An error may name its own pause in a `retry_after` attribute.
+        An error may name its own pause, in seconds, in a `retry_after` attribute.
         """
         if failures >= self.attempts or (isinstance(error, EngineError) and not error.retryable):
             return None
-        asked: float | None = getattr(error, "retry_after", None)
-        if asked is not None:
-            return asked
-        growth: float = self.backoff ** min(failures - 1, 64)
-        return min(self.delay * growth, max(self.delay, self.max_delay))
+        asked = getattr(error, "retry_after", None)  # any library's error may have one
+        if _is_amount(asked):
+            return min(asked, _LONGEST_PAUSE)
+        growth: float = min(self.backoff, 1e4) ** min(failures - 1, 64)  # within a float's range
+        return min(self.delay * growth, max(self.delay, self.max_delay), _LONGEST_PAUSE)
+
+
+def _is_amount(value: object) -> TypeGuard[float]:
+    return isinstance(value, int | float) and value >= 0
 
 
 class StepCall(msgspec.Struct):
