@@ -31,6 +31,8 @@ class LocalEngine:
     """
 
     client: Client
+    token: str
+    """With `client.url`, all that another program needs to reach this engine."""
 
     def __enter__(self) -> Self:
         self._clock = SkippingClock()
@@ -38,10 +40,10 @@ class LocalEngine:
             stack.enter_context(self._clock.installed())
             folder = stack.enter_context(TemporaryDirectory(prefix="hwe-test-"))
             self._portal = stack.enter_context(start_blocking_portal())
-            url, token = stack.enter_context(
+            url, self.token = stack.enter_context(
                 self._portal.wrap_async_context_manager(self._running(folder))
             )
-            self.client = stack.enter_context(Client(url, token))
+            self.client = stack.enter_context(Client(url, self.token))
             self._stack = stack.pop_all()
         return self
 
