@@ -8,7 +8,7 @@ from highway_engine.store.embedded import embedded_database
 from highway_engine.store.migrate import migrate
 from tests.rig.cluster import Cluster, run_async, sql
 from tests.rig.temporal import TemporalServer
-from tests.temporal.conformance import runtimes_for
+from tests.temporal.conformance import applies, runtimes_for
 
 settings.register_profile(
     "seeded",
@@ -44,6 +44,10 @@ def database_url(new_database):
 def pytest_generate_tests(metafunc):
     if "runtime" in metafunc.fixturenames and (runtimes := runtimes_for(metafunc.definition)):
         metafunc.parametrize("runtime", runtimes, indirect=True, scope="session")
+
+
+def pytest_collection_modifyitems(items):
+    items[:] = filter(applies, items)
 
 
 @pytest.fixture(scope="session")

@@ -19,12 +19,21 @@ NATIVE_ONLY = {
     "test_a_fork_repeats_an_unrepeatable_step_only_by_force": _FORKS,
     "test_the_key_of_a_fork_serves_no_other_fork": _FORKS,
     "test_retry_goes_on_from_the_failed_step_with_all_its_attempts": _FORKS,
+    "test_running_takes_linear_time": "its runs are past the limit on a history",
+    "test_a_long_loop_snapshots_while_its_siblings_wait": "it has no cache, and 450 steps",
     "test_sigterm_lets_a_step_finish_and_starts_no_other": _OWNERS,
     "test_a_request_to_cancel_survives_a_snapshot_and_a_handover": _OWNERS,
     "test_a_run_that_kills_its_workers_is_parked_and_others_carry_on": "bystanders are parked too",
     "test_a_backlog_does_not_come_before_another_tenant": "Temporal orders its own task queue",
 }
 """A test or a file, and why it does not apply."""
+
+# With no cache, Temporal replays a history at every step and not only at every wait.
+ONLY_WITH_A_CACHE = {
+    "test_a_wide_fan_out",
+    "test_any_json_comes_back_unchanged",
+    "test_no_step_starts_during_a_pause_however_they_race",
+}
 
 _TEMPORAL = pytest.param("temporal", marks=pytest.mark.slow)
 
@@ -34,3 +43,7 @@ def runtimes_for(test):
     if not file.startswith(SUITES) or file in NATIVE_ONLY or test.name in NATIVE_ONLY:
         return []
     return [_TEMPORAL] if file.startswith("temporal/") else ["native", _TEMPORAL]
+
+
+def applies(item):
+    return not (item.originalname in ONLY_WITH_A_CACHE and "[replaying-temporal" in item.name)

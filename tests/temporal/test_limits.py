@@ -33,6 +33,13 @@ def test_a_call_that_cannot_travel_fails_with_advice(api, what, advice):
     assert advice in message
 
 
+def test_names_and_times_past_temporals_own_limits(api):
+    run = api.start("extreme")
+    run.wait_status("sleeping")
+    run.signal("go", "fine")
+    assert run.output() == "fine"
+
+
 def test_large_values_stay_in_the_store_and_go_with_the_run(temporal, server, api):
     def parcels():
         return len(server.sql("select from parcels where run_id = $1", run.id))

@@ -86,6 +86,7 @@ def test_a_run_of_the_other_runtime_is_parked_until_that_has_a_worker(site, bega
     site.worker(imports=WORKFLOWS, env=own)
     run.signal("end")
     assert run.output() == ["a", "b"]
+    assert health(site.api())["workers"] == 1, "only its own runtime's count"
     assert len(run.events("step_started")) == 2
     assert len(run.events("workflow_resumed")) == 1
 

@@ -1,9 +1,10 @@
 """The workflows that only Temporal's tests run."""
 
-from datetime import date
+from datetime import date, timedelta
 from functools import partial
+from math import inf
 
-from highway_engine import Context, workflow
+from highway_engine import Context, Retry, workflow
 from highway_engine.core.context import PendingApproval
 from tests.runtime.workflows import Fare, echo, note_and_wait
 
@@ -61,6 +62,14 @@ async def snapshots_when_paused(ctx: Context, path):
         await ctx.step("work", note_and_wait, path, "work")
         await ctx.snapshot("worked")
     return await ctx.step("echo", echo, "resumed")
+
+
+@workflow
+async def extreme(ctx: Context):
+    forever = Retry(attempts=inf, max_delay=inf)
+    await ctx.step("🛫" * 255, echo, 1, retry=forever, timeout=inf)
+    await ctx.step("$record", echo, 2)
+    return (await ctx.wait_for_event("go", timeout=timedelta(days=500 * 365))).payload
 
 
 @workflow

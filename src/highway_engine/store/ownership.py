@@ -189,5 +189,6 @@ class Claims:
         due_at: datetime | None = await self._db.fetchval("select min(due_at) from runs")
         return due_at
 
-    async def live_workers(self) -> int:
-        return int(await self._db.fetchval(f"select count(*) from workers w where not {_GONE}"))
+    async def live_workers(self, runtime: str | None = None) -> int:
+        sql = f"select count(*) from workers w where not {_GONE} and ($1 = runtime) is not false"
+        return int(await self._db.fetchval(sql, runtime))

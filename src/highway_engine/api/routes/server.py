@@ -26,7 +26,7 @@ class ServerVersion(msgspec.Struct):
 async def get_health(call: Call) -> Health:
     """Check readiness: 503 without the database or the runtime, `degraded` without a worker."""
     try:
-        workers = await call.store.claims.live_workers()
+        workers = await call.store.claims.live_workers(call.engine.runtime.name)
         await call.engine.runtime.check()
     except Unavailable:  # its text may name hosts, and this route is open to all
         raise Unavailable(

@@ -21,12 +21,11 @@ from highway_engine.runtimes.temporal.wire import (
     Attempt,
     Excerpt,
     Step,
+    label,
 )
 from highway_engine.store.ownership import MAX_CRASHES
 
 MAX_UNDER_WAY = 200
-
-_ID_LENGTH = 250  # Temporal allows 1,000 bytes
 
 
 @dataclass(slots=True)
@@ -87,9 +86,9 @@ class Attempts:
             step = opened.step
             attempt = Attempt(self._run, step, calls.pack(opened.call)) if is_live() else None
             opened.activity = workflow.start_activity(
-                step.name.lstrip(ENGINE_PREFIX) or step.kind,
+                label(step.name).lstrip(ENGINE_PREFIX) or "step",
                 args=[attempt, self._journal.seal()],
-                activity_id=step_id[-_ID_LENGTH:],
+                activity_id=label(step_id),
                 **ACTIVITY if step.repeatable else UNREPEATABLE_ACTIVITY,
             )
             opened.batch, opened.orders = self._journal.batch, self._orders

@@ -7,7 +7,7 @@ activities, timers and child workflows, and Temporal's history decides the order
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import lru_cache
 
 import msgspec
@@ -26,7 +26,7 @@ from highway_engine.runtimes.shared.execution import Execution
 from highway_engine.runtimes.shared.waits import Waits
 from highway_engine.runtimes.temporal.attempts import Attempts
 from highway_engine.runtimes.temporal.journal import Journal
-from highway_engine.runtimes.temporal.wire import TASK_TIMEOUT, Carry, Excerpt, Standing
+from highway_engine.runtimes.temporal.wire import TASK_TIMEOUT, Carry, Excerpt, Standing, label
 from highway_engine.store.ownership import MAX_CRASHES
 
 OUTCOMES_PER_BATCH = 1000
@@ -35,6 +35,7 @@ OUTCOMES_PER_BATCH = 1000
 MAX_HISTORY_EVENTS = 20_000
 MAX_HISTORY_BYTES = 20 * 2**20
 MAX_CHILD_WORKFLOWS = 1000
+LONGEST_TIMER = timedelta(days=3650)
 
 
 class Conductor:
@@ -49,7 +50,8 @@ class Conductor:
         self._read = carry.read
         self._paused = carry.paused
         self._cancel_reason = carry.cancel_reason
-        self._verdict: Standing | None = None  # set while the code is not running
+        self._parked = False
+        self._ending: Status | None = None  # set once the code has ended or taken a snapshot
         self._alarm: tuple[datetime, asyncio.Task[None]] | None = None
         self._children = 0
 
@@ -75,34 +77,33 @@ class Conductor:
             if entry.is_message:
                 self._waits.inbox.put(entry)
                 continue
-            self._paused = entry.type == EventType.WORKFLOW_PAUSED
-            if entry.type == EventType.CANCEL_REQUESTED:
-                self._cancel_reason = entry.payload["reason"]
-            self._attempts.hear_order()
-            self._verdict = self._verdict if self._is_ending else None
-        if not self._is_ending:
-            self._journal.doubt_standing()
+            if entry.type != EventType.WORKFLOW_PARKED:
+                self._obey(entry)
+            if self._ending is None:
+                self._journal.doubt_standing()
         self._wake()
 
     async def conduct(self) -> Entry:
         """Run the code up to its end or its next snapshot, and return that entry once written."""
-        self._verdict = None
+        self._ending = None
         ending = await self._execute()
         self._attempts.cancel_all()
         self._set_alarm(None)
         if isinstance(ending, Snapshot):
             self._waits.cancel_all()
             ending = self._beginning = Entry.of(EventType.SNAPSHOT_TAKEN, ending)
-            self._verdict = Standing(Status.RUNNING)
+            self._ending = Status.RUNNING
         else:
-            self._verdict = Standing(status_after(ending))
+            self._ending = status_after(ending)
         self._journal.add(ending)
         await self._journal.drain()
         return ending
 
-    @property
-    def _is_ending(self) -> bool:
-        return self._verdict is not None and self._verdict.status is not Status.PARKED
+    def _obey(self, order: Entry) -> None:
+        self._paused, self._parked = order.type == EventType.WORKFLOW_PAUSED, False
+        if order.type == EventType.CANCEL_REQUESTED:
+            self._cancel_reason = order.payload["reason"]
+        self._attempts.hear_order()
 
     async def _execute(self) -> Entry | Snapshot:
         beginning = self._beginning
@@ -138,7 +139,7 @@ class Conductor:
 
     @property
     def _is_held(self) -> bool:
-        return self._paused or self._verdict is not None
+        return self._paused or self._parked
 
     def _feed_outcomes(self, execution: Execution) -> bool:
         """False if it stopped only to let other runs have the worker."""
@@ -206,11 +207,11 @@ class Conductor:
             "Mend the cause, then resume the run."
         )
         self._journal.add(Entry.of(EventType.WORKFLOW_PARKED, {"error": describe(error)}, "parked"))
-        self._verdict = Standing(Status.PARKED)
+        self._parked = True
 
     def _standing(self) -> Standing:
-        if self._verdict:
-            return self._verdict
+        if self._ending or self._parked:
+            return Standing(self._ending or Status.PARKED)
         status = Status.RUNNING if self._attempts.have_work else Status.SLEEPING
         waits = self._waits
         return Standing(status, waits.approval() or self._attempts.latest() or waits.latest())
@@ -220,8 +221,8 @@ class Conductor:
             self._alarm[1].cancel()
             self._alarm = None
         if at and not self._alarm:
-            seconds = max((at - workflow.now()).total_seconds(), 0) + 0.001
-            timer = asyncio.create_task(workflow.sleep(seconds, summary=self._waits.latest()))
+            seconds = min(max(at - workflow.now(), timedelta()), LONGEST_TIMER).total_seconds()
+            timer = asyncio.create_task(workflow.sleep(seconds + 0.001))
             timer.add_done_callback(lambda _: self._wake())
             self._alarm = at, timer
 
@@ -252,7 +253,7 @@ async def _run_child(run_id: str, workflow_name: str) -> None:
     """
     with suppress(TemporalError):
         await workflow.execute_child_workflow(
-            workflow_name,
+            label(workflow_name),
             id=run_id,
             task_timeout=TASK_TIMEOUT,
             parent_close_policy=workflow.ParentClosePolicy.ABANDON,

@@ -16,7 +16,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from highway_engine.core.errors import Conflict, EngineError, Unavailable
 from highway_engine.core.events import INBOX_TYPES, Entry, EventType
-from highway_engine.core.runs import FINAL_STATUSES, RunInfo, Status
+from highway_engine.core.runs import FINAL_STATUSES, RunInfo
 from highway_engine.runtimes.temporal import wire
 from highway_engine.store.doorbell import WORK
 from highway_engine.store.outbox import Lease
@@ -29,7 +29,12 @@ MAX_AT_ONCE = 100
 LEFT_TO_PARENT = timedelta(seconds=5)
 LOST_RECHECK = timedelta(seconds=60)
 
-_ORDERS = {EventType.WORKFLOW_PAUSED, EventType.WORKFLOW_RESUMED, EventType.CANCEL_REQUESTED}
+_ORDERS = {
+    EventType.WORKFLOW_PAUSED,
+    EventType.WORKFLOW_RESUMED,
+    EventType.CANCEL_REQUESTED,
+    EventType.WORKFLOW_PARKED,  # a workflow that can answer is not parked any more
+}
 _RELAYED = [*INBOX_TYPES, *_ORDERS]
 
 
@@ -87,8 +92,7 @@ class Relay:
         while position < lease.last_seq:
             page = await self._store.events.page(run.id, position, types=_RELAYED)
             mail = [entry for entry in page if entry.is_message or entry.type in _ORDERS]
-            # Even with no mail, a parked run is asked to say whether it can go on.
-            if (mail or lease.status is Status.PARKED) and not await self._signal(lease, mail):
+            if mail and not await self._signal(lease, mail):
                 return await self._report_lost(lease, mail)
             position = page[-1].seq if page else lease.last_seq
         return await self._store.outbox.settle(lease, position, None)
@@ -97,7 +101,7 @@ class Relay:
         """False if the id is another installation's, as the same idempotency key may make it."""
         try:
             await self._client.start_workflow(
-                run.workflow_name,
+                wire.label(run.workflow_name),
                 id=run.id,
                 task_queue=self._task_queue,
                 task_timeout=wire.TASK_TIMEOUT,

@@ -1,5 +1,6 @@
 """What travels through Temporal. It is plain JSON, so that Temporal's UI can show it."""
 
+import math
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from typing import Any, Self
@@ -35,6 +36,16 @@ UNREPEATABLE_ACTIVITY = ACTIVITY | ActivityConfig(heartbeat_timeout=timedelta(se
 TASK_TIMEOUT = timedelta(seconds=20)
 
 _NULL = msgspec.Raw(b"null")
+
+
+def label(name: str) -> str:
+    """The end of a name, short enough for Temporal's 1,000 bytes."""
+    return name[-250:]
+
+
+def _finite(amount: float) -> float:
+    """JSON has no infinity."""
+    return min(amount, 1e15)
 
 
 class Line(msgspec.Struct, omit_defaults=True):
@@ -98,7 +109,12 @@ class Step(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @classmethod
     def of(cls, call: StepCall) -> Self:
-        return cls(call.id, call.name, call.kind, call.retry, call.timeout, call.repeatable)
+        retry, timeout = call.retry, call.timeout
+        if retry:
+            attempts, *pauses = map(_finite, msgspec.structs.astuple(retry))
+            retry = Retry(math.ceil(attempts), *pauses)
+        timeout = timeout and _finite(timeout)
+        return cls(call.id, call.name, str(call.kind), retry, timeout, bool(call.repeatable))
 
     def call(self, function: Callable[..., Any] = object, input: Json = None) -> StepCall:
         policy = self.kind, self.retry, self.timeout, self.repeatable
