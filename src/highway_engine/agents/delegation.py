@@ -83,7 +83,7 @@ class Delegation:
     async def run(self, call: ToolCall) -> JsonObject:
         chat, brief = self._chat, self._brief(call)
         child = chat.start(chat.ctx.child(registered[SUB_AGENT], brief=brief))
-        reports = asyncio.create_task(self._take_reports(brief.report_as))
+        reports = asyncio.create_task(self._take_reports(brief))
         while not child.done():
             await chat.until(lambda: child.done() or chat.cancelled or self._has_mail())
             if chat.cancelled and child.cancel():
@@ -130,9 +130,9 @@ class Delegation:
             report_as=f"sub_agent_report:{chat.ctx.uuid().hex}",
         )
 
-    async def _take_reports(self, name: str) -> None:
+    async def _take_reports(self, brief: Brief) -> None:
         while True:
-            event = await self._chat.ctx.wait_for_event(name)
+            event = await self._chat.ctx.wait_for_event(brief.report_as, label=brief.name)
             self._accept(restore(event.payload, Report))
 
     def _accept(self, report: Report) -> None:
