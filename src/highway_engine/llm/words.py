@@ -29,7 +29,8 @@ FILLERS = frozenset(
         "one ones something anything nothing somewhere anywhere stuff thing things please pls ok "
         "okay yes yeah sure thanks thank hi hello hey bye just then so well oh like want need "
         "would can could have let make get know what where when which who how not no null none "
-        "unknown never maybe later yet else all actually sorry wait instead meant"
+        "unknown never maybe later yet else all actually sorry wait instead meant "
+        "cheap cheaper cheapest best"
     )
 )
 

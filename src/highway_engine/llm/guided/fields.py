@@ -22,7 +22,10 @@ _CODE = re.compile(r"\b(?:[A-Z]{2,3} (?=\d))?[\w-]*\d[\w-]*|\b[A-Z]{3,}\b")
 _EMAIL = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+")
 _URL = re.compile(r"https?://[^\s<>\"]*[^\s<>\".,;!?)]")
 _MONTH = re.compile(rf"\b(?:(?:this|next) month|(?:{'|'.join(MONTHS)})(?! (?:i|we|be)\b))\b", re.I)
-_ABOUT_TIME = re.compile(r"\b(?:when|day|period|deadline|due)\b")
+_ABOUT_TIME = re.compile(r"\b(?:when|day|date|time|period|deadline|due)\b", re.I)
+_EXAMPLES_BEGIN = re.compile(r"[(:]|such as|e\.g|(?<=\w) (?=[A-Z])")
+_LEADING_PREPOSITION = re.compile(r"^(?:from|to|in|at|on|for|under) ", re.I)
+_PROPER_NOUN = re.compile(r"(?<=[\w,] )[A-Z][^\W\d]+(?:[ -][A-Z][^\W\d]+)*")
 _POINTS_BACK = {"there", "same", "that"}
 
 
@@ -56,17 +59,18 @@ class Field:
         self.tool, self.name, self.schema, self.required = tool, name, schema, required
         self.label = " ".join(words_of(name))
         self.description = str(schema.get("description", "")).rstrip(".")
+        purpose = _EXAMPLES_BEGIN.split(tool.description)[0]
+        self._own_words = words_of(f"{tool.name} {purpose} {name}")
+        self._about_time = bool(_ABOUT_TIME.search(f"{self.label} {self.description}"))
 
     def options(self, heard: Heard) -> JsonObject | None:
         """What the model may write, and the value that each stands for. None if it is free."""
-        text = heard.text if _ABOUT_TIME.search(self.label) else without_dates(heard.text)
-        return None if self.telling(text) or heard.points_back else {}
+        return None if self.telling(heard.text) or heard.points_back else {}
 
     def telling(self, text: str) -> list[str]:
         """The words that could be a value: not "something", nor the tool's own "a flight"."""
-        own = words_of(f"{self.tool.name} {self.tool.description} {self.name}")
-        words = [word for word in words_of(text) if word not in FILLERS]
-        return [word for word in words if not share_found([word], own)]
+        words = words_of(text if self._about_time else without_dates(text))
+        return [w for w in words if w not in FILLERS and not share_found([w], self._own_words)]
 
     def answer_schema(self, heard: Heard) -> JsonObject:
         # A bound stops a model that repeats itself, but some grammars refuse a large one.
@@ -79,12 +83,11 @@ class Field:
 
     def ground(self, value: Json, heard: Heard) -> Json:
         """A freely written value if the user gave it, else None."""
+        value = _LEADING_PREPOSITION.sub("", value) if len(value.split()) < 5 else value
         words, telling = words_of(value), self.telling(value)
-        if not self.telling(without_dates(value)) and not _ABOUT_TIME.search(self.label):
+        if not telling:
             return None
         said = words_of(heard.text)
-        if "name" in self.label.split():  # Jon is no slip for John
-            return value if set(words) <= set(said) else None
         if heard.points_back:
             said += words_of(" ".join(v for v in heard.facts.values() if isinstance(v, str)))
         initials = "".join(word[0] for word in words)
@@ -93,12 +96,25 @@ class Field:
         )
         digits_match = all(word in said for word in words if word.isdigit())
         enough = 1 if len(telling) < 4 else 0.7  # a longer text may be reworded a little
-        return (
-            value if shortened or (digits_match and share_found(telling, said) >= enough) else None
-        )
+        copied = digits_match and share_found(telling, said) >= enough
+        return value if copied or shortened else None
 
     def fits(self, value: Json) -> bool:
         return not violations(self.schema, value)
+
+
+class NameField(Field):
+    """Kept exactly as typed, since Jon is no slip for John."""
+
+    def ground(self, value: Json, heard: Heard) -> Json:
+        words, said = words_of(value), words_of(heard.text)
+        opens_a_request = said[:1] == words[:1] and len(said) > 4 and self.name not in heard.asked
+        plain = self.telling(value) and not numbers_in(value) and not FILLERS & {*words[:1]}
+        if plain and len(words) <= 4 and set(words) <= set(said) and not opens_a_request:
+            return value
+        # The model may have copied the words around the name as well.
+        inside = [noun for noun in _PROPER_NOUN.findall(heard.text) if noun in value]
+        return next(filter(self.telling, inside), None)
 
 
 class TaskField(Field):
@@ -108,9 +124,8 @@ class TaskField(Field):
         return {}
 
     def implied(self, heard: Heard) -> str:
-        return (
-            f"{heard.text} ({heard.earlier})" if heard.points_back and heard.earlier else heard.text
-        )
+        context = f" ({heard.earlier})" if heard.points_back and heard.earlier else ""
+        return heard.text + context
 
 
 class DateField(Field):
@@ -237,7 +252,7 @@ def _kind(name: str, schema: JsonObject) -> type[Field]:
         return TimeField
     if form in ("email", "uri") or is_identifier(name) or {"email", "url"} & set(words[-1:]):
         return CodeField
-    return Field
+    return NameField if words[-1:] == ["name"] else Field
 
 
 def _not_nullable(schema: JsonObject) -> JsonObject:

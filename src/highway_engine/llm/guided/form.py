@@ -3,7 +3,6 @@
 from collections import Counter
 
 from highway_engine.core.values import JsonObject
-from highway_engine.llm.dates import without_dates
 from highway_engine.llm.guided.choice import choose_item
 from highway_engine.llm.guided.fields import ChoiceField, Field, Heard, NumberField
 from highway_engine.llm.guided.placement import placed, without_retraction
@@ -81,7 +80,7 @@ async def _paraphrased(
     used = words_of(compact(given))
     for field in fields:
         unsettled = field.name not in given and (field.name in heard.asked or not heard.known)
-        more_said = set(field.telling(without_dates(heard.text))) - set(used)
+        more_said = set(field.telling(heard.text)) - set(used)
         if isinstance(field, ChoiceField) and field.required and unsettled and more_said:
             choices = {str(value): value for value in field.schema["enum"]}
             if (item := await choose_item(ask, [*choices], heard.text)) is not None:

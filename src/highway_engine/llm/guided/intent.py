@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from highway_engine.llm.dates import without_dates
 from highway_engine.llm.grounding import is_identifier
 from highway_engine.llm.guided.choice import choose_tool
-from highway_engine.llm.guided.fields import Field, fields_of
+from highway_engine.llm.guided.fields import Field, NameField, fields_of
 from highway_engine.llm.guided.reading import Reading, offer_for, read
 from highway_engine.llm.guided.rows import SELECTION
 from highway_engine.llm.guided.situation import Situation
@@ -55,6 +55,8 @@ class _Intent:
             return chosen
         if chosen and not chosen.lacking and (tool is not current or _YES.match(self._said)):
             return chosen
+        if self._is_question and SELECTION.search(self._said) and self._takers():
+            return None  # a question about what is on offer
         if current and not self._is_question:
             amended = await self._amendment(current, loosely=waiting or tool is not None)
             if amended:
@@ -75,9 +77,12 @@ class _Intent:
         rest = [word for word in words_of(without_dates(self._said)) if word not in explained]
         return bool(reading.changes) and len(rest) <= 1 and not self._is_question
 
+    def _takers(self) -> list[ToolSchema]:
+        return [tool for tool in self._tools if offer_for(tool, self._situation)]
+
     async def _picked_row(self, instead_of: ToolSchema | None) -> Reading | None:
         """The reading in which the message chooses one of the things on offer."""
-        takers = [tool for tool in self._tools if offer_for(tool, self._situation)]
+        takers = self._takers()
         if not takers or instead_of in takers or self._is_question or _NO.search(self._said):
             return None
         taker = takers[0]
@@ -138,7 +143,7 @@ class _Intent:
 def _is_convincing(reading: Reading) -> bool:
     """Free text can be found in any sentence. A date, a code or two values at once cannot."""
     changed = [field for field in reading.fields if field.name in reading.changes]
-    return len(changed) > 1 or any(type(field) is not Field for field in changed)
+    return len(changed) > 1 or any(type(field) not in (Field, NameField) for field in changed)
 
 
 def _finds(tool: ToolSchema, field: Field) -> bool:

@@ -27,6 +27,7 @@ _SOURCE_MARKS = {
     "m",
 }
 _TARGET_MARKS = {"to", "into", "visit", "visiting", "arrive", "arriving"}
+_SHORT_MESSAGE_WORDS = 5
 _CORRECTION = re.compile(
     r"\b(?:sorry|actually|meant?|instead|make (?:it|that)|change|oops)\b", re.I
 )
@@ -50,13 +51,22 @@ def without_retraction(fields: list[Field], heard: Heard) -> Heard:
 
 
 def placed(fields: list[Field], values: JsonObject, heard: Heard) -> JsonObject:
-    values = _said_once_used_once(fields, values, heard)
+    values = _said_once_used_once(fields, _without_echoes(fields, values, heard), heard)
     texts = [field for field in fields if type(field) is Field]
     sources = [field for field in texts if _is_named(field, _SOURCE_NAMES)]
     targets = [field for field in texts if _is_named(field, _TARGET_NAMES)]
     if len(sources) == len(targets) == 1 and sources != targets:
         return _between(sources[0], targets[0], values, heard)
     return values
+
+
+def _without_echoes(fields: list[Field], values: JsonObject, heard: Heard) -> JsonObject:
+    """A short message that gave other values is not, as a whole, one more."""
+    said = words_of(heard.text)
+    texts = {field.name for field in fields if type(field) is Field}
+    if len(said) > _SHORT_MESSAGE_WORDS or not set(values) - texts:
+        return values
+    return {k: v for k, v in values.items() if k not in texts or words_of(v) != said}
 
 
 def _said_once_used_once(fields: list[Field], values: JsonObject, heard: Heard) -> JsonObject:
@@ -105,7 +115,8 @@ def _between(source: Field, target: Field, values: JsonObject, heard: Heard) -> 
 
 def _marked_end(value: str, text: str) -> int | None:
     """0 for the source and 1 for the target, by the nearest mark shortly before the value."""
-    words, first = words_of(text), words_of(value)[0]
+    words, first = words_of(re.sub(r"(?<!from )\bthere\b", "to there", text)), words_of(value)[0]
+    first = first if mentions(text, first) else "there"
     at = next((index for index, word in enumerate(words) if same_word(word, first)), 0)
     for word in reversed(words[max(at - 3, 0) : at]):
         if word in _SOURCE_MARKS | _TARGET_MARKS:
