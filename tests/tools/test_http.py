@@ -119,3 +119,11 @@ async def test_unanswered_request_has_an_unknown_outcome(call, shop, answer):
 async def test_private_address_is_refused(call, shop):
     with pytest.raises(Blocked):
         await call({"http": {"url": shop.url}})
+
+
+@pytest.mark.parametrize("status", [404, 429])
+async def test_failure_to_fetch_a_receipt_is_no_reason_to_act_again(call, shop, status):
+    onward = Answer(status=303, headers={"Location": "/receipt"})
+    shop.respond = lambda got: onward if got.method == "POST" else Answer(status=status)
+    with pytest.raises(Interrupted, match=str(status)):
+        await call({"http": {"url": URL}, "confirm": True})

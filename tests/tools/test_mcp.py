@@ -4,6 +4,7 @@ import socket
 import threading
 from types import SimpleNamespace
 
+import httpcore2
 import pytest
 import uvicorn
 from mcp.server import MCPServer
@@ -113,3 +114,23 @@ async def test_private_server_is_refused(call, shop, network):
     with pytest.raises(Blocked):
         await call({"mcp": {"url": shop.url}})
     assert network.connections == []
+
+
+async def test_server_that_goes_away_after_taking_the_call_may_have_acted(call, shop, monkeypatch):
+    async def refuse(*_):
+        raise httpcore2.ConnectError("refused")
+
+    def respond(got):
+        if got.json["method"] == "initialize":
+            about = {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}}
+            about["serverInfo"] = {"name": "shop", "version": "1"}
+            return Answer({"jsonrpc": "2.0", "id": got.json["id"], "result": about})
+        if got.json["method"] == "tools/call":
+            monkeypatch.setattr("highway_engine.outbound.transport.connect", refuse)
+            resumable = b"id: 1\nretry: 1\ndata:\n\n"
+            return Answer(resumable, headers={"Content-Type": "text/event-stream"})
+        return Answer(status=400 if "id" in got.json else 202)
+
+    shop.respond = respond
+    with pytest.raises(Interrupted):
+        await call({"mcp": {"url": "http://shop.test/mcp"}, "timeout": 10})

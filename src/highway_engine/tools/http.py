@@ -103,9 +103,13 @@ async def run_http(body: HttpBody, call: ToolCall) -> Json:
             body.method, str(url), headers=headers, content=content, timeout=timeout
         )
         result = response_value(response)
-        if not response.is_success:
-            raise status_error(response, result, repeatable=call.tool.is_repeatable)
-        return secrets.redact(result)
+        if response.is_success:
+            return secrets.redact(result)
+        error = status_error(response, result, repeatable=call.tool.is_repeatable)
+        if response.request.method != body.method and not call.tool.is_repeatable:
+            # A service that has acted sends its caller on to a receipt. Only that has failed.
+            raise Interrupted(f"The request was delivered and redirected, and then {error}")
+        raise error
 
 
 def response_value(response: httpx2.Response) -> Json:

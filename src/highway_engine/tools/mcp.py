@@ -28,27 +28,32 @@ class _Relay(httpx2.AsyncBaseTransport):
         self._endpoint = endpoint
         self._timeout = timeout
         self.failure: EngineError | None = None
-        """Why the latest message failed, which the SDK would blur."""
+        """Why the call, or the latest message before it, failed. The SDK would blur that."""
+        self._has_called = False
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         if request.method == "GET" and "last-event-id" not in request.headers:
             return httpx2.Response(405)  # one call needs no standing stream of notifications
-        endpoint = self._endpoint
+        endpoint, content = self._endpoint, await request.aread()
+        is_call = bool(content) and decode(content).get("method") == "tools/call"
+        # What follows the call, such as resuming its stream, cannot show that it did nothing.
+        decides = is_call or (request.method == "POST" and not self._has_called)
+        self._has_called |= is_call
         own = {k: v for k, v in request.headers.items() if k not in ("host", "accept-encoding")}
         try:
             response = await fetch(
                 request.method,
                 endpoint.url,
                 headers=own | endpoint.headers,
-                content=await request.aread(),
+                content=content,
                 timeout=5 if request.method == "DELETE" else self._timeout,
             )
         except EngineError as error:
-            self.failure = self.failure if request.method == "DELETE" else error
+            self.failure = error if decides else self.failure
             return httpx2.Response(503)
-        if request.method == "POST" and response.is_success:
+        if decides and response.is_success:
             self.failure = None
-        elif request.method == "POST":
+        elif decides:
             self.failure = status_error(response, response_value(response), repeatable=False)
         response.headers.pop("location", None)
         return response
