@@ -74,6 +74,13 @@ async def test_size_cap_counts_bytes_after_decompression(shop):
         await fetch("GET", "http://shop.test/", max_bytes=99_999)
 
 
+async def test_answer_packed_in_layers_is_not_unpacked(shop):
+    packed = gzip.compress(gzip.compress(b"") + bytes(100_000))  # padding, which yields nothing
+    shop.respond = lambda call: Answer(packed, headers={"Content-Encoding": "gzip, gzip"})
+    with pytest.raises(Interrupted, match="more than once"):
+        await fetch("GET", "http://shop.test/")
+
+
 @pytest.mark.parametrize("answer", [None, Answer(b"half", headers={"Content-Length": 100})])
 async def test_lost_answer_is_an_unknown_outcome(shop, answer):
     shop.respond = lambda call: answer

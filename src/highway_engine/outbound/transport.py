@@ -52,6 +52,14 @@ class GuardedTransport(httpx2.AsyncHTTPTransport):
             ssl_context=_tls(), max_connections=None, network_backend=_GuardedBackend()
         )
 
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        response = await super().handle_async_request(request)
+        # A few bytes, packed in layers, can take hours to unpack and yield nothing to count.
+        if "," in response.headers.get("content-encoding", ""):
+            await response.aclose()
+            raise httpx2.DecodingError("it is compressed more than once", request=request)
+        return response
+
 
 def guarded_client(**options: Any) -> httpx2.AsyncClient:
     """A client for streaming. It follows no redirects, and the caller caps what it reads."""
