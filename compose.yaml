@@ -21,6 +21,12 @@ x-engine: &engine
     - socket:/var/run/postgresql
     - data:/data
 
+x-ready: &ready
+  test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:9464/readyz')"]
+  interval: 10s
+  timeout: 5s
+  start_period: 30s
+
 services:
   # It has no network, and so no password: only containers that mount its socket can reach it.
   postgres:
@@ -42,12 +48,14 @@ services:
 
   api:
     <<: *engine
-    command: [hwe, serve, --no-worker, --host, 0.0.0.0]
+    command: [hwe, serve, --no-worker, --host, 0.0.0.0, --monitor, "9464"]
+    healthcheck: *ready
     ports: ["127.0.0.1:7822:7822"]
 
   worker:
     <<: *engine
-    command: [hwe, worker]
+    command: [hwe, worker, --monitor, "9464"]
+    healthcheck: *ready
 
   # Makes the chat app's token, once.
   token:
@@ -69,7 +77,7 @@ services:
     init: true
     restart: unless-stopped
     depends_on:
-      api: { condition: service_started }
+      api: { condition: service_healthy }
       token: { condition: service_completed_successfully }
     command: [sh, -c, "API_TOKEN=$$(cat /token/app) exec agentic-bot --host 0.0.0.0"]
     environment:
