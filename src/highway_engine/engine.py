@@ -12,7 +12,7 @@ from uuid import UUID, uuid4, uuid5
 from async_lru import alru_cache
 
 from highway_engine.core.errors import Conflict, EngineError, InvalidInput, Unavailable
-from highway_engine.core.runs import RunInfo
+from highway_engine.core.runs import RunInfo, derive_id
 from highway_engine.core.runtime import Runtime
 from highway_engine.core.tasks import running
 from highway_engine.core.values import JsonObject
@@ -101,7 +101,7 @@ class Engine:
     async def _fire(self, schedule: Schedule) -> None:
         """The time names the run, so any number of workers start it once."""
         tenant_id, limit = schedule.tenant_id, schedule.max_active_runs
-        run_id = str(uuid5(UUID(schedule.schedule_id), schedule.next_run_at.isoformat()))
+        run_id = derive_id(schedule.schedule_id, schedule.next_run_at.isoformat())
         error = None
         try:
             if limit and await self.store.schedules.active_runs(schedule) >= limit:

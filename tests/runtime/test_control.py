@@ -82,6 +82,17 @@ def test_retry_goes_on_from_the_failed_step_with_all_its_attempts(api, notes):
     assert Run(api, retried["new_run_id"]).post("/retry").status_code == 400
 
 
+def test_retries_keep_the_key_of_the_failed_step_and_a_fork_does_not(api, notes):
+    run = api.start("flaky", path=notes.path, succeeds_on=3, attempts=1)
+    for _ in range(2):
+        run.ended()
+        run = Run(api, run.do("retry")["workflow_run_id"])
+    assert run.output() == 3
+    assert Run(api, run.do("fork", step_id="flaky")["workflow_run_id"]).output() == 4
+    first, second, third, forked = (key for _, key in notes.lines())
+    assert first == second == third != forked
+
+
 def test_a_fork_keeps_the_steps_before_it(api, notes):
     notes.release("second")
     run = api.start("gated", path=notes.path)

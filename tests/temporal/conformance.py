@@ -18,6 +18,7 @@ NATIVE_ONLY = {
     "test_a_fork_keeps_the_steps_before_it": _FORKS,
     "test_a_fork_repeats_an_unrepeatable_step_only_by_force": _FORKS,
     "test_the_key_of_a_fork_serves_no_other_fork": _FORKS,
+    "test_retries_keep_the_key_of_the_failed_step_and_a_fork_does_not": _FORKS,
     "test_retry_goes_on_from_the_failed_step_with_all_its_attempts": _FORKS,
     "test_running_takes_linear_time": "its runs are past the limit on a history",
     "test_a_long_loop_snapshots_while_its_siblings_wait": "it has no cache, and 450 steps",

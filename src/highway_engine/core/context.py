@@ -284,8 +284,9 @@ class PendingApproval:
 
 async def _open_approval(request: ApprovalRequest) -> str:
     step = current_step()
-    await step.services.open_approval(step.idempotency_key, request)
-    return step.idempotency_key
+    key = step.run.derive_id(step.id)  # not the idempotency key, which a retry of the run shares
+    await step.services.open_approval(key, request)
+    return key
 
 
 async def _close_approval(key: str, verdict: Verdict) -> None:

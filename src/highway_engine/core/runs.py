@@ -38,6 +38,10 @@ def is_uuid(text: str) -> bool:
     return _UUID.fullmatch(text) is not None
 
 
+def derive_id(owner_id: str, label: str) -> str:
+    return str(uuid5(UUID(owner_id), label))
+
+
 class RunInfo(msgspec.Struct, frozen=True):
     """What never changes about a run."""
 
@@ -51,4 +55,4 @@ class RunInfo(msgspec.Struct, frozen=True):
     """The first ancestor of a child run."""
 
     def derive_id(self, label: str) -> str:
-        return str(uuid5(UUID(self.id), label))
+        return derive_id(self.id, label)

@@ -13,7 +13,7 @@ import msgspec
 
 from highway_engine.core.errors import EngineError, Interrupted, InvalidInput, StepTimeout, describe
 from highway_engine.core.events import Entry, EventType
-from highway_engine.core.runs import RunInfo
+from highway_engine.core.runs import RunInfo, derive_id
 from highway_engine.core.services import Services
 from highway_engine.core.values import JsonObject
 
@@ -112,11 +112,13 @@ class RunningStep(msgspec.Struct):
     services: Services
     emit: Callable[[Entry], Awaitable[None]]
     """Add an entry to the run's log and wait until it is committed."""
+    began_in: str | None = None
+    """The run that made the first attempt, if this run is a retry or a fork of it."""
 
     @property
     def idempotency_key(self) -> str:
         """The same on every attempt and every worker, and different for every other step."""
-        return self.run.derive_id(self.id)
+        return derive_id(self.began_in or self.run.id, self.id)
 
 
 observers: list[Callable[[StepCall, RunningStep], AbstractContextManager[object]]] = []

@@ -117,7 +117,9 @@ class Attempts:
         call, attempt = step.call, step.record.attempts
         emit = partial(self._emit, step, attempt)
         try:
-            running = RunningStep(self._run, call.id, attempt, self._services, emit)
+            running = RunningStep(
+                self._run, call.id, attempt, self._services, emit, step.record.began_in
+            )
             result: Entry | BaseException = call.completed(await attempt_step(call, running))
         except BaseException as error:  # even SystemExit fails only the step
             result = error

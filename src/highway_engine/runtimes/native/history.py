@@ -37,6 +37,8 @@ class StepRecord:
     attempts: int = 0
     failures: int = 0
     retry_at: datetime | None = None
+    began_in: str | None = None
+    """The run that made the first attempt, if this log is a copy of that run's."""
 
     @property
     def under_way(self) -> bool:
@@ -97,9 +99,16 @@ class History:
             elif entry.type == EventType.CANCEL_DELIVERED:
                 execution.apply(entry)
             elif entry.type == EventType.WORKFLOW_FORKED:
-                self.steps.pop(entry.payload["step_id"], None)
+                self._inherit_steps(entry.payload["run_id"], entry.payload["step_id"])
         execution.known_patches = None
         execution.changes = [operation for operation, _ in execution.open.values()]
+
+    def _inherit_steps(self, original_id: str, retried_id: str) -> None:
+        """Steps that had begun keep their idempotency keys, as they may have taken effect."""
+        for record in self.steps.values():
+            record.began_in = record.began_in or original_id
+        if retried := self.steps.get(retried_id):
+            self.steps[retried_id] = StepRecord(began_in=retried.began_in)
 
     def _replay_step(self, execution: Execution, entry: Entry) -> None:
         step_id = _expect(execution, entry, is_step=True)
