@@ -150,7 +150,13 @@ async def test_a_row_brings_its_own_values(shown, text, item, row):
 
 
 @pytest.mark.parametrize(
-    ("text", "tool"), [("Book one", "BookRoom"), ("Thanks", "Chat"), ("Which is cheapest?", "Chat")]
+    ("text", "tool"),
+    [
+        ("Book one", "BookRoom"),
+        ("Book Z99 for $77", "BookRoom"),
+        ("Thanks", "Chat"),
+        ("Which is cheapest?", "Chat"),
+    ],
 )
 async def test_no_row_is_chosen_for_the_user(shown, text, tool):
     assert not (await shown.say(text, tool=tool, item="first")).tool_calls
@@ -205,6 +211,8 @@ async def test_a_notice_is_passed_on_and_not_acted_on(shown):
         ("order_id", TEXT, "order A-17, from May 30", None, "A-17"),
         ("order_id", TEXT, "my order", "my order", None),
         ("name", TEXT, "I am Katrin", "Kathrin", None),
+        ("name", TEXT, "We come on April 2", "April", None),
+        ("name", TEXT, "A table for 2 under Kim", "A table for 2 under Kim", "Kim"),
         ("city", TEXT, "from SF", "San Francisco", "San Francisco"),
         ("size", {"enum": ["small", "large"]}, "a larger one", "large", "large"),
         (

@@ -18,14 +18,14 @@ from highway_engine.llm.messages import ToolSchema
 from highway_engine.llm.schemas import inline_references
 from highway_engine.llm.words import FILLERS, mentions, numbers_in, share_found, words_of
 
-_CODE = re.compile(r"\b(?:[A-Z]{2,3} (?=\d))?[\w-]*\d[\w-]*|\b[A-Z]{3,}\b")
+_CODE = re.compile(r"(?<![$€£])\b(?:[A-Z]{2,3} (?=\d))?[\w-]*\d[\w-]*|\b[A-Z]{3,}\b")
 _EMAIL = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+")
 _URL = re.compile(r"https?://[^\s<>\"]*[^\s<>\".,;!?)]")
 _MONTH = re.compile(rf"\b(?:(?:this|next) month|(?:{'|'.join(MONTHS)})(?! (?:i|we|be)\b))\b", re.I)
 _ABOUT_TIME = re.compile(r"\b(?:when|day|date|time|period|deadline|due)\b", re.I)
 _EXAMPLES_BEGIN = re.compile(r"[(:]|such as|e\.g|(?<=\w) (?=[A-Z])")
 _LEADING_PREPOSITION = re.compile(r"^(?:from|to|in|at|on|for|under) ", re.I)
-_PROPER_NOUN = re.compile(r"(?<=[\w,] )[A-Z][^\W\d]+(?:[ -][A-Z][^\W\d]+)*")
+PROPER_NOUN = re.compile(r"(?<=[\w,] )[A-Z][^\W\d]+(?:[ -][A-Z][^\W\d]+)*")
 _POINTS_BACK = {"there", "same", "that"}
 
 
@@ -96,7 +96,8 @@ class Field:
         )
         digits_match = all(word in said for word in words if word.isdigit())
         enough = 1 if len(telling) < 4 else 0.7  # a longer text may be reworded a little
-        copied = digits_match and share_found(telling, said) >= enough
+        sources = self.telling(heard.text) + (said if heard.points_back else [])
+        copied = digits_match and share_found(telling, sources) >= enough
         return value if copied or shortened else None
 
     def fits(self, value: Json) -> bool:
@@ -108,13 +109,14 @@ class NameField(Field):
 
     def ground(self, value: Json, heard: Heard) -> Json:
         words, said = words_of(value), words_of(heard.text)
+        told = set(self.telling(heard.text))  # without "April" if it came as "April 2"
         opens_a_request = said[:1] == words[:1] and len(said) > 4 and self.name not in heard.asked
         plain = self.telling(value) and not numbers_in(value) and not FILLERS & {*words[:1]}
-        if plain and len(words) <= 4 and set(words) <= set(said) and not opens_a_request:
+        if plain and len(words) <= 4 and set(self.telling(value)) <= told and not opens_a_request:
             return value
         # The model may have copied the words around the name as well.
-        inside = [noun for noun in _PROPER_NOUN.findall(heard.text) if noun in value]
-        return next(filter(self.telling, inside), None)
+        inside = [noun for noun in PROPER_NOUN.findall(heard.text) if noun in value]
+        return next((noun for noun in inside if set(words_of(noun)) & told), None)
 
 
 class TaskField(Field):

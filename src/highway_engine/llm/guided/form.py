@@ -5,7 +5,7 @@ from collections import Counter
 from highway_engine.core.values import JsonObject
 from highway_engine.llm.guided.choice import choose_item
 from highway_engine.llm.guided.fields import ChoiceField, Field, Heard, NumberField
-from highway_engine.llm.guided.placement import placed, without_retraction
+from highway_engine.llm.guided.placement import is_echo, placed, without_retraction
 from highway_engine.llm.guided.prompts import decide, prompt
 from highway_engine.llm.request import Ask
 from highway_engine.llm.schemas import compact
@@ -69,6 +69,8 @@ async def fill(ask: Ask, fields: list[Field], heard: Heard) -> JsonObject:
                 values[field.name] = (
                     listed[str(written)] if listed else field.ground(written, heard)
                 )
+    if echoes := [field for field in undecided if is_echo(field, values.get(field.name), heard)]:
+        return await fill(ask, [field for field in fields if field not in echoes], heard)
     values = placed(fields, {k: v for k, v in values.items() if v is not None}, heard)
     return values | await _paraphrased(ask, fields, values, heard)
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from highway_engine.llm.dates import without_dates
 from highway_engine.llm.grounding import is_identifier
 from highway_engine.llm.guided.choice import choose_tool
-from highway_engine.llm.guided.fields import Field, NameField, fields_of
+from highway_engine.llm.guided.fields import PROPER_NOUN, Field, NameField, fields_of
 from highway_engine.llm.guided.reading import Reading, offer_for, read
 from highway_engine.llm.guided.rows import SELECTION
 from highway_engine.llm.guided.situation import Situation
@@ -117,7 +117,12 @@ class _Intent:
             return None
         tool = await choose_tool(self._ask, self._tools, self._said, may_chat=False)
         reading = tool and await self._read_or_look_up(tool)
-        return reading if reading and _is_convincing(reading) else None
+        if reading is None:
+            return None
+        # A name is thinner evidence, but enough to ask a question on.
+        names = set(PROPER_NOUN.findall(self._said)) & set(map(str, reading.changes.values()))
+        worth_asking = names and reading.lacking and not self._is_question
+        return reading if worth_asking or _is_convincing(reading) else None
 
     def _has_exact_values(self) -> bool:
         """A digit, a date, or a name in the middle of a sentence."""

@@ -7,9 +7,9 @@ import re
 
 from msgspec.structs import replace
 
-from highway_engine.core.values import JsonObject
+from highway_engine.core.values import Json, JsonObject
 from highway_engine.llm.guided.fields import Field, Heard
-from highway_engine.llm.words import mentions, same_word, words_of
+from highway_engine.llm.words import FILLERS, mentions, same_word, words_of
 
 # How a schema names the two ends of anything that moves, and how a sentence marks them.
 _SOURCE_NAMES = {"from", "source", "origin", "departure", "pickup", "start", "sender"}
@@ -48,6 +48,13 @@ def without_retraction(fields: list[Field], heard: Heard) -> Heard:
                 text = heard.text.replace(found[0], "")
                 return replace(heard, text=text, known=known, asked=[field.name], corrects=True)
     return heard
+
+
+def is_echo(field: Field, value: Json, heard: Heard) -> bool:
+    """Whether the model would overwrite a value with the whole of a sentence."""
+    said = words_of(heard.text)
+    rewrites = type(field) is Field and field.name in heard.known and isinstance(value, str)
+    return rewrites and words_of(value) == said and len(said) > 2 and bool(FILLERS & {*said})
 
 
 def placed(fields: list[Field], values: JsonObject, heard: Heard) -> JsonObject:

@@ -54,7 +54,8 @@ async def read(ask: Ask, tool: ToolSchema, situation: Situation) -> Reading:
     if offer:
         rows = rows_in(offer.result)
         from_row = sorted(values_from(rows[0], fields), key=is_identifier, reverse=True)
-        to_fill = [f for f in fields if f.name not in from_row or is_identifier(f.name)]
+        # An id from elsewhere will do only if no other value of its row is needed.
+        to_fill = [field for field in fields if field.name not in from_row or len(from_row) == 1]
         if row := await pick_row(ask, text, rows):
             given, text = values_from(row, fields), SELECTION.sub("that", text)
             to_fill = [field for field in fields if field.name not in from_row]

@@ -18,6 +18,7 @@ _LONGEST_RESULT = 2400
 _MOST_ITEMS = 5
 _MOST_QUESTIONS = 4
 _RECENT_MESSAGES = 5
+_CURRENCY_SIGNS = {"usd": "$", "eur": "€", "gbp": "£"}
 
 _ASK = "Ask the user, in one short friendly question, for what is needed and nothing else."
 _ASK_EXAMPLES = [
@@ -34,30 +35,31 @@ _ASK_EXAMPLES = [
         "Needed: how many days",
         "Sorry, 14 is the most I can do. How many days would you like?",
     ),
+    ("Task: Book a court\nNeeded: the name to book it under", "What name shall I put it under?"),
     ("Task: Pay a bill\nNeeded: the day of payment", "On what date would you like to pay?"),
 ]
 _LIST = "List what the tool found, one short line each. Use only the facts given."
 _LIST_EXAMPLES = [
     (
         "FindRooms returned:\ntown: Leeds\nrooms:\n"
-        "1. room_id: K12, hotel: Astra, floor: 3, beds: 2, opens: 14:00, price_eur: 80\n"
-        "2. room_id: B7, hotel: Bellevue, floor: 1, beds: 2, opens: 15:00, price_eur: 95\n"
+        "1. room_id: K12, hotel: Astra, floor: 3, beds: 2, opens: 14:00, price: $80\n"
+        "2. room_id: B7, hotel: Bellevue, floor: 1, beds: 2, opens: 15:00, price: $95\n"
         "note: Demo data",
-        "Here are the rooms in Leeds:\n1. K12, Astra, 14:00, €80\n2. B7, Bellevue, 15:00, €95",
+        "Here are the rooms in Leeds:\n1. K12, Astra, 14:00, $80\n2. B7, Bellevue, 15:00, $95",
     ),
 ]
 _TELL = "Tell the user the outcome in one or two sentences. Use only the facts given."
 _TELL_EXAMPLES = [
     (
-        "RentBike returned:\nstatus: rented\ncode: X4T9\nshop: Leeds\nbike: City 3\ndays: 2\n"
-        "gears: 7\nlock: included\nprice_eur: 30\nnote: Demo data",
-        "Your City 3 bike in Leeds is rented, for €30. Your code is X4T9.",
+        "RentBike returned:\nstatus: rented\ncode: X4T9\ntown: Leeds\nbike: City 3\ndays: 2\n"
+        "gears: 7\nlock: included\nprice: $30\nnote: Demo data",
+        "Your City 3 bike in Leeds is rented, for $30. Your code is X4T9.",
     ),
     (
         "PayBill failed:\nerror: The user rejected this call, so it did not run.\ncode: rejected",
         "All right, I have not paid the bill. What would you like to do instead?",
     ),
-    ("CheckBalance returned:\naccount: savings\nbalance_eur: 410", "You have €410 in savings."),
+    ("CheckBalance returned:\naccount: savings\nbalance: 410", "You have 410 in savings."),
     (
         "SendParcel failed:\nerror: There is no town called 'Xyz'.\ncode: tool_error",
         "Sorry, I could not send it: there is no town called Xyz.",
@@ -130,8 +132,14 @@ def _outline(value: Json) -> str:
         more = [f"and {len(value) - _MOST_ITEMS} more"] if len(value) > _MOST_ITEMS else []
         return "\n".join(lines + more) or "none"
     if isinstance(value, dict):
-        gaps = {
-            key: "\n" if item and isinstance(item, list) else " " for key, item in value.items()
-        }
-        return "\n".join(f"{key}:{gaps[key]}{_outline(item)}" for key, item in value.items())
+        return "\n".join(_line(key, item) for key, item in value.items())
     return value if isinstance(value, str) else compact(value)
+
+
+def _line(key: str, value: Json) -> str:
+    # Shown `price_usd: 80`, a small model is as likely to write €80.
+    name, _, unit = key.rpartition("_")
+    if name and unit in _CURRENCY_SIGNS:
+        return f"{name}: {_CURRENCY_SIGNS[unit]}{_outline(value)}"
+    gap = "\n" if value and isinstance(value, list) else " "
+    return f"{key}:{gap}{_outline(value)}"

@@ -31,6 +31,6 @@ async def guide(ask: Ask, request: Request, now: datetime) -> Reply:
             missing.append(field)
     draft = Draft(reading.tool.name, arguments, [field.name for field in missing])
     if missing:
-        wanted = [field for field in missing if field.name not in reading.from_row[1:]]
+        wanted = [field for field in missing if field.name not in reading.from_row[1:]] or missing
         return replace(await speech.ask_for(ask, request, wanted, problems), draft=draft)
     return Reply(tool_calls=[ToolCall(new_call_id(), draft.tool, dict(arguments))], draft=draft)
