@@ -13,7 +13,7 @@ from highway_engine.core.errors import InvalidInput
 from highway_engine.definitions import compile_definition
 from highway_engine.evals.scores import arguments_match
 from highway_engine.evals.script import expected_date, read_script
-from tests.rig.model import Call
+from tests.rig.model import Call, Say
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SCRIPT = f"""
@@ -30,6 +30,9 @@ conversations:
   - name: unasked call
     turns:
       - {{user: Hello}}
+  - name: refused calls, in circles
+    turns:
+      - {{user: Track it}}
 """
 
 
@@ -44,25 +47,28 @@ def test_it_scores_what_the_agent_did(model, tmp_path):
         lambda request: request.last["content"],
         Call("SearchProducts", {"query": "hello"}),
         "Found some.",
+        Call("TrackOrder"),
+        Call("TrackOrder"),
+        Say(hang_after=0),
     )
     (tmp_path / "shop.yaml").write_text(SCRIPT, encoding="utf-8-sig", newline="\r\n")
     command = [sys.executable, "-m", "highway_engine", "eval", "shop.yaml", "--json"]
 
     done = subprocess.run(
-        [*command, "--at-least=50"], cwd=tmp_path, env=os.environ, capture_output=True, text=True
+        [*command, "--at-least=51"], cwd=tmp_path, env=os.environ, capture_output=True, text=True
     )
 
     assert done.stdout, done.stderr
     report = json.loads(done.stdout)
     del report["summary"]["median_seconds"]
     assert report["summary"] == {
-        "conversations": 3,
-        "conversations_with_right_tools": 2,
-        "conversations_with_right_arguments": 1,
+        "conversations": 4,
+        "conversations_with_right_tools": 3,
+        "conversations_with_right_arguments": 2,
         "expected_calls": 3,
         "calls_with_right_tool": 3,
         "calls_with_right_arguments": 2,
-        "turns": 5,
+        "turns": 6,
         "turns_with_unexpected_call": 1,
         "unapproved_actions": 0,
     }

@@ -14,7 +14,8 @@ from highway_engine.evals.script import Conversation, Script, Turn, expected_dat
 from highway_engine.llm.guided.rows import rows_in
 from highway_engine.llm.guided.situation import parsed
 
-_TURN_SECONDS = 1800
+_REFUSALS = ("invalid_arguments", "unknown_tool")
+_WATCHED = ("message_completed", "update_replied")
 _PLACEHOLDER = re.compile(r"\{(?:result|row([1-9]))\.(\w+)\}")
 
 
@@ -45,15 +46,8 @@ class _Player:
 
     def take(self, turn: Turn) -> PlayedTurn:
         text, expected = self._filled(str(turn.user)), self._expected(turn)
-        error, began = None, time.perf_counter()
-        try:
-            payload = {"message": text, "timezone": "UTC"}
-            answer = self._client.update(
-                self.run_id, "user_message", payload, timeout=_TURN_SECONDS
-            )
-            error = answer["error"]["message"] if answer.get("error") else None
-        except Conflict as ended:
-            error = str(ended)
+        began = time.perf_counter()
+        error = self._send(text)
         seconds = time.perf_counter() - began
 
         messages = self._new_messages()
@@ -65,6 +59,24 @@ class _Player:
             messages += self._new_messages()
         replies = [m["content"] for m in messages if m["role"] == "assistant" and m["content"]]
         return PlayedTurn(text, replies, calls, expected, right_tool, right, seconds, error)
+
+    def _send(self, text: str) -> str | None:
+        """Wait out the turn, and return its error. One that goes in circles is stopped."""
+        client, payload = self._client, {"message": text, "timezone": "UTC"}
+        try:
+            update_id = client.start_update(self.run_id, "user_message", payload)
+        except Conflict as ended:
+            return str(ended)
+        last_calls = None
+        with closing(client.follow(self.run_id, after=self._seen, types=_WATCHED)) as events:
+            for said in (event["payload"] for event in events):
+                if said.get("update_id") == update_id:
+                    return _error_in(said["result"])
+                if calls := _calls_in([said] if said.get("tool_calls") else []):
+                    if calls == last_calls:
+                        client.signal(self.run_id, "stop")
+                    last_calls = calls
+        return "The run ended without an answer."
 
     def _expected(self, turn: Turn) -> Call | None:
         if turn.call is None:
@@ -123,12 +135,19 @@ class _Player:
         return messages
 
 
+def _error_in(answer: Json) -> str | None:
+    match answer:
+        case {"error": {"message": str(message)}}:
+            return message
+    return None
+
+
 def _calls_in(messages: list[JsonObject]) -> list[Call]:
     """Calls that the engine refused as invalid reached no tool or person, and do not count."""
     refused = {
         message["tool_call_id"]
         for message in messages
-        if message["role"] == "tool" and (message.get("error") or {}).get("code") == "invalid_call"
+        if message["role"] == "tool" and (message.get("error") or {}).get("code") in _REFUSALS
     }
     return [
         Call(call["name"], call["arguments"])
