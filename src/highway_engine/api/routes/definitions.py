@@ -63,4 +63,4 @@ async def convert_dsl(call: Call, body: DslSource) -> Converted:
     """Turn `highway_dsl` Python into a definition. The code runs in the sandbox."""
     from highway_engine.tools.dsl import dsl_to_json
 
-    return Converted(await dsl_to_json(body.code))
+    return Converted(await dsl_to_json(body.code, call.tenant_id))

@@ -125,7 +125,7 @@ async def store_definition(
     if source.python_dsl is not None:
         from highway_engine.tools.dsl import dsl_to_json
 
-        document = await dsl_to_json(source.python_dsl)
+        document = await dsl_to_json(source.python_dsl, call.tenant_id)
     definition = await asyncio.to_thread(compile_definition, document)
     stored = await call.store.definitions.save(
         call.tenant_id,

@@ -18,7 +18,7 @@ _RECORDER = files(__name__).joinpath("recorder.py").read_text(encoding="utf-8")
 _MODULES = ("highway_dsl", "highway_dsl.workflow_dsl")
 
 
-async def dsl_to_json(source: str) -> JsonObject:
+async def dsl_to_json(source: str, tenant: str = "") -> JsonObject:
     """What the source's `get_workflow()` returns, as a definition."""
     # In a thread, as the library is slow to import.
     playback = await asyncio.to_thread(import_module, f"{__name__}.playback")
@@ -29,6 +29,7 @@ async def dsl_to_json(source: str) -> JsonObject:
             "_definition(get_workflow())",
             prelude=_RECORDER + playback.STAND_INS,
             answer=playback.Playback().answer,
+            tenant=tenant,
         )
     except SandboxError as error:
         raise InvalidInput(f"The Python source failed in the sandbox. {error}") from None
