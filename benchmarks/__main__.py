@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 import uvloop
 
-from benchmarks import compare, scale, soak, wide
+from benchmarks import compare, on_temporal, scale, soak, wide
 from benchmarks.site import Site
 from benchmarks.workloads import Figures
 
@@ -33,6 +33,7 @@ GROUPS = {
         scale.takeover,
         scale.start_up,
     ],
+    "temporal_runtime": [on_temporal.highway_on_temporal, on_temporal.takeover_on_temporal],
     "wide": [wide.large_runs, wide.long_history, wide.many_runs],
     "soak": [soak.soak],
 }

@@ -4,7 +4,6 @@ import json
 import shutil
 import subprocess
 import sys
-import time
 from urllib.parse import parse_qs, urlsplit
 
 from benchmarks.site import ROOT, Site, free_port, wait_for_port
@@ -43,16 +42,7 @@ async def highway_remote(site: Site) -> Figures:
 
 async def temporal(site: Site) -> Figures:
     """Temporal's development server, on SQLite."""
-    if not shutil.which("temporal"):
-        sys.exit("The `temporal` command is not on PATH. conda-forge has it as temporalio-cli.")
-    port = free_port()
-    options = ["--headless", "--ip", "127.0.0.1", "--port", str(port)]
-    site.spawn(
-        ["temporal", "server", "start-dev", *options, "-f", str(site.folder / "temporal.db")]
-    )
-    await wait_for_port(port)
-    time.sleep(2)  # its services settle after the port opens
-    return _peer("temporal", f"127.0.0.1:{port}")
+    return _peer("temporal", await site.start_temporal())
 
 
 async def dbos(site: Site) -> Figures:

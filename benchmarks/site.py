@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -121,6 +122,16 @@ class Site:
         self.model_url = f"http://127.0.0.1:{port}/v1"
         self.env |= {"HWE_MODEL": "openai/scripted", "OPENAI_BASE_URL": self.model_url}
         await wait_for_port(port)
+
+    async def start_temporal(self) -> str:
+        if not shutil.which("temporal"):
+            sys.exit("The `temporal` command is not on PATH. conda-forge has it as temporalio-cli.")
+        port, file = free_port(), str(self.folder / "temporal.db")
+        options = ["--headless", "--ip", "127.0.0.1", "--port", str(port), "--db-filename", file]
+        self.spawn(["temporal", "server", "start-dev", *options])
+        await wait_for_port(port)
+        await asyncio.sleep(2)  # its services settle after the port opens
+        return f"127.0.0.1:{port}"
 
     async def serve(self, *options: str, **env: str) -> subprocess.Popen[bytes]:
         arguments = ("serve", "--port", str(self.port), *WORKFLOWS, *options)

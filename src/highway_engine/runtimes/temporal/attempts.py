@@ -8,6 +8,7 @@ from datetime import datetime
 from functools import partial
 
 from temporalio import workflow
+from temporalio.workflow import ActivityConfig
 
 from highway_engine.core.events import ENGINE_PREFIX, Entry
 from highway_engine.core.runs import RunInfo
@@ -85,11 +86,11 @@ class Attempts:
             opened = self._under_way[step_id] = self._ready.pop(step_id)
             step = opened.step
             attempt = Attempt(self._run, step, calls.pack(opened.call)) if is_live() else None
+            options = ACTIVITY if step.repeatable else UNREPEATABLE_ACTIVITY
             opened.activity = workflow.start_activity(
                 label(step.name).lstrip(ENGINE_PREFIX) or "step",
                 args=[attempt, self._journal.seal()],
-                activity_id=label(step_id),
-                **ACTIVITY if step.repeatable else UNREPEATABLE_ACTIVITY,
+                **options | ActivityConfig(activity_id=label(step_id)),
             )
             opened.batch, opened.orders = self._journal.batch, self._orders
             opened.activity.add_done_callback(partial(self._on_return, opened))

@@ -43,7 +43,8 @@ class Conductor:
         self.run = opening.run
         self._program = _program_of(opening)
         self._on_record = on_record
-        self._woken = False
+        self._woken = asyncio.Event()
+        self._wake = self._woken.set
         self._journal = Journal(self.run, carry.batch, self._standing, self._wake)
         self._waits = Waits(self._journal.add)
         self._attempts = Attempts(self.run, self._journal, self._waits.timers, self._wake)
@@ -115,7 +116,7 @@ class Conductor:
         try:
             execution.start()
             while not _history_is_full():
-                self._woken = False
+                self._woken.clear()
                 is_settled = self._feed_outcomes(execution)
                 if execution.ending:
                     return execution.ending
@@ -125,7 +126,7 @@ class Conductor:
                 self._set_alarm(None if self._is_held else self._waits.next_deadline)
                 if is_settled:
                     self._journal.flush()
-                    await workflow.wait_condition(lambda: self._woken)
+                    await self._woken.wait()
                 else:
                     await self._journal.drain()
         finally:
@@ -225,9 +226,6 @@ class Conductor:
             timer = asyncio.create_task(workflow.sleep(seconds + 0.001))
             timer.add_done_callback(lambda _: self._wake())
             self._alarm = at, timer
-
-    def _wake(self) -> None:
-        self._woken = True
 
 
 class _Patches:
