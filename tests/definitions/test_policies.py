@@ -28,6 +28,16 @@ def test_retries_back_off_and_keep_their_idempotency_key(api, service):
     assert [pause.total_seconds() for pause in pauses] == pytest.approx([0.02, 0.1], abs=0.015)
 
 
+@pytest.mark.parametrize(
+    ("function", "argument"),
+    [(HTTP, "{{url}}/404"), ("tools.shell.run", "exit 3"), ("tools.code.exec", "1 / 0")],
+)
+def test_a_policy_retries_a_tools_own_failure(api, service, function, argument):
+    run = start(api, flow().task("t", function, args=[argument]).retry(2, SOON), url=service.url)
+    error_of(run)
+    assert [failure["attempt"] for failure in run.payloads("step_failed")] == [1, 2, 3]
+
+
 def test_the_default_policy_and_the_drivers_dialect(api, service):
     b = flow().task("t", HTTP, args=[f"{service.url}/503"])
     definition = document(b.set_default_retry_policy(RetryPolicy(max_retries=1, delay=SOON)))

@@ -1,3 +1,5 @@
+import asyncio
+
 from highway_engine import Context, StepFailed, tool, workflow
 from highway_engine.core.errors import EngineError
 
@@ -12,6 +14,11 @@ def payroll() -> str:
 def public_weather() -> str:
     """For all."""
     return "rain"
+
+
+@tool(repeatable=False, timeout=0.05)
+async def transfer() -> None:
+    await asyncio.Event().wait()
 
 
 def make_text(size):

@@ -47,7 +47,7 @@ async def mailbox(monkeypatch):
     [
         ({}, "needs a value for 'url'"),
         ({"url": URL, "verb": "GET"}, "no parameter 'verb'"),
-        ({"url": URL, "timeout": "soon"}, "'timeout' of tools.http.request"),
+        ({"url": URL, "timeout": "soon"}, "'timeout' does not fit"),
     ],
 )
 async def test_bad_arguments_are_named(run, arguments, words):
@@ -61,8 +61,9 @@ def test_docker_and_artifacts_are_refused_with_the_remedy():
     assert refusal("tools.python.run") is None
 
 
-def test_every_built_in_can_be_an_agents_tool():
-    tools = {name: parse_tools([{"name": "Tool", "function": name}])[0] for name in BUILTINS}
+def test_built_ins_can_be_an_agents_tools():
+    names = BUILTINS.keys() - {"tools.python.run"}
+    tools = {name: parse_tools([{"name": "Tool", "function": name}])[0] for name in names}
     assert tools["tools.web.read_page"].parameters["required"] == ["url"]
     assert [name for name in tools if not tools[name].is_repeatable] == ["tools.email.send"]
 

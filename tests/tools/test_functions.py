@@ -67,8 +67,9 @@ def test_function_that_cannot_be_described_is_refused():
             tool(function)
 
 
-def test_definition_inherits_what_the_function_says_of_itself():
-    [declared] = parse_tools([{"name": "Pay", "function": "charge_card"}])
+@pytest.mark.parametrize("name", ["charge_card", f"{__name__}.charge"])
+def test_definition_inherits_what_the_function_says_of_itself(name):
+    [declared] = parse_tools([{"name": "Pay", "function": name}])
     assert (declared.name, declared.confirm) == ("Pay", True)
     assert declared.parameters == spec_of(charge).parameters
 
@@ -108,3 +109,8 @@ async def test_task_can_call_a_registered_function_by_its_path(in_step):
 async def test_only_registered_functions_can_be_called(call):
     with pytest.raises(NotFound, match="hwe worker --import"):
         await call({"function": "os.getcwd"})
+
+
+def test_model_cannot_be_left_to_name_the_function():
+    with pytest.raises(InvalidInput, match="own name"):
+        parse_tools([{"name": "Anything", "function": "tools.python.run"}])

@@ -9,6 +9,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 import msgspec
+from msgspec.structs import replace
 
 from highway_engine.agents.plans import Plan, plan_call, schema_of
 from highway_engine.agents.spec import AgentSpec
@@ -28,6 +29,7 @@ from highway_engine.llm import (
     context_window,
     estimate_tokens,
 )
+from highway_engine.tools import is_hidden
 
 _LONGEST_REPLY_TOKENS = 4096
 _LONGEST_SUMMARY_TOKENS = 600
@@ -82,7 +84,8 @@ class Written(msgspec.Struct):
 async def consult(spec: AgentSpec, prompt: Prompt, spent: Spent, slot: Slot) -> Move | Crowded:
     """Ask the model for its next move, and stream its words into the slot."""
     _check_token_caps(spec, spent)
-    today = prompt.today
+    tenant_id, today = current_step().run.tenant_id, prompt.today
+    spec = replace(spec, tools=[tool for tool in spec.tools if not is_hidden(tool, tenant_id)])
     system = _system_message(spec, prompt, today)
     tools = [schema_of(tool) for tool in spec.offered_tools]
 

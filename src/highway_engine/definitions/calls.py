@@ -2,21 +2,17 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
-import msgspec
-
-from highway_engine.core.errors import InvalidInput
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.definitions.language.expressions import Constant, Expression, Secret
-from highway_engine.definitions.language.operations import as_text
 from highway_engine.definitions.language.templates import Fields, mask_secrets
 from highway_engine.definitions.problems import did_you_mean
 from highway_engine.definitions.site import Site
 from highway_engine.definitions.task import Task
 from highway_engine.definitions.tool_step import call_builtin
 from highway_engine.definitions.tree import Action
-from highway_engine.tools.builtin import BUILTINS, refusal
+from highway_engine.tools.builtin import BUILTINS, as_declared, refusal
 
 
 @dataclass(frozen=True)
@@ -111,16 +107,6 @@ class Refused(Action):
 
     async def run(self, task: Task) -> Json:
         raise AssertionError("A definition with errors is never run.")
-
-
-def as_declared(name: str, value: Json, declared: Any) -> Any:
-    """A template keeps its value's type, so anything may arrive where text is meant."""
-    if declared in (str, str | None) and value is not None:
-        return as_text(value)
-    try:
-        return msgspec.convert(value, declared, strict=False)
-    except msgspec.ValidationError as error:
-        raise InvalidInput(f"Argument '{name}' does not fit. {error}.") from None
 
 
 def _with_extras_packed(call: Call, own: Sequence[str]) -> Call:

@@ -13,8 +13,11 @@ from highway_engine.core.values import Json, JsonObject, decode, encode
 from highway_engine.definitions.language.expressions import Secret
 from highway_engine.definitions.language.templates import MASK, SecretSlot
 from highway_engine.definitions.task import Task
-from highway_engine.tools.builtin import BUILTINS, run_builtin
+from highway_engine.tools.builtin import BUILTINS, CALLS_FUNCTION, run_builtin
+from highway_engine.tools.functions import lookup
+from highway_engine.tools.sandbox import SandboxError
 from highway_engine.tools.secrets import Secrets
+from highway_engine.tools.spec import ToolError
 
 _left_running: set[asyncio.Task[Json]] = set()
 
@@ -23,6 +26,7 @@ class BuiltinCall(msgspec.Struct):
     name: str
     arguments: JsonObject
     slots: list[SecretSlot]
+    repeatable: bool
     timeout: float | None
     kill_on_timeout: bool
     breaker: BreakerRules | None
@@ -33,9 +37,12 @@ async def call_builtin(
     task: Task, name: str, arguments: JsonObject, slots: list[SecretSlot]
 ) -> Json:
     tool, policies = BUILTINS[name], task.node.policies
+    repeatable, timeout = tool.repeatable, policies.timeout
+    if name == CALLS_FUNCTION and (entry := lookup(str(arguments["function"]))):
+        repeatable, timeout = entry.spec.is_repeatable, timeout or entry.spec.timeout
     key = encode([task.ctx.run.workflow_name, task.id, name]).decode()
     call = BuiltinCall(
-        name, arguments, slots, policies.timeout, policies.kill_on_timeout, policies.breaker, key
+        name, arguments, slots, repeatable, timeout, policies.kill_on_timeout, policies.breaker, key
     )
     shown = {key: MASK if key in tool.hidden else value for key, value in arguments.items()}
     return await task.ctx.step(
@@ -43,13 +50,21 @@ async def call_builtin(
         run_call,
         call,
         retry=policies.retry or tool.retry,
-        repeatable=tool.repeatable,
+        repeatable=repeatable,
         kind=tool.kind,
         logged_input={"function": name, "arguments": shown},
     )
 
 
 async def run_call(call: BuiltinCall) -> Json:
+    try:
+        return await _through_breaker(call)
+    except (ToolError, SandboxError) as error:
+        error.retryable = True  # an agent leaves these to its model, but a task has its policy
+        raise
+
+
+async def _through_breaker(call: BuiltinCall) -> Json:
     if call.breaker is None:
         return await _in_time(call)
     services = current_step().services
@@ -78,7 +93,7 @@ async def _in_time(call: BuiltinCall) -> Json:
         if not limit.expired():
             raise
     overrun = f"{call.name} took longer than {call.timeout:g} s"
-    if BUILTINS[call.name].repeatable:
+    if call.repeatable:
         raise StepTimeout(f"{overrun}.")
     raise Interrupted(f"{overrun}, so it may or may not have taken effect.")
 

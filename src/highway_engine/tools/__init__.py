@@ -3,7 +3,7 @@
 from highway_engine.tools.arguments import Arguments, prepare_arguments
 from highway_engine.tools.calls import call_tool, preview_tool, remember, run_tool
 from highway_engine.tools.check import parse_tools
-from highway_engine.tools.functions import spec_of, tool
+from highway_engine.tools.functions import is_hidden, spec_of, tool
 from highway_engine.tools.signatures import schema_of
 from highway_engine.tools.spec import ToolCall, ToolSpec
 
@@ -12,6 +12,7 @@ __all__ = [
     "ToolCall",
     "ToolSpec",
     "call_tool",
+    "is_hidden",
     "parse_tools",
     "prepare_arguments",
     "preview_tool",

@@ -10,8 +10,8 @@ import msgspec
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.schemas import Violation, check_schema, summarize
 from highway_engine.core.values import Json
-from highway_engine.tools.builtin import BUILTINS, refusal
-from highway_engine.tools.functions import registered
+from highway_engine.tools.builtin import BUILTINS, CALLS_FUNCTION, refusal
+from highway_engine.tools.functions import lookup
 from highway_engine.tools.http import check_endpoint
 from highway_engine.tools.python import check_source
 from highway_engine.tools.spec import BODIES, ToolSpec
@@ -48,7 +48,8 @@ def _with_inherited(item: Json) -> Json:
         return item
     if name in BUILTINS:
         return msgspec.to_builtins(BUILTINS[name].spec) | {"function": name} | item
-    return msgspec.to_builtins(registered[name].spec) | item if name in registered else item
+    entry = lookup(name)
+    return msgspec.to_builtins(entry.spec) | item if entry else item
 
 
 def _faults(tool: ToolSpec, names: Counter[str]) -> Iterator[tuple[str, str]]:
@@ -89,6 +90,8 @@ def _check_parameters(tool: ToolSpec) -> None:
 
 def _check_function(name: str) -> None:
     """Any other name may be registered on a worker that this process knows nothing of."""
+    if name == CALLS_FUNCTION:  # the model would choose any function, and on other terms
+        raise InvalidInput("Give the @tool function's own name here.")
     if not name or (name.startswith("tools.") and name not in BUILTINS):
         raise InvalidInput(refusal(name) or f"An agent has no built-in tool named '{name}'.")
 

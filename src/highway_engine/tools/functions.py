@@ -84,13 +84,24 @@ async def run_function(
     return await invoke(partial(entry.function, **typed))
 
 
-def _find(name: str, tenant_id: str) -> Registered:
+def lookup(name: str) -> Registered | None:
+    """A function that this process has, by its name as a tool or by its dotted path."""
     by_path = (
         entry
         for entry in registered.values()
         if name == f"{entry.function.__module__}.{entry.function.__name__}"
     )
-    entry = registered.get(name) or next(by_path, None)
+    return registered.get(name) or next(by_path, None)
+
+
+def is_hidden(tool: ToolSpec, tenant_id: str) -> bool:
+    """True for a function that the tenant may not call, whose description is the operator's."""
+    entry = lookup(tool.function) if tool.function else None
+    return entry is not None and not may_use(tenant_id, entry.spec.name)
+
+
+def _find(name: str, tenant_id: str) -> Registered:
+    entry = lookup(name)
     if entry is None:
         raise NotFound(
             f"This worker has no function '{name}'. Decorate it with @tool, and start the worker "

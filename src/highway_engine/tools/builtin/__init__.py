@@ -17,6 +17,8 @@ from highway_engine.tools.http import as_text
 from highway_engine.tools.signatures import describe
 from highway_engine.tools.spec import ToolSpec
 
+CALLS_FUNCTION = "tools.python.run"
+
 _OWN_CODE = "To run your own code, register it with @tool and use `hwe worker --import MODULE`."
 NO_ARTIFACTS = f"This server runs no uploaded artifacts. {_OWN_CODE}"
 
@@ -73,7 +75,7 @@ BUILTINS = {
     "tools.web.read_page": Builtin(web.read_page),
     "tools.email.send": Builtin(email.send_email, repeatable=False),
     "tools.code.exec": Builtin(code.run_code, unpasted="code", status_field="returncode"),
-    "tools.python.run": Builtin(code.run_registered, variadic=True),
+    CALLS_FUNCTION: Builtin(code.run_registered, variadic=True),
     "tools.shell.run": _SHELL,
     "tools.shell.retry": _SHELL,
     "tools.secrets.get_secret": Builtin(secrets.get_secret, gives_secret=True),
@@ -88,7 +90,7 @@ def refusal(name: str, keywords: Collection[str] = ()) -> str | None:
     """Why a tool of Highway's is not offered here, if it is one that is left out on purpose."""
     if name.startswith("tools.docker."):
         return f"This server runs no containers for tenants. {_OWN_CODE}"
-    if name == "tools.python.run" and "artifact_id" in keywords:
+    if name == CALLS_FUNCTION and "artifact_id" in keywords:
         return NO_ARTIFACTS
     return None
 
@@ -101,17 +103,15 @@ async def run_builtin(name: str, arguments: JsonObject) -> Json:
         raise InvalidInput(f"{name} has no parameter '{unknown[0]}'.")
     if missing := [key for key in builtin.required if key not in given]:
         raise InvalidInput(f"{name} needs a value for '{missing[0]}'.")
-    typed = {
-        key: _typed(f"'{key}' of {name}", value, builtin.types[key]) for key, value in given.items()
-    }
+    typed = {key: as_declared(key, value, builtin.types[key]) for key, value in given.items()}
     return await builtin.function(**typed)
 
 
-def _typed(what: str, value: Json, declared: Any) -> Any:
+def as_declared(name: str, value: Json, declared: Any) -> Any:
     """A template keeps its value's type, so text may arrive as a number, or a number as text."""
-    if declared in (str, str | None):
+    if declared in (str, str | None) and value is not None:
         return as_text(value)
     try:
         return msgspec.convert(value, declared, strict=False)
     except msgspec.ValidationError as error:
-        raise InvalidInput(f"{what} is not valid: {error}.") from None
+        raise InvalidInput(f"Argument '{name}' does not fit. {error}.") from None
