@@ -48,6 +48,21 @@ def test_a_tenant_calls_only_the_tools_granted_to_it(server, api, prefix):
         assert "HWE_PYTHON_TENANTS" in call(globex, "payroll").ended()["error"]["message"]
 
 
+def test_a_model_is_not_told_of_a_tool_that_its_tenant_may_not_call(server, model):
+    tools = [{"name": name, "function": name} for name in ("payroll", "public_weather")]
+    model.script(Call("payroll", {}), "I cannot.")
+    with server.api("globex") as globex:
+        globex.start(agent(*tools)).update("user_message", {"message": "Pay me"})
+    assert model.requests[-1].tools == ["public_weather"]
+    assert "unknown_tool" in model.requests[-1].last["content"]
+
+
+def test_a_task_does_not_repeat_a_function_that_is_unrepeatable(api):
+    call = task("tools.python.run") | {"args": ["transfer"], "retry_policy": {"delay": 0}}
+    failure = api.start(definition(call)).wait_event("step_failed")
+    assert (failure["error"]["code"], failure["retry_at"]) == ("outcome_unknown", None)
+
+
 @pytest.mark.parametrize(
     ("schema", "value"),
     [
@@ -105,6 +120,23 @@ def test_a_definition_that_hogs_its_worker_fails_alone(api, loop):
     hog = api.start(definition({"task_id": "loop", "loop_body": body} | loop), rows=[0] * 100_000)
     assert "over 1 s of processor time" in hog.ended()["error"]["message"]
     assert bystander.update("say", "still here")["text"] == "still here"
+
+
+@pytest.mark.slow
+def test_a_tenant_that_has_used_up_its_delays_is_not_given_them_again(cluster):
+    server = cluster.serve(env=SETTINGS | {"HWE_EXPRESSION_SECONDS": "2"})
+    search = " and ".join(["not (1 in rows)"] * 200)
+    hog = definition({"task_id": "search", "operator_type": "condition", "condition": search})
+    with cluster.api() as api:
+        process = psutil.Process(server.pid)
+        spent = []
+        for _ in range(2):
+            before = process.cpu_times().user
+            assert (
+                "processor time" in api.start(hog, rows=[0] * 500_000).ended()["error"]["message"]
+            )
+            spent.append(process.cpu_times().user - before)
+    assert spent[1] < spent[0] - 1
 
 
 def test_a_shell_command_dies_with_its_worker(cluster, tmp_path):

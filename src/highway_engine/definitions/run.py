@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NoReturn
@@ -22,6 +23,9 @@ TASKS_PER_PAUSE = 250
 TASKS_PER_SNAPSHOT = 2_000
 SNAPSHOT_BYTES_PER_PASS = 256
 _SET_BY_AGENTS = ("summary", "tool_data")
+
+running_for: ContextVar[str] = ContextVar("running_for")
+"""The tenant whose definition is being interpreted."""
 
 
 class Schedule(msgspec.Struct, frozen=True):
@@ -53,6 +57,7 @@ class Definition:
     """The event names, as they are written, that its own tasks emit."""
 
     async def run(self, ctx: Context, inputs: JsonObject) -> Json:
+        running_for.set(ctx.run.tenant_id)
         return await Run(self, ctx, inputs).finish()
 
 
