@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.definitions.building import error_of, flow, give, register, start
 from tests.rig import eventually
 from tests.rig.model import Call
@@ -147,7 +149,8 @@ def test_reflexive_as_a_tool_with_a_verifier_that_raises(api, model):
     assert start(api, b).output()["output"] == "2"
 
 
-def test_a_goal_in_the_shape_that_highways_mcp_server_sends(api, model, service):
+@pytest.mark.parametrize("gated", ["tools.http.request", "http"])
+def test_a_goal_in_the_shape_that_highways_mcp_server_sends(api, model, service, gated):
     model.script(Call("http_request", {"url": service.url}), "It is up.")
 
     def turn(b):
@@ -158,7 +161,7 @@ def test_a_goal_in_the_shape_that_highways_mcp_server_sends(api, model, service)
             route="agent",
             max_turns=5,
             tool_catalog=["search", "http", "gmail", "mcp", "delegate"],
-            approval_required_tools=["tools.http.request"],
+            approval_required_tools=[gated],
         )
 
     b = flow().task("init", "tools.agent.init_goal", goal="{{goal}}")
@@ -197,3 +200,15 @@ def test_a_submitted_schedule_starts_one_run_and_is_listed(new_tenant):
     assert (schedule["job_name"], schedule["schedule_cron"]) == ("nightly", "0 3 * * *")
     register(api, give(flow("held"), "t", 1).set_schedule("0 3 * * *").set_paused(True))
     assert api.get("/schedules/held").json()["data"]["is_active"] is False
+
+
+def test_a_verifier_with_no_arguments_runs_the_generated_code(api, model):
+    model.script("print(1 / 0)", "```python\nprint(55)\n```")
+    b = flow().reflexive("write", "tools.llm.call", "tools.python.run", {"prompt": "Fibonacci"})
+    assert start(api, b).output()["turns"] == 2
+    assert "ZeroDivisionError" in model.requests[-1].last["content"]
+
+
+def test_code_that_is_one_template_is_run(api):
+    b = flow().task("t", "tools.code.exec", args=["{{source}}"])
+    assert start(api, b, source="print(6 * 7)").output()["stdout"] == "42"

@@ -55,6 +55,7 @@ async def pursue_goal(
 ) -> JsonObject:
     """The whole goal in one call, so the `while` that Highway needs around it passes once."""
     gated, catalog = approval_required_tools or [], tool_catalog or []
+    gated = gated + [_CATALOG[entry][1] for entry in gated if entry in _CATALOG]
     offered: list[JsonObject] = [
         {"name": _CATALOG[entry][0], "function": _CATALOG[entry][1]}
         for entry in dict.fromkeys(catalog)

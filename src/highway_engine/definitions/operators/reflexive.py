@@ -18,6 +18,7 @@ _CORRECTION = (
     "{{original_prompt}}\n\nYour last answer was:\n{{output}}\n\n"
     "It was rejected for this reason:\n{{feedback}}\n\nWrite a corrected answer."
 )
+_RUN_THE_OUTPUT = Call.of("verifier", "tools.code.exec", {"code": "{{output}}"})
 _REJECTIONS = ("tool_error", "sandbox_error", "exception")
 """Errors that come from the verifier's own code, and not from the way to it."""
 _VERDICT_KEYS = ("passed", "valid", "success", "ok")
@@ -32,7 +33,11 @@ class Reflexive(Action):
         self._generate = compile_call(
             Call.of("generator", spec.generator, spec.generator_kwargs), site
         )
-        self._verify = compile_call(Call.of("verifier", spec.verifier, spec.verifier_kwargs), site)
+        verifier = Call.of("verifier", spec.verifier, spec.verifier_kwargs)
+        if spec.verifier in ("tools.python.run", "tools.code.exec") and not spec.verifier_kwargs:
+            verifier = _RUN_THE_OUTPUT
+        self._verify = compile_call(verifier, site)
+        self._needs_verdict = verifier != _RUN_THE_OUTPUT
         self._prompt = site.template("generator_kwargs.prompt", spec.generator_kwargs.get("prompt"))
         self._correction = site.template(
             "correction_prompt_template", spec.correction_prompt_template or _CORRECTION
@@ -42,7 +47,7 @@ class Reflexive(Action):
             corrected = spec.generator_kwargs | {"prompt": "{{correction_prompt}}"}
             self._correct = compile_call(Call.of("generator", spec.generator, corrected), site)
         site.unit.written |= {"original_prompt", "output", "feedback", "correction_prompt", "turn"}
-        if not any("output" in as_text(value) for value in spec.verifier_kwargs.values()):
+        if not any("output" in as_text(value) for value in verifier.kwargs.values()):
             site.warn("verifier_kwargs", "The verifier never sees what it judges. Use {{output}}.")
 
     async def run(self, task: Task) -> JsonObject:
@@ -53,7 +58,8 @@ class Reflexive(Action):
             result = await task.call(self._generate if turn == 1 else self._correct, **given)
             output = given["output"] = _essence(result)
             try:
-                passed, feedback = _verdict(await task.call(self._verify, **given))
+                said = await task.call(self._verify, **given)
+                passed, feedback = _verdict(said) if self._needs_verdict else (True, "")
             except StepFailed as error:
                 if isinstance(error, OutcomeUnknown) or error.code not in _REJECTIONS:
                     raise

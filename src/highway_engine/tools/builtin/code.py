@@ -12,6 +12,7 @@ from highway_engine.tools.http import as_text
 from highway_engine.tools.sandbox import SandboxError, parse_source, run_sandboxed
 
 _RESULT_LINE = re.compile(r"^__HIGHWAY_RESULT__:(.*)", re.MULTILINE)
+_FENCED = re.compile(r"```\w*\n(.*)```", re.DOTALL)
 _HOLE = re.compile(r"_hwe_value_(\d+)_")
 
 
@@ -41,6 +42,9 @@ def _bound(code: Unpasted) -> str:
     """Source in which each hole is its value: as text inside a string, and as itself outside."""
     if not code.values:
         return code.text[0]
+    if [text.strip() for text in code.text] == ["", ""]:  # with no code around it, it is the code
+        source = as_text(code.values[0]).strip()
+        return fenced[1] if (fenced := _FENCED.fullmatch(source)) else source
     marked = "".join(f"{text}_hwe_value_{index}_" for index, text in enumerate(code.text[:-1]))
     try:
         return ast.unparse(_Binder(code.values).visit(parse_source(marked + code.text[-1])))
