@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from tests.agents.stage import on_screen, said
+from tests.agents.stage import definition, on_screen, said
 from tests.rig import eventually
 from tests.rig.model import Call, Fail, Say
 
@@ -172,3 +172,14 @@ def test_an_empty_chat_ends_without_a_model(stage, model):
     chat.signal("end_chat")
     assert chat.output()["summary"] == ""
     assert model.requests == []
+
+
+def test_the_first_message_is_read_once_and_an_update_can_end_a_chat(stage, model):
+    model.respond = lambda request: "Noted."
+    again = {"task_id": "again", "operator_type": "agent", "dependencies": ["chat"]}
+    twice = definition()
+    twice["tasks"]["again"] = again
+    chat = stage.start(twice, message="One pizza")
+    assert chat.update("end_chat", {}) == {"status": "success"}
+    chat.say("Thanks")
+    assert [message["content"] for message in chat.messages("user")] == ["One pizza", "Thanks"]

@@ -62,8 +62,18 @@ def test_a_sub_agent_talks_and_books_in_the_one_chat(stage, model, flights, book
     assert bookings.count == 1
     assert said(model.requests[-1], "user") == ["Plan a trip"]
     assert result_for_parent(model)["user_said"] == ["SK42"]
+    assert [action["tool"] for action in result_for_parent(model)["actions"]] == ["BookTicket"]
     assert "T1" in said(model.requests[depth + 2], "tool")[-1]
     assert [message["content"] for message in chat.messages("user")] == ["Plan a trip", "SK42"]
+
+
+def test_a_message_sent_straight_to_a_sub_agent_is_refused(stage, model, flights):
+    model.script(DELEGATE, "Which?", "Which one?")
+    chat = stage.chat(flights)
+    chat.say("Plan a trip")
+    child = Run(stage.api, chat.wait_event("child_started")["run_id"])
+    assert chat.id in child.update("user_message", {"message": "Hello"})["error"]["message"]
+    assert chat.say("A cheap one") == "Which one?"
 
 
 def test_text_supersedes_a_sub_agents_approval(stage, model, flights, bookings):

@@ -48,6 +48,8 @@ class Call:
         if self._arguments != self._request.arguments:
             edited = as_json(self._arguments)
             content = f'{{"arguments_as_edited_by_the_user":{edited},"result":{content}}}'
+        if self._plan.confirm or self._plan.meets_goal or not self._plan.repeatable:
+            self._chat.add_actions([{"tool": name, "result": content}])
         return ChatMessage(
             "tool", content, tool_call_id=call_id, name=name, is_error=bool(result.error)
         )

@@ -90,6 +90,11 @@ class Chat:
             "tool_data", {"tool": tool, "arguments": arguments, "missing": missing}
         )
 
+    def add_actions(self, actions: list[JsonObject]) -> None:
+        """A parent must learn of whatever its sub-agent did, however that ends."""
+        if self.transcript.agent:
+            self.state.actions += actions
+
     def add_doubt(self, doubt: Doubt) -> None:
         self.state.doubts.append(doubt)
         self.watch(self._await_resolution(doubt))

@@ -110,6 +110,12 @@ async def conclude(chat: Chat, *, summarise: bool = False) -> AgentResult:
     )
 
 
+async def refuse(chat: Chat, event: Event, error: InvalidInput) -> None:
+    refusal = Answer("failed", str(error), error=describe(error))
+    chat.ctx.record("message_refused", {"source_seq": event.message.id, "error": refusal.error})
+    await event.reply(update_result(refusal))
+
+
 async def _take_turns(chat: Chat, checkpoint: Checkpoint | None) -> None:
     while not chat.is_over:
         if chat.has_news:
@@ -129,7 +135,9 @@ async def _listen(chat: Chat) -> None:
         event = await chat.ctx.wait_for_event(*names)
         if event.name == USER_MESSAGE:
             await _receive(chat, event)
-        elif event.name == END_CHAT:
+            continue
+        await event.reply({"status": "success"})  # in case it came as an update
+        if event.name == END_CHAT:
             chat.closing = chat.user_left = True
             chat.notify()
         else:
@@ -141,9 +149,7 @@ async def _receive(chat: Chat, event: Event) -> None:
     try:
         sent = _parse(event.payload)
     except InvalidInput as error:
-        refusal = Answer("failed", str(error), error=describe(error))
-        chat.ctx.record("message_refused", {"source_seq": event.message.id, "error": refusal.error})
-        await event.reply(update_result(refusal))
+        await refuse(chat, event, error)
     else:
         chat.set_timezone(sent.timezone)
         chat.hear(Incoming(sent.message, event.message.id, event.message.wants_reply))

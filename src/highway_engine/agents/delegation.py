@@ -100,6 +100,7 @@ class Delegation:
         assert answer
         self._accept(replace(report, answer=None))  # its last words are no question
         self._chat.state.usage += outcome.usage
+        self._chat.add_actions(outcome.actions)
         told = {
             "response": answer.text,
             "output": outcome.output,

@@ -53,3 +53,5 @@ class State(msgspec.Struct):
     timezone: str | None = None
     results: list[JsonObject] = []
     """The results that some tool `reads`."""
+    actions: list[JsonObject] = []
+    """What a sub-agent has done to the world. Unlike the window, this is never trimmed."""

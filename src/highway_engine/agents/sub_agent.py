@@ -4,14 +4,14 @@ import msgspec
 
 from highway_engine.agents.audience import STOP, USER_MESSAGE
 from highway_engine.agents.chat import Chat
-from highway_engine.agents.conversation import conclude, converse
+from highway_engine.agents.conversation import conclude, converse, refuse
 from highway_engine.agents.delegation import SUB_AGENT, Brief, Outcome, Parent
-from highway_engine.agents.spec import FINISH, parse_agent
+from highway_engine.agents.spec import parse_agent
 from highway_engine.agents.state import Answer, Incoming, State
 from highway_engine.agents.transcript import Transcript
 from highway_engine.core.context import Context
-from highway_engine.core.errors import NotFound, StepFailed
-from highway_engine.core.values import JsonObject, restore
+from highway_engine.core.errors import InvalidInput, NotFound, StepFailed
+from highway_engine.core.values import restore
 from highway_engine.core.workflows import register
 
 
@@ -36,28 +36,20 @@ async def sub_agent(ctx: Context, brief: Brief) -> Outcome:
         output = (await conclude(chat))["output"]
     except StepFailed as error:
         answer = Answer("failed", str(error), error=error.failure)
-    return Outcome(parent.report(answer), output, _actions(chat), bool(state.doubts), state.usage)
+    return Outcome(parent.report(answer), output, state.actions, bool(state.doubts), state.usage)
 
 
 async def _listen(chat: Chat) -> None:
     while (event := await chat.ctx.wait_for_event(USER_MESSAGE, STOP)).name == USER_MESSAGE:
-        for message in restore(event.payload, list[Incoming]):
-            chat.hear(message)
+        try:
+            for message in restore(event.payload, list[Incoming]):
+                chat.hear(message)
+        except msgspec.ValidationError:
+            advice = f"This run is a sub-agent. Send messages to {chat.transcript.run_id}."
+            await refuse(chat, event, InvalidInput(advice))
     chat.state.last_answer = Answer("stopped")  # also if it was only waiting for the user
     chat.closing = True
     chat.stop()
-
-
-def _actions(chat: Chat) -> list[JsonObject]:
-    """The parent must learn of whatever the sub-agent did to the world, however it ended."""
-    spec = chat.spec
-    weighty = [tool.name for tool in spec.tools if tool.confirm or not tool.is_repeatable]
-    names = {*weighty, *spec.ends_after, FINISH.name}
-    return [
-        {"tool": message.name, "result": message.content}
-        for message in chat.state.window
-        if message.name in names
-    ]
 
 
 register(SUB_AGENT, sub_agent)

@@ -84,3 +84,5 @@ class FrameState(_State):
 class RunState(_State):
     started_at: datetime
     root: FrameState = msgspec.field(default_factory=FrameState)
+    message_taken: bool = False
+    """An agent has been given the input `message`, which like any message is read once."""

@@ -22,10 +22,12 @@ class Agent(Action):
             await task.resting(task.run.snapshot())
 
         message, timezone = (task.run.inputs.get(name) for name in ("message", "timezone"))
+        is_unread = isinstance(message, str) and not task.run.state.message_taken
+        task.run.state.message_taken = True
         return await run_agent(
             task.ctx,
             replace(self._spec, instructions=task.text(self._instructions)),
-            message=message if isinstance(message, str) else None,
+            message=message if is_unread else None,
             timezone=timezone if isinstance(timezone, str) else None,
             restored=task.progress.notes,
             checkpoint=checkpoint,
