@@ -5,10 +5,11 @@ from pathlib import Path
 
 import click
 
+from highway_engine.cli.arguments import JSON
 from highway_engine.cli.output import json_option, plain, print_fields, print_json
 from highway_engine.client import Client
 from highway_engine.core.errors import InvalidInput
-from highway_engine.core.values import Json, JsonObject, decode
+from highway_engine.core.values import Json, JsonObject
 from highway_engine.definitions import compile_definition
 from highway_engine.definitions.files import read_definition
 from highway_engine.definitions.schema import definition_schema
@@ -36,13 +37,13 @@ def validate(files: tuple[Path, ...], strict: bool, show: bool) -> None:
 
 @click.command()
 @click.argument("file", type=_FILE)
-@click.option("--inputs", default="{}", metavar="JSON", help="The run's inputs, as an object.")
+@click.option("--inputs", default="{}", type=JSON, help="The run's inputs, as an object.")
 @click.option("-i", "--input", "pairs", multiple=True, metavar="NAME=TEXT", help="One text input.")
 @click.option("--wait", is_flag=True, help="Wait for the run to end, and print its output.")
 @click.option("--register", is_flag=True, help="Only store the definition, to be run by its name.")
 @json_option
 def submit(
-    file: Path, inputs: str, pairs: tuple[str, ...], wait: bool, register: bool, as_json: bool
+    file: Path, inputs: Json, pairs: tuple[str, ...], wait: bool, register: bool, as_json: bool
 ) -> None:
     """Start a run of a definition in JSON, YAML or highway_dsl Python, and print its id."""
     if wait and register:
@@ -92,11 +93,7 @@ def _report(path: Path, kind: str, problems: Iterable[Mapping[str, Json]]) -> No
         click.echo(plain(": ".join(filter(None, parts))), err=True)
 
 
-def _inputs(text: str, pairs: tuple[str, ...]) -> JsonObject:
-    try:
-        inputs = decode(text)
-    except ValueError as error:
-        raise click.BadParameter(f"It is not JSON: {error}.", param_hint="--inputs") from None
+def _inputs(inputs: Json, pairs: tuple[str, ...]) -> JsonObject:
     if not isinstance(inputs, dict):
         raise click.BadParameter("It must be a JSON object.", param_hint="--inputs")
     for pair in pairs:
