@@ -9,6 +9,7 @@ import os
 import sys
 from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime
+from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -43,7 +44,17 @@ def a_signed_request():
     yield {"secret": secret, "request": SimpleNamespace(body=body, headers=headers)}
 
 
-TAKEN_FOR_GRANTED = {"client.md": a_server_with_a_support_agent, "webhooks.md": a_signed_request}
+@contextmanager
+def a_module_of_workflows():
+    sys.modules["my_workflows"] = import_module("tests.runtime.workflows")
+    yield {}
+
+
+TAKEN_FOR_GRANTED = {
+    "client.md": a_server_with_a_support_agent,
+    "temporal.md": a_module_of_workflows,
+    "webhooks.md": a_signed_request,
+}
 
 
 def read(page):

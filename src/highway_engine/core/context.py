@@ -265,7 +265,7 @@ class PendingApproval:
     async def decision(self, *, label: str | None = None) -> Decision:
         """Wait for the one decision. Cancelling the wait withdraws the request."""
         name = inbox_name(EventType.APPROVAL_RESOLVED, self.key)
-        timeout = self.expires_at and self.expires_at - self._ctx.now()
+        timeout = self.expires_at - self._ctx.now() if self.expires_at else None
         try:
             event = await self._ctx.wait_for_event(name, timeout=timeout, label=label)
         except EventTimeout:

@@ -27,8 +27,8 @@ def workflow(function: _Function) -> _Function:
 
     A name that begins with an underscore can be started only as a child, never by a client.
     """
-    name = function.__name__
-    if not inspect.iscoroutinefunction(function):
+    name, is_async = function.__name__, inspect.iscoroutinefunction(function)
+    if not is_async:
         raise InvalidInput(f"Workflow '{name}' must be declared with `async def`.")
     register(name, function)
     return function
