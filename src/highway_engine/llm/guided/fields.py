@@ -111,8 +111,9 @@ class NameField(Field):
         words, said = words_of(value), words_of(heard.text)
         told = set(self.telling(heard.text))  # without "April" if it came as "April 2"
         opens_a_request = said[:1] == words[:1] and len(said) > 4 and self.name not in heard.asked
-        plain = self.telling(value) and not numbers_in(value) and not FILLERS & {*words[:1]}
-        if plain and len(words) <= 4 and set(self.telling(value)) <= told and not opens_a_request:
+        plain = len(words) <= 4 and not numbers_in(value) and not FILLERS & {*words[:1]}
+        typed = set(words) <= set(said) and set() < set(self.telling(value)) <= told
+        if plain and typed and not opens_a_request:
             return value
         # The model may have copied the words around the name as well.
         inside = [noun for noun in PROPER_NOUN.findall(heard.text) if noun in value]
