@@ -24,6 +24,7 @@ create table tokens (
     revoked_at timestamptz
 );
 create index tokens_of_tenant on tokens (tenant_id, created_at);
+create index tokens_of_run on tokens (run_id) where run_id is not null;
 create index tokens_issued on tokens (issued_by) where issued_by is not null;
 
 create table secrets (
@@ -54,6 +55,8 @@ create table python_workflows (name text primary key);
 create table workers (
     id int primary key generated always as identity,
     name text not null,
+    runtime text not null,
+    uses_lock boolean not null, -- false behind a pooler, which has no session to hold a lock in
     heartbeat_at timestamptz not null default now()
 );
 
@@ -105,6 +108,8 @@ create table events (
     name text,
     key text, -- makes a write from outside safe to repeat
     payload json not null,
+    -- pg_column_size gives the size after compression, which may be a hundredth of this.
+    size int generated always as (octet_length(payload::text)) stored,
     primary key (run_id, seq)
 );
 create unique index events_by_key on events (run_id, key) where key is not null;

@@ -1,5 +1,3 @@
-alter table workers add column runtime text not null default 'native';
-
 -- How far a run on Temporal and its log have heard of each other.
 alter table runs
     add column relayed_seq bigint not null default 0, -- 0 until its workflow has been started
