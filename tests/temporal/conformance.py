@@ -22,6 +22,7 @@ NATIVE_ONLY = {
     "test_retry_goes_on_from_the_failed_step_with_all_its_attempts": _FORKS,
     "test_running_takes_linear_time": "its runs are past the limit on a history",
     "test_a_long_loop_snapshots_while_its_siblings_wait": "it has no cache, and 450 steps",
+    "test_a_wide_fan_out": "too slow on the development server; test_limits has a narrower one",
     "test_sigterm_lets_a_step_finish_and_starts_no_other": _OWNERS,
     "test_a_request_to_cancel_survives_a_snapshot_and_a_handover": _OWNERS,
     "test_a_run_that_kills_its_workers_is_parked_and_others_carry_on": "bystanders are parked too",
@@ -31,7 +32,6 @@ NATIVE_ONLY = {
 
 # With no cache, Temporal replays a history at every step and not only at every wait.
 ONLY_WITH_A_CACHE = {
-    "test_a_wide_fan_out",
     "test_any_json_comes_back_unchanged",
     "test_no_step_starts_during_a_pause_however_they_race",
 }

@@ -40,6 +40,10 @@ def test_names_and_times_past_temporals_own_limits(api):
     assert run.output() == "fine"
 
 
+def test_steps_past_the_limit_on_activities_wait_their_turn(api):
+    assert api.start("fan_out", width=300).output() == sum(range(300))
+
+
 def test_large_values_stay_in_the_store_and_go_with_the_run(temporal, server, api):
     def parcels():
         return len(server.sql("select from parcels where run_id = $1", run.id))
