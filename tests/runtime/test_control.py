@@ -52,6 +52,15 @@ def test_force_ends_a_run_that_ignores_cancellation(api):
     assert run.do("cancel", force=True)["status"] == "cancelled"
 
 
+def test_cancelling_again_lifts_a_pause_of_the_clean_up(api):
+    run = api.start("stubborn")
+    run.wait_status("sleeping")
+    run.do("cancel")
+    run.do("pause")
+    assert run.do("cancel")["status"] != "paused"
+    assert len(run.events("cancel_requested")) == 1
+
+
 def test_a_child_returns_its_result_or_its_failure(api):
     assert api.start("parent", child="identity", inputs={"value": 7}).output() == 7
     failed = api.start("parent", child="raising", inputs={"message": "sold out"})

@@ -86,7 +86,10 @@ class Control:
             Append(run_id, tenant_id, [ended], None, only_if, Status.CANCELLED)
         ):
             asked = Entry.of(EventType.CANCEL_REQUESTED, {"reason": reason, "by": by})
-            await self._order(Append(run_id, tenant_id, [asked], _CANCEL_KEY, None, Status.RUNNING))
+            if not await self._accepted(
+                Append(run_id, tenant_id, [asked], _CANCEL_KEY, None, Status.RUNNING)
+            ):
+                await self.resume(tenant_id, run_id, by)  # it was asked before, and paused since
 
     async def resolve(self, tenant_id: str, run_id: str, resolution: JsonObject) -> None:
         """Say how a step with an unknown outcome really ended."""

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import asyncpg
@@ -10,13 +13,14 @@ from highway_engine.core.errors import Conflict, InvalidInput, Unavailable
 from highway_engine.store.database import CONNECT_SECONDS, Connection, Row, outages
 
 MIGRATIONS = Path(__file__).with_name("migrations")
+RECOVERY_SECONDS = 60
 _LOCK = 0x687765_0001
 
 
 async def connect_checked(url: str) -> asyncpg.Connection[Row]:
     """A first connection, whose errors say what to set."""
     try:
-        connection = await asyncpg.connect(url, timeout=CONNECT_SECONDS, statement_cache_size=0)
+        connection = await _connect_once_recovered(url)
     except (OSError, ValueError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
         raise Unavailable(
             f"Cannot connect to PostgreSQL: {str(error) or 'it did not answer'}. Check "
@@ -42,6 +46,15 @@ async def migrate(url: str, folder: Path = MIGRATIONS) -> None:
         raise InvalidInput(f"Cannot set up the database, which is unchanged: {error}.") from None
     finally:
         connection.terminate()
+
+
+async def _connect_once_recovered(url: str) -> asyncpg.Connection[Row]:
+    connect = partial(asyncpg.connect, url, timeout=CONNECT_SECONDS, statement_cache_size=0)
+    for _ in range(RECOVERY_SECONDS * 10):
+        with suppress(asyncpg.CannotConnectNowError):  # the server is starting up
+            return await connect()
+        await asyncio.sleep(0.1)
+    return await connect()
 
 
 async def _apply_missing(connection: Connection, files: list[Path]) -> None:
