@@ -28,7 +28,7 @@ def slow(test):
 
 
 @pytest.fixture
-def home(no_model_settings, monkeypatch):
+def home(no_model_settings, monkeypatch, tmp_path):  # pytest must pick its own folder first
     """The tiny model, in a process that nothing else on this machine shares."""
     with tempfile.TemporaryDirectory() as folder:
         monkeypatch.setenv("TMPDIR", folder)
