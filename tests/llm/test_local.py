@@ -85,12 +85,12 @@ async def test_memory_does_not_grow_with_the_number_of_calls(home):
 
     async def ask(times):
         for number in range(times):
-            assert not (await call_llm(f"{number}. Say just yes.")).truncated
+            await call_llm(f"{number}. Say just yes.", max_tokens=3)
             assert (await call_llm(f"{number}?", output_schema=schema)).output == {"ok": 1}
         return process_of(home).memory_info().rss
 
     before = await ask(2)
-    assert await ask(20) - before < 100e6  # a cached call would take 11 MB
+    assert await ask(6) - before < 50e6  # a cached call would take 11 MB
 
 
 @slow

@@ -116,9 +116,9 @@ class _Intent:
         if not self._has_exact_values():
             return None
         tool = await choose_tool(self._ask, self._tools, self._said, may_chat=False)
-        reading = tool and await self._read_or_look_up(tool)
-        if reading is None:
+        if tool is None:
             return None
+        reading = await self._read_or_look_up(tool)
         # A name is thinner evidence, but enough to ask a question on.
         names = set(PROPER_NOUN.findall(self._said)) & set(map(str, reading.changes.values()))
         worth_asking = names and reading.lacking and not self._is_question
