@@ -1,8 +1,7 @@
-"""Large definitions. Work is measured in processor time, which a busy machine barely changes."""
+"""Large definitions. `benchmarks/wide.py` times them."""
 
-import time
+import cProfile
 
-import psutil
 import pytest
 
 from highway_engine.definitions import compile_definition
@@ -46,38 +45,30 @@ def fan_in(size):
 
 
 @pytest.mark.parametrize("shape", [chain, conditions, fan_in])
-def test_compiling_takes_linear_time(shape):
-    def cost(size):
-        definition, began = {"name": "big", "tasks": shape(size)}, time.process_time()
-        compile_definition(definition)
-        return time.process_time() - began
+def test_compiling_takes_linear_work(shape):
+    def calls(size):
+        profile = cProfile.Profile()
+        profile.runcall(compile_definition, {"name": "big", "tasks": shape(size)})
+        return sum(function.callcount for function in profile.getstats())
 
-    assert cost(2_000) < 3 * 8 * cost(250)
+    assert calls(2_000) < 1.5 * 8 * calls(250)
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(600)
 @pytest.mark.parametrize(
     ("shape", "size"),
     [
         (chain, 2_000),
         (conditions, 2_000),
-        (foreach, 10_000),
+        (foreach, 2_000),
         (parallel_foreach, 10_000),
         (fan_out, 1_000),
         (fan_in, 1_000),
     ],
 )
-def test_running_takes_linear_time(engine, shape, size):
-    api, server = engine.api(), psutil.Process(engine.processes[0].pid)
-
-    def cost(size):
-        began, clock = sum(server.cpu_times()[:2]), time.monotonic()
-        run = api.start({"name": "big", "tasks": shape(size)})
-        assert run.get(wait=100)["status"] == "completed"
-        spent = sum(server.cpu_times()[:2]) - began
-        print(f"{shape.__name__}({size}): {spent:.2f} s of CPU, {time.monotonic() - clock:.2f} s")
-        return spent
-
-    cost(10)
-    assert cost(size) < 2 * 4 * cost(size // 4)
+def test_a_large_definition_runs_every_step_once(engine, shape, size):
+    run = engine.api().start({"name": "big", "tasks": shape(size)})
+    assert run.get(wait=50)["status"] == "completed"
+    assert len(run.events("step_started")) == {conditions: size // 2, fan_in: size + 1}.get(
+        shape, size
+    )

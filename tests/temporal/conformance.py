@@ -20,7 +20,7 @@ NATIVE_ONLY = {
     "test_the_key_of_a_fork_serves_no_other_fork": _FORKS,
     "test_retries_keep_the_key_of_the_failed_step_and_a_fork_does_not": _FORKS,
     "test_retry_goes_on_from_the_failed_step_with_all_its_attempts": _FORKS,
-    "test_running_takes_linear_time": "its runs are past the limit on a history",
+    "test_a_large_definition_runs_every_step_once": "its runs are past the limit on a history",
     "test_a_long_loop_snapshots_while_its_siblings_wait": "it has no cache, and 450 steps",
     "test_a_wide_fan_out": "too slow on the development server; test_limits has a narrower one",
     "test_sigterm_lets_a_step_finish_and_starts_no_other": _OWNERS,
