@@ -128,6 +128,11 @@ class Site:
             sys.exit("The `temporal` command is not on PATH. conda-forge has it as temporalio-cli.")
         port, file = free_port(), str(self.folder / "temporal.db")
         options = ["--headless", "--ip", "127.0.0.1", "--port", str(port), "--db-filename", file]
+        # By default it reads its queue of tasks 20 times a second, so each hop would take 50 ms.
+        options += [
+            "--dynamic-config-value=history.transferProcessorMaxPollRPS=2000",
+            "--dynamic-config-value=system.enableActivityEagerExecution=true",
+        ]
         self.spawn(["temporal", "server", "start-dev", *options])
         await wait_for_port(port)
         await asyncio.sleep(2)  # its services settle after the port opens

@@ -6,6 +6,12 @@ import subprocess
 
 from tests.rig import PATIENCE, eventually, free_port, require_program
 
+# By default the server reads its queue of tasks 20 times a second, so each hop would take 50 ms.
+_UNTHROTTLED = [
+    "--dynamic-config-value=history.transferProcessorMaxPollRPS=2000",
+    "--dynamic-config-value=system.enableActivityEagerExecution=true",
+]
+
 
 class TemporalServer:
     """With `durable`, it keeps its state in a file, and can be killed and started again."""
@@ -29,7 +35,9 @@ class TemporalServer:
         arguments = ["--headless", "--ip", "127.0.0.1", "--port", str(self.port), *self._storage]
         with self._log_path.open("ab") as log:
             self._popen = subprocess.Popen(
-                [self.program, "server", "start-dev", *arguments], stdout=log, stderr=log
+                [self.program, "server", "start-dev", *arguments, *_UNTHROTTLED],
+                stdout=log,
+                stderr=log,
             )
         eventually(self._is_ready, PATIENCE * 2)
 

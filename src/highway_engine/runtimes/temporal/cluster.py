@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import timedelta
 from functools import cache
 from pathlib import Path
 
@@ -43,10 +43,13 @@ class Cluster:
     async def probe(self, client: Client) -> None:
         request = DescribeNamespaceRequest(namespace=self.namespace)
         try:
-            await client.workflow_service.describe_namespace(
-                request, timeout=timedelta(seconds=ANSWER_SECONDS)
-            )
-        except RPCError as error:
+            async with asyncio.timeout(ANSWER_SECONDS):
+                # A healthy server renews its connections every few minutes, which may cost a call.
+                with suppress(RPCError):
+                    await client.workflow_service.describe_namespace(request)
+                    return
+                await client.workflow_service.describe_namespace(request)
+        except (RPCError, TimeoutError) as error:
             raise self._unavailable(error) from None
 
     def _unavailable(self, error: Exception) -> Unavailable:
