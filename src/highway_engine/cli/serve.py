@@ -101,8 +101,10 @@ def _run(
     with suppress(ValueError, OSError):  # each stream is an open file
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    # Turns make short-lived objects by the thousand, and few cycles among them.
-    gc.set_threshold(20_000, 10, 100)
+    # Turns make short-lived objects by the thousand, so young collections can be rare. Old ones
+    # cannot: an evicted run is a cycle. Freezing what was imported keeps those cheap.
+    gc.freeze()
+    gc.set_threshold(20_000, 5, 3)
     uvloop.run(_until_stopped(settings, listener, monitor, with_worker=with_worker))
     # Python would wait for a step's thread to the end, though its run has been handed over.
     deadline = threading.Timer(EXIT_SECONDS, os._exit, [0])

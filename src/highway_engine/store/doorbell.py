@@ -21,7 +21,7 @@ _CHANNEL = "highway_engine"
 _NOTIFY = "select pg_notify($1, $2)"
 _TOPICS_PER_RING = 200  # a payload holds 8,000 bytes
 _UNHURRIED_SECONDS = 0.025
-_HELLO_SECONDS = 2
+_HELLO_SECONDS = 1
 
 
 class Doorbell:
@@ -29,7 +29,7 @@ class Doorbell:
 
     NOTIFY takes a global lock at commit, so rings are batched and sent after the writes that
     they announce, on the process's one listening connection. Every process says hello when it
-    connects and every few seconds after, so one that hears nobody need not ring at all.
+    connects and every second after, so one that hears nobody need not ring at all.
     """
 
     def __init__(self, url: str) -> None:
@@ -99,7 +99,7 @@ class Doorbell:
         if sender not in self._acquainted:
             self._acquainted.append(sender)
             self._due.set()
-        self._company_until = time.monotonic() + 5 * _HELLO_SECONDS
+        self._company_until = time.monotonic() + 3 * _HELLO_SECONDS
         for topic in topics.split():
             if listener := self._listeners.get(topic):
                 listener()

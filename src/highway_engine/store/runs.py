@@ -52,6 +52,9 @@ from unnest($2::text[]) as wanted (phase), lateral (
 order by r.created_at desc, r.id desc limit $9 offset $10
 """
 
+# A statement of its own gets a plan of its own, which uses the index of parents.
+_LIST_CHILDREN = _LIST.replace("$8::uuid is null or ", "")
+
 _ACTIVE = (Status.PENDING, Status.RUNNING, Status.SLEEPING)
 
 
@@ -132,7 +135,7 @@ class Runs:
         """Newest first, without inputs or results."""
         phases = {"active" if status in _ACTIVE else status for status in by.statuses or Status}
         rows = await self._db.fetch(
-            _LIST,
+            _LIST_CHILDREN if by.parent_id else _LIST,
             tenant_id,
             phases,
             *(by.before or (None, None)),
