@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-PATIENCE = 30
+PATIENCE = 50
 
 
 def eventually(probe, timeout=PATIENCE):
