@@ -120,6 +120,8 @@ async def _take_turns(chat: Chat, checkpoint: Checkpoint | None) -> None:
     while not chat.is_over:
         if chat.has_news:
             await Turn(chat).take()
+        if chat.stopped and chat.has_news:
+            continue  # `stop` came as the turn ended, and also holds for the messages before it
         chat.stopped = False
         chat.notify()
         if checkpoint and chat.ctx.snapshot_due and not (chat.closing or chat.cancelled):
