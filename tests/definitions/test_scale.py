@@ -69,6 +69,5 @@ def test_compiling_takes_linear_work(shape):
 def test_a_large_definition_runs_every_step_once(engine, shape, size):
     run = engine.api().start({"name": "big", "tasks": shape(size)})
     assert run.get(wait=50)["status"] == "completed"
-    assert len(run.events("step_started")) == {conditions: size // 2, fan_in: size + 1}.get(
-        shape, size
-    )
+    tasks = [step for step in run.payloads("step_started") if step["kind"] != "internal"]
+    assert len(tasks) == {conditions: size // 2, fan_in: size + 1}.get(shape, size)
