@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.rig import eventually
@@ -100,6 +102,17 @@ def test_retries_keep_the_key_of_the_failed_step_and_a_fork_does_not(api, notes)
     assert Run(api, run.do("fork", step_id="flaky")["workflow_run_id"]).output() == 4
     first, second, third, forked = (key for _, key in notes.lines())
     assert first == second == third != forked
+
+
+def test_a_run_has_one_retry_unless_it_is_started_afresh(api, notes):
+    run = api.start("flaky", path=notes.path, succeeds_on=2, attempts=1)
+    run.ended()
+    with ThreadPoolExecutor() as pool:
+        answers = list(pool.map(lambda key: run.do("retry", key=key), [None, None, "a", "b"]))
+    (retry_id,) = {answer["workflow_run_id"] for answer in answers}
+    assert Run(api, retry_id).output() == 2
+    assert run.do("retry")["workflow_run_id"] == retry_id
+    assert Run(api, run.do("retry", from_start=True)["workflow_run_id"]).output() == 3
 
 
 def test_a_fork_keeps_the_steps_before_it(api, notes):

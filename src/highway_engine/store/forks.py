@@ -62,7 +62,8 @@ class Forks:
         if not force and (name := await self.first_unrepeatable(original.id, cut.seq - 1)):
             raise Conflict(
                 f"This fork could do '{name}' a second time. Fork from a later step, or fork with "
-                "force if that is what you want."
+                "force if that is what you want.",
+                details={"needs": "force"},
             )
         await self._copy(original, new_id, cut, with_later_messages=False)
 

@@ -135,17 +135,21 @@ async def retry_run(call: Call, run_id: str, body: RetryOptions) -> NewRun:
 
     If a step's failure ended it, the new run keeps the finished steps and goes on from that one.
     Otherwise it starts afresh, which needs `from_start` if it could repeat an unrepeatable step.
+    Without `from_start` a run has one retry, and asking again gives that one.
     """
     run, new_id = await _original(call, run_id)
     if run.status is not Status.FAILED:
         raise InvalidInput(f"Only a failed run can be retried, and this one is {run.status}.")
     if not body.from_start:
+        # With the time, since a key that is used again after a deletion gives the same run id.
+        new_id = run.info.derive_id(f"retry {run.created_at.timestamp()}")
         if _can_fork(call, run) and await call.store.forks.continue_failed(run.info, new_id):
             return _new_run(run_id, new_id, "The new run goes on from the step that failed.")
         if name := await call.store.forks.first_unrepeatable(run_id):
             raise Conflict(
                 f"Starting afresh could do '{name}' a second time. Fork from a later step, or "
-                "retry with from_start if that is what you want."
+                "retry with from_start if that is what you want.",
+                details={"needs": "from_start"},
             )
     target = Target(run.info.workflow_name, run.info.definition_id)
     await call.engine.start(call.tenant_id, target, run.inputs or {}, new_id)
