@@ -1,10 +1,11 @@
 """Values cross every boundary as JSON. Type annotations bring the rich ones back."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
-from types import NoneType
-from typing import Any, TypeAlias, get_args, get_origin, get_type_hints, is_typeddict
+from types import GenericAlias, NoneType, UnionType
+from typing import Any, TypeAlias, Union, get_args, get_origin, get_type_hints, is_typeddict
 
 import msgspec
 
@@ -49,7 +50,38 @@ def encode(value: Any) -> bytes:
 
 def restore(value: Json, annotation: Any) -> Any:
     """Turn JSON back into the dataclass, Pydantic model or other type that was declared."""
-    return msgspec.convert(value, annotation, dec_hook=_load_model, str_keys=True)
+    try:
+        return msgspec.convert(value, annotation, dec_hook=_load_model, str_keys=True)
+    except TypeError as error:  # msgspec takes no union of types that share a form in JSON
+        kind, parts = get_origin(annotation), get_args(annotation)
+        if kind in (Union, UnionType):
+            return _restore_one_of(value, annotation)
+        if kind in (list, Sequence):
+            return [restore(item, parts[0]) for item in restore(value, list)]
+        if kind in (dict, Mapping) and parts[1] is not Any:
+            keyed = restore(value, GenericAlias(dict, (parts[0], Any)))
+            return {key: restore(item, parts[1]) for key, item in keyed.items()}
+        raise InvalidInput(
+            f"{annotation} cannot be rebuilt from JSON. If it holds a union of classes, make it a "
+            f"list, a dict or a Pydantic model. {error}"
+        ) from None
+
+
+def _restore_one_of(value: Json, union: Any) -> Any:
+    """The member that gives the same JSON again, or else the only one that fits. Never a guess."""
+    fitting = []
+    for member in get_args(union):
+        with suppress(msgspec.ValidationError):
+            fitting.append(restore(value, member))
+    if not fitting:
+        raise InvalidInput(f"The value fits no member of {union}.")
+    first, *others = [each for each in fitting if decode(encode(each)) == value] or fitting
+    if any(other != first for other in others):
+        raise InvalidInput(
+            f"The value fits several members of {union}. Give each a field that tells them "
+            'apart, such as `kind: Literal["card"] = "card"`.'
+        )
+    return first
 
 
 @lru_cache(maxsize=4096)
