@@ -5,6 +5,11 @@ from urllib.parse import urlsplit
 import psutil
 import pytest
 
+from highway_engine.api import watching
+from highway_engine.core.errors import NotFound
+from highway_engine.store.store import Store
+from tests.rig.api import data
+
 
 def test_frames_carry_the_same_objects_as_the_list_and_end_with_the_run(api):
     run = api.start("identity", value="two\nlines")
@@ -69,3 +74,20 @@ def test_a_quiet_stream_gets_a_comment_every_fifteen_seconds(api):
     run = api.start("chat")
     with api.stream("GET", f"{run.path}/events/stream", timeout=20) as response:
         assert ": heartbeat" in response.iter_lines()
+
+
+async def test_a_reader_who_is_behind_when_the_run_is_deleted_is_let_go(server, api, monkeypatch):
+    monkeypatch.setattr(watching, "HEARTBEAT_SECONDS", 0.01)
+    run = api.start("discard")
+    async with Store.open(server.database_url, str) as store:
+        batches = watching.Watching(store, 1).follow(run.id, 0)
+        while await anext(batches):  # up to a quiet spell, which ends no stream of a live run
+            pass
+        await batches.aclose()
+
+        batches = watching.Watching(store, 1).follow(run.id, 0)
+        await anext(batches)
+        run.do("cancel", force=True)
+        data(api.delete(run.path))
+        with pytest.raises(NotFound):
+            await anext(batches)

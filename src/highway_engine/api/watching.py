@@ -6,9 +6,12 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from async_lru import alru_cache
+
 from highway_engine.core.errors import LimitExceeded, Unavailable
 from highway_engine.core.events import FINAL_TYPES, Entry
 from highway_engine.store.database import patiently
+from highway_engine.store.runs import no_such_run
 from highway_engine.store.store import Store
 
 HEARTBEAT_SECONDS = 15
@@ -24,6 +27,8 @@ class Watching:
         self.streams: Counter[str] = Counter()
         self._waiting: set[asyncio.Future[Any]] = set()
         self._closed = False
+        # One query serves all the quiet streams of a heartbeat.
+        self._deleted = alru_cache(ttl=HEARTBEAT_SECONDS)(self._find_deleted)
 
     def close(self) -> None:
         """Send everybody who waits away, to try again once a server is back."""
@@ -69,7 +74,8 @@ class Watching:
     async def follow(self, run_id: str, after: int) -> AsyncGenerator[list[Entry], None]:
         """A log in batches, up to its final entry. An empty batch marks a quiet spell.
 
-        A reader that falls behind goes back to paging, so it holds one page at most.
+        A reader that falls behind goes back to paging, so it holds one page at most. If the run
+        is deleted before the reader has seen its end, this raises NotFound.
         """
         while True:
             while page := await patiently(self._store.events.page, run_id, after):
@@ -82,6 +88,8 @@ class Watching:
                 while live.entries or not live.overflowed:
                     if not live.entries:
                         await self._wait(live.filled(), HEARTBEAT_SECONDS)
+                    if not live.entries and run_id in await self._deleted():
+                        raise no_such_run(run_id)
                     yield (batch := live.take())
                     if batch and batch[-1].type in FINAL_TYPES:
                         return
@@ -100,6 +108,9 @@ class Watching:
             yield
         finally:
             self.streams[tenant_id] -= 1
+
+    async def _find_deleted(self) -> set[str]:
+        return await patiently(self._store.runs.missing, self._store.feed.followed)
 
     async def _wait(self, future: asyncio.Future[Any], seconds: float) -> None:
         timer = asyncio.get_running_loop().call_later(seconds, _settle, future, None)

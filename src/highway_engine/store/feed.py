@@ -35,6 +35,10 @@ class Feed:
         self._behind: set[str] = set()
         self._wake = asyncio.Event()
 
+    @property
+    def followed(self) -> list[str]:
+        return list(self._followers)
+
     def follow(self, run_id: str, after: int, receive: Callable[[list[Entry]], None]) -> Follower:
         """Call `refresh` too, unless `after` was the end of the log a moment ago."""
         follower = Follower(run_id, after, receive)

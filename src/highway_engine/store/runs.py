@@ -131,6 +131,11 @@ class Runs:
         """The run with its inputs, result and error."""
         return await self._one(_DESCRIBE, tenant_id, run_id)
 
+    async def missing(self, run_ids: list[str]) -> set[str]:
+        """Those that were deleted, or never started."""
+        rows = await self._db.fetch("select id::text from runs where id = any($1)", run_ids)
+        return set(run_ids) - {row[0] for row in rows}
+
     async def find(self, tenant_id: str, by: RunFilter, limit: int, offset: int = 0) -> list[Run]:
         """Newest first, without inputs or results."""
         phases = {"active" if status in _ACTIVE else status for status in by.statuses or Status}
