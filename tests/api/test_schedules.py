@@ -34,3 +34,18 @@ def test_a_name_may_hold_a_slash(api):
     assert data(api.delete("/schedules/team%2Fyearly"))["job_name"] == "team/yearly"
     data(api.put("/secrets/team%2Fkey", json={"value": "x"}))
     assert data(api.delete("/secrets/team%2Fkey")) == {"deleted": "team/key"}
+
+
+def test_a_resent_submission_moves_neither_the_latest_version_nor_the_schedule(api, definition):
+    def submit(key, cron):
+        body = {"workflow_definition": definition("resent") | {"schedule": cron}}
+        return api.post("/workflows", json=body, headers={"X-Idempotency-Key": key})
+
+    first = data(submit("resent-1", "0 0 1 1 *"))
+    second = data(submit("resent-2", "0 0 2 2 *"))
+    schedule = data(api.get("/schedules/resent"))
+    assert data(submit("resent-1", "0 0 1 1 *"))["workflow_run_id"] == first["workflow_run_id"]
+    assert submit("resent-1", "0 0 2 2 *").status_code == 409
+    assert submit("resent-1", "0 0 3 3 *").status_code == 409
+    assert data(api.get("/schedules/resent")) == schedule
+    assert api.start("resent").get()["definition_id"] == second["definition_id"]

@@ -9,12 +9,12 @@ from highway_engine.api.bodies import convert
 from highway_engine.api.routing import Call, route
 from highway_engine.api.views import RunView, Seconds, Version
 from highway_engine.core.access import Permission
-from highway_engine.core.errors import InvalidInput
+from highway_engine.core.errors import InvalidInput, NotFound
 from highway_engine.core.runs import Status
 from highway_engine.core.values import JsonObject
 from highway_engine.definitions import Definition, compile_definition
 from highway_engine.engine import run_id_for
-from highway_engine.store.definitions import StoredDefinition, Target
+from highway_engine.store.definitions import StoredDefinition, Target, content_hash
 from highway_engine.store.runs import Run, key_reused
 from highway_engine.store.schedules import Plan
 
@@ -63,14 +63,18 @@ async def submit_workflow(call: Call, body: Submission, query: Waiting) -> RunVi
     inputs = body.inputs or {}
     warnings: list[JsonObject] = []
     is_inline = check_source(body)
+    run_id = run_id_for(call.tenant_id, call.idempotency_key)
     if is_inline:
-        definition, stored = await store_definition(call, body, registered=not body.execute)
+        if body.execute and call.idempotency_key and not await call.store.runs.missing([run_id]):
+            definition, stored = await _stored_before(call, body, run_id)
+        else:
+            definition, stored = await store_definition(call, body, registered=not body.execute)
+            if definition.schedule:
+                await _schedule(call, definition, inputs)
         target, warnings = (
             Target(definition.name, stored.definition_id),
             [*map(dict, definition.warnings)],
         )
-        if definition.schedule:
-            await _schedule(call, definition, inputs)
         if not body.execute:
             return Registered(
                 stored.definition_id, target.name, stored.version, stored.definition_hash, warnings
@@ -80,7 +84,6 @@ async def submit_workflow(call: Call, body: Submission, query: Waiting) -> RunVi
         target = await find_target(call, body, version)
     else:
         raise InvalidInput("`execute: false` stores a definition, so it needs one.")
-    run_id = run_id_for(call.tenant_id, call.idempotency_key)
     run = await call.engine.start(call.tenant_id, target, inputs, run_id)
     if is_inline and run.info.definition_id != target.definition_id:
         raise key_reused(run_id)
@@ -121,12 +124,7 @@ async def find_target(call: Call, source: Source, version: int | None) -> Target
 async def store_definition(
     call: Call, source: Source, *, registered: bool
 ) -> tuple[Definition, StoredDefinition]:
-    document = source.workflow_definition or {}
-    if source.python_dsl is not None:
-        from highway_engine.tools.dsl import dsl_to_json
-
-        document = await dsl_to_json(source.python_dsl, call.tenant_id)
-    definition = await asyncio.to_thread(compile_definition, document)
+    definition, document = await _compile(call, source)
     stored = await call.store.definitions.save(
         call.tenant_id,
         definition.name,
@@ -135,6 +133,27 @@ async def store_definition(
         python_dsl=source.python_dsl,
     )
     return definition, stored
+
+
+async def _stored_before(
+    call: Call, source: Source, run_id: str
+) -> tuple[Definition, StoredDefinition]:
+    """A resend writes nothing: the name may have a newer version by now, and a newer schedule."""
+    definition, document = await _compile(call, source)
+    try:
+        stored = await call.store.definitions.by_hash(call.tenant_id, content_hash(document))
+    except NotFound:
+        raise key_reused(run_id) from None
+    return definition, stored
+
+
+async def _compile(call: Call, source: Source) -> tuple[Definition, JsonObject]:
+    document = source.workflow_definition or {}
+    if source.python_dsl is not None:
+        from highway_engine.tools.dsl import dsl_to_json
+
+        document = await dsl_to_json(source.python_dsl, call.tenant_id)
+    return await asyncio.to_thread(compile_definition, document), document
 
 
 async def _schedule(call: Call, definition: Definition, inputs: JsonObject) -> None:
