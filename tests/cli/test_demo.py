@@ -83,10 +83,13 @@ def test_a_conversation_survives_the_kill_key_and_ctrl_c(hwe, engine, model, tmp
         eventually(lambda: not living(family))
 
 
-@pytest.mark.parametrize("option", ["--port", "--api-port"])
-def test_a_port_in_use_is_explained(cluster, option):
+@pytest.mark.parametrize(
+    ("command", "option"),
+    [("demo --api-port=0", "--port"), ("demo", "--api-port"), ("serve", "--port")],
+)
+def test_a_port_in_use_is_explained(cluster, command, option):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        result = cluster.hwe("demo", "--port=0", "--api-port=0", f"{option}={port}")
+        result = cluster.hwe(*command.split(), "--port=0", f"{option}={port}")
     assert result.returncode == 1
     assert re.fullmatch(f"Error: .*{port}: address already in use.* {option}\\.\n", result.stderr)

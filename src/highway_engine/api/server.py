@@ -1,7 +1,6 @@
 """Serves the API on a socket for as long as a block lasts."""
 
 import asyncio
-import errno
 import socket
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -10,29 +9,15 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from highway_engine.api.app import create_app
+from highway_engine.api.ports import BACKLOG
 from highway_engine.api.routing import Api
-from highway_engine.core.errors import InvalidInput
 from highway_engine.engine import Engine
-
-BACKLOG = 4096
 
 
 class _Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # the caller decides in which order things stop
-
-
-def listen(host: str, port: int, option: str = "--port") -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        return socket.create_server((host, port), family=family, backlog=BACKLOG)
-    except OSError as error:
-        if error.errno == errno.EADDRINUSE:
-            raise InvalidInput(
-                f"Port {port} is in use. Stop what uses it, or choose another with {option}."
-            ) from None
-        raise InvalidInput(f"Cannot listen on {host}:{port}: {error.strerror}.") from None
 
 
 @asynccontextmanager

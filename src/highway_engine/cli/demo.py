@@ -12,7 +12,8 @@ from functools import partial
 import click
 import httpx2
 
-from highway_engine.cli import keyboard, ports, tether
+from highway_engine.api import ports
+from highway_engine.cli import keyboard, tether
 from highway_engine.core.errors import Unauthenticated, Unavailable
 from highway_engine.llm.ready import ready_model
 from highway_engine.settings import Settings
@@ -79,7 +80,7 @@ def demo(port: int, api_port: int) -> None:
 
 def _start(stack: ExitStack, settings: Settings, port: int, api_port: int) -> dict[str, _Service]:
     # Claimed first, so that a clash is reported before a model is downloaded.
-    with ports.claim(api_port, "--api-port") as api_spot, ports.claim(port, "--port") as app_spot:
+    with ports.listen(api_port, "--api-port") as api_spot, ports.listen(port) as app_spot:
         api_port, port = api_spot.getsockname()[1], app_spot.getsockname()[1]
         token = asyncio.run(_token(settings, stack.enter_context(settings.database())))
         model = stack.enter_context(ready_model())

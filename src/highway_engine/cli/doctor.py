@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 import click
 
-from highway_engine.cli import ports
+from highway_engine.api import ports
 from highway_engine.cli.output import json_option, one_line, print_json
 from highway_engine.client import Client
 from highway_engine.core.errors import Conflict, EngineError
@@ -83,7 +83,7 @@ def _ports() -> Finding:
     taken = []
     for port in (ports.API_PORT, ports.APP_PORT):
         try:
-            ports.claim(port, "--port").close()
+            ports.listen(port).close()
         except Conflict:
             taken.append(str(port))
     if taken:

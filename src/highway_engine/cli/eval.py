@@ -13,7 +13,8 @@ import click
 import httpx2
 import msgspec
 
-from highway_engine.cli import ports, tether
+from highway_engine.api import ports
+from highway_engine.cli import tether
 from highway_engine.cli.output import json_option, one_line, print_fields, print_json
 from highway_engine.cli.serve import import_option
 from highway_engine.client import Client
@@ -88,7 +89,7 @@ def _private_engine(modules: tuple[str, ...]) -> Iterator[Client]:
         settings = Settings(data_dir=stack.enter_context(TemporaryDirectory(prefix="hwe-eval-")))
         database_url = stack.enter_context(settings.database())
         token = asyncio.run(_token(settings, database_url))
-        with ports.claim(0, "--port") as spot:
+        with ports.listen(0) as spot:
             port = spot.getsockname()[1]
         env = os.environ | {
             "HWE_MODEL": model,

@@ -15,6 +15,7 @@ from pathlib import Path
 import click
 import uvloop
 
+from highway_engine.api.ports import API_PORT, HOST, listen
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.tasks import running
 from highway_engine.engine import Engine
@@ -37,11 +38,9 @@ import_option = click.option(
 def _listen_for_probes(ctx: click.Context, _: object, address: str | None) -> socket.socket | None:
     if address is None:
         return None
-    from highway_engine.api.server import listen
-
     host, _, port = address.rpartition(":")
     number = click.IntRange(0, 65535)(port, ctx=ctx)
-    return ctx.with_resource(listen(host.strip("[]") or "127.0.0.1", number, "--monitor"))
+    return ctx.with_resource(listen(number, "--monitor", host.strip("[]") or HOST))
 
 
 monitor_option = click.option(
@@ -53,8 +52,8 @@ monitor_option = click.option(
 
 
 @click.command()
-@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
-@click.option("--port", default=7822, show_default=True, type=click.IntRange(0, 65535))
+@click.option("--host", default=HOST, show_default=True, help="The address to listen on.")
+@click.option("--port", default=API_PORT, show_default=True, type=click.IntRange(0, 65535))
 @click.option("--no-worker", is_flag=True, help="Leave the runs to `hwe worker` processes.")
 @import_option
 @monitor_option
@@ -62,9 +61,7 @@ def serve(
     host: str, port: int, no_worker: bool, modules: tuple[str, ...], monitor: socket.socket | None
 ) -> None:
     """Run the API, with a worker inside."""
-    from highway_engine.api.server import listen
-
-    with listen(host, port) as listener:
+    with listen(port, host=host) as listener:
         _run(modules, listener, monitor, with_worker=not no_worker)
 
 

@@ -9,8 +9,9 @@ from typing import Self
 
 from anyio.from_thread import start_blocking_portal
 
+from highway_engine.api.ports import HOST, listen
 from highway_engine.api.routing import PREFIX
-from highway_engine.api.server import listen, serving
+from highway_engine.api.server import serving
 from highway_engine.client import Client
 from highway_engine.core.errors import Conflict
 from highway_engine.core.runs import Status
@@ -64,8 +65,8 @@ class LocalEngine:
     @asynccontextmanager
     async def _running(self, folder: str) -> AsyncIterator[tuple[str, str]]:
         settings = Settings(data_dir=folder, drain_seconds=0)
-        with listen("127.0.0.1", 0) as listener:
-            url = f"http://127.0.0.1:{listener.getsockname()[1]}{PREFIX}"
+        with listen(0) as listener:
+            url = f"http://{HOST}:{listener.getsockname()[1]}{PREFIX}"
             async with (
                 Engine.open(settings) as engine,
                 serving(engine, listener),
