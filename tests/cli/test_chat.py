@@ -102,3 +102,15 @@ def test_bad_input_is_explained(hwe, tmp_path):
     assert "API_TOKEN" in hwe("chat", "send", "Hi", status=1, API_TOKEN="").stderr
     for agent in (tmp_path / "broken.json", tmp_path / "absent.json", "nobody"):
         assert str(agent) in hwe("chat", "--agent", agent, "send", "Hi", status=1).stderr
+
+
+def test_a_chat_can_end_while_its_workflow_goes_on(hwe, model, client):
+    model.script("Hello.", "A greeting.", "Hello again.")
+    hwe("chat", "--agent", "chat_then_wait", "send", "Hi")
+    assert hwe("chat", "end").stdout == "A greeting.\n"
+    (run,) = client.runs()
+    assert run["status"] == "sleeping"
+    assert (
+        "has ended" in hwe("chat", "--run", run["workflow_run_id"], "send", "Hi", status=1).stderr
+    )
+    assert "New conversation" in hwe("chat", "send", "Hi").stderr

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from highway_engine import NonRetryable, workflow
+from highway_engine import Agent, NonRetryable, workflow
 from highway_engine.core.errors import Interrupted
 
 
@@ -56,3 +56,12 @@ async def ask(ctx, title="Refund?"):
     pending = await ctx.request_approval(title, data, arguments_schema={"type": "object"})
     decision = await pending.decision()
     return [decision.status, decision.arguments, decision.comment]
+
+
+clerk = Agent("_clerk")
+
+
+@workflow
+async def chat_then_wait(ctx):
+    await clerk.chat(ctx)
+    await ctx.wait_for_event("parcel")

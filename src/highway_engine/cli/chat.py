@@ -1,7 +1,6 @@
 """`hwe chat`: a conversation with an agent, interactive or one call at a time."""
 
 import sys
-from contextlib import suppress
 from functools import partial
 
 import click
@@ -11,7 +10,6 @@ from highway_engine.cli.conversation import Conversation, TurnFailed
 from highway_engine.cli.output import explain, json_option, one_line, plain, print_json
 from highway_engine.cli.turns import note, print_approval
 from highway_engine.core.errors import Conflict, NotFound
-from highway_engine.core.runs import FINAL_STATUSES
 from highway_engine.core.values import JsonObject
 
 _RECAP_MESSAGES = 6
@@ -97,11 +95,8 @@ def end(conversation: Conversation) -> None:
 
 
 def _end(conversation: Conversation) -> None:
-    client, run_id = conversation.client, conversation.current()["workflow_run_id"]
-    with suppress(Conflict):  # it has ended already
-        client.signal(run_id, "end_chat", {})
-    client.result(run_id)
-    if summary := client.query(run_id, "summary"):
+    conversation.end()
+    if summary := conversation.client.query(conversation.current()["workflow_run_id"], "summary"):
         click.echo(plain(str(summary)))
     note("The conversation has ended.")
 
@@ -138,7 +133,7 @@ def _interact(conversation: Conversation) -> None:
     run_id = conversation.open()["workflow_run_id"]
     _print_messages(conversation.client.query(run_id, "history")[-_RECAP_MESSAGES:])
     note("Ctrl-C stops a reply. Ctrl-D leaves and keeps the conversation. /end ends it.")
-    while conversation.current()["status"] not in FINAL_STATUSES:
+    while not conversation.is_over(conversation.current()):
         try:
             _take_turn(conversation, run_id)
         except EOFError:

@@ -19,6 +19,7 @@ from highway_engine.core.runs import FINAL_STATUSES, Status
 from highway_engine.core.values import JsonObject, decode
 
 DEFAULT_AGENT = "travel_agent"
+_WAITS = ("wait_started", "wait_completed", "wait_cancelled")
 
 
 class TurnFailed(EngineError):
@@ -62,15 +63,42 @@ class Conversation:
     def open(self) -> JsonObject:
         """A run that can take a message: the current one, or else a new one."""
         run = self.find()
-        if run and self._run_id and run["status"] in FINAL_STATUSES:
-            raise Conflict(f"Run {self._run_id} has ended. `hwe chat --new` starts another.")
-        if not run or run["status"] in FINAL_STATUSES or not self._is_with_agent(run):
+        is_over = run and self.is_over(run)
+        if is_over and self._run_id:
+            raise Conflict(f"Chat {self._run_id} has ended. `hwe chat --new` starts another.")
+        if not run or is_over or not self._is_with_agent(run):
             run = self.client.submit(self._workflow(run))
             note(f"New conversation: {run['workflow_run_id']}")
         self._run_id = run["workflow_run_id"]
         self._bookmark.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._bookmark.write_text(run["workflow_run_id"])
         return run
+
+    def is_over(self, run: JsonObject) -> bool:
+        """The run has ended, or its agent has left and the workflow waits for something else."""
+        if run["status"] != Status.SLEEPING or "user_message" in (run["current_step"] or ""):
+            return run["status"] in FINAL_STATUSES
+        listening, has_left = None, False
+        for event in self.client.events(run["workflow_run_id"], types=_WAITS):
+            wait = event["payload"]
+            if event["seq"] > run["last_seq"]:
+                break
+            if "stop" in (wait.get("events") or ()):  # an agent waits for that while it is there
+                listening, has_left = wait["wait_id"], False
+            elif wait["wait_id"] == listening:
+                has_left = True
+        return has_left
+
+    def end(self) -> None:
+        run = self.current()
+        run_id = run["workflow_run_id"]
+        if not self.is_over(run):
+            with suppress(Conflict):  # it has ended since
+                self.client.signal(run_id, "end_chat", {})
+        while not self.is_over(run):
+            run = self.client.run(run_id, wait=1)
+        if run["status"] in (Status.FAILED, Status.CANCELLED):
+            raise RunFailed(run)
 
     def send(self, text: str) -> None:
         run = self.open()

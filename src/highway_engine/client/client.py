@@ -105,10 +105,13 @@ class Client:
     def step(self, run_id: str, step_id: str) -> JsonObject:
         return self._get(path("workflows", run_id, "steps", step_id))
 
-    def events(self, run_id: str, *, after: int = 0) -> Iterator[JsonObject]:
+    def events(
+        self, run_id: str, *, after: int = 0, types: Sequence[str] = ()
+    ) -> Iterator[JsonObject]:
         """The log as it stands."""
         route = path("workflows", run_id, "events")
-        while page := self._get(route, after=after, limit=_PAGE_SIZE)["events"]:
+        query = given(limit=_PAGE_SIZE, types=",".join(types) or None)
+        while page := self._get(route, after=after, **query)["events"]:
             yield from page
             after = page[-1]["seq"]
 
