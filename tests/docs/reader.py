@@ -9,8 +9,10 @@ import os
 import sys
 from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime
+from http.server import HTTPServer
 from importlib import import_module
 from pathlib import Path
+from threading import Thread
 from types import SimpleNamespace
 
 from tests.docs.pages import examples_of
@@ -29,6 +31,23 @@ def a_server_with_a_support_agent():
         with LocalEngine() as engine:
             os.environ.update(API_URL=engine.client.url, API_TOKEN=engine.token)
             yield {}
+
+
+@contextmanager
+def a_shop_and_a_model():
+    from examples.sample_shop import Shop
+    from tests.rig.model import Call, ModelServer
+
+    with HTTPServer(("127.0.0.1", 0), Shop) as shop, ModelServer() as model:
+        Thread(target=shop.serve_forever, daemon=True).start()
+        calls = [Call(name, {"order_id": "A17"}) for name in ("look_up_order", "refund_order")]
+        model.script(*calls, "It is refunded.", '{"was_refunded": true}', "A17 was refunded.")
+        host = f"127.0.0.1:{shop.server_port}"
+        os.environ.update(model.env(), SHOP_URL=f"http://{host}", HWE_ALLOW_HOSTS=host)
+        yield {}
+        shop.shutdown()
+        assert "Kettle" in model.requests[1].last["content"]
+        assert "refunded" in model.requests[2].last["content"]
 
 
 @contextmanager
@@ -53,6 +72,7 @@ def a_module_of_workflows():
 TAKEN_FOR_GRANTED = {
     "client.md": a_server_with_a_support_agent,
     "temporal.md": a_module_of_workflows,
+    "tutorial.md": a_shop_and_a_model,
     "webhooks.md": a_signed_request,
 }
 
