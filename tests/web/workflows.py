@@ -51,3 +51,9 @@ async def in_doubt(ctx: Context) -> str:
 async def many_steps(ctx: Context, count: int) -> None:
     for number in range(count):
         await ctx.step(f"step {number}", echo, number)
+
+
+@workflow
+async def paid_in_vain(ctx: Context) -> None:
+    await ctx.step("pay", echo, 1, repeatable=False)
+    raise ValueError("the shop has closed")

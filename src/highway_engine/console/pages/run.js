@@ -184,6 +184,27 @@ class Controls {
     else this.refresh();
   }
 
+  /**
+   * If the engine refuses because work might be done twice, ask again with its reason.
+   * @param {string} action
+   * @param {object} [body]
+   */
+  async postOrConfirm(action, body) {
+    try {
+      await this.post(action, body);
+    } catch (error) {
+      const flag = /** @type {any} */ (error).details?.needs;
+      if (!flag) throw error;
+      const question = {
+        title: "Do it a second time?",
+        text: reason(error),
+        action: "Go ahead anyway",
+        danger: true,
+      };
+      ask(question, () => this.post(action, { ...body, [flag]: true }));
+    }
+  }
+
   /** @param {string} action */
   order(action) {
     fill(this.problem);
@@ -216,7 +237,8 @@ class Controls {
 
   retry() {
     const text = "A new run keeps the finished steps, and goes on from the one that failed.";
-    ask({ title: "Retry this run?", text, action: "Retry the run" }, () => this.post("retry"));
+    const question = { title: "Retry this run?", text, action: "Retry the run" };
+    ask(question, () => this.postOrConfirm("retry"));
   }
 
   fork() {
@@ -229,7 +251,7 @@ class Controls {
       action: "Fork the run",
       fields: { step_id: { label: "From step", choices: choices.reverse() } },
     };
-    ask(question, (values) => this.post("fork", values));
+    ask(question, (values) => this.postOrConfirm("fork", values));
   }
 
   /** @param {string} stepId */
