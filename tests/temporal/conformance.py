@@ -23,6 +23,7 @@ NATIVE_ONLY = {
     "test_a_large_definition_runs_every_step_once": "its runs are past the limit on a history",
     "test_a_long_loop_snapshots_while_its_siblings_wait": "it has no cache, and 450 steps",
     "test_a_wide_fan_out": "too slow on the development server; test_limits has a narrower one",
+    "test_a_loop_that_never_ends_is_stopped": "100,000 passes take minutes on that server",
     "test_sigterm_lets_a_step_finish_and_starts_no_other": _OWNERS,
     "test_a_request_to_cancel_survives_a_snapshot_and_a_handover": _OWNERS,
     "test_a_run_that_kills_its_workers_is_parked_and_others_carry_on": "bystanders are parked too",
