@@ -41,6 +41,8 @@ def test_one_booking_survives_a_killed_worker(stage, model, bookings, book, sear
 
     assert [booking.json for booking in bookings.calls] == [{"flight_id": "SK42"}]
     assert len(model.requests) == 4
+    task, transcript = (message["content"] for message in model.requests[-1].messages)
+    assert transcript.endswith(task)  # or a small model carries the conversation on
     assert seen == chat.events()
     assert [event["seq"] for event in seen] == list(range(1, len(seen) + 1))
     assert on_screen(seen) == ["I will book SK42.", "Your ticket is T1."]

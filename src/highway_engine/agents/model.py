@@ -138,17 +138,22 @@ async def write_output(spec: AgentSpec, prompt: Prompt) -> Written:
 
 
 async def _read_and_write(spec: AgentSpec, prompt: Prompt, task: str, **options: Any) -> Reply:
-    """Show the model a conversation as one document, so that it does not carry it on."""
+    """Show the model a conversation as one document, so that it does not carry it on.
+
+    The task is given again at the end, or a small model invents more of the conversation.
+    """
     system = ChatMessage("system", task)
+    reminder = ChatMessage("user", f"</conversation>\n\n{task}")
     earlier = [ChatMessage("system", f"Earlier: {prompt.summary}")] if prompt.summary else []
     lines = [ChatMessage("user", _as_text(message)) for message in prompt.messages]
     budgets = _budgets(spec, system, [])
     while True:
-        budget = next(budgets)
+        budget = next(budgets) - estimate_tokens([reminder])
         parts = earlier + squeeze(lines, budget - estimate_tokens(earlier))
         document = ChatMessage("user", "\n".join(part.content for part in parts))
+        text = f"<conversation>\n{squeeze([document], budget)[0].content}\n{reminder.content}"
         try:
-            return await _call(spec, [system, *squeeze([document], budget)], **options)
+            return await _call(spec, [system, ChatMessage("user", text)], **options)
         except ContextOverflow:
             continue
 
