@@ -14,7 +14,7 @@ CITY = {"type": "object", "properties": {"city": {"type": "string"}}}
         ({}, "", "exactly one"),
         ({"http": HTTP, "function": "f"}, "", "exactly one"),
         ({"http": HTTP, "name": "two words"}, ".name", "letters"),
-        ({"http": HTTP, "confrim": True}, "", "Did you mean `confirm`"),
+        ({"http": HTTP, "confrim": True}, "", "Did you mean 'confirm'"),
         ({"http": HTTP, "confirm": "no"}, ".confirm", "bool"),
         ({"http": HTTP, "timeout": 0}, ".timeout", "> 0"),
         ({"http": HTTP, "parameters": {"type": "string"}}, ".parameters", "object"),

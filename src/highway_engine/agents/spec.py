@@ -1,7 +1,6 @@
 """An agent as a definition declares it, and the check of that declaration."""
 
 from collections.abc import Iterator
-from difflib import get_close_matches
 from functools import lru_cache
 from typing import Annotated, TypeAlias
 from zoneinfo import ZoneInfo
@@ -9,6 +8,7 @@ from zoneinfo import ZoneInfo
 import msgspec
 
 from highway_engine.core.errors import InvalidInput
+from highway_engine.core.hints import did_you_mean
 from highway_engine.core.schemas import Violation, check_schema, summarize
 from highway_engine.core.values import JsonObject
 from highway_engine.llm import PROVIDERS
@@ -130,6 +130,5 @@ def _faults(spec: AgentSpec, tools_are_known: bool) -> Iterator[tuple[str, str]]
 
 
 def _unknown_field(name: str) -> str:
-    near = get_close_matches(name, AGENT_FIELDS, 1)
-    hint = f"Did you mean '{near[0]}'?" if near else f"It has {', '.join(AGENT_FIELDS)}."
-    return f"An agent has no such field. {hint}"
+    hint = did_you_mean(name, AGENT_FIELDS) or f" It has {', '.join(AGENT_FIELDS)}."
+    return f"An agent has no such field.{hint}"

@@ -4,10 +4,10 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
+from highway_engine.core.hints import did_you_mean
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.definitions.language.expressions import Constant, Expression, Secret
 from highway_engine.definitions.language.templates import Fields, mask_secrets
-from highway_engine.definitions.problems import did_you_mean
 from highway_engine.definitions.site import Site
 from highway_engine.definitions.task import Task
 from highway_engine.definitions.tool_step import call_builtin

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 from highway_engine.core.cron import next_time
 from highway_engine.core.errors import InvalidInput
+from highway_engine.core.hints import did_you_mean
 from highway_engine.core.limits import check_name
 from highway_engine.core.values import Json, encode
 from highway_engine.definitions import builtins as builtins  # registers its tools
@@ -11,7 +12,6 @@ from highway_engine.definitions import model
 from highway_engine.definitions.blocks import BlockBuilder
 from highway_engine.definitions.limits import MAX_TEMPLATES
 from highway_engine.definitions.policies import compile_retry
-from highway_engine.definitions.problems import did_you_mean
 from highway_engine.definitions.reading import read
 from highway_engine.definitions.run import Definition, Schedule
 from highway_engine.definitions.site import Site, Unit, sources_of

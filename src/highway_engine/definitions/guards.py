@@ -7,11 +7,12 @@ from typing import Self
 import jsonschema_rs
 
 from highway_engine.core.errors import InvalidInput
+from highway_engine.core.hints import did_you_mean
 from highway_engine.core.values import Json
 from highway_engine.definitions import model
 from highway_engine.definitions.language.expressions import Constant, Expression, Names
 from highway_engine.definitions.language.operations import BINARY, as_text, contains, equal
-from highway_engine.definitions.problems import TaskError, did_you_mean
+from highway_engine.definitions.problems import TaskError
 from highway_engine.definitions.site import Site
 
 _TYPES: dict[str, tuple[type, ...]] = {

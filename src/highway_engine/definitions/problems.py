@@ -1,10 +1,8 @@
 """What is wrong with a definition, and where."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TypedDict
-
-from rapidfuzz import fuzz, process
 
 from highway_engine.core.errors import EngineError, InvalidInput
 from highway_engine.definitions.limits import MAX_PROBLEMS
@@ -66,11 +64,3 @@ class Problems:
 
 def inside(field: str, part: str) -> str:
     return ".".join(filter(None, (field, part)))
-
-
-def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """A sentence to add to a message, or nothing if no known name is close."""
-    close = process.extractOne(
-        name[:100], sorted(known), scorer=fuzz.ratio, processor=str.lower, score_cutoff=65
-    )
-    return f" Did you mean '{close[0]}'?" if close else ""

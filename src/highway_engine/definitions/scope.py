@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from highway_engine.core.hints import did_you_mean
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.definitions.language.expressions import Secret, Unresolved
 from highway_engine.definitions.language.operations import kind_of
-from highway_engine.definitions.problems import TaskError, did_you_mean
+from highway_engine.definitions.problems import TaskError
 from highway_engine.definitions.state import Memory
 
 if TYPE_CHECKING:

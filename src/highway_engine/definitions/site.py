@@ -8,13 +8,14 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from highway_engine.core.hints import did_you_mean
 from highway_engine.core.steps import Retry
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.definitions import model
 from highway_engine.definitions.language.expressions import Constant, Expression, Path
 from highway_engine.definitions.language.parser import parse_condition
 from highway_engine.definitions.language.templates import parse_program, parse_template
-from highway_engine.definitions.problems import Problems, did_you_mean, inside
+from highway_engine.definitions.problems import Problems, inside
 from highway_engine.definitions.times import seconds_of
 from highway_engine.definitions.tree import Reference
 

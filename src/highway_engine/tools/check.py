@@ -3,11 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from difflib import get_close_matches
 
 import msgspec
 
 from highway_engine.core.errors import InvalidInput
+from highway_engine.core.hints import did_you_mean
 from highway_engine.core.schemas import Violation, check_schema, summarize
 from highway_engine.core.values import Json
 from highway_engine.tools.builtin import BUILTINS, CALLS_FUNCTION, refusal
@@ -99,12 +99,8 @@ def _check_function(name: str) -> None:
 def _misshapen(path: str, error: msgspec.ValidationError) -> Violation:
     message, _, place = str(error).partition(" - at `$")
     unknown = re.search("unknown field `(.*)`", message)
-    if (
-        unknown
-        and not place
-        and (near := get_close_matches(unknown[1], ToolSpec.__struct_fields__))
-    ):
-        message += f". Did you mean `{near[0]}`?"
+    if unknown and not place:
+        message += f".{did_you_mean(unknown[1], ToolSpec.__struct_fields__)}"
     return Violation(field=path + place.rstrip("`"), message=message)
 
 

@@ -5,6 +5,7 @@ from typing import Literal
 
 from highway_engine.core.cron import next_time
 from highway_engine.core.errors import InvalidInput
+from highway_engine.core.hints import did_you_mean
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.definitions.builtins.declare import interpreted
@@ -13,7 +14,7 @@ from highway_engine.definitions.frame import Frame
 from highway_engine.definitions.model import Count, Name, Object, Seconds, Shape
 from highway_engine.definitions.operators.children import run_children
 from highway_engine.definitions.operators.forks import HANDLE_SUFFIX, results_of
-from highway_engine.definitions.problems import TaskError, did_you_mean
+from highway_engine.definitions.problems import TaskError
 from highway_engine.definitions.site import Site
 from highway_engine.definitions.task import Task
 

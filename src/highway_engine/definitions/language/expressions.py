@@ -6,6 +6,7 @@ from typing import Protocol
 
 import msgspec
 
+from highway_engine.core.hints import did_you_mean
 from highway_engine.core.values import Json
 from highway_engine.definitions.language.operations import (
     BINARY,
@@ -15,7 +16,7 @@ from highway_engine.definitions.language.operations import (
     is_true,
     kind_of,
 )
-from highway_engine.definitions.problems import TaskError, did_you_mean
+from highway_engine.definitions.problems import TaskError
 
 
 class Unresolved(TaskError):

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from highway_engine.core.errors import InvalidInput
+from highway_engine.core.hints import did_you_mean
 from highway_engine.core.values import Json
 from highway_engine.definitions.language.expressions import (
     Arithmetic,
@@ -24,7 +25,6 @@ from highway_engine.definitions.language.expressions import (
 )
 from highway_engine.definitions.language.operations import FUNCTIONS, as_text, bounded, is_true
 from highway_engine.definitions.limits import MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_LENGTH
-from highway_engine.definitions.problems import did_you_mean
 
 
 def _token(pattern: str) -> re.Pattern[str]:
