@@ -77,6 +77,30 @@ def test_tool_rounds_are_capped_for_each_turn(stage, model, search, searches):
         assert searches.count == 3 * turn
 
 
+@pytest.mark.parametrize("mistake", ["refused", "unknown tool", "failing"])
+def test_a_model_that_repeats_a_mistake_is_cut_short(stage, model, search, searches, mistake):
+    searches.respond = lambda call: Answer({"error": "no such city"}, 404)
+    call, told = {
+        "refused": (lambda n: Call("Search", {"town": n}), "city"),
+        "unknown tool": (lambda n: Call(f"Teleport{n}"), "There is no tool"),
+        "failing": (lambda n: Call("Search", {"city": "Oslo"}), "no such city"),
+    }[mistake]
+    model.respond = lambda request: call(len(model.requests))
+    chat = stage.chat(search)
+    error = chat.send("Oslo")["error"]
+    assert (error["code"], len(model.requests)) == ("limit_exceeded", 4)
+    assert told in error["message"]
+    model.script("Sorry.")
+    assert chat.say("Well?") == "Sorry."
+
+
+def test_a_model_may_try_many_things_that_fail(stage, model, search, searches):
+    searches.respond = lambda call: Answer({"error": "no such city"}, 404)
+    cities = ["Oslo", "Rome", "Lima", "Baku", "Doha"]
+    model.script(*[Call("Search", {"city": city}) for city in cities], "No luck.")
+    assert stage.chat(search).say(" or ".join(cities)) == "No luck."
+
+
 def test_token_caps_survive_a_restart(stage, model, search):
     model.respond = lambda request: Say(calls=[Call("Search", {"city": "Oslo"})], usage=(90, 10))
     chat = stage.chat(search, max_turn_tokens=200, max_chat_tokens=300)

@@ -11,7 +11,7 @@ from highway_engine.agents.delegation import Delegation
 from highway_engine.agents.plans import Plan
 from highway_engine.agents.results import Result, as_json, use_tool
 from highway_engine.agents.state import Answer, Doubt
-from highway_engine.core.errors import EngineError, OutcomeUnknown, describe
+from highway_engine.core.errors import EngineError, Failure, OutcomeUnknown, describe
 from highway_engine.core.values import JsonObject
 from highway_engine.llm import ChatMessage, ToolCall
 
@@ -32,6 +32,14 @@ class Call:
         self._slot = chat.transcript.new_slot()
         self._asker: Consent | Delegation | None = None
         self.met_goal = False
+        self.error: Failure | None = None
+
+    @property
+    def mistake(self) -> str:
+        """What a model that fails like this again is repeating. All refusals are alike."""
+        if self._plan.complaint:
+            return "refused"
+        return as_json([self._request.name, self._request.arguments])
 
     @property
     def question(self) -> Answer | None:
@@ -42,6 +50,7 @@ class Call:
         """The message that answers the model's request, whatever becomes of the call."""
         call_id, name = self._request.id, self._request.name
         result = await self._result_of(self._perform())
+        self.error = result.error
         if not result.excerpt:
             await self._chat.transcript.write(result.line(self._slot, call_id, name))
         content = result.for_model

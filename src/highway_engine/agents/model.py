@@ -28,6 +28,7 @@ from highway_engine.llm import (
     call_llm,
     context_window,
     estimate_tokens,
+    spent_by_this_step,
 )
 from highway_engine.tools import is_hidden
 
@@ -46,6 +47,8 @@ class Prompt(msgspec.Struct):
     messages: list[ChatMessage]
     summary: str
     timezone: str
+    account: str = ""
+    """The id of the message that its tokens are spent on."""
 
     @property
     def today(self) -> date:
@@ -56,6 +59,8 @@ class Spent(msgspec.Struct):
     rounds: int
     turn_tokens: int
     chat_tokens: int
+    stuck_on: str | None = None
+    """The error of a call that the model keeps making."""
 
 
 class Move(msgspec.Struct, tag=True, omit_defaults=True):
@@ -83,7 +88,7 @@ class Written(msgspec.Struct):
 
 async def consult(spec: AgentSpec, prompt: Prompt, spent: Spent, slot: Slot) -> Move | Crowded:
     """Ask the model for its next move, and stream its words into the slot."""
-    _check_token_caps(spec, spent)
+    _check_caps(spec, spent)
     tenant_id, today = current_step().run.tenant_id, prompt.today
     spec = replace(spec, tools=[tool for tool in spec.tools if not is_hidden(tool, tenant_id)])
     system = _system_message(spec, prompt, today)
@@ -97,6 +102,7 @@ async def consult(spec: AgentSpec, prompt: Prompt, spent: Spent, slot: Slot) -> 
             try:
                 reply = await _call(
                     spec,
+                    prompt.account,
                     [system, *shown],
                     tools=tools,
                     timezone=prompt.timezone,
@@ -153,14 +159,15 @@ async def _read_and_write(spec: AgentSpec, prompt: Prompt, task: str, **options:
         document = ChatMessage("user", "\n".join(part.content for part in parts))
         text = f"<conversation>\n{squeeze([document], budget)[0].content}\n{reminder.content}"
         try:
-            return await _call(spec, [system, ChatMessage("user", text)], **options)
+            return await _call(spec, prompt.account, [system, ChatMessage("user", text)], **options)
         except ContextOverflow:
             continue
 
 
-async def _call(spec: AgentSpec, messages: list[ChatMessage], **options: Any) -> Reply:
-    step = current_step()
-    await step.services.check_token_budget()
+async def _call(
+    spec: AgentSpec, account: str, messages: list[ChatMessage], **options: Any
+) -> Reply:
+    """Its usage includes what the step's earlier attempts cost."""
     reply = await call_llm(
         messages=messages,
         provider=spec.provider,
@@ -169,10 +176,11 @@ async def _call(spec: AgentSpec, messages: list[ChatMessage], **options: Any) ->
         guided=spec.guided,
         temperature=spec.temperature,
         context_tokens=spec.context_tokens,
+        account=account,
         **options,
     )
-    key, usage = f"{step.id}:{step.attempt}", reply.usage
-    await step.services.add_usage(key, reply.model, usage.input_tokens, usage.output_tokens)
+    if current_step().attempt > 1:
+        reply.usage = await spent_by_this_step(account)
     return reply
 
 
@@ -194,7 +202,11 @@ def _context_tokens(spec: AgentSpec) -> int:
     return context_window(spec.model, spec.provider, spec.context_tokens)
 
 
-def _check_token_caps(spec: AgentSpec, spent: Spent) -> None:
+def _check_caps(spec: AgentSpec, spent: Spent) -> None:
+    if spent.stuck_on:
+        raise LimitExceeded(
+            f"The model kept making a call that fails, so the turn was ended. {spent.stuck_on}"
+        )
     if spec.max_chat_tokens and spent.chat_tokens >= spec.max_chat_tokens:
         raise _used_up("max_chat_tokens", spec.max_chat_tokens, "tokens for this chat")
     if spec.max_turn_tokens and spent.turn_tokens >= spec.max_turn_tokens:

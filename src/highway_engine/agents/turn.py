@@ -1,5 +1,6 @@
 """A turn: the model and its tools take rounds until there is something to tell the user."""
 
+from collections import Counter
 from collections.abc import Awaitable, Callable
 
 from highway_engine.agents import model
@@ -9,10 +10,12 @@ from highway_engine.agents.model import Crowded, Move, Prompt, Spent, Written
 from highway_engine.agents.spec import AgentSpec
 from highway_engine.agents.state import Answer
 from highway_engine.agents.transcript import Slot
-from highway_engine.agents.window import split
+from highway_engine.agents.window import clip, split
 from highway_engine.core.errors import StepFailed
 from highway_engine.core.values import Json
-from highway_engine.llm import MODEL_RETRY, ChatMessage
+from highway_engine.llm import MODEL_RETRY, ChatMessage, Usage, spent_on
+
+MAX_SAME_MISTAKES = 4
 
 
 class Turn:
@@ -21,18 +24,22 @@ class Turn:
         self._state = chat.state
         self._rounds = 0
         self._tokens_before = _tokens(chat)
+        self._mistakes: Counter[str] = Counter()
+        self._stuck_on: str | None = None
 
     async def take(self) -> None:
         """If news arrives between rounds, the turn gives way to one that takes it into account."""
         chat = self._chat
         await self._catch_up()
         while not chat.stopped:
-            slot = chat.transcript.new_slot()
+            slot, usage_before = chat.transcript.new_slot(), self._state.usage
             try:
                 move = await chat.unless_stopped(self._next_move(slot))
             except Stopped:
+                await self._recount(slot, usage_before)
                 return await self._keep_text_shown(slot)
             except StepFailed as error:
+                await self._recount(slot, usage_before)
                 return await self._report(slot, error)
 
             await self._say(slot, move)
@@ -64,12 +71,13 @@ class Turn:
     async def _next_move(self, slot: Slot) -> Move:
         chat, state = self._chat, self._state
         while True:
+            tokens = _tokens(chat)
             move = await chat.ctx.step(
                 "model",
                 model.consult,
                 chat.spec,
-                Prompt(state.window, state.summary, chat.timezone),
-                Spent(self._rounds, _tokens(chat) - self._tokens_before, _tokens(chat)),
+                Prompt(state.window, state.summary, chat.timezone, slot.id),
+                Spent(self._rounds, tokens - self._tokens_before, tokens, self._stuck_on),
                 slot,
                 retry=MODEL_RETRY,
                 kind="model",
@@ -78,12 +86,19 @@ class Turn:
             if not isinstance(move, Crowded):
                 state.usage += move.usage
                 return move
-            await self._trim_window(move.cut)
+            await self._trim_window(move.cut, slot)
 
-    async def _trim_window(self, cut: int) -> None:
+    async def _recount(self, slot: Slot, before: Usage) -> None:
+        """A step that was stopped or failed has no result to say what it cost."""
+        ctx = self._chat.ctx
+        if ctx.patched("count-unfinished-calls"):
+            spent = await ctx.step("count_tokens", spent_on, slot.id, kind="internal")
+            self._state.usage = before + spent
+
+    async def _trim_window(self, cut: int, slot: Slot) -> None:
         chat, state = self._chat, self._state
         dropped, kept = split(state.window, cut)
-        state.summary = await ask_model(chat, "summarise", model.summarise, dropped)
+        state.summary = await ask_model(chat, "summarise", model.summarise, dropped, slot.id)
         state.window = kept
         chat.ctx.set_variable("summary", state.summary)
         await chat.transcript.write_trim(dropped=len(dropped))
@@ -112,7 +127,18 @@ class Turn:
         planned = zip(move.message.tool_calls, move.plans, strict=True)
         calls = [Call(self._chat, request, plan) for request, plan in planned]
         self._state.window += await run_calls(self._chat, calls, move.message.content)
+        self._note_mistakes(calls)
         return any(call.met_goal for call in calls)
+
+    def _note_mistakes(self, calls: list[Call]) -> None:
+        errors = {call.mistake: call.error for call in calls if call.error}
+        if not all(call.error for call in calls):
+            self._mistakes.clear()
+            return
+        for mistake, error in errors.items():
+            self._mistakes[mistake] += 1
+            if self._mistakes[mistake] == MAX_SAME_MISTAKES:
+                self._stuck_on = f"It was told: {clip(error['message'], 500)}"
 
     async def _keep_text_shown(self, slot: Slot) -> None:
         chat = self._chat
@@ -135,9 +161,10 @@ async def ask_model(
     name: str,
     write: Callable[[AgentSpec, Prompt], Awaitable[Written]],
     messages: list[ChatMessage],
+    account: str = "",
 ) -> Json:
     """Have the model write something about these messages, out of the user's sight."""
-    prompt = Prompt(messages, chat.state.summary, chat.timezone)
+    prompt = Prompt(messages, chat.state.summary, chat.timezone, account)
     shown = {"messages": len(messages)}
     written = await chat.ctx.step(
         name, write, chat.spec, prompt, retry=MODEL_RETRY, kind="model", logged_input=shown

@@ -71,5 +71,8 @@ class Services(Protocol):
     async def add_usage(self, key: str, model: str, input_tokens: int, output_tokens: int) -> None:
         """Count one model call against this run and its tenant, once per key."""
 
+    async def tokens_under(self, prefix: str) -> tuple[int, int]:
+        """The input and output tokens of this run's calls whose keys begin so."""
+
     async def check_token_budget(self) -> None:
         """Raise LimitExceeded if the tenant has used up today's tokens."""

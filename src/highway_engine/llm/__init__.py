@@ -20,6 +20,7 @@ from highway_engine.llm.messages import (
     ToolSchema,
     Usage,
 )
+from highway_engine.llm.metering import spent_by_this_step, spent_on
 from highway_engine.llm.parsing import parse_messages, parse_tool_choice, parse_tools
 from highway_engine.llm.window import context_window, estimate_tokens
 
@@ -46,4 +47,6 @@ __all__ = [
     "parse_messages",
     "parse_tool_choice",
     "parse_tools",
+    "spent_by_this_step",
+    "spent_on",
 ]

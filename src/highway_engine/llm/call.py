@@ -14,7 +14,8 @@ from highway_engine.llm.enforcement import calls_in_text, forced_call, structure
 from highway_engine.llm.errors import BadReply, ContextOverflow, ModelError, ToolsUnsupported
 from highway_engine.llm.guided import as_plain_chat, guide
 from highway_engine.llm.messages import Channel, ChatMessage, Reply, ToolSchema, Usage
-from highway_engine.llm.request import OnDelta, Request
+from highway_engine.llm.metering import Meter
+from highway_engine.llm.request import OnDelta, PartialReply, Request
 from highway_engine.llm.transport import exchange, slot
 
 _refused_tools: set[tuple[str, str]] = set()
@@ -41,12 +42,16 @@ async def call_llm(
     timezone: str = "UTC",
     on_delta: OnDelta | None = None,
     on_discard: Callable[[], None] | None = None,
+    account: str = "",
 ) -> Reply:
     """Ask a model, and each fallback in turn. Run it in a step with `retry=MODEL_RETRY`.
 
     `tool_choice` is `auto`, `none`, `required` or a tool's name. `guided=None` guides only a
     model that has no tool support. `today` and `timezone` are the user's: guided calls resolve
     "tomorrow" by them. `on_discard` says that the pieces given to `on_delta` so far are void.
+
+    In a step, its tokens count for the run and the tenant, even if it fails or is cancelled.
+    `spent_on(account)` finds them again.
     """
     conversation = [ChatMessage("system", system)] if system else []
     conversation += [*messages, ChatMessage("user", prompt)] if prompt else messages
@@ -69,16 +74,23 @@ async def call_llm(
     now = datetime.combine(today, now.timetz()) if today else now
     guided = default_guidance() if guided is None else guided
     failures: list[ModelError] = []
+    meter, wasted = Meter(account), Usage()
+    await meter.check()
     for endpoint in endpoints:
         stream.discard()
         attempt = _Attempt(endpoint, stream, guided, now)
         try:
             async with slot(endpoint):
-                return await attempt.answer(request, output_schema)
+                reply = await attempt.answer(request, output_schema)
+            return replace(reply, usage=wasted + attempt.usage, model=str(endpoint))
         except ModelError as error:
             if isinstance(error, ContextOverflow):
                 raise
             failures.append(error)
+            wasted += attempt.usage
+        finally:
+            if attempt.is_billed:
+                await meter.add(str(endpoint), attempt.usage)
     raise next((error for error in failures if error.retryable), failures[0])
 
 
@@ -109,7 +121,9 @@ class _Attempt:
         self._may_guide = guided is None
         lacks_tools = endpoint.provider == "local" or self._identity in _refused_tools
         self._guided = lacks_tools if guided is None else guided
-        self._usage = Usage()
+        self.usage = Usage()
+        self.is_billed = False
+        """The model has done some work. A request that its server refuses is free."""
 
     async def answer(self, request: Request, schema: JsonObject | None) -> Reply:
         try:
@@ -124,7 +138,7 @@ class _Attempt:
         if not (reply.text.strip() or reply.tool_calls):
             remedy = " It ran out of tokens: raise max_tokens." if reply.truncated else ""
             raise BadReply(f"{self._endpoint} gave an empty reply.{remedy}")
-        return replace(reply, usage=self._usage, model=str(self._endpoint))
+        return reply
 
     async def _answer(self, request: Request, schema: JsonObject | None) -> Reply:
         if request.callable_tools:
@@ -165,6 +179,13 @@ class _Attempt:
         if self._guided:
             chat = as_plain_chat(request.messages)
             request = replace(request, messages=chat, tools=(), may_think=False)
-        reply = await exchange(self._endpoint, request)
-        self._usage += reply.usage
+        partial, was_refused = PartialReply(request), False
+        try:
+            reply = await exchange(self._endpoint, request, partial)
+        except Exception:
+            was_refused = not partial.has_begun
+            raise
+        finally:
+            if not was_refused:
+                self.usage, self.is_billed = self.usage + partial.cost, True
         return reply if request.callable_tools else replace(reply, tool_calls=[])

@@ -9,6 +9,7 @@ import msgspec
 from highway_engine.core.values import Json, JsonObject, decode
 from highway_engine.llm.errors import BadReply
 from highway_engine.llm.messages import Channel, ChatMessage, Reply, ToolCall, ToolSchema, Usage
+from highway_engine.llm.window import estimate_tokens
 
 OnDelta: TypeAlias = Callable[[Channel, str], None]
 
@@ -61,6 +62,22 @@ class PartialReply:
             self._pieces[channel].append(text)
             if self._request.on_delta:
                 self._request.on_delta(channel, text)
+
+    @property
+    def has_begun(self) -> bool:
+        return any(self._pieces.values()) or bool(self.calls) or self.usage != Usage()
+
+    @property
+    def cost(self) -> Usage:
+        """Providers give their count at the end, so that of an unfinished reply is an estimate."""
+        if self.ended:
+            return self.usage
+        written = [*self._pieces["thinking"], *self._pieces["text"]]
+        written += [str(call.arguments) for call in self.calls]
+        return Usage(
+            self.usage.input_tokens or estimate_tokens(self._request.messages, self._request.tools),
+            estimate_tokens([ChatMessage("assistant", "".join(written))]) if written else 0,
+        )
 
     def finish(self) -> Reply:
         if self.truncated and self.calls:

@@ -32,10 +32,9 @@ def slot(endpoint: Endpoint) -> asyncio.Semaphore:
     return _slots.setdefault(key, asyncio.Semaphore(concurrency_limit(endpoint.provider)))
 
 
-async def exchange(endpoint: Endpoint, request: Request) -> Reply:
+async def exchange(endpoint: Endpoint, request: Request, partial: PartialReply) -> Reply:
     """Cancelling this closes the connection, which stops the model."""
     wire = WIRES[endpoint.settings.wire]
-    partial = PartialReply(request)
     reader = wire.Reader(partial)
     async with _post(endpoint, request) as response, aclosing(_chunks(response)) as chunks:
         try:

@@ -113,5 +113,8 @@ class RunServices:
             observe(model, input_tokens, output_tokens)
         await patiently(self._store.usage.add, self._run, key, model, input_tokens, output_tokens)
 
+    async def tokens_under(self, prefix: str) -> tuple[int, int]:
+        return await patiently(self._store.usage.under, self._run, prefix)
+
     async def check_token_budget(self) -> None:
         await patiently(self._store.usage.check_budget, self._tenant_id)

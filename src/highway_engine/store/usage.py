@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from datetime import date
+from weakref import WeakValueDictionary
 
 import msgspec
 
@@ -46,6 +47,11 @@ select model, count(*), sum(input_tokens)::bigint, sum(output_tokens)::bigint
 from model_calls where root_id = $1 or run_id = $1 group by model order by model
 """
 
+_UNDER = """
+select coalesce(sum(input_tokens), 0)::bigint, coalesce(sum(output_tokens), 0)::bigint
+from model_calls where run_id = $1 and starts_with(key, $2)
+"""
+
 _OF_TENANT = f"""
 select model, calls, input_tokens, output_tokens, day from daily_usage
 where tenant_id = $1 and day > {_TODAY} - $2::int order by day desc, model
@@ -80,14 +86,22 @@ class Usage:
         self.writer = GroupCommit(self._add_all)
         self.observers: list[Callable[[str, int, int], None]] = []
         self._unlimited_until: dict[str, float] = {}
+        self._last_write: WeakValueDictionary[str, asyncio.Future[None]] = WeakValueDictionary()
 
     def add(
         self, run: RunInfo, key: str, model: str, input_tokens: int, output_tokens: int
     ) -> asyncio.Future[None]:
         root_id = run.root_id or run.id
-        return self.writer.submit(
+        written = self._last_write[run.id] = self.writer.submit(
             _ModelCall(run.id, root_id, run.tenant_id, key, model, input_tokens, output_tokens)
         )
+        return written
+
+    async def under(self, run: RunInfo, prefix: str) -> tuple[int, int]:
+        if written := self._last_write.get(run.id):  # a cancelled step may still be reporting
+            await asyncio.wait([written])
+        ((input_tokens, output_tokens),) = await self._db.fetch(_UNDER, run.id, prefix)
+        return input_tokens, output_tokens
 
     async def check_budget(self, tenant_id: str) -> None:
         if time.monotonic() < self._unlimited_until.get(tenant_id, 0):

@@ -3,7 +3,6 @@
 import msgspec
 
 from highway_engine.core.errors import InvalidInput
-from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.llm import call_llm, parse_messages, parse_tool_choice, parse_tools
 
@@ -31,8 +30,6 @@ async def call_model(
     """Ask a language model."""
     if not (prompt or messages):
         raise InvalidInput("tools.llm.call needs a `prompt` or `messages`.")
-    step = current_step()
-    await step.services.check_token_budget()
     reply = await call_llm(
         prompt,
         messages=parse_messages(messages or []),
@@ -48,9 +45,6 @@ async def call_model(
         output_schema=output_schema,
     )
     read, written = reply.usage.input_tokens, reply.usage.output_tokens
-    await step.services.add_usage(
-        f"{step.idempotency_key}:{step.attempt}", reply.model, read, written
-    )
     answered_by, _, name = reply.model.partition("/")
     return {
         "response": reply.text,
