@@ -43,7 +43,7 @@ clerk = Agent(
 
 @workflow
 async def refund_desk(ctx: Context) -> str:
-    outcome = (await clerk.chat(ctx))["output"]
+    outcome = (await clerk.chat(ctx, snapshots=True))["output"]
     if not (outcome and outcome.was_refunded):
         return "no refund"
     try:

@@ -167,6 +167,19 @@ def test_a_failed_turn_is_reported_and_the_chat_lives_on(stage, model):
     assert said(model.requests[1], "assistant") == []
 
 
+@pytest.mark.parametrize("workflow", [definition(), "support"], ids=["definition", "python"])
+def test_a_message_during_the_closing_summary_is_refused_at_once(stage, model, workflow):
+    gate = threading.Event()
+    model.script("Hello.", Say("A summary.", gate=gate))
+    chat = stage.start(workflow)
+    chat.say("Hi")
+    chat.signal("end_chat")
+    model.wait_for_requests(2)
+    assert chat.send("One more thing")["error"]["code"] == "conflict"
+    gate.set()
+    assert chat.output()["summary"] == "A summary."
+
+
 def test_an_empty_chat_ends_without_a_model(stage, model):
     chat = stage.chat()
     chat.signal("end_chat")

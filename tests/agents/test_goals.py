@@ -6,7 +6,7 @@ import pytest
 
 from tests.agents.stage import definition
 from tests.rig.bookings import Answer
-from tests.rig.model import Call, Say
+from tests.rig.model import Call, Fail, Say
 
 TRIP = {
     "type": "object",
@@ -67,6 +67,14 @@ def test_a_met_goal_ends_the_chat_with_structured_output(stage, model, book):
     result = chat.output()
     assert (result["response"], result["summary"]) == ("Goodbye.", "A summary.")
     assert result["output"] == {"ticket": "T1"}
+
+
+def test_a_met_goal_has_its_output_though_the_last_words_fail(stage, model, book):
+    model.script(Call("BookTicket", {"flight_id": "SK42"}), Fail(400), '{"ticket": "T1"}')
+    chat = stage.chat(book, ends_after=["BookTicket"], output={"type": "object"})
+    chat.say("Book SK42")
+    chat.approve()
+    assert chat.output()["output"] == {"ticket": "T1"}
 
 
 def test_tool_rounds_are_capped_for_each_turn(stage, model, search, searches):

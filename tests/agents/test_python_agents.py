@@ -63,6 +63,21 @@ def test_a_message_after_the_end_goes_to_the_next_chat(stage, model):
     assert chat.output() == ["One", "Two"]
 
 
+def test_a_chat_inside_a_workflow_resumes_from_its_snapshot(stage, model):
+    model.respond = lambda request: f"Heard {len(said(request, 'user'))}."
+    chat = stage.start("long_chat")
+    for _ in range(101):
+        chat.say("Well?")
+    assert chat.events("snapshot_taken")
+    stage.kill_and_replace_worker()
+    before = chat.say("Still there?")
+    assert said(model.requests[-1], "user")[-2:] == ["Well?", "Still there?"]
+    chat.signal("end_chat")
+    chat.say("A new chat")
+    chat.signal("end_chat")
+    assert chat.output() == [1, before, "Heard 1."]
+
+
 def test_the_example_refunds_an_order(stage, model):
     model.script("Which order?", Call("refund_order", {"order_id": "A17"}), "Refunded.", "Done.")
     cluster = stage.cluster

@@ -47,5 +47,13 @@ async def audit(ctx: Context, order_id: str) -> int:
 
 
 @workflow
+async def long_chat(ctx: Context) -> list:
+    if not ctx.restored:
+        ctx.append_variable("orders", await ctx.step("find", find_order, "A17"))
+    chats = [await support.chat(ctx, snapshots=True), await support.chat(ctx, snapshots=True)]
+    return [len(ctx.get_variable("orders")), *(chat["response"] for chat in chats)]
+
+
+@workflow
 async def two_chats(ctx: Context) -> list[str]:
     return [(await agent.chat(ctx))["response"] for agent in (support, manager)]

@@ -9,9 +9,12 @@ import msgspec
 from highway_engine.agents.conversation import AgentResult, run_agent, run_goal
 from highway_engine.agents.spec import parse_agent
 from highway_engine.core.context import Context
-from highway_engine.core.values import JsonObject, restore
+from highway_engine.core.errors import InvalidInput
+from highway_engine.core.values import Json, JsonObject, restore
 from highway_engine.core.workflows import register
 from highway_engine.tools import schema_of, spec_of
+
+_CHAT_OF = "chat_of_agent"
 
 
 class Agent:
@@ -53,6 +56,7 @@ class Agent:
                 timezone=timezone,
                 restored=ctx.restored,
                 checkpoint=ctx.snapshot,
+                ends_run=True,
             )
 
         # Two modules that use one name are told so, as with `@workflow`.
@@ -60,10 +64,30 @@ class Agent:
         register(name, workflow)
 
     async def chat(
-        self, ctx: Context, message: str | None = None, *, timezone: str | None = None
+        self,
+        ctx: Context,
+        message: str | None = None,
+        *,
+        timezone: str | None = None,
+        snapshots: bool = False,
     ) -> AgentResult:
-        """Inside a workflow: talk with the run's user until the chat ends."""
-        result = await run_agent(ctx, self._spec, message=message, timezone=timezone)
+        """Inside a workflow: talk with the run's user until the chat ends.
+
+        With `snapshots`, a long chat calls the workflow afresh now and then, as `ctx.snapshot`
+        does. While `ctx.restored` is set, the workflow must come straight back to this call.
+        """
+
+        async def checkpoint(state: Json) -> None:
+            await ctx.snapshot({_CHAT_OF: self.name, "state": state})
+
+        result = await run_agent(
+            ctx,
+            self._spec,
+            message=message,
+            timezone=timezone,
+            restored=self._claim_restored(ctx),
+            checkpoint=checkpoint if snapshots else None,
+        )
         return self._typed(result)
 
     async def ask(self, ctx: Context, request: str) -> Any:
@@ -74,6 +98,18 @@ class Agent:
     def as_tool(self, **fields: Any) -> JsonObject:
         """This agent as another's tool. `fields` such as `confirm` or `parameters` are added."""
         return {"name": self.name, "description": self.description, "agent": self._fields, **fields}
+
+    def _claim_restored(self, ctx: Context) -> Json:
+        """It is cleared, so that the workflow's next chat is a new one."""
+        if not (isinstance(ctx.restored, dict) and _CHAT_OF in ctx.restored):
+            return None
+        snapshot, ctx.restored = ctx.restored, None
+        if snapshot[_CHAT_OF] != self.name:
+            raise InvalidInput(
+                f"The snapshot is of a chat with '{snapshot[_CHAT_OF]}', but the workflow came to "
+                f"one with '{self.name}'. Skip what lies before a chat that takes snapshots."
+            )
+        return snapshot["state"]
 
     def _typed(self, result: AgentResult) -> AgentResult:
         if self._output_type and result["output"] is not None:

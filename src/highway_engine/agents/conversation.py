@@ -16,7 +16,14 @@ from highway_engine.agents.state import Answer, Incoming, State
 from highway_engine.agents.transcript import Transcript
 from highway_engine.agents.turn import Turn, ask_model
 from highway_engine.core.context import Context, Event
-from highway_engine.core.errors import InvalidInput, LimitExceeded, StepFailed, describe
+from highway_engine.core.errors import (
+    Conflict,
+    EngineError,
+    InvalidInput,
+    LimitExceeded,
+    StepFailed,
+    describe,
+)
 from highway_engine.core.values import Json, restore
 
 Checkpoint: TypeAlias = Callable[[Json], Awaitable[None]]
@@ -47,11 +54,13 @@ async def run_agent(
     timezone: str | None = None,
     restored: Json = None,
     checkpoint: Checkpoint | None = None,
+    ends_run: bool = False,
 ) -> AgentResult:
     """Chat with the run's user until they end the chat or the agent meets its goal.
 
     `checkpoint` is offered the chat's state between turns, when a snapshot is due. If it takes
-    one, pass that state as `restored` on the next call.
+    one, pass that state as `restored` on the next call. A message that comes too late is kept
+    for whatever the run does next, or refused at once if the chat `ends_run`.
     """
     state = restore(restored, State) if restored else State()
     chat = Chat(ctx, replace(spec, talks_to_user=False), state, User(ctx), Transcript(ctx))
@@ -63,7 +72,15 @@ async def run_agent(
             chat.hear(Incoming(_parse({"message": message}).message))
     chat.watch(_listen(chat))
     await converse(chat, checkpoint)
-    return await conclude(chat, summarise=True)
+    if ends_run:
+        chat.watch(_refuse_latecomers(chat))
+    # A goal may have been met in a turn that was then stopped, or whose last words failed.
+    was_cut_short = state.last_answer.status != "answered"
+    wants_output = not was_cut_short or bool(spec.output and ctx.patched("output-of-any-chat"))
+    try:
+        return await conclude(chat, with_output=wants_output, summarise=True)
+    finally:
+        chat.stop_watching()
 
 
 async def run_goal(ctx: Context, spec: AgentSpec, goal: str) -> AgentResult:
@@ -74,7 +91,7 @@ async def run_goal(ctx: Context, spec: AgentSpec, goal: str) -> AgentResult:
     await converse(chat)
     if chat.state.last_answer.error:
         raise StepFailed(chat.state.last_answer.error, "model")
-    return await conclude(chat)
+    return await conclude(chat, with_output=True)
 
 
 async def converse(chat: Chat, checkpoint: Checkpoint | None = None) -> None:
@@ -92,10 +109,10 @@ async def converse(chat: Chat, checkpoint: Checkpoint | None = None) -> None:
         chat.stop_watching()
 
 
-async def conclude(chat: Chat, *, summarise: bool = False) -> AgentResult:
+async def conclude(chat: Chat, *, with_output: bool, summarise: bool = False) -> AgentResult:
     ctx, spec, state = chat.ctx, chat.spec, chat.state
     output = None
-    if state.window and spec.output and state.last_answer.status == "answered":
+    if state.window and spec.output and with_output:
         output = await ask_model(chat, "output", model.write_output, state.window)
     if state.window and summarise:
         with suppress(StepFailed):  # the chat must end even if the model is down
@@ -110,7 +127,7 @@ async def conclude(chat: Chat, *, summarise: bool = False) -> AgentResult:
     )
 
 
-async def refuse(chat: Chat, event: Event, error: InvalidInput) -> None:
+async def refuse(chat: Chat, event: Event, error: EngineError) -> None:
     refusal = Answer("failed", str(error), error=describe(error))
     chat.ctx.record("message_refused", {"source_seq": event.message.id, "error": refusal.error})
     await event.reply(update_result(refusal))
@@ -145,6 +162,12 @@ async def _listen(chat: Chat) -> None:
         else:
             chat.stop()
             await chat.until(lambda: not chat.stopped)  # later messages belong to the next turn
+
+
+async def _refuse_latecomers(chat: Chat) -> None:
+    while True:
+        event = await chat.ctx.wait_for_event(USER_MESSAGE)
+        await refuse(chat, event, Conflict("This chat has ended. Start a new one."))
 
 
 async def _receive(chat: Chat, event: Event) -> None:

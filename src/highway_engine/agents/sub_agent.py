@@ -33,7 +33,7 @@ async def sub_agent(ctx: Context, brief: Brief) -> Outcome:
 
     answer, output = state.last_answer, None
     try:
-        output = (await conclude(chat))["output"]
+        output = (await conclude(chat, with_output=answer.status == "answered"))["output"]
     except StepFailed as error:
         answer = Answer("failed", str(error), error=error.failure)
     return Outcome(parent.report(answer), output, state.actions, bool(state.doubts), state.usage)

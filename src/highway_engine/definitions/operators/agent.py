@@ -31,4 +31,11 @@ class Agent(Action):
             timezone=timezone if isinstance(timezone, str) else None,
             restored=task.progress.notes,
             checkpoint=checkpoint,
+            ends_run=_is_all_that_is_left(task),
         )
+
+
+def _is_all_that_is_left(task: Task) -> bool:
+    frame = task.frame
+    others = frame.block.keys() - frame.state.outcomes.keys() - {task.id}
+    return not (frame.outer or frame.forks or others)
