@@ -36,7 +36,6 @@ class Settings(msgspec.Struct, frozen=True, rename=lambda name: f"HWE_{name.uppe
     busy_runs: Positive = 1000
     idle_runs: Count = 2000
     drain_seconds: Count = 25
-    expression_seconds: Positive = 5
     log_format: Literal["text", "json"] = "text"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 

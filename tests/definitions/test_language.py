@@ -1,5 +1,6 @@
 import contextlib
 import json
+from contextvars import Context
 
 import pytest
 from hypothesis import given, settings
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 
 from highway_engine.core.errors import EngineError, InvalidInput, LimitExceeded
 from highway_engine.definitions.language.expressions import Unresolved
+from highway_engine.definitions.language.meter import Meter, current_meter
 from highway_engine.definitions.language.operations import ExpressionError
 from highway_engine.definitions.language.parser import parse_condition
 from highway_engine.definitions.language.templates import parse_program, parse_template
@@ -46,12 +48,18 @@ class Names(dict):
         return self[name], keys
 
 
+def metered(expression, values):
+    context = Context()
+    context.run(current_meter.set, Meter())
+    return context.run(expression.evaluate, Names(VALUES | values))
+
+
 def evaluate(source, **values):
-    return parse_condition(source, []).evaluate(Names(VALUES | values))
+    return metered(parse_condition(source, []), values)
 
 
 def render(template, **values):
-    return parse_template(template, []).evaluate(Names(VALUES | values))
+    return metered(parse_template(template, []), values)
 
 
 @pytest.mark.parametrize(
@@ -138,6 +146,42 @@ def test_output_is_bounded():
         render([{"a": "{{big}}"}] * 1000, big=["x" * 2**20])
     with pytest.raises(LimitExceeded):
         evaluate("json(" * 30 + "big" + ")" * 30, big='"' * 1000)
+
+
+LARGE = {"text": "x" * 2**20, "rows": [0] * 50_000, "table": [["x" * 1000]] * 1000}
+LARGE |= {"index": dict.fromkeys(map(str, range(50_000))), "boxes": json.dumps([[]] * 50_000)}
+
+
+@pytest.mark.parametrize(
+    "costly",
+    [
+        "1 in rows",
+        "'y' in text",
+        "table != table",
+        "[1] in table",
+        "text != text",
+        "text == 1",
+        "text == true",
+        "text < text",
+        "not text",
+        "len(lower(text)) < 0",
+        "len(json(table)) < 0",
+        "len([table]) < 0",
+        "len(parse_json(boxes)) < 0",
+        "default(index[text], false)",
+    ],
+)
+def test_each_way_to_work_on_a_large_value_is_metered(costly):
+    assert evaluate(costly, **LARGE) is False
+    with pytest.raises(LimitExceeded, match="limit for one task"):
+        evaluate(" or ".join([costly] * 60), **LARGE)
+
+
+@pytest.mark.parametrize(
+    "cheap", ["len(table) < 0", "table == null", "'y' in index", "rows[7]", "default(index.y, 0)"]
+)
+def test_a_glance_at_a_large_value_does_not_cost_its_size(cheap):
+    assert not evaluate(" or ".join([cheap] * 150), **LARGE)
 
 
 @given(json_values)

@@ -8,7 +8,6 @@ WORKFLOWS = ["tests.runtime.workflows", "tests.safety.workflows"]
 MEMORY_CAP = 1500 * 2**20
 SETTINGS = {
     "HWE_ALLOW_HOSTS": "127.0.0.1",
-    "HWE_EXPRESSION_SECONDS": "1",
     "HWE_PYTHON_TENANTS": "acme, globex:identity, *:public_*",
     "HWE_SHELL_TENANTS": "acme",
     "HWE_STREAMS_PER_TENANT": "3",

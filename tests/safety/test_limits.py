@@ -45,6 +45,15 @@ def test_the_size_of_a_value(api, place):
     assert "16,777,216" in api.start("store", place=place, size=16 * MIB + 1).output()
 
 
+@pytest.mark.parametrize(
+    ("way", "fitting", "limit"),
+    [("append", 1, "16,777,216"), ("snapshot", 1, "16,777,216"), ("set", 7, "67,108,864")],
+)
+def test_the_size_of_variables_that_add_up(api, way, fitting, limit):
+    count, message = api.start("hoard", way=way).output()
+    assert (count, limit in message) == (fitting, True)
+
+
 @pytest.mark.parametrize("place", ["step", "variable", "event"])
 def test_the_length_of_a_name(api, place):
     assert api.start("store", place=place, name="n" * 255).output() is None

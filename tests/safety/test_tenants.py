@@ -5,6 +5,7 @@ import pytest
 
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.schemas import check_schema, violations
+from highway_engine.definitions import compile_definition
 from highway_engine.tools import prepare_arguments
 from tests.rig import eventually
 from tests.rig.api import data
@@ -86,6 +87,21 @@ def test_ordinary_recursion_and_long_lists_are_validated():
     assert "does not fit" in violations(tree, {"rows": [1] * 10_000})[0]["message"]
 
 
+def test_a_short_pattern_with_many_states_is_counted_in_full():
+    costly = {"pattern": "a.{900}c"}
+    assert violations(costly, "a" + "b" * 900 + "c") == []
+    assert "100,000 checks" in violations(costly, "ab" * 100_000)[0]["message"]
+    keyed = {"patternProperties": {"a.{900}c": {}}}
+    assert "100,000 checks" in violations(keyed, {"ab" * 100_000: 1})[0]["message"]
+    with pytest.raises(InvalidInput, match="patterns spelt out"):
+        check_schema({"allOf": [{"pattern": rf"\p{{L}}{{200}}{n}"} for n in range(20)]})
+    guard = {"variable": "x", "check": "matches_regex", "value": r"\p{L}{200}"}
+    with pytest.raises(InvalidInput, match="100,000 characters"):
+        compile_definition(
+            definition(task("tools.secrets.list_secrets") | {"preconditions": [guard] * 20})
+        )
+
+
 def test_a_reference_cannot_be_given_another_meaning():
     with pytest.raises(InvalidInput, match=r"\$id"):
         check_schema({"properties": {"inner": DOUBLING | {"$id": "urn:inner"}}})
@@ -101,42 +117,6 @@ def test_neither_a_model_nor_an_approver_can_stall_the_server_with_a_schema(api,
     edit = {"arguments": nested(60)}
     refused = api.post(f"/approvals/{approval['approval_key']}/approve", json=edit)
     assert (refused.status_code, "100,000 checks" in refused.text) == (400, True)
-
-
-@pytest.mark.parametrize(
-    "loop",
-    [
-        {"operator_type": "while", "condition": "true", "retry_policy": {"max_retries": 3}},
-        pytest.param(
-            {"operator_type": "foreach", "items": [0] * 200, "parallel": True},
-            marks=pytest.mark.slow,
-        ),
-    ],
-)
-def test_a_definition_that_hogs_its_worker_fails_alone(api, loop):
-    search = " and ".join(["not (1 in rows)"] * 200)
-    body = [{"task_id": "search", "operator_type": "condition", "condition": search}]
-    bystander = api.start("chat")
-    hog = api.start(definition({"task_id": "loop", "loop_body": body} | loop), rows=[0] * 100_000)
-    assert "over 1 s of processor time" in hog.ended()["error"]["message"]
-    assert bystander.update("say", "still here")["text"] == "still here"
-
-
-@pytest.mark.slow
-def test_a_tenant_that_has_used_up_its_delays_is_not_given_them_again(cluster):
-    server = cluster.serve(env=SETTINGS | {"HWE_EXPRESSION_SECONDS": "2"})
-    search = " and ".join(["not (1 in rows)"] * 200)
-    hog = definition({"task_id": "search", "operator_type": "condition", "condition": search})
-    with cluster.api() as api:
-        process = psutil.Process(server.pid)
-        spent = []
-        for _ in range(2):
-            before = process.cpu_times().user
-            assert (
-                "processor time" in api.start(hog, rows=[0] * 500_000).ended()["error"]["message"]
-            )
-            spent.append(process.cpu_times().user - before)
-    assert spent[1] < spent[0] - 1
 
 
 def test_a_shell_command_dies_with_its_worker(cluster, tmp_path):

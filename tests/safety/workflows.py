@@ -43,5 +43,22 @@ async def store(ctx: Context, place, size=1, name="fine"):
 
 
 @workflow
+async def hoard(ctx: Context, way):
+    """Keeps 9 MB again and again. Gives how often that worked, and the refusal."""
+    for count in range(10):
+        try:
+            if way == "append":
+                ctx.append_variable("list", make_text(9 * 2**20))
+            else:
+                ctx.set_variable(f"text-{count}", make_text(9 * 2**20))
+            if way == "snapshot" and count:
+                await ctx.snapshot()
+        except EngineError as error:
+            return count, str(error)
+        await ctx.step("breathe", make_text, 0)
+    return None
+
+
+@workflow
 async def descend(ctx: Context, levels):
     return await ctx.child(descend, levels=levels - 1) if levels else "bottom"

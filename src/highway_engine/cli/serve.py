@@ -17,9 +17,7 @@ import uvloop
 
 from highway_engine.api.ports import API_PORT, HOST, listen
 from highway_engine.core.errors import InvalidInput
-from highway_engine.core.tasks import running
 from highway_engine.engine import Engine
-from highway_engine.runtimes.shared.hogs import HogWatch
 from highway_engine.settings import Settings
 from highway_engine.telemetry import logs
 from highway_engine.telemetry.observing import observing, traces_if_configured
@@ -134,7 +132,6 @@ async def _until_stopped(
 
             await stack.enter_async_context(serving(engine, listener, timed))
         if with_worker:
-            await stack.enter_async_context(running(HogWatch(settings.expression_seconds).run))
             await stack.enter_async_context(engine.working())
         if listener:
             host, port = listener.getsockname()[:2]

@@ -14,11 +14,12 @@ from highway_engine.core.errors import (
     EventTimeout,
     Failure,
     InvalidInput,
+    LimitExceeded,
     OutcomeUnknown,
     StepFailed,
 )
 from highway_engine.core.events import ENGINE_TYPES, Entry, EventType, Message, inbox_name
-from highway_engine.core.limits import check_name
+from highway_engine.core.limits import MAX_VALUE_BYTES, MAX_VARIABLES_BYTES, check_name
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import Retry, StepCall, current_step
 from highway_engine.core.values import Json, JsonObject, decode, encode, restore, rich_annotations
@@ -62,6 +63,7 @@ class Context:
         self._driver = driver
         self._seed = seed
         self._variables = {name: encode(value) for name, value in snapshot.variables.items()}
+        self._variables_size = sum(map(len, self._variables.values()))
         self._first_operation = self._operations = snapshot.operations
         self._occurrences: dict[str, int] = {}
 
@@ -170,20 +172,18 @@ class Context:
 
     def set_variable(self, name: str, value: Any) -> None:
         """Keep a copy of a value where clients can query it. It survives snapshots."""
-        self.record(
-            EventType.VARIABLE_SET,
-            {"name": name, "value": value},
-            name=check_name("A variable's name", name),
-        )
-        self._variables[name] = encode(value)
+        check_name("A variable's name", name)
+        entry = Entry.of(EventType.VARIABLE_SET, {"name": name, "value": value}, name)
+        self._keep_variable(name, encode(value), entry)
 
     def append_variable(self, name: str, item: Any) -> None:
         """Add to a list. Only the item is logged, so a growing list is stored once."""
         items = self._variables.get(check_name("A variable's name", name), b"[]")
         if not items.startswith(b"["):
             raise InvalidInput(f"Variable '{name}' is not a list, so nothing can be added to it.")
-        self.record(EventType.VARIABLE_APPENDED, {"name": name, "item": item}, name=name)
-        self._variables[name] = b"%b%b%b]" % (items[:-1], b"," * (items != b"[]"), encode(item))
+        entry = Entry.of(EventType.VARIABLE_APPENDED, {"name": name, "item": item}, name)
+        longer = b"%b%b%b]" % (items[:-1], b"," * (items != b"[]"), encode(item))
+        self._keep_variable(name, longer, entry)
 
     def get_variable(self, name: str, default: Any = None) -> Json:
         return decode(self._variables[name]) if name in self._variables else default
@@ -242,7 +242,19 @@ class Context:
         Approvals stay open, and children go on until the run ends.
         """
         variables = {name: decode(data) for name, data in self._variables.items()}
-        await self._driver.restart(Snapshot(decode(encode(state)), variables, self._operations + 1))
+        state, variables = decode(encode([state, variables]))  # one entry must hold them both
+        await self._driver.restart(Snapshot(state, variables, self._operations + 1))
+
+    def _keep_variable(self, name: str, data: bytes, entry: Entry) -> None:
+        size = self._variables_size + len(data) - len(self._variables.get(name, b""))
+        if len(data) > MAX_VALUE_BYTES or size > MAX_VARIABLES_BYTES:
+            raise LimitExceeded(
+                f"Variable '{name}' would be too large. The limits are {MAX_VALUE_BYTES:,} bytes "
+                f"for one and {MAX_VARIABLES_BYTES:,} for all. Store data elsewhere and keep a "
+                "reference."
+            )
+        self._driver.record(entry)
+        self._variables[name], self._variables_size = data, size
 
     def _next_id(self, name: str) -> str:
         self._operations += 1

@@ -4,6 +4,7 @@ from highway_engine.core.errors import InvalidInput
 
 MAX_BODY_BYTES = 8 * 2**20
 MAX_VALUE_BYTES = 16 * 2**20
+MAX_VARIABLES_BYTES = 64 * 2**20
 MAX_NESTING = 100
 MAX_NAME_LENGTH = 255
 MAX_WAIT_SECONDS = 3600

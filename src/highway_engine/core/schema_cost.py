@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from urllib.parse import unquote
 
+from highway_engine.core.patterns import compiled_size, states_of
 from highway_engine.core.values import Json, JsonObject
 
 MAX_SCHEMA_VALUES = 100_000
@@ -14,6 +15,7 @@ CHECK_COST = 40
 """Of applying one part of a schema to one part of a value, in values read."""
 
 _MAX_DEPTH = 1000
+_STATES_PER_VALUE = 20
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 _ON_SAME = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else")
 _ON_SAME_BY_NAME = ("dependentSchemas", "dependencies")
@@ -34,7 +36,8 @@ def check_size(root: Json) -> None:
             return 1
         if node is not root and isinstance(node.get("id" if is_draft_4 else "$id"), str):
             rebased.append(node)
-        return size([*node.values()]) + sum(map(follow, _references(node)))
+        patterns = sum(map(compiled_size, _patterns(node)))
+        return size([*node.values()]) + sum(map(follow, _references(node))) + patterns
 
     def follow(reference: str) -> int:
         if reference not in sizes:
@@ -43,7 +46,9 @@ def check_size(root: Json) -> None:
         return sizes[reference]
 
     if size(root) > MAX_SCHEMA_VALUES:
-        raise ValueError(f"with references followed, it has over {MAX_SCHEMA_VALUES:,} values")
+        raise ValueError(
+            f"with references and patterns spelt out, it has over {MAX_SCHEMA_VALUES:,} values"
+        )
     if sizes and rebased:  # a pointer would then mean something else to the validator
         raise ValueError("with references in it, only its top level may have an $id")
 
@@ -71,6 +76,7 @@ def cost_of(root: JsonObject, value: Json, limit: int) -> int:
         schema, part = pair
         total += times * (CHECK_COST + weight(part) + weight(schema))
         if isinstance(schema, dict):
+            total += times * _matching(schema, part) // _STATES_PER_VALUE
             # To learn what was evaluated, the validator goes through the branches again.
             twice = "unevaluatedProperties" in schema or "unevaluatedItems" in schema
             pending.append((_applications(root, schema, part), times * 2 if twice else times))
@@ -100,6 +106,18 @@ def _applications(root: JsonObject, schema: JsonObject, value: Json) -> Iterator
         if "propertyNames" in schema:
             yield from ((schema["propertyNames"], name) for name in value)
         yield from ((declared[name], item) for name, item in value.items() if name in declared)
+
+
+def _matching(schema: JsonObject, value: Json) -> int:
+    if not (patterns := _patterns(schema)) or not isinstance(value, str | dict):
+        return 0
+    length = len(value) if isinstance(value, str) else sum(map(len, value))
+    return length * sum(map(states_of, patterns))
+
+
+def _patterns(schema: JsonObject) -> list[str]:
+    own = [schema["pattern"]] if isinstance(schema.get("pattern"), str) else []
+    return [*own, *_members(schema, "patternProperties")]
 
 
 def _members(schema: JsonObject, keyword: str) -> JsonObject:

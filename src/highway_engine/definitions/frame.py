@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from highway_engine.core.errors import EngineError, Failure, RecordedError, describe
 from highway_engine.core.values import Json
 from highway_engine.definitions.deadlines import within
+from highway_engine.definitions.language.meter import OPERATION
 from highway_engine.definitions.problems import TaskError
 from highway_engine.definitions.readiness import hindrance, starts_early
 from highway_engine.definitions.scope import Scope
@@ -46,6 +47,7 @@ class Frame:
         self._failure: Failure | None = None
         self._crash: BaseException | None = None
         self._closing = False
+        run.pace.note(OPERATION * sum(10 + len(node.dependents) for node in block.values()))
 
     async def result(self) -> Json:
         """Run the block and all that it forks. Raises TaskFailed."""
@@ -244,6 +246,7 @@ class Frame:
         settled = -1
         while settled < len(self.state.outcomes):  # one hook's end may decide another's
             settled = len(self.state.outcomes)
+            self.run.pace.note(OPERATION * len(self._hooks))
             for hook in self._hooks:
                 if hook.id not in self.state.outcomes and not self._may_fire(hook):
                     self._end(hook, Outcome("skipped"))

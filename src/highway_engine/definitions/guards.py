@@ -8,10 +8,13 @@ import jsonschema_rs
 
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.hints import did_you_mean
+from highway_engine.core.patterns import compiled_size, states_of
 from highway_engine.core.values import Json
 from highway_engine.definitions import model
 from highway_engine.definitions.language.expressions import Constant, Expression, Names
+from highway_engine.definitions.language.meter import spend
 from highway_engine.definitions.language.operations import BINARY, as_text, contains, equal
+from highway_engine.definitions.limits import MAX_PATTERNS_SIZE
 from highway_engine.definitions.problems import TaskError
 from highway_engine.definitions.site import Site
 
@@ -36,19 +39,24 @@ class Guard:
     kind: str
     variable: Expression
     expected: Expression
+    test: Callable[[Json], bool] | None
+    """None if `expected` has templates."""
 
     @classmethod
     def compile(cls, spec: model.Guard, kind: str, site: Site) -> Self:
         is_pattern = spec.check == "matches_regex"
         expected = Constant(spec.value) if is_pattern else site.template("value", spec.value)
+        test = None
         if isinstance(expected, Constant):
             with site.checking("value"):
-                _test(spec.check, expected.value)
-        return cls(spec, kind, site.condition("variable", spec.variable), expected)
+                if is_pattern:
+                    _count_pattern(as_text(spec.value), site)
+                test = _test(spec.check, expected.value)
+        return cls(spec, kind, site.condition("variable", spec.variable), expected, test)
 
     def enforce(self, names: Names) -> None:
         spec = self.spec
-        test = _test(spec.check, self.expected.evaluate(names))
+        test = self.test or _test(spec.check, self.expected.evaluate(names))
         try:
             value = self.variable.evaluate(names)
             if test(value):
@@ -88,6 +96,15 @@ def _test(check: str, expected: Json) -> Callable[[Json], bool]:
     raise InvalidInput(f"The check {check} needs {shapes[check]} as its value.")
 
 
+def _count_pattern(pattern: str, site: Site) -> None:
+    site.unit.patterns_size += compiled_size(pattern)
+    if site.unit.patterns_size > MAX_PATTERNS_SIZE:
+        raise InvalidInput(
+            f"With repetitions spelt out, a definition's patterns may have {MAX_PATTERNS_SIZE:,} "
+            "characters in all. Use + or * in place of large counts."
+        )
+
+
 def _matcher(pattern: str) -> Callable[[Json], bool]:
     """Matches in linear time, which Python's `re` would not promise for a tenant's pattern."""
     try:
@@ -97,4 +114,11 @@ def _matcher(pattern: str) -> Callable[[Json], bool]:
         raise InvalidInput(
             f"{pattern!r:.80} is not a regular expression, or uses look-around or back-references."
         ) from None
-    return lambda value: validator.is_valid(as_text(value).rstrip("\r\n"))
+    states = states_of(pattern)
+
+    def matches(value: Json) -> bool:
+        text = as_text(value).rstrip("\r\n")
+        spend(states * len(text))
+        return validator.is_valid(text)
+
+    return matches

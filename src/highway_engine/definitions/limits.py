@@ -5,12 +5,17 @@ MAX_BLOCK_DEPTH = 20
 """Loops and branches inside one another."""
 MAX_FAN_OUT = 1_000
 """Branches or children of one task, and passes of a parallel loop that run at one time."""
+MAX_PARALLEL_TASKS = 20_000
+"""In all the passes of a run's parallel loops that run at one time."""
 MAX_LOOP_ITEMS = 100_000
 MAX_RESULT_BYTES = 8 * 2**20
 """The results of all the passes of one foreach."""
 MAX_PASSES_WITHOUT_WAITING = 100_000
 MAX_TEMPLATES = 200_000
+MAX_TASK_WORK = 40 * 2**20
+"""Bytes that one task's templates and conditions read or make."""
 MAX_EXPRESSION_LENGTH = 4_096
 MAX_EXPRESSION_DEPTH = 32
+MAX_PATTERNS_SIZE = 100_000
 MAX_SECONDS = 100 * 365 * 86_400
 MAX_PROBLEMS = 50

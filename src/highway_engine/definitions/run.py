@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NoReturn
@@ -14,18 +13,16 @@ from highway_engine.core.errors import LimitExceeded
 from highway_engine.core.values import Json, JsonObject, encode, restore
 from highway_engine.definitions.deadlines import within
 from highway_engine.definitions.frame import Frame
+from highway_engine.definitions.language.meter import current_meter
+from highway_engine.definitions.pace import Pace
 from highway_engine.definitions.problems import Problem, TaskError
 from highway_engine.definitions.scope import ABSENT, Scope
 from highway_engine.definitions.state import RunState
 from highway_engine.definitions.tree import Block
 
-TASKS_PER_PAUSE = 250
 TASKS_PER_SNAPSHOT = 2_000
 SNAPSHOT_BYTES_PER_PASS = 256
 _SET_BY_AGENTS = ("summary", "tool_data")
-
-running_for: ContextVar[str] = ContextVar("running_for")
-"""The tenant whose definition is being interpreted."""
 
 
 class Schedule(msgspec.Struct, frozen=True):
@@ -57,7 +54,6 @@ class Definition:
     """The event names, as they are written, that its own tasks emit."""
 
     async def run(self, ctx: Context, inputs: JsonObject) -> Json:
-        running_for.set(ctx.run.tenant_id)
         return await Run(self, ctx, inputs).finish()
 
 
@@ -70,7 +66,7 @@ class Run:
         """How many tasks could not go on from their `Progress` alone."""
         self.tasks_begun = 0
         self.waits_begun = 0
-        self._next_pause = TASKS_PER_PAUSE
+        self.pace = Pace(ctx)
         self._variables: JsonObject = {}
         self._stop: Callable[[], Json] | None = None
         self._over = asyncio.Event()
@@ -96,6 +92,7 @@ class Run:
         }
 
     async def finish(self) -> Json:
+        current_meter.set(self.pace.meter)
         work = asyncio.create_task(self._run_root())
         work.add_done_callback(lambda _: self._over.set())
         try:
@@ -126,15 +123,14 @@ class Run:
         self._variables[name] = value
 
     def append_variable(self, name: str, item: Json) -> None:
-        self._variables[name] = [*self.get_variable(name), item]
+        items = self.get_variable(name)
         self.ctx.append_variable(name, item)
+        self._variables[name] = [*items, item]
 
     async def end_pass(self) -> bool:
-        """Keep a loop that does no I/O from holding up its worker. True if a snapshot is due."""
+        """True if a snapshot is due."""
         self.tasks_begun += 1
-        if self.tasks_begun >= self._next_pause:
-            self._next_pause = self.tasks_begun + TASKS_PER_PAUSE
-            await self.ctx.step("pause", _nothing, kind="internal")
+        await self.pace.end_pass(self.tasks_begun)
         # A large state is saved less often, so that snapshots cost a constant amount per pass.
         self._passes_to_snapshot -= 1
         is_long = self.ctx.snapshot_due or self.tasks_begun >= TASKS_PER_SNAPSHOT
@@ -173,7 +169,3 @@ class Run:
 
 def cancel_run(reason: str) -> NoReturn:
     raise asyncio.CancelledError(reason)
-
-
-async def _nothing() -> None:
-    pass

@@ -6,9 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from highway_engine.core.hints import did_you_mean
 from highway_engine.core.values import Json, JsonObject
-from highway_engine.definitions.language.expressions import Secret, Unresolved
+from highway_engine.definitions.language.expressions import (
+    MAX_HINTED_NAMES,
+    Secret,
+    Unresolved,
+    hint_among,
+)
 from highway_engine.definitions.language.operations import kind_of
 from highway_engine.definitions.problems import TaskError
 from highway_engine.definitions.state import Memory
@@ -54,6 +58,7 @@ class Scope:
             raise TaskError(
                 f"Variable '{name}' is {kind_of(items)}, so nothing can be added to it."
             )
+        self.run.pace.note(len(items))  # it is copied
         if self.outer or self._own_variable(name) is ABSENT:
             self.set(name, [*items, item])
         else:
@@ -105,7 +110,7 @@ class Scope:
                 return self.run.ctx.run_id, keys[1:]
             if name == "workflow":
                 return self.resolve(keys[0], keys[1:])
-        hint = did_you_mean(name, self._names())
+        hint = hint_among(name, self._names())
         raise Unresolved(f"no input, variable or result is named '{name}' here.{hint}")
 
     def _own_variable(self, name: str) -> Json:
@@ -123,5 +128,7 @@ class Scope:
 
     def _names(self) -> list[str]:
         """The same before and after a snapshot, or an error's text would differ."""
-        known = (*self.given, *self.run.provided, *self.run.definition.written)
-        return [name for name in known if self.get(name) is not ABSENT]
+        known = self.given, self.run.provided, self.run.definition.written
+        if sum(map(len, known)) > MAX_HINTED_NAMES:
+            return []
+        return [name for names in known for name in names if self.get(name) is not ABSENT]

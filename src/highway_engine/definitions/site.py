@@ -13,6 +13,7 @@ from highway_engine.core.steps import Retry
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.definitions import model
 from highway_engine.definitions.language.expressions import Constant, Expression, Path
+from highway_engine.definitions.language.operations import as_text
 from highway_engine.definitions.language.parser import parse_condition
 from highway_engine.definitions.language.templates import parse_program, parse_template
 from highway_engine.definitions.problems import Problems, inside
@@ -40,6 +41,7 @@ class Unit:
     problems: Problems = field(default_factory=Problems)
     default_retry: Retry | None = None
     task_count: int = 0
+    patterns_size: int = 0
     read: dict[str, str] = field(default_factory=dict)
     """Each name that is read, with the first field that does so."""
     written: set[str] = field(default_factory=set)
@@ -78,9 +80,8 @@ class Site:
         return self.unit.problems.at(inside(self.field, part))
 
     def template(self, part: str, value: Json) -> Expression:
-        if isinstance(value, str):
-            for name in _DOLLAR_TEMPLATE.findall(value):
-                self.unit.dollar_names.setdefault(name, inside(self.field, part))
+        for name in _DOLLAR_TEMPLATE.findall(as_text(value)):
+            self.unit.dollar_names.setdefault(name, inside(self.field, part))
         return self._parse(parse_template, part, value)
 
     def condition(self, part: str, source: str) -> Expression:

@@ -11,8 +11,9 @@ from highway_engine.core.values import Json
 from highway_engine.definitions import idempotency
 from highway_engine.definitions.deadlines import from_now, within
 from highway_engine.definitions.language.expressions import Expression, Secret, Unresolved
-from highway_engine.definitions.language.operations import ExpressionError, as_text
+from highway_engine.definitions.language.operations import ExpressionError, as_text, weighed
 from highway_engine.definitions.language.templates import MASK
+from highway_engine.definitions.pace import TASK
 from highway_engine.definitions.problems import TaskError
 from highway_engine.definitions.scope import Scope
 from highway_engine.definitions.state import Outcome, Progress
@@ -37,6 +38,7 @@ class Task:
         self.id = node.id
         self.run = frame.run
         self.ctx = frame.run.ctx
+        self.pace = frame.run.pace
 
     def value(self, expression: Expression) -> Json:
         return expression.evaluate(self.scope)
@@ -70,9 +72,10 @@ class Task:
         """Run a tool as a part of this task. It has no progress of its own, so it never rests."""
         self.run.busy += 1
         try:
-            return await action.run(
-                Task(self.frame, self.node, self.scope.having(**given), Progress())
-            )
+            part = Task(self.frame, self.node, self.scope.having(**given), Progress())
+            result = await part._act(action)
+            await self.pace.take_turn()
+            return result
         finally:
             self.run.busy -= 1
 
@@ -84,6 +87,7 @@ class Task:
     async def perform(self) -> Outcome:
         policies = self.node.policies
         self.run.tasks_begun += 1
+        await self.pace.take_turn()
         if not self.progress.admitted:
             for guard in policies.preconditions:
                 guard.enforce(self.scope)
@@ -95,6 +99,7 @@ class Task:
                 result = await self._attempts()
         except Skipped:
             return Outcome("skipped")
+        await self.pace.take_turn()  # a thousand tasks may come out of their waits together
         self._keep(result)
         for guard in policies.postconditions:
             guard.enforce(self.scope)
@@ -104,17 +109,22 @@ class Task:
         if self.id in self.run.definition.read:
             self.scope.set_result(self.id, result)
         if self.node.result_key:
-            self.scope.set(self.node.result_key, result)
+            self.scope.set(self.node.result_key, weighed(result))
+
+    async def _act(self, action: Action) -> Json:
+        await self.pace.take_turn()
+        self.pace.note(TASK)
+        return await action.run(self)
 
     async def _attempts(self) -> Json:
         action, policies, progress = self.node.action, self.node.policies, self.progress
         if action.calls_tools or not (policies.retry or policies.timeout):
-            return await action.run(self)
+            return await self._act(action)
         while True:
             progress.deadline = progress.deadline or from_now(self.ctx, policies.timeout)
             late = TaskError(f"It took longer than {policies.timeout or 0:g} s.", "timeout")
             try:
-                return await within(self.ctx, progress.deadline, action.run(self), late, self.id)
+                return await within(self.ctx, progress.deadline, self._act(action), late, self.id)
             except (Unresolved, ExpressionError):
                 raise
             except EngineError:

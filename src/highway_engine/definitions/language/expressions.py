@@ -1,6 +1,6 @@
 """The parsed form of an expression. Evaluating one reads values and never parses them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -8,15 +8,18 @@ import msgspec
 
 from highway_engine.core.hints import did_you_mean
 from highway_engine.core.values import Json
+from highway_engine.definitions.language.meter import OPERATION, spend
 from highway_engine.definitions.language.operations import (
     BINARY,
     ExpressionError,
     as_text,
-    bounded,
     is_true,
     kind_of,
+    weighed,
 )
 from highway_engine.definitions.problems import TaskError
+
+MAX_HINTED_NAMES = 1000
 
 
 class Unresolved(TaskError):
@@ -44,7 +47,7 @@ class Constant:
     value: Json
 
     def evaluate(self, names: Names) -> Json:
-        return self.value
+        return weighed(self.value)
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +65,7 @@ class Path:
         return value
 
     def find(self, names: Names) -> Json | Secret:
+        spend(OPERATION)
         keys = [key.evaluate(names) for key in self.keys]
         try:
             if isinstance(self.start, str):
@@ -81,6 +85,7 @@ class Call:
     arguments: list[Expression]
 
     def evaluate(self, names: Names) -> Json:
+        spend(OPERATION)
         return self.function(*(argument.evaluate(names) for argument in self.arguments))
 
 
@@ -152,24 +157,33 @@ class Text:
 
     def evaluate(self, names: Names) -> Json:
         if self.is_one_hole:
-            return self.holes[0].evaluate(names)
+            return weighed(self.holes[0].evaluate(names))
         return "".join(self.fill(lambda hole: as_text(hole.evaluate(names))))
 
     def fill(self, value_of: Callable[[Expression], Json]) -> list[Json]:
+        spend(sum(map(len, self.pieces)))
         parts = [self.pieces[0]]
-        for value, piece in zip(bounded(map(value_of, self.holes)), self.pieces[1:], strict=True):
-            parts += (value, piece)
+        for hole, piece in zip(self.holes, self.pieces[1:], strict=True):
+            parts += (value_of(hole), piece)
         return parts
 
 
+def hint_among(name: str, known: Collection[str]) -> str:
+    """`default()` makes misses an everyday thing, so their hints are paid for, and few."""
+    if len(known) > MAX_HINTED_NAMES:
+        return ""
+    spend(OPERATION * len(known))
+    return did_you_mean(name, known)
+
+
 def _member(value: Json, key: Json) -> Json:
-    if isinstance(value, dict) and as_text(key) in value:
-        return value[as_text(key)]
+    if isinstance(value, dict) and (name := as_text(key)) in value:
+        return value[name]
     if isinstance(value, list) and type(key) is int:
         if -len(value) <= key < len(value):
             return value[key]
         raise Unresolved(f"a list of {len(value)} has no item {key}.")
     if key == "length" and isinstance(value, str | list | dict):
         return len(value)
-    hint = did_you_mean(as_text(key), value) if isinstance(value, dict) else ""
+    hint = hint_among(as_text(key), value) if isinstance(value, dict) else ""
     raise Unresolved(f"{kind_of(value)} has no '{as_text(key):.100}'.{hint}")

@@ -6,17 +6,17 @@ Tools often return numbers as text with a line break after them, so comparisons 
 import math
 import operator
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import msgspec
 
-from highway_engine.core.errors import LimitExceeded
-from highway_engine.core.limits import MAX_VALUE_BYTES
-from highway_engine.core.values import Json, decode, encode
+from highway_engine.core.values import Json, decode
+from highway_engine.definitions.language.meter import OPERATION, spend
 from highway_engine.definitions.problems import TaskError
 
 _NUMBER = re.compile(r"-?[0-9]{1,100}(\.[0-9]{1,100})?([eE][+-]?[0-9]{1,2})?")
 _LARGEST = 10**100
+_dump = msgspec.json.Encoder().encode  # these values are JSON already, and need no check
 _KINDS = {
     type(None): "null",
     bool: "a boolean",
@@ -38,30 +38,30 @@ def kind_of(value: Json) -> str:
 
 
 def as_text(value: Json) -> str:
-    return value if isinstance(value, str) else encode(value).decode()
+    text = value if isinstance(value, str) else _dump(value).decode()
+    spend(OPERATION + len(text))
+    return text
 
 
 def size_of(value: Json) -> int:
     if isinstance(value, list | dict):
-        return len(encode(value))
-    return len(value) if isinstance(value, str) else 0
+        size = len(_dump(value))
+    else:
+        size = len(value) if isinstance(value, str) else 0
+    spend(OPERATION + size)
+    return size
 
 
-def bounded(values: Iterable[Json]) -> list[Json]:
-    """Naming one large value many times, or doubling one in a loop, must not exhaust memory."""
-    kept, size = [], 0
-    for value in values:
-        size += size_of(value)
-        if size > MAX_VALUE_BYTES:
-            raise LimitExceeded(f"A template made a value of over {MAX_VALUE_BYTES:,} bytes.")
-        kept.append(value)
-    return kept
+def weighed(value: Json) -> Json:
+    """For a value that goes into another: naming a large one many times must not be free."""
+    size_of(value)
+    return value
 
 
 def as_number(value: Json) -> float | None:
     if not isinstance(value, str):
         return value if isinstance(value, int | float) else None
-    match = _NUMBER.fullmatch(value.strip())
+    match = _NUMBER.fullmatch(as_text(value).strip())
     if match is None:
         return None
     return float(match[0]) if match.lastindex else int(match[0])
@@ -69,19 +69,22 @@ def as_number(value: Json) -> float | None:
 
 def is_true(value: Json) -> bool:
     if isinstance(value, str):
-        return value.strip().lower() not in ("", "false", "0")
+        return as_text(value).strip().lower() not in ("", "false", "0")
     return bool(value)
 
 
 def equal(left: Json, right: Json) -> bool:
     if isinstance(right, str) and not isinstance(left, str):
         left, right = right, left
+    spend(OPERATION)
     if not isinstance(left, str):
-        return bool(left == right)
+        is_alike = isinstance(left, list | dict) and type(left) is type(right) and right
+        return bool((weighed(left) if is_alike else left) == right)
     if isinstance(right, str):
+        spend(len(left) + len(right))
         return left.rstrip("\r\n") == right.rstrip("\r\n")
     if isinstance(right, bool):
-        return left.strip().lower() == as_text(right)
+        return as_text(left).strip().lower() == as_text(right)
     return isinstance(right, int | float) and as_number(left) == right
 
 
@@ -89,7 +92,7 @@ def contains(whole: Json, part: Json) -> bool:
     if isinstance(whole, list):
         return any(equal(item, part) for item in whole)
     if isinstance(whole, dict | str):
-        return as_text(part) in whole
+        return as_text(part) in (as_text(whole) if isinstance(whole, str) else whole)
     raise ExpressionError(f"Only text, a list or an object contains things, not {kind_of(whole)}.")
 
 
@@ -100,8 +103,10 @@ def length(value: Json) -> int:
 
 
 def parse_json(text: Json) -> Json:
+    text = as_text(text)
+    spend(OPERATION * (text.count("[") + text.count("{")))
     try:
-        return decode(as_text(text))
+        return decode(text)
     except (msgspec.DecodeError, RecursionError) as error:
         raise ExpressionError(f"The text is not JSON: {error}.") from None
 
@@ -159,7 +164,7 @@ BINARY: dict[str, Callable[[Json, Json], Json]] = {
 
 FUNCTIONS: dict[str, Callable[..., Json]] = {
     "len": length,
-    "json": lambda value: encode(value).decode(),
+    "json": lambda value: as_text(_dump(value).decode()),
     "parse_json": parse_json,
     "lower": lambda value: as_text(value).lower(),
     "trim": lambda value: as_text(value).strip(),

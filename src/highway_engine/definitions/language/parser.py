@@ -23,7 +23,7 @@ from highway_engine.definitions.language.expressions import (
     Path,
     Text,
 )
-from highway_engine.definitions.language.operations import FUNCTIONS, as_text, bounded, is_true
+from highway_engine.definitions.language.operations import FUNCTIONS, as_text, is_true, weighed
 from highway_engine.definitions.limits import MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_LENGTH
 
 
@@ -91,7 +91,7 @@ def parse_text(source: str, reads: list[Path], *, lenient: bool = False) -> Text
 
 
 def _list_of(*items: Json) -> list[Json]:
-    return bounded(items)
+    return [weighed(item) for item in items]
 
 
 class _Parser:

@@ -15,7 +15,7 @@ from highway_engine.definitions.language.expressions import (
     Secret,
     Text,
 )
-from highway_engine.definitions.language.operations import as_text, bounded
+from highway_engine.definitions.language.operations import as_text, weighed
 from highway_engine.definitions.language.parser import parse_text
 
 MASK = "***"
@@ -26,7 +26,7 @@ class Items:
     items: list[Expression]
 
     def evaluate(self, names: Names) -> Json:
-        return bounded(item.evaluate(names) for item in self.items)
+        return [item.evaluate(names) for item in self.items]
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,8 +34,7 @@ class Fields:
     fields: dict[str, Expression]
 
     def evaluate(self, names: Names) -> Json:
-        values = bounded(value.evaluate(names) for value in self.fields.values())
-        return dict(zip(self.fields, values, strict=True))
+        return {weighed(key): value.evaluate(names) for key, value in self.fields.items()}
 
 
 class SecretSlot(msgspec.Struct):
@@ -84,17 +83,16 @@ def mask_secrets(template: Expression, names: Names) -> tuple[Json, list[SecretS
 
     def walk(node: Expression, keys: list[str | int]) -> Json:
         if isinstance(node, Fields):
-            values = bounded(walk(item, [*keys, key]) for key, item in node.fields.items())
-            return dict(zip(node.fields, values, strict=True))
+            return {weighed(key): walk(item, [*keys, key]) for key, item in node.fields.items()}
         if isinstance(node, Items):
-            return bounded(walk(item, [*keys, index]) for index, item in enumerate(node.items))
+            return [walk(item, [*keys, index]) for index, item in enumerate(node.items)]
         if not isinstance(node, Text):
             return node.evaluate(names)
         parts = [value_of(node.holes[0])] if node.is_one_hole else node.fill(part_of)
         if any(isinstance(part, Secret) for part in parts):
             slots.append(SecretSlot(keys, parts))
         elif node.is_one_hole:
-            return parts[0]
+            return weighed(parts[0])
         return "".join(MASK if isinstance(part, Secret) else part for part in parts)
 
     return walk(template, []), slots

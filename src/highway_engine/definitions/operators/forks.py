@@ -8,7 +8,7 @@ from highway_engine.core.values import Json, JsonObject
 from highway_engine.definitions import model
 from highway_engine.definitions.deadlines import from_now
 from highway_engine.definitions.frame import Frame, TaskFailed
-from highway_engine.definitions.language.operations import is_true
+from highway_engine.definitions.language.operations import is_true, weighed
 from highway_engine.definitions.problems import TaskError
 from highway_engine.definitions.racing import gather_until
 from highway_engine.definitions.reading import read
@@ -137,6 +137,7 @@ class Join(Action):
             "one_success": ("completed",),
         }[self._mode]
         outcomes = await task.resting(gather_until(waits, lambda o: o.status in decisive))
+        await task.pace.take_turn()
         statuses = {outcome.status for outcome in outcomes.values()}
         errors = [outcome.error for outcome in outcomes.values() if outcome.error]
         if (
@@ -154,11 +155,12 @@ async def results_of(task: Task, branches: dict[str, Frame]) -> JsonObject:
     """Wait for branches, and fail with the first that fails. Their variables become visible."""
     waits = {name: branch.ending() for name, branch in branches.items()}
     endings = await gather_until(waits, lambda ending: ending.status == "failed")
+    await task.pace.take_turn()
     for name, ending in endings.items():
         task.scope.adopt(branches[name].state.memory)
         if ending.error:
             raise TaskFailed(ending.error)
-    return {name: ending.result for name, ending in endings.items()}
+    return {name: weighed(ending.result) for name, ending in endings.items()}
 
 
 async def frame_at(task: Task, reference: Reference, route: Route) -> Frame | Outcome:
@@ -194,7 +196,7 @@ def _label(reference: Reference, route: Route) -> str:
 
 
 def _report(outcome: Outcome) -> Json:
-    report = {"status": outcome.status, "result": outcome.result}
+    report = {"status": outcome.status, "result": weighed(outcome.result)}
     return report | {"error": outcome.error} if outcome.error else report
 
 

@@ -9,9 +9,8 @@ from highway_engine.core.values import Json, decode
 from highway_engine.definitions import model
 from highway_engine.definitions.frame import Frame
 from highway_engine.definitions.language.expressions import Constant, Expression
-from highway_engine.definitions.language.operations import is_true, kind_of, size_of
+from highway_engine.definitions.language.operations import as_text, is_true, kind_of, size_of
 from highway_engine.definitions.limits import (
-    MAX_FAN_OUT,
     MAX_LOOP_ITEMS,
     MAX_PASSES_WITHOUT_WAITING,
     MAX_RESULT_BYTES,
@@ -38,7 +37,9 @@ class _Loop(Action):
                 sources[task_id] = Source(data, site.at(f"loop_body.{task_id}").field)
         if not spec.loop_body:
             site.error("loop_body", "A loop needs at least one task in its body.")
+        before = site.unit.task_count
         self._body = site.block.inner(site, sources)
+        self._size = site.unit.task_count - before
 
     async def _pass(self, task: Task, scope: Scope) -> Json:
         """Run the body once, or go on with the pass that a snapshot holds."""
@@ -87,7 +88,7 @@ class Foreach(_Loop):
                 results += await self._all_at_once(task, items, len(results))
             elif len(results) < len(items):
                 result = await self._pass(task, _with_item(task.scope, items, len(results)))
-                results.append(_kept(task, result))
+                results.append(await _kept(task, result))
                 await task.end_pass()
         return (
             results
@@ -100,14 +101,20 @@ class Foreach(_Loop):
         unstarted, results = iter(indexes), {}
 
         async def work_through() -> None:
+            await task.pace.take_turn()
             for index in unstarted:
                 state = FrameState()
                 scope = _with_item(task.scope.private(state.memory), items, index)
                 frame = Frame(task.run, self._body, state, scope, task.frame)
-                results[index] = _kept(task, await frame.result())
+                results[index] = await _kept(task, await frame.result())
                 await task.run.end_pass()
 
-        await gather_until({lane: work_through() for lane in indexes[:MAX_FAN_OUT]})
+        lanes = task.pace.lanes_for(len(indexes), self._size)
+        task.pace.parallel_tasks += lanes * self._size
+        try:
+            await gather_until({lane: work_through() for lane in range(lanes)})
+        finally:
+            task.pace.parallel_tasks -= lanes * self._size
         return [results[index] for index in indexes]
 
     async def _add_items(self, task: Task, items: list[Json]) -> bool:
@@ -133,8 +140,9 @@ def _compile_items(items: str | list[Json], site: Site) -> Expression:
     return site.condition("items", items) if "{{" in items else Constant(items)
 
 
-def _kept(task: Task, result: Json) -> Json:
+async def _kept(task: Task, result: Json) -> Json:
     """Results that are too large to keep fail the loop only if something would read them."""
+    await task.pace.take_turn()
     notes = task.progress.notes
     notes["size"] += size_of(result)
     if notes["size"] <= MAX_RESULT_BYTES:
@@ -150,7 +158,7 @@ def _kept(task: Task, result: Json) -> Json:
 def _extended(items: list[Json], more: Json) -> list[Json]:
     if isinstance(more, str):
         with suppress(msgspec.DecodeError, RecursionError):
-            more = decode(more)
+            more = decode(as_text(more))
     if not isinstance(more, list):
         raise TaskError(f"The items must be a list or JSON text of one, not {kind_of(more)}.")
     if len(items) + len(more) > MAX_LOOP_ITEMS:

@@ -4,7 +4,7 @@ from typing import NoReturn
 
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.definitions import model
-from highway_engine.definitions.language.operations import equal, is_true
+from highway_engine.definitions.language.operations import as_text, equal, is_true
 from highway_engine.definitions.problems import TaskError
 from highway_engine.definitions.run import cancel_run
 from highway_engine.definitions.site import Site
@@ -29,16 +29,17 @@ class Switch(Action):
     has_result = False
 
     def __init__(self, spec: model.Switch, site: Site) -> None:
-        self._spec = spec
+        self._cases = dict(sorted(spec.cases.items()))
+        self._default = spec.default
         self._selector = site.selector("switch_on", spec.switch_on)
         cases = {f"cases.{case}": target for case, target in spec.cases.items()}
         self.targets = _targets({**cases, "default": spec.default}, site)
 
     async def run(self, task: Task) -> JsonObject:
-        value, cases = task.value(self._selector), self._spec.cases
-        exact = cases.get(task.text(self._selector))
-        alike = (cases[case] for case in sorted(cases) if equal(case, value))
-        return _decided(task, value, exact or next(alike, self._spec.default))
+        value = task.value(self._selector)
+        exact = self._cases.get(as_text(value))
+        alike = (target for case, target in self._cases.items() if equal(case, value))
+        return _decided(task, value, exact or next(alike, self._default))
 
 
 class Terminate(Action):

@@ -1,0 +1,66 @@
+"""Cuts a run's work into slices, so that no definition keeps its worker from other runs."""
+
+import asyncio
+from weakref import WeakValueDictionary
+
+from highway_engine.core.context import Context
+from highway_engine.core.steps import current_step
+from highway_engine.definitions.language.meter import Meter
+from highway_engine.definitions.limits import MAX_FAN_OUT, MAX_PARALLEL_TASKS, MAX_TASK_WORK
+
+SLICE = 4_000_000
+"""The work after which a run lets others in: some tens of milliseconds."""
+TASK = 6_000
+"""What the interpreter's own part in a task counts for."""
+REST_SECONDS = 0.005
+
+_TASKS_PER_UNMETERED_PAUSE = 250
+
+_queues: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+
+class Pace:
+    def __init__(self, ctx: Context) -> None:
+        self.meter = Meter()
+        self.parallel_tasks = 0
+        """In the passes of parallel loops that are under way."""
+        self._ctx = ctx
+        self._line = asyncio.Lock()
+        self._next_unmetered_pause = _TASKS_PER_UNMETERED_PAUSE
+
+    def note(self, work: int) -> None:
+        """Count work that is the interpreter's, and comes out of no task's allowance."""
+        self.meter.total += work
+
+    async def take_turn(self) -> None:
+        """Pause if the slice is used up. What the caller does next has a whole allowance."""
+        if self.meter.total >= SLICE or self._line.locked():
+            # One pause at a time, or all that wait would go on together when theirs ended.
+            async with self._line:
+                if self.meter.total >= SLICE and self._is_metered():
+                    await self._ctx.step("pause", _make_way, kind="internal")
+                    self.meter.total = 0
+        self.meter.allowance = MAX_TASK_WORK
+
+    async def end_pass(self, tasks_begun: int) -> None:
+        if tasks_begun >= self._next_unmetered_pause and not self._is_metered():
+            self._next_unmetered_pause = tasks_begun + _TASKS_PER_UNMETERED_PAUSE
+            await self._ctx.step("pause", _make_way, kind="internal")
+        await self.take_turn()
+
+    def lanes_for(self, passes: int, tasks_in_each: int) -> int:
+        """How many passes to run at once. Loops in loops would otherwise multiply without end."""
+        wanted = min(passes, MAX_FAN_OUT)
+        room = max((MAX_PARALLEL_TASKS - self.parallel_tasks) // tasks_in_each, 1)
+        return room if wanted > room and self._is_metered() else wanted
+
+    def _is_metered(self) -> bool:
+        """False while replaying a log whose pauses were placed by a count of tasks."""
+        return self._ctx.patched("metered-pauses")
+
+
+async def _make_way() -> None:
+    """A tenant's runs go on one by one, so that its slices cannot add up to a stall."""
+    async with _queues.setdefault(current_step().run.tenant_id, asyncio.Lock()):
+        await asyncio.sleep(0.001)  # the slice of the run before comes during this
+        await asyncio.sleep(REST_SECONDS)
