@@ -90,6 +90,39 @@ def test_definitions_are_versioned_by_content_and_a_name_means_the_latest(api, d
     assert data(api.get(f"/workflows/by-hash/{two['definition_hash']}")) == stored
 
 
+def test_another_order_of_keys_is_another_version_but_the_same_resend(api):
+    def submit(value, key=""):
+        end = {"operator_type": "terminate", "result": "{{json(v)}}"}
+        document = {"name": "ordered", "variables": {"v": value}, "tasks": {"end": end}}
+        return data(
+            api.post("/workflows?wait=30", json=document, headers={"X-Idempotency-Key": key})
+        )
+
+    first, second = submit({"a": 1, "b": 2}, "ordered"), submit({"b": 2, "a": 1})
+    assert [run["result"]["output"] for run in (first, second)] == [
+        '{"a":1,"b":2}',
+        '{"b":2,"a":1}',
+    ]
+    assert submit({"b": 2, "a": 1}, "ordered")["workflow_run_id"] == first["workflow_run_id"]
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "slip"),
+    [
+        ("/workflows", {"workflow_name": "chat"}, "input"),
+        ("/workflows/{}/signals", {"signal_name": "say"}, "payload"),
+        ("/workflows/{}/updates", {"update_name": "say"}, "payload"),
+        ("/workflows/{}/tokens", {}, "permission"),
+        ("/workflows/{}/steps/a/resolve", {"outcome": "completed"}, "result"),
+        ("/approvals/{}/approve", {}, "args"),
+        ("/schedules", {"workflow_name": "chat", "schedule_cron": "0 0 1 1 *"}, "time_zone"),
+    ],
+)
+def test_a_mistyped_field_is_refused_and_not_dropped(api, path, body, slip):
+    response = api.post(path.format(uuid4()), json=body | {slip: "meant"})
+    assert (response.status_code, slip in response.json()["message"]) == (400, True)
+
+
 def test_runs_are_listed_newest_first_by_filter_and_page(server):
     with server.api("lister") as api:
         done = [api.start("identity", value=n) for n in range(5)]

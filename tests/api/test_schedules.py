@@ -4,6 +4,7 @@ import pytest
 
 from highway_engine.core.cron import next_time
 from highway_engine.core.errors import InvalidInput
+from highway_engine.store.store import Store
 from tests.rig.api import data
 
 
@@ -21,7 +22,7 @@ def test_a_change_of_the_clocks_neither_skips_nor_doubles_a_time(cron, after, ex
     assert following == datetime.fromisoformat(expected)
 
 
-@pytest.mark.parametrize("cron", ["0 0 * * *", "@every 24h", "9" * 5000 + " * * * *"], ids=len)
+@pytest.mark.parametrize("cron", ["0 0 * * *", "@every 24h", "9" * 500 + " * * * *"], ids=len)
 def test_a_time_past_the_calendar_is_refused(cron):
     with pytest.raises(InvalidInput, match="no schedule"):
         next_time(cron, "UTC", datetime.fromisoformat("9999-12-31T12:00Z"))
@@ -49,3 +50,36 @@ def test_a_resent_submission_moves_neither_the_latest_version_nor_the_schedule(a
     assert submit("resent-1", "0 0 3 3 *").status_code == 409
     assert data(api.get("/schedules/resent")) == schedule
     assert api.start("resent").get()["definition_id"] == second["definition_id"]
+
+
+def test_setting_a_schedule_again_leaves_it_paused(api, definition):
+    document = definition("nightly") | {"schedule": "0 0 1 1 *"}
+    stored = {"workflow_definition": document, "execute": False}
+    assert data(api.post("/workflows", json=stored))["warnings"] == []
+    data(api.patch("/schedules/nightly", json={"is_active": False}))
+
+    (warning,) = data(api.post("/workflows", json=stored))["warnings"]
+    assert "stays paused" in warning["message"]
+    again = {"workflow_name": "nightly", "job_name": "nightly", "schedule_cron": "0 0 2 2 *"}
+    assert data(api.post("/schedules", json=again))["is_active"] is False
+    resumed = data(api.patch("/schedules/nightly", json={"is_active": True}))
+    assert (resumed["is_active"], resumed["next_run_at"][5:10]) == (True, "02-02")
+
+    document["is_paused"] = True
+    data(api.post("/workflows", json=stored))
+    assert data(api.get("/schedules/nightly"))["is_active"] is False
+
+
+async def test_a_backlog_of_missed_times_does_not_come_before_another_tenant(cluster):
+    for tenant, count, age in (("acme", 150, 1000), ("globex", 1, 1)):
+        cluster.token(tenant)
+        cluster.sql(
+            """insert into schedules (
+                tenant_id, name, cron, timezone, workflow_name, inputs, catchup, is_active,
+                next_run_at
+            ) select $1, n, '@every 1s', 'UTC', 'chat', '{}', true, true, now() - $3 * interval '1d'
+            from generate_series(1, $2) n""",
+            *(tenant, count, age),
+        )
+    async with Store.open(cluster.database_url, str) as store:
+        assert [due.tenant_id for due in await store.schedules.due()][:2] == ["acme", "globex"]

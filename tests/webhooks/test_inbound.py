@@ -88,6 +88,7 @@ def test_secrets_last_until_they_are_replaced(client, send):
 def test_only_an_active_inbound_webhook_takes_messages(client, send, receiver):
     hook = client.set_webhook("orders", workflow="on_event")
     client.pause_webhook("orders")
+    assert client.set_webhook("orders", workflow="on_event")["is_active"] is False
     assert send(hook, {}).status_code == 503
     outbound = client.set_webhook("out", url=receiver.url)
     for webhook_id in (outbound["webhook_id"], uuid4()):

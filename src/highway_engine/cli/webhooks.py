@@ -36,7 +36,10 @@ def set_webhook(name: str, secret_stdin: bool, as_json: bool, **wiring: Any) -> 
         print_json(saved)
         return
     address = {"Receives at": urljoin(client.url, saved["path"])} if saved["path"] else {}
-    print_fields({"Does": _purpose(saved), **address, "Secret": " ".join(saved["secrets"])})
+    state = {} if saved["is_active"] else {"State": f"paused, until `hwe webhooks resume {name}`"}
+    print_fields(
+        {"Does": _purpose(saved), **address, "Secret": " ".join(saved["secrets"]), **state}
+    )
 
 
 @webhooks.command("list")

@@ -8,6 +8,8 @@ from cronsim import CronSim, CronSimError
 
 from highway_engine.core.errors import InvalidInput
 
+MAX_CRON_LENGTH = 1_000
+
 _EVERY = re.compile(r"@every ([1-9][0-9]{0,6})([smh])")
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600}
 
@@ -17,7 +19,11 @@ def next_time(cron: str, timezone: str, after: datetime) -> datetime:
     try:
         zone = ZoneInfo(timezone)
     except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise InvalidInput(f"'{timezone}' is no time zone. Use one like Europe/Paris.") from None
+        raise InvalidInput(
+            f"'{timezone:.80}' is no time zone. Use one like Europe/Paris."
+        ) from None
+    if len(cron) > MAX_CRON_LENGTH:
+        raise InvalidInput(f"A schedule may have at most {MAX_CRON_LENGTH:,} characters.")
     try:
         if every := _EVERY.fullmatch(cron.strip()):
             return after + timedelta(seconds=int(every[1]) * _UNIT_SECONDS[every[2]])

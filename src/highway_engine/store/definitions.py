@@ -76,10 +76,6 @@ def is_offered(tenant_id: str, python_workflow: str) -> bool:
     return is_public(python_workflow) and may_use(tenant_id, python_workflow)
 
 
-def content_hash(document: JsonObject) -> str:
-    return hashlib.sha256(msgspec.json.encode(document, order="sorted")).hexdigest()
-
-
 class Definitions:
     def __init__(self, db: Database) -> None:
         self._db = db
@@ -94,11 +90,15 @@ class Definitions:
         registered: bool,
         python_dsl: str | None = None,
     ) -> StoredDefinition:
-        """The same content is always the same version; new content is the name's next one."""
-        identity = (tenant_id, content_hash(document), registered)
+        """The same content is always the same version; new content is the name's next one.
+
+        The order of keys is content: it shows in a request's body and in what a model is told.
+        """
+        text = encode(document)
+        identity = (tenant_id, hashlib.sha256(text).hexdigest(), registered)
         while True:
             row = await self._db.fetchrow(_RESUBMIT, *identity) or await self._db.fetchrow(
-                _INSERT, *identity, name, encode(document), python_dsl
+                _INSERT, *identity, name, text, python_dsl
             )
             if row:
                 return _definition_of(row)

@@ -24,10 +24,20 @@ insert into schedules as s (
 ) values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
 on conflict (tenant_id, name) do update set
     (cron, workflow_name, definition_id, inputs, timezone, max_active_runs, catchup, is_active)
-        = ($3, $4, $5, $6, $7, $8, $9, $10),
-    next_run_at = case
-        when (s.cron, s.timezone, s.is_active) = ($3, $7, $10) then s.next_run_at else $11 end
+        = ($3, $4, $5, $6, $7, $8, $9, s.is_active and $10),
+    next_run_at = case when (s.cron, s.timezone) = ($3, $7) then s.next_run_at else $11 end
 returning {_FIELDS}
+"""
+
+_SET_ACTIVE = f"""
+update schedules set is_active = $4, next_run_at = case when is_active then next_run_at else $5 end
+where {_WHICH} returning {_FIELDS}
+"""
+
+# In turns, so that one tenant's backlog of missed times delays no other's.
+_DUE = f"""
+select {_FIELDS} from schedules where is_active and next_run_at <= now()
+order by row_number() over (partition by tenant_id order by next_run_at), next_run_at limit 100
 """
 
 _ACTIVE_RUNS = """
@@ -91,7 +101,7 @@ class Schedules:
         self._db = db
 
     async def put(self, tenant_id: str, plan: Plan, start: datetime | None = None) -> Schedule:
-        """Create the schedule, or replace the one with its name."""
+        """Create the schedule, or replace the one with its name. A paused one stays paused."""
         (row,) = await self._db.fetch(
             _PUT,
             tenant_id,
@@ -113,6 +123,12 @@ class Schedules:
             f"select {_FIELDS} from schedules where {_WHICH}", tenant_id, name_or_id
         )
 
+    async def set_active(self, schedule: Schedule, is_active: bool) -> Schedule:
+        following = next_time(schedule.schedule_cron, schedule.timezone, datetime.now(UTC))
+        return await self._one(
+            _SET_ACTIVE, schedule.tenant_id, schedule.schedule_id, is_active, following
+        )
+
     async def delete(self, tenant_id: str, name_or_id: str) -> Schedule:
         sql = f"delete from schedules where {_WHICH} returning {_FIELDS}"
         return await self._one(sql, tenant_id, name_or_id)
@@ -125,9 +141,7 @@ class Schedules:
         return [Firing(*row) for row in await self._db.fetch(_HISTORY, schedule_id, limit)]
 
     async def due(self) -> list[Schedule]:
-        sql = f"""select {_FIELDS} from schedules where is_active and next_run_at <= now()
-            order by next_run_at limit 100"""
-        return [_schedule_of(row) for row in await self._db.fetch(sql)]
+        return [_schedule_of(row) for row in await self._db.fetch(_DUE)]
 
     async def active_runs(self, schedule: Schedule) -> int:
         return int(
@@ -141,9 +155,9 @@ class Schedules:
             following = next_time(schedule.schedule_cron, schedule.timezone, now)
         await self._db.fetch(_ADVANCE, schedule.schedule_id, fired, following, run_id, error)
 
-    async def _one(self, sql: str, tenant_id: str, name_or_id: str) -> Schedule:
+    async def _one(self, sql: str, tenant_id: str, name_or_id: str, *args: object) -> Schedule:
         as_id = name_or_id if is_uuid(name_or_id) else None
-        row = await self._db.fetchrow(sql, tenant_id, name_or_id, as_id)
+        row = await self._db.fetchrow(sql, tenant_id, name_or_id, as_id, *args)
         if row is None:
             raise NotFound(f"There is no schedule '{name_or_id}'.")
         return _schedule_of(row)

@@ -19,11 +19,11 @@ insert into webhooks (
     tenant_id, ciphertext,
     name, origin, event_types, workflow_name, signal_name, run_id_field, is_active
 )
-select $1, $2, $3, $4, $5, $6, $7, $8, $9
+select $1, $2, $3, $4, $5, $6, $7, $8, true
 where (select count(*) from webhooks where tenant_id = $1 and name <> $3) < {MAX_WEBHOOKS}
 on conflict (tenant_id, name) do update set
-    (ciphertext, origin, event_types, workflow_name, signal_name, run_id_field, is_active)
-        = ($2, $4, $5, $6, $7, $8, $9)
+    (ciphertext, origin, event_types, workflow_name, signal_name, run_id_field)
+        = ($2, $4, $5, $6, $7, $8)
 returning {_FIELDS}
 """
 
@@ -55,10 +55,10 @@ class Wiring(msgspec.Struct):
     workflow_name: str | None
     signal_name: str | None
     run_id_field: str | None
-    is_active: bool
 
 
 class Webhook(Wiring):
+    is_active: bool
     webhook_id: str
     tenant_id: str
     created_at: datetime
@@ -75,7 +75,7 @@ class Webhooks:
         self._secrets = secrets
 
     async def put(self, tenant_id: str, wiring: Wiring, confidential: Confidential) -> Webhook:
-        """Create the webhook, or change the one with its name."""
+        """Create the webhook, or change the one with its name. A paused one stays paused."""
         if wiring.event_types:
             await self._db.fetch(_START_QUEUEING)
         sealed = self._secrets.seal(encode(confidential), [tenant_id, "webhook", wiring.name])

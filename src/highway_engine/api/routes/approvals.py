@@ -29,7 +29,7 @@ class Rejection(msgspec.Struct):
     comment: str | None = None
 
 
-class Consent(Rejection):
+class Consent(Rejection, forbid_unknown_fields=True):
     arguments: JsonObject | None = None
     """Edits. They replace the shown arguments of the same names, and must fit their schema."""
 

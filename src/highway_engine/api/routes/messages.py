@@ -19,14 +19,14 @@ class UpdateTimeout(EngineError):
     code = "update_timeout"
 
 
-class Update(msgspec.Struct):
+class Update(msgspec.Struct, forbid_unknown_fields=True):
     update_name: str
     update_payload: Any = msgspec.field(default_factory=dict)
     timeout_seconds: Seconds = 30
     wait: bool = True
 
 
-class Signal(msgspec.Struct):
+class Signal(msgspec.Struct, forbid_unknown_fields=True):
     signal_name: str
     signal_payload: Any = msgspec.field(default_factory=dict)
 

@@ -13,11 +13,11 @@ from highway_engine.store.definitions import Target
 from highway_engine.store.schedules import Firing, Plan, Schedule
 
 
-class NewSchedule(Source, kw_only=True):
+class NewSchedule(Source, kw_only=True, forbid_unknown_fields=True):
     schedule_cron: str
     timezone: str = "UTC"
     job_name: str | None = None
-    """A schedule of the same name is replaced."""
+    """A schedule of the same name is replaced, and stays paused if it was."""
     version_pin: Version | None = None
     max_active_runs: Annotated[int, msgspec.Meta(ge=1, le=1000)] | None = None
     catchup: bool = False
@@ -84,9 +84,7 @@ async def get_schedule(call: Call, schedule: str) -> Schedule:
 @route("PATCH", "/schedules/{schedule:path}", Permission.MANAGE_WORKFLOWS)
 async def change_schedule(call: Call, schedule: str, body: ScheduleChange) -> Schedule:
     """Pause or resume a schedule. Times that pass while it is paused are skipped."""
-    plan = await get_schedule(call, schedule)
-    plan.is_active = body.is_active
-    return await call.store.schedules.put(call.tenant_id, plan)
+    return await call.store.schedules.set_active(await get_schedule(call, schedule), body.is_active)
 
 
 @route("POST", "/workflows/schedules/{schedule:path}/cancel", Permission.MANAGE_WORKFLOWS)

@@ -96,7 +96,7 @@ class StepDetail(Step, kw_only=True):
     events: list[EventView]
 
 
-class Resolution(msgspec.Struct):
+class Resolution(msgspec.Struct, forbid_unknown_fields=True):
     outcome: Literal["completed", "failed", "retry"]
     output: Any = None
     comment: str = ""

@@ -9,12 +9,13 @@ from highway_engine.api.bodies import convert
 from highway_engine.api.routing import Call, route
 from highway_engine.api.views import RunView, Seconds, Version
 from highway_engine.core.access import Permission
-from highway_engine.core.errors import InvalidInput, NotFound
+from highway_engine.core.errors import InvalidInput
+from highway_engine.core.hints import did_you_mean
 from highway_engine.core.runs import Status
 from highway_engine.core.values import JsonObject
 from highway_engine.definitions import Definition, compile_definition
 from highway_engine.engine import run_id_for
-from highway_engine.store.definitions import StoredDefinition, Target, content_hash
+from highway_engine.store.definitions import StoredDefinition, Target
 from highway_engine.store.runs import Run, key_reused
 from highway_engine.store.schedules import Plan
 
@@ -39,6 +40,9 @@ class Submission(Source, kw_only=True):
     """Present if the body is a bare definition, as when a file is posted as it is."""
 
 
+_FIELDS = frozenset(Submission.__struct_fields__)
+
+
 class Waiting(msgspec.Struct):
     wait: Seconds = 0
 
@@ -60,6 +64,9 @@ async def submit_workflow(call: Call, body: Submission, query: Waiting) -> RunVi
     """
     if body.tasks is not None:
         body = Submission(workflow_definition=call.document)
+    elif unknown := call.document.keys() - _FIELDS:
+        name = min(unknown)
+        raise InvalidInput(f"The body has no field {name!r:.80}.{did_you_mean(name, _FIELDS)}")
     inputs = body.inputs or {}
     warnings: list[JsonObject] = []
     is_inline = check_source(body)
@@ -70,11 +77,9 @@ async def submit_workflow(call: Call, body: Submission, query: Waiting) -> RunVi
         else:
             definition, stored = await store_definition(call, body, registered=not body.execute)
             if definition.schedule:
-                await _schedule(call, definition, inputs)
-        target, warnings = (
-            Target(definition.name, stored.definition_id),
-            [*map(dict, definition.warnings)],
-        )
+                warnings += await _schedule(call, definition, inputs)
+        target = Target(definition.name, stored.definition_id)
+        warnings += map(dict, definition.warnings)
         if not body.execute:
             return Registered(
                 stored.definition_id, target.name, stored.version, stored.definition_hash, warnings
@@ -140,10 +145,10 @@ async def _stored_before(
 ) -> tuple[Definition, StoredDefinition]:
     """A resend writes nothing: the name may have a newer version by now, and a newer schedule."""
     definition, document = await _compile(call, source)
-    try:
-        stored = await call.store.definitions.by_hash(call.tenant_id, content_hash(document))
-    except NotFound:
-        raise key_reused(run_id) from None
+    earlier = (await call.store.runs.get(call.tenant_id, run_id)).info.definition_id
+    stored = await call.store.definitions.get(call.tenant_id, earlier) if earlier else None
+    if stored is None or stored.definition_json != document:
+        raise key_reused(run_id)
     return definition, stored
 
 
@@ -156,7 +161,8 @@ async def _compile(call: Call, source: Source) -> tuple[Definition, JsonObject]:
     return await asyncio.to_thread(compile_definition, document), document
 
 
-async def _schedule(call: Call, definition: Definition, inputs: JsonObject) -> None:
+async def _schedule(call: Call, definition: Definition, inputs: JsonObject) -> list[JsonObject]:
+    """Gives warnings."""
     asked = definition.schedule
     assert asked
     plan = Plan(
@@ -172,4 +178,7 @@ async def _schedule(call: Call, definition: Definition, inputs: JsonObject) -> N
     earliest = datetime.fromtimestamp(0, UTC) if asked.catchup else datetime.now(UTC)
     # A second early, since it may fire right then.
     start = asked.start_date and max(asked.start_date, earliest) - timedelta(seconds=1)
-    await call.store.schedules.put(call.tenant_id, plan, start)
+    if (await call.store.schedules.put(call.tenant_id, plan, start)).is_active == plan.is_active:
+        return []
+    advice = "The schedule was paused, and stays paused. `hwe schedules resume` starts it again."
+    return [{"field": "schedule", "message": advice}]

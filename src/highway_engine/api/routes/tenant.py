@@ -20,9 +20,9 @@ _FOR_A_BROWSER = (
 )
 
 
-class RunTokenRequest(msgspec.Struct):
+class RunTokenRequest(msgspec.Struct, forbid_unknown_fields=True):
     ttl_seconds: Annotated[int, msgspec.Meta(ge=1, le=86400)] = 900
-    permissions: list[Permission] | None = None
+    permissions: Annotated[list[Permission], msgspec.Meta(min_length=1)] | None = None
     """By default: to read the run, send it messages and decide its approvals."""
 
 

@@ -167,16 +167,16 @@ def _wiring(name: str, body: NewWebhook) -> Wiring:
         url = parse_url(body.url)
         origin = f"{url.scheme}://{url.netloc.decode()}"
         types = body.event_types or list(DEFAULT_EVENT_TYPES)
-        return Wiring(name, origin, types, body.workflow_name, None, None, True)
+        return Wiring(name, origin, types, body.workflow_name, None, None)
     if body.event_types:
         raise InvalidInput("`event_types` goes with `url`.")
     if body.signal_name is not None:
         sent_entry(EventType.SIGNAL_RECEIVED, body.signal_name, None)  # checks the name
         field = body.run_id_field or "data.workflow_run_id"
-        return Wiring(name, None, None, body.workflow_name, body.signal_name, field, True)
+        return Wiring(name, None, None, body.workflow_name, body.signal_name, field)
     if body.workflow_name is None:
         raise InvalidInput("Give `url` to send events, or `workflow_name` or `signal_name`.")
-    return Wiring(name, None, None, body.workflow_name, None, None, True)
+    return Wiring(name, None, None, body.workflow_name, None, None)
 
 
 def _permission_for(wiring: Wiring) -> Permission:
