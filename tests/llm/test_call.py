@@ -95,7 +95,7 @@ async def test_ollama_is_told_its_window_and_not_to_cut_the_prompt(model):
     body = model.requests[0].body
     assert (body["options"], body["truncate"], body["shift"]) == ({"num_ctx": 4096}, False, False)
     sent = body["tools"][0]["function"]["parameters"]["properties"]["day"]
-    assert sent == day | {"description": '(format: "date")'}
+    assert sent == {"type": "string", "description": '(format: "date")'}
 
 
 @pytest.mark.parametrize("provider", ["anthropic"])
@@ -221,6 +221,7 @@ async def test_a_workflow_cannot_load_a_local_model_of_its_choice(model, tmp_pat
         ("", "http://127.0.0.1:11434"),
         (":8000", "http://127.0.0.1:8000"),
         ("gpu", "http://gpu:11434"),
+        ("gpu/ollama", "http://gpu:11434/ollama"),
         ("[::1]", "http://[::1]:11434"),
         ("https://gpu/", "https://gpu"),
     ],

@@ -7,6 +7,7 @@ from highway_engine.llm.errors import (
     BadReply,
     ContextOverflow,
     ModelError,
+    ModelRefused,
     ModelUnavailable,
     ToolsUnsupported,
 )
@@ -34,6 +35,7 @@ __all__ = [
     "ContextOverflow",
     "Draft",
     "ModelError",
+    "ModelRefused",
     "ModelUnavailable",
     "Reply",
     "ToolCall",

@@ -5,20 +5,30 @@ from contextlib import suppress
 from datetime import date, datetime
 from zoneinfo import ZoneInfo
 
+import msgspec
 from msgspec.structs import replace
 
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.values import JsonObject
 from highway_engine.llm.endpoints import Endpoint, default_fallbacks, default_guidance, resolve
 from highway_engine.llm.enforcement import calls_in_text, forced_call, structured, with_output
-from highway_engine.llm.errors import BadReply, ContextOverflow, ModelError, ToolsUnsupported
+from highway_engine.llm.errors import (
+    BadReply,
+    ContextOverflow,
+    FieldRefused,
+    ModelError,
+    ToolsUnsupported,
+)
 from highway_engine.llm.guided import as_plain_chat, guide
 from highway_engine.llm.messages import Channel, ChatMessage, Reply, ToolSchema, Usage
 from highway_engine.llm.metering import Meter
 from highway_engine.llm.request import OnDelta, PartialReply, Request
+from highway_engine.llm.signed import with_context, without_stale_parts
 from highway_engine.llm.transport import exchange, slot
 
-_refused_tools: set[tuple[str, str]] = set()
+_MOST_REMEMBERED = 1000
+# The tools are part of the key: a server may quote them in an error, and tenants write them.
+_refused_tools: set[int] = set()
 
 
 async def call_llm(
@@ -117,28 +127,33 @@ class _Attempt:
         self, endpoint: Endpoint, stream: _Stream, guided: bool | None, now: datetime
     ) -> None:
         self._endpoint, self._stream, self._now = endpoint, stream, now
-        self._identity = (endpoint.url, endpoint.model)
         self._may_guide = guided is None
-        lacks_tools = endpoint.provider == "local" or self._identity in _refused_tools
-        self._guided = lacks_tools if guided is None else guided
+        self._guided = endpoint.provider == "local" if guided is None else guided
+        self._refused: frozenset[str] = frozenset()
         self.usage = Usage()
         self.is_billed = False
         """The model has done some work. A request that its server refuses is free."""
 
     async def answer(self, request: Request, schema: JsonObject | None) -> Reply:
+        if self._may_guide and _refused_tools and self._key(request) in _refused_tools:
+            self._guided = True
         try:
             reply = await self._answer(request, schema)
         except ToolsUnsupported:
             if self._guided or not self._may_guide:
                 raise
-            if not self._endpoint.tenant_chosen:  # tenants could grow the set without end
-                _refused_tools.add(self._identity)
+            if len(_refused_tools) >= _MOST_REMEMBERED:
+                _refused_tools.clear()
+            _refused_tools.add(self._key(request))
             self._guided = True
             reply = await self._answer(request, schema)
         if not (reply.text.strip() or reply.tool_calls):
             remedy = " It ran out of tokens: raise max_tokens." if reply.truncated else ""
             raise BadReply(f"{self._endpoint} gave an empty reply.{remedy}")
         return reply
+
+    def _key(self, request: Request) -> int:
+        return hash((self._endpoint.url, self._endpoint.model, msgspec.json.encode(request.tools)))
 
     async def _answer(self, request: Request, schema: JsonObject | None) -> Reply:
         if request.callable_tools:
@@ -179,13 +194,26 @@ class _Attempt:
         if self._guided:
             chat = as_plain_chat(request.messages)
             request = replace(request, messages=chat, tools=(), may_think=False)
+        request = without_stale_parts(self._endpoint, request)
+        reply = with_context(self._endpoint, request, await self._adapting(request))
+        return reply if request.callable_tools else replace(reply, tool_calls=[])
+
+    async def _adapting(self, request: Request) -> Reply:
+        while True:
+            try:
+                return await self._exchange(replace(request, refused=self._refused))
+            except FieldRefused as error:
+                if error.fields <= self._refused:
+                    raise
+                self._refused |= error.fields
+
+    async def _exchange(self, request: Request) -> Reply:
         partial, was_refused = PartialReply(request), False
         try:
-            reply = await exchange(self._endpoint, request, partial)
+            return await exchange(self._endpoint, request, partial)
         except Exception:
             was_refused = not partial.has_begun
             raise
         finally:
             if not was_refused:
                 self.usage, self.is_billed = self.usage + partial.cost, True
-        return reply if request.callable_tools else replace(reply, tool_calls=[])

@@ -86,17 +86,17 @@ def resolve(
     moved = {old.rstrip("/"): new for old, new in _pairs("HWE_BASE_URL_MAP").items()}
     if url != own_url and url not in moved:
         return Endpoint(provider, name, url, api_key, window, tenant_chosen=True)
-    key = api_key or os.environ.get(settings.key_variable)
+    key = (api_key or os.environ.get(settings.key_variable, "")).strip() or None
     return Endpoint(provider, name, moved.get(url, url).rstrip("/"), key, window)
 
 
 def server_url(provider: str) -> str:
     settings = PROVIDERS[provider]
     url = (os.environ.get(settings.url_variable) or settings.url).strip().rstrip("/")
-    if provider == "ollama" and "://" not in url:  # OLLAMA_HOST may be HOST, :PORT or HOST:PORT
-        url = f"127.0.0.1{url}" if url.startswith(":") else url
-        has_port = ":" in url.rpartition("]")[2]
-        return f"http://{url}" if has_port else f"http://{url}:11434"
+    if provider == "ollama" and "://" not in url:  # OLLAMA_HOST may be [HOST][:PORT][/PATH]
+        host, slash, path = (f"127.0.0.1{url}" if url.startswith(":") else url).partition("/")
+        port = "" if ":" in host.rpartition("]")[2] else ":11434"
+        return f"http://{host}{port}{slash}{path}"
     return url
 
 

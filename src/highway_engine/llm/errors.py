@@ -31,6 +31,20 @@ class BadReply(ModelError):
     retryable = True
 
 
+class ModelRefused(ModelError):
+    """The provider's safety checks declined the request, or cut the reply short."""
+
+    code = "model_refused"
+
+
+class FieldRefused(ModelError):
+    """The model does not take a field that the engine can do without."""
+
+    def __init__(self, message: str, fields: frozenset[str]) -> None:
+        super().__init__(message)
+        self.fields = fields
+
+
 class ContextOverflow(ModelError):
     """The messages do not fit. Shorten them and call again."""
 

@@ -36,6 +36,16 @@ class Draft(msgspec.Struct):
     missing: list[str]
 
 
+class Signed(msgspec.Struct):
+    """A part of a reply, such as its thinking, that the provider wants back unchanged."""
+
+    data: JsonObject
+    position: int = 0
+    """Where it belongs in the reply, as the wire format counts."""
+    context: str = ""
+    """Where it is good. See `signed.py`."""
+
+
 class ChatMessage(msgspec.Struct, omit_defaults=True):
     role: Role
     content: str = ""
@@ -45,8 +55,7 @@ class ChatMessage(msgspec.Struct, omit_defaults=True):
     """The tool whose result this is."""
     is_error: bool = False
     draft: Draft | None = None
-    signed_thinking: list[JsonObject] = []
-    """Anthropic wants these blocks back unchanged."""
+    signed: list[Signed] = []
 
 
 class Usage(msgspec.Struct, frozen=True):
@@ -74,15 +83,11 @@ class Reply(msgspec.Struct, omit_defaults=True):
     """The checked value, if an output schema was given."""
     draft: Draft | None = None
     """Set by guided calls only, whose arguments are grounded already."""
-    signed_thinking: list[JsonObject] = []
+    signed: list[Signed] = []
 
     @property
     def message(self) -> ChatMessage:
         """The reply as the next call must find it in `messages`."""
         return ChatMessage(
-            "assistant",
-            self.text,
-            self.tool_calls,
-            draft=self.draft,
-            signed_thinking=self.signed_thinking,
+            "assistant", self.text, self.tool_calls, draft=self.draft, signed=self.signed
         )

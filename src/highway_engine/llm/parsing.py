@@ -23,26 +23,44 @@ def parse_messages(messages: Json) -> list[ChatMessage]:
 
 def parse_tools(tools: Json) -> list[ToolSchema]:
     listed = _convert("tools", tools, list[dict[str, Json]])
-    return _convert("tools", [tool.get("function", tool) for tool in listed], list[ToolSchema])
+    return _convert("tools", [_tool(tool) for tool in listed], list[ToolSchema])
 
 
 def parse_tool_choice(choice: Json) -> str:
     match choice:
         case None:
             return "auto"
-        case "any":
+        case "any" | {"type": "any"}:
             return "required"
+        case {"type": "auto" | "none" as mode}:
+            return str(mode)
         case str(name) | {"function": {"name": str(name)}} | {"name": str(name)}:
             return name
     raise InvalidInput("tool_choice must be auto, none, required or the name of a tool.")
 
 
+def _tool(tool: dict[str, Json]) -> Json:
+    function = _convert("tools", tool.get("function", tool), dict[str, Json])
+    return without_none({"parameters": function.get("input_schema"), **function})
+
+
 def _message(message: dict[str, Json]) -> Json:
     message = without_none({"name": message.get("tool_name"), **message})
+    if message.get("role") == "developer":
+        message["role"] = "system"
+    if isinstance(parts := message.get("content"), list) and parts and all(map(_is_text, parts)):
+        message["content"] = "\n".join(part["text"] for part in parts)
     if message.get("role") == "tool" and not isinstance(message.get("content", ""), str):
         message["content"] = compact(message["content"])
     calls = _convert("tool_calls", message.get("tool_calls", []), list[dict[str, Json]])
     return {**message, "tool_calls": [_call(call) for call in calls]}
+
+
+def _is_text(part: Json) -> bool:
+    match part:
+        case {"type": "text", "text": str(), **others}:
+            return not others
+    return False
 
 
 def _call(call: dict[str, Json]) -> Json:

@@ -1,5 +1,6 @@
 """One question to one model, and its answer while it arrives."""
 
+import re
 import uuid
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeAlias
@@ -7,11 +8,37 @@ from typing import TypeAlias
 import msgspec
 
 from highway_engine.core.values import Json, JsonObject, decode
-from highway_engine.llm.errors import BadReply
-from highway_engine.llm.messages import Channel, ChatMessage, Reply, ToolCall, ToolSchema, Usage
+from highway_engine.llm.errors import BadReply, ModelRefused
+from highway_engine.llm.messages import (
+    Channel,
+    ChatMessage,
+    Reply,
+    Signed,
+    ToolCall,
+    ToolSchema,
+    Usage,
+)
 from highway_engine.llm.window import estimate_tokens
 
 OnDelta: TypeAlias = Callable[[Channel, str], None]
+
+# Why a reply ended, in any provider's words. Every other reason means that it is whole.
+_TRUNCATED = ("length", "max_tokens", "model_length", "model_context_window_exceeded")
+_REFUSED = ("refusal", "content_filter")
+_BROKEN = (
+    "error",
+    "abort",
+    "insufficient_system_resource",
+    "function_call_filter",
+    "pause_turn",
+    "schema_enforcement_failed",
+)
+
+# What every provider takes. A stored call is sent again and again, perhaps to a fallback.
+_PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
+_NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
+
+_MOST_TOKENS = 100_000_000
 
 
 class Request(msgspec.Struct, frozen=True):
@@ -24,6 +51,8 @@ class Request(msgspec.Struct, frozen=True):
     output_schema: JsonObject | None = None
     on_delta: OnDelta | None = None
     may_think: bool = True
+    refused: frozenset[str] = frozenset()
+    """The fields of the wire format that this model has turned down."""
 
     @property
     def callable_tools(self) -> Sequence[ToolSchema]:
@@ -51,51 +80,81 @@ class PartialReply:
         self._request = request
         self._pieces: dict[Channel, list[str]] = {"text": [], "thinking": []}
         self.calls: list[PartialCall] = []
-        self.signed_thinking: list[JsonObject] = []
-        self.usage = Usage()
-        self.truncated = False
+        self.signed: list[Signed] = []
+        self.stop_reason = ""
+        self.explanation = ""
+        """The provider's words for a refusal."""
         self.ended = False
         """Set by the provider's end marker. A clean close without one proves nothing."""
+        self._usage = Usage()
 
-    def write(self, channel: Channel, text: str | None) -> None:
-        if text:
-            self._pieces[channel].append(text)
-            if self._request.on_delta:
-                self._request.on_delta(channel, text)
+    def write(self, channel: Channel, text: Json) -> None:
+        if not text:
+            return
+        if not isinstance(text, str):
+            raise TypeError(f"its {channel} is not a string")
+        self._pieces[channel].append(text)
+        if self._request.on_delta:
+            self._request.on_delta(channel, text)
+
+    def count(self, sent: int | None, written: int | None) -> None:
+        """Budgets add these up, and a tenant may have chosen the server that states them."""
+        self._usage = Usage(*(int(min(max(n or 0, 0), _MOST_TOKENS)) for n in (sent, written)))
+
+    def said(self, channel: Channel) -> str:
+        return "".join(self._pieces[channel])
 
     @property
     def has_begun(self) -> bool:
-        return any(self._pieces.values()) or bool(self.calls) or self.usage != Usage()
+        return any(self._pieces.values()) or bool(self.calls) or self._usage != Usage()
 
     @property
     def cost(self) -> Usage:
-        """Providers give their count at the end, so that of an unfinished reply is an estimate."""
-        if self.ended:
-            return self.usage
-        written = [*self._pieces["thinking"], *self._pieces["text"]]
-        written += [str(call.arguments) for call in self.calls]
+        """Providers count at the end, and some never do. Without their count it is an estimate."""
+        if self.ended and self._usage != Usage():
+            return self._usage
+        written = [self.said("thinking"), self.said("text")]
+        text = "".join(written + [str(call.arguments) for call in self.calls])
+        request = self._request
         return Usage(
-            self.usage.input_tokens or estimate_tokens(self._request.messages, self._request.tools),
-            estimate_tokens([ChatMessage("assistant", "".join(written))]) if written else 0,
+            self._usage.input_tokens or estimate_tokens(request.messages, request.tools),
+            estimate_tokens([ChatMessage("assistant", text)]) if text else 0,
         )
 
     def finish(self) -> Reply:
-        if self.truncated and self.calls:
+        reason = self.stop_reason.partition(":")[0]  # Gemini adds its own word after a colon
+        if reason in _REFUSED or self.explanation:
+            why = self.explanation[:300].rstrip(".") or self.stop_reason
+            raise ModelRefused(f"The model's provider declined to answer ({why}).")
+        if reason in _BROKEN:
+            raise BadReply(f"The model's reply is not whole ({self.stop_reason}).")
+        if reason in _TRUNCATED and self.calls:
             raise BadReply("The model ran out of tokens while calling a tool. Raise max_tokens.")
+        return Reply(
+            text=self.said("text"),
+            thinking=self.said("thinking"),
+            tool_calls=self._whole_calls(),
+            usage=self.cost,
+            truncated=reason in _TRUNCATED,
+            signed=self.signed,
+        )
+
+    def _whole_calls(self) -> list[ToolCall]:
+        if not self.calls:
+            return []
         taken = {call.id for message in self._request.messages for call in message.tool_calls}
+        offered = {tool.name for tool in self._request.tools}
         calls = []
         for call in self.calls:
-            call_id = call.id if call.id and call.id not in taken else new_call_id()
+            if not call.name:
+                raise BadReply("The model called a tool without naming it.")
+            call_id = str(call.id or "")
+            if call_id in taken or not _PORTABLE_ID.fullmatch(call_id):
+                call_id = new_call_id()
             taken.add(call_id)
-            calls.append(ToolCall(call_id, call.name, parse_arguments(call.name, call.arguments)))
-        return Reply(
-            text="".join(self._pieces["text"]),
-            thinking="".join(self._pieces["thinking"]),
-            tool_calls=calls,
-            usage=self.usage,
-            truncated=self.truncated,
-            signed_thinking=self.signed_thinking,
-        )
+            name = call.name if call.name in offered else _NOT_IN_A_NAME.sub("_", call.name)[:64]
+            calls.append(ToolCall(call_id, name, parse_arguments(name, call.arguments)))
+        return calls
 
 
 def parse_arguments(tool: str, arguments: Json) -> JsonObject:

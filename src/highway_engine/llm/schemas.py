@@ -1,10 +1,13 @@
 """Small helpers for JSON and JSON Schema."""
 
+from collections.abc import Iterable
+
 import msgspec
 
 from highway_engine.core.values import Json, JsonObject
 
 _MAX_INLINED = 200
+_NOT_AT_THE_ROOT = ("oneOf", "anyOf", "allOf", "not", "enum", "const")
 
 
 def compact(value: Json) -> str:
@@ -25,17 +28,46 @@ def object_of(properties: JsonObject) -> JsonObject:
     }
 
 
-def inline_references(schema: JsonObject) -> JsonObject:
-    """Replace each reference to `$defs` by its target. A recursive one allows anything."""
+def in_words(schema: JsonObject, keywords: Iterable[str]) -> JsonObject:
+    """The schema with these keywords moved into its description, where a model still reads them."""
+    moved = {key: schema[key] for key in keywords if key in schema}
+    if not moved:
+        return schema
+    rules = ", ".join(f"{key}: {compact(value)}" for key, value in moved.items())
+    kept = {key: value for key, value in schema.items() if key not in moved}
+    return kept | {"description": f"{schema.get('description', '')} ({rules})".strip()}
+
+
+def portable_parameters(schema: JsonObject) -> JsonObject:
+    """A tool's parameters in the part of JSON Schema that every hosted service takes."""
+    plain = _with_items(inline_references(schema, keep_recursive=True))
+    return {"type": "object", "properties": {}} | in_words(plain, _NOT_AT_THE_ROOT)
+
+
+def _with_items(node: Json) -> Json:
+    if isinstance(node, list):
+        return [_with_items(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    schema = {key: _with_items(value) for key, value in node.items()}
+    kind = schema.get("type")
+    is_array = kind == "array" or (isinstance(kind, list) and "array" in kind)
+    return schema | {"items": {}} if is_array and not schema.get("items") else schema
+
+
+def inline_references(schema: JsonObject, *, keep_recursive: bool = False) -> JsonObject:
+    """Replace each reference to `$defs` by its target. A recursive one stays, or allows all."""
+    sections = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
     targets = {
-        f"#/{section}/{name}": target
-        for section in ("$defs", "definitions")
-        for name, target in schema.get(section, {}).items()
+        f"#/{key}/{name}": target
+        for key, section in sections.items()
+        for name, target in section.items()
     }
     budget = _MAX_INLINED  # nested references can double the schema at each level
+    has_kept = False
 
     def expand(node: Json, inside: frozenset[str]) -> Json:
-        nonlocal budget
+        nonlocal budget, has_kept
         if isinstance(node, list):
             return [expand(item, inside) for item in node]
         if not isinstance(node, dict):
@@ -44,9 +76,12 @@ def inline_references(schema: JsonObject) -> JsonObject:
             return {key: expand(value, inside) for key, value in node.items()}
         budget -= 1
         target = targets.get(reference) if budget >= 0 and reference not in inside else None
+        if keep_recursive and not isinstance(target, dict):
+            has_kept = True
+            return node
         rest = {key: value for key, value in node.items() if key != "$ref"}
         return expand((target if isinstance(target, dict) else {}) | rest, inside | {reference})
 
-    root = {key: value for key, value in schema.items() if key not in ("$defs", "definitions")}
+    root = {key: value for key, value in schema.items() if key not in sections}
     inlined: JsonObject = expand(root, frozenset())
-    return inlined
+    return inlined | sections if has_kept else inlined

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 import msgspec
+from msgspec.structs import replace
 
 from highway_engine.llm.endpoints import resolve
 from highway_engine.llm.messages import ChatMessage, ToolSchema
@@ -16,5 +17,9 @@ def context_window(
 
 
 def estimate_tokens(messages: Iterable[ChatMessage], tools: Iterable[ToolSchema] = ()) -> int:
-    """Three bytes of JSON to a token: generous for prose, about right for data and CJK."""
-    return sum(len(msgspec.json.encode(part)) for part in (*messages, *tools)) // 3
+    """Three bytes of JSON to a token: generous for prose, about right for data and CJK.
+
+    Signed parts are left out. They cannot be clipped, and their size says little of their tokens.
+    """
+    said = [replace(message, signed=[]) if message.signed else message for message in messages]
+    return sum(len(msgspec.json.encode(part)) for part in (*said, *tools)) // 3

@@ -8,9 +8,8 @@ import docstring_parser
 import msgspec
 
 from highway_engine.core.errors import InvalidInput
-from highway_engine.core.values import Json, JsonObject, decode, encode
-
-_REFERENCE = "#/$defs/"
+from highway_engine.core.values import JsonObject, decode, encode
+from highway_engine.llm.schemas import inline_references
 
 
 def schema_of(python_type: Any) -> JsonObject:
@@ -31,8 +30,7 @@ def schema_of(python_type: Any) -> JsonObject:
             f"{python_type!r} has no JSON Schema. Use plain types, dataclasses or Pydantic models."
         ) from None
     definitions.update(schema.pop("$defs", {}))
-    inlined: JsonObject = _inlined(schema, definitions, ())
-    return inlined | ({"$defs": definitions} if _REFERENCE.encode() in encode(inlined) else {})
+    return inline_references(schema | {"$defs": definitions}, keep_recursive=True)
 
 
 def describe(function: Callable[..., Any]) -> tuple[str, JsonObject]:
@@ -60,15 +58,3 @@ def describe(function: Callable[..., Any]) -> tuple[str, JsonObject]:
 def _annotated_note(hint: Any) -> str | None:
     extras = get_args(hint)[1:] if get_origin(hint) is Annotated else ()
     return next((extra for extra in extras if isinstance(extra, str)), None)
-
-
-def _inlined(node: Json, definitions: JsonObject, within: tuple[str, ...]) -> Json:
-    if isinstance(node, list):
-        return [_inlined(item, definitions, within) for item in node]
-    if not isinstance(node, dict):
-        return node
-    name = str(node.get("$ref")).removeprefix(_REFERENCE)
-    if name in definitions and name not in within:
-        beside = {key: part for key, part in node.items() if key != "$ref"}
-        return _inlined(definitions[name] | beside, definitions, (*within, name))
-    return {key: _inlined(part, definitions, within) for key, part in node.items()}

@@ -1,17 +1,19 @@
 """Anthropic's Messages API."""
 
 from itertools import groupby
+from operator import itemgetter
 
 from highway_engine.core.values import JsonObject
 from highway_engine.llm.endpoints import Endpoint
-from highway_engine.llm.messages import ChatMessage, Usage
+from highway_engine.llm.messages import ChatMessage, Signed
 from highway_engine.llm.request import PartialCall, PartialReply, Request
-from highway_engine.llm.schemas import without_none
+from highway_engine.llm.schemas import portable_parameters, without_none
 
 PATH = "/v1/messages"
 
 _VERSION = "2026-10-21"  # refuses `temperature`, which is therefore never sent
 _DEFAULT_MAX_TOKENS = 8192
+_BLANK = "(empty)"  # the API takes no blank text
 _CHOICES = {"auto": "auto", "none": "none", "required": "any"}
 _INPUT_COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 
@@ -25,22 +27,23 @@ def body(endpoint: Endpoint, request: Request) -> JsonObject:
     system, spoken = "", list(request.messages)
     while spoken and spoken[0].role == "system":
         system += spoken.pop(0).content + "\n\n"
-    spoken = [message for message in spoken if _blocks(message)]
+    signed = "signature" not in request.refused
+    parts = [(each.role == "assistant", b) for each in spoken for b in _blocks(each, signed)]
     turns = [
-        {
-            "role": "assistant" if by_model else "user",
-            "content": [block for message in group for block in _blocks(message)],
-        }
-        for by_model, group in groupby(spoken, lambda message: message.role == "assistant")
+        {"role": "assistant" if by_model else "user", "content": [block for _, block in group]}
+        for by_model, group in groupby(parts, itemgetter(0))
     ]
     tools = [
         {
             "name": tool.name,
             "description": tool.description,
-            "input_schema": {"type": "object", **tool.parameters},
+            "input_schema": portable_parameters(tool.parameters),
         }
         for tool in request.tools
     ]
+    choice = "auto" if "tool_choice" in request.refused else _CHOICES[request.tool_choice]
+    # Nothing is cached unless it is asked for, and a single question would only pay to write.
+    is_cached = (tools or len(turns) > 1) and "cache_control" not in request.refused
     return without_none(
         {
             "model": endpoint.model,
@@ -49,21 +52,27 @@ def body(endpoint: Endpoint, request: Request) -> JsonObject:
             "stream": True,
             "max_tokens": request.max_tokens or _DEFAULT_MAX_TOKENS,
             "tools": tools or None,
-            "tool_choice": {"type": _CHOICES[request.tool_choice]} if tools else None,
+            "tool_choice": {"type": choice} if tools else None,
+            "cache_control": {"type": "ephemeral"} if is_cached else None,
         }
     )
 
 
-def _blocks(message: ChatMessage) -> list[JsonObject]:
+def _blocks(message: ChatMessage, with_signed: bool) -> list[JsonObject]:
+    text = message.content if message.content.strip() else None
     if message.role == "tool":
-        result = {"content": message.content, "is_error": message.is_error}
+        result = {"content": text or _BLANK, "is_error": message.is_error}
         return [{"type": "tool_result", "tool_use_id": message.tool_call_id, **result}]
-    text = [{"type": "text", "text": message.content}] if message.content.strip() else []
-    calls = [
+    if message.role != "assistant":
+        return [{"type": "text", "text": text or _BLANK}]
+    blocks: list[JsonObject] = [{"type": "text", "text": text}] if text else []
+    blocks += [
         {"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}
         for call in message.tool_calls
     ]
-    return [*message.signed_thinking, *text, *calls]
+    for part in message.signed if with_signed else ():
+        blocks.insert(part.position, part.data)
+    return blocks
 
 
 class Reader:
@@ -83,35 +92,47 @@ class Reader:
                 self._extend(chunk["index"], chunk["delta"])
             case "message_delta":
                 self._count(chunk)
-                reason = chunk["delta"].get("stop_reason")
-                self._reply.truncated = reason in ("max_tokens", "model_context_window_exceeded")
+                self._stop(chunk["delta"])
             case "message_stop":
-                self._reply.signed_thinking = list(self._thinking.values())
                 self._reply.ended = True
 
     def _open(self, index: int, block: JsonObject) -> None:
+        reply = self._reply
         match block["type"]:
+            case "text":
+                reply.write("text", block.get("text"))
             case "tool_use":
-                self._calls[index] = PartialCall(block.get("id"), block["name"])
-                self._reply.calls.append(self._calls[index])
-            case "thinking":
-                self._thinking[index] = {"thinking": "", "signature": "", **block}
-            case "redacted_thinking":
+                arguments = block.get("input") or ""
+                self._calls[index] = PartialCall(block.get("id"), str(block["name"]), arguments)
+                reply.calls.append(self._calls[index])
+            case "thinking" | "redacted_thinking":
                 self._thinking[index] = block
+                before = len(reply.signed) + bool(reply.said("text").strip()) + len(reply.calls)
+                reply.signed.append(Signed(block, before))
 
     def _extend(self, index: int, delta: JsonObject) -> None:
         match delta["type"]:
             case "text_delta":
                 self._reply.write("text", delta["text"])
-            case "input_json_delta":
-                self._calls[index].arguments += delta["partial_json"]
+            case "input_json_delta" if delta["partial_json"]:
+                call = self._calls[index]
+                so_far = call.arguments if isinstance(call.arguments, str) else ""
+                call.arguments = so_far + delta["partial_json"]
             case "thinking_delta":
-                self._thinking[index]["thinking"] += delta["thinking"]
+                block = self._thinking[index]
+                block["thinking"] = block.get("thinking", "") + delta["thinking"]
                 self._reply.write("thinking", delta["thinking"])
             case "signature_delta":
-                self._thinking[index]["signature"] += delta["signature"]
+                self._thinking[index]["signature"] = delta["signature"]
+
+    def _stop(self, delta: JsonObject) -> None:
+        if reason := delta.get("stop_reason"):
+            self._reply.stop_reason = str(reason)
+        if reason == "refusal":
+            details = delta.get("stop_details") or {}
+            self._reply.explanation = str(details.get("explanation") or "")
 
     def _count(self, holder: JsonObject) -> None:
         self._counts |= without_none(holder.get("usage") or {})
         sent = sum(self._counts.get(name, 0) for name in _INPUT_COUNTS)
-        self._reply.usage = Usage(sent, self._counts.get("output_tokens", 0))
+        self._reply.count(sent, self._counts.get("output_tokens"))

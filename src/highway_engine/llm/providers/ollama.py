@@ -2,15 +2,19 @@
 
 from highway_engine.core.values import JsonObject
 from highway_engine.llm.endpoints import Endpoint
-from highway_engine.llm.messages import ChatMessage, ToolSchema, Usage
+from highway_engine.llm.messages import ChatMessage, ToolSchema
 from highway_engine.llm.providers.openai import headers as headers
 from highway_engine.llm.request import PartialCall, PartialReply, Request
-from highway_engine.llm.schemas import compact, inline_references, without_none
+from highway_engine.llm.schemas import in_words, portable_parameters, without_none
 
 PATH = "/api/chat"
 
-# Ollama drops these keywords before the model sees a tool, so the description repeats them.
-_DROPPED = ("format", "pattern", "const", "default", "minimum", "maximum")
+# Ollama drops these keywords before the model sees a tool.
+_DROPPED = (
+    *("format", "pattern", "const", "default", "oneOf", "allOf", "multipleOf"),
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
+    *("minLength", "maxLength", "minItems", "maxItems"),
+)
 
 
 def body(endpoint: Endpoint, request: Request) -> JsonObject:
@@ -52,20 +56,14 @@ def _message(message: ChatMessage) -> JsonObject:
 
 
 def _tool(tool: ToolSchema) -> JsonObject:
-    schema = inline_references(tool.parameters)
-    properties = {name: _property(each) for name, each in schema.get("properties", {}).items()}
-    parameters = {"type": "object", **schema, "properties": properties}
+    schema = portable_parameters(tool.parameters)
+    properties = {
+        name: in_words(each, _DROPPED) if isinstance(each, dict) else {}
+        for name, each in schema["properties"].items()
+    }
+    parameters = schema | {"properties": properties}
     function = {"name": tool.name, "description": tool.description, "parameters": parameters}
     return {"type": "function", "function": function}
-
-
-def _property(schema: JsonObject | bool) -> JsonObject:
-    if isinstance(schema, bool):
-        return {}
-    rules = ", ".join(f"{key}: {compact(schema[key])}" for key in _DROPPED if key in schema)
-    if not rules:
-        return schema
-    return {**schema, "description": f"{schema.get('description', '')} ({rules})".strip()}
 
 
 class Reader:
@@ -80,5 +78,5 @@ class Reader:
             name, arguments = call["function"]["name"], call["function"].get("arguments")
             reply.calls.append(PartialCall(call.get("id"), name, arguments))
         if chunk.get("done"):
-            reply.ended, reply.truncated = True, chunk.get("done_reason") == "length"
-            reply.usage = Usage(chunk.get("prompt_eval_count", 0), chunk.get("eval_count", 0))
+            reply.ended, reply.stop_reason = True, str(chunk.get("done_reason"))
+            reply.count(chunk.get("prompt_eval_count"), chunk.get("eval_count"))

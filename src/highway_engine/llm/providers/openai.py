@@ -1,14 +1,19 @@
 """Chat Completions, as OpenAI and the many servers that follow it speak it."""
 
+from collections.abc import Sequence
+
 import msgspec
 
 from highway_engine.core.values import JsonObject
 from highway_engine.llm.endpoints import Endpoint
-from highway_engine.llm.messages import ChatMessage, Usage
+from highway_engine.llm.messages import ChatMessage, Signed, ToolSchema
 from highway_engine.llm.request import PartialCall, PartialReply, Request
-from highway_engine.llm.schemas import compact, without_none
+from highway_engine.llm.schemas import compact, portable_parameters, without_none
 
 PATH = "/chat/completions"
+
+# Gemini wants a signature on the first call of each reply. This stands in where it gave none.
+_UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
 def headers(endpoint: Endpoint) -> dict[str, str]:
@@ -16,33 +21,55 @@ def headers(endpoint: Endpoint) -> dict[str, str]:
 
 
 def body(endpoint: Endpoint, request: Request) -> JsonObject:
-    tools = [
-        {"type": "function", "function": msgspec.structs.asdict(tool)}
-        for tool in request.callable_tools
-    ]
+    refused = request.refused
+    tools = [_tool(tool) for tool in request.callable_tools]
     # OpenAI's reasoning models refuse the old name, and other servers ignore the new one.
-    hosted = ".openai.com/" in endpoint.url or ".azure.com/" in endpoint.url
+    new_name = "max_tokens" in refused or any(
+        host in endpoint.url for host in (".openai.com/", ".azure.com/")
+    )
     schema = request.output_schema and {
         "type": "json_schema",
         "json_schema": {"name": "answer", "schema": request.output_schema},
     }
+    dispensable = {
+        "stream_options": {"include_usage": True},
+        "tool_choice": request.tool_choice if tools else None,
+        "temperature": request.temperature,
+        "response_format": schema or None,
+    }
     return without_none(
         {
             "model": endpoint.model,
-            "messages": [_message(message) for message in request.messages],
+            "messages": _messages(request.messages, is_gemini="gemini" in endpoint.model),
             "stream": True,
-            "stream_options": {"include_usage": True},
             "tools": tools or None,
-            "tool_choice": request.tool_choice if tools else None,
-            "temperature": request.temperature,
-            "max_completion_tokens" if hosted else "max_tokens": request.max_tokens,
-            "response_format": schema or None,
+            "max_completion_tokens" if new_name else "max_tokens": request.max_tokens,
+            # Some models take tools on this API only if they may not reason.
+            "reasoning_effort": "none" if "reasoning_effort" in refused else None,
+            **{name: value for name, value in dispensable.items() if name not in refused},
         }
     )
 
 
-def _message(message: ChatMessage) -> JsonObject:
-    calls = [
+def _tool(tool: ToolSchema) -> JsonObject:
+    parameters = portable_parameters(tool.parameters)
+    function = {"name": tool.name, "description": tool.description, "parameters": parameters}
+    return {"type": "function", "function": function}
+
+
+def _messages(messages: Sequence[ChatMessage], *, is_gemini: bool) -> list[JsonObject]:
+    """Many chat templates insist that roles take turns, which a stop or a failure upsets."""
+    sent: list[JsonObject] = []
+    for message in messages:
+        if sent and sent[-1]["role"] == message.role and message.role in ("system", "user"):
+            sent[-1]["content"] += f"\n\n{message.content}"
+        else:
+            sent.append(_message(message, is_gemini))
+    return sent
+
+
+def _message(message: ChatMessage, is_gemini: bool) -> JsonObject:
+    calls: list[JsonObject] = [
         {
             "id": call.id,
             "type": "function",
@@ -50,50 +77,74 @@ def _message(message: ChatMessage) -> JsonObject:
         }
         for call in message.tool_calls
     ]
-    return without_none(
+    sent = without_none(
         {
             "role": message.role,
-            "content": message.content,
+            "content": message.content or (None if calls else ""),
             "tool_calls": calls or None,
             "tool_call_id": message.tool_call_id,
         }
     )
+    if is_gemini and calls:
+        calls[0]["extra_content"] = _UNSIGNED
+    for position, holder in enumerate([sent, *calls]):
+        for part in message.signed:
+            if part.position == position:
+                holder |= part.data
+    return sent
 
 
 class Reader:
     def __init__(self, reply: PartialReply) -> None:
         self._reply = reply
         self._open_calls: dict[int | None, PartialCall] = {}
+        self._owes_reasoning = False
 
     def read(self, chunk: JsonObject) -> None:
-        reply = self._reply
         if usage := chunk.get("usage"):
-            reply.usage = Usage(usage.get("prompt_tokens", 0), usage.get("completion_tokens", 0))
+            sent, written = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
+            # Gemini and Grok count their reasoning in the total alone.
+            self._reply.count(sent, max(written, (usage.get("total_tokens") or 0) - sent))
         for choice in chunk.get("choices") or ():
-            delta = choice.get("delta") or {}
-            reply.write("thinking", delta.get("reasoning") or delta.get("reasoning_content"))
-            reply.write("text", delta.get("content") or delta.get("refusal"))
-            for fragment in delta.get("tool_calls") or ():
-                self._add(fragment)
-            if reason := choice.get("finish_reason"):
-                reply.ended, reply.truncated = True, reason == "length"
+            self._extend(choice.get("delta") or {})
+            if (reason := choice.get("finish_reason")) and not self._reply.ended:
+                self._stop(str(reason))
+
+    def _extend(self, delta: JsonObject) -> None:
+        reply = self._reply
+        self._owes_reasoning |= bool(delta.get("reasoning_content"))
+        reply.write("thinking", delta.get("reasoning") or delta.get("reasoning_content"))
+        reply.write("text", delta.get("content"))
+        reply.explanation += delta.get("refusal") or ""
+        for fragment in delta.get("tool_calls") or ():
+            self._add(fragment)
+
+    def _stop(self, reason: str) -> None:
+        reply = self._reply
+        reply.ended, reply.stop_reason = True, reason
+        if self._owes_reasoning and reply.calls:
+            reply.signed.append(Signed({"reasoning_content": reply.said("thinking")}))
 
     def _add(self, fragment: JsonObject) -> None:
         function = fragment.get("function") or {}
         call_id, name, index = fragment.get("id"), function.get("name"), fragment.get("index")
+        piece = function.get("arguments") or ""
         call = self._open_calls.get(index)
-        # Some servers give every call index 0, and some give no ids. Then a call opens with
-        # an id of its own, or with a name after arguments that are complete.
+        # Some servers give every call index 0, some give no ids, and some repeat id and name in
+        # every fragment. So a call opens with a new id, or with a name after complete arguments.
+        is_echo = call and call_id and call_id == call.id and not piece
         if (
             call is None
             or (name and call_id and call.id and call_id != call.id)
-            or (name and _is_complete(call))
+            or (name and not is_echo and _is_complete(call))
         ):
             call = self._open_calls[index] = PartialCall(call_id, "")
             self._reply.calls.append(call)
-        call.name = call.name or name or ""
-        piece = function.get("arguments") or ""
+        call.name = call.name or str(name or "")
         call.arguments += piece if isinstance(piece, str) else compact(piece)
+        if extra := fragment.get("extra_content"):
+            position = [each is call for each in self._reply.calls].index(True) + 1
+            self._reply.signed.append(Signed({"extra_content": extra}, position))
 
 
 def _is_complete(call: PartialCall) -> bool:
