@@ -2,6 +2,7 @@
 
 import json
 import threading
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -25,7 +26,7 @@ class Received:
 
 @dataclass
 class Answer:
-    """A body of bytes is sent as it is, and anything else as JSON."""
+    """A body of bytes is sent as it is, an iterator piece by piece, and anything else as JSON."""
 
     body: object = b""
     status: int = 200
@@ -123,17 +124,19 @@ class _Handler(BaseHTTPRequestHandler):
         )
         if answer is None:
             return
-        is_raw = isinstance(answer.body, bytes)
-        content = answer.body if is_raw else json.dumps(answer.body).encode()
-        headers = {} if is_raw else {"Content-Type": "application/json"}
+        if isinstance(answer.body, Iterator):
+            pieces, headers = answer.body, {}
+        else:
+            is_raw = isinstance(answer.body, bytes)
+            pieces = [answer.body if is_raw else json.dumps(answer.body).encode()]
+            headers = {} if is_raw else {"Content-Type": "application/json"}
+            headers["Content-Length"] = len(pieces[0])
         try:
             self.send_response(answer.status)
-            for name, value in (
-                headers | {"Content-Length": len(content)} | answer.headers
-            ).items():
+            for name, value in (headers | answer.headers).items():
                 self.send_header(name, str(value))
             self.end_headers()
-            self.wfile.write(content)
+            self.wfile.writelines(pieces)
         except OSError:  # the caller was killed, or gave up
             pass
 

@@ -104,6 +104,14 @@ async def test_page_is_read_without_its_clutter_and_in_parts(run, shop):
     assert lines == [f"Tram {n} climbs past a café to the castle." for n in range(150)]
 
 
+async def test_page_is_read_in_the_charset_that_its_server_states(run, shop):
+    page = "<html><head><title>5 € için</title></head><body><p>Sığ su, 5 €.</p></body></html>"  # noqa: RUF001
+    headers = {"Content-Type": "text/html; charset=windows-1254"}
+    shop.respond = lambda _: Answer(page.encode("cp1254"), headers=headers)
+    read = await run("web.read_page", url=URL)
+    assert f"<title>{read['title']}</title></head><body><p>{read['text']}</p>" in page
+
+
 @pytest.mark.parametrize(("kind", "words"), [("image/png", "not text"), ("text/html", "no text")])
 async def test_page_with_nothing_to_read(run, shop, kind, words):
     shop.respond = lambda _: Answer(b"", headers={"Content-Type": kind})

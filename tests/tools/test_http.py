@@ -1,4 +1,6 @@
 import logging
+import time
+from email.utils import formatdate
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -127,3 +129,18 @@ async def test_failure_to_fetch_a_receipt_is_no_reason_to_act_again(call, shop, 
     shop.respond = lambda got: onward if got.method == "POST" else Answer(status=status)
     with pytest.raises(Interrupted, match=str(status)):
         await call({"http": {"url": URL}, "confirm": True})
+
+
+async def test_json_may_begin_with_a_byte_order_mark(call, shop):
+    shop.respond = lambda _: Answer('{"ticket": 1}'.encode("utf-8-sig"))
+    assert await call({"http": {"url": URL}}) == {"ticket": 1}
+
+
+@pytest.mark.parametrize("status", [408, 429])
+async def test_request_that_was_not_taken_waits_until_the_date_given(call, shop, status):
+    until = formatdate(time.time() + 50, usegmt=True)
+    shop.respond = lambda _: Answer(status=status, headers={"Retry-After": until})
+    with pytest.raises(ToolError) as raised:
+        await call({"http": {"url": URL}, "repeatable": False})
+    assert raised.value.retryable
+    assert 0 < raised.value.retry_after <= 50

@@ -1,4 +1,5 @@
 import asyncio
+import json
 import logging
 import socket
 import threading
@@ -11,11 +12,13 @@ from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError as Refused
 from mcp.server.transport_security import TransportSecuritySettings
+from mcp.types import ImageContent, ResourceLink
 from starlette.responses import Response
 
-from highway_engine.core.errors import Interrupted
+from highway_engine.core.errors import Interrupted, LimitExceeded
 from highway_engine.outbound import Blocked, Unreachable
 from highway_engine.tools.spec import ToolError
+from tests.rig import eventually
 from tests.rig.bookings import Answer
 
 URL = "http://mcp.test/mcp"
@@ -38,6 +41,11 @@ def weather_app():
     @server.tool()
     async def ponder() -> str:
         await asyncio.sleep(60)
+
+    @server.tool(structured_output=False)
+    def chart():
+        link = ResourceLink(name="week", uri="https://example.com/week.csv")
+        return [link, ImageContent(data="AAAA", mime_type="image/png")]
 
     security = TransportSecuritySettings(allowed_hosts=["mcp.test"])
     return server.streamable_http_app(transport_security=security)
@@ -74,6 +82,11 @@ def weather(network, server):
 
 async def test_call(call, weather):
     assert await call(weather("forecast"), city="Oslo") == {"city": "Oslo", "sky": "clear"}
+
+
+async def test_content_that_is_not_text_is_named(call, weather):
+    shown = "[resource_link: week https://example.com/week.csv]\n[image: image/png]"
+    assert await call(weather("chart")) == shown
 
 
 @pytest.mark.parametrize(("tool", "words"), [("forecast", "No such city"), ("nope", "nope")])
@@ -116,21 +129,96 @@ async def test_private_server_is_refused(call, shop, network):
     assert network.connections == []
 
 
+SHOP = {"mcp": {"url": "http://shop.test/mcp"}, "timeout": 20}
+EVENTS = {"Content-Type": "text/event-stream"}
+PRIMER = b"id: 1\nretry: 1\ndata:\n\n"
+
+
+def with_sessions(on_call):
+    """A server by hand, for what the SDK's would not do."""
+
+    def respond(got):
+        method = got.json.get("method") if got.body else None
+        if method == "initialize":
+            about = {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}}
+            about["serverInfo"] = {"name": "shop", "version": "1"}
+            answer = {"jsonrpc": "2.0", "id": got.json["id"], "result": about}
+            return Answer(answer, headers={"Mcp-Session-Id": "s1"})
+        if method == "tools/call" or got.method == "GET":
+            return on_call(got)
+        return Answer(status=400 if method == "server/discover" else 202)
+
+    return respond
+
+
+def event(**message):
+    return f"data: {json.dumps({'jsonrpc': '2.0', **message})}\n\n".encode()
+
+
+def done(shop):
+    (asked,) = [got for got in shop.calls if b"tools/call" in got.body]
+    return event(id=asked.json["id"], result={"content": [{"type": "text", "text": "done"}]})
+
+
 async def test_server_that_goes_away_after_taking_the_call_may_have_acted(call, shop, monkeypatch):
     async def refuse(*_):
         raise httpcore2.ConnectError("refused")
 
-    def respond(got):
-        if got.json["method"] == "initialize":
-            about = {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}}
-            about["serverInfo"] = {"name": "shop", "version": "1"}
-            return Answer({"jsonrpc": "2.0", "id": got.json["id"], "result": about})
-        if got.json["method"] == "tools/call":
-            monkeypatch.setattr("highway_engine.outbound.transport.connect", refuse)
-            resumable = b"id: 1\nretry: 1\ndata:\n\n"
-            return Answer(resumable, headers={"Content-Type": "text/event-stream"})
-        return Answer(status=400 if "id" in got.json else 202)
+    def go_away(got):
+        monkeypatch.setattr("highway_engine.outbound.transport.connect", refuse)
+        return Answer(PRIMER, headers=EVENTS)
 
-    shop.respond = respond
+    shop.respond = with_sessions(go_away)
     with pytest.raises(Interrupted):
-        await call({"mcp": {"url": "http://shop.test/mcp"}, "timeout": 10})
+        await call(SHOP)
+
+
+async def test_server_may_ask_mid_call_and_leave_its_stream_open(call, shop):
+    finished = threading.Event()
+
+    def stream():
+        asked = shop.count
+        yield event(id="p", method="ping")
+        eventually(lambda: any(b'"result"' in got.body for got in shop.calls[asked:]))
+        yield done(shop)
+        finished.wait(60)
+
+    shop.respond = with_sessions(lambda _: Answer(stream(), headers=EVENTS))
+    assert await call(SHOP) == "done"
+    finished.set()
+
+
+async def test_broken_stream_is_resumed_and_only_the_call_has_the_key(call, shop, step):
+    broken = Answer(PRIMER, headers=EVENTS | {"Content-Length": 1000})
+    shop.respond = with_sessions(
+        lambda got: Answer(done(shop), headers=EVENTS) if got.method == "GET" else broken
+    )
+    assert await call(SHOP) == "done"
+    assert list(filter(None, shop.keys)) == [step.idempotency_key]
+
+
+@pytest.mark.parametrize(
+    ("answer", "repeatable", "error", "retryable"),
+    [
+        (Answer(status=404), False, ToolError, True),
+        (Answer(status=503), True, ToolError, True),
+        (Answer(status=503), False, ToolError, False),
+        (Answer(status=202), False, Interrupted, True),
+        (Answer(b"<p>Done</p>"), False, Interrupted, True),
+        (Answer(b":" * 9 * 2**20, headers=EVENTS), True, LimitExceeded, False),
+    ],
+)
+async def test_what_an_answer_with_no_result_means(
+    call, shop, answer, repeatable, error, retryable
+):
+    shop.respond = with_sessions(lambda _: answer)
+    with pytest.raises(error) as raised:
+        await call(SHOP | {"repeatable": repeatable})
+    assert raised.value.retryable == retryable
+
+
+async def test_busy_handshake_is_tried_again_for_any_tool(call, shop):
+    shop.respond = lambda _: Answer(status=503)
+    with pytest.raises(ToolError) as raised:
+        await call(SHOP | {"repeatable": False})
+    assert raised.value.retryable

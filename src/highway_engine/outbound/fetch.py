@@ -1,7 +1,8 @@
 """One request and its whole answer, within caps on time, size and redirects."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import httpx2
@@ -48,50 +49,99 @@ async def fetch(
     """The answer, whatever its status. Raises Interrupted if the request left and none came.
 
     `head_only` gives the first status and headers: it follows no redirect and reads no body.
-
-    Each call has connections of its own. A kept one might have been closed by the other side,
-    and that cannot be told from a request that arrived and went unanswered.
     """
-    request = _first_request(method, parse_url(url), headers or {}, content)
-    sent = False
+    exchange = Exchange(method, url, headers or {}, content)
+    with exchange.explained(timeout):
+        try:
+            async with asyncio.timeout(timeout):
+                response = await exchange.begin(follow_redirects=not head_only)
+                body = [] if head_only else [part async for part in exchange.body(max_bytes)]
+        finally:
+            await exchange.close()
+    return httpx2.Response(
+        response.status_code,
+        headers=plain_headers(response),
+        content=b"".join(body),
+        request=response.request,
+    )
 
-    async def trace(event: str, info: Any) -> None:
-        nonlocal sent
-        sent = sent or event.endswith("send_request_headers.started")
 
-    try:
+def plain_headers(response: httpx2.Response) -> httpx2.Headers:
+    """The headers that go with what `Exchange.body` gives, which is unpacked already."""
+    headers = response.headers.copy()
+    headers.pop("content-encoding", None)
+    return headers
+
+
+class Exchange:
+    """One request, for a caller that reads the answer as it comes and keeps its own time.
+
+    It has connections of its own. A kept one might have been closed by the other side, and that
+    cannot be told from a request that arrived and went unanswered.
+    """
+
+    _response: httpx2.Response
+
+    def __init__(
+        self, method: str, url: str, headers: Mapping[str, str], content: bytes | None
+    ) -> None:
+        self._request = _first_request(method, parse_url(url), headers, content)
         # No httpx client: it would log each URL, and a URL can hold a secret.
-        async with asyncio.timeout(timeout), GuardedTransport() as transport:
-            for _ in range(MAX_REDIRECTS + 1):
-                request.extensions["trace"] = trace
-                response = await transport.handle_async_request(request)
-                if head_only:
-                    await response.aclose()
-                    response.request = request
-                    return response
-                following = _redirected(request, response)
-                if following is None:
-                    return await _read(request, response, max_bytes)
-                await response.aclose()
-                request = following
-    except Blocked as error:
-        if sent:
-            raise Blocked(
-                f"The request was delivered, and answered with a redirect. {error}"
-            ) from None
-        raise
-    except httpx2.LocalProtocolError:
-        raise InvalidInput("The request's method or headers are not valid in HTTP.") from None
-    except (TimeoutError, httpx2.RequestError) as error:
-        reason = f"{timeout:g} s passed" if isinstance(error, TimeoutError) else str(error)
-        reason = reason.rstrip(".") or "the connection broke"
-        if sent:
-            raise Interrupted(
-                f"No whole answer came from {request.url.host} ({reason}). "
-                "The request may or may not have taken effect."
-            ) from None
-        raise Unreachable(f"Could not connect to {request.url.host} ({reason}).") from None
-    raise LimitExceeded(f"The request was redirected more than {MAX_REDIRECTS} times.")
+        self._transport = GuardedTransport()
+        self._sent = False
+
+    async def begin(self, *, follow_redirects: bool = True) -> httpx2.Response:
+        """The answer's status and headers."""
+        for _ in range(MAX_REDIRECTS + 1):
+            self._request.extensions["trace"] = self._trace
+            response = self._response = await self._transport.handle_async_request(self._request)
+            response.request = self._request
+            following = _redirected(self._request, response) if follow_redirects else None
+            if following is None:
+                return response
+            await response.aclose()
+            self._request = following
+        raise LimitExceeded(f"The request was redirected more than {MAX_REDIRECTS} times.")
+
+    async def body(self, max_bytes: int = MAX_RESPONSE_BYTES) -> AsyncIterator[bytes]:
+        size = 0
+        async for part in self._response.aiter_bytes():
+            size += len(part)
+            if size > max_bytes:
+                raise LimitExceeded(
+                    f"{self._request.url.host} answered with status {self._response.status_code}, "
+                    f"but its answer is over the limit of {max_bytes:,} bytes."
+                )
+            yield part
+
+    async def close(self) -> None:
+        await self._transport.aclose()
+
+    @contextmanager
+    def explained(self, timeout: float) -> Iterator[None]:
+        """Turns a failure into an error that says whether the request can have taken effect."""
+        try:
+            yield
+        except Blocked as error:
+            if self._sent:
+                raise Blocked(
+                    f"The request was delivered, and answered with a redirect. {error}"
+                ) from None
+            raise
+        except httpx2.LocalProtocolError:
+            raise InvalidInput("The request's method or headers are not valid in HTTP.") from None
+        except (TimeoutError, httpx2.RequestError) as error:
+            reason = f"{timeout:g} s passed" if isinstance(error, TimeoutError) else str(error)
+            reason, host = reason.rstrip(".") or "the connection broke", self._request.url.host
+            if self._sent:
+                raise Interrupted(
+                    f"No whole answer came from {host} ({reason}). "
+                    "The request may or may not have taken effect."
+                ) from None
+            raise Unreachable(f"Could not connect to {host} ({reason}).") from None
+
+    async def _trace(self, event: str, info: Any) -> None:
+        self._sent |= event.endswith("send_request_headers.started")
 
 
 def _first_request(
@@ -134,20 +184,3 @@ def _redirected(request: httpx2.Request, response: httpx2.Response) -> httpx2.Re
 def _same_party(old: httpx2.URL, new: httpx2.URL) -> bool:
     upgraded = new.scheme == "https" and new.port is None
     return (old.host, old.port) == (new.host, new.port) and (old.scheme == new.scheme or upgraded)
-
-
-async def _read(
-    request: httpx2.Request, response: httpx2.Response, max_bytes: int
-) -> httpx2.Response:
-    body = bytearray()
-    async for chunk in response.aiter_bytes():
-        body += chunk
-        if len(body) > max_bytes:
-            raise LimitExceeded(
-                f"{request.url.host} answered with status {response.status_code}, "
-                f"but its answer is over the limit of {max_bytes:,} bytes."
-            )
-    response.headers.pop("content-encoding", None)  # decoded already
-    return httpx2.Response(
-        response.status_code, headers=response.headers, content=bytes(body), request=request
-    )

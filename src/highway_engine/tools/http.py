@@ -7,6 +7,7 @@ from urllib.parse import quote
 import httpx2
 
 from highway_engine.core.errors import EngineError, Interrupted, InvalidInput
+from highway_engine.core.pauses import retry_after
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, JsonObject, decode, encode
 from highway_engine.outbound import fetch, parse_url
@@ -43,8 +44,7 @@ class Endpoint:
 
     @property
     def headers(self) -> dict[str, str]:
-        headers = {name.lower(): self._text(value) for name, value in self._body.headers.items()}
-        return {"idempotency-key": current_step().idempotency_key} | headers
+        return {name.lower(): self._text(value) for name, value in self._body.headers.items()}
 
     def fill(self, template: Json) -> Json:
         if isinstance(template, dict):
@@ -71,6 +71,10 @@ class Endpoint:
         return quote(text, safe="")
 
 
+def keyed(headers: dict[str, str]) -> dict[str, str]:
+    return {"idempotency-key": current_step().idempotency_key} | headers
+
+
 def check_endpoint(body: HttpBody | McpBody, parameters: JsonObject) -> None:
     templates = _templates(body)
     if any("{{" in _PLACEHOLDER.sub("", text) for text in _texts(templates)):
@@ -91,7 +95,7 @@ def check_endpoint(body: HttpBody | McpBody, parameters: JsonObject) -> None:
 async def run_http(body: HttpBody, call: ToolCall) -> Json:
     endpoint = await Endpoint.load(body, call.arguments)
     with endpoint.secrets as secrets:
-        url, headers, content = parse_url(endpoint.url), endpoint.headers, None
+        url, headers, content = parse_url(endpoint.url), keyed(endpoint.headers), None
         if body.body is None and body.method in ("GET", "DELETE"):
             placed = _names("arguments", _templates(body))
             url = with_query(url, {k: v for k, v in call.arguments.items() if k not in placed})
@@ -114,10 +118,14 @@ async def run_http(body: HttpBody, call: ToolCall) -> Json:
 
 def response_value(response: httpx2.Response) -> Json:
     """The body as JSON if it is JSON, and otherwise as text."""
+    return json_or_text(response.text.removeprefix("\ufeff"))
+
+
+def json_or_text(text: str) -> Json:
     try:
-        return decode(response.text)
+        return decode(text)
     except (ValueError, RecursionError):
-        return response.text
+        return text
 
 
 def status_error(response: httpx2.Response, body: Json, *, repeatable: bool) -> EngineError:
@@ -126,10 +134,10 @@ def status_error(response: httpx2.Response, body: Json, *, repeatable: bool) -> 
     message += f": {excerpt(body)}" if body else "."
     if status in (502, 504):  # a gateway gave up on a service that may have acted
         return Interrupted(message)
-    if status == 429 or (status >= 500 and repeatable):
+    if status in (408, 429) or (status >= 500 and repeatable):
         busy = ServiceBusy(message)
-        if (pause := response.headers.get("retry-after", "")).isdecimal():
-            busy.retry_after = min(float(pause), _MAX_RETRY_AFTER)
+        if (pause := retry_after(response.headers)) is not None:
+            busy.retry_after = min(pause, _MAX_RETRY_AFTER)
         return busy
     return ToolError(message)
 

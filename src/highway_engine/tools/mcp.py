@@ -1,6 +1,7 @@
 """The `mcp` body: one tool of a server that speaks Streamable HTTP. No process is ever started."""
 
 import asyncio
+from collections.abc import AsyncIterator
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -8,55 +9,114 @@ import httpx2
 
 from highway_engine.core.errors import EngineError, Interrupted
 from highway_engine.core.values import Json, JsonObject, decode
-from highway_engine.outbound import Unreachable, fetch
-from highway_engine.outbound.fetch import DEFAULT_TIMEOUT
-from highway_engine.tools.http import Endpoint, response_value, status_error
+from highway_engine.outbound import Unreachable
+from highway_engine.outbound.fetch import DEFAULT_TIMEOUT, Exchange, plain_headers
+from highway_engine.tools.http import (
+    Endpoint,
+    ServiceBusy,
+    json_or_text,
+    keyed,
+    response_value,
+    status_error,
+)
 from highway_engine.tools.secrets import excerpt
 from highway_engine.tools.spec import McpBody, ToolCall, ToolError
 
 if TYPE_CHECKING:
-    from mcp.types import CallToolResult
+    from mcp.types import CallToolResult, ContentBlock
 
 # The SDK logs the URL that it is given, and the real one can hold a secret.
 _STAND_IN_URL = "http://mcp.invalid/"
+_GOODBYE_SECONDS = 5
+_ANSWER_TYPES = ("application/json", "text/event-stream")
 
 
 class _Relay(httpx2.AsyncBaseTransport):
-    """Carries each of the SDK's messages through `fetch`, with its guard and its caps."""
+    """Carries each of the SDK's messages through the outbound guard and its caps."""
 
-    def __init__(self, endpoint: Endpoint, timeout: float) -> None:
+    def __init__(self, endpoint: Endpoint, timeout: float, *, repeatable: bool) -> None:
         self._endpoint = endpoint
-        self._timeout = timeout
+        self.timeout = timeout
+        self._repeatable = repeatable
         self.failure: EngineError | None = None
         """Why the call, or the latest message before it, failed. The SDK would blur that."""
         self._has_called = False
+        self._exchanges: list[Exchange] = []
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         if request.method == "GET" and "last-event-id" not in request.headers:
             return httpx2.Response(405)  # one call needs no standing stream of notifications
-        endpoint, content = self._endpoint, await request.aread()
+        content = await request.aread()
         is_call = bool(content) and decode(content).get("method") == "tools/call"
         # What follows the call, such as resuming its stream, cannot show that it did nothing.
         decides = is_call or (request.method == "POST" and not self._has_called)
         self._has_called |= is_call
-        own = {k: v for k, v in request.headers.items() if k not in ("host", "accept-encoding")}
         try:
-            response = await fetch(
-                request.method,
-                endpoint.url,
-                headers=own | endpoint.headers,
-                content=content,
-                timeout=5 if request.method == "DELETE" else self._timeout,
-            )
+            response = await self._send(request, is_call)
         except EngineError as error:
             self.failure = error if decides else self.failure
             return httpx2.Response(503)
-        if decides and response.is_success:
-            self.failure = None
-        elif decides:
-            self.failure = status_error(response, response_value(response), repeatable=False)
+        if decides:
+            self.failure = self._failure_of(response, is_call)
         response.headers.pop("location", None)
         return response
+
+    async def aclose(self) -> None:
+        for exchange in self._exchanges:
+            await exchange.close()
+
+    async def _send(self, request: httpx2.Request, is_call: bool) -> httpx2.Response:
+        own = {k: v for k, v in request.headers.items() if k not in ("host", "accept-encoding")}
+        headers = own | self._endpoint.headers
+        # A gateway that knows the key would answer the call with what it kept of the handshake.
+        headers = keyed(headers) if is_call else headers
+        exchange = Exchange(request.method, self._endpoint.url, headers, request.content)
+        self._exchanges.append(exchange)
+        with exchange.explained(self.timeout):
+            async with asyncio.timeout(_GOODBYE_SECONDS if request.method == "DELETE" else None):
+                head = await exchange.begin()
+            # A stream is passed on as it comes: the server may ask something in it and wait for
+            # the answer, leave it open after the result, or break it off to be resumed.
+            is_stream = head.is_success and _type_of(head).startswith("text/event-stream")
+            body = (
+                self._events(exchange)
+                if is_stream
+                else b"".join([p async for p in exchange.body()])
+            )
+        return httpx2.Response(
+            head.status_code, headers=plain_headers(head), content=body, request=head.request
+        )
+
+    async def _events(self, exchange: Exchange) -> AsyncIterator[bytes]:
+        try:
+            async for part in exchange.body():
+                yield part
+        except EngineError as error:
+            self.failure = error
+            raise httpx2.SSEError(str(error)) from None  # which the SDK does not try to resume
+
+    def _failure_of(self, response: httpx2.Response, is_call: bool) -> EngineError | None:
+        if response.status_code == 404 and "mcp-session-id" in response.request.headers:
+            return ServiceBusy("The MCP server lost the session before it took the call.")
+        if not response.is_success:
+            repeatable = self._repeatable or not is_call
+            return status_error(response, response_value(response), repeatable=repeatable)
+        is_answer = response.status_code != 202 and _type_of(response).startswith(_ANSWER_TYPES)
+        return (
+            _unanswered("it took the call and gave no result")
+            if is_call and not is_answer
+            else None
+        )
+
+
+def _type_of(response: httpx2.Response) -> str:
+    return str(response.headers.get("content-type", "")).lower()
+
+
+def _unanswered(reason: str) -> Interrupted:
+    return Interrupted(
+        f"No answer came from the MCP server ({reason}). It may or may not have acted."
+    )
 
 
 async def run_mcp(body: McpBody, call: ToolCall) -> Json:
@@ -66,21 +126,23 @@ async def run_mcp(body: McpBody, call: ToolCall) -> Json:
         raise ToolError("MCP tools need `pip install 'highway-engine[mcp]'` on workers.") from None
     endpoint = await Endpoint.load(body, call.arguments)
     with endpoint.secrets as secrets:
-        name, timeout = body.tool or call.tool.name, call.tool.timeout or DEFAULT_TIMEOUT
-        result = await _call(_Relay(endpoint, timeout), name, call.arguments, timeout)
+        timeout = call.tool.timeout or DEFAULT_TIMEOUT
+        relay = _Relay(endpoint, timeout, repeatable=call.tool.is_repeatable)
+        result = await _call(relay, body.tool or call.tool.name, call.arguments)
+        text, structured = "\n".join(map(_text, result.content)), result.structured_content
         if result.is_error:
-            raise ToolError(excerpt(_text(result)))
-        return secrets.redact(_value(result))
+            raise ToolError(
+                excerpt(text or structured or "The MCP tool failed and gave no reason.")
+            )
+        return secrets.redact(json_or_text(text) if structured is None else structured)
 
 
-async def _call(
-    relay: _Relay, name: str, arguments: JsonObject, timeout: float
-) -> "CallToolResult":
+async def _call(relay: _Relay, name: str, arguments: JsonObject) -> "CallToolResult":
     from mcp import Client, MCPError
     from mcp.client.streamable_http import streamable_http_client
     from mcp.types import CONNECTION_CLOSED
 
-    asked, result = False, None
+    asked, result, timeout = False, None, relay.timeout
     try:
         async with (
             asyncio.timeout(timeout),
@@ -110,21 +172,13 @@ async def _call(
         is_refusal = isinstance(cause, MCPError) and cause.code != CONNECTION_CLOSED
         if not asked or (is_refusal and not is_garbled):
             raise ToolError(f"The MCP server failed: {reason}") from None
-        raise Interrupted(
-            f"No answer came from the MCP server ({reason}). It may or may not have acted."
-        ) from None
+        raise _unanswered(reason) from None
     return result
 
 
-def _value(result: "CallToolResult") -> Json:
-    if result.structured_content is not None:
-        return result.structured_content
-    try:
-        return decode(_text(result))
-    except (ValueError, RecursionError):
-        return _text(result)
-
-
-def _text(result: "CallToolResult") -> str:
-    blocks = (getattr(block, "resource", block) for block in result.content)
-    return "\n".join(getattr(block, "text", "[content that is not text]") for block in blocks)
+def _text(block: "ContentBlock") -> str:
+    content = getattr(block, "resource", block)
+    if (text := getattr(content, "text", None)) is not None:
+        return str(text)
+    about = (getattr(content, field, None) for field in ("name", "uri", "mime_type"))
+    return f"[{block.type}: {' '.join(str(each) for each in about if each)}]"

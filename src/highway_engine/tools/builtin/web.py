@@ -8,12 +8,11 @@ from urllib.parse import urlencode
 import httpx2
 import msgspec
 
-from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, JsonObject, encode
 from highway_engine.outbound import fetch, parse_url
 from highway_engine.outbound.fetch import DEFAULT_TIMEOUT
 from highway_engine.tools.builtin.parameters import Seconds
-from highway_engine.tools.http import as_text, response_value, status_error, with_query
+from highway_engine.tools.http import as_text, keyed, response_value, status_error, with_query
 from highway_engine.tools.spec import ToolError
 
 MAX_PAGE_BYTES = 3 * 2**20
@@ -34,8 +33,7 @@ async def http_request(
 ) -> JsonObject:
     """Send an HTTP request."""
     body_type, content = _body(json if json_data is None else json_data, data)
-    own = {"idempotency-key": current_step().idempotency_key}
-    own |= {"content-type": body_type} if body_type else {}
+    own = keyed({"content-type": body_type} if body_type else {})
     response = await fetch(
         method.upper(),
         str(with_query(parse_url(url), params or {})),
@@ -92,11 +90,13 @@ def _readable(response: httpx2.Response) -> tuple[str, str]:
         warnings.filterwarnings("ignore", "SOCKS support")  # of its downloader, which is unused
         import trafilatura  # slow to import
 
-        page = trafilatura.load_html(response.content)
+        page = trafilatura.load_html(
+            response.text if response.charset_encoding else response.content
+        )
         if page is None:
             return "", ""
         title = page.findtext(".//title", "").strip()
         return title, trafilatura.extract(page, include_comments=False, fast=True) or ""
     if kind.startswith("text/") or kind.endswith(("json", "xml")):
-        return "", response.text
+        return "", response.text.removeprefix("\ufeff")
     raise ToolError(f"That address holds {kind:.100}, which is not text.")
