@@ -143,6 +143,16 @@ def test_a_filtered_follower_ends_with_the_run(client):
     assert [event["payload"]["output"] for event in events] == ["WORLD"]
 
 
+def test_a_follower_ends_though_a_proxy_drops_the_type_of_an_empty_answer():
+    def answer(request):
+        if b"/events/stream" in request:
+            return b"HTTP/1.1 204 No Content\r\nconnection: close\r\n\r\n"
+        return b'HTTP/1.0 200 OK\r\n\r\n{"data": {"status": "completed", "last_seq": 2}}'
+
+    with server(answer) as url:
+        assert list(Client(url, "token", retry_seconds=0).follow("run", after=2)) == []
+
+
 def test_an_event_may_be_large(client):
     run_id = start(client, "greet", name="x" * 1_500_000)
     assert len(list(client.follow(run_id))[-1]["payload"]["output"]) == 1_500_000

@@ -12,6 +12,7 @@ import httpx2
 
 from highway_engine.client.errors import refusal
 from highway_engine.core.errors import EngineError, InvalidInput, Unauthenticated, Unavailable
+from highway_engine.core.pauses import retry_after
 from highway_engine.core.values import Json, JsonObject, decode, encode
 
 _PREFIX = "/api/v1"
@@ -42,9 +43,9 @@ class _Outage:
         self._began: float | None = None
         self._pause = 0.05
 
-    def endure(self, error: EngineError, seconds: float, retry_after: str = "") -> None:
+    def endure(self, error: EngineError, seconds: float, asked: float | None = None) -> None:
         self._began = self._began or time.monotonic()
-        pause = int(retry_after) if retry_after.isdecimal() else self._pause * random.uniform(1, 2)
+        pause = max(asked or 0, self._pause * random.uniform(1, 2))
         if time.monotonic() + pause > self._began + seconds:
             raise error from None
         time.sleep(pause)
@@ -125,6 +126,8 @@ class Connection:
             try:
                 with self._http.stream("GET", route, params=query, headers=headers) as response:
                     self._reached = True
+                    if response.status_code == 204:  # a proxy may drop its content type
+                        return
                     if not response.is_success:
                         response.read()
                         self._endure_refusal(outage, response)
@@ -157,8 +160,7 @@ class Connection:
     def _endure_refusal(self, outage: _Outage, response: httpx2.Response) -> None:
         if response.status_code not in _TRANSIENT:
             raise refusal(response)
-        retry_after = response.headers.get("Retry-After", "")
-        outage.endure(refusal(response), self._retry_seconds, retry_after)
+        outage.endure(refusal(response), self._retry_seconds, retry_after(response.headers))
 
 
 def _timeout(wait: float) -> httpx2.Timeout:
