@@ -1,16 +1,12 @@
 import subprocess
 import sys
 
-from tests.rig.model import Call
 
-
-def test_the_new_project_passes_its_own_tests(hwe, engine, model, tmp_path):
+def test_the_new_project_passes_its_own_tests(hwe, engine, tmp_path):
     project = tmp_path / "my agent"
     hwe("init", project)
-    model.script(Call("refund_order", {"order_id": "A-1001"}))
     command = [sys.executable, "-m", "pytest", "-q"]
-    env = engine.env | model.env()
-    tested = subprocess.run(command, cwd=project, env=env, capture_output=True, text=True)
+    tested = subprocess.run(command, cwd=project, env=engine.env, capture_output=True, text=True)
     assert "4 passed" in tested.stdout, tested.stdout
 
 

@@ -21,33 +21,25 @@ from tests.docs.pages import examples_of
 @contextmanager
 def a_server_with_a_support_agent():
     from highway_engine import Agent
-    from highway_engine.testing import LocalEngine
-    from tests.rig.model import ModelServer
+    from highway_engine.testing import LocalEngine, ScriptedModel
 
     Agent("support", "You help with orders.")
-    with ModelServer() as model:
+    with ScriptedModel() as model, LocalEngine() as engine:
         model.respond = lambda request: "It is on its way."
-        os.environ.update(model.env())
-        with LocalEngine() as engine:
-            os.environ.update(API_URL=engine.client.url, API_TOKEN=engine.token)
-            yield {}
+        os.environ.update(API_URL=engine.client.url, API_TOKEN=engine.token)
+        yield {}
 
 
 @contextmanager
-def a_shop_and_a_model():
+def a_shop():
     from examples.sample_shop import Shop
-    from tests.rig.model import Call, ModelServer
 
-    with HTTPServer(("127.0.0.1", 0), Shop) as shop, ModelServer() as model:
+    with HTTPServer(("127.0.0.1", 0), Shop) as shop:
         Thread(target=shop.serve_forever, daemon=True).start()
-        calls = [Call(name, {"order_id": "A17"}) for name in ("look_up_order", "refund_order")]
-        model.script(*calls, "It is refunded.", '{"was_refunded": true}', "A17 was refunded.")
         host = f"127.0.0.1:{shop.server_port}"
-        os.environ.update(model.env(), SHOP_URL=f"http://{host}", HWE_ALLOW_HOSTS=host)
+        os.environ.update(SHOP_URL=f"http://{host}", HWE_ALLOW_HOSTS=host)
         yield {}
         shop.shutdown()
-        assert "Kettle" in model.requests[1].last["content"]
-        assert "refunded" in model.requests[2].last["content"]
 
 
 @contextmanager
@@ -72,7 +64,7 @@ def a_module_of_workflows():
 TAKEN_FOR_GRANTED = {
     "client.md": a_server_with_a_support_agent,
     "temporal.md": a_module_of_workflows,
-    "tutorial.md": a_shop_and_a_model,
+    "tutorial.md": a_shop,
     "webhooks.md": a_signed_request,
 }
 

@@ -1,40 +1,32 @@
-"""A scripted model server that speaks Ollama's, OpenAI's and Anthropic's wire formats.
+"""The scripted model, with three wire formats and the faults and quirks of real servers.
 
-    with ModelServer() as model:
-        model.script(Call("Search", {"city": "Oslo"}), "Here is what I found.")
-        start_worker(env=model.env())
-
-Each request takes the next answer of the script, or `model.respond(request)` when none is left.
+with ModelServer() as model:
+    model.script(Call("Search", {"city": "Oslo"}), "Here is what I found.")
+    start_worker(env=model.env())
 """
 
 import json
 import select
 import socket
 import threading
-from collections import deque
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.rig.model_wires import FORMATS, neutral_messages, tokens_of
+from highway_engine.testing import model_server as plain
+from tests.rig.model_wires import FORMATS, neutral_messages
 
 
 @dataclass
-class Call:
-    name: str
-    arguments: dict | str = field(default_factory=dict)
-    """A string is sent as it is, so it may be broken JSON."""
+class Call(plain.Call):
+    """Arguments that are a string are sent as they are, so they may be broken JSON."""
+
     id: str | None = None
 
 
 @dataclass
-class Say:
-    """A reply. Each word of its text is one token."""
+class Say(plain.Say):
+    """Each word of its text is one token."""
 
-    text: str = ""
-    calls: list[Call] = field(default_factory=list)
     thinking: str = ""
-    delay: float = 0.0
-    """Seconds before each token."""
     cut_after: int | None = None
     """Close the stream cleanly after this many tokens, with no end marker."""
     error_after: int | None = None
@@ -51,9 +43,7 @@ class Say:
 
 
 @dataclass
-class Fail:
-    status: int = 500
-    message: str = "scripted failure"
+class Fail(plain.Fail):
     retry_after: float | str | None = None
     headers: dict = field(default_factory=dict)
 
@@ -63,26 +53,19 @@ TOO_LONG = Fail(400, "the input length exceeds the context length")
 
 
 @dataclass
-class ModelRequest:
+class ModelRequest(plain.ModelRequest):
+    """Its messages are the same for every wire: role, content, and tool_calls or tool_call_id."""
+
     wire: str
-    body: dict
     headers: dict
-    messages: list[dict]
-    """The same for every wire: role, content, and tool_calls or tool_call_id."""
     disconnected: threading.Event = field(default_factory=threading.Event)
     """Set if the client left before the reply's end."""
 
-    @property
-    def tools(self):
-        return [tool.get("function", tool)["name"] for tool in self.body.get("tools", [])]
 
-    @property
-    def last(self):
-        return self.messages[-1]
-
-
-class ModelServer:
+class ModelServer(plain.ModelServer):
     def __init__(self, port=0):
+        super().__init__(_Handler, port)
+        self.port = self.server_port
         self.requests = []
         self.refused = []
         """Why requests were refused for a tool call without its result, or the reverse."""
@@ -90,22 +73,12 @@ class ModelServer:
         self.models = {"scripted": ["completion", "tools"]}
         self.most_at_once = 0
         self._active = 0
-        self._script = deque()
         self._changed = threading.Condition()
         self._closing = threading.Event()
-        self._http = _Server(("127.0.0.1", port), _Handler)
-        self._http.model = self
-        self.port = self._http.server_port
-        self.url = f"http://127.0.0.1:{self.port}"
-
-    def __enter__(self):
-        threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
-        return self
 
     def __exit__(self, *exception):
         self._closing.set()
-        self._http.shutdown()
-        self._http.server_close()
+        super().__exit__()
 
     def env(self, provider="ollama"):
         return {
@@ -117,10 +90,6 @@ class ModelServer:
             "ANTHROPIC_API_KEY": "server-anthropic-key",
         }
 
-    def script(self, *answers):
-        """Each is text, a Call, a list of Calls, a Say, a Fail or a function of the request."""
-        self._script.extend(answers)
-
     def wait_for_requests(self, count, timeout=60):
         """Block until `count` requests have come, and return the last of them."""
         with self._changed:
@@ -128,23 +97,15 @@ class ModelServer:
         assert came, f"the model got {len(self.requests)} requests, not {count}"
         return self.requests[count - 1]
 
-    def _answer(self, request):
+    def answer(self, request):
         with self._changed:
             self.requests.append(request)
             self._changed.notify_all()
             if problem := _unpaired(request.messages):
                 self.refused.append(problem)
                 return Fail(400, problem)
-            answer = self._script.popleft() if self._script else self.respond
-        match answer(request) if callable(answer) else answer:
-            case str(text):
-                return Say(text)
-            case Call() as call:
-                return Say(calls=[call])
-            case list(calls):
-                return Say(calls=calls)
-            case answer:
-                return answer
+        answer = super().answer(request)
+        return Say(**vars(answer)) if isinstance(answer, plain.Say) else answer
 
     def _count_active(self, change):
         with self._changed:
@@ -166,33 +127,22 @@ def _unpaired(messages):
     return None
 
 
-class _Server(ThreadingHTTPServer):
-    request_queue_size = 1024
-    block_on_close = False
-
-
-class _Handler(BaseHTTPRequestHandler):
-    disable_nagle_algorithm = True
-
-    def log_message(self, *args):
-        pass
-
+class _Handler(plain.QuietHandler):
     def do_GET(self):
-        self._send_json(200, {"models": [{"name": name} for name in self.server.model.models]})
+        self._send_json(200, {"models": [{"name": name} for name in self.server.models]})
 
     def do_POST(self):
-        model = self.server.model
-        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        model, body = self.server, self.read_json()
         if self.path == "/api/show":
             return self._send_json(200, {"capabilities": model.models[body["model"]]})
         if self.path not in FORMATS:
             return self._send_json(404, {"error": f"no route {self.path}"})
         wire = FORMATS[self.path]
         headers = {name.lower(): value for name, value in self.headers.items()}
-        request = ModelRequest(wire.name, body, headers, neutral_messages(body))
+        request = ModelRequest(body, neutral_messages(body), wire.name, headers)
         model._count_active(1)
         try:
-            answer = model._answer(request)
+            answer = model.answer(request)
             if isinstance(answer, Fail):
                 return self._fail(wire, answer)
             return self._stream(wire, answer, request)
@@ -218,7 +168,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(200)
         self.send_header("content-type", wire.content_type)
         self.end_headers()
-        tokens = tokens_of(say.text)
+        tokens = plain.words_of(say.text)
         usage = say.usage or (len(json.dumps(request.body)) // 4, len(tokens) + len(say.calls))
         self._write(wire, wire.opening(say, usage))
         for sent, token in enumerate([*tokens, None]):
@@ -230,7 +180,7 @@ class _Handler(BaseHTTPRequestHandler):
             if sent == say.hang_after:
                 self._hang(say.gate or threading.Event())
             if token is not None:
-                self.server.model._closing.wait(say.delay)
+                self.server._closing.wait(say.delay)
                 self._write(wire, [wire.token(token)])
         self._write(wire, wire.closing(say, usage))
 
@@ -242,5 +192,5 @@ class _Handler(BaseHTTPRequestHandler):
         poll.register(self.connection, select.POLLIN)
         while not gate.wait(0.02):
             left = poll.poll(0) and not self.connection.recv(1, socket.MSG_PEEK)
-            if left or self.server.model._closing.is_set():
+            if left or self.server._closing.is_set():
                 raise ConnectionResetError

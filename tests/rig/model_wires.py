@@ -1,12 +1,9 @@
 """The three wire formats as the scripted model server reads and writes them."""
 
 import json
-import re
 import uuid
 
-
-def tokens_of(text):
-    return re.findall(r"\S+\s*|\s+", text)
+from highway_engine.testing.model_server import words_of
 
 
 def neutral_messages(body):
@@ -63,7 +60,7 @@ class Ollama:
         return {"error": message}
 
     def opening(self, say, usage):
-        return [self._chunk(thinking=token) for token in tokens_of(say.thinking)]
+        return [self._chunk(thinking=token) for token in words_of(say.thinking)]
 
     def token(self, text):
         return self._chunk(content=text)
@@ -94,7 +91,7 @@ class OpenAI:
         return {"error": {"message": message, "type": "error"}}
 
     def opening(self, say, usage):
-        thoughts = [self._chunk(reasoning=token) for token in tokens_of(say.thinking)]
+        thoughts = [self._chunk(reasoning=token) for token in words_of(say.thinking)]
         return [self._chunk(role="assistant", content=None), *thoughts]
 
     def token(self, text):
@@ -130,7 +127,7 @@ class Anthropic:
         yield {"type": "ping"}
         if say.thinking:
             yield self._start(0, type="thinking", thinking="")
-            for token in tokens_of(say.thinking):
+            for token in words_of(say.thinking):
                 yield self._delta(0, type="thinking_delta", thinking=token)
             yield self._delta(0, type="signature_delta", signature="scripted-signature")
             yield {"type": "content_block_stop", "index": 0}

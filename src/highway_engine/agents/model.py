@@ -36,7 +36,7 @@ _LONGEST_REPLY_TOKENS = 4096
 _LONGEST_SUMMARY_TOKENS = 600
 _CHARACTERS_PER_TOKEN = 4
 
-_SUMMARISE = (
+SUMMARISE = (
     "Summarise this conversation in a few sentences. Keep names, dates, numbers and ids exactly, "
     "and say what was done and what is still open. Write only the summary."
 )
@@ -127,7 +127,7 @@ async def summarise(spec: AgentSpec, prompt: Prompt) -> Written:
     """A summary of these messages and of the summary before them."""
     tokens = min(_context_tokens(spec) // 8, _LONGEST_SUMMARY_TOKENS)
     try:
-        reply = await _read_and_write(spec, prompt, _SUMMARISE, max_tokens=tokens)
+        reply = await _read_and_write(spec, prompt, SUMMARISE, max_tokens=tokens)
     except (BadReply, ContextOverflow):
         return Written(prompt.summary)  # or this window would block every later turn
     summary = clip(reply.text.strip(), tokens * _CHARACTERS_PER_TOKEN)

@@ -5,12 +5,19 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import contextmanager
 from typing import Self
 
-from highway_engine.core.values import JsonObject, decode, encode
+from highway_engine.core.values import JsonObject, encode
 from highway_engine.drill.report import Violation
+from highway_engine.testing.model_server import (
+    BackgroundServer,
+    Call,
+    ModelRequest,
+    ModelServer,
+    QuietHandler,
+    Say,
+)
 
 SEARCH = "SearchFlights"
 BOOK = "BookTicket"
@@ -45,28 +52,18 @@ class Ledger:
             yield Violation.BOOKING_UNAPPROVED, flight
 
 
-class Peers(ThreadingHTTPServer):
-    request_queue_size = 1024
-
-    def __init__(self) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
+class Peers(BackgroundServer):
+    def __init__(self, model: ModelServer) -> None:
+        super().__init__(_Service)
         self.ledger = Ledger()
-        self.url = f"http://127.0.0.1:{self.server_port}"
-        self.env = {
-            "HWE_MODEL": "ollama/scripted",
-            "OLLAMA_HOST": self.url,
-            "HWE_ALLOW_HOSTS": "127.0.0.1",
-        }
+        self.env = model.env() | {"HWE_ALLOW_HOSTS": "127.0.0.1"}
 
     @classmethod
     @contextmanager
     def serving(cls) -> Iterator[Self]:
-        with cls() as peers:
-            threading.Thread(target=peers.serve_forever, daemon=True).start()
-            try:
-                yield peers
-            finally:
-                peers.shutdown()
+        with ModelServer() as model, cls(model) as peers:
+            model.respond = _reply
+            yield peers
 
     def agent(self) -> JsonObject:
         chat = {
@@ -92,41 +89,22 @@ class Peers(ThreadingHTTPServer):
         }
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Service(QuietHandler):
     server: Peers
 
-    def handle(self) -> None:
-        with suppress(ConnectionError):  # the caller was killed
-            super().handle()
-
     def do_POST(self) -> None:
-        length = int(self.headers["Content-Length"])
-        if len(body := self.rfile.read(length)) < length:
-            return
-        request = decode(body)
+        request = self.read_json()
         if self.path == f"/{BOOK}":
             self.server.ledger.book(request["flight"])
         self.send_response(200)
         self.end_headers()
-        if self.path == "/api/chat":
-            for chunk in _reply(request):
-                time.sleep(_SECONDS_PER_WORD)
-                self.wfile.write(encode(chunk) + b"\n")
-        else:
-            time.sleep(_SECONDS_PER_TOOL)
-            self.wfile.write(encode(request))
-
-    def log_message(self, format: str, *args: object) -> None:
-        pass
+        time.sleep(_SECONDS_PER_TOOL)
+        self.wfile.write(encode(request))
 
 
-def _reply(request: JsonObject) -> Iterator[JsonObject]:
-    """Ollama's stream. No two replies are alike, so that a mixture of two attempts shows."""
-    last = request["messages"][-1]
-    for word in f"Reply {secrets.token_hex(3)} follows a {last['role']} message.".split():
-        yield {"message": {"content": f"{word} "}}
-    verb, _, flight = last["content"].partition(" ")
-    if request.get("tools") and verb in _TOOL_FOR_VERB:
-        call = {"name": _TOOL_FOR_VERB[verb], "arguments": {"flight": flight}}
-        yield {"message": {"tool_calls": [{"function": call}]}}
-    yield {"done": True}
+def _reply(request: ModelRequest) -> Say:
+    """No two replies are alike, so that a mixture of two attempts shows."""
+    text = f"Reply {secrets.token_hex(3)} follows a {request.last['role']} message."
+    verb, _, flight = request.last["content"].partition(" ")
+    tool = _TOOL_FOR_VERB.get(verb) if request.tools else None
+    return Say(text, [Call(tool, {"flight": flight})] if tool else [], _SECONDS_PER_WORD)

@@ -1,11 +1,10 @@
-import os
 from datetime import timedelta
 
 import pytest
 from agent import look_up_order
 
 from highway_engine import NonRetryable
-from highway_engine.testing import LocalEngine
+from highway_engine.testing import Call, LocalEngine, ScriptedModel
 
 
 @pytest.fixture(scope="module")
@@ -34,12 +33,13 @@ def test_a_request_that_nobody_answers_expires(engine):
     assert engine.result(run_id) == "expired"
 
 
-@pytest.mark.skipif(not os.environ.get("HWE_MODEL"), reason="HWE_MODEL names no model")
 def test_the_agent_asks_before_it_refunds(engine):
-    run_id = engine.client.submit("support")["workflow_run_id"]
-    engine.client.update(run_id, "user_message", {"message": "Please refund order A-1001."})
-    (approval,) = engine.client.approvals(run_id=run_id)
-    assert approval["approval_data"] == {
-        "tool": "refund_order",
-        "arguments": {"order_id": "A-1001"},
-    }
+    with ScriptedModel(Call("refund_order", {"order_id": "A-1001"}), "It is refunded.") as model:
+        run_id = engine.client.submit("support")["workflow_run_id"]
+        engine.client.update(run_id, "user_message", {"message": "Please refund order A-1001."})
+        (approval,) = engine.client.approvals(run_id=run_id)
+        assert approval["approval_data"]["arguments"] == {"order_id": "A-1001"}
+
+        engine.client.approve(approval["approval_key"])
+        engine.skip(0)  # returns once no run has anything left to do
+        assert '"refunded_usd":39' in model.requests[-1].last["content"]
