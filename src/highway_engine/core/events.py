@@ -11,7 +11,7 @@ import msgspec
 
 from highway_engine.core import clock
 from highway_engine.core.errors import InvalidInput
-from highway_engine.core.limits import check_name
+from highway_engine.core.limits import QUEUED_MESSAGE_BYTES, check_name
 from highway_engine.core.values import Json, decode, encode
 
 
@@ -100,6 +100,11 @@ class Entry(msgspec.Struct, gc=False):
     @property
     def is_message(self) -> bool:
         return self.type in INBOX_TYPES and self.name is not None
+
+    @property
+    def places(self) -> int:
+        """What it counts against the limit of its run's inbox."""
+        return 1 + len(self.data) // QUEUED_MESSAGE_BYTES if self.type in SENT_TYPES else 0
 
 
 def sent_entry(kind: EventType, name: str, payload: Json) -> Entry:

@@ -4,11 +4,13 @@ from highway_engine.core.errors import InvalidInput
 
 MAX_BODY_BYTES = 8 * 2**20
 MAX_VALUE_BYTES = 16 * 2**20
+MAX_LISTED_BYTES = 2 * MAX_VALUE_BYTES
 MAX_VARIABLES_BYTES = 64 * 2**20
 MAX_NESTING = 100
 MAX_NAME_LENGTH = 255
 MAX_WAIT_SECONDS = 3600
 MAX_QUEUED_MESSAGES = 10_000
+QUEUED_MESSAGE_BYTES = 16 * 2**10  # a larger message counts once more for each of these
 MAX_CHILD_DEPTH = 50
 
 

@@ -23,18 +23,26 @@ select {ENTRY} from (
     from (
         select {ENTRY}, size from events
         where run_id = $1 and seq > $2 and ($4::text[] is null or type = any($4))
+            and ($5::text[] is null or name in (select unnest($5)))
         order by seq limit $3
     ) page
 ) sized where before < {PAGE_BYTES} order by seq
 """
 
 _TAILS = f"""
-select e.*, asked.run_id::text
-from unnest($1::uuid[], $2::bigint[]) as asked (run_id, seq),
-lateral (
-    select {ENTRY} from events where run_id = asked.run_id and seq > asked.seq
-    order by seq limit {PAGE_ENTRIES}
-) e
+select {ENTRY}, run_id::text from (
+    select e.*, asked.run_id, sum(size) over (order by place, e.seq) - size as before
+    from unnest($1::uuid[], $2::bigint[]) with ordinality as asked (run_id, seq, place),
+    lateral (
+        select {ENTRY}, size from events where run_id = asked.run_id and seq > asked.seq
+        order by seq limit {PAGE_ENTRIES}
+    ) e
+) sized where before < {PAGE_BYTES} order by before
+"""
+
+_STEPS = """
+select name, bool_or(type = 'step_completed') from events
+where run_id = $1 and type in ('step_started', 'step_completed') group by name order by min(seq)
 """
 
 _VARIABLE_NAMES = """
@@ -72,19 +80,25 @@ class Events:
         after: int = 0,
         limit: int = PAGE_ENTRIES,
         types: Collection[str] | None = None,
+        names: Collection[str] | None = None,
     ) -> list[Entry]:
-        return [entry_of(row) for row in await self._db.fetch(_PAGE, run_id, after, limit, types)]
+        rows = await self._db.fetch(_PAGE, run_id, after, limit, types, names)
+        return [entry_of(row) for row in rows]
 
     async def scan(
-        self, run_id: str, after: int = 0, types: Collection[str] | None = None
+        self,
+        run_id: str,
+        after: int = 0,
+        types: Collection[str] | None = None,
+        names: Collection[str] | None = None,
     ) -> AsyncIterator[Entry]:
-        while page := await self.page(run_id, after, types=types):
+        while page := await self.page(run_id, after, types=types, names=names):
             for entry in page:
                 yield entry
             after = page[-1].seq
 
     async def tails(self, positions: dict[str, int]) -> dict[str, list[Entry]]:
-        """The next entries of many logs at once. Logs with none are left out."""
+        """The next entries of many logs, a page's bytes in all. Logs with none are left out."""
         tails: dict[str, list[Entry]] = {}
         for row in await self._db.fetch(_TAILS, list(positions), list(positions.values())):
             tails.setdefault(row[6], []).append(entry_of(row))
@@ -99,6 +113,10 @@ class Events:
             f"select {ENTRY} from events where run_id = $1 and name = $2 and {_NAMED} order by seq"
         )
         return [entry_of(row) for row in await self._db.fetch(sql, run_id, name)]
+
+    async def steps(self, run_id: str) -> dict[str, bool]:
+        """Each step's id, in the order in which they began, and whether it has completed."""
+        return {row[0]: row[1] for row in await self._db.fetch(_STEPS, run_id)}
 
     async def with_key(self, run_id: str, key: str) -> Entry | None:
         sql = f"select {ENTRY} from events where run_id = $1 and key = $2"

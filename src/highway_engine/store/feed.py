@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from highway_engine.core.errors import Unavailable
 from highway_engine.core.events import Entry
-from highway_engine.store.events import PAGE_ENTRIES, Events
+from highway_engine.store.events import PAGE_BYTES, PAGE_ENTRIES, Events
 
 logger = logging.getLogger(__name__)
 
@@ -79,7 +79,10 @@ class Feed:
             tails = await self._events.tails(positions)
             for run_id, entries in tails.items():
                 self.publish(run_id, entries)
-            run_ids = tuple(run_id for run_id, tail in tails.items() if len(tail) == PAGE_ENTRIES)
+            if sum(len(entry.data) for tail in tails.values() for entry in tail) < PAGE_BYTES:
+                run_ids = tuple(key for key, tail in tails.items() if len(tail) == PAGE_ENTRIES)
+            else:  # any of them may have more, and those that got nothing go first
+                run_ids = tuple(sorted(positions, key=tails.__contains__))
 
     async def answer_rings(self) -> None:
         while await self._wake.wait():

@@ -10,6 +10,7 @@ from highway_engine.api.views import PageSize, Seconds
 from highway_engine.core.access import Permission
 from highway_engine.core.errors import Conflict, EngineError
 from highway_engine.core.events import FINAL_TYPES, Entry, EventType, sent_entry
+from highway_engine.core.limits import MAX_LISTED_BYTES
 from highway_engine.core.runs import status_after
 
 State = Literal["PENDING", "PROCESSING", "COMPLETED", "FAILED"]
@@ -144,24 +145,29 @@ async def _send(
 async def _messages(
     call: Call, run_id: str, kind: EventType, by: MessageFilter
 ) -> list[SentMessage]:
-    """The latest that match. Only theirs of the payloads are kept, since a log has no limit."""
+    """The latest that match and fit. Only their payloads are kept, since a log has no limit."""
     run = await call.store.runs.get(call.tenant_id, run_id)
     states: dict[int, State] = {}
     replies: dict[int, int] = {}
+    sizes: dict[int, int] = {}
     types = [kind, EventType.WAIT_COMPLETED, EventType.UPDATE_REPLIED]
     async for entry in call.store.events.scan(run_id, types=types):
         if entry.type == kind:
             if by.update_name in (None, entry.name):
-                states[entry.seq] = "PENDING"
+                states[entry.seq], sizes[entry.seq] = "PENDING", len(entry.data)
         elif entry.type == EventType.WAIT_COMPLETED:
             if (seq := entry.payload["message_seq"]) in states:
                 states[seq] = "PROCESSING"
         elif (seq := entry.payload["update_id"]) in states:
             states[seq] = "COMPLETED"
-            replies.setdefault(seq, entry.seq)
+            if replies.setdefault(seq, entry.seq) == entry.seq:
+                sizes[seq] += len(entry.data)
     if run.has_ended and kind == EventType.UPDATE_RECEIVED:
         states = {seq: "COMPLETED" if seq in replies else "FAILED" for seq in states}
     wanted = [seq for seq, state in states.items() if by.status in (None, state)][-by.limit :]
+    size = sum(sizes[seq] for seq in wanted)
+    while size > MAX_LISTED_BYTES:
+        size -= sizes[wanted.pop(0)]
     answers = await call.store.events.at(run_id, [replies[s] for s in wanted if s in replies])
     results = {answer.seq: answer.payload["result"] for answer in answers}
     return [

@@ -10,7 +10,8 @@ from highway_engine.api.routing import Call, route
 from highway_engine.api.views import EventView, Paged, PageSize, RunView
 from highway_engine.core.access import Permission
 from highway_engine.core.errors import Failure, NotFound
-from highway_engine.core.events import Entry, EventType
+from highway_engine.core.events import Entry, EventType, inbox_name
+from highway_engine.core.limits import MAX_LISTED_BYTES
 from highway_engine.core.values import JsonObject
 from highway_engine.store.runs import RunFilter
 from highway_engine.store.usage import ModelUsage
@@ -43,6 +44,8 @@ class Step(msgspec.Struct):
     has_checkpoint: bool = False
     worker: str = ""
     output: Any = None
+    values_left_out: bool = False
+    """`input` and `output` are null only to keep this answer small."""
     error: Failure | None = None
     attempts: list[Attempt] = msgspec.field(default_factory=list)
 
@@ -111,17 +114,25 @@ class Trace(msgspec.Struct):
 
 @route("GET", "/workflows/{run_id}/steps", Permission.VIEW_WORKFLOWS)
 async def list_steps(call: Call, run_id: str, query: StepQuery) -> StepList:
-    """List steps with their attempts, in the order in which they began."""
+    """List steps with their attempts, in the order in which they began.
+
+    Once a page holds 32 MB, further inputs and outputs are left out. Get those steps one by one.
+    """
     run = await call.store.runs.get(call.tenant_id, run_id)
-    steps = await _steps(call, run_id)
-    counts = Counter[str](step.status for step in steps)
-    wanted = [step.step_id for step in steps if query.status in (None, step.status)]
+    completed = await call.store.events.steps(run_id)
+    statuses: dict[str, StepStatus] = dict.fromkeys(completed, "succeeded")
+    others = await _steps(
+        call, run_id, [step_id for step_id, done in completed.items() if not done]
+    )
+    statuses |= {step.step_id: step.status for step in others}
+    counts = Counter(statuses.values())
+    wanted = [step_id for step_id, status in statuses.items() if query.status in (None, status)]
     page = wanted[query.offset : query.offset + query.page_size]
     return StepList(
         run_id,
         run.info.workflow_name,
-        len(steps),
-        await _steps(call, run_id, only=set(page)),
+        len(statuses),
+        await _steps(call, run_id, page, room=MAX_LISTED_BYTES),
         **{status: counts[status] for status in get_args(StepStatus)},
     )
 
@@ -174,16 +185,21 @@ def _beginning(started: Entry, payload: JsonObject) -> tuple[str, str, str, Any,
     return payload["step_id"], payload["name"], payload["kind"], payload["input"], started.at
 
 
-async def _steps(call: Call, run_id: str, only: set[str] | None = None) -> list[Step]:
-    """Some steps in full, or all without their input and output, so that memory stays bounded."""
+async def _steps(
+    call: Call, run_id: str, ids: list[str] | None = None, room: int = 0
+) -> list[Step]:
+    """Some steps or all, with as many inputs and outputs as fit into `room` bytes."""
+    if ids == []:
+        return []
+    names = ids and [*ids, *(inbox_name(EventType.STEP_RESOLVED, step_id) for step_id in ids)]
     steps: dict[str, Step] = {}
-    async for entry in call.store.events.scan(run_id, types=_STEP_TYPES):
+    async for entry in call.store.events.scan(run_id, types=_STEP_TYPES, names=names):
         payload = entry.payload
         step_id = payload["step_id"]
-        if entry.type == EventType.STEP_STARTED and (only is None or step_id in only):
+        if entry.type == EventType.STEP_STARTED:
             steps.setdefault(step_id, Step(*_beginning(entry, payload)))
         if step := steps.get(step_id):
             step.take(entry, payload)
-            if only is None:
-                step.input = step.output = None
+            if (room := room - len(entry.data)) < 0:
+                step.input, step.output, step.values_left_out = None, None, True
     return list(steps.values())
