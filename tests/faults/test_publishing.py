@@ -1,20 +1,67 @@
+"""A sub-agent writes to the log of the run above it, but not once it has been taken over."""
+
+import asyncio
 from uuid import uuid4
 
-from highway_engine.agents.transcript import Piece, Slot
+import pytest
+
+from highway_engine.core.errors import Interrupted
+from highway_engine.core.events import Entry
 from highway_engine.core.runs import RunInfo
-from highway_engine.store.services import RunServices
+from highway_engine.store.log import Append
+from highway_engine.store.sources import Source
 from highway_engine.store.store import Store
 
+ROOT = RunInfo(str(uuid4()), "acme", "chat")
+CHILD = RunInfo(str(uuid4()), "acme", "helper", None, ROOT.id, ROOT.id)
+TAKE_OVER = f"update runs set epoch = epoch + 1 where id = '{CHILD.id}'"
+BLOCKED = """select count(*) from pg_stat_activity
+    where wait_event_type = 'Lock' and datname = current_database()"""
 
-async def test_two_workers_of_a_sub_agent_may_both_add_pieces_but_one_message(database_url):
+
+@pytest.fixture
+async def store(database_url):
     async with Store.open(database_url, str) as store:
-        root = RunInfo(str(uuid4()), "acme", "chat")
-        await store.control.start(root, {}, "native")
-        child = RunInfo(str(uuid4()), "acme", "helper", None, root.id, root.id)
-        slot = Slot("reply", root.id, "helper")
-        for text in "from the new owner", "from the old one":
-            services = RunServices(store, child)
-            await services.publish(root.id, slot.piece(Piece("text", text)).entry)
-            await services.publish(root.id, slot.completed("assistant", text).entry, key="step")
-        types = [entry.type for entry in await store.events.page(root.id, 1)]
-        assert types == ["message_delta", "message_completed", "message_delta"]
+        await store.control.start(ROOT, {}, "native")
+        await store.control.start(CHILD, {}, "native")
+        yield store
+
+
+def publish(store, text, **source):
+    services = store.services_for(CHILD, Source(CHILD.id, **source))
+    return services.publish(ROOT.id, Entry.of("message_delta", text))
+
+
+async def shown(store):
+    return [entry.payload for entry in await store.events.page(ROOT.id, 1)]
+
+
+async def test_a_worker_that_was_taken_over_adds_nothing(store):
+    await publish(store, "before", epoch=0)
+    await store.db.fetch(TAKE_OVER)
+    with pytest.raises(Interrupted):
+        await publish(store, "stray", epoch=0)
+    await publish(store, "after", epoch=1)
+    assert await shown(store) == ["before", "after"]
+
+
+async def test_an_attempt_on_temporal_adds_nothing_once_the_next_has_begun(store):
+    await publish(store, "before", end_key="model:1#1")
+    await store.remote_log.put(CHILD, "model:1#1", Entry.of("step_started", {}))
+    with pytest.raises(Interrupted):
+        await publish(store, "stray", end_key="model:1#1")
+    assert await shown(store) == ["before"]
+
+
+@pytest.mark.parametrize("taken_over", [True, False])
+async def test_a_write_that_waited_for_its_lock_is_judged_afresh(store, taken_over):
+    async with store.db.transaction() as other:
+        await store.log.write(other, [Append(ROOT.id, "acme", [Entry.of("noted", "quicker")])])
+        late = asyncio.create_task(publish(store, "late", epoch=0))
+        while not await store.db.fetchval(BLOCKED):
+            await asyncio.sleep(0.01)
+        if taken_over:
+            await store.db.fetch(TAKE_OVER)
+    await asyncio.wait([late])
+    assert isinstance(late.exception(), Interrupted) == taken_over
+    assert await shown(store) == (["quicker"] if taken_over else ["quicker", "late"])

@@ -9,6 +9,7 @@ from uuid import UUID
 
 import pytest
 
+from highway_engine.core.errors import NotFound
 from highway_engine.core.events import Entry
 from highway_engine.core.runs import Status
 from highway_engine.store import webhooks
@@ -48,6 +49,7 @@ FILL = [
     """insert into deliveries (webhook_id, run_id, seq, due_at)
     select w.id, r.id, 1, r.due_at from webhooks w, runs r""",
     """insert into model_calls select id, 'call', id, 'model', 1, 1 from runs""",
+    "update runs set workflow_name = 'rare' where id = lpad(to_hex(90000), 32, '0')::uuid",
     webhooks._START_QUEUEING,
     "vacuum analyze",
 ]
@@ -107,6 +109,7 @@ PATHS = {
     "page": (lambda db: Events(db).page(ACTIVE[0]), ""),
     "list": (listing(), ""),
     "list a rare status": (listing(statuses=[Status.FAILED]), ""),
+    "list a rare name": (listing(workflow_name="rare"), ""),
     "list far back": (listing(before=DEEP), ""),
     "list agents": (listing(used_model=True), ""),
     "retention": (retention, ""),
@@ -121,6 +124,26 @@ def large(new_database):
     for statement in FILL:
         sql(url, statement)
     return url
+
+
+async def test_plans_made_on_an_empty_table_still_go_straight_to_a_run(database_url):
+    """A new installation keeps them until its first ANALYZE."""
+    db = Database(database_url, 1, WRITER_SETTINGS, pooled=False)
+    await db.open()
+    try:
+        async with db.transaction() as connection:
+            within = InTransaction(connection)
+            await append(within)
+            with pytest.raises(NotFound):
+                await Runs(within).get("acme", ACTIVE[0])
+            await connection.execute(FILL[2].replace("100000", "20000"))
+            _, before = await connection.fetchrow(COUNTERS)
+            assert all(await append(within))
+            await Runs(within).get("acme", ACTIVE[0])
+            _, after = await connection.fetchrow(COUNTERS)
+            assert after - before < 300
+    finally:
+        db.close()
 
 
 @pytest.mark.parametrize("path", PATHS)

@@ -74,6 +74,18 @@ def test_messages_that_a_run_has_not_taken(server, api):
     assert run.output() == ["the last that fits"]
 
 
+def test_large_messages_fill_an_inbox_sooner_and_leave_it_empty(server, api):
+    run = api.start("chat")
+    run.wait_status("sleeping")
+    run.do("pause")
+    server.sql("update runs set queued = 9950 where id = $1", run.id)
+    run.signal("say", "x" * MIB)
+    assert "16 KB" in refusal(run.post("/signals", signal_name="say"), 429)
+    run.do("resume")
+    run.wait_event("answered")
+    assert server.sql("select queued from runs where id = $1", run.id)[0][0] == 9950
+
+
 def test_children_within_children(api):
     deepest, too_deep = api.start("descend", levels=50), api.start("descend", levels=51)
     assert deepest.output() == "bottom"

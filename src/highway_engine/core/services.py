@@ -33,7 +33,10 @@ class Services(Protocol):
         """Send a signal to a run of this tenant, once per key."""
 
     async def publish(self, run_id: str, entry: Entry, *, key: str | None = None) -> None:
-        """Show an entry in the log of another run, once per key. That run does not act on it."""
+        """Show an entry in the log of another run, once per key. That run does not act on it.
+
+        Like `emit`, it raises Interrupted in a worker that has been taken over.
+        """
 
     async def entries_about(self, run_id: str, name: str) -> list[Entry]:
         """The entries of a log that carry this name, such as the pieces of one message."""

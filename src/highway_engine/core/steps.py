@@ -121,6 +121,10 @@ class RunningStep(msgspec.Struct):
         return derive_id(self.began_in or self.run.id, self.id)
 
 
+def attempt_over() -> Interrupted:
+    return Interrupted("This attempt is over, so it can add nothing to the log.")
+
+
 observers: list[Callable[[StepCall, RunningStep], AbstractContextManager[object]]] = []
 """Each is entered around every attempt. Metrics and traces put themselves here."""
 

@@ -6,13 +6,15 @@ from contextlib import suppress
 import asyncpg
 
 from highway_engine.core.errors import Conflict, LimitExceeded, Unavailable
-from highway_engine.core.events import SENT_TYPES, Entry, EventType, inbox_name
-from highway_engine.core.limits import MAX_QUEUED_MESSAGES
+from highway_engine.core.events import Entry, EventType, inbox_name
+from highway_engine.core.limits import MAX_QUEUED_MESSAGES, QUEUED_MESSAGE_BYTES
 from highway_engine.core.runs import RunInfo, Status
+from highway_engine.core.steps import attempt_over
 from highway_engine.core.values import JsonObject
 from highway_engine.store.events import Events
 from highway_engine.store.log import Append, Log, NewRun
 from highway_engine.store.runs import Run, Runs
+from highway_engine.store.sources import Source
 
 _CANCEL_KEY = "cancel"
 
@@ -50,9 +52,16 @@ class Control:
             raise Conflict("This idempotency key was used for another message. Use a new key.")
         return stored
 
-    async def add(self, tenant_id: str, run_id: str, entry: Entry, key: str | None) -> Entry:
+    async def add(
+        self,
+        tenant_id: str,
+        run_id: str,
+        entry: Entry,
+        key: str | None,
+        source: Source | None = None,
+    ) -> Entry:
         """Append an entry once per key, and return the one that the log holds."""
-        append = Append(run_id, tenant_id, [entry], key, queued=int(entry.type in SENT_TYPES))
+        append = Append(run_id, tenant_id, [entry], key, queued=entry.places, source=source)
         if await self._accepted(append):
             return entry
         run = await self._runs.get(tenant_id, run_id)
@@ -60,9 +69,14 @@ class Control:
             return earlier
         if run.has_ended:
             raise already_ended(run_id, run.status)
+        if source:
+            if not await self._runs.is_current(source):
+                raise attempt_over()
+            return await self.add(tenant_id, run_id, entry, key, source)
         raise LimitExceeded(
-            f"Run {run_id} has {MAX_QUEUED_MESSAGES:,} messages that it has not taken, which is "
-            "the limit. Send again once it has caught up."
+            f"Run {run_id} is at the limit of messages that it has not taken: "
+            f"{MAX_QUEUED_MESSAGES:,}, where each counts once more for every "
+            f"{QUEUED_MESSAGE_BYTES >> 10} KB. Send again once it has caught up."
         )
 
     async def pause(self, tenant_id: str, run_id: str, by: str) -> None:

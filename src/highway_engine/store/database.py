@@ -20,6 +20,10 @@ CONNECT_SECONDS = 5
 STATEMENT_SECONDS = 60
 PREPARED_STATEMENTS = 100
 
+# An `=` that no index serves, for the tenant of a row that is found by its id. A plan made while
+# the table was small might otherwise go through all of the tenant's rows, until the next ANALYZE.
+IS = "is not distinct from"
+
 _OUTAGES = (
     OSError,
     asyncpg.InterfaceError,
@@ -33,6 +37,7 @@ _OUTAGES = (
     asyncpg.ReadOnlySQLTransactionError,
     asyncpg.ObjectNotInPrerequisiteStateError,  # closed for upkeep, or a lock was not to be had
 )
+_NUL_ERRORS = asyncpg.CharacterNotInRepertoireError, asyncpg.UntranslatableCharacterError
 
 
 class _Outages:
@@ -42,7 +47,7 @@ class _Outages:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
     ) -> None:
-        if isinstance(error, asyncpg.CharacterNotInRepertoireError):
+        if isinstance(error, _NUL_ERRORS):
             raise InvalidInput("Names and ids cannot hold the NUL character.") from error
         if isinstance(error, _OUTAGES):
             raise Unavailable(

@@ -2,6 +2,7 @@
 
 from highway_engine.core.errors import Conflict, NotFound
 from highway_engine.core.events import Entry, EventType
+from highway_engine.core.limits import QUEUED_MESSAGE_BYTES
 from highway_engine.core.runs import RunInfo
 from highway_engine.store.database import Database
 from highway_engine.store.doorbell import WORK, Doorbell
@@ -16,7 +17,7 @@ from events where run_id = $1 and seq < $2
 """
 
 # The marker carries an epoch, as replay reads only what owners wrote.
-_COPY = """
+_COPY = f"""
 with later as (
     select *, $3 + row_number() over (order by seq) as new_seq from events
     where run_id = $1 and seq >= $3 and $5 and type in ('signal_received', 'update_received')
@@ -26,7 +27,8 @@ with later as (
         created_at, updated_at, due_at, last_seq, barrier_seq, queued
     )
     select $2, tenant_id, workflow_name, definition_id, runtime, epoch,
-        now(), now(), now(), $3 + (select count(*) from later), $3, (select count(*) from later)
+        now(), now(), now(), $3 + (select count(*) from later), $3,
+        (select coalesce(sum(1 + size / {QUEUED_MESSAGE_BYTES}), 0) from later)
     from runs where id = $1
     on conflict do nothing returning id, epoch
 )

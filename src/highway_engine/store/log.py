@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime
 
 import msgspec
+from msgspec.structs import replace
 
 from highway_engine.core.events import Entry, EventType
 from highway_engine.core.limits import MAX_QUEUED_MESSAGES
 from highway_engine.core.runs import RunInfo, Status
-from highway_engine.store.database import Connection, Database
+from highway_engine.store.database import IS, Connection, Database
 from highway_engine.store.doorbell import WORK, Doorbell
 from highway_engine.store.feed import Feed
 from highway_engine.store.group_commit import GroupCommit
+from highway_engine.store.sources import Source, is_current
 
 # A plan made while `runs` was small would scan it for ever after, and lock rows out of order.
 WRITER_SETTINGS = """
@@ -44,6 +46,35 @@ select id, 1, at, 'workflow_started', payload from asked where id in (select id 
 returning run_id::text
 """
 
+# Entries travel in arrays beside their appends, as PostgreSQL cannot take apart JSON with a NUL.
+# An append has those from `first` to `last`. The limit only tells the planner how many there are.
+APPENDS = """(
+    select *, last - first + 1 as count, ($5::timestamptz[])[last] as at
+    from json_to_recordset($1) as (
+        run_id uuid, status text, current_step text, key text, queued int, first int, last int, {}
+    ) limit $2
+)"""
+
+INSERT_ENTRIES = """
+insert into events (run_id, epoch, key, seq, type, name, at, payload)
+select id, epoch, key, generate_series(last_seq - count + 1, last_seq),
+    unnest(($3::text[])[first:last]), unnest(($4::text[])[first:last]),
+    unnest(($5::timestamptz[])[first:last]), unnest(($6::json[])[first:last])
+from accepted
+"""
+
+_ASKED = APPENDS.format("""
+    tenant_id text, only_if text, healthy bool, source json,
+    epoch int, seen bigint, due_at timestamptz, release bool, replay_from bigint
+""")
+
+# The source is read as of the statement's start. So the log must be unchanged since then too, or
+# a write that waited for its lock could land behind one of the source's successor.
+_SOURCE_HOLDS = (
+    is_current("(source->>'run_id')::uuid", "(source->>'epoch')::int", "source->>'end_key'")
+    + " and r.last_seq = (select last_seq from runs where id = a.run_id)"
+)
+
 # The row lock on `runs` orders all writers of a log, in every process.
 #
 # An owner's write needs its epoch, so a worker that was taken over matches no row. It also needs
@@ -66,33 +97,17 @@ with accepted as (
         owner = case when a.release then null else r.owner end,
         crashes = case when a.healthy then 0 else r.crashes end,
         replay_from = coalesce(a.replay_from, r.replay_from),
-        queued = r.queued + a.queued
-    from unnest(
-        $1::uuid[], $2::text[], $3::int[], $4::bigint[], $5::text[], $6::text[], $7::text[],
-        $8::text[], $9::timestamptz[], $10::bool[], $11::bool[], $12::bigint[], $13::int[],
-        $14::timestamptz[], $15::int[], $16::int[]
-    ) as a (
-        run_id, tenant_id, epoch, seen, key, only_if, status,
-        current_step, due_at, release, healthy, replay_from, queued,
-        at, first, count
-    )
-    where r.id = a.run_id and r.tenant_id = a.tenant_id
+        queued = r.queued + coalesce(a.queued, 0)
+    from {_ASKED} a
+    where r.id = a.run_id and r.tenant_id {IS} a.tenant_id
         and (r.ended_at is null or a.count = 0)
         and (a.epoch is null or (r.epoch = a.epoch and r.barrier_seq <= a.seen))
         and (a.only_if is null or r.status = any(string_to_array(a.only_if, ' ')))
         and (a.key is null or not exists (select from events where run_id = r.id and key = a.key))
-        and (a.queued <= 0 or r.queued < {MAX_QUEUED_MESSAGES})
-    returning r.id, r.last_seq, r.claim_at, a.epoch, a.key, a.first, a.first + a.count - 1 as last,
-        a.count
-), written as (
-    insert into events (run_id, seq, epoch, key, type, name, at, payload)
-    select id, last_seq - count + e.n, epoch, case when e.n = 1 then key end,
-        e.type, e.name, e.at, e.payload
-    from accepted, unnest(
-        ($17::text[])[first:last], ($18::text[])[first:last],
-        ($19::timestamptz[])[first:last], ($20::json[])[first:last]
-    ) with ordinality as e (type, name, at, payload, n)
-)
+        and (a.queued is null or a.queued < 0 or r.queued < {MAX_QUEUED_MESSAGES})
+        and (a.source is null or {_SOURCE_HOLDS})
+    returning r.id, r.last_seq, r.claim_at, a.epoch, a.key, a.first, a.last, a.count
+), written as ({INSERT_ENTRIES})
 select id::text, last_seq, coalesce(claim_at <= now(), false) from accepted
 """
 
@@ -126,33 +141,57 @@ class NewRun(msgspec.Struct):
         return len(self.started.data)
 
 
-class Append(msgspec.Struct, gc=False):
+class Append(msgspec.Struct, gc=False, omit_defaults=True):
     """Entries for one log and the change to its run, applied together or not at all."""
 
     run_id: str
     tenant_id: str
-    entries: list[Entry]
+    entries: list[Entry] = []
     key: str | None = None
-    """Refuse if an earlier write had this key."""
+    """Refuse if an earlier write had this key. It is for a write of one entry."""
     only_if: str | None = None
     """Refuse unless the run has one of these statuses, which spaces separate."""
     status: Status | None = None
     healthy: bool = False
     """Forget the crashes so far."""
     queued: int = 0
-    """Messages added to the inbox, less those taken."""
+    """Places taken in the inbox, less those freed."""
+    source: Source | None = None
+    """Refuse if this is over, or if another write to the log comes between."""
 
     # Only the run's owner sets the rest.
     epoch: int | None = None
-    seen: int = 0
+    seen: int | None = None
     current_step: str | None = None
     due_at: datetime | None = None
     release: bool = False
     replay_from: int | None = None
 
+    # Only `parameters` sets these.
+    first: int | None = None
+    last: int | None = None
+
     @property
     def size(self) -> int:
-        return sum(len(entry.data) for entry in self.entries)
+        return sum([len(entry.data) for entry in self.entries])
+
+
+def parameters(batch: Sequence[Append]) -> tuple[object, ...]:
+    """For a statement that is made of APPENDS and INSERT_ENTRIES."""
+    appends = []
+    entries: list[Entry] = []
+    for append in batch:
+        first = len(entries) + 1
+        entries += append.entries
+        appends.append(replace(append, entries=[], first=first, last=len(entries)))
+    return (
+        msgspec.json.encode(appends),
+        len(appends),
+        [entry.type for entry in entries],
+        [entry.name for entry in entries],
+        [entry.at for entry in entries],
+        [entry.data for entry in entries],
+    )
 
 
 class Receipt(msgspec.Struct, gc=False):
@@ -182,24 +221,7 @@ class Log:
 
     async def write(self, db: Database | Connection, batch: list[Append]) -> list[Receipt | None]:
         """Append within the caller's transaction. The caller announces it after the commit."""
-        rows = []
-        entries: list[Entry] = []
-        for a in batch:
-            at = a.entries[-1].at if a.entries else None
-            rows.append((
-                a.run_id, a.tenant_id, a.epoch, a.seen, a.key, a.only_if, a.status,
-                a.current_step, a.due_at, a.release, a.healthy, a.replay_from, a.queued,
-                at, len(entries) + 1, len(a.entries),
-            ))  # fmt: skip
-            entries += a.entries
-        accepted = await db.fetch(
-            _APPEND,
-            *zip(*rows, strict=True),
-            [entry.type for entry in entries],
-            [entry.name for entry in entries],
-            [entry.at for entry in entries],
-            [entry.data for entry in entries],
-        )
+        accepted = await db.fetch(_APPEND, *parameters(batch))
         receipts = {row[0]: Receipt(row[1], row[2]) for row in accepted}
         return [receipts.get(append.run_id) for append in batch]
 

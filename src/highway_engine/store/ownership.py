@@ -172,10 +172,6 @@ class Claims:
             for row in rows
         ]
 
-    async def holds(self, run_id: str, epoch: int) -> bool:
-        sql = "select true from runs where id = $1 and epoch = $2"
-        return bool(await self._db.fetchval(sql, run_id, epoch))
-
     async def release_others(self, worker_id: int, held: list[str]) -> None:
         """Give back runs whose claim was committed but never heard of."""
         await self._db.fetch(_RELEASE_OTHERS, worker_id, held)

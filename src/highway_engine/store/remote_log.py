@@ -13,47 +13,37 @@ from highway_engine.core.runs import FINAL_STATUSES, RunInfo, Status
 from highway_engine.store.database import Database
 from highway_engine.store.events import Events
 from highway_engine.store.group_commit import GroupCommit
-from highway_engine.store.log import Append, Log, Receipt
+from highway_engine.store.log import APPENDS, INSERT_ENTRIES, Append, Log, Receipt, parameters
+
+_ASKED = APPENDS.format(
+    "epoch int, batch bigint, unless_key text, unless_status text, ends bool, is_snapshot bool"
+)
 
 # An ended run is due, so that the relay tells its family.
-_WRITE = """
+_WRITE = f"""
 with accepted as (
     update runs r set
         last_seq = r.last_seq + a.count,
         recorded_batch = coalesce(a.batch, r.recorded_batch),
         status = case
-            when r.status = 'paused' and not a.ends then r.status
+            when r.status = 'paused' and a.ends is not true then r.status
             else coalesce(a.status, r.status) end,
         current_step = case when a.batch is null then r.current_step else a.current_step end,
-        updated_at = coalesce(a.at, r.updated_at),
+        updated_at = case when a.count = 0 then r.updated_at else a.at end,
         ended_at = case when a.ends then a.at end,
         due_at = case when a.ends then now() else r.due_at end,
         replay_from = case when a.is_snapshot then r.last_seq + a.count else r.replay_from end,
-        queued = r.queued + a.queued
-    from unnest(
-        $1::uuid[], $2::bigint[], $3::text[], $4::text[], $5::text[], $6::text[], $7::text[],
-        $8::int[], $9::bool[], $10::bool[], $11::timestamptz[], $12::int[], $13::int[]
-    ) as a (
-        run_id, batch, key, unless_key, unless_status, status, current_step,
-        queued, ends, is_snapshot, at, first, count
-    )
+        queued = r.queued + coalesce(a.queued, 0)
+    from {_ASKED} a
     where r.id = a.run_id and r.ended_at is null and r.status is distinct from a.unless_status
         and (a.batch is null or r.recorded_batch < a.batch)
         and not exists (select from events where run_id = r.id and key = a.key)
         and not exists (select from events where run_id = r.id and key = a.unless_key)
-    returning r.id, r.last_seq, a.key, a.ends, a.is_snapshot, a.first,
-        a.first + a.count - 1 as last, a.count
-), written as (
-    insert into events (run_id, seq, epoch, key, type, name, at, payload)
-    select id, last_seq - count + e.n, 0, key, e.type, e.name, e.at, e.payload
-    from accepted, unnest(
-        ($14::text[])[first:last], ($15::text[])[first:last],
-        ($16::timestamptz[])[first:last], ($17::json[])[first:last]
-    ) with ordinality as e (type, name, at, payload, n)
-), spent as (
+    returning r.id, r.last_seq, a.epoch, a.key, a.ends, a.is_snapshot, a.first, a.last, a.count
+), written as ({INSERT_ENTRIES}), spent as (
     delete from parcels where run_id = any(array(select id from accepted where is_snapshot or ends))
 )
-select id::text, last_seq, ends from accepted
+select id::text, last_seq, ends is true from accepted
 """
 
 _HELD_BY_PARKING = "select status = 'parked' and recorded_batch < $2 from runs where id = $1"
@@ -64,6 +54,8 @@ class Write(Append, gc=False):
     """Refuse if this batch or a later one is written."""
     unless_key: str | None = None
     unless_status: Status | None = None
+    ends: bool = False
+    is_snapshot: bool = False
 
 
 class RemoteLog:
@@ -105,31 +97,14 @@ class RemoteLog:
         return await self._accepted(write) or await self._events.with_key(run.id, key) is not None
 
     async def _accepted(self, write: Write) -> bool:
-        write.epoch = 0
+        write.epoch, write.ends = 0, write.status in FINAL_STATUSES
+        write.is_snapshot = any(e.type == EventType.SNAPSHOT_TAKEN for e in write.entries[-1:])
         with suppress(asyncpg.UniqueViolationError):  # another process won with the same key
             return await self.commits.submit(write)
         return False
 
     async def _write_all(self, writes: list[Write]) -> list[bool]:
-        rows = []
-        entries: list[Entry] = []
-        for w in writes:
-            last = w.entries[-1] if w.entries else None
-            rows.append((
-                w.run_id, w.batch, w.key, w.unless_key, w.unless_status, w.status, w.current_step,
-                w.queued, w.status in FINAL_STATUSES,
-                last is not None and last.type == EventType.SNAPSHOT_TAKEN,
-                last and last.at, len(entries) + 1, len(w.entries),
-            ))  # fmt: skip
-            entries += w.entries
-        accepted = await self._writer.fetch(
-            _WRITE,
-            *zip(*rows, strict=True),
-            [entry.type for entry in entries],
-            [entry.name for entry in entries],
-            [entry.at for entry in entries],
-            [entry.data for entry in entries],
-        )
+        accepted = await self._writer.fetch(_WRITE, *parameters(writes))
         receipts = {row[0]: Receipt(row[1], row[2]) for row in accepted}
         for write in writes:
             if receipt := receipts.get(write.run_id):

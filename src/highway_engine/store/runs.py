@@ -9,7 +9,8 @@ from highway_engine.core.errors import Conflict, Failure, NotFound
 from highway_engine.core.events import Entry
 from highway_engine.core.runs import FINAL_STATUSES, RunInfo, Status, status_after
 from highway_engine.core.values import JsonObject, decode
-from highway_engine.store.database import Database, Row
+from highway_engine.store.database import IS, Database, Row
+from highway_engine.store.sources import Source, is_current
 
 RUN_INFO = """r.id::text, r.tenant_id, r.workflow_name, r.definition_id::text,
     r.parent_id::text, r.root_id::text"""
@@ -25,14 +26,14 @@ _TROUBLE = """case r.status
         order by seq desc limit 1
     ) end as trouble"""
 
-_GET = f"select {_STATE} from runs r where id = $2 and tenant_id = $1"
+_GET = f"select {_STATE} from runs r where id = $2 and tenant_id {IS} $1"
 
 _DESCRIBE = f"""
 select {_STATE}, {_TROUBLE},
     (select payload from events where run_id = r.id and seq = 1) as started,
     (select payload from events where run_id = r.id and seq = r.last_seq and r.status = 'completed')
         as completed
-from runs r where id = $2 and tenant_id = $1
+from runs r where id = $2 and tenant_id {IS} $1
 """
 
 # Each phase is one range of the index, so a rare status is as quick to list as a common one.
@@ -52,8 +53,11 @@ from unnest($2::text[]) as wanted (phase), lateral (
 order by r.created_at desc, r.id desc limit $9 offset $10
 """
 
-# A statement of its own gets a plan of its own, which uses the index of parents.
+# A statement of its own gets a plan of its own, which uses the index of parents or of names.
 _LIST_CHILDREN = _LIST.replace("$8::uuid is null or ", "")
+_LIST_NAMED = _LIST.replace("$7::text is null or ", "")
+
+_IS_CURRENT = f"select {is_current('$1', '$2', '$3')}"
 
 _ACTIVE = (Status.PENDING, Status.RUNNING, Status.SLEEPING)
 
@@ -136,11 +140,14 @@ class Runs:
         rows = await self._db.fetch("select id::text from runs where id = any($1)", run_ids)
         return set(run_ids) - {row[0] for row in rows}
 
+    async def is_current(self, source: Source) -> bool:
+        return bool(await self._db.fetchval(_IS_CURRENT, *msgspec.structs.astuple(source)))
+
     async def find(self, tenant_id: str, by: RunFilter, limit: int, offset: int = 0) -> list[Run]:
         """Newest first, without inputs or results."""
         phases = {"active" if status in _ACTIVE else status for status in by.statuses or Status}
         rows = await self._db.fetch(
-            _LIST_CHILDREN if by.parent_id else _LIST,
+            _LIST_CHILDREN if by.parent_id else _LIST_NAMED if by.workflow_name else _LIST,
             tenant_id,
             phases,
             *(by.before or (None, None)),

@@ -16,6 +16,7 @@ from highway_engine.core.values import Json, JsonObject, decode, encode
 from highway_engine.store.database import patiently
 from highway_engine.store.definitions import Target
 from highway_engine.store.schedules import Plan
+from highway_engine.store.sources import Source
 
 if TYPE_CHECKING:
     from highway_engine.store.store import Store
@@ -24,9 +25,10 @@ if TYPE_CHECKING:
 class RunServices:
     """Implements `core.services.Services`, which says what each method does."""
 
-    def __init__(self, store: Store, run: RunInfo) -> None:
+    def __init__(self, store: Store, run: RunInfo, source: Source) -> None:
         self._store = store
         self._run = run
+        self._source = source
         self._tenant_id = run.tenant_id
 
     async def open_approval(self, key: str, request: ApprovalRequest) -> None:
@@ -65,7 +67,9 @@ class RunServices:
     async def publish(self, run_id: str, entry: Entry, *, key: str | None = None) -> None:
         key = f"published:{key or uuid4()}"
         with suppress(Conflict, NotFound):  # nobody is left to read it
-            await patiently(self._store.control.add, self._tenant_id, run_id, entry, key)
+            await patiently(
+                self._store.control.add, self._tenant_id, run_id, entry, key, self._source
+            )
 
     async def entries_about(self, run_id: str, name: str) -> list[Entry]:
         if run_id not in (self._run.id, self._run.root_id):

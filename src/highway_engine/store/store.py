@@ -33,6 +33,7 @@ from highway_engine.store.schedules import Schedules
 from highway_engine.store.secrets import Secrets
 from highway_engine.store.services import RunServices
 from highway_engine.store.shared_events import SharedEvents
+from highway_engine.store.sources import Source
 from highway_engine.store.task_claims import TaskClaims
 from highway_engine.store.tokens import Tokens
 from highway_engine.store.usage import Usage
@@ -100,8 +101,8 @@ class Store:
             store.db.close()
             store._engine_db.close()
 
-    def services_for(self, run: RunInfo) -> Services:
-        return RunServices(self, run)
+    def services_for(self, run: RunInfo, source: Source) -> Services:
+        return RunServices(self, run, source)
 
 
 async def _is_behind_pooler(url: str) -> bool:

@@ -37,7 +37,7 @@ def replay(
             as_program(workflow), run, started, history.bookmark, history.began_at
         )
         try:
-            history.replay(execution)
+            list(history.replay(execution))
         finally:
             execution.abandon()
         begin = end

@@ -9,10 +9,10 @@ from datetime import timedelta
 from functools import partial
 
 from highway_engine.core import clock
-from highway_engine.core.errors import EngineError, Interrupted
+from highway_engine.core.errors import EngineError
 from highway_engine.core.events import Entry
 from highway_engine.core.runs import RunInfo
-from highway_engine.core.steps import RunningStep, StepCall, attempt_step
+from highway_engine.core.steps import RunningStep, StepCall, attempt_over, attempt_step
 from highway_engine.runtimes.native.history import StepRecord
 from highway_engine.runtimes.native.host import Host
 from highway_engine.runtimes.native.journal import Journal
@@ -34,10 +34,12 @@ class Attempts:
     ) -> None:
         self._host = host
         self._run = run
-        self._services = host.store.services_for(run)
+        self._services = host.store.services_for(run, journal.tenure)
         self._journal = journal
         self._timers = timers
         self._wake = wake
+        self.records: dict[str, StepRecord] = {}
+        """The steps that an earlier owner left open."""
         self._steps: dict[str, _Step] = {}
         self.ready: dict[str, _Step] = {}
         self.under_way: dict[str, _Step] = {}
@@ -53,8 +55,8 @@ class Attempts:
     def latest(self) -> str | None:
         return next(reversed(self._steps.values())).call.name if self._steps else None
 
-    def open(self, call: StepCall, record: StepRecord | None) -> None:
-        step = self._steps[call.id] = _Step(call, record or StepRecord())
+    def open(self, call: StepCall) -> None:
+        step = self._steps[call.id] = _Step(call, self.records.pop(call.id, None) or StepRecord())
         if step.record.retry_at:
             self._timers.set(call.id, step.record.retry_at)
         elif step.record.under_way and not call.repeatable:
@@ -82,6 +84,7 @@ class Attempts:
         while self._outcomes:
             outcome = self._outcomes.popleft()
             if self._steps.pop(outcome.name or "", None):
+                self._journal.add(outcome)
                 return outcome
         return None
 
@@ -148,7 +151,7 @@ class Attempts:
 
     async def _emit(self, step: _Step, attempt: int, entry: Entry) -> None:
         if step.call.id not in self.under_way or step.record.attempts != attempt:
-            raise Interrupted("This attempt is over, so it can add nothing to the log.")
+            raise attempt_over()
         committed = asyncio.Event()
         self._journal.add(entry, committed.set)
         self._wake()

@@ -1,5 +1,6 @@
 """What a run's log says since its last snapshot, and replaying the workflow through it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Self
@@ -78,8 +79,8 @@ class History:
         history.messages = {e.seq: e for e in entries if e.is_message and e.seq > through}
         return history
 
-    def replay(self, execution: Execution) -> None:
-        """Bring a new execution to where the log ends, or raise ReplayMismatch.
+    def replay(self, execution: Execution) -> Iterator[None]:
+        """Bring a new execution to where the log ends, an entry at a time, or raise ReplayMismatch.
 
         What the workflow records on the way is dropped: it was committed with its cause.
         """
@@ -100,6 +101,7 @@ class History:
                 execution.apply(entry)
             elif entry.type == EventType.WORKFLOW_FORKED:
                 self._inherit_steps(entry.payload["run_id"], entry.payload["step_id"])
+            yield
         execution.known_patches = None
         execution.changes = [operation for operation, _ in execution.open.values()]
 

@@ -13,6 +13,7 @@ from highway_engine.core.runs import Status
 from highway_engine.store.database import patiently
 from highway_engine.store.log import Append, Receipt
 from highway_engine.store.ownership import Claim
+from highway_engine.store.sources import Source
 from highway_engine.store.store import Store
 
 logger = logging.getLogger(__name__)
@@ -50,7 +51,7 @@ class Owner(Protocol):
 class _Pending(NamedTuple):
     entry: Entry
     then: Callable[[], object] | None
-    taken: bool
+    freed: int
 
 
 class Journal:
@@ -71,6 +72,7 @@ class Journal:
         self._closed = False
         self._recovery: asyncio.Task[None] | None = None
         self._follower = store.feed.follow(claim.run.id, claim.last_seq, self._read)
+        self.tenure = Source(claim.run.id, claim.epoch)
         self.replay_from: int | None = None
         self.made_progress = False
 
@@ -79,10 +81,10 @@ class Journal:
         return self._follower.seq
 
     def add(
-        self, entry: Entry, then: Callable[[], object] | None = None, *, taken: bool = False
+        self, entry: Entry, then: Callable[[], object] | None = None, *, freed: int = 0
     ) -> None:
-        """`then` is called once the entry is committed. `taken`: it uses up a client's message."""
-        self._pending.append(_Pending(entry, then, taken))
+        """`then` is called once the entry is committed."""
+        self._pending.append(_Pending(entry, then, freed))
 
     def retract(self, type: str) -> list[Entry]:
         """Take back unwritten entries. Only safe on reading an order, which bars older writes."""
@@ -108,7 +110,7 @@ class Journal:
             entries,
             status=standing.status,
             healthy=healthy,
-            queued=-sum([pending.taken for pending in self._pending]),
+            queued=-sum([pending.freed for pending in self._pending]),
             epoch=self._epoch,
             seen=self.seen,
             current_step=standing.current_step,
@@ -159,7 +161,7 @@ class Journal:
         await patiently(self._store.feed.catch_up, self._run.id)
         if receipt is None:
             self._written = None
-            if not await patiently(self._store.claims.holds, self._run.id, self._epoch):
+            if not await patiently(self._store.runs.is_current, self.tenure):
                 self.close()
         if isinstance(error, Unavailable):
             await asyncio.sleep(0.05)

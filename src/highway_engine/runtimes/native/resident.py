@@ -7,6 +7,7 @@ process, not a step and not a reply, until its own entry is committed.
 
 import asyncio
 import logging
+import time
 from datetime import datetime, timedelta
 
 import msgspec
@@ -14,14 +15,14 @@ import msgspec
 from highway_engine.core import clock
 from highway_engine.core.driver import Snapshot
 from highway_engine.core.errors import CrashLoop, describe
-from highway_engine.core.events import FINAL_TYPES, SENT_TYPES, Entry, EventType
+from highway_engine.core.events import FINAL_TYPES, Entry, EventType
 from highway_engine.core.runs import FINAL_STATUSES, Status, status_after
-from highway_engine.core.steps import StepCall
 from highway_engine.core.workflows import Program
 from highway_engine.runtimes.native.attempts import Attempts
 from highway_engine.runtimes.native.history import Bookmark, History, read_history
 from highway_engine.runtimes.native.host import Host
 from highway_engine.runtimes.native.journal import Journal, Standing
+from highway_engine.runtimes.shared.dispatch import Dispatcher
 from highway_engine.runtimes.shared.execution import Execution
 from highway_engine.runtimes.shared.waits import Waits
 from highway_engine.store.database import patiently
@@ -29,7 +30,7 @@ from highway_engine.store.ownership import MAX_CRASHES, Claim
 
 logger = logging.getLogger(__name__)
 
-OUTCOMES_PER_COMMIT = 1000
+REPLAY_SLICE_SECONDS = 0.002
 PARKED_RECHECK = timedelta(seconds=60)
 
 
@@ -44,13 +45,15 @@ class Resident:
         self.journal = Journal(host.store, claim, self)
         self._waits = Waits(self.journal.add)
         self._attempts = Attempts(host, claim.run, self.journal, self._waits.timers, self.wake)
+        self._dispatcher = Dispatcher(
+            self.journal, self._attempts, self._waits, self.journal.add, self._is_held
+        )
 
         self._program: Program | None = None
         self._execution: Execution | None = None
-        self._history = History(Bookmark(), claim.started.at)
-        self._early: list[Entry] | None = []  # what comes in while the log is being read
+        self._may_have_children = False  # from before its last snapshot
+        self._early: list[Entry] | None = []  # what comes in while the log is being replayed
         self._paused = claim.status is Status.PAUSED
-        self._cancel_reason: str | None = None
         self._verdict: Standing | None = None  # set once the run has ended or is parked
         self._leaving = False
         self._unfinished_business = False
@@ -75,12 +78,11 @@ class Resident:
         status = Status.PAUSED if self._paused else Status.RUNNING if busy else Status.SLEEPING
         if self._paused:
             due_at = None
-        elif busy or self._cancel_reason is not None or self._waits.have_mail:
+        elif busy or self._dispatcher.cancel_reason is not None or self._waits.have_mail:
             due_at = self._claimed_at
         else:
             due_at = self._waits.next_deadline
-        current_step = self._waits.approval() or self._attempts.latest() or self._waits.latest()
-        return Standing(status, current_step, due_at, self._leaving)
+        return Standing(status, self._dispatcher.current_step, due_at, self._leaving)
 
     def receive(self, entry: Entry) -> None:
         if self._early is not None:
@@ -95,7 +97,7 @@ class Resident:
         elif entry.type == EventType.WORKFLOW_RESUMED:
             self._paused = False
         elif entry.type == EventType.CANCEL_REQUESTED:
-            self._paused, self._cancel_reason = False, entry.payload["reason"]
+            self._paused, self._dispatcher.cancel_reason = False, entry.payload["reason"]
         elif entry.type in FINAL_TYPES:
             self._attempts.drop_all()
             self._conclude(status_after(entry), has_family=True)
@@ -131,15 +133,15 @@ class Resident:
             self._conclude(claim.status, has_family=True)
         else:
             try:
-                self._history = await patiently(read_history, store.events, claim)
-                self._cancel_reason = self._history.cancel_reason
+                history = await patiently(read_history, store.events, claim)
+                self._dispatcher.cancel_reason = history.cancel_reason
                 if claim.crashes >= MAX_CRASHES:
                     raise CrashLoop(
                         f"{claim.crashes} workers in a row died while running this run. "
                         "Mend the cause, then resume it."
                     )
                 self._program = await patiently(self._host.load_program, self._run)
-                self._begin(self._history)
+                await self._replay(history)
                 if claim.status is Status.PARKED:
                     self.journal.add(Entry.of(EventType.WORKFLOW_RESUMED, {"by": self._host.name}))
             except Exception as error:
@@ -151,16 +153,22 @@ class Resident:
             self.receive(entry)
         self.wake()
 
-    def _begin(self, history: History) -> None:
+    def _begin(self, bookmark: Bookmark, at: datetime) -> Execution:
         assert self._program
-        self._history = history
-        self._execution = Execution(
-            self._program, self._run, self._claim.started, history.bookmark, history.began_at
-        )
-        history.replay(self._execution)
+        self._may_have_children = bookmark.operations > 0
+        self._execution = Execution(self._program, self._run, self._claim.started, bookmark, at)
+        return self._execution
+
+    async def _replay(self, history: History) -> None:
+        execution = self._begin(history.bookmark, history.began_at)
+        pause_at = time.monotonic() + REPLAY_SLICE_SECONDS
+        for _ in history.replay(execution):
+            if time.monotonic() > pause_at:
+                await asyncio.sleep(0)
+                pause_at = time.monotonic() + REPLAY_SLICE_SECONDS
+        self._attempts.records, self._waits.logged_before = history.steps, history.logged_waits
         for seq in sorted(history.messages):
             self._waits.inbox.put(history.messages[seq])
-        history.journal, history.messages = [], {}
 
     def _advance(self) -> None:
         self._wake_due = False
@@ -176,61 +184,20 @@ class Resident:
         self.journal.flush()
 
     def _feed_outcomes(self, execution: Execution) -> None:
-        held = self._paused or self._host.draining
-        self._unfinished_business = False
-        for _ in range(OUTCOMES_PER_COMMIT):
-            self._take_changes(execution)
-            if execution.ending or not self._feed_one(execution, held):
-                break
-        else:
-            self._take_changes(execution)
-            self._unfinished_business = True
+        self._unfinished_business = not self._dispatcher.feed(execution, clock.now)
         if isinstance(execution.ending, Entry):
             self._finish(execution.ending, execution)
         elif execution.ending:
             self._take_snapshot(execution.ending)
         else:
             self._waits.log_new()
+            held = self._is_held()
             if not held:
                 self._attempts.start_ready()
             self._set_alarm(None if held else self._waits.next_deadline)
 
-    def _take_changes(self, execution: Execution) -> None:
-        for change in execution.changes:
-            if isinstance(change, Entry):
-                self.journal.add(change)
-            elif isinstance(change, StepCall):
-                if change.id in execution.open:
-                    self._attempts.open(change, self._history.steps.pop(change.id, None))
-                elif change.id in self._attempts:
-                    self._attempts.cancel(change.id)
-            elif change.id in execution.open:
-                self._waits.open(change, logged=change.id in self._history.logged_waits)
-            else:
-                self._waits.cancel(change)
-        execution.changes.clear()
-
-    def _feed_one(self, execution: Execution, held: bool) -> bool:
-        """Decide what happens next, if anything does. The log keeps this order for replay."""
-        message = None
-        if outcome := self._attempts.next_outcome():
-            pass
-        elif held:
-            return False
-        elif self._cancel_reason is not None:
-            delivered = Entry.of(EventType.CANCEL_DELIVERED, {"reason": self._cancel_reason})
-            outcome, self._cancel_reason = delivered, None
-        elif due := self._waits.next_due(clock.now()):
-            operation_id, message = due
-            if operation_id in self._attempts:
-                self._attempts.retry(operation_id)
-                return True
-            outcome = self._waits.complete(operation_id, message)
-        else:
-            return False
-        self.journal.add(outcome, taken=message is not None and message.type in SENT_TYPES)
-        execution.apply(outcome, message)
-        return True
+    def _is_held(self) -> bool:
+        return self._paused or self._host.draining
 
     def _take_snapshot(self, snapshot: Snapshot) -> None:
         self._attempts.cancel_all()
@@ -240,23 +207,23 @@ class Resident:
             **msgspec.structs.asdict(snapshot),
             through=self.journal.seen,
             unread=self._waits.inbox.unread(),
-            cancel_reason=self._cancel_reason,
+            cancel_reason=self._dispatcher.cancel_reason,
         )
         taken = Entry.of(EventType.SNAPSHOT_TAKEN, bookmark)
         self.journal.replay_from = bookmark.through + 1
-        self.journal.add(taken, lambda: self._begin_again(History(bookmark, taken.at)))
+        self.journal.add(taken, lambda: self._begin_again(bookmark, taken.at))
         self._unfinished_business = True
 
-    def _begin_again(self, history: History) -> None:
+    def _begin_again(self, bookmark: Bookmark, at: datetime) -> None:
         if not (self._verdict or self._leaving):
-            self._begin(history)
+            self._begin(bookmark, at).start()
             self.wake()
 
     def _finish(self, final: Entry, execution: Execution) -> None:
         self._attempts.cancel_all()
         self.journal.add(final)
-        may_have_children = execution.has_children or self._history.bookmark.operations > 0
-        self._conclude(status_after(final), has_family=may_have_children)
+        has_family = execution.has_children or self._may_have_children
+        self._conclude(status_after(final), has_family=has_family)
 
     def _conclude(self, status: Status, *, has_family: bool) -> None:
         """A run with relatives stays owned, and due, until they have been told of its end."""
@@ -274,8 +241,8 @@ class Resident:
 
     async def _park_once(self, error: BaseException) -> None:
         """A parked run is tried again now and then. Only a new reason is worth an entry."""
-        if self._cancel_reason is not None:
-            reason = {"reason": self._cancel_reason}
+        if self._dispatcher.cancel_reason is not None:
+            reason = {"reason": self._dispatcher.cancel_reason}
             self.journal.add(Entry.of(EventType.WORKFLOW_CANCELLED, reason))
             self._conclude(Status.CANCELLED, has_family=True)
             return

@@ -14,6 +14,8 @@ class Waits:
         self.inbox = Inbox()
         self.timers = Timers()
         """The waits' deadlines, and the times at which steps are tried again."""
+        self.logged_before: set[str] = set()
+        """The waits that an earlier owner left open."""
         self._unlogged: dict[str, Wait] = {}
         self._for_approval: dict[str, Wait] = {}
 
@@ -33,13 +35,13 @@ class Waits:
     def latest(self) -> str | None:
         return next(reversed(self.inbox.waits.values())).title if self.inbox.waits else None
 
-    def open(self, wait: Wait, *, logged: bool) -> None:
+    def open(self, wait: Wait) -> None:
         self.inbox.open(wait)
         if wait.deadline:
             self.timers.set(wait.id, wait.deadline)
         if wait.is_for_approval:
             self._for_approval[wait.id] = wait
-        if not logged:
+        if wait.id not in self.logged_before:
             self._unlogged[wait.id] = wait
 
     def log_new(self) -> None:

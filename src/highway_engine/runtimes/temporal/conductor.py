@@ -16,20 +16,18 @@ from temporalio.exceptions import TemporalError
 
 from highway_engine.core.driver import Snapshot
 from highway_engine.core.errors import CrashLoop, LimitExceeded, describe
-from highway_engine.core.events import SENT_TYPES, Entry, EventType
+from highway_engine.core.events import Entry, EventType
 from highway_engine.core.runs import Status, status_after
-from highway_engine.core.steps import StepCall
 from highway_engine.core.values import decode
 from highway_engine.core.workflows import Program, as_program, registered
 from highway_engine.definitions import compile_definition
+from highway_engine.runtimes.shared.dispatch import Dispatcher
 from highway_engine.runtimes.shared.execution import Execution
 from highway_engine.runtimes.shared.waits import Waits
 from highway_engine.runtimes.temporal.attempts import Attempts
 from highway_engine.runtimes.temporal.journal import Journal
 from highway_engine.runtimes.temporal.wire import TASK_TIMEOUT, Carry, Excerpt, Standing, label
 from highway_engine.store.ownership import MAX_CRASHES
-
-OUTCOMES_PER_BATCH = 1000
 
 # Well within Temporal's own limits, past which it would end or block the workflow unannounced.
 MAX_HISTORY_EVENTS = 20_000
@@ -48,9 +46,12 @@ class Conductor:
         self._journal = Journal(self.run, carry.batch, self._standing, self._wake)
         self._waits = Waits(self._journal.add)
         self._attempts = Attempts(self.run, self._journal, self._waits.timers, self._wake)
+        self._dispatcher = Dispatcher(
+            self._journal, self._attempts, self._waits, self._record, self._is_held
+        )
+        self._dispatcher.cancel_reason = carry.cancel_reason
         self._read = carry.read
         self._paused = carry.paused
-        self._cancel_reason = carry.cancel_reason
         self._parked = False
         self._ending: Status | None = None  # set once the code has ended or taken a snapshot
         self._alarm: tuple[datetime, asyncio.Task[None]] | None = None
@@ -66,8 +67,8 @@ class Conductor:
 
     @property
     def carry(self) -> Carry:
-        unread = self._waits.inbox.unread()
-        return Carry(self._journal.batch, self._read, unread, self._paused, self._cancel_reason)
+        unread, cancel_reason = self._waits.inbox.unread(), self._dispatcher.cancel_reason
+        return Carry(self._journal.batch, self._read, unread, self._paused, cancel_reason)
 
     def receive(self, entries: list[Entry]) -> None:
         """Take in what came from outside. A relay may repeat itself, but leaves no gap."""
@@ -103,7 +104,7 @@ class Conductor:
     def _obey(self, order: Entry) -> None:
         self._paused, self._parked = order.type == EventType.WORKFLOW_PAUSED, False
         if order.type == EventType.CANCEL_REQUESTED:
-            self._cancel_reason = order.payload["reason"]
+            self._dispatcher.cancel_reason = order.payload["reason"]
         self._attempts.hear_order()
 
     async def _execute(self) -> Entry | Snapshot:
@@ -117,13 +118,14 @@ class Conductor:
             execution.start()
             while not _history_is_full():
                 self._woken.clear()
-                is_settled = self._feed_outcomes(execution)
+                is_settled = self._dispatcher.feed(execution, workflow.now)
                 if execution.ending:
                     return execution.ending
                 self._waits.log_new()
-                if not self._is_held:
+                is_held = self._paused or self._parked
+                if not is_held:
                     self._attempts.start_ready()
-                self._set_alarm(None if self._is_held else self._waits.next_deadline)
+                self._set_alarm(None if is_held else self._waits.next_deadline)
                 if is_settled:
                     self._journal.flush()
                     await self._woken.wait()
@@ -138,58 +140,11 @@ class Conductor:
         )
         return Entry.of(EventType.WORKFLOW_FAILED, {"error": describe(overlong)})
 
-    @property
     def _is_held(self) -> bool:
-        return self._paused or self._parked
-
-    def _feed_outcomes(self, execution: Execution) -> bool:
-        """False if it stopped only to let other runs have the worker."""
-        self._take_changes(execution)
-        for _ in range(OUTCOMES_PER_BATCH):
-            if execution.ending or not self._feed_one(execution):
-                return True
-            self._take_changes(execution)
-        return False
-
-    def _take_changes(self, execution: Execution) -> None:
-        for change in execution.changes:
-            if isinstance(change, Entry):
-                self._record(change)
-            elif isinstance(change, StepCall):
-                if change.id in execution.open:
-                    self._attempts.open(change)
-                elif change.id in self._attempts:
-                    self._attempts.cancel(change.id)
-            elif change.id in execution.open:
-                self._waits.open(change, logged=False)
-            else:
-                self._waits.cancel(change)
-        execution.changes.clear()
-
-    def _feed_one(self, execution: Execution) -> bool:
-        """Decide what happens next, if anything does."""
-        if outcome := self._attempts.next_outcome():
-            execution.apply(outcome)
-            return True
-        if self._attempts.crashing and not self._is_held:
+        """Whether it is paused or parked. A step under which workers keep dying parks it here."""
+        if self._attempts.crashing and not (self._paused or self._parked):
             self._park(self._attempts.crashing.name)
-        message = None
-        if self._is_held:
-            return False
-        if self._cancel_reason is not None:
-            outcome = Entry.of(EventType.CANCEL_DELIVERED, {"reason": self._cancel_reason})
-            self._cancel_reason = None
-        elif due := self._waits.next_due(workflow.now()):
-            operation_id, message = due
-            if operation_id in self._attempts:
-                self._attempts.retry(operation_id)
-                return True
-            outcome = self._waits.complete(operation_id, message)
-        else:
-            return False
-        self._journal.add(outcome, taken=message is not None and message.type in SENT_TYPES)
-        execution.apply(outcome, message)
-        return True
+        return self._paused or self._parked
 
     def _record(self, entry: Entry) -> None:
         self._journal.add(entry)
@@ -214,8 +169,7 @@ class Conductor:
         if self._ending or self._parked:
             return Standing(self._ending or Status.PARKED)
         status = Status.RUNNING if self._attempts.have_work else Status.SLEEPING
-        waits = self._waits
-        return Standing(status, waits.approval() or self._attempts.latest() or waits.latest())
+        return Standing(status, self._dispatcher.current_step)
 
     def _set_alarm(self, at: datetime | None) -> None:
         if self._alarm and (self._alarm[0] != at or self._alarm[1].done()):

@@ -42,11 +42,10 @@ class Journal:
         self._unconfirmed: list[Batch] = []
         self._recording: tuple[int, asyncio.Future[None]] | None = None
 
-    def add(self, entry: Entry, *, taken: bool = False) -> None:
-        """`taken`: it uses up a client's message."""
+    def add(self, entry: Entry, *, freed: int = 0) -> None:
         entry.at = workflow.now()
         self._lines.append(Line.of(entry))
-        self._taken += taken
+        self._taken += freed
 
     def cancel(self, step: Step) -> None:
         self._cancelled.append(step)

@@ -14,14 +14,15 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from highway_engine.core import clock
-from highway_engine.core.errors import EngineError, Interrupted
+from highway_engine.core.errors import EngineError
 from highway_engine.core.events import FINAL_TYPES, Entry, EventType
 from highway_engine.core.runs import RunInfo
-from highway_engine.core.steps import RunningStep, attempt_step
+from highway_engine.core.steps import RunningStep, attempt_over, attempt_step
 from highway_engine.runtimes.temporal import calls
 from highway_engine.runtimes.temporal.wire import Attempt, Invocation, Step
 from highway_engine.store.database import patiently
 from highway_engine.store.ownership import MAX_CRASHES
+from highway_engine.store.sources import Source
 from highway_engine.store.store import Store
 
 logger = logging.getLogger(__name__)
@@ -96,7 +97,7 @@ class _Stepping:
         run, step, call = self._run, self._step, self._call
         try:
             call = replace(call, args=calls.args_of(self._invocation, call.function))
-            services = self._store.services_for(run)
+            services = self._store.services_for(run, Source(run.id, end_key=step.next_key))
             running = RunningStep(run, step.id, step.attempts, services, self._emit)
             return call.completed(await attempt_step(call, running))
         except BaseException as error:  # even SystemExit fails only the step
@@ -113,7 +114,7 @@ class _Stepping:
         end = self._step.next_key
         key = f"{end}.{next(self._emitted)}"
         if not await patiently(self._store.remote_log.put_before, self._run, end, key, entry):
-            raise Interrupted("This attempt is over, so it can add nothing to the log.")
+            raise attempt_over()
 
 
 async def cancel_step(store: Store, run: RunInfo, step: Step | None) -> None:
