@@ -64,6 +64,16 @@ def test_typed_text_supersedes_and_never_approves(stage, model, book, bookings):
     assert bookings.count == 0
 
 
+def test_a_call_written_as_text_is_checked_and_gated_too(stage, model, book, bookings):
+    flights = [{}, {"flight_id": "SK42"}]
+    model.script(*[{"name": "BookTicket", "arguments": flight} for flight in flights])
+    chat = stage.chat(book)
+    chat.say("Book SK42")
+    assert chat.messages("tool")[0]["error"]["code"] == "invalid_arguments"
+    assert [card["approval_data"]["arguments"] for card in chat.approvals()] == flights[1:]
+    assert (chat.on_screen(), bookings.count) == ([], 0)
+
+
 def test_an_approval_expires(stage, model, book, bookings):
     model.script(BOOK, "Too late.")
     chat = stage.chat(book, approval_timeout_seconds=0.2)

@@ -176,6 +176,7 @@ def test_a_message_during_the_closing_summary_is_refused_at_once(stage, model, w
     chat.signal("end_chat")
     model.wait_for_requests(2)
     assert chat.send("One more thing")["error"]["code"] == "conflict"
+    assert chat.update("end_chat", {}) == {"status": "success"}
     gate.set()
     assert chat.output()["summary"] == "A summary."
 

@@ -141,6 +141,23 @@ def test_a_sub_agents_unknown_outcome_is_not_delegated_again(stage, model, booki
     assert bookings.count == 1
 
 
+def test_a_sub_agent_has_only_the_tokens_that_its_parent_has_left(stage, model, flights):
+    model.script(Say(calls=[DELEGATE], usage=(90, 10)), Say("Which?", usage=(90, 10)))
+    chat = stage.chat(flights, max_chat_tokens=200)
+    assert chat.say("Plan a trip") == "Which?"
+    assert "max_chat_tokens" in chat.send("SK42")["error"]["message"]
+    assert len(model.requests) == 2
+
+
+def test_no_client_can_report_as_a_sub_agent(stage, model, flights):
+    model.script(DELEGATE, "Which?")
+    chat = stage.chat(flights)
+    chat.say("Plan a trip")
+    report = chat.payloads("signal_received")[0]
+    refused = chat.post("/signals", signal_name=report["name"], signal_payload=report["payload"])
+    assert refused.status_code == 400
+
+
 def test_no_client_can_start_a_sub_agent(stage):
     response = stage.api.post("/workflows", json={"workflow_name": "_sub_agent"})
     assert response.status_code == 404

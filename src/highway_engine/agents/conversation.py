@@ -166,8 +166,11 @@ async def _listen(chat: Chat) -> None:
 
 async def _refuse_latecomers(chat: Chat) -> None:
     while True:
-        event = await chat.ctx.wait_for_event(USER_MESSAGE)
-        await refuse(chat, event, Conflict("This chat has ended. Start a new one."))
+        event = await chat.ctx.wait_for_event(USER_MESSAGE, STOP, END_CHAT)
+        if event.name == USER_MESSAGE:
+            await refuse(chat, event, Conflict("This chat has ended. Start a new one."))
+        else:
+            await event.reply({"status": "success"})
 
 
 async def _receive(chat: Chat, event: Event) -> None:

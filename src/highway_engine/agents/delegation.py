@@ -16,6 +16,7 @@ from highway_engine.agents.results import as_json
 from highway_engine.agents.state import Answer, Incoming
 from highway_engine.core.context import Context
 from highway_engine.core.errors import Conflict, Interrupted, OutcomeUnknown, describe
+from highway_engine.core.events import ENGINE_PREFIX
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, JsonObject, restore
 from highway_engine.core.workflows import registered
@@ -120,6 +121,10 @@ class Delegation:
         agent = call.tool.agent
         if agent is not None and not (agent.get("model") or agent.get("provider")):
             agent = {name: getattr(chat.spec, name) for name in _MODEL_FIELDS} | agent
+        if agent is not None:
+            agent = agent | self._caps_within_parents(agent)
+        # A report names the run that gets the user's messages, so no client may send one.
+        reserved = ENGINE_PREFIX if chat.ctx.patched("reserved-reports") else ""
         task = arguments["task"] if list(arguments) == ["task"] else None
         return Brief(
             name=call.tool.name,
@@ -128,8 +133,16 @@ class Delegation:
             timezone=chat.timezone,
             chat_id=chat.transcript.run_id,
             has_user=chat.audience.is_present,
-            report_as=f"sub_agent_report:{chat.ctx.uuid().hex}",
+            report_as=f"{reserved}sub_agent_report:{chat.ctx.uuid().hex}",
         )
+
+    def _caps_within_parents(self, agent: JsonObject) -> JsonObject:
+        spec, used = self._chat.spec, self._chat.state.usage
+        left = spec.max_chat_tokens and max(
+            spec.max_chat_tokens - used.input_tokens - used.output_tokens, 1
+        )
+        caps = {"max_chat_tokens": left, "max_turn_tokens": spec.max_turn_tokens}
+        return {name: min(cap, agent.get(name) or cap) for name, cap in caps.items() if cap}
 
     async def _take_reports(self, brief: Brief) -> None:
         while True:

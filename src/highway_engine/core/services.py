@@ -30,7 +30,7 @@ class Services(Protocol):
         """Create or replace a schedule, in UTC, for a workflow's name or a definition's id."""
 
     async def signal(self, run_id: str, name: str, payload: Json, *, key: str) -> None:
-        """Send a signal to a run of this tenant, once per key."""
+        """Send a signal to a run of this tenant, once per key. It may have an engine's name."""
 
     async def publish(self, run_id: str, entry: Entry, *, key: str | None = None) -> None:
         """Show an entry in the log of another run, once per key. That run does not act on it.

@@ -10,7 +10,7 @@ from uuid import uuid4
 from highway_engine.core.approvals import ApprovalRequest, Decision, Verdict
 from highway_engine.core.breakers import BreakerRules
 from highway_engine.core.errors import Conflict, NotFound
-from highway_engine.core.events import Entry, EventType, sent_entry
+from highway_engine.core.events import Entry, EventType
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.values import Json, JsonObject, decode, encode
 from highway_engine.store.database import patiently
@@ -61,7 +61,7 @@ class RunServices:
         return dict(decode(encode(schedule)))
 
     async def signal(self, run_id: str, name: str, payload: Json, *, key: str) -> None:
-        entry = sent_entry(EventType.SIGNAL_RECEIVED, name, payload)
+        entry = Entry.of(EventType.SIGNAL_RECEIVED, {"name": name, "payload": payload}, name)
         await patiently(self._store.control.send, self._tenant_id, run_id, entry, key)
 
     async def publish(self, run_id: str, entry: Entry, *, key: str | None = None) -> None:

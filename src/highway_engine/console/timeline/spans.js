@@ -119,6 +119,7 @@ export class Spans {
       case "message_discarded":
       case "update_replied":
       case "variable_set":
+      case "variable_appended":
       case "cancel_delivered":
       case "snapshot_taken":
       case "patch_applied":
@@ -326,7 +327,7 @@ export class Spans {
  * Such waits and signals are drawn as the approval or the child that they serve.
  * @param {string} name
  */
-const isPlumbing = (name) => name.startsWith("$") || name.startsWith("sub_agent_report:");
+const isPlumbing = (name) => name.startsWith("$");
 
 /** @param {Failure} error */
 const failure = (error) => ({ error, note: glimpse(error.message) });
