@@ -53,6 +53,14 @@ def test_a_flight_is_booked_one_call_at_a_time(hwe, model):
     assert len(hwe.json("chat", "history")) == 2
 
 
+def test_a_turn_that_gets_over_a_sub_agents_failure_succeeds(hwe, model, tmp_path):
+    task = {"operator_type": "agent", "tools": [{"name": "Scout", "agent": {}}]}
+    path = tmp_path / "boss.json"
+    path.write_text(json.dumps({"name": "boss", "tasks": {"chat": task}}))
+    model.script(Call("Scout", {"task": "Look"}), Fail(404), "I looked myself.")
+    assert hwe("chat", "--agent", path, "send", "Look").stdout == "I looked myself.\n"
+
+
 def test_an_interactive_chat_asks_before_it_books(hwe, model, client):
     request = propose_a_booking(model)
     model.script("Then I will not.")

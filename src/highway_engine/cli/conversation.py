@@ -132,7 +132,7 @@ class Conversation:
                     printer.show(event)
                     if event["event_type"] == "workflow_failed":
                         raise RunFailed(self.client.run(run_id))
-                    failure = _failure(event) or failure
+                    failure = _failure_after(event, failure)
                     kind, fields = awaited[0]
                     if event["event_type"] == kind and fields.items() <= event["payload"].items():
                         del awaited[0]
@@ -159,11 +159,11 @@ class Conversation:
         return workflow
 
 
-def _failure(event: JsonObject) -> str | None:
-    payload = event["payload"]
-    if event["event_type"] == "message_completed" and payload["role"] == "assistant":
-        return payload["content"] if payload.get("error") else None
-    if event["event_type"] == "update_replied" and isinstance(payload["result"], dict):
-        error = payload["result"].get("error")
-        return error.get("message") if isinstance(error, dict) else None
-    return None
+def _failure_after(event: JsonObject, failure: str | None) -> str | None:
+    """The last word counts, as an agent may get over the failure of its sub-agent."""
+    match event["event_type"], event["payload"]:
+        case "message_completed", {"role": "assistant"} as message:
+            return message["content"] if message.get("error") else None
+        case "update_replied", {"result": {"error": {"message": str(text)}}}:
+            return text
+    return failure
