@@ -2,13 +2,16 @@
 
 import re
 from concurrent.futures import ThreadPoolExecutor
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import httpx2
 import pytest
 
 from highway_engine.api import app, openapi  # noqa: F401 (importing registers the routes)
 from highway_engine.core.access import Permission
+from highway_engine.core.errors import Unauthenticated
+from highway_engine.store.store import Store
 from tests.rig import eventually
 from tests.rig.api import Api, Run, data
 
@@ -19,8 +22,8 @@ ROUTES = [
 ]
 GUARDED = [route for route in ROUTES if route[2]]
 MARK = "only-for-acme"
-# One body that satisfies every route.
-BODY = {
+# Each route is sent those of these fields that it has.
+FIELDS = {
     "update_name": "say",
     "signal_name": "say",
     "step_id": "echo",
@@ -59,7 +62,12 @@ def owned(server):
 
 
 def ask(api, method, path, owned):
-    return api.request(method, path.format(**owned), json=BODY if method != "GET" else None)
+    document, body = openapi.document(), None
+    if declared := document["paths"][path][method.lower()].get("requestBody"):
+        shape = declared["content"]["application/json"]["schema"]["$ref"].rpartition("/")[2]
+        known = document["components"]["schemas"][shape]["properties"]
+        body = {name: value for name, value in FIELDS.items() if name in known}
+    return api.request(method, path.format(**owned), json=body)
 
 
 def test_only_signed_webhooks_and_routes_about_the_server_itself_need_no_token():
@@ -93,7 +101,7 @@ def test_every_route_needs_its_permission(server, owned, permission):
 
 def test_a_token_that_may_only_submit_cannot_read_a_thread(server):
     with Api(server.url, server.new_token(permissions=[Permission.SUBMIT_WORKFLOWS])) as api:
-        response = api.post("/agui/chat", json=BODY | {"messages": []})
+        response = api.post("/agui/chat", json=FIELDS | {"messages": []})
         assert "view_workflows" in response.json()["message"]
 
 
@@ -161,6 +169,31 @@ def test_revoking_a_token_ends_its_streams_and_the_tokens_that_it_issued(server)
         Run(keeper, run.id).update("say", "a secret")
         assert list(stream) == []
         assert api.get(run.path).status_code == heir.get(run.path).status_code == 401
+
+
+def test_a_request_that_holds_back_its_body_does_not_outlast_its_token(server):
+    with server.api("slow") as keeper, Api(server.url, server.new_token("slow")) as api:
+        run = keeper.start("chat")
+
+        def body():
+            yield b'{"signal_name":'
+            data(keeper.delete(f"/tokens/{data(keeper.get('/tokens'))['tokens'][0]['id']}"))
+            yield b'"say"}'
+
+        assert api.post(f"{run.path}/signals", content=body()).status_code == 401
+        assert run.events("signal_received") == []
+
+
+async def test_a_token_issued_as_its_issuer_is_revoked_is_no_heir(database_url):
+    async with Store.open(database_url, str) as store:
+        issue = partial(store.tokens.issue, "acme", "ops", datetime.now(UTC) + timedelta(days=1))
+        _, leaked = await issue()
+        _, child = await issue(issued_by=leaked.id)
+        await store.tokens.revoke("acme", leaked.id)
+        for issuer in (leaked, child):
+            late, _ = await issue(issued_by=issuer.id)
+            with pytest.raises(Unauthenticated, match="revoked"):
+                await store.tokens.authenticate(late)
 
 
 def test_a_token_that_is_revoked_during_a_wait_gets_no_answer(server):

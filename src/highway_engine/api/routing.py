@@ -170,6 +170,8 @@ class Endpoint:
             arguments["query"] = convert(given, types["query"], "The query", strict=False)
         if "body" in types:
             call.document = parse_json(await read_bytes(request))
+            if operation.permission:  # a body may be held back until after a revocation
+                await call.gate.identify(call.authorization)
             arguments["body"] = convert(call.document, types["body"], "The body")
         result = await operation.handler(call, **arguments)
         return result if isinstance(result, Response) else success(result, call.status)

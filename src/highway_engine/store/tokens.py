@@ -6,6 +6,8 @@ import time
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
+from msgspec.structs import replace
+
 from highway_engine.core.access import Permission, Token
 from highway_engine.core.errors import NotFound, Unauthenticated
 from highway_engine.core.limits import check_name
@@ -26,17 +28,20 @@ _ISSUE = f"""
 with tenant as (insert into tenants (id) values ($1) on conflict do nothing),
 lapsed as (delete from tokens where run_id = $7 and expires_at < now() - interval '1 hour')
 insert into tokens (tenant_id, hash, prefix, email, permissions, expires_at, run_id, issued_by)
-values ($1, $2, $3, $4, $5, $6, $7, $8) returning {_FIELDS}
+values ($1, $2, $3, $4, $5, $6, $7, (select coalesce(issued_by, id) from tokens where id = $8))
+returning {_FIELDS}
 """
 
-# A token that another has issued goes with it, so a leaked token cannot leave heirs.
+# `issued_by` is the first of a line, and all of it goes with that one. This is looked up at each
+# use, so a leaked token cannot leave an heir by issuing one while it is being revoked.
+_AUTHENTICATE = f"""
+select {_FIELDS}, (select revoked_at from tokens where id = t.issued_by)
+from tokens t where hash = $1
+"""
+
 _REVOKE = """
-with recursive family as (
-    select id from tokens where tenant_id = $1 and id = $2
-    union all select t.id from tokens t join family f on t.issued_by = f.id
-)
 update tokens set revoked_at = coalesce(revoked_at, now())
-where id in (select id from family) returning id
+where tenant_id = $1 and id = $2 returning id
 """
 
 
@@ -83,11 +88,11 @@ class Tokens:
             self._forget()
         recent = self._recent
         if (token := recent.get(secret)) is None:
-            sql = f"select {_FIELDS} from tokens where hash = $1"
-            row = await self._db.fetchrow(sql, _digest(secret))
+            row = await self._db.fetchrow(_AUTHENTICATE, _digest(secret))
             if row is None:
                 raise Unauthenticated(f"This server does not know the token. {HOW_TO_GET_ONE}")
-            token = recent[secret] = Token(*row)
+            token = replace(Token(*row[:-1]), revoked_at=row[-2] or row[-1])
+            recent[secret] = token
         if token.revoked_at:
             raise Unauthenticated(f"The token has been revoked. {HOW_TO_GET_ONE}")
         if token.expires_at <= datetime.now(UTC):
