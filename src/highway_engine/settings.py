@@ -13,6 +13,7 @@ import platformdirs
 
 from highway_engine.core.errors import InvalidInput
 from highway_engine.store.embedded import embedded_database
+from highway_engine.store.urls import usable_url
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
 Positive = Annotated[int, msgspec.Meta(gt=0)]
@@ -55,7 +56,7 @@ class Settings(msgspec.Struct, frozen=True, rename=lambda name: f"HWE_{name.uppe
     def database(self) -> Iterator[str]:
         """The database's URL. The embedded server runs for as long as any process is in here."""
         if self.database_url:
-            yield self.database_url
+            yield usable_url(self.database_url)
         else:
             with embedded_database(self.data_path) as url:
                 yield url

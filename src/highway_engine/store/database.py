@@ -49,6 +49,8 @@ class _Outages:
     ) -> None:
         if isinstance(error, _NUL_ERRORS):
             raise InvalidInput("Names and ids cannot hold the NUL character.") from error
+        if isinstance(error, asyncpg.ProgramLimitExceededError):  # an index holds 2,704 bytes a row
+            raise InvalidInput("A name or a key is too long to store. Shorten it.") from error
         if isinstance(error, _OUTAGES):
             raise Unavailable(
                 f"The database is not answering ({str(error) or type(error).__name__}). "

@@ -15,6 +15,15 @@ from highway_engine.store.database import CONNECT_SECONDS, Connection, Row, outa
 MIGRATIONS = Path(__file__).with_name("migrations")
 RECOVERY_SECONDS = 60
 _LOCK = 0x687765_0001
+_DEFAULTS = (
+    ("synchronous_commit", ["off"], "on", "a crash would lose what was acknowledged"),
+    (
+        "default_transaction_isolation",
+        ["repeatable read", "serializable"],
+        "read committed",
+        "writers would fail where they should take turns",
+    ),
+)
 
 
 async def connect_checked(url: str) -> asyncpg.Connection[Row]:
@@ -40,12 +49,23 @@ async def migrate(url: str, folder: Path = MIGRATIONS) -> None:
     try:
         # One transaction: processes that start together take turns, and a failure undoes it all.
         with outages:
+            await _check_defaults(connection)
             async with connection.transaction():
                 await _apply_missing(connection, sorted(folder.glob("*.sql")))
     except asyncpg.PostgresError as error:
         raise InvalidInput(f"Cannot set up the database, which is unchanged: {error}.") from None
     finally:
         connection.terminate()
+
+
+async def _check_defaults(connection: Connection) -> None:
+    """Behind a pooler a session cannot choose these for itself, so they must be the defaults."""
+    for name, wrong, right, reason in _DEFAULTS:
+        if await connection.fetchval("select current_setting($1) = any($2)", name, wrong):
+            raise InvalidInput(
+                f"With this database's {name}, {reason}. Run: "
+                f"ALTER ROLE CURRENT_USER SET {name} = '{right}'"
+            )
 
 
 async def _connect_once_recovered(url: str) -> asyncpg.Connection[Row]:

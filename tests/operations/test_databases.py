@@ -1,0 +1,87 @@
+"""Databases as providers and administrators set them up."""
+
+import asyncio
+import secrets
+
+import pytest
+
+from highway_engine.core.errors import InvalidInput
+from highway_engine.settings import Settings
+from highway_engine.store.migrate import migrate
+from highway_engine.store.store import Store
+from highway_engine.store.urls import usable_url
+from tests.rig.cluster import sql
+
+
+def alter(url, change):
+    ((name,),) = sql(url, "select current_database()")
+    sql(url, f"alter database {name} set {change}")
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "postgresql://",
+        "postgres://ann:p%40ss:word@db.example:5432/hwe?sslmode=require",
+        "postgresql://[::1]:5432,replica:5433/hwe?target_session_attrs=read-write",
+        "postgresql:///hwe?host=/run/postgresql&user=ann@server",
+    ],
+)
+def test_a_good_url_stays_as_it_is(url):
+    assert usable_url(url) == url
+
+
+def test_options_that_only_libpq_knows_do_not_keep_the_engine_out(database_url):
+    url = f"{database_url}&connect_timeout=10&keepalives_idle=30&channel_binding=prefer"
+    with Settings(database_url=url).database() as usable:
+        asyncio.run(migrate(usable))
+
+
+@pytest.mark.parametrize(
+    ("url", "cause"),
+    [
+        ("postgresql://ann:hunter/2@db/hwe", "%2F"),
+        ("postgresql://ann:hunter#2@db/hwe", "%23"),
+        ("postgresql://ann:hunter?2@db/hwe", "%3F"),
+        ("postgresql://ann:2@hunter@db/hwe", "%40"),
+        ("host=db password=hunter", "postgresql://"),
+        ("postgresql+asyncpg://ann:hunter@db/hwe", "postgresql://"),
+        ("postgresql://ann:hunter@db/hwe?channel_binding=require", "channel_binding"),
+    ],
+)
+def test_a_bad_url_is_refused_without_showing_its_password(url, cause):
+    with pytest.raises(InvalidInput) as refusal:
+        usable_url(url)
+    assert cause in str(refusal.value)
+    assert "hunter" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    "default", ["synchronous_commit = off", "default_transaction_isolation = serializable"]
+)
+def test_a_default_that_would_break_the_guarantees_is_refused(database_url, default):
+    alter(database_url, default)
+    with pytest.raises(InvalidInput, match=f"ALTER ROLE CURRENT_USER SET {default.split()[0]}"):
+        asyncio.run(migrate(database_url))
+
+
+def test_another_encoding_is_refused(new_database):
+    url = new_database("template0 encoding 'LATIN1' locale_provider libc locale 'C'")
+    with pytest.raises(InvalidInput, match="UTF8"):
+        asyncio.run(migrate(url))
+
+
+def test_the_zone_and_date_style_of_a_database_change_no_time(cluster):
+    alter(cluster.database_url, "timezone = 'Pacific/Chatham'")
+    alter(cluster.database_url, "datestyle = 'SQL, DMY'")
+    cluster.serve(worker=False)
+    body = {"workflow_definition": {"name": "n", "tasks": {"t": {"operator_type": "terminate"}}}}
+    with cluster.api() as api:
+        made = api.post("/schedules", json=body | {"schedule_cron": "30 9 1 2 *"}).json()["data"]
+    assert made["next_run_at"].endswith("-02-01T09:30:00Z")
+
+
+async def test_a_key_too_long_for_an_index_is_bad_input(database_url):
+    async with Store.open(database_url, str) as store:
+        with pytest.raises(InvalidInput, match="too long"):
+            await store.definitions.announce_python_workflows([secrets.token_hex(3000)])
