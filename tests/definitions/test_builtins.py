@@ -87,6 +87,23 @@ def test_append_logs_only_the_item_and_can_keep_the_last_few(api):
     )
 
 
+def test_an_approval_answers_to_its_tasks_key_unless_another_has_it_too(new_tenant):
+    b = flow().task("ask", "tools.approval.request", args=["order_{{n}}", "Pay?"])
+    with new_tenant() as api:
+        first = start(api, b, n=1)
+        eventually(first.approvals)
+        assert api.post("/approvals/order_1/approve", json={}).status_code == 200
+        assert first.output()["approved"] is True
+
+        second = start(api, b, n=1)
+        eventually(second.approvals)
+        resent = api.post("/approvals/order_1/approve", json={})
+        assert (resent.status_code, "Several" in resent.text) == (409, True)
+        within_run = {"Authorization": f"Bearer {second.do('tokens')['token']}"}
+        assert api.post("/approvals/order_1/reject", headers=within_run).status_code == 200
+        assert second.output()["approved"] is False
+
+
 def test_a_rejection_is_a_result_and_an_expiry_is_a_failure(api):
     b = flow().task(
         "ask",

@@ -18,6 +18,8 @@ class ApprovalRequest(msgspec.Struct, frozen=True):
     arguments_schema: JsonObject | None = None
     """If given, the person may edit `approval_data.arguments` within this JSON Schema."""
     expires_at: datetime | None = None
+    alias: str | None = None
+    """A key of the workflow's own choosing. It finds the request while no other has it too."""
 
 
 class Decision(msgspec.Struct, frozen=True):

@@ -18,7 +18,14 @@ from highway_engine.core.errors import (
     OutcomeUnknown,
     StepFailed,
 )
-from highway_engine.core.events import ENGINE_TYPES, Entry, EventType, Message, inbox_name
+from highway_engine.core.events import (
+    ENGINE_PREFIX,
+    ENGINE_TYPES,
+    Entry,
+    EventType,
+    Message,
+    inbox_name,
+)
 from highway_engine.core.limits import MAX_VALUE_BYTES, MAX_VARIABLES_BYTES, check_name
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import Retry, StepCall, current_step
@@ -151,6 +158,9 @@ class Context:
         """Take the oldest signal or update with one of these names, waiting if there is none."""
         if not names:
             raise InvalidInput("wait_for_event needs at least one event name.")
+        for name in names:
+            if not name.startswith(ENGINE_PREFIX):  # or it would wait for what nobody can send
+                check_name("An event's name", name)
         wait = Wait(self._next_id("|".join(names)), names, self._deadline(timeout), label)
         message = await self._driver.wait(wait)
         if message is None:
@@ -205,10 +215,12 @@ class Context:
         description: str = "",
         arguments_schema: JsonObject | None = None,
         timeout: Duration | None = None,
+        alias: str | None = None,
     ) -> "PendingApproval":
         """Put a question in the tenant's approvals inbox. Await `.decision()` for the answer."""
+        alias = None if alias is None else check_name("An approval's key", alias)
         request = ApprovalRequest(
-            title, description, data, arguments_schema, self._deadline(timeout)
+            title, description, data, arguments_schema, self._deadline(timeout), alias
         )
         key = await self.step(
             "request_approval", _open_approval, request, kind="internal", logged_input=None

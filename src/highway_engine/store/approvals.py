@@ -36,9 +36,13 @@ order by a.created_at desc limit $4 offset $5
 """
 
 _OPEN = """
-insert into approvals (tenant_id, key, run_id, root_id, requested_seq, expires_at)
-values ($1, $2, $3, $4, $5, $6)
+insert into approvals (tenant_id, key, run_id, root_id, requested_seq, expires_at, alias)
+values ($1, $2, $3, $4, $5, $6, $7)
 """
+
+_IN_REACH = f"{_SELECT} and ($3::uuid is null or a.run_id = $3 or a.root_id = $3)"
+_KEYED = f"{_IN_REACH} and a.key = $2"
+_ALIASED = f"{_IN_REACH} and a.alias = $2 limit 2"
 
 _LOCK = f"""
 select a.run_id::text, a.root_id::text, a.status as stored, {_STATUS} as status
@@ -61,13 +65,14 @@ class Approval(msgspec.Struct):
     arguments_schema: JsonObject | None
     created_at: datetime
     expires_at: datetime | None
+    alias: str | None = None
     decided_at: datetime | None = None
     decided_by: str | None = None
     comment: str = ""
     arguments: JsonObject | None = None
 
 
-def no_such_approval(key: str) -> NotFound:
+def _no_such_approval(key: str) -> NotFound:
     return NotFound(f"There is no approval '{key}'. `GET /approvals` lists this tenant's.")
 
 
@@ -81,11 +86,22 @@ class Approvals:
         self._db = db
         self._log = log
 
-    async def get(self, tenant_id: str, key: str) -> Approval:
-        row = await self._db.fetchrow(f"{_SELECT} and a.key = $2", tenant_id, key)
-        if row is None:
-            raise no_such_approval(key)
-        return _approval_of(row)
+    async def get(self, tenant_id: str, key: str, run_id: str | None = None) -> Approval:
+        """By its key, or by an alias that is its alone; within a run's family if one is given.
+
+        Decided requests count too, or a resent decision would fall on the next of its alias.
+        """
+        rows = await self._db.fetch(_KEYED, tenant_id, key, run_id) or await self._db.fetch(
+            _ALIASED, tenant_id, key, run_id
+        )
+        if not rows:
+            raise _no_such_approval(key)
+        if len(rows) > 1:
+            raise Conflict(
+                f"Several requests were made as '{key}'. Use the `approval_key` that "
+                "`GET /approvals` gives for the one you mean."
+            )
+        return _approval_of(rows[0])
 
     async def find(
         self, tenant_id: str, run_id: str | None, status: str | None, limit: int, offset: int = 0
@@ -106,7 +122,14 @@ class Approvals:
             if run.id in written:
                 seq = written[run.id][1].last_seq
                 await connection.execute(
-                    _OPEN, run.tenant_id, key, run.id, root_id, seq, request.expires_at
+                    _OPEN,
+                    run.tenant_id,
+                    key,
+                    run.id,
+                    root_id,
+                    seq,
+                    request.expires_at,
+                    request.alias,
                 )
         for append, receipt in written.values():
             self._log.announce(append, receipt)
@@ -119,7 +142,7 @@ class Approvals:
         async with self._db.transaction() as connection:
             row = await connection.fetchrow(_LOCK, tenant_id, key)
             if row is None:
-                raise no_such_approval(key)
+                raise _no_such_approval(key)
             run_id, root_id, stored, status = row
             # The run may close a request that has lapsed; a person is too late for it.
             if (status if decision.decided_by else stored) != "pending":

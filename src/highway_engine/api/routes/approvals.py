@@ -12,7 +12,7 @@ from highway_engine.core.approvals import Decision, Verdict
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.schemas import validate
 from highway_engine.core.values import JsonObject
-from highway_engine.store.approvals import Approval, no_such_approval
+from highway_engine.store.approvals import Approval
 
 
 class ApprovalQuery(Paged, kw_only=True):
@@ -51,10 +51,7 @@ async def list_approvals(call: Call, query: ApprovalQuery) -> ApprovalList:
 @route("GET", "/approvals/{key}", Permission.VIEW_APPROVALS, checks_scope=True)
 async def get_approval(call: Call, key: str) -> Approval:
     """Get an approval: what was asked, and who decided what and when."""
-    approval = await call.store.approvals.get(call.tenant_id, key)
-    if call.token.run_id not in (None, approval.workflow_run_id, approval.root_run_id):
-        raise no_such_approval(key)
-    return approval
+    return await call.store.approvals.get(call.tenant_id, key, call.token.run_id)
 
 
 @route("POST", "/approvals/{key}/approve", Permission.APPROVE_WORKFLOWS, checks_scope=True)
@@ -69,14 +66,14 @@ async def approve(call: Call, key: str, body: Consent) -> Approval:
             raise InvalidInput("This approval has no arguments to edit. Approve or reject it.")
         arguments = (arguments or {}) | body.arguments
         validate(approval.arguments_schema, arguments, "The edited arguments")
-    return await _decide(call, key, "approved", body.comment, arguments)
+    return await _decide(call, approval.approval_key, "approved", body.comment, arguments)
 
 
 @route("POST", "/approvals/{key}/reject", Permission.APPROVE_WORKFLOWS, checks_scope=True)
 async def reject(call: Call, key: str, body: Rejection) -> Approval:
     """Reject, with or without a reason. A second decision gets 409."""
-    await get_approval(call, key)
-    return await _decide(call, key, "rejected", body.comment, None)
+    approval = await get_approval(call, key)
+    return await _decide(call, approval.approval_key, "rejected", body.comment, None)
 
 
 async def _decide(

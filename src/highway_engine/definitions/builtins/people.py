@@ -41,6 +41,7 @@ async def request_approval(
             approval_data,
             description=description or (message if title else ""),
             timeout=min((limit for limit in limits if limit is not None), default=None),
+            alias=approval_key or None,
         )
         progress.notes, progress.until = pending.key, pending.expires_at
     pending = PendingApproval(ctx, progress.notes, progress.until)
