@@ -27,6 +27,12 @@ class Say(plain.Say):
     """Each word of its text is one token."""
 
     thinking: str = ""
+<<<<<<< HEAD
+    signature: str = "scripted-signature"
+    delay: float = 0.0
+    """Seconds before each token."""
+=======
+>>>>>>> c6f686f0d7245f49829797966cd0f96a0e13b84f
     cut_after: int | None = None
     """Close the stream cleanly after this many tokens, with no end marker."""
     error_after: int | None = None
@@ -43,9 +49,24 @@ class Say(plain.Say):
 
 
 @dataclass
+<<<<<<< HEAD
+class Chunks:
+    """A stream that is given chunk by chunk, in the wire's own form."""
+
+    chunks: list
+
+
+@dataclass
+class Fail:
+    status: int = 500
+    message: str = "scripted failure"
+=======
 class Fail(plain.Fail):
+>>>>>>> c6f686f0d7245f49829797966cd0f96a0e13b84f
     retry_after: float | str | None = None
     headers: dict = field(default_factory=dict)
+    body: object = None
+    """In place of the wire's own form of an error."""
 
 
 NO_TOOL_SUPPORT = Fail(400, "registry.ollama.ai/library/scripted does not support tools")
@@ -90,6 +111,13 @@ class ModelServer(plain.ModelServer):
             "ANTHROPIC_API_KEY": "server-anthropic-key",
         }
 
+<<<<<<< HEAD
+    def script(self, *answers):
+        """Each is text, a Call, a list of Calls, a Say, Chunks, a Fail or a function."""
+        self._script.extend(answers)
+
+=======
+>>>>>>> c6f686f0d7245f49829797966cd0f96a0e13b84f
     def wait_for_requests(self, count, timeout=60):
         """Block until `count` requests have come, and return the last of them."""
         with self._changed:
@@ -145,6 +173,9 @@ class _Handler(plain.QuietHandler):
             answer = model.answer(request)
             if isinstance(answer, Fail):
                 return self._fail(wire, answer)
+            if isinstance(answer, Chunks):
+                self._begin(wire)
+                return self._write(wire, answer.chunks)
             return self._stream(wire, answer, request)
         except OSError:
             return request.disconnected.set()
@@ -153,7 +184,7 @@ class _Handler(plain.QuietHandler):
 
     def _fail(self, wire, fail):
         pause = {} if fail.retry_after is None else {"retry-after": fail.retry_after}
-        self._send_json(fail.status, wire.error(fail.message), fail.headers | pause)
+        self._send_json(fail.status, fail.body or wire.error(fail.message), fail.headers | pause)
 
     def _send_json(self, status, value, headers=None):
         self.send_response(status)
@@ -165,10 +196,15 @@ class _Handler(plain.QuietHandler):
     def _stream(self, wire, say, request):
         if say.gate and say.hang_after is None:
             self._hang(say.gate)
+<<<<<<< HEAD
+        self._begin(wire)
+        tokens = tokens_of(say.text)
+=======
         self.send_response(200)
         self.send_header("content-type", wire.content_type)
         self.end_headers()
         tokens = plain.words_of(say.text)
+>>>>>>> c6f686f0d7245f49829797966cd0f96a0e13b84f
         usage = say.usage or (len(json.dumps(request.body)) // 4, len(tokens) + len(say.calls))
         self._write(wire, wire.opening(say, usage))
         for sent, token in enumerate([*tokens, None]):
@@ -183,6 +219,11 @@ class _Handler(plain.QuietHandler):
                 self.server._closing.wait(say.delay)
                 self._write(wire, [wire.token(token)])
         self._write(wire, wire.closing(say, usage))
+
+    def _begin(self, wire):
+        self.send_response(200)
+        self.send_header("content-type", wire.content_type)
+        self.end_headers()
 
     def _write(self, wire, chunks):
         self.wfile.write("".join(wire.frame(chunk) for chunk in chunks).encode())

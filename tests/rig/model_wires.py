@@ -12,7 +12,8 @@ def neutral_messages(body):
         if isinstance(message.get("content"), list):
             messages += _from_blocks(message["role"], message["content"])
         elif calls := message.get("tool_calls"):
-            messages.append({**message, "tool_calls": [_from_function(call) for call in calls]})
+            calls = [_from_function(call) for call in calls]
+            messages.append({"content": "", **message, "tool_calls": calls})
         else:
             messages.append(message)
     return messages
@@ -129,7 +130,7 @@ class Anthropic:
             yield self._start(0, type="thinking", thinking="")
             for token in words_of(say.thinking):
                 yield self._delta(0, type="thinking_delta", thinking=token)
-            yield self._delta(0, type="signature_delta", signature="scripted-signature")
+            yield self._delta(0, type="signature_delta", signature=say.signature)
             yield {"type": "content_block_stop", "index": 0}
         yield self._start(1, type="text", text="")
 

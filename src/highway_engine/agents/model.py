@@ -22,6 +22,7 @@ from highway_engine.llm import (
     BadReply,
     ChatMessage,
     ContextOverflow,
+    ModelRefused,
     Reply,
     ToolSchema,
     Usage,
@@ -125,13 +126,22 @@ async def consult(spec: AgentSpec, prompt: Prompt, spent: Spent, slot: Slot) -> 
 
 async def summarise(spec: AgentSpec, prompt: Prompt) -> Written:
     """A summary of these messages and of the summary before them."""
-    tokens = min(_context_tokens(spec) // 8, _LONGEST_SUMMARY_TOKENS)
-    try:
-        reply = await _read_and_write(spec, prompt, SUMMARISE, max_tokens=tokens)
-    except (BadReply, ContextOverflow):
-        return Written(prompt.summary)  # or this window would block every later turn
+    context = _context_tokens(spec)
+    tokens = min(context // 8, _LONGEST_SUMMARY_TOKENS)
+    reply = await _try_summary(spec, prompt, tokens)
+    # A model that thinks first may spend the allowance on that, and then gets a whole reply's.
+    if not reply.text or (reply.truncated and len(reply.text) < 2 * tokens):
+        again = await _try_summary(spec, prompt, min(context // 4, _LONGEST_REPLY_TOKENS))
+        reply = Reply(again.text or reply.text, usage=await spent_by_this_step(prompt.account))
     summary = clip(reply.text.strip(), tokens * _CHARACTERS_PER_TOKEN)
     return Written(summary or prompt.summary, reply.usage)
+
+
+async def _try_summary(spec: AgentSpec, prompt: Prompt, max_tokens: int) -> Reply:
+    try:
+        return await _read_and_write(spec, prompt, SUMMARISE, max_tokens=max_tokens)
+    except (BadReply, ContextOverflow, ModelRefused):
+        return Reply()  # or this window would block every later turn
 
 
 async def write_output(spec: AgentSpec, prompt: Prompt) -> Written:
