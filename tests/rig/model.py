@@ -27,12 +27,7 @@ class Say(plain.Say):
     """Each word of its text is one token."""
 
     thinking: str = ""
-<<<<<<< HEAD
     signature: str = "scripted-signature"
-    delay: float = 0.0
-    """Seconds before each token."""
-=======
->>>>>>> c6f686f0d7245f49829797966cd0f96a0e13b84f
     cut_after: int | None = None
     """Close the stream cleanly after this many tokens, with no end marker."""
     error_after: int | None = None
@@ -49,7 +44,6 @@ class Say(plain.Say):
 
 
 @dataclass
-<<<<<<< HEAD
 class Chunks:
     """A stream that is given chunk by chunk, in the wire's own form."""
 
@@ -57,12 +51,7 @@ class Chunks:
 
 
 @dataclass
-class Fail:
-    status: int = 500
-    message: str = "scripted failure"
-=======
 class Fail(plain.Fail):
->>>>>>> c6f686f0d7245f49829797966cd0f96a0e13b84f
     retry_after: float | str | None = None
     headers: dict = field(default_factory=dict)
     body: object = None
@@ -111,13 +100,6 @@ class ModelServer(plain.ModelServer):
             "ANTHROPIC_API_KEY": "server-anthropic-key",
         }
 
-<<<<<<< HEAD
-    def script(self, *answers):
-        """Each is text, a Call, a list of Calls, a Say, Chunks, a Fail or a function."""
-        self._script.extend(answers)
-
-=======
->>>>>>> c6f686f0d7245f49829797966cd0f96a0e13b84f
     def wait_for_requests(self, count, timeout=60):
         """Block until `count` requests have come, and return the last of them."""
         with self._changed:
@@ -196,15 +178,8 @@ class _Handler(plain.QuietHandler):
     def _stream(self, wire, say, request):
         if say.gate and say.hang_after is None:
             self._hang(say.gate)
-<<<<<<< HEAD
         self._begin(wire)
-        tokens = tokens_of(say.text)
-=======
-        self.send_response(200)
-        self.send_header("content-type", wire.content_type)
-        self.end_headers()
         tokens = plain.words_of(say.text)
->>>>>>> c6f686f0d7245f49829797966cd0f96a0e13b84f
         usage = say.usage or (len(json.dumps(request.body)) // 4, len(tokens) + len(say.calls))
         self._write(wire, wire.opening(say, usage))
         for sent, token in enumerate([*tokens, None]):
