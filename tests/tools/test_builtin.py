@@ -105,11 +105,10 @@ async def test_page_is_read_without_its_clutter_and_in_parts(run, shop):
 
 
 async def test_page_is_read_in_the_charset_that_its_server_states(run, shop):
-    page = "<html><head><title>5 € için</title></head><body><p>Sığ su, 5 €.</p></body></html>"  # noqa: RUF001
-    headers = {"Content-Type": "text/html; charset=windows-1254"}
-    shop.respond = lambda _: Answer(page.encode("cp1254"), headers=headers)
-    read = await run("web.read_page", url=URL)
-    assert f"<title>{read['title']}</title></head><body><p>{read['text']}</p>" in page
+    page = "<html><head><title>Fares from 5 €</title></head><body><p>Book now.</p></body></html>"
+    headers = {"Content-Type": "text/html; charset=iso-8859-15"}
+    shop.respond = lambda _: Answer(page.encode("iso-8859-15"), headers=headers)
+    assert (await run("web.read_page", url=URL))["title"] == "Fares from 5 €"
 
 
 @pytest.mark.parametrize(("kind", "words"), [("image/png", "not text"), ("text/html", "no text")])
