@@ -52,3 +52,14 @@ def test_an_approval_given_across_deploys_books_once(site, api, model, notes):
     newcomer = api.start("desk")
     eventually(lambda: newcomer.events("wait_started"))
     assert newcomer.events("step_started") == []
+
+
+def test_a_step_that_was_cut_off_goes_on_under_its_functions_new_name(site, api, notes):
+    old = site.worker(imports=WORKFLOWS)
+    run = api.start("refactored", path=notes.path)
+    notes.wait_for("first")
+    old.kill()
+
+    site.worker(imports=WORKFLOWS, env={"RELEASE": "new"})
+    notes.release("moved")
+    assert run.output() == "moved"

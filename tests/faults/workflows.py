@@ -72,6 +72,21 @@ clerk = Agent(
 )
 
 
+async def moved_note(path):
+    return await note_and_wait(path, "moved")
+
+
+if RELEASE == "old":
+
+    async def first_note(path):
+        return await note_and_wait(path, "first")
+
+
+@workflow
+async def refactored(ctx: Context, path):
+    return await ctx.step("note", first_note if RELEASE == "old" else moved_note, path)
+
+
 @workflow
 async def desk(ctx: Context):
     """Later releases have a new prompt and one more tool, and have lost a step."""

@@ -26,7 +26,6 @@ NATIVE_ONLY = {
     "test_a_loop_that_never_ends_is_stopped": "100,000 passes take minutes on that server",
     "test_sigterm_lets_a_step_finish_and_starts_no_other": _OWNERS,
     "test_a_request_to_cancel_survives_a_snapshot_and_a_handover": _OWNERS,
-    "test_a_run_that_kills_its_workers_is_parked_and_others_carry_on": "bystanders are parked too",
     "test_a_backlog_does_not_come_before_another_tenant": "Temporal orders its own task queue",
 }
 """A test or a file, and why it does not apply."""

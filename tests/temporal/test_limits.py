@@ -9,7 +9,7 @@ import pytest
 
 from tests.agents.stage import is_summary, said
 from tests.rig import eventually
-from tests.rig.api import data
+from tests.rig.api import Run, data
 from tests.temporal.conftest import WORKFLOWS
 
 
@@ -125,3 +125,30 @@ def test_a_conversation_of_2000_turns(temporal, new_chat, model):
     assert [message["content"] for message in chat.messages("user")] == list(map(str, range(2000)))
     history = temporal.workflow("query", chat.id, "--type", "get_history")["queryResult"][0]
     assert len(history) == 4000
+
+
+def test_a_reply_too_large_for_an_update_leaves_the_run_alive(temporal, api):
+    run = api.start("inflates")
+    asked = ["workflow", "update", "execute", "-w", run.id, "--name", "inflate", "--input"]
+    run.wait_status("sleeping")
+    assert "too large for Temporal" in temporal.cli(*asked, "3000000").stderr
+    assert run.update("inflate", 2) == "xx"
+
+
+def test_a_deleted_runs_workflow_does_not_serve_the_next_with_its_id(cluster):
+    def start():
+        body = {"workflow_name": "inflates", "inputs": {}}
+        answer = api.post("/workflows", json=body, headers={"X-Idempotency-Key": "again"})
+        return Run(api, data(answer)["workflow_run_id"])
+
+    cluster.serve(worker=False)
+    api, worker = cluster.api(), cluster.worker(imports=WORKFLOWS)
+    first = start()
+    assert first.update("inflate", 1) == "x"
+    worker.stop()
+    first.do("cancel", force=True)
+    data(api.delete(first.path))
+
+    second = start()
+    cluster.worker(imports=WORKFLOWS)
+    assert (second.id, second.update("inflate", 2)) == (first.id, "xx")

@@ -76,3 +76,10 @@ async def extreme(ctx: Context):
 async def never_snapshots(ctx: Context):
     while True:
         await ctx.step("echo", echo, 1)
+
+
+@workflow
+async def inflates(ctx: Context):
+    while True:
+        event = await ctx.wait_for_event("inflate")
+        await event.reply("x" * event.payload)

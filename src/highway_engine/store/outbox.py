@@ -71,5 +71,9 @@ class Outbox:
         row = await self._db.fetchrow(_OPEN, run_id, runtime, batch)
         return None if row is None else (info_of(row), row[6])
 
+    async def is_unopened(self, run_id: str) -> bool:
+        sql = "select relayed_seq = 0 from runs where id = $1"
+        return bool(await self._db.fetchval(sql, run_id))
+
     async def installation_id(self) -> str:
         return str(await self._db.fetchval(_INSTALLATION))

@@ -5,6 +5,7 @@ In a worker:
 runtime     polls the task queue of the `cluster`; `runner` notices workflows that are stuck
 relay       tells each workflow what has been added to its run's log from outside
 activities  all that a workflow does to the store; `stepping` makes an attempt at a step
+probation   keeps apart the steps under which workers have died
 codec       keeps large values in the store, and `wire` says what travels
 
 In the workflow, which Temporal replays:

@@ -14,6 +14,7 @@ from highway_engine.core.events import sent_entry
 from highway_engine.core.runs import is_uuid
 from highway_engine.runtimes.temporal import wire
 from highway_engine.runtimes.temporal.codec import read_excerpt
+from highway_engine.runtimes.temporal.probation import Probation
 from highway_engine.runtimes.temporal.stepping import cancel_step, make_attempt
 from highway_engine.store.database import patiently
 from highway_engine.store.doorbell import WORK
@@ -27,6 +28,7 @@ class Activities:
     def __init__(self, store: Store, worker: str) -> None:
         self._store = store
         self._worker = worker
+        self._probation = Probation()
 
     def all(self) -> list[Callable[..., Any]]:
         return [self.open, self.record, self.step, self.send, self.cancel]
@@ -47,7 +49,7 @@ class Activities:
         attempt, batches = (wire.from_payload(arg.payload) for arg in args)
         async with _beating():
             await self._record(batches)
-            last = await make_attempt(self._store, self._worker, attempt)
+            last = await make_attempt(self._store, self._worker, self._probation, attempt)
         return wire.Excerpt.of(attempt.run, [last]) if last else None
 
     @activity.defn(name=wire.SEND)

@@ -4,10 +4,11 @@ import asyncio
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 
 from temporalio import workflow
+from temporalio.exceptions import ActivityError
 from temporalio.workflow import ActivityConfig
 
 from highway_engine.core.events import ENGINE_PREFIX, Entry
@@ -27,6 +28,7 @@ from highway_engine.runtimes.temporal.wire import (
 from highway_engine.store.ownership import MAX_CRASHES
 
 MAX_UNDER_WAY = 200
+SEND_AGAIN_AFTER = timedelta(seconds=5)
 
 
 @dataclass(slots=True)
@@ -99,7 +101,11 @@ class Attempts:
         while self._returned:
             opened = self._returned.popleft()
             if opened.activity and self._under_way.pop(opened.step.id, None):
-                excerpt = opened.activity.result()
+                try:
+                    excerpt = opened.activity.result()
+                except ActivityError:  # the worker could not find the function by that name
+                    self._timers.set(opened.step.id, workflow.now() + SEND_AGAIN_AFTER)
+                    continue
                 self._journal.confirm(opened.batch)
                 if outcome := self._take(opened, excerpt.lines[0].entry if excerpt else None):
                     return outcome

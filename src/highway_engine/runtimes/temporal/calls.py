@@ -9,6 +9,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 import msgspec
+from temporalio.exceptions import ApplicationError
 
 from highway_engine.core.errors import EngineError, InvalidInput
 from highway_engine.core.steps import StepCall
@@ -30,7 +31,12 @@ def pack(call: StepCall) -> Invocation:
 
 
 def function_of(invocation: Invocation) -> Callable[..., Any]:
-    function: Callable[..., Any] = resolve_name(invocation.function)
+    try:
+        function: Callable[..., Any] = resolve_name(invocation.function)
+    except (AttributeError, ImportError):
+        # A deploy has moved it. Only the workflow, on the new code, knows its new name.
+        missing = f"This worker has no function {invocation.function}."
+        raise ApplicationError(missing, non_retryable=True) from None
     return function
 
 

@@ -14,7 +14,8 @@ from highway_engine.store.store import Store
 
 INLINE_BYTES = 8 * 1024
 """Small enough for all the activities that start at once to fit into one message of 4 MB."""
-MAX_ANSWER_BYTES = 2_000_000
+MAX_PAYLOAD_BYTES = 2_000_000
+"""Temporal takes 2 MiB. A workflow that tries to say more at once can never go on."""
 
 
 class StoreCodec(PayloadCodec):
@@ -59,7 +60,7 @@ class StoreCodec(PayloadCodec):
     async def _answer(self, run_id: str, name: str) -> Payload:
         variables = await self._store.events.query(run_id, name) if is_uuid(run_id) else {}
         answer = wire.json_payload(variables.get(name))
-        if len(answer.data) <= MAX_ANSWER_BYTES:
+        if len(answer.data) <= MAX_PAYLOAD_BYTES:
             return answer
         advice = f"This is too large for Temporal. Use GET /workflows/{run_id}/query."
         return wire.json_payload({"error": advice})

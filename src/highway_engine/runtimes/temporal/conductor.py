@@ -32,6 +32,7 @@ from highway_engine.store.ownership import MAX_CRASHES
 # Well within Temporal's own limits, past which it would end or block the workflow unannounced.
 MAX_HISTORY_EVENTS = 20_000
 MAX_HISTORY_BYTES = 20 * 2**20
+MAX_SIGNALS = 9000
 MAX_CHILD_WORKFLOWS = 1000
 LONGEST_TIMER = timedelta(days=3650)
 
@@ -56,6 +57,7 @@ class Conductor:
         self._ending: Status | None = None  # set once the code has ended or taken a snapshot
         self._alarm: tuple[datetime, asyncio.Task[None]] | None = None
         self._children = 0
+        self._signals = 0
 
         self._started, *entries = opening.entries
         self._beginning = self._started
@@ -72,6 +74,7 @@ class Conductor:
 
     def receive(self, entries: list[Entry]) -> None:
         """Take in what came from outside. A relay may repeat itself, but leaves no gap."""
+        self._signals += 1
         for entry in entries:
             if entry.seq <= self._read:
                 continue
@@ -116,7 +119,7 @@ class Conductor:
         execution.known_patches = _Patches()
         try:
             execution.start()
-            while not _history_is_full():
+            while self._signals < MAX_SIGNALS and not _history_is_full():
                 self._woken.clear()
                 is_settled = self._dispatcher.feed(execution, workflow.now)
                 if execution.ending:
@@ -134,9 +137,9 @@ class Conductor:
         finally:
             execution.abandon()
         overlong = LimitExceeded(
-            f"This run's history on Temporal has reached {MAX_HISTORY_EVENTS:,} events or "
-            f"{MAX_HISTORY_BYTES >> 20} MB. Split the work into child runs, or call ctx.snapshot() "
-            "whenever ctx.snapshot_due is true."
+            f"This run's history on Temporal has reached {MAX_HISTORY_EVENTS:,} events, "
+            f"{MAX_SIGNALS:,} signals or {MAX_HISTORY_BYTES >> 20} MB. Split the work into child "
+            "runs, or call ctx.snapshot() whenever ctx.snapshot_due is true."
         )
         return Entry.of(EventType.WORKFLOW_FAILED, {"error": describe(overlong)})
 

@@ -12,7 +12,7 @@ from highway_engine.core.events import Entry, EventType
 from highway_engine.core.runs import status_after
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.runtimes.temporal import wire
-from highway_engine.runtimes.temporal.codec import INLINE_BYTES
+from highway_engine.runtimes.temporal.codec import INLINE_BYTES, MAX_PAYLOAD_BYTES
 from highway_engine.runtimes.temporal.conductor import Conductor
 
 _QUERY_PREFIX = "get_"
@@ -73,7 +73,12 @@ class Entity:
                 raise ApplicationError(
                     f"The update is event {seq} of the run's log, where any reply will be too."
                 )
-            return self._replies.pop(seq)
+            reply = self._replies.pop(seq)
+            if not _fits(reply):
+                raise ApplicationError(
+                    f"The reply to event {seq} is too large for Temporal. It is in the run's log."
+                )
+            return reply
         finally:
             self._updates -= 1
 
@@ -109,6 +114,8 @@ class Entity:
             payload = _first(args, {})
         except (RuntimeError, KeyError):
             raise ApplicationError("A message's payload must be JSON.") from None
+        if not _fits(payload):
+            raise ApplicationError("This message is too large for Temporal. Send it to the API.")
         async with self._sending:
             sent = wire.Sent((await self._opened()).run, kind, name, payload, str(workflow.uuid4()))
             try:
@@ -124,6 +131,10 @@ class Entity:
 
 def _first(args: Sequence[RawValue], default: Any) -> Any:
     return wire.from_payload(args[0].payload) if args else default
+
+
+def _fits(value: Json) -> bool:
+    return len(wire.to_payload(value).data) <= MAX_PAYLOAD_BYTES
 
 
 def _result(final: Entry) -> JsonObject:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 
-from temporalio.client import Client
+from temporalio.client import Client, WorkflowExecutionDescription
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
@@ -108,8 +108,25 @@ class Relay:
             )
         except WorkflowAlreadyStartedError:
             existing = await self._client.get_workflow_handle(run.id).describe()
-            return existing.task_queue == self._task_queue
+            if existing.task_queue != self._task_queue:
+                return False
+            if await self._is_left_over(existing):
+                with _unless_closed():
+                    handle = self._client.get_workflow_handle(run.id, run_id=existing.run_id)
+                    await handle.terminate(reason="Its run was deleted.")
+                return await self._start(run)
         return True
+
+    async def _is_left_over(self, existing: WorkflowExecutionDescription) -> bool:
+        """A run may be deleted before its workflow is ended, and its key then give the id again.
+
+        That workflow has opened a run, which is its first activity, but nobody has opened this one.
+        """
+        handle = self._client.get_workflow_handle(existing.id, run_id=existing.run_id)
+        async for event in handle.fetch_history_events():
+            if event.HasField("activity_task_completed_event_attributes"):
+                return await self._store.outbox.is_unopened(existing.id)
+        return False
 
     async def _signal(self, lease: Lease, mail: list[Entry]) -> bool:
         handle = self._client.get_workflow_handle(lease.run.id)

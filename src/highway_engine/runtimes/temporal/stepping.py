@@ -6,7 +6,8 @@ second run finds out what the first did, and the first can add nothing once the 
 
 import asyncio
 import logging
-from datetime import timedelta
+from contextlib import nullcontext
+from datetime import datetime, timedelta
 from itertools import count
 
 from msgspec.structs import replace
@@ -19,9 +20,10 @@ from highway_engine.core.events import FINAL_TYPES, Entry, EventType
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import RunningStep, attempt_over, attempt_step
 from highway_engine.runtimes.temporal import calls
+from highway_engine.runtimes.temporal.probation import Probation
 from highway_engine.runtimes.temporal.wire import Attempt, Invocation, Step
 from highway_engine.store.database import patiently
-from highway_engine.store.ownership import MAX_CRASHES
+from highway_engine.store.ownership import MAX_CRASHES, SUSPECT_CRASHES
 from highway_engine.store.sources import Source
 from highway_engine.store.store import Store
 
@@ -30,12 +32,17 @@ logger = logging.getLogger(__name__)
 _ENDS_ATTEMPT = (EventType.STEP_STARTED, EventType.STEP_FAILED, EventType.STEP_CANCELLED)
 
 
-async def make_attempt(store: Store, worker: str, attempt: Attempt) -> Entry | None:
+async def make_attempt(
+    store: Store, worker: str, probation: Probation, attempt: Attempt
+) -> Entry | None:
     """The step's last entry so far. It is no outcome if the step may not start now."""
     run, step = attempt.run, attempt.step
     if attempt.invocation is None:  # its parcel is gone, so the log says how it ended
         return await _last_entry(store, run, step)
-    last = await _Stepping(store, worker, run, step, attempt.invocation).run()
+    stepping = _Stepping(store, worker, run, step, attempt.invocation)
+    since = await _suspected_since(store, run, step)
+    async with probation.turn(since) if since else nullcontext():
+        last = await stepping.run()
     if attempt.parcel and last and last.type != EventType.STEP_STARTED:
         await patiently(store.parcels.drop, run.id, attempt.parcel)
     return last
@@ -122,6 +129,15 @@ async def cancel_step(store: Store, run: RunInfo, step: Step | None) -> None:
     while step:
         found = await _put(store, run, step, step.call().cancelled(under_way=step.under_way))
         step = step.after(found) if found else None
+
+
+async def _suspected_since(store: Store, run: RunInfo, step: Step) -> datetime | None:
+    """When the step last started, if it has been cut off often and has a chance left."""
+    last = await _last_entry(store, run, step) if activity.info().attempt > 1 else None
+    if last is None or last.type != EventType.STEP_STARTED:
+        return None
+    crashes = last.payload["attempt"] - step.attempts
+    return last.at if SUSPECT_CRASHES <= crashes < MAX_CRASHES else None
 
 
 async def _last_entry(store: Store, run: RunInfo, step: Step) -> Entry | None:

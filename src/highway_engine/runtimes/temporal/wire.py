@@ -1,6 +1,7 @@
 """What travels through Temporal. It is plain JSON, so that Temporal's UI can show it."""
 
 import math
+import zlib
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from typing import Any, Self
@@ -39,8 +40,8 @@ _NULL = msgspec.Raw(b"null")
 
 
 def label(name: str) -> str:
-    """The end of a name, short enough for Temporal's 1,000 bytes."""
-    return name[-250:]
+    """A name that is short enough for Temporal's 1,000 bytes, and still tells itself apart."""
+    return name if len(name) <= 250 else f"{zlib.crc32(name.encode()):08x}{name[-240:]}"
 
 
 def _finite(amount: float) -> float:
