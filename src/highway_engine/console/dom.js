@@ -37,7 +37,6 @@ const ICONS = {
   child: "M4 2.5v5A2.5 2.5 0 0 0 6.5 10H13M10 7l3 3-3 3",
   close: "M4 4l8 8M12 4l-8 8",
   definitions: "M4 1.8h5.5L12.5 5v9.2H4zM6.3 8h3.9M6.3 11h3.9",
-  done: "M3 8.5l3.2 3.2L13 4.8",
   down: "M8 3v10M4 9l4 4 4-4",
   end: "M3.5 14V2.5h9l-2 3 2 3h-9",
   message: "M2.5 3h11v8h-6l-3 2.7V11h-2z",
@@ -46,7 +45,6 @@ const ICONS = {
   note: "M8 5.5a2.5 2.5 0 1 0 0 5 2.5 2.5 0 0 0 0-5z",
   open: "M4 6l4 4 4-4",
   pause: "M5.5 3v10M10.5 3v10",
-  play: "M4.5 2.8L13 8l-8.5 5.2z",
   runs: "M2 4h6M5 8h7M9 12h5",
   signal: "M9 1.8L3.5 9H8l-1 5.2L12.5 7H8z",
   step: "M3.5 3.5h9v9h-9z",
@@ -54,7 +52,6 @@ const ICONS = {
   tool: "M5.5 4.5L2 8l3.5 3.5M10.5 4.5L14 8l-3.5 3.5M9 3L7 13",
   usage: "M3.5 13V9M8 13V3M12.5 13V6.5",
   wait: "M8 2a6 6 0 1 0 0 12A6 6 0 0 0 8 2zM8 4.8V8l2.2 1.4",
-  warning: "M8 2.2l6.3 11H1.7zM8 6.5v3M8 11.4v.1",
   worker: "M2.5 2.5h11V7h-11zM2.5 9h11v4.5h-11zM5 4.75h.1M5 11.25h.1",
 };
 
