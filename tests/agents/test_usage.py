@@ -72,3 +72,11 @@ def test_a_sub_agents_calls_count_beside_its_parents(stage, model):
     chat = stage.chat({"name": "Scout", "agent": {}})
     chat.say("Hi")
     assert counted(chat) == (3, 300)
+
+
+def test_a_call_from_a_workflows_own_step_counts(stage, model):
+    model.script(HELLO)
+    run = stage.start("greeting")
+    assert run.output() == "Hello."
+    (used,) = run.get("/trace")["models"]
+    assert (used["calls"], used["input_tokens"], used["output_tokens"]) == (1, 90, 10)

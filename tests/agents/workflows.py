@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 
 from highway_engine import Agent, Context, tool, workflow
+from highway_engine.llm import call_llm
 
 
 @tool
@@ -52,6 +53,15 @@ async def long_chat(ctx: Context) -> list:
         ctx.append_variable("orders", await ctx.step("find", find_order, "A17"))
     chats = [await support.chat(ctx, snapshots=True), await support.chat(ctx, snapshots=True)]
     return [len(ctx.get_variable("orders")), *(chat["response"] for chat in chats)]
+
+
+async def greet() -> str:
+    return (await call_llm("Hi")).text
+
+
+@workflow
+async def greeting(ctx: Context) -> str:
+    return await ctx.step("greet", greet)
 
 
 @workflow
