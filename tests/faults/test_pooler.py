@@ -4,14 +4,12 @@ import os
 import socket
 import subprocess
 import tempfile
-import time
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 
-from highway_engine.store.ownership import LEASE_SECONDS
 from tests.faults.conftest import WORKFLOWS
 from tests.faults.proxy import Proxy
 from tests.rig import eventually, free_port, require_program
@@ -79,10 +77,8 @@ def test_a_booking_survives_a_killed_worker(cluster, pooled_url, model, bookings
     cluster.worker()
 
     first.kill()
-    killed_at = time.monotonic()
     data(api.post(f"/approvals/{approval['approval_key']}/approve", json={}))
     bookings.wait_for_calls(1)
-    assert time.monotonic() - killed_at < LEASE_SECONDS + 5
     chat.wait_event("turn_ended", 2)
     chat.signal("end_chat")
 

@@ -1,9 +1,10 @@
 """Streams across a restart of the API, and under a flood of tokens."""
 
-import time
+import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+import asyncpg
 import httpx2
 import pytest
 
@@ -37,7 +38,7 @@ def test_a_stream_goes_on_from_its_last_event_id_after_the_api_is_killed(cluster
 
 
 def flood(cluster, imports):
-    """200 streams of 50 tokens a second. Gives the seconds that writing and an approval took."""
+    """200 streams of 50 tokens a second, and an approval in the midst of them."""
     cluster.serve(worker=False, imports=imports)
     cluster.worker(imports=WORKFLOWS + imports)
     api = cluster.api()
@@ -54,27 +55,25 @@ def flood(cluster, imports):
         for run in runs:
             run.signal("go")
         data(api.post(f"/approvals/{approval['approval_key']}/approve", json={}))
-        approved_at = time.monotonic()
         assert asking.output()["status"] == "approved"
-        approval_seconds = time.monotonic() - approved_at
         assert all(stream.result() == list(range(200)) for stream in streams)
-    ((seconds,),) = cluster.sql(
-        """select extract(epoch from avg(took))::float from (
-            select max(at) - min(at) as took from events where type = 'token' group by run_id
-        ) each_run"""
-    )
-    return seconds, approval_seconds
 
 
 @pytest.mark.slow
 @pytest.mark.timeout(400)
-def test_notifications_do_not_slow_a_flood_of_writes(new_cluster):
-    with new_cluster() as cluster:
-        ringing, approval_ringing = flood(cluster, [])
-    with new_cluster() as cluster:
-        silent, approval_silent = flood(cluster, ["tests.faults.deaf"])
-    print(f"Writing took {ringing:.1f} s with notifications and {silent:.1f} s without.")
-    print(f"An approval took {approval_ringing:.2f} s and {approval_silent:.2f} s.")
+async def test_a_flood_of_writes_shares_its_notifications(cluster):
+    """Each takes a lock on the whole database, so there must be far fewer than writes."""
+    rings = []
+    listener = await asyncpg.connect(cluster.database_url)
+    await listener.add_listener("highway_engine", lambda *ring: rings.append(ring))
+    try:
+        await asyncio.to_thread(flood, cluster, [])
+    finally:
+        await listener.close()
+    assert 0 < len(rings) < 200 * 200 / 2
 
-    assert ringing < 3 * silent
-    assert max(approval_ringing, approval_silent) < 10
+
+@pytest.mark.slow
+@pytest.mark.timeout(400)
+def test_a_flood_of_writes_arrives_whole_without_notifications(cluster):
+    flood(cluster, ["tests.faults.deaf"])

@@ -22,6 +22,14 @@ SCROLL = """async (list, frames) => {
   }
   return times.slice(1).map((time, frame) => time - times[frame]);
 }"""
+# Counts the elements that are added below one. Unlike time, load can only make that less.
+WATCH = """(root) => {
+  window.added = 0;
+  new MutationObserver((changes) => {
+    for (const node of changes.flatMap((change) => [...change.addedNodes]))
+      if (node instanceof Element) window.added += 1 + node.querySelectorAll("*").length;
+  }).observe(root, { childList: true, subtree: true });
+}"""
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -54,7 +62,7 @@ def embed(stage, site, visit):
 
 @contextmanager
 def cpu_time(page):
-    """Gives a list that gets the page's CPU milliseconds, which other load does not change."""
+    """Gives a list that gets the page's CPU milliseconds. They are printed, and not judged."""
     session, spent = page.context.new_cdp_session(page), []
     session.send("Performance.enable", {"timeDomain": "threadTicks"})
 
@@ -104,18 +112,20 @@ def test_a_refused_token_is_explained_and_a_good_one_takes_over(stage, embed):
 
 
 @pytest.mark.timeout(300)
-def test_scrolling_ten_thousand_events_fits_in_a_frame(stage, embed):
+def test_scrolling_ten_thousand_events_draws_only_the_rows_in_view(stage, embed):
     run = stage.api.start("many_steps", count=5000)
     assert run.get(wait=50)["last_seq"] > 10_000
     page = embed(run)
     expect(rows(page).last).to_contain_text("Completed")
     loaded = page.evaluate("performance.now()")
 
+    timeline = page.get_by_role("listbox", name="Timeline")
+    timeline.evaluate(WATCH)
     with cpu_time(page) as spent:
-        gaps = sorted(page.get_by_role("listbox", name="Timeline").evaluate(SCROLL, 300))
+        gaps = sorted(timeline.evaluate(SCROLL, 300))
     print(f"drawn in {loaded:.0f} ms; {spent[0] / 300:.1f} ms of CPU a frame;", end=" ")
     print(f"frames {gaps[150]:.1f} ms apart, {gaps[285]:.1f} at the 95th percentile")
-    assert spent[0] / 300 < 16
+    assert 0 < page.evaluate("added") < 300 * 100, "more than three rows a frame were drawn"
     assert rows(page).count() < 30
     expect(rows(page, "step 4999")).to_have_count(0)
     button(page, "Latest").click()
@@ -123,7 +133,7 @@ def test_scrolling_ten_thousand_events_fits_in_a_frame(stage, embed):
 
 
 @pytest.mark.timeout(300)
-def test_a_chat_of_ten_thousand_events_streams_as_cheaply_as_a_new_one(stage, page):
+def test_a_chat_of_ten_thousand_events_redraws_only_the_reply_that_streams(stage, page):
     def cost_of_a_reply(last_word):
         stage.model.script(Say("word " * 60 + last_word, delay=0.05))
         with cpu_time(page) as spent:
@@ -149,9 +159,10 @@ def test_a_chat_of_ten_thousand_events_streams_as_cheaply_as_a_new_one(stage, pa
     page.goto(url)
     expect_status(page, "Waiting for a message")
     loaded = page.evaluate("performance.now()")
+    page.locator("body").evaluate(WATCH)
     when_long = cost_of_a_reply("long")
     print(f"drawn in {loaded:.0f} ms; a reply costs {when_new:.0f} ms new, {when_long:.0f} ms long")
-    assert when_long < 3 * when_new
+    assert 0 < page.evaluate("added") < 60 * 10, "more than the reply was drawn for each word"
 
     shown = page.locator(".said").count()
     button(page, "Show earlier messages").click()
