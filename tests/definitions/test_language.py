@@ -1,6 +1,5 @@
 import contextlib
 import json
-from contextvars import Context
 
 import pytest
 from hypothesis import given, settings
@@ -8,7 +7,7 @@ from hypothesis import strategies as st
 
 from highway_engine.core.errors import EngineError, InvalidInput, LimitExceeded
 from highway_engine.definitions.language.expressions import Unresolved
-from highway_engine.definitions.language.meter import Meter, current_meter
+from highway_engine.definitions.language.meter import Meter
 from highway_engine.definitions.language.operations import ExpressionError
 from highway_engine.definitions.language.parser import parse_condition
 from highway_engine.definitions.language.templates import parse_program, parse_template
@@ -49,9 +48,8 @@ class Names(dict):
 
 
 def metered(expression, values):
-    context = Context()
-    context.run(current_meter.set, Meter())
-    return context.run(expression.evaluate, Names(VALUES | values))
+    with Meter("too much").running():
+        return expression.evaluate(Names(VALUES | values))
 
 
 def evaluate(source, **values):
@@ -173,7 +171,7 @@ LARGE |= {"index": dict.fromkeys(map(str, range(50_000))), "boxes": json.dumps([
 )
 def test_each_way_to_work_on_a_large_value_is_metered(costly):
     assert evaluate(costly, **LARGE) is False
-    with pytest.raises(LimitExceeded, match="limit for one task"):
+    with pytest.raises(LimitExceeded, match="too much"):
         evaluate(" or ".join([costly] * 60), **LARGE)
 
 

@@ -9,9 +9,10 @@ import pytest
 from highway_engine.core.driver import Snapshot
 from highway_engine.core.events import Entry, EventType
 from highway_engine.core.runs import RunInfo
-from highway_engine.definitions import compile_definition, pace
+from highway_engine.definitions import compile_definition, holding, pace
+from highway_engine.definitions.language import meter
 from highway_engine.runtimes.shared.execution import Execution
-from tests.definitions.building import WAIT_ALL, WORK, error_of
+from tests.definitions.building import WAIT_ALL, WORK, error_of, problems
 
 IDLE = {"operator_type": "condition", "condition": "true"}
 SEARCH = {"operator_type": "condition", "condition": "1 in rows"}
@@ -38,7 +39,8 @@ def begin(tasks, **inputs):
 
 def finish_all(execution):
     for step, _ in list(execution.open.values()):
-        execution.apply(step.completed(None))
+        if step.id in execution.open:
+            execution.apply(step.completed(None))
 
 
 def calls_in(function, *args):
@@ -80,6 +82,68 @@ def test_parallel_loops_within_each_other_share_a_limit(monkeypatch):
         steps.append(sum(step.name != "pause" for step, _ in execution.open.values()))
         finish_all(execution)
     assert (sum(steps), 20 <= max(steps) <= 100) == (400, True)
+
+
+def keep(name, value="{{text}}!"):
+    return {"operator_type": "task", "function": "tools.variables.set", "args": [name, value]}
+
+
+APPEND = keep("list") | {"function": "tools.variables.append"}
+POST = {"operator_type": "task", "function": "tools.http.request", "args": ["{{text}}!"]}
+
+
+def ending_of(task, monkeypatch):
+    monkeypatch.setattr(holding, "MAX_HELD_BYTES", 100_000)
+    execution = begin({"a": task}, text="x" * 5_000)
+    execution.start()
+    while execution.ending is None:
+        finish_all(execution)
+    return execution.ending.payload
+
+
+@pytest.mark.parametrize(
+    "task",
+    [
+        at_once(30, POST),
+        at_once(30, keep("x"), STEP),
+        at_once(1, loop(APPEND, operator_type="foreach", items=[0] * 30)),
+        at_once(1, loop(keep("x{{item_index}}"), STEP, operator_type="foreach", items=[0] * 30)),
+        {
+            "operator_type": "parallel",
+            "branch_workflows": {f"b{n}": {"tasks": {"t": keep("x")}} for n in range(30)},
+        },
+    ],
+    ids=["arguments", "passes", "appended", "many names", "branches"],
+)
+def test_what_a_run_holds_at_one_time_is_limited(task, monkeypatch):
+    assert "100,000 bytes at one time" in ending_of(task, monkeypatch)["error"]["message"]
+
+
+def test_what_a_pass_held_is_let_go(monkeypatch):
+    fork = {"operator_type": "parallel", "branch_workflows": {"b": {"tasks": {"t": keep("x")}}}}
+    inner = at_once(2, keep("y"), POST)
+    each = loop(fork, inner, keep("z", 0), operator_type="foreach", items=[0] * 40)
+    assert ending_of(each, monkeypatch) == {"output": [0] * 40}
+
+
+@pytest.mark.parametrize(
+    "task",
+    [
+        IDLE | {"preconditions": [GUARD | {"variable": "1+" * 500 + "1"}] * 5},
+        {"operator_type": "task", "function": "tools.code.exec", "args": ["{{ " * 200]},
+    ],
+)
+def test_parsing_is_limited_too(task, monkeypatch):
+    monkeypatch.setattr(meter, "MAX_WORK", 200_000)
+    (message,) = problems({"name": "busy", "tasks": {"a": task, "b": task}}).values()
+    assert "names, values and brackets in all" in message
+
+
+def test_a_chain_of_hooks_is_limited():
+    tasks = {f"t{n}": IDLE | {"on_success_task_id": f"t{n + 1}"} for n in range(500)}
+    execution = begin(tasks | {"t500": IDLE})
+    execution.start()
+    assert "at most 20 deep" in execution.ending.payload["error"]["message"]
 
 
 def test_a_log_from_before_the_meter_has_its_pauses_where_they_were():

@@ -7,6 +7,7 @@ from typing import Self
 from highway_engine.core.hints import did_you_mean
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.definitions.language.expressions import Constant, Expression, Secret
+from highway_engine.definitions.language.operations import size_of
 from highway_engine.definitions.language.templates import Fields, mask_secrets
 from highway_engine.definitions.site import Site
 from highway_engine.definitions.task import Task
@@ -96,6 +97,7 @@ class StepTool(Action):
         if tool.status_field and task.is_routed_on(tool.status_field):
             template = Fields({"check": Constant(False)} | template.fields)
         arguments, slots = mask_secrets(template, task.scope)
+        task.holding.keep("arguments", size_of(arguments))
         result = await call_builtin(task, self._name, arguments, slots)
         return Secret(arguments["name"]) if tool.gives_secret else result
 

@@ -10,7 +10,8 @@ from highway_engine.core.values import Json, encode
 from highway_engine.definitions import builtins as builtins  # registers its tools
 from highway_engine.definitions import model
 from highway_engine.definitions.blocks import BlockBuilder
-from highway_engine.definitions.limits import MAX_TEMPLATES
+from highway_engine.definitions.language.meter import OPERATION, Meter
+from highway_engine.definitions.limits import MAX_TEMPLATES, MAX_WORK
 from highway_engine.definitions.policies import compile_retry
 from highway_engine.definitions.reading import read
 from highway_engine.definitions.run import Definition, Schedule
@@ -21,10 +22,19 @@ _PROVIDED = {
     *("inputs", "workflow", "workflow_id", "workflow_run_id", "run", "ds", "secrets"),
     *("item", "current_item", "item_index", "update_payload", "failed_task_id", "error_message"),
 }
+_TOO_MUCH = (
+    f"A definition's expressions may have about {round(MAX_WORK // OPERATION, -5):,} names, values "
+    "and brackets in all. Move some tasks into child workflows."
+)
 
 
 def compile_definition(document: Json) -> Definition:
     """Raises InvalidInput, with a `{field, message}` in its `details` for each fault."""
+    with Meter(_TOO_MUCH).running():
+        return _compile(document)
+
+
+def _compile(document: Json) -> Definition:
     unit = Unit()
     site = Site(unit, "")
     workflow = read(model.Workflow, document, "", unit.problems)

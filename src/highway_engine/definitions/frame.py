@@ -6,21 +6,20 @@ import asyncio
 from collections import deque
 from collections.abc import Coroutine
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from highway_engine.core.errors import EngineError, Failure, RecordedError, describe
+from highway_engine.core.errors import EngineError, Failure, LimitExceeded, RecordedError, describe
 from highway_engine.core.values import Json
 from highway_engine.definitions.deadlines import within
+from highway_engine.definitions.holding import Holding
 from highway_engine.definitions.language.meter import OPERATION
+from highway_engine.definitions.limits import MAX_HOOK_DEPTH
 from highway_engine.definitions.problems import TaskError
 from highway_engine.definitions.readiness import hindrance, starts_early
 from highway_engine.definitions.scope import Scope
 from highway_engine.definitions.state import ForkState, FrameState, Outcome, Progress
 from highway_engine.definitions.task import Task
 from highway_engine.definitions.tree import Block, Node, Reference
-
-if TYPE_CHECKING:
-    from highway_engine.definitions.run import Run
 
 
 class TaskFailed(RecordedError):
@@ -29,12 +28,18 @@ class TaskFailed(RecordedError):
 
 class Frame:
     def __init__(
-        self, run: Run, block: Block, state: FrameState, scope: Scope, outer: Frame | None = None
+        self,
+        block: Block,
+        state: FrameState,
+        scope: Scope,
+        holding: Holding,
+        outer: Frame | None = None,
     ) -> None:
-        self.run = run
+        self.run = scope.run
         self.block = block
         self.state = state
         self.scope = scope
+        self.holding = holding
         self.outer = outer
         self.forks: dict[str, dict[str, Frame]] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
@@ -47,7 +52,7 @@ class Frame:
         self._failure: Failure | None = None
         self._crash: BaseException | None = None
         self._closing = False
-        run.pace.note(OPERATION * sum(10 + len(node.dependents) for node in block.values()))
+        self.run.pace.note(OPERATION * sum(10 + len(node.dependents) for node in block.values()))
 
     async def result(self) -> Json:
         """Run the block and all that it forks. Raises TaskFailed."""
@@ -68,12 +73,12 @@ class Frame:
 
     def fork(self, node: Node, fork: ForkState, scope: Scope) -> dict[str, Frame]:
         self.state.forks[node.id] = fork
-        self.forks[node.id] = {
-            name: Frame(self.run, node.action.branches[name], s, scope.private(s.memory), self)
-            for name, s in fork.branches.items()
-        }
-        for branch in self.forks[node.id].values():
-            if branch.state.ending is None:
+        self.forks[node.id] = {}
+        for name, state in fork.branches.items():
+            own = scope.private(state.memory, Holding(self.holding))
+            branch = Frame(node.action.branches[name], state, own, own.holding, self)
+            self.forks[node.id][name] = branch
+            if state.ending is None:
                 branch._as_branch = self._spawn(branch._run_as_branch(node, fork))
                 self._branches[branch._as_branch] = branch
                 branch._as_branch.add_done_callback(self._branch_ended)
@@ -138,6 +143,8 @@ class Frame:
         return outcome
 
     async def _fire(self, hook_id: str, scope: Scope, given: dict[str, str]) -> None:
+        if len(scope.firing) >= MAX_HOOK_DEPTH:
+            raise LimitExceeded(f"Hooks fire one another at most {MAX_HOOK_DEPTH} deep.")
         for name, value in given.items():  # for the tasks that follow the hook
             self.scope.set(name, value)
         node = self.block[hook_id]

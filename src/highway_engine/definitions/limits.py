@@ -3,6 +3,8 @@
 MAX_TASKS = 10_000
 MAX_BLOCK_DEPTH = 20
 """Loops and branches inside one another."""
+MAX_HOOK_DEPTH = 20
+"""Hooks fired by hooks."""
 MAX_FAN_OUT = 1_000
 """Branches or children of one task, and passes of a parallel loop that run at one time."""
 MAX_PARALLEL_TASKS = 20_000
@@ -10,10 +12,12 @@ MAX_PARALLEL_TASKS = 20_000
 MAX_LOOP_ITEMS = 100_000
 MAX_RESULT_BYTES = 8 * 2**20
 """The results of all the passes of one foreach."""
+MAX_HELD_BYTES = 256 * 2**20
+"""Arguments, results and the variables of branches, in all of a run at one time."""
 MAX_PASSES_WITHOUT_WAITING = 100_000
-MAX_TEMPLATES = 200_000
-MAX_TASK_WORK = 40 * 2**20
-"""Bytes that one task's templates and conditions read or make."""
+MAX_TEMPLATES = 100_000
+MAX_WORK = 40 * 2**20
+"""Bytes that one task's expressions read or make; also the work of parsing a definition's."""
 MAX_EXPRESSION_LENGTH = 4_096
 MAX_EXPRESSION_DEPTH = 32
 MAX_PATTERNS_SIZE = 100_000

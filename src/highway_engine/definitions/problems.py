@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TypedDict
 
-from highway_engine.core.errors import EngineError, InvalidInput
+from highway_engine.core.errors import EngineError, InvalidInput, LimitExceeded
 from highway_engine.definitions.limits import MAX_PROBLEMS
 
 
@@ -53,6 +53,9 @@ class Problems:
             yield
         except InvalidDefinition:
             raise
+        except LimitExceeded as error:  # every later field would only repeat it
+            self.error(field, str(error))
+            self.raise_errors()
         except EngineError as error:
             for detail in error.details or [Problem(field="", message=str(error))]:
                 self.error(inside(field, detail["field"]), detail["message"])

@@ -13,7 +13,7 @@ from highway_engine.core.errors import LimitExceeded
 from highway_engine.core.values import Json, JsonObject, encode, restore
 from highway_engine.definitions.deadlines import within
 from highway_engine.definitions.frame import Frame
-from highway_engine.definitions.language.meter import current_meter
+from highway_engine.definitions.holding import Holding
 from highway_engine.definitions.pace import Pace
 from highway_engine.definitions.problems import Problem, TaskError
 from highway_engine.definitions.scope import ABSENT, Scope
@@ -92,8 +92,8 @@ class Run:
         }
 
     async def finish(self) -> Json:
-        current_meter.set(self.pace.meter)
-        work = asyncio.create_task(self._run_root())
+        with self.pace.meter.running():
+            work = asyncio.create_task(self._run_root())
         work.add_done_callback(lambda _: self._over.set())
         try:
             await self._over.wait()
@@ -146,7 +146,8 @@ class Run:
 
     async def _run_root(self) -> Json:
         definition, state = self.definition, self.state
-        frame = Frame(self, definition.root, state.root, Scope(self, state.root.memory))
+        scope = Scope(self, state.root.memory, Holding())
+        frame = Frame(definition.root, state.root, scope, scope.holding)
         if definition.deadline_seconds is None:
             return self._with_answer(await frame.result())
         deadline = state.started_at + timedelta(seconds=definition.deadline_seconds)

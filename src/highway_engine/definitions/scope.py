@@ -7,13 +7,14 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from highway_engine.core.values import Json, JsonObject
+from highway_engine.definitions.holding import Holding
 from highway_engine.definitions.language.expressions import (
     MAX_HINTED_NAMES,
     Secret,
     Unresolved,
     hint_among,
 )
-from highway_engine.definitions.language.operations import kind_of
+from highway_engine.definitions.language.operations import kind_of, size_of
 from highway_engine.definitions.problems import TaskError
 from highway_engine.definitions.state import Memory
 
@@ -29,6 +30,8 @@ class Scope:
 
     run: Run
     memory: Memory
+    holding: Holding
+    """Of the block that `memory` belongs to."""
     outer: Scope | None = None
     """What a branch can read but not write. The run's own scope has none."""
     given: JsonObject = field(default_factory=dict)
@@ -39,8 +42,8 @@ class Scope:
     def having(self, **given: Json) -> Scope:
         return replace(self, given=self.given | given)
 
-    def private(self, memory: Memory) -> Scope:
-        return replace(self, memory=memory, outer=self)
+    def private(self, memory: Memory, holding: Holding) -> Scope:
+        return replace(self, memory=memory, holding=holding, outer=self)
 
     def set(self, name: str, value: Json) -> None:
         self.memory.adopted.pop(name, None)
@@ -48,6 +51,7 @@ class Scope:
         if isinstance(value, Secret):
             self.memory.secrets[name] = value.name
         elif self.outer:
+            self.holding.keep(name, size_of(value))
             self.memory.variables[name] = value
         else:
             self.run.set_variable(name, value)
@@ -59,10 +63,13 @@ class Scope:
                 f"Variable '{name}' is {kind_of(items)}, so nothing can be added to it."
             )
         self.run.pace.note(len(items))  # it is copied
-        if self.outer or self._own_variable(name) is ABSENT:
+        self.memory.adopted.pop(name, None)
+        if self._own_variable(name) is ABSENT:
             self.set(name, [*items, item])
+        elif self.outer:
+            self.holding.extend(name, size_of(item))
+            self.memory.variables[name] = [*items, item]
         else:
-            self.memory.adopted.pop(name, None)
             self.run.append_variable(name, item)
 
     def set_result(self, task_id: str, value: Json) -> None:

@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING
 
 from highway_engine.core.hints import did_you_mean
 from highway_engine.core.steps import Retry
-from highway_engine.core.values import Json, JsonObject
+from highway_engine.core.values import Json, JsonObject, encode
 from highway_engine.definitions import model
 from highway_engine.definitions.language.expressions import Constant, Expression, Path
-from highway_engine.definitions.language.operations import as_text
 from highway_engine.definitions.language.parser import parse_condition
 from highway_engine.definitions.language.templates import parse_program, parse_template
 from highway_engine.definitions.problems import Problems, inside
@@ -80,7 +79,7 @@ class Site:
         return self.unit.problems.at(inside(self.field, part))
 
     def template(self, part: str, value: Json) -> Expression:
-        for name in _DOLLAR_TEMPLATE.findall(as_text(value)):
+        for name in _DOLLAR_TEMPLATE.findall(encode(value).decode()):
             self.unit.dollar_names.setdefault(name, inside(self.field, part))
         return self._parse(parse_template, part, value)
 

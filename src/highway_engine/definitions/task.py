@@ -10,8 +10,9 @@ from highway_engine.core.errors import EngineError
 from highway_engine.core.values import Json
 from highway_engine.definitions import idempotency
 from highway_engine.definitions.deadlines import from_now, within
+from highway_engine.definitions.holding import Holding
 from highway_engine.definitions.language.expressions import Expression, Secret, Unresolved
-from highway_engine.definitions.language.operations import ExpressionError, as_text, weighed
+from highway_engine.definitions.language.operations import ExpressionError, as_text, size_of
 from highway_engine.definitions.language.templates import MASK
 from highway_engine.definitions.pace import TASK
 from highway_engine.definitions.problems import TaskError
@@ -39,9 +40,14 @@ class Task:
         self.run = frame.run
         self.ctx = frame.run.ctx
         self.pace = frame.run.pace
+        self.holding = Holding(frame.holding)
 
     def value(self, expression: Expression) -> Json:
-        return expression.evaluate(self.scope)
+        before = self.pace.meter.total
+        value = expression.evaluate(self.scope)
+        if isinstance(value, str | list | dict):  # making it took at least its size
+            self.holding.keep(id(expression), self.pace.meter.total - before)
+        return value
 
     def text(self, expression: Expression) -> str:
         return as_text(self.value(expression))
@@ -106,15 +112,20 @@ class Task:
         return Outcome("completed", MASK if isinstance(result, Secret) else result)
 
     def _keep(self, result: Json) -> None:
+        size = size_of(result)
+        if self.node.action.has_result:
+            self.frame.holding.keep(("last",), size)  # it may be the block's result
         if self.id in self.run.definition.read:
+            self.scope.holding.keep(("result", self.id), size)
             self.scope.set_result(self.id, result)
         if self.node.result_key:
-            self.scope.set(self.node.result_key, weighed(result))
+            self.scope.set(self.node.result_key, result)
 
     async def _act(self, action: Action) -> Json:
         await self.pace.take_turn()
         self.pace.note(TASK)
-        return await action.run(self)
+        with self.holding:
+            return await action.run(self)
 
     async def _attempts(self) -> Json:
         action, policies, progress = self.node.action, self.node.policies, self.progress

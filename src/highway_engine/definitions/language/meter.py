@@ -1,31 +1,37 @@
-"""Counts a run's work in bytes handled, not in seconds, so that replay counts the same."""
+"""Counts work in bytes handled, not in seconds, so that replay counts the same."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 
 from highway_engine.core.errors import LimitExceeded
-from highway_engine.definitions.limits import MAX_TASK_WORK
+from highway_engine.definitions.limits import MAX_WORK
 
 OPERATION = 100
 """What one operator, name or list item counts for, beside the size of what it handles."""
 
+_current: ContextVar["Meter"] = ContextVar("meter")
+
 
 class Meter:
-    def __init__(self) -> None:
+    def __init__(self, refusal: str) -> None:
         self.total = 0
-        self.allowance = MAX_TASK_WORK
-        """What the task that is at work has left."""
+        self.allowance = MAX_WORK
+        self.refusal = refusal
 
-
-current_meter: ContextVar[Meter] = ContextVar("current_meter")
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Count the work of this block, and of the tasks that it creates."""
+        token = _current.set(self)
+        try:
+            yield
+        finally:
+            _current.reset(token)
 
 
 def spend(work: int) -> None:
-    if meter := current_meter.get(None):  # the compiler has none, and handles each value once
+    if meter := _current.get(None):
         meter.total += work
         meter.allowance -= work
         if meter.allowance < 0:
-            raise LimitExceeded(
-                f"Its templates and conditions handle over {MAX_TASK_WORK:,} bytes, the limit for "
-                f"one task, where an operation or a searched item counts for {OPERATION}. "
-                "Move work on large values into a tool."
-            )
+            raise LimitExceeded(meter.refusal)

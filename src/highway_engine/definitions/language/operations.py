@@ -16,7 +16,6 @@ from highway_engine.definitions.problems import TaskError
 
 _NUMBER = re.compile(r"-?[0-9]{1,100}(\.[0-9]{1,100})?([eE][+-]?[0-9]{1,2})?")
 _LARGEST = 10**100
-_dump = msgspec.json.Encoder().encode  # these values are JSON already, and need no check
 _KINDS = {
     type(None): "null",
     bool: "a boolean",
@@ -35,6 +34,14 @@ class ExpressionError(TaskError):
 
 def kind_of(value: Json) -> str:
     return _KINDS.get(type(value), type(value).__name__)
+
+
+def _dump(value: Json) -> bytes:
+    """These values are JSON already, and need none of `encode`'s checks."""
+    try:
+        return msgspec.json.encode(value)
+    except RecursionError:
+        raise ExpressionError("A value nests too deeply.") from None
 
 
 def as_text(value: Json) -> str:

@@ -23,6 +23,7 @@ from highway_engine.definitions.language.expressions import (
     Path,
     Text,
 )
+from highway_engine.definitions.language.meter import OPERATION, spend
 from highway_engine.definitions.language.operations import FUNCTIONS, as_text, is_true, weighed
 from highway_engine.definitions.limits import MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_LENGTH
 
@@ -106,6 +107,7 @@ class _Parser:
         return self._nested(self._either)
 
     def atom(self) -> Expression:
+        spend(OPERATION)
         if self._skip("{{"):
             outside, self._in_braces = self._in_braces, True
             inner = self._closed_by("}}")
@@ -177,6 +179,7 @@ class _Parser:
         keys: list[Expression] = []
         while True:
             if match := _KEY.match(self.source, self.position):
+                spend(OPERATION // 4)
                 self.position, key = match.end(), match[1]
                 is_index = key.isascii() and key.isdigit() and len(key) < 10
                 keys.append(Constant(int(key) if is_index and key == str(int(key)) else key))
@@ -224,6 +227,7 @@ class _Parser:
         return inner
 
     def _nested(self, parse: Callable[[], Expression]) -> Expression:
+        spend(OPERATION)
         self._depth += 1
         if self._depth > MAX_EXPRESSION_DEPTH:
             raise InvalidInput(f"An expression may nest at most {MAX_EXPRESSION_DEPTH} deep.")

@@ -8,6 +8,7 @@ from highway_engine.core.errors import EventTimeout, LimitExceeded
 from highway_engine.core.values import Json, decode
 from highway_engine.definitions import model
 from highway_engine.definitions.frame import Frame
+from highway_engine.definitions.holding import Holding
 from highway_engine.definitions.language.expressions import Constant, Expression
 from highway_engine.definitions.language.operations import as_text, is_true, kind_of, size_of
 from highway_engine.definitions.limits import (
@@ -44,7 +45,9 @@ class _Loop(Action):
     async def _pass(self, task: Task, scope: Scope) -> Json:
         """Run the body once, or go on with the pass that a snapshot holds."""
         state = task.progress.body = task.progress.body or FrameState()
-        result = await task.resting(Frame(task.run, self._body, state, scope, task.frame).result())
+        with Holding(task.holding) as holding:
+            frame = Frame(self._body, state, scope, holding, task.frame)
+            result = await task.resting(frame.result())
         task.progress.body = None
         return result
 
@@ -103,10 +106,9 @@ class Foreach(_Loop):
         async def work_through() -> None:
             await task.pace.take_turn()
             for index in unstarted:
-                state = FrameState()
-                scope = _with_item(task.scope.private(state.memory), items, index)
-                frame = Frame(task.run, self._body, state, scope, task.frame)
-                results[index] = await _kept(task, await frame.result())
+                results[index] = await self._private_pass(
+                    task, _with_item(task.scope, items, index)
+                )
                 await task.run.end_pass()
 
         lanes = task.pace.lanes_for(len(indexes), self._size)
@@ -116,6 +118,13 @@ class Foreach(_Loop):
         finally:
             task.pace.parallel_tasks -= lanes * self._size
         return [results[index] for index in indexes]
+
+    async def _private_pass(self, task: Task, outer: Scope) -> Json:
+        state = FrameState()
+        with Holding(task.holding) as holding:
+            scope = outer.private(state.memory, holding)
+            result = await Frame(self._body, state, scope, holding, task.frame).result()
+            return await _kept(task, result)
 
     async def _add_items(self, task: Task, items: list[Json]) -> bool:
         """Take one `add_items` signal, if one has come by the time that the list is used up."""
@@ -146,6 +155,7 @@ async def _kept(task: Task, result: Json) -> Json:
     notes = task.progress.notes
     notes["size"] += size_of(result)
     if notes["size"] <= MAX_RESULT_BYTES:
+        task.holding.keep("results", notes["size"])
         return result
     if task.node.result_key or task.id in task.run.definition.read:
         raise LimitExceeded(
