@@ -64,7 +64,7 @@ def test_submit_prints_an_id_or_only_registers(hwe, file, api):
         ("a.json", '{"name": "a", "variables": {"x": NaN}}', "cannot be stored as JSON"),
         ("a.json", "[" * 100_000, "nests too deeply"),
         ("a.json", '{"name": "é"}'.encode("latin-1"), "Save it as UTF-8"),
-        ("a.yaml", "", "Expected an object"),
+        ("a.yaml", "# to do", "Expected an object"),
         ("a.yaml", "- " * 900, "nests too deeply"),
         ("a.yaml", "name: a\nname: b", "'name' appears twice"),
         ("a.yaml", "name: a\nitems: {{xs}}", "line 2: a value that begins with {{ needs quotes"),
@@ -121,3 +121,16 @@ def test_the_manuals_first_example_pays_only_what_may_be_paid(api, file, service
         api.post(f"/approvals/{approval['approval_key']}/{verdict}", json={})
         assert run.ended()["status"] == status
     assert [call.json["amount"] for call in service.calls] == [5, 200]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "shown"),
+    [
+        ("a.yaml", "name: a\ntasks:\n\tt: {}\n", r"That line is '\tt: {}'"),
+        ("a.json", '{\n// note\n"name": "a"}', "That line is '// note'"),
+        ("a.json", "\n", "The file is empty."),
+    ],
+)
+def test_a_file_that_does_not_parse_is_shown_where_it_fails(hwe, file, name, text, shown):
+    result = hwe("validate", file(name, text))
+    assert (result.exit_code, shown in result.output) == (1, True), result.output

@@ -1,12 +1,14 @@
 """Databases as providers and administrators set them up."""
 
 import asyncio
+import re
 import secrets
 
 import pytest
 
-from highway_engine.core.errors import InvalidInput
+from highway_engine.core.errors import InvalidInput, Unavailable
 from highway_engine.settings import Settings
+from highway_engine.store.database import Database
 from highway_engine.store.migrate import migrate
 from highway_engine.store.store import Store
 from highway_engine.store.urls import usable_url
@@ -79,6 +81,32 @@ def test_the_zone_and_date_style_of_a_database_change_no_time(cluster):
     with cluster.api() as api:
         made = api.post("/schedules", json=body | {"schedule_cron": "30 9 1 2 *"}).json()["data"]
     assert made["next_run_at"].endswith("-02-01T09:30:00Z")
+
+
+@pytest.mark.parametrize(
+    ("away", "back"),
+    [
+        ("alter role {role} nologin", "alter role {role} login"),
+        ("revoke connect on database {db} from public", "grant connect on database {db} to public"),
+        ("alter database {db} rename to {db}_old", "alter database {db}_old rename to {db}"),
+    ],
+)
+async def test_being_locked_out_is_an_outage_that_names_nobody(new_database, away, back):
+    url, other = new_database(), new_database()
+    ((db,),) = sql(url, "select current_database()")
+    role = f"{db}_user"
+    sql(url, f"create role {role} login")
+    pool = Database(re.sub(r"//[^@]*@", f"//{role}@", url), 1, pooled=False)
+    await pool.open()
+    try:
+        sql(other, away.format(role=role, db=db))
+        with pytest.raises(Unavailable) as refusal:
+            await pool.fetchval("select 1")
+        assert db not in str(refusal.value)
+        sql(other, back.format(role=role, db=db))
+        assert await pool.fetchval("select 1") == 1
+    finally:
+        pool.close()
 
 
 async def test_a_key_too_long_for_an_index_is_bad_input(database_url):

@@ -159,10 +159,14 @@ async def _in_time(call: StepCall) -> Any:
     except TimeoutError:
         if not limit.expired():
             raise
-        overrun = f"Step '{call.name}' took longer than {call.timeout:g} s"
-        if call.repeatable:
-            raise StepTimeout(f"{overrun}.") from None
-        raise Interrupted(f"{overrun}, so it may or may not have taken effect.") from None
+        raise overrun(f"Step '{call.name}'", call.timeout, call.repeatable) from None
+
+
+def overrun(what: str, seconds: float, repeatable: bool) -> EngineError:
+    late = f"{what} took longer than {seconds:g} s"
+    if repeatable:
+        return StepTimeout(f"{late}.")
+    return Interrupted(f"{late}, so it may or may not have taken effect.")
 
 
 async def invoke(function: Callable[..., Any], *args: Any) -> Any:

@@ -28,6 +28,8 @@ def read_definition(path: Path) -> Json:
             data = file.read(MAX_BODY_BYTES + 1)
         if len(data) > MAX_BODY_BYTES:
             raise InvalidInput(f"The file is over the limit of {MAX_BODY_BYTES:,} bytes.")
+        if not data.strip():
+            raise InvalidInput("The file is empty.")
         match path.suffix.lower():
             case ".py":
                 document = asyncio.run(dsl_to_json(decode_source(data)))
@@ -43,9 +45,18 @@ def read_definition(path: Path) -> Json:
         raise InvalidInput(f"The file is not UTF-8 text. Save it as UTF-8. ({error})") from None
     except (ValueError, SyntaxError, yaml.YAMLError) as error:
         cause = " ".join(str(error).replace('in "<byte string>",', "at").split())
-        raise InvalidInput(f"The file cannot be parsed: {cause}") from None
+        raise InvalidInput(f"The file cannot be parsed: {cause}{_line_at(error, data)}") from None
     encode(document)  # refuses what JSON cannot hold, such as NaN
     return document
+
+
+def _line_at(error: Exception, data: bytes) -> str:
+    """Quoted, so that a tab or a no-break space shows."""
+    number = getattr(error, "lineno", None)
+    if mark := getattr(error, "problem_mark", None):
+        number = mark.line + 1
+    lines = data.decode(errors="replace").split("\n")
+    return f". That line is {lines[number - 1]!r:.100}" if number and number <= len(lines) else ""
 
 
 def _object(pairs: list[tuple[str, Json]]) -> JsonObject:

@@ -7,8 +7,7 @@ from operator import getitem
 import msgspec
 
 from highway_engine.core.breakers import BreakerRules
-from highway_engine.core.errors import Interrupted, StepTimeout
-from highway_engine.core.steps import current_step
+from highway_engine.core.steps import current_step, overrun
 from highway_engine.core.values import Json, JsonObject, decode, encode
 from highway_engine.definitions.language.expressions import Secret
 from highway_engine.definitions.language.templates import MASK, SecretSlot
@@ -90,12 +89,9 @@ async def _in_time(call: BuiltinCall) -> Json:
             work.add_done_callback(_left_running.discard)
             return await asyncio.shield(work)
     except TimeoutError:
-        if not limit.expired():
+        if call.timeout is None or not limit.expired():
             raise
-    overrun = f"{call.name} took longer than {call.timeout:g} s"
-    if call.repeatable:
-        raise StepTimeout(f"{overrun}.")
-    raise Interrupted(f"{overrun}, so it may or may not have taken effect.")
+        raise overrun(call.name, call.timeout, call.repeatable) from None
 
 
 async def _with_secrets(call: BuiltinCall) -> Json:

@@ -36,6 +36,12 @@ _OUTAGES = (
     asyncpg.IdleInTransactionSessionTimeoutError,
     asyncpg.ReadOnlySQLTransactionError,
     asyncpg.ObjectNotInPrerequisiteStateError,  # closed for upkeep, or a lock was not to be had
+    asyncpg.TransactionTimeoutError,
+    asyncpg.InvalidCachedStatementError,  # a newer process has migrated the schema
+    # While a password is changed, or access is revoked or the database renamed for upkeep.
+    asyncpg.InvalidAuthorizationSpecificationError,
+    asyncpg.InsufficientPrivilegeError,
+    asyncpg.InvalidCatalogNameError,
 )
 _NUL_ERRORS = asyncpg.CharacterNotInRepertoireError, asyncpg.UntranslatableCharacterError
 
@@ -50,10 +56,12 @@ class _Outages:
         if isinstance(error, _NUL_ERRORS):
             raise InvalidInput("Names and ids cannot hold the NUL character.") from error
         if isinstance(error, asyncpg.ProgramLimitExceededError):  # an index holds 2,704 bytes a row
-            raise InvalidInput("A name or a key is too long to store. Shorten it.") from error
+            raise InvalidInput(
+                f"A name or a key may be too long to store: {error.message}."
+            ) from error
         if isinstance(error, _OUTAGES):
-            raise Unavailable(
-                f"The database is not answering ({str(error) or type(error).__name__}). "
+            raise Unavailable(  # anybody may be told, and the error's text names hosts and users
+                f"The database is not answering ({type(error).__name__}). "
                 "Try again shortly, with the same idempotency key."
             ) from error
 
