@@ -18,7 +18,7 @@ from highway_engine.llm import Channel
 WINDOW_TRIMMED = "window_trimmed"
 TURN_ENDED = "turn_ended"
 
-COALESCE_SECONDS = 0.04
+COALESCE_SECONDS = 0.025
 
 
 class Line(msgspec.Struct):

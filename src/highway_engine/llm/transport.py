@@ -2,7 +2,7 @@
 
 import asyncio
 import ssl
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing, asynccontextmanager
 from functools import cache
 from urllib.parse import urlsplit
@@ -12,9 +12,10 @@ import httpx2
 import msgspec
 
 from highway_engine.core.limits import MAX_VALUE_BYTES
-from highway_engine.core.values import JsonObject, decode
+from highway_engine.core.values import JsonObject
 from highway_engine.llm.endpoints import Endpoint, concurrency_limit, whole_number
 from highway_engine.llm.errors import ModelError, ModelUnavailable
+from highway_engine.llm.framing import Framing
 from highway_engine.llm.local.process import running_model
 from highway_engine.llm.messages import Reply
 from highway_engine.llm.providers import WIRES
@@ -35,13 +36,18 @@ def slot(endpoint: Endpoint) -> asyncio.Semaphore:
 async def exchange(endpoint: Endpoint, request: Request, partial: PartialReply) -> Reply:
     """Cancelling this closes the connection, which stops the model."""
     wire = WIRES[endpoint.settings.wire]
-    reader = wire.Reader(partial)
-    async with _post(endpoint, request) as response, aclosing(_chunks(response)) as chunks:
+    reader, framing = wire.Reader(partial), Framing()
+
+    def read(chunks: list[JsonObject]) -> None:
+        for chunk in chunks:
+            if error := chunk.get("error"):
+                raise failure_in_stream(endpoint, error)
+            reader.read(chunk)
+
+    async with _post(endpoint, request) as response:
         try:
-            async for chunk in chunks:
-                if error := chunk.get("error"):
-                    raise failure_in_stream(endpoint, error)
-                reader.read(chunk)
+            await _receive(response, lambda data: read(framing.feed(data)))
+            read(framing.end())
         except (msgspec.DecodeError, AttributeError, KeyError, TypeError) as error:
             raise ModelUnavailable(f"{endpoint.label} sent a malformed reply: {error}.") from error
     if not partial.ended:
@@ -70,7 +76,8 @@ async def _post(endpoint: Endpoint, request: Request) -> AsyncIterator[httpx2.Re
             ) as response,
         ):
             if not response.is_success:
-                body = b"".join([data async for data in _bounded(response)])
+                body = bytearray()
+                await _receive(response, body.extend)
                 text = body.decode(errors="replace")
                 raise refusal(endpoint, response.status_code, response.headers, text)
             yield response
@@ -105,27 +112,9 @@ def _tls() -> ssl.SSLContext:
     return httpx2.create_ssl_context()
 
 
-async def _chunks(response: httpx2.Response) -> AsyncGenerator[JsonObject]:
-    """All three formats put one JSON object on a line, bare or as an SSE `data` field."""
-    unfinished = bytearray()
-    async for data in _bounded(response):
-        unfinished += data
-        if b"\n" in data:
-            *lines, unfinished = unfinished.split(b"\n")
-            for line in lines:
-                if chunk := _object_on(line):
-                    yield chunk
-    if chunk := _object_on(unfinished):
-        yield chunk
-
-
-def _object_on(line: bytearray) -> JsonObject | None:
-    text = bytes(line).removeprefix(b"data:").strip()
-    return decode(text) if text.startswith(b"{") else None
-
-
-async def _bounded(response: httpx2.Response) -> AsyncIterator[bytes]:
-    async for data in response.aiter_raw():
-        if response.num_bytes_downloaded > _MAX_STREAM_BYTES:
-            raise ModelError(f"The model's reply passed {_MAX_STREAM_BYTES:,} bytes.")
-        yield data
+async def _receive(response: httpx2.Response, take: Callable[[bytes], None]) -> None:
+    async with aclosing(response.aiter_raw()) as stream:
+        async for data in stream:
+            if response.num_bytes_downloaded > _MAX_STREAM_BYTES:
+                raise ModelError(f"The model's reply passed {_MAX_STREAM_BYTES:,} bytes.")
+            take(data)
