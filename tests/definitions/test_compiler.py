@@ -239,3 +239,11 @@ def test_damaged_definitions_are_accepted_or_refused_cleanly():
             holder[key] = copy.deepcopy(seeded.choice(junk[: seeded.choice([15, len(junk)])]))
         with contextlib.suppress(InvalidInput):
             compile_definition(damaged)
+
+
+def test_a_dollar_template_draws_a_warning_at_any_depth():
+    post = {"url": "https://shop.example", "json_data": {"lines": ["${order}"]}}
+    task = {"operator_type": "task", "function": "tools.http.request", "kwargs": post}
+    document = {"name": "a", "variables": {"order": 1}, "tasks": {"t": task}}
+    (warning,) = compile_definition(document).warnings
+    assert warning["message"] == "${order} stays as it is. A template is {{order}}."

@@ -54,7 +54,7 @@ def test_the_size_of_variables_that_add_up(api, way, fitting, limit):
     assert (count, limit in message) == (fitting, True)
 
 
-@pytest.mark.parametrize("place", ["step", "variable", "event"])
+@pytest.mark.parametrize("place", ["step", "variable", "event", "wait"])
 def test_the_length_of_a_name(api, place):
     assert api.start("store", place=place, name="n" * 255).output() is None
     for name in ("n" * 256, "two\nlines"):

@@ -4,6 +4,7 @@ import psutil
 import pytest
 
 from highway_engine.core.errors import InvalidInput
+from highway_engine.core.patterns import states_of
 from highway_engine.core.schemas import check_schema, violations
 from highway_engine.definitions import compile_definition
 from highway_engine.tools import prepare_arguments
@@ -85,6 +86,22 @@ def test_ordinary_recursion_and_long_lists_are_validated():
     assert violations(tree, nested(90) | {"rows": [{}] * 10_000}) == []
     assert violations(tree, {"x": {"rows": [{}, 1]}})[0]["field"] == "x.rows.1"
     assert "does not fit" in violations(tree, {"rows": [1] * 10_000})[0]["message"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "states"),
+    [
+        ("abc", 3),
+        ("a{900}", 900),
+        ("[a-z)]{2,30}x{4,}", 34),
+        (r"(\({3}b){10}", 40),
+        ("((a{10}){10}){10}", 1000),
+        ("(a{4}:){7}|(b{4}:){6}", 66),  # side by side, as in an IPv6 address, they only add up
+        ("(a{1000}){1000}", 100_001),
+    ],
+)
+def test_the_states_of_a_pattern(pattern, states):
+    assert states_of(pattern) == states
 
 
 def test_a_short_pattern_with_many_states_is_counted_in_full():

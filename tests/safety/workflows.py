@@ -1,6 +1,7 @@
 import asyncio
+from contextlib import suppress
 
-from highway_engine import Context, StepFailed, tool, workflow
+from highway_engine import Context, EventTimeout, StepFailed, tool, workflow
 from highway_engine.core.errors import EngineError
 
 
@@ -35,6 +36,9 @@ async def store(ctx: Context, place, size=1, name="fine"):
             ctx.set_variable(name, make_text(size))
         elif place == "event":
             await ctx.emit_event(name, make_text(size))
+        elif place == "wait":
+            with suppress(EventTimeout):
+                await ctx.wait_for_event(name, timeout=0)
         elif ctx.restored is None:
             await ctx.snapshot(make_text(size))
     except (StepFailed, EngineError) as error:

@@ -1,6 +1,7 @@
 """The whole database at once: what it holds, a dump of it, and loading one."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -62,6 +63,8 @@ def _running(name: str, options: list[str], url: str) -> Iterator[tuple[IO[bytes
     env = dict(os.environ)
     if password := urlsplit(url).password:  # arguments are visible to every user
         url, env["PGPASSWORD"] = url.replace(f":{password}@", "@", 1), unquote(password)
+    if option := re.search(r"(?<=[?&])password=([^&]*)&?", url):
+        url, env["PGPASSWORD"] = url.replace(option[0], "").rstrip("?&"), unquote(option[1])
     with tempfile.TemporaryFile("w+", errors="replace") as errors:
         process = subprocess.Popen(
             [program, *options, "--no-password", f"--dbname={url}"],
