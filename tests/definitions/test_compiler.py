@@ -1,5 +1,6 @@
 """What is refused at submit, and how it is explained."""
 
+import asyncio
 import contextlib
 import copy
 import random
@@ -10,7 +11,7 @@ import pytest
 from highway_dsl import CircuitBreakerPolicy, JoinMode
 
 from highway_engine.core.errors import InvalidInput
-from highway_engine.definitions import compile_definition
+from highway_engine.definitions import compile_definition, compile_for
 from highway_engine.definitions.model import OPERATORS
 from highway_engine.definitions.schema import definition_schema
 from tests.definitions.building import WORK, document, flow, give, problems, steps, warnings, work
@@ -247,3 +248,13 @@ def test_a_dollar_template_draws_a_warning_at_any_depth():
     document = {"name": "a", "variables": {"order": 1}, "tasks": {"t": task}}
     (warning,) = compile_definition(document).warnings
     assert warning["message"] == "${order} stays as it is. A template is {{order}}."
+
+
+async def test_a_tenant_with_many_definitions_to_compile_holds_up_no_other():
+    large = with_tasks(**{f"t{n}": task(kwargs={"x": "{{a}} {{b}}"}) for n in range(300)})
+    crowd = [asyncio.create_task(compile_for("acme", large)) for _ in range(40)]
+    await asyncio.sleep(0)
+    await compile_for("globex", with_tasks(t=task()))
+    assert sum(compiling.done() for compiling in crowd) < 8
+    for compiling in crowd:
+        compiling.cancel()

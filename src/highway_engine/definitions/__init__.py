@@ -1,6 +1,6 @@
 """JSON definitions: checked and compiled once, then interpreted against `Context`."""
 
-from highway_engine.definitions.compiler import compile_definition
+from highway_engine.definitions.compiler import compile_definition, compile_for
 from highway_engine.definitions.run import Definition, Schedule
 
-__all__ = ["Definition", "Schedule", "compile_definition"]
+__all__ = ["Definition", "Schedule", "compile_definition", "compile_for"]

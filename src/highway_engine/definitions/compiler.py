@@ -1,17 +1,19 @@
 """`compile_definition`: check a document once, when it is submitted."""
 
+import asyncio
 from datetime import UTC, datetime
 
 from highway_engine.core.cron import next_time
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.hints import did_you_mean
 from highway_engine.core.limits import check_name
+from highway_engine.core.turns import turn_at
 from highway_engine.core.values import Json, encode
 from highway_engine.definitions import builtins as builtins  # registers its tools
 from highway_engine.definitions import model
 from highway_engine.definitions.blocks import BlockBuilder
 from highway_engine.definitions.language.meter import OPERATION, Meter
-from highway_engine.definitions.limits import MAX_TEMPLATES, MAX_WORK
+from highway_engine.definitions.limits import MAX_COMPILING, MAX_TEMPLATES, MAX_WORK
 from highway_engine.definitions.policies import compile_retry
 from highway_engine.definitions.reading import read
 from highway_engine.definitions.run import Definition, Schedule
@@ -32,6 +34,12 @@ def compile_definition(document: Json) -> Definition:
     """Raises InvalidInput, with a `{field, message}` in its `details` for each fault."""
     with Meter(_TOO_MUCH).running():
         return _compile(document)
+
+
+async def compile_for(tenant_id: str, document: Json) -> Definition:
+    """A large definition takes seconds, so no tenant may have all the threads."""
+    async with turn_at("compiling", tenant_id, at_once=MAX_COMPILING):
+        return await asyncio.to_thread(compile_definition, document)
 
 
 def _compile(document: Json) -> Definition:

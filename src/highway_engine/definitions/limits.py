@@ -23,3 +23,5 @@ MAX_EXPRESSION_DEPTH = 32
 MAX_PATTERNS_SIZE = 100_000
 MAX_SECONDS = 100 * 365 * 86_400
 MAX_PROBLEMS = 50
+MAX_COMPILING = 2
+"""Definitions of one tenant at one time, in one process."""

@@ -1,10 +1,10 @@
 """Cuts a run's work into slices, so that no definition keeps its worker from other runs."""
 
 import asyncio
-from weakref import WeakValueDictionary
 
 from highway_engine.core.context import Context
 from highway_engine.core.steps import current_step
+from highway_engine.core.turns import turn_at
 from highway_engine.definitions.language.meter import OPERATION, Meter
 from highway_engine.definitions.limits import MAX_FAN_OUT, MAX_PARALLEL_TASKS, MAX_WORK
 
@@ -20,8 +20,6 @@ _TOO_MUCH = (
     f"Its templates and conditions handle over {MAX_WORK:,} bytes, the limit for one task, where "
     f"an operation or a searched item counts for {OPERATION}. Give large values to a tool instead."
 )
-
-_queues: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
 
 class Pace:
@@ -69,6 +67,6 @@ class Pace:
 
 async def _make_way(seconds: float) -> None:
     """A tenant's runs go on one by one, so that its slices cannot add up to a stall."""
-    async with _queues.setdefault(current_step().run.tenant_id, asyncio.Lock()):
+    async with turn_at("pause", current_step().run.tenant_id):
         await asyncio.sleep(0.001)  # the slice of the run before comes during this
         await asyncio.sleep(seconds)

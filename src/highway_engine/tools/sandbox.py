@@ -14,13 +14,13 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
-from weakref import WeakValueDictionary
 
 import msgspec
 import pydantic_monty as monty
 
 from highway_engine.core.errors import EngineError, Forbidden, InvalidInput
 from highway_engine.core.limits import MAX_VALUE_BYTES
+from highway_engine.core.turns import turn_at
 from highway_engine.core.values import Json, decode, encode
 from highway_engine.tools.secrets import excerpt
 
@@ -34,7 +34,6 @@ MAX_PROCESSES = 8
 
 _PRELUDE = "import json as _json\n_input = _json.loads(_input)"
 
-_slots: WeakValueDictionary[tuple[object, str], asyncio.Semaphore] = WeakValueDictionary()
 _threads = ThreadPoolExecutor(max_workers=1000, thread_name_prefix="sandbox")
 
 
@@ -102,7 +101,7 @@ async def run_sandboxed(
     run = _Run(snippets, encode(input).decode(), answer, seconds, timezone)
     loop = asyncio.get_running_loop()
     with _translated(run.printed, seconds):
-        async with _slots.setdefault((loop, tenant), asyncio.Semaphore(MAX_PROCESSES)):
+        async with turn_at("sandbox", tenant, at_once=MAX_PROCESSES):
             try:
                 text = await asyncio.wait_for(loop.run_in_executor(_threads, run.execute), seconds)
             finally:
