@@ -48,6 +48,8 @@ def test_the_model_knows_the_date_where_the_user_is(stage, model):
         (system,) = said(request, "system")
         assert zone in system
         assert str(datetime.now(ZoneInfo(zone)).date()) in system
+    (ignored,) = chat.payloads("timezone_ignored")
+    assert (ignored["asked"], ignored["timezone"]) == ("../Nowhere", "Pacific/Pago_Pago")
 
 
 def test_tokens_are_coalesced_and_thinking_is_kept_apart(stage, model):

@@ -1,6 +1,6 @@
 """A long chat under the rules of hosted services."""
 
-from tests.agents.stage import is_summary
+from tests.agents.stage import is_summary, said
 from tests.rig import eventually
 from tests.rig.api import data
 from tests.rig.hosted import bound_thought, complaint
@@ -61,3 +61,27 @@ def test_a_model_that_thinks_first_gets_room_to_summarise(stage, model):
     chat.say("Hi")
     chat.signal("end_chat")
     assert chat.output()["summary"] == "They said hello."
+
+
+FILTERED = Fail(400, body={"error": {"code": "content_filter", "message": "It was filtered."}})
+
+
+def test_a_message_that_the_provider_declined_does_not_spoil_later_turns(stage, model):
+    model.respond = lambda request: FILTERED if "taboo" in str(request.messages) else "Fine."
+    chat = stage.chat()
+    chat.say("Hi")
+    assert chat.send("Something taboo")["error"]["code"] == "model_refused"
+    stage.kill_and_replace_worker()
+    assert chat.say("Something else") == "Fine."
+    assert said(model.requests[-1], "user")[0] == "Hi"
+    assert ("user", "Something taboo") in chat.words()
+
+
+def test_the_model_still_knows_that_a_call_ran_whose_result_was_declined(stage, model, search):
+    model.script(Call("Search", {"city": "Oslo"}), FILTERED, "Fine.")
+    chat = stage.chat(search)
+    assert chat.send("Search Oslo")["error"]["code"] == "model_refused"
+    assert chat.say("And now?") == "Fine."
+    (result,) = said(model.requests[-1], "tool")
+    assert result.startswith("[The call succeeded.")
+    assert said(model.requests[-1], "user") == ["Search Oslo", "And now?"]

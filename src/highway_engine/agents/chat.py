@@ -70,9 +70,17 @@ class Chat:
         return self.state.timezone or self.spec.timezone
 
     def set_timezone(self, name: object) -> None:
-        """A zone that this server does not know is no reason to refuse a message."""
+        """A browser sends its zone unasked, so an unknown one is no reason to refuse a message."""
         if isinstance(name, str) and is_timezone(name):
             self.state.timezone = name
+        elif name:
+            asked = f"{name!s:.80}"
+            warning = (
+                f"'{asked}' is no time zone that this server knows, so dates stay in "
+                f"{self.timezone}. Use one like Europe/Paris."
+            )
+            payload = {"asked": asked, "timezone": self.timezone, "message": warning}
+            self.ctx.record("timezone_ignored", payload)
 
     def hear(self, message: Incoming) -> None:
         self.transcript.write_user_message(message.text, message.seq)

@@ -10,10 +10,10 @@ from highway_engine.agents.model import Crowded, Move, Prompt, Spent, Written
 from highway_engine.agents.spec import AgentSpec
 from highway_engine.agents.state import Answer
 from highway_engine.agents.transcript import Slot
-from highway_engine.agents.window import clip, split
+from highway_engine.agents.window import clip, split, without_latest_input
 from highway_engine.core.errors import StepFailed
 from highway_engine.core.values import Json
-from highway_engine.llm import MODEL_RETRY, ChatMessage, Usage, spent_on
+from highway_engine.llm import MODEL_RETRY, ChatMessage, ModelRefused, Usage, spent_on
 
 MAX_SAME_MISTAKES = 4
 
@@ -150,6 +150,8 @@ class Turn:
         await chat.answer(Answer("stopped", text))
 
     async def _report(self, slot: Slot, error: StepFailed) -> None:
+        if error.failure["code"] == ModelRefused.code:  # or every later turn would be declined too
+            self._state.window = without_latest_input(self._state.window)
         await self._chat.transcript.write(
             slot.completed("assistant", str(error), error=error.failure)
         )

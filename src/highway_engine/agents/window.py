@@ -14,6 +14,7 @@ MAX_EARLIER_MESSAGES = 160
 
 _GAP = "\n[... {:,} characters left out ...]\n"
 _SHORTEST_CLIP = 120
+_DECLINED = "is left out, since the model's provider declined to answer it.]"
 
 
 def find_cut(window: Sequence[ChatMessage], budget: int) -> int:
@@ -62,6 +63,20 @@ def squeeze(messages: Sequence[ChatMessage], budget: int) -> list[ChatMessage]:
             for message in messages
         ]
     return squeezed
+
+
+def without_latest_input(window: Sequence[ChatMessage]) -> list[ChatMessage]:
+    """With a note in place of each message since the model last spoke. A call keeps its result."""
+    replies = [index for index, message in enumerate(window) if message.role == "assistant"]
+    first = replies[-1] + 1 if replies else 0
+    return [*window[:first], *map(_left_out, window[first:])]
+
+
+def _left_out(message: ChatMessage) -> ChatMessage:
+    if message.role != "tool":
+        return replace(message, content=f"[This message {_DECLINED}")
+    ending = "gave an error" if message.is_error else "succeeded"
+    return replace(message, content=f"[The call {ending}. Its result {_DECLINED}")
 
 
 def clip(text: str, limit: int) -> str:

@@ -13,6 +13,7 @@ from highway_engine.llm.errors import (
     ContextOverflow,
     FieldRefused,
     ModelError,
+    ModelRefused,
     ModelUnavailable,
     ToolsUnsupported,
 )
@@ -29,6 +30,7 @@ _NO_TOOLS = re.compile(
     r"not support (tool|function)s?\b|tools? .{0,20}not supported|enable-auto-tool-choice|--jinja",
     re.I,
 )
+_FILTERED = re.compile(r'"code":\s*"(content_filter|content_policy_violation)"')
 _NO_CREDIT = re.compile(r"insufficient_quota|credit_balance|spend_limit")
 _PAUSE_IN_BODY = re.compile(r'"retryDelay":\s*"(\d+(?:\.\d+)?)s"')  # Gemini sends no header
 
@@ -54,6 +56,8 @@ def refusal(endpoint: Endpoint, status: int, headers: Mapping[str, str], body: s
             f"{said} {pull if endpoint.provider == 'ollama' else 'Check'} the model name "
             f"'{endpoint.model}' and the server's URL."
         )
+    if status == 400 and _FILTERED.search(body):
+        return ModelRefused(said)
     if _NO_TOOLS.search(body):
         return ToolsUnsupported(f"{said} Use another model, or allow guided tool calling.")
     # A 429 that says "too large" is for one request above a whole minute's allowance.
