@@ -70,6 +70,14 @@ def test_setting_a_schedule_again_leaves_it_paused(api, definition):
     assert data(api.get("/schedules/nightly"))["is_active"] is False
 
 
+def test_resuming_a_schedule_does_not_bring_its_start_date_forward(api, definition):
+    later = {"schedule": "0 0 * * *", "start_date": "2099-01-01T00:00:00Z", "is_paused": True}
+    stored = {"workflow_definition": definition("later") | later, "execute": False}
+    data(api.post("/workflows", json=stored))
+    resumed = data(api.patch("/schedules/later", json={"is_active": True}))
+    assert resumed["next_run_at"] == later["start_date"]
+
+
 async def test_a_backlog_of_missed_times_does_not_come_before_another_tenant(cluster):
     for tenant, count, age in (("acme", 150, 1000), ("globex", 1, 1)):
         cluster.token(tenant)

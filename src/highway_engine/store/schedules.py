@@ -29,8 +29,10 @@ on conflict (tenant_id, name) do update set
 returning {_FIELDS}
 """
 
+# Times that passed in a pause are skipped, and a start date that is still to come is kept.
 _SET_ACTIVE = f"""
-update schedules set is_active = $4, next_run_at = case when is_active then next_run_at else $5 end
+update schedules set is_active = $4,
+    next_run_at = case when is_active then next_run_at else greatest(next_run_at, $5) end
 where {_WHICH} returning {_FIELDS}
 """
 
