@@ -113,3 +113,11 @@ async def test_a_key_too_long_for_an_index_is_bad_input(database_url):
     async with Store.open(database_url, str) as store:
         with pytest.raises(InvalidInput, match="too long"):
             await store.definitions.announce_python_workflows([secrets.token_hex(3000)])
+
+
+def test_a_role_that_may_not_create_tables_is_told_so(new_database):
+    url = new_database("template0")
+    ((db,),) = sql(url, "select current_database()")
+    sql(url, f"create role {db}_user login")
+    with pytest.raises(InvalidInput, match="permission denied for schema public"):
+        asyncio.run(migrate(re.sub(r"//[^@]*@", f"//{db}_user@", url)))

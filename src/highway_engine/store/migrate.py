@@ -50,8 +50,13 @@ async def migrate(url: str, folder: Path = MIGRATIONS) -> None:
         # One transaction: processes that start together take turns, and a failure undoes it all.
         with outages:
             await _check_defaults(connection)
-            async with connection.transaction():
-                await _apply_missing(connection, sorted(folder.glob("*.sql")))
+            try:
+                async with connection.transaction():
+                    await _apply_missing(connection, sorted(folder.glob("*.sql")))
+            except asyncpg.InsufficientPrivilegeError as error:  # only later is that an outage
+                raise InvalidInput(
+                    f"Cannot set up the database: {error}. Make this role its owner."
+                ) from None
     except asyncpg.PostgresError as error:
         raise InvalidInput(f"Cannot set up the database, which is unchanged: {error}.") from None
     finally:
