@@ -104,10 +104,10 @@ def test_a_refused_delivery_is_retried_under_its_id(server, client, api, receive
 
 
 def test_pauses_grow_and_honour_retry_after():
-    assert 5 <= pause_after(1, "") <= 5.5
-    assert pause_after(1, "120") == 120
-    assert pause_after(1, "9" * 400) == 24 * 3600
-    assert 300 <= pause_after(3, "Sat, 02 Jan 2027 06:00:00 GMT") <= 330
+    assert 5 <= pause_after(1, None) <= 5.5
+    assert pause_after(1, 120) == 120
+    assert pause_after(1, float("inf")) == 24 * 3600
+    assert 300 <= pause_after(3, 10) <= 330
 
 
 def test_gone_pauses_the_webhook_and_nothing_is_lost(server, client, api, receiver):

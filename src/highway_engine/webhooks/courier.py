@@ -11,6 +11,7 @@ from http import HTTPStatus
 import msgspec
 
 from highway_engine.core.errors import EngineError, Unavailable
+from highway_engine.core.pauses import retry_after
 from highway_engine.outbound import fetch
 from highway_engine.store.database import patiently
 from highway_engine.store.deliveries import Attempt
@@ -60,7 +61,7 @@ class Courier:
     async def _make(self, attempt: Attempt, deadline: float) -> None:
         if (seconds := round(deadline - time.monotonic(), 1)) <= 0:
             return  # this process was held up, and the delivery may be another's by now
-        asked = ""
+        asked = None
         try:
             secret = self._store.webhooks.unseal(attempt.tenant_id, attempt.name, attempt.sealed)
             body = msgspec.json.encode(attempt.message)
@@ -68,7 +69,7 @@ class Courier:
             response = await fetch(
                 "POST", secret.url, headers=headers, content=body, timeout=seconds, head_only=True
             )
-            status, asked = response.status_code, response.headers.get("retry-after", "")
+            status, asked = response.status_code, retry_after(response.headers)
             error = None if response.is_success else f"{response.url.host} answered {status}."
             if status == HTTPStatus.GONE:
                 await patiently(self._store.webhooks.pause, attempt.webhook_id)
@@ -81,9 +82,9 @@ class Courier:
         await patiently(self._store.deliveries.settle, attempt, error, pause)
 
 
-def pause_after(attempts: int, retry_after: str) -> float | None:
+def pause_after(attempts: int, asked: float | None) -> float | None:
     """The seconds until the next attempt, or None if there is none."""
     if attempts > len(RETRY_SECONDS):
         return None
-    asked = min(float(retry_after), RETRY_SECONDS[-1]) if retry_after.isdecimal() else 0
+    asked = min(asked or 0, RETRY_SECONDS[-1])
     return max(asked, RETRY_SECONDS[attempts - 1] * random.uniform(1, 1.1))
