@@ -251,7 +251,7 @@ def test_a_dollar_template_draws_a_warning_at_any_depth():
 
 
 async def test_a_tenant_with_many_definitions_to_compile_holds_up_no_other():
-    large = with_tasks(**{f"t{n}": task(kwargs={"x": "{{a}} {{b}}"}) for n in range(300)})
+    large = with_tasks(**{f"t{n}": task(kwargs={"iterations": "{{a}}"}) for n in range(300)})
     crowd = [asyncio.create_task(compile_for("acme", large)) for _ in range(40)]
     await asyncio.sleep(0)
     await compile_for("globex", with_tasks(t=task()))
