@@ -123,6 +123,34 @@ def test_a_mistyped_field_is_refused_and_not_dropped(api, path, body, slip):
     assert (response.status_code, slip in response.json()["message"]) == (400, True)
 
 
+NOWHERE = {"workflow_name": "nope", "inputs": {}}
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        (
+            "/workflows",
+            NOWHERE | {"execute": True, "python_dsl": None, "workflow_definition": None},
+        ),
+        ("/workflows/{}/signals", {"signal_name": "say", "signal_payload": {}}),
+        (
+            "/workflows/{}/updates",
+            {"update_name": "a", "update_payload": {}, "timeout_seconds": 60},
+        ),
+        ("/workflows/{}/cancel", {"reason": "Done"}),
+        ("/approvals/{}/approve", {"comment": ""}),
+        ("/approvals/{}/reject", {"comment": ""}),
+        (
+            "/schedules",
+            NOWHERE | {"schedule_cron": "0 0 1 1 *", "timezone": "UTC", "version_pin": 1},
+        ),
+    ],
+)
+def test_the_fields_that_highways_clients_send_are_known(api, path, body):
+    assert api.post(path.format(uuid4()), json=body).status_code == 404
+
+
 def test_runs_are_listed_newest_first_by_filter_and_page(server):
     with server.api("lister") as api:
         done = [api.start("identity", value=n) for n in range(5)]
