@@ -9,11 +9,9 @@ from ipaddress import ip_address
 
 import httpcore2
 
-from highway_engine.outbound import transport
+from highway_engine.outbound import stream, transport
 
 PUBLIC = "93.184.216.34"
-
-_real_connect = httpcore2.AnyIOBackend.connect_tcp
 
 
 class Network:
@@ -47,7 +45,7 @@ class Network:
         if (address, port) not in self._listeners:
             raise httpcore2.ConnectError("connection refused")
         real_port = self._listeners[address, port]
-        return await _real_connect(httpcore2.AnyIOBackend(), "127.0.0.1", real_port, timeout)
+        return await stream.connect("127.0.0.1", real_port, timeout)
 
     async def _connect_directly(self, host, port, timeout=None, **_):
         return await self._connect(host, port, timeout)

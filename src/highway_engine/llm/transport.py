@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing, asynccontextmanager
 from functools import cache
 from urllib.parse import urlsplit
+from urllib.request import getproxies
 from weakref import WeakValueDictionary
 
 import httpx2
@@ -21,7 +22,7 @@ from highway_engine.llm.messages import Reply
 from highway_engine.llm.providers import WIRES
 from highway_engine.llm.refusals import failure_in_stream, refusal, unreachable
 from highway_engine.llm.request import PartialReply, Request
-from highway_engine.outbound import guarded_client
+from highway_engine.outbound import guarded_client, operators_client
 
 _MAX_STREAM_BYTES = 4 * MAX_VALUE_BYTES  # each token comes wrapped in a few hundred bytes
 _slots: WeakValueDictionary[object, asyncio.Semaphore] = WeakValueDictionary()
@@ -104,7 +105,9 @@ async def _client(endpoint: Endpoint) -> httpx2.AsyncClient:
         socket = str(await running_model(endpoint.model))
         return httpx2.AsyncClient(transport=httpx2.AsyncHTTPTransport(uds=socket, verify=_tls()))
     on_this_host = urlsplit(endpoint.url).hostname in ("localhost", "127.0.0.1", "0.0.0.0", "::1")
-    return httpx2.AsyncClient(verify=_tls(), trust_env=not on_this_host)
+    if not on_this_host and getproxies():
+        return httpx2.AsyncClient(verify=_tls())
+    return operators_client()
 
 
 @cache

@@ -10,6 +10,7 @@ import httpcore2
 import httpx2
 
 from highway_engine.outbound.addresses import permitted
+from highway_engine.outbound.stream import connect
 
 _SECONDS_PER_ADDRESS = 5.0
 
@@ -19,11 +20,10 @@ async def resolve(host: str, port: int) -> list[str]:
     return list(dict.fromkeys(str(address[0]) for *_, address in found))
 
 
-async def connect(address: str, port: int, timeout: float | None) -> httpcore2.AsyncNetworkStream:
-    return await httpcore2.AnyIOBackend().connect_tcp(address, port, timeout)
+class _Backend(httpcore2.AsyncNetworkBackend):
+    def __init__(self, *, guarded: bool) -> None:
+        self._guarded = guarded
 
-
-class _GuardedBackend(httpcore2.AsyncNetworkBackend):
     async def connect_tcp(
         self,
         host: str,
@@ -36,7 +36,7 @@ class _GuardedBackend(httpcore2.AsyncNetworkBackend):
             addresses = await resolve(host, port)
         except (OSError, UnicodeError) as error:
             raise httpcore2.ConnectError("its name was not found") from error
-        *others, last = permitted(host, port, addresses)
+        *others, last = permitted(host, port, addresses) if self._guarded else addresses
         for address in others:
             try:
                 return await connect(address, port, _SECONDS_PER_ADDRESS)
@@ -45,12 +45,17 @@ class _GuardedBackend(httpcore2.AsyncNetworkBackend):
         return await connect(last, port, timeout)
 
 
-class GuardedTransport(httpx2.AsyncHTTPTransport):
-    def __init__(self) -> None:
+class _Transport(httpx2.AsyncHTTPTransport):
+    def __init__(self, *, guarded: bool) -> None:
         # The base class would build this same pool, but has no way to give it a backend.
         self._pool = httpcore2.AsyncConnectionPool(
-            ssl_context=_tls(), max_connections=None, network_backend=_GuardedBackend()
+            ssl_context=_tls(), max_connections=None, network_backend=_Backend(guarded=guarded)
         )
+
+
+class GuardedTransport(_Transport):
+    def __init__(self) -> None:
+        super().__init__(guarded=True)
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         response = await super().handle_async_request(request)
@@ -66,6 +71,11 @@ def guarded_client(**options: Any) -> httpx2.AsyncClient:
     return httpx2.AsyncClient(
         transport=GuardedTransport(), trust_env=False, follow_redirects=False, **options
     )
+
+
+def operators_client() -> httpx2.AsyncClient:
+    """For an address that only the operator can choose, and that no proxy stands before."""
+    return httpx2.AsyncClient(transport=_Transport(guarded=False), trust_env=False)
 
 
 @cache

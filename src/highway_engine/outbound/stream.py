@@ -1,0 +1,122 @@
+"""A connection for httpcore, straight on an asyncio transport.
+
+A model sends each token on its own. httpcore's own stream pays for each read with a cancel scope,
+a timer and two changes of the poll set, which is a third of the cost of reading one.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from ssl import SSLContext
+from typing import Any, cast
+
+import httpcore2
+
+_BUFFER_BYTES = 256 * 1024
+
+
+class Stream(asyncio.Protocol, httpcore2.AsyncNetworkStream):
+    _transport: asyncio.Transport
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._unread = bytearray()
+        self._is_full = False
+        self._is_closed = False
+        self._error: Exception | None = None
+        self._news: asyncio.Future[None] | None = None
+        self._alarm: asyncio.TimerHandle | None = None
+
+    async def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
+        deadline = None if timeout is None else self._loop.time() + timeout
+        while not (self._unread or self._is_closed):
+            if deadline is not None:
+                if self._loop.time() >= deadline:
+                    raise httpcore2.ReadTimeout
+                # An earlier read's alarm will do. When it rings, this one sets its own.
+                self._alarm = self._alarm or self._loop.call_at(deadline, self._ring)
+            self._news = self._loop.create_future()
+            await self._news
+        if self._error and not self._unread:
+            raise httpcore2.ReadError(str(self._error)) from self._error
+        data = bytes(self._unread[:max_bytes])
+        del self._unread[:max_bytes]
+        if self._is_full and not (self._unread or self._is_closed):
+            self._is_full = False
+            self._transport.resume_reading()
+        return data
+
+    async def write(self, buffer: bytes, timeout: float | None = None) -> None:
+        """A request is in memory anyway, so it is queued whole. A stall shows in the next read."""
+        if self._transport.is_closing():
+            raise httpcore2.WriteError("the connection is closed")
+        self._transport.write(buffer)
+
+    async def start_tls(
+        self,
+        ssl_context: SSLContext,
+        server_hostname: str | None = None,
+        timeout: float | None = None,
+    ) -> "Stream":
+        secured = Stream()  # so that nothing sent in the clear is taken for the server's answer
+        try:
+            async with _connecting(timeout):
+                transport = await self._loop.start_tls(
+                    self._transport, secured, ssl_context, server_hostname=server_hostname
+                )
+        except BaseException:
+            await self.aclose()
+            raise
+        secured.connection_made(cast(asyncio.Transport, transport))
+        return secured
+
+    async def aclose(self) -> None:
+        self._transport.abort()
+        if self._alarm:
+            self._alarm.cancel()
+
+    def get_extra_info(self, info: str) -> Any:
+        if info == "is_readable":
+            return self._is_closed or bool(self._unread)
+        return self._transport.get_extra_info(info)
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        self._unread += data
+        if len(self._unread) > _BUFFER_BYTES and not self._is_full:
+            self._is_full = True
+            self._transport.pause_reading()
+        self._wake()
+
+    def eof_received(self) -> None:
+        self.connection_lost(None)  # which would otherwise wait until all is written
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._is_closed, self._error = True, error
+        self._wake()
+
+    def _ring(self) -> None:
+        self._alarm = None
+        self._wake()
+
+    def _wake(self) -> None:
+        if self._news and not self._news.done():
+            self._news.set_result(None)
+
+
+async def connect(address: str, port: int, timeout: float | None) -> Stream:
+    async with _connecting(timeout):
+        return (await asyncio.get_running_loop().create_connection(Stream, address, port))[1]
+
+
+@asynccontextmanager
+async def _connecting(timeout: float | None) -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(timeout):
+            yield
+    except TimeoutError:
+        raise httpcore2.ConnectTimeout from None
+    except OSError as error:  # TLS errors too
+        raise httpcore2.ConnectError(str(error)) from error

@@ -1,0 +1,82 @@
+"""The connection under every outbound request, on both event loops that it meets."""
+
+import asyncio
+import ssl
+from contextlib import aclosing, asynccontextmanager
+
+import httpcore2
+import pytest
+import uvloop
+
+from highway_engine.outbound.stream import connect
+from tests.outbound.test_fetch import self_signed
+
+LARGE = bytes(range(256)) * 20_000
+
+
+@pytest.fixture(params=[asyncio.run, uvloop.run], ids=["asyncio", "uvloop"])
+def run(request):
+    return request.param
+
+
+@pytest.fixture(params=["plain", "tls"])
+def talking_to(request, tmp_path):
+    pem, serving = tmp_path / "shop.pem", None
+    if request.param == "tls":
+        pem.write_bytes(self_signed("shop.test"))
+        serving = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        serving.load_cert_chain(pem)
+
+    @asynccontextmanager
+    async def talk(serve):
+        async def handle(reader, writer):
+            try:
+                await serve(reader, writer)
+            finally:
+                writer.close()
+
+        async with await asyncio.start_server(handle, "127.0.0.1", 0, ssl=serving) as server:
+            stream = await connect(*server.sockets[0].getsockname(), None)
+            if serving:
+                stream = await stream.start_tls(ssl.create_default_context(cafile=pem), "shop.test")
+            async with aclosing(stream):
+                yield stream
+
+    return talk
+
+
+def test_a_slow_reader_gets_all_that_was_sent_before_the_close(run, talking_to):
+    async def echo(reader, writer):
+        writer.write(await reader.readexactly(len(LARGE)))
+        await writer.drain()
+
+    async def main():
+        async with talking_to(echo) as stream:
+            await stream.write(LARGE)
+            parts = []
+            while part := await stream.read(2**16):
+                parts.append(part)
+                await asyncio.sleep(0.001)
+                assert len(stream._unread) < len(LARGE) / 2
+            assert b"".join(parts) == LARGE
+
+    run(main())
+
+
+def test_the_time_out_is_for_each_silence(run, talking_to):
+    async def echo(reader, writer):
+        while byte := await reader.read(1):
+            writer.write(byte)
+
+    async def main():
+        async with talking_to(echo) as stream:
+            clock = asyncio.get_running_loop().time
+            await stream.write(b"x")
+            assert await stream.read(1, timeout=0.5) == b"x"
+            await asyncio.sleep(0.2)
+            began = clock()
+            with pytest.raises(httpcore2.ReadTimeout):
+                await stream.read(1, timeout=0.5)
+            assert clock() - began >= 0.49
+
+    run(main())
