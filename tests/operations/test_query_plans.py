@@ -19,7 +19,7 @@ from highway_engine.store.deletion import Deletion
 from highway_engine.store.deliveries import Deliveries
 from highway_engine.store.events import Events
 from highway_engine.store.log import WRITER_SETTINGS, Append, Log
-from highway_engine.store.ownership import Claims, Pick
+from highway_engine.store.ownership import Claims, Pick, Turns
 from highway_engine.store.runs import RunFilter, Runs
 from tests.rig.cluster import sql
 
@@ -75,8 +75,8 @@ class InTransaction:
         yield self.connection
 
 
-def claim(db, pick=Pick.OLDEST):
-    return Claims(db).claim(1, "native", ["job"], datetime.now(UTC), 10, pick)
+def claim(db, pick=Pick.OLDEST, turns=None):
+    return Claims(db).claim(1, "native", ["job"], datetime.now(UTC), 10, pick, turns)
 
 
 def append(db):
@@ -100,7 +100,7 @@ async def retention(db):
 DEEP = datetime.now(UTC) - timedelta(seconds=90_000), str(UUID(int=0))
 PATHS = {
     "claim": (claim, WRITER_SETTINGS),
-    "claim in turns": (lambda db: claim(db, Pick.IN_TURNS), WRITER_SETTINGS),
+    "claim in turns": (lambda db: claim(db, Pick.IN_TURNS, Turns({"acme": 1})), WRITER_SETTINGS),
     "append": (append, WRITER_SETTINGS),
     "tails": (tails, WRITER_SETTINGS),
     "claim behind a pooler": (claim, ""),

@@ -92,12 +92,12 @@ async def test_followers_of_heavy_logs_get_everything_a_page_at_a_time(store):
 
 
 def test_lists_of_steps_and_updates_hold_32_megabytes(api):
-    run = api.start("chat")
-    for _ in range(3):
-        run.update("say", "x" * 7 * MIB)
+    run = api.start("parrot")
+    for letter in "abc":
+        run.update("say", letter * 7 * MIB)
 
     steps = run.get("/steps")["steps"]
     assert [step["values_left_out"] for step in steps] == [False, False, True]
     assert [step["output"] is None for step in steps] == [False, False, True]
     assert len(run.get(f"/steps/{steps[2]['step_id']}")["output"]) == 7 * MIB
-    assert [update["result"]["turn"] for update in run.get("/updates/history")["updates"]] == [2, 3]
+    assert [update["result"][0] for update in run.get("/updates/history")["updates"]] == ["b", "c"]

@@ -53,3 +53,34 @@ def test_a_backlog_does_not_come_before_another_tenant(cluster):
         late = quiet.start("identity")
         cluster.worker(imports=WORKFLOWS, env={"HWE_BUSY_RUNS": "2"})
         assert late.ended()["ended_at"] < backlog[30].ended()["ended_at"]
+
+
+def test_long_steps_that_fill_a_worker_keep_no_other_tenant_out(cluster, notes):
+    cluster.serve(imports=WORKFLOWS, env={"HWE_BUSY_RUNS": "10"})
+    with cluster.api("loud") as loud, cluster.api("quiet") as quiet:
+        for _ in range(15):
+            loud.start("gives_up", path=notes.path)
+        notes.wait_for("call", 10)
+        assert quiet.start("identity", value="in").output() == "in"
+        assert len(notes.calls()) == 10
+
+
+def test_a_place_that_comes_free_goes_to_the_tenant_with_fewest(cluster, notes):
+    cluster.serve(imports=WORKFLOWS, env={"HWE_BUSY_RUNS": "2"})  # too few for a reserve
+    with cluster.api("loud") as loud, cluster.api("quiet") as quiet:
+        first, *_ = [loud.start("gives_up", path=notes.path) for _ in range(5)]
+        notes.wait_for("call", 2)
+        late = quiet.start("identity", value="in")
+        first.do("cancel")
+        assert late.output() == "in"
+
+
+def test_a_process_with_a_worker_owns_the_runs_that_it_starts_and_knows(cluster):
+    cluster.serve(imports=WORKFLOWS)
+    cluster.sql("insert into python_workflows values ('elsewhere')")
+    with cluster.api() as api:
+        assert api.start("identity").output() is None
+        unknown, known = api.start("elsewhere"), api.start("chat")
+        statuses = dict(cluster.sql("select id::text, status from runs"))
+    assert statuses[unknown.id] == "pending"
+    assert statuses[known.id] in ("running", "sleeping")

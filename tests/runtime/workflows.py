@@ -85,6 +85,13 @@ async def chat(ctx: Context, snapshot_every=0):
 
 
 @workflow
+async def parrot(ctx: Context):
+    while True:
+        event = await ctx.wait_for_event("say")
+        await event.reply(await ctx.step("echo", echo, event.payload))
+
+
+@workflow
 async def flaky(ctx: Context, path, succeeds_on, attempts, delay=0.01):
     return await ctx.step("flaky", fail_until, path, succeeds_on, retry=Retry(attempts, delay))
 

@@ -23,7 +23,7 @@ select {ENTRY} from (
     from (
         select {ENTRY}, size from events
         where run_id = $1 and seq > $2 and ($4::text[] is null or type = any($4))
-            and ($5::text[] is null or name in (select unnest($5)))
+            and ($5::text[] is null or name in (select unnest($5))) and type <> $6
         order by seq limit $3
     ) page
 ) sized where before < {PAGE_BYTES} order by seq
@@ -81,8 +81,9 @@ class Events:
         limit: int = PAGE_ENTRIES,
         types: Collection[str] | None = None,
         names: Collection[str] | None = None,
+        but_type: str = "",
     ) -> list[Entry]:
-        rows = await self._db.fetch(_PAGE, run_id, after, limit, types, names)
+        rows = await self._db.fetch(_PAGE, run_id, after, limit, types, names, but_type)
         return [entry_of(row) for row in rows]
 
     async def scan(

@@ -5,10 +5,12 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from typing import Protocol
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
+from highway_engine.core.errors import Unavailable
 from highway_engine.core.events import Entry, EventType
 from highway_engine.core.limits import MAX_QUEUED_MESSAGES
 from highway_engine.core.runs import RunInfo, Status
@@ -16,6 +18,7 @@ from highway_engine.store.database import IS, Connection, Database
 from highway_engine.store.doorbell import WORK, Doorbell
 from highway_engine.store.feed import Feed
 from highway_engine.store.group_commit import GroupCommit
+from highway_engine.store.ownership import Claim
 from highway_engine.store.sources import Source, is_current
 
 # A plan made while `runs` was small would scan it for ever after, and lock rows out of order.
@@ -26,24 +29,28 @@ set enable_bitmapscan = off; set plan_cache_mode = force_generic_plan
 
 _CREATE = """
 with asked as (
-    select * from unnest(
+    select a.*, (select id from workers where id = a.taker) as owner from unnest(
         $1::uuid[], $2::text[], $3::text[], $4::uuid[], $5::uuid[], $6::uuid[], $7::text[],
-        $8::timestamptz[], $9::json[]
-    ) as a (id, tenant_id, workflow_name, definition_id, parent_id, root_id, runtime, at, payload)
+        $8::timestamptz[], $9::json[], $10::int[]
+    ) as a (
+        id, tenant_id, workflow_name, definition_id, parent_id, root_id, runtime, at, payload, taker
+    )
 ), created as (
     insert into runs (
         id, tenant_id, workflow_name, definition_id, parent_id, root_id, runtime,
-        created_at, updated_at, due_at
+        created_at, updated_at, due_at, owner, epoch, status
     )
-    select id, tenant_id, workflow_name, definition_id, parent_id, root_id, runtime, at, at, now()
+    select id, tenant_id, workflow_name, definition_id, parent_id, root_id, runtime, at, at, now(),
+        owner, (owner is not null)::int, case when owner is null then 'pending' else 'running' end
     from asked
     where parent_id is null or (select ended_at is null from runs where id = asked.parent_id)
     on conflict (id) do nothing
-    returning id
+    returning id, owner
+), started as (
+    insert into events (run_id, seq, at, type, payload)
+    select id, 1, at, 'workflow_started', payload from asked where id in (select id from created)
 )
-insert into events (run_id, seq, at, type, payload)
-select id, 1, at, 'workflow_started', payload from asked where id in (select id from created)
-returning run_id::text
+select id::text, owner from created
 """
 
 # Entries travel in arrays beside their appends, as PostgreSQL cannot take apart JSON with a NUL.
@@ -141,6 +148,18 @@ class NewRun(msgspec.Struct):
         return len(self.started.data)
 
 
+class Taker(Protocol):
+    """A worker in this process, which may own a run from its creation and so need not claim it."""
+
+    def offer(self, batch: list[NewRun]) -> list[int | None]:
+        """Its id, for each run that it would claim."""
+
+    def take(self, worker_id: int, claim: Claim) -> None: ...
+
+    def doubt(self) -> None:
+        """An answer was lost, so it may own runs that it was not told of."""
+
+
 class Append(msgspec.Struct, gc=False, omit_defaults=True):
     """Entries for one log and the change to its run, applied together or not at all."""
 
@@ -205,6 +224,9 @@ class Log:
         self._feed = feed
         self._doorbell = doorbell
         self.observers: list[Callable[[Append], None]] = []
+        self.taker: Taker | None = None
+        self.creating = asyncio.Lock()
+        """Held while the taker may own runs that it has not been told of."""
         self._creations = GroupCommit(self._create_all)
         self._appends = GroupCommit(self._append_all)
 
@@ -246,10 +268,21 @@ class Log:
         return receipts
 
     async def _create_all(self, batch: list[NewRun]) -> list[bool]:
-        rows = [
-            (*msgspec.structs.astuple(new.run), new.runtime, new.started.at, new.started.data)
-            for new in batch
-        ]
-        created = {row[0] for row in await self._writer.fetch(_CREATE, *zip(*rows, strict=True))}
-        self._doorbell.ring(WORK)
-        return [new.run_id in created for new in batch]
+        async with self.creating:
+            takers = self.taker.offer(batch) if self.taker else [None] * len(batch)
+            rows = [
+                (*astuple(new.run), new.runtime, new.started.at, new.started.data) for new in batch
+            ]
+            try:
+                created = await self._writer.fetch(_CREATE, *zip(*rows, strict=True), takers)
+            except Unavailable:
+                if self.taker:
+                    self.taker.doubt()
+                raise
+            owners = {row[0]: row[1] for row in created}
+            for new in batch:
+                if self.taker and (owner := owners.get(new.run_id)):
+                    self.taker.take(owner, Claim(new.run, replace(new.started, seq=1)))
+        if None in owners.values():
+            self._doorbell.ring(WORK)
+        return [new.run_id in owners for new in batch]

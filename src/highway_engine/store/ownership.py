@@ -83,13 +83,18 @@ class Pick(Enum):
 
     OLDEST = _CLAIM.format(which=f"{_DUE} and not {_SUSPECT} order by claim_at")
 
-    # Each tenant's oldest, then each one's second oldest, so that nobody waits behind a backlog.
+    # A place goes to the tenant that would then have the fewest runs at work on this worker, so
+    # that nobody waits behind another's backlog.
     IN_TURNS = _CLAIM.format(
         which=f"""owner is null and id = any(array(
-            select queue.id from tenants t, lateral (
-                select id, claim_at, row_number() over (order by claim_at) as place from runs
+            select queue.id
+            from tenants t left join unnest($6::text[], $7::int[]) as busy (id, runs) using (id),
+            lateral (
+                select id, claim_at,
+                    coalesce(busy.runs, 0) + row_number() over (order by claim_at) as place
+                from runs
                 where tenant_id = t.id and {_DUE} and not {_SUSPECT} order by claim_at limit $5
-            ) queue order by place, claim_at limit $5
+            ) queue where place <= coalesce($8::int, place) order by place, claim_at limit $5
         ))"""
     )
 
@@ -106,14 +111,23 @@ update runs set due_at = now() where id in (
 """
 
 
+class Turns(msgspec.Struct):
+    busy: dict[str, int]
+    """The runs that each tenant has at work on the worker."""
+    most: int | None = None
+    """Bring no tenant past this many."""
+
+
 class Claim(msgspec.Struct):
+    """The defaults are those of a run that is owned from its creation."""
+
     run: RunInfo
-    epoch: int
-    status: Status
-    last_seq: int
-    replay_from: int
-    crashes: int
     started: Entry
+    epoch: int = 1
+    status: Status = Status.RUNNING
+    last_seq: int = 1
+    replay_from: int = 2
+    crashes: int = 0
 
 
 class Presence:
@@ -154,20 +168,25 @@ class Claims:
         now: datetime,
         limit: int,
         pick: Pick,
+        turns: Turns | None = None,
     ) -> list[Claim]:
+        """`turns` goes with IN_TURNS."""
+        more = (list(turns.busy), list(turns.busy.values()), turns.most) if turns else ()
         try:
-            rows = await self._db.fetch(pick.value, worker_id, now, runtime, workflows, limit)
+            rows = await self._db.fetch(
+                pick.value, worker_id, now, runtime, workflows, limit, *more
+            )
         except asyncpg.ForeignKeyViolationError:  # the worker was given up for dead
             return []
         return [
             Claim(
                 info_of(row),
+                Entry(EventType.WORKFLOW_STARTED, row[12], row[11], seq=1),
                 row[6],
                 Status(row[7]),
                 row[8],
                 row[9],
                 row[10],
-                Entry(EventType.WORKFLOW_STARTED, row[12], row[11], seq=1),
             )
             for row in rows
         ]

@@ -56,7 +56,7 @@ class Attempts:
         return next(reversed(self._steps.values())).call.name if self._steps else None
 
     def open(self, call: StepCall) -> None:
-        step = self._steps[call.id] = _Step(call, self.records.pop(call.id, None) or StepRecord())
+        step = self._steps[call.id] = _Step(call, self.records.pop(call.id, StepRecord()))
         if step.record.retry_at:
             self._timers.set(call.id, step.record.retry_at)
         elif step.record.under_way and not call.repeatable:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from typing import Self
 
 import msgspec
@@ -134,10 +135,14 @@ class History:
 
 
 async def read_history(events: Events, claim: Claim) -> History:
-    """One range of the log, from the last snapshot to where the run was claimed."""
+    """One range of the log, from the last snapshot to where the run was claimed.
+
+    The pieces of streamed replies are most of a chat's log, and replay has no use for them.
+    """
     run_id, entries = claim.run.id, list[Entry]()
     after = claim.replay_from - 1
-    while after < claim.last_seq and (page := await events.page(run_id, after)):
+    read = partial(events.page, run_id, but_type=EventType.MESSAGE_DELTA)
+    while after < claim.last_seq and (page := await read(after)):
         entries += [entry for entry in page if entry.seq <= claim.last_seq]
         after = page[-1].seq
     history = History.of(claim.started, entries)

@@ -41,6 +41,7 @@ class Resident:
         self._host = host
         self._claim = claim
         self._run = claim.run
+        self.tenant_id = claim.run.tenant_id
         self._claimed_at = clock.now()
         self.journal = Journal(host.store, claim, self)
         self._waits = Waits(self.journal.add)

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -18,7 +18,8 @@ from highway_engine.core.workflows import registered
 from highway_engine.runtimes.native.resident import Resident
 from highway_engine.runtimes.shared.heartbeat import Heartbeat
 from highway_engine.store.doorbell import WORK
-from highway_engine.store.ownership import Claim, Pick
+from highway_engine.store.log import NewRun
+from highway_engine.store.ownership import Claim, Pick, Turns
 from highway_engine.store.store import Store
 
 logger = logging.getLogger(__name__)
@@ -33,14 +34,19 @@ RECOUNT_SECONDS = 10
 @dataclass(frozen=True)
 class Capacity:
     busy_runs: int = 1000
-    """With this many runs at work, the worker claims no more."""
+    """With this many runs at work, the worker claims only from its reserve."""
     idle_runs: int = 2000
     idle_seconds: float = 600
     drain_seconds: float = 25
 
 
+def _can_run(new: NewRun) -> bool:
+    is_known = new.run.definition_id is not None or new.run.workflow_name in registered
+    return is_known and new.runtime == RUNTIME
+
+
 class Worker:
-    """Implements `host.Host`."""
+    """Implements `host.Host` and `store.log.Taker`."""
 
     def __init__(self, store: Store, load_program: ProgramLoader, capacity: Capacity) -> None:
         self.store = store
@@ -64,12 +70,15 @@ class Worker:
     async def working(self) -> AsyncIterator[Self]:
         await self.store.claims.recheck_parked()
         self.store.doorbell.listen(WORK, self._work.set)
+        self.store.log.taker = self
         beating = asyncio.create_task(asyncio.to_thread(self._heartbeat.run))
         try:
             async with running(self._claim_work, self._keep_house):
                 yield self
                 await self._drain()
         finally:
+            if self.store.log.taker is self:
+                self.store.log.taker = None
             self._drop_residents()
             self._heartbeat.stop()
             await beating
@@ -92,6 +101,24 @@ class Worker:
             self._idle_since.pop(run_id, None)
             self._made_room()
 
+    def offer(self, batch: list[NewRun]) -> list[int | None]:
+        """New runs do not overtake those that wait for a worker."""
+        is_open = len(batch) <= self._room and not (self._backlog or self.draining)
+        return [self._id if is_open and _can_run(new) else None for new in batch]
+
+    def take(self, worker_id: int, claim: Claim) -> None:
+        if worker_id == self._id:
+            if former := self._residents.get(claim.run.id):
+                former.journal.close()
+            self._residents[claim.run.id] = Resident(self, claim)
+
+    def doubt(self) -> None:
+        self._recount_at = 0
+
+    @property
+    def _room(self) -> int:
+        return min(self._capacity.busy_runs - self.busy_runs, CLAIM_BATCH)
+
     def _assume_identity(self, worker_id: int) -> None:
         if self._id is not None:
             logger.warning("This worker was taken for dead, and starts afresh.")
@@ -102,35 +129,55 @@ class Worker:
     async def _claim_work(self) -> None:
         while await self._work.wait():
             self._work.clear()
-            room = min(self._capacity.busy_runs - self.busy_runs, CLAIM_BATCH)
-            self._full = room <= 0
-            if self._id is None or self._full or self.draining:
+            self._full = self._room <= 0
+            if self._id is None or self.draining:
                 continue
             try:
                 if time.monotonic() >= self._recount_at:
                     await self._recount(self._id)
-                pick = Pick.IN_TURNS if self._backlog else Pick.OLDEST
-                self._backlog = len(await self._claim(self._id, room, pick)) == room
-                if self._backlog or pick is Pick.IN_TURNS:
-                    self._work.set()
-                if self._probation_is_over():
-                    await self._claim_suspect(self._id)
+                await (self._fill_reserve if self._full else self._fill_room)(self._id)
             except Unavailable:
-                self._recount_at = 0
+                self.doubt()
+
+    async def _fill_room(self, worker_id: int) -> None:
+        room, in_turns = max(self._room, 0), self._backlog
+        if in_turns:
+            claims = await self._claim(
+                worker_id, room, Pick.IN_TURNS, Turns(self._busy_by_tenant())
+            )
+        else:
+            claims = await self._claim(worker_id, room, Pick.OLDEST)
+        self._backlog = len(claims) == room
+        if self._backlog or in_turns:
+            self._work.set()
+        if self._probation_is_over():
+            await self._claim_suspect(worker_id)
+
+    async def _fill_reserve(self, worker_id: int) -> None:
+        """A tenth more, for tenants with little here, so that one's long steps stop no other."""
+        limit, self._backlog = self._capacity.busy_runs, True
+        if (reserve := limit + limit // 10 - self.busy_runs) > 0:
+            turns = Turns(self._busy_by_tenant(), most=max(limit // 100, 1))
+            await self._claim(worker_id, min(reserve, CLAIM_BATCH), Pick.IN_TURNS, turns)
+
+    def _busy_by_tenant(self) -> Counter[str]:
+        busy = self._residents.keys() - self._idle_since.keys()
+        return Counter(self._residents[run_id].tenant_id for run_id in busy)
 
     async def _recount(self, worker_id: int) -> None:
         """A claim whose connection broke may land at any later time, so once is not enough."""
-        await self.store.claims.release_others(worker_id, list(self._residents))
-        self._recount_at = time.monotonic() + RECOUNT_SECONDS
+        async with self.store.log.creating:
+            await self.store.claims.release_others(worker_id, list(self._residents))
+            self._recount_at = time.monotonic() + RECOUNT_SECONDS
 
-    async def _claim(self, worker_id: int, limit: int, pick: Pick) -> list[Claim]:
+    async def _claim(
+        self, worker_id: int, limit: int, pick: Pick, turns: Turns | None = None
+    ) -> list[Claim]:
         claims = await self.store.claims.claim(
-            worker_id, RUNTIME, list(registered), clock.now(), limit, pick
+            worker_id, RUNTIME, list(registered), clock.now(), limit, pick, turns
         )
-        for claim in claims if worker_id == self._id else ():
-            if former := self._residents.get(claim.run.id):
-                former.journal.close()
-            self._residents[claim.run.id] = Resident(self, claim)
+        for claim in claims:
+            self.take(worker_id, claim)
         return claims
 
     async def _claim_suspect(self, worker_id: int) -> None:
