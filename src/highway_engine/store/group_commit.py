@@ -10,7 +10,7 @@ from highway_engine.core.errors import Unavailable
 
 MAX_BATCH_ITEMS = 256
 MAX_BATCH_BYTES = 8 * 2**20
-MIN_SHARE = 4
+MIN_SHARE = 2
 SHARING_SECONDS = 0.1
 
 

@@ -154,5 +154,5 @@ class Attempts:
             raise attempt_over()
         committed = asyncio.Event()
         self._journal.add(entry, committed.set)
-        self._wake()
+        self._journal.flush()
         await committed.wait()
