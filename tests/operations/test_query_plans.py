@@ -146,6 +146,25 @@ async def test_plans_made_on_an_empty_table_still_go_straight_to_a_run(database_
         db.close()
 
 
+async def test_a_plan_made_for_short_logs_reads_one_page_of_a_long_one(database_url):
+    fill = """insert into events (run_id, seq, at, type, payload)
+        select $1, seq, now(), 'noted', to_json(repeat('x', 200)) from generate_series(1, $2) seq"""
+    db = Database(database_url, 1, "set plan_cache_mode = force_generic_plan", pooled=False)
+    await db.open()
+    try:
+        async with db.transaction() as connection:
+            events = Events(InTransaction(connection))
+            await connection.execute(fill, ACTIVE[0], 10_000)
+            await events.page(ACTIVE[0])
+            await connection.execute(fill, ACTIVE[1], 50_000)
+            for run_id, after, count in (ACTIVE[1], 20_000, 1000), (ACTIVE[0], 9_990, 10):
+                _, before = await connection.fetchrow(COUNTERS)
+                assert len(await events.page(run_id, after)) == count
+                assert (await connection.fetchrow(COUNTERS))[1] - before < 100
+    finally:
+        db.close()
+
+
 @pytest.mark.parametrize("path", PATHS)
 async def test_a_hot_path_reads_little_of_a_large_table(large, path):
     operation, settings = PATHS[path]

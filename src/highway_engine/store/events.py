@@ -17,14 +17,16 @@ _NAMED = """name is not null and type not in (
     'signal_received', 'update_received', 'update_replied')"""
 
 # A page ends after the entry that takes it past its size, so it is never empty.
+# Given `run_id = $1`, the planner expects a short log, and may read and sort all of it for a page.
 _PAGE = f"""
 select {ENTRY} from (
     select *, sum(size) over (order by seq) - size as before
     from (
         select {ENTRY}, size from events
-        where run_id = $1 and seq > $2 and ($4::text[] is null or type = any($4))
-            and ($5::text[] is null or name in (select unnest($5))) and type <> $6
-        order by seq limit $3
+        where (run_id, seq) > ($1, $2) and run_id <= $1
+            and ($4::text[] is null or type = any($4)) and type <> $6
+            and ($5::text[] is null or name in (select unnest($5)))
+        order by run_id, seq limit $3
     ) page
 ) sized where before < {PAGE_BYTES} order by seq
 """

@@ -37,6 +37,7 @@ from runs r where id = $2 and tenant_id {IS} $1
 """
 
 # Each phase is one range of the index, so a rare status is as quick to list as a common one.
+# The statuses are in a subquery, or a planner that expects none of them would scan the table.
 _LIST = f"""
 select {_STATE}, {_TROUBLE}
 from unnest($2::text[]) as wanted (phase), lateral (
@@ -44,7 +45,7 @@ from unnest($2::text[]) as wanted (phase), lateral (
     where tenant_id = $1 and phase = wanted.phase
         and (created_at, id) < (coalesce($3, 'infinity'::timestamptz), $4::uuid)
         and created_at >= coalesce($5, '-infinity'::timestamptz)
-        and ($6::text[] is null or status = any($6))
+        and ($6::text[] is null or status in (select unnest($6)))
         and ($7::text is null or workflow_name = $7)
         and ($8::uuid is null or parent_id = $8)
         and (not $11 or exists (select from model_calls where root_id = runs.id))
