@@ -23,7 +23,8 @@ END = b"data: [DONE]\n\n"
 
 def completion(field: str, message: dict[str, Any], finish: str | None) -> bytes:
     choice = {"index": 0, field: {"role": "assistant", **message}, "finish_reason": finish}
-    return msgspec.json.encode({"choices": [choice], "usage": USAGE, "model": "scripted"})
+    usage = USAGE if finish else None
+    return msgspec.json.encode({"choices": [choice], "usage": usage, "model": "scripted"})
 
 
 def chunk(message: dict[str, Any], finish: str | None) -> bytes:

@@ -14,6 +14,7 @@ from benchmarks.site import Highway, Site, megabytes
 from benchmarks.workloads import WIDTH, Figures, closed_loop, milliseconds, turn_latency
 
 _LOG_BYTES = "select sum(pg_column_size(events.*)) from events where run_id = $1"
+_LOUD_EVENTS = "select sum(last_seq) from runs where tenant_id = 'loud'"
 _CONNECTIONS = "select count(*) - 1 from pg_stat_activity where backend_type = 'client backend'"
 _TRANSACTIONS = "select xact_commit from pg_stat_database where datname = current_database()"
 
@@ -111,8 +112,10 @@ async def streaming(site: Site) -> Figures:
     await asyncio.gather(*map(reply, range(replies), chats))
     return {
         "median_ms": statistics.median(delays),
+        "mean_ms": statistics.mean(delays),
         "p99_ms": statistics.quantiles(delays, n=100)[-1],
         "tokens_lost": replies * tokens - len(delays),
+        "bytes_per_token": await site.sql(_LOG_BYTES, chats[0]) / tokens,
     }
 
 
@@ -143,7 +146,10 @@ async def flood(site: Site) -> Figures:
     for kind in ("turn", "job"):
         flooder = site.python("benchmarks.scale", loud.url, loud.token, kind)
         await asyncio.sleep(3)
+        before, start = await site.sql(_LOUD_EVENTS), time.perf_counter()
         figures[f"under_{kind}s_ms"] = await turn_latency(quiet, 200)
+        written = float(await site.sql(_LOUD_EVENTS) - before)
+        figures[f"{kind}_events_per_s"] = written / (time.perf_counter() - start)
         if flooder.poll() is not None:
             raise RuntimeError("The flood ended early.")
         flooder.kill()

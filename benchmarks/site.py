@@ -44,6 +44,16 @@ def megabytes(process: subprocess.Popen[bytes]) -> float:
     return psutil.Process(process.pid).memory_info().rss / 1e6
 
 
+def cpu_seconds(pid: int) -> float:
+    """Of a process and its children, living or not."""
+    parent = psutil.Process(pid)
+    seconds = sum(parent.cpu_times()[:4])
+    for child in parent.children():
+        with suppress(psutil.NoSuchProcess):
+            seconds += sum(child.cpu_times()[:2])
+    return seconds
+
+
 class Highway:
     """The authenticated HTTP API, as an engine for `workloads`."""
 

@@ -4,8 +4,9 @@ import asyncio
 import statistics
 import time
 
-from benchmarks.site import Site, megabytes
+from benchmarks.site import Site, cpu_seconds, megabytes
 from benchmarks.workloads import Figures, closed_loop, milliseconds
+from highway_engine.store.embedded import postmaster_pid
 
 PERIODS = 4
 PERIOD_SECONDS = 300
@@ -39,11 +40,16 @@ async def soak(site: Site) -> Figures:
         await asyncio.sleep(started + PAUSE_SECONDS * (0.5 + lane / LANES) - time.monotonic())
 
     figures = {}
+    pids = {"server": server.pid, "database": postmaster_pid(site.folder)}
     for period in range(1, PERIODS + 1):
         turns.clear()
-        await closed_loop(work, PERIOD_SECONDS, LANES)
+        before = {name: cpu_seconds(pid) for name, pid in pids.items()}
+        requests = await closed_loop(work, PERIOD_SECONDS, LANES) * PERIOD_SECONDS
         minute = period * PERIOD_SECONDS // 60
         figures[f"turn_ms_at_{minute}"] = statistics.median(turns)
+        for name, pid in pids.items():
+            spent = cpu_seconds(pid) - before[name]
+            figures[f"{name}_cpu_ms_at_{minute}"] = spent * 1000 / requests
         figures[f"server_megabytes_at_{minute}"] = megabytes(server)
         for table in ("runs", "events"):
             size = await site.sql("select pg_total_relation_size($1::text)", table)

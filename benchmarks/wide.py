@@ -8,6 +8,7 @@ import subprocess
 import sys
 from typing import Any
 
+from benchmarks.console import page_milliseconds
 from benchmarks.site import Highway, Site, megabytes
 from benchmarks.workloads import Figures, milliseconds
 from highway_engine import Client
@@ -92,6 +93,8 @@ async def long_history(site: Site) -> Figures:
     for size in (10_000, 100_000):
         run_id = (await client.start("fan_out", WAIT, width=size // 2))["workflow_run_id"]
         path = f"/workflows/{run_id}"
+        last_row = "[role=option]:has-text('Completed')"
+        figures[f"console_{size}"] = await page_milliseconds(client, f"runs/{run_id}", last_row)
         readings = {
             "sse": _download(client, f"{path}/events/stream"),
             "client_events": asyncio.to_thread(_all_events, client, run_id),
@@ -128,6 +131,7 @@ async def many_runs(site: Site) -> Figures:
                 client.call("GET", f"/workflows?{query}")
             )
         figures[f"cli_list_{size}"] = await milliseconds(_hwe(client, "runs", "list"))
+        figures[f"console_list_{size}"] = await page_milliseconds(client, "runs", "td .name")
     site.env["HWE_RETENTION_DAYS"] = "1"
     count = "select count(*) from runs"
     before = await site.sql(count)

@@ -74,6 +74,17 @@ class LangGraph:
         return state["messages"][-1].content
 
 
+async def cold_agent_turn(engine: LangGraph) -> float:
+    """Earlier turns are put into its state at once. It has no window, so the model gets all."""
+    agent, thread = old = await engine.open_agent()
+    await engine.agent_turn(old)
+    config = {"configurable": {"thread_id": thread}}
+    turn = (await agent.aget_state(config)).values["messages"]
+    earlier = [message.model_copy(update={"id": None}) for _ in range(494) for message in turn]
+    await agent.aupdate_state(config, {"messages": earlier})
+    return statistics.median([await milliseconds(engine.agent_turn(old)) for _ in range(9)])
+
+
 async def main() -> None:
     savers = [await new_saver() for _ in range(8)]
     await savers[0].setup()
@@ -86,7 +97,8 @@ async def main() -> None:
         await engine.turn(old, n)
     graphs = [chain(3, await new_saver()) for _ in range(9)]
     times = [await milliseconds(engine.turn((graph, thread), 500)) for graph in graphs]
-    report_and_exit(figures | {"cold_turn_500_ms": statistics.median(times)})
+    figures["cold_turn_500_ms"] = statistics.median(times)
+    report_and_exit(figures | {"cold_agent_turn_500_ms": await cold_agent_turn(engine)})
 
 
 uvloop.run(main())

@@ -136,7 +136,7 @@ async def test_plans_made_on_an_empty_table_still_go_straight_to_a_run(database_
             await append(within)
             with pytest.raises(NotFound):
                 await Runs(within).get("acme", ACTIVE[0])
-            await connection.execute(FILL[2].replace("100000", "20000"))
+            await connection.execute(FILL[2].replace("100000", "20000").replace("200 ", "20000 "))
             _, before = await connection.fetchrow(COUNTERS)
             assert all(await append(within))
             await Runs(within).get("acme", ACTIVE[0])
