@@ -17,7 +17,7 @@ from highway_engine.core.runtime import Runtime
 from highway_engine.core.tasks import running
 from highway_engine.core.values import JsonObject
 from highway_engine.core.workflows import Program, as_program, registered
-from highway_engine.definitions import compile_definition
+from highway_engine.definitions import compile_for
 from highway_engine.runtimes.native.runtime import NativeRuntime
 from highway_engine.runtimes.native.worker import Capacity
 from highway_engine.settings import Settings
@@ -88,7 +88,7 @@ class Engine:
 
     async def _compile(self, tenant_id: str, definition_id: str) -> Program:
         stored = await self.store.definitions.get(tenant_id, definition_id)
-        return (await asyncio.to_thread(compile_definition, stored.definition_json or {})).run
+        return (await compile_for(tenant_id, stored.definition_json or {})).run
 
     async def _fire_schedules(self) -> None:
         while True:

@@ -7,12 +7,12 @@ from contextlib import aclosing, asynccontextmanager
 from functools import cache
 from urllib.parse import urlsplit
 from urllib.request import getproxies
-from weakref import WeakValueDictionary
 
 import httpx2
 import msgspec
 
 from highway_engine.core.limits import MAX_VALUE_BYTES
+from highway_engine.core.turns import turn_at
 from highway_engine.core.values import JsonObject
 from highway_engine.llm.endpoints import Endpoint, concurrency_limit, whole_number
 from highway_engine.llm.errors import ModelError, ModelUnavailable
@@ -25,13 +25,11 @@ from highway_engine.llm.request import PartialReply, Request
 from highway_engine.outbound import guarded_client, operators_client
 
 _MAX_STREAM_BYTES = 4 * MAX_VALUE_BYTES  # each token comes wrapped in a few hundred bytes
-_slots: WeakValueDictionary[object, asyncio.Semaphore] = WeakValueDictionary()
 
 
 def slot(endpoint: Endpoint) -> asyncio.Semaphore:
     """Calls past a server's limit wait here, in order, where no time-out is running."""
-    key = (asyncio.get_running_loop(), endpoint.url)
-    return _slots.setdefault(key, asyncio.Semaphore(concurrency_limit(endpoint.provider)))
+    return turn_at("model", endpoint.url, at_once=concurrency_limit(endpoint.provider))
 
 
 async def exchange(endpoint: Endpoint, request: Request, partial: PartialReply) -> Reply:

@@ -1,6 +1,5 @@
 """Starting runs."""
 
-import asyncio
 from datetime import UTC, datetime, timedelta
 
 import msgspec
@@ -13,7 +12,7 @@ from highway_engine.core.errors import InvalidInput
 from highway_engine.core.hints import did_you_mean
 from highway_engine.core.runs import Status
 from highway_engine.core.values import JsonObject
-from highway_engine.definitions import Definition, compile_definition
+from highway_engine.definitions import Definition, compile_for
 from highway_engine.engine import run_id_for
 from highway_engine.store.definitions import StoredDefinition, Target
 from highway_engine.store.runs import Run, key_reused
@@ -158,7 +157,7 @@ async def _compile(call: Call, source: Source) -> tuple[Definition, JsonObject]:
         from highway_engine.tools.dsl import dsl_to_json
 
         document = await dsl_to_json(source.python_dsl, call.tenant_id)
-    return await asyncio.to_thread(compile_definition, document), document
+    return await compile_for(call.tenant_id, document), document
 
 
 async def _schedule(call: Call, definition: Definition, inputs: JsonObject) -> list[JsonObject]:
