@@ -21,11 +21,16 @@ ROOMS = [
     {"room_id": "B70", "view": "Harbour", "opens": "14:00", "price": 95},
     {"room_id": "C33", "view": "Street", "opens": "09:30", "price": 101},
 ]
+ANSWER, SELECT, CORRECT = "give answer", "select option", "correct detail"
 FOUND = {"town": "Leeds", "hotel": "Astra", "day": "2027-01-07"}
 
 
 class Chat:
-    """Its model answers each question that it is asked from `answers`, by the property's name."""
+    """Its model answers each question from `answers`, by the property's name.
+
+    Of a list of answers it gives the first that is on offer. Left to itself, it sees a new request
+    and takes any value that it is offered.
+    """
 
     def __init__(self, model):
         self.model, self.tools, self.messages, self.answers = model, [SEARCH, BOOK], [], {}
@@ -33,11 +38,23 @@ class Chat:
 
     def _respond(self, request):
         if schema := request.body.get("format"):
-            return json.dumps({name: self.answers.get(name) for name in schema["properties"]})
+            asked = schema["properties"].items()
+            return json.dumps({name: self._answer(name, shape) for name, shape in asked})
         return "Some words."
 
+    def _answer(self, name, shape):
+        if (options := shape.get("enum")) is None:
+            return self.answers.get(name)
+        wanted = self.answers.get(name, options)
+        liked = [*(wanted if isinstance(wanted, list) else [wanted]), *reversed(options)]
+        return next(answer for answer in liked if answer in options)
+
     async def say(self, text, **answers):
-        self.answers = {"tool": "Chat", "item": "none"} | answers
+        self.answers = {
+            "tool": "None",
+            "intent": "new request",
+            "category": "unspecified",
+        } | answers
         return await self._add(ChatMessage("user", text))
 
     async def result(self, value, failed=False):
@@ -90,7 +107,7 @@ async def test_arguments_gather_over_turns_and_take_corrections(chat):
     await chat.say("A room in Leds on March 3", tool="SearchRooms", town="Leeds")
     aside = await chat.say("Are you a robot?", hotel="robot")
     await chat.say("Sorry, I meant York, on the 5th", tool="SearchRooms", town="York")
-    reply = await chat.say("Astra", town="London", hotel="Astra")
+    reply = await chat.say("Astra", intent=ANSWER, town="London", hotel="Astra")
 
     assert aside.draft.arguments == {"town": "Leeds", "day": "2027-03-03"}
     assert called(reply) == [
@@ -99,30 +116,50 @@ async def test_arguments_gather_over_turns_and_take_corrections(chat):
 
 
 @pytest.mark.parametrize(
-    ("first", "text", "written", "arguments"),
+    "text", ["tomorrow", "Leeds, on Friday", "the cheapest", "book K12", "yes"]
+)
+@pytest.mark.parametrize("stage", ["opening", "asked", "offered"])
+async def test_no_wording_acts_against_the_models_answers(chat, text, stage):
+    if stage != "opening":
+        day = "tomorrow" if stage == "offered" else None
+        await chat.say(
+            "Astra, York, tomorrow", tool="SearchRooms", town="York", hotel="Astra", day=day
+        )
+    if stage == "offered":
+        await chat.result({"rooms": ROOMS})
+    before = chat.messages[-1].draft if chat.messages else None
+
+    reply = await chat.say(text, intent="end conversation", town="Leeds")
+
+    assert (reply.tool_calls, reply.draft) == ([], before)
+
+
+async def test_a_date_is_left_out_if_the_model_says_so(chat):
+    reply = await chat.say("My call yesterday was about a room", tool="SearchRooms", day=None)
+    assert reply.draft.arguments == {}
+
+
+@pytest.mark.parametrize(
+    ("written", "role", "arguments"),
     [
-        ("", "It must go to savings", ["savings", "savings"], [None, "savings"]),
-        ("", "To savings from cash", ["savings", "cash"], ["cash", "savings"]),
-        ("from cash", "savings", ["savings", None], ["cash", "savings"]),
-        ("to cash", "sorry, savings", ["savings", None], [None, "savings"]),
-        ("from cash to bonds", "Gold, not cash", [None, "Gold"], ["Gold", "bonds"]),
-        ("from cash to bonds", "change the source to gold", [None, "gold"], ["gold", "bonds"]),
+        (["savings", "savings"], "target", {"target": "savings"}),
+        (["savings", None], "target", {"target": "savings"}),
+        (["gold", "savings"], "source", {"source": "savings"}),
+        (["cash", "savings"], "source", {"source": "cash", "target": "savings"}),
     ],
 )
-async def test_a_value_goes_where_the_sentence_puts_it(chat, first, text, written, arguments):
+async def test_the_model_is_asked_where_a_lone_value_goes(chat, written, role, arguments):
     chat.tools = [ToolSchema("Move", "", object_of({"source": TEXT, "target": TEXT, "day": DAY}))]
-    if first:
-        await chat.say(first, tool="Move", source="cash", target="bonds")
-    reply = await chat.say(text, tool="Move", source=written[0], target=written[1])
-    assert [reply.draft.arguments.get(name) for name in ("source", "target")] == arguments
+    answers = {"tool": "Move", "source": written[0], "target": written[1], "is": role}
+    assert (await chat.say("cash, savings", **answers)).draft.arguments == arguments
 
 
 async def test_a_choice_may_be_paraphrased_but_not_conjured(chat):
     reason = {"enum": ["damaged", "too big"]}
     chat.tools = [ToolSchema("Refund", "", object_of({"order_id": TEXT, "reason": reason}))]
-    await chat.say("I want a refund", tool="Refund", item="damaged")
-    waiting = await chat.say("A-17", item="damaged")
-    reply = await chat.say("It broke", tool="Refund", item="damaged")
+    await chat.say("I want a refund", tool="Refund", category="damaged")
+    waiting = await chat.say("A-17", intent=ANSWER, category="damaged")
+    reply = await chat.say("It broke", intent=ANSWER, category="damaged")
     assert waiting.draft.missing == ["reason"]
     assert called(reply) == [("Refund", {"order_id": "A-17", "reason": "damaged"})]
 
@@ -132,12 +169,27 @@ async def test_a_tool_that_needs_an_unknown_id_gives_way_to_its_search(chat):
     assert reply.draft.tool == "SearchRooms"
 
 
+async def test_what_was_said_before_the_search_holds_for_the_chosen_row(chat):
+    tag = TEXT | {"description": "The chosen bike"}
+    chat.tools = [
+        ToolSchema("ListBikes"),
+        ToolSchema("RentBike", "", object_of({"tag": tag, "until": DAY})),
+    ]
+    await chat.say("I want a bike until Friday", tool="RentBike")
+    await chat.result([{"tag": "B-17", "make": "BiciMax"}, {"tag": "B-29", "make": "Velo"}])
+    reply = await chat.say("the BiciMax", intent=SELECT)
+    assert called(reply) == [("RentBike", {"tag": "B-17", "until": "2027-01-08"})]
+
+
 @pytest.mark.parametrize(
     ("text", "item", "row"),
     [
         ("whichever costs least overall", "cheapest", 1),
         ("the earliest", "earliest", 2),
+        ("the least expensive", "cheapest", 1),
         ("option 1", "first", 0),
+        ("number three", "first", 2),
+        ("not the first, the last", "last", 2),
         ("c33", "first", 2),
         ("the harbour view", "first", 1),
         ("the one at 3pm", "last", 0),
@@ -145,36 +197,42 @@ async def test_a_tool_that_needs_an_unknown_id_gives_way_to_its_search(chat):
     ],
 )
 async def test_a_row_brings_its_own_values(shown, text, item, row):
-    reply = await shown.say(text, item=item, price=1)
+    reply = await shown.say(text, intent=SELECT, item=item, price=1)
     assert called(reply) == [("BookRoom", {k: ROOMS[row][k] for k in ("room_id", "price")})]
 
 
-@pytest.mark.parametrize(
-    ("text", "tool"),
-    [
-        ("Book one", "BookRoom"),
-        ("Book Z99 for $77", "BookRoom"),
-        ("Thanks", "Chat"),
-        ("Which is cheapest?", "Chat"),
-    ],
-)
-async def test_no_row_is_chosen_for_the_user(shown, text, tool):
-    assert not (await shown.say(text, tool=tool, item="first")).tool_calls
+@pytest.mark.parametrize("text", ["Book one", "Book Z99 for $77", "I'll take 2 of them"])
+async def test_no_row_is_chosen_for_the_user(shown, text):
+    reply = await shown.say(text, intent=SELECT, tool="BookRoom", item="first")
+    assert (reply.tool_calls, reply.draft.missing) == ([], ["room_id", "price"])
+
+
+async def test_a_question_about_a_row_books_nothing_but_may_be_followed_up(shown):
+    answer = await shown.say("Which is cheapest?", intent="question about options")
+    reply = await shown.say("I'll take it", intent=SELECT)
+    assert answer.tool_calls == []
+    assert called(reply) == [("BookRoom", {"room_id": "B70", "price": 95})]
+
+
+async def test_a_typed_yes_proposes_the_same_call_again(shown):
+    first = await shown.say("K12", intent=SELECT)
+    await shown.result({"error": "Not run.", "code": "superseded"}, failed=True)
+    assert called(await shown.say("yes", intent="confirm")) == called(first) != []
 
 
 async def test_a_change_after_a_proposal_searches_again_and_forgets_the_old_row(shown):
-    await shown.say("K12")
+    await shown.say("K12", intent=SELECT)
     await shown.result({"error": "Not run.", "code": "superseded"}, failed=True)
 
-    reply = await shown.say("Make it Friday")
+    reply = await shown.say("Make it Friday", intent=CORRECT)
     await shown.result({"rooms": ROOMS[1:]})
 
     assert called(reply) == [("SearchRooms", FOUND | {"day": "2027-01-08"})]
-    assert (await shown.say("Book it", tool="BookRoom")).draft.arguments == {}
+    assert (await shown.say("Book it", intent=SELECT)).draft.arguments == {}
 
 
 async def test_a_finished_call_is_not_repeated_unasked(shown):
-    await shown.say("K12")
+    await shown.say("K12", intent=SELECT)
     await shown.result({"status": "booked", **ROOMS[0]})
     reply = await shown.say("I want to book again", tool="BookRoom")
     assert (reply.tool_calls, reply.draft.arguments) == ([], {})
@@ -198,17 +256,17 @@ async def test_a_notice_is_passed_on_and_not_acted_on(shown):
     [
         ("guests", {"type": "integer"}, "six of us at 7pm", 6, 6),
         ("guests", {"type": "integer", "maximum": 4}, "six of us", 6, None),
-        ("time", TEXT, "at 7.30pm", None, "19:30"),
+        ("time", TEXT, "at 7.30pm", "7.30pm", "19:30"),
         (
             "start",
             TEXT | {"format": "date-time"},
             "Friday at 9am",
-            None,
+            "friday 9am",
             "2027-01-08T09:00:00+09:00",
         ),
-        ("until", {"anyOf": [DAY, {"type": "null"}]}, "in two weeks", None, "2027-01-20"),
-        ("email", TEXT, "it's ann.lee@example.com.", None, "ann.lee@example.com"),
-        ("order_id", TEXT, "order A-17, from May 30", None, "A-17"),
+        ("until", {"anyOf": [DAY, {"type": "null"}]}, "in two weeks", "in two weeks", "2027-01-20"),
+        ("email", TEXT, "it's ann.lee@example.com.", "ann.lee@example.com", "ann.lee@example.com"),
+        ("order_id", TEXT, "order A-17, from May 30", "A-17", "A-17"),
         ("order_id", TEXT, "my order", "my order", None),
         ("name", TEXT, "I am Katrin", "Kathrin", None),
         ("name", TEXT, "We come on April 2", "April", None),

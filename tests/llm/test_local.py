@@ -10,7 +10,7 @@ import pytest
 
 from highway_engine.llm import ContextOverflow, ModelError, call_llm
 from highway_engine.llm.local.home import Home, is_held
-from highway_engine.llm.local.prefixes import MOST_BLOCKS, Prefixes
+from highway_engine.llm.local.prefixes import BLOCKS_FOR_REPEATS, Prefixes
 from highway_engine.llm.local.process import release_models
 from highway_engine.llm.ready import ready_model
 from tests.rig import eventually
@@ -127,7 +127,7 @@ def chat(*contents):
 
 
 def test_only_new_instructions_and_repeated_starts_are_cached():
-    prefixes, task, form = Prefixes(), "task " * 40, "form " * 40
+    prefixes, task, form = Prefixes(), "task " * 50, "form " * 50
     assert prefixes.worth_caching(chat(task, form + "one")) == chat(task, "…")
     assert prefixes.worth_caching(chat(task, "other " * 99)) is None
     assert prefixes.worth_caching(chat(task, form + "two")) == chat(task, form + "…")
@@ -137,5 +137,5 @@ def test_only_new_instructions_and_repeated_starts_are_cached():
 def test_repeats_cannot_fill_the_cache():
     prefixes = Prefixes()
     for number in range(400):
-        prefixes.worth_caching(chat("task " * 40, f"{number // 2} " * 99))
-    assert prefixes.blocks == MOST_BLOCKS // 2
+        prefixes.worth_caching(chat("task " * 50, f"{number // 2} " * 99))
+    assert prefixes.blocks == BLOCKS_FOR_REPEATS

@@ -1,7 +1,7 @@
 """Tells when a model that calls tools by itself has made a value up.
 
 Such a model rightly turns "San Francisco" into SFO, adds up a total or composes an email, so
-only what cannot be derived is refused. Guided calls get the stricter test of `guided/values.py`.
+only what cannot be derived is refused. Guided calls get the stricter test of `guided/fields.py`.
 """
 
 import re

@@ -2,12 +2,16 @@
 
 import asyncio
 import os
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import httpx2
 
+from highway_engine.core.errors import EngineError
+from highway_engine.llm.call import call_llm
 from highway_engine.llm.endpoints import BUILT_IN_MODEL, resolve, server_url
+from highway_engine.llm.guided import PROMPTS
 from highway_engine.llm.local.process import release_models, running_model, to_stderr
 
 
@@ -18,12 +22,24 @@ def ready_model(report: Callable[[str], None] = to_stderr) -> Iterator[str]:
     A local model is downloaded and loaded first, and kept until the block ends.
     """
     endpoint = resolve(None if os.environ.get("HWE_MODEL") else _ollama_model() or BUILT_IN_MODEL)
+    over = threading.Event()
     try:
         if endpoint.provider == "local":
             asyncio.run(running_model(endpoint.model, report))
+            rehearsal = _rehearse(str(endpoint), over)
+            threading.Thread(target=asyncio.run, args=(rehearsal,), daemon=True).start()
         yield str(endpoint)
     finally:
+        over.set()
         release_models()
+
+
+async def _rehearse(model: str, over: threading.Event) -> None:
+    """Has the model read its guidance, which takes most of a minute, while the user settles in."""
+    with suppress(EngineError):
+        for prompt in PROMPTS:
+            if not over.is_set():
+                await call_llm(messages=prompt.messages("Hello"), model=model, max_tokens=2)
 
 
 def _ollama_model() -> str | None:

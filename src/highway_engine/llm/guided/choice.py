@@ -1,59 +1,99 @@
-"""The model chooses: a tool for a message, or an item of a list."""
+"""The model chooses the tool that a message needs."""
 
 from collections.abc import Sequence
 
-from highway_engine.llm.guided.prompts import decide, prompt
-from highway_engine.llm.messages import ToolSchema
+from highway_engine.llm.grounding import is_identifier
+from highway_engine.llm.guided.fields import Field, fields_of
+from highway_engine.llm.guided.prompts import Question
+from highway_engine.llm.messages import Draft, ToolSchema
 from highway_engine.llm.request import Ask
+from highway_engine.llm.words import share_found, words_of
 
-_CHAT = "Chat"
-_SMALL_TALK = ["Hello!", "Great, thanks a lot", "Who invented the telephone?", "No, not now"]
+_LOOK_UP_VERBS = {"search", "find", "list", "browse", "lookup", "available", "availability"}
+_CHOSEN = {"chose", "chosen", "selected", "picked"}
 
-_NONE = "none"
-_ITEM_TASK = "Say which of the items the user's message means, or none if it does not say."
-_ITEM_EXAMPLES = [
-    (f"Items: {items}\nMessage: {message}", f'{{"item": "{item}"}}')
-    for items, message, item in [
-        ("first, second, last, cheapest, most expensive", "number 2 please", "second"),
-        ("eyes, teeth, skin", "Can I see a doctor?", _NONE),
-        ("first, second, third, last, earliest, latest", "as soon as possible", "earliest"),
-        ("eyes, teeth, skin", "I have a rash on my arm", "skin"),
-        ("first, second, last, cheapest, most expensive", "whichever costs less", "cheapest"),
-        ("first, second, third, last, highest score", "hmm, maybe not", _NONE),
-        ("first, second, third, last, highest score", "I'll have the 3rd one", "third"),
-    ]
-]
+_NONE = "None"
+_NONE_LINE = f"{_NONE}: For greetings, thanks and general questions."
+_HOTEL = f"""Tools:
+LeavingTime(): Tell when guests must leave.
+RoomSearch(town, night): Find hotel rooms in a town.
+RoomBooking(room_id): Book the room that the guest chose.
+FaultReport(fault): Report something broken in a room.
+{_NONE_LINE}
+
+"""
+_BANK = f"""Tools:
+LoanOffers(purpose: car, house, study): List the loans on offer.
+Payment(payee, amount, day): Pay money to someone.
+LoanStatus(loan_id): Say how far an application has come.
+Freeze(card_number): Block a bank card.
+{_NONE_LINE}
+
+"""
+TOOL = Question(
+    "tool",
+    "Choose the tool that each message of the user needs.",
+    [
+        (f"{_HOTEL}User: Hi, how are you?", _NONE),
+        ("User: I need somewhere to sleep in Leeds", "RoomSearch"),
+        ("(RoomSearch was used.)\nUser: What about York instead?", "RoomSearch"),
+        ("(RoomSearch was used.)\nUser: Which hotel is the first one in?", _NONE),
+        ("(RoomSearch was used.)\nUser: K12 please", "RoomBooking"),
+        ("(RoomBooking was used.)\nUser: Can I stay until noon?", "LeavingTime"),
+        ("User: the shower has no hot water", "FaultReport"),
+        ("(FaultReport was used.)\nUser: thanks!", _NONE),
+        (f"{_BANK}User: What's the longest river in Africa?", _NONE),
+        ("User: I owe my brother 50", "Payment"),
+        ("(You asked for the day, for Payment.)\nUser: oh, it should be 60", "Payment"),
+        ("(You asked for the day, for Payment.)\nUser: Has L-2291 gone through?", "LoanStatus"),
+        ("(LoanStatus was used.)\nUser: great, thank you", _NONE),
+        ("User: i think somone stole my wallet", "Freeze"),
+        ("(Freeze was used.)\nUser: Sorry, I meant the one ending 4410", "Freeze"),
+        ("User: Do you have anything for a new van?", "LoanOffers"),
+        ("(LoanOffers was used.)\nUser: I'll think about it", _NONE),
+    ],
+)
 
 
 async def choose_tool(
     ask: Ask,
     tools: Sequence[ToolSchema],
     message: str,
-    before: tuple[str, str] | None = None,
-    *,
-    may_chat: bool = True,
+    in_view: Draft | None = None,
+    among: Sequence[ToolSchema] | None = None,
 ) -> ToolSchema | None:
-    """`before` is the request under way and its tool, so that "and in May?" can follow on."""
-    listing = "\n".join(f"{tool.name}: {tool.description}" for tool in tools)
-    task = (
-        f"Choose the tool that the user's message needs.\n{listing}\n"
-        f"{_CHAT}: Greetings, thanks, goodbyes and anything that no other tool is for."
+    """None for small talk. All `tools` are listed whatever `among` is, so the prompt is cached."""
+    listing = "\n".join(["Tools:", *map(_signature, tools), _NONE_LINE])
+    question = TOOL.with_example(f"{listing}\n\nUser: Hello!", _NONE)
+    options = {tool.name: tool for tool in (tools if among is None else among)}
+    name = await question.put(ask, f"{_recap(in_view)}User: {message}", [*options, _NONE])
+    return options.get(name)
+
+
+def finders_for(fields: list[Field], tools: Sequence[ToolSchema]) -> list[ToolSchema]:
+    """The tools that, going by their names, list the things of which a field names one."""
+    return [tool for tool in tools if any(_finds(tool, field) for field in fields)]
+
+
+def _finds(tool: ToolSchema, field: Field) -> bool:
+    name, about = words_of(tool.name), words_of(f"{tool.name} {tool.description}")
+    if _LOOK_UP_VERBS.isdisjoint(name) or field.name in (own.name for own in fields_of(tool)):
+        return False
+    if is_identifier(field.name) and share_found(words_of(field.name)[:-1], about) == 1:
+        return True
+    are_namesakes = share_found(name, words_of(field.tool.name)) > 0
+    return are_namesakes and not _CHOSEN.isdisjoint(words_of(field.description))
+
+
+def _recap(draft: Draft | None) -> str:
+    if draft and draft.missing:
+        return f"(You asked for the {', '.join(draft.missing)}, for {draft.tool}.)\n"
+    return f"({draft.tool} was used.)\n" if draft else ""
+
+
+def _signature(tool: ToolSchema) -> str:
+    parameters = (
+        f"{field.name}: {', '.join(field.choices[:6])}" if field.choices else field.name
+        for field in fields_of(tool)
     )
-    examples = []
-    for position in range(max(len(tools), len(_SMALL_TALK))):
-        examples += [(text, _answer(_CHAT)) for text in _SMALL_TALK[position : position + 1]]
-        examples += [(t.description, _answer(t.name)) for t in tools[position : position + 1]]
-    examples += [(before[0], _answer(before[1]))] if before else []
-    names = [tool.name for tool in tools] + [_CHAT] * may_chat
-    decision = await decide(ask, prompt(task, examples, message), {"tool": {"enum": names}})
-    return next((tool for tool in tools if tool.name == decision["tool"]), None)
-
-
-async def choose_item(ask: Ask, items: list[str], message: str) -> str | None:
-    messages = prompt(_ITEM_TASK, _ITEM_EXAMPLES, f"Items: {', '.join(items)}\nMessage: {message}")
-    item: str = (await decide(ask, messages, {"item": {"enum": [*items, _NONE]}}))["item"]
-    return item if item in items else None
-
-
-def _answer(name: str) -> str:
-    return f'{{"tool": "{name}"}}'
+    return f"{tool.name}({', '.join(parameters)}): {tool.description}"

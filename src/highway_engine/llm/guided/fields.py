@@ -39,8 +39,6 @@ class Heard(msgspec.Struct):
     asked: list[str]
     """The parameters that the message was meant to answer."""
     facts: JsonObject
-    corrects: bool = False
-    """The message has named the value that it replaces."""
 
     @property
     def points_back(self) -> bool:
@@ -59,6 +57,8 @@ class Field:
         self.tool, self.name, self.schema, self.required = tool, name, schema, required
         self.label = " ".join(words_of(name))
         self.description = str(schema.get("description", "")).rstrip(".")
+        self.choices = [*map(str, schema.get("enum", ()))]
+        self.is_text = type(self) in (Field, NameField, CodeField)
         purpose = _EXAMPLES_BEGIN.split(tool.description)[0]
         self._own_words = words_of(f"{tool.name} {purpose} {name}")
         self._about_time = bool(_ABOUT_TIME.search(f"{self.label} {self.description}"))
@@ -71,6 +71,12 @@ class Field:
         """The words that could be a value: not "something", nor the tool's own "a flight"."""
         words = words_of(text if self._about_time else without_dates(text))
         return [w for w in words if w not in FILLERS and not share_found([w], self._own_words)]
+
+    def shape(self, options: JsonObject | None, heard: Heard) -> JsonObject:
+        """The schema of the model's answer, in which null is always possible."""
+        if options is None:
+            return {"anyOf": [self.answer_schema(heard), {"type": "null"}]}
+        return {"enum": [*(options.values() if isinstance(self, NumberField) else options), None]}
 
     def answer_schema(self, heard: Heard) -> JsonObject:
         # A bound stops a model that repeats itself, but some grammars refuse a large one.
@@ -95,7 +101,7 @@ class Field:
             word.startswith(initials) and len(word) < 4 and word not in FILLERS for word in said
         )
         digits_match = all(word in said for word in words if word.isdigit())
-        enough = 1 if len(telling) < 4 else 0.7  # a longer text may be reworded a little
+        enough = 1 if len(telling) < 3 else 0.6  # a longer text may be reworded a little
         sources = self.telling(heard.text) + (said if heard.points_back else [])
         copied = digits_match and share_found(telling, sources) >= enough
         return value if copied or shortened else None

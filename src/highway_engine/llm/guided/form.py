@@ -1,78 +1,152 @@
-"""The model copies what a message says into a tool's parameters."""
-
-from collections import Counter
+"""The model updates a tool's arguments from a message."""
 
 from highway_engine.core.values import JsonObject
-from highway_engine.llm.guided.choice import choose_item
-from highway_engine.llm.guided.fields import ChoiceField, Field, Heard, NumberField
-from highway_engine.llm.guided.placement import is_echo, placed, without_retraction
-from highway_engine.llm.guided.prompts import decide, prompt
+from highway_engine.llm.guided.fields import Field, Heard
+from highway_engine.llm.guided.prompts import Prompt, Question, written
+from highway_engine.llm.guided.responses import asking_for
 from highway_engine.llm.request import Ask
 from highway_engine.llm.schemas import compact
 from highway_engine.llm.words import words_of
 
-_TASK = (
-    "Fill in the form with values from the user's message. "
-    "Write null for each value that the message does not give. Never guess."
-)
-_PARCEL = (
-    "Form: Send a parcel\n- sender: Who sends it\n- recipient: Who gets it\n- town: Where to\n"
-)
+_TAXI = "Form: Order a taxi\n- pickup: The place to start from\n- dropoff: The place to go to\n"
 _MOVE = "Form: Move money\n- source: The account to take from\n- target: The account to pay into\n"
-_DOCTOR = (
-    "Form: See a doctor\n- patient: The patient's name\n- problem: What is wrong\n- age: In years\n"
-)
+_BOOK = "Form: Find a book\n- topic: What it is about\n- max_pages: The most pages it may have\n"
+_DOCTOR = "Form: See a doctor\n- patient: The patient's name\n- complaint: What is wrong\n"
 _EXAMPLES = [
     (
-        f"{_PARCEL}Message: I have a parcel for Omar in Leeds",
-        '{"sender": null, "recipient": "Omar", "town": "Leeds"}',
-    ),
-    (f"{_MOVE}Message: I want to move some money", '{"source": null, "target": null}'),
-    (
-        f"{_DOCTOR}Message: My tooth hurts. This is Jo Park",
-        '{"patient": "Jo Park", "problem": "My tooth hurts", "age": null}',
-    ),
-    (f"{_MOVE}Message: I need to get it to savings", '{"source": null, "target": "savings"}'),
-    (
-        f"{_PARCEL}Question: sender?\nMessage: Ines",
-        '{"sender": "Ines", "recipient": null, "town": null}',
+        f'{_TAXI}So far: {{"pickup": null, "dropoff": null}}\n'
+        "User: I have to get to the museum by noon",
+        '{"pickup": null, "dropoff": "the museum"}',
     ),
     (
-        f"{_MOVE}Message: no, to my pension, not savings",
-        '{"source": null, "target": "pension"}',
+        f'{_MOVE}So far: {{"source": null, "target": null}}\nUser: I want to move some money',
+        '{"source": null, "target": null}',
+    ),
+    (
+        f'{_DOCTOR}So far: {{"patient": null, "complaint": null}}\n'
+        "User: Please help, my tooth hurts. This is Jo Park",
+        '{"patient": "Jo Park", "complaint": "my tooth hurts"}',
+    ),
+    (
+        f'{_TAXI}So far: {{"pickup": "Elm Street", "dropoff": null}}\n'
+        "Assistant: What is the dropoff?\nUser: Central Station",
+        '{"pickup": "Elm Street", "dropoff": "Central Station"}',
+    ),
+    (
+        f'{_BOOK}So far: {{"topic": null, "max_pages": null}}\n'
+        "User: got any books on roman history under 200 pages?",
+        '{"topic": "roman history", "max_pages": 200}',
+    ),
+    (
+        f'{_MOVE}So far: {{"source": "cash", "target": "savings"}}\n'
+        "Assistant: What is the amount?\nUser: no, my pension, not savings",
+        '{"source": "cash", "target": "pension"}',
+    ),
+    (
+        f'{_BOOK}So far: {{"topic": "sailing", "max_pages": null}}\n'
+        "User: And on chess? It's for my 2 sons",
+        '{"topic": "chess", "max_pages": null}',
+    ),
+    (
+        'Form: Show the weather\n- town: Where\nSo far: {"town": "Leeds"}\nUser: and in York?',
+        '{"town": "York"}',
+    ),
+    (
+        f'{_DOCTOR}So far: {{"patient": null, "complaint": "a rash"}}\n'
+        "Assistant: What is the patient?\nUser: oh, and make it Friday",
+        '{"patient": null, "complaint": "a rash"}',
     ),
 ]
+FORM = Prompt(
+    "Update the form with what the user says. Copy their words. "
+    "Leave everything else as it is, and never guess.",
+    _EXAMPLES,
+)
+
+ROLE = Question(
+    "is",
+    "Say what the words stand for in the user's message.",
+    [
+        ("User: I have to get to the museum by noon\nWords: the museum", "The place to go to"),
+        ("User: take 50 out of savings\nWords: savings", "The account to take from"),
+        ("Assistant: What is the sender?\nUser: Ines\nWords: Ines", "Who sends it"),
+        (
+            "Assistant: What is the pickup?\nUser: I'm off to Soho\nWords: Soho",
+            "The place to go to",
+        ),
+        ("User: I'm at Euston, can you fetch me?\nWords: Euston", "The place to start from"),
+    ],
+)
+
+_UNSPECIFIED = "unspecified"
+_CLINIC = f"Which clinic: eyes, teeth, skin, {_UNSPECIFIED}\nUser: "
+_CAUSE = f"Why the call is made: late bill, no signal, moving house, {_UNSPECIFIED}\nUser: "
+_VEHICLE = f"The kind of vehicle: bike, car, van, {_UNSPECIFIED}\nUser: "
+CATEGORY = Question(
+    "category",
+    f"Say which option the message implies, or {_UNSPECIFIED} if it does not say.",
+    [
+        (f"{_CLINIC}I have a rash on my arm", "skin"),
+        (f"{_CLINIC}Can I see a doctor?", _UNSPECIFIED),
+        (f"{_CAUSE}I want to complain about contract 5521", _UNSPECIFIED),
+        (f"{_CAUSE}my phone never gets any bars", "no signal"),
+        (f"{_VEHICLE}what do you rent out?", _UNSPECIFIED),
+        (f"{_VEHICLE}and do you have bicycles", "bike"),
+    ],
+)
 
 
 async def fill(ask: Ask, fields: list[Field], heard: Heard) -> JsonObject:
     """The values that the message gives. Each is grounded, but may still break its schema."""
-    heard = without_retraction(fields, heard)
+    # A parameter for which the message holds nothing is left out of the form.
     options = {field.name: field.options(heard) for field in fields}
-    takers = Counter(written for offered in options.values() for written in offered or ())
-    values, undecided = {}, []
-    for field in fields:
-        offered = options[field.name]
-        # One candidate that only this parameter can take leaves nothing to decide. But a number
-        # may be about anything, so the model says whether it is for an optional parameter.
-        settled = [takers[written] for written in offered or ()] == [1]
-        if offered and settled and (field.required or not isinstance(field, NumberField)):
-            (values[field.name],) = offered.values()
-        elif offered != {}:
-            undecided.append(field)
-
-    if undecided:
-        shapes = {field.name: _shape(field, options[field.name], heard) for field in undecided}
-        answer = await decide(ask, prompt(_TASK, _EXAMPLES, _question(undecided, heard)), shapes)
-        for field in undecided:
-            if (written := answer[field.name]) is not None:
-                listed = options[field.name]
-                values[field.name] = (
-                    listed[str(written)] if listed else field.ground(written, heard)
-                )
-    if echoes := [field for field in undecided if is_echo(field, values.get(field.name), heard)]:
-        return await fill(ask, [field for field in fields if field not in echoes], heard)
-    values = placed(fields, {k: v for k, v in values.items() if v is not None}, heard)
+    open_fields = [field for field in fields if options[field.name] != {}]
+    values = await _update(ask, open_fields, options, heard) if open_fields else {}
+    values = await _placed(ask, open_fields, values, heard)
     return values | await _paraphrased(ask, fields, values, heard)
+
+
+async def _update(
+    ask: Ask, fields: list[Field], options: dict[str, JsonObject | None], heard: Heard
+) -> JsonObject:
+    so_far = {
+        field.name: heard.known.get(field.name) if options[field.name] is None else None
+        for field in fields
+    }
+    lines = [f"Form: {fields[0].tool.description.rstrip('.') or fields[0].tool.name}"]
+    lines += [f"- {field.name}: {field.description or field.label}" for field in fields]
+    lines += [f"So far: {written(so_far)}"]
+    lines += [f"Earlier: {heard.earlier}"] if heard.points_back and heard.earlier else []
+    shapes = {field.name: field.shape(options[field.name], heard) for field in fields}
+    question = "\n".join([*lines, _dialogue(heard)])
+    answer = await FORM.decide(ask, question, shapes)
+
+    values = {}
+    for field in fields:
+        listed, given = options[field.name], answer[field.name]
+        if given is not None:
+            values[field.name] = listed[str(given)] if listed else field.ground(given, heard)
+    return {name: value for name, value in values.items() if value is not None}
+
+
+async def _placed(ask: Ask, fields: list[Field], values: JsonObject, heard: Heard) -> JsonObject:
+    """A small model puts a lone value into the first parameter that could hold it, or into all.
+
+    Asked about that value alone, it does better.
+    """
+    for field in (field for field in fields if field.is_text and field.name in values):
+        value = values[field.name]
+        rivals = {
+            other.description or other.label: other.name
+            for other in fields
+            if type(other) is type(field)
+            and values.get(other.name, heard.known.get(other.name, value)) == value
+        }
+        if len(rivals) > 1:
+            role = await ROLE.put(ask, f"{_dialogue(heard)}\nWords: {value}", [*rivals])
+            others = {name: v for name, v in values.items() if name not in rivals.values()}
+            return others | {rivals[role]: value}
+    return values
 
 
 async def _paraphrased(
@@ -81,27 +155,16 @@ async def _paraphrased(
     """Required choices that the message may make in other words, as "it broke" for `damaged`."""
     used = words_of(compact(given))
     for field in fields:
-        unsettled = field.name not in given and (field.name in heard.asked or not heard.known)
+        unsettled = field.name not in given and not (given and field.name in heard.known)
         more_said = set(field.telling(heard.text)) - set(used)
-        if isinstance(field, ChoiceField) and field.required and unsettled and more_said:
-            choices = {str(value): value for value in field.schema["enum"]}
-            if (item := await choose_item(ask, [*choices], heard.text)) is not None:
-                return {field.name: choices[item]}
+        if field.choices and field.required and unsettled and more_said:
+            options = [*field.choices, _UNSPECIFIED]
+            text = f"{field.description or field.label}: {', '.join(options)}\nUser: {heard.text}"
+            if (choice := await CATEGORY.put(ask, text, options)) in field.choices:
+                return {field.name: field.schema["enum"][field.choices.index(choice)]}
     return {}
 
 
-def _shape(field: Field, options: JsonObject | None, heard: Heard) -> JsonObject:
-    if options is None:
-        return {"anyOf": [field.answer_schema(heard), {"type": "null"}]}
-    return {"enum": [*(options.values() if isinstance(field, NumberField) else options), None]}
-
-
-def _question(fields: list[Field], heard: Heard) -> str:
-    lines = [f"Form: {fields[0].tool.description.rstrip('.')}"]
-    lines += [f"- {field.name}: {field.description or field.label}" for field in fields]
-    names = [field.name for field in fields]
-    if heard.points_back and heard.earlier:
-        lines.append(f"Earlier: {heard.earlier}")
-    if asked := [name for name in heard.asked if name in names]:
-        lines.append(f"Question: {asked[0]}?")
-    return "\n".join([*lines, f"Message: {heard.text}"])
+def _dialogue(heard: Heard) -> str:
+    asked = f"Assistant: {asking_for(heard.asked[:1])}\n" if heard.asked else ""
+    return f"{asked}User: {heard.text}"

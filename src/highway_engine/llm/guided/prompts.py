@@ -4,8 +4,11 @@ On a CPU each new token of a prompt costs, and a prefix that the model has seen 
 task and its worked examples come first and never vary, and the question is short and last.
 """
 
+import json
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Self, TypeAlias
+
+import msgspec
 
 from highway_engine.core.values import JsonObject
 from highway_engine.llm.enforcement import with_output
@@ -18,16 +21,48 @@ Examples: TypeAlias = Sequence[tuple[str, str]]
 _LONGEST_DECISION = 1024
 
 
-def prompt(task: str, examples: Examples, question: str) -> list[ChatMessage]:
-    messages = [ChatMessage("system", task)]
-    for asked, answered in examples:
-        messages += [ChatMessage("user", asked), ChatMessage("assistant", answered)]
-    return [*messages, ChatMessage("user", question)]
+class Prompt(msgspec.Struct):
+    task: str
+    examples: Examples
+
+    def messages(self, question: str) -> list[ChatMessage]:
+        messages = [ChatMessage("system", self.task)]
+        for asked, answered in self.examples:
+            messages += [ChatMessage("user", asked), ChatMessage("assistant", answered)]
+        return [*messages, ChatMessage("user", question)]
+
+    async def decide(self, ask: Ask, question: str, properties: JsonObject) -> JsonObject:
+        """The model's answer, which a grammar holds to an object with these properties."""
+        schema, messages = object_of(properties), self.messages(question)
+        request = Request(
+            messages, temperature=0, max_tokens=_LONGEST_DECISION, output_schema=schema
+        )
+        decision: JsonObject = with_output(await ask(request), schema).output
+        return decision
 
 
-async def decide(ask: Ask, messages: list[ChatMessage], properties: JsonObject) -> JsonObject:
-    """The model's answer, which a grammar holds to an object with these properties."""
-    schema = object_of(properties)
-    request = Request(messages, temperature=0, max_tokens=_LONGEST_DECISION, output_schema=schema)
-    decision: JsonObject = with_output(await ask(request), schema).output
-    return decision
+class Question(msgspec.Struct):
+    """A multiple-choice question. The model answers `{key: option}`."""
+
+    key: str
+    task: str
+    examples: Examples
+
+    @property
+    def prompt(self) -> Prompt:
+        answered = [(asked, written({self.key: option})) for asked, option in self.examples]
+        return Prompt(self.task, answered)
+
+    def with_example(self, text: str, option: str) -> Self:
+        return msgspec.structs.replace(self, examples=[*self.examples, (text, option)])
+
+    async def put(self, ask: Ask, text: str, options: Sequence[str]) -> str:
+        if len(options) == 1:
+            return options[0]
+        decision = await self.prompt.decide(ask, text, {self.key: {"enum": [*map(str, options)]}})
+        return str(decision[self.key])
+
+
+def written(answer: JsonObject) -> str:
+    """JSON with the spaces that a model expects."""
+    return json.dumps(answer, ensure_ascii=False)

@@ -1,12 +1,13 @@
 """Reads a message as if it were meant for one tool, with all that is known for that tool."""
 
 import msgspec
+from msgspec.structs import replace
 
 from highway_engine.core.values import JsonObject
 from highway_engine.llm.grounding import is_identifier
 from highway_engine.llm.guided.fields import CodeField, Field, Heard, TaskField, fields_of
 from highway_engine.llm.guided.form import fill
-from highway_engine.llm.guided.rows import SELECTION, pick_row, rows_in, values_from
+from highway_engine.llm.guided.rows import pick_row, rows_in, values_from
 from highway_engine.llm.guided.situation import Outcome, Situation
 from highway_engine.llm.messages import ToolSchema
 from highway_engine.llm.request import Ask
@@ -55,15 +56,21 @@ async def read(ask: Ask, tool: ToolSchema, situation: Situation) -> Reading:
         rows = rows_in(offer.result)
         from_row = sorted(values_from(rows[0], fields), key=is_identifier, reverse=True)
         # An id from elsewhere will do only if no other value of its row is needed.
-        to_fill = [field for field in fields if field.name not in from_row or len(from_row) == 1]
-        if row := await pick_row(ask, text, rows):
-            given, text = values_from(row, fields), SELECTION.sub("that", text)
+        typed = [field for field in fields if isinstance(field, CodeField) and len(from_row) == 1]
+        to_fill = [field for field in fields if field.name not in from_row or field in typed]
+        row = await pick_row(ask, rows, text)
+        if row := row or await pick_row(ask, rows, situation.said_before):  # "I'll take it"
+            given = values_from(row, fields)
             to_fill = [field for field in fields if field.name not in from_row]
         elif len(rows) == 1:
             known, goes_on = values_from(rows[0], fields) | known, True
 
     heard = Heard(text, situation.now, known, asked, situation.facts(besides=tool.name))
     given |= await fill(ask, to_fill, heard)
+    if from_row and from_row[0] in given and offer:
+        # "A monitor until Friday" led to the list, and its date holds for the one that is picked.
+        rest = [f for f in to_fill if f.required and f.name not in known | given and not f.is_text]
+        known = await fill(ask, rest, replace(heard, text=offer.request, asked=[])) | known
     known = known if given or goes_on else {}
     # When a tool is used again, only what points to one thing carries over from other tools.
     first_use = situation.draft_of(tool.name) is None

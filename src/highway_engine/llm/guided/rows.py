@@ -7,29 +7,48 @@ means "cheapest", so the engine labels the rows and the model chooses a label.
 import re
 from collections import Counter
 from collections.abc import Iterator
+from typing import TypeAlias
 
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.llm.dates import find_times, without_dates
 from highway_engine.llm.grounding import is_identifier
-from highway_engine.llm.guided.choice import choose_item
 from highway_engine.llm.guided.fields import Field
+from highway_engine.llm.guided.prompts import Question
 from highway_engine.llm.request import Ask
-from highway_engine.llm.words import FILLERS, ORDINALS, words_of
+from highway_engine.llm.words import FILLERS, NUMBER_WORD, ORDINALS, number_of, same_word, words_of
 
-# A row that the message neither quotes nor describes in one of these ways would be a guess.
-SELECTION = re.compile(
-    rf"(?:\b(?:option|number|no\.|choice|item) |#|^)(?:\d|one|two|three|four|five)\b(?! of)"
-    rf"|\b(?:{'|'.join(ORDINALS[:10])}|\d(?:st|nd|rd|th)|\w{{2,}}est|(?:most|least) \w+|best|last"
-    r"|top|cheap\w*|earl\w+|less|soon|morning|evening|middle)\b",
-    re.IGNORECASE,
-)
+Labels: TypeAlias = dict[str, JsonObject]
+
 _MOST_ROWS = 10
-# The words for a column's least and greatest value, by what its name says that it measures.
-_EXTREMES = [
-    ({"price", "cost", "fare", "fee", "rate", "total", "usd", "eur"}, "cheapest", "most expensive"),
-    ({"duration", "minutes", "hours"}, "shortest", "longest"),
-    ({"distance", "km", "miles"}, "nearest", "farthest"),
+_LONGEST_LABEL = 40
+# A column's two ends, by what its name says that it measures, and other words for that measure.
+_MEASURES = [
+    ("price cost fare fee rate total usd eur", "cheapest", "most expensive", "expensive"),
+    ("duration minutes hours", "shortest", "longest", "quickest fastest slowest"),
+    ("distance km miles", "nearest", "farthest", "closest furthest"),
+    ("rating stars score", "worst rated", "best rated", "reviews rated best top"),
+    ("age", "newest", "oldest", "recent"),
 ]
+_BY_TIME = ("", "earliest", "latest", "soon soonest later morning evening")
+_CLOCK = re.compile(r"\d+[:-]\d\d")
+_NUMBERED = re.compile(
+    rf"(?:^|#|\b(?:option|number|no\.|choice|item) )(\d|{NUMBER_WORD})\b(?! of)"
+    r"|\b(\d)(?:st|nd|rd|th)"
+)
+ITEM = Question(
+    "item",
+    "Say which of the items the user's message means.",
+    [
+        (f"Items: {items}\nMessage: {message}", item)
+        for items, message, item in [
+            ("shortest, longest", "the quickest please", "shortest"),
+            ("Hotel Astra, first", "the astra, for the first of my trips", "Hotel Astra"),
+            ("cheapest, most expensive", "whichever costs less", "cheapest"),
+            ("first, third", "not the first, the third", "third"),
+            ("earliest, latest", "I'd rather go in the evening", "latest"),
+        ]
+    ],
+)
 
 
 def rows_in(result: Json) -> list[JsonObject]:
@@ -51,50 +70,66 @@ def values_from(row: JsonObject, fields: list[Field]) -> JsonObject:
     return values if any(is_identifier(name) or name == lead != "name" for name in values) else {}
 
 
-def row_named_in(text: str, rows: list[JsonObject]) -> JsonObject | None:
-    """The one row that the text quotes from: its id, its price, a word of its name."""
-    marks = [{mark for value in row.values() for mark in _marks(str(value))} for row in rows]
-    owners = Counter(mark for own in marks for mark in own)
-    quoted = {mark for mark in _marks(_less_days(text)) if owners[mark] == 1}
-    hits = [len(own & quoted) for own in marks]
-    return rows[hits.index(max(hits))] if max(hits) and hits.count(max(hits)) == 1 else None
-
-
-async def pick_row(ask: Ask, text: str, rows: list[JsonObject]) -> JsonObject | None:
-    if row := row_named_in(text, rows):
-        return row
-    if not SELECTION.search(without_dates(text)):
+async def pick_row(ask: Ask, rows: list[JsonObject], text: str) -> JsonObject | None:
+    """None unless the text holds a label: offered them all, a small model would guess."""
+    if not (labels := labels_in(text, rows)):
         return None
+    return labels[await ITEM.put(ask, f"Items: {', '.join(labels)}\nMessage: {text}", [*labels])]
+
+
+def labels_in(text: str, rows: list[JsonObject]) -> Labels:
+    """The labels that the text has, or else both ends of each measure that it speaks of."""
+    plain = without_dates(text)
+    numbers = {number_of("".join(found)) for found in _NUMBERED.findall(plain)}
+    words = words_of(plain) + [place for n, place in enumerate(ORDINALS, 1) if n in numbers]
     labels = dict(zip(ORDINALS, rows, strict=False)) | {"last": rows[-1]}
-    for label, row in _extremes(rows):
-        labels.setdefault(label, row)
-    return labels.get(await choose_item(ask, [*labels], text) or "")
+    hinted: Labels = {}
+    for about, ends in _extremes(rows):
+        labels = ends | labels
+        if any(_is_among(word, words) for word in about.split()):
+            hinted = ends | hinted
+    held = {k: row for k, row in labels.items() if all(_is_among(w, words) for w in k.split())}
+    return dict(_quoted(rows, text)) | held or hinted
 
 
-def _less_days(text: str) -> str:
-    """The text with each time as rows write it, and without the digits of its dates."""
+def _is_among(word: str, words: list[str]) -> bool:
+    """A long word may be misspelt or have another ending, but "least" is not "last"."""
+    stems = {other.removesuffix("s")[:5] for other in words}
+    misspelt = len(word) > 5 and any(same_word(word, other) for other in words)
+    return misspelt or word.removesuffix("s")[:5] in stems
+
+
+def _quoted(rows: list[JsonObject], text: str) -> Iterator[tuple[str, JsonObject]]:
+    """What the text has of some rows and not of others: an id, a price, a word of a name."""
+    cells = [{mark: str(v) for v in row.values() for mark in _marks(str(v))} for row in rows]
+    owners = Counter(mark for own in cells for mark in own)
     clocks = " ".join(f"{clock:%H:%M}" for clock in find_times(text).values())
-    return f"{without_dates(text)} {clocks}"
+    said = _marks(f"{without_dates(text)} {clocks}") & owners.keys()
+    fewest = min((owners[mark] for mark in said), default=0)
+    quoted = {mark for mark in said if owners[mark] == fewest < len(rows)}
+    for own, row in zip(cells, rows, strict=True):
+        if shared := own.keys() & quoted:
+            yield own[max(sorted(shared), key=len)][:_LONGEST_LABEL], row
 
 
 def _marks(text: str) -> set[str]:
-    words = {word for word in words_of(text) if len(word) > 2 and word not in FILLERS}
+    words = {word for word in words_of(text.lower()) if len(word) > 2 and word not in FILLERS}
     numbers = re.findall(r"\d+(?:[.:]\d+)+|\d{2,}|\b[a-z]+\d+\b", text.lower())
     return (words - set(ORDINALS)) | {number.lstrip("0") for number in numbers}
 
 
-def _extremes(rows: list[JsonObject]) -> Iterator[tuple[str, JsonObject]]:
+def _extremes(rows: list[JsonObject]) -> Iterator[tuple[str, Labels]]:
+    """For each column that orders the rows: words for it, and the rows at its two ends."""
     for column, sample in rows[0].items():
         measures = [_measure(row.get(column)) for row in rows]
         if is_identifier(column) or not all(measures) or min(measures) == max(measures):
             continue
-        name = words_of(column)
-        least, most = f"lowest {' '.join(name)}", f"highest {' '.join(name)}"
-        if re.match(r"\d+[:-]\d\d", str(sample)):
-            least, most = "earliest", "latest"
-        least, most = next(((a, b) for hints, a, b in _EXTREMES if hints & {*name}), (least, most))
-        yield least, rows[measures.index(min(measures))]
-        yield most, rows[measures.index(max(measures))]
+        name = " ".join(words_of(column))
+        plain = (name, f"lowest {name}", f"highest {name}", "")
+        known = (kind for kind in _MEASURES if set(kind[0].split()) & set(name.split()))
+        names, least, most, others = next(known, _BY_TIME if _CLOCK.match(str(sample)) else plain)
+        low, high = (rows[measures.index(end(measures))] for end in (min, max))
+        yield f"{names} {others}", {least: low, most: high}
 
 
 def _measure(value: Json) -> list[float]:

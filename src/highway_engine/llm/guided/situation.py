@@ -16,13 +16,15 @@ class Outcome(msgspec.Struct):
     call: ToolCall
     result: Json
     failed: bool
+    request: str
+    """The user's message that led to the call."""
 
 
 class Situation:
     def __init__(self, messages: Sequence[ChatMessage], now: datetime) -> None:
         self.messages = messages
         self.now = now
-        self.outcomes = list(_outcomes(messages))
+        self.outcomes = list(_outcomes(messages))[::-1]
         """Newest first."""
         self._replies = [message for message in reversed(messages) if message.role == "assistant"]
         unanswered = list(takewhile(lambda m: m.role != "assistant", reversed(messages)))[::-1]
@@ -33,16 +35,24 @@ class Situation:
         """The results and notices that the user has not been told of."""
 
     @property
-    def last_request(self) -> str:
-        """The message with which the user brought up the tool in view."""
-        request = typed = ""
-        in_view = None
-        for message in self.messages:
-            if message.role == "user":
-                typed = message.content
-            elif message.draft and message.draft.tool != in_view:
-                request, in_view = typed, message.draft.tool
-        return request[-_LONGEST_MESSAGE:]
+    def latest_success(self) -> Outcome | None:
+        return next((outcome for outcome in self.outcomes if not outcome.failed), None)
+
+    def was_cut_off(self, code: str) -> bool:
+        """Whether the latest move was a call that ended with this code, instead of running."""
+        if not (self.outcomes and (draft := self.draft)) or draft.missing:
+            return False
+        latest = self.outcomes[0]
+        return (
+            latest.failed and isinstance(latest.result, dict) and latest.result.get("code") == code
+        )
+
+    @property
+    def said_before(self) -> str:
+        """The user's message before this one, unless a tool has run since."""
+        recent = takewhile(lambda m: m.role != "tool", reversed(self.messages))
+        typed = [m.content for m in recent if m.role == "user" and not m.name]
+        return next((text for text in typed if text not in self.said), "")[-_LONGEST_MESSAGE:]
 
     @property
     def draft(self) -> Draft | None:
@@ -73,7 +83,12 @@ def parsed(content: str) -> Json:
 
 
 def _outcomes(messages: Sequence[ChatMessage]) -> Iterator[Outcome]:
-    calls = {call.id: call for message in messages for call in message.tool_calls}
-    for message in reversed(messages):
-        if call := calls.get(message.tool_call_id or ""):
-            yield Outcome(call, parsed(message.content), message.is_error)
+    calls: dict[str | None, tuple[ToolCall, str]] = {}
+    typed = ""
+    for message in messages:
+        if message.role == "user" and not message.name:
+            typed = message.content[-_LONGEST_MESSAGE:]
+        calls |= {call.id: (call, typed) for call in message.tool_calls}
+        if message.tool_call_id in calls:
+            call, request = calls[message.tool_call_id]
+            yield Outcome(call, parsed(message.content), message.is_error, request)

@@ -1,4 +1,4 @@
-"""The model's words to the user. These are the only guided replies that stream."""
+"""The model's words to the user. These are the only guided.responses that stream."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from highway_engine.core.values import Json
 from highway_engine.llm.guided.fields import Field
-from highway_engine.llm.guided.prompts import Examples, prompt
+from highway_engine.llm.guided.prompts import Prompt
 from highway_engine.llm.guided.rows import rows_in
 from highway_engine.llm.guided.situation import Situation, parsed
 from highway_engine.llm.messages import ChatMessage, Reply
@@ -20,65 +20,75 @@ _MOST_QUESTIONS = 4
 _RECENT_MESSAGES = 5
 _CURRENCY_SIGNS = {"usd": "$", "eur": "€", "gbp": "£"}
 
-_ASK = "Ask the user, in one short friendly question, for what is needed and nothing else."
-_ASK_EXAMPLES = [
-    (
-        "Task: Send a parcel\nNeeded: who gets it; the town to send it to; the day of pick-up",
-        "Sure. Who is the parcel for, where is it going, and on what date?",
-    ),
-    (
-        "Task: See a doctor\nNeeded: which clinic (eyes, teeth or skin)",
-        "Which clinic do you need: eyes, teeth or skin?",
-    ),
-    (
-        "Task: Rent a bike\nNot possible: 90 is greater than the maximum of 14\n"
-        "Needed: how many days",
-        "Sorry, 14 is the most I can do. How many days would you like?",
-    ),
-    ("Task: Book a court\nNeeded: the name to book it under", "What name shall I put it under?"),
-    ("Task: Pay a bill\nNeeded: the day of payment", "On what date would you like to pay?"),
-]
-_LIST = "List what the tool found, one short line each. Use only the facts given."
-_LIST_EXAMPLES = [
-    (
-        "FindRooms returned:\ntown: Leeds\nrooms:\n"
-        "1. room_id: K12, hotel: Astra, floor: 3, beds: 2, opens: 14:00, price: $80\n"
-        "2. room_id: B7, hotel: Bellevue, floor: 1, beds: 2, opens: 15:00, price: $95\n"
-        "note: Demo data",
-        "Here are the rooms in Leeds:\n1. K12, Astra, 14:00, $80\n2. B7, Bellevue, 15:00, $95",
-    ),
-]
-_TELL = "Tell the user the outcome in one or two sentences. Use only the facts given."
-_TELL_EXAMPLES = [
-    (
-        "RentBike returned:\nstatus: rented\ncode: X4T9\ntown: Leeds\nbike: City 3\ndays: 2\n"
-        "gears: 7\nlock: included\nprice: $30\nnote: Demo data",
-        "Your City 3 bike in Leeds is rented, for $30. Your code is X4T9.",
-    ),
-    (
-        "PayBill failed:\nerror: The user rejected this call, so it did not run.\ncode: rejected",
-        "All right, I have not paid the bill. What would you like to do instead?",
-    ),
-    ("CheckBalance returned:\naccount: savings\nbalance: 410", "You have 410 in savings."),
-    (
-        "SendParcel failed:\nerror: There is no town called 'Xyz'.\ncode: tool_error",
-        "Sorry, I could not send it: there is no town called Xyz.",
-    ),
-]
+ASKING = Prompt(
+    "Ask the user, in one short friendly question, for what is needed and nothing else.",
+    [
+        (
+            "Task: Send a parcel\nNeeded: who gets it; the town to send it to; the day of pick-up",
+            "Sure. Who is the parcel for, where is it going, and on what date?",
+        ),
+        (
+            "Task: See a doctor\nNeeded: which clinic (eyes, teeth or skin)",
+            "Which clinic do you need: eyes, teeth or skin?",
+        ),
+        (
+            "Task: Rent a bike\nNot possible: 90 is greater than the maximum of 14\n"
+            "Needed: how many days",
+            "Sorry, 14 is the most I can do. How many days would you like?",
+        ),
+        (
+            "Task: Book a court\nNeeded: the name to book it under",
+            "What name shall I put it under?",
+        ),
+        ("Task: Pay a bill\nNeeded: the day of payment", "On what date would you like to pay?"),
+    ],
+)
+LISTING = Prompt(
+    "List what the tool found, one short line each. Use only the facts given.",
+    [
+        (
+            "FindRooms returned:\ntown: Leeds\nrooms:\n"
+            "1. room_id: K12, hotel: Astra, floor: 3, beds: 2, opens: 14:00, price: $80\n"
+            "2. room_id: B7, hotel: Bellevue, floor: 1, beds: 2, opens: 15:00, price: $95\n"
+            "note: Demo data",
+            "Here are the rooms in Leeds:\n1. K12, Astra, 14:00, $80\n2. B7, Bellevue, 15:00, $95",
+        ),
+    ],
+)
+TELLING = Prompt(
+    "Tell the user the outcome in one or two sentences. Use only the facts given.",
+    [
+        (
+            "RentBike returned:\nstatus: rented\ncode: X4T9\ntown: Leeds\nbike: City 3\ndays: 2\n"
+            "gears: 7\nlock: included\nprice: $30\nnote: Demo data",
+            "Your City 3 bike in Leeds is rented, for $30. Your code is X4T9.",
+        ),
+        (
+            "PayBill failed:\nerror: The user rejected this call, so it did not run.\n"
+            "code: rejected",
+            "All right, I have not paid the bill. What would you like to do instead?",
+        ),
+        ("CheckBalance returned:\naccount: savings\nbalance: 410", "You have 410 in savings."),
+        (
+            "SendParcel failed:\nerror: There is no town called 'Xyz'.\ncode: tool_error",
+            "Sorry, I could not send it: there is no town called Xyz.",
+        ),
+    ],
+)
 
 
 async def ask_for(ask: Ask, request: Request, missing: list[Field], problems: list[str]) -> Reply:
     needs = "; ".join(map(_need, missing[:_MOST_QUESTIONS]))
     lines = [f"Task: {missing[0].tool.description.rstrip('.')}"]
     lines += [f"Not possible: {problem}" for problem in problems]
-    return await _say(ask, request, _ASK, _ASK_EXAMPLES, "\n".join([*lines, f"Needed: {needs}"]))
+    return await _say(ask, request, ASKING, "\n".join([*lines, f"Needed: {needs}"]))
 
 
 async def report(ask: Ask, request: Request, situation: Situation) -> Reply:
     news = "\n\n".join(map(_as_news, situation.news))
     if any(rows_in(parsed(message.content)) for message in situation.news):
-        return await _say(ask, request, _LIST, _LIST_EXAMPLES, news)
-    return await _say(ask, request, _TELL, _TELL_EXAMPLES, news)
+        return await _say(ask, request, LISTING, news)
+    return await _say(ask, request, TELLING, news)
 
 
 async def converse(ask: Ask, request: Request, situation: Situation) -> Reply:
@@ -104,8 +114,8 @@ def as_plain_chat(messages: Sequence[ChatMessage]) -> list[ChatMessage]:
     ]
 
 
-async def _say(ask: Ask, request: Request, task: str, examples: Examples, question: str) -> Reply:
-    return await _speak(ask, replace(request, temperature=0), prompt(task, examples, question))
+async def _say(ask: Ask, request: Request, prompt: Prompt, question: str) -> Reply:
+    return await _speak(ask, replace(request, temperature=0), prompt.messages(question))
 
 
 async def _speak(ask: Ask, request: Request, messages: list[ChatMessage]) -> Reply:

@@ -9,9 +9,10 @@ from rapidfuzz.distance import Prefix
 Chat: TypeAlias = list[dict[str, str]]
 
 # A block is 512 tokens, which is 100 MB for the built-in model.
-MOST_BLOCKS = 24
+MOST_BLOCKS = 32
+BLOCKS_FOR_REPEATS = 26
 _CHARACTERS_PER_BLOCK = 1700
-_WORTHWHILE_CHARACTERS = 120
+_WORTHWHILE_CHARACTERS = 200
 
 
 class Prefixes:
@@ -23,15 +24,15 @@ class Prefixes:
     def worth_caching(self, chat: Chat) -> Chat | None:
         """The start of this chat that should be cached now, if any. It is then taken as cached.
 
-        That is all before the last message when the first message is new, and otherwise what
-        recent chats have shared, for as long as half the room is free.
+        That is all before the last message when the chat's opening is new, and otherwise what
+        recent chats have shared, for as long as that leaves room for new openings.
         """
         text = _joined(chat)
         have = _shared(text, self._cached)
-        if have < len(_joined(chat[:1])):
+        if have < len(_joined(chat[:-1][:2])):
             length = len(_joined(chat[:-1]))
         else:
-            length = _shared(text, self._recent) if self.blocks < MOST_BLOCKS // 2 else 0
+            length = _shared(text, self._recent) if self.blocks < BLOCKS_FOR_REPEATS else 0
         self._recent.append(text)
         if length - have < _WORTHWHILE_CHARACTERS:
             return None
