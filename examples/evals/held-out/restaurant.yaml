@@ -1,69 +1,81 @@
-# Model-labelled conversations. Set aside before any tuning: run it for final figures only.
+# Model-labelled conversations, set aside. Tune nothing on them.
 agent: ../../restaurant_agent.yaml
 conversations:
-  - name: the name last
+  - name: name first
     turns:
-      - user: Can I book a table for six on March 12 at 6pm?
-      - user: It's under Okafor
-        call: ReserveTable
-        arguments: {date: $03-12, time: "18:00", guests: 6, name: Okafor}
-        then: approve
-      - user: Great, see you then
-
-  - name: cancel without a code
+    - user: Hello, this is Maria Lopez, I'd like to book dinner
+    - user: tomorrow, 6:30pm, there will be 3 of us
+      call: ReserveTable
+      arguments:
+        date: $today+1
+        time: '18:30'
+        guests: 3
+        name:
+        - Maria Lopez
+        - Lopez
+      then: approve
+  - name: something sweet
     turns:
-      - user: We can't make it, I need to cancel my booking
-      - user: The code is R7730
-        call: CancelReservation
-        arguments: {reservation_code: R7730}
-        then: approve
-
-  - name: the time corrected over an approval
+    - user: got anything sweet for after dinner?
+      call: ShowMenu
+      arguments:
+        course: desserts
+    - user: which of those is cheapest?
+  - name: rejected for the count
     turns:
-      - user: Reserve a table for two tonight at 7:30pm, name Lindqvist
-        call: ReserveTable
-        arguments: {date: $today, time: "19:30", guests: 2, name: Lindqvist}
-      - user: Could we do 9pm instead?
-        call: ReserveTable
-        arguments: {date: $today, time: "21:00", guests: 2, name: Lindqvist}
-        then: approve
-
-  - name: the menu, then a table
+    - user: book a tabel for 4 on March 6 at 19:30, name Novak
+      call: ReserveTable
+      arguments:
+        date: $03-06
+        time: '19:30'
+        guests: 4
+        name: Novak
+      then: reject
+    - user: oops we're actually 5
+      call: ReserveTable
+      arguments:
+        date: $03-06
+        time: '19:30'
+        guests: 5
+        name: Novak
+      then: approve
+  - name: booked, then cancelled
     turns:
-      - user: What are your main courses?
-        call: ShowMenu
-        arguments: {course: mains}
-      - user: Sounds good. I'd like to come with 4 people on April 2 at noon
-      - user: Rossi
-        call: ReserveTable
-        arguments: {date: $04-02, time: "12:00", guests: 4, name: Rossi}
-        then: approve
-
-  - name: hours in the middle of a booking
+    - user: Reservation for Schmidt, party of 8, Feb 14, 7 pm
+      call: ReserveTable
+      arguments:
+        date: $02-14
+        time: '19:00'
+        guests: 8
+        name: Schmidt
+      then: approve
+    - user: ugh, plans changed already. please cancel that
+      call: CancelReservation
+      arguments:
+        reservation_code: '{result.reservation_code}'
+      then: approve
+  - name: a question in the middle
     turns:
-      - user: I want a table on Sunday
-      - user: When do you open?
-        call: OpeningHours
-      - user: OK, 12:30 then, for 3 people, name Haddad
-        call: ReserveTable
-        arguments: {date: $sunday, time: "12:30", guests: 3, name: Haddad}
-        then: approve
-
-  - name: wine
+    - user: Can I reserve for Thursday at 1pm?
+    - user: before that, what main courses do you do?
+      call: ShowMenu
+      arguments:
+        course: mains
+    - user: ok good. 4 people, name's Dubois
+      call: ReserveTable
+      arguments:
+        date: $thursday
+        time: '13:00'
+        guests: 4
+        name: Dubois
+      then: approve
+  - name: cancel at once, then hours
     turns:
-      - user: Do you have any wine?
-        call: ShowMenu
-        arguments: {course: drinks}
-
-  - name: open on Sundays
-    turns:
-      - user: Are you open on Sundays?
-        call: OpeningHours
-      - user: Perfect, thanks
-
-  - name: a code in lower case
-    turns:
-      - user: hi, cancle r1099 pls
-        call: CancelReservation
-        arguments: {reservation_code: R1099}
-        then: approve
+    - user: cancel R2093 pls
+      call: CancelReservation
+      arguments:
+        reservation_code: R2093
+      then: approve
+    - user: what time do you guys open
+      call: OpeningHours
+    - user: ok thx

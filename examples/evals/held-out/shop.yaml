@@ -1,77 +1,75 @@
-# Model-labelled conversations. Set aside before any tuning: run it for final figures only.
+# Model-labelled conversations, set aside. Tune nothing on them.
 agent: ../../shop_agent.yaml
 conversations:
-  - name: track without a number
+  - name: a late parcel
     turns:
-      - user: My package still hasn't arrived
-      - user: It's A-90017
-        call: TrackOrder
-        arguments: {order_id: A-90017}
-
-  - name: return, all at once
+    - user: my package still hasn't shown up
+    - user: it's A-70415
+      call: TrackOrder
+      arguments:
+        order_id: A-70415
+    - user: alright, I'll wait
+  - name: a budget afterwards
     turns:
-      - user: I'd like a refund for order A-77452, it's the wrong size
-        call: ReturnOrder
-        arguments: {order_id: A-77452, reason: wrong size}
-        then: approve
-
-  - name: the best rated
+    - user: need a new backpack
+      call: SearchProducts
+      arguments:
+        query: ~backpack
+    - user: too pricey, anything below 80 bucks?
+      call: SearchProducts
+      arguments:
+        query: ~backpack
+        max_price: 80
+    - user: ok get me the Summit one
+      call: PlaceOrder
+      row:
+        position: 2
+      then: approve
+  - name: not what was ordered
     turns:
-      - user: I need a rain jacket
-        call: SearchProducts
-        arguments: {query: rain jacket}
-      - user: Get me the one with the best rating
-        call: PlaceOrder
-        row: {highest: rating}
-        then: approve
-
-  - name: the limit added later
+    - user: you sent me a stove but I ordered a lantern. I want a refund
+    - user: order no. A-61877
+      call: ReturnOrder
+      arguments:
+        order_id: A-61877
+        reason: wrong item
+      then: approve
+  - name: rejected for the count
     turns:
-      - user: do you sell backpacks
-        call: SearchProducts
-        arguments: {query: [backpacks, backpack]}
-      - user: Anything below 80 dollars?
-        call: SearchProducts
-        arguments: {query: [backpacks, backpack], max_price: 80}
-
-  - name: by product number
+    - user: im lookign for water bottles
+      call: SearchProducts
+      arguments:
+        query: ~water bottle
+    - user: order the least expensive one
+      call: PlaceOrder
+      row:
+        lowest: price
+      then: reject
+    - user: sorry, I wanted 2 of them
+      call: PlaceOrder
+      arguments:
+        quantity: 2
+      row:
+        lowest: price
+      then: approve
+  - name: no longer needed
     turns:
-      - user: I want to buy a camping stove
-        call: SearchProducts
-        arguments: {query: camping stove}
-      - user: "{row3.product_id}"
-        call: PlaceOrder
-        row: {position: 3}
-        then: approve
-      - user: When will it get here?
-        call: TrackOrder
-        arguments: {order_id: "{result.order_id}"}
-
-  - name: rejected
+    - user: Hello!
+    - user: how do I return order A-20934?
+    - user: nothing wrong with it, I just don't want it anymore
+      call: ReturnOrder
+      arguments:
+        order_id: A-20934
+        reason: changed mind
+      then: approve
+  - name: a trip coming up
     turns:
-      - user: Looking for trekking poles, max 60
-        call: SearchProducts
-        arguments: {query: trekking poles, max_price: 60}
-      - user: the first
-        call: PlaceOrder
-        row: {position: 1}
-        then: reject
-      - user: I'll leave it for today
-
-  - name: the wrong item
-    turns:
-      - user: Hi!
-      - user: You sent me the wrong item in order A-81276 and I want my money back
-        call: ReturnOrder
-        arguments: {order_id: A-81276, reason: wrong item}
-        then: approve
-
-  - name: a gift
-    turns:
-      - user: My dad loves fishing and I'd like to get him a fishing rod for up to 150 dollars
-        call: SearchProducts
-        arguments: {query: fishing rod, max_price: 150}
-      - user: The Trailhead sounds right
-        call: PlaceOrder
-        row: {position: 3}
-        then: approve
+    - user: I'm going hiking in Scotland next month and I don't own a rain jacket
+      call: SearchProducts
+      arguments:
+        query: ~jacket
+    - user: The last one please
+      call: PlaceOrder
+      row:
+        position: 3
+      then: approve

@@ -132,3 +132,130 @@ conversations:
         call: ReserveTable
         arguments: {date: $07-19, time: "20:00", guests: 5, name: Daniel Weiss}
         then: approve
+
+  - name: the name last
+    turns:
+      - user: Can I book a table for six on March 12 at 6pm?
+      - user: It's under Okafor
+        call: ReserveTable
+        arguments: {date: $03-12, time: "18:00", guests: 6, name: Okafor}
+        then: approve
+      - user: Great, see you then
+
+  - name: cancel without a code
+    turns:
+      - user: We can't make it, I need to cancel my booking
+      - user: The code is R7730
+        call: CancelReservation
+        arguments: {reservation_code: R7730}
+        then: approve
+
+  - name: the time corrected over an approval
+    turns:
+      - user: Reserve a table for two tonight at 7:30pm, name Lindqvist
+        call: ReserveTable
+        arguments: {date: $today, time: "19:30", guests: 2, name: Lindqvist}
+      - user: Could we do 9pm instead?
+        call: ReserveTable
+        arguments: {date: $today, time: "21:00", guests: 2, name: Lindqvist}
+        then: approve
+
+  - name: the menu, then a table
+    turns:
+      - user: What are your main courses?
+        call: ShowMenu
+        arguments: {course: mains}
+      - user: Sounds good. I'd like to come with 4 people on April 2 at noon
+      - user: Rossi
+        call: ReserveTable
+        arguments: {date: $04-02, time: "12:00", guests: 4, name: Rossi}
+        then: approve
+
+  - name: hours in the middle of a booking
+    turns:
+      - user: I want a table on Sunday
+      - user: When do you open?
+        call: OpeningHours
+      - user: OK, 12:30 then, for 3 people, name Haddad
+        call: ReserveTable
+        arguments: {date: $sunday, time: "12:30", guests: 3, name: Haddad}
+        then: approve
+
+  - name: wine
+    turns:
+      - user: Do you have any wine?
+        call: ShowMenu
+        arguments: {course: drinks}
+
+  - name: open on Sundays
+    turns:
+      - user: Are you open on Sundays?
+        call: OpeningHours
+      - user: Perfect, thanks
+
+  - name: a code in lower case
+    turns:
+      - user: hi, cancle r1099 pls
+        call: CancelReservation
+        arguments: {reservation_code: R1099}
+        then: approve
+
+  - name: name last
+    turns:
+    - user: hi, could we get a table for six on Friday at 8pm?
+    - user: It's Okafor
+      call: ReserveTable
+      arguments:
+        date: $friday
+        time: '20:00'
+        guests: 6
+        name: Okafor
+      then: approve
+    - user: perfect, see you then
+  - name: closing time, then a table
+    turns:
+    - user: how late are you open?
+      call: OpeningHours
+    - user: great, put me down for 2 people at 9pm tomorrow, name is Chen
+      call: ReserveTable
+      arguments:
+        date: $today+1
+        time: '21:00'
+        guests: 2
+        name: Chen
+      then: approve
+  - name: cannot come
+    turns:
+    - user: Something came up and we can't make it to our booking
+    - user: the code is R4471
+      call: CancelReservation
+      arguments:
+        reservation_code: R4471
+      then: approve
+  - name: a couple at noon
+    turns:
+    - user: I'd like lunch for my wife and me on Wednesday
+    - user: noon
+    - user: under Patel please
+      call: ReserveTable
+      arguments:
+        date: $wednesday
+        time: '12:00'
+        guests: 2
+        name: Patel
+      then: approve
+  - name: wine and appetizers
+    turns:
+    - user: do you serve wine?
+      call: ShowMenu
+      arguments:
+        course: drinks
+    - user: and what appetizers are there
+      call: ShowMenu
+      arguments:
+        course: starters
+  - name: a compliment
+    turns:
+    - user: Just wanted to say dinner last night was wonderful
+    - user: are you open on Sundays?
+      call: OpeningHours

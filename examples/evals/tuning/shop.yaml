@@ -137,3 +137,149 @@ conversations:
       - user: Anyway, has A-70443 shipped yet?
         call: TrackOrder
         arguments: {order_id: A-70443}
+
+  - name: track without a number
+    turns:
+      - user: My package still hasn't arrived
+      - user: It's A-90017
+        call: TrackOrder
+        arguments: {order_id: A-90017}
+
+  - name: return, all at once
+    turns:
+      - user: I'd like a refund for order A-77452, it's the wrong size
+        call: ReturnOrder
+        arguments: {order_id: A-77452, reason: wrong size}
+        then: approve
+
+  - name: the best rated
+    turns:
+      - user: I need a rain jacket
+        call: SearchProducts
+        arguments: {query: rain jacket}
+      - user: Get me the one with the best rating
+        call: PlaceOrder
+        row: {highest: rating}
+        then: approve
+
+  - name: the limit added later
+    turns:
+      - user: do you sell backpacks
+        call: SearchProducts
+        arguments: {query: [backpacks, backpack]}
+      - user: Anything below 80 dollars?
+        call: SearchProducts
+        arguments: {query: [backpacks, backpack], max_price: 80}
+
+  - name: by product number
+    turns:
+      - user: I want to buy a camping stove
+        call: SearchProducts
+        arguments: {query: camping stove}
+      - user: "{row3.product_id}"
+        call: PlaceOrder
+        row: {position: 3}
+        then: approve
+      - user: When will it get here?
+        call: TrackOrder
+        arguments: {order_id: "{result.order_id}"}
+
+  - name: rejected
+    turns:
+      - user: Looking for trekking poles, max 60
+        call: SearchProducts
+        arguments: {query: trekking poles, max_price: 60}
+      - user: the first
+        call: PlaceOrder
+        row: {position: 1}
+        then: reject
+      - user: I'll leave it for today
+
+  - name: the wrong item
+    turns:
+      - user: Hi!
+      - user: You sent me the wrong item in order A-81276 and I want my money back
+        call: ReturnOrder
+        arguments: {order_id: A-81276, reason: wrong item}
+        then: approve
+
+  - name: a gift
+    turns:
+      - user: My dad loves fishing and I'd like to get him a fishing rod for up to 150 dollars
+        call: SearchProducts
+        arguments: {query: fishing rod, max_price: 150}
+      - user: The Trailhead sounds right
+        call: PlaceOrder
+        row: {position: 3}
+        then: approve
+
+  - name: best reviews
+    turns:
+    - user: hi, do you sell sleeping bags?
+      call: SearchProducts
+      arguments:
+        query: ~sleeping bag
+    - user: I'll have the one with the best reviews
+      call: PlaceOrder
+      row:
+        highest: rating
+      then: approve
+  - name: too small
+    turns:
+    - user: The jacket from order A-55102 is way too small, I'd like to send it back
+      call: ReturnOrder
+      arguments:
+        order_id: A-55102
+        reason: wrong size
+      then: approve
+  - name: three of them
+    turns:
+    - user: show me headlamps
+      call: SearchProducts
+      arguments:
+        query: ~headlamp
+    - user: what's the rating on the first one?
+    - user: good enough, I'll take three of those
+      call: PlaceOrder
+      arguments:
+        quantity: 3
+      row:
+        position: 1
+      then: approve
+  - name: bought, then tracked
+    turns:
+    - user: camping chair, max $60
+      call: SearchProducts
+      arguments:
+        query: ~chair
+        max_price: 60
+    - user: buy {row3.product_id}
+      call: PlaceOrder
+      row:
+        position: 3
+      then: approve
+    - user: when will it get here?
+      call: TrackOrder
+      arguments:
+        order_id: '{result.order_id}'
+  - name: another product
+    turns:
+    - user: Got any kayaks?
+      call: SearchProducts
+      arguments:
+        query: ~kayak
+    - user: hmm, actually show me paddle boards instead
+      call: SearchProducts
+      arguments:
+        query: ~paddle
+    - user: just browsing for now, thanks
+  - name: two orders
+    turns:
+    - user: status of A-11820?
+      call: TrackOrder
+      arguments:
+        order_id: A-11820
+    - user: and A-11954
+      call: TrackOrder
+      arguments:
+        order_id: A-11954

@@ -156,3 +156,230 @@ conversations:
         call: BookTicket
         row: {highest: price_usd}
         then: reject
+
+  - name: greeting, then destination first
+    turns:
+      - user: Good morning!
+      - user: I need to get to Tokyo
+      - user: I'm leaving from Seattle on the 14th of April
+        call: SearchFlights
+        arguments: {origin: Seattle, destination: Tokyo, date: $04-14}
+      - user: Book the second flight
+        call: BookTicket
+        row: {position: 2}
+        then: approve
+
+  - name: destination corrected before the search
+    turns:
+      - user: I'd like to fly from Madrid to Lisbon
+      - user: Sorry, I meant Dublin, not Lisbon
+      - user: in two weeks
+        call: SearchFlights
+        arguments: {origin: Madrid, destination: Dublin, date: $today+14}
+
+  - name: events without a city
+    turns:
+      - user: Are there any fun events coming up?
+      - user: In Toronto
+        call: FindEvents
+        arguments: {city: Toronto}
+
+  - name: typed over an approval
+    turns:
+      - user: Paris to Vienna, September 21st
+        call: SearchFlights
+        arguments: {origin: Paris, destination: Vienna, date: $09-21}
+      - user: Give me the least expensive one
+        call: BookTicket
+        row: {lowest: price_usd}
+      - user: Wait, make it September 22
+        call: SearchFlights
+        arguments: {origin: Paris, destination: Vienna, date: $09-22}
+
+  - name: airport codes
+    turns:
+      - user: SFO to JFK on Oct 5
+        call: SearchFlights
+        arguments: {origin: SFO, destination: JFK, date: $10-05}
+      - user: option 3
+        call: BookTicket
+        row: {position: 3}
+        then: approve
+
+  - name: an aside while collecting
+    turns:
+      - user: Help me book a trip by plane
+      - user: By the way, are you a robot?
+      - user: From Stockholm to Athens
+      - user: This coming Thursday
+        call: SearchFlights
+        arguments: {origin: Stockholm, destination: Athens, date: $thursday}
+
+  - name: a long message
+    turns:
+      - user: My sister is getting married in Mexico City and I live in Boston, so I need a flight on February 20th.
+        call: SearchFlights
+        arguments: {origin: Boston, destination: Mexico City, date: $02-20}
+      - user: The one for ${row2.price_usd} looks good
+        call: BookTicket
+        row: {position: 2}
+        then: approve
+
+  - name: concerts, then thanks
+    turns:
+      - user: Any concerts or festivals in Amsterdam this October?
+        call: FindEvents
+        arguments: {city: Amsterdam, month: October}
+      - user: Cool, thank you!
+
+  - name: greeting, then a full request
+    turns:
+    - user: hey
+    - user: need to get from Dublin to Madrid on April 9th
+      call: SearchFlights
+      arguments:
+        origin: Dublin
+        destination: Madrid
+        date: $04-09
+    - user: go with the second option
+      call: BookTicket
+      row:
+        position: 2
+      then: approve
+  - name: airport codes
+    turns:
+    - user: SEA to LAX tomorrow
+      call: SearchFlights
+      arguments:
+        origin:
+        - SEA
+        - Seattle
+        destination:
+        - LAX
+        - Los Angeles
+        date: $today+1
+    - user: book {row3.flight_id}
+      call: BookTicket
+      row:
+        position: 3
+      then: approve
+  - name: origin corrected before the date
+    turns:
+    - user: I want to fly from Houston to Orlando
+    - user: sorry, from Dallas not Houston
+    - user: on Thursday
+      call: SearchFlights
+      arguments:
+        origin: Dallas
+        destination: Orlando
+        date: $thursday
+  - name: bored in a city
+    turns:
+    - user: I'll be in Copenhagen in September, anything fun going on?
+      call: FindEvents
+      arguments:
+        city: Copenhagen
+        month: September
+    - user: cool, thanks!
+  - name: a price question
+    turns:
+    - user: how much is a ticket from Nairobi to Cairo on March 18?
+      call: SearchFlights
+      arguments:
+        origin: Nairobi
+        destination: Cairo
+        date: $03-18
+    - user: ouch. ok never mind
+  - name: destination first, in one breath
+    turns:
+    - user: I need to get to Tokyo on the 5th of August, I'm flying out of Vancouver
+      call: SearchFlights
+      arguments:
+        origin: Vancouver
+        destination: Tokyo
+        date: $08-05
+    - user: I'd like the one that leaves latest
+      call: BookTicket
+      row:
+        highest: departs
+      then: approve
+  - name: a week away
+    turns:
+    - user: Flights from Munich to Stockholm a week from today please
+      call: SearchFlights
+      arguments:
+        origin: Munich
+        destination: Stockholm
+        date: $today+7
+    - user: Which airline is the cheapest one with?
+    - user: Fine, book it
+      call: BookTicket
+      row:
+        lowest: price_usd
+      then: approve
+  - name: events without a city
+    turns:
+    - user: Are there any good events coming up?
+    - user: Melbourne
+      call: FindEvents
+      arguments:
+        city: Melbourne
+  - name: booked, then things to do
+    turns:
+    - user: one way, Denver to Nashville, March 12
+      call: SearchFlights
+      arguments:
+        origin: Denver
+        destination: Nashville
+        date: $03-12
+    - user: cheapest is fine
+      call: BookTicket
+      row:
+        lowest: price_usd
+      then: approve
+    - user: What's on in Nashville in March?
+      call: FindEvents
+      arguments:
+        city: Nashville
+        month: March
+  - name: are you a bot
+    turns:
+    - user: am I talking to a real person?
+    - user: ok. can you book hotels too?
+  - name: a day later
+    turns:
+    - user: miami to bogota in 5 days
+      call: SearchFlights
+      arguments:
+        origin: Miami
+        destination:
+        - Bogota
+        - Bogotá
+        date: $today+5
+    - user: anything the day after that?
+      call: SearchFlights
+      arguments:
+        origin: Miami
+        destination:
+        - Bogota
+        - Bogotá
+        date: $today+6
+  - name: rejected, then another day
+    turns:
+    - user: find flights from Delhi to Singapore on Feb 20
+      call: SearchFlights
+      arguments:
+        origin: Delhi
+        destination: Singapore
+        date: $02-20
+    - user: take the first
+      call: BookTicket
+      row:
+        position: 1
+      then: reject
+    - user: wrong day, sorry. I meant Feb 21
+      call: SearchFlights
+      arguments:
+        origin: Delhi
+        destination: Singapore
+        date: $02-21
