@@ -209,8 +209,11 @@ async def test_no_row_is_chosen_for_the_user(shown, text):
 
 async def test_a_question_about_a_row_books_nothing_but_may_be_followed_up(shown):
     answer = await shown.say("Which is cheapest?", intent="question about options")
+    facts = shown.model.requests[-1].last["content"]
     reply = await shown.say("I'll take it", intent=SELECT)
     assert answer.tool_calls == []
+    assert facts.startswith("cheapest: room_id: B70,")
+    assert "K12" not in facts
     assert called(reply) == [("BookRoom", {"room_id": "B70", "price": 95})]
 
 

@@ -14,6 +14,7 @@ PROMPTS = [
     responses.TO_OFFER.prompt,
     speech.TELLING,
     rows.ITEM.prompt,
+    speech.ANSWERING,
     form.CATEGORY.prompt,
 ]
 """In the order in which a conversation tends to need them."""

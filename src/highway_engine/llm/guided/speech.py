@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from highway_engine.core.values import Json
 from highway_engine.llm.guided.fields import Field
 from highway_engine.llm.guided.prompts import Prompt
-from highway_engine.llm.guided.rows import rows_in
+from highway_engine.llm.guided.rows import labels_in, rows_in
 from highway_engine.llm.guided.situation import Situation, parsed
 from highway_engine.llm.messages import ChatMessage, Reply
 from highway_engine.llm.request import Ask, Request
@@ -75,6 +75,22 @@ TELLING = Prompt(
         ),
     ],
 )
+ANSWERING = Prompt(
+    "Answer the question in one sentence. Use only the facts given.",
+    [
+        (
+            "cheapest: room_id: K12, hotel: Astra, floor: 3, price: $80\n"
+            "most expensive: room_id: B7, hotel: Bellevue, floor: 1, price: $95\n"
+            "Question: which costs least?",
+            "The cheapest is K12 at the Astra, for $80.",
+        ),
+        (
+            "second: room_id: B7, hotel: Bellevue, floor: 1, price: $95\n"
+            "Question: Does the second have a pool?",
+            "I have no information about a pool at the Bellevue.",
+        ),
+    ],
+)
 
 
 async def ask_for(ask: Ask, request: Request, missing: list[Field], problems: list[str]) -> Reply:
@@ -93,6 +109,12 @@ async def report(ask: Ask, request: Request, situation: Situation) -> Reply:
 
 async def converse(ask: Ask, request: Request, situation: Situation) -> Reply:
     """A reply that calls for no tool, under the agent's own instructions."""
+    rows = rows_in(situation.latest_success.result) if situation.latest_success else []
+    if rows and "?" in situation.said and (meant := labels_in(situation.said, rows)):
+        # Given the whole list, a small model would name the first row whatever the question.
+        facts = [f"{label}: {_outline(row)}".replace("\n", ", ") for label, row in meant.items()]
+        question = "\n".join([*facts, f"Question: {situation.said}"])
+        return await _say(ask, request, ANSWERING, question)
     system = [message.content for message in request.messages if message.role == "system"]
     abilities = " ".join(tool.description for tool in request.tools)
     system.append(f"You can: {abilities}\nAnswer in one or two short sentences.")
