@@ -246,7 +246,7 @@ conversations:
       row:
         position: 2
       then: approve
-  - name: airport codes
+  - name: airport codes, again
     turns:
     - user: SEA to LAX tomorrow
       call: SearchFlights
@@ -317,7 +317,7 @@ conversations:
       row:
         lowest: price_usd
       then: approve
-  - name: events without a city
+  - name: events without a city, again
     turns:
     - user: Are there any good events coming up?
     - user: Melbourne
