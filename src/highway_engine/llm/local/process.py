@@ -89,7 +89,7 @@ class Lease:
             return ModelError(status[1:])
         return ModelUnavailable(
             "The local model's process ended while it loaded, most likely for lack of memory "
-            f"(the built-in model peaks near 6 GB). Its log is {self._home.log}."
+            f"(the built-in model takes about 7 GB). Its log is {self._home.log}."
         )
 
 
