@@ -134,6 +134,26 @@ async def test_no_wording_acts_against_the_models_answers(chat, text, stage):
     assert (reply.tool_calls, reply.draft) == ([], before)
 
 
+async def test_a_request_is_not_its_own_value(chat):
+    chat.tools = [ToolSchema("OpenTicket", "", object_of({"problem": TEXT}))]
+    text = "I need to put in a ticket"
+    assert (await chat.say(text, tool="OpenTicket", problem=text)).draft.missing == ["problem"]
+
+
+async def test_there_may_point_to_the_message_before(chat):
+    await chat.say("Does it rain in Leeds?")
+    reply = await chat.say("I need a room there", tool="SearchRooms", town="Leeds")
+    assert reply.draft.arguments == {"town": "Leeds"}
+
+
+async def test_an_unfinished_call_goes_on_after_another(chat):
+    chat.tools = [SEARCH, ToolSchema("Hours")]
+    await chat.say("The Astra in Leeds", tool="SearchRooms", town="Leeds", hotel="Astra")
+    await chat.say("When do you open?", tool="Hours")
+    await chat.result({"opens": "09:00"})
+    assert called(await chat.say("Tomorrow, then", tool="Hours")) == [("SearchRooms", FOUND)]
+
+
 async def test_a_date_is_left_out_if_the_model_says_so(chat):
     reply = await chat.say("My call yesterday was about a room", tool="SearchRooms", day=None)
     assert reply.draft.arguments == {}
@@ -175,7 +195,7 @@ async def test_what_was_said_before_the_search_holds_for_the_chosen_row(chat):
         ToolSchema("ListBikes"),
         ToolSchema("RentBike", "", object_of({"tag": tag, "until": DAY})),
     ]
-    await chat.say("I want a bike until Friday", tool="RentBike")
+    await chat.say("I want a racer until Friday", tool="RentBike", tag="racer")
     await chat.result([{"tag": "B-17", "make": "BiciMax"}, {"tag": "B-29", "make": "Velo"}])
     reply = await chat.say("the BiciMax", intent=SELECT)
     assert called(reply) == [("RentBike", {"tag": "B-17", "until": "2027-01-08"})]

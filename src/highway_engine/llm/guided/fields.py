@@ -39,6 +39,8 @@ class Heard(msgspec.Struct):
     asked: list[str]
     """The parameters that the message was meant to answer."""
     facts: JsonObject
+    before: str
+    """The user's previous message, if no tool has run since."""
 
     @property
     def points_back(self) -> bool:
@@ -47,7 +49,7 @@ class Heard(msgspec.Struct):
     @property
     def earlier(self) -> str:
         short = [(name, v) for name, v in self.facts.items() if isinstance(v, str) and len(v) < 60]
-        return ", ".join(f"{name} is {value}" for name, value in short[-6:])
+        return ", ".join(f"{name} is {value}" for name, value in short[-6:]) or self.before
 
 
 class Field:
@@ -61,6 +63,7 @@ class Field:
         self.is_text = type(self) in (Field, NameField, CodeField)
         purpose = _EXAMPLES_BEGIN.split(tool.description)[0]
         self._own_words = words_of(f"{tool.name} {purpose} {name}")
+        self._topic = set(self._own_words) - FILLERS
         self._about_time = bool(_ABOUT_TIME.search(f"{self.label} {self.description}"))
 
     def options(self, heard: Heard) -> JsonObject | None:
@@ -91,11 +94,14 @@ class Field:
         """A freely written value if the user gave it, else None."""
         value = _LEADING_PREPOSITION.sub("", value) if len(value.split()) < 5 else value
         words, telling = words_of(value), self.telling(value)
-        if not telling:
+        # "I want to report a problem" has the tool's own words, and says next to nothing more.
+        is_request = len(words) > 4 and len(telling) < 2 and share_found(words, self._topic)
+        if not telling or is_request:
             return None
         said = words_of(heard.text)
         if heard.points_back:
-            said += words_of(" ".join(v for v in heard.facts.values() if isinstance(v, str)))
+            texts = [fact for fact in heard.facts.values() if isinstance(fact, str)]
+            said += words_of(" ".join([heard.before, *texts]))
         initials = "".join(word[0] for word in words)
         shortened = len(words) > 1 and any(
             word.startswith(initials) and len(word) < 4 and word not in FILLERS for word in said

@@ -34,8 +34,8 @@ _EXAMPLES = [
     ),
     (
         f'{_BOOK}So far: {{"topic": null, "max_pages": null}}\n'
-        "User: got any books on roman history under 200 pages?",
-        '{"topic": "roman history", "max_pages": 200}',
+        "User: got any books on roman history under 200 pages, no wait, 300?",
+        '{"topic": "roman history", "max_pages": 300}',
     ),
     (
         f'{_MOVE}So far: {{"source": "cash", "target": "savings"}}\n'

@@ -42,10 +42,10 @@ class _Interview:
             return await self._request()
         if situation.was_cut_off("superseded"):
             return await self._after_question(GO_AHEAD, in_view)
-        if (offer := situation.latest_success) and (takers := self._takers()):
-            return await self._after_offer(offer, takers)
         if situation.was_cut_off("rejected"):
             return await self._after_question(WHAT_INSTEAD, in_view)
+        if (offer := situation.latest_success) and (takers := self._takers()):
+            return await self._after_offer(offer, takers)
         if draft.missing:
             return await self._after_question(asking_for(draft.missing), in_view)
         return await self._after_call(in_view)
@@ -92,7 +92,10 @@ class _Interview:
         request = await self._request()
         if request and request.tool is tool and not request.changes:  # it may only echo the past
             other = await self._request([each for each in self._tools if each is not tool])
-            return other if other and other.changes else request
+            if other and other.changes:
+                return other
+            set_aside = [each for each in self._tools if self._situation.is_unfinished(each.name)]
+            return await self._first_changed(set_aside) or request
         return request
 
     async def _request_beside(self, searches: list[ToolSchema]) -> Reading | None:
@@ -110,7 +113,7 @@ class _Interview:
         if (tool := await self._choose(among)) is None:
             return None
         reading = await self._read(tool)
-        if not (finders := finders_for(reading.lacking, self._tools)):
+        if not (finders := finders_for(reading.unidentified, self._tools)):
             return reading
         finder = await self._choose(finders) if len(finders) > 1 else None
         search = await self._read(finder or finders[0])

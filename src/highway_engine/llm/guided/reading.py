@@ -33,6 +33,17 @@ class Reading(msgspec.Struct):
         have = self.known | self.given
         return [field for field in self.fields if field.required and field.name not in have]
 
+    @property
+    def unidentified(self) -> list[Field]:
+        """The required parameters that hold neither a row's value nor a code, as "a phone" is."""
+        have, lacking = self.known | self.given, self.lacking
+        return lacking + [
+            field
+            for field in self.fields
+            if field.required and field not in lacking and field.name not in self.from_row
+            if type(field) is Field and not any(map(str.isdigit, str(have[field.name])))
+        ]
+
 
 def offer_for(tool: ToolSchema, situation: Situation) -> Outcome | None:
     """The latest result that lists things which this tool acts on."""
@@ -65,7 +76,8 @@ async def read(ask: Ask, tool: ToolSchema, situation: Situation) -> Reading:
         elif len(rows) == 1:
             known, goes_on = values_from(rows[0], fields) | known, True
 
-    heard = Heard(text, situation.now, known, asked, situation.facts(besides=tool.name))
+    facts = situation.facts(besides=tool.name)
+    heard = Heard(text, situation.now, known, asked, facts, situation.said_before)
     given |= await fill(ask, to_fill, heard)
     if from_row and from_row[0] in given and offer:
         # "A monitor until Friday" led to the list, and its date holds for the one that is picked.

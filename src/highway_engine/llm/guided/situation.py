@@ -62,6 +62,10 @@ class Situation:
         drafts = (reply.draft for reply in self._replies if reply.draft)
         return next((draft for draft in drafts if draft.tool == tool), None)
 
+    def is_unfinished(self, tool: str) -> bool:
+        draft = self.draft_of(tool)
+        return bool(draft and draft.missing)
+
     def outcome_of(self, tool: str) -> Outcome | None:
         return next((outcome for outcome in self.outcomes if outcome.call.name == tool), None)
 
