@@ -1,140 +1,74 @@
 # Model-labelled conversations, set aside. Tune nothing on them.
 agent: ../../helpdesk_agent.yaml
 conversations:
-  - name: a ticket, then the problem
+  - name: vpn down before a demo
     turns:
-    - user: hi, I'd like to report a problem
-    - user: Outlook crashes every time I open an attachment
-      call: OpenTicket
-      arguments:
-        problem: ~outlook
-      then: approve
-  - name: borrow with a date
+      - user: VPN won't connect and I have a client demo in 20 minutes. Please raise a ticket, this is urgent!
+        call: OpenTicket
+        arguments: {problem: ~VPN, priority: high}
+        then: approve
+      - user: thank you, fingers crossed
+  - name: outlook problem described second
     turns:
-    - user: what spare monitors do you have
-      call: FindEquipment
-      arguments:
-        kind: monitor
-    - user: I'll take the first one, back on March 15
-      call: BorrowEquipment
-      arguments:
-        return_date: $03-15
-      row:
-        position: 1
-      then: approve
-  - name: status without a number
+      - user: Morning, can I log an issue with you?
+      - user: Outlook freezes every time I open an attachment
+        call: OpenTicket
+        arguments: {problem: ~Outlook}
+        then: approve
+  - name: chasing two tickets
     turns:
-    - user: I logged a ticket last week and haven't heard anything
-    - user: IT-3307
-      call: CheckTicket
-      arguments:
-        ticket_id: IT-3307
-    - user: ok cheers
-  - name: no rush
+      - user: any news on my ticket? put it in on monday
+      - user: IT-4407
+        call: CheckTicket
+        arguments: {ticket_id: IT-4407}
+      - user: and what about IT-4412
+        call: CheckTicket
+        arguments: {ticket_id: IT-4412}
+  - name: loaner laptop for a trip
     turns:
-    - user: can you log a ticket for my sticky spacebar? low priority, no rush
-      call: OpenTicket
-      arguments:
-        problem: ~space
-        priority: low
-      then: approve
-    - user: great, have a nice day
-  - name: forgot a headset
+      - user: I'm travelling for work and need a loaner laptop, what do you have?
+        call: FindEquipment
+        arguments: {kind: laptop}
+      - user: I'd like the ThinkPad
+      - user: I can bring it back on Tuesday
+        call: BorrowEquipment
+        arguments: {asset_tag: LT-204, return_date: $tuesday}
+        then: approve
+  - name: newest spare monitor
     turns:
-    - user: I left my headset at home and have calls all day, got a spare?
-      call: FindEquipment
-      arguments:
-        kind: headset
-    - user: the Jabra, I'll bring it back tomorrow
-      call: BorrowEquipment
-      arguments:
-        return_date: $today+1
-      row:
-        position: 1
-      then: approve
-  - name: opened, then checked
+      - user: are there any spare moniters going
+        call: FindEquipment
+        arguments: {kind: monitor}
+      - user: which is the newest?
+      - user: ok I'll borrow that one until January 20
+        call: BorrowEquipment
+        arguments: {asset_tag: MN-561, return_date: $01-20}
+        then: approve
+  - name: sticky key is no emergency
     turns:
-    - user: Need a ticket opened, Zoom doesn't detect my camera
-      call: OpenTicket
-      arguments:
-        problem: ~camera
-      then: approve
-    - user: can you check the status of that ticket?
-      call: CheckTicket
-      arguments:
-        ticket_id: '{result.ticket_id}'
-  - name: the newest
+      - user: The space bar on my keyboard sticks sometimes, could you open a ticket
+        call: OpenTicket
+        arguments: {problem: [~space bar, ~spacebar, ~keyboard]}
+        then: reject
+      - user: Put it in as low priority actually, I don't want to jump the queue
+        call: OpenTicket
+        arguments: {problem: [~space bar, ~spacebar, ~keyboard], priority: low}
+        then: approve
+  - name: headset left at home
     turns:
-    - user: I need a loaner phone for a business trip
-      call: FindEquipment
-      arguments:
-        kind: phone
-    - user: which one is the newest?
-    - user: ok I'll borrow that one until Feb 12
-      call: BorrowEquipment
-      arguments:
-        return_date: $02-12
-      row:
-        lowest: age_years
-      then: approve
-  - name: another kind
+      - user: left my headset at home and I've got calls all day, can I borrow one
+        call: FindEquipment
+        arguments: {kind: headset}
+      - user: jabra pls, will drop it back tomorrow
+        call: BorrowEquipment
+        arguments: {asset_tag: HS-655, return_date: $today+1}
+        then: approve
+  - name: test phone and then the scanner
     turns:
-    - user: any laptops available to borrow?
-      call: FindEquipment
-      arguments:
-        kind: laptop
-    - user: and headsets?
-      call: FindEquipment
-      arguments:
-        kind: headset
-    - user: ok, I'll ask my manager first
-  - name: rejected for the date
-    turns:
-    - user: show me the loaner laptops
-      call: FindEquipment
-      arguments:
-        kind: laptop
-    - user: ThinkPad until Monday
-      call: BorrowEquipment
-      arguments:
-        return_date: $monday
-      row:
-        position: 1
-      then: reject
-    - user: sorry, I need it until Wednesday actually
-      call: BorrowEquipment
-      arguments:
-        return_date: $wednesday
-      row:
-        position: 1
-      then: approve
-  - name: a number corrected
-    turns:
-    - user: check ticket IT-5560
-      call: CheckTicket
-      arguments:
-        ticket_id: IT-5560
-    - user: oops typo, I meant IT-5650
-      call: CheckTicket
-      arguments:
-        ticket_id: IT-5650
-  - name: locked out
-    turns:
-    - user: Hello, is this IT?
-    - user: I'm locked out of my payroll account, can you get someone to fix it? Normal priority is fine
-      call: OpenTicket
-      arguments:
-        problem: ~payroll
-      then: approve
-  - name: a change of subject
-    turns:
-    - user: I need to put in a ticket
-    - user: wait, first tell me where IT-2748 stands
-      call: CheckTicket
-      arguments:
-        ticket_id: IT-2748
-    - user: ok. the new ticket is for the projector in room B, it won't turn on
-      call: OpenTicket
-      arguments:
-        problem: ~projector
-      then: approve
+      - user: Which phones are available to borrow? We need one for app testing
+        call: FindEquipment
+        arguments: {kind: phone}
+      - user: Hmm, I'll ask the team which they want. Separate thing, the scanner on the 2nd floor keeps jamming, can you log that?
+        call: OpenTicket
+        arguments: {problem: ~scanner}
+        then: approve

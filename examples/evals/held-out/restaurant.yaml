@@ -1,81 +1,73 @@
 # Model-labelled conversations, set aside. Tune nothing on them.
 agent: ../../restaurant_agent.yaml
 conversations:
-  - name: name first
+  - name: table for four in one message
     turns:
-    - user: Hello, this is Maria Lopez, I'd like to book dinner
-    - user: tomorrow, 6:30pm, there will be 3 of us
-      call: ReserveTable
-      arguments:
-        date: $today+1
-        time: '18:30'
-        guests: 3
-        name:
-        - Maria Lopez
-        - Lopez
-      then: approve
-  - name: something sweet
+      - user: Hello, could I get a table for 4 tomorrow at 7:30pm? Name is Okafor.
+        call: ReserveTable
+        arguments: {date: $today+1, time: '19:30', guests: 4, name: Okafor}
+        then: approve
+      - user: Lovely, see you then
+  - name: anniversary dinner bit by bit
     turns:
-    - user: got anything sweet for after dinner?
-      call: ShowMenu
-      arguments:
-        course: desserts
-    - user: which of those is cheapest?
-  - name: rejected for the count
+      - user: hi it's our anniversary on Saturday and I'd love to book dinner
+      - user: just the two of us, 8 o'clock
+      - user: put it under Hannah Lindqvist
+        call: ReserveTable
+        arguments: {date: $saturday, time: '20:00', guests: 2, name: Hannah Lindqvist}
+        then: approve
+  - name: mains and something sweet
     turns:
-    - user: book a tabel for 4 on March 6 at 19:30, name Novak
-      call: ReserveTable
-      arguments:
-        date: $03-06
-        time: '19:30'
-        guests: 4
-        name: Novak
-      then: reject
-    - user: oops we're actually 5
-      call: ReserveTable
-      arguments:
-        date: $03-06
-        time: '19:30'
-        guests: 5
-        name: Novak
-      then: approve
-  - name: booked, then cancelled
+      - user: what main courses do you do?
+        call: ShowMenu
+        arguments: {course: mains}
+      - user: which of those is cheapest
+      - user: and deserts?
+        call: ShowMenu
+        arguments: {course: desserts}
+  - name: one more colleague for lunch
     turns:
-    - user: Reservation for Schmidt, party of 8, Feb 14, 7 pm
-      call: ReserveTable
-      arguments:
-        date: $02-14
-        time: '19:00'
-        guests: 8
-        name: Schmidt
-      then: approve
-    - user: ugh, plans changed already. please cancel that
-      call: CancelReservation
-      arguments:
-        reservation_code: '{result.reservation_code}'
-      then: approve
-  - name: a question in the middle
+      - user: Team lunch on April 17, 12:30, 6 people, under Devesh
+        call: ReserveTable
+        arguments: {date: $04-17, time: '12:30', guests: 6, name: Devesh}
+        then: reject
+      - user: forgot to count myself lol, it's 7
+        call: ReserveTable
+        arguments: {date: $04-17, time: '12:30', guests: 7, name: Devesh}
+        then: approve
+  - name: sick child so cancelling
     turns:
-    - user: Can I reserve for Thursday at 1pm?
-    - user: before that, what main courses do you do?
-      call: ShowMenu
-      arguments:
-        course: mains
-    - user: ok good. 4 people, name's Dubois
-      call: ReserveTable
-      arguments:
-        date: $thursday
-        time: '13:00'
-        guests: 4
-        name: Dubois
-      then: approve
-  - name: cancel at once, then hours
+      - user: So sorry, our son has come down with something and we won't make it tonight. I need to cancel
+      - user: The email says R5832
+        call: CancelReservation
+        arguments: {reservation_code: R5832}
+        then: approve
+  - name: closing time and a late table
     turns:
-    - user: cancel R2093 pls
-      call: CancelReservation
-      arguments:
-        reservation_code: R2093
-      then: approve
-    - user: what time do you guys open
-      call: OpeningHours
-    - user: ok thx
+      - user: how late are you guys open
+        call: OpeningHours
+      - user: cool can u fit 3 of us in tonight at 9
+      - user: Marco
+        call: ReserveTable
+        arguments: {date: $today, time: '21:00', guests: 3, name: Marco}
+        then: approve
+  - name: drinks in the middle of a booking
+    turns:
+      - user: I'd like to make a resevation for five people on Wednesday
+      - user: Before I forget, can I see the drinks list?
+        call: ShowMenu
+        arguments: {course: drinks}
+      - user: Good. So 6:15 pm for the table, and the name is Whitfield
+        call: ReserveTable
+        arguments: {date: $wednesday, time: '18:15', guests: 5, name: Whitfield}
+        then: approve
+  - name: booked and then called off
+    turns:
+      - user: This is Yuki Tanabe. Table for two at noon on September 2nd please
+        call: ReserveTable
+        arguments: {date: $09-02, time: '12:00', guests: 2, name: [Yuki Tanabe, Tanabe]}
+        then: approve
+      - user: Oh no, my friend says she's away that week. Please cancel it
+        call: CancelReservation
+        arguments: {reservation_code: '{result.reservation_code}'}
+        then: approve

@@ -1,75 +1,80 @@
 # Model-labelled conversations, set aside. Tune nothing on them.
 agent: ../../shop_agent.yaml
 conversations:
-  - name: a late parcel
+  - name: best reviewed sleeping bag
     turns:
-    - user: my package still hasn't shown up
-    - user: it's A-70415
-      call: TrackOrder
-      arguments:
-        order_id: A-70415
-    - user: alright, I'll wait
-  - name: a budget afterwards
+      - user: I'm after a sleeping bag, nothing over $150
+        call: SearchProducts
+        arguments: {query: ~sleeping bag, max_price: 150}
+      - user: I'll go with the one that has the best reviews
+        call: PlaceOrder
+        row: {highest: rating}
+        then: approve
+  - name: parcel has not turned up
     turns:
-    - user: need a new backpack
-      call: SearchProducts
-      arguments:
-        query: ~backpack
-    - user: too pricey, anything below 80 bucks?
-      call: SearchProducts
-      arguments:
-        query: ~backpack
-        max_price: 80
-    - user: ok get me the Summit one
-      call: PlaceOrder
-      row:
-        position: 2
-      then: approve
-  - name: not what was ordered
+      - user: hey, ordered some stuff last week and it still hasnt shown up
+      - user: A-60418
+        call: TrackOrder
+        arguments: {order_id: A-60418}
+      - user: ok that's not too bad, thanks
+  - name: boots that pinch
     turns:
-    - user: you sent me a stove but I ordered a lantern. I want a refund
-    - user: order no. A-61877
-      call: ReturnOrder
-      arguments:
-        order_id: A-61877
-        reason: wrong item
-      then: approve
-  - name: rejected for the count
+      - user: The boots from order A-27735 are too small, I'd like to send them back
+        call: ReturnOrder
+        arguments: {order_id: A-27735, reason: wrong size}
+        then: approve
+  - name: return with details to follow
     turns:
-    - user: im lookign for water bottles
-      call: SearchProducts
-      arguments:
-        query: ~water bottle
-    - user: order the least expensive one
-      call: PlaceOrder
-      row:
-        lowest: price
-      then: reject
-    - user: sorry, I wanted 2 of them
-      call: PlaceOrder
-      arguments:
-        quantity: 2
-      row:
-        lowest: price
-      then: approve
-  - name: no longer needed
+      - user: I need to return something
+      - user: order no. is A-91046
+      - user: the lantern glass was cracked when I opened the box
+        call: ReturnOrder
+        arguments: {order_id: A-91046, reason: damaged}
+        then: approve
+  - name: headlamps for the scouts
     turns:
-    - user: Hello!
-    - user: how do I return order A-20934?
-    - user: nothing wrong with it, I just don't want it anymore
-      call: ReturnOrder
-      arguments:
-        order_id: A-20934
-        reason: changed mind
-      then: approve
-  - name: a trip coming up
+      - user: Do you sell headlamps? Taking some scouts camping next month
+        call: SearchProducts
+        arguments: {query: [~headlamp, ~head lamp]}
+      - user: 4 of the Summit ones please
+        call: PlaceOrder
+        arguments: {quantity: 4}
+        row: {position: 2}
+        then: reject
+      - user: wait, two more kids signed up. make it 6
+        call: PlaceOrder
+        arguments: {quantity: 6}
+        row: {position: 2}
+        then: approve
+  - name: backpacks on a smaller budget
     turns:
-    - user: I'm going hiking in Scotland next month and I don't own a rain jacket
-      call: SearchProducts
-      arguments:
-        query: ~jacket
-    - user: The last one please
-      call: PlaceOrder
-      row:
-        position: 3
-      then: approve
+      - user: show me backpaks
+        call: SearchProducts
+        arguments: {query: [~backpack, backpaks]}
+      - user: yikes. anything under 90?
+        call: SearchProducts
+        arguments: {query: [~backpack, backpaks], max_price: 90}
+      - user: whats the rating on the last one
+  - name: stove ordered and tracked
+    turns:
+      - user: Looking for a camping stove
+        call: SearchProducts
+        arguments: {query: ~stove}
+      - user: The first one looks good, I'll have that
+        call: PlaceOrder
+        row: {position: 1}
+        then: approve
+      - user: When will it get here?
+        call: TrackOrder
+        arguments: {order_id: '{result.order_id}'}
+  - name: mistyped order number and then a jacket
+    turns:
+      - user: Status of order A-33890 please
+        call: TrackOrder
+        arguments: {order_id: A-33890}
+      - user: oops typed that wrong, its A-33980
+        call: TrackOrder
+        arguments: {order_id: A-33980}
+      - user: while I'm here, got any rain jackets?
+        call: SearchProducts
+        arguments: {query: ~rain jacket}

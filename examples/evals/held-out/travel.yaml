@@ -1,164 +1,110 @@
 # Model-labelled conversations, set aside. Tune nothing on them.
 agent: ../../../usecases/web/agentic-bot/workflows/travel_agent.json
 conversations:
-  - name: a wedding
+  - name: denver to nashville on a budget
     turns:
-    - user: My sister is getting married in Toronto and I need to fly out there
-    - user: Leaving from Atlanta, on May 21
-      call: SearchFlights
-      arguments:
-        origin: Atlanta
-        destination: Toronto
-        date: $05-21
-    - user: whichever costs least
-      call: BookTicket
-      row:
-        lowest: price_usd
-      then: approve
-  - name: terse with a dash
+      - user: Hi, looking for a one way from Denver to Nashville on May 9
+        call: SearchFlights
+        arguments: {origin: [~Denver, DEN], destination: [~Nashville, BNA], date: $05-09}
+      - user: whichever costs the least is fine, book it
+        call: BookTicket
+        row: {lowest: price_usd}
+        then: approve
+  - name: visiting a sister in lisbon
     turns:
-    - user: Oslo - Prague, 14 Feb, what have you got?
-      call: SearchFlights
-      arguments:
-        origin: Oslo
-        destination: Prague
-        date: $02-14
-    - user: are any of those nonstop?
-    - user: ok the first one then
-      call: BookTicket
-      row:
-        position: 1
-      then: approve
-  - name: the way back
+      - user: my sister just had a baby so I need to get over to Lisbon
+      - user: I'm in Dublin
+      - user: day after tomorrow if possible
+        call: SearchFlights
+        arguments: {origin: [~Dublin, DUB], destination: [~Lisbon, LIS], date: $today+2}
+      - user: I'll take the second one please
+        call: BookTicket
+        row: {position: 2}
+        then: approve
+  - name: conference date was wrong
     turns:
-    - user: Can I see flights from Vienna to Athens on June 3?
-      call: SearchFlights
-      arguments:
-        origin: Vienna
-        destination: Athens
-        date: $06-03
-    - user: and coming back on June 10?
-      call: SearchFlights
-      arguments:
-        origin: Athens
-        destination: Vienna
-        date: $06-10
-  - name: month changed
+      - user: Flights Toronto to Chicago, October 14th
+        call: SearchFlights
+        arguments: {origin: [~Toronto, YYZ], destination: [~Chicago, ORD], date: $10-14}
+      - user: ugh sorry, just checked and the conference starts earlier. can you do the 12th
+        call: SearchFlights
+        arguments: {origin: [~Toronto, YYZ], destination: [~Chicago, ORD], date: $10-12}
+  - name: prague in december
     turns:
-    - user: any festivals in Lisbon in June
-      call: FindEvents
-      arguments:
-        city: Lisbon
-        month: June
-    - user: hm what about october
-      call: FindEvents
-      arguments:
-        city: Lisbon
-        month: October
-  - name: rejected and left
+      - user: Is there anything fun going on in Prague in December?
+        call: FindEvents
+        arguments: {city: ~Prague, month: ~Dec}
+      - user: and Budapest, same month?
+        call: FindEvents
+        arguments: {city: ~Budapest, month: ~Dec}
+  - name: thumbs on a phone to barcelona
     turns:
-    - user: pls find a flight Zurich to Istanbul on Tuesday
-      call: SearchFlights
-      arguments:
-        origin: Zurich
-        destination: Istanbul
-        date: $tuesday
-    - user: Book me on the cheapest flight
-      call: BookTicket
-      row:
-        lowest: price_usd
-      then: reject
-    - user: Sorry, I need to check with my boss first
-  - name: lower case and typos
+      - user: need a flihgt from manchester to barcelna tomorow
+        call: SearchFlights
+        arguments: {origin: [~Manchester, MAN], destination: [~Barcelona, barcelna, BCN], date: $today+1}
+      - user: what time does the first one land
+      - user: ok book that one
+        call: BookTicket
+        row: {position: 1}
+        then: approve
+  - name: second thoughts about the seattle flight
     turns:
-    - user: hi i ned a flihgt to chicago
-    - user: from phoenix
-    - user: tommorow
-      call: SearchFlights
-      arguments:
-        origin: Phoenix
-        destination: Chicago
-        date: $today+1
-    - user: 2nd one
-      call: BookTicket
-      row:
-        position: 2
-      then: approve
-  - name: off topic first
+      - user: Could you check what's flying from Phoenix to Seattle on Thursday?
+        call: SearchFlights
+        arguments: {origin: [~Phoenix, PHX], destination: [~Seattle, SEA], date: $thursday}
+      - user: Let's do {row3.flight_id}
+        call: BookTicket
+        row: {position: 3}
+        then: reject
+      - user: Sorry, that's more than I want to spend. Give me the cheapest instead
+        call: BookTicket
+        row: {lowest: price_usd}
+        then: approve
+  - name: montreal events and then a flight
     turns:
-    - user: do I need an umbrella in London usually? lol
-    - user: anyway I want to fly there from Boston on April 2
-      call: SearchFlights
-      arguments:
-        origin: Boston
-        destination: London
-        date: $04-02
-  - name: origin changed after the search
+      - user: what's on in Montreal in June
+        call: FindEvents
+        arguments: {city: [~Montreal, ~Montréal], month: ~Jun}
+      - user: Nice. Find me a flight there from Boston on June 6
+        call: SearchFlights
+        arguments: {origin: [~Boston, BOS], destination: [~Montreal, ~Montréal, YUL], date: $06-06}
+      - user: thanks, I'll talk it over with my wife first
+  - name: morning greeting and airport codes
     turns:
-    - user: Show me what flies from Brussels to Rome on July 7
-      call: SearchFlights
-      arguments:
-        origin: Brussels
-        destination: Rome
-        date: $07-07
-    - user: could you check from Amsterdam instead
-      call: SearchFlights
-      arguments:
-        origin: Amsterdam
-        destination: Rome
-        date: $07-07
-    - user: the third one looks good
-      call: BookTicket
-      row:
-        position: 3
-      then: approve
-  - name: corrected within the message
+      - user: Good morning! How's your day going?
+      - user: I need SIN to BKK on 3 February
+        call: SearchFlights
+        arguments: {origin: [SIN, ~Singapore], destination: [BKK, ~Bangkok], date: $02-03}
+  - name: origin given last
     turns:
-    - user: I want a flight from Seoul to Bangkok on Monday, no wait, Wednesday
-      call: SearchFlights
-      arguments:
-        origin: Seoul
-        destination: Bangkok
-        date: $wednesday
-    - user: thanks, I'll get back to you
-  - name: a long polite message
+      - user: how much is it to fly to Cancun on March 21
+      - user: oh right, from Houston
+        call: SearchFlights
+        arguments: {origin: [~Houston, IAH], destination: [~Cancun, ~Cancún, CUN], date: $03-21}
+      - user: are those all direct?
+  - name: out to melbourne and back
     turns:
-    - user: Good morning! I hope you can help. I live in Manchester and I've got a conference in Geneva, so I would need to fly on 23 September. What are my options?
-      call: SearchFlights
-      arguments:
-        origin: Manchester
-        destination: Geneva
-        date: $09-23
-    - user: Lovely. Please reserve {row1.flight_id} for me.
-      call: BookTicket
-      row:
-        position: 1
-      then: approve
-  - name: two details, then one
+      - user: Brisbane to Melbourne on 18 November please
+        call: SearchFlights
+        arguments: {origin: [~Brisbane, BNE], destination: [~Melbourne, MEL], date: $11-18}
+      - user: The ${row1.price_usd} one works for me
+        call: BookTicket
+        row: {position: 1}
+        then: approve
+      - user: Great, now I need to get home again on the 23rd
+        call: SearchFlights
+        arguments: {origin: [~Melbourne, MEL], destination: [~Brisbane, BNE], date: $11-23}
+  - name: flight dropped for things to do
     turns:
-    - user: Looking to fly out of Helsinki on Friday
-    - user: Warsaw
-      call: SearchFlights
-      arguments:
-        origin: Helsinki
-        destination: Warsaw
-        date: $friday
-    - user: give me the earliest departure
-      call: BookTicket
-      row:
-        lowest: departs
-      then: approve
-  - name: from events to flights
+      - user: I want to book a flight
+      - user: actually hold off on that, first tell me what there is to do in Copenhagen in August
+        call: FindEvents
+        arguments: {city: ~Copenhagen, month: ~Aug}
+  - name: meeting moved to milan
     turns:
-    - user: what can I do in New Orleans in February?
-      call: FindEvents
-      arguments:
-        city: New Orleans
-        month: February
-    - user: Sounds great, I'd like to fly there
-    - user: from Detroit, Feb 9
-      call: SearchFlights
-      arguments:
-        origin: Detroit
-        destination: New Orleans
-        date: $02-09
+      - user: I have to be in Rome for work, leaving Amsterdam three days from now. What have you got?
+        call: SearchFlights
+        arguments: {origin: [~Amsterdam, AMS], destination: [~Rome, FCO], date: $today+3}
+      - user: they've just moved the meeting to Milan, same day
+        call: SearchFlights
+        arguments: {origin: [~Amsterdam, AMS], destination: [~Milan, MXP], date: $today+3}
