@@ -76,14 +76,15 @@ def test_it_scores_what_the_agent_did(model, tmp_path):
     assert done.returncode == 1
 
 
-def test_the_shipped_conversations_are_valid_and_a_third_is_held_out():
-    counts = {"tuning": 0, "held-out": 0}
+def test_the_shipped_conversations_are_valid_and_none_held_out_was_tuned_on():
+    said = {"tuning": set(), "held-out": set()}
     for path in (EXAMPLES / "evals").glob("*/*.yaml"):
         script = read_script(path)
         compile_definition(script.agent)
-        counts[path.parent.name] += len(script.conversations)
-    assert counts["held-out"] == 24
-    assert counts["tuning"] == 48
+        for conversation in script.conversations:
+            said[path.parent.name].add(tuple(turn.user for turn in conversation.turns))
+    assert len(said["held-out"]) == 36
+    assert not said["held-out"] & said["tuning"]
 
 
 @pytest.mark.parametrize(
