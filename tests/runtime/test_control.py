@@ -181,6 +181,12 @@ def test_an_approval_is_decided_once_with_valid_edits(api):
     assert len(run.events("approval_requested", "approval_resolved")) == 2
 
 
+def test_an_approval_that_is_cancelled_as_it_opens_is_withdrawn(api):
+    run = api.start("second_thoughts")
+    assert run.wait_event("approval_resolved")["status"] == "cancelled"
+    assert run.approvals() == []
+
+
 def test_an_approval_expires(api):
     run = api.start("asks", timeout=0.1)
     assert run.output()["status"] == "expired"

@@ -274,3 +274,12 @@ async def evolving(ctx: Context):
 async def discard(ctx: Context):
     while True:
         await (await ctx.wait_for_event("drop")).reply(None)
+
+
+@workflow
+async def second_thoughts(ctx: Context):
+    asking = asyncio.create_task(ctx.request_approval("Refund?"))
+    await asyncio.sleep(0)
+    asking.cancel()
+    await asyncio.wait([asking])
+    await ctx.wait_for_event("end")

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import cached_property
 from random import Random
@@ -222,10 +223,18 @@ class Context:
         request = ApprovalRequest(
             title, description, data, arguments_schema, self._deadline(timeout), alias
         )
-        key = await self.step(
-            "request_approval", _open_approval, request, kind="internal", logged_input=None
+        opening = asyncio.create_task(
+            self.step(
+                "request_approval", _open_approval, request, kind="internal", logged_input=None
+            )
         )
-        return PendingApproval(self, key, request.expires_at)
+        try:
+            # A request that was cut off could land all the same, and stay open with nobody waiting.
+            return PendingApproval(self, await asyncio.shield(opening), request.expires_at)
+        except asyncio.CancelledError:
+            with suppress(StepFailed):  # it was never opened
+                await PendingApproval(self, await opening).abandon()
+            raise
 
     def now(self) -> datetime:
         """The time, in UTC, of the last thing that happened to this run."""
@@ -285,10 +294,11 @@ class PendingApproval:
         self._ctx = ctx
         self.key = key
         self.expires_at = expires_at
+        self._inbox_name = inbox_name(EventType.APPROVAL_RESOLVED, key)
 
     async def decision(self, *, label: str | None = None) -> Decision:
         """Wait for the one decision. Cancelling the wait withdraws the request."""
-        name = inbox_name(EventType.APPROVAL_RESOLVED, self.key)
+        name = self._inbox_name
         timeout = self.expires_at - self._ctx.now() if self.expires_at else None
         try:
             event = await self._ctx.wait_for_event(name, timeout=timeout, label=label)
@@ -296,14 +306,18 @@ class PendingApproval:
             await self.withdraw("expired")
             event = await self._ctx.wait_for_event(name, label=label)
         except asyncio.CancelledError:
-            await self.withdraw("cancelled")
-            await self._ctx.wait_for_event(name, label=label)
+            await self.abandon(label=label)
             raise
         return cast(Decision, restore(event.payload, Decision))
 
     async def withdraw(self, verdict: Verdict) -> None:
         """Close the request. If a person was quicker, `decision()` gives their answer."""
         await self._ctx.step("close_approval", _close_approval, self.key, verdict, kind="internal")
+
+    async def abandon(self, *, label: str | None = None) -> None:
+        """Withdraw the request, and drop whatever answer it gets."""
+        await self.withdraw("cancelled")
+        await self._ctx.wait_for_event(self._inbox_name, label=label)
 
 
 async def _open_approval(request: ApprovalRequest) -> str:
