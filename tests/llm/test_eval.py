@@ -76,7 +76,7 @@ def test_it_scores_what_the_agent_did(model, tmp_path):
     assert done.returncode == 1
 
 
-def test_the_shipped_conversations_are_valid_and_none_held_out_was_tuned_on():
+def test_the_shipped_conversations_are_valid_and_the_two_sets_share_none():
     said = {"tuning": set(), "held-out": set()}
     for path in (EXAMPLES / "evals").glob("*/*.yaml"):
         script = read_script(path)

@@ -237,6 +237,13 @@ async def test_a_question_about_a_row_books_nothing_but_may_be_followed_up(shown
     assert called(reply) == [("BookRoom", {"room_id": "B70", "price": 95})]
 
 
+async def test_turning_a_list_down_may_come_with_a_new_request(shown):
+    shown.tools.append(ToolSchema("Complain", "", object_of({"about": TEXT})))
+    answers = {"intent": "end conversation", "tool": "Complain", "about": "noisy lift"}
+    reply = await shown.say("No thanks. Also, report the noisy lift", **answers)
+    assert called(reply) == [("Complain", {"about": "noisy lift"})]
+
+
 async def test_a_typed_yes_proposes_the_same_call_again(shown):
     first = await shown.say("K12", intent=SELECT)
     await shown.result({"error": "Not run.", "code": "superseded"}, failed=True)

@@ -79,19 +79,21 @@ ROLE = Question(
 )
 
 _UNSPECIFIED = "unspecified"
-_CLINIC = f"Which clinic: eyes, teeth, skin, {_UNSPECIFIED}\nUser: "
-_CAUSE = f"Why the call is made: late bill, no signal, moving house, {_UNSPECIFIED}\nUser: "
-_VEHICLE = f"The kind of vehicle: bike, car, van, {_UNSPECIFIED}\nUser: "
+_CLINIC = f"Which clinic: eyes, teeth, skin, {_UNSPECIFIED}\n"
+_CAUSE = f"Why the call is made: late bill, no signal, moving house, {_UNSPECIFIED}\n"
+_VEHICLE = f"The kind of vehicle: bike, car, van, {_UNSPECIFIED}\n"
+_WHY = "Assistant: What is the reason?\n"
 CATEGORY = Question(
     "category",
     f"Say which option the message implies, or {_UNSPECIFIED} if it does not say.",
     [
-        (f"{_CLINIC}I have a rash on my arm", "skin"),
-        (f"{_CLINIC}Can I see a doctor?", _UNSPECIFIED),
-        (f"{_CAUSE}I want to complain about contract 5521", _UNSPECIFIED),
-        (f"{_CAUSE}my phone never gets any bars", "no signal"),
-        (f"{_VEHICLE}what do you rent out?", _UNSPECIFIED),
-        (f"{_VEHICLE}and do you have bicycles", "bike"),
+        (f"{_CLINIC}User: I have a rash on my arm", "skin"),
+        (f"{_CLINIC}User: Can I see a doctor?", _UNSPECIFIED),
+        (f"{_CAUSE}User: I want to complain about contract 5521", _UNSPECIFIED),
+        (f"{_CAUSE}User: my phone never gets any bars", "no signal"),
+        (f"{_CAUSE}{_WHY}User: we get the keys to our new flat in May", "moving house"),
+        (f"{_VEHICLE}User: what do you rent out?", _UNSPECIFIED),
+        (f"{_VEHICLE}User: and do you have bicycles", "bike"),
     ],
 )
 
@@ -159,7 +161,8 @@ async def _paraphrased(
         more_said = set(field.telling(heard.text)) - set(used)
         if field.choices and field.required and unsettled and more_said:
             options = [*field.choices, _UNSPECIFIED]
-            text = f"{field.description or field.label}: {', '.join(options)}\nUser: {heard.text}"
+            said = _dialogue(heard) if heard.asked == [field.name] else f"User: {heard.text}"
+            text = f"{field.description or field.label}: {', '.join(options)}\n{said}"
             if (choice := await CATEGORY.put(ask, text, options)) in field.choices:
                 return {field.name: field.schema["enum"][field.choices.index(choice)]}
     return {}

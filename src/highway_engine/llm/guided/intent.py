@@ -69,9 +69,10 @@ class _Interview:
         searches = self._searches_behind(takers[0])
         response = await response_to_offer(self._ask, self._said)
         request = None
+        names_row = labels_in(self._said, rows_in(offer.result))
         if response is Response.REQUEST:
             # "The cheapest" sounds like a request too, so only new values make it one.
-            if labels_in(self._said, rows_in(offer.result)):
+            if names_row:
                 request = await self._first_changed(searches)
             else:
                 request = await self._request_beside(searches)
@@ -86,6 +87,8 @@ class _Interview:
                 return selection
         if response is not Response.END and (amended := await self._first_changed(searches)):
             return amended
+        if request is None and selection is None and not names_row:  # it may end on another topic
+            return other if (other := await self._request()) and other.changes else None
         return request if request and request.tool not in searches else selection
 
     async def _after_call(self, tool: ToolSchema) -> Reading | None:
