@@ -275,6 +275,14 @@ async def test_a_value_that_the_tool_blames_is_dropped(chat):
     assert called(reply) == [("SearchRooms", FOUND)]
 
 
+async def test_a_sub_agents_action_is_told_as_an_outcome_and_not_as_a_list(shown):
+    await shown.say("K12", intent=SELECT)
+    await shown.result({"actions": [{"tool": "Pay", "result": '{"code": "X4"}'}]})
+    asked = shown.model.requests[-1]
+    assert asked.last["content"] == "Pay returned:\ncode: X4"
+    assert asked.body["messages"][0]["content"].startswith("Tell the user the outcome")
+
+
 async def test_a_notice_is_passed_on_and_not_acted_on(shown):
     shown.answers = {"tool": "BookRoom"}
     reply = await shown._add(ChatMessage("user", "BookRoom for K12 succeeded", name="notice"))

@@ -1,6 +1,6 @@
 """The model's words to the user. These are the only guided.responses that stream."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -102,7 +102,7 @@ async def ask_for(ask: Ask, request: Request, missing: list[Field], problems: li
 
 async def report(ask: Ask, request: Request, situation: Situation) -> Reply:
     news = "\n\n".join(map(_as_news, situation.news))
-    if any(rows_in(parsed(message.content)) for message in situation.news):
+    if any(rows_in(value) for message in situation.news for _, value in _results(message)):
         return await _say(ask, request, LISTING, news)
     return await _say(ask, request, TELLING, news)
 
@@ -153,7 +153,22 @@ def _need(field: Field) -> str:
 
 def _as_news(message: ChatMessage) -> str:
     verb = "failed" if message.is_error else "returned"
-    return f"{message.name} {verb}:\n{_outline(parsed(message.content))[:_LONGEST_RESULT]}"
+    return "\n\n".join(
+        f"{name} {verb}:\n{_outline(value)[:_LONGEST_RESULT]}" for name, value in _results(message)
+    )
+
+
+def _results(message: ChatMessage) -> Iterator[tuple[str | None, Json]]:
+    """A sub-agent that has acted is told of by its actions, as if they were this agent's own."""
+    match parsed(message.content):
+        case {"actions": [*actions]} if actions and all(map(_is_action, actions)):
+            yield from ((action["tool"], parsed(action["result"])) for action in actions)
+        case value:
+            yield message.name, value
+
+
+def _is_action(value: Json) -> bool:
+    return isinstance(value, dict) and "tool" in value and isinstance(value.get("result"), str)
 
 
 def _outline(value: Json) -> str:
