@@ -298,13 +298,12 @@ class PendingApproval:
 
     async def decision(self, *, label: str | None = None) -> Decision:
         """Wait for the one decision. Cancelling the wait withdraws the request."""
-        name = self._inbox_name
         timeout = self.expires_at - self._ctx.now() if self.expires_at else None
         try:
-            event = await self._ctx.wait_for_event(name, timeout=timeout, label=label)
+            event = await self._ctx.wait_for_event(self._inbox_name, timeout=timeout, label=label)
         except EventTimeout:
             await self.withdraw("expired")
-            event = await self._ctx.wait_for_event(name, label=label)
+            event = await self._ctx.wait_for_event(self._inbox_name, label=label)
         except asyncio.CancelledError:
             await self.abandon(label=label)
             raise

@@ -79,7 +79,7 @@ class Field:
         """The schema of the model's answer, in which null is always possible."""
         if options is None:
             return {"anyOf": [self.answer_schema(heard), {"type": "null"}]}
-        return {"enum": [*(options.values() if isinstance(self, NumberField) else options), None]}
+        return {"enum": [*options, None]}
 
     def answer_schema(self, heard: Heard) -> JsonObject:
         # A bound stops a model that repeats itself, but some grammars refuse a large one.
@@ -192,6 +192,9 @@ class NumberField(Field):
         whole = self.schema.get("type") == "integer"
         numbers = [int(n) if n == int(n) else n for n in numbers_in(without_dates(heard.text))]
         return {str(n): n for n in numbers if isinstance(n, int) or not whole}
+
+    def shape(self, options: JsonObject | None, heard: Heard) -> JsonObject:
+        return {"enum": [*(options or {}).values(), None]}
 
 
 class CodeField(Field):

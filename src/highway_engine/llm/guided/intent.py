@@ -1,8 +1,8 @@
 """Leads the model from a message to a tool and its values, one easy question at a time.
 
-No rule here reads the user's words. Where the conversation stands decides which question the model
-gets. Its answer holds if it can then find something in the message for that tool; if not, it is
-asked the next question.
+Where the conversation stands decides which question the model gets, and so does a row's label in
+the message. An answer holds if the model can then find something in the message for that tool; if
+not, it is asked the next question.
 """
 
 from collections.abc import Sequence
@@ -106,9 +106,8 @@ class _Interview:
         request = await self._request()
         if request and request.tool not in searches:
             afresh = await choose_tool(self._ask, self._tools, self._said)
-            return (
-                await self._first_changed([each for each in searches if each is afresh]) or request
-            )
+            if afresh and afresh in searches:
+                return await self._first_changed([afresh]) or request
         return request
 
     async def _request(self, among: Sequence[ToolSchema] | None = None) -> Reading | None:

@@ -1,4 +1,4 @@
-"""The model's words to the user. These are the only guided.responses that stream."""
+"""The model's words to the user. These are the only guided replies that stream."""
 
 from collections.abc import Iterator, Sequence
 
