@@ -4,8 +4,8 @@ from contextlib import closing
 
 import pytest
 
+from highway_engine.drill.proxy import Proxy
 from highway_engine.store.embedded import embedded_database, postmaster_pid
-from tests.faults.proxy import Proxy
 from tests.rig import eventually
 from tests.rig.bookings import Bookings
 from tests.rig.cluster import Cluster

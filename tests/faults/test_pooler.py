@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from highway_engine.drill.proxy import Proxy
 from tests.faults.conftest import WORKFLOWS
-from tests.faults.proxy import Proxy
 from tests.rig import eventually, free_port, require_program
 from tests.rig.api import data
 from tests.rig.cluster import sql
@@ -47,7 +47,7 @@ def pooled_url(cluster):
     program, port = require_program("pgbouncer"), free_port()
     proxy = Proxy(cluster.database_url)
     with tempfile.NamedTemporaryFile("w", suffix=".ini") as file:
-        file.write(SETTINGS.format(database_port=proxy.server_address[1], port=port))
+        file.write(SETTINGS.format(database_port=proxy.port, port=port))
         file.flush()
         Path(file.name).chmod(0o644)
         as_user = ["--user", "nobody"] if os.geteuid() == 0 else []
