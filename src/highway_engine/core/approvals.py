@@ -8,6 +8,11 @@ import msgspec
 from highway_engine.core.values import Json, JsonObject
 
 Verdict: TypeAlias = Literal["approved", "rejected", "expired", "superseded", "cancelled"]
+ApprovalKind: TypeAlias = Literal["tool_call", "workflow"]
+
+
+class Confirmation(msgspec.Struct, frozen=True):
+    """Marks a request as an agent's, made before one of its tool calls."""
 
 
 class ApprovalRequest(msgspec.Struct, frozen=True):
@@ -20,6 +25,11 @@ class ApprovalRequest(msgspec.Struct, frozen=True):
     expires_at: datetime | None = None
     alias: str | None = None
     """A key of the workflow's own choosing. It finds the request while no other has it too."""
+    confirmation: Confirmation | None = None
+
+    @property
+    def kind(self) -> ApprovalKind:
+        return "tool_call" if self.confirmation else "workflow"
 
 
 class Decision(msgspec.Struct, frozen=True):

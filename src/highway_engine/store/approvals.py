@@ -6,7 +6,7 @@ from datetime import datetime
 import asyncpg
 import msgspec
 
-from highway_engine.core.approvals import ApprovalRequest, Decision
+from highway_engine.core.approvals import ApprovalKind, ApprovalRequest, Decision
 from highway_engine.core.errors import Conflict, NotFound
 from highway_engine.core.events import Entry, EventType, inbox_name
 from highway_engine.core.runs import RunInfo
@@ -22,7 +22,7 @@ _STATUS = """case
     else 'pending' end"""
 
 _SELECT = f"""
-select {_STATUS} as status, a.root_id::text, a.created_at, r.workflow_name,
+select {_STATUS} as status, a.kind, a.root_id::text, a.created_at, r.workflow_name,
     (select payload from events where run_id = a.run_id and seq = a.requested_seq) as request,
     (select payload from events where run_id = a.run_id and seq = a.resolved_seq) as decision
 from approvals a join runs r on r.id = a.run_id
@@ -36,8 +36,8 @@ order by a.created_at desc limit $4 offset $5
 """
 
 _OPEN = """
-insert into approvals (tenant_id, key, run_id, root_id, requested_seq, expires_at, alias)
-values ($1, $2, $3, $4, $5, $6, $7)
+insert into approvals (tenant_id, key, run_id, root_id, requested_seq, expires_at, alias, kind)
+values ($1, $2, $3, $4, $5, $6, $7, $8)
 """
 
 _IN_REACH = f"{_SELECT} and ($3::uuid is null or a.run_id = $3 or a.root_id = $3)"
@@ -58,6 +58,8 @@ class Approval(msgspec.Struct):
     workflow_run_id: str
     root_run_id: str
     workflow_name: str
+    kind: ApprovalKind
+    """`tool_call` if an agent asks before one of its calls; `workflow` for any other request."""
     status: str
     title: str
     description: str
@@ -114,7 +116,9 @@ class Approvals:
             await self._open(run, key, request)
 
     async def _open(self, run: RunInfo, key: str, request: ApprovalRequest) -> None:
-        payload = {"approval_key": key, "workflow_run_id": run.id, **msgspec.to_builtins(request)}
+        payload = {"approval_key": key, "workflow_run_id": run.id, "kind": request.kind}
+        payload |= msgspec.to_builtins(request)
+        del payload["confirmation"]
         entry = Entry.of(EventType.APPROVAL_REQUESTED, payload)
         root_id = run.root_id or run.id
         async with self._db.transaction() as connection:
@@ -130,6 +134,7 @@ class Approvals:
                     seq,
                     request.expires_at,
                     request.alias,
+                    request.kind,
                 )
         for append, receipt in written.values():
             self._log.announce(append, receipt)
