@@ -52,4 +52,5 @@ def book(bookings):
 @pytest.fixture
 def search(searches):
     parameters = {"properties": {"city": {"type": "string"}}, "required": ["city"]}
-    return searches.tool("Search", confirm=False, parameters={"type": "object", **parameters})
+    parameters = {"type": "object", **parameters}
+    return searches.tool("Search", confirm=False, repeatable=True, parameters=parameters)

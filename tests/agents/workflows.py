@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from pathlib import Path
 
 from highway_engine import Agent, Context, tool, workflow
 from highway_engine.llm import call_llm
@@ -23,6 +24,18 @@ async def refund(order_id: str, amount: float) -> dict:
 def track(order_id: str) -> str:
     """Say where a parcel is."""
     return "On its way."
+
+
+@tool(repeatable=False)
+def pay(receipt: str) -> object:
+    """Pay, and give a receipt that cannot be stored."""
+    loop = []
+    loop.append(loop)
+    if receipt in ("huge", "quotes"):  # quotes fit, until they are escaped once more
+        return "x" * 17 * 2**20 if receipt == "huge" else '"' * 5 * 2**20
+    return {"nan": float("nan"), "path": Path("a.pdf"), "surrogate": "\udc80", "loop": loop}[
+        receipt
+    ]
 
 
 if os.environ.get("RELEASE") == "2":

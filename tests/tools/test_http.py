@@ -7,7 +7,7 @@ import pytest
 
 from highway_engine.core.errors import EngineError, Interrupted, InvalidInput, NotFound
 from highway_engine.outbound import Blocked
-from highway_engine.tools.spec import ToolError
+from highway_engine.tools.spec import ToolError, UnreadableResult
 from tests.rig.bookings import Answer
 
 URL = "http://shop.test/tickets"
@@ -100,22 +100,43 @@ async def test_missing_secret_stops_the_call(call, shop):
 
 
 @pytest.mark.parametrize(
-    ("status", "confirm", "retryable"),
-    [(404, False, False), (500, False, True), (500, True, False), (429, True, True)],
+    ("status", "method", "retryable"),
+    [(404, "GET", False), (500, "PUT", True), (409, "POST", False), (429, "POST", True)],
 )
-async def test_error_is_retried_only_where_that_is_safe(call, shop, status, confirm, retryable):
+async def test_error_is_retried_only_where_that_is_safe(call, shop, status, method, retryable):
     shop.respond = lambda _: Answer({"error": "sold out"}, status)
     with pytest.raises(ToolError, match=f"{status}.*sold out") as caught:
-        await call({"http": {"url": URL}, "confirm": confirm})
+        await call({"http": {"url": URL, "method": method}})
     assert caught.value.retryable is retryable
 
 
-@pytest.mark.parametrize("answer", [None, Answer(status=504)])
-async def test_unanswered_request_has_an_unknown_outcome(call, shop, answer):
+@pytest.mark.parametrize("answer", [None, Answer(status=500), Answer(status=504)])
+async def test_request_that_may_have_been_acted_on_has_an_unknown_outcome(call, shop, answer):
     shop.respond = lambda _: answer
     with pytest.raises(Interrupted):
-        await call({"http": {"url": URL}, "confirm": True})
+        await call({"http": {"url": URL}})
     assert shop.count == 1
+
+
+@pytest.mark.parametrize(
+    "answer", [Answer(b"x" * 9 * 2**20), Answer(b"plain", headers={"Content-Encoding": "gzip"})]
+)
+async def test_success_that_cannot_be_read_is_no_failure(call, shop, answer):
+    shop.respond = lambda _: answer
+    with pytest.raises(UnreadableResult):
+        await call({"http": {"url": URL}})
+
+
+@pytest.mark.parametrize("is_blocked", [True, False])
+async def test_redirect_that_leads_nowhere_is_no_reason_to_act_again(call, shop, is_blocked):
+    shop.respond = lambda _: Answer(status=303, headers={"Location": shop.url * is_blocked + "/a"})
+    with pytest.raises(Interrupted, match="redirect"):
+        await call({"http": {"url": URL}})
+
+
+async def test_answer_in_a_charset_that_is_none_is_read_as_utf8(call, shop):
+    shop.respond = lambda _: Answer(b"paid", headers={"Content-Type": "text/plain; charset=hex"})
+    assert await call({"http": {"url": URL}}) == "paid"
 
 
 async def test_private_address_is_refused(call, shop):

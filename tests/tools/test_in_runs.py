@@ -49,7 +49,7 @@ def test_busy_service_is_tried_again_with_the_same_key(api, model, service):
     answers = iter([Answer(status=503, headers={"Retry-After": 0}), Answer({"ticket": "T9"})])
     service.respond = lambda _: next(answers)
     model.script(Call("BookTicket", {"flight_id": "SK42"}), lambda seen: seen.last["content"])
-    run = api.start(agent_with(service.tool(confirm=False)))
+    run = api.start(agent_with(service.tool(confirm=False, repeatable=True)))
     assert json.loads(say(run, "Book SK42")) == {"ticket": "T9"}
     assert service.keys == [service.keys[0]] * 2
 

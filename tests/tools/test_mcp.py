@@ -15,9 +15,9 @@ from mcp.server.transport_security import TransportSecuritySettings
 from mcp.types import ImageContent, ResourceLink
 from starlette.responses import Response
 
-from highway_engine.core.errors import Interrupted, LimitExceeded
+from highway_engine.core.errors import Interrupted
 from highway_engine.outbound import Blocked, Unreachable
-from highway_engine.tools.spec import ToolError
+from highway_engine.tools.spec import ToolError, UnreadableResult
 from tests.rig import eventually
 from tests.rig.bookings import Answer
 
@@ -202,10 +202,10 @@ async def test_broken_stream_is_resumed_and_only_the_call_has_the_key(call, shop
     [
         (Answer(status=404), False, ToolError, True),
         (Answer(status=503), True, ToolError, True),
-        (Answer(status=503), False, ToolError, False),
+        (Answer(status=503), False, Interrupted, True),
         (Answer(status=202), False, Interrupted, True),
         (Answer(b"<p>Done</p>"), False, Interrupted, True),
-        (Answer(b":" * 9 * 2**20, headers=EVENTS), True, LimitExceeded, False),
+        (Answer(b":" * 9 * 2**20, headers=EVENTS), True, UnreadableResult, False),
     ],
 )
 async def test_what_an_answer_with_no_result_means(
@@ -215,6 +215,15 @@ async def test_what_an_answer_with_no_result_means(
     with pytest.raises(error) as raised:
         await call(SHOP | {"repeatable": repeatable})
     assert raised.value.retryable == retryable
+
+
+async def test_internal_error_may_follow_the_action(call, shop):
+    def fail(got):
+        return Answer(event(id=got.json["id"], error={"code": -32603, "message": "x"}), 200, EVENTS)
+
+    shop.respond = with_sessions(fail)
+    with pytest.raises(Interrupted):
+        await call(SHOP)
 
 
 async def test_busy_handshake_is_tried_again_for_any_tool(call, shop):

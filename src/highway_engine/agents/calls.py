@@ -108,7 +108,8 @@ class Call:
         raise NotRun("resolved_as_failed", resolution["comment"] or "It did not take effect.")
 
     async def _run(self) -> Result:
-        result = await tools.call_tool(self._chat.ctx, self._tool_call(), use_tool, self._slot)
+        ctx, call, planned = self._chat.ctx, self._tool_call(), self._plan.repeatable
+        result = await tools.call_tool(ctx, call, use_tool, self._slot, was_repeatable=planned)
         return self._remember(result)
 
     def _remember(self, result: Result) -> Result:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import httpx2
 
@@ -24,6 +24,12 @@ class Unreachable(EngineError):
 
     code = "unreachable"
     retryable = True
+
+
+class Answered(NamedTuple):
+    """The `details` of an error that came up after the server had answered."""
+
+    status: int
 
 
 def parse_url(url: str) -> httpx2.URL:
@@ -89,19 +95,23 @@ class Exchange:
         # No httpx client: it would log each URL, and a URL can hold a secret.
         self._transport = GuardedTransport()
         self._sent = False
+        self._answered: Answered | None = None
 
     async def begin(self, *, follow_redirects: bool = True) -> httpx2.Response:
         """The answer's status and headers."""
         for _ in range(MAX_REDIRECTS + 1):
             self._request.extensions["trace"] = self._trace
             response = self._response = await self._transport.handle_async_request(self._request)
-            response.request = self._request
+            response.request, self._answered = self._request, Answered(response.status_code)
             following = _redirected(self._request, response) if follow_redirects else None
             if following is None:
                 return response
             await response.aclose()
             self._request = following
-        raise LimitExceeded(f"The request was redirected more than {MAX_REDIRECTS} times.")
+        raise LimitExceeded(
+            f"The request was redirected more than {MAX_REDIRECTS} times.",
+            details=self._answered,
+        )
 
     async def body(self, max_bytes: int = MAX_RESPONSE_BYTES) -> AsyncIterator[bytes]:
         size = 0
@@ -110,7 +120,8 @@ class Exchange:
             if size > max_bytes:
                 raise LimitExceeded(
                     f"{self._request.url.host} answered with status {self._response.status_code}, "
-                    f"but its answer is over the limit of {max_bytes:,} bytes."
+                    f"but its answer is over the limit of {max_bytes:,} bytes.",
+                    details=self._answered,
                 )
             yield part
 
@@ -125,7 +136,8 @@ class Exchange:
         except Blocked as error:
             if self._sent:
                 raise Blocked(
-                    f"The request was delivered, and answered with a redirect. {error}"
+                    f"The request was delivered, and answered with a redirect. {error}",
+                    details=self._answered,
                 ) from None
             raise
         except httpx2.LocalProtocolError:
@@ -136,7 +148,8 @@ class Exchange:
             if self._sent:
                 raise Interrupted(
                     f"No whole answer came from {host} ({reason}). "
-                    "The request may or may not have taken effect."
+                    "The request may or may not have taken effect.",
+                    details=self._answered if isinstance(error, httpx2.DecodingError) else None,
                 ) from None
             raise Unreachable(f"Could not connect to {host} ({reason}).") from None
 

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from msgspec.structs import replace
 
 from highway_engine.core.context import Context
+from highway_engine.core.errors import OutcomeUnknown, StepFailed
 from highway_engine.core.steps import Retry
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.tools.builtin import BUILTINS, run_builtin
@@ -25,22 +26,32 @@ async def call_tool(
     call: ToolCall,
     function: Callable[..., Awaitable[Json]] | None = None,
     *extra: Json,
+    was_repeatable: bool = True,
 ) -> Json:
-    """Run a prepared call as the step `function(call, *extra)`: `run_tool`, or a wrapper of it."""
+    """Run a prepared call as the step `function(call, *extra)`: `run_tool`, or a wrapper of it.
+
+    `was_repeatable` is what held when the call was planned, perhaps before a deploy.
+    """
     tool = call.tool
-    return await ctx.step(
-        tool.name,
-        function or run_tool,
-        _narrowed(call),
-        *extra,
-        retry=_NETWORK_RETRY if tool.http or tool.mcp else None,
-        # The other bodies keep their own time, as they know whether anything has happened yet.
-        timeout=tool.timeout if tool.function else None,
-        repeatable=tool.is_repeatable,
-        if_unknown="raise",
-        kind="tool",
-        logged_input=_logged(call),
-    )
+    try:
+        return await ctx.step(
+            tool.name,
+            function or run_tool,
+            _narrowed(call),
+            *extra,
+            retry=_NETWORK_RETRY if tool.http or tool.mcp else None,
+            # The other bodies keep their own time, as they know whether anything has happened yet.
+            timeout=tool.timeout if tool.function else None,
+            repeatable=was_repeatable and tool.is_repeatable,
+            if_unknown="raise",
+            kind="tool",
+            logged_input=_logged(call),
+        )
+    except OutcomeUnknown as error:
+        if was_repeatable and not ctx.patched(f"unrepeatable:{error.step_id}"):
+            # It ended while it was still repeatable, and so was taken for a plain failure.
+            raise StepFailed(error.failure, error.step_id) from None
+        raise
 
 
 async def preview_tool(ctx: Context, call: ToolCall) -> str:

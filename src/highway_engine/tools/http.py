@@ -11,9 +11,9 @@ from highway_engine.core.pauses import retry_after
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, JsonObject, decode, encode
 from highway_engine.outbound import fetch, parse_url
-from highway_engine.outbound.fetch import DEFAULT_TIMEOUT
+from highway_engine.outbound.fetch import DEFAULT_TIMEOUT, Answered
 from highway_engine.tools.secrets import Secrets, excerpt
-from highway_engine.tools.spec import HttpBody, McpBody, ToolCall, ToolError
+from highway_engine.tools.spec import HttpBody, McpBody, ToolCall, ToolError, UnreadableResult
 
 _PLACEHOLDER = re.compile(r"\{\{\s*(arguments|secrets)\.([^{}\s]+)\s*\}\}")
 _ORIGIN = re.compile(r"[^/]*(//[^/?#]*)?")
@@ -103,22 +103,40 @@ async def run_http(body: HttpBody, call: ToolCall) -> Json:
             content = encode(call.arguments if body.body is None else endpoint.fill(body.body))
             headers.setdefault("content-type", "application/json")
         timeout = call.tool.timeout or DEFAULT_TIMEOUT
-        response = await fetch(
-            body.method, str(url), headers=headers, content=content, timeout=timeout
-        )
+        repeatable = call.tool.is_repeatable
+        try:
+            response = await fetch(
+                body.method, str(url), headers=headers, content=content, timeout=timeout
+            )
+        except EngineError as error:
+            raise as_outcome(error, repeatable=repeatable) from None
         result = response_value(response)
         if response.is_success:
             return secrets.redact(result)
-        error = status_error(response, result, repeatable=call.tool.is_repeatable)
-        if response.request.method != body.method and not call.tool.is_repeatable:
+        failure = status_error(response, result, repeatable=repeatable)
+        is_redirected = response.request.method != body.method or response.status_code == 303
+        if is_redirected and not repeatable:
             # A service that has acted sends its caller on to a receipt. Only that has failed.
-            raise Interrupted(f"The request was delivered and redirected, and then {error}")
-        raise error
+            raise Interrupted(f"The request was delivered and redirected, and then {failure}")
+        raise failure
+
+
+def as_outcome(error: EngineError, *, repeatable: bool) -> EngineError:
+    """An answer that cannot be read or followed does not mean that nothing was done."""
+    if not isinstance(error.details, Answered):
+        return error
+    if httpx2.codes.is_success(error.details.status):
+        return UnreadableResult(str(error))
+    return error if repeatable else Interrupted(str(error))
 
 
 def response_value(response: httpx2.Response) -> Json:
     """The body as JSON if it is JSON, and otherwise as text."""
-    return json_or_text(response.text.removeprefix("\ufeff"))
+    try:
+        text = response.text
+    except Exception:  # its charset names a codec, such as `hex`, that fails in a way of its own
+        text = response.content.decode(errors="replace")
+    return json_or_text(text.removeprefix("\ufeff"))
 
 
 def json_or_text(text: str) -> Json:
@@ -132,9 +150,10 @@ def status_error(response: httpx2.Response, body: Json, *, repeatable: bool) -> 
     status = response.status_code
     message = f"{response.url.host} answered {status} {response.reason_phrase}"
     message += f": {excerpt(body)}" if body else "."
-    if status in (502, 504):  # a gateway gave up on a service that may have acted
+    # A service may fail after it has acted, and a gateway may give up on one that still will.
+    if status in (502, 504) or (status >= 500 and not repeatable):
         return Interrupted(message)
-    if status in (408, 429) or (status >= 500 and repeatable):
+    if status in (408, 429) or status >= 500:
         busy = ServiceBusy(message)
         if (pause := retry_after(response.headers)) is not None:
             busy.retry_after = min(pause, _MAX_RETRY_AFTER)

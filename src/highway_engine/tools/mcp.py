@@ -14,6 +14,7 @@ from highway_engine.outbound.fetch import DEFAULT_TIMEOUT, Exchange, plain_heade
 from highway_engine.tools.http import (
     Endpoint,
     ServiceBusy,
+    as_outcome,
     json_or_text,
     keyed,
     response_value,
@@ -37,7 +38,7 @@ class _Relay(httpx2.AsyncBaseTransport):
     def __init__(self, endpoint: Endpoint, timeout: float, *, repeatable: bool) -> None:
         self._endpoint = endpoint
         self.timeout = timeout
-        self._repeatable = repeatable
+        self.repeatable = repeatable
         self.failure: EngineError | None = None
         """Why the call, or the latest message before it, failed. The SDK would blur that."""
         self._has_called = False
@@ -99,7 +100,7 @@ class _Relay(httpx2.AsyncBaseTransport):
         if response.status_code == 404 and "mcp-session-id" in response.request.headers:
             return ServiceBusy("The MCP server lost the session before it took the call.")
         if not response.is_success:
-            repeatable = self._repeatable or not is_call
+            repeatable = self.repeatable or not is_call
             return status_error(response, response_value(response), repeatable=repeatable)
         is_answer = response.status_code != 202 and _type_of(response).startswith(_ANSWER_TYPES)
         return (
@@ -140,7 +141,7 @@ async def run_mcp(body: McpBody, call: ToolCall) -> Json:
 async def _call(relay: _Relay, name: str, arguments: JsonObject) -> "CallToolResult":
     from mcp import Client, MCPError
     from mcp.client.streamable_http import streamable_http_client
-    from mcp.types import CONNECTION_CLOSED
+    from mcp.types import CONNECTION_CLOSED, INTERNAL_ERROR, REQUEST_TIMEOUT
 
     asked, result, timeout = False, None, relay.timeout
     try:
@@ -168,8 +169,12 @@ async def _call(relay: _Relay, name: str, arguments: JsonObject) -> "CallToolRes
         if not asked and isinstance(cause, Interrupted | TimeoutError):
             raise Unreachable("The MCP server did not answer the handshake.") from None
         if isinstance(cause, EngineError):
-            raise cause from None
-        is_refusal = isinstance(cause, MCPError) and cause.code != CONNECTION_CLOSED
+            raise (as_outcome(cause, repeatable=relay.repeatable) if asked else cause) from None
+        # The last two are to MCP what a 5xx is to HTTP.
+        unclear = [CONNECTION_CLOSED] + (
+            [] if relay.repeatable else [INTERNAL_ERROR, REQUEST_TIMEOUT]
+        )
+        is_refusal = isinstance(cause, MCPError) and cause.code not in unclear
         if not asked or (is_refusal and not is_garbled):
             raise ToolError(f"The MCP server failed: {reason}") from None
         raise _unanswered(reason) from None

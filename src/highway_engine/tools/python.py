@@ -16,7 +16,7 @@ from highway_engine.tools.sandbox import (
     parse_source,
     run_sandboxed,
 )
-from highway_engine.tools.spec import ToolCall, ToolError
+from highway_engine.tools.spec import ToolCall, ToolError, UnreadableResult
 
 _CALL = "call"
 """A function with a parameter of this name, which is no argument, is told about its call."""
@@ -57,6 +57,8 @@ async def run_python(source: str, function: str, call: ToolCall) -> Json:
             tenant=current_step().run.tenant_id,
         )
     except SandboxError as error:
+        if error.has_returned:
+            raise UnreadableResult(error.reason) from None
         if error.kind == "ValueError":  # the tool's way to refuse, in words meant for the model
             raise ToolError(error.reason) from None
         raise

@@ -47,6 +47,8 @@ class SandboxError(EngineError):
     """The code raised an exception or passed a limit."""
 
     code = "sandbox_error"
+    has_returned = False
+    """The code ran to its end, and only its result could not be brought out."""
 
     def __init__(
         self, kind: str, reason: str, line: int | None, printed: monty.CollectStreams
@@ -96,11 +98,11 @@ async def run_sandboxed(
     snippets = [
         f"{_PRELUDE}\n{prelude}",
         source.removeprefix("\ufeff") + "\nNone",
-        f"_json.dumps({expression}, allow_nan=False)",
+        f"_result = {expression}",
     ]
     run = _Run(snippets, encode(input).decode(), answer, seconds, timezone)
     loop = asyncio.get_running_loop()
-    with _translated(run.printed, seconds):
+    with _translated(run):
         async with turn_at("sandbox", tenant, at_once=MAX_PROCESSES):
             try:
                 text = await asyncio.wait_for(loop.run_in_executor(_threads, run.execute), seconds)
@@ -108,7 +110,7 @@ async def run_sandboxed(
                 run.end()
         if not isinstance(text, str) or len(text) > MAX_VALUE_BYTES:
             reason = f"the result must be JSON of at most {MAX_VALUE_BYTES:,} bytes"
-            raise SandboxError("LimitExceeded", reason, None, run.printed)
+            raise run.error("LimitExceeded", reason)
         value = decode(text)
     return Outcome(value, _printed_to("stdout", run.printed), _printed_to("stderr", run.printed))
 
@@ -125,6 +127,7 @@ class _Run:
 
     def __post_init__(self) -> None:
         self.printed = monty.CollectStreams(max_bytes=MAX_PRINTED_BYTES)
+        self._has_returned = False
         self._pid: int | None = None
         self._ended = threading.Event()
 
@@ -153,6 +156,11 @@ class _Run:
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
 
+    def error(self, kind: str, reason: str, line: int | None = None) -> SandboxError:
+        error = SandboxError(kind, reason, line, self.printed)
+        error.has_returned = self._has_returned
+        return error
+
     def _feed(self, session: monty.MontySession) -> object:
         outside = {"_ask": self.answer} if self.answer else {}
         feed = partial(
@@ -161,7 +169,9 @@ class _Run:
         prelude, source, expression = self.snippets
         feed(prelude, inputs={"_input": self.input})
         feed(source)
-        return feed(expression)
+        feed(expression)
+        self._has_returned = True
+        return feed("_json.dumps(_result, allow_nan=False)")
 
     def _sleep(self, *, name: str, args: tuple[Any, ...], **_: Any) -> object:
         """The one system call that is answered. Monty's own sleep could not be cut short."""
@@ -172,7 +182,7 @@ class _Run:
 
 
 @contextmanager
-def _translated(printed: monty.CollectStreams, seconds: float) -> Iterator[None]:
+def _translated(run: _Run) -> Iterator[None]:
     try:
         yield
     except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:
@@ -180,12 +190,11 @@ def _translated(printed: monty.CollectStreams, seconds: float) -> Iterator[None]
         lines = [frame.line for frame in error.traceback() if frame.filename.endswith("-1>")]
         kind = type(error.exception()).__name__
         line = lines[-1] if lines else None
-        raise SandboxError(kind, error.display("msg"), line, printed) from None
+        raise run.error(kind, error.display("msg"), line) from None
     except TimeoutError:
-        reason = f"the code ran for longer than {seconds:g} s"
-        raise SandboxError("TimeoutError", reason, None, printed) from None
+        raise run.error("TimeoutError", f"the code ran for longer than {run.seconds:g} s") from None
     except (monty.MontyError, msgspec.DecodeError, RecursionError) as error:
-        raise SandboxError(type(error).__name__, str(error), None, printed) from None
+        raise run.error(type(error).__name__, str(error)) from None
 
 
 def _printed_to(stream: Literal["stdout", "stderr"], printed: monty.CollectStreams) -> str:

@@ -23,6 +23,10 @@ class ToolError(EngineError):
     code = "tool_error"
 
 
+class UnreadableResult(ToolError):
+    """A tool has run, and only its result is lost. So this is no reason to call it again."""
+
+
 class _Declared(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     pass
 
@@ -65,7 +69,11 @@ class ToolSpec(_Declared, frozen=True):
 
     @property
     def is_repeatable(self) -> bool:
-        return not self.confirm if self.repeatable is None else self.repeatable
+        """An `Idempotency-Key` is no licence to send a request again: most servers ignore it."""
+        if self.repeatable is not None:
+            return self.repeatable
+        may_act_twice = self.mcp or (self.http and self.http.method in ("POST", "PATCH"))
+        return not (self.confirm or may_act_twice)
 
 
 class ToolCall(msgspec.Struct, frozen=True):
