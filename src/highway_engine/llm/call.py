@@ -3,12 +3,14 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import date, datetime
+from functools import partial
 from zoneinfo import ZoneInfo
 
 import msgspec
 from msgspec.structs import replace
 
 from highway_engine.core.errors import InvalidInput
+from highway_engine.core.turns import current_tenant
 from highway_engine.core.values import JsonObject
 from highway_engine.llm.endpoints import Endpoint, default_fallbacks, default_guidance, resolve
 from highway_engine.llm.enforcement import calls_in_text, forced_call, structured, with_output
@@ -24,7 +26,8 @@ from highway_engine.llm.messages import Channel, ChatMessage, Reply, ToolSchema,
 from highway_engine.llm.metering import Meter
 from highway_engine.llm.request import OnDelta, PartialReply, Request
 from highway_engine.llm.signed import with_context, without_stale_parts
-from highway_engine.llm.transport import exchange, slot
+from highway_engine.llm.slots import slots_of
+from highway_engine.llm.transport import exchange
 
 _MOST_REMEMBERED = 1000
 # The tools are part of the key: a server may quote them in an error, and tenants write them.
@@ -90,8 +93,11 @@ async def call_llm(
         stream.discard()
         attempt = _Attempt(endpoint, stream, guided, now)
         try:
-            async with slot(endpoint):
-                reply = await attempt.answer(request, output_schema)
+            reply = await slots_of(endpoint).run(
+                current_tenant(),
+                partial(attempt.answer, request, output_schema),
+                preemptible=on_delta is None or on_discard is not None,
+            )
             return replace(reply, usage=wasted + attempt.usage, model=str(endpoint))
         except ModelError as error:
             if isinstance(error, ContextOverflow):
@@ -135,6 +141,7 @@ class _Attempt:
         """The model has done some work. A request that its server refuses is free."""
 
     async def answer(self, request: Request, schema: JsonObject | None) -> Reply:
+        self._stream.discard()  # what it wrote before it was preempted
         if self._may_guide and _refused_tools and self._key(request) in _refused_tools:
             self._guided = True
         try:
@@ -208,12 +215,12 @@ class _Attempt:
                 self._refused |= error.fields
 
     async def _exchange(self, request: Request) -> Reply:
-        partial, was_refused = PartialReply(request), False
+        so_far, was_refused = PartialReply(request), False
         try:
-            return await exchange(self._endpoint, request, partial)
+            return await exchange(self._endpoint, request, so_far)
         except Exception:
-            was_refused = not partial.has_begun
+            was_refused = not so_far.has_begun
             raise
         finally:
             if not was_refused:
-                self.usage, self.is_billed = self.usage + partial.cost, True
+                self.usage, self.is_billed = self.usage + so_far.cost, True

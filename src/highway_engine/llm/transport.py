@@ -1,6 +1,5 @@
 """One streamed HTTP exchange with a model server, whatever its wire format."""
 
-import asyncio
 import ssl
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing, asynccontextmanager
@@ -12,9 +11,8 @@ import httpx2
 import msgspec
 
 from highway_engine.core.limits import MAX_VALUE_BYTES
-from highway_engine.core.turns import turn_at
 from highway_engine.core.values import JsonObject
-from highway_engine.llm.endpoints import Endpoint, concurrency_limit, whole_number
+from highway_engine.llm.endpoints import Endpoint, whole_number
 from highway_engine.llm.errors import ModelError, ModelUnavailable
 from highway_engine.llm.framing import Framing
 from highway_engine.llm.local.process import running_model
@@ -25,11 +23,6 @@ from highway_engine.llm.request import PartialReply, Request
 from highway_engine.outbound import guarded_client, operators_client
 
 _MAX_STREAM_BYTES = 4 * MAX_VALUE_BYTES  # each token comes wrapped in a few hundred bytes
-
-
-def slot(endpoint: Endpoint) -> asyncio.Semaphore:
-    """Calls past a server's limit wait here, in order, where no time-out is running."""
-    return turn_at("model", endpoint.url, at_once=concurrency_limit(endpoint.provider))
 
 
 async def exchange(endpoint: Endpoint, request: Request, partial: PartialReply) -> Reply:

@@ -2,21 +2,32 @@
 
 import asyncio
 import socket
-from functools import cache
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from ssl import SSLContext
 from typing import Any
 
 import httpcore2
 import httpx2
 
+from highway_engine.core.turns import current_tenant, turn_at
 from highway_engine.outbound.addresses import permitted
 from highway_engine.outbound.stream import connect
 
 _SECONDS_PER_ADDRESS = 5.0
+_LOOKUPS_PER_TENANT = 16
+
+# The event loop has four threads for look-ups, which one tenant's slow names would fill.
+_threads = ThreadPoolExecutor(max_workers=1000, thread_name_prefix="lookup")
 
 
 async def resolve(host: str, port: int) -> list[str]:
-    found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    look_up = partial(socket.getaddrinfo, host, port, type=socket.SOCK_STREAM)
+    try:
+        found = look_up(flags=socket.AI_NUMERICHOST)  # an address needs no thread
+    except socket.gaierror:
+        async with turn_at("lookup", current_tenant(), at_once=_LOOKUPS_PER_TENANT):
+            found = await asyncio.get_running_loop().run_in_executor(_threads, look_up)
     return list(dict.fromkeys(str(address[0]) for *_, address in found))
 
 

@@ -8,6 +8,7 @@ from urllib.parse import urlencode
 import httpx2
 import msgspec
 
+from highway_engine.core.turns import current_tenant, turn_at
 from highway_engine.core.values import Json, JsonObject, encode
 from highway_engine.outbound import fetch, parse_url
 from highway_engine.outbound.fetch import DEFAULT_TIMEOUT
@@ -71,7 +72,8 @@ async def read_page(url: str, part: Annotated[int, msgspec.Meta(ge=1)] = 1) -> J
     response = await fetch("GET", url, max_bytes=MAX_PAGE_BYTES)
     if not response.is_success:
         raise status_error(response, None, repeatable=True)
-    title, text = await asyncio.to_thread(_readable, response)
+    async with turn_at("parsing", current_tenant()):  # the threads are few, and shared
+        title, text = await asyncio.to_thread(_readable, response)
     parts = -(-len(text) // PART_LENGTH)
     if part > parts:
         raise ToolError(f"The page has {parts} part(s)." if text else "The page has no text.")
