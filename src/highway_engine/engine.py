@@ -19,7 +19,7 @@ from highway_engine.core.values import JsonObject
 from highway_engine.core.workflows import Program, as_program, registered
 from highway_engine.definitions import compile_for
 from highway_engine.runtimes.native.runtime import NativeRuntime
-from highway_engine.runtimes.native.worker import Capacity
+from highway_engine.runtimes.shared.capacity import Capacity
 from highway_engine.settings import Settings
 from highway_engine.store.database import patiently
 from highway_engine.store.definitions import Target
@@ -49,7 +49,10 @@ class Engine:
         self.settings = settings
         self._compiled = alru_cache(maxsize=256)(self._compile)
         capacity = Capacity(
-            settings.busy_runs, settings.idle_runs, drain_seconds=settings.drain_seconds
+            settings.busy_runs,
+            settings.idle_runs,
+            settings.idle_bytes,
+            drain_seconds=settings.drain_seconds,
         )
         self.runtime: Runtime = (
             _temporal_runtime(store, settings, capacity)

@@ -36,6 +36,7 @@ class Settings(msgspec.Struct, frozen=True, rename=lambda name: f"HWE_{name.uppe
     streams_per_tenant: Positive = 10_000
     busy_runs: Positive = 1000
     idle_runs: Count = 2000
+    idle_bytes: Count = 256 * 2**20
     drain_seconds: Count = 25
     log_format: Literal["text", "json"] = "text"
     log_level: Literal["debug", "info", "warning", "error"] = "info"

@@ -23,7 +23,8 @@ from highway_engine.core.errors import Conflict
 from highway_engine.core.events import EventType, sent_entry
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.workflows import as_program
-from highway_engine.runtimes.native.worker import Capacity, Worker
+from highway_engine.runtimes.native.worker import Worker
+from highway_engine.runtimes.shared.capacity import Capacity
 from highway_engine.store.store import Store
 from tests.rig import PATIENCE
 
@@ -107,8 +108,7 @@ class Machine(RuleBasedStateMachine):
     @rule()
     def evict(self):
         async def evict(worker):
-            while worker._idle_since:
-                worker._evict_oldest()
+            worker._idle.expire(0)
 
         self.do(evict(self.shifts[-1].worker))
 

@@ -11,7 +11,8 @@ from highway_engine.core.events import Entry, EventType, sent_entry
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.tasks import running
 from highway_engine.core.workflows import as_program
-from highway_engine.runtimes.native.worker import Capacity, Worker
+from highway_engine.runtimes.native.worker import Worker
+from highway_engine.runtimes.shared.capacity import Capacity
 from highway_engine.store.events import PAGE_BYTES
 from highway_engine.store.log import Append
 from highway_engine.store.store import Store

@@ -3,7 +3,8 @@
 from contextlib import AbstractAsyncContextManager
 
 from highway_engine.core.runtime import ProgramLoader
-from highway_engine.runtimes.native.worker import RUNTIME, Capacity, Worker
+from highway_engine.runtimes.native.worker import RUNTIME, Worker
+from highway_engine.runtimes.shared.capacity import Capacity
 from highway_engine.store.store import Store
 
 

@@ -3,10 +3,9 @@
 import asyncio
 import logging
 import time
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
@@ -16,6 +15,8 @@ from highway_engine.core.runtime import ProgramLoader
 from highway_engine.core.tasks import running
 from highway_engine.core.workflows import registered
 from highway_engine.runtimes.native.resident import Resident
+from highway_engine.runtimes.shared.cache import RunCache
+from highway_engine.runtimes.shared.capacity import Capacity
 from highway_engine.runtimes.shared.heartbeat import Heartbeat
 from highway_engine.store.doorbell import WORK
 from highway_engine.store.log import NewRun
@@ -29,15 +30,6 @@ POLL_SECONDS = 0.25
 CLAIM_BATCH = 100
 PROBATION_SECONDS = 10
 RECOUNT_SECONDS = 10
-
-
-@dataclass(frozen=True)
-class Capacity:
-    busy_runs: int = 1000
-    """With this many runs at work, the worker claims only from its reserve."""
-    idle_runs: int = 2000
-    idle_seconds: float = 600
-    drain_seconds: float = 25
 
 
 def _can_run(new: NewRun) -> bool:
@@ -55,7 +47,8 @@ class Worker:
         self._capacity = capacity
         self._id: int | None = None
         self._residents: dict[str, Resident] = {}
-        self._idle_since: OrderedDict[str, float] = OrderedDict()
+        self._idle = RunCache(capacity.idle_runs, capacity.idle_bytes, self._evict)
+        self._in_reserve: set[str] = set()
         self._probation: tuple[str, float] | None = None
         self._recount_at = 0.0
         self._work = asyncio.Event()
@@ -85,20 +78,25 @@ class Worker:
 
     @property
     def busy_runs(self) -> int:
-        return len(self._residents) - len(self._idle_since)
+        return len(self._residents) - len(self._idle.run_ids)
 
     def mark(self, run_id: str, *, idle: bool) -> None:
-        self._idle_since.pop(run_id, None)
-        if idle and run_id in self._residents:
-            self._idle_since[run_id] = time.monotonic()
-            if self.draining or len(self._idle_since) > self._capacity.idle_runs:
-                self._evict_oldest()
+        self._idle.take(run_id)
+        if idle and (resident := self._residents.get(run_id)):
+            self._in_reserve.discard(run_id)
+            if self.draining:
+                resident.leave()
+            else:
+                self._idle.add(
+                    run_id, (resident._claim, resident._execution, resident._waits.inbox)
+                )
             self._made_room()
 
     def forget(self, run_id: str, resident: object) -> None:
         if self._residents.get(run_id) is resident:
             del self._residents[run_id]
-            self._idle_since.pop(run_id, None)
+            self._idle.forget(run_id)
+            self._in_reserve.discard(run_id)
             self._made_room()
 
     def offer(self, batch: list[NewRun]) -> list[int | None]:
@@ -141,6 +139,7 @@ class Worker:
 
     async def _fill_room(self, worker_id: int) -> None:
         room, in_turns = max(self._room, 0), self._backlog
+        self._in_reserve.clear()  # they all fit within the limit now
         if in_turns:
             claims = await self._claim(
                 worker_id, room, Pick.IN_TURNS, Turns(self._busy_by_tenant())
@@ -154,14 +153,15 @@ class Worker:
             await self._claim_suspect(worker_id)
 
     async def _fill_reserve(self, worker_id: int) -> None:
-        """A tenth more, for tenants with little here, so that one's long steps stop no other."""
-        limit, self._backlog = self._capacity.busy_runs, True
-        if (reserve := limit + limit // 10 - self.busy_runs) > 0:
-            turns = Turns(self._busy_by_tenant(), most=max(limit // 100, 1))
-            await self._claim(worker_id, min(reserve, CLAIM_BATCH), Pick.IN_TURNS, turns)
+        """Its places are counted apart, since idle runs that wake may pass any limit."""
+        self._backlog = True
+        if share := self._capacity.share_of_reserve(len(self._in_reserve)):
+            turns = Turns(self._busy_by_tenant(), most=share)
+            claims = await self._claim(worker_id, min(share, CLAIM_BATCH), Pick.IN_TURNS, turns)
+            self._in_reserve |= {claim.run.id for claim in claims} & self._residents.keys()
 
     def _busy_by_tenant(self) -> Counter[str]:
-        busy = self._residents.keys() - self._idle_since.keys()
+        busy = self._residents.keys() - self._idle.run_ids
         return Counter(self._residents[run_id].tenant_id for run_id in busy)
 
     async def _recount(self, worker_id: int) -> None:
@@ -199,22 +199,19 @@ class Worker:
             await asyncio.sleep(POLL_SECONDS)
             self._heartbeat.note_loop_alive()
             self._work.set()
-            stale = time.monotonic() - self._capacity.idle_seconds
-            while self._idle_since and next(iter(self._idle_since.values())) < stale:
-                self._evict_oldest()
+            self._idle.expire(self._capacity.idle_seconds)
+            self._idle.trim()
 
     async def _drain(self) -> None:
         """Start no more steps, and hand over each run as soon as its last one has finished."""
         self.draining = True
-        while self._idle_since:
-            self._evict_oldest()
+        self._idle.expire(0)
         with suppress(TimeoutError):
             async with asyncio.timeout(self._capacity.drain_seconds):
                 while self._residents:
                     await asyncio.sleep(0.01)
 
-    def _evict_oldest(self) -> None:
-        run_id, _ = self._idle_since.popitem(last=False)
+    def _evict(self, run_id: str) -> None:
         self._residents[run_id].leave()
 
     def _made_room(self) -> None:

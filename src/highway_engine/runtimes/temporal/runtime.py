@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import timedelta
@@ -14,10 +15,12 @@ from temporalio.worker import Worker
 from highway_engine.core.errors import EngineError, Unavailable
 from highway_engine.core.runs import is_uuid
 from highway_engine.core.tasks import running
-from highway_engine.runtimes.native.worker import Capacity
+from highway_engine.runtimes.shared.cache import RunCache
+from highway_engine.runtimes.shared.capacity import Capacity
 from highway_engine.runtimes.shared.heartbeat import BEAT_SECONDS, Heartbeat
 from highway_engine.runtimes.temporal import wire
 from highway_engine.runtimes.temporal.activities import Activities
+from highway_engine.runtimes.temporal.cache import MeasuringRunner
 from highway_engine.runtimes.temporal.cluster import Cluster
 from highway_engine.runtimes.temporal.codec import StoreCodec
 from highway_engine.runtimes.temporal.entity import Entity
@@ -29,6 +32,7 @@ from highway_engine.store.store import Store
 logger = logging.getLogger(__name__)
 
 CHECK_SECONDS = 1
+TRIM_SECONDS = 0.25
 
 
 def data_converter(store: Store) -> DataConverter:
@@ -74,13 +78,24 @@ class TemporalRuntime:
     async def _work(self, name: str) -> None:
         client = await self._wait_for_cluster()
         task_queue = f"highway-engine-{(await patiently(self._store.outbox.installation_id))[:8]}"
+
+        def evict(run_id: str) -> None:
+            worker._bridge_worker.request_workflow_eviction(run_id)  # the SDK has no public way
+
+        cache = RunCache(sys.maxsize, self._capacity.idle_bytes, evict)  # the SDK does the counting
+
+        async def trim_cache() -> None:
+            while True:
+                await asyncio.sleep(TRIM_SECONDS)
+                cache.trim()
+
         worker = Worker(
             client,
             task_queue=task_queue,
             identity=name,
             workflows=[Entity],
             activities=Activities(self._store, name).all(),
-            unsandboxed_workflow_runner=WatchfulRunner(self._note_stuck),
+            unsandboxed_workflow_runner=MeasuringRunner(WatchfulRunner(self._note_stuck), cache),
             # This runs workflow code on the event loop, as the native runtime does. In threads,
             # the SDK would take any two seconds without a processor for a deadlock.
             debug_mode=True,
@@ -90,7 +105,7 @@ class TemporalRuntime:
             max_heartbeat_throttle_interval=timedelta(seconds=1),
             graceful_shutdown_timeout=timedelta(seconds=self._capacity.drain_seconds),
         )
-        async with running(Relay(self._store, client, task_queue).run):
+        async with running(Relay(self._store, client, task_queue).run, trim_cache):
             await worker.run()
 
     async def _wait_for_cluster(self) -> Client:

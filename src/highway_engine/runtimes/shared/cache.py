@@ -1,0 +1,80 @@
+"""The waiting runs that a worker keeps in memory, within a budget of bytes."""
+
+import time
+from collections import OrderedDict
+from collections.abc import Callable, KeysView
+
+from highway_engine.runtimes.shared.footprint import Footprints
+
+# Measuring gets this share of the time, and earns more for as long as it finds runs growing.
+_TIME_SHARE = 0.02
+_SECONDS_PER_BYTE = 0.002 / 2**20
+_MAX_SECONDS = 0.01
+
+
+class RunCache:
+    """The run that has waited longest goes first. `evict` is to drop it from memory."""
+
+    def __init__(self, max_runs: int, max_bytes: int, evict: Callable[[str], None]) -> None:
+        self._max_runs = max_runs
+        self._max_bytes = max_bytes
+        self._evict = evict
+        self._since: OrderedDict[str, float] = OrderedDict()
+        self._unmeasured: OrderedDict[str, object] = OrderedDict()
+        self._sizes: dict[str, int] = {}  # a run that wakes keeps its size, until it is measured
+        self._footprints = Footprints()
+        self._allowance = _MAX_SECONDS
+        self._allowance_at = time.monotonic()
+        self.bytes = 0
+
+    @property
+    def run_ids(self) -> KeysView[str]:
+        return self._since.keys()
+
+    def add(self, run_id: str, contents: object) -> None:
+        """The run has begun to wait. All that it holds must be reachable from `contents`."""
+        self.take(run_id)
+        self._since[run_id], self._unmeasured[run_id] = time.monotonic(), contents
+        self.bytes += self._sizes.get(run_id, 0)
+        self.trim()
+
+    def take(self, run_id: str) -> None:
+        """The run is at work again."""
+        if self._since.pop(run_id, None) is not None:
+            self._unmeasured.pop(run_id, None)
+            self.bytes -= self._sizes.get(run_id, 0)
+
+    def forget(self, run_id: str) -> None:
+        self.take(run_id)
+        self._sizes.pop(run_id, None)
+
+    def trim(self) -> None:
+        """Call this now and then, for the runs that there was no time to measure."""
+        while len(self._since) > self._max_runs:
+            self._drop(next(iter(self._since)))
+        now = time.monotonic()
+        earned = (now - self._allowance_at) * _TIME_SHARE
+        self._allowance, self._allowance_at = min(self._allowance + earned, _MAX_SECONDS), now
+        while self._unmeasured and self._allowance > 0 and time.monotonic() < now + _MAX_SECONDS:
+            self._measure(*self._unmeasured.popitem(last=False))
+        while self.bytes > self._max_bytes:
+            self._drop(next(iter(self._since)))
+
+    def expire(self, seconds: float) -> None:
+        """Evict the runs that have waited at least this long."""
+        stale = time.monotonic() - seconds
+        while self._since and next(iter(self._since.values())) <= stale:
+            self._drop(next(iter(self._since)))
+
+    def _measure(self, run_id: str, contents: object) -> None:
+        began = time.thread_time()
+        size = self._footprints.measure(run_id, contents)
+        growth, self._sizes[run_id] = size - self._sizes.get(run_id, 0), size
+        self.bytes += growth
+        self._allowance += max(growth, 0) * _SECONDS_PER_BYTE - (time.thread_time() - began)
+        if size > self._max_bytes:  # it need not push all the others out first
+            self._drop(run_id)
+
+    def _drop(self, run_id: str) -> None:
+        self.forget(run_id)
+        self._evict(run_id)

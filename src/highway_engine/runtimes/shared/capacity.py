@@ -1,0 +1,25 @@
+"""How much one worker takes on."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Capacity:
+    busy_runs: int = 1000
+    """With this many runs at work, the worker takes more only into its reserve."""
+    idle_runs: int = 2000
+    idle_bytes: int = 256 * 2**20
+    idle_seconds: float = 600
+    drain_seconds: float = 25
+
+    @property
+    def reserve(self) -> int:
+        """Places for tenants with little here, so that one's long steps stop no other."""
+        return self.busy_runs // 10
+
+    def share_of_reserve(self, taken: int) -> int:
+        """A tenant with fewer runs at work than this may have another place in the reserve.
+
+        It is half of what is free, so each tenant leaves some for the next.
+        """
+        return max((self.reserve - taken + 1) // 2, 0)
