@@ -95,7 +95,8 @@ def test_stop_keeps_the_text_that_was_shown(stage, model):
     (kept,) = chat.messages("assistant")
     assert (kept["content"], kept["stopped"]) == (shown, True)
     assert chat.say("Hi") == "Hello again."
-    assert said(model.requests[1], "assistant") == [shown]
+    (told,) = said(model.requests[1], "assistant")
+    assert told.startswith(f"{shown}\n\n[The user stopped")
 
 
 def test_cancelling_the_run_keeps_the_text_too(stage, model):
@@ -166,7 +167,8 @@ def test_a_failed_turn_is_reported_and_the_chat_lives_on(stage, model):
     assert chat.messages("assistant")[0]["error"] == result["error"]
     assert chat.say("Still there?") == "Back again."
     assert said(model.requests[1], "user") == ["Hi", "Still there?"]
-    assert said(model.requests[1], "assistant") == []
+    (told,) = said(model.requests[1], "assistant")
+    assert told.startswith("[This turn failed")
 
 
 @pytest.mark.parametrize("workflow", [definition(), "support"], ids=["definition", "python"])

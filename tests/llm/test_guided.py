@@ -5,6 +5,7 @@ from datetime import date
 
 import pytest
 
+from highway_engine.agents.window import with_turn_notes
 from highway_engine.llm import ChatMessage, Draft, ToolSchema, call_llm
 from highway_engine.llm.schemas import object_of
 
@@ -248,6 +249,34 @@ async def test_a_typed_yes_proposes_the_same_call_again(shown):
     first = await shown.say("K12", intent=SELECT)
     await shown.result({"error": "Not run.", "code": "superseded"}, failed=True)
     assert called(await shown.say("yes", intent="confirm")) == called(first) != []
+
+
+def cut_short(chat, *messages, how="stopped"):
+    messages[-1].cut_short = how
+    chat.messages += with_turn_notes(messages)
+
+
+@pytest.mark.parametrize("how", ["stopped", "failed"])
+async def test_a_request_whose_turn_was_cut_short_is_not_read_again(chat, how):
+    cut_short(chat, ChatMessage("user", "The Astra in Leeds, tomorrow"), how=how)
+    reply = await chat.say("Hello", tool="SearchRooms", town="Leeds", hotel="Astra")
+    assert (reply.tool_calls, reply.draft.arguments) == ([], {})
+
+
+async def test_a_stopped_choice_or_call_is_not_proposed_again(shown):
+    cut_short(shown, ChatMessage("user", "K12"))
+    assert (await shown.say("Hello", intent=SELECT)).tool_calls == []
+
+    (call,) = (await shown.say("K12", intent=SELECT)).tool_calls
+    cut_short(shown, ChatMessage("tool", '{"code":"cancelled"}', [], call.id, call.name, True))
+    assert (await shown.say("Good day", intent=SELECT, tool="BookRoom")).tool_calls == []
+
+
+async def test_a_booking_that_a_stop_came_too_late_for_is_still_told(shown):
+    (call,) = (await shown.say("K12", intent=SELECT)).tool_calls
+    cut_short(shown, ChatMessage("tool", '{"code":"X4"}', [], call.id, call.name))
+    await shown.say("Hello")
+    assert shown.model.requests[-1].last["content"] == "BookRoom returned:\ncode: X4"
 
 
 async def test_a_change_after_a_proposal_searches_again_and_forgets_the_old_row(shown):

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from highway_engine.agents.plans import Plan, plan_call, schema_of
 from highway_engine.agents.spec import AgentSpec
 from highway_engine.agents.transcript import Piece, Slot, Stream
-from highway_engine.agents.window import clip, find_cut, squeeze
+from highway_engine.agents.window import clip, find_cut, squeeze, with_turn_notes
 from highway_engine.core.errors import LimitExceeded
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, encode
@@ -94,12 +94,13 @@ async def consult(spec: AgentSpec, prompt: Prompt, spent: Spent, slot: Slot) -> 
     spec = replace(spec, tools=[tool for tool in spec.tools if not is_hidden(tool, tenant_id)])
     system = _system_message(spec, prompt, today)
     tools = [schema_of(tool) for tool in spec.offered_tools]
+    messages = with_turn_notes(prompt.messages)
 
     async with Stream(slot) as stream:
         for budget in _budgets(spec, system, tools):
             if cut := find_cut(prompt.messages, budget):
                 return Crowded(cut)
-            shown = squeeze(prompt.messages, budget)
+            shown = squeeze(messages, budget)
             try:
                 reply = await _call(
                     spec,
@@ -120,7 +121,7 @@ async def consult(spec: AgentSpec, prompt: Prompt, spent: Spent, slot: Slot) -> 
     # A guided call has been grounded on its way here.
     evidence = [system, *prompt.messages] if spec.grounding and not reply.draft else None
     plans = [plan_call(spec, call, evidence, today) for call in reply.tool_calls]
-    clipped = sum(a is not b for a, b in zip(shown, prompt.messages, strict=True))
+    clipped = sum(a is not b for a, b in zip(shown, messages, strict=True))
     return Move(reply.message, reply.usage, plans, stream.unsent, reply.truncated, clipped)
 
 
@@ -161,7 +162,7 @@ async def _read_and_write(spec: AgentSpec, prompt: Prompt, task: str, **options:
     system = ChatMessage("system", task)
     reminder = ChatMessage("user", f"</conversation>\n\n{task}")
     earlier = [ChatMessage("system", f"Earlier: {prompt.summary}")] if prompt.summary else []
-    lines = [ChatMessage("user", _as_text(message)) for message in prompt.messages]
+    lines = [ChatMessage("user", _as_text(message)) for message in with_turn_notes(prompt.messages)]
     budgets = _budgets(spec, system, [])
     while True:
         budget = next(budgets) - estimate_tokens([reminder])

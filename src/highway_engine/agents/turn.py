@@ -51,8 +51,7 @@ class Turn:
                 return await chat.answer(Answer("answered", move.message.content))
             if chat.has_news and not chat.stopped:
                 return None
-        self._read_messages()
-        return await chat.answer(Answer("stopped"))
+        return await self._end_stopped()
 
     async def _catch_up(self) -> None:
         for doubt in [doubt for doubt in self._state.doubts if doubt.resolution]:
@@ -146,12 +145,17 @@ class Turn:
         if text:
             self._state.window.append(ChatMessage("assistant", text))
         await chat.transcript.write(slot.completed("assistant", text, stopped=True))
-        self._read_messages()
-        await chat.answer(Answer("stopped", text))
+        await self._end_stopped(text)
+
+    async def _end_stopped(self, text: str = "") -> None:
+        self._read_messages()  # `stop` also holds for the messages before it
+        self._state.window[-1].cut_short = "stopped"
+        await self._chat.answer(Answer("stopped", text))
 
     async def _report(self, slot: Slot, error: StepFailed) -> None:
         if error.failure["code"] == ModelRefused.code:  # or every later turn would be declined too
             self._state.window = without_latest_input(self._state.window)
+        self._state.window[-1].cut_short = "failed"
         await self._chat.transcript.write(
             slot.completed("assistant", str(error), error=error.failure)
         )

@@ -15,6 +15,12 @@ MAX_EARLIER_MESSAGES = 160
 _GAP = "\n[... {:,} characters left out ...]\n"
 _SHORTEST_CLIP = 120
 _DECLINED = "is left out, since the model's provider declined to answer it.]"
+_CUT_SHORT = {
+    "stopped": "[The user stopped this turn. What they had asked for and was not done by then is "
+    "cancelled. I will not do it unless they ask again.]",
+    "failed": "[This turn failed, and the user was shown an error. What they had asked for and "
+    "was not done by then is dropped. I will not do it unless they ask again.]",
+}
 
 
 def find_cut(window: Sequence[ChatMessage], budget: int) -> int:
@@ -63,6 +69,24 @@ def squeeze(messages: Sequence[ChatMessage], budget: int) -> list[ChatMessage]:
             for message in messages
         ]
     return squeezed
+
+
+def with_turn_notes(window: Sequence[ChatMessage]) -> list[ChatMessage]:
+    """With a note after each turn that was cut short, or its request would seem to stand.
+
+    The note is the assistant's, so that roles still alternate. It is not kept in the window,
+    since logged cuts count that one's messages.
+    """
+    noted = []
+    for message in window:
+        if not (how := message.cut_short):
+            noted.append(message)
+        elif message.role == "assistant":
+            noted.append(replace(message, content=f"{message.content}\n\n{_CUT_SHORT[how]}"))
+        else:
+            note = ChatMessage("assistant", _CUT_SHORT[how], cut_short=how)
+            noted += [replace(message, cut_short=None), note]
+    return noted
 
 
 def without_latest_input(window: Sequence[ChatMessage]) -> list[ChatMessage]:

@@ -8,6 +8,7 @@ from highway_engine.core.values import Json, JsonObject
 
 Role: TypeAlias = Literal["system", "user", "assistant", "tool"]
 Channel: TypeAlias = Literal["text", "thinking"]
+CutShort: TypeAlias = Literal["stopped", "failed"]
 
 
 class ToolSchema(msgspec.Struct):
@@ -56,6 +57,8 @@ class ChatMessage(msgspec.Struct, omit_defaults=True):
     is_error: bool = False
     draft: Draft | None = None
     signed: list[Signed] = []
+    cut_short: CutShort | None = None
+    """Set on the last message of a turn that ended before its answer did."""
 
 
 class Usage(msgspec.Struct, frozen=True):

@@ -115,4 +115,4 @@ def _so_far(
     error = compact(outcome.result)
     blamed = [name for name, value in draft.arguments.items() if f"'{value}'" in error]
     kept = {name: value for name, value in draft.arguments.items() if name not in blamed}
-    return kept, blamed, '"rejected"' not in error
+    return kept, blamed, not any(f'"{code}"' in error for code in ("rejected", "cancelled"))

@@ -1,6 +1,6 @@
 """Where a conversation stands, read afresh from its messages on every call."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from itertools import takewhile
 
@@ -27,11 +27,12 @@ class Situation:
         self.outcomes = list(_outcomes(messages))[::-1]
         """Newest first."""
         self._replies = [message for message in reversed(messages) if message.role == "assistant"]
-        unanswered = list(takewhile(lambda m: m.role != "assistant", reversed(messages)))[::-1]
+        unanswered = _since(messages, lambda m: m.role == "assistant")
         typed = "\n".join(m.content for m in unanswered if m.role == "user" and not m.name)
         self.said = typed[-_LONGEST_MESSAGE:]
         """What the user has typed since the model last spoke."""
-        self.news = [m for m in unanswered if m.role == "tool" or (m.role == "user" and m.name)]
+        untold = _since(messages, lambda m: m.role == "assistant" and not m.cut_short)
+        self.news = [m for m in untold if m.role == "tool" or (m.role == "user" and m.name)]
         """The results and notices that the user has not been told of."""
 
     @property
@@ -49,9 +50,9 @@ class Situation:
 
     @property
     def said_before(self) -> str:
-        """The user's message before this one, unless a tool has run since."""
-        recent = takewhile(lambda m: m.role != "tool", reversed(self.messages))
-        typed = [m.content for m in recent if m.role == "user" and not m.name]
+        """The user's message before this one, unless a tool has run since or they stopped it."""
+        recent = _since(self.messages, lambda m: m.role == "tool" or m.cut_short == "stopped")
+        typed = [m.content for m in reversed(recent) if m.role == "user" and not m.name]
         return next((text for text in typed if text not in self.said), "")[-_LONGEST_MESSAGE:]
 
     @property
@@ -84,6 +85,13 @@ def parsed(content: str) -> Json:
         return decode(content)
     except msgspec.DecodeError:
         return content
+
+
+def _since(
+    messages: Sequence[ChatMessage], is_start: Callable[[ChatMessage], bool]
+) -> list[ChatMessage]:
+    """The messages after the latest one that matches."""
+    return list(takewhile(lambda message: not is_start(message), reversed(messages)))[::-1]
 
 
 def _outcomes(messages: Sequence[ChatMessage]) -> Iterator[Outcome]:
