@@ -9,6 +9,7 @@ from highway_engine.agents.spec import AgentSpec, is_timezone
 from highway_engine.agents.state import Answer, Doubt, Incoming, State
 from highway_engine.agents.transcript import Transcript
 from highway_engine.core.context import Context
+from highway_engine.core.driver import WITHOUT_WAITING
 from highway_engine.core.errors import EngineError
 from highway_engine.core.values import JsonObject
 
@@ -128,7 +129,8 @@ class Chat:
     async def unless_stopped(self, work: Coroutine[Any, Any, T]) -> T:
         task = self.start(work)
         await self.until(lambda: task.done() or self.stopped)
-        if task.cancel():
+        # After a cancel the workflow may clean up, which must not overtake the step.
+        if task.cancel(None if self.cancelled else WITHOUT_WAITING):
             await asyncio.wait([task])
             raise Stopped
         return task.result()

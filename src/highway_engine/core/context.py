@@ -27,6 +27,7 @@ from highway_engine.core.events import (
     Message,
     inbox_name,
 )
+from highway_engine.core.fingerprints import fingerprint, with_bound_values
 from highway_engine.core.limits import MAX_VALUE_BYTES, MAX_VARIABLES_BYTES, check_name
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import Retry, StepCall, current_step
@@ -70,7 +71,7 @@ class Context:
         """The state given to the last `snapshot()`, or None."""
         self._driver = driver
         self._seed = seed
-        self._variables = {name: encode(value) for name, value in snapshot.variables.items()}
+        self._variables = {k: bytearray(encode(value)) for k, value in snapshot.variables.items()}
         self._variables_size = sum(map(len, self._variables.values()))
         self._first_operation = self._operations = snapshot.operations
         self._occurrences: dict[str, int] = {}
@@ -123,7 +124,8 @@ class Context:
 
         A step that a crash cuts off runs again, unless it is not `repeatable`. Then its outcome
         is unknown, and the run waits for an operator to resolve it, or raises OutcomeUnknown.
-        `kind` labels the step on the timeline; `logged_input` replaces the arguments there.
+        `kind` labels the step on the timeline. `logged_input` replaces the arguments there, and
+        in replay's check that a result goes to the call that it was made for.
         """
         check_name("A step's name", name)
         if not isinstance(retry, Retry | None):
@@ -132,10 +134,11 @@ class Context:
             )
         shown = args if logged_input is ... else logged_input
         seconds = None if timeout is None else _seconds(timeout)
+        identity = with_bound_values(function, args) if logged_input is ... else logged_input
+        digest = None if kind == "internal" else fingerprint(identity, self.run.id)
+        options = kind, retry, seconds, repeatable, digest, identity
         while True:
-            call = StepCall(
-                self._next_id(name), name, function, args, shown, kind, retry, seconds, repeatable
-            )
+            call = StepCall(self._next_id(name), name, function, args, shown, *options)
             try:
                 result = await self._driver.step(call)
             except OutcomeUnknown:
@@ -185,16 +188,20 @@ class Context:
         """Keep a copy of a value where clients can query it. It survives snapshots."""
         check_name("A variable's name", name)
         entry = Entry.of(EventType.VARIABLE_SET, {"name": name, "value": value}, name)
-        self._keep_variable(name, encode(value), entry)
+        data = bytearray(encode(value))
+        self._record_variable(name, len(data), entry)
+        self._variables[name] = data
 
     def append_variable(self, name: str, item: Any) -> None:
         """Add to a list. Only the item is logged, so a growing list is stored once."""
-        items = self._variables.get(check_name("A variable's name", name), b"[]")
+        items = self._variables.get(check_name("A variable's name", name), bytearray(b"[]"))
         if not items.startswith(b"["):
             raise InvalidInput(f"Variable '{name}' is not a list, so nothing can be added to it.")
         entry = Entry.of(EventType.VARIABLE_APPENDED, {"name": name, "item": item}, name)
-        longer = b"%b%b%b]" % (items[:-1], b"," * (items != b"[]"), encode(item))
-        self._keep_variable(name, longer, entry)
+        addition = b"," * (items != b"[]") + encode(item)
+        self._record_variable(name, len(items) + len(addition), entry)
+        items[-1:] = addition + b"]"  # in place, or a long list would be copied for every item
+        self._variables[name] = items
 
     def get_variable(self, name: str, default: Any = None) -> Json:
         return decode(self._variables[name]) if name in self._variables else default
@@ -205,7 +212,7 @@ class Context:
         name = workflow if isinstance(workflow, str) else name_of(workflow)
         call = ChildCall(self._next_id(name), name, decode(encode(inputs)), is_python)
         result = await self._driver.child(call)
-        declared = rich_annotations(workflow).get("return") if is_python else None
+        declared = rich_annotations(workflow).get("return") if callable(workflow) else None
         return restore(result, declared) if declared else result
 
     async def request_approval(
@@ -223,11 +230,7 @@ class Context:
         request = ApprovalRequest(
             title, description, data, arguments_schema, self._deadline(timeout), alias
         )
-        opening = asyncio.create_task(
-            self.step(
-                "request_approval", _open_approval, request, kind="internal", logged_input=None
-            )
-        )
+        opening = asyncio.create_task(self._file(request))
         try:
             # A request that was cut off could land all the same, and stay open with nobody waiting.
             return PendingApproval(self, await asyncio.shield(opening), request.expires_at)
@@ -266,16 +269,24 @@ class Context:
         state, variables = decode(encode([state, variables]))  # one entry must hold them both
         await self._driver.restart(Snapshot(state, variables, self._operations + 1))
 
-    def _keep_variable(self, name: str, data: bytes, entry: Entry) -> None:
-        size = self._variables_size + len(data) - len(self._variables.get(name, b""))
-        if len(data) > MAX_VALUE_BYTES or size > MAX_VARIABLES_BYTES:
+    async def _file(self, request: ApprovalRequest) -> str:
+        """A decision holds only for what the person was shown, so replay accepts nothing else."""
+        name, shown = "request_approval", {"title": request.title, "data": request.approval_data}
+        call = StepCall(self._next_id(name), name, _open_approval, (request,), shown, "internal")
+        call.identity, call.fingerprint = shown, fingerprint(shown, self.run.id)
+        call.is_exact = True
+        return cast(str, await self._driver.step(call))
+
+    def _record_variable(self, name: str, size: int, entry: Entry) -> None:
+        total = self._variables_size + size - len(self._variables.get(name, b""))
+        if size > MAX_VALUE_BYTES or total > MAX_VARIABLES_BYTES:
             raise LimitExceeded(
                 f"Variable '{name}' would be too large. The limits are {MAX_VALUE_BYTES:,} bytes "
                 f"for one and {MAX_VARIABLES_BYTES:,} for all. Store data elsewhere and keep a "
                 "reference."
             )
         self._driver.record(entry)
-        self._variables[name], self._variables_size = data, size
+        self._variables_size = total
 
     def _next_id(self, name: str) -> str:
         self._operations += 1

@@ -9,6 +9,9 @@ from highway_engine.core.events import Entry, EventType, Message, inbox_name
 from highway_engine.core.steps import StepCall
 from highway_engine.core.values import Json, JsonObject
 
+WITHOUT_WAITING = "The caller does not wait for its step to end."
+"""A message for `Task.cancel`, where no clean-up depends on the step."""
+
 _APPROVAL = inbox_name(EventType.APPROVAL_RESOLVED, "")
 
 
@@ -66,7 +69,10 @@ class Driver(Protocol):
     def now(self) -> datetime: ...
 
     async def step(self, call: StepCall) -> Json:
-        """The step's result, or StepFailed. Cancelling the caller cancels the step."""
+        """The step's result, or StepFailed.
+
+        Cancelling the caller interrupts the step, and takes effect once the step has ended.
+        """
 
     async def wait(self, wait: Wait) -> Message | None:
         """The message, or None at the deadline. A cancelled wait consumes nothing."""

@@ -1,5 +1,6 @@
 """Errors with a stable code, and the form in which a failure is stored."""
 
+from contextlib import suppress
 from typing import Any, TypedDict
 
 MAX_MESSAGE_LENGTH = 1_000_000
@@ -51,6 +52,18 @@ class ReplayMismatch(EngineError):
     """The workflow's code no longer does what its log says that it did."""
 
     code = "replay_mismatch"
+
+
+class CodeError(EngineError):
+    """The workflow's code names something that does not exist. A deploy can mend that."""
+
+    code = "code_error"
+
+
+class WorkflowStalled(EngineError):
+    """The workflow's code kept its worker's event loop for too long."""
+
+    code = "workflow_stalled"
 
 
 class CrashLoop(EngineError):
@@ -124,7 +137,9 @@ class Interrupted(EngineError):
 def describe(error: BaseException) -> Failure:
     if isinstance(error, RecordedError):
         return error.failure
-    message = str(error)[:MAX_MESSAGE_LENGTH] or type(error).__name__
+    message = type(error).__name__
+    with suppress(BaseException):  # its `__str__` is anybody's code
+        message = str(error)[:MAX_MESSAGE_LENGTH] or message
     return Failure(
         code=error.code if isinstance(error, EngineError) else "exception",
         type=type(error).__name__,

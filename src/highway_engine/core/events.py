@@ -36,6 +36,8 @@ class EventType(StrEnum):
     STEP_FAILED = "step_failed"
     STEP_CANCELLED = "step_cancelled"
     STEP_RESOLVED = "step_resolved"
+    INTERRUPT_REQUESTED = "interrupt_requested"
+    OUTCOME_DELIVERED = "outcome_delivered"
 
     WAIT_STARTED = "wait_started"
     WAIT_COMPLETED = "wait_completed"

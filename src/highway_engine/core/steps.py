@@ -3,18 +3,20 @@
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, ExitStack, suppress
 from contextvars import ContextVar, copy_context
 from datetime import datetime
 from typing import Any, TypeGuard
 
 import msgspec
 
+from highway_engine.core import threads
 from highway_engine.core.errors import EngineError, Interrupted, InvalidInput, StepTimeout, describe
 from highway_engine.core.events import Entry, EventType
 from highway_engine.core.runs import RunInfo, derive_id
 from highway_engine.core.services import Services
+from highway_engine.core.turns import turn_at
 from highway_engine.core.values import JsonObject
 
 _LONGEST_PAUSE = 100 * 365 * 86400.0
@@ -40,9 +42,9 @@ class Retry(msgspec.Struct, frozen=True):
         """
         if failures >= self.attempts or (isinstance(error, EngineError) and not error.retryable):
             return None
-        asked = getattr(error, "retry_after", None)  # any library's error may have one
-        if _is_amount(asked):
-            return min(asked, _LONGEST_PAUSE)
+        with suppress(Exception):  # any library's error may have one, of any kind
+            if _is_amount(asked := getattr(error, "retry_after", None)):
+                return min(asked, _LONGEST_PAUSE)
         growth: float = min(self.backoff, 1e4) ** min(failures - 1, 64)  # within a float's range
         return min(self.delay * growth, max(self.delay, self.max_delay), _LONGEST_PAUSE)
 
@@ -64,6 +66,12 @@ class StepCall(msgspec.Struct):
     retry: Retry | None = None
     timeout: float | None = None
     repeatable: bool = True
+    fingerprint: str | None = None
+    """Of `identity`, as it was when the call was made. Replay compares it with the log's."""
+    identity: Any = None
+    """What tells this call from others of its name."""
+    is_exact: bool = False
+    """Replay accepts no other input, though the step is repeatable."""
 
     def pause_after(self, failures: int, error: BaseException) -> float | None:
         if self.retry is None or (isinstance(error, Interrupted) and not self.repeatable):
@@ -75,25 +83,32 @@ class StepCall(msgspec.Struct):
             f"Step '{self.name}' lost its worker, so it may or may not have taken effect."
         )
 
-    def started(self, attempt: int, worker: str) -> Entry:
-        fields = {"kind": self.kind, "attempt": attempt, "worker": worker}
+    def started(self, attempt: int, worker: str, **more: Any) -> Entry:
+        fields = {"kind": self.kind, "attempt": attempt, "worker": worker, **more}
         if not self.repeatable:
             fields["repeatable"] = False
+        if self.fingerprint:
+            fields["fingerprint"] = self.fingerprint
         try:
             return self._entry(EventType.STEP_STARTED, {**fields, "input": self.input})
         except EngineError:  # the input is only for show, so it need not be JSON
             return self._entry(EventType.STEP_STARTED, {**fields, "input": _types_of(self.args)})
 
     def completed(self, output: Any) -> Entry:
-        return self._entry(EventType.STEP_COMPLETED, {"output": output})
+        try:
+            return self._entry(EventType.STEP_COMPLETED, {"output": output})
+        except EngineError as error:
+            if self.repeatable:
+                raise
+            # To call it failed would invite the workflow, or a retry, to do it again.
+            raise Interrupted(f"Step '{self.name}' ran, but its result is lost. {error}") from None
 
     def failed(self, attempt: int, error: BaseException, retry_at: datetime | None) -> Entry:
         fields = {"attempt": attempt, "error": describe(error), "retry_at": retry_at}
         return self._entry(EventType.STEP_FAILED, fields)
 
-    def cancelled(self, *, under_way: bool) -> Entry:
-        unknown = under_way and not self.repeatable
-        return self._entry(EventType.STEP_CANCELLED, {"outcome_unknown": unknown})
+    def cancelled(self, *, outcome_unknown: bool) -> Entry:
+        return self._entry(EventType.STEP_CANCELLED, {"outcome_unknown": outcome_unknown})
 
     def _entry(self, type: EventType, fields: JsonObject) -> Entry:
         return Entry.of(type, {"step_id": self.id, "name": self.name, **fields}, self.id)
@@ -114,6 +129,10 @@ class RunningStep(msgspec.Struct):
     """Add an entry to the run's log and wait until it is committed."""
     began_in: str | None = None
     """The run that made the first attempt, if this run is a retry or a fork of it."""
+    threads: set[Future[Any]] = set()
+    """Its calls in threads that have not returned."""
+    is_stopping: bool = False
+    """Its caller was cancelled, and waits for it to end."""
 
     @property
     def idempotency_key(self) -> str:
@@ -129,7 +148,6 @@ observers: list[Callable[[StepCall, RunningStep], AbstractContextManager[object]
 """Each is entered around every attempt. Metrics and traces put themselves here."""
 
 _running: ContextVar[RunningStep] = ContextVar("running_step")
-_threads = ThreadPoolExecutor(max_workers=1000, thread_name_prefix="step")
 
 
 def current_step() -> RunningStep:
@@ -139,15 +157,26 @@ def current_step() -> RunningStep:
     return step
 
 
+def current_tenant() -> str:
+    """Whose step this is. All code outside a step counts as one tenant."""
+    step = _running.get(None)
+    return step.run.tenant_id if step else ""
+
+
 async def attempt_step(call: StepCall, step: RunningStep) -> Any:
     """Run a step's function once, in a task of its own, within its time-out."""
     _running.set(step)
-    if not observers:
-        return await _in_time(call)
-    with ExitStack() as stack:
-        for observe in observers:
-            stack.enter_context(observe(call, step))
-        return await _in_time(call)
+    threads.of_step.set(step.threads)
+    try:
+        if not observers:
+            return await _in_time(call)
+        with ExitStack() as stack:
+            for observe in observers:
+                stack.enter_context(observe(call, step))
+            return await _in_time(call)
+    finally:
+        if step.threads:
+            threads.pool.leave_behind(step.threads, step.id, step.run.id)
 
 
 async def _in_time(call: StepCall) -> Any:
@@ -173,7 +202,16 @@ async def invoke(function: Callable[..., Any], *args: Any) -> Any:
     """Call a plain function in a thread, and an async one here."""
     if inspect.iscoroutinefunction(function):
         return await function(*args)
-    result = await asyncio.get_running_loop().run_in_executor(
-        _threads, copy_context().run, function, *args
-    )
+    step = _running.get(None)
+    async with turn_at("thread", current_tenant(), at_once=threads.THREADS_PER_TENANT):
+        thread = threads.pool.submit(copy_context().run, function, *args)
+        try:
+            result = await asyncio.wrap_future(thread)
+        except asyncio.CancelledError:
+            if not (step and step.is_stopping) or thread.cancel():
+                raise
+            result = await asyncio.wrap_future(thread)  # it goes on, so hear its result
+            if inspect.iscoroutine(result):
+                result.close()
+                raise
     return await result if inspect.isawaitable(result) else result

@@ -4,20 +4,9 @@ import asyncio
 from collections.abc import Hashable
 from weakref import WeakValueDictionary
 
-from highway_engine.core.errors import InvalidInput
-from highway_engine.core.steps import current_step
-
 _lines: WeakValueDictionary[Hashable, asyncio.Semaphore] = WeakValueDictionary()
 
 
 def turn_at(*what: Hashable, at_once: int = 1) -> asyncio.Semaphore:
     """The line that all who name the same thing share. It is forgotten when nobody is in it."""
     return _lines.setdefault((asyncio.get_running_loop(), what), asyncio.Semaphore(at_once))
-
-
-def current_tenant() -> str:
-    """Whose step this is. All code outside a step counts as one tenant."""
-    try:
-        return current_step().run.tenant_id
-    except InvalidInput:
-        return ""

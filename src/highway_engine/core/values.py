@@ -3,8 +3,8 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
-from types import GenericAlias, NoneType, UnionType
+from functools import lru_cache, partial
+from types import FunctionType, GenericAlias, MethodType, NoneType, UnionType
 from typing import Any, TypeAlias, Union, get_args, get_origin, get_type_hints, is_typeddict
 
 import msgspec
@@ -29,7 +29,7 @@ def _load_model(model: Any, value: Json) -> Any:
 
 
 _encoder = msgspec.json.Encoder(enc_hook=_dump_model)
-decode: Callable[[bytes | str], Json] = msgspec.json.Decoder().decode
+decode: Callable[[bytes | bytearray | str], Json] = msgspec.json.Decoder().decode
 
 
 def encode(value: Any) -> bytes:
@@ -84,12 +84,24 @@ def _restore_one_of(value: Json, union: Any) -> Any:
     return first
 
 
-@lru_cache(maxsize=4096)
 def rich_annotations(function: Callable[..., Any]) -> dict[str, Any]:
-    """The annotations of a function that plain JSON does not satisfy, `return` included."""
+    """The annotations of a callable that plain JSON does not satisfy, `return` included."""
+    if isinstance(function, FunctionType | type):
+        return _rich_annotations(function)
+    if isinstance(function, partial):
+        return rich_annotations(function.func)
+    if isinstance(function, MethodType):
+        return rich_annotations(function.__func__)
+    if hasattr(function, "__wrapped__"):
+        return rich_annotations(function.__wrapped__)
+    return _rich_annotations(type(function).__call__)  # the object itself may have no hash
+
+
+@lru_cache(maxsize=4096)
+def _rich_annotations(function: Callable[..., Any]) -> dict[str, Any]:
     try:
         hints = get_type_hints(function)
-    except (NameError, TypeError):  # a name that exists only for type checkers, or a partial
+    except (NameError, TypeError):  # a name that exists only for type checkers
         return {}
     return {name: hint for name, hint in hints.items() if _is_rich(hint)}
 

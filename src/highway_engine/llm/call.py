@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from highway_engine.core.errors import InvalidInput
-from highway_engine.core.turns import current_tenant
+from highway_engine.core.steps import current_tenant
 from highway_engine.core.values import JsonObject
 from highway_engine.llm.endpoints import Endpoint, default_fallbacks, default_guidance, resolve
 from highway_engine.llm.enforcement import calls_in_text, forced_call, structured, with_output

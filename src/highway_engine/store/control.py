@@ -4,6 +4,7 @@ import secrets
 from contextlib import suppress
 
 import asyncpg
+from msgspec.structs import replace
 
 from highway_engine.core.errors import Conflict, LimitExceeded, Unavailable
 from highway_engine.core.events import Entry, EventType, inbox_name
@@ -13,10 +14,8 @@ from highway_engine.core.steps import attempt_over
 from highway_engine.core.values import JsonObject
 from highway_engine.store.events import Events
 from highway_engine.store.log import Append, Log, NewRun
-from highway_engine.store.runs import Run, Runs
+from highway_engine.store.runs import CANCEL_KEY, Run, Runs
 from highway_engine.store.sources import Source
-
-_CANCEL_KEY = "cancel"
 
 
 def already_ended(run_id: str, status: str) -> Conflict:
@@ -93,17 +92,30 @@ class Control:
     async def cancel(
         self, tenant_id: str, run_id: str, reason: str, by: str, *, force: bool = False
     ) -> None:
-        """Ask the run to clean up and end. One that no code is running ends here and now."""
+        """Ask the run to clean up and end. A parked one does so once its code can go on.
+
+        It ends here and now if it has not begun, or if its workflow on Temporal is lost.
+        """
         ended = Entry.of(EventType.WORKFLOW_CANCELLED, {"reason": reason})
-        only_if = None if force else "pending parked"
-        if not await self._accepted(
-            Append(run_id, tenant_id, [ended], None, only_if, Status.CANCELLED)
-        ):
-            asked = Entry.of(EventType.CANCEL_REQUESTED, {"reason": reason, "by": by})
-            if not await self._accepted(
-                Append(run_id, tenant_id, [asked], _CANCEL_KEY, None, Status.RUNNING)
-            ):
-                await self.resume(tenant_id, run_id, by)  # it was asked before, and paused since
+        asked = Entry.of(EventType.CANCEL_REQUESTED, {"reason": reason, "by": by})
+        end = Append(
+            run_id, tenant_id, [ended], None, None if force else "pending", Status.CANCELLED
+        )
+        ask = Append(
+            run_id, tenant_id, [asked], CANCEL_KEY, "running sleeping paused", Status.RUNNING
+        )
+        while not (await self._accepted(end) or await self._accepted(ask)):
+            run = await self._runs.describe(tenant_id, run_id)
+            if run.has_ended:
+                raise already_ended(run_id, run.status)
+            if run.error and run.error["code"] == "workflow_lost":
+                end.only_if = None
+            elif await self._events.with_key(run_id, CANCEL_KEY):
+                if run.status is Status.PAUSED:  # it was asked before, and paused since
+                    await self.resume(tenant_id, run_id, by)
+                return
+            elif await self._accepted(replace(ask, only_if="parked", status=Status.PARKED)):
+                return
 
     async def resolve(self, tenant_id: str, run_id: str, resolution: JsonObject) -> None:
         """Say how a step with an unknown outcome really ended."""

@@ -48,6 +48,12 @@ select id::text, last_seq, ends is true from accepted
 
 _HELD_BY_PARKING = "select status = 'parked' and recorded_batch < $2 from runs where id = $1"
 
+_IS_UNDER_WAY = """
+select exists (select from workers where id = $3)
+    and exists (select from runs where id = $1 and ended_at is null)
+    and not exists (select from events where run_id = $1 and key = $2)
+"""
+
 
 class Write(Append, gc=False):
     batch: int | None = None
@@ -95,6 +101,10 @@ class RemoteLog:
         """Add an entry once per key, unless the log has `last_key`."""
         write = Write(run.id, run.tenant_id, [entry], key, unless_key=last_key)
         return await self._accepted(write) or await self._events.with_key(run.id, key) is not None
+
+    async def is_under_way(self, run_id: str, end_key: str, worker_id: int | None) -> bool:
+        """Whether an attempt has yet to end, and the worker that began it still lives."""
+        return bool(await self._writer.fetchval(_IS_UNDER_WAY, run_id, end_key, worker_id))
 
     async def _accepted(self, write: Write) -> bool:
         write.epoch, write.ends = 0, write.status in FINAL_STATUSES

@@ -18,13 +18,24 @@ RUN_INFO = """r.id::text, r.tenant_id, r.workflow_name, r.definition_id::text,
 _STATE = f"""{RUN_INFO}, r.runtime, r.status, r.current_step, r.created_at, r.updated_at,
     r.ended_at, r.last_seq"""
 
-_TROUBLE = """case r.status
+CANCEL_KEY = "cancel"
+"""The key of a run's one `cancel_requested`."""
+
+_CANCEL_WAITS = (
+    " A request to cancel waits until the run can go on and clean up. "
+    "To end it now, with no clean-up, cancel it with force."
+)
+
+_TROUBLE = f"""case r.status
     when 'failed' then (select payload from events where run_id = r.id and seq = r.last_seq)
     when 'parked' then (
         select payload from events
         where run_id = r.id and type = 'workflow_parked' and name = 'parked'
         order by seq desc limit 1
-    ) end as trouble"""
+    ) end as trouble,
+    case when r.status = 'parked' then (
+        select true from events where run_id = r.id and key = '{CANCEL_KEY}'
+    ) end as cancel_waits"""
 
 _GET = f"select {_STATE} from runs r where id = $2 and tenant_id {IS} $1"
 
@@ -100,6 +111,8 @@ class Run(msgspec.Struct):
             run.result = decode(completed)
         if trouble := row.get("trouble"):
             run.error = decode(trouble)["error"]
+            if row["cancel_waits"]:
+                run.error["message"] += _CANCEL_WAITS
         return run
 
     @property

@@ -10,13 +10,14 @@ from functools import partial
 
 from highway_engine.core import clock
 from highway_engine.core.errors import EngineError
-from highway_engine.core.events import Entry
+from highway_engine.core.events import Entry, EventType
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import RunningStep, StepCall, attempt_over, attempt_step
-from highway_engine.runtimes.native.history import StepRecord
+from highway_engine.runtimes.native.history import StepRecord, undelivered
 from highway_engine.runtimes.native.host import Host
 from highway_engine.runtimes.native.journal import Journal
 from highway_engine.runtimes.shared.agenda import Timers
+from highway_engine.runtimes.shared.stopping import stop_attempt
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +26,10 @@ logger = logging.getLogger(__name__)
 class _Step:
     call: StepCall
     record: StepRecord
-    task: asyncio.Task[None] | None = None
+    running: RunningStep | None = None
+    task: asyncio.Task[Entry | BaseException] | None = None
+    stopper: asyncio.Task[None] | None = None
+    has_ended: bool = False
 
 
 class Attempts:
@@ -44,6 +48,7 @@ class Attempts:
         self.ready: dict[str, _Step] = {}
         self.under_way: dict[str, _Step] = {}
         self._outcomes: deque[Entry] = deque()
+        self._logged: set[str | None] = set()  # the outcomes that were logged as undelivered
 
     def __contains__(self, step_id: str) -> bool:
         return step_id in self._steps
@@ -55,9 +60,15 @@ class Attempts:
     def latest(self) -> str | None:
         return next(reversed(self._steps.values())).call.name if self._steps else None
 
+    def is_new(self, step_id: str) -> bool:
+        return step_id not in self.records
+
     def open(self, call: StepCall) -> None:
         step = self._steps[call.id] = _Step(call, self.records.pop(call.id, StepRecord()))
-        if step.record.retry_at:
+        if step.record.outcome:
+            self._logged.add(call.id)
+            self._end(step, step.record.outcome)
+        elif step.record.retry_at:
             self._timers.set(call.id, step.record.retry_at)
         elif step.record.under_way and not call.repeatable:
             self._fail(step, call.cut_off())
@@ -84,18 +95,33 @@ class Attempts:
         while self._outcomes:
             outcome = self._outcomes.popleft()
             if self._steps.pop(outcome.name or "", None):
-                self._journal.add(outcome)
+                self._journal.add(_delivered(outcome) if outcome.name in self._logged else outcome)
                 return outcome
         return None
 
+    def log_undelivered(self, *taken_back: Entry) -> None:
+        """Keep the outcomes that a parked workflow cannot take, so that no step runs again."""
+        for outcome in (*taken_back, *self._outcomes):
+            if outcome.name not in self._logged:
+                self._journal.add(undelivered(outcome))
+        self._outcomes.clear()
+
+    def stop(self, step_id: str) -> None:
+        step = self._steps[step_id]
+        if step.has_ended or step.stopper:
+            return
+        if step.task and step.running:
+            step.stopper = asyncio.create_task(self._stop(step, step.running, step.task))
+        else:
+            self._unschedule(step_id)
+            self._end(step, step.call.cancelled(outcome_unknown=step.record.under_way))
+
     def cancel(self, step_id: str) -> None:
         step = self._steps.pop(step_id)
-        if step.record.attempts or step_id in self.under_way:
-            cancelled = step.call.cancelled(under_way=step.record.under_way)
-            self._journal.add(cancelled)
-        self._timers.clear(step_id)
-        self.ready.pop(step_id, None)
-        self.under_way.pop(step_id, None)
+        if (step.record.attempts or step_id in self.under_way) and step_id not in self._logged:
+            unknown = step.record.under_way and not step.call.repeatable
+            self._journal.add(step.call.cancelled(outcome_unknown=unknown))
+        self._unschedule(step_id)
         if step.task:
             step.task.cancel()
 
@@ -111,28 +137,48 @@ class Attempts:
         for table in (self._steps, self.ready, self.under_way, self._outcomes):
             table.clear()
 
-    def _launch(self, step: _Step) -> None:
-        if step.call.id in self.under_way:
-            step.record.attempts, step.record.retry_at = step.record.attempts + 1, None
-            step.task = asyncio.create_task(self._attempt(step))
+    def _unschedule(self, step_id: str) -> None:
+        self._timers.clear(step_id)
+        self.ready.pop(step_id, None)
+        self.under_way.pop(step_id, None)
 
-    async def _attempt(self, step: _Step) -> None:
-        call, attempt = step.call, step.record.attempts
-        emit = partial(self._emit, step, attempt)
-        try:
-            running = RunningStep(
-                self._run, call.id, attempt, self._services, emit, step.record.began_in
+    def _launch(self, step: _Step) -> None:
+        call, record = step.call, step.record
+        if call.id in self.under_way:
+            record.attempts, record.retry_at = record.attempts + 1, None
+            emit = partial(self._emit, step, record.attempts)
+            step.running = RunningStep(
+                self._run, call.id, record.attempts, self._services, emit, record.began_in
             )
+            step.task = asyncio.create_task(self._attempt(step, step.running))
+
+    async def _attempt(self, step: _Step, running: RunningStep) -> Entry | BaseException:
+        call = step.call
+        try:
             result: Entry | BaseException = call.completed(await attempt_step(call, running))
         except BaseException as error:  # even SystemExit fails only the step
             result = error
         step.task = None
-        if self.under_way.pop(call.id, None):
+        if not step.stopper and call.id in self.under_way:
+            del self.under_way[call.id]
             if isinstance(result, Entry):
-                self._outcomes.append(result)
+                self._end(step, result)
             else:
                 self._fail(step, result)
             self._wake()
+        return result
+
+    async def _stop(
+        self, step: _Step, running: RunningStep, attempt: asyncio.Task[Entry | BaseException]
+    ) -> None:
+        outcome = await stop_attempt(step.call, running, attempt)
+        if self.under_way.pop(step.call.id, None):
+            self._end(step, outcome)
+            self._wake()
+
+    def _end(self, step: _Step, outcome: Entry) -> None:
+        step.has_ended = True
+        self._outcomes.append(outcome)
 
     def _fail(self, step: _Step, error: BaseException) -> None:
         call, record = step.call, step.record
@@ -143,7 +189,7 @@ class Attempts:
         retry_at = None if pause is None else clock.now() + timedelta(seconds=pause)
         failed = call.failed(record.attempts, error, retry_at)
         if retry_at is None:
-            self._outcomes.append(failed)
+            self._end(step, failed)
         else:
             record.retry_at = retry_at
             self._journal.add(failed)
@@ -156,3 +202,7 @@ class Attempts:
         self._journal.add(entry, committed.set)
         self._journal.flush()
         await committed.wait()
+
+
+def _delivered(outcome: Entry) -> Entry:
+    return Entry.of(EventType.OUTCOME_DELIVERED, {"step_id": outcome.name}, outcome.name)

@@ -4,19 +4,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
-from typing import Self
+from typing import Self, cast
 
 import msgspec
 
 from highway_engine.core.driver import Snapshot
-from highway_engine.core.errors import ReplayMismatch
+from highway_engine.core.errors import ReplayMismatch, WorkflowStalled, describe
 from highway_engine.core.events import Entry, EventType
 from highway_engine.core.steps import StepCall
+from highway_engine.core.values import JsonObject
 from highway_engine.runtimes.shared.execution import Execution
 from highway_engine.store.events import Events
 from highway_engine.store.ownership import Claim
 
-_STEP_TYPES = (EventType.STEP_STARTED, EventType.STEP_COMPLETED, EventType.STEP_FAILED)
+_STEP_ENDS = (EventType.STEP_COMPLETED, EventType.STEP_FAILED, EventType.STEP_CANCELLED)
 _WAIT_TYPES = (EventType.WAIT_STARTED, EventType.WAIT_COMPLETED)
 _NOT_THE_WORKFLOWS = (EventType.WORKFLOW_PARKED, EventType.WORKFLOW_RESUMED)
 
@@ -32,6 +33,21 @@ class Bookmark(Snapshot):
     """A request to cancel from up to there, which had not reached the workflow."""
 
 
+class _StepEnd(msgspec.Struct):
+    retry_at: datetime | None = None
+    undelivered: bool = False
+
+
+_decode_end = msgspec.json.Decoder(_StepEnd).decode
+
+
+def undelivered(outcome: Entry) -> Entry:
+    """An outcome that is logged while the run is parked. `outcome_delivered` is its turn."""
+    return Entry(
+        outcome.type, outcome.data[:-1] + b',"undelivered":true}', outcome.at, outcome.name
+    )
+
+
 @dataclass(slots=True)
 class StepRecord:
     """The attempts so far at a step that has no outcome yet."""
@@ -41,6 +57,8 @@ class StepRecord:
     retry_at: datetime | None = None
     began_in: str | None = None
     """The run that made the first attempt, if this log is a copy of that run's."""
+    outcome: Entry | None = None
+    """It is in the log, but has not reached the workflow."""
 
     @property
     def under_way(self) -> bool:
@@ -91,17 +109,25 @@ class History:
         execution.known_patches = {
             entry.name or "" for entry in self.journal if entry.type == EventType.PATCH_APPLIED
         }
+        forks = [e.payload for e in self.journal if e.type == EventType.WORKFLOW_FORKED]
         execution.start()
         for entry in self.journal:
             execution.changes.clear()
-            if entry.type in _STEP_TYPES:
-                self._replay_step(execution, entry)
+            if entry.type == EventType.STEP_STARTED:
+                self._replay_start(execution, entry, forks)
+            elif entry.type in _STEP_ENDS:
+                self._replay_end(execution, entry)
+            elif entry.type == EventType.OUTCOME_DELIVERED:
+                outcome = self.steps.pop(_expect(execution, entry, is_step=True)).outcome
+                assert outcome
+                execution.apply(outcome)
             elif entry.type in _WAIT_TYPES:
                 self._replay_wait(execution, entry)
             elif entry.type == EventType.CANCEL_DELIVERED:
                 execution.apply(entry)
             elif entry.type == EventType.WORKFLOW_FORKED:
-                self._inherit_steps(entry.payload["run_id"], entry.payload["step_id"])
+                fork = forks.pop(0)
+                self._inherit_steps(fork["run_id"], fork["step_id"])
             yield
         execution.known_patches = None
         execution.changes = [operation for operation, _ in execution.open.values()]
@@ -113,15 +139,29 @@ class History:
         if retried := self.steps.get(retried_id):
             self.steps[retried_id] = StepRecord(began_in=retried.began_in)
 
-    def _replay_step(self, execution: Execution, entry: Entry) -> None:
+    def _replay_start(self, execution: Execution, entry: Entry, forks: list[JsonObject]) -> None:
+        """`forks` are those still ahead. A step that one of them makes anew may have changed."""
         step_id = _expect(execution, entry, is_step=True)
         record = self.steps.setdefault(step_id, StepRecord())
-        if entry.type == EventType.STEP_STARTED:
-            record.attempts, record.retry_at = record.attempts + 1, None
-        elif entry.type == EventType.STEP_FAILED and (retry_at := entry.payload["retry_at"]):
-            record.failures, record.retry_at = record.failures + 1, datetime.fromisoformat(retry_at)
+        record.attempts, record.retry_at = record.attempts + 1, None
+        if not (forks and any(fork["step_id"] == step_id for fork in forks)):
+            call = cast(StepCall, execution.open[step_id][0])
+            execution.inputs.compare(call, entry, forks[0]["run_id"] if forks else None)
+
+    def _replay_end(self, execution: Execution, entry: Entry) -> None:
+        is_awaited = entry.name in execution.stopping and not execution.ending
+        if entry.type == EventType.STEP_CANCELLED and not is_awaited:
+            return
+        end, step_id = _decode_end(entry.data), entry.name or ""
+        if end.undelivered:
+            self.steps.setdefault(step_id, StepRecord()).outcome = entry
+            return
+        _expect(execution, entry, is_step=True)
+        if end.retry_at:
+            record = self.steps.setdefault(step_id, StepRecord())
+            record.failures, record.retry_at = record.failures + 1, end.retry_at
         else:
-            del self.steps[step_id]
+            self.steps.pop(step_id, None)
             execution.apply(entry)
 
     def _replay_wait(self, execution: Execution, entry: Entry) -> None:
@@ -154,9 +194,15 @@ async def read_history(events: Events, claim: Claim) -> History:
 def _expect(execution: Execution, entry: Entry, *, is_step: bool) -> str:
     operation_id = entry.name or ""
     found = execution.open.get(operation_id)
-    if execution.ending is None and found and isinstance(found[0], StepCall) == is_step:
+    is_over = execution.ending or execution.fault
+    if found and not is_over and isinstance(found[0], StepCall) == is_step:
         return operation_id
-    if isinstance(execution.ending, Entry):
+    if isinstance(execution.fault, WorkflowStalled):
+        raise execution.fault
+    if execution.fault:
+        error = describe(execution.fault.__cause__ or execution.fault)
+        instead = f"fails with {error['type']}: {error['message']}"
+    elif isinstance(execution.ending, Entry):
         error = execution.ending.payload.get("error")
         instead = f"fails with {error['type']}: {error['message']}" if error else "ends"
     elif execution.ending:

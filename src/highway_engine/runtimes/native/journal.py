@@ -92,6 +92,10 @@ class Journal:
         self._pending = deque(pending for pending in self._pending if pending.entry.type != type)
         return retracted
 
+    def take_back_last(self) -> None:
+        """Only safe if there has been no flush since it was added."""
+        self._pending.pop()
+
     def discard(self) -> None:
         self._pending.clear()
 

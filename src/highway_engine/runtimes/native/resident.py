@@ -14,7 +14,7 @@ import msgspec
 
 from highway_engine.core import clock
 from highway_engine.core.driver import Snapshot
-from highway_engine.core.errors import CrashLoop, describe
+from highway_engine.core.errors import CrashLoop, EngineError, Failure, WorkflowStalled, describe
 from highway_engine.core.events import FINAL_TYPES, Entry, EventType
 from highway_engine.core.runs import FINAL_STATUSES, Status, status_after
 from highway_engine.core.workflows import Program
@@ -32,6 +32,7 @@ logger = logging.getLogger(__name__)
 
 REPLAY_SLICE_SECONDS = 0.002
 PARKED_RECHECK = timedelta(seconds=60)
+STALLED_RECHECK = timedelta(minutes=10)  # each try holds up the worker
 
 
 class Resident:
@@ -56,6 +57,7 @@ class Resident:
         self._early: list[Entry] | None = []  # what comes in while the log is being replayed
         self._paused = claim.status is Status.PAUSED
         self._verdict: Standing | None = None  # set once the run has ended or is parked
+        self._parked_for: Failure | None = None  # until the run shows that it can go on
         self._leaving = False
         self._unfinished_business = False
         self._wake_due = False
@@ -73,8 +75,10 @@ class Resident:
         self.journal.flush()
 
     def standing(self) -> Standing:
-        if self._verdict:
-            return self._verdict
+        if self._verdict:  # a parked run stays here until its steps have ended
+            return (
+                self._verdict._replace(release=False) if self._attempts.under_way else self._verdict
+            )
         busy = self._attempts.have_work or self._unfinished_business
         status = Status.PAUSED if self._paused else Status.RUNNING if busy else Status.SLEEPING
         if self._paused:
@@ -110,7 +114,7 @@ class Resident:
 
     def caught_up(self) -> None:
         if self._verdict:
-            if self._task.done():
+            if self._verdict.status in FINAL_STATUSES and self._task.done():
                 self._task = asyncio.create_task(self._wrap_up(self._verdict))
         elif self._unfinished_business:
             self.wake()
@@ -118,6 +122,7 @@ class Resident:
             self._host.mark(self._run.id, idle=True)
 
     def unwritable(self, error: BaseException) -> None:
+        self._attempts.drop_all()
         self._park(error)
 
     def gone(self) -> None:
@@ -134,6 +139,9 @@ class Resident:
             self._conclude(claim.status, has_family=True)
         else:
             try:
+                if claim.status is Status.PARKED:
+                    run = await patiently(store.runs.describe, self.tenant_id, self._run.id)
+                    self._parked_for = run.error
                 history = await patiently(read_history, store.events, claim)
                 self._dispatcher.cancel_reason = history.cancel_reason
                 if claim.crashes >= MAX_CRASHES:
@@ -146,7 +154,7 @@ class Resident:
                 if claim.status is Status.PARKED:
                     self.journal.add(Entry.of(EventType.WORKFLOW_RESUMED, {"by": self._host.name}))
             except Exception as error:
-                await self._park_once(error)
+                self._park(error)
         early, self._early = self._early or [], None
         for entry in early:
             if entry.type in FINAL_TYPES:
@@ -180,8 +188,11 @@ class Resident:
             try:
                 self._feed_outcomes(self._execution)
             except Exception as error:
-                logger.exception("Run %s is parked by an unexpected error", self._run.id)
+                self._take_back_outcome()
                 self._park(error)
+            self._parked_for = None
+        elif self._verdict:
+            self._attempts.log_undelivered()
         self.journal.flush()
 
     def _feed_outcomes(self, execution: Execution) -> None:
@@ -193,7 +204,7 @@ class Resident:
         else:
             self._waits.log_new()
             held = self._is_held()
-            if not held:
+            if not (held or execution.is_winding_down):
                 self._attempts.start_ready()
             self._set_alarm(None if held else self._waits.next_deadline)
 
@@ -240,26 +251,28 @@ class Resident:
         self._verdict = Standing(verdict.status, release=True)
         self.journal.flush()
 
-    async def _park_once(self, error: BaseException) -> None:
-        """A parked run is tried again now and then. Only a new reason is worth an entry."""
-        if self._dispatcher.cancel_reason is not None:
-            reason = {"reason": self._dispatcher.cancel_reason}
-            self.journal.add(Entry.of(EventType.WORKFLOW_CANCELLED, reason))
-            self._conclude(Status.CANCELLED, has_family=True)
-            return
-        run = await patiently(self._host.store.runs.describe, self._run.tenant_id, self._run.id)
-        self._park(error, is_news=run.error != describe(error) and not self._paused)
+    def _take_back_outcome(self) -> None:
+        """Replay takes an outcome's effects as logged. These are not, so it must come again."""
+        if outcome := self._dispatcher.unsettled:
+            self.journal.take_back_last()
+            if outcome.type not in (EventType.WAIT_COMPLETED, EventType.CANCEL_DELIVERED):
+                self._attempts.log_undelivered(outcome)
+        self._attempts.log_undelivered()
 
-    def _park(self, error: BaseException, *, is_news: bool = True) -> None:
-        self._attempts.drop_all()
+    def _park(self, error: BaseException) -> None:
+        """A parked run is tried again now and then. Only a new reason is worth an entry."""
         self._drop_execution()
-        self.journal.retract(EventType.STEP_STARTED)
-        if is_news:
-            logger.warning("Run %s is parked: %s", self._run.id, error)
-            parked = Entry.of(EventType.WORKFLOW_PARKED, {"error": describe(error)}, "parked")
-            self.journal.add(parked)
+        self._set_alarm(None)
+        failure = describe(error)
+        if self._parked_for and self._parked_for["message"].startswith(failure["message"]):
+            self.journal.retract(EventType.WORKFLOW_RESUMED)
+        elif not self._paused:
+            cause = error.__cause__ if isinstance(error, EngineError) else error
+            logger.warning("Run %s is parked: %s", self._run.id, failure["message"], exc_info=cause)
+            self.journal.add(Entry.of(EventType.WORKFLOW_PARKED, {"error": failure}, "parked"))
         status = Status.PAUSED if self._paused else Status.PARKED
-        due_at = None if isinstance(error, CrashLoop) else clock.now() + PARKED_RECHECK
+        recheck = STALLED_RECHECK if isinstance(error, WorkflowStalled) else PARKED_RECHECK
+        due_at = None if isinstance(error, CrashLoop) else clock.now() + recheck
         self._verdict = Standing(status, None, due_at, release=True)
 
     def _drop_execution(self) -> None:

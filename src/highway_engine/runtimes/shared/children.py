@@ -7,6 +7,7 @@ from contextlib import suppress
 from highway_engine.core.driver import ChildCall, Driver, Wait
 from highway_engine.core.errors import ChildFailed, Failure, StepFailed
 from highway_engine.core.events import Entry, EventType, inbox_name
+from highway_engine.core.fingerprints import fingerprint
 from highway_engine.core.runs import RunInfo, Status
 from highway_engine.core.steps import StepCall, current_step
 from highway_engine.core.values import Json
@@ -18,7 +19,10 @@ async def run_child(driver: Driver, parent: RunInfo, call: ChildCall) -> Json:
 
     async def start(new_id: str) -> str:
         # The id comes from the log, since a fork inherits children under its original's ids.
-        run_id: str = await driver.step(step("start", _start, new_id, call))
+        starting = step("start", _start, new_id, call)
+        starting.input = starting.identity = call.inputs
+        starting.fingerprint = fingerprint(call.inputs, parent.id)
+        run_id: str = await driver.step(starting)
         started = {"run_id": run_id, "workflow_name": call.workflow_name}
         driver.record(Entry.of(EventType.CHILD_STARTED, started))
         return run_id

@@ -23,9 +23,16 @@ class Attempts(Protocol):
 
     def open(self, call: StepCall) -> None: ...
 
+    def is_new(self, step_id: str) -> bool:
+        """False for a step that an earlier pass of the workflow has begun."""
+
     def retry(self, step_id: str) -> None: ...
 
-    def cancel(self, step_id: str) -> None: ...
+    def stop(self, step_id: str) -> None:
+        """Interrupt the step. It has an outcome once it has really ended."""
+
+    def cancel(self, step_id: str) -> None:
+        """Interrupt the step and forget it."""
 
     def next_outcome(self) -> Entry | None:
         """A step's last entry, which is in the log or on its way there."""
@@ -50,13 +57,18 @@ class Dispatcher:
         self._is_held = is_held
         self.cancel_reason: str | None = None
         """Set while a request to cancel has not reached the workflow."""
+        self.unsettled: Entry | None = None
+        """The last outcome, until all that it caused has been taken."""
 
     @property
     def current_step(self) -> str | None:
         return self._waits.approval() or self._attempts.latest() or self._waits.latest()
 
     def feed(self, execution: Execution, clock: Callable[[], datetime]) -> bool:
-        """Apply all that is due. False if it stopped only to let other runs have the worker."""
+        """Apply all that is due. False if it stopped only to let other runs have the worker.
+
+        An EngineError means that the run must be parked.
+        """
         self._take_changes(execution)
         began = now = clock()
         for _ in range(OUTCOMES_AT_ONCE):
@@ -68,19 +80,36 @@ class Dispatcher:
         return False
 
     def _take_changes(self, execution: Execution) -> None:
+        if execution.fault:
+            raise execution.fault
+        if execution.inputs.has_changes:
+            for call in execution.changes:
+                if isinstance(call, StepCall) and self._is_new(call):
+                    execution.inputs.admit(call)
+        self.unsettled = None
         for change in execution.changes:
             if isinstance(change, Entry):
                 self._record(change)
             elif isinstance(change, StepCall):
-                if change.id in execution.open:
-                    self._attempts.open(change)
-                elif change.id in self._attempts:
-                    self._attempts.cancel(change.id)
+                self._take_step(change, execution)
             elif change.id in execution.open:
                 self._waits.open(change)
             else:
                 self._waits.cancel(change)
         execution.changes.clear()
+
+    def _is_new(self, call: StepCall) -> bool:
+        return call.id not in self._attempts and self._attempts.is_new(call.id)
+
+    def _take_step(self, call: StepCall, execution: Execution) -> None:
+        if call.id not in execution.open:
+            if call.id in self._attempts:
+                self._attempts.cancel(call.id)
+            return
+        if call.id not in self._attempts:
+            self._attempts.open(call)
+        if call.id in execution.stopping:
+            self._attempts.stop(call.id)
 
     def _feed_one(self, execution: Execution, now: datetime) -> bool:
         """Decide what happens next, if anything does. The log keeps this order for replay."""
@@ -102,5 +131,6 @@ class Dispatcher:
             self._journal.add(outcome, freed=message.places if message else 0)
         else:
             return False
+        self.unsettled = outcome
         execution.apply(outcome, message)
         return True

@@ -7,12 +7,15 @@ decides their outcomes and applies them one at a time. Replay is applying the sa
 import asyncio
 import contextvars
 import logging
+import sys
+from collections import Counter
 from collections.abc import Container
+from contextlib import suppress
 from datetime import datetime
 from typing import Any, TypeAlias
 
 from highway_engine.core.context import Context
-from highway_engine.core.driver import ChildCall, Snapshot, Wait
+from highway_engine.core.driver import WITHOUT_WAITING, ChildCall, Snapshot, Wait
 from highway_engine.core.errors import (
     EngineError,
     Interrupted,
@@ -21,13 +24,16 @@ from highway_engine.core.errors import (
     StepFailed,
     describe,
 )
-from highway_engine.core.events import Entry, EventType, Message
+from highway_engine.core.events import ENGINE_PREFIX, Entry, EventType, Message
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import StepCall
 from highway_engine.core.values import Json
 from highway_engine.core.workflows import Program
 from highway_engine.runtimes.shared.children import run_child
+from highway_engine.runtimes.shared.code_errors import MISTAKES, code_error, is_oversight
+from highway_engine.runtimes.shared.inputs import InputCheck
 from highway_engine.runtimes.shared.loop import WorkflowLoop
+from highway_engine.runtimes.shared.watchdog import Interrupt
 
 logger = logging.getLogger(__name__)
 
@@ -47,19 +53,35 @@ class Execution:
         self.run = run
         self.open: dict[str, tuple[Operation, asyncio.Future[Any]]] = {}
         self.changes: list[Operation | Entry] = []
-        """Operations that were opened or given up, and entries to log, since last cleared."""
+        """Operations that were opened, stopped or given up, and entries to log, since cleared."""
+        self.stopping: set[str] = set()
+        """The open steps whose callers were cancelled, and wait for them to end."""
         self.ending: Entry | Snapshot | None = None
+        self.fault: EngineError | None = None
+        """Why this code must not go on. Nothing that it did since the last outcome counts."""
+        self.inputs = InputCheck(run.id)
         self.known_patches: Container[str] | None = None
         """Set during replay: the patches that the log holds."""
         self.has_children = False
         self._now = now
         self._patches: dict[str, bool] = {}
-        self._cancel_reason = ""
+        self._exemptions: Counter[str] = Counter()
+        self._cancel_reason: str | None = None
+        self._ending: Entry | Snapshot | None = None
         self._abandoned = False
-        self._loop = WorkflowLoop()  # type: ignore[abstract]
+        workflow = run.definition_id or run.workflow_name
+        self._loop = WorkflowLoop(workflow, self._notice)  # type: ignore[abstract]
         self._main = self._loop.create_task(
             self._call(program, started, snapshot), context=contextvars.Context()
         )
+
+    @property
+    def is_winding_down(self) -> bool:
+        """The run was cancelled, and its clean-up and its end must wait for the steps it stopped.
+
+        Their own callers wait anyway, but `gather` lets a cancellation through with the first.
+        """
+        return self._cancel_reason is not None and bool(self.stopping)
 
     def start(self) -> None:
         self._settle()
@@ -71,7 +93,10 @@ class Execution:
             self._main.cancel()
         else:
             operation, future = self.open.pop(outcome.name or "")
-            if outcome.type == EventType.STEP_COMPLETED:
+            if operation.id in self.stopping:
+                self.stopping.remove(operation.id)
+                future.set_result(outcome)
+            elif outcome.type == EventType.STEP_COMPLETED:
                 future.set_result(outcome.payload["output"])
             elif outcome.type == EventType.STEP_FAILED:
                 failure = outcome.payload["error"]
@@ -107,27 +132,65 @@ class Execution:
         await self._loop.create_future()
 
     def record(self, entry: Entry) -> None:
-        if self.ending is None:
+        if self._ending is None:
             self.changes.append(entry)
 
     def patched(self, name: str) -> bool:
         if name not in self._patches:
             self._patches[name] = self.known_patches is None or name in self.known_patches
             if self._patches[name]:
-                self.record(Entry.of(EventType.PATCH_APPLIED, {"name": name}, name))
+                self.changes.append(Entry.of(EventType.PATCH_APPLIED, {"name": name}, name))
         return self._patches[name]
+
+    def _applies(self, rule: str) -> bool:
+        """Whether a rule of the engine holds here. It does not where a log of format 1 is replayed.
+
+        Unlike a patch, it begins to hold as soon as the run is past that part of its log.
+        """
+        applies = self.patched(f"{ENGINE_PREFIX}{rule}:{self._exemptions[rule]}")
+        self._exemptions[rule] += not applies
+        return applies
 
     async def _outcome_of(self, operation: Operation) -> Any:
         if self._abandoned:
             raise _Abandoned
-        future = self._loop.create_future()
-        self.open[operation.id] = operation, future
-        self.changes.append(operation)
+        if error := sys.exception():  # this is clean-up, which a rollback could not take back
+            self._notice(error)
         try:
-            return await future
+            return await self._open(operation)
+        except asyncio.CancelledError as cancelled:
+            if self._must_stop(operation, cancelled) and (unknown := await self._stop(operation)):
+                raise cancelled from unknown
+            raise
         finally:
             if self.open.pop(operation.id, None):
                 self.changes.append(operation)
+
+    def _open(self, operation: Operation) -> asyncio.Future[Any]:
+        future = self._loop.create_future()
+        self.open[operation.id] = operation, future
+        self.changes.append(operation)
+        return future
+
+    def _must_stop(self, operation: Operation, cancelled: asyncio.CancelledError) -> bool:
+        """Whether the caller waits for the end of its step, so that no clean-up overtakes it."""
+        if not isinstance(operation, StepCall) or operation.kind == "internal":
+            return False
+        is_over = self._abandoned or (self._ending is not None and self._cancel_reason is None)
+        if is_over or operation.id not in self.open or cancelled.args == (WITHOUT_WAITING,):
+            return False
+        return self._applies("stop-steps")
+
+    async def _stop(self, step: Operation) -> OutcomeUnknown | None:
+        self.stopping.add(step.id)
+        while step.id in self.stopping and not self._abandoned:
+            with suppress(asyncio.CancelledError):
+                return _doubt_about(await self._open(step))
+        return None
+
+    def _notice(self, error: BaseException) -> None:
+        if is_oversight(error) and not self._abandoned and self._applies("park-mistakes"):
+            self.fault = self.fault or code_error(error)
 
     async def _call(self, program: Program, started: Entry, snapshot: Snapshot) -> None:
         start = started.payload
@@ -144,17 +207,30 @@ class Execution:
                 self._fail(error)
 
     def _settle(self) -> None:
-        self._loop.settle()
-        if self.ending is None and not self.open:
+        self.fault = self._loop.settle() or self.fault
+        if self._ending is None and not (self.open or self.fault):
             self._fail(InvalidInput("The workflow waits for something that nothing can bring."))
+        if not (self.fault or self.is_winding_down):
+            self.ending = self._ending
 
     def _fail(self, error: BaseException) -> None:
         while isinstance(error, BaseExceptionGroup):  # a TaskGroup's first error is the cause
             error = error.exceptions[0]
-        if not isinstance(error, EngineError):
+        if isinstance(error, MISTAKES):
+            self.fault = self.fault or code_error(error)
+        elif not isinstance(error, EngineError | Interrupt):
             logger.warning("Run %s failed", self.run.id, exc_info=error)
         self._end(Entry.of(EventType.WORKFLOW_FAILED, {"error": describe(error)}))
 
     def _end(self, ending: Entry | Snapshot) -> None:
-        if self.ending is None:
-            self.ending = ending
+        if self._ending is None:
+            self._ending = ending
+
+
+def _doubt_about(outcome: Entry) -> OutcomeUnknown | None:
+    """What a cancelled caller is told, if its step may or may not have taken effect."""
+    payload = outcome.payload
+    if payload.get("outcome_unknown") or payload.get("error", {}).get("code") == Interrupted.code:
+        doubt = f"Step '{payload['name']}' was cancelled, and may or may not take effect."
+        return OutcomeUnknown(describe(Interrupted(doubt)), payload["step_id"])
+    return None

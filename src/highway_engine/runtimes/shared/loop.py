@@ -7,7 +7,8 @@ from collections.abc import Callable
 from contextvars import Context
 from typing import Any, NoReturn
 
-from highway_engine.core.errors import InvalidInput
+from highway_engine.core.errors import InvalidInput, WorkflowStalled
+from highway_engine.runtimes.shared.watchdog import Watch
 
 logger = logging.getLogger(__name__)
 
@@ -24,28 +25,37 @@ class _Task(asyncio.Task[Any]):
 
 
 class WorkflowLoop(asyncio.AbstractEventLoop):
-    def __init__(self) -> None:
+    def __init__(self, workflow: str, on_task_error: Callable[[BaseException], None]) -> None:
+        self._watch = Watch(workflow)
+        self._on_task_error = on_task_error
         self._ready: deque[asyncio.Handle] = deque()
         self._tasks: dict[asyncio.Task[Any], None] = {}
         self._created = 0
         self._abandoned = False
 
-    def settle(self) -> None:
-        """Run until every task is waiting."""
+    def settle(self) -> WorkflowStalled | None:
+        """Run until every task is waiting, or until the watchdog finds that they never will."""
         outer_loop = asyncio._get_running_loop()
         outer_task = asyncio.current_task() if outer_loop else None
         if outer_task:
             asyncio._leave_task(outer_task.get_loop(), outer_task)
         asyncio._set_running_loop(self)
         try:
-            while self._ready:
-                handle = self._ready.popleft()
-                if not handle.cancelled():
-                    handle._run()
+            self._watch.run(self._run_ready)
         finally:
             asyncio._set_running_loop(outer_loop)
             if outer_task:
                 asyncio._enter_task(outer_task.get_loop(), outer_task)
+        return self._watch.stall
+
+    def _run_ready(self) -> None:
+        while self._ready and not self._watch.stall:
+            handle = self._ready.popleft()
+            try:
+                if not handle.cancelled():
+                    handle._run()
+            except (SystemExit, KeyboardInterrupt):
+                pass  # asyncio passes these on to stop the process, but their task has them too
 
     def abandon(self) -> None:
         """Unwind the tasks now, rather than whenever the garbage collector finds them."""
@@ -55,7 +65,8 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
                 break
             for task in list(self._tasks):
                 task.cancel()
-            self.settle()
+            if self.settle():
+                break
 
     def call_soon(  # type: ignore[override]
         self, callback: Callable[..., object], *args: Any, context: Context | None = None
@@ -71,8 +82,13 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
         self._created += 1
         task = _Task(coro, self._created, loop=self, **options)
         self._tasks[task] = None
-        task.add_done_callback(self._tasks.pop)
+        task.add_done_callback(self._forget)
         return task
+
+    def _forget(self, task: asyncio.Task[Any]) -> None:
+        del self._tasks[task]
+        if task._exception is not None:  # `exception()` would mark it as seen
+            self._on_task_error(task._exception)
 
     def call_exception_handler(self, context: dict[str, Any]) -> None:
         if not self._abandoned:

@@ -14,8 +14,7 @@ from highway_engine.core.events import sent_entry
 from highway_engine.core.runs import is_uuid
 from highway_engine.runtimes.temporal import wire
 from highway_engine.runtimes.temporal.codec import read_excerpt
-from highway_engine.runtimes.temporal.probation import Probation
-from highway_engine.runtimes.temporal.stepping import cancel_step, make_attempt
+from highway_engine.runtimes.temporal.stepping import Stepper, cancel_step
 from highway_engine.store.database import patiently
 from highway_engine.store.doorbell import WORK
 from highway_engine.store.remote_log import Write
@@ -25,10 +24,9 @@ BEAT_SECONDS = 1
 
 
 class Activities:
-    def __init__(self, store: Store, worker: str) -> None:
+    def __init__(self, store: Store, stepper: Stepper) -> None:
         self._store = store
-        self._worker = worker
-        self._probation = Probation()
+        self._stepper = stepper
 
     def all(self) -> list[Callable[..., Any]]:
         return [self.open, self.record, self.step, self.send, self.cancel]
@@ -49,8 +47,8 @@ class Activities:
         attempt, batches = (wire.from_payload(arg.payload) for arg in args)
         async with _beating():
             await self._record(batches)
-            last = await make_attempt(self._store, self._worker, self._probation, attempt)
-        return wire.Excerpt.of(attempt.run, [last]) if last else None
+            entries = await self._stepper.attempt(attempt)
+        return wire.Excerpt.of(attempt.run, entries) if entries else None
 
     @activity.defn(name=wire.SEND)
     async def send(self, sent: wire.Sent) -> int:
@@ -98,7 +96,7 @@ class Activities:
                 queued=-batch.taken,
                 batch=batch.number,
             )
-            await patiently(self._store.remote_log.write_batch, write, self._worker)
+            await patiently(self._store.remote_log.write_batch, write, self._stepper.worker)
 
 
 @asynccontextmanager

@@ -11,10 +11,11 @@ from temporalio import workflow
 from temporalio.exceptions import ActivityError
 from temporalio.workflow import ActivityConfig
 
-from highway_engine.core.events import ENGINE_PREFIX, Entry
+from highway_engine.core.events import ENGINE_PREFIX, Entry, EventType
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import StepCall
 from highway_engine.runtimes.shared.agenda import Timers
+from highway_engine.runtimes.shared.inputs import InputCheck
 from highway_engine.runtimes.temporal import calls
 from highway_engine.runtimes.temporal.journal import Journal, is_live
 from highway_engine.runtimes.temporal.wire import (
@@ -40,6 +41,7 @@ class _Open:
     """The last batch that its activity carried."""
     orders: int = 0
     """How many orders the run had heard when its activity began."""
+    is_stopping: bool = False
 
 
 class Attempts:
@@ -55,7 +57,9 @@ class Attempts:
         self._under_way: dict[str, _Open] = {}
         self._returned: deque[_Open] = deque()
         self._barred: dict[str, _Open] = {}
+        self._stopped: deque[_Open] = deque()  # they were stopped between attempts
         self._orders = 0
+        self.inputs = InputCheck(run.id)
         self.crashing: Step | None = None
         """A step under which workers keep dying. It waits for an order."""
 
@@ -68,6 +72,9 @@ class Attempts:
 
     def latest(self) -> str | None:
         return next(reversed(self._steps.values())).step.name if self._steps else None
+
+    def is_new(self, step_id: str) -> bool:
+        return is_live()
 
     def open(self, call: StepCall) -> None:
         self._steps[call.id] = self._ready[call.id] = _Open(call, Step.of(call))
@@ -105,11 +112,35 @@ class Attempts:
                     excerpt = opened.activity.result()
                 except ActivityError:  # the worker could not find the function by that name
                     self._timers.set(opened.step.id, workflow.now() + SEND_AGAIN_AFTER)
+                    if opened.is_stopping:
+                        self._stopped.append(opened)
                     continue
                 self._journal.confirm(opened.batch)
-                if outcome := self._take(opened, excerpt.lines[0].entry if excerpt else None):
+                entries = excerpt.entries if excerpt else []
+                if entries and entries[0].type == EventType.STEP_STARTED:
+                    self.inputs.compare(opened.call, entries[0])
+                if outcome := self._take(opened, entries[-1] if entries else None):
                     return outcome
+        while self._stopped:
+            opened = self._stopped.popleft()
+            if opened.step.id in self._steps:
+                self.cancel(opened.step.id)
+                outcome = opened.call.cancelled(outcome_unknown=opened.step.under_way)
+                outcome.at = workflow.now()
+                return outcome
         return None
+
+    def stop(self, step_id: str) -> None:
+        """The activity reads the request in the log, and returns once the step has ended."""
+        opened = self._steps[step_id]
+        if opened.is_stopping:
+            return
+        opened.is_stopping = True
+        if step_id in self._under_way:
+            request = Entry.of(EventType.INTERRUPT_REQUESTED, {"step_id": step_id}, step_id)
+            self._journal.add(request)
+        else:
+            self._stopped.append(opened)
 
     def cancel(self, step_id: str) -> None:
         opened = self._steps.pop(step_id)
@@ -138,7 +169,9 @@ class Attempts:
             del self._steps[before.id]
             return last
         opened.step = step
-        if last and not step.under_way:
+        if opened.is_stopping:
+            self._stopped.append(opened)
+        elif last and not step.under_way:
             self._timers.set(step.id, datetime.fromisoformat(last.payload["retry_at"]))
         elif step.attempts - before.attempts >= MAX_CRASHES:
             self._barred[step.id], self.crashing = opened, step

@@ -1,9 +1,9 @@
 """A step may run on another worker, so its function travels by name and its arguments as JSON."""
 
+import dataclasses
 import inspect
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import lru_cache
 from itertools import chain, repeat
 from pkgutil import resolve_name
 from typing import Any
@@ -22,12 +22,17 @@ _ANY = inspect.Parameter("args", inspect.Parameter.VAR_POSITIONAL)
 def pack(call: StepCall) -> Invocation:
     """A call that cannot travel becomes one that fails with the reason."""
     shown = msgspec.Raw(msgspec.json.encode(call.started(1, "").payload["input"]))
+    is_private = call.input is not call.args
     try:
-        function, args = _name_of(call.function), _encode_args(call)
+        if dataclasses.is_dataclass(kind := type(call.function)):
+            args, fields = msgspec.Raw(_encode_args(call)), msgspec.Raw(encode(call.function))
+            return Invocation(_name_of(kind), args, shown, is_private=True, fields=fields)
+        return Invocation(
+            _name_of(call.function), msgspec.Raw(_encode_args(call)), shown, is_private
+        )
     except EngineError as error:
         reason = f"Step '{call.name}' cannot run on Temporal. {error}"
-        function, args = _name_of(_refuse), encode([reason])
-    return Invocation(function, msgspec.Raw(args), shown, is_private=call.input is not call.args)
+        return Invocation(_name_of(_refuse), msgspec.Raw(encode([reason])), shown, is_private)
 
 
 def function_of(invocation: Invocation) -> Callable[..., Any]:
@@ -40,12 +45,16 @@ def function_of(invocation: Invocation) -> Callable[..., Any]:
     return function
 
 
-def args_of(invocation: Invocation, function: Callable[..., Any]) -> tuple[Any, ...]:
+def unpack(invocation: Invocation, call: StepCall) -> StepCall:
+    """The call with its arguments, and a dataclass with its fields."""
+    fields = decode(bytes(invocation.fields))
+    function = call.function if fields is None else restore(fields, call.function)
     types = rich_annotations(function)
-    return tuple(
+    args = tuple(
         restore(value, types[parameter.name]) if parameter.name in types else value
         for parameter, value in _named(function, decode(bytes(invocation.args)))
     )
+    return msgspec.structs.replace(call, function=function, args=args)
 
 
 async def _refuse(reason: str) -> None:
@@ -80,7 +89,6 @@ def _named(
     return zip(chain(fixed, repeat(rest)), args, strict=False)
 
 
-@lru_cache(maxsize=4096)
 def _positional(function: Callable[..., Any]) -> tuple[list[inspect.Parameter], inspect.Parameter]:
     try:
         parameters = inspect.signature(function).parameters.values()

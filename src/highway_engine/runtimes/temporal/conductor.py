@@ -117,6 +117,7 @@ class Conductor:
             snapshot = msgspec.json.decode(beginning.data, type=Snapshot)
         execution = Execution(self._program, self.run, self._started, snapshot, beginning.at)
         execution.known_patches = _Patches()
+        self._attempts.inputs = execution.inputs
         try:
             execution.start()
             while self._signals < MAX_SIGNALS and not _history_is_full():
@@ -126,7 +127,7 @@ class Conductor:
                     return execution.ending
                 self._waits.log_new()
                 is_held = self._paused or self._parked
-                if not is_held:
+                if not (is_held or execution.is_winding_down):
                     self._attempts.start_ready()
                 self._set_alarm(None if is_held else self._waits.next_deadline)
                 if is_settled:

@@ -6,7 +6,9 @@ from temporalio.bridge.proto.workflow_activation import RemoveFromCache, Workflo
 from temporalio.bridge.proto.workflow_completion import WorkflowActivationCompletion
 from temporalio.worker import UnsandboxedWorkflowRunner, WorkflowInstance, WorkflowInstanceDetails
 
-from highway_engine.core.errors import EngineError, ReplayMismatch
+from highway_engine.core.errors import CodeError, EngineError, ReplayMismatch, WorkflowStalled
+
+_PARKING = {kind.__name__: kind for kind in (CodeError, ReplayMismatch, WorkflowStalled)}
 
 
 class WatchfulRunner(UnsandboxedWorkflowRunner):
@@ -29,7 +31,8 @@ class WatchfulRunner(UnsandboxedWorkflowRunner):
 
 def _trouble(act: WorkflowActivation, done: WorkflowActivationCompletion) -> EngineError | None:
     if done.HasField("failed"):
-        return EngineError(done.failed.failure.message)
+        failure = done.failed.failure
+        return _PARKING.get(failure.application_failure_info.type, EngineError)(failure.message)
     for job in act.jobs:
         if job.remove_from_cache.reason == RemoveFromCache.NONDETERMINISM:
             return ReplayMismatch(

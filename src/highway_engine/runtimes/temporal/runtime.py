@@ -26,6 +26,7 @@ from highway_engine.runtimes.temporal.codec import StoreCodec
 from highway_engine.runtimes.temporal.entity import Entity
 from highway_engine.runtimes.temporal.relay import Relay
 from highway_engine.runtimes.temporal.runner import WatchfulRunner
+from highway_engine.runtimes.temporal.stepping import Stepper
 from highway_engine.store.database import patiently
 from highway_engine.store.store import Store
 
@@ -56,8 +57,12 @@ class TemporalRuntime:
 
     @asynccontextmanager
     async def worker(self) -> AsyncIterator[None]:
-        # No run is owned here. The heartbeat only lets /health and the other runtime see us.
-        heartbeat = Heartbeat(self._store.url, self.name, lambda _: None, lambda: None)
+        # No run is owned here. The heartbeat tells others that this worker's attempts go on.
+        def assume_identity(worker_id: int) -> None:
+            stepper.worker_id = worker_id
+
+        heartbeat = Heartbeat(self._store.url, self.name, assume_identity, lambda: None)
+        stepper = Stepper(self._store, heartbeat.name)
 
         async def show_life() -> None:
             while True:
@@ -65,17 +70,18 @@ class TemporalRuntime:
                 await asyncio.sleep(BEAT_SECONDS)
 
         async def work() -> None:
-            await self._work(heartbeat.name)
+            await self._work(stepper)
 
         beating = asyncio.create_task(asyncio.to_thread(heartbeat.run))
         try:
             async with running(show_life, work, self._park_stuck):
                 yield
         finally:
+            stepper.cancel_all()
             heartbeat.stop()
             await beating
 
-    async def _work(self, name: str) -> None:
+    async def _work(self, stepper: Stepper) -> None:
         client = await self._wait_for_cluster()
         task_queue = f"highway-engine-{(await patiently(self._store.outbox.installation_id))[:8]}"
 
@@ -92,9 +98,9 @@ class TemporalRuntime:
         worker = Worker(
             client,
             task_queue=task_queue,
-            identity=name,
+            identity=stepper.worker,
             workflows=[Entity],
-            activities=Activities(self._store, name).all(),
+            activities=Activities(self._store, stepper).all(),
             unsandboxed_workflow_runner=MeasuringRunner(WatchfulRunner(self._note_stuck), cache),
             # This runs workflow code on the event loop, as the native runtime does. In threads,
             # the SDK would take any two seconds without a processor for a deadlock.

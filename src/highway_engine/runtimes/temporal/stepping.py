@@ -2,6 +2,8 @@
 
 The log is the judge. A step's entries take consecutive keys, and each key has one taker, so a
 second run finds out what the first did, and the first can add nothing once the second has begun.
+An attempt outlives its activity, as Temporal gives up on every activity when the cluster itself
+has been away. A second run waits for the first for as long as the database knows its worker alive.
 """
 
 import asyncio
@@ -10,7 +12,6 @@ from contextlib import nullcontext
 from datetime import datetime, timedelta
 from itertools import count
 
-from msgspec.structs import replace
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
@@ -19,6 +20,7 @@ from highway_engine.core.errors import EngineError
 from highway_engine.core.events import FINAL_TYPES, Entry, EventType
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import RunningStep, attempt_over, attempt_step
+from highway_engine.runtimes.shared.stopping import stop_attempt
 from highway_engine.runtimes.temporal import calls
 from highway_engine.runtimes.temporal.probation import Probation
 from highway_engine.runtimes.temporal.wire import Attempt, Invocation, Step
@@ -29,31 +31,67 @@ from highway_engine.store.store import Store
 
 logger = logging.getLogger(__name__)
 
-_ENDS_ATTEMPT = (EventType.STEP_STARTED, EventType.STEP_FAILED, EventType.STEP_CANCELLED)
+POLL_SECONDS = 0.2
+
+_ENDS_ATTEMPT = (
+    EventType.STEP_STARTED,
+    EventType.STEP_FAILED,
+    EventType.STEP_CANCELLED,
+    EventType.INTERRUPT_REQUESTED,
+)
 
 
-async def make_attempt(
-    store: Store, worker: str, probation: Probation, attempt: Attempt
-) -> Entry | None:
-    """The step's last entry so far. It is no outcome if the step may not start now."""
-    run, step = attempt.run, attempt.step
-    if attempt.invocation is None:  # its parcel is gone, so the log says how it ended
-        return await _last_entry(store, run, step)
-    stepping = _Stepping(store, worker, run, step, attempt.invocation)
-    since = await _suspected_since(store, run, step)
-    async with probation.turn(since) if since else nullcontext():
-        last = await stepping.run()
-    if attempt.parcel and last and last.type != EventType.STEP_STARTED:
-        await patiently(store.parcels.drop, run.id, attempt.parcel)
-    return last
+class Stepper:
+    """Makes one worker's attempts."""
+
+    def __init__(self, store: Store, worker: str) -> None:
+        self.store = store
+        self.worker = worker
+        self.worker_id: int | None = None
+        self._probation = Probation()
+        self._tasks: set[asyncio.Task[Entry | None]] = set()
+
+    async def attempt(self, attempt: Attempt) -> list[Entry]:
+        """The step's last entry so far, after its first if replay has an input to check.
+
+        The last is no outcome if the step may not start now.
+        """
+        task = asyncio.create_task(self._attempt(attempt))
+        self._tasks.add(task)
+        task.add_done_callback(self._forget)
+        last, step = await asyncio.shield(task), attempt.step
+        if last and step.fingerprint:
+            first = await patiently(self.store.events.with_key, attempt.run.id, step.first_key)
+            if first and first.seq != last.seq:
+                return [first, last]
+        return [last] if last else []
+
+    def cancel_all(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+
+    async def _attempt(self, attempt: Attempt) -> Entry | None:
+        store, run, step = self.store, attempt.run, attempt.step
+        if attempt.invocation is None:  # its parcel is gone, so the log says how it ended
+            return await _last_entry(store, run, step)
+        stepping = _Stepping(self, run, step, attempt.invocation)
+        since = await _suspected_since(store, run, step)
+        async with self._probation.turn(since) if since else nullcontext():
+            last = await stepping.run()
+        if attempt.parcel and last and last.type != EventType.STEP_STARTED:
+            await patiently(store.parcels.drop, run.id, attempt.parcel)
+        return last
+
+    def _forget(self, task: asyncio.Task[Entry | None]) -> None:
+        self._tasks.remove(task)
+        if not task.cancelled():
+            task.exception()  # its activity may be gone
 
 
 class _Stepping:
-    def __init__(
-        self, store: Store, worker: str, run: RunInfo, step: Step, invocation: Invocation
-    ) -> None:
-        self._store = store
-        self._worker = worker
+    def __init__(self, stepper: Stepper, run: RunInfo, step: Step, invocation: Invocation) -> None:
+        self._store = stepper.store
+        self._stepper = stepper
         self._run = run
         self._step = step
         self._invocation = invocation
@@ -63,10 +101,7 @@ class _Stepping:
     async def run(self) -> Entry | None:
         last = None
         for _ in range(MAX_CRASHES):
-            if self._step.under_way and not self._step.repeatable:
-                intent = self._failed(self._call.cut_off())
-            else:
-                intent = self._call.started(self._step.attempts + 1, self._worker)
+            intent = await self._intent()
             found = await _put(self._store, self._run, self._step, intent)
             if found is None or found.type != EventType.STEP_STARTED:
                 return found or last
@@ -75,42 +110,72 @@ class _Stepping:
                 return await self._see_through(found)
             if activity.info().attempt == 1:
                 raise _overtaken()
+            await self._outlast(found)
         return await _last_entry(self._store, self._run, self._step) or last
 
+    async def _intent(self) -> Entry:
+        step, call, stepper = self._step, self._call, self._stepper
+        if step.under_way and not step.repeatable:
+            return self._failed(call.cut_off())
+        if step.under_way and await self._must_stop():
+            return call.cancelled(outcome_unknown=True)
+        return call.started(step.attempts + 1, stepper.worker, worker_id=stepper.worker_id)
+
+    async def _outlast(self, started: Entry) -> None:
+        attempt = self._run.id, self._step.next_key, started.payload.get("worker_id")
+        while await patiently(self._store.remote_log.is_under_way, *attempt):
+            await asyncio.sleep(POLL_SECONDS)
+
+    async def _must_stop(self) -> bool:
+        entries = await patiently(self._store.events.about, self._run.id, self._step.id)
+        return any(entry.type == EventType.INTERRUPT_REQUESTED for entry in entries)
+
     async def _see_through(self, started: Entry) -> Entry | None:
-        task = asyncio.create_task(self._make())
-
-        # Temporal tells of a cancellation only at a heartbeat. The log is quicker.
-        def watch(entries: list[Entry]) -> None:
-            for entry in entries:
-                is_ours = entry.type in _ENDS_ATTEMPT and entry.name == self._step.id
-                if is_ours or entry.type in FINAL_TYPES:
-                    task.cancel()
-
-        follower = self._store.feed.follow(self._run.id, started.seq, watch)
-        try:
-            await asyncio.wait([task])
-        finally:
-            self._store.feed.unfollow(follower)
-            task.cancel()
-        if task.cancelled():
-            raise _overtaken()
-        found = await _put(self._store, self._run, self._step, task.result())
+        if await self._must_stop():
+            outcome = self._call.cancelled(outcome_unknown=False)
+        else:
+            outcome = await self._make(started)
+        found = await _put(self._store, self._run, self._step, outcome)
         if found and found.type == EventType.STEP_STARTED:
             raise _overtaken()
         return found
 
-    async def _make(self) -> Entry:
-        run, step, call = self._run, self._step, self._call
+    async def _make(self, started: Entry) -> Entry:
+        run, step = self._run, self._step
+        services = self._store.services_for(run, Source(run.id, end_key=step.next_key))
+        running = RunningStep(run, step.id, step.attempts, services, self._emit)
+        task = asyncio.create_task(self._call_function(running))
+        news: asyncio.Queue[Entry | None] = asyncio.Queue()
+        task.add_done_callback(lambda _: news.put_nowait(None))
+
+        # Temporal tells of a cancellation only at a heartbeat. The log is quicker.
+        def watch(entries: list[Entry]) -> None:
+            for entry in entries:
+                is_ours = entry.type in _ENDS_ATTEMPT and entry.name == step.id
+                if is_ours or entry.type in FINAL_TYPES:
+                    news.put_nowait(entry)
+
+        follower = self._store.feed.follow(run.id, started.seq, watch)
         try:
-            call = replace(call, args=calls.args_of(self._invocation, call.function))
-            services = self._store.services_for(run, Source(run.id, end_key=step.next_key))
-            running = RunningStep(run, step.id, step.attempts, services, self._emit)
+            entry = await news.get()
+            if entry and entry.type == EventType.INTERRUPT_REQUESTED:
+                return await stop_attempt(self._call, running, task)
+        finally:
+            self._store.feed.unfollow(follower)
+            task.cancel()
+        if entry:
+            raise _overtaken()
+        result = task.result()
+        return result if isinstance(result, Entry) else self._failed(result)
+
+    async def _call_function(self, running: RunningStep) -> Entry | BaseException:
+        try:
+            call = calls.unpack(self._invocation, self._call)
             return call.completed(await attempt_step(call, running))
         except BaseException as error:  # even SystemExit fails only the step
             if not isinstance(error, EngineError | asyncio.CancelledError):
-                logger.info("Step %s of run %s failed", step.id, run.id, exc_info=error)
-            return self._failed(error)
+                logger.info("Step %s of run %s failed", running.id, running.run.id, exc_info=error)
+            return error
 
     def _failed(self, error: BaseException) -> Entry:
         pause = self._call.pause_after(self._step.failures + 1, error)
@@ -127,7 +192,8 @@ class _Stepping:
 async def cancel_step(store: Store, run: RunInfo, step: Step | None) -> None:
     """Take the step's next key, however far it has come, unless it has an outcome."""
     while step:
-        found = await _put(store, run, step, step.call().cancelled(under_way=step.under_way))
+        cancelled = step.call().cancelled(outcome_unknown=step.under_way and not step.repeatable)
+        found = await _put(store, run, step, cancelled)
         step = step.after(found) if found else None
 
 

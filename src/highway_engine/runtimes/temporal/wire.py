@@ -107,6 +107,7 @@ class Step(msgspec.Struct, frozen=True, omit_defaults=True):
     attempts: int = 0
     failures: int = 0
     under_way: bool = False
+    fingerprint: str | None = None
 
     @classmethod
     def of(cls, call: StepCall) -> Self:
@@ -115,11 +116,16 @@ class Step(msgspec.Struct, frozen=True, omit_defaults=True):
             attempts, *pauses = map(_finite, msgspec.structs.astuple(retry))
             retry = Retry(math.ceil(attempts), *pauses)
         timeout = timeout and _finite(timeout)
-        return cls(call.id, call.name, str(call.kind), retry, timeout, bool(call.repeatable))
+        policy = str(call.kind), retry, timeout, bool(call.repeatable)
+        return cls(call.id, call.name, *policy, fingerprint=call.fingerprint)
 
     def call(self, function: Callable[..., Any] = object, input: Json = None) -> StepCall:
         policy = self.kind, self.retry, self.timeout, self.repeatable
-        return StepCall(self.id, self.name, function, (), input, *policy)
+        return StepCall(self.id, self.name, function, (), input, *policy, self.fingerprint)
+
+    @property
+    def first_key(self) -> str:
+        return f"step:{self.id}#1"
 
     @property
     def next_key(self) -> str:
@@ -145,6 +151,8 @@ class Invocation(msgspec.Struct):
     """What the log shows as the input."""
     is_private: bool
     """The workflow keeps the arguments out of the log, so they stay out of Temporal too."""
+    fields: msgspec.Raw = _NULL
+    """If the function is a callable dataclass, `function` names its class."""
 
 
 class Attempt(msgspec.Struct, omit_defaults=True):

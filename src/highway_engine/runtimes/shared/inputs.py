@@ -1,0 +1,83 @@
+"""Keeps a step's result from a call that it was not made for.
+
+Replay matches calls to the log by name and count. So new code, or code that is not deterministic,
+can put one call in another's place, and only their inputs tell them apart.
+"""
+
+import msgspec
+
+from highway_engine.core.errors import ReplayMismatch
+from highway_engine.core.events import Entry
+from highway_engine.core.fingerprints import fingerprint
+from highway_engine.core.steps import StepCall
+
+SHOWN_CHARACTERS = 1000
+
+_REMEDY = (
+    "Deploy code that matches, guarding the change with ctx.patched(), and the run goes on. "
+    "If the code is unchanged, it is not deterministic: look for a set, a clock or a random "
+    "value outside a step."
+)
+
+
+class _Started(msgspec.Struct):
+    input: msgspec.Raw
+    attempt: int
+    repeatable: bool = True
+    fingerprint: str | None = None
+    """None for the engine's own steps, and in logs of format 1."""
+
+
+_decode = msgspec.json.Decoder(_Started).decode
+
+
+class InputCheck:
+    def __init__(self, run_id: str) -> None:
+        self._run_id = run_id
+        # Ordinary steps whose input has changed, by their name and either input's fingerprint.
+        self._by_old_input: dict[tuple[str, str | None], str] = {}
+        self._by_new_input: dict[tuple[str, str | None], str] = {}
+
+    @property
+    def has_changes(self) -> bool:
+        return bool(self._by_old_input)
+
+    def compare(self, call: StepCall, started: Entry, made_in: str | None = None) -> None:
+        """Check a call against its `step_started`, which may be a copy from the run `made_in`."""
+        logged = _decode(started.data)
+        if logged.attempt != 1 or not (logged.fingerprint and call.fingerprint):
+            return
+        if logged.fingerprint == call.fingerprint:
+            return
+        if made_in and logged.fingerprint == fingerprint(call.identity, self._run_id, made_in):
+            return
+        change = _change(call, logged)
+        if call.is_exact or not (call.repeatable and logged.repeatable):
+            raise ReplayMismatch(f"{change} It must not be taken for another call. {_REMEDY}")
+        old, new = (call.name, logged.fingerprint), (call.name, call.fingerprint)
+        if other := self._by_old_input.get(new) or self._by_new_input.get(old):
+            raise _moved(call, f"{other} {change}")
+        self._by_old_input[old] = self._by_new_input[new] = change
+
+    def admit(self, call: StepCall) -> None:
+        """Check a call that the log does not have. Its result may have gone to an earlier one."""
+        if change := self._by_old_input.get((call.name, call.fingerprint)):
+            raise _moved(call, f"{change} The first input now goes to '{call.id}'.")
+
+
+def _change(call: StepCall, logged: _Started) -> str:
+    old, new = _shown(logged), _shown(_decode(call.started(1, "").data))
+    if old == new:
+        return f"Step '{call.id}' was made for {old} and values that the log omits, which differ."
+    return f"Step '{call.id}' was made for {old}, but the code now gives it {new}."
+
+
+def _shown(started: _Started) -> str:
+    text = bytes(started.input).decode()
+    return text if len(text) <= SHOWN_CHARACTERS else f"{text[:SHOWN_CHARACTERS]}…"
+
+
+def _moved(call: StepCall, evidence: str) -> ReplayMismatch:
+    return ReplayMismatch(
+        f"The calls named '{call.name}' have changed places. {evidence} {_REMEDY}"
+    )

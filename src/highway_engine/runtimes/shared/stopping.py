@@ -1,0 +1,31 @@
+"""Ends an attempt whose caller was cancelled, and finds out how far it came."""
+
+import asyncio
+from contextlib import suppress
+
+from highway_engine.core.events import Entry
+from highway_engine.core.steps import RunningStep, StepCall
+
+GRACE_SECONDS = 20
+"""After this a step that has not ended is left behind, with its outcome unknown."""
+
+
+async def stop_attempt(
+    call: StepCall, step: RunningStep, attempt: asyncio.Task[Entry | BaseException]
+) -> Entry:
+    """The step's last entry, once its function and its threads have ended."""
+    step.is_stopping = True
+    attempt.cancel()
+    with suppress(TimeoutError):
+        async with asyncio.timeout(GRACE_SECONDS):
+            await asyncio.wait([attempt])
+            while step.threads:
+                await asyncio.sleep(0.01)
+    if attempt.cancel() or step.threads:
+        return call.cancelled(outcome_unknown=True)
+    if attempt.cancelled():  # before it began
+        return call.cancelled(outcome_unknown=False)
+    result = attempt.result()
+    if isinstance(result, asyncio.CancelledError):
+        return call.cancelled(outcome_unknown=not call.repeatable)
+    return result if isinstance(result, Entry) else call.failed(step.attempt, result, None)

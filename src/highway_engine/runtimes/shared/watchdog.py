@@ -1,0 +1,127 @@
+"""Interrupts workflow code that does not yield, since it holds up every run on its worker.
+
+A thread counts ticks, not seconds, so that a process that was frozen or starved blames nobody. It
+interrupts with a signal, which also ends a blocking call, but reaches only the main thread.
+"""
+
+import asyncio
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import FrameType
+from typing import NoReturn
+
+from highway_engine.core.errors import WorkflowStalled
+
+TICK_SECONDS = 0.125
+STALL_TICKS = 40
+MIN_STALL_TICKS = 2
+SHOWN_FRAMES = 12
+
+_SIGNAL = signal.SIGURG  # ignored by default, so a late one does no harm
+
+_running: dict[int | None, "Watch"] = {}
+"""By thread."""
+_allowed_ticks: dict[str, int] = {}
+"""Halved for a workflow each time that it stalls, so that its other runs cost the worker less."""
+
+
+class Interrupt(BaseException):
+    """Raised in the stalled code, through its own `except Exception`."""
+
+
+class Watch:
+    """Over the code of one run."""
+
+    def __init__(self, workflow: str) -> None:
+        self.workflow = workflow
+        self.passes = 0
+        self.overdue_pass = 0
+        self.stall: WorkflowStalled | None = None
+
+    def run(self, work: Callable[[], None]) -> None:
+        """`work` must return once `stall` is set."""
+        thread, tracer = threading.get_ident(), sys.gettrace()
+        self.passes, self.stall = self.passes + 1, None
+        try:
+            _running[thread] = self
+            work()
+            del _running[thread]
+        except Interrupt:
+            pass
+        finally:
+            _running.pop(thread, None)
+            if self.stall:
+                sys.settrace(tracer)
+
+
+@contextmanager
+def watching() -> Iterator[None]:
+    stop = threading.Event()
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(_SIGNAL, _interrupt)
+        watcher = threading.Thread(None, _count_ticks, "watchdog", [threading.get_ident(), stop])
+        watcher.daemon = True
+        watcher.start()
+    try:
+        yield
+    finally:
+        stop.set()
+
+
+def _count_ticks(thread: int, stop: threading.Event) -> None:
+    seen, ticks = None, 0
+    while not stop.wait(TICK_SECONDS):
+        if watch := _running.get(thread):
+            now = id(watch), watch.passes
+            seen, ticks = now, ticks + 1 if now == seen else 0
+            if ticks >= _allowed_ticks.get(watch.workflow, STALL_TICKS):
+                watch.overdue_pass = now[1]
+                signal.pthread_kill(thread, _SIGNAL)
+        else:
+            seen = None
+
+
+def _interrupt(_: int, frame: FrameType | None) -> None:
+    watch = _running.get(threading.get_ident())
+    if watch is None or watch.overdue_pass != watch.passes:
+        return
+    frames = _workflow_frames(frame)
+    if watch.stall:  # a bare `except` has swallowed the last one, so raise from inside that too
+        for each in frames:
+            each.f_trace = _raise
+        sys.settrace(lambda *_: None)
+    else:
+        ticks = _allowed_ticks.get(watch.workflow, STALL_TICKS)
+        _allowed_ticks[watch.workflow] = max(ticks // 2, MIN_STALL_TICKS)
+        watch.stall = _stalled(frames)
+    raise Interrupt
+
+
+def _raise(*_: object) -> NoReturn:
+    raise Interrupt
+
+
+def _workflow_frames(frame: FrameType | None) -> list[FrameType]:
+    """From the innermost out to the task's own. Between two tasks there are none."""
+    frames: list[FrameType] = []
+    while frame and frame.f_code is not Watch.run.__code__:
+        if frame.f_code is asyncio.Handle._run.__code__:
+            return frames
+        frames.append(frame)
+        frame = frame.f_back
+    return []
+
+
+def _stalled(frames: list[FrameType]) -> WorkflowStalled:
+    """Without the innermost frames if there are many: those are a library's."""
+    shown = [(frame, frame.f_lineno) for frame in reversed(frames[-SHOWN_FRAMES:])]
+    stack = "".join(traceback.StackSummary.extract(iter(shown)).format())
+    return WorkflowStalled(
+        "The workflow's code ran too long without waiting for a step, a message or a timer. "
+        "End its loop, or move slow work into a step, and the run goes on after the deploy. "
+        f"It was interrupted here:\n{stack}"
+    )
