@@ -4,6 +4,7 @@ That finds what the log cannot tell: values in their decoded form, and whatever 
 code has built.
 """
 
+import asyncio
 import gc
 import sys
 import time
@@ -13,12 +14,14 @@ from typing import TypeGuard
 
 import msgspec
 
+from highway_engine.runtimes.shared.loop import WorkflowLoop
+
 MAX_OBJECTS = 20_000
 SAMPLE = 128
 SHARED_SECONDS = 60
 
 # These lead out of the run, to the rest of the process.
-_OUTSIDE = (type, ModuleType, CodeType, FrameType, BuiltinFunctionType)
+_OUTSIDE = (type, ModuleType, CodeType, FrameType, BuiltinFunctionType, asyncio.AbstractEventLoop)
 
 
 class Footprints:
@@ -44,7 +47,7 @@ class Footprints:
             objects, weight = queue.popleft()
             for item in objects:
                 key = id(item)
-                if key in seen or key in self._shared or issubclass(type(item), _OUTSIDE):
+                if key in seen or key in self._shared or _is_outside(type(item)):
                     continue
                 if key in others:
                     self._shared[key] = item
@@ -57,6 +60,10 @@ class Footprints:
                     queue.append((sample, weight * len(parts) / len(sample)))
         self._last_run, self._last_seen = run_id, seen
         return int(total)
+
+
+def _is_outside(kind: type) -> bool:
+    return issubclass(kind, _OUTSIDE) and kind is not WorkflowLoop
 
 
 def _parts_of(item: object) -> list[object]:

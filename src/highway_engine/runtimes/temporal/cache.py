@@ -27,7 +27,7 @@ class MeasuringRunner(WorkflowRunner):
             elif act.is_replaying:  # evicted half way, it would never catch up
                 self._cache.take(act.run_id)
             else:
-                self._cache.add(act.run_id, instance)
+                self._cache.add(act.run_id, vars(instance)["_tasks"])  # they lead to all its state
             return completion
 
         instance.activate = measured  # type: ignore[method-assign]
