@@ -27,7 +27,6 @@ NATIVE_ONLY = {
     "test_sigterm_lets_a_step_finish_and_starts_no_other": _OWNERS,
     "test_a_request_to_cancel_survives_a_snapshot_and_a_handover": _OWNERS,
     "test_a_backlog_does_not_come_before_another_tenant": "Temporal orders its own task queue",
-    "test_long_steps_that_fill_a_worker_keep_no_other_tenant_out": _OWNERS,
     "test_a_place_that_comes_free_goes_to_the_tenant_with_fewest": _OWNERS,
     "test_a_process_with_a_worker_owns_the_runs_that_it_starts_and_knows": _OWNERS,
 }

@@ -64,6 +64,11 @@ class Resident:
         self._alarm: tuple[datetime, asyncio.TimerHandle] | None = None
         self._task = asyncio.create_task(self._load())
 
+    @property
+    def contents(self) -> object:
+        """All that the run holds in memory, and nothing of its worker's."""
+        return self._claim, self._execution, self._waits.inbox
+
     def wake(self) -> None:
         if not self._wake_due:
             self._wake_due = True

@@ -87,9 +87,7 @@ class Worker:
             if self.draining:
                 resident.leave()
             else:
-                self._idle.add(
-                    run_id, (resident._claim, resident._execution, resident._waits.inbox)
-                )
+                self._idle.add(run_id, resident.contents)
             self._made_room()
 
     def forget(self, run_id: str, resident: object) -> None:

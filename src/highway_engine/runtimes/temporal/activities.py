@@ -13,6 +13,7 @@ from highway_engine.core.errors import Conflict, EngineError, NotFound
 from highway_engine.core.events import sent_entry
 from highway_engine.core.runs import is_uuid
 from highway_engine.runtimes.temporal import wire
+from highway_engine.runtimes.temporal.admission import Admission
 from highway_engine.runtimes.temporal.codec import read_excerpt
 from highway_engine.runtimes.temporal.stepping import Stepper, cancel_step
 from highway_engine.store.database import patiently
@@ -24,9 +25,10 @@ BEAT_SECONDS = 1
 
 
 class Activities:
-    def __init__(self, store: Store, stepper: Stepper) -> None:
+    def __init__(self, store: Store, stepper: Stepper, admission: Admission) -> None:
         self._store = store
         self._stepper = stepper
+        self._admission = admission
 
     def all(self) -> list[Callable[..., Any]]:
         return [self.open, self.record, self.step, self.send, self.cancel]
@@ -47,7 +49,8 @@ class Activities:
         attempt, batches = (wire.from_payload(arg.payload) for arg in args)
         async with _beating():
             await self._record(batches)
-            entries = await self._stepper.attempt(attempt)
+            with self._admission.place(attempt.run.tenant_id):
+                entries = await self._stepper.attempt(attempt)
         return wire.Excerpt.of(attempt.run, entries) if entries else None
 
     @activity.defn(name=wire.SEND)

@@ -20,6 +20,7 @@ from highway_engine.runtimes.shared.capacity import Capacity
 from highway_engine.runtimes.shared.heartbeat import BEAT_SECONDS, Heartbeat
 from highway_engine.runtimes.temporal import wire
 from highway_engine.runtimes.temporal.activities import Activities
+from highway_engine.runtimes.temporal.admission import Admission
 from highway_engine.runtimes.temporal.cache import MeasuringRunner
 from highway_engine.runtimes.temporal.cluster import Cluster
 from highway_engine.runtimes.temporal.codec import StoreCodec
@@ -95,18 +96,19 @@ class TemporalRuntime:
                 await asyncio.sleep(TRIM_SECONDS)
                 cache.trim()
 
+        admission = Admission(self._capacity)
         worker = Worker(
             client,
             task_queue=task_queue,
             identity=stepper.worker,
             workflows=[Entity],
-            activities=Activities(self._store, stepper).all(),
+            activities=Activities(self._store, stepper, admission).all(),
             unsandboxed_workflow_runner=MeasuringRunner(WatchfulRunner(self._note_stuck), cache),
             # This runs workflow code on the event loop, as the native runtime does. In threads,
             # the SDK would take any two seconds without a processor for a deadlock.
             debug_mode=True,
             max_cached_workflows=self._capacity.idle_runs,
-            max_concurrent_activities=self._capacity.busy_runs,
+            max_concurrent_activities=admission.slots,
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
             max_heartbeat_throttle_interval=timedelta(seconds=1),
             graceful_shutdown_timeout=timedelta(seconds=self._capacity.drain_seconds),

@@ -1,0 +1,43 @@
+"""Keeps one tenant's steps from taking all of a worker's activity slots.
+
+Temporal's task queue is first come, first served. So a step that finds no place here is handed
+back to be tried again, and the queue moves on to whoever is behind it.
+"""
+
+import random
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+
+from highway_engine.runtimes.shared.capacity import Capacity
+
+SPARE_SLOTS = 20
+"""For the engine's own activities, and for steps on their way back."""
+MAX_DELAY_SECONDS = 10
+
+
+class Admission:
+    def __init__(self, capacity: Capacity) -> None:
+        self._capacity = capacity
+        self._running: Counter[str] = Counter()
+        self.slots = capacity.busy_runs + capacity.reserve + SPARE_SLOTS
+
+    @contextmanager
+    def place(self, tenant_id: str) -> Iterator[None]:
+        taken = self._running.total() - self._capacity.busy_runs
+        if taken >= 0 and self._running[tenant_id] >= self._capacity.share_of_reserve(taken):
+            delay = min(activity.info().attempt, MAX_DELAY_SECONDS) * random.uniform(0.5, 1)
+            raise ApplicationError(
+                "This worker is at its limit of steps (HWE_BUSY_RUNS). The step has not begun.",
+                category=ApplicationErrorCategory.BENIGN,
+                next_retry_delay=timedelta(seconds=delay),
+            )
+        self._running[tenant_id] += 1
+        try:
+            yield
+        finally:
+            self._running[tenant_id] -= 1
