@@ -298,9 +298,10 @@ class Frame:
             if error and all(outcome.status == "skipped" for outcome in later):
                 return error
         for fork in self.state.forks.values():
-            for branch in fork.branches.values():
-                if not fork.heeded and branch.ending and branch.ending.error:
-                    return branch.ending.error
+            for name in fork.unheeded or () if fork.heeded else fork.branches:
+                ending = fork.branches[name].ending
+                if ending and ending.error and (not fork.heeded or self.run.applies("lost-branch")):
+                    return ending.error
         return None
 
 

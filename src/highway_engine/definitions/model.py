@@ -141,10 +141,10 @@ class MultiChoice(Fork, tag="multi_choice"):
 
 
 class Join(Operator, tag="join"):
-    """Waits for other tasks, which may lie inside branches."""
+    """Waits for other tasks, which may lie inside branches. With no mode, all must succeed."""
 
     join_tasks: Annotated[list[str], Meta(min_length=1)]
-    join_mode: Literal["all_of", "any_of", "all_success", "one_success"] = "all_of"
+    join_mode: Literal["all_of", "any_of", "all_success", "one_success"] | None = None
 
 
 class Loop(Operator, kw_only=True):

@@ -1,9 +1,11 @@
 """A compiled definition, and what all the tasks of one run of it share."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import NoReturn
 
 import msgspec
@@ -16,6 +18,7 @@ from highway_engine.definitions.frame import Frame
 from highway_engine.definitions.holding import Holding
 from highway_engine.definitions.pace import Pace
 from highway_engine.definitions.problems import Problem, TaskError
+from highway_engine.definitions.readers import Readers
 from highway_engine.definitions.scope import ABSENT, Scope
 from highway_engine.definitions.state import RunState
 from highway_engine.definitions.tree import Block
@@ -53,6 +56,10 @@ class Definition:
     emitted: frozenset[str]
     """The event names, as they are written, that its own tasks emit."""
 
+    @cached_property
+    def readers(self) -> Readers:
+        return Readers(self.root, self.wrappers)
+
     async def run(self, ctx: Context, inputs: JsonObject) -> Json:
         return await Run(self, ctx, inputs).finish()
 
@@ -70,6 +77,7 @@ class Run:
         self._variables: JsonObject = {}
         self._stop: Callable[[], Json] | None = None
         self._over = asyncio.Event()
+        self._rules_asked: Counter[str] = Counter()
         if ctx.restored is None:
             self.state = RunState(ctx.now())
             self._passes_to_snapshot = 0
@@ -109,6 +117,14 @@ class Run:
         self._over.set()
         await asyncio.Event().wait()
         raise AssertionError
+
+    def applies(self, rule: str) -> bool:
+        """False where a stored run passed this point before the rule existed.
+
+        Each time has a patch of its own, so that the rule holds from where such a log ends.
+        """
+        self._rules_asked[rule] += 1
+        return self.ctx.patched(f"{rule}:{self._rules_asked[rule]}")
 
     def get_variable(self, name: str) -> Json:
         if name in self._variables:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -60,6 +61,8 @@ class Site:
     field: str
     task_id: str = ""
     builder: BlockBuilder | None = None
+    reads: list[Path] = dataclasses.field(default_factory=list)
+    """The paths that this task reads."""
 
     @property
     def block(self) -> BlockBuilder:
@@ -120,6 +123,7 @@ class Site:
         reads: list[Path] = []
         with self.checking(part):
             expression = parse(source, reads)
+            self.reads.extend(reads)
             for path in reads:
                 self.unit.read.setdefault(str(path.start), inside(self.field, part))
                 if routes and path.keys and isinstance(path.keys[-1], Constant):

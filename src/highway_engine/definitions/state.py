@@ -1,5 +1,6 @@
 """All that the interpreter knows about a run, as plain data. A snapshot is a copy of it."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal, TypeAlias
 
@@ -67,6 +68,12 @@ class ForkState(_State):
     deadline: datetime | None = None
     heeded: bool = False
     """Some task has waited for a branch or cancelled one."""
+    unheeded: list[str] | None = None
+    """The branches that no task has waited for or cancelled, once `heeded` is set."""
+
+    def heed(self, names: Iterable[str]) -> None:
+        left = self.unheeded or () if self.heeded else self.branches
+        self.heeded, self.unheeded = True, sorted({*left}.difference(names))
 
 
 class FrameState(_State):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from highway_engine.core.errors import EngineError
 from highway_engine.core.values import Json
-from highway_engine.definitions import idempotency
+from highway_engine.definitions import idempotency, rejections
 from highway_engine.definitions.deadlines import from_now, within
 from highway_engine.definitions.holding import Holding
 from highway_engine.definitions.language.expressions import Expression, Secret, Unresolved
@@ -106,6 +106,7 @@ class Task:
         except Skipped:
             return Outcome("skipped")
         await self.pace.take_turn()  # a thousand tasks may come out of their waits together
+        rejections.check(self, result)
         self._keep(result)
         for guard in policies.postconditions:
             guard.enforce(self.scope)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Literal
 
-from highway_engine.core.values import Json
+from highway_engine.core.values import Json, JsonObject
+from highway_engine.definitions.language.expressions import Path
 from highway_engine.definitions.model import Rule
 
 if TYPE_CHECKING:
@@ -18,6 +19,19 @@ if TYPE_CHECKING:
 
 Route = tuple[tuple[str, str], ...]
 """The way into nested branches: a fork and one of its branches, for each level."""
+Keys = tuple[str | None, ...]
+"""The way into a value. None stands for any key or index."""
+
+
+@dataclass(frozen=True)
+class Relay:
+    """Another result that an action's own result holds."""
+
+    source: Literal["task", "own", "branch", "branches", "activity"]
+    """A task, a block of the action's own, a branch of a fork, all of those by name, or a call."""
+    name: str | None = None
+    """Of the task or the branch, if it is known before the run."""
+    keys: Keys = ()
 
 
 class Action(ABC):
@@ -33,10 +47,18 @@ class Action(ABC):
     """The tasks that it chooses among. It names the chosen one in `next_task` of its result."""
     branches: Mapping[str, Block] = MappingProxyType({})
     """The blocks that it starts beside the one that it is in."""
+    body: Block | None = None
+    """The block that it repeats."""
+    is_activity: ClassVar[bool] = False
+    relays: Sequence[Relay] = ()
 
     @abstractmethod
     async def run(self, task: Task) -> Json:
         """Do the work. After a snapshot it is called again, and goes on from `task.progress`."""
+
+    def rejections(self, result: Json) -> Iterable[tuple[Keys, JsonObject]]:
+        """The rejected approvals that its result brings into the run, and where each lies."""
+        return ()
 
 
 @dataclass
@@ -60,6 +82,8 @@ class Node:
     policies: Policies
     result_key: str | None = None
     rule: Rule = "all_success"
+    reads: list[Path] = dataclasses.field(default_factory=list)
+    """The paths in its templates and conditions."""
 
     needs: list[str] = dataclasses.field(default_factory=list)
     """The dependencies that its trigger rule is about."""
@@ -85,6 +109,11 @@ class Node:
     upstream_targets: int = 0
     """A bit for each target of a decision that it is, or comes after."""
     own_targets: int = 0
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """What templates call its result."""
+        return (self.id, self.result_key) if self.result_key else (self.id,)
 
     @property
     def is_hook(self) -> bool:

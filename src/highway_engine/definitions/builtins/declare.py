@@ -1,7 +1,8 @@
 """Turns an annotated function into a tool that definitions can call."""
 
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias, TypeVar, get_type_hints
 
@@ -10,21 +11,40 @@ from highway_engine.definitions.calls import INTERPRETED, Call
 from highway_engine.definitions.language.expressions import Constant, Expression
 from highway_engine.definitions.site import Site
 from highway_engine.definitions.task import Task
-from highway_engine.definitions.tree import Action
+from highway_engine.definitions.tree import Action, Keys, Relay
 from highway_engine.tools.builtin import as_declared
 
 Function: TypeAlias = Callable[..., Awaitable[Json]]
 Check: TypeAlias = Callable[[JsonObject, Site], None]
+Relays: TypeAlias = Callable[[JsonObject], Relay]
+Rejections: TypeAlias = Callable[[Json], Iterable[tuple[Keys, JsonObject]]]
 F = TypeVar("F", bound=Function)
 
 
+@dataclass(frozen=True)
+class Traits:
+    writes: tuple[str, ...]
+    check: Check | None
+    relay: Relays | None
+    rejections: Rejections | None
+
+
 def interpreted(
-    name: str, *, writes: tuple[str, ...] = (), check: Check | None = None
+    name: str,
+    *,
+    writes: tuple[str, ...] = (),
+    check: Check | None = None,
+    relay: Relays | None = None,
+    rejections: Rejections | None = None,
 ) -> Callable[[F], F]:
-    """The function gets the task and then the arguments. `check` sees those known at submit."""
+    """The function gets the task and then the arguments.
+
+    `check` and `relay` see the arguments that are known at submit. `Action` explains the last two.
+    """
+    traits = Traits(writes, check, relay, rejections)
 
     def register(function: F) -> F:
-        INTERPRETED[name] = partial(FunctionTool, Signature(function), writes, check)
+        INTERPRETED[name] = partial(FunctionTool, Signature(function), traits)
         return function
 
     return register
@@ -40,15 +60,9 @@ class Signature:
 
 
 class FunctionTool(Action):
-    def __init__(
-        self,
-        signature: Signature,
-        writes: tuple[str, ...],
-        check: Check | None,
-        call: Call,
-        site: Site,
-    ) -> None:
+    def __init__(self, signature: Signature, traits: Traits, call: Call, site: Site) -> None:
         self._signature = signature
+        self._traits = traits
         self._arguments: dict[str, Expression] = {}
         known: JsonObject = {}
         for name, (part, value) in call.bind([*signature.types], signature.required, site).items():
@@ -58,10 +72,12 @@ class FunctionTool(Action):
             if isinstance(template, Constant):
                 with site.checking(part):
                     known[name] = as_declared(name, value, signature.types[name])
-        site.unit.written.update(writes)
-        if check:
+        site.unit.written.update(traits.writes)
+        if traits.relay:
+            self.relays = [traits.relay(known)]
+        if traits.check:
             with site.checking(call.kwargs_field):
-                check(known, site.at(call.kwargs_field))
+                traits.check(known, site.at(call.kwargs_field))
 
     async def run(self, task: Task) -> Json:
         types = self._signature.types
@@ -70,3 +86,6 @@ class FunctionTool(Action):
             for name, t in self._arguments.items()
         }
         return await self._signature.function(task, **arguments)
+
+    def rejections(self, result: Json) -> Iterable[tuple[Keys, JsonObject]]:
+        return self._traits.rejections(result) if self._traits.rejections else ()

@@ -8,6 +8,7 @@ import msgspec
 from highway_engine.core.context import PendingApproval
 from highway_engine.core.errors import EngineError, EventTimeout, describe
 from highway_engine.core.values import Json, JsonObject
+from highway_engine.definitions import rejections
 from highway_engine.definitions.builtins.declare import interpreted
 from highway_engine.definitions.calls import INTERPRETED, Call, compile_call
 from highway_engine.definitions.deadlines import time_left
@@ -21,7 +22,7 @@ from highway_engine.definitions.times import seconds_of
 from highway_engine.definitions.tree import Action
 
 
-@interpreted("tools.approval.request")
+@interpreted("tools.approval.request", rejections=rejections.own)
 async def request_approval(
     task: Task,
     approval_key: str = "",

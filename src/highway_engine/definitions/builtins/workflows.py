@@ -15,18 +15,22 @@ from highway_engine.definitions.model import Count, Name, Object, Seconds, Shape
 from highway_engine.definitions.operators.children import run_children
 from highway_engine.definitions.operators.forks import HANDLE_SUFFIX, results_of
 from highway_engine.definitions.problems import TaskError
+from highway_engine.definitions.rejections import from_children
 from highway_engine.definitions.site import Site
 from highway_engine.definitions.task import Task
+from highway_engine.definitions.tree import Relay
 
 
-@interpreted("tools.workflow.wait_for_parallel_branches")
+@interpreted("tools.workflow.wait_for_parallel_branches", relay=lambda _: Relay("branches"))
 async def wait_for_branches(
     task: Task, fork_data: Object, timeout_seconds: Seconds = 300
 ) -> JsonObject:
     return await _wait(task, _branches(task, fork_data), timeout_seconds)
 
 
-@interpreted("tools.workflow.wait_for_branch")
+@interpreted(
+    "tools.workflow.wait_for_branch", relay=lambda known: Relay("branch", known.get("branch_name"))
+)
 async def wait_for_branch(
     task: Task, fork_data: Object, branch_name: str, timeout_seconds: Seconds | None = None
 ) -> Json:
@@ -46,7 +50,7 @@ async def cancel_branch(task: Task, fork_data: Object, branch_name: str) -> Json
     return {"branch": branch_name, "status": ending.status}
 
 
-@interpreted("tools.workflow.execute")
+@interpreted("tools.workflow.execute", rejections=from_children)
 async def execute(
     task: Task,
     workflow_name: str | None = None,
@@ -115,19 +119,19 @@ async def _wait(task: Task, branches: dict[str, Frame], seconds: float | None) -
     return await task.resting(within(task.ctx, task.until(seconds), results, late, task.id))
 
 
-def _branches(task: Task, handle: JsonObject) -> dict[str, Frame]:
+def _branches(task: Task, handle: JsonObject, only: str | None = None) -> dict[str, Frame]:
     fork_id = str(handle.get("join_event_name")).removesuffix(HANDLE_SUFFIX)
     frame: Frame | None = task.frame
     while frame and fork_id not in frame.forks:
         frame = frame.outer
     if frame is None:
         raise TaskError("Its first argument must be the result of a parallel task in reach of it.")
-    frame.state.forks[fork_id].heeded = True
+    frame.state.forks[fork_id].heed(frame.forks[fork_id] if only is None else [only])
     return frame.forks[fork_id]
 
 
 def _branch(task: Task, handle: JsonObject, name: str) -> Frame:
-    branches = _branches(task, handle)
+    branches = _branches(task, handle, name)
     if name not in branches:
         raise TaskError(f"No branch named '{name}' was started.{did_you_mean(name, branches)}")
     return branches[name]

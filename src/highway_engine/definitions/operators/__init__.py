@@ -60,6 +60,7 @@ def compile_node(spec: model.Operator, site: Site) -> Node:
         compile_policies(spec, action, site),
         spec.result_key,
         spec.trigger_rule,
+        site.reads,
         forgives=spec.trigger_rule in _FORGIVING_RULES or isinstance(spec, model.Join),
     )
     return in_background(node, site) if isinstance(spec, model.Activity) else node

@@ -13,6 +13,7 @@ from highway_engine.definitions.tree import Action, Node, Reference
 
 class Activity(Action):
     has_result = False
+    is_activity = True
 
     def __init__(self, call: Node) -> None:
         self.branches = {call.id: {call.id: call}}
@@ -45,6 +46,7 @@ def in_background(call: Node, site: Site) -> Node:
         queue,
         call.result_key,
         call.rule,
+        call.reads,
         forgives=call.forgives,
     )
 

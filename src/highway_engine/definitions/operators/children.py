@@ -1,5 +1,7 @@
 """`child_workflow`."""
 
+from collections.abc import Iterable
+
 from highway_engine.core.errors import ChildFailed, RecordedError
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.definitions import model
@@ -8,9 +10,10 @@ from highway_engine.definitions.language.operations import kind_of
 from highway_engine.definitions.limits import MAX_FAN_OUT
 from highway_engine.definitions.problems import TaskError
 from highway_engine.definitions.racing import gather_until
+from highway_engine.definitions.rejections import from_children
 from highway_engine.definitions.site import Site
 from highway_engine.definitions.task import Task
-from highway_engine.definitions.tree import Action
+from highway_engine.definitions.tree import Action, Keys
 
 
 class ChildWorkflow(Action):
@@ -29,6 +32,9 @@ class ChildWorkflow(Action):
     async def run(self, task: Task) -> JsonObject:
         calls = {name: (task.text(w), task.value(i)) for name, (w, i) in self._children.items()}
         return await run_children(task, calls, self._timeout)
+
+    def rejections(self, result: Json) -> Iterable[tuple[Keys, JsonObject]]:
+        return from_children(result)
 
 
 async def run_children(

@@ -19,7 +19,7 @@ from highway_engine.definitions.site import Site
 from highway_engine.definitions.state import Listener
 from highway_engine.definitions.task import Task
 from highway_engine.definitions.times import moment_or_seconds, seconds_of
-from highway_engine.definitions.tree import Action, Reference
+from highway_engine.definitions.tree import Action, Reference, Relay
 
 
 class Wait(Action):
@@ -65,6 +65,8 @@ class WaitForEvent(Action):
         self._name = compile_event_name("event_name", spec.event_name, site)
         self._timeout = spec.timeout_seconds
         self._activity = _activity_named(spec.event_name, site)
+        if self._activity or not isinstance(self._name, Constant):
+            self.relays = [Relay("activity", _activity_id(spec.event_name), ("result",))]
         site.unit.event_results.update(filter(None, (site.task_id, spec.result_key)))
 
     async def run(self, task: Task) -> Json:

@@ -15,7 +15,7 @@ from highway_engine.definitions.reading import read
 from highway_engine.definitions.site import Site, Source, sources_of
 from highway_engine.definitions.state import ForkState, FrameState, Outcome
 from highway_engine.definitions.task import Skipped, Task
-from highway_engine.definitions.tree import Action, Block, Reference, Route
+from highway_engine.definitions.tree import Action, Block, Reference, Relay, Route
 
 HANDLE_SUFFIX = "_joined"
 _BRANCH_FIELDS = ("name", "tasks", "version", "description", "tags", "start_task", "variables")
@@ -59,8 +59,11 @@ class _Fork(Action):
             task.frame.fork(task.node, fork, task.scope)
         return task.frame.forks[task.id]
 
+    def _relay_branches(self) -> None:
+        self.relays = [Relay("own", name, ("results", name)) for name in self.branches]
+
     async def _finish(self, task: Task, branches: dict[str, Frame]) -> JsonObject:
-        task.frame.state.forks[task.id].heeded = True
+        task.frame.state.forks[task.id].heed(branches)
         try:
             results = await task.resting(results_of(task, branches))
         except (EngineError, asyncio.CancelledError):
@@ -81,6 +84,7 @@ class Parallel(_Fork):
             # In the older form, the parent holds the branches' tasks and the fork waits for them.
             if not spec.branch_workflows or site.task_id in site.block.entered:
                 self._waits = self.has_result = True
+                self._relay_branches()
             names = [site.task_id, spec.result_key, *(i for b in self.branches.values() for i in b)]
             if not self._waits and not any(name in site.unit.read for name in names):
                 site.warn(
@@ -99,6 +103,7 @@ class Parallel(_Fork):
 class MultiChoice(_Fork):
     def __init__(self, spec: model.MultiChoice, site: Site) -> None:
         super().__init__(spec, {name: choice.tasks for name, choice in spec.branches.items()}, site)
+        self._relay_branches()
         self._minimum = spec.minimum_branches
         self._conditions = {
             name: site.condition(f"branches.{name}.condition", spec.branches[name].condition)
@@ -121,8 +126,17 @@ class MultiChoice(_Fork):
 
 class Join(Action):
     def __init__(self, spec: model.Join, site: Site) -> None:
-        self._mode = spec.join_mode
+        self._mode = spec.join_mode or "all_success"
+        self._is_default = spec.join_mode is None
         self._tasks = [site.watch("join_tasks", name) for name in dict.fromkeys(spec.join_tasks)]
+
+        def relay_results() -> None:
+            self.relays = [
+                Relay("task", r.task_id, (r.task_id if len(r.routes) == 1 else None, "result"))
+                for r in self._tasks
+            ]
+
+        site.unit.last_checks.append(relay_results)
 
     async def run(self, task: Task) -> JsonObject:
         waits = {
@@ -136,19 +150,27 @@ class Join(Action):
             "all_success": ("failed",),
             "one_success": ("completed",),
         }[self._mode]
-        outcomes = await task.resting(gather_until(waits, lambda o: o.status in decisive))
+
+        def is_enough(outcome: Outcome) -> bool:
+            return outcome.status in decisive and self._can_fail(task)
+
+        outcomes = await task.resting(gather_until(waits, is_enough))
         await task.pace.take_turn()
         statuses = {outcome.status for outcome in outcomes.values()}
         errors = [outcome.error for outcome in outcomes.values() if outcome.error]
         if (
             errors
-            and self._mode != "all_of"
             and not ("completed" in statuses and "completed" in decisive)
+            and self._can_fail(task)
         ):
             raise TaskFailed(errors[0])
         if not errors and "completed" not in statuses:
             raise Skipped
         return {name: _report(outcome) for name, outcome in outcomes.items()}
+
+    def _can_fail(self, task: Task) -> bool:
+        """In a log from when the default was `all_of`, the join went on."""
+        return task.run.applies("join-fails") if self._is_default else self._mode != "all_of"
 
 
 async def results_of(task: Task, branches: dict[str, Frame]) -> JsonObject:
@@ -171,7 +193,7 @@ async def frame_at(task: Task, reference: Reference, route: Route) -> Frame | Ou
         if name not in frame.forks.get(fork_id, {}):
             outcome = frame.state.outcomes.get(fork_id)
             return outcome if outcome and outcome.error else Outcome("skipped")
-        frame.state.forks[fork_id].heeded = True
+        frame.state.forks[fork_id].heed([name])
         frame = frame.forks[fork_id][name]
     return frame
 

@@ -22,10 +22,12 @@ from highway_engine.definitions.scope import Scope
 from highway_engine.definitions.site import Site, Source
 from highway_engine.definitions.state import FrameState
 from highway_engine.definitions.task import Task
-from highway_engine.definitions.tree import Action
+from highway_engine.definitions.tree import Action, Block, Relay
 
 
 class _Loop(Action):
+    body: Block
+
     def __init__(self, spec: model.Loop, site: Site) -> None:
         sources: dict[str, Source] = {}
         for index, data in enumerate(spec.loop_body):
@@ -39,20 +41,22 @@ class _Loop(Action):
         if not spec.loop_body:
             site.error("loop_body", "A loop needs at least one task in its body.")
         before = site.unit.task_count
-        self._body = site.block.inner(site, sources)
+        self.body = site.block.inner(site, sources)
         self._size = site.unit.task_count - before
 
     async def _pass(self, task: Task, scope: Scope) -> Json:
         """Run the body once, or go on with the pass that a snapshot holds."""
         state = task.progress.body = task.progress.body or FrameState()
         with Holding(task.holding) as holding:
-            frame = Frame(self._body, state, scope, holding, task.frame)
+            frame = Frame(self.body, state, scope, holding, task.frame)
             result = await task.resting(frame.result())
         task.progress.body = None
         return result
 
 
 class While(_Loop):
+    relays = (Relay("own"),)
+
     def __init__(self, spec: model.While, site: Site) -> None:
         super().__init__(spec, site)
         self._condition = site.condition("condition", spec.condition)
@@ -73,6 +77,8 @@ class While(_Loop):
 
 
 class Foreach(_Loop):
+    relays = (Relay("own", keys=(None,)),)
+
     def __init__(self, spec: model.Foreach, site: Site) -> None:
         super().__init__(spec, site)
         self._items = _compile_items(spec.items, site)
@@ -123,7 +129,7 @@ class Foreach(_Loop):
         state = FrameState()
         with Holding(task.holding) as holding:
             scope = outer.private(state.memory, holding)
-            result = await Frame(self._body, state, scope, holding, task.frame).result()
+            result = await Frame(self.body, state, scope, holding, task.frame).result()
             return await _kept(task, result)
 
     async def _add_items(self, task: Task, items: list[Json]) -> bool:
