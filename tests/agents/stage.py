@@ -4,7 +4,12 @@ from tests.rig import eventually, free_port
 from tests.rig.api import Run, data
 from tests.rig.model import ModelServer
 
-MODULES = ["tests.agents.workflows", "examples.support_agent"]
+MODULES = [
+    "tests.agents.workflows",
+    "tests.agents.customers",
+    "tests.agents.leaky",
+    "examples.support_agent",
+]
 
 
 class Stage:

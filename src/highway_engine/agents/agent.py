@@ -1,6 +1,6 @@
 """`Agent`: the same agent that a definition declares, written in Python."""
 
-import inspect
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,13 +12,13 @@ from highway_engine.core.context import Context
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.values import Json, JsonObject, restore
 from highway_engine.core.workflows import register
-from highway_engine.tools import schema_of, spec_of
+from highway_engine.tools import OwnTool, declare, schema_of
 
 _CHAT_OF = "chat_of_agent"
 
 
 class Agent:
-    """An agent, registered as a workflow under its name.
+    """An agent, registered as a workflow under its name unless a run builds it.
 
     A tool is a `@tool` function, another `Agent`, or a tool as a definition writes it.
     `description` tells a delegating agent what this one is for. `output` is a type or a JSON
@@ -35,16 +35,22 @@ class Agent:
         output: Any = None,
         **settings: Any,
     ) -> None:
+        tools = list(tools)
         self.name = name
         self.description = description
         self._output_type = None if isinstance(output, dict) else output
         self._fields = {
             "instructions": instructions,
-            "tools": [_declaration_of(tool) for tool in tools],
+            "tools": [_declaration_of(tool, name) for tool in tools],
             "output": schema_of(output) if self._output_type else output,
             **settings,
         }
-        self._spec = parse_agent(self._fields)
+        spec = parse_agent(self._fields)
+        own = [
+            OwnTool.of(parsed, given) if callable(given) else parsed
+            for parsed, given in zip(spec.tools, tools, strict=True)
+        ]
+        self._spec = msgspec.structs.replace(spec, tools=own)
 
         async def workflow(
             ctx: Context, message: str | None = None, timezone: str | None = None, **_: Any
@@ -60,7 +66,7 @@ class Agent:
             )
 
         # Two modules that use one name are told so, as with `@workflow`.
-        workflow.__module__ = inspect.stack(0)[1].frame.f_globals["__name__"]
+        workflow.__module__ = sys._getframe(1).f_globals["__name__"]
         register(name, workflow)
 
     async def chat(
@@ -117,7 +123,7 @@ class Agent:
         return result
 
 
-def _declaration_of(tool: "Callable[..., Any] | Agent | JsonObject") -> Any:
+def _declaration_of(tool: "Callable[..., Any] | Agent | JsonObject", agent: str) -> Any:
     if isinstance(tool, Agent):
         return tool.as_tool()
-    return msgspec.to_builtins(spec_of(tool)) if callable(tool) else tool
+    return declare(tool, agent) if callable(tool) else tool

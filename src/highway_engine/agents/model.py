@@ -31,7 +31,7 @@ from highway_engine.llm import (
     estimate_tokens,
     spent_by_this_step,
 )
-from highway_engine.tools import is_hidden
+from highway_engine.tools import usable_tools
 
 _LONGEST_REPLY_TOKENS = 4096
 _LONGEST_SUMMARY_TOKENS = 600
@@ -90,8 +90,7 @@ class Written(msgspec.Struct):
 async def consult(spec: AgentSpec, prompt: Prompt, spent: Spent, slot: Slot) -> Move | Crowded:
     """Ask the model for its next move, and stream its words into the slot."""
     _check_caps(spec, spent)
-    tenant_id, today = current_step().run.tenant_id, prompt.today
-    spec = replace(spec, tools=[tool for tool in spec.tools if not is_hidden(tool, tenant_id)])
+    spec, today = replace(spec, tools=await usable_tools(spec.tools)), prompt.today
     system = _system_message(spec, prompt, today)
     tools = [schema_of(tool) for tool in spec.offered_tools]
     messages = with_turn_notes(prompt.messages)

@@ -15,11 +15,11 @@ import httpx2
 from highway_engine.api import ports
 from highway_engine.cli import keyboard, tether
 from highway_engine.core.errors import Unauthenticated, Unavailable
+from highway_engine.core.grants import DEMO_TENANT
 from highway_engine.llm.ready import ready_model
 from highway_engine.settings import Settings
 from highway_engine.store.store import Store
 
-_TENANT = "demo"
 _TOKEN_LIFETIME = timedelta(days=365)
 _START_SECONDS = 120
 _RESTART_SECONDS = 2.0  # long enough to see on the timeline, and to spare a crash loop
@@ -127,7 +127,7 @@ async def _token(settings: Settings, database_url: str) -> str:
             await store.tokens.authenticate(token)
             return token
         expires_at = datetime.now(UTC) + _TOKEN_LIFETIME
-        token, _ = await store.tokens.issue(_TENANT, "demo@localhost", expires_at)
+        token, _ = await store.tokens.issue(DEMO_TENANT, "demo@localhost", expires_at)
     saved.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     saved.touch(mode=0o600)
     saved.write_text(token)

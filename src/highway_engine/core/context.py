@@ -209,7 +209,7 @@ class Context:
     async def child(self, workflow: WorkflowFunction | str, /, **inputs: Any) -> Json:
         """Run another workflow as a run of its own, and return its result."""
         is_python = not isinstance(workflow, str)
-        name = workflow if isinstance(workflow, str) else name_of(workflow)
+        name = workflow if isinstance(workflow, str) else self._name_of(workflow)
         call = ChildCall(self._next_id(name), name, decode(encode(inputs)), is_python)
         result = await self._driver.child(call)
         declared = rich_annotations(workflow).get("return") if callable(workflow) else None
@@ -287,6 +287,14 @@ class Context:
             )
         self._driver.record(entry)
         self._variables_size = total
+
+    def _name_of(self, child: WorkflowFunction) -> str:
+        try:
+            return name_of(child)
+        except InvalidInput:
+            if self.patched("child-by-identity"):
+                raise
+            return child.__name__  # the log has this child, from when any name could be taken over
 
     def _next_id(self, name: str) -> str:
         self._operations += 1

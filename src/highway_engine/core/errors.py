@@ -3,7 +3,11 @@
 from contextlib import suppress
 from typing import Any, TypedDict
 
+from highway_engine.core.redaction import known_secrets, redact_message
+
 MAX_MESSAGE_LENGTH = 1_000_000
+
+_TENANT = "_highway_engine_tenant"
 
 
 class EngineError(Exception):
@@ -134,12 +138,19 @@ class Interrupted(EngineError):
     retryable = True
 
 
+def conceal_secrets(error: BaseException, tenant_id: str) -> None:
+    """Have `describe` leave out the secrets that this process has read for the tenant."""
+    vars(error)[_TENANT] = tenant_id  # an exception of any class has a dict
+
+
 def describe(error: BaseException) -> Failure:
     if isinstance(error, RecordedError):
         return error.failure
     message = type(error).__name__
     with suppress(BaseException):  # its `__str__` is anybody's code
-        message = str(error)[:MAX_MESSAGE_LENGTH] or message
+        message = str(error) or message
+    secrets = known_secrets(vars(error).get(_TENANT, ""))
+    message = redact_message(message, secrets)[:MAX_MESSAGE_LENGTH]
     return Failure(
         code=error.code if isinstance(error, EngineError) else "exception",
         type=type(error).__name__,

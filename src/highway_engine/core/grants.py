@@ -3,13 +3,30 @@
 import os
 from fnmatch import fnmatchcase
 
+from highway_engine.core.runs import RunInfo
+
+DEMO_TENANT = "demo"
+SUB_AGENT = "_sub_agent"
+
+
+def lists_tenants() -> bool:
+    return bool(_setting())
+
+
+def is_python_workflow(run: RunInfo) -> bool:
+    """Then the operator chose its tools. A sub-agent's were chosen by whoever started it."""
+    return run.definition_id is None and run.workflow_name != SUB_AGENT
+
 
 def may_use(tenant_id: str, name: str) -> bool:
     """HWE_PYTHON_TENANTS lists `TENANT` or `TENANT:NAME`, with wildcards. Unset, it allows all."""
-    setting = os.environ.get("HWE_PYTHON_TENANTS", "").strip() or "*"
-    grants = (entry.partition(":") for entry in setting.split(","))
+    grants = (entry.partition(":") for entry in (_setting() or "*").split(","))
     return any(
         fnmatchcase(tenant_id, tenant.strip())
         and fnmatchcase(name, names.strip() if colon else "*")
         for tenant, colon, names in grants
     )
+
+
+def _setting() -> str:
+    return os.environ.get("HWE_PYTHON_TENANTS", "").strip()

@@ -63,7 +63,13 @@ class Services(Protocol):
         self, key: str, rules: BreakerRules, *, succeeded: bool
     ) -> None: ...
 
+    async def may_name_tools(self) -> bool:
+        """Whether this run may call any `@tool` that it names, while no setting says who may."""
+
     async def get_secret(self, name: str) -> str: ...
+
+    async def remember_secrets(self) -> None:
+        """Read the tenant's secrets, so that this process can keep them out of errors."""
 
     async def set_secret(self, name: str, value: str) -> None: ...
 

@@ -12,7 +12,14 @@ from typing import Any, TypeGuard
 import msgspec
 
 from highway_engine.core import threads
-from highway_engine.core.errors import EngineError, Interrupted, InvalidInput, StepTimeout, describe
+from highway_engine.core.errors import (
+    EngineError,
+    Interrupted,
+    InvalidInput,
+    StepTimeout,
+    conceal_secrets,
+    describe,
+)
 from highway_engine.core.events import Entry, EventType
 from highway_engine.core.runs import RunInfo, derive_id
 from highway_engine.core.services import Services
@@ -174,6 +181,13 @@ async def attempt_step(call: StepCall, step: RunningStep) -> Any:
             for observe in observers:
                 stack.enter_context(observe(call, step))
             return await _in_time(call)
+    except BaseException as error:
+        conceal_secrets(error, step.run.tenant_id)
+        if step.run.definition_id is None and not isinstance(error, asyncio.CancelledError):
+            # Python code may have been handed one by a step that another process ran.
+            with suppress(Exception):
+                await step.services.remember_secrets()
+        raise
     finally:
         if step.threads:
             threads.pool.leave_behind(step.threads, step.id, step.run.id)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Awaitable, Callable
+from functools import wraps
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.limits import check_name
+from highway_engine.core.registry import Registry, in_workflow, is_inside_run
 from highway_engine.core.values import JsonObject, restore, rich_annotations
 
 if TYPE_CHECKING:
@@ -20,12 +22,14 @@ Program: TypeAlias = Callable[["Context", JsonObject], Awaitable[Any]]
 _Function = TypeVar("_Function", bound=WorkflowFunction)
 
 registered: dict[str, WorkflowFunction] = {}
+_names = Registry()
 
 
 def workflow(function: _Function) -> _Function:
     """Register an async function as a workflow under its own name.
 
     A name that begins with an underscore can be started only as a child, never by a client.
+    One that a run defines is not registered, since no worker could find it again.
     """
     name, is_async = function.__name__, inspect.iscoroutinefunction(function)
     if not is_async:
@@ -35,20 +39,35 @@ def workflow(function: _Function) -> _Function:
 
 
 def register(name: str, function: WorkflowFunction) -> None:
-    other = registered.get(check_name("A workflow's name", name), function)
-    if other.__module__ != function.__module__:
-        raise InvalidInput(
-            f"Both {other.__module__} and {function.__module__} define a workflow '{name}'. "
-            "Rename one."
-        )
-    registered[name] = function
+    check_name("A workflow's name", name)
+    if is_inside_run():
+        return
+    _names.check_module("workflow", name, function)
+    _names.add(name, function)
+    registered[name] = function if len(_names[name]) == 1 else _ambiguous(name, function)
+
+
+def _ambiguous(name: str, latest: WorkflowFunction) -> WorkflowFunction:
+    @wraps(latest)
+    async def refuse(ctx: Context, /, **inputs: Any) -> Any:
+        if ctx.patched("ambiguous-name"):  # a run that began while the name was one's goes on
+            raise InvalidInput(
+                f"Several workflows or agents are named '{name}', so it is unclear which one is "
+                "meant. Give each a name of its own."
+            )
+        return await latest(ctx, **inputs)
+
+    return refuse
 
 
 def name_of(function: WorkflowFunction) -> str:
     for name, candidate in registered.items():
         if candidate is function:
             return name
-    raise InvalidInput(f"{function!r} is not a workflow. Decorate it with @workflow.")
+    raise InvalidInput(
+        f"{function!r} is not a workflow that a worker can find. Decorate it with @workflow at the "
+        "top of a module, under a name of its own, and pass it what it needs as inputs."
+    )
 
 
 def is_public(name: str) -> bool:
@@ -59,6 +78,7 @@ def as_program(function: WorkflowFunction) -> Program:
     """Pass a run's inputs as keyword arguments, in the types that the function declares."""
 
     async def program(ctx: Context, inputs: JsonObject) -> Any:
+        in_workflow.set(True)
         types = rich_annotations(function)
         typed = {k: restore(v, types[k]) if k in types else v for k, v in inputs.items()}
         return await function(ctx, **typed)

@@ -99,8 +99,8 @@ async def _with_secrets(call: BuiltinCall) -> Json:
     if not call.slots:
         return await run_builtin(call.name, arguments)
     names = [part.name for slot in call.slots for part in slot.parts if isinstance(part, Secret)]
-    with await Secrets.load(names) as secrets:
-        for slot in call.slots:
-            parts = (secrets.values[p.name] if isinstance(p, Secret) else p for p in slot.parts)
-            reduce(getitem, slot.keys[:-1], arguments)[slot.keys[-1]] = "".join(parts)
-        return secrets.redact(await run_builtin(call.name, arguments))
+    secrets = await Secrets.load(names)
+    for slot in call.slots:
+        parts = (secrets.values[p.name] if isinstance(p, Secret) else p for p in slot.parts)
+        reduce(getitem, slot.keys[:-1], arguments)[slot.keys[-1]] = "".join(parts)
+    return secrets.redact(await run_builtin(call.name, arguments))

@@ -6,7 +6,7 @@ from datetime import datetime
 import msgspec
 
 from highway_engine.core.errors import NotFound
-from highway_engine.core.grants import may_use
+from highway_engine.core.grants import DEMO_TENANT, may_use
 from highway_engine.core.runs import is_uuid
 from highway_engine.core.values import JsonObject, decode, encode
 from highway_engine.core.workflows import is_public
@@ -80,6 +80,7 @@ class Definitions:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._resolving = SharedReads(db, _RESOLVE)
+        self._operators_tenant: str | None = None
 
     async def save(
         self,
@@ -130,6 +131,13 @@ class Definitions:
                 "start a worker with `--import MODULE`."
             )
         return Target(*row)
+
+    async def operators_tenant(self) -> str | None:
+        """The oldest but the demo's. No tenant is ever deleted, so the first answer stands."""
+        if self._operators_tenant is None:
+            sql = "select id from tenants where id <> $1 order by created_at, id limit 1"
+            self._operators_tenant = await self._db.fetchval(sql, DEMO_TENANT)
+        return self._operators_tenant
 
     async def python_workflows(self) -> list[str]:
         return [row[0] for row in await self._db.fetch("select name from python_workflows")]

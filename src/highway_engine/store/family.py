@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from highway_engine.core.errors import Conflict, LimitExceeded, NotFound, describe
 from highway_engine.core.events import Entry, EventType, inbox_name
+from highway_engine.core.grants import SUB_AGENT
 from highway_engine.core.limits import MAX_CHILD_DEPTH
 from highway_engine.core.runs import RunInfo, Status
 from highway_engine.core.values import JsonObject
@@ -18,6 +19,18 @@ with recursive lineage as (
     union all select r.parent_id, r.runtime from runs r join lineage l on r.id = l.parent_id
 )
 select count(*), min(runtime) from lineage
+"""
+
+# Climbs past sub-agents, to the run that declared them.
+_DECLARED_IN_PYTHON = """
+with recursive lineage as (
+    select parent_id, workflow_name, definition_id from runs where id = $1
+    union all
+    select r.parent_id, r.workflow_name, r.definition_id
+    from runs r join lineage l on r.id = l.parent_id
+    where l.workflow_name = $2 and l.definition_id is null
+)
+select exists (select from lineage where workflow_name <> $2 and definition_id is null)
 """
 
 _UNFINISHED = "select id::text from runs where parent_id = $1 and ended_at is null"
@@ -49,6 +62,12 @@ class Family:
             await self._control.cancel(
                 parent.tenant_id, run_id, "Its parent no longer waits for it.", by=parent.id
             )
+
+    async def is_declared_in_python(self, run: RunInfo) -> bool:
+        """Whether it is a Python workflow, or a sub-agent of one at any depth."""
+        return run.definition_id is None and bool(
+            await self._db.fetchval(_DECLARED_IN_PYTHON, run.id, SUB_AGENT)
+        )
 
     async def wrap_up(self, run: RunInfo) -> None:
         """After a run's end: tell its parent, and cancel the children that it leaves behind."""

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 
 from cryptography.exceptions import InvalidTag
@@ -18,6 +19,11 @@ _NONCE_BYTES = 12
 _PUT = """
 insert into secrets (tenant_id, name, ciphertext) values ($1, $2, $3)
 on conflict (tenant_id, name) do update set ciphertext = excluded.ciphertext
+"""
+
+_VALUES = """
+select name, ciphertext from secrets
+where tenant_id = $1 and octet_length(ciphertext) < 16384 order by name limit 1000
 """
 
 
@@ -55,6 +61,14 @@ class Secrets:
         if stored is None:
             raise NotFound(f"There is no secret named '{name}'. `hwe secrets set` stores one.")
         return self.unseal(stored, [tenant_id, name]).decode()
+
+    async def values(self, tenant_id: str) -> list[str]:
+        """Those that this process's key opens."""
+        values = []
+        for name, stored in await self._db.fetch(_VALUES, tenant_id):
+            with suppress(Conflict):
+                values.append(self.unseal(stored, [tenant_id, name]).decode())
+        return values
 
     async def delete(self, tenant_id: str, name: str) -> bool:
         sql = "delete from secrets where tenant_id = $1 and name = $2 returning true"

@@ -11,6 +11,7 @@ from highway_engine.core.approvals import ApprovalRequest, Decision, Verdict
 from highway_engine.core.breakers import BreakerRules
 from highway_engine.core.errors import Conflict, NotFound
 from highway_engine.core.events import Entry, EventType
+from highway_engine.core.redaction import remember
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.values import Json, JsonObject, decode, encode
 from highway_engine.store.database import patiently
@@ -100,10 +101,21 @@ class RunServices:
     async def report_to_breaker(self, key: str, rules: BreakerRules, *, succeeded: bool) -> None:
         await patiently(self._store.breakers.report, self._tenant_id, key, rules, succeeded)
 
+    async def may_name_tools(self) -> bool:
+        if self._tenant_id == await patiently(self._store.definitions.operators_tenant):
+            return True
+        return await patiently(self._store.family.is_declared_in_python, self._run)
+
     async def get_secret(self, name: str) -> str:
-        return await patiently(self._store.secrets.get, self._tenant_id, name)
+        value = await patiently(self._store.secrets.get, self._tenant_id, name)
+        return remember(self._tenant_id, value).value
+
+    async def remember_secrets(self) -> None:
+        for value in await patiently(self._store.secrets.values, self._tenant_id):
+            remember(self._tenant_id, value)
 
     async def set_secret(self, name: str, value: str) -> None:
+        remember(self._tenant_id, value)
         await patiently(self._store.secrets.put, self._tenant_id, name, value)
 
     async def delete_secret(self, name: str) -> None:

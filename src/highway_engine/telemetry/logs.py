@@ -1,11 +1,15 @@
 """A process's own log: few lines, and no text that a user, a model or a tool wrote."""
 
 import logging
+import sys
 import traceback
 from dataclasses import dataclass
 from types import TracebackType
+from typing import TextIO
 
 import asyncpg
+
+from highway_engine.core.redaction import known_secrets, redact_message
 
 REPEATS = 3
 REPEAT_SECONDS = 60
@@ -25,7 +29,7 @@ def configure(format: str, level: str) -> None:
             rename_fields={"levelname": "level", "name": "logger", "exc_info": "exception"},
             timestamp=True,
         )
-    handler = logging.StreamHandler()
+    handler = RedactingHandler(sys.stderr)
     handler.setFormatter(formatter)
     if level != "debug":
         handler.addFilter(Throttle())
@@ -40,6 +44,13 @@ def configure(format: str, level: str) -> None:
 def announce(line: str) -> None:
     """Say something at any log level."""
     _announcements.info(line)
+
+
+class RedactingHandler(logging.StreamHandler[TextIO]):
+    """At every level and for every logger, in tracebacks and their lines of source too."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return redact_message(super().format(record), known_secrets())
 
 
 @dataclass

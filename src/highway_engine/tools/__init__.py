@@ -3,16 +3,17 @@
 from highway_engine.tools.arguments import Arguments, prepare_arguments
 from highway_engine.tools.calls import call_tool, preview_tool, remember, run_tool
 from highway_engine.tools.check import parse_tools
-from highway_engine.tools.functions import is_hidden, spec_of, tool
+from highway_engine.tools.functions import OwnTool, declare, spec_of, tool, usable_tools
 from highway_engine.tools.signatures import schema_of
 from highway_engine.tools.spec import ToolCall, ToolSpec
 
 __all__ = [
     "Arguments",
+    "OwnTool",
     "ToolCall",
     "ToolSpec",
     "call_tool",
-    "is_hidden",
+    "declare",
     "parse_tools",
     "prepare_arguments",
     "preview_tool",
@@ -21,4 +22,5 @@ __all__ = [
     "schema_of",
     "spec_of",
     "tool",
+    "usable_tools",
 ]

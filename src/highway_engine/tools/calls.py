@@ -9,7 +9,7 @@ from highway_engine.core.errors import OutcomeUnknown, StepFailed
 from highway_engine.core.steps import Retry
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.tools.builtin import BUILTINS, run_builtin
-from highway_engine.tools.functions import run_function
+from highway_engine.tools.functions import OwnTool, run_function
 from highway_engine.tools.http import run_http
 from highway_engine.tools.mcp import run_mcp
 from highway_engine.tools.python import has_preview, run_python
@@ -86,7 +86,8 @@ async def run_tool(call: ToolCall) -> Json:
     if tool.function in BUILTINS:
         return await run_builtin(tool.function, call.arguments)
     if tool.function:
-        return await run_function(tool.function, (), call.arguments, confirmed=tool.confirm)
+        named = tool if isinstance(tool, OwnTool) else tool.function
+        return await run_function(named, (), call.arguments, confirmed=tool.confirm)
     if tool.mcp:
         return await run_mcp(tool.mcp, call)
     raise ToolError(f"Tool '{tool.name}' is no longer available.")

@@ -1,29 +1,57 @@
-"""The `@tool` decorator, and the `function` body that calls what it registered."""
+"""The `@tool` decorator, and the `function` body that calls what it marked.
+
+An `Agent` holds its functions, and a call runs the one that it holds. But a sub-agent's run, and
+any step on Temporal, is handed its tool as JSON. So `function` is also a name to find it by.
+"""
 
 import inspect
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any, TypeVar, overload
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial, update_wrapper
+from typing import Any, Self, TypeVar, overload
+from uuid import uuid4
 
 import msgspec
 
 from highway_engine.core.errors import Forbidden, InvalidInput, NotFound
-from highway_engine.core.grants import may_use
+from highway_engine.core.grants import is_python_workflow, lists_tenants, may_use
+from highway_engine.core.registry import Function, Registry, is_importing, is_inside_run
 from highway_engine.core.schemas import validate
 from highway_engine.core.steps import current_step, invoke
 from highway_engine.core.values import Json, JsonObject, restore, rich_annotations
+from highway_engine.tools.secrets import without_secrets
 from highway_engine.tools.signatures import describe
 from highway_engine.tools.spec import ToolSpec
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
+_NAMELESS = "<closure>"
+"""In place of the name of a function that no other process could find."""
+
+_specs: dict[int, ToolSpec] = {}
+"""By the id of each function, for as long as that lives."""
+_by_name = Registry()
+_by_agent = Registry()
+
 
 class Registered(msgspec.Struct, frozen=True):
-    function: Callable[..., Any]
+    function: Function
     spec: ToolSpec
 
 
-registered: dict[str, Registered] = {}
+class OwnTool(ToolSpec, frozen=True, dict=True):
+    """An agent's tool with its function. That is no field, so in JSON this is a plain ToolSpec."""
+
+    @classmethod
+    def of(cls, tool: ToolSpec, function: Function) -> Self:
+        own = cls(**msgspec.structs.asdict(tool))
+        vars(own)["entry"] = Registered(function, spec_of(function))
+        return own
+
+    @property
+    def entry(self) -> Registered:
+        entry: Registered = vars(self)["entry"]
+        return entry
 
 
 @overload
@@ -41,37 +69,79 @@ def tool(
 
 
 def tool(function: Callable[..., Any] | None = None, /, **fields: Any) -> Any:
-    """Register a plain or async function as a tool, described by its hints and docstring.
+    """Make a plain or async function a tool, described by its hints and docstring.
 
-    The function is returned as it is, so it can still be called and tested directly.
+    The function is returned as it is, so it can still be called and tested directly. Unless a run
+    defines it, it is also registered under its name.
     """
     if function is None:
         return partial(tool, **fields)
     if not callable(function):
         raise InvalidInput('Write `@tool`, or give options by name, as in `@tool(name="search")`.')
-    name = fields.pop("name", None) or function.__name__
-    other = registered[name].function if name in registered else function
-    if other.__module__ != function.__module__:
-        raise InvalidInput(
-            f"Both {other.__module__} and {function.__module__} define a tool '{name}'. Rename one."
-        )
+    name, is_local = fields.pop("name", None) or function.__name__, is_inside_run()
     spec = ToolSpec(name, *describe(function), function=name, **fields)
-    registered[name] = Registered(function, spec)
+    earlier = _specs.get(id(function), spec)
+    if earlier != spec and (is_local or earlier.name != name):  # others count on its first terms
+        function = update_wrapper(partial(function), function)
+    if not is_local:
+        _by_name.check_module("tool", name, function)
+        _by_name.add(name, function)
+    if id(function) not in _specs:
+        weakref.finalize(function, _specs.pop, id(function))
+    _specs[id(function)] = spec
     return function
 
 
-def spec_of(function: Callable[..., Any]) -> ToolSpec:
-    for entry in registered.values():
-        if entry.function is function:
-            return entry.spec
-    raise InvalidInput(f"{function!r} is not a tool. Decorate it with @tool.")
+def spec_of(function: Function) -> ToolSpec:
+    if id(function) not in _specs:
+        raise InvalidInput(f"{function!r} is not a tool. Decorate it with @tool.")
+    return _specs[id(function)]
+
+
+def declare(function: Function, agent: str) -> JsonObject:
+    """An agent's function as JSON, under a name that means this function or none."""
+    spec = spec_of(function)
+    if is_inside_run():
+        names = (n for table in (_by_name, _by_agent) for n in table if table[n] == [function])
+        name = next(names, _NAMELESS)
+    else:
+        name = f"{spec.name} of {agent}"
+        if not is_importing() and _by_agent[name] not in ([], [function]):
+            name += f" {uuid4()}"  # as in a test, where the earlier agent may still be in use
+        _by_agent.add(name, function)
+    return dict(msgspec.to_builtins(spec), function=name)
+
+
+def lookup(name: str) -> Registered | None:
+    """The one function that this process has by this name or dotted path."""
+    found = _functions_named(name)
+    return Registered(found[0], spec_of(found[0])) if len(found) == 1 else None
+
+
+async def usable_tools(tools: list[ToolSpec]) -> list[ToolSpec]:
+    """Those that a model may be told of. Raises if one can never run here, before anybody asks."""
+    usable = []
+    for each in tools:
+        entry = each.entry if isinstance(each, OwnTool) else each.function and lookup(each.function)
+        if not entry:
+            for name, function in _functions_of(each.name, each.function, each.agent):
+                _check_findable(name, function)
+        if not entry or await _may_call(entry):
+            usable.append(each)
+    return usable
 
 
 async def run_function(
-    name: str, args: Sequence[Json], kwargs: JsonObject, *, confirmed: bool
+    named: str | OwnTool, args: Sequence[Json], kwargs: JsonObject, *, confirmed: bool
 ) -> Json:
-    """Call a registered function on its own terms, whatever the calling definition declares."""
-    entry = _find(name, current_step().run.tenant_id)
+    """Call a function on its own terms, whatever the calling definition declares."""
+    entry = named.entry if isinstance(named, OwnTool) else _find(named)
+    name = entry.spec.name
+    if not await _may_call(entry):
+        raise Forbidden(
+            f"Tenant '{current_step().run.tenant_id}' may not call '{name}'. The server's "
+            "operator can allow it in HWE_PYTHON_TENANTS."
+        )
     if entry.spec.confirm and not confirmed:
         raise Forbidden(f"'{name}' runs only as an agent's tool that has \"confirm\": true.")
     try:
@@ -81,35 +151,53 @@ async def run_function(
     validate(entry.spec.parameters, arguments)
     types = rich_annotations(entry.function)
     typed = {k: restore(v, types[k]) if k in types else v for k, v in arguments.items()}
-    return await invoke(partial(entry.function, **typed))
+    return await without_secrets(invoke(partial(entry.function, **typed)))
 
 
-def lookup(name: str) -> Registered | None:
-    """A function that this process has, by its name as a tool or by its dotted path."""
+async def _may_call(entry: Registered) -> bool:
+    step = current_step()
+    if lists_tenants():
+        return may_use(step.run.tenant_id, entry.spec.name)
+    return is_python_workflow(step.run) or await step.services.may_name_tools()
+
+
+def _functions_named(name: str) -> list[Function]:
     by_path = (
-        entry
-        for entry in registered.values()
-        if name == f"{entry.function.__module__}.{entry.function.__name__}"
+        function
+        for each in _by_name
+        for function in _by_name[each]
+        if name == f"{function.__module__}.{getattr(function, '__name__', each)}"
     )
-    return registered.get(name) or next(by_path, None)
+    return _by_name[name] or _by_agent[name] or list(by_path)
 
 
-def is_hidden(tool: ToolSpec, tenant_id: str) -> bool:
-    """True for a function that the tenant may not call, whose description is the operator's."""
-    entry = lookup(tool.function) if tool.function else None
-    return entry is not None and not may_use(tenant_id, entry.spec.name)
+def _functions_of(name: str, function: str | None, agent: Json) -> Iterator[tuple[str, str]]:
+    """The name and the `function` of a tool, or of a sub-agent's tools at any depth."""
+    if function:
+        yield name, function
+    for inner in (agent or {}).get("tools") or ():
+        yield from _functions_of(inner.get("name"), inner.get("function"), inner.get("agent"))
 
 
-def _find(name: str, tenant_id: str) -> Registered:
-    entry = lookup(name)
-    if entry is None:
-        raise NotFound(
-            f"This worker has no function '{name}'. Decorate it with @tool, and start the worker "
-            "with `hwe worker --import MODULE`."
+def _check_findable(name: str, function: str) -> None:
+    if function == _NAMELESS:
+        raise InvalidInput(
+            f"Tool '{name}' is a closure that only its own run can call. A sub-agent is another "
+            "run, and on Temporal any worker may take a step. Define the tool at the top of a "
+            "module. It can tell which run it serves from `current_step().run`."
         )
-    if not may_use(tenant_id, entry.spec.name):
-        raise Forbidden(
-            f"Tenant '{tenant_id}' may not call '{entry.spec.name}'. The server's operator can "
-            "allow it in HWE_PYTHON_TENANTS."
+    if len(_functions_named(function)) > 1:
+        raise InvalidInput(
+            f"Several functions go by the name '{function}', so it is unclear which one is meant. "
+            "Give each tool, or each agent, a name of its own."
         )
-    return entry
+
+
+def _find(name: str) -> Registered:
+    if entry := lookup(name):
+        return entry
+    _check_findable(current_step().id.rpartition(":")[0], name)
+    raise NotFound(
+        f"This worker has no function '{name}'. Decorate it with @tool at the top of a module, "
+        "and start the worker with `hwe worker --import MODULE`."
+    )

@@ -94,31 +94,30 @@ def check_endpoint(body: HttpBody | McpBody, parameters: JsonObject) -> None:
 
 async def run_http(body: HttpBody, call: ToolCall) -> Json:
     endpoint = await Endpoint.load(body, call.arguments)
-    with endpoint.secrets as secrets:
-        url, headers, content = parse_url(endpoint.url), keyed(endpoint.headers), None
-        if body.body is None and body.method in ("GET", "DELETE"):
-            placed = _names("arguments", _templates(body))
-            url = with_query(url, {k: v for k, v in call.arguments.items() if k not in placed})
-        else:
-            content = encode(call.arguments if body.body is None else endpoint.fill(body.body))
-            headers.setdefault("content-type", "application/json")
-        timeout = call.tool.timeout or DEFAULT_TIMEOUT
-        repeatable = call.tool.is_repeatable
-        try:
-            response = await fetch(
-                body.method, str(url), headers=headers, content=content, timeout=timeout
-            )
-        except EngineError as error:
-            raise as_outcome(error, repeatable=repeatable) from None
-        result = response_value(response)
-        if response.is_success:
-            return secrets.redact(result)
-        failure = status_error(response, result, repeatable=repeatable)
-        is_redirected = response.request.method != body.method or response.status_code == 303
-        if is_redirected and not repeatable:
-            # A service that has acted sends its caller on to a receipt. Only that has failed.
-            raise Interrupted(f"The request was delivered and redirected, and then {failure}")
-        raise failure
+    url, headers, content = parse_url(endpoint.url), keyed(endpoint.headers), None
+    if body.body is None and body.method in ("GET", "DELETE"):
+        placed = _names("arguments", _templates(body))
+        url = with_query(url, {k: v for k, v in call.arguments.items() if k not in placed})
+    else:
+        content = encode(call.arguments if body.body is None else endpoint.fill(body.body))
+        headers.setdefault("content-type", "application/json")
+    timeout = call.tool.timeout or DEFAULT_TIMEOUT
+    repeatable = call.tool.is_repeatable
+    try:
+        response = await fetch(
+            body.method, str(url), headers=headers, content=content, timeout=timeout
+        )
+    except EngineError as error:
+        raise as_outcome(error, repeatable=repeatable) from None
+    result = response_value(response)
+    if response.is_success:
+        return endpoint.secrets.redact(result)
+    failure = status_error(response, result, repeatable=repeatable)
+    is_redirected = response.request.method != body.method or response.status_code == 303
+    if is_redirected and not repeatable:
+        # A service that has acted sends its caller on to a receipt. Only that has failed.
+        raise Interrupted(f"The request was delivered and redirected, and then {failure}")
+    raise failure
 
 
 def as_outcome(error: EngineError, *, repeatable: bool) -> EngineError:

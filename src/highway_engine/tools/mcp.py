@@ -126,16 +126,13 @@ async def run_mcp(body: McpBody, call: ToolCall) -> Json:
     except ImportError:
         raise ToolError("MCP tools need `pip install 'highway-engine[mcp]'` on workers.") from None
     endpoint = await Endpoint.load(body, call.arguments)
-    with endpoint.secrets as secrets:
-        timeout = call.tool.timeout or DEFAULT_TIMEOUT
-        relay = _Relay(endpoint, timeout, repeatable=call.tool.is_repeatable)
-        result = await _call(relay, body.tool or call.tool.name, call.arguments)
-        text, structured = "\n".join(map(_text, result.content)), result.structured_content
-        if result.is_error:
-            raise ToolError(
-                excerpt(text or structured or "The MCP tool failed and gave no reason.")
-            )
-        return secrets.redact(json_or_text(text) if structured is None else structured)
+    timeout = call.tool.timeout or DEFAULT_TIMEOUT
+    relay = _Relay(endpoint, timeout, repeatable=call.tool.is_repeatable)
+    result = await _call(relay, body.tool or call.tool.name, call.arguments)
+    text, structured = "\n".join(map(_text, result.content)), result.structured_content
+    if result.is_error:
+        raise ToolError(excerpt(text or structured or "The MCP tool failed and gave no reason."))
+    return endpoint.secrets.redact(json_or_text(text) if structured is None else structured)
 
 
 async def _call(relay: _Relay, name: str, arguments: JsonObject) -> "CallToolResult":

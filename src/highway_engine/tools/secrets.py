@@ -1,34 +1,28 @@
-"""Secrets are read inside a step, and taken out again of whatever the step hands back."""
+"""Secrets are read inside a step, and taken out again of whatever a tool hands back."""
 
-import html
-import json
-import re
-from base64 import b64encode
-from collections.abc import Iterable
-from contextvars import ContextVar
-from types import TracebackType
-from typing import Self
-from urllib.parse import quote, quote_plus
+from collections.abc import Awaitable, Iterable
+from typing import Any, Self
 
-from highway_engine.core.errors import EngineError
-from highway_engine.core.steps import current_step
-from highway_engine.core.values import Json, encode
-
-REDACTED = "[secret]"
+from highway_engine.core.redaction import (
+    known_secrets,
+    redact,
+    redact_message,
+    remember,
+    secrets_read,
+)
+from highway_engine.core.steps import current_step, current_tenant
+from highway_engine.core.values import Json, decode, encode
 
 _EXCERPT_LENGTH = 1000
-_in_use: ContextVar["Secrets | None"] = ContextVar("secrets", default=None)
+_UNMISTAKABLE_LENGTH = 12
 
 
 class Secrets:
-    """Some of a tenant's secrets. As a context manager, it keeps them out of errors."""
+    """The secrets that a tool's templates name."""
 
     def __init__(self, values: dict[str, str]) -> None:
         self.values = values
-        forms = {form for value in values.values() for form in _spellings(value) if form}
-        longest_first = sorted(forms, key=len, reverse=True)
-        self._pattern = re.compile("|".join(map(re.escape, longest_first)), re.IGNORECASE)
-        self._is_empty = not forms
+        self._secrets = [remember(current_tenant(), value) for value in values.values()]
 
     @classmethod
     async def load(cls, names: Iterable[str]) -> Self:
@@ -36,57 +30,29 @@ class Secrets:
         return cls({name: await services.get_secret(name) for name in dict.fromkeys(names)})
 
     def redact(self, value: Json) -> Json:
-        if self._is_empty:
-            return value
-        if isinstance(value, str):
-            return self._pattern.sub(REDACTED, value)
-        if isinstance(value, dict):
-            return {self.redact(key): self.redact(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self.redact(item) for item in value]
-        if type(value) in (int, float) and self._pattern.fullmatch(str(value)):
-            return REDACTED
-        return value
+        return redact(value, self._secrets)
 
-    def __enter__(self) -> Self:
-        self._entered = _in_use.set(self)
-        return self
 
-    def __exit__(
-        self, kind: object, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
-        _in_use.reset(self._entered)
-        if not isinstance(error, Exception) or self._is_empty:
-            return
-        message = self.redact(str(error))
-        if not isinstance(error, EngineError):
-            raise RuntimeError(f"{type(error).__name__}: {message}") from None
-        error.args = (message,)
-        error.details = self.redact(error.details)
-        error.__cause__ = error.__context__ = None
+async def without_secrets(call: Awaitable[Any]) -> Any:
+    """A function's result, without the secrets that it read or may have kept from earlier.
+
+    A short one that it did not read, such as a user's name, is likelier there by chance.
+    """
+    with secrets_read() as secrets:
+        result = await call
+    secrets += [s for s in known_secrets(current_tenant()) if len(s.value) >= _UNMISTAKABLE_LENGTH]
+    if not secrets:
+        return result
+    try:
+        value = decode(encode(result))
+    except Exception:  # what has no JSON form is never stored
+        return result
+    return redact(value, secrets)
 
 
 def excerpt(value: Json) -> str:
     """A value, short enough for an error. Secrets go first, as half of one would be missed."""
-    if secrets := _in_use.get():
-        value = secrets.redact(value)
     text = value if isinstance(value, str) else encode(value).decode()
+    text = redact_message(text, known_secrets(current_tenant()))
     half = _EXCERPT_LENGTH // 2
     return text if len(text) <= _EXCERPT_LENGTH else f"{text[:half]}…{text[-half:]}"
-
-
-def _spellings(secret: str) -> set[str]:
-    """The forms in which a server is likely to echo a value."""
-    core = re.fullmatch(r"(?:https?://[^/]+/|Bearer |Basic )(\S{8,})", secret.strip())
-    return {
-        core[1] if core else secret,
-        json.dumps(secret)[1:-1],
-        secret,
-        secret.strip(),
-        quote(secret),
-        quote(secret, safe=""),
-        quote_plus(secret),
-        html.escape(secret),
-        encode(secret).decode()[1:-1],
-        b64encode(secret.encode()).decode().rstrip("="),
-    }

@@ -22,6 +22,7 @@ from highway_engine.core.errors import (
     InvalidInput,
     OutcomeUnknown,
     StepFailed,
+    conceal_secrets,
     describe,
 )
 from highway_engine.core.events import ENGINE_PREFIX, Entry, EventType, Message
@@ -216,6 +217,7 @@ class Execution:
     def _fail(self, error: BaseException) -> None:
         while isinstance(error, BaseExceptionGroup):  # a TaskGroup's first error is the cause
             error = error.exceptions[0]
+        conceal_secrets(error, self.run.tenant_id)
         if isinstance(error, MISTAKES):
             self.fault = self.fault or code_error(error)
         elif not isinstance(error, EngineError | Interrupt):

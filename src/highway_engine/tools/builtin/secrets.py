@@ -1,8 +1,8 @@
 """`tools.secrets`. A result is logged, so none of these returns a secret's value."""
 
+from highway_engine.core.redaction import REDACTED
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import JsonObject
-from highway_engine.tools.secrets import REDACTED
 
 
 async def get_secret(name: str) -> str:
