@@ -2,7 +2,7 @@
 
 import pytest
 
-from highway_engine.store.ownership import LEASE_SECONDS
+from highway_engine.store.presence import LEASE_SECONDS
 from tests.faults.conftest import WORKFLOWS
 from tests.rig import eventually
 

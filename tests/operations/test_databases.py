@@ -3,12 +3,15 @@
 import asyncio
 import re
 import secrets
+import ssl
+from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
 from highway_engine.core.errors import InvalidInput, Unavailable
 from highway_engine.settings import Settings
 from highway_engine.store.database import Database
+from highway_engine.store.embedded.cluster import prepare
 from highway_engine.store.migrate import migrate
 from highway_engine.store.store import Store
 from highway_engine.store.urls import usable_url
@@ -33,6 +36,48 @@ def test_a_good_url_stays_as_it_is(url):
     assert usable_url(url) == url
 
 
+NEON = "postgresql://ann:pw@ep-cool-1-pooler.eu-central-1.aws.neon.tech/neondb"
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        f"{NEON}?sslmode=require&channel_binding=require",
+        "postgresql://db.example/hwe?sslmode=verify-full&sslrootcert=system",
+        "postgresql://db.example/hwe?sslrootcert=system",
+    ],
+)
+def test_a_server_with_a_public_certificate_is_verified(url):
+    options = dict(parse_qsl(urlsplit(usable_url(url)).query))
+    assert ssl.create_default_context(cafile=options.pop("sslrootcert")).get_ca_certs()
+    assert options == {"sslmode": "verify-full"}
+
+
+@pytest.mark.parametrize(
+    ("given", "usable"),
+    [
+        ("channel_binding=require", "sslmode=require"),
+        ("ssl=true&schema=public&connection_limit=1", "sslmode=require"),
+        ("sslmode=require&supa=base-pooler.x&pgbouncer=true", "sslmode=require"),
+        ("options=endpoint%3Dep-1&gssencmode=disable", "options=endpoint%3Dep-1"),
+    ],
+)
+def test_what_providers_add_to_a_url_is_translated(given, usable):
+    assert usable_url(f"postgresql://db/hwe?{given}") == f"postgresql://db/hwe?{usable}"
+
+
+def test_channel_binding_is_not_dropped_in_silence(database_url, caplog):
+    asyncio.run(migrate(usable_url(f"{database_url}&sslmode=require&channel_binding=require")))
+    assert "identity is not checked" in caplog.text
+
+
+def test_on_macos_the_embedded_server_flushes_the_drives_cache(tmp_path, monkeypatch):
+    (tmp_path / "PG_VERSION").write_text("18")
+    assert "wal_sync_method" not in " ".join(prepare(tmp_path))
+    monkeypatch.setattr("sys.platform", "darwin")
+    assert "wal_sync_method=fsync_writethrough" in prepare(tmp_path)
+
+
 def test_options_that_only_libpq_knows_do_not_keep_the_engine_out(database_url):
     url = f"{database_url}&connect_timeout=10&keepalives_idle=30&channel_binding=prefer"
     with Settings(database_url=url).database() as usable:
@@ -48,7 +93,8 @@ def test_options_that_only_libpq_knows_do_not_keep_the_engine_out(database_url):
         ("postgresql://ann:2@hunter@db/hwe", "%40"),
         ("host=db password=hunter", "postgresql://"),
         ("postgresql+asyncpg://ann:hunter@db/hwe", "postgresql://"),
-        ("postgresql://ann:hunter@db/hwe?channel_binding=require", "channel_binding"),
+        ("postgresql://ann:hunter@db/hwe?gssencmode=require", "gssencmode"),
+        ("postgresql://ann:hunter@db/hwe?require_auth=scram-sha-256", "require_auth"),
     ],
 )
 def test_a_bad_url_is_refused_without_showing_its_password(url, cause):

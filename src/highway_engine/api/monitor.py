@@ -44,10 +44,10 @@ def _create_app(engine: Engine, metrics: Metrics, is_stopping: Callable[[], bool
             return PlainTextResponse("stopping", 503)
         try:
             async with asyncio.timeout(READY_SECONDS):
-                await engine.store.claims.live_workers()
+                await engine.store.watchdog.check()
                 await engine.runtime.check()
         except (Unavailable, TimeoutError):
-            return PlainTextResponse("the database or the runtime is not answering", 503)
+            return PlainTextResponse("the database takes no writes, or the runtime is away", 503)
         return PlainTextResponse("ready")
 
     async def scrape(request: Request) -> Response:

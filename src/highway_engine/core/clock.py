@@ -1,12 +1,83 @@
-"""The time that logs and timers go by. `highway_engine.testing` replaces it to skip ahead."""
+"""The time that logs, timers and schedules go by. `highway_engine.testing` replaces it to skip.
+
+Wall clocks step, so this one counts elapsed time instead. It is set from the database when a
+process starts, and is then drawn to the database's clock without jumping.
+"""
 
 import asyncio
+import logging
+import math
+import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 
+logger = logging.getLogger(__name__)
+
+DRIFT_SECONDS = 1
+"""A larger difference from the database is a step, which may be a mistake."""
+SETTLE_SECONDS = 60
+"""A step is believed once it has lasted this long."""
+SLEW = 0.05
+"""A difference is made up at this many seconds per second."""
+JUMP_SECONDS = 60
+"""A larger one would take too long, and is made up at once."""
+
+# Unlike `time.monotonic`, these go on while the machine is suspended.
+_ELAPSED = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
+
+
+def _elapsed() -> float:
+    return time.clock_gettime(_ELAPSED)
+
+
+class SteadyClock:
+    def __init__(self, elapsed: Callable[[], float] = _elapsed) -> None:
+        self._elapsed = elapsed
+        self._is_set = False
+        self._agreed_at = elapsed()
+        # One value, as other threads read it: from when, the time then, and what to make up.
+        self._course = elapsed(), time.time(), 0.0
+        self.behind = 0.0
+        """How many seconds the database's clock was ahead of this one, when last compared."""
+
+    def seconds(self) -> float:
+        since, start, correction = self._course
+        passed = self._elapsed() - since
+        return start + passed + math.copysign(min(abs(correction), passed * SLEW), correction)
+
+    def now(self) -> datetime:
+        return datetime.fromtimestamp(self.seconds(), UTC)
+
+    def follow(self, reference: float, asked_at: float, others_behind: float = 0) -> None:
+        """Take note of the database's time, read at some moment since `seconds()` was `asked_at`.
+
+        A new process begins as far behind it as the others are, so that they all agree.
+        """
+        at, own = self._elapsed(), self.seconds()
+        if self._is_set and own - asked_at > DRIFT_SECONDS:  # too slow an answer to tell by
+            return
+        behind = reference - min(max(reference, asked_at), own)
+        if abs(behind) <= DRIFT_SECONDS:
+            self._agreed_at = at
+        elif self._is_set and abs(behind - self.behind) > DRIFT_SECONDS:
+            self._agreed_at = at
+            logger.warning("The database's clock has stepped, and is %+.0f s off.", behind)
+        is_believed = abs(behind) <= DRIFT_SECONDS or at - self._agreed_at >= SETTLE_SECONDS
+        if not self._is_set:
+            self._course, behind = (at, own + behind - others_behind, 0), others_behind
+        elif is_believed and abs(behind) > JUMP_SECONDS:
+            self._course, behind = (at, own + behind, 0), 0
+        else:
+            self._course = at, own, behind if is_believed else 0
+        self._is_set, self.behind = True, behind
+
+
+steady = SteadyClock()
+"""For what must not skip ahead in a test, such as a token's expiry."""
+
 
 def now() -> datetime:
-    return datetime.now(UTC)
+    return steady.now()
 
 
 def call_at(at: datetime, callback: Callable[[], None]) -> asyncio.TimerHandle:

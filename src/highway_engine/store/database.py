@@ -4,25 +4,30 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from types import TracebackType
 from typing import Any, TypeAlias, TypeVar
 
 import asyncpg
 
 from highway_engine.core.errors import InvalidInput, Unavailable
+from highway_engine.store.sessions import CONNECT_SECONDS, Session, open_session
 
 T = TypeVar("T")
 Row: TypeAlias = asyncpg.Record
-Connection: TypeAlias = "asyncpg.Connection[Row] | asyncpg.pool.PoolConnectionProxy[Row]"
+_Lent: TypeAlias = "asyncpg.pool.PoolConnectionProxy[Row]"
+Connection: TypeAlias = "asyncpg.Connection[Row] | _Lent"
 
-CONNECT_SECONDS = 5
 STATEMENT_SECONDS = 60
 PREPARED_STATEMENTS = 100
 
 # An `=` that no index serves, for the tenant of a row that is found by its id. A plan made while
 # the table was small might otherwise go through all of the tenant's rows, until the next ANALYZE.
 IS = "is not distinct from"
+
+_END_IF_READ_ONLY = """
+select pg_terminate_backend(pg_backend_pid()) where current_setting('transaction_read_only') = 'on'
+"""
 
 _OUTAGES = (
     OSError,
@@ -34,7 +39,6 @@ _OUTAGES = (
     asyncpg.PostgresSystemError,
     asyncpg.TransactionRollbackError,
     asyncpg.IdleInTransactionSessionTimeoutError,
-    asyncpg.ReadOnlySQLTransactionError,
     asyncpg.ObjectNotInPrerequisiteStateError,  # closed for upkeep, or a lock was not to be had
     asyncpg.TransactionTimeoutError,
     asyncpg.InvalidCachedStatementError,  # a newer process has migrated the schema
@@ -59,6 +63,11 @@ class _Outages:
             raise InvalidInput(
                 f"A name or a key may be too long to store: {error.message}."
             ) from error
+        if isinstance(error, asyncpg.ReadOnlySQLTransactionError):
+            raise Unavailable(
+                "The database is read-only, as during a failover. "
+                "Try again shortly, with the same idempotency key."
+            ) from error
         if isinstance(error, _OUTAGES):
             raise Unavailable(  # anybody may be told, and the error's text names hosts and users
                 f"The database is not answering ({type(error).__name__}). "
@@ -73,24 +82,26 @@ class Database:
     """A pool that connects on demand, so it needs no help after a restart of the server."""
 
     def __init__(self, url: str, size: int, settings: str = "", *, pooled: bool) -> None:
-        async def prepare(connection: Connection) -> None:
-            await connection.set_type_codec(
-                "json", schema="pg_catalog", encoder=bytes, decoder=bytes, format="binary"
-            )
-            if not pooled:
-                await connection.execute(f"set jit = off; {settings}")
-
+        self._url = url
+        self._size = size
+        self._settings = settings
+        self._pooled = pooled
+        self._sessions: list[Session] = []
         self._pool = asyncpg.create_pool(
-            url,
             min_size=0,
             max_size=size,
             max_queries=10**12,
-            init=prepare,
+            connect=self._connect,
             reset=_keep_session,
-            timeout=CONNECT_SECONDS,
-            command_timeout=STATEMENT_SECONDS,
-            statement_cache_size=0 if pooled else PREPARED_STATEMENTS,
         )
+
+    @property
+    def has_room(self) -> bool:
+        return sum(session.borrowers for session in self.sessions()) < self._size
+
+    def sessions(self) -> list[Session]:
+        self._sessions = [session for session in self._sessions if not session.is_closed()]
+        return self._sessions
 
     async def open(self) -> None:
         await self._pool
@@ -100,7 +111,11 @@ class Database:
 
     async def fetch(self, sql: str, *args: Any) -> list[Row]:
         with outages:
-            return await self._pool.fetch(sql, *args)
+            connection, session = await self._borrow()
+            try:
+                return await connection.fetch(sql, *args)
+            finally:
+                await self._give_back(connection, session)
 
     async def fetchrow(self, sql: str, *args: Any) -> Row | None:
         rows = await self.fetch(sql, *args)
@@ -113,31 +128,73 @@ class Database:
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Connection]:
         with outages:
-            async with self._pool.acquire() as connection, connection.transaction():
-                # A process that freezes in here must not keep its locks.
-                await connection.execute("set local idle_in_transaction_session_timeout = '5s'")
-                yield connection
+            connection, session = await self._borrow()
+            try:
+                async with connection.transaction():
+                    # A process that freezes in here must not keep its locks.
+                    await connection.execute("set local idle_in_transaction_session_timeout = '5s'")
+                    yield connection
+            finally:
+                await self._give_back(connection, session)
+
+    async def drop_pooler_session(self) -> None:
+        """A pooler would keep a session that began read-only, however often we reconnect."""
+        if self._pooled:
+            with suppress(Unavailable):
+                await self.fetch(_END_IF_READ_ONLY)
+
+    async def _connect(self, *_: object, **__: object) -> Session:
+        session = await open_session(
+            self._url,
+            statement_seconds=STATEMENT_SECONDS,
+            prepared_statements=0 if self._pooled else PREPARED_STATEMENTS,
+        )
+        try:
+            async with asyncio.timeout(CONNECT_SECONDS):
+                await session.set_type_codec(
+                    "json", schema="pg_catalog", encoder=bytes, decoder=bytes, format="binary"
+                )
+                if not self._pooled:
+                    await session.execute(f"set jit = off; {self._settings}")
+        except BaseException:
+            session.terminate()
+            raise
+        self.sessions().append(session)
+        return session
+
+    async def _borrow(self) -> tuple[_Lent, Session]:
+        connection = await self._pool.acquire()
+        session: Session = connection.unwrapped  # type: ignore[attr-defined]
+        session.borrowers += 1
+        session.uses += 1
+        return connection, session
+
+    async def _give_back(self, connection: _Lent, session: Session) -> None:
+        try:
+            if session.is_retired:
+                session.terminate()
+            await self._pool.release(connection)
+        finally:
+            session.borrowers -= 1
 
 
-async def connect(url: str, *, prepares: bool = False) -> asyncpg.Connection[Row]:
-    """A connection of one's own, for what lives in a session: a lock or a LISTEN."""
+async def connect(url: str) -> asyncpg.Connection[Row]:
+    """A plain connection to whichever server the URL names, be it a standby."""
     with outages:
         return await asyncpg.connect(
-            url,
-            timeout=CONNECT_SECONDS,
-            command_timeout=CONNECT_SECONDS,
-            statement_cache_size=PREPARED_STATEMENTS if prepares else 0,
+            url, timeout=CONNECT_SECONDS, command_timeout=CONNECT_SECONDS, statement_cache_size=0
         )
 
 
-async def is_pooled(connection: Connection) -> bool:
-    """Whether a pooler, such as PgBouncer, may give each transaction another session.
-
-    Then nothing can be left in one: no prepared statement, setting, lock or LISTEN. A pooler gives
-    itself away by greeting its clients with a process id that is not the server's.
-    """
-    backend: int = await connection.fetchval("select pg_backend_pid()")
-    return backend != connection.get_server_pid()
+@asynccontextmanager
+async def fresh_session(url: str, prepared_statements: int = 0) -> AsyncIterator[Session]:
+    """A new connection of one's own, to the primary."""
+    with outages:
+        session = await open_session(url, prepared_statements=prepared_statements)
+        try:
+            yield session
+        finally:
+            session.terminate()
 
 
 async def patiently(operation: Callable[..., Awaitable[T]], *args: Any) -> T:

@@ -10,7 +10,8 @@ from contextlib import suppress
 from itertools import islice
 
 from highway_engine.core.errors import Unavailable
-from highway_engine.store.database import Connection, Database, connect, outages
+from highway_engine.store.database import Database, fresh_session
+from highway_engine.store.sessions import Session
 
 logger = logging.getLogger(__name__)
 
@@ -35,12 +36,16 @@ class Doorbell:
     def __init__(self, url: str) -> None:
         self._url = url
         self._sender = secrets.token_hex(4)
+        self._session: Session | None = None
         self._unsent: set[str] = set()
         self._due = asyncio.Event()
         self._company_until = 0.0
         self._acquainted: deque[str] = deque(maxlen=1000)
         self._listeners: dict[str, Callable[[], None]] = {}
         self.on_run: Callable[[str], None] = lambda run_id: None
+
+    def sessions(self) -> list[Session]:
+        return [self._session] if self._session and not self._session.is_closed() else []
 
     def listen(self, topic: str, listener: Callable[[], None]) -> None:
         self._listeners[topic] = listener
@@ -64,12 +69,8 @@ class Doorbell:
     async def run(self) -> None:
         while True:
             try:
-                connection = await connect(self._url, prepares=True)
-                try:
-                    with outages:
-                        await self._serve(connection)
-                finally:
-                    connection.terminate()
+                async with fresh_session(self._url, prepared_statements=1) as self._session:
+                    await self._serve(self._session)
             except Exception as error:
                 logger.log(
                     logging.DEBUG if isinstance(error, Unavailable) else logging.WARNING,
@@ -78,7 +79,7 @@ class Doorbell:
                 )
                 await asyncio.sleep(0.25)
 
-    async def _serve(self, connection: Connection) -> None:
+    async def _serve(self, connection: Session) -> None:
         connection.add_termination_listener(lambda _: self._due.set())
         await connection.add_listener(_CHANNEL, self._hear)
         self._due.set()

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import asyncio
+import logging
+import time
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 import asyncpg
 
 from highway_engine.core.errors import Conflict, InvalidInput, Unavailable
-from highway_engine.store.database import CONNECT_SECONDS, Connection, Row, outages
+from highway_engine.store.database import Connection, Row, outages
+from highway_engine.store.presence import FORGET_LOCKS
+from highway_engine.store.sessions import connect_to_best_host
+
+logger = logging.getLogger(__name__)
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 RECOVERY_SECONDS = 60
@@ -45,6 +50,27 @@ async def connect_checked(url: str) -> asyncpg.Connection[Row]:
 
 
 async def migrate(url: str, folder: Path = MIGRATIONS) -> None:
+    """A database that is read-only, as during a failover, is waited for."""
+    deadline, has_waited = time.monotonic() + RECOVERY_SECONDS, False
+    while True:
+        try:
+            return await _migrate(url, folder, after_outage=has_waited)
+        except Unavailable as error:
+            is_read_only = isinstance(error.__cause__, asyncpg.ReadOnlySQLTransactionError)
+            if is_read_only and time.monotonic() > deadline:
+                raise Unavailable(
+                    "The database is read-only. Point HWE_DATABASE_URL at the primary, and check "
+                    "default_transaction_read_only."
+                ) from None
+            if not (is_read_only or has_waited) or time.monotonic() > deadline:
+                raise
+        if not has_waited:
+            logger.warning("The database is read-only. Waiting for up to %d s.", RECOVERY_SECONDS)
+        has_waited = True
+        await asyncio.sleep(0.25)
+
+
+async def _migrate(url: str, folder: Path, *, after_outage: bool) -> None:
     connection = await connect_checked(url)
     try:
         # One transaction: processes that start together take turns, and a failure undoes it all.
@@ -53,6 +79,8 @@ async def migrate(url: str, folder: Path = MIGRATIONS) -> None:
             try:
                 async with connection.transaction():
                     await _apply_missing(connection, sorted(folder.glob("*.sql")))
+                    if after_outage:
+                        await connection.execute(FORGET_LOCKS)
             except asyncpg.InsufficientPrivilegeError as error:  # only later is that an outage
                 raise InvalidInput(
                     f"Cannot set up the database: {error}. Make this role its owner."
@@ -74,12 +102,11 @@ async def _check_defaults(connection: Connection) -> None:
 
 
 async def _connect_once_recovered(url: str) -> asyncpg.Connection[Row]:
-    connect = partial(asyncpg.connect, url, timeout=CONNECT_SECONDS, statement_cache_size=0)
     for _ in range(RECOVERY_SECONDS * 10):
         with suppress(asyncpg.CannotConnectNowError):  # the server is starting up
-            return await connect()
+            return await connect_to_best_host(url)
         await asyncio.sleep(0.1)
-    return await connect()
+    return await connect_to_best_host(url)
 
 
 async def _apply_missing(connection: Connection, files: list[Path]) -> None:

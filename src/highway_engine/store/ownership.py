@@ -1,11 +1,5 @@
-"""Which worker holds which run.
+"""Which worker holds which run. `presence` says which workers live."""
 
-A worker is alive while it holds its advisory lock and its heartbeat is fresh. The lock goes with
-the process, so a kill shows at once; the heartbeat covers a frozen process or a lost host.
-Behind a pooler a lock says nothing about who took it, so there the heartbeat has to do alone.
-"""
-
-from contextlib import suppress
 from datetime import datetime
 from enum import Enum
 
@@ -14,52 +8,12 @@ import msgspec
 
 from highway_engine.core.events import Entry, EventType
 from highway_engine.core.runs import RunInfo, Status
-from highway_engine.store.database import Connection, Database, is_pooled, outages
+from highway_engine.store.database import Database
+from highway_engine.store.presence import SEEMS_ALIVE
 from highway_engine.store.runs import RUN_INFO, info_of
 
-LEASE_SECONDS = 10
 SUSPECT_CRASHES = 3
 MAX_CRASHES = 5
-
-_LOCK_SPACE = 0x687765
-
-_LOCKED = f"""exists (
-    select from pg_locks where locktype = 'advisory' and classid = {_LOCK_SPACE} and objid = w.id
-        and objsubid = 2 and database = (select oid from pg_database where datname = current_database())
-)"""  # noqa: E501
-
-_GONE = f"""(
-    heartbeat_at < now() - interval '{LEASE_SECONDS} seconds' or (uses_lock and not {_LOCKED})
-)"""
-
-# The lock is taken before the row is visible, so no other worker can see it unlocked.
-_REGISTER = f"""
-insert into workers (name, runtime, uses_lock) values ($1, $2, $3)
-returning id, case when uses_lock then pg_try_advisory_lock({_LOCK_SPACE}, id) end
-"""
-
-_HEARTBEAT = f"""
-update workers w set heartbeat_at = now() where id = $1
-returning case when uses_lock and not {_LOCKED} then pg_try_advisory_lock({_LOCK_SPACE}, id) end
-"""
-
-# After a restart of the server every worker has lost its lock, and gets a moment to take it back.
-_DEAD = f"""
-select id from workers w
-where id <> $1 and now() > pg_postmaster_start_time() + interval '2 seconds' and {_GONE}
-"""
-
-# Rows that a stuck transaction holds are skipped; the worker's own row goes once none is left.
-_RELEASE = """
-with released as (
-    update runs set owner = null, epoch = epoch + 1,
-        crashes = crashes + (status = 'running' and $2)::int
-    where id in (select id from runs where owner = $1 for no key update skip locked)
-    returning id
-)
-delete from workers
-where id = $1 and (select count(*) from released) = (select count(*) from runs where owner = $1)
-"""
 
 _RELEASE_OTHERS = """
 update runs set owner = null where owner = $1 and id not in (select unnest($2::uuid[]))
@@ -130,32 +84,6 @@ class Claim(msgspec.Struct):
     crashes: int = 0
 
 
-class Presence:
-    """A worker's sign of life, on a connection that is its own."""
-
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
-
-    async def register(self, name: str, runtime: str) -> int:
-        with outages:
-            uses_lock = not await is_pooled(self._connection)
-            return int(await self._connection.fetchval(_REGISTER, name, runtime, uses_lock))
-
-    async def heartbeat(self, worker_id: int) -> bool:
-        """False if the worker has been given up for dead."""
-        with outages:
-            return await self._connection.fetchrow(_HEARTBEAT, worker_id) is not None
-
-    async def dead_workers(self, worker_id: int) -> list[int]:
-        with outages:
-            return [row[0] for row in await self._connection.fetch(_DEAD, worker_id)]
-
-    async def release_all(self, worker_id: int, *, crashed: bool) -> None:
-        # A claim may land meanwhile. Then the worker is found dead again a moment later.
-        with outages, suppress(asyncpg.ForeignKeyViolationError):
-            await self._connection.execute(_RELEASE, worker_id, crashed)
-
-
 class Claims:
     def __init__(self, db: Database) -> None:
         self._db = db
@@ -205,5 +133,5 @@ class Claims:
         return due_at
 
     async def live_workers(self, runtime: str | None = None) -> int:
-        sql = f"select count(*) from workers w where not {_GONE} and ($1 = runtime) is not false"
+        sql = f"select count(*) from workers w where {SEEMS_ALIVE} and ($1 = runtime) is not false"
         return int(await self._db.fetchval(sql, runtime))

@@ -1,9 +1,10 @@
 """Schedules, and the runs that they have started."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 
 import msgspec
 
+from highway_engine.core import clock
 from highway_engine.core.cron import next_time
 from highway_engine.core.errors import NotFound
 from highway_engine.core.limits import check_name
@@ -38,7 +39,7 @@ where {_WHICH} returning {_FIELDS}
 
 # In turns, so that one tenant's backlog of missed times delays no other's.
 _DUE = f"""
-select {_FIELDS} from schedules where is_active and next_run_at <= now()
+select {_FIELDS} from schedules where is_active and next_run_at <= $1
 order by row_number() over (partition by tenant_id order by next_run_at), next_run_at limit 100
 """
 
@@ -116,7 +117,7 @@ class Schedules:
             plan.max_active_runs,
             plan.catchup,
             plan.is_active,
-            next_time(plan.schedule_cron, plan.timezone, start or datetime.now(UTC)),
+            next_time(plan.schedule_cron, plan.timezone, start or clock.steady.now()),
         )
         return _schedule_of(row)
 
@@ -126,7 +127,7 @@ class Schedules:
         )
 
     async def set_active(self, schedule: Schedule, is_active: bool) -> Schedule:
-        following = next_time(schedule.schedule_cron, schedule.timezone, datetime.now(UTC))
+        following = next_time(schedule.schedule_cron, schedule.timezone, clock.steady.now())
         return await self._one(
             _SET_ACTIVE, schedule.tenant_id, schedule.schedule_id, is_active, following
         )
@@ -143,7 +144,7 @@ class Schedules:
         return [Firing(*row) for row in await self._db.fetch(_HISTORY, schedule_id, limit)]
 
     async def due(self) -> list[Schedule]:
-        return [_schedule_of(row) for row in await self._db.fetch(_DUE)]
+        return [_schedule_of(row) for row in await self._db.fetch(_DUE, clock.steady.now())]
 
     async def active_runs(self, schedule: Schedule) -> int:
         return int(
@@ -151,7 +152,7 @@ class Schedules:
         )
 
     async def advance(self, schedule: Schedule, run_id: str, error: str | None) -> None:
-        now, fired = datetime.now(UTC), schedule.next_run_at
+        now, fired = clock.steady.now(), schedule.next_run_at
         following = next_time(schedule.schedule_cron, schedule.timezone, fired)
         if following < now and not schedule.catchup:
             following = next_time(schedule.schedule_cron, schedule.timezone, now)

@@ -12,7 +12,7 @@ from highway_engine.core.tasks import running
 from highway_engine.store.approvals import Approvals
 from highway_engine.store.breakers import Breakers
 from highway_engine.store.control import Control
-from highway_engine.store.database import Database, connect, is_pooled, outages
+from highway_engine.store.database import Database, fresh_session, patiently
 from highway_engine.store.definitions import Definitions
 from highway_engine.store.deletion import Deletion
 from highway_engine.store.deliveries import Deliveries
@@ -37,6 +37,7 @@ from highway_engine.store.sources import Source
 from highway_engine.store.task_claims import TaskClaims
 from highway_engine.store.tokens import Tokens
 from highway_engine.store.usage import Usage
+from highway_engine.store.watchdog import Watchdog
 from highway_engine.store.webhooks import Webhooks
 
 logger = logging.getLogger(__name__)
@@ -53,6 +54,7 @@ class Store:
         self._engine_db = Database(url, ENGINE_CONNECTIONS, WRITER_SETTINGS, pooled=pooled)
 
         self.doorbell = Doorbell(url)
+        self.watchdog = Watchdog(url, self._engine_db, self.db, self.doorbell)
         self.feed = Feed(Events(self._engine_db))
         self.doorbell.on_run = self.feed.refresh
         self.log = Log(self._engine_db, self.feed, self.doorbell)
@@ -84,34 +86,33 @@ class Store:
     @asynccontextmanager
     async def open(cls, url: str, secret_key: Callable[[], str]) -> AsyncIterator[Self]:
         await migrate(url)
-        pooled = await _is_behind_pooler(url)
+        pooled = await patiently(_is_behind_pooler, url)
         store = cls(url, secret_key, pooled=pooled)
         await asyncio.gather(store.db.open(), store._engine_db.open())
-        try:
-            async with running(
-                store.log.run,
-                store.remote_log.commits.run,
-                *(() if pooled else (store.doorbell.run,)),
-                store.feed.answer_rings,
-                store.feed.poll,
-                store.usage.writer.run,
-            ):
+        async with running(
+            store.watchdog.keep_probing,
+            store.watchdog.watch_for_silence,
+            store.log.run,
+            store.remote_log.commits.run,
+            *(() if pooled else (store.doorbell.run,)),
+            store.feed.answer_rings,
+            store.feed.poll,
+            store.usage.writer.run,
+        ):
+            try:
+                await patiently(store.watchdog.probe)  # which sets the clock
                 yield store
-        finally:
-            store.db.close()
-            store._engine_db.close()
+            finally:  # before the loops end, or one could wait on a silent connection
+                store.db.close()
+                store._engine_db.close()
 
     def services_for(self, run: RunInfo, source: Source) -> Services:
         return RunServices(self, run, source)
 
 
 async def _is_behind_pooler(url: str) -> bool:
-    connection = await connect(url)
-    try:
-        with outages:
-            pooled = await is_pooled(connection)
-    finally:
-        connection.terminate()
+    async with fresh_session(url) as session:
+        pooled = session.is_pooled
     if pooled:
         logger.info(
             "The database is behind a pooler, so processes poll for each other's news and a dead "

@@ -1,17 +1,27 @@
 """A database's URL as providers and libpq write it, in a form that asyncpg reads the same way."""
 
+import logging
 import re
+import ssl
+from urllib.parse import quote
+
+import certifi
 
 from highway_engine.core.errors import InvalidInput
 
-# asyncpg would send these to the server as settings, and the server would hang up.
+logger = logging.getLogger(__name__)
+
+# For libpq or for other drivers. asyncpg would send them to the server, which would hang up.
 _TUNING = re.compile(
     r"(connect_timeout|keepalives\w*|tcp_user_timeout|fallback_application_name|sslcompression"
-    r"|sslsni|load_balance_hosts|pgbouncer)=.*|(channel_binding|gssencmode)=(prefer|disable)"
+    r"|sslsni|load_balance_hosts|gssdelegation|(min|max)_protocol_version|channel_binding"
+    r"|pgbouncer|supa|connection_limit|pool_timeout|uselibpqcompat)=.*"
+    r"|gssencmode=(prefer|disable)|sslcertmode=allow|schema=public"
 )
-_UNSUPPORTED = re.compile(r"(channel_binding|gssencmode)=require|sslrootcert=system")
+_UNSUPPORTED = re.compile(r"(require_auth|requirepeer|hostaddr|sslcertmode|gssencmode)=.*")
 _HOST = r"(\[[^]]*\]|[^:@,/?#]*)(:[0-9]*)?"
 _SHAPE = re.compile(rf"postgres(ql)?://([^@/?#]*@)?{_HOST}(,{_HOST})*(/[^@?#]*)?(\?[^#]*)?")
+_NEON = re.compile(r"[^/]*//([^@/]*@)?[\w.-]+\.neon\.tech(:[0-9]*)?(/.*)?")
 
 
 def usable_url(url: str) -> str:
@@ -22,11 +32,34 @@ def usable_url(url: str) -> str:
             "In a password, write @ as %40, / as %2F, ? as %3F and # as %23."
         )
     address, _, query = url.partition("?")
-    options = query.split("&")
-    for option in filter(_UNSUPPORTED.fullmatch, options):
+    given = query.split("&")
+    kept = [option for option in given if option and not _TUNING.fullmatch(option)]
+    for unsupported in filter(None, map(_UNSUPPORTED.fullmatch, kept)):
         raise InvalidInput(
-            f"The driver cannot honour {option} in HWE_DATABASE_URL. Remove it, and have the "
-            "server verified with sslmode=verify-full&sslrootcert=FILE."
+            f"The driver cannot honour {unsupported[1]} in HWE_DATABASE_URL. Remove it, and have "
+            "the server verified with sslmode=verify-full and sslrootcert."
         )
-    query = "&".join(option for option in options if option and not _TUNING.fullmatch(option))
+    options = {name: value for name, _, value in (option.partition("=") for option in kept)}
+    if options.get("ssl") == "true":  # JDBC's spelling, which libpq takes too
+        del options["ssl"]
+        options.setdefault("sslmode", "require")
+    if "channel_binding=require" in given:
+        _replace_channel_binding(address, options)
+    if options.get("sslrootcert") == "system":  # anybody can get a certificate, so its name counts
+        roots = ssl.get_default_verify_paths().cafile or certifi.where()
+        options |= {"sslmode": "verify-full", "sslrootcert": quote(roots)}
+    query = "&".join(f"{name}={value}" for name, value in options.items())
     return f"{address}?{query}" if query else address
+
+
+def _replace_channel_binding(address: str, options: dict[str, str]) -> None:
+    """asyncpg lacks it. A checked certificate keeps out a man in the middle just as well."""
+    if options.get("sslmode") in (None, "allow", "prefer"):
+        options["sslmode"] = "require"
+    if _NEON.fullmatch(address):  # whose certificates come from a public authority
+        options.setdefault("sslrootcert", "system")
+    if "sslrootcert" not in options and not options["sslmode"].startswith("verify"):
+        logger.warning(
+            "The driver has no channel binding, so the database server's identity is not checked. "
+            "Add sslrootcert=system, or sslrootcert=FILE, to HWE_DATABASE_URL."
+        )

@@ -24,13 +24,14 @@ class ServerVersion(msgspec.Struct):
 
 @route("GET", "/health", None)
 async def get_health(call: Call) -> Health:
-    """Check readiness: 503 without the database or the runtime, `degraded` without a worker."""
+    """Check readiness: 503 if a write fails or the runtime is away, `degraded` with no worker."""
     try:
+        await call.store.watchdog.check()
         workers = await call.store.claims.live_workers(call.engine.runtime.name)
         await call.engine.runtime.check()
     except Unavailable:  # its text may name hosts, and this route is open to all
         raise Unavailable(
-            "The database or the runtime is not answering.",
+            "The database takes no writes, or the runtime is not answering.",
             details={"data": Health("unhealthy", {})},
         ) from None
     checks: dict[str, str | int] = {"database": "ok", "runtime": call.engine.runtime.name}

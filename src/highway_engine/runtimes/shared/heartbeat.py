@@ -1,25 +1,30 @@
 """Shows that this worker lives, and frees the runs of workers that do not.
 
 It has a thread and a connection of its own, so that a step which blocks the event loop does not
-get its worker taken for dead.
+get its worker taken for dead. For a step that blocks every thread, it has a `stand_in` process.
 """
 
 import asyncio
 import logging
 import os
 import socket
+import subprocess
+import sys
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from threading import Event
 
 from highway_engine.core.errors import Unavailable
-from highway_engine.store.database import connect
-from highway_engine.store.ownership import Presence
+from highway_engine.runtimes.shared import stand_in
+from highway_engine.runtimes.shared.leases import Leases, process_identity
+from highway_engine.store.database import fresh_session, outages
+from highway_engine.store.presence import Presence
+from highway_engine.store.sessions import open_session
 
 logger = logging.getLogger(__name__)
 
-LOOK_SECONDS = 0.15
+LOOK_SECONDS = 0.125
 BEAT_SECONDS = 1.0
 STALL_SECONDS = 120
 """An event loop that is blocked for this long is hung, and its runs are better off elsewhere."""
@@ -39,13 +44,17 @@ class Heartbeat:
         self._on_identity = on_identity
         self._on_freed = on_freed
         self._worker_id: int | None = None
+        self._presence: Presence | None = None
+        self._stand_in = _StandIn(url, self.name)
+        self._leases = Leases()
         self._loop = asyncio.get_running_loop()
         self._loop_seen_at = time.monotonic()
         self._stop = Event()
 
     def run(self) -> None:
         """Block until `stop`, then give up whatever the worker still owns."""
-        asyncio.run(self._stay_connected())
+        with closing(self._stand_in):
+            asyncio.run(self._stay_connected())
 
     def stop(self) -> None:
         self._stop.set()
@@ -53,39 +62,122 @@ class Heartbeat:
     def note_loop_alive(self) -> None:
         self._loop_seen_at = time.monotonic()
 
+    @property
+    def _seconds_until_hung(self) -> float:
+        return self._loop_seen_at + STALL_SECONDS - time.monotonic()
+
     async def _stay_connected(self) -> None:
         while not self._stop.is_set():
             try:
-                connection = await connect(self._url)
-                try:
-                    await self._serve(Presence(connection))
-                finally:
-                    connection.terminate()
+                await self._serve(await self._connect())
             except Exception as error:
-                level = logging.DEBUG if isinstance(error, Unavailable) else logging.ERROR
-                logger.log(level, "The heartbeat is reconnecting: %s", error)
+                self._reassure_stand_in()
+                if isinstance(error.__cause__, TimeoutError):
+                    logger.warning("The database has not answered the heartbeat. Reconnecting.")
+                else:
+                    level = logging.DEBUG if isinstance(error, Unavailable) else logging.ERROR
+                    logger.log(level, "The heartbeat is reconnecting: %s", error)
                 self._stop.wait(LOOK_SECONDS)
+        if self._presence:
+            self._presence.session.terminate()
+
+    async def _connect(self) -> Presence:
+        """The last session stays open until a new one works, as it may still hold the lock."""
+        with outages:
+            presence = Presence(await open_session(self._url), self.name)
+        try:
+            if self._presence:
+                await presence.take_over_from(self._presence.session)
+        except BaseException:
+            presence.session.terminate()
+            raise
+        self._presence = presence
+        self._leases.restart()
+        return presence
 
     async def _serve(self, presence: Presence) -> None:
-        # What cut our connection may have cut everybody's. They get a moment to return.
-        judge_from = time.monotonic() + (BEAT_SECONDS if self._worker_id else 0)
         beat_at = 0.0
         while not self._stop.is_set():
-            now = time.monotonic()
-            if now >= beat_at and now - self._loop_seen_at < STALL_SECONDS:
+            if is_beat_due := time.monotonic() >= beat_at:
                 await self._beat(presence)
-                beat_at = now + BEAT_SECONDS
-            if self._worker_id and now >= judge_from:
-                for dead in await presence.dead_workers(self._worker_id):
-                    logger.warning("Worker %d is gone. Taking over its runs.", dead)
-                    await presence.release_all(dead, crashed=True)
-                    self._loop.call_soon_threadsafe(self._on_freed)
+                beat_at = time.monotonic() + BEAT_SECONDS
+            if self._worker_id:
+                await self._judge(presence, self._worker_id, thoroughly=is_beat_due)
             self._stop.wait(LOOK_SECONDS)
         if self._worker_id:
             with suppress(Unavailable):
                 await presence.release_all(self._worker_id, crashed=False)
 
     async def _beat(self, presence: Presence) -> None:
-        if self._worker_id is None or not await presence.heartbeat(self._worker_id):
-            self._worker_id = await presence.register(self.name, self._runtime)
+        if self._seconds_until_hung <= 0:
+            return
+        known = self._worker_id
+        if known is None or not await presence.heartbeat(known):
+            self._worker_id = await presence.register(self._runtime, process_identity(os.getpid()))
+        self._reassure_stand_in()  # before the worker may take a run, and lose the GIL to it
+        if self._worker_id and self._worker_id != known:
             self._loop.call_soon_threadsafe(self._on_identity, self._worker_id)
+
+    async def _judge(self, presence: Presence, own_id: int, *, thoroughly: bool) -> None:
+        dead = self._leases.dead(await presence.peers(own_id))
+        if not (dead or (thoroughly and self._leases.is_anyone_late)):
+            return
+        # Our own session proves little: it may have outlived an outage that keeps others out.
+        if not await self._lets_workers_in():
+            self._leases.restart()
+            await presence.note_outage()
+            return
+        for worker_id in dead and dead & self._leases.dead(await presence.peers(own_id)):
+            logger.warning("Worker %d is gone. Taking over its runs.", worker_id)
+            await presence.release_all(worker_id, crashed=True)
+            self._loop.call_soon_threadsafe(self._on_freed)
+
+    async def _lets_workers_in(self) -> bool:
+        with suppress(Unavailable):
+            async with fresh_session(self._url) as session:
+                return session.is_writable
+        return False
+
+    def _reassure_stand_in(self) -> None:
+        if self._worker_id:
+            self._stand_in.tell(self._worker_id, self._seconds_until_hung)
+
+
+class _StandIn:
+    """The worker's end of the `stand_in` process, which is started again if it dies."""
+
+    def __init__(self, url: str, name: str) -> None:
+        # -S, and the path handed over, so that it starts in a few milliseconds.
+        self._command = [sys.executable, "-S", "-P", stand_in.__file__, str(os.getpid()), name]
+        self._url = url
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def tell(self, worker_id: int, seconds: float) -> None:
+        try:
+            if self._process is None or self._process.poll() is not None:
+                self.close()
+                self._process = self._start()
+            assert self._process.stdin
+            self._process.stdin.write(f"{worker_id} {seconds:.0f}\n".encode())
+        except OSError as error:
+            logger.warning("A step that holds the GIL may cost this worker its runs: %s", error)
+
+    def close(self) -> None:
+        if self._process:
+            with self._process:
+                self._process.kill()
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        package_folder = stand_in.__file__.rpartition(f"{os.sep}highway_engine{os.sep}")[0]
+        path = os.pathsep.join([*sys.path, package_folder])
+        process = subprocess.Popen(
+            self._command,
+            env=os.environ | {"PYTHONPATH": path, "HWE_DATABASE_URL": self._url},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            bufsize=0,
+            start_new_session=True,  # Ctrl-C is for the worker, which then drains
+        )
+        assert process.stdin
+        os.set_blocking(process.stdin.fileno(), False)
+        return process

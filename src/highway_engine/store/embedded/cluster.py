@@ -5,6 +5,7 @@ import pwd
 import shutil
 import stat
 import subprocess
+import sys
 import tempfile
 from contextlib import suppress
 from importlib.metadata import version
@@ -45,6 +46,8 @@ _GUARANTEES = {
     "fsync": "on",
     "synchronous_commit": "on",
 }
+# There a plain fsync leaves the data in the drive's cache, which a power cut empties.
+_ON_MACOS = {"wal_sync_method": "fsync_writethrough"}
 
 
 class DatabaseUnusable(EngineError):
@@ -69,7 +72,8 @@ def prepare(cluster: Path) -> list[str]:
         )
     if os.geteuid() == 0 == cluster.stat().st_uid:  # root made this copy
         _hand_over(cluster, _SERVER_ID, _SERVER_ID)
-    return [str(_binaries(major) / "postgres"), *_flags(_GUARANTEES)]
+    guarantees = _GUARANTEES | (_ON_MACOS if sys.platform == "darwin" else {})
+    return [str(_binaries(major) / "postgres"), *_flags(guarantees)]
 
 
 def _create(cluster: Path) -> None:

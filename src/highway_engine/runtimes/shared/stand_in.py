@@ -1,0 +1,57 @@
+"""A small process that beats for its worker while a step holds the GIL, and no thread can.
+
+The worker writes a line to it every second: its id, and for how long it may be stood in for.
+Nearly all that this process ever does is to read those, so it imports the rest only when they stop.
+"""
+
+import os
+import select
+import sys
+import threading
+import time
+
+QUIET_SECONDS = 3
+
+
+def main(worker_pid: int, name: str) -> None:
+    worker_id, heard_at, until = 0, 0.0, 0.0
+    beat = threading.Thread()
+    # A fork of the worker would keep the pipe open, so its end is not the only sign.
+    while os.getppid() == worker_pid:
+        if select.select([0], [], [], 1)[0]:
+            if not (words := os.read(0, 2**16).split()):
+                return
+            heard_at = time.monotonic()
+            worker_id, until = int(words[-2]), heard_at + int(words[-1])
+        elif heard_at + QUIET_SECONDS < time.monotonic() < until and not beat.is_alive():
+            beat = threading.Thread(target=_beat, args=(worker_pid, worker_id, name), daemon=True)
+            beat.start()
+
+
+def _beat(worker_pid: int, worker_id: int, name: str) -> None:
+    from contextlib import suppress
+
+    import psutil
+
+    with suppress(psutil.NoSuchProcess):
+        status = psutil.Process(worker_pid).status()
+        if status in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP):
+            return
+
+    import asyncio
+
+    from highway_engine.core.errors import Unavailable
+    from highway_engine.store.database import fresh_session
+    from highway_engine.store.presence import Presence
+
+    async def beat() -> None:
+        async with fresh_session(os.environ["HWE_DATABASE_URL"]) as session:
+            await Presence(session, name).stand_in(worker_id)
+
+    with suppress(Unavailable):
+        asyncio.run(beat())
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]), sys.argv[2])
+    os._exit(0)
