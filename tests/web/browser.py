@@ -27,6 +27,26 @@ def say(page, text):
     page.keyboard.press("Enter")
 
 
+def confirm(page, action, **fields):
+    for label, text in fields.items():
+        page.get_by_role("dialog").get_by_label(label).fill(text)
+    button(page.get_by_role("dialog"), action).click()
+
+
+def lose_next_answer(page, pattern):
+    """The next write to this address takes effect, and the page never hears so."""
+
+    def lose(route):
+        if route.request.method == "GET" or lost:
+            route.fallback()
+        else:
+            lost.append(route.fetch())
+            route.abort()
+
+    lost = []
+    page.route(pattern, lose)
+
+
 def expect_status(page, text):
     expect(page.locator("#status")).to_have_text(text)
 

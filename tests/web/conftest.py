@@ -75,3 +75,26 @@ def visit(browser):
 @pytest.fixture
 def page(visit, stage):
     return visit(stage.app.url)
+
+
+@pytest.fixture
+def api(stage, request):
+    """A tenant of this test's own, for the console."""
+    with stage.cluster.api(f"tenant-{abs(hash(request.node.name))}") as api:
+        yield api
+
+
+@pytest.fixture
+def open_console(stage, api, visit):
+    from playwright.sync_api import expect
+
+    from tests.web.browser import button
+
+    def sign_in(path="", **options):
+        page = visit(stage.cluster.url.removesuffix("api/v1") + path, **options)
+        page.get_by_label("API token").fill(api.headers["Authorization"].removeprefix("Bearer "))
+        button(page, "Sign in").click()
+        expect(page.get_by_role("navigation")).to_be_visible()
+        return page
+
+    return sign_in

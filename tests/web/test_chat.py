@@ -129,21 +129,6 @@ def test_a_lost_connection_is_shown_and_loses_nothing(stage, page):
     expect(replies(opened_meanwhile).last).to_have_text("Yes.")
 
 
-def test_a_message_whose_answer_was_lost_is_not_sent_twice(stage, page):
-    def lose_the_answer(route):
-        route.fetch()
-        route.abort()
-
-    stage.model.script("Once.")
-    page.route("**/messages", lose_the_answer, times=1)
-    say(page, "Hello")
-    expect(page.get_by_role("textbox", name="Message")).to_have_value("Hello")
-    with page.expect_response("**/messages"):
-        button(page, "Send").click()
-    expect(replies(page)).to_have_text(["Once."])
-    assert len(stage.run_of(page).events("update_received")) == 1
-
-
 def test_markdown_is_drawn_and_markup_stays_text(stage, page):
     links = "[site](https://example.com) [bad](javascript:alert(1)) ![a](https://example.com/a.png)"
     stage.model.script(

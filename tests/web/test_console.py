@@ -7,40 +7,15 @@ from playwright.sync_api import expect
 
 from tests.rig.api import data
 from tests.rig.model import Call
-from tests.web.browser import LAPTOP, PHONE, accessibility_faults, button, rows
+from tests.web.browser import LAPTOP, PHONE, accessibility_faults, button, confirm, rows
 from tests.web.stage import CASHIER
 
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture
-def api(stage, request):
-    """Each test has a tenant of its own."""
-    with stage.cluster.api(f"tenant-{abs(hash(request.node.name))}") as api:
-        yield api
-
-
-@pytest.fixture
-def open_console(stage, api, visit):
-    def sign_in(path="", **options):
-        page = visit(stage.cluster.url.removesuffix("api/v1") + path, **options)
-        page.get_by_label("API token").fill(api.headers["Authorization"].removeprefix("Bearer "))
-        button(page, "Sign in").click()
-        expect(page.get_by_role("navigation")).to_be_visible()
-        return page
-
-    return sign_in
-
-
 def go(page, section):
     page.get_by_role("navigation").get_by_role("link", name=section).click()
     expect(page.get_by_role("heading", level=1)).to_contain_text(section)
-
-
-def confirm(page, action, **fields):
-    for label, text in fields.items():
-        page.get_by_role("dialog").get_by_label(label).fill(text)
-    button(page.get_by_role("dialog"), action).click()
 
 
 def run_status(page):

@@ -57,3 +57,14 @@ async def many_steps(ctx: Context, count: int) -> None:
 async def paid_in_vain(ctx: Context) -> None:
     await ctx.step("pay", echo, 1, repeatable=False)
     raise ValueError("the shop has closed")
+
+
+@workflow
+async def sign_off(ctx: Context, data: dict) -> bool:
+    approval = await ctx.request_approval("Refund", data)
+    return (await approval.decision()).approved
+
+
+@workflow
+async def listen(ctx: Context, about: object = None) -> None:
+    await ctx.wait_for_event("the end")

@@ -1,5 +1,8 @@
 /** The public API from a browser. */
 
+import { parseJson } from "./numbers.js";
+import { Resends } from "./resends.js";
+
 /** @typedef {{seq: number, event_type: string, timestamp: string, payload: any}} RunEvent */
 
 const parent = new URL("..", import.meta.url).href;
@@ -38,6 +41,8 @@ export class ApiError extends Error {
  */
 
 export class Api {
+  #resends = new Resends();
+
   /**
    * @param {string} url
    * @param {() => string | null} token Asked at each request, so that it can be renewed.
@@ -55,7 +60,7 @@ export class Api {
     const given = Object.entries(query).flatMap(([name, value]) =>
       value == null || value === "" ? [] : [[name, String(value)]],
     );
-    return (await (await this.#fetch(`${path}?${new URLSearchParams(given)}`)).json()).data;
+    return dataOf(await this.#fetch(`${path}?${new URLSearchParams(given)}`));
   }
 
   /**
@@ -67,14 +72,17 @@ export class Api {
   }
 
   /**
+   * Sending the same again after a failure has no second effect.
    * @param {"POST" | "PATCH" | "DELETE"} method
    * @param {string} path
-   * @param {unknown} [body]
+   * @param {unknown} [value]
    */
-  async send(method, path, body) {
-    const headers = { "Content-Type": "application/json" };
-    const response = await this.#fetch(path, { method, body: JSON.stringify(body) }, headers);
-    return (await response.json()).data;
+  send(method, path, value) {
+    const body = JSON.stringify(value);
+    return this.#resends.send(path, body, async (key) => {
+      const headers = { "Content-Type": "application/json", "X-Idempotency-Key": key };
+      return dataOf(await this.#fetch(path, { method, body }, headers));
+    });
   }
 
   /**
@@ -100,7 +108,7 @@ export class Api {
         const lines = end ? (partial + value.slice(0, end)).split("\n") : [];
         partial = end ? value.slice(end) : partial + value;
         const data = lines.filter((line) => line.startsWith("data:"));
-        deliver(data.map((line) => JSON.parse(line.slice("data:".length))));
+        deliver(data.map((line) => parseJson(line.slice("data:".length))));
       }
     });
   }
@@ -136,7 +144,10 @@ export class Api {
       throw unreachable();
     });
     if (response.ok) return response;
-    const problem = await response.json().catch(() => ({}));
+    const problem = await response
+      .text()
+      .then(parseJson)
+      .catch(() => ({}));
     const message = problem.message ?? `The API answered ${response.status}.`;
     throw new ApiError(response.status, message, problem.details);
   }
@@ -146,6 +157,14 @@ export class Api {
 export const runPath = (runId) => `/workflows/${encodeURIComponent(runId)}`;
 
 const unreachable = () => new ApiError(0, "The engine does not answer.");
+
+/** @param {Response} response */
+async function dataOf(response) {
+  const text = await response.text().catch(() => {
+    throw unreachable();
+  });
+  return parseJson(text).data;
+}
 
 /**
  * Call `attempt` again and again, each time from the last event delivered, until the log ends.

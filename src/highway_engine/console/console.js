@@ -1,6 +1,7 @@
 /** The operator console: a frame, and one page at a time. It uses only the public API. */
 
 import { API_URL, Api, ApiError } from "./api.js";
+import { ClickGuard } from "./clicks.js";
 import { fill, h, icon } from "./dom.js";
 import { approvalsPage } from "./pages/approvals.js";
 import { definitionPage, definitionsPage } from "./pages/definitions.js";
@@ -8,7 +9,7 @@ import { runPage } from "./pages/run.js";
 import { runsPage } from "./pages/runs.js";
 import { schedulesPage } from "./pages/schedules.js";
 import { usagePage } from "./pages/usage.js";
-import { brand, keepFresh, problemLine, reason } from "./pages/widgets.js";
+import { brand, button, keepFresh, problemLine, reason } from "./pages/widgets.js";
 
 /** @import { Page } from "./pages/widgets.js" */
 
@@ -95,10 +96,10 @@ function sidebar(current, signal) {
     h(
       "div",
       { class: "account" },
-      h("button", { type: "button", click: () => signOut() }, "Sign out"),
+      button("Sign out", () => signOut(), { about: "account" }),
       h(
         "button",
-        { type: "button", "aria-label": "Light or dark", click: flipTheme },
+        { type: "button", "aria-label": "Light or dark", "data-about": "theme", click: flipTheme },
         icon("theme"),
       ),
     ),
@@ -157,5 +158,6 @@ function flipTheme() {
 }
 
 document.documentElement.style.colorScheme = localStorage.getItem("theme") ?? "";
+new ClickGuard();
 addEventListener("hashchange", show);
 show();

@@ -38,7 +38,7 @@ export function duration(ms) {
  */
 export function glimpse(value, depth = 0) {
   if (value == null) return "";
-  if (typeof value !== "object") return String(value).slice(0, 160);
+  if (typeof value !== "object" || value instanceof Number) return String(value).slice(0, 160);
   if (depth > 1) return "…";
   return Object.entries(value)
     .filter(([name]) => !ENGINE_ID.test(name))

@@ -3,7 +3,18 @@
 import { h, icon } from "../dom.js";
 import { jsonView } from "../json.js";
 import { ask } from "./ask.js";
-import { button, filter, heading, live, nothing, pager, runLink, status, when } from "./widgets.js";
+import {
+  button,
+  filter,
+  heading,
+  identifier,
+  live,
+  nothing,
+  pager,
+  runLink,
+  status,
+  when,
+} from "./widgets.js";
 
 const PAGE_SIZE = 50;
 const STATUSES = {
@@ -43,24 +54,38 @@ export function approvalsPage({ api, query, signal }) {
 export function approvalCard(api, approval, refresh) {
   const { approval_key: about, approval_data: data, title, description, decided_by } = approval;
   const isPending = approval.status === "pending";
-  const shown = approval.arguments ?? (data?.tool ? data.arguments : data);
+  const runId = approval.root_run_id ?? approval.workflow_run_id;
+  // The title names an agent's tool. Any other request is shown whole, whatever its fields.
+  const isCall = data?.tool === title && data.arguments && Object.keys(data).length === 2;
+  const asked = isCall ? data.arguments : data;
+  const decided = isCall
+    ? approval.arguments
+    : approval.arguments && { ...data, arguments: approval.arguments };
+  const shown = decided ?? asked;
+  const editable = data?.arguments ?? {};
 
   /** @param {"approve" | "reject"} verdict */
   function decide(verdict) {
     const action = verdict === "approve" ? "Approve" : "Reject";
-    const editable = verdict === "approve" && approval.arguments_schema;
+    const canEdit = verdict === "approve" && approval.arguments_schema;
     const question = {
       title: `${action} ${title}?`,
       text: description,
+      subject: {
+        Workflow: approval.workflow_name,
+        Asked: when(approval.created_at),
+        Run: identifier(runId),
+        Request: asked != null && jsonView(asked),
+      },
       action,
       danger: verdict === "reject",
       fields: {
-        ...(editable && { arguments: { label: "Arguments (JSON)", json: data.arguments } }),
+        ...(canEdit && { arguments: { label: "Arguments to run with (JSON)", json: editable } }),
         comment: { label: "Comment (optional)" },
       },
     };
     ask(question, async (values) => {
-      const edits = editable ? changes(data.arguments, values.arguments) : undefined;
+      const edits = canEdit ? changes(editable, values.arguments) : undefined;
       const path = `/approvals/${encodeURIComponent(about)}/${verdict}`;
       await api.post(path, { comment: values.comment, arguments: edits });
       refresh();
@@ -78,13 +103,7 @@ export function approvalCard(api, approval, refresh) {
       h(
         "p",
         { class: "meta" },
-        h(
-          "span",
-          {},
-          approval.workflow_name,
-          " ",
-          runLink(approval.root_run_id ?? approval.workflow_run_id),
-        ),
+        h("span", {}, approval.workflow_name, " ", runLink(runId)),
         h("span", {}, "Asked ", when(approval.created_at)),
         isPending && approval.expires_at && h("span", {}, "Expires ", when(approval.expires_at)),
         decided_by && h("span", {}, `Decided by ${decided_by}, `, when(approval.decided_at)),
@@ -108,7 +127,9 @@ export function approvalCard(api, approval, refresh) {
  * @param {Record<string, unknown>} edited
  */
 function changes(asked, edited) {
-  const removed = Object.keys(asked).find((name) => edited?.[name] === undefined);
+  if (!JSON.stringify(edited).startsWith("{"))
+    throw new Error("The arguments must be a JSON object.");
+  const removed = Object.keys(asked).find((name) => edited[name] === undefined);
   if (removed) throw new Error(`An argument can be changed, but not removed: ${removed}.`);
   const differs = (/** @type {[string, unknown]} */ [name, value]) =>
     JSON.stringify(value) !== JSON.stringify(asked[name]);

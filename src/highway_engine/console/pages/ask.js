@@ -1,7 +1,8 @@
 /** A dialog that collects a few fields and acts on them. It stays open if the act fails. */
 
 import { h } from "../dom.js";
-import { button, problemLine, reason } from "./widgets.js";
+import { parseJson } from "../numbers.js";
+import { button, facts, problemLine, reason } from "./widgets.js";
 
 /**
  * @typedef {object} Field
@@ -16,12 +17,14 @@ import { button, problemLine, reason } from "./widgets.js";
  * @param {object} question
  * @param {string} question.title
  * @param {string} question.text
+ * @param {Record<string, import("../dom.js").Child>} [question.subject]
+ *   What is acted on. The dialog covers the page, which may change behind it.
  * @param {string} question.action The label of the button that does it.
  * @param {boolean} [question.danger]
  * @param {Record<string, Field>} [question.fields]
  * @param {(values: Record<string, any>) => Promise<unknown>} act
  */
-export function ask({ title, text, action, danger, fields = {} }, act) {
+export function ask({ title, text, subject, action, danger, fields = {} }, act) {
   const inputs = Object.entries(fields).map(([name, field]) => ({
     name,
     field,
@@ -32,12 +35,15 @@ export function ask({ title, text, action, danger, fields = {} }, act) {
     event.preventDefault();
     if (dialog.ariaBusy === "true") return;
     dialog.ariaBusy = "true";
+    // What is on show stays what was sent.
+    for (const { input } of inputs) input.toggleAttribute("readonly", true);
     try {
       await act(Object.fromEntries(inputs.map((i) => [i.name, read(i.field, i.input.value)])));
       dialog.close();
     } catch (error) {
       problem.textContent = reason(error);
     }
+    for (const { input } of inputs) input.toggleAttribute("readonly", false);
     dialog.ariaBusy = "false";
   };
   const form = h(
@@ -45,6 +51,7 @@ export function ask({ title, text, action, danger, fields = {} }, act) {
     { submit },
     h("h2", {}, title),
     h("p", {}, text),
+    subject && facts(subject),
     inputs.map(({ field, input }) => h("label", {}, field.label, input)),
     problem,
     h(
@@ -58,6 +65,8 @@ export function ask({ title, text, action, danger, fields = {} }, act) {
   const dialog = h("dialog", { "aria-label": title, close: () => dialog.remove() }, form);
   document.body.append(dialog);
   dialog.showModal();
+  // The focus goes to the first field, which may lie below a long subject.
+  dialog.scrollTop = 0;
 }
 
 /** @param {Field} field */
@@ -70,7 +79,9 @@ function inputFor({ json, choices, value, required }) {
     );
   }
   if (json === undefined) return h("input", { value, required, autocomplete: "off" });
-  return h("textarea", { rows: 5, spellcheck: "false" }, JSON.stringify(json, null, 2));
+  const text = JSON.stringify(json, null, 2);
+  const rows = Math.min(Math.max(5, text.split("\n").length), 16);
+  return h("textarea", { rows, spellcheck: "false" }, text);
 }
 
 /**
@@ -80,7 +91,7 @@ function inputFor({ json, choices, value, required }) {
 function read({ json, label }, text) {
   if (json === undefined) return text.trim();
   try {
-    return JSON.parse(text);
+    return parseJson(text);
   } catch (error) {
     throw new Error(`${label}: this is not valid JSON. ${reason(error)}`);
   }

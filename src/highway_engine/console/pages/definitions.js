@@ -3,7 +3,7 @@
 import { h } from "../dom.js";
 import { jsonView } from "../json.js";
 import { ask } from "./ask.js";
-import { button, heading, live, nothing, pager, table, when } from "./widgets.js";
+import { button, heading, identifier, live, nothing, pager, table, when } from "./widgets.js";
 
 const PAGE_SIZE = 100;
 
@@ -22,7 +22,7 @@ export function definitionsPage({ api, query, signal }) {
       Workflow: ({ definition_id: id, workflow_name: name }) =>
         id ? h("a", { class: "name", href: `#/definitions/${id}` }, name) : h("strong", {}, name),
       Version: (row) => (row.definition_id ? version(row) : "Python"),
-      Hash: (row) => h("span", { class: "id" }, row.definition_hash?.slice(0, 12)),
+      Hash: (row) => identifier(row.definition_hash?.slice(0, 12)),
       Stored: (row) => row.created_at && when(row.created_at),
       Actions: (row) => h("div", { class: "actions" }, actions(api, row)),
     });
@@ -48,10 +48,15 @@ const version = (stored) => `v${stored.version}`;
  * @param {import("../api.js").Api} api
  * @param {any} row
  */
-function actions(api, { workflow_name, definition_id }) {
+function actions(api, row) {
+  const { workflow_name, definition_id, definition_hash } = row;
   const question = {
     title: `Start ${workflow_name}`,
     text: "The run begins at once.",
+    subject: {
+      Version: definition_id ? version(row) : "Python",
+      Hash: definition_hash && identifier(definition_hash.slice(0, 12)),
+    },
     action: "Start the run",
     fields: { inputs: { label: "Inputs (JSON)", json: {} } },
   };

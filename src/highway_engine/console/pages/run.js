@@ -5,9 +5,19 @@ import { fill, h, icon } from "../dom.js";
 import { jsonView } from "../json.js";
 import { Timeline } from "../timeline.js";
 import { approvalCard } from "./approvals.js";
-import { ask } from "./ask.js";
+import { Controls } from "./controls.js";
 import { Transcript } from "./transcript.js";
-import { between, button, live, problemLine, reason, runLink, status, when } from "./widgets.js";
+import {
+  between,
+  button,
+  facts,
+  identifier,
+  live,
+  problemLine,
+  runLink,
+  status,
+  when,
+} from "./widgets.js";
 
 /** @import { Api, RunEvent } from "../api.js" */
 
@@ -33,17 +43,24 @@ export function runPage({ api, id, signal }) {
       status(run.status),
       h("div", { class: "actions" }, controls.for(run)),
     ),
-    facts(run),
+    runFacts(run),
     run.error && h("p", { class: "problem" }, run.error.message),
     ...inDoubt.map(([stepId, name]) =>
       h(
         "div",
         { class: "panel doubt" },
         h("p", {}, h("strong", {}, name), " was cut off, and may or may not have taken effect."),
-        !run.ended_at && button("Resolve", () => controls.resolve(stepId), { about: stepId }),
+        !run.ended_at &&
+          button("Resolve", () => controls.resolve(stepId, name), { about: `${id} ${stepId}` }),
       ),
     ),
-    ...approvals.map((approval) => approvalCard(api, { ...approval, status: "pending" }, refresh)),
+    ...approvals.map((approval) =>
+      approvalCard(
+        api,
+        { ...approval, status: "pending", workflow_name: run.workflow_name },
+        refresh,
+      ),
+    ),
   ]);
 
   const timeline = new Timeline();
@@ -80,10 +97,10 @@ export function runPage({ api, id, signal }) {
 }
 
 /** @param {any} run */
-function facts(run) {
+function runFacts(run) {
   const definition = run.definition_id && `#/definitions/${run.definition_id}`;
-  const entries = Object.entries({
-    Run: h("span", { class: "id" }, run.workflow_run_id),
+  return facts({
+    Run: identifier(run.workflow_run_id),
     Started: when(run.created_at),
     Took: run.ended_at && between(run.created_at, run.ended_at),
     "Current step": run.current_step,
@@ -91,10 +108,6 @@ function facts(run) {
     Code: definition ? h("a", { href: definition }, "Definition") : "Python",
     Runtime: run.runtime,
   });
-  const pairs = entries.map(
-    ([name, value]) => value && h("div", {}, h("dt", {}, name), h("dd", {}, value)),
-  );
-  return h("dl", { class: "facts" }, pairs);
 }
 
 /**
@@ -110,8 +123,8 @@ async function dataOf(api, id) {
 }
 
 /** What the controls need to know from the log. */
-class Steps {
-  /** @type {Map<string, string>} Names by step id. */
+export class Steps {
+  /** @type {Map<string, {name: string, input: unknown}>} By step id. */
   all = new Map();
   /** @type {Map<string, string>} */
   inDoubt = new Map();
@@ -125,7 +138,7 @@ class Steps {
   add(events) {
     for (const { event_type: type, payload, timestamp } of events) {
       if (type === "step_started" && payload.kind !== "internal") {
-        this.all.set(payload.step_id, payload.name);
+        if (!this.all.has(payload.step_id)) this.all.set(payload.step_id, payload);
       } else if (type === "step_failed" && payload.error.code === "outcome_unknown") {
         if (!payload.retry_at) this.inDoubt.set(payload.step_id, payload.name);
       } else if (type === "step_resolved") this.inDoubt.delete(payload.step_id);
@@ -137,149 +150,5 @@ class Steps {
     return events.some(({ event_type }) =>
       /^(workflow|approval)_|_(failed|resolved)$/.test(event_type),
     );
-  }
-}
-
-class Controls {
-  /**
-   * @param {Api} api
-   * @param {string} runId
-   * @param {Steps} steps
-   * @param {HTMLElement} problem
-   * @param {() => unknown} refresh
-   */
-  constructor(api, runId, steps, problem, refresh) {
-    this.api = api;
-    this.path = runPath(runId);
-    this.steps = steps;
-    this.problem = problem;
-    this.refresh = refresh;
-  }
-
-  /** @param {any} run */
-  for({ status, ended_at }) {
-    const held = status === "paused" || status === "parked";
-    const fork = button("Fork", () => this.fork());
-    if (ended_at) {
-      const retry = status === "failed" && button("Retry", () => this.retry(), { kind: "primary" });
-      return [retry, fork, button("Delete", () => this.delete())];
-    }
-    return [
-      held
-        ? button("Resume", () => this.order("resume"), { kind: "primary" })
-        : button("Pause", () => this.order("pause")),
-      button("Signal", () => this.signal()),
-      fork,
-      button("Cancel", () => this.cancel()),
-    ];
-  }
-
-  /**
-   * @param {string} action
-   * @param {object} [body]
-   */
-  async post(action, body) {
-    const answer = await this.api.post(`${this.path}/${action}`, body);
-    if (answer.new_run_id) location.hash = `#/runs/${answer.new_run_id}`;
-    else this.refresh();
-  }
-
-  /**
-   * If the engine refuses because work might be done twice, ask again with its reason.
-   * @param {string} action
-   * @param {object} [body]
-   */
-  async postOrConfirm(action, body) {
-    try {
-      await this.post(action, body);
-    } catch (error) {
-      const flag = /** @type {any} */ (error).details?.needs;
-      if (!flag) throw error;
-      const question = {
-        title: "Do it a second time?",
-        text: reason(error),
-        action: "Go ahead anyway",
-        danger: true,
-      };
-      ask(question, () => this.post(action, { ...body, [flag]: true }));
-    }
-  }
-
-  /** @param {string} action */
-  order(action) {
-    fill(this.problem);
-    this.post(action).catch((error) => fill(this.problem, reason(error)));
-  }
-
-  signal() {
-    const question = {
-      title: "Send a signal",
-      text: "It waits in the run’s inbox until the workflow asks for it.",
-      action: "Send signal",
-      fields: {
-        signal_name: { label: "Name", required: true },
-        signal_payload: { label: "Payload (JSON)", json: {} },
-      },
-    };
-    ask(question, (values) => this.post("signals", values));
-  }
-
-  cancel() {
-    const question = {
-      title: "Cancel this run?",
-      text: "Its steps and children stop, and it may clean up. This cannot be undone.",
-      action: "Cancel the run",
-      danger: true,
-      fields: { reason: { label: "Reason (optional)" } },
-    };
-    ask(question, (values) => this.post("cancel", values));
-  }
-
-  retry() {
-    const text = "A new run keeps the finished steps, and goes on from the one that failed.";
-    const question = { title: "Retry this run?", text, action: "Retry the run" };
-    ask(question, () => this.postOrConfirm("retry"));
-  }
-
-  fork() {
-    /** @type {[string, string][]} */
-    const choices = [...this.steps.all].map(([id, name], index) => [id, `${index + 1}. ${name}`]);
-    if (!choices.length) return fill(this.problem, "This run has no step to fork from yet.");
-    const question = {
-      title: "Fork this run",
-      text: "A new run keeps everything before the step, and does that step and the rest anew.",
-      action: "Fork the run",
-      fields: { step_id: { label: "From step", choices: choices.reverse() } },
-    };
-    ask(question, (values) => this.postOrConfirm("fork", values));
-  }
-
-  /** @param {string} stepId */
-  resolve(stepId) {
-    /** @type {[string, string][]} */
-    const choices = [
-      ["completed", "It took effect"],
-      ["failed", "It did not take effect"],
-      ["retry", "Run it again"],
-    ];
-    const question = {
-      title: "What really happened?",
-      text: "Check with the system that the step called, then tell the run.",
-      action: "Resolve the step",
-      fields: {
-        outcome: { label: "Outcome", choices },
-        output: { label: "Its result, if it took effect (JSON)", json: null },
-        comment: { label: "Comment (optional)" },
-      },
-    };
-    ask(question, (values) => this.post(`steps/${encodeURIComponent(stepId)}/resolve`, values));
-  }
-
-  delete() {
-    const text = "Its log, its children and all their text are erased. This cannot be undone.";
-    ask({ title: "Delete this run?", text, action: "Delete the run", danger: true }, async () => {
-      await this.api.send("DELETE", this.path);
-      location.hash = "#/runs";
-    });
   }
 }

@@ -1,6 +1,7 @@
 /** Cron schedules. */
 
 import { fill, h } from "../dom.js";
+import { jsonView } from "../json.js";
 import { ask } from "./ask.js";
 import {
   button,
@@ -35,7 +36,8 @@ export function schedulesPage({ api, signal }) {
   }
 
   /** @param {any} schedule */
-  function actions({ schedule_id: about, job_name, is_active }) {
+  function actions(schedule) {
+    const { schedule_id: about, job_name, is_active } = schedule;
     const path = `/schedules/${about}`;
     const flip = () => {
       fill(problem);
@@ -46,6 +48,11 @@ export function schedulesPage({ api, signal }) {
     const question = {
       title: `Delete ${job_name}?`,
       text: "The runs that it has started go on.",
+      subject: {
+        Workflow: schedule.workflow_name,
+        When: `${schedule.schedule_cron} ${schedule.timezone}`,
+        Inputs: jsonView(schedule.inputs),
+      },
       action: "Delete the schedule",
       danger: true,
     };

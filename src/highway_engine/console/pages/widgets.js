@@ -1,6 +1,7 @@
 /** What the console's pages are made of. */
 
 import { ApiError } from "../api.js";
+import { purpose } from "../clicks.js";
 import { fill, h } from "../dom.js";
 import { duration, moment } from "../format.js";
 
@@ -72,8 +73,9 @@ export function live(signal, load, draw) {
   const controls = () => [...content.querySelectorAll("a, button")];
   const redraw = (/** @type {Data} */ data) => {
     const focused = controls().find((control) => control === document.activeElement);
+    const wanted = focused && purpose(focused);
     fill(content, draw(data, refresh));
-    const same = controls().find((control) => control.isEqualNode(focused ?? null));
+    const same = wanted && controls().find((control) => purpose(control) === wanted);
     if (same instanceof HTMLElement) same.focus({ preventScroll: true });
   };
   const refresh = keepFresh(signal, load, redraw, (error) => fill(problem, reason(error)));
@@ -90,7 +92,8 @@ export const heading = (title, ...controls) =>
 /**
  * @param {string} label
  * @param {() => unknown} click
- * @param {{kind?: "primary" | "danger", about?: string}} options `about` tells twins apart.
+ * @param {{kind?: "primary" | "danger", about?: string}} options
+ *   `about` names what it acts on, so that it counts as the same button after a redraw.
  */
 export const button = (label, click, { kind, about } = {}) =>
   h("button", { type: "button", class: kind, "data-about": about, click }, label);
@@ -122,6 +125,17 @@ export function table(rows, columns) {
     ),
   );
 }
+
+/** @param {Record<string, Child>} entries Those with no value are left out. */
+export function facts(entries) {
+  const pairs = Object.entries(entries).map(
+    ([name, value]) => !!value && h("div", {}, h("dt", {}, name), h("dd", {}, value)),
+  );
+  return h("dl", { class: "facts" }, pairs);
+}
+
+/** @param {string} text */
+export const identifier = (text) => h("span", { class: "id" }, text);
 
 /** @param {string} name */
 export const status = (name) => h("span", { class: "status", "data-status": name }, name);
@@ -172,7 +186,8 @@ export function withQuery(query, changes) {
 export function filter(query, name, values) {
   const links = Object.entries(values).map(([label, value]) => {
     const href = withQuery(query, { [name]: value, page: "", cursor: "" });
-    return h("a", { href, "aria-current": (query.get(name) ?? "") === value && "true" }, label);
+    const isCurrent = (query.get(name) ?? "") === value;
+    return h("a", { href, "data-about": name, "aria-current": isCurrent && "true" }, label);
   });
   return h("div", { class: "segments" }, links);
 }

@@ -1,6 +1,7 @@
 /** A run's spans with those of its children, as one indented list. */
 
 import { glimpse } from "../format.js";
+import { parseJson } from "../numbers.js";
 import { Spans } from "./spans.js";
 
 /** @import { RunEvent } from "../api.js" */
@@ -93,7 +94,7 @@ export class Tree {
 /** @param {string} task Words, or a tool call's arguments as JSON. */
 function parseTask(task) {
   try {
-    return JSON.parse(task);
+    return parseJson(task);
   } catch {
     return { task };
   }

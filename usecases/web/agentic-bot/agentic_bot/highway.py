@@ -8,6 +8,8 @@ from typing import Any, Self
 import requests
 from requests.adapters import HTTPAdapter
 
+from agentic_bot.exact_json import dumps, loads
+
 CONNECT_SECONDS = 5
 # A stream sends a comment every 15 s, so a longer silence means a dead connection.
 READ_SECONDS = 40
@@ -48,8 +50,8 @@ class Highway:
         return _data(self._request("GET", path, params=params))
 
     def post(self, path: str, body: Any, idempotency_key: str | None = None) -> Any:
-        headers = {"X-Idempotency-Key": idempotency_key}
-        return _data(self._request("POST", path, json=body, headers=headers))
+        headers = {"Content-Type": "application/json", "X-Idempotency-Key": idempotency_key}
+        return _data(self._request("POST", path, data=dumps(body), headers=headers))
 
     def file(self, path: str) -> requests.Response:
         return self._request("GET", path)
@@ -91,7 +93,7 @@ def _data(response: requests.Response) -> Any:
 
 def _field(response: requests.Response, name: str) -> Any:
     try:
-        return response.json()[name]
+        return loads(response.content)[name]
     except (ValueError, KeyError, TypeError) as error:
         raise Refusal(
             502,

@@ -11,6 +11,7 @@ from flask import Blueprint, Flask, Response, jsonify, request
 from werkzeug.exceptions import HTTPException
 
 from agentic_bot import WORKFLOWS
+from agentic_bot.exact_json import ExactJson
 from agentic_bot.highway import Highway, Refusal
 from agentic_bot.visitors import Owners, recent_runs, remember, visitor_id
 
@@ -29,6 +30,7 @@ ENGINE_FILE = re.compile(r"[\w-]+(/[\w-]+)*\.(js|css)", re.ASCII)
 
 def create_app(highway: Highway) -> Flask:
     app = Flask(__name__)
+    app.json = ExactJson(app)
     app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
     owners = Owners(highway)
     app.register_blueprint(_conversations(highway, owners), url_prefix="/api")

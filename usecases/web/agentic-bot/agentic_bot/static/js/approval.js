@@ -1,8 +1,9 @@
 /** The confirmation card: approve, edit or reject one tool call. */
 
 import { asText, fill, h, icon, words } from "./dom.js";
+import { parseJson } from "./engine.js";
 import { reason } from "./server.js";
-import { day, flightIn, flightLine, price } from "./travel.js";
+import { day, flightIn, flightLine, isDate, price } from "./travel.js";
 
 /** @import { Approval } from "./conversation.js" */
 /** @typedef {(verdict: "approve" | "reject", body: object) => Promise<unknown>} Decide */
@@ -16,6 +17,10 @@ const OUTCOMES = {
   cancelled: "Withdrawn",
 };
 
+/** @type {Intl.DateTimeFormatOptions} */
+const WHOLE_DATE = { weekday: "short", month: "short", day: "numeric", year: "numeric" };
+const ON_FLIGHT_LINE = new Set(["flight_id", "airline", "departs", "arrives", "price_usd"]);
+
 /**
  * @param {Approval} approval
  * @param {Decide} decide
@@ -23,10 +28,12 @@ const OUTCOMES = {
 export function approvalCard(approval, decide) {
   const { request, decision } = approval;
   const status = decision?.status ?? "pending";
-  const asked = request.approval_data?.arguments;
+  const { tool, arguments: asked, ...others } = request.approval_data ?? {};
   const values = decision?.arguments ?? asked;
+  // The title names an agent's tool. Any other request is shown whole, whatever its fields.
+  const isCall = tool === request.title && asked && !Object.keys(others).length;
   const edited = asked && Object.keys({ ...asked, ...values }).some((name) => differs(name));
-  const title = request.approval_data?.tool ? words(request.approval_data.tool) : request.title;
+  const title = isCall ? words(tool) : request.title;
   const outcome = edited ? "Approved with your changes" : (OUTCOMES[status] ?? status);
 
   /** @param {string} name */
@@ -37,7 +44,14 @@ export function approvalCard(approval, decide) {
   const body = h("div", { class: "approval-body" });
   const description = !edited && !decision && request.description;
   const summary = () => [
-    subject(approval, values ?? request.approval_data),
+    subject(
+      approval,
+      isCall
+        ? values
+        : asked
+          ? { ...request.approval_data, arguments: values }
+          : request.approval_data,
+    ),
     description && h("p", { class: "description" }, description),
   ];
   if (decision) fill(body, summary());
@@ -137,11 +151,14 @@ function ask(body, approval, summary, decide) {
  */
 function subject({ search }, values) {
   if (values == null) return null;
-  if (typeof values !== "object") return h("p", {}, asText(values));
+  if (typeof values !== "object" || values instanceof Number) return h("p", {}, asText(values));
   const flight = flightIn(search, values.flight_id);
-  const rest = Object.entries(values).filter(([name, value]) => flight?.[name] !== value);
+  const rest = Object.entries(values).filter(
+    ([name, value]) =>
+      !(flight && ON_FLIGHT_LINE.has(name) && asText(flight[name]) === asText(value)),
+  );
   const pairs = rest.map(([name, value]) =>
-    h("div", {}, h("dt", {}, words(name)), h("dd", {}, day(value))),
+    h("div", {}, h("dt", {}, words(name)), h("dd", {}, day(value, WHOLE_DATE))),
   );
   return h(
     "div",
@@ -154,18 +171,21 @@ function subject({ search }, values) {
 /** @param {Approval} approval */
 function editors({ request, search }) {
   const { properties = {}, required = [] } = request.arguments_schema;
-  const values = request.approval_data.arguments;
+  const values = request.approval_data?.arguments ?? {};
   return Object.keys({ ...properties, ...values }).map((name) => {
     const schema = properties[name] ?? {};
     const value = values[name];
     const isText = typeof value === "string" || schema.type === "string";
     const choices = choicesFor(name, schema, search);
     const text = value === undefined ? "" : asText(value);
+    // A field that cannot hold the value would show a blank, and yet the value would run.
+    if (choices && !choices.some(([choice]) => choice === text)) choices.unshift([text, text]);
+    const isDateField = schema.format === "date" && (!text || isDate(text));
     const input = choices
       ? h("select", {}, ...choices.map(([choice, label]) => h("option", { value: choice }, label)))
       : text.includes("\n")
         ? h("textarea", { rows: 4 })
-        : h("input", { type: schema.format === "date" ? "date" : "text" });
+        : h("input", { type: isDateField ? "date" : "text" });
     input.value = text;
     input.required = required.includes(name);
     const title = schema.title ?? words(name);
@@ -175,7 +195,7 @@ function editors({ request, search }) {
     const read = () => {
       if (input.value === untouched) return undefined;
       try {
-        return isText ? input.value : JSON.parse(input.value);
+        return isText ? input.value : parseJson(input.value);
       } catch {
         throw new Error(`${title} must be a valid ${schema.type ?? "JSON value"}.`);
       }
@@ -193,7 +213,7 @@ function editors({ request, search }) {
 function choicesFor(name, schema, search) {
   if (name === "flight_id" && search) {
     return search.flights.map((/** @type {any} */ f) => [
-      f.flight_id,
+      asText(f.flight_id),
       `${f.flight_id}, ${f.airline}, departs ${f.departs}, ${price(f.price_usd)}`,
     ]);
   }

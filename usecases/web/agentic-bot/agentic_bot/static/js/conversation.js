@@ -1,5 +1,6 @@
 /** A conversation is a fold over its run's log, so every tab and every reload sees the same. */
 
+import { parseJson } from "./engine.js";
 import { flightIn } from "./travel.js";
 
 /** @import { RunEvent } from "./server.js" */
@@ -234,7 +235,7 @@ export class Conversation {
 /** @param {string} content A tool's result, which may have been cut short. */
 function parse(content) {
   try {
-    return JSON.parse(content);
+    return parseJson(content);
   } catch {
     return null;
   }

@@ -3,6 +3,7 @@
 import { setUpAppearance } from "./appearance.js";
 import { setUpDialogs } from "./dialogs.js";
 import { $, words } from "./dom.js";
+import { loadModules, MODULES } from "./engine.js";
 import { get, reason, retryPause } from "./server.js";
 import { Session } from "./session.js";
 import { Thread } from "./thread.js";
@@ -40,14 +41,16 @@ let chosen;
 let session;
 /** @type {Thread} */
 let thread;
+/** @type {string[]} Messages that could not be sent, and have gone back into the box. */
+let unsent = [];
 
 function openConversation() {
   session?.close();
   session = new Session(RUN_ID.exec(location.hash)?.[1] ?? null, onChange);
-  thread = new Thread(session.conversation, { say, decide: control }, session.closed);
+  thread = new Thread(session.conversation, { say: pick, decide: control }, session.closed);
   timeline.clear();
   $("#problem").textContent = "";
-  drawWelcome(agents, chosen, { choose, say });
+  drawWelcome(agents, chosen, { choose, say: pick });
   drawState();
 }
 
@@ -66,7 +69,7 @@ function onChange(events, live) {
   if (location.hash !== `#${runId}`) history.pushState(null, "", `#${runId}`);
   if (events[0]?.seq === 1) {
     const running = agents.find(({ name }) => name === conversation.workflowName);
-    drawWelcome([], running, { choose, say });
+    drawWelcome([], running, { choose, say: pick });
   }
   if (events.length) timeline.add(events);
   thread.draw(live);
@@ -120,8 +123,24 @@ function choose(agent) {
 /** @param {string} text It goes back into the box if it could not be sent. */
 async function say(text) {
   thread.showEnd();
-  if (await report(session.say(chosen.id, text))) return;
-  input.value = [text, input.value].filter(Boolean).join("\n");
+  if (await report(session.say(chosen.id, text, "typed"))) return;
+  const { returned, rest } = splitBox();
+  unsent = [...returned, text];
+  input.value = [...unsent, rest].filter(Boolean).join("\n");
+}
+
+/** Any of the unsent may have arrived, so each goes again as itself, never as part of another. */
+function splitBox() {
+  const returned = unsent.join("\n");
+  const isIntact = `${input.value}\n`.startsWith(`${returned}\n`);
+  if (!returned || !isIntact) return { returned: [], rest: input.value };
+  return { returned: unsent, rest: input.value.slice(returned.length + 1) };
+}
+
+/** @param {string} text Chosen with a button, which can be pressed again if this fails. */
+function pick(text) {
+  thread.showEnd();
+  report(session.say(chosen.id, text, "picked"));
 }
 
 /**
@@ -151,10 +170,10 @@ function setUpControls() {
   const form = /** @type {HTMLFormElement} */ ($("#composer"));
   form.addEventListener("submit", (event) => {
     event.preventDefault();
-    const text = input.value.trim();
-    if (!text) return;
+    const { returned, rest } = splitBox();
     input.value = "";
-    say(text);
+    unsent = [];
+    for (const text of [...returned, rest.trim()]) if (text) say(text);
   });
   input.addEventListener("keydown", (event) => {
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
@@ -170,38 +189,35 @@ function setUpControls() {
   for (const [id, act] of Object.entries(actions)) {
     $(`#${id}`).addEventListener("click", () => report(act()));
   }
-  setUpDialogs(control);
+  setUpDialogs(() => session);
   addEventListener("hashchange", openConversation);
 }
 
 async function start() {
-  const component = new URL("engine/timeline.js", document.baseURI).href;
   try {
     const latest = location.hash ? [] : get("conversations?limit=1");
-    const [all, [run]] = await Promise.all([get("agents"), latest, import(component)]);
+    const [all, [run]] = await Promise.all([get("agents"), latest, loadModules()]);
     agents = all;
     chosen = all[0];
     history.replaceState(null, "", location.hash || `#${run?.workflow_run_id ?? "new"}`);
   } catch {
-    return reloadWhenBack(component);
+    return reloadWhenBack();
   }
   openConversation();
   setUpControls();
   if (matchMedia("(pointer: fine)").matches) input.focus();
 }
 
-/**
- * A module that failed to load stays failed until the page is loaded again.
- * @param {string} component
- */
-async function reloadWhenBack(component) {
+/** A module that failed to load stays failed until the page is loaded again. */
+async function reloadWhenBack() {
   $("#status").textContent = STATUSES.offline;
   for (;;) {
     try {
       await get("engine");
       await retryPause();
-      if ((await fetch(component)).ok) return location.reload();
-      showOutage("The engine does not serve the timeline component.");
+      const served = await Promise.all(MODULES.map((url) => fetch(url)));
+      if (served.every(({ ok }) => ok)) return location.reload();
+      showOutage("The engine does not serve the modules that this page needs. Upgrade it.");
     } catch (error) {
       showOutage(error);
       await retryPause();

@@ -1,5 +1,7 @@
 /** This app's own server, which holds the token and speaks to the engine. */
 
+import { parseJson, resends } from "./engine.js";
+
 /** @typedef {{seq: number, event_type: string, timestamp: string, payload: any}} RunEvent */
 
 const FINAL_TYPES = new Set(["workflow_completed", "workflow_failed", "workflow_cancelled"]);
@@ -22,17 +24,22 @@ export class ServerError extends Error {
 export const get = (path) => request(path, {});
 
 /**
+ * Sending the same again after a failure has no second effect.
  * @param {string} path
  * @param {unknown} body
- * @param {string} key Sending again with the same key has no second effect.
  */
-export function post(path, body = {}, key = newKey()) {
+export const post = (path, body = {}) =>
+  resends.send(path, JSON.stringify(body), (key) => postWithKey(path, body, key));
+
+/**
+ * @param {string} path
+ * @param {unknown} body
+ * @param {string} key
+ */
+export function postWithKey(path, body, key) {
   const headers = { "Content-Type": "application/json", "X-Idempotency-Key": key };
   return request(path, { method: "POST", headers, body: JSON.stringify(body) });
 }
-
-/** `randomUUID` is missing on plain HTTP, which is how a phone reaches a laptop on stage. */
-export const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 /** @param {unknown} error */
 export const reason = (error) => (error instanceof Error ? error.message : String(error));
@@ -45,7 +52,10 @@ export const retryPause = () => new Promise((resolve) => setTimeout(resolve, RET
  */
 async function request(path, options) {
   const response = await fetch(`api/${path}`, options).catch(() => null);
-  const body = await response?.json().catch(() => null);
+  const body = await response
+    ?.text()
+    .then(parseJson)
+    .catch(() => null);
   if (response?.ok && body) return body.data;
   throw new ServerError(response?.status ?? 0, body?.message ?? "The chat server does not answer.");
 }
@@ -133,7 +143,7 @@ function listen(url, onEvent, onOpen, signal) {
       opened = true;
       onOpen();
     };
-    source.onmessage = ({ data }) => onEvent(JSON.parse(data));
+    source.onmessage = ({ data }) => onEvent(parseJson(data));
     source.onerror = end;
   });
 }

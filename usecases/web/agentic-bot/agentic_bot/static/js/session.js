@@ -1,7 +1,8 @@
 /** One conversation on the page, and everything that can be done to its run. */
 
 import { Conversation } from "./conversation.js";
-import { follow, get, newKey, post } from "./server.js";
+import { resends } from "./engine.js";
+import { follow, get, post, postWithKey } from "./server.js";
 
 /** @import { RunEvent, ServerError } from "./server.js" */
 
@@ -18,11 +19,8 @@ export class Session {
   #silence = 0;
   #closing = new AbortController();
   #onChange;
-  #submitKey = newKey();
   /** @type {Promise<unknown>} */
   #outbox = Promise.resolve();
-  /** A message that failed keeps its key, so that sending it again cannot send it twice. */
-  #unsent = new Map();
 
   /**
    * @param {string | null} runId
@@ -52,7 +50,7 @@ export class Session {
   submit(agent) {
     return this.#inOrder(async () => {
       if (this.runId) return;
-      const run = await post("conversations", { agent }, `${this.#submitKey}-${agent}`);
+      const run = await post("conversations", { agent });
       this.#follow(run.workflow_run_id, true);
       if (!this.closed.aborted) this.#onChange([], false);
     });
@@ -61,27 +59,24 @@ export class Session {
   /**
    * @param {string} agent It is submitted first, if no run exists yet.
    * @param {string} message
+   * @param {"typed" | "picked"} source A pick does not make a failed typed message a new one.
    */
-  async say(agent, message) {
-    const key = this.#unsent.get(message) ?? newKey();
+  say(agent, message, source) {
     const timezone = Intl.DateTimeFormat().resolvedOptions().timeZone;
-    this.#unsent.delete(message);
-    try {
+    // The key is taken before the message waits its turn, and before the run may exist.
+    return resends.send(source, message, async (key) => {
       await this.submit(agent);
-      await this.#inOrder(() => this.control("messages", { message, timezone }, key));
-    } catch (error) {
-      this.#unsent.set(message, key);
-      throw error;
-    }
+      const path = `workflows/${this.runId}/messages`;
+      await this.#inOrder(() => postWithKey(path, { message, timezone }, key));
+    });
   }
 
   /**
    * @param {string} action
    * @param {object} body
-   * @param {string} [key]
    */
-  control(action, body = {}, key) {
-    return post(`workflows/${this.runId}/${action}`, body, key);
+  control(action, body = {}) {
+    return post(`workflows/${this.runId}/${action}`, body);
   }
 
   /** @param {() => Promise<unknown>} send */

@@ -2,6 +2,7 @@
 
 import { approvalCard } from "./approval.js";
 import { $, asText, fill, h, icon, words } from "./dom.js";
+import { clickGuard } from "./engine.js";
 import { markdown } from "./markdown.js";
 import { day, resultCard } from "./travel.js";
 
@@ -158,7 +159,7 @@ export class Thread {
     this.#limit += PAGE;
     this.#keepsToEnd = false;
     this.draw(false);
-    this.#scroller.scrollTop = this.#scroller.scrollHeight - fromEnd;
+    this.#scrollTo(this.#scroller.scrollHeight - fromEnd);
   }
 
   #scrolled() {
@@ -169,8 +170,14 @@ export class Thread {
   }
 
   #keepToEnd() {
-    if (this.#keepsToEnd && this.#drawn.size)
-      this.#scroller.scrollTop = this.#scroller.scrollHeight;
+    if (this.#keepsToEnd && this.#drawn.size) this.#scrollTo(this.#scroller.scrollHeight);
+  }
+
+  /** @param {number} top */
+  #scrollTo(top) {
+    const before = this.#scroller.scrollTop;
+    this.#scroller.scrollTop = top;
+    if (this.#scroller.scrollTop !== before) clickGuard.pageScrolled();
   }
 }
 

@@ -19,7 +19,9 @@ export function resultCard(result, say) {
  * @param {unknown} id
  */
 export const flightIn = (search, id) =>
-  search?.flights.find((/** @type {any} */ flight) => id && flight?.flight_id === id);
+  search?.flights.find(
+    (/** @type {any} */ flight) => id && asText(flight?.flight_id) === asText(id),
+  );
 
 /** @param {unknown} rows */
 const hasRows = (rows) => Array.isArray(rows) && rows.length > 0 && rows.every(Boolean);
@@ -33,9 +35,14 @@ function flights(search, say) {
   const options = search.flights.map((/** @type {any} */ flight) =>
     h(
       "button",
-      { type: "button", class: "offer", click: () => say(`Book flight ${flight.flight_id}`) },
+      {
+        type: "button",
+        class: "offer",
+        "data-sends": true,
+        click: () => say(`Book flight ${flight.flight_id}`),
+      },
       h("span", { class: "unseen" }, "Book "),
-      flightLine(search, flight, flight.price_usd === lowest && search.flights.length > 1),
+      flightLine(search, flight, Number(flight.price_usd) === lowest && search.flights.length > 1),
     ),
   );
   const route = [place(search.origin).city, icon("arrow"), place(search.destination).city];
@@ -73,7 +80,7 @@ function events(result, say) {
     const wish = `Find me a flight to ${event.city ?? result.city} on ${date}`;
     return h(
       "button",
-      { type: "button", class: "offer event", click: () => say(wish) },
+      { type: "button", class: "offer event", "data-sends": true, click: () => say(wish) },
       two("leaf", day(event.date, { day: "numeric" }), day(event.date, { month: "short" })),
       two("what", event.name, event.venue),
       h("span", { class: "go" }, "Find flights", icon("arrow")),
@@ -177,6 +184,12 @@ function place(name) {
   return { city, code };
 }
 
+/**
+ * Whether this is a YYYY-MM-DD that the calendar has. `Date` alone takes 30 February for March.
+ * @param {string} text
+ */
+export const isDate = (text) => new Date(text).toJSON()?.slice(0, 10) === text;
+
 /** @param {unknown} dollars */
 export const price = (dollars) => `$${asText(dollars)}`;
 
@@ -187,10 +200,10 @@ export const price = (dollars) => `$${asText(dollars)}`;
  */
 export function day(date, format = { weekday: "short", month: "short", day: "numeric" }) {
   const text = asText(date);
-  const time = /^\d{4}-\d\d-\d\d$/.test(text) ? Date.parse(text) : Number.NaN;
-  if (Number.isNaN(time)) return text;
+  if (!isDate(text)) return text;
+  const time = Date.parse(text);
   // A date that is further off than next year's says so.
   const far = Math.abs(time - Date.now()) > 300 * 86_400_000 && format.month && format.day;
-  const year = far ? "numeric" : undefined;
+  const year = far ? "numeric" : format.year;
   return new Date(time).toLocaleDateString("en-US", { ...format, year, timeZone: "UTC" });
 }

@@ -28,7 +28,12 @@ export function drawWelcome(agents, chosen, { choose, say }) {
     fill(
       suggestions,
       SUGGESTIONS[agent?.id ?? ""]?.map((text) =>
-        h("button", { type: "button", click: () => say(text) }, text, icon("arrow")),
+        h(
+          "button",
+          { type: "button", "data-sends": true, click: () => say(text) },
+          text,
+          icon("arrow"),
+        ),
       ),
     );
   const choices = agents.map((agent) => {
