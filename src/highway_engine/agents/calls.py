@@ -70,7 +70,7 @@ class Call:
             f"An operator has looked into the {self._request.name} call whose outcome was unknown. "
             f"It {'failed' if result.error else 'succeeded'}: {result.for_model}"
         )
-        await self._chat.transcript.write_notice(notice)
+        await self._chat.transcript.write_notice(notice, result.error)
         return ChatMessage("user", f"[A notice to pass on to the user] {notice}", name="notice")
 
     async def _perform(self) -> Result:

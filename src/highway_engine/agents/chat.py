@@ -11,7 +11,7 @@ from highway_engine.agents.transcript import Transcript
 from highway_engine.core.context import Context
 from highway_engine.core.driver import WITHOUT_WAITING
 from highway_engine.core.errors import EngineError
-from highway_engine.core.values import JsonObject
+from highway_engine.core.values import Json, JsonObject
 
 T = TypeVar("T")
 
@@ -95,9 +95,10 @@ class Chat:
         await self.audience.answer(messages, answer, is_last=self.is_over and not mid_turn)
 
     def show_tool(self, tool: str | None, arguments: JsonObject, missing: list[str]) -> None:
-        self.ctx.set_variable(
-            "tool_data", {"tool": tool, "arguments": arguments, "missing": missing}
-        )
+        self.show("tool_data", {"tool": tool, "arguments": arguments, "missing": missing})
+
+    def show(self, variable: str, value: Json) -> None:
+        self.ctx.set_variable(variable, value, public=self.audience.is_present)
 
     def add_actions(self, actions: list[JsonObject]) -> None:
         """A parent must learn of whatever its sub-agent did, however that ends."""

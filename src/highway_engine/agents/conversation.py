@@ -65,7 +65,7 @@ async def run_agent(
     state = restore(restored, State) if restored else State()
     chat = Chat(ctx, replace(spec, talks_to_user=False), state, User(ctx), Transcript(ctx))
     if not restored:
-        ctx.set_variable("summary", "")
+        chat.show("summary", "")
         chat.show_tool(None, {}, [])
         chat.set_timezone(timezone)
         if message:
@@ -85,7 +85,8 @@ async def run_agent(
 
 async def run_goal(ctx: Context, spec: AgentSpec, goal: str) -> AgentResult:
     """Work on one request with no user to talk to. Approvals are still asked for."""
-    chat = Chat(ctx, replace(spec, talks_to_user=False), State(), Nobody(), Transcript(ctx))
+    transcript = Transcript(ctx, background=True)
+    chat = Chat(ctx, replace(spec, talks_to_user=False), State(), Nobody(), transcript)
     chat.closing = True
     chat.hear(Incoming(_parse({"message": goal}).message))
     await converse(chat)
@@ -117,7 +118,7 @@ async def conclude(chat: Chat, *, with_output: bool, summarise: bool = False) ->
     if state.window and summarise:
         with suppress(StepFailed):  # the chat must end even if the model is down
             state.summary = await ask_model(chat, "summarise", model.summarise, state.window)
-            ctx.set_variable("summary", state.summary)
+            chat.show("summary", state.summary)
     return AgentResult(
         response=state.last_answer.text,
         summary=state.summary,

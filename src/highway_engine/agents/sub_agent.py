@@ -23,7 +23,8 @@ async def sub_agent(ctx: Context, brief: Brief) -> Outcome:
         spec = msgspec.structs.replace(spec, talks_to_user=False)
     state = restore(ctx.restored, State) if ctx.restored else State(timezone=brief.timezone)
     parent = Parent(ctx, brief)
-    chat = Chat(ctx, spec, state, parent, Transcript(ctx, brief.name, brief.chat_id))
+    transcript = Transcript(ctx, brief.name, brief.chat_id, background=not brief.has_user)
+    chat = Chat(ctx, spec, state, parent, transcript)
     chat.closing = not spec.talks_to_user
     if not ctx.restored:
         await parent.send()

@@ -41,13 +41,15 @@ class Piece(msgspec.Struct, array_like=True):
     text: str
 
 
-class Slot(msgspec.Struct, frozen=True):
+class Slot(msgspec.Struct, frozen=True, omit_defaults=True):
     """The place of one message in the transcript."""
 
     id: str
     run_id: str
     agent: str | None
     """The sub-agent that the message belongs to."""
+    background: bool = False
+    """Its agent works for the workflow's code, so it is no part of a chat with a user."""
 
     def piece(self, piece: Piece | None) -> Line:
         """None takes back the pieces so far."""
@@ -61,20 +63,32 @@ class Slot(msgspec.Struct, frozen=True):
         return self._line(EventType.MESSAGE_COMPLETED, role=role, content=content, **said)
 
     def _line(self, type: str, **fields: object) -> Line:
-        by = {"agent": self.agent} if self.agent else {}
-        return Line(type, {"message_id": self.id, **fields, **by})
+        return Line(type, {"message_id": self.id, **fields, **_origin(self.agent, self.background)})
+
+
+def _origin(agent: str | None, background: bool) -> JsonObject:
+    fields = {"agent": agent, "background": background}
+    return {name: value for name, value in fields.items() if value}
 
 
 class Transcript:
     """The transcript as workflow code writes it."""
 
-    def __init__(self, ctx: Context, agent: str | None = None, run_id: str | None = None) -> None:
+    def __init__(
+        self,
+        ctx: Context,
+        agent: str | None = None,
+        run_id: str | None = None,
+        *,
+        background: bool = False,
+    ) -> None:
         self._ctx = ctx
+        self.background = background
         self.agent = agent
         self.run_id = run_id or ctx.run_id
 
     def new_slot(self) -> Slot:
-        return Slot(self._ctx.uuid().hex, self.run_id, self.agent)
+        return Slot(self._ctx.uuid().hex, self.run_id, self.agent, self.background)
 
     async def write(self, *lines: Line) -> None:
         if self.run_id != self._ctx.run_id:
@@ -94,9 +108,8 @@ class Transcript:
         await self.write(self.new_slot().completed("system", text, error=error))
 
     async def write_trim(self, *, dropped: int = 0, clipped: int = 0) -> None:
-        by = {"agent": self.agent} if self.agent else {}
         counts = {"dropped_messages": dropped, "clipped_messages": clipped}
-        await self.write(Line(WINDOW_TRIMMED, counts | by))
+        await self.write(Line(WINDOW_TRIMMED, counts | _origin(self.agent, self.background)))
 
     async def text_shown(self, slot: Slot) -> str:
         """What the user has seen of a reply that was cut short."""

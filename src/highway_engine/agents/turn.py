@@ -99,7 +99,7 @@ class Turn:
         dropped, kept = split(state.window, cut)
         state.summary = await ask_model(chat, "summarise", model.summarise, dropped, slot.id)
         state.window = kept
-        chat.ctx.set_variable("summary", state.summary)
+        chat.show("summary", state.summary)
         await chat.transcript.write_trim(dropped=len(dropped))
 
     async def _say(self, slot: Slot, move: Move) -> None:

@@ -184,10 +184,16 @@ class Context:
         """Add an entry of any type to the log. For building blocks such as the agent loop."""
         self._driver.record(Entry.of(type, payload, name))
 
-    def set_variable(self, name: str, value: Any) -> None:
-        """Keep a copy of a value where clients can query it. It survives snapshots."""
+    def set_variable(self, name: str, value: Any, *, public: bool = False) -> None:
+        """Keep a copy of a value where clients can query it. It survives snapshots.
+
+        A token that reads only the conversation sees the value only if it is `public`.
+        """
         check_name("A variable's name", name)
-        entry = Entry.of(EventType.VARIABLE_SET, {"name": name, "value": value}, name)
+        payload = {"name": name, "value": value}
+        entry = Entry.of(
+            EventType.VARIABLE_SET, payload | {"public": True} if public else payload, name
+        )
         data = bytearray(encode(value))
         self._record_variable(name, len(data), entry)
         self._variables[name] = data
