@@ -12,6 +12,7 @@ from highway_engine.core.events import Entry, EventType, inbox_name
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.values import Json, JsonObject, decode
 from highway_engine.store.database import Connection, Database, Row
+from highway_engine.store.locks import when_unlocked
 from highway_engine.store.log import Append, Log, Receipt
 
 # A request is over when its run or its time is, whether or not a worker has said so yet.
@@ -49,6 +50,8 @@ select a.run_id::text, a.root_id::text, a.status as stored, {_STATUS} as status
 from approvals a join runs r on r.id = a.run_id
 where a.tenant_id = $1 and a.key = $2 for update of a
 """
+
+_RUN_OF = "select run_id::text from approvals where tenant_id = $1 and key = $2"
 
 _CLOSE = "update approvals set status = $3, resolved_seq = $4 where tenant_id = $1 and key = $2"
 
@@ -113,7 +116,7 @@ class Approvals:
 
     async def open(self, run: RunInfo, key: str, request: ApprovalRequest) -> None:
         with suppress(asyncpg.UniqueViolationError):  # another attempt at the step was first
-            await self._open(run, key, request)
+            await when_unlocked(run.id, self._open, run, key, request)
 
     async def _open(self, run: RunInfo, key: str, request: ApprovalRequest) -> None:
         payload = {"approval_key": key, "workflow_run_id": run.id, "kind": request.kind}
@@ -141,6 +144,10 @@ class Approvals:
 
     async def decide(self, tenant_id: str, decision: Decision) -> None:
         """Record the decision, or raise Conflict if the request is not open any more."""
+        run_id = await self._db.fetchval(_RUN_OF, tenant_id, decision.approval_key)
+        await when_unlocked(run_id, self._decide, tenant_id, decision)
+
+    async def _decide(self, tenant_id: str, decision: Decision) -> None:
         key = decision.approval_key
         name = inbox_name(EventType.APPROVAL_RESOLVED, key)
         entry = Entry.of(EventType.APPROVAL_RESOLVED, decision, name)

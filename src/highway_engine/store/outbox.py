@@ -6,6 +6,7 @@ import msgspec
 
 from highway_engine.core.runs import RunInfo, Status
 from highway_engine.store.database import Database
+from highway_engine.store.locks import LOCK_TIMEOUT, when_unlocked
 from highway_engine.store.runs import RUN_INFO, info_of
 
 LEASE_SECONDS = 3
@@ -23,16 +24,16 @@ returning {RUN_INFO}, r.status, r.due_at, r.relayed_seq, r.last_seq, now() - r.c
 """
 
 # A write that came during the lease has moved the due time, and then the run stays due.
-_SETTLE = """
+_SETTLE = f"""
 update runs set relayed_seq = greatest(relayed_seq, $3),
     due_at = case when due_at = $2 then now() + $4::interval else due_at end
-where id = $1
+where id = $1 and {LOCK_TIMEOUT}
 """
 
 _OPEN = f"""
 update runs r set relayed_seq = greatest(relayed_seq, 1),
     due_at = case when relayed_seq = 0 and last_seq > 1 then now() else due_at end
-where id = $1 and runtime = $2 and ended_at is null and recorded_batch <= $3
+where id = $1 and runtime = $2 and ended_at is null and recorded_batch <= $3 and {LOCK_TIMEOUT}
 returning {RUN_INFO}, r.replay_from
 """
 
@@ -61,14 +62,15 @@ class Outbox:
         return [Lease(info_of(row), Status(row[6]), *row[7:]) for row in rows]
 
     async def settle(self, lease: Lease, relayed_seq: int, again_in: timedelta | None) -> None:
-        await self._db.fetch(_SETTLE, lease.run.id, lease.until, relayed_seq, again_in)
+        settled = lease.run.id, lease.until, relayed_seq, again_in
+        await when_unlocked(lease.run.id, self._db.fetch, _SETTLE, *settled)
 
     async def open(self, run_id: str, runtime: str, batch: int) -> tuple[RunInfo, int] | None:
         """A run and the seq of its last snapshot, for a workflow that has recorded up to `batch`.
 
         None unless that workflow is the one to go on with it.
         """
-        row = await self._db.fetchrow(_OPEN, run_id, runtime, batch)
+        row = await when_unlocked(run_id, self._db.fetchrow, _OPEN, run_id, runtime, batch)
         return None if row is None else (info_of(row), row[6])
 
     async def is_unopened(self, run_id: str) -> bool:

@@ -3,10 +3,11 @@
 import hashlib
 
 from highway_engine.store.database import Database
+from highway_engine.store.locks import LOCK_TIMEOUT, when_unlocked
 
-_PUT = """
+_PUT = f"""
 insert into parcels (run_id, digest, data)
-select id, $2, $3 from runs where id = $1 and ended_at is null for key share
+select id, $2, $3 from runs where id = $1 and ended_at is null and {LOCK_TIMEOUT} for key share
 on conflict do nothing
 """
 
@@ -17,7 +18,7 @@ class Parcels:
 
     async def put(self, run_id: str, data: bytes) -> str:
         digest = hashlib.sha256(data).hexdigest()
-        await self._db.fetch(_PUT, run_id, digest, data)
+        await when_unlocked(run_id, self._db.fetch, _PUT, run_id, digest, data)
         return digest
 
     async def get(self, run_id: str, digest: str) -> bytes | None:

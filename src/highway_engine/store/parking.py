@@ -12,7 +12,8 @@ _UNSERVED = "runtime <> $1 and runtime not in (select runtime from workers)"
 
 _STRANDED = f"""
 select id::text, runtime from runs
-where claim_at <= now() - interval '3 seconds' and phase = 'active' and {_UNSERVED} limit 1000
+where claim_at <= now() - interval '3 seconds' and phase = 'active' and {_UNSERVED}
+limit 1000 for no key update skip locked
 """
 
 _UNFINISHED = f"""

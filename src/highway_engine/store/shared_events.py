@@ -14,20 +14,22 @@ from highway_engine.core.runs import RunInfo
 from highway_engine.core.values import Json, JsonObject, decode, encode
 from highway_engine.store.control import Control
 from highway_engine.store.database import Database, Row
+from highway_engine.store.locks import LOCK_TIMEOUT, when_unlocked
 
 # The lock makes the ids of one name commit in order, so that no listener passes over an event.
-_EMIT = """
+_EMIT = f"""
 with turn as (select pg_advisory_xact_lock(hashtextextended($1 || '/' || $2, 0)))
 insert into shared_events (tenant_id, name, run_id, key, payload, emitted_at)
-select $1, $2, $3, $4, $5, $6 from turn on conflict do nothing
+select $1, $2, $3, $4, $5, $6 from turn where {LOCK_TIMEOUT} on conflict do nothing
 """
 
 _LISTENERS = (
     "select run_id::text, bell, token from event_listeners where (tenant_id, name) = ($1, $2)"
 )
 
-_LISTEN = """
-insert into event_listeners (run_id, bell, tenant_id, name) values ($1, $2, $3, $4)
+_LISTEN = f"""
+insert into event_listeners (run_id, bell, tenant_id, name)
+select $1, $2, $3, $4 where {LOCK_TIMEOUT}
 on conflict (run_id, bell) do update set token = excluded.token
 """
 
@@ -52,7 +54,8 @@ class SharedEvents:
 
     async def emit(self, run: RunInfo, name: str, payload: Json, key: str) -> None:
         tenant_id, now = run.tenant_id, datetime.now(UTC)
-        await self._db.fetch(_EMIT, tenant_id, name, run.id, key, encode(payload), now)
+        event = tenant_id, name, run.id, key, encode(payload), now
+        await when_unlocked(run.id, self._db.fetch, _EMIT, *event)
         if listeners := await self._db.fetch(_LISTENERS, tenant_id, name):
             await asyncio.gather(*(self._ring(tenant_id, listener) for listener in listeners))
             await self._db.fetch(_RUNG, tenant_id, name, [row["token"] for row in listeners])
@@ -60,7 +63,7 @@ class SharedEvents:
     async def next(
         self, run: RunInfo, name: str, bell: str, after: int, only_new: bool
     ) -> JsonObject | None:
-        await self._db.fetch(_LISTEN, run.id, bell, run.tenant_id, name)
+        await when_unlocked(run.id, self._db.fetch, _LISTEN, run.id, bell, run.tenant_id, name)
         row = await self._db.fetchrow(_NEXT, run.tenant_id, name, after, int(not only_new), run.id)
         if row is None:
             return None

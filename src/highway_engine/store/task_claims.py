@@ -5,13 +5,15 @@ from hashlib import sha256
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.values import Json, JsonObject, decode, encode
 from highway_engine.store.database import Database
+from highway_engine.store.locks import LOCK_TIMEOUT, when_unlocked
 
 _WHICH = "(tenant_id, key_hash) = ($1, $2)"
 _HELD = f"{_WHICH} and (run_id, token) = ($3, $4)"
 
 # A claim passes on if the run that held it has ended without a result.
-_CLAIM = """
-insert into task_claims as c (tenant_id, key_hash, run_id, token) values ($1, $2, $3, $4)
+_CLAIM = f"""
+insert into task_claims as c (tenant_id, key_hash, run_id, token)
+select $1, $2, $3, $4 where {LOCK_TIMEOUT}
 on conflict (tenant_id, key_hash) do update set (run_id, token) = ($3, $4)
 where c.result is null and (
     (c.run_id, c.token) = ($3, $4) or (select ended_at is not null from runs where id = c.run_id)
@@ -26,7 +28,7 @@ class TaskClaims:
 
     async def claim(self, run: RunInfo, key: str, token: str) -> JsonObject:
         holder = _holder(run, key, token)
-        if await self._db.fetchval(_CLAIM, *holder):
+        if await when_unlocked(run.id, self._db.fetchval, _CLAIM, *holder):
             return {"status": "yours"}
         result = await self._db.fetchval(
             f"select result from task_claims where {_WHICH}", *holder[:2]
