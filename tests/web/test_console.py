@@ -102,6 +102,19 @@ def test_a_run_is_started_paused_resumed_signalled_and_cancelled(api, open_conso
     assert run.payloads("cancel_requested")[0]["reason"] == "a duplicate"
 
 
+def test_a_parked_run_is_cancelled_at_once_only_by_force(api, open_console):
+    run = api.start("misspelt")
+    page = open_console(f"console/#/runs/{run.id}")
+    expect(run_status(page)).to_have_text("parked")
+    button(page, "Cancel").click()
+    confirm(page, "Cancel the run")
+    expect(page.get_by_role("main").locator(".problem", has_text="force")).to_be_visible()
+    button(page, "Cancel").click()
+    page.get_by_label("Clean-up").select_option("force")
+    confirm(page, "Cancel the run")
+    expect(run_status(page)).to_have_text("cancelled")
+
+
 def test_an_unknown_outcome_is_resolved(api, open_console):
     run = api.start("in_doubt")
     page = open_console(f"api/v1/console/#/runs/{run.id}")

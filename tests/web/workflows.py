@@ -68,3 +68,9 @@ async def sign_off(ctx: Context, data: dict) -> bool:
 @workflow
 async def listen(ctx: Context, about: object = None) -> None:
     await ctx.wait_for_event("the end")
+
+
+@workflow
+async def misspelt(ctx: Context) -> None:
+    await ctx.step("reserve", echo, 1)
+    await ctx.step("charge", ecko, 1)  # noqa: F821

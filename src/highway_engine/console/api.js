@@ -36,6 +36,7 @@ export class ApiError extends Error {
 /**
  * @typedef {object} Listener
  * @property {(events: RunEvent[]) => void} onEvents Each event once, in order.
+ * @property {() => void} onReset The log has lost events that were delivered. It must abort `signal`.
  * @property {(error: ApiError | null) => void} [onConnection] Null while all is well.
  * @property {AbortSignal} signal
  */
@@ -91,12 +92,11 @@ export class Api {
    * @param {Listener} listener
    */
   stream(runId, listener) {
-    return read(listener, RETRY_MS, async (after, deliver) => {
+    return read(listener, RETRY_MS, async (position, deliver) => {
       const silence = new AbortController();
       const response = await this.#fetch(
-        `${runPath(runId)}/events/stream`,
+        `${runPath(runId)}/events/stream?${new URLSearchParams(position())}`,
         { signal: AbortSignal.any([listener.signal, silence.signal]) },
-        { "Last-Event-ID": String(after) },
       );
       deliver([]);
       const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
@@ -121,12 +121,14 @@ export class Api {
    */
   poll(runId, listener, isQuiet) {
     let polls = 0;
-    return read(listener, POLL_MS, async (after, deliver) => {
+    return read(listener, POLL_MS, async (position, deliver) => {
       if (polls++ % 10 && isQuiet()) return;
       for (let more = true; more && !listener.signal.aborted; ) {
-        const page = await this.get(`${runPath(runId)}/events`, { after, limit: PAGE_SIZE });
+        const page = await this.get(`${runPath(runId)}/events`, {
+          ...position(),
+          limit: PAGE_SIZE,
+        });
         deliver(page.events);
-        after += page.events.length;
         more = page.has_more;
       }
     });
@@ -156,6 +158,9 @@ export class Api {
 /** @param {string} runId */
 export const runPath = (runId) => `/workflows/${encodeURIComponent(runId)}`;
 
+/** @param {RunEvent} event Says that a failover has cut the log short, which is sent anew. */
+export const isReset = (event) => event.event_type === "stream_reset";
+
 const unreachable = () => new ApiError(0, "The engine does not answer.");
 
 /** @param {Response} response */
@@ -170,20 +175,23 @@ async function dataOf(response) {
  * Call `attempt` again and again, each time from the last event delivered, until the log ends.
  * @param {Listener} listener
  * @param {number} pauseMs
- * @param {(after: number, deliver: (events: RunEvent[]) => void) => Promise<void>} attempt
+ * @param {(position: () => Record<string, string>, deliver: (events: RunEvent[]) => void) => Promise<void>} attempt
  */
-async function read({ onEvents, onConnection, signal }, pauseMs, attempt) {
+async function read({ onEvents, onReset, onConnection, signal }, pauseMs, attempt) {
   /** @type {RunEvent | undefined} */
   let last;
+  /** @returns {Record<string, string>} With the time, the API can tell if that event is lost. */
+  const position = () => (last ? { after: String(last.seq), after_at: last.timestamp } : {});
   const deliver = (/** @type {RunEvent[]} */ events) => {
     if (signal.aborted) return;
+    if (events.some(isReset)) return onReset();
     onConnection?.(null);
     last = events.at(-1) ?? last;
     if (events.length) onEvents(events);
   };
   while (!signal.aborted) {
     try {
-      await attempt(last?.seq ?? 0, deliver);
+      await attempt(position, deliver);
     } catch (cause) {
       if (signal.aborted) return;
       const error = cause instanceof ApiError ? cause : unreachable();

@@ -160,4 +160,5 @@ function flipTheme() {
 document.documentElement.style.colorScheme = localStorage.getItem("theme") ?? "";
 new ClickGuard();
 addEventListener("hashchange", show);
+addEventListener("hwe-reset", show);
 show();

@@ -3,10 +3,10 @@
  *
  * With `api-url`, `run-id` and the `token` property it follows the run by itself, and passes
  * on what it reads as `hwe-events`. A page that already reads the log leaves `run-id` out and
- * calls `add`.
+ * calls `add`. `hwe-reset` says that the events will come again from the first.
  */
 
-import { API_URL, Api } from "./api.js";
+import { API_URL, Api, isReset } from "./api.js";
 import { fill, h, icon } from "./dom.js";
 import { clock, count, glimpse } from "./format.js";
 import { Chart } from "./timeline/chart.js";
@@ -113,8 +113,11 @@ export class Timeline extends HTMLElement {
 
   /** @param {RunEvent[]} events The next events of the run's log. */
   add(events) {
-    for (const event of events) this.#log.items.push(event);
-    this.#tree.add(events);
+    const reset = events.findLastIndex(isReset);
+    if (reset >= 0) this.clear();
+    const kept = events.slice(reset + 1);
+    for (const event of kept) this.#log.items.push(event);
+    this.#tree.add(kept);
     this.#rowsChanged();
   }
 
@@ -137,8 +140,19 @@ export class Timeline extends HTMLElement {
         this.add(events);
         this.dispatchEvent(new CustomEvent("hwe-events", { detail: events }));
       };
-      this.#api.stream(runId, { onEvents, onConnection: (e) => this.#showProblem(e), signal });
+      this.#api.stream(runId, {
+        onEvents,
+        onReset: () => this.#reset(),
+        onConnection: (e) => this.#showProblem(e),
+        signal,
+      });
     });
+  }
+
+  /** A failover has cut short this run's log, or a child's. */
+  #reset() {
+    this.clear();
+    this.dispatchEvent(new CustomEvent("hwe-reset", { bubbles: true }));
   }
 
   get #api() {
@@ -156,7 +170,8 @@ export class Timeline extends HTMLElement {
         this.#rowsChanged();
       };
       const isQuiet = () => performance.now() - this.#changedAt > QUIET_AFTER_MS;
-      this.#api.poll(runId, { onEvents, signal: this.#reading.signal }, isQuiet);
+      const { signal } = this.#reading;
+      this.#api.poll(runId, { onEvents, onReset: () => this.#reset(), signal }, isQuiet);
     });
   }
 

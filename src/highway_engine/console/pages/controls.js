@@ -44,7 +44,7 @@ export class Controls {
         : button("Pause", () => this.order("pause"), { about }),
       button("Signal", () => this.signal(), { about }),
       fork,
-      button("Cancel", () => this.cancel(), { about }),
+      button("Cancel", () => this.cancel(status === "parked"), { about }),
     ];
   }
 
@@ -105,15 +105,23 @@ export class Controls {
     this.ask(question, (values) => this.post("signals", values));
   }
 
-  cancel() {
+  /** @param {boolean} isParked */
+  cancel(isParked) {
+    /** @type {[string, string][]} */
+    const choices = [
+      ["", isParked ? "Wait until its code can go on and clean up" : "Let it clean up"],
+      ["force", "Force: end it at once, with no clean-up"],
+    ];
     const question = {
       title: "Cancel this run?",
-      text: "Its steps and children stop, and it may clean up. This cannot be undone.",
+      text: "Its steps and children stop. This cannot be undone.",
       action: "Cancel the run",
       danger: true,
-      fields: { reason: { label: "Reason (optional)" } },
+      fields: { reason: { label: "Reason (optional)" }, how: { label: "Clean-up", choices } },
     };
-    this.ask(question, (values) => this.post("cancel", values));
+    this.ask(question, ({ reason, how }) =>
+      this.post("cancel", { reason, force: how === "force" }),
+    );
   }
 
   retry() {

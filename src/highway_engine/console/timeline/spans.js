@@ -121,6 +121,8 @@ export class Spans {
       case "variable_set":
       case "variable_appended":
       case "cancel_delivered":
+      case "interrupt_requested":
+      case "outcome_delivered":
       case "snapshot_taken":
       case "patch_applied":
         return;

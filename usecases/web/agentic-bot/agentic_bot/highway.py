@@ -56,11 +56,11 @@ class Highway:
     def file(self, path: str) -> requests.Response:
         return self._request("GET", path)
 
-    def stream(self, run_id: str, after: int) -> Iterator[bytes]:
+    def stream(self, run_id: str, **position: Any) -> Iterator[bytes]:
         """The run's server-sent events. A refusal is raised here, before the first of them."""
-        headers = {"Accept": "text/event-stream", "Last-Event-ID": str(after)}
+        headers = {"Accept": "text/event-stream"}
         path = f"/workflows/{run_id}/events/stream"
-        return _chunks(self._request("GET", path, headers=headers, stream=True))
+        return _chunks(self._request("GET", path, params=position, headers=headers, stream=True))
 
     def _authorize(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
         request.headers["Authorization"] = f"Bearer {self._token}"

@@ -129,12 +129,12 @@ def _runs(highway: Highway, owners: Owners) -> Blueprint:
 
     @routes.get("/events")
     def events(run_id: UUID) -> Response:
-        page = {name: request.args.get(name) for name in ("after", "limit")}
+        page = _position() | {"limit": request.args.get("limit")}
         return _success(highway.get(f"/workflows/{run_id}/events", **page))
 
     @routes.get("/events/stream")
     def stream(run_id: UUID) -> Response:
-        chunks = highway.stream(str(run_id), request.args.get("after", 0, type=int))
+        chunks = highway.stream(str(run_id), **_position())
         return Response(
             _unnamed(chunks), mimetype="text/event-stream", headers={"X-Accel-Buffering": "no"}
         )
@@ -170,6 +170,11 @@ def _body() -> dict[str, Any]:
     if not isinstance(body, dict):
         raise Refusal(400, "The request's body must be a JSON object.")
     return body
+
+
+def _position() -> dict[str, str | None]:
+    """The last event that the page has read."""
+    return {name: request.args.get(name) for name in ("after", "after_at")}
 
 
 def _idempotency_key() -> str | None:

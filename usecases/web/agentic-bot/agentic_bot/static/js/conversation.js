@@ -62,6 +62,9 @@ export class Conversation {
       case "workflow_resumed":
         this.#held = null;
         return;
+      case "cancel_requested":
+        if (this.#held !== "parked") return;
+        return this.#notice("quiet", "Cancel requested", "The run ends once its code can go on.");
       case "workflow_completed":
         return this.#end("completed", "Conversation complete", payload.output?.summary);
       case "workflow_failed":

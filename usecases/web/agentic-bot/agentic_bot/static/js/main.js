@@ -46,7 +46,7 @@ let unsent = [];
 
 function openConversation() {
   session?.close();
-  session = new Session(RUN_ID.exec(location.hash)?.[1] ?? null, onChange);
+  session = new Session(RUN_ID.exec(location.hash)?.[1] ?? null, onChange, onReset);
   thread = new Thread(session.conversation, { say: pick, decide: control }, session.closed);
   timeline.clear();
   $("#problem").textContent = "";
@@ -74,6 +74,12 @@ function onChange(events, live) {
   if (events.length) timeline.add(events);
   thread.draw(live);
   drawState();
+}
+
+function onReset() {
+  openConversation();
+  $("#problem").textContent =
+    "The engine lost the last moments of this conversation. Check what is here before you go on.";
 }
 
 function drawState() {
@@ -189,6 +195,7 @@ function setUpControls() {
   for (const [id, act] of Object.entries(actions)) {
     $(`#${id}`).addEventListener("click", () => report(act()));
   }
+  timeline.addEventListener("hwe-reset", onReset);
   setUpDialogs(() => session);
   addEventListener("hashchange", openConversation);
 }

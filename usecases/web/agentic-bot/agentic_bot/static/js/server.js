@@ -64,6 +64,7 @@ async function request(path, options) {
  * @typedef {object} Follower
  * @property {(events: RunEvent[], live: boolean) => void} onEvents Each event once, in order.
  *   The whole past comes as one batch, so that nothing long settled flashes by.
+ * @property {() => void} onReset A failover has cut the log short. It must abort `signal`.
  * @property {(problem: ServerError | null) => void} onConnection
  * @property {AbortSignal} signal
  */
@@ -73,10 +74,10 @@ async function request(path, options) {
  * @param {string} runId
  * @param {Follower} follower
  */
-export async function follow(runId, { onEvents, onConnection, signal }) {
+export async function follow(runId, { onEvents, onReset, onConnection, signal }) {
   /** @type {RunEvent[]} */
   let batch = [];
-  let seq = 0;
+  let position = "";
   let pastSeq = 0;
   let live = false;
   let ended = false;
@@ -89,8 +90,10 @@ export async function follow(runId, { onEvents, onConnection, signal }) {
     live = true;
   };
   const receive = (/** @type {RunEvent} */ event) => {
+    const { seq, timestamp } = event;
+    if (event.event_type === "stream_reset") return onReset();
     batch.push(event);
-    seq = event.seq;
+    position = `?${new URLSearchParams({ after: String(seq), after_at: timestamp })}`;
     ended ||= FINAL_TYPES.has(event.event_type);
     if (seq === pastSeq || (seq > pastSeq && batch.length === 1)) requestAnimationFrame(deliver);
   };
@@ -99,7 +102,7 @@ export async function follow(runId, { onEvents, onConnection, signal }) {
     try {
       pastSeq = (await get(`workflows/${runId}`)).last_seq;
       if (signal.aborted) return;
-      const url = `api/workflows/${runId}/events/stream?after=${seq}`;
+      const url = `api/workflows/${runId}/events/stream${position}`;
       const opened = await listen(url, receive, () => onConnection(null), signal);
       if (ended) return;
       if (document.hidden) {

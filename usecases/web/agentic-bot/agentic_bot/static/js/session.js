@@ -19,14 +19,17 @@ export class Session {
   #silence = 0;
   #closing = new AbortController();
   #onChange;
+  #onReset;
   /** @type {Promise<unknown>} */
   #outbox = Promise.resolve();
 
   /**
    * @param {string | null} runId
    * @param {(events: RunEvent[], live: boolean) => void} onChange
+   * @param {() => void} onReset The log has lost its end, so this session must be replaced.
    */
-  constructor(runId, onChange) {
+  constructor(runId, onChange, onReset) {
+    this.#onReset = onReset;
     this.#onChange = onChange;
     if (runId) this.#follow(runId, false);
   }
@@ -109,6 +112,7 @@ export class Session {
     this.runId = runId;
     follow(runId, {
       signal: this.closed,
+      onReset: this.#onReset,
       onEvents: (events, live) => {
         for (const event of events) this.conversation.add(event);
         this.#unattended = false;
