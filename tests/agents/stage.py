@@ -7,6 +7,8 @@ from tests.rig.model import ModelServer
 MODULES = [
     "tests.agents.workflows",
     "tests.agents.customers",
+    "tests.agents.deciding",
+    "tests.agents.trips",
     "tests.agents.leaky",
     "examples.support_agent",
 ]

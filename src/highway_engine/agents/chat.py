@@ -67,6 +67,12 @@ class Chat:
         return self.cancelled or (self.closing and not self.has_news)
 
     @property
+    def dealt_with(self) -> int | None:
+        """The place in the chat's log after which a message withdraws a confirmation."""
+        unread = [message.seq for message in self.state.unread if message.seq]
+        return unread[0] - 1 if unread else self.state.heard_up_to
+
+    @property
     def timezone(self) -> str:
         return self.state.timezone or self.spec.timezone
 
@@ -86,7 +92,12 @@ class Chat:
     def hear(self, message: Incoming) -> None:
         self.transcript.write_user_message(message.text, message.seq)
         self.state.unread.append(message)
+        self.note_heard(message.seq)
         self.notify()
+
+    def note_heard(self, seq: int) -> None:
+        if seq and not self.user_left:  # `end_chat` holds for whatever is asked after it too
+            self.state.heard_up_to = max(self.state.heard_up_to or 0, seq)
 
     async def answer(self, answer: Answer, *, mid_turn: bool = False) -> None:
         """Hand the word back, to the senders of all the messages that a model has seen."""

@@ -1,10 +1,14 @@
 """Asking a person before a call runs. Only a decision on the record counts, never typed text."""
 
-from highway_engine.agents.chat import Chat, NotRun
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from highway_engine.agents.chat import Chat, NotRun, Stopped
 from highway_engine.agents.state import Answer
-from highway_engine.core.approvals import Verdict
+from highway_engine.core.approvals import Confirmation, Verdict
 from highway_engine.core.values import JsonObject
-from highway_engine.tools import ToolCall, preview_tool
+from highway_engine.tools import ToolCall, check_call, has_own_checks, preview_tool
 
 _REFUSALS = {
     "rejected": "The user rejected this call, so it did not run.",
@@ -30,15 +34,24 @@ class Consent:
         description = await preview_tool(chat.ctx, call) or tool.description
         if verdict := self._overtaken():
             raise NotRun(verdict, _REFUSALS[verdict])
+        confirmation = Confirmation(
+            chat.transcript.run_id if chat.audience.is_present else None,
+            chat.dealt_with,
+            has_own_checks(tool),
+        )
         approval = await chat.ctx.request_approval(
             tool.name,
             {"tool": tool.name, "arguments": call.arguments},
             description=f"{_IN_DOUBT} {description}" if in_doubt else description,
             arguments_schema=tool.parameters,
             timeout=chat.spec.approval_timeout_seconds,
+            confirmation=confirmation,
         )
 
-        deciding = chat.start(approval.decision(label=tool.name))
+        async def check(edited: JsonObject) -> None:
+            await check_call(chat.ctx, replace(call, arguments=edited))
+
+        deciding = chat.start(approval.answer(label=tool.name, check_edit=check))
         self._question = Answer("waiting", approval_keys=(approval.key,))
         chat.notify()
         await chat.until(lambda: deciding.done() or self._overtaken())
@@ -46,6 +59,9 @@ class Consent:
         if not deciding.done() and (verdict := self._overtaken()):
             await approval.withdraw(verdict)  # if a person was quicker, their decision stands
         decision = await deciding
+        if decision.cancelled_run_id and not chat.stopped:
+            with suppress(Stopped):
+                await chat.unless_stopped(approval.wait_for_cancel(decision))
 
         if not decision.approved:
             reason = f" Their reason: {decision.comment}" if decision.comment else ""

@@ -62,7 +62,7 @@ async def run_agent(
     one, pass that state as `restored` on the next call. A message that comes too late is kept
     for whatever the run does next, or refused at once if the chat `ends_run`.
     """
-    state = restore(restored, State) if restored else State()
+    state = restore(restored, State) if restored else State(heard_up_to=ctx.last_message_id)
     chat = Chat(ctx, replace(spec, talks_to_user=False), state, User(ctx), Transcript(ctx))
     if not restored:
         chat.show("summary", "")
@@ -159,10 +159,12 @@ async def _listen(chat: Chat) -> None:
         await event.reply({"status": "success"})  # in case it came as an update
         if event.name == END_CHAT:
             chat.closing = chat.user_left = True
+            chat.state.heard_up_to = event.message.id - 1
             chat.notify()
         else:
             chat.stop()
             await chat.until(lambda: not chat.stopped)  # later messages belong to the next turn
+            chat.note_heard(event.message.id)
 
 
 async def _refuse_latecomers(chat: Chat) -> None:

@@ -40,6 +40,8 @@ class Brief(msgspec.Struct):
     has_user: bool
     report_as: str
     """The name of the signals that its parent waits for."""
+    heard_up_to: int | None = None
+    """The user's messages after this place in the chat's log are passed on to it."""
 
 
 class Report(msgspec.Struct):
@@ -71,6 +73,7 @@ class Delegation:
         self._report: Report | None = None
         self._passed_on: list[Incoming] = []
         self._stop_passed_on = False
+        self._heard_up_to = chat.dealt_with
 
     @property
     def question(self) -> Answer | None:
@@ -133,6 +136,7 @@ class Delegation:
             chat_id=chat.transcript.run_id,
             has_user=chat.audience.is_present,
             report_as=f"{reserved}sub_agent_report:{chat.ctx.uuid().hex}",
+            heard_up_to=self._heard_up_to,
         )
 
     def _caps_within_parents(self, agent: JsonObject) -> JsonObject:
@@ -164,8 +168,13 @@ class Delegation:
         return self._chat.stopped or bool(self._new_messages())
 
     def _new_messages(self) -> list[Incoming]:
-        latest = self._passed_on[-1].seq if self._passed_on else 0
-        return [message for message in self._chat.state.unread if message.seq > latest]
+        state = self._chat.state
+        latest = self._passed_on[-1].seq if self._passed_on else self._heard_up_to
+        # A quicker sub-agent beside this one may have dealt with a message already.
+        missed = [m for m in state.unanswered if latest is not None and m.seq > latest]
+        if missed and not self._chat.ctx.patched("messages-reach-every-sub-agent"):
+            missed = []
+        return missed + [message for message in state.unread if message.seq > (latest or 0)]
 
     async def _pass_on(self) -> None:
         assert self._report

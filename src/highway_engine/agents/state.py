@@ -47,6 +47,8 @@ class State(msgspec.Struct):
     """Messages that no model has seen yet."""
     unanswered: list[Incoming] = []
     """Messages that a model has seen, and whose senders still wait."""
+    heard_up_to: int | None = None
+    """The place in the chat's log up to which messages are in these lists, or dealt with."""
     last_answer: Answer = Answer("answered")
     doubts: list[Doubt] = []
     usage: Usage = Usage()

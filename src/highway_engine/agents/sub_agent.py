@@ -21,7 +21,8 @@ async def sub_agent(ctx: Context, brief: Brief) -> Outcome:
     spec = parse_agent(brief.agent)
     if not brief.has_user:
         spec = msgspec.structs.replace(spec, talks_to_user=False)
-    state = restore(ctx.restored, State) if ctx.restored else State(timezone=brief.timezone)
+    fresh = State(timezone=brief.timezone, heard_up_to=brief.heard_up_to)
+    state = restore(ctx.restored, State) if ctx.restored else fresh
     parent = Parent(ctx, brief)
     transcript = Transcript(ctx, brief.name, brief.chat_id, background=not brief.has_user)
     chat = Chat(ctx, spec, state, parent, transcript)

@@ -14,6 +14,13 @@ ApprovalKind: TypeAlias = Literal["tool_call", "workflow"]
 class Confirmation(msgspec.Struct, frozen=True):
     """Marks a request as an agent's, made before one of its tool calls."""
 
+    chat_id: str | None = None
+    """The run whose user withdraws the request by writing, stopping or leaving, if there is one."""
+    heard_up_to: int | None = None
+    """How much of that run's log the agent has dealt with. None stands for all of it."""
+    checks_edits: bool = False
+    """An edit must pass the tool's own code too, which only the run can call."""
+
 
 class ApprovalRequest(msgspec.Struct, frozen=True):
     title: str
@@ -40,6 +47,8 @@ class Decision(msgspec.Struct, frozen=True):
     comment: str = ""
     arguments: JsonObject | None = None
     """The arguments that were approved, with the person's edits."""
+    cancelled_run_id: str | None = None
+    """The run whose cancel withdrew the request: the one that asked, or one above it."""
 
     @property
     def approved(self) -> bool:

@@ -9,7 +9,7 @@ from random import Random
 from typing import Any, Literal, TypeAlias, TypeVar, cast, overload
 from uuid import UUID
 
-from highway_engine.core.approvals import ApprovalRequest, Decision, Verdict
+from highway_engine.core.approvals import ApprovalRequest, Confirmation, Decision, Verdict
 from highway_engine.core.driver import ChildCall, Driver, Snapshot, Wait
 from highway_engine.core.errors import (
     EventTimeout,
@@ -37,8 +37,10 @@ from highway_engine.core.workflows import WorkflowFunction, name_of
 T = TypeVar("T")
 Duration: TypeAlias = float | timedelta
 IfUnknown: TypeAlias = Literal["wait", "raise"]
+EditCheck: TypeAlias = Callable[[JsonObject], Awaitable[None]]
 
 OPERATIONS_PER_SNAPSHOT = 200
+CANCEL_GRACE_SECONDS = 10
 
 
 class Event:
@@ -69,8 +71,11 @@ class Context:
         self.run = run
         self.restored: Json = snapshot.state
         """The state given to the last `snapshot()`, or None."""
+        self.last_message_id = snapshot.last_message_id if snapshot.operations else 0
+        """The newest message that the run has taken. None if an older snapshot does not say."""
         self._driver = driver
         self._seed = seed
+        self._started_at = None if snapshot.operations else driver.now()
         self._variables = {k: bytearray(encode(value)) for k, value in snapshot.variables.items()}
         self._variables_size = sum(map(len, self._variables.values()))
         self._first_operation = self._operations = snapshot.operations
@@ -169,6 +174,7 @@ class Context:
         message = await self._driver.wait(wait)
         if message is None:
             raise EventTimeout(f"No event named {' or '.join(map(repr, names))} came in time.")
+        self.last_message_id = max(self.last_message_id or 0, message.id)
         return Event(self, message)
 
     async def sleep(self, duration: Duration, *, label: str | None = None) -> None:
@@ -179,6 +185,7 @@ class Context:
         if check_name("An event's name", name) in ENGINE_TYPES:
             raise InvalidInput(f"'{name}' is one of the engine's event types. Choose another name.")
         self.record(name, payload)
+        await self.update_now()  # a wait for an answer to it counts from when it can be seen
 
     def record(self, type: str, payload: Any, *, name: str | None = None) -> None:
         """Add an entry of any type to the log. For building blocks such as the agent loop."""
@@ -230,24 +237,34 @@ class Context:
         arguments_schema: JsonObject | None = None,
         timeout: Duration | None = None,
         alias: str | None = None,
+        confirmation: Confirmation | None = None,
     ) -> "PendingApproval":
-        """Put a question in the tenant's approvals inbox. Await `.decision()` for the answer."""
+        """Put a question in the tenant's approvals inbox. Await `.decision()` for the answer.
+
+        The time-out counts from when the question can be seen. `confirmation` is for the agent
+        loop.
+        """
         alias = None if alias is None else check_name("An approval's key", alias)
         request = ApprovalRequest(
-            title, description, data, arguments_schema, self._deadline(timeout), alias
+            title, description, data, arguments_schema, alias=alias, confirmation=confirmation
         )
-        opening = asyncio.create_task(self._file(request))
+        opening = asyncio.create_task(self._file(request, timeout, self._deadline(timeout)))
         try:
             # A request that was cut off could land all the same, and stay open with nobody waiting.
-            return PendingApproval(self, await asyncio.shield(opening), request.expires_at)
+            return await asyncio.shield(opening)
         except asyncio.CancelledError:
             with suppress(StepFailed):  # it was never opened
-                await PendingApproval(self, await opening).abandon()
+                await (await opening).abandon()
             raise
 
     def now(self) -> datetime:
         """The time, in UTC, of the last thing that happened to this run."""
         return self._driver.now()
+
+    async def update_now(self) -> None:
+        """Bring `now()` up to date if it is still the run's start, which may be long ago."""
+        if self.now() == self._started_at and self.patched("time-from-first-worker"):
+            await self.sleep(0)
 
     @cached_property
     def random(self) -> Random:
@@ -273,15 +290,22 @@ class Context:
         """
         variables = {name: decode(data) for name, data in self._variables.items()}
         state, variables = decode(encode([state, variables]))  # one entry must hold them both
-        await self._driver.restart(Snapshot(state, variables, self._operations + 1))
+        snapshot = Snapshot(state, variables, self._operations + 1, self.last_message_id)
+        await self._driver.restart(snapshot)
 
-    async def _file(self, request: ApprovalRequest) -> str:
+    async def _file(
+        self, request: ApprovalRequest, timeout: Duration | None, deadline: datetime | None
+    ) -> "PendingApproval":
         """A decision holds only for what the person was shown, so replay accepts nothing else."""
         name, shown = "request_approval", {"title": request.title, "data": request.approval_data}
-        call = StepCall(self._next_id(name), name, _open_approval, (request,), shown, "internal")
+        args = request, None if timeout is None else _seconds(timeout)
+        call = StepCall(self._next_id(name), name, _open_approval, args, shown, "internal")
         call.identity, call.fingerprint = shown, fingerprint(shown, self.run.id)
         call.is_exact = True
-        return cast(str, await self._driver.step(call))
+        filed = await self._driver.step(call)
+        if isinstance(filed, str):  # logged by 0.1.0, which counted from the run's last outcome
+            return PendingApproval(self, filed, deadline)
+        return PendingApproval(self, filed["key"], restore(filed["expires_at"], datetime | None))
 
     def _record_variable(self, name: str, size: int, entry: Entry) -> None:
         total = self._variables_size + size - len(self._variables.get(name, b""))
@@ -323,16 +347,30 @@ class PendingApproval:
 
     async def decision(self, *, label: str | None = None) -> Decision:
         """Wait for the one decision. Cancelling the wait withdraws the request."""
-        timeout = self.expires_at - self._ctx.now() if self.expires_at else None
+        decision = await self.answer(label=label)
+        await self.wait_for_cancel(decision)
+        return decision
+
+    async def answer(
+        self, *, label: str | None = None, check_edit: EditCheck | None = None
+    ) -> Decision:
+        """The decision, as soon as it is made. Meanwhile `check_edit` may refuse edits."""
         try:
-            event = await self._ctx.wait_for_event(self._inbox_name, timeout=timeout, label=label)
+            return await self._take(self.expires_at, label, check_edit)
         except EventTimeout:
             await self.withdraw("expired")
-            event = await self._ctx.wait_for_event(self._inbox_name, label=label)
+            return await self._take(None, label)
         except asyncio.CancelledError:
             await self.abandon(label=label)
             raise
-        return cast(Decision, restore(event.payload, Decision))
+
+    async def wait_for_cancel(self, decision: Decision) -> None:
+        """If a run above this one was cancelled, let that arrive before the code goes on.
+
+        It would otherwise act as on a refusal. Only a run that is shielded waits in vain.
+        """
+        if decision.cancelled_run_id not in (None, self._ctx.run_id):
+            await self._ctx.sleep(CANCEL_GRACE_SECONDS, label="cancel")
 
     async def withdraw(self, verdict: Verdict) -> None:
         """Close the request. If a person was quicker, `decision()` gives their answer."""
@@ -341,14 +379,30 @@ class PendingApproval:
     async def abandon(self, *, label: str | None = None) -> None:
         """Withdraw the request, and drop whatever answer it gets."""
         await self.withdraw("cancelled")
-        await self._ctx.wait_for_event(self._inbox_name, label=label)
+        await self._take(None, label)
+
+    async def _take(
+        self, deadline: datetime | None, label: str | None, check_edit: EditCheck | None = None
+    ) -> Decision:
+        """An edit comes as an update with the decision's name, ahead of the decision."""
+        while True:
+            timeout = deadline - self._ctx.now() if deadline else None
+            event = await self._ctx.wait_for_event(self._inbox_name, timeout=timeout, label=label)
+            if not event.message.wants_reply:
+                return cast(Decision, restore(event.payload, Decision))
+            if check_edit:
+                try:
+                    await check_edit(event.payload)
+                except StepFailed as error:
+                    await event.reply({"error": error.failure})
+                else:
+                    await event.reply({"error": None})
 
 
-async def _open_approval(request: ApprovalRequest) -> str:
+async def _open_approval(request: ApprovalRequest, timeout: float | None = None) -> JsonObject:
     step = current_step()
     key = step.run.derive_id(step.id)  # not the idempotency key, which a retry of the run shares
-    await step.services.open_approval(key, request)
-    return key
+    return {"key": key, "expires_at": await step.services.open_approval(key, request, timeout)}
 
 
 async def _close_approval(key: str, verdict: Verdict) -> None:

@@ -61,6 +61,7 @@ class Snapshot(msgspec.Struct):
     variables: JsonObject = {}
     operations: int = 0
     """How many steps and waits came before, so that ids stay unique."""
+    last_message_id: int | None = None
 
 
 class Driver(Protocol):

@@ -1,5 +1,6 @@
 """What a running step may ask of the engine."""
 
+from datetime import datetime
 from typing import Protocol
 
 from highway_engine.core.approvals import ApprovalRequest, Verdict
@@ -11,8 +12,13 @@ from highway_engine.core.values import Json, JsonObject
 class Services(Protocol):
     """Bound to one run and its tenant. Each call waits out a database outage."""
 
-    async def open_approval(self, key: str, request: ApprovalRequest) -> None:
-        """File the request, and show it in this run's log and in its root run's."""
+    async def open_approval(
+        self, key: str, request: ApprovalRequest, timeout: float | None
+    ) -> datetime | None:
+        """File the request, and show it in this run's log and in its root run's.
+
+        The time-out counts from then. Gives the time at which the request expires.
+        """
 
     async def close_approval(self, key: str, verdict: Verdict) -> None:
         """End the request, unless a person has decided it already."""

@@ -132,6 +132,8 @@ class Task:
         action, policies, progress = self.node.action, self.node.policies, self.progress
         if action.calls_tools or not (policies.retry or policies.timeout):
             return await self._act(action)
+        if policies.timeout:
+            await self.ctx.update_now()
         while True:
             progress.deadline = progress.deadline or from_now(self.ctx, policies.timeout)
             late = TaskError(f"It took longer than {policies.timeout or 0:g} s.", "timeout")

@@ -1,29 +1,33 @@
 """Approvals: requested once, decided once, and found across a tenant's runs."""
 
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import asyncpg
 import msgspec
+from msgspec.structs import astuple, replace
 
-from highway_engine.core.approvals import ApprovalKind, ApprovalRequest, Decision
+from highway_engine.core import clock
+from highway_engine.core.approvals import ApprovalKind, ApprovalRequest, Confirmation, Decision
 from highway_engine.core.errors import Conflict, NotFound
 from highway_engine.core.events import Entry, EventType, inbox_name
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.values import Json, JsonObject, decode
 from highway_engine.store.database import Connection, Database, Row
-from highway_engine.store.locks import when_unlocked
+from highway_engine.store.locks import LOCK_TIMEOUT, when_unlocked
 from highway_engine.store.log import Append, Log, Receipt
+from highway_engine.store.withdrawals import CANCELLED_RUN, LINEAGE, WITHDRAWN_AS
 
-# A request is over when its run or its time is, whether or not a worker has said so yet.
-_STATUS = """case
+# A request is over once it is withdrawn or its time is up, whether or not a worker has said so.
+# Wherever this is used, $1 is the tenant and $2 the time.
+_STATUS = f"""case
     when a.status <> 'pending' then a.status
-    when r.ended_at is not null then 'cancelled'
-    when a.expires_at <= now() then 'expired'
-    else 'pending' end"""
+    else coalesce({WITHDRAWN_AS}, case when a.expires_at <= $2 then 'expired' else 'pending' end)
+    end"""
 
 _SELECT = f"""
 select {_STATUS} as status, a.kind, a.root_id::text, a.created_at, r.workflow_name,
+    a.chat_id::text as chat_run_id,
     (select payload from events where run_id = a.run_id and seq = a.requested_seq) as request,
     (select payload from events where run_id = a.run_id and seq = a.resolved_seq) as decision
 from approvals a join runs r on r.id = a.run_id
@@ -31,24 +35,46 @@ where a.tenant_id = $1
 """
 
 _FIND = f"""{_SELECT}
-    and ($2::uuid is null or a.run_id = $2 or a.root_id = $2)
-    and ($3::text is null or (a.status in ($3, 'pending') and {_STATUS} = $3))
-order by a.created_at desc limit $4 offset $5
+    and ($3::uuid is null or a.run_id = $3 or a.root_id = $3)
+    and ($4::text is null or (a.status in ($4, 'pending') and {_STATUS} = $4))
+order by a.created_at desc limit $5 offset $6
 """
 
 _OPEN = """
-insert into approvals (tenant_id, key, run_id, root_id, requested_seq, expires_at, alias, kind)
-values ($1, $2, $3, $4, $5, $6, $7, $8)
+insert into approvals (
+    tenant_id, key, run_id, root_id, requested_seq, expires_at, alias, kind,
+    chat_id, heard_up_to, checks_edits
+) values (
+    $1, $2, $3, $4, $5, $6, $7, $8,
+    $9, coalesce($10, (select last_seq from runs where id = $9)), $11
+)
+"""
+
+_OPENED = f"select expires_at, {CANCELLED_RUN} from approvals a where tenant_id = $1 and key = $2"
+
+_OPEN_UNDER = """
+with recursive family as (
+    select id from runs where id = $2 and tenant_id = $1
+    union all select r.id from runs r join family f on r.parent_id = f.id
+)
+select key from family join approvals on run_id = id where status = 'pending'
 """
 
 _IN_REACH = f"{_SELECT} and ($3::uuid is null or a.run_id = $3 or a.root_id = $3)"
-_KEYED = f"{_IN_REACH} and a.key = $2"
-_ALIASED = f"{_IN_REACH} and a.alias = $2 limit 2"
+_KEYED = f"{_IN_REACH} and a.key = $4"
+_ALIASED = f"{_IN_REACH} and a.alias = $4 limit 2"
 
+# Every log that could withdraw it. While these are locked, what `_STATE` then reads stays true.
 _LOCK = f"""
+select from runs
+where id = any((select {LINEAGE} from approvals a where tenant_id = $1 and key = $2)::uuid[])
+    and {LOCK_TIMEOUT}
+order by id for no key update
+"""
+
+_STATE = f"""
 select a.run_id::text, a.root_id::text, a.status as stored, {_STATUS} as status
-from approvals a join runs r on r.id = a.run_id
-where a.tenant_id = $1 and a.key = $2 for update of a
+from approvals a where a.tenant_id = $1 and a.key = $3
 """
 
 _RUN_OF = "select run_id::text from approvals where tenant_id = $1 and key = $2"
@@ -75,6 +101,14 @@ class Approval(msgspec.Struct):
     decided_by: str | None = None
     comment: str = ""
     arguments: JsonObject | None = None
+    chat_run_id: str | None = None
+    """The run whose user is asked, if an agent has one. Their messages withdraw the request."""
+
+    @property
+    def shown_arguments(self) -> JsonObject | None:
+        data = self.approval_data
+        shown = data.get("arguments") if isinstance(data, dict) else None
+        return shown if isinstance(shown, dict) else None
 
 
 def _no_such_approval(key: str) -> NotFound:
@@ -96,9 +130,8 @@ class Approvals:
 
         Decided requests count too, or a resent decision would fall on the next of its alias.
         """
-        rows = await self._db.fetch(_KEYED, tenant_id, key, run_id) or await self._db.fetch(
-            _ALIASED, tenant_id, key, run_id
-        )
+        asked = tenant_id, clock.now(), run_id, key
+        rows = await self._db.fetch(_KEYED, *asked) or await self._db.fetch(_ALIASED, *asked)
         if not rows:
             raise _no_such_approval(key)
         if len(rows) > 1:
@@ -111,14 +144,41 @@ class Approvals:
     async def find(
         self, tenant_id: str, run_id: str | None, status: str | None, limit: int, offset: int = 0
     ) -> list[Approval]:
-        rows = await self._db.fetch(_FIND, tenant_id, run_id, status, limit, offset)
+        rows = await self._db.fetch(_FIND, tenant_id, clock.now(), run_id, status, limit, offset)
         return [_approval_of(row) for row in rows]
 
-    async def open(self, run: RunInfo, key: str, request: ApprovalRequest) -> None:
-        with suppress(asyncpg.UniqueViolationError):  # another attempt at the step was first
-            await when_unlocked(run.id, self._open, run, key, request)
+    async def checks_edits(self, tenant_id: str, key: str) -> bool:
+        sql = "select checks_edits from approvals where tenant_id = $1 and key = $2"
+        return bool(await self._db.fetchval(sql, tenant_id, key))
 
-    async def _open(self, run: RunInfo, key: str, request: ApprovalRequest) -> None:
+    async def open_under(self, tenant_id: str, run_id: str) -> list[str]:
+        """The keys of the requests that a run and the runs below it have not closed."""
+        return [key for (key,) in await self._db.fetch(_OPEN_UNDER, tenant_id, run_id)]
+
+    async def withdraw(self, tenant_id: str, keys: list[str], *, cancelled_run_id: str) -> None:
+        """Close requests for a cancel, which may never reach the code that waits for them."""
+        for key in keys:
+            decision = Decision(key, "cancelled", clock.now(), cancelled_run_id=cancelled_run_id)
+            with suppress(Conflict, NotFound):
+                await self.decide(tenant_id, decision)
+
+    async def open(
+        self, run: RunInfo, key: str, request: ApprovalRequest, timeout: float | None
+    ) -> datetime | None:
+        """File a request, once per key, and give the time at which it expires."""
+        with suppress(asyncpg.UniqueViolationError):  # another attempt at the step was first
+            await when_unlocked(run.id, self._open, run, key, request, timeout)
+        row = await self._db.fetchrow(_OPENED, run.tenant_id, key)
+        expires_at, cancelled_run_id = row or (None, None)  # no row if the run has ended
+        if cancelled_run_id:
+            await self.withdraw(run.tenant_id, [key], cancelled_run_id=cancelled_run_id)
+        return expires_at
+
+    async def _open(
+        self, run: RunInfo, key: str, request: ApprovalRequest, timeout: float | None
+    ) -> None:
+        if timeout is not None:
+            request = replace(request, expires_at=clock.now() + timedelta(seconds=timeout))
         payload = {"approval_key": key, "workflow_run_id": run.id, "kind": request.kind}
         payload |= msgspec.to_builtins(request)
         del payload["confirmation"]
@@ -138,6 +198,7 @@ class Approvals:
                     request.expires_at,
                     request.alias,
                     request.kind,
+                    *astuple(request.confirmation or Confirmation()),
                 )
         for append, receipt in written.values():
             self._log.announce(append, receipt)
@@ -152,7 +213,8 @@ class Approvals:
         name = inbox_name(EventType.APPROVAL_RESOLVED, key)
         entry = Entry.of(EventType.APPROVAL_RESOLVED, decision, name)
         async with self._db.transaction() as connection:
-            row = await connection.fetchrow(_LOCK, tenant_id, key)
+            await connection.execute(_LOCK, tenant_id, key)
+            row = await connection.fetchrow(_STATE, tenant_id, clock.now(), key)
             if row is None:
                 raise _no_such_approval(key)
             run_id, root_id, stored, status = row
@@ -177,7 +239,7 @@ class Approvals:
         key: str,
     ) -> dict[str, tuple[Append, Receipt]]:
         """Put an entry in the run's log, and a copy that is no message in its root run's."""
-        entries = {root_id: msgspec.structs.replace(entry, name=None), run_id: entry}
+        entries = {root_id: replace(entry, name=None), run_id: entry}
         written = {}
         for target in sorted(entries):
             append = Append(target, tenant_id, [entries[target]], f"{entry.type}:{key}")

@@ -12,6 +12,7 @@ from highway_engine.core.limits import MAX_QUEUED_MESSAGES, QUEUED_MESSAGE_BYTES
 from highway_engine.core.runs import RunInfo, Status
 from highway_engine.core.steps import attempt_over
 from highway_engine.core.values import JsonObject
+from highway_engine.store.approvals import Approvals
 from highway_engine.store.events import Events
 from highway_engine.store.log import Append, Log, NewRun
 from highway_engine.store.runs import CANCEL_KEY, Run, Runs
@@ -23,10 +24,11 @@ def already_ended(run_id: str, status: str) -> Conflict:
 
 
 class Control:
-    def __init__(self, log: Log, runs: Runs, events: Events) -> None:
+    def __init__(self, log: Log, runs: Runs, events: Events, approvals: Approvals) -> None:
         self._log = log
         self._runs = runs
         self._events = events
+        self._approvals = approvals
 
     async def start(self, info: RunInfo, inputs: JsonObject, runtime: str) -> Run:
         """Create the run. If its id is taken by the same request, return that run."""
@@ -94,8 +96,15 @@ class Control:
     ) -> None:
         """Ask the run to clean up and end. A parked one does so once its code can go on.
 
-        It ends here and now if it has not begun, or if its workflow on Temporal is lost.
+        It ends here and now if it has not begun, or if its workflow on Temporal is lost. The
+        approvals that it and the runs below it have open are withdrawn.
         """
+        keys = await self._approvals.open_under(tenant_id, run_id)  # before clean-up opens any
+        if await self._cancel(tenant_id, run_id, reason, by, force):
+            await self._approvals.withdraw(tenant_id, keys, cancelled_run_id=run_id)
+
+    async def _cancel(self, tenant_id: str, run_id: str, reason: str, by: str, force: bool) -> bool:
+        """False if it had been asked before."""
         ended = Entry.of(EventType.WORKFLOW_CANCELLED, {"reason": reason})
         asked = Entry.of(EventType.CANCEL_REQUESTED, {"reason": reason, "by": by})
         end = Append(
@@ -113,9 +122,10 @@ class Control:
             elif await self._events.with_key(run_id, CANCEL_KEY):
                 if run.status is Status.PAUSED:  # it was asked before, and paused since
                     await self.resume(tenant_id, run_id, by)
-                return
+                return False
             elif await self._accepted(replace(ask, only_if="parked", status=Status.PARKED)):
-                return
+                break
+        return True
 
     async def resolve(self, tenant_id: str, run_id: str, resolution: JsonObject) -> None:
         """Say how a step with an unknown outcome really ended."""

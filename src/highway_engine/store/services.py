@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import TYPE_CHECKING
 from uuid import uuid4
 
+from highway_engine.core import clock
 from highway_engine.core.approvals import ApprovalRequest, Decision, Verdict
 from highway_engine.core.breakers import BreakerRules
 from highway_engine.core.errors import Conflict, NotFound
@@ -32,11 +33,13 @@ class RunServices:
         self._source = source
         self._tenant_id = run.tenant_id
 
-    async def open_approval(self, key: str, request: ApprovalRequest) -> None:
-        await patiently(self._store.approvals.open, self._run, key, request)
+    async def open_approval(
+        self, key: str, request: ApprovalRequest, timeout: float | None
+    ) -> datetime | None:
+        return await patiently(self._store.approvals.open, self._run, key, request, timeout)
 
     async def close_approval(self, key: str, verdict: Verdict) -> None:
-        decision = Decision(key, verdict, datetime.now(UTC))
+        decision = Decision(key, verdict, clock.now())
         with suppress(Conflict):
             await patiently(self._store.approvals.decide, self._tenant_id, decision)
 

@@ -64,8 +64,8 @@ class Store:
 
         self.events = Events(self.db)
         self.runs = Runs(self.db)
-        self.control = Control(self.log, self.runs, self.events)
         self.approvals = Approvals(self.db, self.log)
+        self.control = Control(self.log, self.runs, self.events, self.approvals)
         self.definitions = Definitions(self.db)
         self.family = Family(self.db, self.runs, self.control, self.definitions)
         self.forks = Forks(self.db, self.events, self.doorbell)

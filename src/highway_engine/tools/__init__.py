@@ -1,7 +1,14 @@
 """Tools: how one is declared, how its arguments are checked, and how a call runs."""
 
 from highway_engine.tools.arguments import Arguments, prepare_arguments
-from highway_engine.tools.calls import call_tool, preview_tool, remember, run_tool
+from highway_engine.tools.calls import (
+    call_tool,
+    check_call,
+    has_own_checks,
+    preview_tool,
+    remember,
+    run_tool,
+)
 from highway_engine.tools.check import parse_tools
 from highway_engine.tools.functions import OwnTool, declare, spec_of, tool, usable_tools
 from highway_engine.tools.signatures import schema_of
@@ -13,7 +20,9 @@ __all__ = [
     "ToolCall",
     "ToolSpec",
     "call_tool",
+    "check_call",
     "declare",
+    "has_own_checks",
     "parse_tools",
     "prepare_arguments",
     "preview_tool",

@@ -1,6 +1,7 @@
 """From what a model wrote to the exact arguments that a person sees and a tool receives."""
 
 import re
+from collections.abc import Iterator
 
 import msgspec
 
@@ -69,6 +70,30 @@ def prepare_arguments(schema: JsonObject, raw: JsonObject) -> Arguments:
     return Arguments(values, [name for name in required if name not in values], problems)
 
 
+def undeclared(schema: JsonObject, value: JsonObject) -> Iterator[str]:
+    """The dotted paths of the names, at any depth, that a schema has no place for."""
+    return _undeclared(value, schema, schema, ())
+
+
+def _undeclared(
+    value: Json, schema: Json, root: JsonObject, path: tuple[str, ...]
+) -> Iterator[str]:
+    schema = _shape(schema, root) if len(path) <= _MAX_DEPTH else {}
+    if isinstance(value, list) and "items" in schema and "prefixItems" not in schema:
+        for index, item in enumerate(value):
+            yield from _undeclared(item, schema["items"], root, (*path, str(index)))
+    elif isinstance(value, dict) and "properties" in schema:
+        for name, item in value.items():
+            if name in schema["properties"]:
+                yield from _undeclared(item, schema["properties"][name], root, (*path, name))
+            elif not (_is_open(schema) or name in schema.get("required", [])):
+                yield ".".join((*path, name))
+
+
+def _is_open(schema: JsonObject) -> bool:
+    return any(keyword in schema and schema[keyword] is not False for keyword in _OPEN_KEYWORDS)
+
+
 def _conform(value: Json, schema: Json, root: JsonObject, depth: int) -> Json:
     if depth > _MAX_DEPTH:
         return value
@@ -93,8 +118,7 @@ def _conform_object(value: JsonObject, schema: JsonObject, root: JsonObject, dep
             result[name] = _conform(value[name], declared, root, depth)
         elif shape.get("default") is not None:
             result[name] = shape["default"]
-    is_open = any(keyword in schema and schema[keyword] is not False for keyword in _OPEN_KEYWORDS)
-    kept = value if is_open else schema.get("required", [])
+    kept = value if _is_open(schema) else schema.get("required", [])
     return result | {name: value[name] for name in kept if name in value and name not in properties}
 
 

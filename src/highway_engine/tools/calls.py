@@ -8,8 +8,8 @@ from highway_engine.core.context import Context
 from highway_engine.core.errors import OutcomeUnknown, StepFailed
 from highway_engine.core.steps import Retry
 from highway_engine.core.values import Json, JsonObject
-from highway_engine.tools.builtin import BUILTINS, run_builtin
-from highway_engine.tools.functions import OwnTool, run_function
+from highway_engine.tools.builtin import BUILTINS, bind_builtin, run_builtin
+from highway_engine.tools.functions import OwnTool, bind_function, run_function, schema_says_all
 from highway_engine.tools.http import run_http
 from highway_engine.tools.mcp import run_mcp
 from highway_engine.tools.python import has_preview, run_python
@@ -64,6 +64,19 @@ async def preview_tool(ctx: Context, call: ToolCall) -> str:
     )
 
 
+def has_own_checks(tool: ToolSpec) -> bool:
+    """Whether the tool's code may refuse arguments that fit its schema, before it acts."""
+    if tool.python:
+        return has_preview(tool.python)
+    return bool(tool.function) and not schema_says_all(tool)
+
+
+async def check_call(ctx: Context, call: ToolCall) -> None:
+    """Fail with StepFailed if the tool would refuse the call. Nothing is done."""
+    name = f"{call.tool.name}.check"
+    await ctx.step(name, run_checks, _narrowed(call), kind="internal", logged_input=_logged(call))
+
+
 def remember(
     results: list[JsonObject], tools: list[ToolSpec], call: ToolCall, result: Json
 ) -> list[JsonObject]:
@@ -86,8 +99,7 @@ async def run_tool(call: ToolCall) -> Json:
     if tool.function in BUILTINS:
         return await run_builtin(tool.function, call.arguments)
     if tool.function:
-        named = tool if isinstance(tool, OwnTool) else tool.function
-        return await run_function(named, (), call.arguments, confirmed=tool.confirm)
+        return await run_function(_function_of(tool), (), call.arguments, confirmed=tool.confirm)
     if tool.mcp:
         return await run_mcp(tool.mcp, call)
     raise ToolError(f"Tool '{tool.name}' is no longer available.")
@@ -95,6 +107,20 @@ async def run_tool(call: ToolCall) -> Json:
 
 async def run_preview(call: ToolCall) -> str:
     return str(await run_python(call.tool.python or "", "preview", call))
+
+
+async def run_checks(call: ToolCall) -> None:
+    tool = call.tool
+    if tool.python and has_preview(tool.python):
+        await run_preview(call)
+    elif tool.function in BUILTINS:
+        bind_builtin(tool.function, call.arguments)
+    elif tool.function:
+        await bind_function(_function_of(tool), (), call.arguments, confirmed=True)
+
+
+def _function_of(tool: ToolSpec) -> OwnTool | str:
+    return tool if isinstance(tool, OwnTool) else tool.function or ""
 
 
 def _narrowed(call: ToolCall) -> ToolCall:

@@ -134,7 +134,22 @@ async def usable_tools(tools: list[ToolSpec]) -> list[ToolSpec]:
 async def run_function(
     named: str | OwnTool, args: Sequence[Json], kwargs: JsonObject, *, confirmed: bool
 ) -> Json:
-    """Call a function on its own terms, whatever the calling definition declares."""
+    call = await bind_function(named, args, kwargs, confirmed=confirmed)
+    return await without_secrets(invoke(call))
+
+
+def schema_says_all(tool: ToolSpec) -> bool:
+    """Whether all arguments that fit the tool's schema fit its function too."""
+    entry = tool.entry if isinstance(tool, OwnTool) else lookup(tool.function or "")
+    if entry is None or entry.spec.parameters != tool.parameters:
+        return False
+    return rich_annotations(entry.function).keys() <= {"return"}
+
+
+async def bind_function(
+    named: str | OwnTool, args: Sequence[Json], kwargs: JsonObject, *, confirmed: bool
+) -> Callable[[], Any]:
+    """A call of a function on its own terms, whatever the calling definition declares."""
     entry = named.entry if isinstance(named, OwnTool) else _find(named)
     name = entry.spec.name
     if not await _may_call(entry):
@@ -150,8 +165,11 @@ async def run_function(
         raise InvalidInput(f"The arguments do not fit '{name}': {error}.") from None
     validate(entry.spec.parameters, arguments)
     types = rich_annotations(entry.function)
-    typed = {k: restore(v, types[k]) if k in types else v for k, v in arguments.items()}
-    return await without_secrets(invoke(partial(entry.function, **typed)))
+    try:
+        typed = {k: restore(v, types[k]) if k in types else v for k, v in arguments.items()}
+    except msgspec.ValidationError as error:
+        raise InvalidInput(f"The arguments do not fit '{name}': {error}.") from None
+    return partial(entry.function, **typed)
 
 
 async def _may_call(entry: Registered) -> bool:

@@ -1,16 +1,15 @@
 """The approvals inbox."""
 
-from datetime import UTC, datetime
 from typing import Literal
 
 import msgspec
 
+from highway_engine.api.edits import apply_edits
 from highway_engine.api.routing import Call, check_id, route
 from highway_engine.api.views import Paged
+from highway_engine.core import clock
 from highway_engine.core.access import Permission
 from highway_engine.core.approvals import Decision, Verdict
-from highway_engine.core.errors import InvalidInput
-from highway_engine.core.schemas import validate
 from highway_engine.core.values import JsonObject
 from highway_engine.store.approvals import Approval
 
@@ -31,7 +30,7 @@ class Rejection(msgspec.Struct):
 
 class Consent(Rejection, forbid_unknown_fields=True):
     arguments: JsonObject | None = None
-    """Edits. They replace the shown arguments of the same names, and must fit their schema."""
+    """Edits. They replace the shown arguments of the same names, and are checked as those were."""
 
 
 @route("GET", "/approvals", Permission.VIEW_APPROVALS, checks_scope=True)
@@ -56,22 +55,17 @@ async def get_approval(call: Call, key: str) -> Approval:
 
 @route("POST", "/approvals/{key}/approve", Permission.APPROVE_WORKFLOWS, checks_scope=True)
 async def approve(call: Call, key: str, body: Consent) -> Approval:
-    """Approve, with or without edits. A second decision gets 409."""
+    """Approve, with or without edits. One that is decided or withdrawn gets 409."""
     approval = await get_approval(call, key)
-    data = approval.approval_data
-    shown = data.get("arguments") if isinstance(data, dict) else None
-    arguments = shown if isinstance(shown, dict) else None
+    arguments = approval.shown_arguments
     if body.arguments is not None and approval.status == "pending":
-        if approval.arguments_schema is None:
-            raise InvalidInput("This approval has no arguments to edit. Approve or reject it.")
-        arguments = (arguments or {}) | body.arguments
-        validate(approval.arguments_schema, arguments, "The edited arguments")
+        arguments = await apply_edits(call, approval, body.arguments)
     return await _decide(call, approval.approval_key, "approved", body.comment, arguments)
 
 
 @route("POST", "/approvals/{key}/reject", Permission.APPROVE_WORKFLOWS, checks_scope=True)
 async def reject(call: Call, key: str, body: Rejection) -> Approval:
-    """Reject, with or without a reason. A second decision gets 409."""
+    """Reject, with or without a reason. One that is decided or withdrawn gets 409."""
     approval = await get_approval(call, key)
     return await _decide(call, approval.approval_key, "rejected", body.comment, None)
 
@@ -79,6 +73,6 @@ async def reject(call: Call, key: str, body: Rejection) -> Approval:
 async def _decide(
     call: Call, key: str, verdict: Verdict, comment: str | None, arguments: JsonObject | None
 ) -> Approval:
-    decision = Decision(key, verdict, datetime.now(UTC), call.token.email, comment or "", arguments)
+    decision = Decision(key, verdict, clock.now(), call.token.email, comment or "", arguments)
     await call.store.approvals.decide(call.tenant_id, decision)
     return await call.store.approvals.get(call.tenant_id, key)

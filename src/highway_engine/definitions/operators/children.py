@@ -44,6 +44,8 @@ async def run_children(
     for name, (_, inputs) in calls.items():
         if not isinstance(inputs, dict):
             raise TaskError(f"The inputs of '{name}' must be an object, not {kind_of(inputs)}.")
+    if timeout is not None:
+        await task.ctx.update_now()
     late = TaskError(f"Its child workflows did not end within {timeout or 0:g} s.", "timeout")
     everyone = gather_until({name: _run_child(task, *call) for name, call in calls.items()})
     reports = await within(task.ctx, task.until(timeout), everyone, late, task.id)

@@ -49,8 +49,10 @@ class _Fork(Action):
                 site.error(f"branches.{name}", f"The branch has no task named '{task_id}'.")
         return site.block.inner(site, sources, name)
 
-    def _start(self, task: Task, names: Iterable[str]) -> dict[str, Frame]:
+    async def _start(self, task: Task, names: Iterable[str]) -> dict[str, Frame]:
         if not task.progress.notes:
+            if self._timeout is not None:
+                await task.ctx.update_now()
             task.progress.notes = True
             states = {name: FrameState() for name in names}
             for name, state in states.items():
@@ -96,7 +98,7 @@ class Parallel(_Fork):
         site.unit.last_checks.append(settle_who_waits)
 
     async def run(self, task: Task) -> JsonObject:
-        branches = self._start(task, self.branches)
+        branches = await self._start(task, self.branches)
         return await self._finish(task, branches) if self._waits else _handle(task, branches)
 
 
@@ -121,7 +123,7 @@ class MultiChoice(_Fork):
                     f"{len(chosen)} of its conditions hold, and it needs {self._minimum}.",
                     "too_few_branches",
                 )
-        return await self._finish(task, self._start(task, chosen))
+        return await self._finish(task, await self._start(task, chosen))
 
 
 class Join(Action):

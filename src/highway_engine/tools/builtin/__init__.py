@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, get_type_hints
 
 import msgspec
@@ -96,7 +96,12 @@ def refusal(name: str, keywords: Collection[str] = ()) -> str | None:
 
 
 async def run_builtin(name: str, arguments: JsonObject) -> Json:
-    """Call a built-in tool, inside a step. A null stands for an argument that was left out."""
+    """Call a built-in tool, inside a step."""
+    return await bind_builtin(name, arguments)()
+
+
+def bind_builtin(name: str, arguments: JsonObject) -> Callable[[], Awaitable[Json]]:
+    """A null stands for an argument that was left out."""
     builtin = BUILTINS[name]
     given = {key: value for key, value in arguments.items() if value is not None}
     if unknown := [key for key in given if key not in builtin.types]:
@@ -104,7 +109,7 @@ async def run_builtin(name: str, arguments: JsonObject) -> Json:
     if missing := [key for key in builtin.required if key not in given]:
         raise InvalidInput(f"{name} needs a value for '{missing[0]}'.")
     typed = {key: as_declared(key, value, builtin.types[key]) for key, value in given.items()}
-    return await builtin.function(**typed)
+    return partial(builtin.function, **typed)
 
 
 def as_declared(name: str, value: Json, declared: Any) -> Any:
