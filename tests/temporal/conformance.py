@@ -20,6 +20,8 @@ NATIVE_ONLY = {
     "test_the_key_of_a_fork_serves_no_other_fork": _FORKS,
     "test_retries_keep_the_key_of_the_failed_step_and_a_fork_does_not": _FORKS,
     "test_retry_goes_on_from_the_failed_step_with_all_its_attempts": _FORKS,
+    "test_a_retry_checks_inputs_too_but_not_for_the_runs_id": _FORKS,
+    "test_hanging_threads_stop_no_other_step_and_are_reported": "1,200 steps take minutes there",
     "test_a_large_definition_runs_every_step_once": "its runs are past the limit on a history",
     "test_a_long_loop_snapshots_while_its_siblings_wait": "it has no cache, and 450 steps",
     "test_a_wide_fan_out": "too slow on the development server; test_limits has a narrower one",
@@ -38,6 +40,15 @@ ONLY_WITH_A_CACHE = {
     "test_no_step_starts_during_a_pause_however_they_race",
 }
 
+# Temporal takes up to 20 s to try a parked workflow again, so only these cases run there.
+SOME_CASES = {
+    "test_a_result_never_goes_to_another_call": {"plain", "ordinary"},
+    "test_a_decision_holds_only_for_what_was_shown": {"data"},
+    "test_a_mistake_in_the_code_parks_the_run_until_a_rollback": {"finally"},
+    "test_an_endless_loop_parks_its_run_and_no_other": {"spinning"},
+    "test_clean_up_is_told_of_an_unknown_outcome": {"remote"},
+}
+
 _TEMPORAL = pytest.param("temporal", marks=pytest.mark.slow)
 
 
@@ -49,4 +60,6 @@ def runtimes_for(test):
 
 
 def applies(item):
+    if item.originalname in SOME_CASES and "[temporal-" in item.name:
+        return any(item.name.endswith(f"-{case}]") for case in SOME_CASES[item.originalname])
     return not (item.originalname in ONLY_WITH_A_CACHE and "[replaying-temporal" in item.name)

@@ -1,5 +1,7 @@
 """Lost workers, a lost cluster, and a change of the setting."""
 
+import time
+
 import pytest
 
 from tests.drill.test_drill import drill
@@ -113,7 +115,7 @@ def test_two_installations_in_one_namespace_never_touch_each_others_runs(api, si
 
     second.signal("say", "theirs")
     assert "another installation" in second.wait_status("parked")["error"]["message"]
-    second.do("cancel")
+    assert second.do("cancel")["status"] == "cancelled"
     assert first.update("say", "ours") == {"turn": 1, "text": "ours"}
 
 
@@ -168,3 +170,26 @@ def test_the_drill_passes(runtime):
     assert (status, counts["Violations"]) == (0, 0)
     assert counts["Workers killed"] > 0
     assert counts["Bookings made"] > 0
+
+
+def test_steps_finish_while_the_cluster_is_away(cluster, notes, tmp_path):
+    with TemporalServer(tmp_path, durable=True) as temporal:
+        cluster.env |= temporal.env
+        cluster.serve(imports=WORKFLOWS)
+        cluster.worker(imports=WORKFLOWS)
+        api = cluster.api()
+        runs = [api.start("gated", path=notes.path, repeatable=n == 0) for n in range(5)]
+        notes.wait_for("second", 5)
+
+        temporal.kill()
+        time.sleep(12)  # past every heartbeat's time-out
+        temporal.start()
+
+        def is_sent_again(run):
+            (activity,) = temporal.workflow("describe", run.id)["pendingActivities"]
+            return activity["attempt"] > 1 and activity["state"].endswith("STARTED")
+
+        eventually(lambda: all(map(is_sent_again, runs)))
+        notes.release("second")
+        assert [run.output() for run in runs] == ["second"] * 5
+        assert sorted(notes.calls()) == ["first"] * 5 + ["second"] * 5 + ["third"] * 5

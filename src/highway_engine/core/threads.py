@@ -17,6 +17,7 @@ T = TypeVar("T")
 THREADS_PER_TENANT = 1000
 """Plain steps at once. Those that hang do not count."""
 MAX_HANGING = 10_000
+WARN_FROM = 10
 WARN_SECONDS = 60
 
 of_step: ContextVar[set[Future[Any]] | None] = ContextVar("threads_of_step", default=None)
@@ -48,7 +49,8 @@ class StepThreads(ThreadPoolExecutor):
             self.hanging.add(future)
             future.add_done_callback(self.hanging.discard)
         count, now = len(self.hanging), time.monotonic()
-        if count and (count >= 2 * self._warned_of or now > self._warned_at + WARN_SECONDS):
+        is_news = count >= 10 * self._warned_of or now > self._warned_at + WARN_SECONDS
+        if count >= WARN_FROM and is_news:
             self._warned_of, self._warned_at = count, now
             logger.warning(
                 "Step %s of run %s has timed out or been cancelled, but its thread goes on. "

@@ -9,6 +9,7 @@ import prometheus_client as prometheus
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from highway_engine.core import threads
 from highway_engine.core.errors import Unavailable
 from highway_engine.core.events import FINAL_TYPES
 from highway_engine.core.runs import FINAL_STATUSES, status_after
@@ -68,6 +69,9 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         yield GaugeMetricFamily("hwe_database_up", "1 if it answered", float(bool(self._census)))
+        yield GaugeMetricFamily(
+            "hwe_hanging_threads", "Threads that outlast their steps", len(threads.pool.hanging)
+        )
         for name, value in self._census.items():
             yield GaugeMetricFamily(f"hwe_{name}", _CENSUS[name], value)
 

@@ -273,7 +273,8 @@ class Resident:
             self.journal.retract(EventType.WORKFLOW_RESUMED)
         elif not self._paused:
             cause = error.__cause__ if isinstance(error, EngineError) else error
-            logger.warning("Run %s is parked: %s", self._run.id, failure["message"], exc_info=cause)
+            # Not the message, which may quote a step's input.
+            logger.warning("Run %s is parked as %s", self._run.id, failure["code"], exc_info=cause)
             self.journal.add(Entry.of(EventType.WORKFLOW_PARKED, {"error": failure}, "parked"))
         status = Status.PAUSED if self._paused else Status.PARKED
         recheck = STALLED_RECHECK if isinstance(error, WorkflowStalled) else PARKED_RECHECK

@@ -208,7 +208,9 @@ class Execution:
                 self._fail(error)
 
     def _settle(self) -> None:
-        self.fault = self._loop.settle() or self.fault
+        if stall := self._loop.settle():
+            logger.warning("Run %s has held up this worker. %s", self.run.id, stall)
+            self.fault = stall
         if self._ending is None and not (self.open or self.fault):
             self._fail(InvalidInput("The workflow waits for something that nothing can bring."))
         if not (self.fault or self.is_winding_down):

@@ -12,7 +12,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
-from typing import NoReturn
+from typing import Any
 
 from highway_engine.core.errors import WorkflowStalled
 
@@ -92,7 +92,7 @@ def _interrupt(_: int, frame: FrameType | None) -> None:
     frames = _workflow_frames(frame)
     if watch.stall:  # a bare `except` has swallowed the last one, so raise from inside that too
         for each in frames:
-            each.f_trace = _raise
+            each.f_trace = _raise_at_next_line
         sys.settrace(lambda *_: None)
     else:
         ticks = _allowed_ticks.get(watch.workflow, STALL_TICKS)
@@ -101,8 +101,10 @@ def _interrupt(_: int, frame: FrameType | None) -> None:
     raise Interrupt
 
 
-def _raise(*_: object) -> NoReturn:
-    raise Interrupt
+def _raise_at_next_line(frame: FrameType, event: str, argument: object) -> Any:
+    if event == "line":
+        raise Interrupt
+    return _raise_at_next_line
 
 
 def _workflow_frames(frame: FrameType | None) -> list[FrameType]:

@@ -63,9 +63,19 @@ class Cluster:
 @cache
 def _sdk_runtime() -> Runtime:
     """Has the SDK's native core write to our log, and not straight to the terminal."""
-    forwarding = LogForwardingConfig(logging.getLogger("temporalio"))
+    logger = logging.getLogger("temporalio")
+    logger.addFilter(_add_fields)
+    forwarding = LogForwardingConfig(logger, append_log_fields_to_message=False)
     logs = LoggingConfig(LoggingConfig.default.filter, forwarding=forwarding)
     return Runtime(telemetry=TelemetryConfig(logging=logs))
+
+
+def _add_fields(record: logging.LogRecord) -> bool:
+    """All but a workflow's failure, which may quote a step's input."""
+    if log := getattr(record, "temporal_log", None):
+        fields = {name: value for name, value in log.fields.items() if name != "failure"}
+        record.msg = f"{record.msg} {fields}"
+    return True
 
 
 def tls_from_files(ca: str | None, certificate: str | None, key: str | None) -> TLSConfig | None:
