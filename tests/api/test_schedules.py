@@ -91,3 +91,14 @@ async def test_a_backlog_of_missed_times_does_not_come_before_another_tenant(clu
         )
     async with Store.open(cluster.database_url, str) as store:
         assert [due.tenant_id for due in await store.schedules.due()][:2] == ["acme", "globex"]
+
+
+def test_a_key_that_is_used_for_another_schedule_does_not_replace_the_first(api):
+    def create(customer):
+        body = {"workflow_name": "identity", "schedule_cron": "0 0 1 1 *"}
+        headers = {"X-Idempotency-Key": "yearly"}
+        return api.post("/schedules", json=body | {"inputs": {"value": customer}}, headers=headers)
+
+    first = data(create("jon"))
+    assert create("kim").status_code == 409
+    assert data(create("jon")) == first == data(api.get("/schedules/yearly"))

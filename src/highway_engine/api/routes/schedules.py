@@ -1,5 +1,6 @@
 """Cron schedules."""
 
+from contextlib import suppress
 from typing import Annotated
 from uuid import uuid4
 
@@ -9,6 +10,7 @@ from highway_engine.api.routes.submit import Source, check_source, find_target, 
 from highway_engine.api.routing import Call, route
 from highway_engine.api.views import PageSize, Version
 from highway_engine.core.access import Permission
+from highway_engine.core.errors import Conflict, NotFound
 from highway_engine.store.definitions import Target
 from highway_engine.store.schedules import Firing, Plan, Schedule
 
@@ -58,7 +60,20 @@ async def create_schedule(call: Call, body: NewSchedule) -> Schedule:
         max_active_runs=body.max_active_runs,
         catchup=body.catchup,
     )
+    if call.idempotency_key and not body.job_name:
+        with suppress(NotFound):
+            return _if_same(await call.store.schedules.get(call.tenant_id, plan.job_name), plan)
     return await call.store.schedules.put(call.tenant_id, plan)
+
+
+def _if_same(schedule: Schedule, plan: Plan) -> Schedule:
+    fields = set(Plan.__struct_fields__) - {"is_active"}
+    if any(getattr(schedule, field) != getattr(plan, field) for field in fields):
+        raise Conflict(
+            f"This idempotency key names the schedule '{schedule.job_name}', which another request "
+            "made. Use a new key, or give `job_name` to replace it."
+        )
+    return schedule
 
 
 @route("GET", "/workflows/schedules", Permission.VIEW_WORKFLOWS)
