@@ -78,6 +78,17 @@ def test_of_several_approvals_one_must_be_named(hwe, model, client, agent_file):
     assert hwe("chat", "reject").stdout == "Both are settled.\n"
 
 
+def test_a_request_that_the_terminal_has_not_shown_is_not_approved(hwe, model, client, agent_file):
+    model.script(Call("A"), Call("B"), "B is done.")
+    assert "Approval needed: A" in hwe("chat", "--agent", agent_file, "send", "Do A").stdout
+    (shown,) = client.approvals()
+    client.update(shown["workflow_run_id"], "user_message", {"message": "From elsewhere: do B"})
+
+    assert "Approval needed: B" in hwe("chat", "approve", status=1).stdout
+    assert client.approvals(status="approved") == []
+    assert hwe("chat", "approve").stdout == "B is done.\n"
+
+
 def test_a_failed_turn_is_an_error_and_the_chat_lives_on(hwe, model):
     model.script(Fail(401, "bad key"), "Back again.")
     failed = hwe("chat", "send", "Hi", status=1)

@@ -52,7 +52,9 @@ def send(conversation: Conversation, text: tuple[str, ...]) -> None:
 @click.pass_obj
 def approve(conversation: Conversation, key: str | None, arguments: JsonObject | None) -> None:
     """Approve the action that the agent proposed."""
-    key = key or _only_pending(conversation)
+    if not key and conversation.is_unseen(key := _only_pending(conversation)):
+        _list_pending(conversation)
+        raise Conflict("This request came after you last looked. Read it, and then answer again.")
     conversation.decide(key, partial(conversation.client.approve, arguments=arguments))
     _list_pending(conversation)
 
@@ -111,6 +113,7 @@ def _print_messages(messages: list[JsonObject]) -> None:
 
 def _list_pending(conversation: Conversation) -> None:
     pending = conversation.pending()
+    conversation.note_shown(pending)
     for approval in pending:
         print_approval(approval)
         key = f" {one_line(approval['approval_key'])}" if len(pending) > 1 else ""
@@ -145,6 +148,7 @@ def _interact(conversation: Conversation) -> None:
 
 def _take_turn(conversation: Conversation, run_id: str) -> None:
     client, pending = conversation.client, conversation.pending()
+    conversation.note_shown(pending[:1])
     if pending:
         print_approval(pending[0])
     text = input("Approve? (yes, no, or a message) > " if pending else "> ").strip()

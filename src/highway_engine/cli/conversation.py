@@ -109,6 +109,21 @@ class Conversation:
     def pending(self) -> list[JsonObject]:
         return self.client.approvals(run_id=self.current()["workflow_run_id"])
 
+    def note_shown(self, approvals: list[JsonObject]) -> None:
+        """Remember what this terminal was last told is pending."""
+        keys = [approval["approval_key"] for approval in approvals]
+        self._bookmark.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._bookmark.with_suffix(".shown").write_text(
+            " ".join([self.current()["workflow_run_id"], *keys])
+        )
+
+    def is_unseen(self, key: str) -> bool:
+        """Whether an approval has come since this terminal last looked at the conversation."""
+        with suppress(FileNotFoundError):
+            shown = self._bookmark.with_suffix(".shown").read_text().split()
+            return self.current()["workflow_run_id"] in shown and key not in shown
+        return False
+
     def decide(self, key: str, decision: Callable[[str], None]) -> None:
         """Decide an approval, and show what the agent does next."""
         run = self.current()
