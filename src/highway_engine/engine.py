@@ -65,7 +65,9 @@ class Engine:
     async def open(cls, settings: Settings) -> AsyncIterator[Self]:
         with settings.database() as url:
             async with Store.open(url, settings.encryption_key) as store:
-                await store.definitions.announce_python_workflows(list(registered))
+                await patiently(store.definitions.announce_python_workflows, list(registered))
+                if any(held := await patiently(store.holds.count)):
+                    logger.warning("This database was restored. %s", held.advice)
                 yield cls(store, settings)
 
     @asynccontextmanager

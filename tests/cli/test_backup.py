@@ -41,7 +41,8 @@ def test_a_chat_and_its_secrets_go_on_in_a_new_folder(hwe, client, source, tmp_p
     assert stat.S_IMODE(archive.stat().st_mode) == 0o600
 
     folder = tmp_path / "data"
-    hwe("restore", archive, HWE_DATABASE_URL="", HWE_DATA_DIR=str(folder))
+    restoring = hwe("restore", archive, HWE_DATABASE_URL="", HWE_DATA_DIR=str(folder))
+    assert "`hwe release`" in restoring.stdout
 
     async def secret(url):
         async with Store.open(url, Settings(data_dir=str(folder)).encryption_key) as store:
@@ -50,6 +51,7 @@ def test_a_chat_and_its_secrets_go_on_in_a_new_folder(hwe, client, source, tmp_p
     with embedded_database(folder) as url, closing(Cluster(url, tmp_path)) as cluster:
         cluster.serve(imports=["tests.client.workflows"])
         restored = Client(cluster.url, hwe.env["API_TOKEN"])
+        restored.resume(run_id)
         restored.signal(run_id, "user_message", {"message": "done"})
         assert restored.result(run_id, timeout=60) == [MESSAGE]
         assert run_async(secret(url)) == "hunter2"

@@ -7,7 +7,9 @@ SUITES = (
     "agents/",
     "definitions/",
     "faults/test_deploys.py",
+    "faults/test_gil.py",
     "faults/test_killed_workers.py",
+    "faults/test_restore.py",
     "temporal/",
 )
 

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -24,8 +25,9 @@ def test_the_first_format_is_kept():
 @pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.stem)
 def test_stored_runs_are_finished(fixture, new_database, tmp_path):
     with closing(Cluster(new_database("template0"), tmp_path)) as cluster, ModelServer() as model:
-        restore = [sys.executable, "-m", "highway_engine", "restore", fixture]
-        subprocess.run(restore, env=cluster.env, check=True)
+        hwe = partial(subprocess.check_output, env=cluster.env, text=True)
+        assert "Held: " in hwe([sys.executable, "-m", "highway_engine", "restore", fixture])
+        hwe([sys.executable, "-m", "highway_engine", "release"])
         model.respond = lambda request: "Done."
         cluster.serve(imports=WORKFLOWS, env=model.env())
         api = cluster.api()

@@ -28,6 +28,8 @@ COMMANDS = {
     "doctor": ("doctor:doctor", "Check the database, the ports and the model."),
     "backup": ("backup:backup", "Write the whole database to a file."),
     "restore": ("backup:restore", "Load a backup into an empty database."),
+    "hold": ("backup:hold", "Hold all work, after a restore of the server's files."),
+    "release": ("backup:release", "Let all work that is held go on."),
 }
 
 

@@ -1,4 +1,7 @@
-"""`hwe backup` and `hwe restore`. A backup is a ZIP file of SQL and the key to its secrets."""
+"""`hwe backup`, `restore`, `hold` and `release`.
+
+A backup is a ZIP file of SQL and the key to its secrets.
+"""
 
 import asyncio
 import os
@@ -9,6 +12,7 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
 import click
 
+from highway_engine.cli.database import with_store
 from highway_engine.core.errors import Conflict, InvalidInput, NotFound
 from highway_engine.settings import Settings
 from highway_engine.store.backup import dump, load, survey
@@ -48,6 +52,8 @@ def backup(file: Path, without_key: bool) -> None:
 def restore(file: Path) -> None:
     """Load a backup into an empty database or a new HWE_DATA_DIR.
 
+    Its open runs, schedules and queued webhooks are held until you release them.
+
     Restore only your own backups: one is a script that runs with the database's rights.
     """
     settings = Settings.from_environment()
@@ -61,11 +67,34 @@ def restore(file: Path) -> None:
             if _KEY in archive.namelist():
                 _install_key(settings, archive.read(_KEY).decode().strip())
             load(url, sql)
+            held = with_store(lambda store: store.holds.count())
     except (BadZipFile, KeyError, EOFError, zlib.error) as error:
         raise InvalidInput(f"{file} is not a whole backup ({error}). No data was loaded.") from None
     except OSError as error:
         raise InvalidInput(f"Cannot restore {file}: {error}.") from None
-    click.echo("Restored. Runs go on from where they stood when the backup was made.")
+    click.echo(f"Restored. {held.advice}" if any(held) else "Restored.")
+
+
+@click.command()
+def hold() -> None:
+    """Hold every tenant's open runs, schedules and queued webhooks.
+
+    A restored dump is held without this. Run it after a point-in-time recovery or a restore of a
+    disk's snapshot, before you start a worker.
+    """
+    held = with_store(lambda store: store.holds.hold())
+    click.echo(held.advice if any(held) else "There is nothing to hold.")
+
+
+@click.command()
+def release() -> None:
+    """Let every tenant's held runs, schedules and webhooks go on.
+
+    A run does again whatever it did after the backup was made, unrepeatable steps included. So
+    first cancel those that must not: `hwe runs list --status paused` shows a tenant's.
+    """
+    held = with_store(lambda store: store.holds.release())
+    click.echo(f"Released {held}." if any(held) else "Nothing is held.")
 
 
 def _write(file: Path, url: str, key: Path | None) -> None:

@@ -74,6 +74,8 @@ def _database() -> Finding:
     name = f"PostgreSQL {found.version} {place}"
     if set(found.migrations) - {file.stem for file in MIGRATIONS.glob("*.sql")}:
         return Finding("fail", f"{name} was used by a newer release. Upgrade this installation.")
+    if not found.is_writable:
+        return Finding("fail", f"{name} is read-only. The engine needs the primary.")
     if not found.is_durable:
         return Finding("fail", f"{name} has fsync off, so a power cut can lose data. Turn it on.")
     return Finding("ok", name if found.migrations else f"{name}, not used yet")

@@ -1,18 +1,12 @@
 """`hwe rbac`: tenants and tokens. It works on the database, so it needs no token itself."""
 
-import asyncio
-from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime, timedelta
-from typing import TypeVar
 
 import click
 
+from highway_engine.cli.database import with_store
 from highway_engine.cli.output import print_table
 from highway_engine.core.access import Permission
-from highway_engine.settings import Settings
-from highway_engine.store.store import Store
-
-T = TypeVar("T")
 
 tenant_option = click.option("--tenant-id", required=True, help="The tenant's name.")
 
@@ -38,7 +32,7 @@ def generate_token(
 ) -> None:
     """Print a new token. The tenant is created if it is new."""
     expires_at = datetime.now(UTC) + timedelta(days=expiry_days)
-    secret, _ = _with_store(
+    secret, _ = with_store(
         lambda store: store.tokens.issue(tenant_id, email, expires_at, permissions or Permission)
     )
     click.echo(secret)
@@ -48,7 +42,7 @@ def generate_token(
 @tenant_option
 def list_tokens(tenant_id: str) -> None:
     """List a tenant's tokens."""
-    tokens = _with_store(lambda store: store.tokens.of_tenant(tenant_id))
+    tokens = with_store(lambda store: store.tokens.of_tenant(tenant_id))
     rows = [
         (t.id, t.prefix, t.email, "revoked" if t.revoked_at else f"{t.expires_at:%Y-%m-%d}")
         for t in tokens
@@ -61,7 +55,7 @@ def list_tokens(tenant_id: str) -> None:
 @click.argument("token_id", type=click.UUID)
 def revoke_token(tenant_id: str, token_id: object) -> None:
     """Revoke a token at once, by the id that list-tokens shows."""
-    _with_store(lambda store: store.tokens.revoke(tenant_id, str(token_id)))
+    with_store(lambda store: store.tokens.revoke(tenant_id, str(token_id)))
 
 
 @rbac.command("set-limit")
@@ -69,15 +63,4 @@ def revoke_token(tenant_id: str, token_id: object) -> None:
 @click.option("--daily-tokens", type=click.IntRange(0, 2**62), help="Leave out for no limit.")
 def set_limit(tenant_id: str, daily_tokens: int | None) -> None:
     """Cap the model tokens that a tenant may use in a day (UTC)."""
-    _with_store(lambda store: store.usage.set_daily_limit(tenant_id, daily_tokens))
-
-
-def _with_store(action: Callable[[Store], Awaitable[T]]) -> T:
-    settings = Settings.from_environment()
-
-    async def act(url: str) -> T:
-        async with Store.open(url, settings.encryption_key) as store:
-            return await action(store)
-
-    with settings.database() as url:
-        return asyncio.run(act(url))
+    with_store(lambda store: store.usage.set_daily_limit(tenant_id, daily_tokens))

@@ -123,7 +123,7 @@ def pause(run_id: str) -> None:
 @runs.command()
 @run_argument
 def resume(run_id: str) -> None:
-    """Continue a paused or parked run."""
+    """Continue a run that is paused, parked, or held since a restore."""
     Client().resume(run_id)
     click.echo("Resumed.")
 

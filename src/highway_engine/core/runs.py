@@ -2,7 +2,7 @@
 
     pending -> running <-> sleeping -> completed | failed | cancelled
 
-Any run that has not ended can also be `paused` by a person, or `parked` by the engine.
+Any run that has not ended can also be `paused` by a person or a restore, or `parked` by the engine.
 """
 
 import re

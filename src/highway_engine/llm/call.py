@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 import msgspec
 from msgspec.structs import replace
 
+from highway_engine.core import clock
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.steps import current_tenant
 from highway_engine.core.values import JsonObject
@@ -83,7 +84,7 @@ async def call_llm(
     endpoints = [resolve(model, provider, base_url, api_key, context_tokens)]
     endpoints += [resolve(name, context_tokens=context_tokens) for name in fallbacks]
 
-    now = datetime.now(ZoneInfo(timezone))
+    now = clock.steady.now().astimezone(ZoneInfo(timezone))
     now = datetime.combine(today, now.timetz()) if today else now
     guided = default_guidance() if guided is None else guided
     failures: list[ModelError] = []

@@ -21,6 +21,7 @@ _NEWER_THAN_15 = b"SET transaction_timeout = 0;\n"
 class Survey(NamedTuple):
     version: int
     is_durable: bool
+    is_writable: bool
     migrations: list[str]
     """Empty if no engine has used the database."""
 
@@ -30,9 +31,11 @@ async def survey(url: str) -> Survey:
     connection = await connect_checked(url)
     try:
         is_durable = await connection.fetchval("select current_setting('fsync') = 'on'")
+        is_writable = await connection.fetchval("show transaction_read_only") == "off"
         is_used = await connection.fetchval("select to_regclass('migrations') is not null")
         rows = await connection.fetch("select name from migrations order by 1") if is_used else []
-        return Survey(connection.get_server_version().major, is_durable, [row[0] for row in rows])
+        version = connection.get_server_version().major
+        return Survey(version, is_durable, is_writable, [row[0] for row in rows])
     finally:
         await connection.close()
 

@@ -46,7 +46,7 @@ where id = $1 and attempts = $2
 _FIND = """
 select id::text, run_id::text, seq,
     (select type from events where run_id = d.run_id and seq = d.seq),
-    status, attempts, due_at, last_error, created_at
+    status, attempts, nullif(due_at, 'infinity'), last_error, created_at
 from deliveries d where webhook_id = $1 and status = coalesce($2, status)
 order by created_at desc, id limit $3 offset $4
 """

@@ -26,7 +26,17 @@ _CANCEL_WAITS = (
     "To end it now, with no clean-up, cancel it with force."
 )
 
+# The entry by which a restore paused the run, unless the run has been let go since.
+HOLD = """
+select payload from events hold
+where run_id = r.id and type = 'workflow_paused' and name = 'restored' and not exists (
+    select from events
+    where run_id = r.id and seq > hold.seq and type in ('workflow_resumed', 'cancel_requested')
+) limit 1
+"""
+
 _TROUBLE = f"""case r.status
+    when 'paused' then ({HOLD})
     when 'failed' then (select payload from events where run_id = r.id and seq = r.last_seq)
     when 'parked' then (
         select payload from events

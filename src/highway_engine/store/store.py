@@ -21,6 +21,7 @@ from highway_engine.store.events import Events
 from highway_engine.store.family import Family
 from highway_engine.store.feed import Feed
 from highway_engine.store.forks import Forks
+from highway_engine.store.holds import Holds
 from highway_engine.store.log import WRITER_SETTINGS, Log
 from highway_engine.store.migrate import migrate
 from highway_engine.store.outbox import Outbox
@@ -73,6 +74,7 @@ class Store:
         self.parcels = Parcels(self.db)
         self.parking = Parking(self.db, self.log)
         self.schedules = Schedules(self.db)
+        self.holds = Holds(self.db, self.control, self.schedules)
         self.shared_events = SharedEvents(self.db, self.control)
         self.task_claims = TaskClaims(self.db)
         self.breakers = Breakers(self.db)
@@ -101,6 +103,7 @@ class Store:
         ):
             try:
                 await patiently(store.watchdog.probe)  # which sets the clock
+                await patiently(store.holds.hold_if_restored)
                 yield store
             finally:  # before the loops end, or one could wait on a silent connection
                 store.db.close()

@@ -4,10 +4,11 @@ import hashlib
 import secrets
 import time
 from collections.abc import Iterable
-from datetime import UTC, datetime
+from datetime import datetime
 
 from msgspec.structs import replace
 
+from highway_engine.core import clock
 from highway_engine.core.access import Permission, Token
 from highway_engine.core.errors import NotFound, Unauthenticated
 from highway_engine.core.limits import check_name
@@ -95,7 +96,7 @@ class Tokens:
             recent[secret] = token
         if token.revoked_at:
             raise Unauthenticated(f"The token has been revoked. {HOW_TO_GET_ONE}")
-        if token.expires_at <= datetime.now(UTC):
+        if token.expires_at <= clock.steady.now():
             raise Unauthenticated(
                 f"The token expired on {token.expires_at:%Y-%m-%d at %H:%M} UTC. {HOW_TO_GET_ONE}"
             )

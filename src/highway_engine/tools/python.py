@@ -1,12 +1,12 @@
 """The `python` body: source that defines `run`, and perhaps `preview`, for the sandbox."""
 
 import ast
-from datetime import datetime
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 import msgspec
 
+from highway_engine.core import clock
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, JsonObject
@@ -68,7 +68,7 @@ async def run_python(source: str, function: str, call: ToolCall) -> Json:
 def _about(call: ToolCall) -> JsonObject:
     return {
         "idempotency_key": current_step().idempotency_key,
-        "today": datetime.now(ZoneInfo(call.timezone)).date().isoformat(),
+        "today": clock.steady.now().astimezone(ZoneInfo(call.timezone)).date().isoformat(),
         "timezone": call.timezone,
         "results": call.results,
     }

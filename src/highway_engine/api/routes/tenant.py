@@ -1,12 +1,13 @@
 """What belongs to a tenant as a whole: its tokens, secrets and model usage."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Annotated
 
 import msgspec
 
 from highway_engine.api.routes.runs import Deleted
 from highway_engine.api.routing import Call, route
+from highway_engine.core import clock
 from highway_engine.core.access import Permission, Token
 from highway_engine.core.errors import Forbidden, NotFound
 from highway_engine.store.usage import ModelUsage
@@ -63,7 +64,7 @@ async def issue_run_token(call: Call, run_id: str, body: RunTokenRequest) -> Run
     permissions = body.permissions or [p for p in _FOR_A_BROWSER if p in issuer.permissions]
     if lacking := set(permissions) - set(issuer.permissions):
         raise Forbidden(f"The token cannot pass on '{min(lacking)}', which it lacks itself.")
-    expires_at = min(issuer.expires_at, datetime.now(UTC) + timedelta(seconds=body.ttl_seconds))
+    expires_at = min(issuer.expires_at, clock.steady.now() + timedelta(seconds=body.ttl_seconds))
     secret, token = await call.store.tokens.issue(
         call.tenant_id, issuer.email, expires_at, permissions, run_id=run_id, issued_by=issuer.id
     )
