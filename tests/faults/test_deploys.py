@@ -63,3 +63,16 @@ def test_a_step_that_was_cut_off_goes_on_under_its_functions_new_name(site, api,
     site.worker(imports=WORKFLOWS, env={"RELEASE": "new"})
     notes.release("moved")
     assert run.output() == "moved"
+
+
+def test_a_loop_over_a_set_pays_nobody_twice_after_a_restart(site, api, notes):
+    worker = site.worker(imports=WORKFLOWS, env={"PYTHONHASHSEED": "1"})
+    run = api.start("pays_a_set", path=notes.path)
+    run.wait_status("sleeping")
+    worker.kill()
+
+    site.worker(imports=WORKFLOWS, env={"PYTHONHASHSEED": "2"})
+    run.signal("next")
+    (paid,) = notes.calls()
+    assert f'"{paid}"' in run.wait_status("parked")["error"]["message"]
+    assert notes.calls() == [paid]

@@ -93,3 +93,10 @@ async def desk(ctx: Context):
     if RELEASE == "old" or (RELEASE == "patched" and not ctx.patched("no-greeting")):
         await ctx.step("greet", echo, "hello")
     return (await clerk.chat(ctx))["response"]
+
+
+@workflow
+async def pays_a_set(ctx: Context, path):
+    for payee in {"ida", "jon", "kim", "lee"}:
+        await ctx.step("pay", note, path, payee, repeatable=False)
+        await ctx.wait_for_event("next")

@@ -171,7 +171,7 @@ async def ask_model(
 ) -> Json:
     """Have the model write something about these messages, out of the user's sight."""
     prompt = Prompt(messages, chat.state.summary, chat.timezone, account)
-    shown = {"messages": len(messages)}
+    shown = {"message_id": account or None, "messages": len(messages)}
     written = await chat.ctx.step(
         name, write, chat.spec, prompt, retry=MODEL_RETRY, kind="model", logged_input=shown
     )

@@ -1,32 +1,35 @@
 """Interrupts workflow code that does not yield, since it holds up every run on its worker.
 
-A thread counts ticks, not seconds, so that a process that was frozen or starved blames nobody. It
-interrupts with a signal, which also ends a blocking call, but reaches only the main thread.
+A thread counts ticks, not seconds, so that a process that was frozen blames nobody. It interrupts
+with a signal, which also ends a blocking call, but reaches only the main thread.
 """
 
 import asyncio
 import signal
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 from highway_engine.core.errors import WorkflowStalled
 
-TICK_SECONDS = 0.125
-STALL_TICKS = 40
-MIN_STALL_TICKS = 2
+TICK_SECONDS = 0.25
+CPU_SECONDS = 4
+BLOCKED_TICKS = 20
+MAX_TICKS = 80
+"""For code that is neither busy nor blocked, as it may only be short of a processor."""
 SHOWN_FRAMES = 12
 
 _SIGNAL = signal.SIGURG  # ignored by default, so a late one does no harm
 
 _running: dict[int | None, "Watch"] = {}
 """By thread."""
-_allowed_ticks: dict[str, int] = {}
-"""Halved for a workflow each time that it stalls, so that its other runs cost the worker less."""
+_stalled_before: set[tuple[str, CodeType]] = set()
+"""Workflows with the functions that stalled. Their other runs get one tick there."""
 
 
 class Interrupt(BaseException):
@@ -39,7 +42,10 @@ class Watch:
     def __init__(self, workflow: str) -> None:
         self.workflow = workflow
         self.passes = 0
-        self.overdue_pass = 0
+        self.slow_pass = 0
+        self.ticks = 0
+        """How long the slow pass has taken, and the thread's CPU time at its first tick."""
+        self.cpu_at: float | None = None
         self.stall: WorkflowStalled | None = None
 
     def run(self, work: Callable[[], None]) -> None:
@@ -57,6 +63,13 @@ class Watch:
             if self.stall:
                 sys.settrace(tracer)
 
+    def is_stalled(self, frame: FrameType) -> bool:
+        self.cpu_at = self.cpu_at or time.thread_time()
+        cpu = time.thread_time() - self.cpu_at
+        is_blocked = self.ticks >= BLOCKED_TICKS and cpu < TICK_SECONDS / 2
+        is_known = (self.workflow, frame.f_code) in _stalled_before
+        return is_known or is_blocked or cpu >= CPU_SECONDS or self.ticks >= MAX_TICKS
+
 
 @contextmanager
 def watching() -> Iterator[None]:
@@ -73,31 +86,30 @@ def watching() -> Iterator[None]:
 
 
 def _count_ticks(thread: int, stop: threading.Event) -> None:
-    seen, ticks = None, 0
     while not stop.wait(TICK_SECONDS):
-        if watch := _running.get(thread):
-            now = id(watch), watch.passes
-            seen, ticks = now, ticks + 1 if now == seen else 0
-            if ticks >= _allowed_ticks.get(watch.workflow, STALL_TICKS):
-                watch.overdue_pass = now[1]
-                signal.pthread_kill(thread, _SIGNAL)
+        if (watch := _running.get(thread)) is None:
+            continue
+        if watch.slow_pass == watch.passes:
+            watch.ticks += 1
+            signal.pthread_kill(thread, _SIGNAL)
         else:
-            seen = None
+            watch.ticks, watch.cpu_at, watch.slow_pass = 0, None, watch.passes
 
 
 def _interrupt(_: int, frame: FrameType | None) -> None:
     watch = _running.get(threading.get_ident())
-    if watch is None or watch.overdue_pass != watch.passes:
+    if not (frame and watch and watch.slow_pass == watch.passes):
         return
     frames = _workflow_frames(frame)
     if watch.stall:  # a bare `except` has swallowed the last one, so raise from inside that too
         for each in frames:
             each.f_trace = _raise_at_next_line
         sys.settrace(lambda *_: None)
-    else:
-        ticks = _allowed_ticks.get(watch.workflow, STALL_TICKS)
-        _allowed_ticks[watch.workflow] = max(ticks // 2, MIN_STALL_TICKS)
+    elif watch.is_stalled(frame):
+        _stalled_before.add((watch.workflow, frame.f_code))
         watch.stall = _stalled(frames)
+    else:
+        return
     raise Interrupt
 
 
