@@ -1,8 +1,11 @@
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from tests.definitions.building import document, error_of, flow, give, start
+from tests.rig import eventually
+from tests.rig.api import Run, data
 
 
 @pytest.mark.parametrize(
@@ -59,9 +62,68 @@ def test_events_cross_runs_but_not_tenants(new_tenant):
     early.wait_status("sleeping")
     stranger.wait_status("sleeping")
     start(api, flow().emit_event("e", "paid_7", payload={"sum": 5})).output()
-    assert early.output() == start(api, waiter, order=7).output() == {"sum": 5}
+    assert early.output() == {"sum": 5}
     stranger.signal("paid_7", "its own")
     assert stranger.output() == "its own"
+
+
+SHIP = flow().wait_for_event("w", "paid")
+
+
+def pay(api, number):
+    start(api, flow().emit_event("e", "paid", payload={"n": number})).output()
+
+
+def still_waits(run):
+    run.wait_status("sleeping")
+    run.signal("paid", "its own")
+    return run.output() == "its own"
+
+
+def test_each_earlier_event_goes_to_one_run(new_tenant):
+    api = new_tenant()
+    pay(api, 1)
+    pay(api, 2)
+    with ThreadPoolExecutor(6) as pool:
+        runs = list(pool.map(lambda _: start(api, SHIP), range(6)))
+    eventually(lambda: all(run.get()["status"] in ("sleeping", "completed") for run in runs))
+    takers = [run for run in runs if run.get()["status"] == "completed"]
+    assert sorted(run.output()["n"] for run in takers) == [1, 2]
+
+
+def test_an_event_stays_taken_when_its_taker_is_deleted(new_tenant):
+    api = new_tenant()
+    pay(api, 1)
+
+    def submit():  # under one key, so both runs have one id
+        body, key = {"workflow_definition": document(SHIP)}, {"X-Idempotency-Key": "order-1"}
+        return Run(api, data(api.post("/workflows", json=body, headers=key))["workflow_run_id"])
+
+    taker = submit()
+    assert taker.output() == {"n": 1}
+    data(api.delete(taker.path))
+    assert still_waits(submit())
+
+
+def test_a_waiting_run_has_taken_an_event_before_it_wakes(new_tenant):
+    api = new_tenant()
+    first = start(api, SHIP)
+    first.wait_status("sleeping")
+    first.do("pause")
+    pay(api, 1)
+    assert still_waits(start(api, SHIP))
+    first.do("resume")
+    assert first.output() == {"n": 1}
+
+
+def test_a_run_that_has_stopped_waiting_takes_nothing(new_tenant):
+    api = new_tenant()
+    served = start(api, flow().wait_for_event("w", "paid").wait_for_event("end", "end"))
+    served.update("paid")
+    pay(api, 1)
+    branches = dict.fromkeys("ab", lambda b: b.wait_for_event("w", "paid"))
+    later = start(api, flow().parallel_with_join("p", branches))
+    assert later.output() == {"a": {"n": 1}, "b": {"n": 1}}
 
 
 def test_a_loop_sees_each_emitted_event_once_and_in_order(new_tenant):

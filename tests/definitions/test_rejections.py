@@ -118,6 +118,8 @@ def children(api):
     for name, tasks in {
         "asking": {"ask": ask()},
         "middle": {"c": CHILD},
+        "fine": {"step": pay()},
+        "broken": {"step": task("tools.secrets.get_secret", "missing")},
         "careful": {"ask": ask(), "check": handles, "go": pay()},
     }.items():
         document = {"name": name, "tasks": tasks}
@@ -162,3 +164,33 @@ def test_a_failed_branch_is_not_lost_because_another_was_awaited(api, service):
     charge = task("tools.http.request", f"{service.url}/403")
     run = api.start(flow(p=fork(a={"pack": pay()}, b={"charge": charge}), w=ONE))
     assert "'charge' failed" in error_of(run)["message"]
+
+
+def test_reading_one_childs_status_forgives_no_other(api):
+    children = {"fine": {"workflow_name": "fine"}, "broken": {"workflow_name": "broken"}}
+    for read, status in ("fine", "failed"), ("broken", "completed"):
+        check = operator("condition", "c", condition=f"c.{read}.status == 'completed'")
+        run = api.start(flow(c=operator("child_workflow", children=children), check=check))
+        assert run.ended()["status"] == status
+
+
+def test_an_input_stands_for_no_decision_and_no_secret(api):
+    definition = flow(
+        ask=ask(kwargs={"timeout_seconds": 0}),
+        s=show("{{default(ask.approved, false)}}", "ask") | {"trigger_rule": "all_done"},
+    )
+    assert api.start(definition, ask={"approved": True}).output() is False
+    posting = flow(post=task("tools.http.request", "{{secrets.HOOK}}"))
+    assert error_of(api.start(posting, secrets={"HOOK": "mine"}))["code"] == "not_found"
+
+
+@pytest.mark.parametrize(("verdict", "status"), [("no", "failed"), ("Yes.", "completed")])
+def test_a_verifier_may_give_its_verdict_in_words(api, verdict, status):
+    loop = operator(
+        "reflexive",
+        generator="tools.variables.set",
+        generator_kwargs={"name": "draft", "value": "text"},
+        verifier="tools.variables.set",
+        verifier_kwargs={"name": "said", "value": {"passed": verdict, "of": "{{output}}"}},
+    )
+    assert api.start(flow(loop=loop)).ended()["status"] == status

@@ -59,6 +59,8 @@ class Consent:
         if not deciding.done() and (verdict := self._overtaken()):
             await approval.withdraw(verdict)  # if a person was quicker, their decision stands
         decision = await deciding
+        if decision.ask_again:
+            return await self.obtain(call, in_doubt=in_doubt)
         if decision.cancelled_run_id and not chat.stopped:
             with suppress(Stopped):
                 await chat.unless_stopped(approval.wait_for_cancel(decision))

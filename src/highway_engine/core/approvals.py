@@ -49,6 +49,8 @@ class Decision(msgspec.Struct, frozen=True):
     """The arguments that were approved, with the person's edits."""
     cancelled_run_id: str | None = None
     """The run whose cancel withdrew the request: the one that asked, or one above it."""
+    ask_again: JsonObject | None = None
+    """The request to make anew, in a fork or a retry that may not use its original's answer."""
 
     @property
     def approved(self) -> bool:

@@ -343,11 +343,18 @@ class PendingApproval:
         self._ctx = ctx
         self.key = key
         self.expires_at = expires_at
-        self._inbox_name = inbox_name(EventType.APPROVAL_RESOLVED, key)
+        self._withdrawn_as: Verdict | None = None
 
     async def decision(self, *, label: str | None = None) -> Decision:
-        """Wait for the one decision. Cancelling the wait withdraws the request."""
-        decision = await self.answer(label=label)
+        """Wait for the one decision. Cancelling the wait withdraws the request.
+
+        A fork or a retry may ask again, which gives this a new `key`.
+        """
+        while (decision := await self.answer(label=label)).ask_again and not self._withdrawn_as:
+            again = await self._ctx.request_approval(**decision.ask_again)
+            self.key, self.expires_at = again.key, again.expires_at
+            if self._withdrawn_as:
+                await self.withdraw(self._withdrawn_as)
         await self.wait_for_cancel(decision)
         return decision
 
@@ -374,6 +381,7 @@ class PendingApproval:
 
     async def withdraw(self, verdict: Verdict) -> None:
         """Close the request. If a person was quicker, `decision()` gives their answer."""
+        self._withdrawn_as = verdict
         await self._ctx.step("close_approval", _close_approval, self.key, verdict, kind="internal")
 
     async def abandon(self, *, label: str | None = None) -> None:
@@ -385,9 +393,10 @@ class PendingApproval:
         self, deadline: datetime | None, label: str | None, check_edit: EditCheck | None = None
     ) -> Decision:
         """An edit comes as an update with the decision's name, ahead of the decision."""
+        name = inbox_name(EventType.APPROVAL_RESOLVED, self.key)
         while True:
             timeout = deadline - self._ctx.now() if deadline else None
-            event = await self._ctx.wait_for_event(self._inbox_name, timeout=timeout, label=label)
+            event = await self._ctx.wait_for_event(name, timeout=timeout, label=label)
             if not event.message.wants_reply:
                 return cast(Decision, restore(event.payload, Decision))
             if check_edit:

@@ -21,7 +21,7 @@ class Services(Protocol):
         """
 
     async def close_approval(self, key: str, verdict: Verdict) -> None:
-        """End the request, unless a person has decided it already."""
+        """End this run's request, unless a person has decided it already."""
 
     async def start_child(
         self, run_id: str, workflow_name: str, inputs: JsonObject, *, is_python: bool
@@ -33,7 +33,7 @@ class Services(Protocol):
     async def put_schedule(
         self, job_name: str, cron: str, workflow: str, inputs: JsonObject, version: int | None
     ) -> JsonObject:
-        """Create or replace a schedule, in UTC, for a workflow's name or a definition's id."""
+        """Create a schedule, once, in UTC, for a workflow's name or a definition's id."""
 
     async def signal(self, run_id: str, name: str, payload: Json, *, key: str) -> None:
         """Send a signal to a run of this tenant, once per key. It may have an engine's name."""

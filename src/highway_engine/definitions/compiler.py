@@ -19,6 +19,7 @@ from highway_engine.definitions.reading import read
 from highway_engine.definitions.run import Definition, Schedule
 from highway_engine.definitions.site import Site, Unit, sources_of
 from highway_engine.definitions.times import in_utc
+from highway_engine.definitions.tree import Keys
 
 _PROVIDED = {
     *("inputs", "workflow", "workflow_id", "workflow_run_id", "run", "ds", "secrets"),
@@ -66,6 +67,9 @@ def _compile(document: Json) -> Definition:
     wrappers: dict[str, tuple[str, ...]] = dict.fromkeys(unit.task_ids, ("output",))
     for name in unit.event_results:
         wrappers[name] = (*wrappers.get(name, ()), "payload")
+    routed: dict[tuple[str | None, str | None], set[Keys]] = {}
+    for path in unit.routed:
+        routed.setdefault((path[0], path[-1]), set()).add(path[1:-1])
     return Definition(
         name=workflow.name,
         warnings=unit.problems.warnings,
@@ -78,7 +82,8 @@ def _compile(document: Json) -> Definition:
         written=frozenset(unit.written),
         wrappers=wrappers,
         activities=frozenset(unit.activities),
-        routed=frozenset(unit.routed),
+        approvals=frozenset(unit.approvals),
+        routed=routed,
         emitted=frozenset(unit.emitted),
     )
 

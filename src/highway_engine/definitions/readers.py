@@ -12,8 +12,8 @@ from enum import Enum
 from functools import cached_property
 from itertools import islice
 
-from highway_engine.definitions.language.expressions import Constant, Path
-from highway_engine.definitions.tree import Block, Keys, Node, Relay
+from highway_engine.definitions.language.expressions import Path
+from highway_engine.definitions.tree import Block, Keys, Node, Relay, keys_of
 
 _DECISION = ("status", "approved")
 _MAX_HOPS = 100  # each costs a walk through a block
@@ -146,8 +146,8 @@ def _places_in(block: Block, holder: _Place | None, branch: str | None) -> Itera
 
 
 def _name_and_keys(path: Path) -> tuple[str | None, Keys]:
-    keys = tuple(str(key.value) if isinstance(key, Constant) else None for key in path.keys)
-    return (keys[0], keys[1:]) if path.start == "workflow" and keys else (str(path.start), keys)
+    keys = keys_of(path)
+    return (keys[1], keys[2:]) if keys[0] == "workflow" and keys[1:] else (keys[0], keys[1:])
 
 
 def _leads_to(read: Keys, decision: Keys) -> bool:

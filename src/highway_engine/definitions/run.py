@@ -21,7 +21,7 @@ from highway_engine.definitions.problems import Problem, TaskError
 from highway_engine.definitions.readers import Readers
 from highway_engine.definitions.scope import ABSENT, Scope
 from highway_engine.definitions.state import RunState
-from highway_engine.definitions.tree import Block
+from highway_engine.definitions.tree import Block, Keys
 
 TASKS_PER_SNAPSHOT = 2_000
 SNAPSHOT_BYTES_PER_PASS = 256
@@ -51,8 +51,10 @@ class Definition:
     wrappers: dict[str, tuple[str, ...]]
     """Keys that a path may put after a name without changing its meaning, as `output`."""
     activities: frozenset[str]
-    routed: frozenset[tuple[str, str]]
-    """The first name and the last key of each path in a condition."""
+    approvals: frozenset[str]
+    """The names of approvals' results."""
+    routed: dict[tuple[str | None, str | None], set[Keys]]
+    """The paths in conditions: by first name and last key, the keys between them."""
     emitted: frozenset[str]
     """The event names, as they are written, that its own tasks emit."""
 

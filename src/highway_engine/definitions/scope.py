@@ -105,7 +105,7 @@ class Scope:
 
     def resolve(self, name: str, keys: list[Json]) -> tuple[Json, list[Json]]:
         value = self.get(name)
-        if value is not ABSENT:
+        if value is not ABSENT and not self._is_forged(name, value, keys):
             for wrapper in self.run.definition.wrappers.get(name, ()):
                 if keys[:1] == [wrapper] and not (isinstance(value, dict) and wrapper in value):
                     keys = keys[1:]
@@ -119,6 +119,17 @@ class Scope:
                 return self.resolve(keys[0], keys[1:])
         hint = hint_among(name, self._names())
         raise Unresolved(f"no input, variable or result is named '{name}' here.{hint}")
+
+    def _is_forged(self, name: str, value: Json, keys: list[Json]) -> bool:
+        """An input stands neither for a secret, nor for a decision that was never made."""
+        run = self.run
+        is_decision = name in run.definition.approvals and keys[-1:] in (["status"], ["approved"])
+        return (
+            (is_decision or name == "secrets")
+            and value is run.inputs.get(name, ABSENT)
+            and name not in run.definition.variables
+            and run.applies("no-forged-names")
+        )
 
     def _own_variable(self, name: str) -> Json:
         if name in self.memory.secrets:

@@ -13,12 +13,12 @@ from highway_engine.core.hints import did_you_mean
 from highway_engine.core.steps import Retry
 from highway_engine.core.values import Json, JsonObject, encode
 from highway_engine.definitions import model
-from highway_engine.definitions.language.expressions import Constant, Expression, Path
+from highway_engine.definitions.language.expressions import Expression, Path
 from highway_engine.definitions.language.parser import parse_condition
 from highway_engine.definitions.language.templates import parse_program, parse_template
 from highway_engine.definitions.problems import Problems, inside
 from highway_engine.definitions.times import seconds_of
-from highway_engine.definitions.tree import Reference
+from highway_engine.definitions.tree import Keys, Reference, keys_of
 
 if TYPE_CHECKING:
     from highway_engine.definitions.blocks import BlockBuilder
@@ -48,7 +48,8 @@ class Unit:
     task_ids: set[str] = field(default_factory=set)
     event_results: set[str] = field(default_factory=set)
     emitted: set[str] = field(default_factory=set)
-    routed: set[tuple[str, str]] = field(default_factory=set)
+    routed: set[Keys] = field(default_factory=set)
+    approvals: set[str] = field(default_factory=set)
     activities: set[str] = field(default_factory=set)
     last_checks: list[Callable[[], None]] = field(default_factory=list)
     """Checks that need the whole definition."""
@@ -126,8 +127,8 @@ class Site:
             self.reads.extend(reads)
             for path in reads:
                 self.unit.read.setdefault(str(path.start), inside(self.field, part))
-                if routes and path.keys and isinstance(path.keys[-1], Constant):
-                    self.unit.routed.add((str(path.start), str(path.keys[-1].value)))
+                if routes:
+                    self.unit.routed.add(keys_of(path))
             return expression
         return _Invalid()
 

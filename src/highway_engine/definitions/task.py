@@ -85,10 +85,15 @@ class Task:
         finally:
             self.run.busy -= 1
 
-    def is_routed_on(self, key: str) -> bool:
+    def is_routed_on(self, key: str, *, under: str | None = None) -> bool:
         """True if a condition reads this key of the result, and so deals with a failure itself."""
         routed = self.run.definition.routed
-        return (self.id, key) in routed or (self.node.result_key, key) in routed
+        ways = {way for name in self.node.names for way in routed.get((name, key), ())}
+        direct = [()] if under is None else [(under,), (None,)]
+        if any(way in ways or ("output", *way) in ways for way in direct):
+            return True
+        # In older logs, a key of that name counted at any depth.
+        return bool(ways) and not self.run.applies("routed-on-this-key")
 
     async def perform(self) -> Outcome:
         policies = self.node.policies

@@ -10,7 +10,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 from highway_engine.core.values import Json, JsonObject
-from highway_engine.definitions.language.expressions import Path
+from highway_engine.definitions.language.expressions import Constant, Path
 from highway_engine.definitions.model import Rule
 
 if TYPE_CHECKING:
@@ -21,6 +21,12 @@ Route = tuple[tuple[str, str], ...]
 """The way into nested branches: a fork and one of its branches, for each level."""
 Keys = tuple[str | None, ...]
 """The way into a value. None stands for any key or index."""
+
+
+def keys_of(path: Path) -> Keys:
+    """Its first name, and then its keys."""
+    keys = (str(key.value) if isinstance(key, Constant) else None for key in path.keys)
+    return str(path.start), *keys
 
 
 @dataclass(frozen=True)

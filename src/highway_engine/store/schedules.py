@@ -1,6 +1,8 @@
 """Schedules, and the runs that they have started."""
 
+from collections.abc import Callable
 from datetime import datetime
+from hashlib import sha256
 
 import msgspec
 
@@ -9,8 +11,8 @@ from highway_engine.core.cron import next_time
 from highway_engine.core.errors import NotFound
 from highway_engine.core.limits import check_name
 from highway_engine.core.runs import is_uuid
-from highway_engine.core.values import JsonObject, decode, encode
-from highway_engine.store.database import Database, Row
+from highway_engine.core.values import Json, JsonObject, decode, encode
+from highway_engine.store.database import Connection, Database, Row
 
 _FIELDS = """name as job_name, cron as schedule_cron, workflow_name, definition_id::text, inputs,
     timezone, max_active_runs, catchup, is_active, id::text as schedule_id, tenant_id, next_run_at,
@@ -29,6 +31,9 @@ on conflict (tenant_id, name) do update set
     next_run_at = case when (s.cron, s.timezone) = ($3, $7) then s.next_run_at else $11 end
 returning {_FIELDS}
 """
+
+_LOCK_NAME = "select pg_advisory_xact_lock(hashtextextended('schedule/' || $1 || '/' || $2, 0))"
+_NAMED = f"select {_FIELDS} from schedules where tenant_id = $1 and name = any($2)"
 
 # Times that passed in a pause are skipped, and a start date that is still to come is kept.
 _SET_ACTIVE = f"""
@@ -99,27 +104,75 @@ def _schedule_of(row: Row) -> Schedule:
     return Schedule(**{**row, "inputs": decode(row["inputs"])})
 
 
+def _digest(value: Json) -> str:
+    return sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:12]
+
+
+async def _find_place(
+    connection: Connection, tenant_id: str, plan: Plan, identity: Callable[[Plan], Json]
+) -> tuple[Plan, Schedule | None]:
+    """The plan under a name that no other schedule has, and the same schedule if there is one."""
+    asked, digest = check_name("A schedule's name", plan.job_name), _digest(identity(plan))
+    derived = f"{asked:.240}-{digest}"
+    await connection.execute(_LOCK_NAME, tenant_id, asked)
+    rows = await connection.fetch(_NAMED, tenant_id, [asked, derived])
+    found = {row["job_name"]: _schedule_of(row) for row in rows}
+    is_taken = asked in found and _digest(identity(found[asked])) != digest
+    name = derived if is_taken or derived in found else asked
+    return msgspec.structs.replace(plan, job_name=name), found.get(name)
+
+
+async def _put(
+    db: "Database | Connection", tenant_id: str, plan: Plan, start: datetime | None
+) -> Schedule:
+    (row,) = await db.fetch(
+        _PUT,
+        tenant_id,
+        check_name("A schedule's name", plan.job_name),
+        plan.schedule_cron,
+        plan.workflow_name,
+        plan.definition_id,
+        encode(plan.inputs),
+        plan.timezone,
+        plan.max_active_runs,
+        plan.catchup,
+        plan.is_active,
+        next_time(plan.schedule_cron, plan.timezone, start or clock.steady.now()),
+    )
+    return _schedule_of(row)
+
+
 class Schedules:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    async def put(self, tenant_id: str, plan: Plan, start: datetime | None = None) -> Schedule:
+    async def put(self, tenant_id: str, plan: Plan) -> Schedule:
         """Create the schedule, or replace the one with its name. A paused one stays paused."""
-        (row,) = await self._db.fetch(
-            _PUT,
-            tenant_id,
-            check_name("A schedule's name", plan.job_name),
-            plan.schedule_cron,
-            plan.workflow_name,
-            plan.definition_id,
-            encode(plan.inputs),
-            plan.timezone,
-            plan.max_active_runs,
-            plan.catchup,
-            plan.is_active,
-            next_time(plan.schedule_cron, plan.timezone, start or clock.steady.now()),
-        )
-        return _schedule_of(row)
+        return await _put(self._db, tenant_id, plan, None)
+
+    async def add(self, tenant_id: str, plan: Plan) -> Schedule:
+        """Create the schedule, once. If another has its name, it gets one derived from that."""
+
+        def identity(of: Plan) -> Json:
+            return of.workflow_name, of.definition_id, of.inputs, of.schedule_cron, of.timezone
+
+        async with self._db.transaction() as connection:
+            plan, same = await _find_place(connection, tenant_id, plan, identity)
+            return same or await _put(connection, tenant_id, plan, None)
+
+    async def declare(self, tenant_id: str, plan: Plan, start: datetime | None) -> Schedule:
+        """Set a definition's own schedule. It has one for each set of inputs.
+
+        With no inputs, as when a new version is stored, the one under its name keeps those it has.
+        """
+
+        def identity(of: Plan) -> Json:
+            return of.workflow_name, of.inputs if plan.inputs else None
+
+        async with self._db.transaction() as connection:
+            placed, same = await _find_place(connection, tenant_id, plan, identity)
+            placed.inputs = same.inputs if same else plan.inputs
+            return await _put(connection, tenant_id, placed, start)
 
     async def get(self, tenant_id: str, name_or_id: str) -> Schedule:
         return await self._one(

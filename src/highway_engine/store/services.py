@@ -40,7 +40,9 @@ class RunServices:
 
     async def close_approval(self, key: str, verdict: Verdict) -> None:
         decision = Decision(key, verdict, clock.now())
-        with suppress(Conflict):
+        with suppress(Conflict, NotFound):
+            # A fork's log also has the keys of its original, whose requests are not its to close.
+            await patiently(self._store.approvals.get, self._tenant_id, key, self._run.id)
             await patiently(self._store.approvals.decide, self._tenant_id, decision)
 
     async def start_child(
@@ -61,7 +63,7 @@ class RunServices:
         if version is None and target.name == workflow:
             target = Target(workflow)
         plan = Plan(job_name, cron, target.name, target.definition_id, inputs)
-        schedule = await patiently(self._store.schedules.put, self._tenant_id, plan)
+        schedule = await patiently(self._store.schedules.add, self._tenant_id, plan)
         return dict(decode(encode(schedule)))
 
     async def signal(self, run_id: str, name: str, payload: Json, *, key: str) -> None:

@@ -1,13 +1,14 @@
 """Events that one run emits and any run of its tenant may wait for.
 
 The emitter and the listener each write their own row before they read the other's, so at least
-one of them sees the other.
+one of them sees the other. An event goes to every run that had begun by then. A run that began
+later gets it only if no other run has taken it.
 """
 
 import asyncio
 from contextlib import suppress
-from datetime import UTC, datetime
 
+from highway_engine.core import clock
 from highway_engine.core.errors import Conflict, LimitExceeded, NotFound
 from highway_engine.core.events import Entry, EventType
 from highway_engine.core.runs import RunInfo
@@ -17,10 +18,18 @@ from highway_engine.store.database import Database, Row
 from highway_engine.store.locks import LOCK_TIMEOUT, when_unlocked
 
 # The lock makes the ids of one name commit in order, so that no listener passes over an event.
+# A run that is waiting takes it here and now, however long its worker needs to wake.
 _EMIT = f"""
 with turn as (select pg_advisory_xact_lock(hashtextextended($1 || '/' || $2, 0)))
-insert into shared_events (tenant_id, name, run_id, key, payload, emitted_at)
-select $1, $2, $3, $4, $5, $6 from turn where {LOCK_TIMEOUT} on conflict do nothing
+insert into shared_events (tenant_id, name, run_id, key, payload, emitted_at, taken_at)
+select $1, $2, $3, $4, $5, $6, (
+    select $6::timestamptz from event_listeners l join runs r on r.id = l.run_id
+    where (l.tenant_id, l.name) = ($1, $2) and r.ended_at is null and 'wait_started' = (
+        select type from events where run_id = l.run_id and strpos(name, l.bell) > 0
+            and type in ('wait_started', 'wait_completed', 'wait_cancelled')
+        order by seq desc limit 1
+    ) limit 1
+) from turn where {LOCK_TIMEOUT} on conflict do nothing
 """
 
 _LISTENERS = (
@@ -35,15 +44,32 @@ on conflict (run_id, bell) do update set token = excluded.token
 
 _RUNG = "delete from event_listeners where (tenant_id, name) = ($1, $2) and token = any($3)"
 
-# A new listener starts at the last event from before its run began, or just after that one.
-_NEXT = """
-select id, payload from shared_events
-where (tenant_id, name) = ($1, $2) and id > case when $3::bigint > 0 then $3 else coalesce((
-    select id - $4::int from shared_events
-    where (tenant_id, name) = ($1, $2) and emitted_at < (select created_at from runs where id = $5)
-    order by id desc limit 1
-), 0) end
-order by id limit 1
+# The time of its creation tells a run from a deleted one that had the same id.
+_RUN = "select id, created_at, coalesce(began_at, created_at) as began_at from runs where id = $3"
+_IS_OWN = "(e.taken_by, e.taken_at) = (run.id, run.created_at)"
+_EARLIER = """select e.id from shared_events e, run
+    where (e.tenant_id, e.name) = ($1, $2) and e.id > $4 and e.emitted_at < run.began_at"""
+_LAST = "order by e.id desc limit 1"
+
+# A listener starts with the last event from before its run began that no other run has taken, and
+# goes on with those since, in order.
+_NEXT = f"""
+with run as ({_RUN}), earlier as (
+    select max(id) as id from (
+        ({_EARLIER} and e.taken_at is null {_LAST}) union all ({_EARLIER} and {_IS_OWN} {_LAST})
+    ) free where not $5
+)
+select e.id, e.payload, earlier.id is null as is_new from shared_events e, earlier
+where e.id = coalesce(earlier.id, (
+    select min(id) from shared_events
+    where (tenant_id, name) = ($1, $2) and id > coalesce(({_EARLIER} {_LAST}), $4)
+))
+"""
+
+_TAKE = f"""
+with run as ({_RUN})
+update shared_events e set (taken_by, taken_at) = (run.id, run.created_at) from run
+where (e.tenant_id, e.id) = ($1, $2) and (e.taken_at is null or {_IS_OWN}) returning true
 """
 
 
@@ -53,7 +79,7 @@ class SharedEvents:
         self._control = control
 
     async def emit(self, run: RunInfo, name: str, payload: Json, key: str) -> None:
-        tenant_id, now = run.tenant_id, datetime.now(UTC)
+        tenant_id, now = run.tenant_id, clock.now()
         event = tenant_id, name, run.id, key, encode(payload), now
         await when_unlocked(run.id, self._db.fetch, _EMIT, *event)
         if listeners := await self._db.fetch(_LISTENERS, tenant_id, name):
@@ -64,8 +90,10 @@ class SharedEvents:
         self, run: RunInfo, name: str, bell: str, after: int, only_new: bool
     ) -> JsonObject | None:
         await when_unlocked(run.id, self._db.fetch, _LISTEN, run.id, bell, run.tenant_id, name)
-        row = await self._db.fetchrow(_NEXT, run.tenant_id, name, after, int(not only_new), run.id)
-        if row is None:
+        while row := await self._db.fetchrow(_NEXT, run.tenant_id, name, run.id, after, only_new):
+            if await self._db.fetchval(_TAKE, run.tenant_id, row["id"], run.id) or row["is_new"]:
+                break
+        else:
             return None
         stop_listening = "delete from event_listeners where (run_id, bell) = ($1, $2)"
         await self._db.fetch(stop_listening, run.id, bell)

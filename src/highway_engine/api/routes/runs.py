@@ -134,7 +134,7 @@ async def retry_run(call: Call, run_id: str, body: RetryOptions) -> NewRun:
     """Try a failed run again, as a new run.
 
     If a step's failure ended it, the new run keeps the finished steps and goes on from that one.
-    Otherwise it starts afresh, which needs `from_start` if it could repeat an unrepeatable step.
+    Otherwise it starts afresh, which needs `from_start` if it could repeat a step's effect.
     Without `from_start` a run has one retry, and asking again gives that one.
     """
     run, new_id = await _original(call, run_id)
@@ -143,14 +143,8 @@ async def retry_run(call: Call, run_id: str, body: RetryOptions) -> NewRun:
     if not body.from_start:
         # With the time, since a key that is used again after a deletion gives the same run id.
         new_id = run.info.derive_id(f"retry {run.created_at.timestamp()}")
-        if _can_fork(call, run) and await call.store.forks.continue_failed(run.info, new_id):
+        if await call.store.forks.retry(run.info, new_id, can_copy=_can_fork(call, run)):
             return _new_run(run_id, new_id, "The new run goes on from the step that failed.")
-        if name := await call.store.forks.first_unrepeatable(run_id):
-            raise Conflict(
-                f"Starting afresh could do '{name}' a second time. Fork from a later step, or "
-                "retry with from_start if that is what you want.",
-                details={"needs": "from_start"},
-            )
     target = Target(run.info.workflow_name, run.info.definition_id)
     await call.engine.start(call.tenant_id, target, run.inputs or {}, new_id)
     return _new_run(run_id, new_id, "The new run starts afresh.")
@@ -158,7 +152,10 @@ async def retry_run(call: Call, run_id: str, body: RetryOptions) -> NewRun:
 
 @route("POST", "/workflows/{run_id}/fork", Permission.RETRY_WORKFLOWS, checks_scope=True)
 async def fork_run(call: Call, run_id: str, body: ForkOptions) -> NewRun:
-    """Start a new run that keeps all before a step, and does that step and the rest anew."""
+    """Start a new run that keeps all before a step, and does that step and the rest anew.
+
+    It asks again for an approval whose call will run again.
+    """
     run, new_id = await _original(call, run_id)
     if not _can_fork(call, run):
         raise Conflict(f"A run on the {run.runtime} runtime cannot be forked here.")

@@ -177,7 +177,15 @@ async def _schedule(call: Call, definition: Definition, inputs: JsonObject) -> l
     earliest = datetime.fromtimestamp(0, UTC) if asked.catchup else datetime.now(UTC)
     # A second early, since it may fire right then.
     start = asked.start_date and max(asked.start_date, earliest) - timedelta(seconds=1)
-    if (await call.store.schedules.put(call.tenant_id, plan, start)).is_active == plan.is_active:
-        return []
-    advice = "The schedule was paused, and stays paused. `hwe schedules resume` starts it again."
-    return [{"field": "schedule", "message": advice}]
+    schedule = await call.store.schedules.declare(call.tenant_id, plan, start)
+    advice = []
+    if schedule.job_name != plan.job_name:
+        advice.append(
+            f"The schedule for these inputs is '{schedule.job_name}'. It does not replace "
+            f"'{plan.job_name}'; `hwe schedules list` shows both."
+        )
+    if schedule.is_active != plan.is_active:
+        advice.append(
+            "The schedule was paused, and stays paused. `hwe schedules resume` starts it again."
+        )
+    return [{"field": "schedule", "message": message} for message in advice]

@@ -35,18 +35,23 @@ async def request_approval(
 ) -> JsonObject:
     """Each request gets a key of its own, so that it never meets an earlier decision."""
     ctx, progress = task.ctx, task.progress
-    if progress.notes is None:
-        limits = [timeout_seconds, expires_in_hours and expires_in_hours * 3600]
-        pending = await ctx.request_approval(
-            title or message or approval_key or task.id,
-            approval_data,
-            description=description or (message if title else ""),
-            timeout=min((limit for limit in limits if limit is not None), default=None),
-            alias=approval_key or None,
-        )
-        progress.notes, progress.until = pending.key, pending.expires_at
-    pending = PendingApproval(ctx, progress.notes, progress.until)
-    decision = await task.waiting(pending.decision(label=task.id))
+    limits = [timeout_seconds, expires_in_hours and expires_in_hours * 3600]
+    while True:
+        if progress.notes is None:
+            pending = await ctx.request_approval(
+                title or message or approval_key or task.id,
+                approval_data,
+                description=description or (message if title else ""),
+                timeout=min((limit for limit in limits if limit is not None), default=None),
+                alias=approval_key or None,
+            )
+            progress.notes, progress.until = pending.key, pending.expires_at
+        pending = PendingApproval(ctx, progress.notes, progress.until)
+        decision = await task.waiting(pending.answer(label=task.id))
+        if not decision.ask_again:
+            break
+        progress.notes = None
+    await pending.wait_for_cancel(decision)
     if decision.status not in ("approved", "rejected"):
         raise TaskError(f"Nobody decided: the request is {decision.status}.", "approval_expired")
     return {

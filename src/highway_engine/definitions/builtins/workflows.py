@@ -60,9 +60,8 @@ async def execute(
     timeout_seconds: Seconds | None = None,
 ) -> Json:
     workflow = _one_of(definition_id, workflow_id, workflow_name)
-    return (await run_children(task, {workflow: (workflow, inputs or {})}, timeout_seconds))[
-        workflow
-    ]
+    calls = {workflow: (workflow, inputs or {})}
+    return (await run_children(task, calls, timeout_seconds, by_name=False))[workflow]
 
 
 class TargetParams(Shape):

@@ -63,4 +63,6 @@ def compile_node(spec: model.Operator, site: Site) -> Node:
         site.reads,
         forgives=spec.trigger_rule in _FORGIVING_RULES or isinstance(spec, model.Join),
     )
+    if isinstance(spec, model.Task) and spec.function == "tools.approval.request":
+        site.unit.approvals.update(node.names)
     return in_background(node, site) if isinstance(spec, model.Activity) else node

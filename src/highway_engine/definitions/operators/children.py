@@ -31,14 +31,14 @@ class ChildWorkflow(Action):
 
     async def run(self, task: Task) -> JsonObject:
         calls = {name: (task.text(w), task.value(i)) for name, (w, i) in self._children.items()}
-        return await run_children(task, calls, self._timeout)
+        return await run_children(task, calls, self._timeout, by_name=True)
 
     def rejections(self, result: Json) -> Iterable[tuple[Keys, JsonObject]]:
         return from_children(result)
 
 
 async def run_children(
-    task: Task, calls: dict[str, tuple[str, Json]], timeout: float | None
+    task: Task, calls: dict[str, tuple[str, Json]], timeout: float | None, *, by_name: bool
 ) -> JsonObject:
     """Let every child end. One that failed then fails the task, unless a condition looks."""
     for name, (_, inputs) in calls.items():
@@ -50,7 +50,7 @@ async def run_children(
     everyone = gather_until({name: _run_child(task, *call) for name, call in calls.items()})
     reports = await within(task.ctx, task.until(timeout), everyone, late, task.id)
     for name, report in reports.items():
-        if "error" in report and not task.is_routed_on("status"):
+        if "error" in report and not task.is_routed_on("status", under=name if by_name else None):
             message = f"Child '{name}' failed: {report['error']['message']}"
             raise RecordedError(report["error"] | {"message": message})
     return reports

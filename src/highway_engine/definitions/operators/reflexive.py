@@ -59,7 +59,7 @@ class Reflexive(Action):
             output = given["output"] = _essence(result)
             try:
                 said = await task.call(self._verify, **given)
-                passed, feedback = _verdict(said) if self._needs_verdict else (True, "")
+                passed, feedback = _verdict(task, said) if self._needs_verdict else (True, "")
             except StepFailed as error:
                 if isinstance(error, OutcomeUnknown) or error.code not in _REJECTIONS:
                     raise
@@ -82,7 +82,7 @@ def _essence(result: Json) -> Json:
     return result[keys[0]] if keys else result
 
 
-def _verdict(result: Json) -> tuple[bool, str]:
+def _verdict(task: Task, result: Json) -> tuple[bool, str]:
     """A verdict that cannot be read is a rejection."""
     said = _essence(result)
     if isinstance(said, str):
@@ -91,8 +91,18 @@ def _verdict(result: Json) -> tuple[bool, str]:
     for answer in (said, result):
         if isinstance(answer, dict) and (keys := [k for k in _VERDICT_KEYS if k in answer]):
             reasons = (answer[key] for key in _FEEDBACK_KEYS if answer.get(key))
-            return is_true(answer[keys[0]]), as_text(next(reasons, said))
+            return _accepts(task, answer[keys[0]]), as_text(next(reasons, said))
     if said == "" and isinstance(result, dict) and result.get("returncode") == 0:
         return True, ""
-    first_word = "".join(as_text(said).lower().split()[:1]).strip(".,:!*")
-    return first_word in ("true", "pass", "passed", "ok", "yes", "valid"), as_text(said)
+    return _begins_with_yes(as_text(said)), as_text(said)
+
+
+def _accepts(task: Task, verdict: Json) -> bool:
+    """In older logs, any text but `false` accepted, even `no`."""
+    is_refusal = isinstance(verdict, str) and verdict != "1" and not _begins_with_yes(verdict)
+    return is_true(verdict) and not (is_refusal and task.run.applies("verdicts-in-words"))
+
+
+def _begins_with_yes(text: str) -> bool:
+    first_word = "".join(text.lower().split()[:1]).strip(".,:!*")
+    return first_word in ("true", "pass", "passed", "ok", "yes", "valid")

@@ -126,25 +126,27 @@ class History:
             elif entry.type == EventType.CANCEL_DELIVERED:
                 execution.apply(entry)
             elif entry.type == EventType.WORKFLOW_FORKED:
-                fork = forks.pop(0)
-                self._inherit_steps(fork["run_id"], fork["step_id"])
+                self._inherit_steps(forks.pop(0))
             yield
         execution.known_patches = None
         execution.changes = [operation for operation, _ in execution.open.values()]
 
-    def _inherit_steps(self, original_id: str, retried_id: str) -> None:
+    def _inherit_steps(self, fork: JsonObject) -> None:
         """Steps that had begun keep their idempotency keys, as they may have taken effect."""
+        before = self.steps
+        self.steps = {id: step for id, step in before.items() if step.attempts or step.outcome}
+        # A marker of format 1 does not list them, and its one step to retry is open.
+        for step_id in fork.get("retried", before.keys() & {fork["step_id"]}):
+            self.steps[step_id] = StepRecord(began_in=before.get(step_id, StepRecord()).began_in)
         for record in self.steps.values():
-            record.began_in = record.began_in or original_id
-        if retried := self.steps.get(retried_id):
-            self.steps[retried_id] = StepRecord(began_in=retried.began_in)
+            record.began_in = record.began_in or fork["run_id"]
 
     def _replay_start(self, execution: Execution, entry: Entry, forks: list[JsonObject]) -> None:
         """`forks` are those still ahead. A step that one of them makes anew may have changed."""
         step_id = _expect(execution, entry, is_step=True)
         record = self.steps.setdefault(step_id, StepRecord())
         record.attempts, record.retry_at = record.attempts + 1, None
-        if not (forks and any(fork["step_id"] == step_id for fork in forks)):
+        if not (forks and any(step_id in (f["step_id"], *f.get("retried", ())) for f in forks)):
             call = cast(StepCall, execution.open[step_id][0])
             execution.inputs.compare(call, entry, forks[0]["run_id"] if forks else None)
 

@@ -1,0 +1,135 @@
+"""A log's steps, approvals and children, and where in it each began and ended."""
+
+from bisect import bisect
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from math import inf
+from typing import Self
+
+from highway_engine.core.errors import Interrupted, StepTimeout
+from highway_engine.core.events import Entry, EventType
+from highway_engine.core.values import Json, JsonObject
+from highway_engine.store.events import Events
+
+NEVER = inf
+
+_TYPES = (
+    EventType.STEP_STARTED,
+    EventType.STEP_COMPLETED,
+    EventType.STEP_FAILED,
+    EventType.STEP_CANCELLED,
+    EventType.CHILD_STARTED,
+    EventType.CHILD_ENDED,
+    EventType.APPROVAL_REQUESTED,
+    EventType.APPROVAL_RESOLVED,
+    EventType.WAIT_COMPLETED,
+    EventType.WORKFLOW_FORKED,
+)
+
+
+@dataclass(eq=False)
+class Step:
+    id: str
+    name: str
+    kind: str
+    repeatable: bool
+    arguments: Json
+    """Of an agent's tool call."""
+    began: int
+    last_began: int
+    ended: float = NEVER
+    error_code: str | None = None
+    cancelled: float = NEVER
+
+    @property
+    def acts(self) -> bool:
+        """It is the workflow's own step, or starts a child."""
+        return self.kind != "internal" or not self.repeatable
+
+    @property
+    def failed(self) -> bool:
+        return self.error_code not in (None, Interrupted.code)
+
+    @property
+    def may_have_acted(self) -> bool:
+        surely_failed = self.failed and self.error_code != StepTimeout.code
+        return self.acts and not (self.repeatable and surely_failed)
+
+
+@dataclass(eq=False)
+class Request:
+    """An approval."""
+
+    entry: Entry
+    asked: JsonObject
+    decision: JsonObject = field(default_factory=dict)
+    decided: float = NEVER
+    taken: float = NEVER
+    """When the workflow took the decision from its inbox."""
+
+    @property
+    def approved(self) -> bool:
+        return self.decision.get("status") == "approved"
+
+
+class Outline:
+    def __init__(self, run_id: str) -> None:
+        self.run_id = run_id
+        self.steps: dict[str, Step] = {}
+        self.requests: dict[str, Request] = {}
+        self._actions: list[Step] = []
+        self._run_ids = {run_id}
+        self._children: list[tuple[int, int]] = []
+        self._decisions: dict[int, Request] = {}
+
+    @classmethod
+    async def read(cls, events: Events, run_id: str) -> Self:
+        outline = cls(run_id)
+        async for entry in events.scan(run_id, types=_TYPES):
+            outline._note(entry, entry.payload)
+        outline.requests = {  # a root's log also shows those of its descendants
+            key: request
+            for key, request in outline.requests.items()
+            if request.asked["workflow_run_id"] in outline._run_ids
+        }
+        outline._actions = [step for step in outline.steps.values() if step.acts]
+        return outline
+
+    def has_open_child(self, at: float) -> bool:
+        return sum(change for seq, change in self._children if seq < at) > 0
+
+    def actions(self, after: float = 0) -> Iterator[Step]:
+        first = bisect(self._actions, after, key=lambda step: step.began)
+        return (self._actions[index] for index in range(first, len(self._actions)))
+
+    def _note(self, entry: Entry, payload: JsonObject) -> None:
+        match entry.type:
+            case EventType.STEP_STARTED:
+                step = self.steps.setdefault(payload["step_id"], _step_of(entry, payload))
+                step.last_began, step.ended, step.error_code = entry.seq, NEVER, None
+            case EventType.STEP_COMPLETED | EventType.STEP_FAILED:
+                if (ended := self.steps.get(payload["step_id"])) and not payload.get("retry_at"):
+                    ended.ended, ended.error_code = entry.seq, payload.get("error", {}).get("code")
+            case EventType.STEP_CANCELLED if payload["step_id"] in self.steps:
+                self.steps[payload["step_id"]].cancelled = entry.seq
+            case EventType.CHILD_STARTED | EventType.CHILD_ENDED:
+                self._children.append((entry.seq, -1 if entry.is_message else 1))
+            case EventType.APPROVAL_REQUESTED:
+                self.requests[payload["approval_key"]] = Request(entry, payload)
+            case EventType.APPROVAL_RESOLVED:
+                if request := self.requests.get(payload["approval_key"]):
+                    request.decision, request.decided = payload, entry.seq
+                    self._decisions[entry.seq] = request
+            case EventType.WAIT_COMPLETED:
+                if request := self._decisions.get(payload["message_seq"]):
+                    request.taken = entry.seq
+            case EventType.WORKFLOW_FORKED:
+                self._run_ids.add(payload["run_id"])
+
+
+def _step_of(started: Entry, payload: JsonObject) -> Step:
+    step_id, kind, shown = payload["step_id"], payload["kind"], payload["input"]
+    starts_child = kind == "internal" and step_id.endswith("/start")
+    repeatable = payload.get("repeatable", not starts_child)
+    arguments = shown.get("arguments") if kind == "tool" and isinstance(shown, dict) else None
+    return Step(step_id, payload["name"], kind, repeatable, arguments, started.seq, started.seq)

@@ -1,0 +1,65 @@
+"""Retries and forks of definitions."""
+
+from tests.definitions.test_rejections import ask, flow, operator, pay, task
+from tests.rig import eventually
+from tests.rig.bookings import Answer
+from tests.runtime.test_reruns import decide, needs, rerun
+
+
+def call(service, path, *after, **fields):
+    return task("tools.http.request", f"{service.url}/{path}", after=after, **fields)
+
+
+def fails_once(service, path):
+    service.respond = lambda call: Answer(
+        {}, 403 if paths(service).count(path) == 1 and call.path == f"/{path}" else 200
+    )
+
+
+def paths(service):
+    return [call.path.strip("/") for call in service.calls]
+
+
+def test_a_retry_does_not_go_on_after_a_hook_has_refunded(api, service):
+    run = api.start(
+        flow(
+            charge=call(service, "charge"),
+            ship=call(service, "403", "charge", on_failure_task_id="refund"),
+            refund=call(service, "refund"),
+        )
+    )
+    assert needs(run, "retry") == "from_start"
+    assert paths(service) == ["charge", "403", "refund"]
+
+
+def test_a_retry_keeps_a_call_that_was_left_to_finish(api, service):
+    fails_once(service, "ship")
+    slow = pay(result_key="billed") | {"kwargs": {"iterations": 1, "delay_seconds": 0.3}}
+    retry = rerun(api.start(flow(ship=call(service, "ship"), bill=slow)), "retry")
+    retry.output()
+    assert retry.query("billed")["iterations_completed"] == 1
+    assert [step["name"] for step in retry.payloads("step_started")].count("bill") == 1
+
+
+def test_a_retry_sees_the_events_of_its_original(new_tenant, service):
+    fails_once(service, "ship")
+    definition = flow(
+        e=operator("emit_event", event_name="packed", payload=1),
+        ship=call(service, "ship", "e"),
+        w=operator("wait_for_event", "ship", event_name="packed"),
+    )
+    assert rerun(new_tenant().start(definition), "retry").output() == 1
+
+
+def test_a_definitions_approval_serves_one_payment(api, service):
+    fails_once(service, "pay")
+    run = api.start(flow(ask=ask(), pay=call(service, "pay", "ask")))
+    decide(run)
+    retry = rerun(run, "retry")
+    eventually(retry.approvals)
+    assert paths(service) == ["pay"]
+    decide(retry)
+    fork = rerun(retry, "fork", step_id="pay")
+    decide(fork, "reject")
+    assert fork.ended()["error"]["code"] == "approval_rejected"
+    assert paths(service) == ["pay", "pay"]
