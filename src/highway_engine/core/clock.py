@@ -35,8 +35,9 @@ class SteadyClock:
         self._elapsed = elapsed
         self._is_set = False
         self._agreed_at = elapsed()
+        self._host_offset = time.time() - elapsed()
         # One value, as other threads read it: from when, the time then, and what to make up.
-        self._course = elapsed(), time.time(), 0.0
+        self._course = 0.0, self._host_offset, 0.0
         self.behind = 0.0
         """How many seconds the database's clock was ahead of this one, when last compared."""
 
@@ -48,28 +49,34 @@ class SteadyClock:
     def now(self) -> datetime:
         return datetime.fromtimestamp(self.seconds(), UTC)
 
-    def follow(self, reference: float, asked_at: float, others_behind: float = 0) -> None:
+    def follow(self, database: float, asked_at: float, others_behind: float = 0) -> None:
         """Take note of the database's time, read at some moment since `seconds()` was `asked_at`.
 
-        A new process begins as far behind it as the others are, so that they all agree.
+        `others_behind` is the `behind` of processes that are running already.
         """
         at, own = self._elapsed(), self.seconds()
-        if self._is_set and own - asked_at > DRIFT_SECONDS:  # too slow an answer to tell by
-            return
-        behind = reference - min(max(reference, asked_at), own)
-        if abs(behind) <= DRIFT_SECONDS:
-            self._agreed_at = at
-        elif self._is_set and abs(behind - self.behind) > DRIFT_SECONDS:
-            self._agreed_at = at
-            logger.warning("The database's clock has stepped, and is %+.0f s off.", behind)
-        is_believed = abs(behind) <= DRIFT_SECONDS or at - self._agreed_at >= SETTLE_SECONDS
+        behind = database - min(max(database, asked_at), own)
         if not self._is_set:
-            self._course, behind = (at, own + behind - others_behind, 0), others_behind
-        elif is_believed and abs(behind) > JUMP_SECONDS:
-            self._course, behind = (at, own + behind, 0), 0
-        else:
-            self._course = at, own, behind if is_believed else 0
-        self._is_set, self.behind = True, behind
+            # If the others doubt the database, this host's clock decides whom to join.
+            self._jump(behind, min(behind, behind - others_behind, key=abs))
+        elif own - asked_at > DRIFT_SECONDS:
+            pass  # too slow an answer to tell by
+        elif abs(behind) <= DRIFT_SECONDS:
+            self._course, self._agreed_at, self.behind = (at, own, behind), at, behind
+        elif abs(database - at - self._host_offset) <= DRIFT_SECONDS:
+            self._jump(behind, behind)  # it is back in line with this host: we were set wrong
+        elif abs(behind - self.behind) > DRIFT_SECONDS:
+            logger.warning("The database's clock has stepped, and is %+.0f s off.", behind)
+            self._course, self._agreed_at, self.behind = (at, own, 0), at, behind
+        elif at - self._agreed_at >= SETTLE_SECONDS:
+            self._course, self.behind = (at, own, behind), behind
+            if abs(behind) > JUMP_SECONDS:
+                self._jump(behind, behind)
+
+    def _jump(self, behind: float, by: float) -> None:
+        at = self._agreed_at = self._elapsed()
+        self._course, self.behind = (at, self.seconds() + by, 0), behind - by
+        self._is_set = True
 
 
 steady = SteadyClock()

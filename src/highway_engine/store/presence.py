@@ -29,10 +29,10 @@ SEEMS_ALIVE = f"""(
     heartbeat_at >= now() - interval '{LEASE_SECONDS} seconds' and (not uses_lock or {_LOCKED})
 )"""
 
+# How far the running workers' clocks are behind the database's, for a process that starts.
 OTHERS_BEHIND = f"""coalesce((
-    select clock_behind from workers
-    where heartbeat_at >= now() - interval '{LEASE_SECONDS} seconds' and abs(clock_behind) > 1
-    order by heartbeat_at desc limit 1
+    select percentile_disc(0.5) within group (order by clock_behind) from workers
+    where heartbeat_at between now() - interval '{LEASE_SECONDS} seconds' and clock_timestamp()
 ), 0)"""
 
 # For whoever has seen an outage. Each worker's next heartbeat puts its row back.
