@@ -1,9 +1,12 @@
 """What the browser tests do to a page."""
 
+import hashlib
+
 from playwright.sync_api import expect
 
 from tests.rig import PATIENCE
-from tests.web.stage import SEARCH, WISH, book_chosen_flight, node_module
+from tests.rig.model import Call
+from tests.web.stage import CASHIER, SEARCH, WISH, book_chosen_flight, node_module
 
 QUIET = [
     "--disable-background-networking",
@@ -75,6 +78,17 @@ def propose_booking(page, model):
     model.script(book_chosen_flight)
     page.locator(".offer:has(.flight)").first.click()
     expect(pending_cards(page)).to_have_count(1)
+
+
+def propose_payment(page, stage, amount):
+    """Opens a conversation with an agent that the app does not offer, whose tool takes any sum."""
+    (secret,) = [c["value"] for c in page.context.cookies() if c["name"] == "agentic_bot_visitor"]
+    run = stage.api.start(CASHIER, visitor=hashlib.sha256(secret.encode()).hexdigest())
+    stage.model.script(Call("Pay", {"amount": amount}))
+    run.update("user_message", {"message": "Pay"})
+    page.goto(f"{stage.app.url}/#{run.id}")
+    expect(pending_cards(page)).to_have_count(1)
+    return run
 
 
 def accessibility_faults(page):

@@ -10,12 +10,16 @@ from tests.web.browser import (
     confirm,
     expect_status,
     propose_booking,
+    propose_payment,
     replies,
     say,
     search_flights,
 )
 
 pytestmark = pytest.mark.slow
+
+# The chat fills it, so a card that grows keeps its buttons where they were.
+LOW_WINDOW = {"viewport": {"width": 1440, "height": 620}}
 
 
 def aim_at(control):
@@ -52,7 +56,7 @@ def writes_of(page):
 
 @pytest.mark.parametrize("touch", [False, True])
 def test_pressing_edit_twice_books_nothing(stage, visit, touch):
-    page = visit(stage.app.url, **PHONE if touch else {})
+    page = visit(stage.app.url, **PHONE if touch else LOW_WINDOW)
     propose_booking(page, stage.model)
     writes = writes_of(page)
     for times, apart_ms in (2, 120), (2, 600), (5, 250):
@@ -66,8 +70,8 @@ def test_pressing_edit_twice_books_nothing(stage, visit, touch):
     expect(replies(page).last).to_have_text("Booked.")
 
 
-def test_a_held_or_doubled_enter_books_nothing_and_a_meant_one_does(stage, page):
-    propose_booking(page, stage.model)
+def test_a_held_or_doubled_enter_pays_nothing_and_a_meant_one_does(stage, page):
+    propose_payment(page, stage, 40)
     writes = writes_of(page)
     button(page, "Edit").focus()
     for _ in range(10):
@@ -78,10 +82,9 @@ def test_a_held_or_doubled_enter_books_nothing_and_a_meant_one_does(stage, page)
     expect(button(page, "Approve with changes")).to_be_visible()
     assert writes == []
 
-    stage.model.script("Booked.")
-    page.keyboard.press("Tab")
-    page.keyboard.press("Enter")
-    expect(replies(page).last).to_have_text("Booked.")
+    stage.model.script("Paid.")
+    page.keyboard.type("1\n")
+    expect(replies(page).last).to_have_text("Paid.")
 
 
 @pytest.mark.parametrize("height", [620, 1400], ids=["the page scrolls", "it does not"])

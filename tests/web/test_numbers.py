@@ -1,6 +1,5 @@
 """Numbers that a float cannot hold are shown and sent as they were written."""
 
-import hashlib
 import json
 import re
 
@@ -10,7 +9,7 @@ from playwright.sync_api import expect
 
 from tests.rig.api import Run
 from tests.rig.model import Call
-from tests.web.browser import button, confirm, pending_cards, replies, rows, say
+from tests.web.browser import button, confirm, pending_cards, propose_payment, replies, rows
 from tests.web.stage import CASHIER
 
 pytestmark = pytest.mark.slow
@@ -52,11 +51,8 @@ def test_an_approval_in_the_console_shows_and_edits_the_last_digit(stage, api, o
 
 
 def test_the_chat_shows_edits_and_signals_exactly(stage, page):
-    (secret,) = [c["value"] for c in page.context.cookies() if c["name"] == "agentic_bot_visitor"]
-    run = stage.api.start(CASHIER, visitor=hashlib.sha256(secret.encode()).hexdigest())
-    page.goto(f"{stage.app.url}/#{run.id}")
-    stage.model.script(Call("Pay", {"amount": BIG}), "Paid.")
-    say(page, "Pay")
+    run = propose_payment(page, stage, BIG)
+    stage.model.script("Paid.")
     expect(pending_cards(page)).to_contain_text(str(BIG))
     button(page, "Edit").click()
     expect(page.get_by_label("Amount")).to_have_value(str(BIG))
