@@ -71,3 +71,27 @@ def test_a_large_definition_runs_every_step_once(engine, shape, size):
     assert run.get(wait=50)["status"] == "completed"
     tasks = [step for step in run.payloads("step_started") if step["kind"] != "internal"]
     assert len(tasks) == {conditions: size // 2, fan_in: size + 1}.get(shape, size)
+
+
+def appending(task_id, value, **fields):
+    return STEP | {
+        "task_id": task_id,
+        "function": "tools.variables.append",
+        "args": ["all", value],
+        **fields,
+    }
+
+
+def test_a_list_that_was_read_does_not_grow_with_its_variable(api):
+    keep = {"function": "tools.variables.set", "args": ["kept", "{{all}}"], "dependencies": ["b"]}
+    tasks = {
+        "a": appending("a", 1),
+        "b": appending("b", 2, dependencies=["a"]),
+        "keep": STEP | keep,
+        "c": appending("c", 3, dependencies=["keep"]),
+        "d": appending("d", "{{kept}}", dependencies=["c"]),
+        "e": appending("e", "{{all}}", dependencies=["d"]),
+    }
+    run = api.start({"name": "growing", "tasks": tasks})
+    run.output()
+    assert run.query("all") == [1, 2, 3, [1, 2], [1, 2, 3, [1, 2]]]

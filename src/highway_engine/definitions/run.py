@@ -140,10 +140,11 @@ class Run:
         self.ctx.set_variable(name, value)
         self._variables[name] = value
 
-    def append_variable(self, name: str, item: Json) -> None:
-        items = self.get_variable(name)
+    def append_variable(self, name: str, items: list[Json], item: Json) -> None:
+        """`items` is the variable's value, in a list that nothing else holds."""
         self.ctx.append_variable(name, item)
-        self._variables[name] = [*items, item]
+        items.append(item)
+        self._variables[name] = items
 
     async def end_pass(self) -> bool:
         """True if a snapshot is due."""

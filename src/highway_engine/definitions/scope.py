@@ -38,16 +38,19 @@ class Scope:
     """Names that the engine provides just here, such as a loop's `item`."""
     firing: tuple[str, ...] = ()
     """The hooks that this is inside of."""
+    unshared: set[str] = field(default_factory=set)
+    """Lists in `memory` that nothing has read since they last grew, so they can grow in place."""
 
     def having(self, **given: Json) -> Scope:
         return replace(self, given=self.given | given)
 
     def private(self, memory: Memory, holding: Holding) -> Scope:
-        return replace(self, memory=memory, holding=holding, outer=self)
+        return replace(self, memory=memory, holding=holding, outer=self, unshared=set())
 
     def set(self, name: str, value: Json) -> None:
         self.memory.adopted.pop(name, None)
         self.memory.secrets.pop(name, None)
+        self.unshared.discard(name)
         if isinstance(value, Secret):
             self.memory.secrets[name] = value.name
         elif self.outer:
@@ -56,21 +59,28 @@ class Scope:
         else:
             self.run.set_variable(name, value)
 
-    def append(self, name: str, item: Json) -> None:
-        items = self.get(name, [])
+    def append(self, name: str, item: Json) -> int:
+        """Returns the list's new length."""
+        own = self._own_variable(name)
+        items = self.get(name, []) if own is ABSENT else own
         if not isinstance(items, list):
             raise TaskError(
                 f"Variable '{name}' is {kind_of(items)}, so nothing can be added to it."
             )
-        self.run.pace.note(len(items))  # it is copied
+        if not (name in self.unshared and self.run.ctx.patched("append-in-place")):
+            self.run.pace.note(len(items))
+            items = items.copy()
         self.memory.adopted.pop(name, None)
-        if self._own_variable(name) is ABSENT:
-            self.set(name, [*items, item])
+        if own is ABSENT:
+            self.set(name, items := [*items, item])
         elif self.outer:
             self.holding.extend(name, size_of(item))
-            self.memory.variables[name] = [*items, item]
+            items.append(item)
+            self.memory.variables[name] = items
         else:
-            self.run.append_variable(name, item)
+            self.run.append_variable(name, items, item)
+        self.unshared.add(name)
+        return len(items)
 
     def set_result(self, task_id: str, value: Json) -> None:
         self.memory.adopted_results.pop(task_id, None)
@@ -98,6 +108,7 @@ class Scope:
             return self.given[name]
         for scope in self._outward():
             if (value := scope._own_variable(name)) is not ABSENT:
+                scope.unshared.discard(name)
                 return value
             if name in scope.memory.results:
                 return scope.memory.results[name]

@@ -26,11 +26,10 @@ async def set_variable(task: Task, name: Name, value: Any) -> Json:
 async def append_variable(
     task: Task, name: Name, value: Any, keep_last: Count | None = None
 ) -> JsonObject:
-    task.scope.append(name, value)
-    items = task.scope.get(name)
-    if keep_last and len(items) > keep_last:
-        task.scope.set(name, items := items[-keep_last:])
-    return {"length": len(items)}
+    length = task.scope.append(name, value)
+    if keep_last and length > keep_last:
+        task.scope.set(name, task.scope.get(name)[-keep_last:])
+    return {"length": min(length, keep_last or length)}
 
 
 @interpreted("tools.simple_counter.init_counter", writes=("counter",))
