@@ -13,7 +13,7 @@ from highway_engine.core.tasks import running
 from highway_engine.core.workflows import as_program
 from highway_engine.runtimes.native.worker import Worker
 from highway_engine.runtimes.shared.capacity import Capacity
-from highway_engine.store.events import PAGE_BYTES
+from highway_engine.store.events import PAGE_BYTES, Position
 from highway_engine.store.log import Append
 from highway_engine.store.store import Store
 from tests.runtime.workflows import echo
@@ -82,10 +82,10 @@ async def test_followers_of_heavy_logs_get_everything_a_page_at_a_time(store):
     for run_id, batches in received.items():
         heavy = [Entry.of("noted", "x" * MIB) for _ in range(5)]
         await store.log.append(Append(run_id, "acme", heavy))
-        store.feed.follow(run_id, 1, batches.append)
+        store.feed.follow(Position(run_id, 1, None), batches.append, pytest.fail)
 
     tails = await store.events.tails(dict.fromkeys(received, 1))
-    assert sum(map(len, tails.values())) == PAGE_BYTES // MIB
+    assert sum(len(tail.entries) for tail in tails.values()) == PAGE_BYTES // MIB
 
     await store.feed.catch_up(*received)
     for batches in received.values():

@@ -24,7 +24,7 @@ async def commit(writes):
         batches.append(batch)
         return [1 // (item.run_id != "bad") for item in batch]
 
-    writer = GroupCommit(write)
+    writer = GroupCommit(write, find_locked=None)
     answers = [writer.submit(item) for item in writes]
     async with running(writer.run):
         return batches, await asyncio.gather(*answers, return_exceptions=True)

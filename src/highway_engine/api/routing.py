@@ -9,6 +9,7 @@
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, TypeVar, get_type_hints
 
 from starlette.requests import ClientDisconnect, Request
@@ -26,6 +27,7 @@ from highway_engine.core.limits import check_name
 from highway_engine.core.runs import is_uuid
 from highway_engine.core.values import Json
 from highway_engine.engine import Engine
+from highway_engine.store.events import Position
 
 logger = logging.getLogger(__name__)
 
@@ -80,10 +82,11 @@ class Call:
         wanted: Callable[[Entry], bool] = lambda entry: False,
         *,
         fresh: bool,
+        after_at: datetime | None = None,
     ) -> Entry | None:
         """`Watching.first`, for a client that is still there and whose token is still good."""
-        has_left = self.request.is_disconnected
-        entry = await self.watching.first(run_id, after, seconds, wanted, has_left, fresh=fresh)
+        position, has_left = Position(run_id, after, after_at), self.request.is_disconnected
+        entry = await self.watching.first(position, seconds, wanted, has_left, fresh=fresh)
         await self.gate.identify(self.authorization)
         return entry
 

@@ -8,9 +8,10 @@ from typing import Any
 
 from async_lru import alru_cache
 
-from highway_engine.core.errors import LimitExceeded, Unavailable
+from highway_engine.core.errors import LimitExceeded, LogRewound, Unavailable
 from highway_engine.core.events import FINAL_TYPES, Entry
 from highway_engine.store.database import patiently
+from highway_engine.store.events import Position
 from highway_engine.store.runs import no_such_run
 from highway_engine.store.store import Store
 
@@ -38,8 +39,7 @@ class Watching:
 
     async def first(
         self,
-        run_id: str,
-        after: int,
+        after: Position,
         seconds: float,
         wanted: Callable[[Entry], bool],
         has_left: Callable[[], Awaitable[bool]],
@@ -50,6 +50,7 @@ class Watching:
         loop = asyncio.get_running_loop()
         deadline, woken = loop.time() + seconds, loop.create_future()
         found: Entry | None = None
+        is_lost = False
 
         def receive(entries: list[Entry]) -> None:
             nonlocal found
@@ -58,34 +59,53 @@ class Watching:
                     found = entry
                     _settle(woken, entry)
 
-        follower = self._store.feed.follow(run_id, after, receive)
+        def lose() -> None:
+            nonlocal is_lost
+            is_lost = True
+            _settle(woken, None)
+
+        feed = self._store.feed
+        follower = feed.follow(after, receive, lose)
         if not fresh:
-            self._store.feed.refresh(run_id)
+            feed.refresh(after.run_id)
         try:
             while True:
                 left = deadline - loop.time()
                 await self._wait(woken, min(left, PRESENCE_SECONDS))
                 woken = loop.create_future()
-                if found or left <= PRESENCE_SECONDS or await has_left():
-                    return found
+                if found or is_lost or left <= PRESENCE_SECONDS or await has_left():
+                    break
         finally:
-            self._store.feed.unfollow(follower)
+            feed.unfollow(follower)
+        if found or not is_lost:
+            return found
+        after = after if after.at else Position(after.run_id, 1, None)
+        if await self._store.events.has_lost(after):
+            raise Unavailable(
+                "The database has failed over, and lost what this request was waiting on. "
+                "Send it again, with the same idempotency key."
+            )
+        return await self.first(after, deadline - loop.time(), wanted, has_left, fresh=False)
 
-    async def follow(self, run_id: str, after: int) -> AsyncGenerator[list[Entry], None]:
+    async def follow(self, after: Position) -> AsyncGenerator[list[Entry], None]:
         """A log in batches, up to its final entry. An empty batch marks a quiet spell.
 
         A reader that falls behind goes back to paging, so it holds one page at most. If the run
-        is deleted before the reader has seen its end, this raises NotFound.
+        is deleted before the reader has seen its end, this raises NotFound, and if the log loses
+        an entry that the reader has had, LogRewound.
         """
+        run_id = after.run_id
         while True:
-            while page := await patiently(self._store.events.page, run_id, after):
+            while page := await patiently(self._store.events.page, run_id, after.seq):
+                await self._check(after)
                 yield page
                 if page[-1].type in FINAL_TYPES:
                     return
-                after = page[-1].seq
-            live = _Buffer(self._store, run_id, after)
+                after = Position.of(run_id, page[-1])
+            live = _Buffer(self._store, after)
             try:
-                while live.entries or not live.overflowed:
+                await self._check(after)
+                while live.entries or not live.is_closed:
                     if not live.entries:
                         await self._wait(live.filled(), HEARTBEAT_SECONDS)
                     if not live.entries and run_id in await self._deleted():
@@ -93,7 +113,7 @@ class Watching:
                     yield (batch := live.take())
                     if batch and batch[-1].type in FINAL_TYPES:
                         return
-                    after = batch[-1].seq if batch else after
+                    after = Position.of(run_id, batch[-1]) if batch else after
             finally:
                 live.close()
 
@@ -108,6 +128,15 @@ class Watching:
             yield
         finally:
             self.streams[tenant_id] -= 1
+
+    async def _check(self, position: Position) -> None:
+        if position.seq and await patiently(self._store.events.has_lost, position):
+            if await patiently(self._store.runs.missing, [position.run_id]):
+                raise no_such_run(position.run_id)
+            raise LogRewound(
+                "The database has failed over and lost the last events of this run. "
+                "Forget those that you have read, and read them again from the start."
+            )
 
     async def _find_deleted(self) -> set[str]:
         return await patiently(self._store.runs.missing, self._store.feed.followed)
@@ -124,14 +153,16 @@ class Watching:
 
 
 class _Buffer:
-    def __init__(self, store: Store, run_id: str, after: int) -> None:
+    """It closes itself when it overflows, and when the log goes back."""
+
+    def __init__(self, store: Store, after: Position) -> None:
         self.entries: list[Entry] = []
-        self.overflowed = False
+        self.is_closed = False
         self._size = 0
         self._filled: asyncio.Future[None] | None = None
         self._feed = store.feed
-        self._follower = store.feed.follow(run_id, after, self._receive)
-        store.feed.refresh(run_id)
+        self._follower = store.feed.follow(after, self._receive, self.close)
+        store.feed.refresh(after.run_id)
 
     def filled(self) -> asyncio.Future[None]:
         self._filled = asyncio.get_running_loop().create_future()
@@ -142,15 +173,19 @@ class _Buffer:
         return entries
 
     def close(self) -> None:
+        self.is_closed = True
         self._feed.unfollow(self._follower)
+        self._wake()
 
     def _receive(self, entries: list[Entry]) -> None:
         self._size += sum(len(entry.data) + _ENTRY_OVERHEAD for entry in entries)
         if self._size > BUFFER_BYTES:
-            self.overflowed = True
             self.close()
         else:
             self.entries += entries
+            self._wake()
+
+    def _wake(self) -> None:
         if self._filled:
             _settle(self._filled, None)
 

@@ -14,7 +14,8 @@ from agentic_bot import workflow_path
 from highway_engine.cli.arguments import workflow_named
 from highway_engine.cli.turns import TurnPrinter, note
 from highway_engine.client import Client, RunFailed
-from highway_engine.core.errors import Conflict, EngineError, NotFound
+from highway_engine.core.errors import Conflict, EngineError, LogRewound, NotFound
+from highway_engine.core.events import STREAM_RESET
 from highway_engine.core.runs import FINAL_STATUSES, Status
 from highway_engine.core.values import JsonObject, decode
 
@@ -144,6 +145,11 @@ class Conversation:
         try:
             with closing(events):
                 for event in events:
+                    if event["event_type"] == STREAM_RESET:  # what it waits for may never come
+                        raise LogRewound(
+                            "The database has failed over and lost the end of this conversation. "
+                            "`hwe chat history` shows what is left. Send again what is missing."
+                        )
                     printer.show(event)
                     if event["event_type"] == "workflow_failed":
                         raise RunFailed(self.client.run(run_id))

@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing
 from itertools import count
 from typing import Literal, Self
 
@@ -118,21 +117,22 @@ class Client:
     def follow(
         self, run_id: str, *, after: int = 0, types: Sequence[str] = ()
     ) -> Generator[JsonObject, None, None]:
-        """The log, and then each new event until the run ends, with no gap or repeat."""
+        """The log, and then each new event until the run ends, with no gap or repeat.
+
+        If a failover loses events that this has given, it gives a `stream_reset` event, and then
+        the log from its start.
+        """
         route = path("workflows", run_id, "events", "stream")
         query = given(types=",".join(types) or None)
-        ended = False
+        position, ended = {"after": after}, False
         while True:
-            with closing(self._connection.stream(route, after, query)) as events:
-                for event in events:
-                    after = event["seq"]
-                    yield event
+            yield from self._connection.stream(route, position, query)
             if ended:
                 return
             # A server that shuts down also ends its streams, so ask how the run stands.
             run = self.run(run_id, wait=0.1)
             ended = run["status"] in FINAL_STATUSES
-            if ended and after >= run["last_seq"]:
+            if ended and position == {"after": run["last_seq"], "after_at": run["ended_at"]}:
                 return
 
     # Messages

@@ -117,14 +117,16 @@ class Connection:
             self._endure_refusal(outage, response)
 
     def stream(
-        self, route: str, after: int, query: JsonObject
+        self, route: str, position: JsonObject, query: JsonObject
     ) -> Generator[JsonObject, None, None]:
-        """Each event after `after`, once, until the server ends the stream in good order."""
+        """Each event after `position`, once, until the server ends the stream in good order.
+
+        It moves `position` along, which is the query's `after` and `after_at`.
+        """
         outage = _Outage()
         while True:
-            headers = {"Last-Event-ID": str(after)}
             try:
-                with self._http.stream("GET", route, params=query, headers=headers) as response:
+                with self._http.stream("GET", route, params=query | position) as response:
                     self._reached = True
                     if response.status_code == 204:  # a proxy may drop its content type
                         return
@@ -138,7 +140,7 @@ class Connection:
                         for frame in frames:
                             if frame.data:
                                 event = decode(frame.data)
-                                after = event["seq"]
+                                position.update(after=event["seq"], after_at=event["timestamp"])
                                 yield event
                         return
                     finally:

@@ -70,6 +70,12 @@ class WorkflowStalled(EngineError):
     code = "workflow_stalled"
 
 
+class LogRewound(EngineError):
+    """A failover has lost the end of a log, which somebody had read already."""
+
+    code = "log_rewound"
+
+
 class CrashLoop(EngineError):
     """Worker after worker has died under one run."""
 

@@ -67,6 +67,9 @@ INBOX_TYPES = SENT_TYPES | {
     EventType.STEP_RESOLVED,
 }
 
+STREAM_RESET = "stream_reset"
+"""In no log. It tells a stream's reader that the events start again from the first."""
+
 # Inbox names with this prefix are the engine's own, so no client can send one.
 ENGINE_PREFIX = "$"
 

@@ -79,6 +79,8 @@ class StepCall(msgspec.Struct):
     """What tells this call from others of its name."""
     is_exact: bool = False
     """Replay accepts no other input, though the step is repeatable."""
+    cause: int = 0
+    """A checksum of the last signal or update that the run had taken."""
 
     def pause_after(self, failures: int, error: BaseException) -> float | None:
         if self.retry is None or (isinstance(error, Interrupted) and not self.repeatable):

@@ -6,7 +6,7 @@ from contextlib import suppress
 import asyncpg
 from msgspec.structs import replace
 
-from highway_engine.core.errors import Conflict, LimitExceeded, Unavailable
+from highway_engine.core.errors import Conflict, LimitExceeded, LogRewound, Unavailable
 from highway_engine.core.events import Entry, EventType, inbox_name
 from highway_engine.core.limits import MAX_QUEUED_MESSAGES, QUEUED_MESSAGE_BYTES
 from highway_engine.core.runs import RunInfo, Status
@@ -96,7 +96,7 @@ class Control:
     ) -> None:
         """Ask the run to clean up and end. A parked one does so once its code can go on.
 
-        It ends here and now if it has not begun, or if its workflow on Temporal is lost. The
+        It ends here and now if it has not begun, or if its workflow on Temporal cannot go on. The
         approvals that it and the runs below it have open are withdrawn.
         """
         keys = await self._approvals.open_under(tenant_id, run_id)  # before clean-up opens any
@@ -117,7 +117,7 @@ class Control:
             run = await self._runs.describe(tenant_id, run_id)
             if run.has_ended:
                 raise already_ended(run_id, run.status)
-            if run.error and run.error["code"] == "workflow_lost":
+            if run.error and run.error["code"] in ("workflow_lost", LogRewound.code):
                 end.only_if = None
             elif await self._events.with_key(run_id, CANCEL_KEY):
                 if run.status is Status.PAUSED:  # it was asked before, and paused since

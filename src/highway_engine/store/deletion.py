@@ -2,8 +2,9 @@
 
 from datetime import timedelta
 
-from highway_engine.core.errors import Conflict
+from highway_engine.core.errors import Conflict, Unavailable
 from highway_engine.store.database import Database
+from highway_engine.store.locks import LOCK_TIMEOUT, is_lock_timeout, when_unlocked
 from highway_engine.store.runs import Run
 
 _BATCH = 200
@@ -11,9 +12,9 @@ _BATCH = 200
 # A family goes as a whole, since a parent's log holds its children's inputs and results.
 # Its tokens go too, as an idempotency key that is used again gives a new run the same id.
 # Other tables follow by `on delete cascade`.
-_DELETE = """
+_DELETE = f"""
 with recursive family as (
-    select id, id as root, ended_at from runs where id = any($1)
+    select id, id as root, ended_at from runs where id = any($1) and {LOCK_TIMEOUT}
     union all select r.id, f.root, r.ended_at from runs r join family f on r.parent_id = f.id
 ), deleted as (
     delete from runs where id = any(array(
@@ -21,6 +22,8 @@ with recursive family as (
     )) returning id, definition_id
 ), logs as (
     delete from events where run_id = any(array(select id from deleted))
+), lost as (
+    delete from lost_steps where run_id = any(array(select id from deleted))
 ), access as (
     delete from tokens where run_id = any(array(select id from deleted))
 )
@@ -56,12 +59,23 @@ class Deletion:
     async def delete(self, run: Run) -> None:
         if run.info.root_id:
             raise Conflict(f"A child goes with its root run. Delete run {run.info.root_id}.")
-        if not await self._delete([run.info.id]):
+        if not await when_unlocked(run.info.id, self._delete, [run.info.id]):
             raise Conflict("The run, or a child of it, has not ended. Cancel it first.")
 
     async def delete_older_than(self, age: timedelta) -> None:
-        while await self._delete([row[0] for row in await self._db.fetch(_EXPIRED, age)]):
+        while await self._delete_unlocked([row[0] for row in await self._db.fetch(_EXPIRED, age)]):
             pass
+
+    async def _delete_unlocked(self, root_ids: list[str]) -> int:
+        """A family with a locked row is left for the next time."""
+        try:
+            return await self._delete(root_ids)
+        except Unavailable as error:
+            if not is_lock_timeout(error):
+                raise
+        if not (half := len(root_ids) // 2):
+            return 0
+        return sum([await self._delete_unlocked(ids) for ids in (root_ids[:half], root_ids[half:])])
 
     async def _delete(self, root_ids: list[str]) -> int:
         async with self._db.transaction() as connection:

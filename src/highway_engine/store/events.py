@@ -1,6 +1,8 @@
 """Reading logs."""
 
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Sequence
+from datetime import datetime
+from typing import NamedTuple, Self
 
 from highway_engine.core.events import Entry, EventType
 from highway_engine.core.values import Json, JsonObject, decode
@@ -32,14 +34,26 @@ select {ENTRY} from (
 """
 
 _TAILS = f"""
-select {ENTRY}, run_id::text from (
-    select e.*, asked.run_id, sum(size) over (order by place, e.seq) - size as before
+select {ENTRY}, run_id::text, case when seq = after + 1 then (
+    select at from events p where (p.run_id, p.seq) = (sized.run_id, sized.after)
+) end from (
+    select e.*, asked.run_id, asked.seq as after,
+        sum(size) over (order by place, e.seq) - size as before
     from unnest($1::uuid[], $2::bigint[]) with ordinality as asked (run_id, seq, place),
     lateral (
         select {ENTRY}, size from events where run_id = asked.run_id and seq > asked.seq
         order by seq limit {PAGE_ENTRIES}
     ) e
 ) sized where before < {PAGE_BYTES} order by before
+"""
+
+# `current_timeline` fails on a standby, where an entry may be missing only for now.
+_MISSING = """
+select place - 1
+from unnest($1::uuid[], $2::bigint[], $3::timestamptz[]) with ordinality as p (id, seq, at, place)
+where (select current_timeline()) is not null
+    and (select at = p.at or p.at is null from events where run_id = p.id and seq = p.seq)
+        is not true
 """
 
 _STEPS = """
@@ -64,6 +78,28 @@ select e.payload from unnest($2::text[]) as wanted (name), lateral (
         ), 0)
 ) e order by e.seq
 """
+
+
+class Position(NamedTuple):
+    """One entry of one log. A failover may lose it and give its `seq` to another, of a later time.
+
+    A log that still has it has everything before it too.
+    """
+
+    run_id: str
+    seq: int
+    at: datetime | None
+    """None stands for whichever entry has that number."""
+
+    @classmethod
+    def of(cls, run_id: str, entry: Entry) -> Self:
+        return cls(run_id, entry.seq, entry.at)
+
+
+class Tail(NamedTuple):
+    entries: list[Entry]
+    previous_at: datetime | None
+    """The time of the entry before them."""
 
 
 def entry_of(row: Row) -> Entry:
@@ -100,12 +136,26 @@ class Events:
                 yield entry
             after = page[-1].seq
 
-    async def tails(self, positions: dict[str, int]) -> dict[str, list[Entry]]:
+    async def tails(self, positions: dict[str, int]) -> dict[str, Tail]:
         """The next entries of many logs, a page's bytes in all. Logs with none are left out."""
-        tails: dict[str, list[Entry]] = {}
+        tails: dict[str, Tail] = {}
         for row in await self._db.fetch(_TAILS, list(positions), list(positions.values())):
-            tails.setdefault(row[6], []).append(entry_of(row))
+            if row[6] not in tails:
+                tails[row[6]] = Tail([], row[7])
+            tails[row[6]].entries.append(entry_of(row))
         return tails
+
+    async def position(self, run_id: str, seq: int) -> Position:
+        sql = "select at from events where run_id = $1 and seq = $2"
+        return Position(run_id, seq, await self._db.fetchval(sql, run_id, seq))
+
+    async def has_lost(self, *positions: Position) -> bool:
+        return bool(await self.missing(positions))
+
+    async def missing(self, positions: Sequence[Position]) -> set[Position]:
+        """Those that are no longer in their logs."""
+        rows = await self._db.fetch(_MISSING, *zip(*positions, strict=True)) if positions else []
+        return {positions[row[0]] for row in rows}
 
     async def at(self, run_id: str, seqs: list[int]) -> list[Entry]:
         sql = f"select {ENTRY} from events where run_id = $1 and seq = any($2) order by seq"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from functools import partial
 from typing import Protocol
 
 import msgspec
@@ -18,6 +19,7 @@ from highway_engine.store.database import IS, Connection, Database
 from highway_engine.store.doorbell import WORK, Doorbell
 from highway_engine.store.feed import Feed
 from highway_engine.store.group_commit import GroupCommit
+from highway_engine.store.locks import LOCK_TIMEOUT, locked_runs
 from highway_engine.store.ownership import Claim
 from highway_engine.store.sources import Source, is_current
 
@@ -27,7 +29,7 @@ set enable_seqscan = off; set enable_hashjoin = off; set enable_mergejoin = off;
 set enable_bitmapscan = off; set plan_cache_mode = force_generic_plan
 """
 
-_CREATE = """
+_CREATE = f"""
 with asked as (
     select a.*, (select id from workers where id = a.taker) as owner from unnest(
         $1::uuid[], $2::text[], $3::text[], $4::uuid[], $5::uuid[], $6::uuid[], $7::text[],
@@ -43,7 +45,8 @@ with asked as (
     select id, tenant_id, workflow_name, definition_id, parent_id, root_id, runtime, at, at, now(),
         owner, (owner is not null)::int, case when owner is null then 'pending' else 'running' end
     from asked
-    where parent_id is null or (select ended_at is null from runs where id = asked.parent_id)
+    where {LOCK_TIMEOUT}
+        and (parent_id is null or (select ended_at is null from runs where id = asked.parent_id))
     on conflict (id) do nothing
     returning id, owner
 ), started as (
@@ -70,9 +73,14 @@ select id, epoch, key, generate_series(last_seq - count + 1, last_seq),
 from accepted
 """
 
+# After a failover a log may lack what its writer has read, or have other entries in its place.
+STILL_SEEN = """(a.seen_at is null or a.seen_at = r.updated_at
+    or a.seen_at = (select at from events where run_id = r.id and seq = a.seen))"""
+
 _ASKED = APPENDS.format("""
     tenant_id text, only_if text, healthy bool, source json,
-    epoch int, seen bigint, due_at timestamptz, release bool, replay_from bigint
+    epoch int, seen bigint, seen_at timestamptz, due_at timestamptz, release bool,
+    replay_from bigint
 """)
 
 # The source is read as of the statement's start. So the log must be unchanged since then too, or
@@ -96,6 +104,7 @@ with accepted as (
         status = coalesce(a.status, r.status),
         current_step = case when a.epoch is null then r.current_step else a.current_step end,
         updated_at = case when a.count = 0 then r.updated_at else a.at end,
+        previous_at = r.updated_at,
         ended_at = coalesce(r.ended_at, case
             when a.status in ('completed', 'failed', 'cancelled') then a.at end),
         due_at = case
@@ -106,16 +115,19 @@ with accepted as (
         replay_from = coalesce(a.replay_from, r.replay_from),
         queued = r.queued + coalesce(a.queued, 0)
     from {_ASKED} a
-    where r.id = a.run_id and r.tenant_id {IS} a.tenant_id
+    where r.id = a.run_id and r.tenant_id {IS} a.tenant_id and {LOCK_TIMEOUT}
         and (r.ended_at is null or a.count = 0)
         and (a.epoch is null or (r.epoch = a.epoch and r.barrier_seq <= a.seen))
+        and {STILL_SEEN}
         and (a.only_if is null or r.status = any(string_to_array(a.only_if, ' ')))
         and (a.key is null or not exists (select from events where run_id = r.id and key = a.key))
         and (a.queued is null or a.queued < 0 or r.queued < {MAX_QUEUED_MESSAGES})
         and (a.source is null or {_SOURCE_HOLDS})
-    returning r.id, r.last_seq, r.claim_at, a.epoch, a.key, a.first, a.last, a.count
+    returning r.id, r.last_seq, r.previous_at, r.claim_at, a.epoch, a.key, a.first, a.last, a.count
 ), written as ({INSERT_ENTRIES})
-select id::text, last_seq, coalesce(claim_at <= now(), false) from accepted
+select id::text, last_seq, coalesce(claim_at <= now(), false), previous_at,
+    pg_postmaster_start_time()
+from accepted
 """
 
 # Nobody is blocked on these, so they can share a ring of the doorbell with what comes next.
@@ -181,12 +193,13 @@ class Append(msgspec.Struct, gc=False, omit_defaults=True):
     # Only the run's owner sets the rest.
     epoch: int | None = None
     seen: int | None = None
+    seen_at: datetime | None = None
     current_step: str | None = None
     due_at: datetime | None = None
     release: bool = False
     replay_from: int | None = None
 
-    # Only `parameters` sets these.
+    # Only `_parameters` sets these.
     first: int | None = None
     last: int | None = None
 
@@ -195,8 +208,7 @@ class Append(msgspec.Struct, gc=False, omit_defaults=True):
         return sum([len(entry.data) for entry in self.entries])
 
 
-def parameters(batch: Sequence[Append]) -> tuple[object, ...]:
-    """For a statement that is made of APPENDS and INSERT_ENTRIES."""
+def _parameters(batch: Sequence[Append]) -> tuple[object, ...]:
     appends = []
     entries: list[Entry] = []
     for append in batch:
@@ -216,6 +228,8 @@ def parameters(batch: Sequence[Append]) -> tuple[object, ...]:
 class Receipt(msgspec.Struct, gc=False):
     last_seq: int
     needs_worker: bool
+    previous_at: datetime | None
+    """The time of the entry before those that were written."""
 
 
 class Log:
@@ -224,11 +238,15 @@ class Log:
         self._feed = feed
         self._doorbell = doorbell
         self.observers: list[Callable[[Append], None]] = []
+        self.on_answer: Callable[[datetime | None], None] = lambda server: None
+        """Is given the start time of the server that took a write, or None if none answered."""
         self.taker: Taker | None = None
         self.creating = asyncio.Lock()
         """Held while the taker may own runs that it has not been told of."""
-        self._creations = GroupCommit(self._create_all)
-        self._appends = GroupCommit(self._append_all)
+        self._creations = GroupCommit(self._create_all, partial(locked_runs, writer))
+        self._appends: GroupCommit[Append, Receipt | None] = GroupCommit(
+            partial(self.commit, _APPEND), partial(locked_runs, writer)
+        )
 
     async def run(self) -> None:
         await asyncio.gather(self._creations.run(), self._appends.run())
@@ -242,9 +260,31 @@ class Log:
         return self._appends.submit(append)
 
     async def write(self, db: Database | Connection, batch: list[Append]) -> list[Receipt | None]:
-        """Append within the caller's transaction. The caller announces it after the commit."""
-        accepted = await db.fetch(_APPEND, *parameters(batch))
-        receipts = {row[0]: Receipt(row[1], row[2]) for row in accepted}
+        """Append within the caller's transaction, which belongs in `when_unlocked`.
+
+        The caller announces it after the commit.
+        """
+        return await self._execute(db, _APPEND, batch)
+
+    async def commit(self, statement: str, batch: Sequence[Append]) -> list[Receipt | None]:
+        """For a statement that is made of APPENDS and INSERT_ENTRIES, and answers like _APPEND."""
+        receipts = await self._execute(self._writer, statement, batch)
+        for append, receipt in zip(batch, receipts, strict=True):
+            if receipt:
+                self.announce(append, receipt)
+        return receipts
+
+    async def _execute(
+        self, db: Database | Connection, statement: str, batch: Sequence[Append]
+    ) -> list[Receipt | None]:
+        try:
+            accepted = await db.fetch(statement, *_parameters(batch))
+        except Unavailable:
+            self.on_answer(None)
+            raise
+        if accepted:
+            self.on_answer(accepted[0][4])
+        receipts = {row[0]: Receipt(row[1], row[2], row[3]) for row in accepted}
         return [receipts.get(append.run_id) for append in batch]
 
     def announce(self, append: Append, receipt: Receipt) -> None:
@@ -255,17 +295,10 @@ class Log:
             for seq, entry in enumerate(append.entries, receipt.last_seq - len(append.entries) + 1):
                 entry.seq, entry.epoch = seq, append.epoch
                 urgent = urgent or entry.type not in _UNHURRIED
-            self._feed.publish(append.run_id, append.entries)
+            self._feed.publish(append.run_id, append.entries, receipt.previous_at)
             self._doorbell.ring(append.run_id, urgent=urgent)
             for observe in self.observers:
                 observe(append)
-
-    async def _append_all(self, batch: list[Append]) -> list[Receipt | None]:
-        receipts = await self.write(self._writer, batch)
-        for append, receipt in zip(batch, receipts, strict=True):
-            if receipt:
-                self.announce(append, receipt)
-        return receipts
 
     async def _create_all(self, batch: list[NewRun]) -> list[bool]:
         async with self.creating:

@@ -16,19 +16,24 @@ SUSPECT_CRASHES = 3
 MAX_CRASHES = 5
 
 _RELEASE_OTHERS = """
-update runs set owner = null where owner = $1 and id not in (select unnest($2::uuid[]))
+update runs set owner = null where id = any(array(
+    select id from runs where owner = $1 and id not in (select unnest($2::uuid[]))
+    for no key update skip locked
+))
 """
 
 _DUE = """claim_at <= greatest(now(), $2) and runtime = $3
     and (definition_id is not null or workflow_name = any($4) or ended_at is not null)"""
 _SUSPECT = f"crashes between {SUSPECT_CRASHES} and {MAX_CRASHES - 1}"
 
+# The epoch is random, since after a failover a counter could come to a former owner's again.
 _CLAIM = f"""
-update runs r set owner = $1, epoch = epoch + 1, due_at = now(),
+update runs r set owner = $1, epoch = 2 + floor(random() * 1e9), due_at = now(),
     status = case when status in ('pending', 'sleeping') then 'running' else status end
 where id = any(array(select id from runs where {{which}} limit $5 for no key update skip locked))
 returning {RUN_INFO}, r.epoch, r.status, r.last_seq, r.replay_from, r.crashes, r.created_at,
-    (select payload from events where run_id = r.id and seq = 1)
+    (select payload from events where run_id = r.id and seq = 1),
+    (select at from events where run_id = r.id and seq = r.last_seq)
 """
 
 
@@ -82,6 +87,8 @@ class Claim(msgspec.Struct):
     last_seq: int = 1
     replay_from: int = 2
     crashes: int = 0
+    last_at: datetime | None = None
+    """The time of entry `last_seq`, unless that is `started`."""
 
 
 class Claims:
@@ -115,6 +122,7 @@ class Claims:
                 row[8],
                 row[9],
                 row[10],
+                row[13],
             )
             for row in rows
         ]

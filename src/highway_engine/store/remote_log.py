@@ -5,6 +5,7 @@ by what it is: a batch by its number, and a step's entry by its key.
 """
 
 from contextlib import suppress
+from functools import partial
 
 import asyncpg
 
@@ -13,11 +14,13 @@ from highway_engine.core.runs import FINAL_STATUSES, RunInfo, Status
 from highway_engine.store.database import Database
 from highway_engine.store.events import Events
 from highway_engine.store.group_commit import GroupCommit
-from highway_engine.store.log import APPENDS, INSERT_ENTRIES, Append, Log, Receipt, parameters
+from highway_engine.store.locks import LOCK_TIMEOUT, locked_runs
+from highway_engine.store.log import APPENDS, INSERT_ENTRIES, STILL_SEEN, Append, Log
 
-_ASKED = APPENDS.format(
-    "epoch int, batch bigint, unless_key text, unless_status text, ends bool, is_snapshot bool"
-)
+_ASKED = APPENDS.format("""
+    epoch int, batch bigint, unless_key text, unless_status text, ends bool, is_snapshot bool,
+    seen bigint, seen_at timestamptz
+""")
 
 # An ended run is due, so that the relay tells its family.
 _WRITE = f"""
@@ -30,20 +33,23 @@ with accepted as (
             else coalesce(a.status, r.status) end,
         current_step = case when a.batch is null then r.current_step else a.current_step end,
         updated_at = case when a.count = 0 then r.updated_at else a.at end,
+        previous_at = r.updated_at,
         ended_at = case when a.ends then a.at end,
         due_at = case when a.ends then now() else r.due_at end,
         replay_from = case when a.is_snapshot then r.last_seq + a.count else r.replay_from end,
         queued = r.queued + coalesce(a.queued, 0)
     from {_ASKED} a
     where r.id = a.run_id and r.ended_at is null and r.status is distinct from a.unless_status
+        and {LOCK_TIMEOUT} and {STILL_SEEN}
         and (a.batch is null or r.recorded_batch < a.batch)
         and not exists (select from events where run_id = r.id and key = a.key)
         and not exists (select from events where run_id = r.id and key = a.unless_key)
-    returning r.id, r.last_seq, a.epoch, a.key, a.ends, a.is_snapshot, a.first, a.last, a.count
+    returning r.id, r.last_seq, r.previous_at,
+        a.epoch, a.key, a.ends, a.is_snapshot, a.first, a.last, a.count
 ), written as ({INSERT_ENTRIES}), spent as (
     delete from parcels where run_id = any(array(select id from accepted where is_snapshot or ends))
 )
-select id::text, last_seq, ends is true from accepted
+select id::text, last_seq, ends is true, previous_at, pg_postmaster_start_time() from accepted
 """
 
 _HELD_BY_PARKING = "select status = 'parked' and recorded_batch < $2 from runs where id = $1"
@@ -69,7 +75,7 @@ class RemoteLog:
         self._writer = writer
         self._log = log
         self._events = events
-        self.commits = GroupCommit(self._write_all)
+        self.commits = GroupCommit(self._write_all, partial(locked_runs, writer))
 
     async def write_batch(self, write: Write, worker: str) -> None:
         """Word from a parked run's workflow shows that it goes on, and the log says so first."""
@@ -83,13 +89,19 @@ class RemoteLog:
                 Append(write.run_id, write.tenant_id, resumed, None, "parked", Status.RUNNING)
             )
 
-    async def put(self, run: RunInfo, key: str, entry: Entry) -> Entry | None:
+    async def put(
+        self, run: RunInfo, key: str, entry: Entry, after: Entry | None = None
+    ) -> Entry | None:
         """The entry that has the key: this one, or one that was quicker.
 
-        None if there is neither, because the run has ended or a pause bars the step.
+        None if there is neither, because the run has ended, a pause bars the step, or the log has
+        lost `after`.
         """
         bar = Status.PAUSED if entry.type == EventType.STEP_STARTED else None
-        if await self._accepted(Write(run.id, run.tenant_id, [entry], key, unless_status=bar)):
+        write = Write(run.id, run.tenant_id, [entry], key, unless_status=bar)
+        if after:
+            write.seen, write.seen_at = after.seq, after.at
+        if await self._accepted(write):
             return entry
         held = await self._events.with_key(run.id, key)
         if held and (held.at, held.data) == (entry.at, entry.data):  # only the answer was lost
@@ -114,9 +126,4 @@ class RemoteLog:
         return False
 
     async def _write_all(self, writes: list[Write]) -> list[bool]:
-        accepted = await self._writer.fetch(_WRITE, *parameters(writes))
-        receipts = {row[0]: Receipt(row[1], row[2]) for row in accepted}
-        for write in writes:
-            if receipt := receipts.get(write.run_id):
-                self._log.announce(write, receipt)
-        return [write.run_id in receipts for write in writes]
+        return [bool(receipt) for receipt in await self._log.commit(_WRITE, writes)]

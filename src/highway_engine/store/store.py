@@ -18,17 +18,20 @@ from highway_engine.store.deletion import Deletion
 from highway_engine.store.deliveries import Deliveries
 from highway_engine.store.doorbell import Doorbell
 from highway_engine.store.events import Events
+from highway_engine.store.failover import Failover
 from highway_engine.store.family import Family
 from highway_engine.store.feed import Feed
 from highway_engine.store.forks import Forks
 from highway_engine.store.holds import Holds
 from highway_engine.store.log import WRITER_SETTINGS, Log
+from highway_engine.store.lost_steps import LostSteps
 from highway_engine.store.migrate import migrate
 from highway_engine.store.outbox import Outbox
 from highway_engine.store.ownership import Claims
 from highway_engine.store.parcels import Parcels
 from highway_engine.store.parking import Parking
 from highway_engine.store.remote_log import RemoteLog
+from highway_engine.store.rewinds import Rewinds
 from highway_engine.store.runs import Runs
 from highway_engine.store.schedules import Schedules
 from highway_engine.store.secrets import Secrets
@@ -84,6 +87,13 @@ class Store:
         self.deliveries = Deliveries(self.db)
         self.usage = Usage(self.db)
 
+        self.lost_steps = LostSteps(self._engine_db)
+        self.rewinds = Rewinds(self.db, self.events)
+        self.failover = Failover(
+            self._engine_db, self.feed, self.lost_steps, self.rewinds, self.parking
+        )
+        self.feed.on_loss = self.log.on_answer = self.failover.notice
+
     @classmethod
     @asynccontextmanager
     async def open(cls, url: str, secret_key: Callable[[], str]) -> AsyncIterator[Self]:
@@ -99,6 +109,7 @@ class Store:
             *(() if pooled else (store.doorbell.run,)),
             store.feed.answer_rings,
             store.feed.poll,
+            store.failover.run,
             store.usage.writer.run,
         ):
             try:

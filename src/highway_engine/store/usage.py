@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from datetime import date
+from functools import partial
 from weakref import WeakValueDictionary
 
 import msgspec
@@ -12,6 +13,7 @@ from highway_engine.core.errors import LimitExceeded, NotFound
 from highway_engine.core.runs import RunInfo
 from highway_engine.store.database import Database
 from highway_engine.store.group_commit import GroupCommit
+from highway_engine.store.locks import LOCK_TIMEOUT, locked_runs
 
 _TODAY = "(now() at time zone 'utc')::date"
 _UNLIMITED_SECONDS = 1.0
@@ -24,7 +26,7 @@ with asked as (
 ), counted as (
     insert into model_calls (run_id, root_id, key, model, input_tokens, output_tokens)
     select run_id, root_id, key, model, input_tokens, output_tokens from asked
-    on conflict do nothing returning run_id
+    where {LOCK_TIMEOUT} on conflict do nothing returning run_id
 )
 insert into daily_usage as u (tenant_id, day, model, calls, input_tokens, output_tokens)
 select tenant_id, {_TODAY}, model, count(*), sum(input_tokens), sum(output_tokens)
@@ -83,7 +85,7 @@ class _ModelCall(msgspec.Struct):
 class Usage:
     def __init__(self, db: Database) -> None:
         self._db = db
-        self.writer = GroupCommit(self._add_all)
+        self.writer = GroupCommit(self._add_all, partial(locked_runs, db))
         self.observers: list[Callable[[str, int, int], None]] = []
         self._unlimited_until: dict[str, float] = {}
         self._last_write: WeakValueDictionary[str, asyncio.Future[None]] = WeakValueDictionary()

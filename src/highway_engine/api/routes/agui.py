@@ -13,7 +13,7 @@ from highway_engine.api.routes.approvals import Consent, approve, get_approval, 
 from highway_engine.api.routing import Call, route
 from highway_engine.api.sse import HEARTBEAT, EventStream
 from highway_engine.core.access import Permission
-from highway_engine.core.errors import InvalidInput, NotFound
+from highway_engine.core.errors import InvalidInput, LogRewound, NotFound
 from highway_engine.core.events import EventType, sent_entry
 from highway_engine.core.limits import check_name
 from highway_engine.core.values import JsonObject
@@ -73,6 +73,7 @@ async def talk_to_run(call: Call, run_id: str, body: AguiInput) -> EventStream:
     if payloads:
         call.gate.admit(call.token, Permission.SIGNAL_WORKFLOWS)
     before = await call.store.runs.get(call.tenant_id, run_id)
+    start = await call.store.events.position(run_id, before.last_seq)
     news = [await _decide(call, run_id, answer) for answer in body.resume or ()]
     news += [await _say(call, run_id, payload) for payload in payloads]
     acted = await call.store.runs.get(call.tenant_id, run_id)
@@ -90,7 +91,7 @@ async def talk_to_run(call: Call, run_id: str, body: AguiInput) -> EventStream:
                 thread.take(entry)
         if not any(news):
             yield thread.snapshots()
-        async with aclosing(call.watching.follow(run_id, seq)) as batches:
+        async with aclosing(call.watching.follow(start)) as batches:
             while thread.is_busy or seq < acted.last_seq:
                 batch = await anext(batches)
                 yield [event for entry in batch for event in thread.take(entry)]
@@ -98,12 +99,18 @@ async def talk_to_run(call: Call, run_id: str, body: AguiInput) -> EventStream:
         yield thread.finish(turn)
 
     async def frames() -> AsyncGenerator[bytes, None]:
-        async with aclosing(events()) as batches:
-            async for batch in batches:
-                data = (b"data: %b\n\n" % msgspec.json.encode(event) for event in batch)
-                yield b"".join(data) or HEARTBEAT
+        try:
+            async with aclosing(events()) as batches:
+                async for batch in batches:
+                    yield b"".join(map(_frame, batch)) or HEARTBEAT
+        except LogRewound as error:
+            yield _frame({"type": "RUN_ERROR", "code": error.code, "message": str(error)})
 
     return EventStream(call, frames())
+
+
+def _frame(event: JsonObject) -> bytes:
+    return b"data: %b\n\n" % msgspec.json.encode(event)
 
 
 def _text(message: AguiMessage) -> str:

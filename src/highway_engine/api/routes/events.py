@@ -3,7 +3,8 @@
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import Any
+from datetime import datetime
+from typing import Annotated, Any
 
 import msgspec
 from starlette.responses import Response
@@ -14,13 +15,18 @@ from highway_engine.api.sse import HEARTBEAT, EventStream
 from highway_engine.api.views import EventView, PageSize, Seq
 from highway_engine.api.watching import HEARTBEAT_SECONDS
 from highway_engine.core.access import Permission
-from highway_engine.core.errors import InvalidInput
-from highway_engine.core.events import Entry
+from highway_engine.core.errors import InvalidInput, LogRewound
+from highway_engine.core.events import STREAM_RESET, Entry
 from highway_engine.core.values import JsonObject
+from highway_engine.store.database import patiently
+from highway_engine.store.events import Position
+from highway_engine.store.runs import Run
 
 
 class StreamQuery(msgspec.Struct):
     after: Seq = 0
+    after_at: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
+    """The `timestamp` of event `after`. If a failover has lost it, `stream_reset` comes first."""
     types: str | None = None
     """Event types, with commas between."""
 
@@ -57,6 +63,9 @@ class Variables(msgspec.Struct):
 async def list_events(call: Call, run_id: str, query: EventQuery) -> EventPage:
     """List events in order. A page ends early once it holds 4 MB."""
     run = await call.store.runs.get(call.tenant_id, run_id)
+    position = Position(run_id, query.after, query.after_at)
+    if query.after and query.after_at and await call.store.events.has_lost(position):
+        return EventPage([EventView.of(_reset())], has_more=True)
     page = await call.store.events.page(run_id, query.after, query.limit, query.wanted)
     has_more = bool(page) and page[-1].seq < run.last_seq
     return EventPage([EventView.of(entry) for entry in page], has_more)
@@ -67,25 +76,13 @@ async def stream_events(call: Call, run_id: str, query: StreamQuery) -> EventStr
     """Follow the events, from the start or from `Last-Event-ID`, up to the final one.
 
     Once none is left to come the answer is 204, which tells an `EventSource` not to reconnect.
+    If a failover has lost events that the reader had, it gets `stream_reset` and then all anew.
     """
     run = await call.store.runs.get(call.tenant_id, run_id)
-    resumed = call.request.headers.get("last-event-id")
-    after = convert(resumed, Seq, "Last-Event-ID", strict=False) if resumed else query.after
-    if after > run.last_seq:
-        raise InvalidInput(f"There is no event {after} to go on from. The last is {run.last_seq}.")
-    if run.has_ended and not await call.store.events.page(run_id, after, 1, query.wanted):
+    after, wanted = await _resume_point(call, run, query), query.wanted
+    if after and run.has_ended and not await call.store.events.page(run_id, after.seq, 1, wanted):
         return Response(status_code=204, media_type="text/event-stream")
-
-    async def frames() -> AsyncGenerator[bytes, None]:
-        wanted, sent_at = query.wanted, time.monotonic()
-        async with aclosing(call.watching.follow(run_id, after)) as batches:
-            async for batch in batches:
-                shown = [entry for entry in batch if wanted is None or entry.type in wanted]
-                if shown or time.monotonic() - sent_at > HEARTBEAT_SECONDS - 1:
-                    yield b"".join(map(_frame, shown)) or HEARTBEAT
-                    sent_at = time.monotonic()
-
-    return EventStream(call, frames())
+    return EventStream(call, _frames(call, run_id, after, wanted))
 
 
 @route("GET", "/workflows/{run_id}/query", Permission.VIEW_WORKFLOWS)
@@ -104,6 +101,63 @@ async def query_run(call: Call, run_id: str, query: VariableQuery) -> Variable |
     return Variable(name, variables.get(name), name in variables)
 
 
-def _frame(entry: Entry) -> bytes:
+async def _resume_point(call: Call, run: Run, query: StreamQuery) -> Position | None:
+    """Where the reader stands, or None if a failover has lost the event that it names."""
+    store, run_id = call.store, run.info.id
+    event_id = call.request.headers.get("last-event-id", "")
+    digits = event_id.lstrip("0") or "0"
+    seq = convert(digits, Seq, "Last-Event-ID", strict=False) if event_id else query.after
+    if seq == 0:
+        return Position(run_id, 0, None)
+    position = await store.events.position(run_id, seq)
+    if query.after_at and seq == query.after:
+        return position if position.at == query.after_at else None
+    if position.at is None:
+        if await store.failover.has_happened():
+            return None
+        raise InvalidInput(f"There is no event {seq} to go on from. The last is {run.last_seq}.")
+    if event_id:
+        await store.failover.settled()
+        if len(event_id) < len(_event_id(seq, await store.rewinds.reused(run_id))):
+            return None
+    return position
+
+
+async def _frames(
+    call: Call, run_id: str, after: Position | None, wanted: set[str] | None
+) -> AsyncGenerator[bytes, None]:
+    sent_at = time.monotonic()
+    while True:
+        if after is None:
+            yield _frame(_reset(), [])
+            await patiently(call.store.failover.catch_up)
+            after = Position(run_id, 0, None)
+        reused = await patiently(call.store.rewinds.reused, run_id)
+        try:
+            async with aclosing(call.watching.follow(after)) as batches:
+                async for batch in batches:
+                    shown = [entry for entry in batch if wanted is None or entry.type in wanted]
+                    if shown or time.monotonic() - sent_at > HEARTBEAT_SECONDS - 1:
+                        yield b"".join([_frame(entry, reused) for entry in shown]) or HEARTBEAT
+                        sent_at = time.monotonic()
+            return
+        except LogRewound:
+            after = None
+
+
+def _reset() -> Entry:
+    return Entry.of(STREAM_RESET, {"reason": "failover"})
+
+
+def _frame(entry: Entry, reused: list[range]) -> bytes:
     data = msgspec.json.encode(EventView.of(entry))
-    return b"id: %d\nevent: %b\ndata: %b\n\n" % (entry.seq, entry.type.encode(), data)
+    return b"id: %b\nevent: %b\ndata: %b\n\n" % (
+        _event_id(entry.seq, reused),
+        entry.type.encode(),
+        data,
+    )
+
+
+def _event_id(seq: int, reused: list[range]) -> bytes:
+    """The event's number, with a leading zero for each lost event that had the same."""
+    return b"0" * sum([seq in numbers for numbers in reused]) + b"%d" % seq

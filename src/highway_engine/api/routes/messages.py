@@ -87,7 +87,9 @@ async def send_update(call: Call, run_id: str, body: Update) -> UpdateAnswer:
     def is_reply(entry: Entry) -> bool:
         return entry.type == EventType.UPDATE_REPLIED and entry.name == update_id
 
-    reply = await call.wait_for(run_id, sent.seq, body.timeout_seconds, is_reply, fresh=is_new)
+    reply = await call.wait_for(
+        run_id, sent.seq, body.timeout_seconds, is_reply, fresh=is_new, after_at=sent.at
+    )
     if reply is None:
         raise UpdateTimeout(
             f"The run has not replied within {body.timeout_seconds:g} s. The update is stored and "

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
@@ -12,11 +12,12 @@ from highway_engine.core import clock
 from highway_engine.core.errors import EngineError
 from highway_engine.core.events import Entry, EventType
 from highway_engine.core.runs import RunInfo
-from highway_engine.core.steps import RunningStep, StepCall, attempt_over, attempt_step
+from highway_engine.core.steps import RunningStep, StepCall, attempt_over
 from highway_engine.runtimes.native.history import StepRecord, undelivered
 from highway_engine.runtimes.native.host import Host
 from highway_engine.runtimes.native.journal import Journal
 from highway_engine.runtimes.shared.agenda import Timers
+from highway_engine.runtimes.shared.at_most_once import make_attempt, recover_attempt
 from highway_engine.runtimes.shared.stopping import stop_attempt
 
 logger = logging.getLogger(__name__)
@@ -30,6 +31,7 @@ class _Step:
     task: asyncio.Task[Entry | BaseException] | None = None
     stopper: asyncio.Task[None] | None = None
     has_ended: bool = False
+    emitting: int = 0
 
 
 class Attempts:
@@ -71,7 +73,7 @@ class Attempts:
         elif step.record.retry_at:
             self._timers.set(call.id, step.record.retry_at)
         elif step.record.under_way and not call.repeatable:
-            self._fail(step, call.cut_off())
+            self._recover(step)
         else:
             self.ready[call.id] = step
 
@@ -83,7 +85,7 @@ class Attempts:
         """Log the intent to make each attempt. It is made only once that is committed."""
         for step_id, step in self.ready.items():
             started = step.call.started(step.record.attempts + 1, self._host.name)
-            self._journal.add(started, partial(self._launch, step))
+            self._journal.add(started, partial(self._launch, step, started))
             self.under_way[step_id] = step
         self.ready.clear()
 
@@ -130,9 +132,13 @@ class Attempts:
             self.cancel(step_id)
 
     def drop_all(self) -> None:
-        """Stop everything and log nothing, for a run that is no longer ours to write."""
+        """Stop everything and log nothing, for a run that is no longer ours to write.
+
+        If its log has gone back, unrepeatable steps go on, and the next owner gets their outcomes.
+        """
         for step in self.under_way.values():
-            if step.task:
+            goes_on = self._journal.was_rewound and not (step.call.repeatable or step.emitting)
+            if step.task and not goes_on:
                 step.task.cancel()
         for table in (self._steps, self.ready, self.under_way, self._outcomes):
             table.clear()
@@ -142,7 +148,7 @@ class Attempts:
         self.ready.pop(step_id, None)
         self.under_way.pop(step_id, None)
 
-    def _launch(self, step: _Step) -> None:
+    def _launch(self, step: _Step, started: Entry) -> None:
         call, record = step.call, step.record
         if call.id in self.under_way:
             record.attempts, record.retry_at = record.attempts + 1, None
@@ -150,12 +156,22 @@ class Attempts:
             step.running = RunningStep(
                 self._run, call.id, record.attempts, self._services, emit, record.began_in
             )
-            step.task = asyncio.create_task(self._attempt(step, step.running))
+            attempt = partial(make_attempt, self._host.store, call, step.running, started)
+            step.task = asyncio.create_task(self._attempt(step, attempt))
 
-    async def _attempt(self, step: _Step, running: RunningStep) -> Entry | BaseException:
+    def _recover(self, step: _Step) -> None:
+        """End an unrepeatable step that an earlier owner began."""
+        call, store = step.call, self._host.store
+        attempt = partial(recover_attempt, store, call, self._run.id, step.record.attempts)
+        self.under_way[call.id] = step
+        step.task = asyncio.create_task(self._attempt(step, attempt))
+
+    async def _attempt(
+        self, step: _Step, attempt: Callable[[], Awaitable[Entry]]
+    ) -> Entry | BaseException:
         call = step.call
         try:
-            result: Entry | BaseException = call.completed(await attempt_step(call, running))
+            result: Entry | BaseException = await attempt()
         except BaseException as error:  # even SystemExit fails only the step
             result = error
         step.task = None
@@ -201,7 +217,11 @@ class Attempts:
         committed = asyncio.Event()
         self._journal.add(entry, committed.set)
         self._journal.flush()
-        await committed.wait()
+        step.emitting += 1
+        try:
+            await committed.wait()
+        finally:
+            step.emitting -= 1
 
 
 def _delivered(outcome: Entry) -> Entry:

@@ -11,6 +11,7 @@ from highway_engine.core.errors import Unavailable
 from highway_engine.core.events import FINAL_TYPES, Entry, EventType
 from highway_engine.core.runs import Status
 from highway_engine.store.database import patiently
+from highway_engine.store.events import Position
 from highway_engine.store.log import Append, Receipt
 from highway_engine.store.ownership import Claim
 from highway_engine.store.sources import Source
@@ -71,10 +72,12 @@ class Journal:
         self._writing = False
         self._closed = False
         self._recovery: asyncio.Task[None] | None = None
-        self._follower = store.feed.follow(claim.run.id, claim.last_seq, self._read)
+        end = Position(claim.run.id, claim.last_seq, claim.last_at or claim.started.at)
+        self._follower = store.feed.follow(end, self._read, self._lose)
         self.tenure = Source(claim.run.id, claim.epoch)
         self.replay_from: int | None = None
         self.made_progress = False
+        self.was_rewound = False
 
     @property
     def seen(self) -> int:
@@ -117,6 +120,7 @@ class Journal:
             queued=-sum([pending.freed for pending in self._pending]),
             epoch=self._epoch,
             seen=self.seen,
+            seen_at=self._follower.at,
             current_step=standing.current_step,
             due_at=standing.due_at,
             release=standing.release,
@@ -133,6 +137,11 @@ class Journal:
             self._closed = True
             self._store.feed.unfollow(self._follower)
             self._owner.gone()
+
+    def _lose(self) -> None:
+        """The log has gone back. Whoever claims the run next replays what is left of it."""
+        self.was_rewound = True
+        self.close()
 
     def _read(self, entries: list[Entry]) -> None:
         for entry in entries:
@@ -165,6 +174,7 @@ class Journal:
         await patiently(self._store.feed.catch_up, self._run.id)
         if receipt is None:
             self._written = None
+            await patiently(self._store.feed.verify, self._run.id)
             if not await patiently(self._store.runs.is_current, self.tenure):
                 self.close()
         if isinstance(error, Unavailable):

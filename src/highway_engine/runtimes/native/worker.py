@@ -64,6 +64,7 @@ class Worker:
         await self.store.claims.recheck_parked()
         self.store.doorbell.listen(WORK, self._work.set)
         self.store.log.taker = self
+        self.store.failover.on_change = self.doubt  # it may own again what it had let go
         beating = asyncio.create_task(asyncio.to_thread(self._heartbeat.run))
         try:
             async with running(self._claim_work, self._keep_house):
@@ -120,6 +121,7 @@ class Worker:
             logger.warning("This worker was taken for dead, and starts afresh.")
         self._drop_residents()
         self._id = worker_id
+        self.store.failover.worker_ids.append(worker_id)
         self._work.set()
 
     async def _claim_work(self) -> None:
@@ -165,8 +167,8 @@ class Worker:
     async def _recount(self, worker_id: int) -> None:
         """A claim whose connection broke may land at any later time, so once is not enough."""
         async with self.store.log.creating:
-            await self.store.claims.release_others(worker_id, list(self._residents))
             self._recount_at = time.monotonic() + RECOUNT_SECONDS
+            await self.store.claims.release_others(worker_id, list(self._residents))
 
     async def _claim(
         self, worker_id: int, limit: int, pick: Pick, turns: Turns | None = None

@@ -8,6 +8,7 @@ import asyncio
 import contextvars
 import logging
 import sys
+import zlib
 from collections import Counter
 from collections.abc import Container
 from contextlib import suppress
@@ -25,7 +26,7 @@ from highway_engine.core.errors import (
     conceal_secrets,
     describe,
 )
-from highway_engine.core.events import ENGINE_PREFIX, Entry, EventType, Message
+from highway_engine.core.events import ENGINE_PREFIX, SENT_TYPES, Entry, EventType, Message
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import StepCall
 from highway_engine.core.values import Json
@@ -65,6 +66,7 @@ class Execution:
         """Set during replay: the patches that the log holds."""
         self.has_children = False
         self._now = now
+        self._cause = 0
         self._patches: dict[str, bool] = {}
         self._exemptions: Counter[str] = Counter()
         self._cancel_reason: str | None = None
@@ -89,6 +91,8 @@ class Execution:
 
     def apply(self, outcome: Entry, message: Entry | None = None) -> None:
         self._now = max(self._now, outcome.at)
+        if message and message.type in SENT_TYPES:
+            self._cause = zlib.crc32(message.data)
         if outcome.type == EventType.CANCEL_DELIVERED:
             self._cancel_reason = outcome.payload["reason"]
             self._main.cancel()
@@ -118,6 +122,8 @@ class Execution:
         return self._now
 
     async def step(self, call: StepCall) -> Json:
+        if not call.repeatable:
+            call.cause = self._cause
         return await self._outcome_of(call)
 
     async def wait(self, wait: Wait) -> Message | None:

@@ -7,17 +7,19 @@ from typing import Any
 
 from temporalio import activity
 from temporalio.common import RawValue
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from highway_engine.core.errors import Conflict, EngineError, NotFound
 from highway_engine.core.events import sent_entry
-from highway_engine.core.runs import is_uuid
+from highway_engine.core.runs import RunInfo, is_uuid
 from highway_engine.runtimes.temporal import wire
 from highway_engine.runtimes.temporal.admission import Admission
 from highway_engine.runtimes.temporal.codec import read_excerpt
 from highway_engine.runtimes.temporal.stepping import Stepper, cancel_step
 from highway_engine.store.database import patiently
 from highway_engine.store.doorbell import WORK
+from highway_engine.store.events import Position
+from highway_engine.store.failover import history_ahead
 from highway_engine.store.remote_log import Write
 from highway_engine.store.store import Store
 
@@ -40,15 +42,15 @@ class Activities:
             return await patiently(self._open, activity.info().workflow_id or "", carry)
 
     @activity.defn(name=wire.RECORD)
-    async def record(self, batches: wire.Batches | None) -> None:
+    async def record(self, batches: wire.Batches | None) -> wire.Seen | None:
         async with _beating():
-            await self._record(batches)
+            return await patiently(self._record, batches)
 
     @activity.defn(dynamic=True)
     async def step(self, args: Sequence[RawValue]) -> wire.Excerpt | None:
         attempt, batches = (wire.from_payload(arg.payload) for arg in args)
         async with _beating():
-            await self._record(batches)
+            await patiently(self._record, batches)
             with self._admission.place(attempt.run.tenant_id):
                 entries = await self._stepper.attempt(attempt)
         return wire.Excerpt.of(attempt.run, entries) if entries else None
@@ -83,10 +85,12 @@ class Activities:
         seqs = [1, snapshot_seq, *carry.unread] if carry.batch else [1]
         return await read_excerpt(self._store, run, seqs, with_definition=True)
 
-    async def _record(self, batches: wire.Batches | None) -> None:
+    async def _record(self, batches: wire.Batches | None) -> wire.Seen | None:
+        """The last entry that this wrote."""
         if batches is None:  # their parcel is gone, so they are written
-            return
-        run = batches.run
+            return None
+        run, last = batches.run, None
+        await self._check_log(run, batches.seen)
         for batch in batches.batches:
             for step in batch.cancelled:
                 await cancel_step(self._store, run, step)
@@ -99,7 +103,18 @@ class Activities:
                 queued=-batch.taken,
                 batch=batch.number,
             )
-            await patiently(self._store.remote_log.write_batch, write, self._stepper.worker)
+            await self._store.remote_log.write_batch(write, self._stepper.worker)
+            if write.entries and write.entries[-1].seq:
+                last = wire.Seen(write.entries[-1].seq, write.entries[-1].at)
+        return last
+
+    async def _check_log(self, run: RunInfo, seen: list[wire.Seen]) -> None:
+        """Park a run whose history is ahead of its log, and let none of its activities go on."""
+        if await self._store.events.has_lost(*[Position(run.id, s.seq, s.at) for s in seen]):
+            with suppress(NotFound):
+                if not (await self._store.runs.get(run.tenant_id, run.id)).has_ended:
+                    await self._store.parking.park(run.id, error := history_ahead())
+                    raise ApplicationError(str(error), category=ApplicationErrorCategory.BENIGN)
 
 
 @asynccontextmanager

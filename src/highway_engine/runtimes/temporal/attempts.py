@@ -117,6 +117,8 @@ class Attempts:
                     continue
                 self._journal.confirm(opened.batch)
                 entries = excerpt.entries if excerpt else []
+                if entries:
+                    self._journal.see(entries[-1])
                 if entries and entries[0].type == EventType.STEP_STARTED:
                     self.inputs.compare(opened.call, entries[0])
                 if outcome := self._take(opened, entries[-1] if entries else None):

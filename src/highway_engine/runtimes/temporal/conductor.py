@@ -44,14 +44,14 @@ class Conductor:
         self._on_record = on_record
         self._woken = asyncio.Event()
         self._wake = self._woken.set
-        self._journal = Journal(self.run, carry.batch, self._standing, self._wake)
+        self._journal = Journal(self.run, carry, self._standing, self._wake)
         self._waits = Waits(self._journal.add)
         self._attempts = Attempts(self.run, self._journal, self._waits.timers, self._wake)
         self._dispatcher = Dispatcher(
             self._journal, self._attempts, self._waits, self._record, self._is_held
         )
         self._dispatcher.cancel_reason = carry.cancel_reason
-        self._read = carry.read
+        self._read, self._read_at = carry.read, carry.read_at
         self._paused = carry.paused
         self._parked = False
         self._ending: Status | None = None  # set once the code has ended or taken a snapshot
@@ -70,15 +70,20 @@ class Conductor:
     @property
     def carry(self) -> Carry:
         unread, cancel_reason = self._waits.inbox.unread(), self._dispatcher.cancel_reason
-        return Carry(self._journal.batch, self._read, unread, self._paused, cancel_reason)
+        standing = self._journal.batch, self._read, unread, self._paused, cancel_reason
+        return Carry(*standing, self._read_at, self._journal.seen)
 
     def receive(self, entries: list[Entry]) -> None:
         """Take in what came from outside. A relay may repeat itself, but leaves no gap."""
         self._signals += 1
+        if entries and entries[-1].seq > self._read:
+            self._journal.see(entries[-1])
         for entry in entries:
             if entry.seq <= self._read:
+                if self._read_at and entry.at > self._read_at and self._ending is None:
+                    self._journal.doubt_standing()  # no repeat, so the log has gone back
                 continue
-            self._read = entry.seq
+            self._read, self._read_at = entry.seq, max(entry.at, self._read_at or entry.at)
             if entry.is_message:
                 self._waits.inbox.put(entry)
                 continue

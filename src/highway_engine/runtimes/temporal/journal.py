@@ -2,6 +2,7 @@
 
 They are sealed into numbered batches. Every activity carries the batches that are not known to
 be written and writes them first, so they land once and in order, and a step costs one activity.
+It also carries what the workflow has seen of the log, and does nothing if the log has lost that.
 """
 
 import asyncio
@@ -16,7 +17,9 @@ from highway_engine.runtimes.temporal.wire import (
     RECORD,
     Batch,
     Batches,
+    Carry,
     Line,
+    Seen,
     Standing,
     Step,
 )
@@ -29,9 +32,10 @@ def is_live() -> bool:
 
 class Journal:
     def __init__(
-        self, run: RunInfo, batch: int, standing: Callable[[], Standing], wake: Callable[[], None]
+        self, run: RunInfo, carry: Carry, standing: Callable[[], Standing], wake: Callable[[], None]
     ) -> None:
-        self.batch = batch
+        self.batch = carry.batch
+        self._seen = [(carry.batch, seen) for seen in carry.seen]  # each with the batch before it
         self._run = run
         self._standing = standing
         self._wake = wake
@@ -40,12 +44,19 @@ class Journal:
         self._taken = 0
         self._sealed: Standing | None = None
         self._unconfirmed: list[Batch] = []
-        self._recording: tuple[int, asyncio.Future[None]] | None = None
+        self._recording: tuple[int, asyncio.Future[Seen | None]] | None = None
 
     def add(self, entry: Entry, *, freed: int = 0) -> None:
         entry.at = workflow.now()
         self._lines.append(Line.of(entry))
         self._taken += freed
+
+    @property
+    def seen(self) -> list[Seen]:
+        return [seen for _, seen in self._seen]
+
+    def see(self, entry: Entry | Seen) -> None:
+        self._seen.append((self.batch, Seen(entry.seq, entry.at)))
 
     def cancel(self, step: Step) -> None:
         self._cancelled.append(step)
@@ -67,17 +78,21 @@ class Journal:
                 Batch(self.batch, self._cancelled, self._lines, self._taken, self._sealed)
             )
             self._cancelled, self._lines, self._taken = [], [], 0
-        return Batches(self._run, self._unconfirmed) if is_live() else None
+        return Batches(self._run, self._unconfirmed, self.seen) if is_live() else None
 
     def confirm(self, number: int) -> None:
         self._unconfirmed = [batch for batch in self._unconfirmed if batch.number > number]
+        # What that activity carried was all in the log at once, so the last stands for the rest.
+        if found := [seen for before, seen in self._seen if before < number]:
+            self._seen = [(0, max(found)), *(pair for pair in self._seen if pair[0] >= number)]
 
     def flush(self) -> None:
         """Send what no step has taken along. Whatever is added meanwhile goes next."""
         if self._recording and self._recording[1].done():
             number, activity = self._recording
-            activity.result()
             self.confirm(number)
+            if written := activity.result():
+                self.see(written)
             self._recording = None
         if self._recording is None and self._has_news():
             activity = workflow.start_activity(RECORD, self.seal(), **ACTIVITY)

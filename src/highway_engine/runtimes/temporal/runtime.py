@@ -61,6 +61,7 @@ class TemporalRuntime:
         # No run is owned here. The heartbeat tells others that this worker's attempts go on.
         def assume_identity(worker_id: int) -> None:
             stepper.worker_id = worker_id
+            self._store.failover.worker_ids.append(worker_id)
 
         heartbeat = Heartbeat(self._store.url, self.name, assume_identity, lambda: None)
         stepper = Stepper(self._store, heartbeat.name)
@@ -136,5 +137,6 @@ class TemporalRuntime:
             self._stuck.put_nowait((run_id, error))
 
     async def _park_stuck(self) -> None:
-        while True:
-            await patiently(self._store.parking.park, *await self._stuck.get())
+        async with asyncio.TaskGroup() as tasks:  # one whose row is locked holds up no other
+            while True:
+                tasks.create_task(patiently(self._store.parking.park, *await self._stuck.get()))

@@ -19,12 +19,14 @@ from highway_engine.core import clock
 from highway_engine.core.errors import EngineError
 from highway_engine.core.events import FINAL_TYPES, Entry, EventType
 from highway_engine.core.runs import RunInfo
-from highway_engine.core.steps import RunningStep, attempt_over, attempt_step
+from highway_engine.core.steps import RunningStep, attempt_over
+from highway_engine.runtimes.shared.at_most_once import make_attempt, recover_attempt
 from highway_engine.runtimes.shared.stopping import stop_attempt
 from highway_engine.runtimes.temporal import calls
 from highway_engine.runtimes.temporal.probation import Probation
 from highway_engine.runtimes.temporal.wire import Attempt, Invocation, Step
 from highway_engine.store.database import patiently
+from highway_engine.store.events import Position
 from highway_engine.store.ownership import MAX_CRASHES, SUSPECT_CRASHES
 from highway_engine.store.sources import Source
 from highway_engine.store.store import Store
@@ -116,7 +118,10 @@ class _Stepping:
     async def _intent(self) -> Entry:
         step, call, stepper = self._step, self._call, self._stepper
         if step.under_way and not step.repeatable:
-            return self._failed(call.cut_off())
+            try:
+                return await recover_attempt(self._store, call, self._run.id, step.attempts)
+            except EngineError as error:
+                return self._failed(error)
         if step.under_way and await self._must_stop():
             return call.cancelled(outcome_unknown=True)
         return call.started(step.attempts + 1, stepper.worker, worker_id=stepper.worker_id)
@@ -135,7 +140,10 @@ class _Stepping:
             outcome = self._call.cancelled(outcome_unknown=False)
         else:
             outcome = await self._make(started)
-        found = await _put(self._store, self._run, self._step, outcome)
+        found = await _put(self._store, self._run, self._step, outcome, after=started)
+        start = Position.of(self._run.id, started)
+        if found is None and await patiently(self._store.events.has_lost, start):
+            raise _overtaken()  # the activity's next run writes again all that this one did
         if found and found.type == EventType.STEP_STARTED:
             raise _overtaken()
         return found
@@ -144,7 +152,7 @@ class _Stepping:
         run, step = self._run, self._step
         services = self._store.services_for(run, Source(run.id, end_key=step.next_key))
         running = RunningStep(run, step.id, step.attempts, services, self._emit)
-        task = asyncio.create_task(self._call_function(running))
+        task = asyncio.create_task(self._call_function(running, started))
         news: asyncio.Queue[Entry | None] = asyncio.Queue()
         task.add_done_callback(lambda _: news.put_nowait(None))
 
@@ -155,7 +163,8 @@ class _Stepping:
                 if is_ours or entry.type in FINAL_TYPES:
                     news.put_nowait(entry)
 
-        follower = self._store.feed.follow(run.id, started.seq, watch)
+        # If the log goes back, the step is seen through all the same.
+        follower = self._store.feed.follow(Position.of(run.id, started), watch, lambda: None)
         try:
             entry = await news.get()
             if entry and entry.type == EventType.INTERRUPT_REQUESTED:
@@ -168,10 +177,10 @@ class _Stepping:
         result = task.result()
         return result if isinstance(result, Entry) else self._failed(result)
 
-    async def _call_function(self, running: RunningStep) -> Entry | BaseException:
+    async def _call_function(self, running: RunningStep, started: Entry) -> Entry | BaseException:
         try:
             call = calls.unpack(self._invocation, self._call)
-            return call.completed(await attempt_step(call, running))
+            return await make_attempt(self._store, call, running, started)
         except BaseException as error:  # even SystemExit fails only the step
             if not isinstance(error, EngineError | asyncio.CancelledError):
                 logger.info("Step %s of run %s failed", running.id, running.run.id, exc_info=error)
@@ -213,8 +222,10 @@ async def _last_entry(store: Store, run: RunInfo, step: Step) -> Entry | None:
     return found
 
 
-async def _put(store: Store, run: RunInfo, step: Step, entry: Entry) -> Entry | None:
-    return await patiently(store.remote_log.put, run, step.next_key, entry)
+async def _put(
+    store: Store, run: RunInfo, step: Step, entry: Entry, after: Entry | None = None
+) -> Entry | None:
+    return await patiently(store.remote_log.put, run, step.next_key, entry, after)
 
 
 def _overtaken() -> ApplicationError:

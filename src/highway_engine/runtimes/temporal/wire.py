@@ -83,6 +83,13 @@ class Excerpt(msgspec.Struct, omit_defaults=True):
         return [line.entry for line in self.lines]
 
 
+class Seen(msgspec.Struct, array_like=True, frozen=True, order=True):
+    """An entry that the workflow counts on being in the log. A failover may lose it."""
+
+    seq: int
+    at: datetime
+
+
 class Carry(msgspec.Struct):
     """What a workflow takes along when it continues as new. The snapshot is in the log."""
 
@@ -93,6 +100,9 @@ class Carry(msgspec.Struct):
     """The messages up to there that no wait has taken."""
     paused: bool = False
     cancel_reason: str | None = None
+    read_at: datetime | None = None
+    """The latest time of any entry that was delivered."""
+    seen: list[Seen] = []
 
 
 class Step(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -108,6 +118,7 @@ class Step(msgspec.Struct, frozen=True, omit_defaults=True):
     failures: int = 0
     under_way: bool = False
     fingerprint: str | None = None
+    cause: int = 0
 
     @classmethod
     def of(cls, call: StepCall) -> Self:
@@ -117,11 +128,13 @@ class Step(msgspec.Struct, frozen=True, omit_defaults=True):
             retry = Retry(math.ceil(attempts), *pauses)
         timeout = timeout and _finite(timeout)
         policy = str(call.kind), retry, timeout, bool(call.repeatable)
-        return cls(call.id, call.name, *policy, fingerprint=call.fingerprint)
+        return cls(call.id, call.name, *policy, fingerprint=call.fingerprint, cause=call.cause)
 
     def call(self, function: Callable[..., Any] = object, input: Json = None) -> StepCall:
         policy = self.kind, self.retry, self.timeout, self.repeatable
-        return StepCall(self.id, self.name, function, (), input, *policy, self.fingerprint)
+        return StepCall(
+            self.id, self.name, function, (), input, *policy, self.fingerprint, cause=self.cause
+        )
 
     @property
     def first_key(self) -> str:
@@ -182,6 +195,7 @@ class Batch(msgspec.Struct):
 class Batches(msgspec.Struct):
     run: RunInfo
     batches: list[Batch]
+    seen: list[Seen] = []
 
 
 class Sent(msgspec.Struct):
@@ -218,7 +232,7 @@ class InParcel(msgspec.Struct):
 
 _KINDS = {
     kind.__name__.encode(): kind
-    for kind in (Excerpt, Carry, Attempt, Batches, Sent, Lookup, InLog, InParcel)
+    for kind in (Excerpt, Seen, Carry, Attempt, Batches, Sent, Lookup, InLog, InParcel)
 }
 _plain = DefaultPayloadConverter()
 

@@ -1,0 +1,121 @@
+"""Keeps an unrepeatable step from running again after a failover has lost its record.
+
+The run goes back with its log and comes to the step anew. If a worker remembers making that very
+call, the new attempt takes the first one's outcome, and the function is not called.
+"""
+
+import asyncio
+import logging
+
+import msgspec
+
+from highway_engine.core.errors import Failure, Interrupted, RecordedError, describe
+from highway_engine.core.events import Entry
+from highway_engine.core.fingerprints import fingerprint
+from highway_engine.core.runs import derive_id
+from highway_engine.core.steps import RunningStep, StepCall, attempt_over, attempt_step
+from highway_engine.core.values import Json
+from highway_engine.store.database import patiently
+from highway_engine.store.events import Position
+from highway_engine.store.lost_steps import LostStep
+from highway_engine.store.store import Store
+
+logger = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.2
+
+_HIDDEN = fingerprint(None)
+
+
+class _Outcome(msgspec.Struct):
+    """A stored outcome: the payload of `step_completed`, or a failure."""
+
+    output: Json = None
+    error: Failure | None = None
+    may_retry: bool = False
+
+
+async def make_attempt(store: Store, call: StepCall, step: RunningStep, started: Entry) -> Entry:
+    """The step's `step_completed`, or its error raised. `started` has been committed."""
+    if call.repeatable:
+        return call.completed(await attempt_step(call, step))
+    worker = store.failover.worker_ids[-1] if store.failover.worker_ids else None
+    # A call that hides its input is known only by the message that led to it.
+    is_hidden = call.fingerprint == _HIDDEN
+    digest = f"{call.fingerprint}:{call.cause if is_hidden else 0}"
+    this = LostStep(step.run.id, call.id, started.at, call.name, digest, call.cause, worker)
+    attempt_id = _attempt_id(call, step.attempt)
+
+    if not store.failover.is_quiet:  # the commit of `started` has shown which server this is
+        lost = await patiently(_lost_steps, store, Position.of(step.run.id, started))
+        for earlier in lost:
+            is_same = (earlier.name, earlier.fingerprint) == (this.name, this.fingerprint)
+            if is_same and (completed := await _adopt(store, call, earlier, attempt_id)):
+                return completed
+        if namesakes := [earlier for earlier in lost if earlier.step_id == call.id]:
+            if any(other.cause == call.cause and not other.used_by for other in namesakes):
+                raise _changed(call)
+            if any(other.fingerprint != digest for other in namesakes):
+                # A new message has led to another call, which must not get the lost one's key.
+                step.began_in = derive_id(step.run.id, digest)
+
+    remembered = store.lost_steps.begin(this, started.seq, attempt_id)
+    try:
+        completed = call.completed(await attempt_step(call, step))
+    except BaseException as error:
+        cause = call.cut_off() if isinstance(error, asyncio.CancelledError) else error
+        failed = _Outcome(error=describe(cause), may_retry=call.pause_after(1, cause) is not None)
+        store.lost_steps.end(remembered, msgspec.json.encode(failed))
+        raise
+    store.lost_steps.end(remembered, completed.data)
+    return completed
+
+
+async def recover_attempt(store: Store, call: StepCall, run_id: str, attempt: int) -> Entry:
+    """The end of an attempt that the log shows as begun, if its worker has stored that."""
+    attempt_id = _attempt_id(call, attempt)
+    for earlier in await patiently(_lost_steps, store, Position(run_id, 1, None)):
+        is_this = earlier.used_by == attempt_id
+        if is_this and (completed := await _adopt(store, call, earlier, attempt_id)):
+            return completed
+    raise call.cut_off()
+
+
+async def _lost_steps(store: Store, reached: Position) -> list[LostStep]:
+    await store.failover.settled()
+    lost = await store.lost_steps.of_run(reached.run_id)
+    if await store.events.has_lost(reached):
+        await store.feed.verify(reached.run_id)
+        raise attempt_over()
+    return lost
+
+
+async def _adopt(store: Store, call: StepCall, earlier: LostStep, attempt_id: str) -> Entry | None:
+    """Wait for its outcome, and give or raise that. None if another attempt stands for it."""
+    while found := await patiently(store.lost_steps.use, earlier, attempt_id):
+        stored, worker_lives = found
+        if stored:
+            logger.info(
+                "Step %s of run %s takes the outcome of a lost one", call.id, earlier.run_id
+            )
+            outcome = msgspec.json.decode(stored, type=_Outcome)
+            if outcome.error is None:
+                return call.completed(outcome.output)
+            error = RecordedError(outcome.error)
+            error.retryable = outcome.may_retry
+            raise error
+        if not worker_lives:
+            raise call.cut_off()
+        await asyncio.sleep(POLL_SECONDS)
+    return None
+
+
+def _attempt_id(call: StepCall, attempt: int) -> str:
+    return f"{call.id}#{attempt}"
+
+
+def _changed(call: StepCall) -> Interrupted:
+    return Interrupted(
+        f"Step '{call.name}' ran before the database failed over and lost its record. Its input "
+        "was another then, so it is not known whether this call would do the same a second time."
+    )
