@@ -80,13 +80,18 @@ def propose_booking(page, model):
     expect(pending_cards(page)).to_have_count(1)
 
 
-def propose_payment(page, stage, amount):
-    """Opens a conversation with an agent that the app does not offer, whose tool takes any sum."""
+def open_run_of(page, stage, definition):
+    """Shows the page's visitor a run of a definition that the app does not offer."""
     (secret,) = [c["value"] for c in page.context.cookies() if c["name"] == "agentic_bot_visitor"]
-    run = stage.api.start(CASHIER, visitor=hashlib.sha256(secret.encode()).hexdigest())
+    run = stage.api.start(definition, visitor=hashlib.sha256(secret.encode()).hexdigest())
+    page.goto(f"{stage.app.url}/#{run.id}")
+    return run
+
+
+def propose_payment(page, stage, amount):
+    run = open_run_of(page, stage, CASHIER)
     stage.model.script(Call("Pay", {"amount": amount}))
     run.update("user_message", {"message": "Pay"})
-    page.goto(f"{stage.app.url}/#{run.id}")
     expect(pending_cards(page)).to_have_count(1)
     return run
 

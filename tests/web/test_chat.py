@@ -1,5 +1,7 @@
 """The chat page in a browser."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -10,6 +12,7 @@ from tests.web.browser import (
     accessibility_faults,
     button,
     expect_status,
+    open_run_of,
     pending_cards,
     propose_booking,
     replies,
@@ -87,6 +90,23 @@ def test_rejecting_or_writing_again_books_nothing(stage, page):
     expect(replies(page).last).to_have_text("Which day?")
     expect(page.locator(".approval")).to_contain_text(["Rejected", "Withdrawn"])
     expect(page.locator(".ticket")).to_have_count(0)
+
+
+def test_a_visitor_gives_no_sign_off_and_releases_no_restored_run(stage, page):
+    request = {"title": "Refund", "approval_data": {"arguments": {}, "amount": 99999}}
+    task = {"operator_type": "task", "function": "tools.approval.request", "kwargs": request}
+    run = open_run_of(page, stage, {"name": "refund", "tasks": {"ask": task}})
+    expect(pending_cards(page)).to_contain_text(re.compile("Waits for an operator.*99999"))
+    expect(button(page, "Approve")).to_have_count(0)
+    key = {"approval_key": run.approvals()[0]["approval_key"]}
+    assert page.request.post(f"{stage.app.url}/api{run.path}/approve", data=key).status == 403
+
+    stage.cluster.hwe("hold")
+    expect(page.locator(".notice")).to_contain_text("Restored from a backup")
+    button(page, "Resume").click()
+    expect(page.locator("#problem")).to_contain_text("Only an operator")
+    assert run.get()["status"] == "paused"
+    stage.cluster.hwe("release")
 
 
 def test_stop_keeps_the_text_that_was_shown(stage, page):

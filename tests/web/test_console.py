@@ -66,21 +66,6 @@ def test_runs_are_filtered_and_a_failed_one_is_retried_forked_and_deleted(api, o
     expect(names).to_have_text(["declined", "pack", "declined"])
 
 
-@pytest.mark.parametrize("action", ["Retry", "Fork"])
-def test_repeating_an_unrepeatable_step_takes_a_second_confirmation(api, open_console, action):
-    run = api.start("paid_in_vain")
-    run.ended()
-    page = open_console(f"console/#/runs/{run.id}")
-    expect(rows(page, "pay")).to_be_visible()
-    button(page, action).click()
-    confirm(page, f"{action} the run")
-    expect(page.get_by_role("dialog", name="Do it a second time?")).to_contain_text("'pay'")
-    assert len(data(api.get("/workflows"))["workflows"]) == 1
-    confirm(page, "Go ahead anyway")
-    expect(page.locator(".facts .id").first).not_to_have_text(run.id)
-    assert len(data(api.get("/workflows"))["workflows"]) == 2
-
-
 def test_a_run_is_started_paused_resumed_signalled_and_cancelled(api, open_console):
     page = open_console("console/#/definitions")
     page.get_by_role("row", name="order").get_by_role("button", name="Start").click()

@@ -72,16 +72,18 @@ def test_a_signal_arrives_once_and_a_changed_one_is_new(stage, api, visit, open_
 
 
 @pytest.mark.parametrize("action", ["Retry", "Fork"])
-def test_a_forced_retry_or_fork_is_made_once(api, open_console, action):
+def test_repeating_an_unrepeatable_step_is_confirmed_twice_and_done_once(api, open_console, action):
     run = api.start("paid_in_vain")
     run.ended()
     page = open_console(f"console/#/runs/{run.id}")
     expect(rows(page, "pay")).to_be_visible()
     button(page, action).click()
     confirm(page, f"{action} the run")
-    expect(page.get_by_role("dialog")).to_have_accessible_name("Do it a second time?")
+    expect(page.get_by_role("dialog", name="Do it a second time?")).to_contain_text("'pay'")
+    assert len(runs(api)) == 1
     confirm_in_vain(page, f"**/{action.lower()}", "Go ahead anyway")
     confirm_again(page, "Go ahead anyway")
+    expect(page.locator(".facts .id").first).not_to_have_text(run.id)
     assert len(runs(api)) == 2
 
 

@@ -58,7 +58,7 @@ export class Spans {
       case "cancel_requested":
         return this.#mark("signal", "Cancel requested", payload.reason ?? "", { input: payload });
       case "workflow_paused":
-        return this.#hold("Paused", { input: payload });
+        return this.#hold("Paused", payload.error ? failure(payload.error) : { input: payload });
       case "workflow_parked":
         return this.#hold("Parked", failure(payload.error));
       case "workflow_resumed":

@@ -147,14 +147,19 @@ def _runs(highway: Highway, owners: Owners) -> Blueprint:
 
     @routes.post("/<any(signals, pause, resume, cancel):action>")
     def control(run_id: UUID, action: str) -> Response:
+        if action == "resume" and _is_restored(highway.get(f"/workflows/{run_id}")):
+            raise Refusal(403, "Only an operator can resume a conversation restored from a backup.")
         return _success(highway.post(f"/workflows/{run_id}/{action}", _body(), _idempotency_key()))
 
     @routes.post("/<any(approve, reject):verdict>")
     def decide(run_id: UUID, verdict: str) -> Response:
         body = _body()
         approval = "/approvals/" + quote(str(body.pop("approval_key", None)), safe="")
-        if highway.get(approval).get("root_run_id") != str(run_id):
+        asked = highway.get(approval)
+        if asked.get("root_run_id") != str(run_id):
             raise Refusal(404, "This conversation has no such approval.")
+        if asked["kind"] != "tool_call":
+            raise Refusal(403, "An operator decides this approval, in the console.")
         return _success(highway.post(f"{approval}/{verdict}", body))
 
     return routes
@@ -181,6 +186,11 @@ def _idempotency_key() -> str | None:
     """Keys belong to the tenant, which all visitors share, so each gets a prefix."""
     key = request.headers.get("X-Idempotency-Key")
     return f"{visitor_id()[:32]}-{key}" if key else None
+
+
+def _is_restored(run: dict[str, Any]) -> bool:
+    """It may repeat what it did after the backup was made, and a visitor cannot judge that."""
+    return bool(run["error"] and run["error"]["code"] == "restored")
 
 
 def _first_message(events: list[dict[str, Any]]) -> str | None:

@@ -28,12 +28,14 @@ const ON_FLIGHT_LINE = new Set(["flight_id", "airline", "departs", "arrives", "p
 export function approvalCard(approval, decide) {
   const { request, decision } = approval;
   const status = decision?.status ?? "pending";
-  const { tool, arguments: asked, ...others } = request.approval_data ?? {};
-  const values = decision?.arguments ?? asked;
-  // The title names an agent's tool. Any other request is shown whole, whatever its fields.
-  const isCall = tool === request.title && asked && !Object.keys(others).length;
+  const data = request.approval_data;
+  // Logs that 0.1.0 wrote have no `kind`.
+  const isCall = request.kind ? request.kind === "tool_call" : data?.tool === request.title;
+  const asked = isCall ? data.arguments : undefined;
+  const values = isCall ? (decision?.arguments ?? asked) : data;
   const edited = asked && Object.keys({ ...asked, ...values }).some((name) => differs(name));
-  const title = isCall ? words(tool) : request.title;
+  const title = isCall ? words(data.tool) : request.title;
+  const waiting = isCall ? "Needs your approval" : "Waits for an operator";
   const outcome = edited ? "Approved with your changes" : (OUTCOMES[status] ?? status);
 
   /** @param {string} name */
@@ -44,17 +46,10 @@ export function approvalCard(approval, decide) {
   const body = h("div", { class: "approval-body" });
   const description = !edited && !decision && request.description;
   const summary = () => [
-    subject(
-      approval,
-      isCall
-        ? values
-        : asked
-          ? { ...request.approval_data, arguments: values }
-          : request.approval_data,
-    ),
+    subject(approval, values),
     description && h("p", { class: "description" }, description),
   ];
-  if (decision) fill(body, summary());
+  if (decision || !isCall) fill(body, summary());
   else ask(body, approval, summary, decide);
 
   return h(
@@ -64,7 +59,7 @@ export function approvalCard(approval, decide) {
       "div",
       { class: "card-head" },
       h("strong", {}, icon("shield"), title),
-      h("span", {}, decision ? outcome : "Needs your approval"),
+      h("span", {}, decision ? outcome : waiting),
     ),
     body,
   );
@@ -171,7 +166,7 @@ function subject({ search }, values) {
 /** @param {Approval} approval */
 function editors({ request, search }) {
   const { properties = {}, required = [] } = request.arguments_schema;
-  const values = request.approval_data?.arguments ?? {};
+  const values = request.approval_data.arguments;
   return Object.keys({ ...properties, ...values }).map((name) => {
     const schema = properties[name] ?? {};
     const value = values[name];

@@ -55,7 +55,8 @@ export class Conversation {
         return;
       case "workflow_paused":
         this.#held = "paused";
-        return;
+        if (payload.error?.code !== "restored") return;
+        return this.#notice("bad", "Restored from a backup", "It waits for an operator’s check.");
       case "workflow_parked":
         this.#held = "parked";
         return this.#notice("bad", "The engine set this run aside", payload.error.message);
