@@ -87,3 +87,16 @@ def test_a_post_is_not_sent_again_by_the_next_worker(stage, model, bookings):
     chat.turn(1)
     assert chat.messages("tool")[0]["error"]["code"] == "outcome_unknown"
     assert bookings.count == 1
+
+
+def test_a_deploy_makes_a_tool_unrepeatable_under_a_live_chat(stage, model, bookings):
+    bookings.respond = lambda _: None
+    model.respond = lambda request: "Sorry." if request.last["role"] == "tool" else BOOK
+    chat = stage.start("booking_at", url=bookings.url)
+    chat.say("Book SK42")
+    stage.kill_and_replace_worker(RELEASE="2")
+    chat.say("Book SK42")
+    assert bookings.count == 3 + 1
+    chat.signal("end_chat")
+    chat.output()
+    stage.worker.kill()

@@ -68,6 +68,13 @@ async def long_chat(ctx: Context) -> list:
     return [len(ctx.get_variable("orders")), *(chat["response"] for chat in chats)]
 
 
+@workflow
+async def booking_at(ctx: Context, url: str) -> None:
+    repeatable = os.environ.get("RELEASE") != "2"
+    book = {"name": "BookTicket", "http": {"url": url}, "repeatable": repeatable}
+    await Agent("booker", tools=[book]).chat(ctx)
+
+
 async def greet() -> str:
     return (await call_llm("Hi")).text
 

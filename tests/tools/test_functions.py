@@ -3,10 +3,11 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Annotated, Literal
 
+import httpx2
 import pydantic
 import pytest
 
-from highway_engine.core.errors import Forbidden, InvalidInput, NotFound
+from highway_engine.core.errors import Forbidden, Interrupted, InvalidInput, NotFound
 from highway_engine.core.schemas import violations
 from highway_engine.core.steps import current_step
 from highway_engine.tools import parse_tools, schema_of, spec_of, tool
@@ -104,6 +105,18 @@ async def test_task_can_call_a_registered_function_by_its_path(in_step):
         "kwargs": {"guest": {"name": "A"}},
     }
     assert (await in_step(run_builtin, "tools.python.run", arguments))[:2] == [2031, "A"]
+
+
+async def test_unrepeatable_function_that_got_no_answer_may_have_acted(call, shop):
+    @tool(repeatable=False)
+    def pay_at(url: str):
+        httpx2.post(url, timeout=0.2, trust_env=False)
+
+    shop.hang()
+    with pytest.raises(Interrupted, match="ReadTimeout"):
+        await call({"function": "pay_at"}, url=shop.url)
+    with pytest.raises(httpx2.UnsupportedProtocol):
+        await call({"function": "pay_at"}, url="nowhere")
 
 
 async def test_only_registered_functions_can_be_called(call):

@@ -17,7 +17,7 @@ from highway_engine.agents.state import Answer, Incoming
 from highway_engine.core.context import Context
 from highway_engine.core.errors import Conflict, Interrupted, OutcomeUnknown, describe
 from highway_engine.core.events import ENGINE_PREFIX
-from highway_engine.core.grants import SUB_AGENT as SUB_AGENT
+from highway_engine.core.grants import SUB_AGENT
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, JsonObject, restore
 from highway_engine.core.workflows import registered

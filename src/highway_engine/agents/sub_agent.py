@@ -5,12 +5,13 @@ import msgspec
 from highway_engine.agents.audience import STOP, USER_MESSAGE
 from highway_engine.agents.chat import Chat
 from highway_engine.agents.conversation import conclude, converse, refuse
-from highway_engine.agents.delegation import SUB_AGENT, Brief, Outcome, Parent
+from highway_engine.agents.delegation import Brief, Outcome, Parent
 from highway_engine.agents.spec import parse_agent
 from highway_engine.agents.state import Answer, Incoming, State
 from highway_engine.agents.transcript import Transcript
 from highway_engine.core.context import Context
 from highway_engine.core.errors import InvalidInput, NotFound, StepFailed
+from highway_engine.core.grants import SUB_AGENT
 from highway_engine.core.values import restore
 from highway_engine.core.workflows import register
 

@@ -99,7 +99,13 @@ async def run_tool(call: ToolCall) -> Json:
     if tool.function in BUILTINS:
         return await run_builtin(tool.function, call.arguments)
     if tool.function:
-        return await run_function(_function_of(tool), (), call.arguments, confirmed=tool.confirm)
+        return await run_function(
+            _function_of(tool),
+            (),
+            call.arguments,
+            confirmed=tool.confirm,
+            repeatable=tool.is_repeatable,
+        )
     if tool.mcp:
         return await run_mcp(tool.mcp, call)
     raise ToolError(f"Tool '{tool.name}' is no longer available.")

@@ -13,7 +13,8 @@ from uuid import uuid4
 
 import msgspec
 
-from highway_engine.core.errors import Forbidden, InvalidInput, NotFound
+from highway_engine.core.errors import EngineError, Forbidden, Interrupted, InvalidInput, NotFound
+from highway_engine.core.errors import describe as describe_error
 from highway_engine.core.grants import is_python_workflow, lists_tenants, may_use
 from highway_engine.core.registry import Function, Registry, is_importing, is_inside_run
 from highway_engine.core.schemas import validate
@@ -132,10 +133,34 @@ async def usable_tools(tools: list[ToolSpec]) -> list[ToolSpec]:
 
 
 async def run_function(
-    named: str | OwnTool, args: Sequence[Json], kwargs: JsonObject, *, confirmed: bool
+    named: str | OwnTool,
+    args: Sequence[Json],
+    kwargs: JsonObject,
+    *,
+    confirmed: bool,
+    repeatable: bool | None = None,
 ) -> Json:
     call = await bind_function(named, args, kwargs, confirmed=confirmed)
-    return await without_secrets(invoke(call))
+    if repeatable is None:
+        repeatable = _find(named).spec.is_repeatable
+    try:
+        return await without_secrets(invoke(call))
+    except Exception as error:
+        if repeatable or isinstance(error, EngineError) or not _lost_its_answer(error):
+            raise
+        message = "{type}: {message}".format_map(describe_error(error)).rstrip(".")
+        raise Interrupted(f"{message}. The call may or may not have taken effect.") from error
+
+
+def _lost_its_answer(error: BaseException) -> bool:
+    """Client libraries have errors of their own, but raise them while they handle the system's."""
+    chain = [error]
+    for each in chain:
+        inner = each.exceptions if isinstance(each, BaseExceptionGroup) else ()
+        for cause in (each.__cause__, each.__context__, *inner):
+            if cause is not None and not any(cause is seen for seen in chain):
+                chain.append(cause)
+    return any(isinstance(each, TimeoutError | ConnectionResetError) for each in chain)
 
 
 def schema_says_all(tool: ToolSpec) -> bool:
@@ -150,7 +175,7 @@ async def bind_function(
     named: str | OwnTool, args: Sequence[Json], kwargs: JsonObject, *, confirmed: bool
 ) -> Callable[[], Any]:
     """A call of a function on its own terms, whatever the calling definition declares."""
-    entry = named.entry if isinstance(named, OwnTool) else _find(named)
+    entry = _find(named)
     name = entry.spec.name
     if not await _may_call(entry):
         raise Forbidden(
@@ -211,7 +236,9 @@ def _check_findable(name: str, function: str) -> None:
         )
 
 
-def _find(name: str) -> Registered:
+def _find(name: str | OwnTool) -> Registered:
+    if isinstance(name, OwnTool):
+        return name.entry
     if entry := lookup(name):
         return entry
     _check_findable(current_step().id.rpartition(":")[0], name)
