@@ -1,5 +1,7 @@
 """Retries and forks of definitions."""
 
+import pytest
+
 from tests.definitions.test_rejections import ask, flow, operator, pay, task
 from tests.rig import eventually
 from tests.rig.bookings import Answer
@@ -49,6 +51,26 @@ def test_a_retry_sees_the_events_of_its_original(new_tenant, service):
         w=operator("wait_for_event", "ship", event_name="packed"),
     )
     assert rerun(new_tenant().start(definition), "retry").output() == 1
+
+
+@pytest.mark.parametrize("parallel", [False, True])
+def test_a_loops_retry_keeps_the_passes_that_finished(api, service, parallel):
+    fails_once(service, "kim")
+    gate = operator("wait_for_event", task_id="gate", event_name="go_{{item}}")
+    loop = operator(
+        "foreach",
+        items=["jon", "kim"],
+        parallel=parallel,
+        loop_body=[gate, call(service, "{{item}}", "gate", task_id="pay")],
+        retry_policy={"delay": 0},
+    )
+    run = api.start(flow(each=loop))
+    run.signal("go_jon")
+    eventually(lambda: [s for s in run.payloads("step_completed") if s["name"] == "pay"])
+    run.signal("go_kim")
+    run.signal("go_kim")
+    assert len(run.output()) == 2
+    assert paths(service) == ["jon", "kim", "kim"]
 
 
 def test_a_definitions_approval_serves_one_payment(api, service):

@@ -3,6 +3,7 @@
 import asyncio
 
 from highway_engine import Context, StepFailed, workflow
+from highway_engine.core.errors import Interrupted
 from tests.runtime.workflows import note, note_and_wait
 
 
@@ -48,6 +49,16 @@ async def racing(ctx: Context, path):
     billing = asyncio.create_task(ctx.step("bill", note_and_wait, path, "bill"))
     await ctx.wait_for_event("give_up")
     raise KeyError(billing.done())
+
+
+def cut_off_once(path):
+    if note(path, "pay") == 1:
+        raise Interrupted("No answer came.")
+
+
+@workflow
+async def doubtful(ctx: Context, path):
+    await ctx.step("pay", cut_off_once, path, repeatable=False)
 
 
 @workflow

@@ -111,6 +111,17 @@ def test_a_retry_asks_again_and_keeps_the_key(api, notes):
     assert forked not in retried
 
 
+def test_a_fork_does_not_use_an_operators_word_again(api, notes):
+    run = api.start("doubtful", path=notes.path)
+    run.wait_status("sleeping")
+    run.do("steps/pay:1/resolve", outcome="retry")
+    fork = rerun(run, "fork", step_id="pay:2", force=True)
+    fork.wait_status("sleeping")
+    fork.do("steps/pay:1/resolve", outcome="completed")
+    fork.output()
+    assert notes.calls() == ["pay", "pay"]
+
+
 @pytest.mark.slow
 def test_a_request_that_is_made_again_has_its_whole_time(api, notes):
     run = api.start("signed_off", path=notes.path, timeout=4)

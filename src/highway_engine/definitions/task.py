@@ -151,5 +151,6 @@ class Task:
                 pause = policies.pause_after(progress.failures)
                 if pause is None:
                     raise
-            progress.deadline = progress.until = progress.notes = progress.body = None
+            progress.notes = action.notes_for_retry(self)
+            progress.deadline = progress.until = progress.body = None
             await self.ctx.sleep(pause, label=self.id)

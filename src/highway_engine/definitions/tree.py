@@ -62,6 +62,10 @@ class Action(ABC):
     async def run(self, task: Task) -> Json:
         """Do the work. After a snapshot it is called again, and goes on from `task.progress`."""
 
+    def notes_for_retry(self, task: Task) -> Json:
+        """What of `task.progress.notes` its next attempt begins with."""
+        return None
+
     def rejections(self, result: Json) -> Iterable[tuple[Keys, JsonObject]]:
         """The rejected approvals that its result brings into the run, and where each lies."""
         return ()

@@ -30,7 +30,7 @@ def for_fork(log: Outline, name_or_id: str, *, force: bool) -> Cut:
     if chosen is None:
         raise NotFound(f"Run {log.run_id} has no step '{name_or_id}'. Its steps list their ids.")
     calls = _confirmed_calls(log)
-    seq = _before_approvals(log, chosen.began, calls, [], is_fork=True)
+    seq = _before_approvals(log, _before_resolutions(log, chosen.began), calls, [], is_fork=True)
     if log.has_open_child(seq):
         raise Conflict(
             f"A child was still running at step '{chosen.id}'. Fork from a step before or after it."
@@ -91,6 +91,15 @@ def _open_requests(log: Outline, seq: int) -> list[Request]:
         for request in log.requests.values()
         if request.entry.seq < seq <= request.taken and (request.approved or request.decided >= seq)
     ]
+
+
+def _before_resolutions(log: Outline, seq: int) -> int:
+    """An operator's word to run a step again also serves once."""
+    for resolved, step in reversed(log.second_chances.items()):
+        again = next((s for s in log.actions(resolved) if s.name == step.name), None)
+        if again and resolved < seq <= again.began:
+            seq = resolved
+    return seq
 
 
 def _before_approvals(

@@ -18,6 +18,7 @@ _TYPES = (
     EventType.STEP_COMPLETED,
     EventType.STEP_FAILED,
     EventType.STEP_CANCELLED,
+    EventType.STEP_RESOLVED,
     EventType.CHILD_STARTED,
     EventType.CHILD_ENDED,
     EventType.APPROVAL_REQUESTED,
@@ -77,6 +78,8 @@ class Outline:
         self.run_id = run_id
         self.steps: dict[str, Step] = {}
         self.requests: dict[str, Request] = {}
+        self.second_chances: dict[int, Step] = {}
+        """Where an operator had a step with an unknown outcome run again."""
         self._actions: list[Step] = []
         self._run_ids = {run_id}
         self._children: list[tuple[int, int]] = []
@@ -112,6 +115,9 @@ class Outline:
                     ended.ended, ended.error_code = entry.seq, payload.get("error", {}).get("code")
             case EventType.STEP_CANCELLED if payload["step_id"] in self.steps:
                 self.steps[payload["step_id"]].cancelled = entry.seq
+            case EventType.STEP_RESOLVED if payload["step_id"] in self.steps:
+                if payload["outcome"] == "retry":
+                    self.second_chances[entry.seq] = self.steps[payload["step_id"]]
             case EventType.CHILD_STARTED | EventType.CHILD_ENDED:
                 self._children.append((entry.seq, -1 if entry.is_message else 1))
             case EventType.APPROVAL_REQUESTED:

@@ -105,14 +105,19 @@ class Foreach(_Loop):
             else {"passes": len(results), "results": "too large"}
         )
 
+    def notes_for_retry(self, task: Task) -> Json:
+        """The passes that have finished are not made again."""
+        return task.progress.notes if task.run.applies("retry-keeps-passes") else None
+
     async def _all_at_once(self, task: Task, items: list[Json], first: int) -> list[Json]:
         indexes = range(first, len(items))
-        unstarted, results = iter(indexes), {}
+        results = task.progress.notes.setdefault("finished", {})  # perhaps in an earlier attempt
+        unstarted = (index for index in indexes if str(index) not in results)
 
         async def work_through() -> None:
             await task.pace.take_turn()
             for index in unstarted:
-                results[index] = await self._private_pass(
+                results[str(index)] = await self._private_pass(
                     task, _with_item(task.scope, items, index)
                 )
                 await task.run.end_pass()
@@ -123,7 +128,7 @@ class Foreach(_Loop):
             await gather_until({lane: work_through() for lane in range(lanes)})
         finally:
             task.pace.parallel_tasks -= lanes * self._size
-        return [results[index] for index in indexes]
+        return [results.pop(str(index)) for index in indexes]
 
     async def _private_pass(self, task: Task, outer: Scope) -> Json:
         state = FrameState()
