@@ -1,5 +1,6 @@
 """The whole engine behind PgBouncer in transaction mode."""
 
+import asyncio
 import os
 import socket
 import subprocess
@@ -11,7 +12,9 @@ from urllib.parse import urlsplit
 import pytest
 
 from highway_engine.drill.proxy import Proxy
+from highway_engine.store.store import Store
 from tests.faults.conftest import WORKFLOWS
+from tests.faults.test_connections import until_it_works
 from tests.rig import eventually, free_port, require_program
 from tests.rig.api import data
 from tests.rig.cluster import sql
@@ -42,12 +45,17 @@ def is_listening(port):
 
 
 @pytest.fixture
-def pooled_url(cluster):
+def settings():
+    return SETTINGS
+
+
+@pytest.fixture
+def pooled_url(cluster, settings):
     """PgBouncer refuses to be root, and only the proxy lets another user reach the database."""
     program, port = require_program("pgbouncer"), free_port()
     proxy = Proxy(cluster.database_url)
     with tempfile.NamedTemporaryFile("w", suffix=".ini") as file:
-        file.write(SETTINGS.format(database_port=proxy.port, port=port))
+        file.write(settings.format(database_port=proxy.port, port=port))
         file.flush()
         Path(file.name).chmod(0o644)
         as_user = ["--user", "nobody"] if os.geteuid() == 0 else []
@@ -102,3 +110,21 @@ def test_workers_keep_their_runs_as_the_pooler_replaces_connections(cluster, poo
     notes.release("second")
 
     assert run.output() == "second"
+
+
+@pytest.mark.parametrize("settings", [SETTINGS.partition("server_round_robin")[0]], ids=["lasting"])
+async def test_a_pooler_keeps_no_session_that_began_read_only(cluster, pooled_url, new_database):
+    other, ((name,),) = new_database(), cluster.sql("select current_database()")
+    async with Store.open(pooled_url, str) as store:
+
+        def on_every_session(statement):
+            return asyncio.gather(*(store.db.fetch(statement) for _ in range(4)))
+
+        sql(other, f"alter database {name} set default_transaction_read_only = on")
+        sessions = f"pg_stat_activity where datname = '{name}'"
+        sql(other, f"select pg_terminate_backend(pid, 10000) from {sessions}")
+        await until_it_works(lambda: on_every_session("select pg_sleep(0.1)"))
+        sql(other, f"alter database {name} reset default_transaction_read_only")
+
+        slow_write = "with none as (delete from workers) select pg_sleep(0.1)"
+        await until_it_works(lambda: on_every_session(slow_write))

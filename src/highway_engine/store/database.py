@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from types import TracebackType
 from typing import Any, TypeAlias, TypeVar
 
@@ -26,7 +26,9 @@ PREPARED_STATEMENTS = 100
 IS = "is not distinct from"
 
 _END_IF_READ_ONLY = """
-select pg_terminate_backend(pg_backend_pid()) where current_setting('transaction_read_only') = 'on'
+select pg_terminate_backend(pg_backend_pid())
+where current_setting('transaction_read_only') = 'on'
+union all select null from pg_sleep(0.02)
 """
 
 _OUTAGES = (
@@ -137,11 +139,14 @@ class Database:
             finally:
                 await self._give_back(connection, session)
 
-    async def drop_pooler_session(self) -> None:
-        """A pooler would keep a session that began read-only, however often we reconnect."""
-        if self._pooled:
-            with suppress(Unavailable):
-                await self.fetch(_END_IF_READ_ONLY)
+    async def end_read_only_sessions(self) -> bool:
+        """A pooler keeps server sessions that began read-only, however often we reconnect.
+
+        This takes as many of them at once as the pool could. True if it may have ended any.
+        """
+        tries = [self.fetch(_END_IF_READ_ONLY) for _ in range(self._size if self._pooled else 0)]
+        answers = await asyncio.gather(*tries, return_exceptions=True)
+        return any(isinstance(answer, Unavailable) for answer in answers)
 
     async def _connect(self, *_: object, **__: object) -> Session:
         session = await open_session(

@@ -24,6 +24,8 @@ LOOK_SECONDS = 1
 QUIET_LOOKS = 3
 """After this many looks at a connection that waits in vain, the server is asked about it."""
 CHECK_SECONDS = 3
+SWEEPS = 10
+"""A pooler is searched for read-only sessions until this many looks have found none."""
 
 _PROBE = f"""
 select current_setting('transaction_read_only') = 'off',
@@ -51,6 +53,7 @@ class Watchdog:
         self._reader = reader
         self._doorbell = doorbell
         self._quiet: dict[Session, tuple[object, int]] = {}
+        self._sweeps_left = 0
         self._was_away = False
         self._was_read_only = False
         # Anybody may ask for health, so a flood of them shares a few writes.
@@ -62,7 +65,11 @@ class Watchdog:
         ((is_writable, time, others_behind),) = await self._writer.fetch(_PROBE)
         clock.steady.follow(time, asked_at, others_behind)
         if not is_writable:
-            await self._writer.drop_pooler_session()
+            self._sweeps_left = SWEEPS
+        if self._sweeps_left:
+            pools = self._writer, self._reader
+            ended = await asyncio.gather(*(db.end_read_only_sessions() for db in pools))
+            self._sweeps_left = SWEEPS if any(ended) else self._sweeps_left - 1
         for session in self._sessions():
             if not (is_writable and session.is_writable):
                 session.retire()
