@@ -74,6 +74,7 @@ def test_restored_work_is_held_until_it_is_released(cluster, new_database, notes
     assert "Released 1 run, 1 schedule and 1 webhook" in cluster.hwe("release").stdout
     assert paying.output() == "second"
     eventually(lambda: bookings.calls and data(api.get("/schedules/tick/history"))["history"])
+    assert data(api.get("/schedules/tick"))["last_error"] is None
     assert (paused.get()["status"], paused.get()["error"]) == ("paused", None)
 
 

@@ -42,8 +42,9 @@ with asked as (
         id, tenant_id, workflow_name, definition_id, parent_id, root_id, runtime,
         created_at, updated_at, due_at, owner, epoch, status
     )
-    select id, tenant_id, workflow_name, definition_id, parent_id, root_id, runtime, at, at, now(),
-        owner, (owner is not null)::int, case when owner is null then 'pending' else 'running' end
+    select id, tenant_id, workflow_name, definition_id, parent_id, root_id, runtime, at, at,
+        least(at, now()), owner, (owner is not null)::int,
+        case when owner is null then 'pending' else 'running' end
     from asked
     where {LOCK_TIMEOUT}
         and (parent_id is null or (select ended_at is null from runs where id = asked.parent_id))
@@ -90,6 +91,8 @@ _SOURCE_HOLDS = (
     + " and r.last_seq = (select last_seq from runs where id = a.run_id)"
 )
 
+# A run is made due by the earlier of two clocks, in case the database's has stepped ahead.
+#
 # The row lock on `runs` orders all writers of a log, in every process.
 #
 # An owner's write needs its epoch, so a worker that was taken over matches no row. It also needs
@@ -108,7 +111,7 @@ with accepted as (
         ended_at = coalesce(r.ended_at, case
             when a.status in ('completed', 'failed', 'cancelled') then a.at end),
         due_at = case
-            when a.epoch is null or r.last_seq > a.seen then least(r.due_at, now())
+            when a.epoch is null or r.last_seq > a.seen then least(r.due_at, a.at, now())
             else a.due_at end,
         owner = case when a.release then null else r.owner end,
         crashes = case when a.healthy then 0 else r.crashes end,

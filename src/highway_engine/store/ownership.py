@@ -28,7 +28,7 @@ _SUSPECT = f"crashes between {SUSPECT_CRASHES} and {MAX_CRASHES - 1}"
 
 # The epoch is random, since after a failover a counter could come to a former owner's again.
 _CLAIM = f"""
-update runs r set owner = $1, epoch = 2 + floor(random() * 1e9), due_at = now(),
+update runs r set owner = $1, epoch = 2 + floor(random() * 1e9), due_at = least(now(), $2),
     status = case when status in ('pending', 'sleeping') then 'running' else status end
 where id = any(array(select id from runs where {{which}} limit $5 for no key update skip locked))
 returning {RUN_INFO}, r.epoch, r.status, r.last_seq, r.replay_from, r.crashes, r.created_at,

@@ -36,9 +36,11 @@ _LOCK_NAME = "select pg_advisory_xact_lock(hashtextextended('schedule/' || $1 ||
 _NAMED = f"select {_FIELDS} from schedules where tenant_id = $1 and name = any($2)"
 
 # Times that passed in a pause are skipped, and a start date that is still to come is kept.
+# A paused schedule's error may say that it is held, which a person's order ends.
 _SET_ACTIVE = f"""
 update schedules set is_active = $4,
-    next_run_at = case when is_active then next_run_at else greatest(next_run_at, $5) end
+    next_run_at = case when is_active then next_run_at else greatest(next_run_at, $5) end,
+    last_error = case when is_active then last_error end
 where {_WHICH} returning {_FIELDS}
 """
 

@@ -9,6 +9,7 @@ from highway_engine.api.bodies import convert
 from highway_engine.api.routes.submit import Waiting, wait_for_end
 from highway_engine.api.routing import Call, check_id, route
 from highway_engine.api.views import Paged, PageSize, RunView
+from highway_engine.core import clock
 from highway_engine.core.access import Permission
 from highway_engine.core.errors import Conflict, Forbidden, InvalidInput
 from highway_engine.core.grants import may_use
@@ -73,7 +74,7 @@ async def list_runs(call: Call, query: RunQuery) -> RunList:
     if query.parent_run_id:
         by.parent_id = check_id("parent_run_id", query.parent_run_id)
     if query.days:
-        by.since = datetime.now(UTC) - timedelta(days=query.days)
+        by.since = clock.steady.now() - timedelta(days=query.days)
     if query.cursor:
         at, _, run_id = query.cursor.partition("_")
         created_at = convert(at, datetime, "The cursor")

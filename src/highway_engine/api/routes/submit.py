@@ -7,6 +7,7 @@ import msgspec
 from highway_engine.api.bodies import convert
 from highway_engine.api.routing import Call, route
 from highway_engine.api.views import RunView, Seconds, Version
+from highway_engine.core import clock
 from highway_engine.core.access import Permission
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.hints import did_you_mean
@@ -174,7 +175,7 @@ async def _schedule(call: Call, definition: Definition, inputs: JsonObject) -> l
         catchup=asked.catchup,
         is_active=not asked.is_paused,
     )
-    earliest = datetime.fromtimestamp(0, UTC) if asked.catchup else datetime.now(UTC)
+    earliest = datetime.fromtimestamp(0, UTC) if asked.catchup else clock.steady.now()
     # A second early, since it may fire right then.
     start = asked.start_date and max(asked.start_date, earliest) - timedelta(seconds=1)
     schedule = await call.store.schedules.declare(call.tenant_id, plan, start)

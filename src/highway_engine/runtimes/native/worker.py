@@ -18,6 +18,7 @@ from highway_engine.runtimes.native.resident import Resident
 from highway_engine.runtimes.shared.cache import RunCache
 from highway_engine.runtimes.shared.capacity import Capacity
 from highway_engine.runtimes.shared.heartbeat import Heartbeat
+from highway_engine.store.database import patiently
 from highway_engine.store.doorbell import WORK
 from highway_engine.store.log import NewRun
 from highway_engine.store.ownership import Claim, Pick, Turns
@@ -61,7 +62,7 @@ class Worker:
 
     @asynccontextmanager
     async def working(self) -> AsyncIterator[Self]:
-        await self.store.claims.recheck_parked()
+        await patiently(self.store.claims.recheck_parked)
         self.store.doorbell.listen(WORK, self._work.set)
         self.store.log.taker = self
         self.store.failover.on_change = self.doubt  # it may own again what it had let go
