@@ -5,6 +5,7 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
+from functools import partial
 from importlib.util import find_spec
 from typing import Self
 from uuid import UUID, uuid4, uuid5
@@ -65,7 +66,9 @@ class Engine:
     async def open(cls, settings: Settings) -> AsyncIterator[Self]:
         with settings.database() as url:
             async with Store.open(url, settings.encryption_key) as store:
-                await patiently(store.definitions.announce_python_workflows, list(registered))
+                announce = partial(store.definitions.announce_python_workflows, list(registered))
+                await patiently(announce)
+                store.failover.rewrites.append(announce)
                 if any(held := await patiently(store.holds.count)):
                     logger.warning("This database was restored. %s", held.advice)
                 yield cls(store, settings)

@@ -29,7 +29,9 @@ def test_a_quicker_worker_waits_for_one_whose_very_registration_was_lost(cluster
 
     cluster.replica.lag()
     late = cluster.new_proxy()
-    cluster.worker(imports=WORKFLOWS, env={"HWE_DATABASE_URL": late.url})
+    cluster.worker(
+        imports=[*WORKFLOWS, "tests.faults.workflows"], env={"HWE_DATABASE_URL": late.url}
+    )
     eventually(lambda: len(cluster.sql("select from workers")) == 2)
     beats = "select from workers where heartbeat_at > $1::timestamptz + interval '1.5 s'"
     ((now,),) = cluster.sql("select now()")
@@ -47,6 +49,7 @@ def test_a_quicker_worker_waits_for_one_whose_very_registration_was_lost(cluster
     late.come_back()
     assert run.output() == "paid ann"
     assert notes.calls() == ["ann"]
+    started(api, "streaming", count=0, per_second=1)  # only the late worker had announced it
 
 
 def test_a_failover_that_loses_nothing_and_a_crash_cost_nothing(cluster, api, notes):

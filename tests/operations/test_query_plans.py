@@ -31,7 +31,7 @@ ACTIVE = [str(UUID(int=number)) for number in range(1, 11)]
 # Runs 1 to 200 are active, 201 to 210 have failed, and the oldest 20 are past their retention.
 FILL = [
     "insert into tenants values ('acme'), ('globex')",
-    "insert into workers (name, runtime, uses_lock) values ('worker', 'native', true)",
+    "insert into workers (id, name, runtime, uses_lock) values (1, 'worker', 'native', true)",
     """insert into runs (
         id, tenant_id, workflow_name, runtime, status, created_at, updated_at, ended_at, due_at,
         last_seq

@@ -56,7 +56,10 @@ class EventType(StrEnum):
     MESSAGE_COMPLETED = "message_completed"
 
 
-ENGINE_TYPES = frozenset(EventType)
+STREAM_RESET = "stream_reset"
+"""In no log. It tells a stream's reader that the events start again from the first."""
+
+ENGINE_TYPES = frozenset({*EventType, STREAM_RESET})
 FINAL_TYPES = frozenset(
     {EventType.WORKFLOW_COMPLETED, EventType.WORKFLOW_FAILED, EventType.WORKFLOW_CANCELLED}
 )
@@ -66,9 +69,6 @@ INBOX_TYPES = SENT_TYPES | {
     EventType.CHILD_ENDED,
     EventType.STEP_RESOLVED,
 }
-
-STREAM_RESET = "stream_reset"
-"""In no log. It tells a stream's reader that the events start again from the first."""
 
 # Inbox names with this prefix are the engine's own, so no client can send one.
 ENGINE_PREFIX = "$"

@@ -7,7 +7,7 @@ worker then marks its row with the new timeline. Until all have, no unrepeatable
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
@@ -55,6 +55,7 @@ class _State(NamedTuple):
     unheard: list[int]
     """The workers that have yet to report."""
     steps_begun: int
+    """How many unrepeatable steps this process had begun at its last report."""
 
 
 def history_ahead() -> LogRewound:
@@ -82,6 +83,8 @@ class Failover:
         self.worker_ids: list[int] = []
         """The ids that this process has had as a worker."""
         self.on_change: Callable[[], None] = lambda: None
+        self.rewrites: list[Callable[[], Awaitable[None]]] = []
+        """What the process wrote at its start, and writes again in case it was lost."""
         self.is_quiet = False
         """No step is known to be lost, and nothing since the last look suggests a failover."""
 
@@ -126,7 +129,7 @@ class Failover:
         async with self._looking:
             if self._known and self._looked_at > asked_at:  # one look serves all who waited for it
                 return self._known
-            began_at, self.is_quiet = time.monotonic(), self.is_quiet and not self._doubt.is_set()
+            began_at = time.monotonic()
             self._doubt.clear()
             state = await self._read()
             if self._known and state.server != self._known.server:
@@ -137,14 +140,17 @@ class Failover:
                 state = await self._read()
                 if state.server != self._known.server:
                     raise Unavailable("The database has changed servers again. Try again shortly.")
-            elif self._lost_steps.begun > state.steps_begun or {*self.worker_ids} & {
-                *state.unheard
-            }:
+            elif self._has_news(state):
                 await self._report(state.server)
             await self._lost_steps.write()
             self._known, self._looked_at = state, began_at
             self.is_quiet = not (state.unheard or state.has_lost_steps or self._doubt.is_set())
             return state
+
+    def _has_news(self, state: _State) -> bool:
+        """Another worker may have restored a row of ours since we reported."""
+        is_awaited = any(worker_id in state.unheard for worker_id in self.worker_ids)
+        return is_awaited or self._lost_steps.begun > state.steps_begun
 
     async def _read(self) -> _State:
         (row,) = await self._db.fetch(_STATE, self.worker_ids)
@@ -162,6 +168,8 @@ class Failover:
             await self._db.fetch(_RESTORE_WORKERS, old.workers)
             steps = await self._lost_steps.find_lost(new.steps_begun)
             await self._lost_steps.write()
+            for rewrite in self.rewrites:
+                await rewrite()
         if steps:
             logger.warning("The database has lost the record of %d unrepeatable steps.", steps)
         self._feed.forget({position for lost in rewound.values() for position in lost})

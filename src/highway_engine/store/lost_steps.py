@@ -1,5 +1,6 @@
 """The unrepeatable steps that this process has run, kept in case a failover loses their record."""
 
+import asyncio
 from collections import deque
 from datetime import datetime
 
@@ -81,20 +82,22 @@ class LostSteps:
         self._db = db
         self._memory: deque[Remembered] = deque()
         self._size = 0
-        self._under_way: set[Remembered] = set()
+        # With their tasks, which nothing else holds once their run has been dropped.
+        self._under_way: dict[Remembered, object] = {}
         self._unwritten: set[Remembered] = set()
         self.begun = 0
 
     def begin(self, step: LostStep, seq: int, attempt_id: str) -> Remembered:
         self.begun += 1
-        self._under_way.add(remembered := Remembered(step, seq, attempt_id, self.begun))
+        remembered = Remembered(step, seq, attempt_id, self.begun)
+        self._under_way[remembered] = asyncio.current_task()
         return remembered
 
     def end(self, remembered: Remembered, outcome: bytes) -> None:
         remembered.step.outcome = outcome
         if remembered.is_lost:
             self._unwritten.add(remembered)
-        self._under_way.remove(remembered)
+        del self._under_way[remembered]
         self._memory.append(remembered)
         self._size += remembered.size
         while self._size > MEMORY_BYTES:

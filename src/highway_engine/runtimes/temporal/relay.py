@@ -26,6 +26,7 @@ logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.25
 MAX_AT_ONCE = 100
+STALLED_SECONDS = 1
 LEFT_TO_PARENT = timedelta(seconds=5)
 LOST_RECHECK = timedelta(seconds=60)
 
@@ -48,6 +49,7 @@ class Relay:
         self._client = client
         self._task_queue = task_queue
         self._relaying: set[str] = set()
+        self._stalled: set[str] = set()
         self._work = asyncio.Event()
 
     async def run(self) -> None:
@@ -55,9 +57,9 @@ class Relay:
         async with asyncio.TaskGroup() as tasks:
             while True:
                 self._work.clear()
-                busy, room = list(self._relaying), MAX_AT_ONCE - len(self._relaying)
+                busy, room = list(self._relaying), MAX_AT_ONCE - len(self._relaying - self._stalled)
                 with suppress(Unavailable):
-                    for lease in await self._store.outbox.lease(wire.RUNTIME, busy, room):
+                    for lease in await self._store.outbox.lease(wire.RUNTIME, busy, max(room, 0)):
                         self._relaying.add(lease.run.id)
                         tasks.create_task(self._serve(lease))
                 with suppress(TimeoutError):
@@ -154,8 +156,17 @@ class Relay:
         await self._store.parking.park(lease.run.id, error)
         await self._store.outbox.settle(lease, lease.relayed_seq, LOST_RECHECK)
 
+    async def _tell_family(self, run: RunInfo) -> None:
+        """The children of a run whose row is locked wait for it, and give up their places."""
+        timer = asyncio.get_running_loop().call_later(STALLED_SECONDS, self._stalled.add, run.id)
+        try:
+            await self._store.family.wrap_up(run)
+        finally:
+            timer.cancel()
+            self._stalled.discard(run.id)
+
     async def _wrap_up(self, lease: Lease) -> None:
-        await self._store.family.wrap_up(lease.run)
+        await self._tell_family(lease.run)
         if lease.ended_from_outside and lease.relayed_seq:
             await self._store.parcels.drop(lease.run.id)
             with _unless_closed():
