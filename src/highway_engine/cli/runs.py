@@ -142,7 +142,7 @@ def cancel(run_id: str, reason: str, force: bool) -> None:
 
 @runs.command()
 @run_argument
-@click.option("--from-start", is_flag=True, help="Do every step again, unrepeatable ones too.")
+@click.option("--from-start", is_flag=True, help="Do every step again, finished ones too.")
 @json_option
 def retry(run_id: str, from_start: bool, as_json: bool) -> None:
     """Go on from where a run failed, as a new run."""
