@@ -87,7 +87,9 @@ def test_a_child_is_never_another_function_of_its_name(stage, is_own):
 def test_only_the_oldest_tenant_may_name_a_tool(stage, model, tenant):
     track = {"name": "track", "function": "track"}
     with stage.cluster.api(tenant) as api:
-        stage.cluster.sql("update tenants set created_at = '2000-01-01' where id = 'demo'")
+        if tenant == "demo":  # as if it had come first
+            stage.cluster.sql("update tenants set created_at = '2000-01-01' where id = 'demo'")
+            stage.kill_and_replace_worker()
         for name in ("track", "tests.agents.workflows.track"):
             assert "HWE_PYTHON_TENANTS" in api.start(python_task(name)).ended()["error"]["message"]
         for tool in (track, {"name": "helper", "agent": {"tools": [track]}}):

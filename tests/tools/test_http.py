@@ -6,7 +6,6 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from highway_engine.core.errors import EngineError, Interrupted, InvalidInput, NotFound
-from highway_engine.core.steps import StepCall
 from highway_engine.outbound import Blocked
 from highway_engine.tools.spec import ToolError, UnreadableResult
 from tests.rig.bookings import Answer
@@ -142,7 +141,7 @@ async def test_answer_in_a_charset_that_is_none_is_read_as_utf8(call, shop):
 
 async def test_attempt_from_when_a_post_was_repeatable_is_the_last(call, shop, step, vault):
     async def entries_about(*_):
-        return [StepCall(step.id, "Tool", print, ()).started(n, "worker") for n in (1, 2)]
+        return []  # the first attempt lost its worker, so no failure was logged
 
     step.attempt, vault.entries_about = 2, entries_about
     with pytest.raises(Interrupted, match="earlier attempt"):

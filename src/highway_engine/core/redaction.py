@@ -26,7 +26,8 @@ _URL_PASSWORD = re.compile(
     r"""
     ( :(?:\\?/){2} [^\s/:?\#"\[]{0,256} : )
     (?! \d+ [/?\#"',\\] )                       # a port, and any @ lies further on
-    ( [^\s/"]{1,512} | [^\s"@]{1,512} ) (?=@)   # people leave a / or an @ in it unencoded
+    ( [^\s/"]+ | (?:(?!:\\?/\\?/)[^\s"@])++ )   # people leave an @ or a / in it unencoded
+    (?=@)
     """,
     re.VERBOSE,
 )

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
 from urllib.parse import quote
 
 import httpx2
@@ -12,7 +11,7 @@ from highway_engine.core.events import EventType
 from highway_engine.core.pauses import retry_after
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, JsonObject, decode, encode
-from highway_engine.outbound import Unreachable, fetch, parse_url
+from highway_engine.outbound import fetch, parse_url
 from highway_engine.outbound.fetch import DEFAULT_TIMEOUT, Answered
 from highway_engine.tools.secrets import Secrets, excerpt
 from highway_engine.tools.spec import HttpBody, McpBody, ToolCall, ToolError, UnreadableResult
@@ -100,13 +99,11 @@ async def check_unsent(call: ToolCall) -> None:
     if step.attempt == 1 or call.tool.is_repeatable:
         return
     entries = await step.services.entries_about(step.run.id, step.id)
-    attempts = [e for e in entries if e.type in (EventType.STEP_STARTED, EventType.STEP_FAILED)]
-    for entry, then in pairwise(attempts):
-        was_repeatable = entry.type == EventType.STEP_STARTED and "repeatable" not in entry.payload
-        if was_repeatable and then.payload.get("error", {}).get("code") != Unreachable.code:
-            error = Interrupted("An earlier attempt may or may not have taken effect.")
-            error.retryable = False
-            raise error
+    codes = [e.payload["error"]["code"] for e in entries if e.type == EventType.STEP_FAILED]
+    if len(codes) < step.attempt - 1 or Interrupted.code in codes:  # one was cut off
+        error = Interrupted("An earlier attempt may or may not have taken effect.")
+        error.retryable = False
+        raise error
 
 
 async def run_http(body: HttpBody, call: ToolCall) -> Json:
