@@ -66,13 +66,17 @@ def test_schema_cannot_refer_to_a_file_or_a_url(tmp_path, shop):
 @pytest.mark.parametrize(
     ("fields", "repeatable"),
     [
-        ({}, True),
-        ({"confirm": True}, False),
-        ({"confirm": True, "repeatable": True}, True),
-        ({"repeatable": False}, False),
+        ({"http": HTTP}, False),
+        ({"http": HTTP | {"method": "PATCH"}}, False),
+        ({"http": HTTP | {"method": "PUT"}}, True),
+        ({"http": HTTP | {"method": "GET"}, "confirm": True}, False),
+        ({"http": HTTP | {"method": "GET"}, "repeatable": False}, False),
+        ({"http": HTTP, "confirm": True, "repeatable": True}, True),
+        ({"mcp": HTTP}, False),
+        ({"mcp": HTTP, "repeatable": True}, True),
     ],
 )
-def test_confirmed_tool_is_unrepeatable_unless_it_says_otherwise(fields, repeatable):
-    [tool] = parse_tools([{"name": "Tool", "http": HTTP} | fields])
+def test_tool_that_could_act_twice_is_unrepeatable_by_default(fields, repeatable):
+    [tool] = parse_tools([{"name": "Tool"} | fields])
     assert tool.is_repeatable is repeatable
     assert restore(decode(encode(tool)), ToolSpec) == tool
