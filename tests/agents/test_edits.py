@@ -38,7 +38,7 @@ def test_what_the_schema_can_tell_needs_no_worker(stage, model, bookings):
     model.script(Call("BookTicket", {"flight_id": "A1", "price": 120}), "Booked.")
     chat = stage.chat(bookings.tool(parameters=PARAMETERS | {"properties": properties}))
     chat.say("Book A1")
-    stage.worker.kill()
+    stage.worker.stop()
 
     assert "prize: There is no such argument" in refusal(chat, prize=100)
     assert "seats.0.rwo: There is no such" in refusal(chat, seats=[{"rwo": 1}])
@@ -60,7 +60,7 @@ def test_an_edit_must_pass_the_preview(stage, model):
     chat.say("Book A1")
     assert "No fare is as low as 5" in refusal(chat, price=5)
 
-    stage.worker.kill()
+    stage.worker.stop()
     assert refusal(chat, price=5).startswith("edit_not_checked")
     stage.start_worker()
     assert "No fare is as low as 6" in refusal(chat, price=6)

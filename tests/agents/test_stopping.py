@@ -45,7 +45,7 @@ def test_the_model_is_told_what_was_stopped(stage, model, book, search, searches
 def test_a_request_stopped_before_any_worker_saw_it(stage, model):
     model.respond = lambda request: "Hi."
     chat = stage.chat(model="openai/scripted")
-    stage.worker.kill()
+    stage.worker.stop()
     chat.tell("book QF12")
     chat.signal("stop")
     chat.tell("hello")

@@ -19,7 +19,7 @@ def deadline_of(run):
 
 
 def test_the_time_counts_from_when_a_worker_asks(stage):
-    stage.worker.kill()
+    stage.worker.stop()
     runs = [
         stage.start("sign_off", timeout=SECONDS),
         stage.start(asking({"timeout_seconds": SECONDS})),

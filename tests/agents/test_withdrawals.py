@@ -2,6 +2,8 @@
 
 import pytest
 
+from highway_engine.testing import LocalEngine
+from tests.agents.deciding import shields
 from tests.agents.stage import is_summary, said
 from tests.rig import eventually
 from tests.rig.api import Run, data
@@ -51,6 +53,13 @@ def asking(stage, model, book):
     return start
 
 
+@pytest.fixture(scope="module")
+def engine():
+    """Its clock skips the time that a child gives a cancel to arrive."""
+    with LocalEngine() as engine:
+        yield engine
+
+
 def status_of(stage, card):
     return data(stage.api.get(f"/approvals/{card['approval_key']}"))["status"]
 
@@ -61,7 +70,7 @@ def asker_of(stage, card):
 
 def test_a_withdrawal_holds_from_its_acknowledgement(stage, asking, bookings):
     cases = [(*asking(depth), how) for depth in (0, 2) for how in WITHDRAWALS]
-    stage.worker.kill()
+    stage.worker.stop()
     for chat, card, how in cases:
         verdict, withdraw = WITHDRAWALS[how]
         withdraw(chat)
@@ -83,7 +92,7 @@ def test_a_withdrawal_holds_from_its_acknowledgement(stage, asking, bookings):
 
 def test_a_decision_that_came_first_stands(stage, asking, bookings):
     cases = [(*asking(depth), how) for depth in (0, 1) for how in ("update", "stop", "end_chat")]
-    stage.worker.kill()
+    stage.worker.stop()
     for chat, card, how in cases:
         data(chat.decide(card))
         WITHDRAWALS[how][1](chat)
@@ -172,7 +181,7 @@ def test_a_cancel_anywhere_above_withdraws_a_workflows_request(stage):
         (card,) = root.pending()
         middle = Run(stage.api, root.wait_event("child_started")["run_id"])
         cases.append((root, card, [root, middle, asker_of(stage, card)][level], force))
-    stage.worker.kill()
+    stage.worker.stop()
     for root, card, cancelled, force in cases:
         cancelled.do("cancel", force=force)
         assert root.decide(card).status_code == 409
@@ -196,9 +205,9 @@ def test_what_clean_up_asks_can_be_decided(stage, workflow, force):
     assert asker.query("undo") == "approved"
 
 
-@pytest.mark.parametrize("child", [False, pytest.param(True, marks=pytest.mark.slow)])
-def test_code_that_a_cancel_does_not_reach_is_told_of_the_withdrawal(stage, child):
-    run = stage.start("shields", child=child)
-    run.pending()
-    run.do("cancel")
-    assert run.output() == "cancelled"
+@pytest.mark.parametrize("child", [False, True])
+def test_code_that_a_cancel_does_not_reach_is_told_of_the_withdrawal(engine, child):
+    run_id = engine.client.submit(shields.__name__, {"child": child})["workflow_run_id"]
+    eventually(lambda: list(engine.client.approvals(run_id=run_id)))
+    engine.client.cancel(run_id)
+    assert engine.result(run_id) == "cancelled"

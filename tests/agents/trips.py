@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import httpx2
 
-from highway_engine import Agent, Context, current_step, tool, workflow
+from highway_engine import Agent, Context, NonRetryable, current_step, tool, workflow
 
 RELEASE = os.environ.get("RELEASE", "1")
 
@@ -23,7 +23,8 @@ def send(url: str, what: str, party: Party) -> None:
     step = current_step()
     effect = {"run_id": step.run.id, "what": what, "seats": party.seats}
     headers = {"Idempotency-Key": step.idempotency_key}
-    httpx2.post(url, json=effect, headers=headers, trust_env=False).raise_for_status()
+    if httpx2.post(url, json=effect, headers=headers, trust_env=False).is_error:
+        raise NonRetryable("It was declined.")
 
 
 @tool(confirm=True)

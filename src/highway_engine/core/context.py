@@ -40,7 +40,7 @@ IfUnknown: TypeAlias = Literal["wait", "raise"]
 EditCheck: TypeAlias = Callable[[JsonObject], Awaitable[None]]
 
 OPERATIONS_PER_SNAPSHOT = 200
-CANCEL_GRACE_SECONDS = 10
+CANCEL_GRACE_SECONDS = 30
 
 
 class Event:

@@ -1,6 +1,6 @@
 """What executes runs. Clients' requests reach a runtime through the runs' logs."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol, TypeAlias
 
@@ -19,6 +19,9 @@ class Runtime(Protocol):
 
     async def check(self) -> None:
         """Raise Unavailable if a run could not be started or reached now."""
+
+    async def has_unlogged(self, run_id: str, signals: Collection[str]) -> bool:
+        """Whether it has itself taken a cancel or one of these signals that the log still lacks."""
 
     def worker(self) -> AbstractAsyncContextManager[object]:
         """Execute runs in this process until the block ends, then hand them over."""

@@ -151,6 +151,11 @@ class Approvals:
         sql = "select checks_edits from approvals where tenant_id = $1 and key = $2"
         return bool(await self._db.fetchval(sql, tenant_id, key))
 
+    async def lineage(self, tenant_id: str, key: str) -> list[str]:
+        """The run that asked, and those above it."""
+        sql = f"select {LINEAGE}::text[] from approvals a where tenant_id = $1 and key = $2"
+        return await self._db.fetchval(sql, tenant_id, key) or []
+
     async def open_under(self, tenant_id: str, run_id: str) -> list[str]:
         """The keys of the requests that a run and the runs below it have not closed."""
         return [key for (key,) in await self._db.fetch(_OPEN_UNDER, tenant_id, run_id)]

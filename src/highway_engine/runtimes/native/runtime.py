@@ -1,5 +1,6 @@
 """The native runtime behind `core.runtime.Runtime`."""
 
+from collections.abc import Collection
 from contextlib import AbstractAsyncContextManager
 
 from highway_engine.core.runtime import ProgramLoader
@@ -19,6 +20,9 @@ class NativeRuntime:
 
     async def check(self) -> None:
         """The database is all there is, and it speaks for itself."""
+
+    async def has_unlogged(self, run_id: str, signals: Collection[str]) -> bool:
+        return False
 
     def worker(self) -> AbstractAsyncContextManager[object]:
         return Worker(self._store, self._load_program, self._capacity).working()

@@ -3,13 +3,14 @@
 import asyncio
 import logging
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from datetime import timedelta
 
 from async_lru import alru_cache
 from temporalio.client import Client
 from temporalio.converter import DataConverter
+from temporalio.service import RPCError
 from temporalio.worker import Worker
 
 from highway_engine.core.errors import EngineError, Unavailable
@@ -22,12 +23,13 @@ from highway_engine.runtimes.temporal import wire
 from highway_engine.runtimes.temporal.activities import Activities
 from highway_engine.runtimes.temporal.admission import Admission
 from highway_engine.runtimes.temporal.cache import MeasuringRunner
-from highway_engine.runtimes.temporal.cluster import Cluster
+from highway_engine.runtimes.temporal.cluster import ANSWER_SECONDS, Cluster
 from highway_engine.runtimes.temporal.codec import StoreCodec
 from highway_engine.runtimes.temporal.entity import Entity
 from highway_engine.runtimes.temporal.relay import Relay
 from highway_engine.runtimes.temporal.runner import WatchfulRunner
 from highway_engine.runtimes.temporal.stepping import Stepper
+from highway_engine.runtimes.temporal.unlogged import has_unlogged
 from highway_engine.store.database import patiently
 from highway_engine.store.store import Store
 
@@ -55,6 +57,14 @@ class TemporalRuntime:
 
     async def check(self) -> None:
         await self._answering()
+
+    async def has_unlogged(self, run_id: str, signals: Collection[str]) -> bool:
+        try:
+            async with asyncio.timeout(ANSWER_SECONDS):
+                client = await self._answering()
+                return await has_unlogged(client.get_workflow_handle(run_id), signals)
+        except (Unavailable, RPCError, TimeoutError):  # the log is then all there is to go by
+            return False
 
     @asynccontextmanager
     async def worker(self) -> AsyncIterator[None]:
