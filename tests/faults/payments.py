@@ -43,6 +43,12 @@ async def pays_slowly(ctx: Context, path, payee):
 
 
 @workflow
+async def pays_later(ctx: Context, path, payee):
+    await ctx.sleep(3)
+    return await ctx.step("pay", note_and_wait, path, payee, repeatable=False)
+
+
+@workflow
 async def pays_a_quote(ctx: Context, path, payee):
     await ctx.wait_for_event("go")
     quote = await ctx.step("quote", time.time)

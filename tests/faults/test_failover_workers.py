@@ -1,10 +1,13 @@
-"""Failovers in which the worker that knows of a payment is not the first to come back."""
+"""Failovers that each need a cluster to themselves."""
+
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.faults.test_failover import WORKFLOWS, approve, started
 from tests.rig import eventually
 from tests.rig.failover import replicated_cluster
+from tests.rig.model import Call
 
 pytestmark = pytest.mark.slow
 
@@ -50,6 +53,44 @@ def test_a_quicker_worker_waits_for_one_whose_very_registration_was_lost(cluster
     assert run.output() == "paid ann"
     assert notes.calls() == ["ann"]
     started(api, "streaming", count=0, per_second=1)  # only the late worker had announced it
+
+
+def test_a_step_whose_start_is_lost_while_it_runs_is_made_once(cluster, api, notes):
+    cluster.worker(imports=WORKFLOWS)
+    run = started(api, "pays_later", path=notes.path, payee="ann")
+    cluster.replica.lag()
+    notes.wait_for("ann")
+    cluster.worker(imports=WORKFLOWS)
+    cluster.fail_over()
+    notes.release("ann")
+    assert run.output() == "ann"
+    assert notes.calls() == ["ann"]
+    assert len(run.events("step_started")) == len(run.events("step_completed")) == 1
+
+
+def test_an_agent_asked_again_for_a_lost_booking_does_not_book_again(cluster, api, model, notes):
+    cluster.worker(imports=["tests.faults.workflows"], env=model.env() | {"NOTES": notes.path})
+    booking = Call("reserve", {"flight_id": "SK42"}), "You are booked."
+    model.script(*booking)
+    model.respond = lambda request: "They booked SK42."
+    run, paused = started(api, "desk"), started(api, "desk")
+
+    cluster.replica.lag()
+    paused.do("pause")
+    run.update("user_message", {"message": "Book SK42"})
+    approve(run)
+    run.output()
+    with ThreadPoolExecutor() as pool:
+        terminal = pool.submit(cluster.hwe, "chat", "--run", paused.id, "send", "Hello")
+        paused.wait_event("update_received")
+        cluster.fail_over()
+        assert "lost the end of this conversation" in terminal.result().stderr
+
+    model.script(*booking)
+    run.update("user_message", {"message": "I asked for SK42"})
+    approve(run)
+    assert run.output() == "You are booked."
+    assert notes.calls() == ["SK42"]
 
 
 def test_a_failover_that_loses_nothing_and_a_crash_cost_nothing(cluster, api, notes):

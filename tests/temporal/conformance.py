@@ -7,6 +7,7 @@ SUITES = (
     "agents/",
     "definitions/",
     "faults/test_deploys.py",
+    "faults/test_failover_workers.py",
     "faults/test_gil.py",
     "faults/test_killed_workers.py",
     "faults/test_restore.py",
@@ -14,9 +15,12 @@ SUITES = (
 )
 
 _FORKS = "Temporal cannot go on from a copy of a log"
+_HISTORY = "on Temporal the run is parked, as its history cannot go back"
 _OWNERS = "it watches a run's owner, and on Temporal a run has none"
 
 NATIVE_ONLY = {
+    "test_a_quicker_worker_waits_for_one_whose_very_registration_was_lost": _OWNERS,
+    "test_an_agent_asked_again_for_a_lost_booking_does_not_book_again": _HISTORY,
     "test_a_fork_keeps_the_steps_before_it": _FORKS,
     "test_a_fork_repeats_an_unrepeatable_step_only_by_force": _FORKS,
     "agents/test_forks.py": _FORKS,

@@ -73,7 +73,7 @@ class Journal:
         self._closed = False
         self._recovery: asyncio.Task[None] | None = None
         end = Position(claim.run.id, claim.last_seq, claim.last_at or claim.started.at)
-        self._follower = store.feed.follow(end, self._read, self._lose)
+        self._follower = store.feed.follow(end, self._read, self.lose)
         self.tenure = Source(claim.run.id, claim.epoch)
         self.replay_from: int | None = None
         self.made_progress = False
@@ -138,7 +138,7 @@ class Journal:
             self._store.feed.unfollow(self._follower)
             self._owner.gone()
 
-    def _lose(self) -> None:
+    def lose(self) -> None:
         """The log has gone back. Whoever claims the run next replays what is left of it."""
         self.was_rewound = True
         self.close()

@@ -107,7 +107,7 @@ class Worker:
     def take(self, worker_id: int, claim: Claim) -> None:
         if worker_id == self._id:
             if former := self._residents.get(claim.run.id):
-                former.journal.close()
+                former.journal.lose()  # if it is still at work, a failover has lost its claim
             self._residents[claim.run.id] = Resident(self, claim)
 
     def doubt(self) -> None:

@@ -24,8 +24,6 @@ logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.2
 
-_HIDDEN = fingerprint(None)
-
 
 class _Outcome(msgspec.Struct):
     """A stored outcome: the payload of `step_completed`, or a failure."""
@@ -40,9 +38,7 @@ async def make_attempt(store: Store, call: StepCall, step: RunningStep, started:
     if call.repeatable:
         return call.completed(await attempt_step(call, step))
     worker = store.failover.worker_ids[-1] if store.failover.worker_ids else None
-    # A call that hides its input is known only by the message that led to it.
-    is_hidden = call.fingerprint == _HIDDEN
-    digest = f"{call.fingerprint}:{call.cause if is_hidden else 0}"
+    digest = _digest(call, started)
     this = LostStep(step.run.id, call.id, started.at, call.name, digest, call.cause, worker)
     attempt_id = _attempt_id(call, step.attempt)
 
@@ -79,6 +75,16 @@ async def recover_attempt(store: Store, call: StepCall, run_id: str, attempt: in
         if is_this and (completed := await _adopt(store, call, earlier, attempt_id)):
             return completed
     raise call.cut_off()
+
+
+def _digest(call: StepCall, started: Entry) -> str:
+    """What a call is known by if the run comes to it again, perhaps under another step's id."""
+    match started.payload["input"]:
+        case {"tool_call_id": _, "arguments": arguments}:  # a model gives each call a new id
+            return fingerprint(arguments)
+        case None:  # it hides its input, which leaves the message that led to it
+            return f"after {call.cause}"
+    return str(call.fingerprint)
 
 
 async def _lost_steps(store: Store, reached: Position) -> list[LostStep]:
