@@ -52,9 +52,7 @@ def send(conversation: Conversation, text: tuple[str, ...]) -> None:
 @click.pass_obj
 def approve(conversation: Conversation, key: str | None, arguments: JsonObject | None) -> None:
     """Approve the action that the agent proposed."""
-    if not key and conversation.is_unseen(key := _only_pending(conversation)):
-        _list_pending(conversation)
-        raise Conflict("This request came after you last looked. Read it, and then answer again.")
+    key = key or _only_shown(conversation)
     conversation.decide(key, partial(conversation.client.approve, arguments=arguments))
     _list_pending(conversation)
 
@@ -127,6 +125,14 @@ def _only_pending(conversation: Conversation) -> str:
     if len(keys) > 1:
         raise Conflict(f"Several actions wait for approval. Name one: {', '.join(keys)}")
     return keys[0]
+
+
+def _only_shown(conversation: Conversation) -> str:
+    key = _only_pending(conversation)
+    if conversation.is_unseen(key):
+        _list_pending(conversation)
+        raise Conflict("This request came after you last looked. Read it, and then answer again.")
+    return key
 
 
 def _interact(conversation: Conversation) -> None:
