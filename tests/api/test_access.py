@@ -138,7 +138,7 @@ def test_a_token_for_one_run_cannot_steer_it_by_default(server, api):
     run = api.start("chat")
     with Api(server.url, run.do("tokens")["token"]) as browser:
         mine = Run(browser, run.id)
-        assert mine.update("say", "hi")["text"] == "hi"
+        assert mine.get()["workflow_name"] == "chat"
         assert mine.post("/cancel").status_code == mine.post("/tokens").status_code == 403
 
 

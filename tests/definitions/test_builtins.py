@@ -99,7 +99,8 @@ def test_an_approval_answers_to_its_tasks_key_unless_another_has_it_too(new_tena
         eventually(second.approvals)
         resent = api.post("/approvals/order_1/approve", json={})
         assert (resent.status_code, "Several" in resent.text) == (409, True)
-        within_run = {"Authorization": f"Bearer {second.do('tokens')['token']}"}
+        token = second.do("tokens", permissions=["approve_workflows"])["token"]
+        within_run = {"Authorization": f"Bearer {token}"}
         assert api.post("/approvals/order_1/reject", headers=within_run).status_code == 200
         assert second.output()["approved"] is False
 

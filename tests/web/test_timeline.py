@@ -32,6 +32,10 @@ WATCH = """(root) => {
 }"""
 
 
+def viewer_of(run):
+    return run.do("tokens", permissions=["view_workflows"])["token"]
+
+
 @pytest.fixture(scope="module", autouse=True)
 def site(shared_stage, tmp_path_factory):
     """A customer's web server, on an origin that the operator has listed."""
@@ -53,7 +57,7 @@ def embed(stage, site, visit):
             <script type="module" src="{stage.cluster.url}/console/timeline.js"></script>
             <hwe-timeline run-id="{run.id}"></hwe-timeline>
             <script>
-              document.querySelector("hwe-timeline").token = "{token or run.do("tokens")["token"]}";
+              document.querySelector("hwe-timeline").token = "{token or viewer_of(run)}";
             </script>""")
         return visit(f"{origin}/{run.id}.html")
 
@@ -103,11 +107,9 @@ def test_another_origin_follows_a_run_with_a_token_for_that_run(stage, embed):
 
 def test_a_refused_token_is_explained_and_a_good_one_takes_over(stage, embed):
     run, other = stage.api.start("declined"), stage.api.start("declined")
-    page = embed(run, other.do("tokens")["token"])
+    page = embed(run, viewer_of(other))
     expect(page.get_by_role("status")).to_contain_text(run.id)
-    page.locator("hwe-timeline").evaluate(
-        "(t, token) => t.token = token", run.do("tokens")["token"]
-    )
+    page.locator("hwe-timeline").evaluate("(t, token) => t.token = token", viewer_of(run))
     expect(rows(page).last).to_contain_text("the card was declined")
 
 

@@ -2,7 +2,7 @@
 
 import time
 
-from highway_engine.core.access import Permission, Token
+from highway_engine.core.access import ChatPermission, Permission, Token
 from highway_engine.core.errors import Forbidden, LimitExceeded, Unauthenticated
 from highway_engine.engine import Engine
 from highway_engine.store.runs import no_such_run
@@ -16,9 +16,11 @@ class Gate:
         self._second = 0
         self._requests: dict[str, int] = {}
 
-    def admit(self, token: Token, permission: Permission) -> None:
+    def admit(
+        self, token: Token, permission: Permission, in_chat: ChatPermission | None = None
+    ) -> None:
         self.count(token.tenant_id)
-        if permission not in token.permissions:
+        if permission not in token.permissions and in_chat not in token.permissions:
             raise Forbidden(f"The token lacks the permission '{permission}'.")
 
     async def identify(self, authorization: str) -> Token:
@@ -29,13 +31,14 @@ class Gate:
             )
         return await self._store.tokens.authenticate(secret.strip())
 
-    async def check_scope(self, token: Token, run_id: str | None) -> None:
+    async def check_scope(self, token: Token, run_id: str | None, *, children: bool = True) -> None:
         """A token for one run reaches that run and its children, and nothing else."""
         if token.run_id in (None, run_id):
             return
         if run_id is None:
             raise Forbidden(f"The token is good only for run {token.run_id}.")
-        if (await self._store.runs.get(token.tenant_id, run_id)).info.root_id != token.run_id:
+        run = await self._store.runs.get(token.tenant_id, run_id)
+        if not children or run.info.root_id != token.run_id:
             raise no_such_run(run_id)
 
     def rate_headers(self, tenant_id: str) -> list[tuple[bytes, bytes]]:

@@ -72,6 +72,7 @@ def _describe(
         "summary": summary,
         "description": description,
         "x-permission": operation.permission,
+        "x-chat-permission": operation.in_chat,
         "security": [{"token": []}] if operation.permission else [],
         "parameters": parameters,
         "responses": {

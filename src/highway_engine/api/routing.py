@@ -20,7 +20,7 @@ from highway_engine.api.bodies import convert, parse_json, read_bytes
 from highway_engine.api.gate import Gate
 from highway_engine.api.responses import failure, success
 from highway_engine.api.watching import Watching
-from highway_engine.core.access import Permission, Token
+from highway_engine.core.access import ChatPermission, Permission, Token
 from highway_engine.core.errors import EngineError, InvalidInput
 from highway_engine.core.events import Entry
 from highway_engine.core.limits import check_name
@@ -74,6 +74,10 @@ class Call:
         key = self.request.headers.get("x-idempotency-key")
         return check_name("X-Idempotency-Key", key) if key else None
 
+    def may(self, permission: Permission) -> bool:
+        """False for a token that was let in by a route's `in_chat` permission alone."""
+        return permission in self.token.permissions
+
     async def wait_for(
         self,
         run_id: str,
@@ -100,6 +104,8 @@ class Operation:
     status: int = 200
     checks_scope: bool = False
     """The handler itself confines a token that is limited to one run."""
+    in_chat: ChatPermission | None = None
+    """This lets a token in too. The handler must hold such a token to the conversation."""
     types: dict[str, Any] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -116,9 +122,12 @@ def route(
     *,
     status: int = 200,
     checks_scope: bool = False,
+    in_chat: ChatPermission | None = None,
 ) -> Callable[[Handler], Handler]:
     def register(handler: Handler) -> Handler:
-        operations.append(Operation(method, path, permission, handler, status, checks_scope))
+        operations.append(
+            Operation(method, path, permission, handler, status, checks_scope, in_chat)
+        )
         return handler
 
     return register
@@ -158,7 +167,7 @@ class Endpoint:
         if operation.permission:
             call.token = await call.gate.identify(call.authorization)
             call.tenant_id = call.token.tenant_id
-            call.gate.admit(call.token, operation.permission)
+            call.gate.admit(call.token, operation.permission, operation.in_chat)
         request, types = call.request, operation.types
         arguments = {
             name: check_id(name, text)
@@ -167,7 +176,9 @@ class Endpoint:
             for name, text in request.path_params.items()
         }
         if operation.permission and call.token.run_id and not operation.checks_scope:
-            await call.gate.check_scope(call.token, arguments.get("run_id"))
+            await call.gate.check_scope(
+                call.token, arguments.get("run_id"), children=call.may(operation.permission)
+            )
         if "query" in types:
             given = dict(request.query_params) if request.scope["query_string"] else {}
             arguments["query"] = convert(given, types["query"], "The query", strict=False)

@@ -20,6 +20,22 @@ class Permission(StrEnum):
     MANAGE_TOKENS = "manage_tokens"
 
 
+class ChatPermission(StrEnum):
+    """What a chat's user may do. These are for run tokens, and reach no child of the run."""
+
+    READ_CONVERSATION = "read_conversation"
+    WRITE_CONVERSATION = "write_conversation"
+    CONFIRM_TOOL_CALLS = "confirm_tool_calls"
+
+    @property
+    def part_of(self) -> Permission:
+        return {
+            ChatPermission.READ_CONVERSATION: Permission.VIEW_WORKFLOWS,
+            ChatPermission.WRITE_CONVERSATION: Permission.SIGNAL_WORKFLOWS,
+            ChatPermission.CONFIRM_TOOL_CALLS: Permission.APPROVE_WORKFLOWS,
+        }[self]
+
+
 class Token(msgspec.Struct, frozen=True):
     """What the engine knows of a token. The token itself is never stored."""
 
@@ -32,3 +48,12 @@ class Token(msgspec.Struct, frozen=True):
     created_at: datetime
     expires_at: datetime
     revoked_at: datetime | None
+
+    @property
+    def holder(self) -> str:
+        """Who acts with it. A run token is handed to somebody else than its issuer."""
+        return f"run-token:{self.id}" if self.run_id else self.email
+
+    def can_grant(self, permission: Permission | ChatPermission) -> bool:
+        wider = permission.part_of if isinstance(permission, ChatPermission) else permission
+        return wider in self.permissions

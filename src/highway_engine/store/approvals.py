@@ -34,11 +34,12 @@ from approvals a join runs r on r.id = a.run_id
 where a.tenant_id = $1
 """
 
-_FIND = f"""{_SELECT}
-    and ($3::uuid is null or a.run_id = $3 or a.root_id = $3)
-    and ($4::text is null or (a.status in ($4, 'pending') and {_STATUS} = $4))
+_PAGE = f"""and ($4::text is null or (a.status in ($4, 'pending') and {_STATUS} = $4))
 order by a.created_at desc limit $5 offset $6
 """
+_FIND = f"{_SELECT} and ($3::uuid is null or a.run_id = $3 or a.root_id = $3) {_PAGE}"
+_FIND_IN_CHAT = f"""{_SELECT} and a.chat_id = $3
+    and a.root_id = (select coalesce(root_id, id) from runs where id = $3) {_PAGE}"""
 
 _OPEN = """
 insert into approvals (
@@ -111,7 +112,7 @@ class Approval(msgspec.Struct):
         return shown if isinstance(shown, dict) else None
 
 
-def _no_such_approval(key: str) -> NotFound:
+def no_such_approval(key: str) -> NotFound:
     return NotFound(f"There is no approval '{key}'. `GET /approvals` lists this tenant's.")
 
 
@@ -133,7 +134,7 @@ class Approvals:
         asked = tenant_id, clock.now(), run_id, key
         rows = await self._db.fetch(_KEYED, *asked) or await self._db.fetch(_ALIASED, *asked)
         if not rows:
-            raise _no_such_approval(key)
+            raise no_such_approval(key)
         if len(rows) > 1:
             raise Conflict(
                 f"Several requests were made as '{key}'. Use the `approval_key` that "
@@ -142,10 +143,23 @@ class Approvals:
         return _approval_of(rows[0])
 
     async def find(
-        self, tenant_id: str, run_id: str | None, status: str | None, limit: int, offset: int = 0
+        self,
+        tenant_id: str,
+        run_id: str | None,
+        status: str | None,
+        limit: int,
+        offset: int = 0,
+        *,
+        in_chat: bool = False,
     ) -> list[Approval]:
-        rows = await self._db.fetch(_FIND, tenant_id, clock.now(), run_id, status, limit, offset)
+        """A run's are its children's too; with `in_chat`, only those put to its chat's user."""
+        sql = _FIND_IN_CHAT if in_chat else _FIND
+        rows = await self._db.fetch(sql, tenant_id, clock.now(), run_id, status, limit, offset)
         return [_approval_of(row) for row in rows]
+
+    async def is_in_chat(self, tenant_id: str, key: str, run_id: str) -> bool:
+        sql = "select chat_id = $3 from approvals where tenant_id = $1 and key = $2"
+        return bool(await self._db.fetchval(sql, tenant_id, key, run_id))
 
     async def checks_edits(self, tenant_id: str, key: str) -> bool:
         sql = "select checks_edits from approvals where tenant_id = $1 and key = $2"
@@ -221,7 +235,7 @@ class Approvals:
             await connection.execute(_LOCK, tenant_id, key)
             row = await connection.fetchrow(_STATE, tenant_id, clock.now(), key)
             if row is None:
-                raise _no_such_approval(key)
+                raise no_such_approval(key)
             run_id, root_id, stored, status = row
             # The run may close a request that has lapsed; a person is too late for it.
             if (status if decision.decided_by else stored) != "pending":

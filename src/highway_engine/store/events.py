@@ -176,7 +176,9 @@ class Events:
         row = await self._db.fetchrow(sql, run_id, key)
         return None if row is None else entry_of(row)
 
-    async def variables(self, run_id: str, name: str | None = None) -> dict[str, Json]:
+    async def variables(
+        self, run_id: str, name: str | None = None, *, only_public: bool = False
+    ) -> dict[str, Json]:
         """The latest value of every variable, or of the one named."""
         names = (
             [name] if name else [row[0] for row in await self._db.fetch(_VARIABLE_NAMES, run_id)]
@@ -184,6 +186,8 @@ class Events:
         variables: dict[str, Json] = {}
         for (payload,) in await self._db.fetch(_VARIABLES, run_id, names):
             change = decode(payload)
+            if only_public and not (change.get("public") or change["name"] in variables):
+                continue
             if "item" in change:
                 variables.setdefault(change["name"], []).append(change["item"])
             else:
@@ -194,16 +198,17 @@ class Events:
         """The variables. `history` is the conversation, unless one of them has that name."""
         variables = await self.variables(run_id, name)
         if name in (None, "history") and "history" not in variables:
-            history = await self._history(run_id)
+            history = await history_of(self.scan(run_id, types=[EventType.MESSAGE_COMPLETED]))
             if history or name:
                 variables["history"] = history
         return variables
 
-    async def _history(self, run_id: str) -> list[JsonObject]:
-        messages: dict[str, JsonObject] = {}
-        async for entry in self.scan(run_id, types=[EventType.MESSAGE_COMPLETED]):
-            message = entry.payload
-            extras = {field: message[field] for field in _TRANSCRIPT_FIELDS if message.get(field)}
-            shown = {"role": message["role"], "content": message["content"], **extras}
-            messages.setdefault(message["message_id"], shown)
-        return list(messages.values())
+
+async def history_of(completed: AsyncIterator[Entry]) -> list[JsonObject]:
+    messages: dict[str, JsonObject] = {}
+    async for entry in completed:
+        message = entry.payload
+        extras = {field: message[field] for field in _TRANSCRIPT_FIELDS if message.get(field)}
+        shown = {"role": message["role"], "content": message["content"], **extras}
+        messages.setdefault(message["message_id"], shown)
+    return list(messages.values())

@@ -9,10 +9,11 @@ import msgspec
 
 from highway_engine.api.agui_thread import THREAD_TYPES, USER_MESSAGE, Thread
 from highway_engine.api.bodies import convert
-from highway_engine.api.routes.approvals import Consent, approve, get_approval, reject
+from highway_engine.api.conversation import scan_visible, visible
+from highway_engine.api.routes.approvals import Consent, approve, find_approval, reject
 from highway_engine.api.routing import Call, route
 from highway_engine.api.sse import HEARTBEAT, EventStream
-from highway_engine.core.access import Permission
+from highway_engine.core.access import ChatPermission, Permission
 from highway_engine.core.errors import InvalidInput, LogRewound, NotFound
 from highway_engine.core.events import EventType, sent_entry
 from highway_engine.core.limits import check_name
@@ -65,13 +66,20 @@ async def talk_in_thread(call: Call, name: str, body: AguiInput) -> EventStream:
     return await talk_to_run(call, run_id, body)
 
 
-@route("POST", "/workflows/{run_id}/agui", Permission.VIEW_WORKFLOWS)
+@route(
+    "POST",
+    "/workflows/{run_id}/agui",
+    Permission.VIEW_WORKFLOWS,
+    in_chat=ChatPermission.READ_CONVERSATION,
+)
 async def talk_to_run(call: Call, run_id: str, body: AguiInput) -> EventStream:
     """Talk over AG-UI to an agent that is running. With nothing new to say, catch up with it."""
     said = [*takewhile(lambda message: message.role == "user", reversed(body.messages))][::-1]
     payloads = [{"message": _text(message), "id": message.id} for message in said]
     if payloads:
-        call.gate.admit(call.token, Permission.SIGNAL_WORKFLOWS)
+        call.gate.admit(call.token, Permission.SIGNAL_WORKFLOWS, ChatPermission.WRITE_CONVERSATION)
+        children = call.may(Permission.SIGNAL_WORKFLOWS)
+        await call.gate.check_scope(call.token, run_id, children=children)
     before = await call.store.runs.get(call.tenant_id, run_id)
     start = await call.store.events.position(run_id, before.last_seq)
     news = [await _decide(call, run_id, answer) for answer in body.resume or ()]
@@ -86,7 +94,7 @@ async def talk_to_run(call: Call, run_id: str, body: AguiInput) -> EventStream:
             | {"metadata": metadata}
         ]
         thread, seq = Thread(), before.last_seq
-        async for entry in call.store.events.scan(run_id, types=THREAD_TYPES):
+        async for entry in scan_visible(call, run_id, THREAD_TYPES):
             if entry.seq <= seq:
                 thread.take(entry)
         if not any(news):
@@ -94,7 +102,8 @@ async def talk_to_run(call: Call, run_id: str, body: AguiInput) -> EventStream:
         async with aclosing(call.watching.follow(start)) as batches:
             while thread.is_busy or seq < acted.last_seq:
                 batch = await anext(batches)
-                yield [event for entry in batch for event in thread.take(entry)]
+                shown = await visible(call, run_id, batch)
+                yield [event for entry in shown for event in thread.take(entry)]
                 seq = batch[-1].seq if batch else seq
         yield thread.finish(turn)
 
@@ -131,8 +140,8 @@ async def _say(call: Call, run_id: str, payload: JsonObject) -> bool:
 
 async def _decide(call: Call, run_id: str, resume: AguiResume) -> bool:
     """Whether the decision is new. One that contradicts an earlier decision is a conflict."""
-    call.gate.admit(call.token, Permission.APPROVE_WORKFLOWS)
-    approval = await get_approval(call, resume.interrupt_id)
+    call.gate.admit(call.token, Permission.APPROVE_WORKFLOWS, ChatPermission.CONFIRM_TOOL_CALLS)
+    approval = await find_approval(call, resume.interrupt_id, Permission.APPROVE_WORKFLOWS)
     if run_id not in (approval.workflow_run_id, approval.root_run_id):
         raise NotFound(f"This thread has no interrupt '{resume.interrupt_id}'.")
     answer = AguiAnswer(approved=False) if resume.status == "cancelled" else resume.payload

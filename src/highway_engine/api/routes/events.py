@@ -10,16 +10,17 @@ import msgspec
 from starlette.responses import Response
 
 from highway_engine.api.bodies import convert
+from highway_engine.api.conversation import scan_visible, visible
 from highway_engine.api.routing import Call, route
 from highway_engine.api.sse import HEARTBEAT, EventStream
 from highway_engine.api.views import EventView, PageSize, Seq
 from highway_engine.api.watching import HEARTBEAT_SECONDS
-from highway_engine.core.access import Permission
+from highway_engine.core.access import ChatPermission, Permission
 from highway_engine.core.errors import InvalidInput, LogRewound
-from highway_engine.core.events import STREAM_RESET, Entry
+from highway_engine.core.events import STREAM_RESET, Entry, EventType
 from highway_engine.core.values import JsonObject
 from highway_engine.store.database import patiently
-from highway_engine.store.events import Position
+from highway_engine.store.events import PAGE_ENTRIES, Position, history_of
 from highway_engine.store.runs import Run
 
 
@@ -59,19 +60,29 @@ class Variables(msgspec.Struct):
     variables: JsonObject
 
 
-@route("GET", "/workflows/{run_id}/events", Permission.VIEW_WORKFLOWS)
+@route(
+    "GET",
+    "/workflows/{run_id}/events",
+    Permission.VIEW_WORKFLOWS,
+    in_chat=ChatPermission.READ_CONVERSATION,
+)
 async def list_events(call: Call, run_id: str, query: EventQuery) -> EventPage:
     """List events in order. A page ends early once it holds 4 MB."""
     run = await call.store.runs.get(call.tenant_id, run_id)
     position = Position(run_id, query.after, query.after_at)
     if query.after and query.after_at and await call.store.events.has_lost(position):
         return EventPage([EventView.of(_reset())], has_more=True)
-    page = await call.store.events.page(run_id, query.after, query.limit, query.wanted)
+    page = await _page(call, run_id, query.after, query.limit, query.wanted)
     has_more = bool(page) and page[-1].seq < run.last_seq
     return EventPage([EventView.of(entry) for entry in page], has_more)
 
 
-@route("GET", "/workflows/{run_id}/events/stream", Permission.VIEW_WORKFLOWS)
+@route(
+    "GET",
+    "/workflows/{run_id}/events/stream",
+    Permission.VIEW_WORKFLOWS,
+    in_chat=ChatPermission.READ_CONVERSATION,
+)
 async def stream_events(call: Call, run_id: str, query: StreamQuery) -> EventStream | Response:
     """Follow the events, from the start or from `Last-Event-ID`, up to the final one.
 
@@ -80,12 +91,17 @@ async def stream_events(call: Call, run_id: str, query: StreamQuery) -> EventStr
     """
     run = await call.store.runs.get(call.tenant_id, run_id)
     after, wanted = await _resume_point(call, run, query), query.wanted
-    if after and run.has_ended and not await call.store.events.page(run_id, after.seq, 1, wanted):
+    if after and run.has_ended and not await _page(call, run_id, after.seq, 1, wanted):
         return Response(status_code=204, media_type="text/event-stream")
     return EventStream(call, _frames(call, run_id, after, wanted))
 
 
-@route("GET", "/workflows/{run_id}/query", Permission.VIEW_WORKFLOWS)
+@route(
+    "GET",
+    "/workflows/{run_id}/query",
+    Permission.VIEW_WORKFLOWS,
+    in_chat=ChatPermission.READ_CONVERSATION,
+)
 async def query_run(call: Call, run_id: str, query: VariableQuery) -> Variable | Variables:
     """Read one variable, or all. It needs no worker, and works after the run's end.
 
@@ -95,10 +111,33 @@ async def query_run(call: Call, run_id: str, query: VariableQuery) -> Variable |
     name = query.variable
     if name is None and not query.all:
         raise InvalidInput("Ask for `variable=NAME` or `all=true`.")
-    variables = await call.store.events.query(run_id, name)
+    if call.may(Permission.VIEW_WORKFLOWS):
+        variables = await call.store.events.query(run_id, name)
+    else:
+        variables = await _public_variables(call, run_id, name)
     if name is None:
         return Variables(variables)
     return Variable(name, variables.get(name), name in variables)
+
+
+async def _page(
+    call: Call, run_id: str, after: int, limit: int, types: set[str] | None
+) -> list[Entry]:
+    """It is empty only at the log's end, however many events the token may not see."""
+    size = limit
+    while page := await call.store.events.page(run_id, after, size, types):
+        if shown := await visible(call, run_id, page):
+            return shown[:limit]
+        after, size = page[-1].seq, min(2 * size, PAGE_ENTRIES)
+    return []
+
+
+async def _public_variables(call: Call, run_id: str, name: str | None) -> JsonObject:
+    variables = await call.store.events.variables(run_id, name, only_public=True)
+    if name in (None, "history") and "history" not in variables:
+        messages = scan_visible(call, run_id, [EventType.MESSAGE_COMPLETED])
+        variables["history"] = await history_of(messages)
+    return variables
 
 
 async def _resume_point(call: Call, run: Run, query: StreamQuery) -> Position | None:
@@ -136,7 +175,8 @@ async def _frames(
         try:
             async with aclosing(call.watching.follow(after)) as batches:
                 async for batch in batches:
-                    shown = [entry for entry in batch if wanted is None or entry.type in wanted]
+                    asked = [entry for entry in batch if wanted is None or entry.type in wanted]
+                    shown = await patiently(visible, call, run_id, asked)
                     if shown or time.monotonic() - sent_at > HEARTBEAT_SECONDS - 1:
                         yield b"".join([_frame(entry, reused) for entry in shown]) or HEARTBEAT
                         sent_at = time.monotonic()

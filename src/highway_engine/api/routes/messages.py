@@ -5,10 +5,11 @@ from typing import Any, Literal
 
 import msgspec
 
+from highway_engine.api.conversation import CHAT_MESSAGES, error_for_user, reply_for_user
 from highway_engine.api.routing import Call, route
 from highway_engine.api.views import PageSize, Seconds
-from highway_engine.core.access import Permission
-from highway_engine.core.errors import Conflict, EngineError
+from highway_engine.core.access import ChatPermission, Permission
+from highway_engine.core.errors import Conflict, EngineError, Forbidden
 from highway_engine.core.events import FINAL_TYPES, Entry, EventType, sent_entry
 from highway_engine.core.limits import MAX_LISTED_BYTES
 from highway_engine.core.runs import status_after
@@ -70,7 +71,12 @@ class Signals(msgspec.Struct):
     signals: list[SentMessage]
 
 
-@route("POST", "/workflows/{run_id}/updates", Permission.SIGNAL_WORKFLOWS)
+@route(
+    "POST",
+    "/workflows/{run_id}/updates",
+    Permission.SIGNAL_WORKFLOWS,
+    in_chat=ChatPermission.WRITE_CONVERSATION,
+)
 async def send_update(call: Call, run_id: str, body: Update) -> UpdateAnswer:
     """Send a message and wait for the run's reply.
 
@@ -96,17 +102,25 @@ async def send_update(call: Call, run_id: str, body: Update) -> UpdateAnswer:
             "will be handled; the reply will be in the run's events.",
             details={"update_id": sent.seq},
         )
+    is_user = not call.may(Permission.SIGNAL_WORKFLOWS)
     if reply.type in FINAL_TYPES:
         cause = reply.payload.get("error")
+        cause = error_for_user(cause) if cause and is_user else cause
         raise Conflict(
             f"Run {run_id} ended as {status_after(reply)} without replying"
             + (f": {cause['message']}" if cause else "."),
             details=cause,
         )
-    return UpdateAnswer(run_id, sent.seq, reply.payload["result"])
+    result = reply.payload["result"]
+    return UpdateAnswer(run_id, sent.seq, reply_for_user(result) if is_user else result)
 
 
-@route("POST", "/workflows/{run_id}/signals", Permission.SIGNAL_WORKFLOWS)
+@route(
+    "POST",
+    "/workflows/{run_id}/signals",
+    Permission.SIGNAL_WORKFLOWS,
+    in_chat=ChatPermission.WRITE_CONVERSATION,
+)
 async def send_signal(call: Call, run_id: str, body: Signal) -> SignalReceipt:
     """Send a message that needs no reply."""
     kind = EventType.SIGNAL_RECEIVED
@@ -138,9 +152,17 @@ async def list_updates(call: Call, run_id: str, query: MessageFilter) -> Updates
 async def _send(
     call: Call, run_id: str, kind: EventType, name: str, payload: Any
 ) -> tuple[Entry, bool]:
+    key = call.idempotency_key
+    if not call.may(Permission.SIGNAL_WORKFLOWS):
+        if name not in CHAT_MESSAGES:
+            raise Forbidden(
+                f"The token may send only {', '.join(CHAT_MESSAGES)}. Any other name needs the "
+                f"permission '{Permission.SIGNAL_WORKFLOWS}'."
+            )
+        key = key and f"user\n{key}"  # so it cannot use up a key that the tenant's server needs
     await call.engine.runtime.check()
     entry = sent_entry(kind, name, payload)
-    stored = await call.store.control.send(call.tenant_id, run_id, entry, call.idempotency_key)
+    stored = await call.store.control.send(call.tenant_id, run_id, entry, key)
     return stored, stored is entry
 
 

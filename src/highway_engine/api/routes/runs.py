@@ -6,11 +6,12 @@ from typing import Annotated
 import msgspec
 
 from highway_engine.api.bodies import convert
+from highway_engine.api.conversation import run_for_user
 from highway_engine.api.routes.submit import Waiting, wait_for_end
 from highway_engine.api.routing import Call, check_id, route
 from highway_engine.api.views import Paged, PageSize, RunView
 from highway_engine.core import clock
-from highway_engine.core.access import Permission
+from highway_engine.core.access import ChatPermission, Permission
 from highway_engine.core.errors import Conflict, Forbidden, InvalidInput
 from highway_engine.core.grants import may_use
 from highway_engine.core.runs import Status
@@ -89,11 +90,19 @@ async def list_runs(call: Call, query: RunQuery) -> RunList:
     return RunList([RunView.of(run) for run in page], cursor)
 
 
-@route("GET", "/workflows/{run_id}", Permission.VIEW_WORKFLOW_STATUS)
+@route(
+    "GET",
+    "/workflows/{run_id}",
+    Permission.VIEW_WORKFLOW_STATUS,
+    in_chat=ChatPermission.READ_CONVERSATION,
+)
 async def get_run(call: Call, run_id: str, query: Waiting) -> RunView:
     """Get a run. `wait` holds the answer until it ends."""
-    run = await call.store.runs.describe(call.tenant_id, run_id)
-    return RunView.of(await wait_for_end(call, run, query.wait))
+    run = await wait_for_end(
+        call, await call.store.runs.describe(call.tenant_id, run_id), query.wait
+    )
+    sees_all = call.may(Permission.VIEW_WORKFLOW_STATUS) or not call.token.run_id
+    return RunView.of(run if sees_all else run_for_user(run))
 
 
 @route("DELETE", "/workflows/{run_id}", Permission.MANAGE_WORKFLOWS)
@@ -106,14 +115,14 @@ async def delete_run(call: Call, run_id: str) -> Deleted:
 @route("POST", "/workflows/{run_id}/pause", Permission.MANAGE_WORKFLOWS)
 async def pause_run(call: Call, run_id: str) -> RunView:
     """Let steps under way finish, and start no more. Messages are kept."""
-    await call.store.control.pause(call.tenant_id, run_id, call.token.email)
+    await call.store.control.pause(call.tenant_id, run_id, call.token.holder)
     return await get_run(call, run_id, Waiting())
 
 
 @route("POST", "/workflows/{run_id}/resume", Permission.MANAGE_WORKFLOWS)
 async def resume_run(call: Call, run_id: str) -> RunView:
     """Continue a paused or parked run."""
-    await call.store.control.resume(call.tenant_id, run_id, call.token.email)
+    await call.store.control.resume(call.tenant_id, run_id, call.token.holder)
     return await get_run(call, run_id, Waiting())
 
 
@@ -125,7 +134,7 @@ async def cancel_run(call: Call, run_id: str, body: Cancellation) -> RunView:
     """
     reason = body.reason or ""
     await call.store.control.cancel(
-        call.tenant_id, run_id, reason, call.token.email, force=body.force
+        call.tenant_id, run_id, reason, call.token.holder, force=body.force
     )
     return await get_run(call, run_id, Waiting(CANCEL_WAIT_SECONDS))
 

@@ -140,7 +140,7 @@ async def list_steps(call: Call, run_id: str, query: StepQuery) -> StepList:
 @route("POST", "/workflows/{run_id}/steps/{step:path}/resolve", Permission.MANAGE_WORKFLOWS)
 async def resolve_step(call: Call, run_id: str, step: str, body: Resolution) -> Resolution:
     """Say how a step that ended as `outcome_unknown` really ended, or have it run again."""
-    resolution = {"step_id": step, **msgspec.structs.asdict(body), "by": call.token.email}
+    resolution = {"step_id": step, **msgspec.structs.asdict(body), "by": call.token.holder}
     await call.store.control.resolve(call.tenant_id, run_id, resolution)
     return body
 

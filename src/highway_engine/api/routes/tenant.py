@@ -8,27 +8,26 @@ import msgspec
 from highway_engine.api.routes.runs import Deleted
 from highway_engine.api.routing import Call, route
 from highway_engine.core import clock
-from highway_engine.core.access import Permission, Token
-from highway_engine.core.errors import Forbidden, NotFound
+from highway_engine.core.access import ChatPermission, Permission, Token
+from highway_engine.core.errors import Forbidden, InvalidInput, NotFound
 from highway_engine.store.usage import ModelUsage
 
-_FOR_A_BROWSER = (
-    Permission.VIEW_WORKFLOWS,
-    Permission.VIEW_WORKFLOW_STATUS,
-    Permission.SIGNAL_WORKFLOWS,
-    Permission.VIEW_APPROVALS,
-    Permission.APPROVE_WORKFLOWS,
-)
+_GRANTABLE: dict[str, Permission | ChatPermission] = {
+    **{permission: permission for permission in ChatPermission},
+    **{permission: permission for permission in Permission},
+}
 
 
 class RunTokenRequest(msgspec.Struct, forbid_unknown_fields=True):
     ttl_seconds: Annotated[int, msgspec.Meta(ge=1, le=86400)] = 900
-    permissions: Annotated[list[Permission], msgspec.Meta(min_length=1)] | None = None
-    """By default: to read the run, send it messages and decide its approvals."""
+    permissions: Annotated[list[str], msgspec.Meta(min_length=1)] | None = None
+    """By default `read_conversation`, `write_conversation` and `confirm_tool_calls`."""
 
 
 class RunToken(msgspec.Struct):
     token: str
+    token_id: str
+    """Its decisions are recorded as `run-token:` and this."""
     workflow_run_id: str
     permissions: list[str]
     expires_at: datetime
@@ -58,17 +57,24 @@ class TenantUsage(msgspec.Struct):
 
 @route("POST", "/workflows/{run_id}/tokens", Permission.SUBMIT_WORKFLOWS, status=201)
 async def issue_run_token(call: Call, run_id: str, body: RunTokenRequest) -> RunToken:
-    """Make a short-lived token for one run and its children, fit to hand to a browser."""
+    """Make a short-lived token for one run, fit to hand to a browser.
+
+    By default it reads the conversation, writes to it, and says yes or no to the agent's calls.
+    Any of the issuer's own permissions can be asked for, and holds for the run's children too.
+    """
     issuer = call.token
     await call.store.runs.get(call.tenant_id, run_id)
-    permissions = body.permissions or [p for p in _FOR_A_BROWSER if p in issuer.permissions]
-    if lacking := set(permissions) - set(issuer.permissions):
-        raise Forbidden(f"The token cannot pass on '{min(lacking)}', which it lacks itself.")
+    permissions = body.permissions or [p for p in ChatPermission if issuer.can_grant(p)]
+    for name in permissions:
+        if name not in _GRANTABLE:
+            raise InvalidInput(f"There is no permission {name!r:.80}. Use {', '.join(_GRANTABLE)}.")
+        if not issuer.can_grant(_GRANTABLE[name]):
+            raise Forbidden(f"The token cannot pass on '{name}', which it lacks itself.")
     expires_at = min(issuer.expires_at, clock.steady.now() + timedelta(seconds=body.ttl_seconds))
     secret, token = await call.store.tokens.issue(
         call.tenant_id, issuer.email, expires_at, permissions, run_id=run_id, issued_by=issuer.id
     )
-    return RunToken(secret, run_id, token.permissions, expires_at)
+    return RunToken(secret, token.id, run_id, token.permissions, expires_at)
 
 
 @route("GET", "/tokens", Permission.MANAGE_TOKENS)
