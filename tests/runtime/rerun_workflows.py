@@ -71,4 +71,5 @@ async def signed_off(ctx: Context, path, fails=0, timeout=None, looks_up=False):
         await ctx.step("look_up", note, path, "look_up")
     await ctx.step("pay", attempt, path, "pay", fails, repeatable=False)
     await ctx.step("thank", note, path, "thank")
+    await ctx.step("file", note, path, "file")
     return "paid"

@@ -75,7 +75,7 @@ def test_a_fork_asks_again_for_what_an_approval_allowed(api, notes):
     second = decide(declined, "reject")
     assert declined.output() == "declined"
     assert (second["title"], second["approval_data"]) == (first["title"], first["approval_data"])
-    assert notes.calls() == ["quote", "pay", "thank", "thank"]
+    assert notes.calls() == ["quote", "pay", "thank", "file", "thank", "file"]
 
     for _ in range(2):  # and a fork of that fork
         run = rerun(run, "fork", step_id="pay", force=True)
@@ -83,6 +83,16 @@ def test_a_fork_asks_again_for_what_an_approval_allowed(api, notes):
         assert run.output() == "paid"
     assert len({key for what, key in notes.lines() if what == "pay"}) == 3
     assert notes.calls().count("quote") == 1
+
+
+def test_a_fork_asks_again_however_many_copies_ago_the_approval_was_given(api, notes):
+    run = api.start("signed_off", path=notes.path, looks_up=True)
+    decide(run)
+    for step in "file", "thank":  # the second copy leaves out the first one's marker
+        run = rerun(run, "fork", step_id=step)
+    fork = rerun(run, "fork", step_id="look_up", force=True)
+    decide(fork, "reject")
+    assert (fork.output(), notes.calls().count("pay")) == ("declined", 1)
 
 
 def test_a_fork_between_a_decision_and_its_step_asks_again(api, notes):
@@ -102,7 +112,7 @@ def test_a_retry_asks_again_and_keeps_the_key(api, notes):
         run = rerun(run, "retry")
         decide(run)
     assert run.output() == "paid"
-    assert notes.calls() == ["quote", "pay", "pay", "pay", "thank"]
+    assert notes.calls() == ["quote", "pay", "pay", "pay", "thank", "file"]
     fork = rerun(run, "fork", step_id="pay", force=True)
     decide(fork)
     fork.output()

@@ -33,6 +33,7 @@ NATIVE_ONLY = {
     "test_a_retry_sees_the_events_of_its_original": _FORKS,
     "test_a_definitions_approval_serves_one_payment": _FORKS,
     "test_a_fork_does_not_use_an_operators_word_again": _FORKS,
+    "test_a_fork_asks_again_however_many_copies_ago_the_approval_was_given": _FORKS,
     "test_the_key_of_a_fork_serves_no_other_fork": _FORKS,
     "test_retries_keep_the_key_of_the_failed_step_and_a_fork_does_not": _FORKS,
     "test_retry_goes_on_from_the_failed_step_with_all_its_attempts": _FORKS,

@@ -54,13 +54,13 @@ class Forks:
     async def fork(self, original: RunInfo, new_id: str, step: str, *, force: bool) -> None:
         """Keep all that came before a step, given by its id or, if it is the first, its name."""
         log = await Outline.read(self._events, original.id)
-        await self._copy(original, new_id, cuts.for_fork(log, step, force=force), is_retry=False)
+        await self._copy(log, new_id, cuts.for_fork(log, step, force=force), is_retry=False)
 
     async def retry(self, original: RunInfo, new_id: str, *, can_copy: bool) -> bool:
         """Go on from the failure. False if the run is to start afresh, which repeats nothing."""
         log = await Outline.read(self._events, original.id)
         if can_copy and (cut := cuts.for_retry(log)):
-            await self._copy(original, new_id, cut, is_retry=True)
+            await self._copy(log, new_id, cut, is_retry=True)
             return True
         if step := next((step for step in log.steps.values() if step.may_have_acted), None):
             fork = "fork from a later step, or " if can_copy else ""
@@ -71,12 +71,11 @@ class Forks:
             )
         return False
 
-    async def _copy(self, original: RunInfo, new_id: str, cut: cuts.Cut, *, is_retry: bool) -> None:
-        origin = {"run_id": original.id, "step_id": cut.step.id}
-        added = [
-            Entry.of(EventType.WORKFLOW_FORKED, origin | {"retried": [s.id for s in cut.retried]})
-        ]
-        for outcome in await self._events.at(original.id, [int(s.ended) for s in cut.finished]):
+    async def _copy(self, log: Outline, new_id: str, cut: cuts.Cut, *, is_retry: bool) -> None:
+        origin = {"run_id": log.run_id, "step_id": cut.step.id}
+        about = {"retried": [s.id for s in cut.retried], "written_in": log.writer_before(cut.seq)}
+        added = [Entry.of(EventType.WORKFLOW_FORKED, origin | about)]
+        for outcome in await self._events.at(log.run_id, [int(s.ended) for s in cut.finished]):
             added.append(
                 Entry.of(outcome.type, outcome.payload | {"undelivered": True}, outcome.name)
             )
@@ -86,7 +85,7 @@ class Forks:
         rows = [(seq, e.at, e.type, e.name, e.data.decode()) for seq, e in made.items()]
         last = cut.seq + len(added) - 1
         await self._db.fetch(
-            _COPY, original.id, new_id, cut.seq, last, is_retry, *zip(*rows, strict=True)
+            _COPY, log.run_id, new_id, cut.seq, last, is_retry, *zip(*rows, strict=True)
         )
         markers = [e async for e in self._events.scan(new_id, types=[EventType.WORKFLOW_FORKED])]
         if not (markers and origin.items() <= markers[-1].payload.items()):

@@ -81,7 +81,8 @@ class Outline:
         self.second_chances: dict[int, Step] = {}
         """Where an operator had a step with an unknown outcome run again."""
         self._actions: list[Step] = []
-        self._run_ids = {run_id}
+        self._own_keys: set[str] = set()
+        self._forks: list[tuple[int, str]] = []
         self._children: list[tuple[int, int]] = []
         self._decisions: dict[int, Request] = {}
 
@@ -91,12 +92,14 @@ class Outline:
         async for entry in events.scan(run_id, types=_TYPES):
             outline._note(entry, entry.payload)
         outline.requests = {  # a root's log also shows those of its descendants
-            key: request
-            for key, request in outline.requests.items()
-            if request.asked["workflow_run_id"] in outline._run_ids
+            key: request for key, request in outline.requests.items() if key in outline._own_keys
         }
         outline._actions = [step for step in outline.steps.values() if step.acts]
         return outline
+
+    def writer_before(self, seq: int) -> str:
+        """The run in which the entries just before this one were made, as they may be copies."""
+        return next((writer for at, writer in self._forks if at >= seq), self.run_id)
 
     def has_open_child(self, at: float) -> bool:
         return sum(change for seq, change in self._children if seq < at) > 0
@@ -113,6 +116,9 @@ class Outline:
             case EventType.STEP_COMPLETED | EventType.STEP_FAILED:
                 if (ended := self.steps.get(payload["step_id"])) and not payload.get("retry_at"):
                     ended.ended, ended.error_code = entry.seq, payload.get("error", {}).get("code")
+                if ended and not ended.acts and ended.name == "request_approval":
+                    filed = payload.get("output", "")  # in format 1, only the key
+                    self._own_keys.add(filed["key"] if isinstance(filed, dict) else filed)
             case EventType.STEP_CANCELLED if payload["step_id"] in self.steps:
                 self.steps[payload["step_id"]].cancelled = entry.seq
             case EventType.STEP_RESOLVED if payload["step_id"] in self.steps:
@@ -130,7 +136,7 @@ class Outline:
                 if request := self._decisions.get(payload["message_seq"]):
                     request.taken = entry.seq
             case EventType.WORKFLOW_FORKED:
-                self._run_ids.add(payload["run_id"])
+                self._forks.append((entry.seq, payload.get("written_in") or payload["run_id"]))
 
 
 def _step_of(started: Entry, payload: JsonObject) -> Step:

@@ -109,7 +109,7 @@ class History:
         execution.known_patches = {
             entry.name or "" for entry in self.journal if entry.type == EventType.PATCH_APPLIED
         }
-        forks = [e.payload for e in self.journal if e.type == EventType.WORKFLOW_FORKED]
+        forks = [_fork_of(e) for e in self.journal if e.type == EventType.WORKFLOW_FORKED]
         execution.start()
         for entry in self.journal:
             execution.changes.clear()
@@ -139,7 +139,7 @@ class History:
         for step_id in fork.get("retried", before.keys() & {fork["step_id"]}):
             self.steps[step_id] = StepRecord(began_in=before.get(step_id, StepRecord()).began_in)
         for record in self.steps.values():
-            record.began_in = record.began_in or fork["run_id"]
+            record.began_in = record.began_in or fork["written_in"]
 
     def _replay_start(self, execution: Execution, entry: Entry, forks: list[JsonObject]) -> None:
         """`forks` are those still ahead. A step that one of them makes anew may have changed."""
@@ -148,7 +148,7 @@ class History:
         record.attempts, record.retry_at = record.attempts + 1, None
         if not (forks and any(step_id in (f["step_id"], *f.get("retried", ())) for f in forks)):
             call = cast(StepCall, execution.open[step_id][0])
-            execution.inputs.compare(call, entry, forks[0]["run_id"] if forks else None)
+            execution.inputs.compare(call, entry, forks[0]["written_in"] if forks else None)
 
     def _replay_end(self, execution: Execution, entry: Entry) -> None:
         is_awaited = entry.name in execution.stopping and not execution.ending
@@ -191,6 +191,11 @@ async def read_history(events: Events, claim: Claim) -> History:
     if history.bookmark.unread:
         history.messages |= {e.seq: e for e in await events.at(run_id, history.bookmark.unread)}
     return history
+
+
+def _fork_of(marker: Entry) -> JsonObject:
+    payload = marker.payload
+    return {"written_in": payload["run_id"], **payload}  # which format 1 does not have
 
 
 def _expect(execution: Execution, entry: Entry, *, is_step: bool) -> str:
