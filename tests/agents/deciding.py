@@ -1,6 +1,7 @@
 """Workflows that ask a person, in the places from which an approval can be withdrawn."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import dataclass
 
 from highway_engine import Agent, Context, tool, workflow
@@ -65,6 +66,13 @@ async def above(ctx: Context, depth: int = 1, tidies: bool = False) -> str:
     if depth == 1:
         return await ctx.child(sign_off, tidies=tidies)
     return await ctx.child(above, depth=depth - 1, tidies=tidies)
+
+
+@workflow
+async def asks_to_undo(ctx: Context) -> str:
+    with suppress(asyncio.CancelledError):
+        await ctx.wait_for_event("never")
+    return await ctx.child(above)
 
 
 @workflow

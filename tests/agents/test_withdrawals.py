@@ -2,11 +2,13 @@
 
 import pytest
 
+from highway_engine.store.store import Store
 from highway_engine.testing import LocalEngine
 from tests.agents.deciding import shields
 from tests.agents.stage import is_summary, said
 from tests.rig import eventually
 from tests.rig.api import Run, data
+from tests.rig.cluster import run_async
 from tests.rig.model import Call
 
 SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
@@ -190,6 +192,32 @@ def test_a_cancel_anywhere_above_withdraws_a_workflows_request(stage):
         asker = asker_of(stage, card)
         assert asker.ended()["status"] == "cancelled"
         assert asker.payloads("variable_set") == []  # it did not go on as if refused
+
+
+@pytest.mark.parametrize("child", [False, True])
+def test_a_withdrawal_holds_if_the_server_dies_before_it_closes_the_request(stage, child):
+    run = stage.start("shields", child=child)
+    (card,) = run.pending()
+    run.wait_status("sleeping")
+
+    async def only_ask():
+        async with Store.open(stage.cluster.database_url, str) as store:
+            await store.control._cancel("acme", run.id, "No longer needed.", "ops", force=False)
+
+    run_async(only_ask())
+    run.wait_event("cancel_delivered")
+    assert run.decide(card).status_code == 409
+    run.do("cancel")
+    assert asker_of(stage, card).wait_event("approval_resolved")["status"] == "cancelled"
+    run.post("/cancel", force=True)
+
+
+def test_a_child_that_clean_up_starts_can_ask(stage):
+    run = stage.start("asks_to_undo")
+    run.wait_status("sleeping")
+    run.do("cancel")
+    run.approve()
+    assert run.output() == "approved"
 
 
 @pytest.mark.parametrize(("workflow", "force"), [("sign_off", False), ("above", True)])

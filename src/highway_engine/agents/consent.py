@@ -47,6 +47,9 @@ class Consent:
             timeout=chat.spec.approval_timeout_seconds,
             confirmation=confirmation,
         )
+        if chat.cancelled and chat.ctx.patched("cancelled-while-asking"):
+            await approval.abandon(label=tool.name)  # in the log it would pass for clean-up's
+            raise NotRun("cancelled", _REFUSALS["cancelled"])
 
         async def check(edited: JsonObject) -> None:
             await check_call(chat.ctx, replace(call, arguments=edited))

@@ -10,6 +10,9 @@ from highway_engine.core.values import Json, JsonObject
 Verdict: TypeAlias = Literal["approved", "rejected", "expired", "superseded", "cancelled"]
 ApprovalKind: TypeAlias = Literal["tool_call", "workflow"]
 
+CANCEL_GRACE_SECONDS = 30
+"""How long a cancel is given to reach the runs below the one that it was sent to."""
+
 
 class Confirmation(msgspec.Struct, frozen=True):
     """Marks a request as an agent's, made before one of its tool calls."""

@@ -53,12 +53,13 @@ insert into approvals (
 
 _OPENED = f"select expires_at, {CANCELLED_RUN} from approvals a where tenant_id = $1 and key = $2"
 
-_OPEN_UNDER = """
+_OPEN_UNDER = f"""
 with recursive family as (
     select id from runs where id = $2 and tenant_id = $1
     union all select r.id from runs r join family f on r.parent_id = f.id
 )
-select key from family join approvals on run_id = id where status = 'pending'
+select key, {CANCELLED_RUN} is not null
+from family join approvals a on a.run_id = family.id where status = 'pending'
 """
 
 _IN_REACH = f"{_SELECT} and ($3::uuid is null or a.run_id = $3 or a.root_id = $3)"
@@ -170,9 +171,9 @@ class Approvals:
         sql = f"select {LINEAGE}::text[] from approvals a where tenant_id = $1 and key = $2"
         return await self._db.fetchval(sql, tenant_id, key) or []
 
-    async def open_under(self, tenant_id: str, run_id: str) -> list[str]:
-        """The keys of the requests that a run and the runs below it have not closed."""
-        return [key for (key,) in await self._db.fetch(_OPEN_UNDER, tenant_id, run_id)]
+    async def open_under(self, tenant_id: str, run_id: str) -> dict[str, bool]:
+        """The unclosed requests of a run and those below it, and whether each is cancelled yet."""
+        return {row[0]: row[1] for row in await self._db.fetch(_OPEN_UNDER, tenant_id, run_id)}
 
     async def withdraw(self, tenant_id: str, keys: list[str], *, cancelled_run_id: str) -> None:
         """Close requests for a cancel, which may never reach the code that waits for them."""

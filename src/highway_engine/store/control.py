@@ -99,9 +99,11 @@ class Control:
         It ends here and now if it has not begun, or if its workflow on Temporal cannot go on. The
         approvals that it and the runs below it have open are withdrawn.
         """
-        keys = await self._approvals.open_under(tenant_id, run_id)  # before clean-up opens any
-        if await self._cancel(tenant_id, run_id, reason, by, force):
-            await self._approvals.withdraw(tenant_id, keys, cancelled_run_id=run_id)
+        unclosed = await self._approvals.open_under(tenant_id, run_id)  # before clean-up opens any
+        is_new = await self._cancel(tenant_id, run_id, reason, by, force)
+        # A repeat only finishes what a crash has kept the first from doing.
+        keys = [key for key, is_cancelled in unclosed.items() if is_new or is_cancelled]
+        await self._approvals.withdraw(tenant_id, keys, cancelled_run_id=run_id)
 
     async def _cancel(self, tenant_id: str, run_id: str, reason: str, by: str, force: bool) -> bool:
         """False if it had been asked before."""

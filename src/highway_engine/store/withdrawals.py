@@ -4,25 +4,37 @@ A run closes its own request when it hears of a cancel or a message. That needs 
 say the same from the moment at which the entry was acknowledged.
 """
 
+from highway_engine.core.approvals import CANCEL_GRACE_SECONDS
+
 # The runs from the approval's own upwards, for as long as `{}` holds of the one below.
 _UPWARDS = """
 with recursive lineage as (
-    select id, parent_id, workflow_name, ended_at from runs where id = a.run_id
+    select id, parent_id, workflow_name, ended_at, null::uuid as child_id
+    from runs where id = a.run_id
     union all
-    select p.id, p.parent_id, p.workflow_name, p.ended_at
+    select p.id, p.parent_id, p.workflow_name, p.ended_at, l.id
     from lineage l join runs p on p.id = l.parent_id where {}
 )"""
 
 LINEAGE = f"({_UPWARDS.format('true')} select array_agg(id) from lineage)"
 
 _ASKED_TO_CANCEL = "select seq from events where run_id = l.id and key = 'cancel'"
+
+# The request is part of this run's clean-up: it, or the child that it comes from, began after the
+# code had heard of the cancel. A child that goes on asking long after is one that it has spared.
 _CLEANS_UP = f"""exists (
-    select from events
-    where run_id = l.id and seq > ({_ASKED_TO_CANCEL}) and type = 'cancel_delivered'
+    select from events heard
+    where run_id = l.id and seq > ({_ASKED_TO_CANCEL}) and type = 'cancel_delivered' and case
+        when l.child_id is null then a.requested_seq > heard.seq
+        else a.created_at > heard.at + interval '{CANCEL_GRACE_SECONDS} s' or not exists (
+            select from events
+            where run_id = l.id and seq < heard.seq and type = 'child_started'
+                and strpos(payload::text, l.child_id::text) > 0
+        ) end
 )"""
 
-# A run that has ended, or has yet to hear of its cancel, is about to cancel those below it. That
-# stops at a run which is cleaning up already: what it asks for meanwhile can be decided.
+# A run that has ended or was asked to cancel takes the runs below it along. That stops at a run
+# which is cleaning up already: what it asks for meanwhile can be decided.
 CANCELLED_RUN = f"""({_UPWARDS.format(f"not {_CLEANS_UP}")}
     select id::text from lineage l
     where ended_at is not null or (exists ({_ASKED_TO_CANCEL}) and not {_CLEANS_UP}) limit 1
