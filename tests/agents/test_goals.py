@@ -139,3 +139,10 @@ def test_every_fault_of_an_agent_is_named_at_submit(stage, book):
         "ends_after",
         "timezone",
     }
+
+
+def test_code_is_not_given_half_an_answer(stage, model):
+    model.script(Say("Dear customer, we will not", truncated=True))
+    run = stage.start("letter").ended()
+    assert run["status"] == "failed"
+    assert "cut short" in run["error"]["message"]

@@ -54,6 +54,14 @@ clerk = Agent("clerk", "Look orders up.", tools=[find_order], output=Verdict, de
 manager = Agent("manager", "Delegate.", tools=[clerk])
 
 
+writer = Agent("writer", "Write letters.")
+
+
+@workflow
+async def letter(ctx: Context) -> str:
+    return await writer.ask(ctx, "Write to the customer.")
+
+
 @workflow
 async def audit(ctx: Context, order_id: str) -> int:
     verdict = await clerk.ask(ctx, f"What did {order_id} cost?")

@@ -118,6 +118,12 @@ async def consult(spec: AgentSpec, prompt: Prompt, spent: Spent, slot: Slot) -> 
 
     if reply.tool_calls and spent.rounds >= spec.max_tool_rounds:
         raise _used_up("max_tool_rounds", spec.max_tool_rounds, "rounds of tools for this turn")
+    is_result = slot.background and not (reply.tool_calls or spec.output)
+    if is_result and reply.truncated and spec.max_tokens is None:  # code cannot see that it is cut
+        raise LimitExceeded(
+            "The answer was cut short at the model's limit on its length. Ask for less, or set "
+            "the agent's `max_tokens`, which also accepts an answer that it cuts."
+        )
     # A guided call has been grounded on its way here.
     evidence = [system, *prompt.messages] if spec.grounding and not reply.draft else None
     plans = [plan_call(spec, call, evidence, today) for call in reply.tool_calls]
