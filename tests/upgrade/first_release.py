@@ -1,0 +1,95 @@
+"""The code of the runs that 0.1.0 stored. Each has passed something that is now done otherwise.
+
+It must not change, and may use nothing that 0.1.0 lacks.
+"""
+
+import asyncio
+import os
+from datetime import timedelta
+from uuid import uuid4
+
+from highway_engine import Agent, Context, workflow
+
+FLIGHT = {"type": "object", "properties": {"flight_id": {"type": "string"}}}
+TICKETS = {"method": "POST", "url": f"{os.environ.get('BOOKINGS_URL', 'http://x')}/tickets"}
+BOOK = {"name": "Book", "parameters": FLIGHT, "confirm": True, "http": TICKETS}
+HOLD = {"name": "Hold", "parameters": FLIGHT, "http": TICKETS}
+RESERVE = {"name": "Reserve", "confirm": True, "python": "def run():\n    return 'reserved'"}
+
+Agent("booker", "You book flights.", tools=[BOOK, HOLD], approval_timeout_seconds=10**9)
+Agent("delegator", "You delegate.", tools=[{"name": "Desk", "agent": {"tools": [RESERVE]}}])
+
+
+def echo(value: str) -> str:
+    return value
+
+
+async def hang() -> None:
+    await asyncio.Event().wait()
+
+
+@workflow
+async def payroll(ctx: Context) -> list[str]:
+    """Its approval and its payments have other inputs at each replay."""
+    approval = await ctx.request_approval("Pay?", str(uuid4()), timeout=timedelta(days=10_000))
+    paid = [(await approval.decision()).status]
+    for _ in range(2):
+        paid.append(await ctx.step("pay", echo, str(uuid4()), repeatable=False))
+    await ctx.wait_for_event("finish")
+    return [*paid, await ctx.step("pay", echo, "last", repeatable=False)]
+
+
+@workflow
+async def sign_off(ctx: Context) -> str:
+    approval = await ctx.request_approval("Sign?", {"sum": 5}, timeout=timedelta(days=10_000))
+    return (await approval.decision()).status
+
+
+@workflow
+async def seat(ctx: Context) -> None:
+    try:
+        await ctx.step("hold", hang)
+    except asyncio.CancelledError:
+        await ctx.step("release", echo, "released")
+        await ctx.wait_for_event("finish")
+        await ctx.step("notify", echo, "told")
+        raise
+
+
+@workflow
+async def race(ctx: Context) -> list[str]:
+    """It cancels an unrepeatable step of its own, and goes on without waiting for its end."""
+    slow = asyncio.create_task(ctx.step("slow", hang, repeatable=False))
+    await ctx.wait_for_event("give_up")
+    slow.cancel()
+    await asyncio.wait([slow])
+    first = await ctx.step("instead", echo, "plan B")
+    await ctx.wait_for_event("finish")
+    return [first, await ctx.step("instead", echo, "plan C")]
+
+
+def _task(function, *args, after=(), **kwargs):
+    task = {"operator_type": "task", "function": function, "args": list(args), "kwargs": kwargs}
+    return task | {"dependencies": list(after)}
+
+
+def _definition(name, **tasks):
+    """The last of `tasks` is followed by a wait for `finish`, and then by the output."""
+    wait = {"operator_type": "wait_for_event", "event_name": "finish"}
+    tasks["wait"] = wait | {"dependencies": [[*tasks][-1]]}
+    tasks["end"] = _task("tools.variables.set", "end", "finished", after=["wait"])
+    return {"name": name, "tasks": {key: {"task_id": key, **task} for key, task in tasks.items()}}
+
+
+UNREAD_APPROVAL = _definition(
+    "unread_approval",
+    ask=_task("tools.approval.request", title="Pay?"),
+    pay=_task("tools.code.exec", code="print('paid')", after=["ask"]),
+)
+LENIENT_JOIN = _definition(
+    "lenient_join",
+    charge=_task("tools.secrets.get_secret", "missing"),
+    pack=_task("tools.code.exec", code="print('packed')"),
+    both={"operator_type": "join", "join_tasks": ["charge", "pack"]},
+    ship=_task("tools.code.exec", code="print('shipped')", after=["both"]),
+)
