@@ -36,6 +36,14 @@ def seconds_until_heard(chat, text):
     return time.monotonic() - began
 
 
+def lock_holders(cluster):
+    here = "(select oid from pg_database where datname = current_database())"
+    rows = cluster.sql(
+        f"select pid from pg_locks where locktype = 'advisory' and database = {here}"
+    )
+    return {row["pid"] for row in rows}
+
+
 async def until_it_works(operation):
     async with asyncio.timeout(PATIENCE):
         while True:
@@ -139,6 +147,8 @@ def test_work_goes_on_when_open_connections_go_silent(cluster, proxy, notes):
     chat, paying = api.start("chat"), api.start("gated", path=notes.path, repeatable=False)
     notes.wait_for("second")
     cluster.worker(imports=WORKFLOWS, env={"HWE_DATABASE_URL": cluster.database_url})
+    eventually(lambda: len(lock_holders(cluster)) == 2)
+    former_holders = lock_holders(cluster)
 
     proxy.silence()
     began = time.monotonic()
@@ -152,7 +162,7 @@ def test_work_goes_on_when_open_connections_go_silent(cluster, proxy, notes):
     assert notes.calls() == ["first", "second", "third"]
     assert "gone silent" in worker.log
     assert server.get("/readyz").status_code == 200
-    eventually(lambda: len(cluster.sql("select from worker_locks")) == 2)
+    eventually(lambda: len(lock_holders(cluster) - former_holders) == 1)
     worker.kill()
     assert seconds_until_heard(chat, "the new session held the lock") < 5
 
@@ -171,5 +181,9 @@ async def test_a_silent_session_gives_up_its_locks(cluster, proxy, quick_looks):
 async def test_a_slow_query_and_a_lock_wait_are_not_silence(database_url, quick_looks, caplog):
     async with Store.open(database_url, str) as store:
         slow = "select pg_advisory_xact_lock(1), pg_sleep(0.8)"
-        await asyncio.gather(store.db.fetch(slow), store.db.fetch(slow))
+        both = asyncio.gather(store.db.fetch(slow), store.db.fetch(slow))
+        while not both.done():
+            await store.watchdog.check()
+            await asyncio.sleep(0.1)
+        await both
     assert "silent" not in caplog.text

@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from highway_engine.core import clock
 from highway_engine.core.errors import Conflict, Unavailable
 from highway_engine.store.database import Database
 from highway_engine.store.locks import LOCK_TIMEOUT, is_lock_timeout, when_unlocked
@@ -45,8 +46,8 @@ _EXPIRED = f"""
 select r.id from tenants t, unnest(array['completed', 'failed', 'cancelled']) as final (phase),
 lateral (
     select id from runs
-    where tenant_id = t.id and phase = final.phase and created_at < now() - $1::interval
-        and ended_at < now() - $1::interval and parent_id is null
+    where tenant_id = t.id and phase = final.phase and created_at < $1
+        and ended_at < $1 and parent_id is null
     order by created_at limit {_BATCH}
 ) r limit {_BATCH}
 """
@@ -63,8 +64,10 @@ class Deletion:
             raise Conflict("The run, or a child of it, has not ended. Cancel it first.")
 
     async def delete_older_than(self, age: timedelta) -> None:
-        while await self._delete_unlocked([row[0] for row in await self._db.fetch(_EXPIRED, age)]):
-            pass
+        before = clock.steady.now() - age
+        while expired := await self._db.fetch(_EXPIRED, before):
+            if not await self._delete_unlocked([row[0] for row in expired]):
+                return
 
     async def _delete_unlocked(self, root_ids: list[str]) -> int:
         """A family with a locked row is left for the next time."""

@@ -72,8 +72,10 @@ class Doorbell:
                 async with fresh_session(self._url, prepared_statements=1) as self._session:
                     await self._serve(self._session)
             except Exception as error:
+                is_silence = isinstance(error.__cause__, TimeoutError)
+                is_routine = isinstance(error, Unavailable) and not is_silence
                 logger.log(
-                    logging.DEBUG if isinstance(error, Unavailable) else logging.WARNING,
+                    logging.DEBUG if is_routine else logging.WARNING,
                     "Polling until the database's notifications are back: %s",
                     error,
                 )

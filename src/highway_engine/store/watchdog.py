@@ -6,8 +6,8 @@ silent: the network drops what it carries and tells neither end.
 
 import asyncio
 import logging
-from collections.abc import Collection
 from contextlib import suppress
+from datetime import datetime
 
 from async_lru import alru_cache
 
@@ -15,6 +15,7 @@ from highway_engine.core import clock
 from highway_engine.core.errors import Unavailable
 from highway_engine.store.database import Database, fresh_session, outages
 from highway_engine.store.doorbell import Doorbell
+from highway_engine.store.due_times import bring_forward
 from highway_engine.store.presence import FORGET_LOCKS, OTHERS_BEHIND
 from highway_engine.store.sessions import Session
 
@@ -28,8 +29,7 @@ SWEEPS = 10
 """A pooler is searched for read-only sessions until this many looks have found none."""
 
 _PROBE = f"""
-select current_setting('transaction_read_only') = 'off',
-    extract(epoch from clock_timestamp())::float8, {OTHERS_BEHIND}
+select current_setting('transaction_read_only') = 'off', clock_timestamp(), {OTHERS_BEHIND}
 """
 
 # The sessions that are working or waiting for a lock, rather than waiting for their client.
@@ -54,6 +54,7 @@ class Watchdog:
         self._doorbell = doorbell
         self._quiet: dict[Session, tuple[object, int]] = {}
         self._sweeps_left = 0
+        self._last_time: datetime | None = None
         self._was_away = False
         self._was_read_only = False
         # Anybody may ask for health, so a flood of them shares a few writes.
@@ -63,21 +64,14 @@ class Watchdog:
         """Compare clocks with the database, and replace the connections that cannot write."""
         asked_at = clock.steady.seconds()
         ((is_writable, time, others_behind),) = await self._writer.fetch(_PROBE)
-        clock.steady.follow(time, asked_at, others_behind)
-        if not is_writable:
-            self._sweeps_left = SWEEPS
-        if self._sweeps_left:
-            pools = self._writer, self._reader
-            ended = await asyncio.gather(*(db.end_read_only_sessions() for db in pools))
-            self._sweeps_left = SWEEPS if any(ended) else self._sweeps_left - 1
-        for session in self._sessions():
-            if not (is_writable and session.is_writable):
-                session.retire()
-        if is_writable == self._was_read_only:
-            self._was_read_only = not is_writable
-            logger.warning("The database %s.", "takes writes" if is_writable else "is read-only")
-        if is_writable and self._was_away:
-            await self._writer.fetch(FORGET_LOCKS)
+        clock.steady.follow(time.timestamp(), asked_at, others_behind)
+        await self._retire_readers(is_writable)
+        if is_writable:
+            if self._was_away:
+                await self._writer.fetch(FORGET_LOCKS)
+            if self._last_time and (self._last_time - time).total_seconds() > clock.JUMP_SECONDS:
+                await bring_forward(self._reader, self._last_time)
+            self._last_time = time
         self._was_away = not is_writable
 
     async def keep_probing(self) -> None:
@@ -92,48 +86,75 @@ class Watchdog:
 
     async def watch_for_silence(self) -> None:
         """It counts looks, not seconds, so that a blocked event loop is not taken for silence."""
-        neglected: dict[Session, object] = {}
+        neglected: list[Session] = []
         while True:
             await asyncio.sleep(LOOK_SECONDS)
-            overdue = self._overdue()
+            self._look()
             # An answer that was on its way when the server was asked has had time to arrive.
-            silent = [s for s in overdue if s in neglected and neglected[s] == overdue[s]]
-            neglected = {}
-            with suppress(Unavailable):
-                if silent:
-                    await self._replace(silent)
-                elif overdue:
-                    neglected = {s: overdue[s] for s in await self._not_at_work(overdue)}
+            if silent := [
+                session for session in self._waiting(QUIET_LOOKS) if session in neglected
+            ]:
+                await self._replace(silent)
+            neglected = await self._neglected(QUIET_LOOKS)
 
     async def _check(self) -> None:
-        """Raise `Unavailable` unless a write commits in time."""
+        """Raise `Unavailable` unless a write commits in time, and no connection seems silent."""
         with outages:
             async with asyncio.timeout(CHECK_SECONDS):
                 await _abandonable(self._writer, _WRITE)
                 if self._reader.has_room:  # slow queries that fill the pool are no outage
                     await _abandonable(self._reader, _WRITE_NOTHING)
+                if await self._neglected(QUIET_LOOKS - 1):
+                    raise TimeoutError
+
+    async def _retire_readers(self, is_writable: bool) -> None:
+        if is_writable == self._was_read_only:
+            self._was_read_only = not is_writable
+            logger.warning("The database %s.", "takes writes" if is_writable else "is read-only")
+        if not is_writable:
+            self._sweeps_left = SWEEPS
+        if self._sweeps_left:
+            pools = self._writer, self._reader
+            ended = await asyncio.gather(*(db.end_read_only_sessions() for db in pools))
+            self._sweeps_left = SWEEPS if any(ended) else self._sweeps_left - 1
+        for session in self._sessions():
+            if not (is_writable and session.is_writable):
+                session.retire()
 
     def _sessions(self) -> list[Session]:
         return [*self._writer.sessions(), *self._reader.sessions(), *self._doorbell.sessions()]
 
-    def _overdue(self) -> dict[Session, object]:
-        """The connections that have been waiting for a while, each with its progress."""
+    def _look(self) -> None:
         before, self._quiet = self._quiet, {}
         for session in self._sessions():
             if session.borrowers:
                 progress = session.progress()
                 earlier, looks = before.get(session, (None, 0))
                 self._quiet[session] = progress, looks + 1 if progress == earlier else 1
-        return {s: progress for s, (progress, looks) in self._quiet.items() if looks >= QUIET_LOOKS}
 
-    async def _not_at_work(self, overdue: Collection[Session]) -> list[Session]:
-        async with fresh_session(self._url) as session:
-            at_work = await session.fetch(_AT_WORK)
-        if session.is_pooled:  # there is no telling whose a statement is, so any slow one counts
-            is_any_slow = any(abs(row[2]) >= LOOK_SECONDS for row in at_work)
-            return [] if is_any_slow else list(overdue)
-        busy = {(row[0], row[1]) for row in at_work}
-        return [s for s in overdue if (s.pid, s.started_at) not in busy]
+    def _waiting(self, looks: int) -> list[Session]:
+        """The connections that have been in use, with no progress, for this many looks."""
+        return [
+            session
+            for session, (progress, count) in self._quiet.items()
+            if count >= looks and session.borrowers and session.progress() == progress
+        ]
+
+    async def _neglected(self, looks: int) -> list[Session]:
+        """Those of them that the server is not working for, if it can be asked."""
+        if not (waiting := self._waiting(looks)):
+            return []
+        try:
+            async with fresh_session(self._url) as own:
+                at_work = await own.fetch(_AT_WORK)
+        except Unavailable:
+            return []
+        # Behind a pooler there is no telling whose a statement is, so any slow one counts.
+        if own.is_pooled and any(abs(row[2]) >= LOOK_SECONDS for row in at_work):
+            return []
+        busy = set() if own.is_pooled else {(row[0], row[1]) for row in at_work}
+        still_waiting = self._waiting(looks)
+        return [s for s in waiting if s in still_waiting and (s.pid, s.started_at) not in busy]
 
     async def _replace(self, silent: list[Session]) -> None:
         """The idle ones go too: they are probably silent, and each would take as long to find."""
@@ -141,8 +162,9 @@ class Watchdog:
         closed = [s for s in self._sessions() if s in silent or not s.borrowers]
         for old in closed:
             old.terminate()
-        async with fresh_session(self._url) as session:
-            await session.end_on_server(closed)
+        with suppress(Unavailable):
+            async with fresh_session(self._url) as session:
+                await session.end_on_server(closed)
 
 
 async def _abandonable(db: Database, sql: str) -> None:
