@@ -5,9 +5,13 @@ import shutil
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from highway_engine.cli.drill import FAULT_LABELS
+from highway_engine.drill import Violation
+from tests.rig import require_program
 from tests.rig.cluster import ROOT
 
 
@@ -50,12 +54,17 @@ def test_it_leaves_the_users_database_and_model_alone(tmp_path):
 @pytest.mark.slow
 @pytest.mark.timeout(600)
 def test_the_engine_passes_a_short_drill():
-    status, counts = drill("--seed 7 --faults 30 --conversations 100")
+    require_program("faketime")
+    status, counts = drill(
+        "--seed 7 --faults 30 --conversations 30 --sites 4 --at-once 4 --grace 15"
+    )
 
     assert (status, counts["Violations"]) == (0, 0)
-    assert counts["Workers frozen"] == counts["PostgreSQL crashes"] == 3
-    assert counts["Conversations"] >= 100
-    assert counts["Bookings made"] > 50
+    assert counts["Faults injected"] == 30
+    assert all(counts[label] for label in FAULT_LABELS.values())
+    assert counts["Logs that lost a tail"] > 0
+    assert counts["Conversations"] >= 30
+    assert counts["Bookings made"] > 10
 
 
 @pytest.mark.slow
@@ -77,10 +86,43 @@ def test_it_notices_doubled_messages():
     assert counts["Messages doubled"] > 0
 
 
+SABOTEURS = {
+    "headstrong": ("--only stop", Violation.BOOKING_WITHDRAWN),
+    "hasty": ("--only database-clock --grace 60", Violation.NEEDLESS_DOUBT),
+    "heedless": ("--only lost-tail --grace 60", Violation.STREAM_GAP),
+    "amnesic": ("--only lost-tail --grace 60 --at-once 12", Violation.BOOKING_DOUBLED),
+    "stubborn": ("--only silence --grace 0", Violation.NO_RECOVERY),
+}
+
+
+@pytest.fixture(scope="module")
+def sabotaged():
+    """All at once, since they mostly wait. The first violation ends each."""
+    require_program("faketime")
+    with ThreadPoolExecutor(len(SABOTEURS)) as pool:
+        yield {
+            name: pool.submit(
+                drill, f"--seed 7 --faults 30 --at-once 4 --import tests.drill.{name} {options}"
+            )
+            for name, (options, _) in SABOTEURS.items()
+        }
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("saboteur", SABOTEURS)
+def test_it_notices_a_saboteur(sabotaged, saboteur):
+    status, counts = sabotaged[saboteur].result()
+
+    assert status == 1
+    assert counts[SABOTEURS[saboteur][1]] > 0
+
+
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_the_temporal_runtime_passes_a_short_drill(temporal):
-    status, counts = drill("--seed 7 --faults 10 --conversations 20 --at-once 8", **temporal.env)
+    options = "--seed 7 --faults 13 --conversations 20 --sites 3 --at-once 4 --grace 30"
+    status, counts = drill(options, **temporal.env)
 
     assert (status, counts["Violations"]) == (0, 0)
     on_cluster = json.loads(temporal.cli("workflow", "count").stdout)

@@ -166,7 +166,10 @@ def test_a_run_that_kills_its_workers_is_parked(site):
 
 @pytest.mark.timeout(900)
 def test_the_drill_passes(runtime):
-    status, counts = drill("--seed 7 --faults 10 --conversations 12 --at-once 6", **runtime)
+    kinds = "--only kill --only freeze --only api --only crash --only disconnect"
+    status, counts = drill(
+        f"--seed 7 --faults 10 --conversations 12 --at-once 6 {kinds}", **runtime
+    )
     assert (status, counts["Violations"]) == (0, 0)
     assert counts["Workers killed"] > 0
     assert counts["Bookings made"] > 0

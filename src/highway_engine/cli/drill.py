@@ -1,5 +1,6 @@
 """`hwe drill`."""
 
+import os
 import secrets
 import shutil
 import signal
@@ -13,14 +14,24 @@ from pathlib import Path
 import click
 
 from highway_engine.cli.output import plain, print_fields
-from highway_engine.drill import Drill, Kind, Options, Report, Violation
+from highway_engine.core.errors import InvalidInput
+from highway_engine.drill import Kind, Options, Report, Violation, clocks, run_drill
 
-_FAULTS = {
+FAULT_LABELS = {
     Kind.KILL: "Workers killed",
     Kind.FREEZE: "Workers frozen",
     Kind.API: "API restarts",
+    Kind.DEPLOY: "Rolling deploys",
     Kind.CRASH: "PostgreSQL crashes",
     Kind.DISCONNECT: "All connections cut",
+    Kind.SILENCE: "All connections silenced",
+    Kind.READ_ONLY: "Read-only spells",
+    Kind.FAILOVER: "Failovers",
+    Kind.LOST_TAIL: "Failovers with a lost tail",
+    Kind.DATABASE_CLOCK: "Steps of the database's clock",
+    Kind.WORKER_CLOCK: "Steps of a worker's clock",
+    Kind.CANCEL: "Cancels racing an approval",
+    Kind.STOP: "Stops racing an approval",
 }
 _EXAMPLES = 10
 
@@ -36,7 +47,22 @@ _EXAMPLES = 10
     type=click.IntRange(1),
     help="The least number. More begin while faults remain.",
 )
-@click.option("--at-once", default=20, type=click.IntRange(1, 200), help="Conversations at a time.")
+@click.option(
+    "--sites", default=1, type=click.IntRange(1, 64), help="Installations that share the faults."
+)
+@click.option(
+    "--at-once",
+    default=20,
+    type=click.IntRange(1, 200),
+    help="Conversations at a time, at each site.",
+)
+@click.option(
+    "--grace",
+    default=5.0,
+    type=click.FloatRange(0),
+    metavar="SECONDS",
+    help="Added to the time allowed for each recovery, for the drill's own load.",
+)
 @click.option(
     "--only",
     multiple=True,
@@ -55,7 +81,9 @@ def drill(
     seed: int | None,
     faults: int,
     conversations: int,
+    sites: int,
     at_once: int,
+    grace: float,
     only: tuple[str, ...],
     modules: tuple[str, ...],
     keep: bool,
@@ -65,15 +93,14 @@ def drill(
     It makes a database of its own and never touches yours. It exits with 1 on any violation.
     """
     seed = secrets.randbelow(10**6) if seed is None else seed
-    kinds = [Kind(kind) for kind in only or Kind]
-    options = Options(seed, faults, conversations, at_once, kinds, modules)
+    options = Options(seed, faults, conversations, sites, at_once, grace, _kinds(only), modules)
     click.echo(f"Seed {seed}: {faults:,} faults, at least {conversations:,} conversations.")
     # Stop as on Ctrl-C, since a frozen worker cannot notice that the drill has gone.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     folder = Path(tempfile.mkdtemp(prefix="hwe-drill-"))
     progress = _Progress(faults)
     try:
-        report = Drill(options, progress.show).run(folder)
+        report = run_drill(options, folder, progress.show)
         progress.finish(report)
         keep |= bool(report.violations)
         _print_report(report)
@@ -83,6 +110,26 @@ def drill(
         else:
             shutil.rmtree(folder)
     sys.exit(1 if report.violations else 0)
+
+
+def _kinds(only: tuple[str, ...]) -> set[Kind]:
+    kinds = {Kind(kind) for kind in only or Kind}
+    for kind, reason in _impossible().items():
+        if kind in only:
+            raise InvalidInput(f"The fault '{kind}' cannot be done. {reason}")
+        if not only:
+            click.echo(f"The fault '{kind}' is left out. {reason}", err=True)
+            kinds.remove(kind)
+    return kinds
+
+
+def _impossible() -> dict[Kind, str]:
+    reasons = {}
+    if not clocks.library():
+        reasons[Kind.DATABASE_CLOCK] = reasons[Kind.WORKER_CLOCK] = clocks.NO_LIBRARY
+    if os.environ.get("HWE_TEMPORAL_ADDRESS", "").strip():
+        reasons[Kind.LOST_TAIL] = "On Temporal, a run whose log has lost its tail cannot go on."
+    return reasons
 
 
 class _Progress:
@@ -116,13 +163,17 @@ def _print_report(report: Report) -> None:
     found = Counter(violation for violation, _ in report.violations)
     counts = {
         "Faults injected": report.faults.total(),
-        **{f"  {label}": report.faults[kind] for kind, label in _FAULTS.items()},
+        **{f"  {label}": report.faults[kind] for kind, label in FAULT_LABELS.items()},
         "Conversations": totals["conversations"],
         "  Messages sent": totals["messages"],
         "  Events streamed": totals["events"],
         "  Bookings made": totals["bookings"],
         "  Bookings in doubt, resolved": totals["doubts"],
         "  Runs parked, resumed": totals["parked"],
+        "  Approvals refused as too late": totals["refused"],
+        "  Logs that lost a tail": totals["cut"],
+        "  Events in those tails": totals["lost"],
+        "  Streams told to start again": totals["resets"],
         "Violations": found.total(),
         **{f"  {violation}": found[violation] for violation in Violation},
     }
@@ -130,8 +181,9 @@ def _print_report(report: Report) -> None:
     print_fields(
         {label: f"{number:>9,}" for label, number in counts.items()}
         | {
-            f"Takeover after a {kind}": _spread(report.takeover_seconds(kind))
-            for kind in (Kind.KILL, Kind.FREEZE)
+            f"Recovery from {kind}": _spread(seconds)
+            for kind in Kind
+            if (seconds := report.recovery_seconds(kind))
         }
     )
     click.echo()
@@ -144,7 +196,5 @@ def _print_report(report: Report) -> None:
 
 
 def _spread(seconds: list[float]) -> str:
-    if not seconds:
-        return "none cut off a step"
     median, longest = statistics.median(seconds), max(seconds)
     return f"median {median:.2f} s, longest {longest:.2f} s, of {len(seconds):,}"

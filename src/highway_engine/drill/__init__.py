@@ -1,16 +1,20 @@
-"""Breaks a scratch installation on purpose, and counts what its users would have noticed.
+"""Breaks scratch installations on purpose, and counts what their users would have noticed.
 
+sites         several sites at once, with one report
+run           one site's customers and faults together
 plan          the faults that a seed stands for
-site          the processes and the database, and how each fault is done to them
+faults        how each is done, and how soon the engine must get over it
+site          an API, workers and a database, made of `processes`, `postgres`, `proxy` and `clocks`
 peers         the scripted model and the booking service
 conversation  one customer, who books through the public API
+noticeboard   what the faults and the customers tell each other
 audit         what a finished conversation's log shows
 report        the counts
-run           all of it together
 """
 
 from highway_engine.drill.plan import Kind
 from highway_engine.drill.report import Report, Violation
-from highway_engine.drill.run import Drill, Options
+from highway_engine.drill.run import Options
+from highway_engine.drill.sites import run_drill
 
-__all__ = ["Drill", "Kind", "Options", "Report", "Violation"]
+__all__ = ["Kind", "Options", "Report", "Violation", "run_drill"]

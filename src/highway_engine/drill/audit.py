@@ -4,8 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import takewhile
+from math import inf
+from operator import eq
 
-from highway_engine.core.events import EventType
+from highway_engine.core.events import FINAL_TYPES, EventType
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.drill.plan import Kind
 from highway_engine.drill.processes import pid_of
@@ -13,6 +16,10 @@ from highway_engine.drill.report import Violation
 
 Log = list[JsonObject]
 Findings = Iterator[tuple[Violation, str]]
+Victims = Mapping[int, tuple[Kind, float]]
+"""What was done to which worker, by its process id, and when."""
+
+_WITHDRAWALS = (Kind.CANCEL, Kind.STOP)
 
 
 @dataclass
@@ -20,22 +27,44 @@ class Witness:
     sent: list[str] = field(default_factory=list)
     """The messages that the API acknowledged, in order. No two are alike."""
     answers: dict[str, Json] = field(default_factory=dict)
+    decided: list[str] = field(default_factory=list)
+    """Which of `approved`, `rejected`, `cancel` and `stop` the API acknowledged."""
     streamed: Log = field(default_factory=list)
-    was_in_doubt: bool = False
+    streamed_at: dict[int, float] = field(default_factory=dict)
+    """When each event came, by its `seq`. The engine's own clocks are not to be trusted."""
+    lost: Log = field(default_factory=list)
+    """The events that a promoted replica had not received. Only these may be missing."""
 
 
-def audit(log: Log, witness: Witness) -> Findings:
-    yield from _messages(log, witness.sent)
-    yield from _answers(log, witness.answers)
+def audit(log: Log, witness: Witness, victims: Victims) -> Findings:
+    yield from _messages(log, witness)
+    yield from _answers(log, witness)
+    yield from _decisions(log, witness)
     yield from _stream(log, witness.streamed)
     yield from _replies(log)
     yield from _steps(log)
+    if not witness.lost:
+        yield from _doubts(log, witness, victims)
 
 
-def takeovers(
-    log: Log, victims: Mapping[int, tuple[Kind, datetime]]
-) -> Iterator[tuple[int, float]]:
-    """For each step that a fault cut off: the victim, and the seconds until it began elsewhere."""
+def is_owed_a_ticket(log: Log) -> bool:
+    return _decided(log) == ["approved"] and not any(map(_is_doubt, log))
+
+
+def is_withdrawn(log: Log, witness: Witness) -> bool:
+    """Whether a cancel or a stop came before any approval."""
+    first = next(iter(_decided(log)), None)
+    return first in _WITHDRAWALS and "approved" not in _decided(witness.lost)
+
+
+def has_heard_a_lost_end(witness: Witness) -> bool:
+    """Then its stream had closed before the failover, and could be told nothing."""
+    ends = [event["seq"] for event in witness.lost if event["event_type"] in FINAL_TYPES]
+    return bool(witness.streamed) and witness.streamed[-1]["seq"] in ends
+
+
+def takeovers(log: Log, victims: Victims) -> Iterator[tuple[Kind, float, float]]:
+    """For each step that a fault cut off: its kind and time, and the seconds to its next start."""
     under_way: dict[str, int] = {}
     for event in log:
         kind, step = event["event_type"], event["payload"]
@@ -45,14 +74,17 @@ def takeovers(
             former = under_way.get(step["step_id"])
             under_way[step["step_id"]] = pid = pid_of(step["worker"])
             if former and former != pid and former in victims:
-                delay = datetime.fromisoformat(event["timestamp"]) - victims[former][1]
-                if delay.total_seconds() > 0:  # or else it lost the step to an earlier fault
-                    yield former, delay.total_seconds()
+                fault, at = victims[former]
+                seconds = datetime.fromisoformat(event["timestamp"]).timestamp() - at
+                if seconds > 0:  # or else it lost the step to an earlier fault
+                    yield fault, at, seconds
 
 
-def _messages(log: Log, sent: list[str]) -> Findings:
+def _messages(log: Log, witness: Witness) -> Findings:
     messages = _payloads(log, EventType.MESSAGE_COMPLETED)
     heard = [message["content"] for message in messages if message["role"] == "user"]
+    lost = _received(witness.lost).values()
+    sent = [text for text in witness.sent if text in heard or text not in lost]
     for text in Counter(sent) - Counter(heard):
         yield Violation.MESSAGE_LOST, repr(text)
     for text in Counter(heard) - Counter(sent):
@@ -64,27 +96,33 @@ def _messages(log: Log, sent: list[str]) -> Findings:
         yield Violation.MESSAGE_DOUBLED, f"message {message_id}"
 
 
-def _answers(log: Log, answers: dict[str, Json]) -> Findings:
-    asked = {
-        event["seq"]: event["payload"]["payload"]["message"]
-        for event in log
-        if event["event_type"] == EventType.UPDATE_RECEIVED
-    }
+def _answers(log: Log, witness: Witness) -> Findings:
+    asked = _received(log)
+    lost = [reply["result"] for reply in _payloads(witness.lost, EventType.UPDATE_REPLIED)]
     logged = defaultdict(list)
     for reply in _payloads(log, EventType.UPDATE_REPLIED):
-        logged[asked[reply["update_id"]]].append(reply["result"])
-    for text, answer in answers.items():
-        if answer not in logged[text]:
+        logged[asked.get(reply["update_id"])].append(reply["result"])
+    for text, answer in witness.answers.items():
+        if answer not in logged[text] + lost:
             yield Violation.MESSAGE_LOST, f"the answer to {text!r}"
         elif len(logged[text]) > 1:
             yield Violation.MESSAGE_DOUBLED, f"the answer to {text!r}"
+
+
+def _decisions(log: Log, witness: Witness) -> Findings:
+    decided = _decided(log)
+    for decision in set(witness.decided) - {*decided, *_decided(witness.lost)}:
+        yield Violation.DECISION_LOST, decision
+    if "approved" in decided and decided[0] in _WITHDRAWALS:
+        yield Violation.BOOKING_WITHDRAWN, f"approved after a {decided[0]}"
 
 
 def _stream(log: Log, streamed: Log) -> Findings:
     if [event["seq"] for event in log] != list(range(1, len(log) + 1)):
         yield Violation.STREAM_GAP, "the log is not numbered from 1 without gaps"
     elif streamed != log:
-        yield Violation.STREAM_GAP, f"the {len(streamed)} events streamed are not the log's"
+        same = sum(takewhile(bool, map(eq, streamed, log)))
+        yield Violation.STREAM_GAP, f"the stream parts from the log after event {same}"
 
 
 def _replies(log: Log) -> Findings:
@@ -111,6 +149,47 @@ def _steps(log: Log) -> Findings:
                 yield Violation.STEP_REPEATED, f"step {step['step_id']}, event {event['seq']}"
             if kind == EventType.STEP_COMPLETED:
                 finished.add(step["step_id"])
+
+
+def _doubts(log: Log, witness: Witness, victims: Victims) -> Findings:
+    workers = {}
+    for event in log:
+        step = event["payload"]
+        if event["event_type"] == EventType.STEP_STARTED:
+            workers[step["step_id"]] = pid_of(step["worker"])
+        elif _is_doubt(event):
+            victim = victims.get(workers[step["step_id"]])
+            if victim is None or witness.streamed_at.get(event["seq"], inf) < victim[1]:
+                yield Violation.NEEDLESS_DOUBT, f"step {step['step_id']}, event {event['seq']}"
+
+
+def _is_doubt(event: JsonObject) -> bool:
+    is_failure = event["event_type"] == EventType.STEP_FAILED
+    return bool(is_failure and event["payload"]["error"]["code"] == "outcome_unknown")
+
+
+def _decided(log: Log) -> list[str]:
+    """What people decided about the booking, in the log's order."""
+    decisions: list[str] = []
+    for event in log:
+        match event["event_type"], event["payload"]:
+            case EventType.APPROVAL_RESOLVED, {"status": "approved" | "rejected" as status}:
+                decisions.append(status)
+            case EventType.CANCEL_REQUESTED, _:
+                decisions.append(Kind.CANCEL)
+            case EventType.SIGNAL_RECEIVED, {"name": "stop"}:
+                decisions.append(Kind.STOP)
+    return decisions
+
+
+def _received(log: Log) -> dict[int, str]:
+    """The customer's messages, by their place in the log."""
+    return {
+        event["seq"]: event["payload"]["payload"]["message"]
+        for event in log
+        if event["event_type"] in (EventType.UPDATE_RECEIVED, EventType.SIGNAL_RECEIVED)
+        and event["payload"]["name"] == "user_message"
+    }
 
 
 def _payloads(log: Log, kind: EventType) -> list[JsonObject]:

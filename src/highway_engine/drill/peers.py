@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Self
 
 from highway_engine.core.values import JsonObject, encode
-from highway_engine.drill.report import Violation
+from highway_engine.drill.report import Report, Violation
 from highway_engine.testing.model_server import (
     BackgroundServer,
     Call,
@@ -21,10 +21,13 @@ from highway_engine.testing.model_server import (
 
 SEARCH = "SearchFlights"
 BOOK = "BookTicket"
+OPENING_SECONDS = 0.05
+"""Each run begins with a timer, which a wrong clock would set for the wrong time."""
 
 # Long enough for faults to land in the middle of calls.
-_SECONDS_PER_WORD = 0.04
-_SECONDS_PER_TOOL = 0.15
+_SECONDS_PER_WORD = 0.15
+_SECONDS_PER_TOOL = 0.4
+_LONGEST_HOLD_SECONDS = 20  # less than a tool's time-out
 
 _TOOL_FOR_VERB = {"Find": SEARCH, "Book": BOOK}
 
@@ -32,61 +35,97 @@ _TOOL_FOR_VERB = {"Find": SEARCH, "Book": BOOK}
 class Ledger:
     """The service ignores idempotency keys, so every request that reaches it is a ticket."""
 
-    def __init__(self) -> None:
+    def __init__(self, report: Report) -> None:
         self.tickets: Counter[str] = Counter()
         self.approved: set[str] = set()
-        self._unapproved: list[str] = []
+        self._withdrawn: set[str] = set()
+        self._report = report
         self._lock = threading.Lock()
 
     def book(self, flight: str) -> None:
         with self._lock:
             self.tickets[flight] += 1
+            self._report.count("bookings")
+            if self.tickets[flight] > 1:
+                self._report.violate(Violation.BOOKING_DOUBLED, f"another ticket for {flight}")
             if flight not in self.approved:
-                self._unapproved.append(flight)
+                self._report.violate(Violation.BOOKING_UNAPPROVED, flight)
+            self._check_withdrawal(flight)
 
-    def audit(self) -> Iterator[tuple[Violation, str]]:
-        for flight, tickets in self.tickets.items():
-            if tickets > 1:
-                yield Violation.BOOKING_DOUBLED, f"{tickets} tickets for {flight}"
-        for flight in self._unapproved:
-            yield Violation.BOOKING_UNAPPROVED, flight
+    def withdraw(self, flight: str) -> None:
+        """It must have no ticket, now or later: a frozen worker may call long afterwards."""
+        with self._lock:
+            self._withdrawn.add(flight)
+            self._check_withdrawal(flight)
+
+    def _check_withdrawal(self, flight: str) -> None:
+        if flight in self._withdrawn and self.tickets[flight]:
+            self._report.violate(Violation.BOOKING_WITHDRAWN, f"a ticket for {flight}")
 
 
 class Peers(BackgroundServer):
-    def __init__(self, model: ModelServer) -> None:
-        super().__init__(_Service)
-        self.ledger = Ledger()
-        self.env = model.env() | {"HWE_ALLOW_HOSTS": "127.0.0.1"}
+    def __init__(self, model: ModelServer, report: Report, host: str) -> None:
+        super().__init__(_Service, host=host)
+        self.ledger = Ledger(report)
+        self.env = model.env() | {"HWE_ALLOW_HOSTS": host, "DRILL_SERVICE_URL": self.url}
+        self._holding, self._may_answer = threading.Event(), threading.Event()
+        self._may_answer.set()
 
     @classmethod
     @contextmanager
-    def serving(cls) -> Iterator[Self]:
-        with ModelServer() as model, cls(model) as peers:
+    def serving(cls, report: Report, host: str = "127.0.0.1") -> Iterator[Self]:
+        with ModelServer(host=host) as model, cls(model, report, host) as peers:
             model.respond = _reply
             yield peers
 
-    def agent(self) -> JsonObject:
-        chat = {
-            "task_id": "chat",
-            "operator_type": "agent",
-            "instructions": "You book flights.",
-            "tools": [self._tool(SEARCH, confirm=False), self._tool(BOOK, confirm=True)],
-        }
-        return {"name": "drill", "tasks": {"chat": chat}}
+    @contextmanager
+    def holding_bookings(self) -> Iterator[threading.Event]:
+        """Bookings are made, but not answered until the block ends. The first sets the event."""
+        self._holding.clear()
+        self._may_answer.clear()
+        try:
+            yield self._holding
+        finally:
+            self._may_answer.set()
 
-    def _tool(self, name: str, *, confirm: bool) -> JsonObject:
-        return {
-            "name": name,
-            "description": "Takes a flight's number.",
-            "parameters": {
-                "type": "object",
-                "properties": {"flight": {"type": "string"}},
-                "required": ["flight"],
-            },
-            "confirm": confirm,
-            "repeatable": not confirm,
-            "http": {"method": "POST", "url": f"{self.url}/{name}"},
-        }
+    def book(self, flight: str) -> None:
+        self.ledger.book(flight)
+        self._holding.set()
+        self._may_answer.wait(_LONGEST_HOLD_SECONDS)
+
+
+def agent_fields(service_url: str) -> JsonObject:
+    """The customers' agent, as a definition and `Agent` both take it."""
+    return {
+        "instructions": "You book flights.",
+        "tools": [
+            _tool(service_url, SEARCH, confirm=False),
+            _tool(service_url, BOOK, confirm=True),
+        ],
+        "approval_timeout_seconds": 3600,  # only a wrong clock lets it pass
+    }
+
+
+def definition(service_url: str) -> JsonObject:
+    """`workflows.py` has the same in Python."""
+    pause = {"task_id": "pause", "operator_type": "wait", "wait_for": OPENING_SECONDS}
+    chat = {"task_id": "chat", "operator_type": "agent", "dependencies": ["pause"]}
+    return {"name": "drill", "tasks": {"pause": pause, "chat": chat | agent_fields(service_url)}}
+
+
+def _tool(service_url: str, name: str, *, confirm: bool) -> JsonObject:
+    return {
+        "name": name,
+        "description": "Takes a flight's number.",
+        "parameters": {
+            "type": "object",
+            "properties": {"flight": {"type": "string"}},
+            "required": ["flight"],
+        },
+        "confirm": confirm,
+        "repeatable": not confirm,
+        "http": {"method": "POST", "url": f"{service_url}/{name}"},
+    }
 
 
 class _Service(QuietHandler):
@@ -95,7 +134,7 @@ class _Service(QuietHandler):
     def do_POST(self) -> None:
         request = self.read_json()
         if self.path == f"/{BOOK}":
-            self.server.ledger.book(request["flight"])
+            self.server.book(request["flight"])
         self.send_response(200)
         self.end_headers()
         time.sleep(_SECONDS_PER_TOOL)
@@ -104,7 +143,7 @@ class _Service(QuietHandler):
 
 def _reply(request: ModelRequest) -> Say:
     """No two replies are alike, so that a mixture of two attempts shows."""
-    text = f"Reply {secrets.token_hex(3)} follows a {request.last['role']} message."
+    text = f"Reply {secrets.token_hex(3)}."
     verb, _, flight = request.last["content"].partition(" ")
     tool = _TOOL_FOR_VERB.get(verb) if request.tools else None
     return Say(text, [Call(tool, {"flight": flight})] if tool else [], _SECONDS_PER_WORD)

@@ -10,11 +10,36 @@ class Kind(StrEnum):
     KILL = "kill"
     FREEZE = "freeze"
     API = "api"
+    DEPLOY = "deploy"
     CRASH = "crash"
     DISCONNECT = "disconnect"
+    SILENCE = "silence"
+    READ_ONLY = "read-only"
+    FAILOVER = "failover"
+    LOST_TAIL = "lost-tail"
+    DATABASE_CLOCK = "database-clock"
+    WORKER_CLOCK = "worker-clock"
+    CANCEL = "cancel"
+    STOP = "stop"
 
 
-_MIX = {Kind.KILL: 4, Kind.FREEZE: 1, Kind.API: 2, Kind.CRASH: 1, Kind.DISCONNECT: 2}
+# In a hundred. The rare ones take seconds each, and the common ones an instant.
+_MIX = {
+    Kind.KILL: 40,
+    Kind.FREEZE: 3,
+    Kind.API: 20,
+    Kind.DEPLOY: 1,
+    Kind.CRASH: 3,
+    Kind.DISCONNECT: 15,
+    Kind.SILENCE: 1,
+    Kind.READ_ONLY: 1,
+    Kind.FAILOVER: 1,
+    Kind.LOST_TAIL: 1,
+    Kind.DATABASE_CLOCK: 1,
+    Kind.WORKER_CLOCK: 1,
+    Kind.CANCEL: 6,
+    Kind.STOP: 6,
+}
 _SHARE_IN_RECOVERY = 0.2
 
 
@@ -24,25 +49,24 @@ class Fault:
     in_recovery: bool
     """It does not wait for the conversations to get over the fault before it."""
     pause: float
-    victim: int
-    oversleep: float
-    """How long after its takeover a frozen worker wakes: soon, while its runs are still alive."""
+    seed: int
+    """Decides the rest, such as the victim and how long it lasts."""
 
 
 def plan_faults(seed: int, count: int, kinds: Collection[Kind]) -> list[Fault]:
-    """Kinds are dealt from a shuffled deck, so that even a short drill meets them all."""
+    """One of each kind comes first, so that a short drill meets them all. Then shuffled decks."""
     random = Random(seed)
-    deck = [kind for kind, copies in _MIX.items() if kind in kinds for _ in range(copies)]
-    dealt: list[Kind] = []
+    chosen = [kind for kind in Kind if kind in kinds]
+    deck = [kind for kind in chosen for _ in range(_MIX[kind])]
+    dealt = random.sample(chosen, len(chosen))
     while len(dealt) < count:
         dealt += random.sample(deck, len(deck))
     return [
         Fault(
             kind,
             in_recovery=random.random() < _SHARE_IN_RECOVERY,
-            pause=random.uniform(0, 0.6),
-            victim=random.randrange(2**16),
-            oversleep=random.uniform(0, 0.5),
+            pause=random.uniform(0, 0.15),
+            seed=random.getrandbits(32),
         )
         for kind in dealt[:count]
     ]

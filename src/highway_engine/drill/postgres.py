@@ -5,16 +5,19 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from highway_engine.core.errors import Unavailable
+from highway_engine.drill.clocks import Clock, clear_up_after
 from highway_engine.drill.proxy import Proxy
-from highway_engine.store.database import connect, outages
+from highway_engine.store.database import Connection, connect, outages
 from highway_engine.store.embedded import embedded_database, postgres_program, postmaster_pid
+
+T = TypeVar("T")
 
 _PATIENCE_SECONDS = 120
 
@@ -27,11 +30,22 @@ select case when pg_is_in_recovery() then pg_last_wal_replay_lsn()
 class Postgres:
     """The server of a data folder. It is started if need be, and again whenever it dies."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, with_clock: bool = False) -> None:
+        """`with_clock` lets `clock` step the time of a server that is not running yet."""
         self.folder = folder
         self._cluster = _cluster_in(folder)
         self._resources = ExitStack()
-        self.url = self._resources.enter_context(embedded_database(folder))
+        self.has_clock = with_clock
+        self.clock = Clock(self._cluster / "clock")
+        # The server runs in its folder, and may have no right to the folder's full path.
+        env = Clock(Path("clock")).env
+        launcher = ["/usr/bin/env", *map("=".join, env.items())] if with_clock else []
+        self.url = self._resources.enter_context(embedded_database(folder, launcher))
+        # A loop in a thread of its own, since the caller may be inside another.
+        self._thread = self._resources.enter_context(ThreadPoolExecutor(1))
+        self._loop = self._resources.enter_context(closing(asyncio.new_event_loop()))
+        self._connection: Connection | None = None
+        self._resources.callback(lambda: self._run(self._hang_up()))
 
     def __enter__(self) -> Self:
         return self
@@ -43,19 +57,9 @@ class Postgres:
         self._resources.close()
 
     def ask(self, sql: str) -> list[Any] | None:
-        """The rows, or None while the server is down."""
-
-        async def fetch() -> list[Any]:
-            connection = await connect(self.url)
-            try:
-                with outages:
-                    return await connection.fetch(sql, timeout=_PATIENCE_SECONDS)
-            finally:
-                connection.terminate()
-
-        # In a thread, since the caller may have an event loop of its own.
-        with suppress(Unavailable), ThreadPoolExecutor(1) as thread:
-            return thread.submit(asyncio.run, fetch()).result()
+        """The rows, or None if the server is down or has been since the last question."""
+        with suppress(Unavailable):
+            return self._run(self._fetch(sql))
         return None
 
     def sql(self, sql: str) -> list[Any]:
@@ -71,6 +75,8 @@ class Postgres:
         if pid := postmaster_pid(self.folder):
             os.kill(pid, how)
             self._wait(lambda: postmaster_pid(self.folder) != pid)
+            if self.has_clock:
+                clear_up_after(pid)
 
     def set_read_only(self, read_only: bool) -> None:
         """As a provider does when a disk is full. Open connections stay, and are affected too."""
@@ -87,6 +93,23 @@ class Postgres:
         """Make a replica or a demoted server accept writes."""
         self.sql("select pg_promote(wait => false)")
         self._wait(lambda: not self.sql("select pg_is_in_recovery()")[0][0])
+
+    def _run(self, work: Coroutine[None, None, T]) -> T:
+        return self._thread.submit(self._loop.run_until_complete, work).result()
+
+    async def _fetch(self, sql: str) -> list[Any]:
+        self._connection = self._connection or await connect(self.url)
+        try:
+            with outages:
+                return await self._connection.fetch(sql, timeout=_PATIENCE_SECONDS)
+        except Unavailable:
+            await self._hang_up()
+            raise
+
+    async def _hang_up(self) -> None:
+        if self._connection:
+            self._connection.terminate()
+        self._connection = None
 
     def _wait(self, condition: Callable[[], object]) -> None:
         deadline = time.monotonic() + _PATIENCE_SECONDS
@@ -107,7 +130,7 @@ class Replica(Postgres):
         with ExitStack() as undo:
             self._link = undo.enter_context(closing(Proxy(primary.url)))
             _copy(self._link.url, _cluster_in(folder))
-            super().__init__(folder)
+            super().__init__(folder, with_clock=primary.has_clock)
             self._resources.push(undo.pop_all())
 
     def catch_up(self) -> None:

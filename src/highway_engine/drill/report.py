@@ -2,13 +2,26 @@
 
 import threading
 from collections import Counter
-from datetime import datetime
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Literal
 
 from highway_engine.drill.plan import Kind
 
-Tally = Literal["conversations", "messages", "events", "bookings", "doubts", "parked"]
+Tally = Literal[
+    "conversations",
+    "messages",
+    "events",
+    "bookings",
+    "doubts",
+    "parked",
+    "refused",
+    "cut",
+    "lost",
+    "resets",
+]
+
+_lock = threading.Lock()  # not in the report, which is sent between processes
 
 
 class Violation(StrEnum):
@@ -17,37 +30,59 @@ class Violation(StrEnum):
     MESSAGE_MISPLACED = "Messages out of order"
     BOOKING_DOUBLED = "Bookings doubled"
     BOOKING_UNAPPROVED = "Bookings unapproved"
+    BOOKING_WITHDRAWN = "Approvals or bookings after a withdrawal"
     BOOKING_LOST = "Bookings lost"
+    DECISION_LOST = "Decisions lost"
+    NEEDLESS_DOUBT = "Outcomes unknown with no worker lost"
     STREAM_GAP = "Stream gaps or repeats"
     REPLY_GARBLED = "Replies garbled"
     STEP_REPEATED = "Finished steps run again"
     STALE_WRITE = "Stale writes accepted"
     UNFINISHED = "Conversations unfinished"
-    NO_RECOVERY = "Faults not recovered from"
+    NO_RECOVERY = "Faults not recovered from in time"
     PROCESS_DIED = "Processes that died unasked"
 
 
+@dataclass
 class Report:
-    def __init__(self) -> None:
-        self.faults: Counter[Kind] = Counter()
-        self.totals: Counter[Tally] = Counter()
-        self.violations: list[tuple[Violation, str]] = []
-        self.victims: dict[int, tuple[Kind, datetime]] = {}
-        """What was done to which worker, by its process id, and when."""
-        self._takeovers: dict[int, float] = {}
-        self._lock = threading.Lock()
+    faults: Counter[Kind] = field(default_factory=Counter)
+    totals: Counter[Tally] = field(default_factory=Counter)
+    violations: list[tuple[Violation, str]] = field(default_factory=list)
+    recoveries: dict[tuple[Kind, float], float] = field(default_factory=dict)
+    """The seconds that it took to get over a fault, by the fault's kind and time."""
 
     def count(self, tally: Tally, amount: int = 1) -> None:
-        with self._lock:
+        with _lock:
             self.totals[tally] += amount
 
+    def count_fault(self, kind: Kind) -> None:
+        with _lock:
+            self.faults[kind] += 1
+
     def violate(self, violation: Violation, detail: str) -> None:
-        self.violations.append((violation, detail))
+        with _lock:
+            self.violations.append((violation, detail))
 
-    def took_over(self, pid: int, seconds: float) -> None:
-        with self._lock:
-            self._takeovers[pid] = max(seconds, self._takeovers.get(pid, 0))
+    def recovered(self, kind: Kind, at: float, seconds: float) -> None:
+        """Of several times for one fault, the longest counts."""
+        with _lock:
+            self.recoveries[kind, at] = max(seconds, self.recoveries.get((kind, at), 0))
 
-    def takeover_seconds(self, kind: Kind) -> list[float]:
-        """For each such fault that cut off steps, how long the last of them was left lying."""
-        return [took for pid, took in self._takeovers.items() if self.victims[pid][0] is kind]
+    def recovery_seconds(self, kind: Kind) -> list[float]:
+        return [seconds for (each, _), seconds in self.recoveries.items() if each is kind]
+
+    def __add__(self, other: "Report") -> "Report":
+        with _lock:
+            return Report(
+                self.faults + other.faults,
+                self.totals + other.totals,
+                self.violations + other.violations,
+                self.recoveries | other.recoveries,
+            )
+
+    def copy(self) -> "Report":
+        return self + Report()
+
+    def counts(self) -> "Report":
+        """A copy without the times, of which a long drill has thousands."""
+        return replace(self, recoveries={}).copy()

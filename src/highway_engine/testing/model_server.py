@@ -87,9 +87,9 @@ class BackgroundServer(ThreadingHTTPServer):
     request_queue_size = 1024
     block_on_close = False
 
-    def __init__(self, handler: type[QuietHandler], port: int = 0) -> None:
-        super().__init__(("127.0.0.1", port), handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+    def __init__(self, handler: type[QuietHandler], port: int = 0, host: str = "127.0.0.1") -> None:
+        super().__init__((host, port), handler)
+        self.url = f"http://{host}:{self.server_port}"
 
     def __enter__(self) -> Self:
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -124,8 +124,10 @@ class _Ollama(QuietHandler):
 class ModelServer(BackgroundServer):
     """Each request takes the next answer of the script, or `respond(request)` if none is left."""
 
-    def __init__(self, handler: type[QuietHandler] = _Ollama, port: int = 0) -> None:
-        super().__init__(handler, port)
+    def __init__(
+        self, handler: type[QuietHandler] = _Ollama, port: int = 0, host: str = "127.0.0.1"
+    ) -> None:
+        super().__init__(handler, port, host)
         self.respond: Responder = lambda request: Fail(400, "the model's script has run out")
         self._script: deque[Answer | Responder] = deque()
 

@@ -6,7 +6,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
@@ -28,8 +28,11 @@ _WATCH_SECONDS = 1.0
 
 
 @contextmanager
-def embedded_database(data_dir: Path) -> Iterator[str]:
-    """Yield the URL of the folder's server, which runs until its last user has gone."""
+def embedded_database(data_dir: Path, launcher: Sequence[str] = ()) -> Iterator[str]:
+    """Yield the URL of the folder's server, which runs until its last user has gone.
+
+    If the server has to be started, `launcher` goes before its command, as `env A=b` would.
+    """
     home = _home(data_dir)
     with ExitStack() as stack:
         try:
@@ -38,13 +41,13 @@ def embedded_database(data_dir: Path) -> Iterator[str]:
             sockets = stack.enter_context(_short_name(home / "data"))
             stack.callback(_wait_for_stop, home)
             fcntl.flock(stack.enter_context(open_lock(home, "users")), fcntl.LOCK_SH)
-            _wait_until_ready(home, sockets)
+            _wait_until_ready(home, sockets, launcher)
         except OSError as error:
             raise DatabaseUnusable(
                 f"Cannot keep a database in {data_dir}: {error}. "
                 "Set HWE_DATA_DIR to a folder that you can write to."
             ) from None
-        stack.enter_context(_watching(home))
+        stack.enter_context(_watching(home, launcher))
         yield f"postgresql://postgres@/postgres?host={quote(bytes(sockets))}&port={PORT}"
 
 
@@ -72,7 +75,7 @@ def _short_name(cluster: Path) -> Iterator[Path]:
         yield link
 
 
-def _ensure_keeper(home: Path) -> subprocess.Popen[bytes] | None:
+def _ensure_keeper(home: Path, launcher: Sequence[str]) -> subprocess.Popen[bytes] | None:
     """Start a keeper, unless there is one."""
     with open_lock(home, "keeper") as lock:
         if not try_lock(lock):
@@ -80,7 +83,7 @@ def _ensure_keeper(home: Path) -> subprocess.Popen[bytes] | None:
         command = prepare(home / "data")
         with (home / "server.log").open("ab") as log:
             process = subprocess.Popen(
-                [sys.executable, "-I", "-S", keeper.__file__, *command],
+                [sys.executable, "-I", "-S", keeper.__file__, *launcher, *command],
                 cwd=home / "data",
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -92,8 +95,8 @@ def _ensure_keeper(home: Path) -> subprocess.Popen[bytes] | None:
     return process
 
 
-def _wait_until_ready(home: Path, sockets: Path) -> None:
-    started = _ensure_keeper(home)
+def _wait_until_ready(home: Path, sockets: Path, launcher: Sequence[str]) -> None:
+    started = _ensure_keeper(home, launcher)
     # The socket first: a killed server leaves a pid file that still says "ready".
     while not (is_listening(sockets) and "ready" in "".join(read_pid_file(sockets)[7:])):
         if started and started.returncode:
@@ -101,11 +104,11 @@ def _wait_until_ready(home: Path, sockets: Path) -> None:
             ending = "\n".join(log.read_text(errors="replace").splitlines()[-4:])
             raise DatabaseUnusable(f"PostgreSQL did not start. {log} ends with:\n{ending}")
         time.sleep(_POLL_SECONDS)
-        started = started or _ensure_keeper(home)
+        started = started or _ensure_keeper(home, launcher)
 
 
 @contextmanager
-def _watching(home: Path) -> Iterator[None]:
+def _watching(home: Path, launcher: Sequence[str]) -> Iterator[None]:
     """Replace the keeper if it dies, or if it gave up on a server that would not start."""
     leaving = threading.Event()
 
@@ -115,7 +118,7 @@ def _watching(home: Path) -> Iterator[None]:
             last_round = leaving.wait(_WATCH_SECONDS)
             with suppress(OSError, DatabaseUnusable):  # callers meet this as a failed connection
                 if (home / "data").exists():
-                    _ensure_keeper(home)
+                    _ensure_keeper(home, launcher)
 
     watcher = threading.Thread(target=watch, name="watch-keeper", daemon=True)
     watcher.start()

@@ -1,0 +1,10 @@
+"""A process that imports this forgets the unrepeatable steps that a failover's replica lacked."""
+
+from highway_engine.store.lost_steps import LostSteps
+
+
+async def _none(steps, begun_before):
+    return 0
+
+
+LostSteps.find_lost = _none

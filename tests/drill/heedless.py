@@ -1,0 +1,7 @@
+"""A process that imports this does not tell a stream's reader that a log went back."""
+
+from highway_engine.api.routes import events
+from highway_engine.core.events import STREAM_RESET
+
+_frame = events._frame
+events._frame = lambda entry, reused: b"" if entry.type == STREAM_RESET else _frame(entry, reused)
