@@ -4,9 +4,9 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.rig.failover import replicated_cluster
-from tests.rig.model import ModelServer
-from tests.web.browser import button, pending_cards, propose_booking, replies, rows, say
-from tests.web.stage import ChatApp, Stage
+from tests.rig.model import Call, ModelServer
+from tests.web.browser import button, confirm, pending_cards, propose_booking, replies, rows, say
+from tests.web.stage import CASHIER, ChatApp, Stage
 
 pytestmark = pytest.mark.slow
 
@@ -52,3 +52,19 @@ def test_the_chat_and_the_console_read_a_log_anew_that_lost_its_end(stage, page,
     for each in page, console:
         expect(rows(each, "Message").filter(has_text="Hello")).to_have_count(2)
         expect(rows(each, "SearchFlights")).to_have_count(0)
+
+
+def test_a_dialog_decides_no_request_that_took_the_key_of_a_lost_one(stage, open_console):
+    run = stage.api.start(CASHIER)
+    run.wait_status("sleeping")
+    console = open_console("console/#/approvals")
+    stage.cluster.replica.lag()
+    stage.model.script(Call("Pay", {"amount": 10}), Call("Pay", {"amount": 99999}))
+    run.update("user_message", {"message": "Pay"})
+    button(console, "Approve").click()
+
+    stage.cluster.fail_over()
+    run.update("user_message", {"message": "Pay more"})
+    confirm(console, "Approve")
+    expect(console.get_by_role("dialog").get_by_role("alert")).to_contain_text("replaced")
+    assert len(run.approvals()) == 1
