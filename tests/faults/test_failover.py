@@ -201,6 +201,11 @@ def test_a_key_starts_a_vanished_run_again_without_paying_again(after, key, paym
     assert after.notes.calls().count(key) == payments
 
 
+def test_the_key_of_a_lost_approval_decides_no_other(after):
+    assert after.asker.update("ask", {"amount": 1000}) != after.lost_approval
+    assert after.api.post(f"/approvals/{after.lost_approval}/approve", json={}).status_code == 404
+
+
 def test_a_reader_who_returns_to_a_new_api_from_the_lost_tail_is_told(after):
     run, seq, at = after.resumed, after.lost_event["seq"], after.lost_event["timestamp"]
     reset = [("0", "stream_reset"), ("1", "workflow_started")]

@@ -60,6 +60,20 @@ def test_others_go_on_and_the_locked_runs_catch_up(server, api):
     assert asks.output()["status"] == "approved"
 
 
+def test_a_decision_does_not_overtake_a_cancel_that_waits_for_the_lock(server, api):
+    run, free = api.start("asks"), api.start("parrot")
+    (approval,) = eventually(run.approvals)
+    approve = f"/approvals/{approval['approval_key']}/approve"
+
+    with ThreadPoolExecutor() as pool, locked(server.database_url, LOCKS[0], run.id):
+        requests = []
+        for path in f"{run.path}/cancel", approve:
+            requests.append(pool.submit(api.post, path, json={}))
+            for number in range(10):  # time for the request to reach the lock
+                free.update("say", number)
+    assert [request.result().status_code for request in requests] == [200, 409]
+
+
 @pytest.fixture
 def in_store(new_database):
     """Runs a scenario, which is given a store, a locked run and a free one."""

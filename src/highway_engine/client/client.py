@@ -132,8 +132,6 @@ class Client:
             # A server that shuts down also ends its streams, so ask how the run stands.
             run = self.run(run_id, wait=0.1)
             ended = run["status"] in FINAL_STATUSES
-            if ended and position == {"after": run["last_seq"], "after_at": run["ended_at"]}:
-                return
 
     # Messages
 

@@ -410,7 +410,9 @@ class PendingApproval:
 
 async def _open_approval(request: ApprovalRequest, timeout: float | None = None) -> JsonObject:
     step = current_step()
-    key = step.run.derive_id(step.id)  # not the idempotency key, which a retry of the run shares
+    # Not the idempotency key, which a retry of the run shares. Nor the step's id alone, which
+    # another question may get if a failover loses this one.
+    key = step.run.derive_id(f"{step.id}:{fingerprint([request.title, request.approval_data])}")
     return {"key": key, "expires_at": await step.services.open_approval(key, request, timeout)}
 
 

@@ -230,6 +230,8 @@ class Approvals:
 
     async def _decide(self, tenant_id: str, decision: Decision) -> None:
         key = decision.approval_key
+        for run_id in await self.lineage(tenant_id, key):
+            await self._log.behind_held_appends(run_id)  # one of them may withdraw it
         name = inbox_name(EventType.APPROVAL_RESOLVED, key)
         entry = Entry.of(EventType.APPROVAL_RESOLVED, decision, name)
         async with self._db.transaction() as connection:

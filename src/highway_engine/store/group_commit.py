@@ -62,6 +62,10 @@ class GroupCommit(Generic[W, R]):
         self._arrived.set()
         return future
 
+    async def behind_held_writes(self, run_id: str) -> None:
+        if aside := self._aside.get(run_id):
+            await asyncio.wait([aside[-1][1]])
+
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._commit_batches())

@@ -262,6 +262,10 @@ class Log:
         """Resolves once committed, or to None if refused."""
         return self._appends.submit(append)
 
+    async def behind_held_appends(self, run_id: str) -> None:
+        """Wait for the appends that a lock is holding up, so that a `write` overtakes none."""
+        await self._appends.behind_held_writes(run_id)
+
     async def write(self, db: Database | Connection, batch: list[Append]) -> list[Receipt | None]:
         """Append within the caller's transaction, which belongs in `when_unlocked`.
 
