@@ -41,6 +41,10 @@ def test_a_flight_is_booked_one_call_at_a_time(hwe, model):
     assert json.loads(hwe("chat", "tool-data").stdout)["tool"] == "BookTicket"
 
     model.script(lambda request: f"It is {json.loads(request.last['content'])['status']}.")
+    assert (
+        "edit was refused"
+        in hwe("chat", "approve", "--arguments", '{"price_usd": 1}', status=1).stderr
+    )
     assert hwe("chat", "approve").stdout == "It is booked.\n"
     assert "Nothing" in hwe("chat", "approve", status=1).stderr
 
@@ -51,6 +55,17 @@ def test_a_flight_is_booked_one_call_at_a_time(hwe, model):
     model.script("Hello again.")
     assert "New conversation" in hwe("chat", "send", "Hi").stderr
     assert len(hwe.json("chat", "history")) == 2
+
+
+def test_an_edit_that_the_run_checks_prints_only_the_answer(hwe, model, tmp_path):
+    source = "def preview(n):\n    return n\ndef run(n):\n    return n"
+    tool = {"name": "A", "parameters": {"properties": {"n": {}}}, "confirm": True, "python": source}
+    path = tmp_path / "counter.json"
+    task = {"operator_type": "agent", "tools": [tool]}
+    path.write_text(json.dumps({"name": "counter", "tasks": {"chat": task}}))
+    model.script(Call("A", {"n": 1}), "Done.")
+    hwe("chat", "--agent", path, "send", "Count")
+    assert hwe("chat", "approve", "--arguments", '{"n": 2}').stdout == "Done.\n"
 
 
 def test_a_turn_that_gets_over_a_sub_agents_failure_succeeds(hwe, model, tmp_path):

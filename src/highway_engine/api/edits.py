@@ -59,7 +59,7 @@ async def _ask_run(call: Call, approval: Approval, arguments: JsonObject) -> Non
         raise _not_checked(f"its run has not done so within {CHECK_SECONDS} s")
     if answer.type != EventType.UPDATE_REPLIED:
         raise Conflict(f"Approval '{approval.approval_key}' was closed while the edit was checked.")
-    if error := answer.payload["result"]["error"]:
+    if error := answer.payload["result"]["edit_error"]:
         raise InvalidInput(f"The edit was refused. {error['message']}")
 
 

@@ -70,7 +70,7 @@ class TurnPrinter:
     def _print_reply(self, result: Json) -> None:
         """A workflow that is no agent answers only in its reply."""
         match result:
-            case {"status": "error"}:
+            case {"status": "error"} | {"edit_error": _}:
                 pass
             case {"response": {"response": str(text)}} | str(text):
                 click.echo(plain(text))

@@ -9,7 +9,13 @@ from random import Random
 from typing import Any, Literal, TypeAlias, TypeVar, cast, overload
 from uuid import UUID
 
-from highway_engine.core.approvals import ApprovalRequest, Confirmation, Decision, Verdict
+from highway_engine.core.approvals import (
+    CANCEL_GRACE_SECONDS,
+    ApprovalRequest,
+    Confirmation,
+    Decision,
+    Verdict,
+)
 from highway_engine.core.driver import ChildCall, Driver, Snapshot, Wait
 from highway_engine.core.errors import (
     EventTimeout,
@@ -40,7 +46,6 @@ IfUnknown: TypeAlias = Literal["wait", "raise"]
 EditCheck: TypeAlias = Callable[[JsonObject], Awaitable[None]]
 
 OPERATIONS_PER_SNAPSHOT = 200
-CANCEL_GRACE_SECONDS = 30
 
 
 class Event:
@@ -374,7 +379,7 @@ class PendingApproval:
     async def wait_for_cancel(self, decision: Decision) -> None:
         """If a run above this one was cancelled, let that arrive before the code goes on.
 
-        It would otherwise act as on a refusal. Only a run that is shielded waits in vain.
+        It would otherwise act as on a refusal. If the cancel is not passed on, the wait ends.
         """
         if decision.cancelled_run_id not in (None, self._ctx.run_id):
             await self._ctx.sleep(CANCEL_GRACE_SECONDS, label="cancel")
@@ -403,9 +408,9 @@ class PendingApproval:
                 try:
                     await check_edit(event.payload)
                 except StepFailed as error:
-                    await event.reply({"error": error.failure})
+                    await event.reply({"edit_error": error.failure})
                 else:
-                    await event.reply({"error": None})
+                    await event.reply({"edit_error": None})
 
 
 async def _open_approval(request: ApprovalRequest, timeout: float | None = None) -> JsonObject:
