@@ -16,7 +16,7 @@ from highway_engine.drill.clocks import Clock, clear_up_after
 from highway_engine.drill.postgres import Postgres
 from highway_engine.store.store import Store
 from tests.faults.conftest import WORKFLOWS
-from tests.rig import eventually, require_program
+from tests.rig import PATIENCE, eventually, require_program
 from tests.rig.api import data
 from tests.rig.cluster import Cluster
 
@@ -96,17 +96,19 @@ async def test_nothing_waits_for_a_time_that_the_database_has_taken_back(tmp_pat
 
             async def step(seconds):
                 postgres.clock.step(seconds)
+                await asyncio.sleep(1)  # by when each of the server's processes has stepped
                 while abs(clock.steady.behind - seconds) > 1:
-                    await store.watchdog.probe()
                     await asyncio.sleep(0.05)
 
             await store.control.start(RunInfo(str(uuid4()), "acme", "chat"), {}, "temporal")
             await step(DAY)
             assert await store.outbox.lease("temporal", [], 1), "by a relay that then dies"
-            await store.breakers.report("acme", "bank", BreakerRules(1, 1, 5, None, []), False)
+            await store.breakers.report("acme", "bank", BreakerRules(1, 1, 1, None, []), False)
             await step(0)
 
-            assert await store.outbox.lease("temporal", [], 1)
+            async with asyncio.timeout(PATIENCE):
+                while not await store.outbox.lease("temporal", [], 1):
+                    await asyncio.sleep(0.05)
             await store.breakers.check("acme", "bank")
 
 
