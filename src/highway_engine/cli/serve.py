@@ -13,13 +13,12 @@ from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 import click
-import uvloop
 
 from highway_engine.api.ports import API_PORT, HOST, listen
-from highway_engine.core import threads
 from highway_engine.core.errors import InvalidInput
 from highway_engine.engine import Engine
 from highway_engine.runtimes.shared import watchdog
+from highway_engine.runtimes.shared.worker_loop import WorkerLoop
 from highway_engine.settings import Settings
 from highway_engine.telemetry import logs
 from highway_engine.telemetry.observing import observing, traces_if_configured
@@ -102,17 +101,8 @@ def _run(
     # cannot: an evicted run is a cycle. Freezing what was imported keeps those cheap.
     gc.freeze()
     gc.set_threshold(20_000, 5, 3)
-    with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner, watchdog.watching():
-        loop = runner.get_loop()
-        loop.set_default_executor(threads.pool)  # so that a step's `asyncio.to_thread` counts too
-        main = loop.create_task(
-            _until_stopped(settings, listener, monitor, with_worker=with_worker)
-        )
-        while not main.done():
-            # A task that calls sys.exit() stops the loop. Its step gets the error all the same.
-            with suppress(SystemExit, KeyboardInterrupt):
-                loop.run_until_complete(main)
-        main.result()
+    with asyncio.Runner(loop_factory=WorkerLoop) as runner, watchdog.watching():
+        runner.run(_until_stopped(settings, listener, monitor, with_worker=with_worker))
         # Python would wait for a step's thread to the end, though its run has been handed over.
         deadline = threading.Timer(EXIT_SECONDS, os._exit, [0])
         deadline.daemon = True

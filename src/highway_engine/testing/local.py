@@ -17,6 +17,7 @@ from highway_engine.core.errors import Conflict
 from highway_engine.core.runs import Status
 from highway_engine.core.values import Json
 from highway_engine.engine import Engine
+from highway_engine.runtimes.shared.worker_loop import WorkerLoop
 from highway_engine.settings import Settings
 from highway_engine.testing.clock import SkippingClock
 
@@ -40,7 +41,9 @@ class LocalEngine:
         with ExitStack() as stack:
             stack.enter_context(self._clock.installed())
             folder = stack.enter_context(TemporaryDirectory(prefix="hwe-test-"))
-            self._portal = stack.enter_context(start_blocking_portal())
+            self._portal = stack.enter_context(
+                start_blocking_portal(backend_options={"loop_factory": WorkerLoop})
+            )
             url, self.token = stack.enter_context(
                 self._portal.wrap_async_context_manager(self._running(folder))
             )
