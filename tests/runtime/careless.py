@@ -90,7 +90,7 @@ async def hold_remotely(path):
 
 @workflow
 async def holding(ctx: Context, path, how):
-    function = {"to_thread": hold_in_thread, "remote": hold_remotely}.get(how, hold)
+    function = hold_remotely if "remote" in how else hold_in_thread if how == "to_thread" else hold
     try:
         step = ctx.step("hold", function, path, repeatable=how not in ("remote", "unrepeatable"))
         if how == "gather":

@@ -51,6 +51,7 @@ async def payroll(ctx: Context, path, how, before, after):
             function, *args = {
                 "client": (pay_through, Gateway(), path, payee),
                 "closure": (lambda: note(path, payee),),  # noqa: B023
+                "record": (lambda to={"name": payee}: note(path, to["name"]),),
                 "partial": (partial(note, path, what=payee),),
                 "dataclass": (Pay(path, payee),),
             }.get(how, (note, path, payee))
@@ -93,13 +94,18 @@ async def asks_about(ctx: Context, path, changing):
 
 @workflow
 async def pays_then_fails(ctx: Context, path):
+    for stage in ("accepted", "checked"):
+        await ctx.emit_event(stage)
     receipt = await ctx.step("receipt", echo, ctx.run_id)
-    await ctx.step("pay", ignore, ctx.run_id, receipt, is_deployed(path), repeatable=False)
-    await ctx.step("ship", fail_twice, path)
+    about = ctx.run_id[:8], receipt, ctx.now(), is_deployed(path)
+    await ctx.step("pay", ignore, *about, repeatable=False)
+    await ctx.step("pack", fail_once, f"{path}.pack")
+    await ctx.step("insure", ignore, *about, ctx.now(), repeatable=False)
+    await ctx.step("ship", fail_once, f"{path}.ship")
 
 
-def fail_twice(path):
-    if note(path, "ship") < 3:
+def fail_once(path):
+    if note(path, "try") < 2:
         raise ValueError("no van")
 
 
@@ -121,6 +127,11 @@ async def mistaken(ctx: Context, path, how):
     if how == "task":
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(err(path, how))
+    elif how == "wrapped":
+        try:
+            await err(path, how)
+        except Exception as error:
+            raise RuntimeError("The order failed.") from error
     elif how == "finally":
         try:
             await err(path, how)

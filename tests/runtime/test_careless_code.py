@@ -3,6 +3,7 @@ import time
 
 import pytest
 
+from highway_engine.core import clock
 from highway_engine.core.context import Context
 from highway_engine.core.driver import Snapshot
 from highway_engine.core.runs import RunInfo
@@ -62,7 +63,9 @@ def test_clean_up_starts_once_the_cancelled_step_has_ended(api, notes, how):
     assert run.get("/steps")["outcome_unknown"] == 0
 
 
-@pytest.mark.parametrize("how", ["remote", pytest.param("plain", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "how", ["remote", "remote_repeatable", pytest.param("plain", marks=pytest.mark.slow)]
+)
 def test_clean_up_is_told_of_an_unknown_outcome(api, notes, how):
     run = api.start("holding", path=notes.path, how=how)
     notes.wait_for("holding")
@@ -70,7 +73,7 @@ def test_clean_up_is_told_of_an_unknown_outcome(api, notes, how):
     run.do("cancel")
     assert run.ended()["status"] == "cancelled"
     assert notes.calls() == ["holding", "unsure"]
-    assert run.get("/steps")["outcome_unknown"] == 1
+    assert run.get("/steps")["outcome_unknown"] == (how != "remote_repeatable")
     notes.release("held")
 
 
@@ -84,6 +87,8 @@ def test_hanging_threads_stop_no_other_step_and_are_reported(server, api, notes)
 
 def test_appending_to_a_variable_takes_linear_time():
     class Recorder:
+        now = staticmethod(clock.now)
+
         def record(self, entry):
             pass
 

@@ -46,7 +46,9 @@ def why_parked(run, code):
 SHOWING_BOTH = ["plain", "logged", "ordinary", "child"]
 
 
-@pytest.mark.parametrize("how", [*SHOWING_BOTH, "client", "closure", "partial", "dataclass"])
+@pytest.mark.parametrize(
+    "how", [*SHOWING_BOTH, "client", "closure", "record", "partial", "dataclass"]
+)
 def test_a_result_never_goes_to_another_call(server, api, notes, how):
     payees = {"before": ["jon", "kim"], "after": ["ida", "jon", "kim"]}
     run = api.start("payroll", path=notes.path, how=how, **payees)
@@ -105,7 +107,7 @@ def test_a_retry_checks_inputs_too_but_not_for_the_runs_id(api, notes):
         return Run(api, run.do("retry")["workflow_run_id"])
 
     second = retry(api.start("pays_then_fails", path=notes.path))
-    second.ended()
+    eventually(lambda: second.get()["status"] in ("failed", "parked"))
     deploy(notes)
     third = retry(second)
     why_parked(third, "replay_mismatch")
@@ -113,7 +115,7 @@ def test_a_retry_checks_inputs_too_but_not_for_the_runs_id(api, notes):
     third.output()
 
 
-@pytest.mark.parametrize("how", ["name", "attribute", "import", "task", "finally"])
+@pytest.mark.parametrize("how", ["name", "attribute", "import", "task", "wrapped", "finally"])
 def test_a_mistake_in_the_code_parks_the_run_until_a_rollback(api, notes, how):
     run = api.start("mistaken", path=notes.path, how=how)
     run.wait_status("sleeping")

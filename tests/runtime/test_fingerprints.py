@@ -1,12 +1,14 @@
 import os
 import subprocess
 import sys
+from dataclasses import dataclass, field
 from pathlib import Path
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from highway_engine.core.fingerprints import fingerprint
+from highway_engine.core.fingerprints import fingerprint, with_bound_values
 
 SCALARS = st.integers() | st.text(st.characters()) | st.none()
 VALUES = st.recursive(
@@ -43,3 +45,50 @@ print(fingerprint([names, Tagged(tags=names), Gateway()]), fingerprint({1: names
         for seed in "12"
     }
     assert len(printed) == 1
+
+
+@dataclass
+class Gateway:
+    payee: str
+    calls: int = 0
+    seen: list = field(default_factory=list)
+
+    def charge(self):
+        self.calls += 1
+        self.seen.append(self.payee)
+
+
+@dataclass
+class Invoice:
+    lines: list
+
+    def __call__(self):
+        return len(self.lines)
+
+
+def steps_for(payee):
+    calls, seen, gateway, invoice = 0, [], Gateway(payee), Invoice([payee])
+
+    def counting():
+        nonlocal calls
+        calls += 1
+        return payee
+
+    return {
+        "method": gateway.charge,
+        "dataclass": invoice,
+        "nonlocal": counting,
+        "list": lambda: seen.append(payee),
+        "service": lambda: (gateway.charge(), payee),
+        "record": lambda: invoice.lines,
+        "keyword": lambda *, to=payee: to,
+    }
+
+
+@pytest.mark.parametrize("how", steps_for(""))
+def test_what_a_step_brings_along_counts_but_not_its_own_state(how):
+    used = steps_for("jon")[how]
+    used()
+    steps = used, steps_for("jon")[how], steps_for("ida")[how]
+    jon, jon_again, ida = (fingerprint(with_bound_values(step, ())) for step in steps)
+    assert jon == jon_again != ida

@@ -4,7 +4,7 @@ import pytest
 
 from highway_engine import Context, EngineError, ReplayMismatch
 from highway_engine.testing import LocalEngine, replay
-from tests.runtime import workflows
+from tests.runtime import careless, workflows
 
 DAY = 86400
 
@@ -65,3 +65,33 @@ def test_replay_covers_children_and_approvals(engine):
     replay(workflows.parent, engine.client.events(run_id))
     (child,) = engine.client.runs(parent_run_id=run_id)
     replay(workflows.asks, engine.client.events(child["workflow_run_id"]))
+
+
+def test_replay_finds_a_mistake_after_the_last_wait(engine):
+    run_id = start(engine, "postponing")
+    engine.result(run_id)
+
+    async def mistaken(ctx: Context):
+        return (await careless.postponing(ctx)).no_such_field
+
+    with pytest.raises(ReplayMismatch, match="no_such_field"):
+        replay(mistaken, engine.client.events(run_id))
+
+
+@pytest.mark.parametrize(("how", "said"), [("wait_for", "SystemExit"), ("to_thread", "StopIter")])
+def test_careless_code_fails_its_own_run_alone(engine, how, said):
+    run_id = start(engine, "careless", how=how)
+    with pytest.raises(EngineError):
+        engine.result(run_id)
+    *_, failed = engine.client.events(run_id)
+    assert said in str(failed["payload"])
+
+
+def test_clean_up_waits_for_a_thread_and_replays(engine, notes):
+    run_id = start(engine, "holding", path=notes.path, how="to_thread")
+    notes.wait_for("holding")
+    engine.client.cancel(run_id)
+    notes.release("held")
+    engine.skip(0)
+    assert notes.calls() == ["holding", "held", "released"]
+    replay(careless.holding, engine.client.events(run_id))

@@ -146,7 +146,7 @@ class Context:
         seconds = None if timeout is None else _seconds(timeout)
         identity = with_bound_values(function, args) if logged_input is ... else logged_input
         digest = None if kind == "internal" else fingerprint(identity, self.run.id)
-        options = kind, retry, seconds, repeatable, digest, identity
+        options = kind, retry, seconds, repeatable, digest
         while True:
             call = StepCall(self._next_id(name), name, function, args, shown, *options)
             try:
@@ -270,6 +270,7 @@ class Context:
         """Bring `now()` up to date if it is still the run's start, which may be long ago."""
         if self.now() == self._started_at and self.patched("time-from-first-worker"):
             await self.sleep(0)
+            self._started_at = None  # in a fork, `now()` stands still through all that was copied
 
     @cached_property
     def random(self) -> Random:
@@ -305,8 +306,7 @@ class Context:
         name, shown = "request_approval", {"title": request.title, "data": request.approval_data}
         args = request, None if timeout is None else _seconds(timeout)
         call = StepCall(self._next_id(name), name, _open_approval, args, shown, "internal")
-        call.identity, call.fingerprint = shown, fingerprint(shown, self.run.id)
-        call.is_exact = True
+        call.fingerprint, call.is_exact = fingerprint(shown, self.run.id), True
         filed = await self._driver.step(call)
         if isinstance(filed, str):  # logged by 0.1.0, which counted from the run's last outcome
             return PendingApproval(self, filed, deadline)

@@ -4,20 +4,24 @@ It is the same in every process: it ignores the order of sets and of keys, and o
 """
 
 import dataclasses
+import dis
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import date
 from decimal import Decimal
 from enum import Enum
-from functools import partial
+from functools import lru_cache, partial
 from hashlib import blake2b
-from types import FunctionType, MethodType
+from pathlib import PurePath
+from types import CodeType, FunctionType, MethodType
 from typing import Any
 from uuid import UUID
 
 import msgspec
 
-_SCALARS = (str, int, float, Decimal, date, UUID, Enum)
+_SCALARS = (str, int, float, Decimal, date, UUID, Enum, PurePath)
+_ADDERS = {"add", "append", "appendleft", "extend", "insert", "setdefault", "update"}
+_MUTATORS = _ADDERS | {"clear", "discard", "pop", "popitem", "popleft", "remove", "sort"}
 
 
 def _stand_in(value: Any) -> Any:
@@ -33,15 +37,13 @@ def _stand_in(value: Any) -> Any:
 _encode = msgspec.json.Encoder(enc_hook=_stand_in, order="sorted").encode
 
 
-def fingerprint(value: Any, *run_ids: str) -> str:
-    """The runs' ids are left out, since a fork replays its original's calls under a new one."""
+def fingerprint(value: Any, run_id: str = "") -> str:
+    """The run's id is left out, so that a log can be replayed in a test that does not know it."""
     try:
         text = _canonical(value)
     except Exception:  # it contains itself, or its own code fails
         text = b""
-    for run_id in run_ids:
-        text = text.replace(run_id.encode(), b"")
-    return blake2b(text, digest_size=8).hexdigest()
+    return blake2b(text.replace(run_id.encode(), b""), digest_size=8).hexdigest()
 
 
 def _canonical(value: Any) -> bytes:
@@ -66,27 +68,61 @@ def _fields(value: Any) -> dict[Any, Any]:
 def with_bound_values(function: Callable[..., Any], args: tuple[Any, ...]) -> tuple[Any, ...]:
     """The arguments, and those that a partial, a closure or a dataclass brings along.
 
-    Of the last two only scalars count, since their lists and dicts may be the step's own state.
+    What the last two may change is their own state, which replay does not restore, and no input.
     """
     if type(function) is FunctionType:
         if "<locals>" not in function.__qualname__:
             return args
-        return *_scalars(_closed_over(function)), *args
+        return *_inputs(_closed_over(function), _writes(function.__code__)), *args
     if isinstance(function, partial):
         keywords = [function.keywords] if function.keywords else []
         return with_bound_values(function.func, (*function.args, *args, *keywords))
     owner = function.__self__ if isinstance(function, MethodType) else function
-    if dataclasses.is_dataclass(type(owner)):
-        return *_scalars(_fields(owner).values()), *args
+    if dataclasses.is_dataclass(kind := type(owner)):
+        return *_inputs(_fields(owner).items(), _writes(kind)), *args
     return args
 
 
-def _closed_over(function: FunctionType) -> Iterable[Any]:
-    yield from function.__defaults__ or ()
-    for cell in function.__closure__ or ():
+def _closed_over(function: FunctionType) -> Iterable[tuple[str, Any]]:
+    for default in (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()):
+        yield "", default
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # a variable that is not yet assigned
-            yield cell.cell_contents
+            yield name, cell.cell_contents
 
 
-def _scalars(values: Iterable[Any]) -> list[Any]:
-    return [value for value in values if isinstance(value, _SCALARS)]
+def _inputs(values: Iterable[tuple[str, Any]], writes: frozenset[str]) -> list[Any]:
+    return [
+        value
+        for name, value in values
+        if name not in writes and (isinstance(value, _SCALARS) or (not writes and _is_data(value)))
+    ]
+
+
+def _is_data(value: Any) -> bool:
+    kind: type = type(value)
+    if dataclasses.is_dataclass(kind) or hasattr(kind, "model_dump"):
+        return not _writes(kind)
+    return isinstance(value, dict | list | tuple | set | frozenset | msgspec.Struct)
+
+
+@lru_cache(maxsize=4096)
+def _writes(owner: CodeType | type) -> frozenset[str]:
+    """What code, or a class's methods, assign to and change containers with. Empty if nothing."""
+    if isinstance(owner, type):
+        parts = [
+            method.__code__
+            for base in owner.__mro__
+            if not base.__module__.startswith("pydantic")
+            for name, method in vars(base).items()
+            if isinstance(method, FunctionType) and (name == "__call__" or name[:2] != "__")
+        ]
+        return frozenset().union(*map(_writes, parts))
+    found = _MUTATORS.intersection(owner.co_names)
+    for instruction in dis.get_instructions(owner):
+        is_nonlocal = (
+            instruction.opname == "STORE_DEREF" and instruction.argval in owner.co_freevars
+        )
+        if is_nonlocal or instruction.opname in ("STORE_ATTR", "STORE_SUBSCR", "DELETE_SUBSCR"):
+            found.add(instruction.argval or "[]")
+    return frozenset(found).union(*(_writes(c) for c in owner.co_consts if isinstance(c, CodeType)))

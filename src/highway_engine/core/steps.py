@@ -74,9 +74,7 @@ class StepCall(msgspec.Struct):
     timeout: float | None = None
     repeatable: bool = True
     fingerprint: str | None = None
-    """Of `identity`, as it was when the call was made. Replay compares it with the log's."""
-    identity: Any = None
-    """What tells this call from others of its name."""
+    """Tells this call from others of its name. Replay compares it with the log's."""
     is_exact: bool = False
     """Replay accepts no other input, though the step is repeatable."""
     cause: int = 0
@@ -116,8 +114,8 @@ class StepCall(msgspec.Struct):
         fields = {"attempt": attempt, "error": describe(error), "retry_at": retry_at}
         return self._entry(EventType.STEP_FAILED, fields)
 
-    def cancelled(self, *, outcome_unknown: bool) -> Entry:
-        return self._entry(EventType.STEP_CANCELLED, {"outcome_unknown": outcome_unknown})
+    def cancelled(self, *, outcome_unknown: bool, **more: Any) -> Entry:
+        return self._entry(EventType.STEP_CANCELLED, {"outcome_unknown": outcome_unknown, **more})
 
     def _entry(self, type: EventType, fields: JsonObject) -> Entry:
         return Entry.of(type, {"step_id": self.id, "name": self.name, **fields}, self.id)

@@ -31,7 +31,8 @@ _CLAIM = f"""
 update runs r set owner = $1, epoch = 2 + floor(random() * 1e9), due_at = least(now(), $2),
     status = case when status in ('pending', 'sleeping') then 'running' else status end
 where id = any(array(select id from runs where {{which}} limit $5 for no key update skip locked))
-returning {RUN_INFO}, r.epoch, r.status, r.last_seq, r.replay_from, r.crashes, r.created_at,
+returning {RUN_INFO}, r.epoch, r.status, r.last_seq, r.replay_from, r.crashes,
+    (select at from events where run_id = r.id and seq = 1),
     (select payload from events where run_id = r.id and seq = 1),
     (select at from events where run_id = r.id and seq = r.last_seq)
 """

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from uuid import UUID
 
+from highway_engine.core.errors import ReplayMismatch
 from highway_engine.core.events import SENT_TYPES, Entry, EventType, inbox_name
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.values import JsonObject
@@ -23,12 +24,14 @@ def replay(
 ) -> None:
     """Raise ReplayMismatch if the workflow could not have made these events. No step is run.
 
-    `events` are a whole log, as `Client.events` gives it.
+    `events` are a whole log, as `Client.events` gives it. `run_id` matters only where a step's
+    input has the id from elsewhere than `ctx.run_id`, or a part of it.
     """
     started, *entries = map(_entry_of, events)
     run = RunInfo(run_id, "replay", started.payload["workflow_name"])
     by_seq = {entry.seq: entry for entry in entries}
     snapshots = [n for n, entry in enumerate(entries) if entry.type == EventType.SNAPSHOT_TAKEN]
+    has_failed = any(entry.type == EventType.WORKFLOW_FAILED for entry in entries)
     begin = 0
     for end in [*snapshots, len(entries)]:
         history = History.of(started, entries[begin:end])
@@ -38,6 +41,8 @@ def replay(
         )
         try:
             list(history.replay(execution))
+            if execution.fault and not has_failed:
+                raise ReplayMismatch(str(execution.fault)) from execution.fault
         finally:
             execution.abandon()
         begin = end

@@ -68,7 +68,8 @@ class StepRecord:
 @dataclass
 class History:
     bookmark: Bookmark
-    began_at: datetime
+    starts: list[datetime]
+    """When the code began: in the first run, and then in each fork that `journal` tells of."""
     journal: list[Entry] = field(default_factory=list)
     """What the run's owners wrote."""
     messages: dict[int, Entry] = field(default_factory=dict)
@@ -78,14 +79,19 @@ class History:
     steps: dict[str, StepRecord] = field(default_factory=dict)
     logged_waits: set[str] = field(default_factory=set)
 
+    @property
+    def began_at(self) -> datetime:
+        """A fork has its own start, so that time-outs count anew, but shares a snapshot's."""
+        return self.starts[0 if self.bookmark.operations else -1]
+
     @classmethod
     def of(cls, started: Entry, entries: list[Entry]) -> Self:
         """The caller adds the messages in `bookmark.unread`, which may lie before `entries`."""
-        history = cls(Bookmark(), started.at)
+        history = cls(Bookmark(), [started.at])
         for entry in entries:
             if entry.type == EventType.SNAPSHOT_TAKEN:
                 history.bookmark = msgspec.json.decode(entry.data, type=Bookmark)
-                history.began_at, history.journal = entry.at, []
+                history.starts, history.journal = [entry.at], []
                 if history.bookmark.cancel_reason is not None:
                     history.cancel_reason = history.bookmark.cancel_reason
             elif entry.type == EventType.CANCEL_REQUESTED:
@@ -94,6 +100,8 @@ class History:
                 history.journal.append(entry)
                 if entry.type == EventType.CANCEL_DELIVERED:
                     history.cancel_reason = None
+                elif entry.type == EventType.WORKFLOW_FORKED:
+                    history.starts.append(entry.at)
         through = history.bookmark.through
         history.messages = {e.seq: e for e in entries if e.is_message and e.seq > through}
         return history
@@ -106,15 +114,31 @@ class History:
         if not self.journal:
             execution.start()
             return
+        markers = [n for n, e in enumerate(self.journal) if e.type == EventType.WORKFLOW_FORKED]
+        forks = [_fork_of(self.journal[n]) for n in markers]
+        # Inputs may hold a run's id or its start, so a copy is checked as the run that made it.
+        for number, end in enumerate(markers):
+            journal, messages = self.journal[:end], dict(self.messages)
+            part = History(self.bookmark, self.starts[: number + 1], journal, messages)
+            original = execution.as_run(forks[number]["written_in"], part.began_at)
+            remade = {id for f in forks[number:] for id in (f["step_id"], *f.get("retried", ()))}
+            try:
+                yield from part._replay(original, remade)
+            finally:
+                original.abandon()
+        yield from self._replay(execution, set())
+
+    def _replay(self, execution: Execution, remade: set[str]) -> Iterator[None]:
+        """Inputs are checked after the last fork, but not of steps that a later one makes anew."""
         execution.known_patches = {
             entry.name or "" for entry in self.journal if entry.type == EventType.PATCH_APPLIED
         }
-        forks = [_fork_of(e) for e in self.journal if e.type == EventType.WORKFLOW_FORKED]
+        forks_ahead = len(self.starts) - 1
         execution.start()
         for entry in self.journal:
             execution.changes.clear()
             if entry.type == EventType.STEP_STARTED:
-                self._replay_start(execution, entry, forks)
+                self._replay_start(execution, entry, not (forks_ahead or entry.name in remade))
             elif entry.type in _STEP_ENDS:
                 self._replay_end(execution, entry)
             elif entry.type == EventType.OUTCOME_DELIVERED:
@@ -126,7 +150,8 @@ class History:
             elif entry.type == EventType.CANCEL_DELIVERED:
                 execution.apply(entry)
             elif entry.type == EventType.WORKFLOW_FORKED:
-                self._inherit_steps(forks.pop(0))
+                forks_ahead -= 1
+                self._inherit_steps(_fork_of(entry))
             yield
         execution.known_patches = None
         execution.changes = [operation for operation, _ in execution.open.values()]
@@ -141,14 +166,12 @@ class History:
         for record in self.steps.values():
             record.began_in = record.began_in or fork["written_in"]
 
-    def _replay_start(self, execution: Execution, entry: Entry, forks: list[JsonObject]) -> None:
-        """`forks` are those still ahead. A step that one of them makes anew may have changed."""
+    def _replay_start(self, execution: Execution, entry: Entry, is_checked: bool) -> None:
         step_id = _expect(execution, entry, is_step=True)
         record = self.steps.setdefault(step_id, StepRecord())
         record.attempts, record.retry_at = record.attempts + 1, None
-        if not (forks and any(step_id in (f["step_id"], *f.get("retried", ())) for f in forks)):
-            call = cast(StepCall, execution.open[step_id][0])
-            execution.inputs.compare(call, entry, forks[0]["written_in"] if forks else None)
+        if is_checked:
+            execution.inputs.compare(cast(StepCall, execution.open[step_id][0]), entry)
 
     def _replay_end(self, execution: Execution, entry: Entry) -> None:
         is_awaited = entry.name in execution.stopping and not execution.ending

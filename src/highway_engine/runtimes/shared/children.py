@@ -20,7 +20,7 @@ async def run_child(driver: Driver, parent: RunInfo, call: ChildCall) -> Json:
     async def start(new_id: str) -> str:
         # The id comes from the log, since a fork inherits children under its original's ids.
         starting = step("start", _start, new_id, call)
-        starting.input = starting.identity = call.inputs
+        starting.input = call.inputs
         starting.fingerprint = fingerprint(call.inputs, parent.id)
         run_id: str = await driver.step(starting)
         started = {"run_id": run_id, "workflow_name": call.workflow_name}

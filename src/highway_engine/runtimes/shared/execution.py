@@ -12,8 +12,11 @@ import zlib
 from collections import Counter
 from collections.abc import Container
 from contextlib import suppress
+from copy import deepcopy
 from datetime import datetime
 from typing import Any, TypeAlias
+
+from msgspec.structs import replace
 
 from highway_engine.core.context import Context
 from highway_engine.core.driver import WITHOUT_WAITING, ChildCall, Snapshot, Wait
@@ -61,10 +64,11 @@ class Execution:
         self.ending: Entry | Snapshot | None = None
         self.fault: EngineError | None = None
         """Why this code must not go on. Nothing that it did since the last outcome counts."""
-        self.inputs = InputCheck(run.id)
+        self.inputs = InputCheck()
         self.known_patches: Container[str] | None = None
         """Set during replay: the patches that the log holds."""
         self.has_children = False
+        self._code = program, started, snapshot
         self._now = now
         self._cause = 0
         self._patches: dict[str, bool] = {}
@@ -85,6 +89,15 @@ class Execution:
         Their own callers wait anyway, but `gather` lets a cancellation through with the first.
         """
         return self._cancel_reason is not None and bool(self.stopping)
+
+    def as_run(self, run_id: str, now: datetime) -> "Execution":
+        """The same code from its start, as a run that this one is a fork of saw it."""
+        program, started, snapshot = self._code
+        original = Execution(
+            program, replace(self.run, id=run_id), started, deepcopy(snapshot), now
+        )
+        original.inputs = self.inputs
+        return original
 
     def start(self) -> None:
         self._settle()
@@ -226,6 +239,8 @@ class Execution:
         while isinstance(error, BaseExceptionGroup):  # a TaskGroup's first error is the cause
             error = error.exceptions[0]
         conceal_secrets(error, self.run.tenant_id)
+        if error.__context__:  # an `except Exception` may have wrapped a mistake
+            self._notice(error.__context__)
         if isinstance(error, MISTAKES):
             self.fault = self.fault or code_error(error)
         elif not isinstance(error, EngineError | Interrupt):
@@ -240,7 +255,8 @@ class Execution:
 def _doubt_about(outcome: Entry) -> OutcomeUnknown | None:
     """What a cancelled caller is told, if its step may or may not have taken effect."""
     payload = outcome.payload
-    if payload.get("outcome_unknown") or payload.get("error", {}).get("code") == Interrupted.code:
+    is_cut_off = payload.get("outcome_unknown") or payload.get("interrupted")
+    if is_cut_off or payload.get("error", {}).get("code") == Interrupted.code:
         doubt = f"Step '{payload['name']}' was cancelled, and may or may not take effect."
         return OutcomeUnknown(describe(Interrupted(doubt)), payload["step_id"])
     return None

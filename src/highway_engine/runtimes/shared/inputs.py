@@ -8,7 +8,6 @@ import msgspec
 
 from highway_engine.core.errors import ReplayMismatch
 from highway_engine.core.events import Entry
-from highway_engine.core.fingerprints import fingerprint
 from highway_engine.core.steps import StepCall
 
 SHOWN_CHARACTERS = 1000
@@ -32,8 +31,7 @@ _decode = msgspec.json.Decoder(_Started).decode
 
 
 class InputCheck:
-    def __init__(self, run_id: str) -> None:
-        self._run_id = run_id
+    def __init__(self) -> None:
         # Ordinary steps whose input has changed, by their name and either input's fingerprint.
         self._by_old_input: dict[tuple[str, str | None], str] = {}
         self._by_new_input: dict[tuple[str, str | None], str] = {}
@@ -42,14 +40,11 @@ class InputCheck:
     def has_changes(self) -> bool:
         return bool(self._by_old_input)
 
-    def compare(self, call: StepCall, started: Entry, made_in: str | None = None) -> None:
-        """Check a call against its `step_started`, which may be a copy from the run `made_in`."""
+    def compare(self, call: StepCall, started: Entry) -> None:
         logged = _decode(started.data)
         if logged.attempt != 1 or not (logged.fingerprint and call.fingerprint):
             return
         if logged.fingerprint == call.fingerprint:
-            return
-        if made_in and logged.fingerprint == fingerprint(call.identity, self._run_id, made_in):
             return
         change = _change(call, logged)
         if call.is_exact or not (call.repeatable and logged.repeatable):

@@ -14,7 +14,7 @@ async def stop_attempt(
     call: StepCall, step: RunningStep, attempt: asyncio.Task[Entry | BaseException]
 ) -> Entry:
     """The step's last entry, once its function and its threads have ended."""
-    step.is_stopping = True
+    step.is_stopping, is_in_thread = True, bool(step.threads)
     attempt.cancel()
     with suppress(TimeoutError):
         async with asyncio.timeout(GRACE_SECONDS):
@@ -26,6 +26,6 @@ async def stop_attempt(
     if attempt.cancelled():  # before it began
         return call.cancelled(outcome_unknown=False)
     result = attempt.result()
-    if isinstance(result, asyncio.CancelledError):
-        return call.cancelled(outcome_unknown=not call.repeatable)
+    if isinstance(result, asyncio.CancelledError):  # a request that it had sent may yet arrive
+        return call.cancelled(outcome_unknown=not call.repeatable, interrupted=not is_in_thread)
     return result if isinstance(result, Entry) else call.failed(step.attempt, result, None)

@@ -59,7 +59,7 @@ class Attempts:
         self._barred: dict[str, _Open] = {}
         self._stopped: deque[_Open] = deque()  # they were stopped between attempts
         self._orders = 0
-        self.inputs = InputCheck(run.id)
+        self.inputs = InputCheck()
         self.crashing: Step | None = None
         """A step under which workers keep dying. It waits for an order."""
 
