@@ -197,6 +197,17 @@ def test_a_goal_in_the_shape_that_highways_mcp_server_sends(api, model, service,
     )
 
 
+def test_a_goal_does_not_start_if_a_gated_tool_is_misspelt(api, model):
+    def goal(*gated):
+        fields = {"goal": "Go", "tool_catalog": ["http"], "approval_required_tools": list(gated)}
+        return start(api, flow().task("t", "tools.agent.run_goal", **fields)).ended()
+
+    assert "Did you mean 'tools.http.request'" in goal("tools.http.requests")["error"]["message"]
+    assert model.requests == []
+    highways = "tools.shell.run", "tools.mcp.call", "apps.platform.gmail.send_email"
+    assert goal(*highways)["status"] == "completed"
+
+
 def test_a_goal_with_function_schemas_and_a_tool_map(api, model, service):
     model.script(Call("fetch", {"url": service.url}), "Fetched.")
     schema = {"type": "object", "properties": {"url": {"type": "string"}}}

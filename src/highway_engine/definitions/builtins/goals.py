@@ -1,16 +1,19 @@
 """Highway's goal tools, on this engine's own agent loop, and its name for `reflexive`."""
 
 from highway_engine.agents import parse_agent, run_goal
+from highway_engine.core.hints import did_you_mean
 from highway_engine.core.values import JsonObject
 from highway_engine.definitions import model
 from highway_engine.definitions.builtins.declare import interpreted
 from highway_engine.definitions.calls import INTERPRETED, Call, Refused
 from highway_engine.definitions.model import Count, Object
 from highway_engine.definitions.operators.reflexive import Reflexive
+from highway_engine.definitions.problems import TaskError
 from highway_engine.definitions.reading import read
 from highway_engine.definitions.site import Site
 from highway_engine.definitions.task import Task
 from highway_engine.definitions.tree import Action
+from highway_engine.tools.builtin import BUILTINS
 
 _CATALOG = {
     "http": ("http_request", "tools.http.request"),
@@ -18,6 +21,8 @@ _CATALOG = {
     "email": ("send_email", "tools.email.send"),
 }
 _DELEGATE = "tools.agent.spawn_subgoals"
+# Highway's clients gate its tools whether or not a server has them.
+_ONLY_IN_HIGHWAY = ("apps.", "gmail", "mcp", "search", "telegram", "tools.mcp.", "web_search")
 _INSTRUCTIONS = "Reach the goal, using tools where they help. Then reply with the answer."
 
 
@@ -61,6 +66,7 @@ async def pursue_goal(
         for entry in dict.fromkeys(catalog)
         if entry in _CATALOG
     ] + [_mapped(schema, tool_map or {}) for schema in tools or []]
+    _check_gated(task, gated, [t[key] for t in offered for key in ("name", "function")] + catalog)
     offered = [t | {"confirm": t["name"] in gated or t["function"] in gated} for t in offered]
     agent: JsonObject = {
         "instructions": system_prompt,
@@ -88,6 +94,18 @@ async def pursue_goal(
         "usage": outcome["usage"],
         "unavailable_tools": _unavailable(catalog),
     }
+
+
+def _check_gated(task: Task, gated: list[str], offered: list[str]) -> None:
+    """A misspelt name would let its tool run unasked."""
+    known = {*offered, *_CATALOG, *(name for name, _ in _CATALOG.values()), "delegate", _DELEGATE}
+    for name in gated:
+        is_known = name in known or name in BUILTINS or name.startswith(_ONLY_IN_HIGHWAY)
+        if not is_known and task.run.applies("gated-tools-exist"):
+            raise TaskError(
+                f"approval_required_tools names '{name}', which is no tool."
+                f"{did_you_mean(name, known)}"
+            )
 
 
 def _mapped(schema: JsonObject, tool_map: dict[str, str]) -> JsonObject:
