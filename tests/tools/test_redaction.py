@@ -52,7 +52,14 @@ def test_a_urls_password_is_taken_out_of_a_message(text, shown):
 
 def test_the_password_of_a_secret_url_is_a_secret_by_itself():
     url = Secret("postgres://app:hunter%402@db/shop")
-    assert redact("Wrong password hunter@2", [url]) == "Wrong password [secret]"
+    assert redact_message("Wrong password hunter@2", [url]) == "Wrong password [secret]"
+    assert redact("Zq7xW9kPZq7x", [Secret("postgres://app:Zq7xW9kPZq7x@db")]) == "[secret]"
+
+
+def test_a_result_keeps_the_ordinary_words_of_a_secret_url():
+    read = [Secret("postgres://postgres:postgres@db"), Secret("redis://:1234@cache")]
+    result = {"title": "Postgres in Action", "price": 1234, "next": "/v1/orders?page=2"}
+    assert redact(result, [*read, Secret("https://a.test/v1/orders").unmistakable]) == result
 
 
 def test_a_short_secret_counts_only_as_a_whole_word():

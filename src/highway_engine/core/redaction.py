@@ -21,6 +21,7 @@ REDACTED = "[secret]"
 _REMEMBERED_CHARACTERS = 2**20  # for each tenant
 _SHORT = 6  # a shorter secret could be a part of any word, so it counts only as a whole one
 _LONG = 2**14
+_UNMISTAKABLE = 12  # shorter text may be in a result by chance
 
 _URL_PASSWORD = re.compile(
     r"""
@@ -50,23 +51,34 @@ _ESCAPES: tuple[Callable[[str], str], ...] = (
 
 
 class Secret:
-    def __init__(self, value: str) -> None:
+    def __init__(self, value: str, shortest: int = 1) -> None:
         self.value = value
+        self._shortest = shortest
+
+    @cached_property
+    def unmistakable(self) -> "Secret":
+        """Only its long forms: not a user's name, say, or the path `v1/orders` of a URL."""
+        return Secret(self.value, _UNMISTAKABLE)
+
+    @cached_property
+    def passwords(self) -> list["Secret"]:
+        """Those of the URLs in it. Many are ordinary words, such as `postgres`."""
+        found = [password for _, password in _URL_PASSWORD.findall(self.value)]
+        return [Secret(password) for password in {*found, *map(unquote, found)}]
 
     @cached_property
     def forms(self) -> dict[str, str]:
         """Each spelling, with its longest stretch that no encoding changes."""
         whole = self.value.strip()
         forms = {self.value, whole, *_CREDENTIAL.findall(whole)[:1]}
-        for _, password in _URL_PASSWORD.findall(whole):
-            forms |= {password, unquote(password)}
+        forms |= {word.value for word in self.passwords if len(word.value) >= _UNMISTAKABLE}
         for _ in range(2 if len(whole) < _LONG else 1):  # one error's text is often in another
             forms = {escape(form) for form in forms for escape in _ESCAPES}
         forms.add(b64encode(self.value.encode()).decode().rstrip("="))
         return {
             form: max(_PLAIN.findall(form.lower()), key=len, default="")
             for form in forms
-            if form.strip()
+            if len(form.strip()) >= self._shortest
         }
 
 
@@ -118,6 +130,7 @@ def redact(value: Any, secrets: Iterable[Secret]) -> Any:
 
 def redact_message(text: str, secrets: Iterable[Secret]) -> str:
     """An error or a log line has no use for any URL's password either."""
+    secrets = [each for secret in secrets for each in (secret, *secret.passwords)]
     text = _URL_PASSWORD.sub(rf"\1{REDACTED}", redact(text, secrets))
     return _PASSWORD_PARAMETER.sub(rf"\1{REDACTED}", text)
 

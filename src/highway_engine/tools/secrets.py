@@ -14,7 +14,6 @@ from highway_engine.core.steps import current_step, current_tenant
 from highway_engine.core.values import Json, decode, encode
 
 _EXCERPT_LENGTH = 1000
-_UNMISTAKABLE_LENGTH = 12
 
 
 class Secrets:
@@ -40,7 +39,7 @@ async def without_secrets(call: Awaitable[Any]) -> Any:
     """
     with secrets_read() as secrets:
         result = await call
-    secrets += [s for s in known_secrets(current_tenant()) if len(s.value) >= _UNMISTAKABLE_LENGTH]
+    secrets += [secret.unmistakable for secret in known_secrets(current_tenant())]
     if not secrets:
         return result
     try:
