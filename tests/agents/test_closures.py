@@ -3,6 +3,8 @@
 import pytest
 
 from tests.agents.stage import Chat, definition, said
+from tests.rig import eventually
+from tests.rig.api import Run, data
 from tests.rig.model import Call
 
 
@@ -97,3 +99,22 @@ def test_only_the_oldest_tenant_may_name_a_tool(stage, model, tenant):
         assert not any("track" in request.tools for request in model.requests)
         for agent in ("desk_of_ann", "boss_of_ann"):
             assert "orders of ann" in Chat(api, api.start(agent).id).say("Mine?")
+
+
+def test_another_tenant_names_no_tool_by_a_schedule_a_child_or_python_dsl(stage):
+    source = (
+        "from highway_dsl import WorkflowBuilder\n"
+        "def get_workflow():\n"
+        "    b = WorkflowBuilder(name='task')\n"
+        "    return b.task('t', 'tools.python.run', args=['opening_hours']).build()\n"
+    )
+    child = {"operator_type": "child_workflow", "children": {"c": {"workflow_name": "task"}}}
+    with stage.cluster.api("globex") as api:
+        compiled = data(api.post("/workflows", json={"python_dsl": source}))
+        parent = api.start({"name": "parent", "tasks": {"c": child}})
+        schedule = {"workflow_name": "task", "schedule_cron": "@every 1s", "job_name": "often"}
+        data(api.post("/schedules", json=schedule))
+        fired = eventually(lambda: data(api.get("/schedules/often/history"))["history"])[0]
+        data(api.delete("/schedules/often"))
+        for run_id in compiled["workflow_run_id"], parent.id, fired["workflow_run_id"]:
+            assert "HWE_PYTHON_TENANTS" in Run(api, run_id).ended()["error"]["message"]
