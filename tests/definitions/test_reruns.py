@@ -85,3 +85,17 @@ def test_a_definitions_approval_serves_one_payment(api, service):
     decide(fork, "reject")
     assert fork.ended()["error"]["code"] == "approval_rejected"
     assert paths(service) == ["pay", "pay"]
+
+
+def test_a_lookup_before_the_payment_is_kept_when_the_approval_is_asked_again(api, service):
+    fails_once(service, "pay")
+    run = api.start(
+        flow(ask=ask(), rate=call(service, "rate", "ask"), pay=call(service, "pay", "rate"))
+    )
+    decide(run)
+    retry = rerun(run, "retry")
+    decide(retry)
+    fork = rerun(retry, "fork", step_id="pay")
+    decide(fork, "reject")
+    assert needs(fork, "retry") == "from_start"
+    assert paths(service) == ["rate", "pay", "pay"]

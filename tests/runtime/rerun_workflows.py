@@ -73,3 +73,19 @@ async def signed_off(ctx: Context, path, fails=0, timeout=None, looks_up=False):
     await ctx.step("thank", note, path, "thank")
     await ctx.step("file", note, path, "file")
     return "paid"
+
+
+@workflow
+async def refunding(ctx: Context, path, repeatable):
+    approval = await ctx.request_approval("Refund the order?")
+    is_approved = (await approval.decision()).approved
+    what = "check" if is_approved else "decline"
+    checked = await ctx.step("check", attempt, path, what, 0, logged_input=what)
+    if not is_approved:
+        return [checked]
+    await ctx.wait_for_event("funded")
+    sent = await ctx.step(
+        "refund", attempt, path, "transfer", 1, repeatable=repeatable, logged_input=None
+    )
+    await ctx.step("tell", note, path, "tell", logged_input=None)
+    return [checked, sent]

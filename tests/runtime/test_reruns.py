@@ -99,10 +99,31 @@ def test_a_fork_between_a_decision_and_its_step_asks_again(api, notes):
     run = api.start("signed_off", path=notes.path, looks_up=True)
     decide(run)
     run.output()
-    assert "Fork from 'look_up:1'" in run.post("/fork", step_id="pay", force=True).text
-    fork = rerun(run, "fork", step_id="look_up", force=True)
-    decide(fork, "reject")
-    assert (fork.output(), notes.calls().count("pay")) == ("declined", 1)
+    for step in "pay", "look_up":
+        fork = rerun(run, "fork", step_id=step, force=True)
+        decide(fork, "reject")
+        assert (fork.output(), notes.calls().count("pay")) == ("declined", 1)
+
+
+@pytest.mark.parametrize("repeatable", [True, False])
+def test_asking_again_keeps_the_steps_and_signals_in_between(api, notes, repeatable):
+    run = api.start("refunding", path=notes.path, repeatable=repeatable)
+    decide(run)
+    notes.wait_for("check")
+    run.signal("funded")
+    retry = rerun(run, "retry")
+    decide(retry)
+    assert rerun(retry, "fork", step_id="tell").output() == ["check", "transfer"]
+    fork = retry
+    for _ in range(2):
+        fork = rerun(fork, "fork", step_id="refund", force=not repeatable)
+        decide(fork)
+        assert fork.output() == ["check", "transfer"]
+    assert notes.calls() == ["check", *["transfer"] * 2, "tell", "tell", *["transfer", "tell"] * 2]
+
+    declined = rerun(fork, "fork", step_id="refund", force=True)
+    decide(declined, "reject")
+    assert declined.output() == ["decline"]
 
 
 def test_a_retry_asks_again_and_keeps_the_key(api, notes):

@@ -38,6 +38,7 @@ class EventType(StrEnum):
     STEP_RESOLVED = "step_resolved"
     INTERRUPT_REQUESTED = "interrupt_requested"
     OUTCOME_DELIVERED = "outcome_delivered"
+    RESULT_KEPT = "result_kept"
 
     WAIT_STARTED = "wait_started"
     WAIT_COMPLETED = "wait_completed"

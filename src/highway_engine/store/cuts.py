@@ -1,12 +1,13 @@
 """Where a fork or a retry leaves its original's log.
 
 An approval is used once. So if a call that it allowed will run again, the cut moves back to just
-before the workflow took the decision, and the new run asks again.
+before the workflow took the decision, and the new run asks again. The steps in between keep their
+results.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice, takewhile
+from itertools import takewhile
 
 from highway_engine.core.errors import Conflict, NotFound
 from highway_engine.store.outline import NEVER, Outline, Request, Step
@@ -22,6 +23,8 @@ class Cut:
     """They run again, under the keys that they had."""
     finished: list[Step]
     """They were under way at the cut, and keep the outcome that came after it."""
+    kept: list[Step]
+    """They began after the cut, and run again only if their input has changed."""
     to_ask: list[Request]
 
 
@@ -35,11 +38,14 @@ def for_fork(log: Outline, name_or_id: str, *, force: bool) -> Cut:
         raise Conflict(
             f"A child was still running at step '{chosen.id}'. Fork from a step before or after it."
         )
-    earlier = [step for step in log.actions(seq) if step.began < chosen.began]
-    if lost := next((step for step in earlier if step not in calls.values()), None):
+    earlier = [s for s in log.actions(seq) if s.began < chosen.began and s not in calls.values()]
+    kept = _keepable(log, seq, earlier)
+    if not force and (lost := {s for s in earlier if s.may_have_acted}.difference(kept)):
         raise Conflict(
-            f"A fork from '{chosen.id}' must ask again for an approval that came before "
-            f"'{lost.id}'. Fork from '{lost.id}', which then runs again too."
+            f"A fork from '{chosen.id}' must ask again for an approval, and would then do "
+            f"'{min(lost, key=lambda step: step.began).id}' a second time. Fork with force if that "
+            "is what you want.",
+            details={"needs": "force"},
         )
     finished = _under_way(log, seq)
     anew = (s for s in log.actions() if s.last_began >= seq and s not in finished)
@@ -49,7 +55,7 @@ def for_fork(log: Outline, name_or_id: str, *, force: bool) -> Cut:
             "force if that is what you want.",
             details={"needs": "force"},
         )
-    return Cut(chosen, seq, [], finished, _open_requests(log, seq))
+    return Cut(chosen, seq, [], finished, kept, _open_requests(log, seq))
 
 
 def for_retry(log: Outline) -> Cut | None:
@@ -66,11 +72,18 @@ def for_retry(log: Outline) -> Cut | None:
     first = min(failed, key=lambda step: step.ended)
     seq = _before_approvals(log, int(first.ended), _confirmed_calls(log), failed, is_fork=False)
     again = list(log.actions(seq))
-    if log.has_open_child(seq) or not all(map(_can_run_again, again)):
+    kept = _keepable(log, seq, [step for step in again if step.repeatable])
+    if log.has_open_child(seq) or not all(map(_can_run_again, set(again).difference(kept))):
         return None
     retried = list(dict.fromkeys([*(s for s in steps if s.failed and s.ended >= seq), *again]))
     finished = [step for step in _under_way(log, seq) if step not in retried]
-    return Cut(first, seq, retried, finished, _open_requests(log, seq))
+    return Cut(first, seq, retried, finished, kept, _open_requests(log, seq))
+
+
+def _keepable(log: Outline, seq: int, steps: list[Step]) -> list[Step]:
+    """Asking again shifts the ids of the steps that come after a snapshot."""
+    snapshot = log.next_snapshot(seq)
+    return [s for s in steps if s.completed and s.kind != "internal" and s.began < snapshot]
 
 
 def _can_run_again(step: Step) -> bool:
@@ -137,10 +150,11 @@ def _confirmed_calls(log: Outline) -> dict[Request, Step]:
 
 
 def _allowed(log: Outline, request: Request, is_fork: bool) -> Iterator[Step]:
-    """What any other approval is taken to allow: the steps that begin together right after it.
+    """What any other approval is taken to allow, as the log does not say.
 
-    A fork makes new keys, so for it the next unrepeatable step counts too, unless another
-    approval comes first.
+    That is the steps that begin together right after it. Since those may only look things up, it
+    is also the next unrepeatable step and, on the way there, the first that most resembles the
+    request. Another approval ends the search, and for a retry, which keeps its keys, a snapshot.
     """
     first = next(log.actions(request.taken), None)
     if first is None:
@@ -151,8 +165,13 @@ def _allowed(log: Outline, request: Request, is_fork: bool) -> Iterator[Step]:
             break
         until = min(until, step.ended, step.cancelled)
         yield step
-    if is_fork:
-        asked = (r.entry.seq for r in log.requests.values() if r.entry.seq > first.began)
-        next_asked = next(asked, NEVER)
-        before_it = takewhile(lambda s: s.began < next_asked, log.actions(request.taken))
-        yield from islice((step for step in before_it if not step.repeatable), 1)
+    asked = (r.entry.seq for r in log.requests.values() if r.entry.seq > first.began)
+    end = min(next(asked, NEVER), NEVER if is_fork else log.next_snapshot(request.taken))
+    likeliest = first
+    for step in takewhile(lambda s: s.began < end, log.actions(request.taken)):
+        if len(step.words & request.words) > len(likeliest.words & request.words):
+            likeliest = step
+        if not step.repeatable:
+            yield step
+            break
+    yield likeliest

@@ -12,18 +12,20 @@ from highway_engine.store import cuts
 from highway_engine.store.database import Database
 from highway_engine.store.doorbell import WORK, Doorbell
 from highway_engine.store.events import Events
-from highway_engine.store.outline import Outline, Request
+from highway_engine.store.outline import Outline, Request, Step
 from highway_engine.store.runs import key_reused
 
 # `made` takes the place of copied entries, or follows them. All but its messages carry an epoch,
-# as replay reads only what owners wrote. A retry ($5) also gets the messages from after the cut.
+# as replay reads only what owners wrote. It also gets the messages from the cut up to $11, and a
+# retry ($5) counts as begun when its original was.
 _COPY = f"""
 with made as (
     select * from unnest($6::bigint[], $7::timestamptz[], $8::text[], $9::text[], $10::text[])
         as made (seq, at, type, name, payload)
 ), later as (
     select *, $4 + row_number() over (order by seq) as new_seq from events
-    where run_id = $1 and seq >= $3 and $5 and type in ('signal_received', 'update_received')
+    where run_id = $1 and seq >= $3 and seq < $11
+        and type in ('signal_received', 'update_received')
 ), run as (
     insert into runs (
         id, tenant_id, workflow_name, definition_id, runtime, epoch,
@@ -44,6 +46,8 @@ union all select run.id, m.seq, m.at, case when m.type <> 'approval_resolved' th
 union all select run.id, l.new_seq, l.at, null, l.type, l.name, l.key, l.payload from run, later l
 """
 
+_END = 2**63 - 1
+
 
 class Forks:
     def __init__(self, db: Database, events: Events, doorbell: Doorbell) -> None:
@@ -62,11 +66,11 @@ class Forks:
         if can_copy and (cut := cuts.for_retry(log)):
             await self._copy(log, new_id, cut, is_retry=True)
             return True
-        if step := next((step for step in log.steps.values() if step.may_have_acted), None):
+        if acted := log.kept + [step.name for step in log.steps.values() if step.may_have_acted]:
             fork = "fork from a later step, or " if can_copy else ""
             raise Conflict(
                 f"This run cannot go on from its failure, and starting afresh could do "
-                f"'{step.name}' a second time. You can {fork}retry with from_start.",
+                f"'{acted[0]}' a second time. You can {fork}retry with from_start.",
                 details={"needs": "from_start"},
             )
         return False
@@ -79,18 +83,23 @@ class Forks:
             added.append(
                 Entry.of(outcome.type, outcome.payload | {"undelivered": True}, outcome.name)
             )
+        added += await self._kept_results(log, cut.kept)
         added += [_ask_again(request) for request in cut.to_ask if request.decided >= cut.seq]
         made = dict(enumerate(added, cut.seq))
         made |= {int(r.decided): _ask_again(r) for r in cut.to_ask if r.decided < cut.seq}
         rows = [(seq, e.at, e.type, e.name, e.data.decode()) for seq, e in made.items()]
         last = cut.seq + len(added) - 1
-        await self._db.fetch(
-            _COPY, log.run_id, new_id, cut.seq, last, is_retry, *zip(*rows, strict=True)
-        )
+        columns, until = zip(*rows, strict=True), _END if is_retry else cut.step.began
+        await self._db.fetch(_COPY, log.run_id, new_id, cut.seq, last, is_retry, *columns, until)
         markers = [e async for e in self._events.scan(new_id, types=[EventType.WORKFLOW_FORKED])]
         if not (markers and origin.items() <= markers[-1].payload.items()):
             raise key_reused(new_id)
         self._doorbell.ring(WORK)
+
+    async def _kept_results(self, log: Outline, steps: list[Step]) -> list[Entry]:
+        made_for = {int(step.ended): {"fingerprint": step.fingerprint} for step in steps}
+        results = await self._events.at(log.run_id, list(made_for))
+        return [Entry.of(EventType.RESULT_KEPT, r.payload | made_for[r.seq]) for r in results]
 
 
 def _ask_again(request: Request) -> Entry:

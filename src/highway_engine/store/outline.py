@@ -1,5 +1,6 @@
 """A log's steps, approvals and children, and where in it each began and ended."""
 
+import re
 from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -8,10 +9,14 @@ from typing import Self
 
 from highway_engine.core.errors import Interrupted, StepTimeout
 from highway_engine.core.events import Entry, EventType
+from highway_engine.core.fingerprints import fingerprint
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.store.events import Events
 
 NEVER = inf
+
+_WORD = re.compile(r"[^\W_]+")
+_COMPARED_CHARACTERS = 2000
 
 _TYPES = (
     EventType.STEP_STARTED,
@@ -25,6 +30,8 @@ _TYPES = (
     EventType.APPROVAL_RESOLVED,
     EventType.WAIT_COMPLETED,
     EventType.WORKFLOW_FORKED,
+    EventType.RESULT_KEPT,
+    EventType.SNAPSHOT_TAKEN,
 )
 
 
@@ -36,6 +43,9 @@ class Step:
     repeatable: bool
     arguments: Json
     """Of an agent's tool call."""
+    fingerprint: str
+    words: set[str]
+    """Those of its name and input that an earlier approval showed."""
     began: int
     last_began: int
     ended: float = NEVER
@@ -46,6 +56,10 @@ class Step:
     def acts(self) -> bool:
         """It is the workflow's own step, or starts a child."""
         return self.kind != "internal" or not self.repeatable
+
+    @property
+    def completed(self) -> bool:
+        return self.ended < NEVER and self.error_code is None
 
     @property
     def failed(self) -> bool:
@@ -63,6 +77,8 @@ class Request:
 
     entry: Entry
     asked: JsonObject
+    words: set[str]
+    """Of its title and data."""
     decision: JsonObject = field(default_factory=dict)
     decided: float = NEVER
     taken: float = NEVER
@@ -80,7 +96,11 @@ class Outline:
         self.requests: dict[str, Request] = {}
         self.second_chances: dict[int, Step] = {}
         """Where an operator had a step with an unknown outcome run again."""
+        self.kept: list[str] = []
+        """The names of steps whose results came from the run that this one is a copy of."""
         self._actions: list[Step] = []
+        self._shown_words: set[str] = set()
+        self._snapshots: list[int] = []
         self._own_keys: set[str] = set()
         self._forks: list[tuple[int, str]] = []
         self._children: list[tuple[int, int]] = []
@@ -101,6 +121,9 @@ class Outline:
         """The run in which the entries just before this one were made, as they may be copies."""
         return next((writer for at, writer in self._forks if at >= seq), self.run_id)
 
+    def next_snapshot(self, after: float) -> float:
+        return next((seq for seq in self._snapshots if seq >= after), NEVER)
+
     def has_open_child(self, at: float) -> bool:
         return sum(change for seq, change in self._children if seq < at) > 0
 
@@ -111,7 +134,7 @@ class Outline:
     def _note(self, entry: Entry, payload: JsonObject) -> None:
         match entry.type:
             case EventType.STEP_STARTED:
-                step = self.steps.setdefault(payload["step_id"], _step_of(entry, payload))
+                step = self.steps.setdefault(payload["step_id"], self._step_of(entry, payload))
                 step.last_began, step.ended, step.error_code = entry.seq, NEVER, None
             case EventType.STEP_COMPLETED | EventType.STEP_FAILED:
                 if (ended := self.steps.get(payload["step_id"])) and not payload.get("retry_at"):
@@ -127,7 +150,9 @@ class Outline:
             case EventType.CHILD_STARTED | EventType.CHILD_ENDED:
                 self._children.append((entry.seq, -1 if entry.is_message else 1))
             case EventType.APPROVAL_REQUESTED:
-                self.requests[payload["approval_key"]] = Request(entry, payload)
+                words = _words(payload["title"], payload["approval_data"])
+                self.requests[payload["approval_key"]] = Request(entry, payload, words)
+                self._shown_words |= words
             case EventType.APPROVAL_RESOLVED:
                 if request := self.requests.get(payload["approval_key"]):
                     request.decision, request.decided = payload, entry.seq
@@ -137,11 +162,26 @@ class Outline:
                     request.taken = entry.seq
             case EventType.WORKFLOW_FORKED:
                 self._forks.append((entry.seq, payload.get("written_in") or payload["run_id"]))
+            case EventType.RESULT_KEPT:
+                self.kept.append(payload["name"])
+            case EventType.SNAPSHOT_TAKEN:
+                self._snapshots.append(entry.seq)
+
+    def _step_of(self, started: Entry, payload: JsonObject) -> Step:
+        step_id, name, kind, shown = (payload[key] for key in ("step_id", "name", "kind", "input"))
+        starts_child = kind == "internal" and step_id.endswith("/start")
+        return Step(
+            step_id,
+            name,
+            kind,
+            payload.get("repeatable", not starts_child),
+            shown.get("arguments") if kind == "tool" and isinstance(shown, dict) else None,
+            payload.get("fingerprint") or fingerprint(shown, self.run_id),  # format 1 has none
+            self._shown_words & _words(name, shown) if self._shown_words else set(),
+            started.seq,
+            started.seq,
+        )
 
 
-def _step_of(started: Entry, payload: JsonObject) -> Step:
-    step_id, kind, shown = payload["step_id"], payload["kind"], payload["input"]
-    starts_child = kind == "internal" and step_id.endswith("/start")
-    repeatable = payload.get("repeatable", not starts_child)
-    arguments = shown.get("arguments") if kind == "tool" and isinstance(shown, dict) else None
-    return Step(step_id, payload["name"], kind, repeatable, arguments, started.seq, started.seq)
+def _words(name: str, data: Json) -> set[str]:
+    return set(_WORD.findall(f"{name} {data or ''}"[:_COMPARED_CHARACTERS].lower()))

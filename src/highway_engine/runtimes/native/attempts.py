@@ -16,6 +16,7 @@ from highway_engine.core.steps import RunningStep, StepCall, attempt_over
 from highway_engine.runtimes.native.history import StepRecord, undelivered
 from highway_engine.runtimes.native.host import Host
 from highway_engine.runtimes.native.journal import Journal
+from highway_engine.runtimes.native.kept import KeptResults
 from highway_engine.runtimes.shared.agenda import Timers
 from highway_engine.runtimes.shared.at_most_once import make_attempt, recover_attempt
 from highway_engine.runtimes.shared.stopping import stop_attempt
@@ -46,6 +47,7 @@ class Attempts:
         self._wake = wake
         self.records: dict[str, StepRecord] = {}
         """The steps that an earlier owner left open."""
+        self.kept = KeptResults(run.id)
         self._steps: dict[str, _Step] = {}
         self.ready: dict[str, _Step] = {}
         self.under_way: dict[str, _Step] = {}
@@ -70,6 +72,9 @@ class Attempts:
         if step.record.outcome:
             self._logged.add(call.id)
             self._end(step, step.record.outcome)
+        elif result := self.kept.take(call):
+            self._journal.add(call.started(step.record.attempts + 1, self._host.name))
+            self._end(step, result)
         elif step.record.retry_at:
             self._timers.set(call.id, step.record.retry_at)
         elif step.record.under_way and not call.repeatable:

@@ -181,6 +181,7 @@ class Resident:
                 await asyncio.sleep(0)
                 pause_at = time.monotonic() + REPLAY_SLICE_SECONDS
         self._attempts.records, self._waits.logged_before = history.steps, history.logged_waits
+        self._attempts.kept.load(history.journal)
         for seq in sorted(history.messages):
             self._waits.inbox.put(history.messages[seq])
 
