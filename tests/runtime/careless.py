@@ -93,7 +93,7 @@ async def holding(ctx: Context, path, how):
     function = hold_remotely if "remote" in how else hold_in_thread if how == "to_thread" else hold
     try:
         step = ctx.step("hold", function, path, repeatable=how not in ("remote", "unrepeatable"))
-        if how == "gather":
+        if "gather" in how:
             await asyncio.gather(ctx.wait_for_event("never"), step)
         elif how == "child":
             step.close()

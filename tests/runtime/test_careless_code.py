@@ -64,7 +64,7 @@ def test_clean_up_starts_once_the_cancelled_step_has_ended(api, notes, how):
 
 
 @pytest.mark.parametrize(
-    "how", ["remote", "remote_repeatable", pytest.param("plain", marks=pytest.mark.slow)]
+    "how", ["remote", "remote_gathered", pytest.param("plain", marks=pytest.mark.slow)]
 )
 def test_clean_up_is_told_of_an_unknown_outcome(api, notes, how):
     run = api.start("holding", path=notes.path, how=how)
@@ -73,7 +73,7 @@ def test_clean_up_is_told_of_an_unknown_outcome(api, notes, how):
     run.do("cancel")
     assert run.ended()["status"] == "cancelled"
     assert notes.calls() == ["holding", "unsure"]
-    assert run.get("/steps")["outcome_unknown"] == (how != "remote_repeatable")
+    assert run.get("/steps")["outcome_unknown"] == (how != "remote_gathered")
     notes.release("held")
 
 

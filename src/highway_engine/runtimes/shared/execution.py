@@ -49,6 +49,26 @@ class _Abandoned(BaseException):
     """Unwinds code that is no longer the run's, through its own `except Exception`."""
 
 
+class _Cancelled:
+    """The operations that a run's cancellation reached at once.
+
+    Their callers hear of it together, and of any doubt, as `gather` passes on only the first.
+    """
+
+    def __init__(self, operation_ids: set[str]) -> None:
+        self.unended = operation_ids
+        self._doubt: OutcomeUnknown | None = None
+        self._ended = asyncio.Event()
+
+    async def join(self, operation_id: str, doubt: OutcomeUnknown | None) -> OutcomeUnknown | None:
+        self._doubt = self._doubt or doubt
+        self.unended.remove(operation_id)
+        if not self.unended:
+            self._ended.set()
+        await self._ended.wait()
+        return doubt or self._doubt
+
+
 class Execution:
     """Implements `core.driver.Driver`."""
 
@@ -74,6 +94,7 @@ class Execution:
         self._patches: dict[str, bool] = {}
         self._exemptions: Counter[str] = Counter()
         self._cancel_reason: str | None = None
+        self._cancelled: _Cancelled | None = None
         self._ending: Entry | Snapshot | None = None
         self._abandoned = False
         workflow = run.definition_id or run.workflow_name
@@ -86,7 +107,7 @@ class Execution:
     def is_winding_down(self) -> bool:
         """The run was cancelled, and its clean-up and its end must wait for the steps it stopped.
 
-        Their own callers wait anyway, but `gather` lets a cancellation through with the first.
+        Their own callers wait anyway, but a cancellation can come through another task first.
         """
         return self._cancel_reason is not None and bool(self.stopping)
 
@@ -109,6 +130,9 @@ class Execution:
         if outcome.type == EventType.CANCEL_DELIVERED:
             self._cancel_reason = outcome.payload["reason"]
             self._main.cancel()
+            reached = {id: each for id, (each, future) in self.open.items() if future.cancelled()}
+            if any(map(_acts, reached.values())) and self._applies("stop-steps"):
+                self._cancelled = _Cancelled(set(reached))
         else:
             operation, future = self.open.pop(outcome.name or "")
             if operation.id in self.stopping:
@@ -179,12 +203,19 @@ class Execution:
         try:
             return await self._open(operation)
         except asyncio.CancelledError as cancelled:
-            if self._must_stop(operation, cancelled) and (unknown := await self._stop(operation)):
-                raise cancelled from unknown
+            doubt = await self._stop(operation) if self._must_stop(operation, cancelled) else None
+            if self._cancelled and operation.id in self._cancelled.unended:
+                self._close(operation)
+                doubt = await self._cancelled.join(operation.id, doubt)
+            if doubt:
+                raise cancelled from doubt
             raise
         finally:
-            if self.open.pop(operation.id, None):
-                self.changes.append(operation)
+            self._close(operation)
+
+    def _close(self, operation: Operation) -> None:
+        if self.open.pop(operation.id, None):
+            self.changes.append(operation)
 
     def _open(self, operation: Operation) -> asyncio.Future[Any]:
         future = self._loop.create_future()
@@ -194,7 +225,7 @@ class Execution:
 
     def _must_stop(self, operation: Operation, cancelled: asyncio.CancelledError) -> bool:
         """Whether the caller waits for the end of its step, so that no clean-up overtakes it."""
-        if not isinstance(operation, StepCall) or operation.kind == "internal":
+        if not _acts(operation):
             return False
         is_over = self._abandoned or (self._ending is not None and self._cancel_reason is None)
         if is_over or operation.id not in self.open or cancelled.args == (WITHOUT_WAITING,):
@@ -250,6 +281,10 @@ class Execution:
     def _end(self, ending: Entry | Snapshot) -> None:
         if self._ending is None:
             self._ending = ending
+
+
+def _acts(operation: Operation) -> bool:
+    return isinstance(operation, StepCall) and operation.kind != "internal"
 
 
 def _doubt_about(outcome: Entry) -> OutcomeUnknown | None:
