@@ -31,6 +31,18 @@ def test_a_value_with_no_json_form_counts_beside_its_neighbours():
     assert len(set(map(fingerprint, inputs * 2))) == 4
 
 
+def test_a_plain_record_counts_and_a_client_does_not():
+    class Payee:
+        def __init__(self, name):
+            self.name = name
+
+    class Client(Payee):
+        def pay(self): ...
+
+    assert fingerprint(Payee("jon")) == fingerprint(Payee("jon")) != fingerprint(Payee("kim"))
+    assert fingerprint(Client("old key")) == fingerprint(Client("new key"))
+
+
 def test_every_process_agrees():
     code = """
 from highway_engine.core.fingerprints import fingerprint

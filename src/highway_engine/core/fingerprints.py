@@ -13,7 +13,7 @@ from enum import Enum
 from functools import lru_cache, partial
 from hashlib import blake2b
 from pathlib import PurePath
-from types import CodeType, FunctionType, MethodType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 from uuid import UUID
 
@@ -25,13 +25,22 @@ _MUTATORS = _ADDERS | {"clear", "discard", "pop", "popitem", "popleft", "remove"
 
 
 def _stand_in(value: Any) -> Any:
-    """A value such as a path counts. A thing such as a client, which has no `==`, is its type."""
+    """A value such as a path counts, and so does a record. A client is only its type."""
     if hasattr(type(value), "model_dump"):
         return value.model_dump()
     has_equality = any("__eq__" in vars(kind) for kind in type(value).__mro__[:-1])
     if has_equality and " at 0x" not in (text := repr(value)):
         return text
+    if _is_record(value):
+        return {name: field for name, field in vars(value).items() if not name.startswith("_")}
     return type(value).__name__
+
+
+def _is_record(value: Any) -> bool:
+    """It has attributes, and nothing to call."""
+    members = [item for kind in type(value).__mro__[:-1] for item in vars(kind).items()]
+    acts = callable(value) or any(callable(m) and not name.startswith("_") for name, m in members)
+    return hasattr(value, "__dict__") and not (acts or isinstance(value, ModuleType))
 
 
 _encode = msgspec.json.Encoder(enc_hook=_stand_in, order="sorted").encode
@@ -103,7 +112,8 @@ def _is_data(value: Any) -> bool:
     kind: type = type(value)
     if dataclasses.is_dataclass(kind) or hasattr(kind, "model_dump"):
         return not _writes(kind)
-    return isinstance(value, dict | list | tuple | set | frozenset | msgspec.Struct)
+    containers = dict | list | tuple | set | frozenset | msgspec.Struct
+    return isinstance(value, containers) or _is_record(value)
 
 
 @lru_cache(maxsize=4096)
