@@ -65,7 +65,7 @@ class Faults:
     def do(self, fault: Fault) -> None:
         self._random.seed(fault.seed)
         if fault.kind in (Kind.CANCEL, Kind.STOP):
-            self.finish()
+            self._wait_for_races(left=len(self._board.answered))
             self._board.withdrawals.put(fault.kind)  # its customer counts it
             return
         # A time can be held against a fault only if no other is at work.
@@ -85,7 +85,10 @@ class Faults:
             self._recover(fault.kind, is_timed=is_timed)
 
     def finish(self) -> None:
-        self.wait("An approval to race", self._board.withdrawals.empty)
+        self._wait_for_races(left=0)
+
+    def _wait_for_races(self, left: int) -> None:
+        self.wait("An approval to race", lambda: self._board.withdrawals.qsize() <= left)
 
     def _inject(self, kind: Kind) -> None:
         site = self._site

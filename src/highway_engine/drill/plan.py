@@ -25,8 +25,8 @@ class Kind(StrEnum):
 
 # In a hundred. The rare ones take seconds each, and the common ones an instant.
 _MIX = {
-    Kind.KILL: 40,
-    Kind.FREEZE: 3,
+    Kind.KILL: 41,
+    Kind.FREEZE: 2,
     Kind.API: 20,
     Kind.DEPLOY: 1,
     Kind.CRASH: 3,
