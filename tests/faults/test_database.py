@@ -64,6 +64,24 @@ def test_a_commit_whose_answer_is_lost_is_applied_once(cluster, proxy, notes):
     assert len(cluster.sql("select from runs")) == 2
 
 
+def test_a_step_runs_after_a_failover_though_the_answer_to_its_start_is_lost(cluster, proxy, notes):
+    """While any step is known to be lost, a worker makes sure that each start is in its log."""
+    cluster.token()
+    cluster.sql(
+        "insert into lost_steps (run_id, step_id, started_at, name, fingerprint, cause) "
+        "values (gen_random_uuid(), 'pay:1', now(), 'pay', '', 0)"
+    )
+    cluster.serve(imports=WORKFLOWS)
+
+    proxy.lose_answer('"step_id":"second:1"')
+    notes.release("second")
+    run = cluster.api().start("gated", path=notes.path, repeatable=False)
+
+    assert run.output() == "second"
+    assert proxy.lost
+    assert notes.calls() == ["first", "second", "third"]
+
+
 def test_the_api_answers_503_while_the_database_is_away(cluster, proxy, notes):
     cluster.serve(imports=WORKFLOWS)
     api = cluster.api()

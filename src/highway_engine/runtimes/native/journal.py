@@ -148,7 +148,9 @@ class Journal:
             if self._closed:
                 return
             if entry.epoch == self._epoch:
-                if then := self._pending.popleft().then:
+                own, then, _ = self._pending.popleft()
+                own.seq = entry.seq  # a copy from the database may come before the write's answer
+                if then:
                     then()
             elif entry.epoch is not None:
                 self.close()
