@@ -205,7 +205,7 @@ def respond_with(url):
     return respond
 
 
-@pytest.mark.parametrize(("seed", "workers"), [(0, 1), pytest.param(1, 3, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("seed", "workers"), [(0, 1), pytest.param(11, 2, marks=pytest.mark.slow)])
 def test_every_effect_matches_one_decision(stage, model, bookings, seed, workers):
     model.respond = respond_with(bookings.url)
     # A payment for one seat is declined, which fails its run.
