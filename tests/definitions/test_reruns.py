@@ -99,3 +99,23 @@ def test_a_lookup_before_the_payment_is_kept_when_the_approval_is_asked_again(ap
     decide(fork, "reject")
     assert needs(fork, "retry") == "from_start"
     assert paths(service) == ["rate", "pay", "pay"]
+
+
+@pytest.mark.parametrize("is_early", [True, False])
+def test_an_event_after_an_approval_is_kept_when_that_is_asked_again(new_tenant, service, is_early):
+    api, funding = new_tenant(), flow(e=operator("emit_event", event_name="funded", payload=1))
+    fails_once(service, "pay")
+    if is_early:
+        api.start(funding).output()
+    wait = operator("wait_for_event", "ask", event_name="funded")
+    run = api.start(flow(ask=ask(), w=wait, pay=call(service, "pay", "w")))
+    decide(run)
+    if not is_early:
+        run.wait_event("wait_started", 2)
+        api.start(funding)
+    retry = rerun(run, "retry")
+    decide(retry)
+    fork = rerun(retry, "fork", step_id="pay")
+    decide(fork)
+    fork.output()
+    assert paths(service) == ["pay"] * 3

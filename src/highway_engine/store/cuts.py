@@ -39,7 +39,7 @@ def for_fork(log: Outline, name_or_id: str, *, force: bool) -> Cut:
             f"A child was still running at step '{chosen.id}'. Fork from a step before or after it."
         )
     earlier = [s for s in log.actions(seq) if s.began < chosen.began and s not in calls.values()]
-    kept = _keepable(log, seq, earlier)
+    kept = _keepable(log, seq, [*earlier, *_listens(log, seq, chosen.began)])
     if not force and (lost := {s for s in earlier if s.may_have_acted}.difference(kept)):
         raise Conflict(
             f"A fork from '{chosen.id}' must ask again for an approval, and would then do "
@@ -72,7 +72,7 @@ def for_retry(log: Outline) -> Cut | None:
     first = min(failed, key=lambda step: step.ended)
     seq = _before_approvals(log, int(first.ended), _confirmed_calls(log), failed, is_fork=False)
     again = list(log.actions(seq))
-    kept = _keepable(log, seq, [step for step in again if step.repeatable])
+    kept = _keepable(log, seq, [*(s for s in again if s.repeatable), *_listens(log, seq, NEVER)])
     if log.has_open_child(seq) or not all(map(_can_run_again, set(again).difference(kept))):
         return None
     retried = list(dict.fromkeys([*(s for s in steps if s.failed and s.ended >= seq), *again]))
@@ -81,9 +81,17 @@ def for_retry(log: Outline) -> Cut | None:
 
 
 def _keepable(log: Outline, seq: int, steps: list[Step]) -> list[Step]:
-    """Asking again shifts the ids of the steps that come after a snapshot."""
+    """Not a child's start, and not what follows a snapshot, whose ids shift by asking again."""
     snapshot = log.next_snapshot(seq)
-    return [s for s in steps if s.completed and s.kind != "internal" and s.began < snapshot]
+    return [s for s in steps if s.completed and not s.starts_child and s.began < snapshot]
+
+
+def _listens(log: Outline, seq: int, until: float) -> list[Step]:
+    """The steps that took emitted events, and those that led to them. An open wait begins anew."""
+    own = (s for s in log.steps.values() if s.kind == "internal" and seq <= s.began < until)
+    listens = [step for step in own if step.name.endswith(".listen")]
+    last_taken = {step.name: step.began for step in listens if step.has_output}
+    return [step for step in listens if step.began <= last_taken.get(step.name, 0)]
 
 
 def _can_run_again(step: Step) -> bool:

@@ -51,11 +51,16 @@ class Step:
     ended: float = NEVER
     error_code: str | None = None
     cancelled: float = NEVER
+    has_output: bool = False
 
     @property
     def acts(self) -> bool:
         """It is the workflow's own step, or starts a child."""
-        return self.kind != "internal" or not self.repeatable
+        return self.kind != "internal" or self.starts_child
+
+    @property
+    def starts_child(self) -> bool:
+        return self.kind == "internal" and not self.repeatable
 
     @property
     def completed(self) -> bool:
@@ -139,6 +144,7 @@ class Outline:
             case EventType.STEP_COMPLETED | EventType.STEP_FAILED:
                 if (ended := self.steps.get(payload["step_id"])) and not payload.get("retry_at"):
                     ended.ended, ended.error_code = entry.seq, payload.get("error", {}).get("code")
+                    ended.has_output = payload.get("output") is not None
                 if ended and not ended.acts and ended.name == "request_approval":
                     filed = payload.get("output", "")  # in format 1, only the key
                     self._own_keys.add(filed["key"] if isinstance(filed, dict) else filed)
