@@ -1,5 +1,8 @@
 """Waiting runs are kept in memory within a budget of bytes."""
 
+import mmap
+from pathlib import Path
+
 import pytest
 
 from highway_engine.runtimes.shared.footprint import Footprints
@@ -52,3 +55,20 @@ def test_what_runs_share_is_counted_once():
 def test_a_long_list_is_estimated_from_a_sample():
     rows = [{"text": str(number).ljust(1000)} for number in range(50_000)]
     assert Footprints().measure("run", rows) == pytest.approx(50_000 * 1250, rel=0.1)
+
+
+@pytest.mark.slow
+def test_the_memory_of_runs_that_leave_goes_back_to_the_system(cluster):
+    def resident_megabytes():
+        pages = Path(f"/proc/{server.pid}/statm").read_text().split()[1]
+        return int(pages) * mmap.PAGESIZE // MEGABYTE
+
+    server = cluster.serve(
+        imports=["tests.runtime.hoarders"], env={"HWE_IDLE_BYTES": str(16 * MEGABYTE)}
+    )
+    with cluster.api() as api:
+        api.start("hoards", way="input", size=0).update("which_copy")
+        before = resident_megabytes()
+        for _ in range(30):
+            api.start("hoards", way="input", size=0, text="x" * 4 * MEGABYTE).update("which_copy")
+    eventually(lambda: resident_megabytes() < before + 80)

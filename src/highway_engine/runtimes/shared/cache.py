@@ -5,6 +5,7 @@ from collections import OrderedDict
 from collections.abc import Callable, KeysView
 
 from highway_engine.runtimes.shared.footprint import Footprints
+from highway_engine.runtimes.shared.garbage import Garbage
 
 # Measuring gets this share of the time, and earns more for as long as it finds runs growing.
 _TIME_SHARE = 0.02
@@ -25,6 +26,7 @@ class RunCache:
         self._footprints = Footprints()
         self._allowance = _MAX_SECONDS
         self._allowance_at = time.monotonic()
+        self._garbage = Garbage(max_bytes // 8)
         self.bytes = 0
 
     @property
@@ -46,7 +48,7 @@ class RunCache:
 
     def forget(self, run_id: str) -> None:
         self.take(run_id)
-        self._sizes.pop(run_id, None)
+        self._garbage.add(self._sizes.pop(run_id, 0))
 
     def trim(self) -> None:
         """Call this now and then, for the runs that there was no time to measure."""
@@ -59,6 +61,7 @@ class RunCache:
             self._measure(*self._unmeasured.popitem(last=False))
         while self.bytes > self._max_bytes:
             self._drop(next(iter(self._since)))
+        self._garbage.collect_if_due()
 
     def expire(self, seconds: float) -> None:
         """Evict the runs that have waited at least this long."""
