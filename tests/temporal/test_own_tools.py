@@ -122,6 +122,23 @@ def test_a_terminated_workflow_is_reported_and_never_started_again(temporal, api
     assert run.do("cancel")["status"] == "cancelled"
 
 
+def test_deleting_a_run_deletes_all_its_histories(temporal, api):
+    def executions(run):
+        listed = temporal.cli("workflow", "list", "--query", f"WorkflowId = '{run.id}'")
+        return json.loads(listed.stdout)
+
+    kept, run = api.start("identity"), api.start("chat", snapshot_every=1)
+    run.update("say", "private")
+    run.signal("end")
+    run.ended()
+    eventually(lambda: len(executions(run)) > 1)
+
+    assert api.delete(run.path).is_success
+    eventually(lambda: not executions(run), timeout=120)
+    assert temporal.cli("workflow", "show", "--workflow-id", run.id).returncode != 0
+    assert executions(kept)
+
+
 def replay(server, run_id, history):
     async def check():
         async with Store.open(server.database_url, str) as store:

@@ -1,6 +1,6 @@
 """Removing runs, so that no table keeps any of their text."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from highway_engine.core import clock
 from highway_engine.core.errors import Conflict, Unavailable
@@ -20,7 +20,11 @@ with recursive family as (
 ), deleted as (
     delete from runs where id = any(array(
         select id from family where root not in (select root from family where ended_at is null)
-    )) returning id, definition_id
+    )) returning id, definition_id, runtime
+), histories as (
+    -- Temporal's list of executions lags a little.
+    insert into deleted_histories select id, now() + interval '3 seconds' from deleted
+    where runtime = 'temporal' on conflict (run_id) do update set due_at = excluded.due_at
 ), logs as (
     delete from events where run_id = any(array(select id from deleted))
 ), lost as (
@@ -52,6 +56,13 @@ lateral (
 ) r limit {_BATCH}
 """
 
+_LEASE_HISTORIES = """
+update deleted_histories set due_at = now() + interval '30 seconds' where run_id = any(array(
+    select run_id from deleted_histories where due_at <= now()
+    order by due_at limit 20 for update skip locked
+)) returning run_id::text, due_at
+"""
+
 
 class Deletion:
     def __init__(self, db: Database) -> None:
@@ -68,6 +79,14 @@ class Deletion:
         while expired := await self._db.fetch(_EXPIRED, before):
             if not await self._delete_unlocked([row[0] for row in expired]):
                 return
+
+    async def lease_histories(self) -> list[tuple[str, datetime]]:
+        """Deleted runs that Temporal may still hold, each with the time of its next try."""
+        return [(run_id, until) for run_id, until in await self._db.fetch(_LEASE_HISTORIES)]
+
+    async def forget_history(self, run_id: str, leased_until: datetime) -> None:
+        sql = "delete from deleted_histories where run_id = $1 and due_at = $2"
+        await self._db.fetch(sql, run_id, leased_until)
 
     async def _delete_unlocked(self, root_ids: list[str]) -> int:
         """A family with a locked row is left for the next time."""

@@ -26,6 +26,7 @@ from highway_engine.runtimes.temporal.cache import MeasuringRunner
 from highway_engine.runtimes.temporal.cluster import ANSWER_SECONDS, Cluster
 from highway_engine.runtimes.temporal.codec import StoreCodec
 from highway_engine.runtimes.temporal.entity import Entity
+from highway_engine.runtimes.temporal.erasure import erase_histories
 from highway_engine.runtimes.temporal.relay import Relay
 from highway_engine.runtimes.temporal.runner import WatchfulRunner
 from highway_engine.runtimes.temporal.stepping import Stepper
@@ -107,6 +108,9 @@ class TemporalRuntime:
                 await asyncio.sleep(TRIM_SECONDS)
                 cache.trim()
 
+        async def erase() -> None:
+            await erase_histories(self._store, client)
+
         admission = Admission(self._capacity)
         worker = Worker(
             client,
@@ -124,7 +128,7 @@ class TemporalRuntime:
             max_heartbeat_throttle_interval=timedelta(seconds=1),
             graceful_shutdown_timeout=timedelta(seconds=self._capacity.drain_seconds),
         )
-        async with running(Relay(self._store, client, task_queue).run, trim_cache):
+        async with running(Relay(self._store, client, task_queue).run, trim_cache, erase):
             await worker.run()
 
     async def _wait_for_cluster(self) -> Client:
