@@ -112,7 +112,7 @@ def _is_data(value: Any) -> bool:
     kind: type = type(value)
     if dataclasses.is_dataclass(kind) or hasattr(kind, "model_dump"):
         return not _writes(kind)
-    containers = dict | list | tuple | set | frozenset | msgspec.Struct
+    containers = dict, list, tuple, set, frozenset, msgspec.Struct
     return isinstance(value, containers) or _is_record(value)
 
 
