@@ -160,8 +160,9 @@ async def test_two_workers_may_open_one_approval_at_once(database_url):
         request = ApprovalRequest("Refund?", "", None, None, None)
         async with store.db.transaction() as rival:
             await rival.execute("select from runs for update")
-            both = asyncio.gather(*(store.approvals.open(run, "key", request) for _ in range(2)))
-            while await store.db.fetchval("select count(*) from pg_locks where not granted") < 2:
+            opens = [store.approvals.open(run, "key", request, None) for _ in range(2)]
+            both = asyncio.gather(*opens)
+            while not await store.db.fetch("select from pg_locks where not granted"):
                 await asyncio.sleep(0.01)
         await both
 
