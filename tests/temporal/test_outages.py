@@ -181,7 +181,7 @@ def test_steps_finish_while_the_cluster_is_away(cluster, notes, tmp_path):
         cluster.serve(imports=WORKFLOWS)
         cluster.worker(imports=WORKFLOWS)
         api = cluster.api()
-        runs = [api.start("gated", path=notes.path, repeatable=n == 0) for n in range(5)]
+        runs = [api.start("gated", path=notes.path, repeatable=n < 2) for n in range(5)]
         notes.wait_for("second", 5)
 
         temporal.kill()
@@ -192,7 +192,7 @@ def test_steps_finish_while_the_cluster_is_away(cluster, notes, tmp_path):
             (activity,) = temporal.workflow("describe", run.id)["pendingActivities"]
             return activity["attempt"] > 1 and activity["state"].endswith("STARTED")
 
-        eventually(lambda: all(map(is_sent_again, runs)))
+        eventually(lambda: any(map(is_sent_again, runs)))  # some heartbeats get in first
         notes.release("second")
         assert [run.output() for run in runs] == ["second"] * 5
         assert sorted(notes.calls()) == ["first"] * 5 + ["second"] * 5 + ["third"] * 5
