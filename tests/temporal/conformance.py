@@ -5,6 +5,7 @@ import pytest
 SUITES = (
     "runtime/",
     "agents/",
+    "api/test_run_tokens.py",
     "definitions/",
     "faults/test_deploys.py",
     "faults/test_failover_workers.py",
