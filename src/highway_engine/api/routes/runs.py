@@ -98,9 +98,8 @@ async def list_runs(call: Call, query: RunQuery) -> RunList:
 )
 async def get_run(call: Call, run_id: str, query: Waiting) -> RunView:
     """Get a run. `wait` holds the answer until it ends."""
-    run = await wait_for_end(
-        call, await call.store.runs.describe(call.tenant_id, run_id), query.wait
-    )
+    run = await call.store.runs.describe(call.tenant_id, run_id)
+    run = await wait_for_end(call, run, query.wait)
     sees_all = call.may(Permission.VIEW_WORKFLOW_STATUS) or not call.token.run_id
     return RunView.of(run if sees_all else run_for_user(run))
 
