@@ -76,7 +76,7 @@ async def signed_off(ctx: Context, path, fails=0, timeout=None, looks_up=False):
 
 
 @workflow
-async def refunding(ctx: Context, path, repeatable):
+async def refunding(ctx: Context, path):
     approval = await ctx.request_approval("Refund the order?")
     is_approved = (await approval.decision()).approved
     what = "check" if is_approved else "decline"
@@ -85,7 +85,7 @@ async def refunding(ctx: Context, path, repeatable):
         return [checked]
     await ctx.wait_for_event("funded")
     sent = await ctx.step(
-        "refund", attempt, path, "transfer", 1, repeatable=repeatable, logged_input=None
+        "refund", attempt, path, "transfer", 1, repeatable=False, logged_input=None
     )
     await ctx.step("tell", note, path, "tell", logged_input=None)
     return [checked, sent]

@@ -105,9 +105,8 @@ def test_a_fork_between_a_decision_and_its_step_asks_again(api, notes):
         assert (fork.output(), notes.calls().count("pay")) == ("declined", 1)
 
 
-@pytest.mark.parametrize("repeatable", [True, False])
-def test_asking_again_keeps_the_steps_and_signals_in_between(api, notes, repeatable):
-    run = api.start("refunding", path=notes.path, repeatable=repeatable)
+def test_asking_again_keeps_the_steps_and_signals_in_between(api, notes):
+    run = api.start("refunding", path=notes.path)
     decide(run)
     notes.wait_for("check")
     run.signal("funded")
@@ -116,7 +115,7 @@ def test_asking_again_keeps_the_steps_and_signals_in_between(api, notes, repeata
     assert rerun(retry, "fork", step_id="tell").output() == ["check", "transfer"]
     fork = retry
     for _ in range(2):
-        fork = rerun(fork, "fork", step_id="refund", force=not repeatable)
+        fork = rerun(fork, "fork", step_id="refund", force=True)
         decide(fork)
         assert fork.output() == ["check", "transfer"]
     assert notes.calls() == ["check", *["transfer"] * 2, "tell", "tell", *["transfer", "tell"] * 2]

@@ -1,6 +1,5 @@
 """A log's steps, approvals and children, and where in it each began and ended."""
 
-import re
 from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -14,9 +13,6 @@ from highway_engine.core.values import Json, JsonObject
 from highway_engine.store.events import Events
 
 NEVER = inf
-
-_WORD = re.compile(r"[^\W_]+")
-_COMPARED_CHARACTERS = 2000
 
 _TYPES = (
     EventType.STEP_STARTED,
@@ -44,8 +40,6 @@ class Step:
     arguments: Json
     """Of an agent's tool call."""
     fingerprint: str
-    words: set[str]
-    """Those of its name and input that an earlier approval showed."""
     began: int
     last_began: int
     ended: float = NEVER
@@ -82,8 +76,6 @@ class Request:
 
     entry: Entry
     asked: JsonObject
-    words: set[str]
-    """Of its title and data."""
     decision: JsonObject = field(default_factory=dict)
     decided: float = NEVER
     taken: float = NEVER
@@ -104,7 +96,6 @@ class Outline:
         self.kept: list[str] = []
         """The names of steps whose results came from the run that this one is a copy of."""
         self._actions: list[Step] = []
-        self._shown_words: set[str] = set()
         self._snapshots: list[int] = []
         self._own_keys: set[str] = set()
         self._forks: list[tuple[int, str]] = []
@@ -156,9 +147,7 @@ class Outline:
             case EventType.CHILD_STARTED | EventType.CHILD_ENDED:
                 self._children.append((entry.seq, -1 if entry.is_message else 1))
             case EventType.APPROVAL_REQUESTED:
-                words = _words(payload["title"], payload["approval_data"])
-                self.requests[payload["approval_key"]] = Request(entry, payload, words)
-                self._shown_words |= words
+                self.requests[payload["approval_key"]] = Request(entry, payload)
             case EventType.APPROVAL_RESOLVED:
                 if request := self.requests.get(payload["approval_key"]):
                     request.decision, request.decided = payload, entry.seq
@@ -183,11 +172,6 @@ class Outline:
             payload.get("repeatable", not starts_child),
             shown.get("arguments") if kind == "tool" and isinstance(shown, dict) else None,
             payload.get("fingerprint") or fingerprint(shown, self.run_id),  # format 1 has none
-            self._shown_words & _words(name, shown) if self._shown_words else set(),
             started.seq,
             started.seq,
         )
-
-
-def _words(name: str, data: Json) -> set[str]:
-    return set(_WORD.findall(f"{name} {data or ''}"[:_COMPARED_CHARACTERS].lower()))
