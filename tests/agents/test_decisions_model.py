@@ -130,8 +130,6 @@ class Machine:
             assert self.decide(card).status_code == 409, "a closed approval was approved"
         for key, card in list(trip.open.items()):
             answer = self.decide(card, arguments=edits or None)
-            if edits and answer.json().get("code") == "edit_not_checked":
-                continue
             assert answer.status_code == 200, answer.text
             allowed = card["approval_data"]["arguments"] | edits
             effect = card["workflow_run_id"], allowed["what"], allowed["party"]["seats"]

@@ -2,6 +2,9 @@
 
 import json
 
+import pytest
+
+from highway_engine.core.errors import InvalidInput
 from tests.rig.api import data
 from tests.rig.model import Call
 
@@ -61,11 +64,26 @@ def test_an_edit_must_pass_the_preview(stage, model):
     assert "No fare is as low as 5" in refusal(chat, price=5)
 
     stage.worker.stop()
-    assert refusal(chat, price=5).startswith("edit_not_checked")
-    stage.start_worker()
     assert "No fare is as low as 6" in refusal(chat, price=6)
     chat.approve(arguments={"price": 150})
+    stage.start_worker()
     assert result_of(chat) == {"paid": 150}
+
+
+def test_a_preview_reads_earlier_results_with_the_run_paused(stage, model):
+    fares = {"name": "Fares", "python": "def run(): return [120, 150]"}
+    source = FARES.replace("price):", "price, call):", 1)
+    source = source.replace("price < 100", "price not in call['results'][0]['result']")
+    tool = {"name": "Book", "parameters": PARAMETERS, "confirm": True, "python": source}
+    model.script(Call("Fares", {}), Call("Book", {"flight_id": "A1", "price": 120}), "Ok.")
+    chat = stage.chat(fares, tool | {"reads": ["Fares"]})
+    chat.say("Book A1")
+    chat.do("pause")
+    assert "No fare is as low as 130" in refusal(chat, price=130)
+    chat.approve(arguments={"price": 150})
+    chat.do("resume")
+    chat.turn(2)
+    assert json.loads(chat.messages("tool")[1]["content"]) == {"paid": 150}
 
 
 def test_an_edit_must_fit_the_functions_types(stage, model):
@@ -74,10 +92,44 @@ def test_an_edit_must_fit_the_functions_types(stage, model):
     chat.say("A room, please")
     assert "cannot end before it begins" in refusal(chat, stay={"first_day": 3, "last_day": 1})
     chat.do("pause")
-    assert "its run is paused" in refusal(chat, stay={"first_day": 3, "last_day": 9})
+    assert "cannot end before it begins" in refusal(chat, stay={"first_day": 3, "last_day": 2})
+    chat.approve(arguments={"stay": {"first_day": 3, "last_day": 9}})
+    chat.do("resume")
+    assert result_of(chat) == 6
+
+
+def test_the_run_checks_a_function_that_the_api_knows_in_another_form(stage, model):
+    model.script(Call("reserve", {"stay": {"first_day": 3, "last_day": 5}}), "Reserved.")
+    parameters = {"type": "object", "properties": {"stay": {"type": "object"}}}
+    chat = stage.chat({"name": "reserve", "function": "reserve", "parameters": parameters})
+    chat.say("A room, please")
+    assert "cannot end before it begins" in refusal(chat, stay={"first_day": 3, "last_day": 1})
+    chat.do("pause")
+    assert refusal(chat, stay={"first_day": 3, "last_day": 9}).startswith("edit_not_checked")
     chat.do("resume")
     chat.approve(arguments={"stay": {"first_day": 3, "last_day": 9}})
     assert result_of(chat) == 6
+
+
+def test_no_client_approves_a_field_that_the_tool_lacks(stage, model, book, bookings):
+    model.script(Call("BookTicket", {"flight_id": "A1"}), "Booked.")
+    chat = stage.chat(book)
+    chat.say("Book A1")
+    key, edit = chat.pending()[0]["approval_key"], {"seat": "1A"}
+
+    with stage.cluster.client() as client, pytest.raises(InvalidInput, match="seat: There is no"):
+        client.approve(key, arguments=edit)
+    command = stage.cluster.hwe("approvals", "approve", key, "--arguments", json.dumps(edit))
+    assert command.returncode == 1
+    assert "seat: There is no" in command.stderr
+    resume = {"interruptId": key, "status": "resolved"}
+    for payload in ({"arguments": edit}, edit):
+        turn = {"resume": [resume | {"payload": {"approved": True} | payload}], "messages": []}
+        answer = chat.post("/agui", threadId="t", runId="r", **turn)
+        assert answer.status_code == 400
+        assert "seat" in answer.json()["message"]
+    assert chat.decide(chat.pending()[0], **edit).status_code == 400
+    assert (len(chat.approvals()), bookings.count) == (1, 0)
 
 
 def test_a_function_of_plain_types_is_checked_by_its_schema_alone(stage, model):

@@ -1,6 +1,11 @@
 """The log's order says whether an approval is still open, whether or not a worker is up."""
 
+import json
+import threading
+from datetime import UTC, datetime
+
 import pytest
+from standardwebhooks import Webhook
 
 from highway_engine.store.store import Store
 from highway_engine.testing import LocalEngine
@@ -9,7 +14,7 @@ from tests.agents.stage import is_summary, said
 from tests.rig import eventually
 from tests.rig.api import Run, data
 from tests.rig.cluster import run_async
-from tests.rig.model import Call
+from tests.rig.model import Call, Say
 
 SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
 MALFORMED = [
@@ -239,3 +244,50 @@ def test_code_that_a_cancel_does_not_reach_is_told_of_the_withdrawal(engine, chi
     eventually(lambda: list(engine.client.approvals(run_id=run_id)))
     engine.client.cancel(run_id)
     assert engine.result(run_id) == "cancelled"
+
+
+def test_ag_ui_and_webhooks_withdraw_too(stage, asking):
+    (by_hook, hook_card), (by_thread, thread_card) = asking(1), asking(1)
+    with stage.cluster.client() as client:
+        hook = client.set_webhook("halt", signal="stop", run_id_field="run")
+    by_hook.do("pause"), by_thread.do("pause")
+
+    at, body = datetime.now(UTC), json.dumps({"run": by_hook.id})
+    headers = {"webhook-id": "1", "webhook-timestamp": str(int(at.timestamp()))}
+    headers["webhook-signature"] = Webhook(hook["secrets"][0]).sign("1", at, body)
+    data(stage.api.post(hook["path"].removeprefix("/api/v1"), content=body, headers=headers))
+    assert by_hook.decide(hook_card).status_code == 409
+
+    path, turn = f"/workflows/{by_thread.id}/agui", {"threadId": "t", "runId": "r", "messages": []}
+    wait = {"id": "1", "role": "user", "content": "Wait"}
+    with stage.api.stream("POST", path, json=turn | {"messages": [wait]}):
+        yes = {"interruptId": thread_card["approval_key"], "payload": {"approved": True}}
+        answer = stage.api.post(path, json=turn | {"resume": [yes | {"status": "resolved"}]})
+    assert answer.status_code == 409
+
+
+def test_a_message_that_one_sub_agent_has_answered_reaches_a_slower_one(
+    stage, model, book, bookings
+):
+    gate = threading.Event()
+
+    def respond(request):
+        if "Slow" in request.tools and request.last["role"] == "user":
+            return Say(calls=[Call("Quick", {"task": "Chat"}), Call("Slow", {"task": "Book"})])
+        if request.tools != ["BookTicket"] or bookings.count:
+            return "Fine."
+        flight = "QF13" if "Make it QF13" in said(request, "user") else "QF12"
+        return Say(calls=[Call("BookTicket", {"flight_id": flight})], gate=gate)
+
+    model.respond = respond
+    slow = {"name": "Slow", "agent": {"tools": [book], "grounding": False}}
+    chat = stage.chat({"name": "Quick", "agent": {"talks_to_user": True}}, slow, grounding=False)
+    chat.tell("Book QF12")
+    eventually(lambda: len(model.requests) == 3)
+    chat.tell("Make it QF13")
+    eventually(lambda: len(chat.messages("assistant")) == 3)
+    gate.set()
+    (card,) = chat.pending()
+    assert card["approval_data"]["arguments"] == {"flight_id": "QF13"}
+    data(chat.decide(card))
+    bookings.wait_for_calls(1)

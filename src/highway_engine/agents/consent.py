@@ -8,7 +8,7 @@ from highway_engine.agents.chat import Chat, NotRun, Stopped
 from highway_engine.agents.state import Answer
 from highway_engine.core.approvals import Confirmation, Verdict
 from highway_engine.core.values import JsonObject
-from highway_engine.tools import ToolCall, check_call, has_own_checks, preview_tool
+from highway_engine.tools import ToolCall, call_to_check, check_call, preview_tool
 
 _REFUSALS = {
     "rejected": "The user rejected this call, so it did not run.",
@@ -37,7 +37,7 @@ class Consent:
         confirmation = Confirmation(
             chat.transcript.run_id if chat.audience.is_present else None,
             chat.dealt_with,
-            has_own_checks(tool),
+            call_to_check(call),
         )
         approval = await chat.ctx.request_approval(
             tool.name,

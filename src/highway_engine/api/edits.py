@@ -1,13 +1,25 @@
 """A person's edits to the arguments of an approval. They pass every check that the call did."""
 
+import asyncio
+import logging
+
 from highway_engine.api.routing import Call
-from highway_engine.core.errors import Conflict, InvalidInput
+from highway_engine.core.errors import Conflict, Failure, InvalidInput, describe
 from highway_engine.core.events import Entry, EventType, inbox_name
-from highway_engine.core.runs import Status
+from highway_engine.core.runs import RunInfo, Status
 from highway_engine.core.schemas import Violation, summarize, validate
-from highway_engine.core.values import JsonObject
+from highway_engine.core.steps import RunningStep, StepCall, attempt_over, attempt_step
+from highway_engine.core.values import JsonObject, restore
 from highway_engine.store.approvals import Approval
+from highway_engine.store.runs import Run
+from highway_engine.store.sources import Source
+from highway_engine.tools import ToolCall
 from highway_engine.tools.arguments import prepare_arguments, undeclared
+from highway_engine.tools.calls import can_check, run_checks
+from highway_engine.tools.sandbox import SandboxError
+from highway_engine.tools.spec import ToolError
+
+logger = logging.getLogger(__name__)
 
 CHECK_SECONDS = 20
 
@@ -32,14 +44,46 @@ async def apply_edits(call: Call, approval: Approval, edits: JsonObject) -> Json
     prepared = prepare_arguments(schema, arguments)
     if not prepared.ok:
         raise InvalidInput(f"The edit was refused. {prepared.complaint}")
-    if await call.store.approvals.checks_edits(call.tenant_id, approval.approval_key):
-        await _ask_run(call, approval, prepared.values)
+    if refusal := await _ask_tool(call, approval, prepared.values):
+        raise InvalidInput(f"The edit was refused. {refusal['message']}")
     return prepared.values
 
 
-async def _ask_run(call: Call, approval: Approval, arguments: JsonObject) -> None:
-    """Only the run has the tool's code. It gets the edit as an update, and replies."""
+async def _ask_tool(call: Call, approval: Approval, arguments: JsonObject) -> Failure | None:
+    """Why the tool's own code refuses, if it does. It is run here if it can be."""
+    is_needed, asked = await call.store.approvals.edit_check(call.tenant_id, approval.approval_key)
+    if not is_needed:
+        return None
     run = await call.store.runs.get(call.tenant_id, approval.workflow_run_id)
+    edited = asked and restore(asked | {"arguments": arguments}, ToolCall)
+    if edited and can_check(edited.tool):
+        try:
+            await _check_here(call, run.info, edited)
+        except (InvalidInput, SandboxError, ToolError) as error:
+            return describe(error)
+        except Exception as error:  # such as for a setting or a file that only workers have
+            logger.info("A worker must check an edit. %s", describe(error)["message"])
+        else:
+            return None
+    return await _ask_run(call, run, approval, arguments)
+
+
+async def _check_here(call: Call, run: RunInfo, edited: ToolCall) -> None:
+    """As a step of the run, which the tool's code may ask for, though one that is not logged."""
+
+    async def emit(entry: Entry) -> None:
+        raise attempt_over()
+
+    name = f"{edited.tool.name}.check"
+    check = StepCall(f"{name}:0", name, run_checks, (edited,), kind="internal")
+    step = RunningStep(run, check.id, 1, call.store.services_for(run, Source(run.id)), emit)
+    await asyncio.create_task(attempt_step(check, step))
+
+
+async def _ask_run(
+    call: Call, run: Run, approval: Approval, arguments: JsonObject
+) -> Failure | None:
+    """The run gets the edit as an update, and replies."""
     if run.status in (Status.PAUSED, Status.PARKED):
         raise _not_checked(f"its run is {run.status}")
     if not await call.store.claims.live_workers(run.runtime):
@@ -59,12 +103,12 @@ async def _ask_run(call: Call, approval: Approval, arguments: JsonObject) -> Non
         raise _not_checked(f"its run has not done so within {CHECK_SECONDS} s")
     if answer.type != EventType.UPDATE_REPLIED:
         raise Conflict(f"Approval '{approval.approval_key}' was closed while the edit was checked.")
-    if error := answer.payload["result"]["edit_error"]:
-        raise InvalidInput(f"The edit was refused. {error['message']}")
+    refusal: Failure | None = answer.payload["result"]["edit_error"]
+    return refusal
 
 
 def _not_checked(reason: str) -> EditNotChecked:
     return EditNotChecked(
-        f"The tool's own code must check this edit, and {reason}. The approval is still open: "
-        "send the edit again later, or decide it as it is."
+        f"Only a worker can run the tool's own check of this edit, and {reason}. The approval is "
+        "still open: send the edit again later, or decide it as it is."
     )

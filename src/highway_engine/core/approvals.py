@@ -21,8 +21,8 @@ class Confirmation(msgspec.Struct, frozen=True):
     """The run whose user withdraws the request by writing, stopping or leaving, if there is one."""
     heard_up_to: int | None = None
     """How much of that run's log the agent has dealt with. None stands for all of it."""
-    checks_edits: bool = False
-    """An edit must pass the tool's own code too, which only the run can call."""
+    tool_call: Json = None
+    """All that the tool is given, if an edit must pass its own code too."""
 
 
 class ApprovalRequest(msgspec.Struct, frozen=True):

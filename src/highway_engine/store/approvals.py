@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 import asyncpg
 import msgspec
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from highway_engine.core import clock
 from highway_engine.core.approvals import ApprovalKind, ApprovalRequest, Confirmation, Decision
@@ -44,10 +44,10 @@ _FIND_IN_CHAT = f"""{_SELECT} and a.chat_id = $3
 _OPEN = """
 insert into approvals (
     tenant_id, key, run_id, root_id, requested_seq, expires_at, alias, kind,
-    chat_id, heard_up_to, checks_edits
+    chat_id, heard_up_to, checks_edits, tool_call
 ) values (
     $1, $2, $3, $4, $5, $6, $7, $8,
-    $9, coalesce($10, (select last_seq from runs where id = $9)), $11
+    $9, coalesce($10, (select last_seq from runs where id = $9)), $11::json is not null, $11
 )
 """
 
@@ -79,9 +79,17 @@ select a.run_id::text, a.root_id::text, a.status as stored, {_STATUS} as status
 from approvals a where a.tenant_id = $1 and a.key = $3
 """
 
+_EDIT_CHECK = """
+select checks_edits, tool_call from approvals
+where tenant_id = $1 and key = $2 and status = 'pending'
+"""
+
 _RUN_OF = "select run_id::text from approvals where tenant_id = $1 and key = $2"
 
-_CLOSE = "update approvals set status = $3, resolved_seq = $4 where tenant_id = $1 and key = $2"
+_CLOSE = """
+update approvals set status = $3, resolved_seq = $4, tool_call = null
+where tenant_id = $1 and key = $2
+"""
 
 
 class Approval(msgspec.Struct):
@@ -162,9 +170,10 @@ class Approvals:
         sql = "select chat_id = $3 from approvals where tenant_id = $1 and key = $2"
         return bool(await self._db.fetchval(sql, tenant_id, key, run_id))
 
-    async def checks_edits(self, tenant_id: str, key: str) -> bool:
-        sql = "select checks_edits from approvals where tenant_id = $1 and key = $2"
-        return bool(await self._db.fetchval(sql, tenant_id, key))
+    async def edit_check(self, tenant_id: str, key: str) -> tuple[bool, JsonObject | None]:
+        """Whether an edit must pass the tool's code, and the call, which 0.1.0 did not keep."""
+        is_needed, call = await self._db.fetchrow(_EDIT_CHECK, tenant_id, key) or (False, None)
+        return is_needed, call and decode(call)
 
     async def lineage(self, tenant_id: str, key: str) -> list[str]:
         """The run that asked, and those above it."""
@@ -200,10 +209,10 @@ class Approvals:
         if timeout is not None:
             request = replace(request, expires_at=clock.now() + timedelta(seconds=timeout))
         payload = {"approval_key": key, "workflow_run_id": run.id, "kind": request.kind}
-        payload |= msgspec.to_builtins(request)
+        payload |= msgspec.to_builtins(replace(request, confirmation=None))
         del payload["confirmation"]
         entry = Entry.of(EventType.APPROVAL_REQUESTED, payload)
-        root_id = run.root_id or run.id
+        root_id, confirmation = run.root_id or run.id, request.confirmation or Confirmation()
         async with self._db.transaction() as connection:
             written = await self._show(connection, run.tenant_id, run.id, root_id, entry, key)
             if run.id in written:
@@ -218,7 +227,9 @@ class Approvals:
                     request.expires_at,
                     request.alias,
                     request.kind,
-                    *astuple(request.confirmation or Confirmation()),
+                    confirmation.chat_id,
+                    confirmation.heard_up_to,
+                    confirmation.tool_call and msgspec.json.encode(confirmation.tool_call),
                 )
         for append, receipt in written.values():
             self._log.announce(append, receipt)

@@ -2,9 +2,9 @@
 
 from highway_engine.tools.arguments import Arguments, prepare_arguments
 from highway_engine.tools.calls import (
+    call_to_check,
     call_tool,
     check_call,
-    has_own_checks,
     preview_tool,
     remember,
     run_tool,
@@ -19,10 +19,10 @@ __all__ = [
     "OwnTool",
     "ToolCall",
     "ToolSpec",
+    "call_to_check",
     "call_tool",
     "check_call",
     "declare",
-    "has_own_checks",
     "parse_tools",
     "prepare_arguments",
     "preview_tool",

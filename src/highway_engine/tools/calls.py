@@ -9,7 +9,13 @@ from highway_engine.core.errors import OutcomeUnknown, StepFailed
 from highway_engine.core.steps import Retry
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.tools.builtin import BUILTINS, bind_builtin, run_builtin
-from highway_engine.tools.functions import OwnTool, bind_function, run_function, schema_says_all
+from highway_engine.tools.functions import (
+    OwnTool,
+    bind_function,
+    lookup,
+    run_function,
+    schema_says_all,
+)
 from highway_engine.tools.http import run_http
 from highway_engine.tools.mcp import run_mcp
 from highway_engine.tools.python import has_preview, run_python
@@ -64,11 +70,20 @@ async def preview_tool(ctx: Context, call: ToolCall) -> str:
     )
 
 
-def has_own_checks(tool: ToolSpec) -> bool:
-    """Whether the tool's code may refuse arguments that fit its schema, before it acts."""
-    if tool.python:
-        return has_preview(tool.python)
-    return bool(tool.function) and not schema_says_all(tool)
+def call_to_check(call: ToolCall) -> ToolCall | None:
+    """What `run_checks` needs, if the tool's code may refuse arguments that fit its schema."""
+    tool = call.tool
+    if has_preview(tool.python) if tool.python else tool.function and not schema_says_all(tool):
+        return _narrowed(call)
+    return None
+
+
+def can_check(tool: ToolSpec) -> bool:
+    """Whether this process has the code of a tool that another process declared."""
+    if tool.python or tool.function in BUILTINS:
+        return True
+    entry = lookup(tool.function or "")
+    return entry is not None and entry.spec.parameters == tool.parameters
 
 
 async def check_call(ctx: Context, call: ToolCall) -> None:
