@@ -45,7 +45,7 @@ async def porter_per_guest(ctx: Context) -> None:
 
 
 @workflow
-async def sign_off(ctx: Context, timeout: float | None = None, tidies: bool = False) -> str:
+async def asks_to_pay(ctx: Context, timeout: float | None = None, tidies: bool = False) -> str:
     schema = {"type": "object", "properties": {"amount": {"type": "integer"}}}
     approval = await ctx.request_approval(
         "Pay", {"arguments": {"amount": 10}}, arguments_schema=schema, timeout=timeout
@@ -64,7 +64,7 @@ async def sign_off(ctx: Context, timeout: float | None = None, tidies: bool = Fa
 @workflow
 async def above(ctx: Context, depth: int = 1, tidies: bool = False) -> str:
     if depth == 1:
-        return await ctx.child(sign_off, tidies=tidies)
+        return await ctx.child(asks_to_pay, tidies=tidies)
     return await ctx.child(above, depth=depth - 1, tidies=tidies)
 
 
@@ -77,7 +77,7 @@ async def asks_to_undo(ctx: Context) -> str:
 
 @workflow
 async def shields(ctx: Context, child: bool) -> str:
-    asking = asyncio.create_task(ctx.child(sign_off) if child else sign_off(ctx))
+    asking = asyncio.create_task(ctx.child(asks_to_pay) if child else asks_to_pay(ctx))
     try:
         return await asyncio.shield(asking)
     except asyncio.CancelledError:

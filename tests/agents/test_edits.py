@@ -144,7 +144,7 @@ def test_a_function_of_plain_types_is_checked_by_its_schema_alone(stage, model):
 
 
 def test_a_workflows_request_takes_no_misspelt_field(stage):
-    run = stage.start("sign_off")
+    run = stage.start("asks_to_pay")
     assert "ammount: There is no such" in refusal(run, ammount=5)
     run.approve(arguments={"amount": 5})
     assert run.output() == "approved"

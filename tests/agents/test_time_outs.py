@@ -21,7 +21,7 @@ def deadline_of(run):
 def test_the_time_counts_from_when_a_worker_asks(stage):
     stage.worker.stop()
     runs = [
-        stage.start("sign_off", timeout=SECONDS),
+        stage.start("asks_to_pay", timeout=SECONDS),
         stage.start(asking({"timeout_seconds": SECONDS})),
         stage.start(asking(timeout_policy={"timeout": SECONDS})),
         stage.start("announces", seconds=SECONDS),

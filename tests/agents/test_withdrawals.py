@@ -171,7 +171,7 @@ def test_an_earlier_chat_of_the_run_withdraws_nothing_from_the_next(stage, model
 
 def test_messages_withdraw_nothing_where_no_agent_listens(stage, model):
     model.respond = calls_when_asked
-    for workflow, kind in [("asks_porter", "tool_call"), ("sign_off", "workflow")]:
+    for workflow, kind in [("asks_porter", "tool_call"), ("asks_to_pay", "workflow")]:
         run = stage.start(workflow)
         (card,) = run.pending()
         for how in ("update", "stop", "end_chat"):
@@ -225,7 +225,7 @@ def test_a_child_that_clean_up_starts_can_ask(stage):
     assert run.output() == "approved"
 
 
-@pytest.mark.parametrize(("workflow", "force"), [("sign_off", False), ("above", True)])
+@pytest.mark.parametrize(("workflow", "force"), [("asks_to_pay", False), ("above", True)])
 def test_what_clean_up_asks_can_be_decided(stage, workflow, force):
     run = stage.start(workflow, tidies=True)
     asker = asker_of(stage, run.pending()[0])
