@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 
+import asyncpg
 import pytest
 
 from highway_engine.core.errors import InvalidInput
@@ -16,6 +17,7 @@ import asyncio, pathlib, sys
 from highway_engine.store.migrate import migrate
 asyncio.run(migrate(sys.argv[1], pathlib.Path(sys.argv[2])))
 """
+IS_WANTED = "select bool_or(not granted) from pg_locks where relation = $1::text::regclass"
 # Holds its process in the middle of a migration until the test writes to `gate`.
 HELD = """
 create table held ();
@@ -77,6 +79,24 @@ def test_a_process_killed_midway_leaves_the_work_to_the_next(empty, start_held):
     sql(empty, "insert into gate values (true)")
     assert start_held().wait(30) == 0
     assert applied(empty) == [*NAMES, "9001_held"]
+
+
+@pytest.mark.parametrize(("first", "second"), [("runs", "workers"), ("workers", "runs")])
+async def test_an_upgrade_gets_past_a_process_that_is_at_work(empty, folder, first, second):
+    for name in NAMES[6:]:
+        (folder / f"{name}.sql").unlink()
+    await migrate(empty, folder)
+    old = await asyncpg.connect(empty)
+    await old.execute(f"set deadlock_timeout = '1min'; begin; select from {first}")
+
+    upgrade = asyncio.create_task(migrate(empty))
+    while not await old.fetchval(IS_WANTED, first):
+        await asyncio.sleep(0.02)
+    await old.execute(f"select from {second}; commit")
+    await old.close()
+
+    await upgrade
+    assert applied(empty) == NAMES
 
 
 def test_a_failure_midway_changes_nothing(database_url, folder):

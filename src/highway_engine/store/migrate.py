@@ -56,6 +56,9 @@ async def migrate(url: str, folder: Path = MIGRATIONS) -> None:
         try:
             return await _migrate(url, folder, after_outage=has_waited)
         except Unavailable as error:
+            is_deadlock = isinstance(error.__cause__, asyncpg.DeadlockDetectedError)
+            if is_deadlock and time.monotonic() < deadline:  # with a process that is still at work
+                continue
             is_read_only = isinstance(error.__cause__, asyncpg.ReadOnlySQLTransactionError)
             if is_read_only and time.monotonic() > deadline:
                 raise Unavailable(

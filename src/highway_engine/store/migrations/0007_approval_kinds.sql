@@ -1,3 +1,7 @@
+-- Processes of the last release may be at work. Were these tables locked one by one, with long
+-- updates in between, the migration would be the loser of every deadlock with them.
+lock table runs, workers, approvals, shared_events;
+
 -- An agent's confirmation of a tool call is a `tool_call`; a workflow's own request a `workflow`.
 alter table approvals
     add column kind text not null default 'workflow',
