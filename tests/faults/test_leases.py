@@ -74,6 +74,25 @@ def test_a_worker_that_is_back_late_keeps_its_payment(fragile, notes, outage):
         assert "taken for dead" not in payer.log
 
 
+def test_a_worker_on_another_host_outlives_a_broken_connection(site, api, notes):
+    payer = site.worker(imports=WORKFLOWS)
+    run = api.start("gated", path=notes.path, repeatable=False)
+    notes.wait_for("second")
+    ((payer_id,),) = site.sql("select id from workers where name like $1", f"%:{payer.pid}")
+    site.worker(imports=WORKFLOWS)
+    move_to_other_hosts(site)
+    lock = f"from pg_locks where locktype = 'advisory' and objid = {payer_id}"
+
+    for _ in range(2):
+        eventually(lambda: site.sql("select from worker_locks where worker_id = $1", payer_id))
+        site.sql(f"select pg_terminate_backend(pid, 10000) {lock}")
+        wait_for_beats(site, payer, 1)
+        assert "taken for dead" not in payer.log
+
+    notes.release("second")
+    assert run.output() == "second"
+
+
 @pytest.mark.parametrize("host", ["same", "other"])
 def test_a_worker_that_starts_after_a_kill_takes_over_at_once(site, api, notes, host):
     victim = site.worker(imports=WORKFLOWS)
