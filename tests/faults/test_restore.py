@@ -79,6 +79,28 @@ def test_restored_work_is_held_until_it_is_released(cluster, new_database, notes
 
 
 @pytest.mark.slow
+def test_a_restore_under_a_running_worker_is_held(cluster, notes):
+    cluster.serve(worker=False, imports=WORKFLOWS)
+    api = cluster.api()
+    paying = api.start("gated", path=notes.path, repeatable=False)
+    script = dumped(cluster.database_url)
+    notes.release("second")
+    worker = cluster.worker(imports=WORKFLOWS)
+    paying.output()
+
+    empty = "drop schema public cascade; create schema public"
+    while subprocess.run([postgres_program("psql"), "-Xc", empty, cluster.database_url]).returncode:
+        pass  # it lost a deadlock
+    psql(cluster.database_url, script)
+
+    eventually(lambda: cluster.sql("select from runs where status in ('paused', 'completed')"))
+    assert notes.calls() == ["first", "second", "third"]
+    assert paying.get()["error"]["code"] == "restored"
+    assert api.start("identity", value=7).output() == 7
+    assert worker.alive
+
+
+@pytest.mark.slow
 def test_a_due_timer_and_a_child_are_held(cluster, new_database, tmp_path):
     server = cluster.serve(imports=WORKFLOWS)
     parent = cluster.api().start("parent", child="timed", inputs={"seconds": 2})

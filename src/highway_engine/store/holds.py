@@ -5,17 +5,22 @@ schedules would fire again, and its webhooks would be sent again.
 """
 
 import asyncio
+import logging
 from contextlib import suppress
 from typing import NamedTuple
 
 from highway_engine.core import clock
-from highway_engine.core.errors import Conflict, EngineError, NotFound, describe
+from highway_engine.core.errors import Conflict, EngineError, NotFound, Unavailable, describe
 from highway_engine.core.values import encode
 from highway_engine.store.control import Control
 from highway_engine.store.database import Connection, Database
+from highway_engine.store.origin import ADOPT, FIRST_USE, IS_LOADED, IS_RESTORED
 from highway_engine.store.runs import HOLD
 from highway_engine.store.schedules import Schedules
 
+logger = logging.getLogger(__name__)
+
+WATCH_SECONDS = 1
 _HOLD_SECONDS = 3600  # it rewrites every open run
 _RELEASE_BATCH = 1000
 
@@ -25,19 +30,6 @@ _RUN_IS_HELD = (
 )
 _SCHEDULE_IS_HELD = "Held since a backup was restored. Resume it, or run `hwe release`."
 _DELIVERY_IS_HELD = "Held since a backup was restored. `hwe release` sends it."
-
-_FINGERPRINT = """concat_ws(
-    ' ', (select oid from pg_database where datname = current_database()), 'origin'::regclass::oid, {}
-)"""  # noqa: E501
-_HERE_AND_NOW = _FINGERPRINT.format("pg_current_xact_id()::xid")
-
-_FIRST_USE = f"insert into origin (fingerprint) values ({_HERE_AND_NOW}) on conflict do nothing"
-
-# Processes that start together wait here for the first, and then find nothing to do.
-_ADOPT = f"""
-update origin set fingerprint = {_HERE_AND_NOW}
-where fingerprint <> {_FINGERPRINT.format("xmin")} returning true
-"""
 
 _FORGET_WORKERS = """
 update runs set owner = null, epoch = epoch + 1 where owner is not null;
@@ -102,10 +94,19 @@ class Holds:
 
     async def hold_if_restored(self) -> None:
         async with self._db.transaction() as connection:
-            await connection.execute(_FIRST_USE, timeout=_HOLD_SECONDS)
-            if await connection.fetchval(_ADOPT, timeout=_HOLD_SECONDS):
+            await connection.execute(FIRST_USE, timeout=_HOLD_SECONDS)
+            if await connection.fetchval(ADOPT, timeout=_HOLD_SECONDS):
                 await connection.execute(_FORGET_WORKERS, timeout=_HOLD_SECONDS)
                 await _hold(connection)
+
+    async def watch(self) -> None:
+        """For a restore under a process that keeps running. No run is claimed until it is held."""
+        while True:
+            await asyncio.sleep(WATCH_SECONDS)
+            with suppress(Unavailable):
+                if await self._db.fetchval(f"select {IS_RESTORED} and {IS_LOADED}"):
+                    await self.hold_if_restored()
+                    logger.warning("The database was restored. %s", (await self.count()).advice)
 
     async def hold(self) -> Held:
         """For a copy of the server's files, which nothing tells from the original."""

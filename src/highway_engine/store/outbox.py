@@ -7,6 +7,7 @@ import msgspec
 from highway_engine.core.runs import RunInfo, Status
 from highway_engine.store.database import Database
 from highway_engine.store.locks import LOCK_TIMEOUT, when_unlocked
+from highway_engine.store.origin import IS_RESTORED
 from highway_engine.store.runs import RUN_INFO, info_of
 
 LEASE_SECONDS = 3
@@ -17,7 +18,7 @@ update runs r set due_at = clock_timestamp() + interval '{LEASE_SECONDS} seconds
 where id = any(array(
     select id from runs where claim_at <= now() and runtime = $1 and id <> all($2)
     order by claim_at limit $3 for no key update skip locked
-))
+)) and not {IS_RESTORED}
 returning {RUN_INFO}, r.status, r.due_at, r.relayed_seq, r.last_seq, now() - r.created_at,
     r.ended_at is not null
         and (select epoch is null from events where run_id = r.id and seq = r.last_seq)

@@ -9,6 +9,7 @@ import msgspec
 from highway_engine.core.events import Entry, EventType
 from highway_engine.core.runs import RunInfo, Status
 from highway_engine.store.database import Database
+from highway_engine.store.origin import IS_RESTORED
 from highway_engine.store.presence import SEEMS_ALIVE
 from highway_engine.store.runs import RUN_INFO, info_of
 
@@ -31,6 +32,7 @@ _CLAIM = f"""
 update runs r set owner = $1, epoch = 2 + floor(random() * 1e9), due_at = least(now(), $2),
     status = case when status in ('pending', 'sleeping') then 'running' else status end
 where id = any(array(select id from runs where {{which}} limit $5 for no key update skip locked))
+    and not {IS_RESTORED}
 returning {RUN_INFO}, r.epoch, r.status, r.last_seq, r.replay_from, r.crashes,
     (select at from events where run_id = r.id and seq = 1),
     (select payload from events where run_id = r.id and seq = 1),

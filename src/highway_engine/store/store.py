@@ -110,6 +110,7 @@ class Store:
             store.feed.answer_rings,
             store.feed.poll,
             store.failover.run,
+            store.holds.watch,
             store.usage.writer.run,
         ):
             try:
