@@ -10,6 +10,7 @@ import math
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
 
 logger = logging.getLogger(__name__)
 
@@ -26,8 +27,7 @@ JUMP_SECONDS = 60
 _ELAPSED = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 
 
-def _elapsed() -> float:
-    return time.clock_gettime(_ELAPSED)
+_elapsed = partial(time.clock_gettime, _ELAPSED)
 
 
 class SteadyClock:
@@ -44,7 +44,9 @@ class SteadyClock:
     def seconds(self) -> float:
         since, start, correction = self._course
         passed = self._elapsed() - since
-        return start + passed + math.copysign(min(abs(correction), passed * SLEW), correction)
+        if correction:
+            passed += math.copysign(min(abs(correction), passed * SLEW), correction)
+        return start + passed
 
     def now(self) -> datetime:
         return datetime.fromtimestamp(self.seconds(), UTC)

@@ -138,7 +138,7 @@ class Context:
         in replay's check that a result goes to the call that it was made for.
         """
         check_name("A step's name", name)
-        if not isinstance(retry, Retry | None):
+        if retry is not None and not isinstance(retry, Retry):
             raise InvalidInput(
                 f"`retry` must be a Retry, such as Retry(attempts=3), not {retry!r}."
             )

@@ -56,8 +56,13 @@ def fingerprint(value: Any, run_id: str = "") -> str:
 
 
 def _canonical(value: Any) -> bytes:
-    with suppress(TypeError, UnicodeError):  # keys that are not text, or members with no order
+    try:
         return _encode(value)
+    except (TypeError, UnicodeError):  # keys that are not text, or members with no order
+        return _canonical_by_parts(value)
+
+
+def _canonical_by_parts(value: Any) -> bytes:
     if isinstance(value, str):
         return ascii(value).encode()
     if isinstance(value, list | tuple):

@@ -96,8 +96,9 @@ class StepCall(msgspec.Struct):
             fields["repeatable"] = False
         if self.fingerprint:
             fields["fingerprint"] = self.fingerprint
+        fields["input"] = self.input
         try:
-            return self._entry(EventType.STEP_STARTED, {**fields, "input": self.input})
+            return self._entry(EventType.STEP_STARTED, fields)
         except EngineError:  # the input is only for show, so it need not be JSON
             return self._entry(EventType.STEP_STARTED, {**fields, "input": _types_of(self.args)})
 

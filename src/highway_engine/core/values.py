@@ -29,6 +29,7 @@ def _load_model(model: Any, value: Json) -> Any:
 
 
 _encoder = msgspec.json.Encoder(enc_hook=_dump_model)
+_refuse_nan = json.JSONEncoder(allow_nan=False, check_circular=False).encode
 decode: Callable[[bytes | bytearray | str], Json] = msgspec.json.Decoder().decode
 
 
@@ -37,7 +38,7 @@ def encode(value: Any) -> bytes:
     try:
         data = _encoder.encode(value)
         if b"null" in data:  # msgspec writes NaN and infinity as null
-            json.dumps(msgspec.to_builtins(value, enc_hook=_dump_model), allow_nan=False)
+            _refuse_nan(msgspec.to_builtins(value, enc_hook=_dump_model))
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidInput(f"The value cannot be stored as JSON: {error}.") from None
     if len(data) > MAX_VALUE_BYTES:
@@ -86,7 +87,7 @@ def _restore_one_of(value: Json, union: Any) -> Any:
 
 def rich_annotations(function: Callable[..., Any]) -> dict[str, Any]:
     """The annotations of a callable that plain JSON does not satisfy, `return` included."""
-    if isinstance(function, FunctionType | type):
+    if isinstance(function, (FunctionType, type)):
         return _rich_annotations(function)
     if isinstance(function, partial):
         return rich_annotations(function.func)

@@ -40,6 +40,7 @@ class Attempts:
         self, host: Host, run: RunInfo, journal: Journal, timers: Timers, wake: Callable[[], None]
     ) -> None:
         self._host = host
+        self._loop = asyncio.get_running_loop()
         self._run = run
         self._services = host.store.services_for(run, journal.tenure)
         self._journal = journal
@@ -162,7 +163,7 @@ class Attempts:
                 self._run, call.id, record.attempts, self._services, emit, record.began_in
             )
             attempt = partial(make_attempt, self._host.store, call, step.running, started)
-            step.task = asyncio.create_task(self._attempt(step, attempt))
+            step.task = self._loop.create_task(self._attempt(step, attempt))
 
     def _recover(self, step: _Step) -> None:
         """End an unrepeatable step that an earlier owner began."""
@@ -179,7 +180,7 @@ class Attempts:
             result: Entry | BaseException = await attempt()
         except BaseException as error:  # even SystemExit fails only the step
             result = error
-        step.task = None
+        step.task = step.running = None  # both lead back to the step, and would keep it in memory
         if not step.stopper and call.id in self.under_way:
             del self.under_way[call.id]
             if isinstance(result, Entry):

@@ -5,7 +5,10 @@ import logging
 from collections import deque
 from collections.abc import Callable
 from datetime import datetime
-from typing import NamedTuple, Protocol
+from functools import partial
+from typing import Protocol
+
+import msgspec
 
 from highway_engine.core.errors import Unavailable
 from highway_engine.core.events import FINAL_TYPES, Entry, EventType
@@ -22,7 +25,7 @@ logger = logging.getLogger(__name__)
 _PROGRESS = (EventType.STEP_COMPLETED, EventType.STEP_FAILED)
 
 
-class Standing(NamedTuple):
+class Standing(msgspec.Struct, frozen=True, gc=False):
     """What the run's row should say once everything so far is written."""
 
     status: Status
@@ -49,7 +52,7 @@ class Owner(Protocol):
         """The run was released, taken over or deleted."""
 
 
-class _Pending(NamedTuple):
+class _Pending(msgspec.Struct):
     entry: Entry
     then: Callable[[], object] | None
     freed: int
@@ -109,15 +112,18 @@ class Journal:
         if not self._pending and standing == self._written:
             self._owner.caught_up()
             return
-        entries = [pending.entry for pending in self._pending]
-        healthy = standing.status is Status.SLEEPING or any(e.type in _PROGRESS for e in entries)
+        entries, freed, healthy = [], 0, standing.status is Status.SLEEPING
+        for pending in self._pending:
+            entries.append(pending.entry)
+            freed += pending.freed
+            healthy = healthy or pending.entry.type in _PROGRESS
         append = Append(
             self._run.id,
             self._run.tenant_id,
             entries,
             status=standing.status,
             healthy=healthy,
-            queued=-sum([pending.freed for pending in self._pending]),
+            queued=-freed,
             epoch=self._epoch,
             seen=self.seen,
             seen_at=self._follower.at,
@@ -128,9 +134,7 @@ class Journal:
         )
         self.made_progress |= healthy
         self._writing, self._written = True, standing
-        self._store.log.append(append).add_done_callback(
-            lambda answer: self._answered(answer, standing)
-        )
+        self._store.log.append(append).add_done_callback(partial(self._answered, standing))
 
     def close(self) -> None:
         if not self._closed:
@@ -148,10 +152,10 @@ class Journal:
             if self._closed:
                 return
             if entry.epoch == self._epoch:
-                own, then, _ = self._pending.popleft()
-                own.seq = entry.seq  # a copy from the database may come before the write's answer
-                if then:
-                    then()
+                own = self._pending.popleft()
+                own.entry.seq = entry.seq  # a copy from the database may come before the answer
+                if own.then:
+                    own.then()
             elif entry.epoch is not None:
                 self.close()
             else:
@@ -160,7 +164,7 @@ class Journal:
                     self.discard()
                 self._owner.receive(entry)
 
-    def _answered(self, answer: asyncio.Future[Receipt | None], standing: Standing) -> None:
+    def _answered(self, standing: Standing, answer: asyncio.Future[Receipt | None]) -> None:
         error = answer.exception()
         receipt = None if error else answer.result()
         if receipt and standing.release:

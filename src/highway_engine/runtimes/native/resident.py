@@ -40,6 +40,7 @@ class Resident:
 
     def __init__(self, host: Host, claim: Claim) -> None:
         self._host = host
+        self._loop = asyncio.get_running_loop()
         self._claim = claim
         self._run = claim.run
         self.tenant_id = claim.run.tenant_id
@@ -72,7 +73,7 @@ class Resident:
     def wake(self) -> None:
         if not self._wake_due:
             self._wake_due = True
-            asyncio.get_running_loop().call_soon(self._advance)
+            self._loop.call_soon(self._advance)
 
     def leave(self) -> None:
         """Hand the run back to the database. It must be idle."""
@@ -81,9 +82,9 @@ class Resident:
 
     def standing(self) -> Standing:
         if self._verdict:  # a parked run stays here until its steps have ended
-            return (
-                self._verdict._replace(release=False) if self._attempts.under_way else self._verdict
-            )
+            if self._attempts.under_way:
+                return msgspec.structs.replace(self._verdict, release=False)
+            return self._verdict
         busy = self._attempts.have_work or self._unfinished_business
         status = Status.PAUSED if self._paused else Status.RUNNING if busy else Status.SLEEPING
         if self._paused:

@@ -8,7 +8,7 @@ from highway_engine.runtimes.shared.footprint import Footprints
 from highway_engine.runtimes.shared.garbage import Garbage
 
 # Measuring gets this share of the time, and earns more for as long as it finds runs growing.
-_TIME_SHARE = 0.02
+_TIME_SHARE = 0.005
 _SECONDS_PER_BYTE = 0.002 / 2**20
 _MAX_SECONDS = 0.01
 

@@ -24,6 +24,10 @@ class _Task(asyncio.Task[Any]):
         return self._number
 
 
+def _ignore(error: BaseException) -> None:
+    pass
+
+
 class WorkflowLoop(asyncio.AbstractEventLoop):
     def __init__(self, workflow: str, on_task_error: Callable[[BaseException], None]) -> None:
         self._watch = Watch(workflow)
@@ -36,7 +40,7 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
     def settle(self) -> WorkflowStalled | None:
         """Run until every task is waiting, or until the watchdog finds that they never will."""
         outer_loop = asyncio._get_running_loop()
-        outer_task = asyncio.current_task() if outer_loop else None
+        outer_task = asyncio.current_task(outer_loop) if outer_loop else None
         if outer_task:
             asyncio._leave_task(outer_task.get_loop(), outer_task)
         asyncio._set_running_loop(self)
@@ -67,6 +71,7 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
                 task.cancel()
             if self.settle():
                 break
+        self._on_task_error = _ignore  # it leads back here, and would keep the run in memory
 
     def call_soon(  # type: ignore[override]
         self, callback: Callable[..., object], *args: Any, context: Context | None = None
