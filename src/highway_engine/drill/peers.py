@@ -29,6 +29,8 @@ _SECONDS_PER_WORD = 0.15
 _SECONDS_PER_TOOL = 0.4
 _LONGEST_HOLD_SECONDS = 20  # less than a tool's time-out
 
+_POLL_SECONDS = 0.5
+
 _TOOL_FOR_VERB = {"Find": SEARCH, "Book": BOOK}
 
 
@@ -63,7 +65,13 @@ class Ledger:
             self._report.violate(Violation.BOOKING_WITHDRAWN, f"a ticket for {flight}")
 
 
+class _Model(ModelServer):
+    poll_seconds = _POLL_SECONDS
+
+
 class Peers(BackgroundServer):
+    poll_seconds = _POLL_SECONDS
+
     def __init__(self, model: ModelServer, report: Report, host: str) -> None:
         super().__init__(_Service, host=host)
         self.ledger = Ledger(report)
@@ -74,7 +82,7 @@ class Peers(BackgroundServer):
     @classmethod
     @contextmanager
     def serving(cls, report: Report, host: str = "127.0.0.1") -> Iterator[Self]:
-        with ModelServer(host=host) as model, cls(model, report, host) as peers:
+        with _Model(host=host) as model, cls(model, report, host) as peers:
             model.respond = _reply
             yield peers
 

@@ -25,20 +25,20 @@ class Kind(StrEnum):
 
 # In a hundred. The rare ones take seconds each, and the common ones an instant.
 _MIX = {
-    Kind.KILL: 41,
+    Kind.KILL: 39,
     Kind.FREEZE: 2,
-    Kind.API: 20,
+    Kind.API: 24,
     Kind.DEPLOY: 1,
-    Kind.CRASH: 3,
-    Kind.DISCONNECT: 15,
+    Kind.CRASH: 2,
+    Kind.DISCONNECT: 10,
     Kind.SILENCE: 1,
     Kind.READ_ONLY: 1,
     Kind.FAILOVER: 1,
     Kind.LOST_TAIL: 1,
     Kind.DATABASE_CLOCK: 1,
     Kind.WORKER_CLOCK: 1,
-    Kind.CANCEL: 6,
-    Kind.STOP: 6,
+    Kind.CANCEL: 8,
+    Kind.STOP: 8,
 }
 _SHARE_IN_RECOVERY = 0.2
 

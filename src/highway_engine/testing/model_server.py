@@ -86,13 +86,15 @@ class BackgroundServer(ThreadingHTTPServer):
 
     request_queue_size = 1024
     block_on_close = False
+    poll_seconds = 0.01
+    """How soon it notices that it is to stop. Waking up costs CPU."""
 
     def __init__(self, handler: type[QuietHandler], port: int = 0, host: str = "127.0.0.1") -> None:
         super().__init__((host, port), handler)
         self.url = f"http://{host}:{self.server_port}"
 
     def __enter__(self) -> Self:
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        threading.Thread(target=self.serve_forever, args=(self.poll_seconds,), daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:
