@@ -90,8 +90,8 @@ SABOTEURS = {
     "headstrong": ("--only stop", Violation.BOOKING_WITHDRAWN),
     "hasty": ("--only database-clock --grace 60", Violation.NEEDLESS_DOUBT),
     "heedless": ("--only lost-tail --grace 60", Violation.STREAM_GAP),
-    "amnesic": ("--only lost-tail --grace 60 --at-once 12", Violation.BOOKING_DOUBLED),
-    "stubborn": ("--only silence --grace 0", Violation.NO_RECOVERY),
+    "amnesic": ("--only lost-tail --grace 60", Violation.BOOKING_DOUBLED),
+    "stubborn": ("--only silence --grace 0 --faults 3", Violation.NO_RECOVERY),
 }
 
 
@@ -99,11 +99,10 @@ SABOTEURS = {
 def sabotaged():
     """All at once, since they mostly wait. The first violation ends each."""
     require_program("faketime")
+    shared = "--seed 7 --faults 30 --conversations 1 --at-once 4"
     with ThreadPoolExecutor(len(SABOTEURS)) as pool:
         yield {
-            name: pool.submit(
-                drill, f"--seed 7 --faults 30 --at-once 4 --import tests.drill.{name} {options}"
-            )
+            name: pool.submit(drill, f"{shared} --import tests.drill.{name} {options}")
             for name, (options, _) in SABOTEURS.items()
         }
 

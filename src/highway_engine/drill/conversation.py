@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from queue import Empty
+from queue import Empty, SimpleQueue
 from random import Random
 from typing import TypeVar
 
@@ -110,9 +110,9 @@ class Conversation:
         keys = self._say(f"Book {self._flight}").get("approval_keys", ())
         if len(keys) != 1:
             raise Derailed(f"The booking asked for {len(keys)} approvals.")
-        try:
-            self._race(self._board.withdrawals.get_nowait(), keys[0])
-        except Empty:
+        if withdrawal := _take(self._board.withdrawals):
+            self._race(withdrawal, keys[0])
+        else:
             self._decide(keys[0])
         if Kind.CANCEL not in self._witness.decided:
             self._say("Thank you")
@@ -149,14 +149,17 @@ class Conversation:
         self._report.count("messages")
 
     def _decide(self, key: str) -> None:
-        is_paused = self._random.random() < 0.2
+        errand = _take(self._board.before_booking)
+        is_paused = errand or self._random.random() < 0.2
         if is_paused:
             self._client.pause(self._run_id)
-        if self._random.random() < 0.8:
+        if errand or self._random.random() < 0.8:
             self._approve(key)
         else:
             self._client.reject(key)
             self._witness.decided.append("rejected")
+        if errand:
+            errand()
         if is_paused:
             self._client.resume(self._run_id)
 
@@ -229,8 +232,9 @@ class Conversation:
         elif run["status"] == Status.PARKED:
             # Enough kills in a row look like a run that kills its workers.
             if run["error"]["code"] == "crash_loop":
-                self._client.resume(self._run_id)
-                self._report.count("parked")
+                with suppress(Conflict):  # a new worker is looking at it
+                    self._client.resume(self._run_id)
+                    self._report.count("parked")
             elif self._began_at > self._board.rolled_back_at:
                 raise Derailed(f"It is parked: {run['error']['message']}")
 
@@ -262,3 +266,9 @@ class Conversation:
 
     def _violate(self, violation: Violation, detail: str) -> None:
         self._report.violate(violation, f"run {self._run_id}: {detail}")
+
+
+def _take(queue: SimpleQueue[T]) -> T | None:
+    with suppress(Empty):
+        return queue.get_nowait()
+    return None

@@ -1,6 +1,7 @@
 """How each kind of fault is done to a site, and how soon the engine must get over it."""
 
 import math
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -11,7 +12,7 @@ from highway_engine.core.values import decode
 from highway_engine.drill.audit import Log
 from highway_engine.drill.conversation import PATIENCE_SECONDS, Surroundings
 from highway_engine.drill.plan import Fault, Kind
-from highway_engine.drill.postgres import Postgres
+from highway_engine.drill.postgres import Postgres, Replica
 from highway_engine.drill.processes import Process
 from highway_engine.drill.report import Violation
 from highway_engine.drill.site import WORKERS, Site
@@ -147,9 +148,7 @@ class Faults:
         new = self._site.replace_database()
         with ExitStack() as stack:
             if loses_tail:
-                stack.enter_context(self._board.lagging)
-                new.lag()
-            # No conversation may end while the replica lags, so a booking may never come.
+                stack.enter_context(self._lagging_from_an_approval(new))
             with self._during_a_booking(_LONGEST_LAG_SECONDS if loses_tail else math.inf):
                 pause = self._random.uniform(0, 0.8)  # it may have had its answer by then, or not
             self._sleep(pause)
@@ -162,6 +161,23 @@ class Faults:
         self._sleep(0.5)
         proxy.move_to(new.url)
         proxy.come_back()
+
+    @contextmanager
+    def _lagging_from_an_approval(self, replica: Replica) -> Iterator[None]:
+        """The replica has the approval and not its booking, so the run will come to that again."""
+        is_lagging = threading.Event()
+
+        def lag() -> None:
+            self._board.lagging.acquire()
+            replica.lag()
+            is_lagging.set()
+
+        self._board.before_booking.put(lag)
+        self.wait("An approval", is_lagging.is_set)
+        try:
+            yield
+        finally:
+            self._board.lagging.release()
 
     def _note_lost(self, old: Postgres, new: Postgres) -> None:
         kept = dict(new.sql(_LOG_ENDS))

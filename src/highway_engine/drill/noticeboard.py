@@ -1,6 +1,7 @@
 """What a site's faults and its customers tell each other, from their several threads."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from queue import SimpleQueue
 
@@ -20,6 +21,8 @@ class Noticeboard:
     """What was done to which worker, by its process id, and when."""
     withdrawals: SimpleQueue[Kind] = field(default_factory=SimpleQueue)
     """Cancels and stops, for the next customers who are asked to approve."""
+    before_booking: SimpleQueue[Callable[[], None]] = field(default_factory=SimpleQueue)
+    """For the next customer to call between an approval and its booking."""
     lost: dict[str, Log] = field(default_factory=dict)
     """The events that a promotion lost, by run, until the run's customer takes them."""
     lagging: threading.Lock = field(default_factory=threading.Lock)

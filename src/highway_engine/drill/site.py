@@ -118,8 +118,8 @@ class Site:
 
     def is_whole(self) -> bool:
         """Every process is up, and the engine has given up every worker that was lost."""
-        pids = {worker.pid for worker in (*self.workers, *self._zombies)}
-        return self.has_started() and pids.issuperset(self._registered() or [0])
+        pids = {worker.pid for worker in self.workers}
+        return self.is_calm and self.has_started() and set(self._registered() or ()) == pids
 
     def busy_workers(self) -> list[Process]:
         """Those with a step under way."""
