@@ -7,4 +7,5 @@ async def _none(steps, begun_before):
     return 0
 
 
+assert LostSteps.find_lost
 LostSteps.find_lost = _none

@@ -9,4 +9,5 @@ def _dead(leases, peers):
     return {id for id, at in beats.items() if at < max(beats.values()) - LEASE_SECONDS}
 
 
+assert Leases.dead
 Leases.dead = _dead

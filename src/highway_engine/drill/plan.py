@@ -40,7 +40,7 @@ _MIX = {
     Kind.CANCEL: 8,
     Kind.STOP: 8,
 }
-_SHARE_IN_RECOVERY = 0.2
+_SHARE_IN_RECOVERY = 0.5
 
 
 @dataclass(frozen=True)
