@@ -1,5 +1,6 @@
 """`hwe` commands as processes that start in an instant, since a drill goes through thousands."""
 
+import faulthandler
 import multiprocessing
 import os
 import re
@@ -83,6 +84,7 @@ def _run_hwe(arguments: list[str], env: dict[str, str], log_stem: Path) -> None:
     with _log_path(log_stem, os.getpid()).open("wb") as log:
         os.dup2(log.fileno(), 1)
         os.dup2(log.fileno(), 2)
+    faulthandler.enable()
     threading.Thread(target=_end_with_parent, daemon=True).start()
     os.environ.clear()
     os.environ.update(env)

@@ -181,7 +181,7 @@ class Site:
             self._draining.remove(process)
             process.kill()
             if process.exit_status:
-                self._report.violate(Violation.PROCESS_DIED, f"process {process.pid}, in its drain")
+                self._note_death(process)
             if process is self.api:
                 self.api = None
         if not (self.api and (self.api in self._draining or self._still_runs(self.api))):
@@ -233,8 +233,12 @@ class Site:
         """One that finds no database as it starts may give up. After that, it must hold on."""
         alive = process.alive
         if not alive and process.has_started:
-            self._report.violate(Violation.PROCESS_DIED, f"process {process.pid}")
+            self._note_death(process)
         return alive
+
+    def _note_death(self, process: Process) -> None:
+        detail = f"process {process.pid}, with the exit status {process.exit_status}"
+        self._report.violate(Violation.PROCESS_DIED, detail)
 
     def _add_worker(self, clock: Clock | None = None) -> Process:
         worker = self._start(["worker"], clock)
