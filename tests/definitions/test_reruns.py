@@ -94,7 +94,7 @@ def test_a_lookup_before_the_payment_is_kept_when_the_approval_is_asked_again(ap
     )
     decide(run)
     retry = rerun(run, "retry")
-    decide(retry)
+    retry.output()  # the failed call goes on under its own key
     fork = rerun(retry, "fork", step_id="pay")
     decide(fork, "reject")
     assert needs(fork, "retry") == "from_start"

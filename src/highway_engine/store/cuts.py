@@ -161,8 +161,8 @@ def _allowed(log: Outline, request: Request, is_fork: bool) -> Iterator[Step]:
     """What any other approval is taken to allow, as the log does not say.
 
     That is the steps that begin together right after it. Since those may only look things up, it
-    is also the next unrepeatable step. Another approval ends the search, and for a retry, which
-    keeps its keys, a snapshot.
+    is also the next unrepeatable step and, for a fork, which makes its calls under new keys, every
+    step on the way there. Another approval ends the search, and for a retry a snapshot.
     """
     first = next(log.actions(request.taken), None)
     if first is None:
@@ -176,6 +176,7 @@ def _allowed(log: Outline, request: Request, is_fork: bool) -> Iterator[Step]:
     asked = (r.entry.seq for r in log.requests.values() if r.entry.seq > first.began)
     end = min(next(asked, NEVER), NEVER if is_fork else log.next_snapshot(request.taken))
     for step in takewhile(lambda s: s.began < end, log.actions(request.taken)):
-        if not step.repeatable:
+        if is_fork or not step.repeatable:
             yield step
+        if not step.repeatable:
             break
