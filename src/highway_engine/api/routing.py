@@ -60,14 +60,11 @@ class Call:
     def __init__(self, api: Api, request: Request, status: int) -> None:
         self.status = status
         self.request = request
+        self.authorization = request.headers.get("authorization", "")
         self.engine = api.engine
         self.store = api.engine.store
         self.gate = api.gate
         self.watching = api.watching
-
-    @property
-    def authorization(self) -> str:
-        return self.request.headers.get("authorization", "")
 
     @property
     def idempotency_key(self) -> str | None:

@@ -10,6 +10,7 @@ from starlette.types import ASGIApp
 
 from highway_engine.api.app import create_app
 from highway_engine.api.ports import BACKLOG
+from highway_engine.api.protocol import HttpProtocol
 from highway_engine.api.routing import Api
 from highway_engine.engine import Engine
 
@@ -38,7 +39,7 @@ async def serving_app(app: ASGIApp, listener: socket.socket) -> AsyncIterator[No
     server = _Server(
         uvicorn.Config(
             app,
-            http="httptools",
+            http=HttpProtocol,
             ws="none",
             lifespan="off",
             log_config=None,

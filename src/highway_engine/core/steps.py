@@ -7,6 +7,7 @@ from concurrent.futures import Future
 from contextlib import AbstractContextManager, ExitStack, suppress
 from contextvars import ContextVar, copy_context
 from datetime import datetime
+from types import FunctionType
 from typing import Any, TypeGuard
 
 import msgspec
@@ -194,16 +195,20 @@ async def attempt_step(call: StepCall, step: RunningStep) -> Any:
             threads.pool.leave_behind(step.threads, step.id, step.run.id)
 
 
-async def _in_time(call: StepCall) -> Any:
+def _in_time(call: StepCall) -> Awaitable[Any]:
     if call.timeout is None:
-        return await invoke(call.function, *call.args)
+        return invoke(call.function, *call.args)
+    return _within(call, call.timeout)
+
+
+async def _within(call: StepCall, seconds: float) -> Any:
     try:
-        async with asyncio.timeout(call.timeout) as limit:
+        async with asyncio.timeout(seconds) as limit:
             return await invoke(call.function, *call.args)
     except TimeoutError:
         if not limit.expired():
             raise
-        raise overrun(f"Step '{call.name}'", call.timeout, call.repeatable) from None
+        raise overrun(f"Step '{call.name}'", seconds, call.repeatable) from None
 
 
 def overrun(what: str, seconds: float, repeatable: bool) -> EngineError:
@@ -213,10 +218,19 @@ def overrun(what: str, seconds: float, repeatable: bool) -> EngineError:
     return Interrupted(f"{late}, so it may or may not have taken effect.")
 
 
-async def invoke(function: Callable[..., Any], *args: Any) -> Any:
+def invoke(function: Callable[..., Any], *args: Any) -> Awaitable[Any]:
     """Call a plain function in a thread, and an async one here."""
-    if inspect.iscoroutinefunction(function):
-        return await function(*args)
+    outcome: Awaitable[Any] = function(*args) if _is_async(function) else _in_thread(function, args)
+    return outcome
+
+
+def _is_async(function: Callable[..., Any]) -> bool:
+    if type(function) is FunctionType:  # the usual case, in a tenth of the time
+        return bool(function.__code__.co_flags & inspect.CO_COROUTINE)
+    return inspect.iscoroutinefunction(function)
+
+
+async def _in_thread(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
     step = _running.get(None)
     async with turn_at("thread", current_tenant(), at_once=threads.THREADS_PER_TENANT):
         thread = threads.pool.submit(copy_context().run, function, *args)

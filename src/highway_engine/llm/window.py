@@ -22,4 +22,4 @@ def estimate_tokens(messages: Iterable[ChatMessage], tools: Iterable[ToolSchema]
     Signed parts are left out. They cannot be clipped, and their size says little of their tokens.
     """
     said = [replace(message, signed=[]) if message.signed else message for message in messages]
-    return sum(len(msgspec.json.encode(part)) for part in (*said, *tools)) // 3
+    return sum(map(len, map(msgspec.json.encode, (*said, *tools)))) // 3

@@ -47,6 +47,7 @@ class GroupCommit(Generic[W, R]):
         write: Callable[[list[W]], Awaitable[list[R]]],
         find_locked: Callable[[Collection[str]], Awaitable[set[str]]],
     ) -> None:
+        self._loop = asyncio.get_running_loop()
         self._write = write
         self._find_locked = find_locked
         self._aside: dict[str, list[tuple[W, asyncio.Future[R]]]] = {}
@@ -57,7 +58,7 @@ class GroupCommit(Generic[W, R]):
         self._sharing_until = 0.0
 
     def submit(self, item: W) -> asyncio.Future[R]:
-        future: asyncio.Future[R] = asyncio.get_running_loop().create_future()
+        future: asyncio.Future[R] = self._loop.create_future()
         self._aside.get(item.run_id, self._waiting).append((item, future))
         self._arrived.set()
         return future

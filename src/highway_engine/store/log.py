@@ -208,7 +208,10 @@ class Append(msgspec.Struct, gc=False, omit_defaults=True):
 
     @property
     def size(self) -> int:
-        return sum([len(entry.data) for entry in self.entries])
+        size = 0
+        for entry in self.entries:
+            size += len(entry.data)
+        return size
 
 
 def _parameters(batch: Sequence[Append]) -> tuple[object, ...]:

@@ -70,11 +70,11 @@ class RunCache:
             self._drop(next(iter(self._since)))
 
     def _measure(self, run_id: str, contents: object) -> None:
-        began = time.thread_time()
+        began = time.monotonic()
         size = self._footprints.measure(run_id, contents)
         growth, self._sizes[run_id] = size - self._sizes.get(run_id, 0), size
         self.bytes += growth
-        self._allowance += max(growth, 0) * _SECONDS_PER_BYTE - (time.thread_time() - began)
+        self._allowance += max(growth, 0) * _SECONDS_PER_BYTE - (time.monotonic() - began)
         if size > self._max_bytes:  # it need not push all the others out first
             self._drop(run_id)
 

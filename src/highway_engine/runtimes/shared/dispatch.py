@@ -69,7 +69,8 @@ class Dispatcher:
 
         An EngineError means that the run must be parked.
         """
-        self._take_changes(execution)
+        if execution.changes or execution.fault:
+            self._take_changes(execution)
         began = now = clock()
         for _ in range(OUTCOMES_AT_ONCE):
             if execution.ending or not self._feed_one(execution, now):

@@ -10,7 +10,7 @@ import logging
 import sys
 import zlib
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Container, Coroutine
 from contextlib import suppress
 from copy import deepcopy
 from datetime import datetime
@@ -158,14 +158,13 @@ class Execution:
     def now(self) -> datetime:
         return self._now
 
-    async def step(self, call: StepCall) -> Json:
+    def step(self, call: StepCall) -> Coroutine[Any, Any, Json]:
         if not call.repeatable:
             call.cause = self._cause
-        return await self._outcome_of(call)
+        return self._outcome_of(call)
 
-    async def wait(self, wait: Wait) -> Message | None:
-        message: Message | None = await self._outcome_of(wait)
-        return message
+    def wait(self, wait: Wait) -> Coroutine[Any, Any, Message | None]:
+        return self._outcome_of(wait)
 
     async def child(self, call: ChildCall) -> Json:
         self.has_children = True
