@@ -54,7 +54,7 @@ def test_the_chat_and_the_console_read_a_log_anew_that_lost_its_end(stage, page,
         expect(rows(each, "SearchFlights")).to_have_count(0)
 
 
-def test_a_dialog_decides_no_request_that_took_the_key_of_a_lost_one(stage, open_console):
+def test_a_dialog_for_a_lost_request_does_not_decide_the_next(stage, open_console):
     run = stage.api.start(CASHIER)
     run.wait_status("sleeping")
     console = open_console("console/#/approvals")
@@ -66,5 +66,5 @@ def test_a_dialog_decides_no_request_that_took_the_key_of_a_lost_one(stage, open
     stage.cluster.fail_over()
     run.update("user_message", {"message": "Pay more"})
     confirm(console, "Approve")
-    expect(console.get_by_role("dialog").get_by_role("alert")).to_contain_text("replaced")
+    expect(console.get_by_role("dialog").get_by_role("alert")).to_contain_text("no approval")
     assert len(run.approvals()) == 1

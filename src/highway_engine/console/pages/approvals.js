@@ -52,8 +52,7 @@ export function approvalsPage({ api, query, signal }) {
  * @param {() => unknown} refresh
  */
 export function approvalCard(api, approval, refresh) {
-  const { approval_key: key, approval_data: data, title, description, decided_by } = approval;
-  const about = `${key} ${approval.created_at}`;
+  const { approval_key: about, approval_data: data, title, description, decided_by } = approval;
   const isPending = approval.status === "pending";
   const runId = approval.root_run_id ?? approval.workflow_run_id;
   // The title names an agent's tool. Any other request is shown whole, whatever its fields.
@@ -87,9 +86,8 @@ export function approvalCard(api, approval, refresh) {
     };
     ask(question, async (values) => {
       const edits = canEdit ? changes(editable, values.arguments) : undefined;
-      const path = `/approvals/${encodeURIComponent(key)}`;
-      await requireUnchanged(api, path, approval);
-      await api.post(`${path}/${verdict}`, { comment: values.comment, arguments: edits });
+      const path = `/approvals/${encodeURIComponent(about)}/${verdict}`;
+      await api.post(path, { comment: values.comment, arguments: edits });
       refresh();
     });
   }
@@ -121,25 +119,6 @@ export function approvalCard(api, approval, refresh) {
         button("Approve", () => decide("approve"), { kind: "primary", about }),
       ),
   );
-}
-
-/**
- * If a failover loses a request, its run may ask something else under the same key.
- * @param {import("../api.js").Api} api
- * @param {string} path
- * @param {any} shown
- */
-async function requireUnchanged(api, path, shown) {
-  const asks = (/** @type {any} */ { title, approval_data }) =>
-    JSON.stringify([title, approval_data]);
-  // A token may be allowed to decide approvals, and not to read them.
-  const current = await api.get(path).catch((error) => {
-    if (error.status === 403) return shown;
-    throw error;
-  });
-  if (asks(current) !== asks(shown)) {
-    throw new Error("This request has been replaced by another. Close this, and read the new one.");
-  }
 }
 
 /**
