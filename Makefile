@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --quiet -c constraints.txt
 
-.PHONY: demo test test-slow lint format bench constraints
+.PHONY: demo test test-slow test-long lint format bench constraints
 
 demo: $(VENV)/.installed
 	@exec $(BIN)/hwe demo
@@ -12,7 +12,10 @@ test: $(VENV)/.installed-dev
 	$(BIN)/pytest
 
 test-slow: $(VENV)/.installed-dev node_modules
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -m 'slow and not long'
+
+test-long: $(VENV)/.installed-dev
+	$(BIN)/pytest -m long
 
 lint: $(VENV)/.installed-dev node_modules
 	$(BIN)/ruff check

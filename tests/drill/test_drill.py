@@ -109,6 +109,7 @@ def sabotaged():
 
 @pytest.mark.slow
 @pytest.mark.timeout(600)
+@pytest.mark.long
 @pytest.mark.parametrize("saboteur", SABOTEURS)
 def test_it_notices_a_saboteur(sabotaged, saboteur):
     status, counts = sabotaged[saboteur].result()
@@ -119,6 +120,7 @@ def test_it_notices_a_saboteur(sabotaged, saboteur):
 
 @pytest.mark.slow
 @pytest.mark.timeout(900)
+@pytest.mark.long
 def test_the_temporal_runtime_passes_a_short_drill(temporal):
     options = "--seed 7 --faults 13 --conversations 20 --sites 3 --at-once 4 --grace 30"
     status, counts = drill(options, **temporal.env)

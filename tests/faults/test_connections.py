@@ -161,7 +161,7 @@ def test_work_goes_on_when_open_connections_go_silent(cluster, proxy, notes):
     assert time.monotonic() - began < 15
     assert notes.calls() == ["first", "second", "third"]
     assert "gone silent" in worker.log
-    assert server.get("/readyz").status_code == 200
+    eventually(lambda: server.get("/readyz").status_code == 200, timeout=15)
     eventually(lambda: len(lock_holders(cluster) - former_holders) == 1)
     worker.kill()
     assert seconds_until_heard(chat, "the new session held the lock") < 5

@@ -110,6 +110,7 @@ def test_a_run_that_never_snapshots_fails_before_temporal_would_end_it(cluster):
 
 
 @pytest.mark.timeout(1500)
+@pytest.mark.long
 def test_a_conversation_of_2000_turns(temporal, new_chat, model):
     model.respond = lambda r: "Numbers." if is_summary(r) else f"Re {said(r, 'user')[-1]}"
     chat = new_chat(context_tokens=2048)
