@@ -77,6 +77,7 @@ def test_arguments_that_are_kept_from_the_log_are_kept_from_temporal(temporal, s
 def test_an_approval_and_its_decision_cross_continue_as_new(temporal, api):
     run = api.start("asks_across_snapshots")
     (approval,) = eventually(run.approvals)
+    run.wait_event("wait_started")
     run.signal("snapshot")
     run.wait_event("wait_started", 2)
     assert run.approvals() == [approval]
