@@ -79,8 +79,8 @@ async def test_a_killed_model_is_started_again(home):
 
 
 @slow
-async @pytest.mark.long
-def test_memory_does_not_grow_with_the_number_of_calls(home):
+@pytest.mark.long
+async def test_memory_does_not_grow_with_the_number_of_calls(home):
     schema = {"type": "object", "properties": {"ok": {"const": 1}}, "required": ["ok"]}
     schema["additionalProperties"] = False
 
