@@ -86,7 +86,7 @@ steady = SteadyClock()
 
 
 def now() -> datetime:
-    return steady.now()
+    return datetime.fromtimestamp(steady.seconds(), UTC)
 
 
 def call_at(at: datetime, callback: Callable[[], None]) -> asyncio.TimerHandle:
