@@ -72,11 +72,11 @@ class Dispatcher:
         if execution.changes or execution.fault:
             self._take_changes(execution)
         began = now = clock()
-        for count in range(OUTCOMES_AT_ONCE):
+        for _ in range(OUTCOMES_AT_ONCE):
             if execution.ending or not self._feed_one(execution, now):
                 return True
             self._take_changes(execution)
-            if count and (now := clock()) - began > TIME_AT_ONCE:  # most often there is only one
+            if (now := clock()) - began > TIME_AT_ONCE:
                 break
         return False
 
