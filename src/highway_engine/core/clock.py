@@ -86,7 +86,7 @@ steady = SteadyClock()
 
 
 def now() -> datetime:
-    return datetime.fromtimestamp(steady.seconds(), UTC)
+    return steady.now()
 
 
 def call_at(at: datetime, callback: Callable[[], None]) -> asyncio.TimerHandle:

@@ -59,22 +59,18 @@ select id::text, owner from created
 
 # Entries travel in arrays beside their appends, as PostgreSQL cannot take apart JSON with a NUL.
 # An append has those from `first` to `last`. The limit only tells the planner how many there are.
-# All but the payloads are sent as JSON lists, which Python encodes far faster than arrays.
-_TYPES, _NAMES = (f"(array(select json_array_elements_text(${n})))" for n in (3, 4))
-_TIMES = "(array(select json_array_elements_text($5)::timestamptz))"
-
-APPENDS = f"""(
-    select *, last - first + 1 as count, {_TIMES}[last] as at
+APPENDS = """(
+    select *, last - first + 1 as count, ($5::timestamptz[])[last] as at
     from json_to_recordset($1) as (
-        run_id uuid, status text, current_step text, key text, queued int, first int, last int, {{}}
+        run_id uuid, status text, current_step text, key text, queued int, first int, last int, {}
     ) limit $2
 )"""
 
-INSERT_ENTRIES = f"""
+INSERT_ENTRIES = """
 insert into events (run_id, epoch, key, seq, type, name, at, payload)
 select id, epoch, key, generate_series(last_seq - count + 1, last_seq),
-    unnest({_TYPES}[first:last]), unnest({_NAMES}[first:last]),
-    unnest({_TIMES}[first:last]), unnest(($6::json[])[first:last])
+    unnest(($3::text[])[first:last]), unnest(($4::text[])[first:last]),
+    unnest(($5::timestamptz[])[first:last]), unnest(($6::json[])[first:last])
 from accepted
 """
 
@@ -228,9 +224,9 @@ def _parameters(batch: Sequence[Append]) -> tuple[object, ...]:
     return (
         msgspec.json.encode(appends),
         len(appends),
-        msgspec.json.encode([entry.type for entry in entries]),
-        msgspec.json.encode([entry.name for entry in entries]),
-        msgspec.json.encode([entry.at for entry in entries]),
+        [entry.type for entry in entries],
+        [entry.name for entry in entries],
+        [entry.at for entry in entries],
         [entry.data for entry in entries],
     )
 

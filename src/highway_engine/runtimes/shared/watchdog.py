@@ -26,7 +26,7 @@ SHOWN_FRAMES = 12
 
 _SIGNAL = signal.SIGURG  # ignored by default, so a late one does no harm
 
-_running: dict[int, "Watch | None"] = {}
+_running: dict[int | None, "Watch"] = {}
 """By thread."""
 _stalled_before: set[tuple[str, CodeType]] = set()
 """Workflows with the functions that stalled. Their other runs get one tick there."""
@@ -41,8 +41,6 @@ class Watch:
 
     def __init__(self, workflow: str) -> None:
         self.workflow = workflow
-        self._thread = threading.get_ident()
-        self._tracer = sys.gettrace()
         self.passes = 0
         self.slow_pass = 0
         self.ticks = 0
@@ -52,18 +50,18 @@ class Watch:
 
     def run(self, work: Callable[[], None]) -> None:
         """`work` must return once `stall` is set."""
-        self.passes += 1
-        self.stall = None
+        thread, tracer = threading.get_ident(), sys.gettrace()
+        self.passes, self.stall = self.passes + 1, None
         try:
-            _running[self._thread] = self
+            _running[thread] = self
             work()
-            _running[self._thread] = None
+            del _running[thread]
         except Interrupt:
             pass
         finally:
-            _running[self._thread] = None
+            _running.pop(thread, None)
             if self.stall:
-                sys.settrace(self._tracer)
+                sys.settrace(tracer)
 
     def is_stalled(self, frame: FrameType) -> bool:
         self.cpu_at = self.cpu_at or time.thread_time()
