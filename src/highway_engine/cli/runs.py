@@ -138,6 +138,8 @@ def cancel(run_id: str, reason: str, force: bool) -> None:
     client.cancel(run_id, reason=reason, force=force)
     status = client.run(run_id)["status"]
     click.echo("Cancelled." if status == Status.CANCELLED else f"Asked to stop. It is {status}.")
+    if status == Status.PARKED:
+        click.echo("It cleans up once it can go on. To end it now, with no clean-up, use --force.")
 
 
 @runs.command()
