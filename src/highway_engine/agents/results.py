@@ -6,9 +6,7 @@ import msgspec
 
 from highway_engine.agents.transcript import Line, Slot, publish
 from highway_engine.agents.window import clip
-from highway_engine.core.errors import Failure, Interrupted, describe
-from highway_engine.core.events import EventType
-from highway_engine.core.steps import current_step
+from highway_engine.core.errors import Failure, describe
 from highway_engine.core.values import Json, JsonObject, encode
 from highway_engine.tools import ToolCall, run_tool
 from highway_engine.tools.secrets import excerpt
@@ -41,8 +39,6 @@ class Result(msgspec.Struct, omit_defaults=True):
 
 async def use_tool(call: ToolCall, slot: Slot) -> Result:
     """A tool's step. A long result goes straight to the transcript, so the log holds it once."""
-    if not call.tool.is_repeatable:
-        await _refuse_to_repeat()
     try:
         value = await run_tool(call)
     except UnreadableResult as error:
@@ -54,15 +50,6 @@ async def use_tool(call: ToolCall, slot: Slot) -> Result:
     except Exception as error:  # a model's own serializer may raise anything
         value = _ran(f"{excerpt(describe(error)['message'])} It was: {_sketch(value)}")
     return await _publish(value, call, slot)
-
-
-async def _refuse_to_repeat() -> None:
-    """Temporal delivers an attempt as it was scheduled, perhaps while the tool was repeatable."""
-    step = current_step()
-    if step.attempt > 1:
-        entries = await step.services.entries_about(step.run.id, step.id)
-        if sum(entry.type == EventType.STEP_FAILED for entry in entries) < step.attempt - 1:
-            raise Interrupted("An earlier attempt was cut off, and may have taken effect.")
 
 
 def _ran(reason: str) -> JsonObject:

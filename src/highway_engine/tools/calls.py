@@ -5,8 +5,9 @@ from collections.abc import Awaitable, Callable
 from msgspec.structs import replace
 
 from highway_engine.core.context import Context
-from highway_engine.core.errors import OutcomeUnknown, StepFailed
-from highway_engine.core.steps import Retry
+from highway_engine.core.errors import Interrupted, OutcomeUnknown, StepFailed
+from highway_engine.core.events import EventType
+from highway_engine.core.steps import Retry, current_step
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.tools.builtin import BUILTINS, bind_builtin, run_builtin
 from highway_engine.tools.functions import (
@@ -106,6 +107,7 @@ def remember(
 
 
 async def run_tool(call: ToolCall) -> Json:
+    await _check_unsent(call)
     tool = call.tool
     if tool.http:
         return await run_http(tool.http, call)
@@ -138,6 +140,19 @@ async def run_checks(call: ToolCall) -> None:
         bind_builtin(tool.function, call.arguments)
     elif tool.function:
         await bind_function(_function_of(tool), (), call.arguments, confirmed=True)
+
+
+async def _check_unsent(call: ToolCall) -> None:
+    """An attempt from before a deploy, when the tool was still repeatable, may have arrived."""
+    step = current_step()
+    if step.attempt == 1 or call.tool.is_repeatable:
+        return
+    entries = await step.services.entries_about(step.run.id, step.id)
+    codes = [e.payload["error"]["code"] for e in entries if e.type == EventType.STEP_FAILED]
+    if len(codes) < step.attempt - 1 or Interrupted.code in codes:  # one was cut off
+        error = Interrupted("An earlier attempt may or may not have taken effect.")
+        error.retryable = False
+        raise error
 
 
 def _function_of(tool: ToolSpec) -> OwnTool | str:

@@ -7,7 +7,6 @@ from urllib.parse import quote
 import httpx2
 
 from highway_engine.core.errors import EngineError, Interrupted, InvalidInput
-from highway_engine.core.events import EventType
 from highway_engine.core.pauses import retry_after
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, JsonObject, decode, encode
@@ -93,21 +92,7 @@ def check_endpoint(body: HttpBody | McpBody, parameters: JsonObject) -> None:
             raise InvalidInput(f"{name!r} is not a valid name for a header.")
 
 
-async def check_unsent(call: ToolCall) -> None:
-    """An attempt from before a deploy, when the tool was still repeatable, may have arrived."""
-    step = current_step()
-    if step.attempt == 1 or call.tool.is_repeatable:
-        return
-    entries = await step.services.entries_about(step.run.id, step.id)
-    codes = [e.payload["error"]["code"] for e in entries if e.type == EventType.STEP_FAILED]
-    if len(codes) < step.attempt - 1 or Interrupted.code in codes:  # one was cut off
-        error = Interrupted("An earlier attempt may or may not have taken effect.")
-        error.retryable = False
-        raise error
-
-
 async def run_http(body: HttpBody, call: ToolCall) -> Json:
-    await check_unsent(call)
     endpoint = await Endpoint.load(body, call.arguments)
     url, headers, content = parse_url(endpoint.url), keyed(endpoint.headers), None
     if body.body is None and body.method in ("GET", "DELETE"):

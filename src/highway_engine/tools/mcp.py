@@ -15,7 +15,6 @@ from highway_engine.tools.http import (
     Endpoint,
     ServiceBusy,
     as_outcome,
-    check_unsent,
     json_or_text,
     keyed,
     response_value,
@@ -126,7 +125,6 @@ async def run_mcp(body: McpBody, call: ToolCall) -> Json:
         await asyncio.to_thread(import_module, "mcp.client.streamable_http")  # about a second
     except ImportError:
         raise ToolError("MCP tools need `pip install 'highway-engine[mcp]'` on workers.") from None
-    await check_unsent(call)
     endpoint = await Endpoint.load(body, call.arguments)
     timeout = call.tool.timeout or DEFAULT_TIMEOUT
     relay = _Relay(endpoint, timeout, repeatable=call.tool.is_repeatable)
