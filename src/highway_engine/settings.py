@@ -12,8 +12,8 @@ import msgspec
 import platformdirs
 
 from highway_engine.core.errors import InvalidInput
+from highway_engine.store.database.urls import usable_url
 from highway_engine.store.embedded import embedded_database
-from highway_engine.store.urls import usable_url
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
 Positive = Annotated[int, msgspec.Meta(gt=0)]

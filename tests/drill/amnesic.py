@@ -1,6 +1,6 @@
 """A process that imports this forgets the unrepeatable steps that a failover's replica lacked."""
 
-from highway_engine.store.lost_steps import LostSteps
+from highway_engine.store.recovery.lost_steps import LostSteps
 
 
 async def _none(steps, begun_before):

@@ -1,6 +1,6 @@
 """A process that imports this ignores the idempotency keys of messages."""
 
-from highway_engine.store.control import Control
+from highway_engine.store.runs.control import Control
 
 
 async def _send_again(control, tenant_id, run_id, entry, key):

@@ -1,7 +1,8 @@
 """A process that imports this accepts a decision until a worker has closed the approval."""
 
-from highway_engine.store import approvals
-from highway_engine.store.withdrawals import WITHDRAWN_AS
+from highway_engine.store.runs.withdrawals import WITHDRAWN_AS
+
+from highway_engine.store.runs import approvals
 
 assert WITHDRAWN_AS in approvals._STATE
 approvals._STATE = approvals._STATE.replace(WITHDRAWN_AS, "null")

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from highway_engine.store.watchdog import Watchdog
+from highway_engine.store.recovery.watchdog import Watchdog
 
 assert Watchdog.watch_for_silence
 Watchdog.watch_for_silence = lambda watchdog: asyncio.Event().wait()

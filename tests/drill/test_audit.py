@@ -4,13 +4,18 @@ from collections import Counter
 from datetime import UTC, datetime
 
 import pytest
+from highway_engine.devtools.drill import Kind, Report, Violation
+from highway_engine.devtools.drill.audit import (
+    Witness,
+    audit,
+    is_owed_a_ticket,
+    is_withdrawn,
+    takeovers,
+)
+from highway_engine.devtools.drill.peers import Ledger
+from highway_engine.devtools.drill.plan import plan_faults
 from hypothesis import given
 from hypothesis import strategies as st
-
-from highway_engine.drill import Kind, Report, Violation
-from highway_engine.drill.audit import Witness, audit, is_owed_a_ticket, is_withdrawn, takeovers
-from highway_engine.drill.peers import Ledger
-from highway_engine.drill.plan import plan_faults
 
 SOUND = {
     "asked": ("update_received", {"name": "user_message", "payload": {"message": "one"}}),

@@ -9,13 +9,13 @@ from contextlib import contextmanager
 from itertools import count
 
 import pytest
+from highway_engine.devtools.drill import Kind, Report
+from highway_engine.devtools.drill.conversation import Conversation, Surroundings
+from highway_engine.devtools.drill.noticeboard import Noticeboard
+from highway_engine.devtools.drill.peers import Peers
+from highway_engine.devtools.drill.site import STALE_WRITES
 
 from highway_engine import Client
-from highway_engine.drill import Kind, Report
-from highway_engine.drill.conversation import Conversation, Surroundings
-from highway_engine.drill.noticeboard import Noticeboard
-from highway_engine.drill.peers import Peers
-from highway_engine.drill.site import STALE_WRITES
 from highway_engine.store.embedded import embedded_database
 from tests.drill.hosts import Network
 from tests.rig import PATIENCE, eventually, require_program
@@ -93,7 +93,7 @@ def test_partitions_and_delay_lose_nothing_and_double_nothing(network):
     env = cluster.env | peers.env | {"HWE_DATABASE_URL": url}
 
     def start(host, *command):
-        imports = "--import", "highway_engine.drill.workflows"
+        imports = "--import", "highway_engine.devtools.drill.workflows"
         return host.start(sys.executable, "-m", "highway_engine", *command, *imports, env=env)
 
     def workers():

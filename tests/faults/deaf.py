@@ -2,7 +2,7 @@
 
 import asyncio
 
-from highway_engine.store.doorbell import Doorbell
+from highway_engine.store.database.notifier import Doorbell
 
 
 async def _stay_silent(doorbell):

@@ -6,12 +6,12 @@ from contextlib import closing
 from uuid import uuid4
 
 import pytest
+from highway_engine.devtools.drill.postgres import Postgres, Replica
+from highway_engine.devtools.drill.proxy import Proxy
 
 from highway_engine.core.errors import Unavailable
 from highway_engine.core.runs import RunInfo
-from highway_engine.drill.postgres import Postgres, Replica
-from highway_engine.drill.proxy import Proxy
-from highway_engine.store import watchdog
+from highway_engine.store.recovery import watchdog
 from highway_engine.store.store import Store
 from tests.faults.conftest import WORKFLOWS
 from tests.faults.test_database import say

@@ -4,12 +4,12 @@ import asyncio
 from uuid import uuid4
 
 import pytest
+from highway_engine.store.log.sources import Source
+from highway_engine.store.log.writer import Append
 
 from highway_engine.core.errors import Interrupted
 from highway_engine.core.events import Entry
 from highway_engine.core.runs import RunInfo
-from highway_engine.store.log import Append
-from highway_engine.store.sources import Source
 from highway_engine.store.store import Store
 
 ROOT = RunInfo(str(uuid4()), "acme", "chat")

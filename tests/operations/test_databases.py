@@ -7,14 +7,14 @@ import ssl
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
+from highway_engine.store.database.pool import Database
+from highway_engine.store.database.urls import usable_url
 
 from highway_engine.core.errors import InvalidInput, Unavailable
 from highway_engine.settings import Settings
-from highway_engine.store.database import Database
 from highway_engine.store.embedded.cluster import prepare
 from highway_engine.store.migrate import migrate
 from highway_engine.store.store import Store
-from highway_engine.store.urls import usable_url
 from tests.rig.cluster import sql
 
 

@@ -8,19 +8,19 @@ from datetime import UTC, datetime, timedelta
 from uuid import UUID
 
 import pytest
+from highway_engine.store.database.pool import Database
+from highway_engine.store.log.reader import Events
+from highway_engine.store.log.writer import WRITER_SETTINGS, Append, Log
+from highway_engine.store.metrics import take_census
+from highway_engine.store.runs.deletion import Deletion
+from highway_engine.store.runs.queries import RunFilter, Runs
+from highway_engine.store.scheduling.claims import Claims, Pick, Turns
+from highway_engine.store.tenants.deliveries import Deliveries
 
 from highway_engine.core.errors import NotFound
 from highway_engine.core.events import Entry
 from highway_engine.core.runs import Status
-from highway_engine.store import webhooks
-from highway_engine.store.census import take_census
-from highway_engine.store.database import Database
-from highway_engine.store.deletion import Deletion
-from highway_engine.store.deliveries import Deliveries
-from highway_engine.store.events import Events
-from highway_engine.store.log import WRITER_SETTINGS, Append, Log
-from highway_engine.store.ownership import Claims, Pick, Turns
-from highway_engine.store.runs import RunFilter, Runs
+from highway_engine.store.tenants import webhooks
 from tests.rig.cluster import sql
 
 pytestmark = pytest.mark.slow

@@ -2,8 +2,9 @@
 
 from contextlib import ExitStack, closing, contextmanager
 
-from highway_engine.drill.postgres import Postgres, Replica
-from highway_engine.drill.proxy import Proxy
+from highway_engine.devtools.drill.postgres import Postgres, Replica
+from highway_engine.devtools.drill.proxy import Proxy
+
 from tests.rig import eventually
 from tests.rig.cluster import Cluster
 

@@ -5,6 +5,8 @@ import time
 from uuid import uuid4
 
 import pytest
+from highway_engine.store.log.reader import PAGE_BYTES, Position
+from highway_engine.store.log.writer import Append
 
 from highway_engine import Context, workflow
 from highway_engine.core.events import Entry, EventType, sent_entry
@@ -13,8 +15,6 @@ from highway_engine.core.tasks import running
 from highway_engine.core.workflows import as_program
 from highway_engine.runtimes.native.worker import Worker
 from highway_engine.runtimes.shared.capacity import Capacity
-from highway_engine.store.events import PAGE_BYTES, Position
-from highway_engine.store.log import Append
 from highway_engine.store.store import Store
 from tests.runtime.workflows import echo
 

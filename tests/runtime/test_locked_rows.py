@@ -7,11 +7,11 @@ from datetime import timedelta
 
 import asyncpg
 import pytest
+from highway_engine.store.log.writer import Append
 
 from highway_engine.core.events import Entry
 from highway_engine.core.runs import RunInfo
 from highway_engine.engine import run_id_for
-from highway_engine.store.log import Append
 from highway_engine.store.store import QUERY_CONNECTIONS, Store
 from tests.rig import PATIENCE, eventually
 from tests.rig.api import data

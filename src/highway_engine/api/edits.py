@@ -10,9 +10,9 @@ from highway_engine.core.runs import RunInfo, Status
 from highway_engine.core.schemas import Violation, summarize, validate
 from highway_engine.core.steps import RunningStep, StepCall, attempt_over, attempt_step
 from highway_engine.core.values import JsonObject, restore
-from highway_engine.store.approvals import Approval
-from highway_engine.store.runs import Run
-from highway_engine.store.sources import Source
+from highway_engine.store.log.sources import Source
+from highway_engine.store.runs.approvals import Approval
+from highway_engine.store.runs.queries import Run
 from highway_engine.tools import ToolCall
 from highway_engine.tools.arguments import prepare_arguments, undeclared
 from highway_engine.tools.calls import can_check, run_checks

@@ -5,8 +5,8 @@ import time
 from highway_engine.core.access import ChatPermission, Permission, Token
 from highway_engine.core.errors import Forbidden, LimitExceeded, Unauthenticated
 from highway_engine.engine import Engine
-from highway_engine.store.runs import no_such_run
-from highway_engine.store.tokens import HOW_TO_GET_ONE
+from highway_engine.store.runs.queries import no_such_run
+from highway_engine.store.tenants.tokens import HOW_TO_GET_ONE
 
 
 class Gate:

@@ -27,7 +27,7 @@ from highway_engine.core.limits import check_name
 from highway_engine.core.runs import is_uuid
 from highway_engine.core.values import Json
 from highway_engine.engine import Engine
-from highway_engine.store.events import Position
+from highway_engine.store.log.reader import Position
 
 logger = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from starlette.types import Receive, Scope, Send
 from highway_engine.api.responses import failure
 from highway_engine.api.routing import Call
 from highway_engine.core.errors import EngineError, LimitExceeded
-from highway_engine.store.database import patiently
+from highway_engine.store.database.pool import patiently
 
 HEARTBEAT = b": heartbeat\n\n"
 

@@ -10,7 +10,7 @@ from highway_engine.core.events import Entry
 from highway_engine.core.limits import MAX_WAIT_SECONDS
 from highway_engine.core.runs import Status
 from highway_engine.core.values import JsonObject
-from highway_engine.store.runs import Run
+from highway_engine.store.runs.queries import Run
 
 Seconds = Annotated[float, msgspec.Meta(ge=0, le=MAX_WAIT_SECONDS)]
 Seq = Annotated[int, msgspec.Meta(ge=0, le=2**62)]

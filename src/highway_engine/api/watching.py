@@ -10,9 +10,9 @@ from async_lru import alru_cache
 
 from highway_engine.core.errors import LimitExceeded, LogRewound, Unavailable
 from highway_engine.core.events import FINAL_TYPES, Entry
-from highway_engine.store.database import patiently
-from highway_engine.store.events import Position
-from highway_engine.store.runs import no_such_run
+from highway_engine.store.database.pool import patiently
+from highway_engine.store.log.reader import Position
+from highway_engine.store.runs.queries import no_such_run
 from highway_engine.store.store import Store
 
 HEARTBEAT_SECONDS = 15

@@ -15,7 +15,7 @@ import click
 from highway_engine.cli.database import with_store
 from highway_engine.core.errors import Conflict, InvalidInput, NotFound
 from highway_engine.settings import Settings
-from highway_engine.store.backup import dump, load, survey
+from highway_engine.store.recovery.backup import dump, load, survey
 
 _SQL = "database.sql"
 _KEY = "secret.key"

@@ -18,8 +18,8 @@ from highway_engine.llm import Reply, ToolSchema, call_llm
 from highway_engine.llm.endpoints import resolve
 from highway_engine.llm.errors import ToolsUnsupported
 from highway_engine.settings import Settings
-from highway_engine.store.backup import survey
 from highway_engine.store.migrate import MIGRATIONS
+from highway_engine.store.recovery.backup import survey
 
 _COLOURS = {"ok": "green", "note": "yellow", "fail": "red"}
 _QUESTION = "What is the weather in Oslo right now?"

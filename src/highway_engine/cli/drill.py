@@ -15,7 +15,7 @@ import click
 
 from highway_engine.cli.output import plain, print_fields
 from highway_engine.core.errors import InvalidInput
-from highway_engine.drill import Kind, Options, Report, Violation, clocks, run_drill
+from highway_engine.devtools.drill import Kind, Options, Report, Violation, clocks, run_drill
 
 FAULT_LABELS = {
     Kind.KILL: "Workers killed",

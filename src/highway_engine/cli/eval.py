@@ -19,9 +19,9 @@ from highway_engine.cli.output import json_option, one_line, print_fields, print
 from highway_engine.cli.serve import import_option
 from highway_engine.client import Client
 from highway_engine.core.errors import Unavailable
-from highway_engine.evals.player import play
-from highway_engine.evals.scores import Call, Played, Summary, summarise
-from highway_engine.evals.script import read_script
+from highway_engine.devtools.evals.player import play
+from highway_engine.devtools.evals.scores import Call, Played, Summary, summarise
+from highway_engine.devtools.evals.script import read_script
 from highway_engine.llm.ready import ready_model
 from highway_engine.settings import Settings
 from highway_engine.store.store import Store

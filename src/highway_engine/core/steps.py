@@ -23,8 +23,8 @@ from highway_engine.core.errors import (
 )
 from highway_engine.core.events import Entry, EventType
 from highway_engine.core.runs import RunInfo, derive_id
+from highway_engine.core.semaphores import turn_at
 from highway_engine.core.services import Services
-from highway_engine.core.turns import turn_at
 from highway_engine.core.values import JsonObject
 
 _LONGEST_PAUSE = 100 * 365 * 86400.0

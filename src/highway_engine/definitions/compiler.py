@@ -7,7 +7,7 @@ from highway_engine.core.cron import next_time
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.hints import did_you_mean
 from highway_engine.core.limits import check_name
-from highway_engine.core.turns import turn_at
+from highway_engine.core.semaphores import turn_at
 from highway_engine.core.values import Json, encode
 from highway_engine.definitions import builtins as builtins  # registers its tools
 from highway_engine.definitions import model

@@ -3,8 +3,8 @@
 import asyncio
 
 from highway_engine.core.context import Context
+from highway_engine.core.semaphores import turn_at
 from highway_engine.core.steps import current_step
-from highway_engine.core.turns import turn_at
 from highway_engine.definitions.language.meter import OPERATION, Meter
 from highway_engine.definitions.limits import MAX_FAN_OUT, MAX_PARALLEL_TASKS, MAX_WORK
 

@@ -10,8 +10,8 @@ from typing import Any
 import httpcore2
 import httpx2
 
+from highway_engine.core.semaphores import turn_at
 from highway_engine.core.steps import current_tenant
-from highway_engine.core.turns import turn_at
 from highway_engine.outbound.addresses import permitted
 from highway_engine.outbound.stream import connect
 

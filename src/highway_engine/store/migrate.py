@@ -11,9 +11,9 @@ from pathlib import Path
 import asyncpg
 
 from highway_engine.core.errors import Conflict, InvalidInput, Unavailable
-from highway_engine.store.database import Connection, Row, outages
-from highway_engine.store.presence import FORGET_LOCKS
-from highway_engine.store.sessions import connect_to_best_host
+from highway_engine.store.database.pool import Connection, Row, outages
+from highway_engine.store.database.sessions import connect_to_best_host
+from highway_engine.store.scheduling.worker_leases import FORGET_LOCKS
 
 logger = logging.getLogger(__name__)
 

@@ -15,10 +15,10 @@ from highway_engine.core.events import Entry, EventType
 from highway_engine.core.redaction import remember
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.values import Json, JsonObject, decode, encode
-from highway_engine.store.database import patiently
-from highway_engine.store.definitions import Target
-from highway_engine.store.schedules import Plan
-from highway_engine.store.sources import Source
+from highway_engine.store.database.pool import patiently
+from highway_engine.store.log.sources import Source
+from highway_engine.store.scheduling.schedules import Plan
+from highway_engine.store.tenants.definitions import Target
 
 if TYPE_CHECKING:
     from highway_engine.store.store import Store

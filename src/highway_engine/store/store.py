@@ -9,40 +9,40 @@ from typing import Self
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.services import Services
 from highway_engine.core.tasks import running
-from highway_engine.store.approvals import Approvals
-from highway_engine.store.breakers import Breakers
-from highway_engine.store.control import Control
-from highway_engine.store.database import Database, fresh_session, patiently
-from highway_engine.store.definitions import Definitions
-from highway_engine.store.deletion import Deletion
-from highway_engine.store.deliveries import Deliveries
-from highway_engine.store.doorbell import Doorbell
-from highway_engine.store.events import Events
-from highway_engine.store.failover import Failover
-from highway_engine.store.family import Family
-from highway_engine.store.feed import Feed
-from highway_engine.store.forks import Forks
-from highway_engine.store.holds import Holds
-from highway_engine.store.log import WRITER_SETTINGS, Log
-from highway_engine.store.lost_steps import LostSteps
+from highway_engine.store.database.notifier import Doorbell
+from highway_engine.store.database.pool import Database, fresh_session, patiently
+from highway_engine.store.log.feed import Feed
+from highway_engine.store.log.reader import Events
+from highway_engine.store.log.sources import Source
+from highway_engine.store.log.writer import WRITER_SETTINGS, Log
 from highway_engine.store.migrate import migrate
-from highway_engine.store.outbox import Outbox
-from highway_engine.store.ownership import Claims
-from highway_engine.store.parcels import Parcels
-from highway_engine.store.parking import Parking
-from highway_engine.store.remote_log import RemoteLog
-from highway_engine.store.rewinds import Rewinds
-from highway_engine.store.runs import Runs
-from highway_engine.store.schedules import Schedules
-from highway_engine.store.secrets import Secrets
+from highway_engine.store.recovery.failover import Failover
+from highway_engine.store.recovery.holds import Holds
+from highway_engine.store.recovery.lost_steps import LostSteps
+from highway_engine.store.recovery.rewinds import Rewinds
+from highway_engine.store.recovery.watchdog import Watchdog
+from highway_engine.store.runs.approvals import Approvals
+from highway_engine.store.runs.children import Family
+from highway_engine.store.runs.control import Control
+from highway_engine.store.runs.deletion import Deletion
+from highway_engine.store.runs.forks import Forks
+from highway_engine.store.runs.parking import Parking
+from highway_engine.store.runs.queries import Runs
+from highway_engine.store.scheduling.breakers import Breakers
+from highway_engine.store.scheduling.claims import Claims
+from highway_engine.store.scheduling.schedules import Schedules
+from highway_engine.store.scheduling.shared_events import SharedEvents
+from highway_engine.store.scheduling.task_claims import TaskClaims
 from highway_engine.store.services import RunServices
-from highway_engine.store.shared_events import SharedEvents
-from highway_engine.store.sources import Source
-from highway_engine.store.task_claims import TaskClaims
-from highway_engine.store.tokens import Tokens
-from highway_engine.store.usage import Usage
-from highway_engine.store.watchdog import Watchdog
-from highway_engine.store.webhooks import Webhooks
+from highway_engine.store.temporal.outbox import Outbox
+from highway_engine.store.temporal.payloads import Parcels
+from highway_engine.store.temporal.writer import RemoteLog
+from highway_engine.store.tenants.definitions import Definitions
+from highway_engine.store.tenants.deliveries import Deliveries
+from highway_engine.store.tenants.secrets import Secrets
+from highway_engine.store.tenants.tokens import Tokens
+from highway_engine.store.tenants.usage import Usage
+from highway_engine.store.tenants.webhooks import Webhooks
 
 logger = logging.getLogger(__name__)
 

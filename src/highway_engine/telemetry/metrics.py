@@ -14,8 +14,8 @@ from highway_engine.core.errors import Unavailable
 from highway_engine.core.events import FINAL_TYPES
 from highway_engine.core.runs import FINAL_STATUSES, status_after
 from highway_engine.core.steps import RunningStep, StepCall
-from highway_engine.store.census import take_census
-from highway_engine.store.log import Append
+from highway_engine.store.log.writer import Append
+from highway_engine.store.metrics import take_census
 from highway_engine.store.store import Store
 
 CENSUS_SECONDS = 3

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from highway_engine.core import steps
 from highway_engine.core.tasks import running
-from highway_engine.store.log import Append
+from highway_engine.store.log.writer import Append
 from highway_engine.store.store import Store
 
 logger = logging.getLogger(__name__)

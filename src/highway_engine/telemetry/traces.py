@@ -23,8 +23,8 @@ from highway_engine.core.errors import EngineError, describe
 from highway_engine.core.events import FINAL_TYPES
 from highway_engine.core.runs import RunInfo, Status
 from highway_engine.core.steps import RunningStep, StepCall
-from highway_engine.store.log import Append
-from highway_engine.store.runs import Run
+from highway_engine.store.log.writer import Append
+from highway_engine.store.runs.queries import Run
 from highway_engine.store.store import Store
 
 _MAX_ENDED_WAITING = 10_000

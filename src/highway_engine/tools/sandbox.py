@@ -20,7 +20,7 @@ import pydantic_monty as monty
 
 from highway_engine.core.errors import EngineError, Forbidden, InvalidInput
 from highway_engine.core.limits import MAX_VALUE_BYTES
-from highway_engine.core.turns import turn_at
+from highway_engine.core.semaphores import turn_at
 from highway_engine.core.values import Json, decode, encode
 from highway_engine.tools.secrets import excerpt
 

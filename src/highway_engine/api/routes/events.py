@@ -19,9 +19,9 @@ from highway_engine.core.access import ChatPermission, Permission
 from highway_engine.core.errors import InvalidInput, LogRewound
 from highway_engine.core.events import STREAM_RESET, Entry, EventType
 from highway_engine.core.values import JsonObject
-from highway_engine.store.database import patiently
-from highway_engine.store.events import PAGE_ENTRIES, Position, history_of
-from highway_engine.store.runs import Run
+from highway_engine.store.database.pool import patiently
+from highway_engine.store.log.reader import PAGE_ENTRIES, Position, history_of
+from highway_engine.store.runs.queries import Run
 
 
 class StreamQuery(msgspec.Struct):

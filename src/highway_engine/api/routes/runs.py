@@ -16,8 +16,8 @@ from highway_engine.core.errors import Conflict, Forbidden, InvalidInput
 from highway_engine.core.grants import may_use
 from highway_engine.core.runs import Status
 from highway_engine.engine import run_id_for
-from highway_engine.store.definitions import Target
-from highway_engine.store.runs import Run, RunFilter
+from highway_engine.store.runs.queries import Run, RunFilter
+from highway_engine.store.tenants.definitions import Target
 
 CANCEL_WAIT_SECONDS = 1
 

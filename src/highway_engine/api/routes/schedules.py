@@ -11,8 +11,8 @@ from highway_engine.api.routing import Call, route
 from highway_engine.api.views import PageSize, Version
 from highway_engine.core.access import Permission
 from highway_engine.core.errors import Conflict, NotFound
-from highway_engine.store.definitions import Target
-from highway_engine.store.schedules import Firing, Plan, Schedule
+from highway_engine.store.scheduling.schedules import Firing, Plan, Schedule
+from highway_engine.store.tenants.definitions import Target
 
 
 class NewSchedule(Source, kw_only=True, forbid_unknown_fields=True):

@@ -15,9 +15,9 @@ from highway_engine.core.runs import Status
 from highway_engine.core.values import JsonObject
 from highway_engine.definitions import Definition, compile_for
 from highway_engine.engine import run_id_for
-from highway_engine.store.definitions import StoredDefinition, Target
-from highway_engine.store.runs import Run, key_reused
-from highway_engine.store.schedules import Plan
+from highway_engine.store.runs.queries import Run, key_reused
+from highway_engine.store.scheduling.schedules import Plan
+from highway_engine.store.tenants.definitions import StoredDefinition, Target
 
 
 class Source(msgspec.Struct, kw_only=True):

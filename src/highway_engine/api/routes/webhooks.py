@@ -14,9 +14,9 @@ from highway_engine.core.limits import check_name
 from highway_engine.core.values import Json
 from highway_engine.engine import run_id_for
 from highway_engine.outbound import parse_url
-from highway_engine.store.deliveries import Delivery, DeliveryStatus
-from highway_engine.store.runs import no_such_run
-from highway_engine.store.webhooks import Confidential, Webhook, Wiring
+from highway_engine.store.runs.queries import no_such_run
+from highway_engine.store.tenants.deliveries import Delivery, DeliveryStatus
+from highway_engine.store.tenants.webhooks import Confidential, Webhook, Wiring
 from highway_engine.webhooks.signatures import key_of, new_secret, verify
 
 DEFAULT_EVENT_TYPES = (

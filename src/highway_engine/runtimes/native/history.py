@@ -14,8 +14,8 @@ from highway_engine.core.events import Entry, EventType
 from highway_engine.core.steps import StepCall
 from highway_engine.core.values import JsonObject
 from highway_engine.runtimes.shared.execution import Execution
-from highway_engine.store.events import Events
-from highway_engine.store.ownership import Claim
+from highway_engine.store.log.reader import Events
+from highway_engine.store.scheduling.claims import Claim
 
 _STEP_ENDS = (EventType.STEP_COMPLETED, EventType.STEP_FAILED, EventType.STEP_CANCELLED)
 _WAIT_TYPES = (EventType.WAIT_STARTED, EventType.WAIT_COMPLETED)

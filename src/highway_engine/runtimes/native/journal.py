@@ -13,11 +13,11 @@ import msgspec
 from highway_engine.core.errors import Unavailable
 from highway_engine.core.events import FINAL_TYPES, Entry, EventType
 from highway_engine.core.runs import Status
-from highway_engine.store.database import patiently
-from highway_engine.store.events import Position
-from highway_engine.store.log import Append, Receipt
-from highway_engine.store.ownership import Claim
-from highway_engine.store.sources import Source
+from highway_engine.store.database.pool import patiently
+from highway_engine.store.log.reader import Position
+from highway_engine.store.log.sources import Source
+from highway_engine.store.log.writer import Append, Receipt
+from highway_engine.store.scheduling.claims import Claim
 from highway_engine.store.store import Store
 
 logger = logging.getLogger(__name__)

@@ -14,14 +14,14 @@ from highway_engine.core.errors import Unavailable
 from highway_engine.core.runtime import ProgramLoader
 from highway_engine.core.tasks import running
 from highway_engine.core.workflows import registered
-from highway_engine.runtimes.native.resident import Resident
+from highway_engine.runtimes.native.active_run import Resident
 from highway_engine.runtimes.shared.cache import RunCache
 from highway_engine.runtimes.shared.capacity import Capacity
 from highway_engine.runtimes.shared.heartbeat import Heartbeat
-from highway_engine.store.database import patiently
-from highway_engine.store.doorbell import WORK
-from highway_engine.store.log import NewRun
-from highway_engine.store.ownership import Claim, Pick, Turns
+from highway_engine.store.database.notifier import WORK
+from highway_engine.store.database.pool import patiently
+from highway_engine.store.log.writer import NewRun
+from highway_engine.store.scheduling.claims import Claim, Pick, Turns
 from highway_engine.store.store import Store
 
 logger = logging.getLogger(__name__)

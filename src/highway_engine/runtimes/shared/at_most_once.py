@@ -15,9 +15,9 @@ from highway_engine.core.fingerprints import fingerprint
 from highway_engine.core.runs import derive_id
 from highway_engine.core.steps import RunningStep, StepCall, attempt_over, attempt_step
 from highway_engine.core.values import Json
-from highway_engine.store.database import patiently
-from highway_engine.store.events import Position
-from highway_engine.store.lost_steps import LostStep
+from highway_engine.store.database.pool import patiently
+from highway_engine.store.log.reader import Position
+from highway_engine.store.recovery.lost_steps import LostStep
 from highway_engine.store.store import Store
 
 logger = logging.getLogger(__name__)

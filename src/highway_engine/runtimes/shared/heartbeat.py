@@ -18,9 +18,9 @@ from threading import Event
 from highway_engine.core.errors import Unavailable
 from highway_engine.runtimes.shared import stand_in
 from highway_engine.runtimes.shared.leases import Leases, process_identity
-from highway_engine.store.database import fresh_session, outages
-from highway_engine.store.presence import Presence
-from highway_engine.store.sessions import open_session
+from highway_engine.store.database.pool import fresh_session, outages
+from highway_engine.store.database.sessions import open_session
+from highway_engine.store.scheduling.worker_leases import Presence
 
 logger = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from datetime import datetime
 from functools import cache
 from pathlib import Path
 
-from highway_engine.store.presence import LEASE_SECONDS, Peer
+from highway_engine.store.scheduling.worker_leases import LEASE_SECONDS, Peer
 
 LATE_SECONDS = 3
 RECONNECT_SECONDS = 0.5

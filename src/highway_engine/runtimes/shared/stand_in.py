@@ -41,8 +41,8 @@ def _beat(worker_pid: int, worker_id: int, name: str) -> None:
     import asyncio
 
     from highway_engine.core.errors import Unavailable
-    from highway_engine.store.database import fresh_session
-    from highway_engine.store.presence import Presence
+    from highway_engine.store.database.pool import fresh_session
+    from highway_engine.store.scheduling.worker_leases import Presence
 
     async def beat() -> None:
         async with fresh_session(os.environ["HWE_DATABASE_URL"]) as session:

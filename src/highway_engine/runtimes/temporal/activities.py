@@ -16,12 +16,12 @@ from highway_engine.runtimes.temporal import wire
 from highway_engine.runtimes.temporal.admission import Admission
 from highway_engine.runtimes.temporal.codec import read_excerpt
 from highway_engine.runtimes.temporal.stepping import Stepper, cancel_step
-from highway_engine.store.database import patiently
-from highway_engine.store.doorbell import WORK
-from highway_engine.store.events import Position
-from highway_engine.store.failover import history_ahead
-from highway_engine.store.remote_log import Write
+from highway_engine.store.database.notifier import WORK
+from highway_engine.store.database.pool import patiently
+from highway_engine.store.log.reader import Position
+from highway_engine.store.recovery.failover import history_ahead
 from highway_engine.store.store import Store
+from highway_engine.store.temporal.writer import Write
 
 BEAT_SECONDS = 1
 

@@ -26,7 +26,7 @@ from highway_engine.runtimes.temporal.wire import (
     Step,
     label,
 )
-from highway_engine.store.ownership import MAX_CRASHES
+from highway_engine.store.scheduling.claims import MAX_CRASHES
 
 MAX_UNDER_WAY = 200
 SEND_AGAIN_AFTER = timedelta(seconds=5)

@@ -9,7 +9,7 @@ from temporalio.converter import PayloadCodec
 
 from highway_engine.core.runs import RunInfo, is_uuid
 from highway_engine.runtimes.temporal import wire
-from highway_engine.store.database import patiently
+from highway_engine.store.database.pool import patiently
 from highway_engine.store.store import Store
 
 INLINE_BYTES = 8 * 1024

@@ -13,7 +13,7 @@ from highway_engine.core.runs import status_after
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.runtimes.temporal import wire
 from highway_engine.runtimes.temporal.codec import INLINE_BYTES, MAX_PAYLOAD_BYTES
-from highway_engine.runtimes.temporal.conductor import Conductor
+from highway_engine.runtimes.temporal.coordinator import Conductor
 
 _QUERY_PREFIX = "get_"
 

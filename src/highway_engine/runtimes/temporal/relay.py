@@ -18,9 +18,9 @@ from highway_engine.core.errors import Conflict, EngineError, Unavailable
 from highway_engine.core.events import INBOX_TYPES, Entry, EventType
 from highway_engine.core.runs import FINAL_STATUSES, RunInfo
 from highway_engine.runtimes.temporal import wire
-from highway_engine.store.doorbell import WORK
-from highway_engine.store.outbox import Lease
+from highway_engine.store.database.notifier import WORK
 from highway_engine.store.store import Store
+from highway_engine.store.temporal.outbox import Lease
 
 logger = logging.getLogger(__name__)
 

@@ -31,7 +31,7 @@ from highway_engine.runtimes.temporal.relay import Relay
 from highway_engine.runtimes.temporal.runner import WatchfulRunner
 from highway_engine.runtimes.temporal.stepping import Stepper
 from highway_engine.runtimes.temporal.unlogged import has_unlogged
-from highway_engine.store.database import patiently
+from highway_engine.store.database.pool import patiently
 from highway_engine.store.store import Store
 
 logger = logging.getLogger(__name__)

@@ -25,10 +25,10 @@ from highway_engine.runtimes.shared.stopping import stop_attempt
 from highway_engine.runtimes.temporal import calls
 from highway_engine.runtimes.temporal.probation import Probation
 from highway_engine.runtimes.temporal.wire import Attempt, Invocation, Step
-from highway_engine.store.database import patiently
-from highway_engine.store.events import Position
-from highway_engine.store.ownership import MAX_CRASHES, SUSPECT_CRASHES
-from highway_engine.store.sources import Source
+from highway_engine.store.database.pool import patiently
+from highway_engine.store.log.reader import Position
+from highway_engine.store.log.sources import Source
+from highway_engine.store.scheduling.claims import MAX_CRASHES, SUSPECT_CRASHES
 from highway_engine.store.store import Store
 
 logger = logging.getLogger(__name__)

@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 from highway_engine.store.embedded import keeper
 from highway_engine.store.embedded.cluster import DatabaseUnusable, prepare
-from highway_engine.store.embedded.keeper import (
+from highway_engine.store.embedded.supervisor import (
     PORT,
     SOCKET,
     is_listening,

@@ -8,8 +8,8 @@ from urllib.parse import urlencode
 import httpx2
 import msgspec
 
+from highway_engine.core.semaphores import turn_at
 from highway_engine.core.steps import current_tenant
-from highway_engine.core.turns import turn_at
 from highway_engine.core.values import Json, JsonObject, encode
 from highway_engine.outbound import fetch, parse_url
 from highway_engine.outbound.fetch import DEFAULT_TIMEOUT

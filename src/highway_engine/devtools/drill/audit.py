@@ -1,0 +1,196 @@
+"""Holds a finished conversation's log against what its customer did and saw."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import takewhile
+from math import inf
+from operator import eq
+
+from highway_engine.core.events import FINAL_TYPES, EventType
+from highway_engine.core.values import Json, JsonObject
+from highway_engine.devtools.drill.plan import Kind
+from highway_engine.devtools.drill.processes import pid_of
+from highway_engine.devtools.drill.report import Violation
+
+Log = list[JsonObject]
+Findings = Iterator[tuple[Violation, str]]
+Victims = Mapping[int, tuple[Kind, float]]
+"""What was done to which worker, by its process id, and when."""
+
+_WITHDRAWALS = (Kind.CANCEL, Kind.STOP)
+
+
+@dataclass
+class Witness:
+    sent: list[str] = field(default_factory=list)
+    """The messages that the API acknowledged, in order. No two are alike."""
+    answers: dict[str, Json] = field(default_factory=dict)
+    decided: list[str] = field(default_factory=list)
+    """Which of `approved`, `rejected`, `cancel` and `stop` the API acknowledged."""
+    streamed: Log = field(default_factory=list)
+    streamed_at: dict[int, float] = field(default_factory=dict)
+    """When each event came, by its `seq`. The engine's own clocks are not to be trusted."""
+    lost: Log = field(default_factory=list)
+    """The events that a promoted replica had not received. Only these may be missing."""
+
+
+def audit(log: Log, witness: Witness, victims: Victims) -> Findings:
+    yield from _messages(log, witness)
+    yield from _answers(log, witness)
+    yield from _decisions(log, witness)
+    yield from _stream(log, witness.streamed)
+    yield from _replies(log)
+    yield from _steps(log)
+    if not witness.lost:
+        yield from _doubts(log, witness, victims)
+
+
+def is_owed_a_ticket(log: Log) -> bool:
+    return _decided(log) == ["approved"] and not any(map(_is_doubt, log))
+
+
+def is_withdrawn(log: Log, witness: Witness) -> bool:
+    """Whether a cancel or a stop came before any approval."""
+    first = next(iter(_decided(log)), None)
+    return first in _WITHDRAWALS and "approved" not in _decided(witness.lost)
+
+
+def has_heard_a_lost_end(witness: Witness) -> bool:
+    """Then its stream had closed before the failover, and could be told nothing."""
+    ends = [event["seq"] for event in witness.lost if event["event_type"] in FINAL_TYPES]
+    return bool(witness.streamed) and witness.streamed[-1]["seq"] in ends
+
+
+def takeovers(log: Log, victims: Victims) -> Iterator[tuple[Kind, float, float]]:
+    """For each step that a fault cut off: its kind and time, and the seconds to its next start."""
+    under_way: dict[str, int] = {}
+    for event in log:
+        kind, step = event["event_type"], event["payload"]
+        if kind == EventType.STEP_FAILED:
+            under_way.pop(step["step_id"], None)
+        elif kind == EventType.STEP_STARTED:
+            former = under_way.get(step["step_id"])
+            under_way[step["step_id"]] = pid = pid_of(step["worker"])
+            if former and former != pid and former in victims:
+                fault, at = victims[former]
+                seconds = datetime.fromisoformat(event["timestamp"]).timestamp() - at
+                if seconds > 0:  # or else it lost the step to an earlier fault
+                    yield fault, at, seconds
+
+
+def _messages(log: Log, witness: Witness) -> Findings:
+    messages = _payloads(log, EventType.MESSAGE_COMPLETED)
+    heard = [message["content"] for message in messages if message["role"] == "user"]
+    lost = _received(witness.lost).values()
+    sent = [text for text in witness.sent if text in heard or text not in lost]
+    for text in Counter(sent) - Counter(heard):
+        yield Violation.MESSAGE_LOST, repr(text)
+    for text in Counter(heard) - Counter(sent):
+        yield Violation.MESSAGE_DOUBLED, repr(text)
+    if heard != sent and sorted(heard) == sorted(sent):
+        yield Violation.MESSAGE_MISPLACED, repr(heard)
+    others = Counter(message["message_id"] for message in messages if message["role"] != "user")
+    for message_id in others - Counter(set(others)):
+        yield Violation.MESSAGE_DOUBLED, f"message {message_id}"
+
+
+def _answers(log: Log, witness: Witness) -> Findings:
+    asked = _received(log)
+    lost = [reply["result"] for reply in _payloads(witness.lost, EventType.UPDATE_REPLIED)]
+    logged = defaultdict(list)
+    for reply in _payloads(log, EventType.UPDATE_REPLIED):
+        logged[asked.get(reply["update_id"])].append(reply["result"])
+    for text, answer in witness.answers.items():
+        if answer not in logged[text] + lost:
+            yield Violation.MESSAGE_LOST, f"the answer to {text!r}"
+        elif len(logged[text]) > 1:
+            yield Violation.MESSAGE_DOUBLED, f"the answer to {text!r}"
+
+
+def _decisions(log: Log, witness: Witness) -> Findings:
+    decided = _decided(log)
+    for decision in set(witness.decided) - {*decided, *_decided(witness.lost)}:
+        yield Violation.DECISION_LOST, decision
+    if "approved" in decided and decided[0] in _WITHDRAWALS:
+        yield Violation.BOOKING_WITHDRAWN, f"approved after a {decided[0]}"
+
+
+def _stream(log: Log, streamed: Log) -> Findings:
+    if [event["seq"] for event in log] != list(range(1, len(log) + 1)):
+        yield Violation.STREAM_GAP, "the log is not numbered from 1 without gaps"
+    elif streamed != log:
+        same = sum(takewhile(bool, map(eq, streamed, log)))
+        yield Violation.STREAM_GAP, f"the stream parts from the log after event {same}"
+
+
+def _replies(log: Log) -> Findings:
+    """A client that draws the pieces, and wipes those taken back, must end with the reply."""
+    drawn: defaultdict[str, str] = defaultdict(str)
+    for event in log:
+        kind, message = event["event_type"], event["payload"]
+        if kind == EventType.MESSAGE_DELTA:
+            drawn[message["message_id"]] += message["text"]
+        elif kind == EventType.MESSAGE_DISCARDED:
+            drawn[message["message_id"]] = ""
+    for message in _payloads(log, EventType.MESSAGE_COMPLETED):
+        shown = drawn[message["message_id"]]
+        if message["role"] == "assistant" and shown.strip() != message["content"].strip():
+            yield Violation.REPLY_GARBLED, f"{shown!r} for {message['content']!r}"
+
+
+def _steps(log: Log) -> Findings:
+    finished = set()
+    for event in log:
+        kind, step = event["event_type"], event["payload"]
+        if kind in (EventType.STEP_STARTED, EventType.STEP_COMPLETED):
+            if step["step_id"] in finished:
+                yield Violation.STEP_REPEATED, f"step {step['step_id']}, event {event['seq']}"
+            if kind == EventType.STEP_COMPLETED:
+                finished.add(step["step_id"])
+
+
+def _doubts(log: Log, witness: Witness, victims: Victims) -> Findings:
+    workers = {}
+    for event in log:
+        step = event["payload"]
+        if event["event_type"] == EventType.STEP_STARTED:
+            workers[step["step_id"]] = pid_of(step["worker"])
+        elif _is_doubt(event):
+            victim = victims.get(workers[step["step_id"]])
+            if victim is None or witness.streamed_at.get(event["seq"], inf) < victim[1]:
+                yield Violation.NEEDLESS_DOUBT, f"step {step['step_id']}, event {event['seq']}"
+
+
+def _is_doubt(event: JsonObject) -> bool:
+    is_failure = event["event_type"] == EventType.STEP_FAILED
+    return bool(is_failure and event["payload"]["error"]["code"] == "outcome_unknown")
+
+
+def _decided(log: Log) -> list[str]:
+    """What people decided about the booking, in the log's order."""
+    decisions: list[str] = []
+    for event in log:
+        match event["event_type"], event["payload"]:
+            case EventType.APPROVAL_RESOLVED, {"status": "approved" | "rejected" as status}:
+                decisions.append(status)
+            case EventType.CANCEL_REQUESTED, _:
+                decisions.append(Kind.CANCEL)
+            case EventType.SIGNAL_RECEIVED, {"name": "stop"}:
+                decisions.append(Kind.STOP)
+    return decisions
+
+
+def _received(log: Log) -> dict[int, str]:
+    """The customer's messages, by their place in the log."""
+    return {
+        event["seq"]: event["payload"]["payload"]["message"]
+        for event in log
+        if event["event_type"] in (EventType.UPDATE_RECEIVED, EventType.SIGNAL_RECEIVED)
+        and event["payload"]["name"] == "user_message"
+    }
+
+
+def _payloads(log: Log, kind: EventType) -> list[JsonObject]:
+    return [event["payload"] for event in log if event["event_type"] == kind]

@@ -1,0 +1,1 @@
+"""Connections to PostgreSQL, and ways to use them that know no table."""

@@ -1,0 +1,169 @@
+"""Turns many callers' writes into one statement."""
+
+import asyncio
+import logging
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable, Collection
+from typing import Generic, Protocol, TypeVar
+
+from highway_engine.core.errors import Unavailable
+from highway_engine.store.database.locks import is_lock_timeout
+
+logger = logging.getLogger(__name__)
+
+MAX_BATCH_ITEMS = 256
+MAX_BATCH_BYTES = 8 * 2**20
+MIN_SHARE = 2
+SHARING_SECONDS = 0.1
+LOCK_POLL_SECONDS = 0.05
+LONG_LOCK_SECONDS = 5
+
+
+class Write(Protocol):
+    @property
+    def run_id(self) -> str: ...
+
+    @property
+    def tenant_id(self) -> str: ...
+
+    @property
+    def size(self) -> int: ...
+
+
+W = TypeVar("W", bound=Write)
+R = TypeVar("R")
+
+
+class GroupCommit(Generic[W, R]):
+    """There is no timer: a batch is whatever arrived while the one before was being written.
+
+    If a batch times out on a lock, `find_locked` says which runs' rows are held. Their writes are
+    set aside, in order, until they are free.
+    """
+
+    def __init__(
+        self,
+        write: Callable[[list[W]], Awaitable[list[R]]],
+        find_locked: Callable[[Collection[str]], Awaitable[set[str]]],
+    ) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._write = write
+        self._find_locked = find_locked
+        self._aside: dict[str, list[tuple[W, asyncio.Future[R]]]] = {}
+        self._any_aside = asyncio.Event()
+        self._waiting: list[tuple[W, asyncio.Future[R]]] = []
+        self._arrived = asyncio.Event()
+        self._loudest = ""
+        self._sharing_until = 0.0
+
+    def submit(self, item: W) -> asyncio.Future[R]:
+        future: asyncio.Future[R] = self._loop.create_future()
+        self._aside.get(item.run_id, self._waiting).append((item, future))
+        self._arrived.set()
+        return future
+
+    async def behind_held_writes(self, run_id: str) -> None:
+        if aside := self._aside.get(run_id):
+            await asyncio.wait([aside[-1][1]])
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._commit_batches())
+            tasks.create_task(self._watch_locks())
+
+    async def _commit_batches(self) -> None:
+        while await self._arrived.wait():
+            self._arrived.clear()
+            while self._waiting:
+                await self._commit(self._take_batch())
+
+    def _take_batch(self) -> list[tuple[W, asyncio.Future[R]]]:
+        """One write per run, as a statement can change a row only once. The rest keep their order.
+
+        Sorted by run, so that all processes lock rows in the same order and never deadlock.
+        """
+        batch: dict[str, tuple[W, asyncio.Future[R]]] = {}
+        later = []
+        size = 0
+        share = self._share_of_loudest()
+        for waiting in self._waiting:
+            item = waiting[0]
+            is_loudest = item.tenant_id == self._loudest
+            is_full = len(batch) == MAX_BATCH_ITEMS or size > MAX_BATCH_BYTES
+            if is_full or item.run_id in batch or (is_loudest and not share):
+                later.append(waiting)
+            else:
+                batch[item.run_id] = waiting
+                size += item.size
+                share -= is_loudest
+        self._waiting = later
+        return [batch[run_id] for run_id in sorted(batch)]
+
+    def _share_of_loudest(self) -> int:
+        """While others write too, the tenant with the most waiting gets as many as they all do.
+
+        A batch, and the work that it sets off, is time that the next one waits. So this keeps a
+        flood from slowing the others, and costs a tenant that is alone nothing.
+        """
+        counts = Counter([item.tenant_id for item, _ in self._waiting])
+        loudest = max(counts, key=counts.__getitem__)
+        if len(counts) > 1 or loudest != self._loudest:
+            self._sharing_until = time.monotonic() + SHARING_SECONDS
+        self._loudest = loudest
+        if time.monotonic() > self._sharing_until:
+            return MAX_BATCH_ITEMS
+        return max(MIN_SHARE, len(self._waiting) - counts[loudest])
+
+    async def _commit(self, batch: list[tuple[W, asyncio.Future[R]]]) -> None:
+        try:
+            results = await self._write([item for item, _ in batch])
+        except Exception as error:
+            if is_lock_timeout(error):
+                await self._set_aside(batch)
+                return
+            if len(batch) > 1 and not isinstance(error, Unavailable):
+                # Halve the batch until the bad write fails alone.
+                await self._commit(batch[: len(batch) // 2])
+                await self._commit(batch[len(batch) // 2 :])
+                return
+            for _, future in batch:
+                if not future.done():
+                    future.set_exception(error)
+        else:
+            for (_, future), result in zip(batch, results, strict=True):
+                if not future.done():
+                    future.set_result(result)
+
+    async def _set_aside(self, batch: list[tuple[W, asyncio.Future[R]]]) -> None:
+        """Put the batch back at the head of the queue, less its locked runs."""
+        for run_id in await self._locked_among([item.run_id for item, _ in batch]):
+            self._aside[run_id] = []
+            self._any_aside.set()
+        queue, self._waiting = batch + self._waiting, []
+        for waiting in queue:
+            self._aside.get(waiting[0].run_id, self._waiting).append(waiting)
+
+    async def _watch_locks(self) -> None:
+        while await self._any_aside.wait():
+            warn_at = time.monotonic() + LONG_LOCK_SECONDS
+            while self._aside:
+                await asyncio.sleep(LOCK_POLL_SECONDS)
+                run_ids = set(self._aside)
+                for run_id in run_ids - await self._locked_among(run_ids):
+                    self._waiting += self._aside.pop(run_id)
+                    self._arrived.set()
+                if self._aside and time.monotonic() > warn_at:
+                    warn_at += 60
+                    logger.warning(
+                        "Writes to run %s are waiting for another client of the database, which "
+                        "has locked its row. pg_stat_activity shows the open transactions.",
+                        next(iter(self._aside)),
+                    )
+            self._any_aside.clear()
+
+    async def _locked_among(self, run_ids: Collection[str]) -> set[str]:
+        try:
+            return await self._find_locked(run_ids)
+        except Unavailable:  # the writes are tried again, and fail if the outage lasts
+            return set()

@@ -1,0 +1,110 @@
+"""Tells other processes to look at the database. It carries ids only, and may be missed."""
+
+import asyncio
+import logging
+import secrets
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import islice
+
+from highway_engine.core.errors import Unavailable
+from highway_engine.store.database.pool import Database, fresh_session
+from highway_engine.store.database.sessions import Session
+
+logger = logging.getLogger(__name__)
+
+WORK = "work"
+TOKENS = "tokens"
+
+_CHANNEL = "highway_engine"
+_NOTIFY = "select pg_notify($1, $2)"
+_TOPICS_PER_RING = 200  # a payload holds 8,000 bytes
+_UNHURRIED_SECONDS = 0.025
+_HELLO_SECONDS = 1
+
+
+class Doorbell:
+    """A topic is a run's id, WORK or TOKENS.
+
+    NOTIFY takes a global lock at commit, so rings are batched and sent after the writes that
+    they announce, on the process's one listening connection. Every process says hello when it
+    connects and every second after, so one that hears nobody need not ring at all.
+    """
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._sender = secrets.token_hex(4)
+        self._session: Session | None = None
+        self._unsent: set[str] = set()
+        self._due = asyncio.Event()
+        self._company_until = 0.0
+        self._acquainted: deque[str] = deque(maxlen=1000)
+        self._listeners: dict[str, Callable[[], None]] = {}
+        self.on_run: Callable[[str], None] = lambda run_id: None
+
+    def sessions(self) -> list[Session]:
+        return [self._session] if self._session and not self._session.is_closed() else []
+
+    def listen(self, topic: str, listener: Callable[[], None]) -> None:
+        self._listeners[topic] = listener
+
+    def ring(self, topic: str, *, urgent: bool = True) -> None:
+        if listener := self._listeners.get(topic):
+            listener()
+        if time.monotonic() > self._company_until:
+            return
+        if urgent:
+            self._due.set()
+        elif not self._unsent:
+            asyncio.get_running_loop().call_later(_UNHURRIED_SECONDS, self._due.set)
+        self._unsent.add(topic)
+
+    async def ring_now(self, db: Database, topic: str) -> None:
+        """Ring before returning, for a caller that may be about to exit."""
+        self.ring(topic, urgent=False)
+        await db.fetch(_NOTIFY, _CHANNEL, f"{self._sender} {topic}")
+
+    async def run(self) -> None:
+        while True:
+            try:
+                async with fresh_session(self._url, prepared_statements=1) as self._session:
+                    await self._serve(self._session)
+            except Exception as error:
+                is_silence = isinstance(error.__cause__, TimeoutError)
+                is_routine = isinstance(error, Unavailable) and not is_silence
+                logger.log(
+                    logging.DEBUG if is_routine else logging.WARNING,
+                    "Polling until the database's notifications are back: %s",
+                    error,
+                )
+                await asyncio.sleep(0.25)
+
+    async def _serve(self, connection: Session) -> None:
+        connection.add_termination_listener(lambda _: self._due.set())
+        await connection.add_listener(_CHANNEL, self._hear)
+        self._due.set()
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_HELLO_SECONDS):
+                    await self._due.wait()
+            topics = list(islice(self._unsent, _TOPICS_PER_RING))
+            self._unsent.difference_update(topics)
+            if not self._unsent:
+                self._due.clear()
+            await connection.fetchval(_NOTIFY, _CHANNEL, " ".join([self._sender, *topics]))
+
+    def _hear(self, connection: object, pid: int, channel: str, payload: object) -> None:
+        sender, _, topics = str(payload).partition(" ")
+        if sender == self._sender:
+            return
+        if sender not in self._acquainted:
+            self._acquainted.append(sender)
+            self._due.set()
+        self._company_until = time.monotonic() + 3 * _HELLO_SECONDS
+        for topic in topics.split():
+            if listener := self._listeners.get(topic):
+                listener()
+            else:
+                self.on_run(topic)

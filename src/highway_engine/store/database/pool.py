@@ -1,0 +1,217 @@
+"""Connections to PostgreSQL, and the one place where losing them becomes `Unavailable`."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from types import TracebackType
+from typing import Any, TypeAlias, TypeVar
+
+import asyncpg
+
+from highway_engine.core.errors import InvalidInput, Unavailable
+from highway_engine.store.database.sessions import CONNECT_SECONDS, Session, open_session
+
+T = TypeVar("T")
+Row: TypeAlias = asyncpg.Record
+_Lent: TypeAlias = "asyncpg.pool.PoolConnectionProxy[Row]"
+Connection: TypeAlias = "asyncpg.Connection[Row] | _Lent"
+
+STATEMENT_SECONDS = 60
+PREPARED_STATEMENTS = 100
+
+# An `=` that no index serves, for the tenant of a row that is found by its id. A plan made while
+# the table was small might otherwise go through all of the tenant's rows, until the next ANALYZE.
+IS = "is not distinct from"
+
+_END_IF_READ_ONLY = """
+select pg_terminate_backend(pg_backend_pid())
+where current_setting('transaction_read_only') = 'on'
+union all select null from pg_sleep(0.02)
+"""
+
+_OUTAGES = (
+    OSError,
+    asyncpg.InterfaceError,
+    asyncpg.InternalClientError,
+    asyncpg.PostgresConnectionError,
+    asyncpg.OperatorInterventionError,
+    asyncpg.InsufficientResourcesError,
+    asyncpg.PostgresSystemError,
+    asyncpg.TransactionRollbackError,
+    asyncpg.IdleInTransactionSessionTimeoutError,
+    asyncpg.ObjectNotInPrerequisiteStateError,  # closed for upkeep, or a lock was not to be had
+    asyncpg.TransactionTimeoutError,
+    asyncpg.InvalidCachedStatementError,  # a newer process has migrated the schema
+    # While a password is changed, or access is revoked or the database renamed for upkeep.
+    asyncpg.InvalidAuthorizationSpecificationError,
+    asyncpg.InsufficientPrivilegeError,
+    asyncpg.InvalidCatalogNameError,
+)
+_NUL_ERRORS = asyncpg.CharacterNotInRepertoireError, asyncpg.UntranslatableCharacterError
+
+
+class _Outages:
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        if isinstance(error, _NUL_ERRORS):
+            raise InvalidInput("Names and ids cannot hold the NUL character.") from error
+        if isinstance(error, asyncpg.ProgramLimitExceededError):  # an index holds 2,704 bytes a row
+            raise InvalidInput(
+                f"A name or a key may be too long to store: {error.message}."
+            ) from error
+        if isinstance(error, asyncpg.ReadOnlySQLTransactionError):
+            raise Unavailable(
+                "The database is read-only, as during a failover. "
+                "Try again shortly, with the same idempotency key."
+            ) from error
+        if isinstance(error, _OUTAGES):
+            raise Unavailable(  # anybody may be told, and the error's text names hosts and users
+                f"The database is not answering ({type(error).__name__}). "
+                "Try again shortly, with the same idempotency key."
+            ) from error
+
+
+outages = _Outages()
+
+
+class Database:
+    """A pool that connects on demand, so it needs no help after a restart of the server."""
+
+    def __init__(self, url: str, size: int, settings: str = "", *, pooled: bool) -> None:
+        self._url = url
+        self._size = size
+        self._settings = settings
+        self._pooled = pooled
+        self._sessions: list[Session] = []
+        self._pool = asyncpg.create_pool(
+            min_size=0,
+            max_size=size,
+            max_queries=10**12,
+            connect=self._connect,
+            reset=_keep_session,
+        )
+
+    @property
+    def has_room(self) -> bool:
+        return sum(session.borrowers for session in self.sessions()) < self._size
+
+    def sessions(self) -> list[Session]:
+        self._sessions = [session for session in self._sessions if not session.is_closed()]
+        return self._sessions
+
+    async def open(self) -> None:
+        await self._pool
+
+    def close(self) -> None:
+        self._pool.terminate()
+
+    async def fetch(self, sql: str, *args: Any) -> list[Row]:
+        with outages:
+            connection, session = await self._borrow()
+            try:
+                return await connection.fetch(sql, *args)
+            finally:
+                await self._give_back(connection, session)
+
+    async def fetchrow(self, sql: str, *args: Any) -> Row | None:
+        rows = await self.fetch(sql, *args)
+        return rows[0] if rows else None
+
+    async def fetchval(self, sql: str, *args: Any) -> Any:
+        rows = await self.fetch(sql, *args)
+        return rows[0][0] if rows else None
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[Connection]:
+        with outages:
+            connection, session = await self._borrow()
+            try:
+                async with connection.transaction():
+                    # A process that freezes in here must not keep its locks.
+                    await connection.execute("set local idle_in_transaction_session_timeout = '5s'")
+                    yield connection
+            finally:
+                await self._give_back(connection, session)
+
+    async def end_read_only_sessions(self) -> bool:
+        """A pooler keeps server sessions that began read-only, however often we reconnect.
+
+        This takes as many of them at once as the pool could. True if it may have ended any.
+        """
+        tries = [self.fetch(_END_IF_READ_ONLY) for _ in range(self._size if self._pooled else 0)]
+        answers = await asyncio.gather(*tries, return_exceptions=True)
+        return any(isinstance(answer, Unavailable) for answer in answers)
+
+    async def _connect(self, *_: object, **__: object) -> Session:
+        session = await open_session(
+            self._url,
+            statement_seconds=STATEMENT_SECONDS,
+            prepared_statements=0 if self._pooled else PREPARED_STATEMENTS,
+        )
+        try:
+            async with asyncio.timeout(CONNECT_SECONDS):
+                await session.set_type_codec(
+                    "json", schema="pg_catalog", encoder=bytes, decoder=bytes, format="binary"
+                )
+                if not self._pooled:
+                    await session.execute(f"set jit = off; {self._settings}")
+        except BaseException:
+            session.terminate()
+            raise
+        self.sessions().append(session)
+        return session
+
+    async def _borrow(self) -> tuple[_Lent, Session]:
+        connection = await self._pool.acquire()
+        session: Session = connection.unwrapped  # type: ignore[attr-defined]
+        session.borrowers += 1
+        session.uses += 1
+        return connection, session
+
+    async def _give_back(self, connection: _Lent, session: Session) -> None:
+        try:
+            if session.is_retired:
+                session.terminate()
+            await self._pool.release(connection)
+        finally:
+            session.borrowers -= 1
+
+
+async def connect(url: str) -> asyncpg.Connection[Row]:
+    """A plain connection to whichever server the URL names, be it a standby."""
+    with outages:
+        return await asyncpg.connect(
+            url, timeout=CONNECT_SECONDS, command_timeout=CONNECT_SECONDS, statement_cache_size=0
+        )
+
+
+@asynccontextmanager
+async def fresh_session(url: str, prepared_statements: int = 0) -> AsyncIterator[Session]:
+    """A new connection of one's own, to the primary."""
+    with outages:
+        session = await open_session(url, prepared_statements=prepared_statements)
+        try:
+            yield session
+        finally:
+            session.terminate()
+
+
+async def patiently(operation: Callable[..., Awaitable[T]], *args: Any) -> T:
+    """Repeat an idempotent operation until the database answers."""
+    pause = 0.02
+    while True:
+        try:
+            return await operation(*args)
+        except Unavailable:
+            await asyncio.sleep(pause)
+            pause = min(pause * 2, 0.5)
+
+
+async def _keep_session(connection: Connection) -> None:
+    """No caller leaves state on a connection, so releasing one needs no round trip."""

@@ -1,0 +1,24 @@
+"""Lets callers who ask the same question at the same time share one query."""
+
+import asyncio
+from collections.abc import Hashable
+
+from highway_engine.store.database.pool import Database, Row
+
+
+class SharedReads:
+    """Nobody joins a query that has begun, so an answer is never older than its question."""
+
+    def __init__(self, db: Database, sql: str) -> None:
+        self._db = db
+        self._sql = sql
+        self._next: dict[tuple[Hashable, ...], asyncio.Task[Row | None]] = {}
+
+    async def fetchrow(self, *args: Hashable) -> Row | None:
+        if args not in self._next:
+            self._next[args] = asyncio.create_task(self._ask(args))
+        return await asyncio.shield(self._next[args])
+
+    async def _ask(self, args: tuple[Hashable, ...]) -> Row | None:
+        del self._next[args]
+        return await self._db.fetchrow(self._sql, *args)

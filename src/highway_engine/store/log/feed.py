@@ -1,0 +1,141 @@
+"""Hands each committed entry to whoever in this process follows its run."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
+
+from highway_engine.core.errors import Unavailable
+from highway_engine.core.events import Entry
+from highway_engine.store.log.reader import PAGE_BYTES, PAGE_ENTRIES, Events, Position
+
+logger = logging.getLogger(__name__)
+
+POLL_SECONDS = 1.0
+RECENT_POSITIONS = 20_000
+
+
+class Follower:
+    """Gets the entries after `seq` in order, each once. Neither callback may block.
+
+    If the last entry that it got is no longer in the log, it gets no more, and `lost` is called.
+    """
+
+    __slots__ = ("at", "lost", "receive", "run_id", "seq")
+
+    def __init__(
+        self, after: Position, receive: Callable[[list[Entry]], None], lost: Callable[[], None]
+    ) -> None:
+        self.run_id, self.seq, self.at = after
+        self.receive = receive
+        self.lost = lost
+
+    @property
+    def position(self) -> Position:
+        return Position(self.run_id, self.seq, self.at)
+
+
+class Feed:
+    """This process's own commits arrive by function call. Others' are read, for all runs in one
+    query, when the doorbell rings, when a gap shows, and by a slow poll behind both."""
+
+    def __init__(self, events: Events) -> None:
+        self._events = events
+        self._followers: dict[str, set[Follower]] = {}
+        self._behind: set[str] = set()
+        self._doubted: set[str] = set()
+        self._wake = asyncio.Event()
+        self.recent: deque[tuple[str, int, datetime | None]] = deque(maxlen=RECENT_POSITIONS)
+        """How far logs have lately been seen to reach, which shows what a failover has lost."""
+        self.on_loss: Callable[[], None] = lambda: None
+
+    @property
+    def followed(self) -> list[str]:
+        return list(self._followers)
+
+    def follow(
+        self, after: Position, receive: Callable[[list[Entry]], None], lost: Callable[[], None]
+    ) -> Follower:
+        """Call `refresh` too, unless `after` was the end of the log a moment ago."""
+        follower = Follower(after, receive, lost)
+        self._followers.setdefault(after.run_id, set()).add(follower)
+        return follower
+
+    def unfollow(self, follower: Follower) -> None:
+        followers = self._followers.get(follower.run_id, set())
+        followers.discard(follower)
+        if not followers:
+            self._followers.pop(follower.run_id, None)
+            self._doubted.discard(follower.run_id)
+
+    def refresh(self, run_id: str) -> None:
+        if run_id in self._followers:
+            self._behind.add(run_id)
+            self._wake.set()
+
+    def publish(self, run_id: str, entries: list[Entry], previous_at: datetime | None) -> None:
+        """`previous_at` is the time of the entry before these."""
+        first, last = entries[0], entries[-1]
+        self.recent.append((run_id, last.seq, last.at))
+        for follower in tuple(self._followers.get(run_id, ())):
+            had = follower.seq + 1 - first.seq
+            if had < 0:
+                self.refresh(run_id)
+            elif had > len(entries) or (
+                follower.at and follower.at != (entries[had - 1].at if had else previous_at)
+            ):
+                self._doubted.add(run_id)
+                self.refresh(run_id)
+            elif had < len(entries):
+                follower.seq, follower.at = last.seq, last.at
+                try:
+                    follower.receive(entries[had:])
+                except Exception:
+                    logger.exception("A follower of run %s failed", run_id)
+
+    def forget(self, lost: set[Position]) -> None:
+        self.recent = deque([seen for seen in self.recent if seen not in lost], RECENT_POSITIONS)
+
+    async def verify(self, *run_ids: str) -> None:
+        """Drop, and tell, each follower of these runs whose position is no longer in the log."""
+        asked = {f: f.position for run_id in run_ids for f in self._followers.get(run_id, ())}
+        missing = await self._events.missing(list(asked.values()))
+        for follower, position in asked.items():
+            if position in missing and follower in self._followers.get(position.run_id, ()):
+                self.recent.append(position)
+                self.on_loss()
+                self.unfollow(follower)
+                follower.lost()
+
+    async def catch_up(self, *run_ids: str) -> None:
+        """Deliver everything that these runs' logs held when this was called."""
+        while positions := {
+            run_id: min(follower.seq for follower in self._followers[run_id])
+            for run_id in run_ids
+            if run_id in self._followers
+        }:
+            tails = await self._events.tails(positions)
+            for run_id, tail in tails.items():
+                self.publish(run_id, *tail)
+            if doubted := self._doubted.intersection(positions):
+                self._doubted -= doubted
+                await self.verify(*doubted)
+            if sum(len(e.data) for tail in tails.values() for e in tail.entries) < PAGE_BYTES:
+                run_ids = tuple(key for key in tails if len(tails[key].entries) == PAGE_ENTRIES)
+            else:  # any of them may have more, and those that got nothing go first
+                run_ids = tuple(sorted(positions, key=tails.__contains__))
+
+    async def answer_rings(self) -> None:
+        while await self._wake.wait():
+            self._wake.clear()
+            behind, self._behind = self._behind, set()
+            with suppress(Unavailable):
+                await self.catch_up(*behind)
+
+    async def poll(self) -> None:
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            with suppress(Unavailable):
+                await self.catch_up(*self._followers)

@@ -1,0 +1,177 @@
+"""Finds this process's connections that have gone bad without breaking, and replaces them.
+
+A connection is bad if it is read-only, since new ones may reach a server that is not, or if it is
+silent: the network drops what it carries and tells neither end.
+"""
+
+import asyncio
+import logging
+from contextlib import suppress
+from datetime import datetime
+
+from async_lru import alru_cache
+
+from highway_engine.core import clock
+from highway_engine.core.errors import Unavailable
+from highway_engine.store.database.notifier import Doorbell
+from highway_engine.store.database.pool import Database, fresh_session, outages
+from highway_engine.store.database.sessions import Session
+from highway_engine.store.scheduling.due_times import bring_forward
+from highway_engine.store.scheduling.worker_leases import FORGET_LOCKS, OTHERS_BEHIND
+
+logger = logging.getLogger(__name__)
+
+LOOK_SECONDS = 1
+QUIET_LOOKS = 3
+"""After this many looks at a connection that waits in vain, the server is asked about it."""
+CHECK_SECONDS = 3
+SWEEPS = 10
+"""A pooler is searched for read-only sessions until this many looks have found none."""
+
+_PROBE = f"""
+select current_setting('transaction_read_only') = 'off', clock_timestamp(), {OTHERS_BEHIND}
+"""
+
+# The sessions that are working or waiting for a lock, rather than waiting for their client.
+_AT_WORK = """
+select pid, backend_start, extract(epoch from clock_timestamp() - query_start)::float8
+from pg_stat_activity
+where datname = current_database() and usename = session_user and pid <> pg_backend_pid()
+    and state not like 'idle%' and wait_event_type is distinct from 'Client'
+"""
+
+_WRITE = """
+insert into installation default values on conflict (is_only) do update set is_only = true
+"""
+_WRITE_NOTHING = "update installation set is_only = true where false"
+
+
+class Watchdog:
+    def __init__(self, url: str, writer: Database, reader: Database, doorbell: Doorbell) -> None:
+        self._url = url
+        self._writer = writer
+        self._reader = reader
+        self._doorbell = doorbell
+        self._quiet: dict[Session, tuple[object, int]] = {}
+        self._sweeps_left = 0
+        self._last_time: datetime | None = None
+        self._was_away = False
+        self._was_read_only = False
+        # Anybody may ask for health, so a flood of them shares a few writes.
+        self.check = alru_cache(maxsize=1, ttl=0.1)(self._check)
+
+    async def probe(self) -> None:
+        """Compare clocks with the database, and replace the connections that cannot write."""
+        asked_at = clock.steady.seconds()
+        ((is_writable, time, others_behind),) = await self._writer.fetch(_PROBE)
+        clock.steady.follow(time.timestamp(), asked_at, others_behind)
+        await self._retire_readers(is_writable)
+        if is_writable:
+            if self._was_away:
+                await self._writer.fetch(FORGET_LOCKS)
+            if self._last_time and (self._last_time - time).total_seconds() > clock.JUMP_SECONDS:
+                await bring_forward(self._reader, self._last_time)
+            self._last_time = time
+        self._was_away = not is_writable
+
+    async def keep_probing(self) -> None:
+        while True:
+            await asyncio.sleep(LOOK_SECONDS)
+            try:
+                await self.probe()
+            except Unavailable as error:
+                if not self._was_away:
+                    logger.warning("The database is away (%s).", type(error.__cause__).__name__)
+                self._was_away = True
+
+    async def watch_for_silence(self) -> None:
+        """It counts looks, not seconds, so that a blocked event loop is not taken for silence."""
+        neglected: list[Session] = []
+        while True:
+            await asyncio.sleep(LOOK_SECONDS)
+            self._look()
+            # An answer that was on its way when the server was asked has had time to arrive.
+            if silent := [
+                session for session in self._waiting(QUIET_LOOKS) if session in neglected
+            ]:
+                await self._replace(silent)
+            neglected = await self._neglected(QUIET_LOOKS)
+
+    async def _check(self) -> None:
+        """Raise `Unavailable` unless a write commits in time, and no connection seems silent."""
+        with outages:
+            async with asyncio.timeout(CHECK_SECONDS):
+                await _abandonable(self._writer, _WRITE)
+                if self._reader.has_room:  # slow queries that fill the pool are no outage
+                    await _abandonable(self._reader, _WRITE_NOTHING)
+                if await self._neglected(QUIET_LOOKS - 1):
+                    raise TimeoutError
+
+    async def _retire_readers(self, is_writable: bool) -> None:
+        if is_writable == self._was_read_only:
+            self._was_read_only = not is_writable
+            logger.warning("The database %s.", "takes writes" if is_writable else "is read-only")
+        if not is_writable:
+            self._sweeps_left = SWEEPS
+        if self._sweeps_left:
+            pools = self._writer, self._reader
+            ended = await asyncio.gather(*(db.end_read_only_sessions() for db in pools))
+            self._sweeps_left = SWEEPS if any(ended) else self._sweeps_left - 1
+        for session in self._sessions():
+            if not (is_writable and session.is_writable):
+                session.retire()
+
+    def _sessions(self) -> list[Session]:
+        return [*self._writer.sessions(), *self._reader.sessions(), *self._doorbell.sessions()]
+
+    def _look(self) -> None:
+        before, self._quiet = self._quiet, {}
+        for session in self._sessions():
+            if session.borrowers:
+                progress = session.progress()
+                earlier, looks = before.get(session, (None, 0))
+                self._quiet[session] = progress, looks + 1 if progress == earlier else 1
+
+    def _waiting(self, looks: int) -> list[Session]:
+        """The connections that have been in use, with no progress, for this many looks."""
+        return [
+            session
+            for session, (progress, count) in self._quiet.items()
+            if count >= looks and session.borrowers and session.progress() == progress
+        ]
+
+    async def _neglected(self, looks: int) -> list[Session]:
+        """Those of them that the server is not working for, if it can be asked."""
+        if not (waiting := self._waiting(looks)):
+            return []
+        try:
+            async with fresh_session(self._url) as own:
+                at_work = await own.fetch(_AT_WORK)
+        except Unavailable:
+            return []
+        # Behind a pooler there is no telling whose a statement is, so any slow one counts.
+        if own.is_pooled and any(abs(row[2]) >= LOOK_SECONDS for row in at_work):
+            return []
+        busy = set() if own.is_pooled else {(row[0], row[1]) for row in at_work}
+        still_waiting = self._waiting(looks)
+        return [s for s in waiting if s in still_waiting and (s.pid, s.started_at) not in busy]
+
+    async def _replace(self, silent: list[Session]) -> None:
+        """The idle ones go too: they are probably silent, and each would take as long to find."""
+        logger.warning("The database has gone silent on open connections. Reconnecting.")
+        closed = [s for s in self._sessions() if s in silent or not s.borrowers]
+        for old in closed:
+            old.terminate()
+        with suppress(Unavailable):
+            async with fresh_session(self._url) as session:
+                await session.end_on_server(closed)
+
+
+async def _abandonable(db: Database, sql: str) -> None:
+    """A statement that is cancelled waits for the server to confirm it, which may take long."""
+    task = asyncio.create_task(db.fetch(sql))
+    try:
+        await asyncio.shield(task)
+    except asyncio.CancelledError:
+        task.cancel()
+        raise

@@ -1,0 +1,1 @@
+"""Finding runs, and what can be done to one from outside."""

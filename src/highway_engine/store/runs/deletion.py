@@ -1,0 +1,106 @@
+"""Removing runs, so that no table keeps any of their text."""
+
+from datetime import datetime, timedelta
+
+from highway_engine.core import clock
+from highway_engine.core.errors import Conflict, Unavailable
+from highway_engine.store.database.locks import LOCK_TIMEOUT, is_lock_timeout, when_unlocked
+from highway_engine.store.database.pool import Database
+from highway_engine.store.runs.queries import Run
+
+_BATCH = 200
+
+# A family goes as a whole, since a parent's log holds its children's inputs and results.
+# Its tokens go too, as an idempotency key that is used again gives a new run the same id.
+# Other tables follow by `on delete cascade`.
+_DELETE = f"""
+with recursive family as (
+    select id, id as root, ended_at from runs where id = any($1) and {LOCK_TIMEOUT}
+    union all select r.id, f.root, r.ended_at from runs r join family f on r.parent_id = f.id
+), deleted as (
+    delete from runs where id = any(array(
+        select id from family where root not in (select root from family where ended_at is null)
+    )) returning id, definition_id, runtime
+), histories as (
+    -- Temporal's list of executions lags a little.
+    insert into deleted_histories select id, now() + interval '3 seconds' from deleted
+    where runtime = 'temporal' on conflict (run_id) do update set due_at = excluded.due_at
+), logs as (
+    delete from events where run_id = any(array(select id from deleted))
+), lost as (
+    delete from lost_steps where run_id = any(array(select id from deleted))
+), access as (
+    delete from tokens where run_id = any(array(select id from deleted))
+)
+select id, definition_id from deleted
+"""
+
+# A definition that came with a run may hold that run's inputs.
+_DELETE_UNUSED = """
+delete from definitions d where id in (
+    select id from definitions where id = any($1) and not registered for update skip locked
+)
+and not exists (select from runs where definition_id = d.id)
+and not exists (
+    select from schedules s where s.tenant_id = d.tenant_id and s.workflow_name = d.name
+)
+"""
+
+_EXPIRED = f"""
+select r.id from tenants t, unnest(array['completed', 'failed', 'cancelled']) as final (phase),
+lateral (
+    select id from runs
+    where tenant_id = t.id and phase = final.phase and created_at < $1
+        and ended_at < $1 and parent_id is null
+    order by created_at limit {_BATCH}
+) r limit {_BATCH}
+"""
+
+_LEASE_HISTORIES = """
+update deleted_histories set due_at = now() + interval '30 seconds' where run_id = any(array(
+    select run_id from deleted_histories where due_at <= now()
+    order by due_at limit 20 for update skip locked
+)) returning run_id::text, due_at
+"""
+
+
+class Deletion:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    async def delete(self, run: Run) -> None:
+        if run.info.root_id:
+            raise Conflict(f"A child goes with its root run. Delete run {run.info.root_id}.")
+        if not await when_unlocked(run.info.id, self._delete, [run.info.id]):
+            raise Conflict("The run, or a child of it, has not ended. Cancel it first.")
+
+    async def delete_older_than(self, age: timedelta) -> None:
+        before = clock.steady.now() - age
+        while expired := await self._db.fetch(_EXPIRED, before):
+            if not await self._delete_unlocked([row[0] for row in expired]):
+                return
+
+    async def lease_histories(self) -> list[tuple[str, datetime]]:
+        """Deleted runs that Temporal may still hold, each with the time of its next try."""
+        return [(run_id, until) for run_id, until in await self._db.fetch(_LEASE_HISTORIES)]
+
+    async def forget_history(self, run_id: str, leased_until: datetime) -> None:
+        sql = "delete from deleted_histories where run_id = $1 and due_at = $2"
+        await self._db.fetch(sql, run_id, leased_until)
+
+    async def _delete_unlocked(self, root_ids: list[str]) -> int:
+        """A family with a locked row is left for the next time."""
+        try:
+            return await self._delete(root_ids)
+        except Unavailable as error:
+            if not is_lock_timeout(error):
+                raise
+        if not (half := len(root_ids) // 2):
+            return 0
+        return sum([await self._delete_unlocked(ids) for ids in (root_ids[:half], root_ids[half:])])
+
+    async def _delete(self, root_ids: list[str]) -> int:
+        async with self._db.transaction() as connection:
+            deleted = await connection.fetch(_DELETE, root_ids)
+            await connection.execute(_DELETE_UNUSED, list({row[1] for row in deleted if row[1]}))
+        return len(deleted)

@@ -1,0 +1,119 @@
+"""New runs that begin with a copy of the start of another's log."""
+
+from datetime import datetime
+
+from highway_engine.core import clock
+from highway_engine.core.approvals import Decision
+from highway_engine.core.errors import Conflict
+from highway_engine.core.events import Entry, EventType, inbox_name
+from highway_engine.core.limits import QUEUED_MESSAGE_BYTES
+from highway_engine.core.runs import RunInfo
+from highway_engine.store.runs import cuts
+from highway_engine.store.database.notifier import WORK, Doorbell
+from highway_engine.store.database.pool import Database
+from highway_engine.store.log.reader import Events
+from highway_engine.store.runs.outline import Outline, Request, Step
+from highway_engine.store.runs.queries import key_reused
+
+# `made` takes the place of copied entries, or follows them. All but its messages carry an epoch,
+# as replay reads only what owners wrote. It also gets the messages from the cut up to $11, and a
+# retry ($5) counts as begun when its original was.
+_COPY = f"""
+with made as (
+    select * from unnest($6::bigint[], $7::timestamptz[], $8::text[], $9::text[], $10::text[])
+        as made (seq, at, type, name, payload)
+), later as (
+    select *, $4 + row_number() over (order by seq) as new_seq from events
+    where run_id = $1 and seq >= $3 and seq < $11
+        and type in ('signal_received', 'update_received')
+), run as (
+    insert into runs (
+        id, tenant_id, workflow_name, definition_id, runtime, epoch,
+        created_at, updated_at, due_at, began_at, last_seq, barrier_seq, queued
+    )
+    select $2, tenant_id, workflow_name, definition_id, runtime, epoch,
+        now(), now(), now(), case when $5 then coalesce(began_at, created_at) end,
+        $4 + (select count(*) from later), $4,
+        (select coalesce(sum(1 + size / {QUEUED_MESSAGE_BYTES}), 0) from later)
+    from runs where id = $1
+    on conflict do nothing returning id, epoch
+)
+insert into events (run_id, seq, at, epoch, type, name, key, payload)
+select run.id, e.seq, e.at, e.epoch, e.type, e.name, e.key, e.payload
+from run, events e where e.run_id = $1 and e.seq < $3 and e.seq <> all($6)
+union all select run.id, m.seq, m.at, case when m.type <> 'approval_resolved' then run.epoch end,
+    m.type, m.name, null, m.payload::json from run, made m
+union all select run.id, l.new_seq, l.at, null, l.type, l.name, l.key, l.payload from run, later l
+"""
+
+_END = 2**63 - 1
+
+
+class Forks:
+    def __init__(self, db: Database, events: Events, doorbell: Doorbell) -> None:
+        self._db = db
+        self._events = events
+        self._doorbell = doorbell
+
+    async def fork(self, original: RunInfo, new_id: str, step: str, *, force: bool) -> None:
+        """Keep all that came before a step, given by its id or, if it is the first, its name."""
+        log = await Outline.read(self._events, original.id)
+        await self._copy(log, new_id, cuts.for_fork(log, step, force=force), is_retry=False)
+
+    async def retry(self, original: RunInfo, new_id: str, *, can_copy: bool) -> bool:
+        """Go on from the failure. False if the run is to start afresh, which repeats nothing."""
+        log = await Outline.read(self._events, original.id)
+        if can_copy and (cut := cuts.for_retry(log)):
+            await self._copy(log, new_id, cut, is_retry=True)
+            return True
+        if acted := log.kept + [step.name for step in log.steps.values() if step.may_have_acted]:
+            fork = "fork from a later step, or " if can_copy else ""
+            raise Conflict(
+                f"This run cannot go on from its failure, and starting afresh could do "
+                f"'{acted[0]}' a second time. You can {fork}retry with from_start.",
+                details={"needs": "from_start"},
+            )
+        return False
+
+    async def _copy(self, log: Outline, new_id: str, cut: cuts.Cut, *, is_retry: bool) -> None:
+        origin = {"run_id": log.run_id, "step_id": cut.step.id}
+        about = {"retried": [s.id for s in cut.retried], "written_in": log.writer_before(cut.seq)}
+        added = [Entry.of(EventType.WORKFLOW_FORKED, origin | about)]
+        for outcome in await self._events.at(log.run_id, [int(s.ended) for s in cut.finished]):
+            added.append(
+                Entry.of(outcome.type, outcome.payload | {"undelivered": True}, outcome.name)
+            )
+        added += await self._kept_results(log, cut.kept)
+        added += [_ask_again(request) for request in cut.to_ask if request.decided >= cut.seq]
+        made = dict(enumerate(added, cut.seq))
+        made |= {int(r.decided): _ask_again(r) for r in cut.to_ask if r.decided < cut.seq}
+        rows = [(seq, e.at, e.type, e.name, e.data.decode()) for seq, e in made.items()]
+        last = cut.seq + len(added) - 1
+        columns, until = zip(*rows, strict=True), _END if is_retry else cut.step.began
+        await self._db.fetch(_COPY, log.run_id, new_id, cut.seq, last, is_retry, *columns, until)
+        markers = [e async for e in self._events.scan(new_id, types=[EventType.WORKFLOW_FORKED])]
+        if not (markers and origin.items() <= markers[-1].payload.items()):
+            raise key_reused(new_id)
+        self._doorbell.ring(WORK)
+
+    async def _kept_results(self, log: Outline, steps: list[Step]) -> list[Entry]:
+        made_for = {int(step.ended): {"fingerprint": step.fingerprint} for step in steps}
+        results = await self._events.at(log.run_id, list(made_for))
+        return [Entry.of(EventType.RESULT_KEPT, r.payload | made_for[r.seq]) for r in results]
+
+
+def _ask_again(request: Request) -> Entry:
+    """The answer that has the workflow make its request anew.
+
+    It bears the time of the request, so that it comes before a time-out that has passed since.
+    """
+    key, asked, at = request.asked["approval_key"], request.asked, request.entry.at
+    expires_at = asked["expires_at"] and datetime.fromisoformat(asked["expires_at"])
+    again = {
+        name: asked.get(name) for name in ("title", "description", "arguments_schema", "alias")
+    }
+    again["data"] = asked["approval_data"]
+    again["timeout"] = expires_at and (expires_at - at).total_seconds()
+    decision = Decision(key, "superseded", clock.now(), ask_again=again)
+    name = inbox_name(EventType.APPROVAL_RESOLVED, key)
+    return Entry.of(EventType.APPROVAL_RESOLVED, decision, name, at)

@@ -1,0 +1,1 @@
+"""What is due, and which worker does it."""

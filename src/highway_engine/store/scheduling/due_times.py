@@ -1,0 +1,27 @@
+"""Due times that the database set by its own clock, while that was far ahead."""
+
+from datetime import datetime, timedelta
+
+from highway_engine.store.database.pool import Database
+
+# No time that was written longer ago than this is looked for.
+_MARGIN = timedelta(minutes=10)
+
+# Early does no harm: a run's timers are in its log, a webhook may arrive twice, and a breaker is
+# only put on trial.
+_BRING_FORWARD = """
+with woken as (
+    update runs set due_at = now() where id in (
+        select id from runs where claim_at between greatest($1, now()) and $2
+        for no key update skip locked
+    )
+), retried as (
+    update deliveries set due_at = now() where due_at > greatest($1, now()) and isfinite(due_at)
+)
+update breakers set open_until = now() where open_until > greatest($1, now())
+"""
+
+
+async def bring_forward(db: Database, wrong_time: datetime) -> None:
+    """The database's clock has stepped back from `wrong_time`. Nothing should wait for that."""
+    await db.fetch(_BRING_FORWARD, wrong_time - _MARGIN, wrong_time + _MARGIN)

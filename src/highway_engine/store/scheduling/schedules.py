@@ -1,0 +1,221 @@
+"""Schedules, and the runs that they have started."""
+
+from collections.abc import Callable
+from datetime import datetime
+from hashlib import sha256
+
+import msgspec
+
+from highway_engine.core import clock
+from highway_engine.core.cron import next_time
+from highway_engine.core.errors import NotFound
+from highway_engine.core.limits import check_name
+from highway_engine.core.runs import is_uuid
+from highway_engine.core.values import Json, JsonObject, decode, encode
+from highway_engine.store.database.pool import Connection, Database, Row
+
+_FIELDS = """name as job_name, cron as schedule_cron, workflow_name, definition_id::text, inputs,
+    timezone, max_active_runs, catchup, is_active, id::text as schedule_id, tenant_id, next_run_at,
+    last_error, created_at"""
+
+_WHICH = "tenant_id = $1 and (name = $2 or id = $3)"
+
+_PUT = f"""
+insert into schedules as s (
+    tenant_id, name, cron, workflow_name, definition_id, inputs, timezone, max_active_runs,
+    catchup, is_active, next_run_at
+) values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
+on conflict (tenant_id, name) do update set
+    (cron, workflow_name, definition_id, inputs, timezone, max_active_runs, catchup, is_active)
+        = ($3, $4, $5, $6, $7, $8, $9, s.is_active and $10),
+    next_run_at = case when (s.cron, s.timezone) = ($3, $7) then s.next_run_at else $11 end
+returning {_FIELDS}
+"""
+
+_LOCK_NAME = "select pg_advisory_xact_lock(hashtextextended('schedule/' || $1 || '/' || $2, 0))"
+_NAMED = f"select {_FIELDS} from schedules where tenant_id = $1 and name = any($2)"
+
+# Times that passed in a pause are skipped, and a start date that is still to come is kept.
+# A paused schedule's error may say that it is held, which a person's order ends.
+_SET_ACTIVE = f"""
+update schedules set is_active = $4,
+    next_run_at = case when is_active then next_run_at else greatest(next_run_at, $5) end,
+    last_error = case when is_active then last_error end
+where {_WHICH} returning {_FIELDS}
+"""
+
+# In turns, so that one tenant's backlog of missed times delays no other's.
+_DUE = f"""
+select {_FIELDS} from schedules where is_active and next_run_at <= $1
+order by row_number() over (partition by tenant_id order by next_run_at), next_run_at limit 100
+"""
+
+_ACTIVE_RUNS = """
+select count(*) from (
+    select run_id from schedule_runs where schedule_id = $1 and scheduled_for < $2
+    order by scheduled_for desc limit 1000
+) recent join runs on id = run_id where ended_at is null
+"""
+
+# Every worker may try; only the first finds the time unchanged.
+_ADVANCE = """
+with advanced as (
+    update schedules set next_run_at = $3, last_error = $5 where id = $1 and next_run_at = $2
+    returning id
+)
+insert into schedule_runs (schedule_id, scheduled_for, run_id)
+select advanced.id, $2, runs.id from advanced, runs where runs.id = $4 on conflict do nothing
+"""
+
+_HISTORY = """
+select scheduled_for, run_id::text, status from schedule_runs join runs on id = run_id
+where schedule_id = $1 order by scheduled_for desc limit $2
+"""
+
+
+class Plan(msgspec.Struct):
+    job_name: str
+    schedule_cron: str
+    workflow_name: str
+    definition_id: str | None
+    """None follows the name's latest version."""
+    inputs: JsonObject
+    timezone: str = "UTC"
+    max_active_runs: int | None = None
+    """A time is skipped while this many earlier runs are still going."""
+    catchup: bool = False
+    """After downtime, start a run for every missed time rather than for one."""
+    is_active: bool = True
+
+
+class Schedule(Plan, kw_only=True):
+    schedule_id: str
+    tenant_id: str
+    next_run_at: datetime
+    last_error: str | None
+    created_at: datetime
+
+
+class Firing(msgspec.Struct):
+    scheduled_for: datetime
+    workflow_run_id: str
+    status: str
+
+
+def _schedule_of(row: Row) -> Schedule:
+    return Schedule(**{**row, "inputs": decode(row["inputs"])})
+
+
+def _digest(value: Json) -> str:
+    return sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:12]
+
+
+async def _find_place(
+    connection: Connection, tenant_id: str, plan: Plan, identity: Callable[[Plan], Json]
+) -> tuple[Plan, Schedule | None]:
+    """The plan under a name that no other schedule has, and the same schedule if there is one."""
+    asked, digest = check_name("A schedule's name", plan.job_name), _digest(identity(plan))
+    derived = f"{asked:.240}-{digest}"
+    await connection.execute(_LOCK_NAME, tenant_id, asked)
+    rows = await connection.fetch(_NAMED, tenant_id, [asked, derived])
+    found = {row["job_name"]: _schedule_of(row) for row in rows}
+    is_taken = asked in found and _digest(identity(found[asked])) != digest
+    name = derived if is_taken or derived in found else asked
+    return msgspec.structs.replace(plan, job_name=name), found.get(name)
+
+
+async def _put(
+    db: "Database | Connection", tenant_id: str, plan: Plan, start: datetime | None
+) -> Schedule:
+    (row,) = await db.fetch(
+        _PUT,
+        tenant_id,
+        check_name("A schedule's name", plan.job_name),
+        plan.schedule_cron,
+        plan.workflow_name,
+        plan.definition_id,
+        encode(plan.inputs),
+        plan.timezone,
+        plan.max_active_runs,
+        plan.catchup,
+        plan.is_active,
+        next_time(plan.schedule_cron, plan.timezone, start or clock.steady.now()),
+    )
+    return _schedule_of(row)
+
+
+class Schedules:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    async def put(self, tenant_id: str, plan: Plan) -> Schedule:
+        """Create the schedule, or replace the one with its name. A paused one stays paused."""
+        return await _put(self._db, tenant_id, plan, None)
+
+    async def add(self, tenant_id: str, plan: Plan) -> Schedule:
+        """Create the schedule, once. If another has its name, it gets one derived from that."""
+
+        def identity(of: Plan) -> Json:
+            return of.workflow_name, of.definition_id, of.inputs, of.schedule_cron, of.timezone
+
+        async with self._db.transaction() as connection:
+            plan, same = await _find_place(connection, tenant_id, plan, identity)
+            return same or await _put(connection, tenant_id, plan, None)
+
+    async def declare(self, tenant_id: str, plan: Plan, start: datetime | None) -> Schedule:
+        """Set a definition's own schedule. It has one for each set of inputs.
+
+        With no inputs, as when a new version is stored, the one under its name keeps those it has.
+        """
+
+        def identity(of: Plan) -> Json:
+            return of.workflow_name, of.inputs if plan.inputs else None
+
+        async with self._db.transaction() as connection:
+            placed, same = await _find_place(connection, tenant_id, plan, identity)
+            placed.inputs = same.inputs if same else plan.inputs
+            return await _put(connection, tenant_id, placed, start)
+
+    async def get(self, tenant_id: str, name_or_id: str) -> Schedule:
+        return await self._one(
+            f"select {_FIELDS} from schedules where {_WHICH}", tenant_id, name_or_id
+        )
+
+    async def set_active(self, schedule: Schedule, is_active: bool) -> Schedule:
+        following = next_time(schedule.schedule_cron, schedule.timezone, clock.steady.now())
+        return await self._one(
+            _SET_ACTIVE, schedule.tenant_id, schedule.schedule_id, is_active, following
+        )
+
+    async def delete(self, tenant_id: str, name_or_id: str) -> Schedule:
+        sql = f"delete from schedules where {_WHICH} returning {_FIELDS}"
+        return await self._one(sql, tenant_id, name_or_id)
+
+    async def of_tenant(self, tenant_id: str) -> list[Schedule]:
+        sql = f"select {_FIELDS} from schedules where tenant_id = $1 order by name"
+        return [_schedule_of(row) for row in await self._db.fetch(sql, tenant_id)]
+
+    async def history(self, schedule_id: str, limit: int) -> list[Firing]:
+        return [Firing(*row) for row in await self._db.fetch(_HISTORY, schedule_id, limit)]
+
+    async def due(self) -> list[Schedule]:
+        return [_schedule_of(row) for row in await self._db.fetch(_DUE, clock.steady.now())]
+
+    async def active_runs(self, schedule: Schedule) -> int:
+        return int(
+            await self._db.fetchval(_ACTIVE_RUNS, schedule.schedule_id, schedule.next_run_at)
+        )
+
+    async def advance(self, schedule: Schedule, run_id: str, error: str | None) -> None:
+        now, fired = clock.steady.now(), schedule.next_run_at
+        following = next_time(schedule.schedule_cron, schedule.timezone, fired)
+        if following < now and not schedule.catchup:
+            following = next_time(schedule.schedule_cron, schedule.timezone, now)
+        await self._db.fetch(_ADVANCE, schedule.schedule_id, fired, following, run_id, error)
+
+    async def _one(self, sql: str, tenant_id: str, name_or_id: str, *args: object) -> Schedule:
+        as_id = name_or_id if is_uuid(name_or_id) else None
+        row = await self._db.fetchrow(sql, tenant_id, name_or_id, as_id, *args)
+        if row is None:
+            raise NotFound(f"There is no schedule '{name_or_id}'.")
+        return _schedule_of(row)

@@ -1,0 +1,82 @@
+"""What Temporal has yet to hear. A write from outside makes a run due, and a relay leases it."""
+
+from datetime import datetime, timedelta
+
+import msgspec
+
+from highway_engine.core.runs import RunInfo, Status
+from highway_engine.store.database.locks import LOCK_TIMEOUT, when_unlocked
+from highway_engine.store.database.origin import IS_RESTORED
+from highway_engine.store.database.pool import Database
+from highway_engine.store.runs.queries import RUN_INFO, info_of
+
+LEASE_SECONDS = 3
+
+# A lease is only a later due time, so one whose relay has died needs no clearing up.
+_LEASE = f"""
+update runs r set due_at = clock_timestamp() + interval '{LEASE_SECONDS} seconds'
+where id = any(array(
+    select id from runs where claim_at <= now() and runtime = $1 and id <> all($2)
+    order by claim_at limit $3 for no key update skip locked
+)) and not {IS_RESTORED}
+returning {RUN_INFO}, r.status, r.due_at, r.relayed_seq, r.last_seq, now() - r.created_at,
+    r.ended_at is not null
+        and (select epoch is null from events where run_id = r.id and seq = r.last_seq)
+"""
+
+# A write that came during the lease has moved the due time, and then the run stays due.
+_SETTLE = f"""
+update runs set relayed_seq = greatest(relayed_seq, $3),
+    due_at = case when due_at = $2 then now() + $4::interval else due_at end
+where id = $1 and {LOCK_TIMEOUT}
+"""
+
+_OPEN = f"""
+update runs r set relayed_seq = greatest(relayed_seq, 1),
+    due_at = case when relayed_seq = 0 and last_seq > 1 then now() else due_at end
+where id = $1 and runtime = $2 and ended_at is null and recorded_batch <= $3 and {LOCK_TIMEOUT}
+returning {RUN_INFO}, r.replay_from
+"""
+
+_INSTALLATION = """
+insert into installation default values
+on conflict (is_only) do update set is_only = true returning id::text
+"""
+
+
+class Lease(msgspec.Struct):
+    run: RunInfo
+    status: Status
+    until: datetime
+    relayed_seq: int
+    last_seq: int
+    age: timedelta
+    ended_from_outside: bool
+
+
+class Outbox:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    async def lease(self, runtime: str, but: list[str], limit: int) -> list[Lease]:
+        rows = await self._db.fetch(_LEASE, runtime, but, limit)
+        return [Lease(info_of(row), Status(row[6]), *row[7:]) for row in rows]
+
+    async def settle(self, lease: Lease, relayed_seq: int, again_in: timedelta | None) -> None:
+        settled = lease.run.id, lease.until, relayed_seq, again_in
+        await when_unlocked(lease.run.id, self._db.fetch, _SETTLE, *settled)
+
+    async def open(self, run_id: str, runtime: str, batch: int) -> tuple[RunInfo, int] | None:
+        """A run and the seq of its last snapshot, for a workflow that has recorded up to `batch`.
+
+        None unless that workflow is the one to go on with it.
+        """
+        row = await when_unlocked(run_id, self._db.fetchrow, _OPEN, run_id, runtime, batch)
+        return None if row is None else (info_of(row), row[6])
+
+    async def is_unopened(self, run_id: str) -> bool:
+        sql = "select relayed_seq = 0 from runs where id = $1"
+        return bool(await self._db.fetchval(sql, run_id))
+
+    async def installation_id(self) -> str:
+        return str(await self._db.fetchval(_INSTALLATION))

@@ -1,0 +1,155 @@
+"""What a run can be started from: stored definitions, and the names of Python workflows."""
+
+import hashlib
+from datetime import datetime
+
+import msgspec
+
+from highway_engine.core.errors import NotFound
+from highway_engine.core.grants import DEMO_TENANT, may_use
+from highway_engine.core.runs import is_uuid
+from highway_engine.core.values import JsonObject, decode, encode
+from highway_engine.core.workflows import is_public
+from highway_engine.store.database.pool import Database, Row
+from highway_engine.store.database.shared_reads import SharedReads
+
+_FIELDS = "id::text, tenant_id, name, version, hash, created_at"
+_WHOLE = f"select {_FIELDS}, document, python_dsl from definitions where tenant_id = $1"
+
+_RESUBMIT = f"""
+update definitions set submitted_at = now(), registered = registered or $3
+where tenant_id = $1 and hash = $2 returning {_FIELDS}
+"""
+
+# If another version takes the number first, nothing is returned and the caller tries again.
+_INSERT = f"""
+insert into definitions (tenant_id, hash, registered, name, document, python_dsl, version)
+select $1, $2, $3, $4, $5, $6, coalesce(max(version), 0) + 1
+from definitions where tenant_id = $1 and name = $4
+on conflict do nothing returning {_FIELDS}
+"""
+
+_RESOLVE = """
+(
+    select name, id::text from definitions
+    where tenant_id = $1 and (name = $2 or id = $3) and ($4::int is null or version = $4)
+    order by submitted_at desc limit 1
+)
+union all select name, null from python_workflows where name = $2 and $4 is null
+"""
+
+_LIST = f"""
+select {_FIELDS} from definitions where tenant_id = $1 and ($2::text is null or name = $2)
+order by name, version desc limit $3 offset $4
+"""
+
+
+class StoredDefinition(msgspec.Struct):
+    definition_id: str
+    tenant_id: str
+    workflow_name: str
+    version: int
+    definition_hash: str
+    created_at: datetime
+    definition_json: JsonObject | None = None
+    python_dsl: str | None = None
+    json_dsl: str | None = None
+    """`definition_json` as text."""
+
+
+class Target(msgspec.Struct, frozen=True):
+    """What a run executes: a definition, or without one the Python workflow of that name."""
+
+    name: str
+    definition_id: str | None = None
+
+
+def _definition_of(row: Row) -> StoredDefinition:
+    document = row.get("document")
+    return StoredDefinition(
+        row[0], row[1], row[2], row[3], row[4], row[5],
+        document and decode(document), row.get("python_dsl"), document and document.decode(),
+    )  # fmt: skip
+
+
+def is_offered(tenant_id: str, python_workflow: str) -> bool:
+    return is_public(python_workflow) and may_use(tenant_id, python_workflow)
+
+
+class Definitions:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._resolving = SharedReads(db, _RESOLVE)
+        self._operators_tenant: str | None = None
+
+    async def save(
+        self,
+        tenant_id: str,
+        name: str,
+        document: JsonObject,
+        *,
+        registered: bool,
+        python_dsl: str | None = None,
+    ) -> StoredDefinition:
+        """The same content is always the same version; new content is the name's next one.
+
+        The order of keys is content: it shows in a request's body and in what a model is told.
+        """
+        text = encode(document)
+        identity = (tenant_id, hashlib.sha256(text).hexdigest(), registered)
+        while True:
+            row = await self._db.fetchrow(_RESUBMIT, *identity) or await self._db.fetchrow(
+                _INSERT, *identity, name, text, python_dsl
+            )
+            if row:
+                return _definition_of(row)
+
+    async def get(self, tenant_id: str, definition_id: str) -> StoredDefinition:
+        return await self._one(f"{_WHOLE} and id = $2", definition_id, tenant_id, definition_id)
+
+    async def by_hash(self, tenant_id: str, digest: str) -> StoredDefinition:
+        return await self._one(f"{_WHOLE} and hash = $2", f"with hash {digest}", tenant_id, digest)
+
+    async def by_version(self, tenant_id: str, name: str, version: int) -> StoredDefinition:
+        sql = f"{_WHOLE} and name = $2 and version = $3"
+        return await self._one(sql, f"'{name}' of version {version}", tenant_id, name, version)
+
+    async def find(
+        self, tenant_id: str, name: str | None, limit: int, offset: int
+    ) -> list[StoredDefinition]:
+        rows = await self._db.fetch(_LIST, tenant_id, name, limit, offset)
+        return [_definition_of(row) for row in rows]
+
+    async def resolve(self, tenant_id: str, name_or_id: str, version: int | None = None) -> Target:
+        """A name means the tenant's latest definition of it, or else a Python workflow."""
+        as_id = name_or_id if is_uuid(name_or_id) else None
+        row = await self._resolving.fetchrow(tenant_id, name_or_id, as_id, version)
+        if row is None or not (row[1] or is_offered(tenant_id, name_or_id)):
+            which = "" if version is None else f" of version {version}"
+            raise NotFound(
+                f"There is no workflow '{name_or_id}'{which}. Submit its definition first, or "
+                "start a worker with `--import MODULE`."
+            )
+        return Target(*row)
+
+    async def operators_tenant(self) -> str | None:
+        """The oldest but the demo's. No tenant is ever deleted, so the first answer stands."""
+        if self._operators_tenant is None:
+            sql = "select id from tenants where id <> $1 order by created_at, id limit 1"
+            self._operators_tenant = await self._db.fetchval(sql, DEMO_TENANT)
+        return self._operators_tenant
+
+    async def python_workflows(self) -> list[str]:
+        return [row[0] for row in await self._db.fetch("select name from python_workflows")]
+
+    async def announce_python_workflows(self, names: list[str]) -> None:
+        await self._db.fetch(
+            "insert into python_workflows select unnest($1::text[]) on conflict do nothing",
+            sorted(names),
+        )
+
+    async def _one(self, sql: str, described: str, *args: object) -> StoredDefinition:
+        row = await self._db.fetchrow(sql, *args)
+        if row is None:
+            raise NotFound(f"There is no definition {described}.")
+        return _definition_of(row)

@@ -1,0 +1,117 @@
+"""Tenants and their API tokens."""
+
+import hashlib
+import secrets
+import time
+from collections.abc import Iterable
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from highway_engine.core import clock
+from highway_engine.core.access import Permission, Token
+from highway_engine.core.errors import NotFound, Unauthenticated
+from highway_engine.core.limits import check_name
+from highway_engine.store.database.notifier import TOKENS, Doorbell
+from highway_engine.store.database.pool import Database
+
+PREFIX = "hw_k1_"
+HOW_TO_GET_ONE = "`hwe rbac generate-token` makes a new one."
+
+# A revocation rings the doorbell; this bounds the delay if the ring is missed.
+_TRUSTED_SECONDS = 1.0
+
+_FIELDS = """id::text, tenant_id, prefix, email, permissions, run_id::text,
+    created_at, expires_at, revoked_at"""
+
+# A page renews its run's token every few minutes, so each new one clears out the old.
+_ISSUE = f"""
+with tenant as (insert into tenants (id) values ($1) on conflict do nothing),
+lapsed as (delete from tokens where run_id = $7 and expires_at < now() - interval '1 hour')
+insert into tokens (tenant_id, hash, prefix, email, permissions, expires_at, run_id, issued_by)
+values ($1, $2, $3, $4, $5, $6, $7, (select coalesce(issued_by, id) from tokens where id = $8))
+returning {_FIELDS}
+"""
+
+# `issued_by` is the first of a line, and all of it goes with that one. This is looked up at each
+# use, so a leaked token cannot leave an heir by issuing one while it is being revoked.
+_AUTHENTICATE = f"""
+select {_FIELDS}, (select revoked_at from tokens where id = t.issued_by)
+from tokens t where hash = $1
+"""
+
+_REVOKE = """
+update tokens set revoked_at = coalesce(revoked_at, now())
+where tenant_id = $1 and id = $2 returning id
+"""
+
+
+def _digest(secret: str) -> bytes:
+    # A token is 256 random bits, so a slow hash would add nothing.
+    return hashlib.sha256(secret.encode()).digest()
+
+
+class Tokens:
+    def __init__(self, db: Database, doorbell: Doorbell) -> None:
+        self._db = db
+        self._doorbell = doorbell
+        self._recent: dict[str, Token] = {}
+        self._recent_until = 0.0
+        doorbell.listen(TOKENS, self._forget)
+
+    async def issue(
+        self,
+        tenant_id: str,
+        email: str,
+        expires_at: datetime,
+        permissions: Iterable[str] = Permission,
+        *,
+        run_id: str | None = None,
+        issued_by: str | None = None,
+    ) -> tuple[str, Token]:
+        """A new token and its record. The tenant is created if it is new."""
+        secret = PREFIX + secrets.token_hex(32)
+        (row,) = await self._db.fetch(
+            _ISSUE,
+            check_name("A tenant's id", tenant_id),
+            _digest(secret),
+            secret[: len(PREFIX) + 6],
+            check_name("The email address", email),
+            list(permissions),
+            expires_at,
+            run_id,
+            issued_by,
+        )
+        return secret, Token(*row)
+
+    async def authenticate(self, secret: str) -> Token:
+        if time.monotonic() > self._recent_until:
+            self._forget()
+        recent = self._recent
+        if (token := recent.get(secret)) is None:
+            row = await self._db.fetchrow(_AUTHENTICATE, _digest(secret))
+            if row is None:
+                raise Unauthenticated(f"This server does not know the token. {HOW_TO_GET_ONE}")
+            token = replace(Token(*row[:-1]), revoked_at=row[-2] or row[-1])
+            recent[secret] = token
+        if token.revoked_at:
+            raise Unauthenticated(f"The token has been revoked. {HOW_TO_GET_ONE}")
+        if token.expires_at <= clock.steady.now():
+            raise Unauthenticated(
+                f"The token expired on {token.expires_at:%Y-%m-%d at %H:%M} UTC. {HOW_TO_GET_ONE}"
+            )
+        return token
+
+    async def of_tenant(self, tenant_id: str) -> list[Token]:
+        """Its tokens, apart from the short-lived ones for single runs."""
+        sql = f"""select {_FIELDS} from tokens where tenant_id = $1 and run_id is null
+            order by created_at desc"""
+        return [Token(*row) for row in await self._db.fetch(sql, tenant_id)]
+
+    async def revoke(self, tenant_id: str, token_id: str) -> None:
+        if not await self._db.fetch(_REVOKE, tenant_id, token_id):
+            raise NotFound(f"Tenant '{tenant_id}' has no token with the id {token_id}.")
+        await self._doorbell.ring_now(self._db, TOKENS)
+
+    def _forget(self) -> None:
+        self._recent, self._recent_until = {}, time.monotonic() + _TRUSTED_SECONDS
