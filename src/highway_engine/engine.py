@@ -22,13 +22,13 @@ from highway_engine.definitions import compile_for
 from highway_engine.runtimes.native.runtime import NativeRuntime
 from highway_engine.runtimes.shared.capacity import Capacity
 from highway_engine.settings import Settings
-from highway_engine.store.database.pool import patiently
+from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.runs.parking import how_to_serve
 from highway_engine.store.runs.queries import Run, key_reused
 from highway_engine.store.scheduling.schedules import Schedule
 from highway_engine.store.store import Store
 from highway_engine.store.tenants.definitions import Target
-from highway_engine.webhooks.sender import Courier
+from highway_engine.webhooks.sender import WebhookSender
 
 logger = logging.getLogger(__name__)
 
@@ -67,9 +67,9 @@ class Engine:
         with settings.database() as url:
             async with Store.open(url, settings.encryption_key) as store:
                 announce = partial(store.definitions.announce_python_workflows, list(registered))
-                await patiently(announce)
+                await retry_unavailable(announce)
                 store.failover.rewrites.append(announce)
-                if any(held := await patiently(store.holds.count)):
+                if any(held := await retry_unavailable(store.holds.count)):
                     logger.warning("This database was restored. %s", held.advice)
                 yield cls(store, settings)
 
@@ -77,7 +77,7 @@ class Engine:
     async def working(self) -> AsyncIterator[None]:
         """Be a worker until the block ends."""
         chores = self._fire_schedules, self._apply_retention, self._report_stranded
-        async with self.runtime.worker(), running(*chores, Courier(self.store).run):
+        async with self.runtime.worker(), running(*chores, WebhookSender(self.store).run):
             yield
 
     async def start(self, tenant_id: str, target: Target, inputs: JsonObject, run_id: str) -> Run:
@@ -127,7 +127,7 @@ class Engine:
         """A run stays on its runtime, so a change of the setting may leave it with no worker."""
         parking, own = self.store.parking, self.runtime.name
         await asyncio.sleep(STRANDED_SECONDS)
-        for runtime, count in (await patiently(parking.unserved, own)).items():
+        for runtime, count in (await retry_unavailable(parking.unserved, own)).items():
             advice = f"{how_to_serve(runtime)} until they have ended."
             logger.warning("%d runs on the %s runtime have no worker. %s", count, runtime, advice)
         while True:

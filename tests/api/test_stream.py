@@ -4,10 +4,10 @@ from urllib.parse import urlsplit
 
 import psutil
 import pytest
-from highway_engine.store.log.reader import Position
 
 from highway_engine.api import watching
 from highway_engine.core.errors import NotFound
+from highway_engine.store.log.reader import Position
 from highway_engine.store.store import Store
 from tests.rig.api import data
 

@@ -7,7 +7,7 @@ from uuid import uuid4
 import pytest
 
 from highway_engine.core.driver import Snapshot
-from highway_engine.core.events import Entry, EventType
+from highway_engine.core.events import EventType, LogEvent
 from highway_engine.core.runs import RunInfo
 from highway_engine.definitions import compile_definition, holding, pace
 from highway_engine.definitions.language import meter
@@ -32,7 +32,7 @@ def at_once(count, *body):
 def begin(tasks, **inputs):
     """With no runtime, so that the test decides each outcome."""
     program = compile_definition({"name": "busy", "tasks": tasks}).run
-    started = Entry.of(EventType.WORKFLOW_STARTED, {"seed": "", "inputs": inputs})
+    started = LogEvent.of(EventType.WORKFLOW_STARTED, {"seed": "", "inputs": inputs})
     run = RunInfo(str(uuid4()), "acme", "busy")
     return Execution(program, run, started, Snapshot(), datetime.now(UTC))
 

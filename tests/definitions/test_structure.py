@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from highway_engine.core.driver import Snapshot
 from highway_engine.core.errors import InvalidInput
-from highway_engine.core.events import Entry, EventType
+from highway_engine.core.events import EventType, LogEvent
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import StepCall
 from highway_engine.definitions import compile_definition
@@ -100,7 +100,7 @@ def check_order(expected, actual):
 def execute(definition, seed, failure_rate=0):
     """The run's last entry, and the steps that it took."""
     run, chance, taken = RunInfo(str(uuid4()), "tenant", "flow"), random.Random(seed), []
-    first, ending = Entry.of(EventType.WORKFLOW_STARTED, {"seed": "", "inputs": {}}), Snapshot()
+    first, ending = LogEvent.of(EventType.WORKFLOW_STARTED, {"seed": "", "inputs": {}}), Snapshot()
     while isinstance(ending, Snapshot):
         execution = Execution(definition.run, run, first, ending, first.at)
         execution.start()
@@ -110,7 +110,7 @@ def execute(definition, seed, failure_rate=0):
             fails = chance.random() < failure_rate
             kind = EventType.STEP_FAILED if fails else EventType.STEP_COMPLETED
             error = {"code": "scripted", "type": "Scripted", "message": ""}
-            execution.apply(Entry.of(kind, {"output": None, "error": error}, call.id))
+            execution.apply(LogEvent.of(kind, {"output": None, "error": error}, call.id))
         assert not any(is_step(call) for call, _ in execution.open.values())
         execution.abandon()
     return ending, taken

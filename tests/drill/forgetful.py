@@ -3,8 +3,8 @@
 from highway_engine.store.runs.control import Control
 
 
-async def _send_again(control, tenant_id, run_id, entry, key):
-    return await control.add(tenant_id, run_id, entry, None)
+async def _send_again(control, tenant_id, run_id, event, key):
+    return await control.add(tenant_id, run_id, event, None)
 
 
 Control.send = _send_again

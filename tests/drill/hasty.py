@@ -1,8 +1,7 @@
 """A process that imports this times other workers' leases by the database's clock."""
 
-from highway_engine.store.scheduling.worker_leases import LEASE_SECONDS
-
 from highway_engine.runtimes.shared.leases import Leases
+from highway_engine.store.scheduling.worker_leases import LEASE_SECONDS
 
 
 def _dead(leases, peers):

@@ -4,4 +4,4 @@ from highway_engine.api.routes import events
 from highway_engine.core.events import STREAM_RESET
 
 _frame = events._frame
-events._frame = lambda entry, reused: b"" if entry.type == STREAM_RESET else _frame(entry, reused)
+events._frame = lambda event, reused: b"" if event.type == STREAM_RESET else _frame(event, reused)

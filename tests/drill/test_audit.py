@@ -4,6 +4,9 @@ from collections import Counter
 from datetime import UTC, datetime
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
 from highway_engine.devtools.drill import Kind, Report, Violation
 from highway_engine.devtools.drill.audit import (
     Witness,
@@ -14,8 +17,6 @@ from highway_engine.devtools.drill.audit import (
 )
 from highway_engine.devtools.drill.peers import Ledger
 from highway_engine.devtools.drill.plan import plan_faults
-from hypothesis import given
-from hypothesis import strategies as st
 
 SOUND = {
     "asked": ("update_received", {"name": "user_message", "payload": {"message": "one"}}),

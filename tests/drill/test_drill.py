@@ -8,9 +8,9 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from highway_engine.devtools.drill import Violation
 
 from highway_engine.cli.drill import FAULT_LABELS
+from highway_engine.devtools.drill import Violation
 from tests.rig import require_program
 from tests.rig.cluster import ROOT
 

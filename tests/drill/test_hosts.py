@@ -9,13 +9,13 @@ from contextlib import contextmanager
 from itertools import count
 
 import pytest
+
+from highway_engine import Client
 from highway_engine.devtools.drill import Kind, Report
 from highway_engine.devtools.drill.conversation import Conversation, Surroundings
 from highway_engine.devtools.drill.noticeboard import Noticeboard
 from highway_engine.devtools.drill.peers import Peers
 from highway_engine.devtools.drill.site import STALE_WRITES
-
-from highway_engine import Client
 from highway_engine.store.embedded import embedded_database
 from tests.drill.hosts import Network
 from tests.rig import PATIENCE, eventually, require_program

@@ -4,9 +4,9 @@ from contextlib import closing
 
 import asyncpg
 import pytest
+
 from highway_engine.devtools.drill.postgres import Postgres, Replica
 from highway_engine.devtools.drill.proxy import Proxy
-
 from tests.rig.cluster import sql
 
 pytestmark = pytest.mark.slow

@@ -1,8 +1,8 @@
 """A process that imports this accepts the writes of a worker that has been taken over."""
 
-from highway_engine.store import log
+from highway_engine.store.log import writer
 
 _FENCE = "r.epoch = a.epoch and r.barrier_seq <= a.seen"
 
-assert _FENCE in log._APPEND
-log._APPEND = log._APPEND.replace(_FENCE, "true")
+assert _FENCE in writer._APPEND
+writer._APPEND = writer._APPEND.replace(_FENCE, "true")

@@ -113,12 +113,12 @@ def test_it_comes_back_from_a_crash_with_its_rows(folder):
         assert eventually(lambda: sql(url, "select number from kept")) == 7
 
 
-def test_a_new_keeper_adopts_the_server_of_a_killed_one(folder):
+def test_a_new_supervisor_adopts_the_server_of_a_killed_one(folder):
     with embedded_database(folder) as url:
         pid = postmaster_pid(folder)
-        keeper = psutil.Process(pid).parent()
-        keeper.kill()
-        eventually(lambda: has_ended(keeper.pid))
+        supervisor = psutil.Process(pid).parent()
+        supervisor.kill()
+        eventually(lambda: has_ended(supervisor.pid))
         assert sql(url, "select 1") == 1
     assert has_ended(pid)
 

@@ -3,8 +3,8 @@ import signal
 from contextlib import closing
 
 import pytest
-from highway_engine.devtools.drill.proxy import Proxy
 
+from highway_engine.devtools.drill.proxy import Proxy
 from highway_engine.store.embedded import embedded_database, postmaster_pid
 from tests.rig import eventually
 from tests.rig.bookings import Bookings

@@ -2,11 +2,11 @@
 
 import asyncio
 
-from highway_engine.store.database.notifier import Doorbell
+from highway_engine.store.database.notifier import Notifier
 
 
-async def _stay_silent(doorbell):
+async def _stay_silent(notifier):
     await asyncio.Event().wait()
 
 
-Doorbell.run = _stay_silent
+Notifier.run = _stay_silent

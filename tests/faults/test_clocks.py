@@ -7,13 +7,13 @@ from datetime import UTC, datetime
 from uuid import uuid4
 
 import pytest
-from highway_engine.devtools.drill.clocks import Clock, clear_up_after
-from highway_engine.devtools.drill.postgres import Postgres
 
 from highway_engine.core import clock
 from highway_engine.core.breakers import BreakerRules
 from highway_engine.core.clock import SETTLE_SECONDS, SLEW, SteadyClock
 from highway_engine.core.runs import RunInfo
+from highway_engine.devtools.drill.clocks import Clock, clear_up_after
+from highway_engine.devtools.drill.postgres import Postgres
 from highway_engine.store.store import Store
 from tests.faults.conftest import WORKFLOWS
 from tests.rig import PATIENCE, eventually, require_program

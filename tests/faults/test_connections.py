@@ -6,11 +6,11 @@ from contextlib import closing
 from uuid import uuid4
 
 import pytest
-from highway_engine.devtools.drill.postgres import Postgres, Replica
-from highway_engine.devtools.drill.proxy import Proxy
 
 from highway_engine.core.errors import Unavailable
 from highway_engine.core.runs import RunInfo
+from highway_engine.devtools.drill.postgres import Postgres, Replica
+from highway_engine.devtools.drill.proxy import Proxy
 from highway_engine.store.recovery import watchdog
 from highway_engine.store.store import Store
 from tests.faults.conftest import WORKFLOWS
@@ -135,8 +135,8 @@ def test_the_name_moves_and_the_old_primary_is_a_reader(fragile, notes, tmp_path
         notes.release("second")
         assert paying.output() == "second"
         assert notes.calls() == ["first", "second", "third"]
-        doorbells = "select from pg_stat_activity where query like 'select pg_notify%'"
-        eventually(lambda: len(new.sql(doorbells)) == 2)
+        notifiers = "select from pg_stat_activity where query like 'select pg_notify%'"
+        eventually(lambda: len(new.sql(notifiers)) == 2)
 
 
 @pytest.mark.slow

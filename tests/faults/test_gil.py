@@ -1,8 +1,8 @@
 """A step keeps every other thread of its worker from running, the heartbeat's too."""
 
 import pytest
-from highway_engine.store.scheduling.worker_leases import LEASE_SECONDS
 
+from highway_engine.store.scheduling.worker_leases import LEASE_SECONDS
 from tests.rig import eventually
 
 

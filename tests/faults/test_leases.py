@@ -5,10 +5,10 @@ from contextlib import closing
 
 import psutil
 import pytest
+
 from highway_engine.devtools.drill.postgres import Postgres
 from highway_engine.devtools.drill.proxy import Proxy
 from highway_engine.store.scheduling.worker_leases import LEASE_SECONDS
-
 from tests.faults.conftest import WORKFLOWS
 from tests.rig import eventually
 

@@ -20,7 +20,7 @@ from hypothesis.stateful import (
 
 from highway_engine import Context, workflow
 from highway_engine.core.errors import Conflict
-from highway_engine.core.events import EventType, sent_entry
+from highway_engine.core.events import EventType, sent_event
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.workflows import as_program
 from highway_engine.runtimes.native.worker import Worker
@@ -210,7 +210,7 @@ class Machine(RuleBasedStateMachine):
         return suppress(Conflict) if self.cancelled else nullcontext()
 
     def post(self, lane, number, snapshot):
-        entry = sent_entry(EventType.SIGNAL_RECEIVED, lane, [number, snapshot])
+        entry = sent_event(EventType.SIGNAL_RECEIVED, lane, [number, snapshot])
         return self.do(self.control.send(TENANT, self.run.id, entry, str(number))).seq
 
     def handled(self):

@@ -10,8 +10,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
-from highway_engine.devtools.drill.proxy import Proxy
 
+from highway_engine.devtools.drill.proxy import Proxy
 from highway_engine.store.store import Store
 from tests.faults.conftest import WORKFLOWS
 from tests.faults.test_connections import until_it_works

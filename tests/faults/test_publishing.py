@@ -4,12 +4,12 @@ import asyncio
 from uuid import uuid4
 
 import pytest
-from highway_engine.store.log.sources import Source
-from highway_engine.store.log.writer import Append
 
 from highway_engine.core.errors import Interrupted
-from highway_engine.core.events import Entry
+from highway_engine.core.events import LogEvent
 from highway_engine.core.runs import RunInfo
+from highway_engine.store.log.sources import Source
+from highway_engine.store.log.writer import Append
 from highway_engine.store.store import Store
 
 ROOT = RunInfo(str(uuid4()), "acme", "chat")
@@ -29,11 +29,11 @@ async def store(database_url):
 
 def publish(store, text, **source):
     services = store.services_for(CHILD, Source(CHILD.id, **source))
-    return services.publish(ROOT.id, Entry.of("message_delta", text))
+    return services.publish(ROOT.id, LogEvent.of("message_delta", text))
 
 
 async def shown(store):
-    return [entry.payload for entry in await store.events.page(ROOT.id, 1)]
+    return [event.payload for event in await store.events.page(ROOT.id, 1)]
 
 
 async def test_a_worker_that_was_taken_over_adds_nothing(store):
@@ -47,7 +47,7 @@ async def test_a_worker_that_was_taken_over_adds_nothing(store):
 
 async def test_an_attempt_on_temporal_adds_nothing_once_the_next_has_begun(store):
     await publish(store, "before", end_key="model:1#1")
-    await store.remote_log.put(CHILD, "model:1#1", Entry.of("step_started", {}))
+    await store.remote_log.put(CHILD, "model:1#1", LogEvent.of("step_started", {}))
     with pytest.raises(Interrupted):
         await publish(store, "stray", end_key="model:1#1")
     assert await shown(store) == ["before"]
@@ -56,7 +56,7 @@ async def test_an_attempt_on_temporal_adds_nothing_once_the_next_has_begun(store
 @pytest.mark.parametrize("taken_over", [True, False])
 async def test_a_write_that_waited_for_its_lock_is_judged_afresh(store, taken_over):
     async with store.db.transaction() as other:
-        await store.log.write(other, [Append(ROOT.id, "acme", [Entry.of("noted", "quicker")])])
+        await store.log.write(other, [Append(ROOT.id, "acme", [LogEvent.of("noted", "quicker")])])
         late = asyncio.create_task(publish(store, "late", epoch=0))
         while not await store.db.fetchval(BLOCKED):
             await asyncio.sleep(0.01)

@@ -8,9 +8,9 @@ from io import BytesIO
 from pathlib import Path
 
 import pytest
-from highway_engine.store.recovery.backup import dump
 
 from highway_engine.store.embedded import postgres_program
+from highway_engine.store.recovery.backup import dump
 from highway_engine.store.store import Store
 from tests.faults.conftest import WORKFLOWS
 from tests.rig import eventually

@@ -1,8 +1,8 @@
 """A worker that is only busy keeps its runs. One that is frozen loses them, and its voice."""
 
 import pytest
-from highway_engine.store.scheduling.worker_leases import LEASE_SECONDS
 
+from highway_engine.store.scheduling.worker_leases import LEASE_SECONDS
 from tests.faults.conftest import WORKFLOWS
 from tests.rig import eventually
 

@@ -8,11 +8,11 @@ from datetime import date
 from pathlib import Path
 
 import pytest
-from highway_engine.devtools.evals.scores import arguments_match
-from highway_engine.devtools.evals.script import expected_date, read_script
 
 from highway_engine.core.errors import InvalidInput
 from highway_engine.definitions import compile_definition
+from highway_engine.devtools.evals.scores import arguments_match
+from highway_engine.devtools.evals.script import expected_date, read_script
 from tests.rig.model import Call, Say
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

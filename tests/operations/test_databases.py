@@ -7,11 +7,11 @@ import ssl
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
-from highway_engine.store.database.pool import Database
-from highway_engine.store.database.urls import usable_url
 
 from highway_engine.core.errors import InvalidInput, Unavailable
 from highway_engine.settings import Settings
+from highway_engine.store.database.pool import Database
+from highway_engine.store.database.urls import usable_url
 from highway_engine.store.embedded.cluster import prepare
 from highway_engine.store.migrate import migrate
 from highway_engine.store.store import Store

@@ -8,19 +8,19 @@ from datetime import UTC, datetime, timedelta
 from uuid import UUID
 
 import pytest
+
+from highway_engine.core.errors import NotFound
+from highway_engine.core.events import LogEvent
+from highway_engine.core.runs import Status
 from highway_engine.store.database.pool import Database
 from highway_engine.store.log.reader import Events
 from highway_engine.store.log.writer import WRITER_SETTINGS, Append, Log
-from highway_engine.store.metrics import take_census
+from highway_engine.store.metrics import read_metrics
 from highway_engine.store.runs.deletion import Deletion
 from highway_engine.store.runs.queries import RunFilter, Runs
 from highway_engine.store.scheduling.claims import Claims, Pick, Turns
-from highway_engine.store.tenants.deliveries import Deliveries
-
-from highway_engine.core.errors import NotFound
-from highway_engine.core.events import Entry
-from highway_engine.core.runs import Status
 from highway_engine.store.tenants import webhooks
+from highway_engine.store.tenants.deliveries import Deliveries
 from tests.rig.cluster import sql
 
 pytestmark = pytest.mark.slow
@@ -80,7 +80,7 @@ def claim(db, pick=Pick.OLDEST, turns=None):
 
 
 def append(db):
-    batch = [Append(run_id, "acme", [Entry.of("noted", {})]) for run_id in ACTIVE]
+    batch = [Append(run_id, "acme", [LogEvent.of("noted", {})]) for run_id in ACTIVE]
     return Log(db, None, None).write(db, batch)
 
 
@@ -114,7 +114,7 @@ PATHS = {
     "list agents": (listing(used_model=True), ""),
     "retention": (retention, ""),
     "deliveries": (lambda db: Deliveries(db).claim({}, 8, 256, 30), ""),
-    "census": (take_census, ""),
+    "census": (read_metrics, ""),
 }
 
 

@@ -4,7 +4,6 @@ from contextlib import ExitStack, closing, contextmanager
 
 from highway_engine.devtools.drill.postgres import Postgres, Replica
 from highway_engine.devtools.drill.proxy import Proxy
-
 from tests.rig import eventually
 from tests.rig.cluster import Cluster
 

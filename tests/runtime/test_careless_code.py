@@ -89,7 +89,7 @@ def test_appending_to_a_variable_takes_linear_time():
     class Recorder:
         now = staticmethod(clock.now)
 
-        def record(self, entry):
+        def record(self, event):
             pass
 
     def seconds_for(count):

@@ -5,16 +5,16 @@ import time
 from uuid import uuid4
 
 import pytest
-from highway_engine.store.log.reader import PAGE_BYTES, Position
-from highway_engine.store.log.writer import Append
 
 from highway_engine import Context, workflow
-from highway_engine.core.events import Entry, EventType, sent_entry
+from highway_engine.core.events import EventType, LogEvent, sent_event
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.tasks import running
 from highway_engine.core.workflows import as_program
 from highway_engine.runtimes.native.worker import Worker
 from highway_engine.runtimes.shared.capacity import Capacity
+from highway_engine.store.log.reader import PAGE_BYTES, Position
+from highway_engine.store.log.writer import Append
 from highway_engine.store.store import Store
 from tests.runtime.workflows import echo
 
@@ -60,8 +60,8 @@ async def test_a_full_inbox_and_its_replay_let_the_event_loop_turn(store):
         return as_program(heavy_thinker)
 
     async def send(name):
-        entry = sent_entry(EventType.SIGNAL_RECEIVED, name, None)
-        await store.control.send("acme", run_id, entry, None)
+        event = sent_event(EventType.SIGNAL_RECEIVED, name, None)
+        await store.control.send("acme", run_id, event, None)
 
     async def work_until(status):
         async with running(count_turns), Worker(store, load_program, Capacity()).working():
@@ -80,16 +80,16 @@ async def test_a_full_inbox_and_its_replay_let_the_event_loop_turn(store):
 async def test_followers_of_heavy_logs_get_everything_a_page_at_a_time(store):
     received = {await new_run(store): [] for _ in range(3)}
     for run_id, batches in received.items():
-        heavy = [Entry.of("noted", "x" * MIB) for _ in range(5)]
+        heavy = [LogEvent.of("noted", "x" * MIB) for _ in range(5)]
         await store.log.append(Append(run_id, "acme", heavy))
         store.feed.follow(Position(run_id, 1, None), batches.append, pytest.fail)
 
     tails = await store.events.tails(dict.fromkeys(received, 1))
-    assert sum(len(tail.entries) for tail in tails.values()) == PAGE_BYTES // MIB
+    assert sum(len(tail.events) for tail in tails.values()) == PAGE_BYTES // MIB
 
     await store.feed.catch_up(*received)
     for batches in received.values():
-        assert [entry.seq for batch in batches for entry in batch] == [2, 3, 4, 5, 6]
+        assert [event.seq for batch in batches for event in batch] == [2, 3, 4, 5, 6]
 
 
 def test_lists_of_steps_and_updates_hold_32_megabytes(api):

@@ -7,11 +7,11 @@ from datetime import timedelta
 
 import asyncpg
 import pytest
-from highway_engine.store.log.writer import Append
 
-from highway_engine.core.events import Entry
+from highway_engine.core.events import LogEvent
 from highway_engine.core.runs import RunInfo
 from highway_engine.engine import run_id_for
+from highway_engine.store.log.writer import Append
 from highway_engine.store.store import QUERY_CONNECTIONS, Store
 from tests.rig import PATIENCE, eventually
 from tests.rig.api import data
@@ -101,11 +101,11 @@ def in_store(new_database):
 def test_every_kind_of_write_waits_alone_and_keeps_its_order(in_store, lock):
     def writes(store, run):
         for number in range(MANY):
-            entry, key = Entry.of("noted", number), str(number)
-            yield store.log.append(Append(run.id, "acme", [entry]))
-            yield store.remote_log.put(run, key, Entry.of("put", number))
+            event, key = LogEvent.of("noted", number), str(number)
+            yield store.log.append(Append(run.id, "acme", [event]))
+            yield store.remote_log.put(run, key, LogEvent.of("put", number))
             yield store.usage.add(run, key, "model", 1, 1)
-            yield store.parcels.put(run.id, key.encode())
+            yield store.payloads.put(run.id, key.encode())
             yield store.task_claims.claim(run, run.id + key, "token")
             yield store.outbox.open(run.id, "native", 0)
             yield store.control.start(run, {}, "native")
@@ -118,8 +118,8 @@ def test_every_kind_of_write_waits_alone_and_keeps_its_order(in_store, lock):
         await unlock()
         await waiting
         for kind in "noted", "put":
-            entries = await store.events.page(stuck.id, types=[kind])
-            assert [entry.payload for entry in entries] == list(range(MANY))
+            events = await store.events.page(stuck.id, types=[kind])
+            assert [event.payload for event in events] == list(range(MANY))
 
     in_store(scenario, lock)
 

@@ -3,9 +3,8 @@
 import asyncio
 from dataclasses import dataclass
 
-from highway_engine.store.database.group_commit import MIN_SHARE, GroupCommit
-
 from highway_engine.core.tasks import running
+from highway_engine.store.database.group_commit import MIN_SHARE, GroupCommit
 from tests.runtime.conftest import WORKFLOWS
 
 

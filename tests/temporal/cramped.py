@@ -1,5 +1,5 @@
 """Imported by a worker, this lowers the limit on a history so that a test can reach it."""
 
-from highway_engine.runtimes.temporal import conductor
+from highway_engine.runtimes.temporal import coordinator
 
-conductor.MAX_HISTORY_EVENTS = 200
+coordinator.MAX_HISTORY_EVENTS = 200

@@ -140,10 +140,10 @@ async def test_answer_in_a_charset_that_is_none_is_read_as_utf8(call, shop):
 
 
 async def test_attempt_from_when_a_post_was_repeatable_is_the_last(call, shop, step, vault):
-    async def entries_about(*_):
+    async def events_about(*_):
         return []  # the first attempt lost its worker, so no failure was logged
 
-    step.attempt, vault.entries_about = 2, entries_about
+    step.attempt, vault.events_about = 2, events_about
     with pytest.raises(Interrupted, match="earlier attempt"):
         await call({"http": {"url": URL}})
     assert shop.count == 0

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from highway_engine.api.agui_thread import Thread
-from highway_engine.core.events import Entry
+from highway_engine.core.events import LogEvent
 
 pieces = st.lists(st.tuples(st.sampled_from(["text", "thinking"]), st.text("ab", min_size=1)))
 
@@ -20,7 +20,7 @@ def test_a_client_ends_with_exactly_the_completed_text(tries, missed):
 
     thread, shown, is_open = Thread(), "", False
     for kind, payload in log:
-        for event in thread.take(Entry.of(kind, {"message_id": "m", **payload})):
+        for event in thread.take(LogEvent.of(kind, {"message_id": "m", **payload})):
             match event["type"]:
                 case "TEXT_MESSAGE_START" | "TEXT_MESSAGE_END" as edge:
                     assert is_open == (edge == "TEXT_MESSAGE_END")

@@ -5,12 +5,12 @@ from uuid import uuid4
 import httpx2
 import pytest
 from click.testing import CliRunner
-from highway_engine.store.tenants.webhooks import MAX_WEBHOOKS
 from standardwebhooks import Webhook
 
 from highway_engine.cli import main
 from highway_engine.core.access import Permission
 from highway_engine.core.errors import Conflict
+from highway_engine.store.tenants.webhooks import MAX_WEBHOOKS
 from highway_engine.webhooks.signatures import new_secret
 from tests.rig.api import Api, Run, data
 

@@ -1,9 +1,9 @@
 from collections import Counter
 
 import pytest
-from highway_engine.webhooks.sender import AT_ONCE_PER_WEBHOOK, RETRY_SECONDS, pause_after
 from standardwebhooks import Webhook, WebhookVerificationError
 
+from highway_engine.webhooks.sender import AT_ONCE_PER_WEBHOOK, RETRY_SECONDS, pause_after
 from highway_engine.webhooks.signatures import new_secret
 from tests.rig import eventually
 from tests.rig.api import Run, data

@@ -10,7 +10,7 @@ import msgspec
 
 from highway_engine.core.context import Context
 from highway_engine.core.errors import Failure
-from highway_engine.core.events import Entry, EventType
+from highway_engine.core.events import EventType, LogEvent
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import JsonObject
 from highway_engine.llm import Channel
@@ -32,8 +32,8 @@ class Line(msgspec.Struct):
         return self.payload.get("message_id")
 
     @property
-    def entry(self) -> Entry:
-        return Entry.of(self.type, self.payload, self.message_id)
+    def event(self) -> LogEvent:
+        return LogEvent.of(self.type, self.payload, self.message_id)
 
 
 class Piece(msgspec.Struct, array_like=True):
@@ -165,27 +165,27 @@ class Stream:
             async with self._sending:
                 pieces, self.unsent = self.unsent, []
                 for piece in pieces:
-                    await self._send(self._slot.piece(piece).entry)
+                    await self._send(self._slot.piece(piece).event)
 
-    async def _send(self, entry: Entry) -> None:
+    async def _send(self, event: LogEvent) -> None:
         if self._slot.run_id == self._step.run.id:
-            await self._step.emit(entry)
+            await self._step.emit(event)
         else:
-            await self._step.services.publish(self._slot.run_id, entry)
+            await self._step.services.publish(self._slot.run_id, event)
 
 
 async def publish(run_id: str, lines: list[Line]) -> None:
     """Add lines to a log from within a step: once, however often the step is tried."""
     step = current_step()
     for number, line in enumerate(lines):
-        await step.services.publish(run_id, line.entry, key=f"{step.idempotency_key}:{number}")
+        await step.services.publish(run_id, line.event, key=f"{step.idempotency_key}:{number}")
 
 
 async def _text_shown(slot: Slot) -> str:
     pieces: list[str] = []
-    for entry in await current_step().services.entries_about(slot.run_id, slot.id):
-        if entry.type == EventType.MESSAGE_DISCARDED:
+    for event in await current_step().services.events_about(slot.run_id, slot.id):
+        if event.type == EventType.MESSAGE_DISCARDED:
             pieces.clear()
-        elif entry.type == EventType.MESSAGE_DELTA and entry.payload["channel"] == "text":
-            pieces.append(entry.payload["text"])
+        elif event.type == EventType.MESSAGE_DELTA and event.payload["channel"] == "text":
+            pieces.append(event.payload["text"])
     return "".join(pieces)

@@ -3,7 +3,7 @@
 import msgspec
 
 from highway_engine.core.errors import Failure
-from highway_engine.core.events import FINAL_TYPES, Entry, EventType
+from highway_engine.core.events import FINAL_TYPES, EventType, LogEvent
 from highway_engine.core.values import JsonObject
 
 USER_MESSAGE = "user_message"
@@ -34,7 +34,7 @@ class Thread:
         self._streamed: dict[str, str] = {}
         self._thinking: set[str] = set()
         self._in_turn = False
-        self._final: Entry | None = None
+        self._final: LogEvent | None = None
         self._error: Failure | None = None
         self._stopped = False
 
@@ -42,12 +42,12 @@ class Thread:
     def is_busy(self) -> bool:
         return self._final is None and (self._in_turn or bool(self._unanswered))
 
-    def take(self, entry: Entry) -> list[JsonObject]:
-        if entry.type != EventType.MESSAGE_DELTA and entry.type not in THREAD_TYPES:
-            is_discard = entry.type == EventType.MESSAGE_DISCARDED
-            return self._discard(entry.payload["message_id"]) if is_discard else []
-        payload = entry.payload
-        match entry.type:
+    def take(self, event: LogEvent) -> list[JsonObject]:
+        if event.type != EventType.MESSAGE_DELTA and event.type not in THREAD_TYPES:
+            is_discard = event.type == EventType.MESSAGE_DISCARDED
+            return self._discard(event.payload["message_id"]) if is_discard else []
+        payload = event.payload
+        match event.type:
             case EventType.MESSAGE_DELTA if payload["channel"] == "thinking":
                 return self._think(payload)
             case EventType.MESSAGE_DELTA:
@@ -55,7 +55,7 @@ class Thread:
             case EventType.MESSAGE_COMPLETED:
                 return self._complete(payload)
             case EventType.UPDATE_RECEIVED if payload["name"] == USER_MESSAGE:
-                self._hear(entry.seq, payload["payload"])
+                self._hear(event.seq, payload["payload"])
             case EventType.UPDATE_REPLIED:
                 self._unanswered.discard(payload["update_id"])
             case EventType.VARIABLE_SET if payload["name"] in ("tool_data", "summary"):
@@ -72,7 +72,7 @@ class Thread:
                 self._stopped = payload["status"] == "stopped"
                 self._error = self._error if payload["status"] == "failed" else None
             case kind if kind in FINAL_TYPES:
-                self._final, self._error = entry, payload.get("error")
+                self._final, self._error = event, payload.get("error")
                 self._stopped = kind == EventType.WORKFLOW_CANCELLED
                 self._interrupts.clear()
         return []

@@ -12,7 +12,7 @@ from highway_engine.agents.state import Answer
 from highway_engine.api.routing import Call
 from highway_engine.core.access import Permission
 from highway_engine.core.errors import Conflict, Failure, Interrupted, InvalidInput
-from highway_engine.core.events import SENT_TYPES, Entry, EventType
+from highway_engine.core.events import SENT_TYPES, EventType, LogEvent
 from highway_engine.core.values import Json, JsonObject, decode, encode
 from highway_engine.store.runs.approvals import Approval
 from highway_engine.store.runs.queries import Run
@@ -31,20 +31,20 @@ _TRANSCRIPT_TYPES = {
 _REFUSALS = (InvalidInput.code, Conflict.code)
 
 
-async def visible(call: Call, run_id: str, entries: list[Entry]) -> list[Entry]:
-    """Those of a log's entries that the token may read, in the form in which it may."""
+async def visible(call: Call, run_id: str, events: list[LogEvent]) -> list[LogEvent]:
+    """Those of a log's events that the token may read, in the form in which it may."""
     if call.may(Permission.VIEW_WORKFLOWS):
-        return entries
+        return events
     shown = []
-    for entry in entries:
-        if (payload := await _visible_payload(call, run_id, entry)) is not None:
-            shown.append(replace(entry, data=encode(payload)))
+    for event in events:
+        if (payload := await _visible_payload(call, run_id, event)) is not None:
+            shown.append(replace(event, data=encode(payload)))
     return shown
 
 
-async def scan_visible(call: Call, run_id: str, types: Collection[str]) -> AsyncIterator[Entry]:
-    async for entry in call.store.events.scan(run_id, types=types):
-        for shown in await visible(call, run_id, [entry]):
+async def scan_visible(call: Call, run_id: str, types: Collection[str]) -> AsyncIterator[LogEvent]:
+    async for event in call.store.events.scan(run_id, types=types):
+        for shown in await visible(call, run_id, [event]):
             yield shown
 
 
@@ -74,36 +74,36 @@ def error_for_user(error: Failure) -> Failure:
     return Failure(code=code, type="Error", message=message)
 
 
-async def _visible_payload(call: Call, run_id: str, entry: Entry) -> JsonObject | None:
-    match entry.type:
+async def _visible_payload(call: Call, run_id: str, event: LogEvent) -> JsonObject | None:
+    match event.type:
         case EventType.WORKFLOW_COMPLETED:
             return {"output": None}
         case EventType.WORKFLOW_CANCELLED:
             return {"reason": ""}
         case EventType.WORKFLOW_FAILED:
-            return {"error": error_for_user(entry.payload["error"])}
+            return {"error": error_for_user(event.payload["error"])}
         case EventType.VARIABLE_SET:
-            payload = entry.payload
+            payload = event.payload
             return payload if payload.get("public") else None
         case EventType.UPDATE_REPLIED:
-            payload = entry.payload
+            payload = event.payload
             updates = await call.store.events.at(run_id, [payload["update_id"]])
             if any(update.name in CHAT_MESSAGES for update in updates):
                 return {**payload, "result": reply_for_user(payload["result"])}
         case EventType.APPROVAL_REQUESTED | EventType.APPROVAL_RESOLVED:
-            payload = entry.payload
+            payload = event.payload
             if await call.store.approvals.is_in_chat(
                 call.tenant_id, payload["approval_key"], run_id
             ):
-                is_request = entry.type == EventType.APPROVAL_REQUESTED
+                is_request = event.type == EventType.APPROVAL_REQUESTED
                 return {**payload, "arguments_schema": None} if is_request else payload
         case EventType.MESSAGE_COMPLETED:
-            payload = entry.payload
+            payload = event.payload
             return None if payload.get("background") else _message_for_user(payload)
-        case kind if kind in SENT_TYPES and entry.name in CHAT_MESSAGES:
-            return dict(entry.payload)
+        case kind if kind in SENT_TYPES and event.name in CHAT_MESSAGES:
+            return dict(event.payload)
         case kind if kind in _TRANSCRIPT_TYPES:
-            payload = entry.payload
+            payload = event.payload
             return payload if isinstance(payload, dict) and not payload.get("background") else None
     return None
 

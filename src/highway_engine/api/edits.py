@@ -5,7 +5,7 @@ import logging
 
 from highway_engine.api.routing import Call
 from highway_engine.core.errors import Conflict, Failure, InvalidInput, describe
-from highway_engine.core.events import Entry, EventType, inbox_name
+from highway_engine.core.events import EventType, LogEvent, inbox_name
 from highway_engine.core.runs import RunInfo, Status
 from highway_engine.core.schemas import Violation, summarize, validate
 from highway_engine.core.steps import RunningStep, StepCall, attempt_over, attempt_step
@@ -71,7 +71,7 @@ async def _ask_tool(call: Call, approval: Approval, arguments: JsonObject) -> Fa
 async def _check_here(call: Call, run: RunInfo, edited: ToolCall) -> None:
     """As a step of the run, which the tool's code may ask for, though one that is not logged."""
 
-    async def emit(entry: Entry) -> None:
+    async def emit(event: LogEvent) -> None:
         raise attempt_over()
 
     name = f"{edited.tool.name}.check"
@@ -91,12 +91,12 @@ async def _ask_run(
 
     # It comes in under the decision's name, so the wait for that is all the run needs.
     name = inbox_name(EventType.APPROVAL_RESOLVED, approval.approval_key)
-    update = Entry.of(EventType.UPDATE_RECEIVED, {"name": name, "payload": arguments}, name)
+    update = LogEvent.of(EventType.UPDATE_RECEIVED, {"name": name, "payload": arguments}, name)
     await call.store.control.send(call.tenant_id, run.info.id, update, None)
 
-    def is_answer(entry: Entry) -> bool:
-        is_reply = entry.type == EventType.UPDATE_REPLIED and entry.name == str(update.seq)
-        return is_reply or (entry.type, entry.name) == (EventType.APPROVAL_RESOLVED, name)
+    def is_answer(event: LogEvent) -> bool:
+        is_reply = event.type == EventType.UPDATE_REPLIED and event.name == str(update.seq)
+        return is_reply or (event.type, event.name) == (EventType.APPROVAL_RESOLVED, name)
 
     answer = await call.wait_for(run.info.id, update.seq, CHECK_SECONDS, is_answer, fresh=False)
     if answer is None:

@@ -22,7 +22,7 @@ from highway_engine.api.responses import failure, success
 from highway_engine.api.watching import Watching
 from highway_engine.core.access import ChatPermission, Permission, Token
 from highway_engine.core.errors import EngineError, InvalidInput
-from highway_engine.core.events import Entry
+from highway_engine.core.events import LogEvent
 from highway_engine.core.limits import check_name
 from highway_engine.core.runs import is_uuid
 from highway_engine.core.values import Json
@@ -80,16 +80,16 @@ class Call:
         run_id: str,
         after: int,
         seconds: float,
-        wanted: Callable[[Entry], bool] = lambda entry: False,
+        wanted: Callable[[LogEvent], bool] = lambda event: False,
         *,
         fresh: bool,
         after_at: datetime | None = None,
-    ) -> Entry | None:
+    ) -> LogEvent | None:
         """`Watching.first`, for a client that is still there and whose token is still good."""
         position, has_left = Position(run_id, after, after_at), self.request.is_disconnected
-        entry = await self.watching.first(position, seconds, wanted, has_left, fresh=fresh)
+        event = await self.watching.first(position, seconds, wanted, has_left, fresh=fresh)
         await self.gate.identify(self.authorization)
-        return entry
+        return event
 
 
 @dataclass

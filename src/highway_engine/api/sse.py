@@ -10,7 +10,7 @@ from starlette.types import Receive, Scope, Send
 from highway_engine.api.responses import failure
 from highway_engine.api.routing import Call
 from highway_engine.core.errors import EngineError, LimitExceeded
-from highway_engine.store.database.pool import patiently
+from highway_engine.store.database.pool import retry_unavailable
 
 HEARTBEAT = b": heartbeat\n\n"
 
@@ -51,7 +51,7 @@ class EventStream(Response):
             with suppress(EngineError):  # the client reconnects, and is told why then
                 async with aclosing(self._frames) as frames:
                     async for frame in frames:
-                        await patiently(call.gate.identify, call.authorization)
+                        await retry_unavailable(call.gate.identify, call.authorization)
                         await send({"type": "http.response.body", "body": frame, "more_body": True})
         finally:
             await send({"type": "http.response.body"})

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 import msgspec
 
 from highway_engine.core.errors import Failure
-from highway_engine.core.events import Entry
+from highway_engine.core.events import LogEvent
 from highway_engine.core.limits import MAX_WAIT_SECONDS
 from highway_engine.core.runs import Status
 from highway_engine.core.values import JsonObject
@@ -76,5 +76,5 @@ class EventView(msgspec.Struct, gc=False):
     payload: Any
 
     @classmethod
-    def of(cls, entry: Entry) -> Self:
-        return cls(entry.seq, entry.type, entry.at, msgspec.Raw(entry.data))
+    def of(cls, event: LogEvent) -> Self:
+        return cls(event.seq, event.type, event.at, msgspec.Raw(event.data))

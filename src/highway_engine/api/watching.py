@@ -9,8 +9,8 @@ from typing import Any
 from async_lru import alru_cache
 
 from highway_engine.core.errors import LimitExceeded, LogRewound, Unavailable
-from highway_engine.core.events import FINAL_TYPES, Entry
-from highway_engine.store.database.pool import patiently
+from highway_engine.core.events import FINAL_TYPES, LogEvent
+from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.log.reader import Position
 from highway_engine.store.runs.queries import no_such_run
 from highway_engine.store.store import Store
@@ -18,7 +18,7 @@ from highway_engine.store.store import Store
 HEARTBEAT_SECONDS = 15
 PRESENCE_SECONDS = 5
 BUFFER_BYTES = 256 * 1024
-_ENTRY_OVERHEAD = 200
+_EVENT_OVERHEAD = 200
 
 
 class Watching:
@@ -41,23 +41,23 @@ class Watching:
         self,
         after: Position,
         seconds: float,
-        wanted: Callable[[Entry], bool],
+        wanted: Callable[[LogEvent], bool],
         has_left: Callable[[], Awaitable[bool]],
         *,
         fresh: bool,
-    ) -> Entry | None:
-        """The first entry that is wanted or final. `fresh`: `after` was written just now."""
+    ) -> LogEvent | None:
+        """The first event that is wanted or final. `fresh`: `after` was written just now."""
         loop = asyncio.get_running_loop()
         deadline, woken = loop.time() + seconds, loop.create_future()
-        found: Entry | None = None
+        found: LogEvent | None = None
         is_lost = False
 
-        def receive(entries: list[Entry]) -> None:
+        def receive(events: list[LogEvent]) -> None:
             nonlocal found
-            for entry in entries:
-                if found is None and (entry.type in FINAL_TYPES or wanted(entry)):
-                    found = entry
-                    _settle(woken, entry)
+            for event in events:
+                if found is None and (event.type in FINAL_TYPES or wanted(event)):
+                    found = event
+                    _settle(woken, event)
 
         def lose() -> None:
             nonlocal is_lost
@@ -87,16 +87,16 @@ class Watching:
             )
         return await self.first(after, deadline - loop.time(), wanted, has_left, fresh=False)
 
-    async def follow(self, after: Position) -> AsyncGenerator[list[Entry], None]:
-        """A log in batches, up to its final entry. An empty batch marks a quiet spell.
+    async def follow(self, after: Position) -> AsyncGenerator[list[LogEvent], None]:
+        """A log in batches, up to its final event. An empty batch marks a quiet spell.
 
         A reader that falls behind goes back to paging, so it holds one page at most. If the run
         is deleted before the reader has seen its end, this raises NotFound, and if the log loses
-        an entry that the reader has had, LogRewound.
+        an event that the reader has had, LogRewound.
         """
         run_id = after.run_id
         while True:
-            while page := await patiently(self._store.events.page, run_id, after.seq):
+            while page := await retry_unavailable(self._store.events.page, run_id, after.seq):
                 await self._check(after)
                 yield page
                 if page[-1].type in FINAL_TYPES:
@@ -105,10 +105,10 @@ class Watching:
             live = _Buffer(self._store, after)
             try:
                 await self._check(after)
-                while live.entries or not live.is_closed:
-                    if not live.entries:
+                while live.events or not live.is_closed:
+                    if not live.events:
                         await self._wait(live.filled(), HEARTBEAT_SECONDS)
-                    if not live.entries and run_id in await self._deleted():
+                    if not live.events and run_id in await self._deleted():
                         raise no_such_run(run_id)
                     yield (batch := live.take())
                     if batch and batch[-1].type in FINAL_TYPES:
@@ -130,8 +130,8 @@ class Watching:
             self.streams[tenant_id] -= 1
 
     async def _check(self, position: Position) -> None:
-        if position.seq and await patiently(self._store.events.has_lost, position):
-            if await patiently(self._store.runs.missing, [position.run_id]):
+        if position.seq and await retry_unavailable(self._store.events.has_lost, position):
+            if await retry_unavailable(self._store.runs.missing, [position.run_id]):
                 raise no_such_run(position.run_id)
             raise LogRewound(
                 "The database has failed over and lost the last events of this run. "
@@ -139,7 +139,7 @@ class Watching:
             )
 
     async def _find_deleted(self) -> set[str]:
-        return await patiently(self._store.runs.missing, self._store.feed.followed)
+        return await retry_unavailable(self._store.runs.missing, self._store.feed.followed)
 
     async def _wait(self, future: asyncio.Future[Any], seconds: float) -> None:
         timer = asyncio.get_running_loop().call_later(seconds, _settle, future, None)
@@ -156,7 +156,7 @@ class _Buffer:
     """It closes itself when it overflows, and when the log goes back."""
 
     def __init__(self, store: Store, after: Position) -> None:
-        self.entries: list[Entry] = []
+        self.events: list[LogEvent] = []
         self.is_closed = False
         self._size = 0
         self._filled: asyncio.Future[None] | None = None
@@ -168,21 +168,21 @@ class _Buffer:
         self._filled = asyncio.get_running_loop().create_future()
         return self._filled
 
-    def take(self) -> list[Entry]:
-        entries, self.entries, self._size = self.entries, [], 0
-        return entries
+    def take(self) -> list[LogEvent]:
+        events, self.events, self._size = self.events, [], 0
+        return events
 
     def close(self) -> None:
         self.is_closed = True
         self._feed.unfollow(self._follower)
         self._wake()
 
-    def _receive(self, entries: list[Entry]) -> None:
-        self._size += sum(len(entry.data) + _ENTRY_OVERHEAD for entry in entries)
+    def _receive(self, events: list[LogEvent]) -> None:
+        self._size += sum(len(event.data) + _EVENT_OVERHEAD for event in events)
         if self._size > BUFFER_BYTES:
             self.close()
         else:
-            self.entries += entries
+            self.events += events
             self._wake()
 
     def _wake(self) -> None:

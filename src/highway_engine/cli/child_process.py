@@ -1,7 +1,7 @@
 """Child processes that cannot outlive their parent, even one that is killed with SIGKILL.
 
-`python -m highway_engine.cli.child_process MODULE ARGS...` is `python -m MODULE ARGS...`, but it stops
-when its standard input closes, as a pipe does when the process at the other end has gone.
+`python -m highway_engine.cli.child_process MODULE ARGS...` is `python -m MODULE ARGS...`, but it
+stops when its standard input closes, as a pipe does when the process at the other end has gone.
 """
 
 import os

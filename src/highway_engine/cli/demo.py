@@ -13,7 +13,7 @@ import click
 import httpx2
 
 from highway_engine.api import ports
-from highway_engine.cli import keyboard, tether
+from highway_engine.cli import child_process, keyboard
 from highway_engine.core.errors import Unauthenticated, Unavailable
 from highway_engine.core.grants import DEMO_TENANT
 from highway_engine.llm.ready import ready_model
@@ -34,7 +34,7 @@ class _Service:
 
     def __init__(self, name: str, arguments: Sequence[str], env: dict[str, str]) -> None:
         self.name = name
-        self._start = partial(tether.start, arguments, env)
+        self._start = partial(child_process.start, arguments, env)
         self._restart_at: float | None = None
         self.process = self._start()
 
@@ -51,7 +51,7 @@ class _Service:
             click.secho(f"Started a new {self.name} (pid {self.process.pid}).", fg="green")
 
     def stop(self) -> None:
-        tether.stop(self.process)
+        child_process.stop(self.process)
 
 
 @click.command()

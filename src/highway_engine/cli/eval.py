@@ -14,7 +14,7 @@ import httpx2
 import msgspec
 
 from highway_engine.api import ports
-from highway_engine.cli import tether
+from highway_engine.cli import child_process
 from highway_engine.cli.output import json_option, one_line, print_fields, print_json
 from highway_engine.cli.serve import import_option
 from highway_engine.client import Client
@@ -99,8 +99,8 @@ def _private_engine(modules: tuple[str, ...]) -> Iterator[Client]:
             "HWE_DRAIN_SECONDS": "0",
         }
         imports = [f"--import={module}" for module in modules]
-        server = tether.start(["highway_engine", "serve", f"--port={port}", *imports], env)
-        stack.callback(tether.stop, server)
+        server = child_process.start(["highway_engine", "serve", f"--port={port}", *imports], env)
+        stack.callback(child_process.stop, server)
         url = f"http://{ports.HOST}:{port}/api/v1"
         while not _answers(url):
             if server.poll() is not None:

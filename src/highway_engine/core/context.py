@@ -28,8 +28,8 @@ from highway_engine.core.errors import (
 from highway_engine.core.events import (
     ENGINE_PREFIX,
     ENGINE_TYPES,
-    Entry,
     EventType,
+    LogEvent,
     Message,
     inbox_name,
 )
@@ -193,8 +193,8 @@ class Context:
         await self.update_now()  # a wait for an answer to it counts from when it can be seen
 
     def record(self, type: str, payload: Any, *, name: str | None = None) -> None:
-        """Add an entry of any type to the log. For building blocks such as the agent loop."""
-        self._driver.record(Entry.of(type, payload, name))
+        """Add an event of any type to the log. For building blocks such as the agent loop."""
+        self._driver.record(LogEvent.of(type, payload, name))
 
     def set_variable(self, name: str, value: Any, *, public: bool = False) -> None:
         """Keep a copy of a value where clients can query it. It survives snapshots.
@@ -203,11 +203,11 @@ class Context:
         """
         check_name("A variable's name", name)
         payload = {"name": name, "value": value}
-        entry = Entry.of(
+        event = LogEvent.of(
             EventType.VARIABLE_SET, payload | {"public": True} if public else payload, name
         )
         data = bytearray(encode(value))
-        self._record_variable(name, len(data), entry)
+        self._record_variable(name, len(data), event)
         self._variables[name] = data
 
     def append_variable(self, name: str, item: Any) -> None:
@@ -215,9 +215,9 @@ class Context:
         items = self._variables.get(check_name("A variable's name", name), bytearray(b"[]"))
         if not items.startswith(b"["):
             raise InvalidInput(f"Variable '{name}' is not a list, so nothing can be added to it.")
-        entry = Entry.of(EventType.VARIABLE_APPENDED, {"name": name, "item": item}, name)
+        event = LogEvent.of(EventType.VARIABLE_APPENDED, {"name": name, "item": item}, name)
         addition = b"," * (items != b"[]") + encode(item)
-        self._record_variable(name, len(items) + len(addition), entry)
+        self._record_variable(name, len(items) + len(addition), event)
         items[-1:] = addition + b"]"  # in place, or a long list would be copied for every item
         self._variables[name] = items
 
@@ -295,7 +295,7 @@ class Context:
         Approvals stay open, and children go on until the run ends.
         """
         variables = {name: decode(data) for name, data in self._variables.items()}
-        state, variables = decode(encode([state, variables]))  # one entry must hold them both
+        state, variables = decode(encode([state, variables]))  # one event must hold them both
         snapshot = Snapshot(state, variables, self._operations + 1, self.last_message_id)
         await self._driver.restart(snapshot)
 
@@ -312,7 +312,7 @@ class Context:
             return PendingApproval(self, filed, deadline)
         return PendingApproval(self, filed["key"], restore(filed["expires_at"], datetime | None))
 
-    def _record_variable(self, name: str, size: int, entry: Entry) -> None:
+    def _record_variable(self, name: str, size: int, event: LogEvent) -> None:
         total = self._variables_size + size - len(self._variables.get(name, b""))
         if size > MAX_VALUE_BYTES or total > MAX_VARIABLES_BYTES:
             raise LimitExceeded(
@@ -320,7 +320,7 @@ class Context:
                 f"for one and {MAX_VARIABLES_BYTES:,} for all. Store data elsewhere and keep a "
                 "reference."
             )
-        self._driver.record(entry)
+        self._driver.record(event)
         self._variables_size = total
 
     def _name_of(self, child: WorkflowFunction) -> str:

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import msgspec
 
-from highway_engine.core.events import Entry, EventType, Message, inbox_name
+from highway_engine.core.events import EventType, LogEvent, Message, inbox_name
 from highway_engine.core.steps import StepCall
 from highway_engine.core.values import Json, JsonObject
 
@@ -32,18 +32,18 @@ class Wait(msgspec.Struct):
     def is_for_approval(self) -> bool:
         return any(name.startswith(_APPROVAL) for name in self.names)
 
-    def started(self) -> Entry:
+    def started(self) -> LogEvent:
         shown = {"events": self.names, "deadline": self.deadline, "label": self.label}
-        return self._entry(EventType.WAIT_STARTED, shown)
+        return self._event(EventType.WAIT_STARTED, shown)
 
-    def completed(self, message_seq: int | None) -> Entry:
-        return self._entry(EventType.WAIT_COMPLETED, {"message_seq": message_seq})
+    def completed(self, message_seq: int | None) -> LogEvent:
+        return self._event(EventType.WAIT_COMPLETED, {"message_seq": message_seq})
 
-    def cancelled(self) -> Entry:
-        return self._entry(EventType.WAIT_CANCELLED, {})
+    def cancelled(self) -> LogEvent:
+        return self._event(EventType.WAIT_CANCELLED, {})
 
-    def _entry(self, type: EventType, fields: JsonObject) -> Entry:
-        return Entry.of(type, {"wait_id": self.id, **fields}, self.id)
+    def _event(self, type: EventType, fields: JsonObject) -> LogEvent:
+        return LogEvent.of(type, {"wait_id": self.id, **fields}, self.id)
 
 
 class ChildCall(msgspec.Struct):
@@ -84,7 +84,7 @@ class Driver(Protocol):
     async def restart(self, snapshot: Snapshot) -> None:
         """Call the workflow afresh from the snapshot. It does not return."""
 
-    def record(self, entry: Entry) -> None:
-        """Add an entry to the log, once, ahead of anything that the workflow does next."""
+    def record(self, event: LogEvent) -> None:
+        """Add an event to the log, once, ahead of anything that the workflow does next."""
 
     def patched(self, name: str) -> bool: ...

@@ -1,4 +1,4 @@
-"""The entries of a run's log: its journal, audit trail, stream, timeline and transcript.
+"""The events of a run's log: its journal, audit trail, stream, timeline and transcript.
 
 `docs/events.md` lists the payload of each type.
 """
@@ -80,16 +80,16 @@ def inbox_name(kind: EventType, subject: str) -> str:
     return f"{ENGINE_PREFIX}{kind}:{subject}"
 
 
-class Entry(msgspec.Struct, gc=False):
+class LogEvent(msgspec.Struct, gc=False):
     """One line of a log. The payload stays JSON text until somebody needs its value."""
 
     type: str
     data: bytes
     at: datetime
     name: str | None = None
-    """What the entry is about: a step id, a variable, a message id or an inbox name."""
+    """What the event is about: a step id, a variable, a message id or an inbox name."""
     seq: int = 0
-    """The entry's place in its run's log, known once it is committed."""
+    """The event's place in its run's log, known once it is committed."""
     epoch: int | None = None
     """The tenure of the worker that wrote it; None if it came from outside the run."""
 
@@ -113,15 +113,15 @@ class Entry(msgspec.Struct, gc=False):
         return 1 + len(self.data) // QUEUED_MESSAGE_BYTES if self.type in SENT_TYPES else 0
 
 
-def sent_entry(kind: EventType, name: str, payload: Json) -> Entry:
+def sent_event(kind: EventType, name: str, payload: Json) -> LogEvent:
     """A signal or an update, as a client sends it."""
     if check_name("A message's name", name).startswith(ENGINE_PREFIX):
         raise InvalidInput(f"Names that begin with {ENGINE_PREFIX} are the engine's own.")
-    return Entry.of(kind, {"name": name, "payload": payload}, name)
+    return LogEvent.of(kind, {"name": name, "payload": payload}, name)
 
 
 class Message(msgspec.Struct, frozen=True):
-    """An inbox entry as a workflow receives it. It may be kept in a snapshot."""
+    """An inbox event as a workflow receives it. It may be kept in a snapshot."""
 
     id: int
     name: str
@@ -129,11 +129,11 @@ class Message(msgspec.Struct, frozen=True):
     wants_reply: bool = False
 
     @classmethod
-    def from_entry(cls, entry: Entry) -> Self:
-        payload = entry.payload
+    def from_event(cls, event: LogEvent) -> Self:
+        payload = event.payload
         return cls(
-            id=entry.seq,
-            name=entry.name or "",
-            payload=payload["payload"] if entry.type in SENT_TYPES else payload,
-            wants_reply=entry.type == EventType.UPDATE_RECEIVED,
+            id=event.seq,
+            name=event.name or "",
+            payload=payload["payload"] if event.type in SENT_TYPES else payload,
+            wants_reply=event.type == EventType.UPDATE_RECEIVED,
         )

@@ -11,7 +11,7 @@ from uuid import UUID, uuid5
 
 import msgspec
 
-from highway_engine.core.events import Entry
+from highway_engine.core.events import LogEvent
 
 _UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 
@@ -30,7 +30,7 @@ class Status(StrEnum):
 FINAL_STATUSES = frozenset({Status.COMPLETED, Status.FAILED, Status.CANCELLED})
 
 
-def status_after(final: Entry) -> Status:
+def status_after(final: LogEvent) -> Status:
     return Status(final.type.removeprefix("workflow_"))
 
 

@@ -1,12 +1,12 @@
-"""Taking turns at something that a process has little of."""
+"""Limits on something that a process has little of."""
 
 import asyncio
 from collections.abc import Hashable
 from weakref import WeakValueDictionary
 
-_lines: WeakValueDictionary[Hashable, asyncio.Semaphore] = WeakValueDictionary()
+_semaphores: WeakValueDictionary[Hashable, asyncio.Semaphore] = WeakValueDictionary()
 
 
-def turn_at(*what: Hashable, at_once: int = 1) -> asyncio.Semaphore:
-    """The line that all who name the same thing share. It is forgotten when nobody is in it."""
-    return _lines.setdefault((asyncio.get_running_loop(), what), asyncio.Semaphore(at_once))
+def keyed_semaphore(*key: Hashable, at_once: int = 1) -> asyncio.Semaphore:
+    """One semaphore for all who give the same key. It is dropped when nobody uses it."""
+    return _semaphores.setdefault((asyncio.get_running_loop(), key), asyncio.Semaphore(at_once))

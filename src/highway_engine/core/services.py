@@ -5,7 +5,7 @@ from typing import Protocol
 
 from highway_engine.core.approvals import ApprovalRequest, Verdict
 from highway_engine.core.breakers import BreakerRules
-from highway_engine.core.events import Entry
+from highway_engine.core.events import LogEvent
 from highway_engine.core.values import Json, JsonObject
 
 
@@ -38,14 +38,14 @@ class Services(Protocol):
     async def signal(self, run_id: str, name: str, payload: Json, *, key: str) -> None:
         """Send a signal to a run of this tenant, once per key. It may have an engine's name."""
 
-    async def publish(self, run_id: str, entry: Entry, *, key: str | None = None) -> None:
-        """Show an entry in the log of another run, once per key. That run does not act on it.
+    async def publish(self, run_id: str, event: LogEvent, *, key: str | None = None) -> None:
+        """Show an event in the log of another run, once per key. That run does not act on it.
 
         Like `emit`, it raises Interrupted in a worker that has been taken over.
         """
 
-    async def entries_about(self, run_id: str, name: str) -> list[Entry]:
-        """The entries of a log that carry this name, such as the pieces of one message."""
+    async def events_about(self, run_id: str, name: str) -> list[LogEvent]:
+        """The events of a log that carry this name, such as the pieces of one message."""
 
     async def share_event(self, name: str, payload: Json, *, key: str) -> None:
         """Keep an event for the tenant's runs, once per key, and ring those that listen."""

@@ -21,9 +21,9 @@ from highway_engine.core.errors import (
     conceal_secrets,
     describe,
 )
-from highway_engine.core.events import Entry, EventType
+from highway_engine.core.events import EventType, LogEvent
 from highway_engine.core.runs import RunInfo, derive_id
-from highway_engine.core.semaphores import turn_at
+from highway_engine.core.semaphores import keyed_semaphore
 from highway_engine.core.services import Services
 from highway_engine.core.values import JsonObject
 
@@ -91,7 +91,7 @@ class StepCall(msgspec.Struct):
             f"Step '{self.name}' lost its worker, so it may or may not have taken effect."
         )
 
-    def started(self, attempt: int, worker: str, **more: Any) -> Entry:
+    def started(self, attempt: int, worker: str, **more: Any) -> LogEvent:
         fields = {"kind": self.kind, "attempt": attempt, "worker": worker, **more}
         if not self.repeatable:
             fields["repeatable"] = False
@@ -99,28 +99,28 @@ class StepCall(msgspec.Struct):
             fields["fingerprint"] = self.fingerprint
         fields["input"] = self.input
         try:
-            return self._entry(EventType.STEP_STARTED, fields)
+            return self._event(EventType.STEP_STARTED, fields)
         except EngineError:  # the input is only for show, so it need not be JSON
-            return self._entry(EventType.STEP_STARTED, {**fields, "input": _types_of(self.args)})
+            return self._event(EventType.STEP_STARTED, {**fields, "input": _types_of(self.args)})
 
-    def completed(self, output: Any) -> Entry:
+    def completed(self, output: Any) -> LogEvent:
         try:
-            return self._entry(EventType.STEP_COMPLETED, {"output": output})
+            return self._event(EventType.STEP_COMPLETED, {"output": output})
         except EngineError as error:
             if self.repeatable:
                 raise
             # To call it failed would invite the workflow, or a retry, to do it again.
             raise Interrupted(f"Step '{self.name}' ran, but its result is lost. {error}") from None
 
-    def failed(self, attempt: int, error: BaseException, retry_at: datetime | None) -> Entry:
+    def failed(self, attempt: int, error: BaseException, retry_at: datetime | None) -> LogEvent:
         fields = {"attempt": attempt, "error": describe(error), "retry_at": retry_at}
-        return self._entry(EventType.STEP_FAILED, fields)
+        return self._event(EventType.STEP_FAILED, fields)
 
-    def cancelled(self, *, outcome_unknown: bool, **more: Any) -> Entry:
-        return self._entry(EventType.STEP_CANCELLED, {"outcome_unknown": outcome_unknown, **more})
+    def cancelled(self, *, outcome_unknown: bool, **more: Any) -> LogEvent:
+        return self._event(EventType.STEP_CANCELLED, {"outcome_unknown": outcome_unknown, **more})
 
-    def _entry(self, type: EventType, fields: JsonObject) -> Entry:
-        return Entry.of(type, {"step_id": self.id, "name": self.name, **fields}, self.id)
+    def _event(self, type: EventType, fields: JsonObject) -> LogEvent:
+        return LogEvent.of(type, {"step_id": self.id, "name": self.name, **fields}, self.id)
 
 
 def _types_of(args: tuple[Any, ...]) -> list[str]:
@@ -134,8 +134,8 @@ class RunningStep(msgspec.Struct):
     id: str
     attempt: int
     services: Services
-    emit: Callable[[Entry], Awaitable[None]]
-    """Add an entry to the run's log and wait until it is committed."""
+    emit: Callable[[LogEvent], Awaitable[None]]
+    """Add an event to the run's log and wait until it is committed."""
     began_in: str | None = None
     """The run that made the first attempt, if this run is a retry or a fork of it."""
     threads: set[Future[Any]] = set()
@@ -232,7 +232,7 @@ def _is_async(function: Callable[..., Any]) -> bool:
 
 async def _in_thread(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
     step = _running.get(None)
-    async with turn_at("thread", current_tenant(), at_once=threads.THREADS_PER_TENANT):
+    async with keyed_semaphore("thread", current_tenant(), at_once=threads.THREADS_PER_TENANT):
         thread = threads.pool.submit(copy_context().run, function, *args)
         try:
             result = await asyncio.wrap_future(thread)

@@ -7,7 +7,7 @@ from highway_engine.core.cron import next_time
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.hints import did_you_mean
 from highway_engine.core.limits import check_name
-from highway_engine.core.semaphores import turn_at
+from highway_engine.core.semaphores import keyed_semaphore
 from highway_engine.core.values import Json, encode
 from highway_engine.definitions import builtins as builtins  # registers its tools
 from highway_engine.definitions import model
@@ -39,7 +39,7 @@ def compile_definition(document: Json) -> Definition:
 
 async def compile_for(tenant_id: str, document: Json) -> Definition:
     """A large definition takes seconds, so no tenant may have all the threads."""
-    async with turn_at("compiling", tenant_id, at_once=MAX_COMPILING):
+    async with keyed_semaphore("compiling", tenant_id, at_once=MAX_COMPILING):
         return await asyncio.to_thread(compile_definition, document)
 
 

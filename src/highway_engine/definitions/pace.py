@@ -3,7 +3,7 @@
 import asyncio
 
 from highway_engine.core.context import Context
-from highway_engine.core.semaphores import turn_at
+from highway_engine.core.semaphores import keyed_semaphore
 from highway_engine.core.steps import current_step
 from highway_engine.definitions.language.meter import OPERATION, Meter
 from highway_engine.definitions.limits import MAX_FAN_OUT, MAX_PARALLEL_TASKS, MAX_WORK
@@ -67,6 +67,6 @@ class Pace:
 
 async def _make_way(seconds: float) -> None:
     """A tenant's runs go on one by one, so that its slices cannot add up to a stall."""
-    async with turn_at("pause", current_step().run.tenant_id):
+    async with keyed_semaphore("pause", current_step().run.tenant_id):
         await asyncio.sleep(0.001)  # the slice of the run before comes during this
         await asyncio.sleep(seconds)

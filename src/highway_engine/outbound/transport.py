@@ -10,7 +10,7 @@ from typing import Any
 import httpcore2
 import httpx2
 
-from highway_engine.core.semaphores import turn_at
+from highway_engine.core.semaphores import keyed_semaphore
 from highway_engine.core.steps import current_tenant
 from highway_engine.outbound.addresses import permitted
 from highway_engine.outbound.stream import connect
@@ -27,7 +27,7 @@ async def resolve(host: str, port: int) -> list[str]:
     try:
         found = look_up(flags=socket.AI_NUMERICHOST)  # an address needs no thread
     except socket.gaierror:
-        async with turn_at("lookup", current_tenant(), at_once=_LOOKUPS_PER_TENANT):
+        async with keyed_semaphore("lookup", current_tenant(), at_once=_LOOKUPS_PER_TENANT):
             found = await asyncio.get_running_loop().run_in_executor(_threads, look_up)
     return list(dict.fromkeys(str(address[0]) for *_, address in found))
 

@@ -18,6 +18,6 @@ select
 """
 
 
-async def take_census(db: Database) -> dict[str, float]:
+async def read_metrics(db: Database) -> dict[str, float]:
     (row,) = await db.fetch(_CENSUS)
     return {name: float(value or 0) for name, value in row.items()}

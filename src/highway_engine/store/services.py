@@ -11,11 +11,11 @@ from highway_engine.core import clock
 from highway_engine.core.approvals import ApprovalRequest, Decision, Verdict
 from highway_engine.core.breakers import BreakerRules
 from highway_engine.core.errors import Conflict, NotFound
-from highway_engine.core.events import Entry, EventType
+from highway_engine.core.events import EventType, LogEvent
 from highway_engine.core.redaction import remember
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.values import Json, JsonObject, decode, encode
-from highway_engine.store.database.pool import patiently
+from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.log.sources import Source
 from highway_engine.store.scheduling.schedules import Plan
 from highway_engine.store.tenants.definitions import Target
@@ -36,106 +36,110 @@ class RunServices:
     async def open_approval(
         self, key: str, request: ApprovalRequest, timeout: float | None
     ) -> datetime | None:
-        return await patiently(self._store.approvals.open, self._run, key, request, timeout)
+        return await retry_unavailable(self._store.approvals.open, self._run, key, request, timeout)
 
     async def close_approval(self, key: str, verdict: Verdict) -> None:
         decision = Decision(key, verdict, clock.now())
         with suppress(Conflict, NotFound):
             # A fork's log also has the keys of its original, whose requests are not its to close.
-            await patiently(self._store.approvals.get, self._tenant_id, key, self._run.id)
-            await patiently(self._store.approvals.decide, self._tenant_id, decision)
+            await retry_unavailable(self._store.approvals.get, self._tenant_id, key, self._run.id)
+            await retry_unavailable(self._store.approvals.decide, self._tenant_id, decision)
 
     async def start_child(
         self, run_id: str, workflow_name: str, inputs: JsonObject, *, is_python: bool
     ) -> None:
-        family = self._store.family
-        await patiently(family.start_child, self._run, run_id, workflow_name, inputs, is_python)
+        family = self._store.children
+        await retry_unavailable(
+            family.start_child, self._run, run_id, workflow_name, inputs, is_python
+        )
 
     async def cancel_child(self, run_id: str) -> None:
-        await patiently(self._store.family.cancel_child, self._run, run_id)
+        await retry_unavailable(self._store.children.cancel_child, self._run, run_id)
 
     async def put_schedule(
         self, job_name: str, cron: str, workflow: str, inputs: JsonObject, version: int | None
     ) -> JsonObject:
-        target = await patiently(
+        target = await retry_unavailable(
             self._store.definitions.resolve, self._tenant_id, workflow, version
         )
         if version is None and target.name == workflow:
             target = Target(workflow)
         plan = Plan(job_name, cron, target.name, target.definition_id, inputs)
-        schedule = await patiently(self._store.schedules.add, self._tenant_id, plan)
+        schedule = await retry_unavailable(self._store.schedules.add, self._tenant_id, plan)
         return dict(decode(encode(schedule)))
 
     async def signal(self, run_id: str, name: str, payload: Json, *, key: str) -> None:
-        entry = Entry.of(EventType.SIGNAL_RECEIVED, {"name": name, "payload": payload}, name)
-        await patiently(self._store.control.send, self._tenant_id, run_id, entry, key)
+        event = LogEvent.of(EventType.SIGNAL_RECEIVED, {"name": name, "payload": payload}, name)
+        await retry_unavailable(self._store.control.send, self._tenant_id, run_id, event, key)
 
-    async def publish(self, run_id: str, entry: Entry, *, key: str | None = None) -> None:
+    async def publish(self, run_id: str, event: LogEvent, *, key: str | None = None) -> None:
         key = f"published:{key or uuid4()}"
         with suppress(Conflict, NotFound):  # nobody is left to read it
-            await patiently(
-                self._store.control.add, self._tenant_id, run_id, entry, key, self._source
+            await retry_unavailable(
+                self._store.control.add, self._tenant_id, run_id, event, key, self._source
             )
 
-    async def entries_about(self, run_id: str, name: str) -> list[Entry]:
+    async def events_about(self, run_id: str, name: str) -> list[LogEvent]:
         if run_id not in (self._run.id, self._run.root_id):
-            await patiently(self._store.runs.get, self._tenant_id, run_id)
-        return await patiently(self._store.events.about, run_id, name)
+            await retry_unavailable(self._store.runs.get, self._tenant_id, run_id)
+        return await retry_unavailable(self._store.events.about, run_id, name)
 
     async def share_event(self, name: str, payload: Json, *, key: str) -> None:
-        await patiently(self._store.shared_events.emit, self._run, name, payload, key)
+        await retry_unavailable(self._store.shared_events.emit, self._run, name, payload, key)
 
     async def next_event(
         self, name: str, bell: str, *, after: int, only_new: bool
     ) -> JsonObject | None:
         events = self._store.shared_events
-        return await patiently(events.next, self._run, name, bell, after, only_new)
+        return await retry_unavailable(events.next, self._run, name, bell, after, only_new)
 
     async def claim_task(self, key: str, token: str) -> JsonObject:
-        return await patiently(self._store.task_claims.claim, self._run, key, token)
+        return await retry_unavailable(self._store.task_claims.claim, self._run, key, token)
 
     async def settle_task(self, key: str, token: str, result: Json) -> None:
-        await patiently(self._store.task_claims.settle, self._run, key, token, result)
+        await retry_unavailable(self._store.task_claims.settle, self._run, key, token, result)
 
     async def release_task(self, key: str, token: str) -> None:
-        await patiently(self._store.task_claims.release, self._run, key, token)
+        await retry_unavailable(self._store.task_claims.release, self._run, key, token)
 
     async def check_breaker(self, key: str) -> None:
-        await patiently(self._store.breakers.check, self._tenant_id, key)
+        await retry_unavailable(self._store.breakers.check, self._tenant_id, key)
 
     async def report_to_breaker(self, key: str, rules: BreakerRules, *, succeeded: bool) -> None:
-        await patiently(self._store.breakers.report, self._tenant_id, key, rules, succeeded)
+        await retry_unavailable(self._store.breakers.report, self._tenant_id, key, rules, succeeded)
 
     async def may_name_tools(self) -> bool:
-        if self._tenant_id == await patiently(self._store.definitions.operators_tenant):
+        if self._tenant_id == await retry_unavailable(self._store.definitions.operators_tenant):
             return True
-        return await patiently(self._store.family.is_declared_in_python, self._run)
+        return await retry_unavailable(self._store.children.is_declared_in_python, self._run)
 
     async def get_secret(self, name: str) -> str:
-        value = await patiently(self._store.secrets.get, self._tenant_id, name)
+        value = await retry_unavailable(self._store.secrets.get, self._tenant_id, name)
         return remember(self._tenant_id, value).value
 
     async def remember_secrets(self) -> None:
-        for value in await patiently(self._store.secrets.values, self._tenant_id):
+        for value in await retry_unavailable(self._store.secrets.values, self._tenant_id):
             remember(self._tenant_id, value)
 
     async def set_secret(self, name: str, value: str) -> None:
         remember(self._tenant_id, value)
-        await patiently(self._store.secrets.put, self._tenant_id, name, value)
+        await retry_unavailable(self._store.secrets.put, self._tenant_id, name, value)
 
     async def delete_secret(self, name: str) -> None:
-        await patiently(self._store.secrets.delete, self._tenant_id, name)
+        await retry_unavailable(self._store.secrets.delete, self._tenant_id, name)
 
     async def list_secrets(self) -> list[str]:
-        return await patiently(self._store.secrets.names, self._tenant_id)
+        return await retry_unavailable(self._store.secrets.names, self._tenant_id)
 
     async def add_usage(self, key: str, model: str, input_tokens: int, output_tokens: int) -> None:
         for observe in self._store.usage.observers:
             observe(model, input_tokens, output_tokens)
-        await patiently(self._store.usage.add, self._run, key, model, input_tokens, output_tokens)
+        await retry_unavailable(
+            self._store.usage.add, self._run, key, model, input_tokens, output_tokens
+        )
 
     async def tokens_under(self, prefix: str) -> tuple[int, int]:
-        return await patiently(self._store.usage.under, self._run, prefix)
+        return await retry_unavailable(self._store.usage.under, self._run, prefix)
 
     async def check_token_budget(self) -> None:
-        await patiently(self._store.usage.check_budget, self._tenant_id)
+        await retry_unavailable(self._store.usage.check_budget, self._tenant_id)

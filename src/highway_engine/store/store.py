@@ -9,8 +9,8 @@ from typing import Self
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.services import Services
 from highway_engine.core.tasks import running
-from highway_engine.store.database.notifier import Doorbell
-from highway_engine.store.database.pool import Database, fresh_session, patiently
+from highway_engine.store.database.notifier import Notifier
+from highway_engine.store.database.pool import Database, fresh_session, retry_unavailable
 from highway_engine.store.log.feed import Feed
 from highway_engine.store.log.reader import Events
 from highway_engine.store.log.sources import Source
@@ -22,7 +22,7 @@ from highway_engine.store.recovery.lost_steps import LostSteps
 from highway_engine.store.recovery.rewinds import Rewinds
 from highway_engine.store.recovery.watchdog import Watchdog
 from highway_engine.store.runs.approvals import Approvals
-from highway_engine.store.runs.children import Family
+from highway_engine.store.runs.children import ChildRuns
 from highway_engine.store.runs.control import Control
 from highway_engine.store.runs.deletion import Deletion
 from highway_engine.store.runs.forks import Forks
@@ -35,7 +35,7 @@ from highway_engine.store.scheduling.shared_events import SharedEvents
 from highway_engine.store.scheduling.task_claims import TaskClaims
 from highway_engine.store.services import RunServices
 from highway_engine.store.temporal.outbox import Outbox
-from highway_engine.store.temporal.payloads import Parcels
+from highway_engine.store.temporal.payloads import PayloadStore
 from highway_engine.store.temporal.writer import RemoteLog
 from highway_engine.store.tenants.definitions import Definitions
 from highway_engine.store.tenants.deliveries import Deliveries
@@ -57,11 +57,11 @@ class Store:
         # Runs advance on connections of their own, so that slow queries never hold them up.
         self._engine_db = Database(url, ENGINE_CONNECTIONS, WRITER_SETTINGS, pooled=pooled)
 
-        self.doorbell = Doorbell(url)
-        self.watchdog = Watchdog(url, self._engine_db, self.db, self.doorbell)
+        self.notifier = Notifier(url)
+        self.watchdog = Watchdog(url, self._engine_db, self.db, self.notifier)
         self.feed = Feed(Events(self._engine_db))
-        self.doorbell.on_run = self.feed.refresh
-        self.log = Log(self._engine_db, self.feed, self.doorbell)
+        self.notifier.on_run = self.feed.refresh
+        self.log = Log(self._engine_db, self.feed, self.notifier)
         self.claims = Claims(self._engine_db)
         self.outbox = Outbox(self._engine_db)
         self.remote_log = RemoteLog(self._engine_db, self.log, Events(self._engine_db))
@@ -71,17 +71,17 @@ class Store:
         self.approvals = Approvals(self.db, self.log)
         self.control = Control(self.log, self.runs, self.events, self.approvals)
         self.definitions = Definitions(self.db)
-        self.family = Family(self.db, self.runs, self.control, self.definitions)
-        self.forks = Forks(self.db, self.events, self.doorbell)
+        self.children = ChildRuns(self.db, self.runs, self.control, self.definitions)
+        self.forks = Forks(self.db, self.events, self.notifier)
         self.deletion = Deletion(self.db)
-        self.parcels = Parcels(self.db)
+        self.payloads = PayloadStore(self.db)
         self.parking = Parking(self.db, self.log)
         self.schedules = Schedules(self.db)
         self.holds = Holds(self.db, self.control, self.schedules)
         self.shared_events = SharedEvents(self.db, self.control)
         self.task_claims = TaskClaims(self.db)
         self.breakers = Breakers(self.db)
-        self.tokens = Tokens(self.db, self.doorbell)
+        self.tokens = Tokens(self.db, self.notifier)
         self.secrets = Secrets(self.db, secret_key)
         self.webhooks = Webhooks(self.db, self.secrets)
         self.deliveries = Deliveries(self.db)
@@ -98,7 +98,7 @@ class Store:
     @asynccontextmanager
     async def open(cls, url: str, secret_key: Callable[[], str]) -> AsyncIterator[Self]:
         await migrate(url)
-        pooled = await patiently(_is_behind_pooler, url)
+        pooled = await retry_unavailable(_is_behind_pooler, url)
         store = cls(url, secret_key, pooled=pooled)
         await asyncio.gather(store.db.open(), store._engine_db.open())
         async with running(
@@ -106,7 +106,7 @@ class Store:
             store.watchdog.watch_for_silence,
             store.log.run,
             store.remote_log.commits.run,
-            *(() if pooled else (store.doorbell.run,)),
+            *(() if pooled else (store.notifier.run,)),
             store.feed.answer_rings,
             store.feed.poll,
             store.failover.run,
@@ -114,8 +114,8 @@ class Store:
             store.usage.writer.run,
         ):
             try:
-                await patiently(store.watchdog.probe)  # which sets the clock
-                await patiently(store.holds.hold_if_restored)
+                await retry_unavailable(store.watchdog.probe)  # which sets the clock
+                await retry_unavailable(store.holds.hold_if_restored)
                 yield store
             finally:  # before the loops end, or one could wait on a silent connection
                 store.db.close()

@@ -15,7 +15,7 @@ from highway_engine.core.events import FINAL_TYPES
 from highway_engine.core.runs import FINAL_STATUSES, status_after
 from highway_engine.core.steps import RunningStep, StepCall
 from highway_engine.store.log.writer import Append
-from highway_engine.store.metrics import take_census
+from highway_engine.store.metrics import read_metrics
 from highway_engine.store.store import Store
 
 CENSUS_SECONDS = 3
@@ -62,7 +62,7 @@ class Metrics(Collector):
         census = {}
         with suppress(Unavailable, TimeoutError):
             async with asyncio.timeout(CENSUS_SECONDS):
-                census = await take_census(self._store.db)
+                census = await read_metrics(self._store.db)
                 census["workers"] = await self._store.claims.live_workers()
         self._census = census
         return prometheus.generate_latest(self._registry)
@@ -85,8 +85,8 @@ class Metrics(Collector):
         self._requests.labels(method, route, status).observe(seconds)
 
     def on_commit(self, append: Append) -> None:
-        if append.entries and append.entries[-1].type in FINAL_TYPES:
-            self._ended.labels(status_after(append.entries[-1])).inc()
+        if append.events and append.events[-1].type in FINAL_TYPES:
+            self._ended.labels(status_after(append.events[-1])).inc()
 
     def on_model_call(self, model: str, input_tokens: int, output_tokens: int) -> None:
         # The figures come from a server that a tenant may have chosen.

@@ -97,7 +97,7 @@ class Traces:
         )
 
     def on_commit(self, append: Append) -> None:
-        if append.entries and append.entries[-1].type in FINAL_TYPES:
+        if append.events and append.events[-1].type in FINAL_TYPES:
             with suppress(asyncio.QueueFull):
                 self._ended.put_nowait((append.tenant_id, append.run_id))
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from uuid import UUID
 
 from highway_engine.core.errors import ReplayMismatch
-from highway_engine.core.events import SENT_TYPES, Entry, EventType, inbox_name
+from highway_engine.core.events import SENT_TYPES, EventType, LogEvent, inbox_name
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.values import JsonObject
 from highway_engine.core.workflows import WorkflowFunction, as_program
@@ -27,14 +27,14 @@ def replay(
     `events` are a whole log, as `Client.events` gives it. `run_id` matters only where a step's
     input has the id from elsewhere than `ctx.run_id`, or a part of it.
     """
-    started, *entries = map(_entry_of, events)
+    started, *log = map(_log_event, events)
     run = RunInfo(run_id, "replay", started.payload["workflow_name"])
-    by_seq = {entry.seq: entry for entry in entries}
-    snapshots = [n for n, entry in enumerate(entries) if entry.type == EventType.SNAPSHOT_TAKEN]
-    has_failed = any(entry.type == EventType.WORKFLOW_FAILED for entry in entries)
+    by_seq = {event.seq: event for event in log}
+    snapshots = [n for n, event in enumerate(log) if event.type == EventType.SNAPSHOT_TAKEN]
+    has_failed = any(event.type == EventType.WORKFLOW_FAILED for event in log)
     begin = 0
-    for end in [*snapshots, len(entries)]:
-        history = History.of(started, entries[begin:end])
+    for end in [*snapshots, len(log)]:
+        history = History.of(started, log[begin:end])
         history.messages = by_seq
         execution = Execution(
             as_program(workflow), run, started, history.bookmark, history.began_at
@@ -48,9 +48,9 @@ def replay(
         begin = end
 
 
-def _entry_of(event: JsonObject) -> Entry:
-    """The API leaves out what follows from the rest: an entry's name, and who wrote it."""
-    kind, payload = event["event_type"], event["payload"]
+def _log_event(shown: JsonObject) -> LogEvent:
+    """The API leaves out what follows from the rest: an event's name, and who wrote it."""
+    kind, payload = shown["event_type"], shown["payload"]
     name = None
     if kind in _SUBJECTS:
         name = inbox_name(kind, payload[_SUBJECTS[kind]])
@@ -58,7 +58,7 @@ def _entry_of(event: JsonObject) -> Entry:
         name = payload["name"]
     elif isinstance(payload, dict):
         name = payload.get("step_id") or payload.get("wait_id")
-    entry = Entry.of(kind, payload, name, datetime.fromisoformat(event["timestamp"]))
-    entry.seq = event["seq"]
-    entry.epoch = None if entry.is_message or kind == EventType.WORKFLOW_PAUSED else 1
-    return entry
+    event = LogEvent.of(kind, payload, name, datetime.fromisoformat(shown["timestamp"]))
+    event.seq = shown["seq"]
+    event.epoch = None if event.is_message or kind == EventType.WORKFLOW_PAUSED else 1
+    return event

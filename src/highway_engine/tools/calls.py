@@ -147,7 +147,7 @@ async def _check_unsent(call: ToolCall) -> None:
     step = current_step()
     if step.attempt == 1 or call.tool.is_repeatable:
         return
-    entries = await step.services.entries_about(step.run.id, step.id)
+    entries = await step.services.events_about(step.run.id, step.id)
     codes = [e.payload["error"]["code"] for e in entries if e.type == EventType.STEP_FAILED]
     if len(codes) < step.attempt - 1 or Interrupted.code in codes:  # one was cut off
         error = Interrupted("An earlier attempt may or may not have taken effect.")

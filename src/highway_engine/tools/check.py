@@ -48,8 +48,8 @@ def _with_inherited(item: Json) -> Json:
         return item
     if name in BUILTINS:
         return msgspec.to_builtins(BUILTINS[name].spec) | {"function": name} | item
-    entry = lookup(name)
-    return msgspec.to_builtins(entry.spec) | item if entry else item
+    event = lookup(name)
+    return msgspec.to_builtins(event.spec) | item if event else item
 
 
 def _faults(tool: ToolSpec, names: Counter[str]) -> Iterator[tuple[str, str]]:

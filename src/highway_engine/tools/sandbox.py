@@ -20,7 +20,7 @@ import pydantic_monty as monty
 
 from highway_engine.core.errors import EngineError, Forbidden, InvalidInput
 from highway_engine.core.limits import MAX_VALUE_BYTES
-from highway_engine.core.semaphores import turn_at
+from highway_engine.core.semaphores import keyed_semaphore
 from highway_engine.core.values import Json, decode, encode
 from highway_engine.tools.secrets import excerpt
 
@@ -103,7 +103,7 @@ async def run_sandboxed(
     run = _Run(snippets, encode(input).decode(), answer, seconds, timezone)
     loop = asyncio.get_running_loop()
     with _translated(run):
-        async with turn_at("sandbox", tenant, at_once=MAX_PROCESSES):
+        async with keyed_semaphore("sandbox", tenant, at_once=MAX_PROCESSES):
             try:
                 text = await asyncio.wait_for(loop.run_in_executor(_threads, run.execute), seconds)
             finally:

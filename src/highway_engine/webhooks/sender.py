@@ -13,7 +13,7 @@ import msgspec
 from highway_engine.core.errors import EngineError, Unavailable
 from highway_engine.core.pauses import retry_after
 from highway_engine.outbound import fetch
-from highway_engine.store.database.pool import patiently
+from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.store import Store
 from highway_engine.store.tenants.deliveries import Attempt
 from highway_engine.webhooks.signatures import sign
@@ -28,7 +28,7 @@ AT_ONCE_PER_WEBHOOK = 8
 RETRY_SECONDS = (5, 60, 300, 1800, *(hours * 3600 for hours in (2, 5, 10, 14, 20, 24)))
 
 
-class Courier:
+class WebhookSender:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._sending: dict[asyncio.Task[None], str] = {}
@@ -72,14 +72,14 @@ class Courier:
             status, asked = response.status_code, retry_after(response.headers)
             error = None if response.is_success else f"{response.url.host} answered {status}."
             if status == HTTPStatus.GONE:
-                await patiently(self._store.webhooks.pause, attempt.webhook_id)
+                await retry_unavailable(self._store.webhooks.pause, attempt.webhook_id)
         except EngineError as failure:
             error = str(failure)[:500]
         except Exception as failure:
             logger.exception("Delivery %s failed", attempt.id)
             error = f"The server failed with {type(failure).__name__}."
         pause = pause_after(attempt.number, asked) if error else None
-        await patiently(self._store.deliveries.settle, attempt, error, pause)
+        await retry_unavailable(self._store.deliveries.settle, attempt, error, pause)
 
 
 def pause_after(attempts: int, asked: float | None) -> float | None:

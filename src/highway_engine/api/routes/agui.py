@@ -15,7 +15,7 @@ from highway_engine.api.routing import Call, route
 from highway_engine.api.sse import HEARTBEAT, EventStream
 from highway_engine.core.access import ChatPermission, Permission
 from highway_engine.core.errors import InvalidInput, LogRewound, NotFound
-from highway_engine.core.events import EventType, sent_entry
+from highway_engine.core.events import EventType, sent_event
 from highway_engine.core.limits import check_name
 from highway_engine.core.values import JsonObject
 from highway_engine.engine import run_id_for
@@ -94,16 +94,16 @@ async def talk_to_run(call: Call, run_id: str, body: AguiInput) -> EventStream:
             | {"metadata": metadata}
         ]
         thread, seq = Thread(), before.last_seq
-        async for entry in scan_visible(call, run_id, THREAD_TYPES):
-            if entry.seq <= seq:
-                thread.take(entry)
+        async for event in scan_visible(call, run_id, THREAD_TYPES):
+            if event.seq <= seq:
+                thread.take(event)
         if not any(news):
             yield thread.snapshots()
         async with aclosing(call.watching.follow(start)) as batches:
             while thread.is_busy or seq < acted.last_seq:
                 batch = await anext(batches)
                 shown = await visible(call, run_id, batch)
-                yield [event for entry in shown for event in thread.take(entry)]
+                yield [told for event in shown for told in thread.take(event)]
                 seq = batch[-1].seq if batch else seq
         yield thread.finish(turn)
 
@@ -118,8 +118,8 @@ async def talk_to_run(call: Call, run_id: str, body: AguiInput) -> EventStream:
     return EventStream(call, frames())
 
 
-def _frame(event: JsonObject) -> bytes:
-    return b"data: %b\n\n" % msgspec.json.encode(event)
+def _frame(agui_event: JsonObject) -> bytes:
+    return b"data: %b\n\n" % msgspec.json.encode(agui_event)
 
 
 def _text(message: AguiMessage) -> str:
@@ -133,9 +133,9 @@ def _text(message: AguiMessage) -> str:
 async def _say(call: Call, run_id: str, payload: JsonObject) -> bool:
     """Whether the message is new. Its id makes a resent request harmless."""
     await call.engine.runtime.check()
-    entry = sent_entry(EventType.UPDATE_RECEIVED, USER_MESSAGE, payload)
+    event = sent_event(EventType.UPDATE_RECEIVED, USER_MESSAGE, payload)
     key = check_name("A message's id", payload["id"])
-    return await call.store.control.send(call.tenant_id, run_id, entry, f"agui:{key}") is entry
+    return await call.store.control.send(call.tenant_id, run_id, event, f"agui:{key}") is event
 
 
 async def _decide(call: Call, run_id: str, resume: AguiResume) -> bool:

@@ -17,9 +17,9 @@ from highway_engine.api.views import EventView, PageSize, Seq
 from highway_engine.api.watching import HEARTBEAT_SECONDS
 from highway_engine.core.access import ChatPermission, Permission
 from highway_engine.core.errors import InvalidInput, LogRewound
-from highway_engine.core.events import STREAM_RESET, Entry, EventType
+from highway_engine.core.events import STREAM_RESET, EventType, LogEvent
 from highway_engine.core.values import JsonObject
-from highway_engine.store.database.pool import patiently
+from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.log.reader import PAGE_ENTRIES, Position, history_of
 from highway_engine.store.runs.queries import Run
 
@@ -74,7 +74,7 @@ async def list_events(call: Call, run_id: str, query: EventQuery) -> EventPage:
         return EventPage([EventView.of(_reset())], has_more=True)
     page = await _page(call, run_id, query.after, query.limit, query.wanted)
     has_more = bool(page) and page[-1].seq < run.last_seq
-    return EventPage([EventView.of(entry) for entry in page], has_more)
+    return EventPage([EventView.of(event) for event in page], has_more)
 
 
 @route(
@@ -122,7 +122,7 @@ async def query_run(call: Call, run_id: str, query: VariableQuery) -> Variable |
 
 async def _page(
     call: Call, run_id: str, after: int, limit: int, types: set[str] | None
-) -> list[Entry]:
+) -> list[LogEvent]:
     """It is empty only at the log's end, however many events the token may not see."""
     size = limit
     while page := await call.store.events.page(run_id, after, size, types):
@@ -169,31 +169,31 @@ async def _frames(
     while True:
         if after is None:
             yield _frame(_reset(), [])
-            await patiently(call.store.failover.catch_up)
+            await retry_unavailable(call.store.failover.catch_up)
             after = Position(run_id, 0, None)
-        reused = await patiently(call.store.rewinds.reused, run_id)
+        reused = await retry_unavailable(call.store.rewinds.reused, run_id)
         try:
             async with aclosing(call.watching.follow(after)) as batches:
                 async for batch in batches:
-                    asked = [entry for entry in batch if wanted is None or entry.type in wanted]
-                    shown = await patiently(visible, call, run_id, asked)
+                    asked = [event for event in batch if wanted is None or event.type in wanted]
+                    shown = await retry_unavailable(visible, call, run_id, asked)
                     if shown or time.monotonic() - sent_at > HEARTBEAT_SECONDS - 1:
-                        yield b"".join([_frame(entry, reused) for entry in shown]) or HEARTBEAT
+                        yield b"".join([_frame(event, reused) for event in shown]) or HEARTBEAT
                         sent_at = time.monotonic()
             return
         except LogRewound:
             after = None
 
 
-def _reset() -> Entry:
-    return Entry.of(STREAM_RESET, {"reason": "failover"})
+def _reset() -> LogEvent:
+    return LogEvent.of(STREAM_RESET, {"reason": "failover"})
 
 
-def _frame(entry: Entry, reused: list[range]) -> bytes:
-    data = msgspec.json.encode(EventView.of(entry))
+def _frame(event: LogEvent, reused: list[range]) -> bytes:
+    data = msgspec.json.encode(EventView.of(event))
     return b"id: %b\nevent: %b\ndata: %b\n\n" % (
-        _event_id(entry.seq, reused),
-        entry.type.encode(),
+        _event_id(event.seq, reused),
+        event.type.encode(),
         data,
     )
 

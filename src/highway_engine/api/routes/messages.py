@@ -10,7 +10,7 @@ from highway_engine.api.routing import Call, route
 from highway_engine.api.views import PageSize, Seconds
 from highway_engine.core.access import ChatPermission, Permission
 from highway_engine.core.errors import Conflict, EngineError, Forbidden
-from highway_engine.core.events import FINAL_TYPES, Entry, EventType, sent_entry
+from highway_engine.core.events import FINAL_TYPES, EventType, LogEvent, sent_event
 from highway_engine.core.limits import MAX_LISTED_BYTES
 from highway_engine.core.runs import status_after
 
@@ -90,8 +90,8 @@ async def send_update(call: Call, run_id: str, body: Update) -> UpdateAnswer:
         return UpdateAnswer(run_id, sent.seq)
     update_id = str(sent.seq)
 
-    def is_reply(entry: Entry) -> bool:
-        return entry.type == EventType.UPDATE_REPLIED and entry.name == update_id
+    def is_reply(event: LogEvent) -> bool:
+        return event.type == EventType.UPDATE_REPLIED and event.name == update_id
 
     reply = await call.wait_for(
         run_id, sent.seq, body.timeout_seconds, is_reply, fresh=is_new, after_at=sent.at
@@ -151,7 +151,7 @@ async def list_updates(call: Call, run_id: str, query: MessageFilter) -> Updates
 
 async def _send(
     call: Call, run_id: str, kind: EventType, name: str, payload: Any
-) -> tuple[Entry, bool]:
+) -> tuple[LogEvent, bool]:
     key = call.idempotency_key
     if not call.may(Permission.SIGNAL_WORKFLOWS):
         if name not in CHAT_MESSAGES:
@@ -161,9 +161,9 @@ async def _send(
             )
         key = key and f"user\n{key}"  # so it cannot use up a key that the tenant's server needs
     await call.engine.runtime.check()
-    entry = sent_entry(kind, name, payload)
-    stored = await call.store.control.send(call.tenant_id, run_id, entry, key)
-    return stored, stored is entry
+    event = sent_event(kind, name, payload)
+    stored = await call.store.control.send(call.tenant_id, run_id, event, key)
+    return stored, stored is event
 
 
 async def _messages(
@@ -175,17 +175,17 @@ async def _messages(
     replies: dict[int, int] = {}
     sizes: dict[int, int] = {}
     types = [kind, EventType.WAIT_COMPLETED, EventType.UPDATE_REPLIED]
-    async for entry in call.store.events.scan(run_id, types=types):
-        if entry.type == kind:
-            if by.update_name in (None, entry.name):
-                states[entry.seq], sizes[entry.seq] = "PENDING", len(entry.data)
-        elif entry.type == EventType.WAIT_COMPLETED:
-            if (seq := entry.payload["message_seq"]) in states:
+    async for event in call.store.events.scan(run_id, types=types):
+        if event.type == kind:
+            if by.update_name in (None, event.name):
+                states[event.seq], sizes[event.seq] = "PENDING", len(event.data)
+        elif event.type == EventType.WAIT_COMPLETED:
+            if (seq := event.payload["message_seq"]) in states:
                 states[seq] = "PROCESSING"
-        elif (seq := entry.payload["update_id"]) in states:
+        elif (seq := event.payload["update_id"]) in states:
             states[seq] = "COMPLETED"
-            if replies.setdefault(seq, entry.seq) == entry.seq:
-                sizes[seq] += len(entry.data)
+            if replies.setdefault(seq, event.seq) == event.seq:
+                sizes[seq] += len(event.data)
     if run.has_ended and kind == EventType.UPDATE_RECEIVED:
         states = {seq: "COMPLETED" if seq in replies else "FAILED" for seq in states}
     wanted = [seq for seq, state in states.items() if by.status in (None, state)][-by.limit :]

@@ -10,7 +10,7 @@ from highway_engine.api.routing import Call, route
 from highway_engine.api.views import EventView, Paged, PageSize, RunView
 from highway_engine.core.access import Permission
 from highway_engine.core.errors import Failure, NotFound
-from highway_engine.core.events import Entry, EventType, inbox_name
+from highway_engine.core.events import EventType, LogEvent, inbox_name
 from highway_engine.core.limits import MAX_LISTED_BYTES
 from highway_engine.core.values import JsonObject
 from highway_engine.store.runs.queries import RunFilter
@@ -49,21 +49,21 @@ class Step(msgspec.Struct):
     error: Failure | None = None
     attempts: list[Attempt] = msgspec.field(default_factory=list)
 
-    def take(self, entry: Entry, payload: JsonObject) -> None:
-        if entry.type == EventType.STEP_STARTED:
-            self.attempts.append(Attempt(payload["attempt"], payload["worker"], entry.at))
+    def take(self, event: LogEvent, payload: JsonObject) -> None:
+        if event.type == EventType.STEP_STARTED:
+            self.attempts.append(Attempt(payload["attempt"], payload["worker"], event.at))
             self.status, self.worker = "running", payload["worker"]
             self.retry_count = len(self.attempts) - 1
             return
-        if entry.type == EventType.STEP_RESOLVED:
+        if event.type == EventType.STEP_RESOLVED:
             self.status = "succeeded" if payload["outcome"] == "completed" else "failed"
             self.output = payload["output"]
             return
-        self.attempts[-1].ended_at = self.attempts[-1].ended_at or entry.at
-        if entry.type == EventType.STEP_COMPLETED:
+        self.attempts[-1].ended_at = self.attempts[-1].ended_at or event.at
+        if event.type == EventType.STEP_COMPLETED:
             self.status, self.has_checkpoint = "succeeded", True
             self.output, self.error = payload["output"], None
-        elif entry.type == EventType.STEP_CANCELLED:
+        elif event.type == EventType.STEP_CANCELLED:
             self.status = "outcome_unknown" if payload["outcome_unknown"] else "cancelled"
         else:
             self.error = self.attempts[-1].error = payload["error"]
@@ -72,8 +72,8 @@ class Step(msgspec.Struct):
                 return
             unknown = payload["error"]["code"] == "outcome_unknown"
             self.status = "outcome_unknown" if unknown else "failed"
-        self.completed_at = entry.at
-        self.duration_seconds = (entry.at - self.started_at).total_seconds()
+        self.completed_at = event.at
+        self.duration_seconds = (event.at - self.started_at).total_seconds()
 
 
 class StepQuery(Paged, kw_only=True):
@@ -150,14 +150,14 @@ async def get_step(call: Call, run_id: str, step: str) -> StepDetail:
     """Get a step by its id, or the latest one with a name."""
     await call.store.runs.get(call.tenant_id, run_id)
     detail = None
-    async for entry in call.store.events.scan(run_id, types=_STEP_TYPES):
-        payload = entry.payload
-        begins = entry.type == EventType.STEP_STARTED and payload["attempt"] == 1
+    async for event in call.store.events.scan(run_id, types=_STEP_TYPES):
+        payload = event.payload
+        begins = event.type == EventType.STEP_STARTED and payload["attempt"] == 1
         if begins and step in (payload["step_id"], payload["name"]):
-            detail = StepDetail(*_beginning(entry, payload), checkpoint_data=None, events=[])
+            detail = StepDetail(*_beginning(event, payload), checkpoint_data=None, events=[])
         if detail and detail.step_id == payload["step_id"]:
-            detail.take(entry, payload)
-            detail.events.append(EventView.of(entry))
+            detail.take(event, payload)
+            detail.events.append(EventView.of(event))
     if detail is None:
         raise NotFound(f"Run {run_id} has no step '{step}'.")
     detail.checkpoint_data = detail.output
@@ -181,7 +181,7 @@ async def get_trace(call: Call, run_id: str) -> Trace:
     return Trace(totals, models, [RunView.of(child) for child in children], spans)
 
 
-def _beginning(started: Entry, payload: JsonObject) -> tuple[str, str, str, Any, datetime]:
+def _beginning(started: LogEvent, payload: JsonObject) -> tuple[str, str, str, Any, datetime]:
     return payload["step_id"], payload["name"], payload["kind"], payload["input"], started.at
 
 
@@ -193,13 +193,13 @@ async def _steps(
         return []
     names = ids and [*ids, *(inbox_name(EventType.STEP_RESOLVED, step_id) for step_id in ids)]
     steps: dict[str, Step] = {}
-    async for entry in call.store.events.scan(run_id, types=_STEP_TYPES, names=names):
-        payload = entry.payload
+    async for event in call.store.events.scan(run_id, types=_STEP_TYPES, names=names):
+        payload = event.payload
         step_id = payload["step_id"]
-        if entry.type == EventType.STEP_STARTED:
-            steps.setdefault(step_id, Step(*_beginning(entry, payload)))
+        if event.type == EventType.STEP_STARTED:
+            steps.setdefault(step_id, Step(*_beginning(event, payload)))
         if step := steps.get(step_id):
-            step.take(entry, payload)
-            if (room := room - len(entry.data)) < 0:
+            step.take(event, payload)
+            if (room := room - len(event.data)) < 0:
                 step.input, step.output, step.values_left_out = None, None, True
     return list(steps.values())

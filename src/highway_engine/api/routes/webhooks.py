@@ -9,7 +9,7 @@ from highway_engine.api.routing import PREFIX, Call, check_id, route
 from highway_engine.api.views import Paged
 from highway_engine.core.access import Permission
 from highway_engine.core.errors import Conflict, Forbidden, InvalidInput, Unavailable
-from highway_engine.core.events import EventType, sent_entry
+from highway_engine.core.events import EventType, sent_event
 from highway_engine.core.limits import check_name
 from highway_engine.core.values import Json
 from highway_engine.engine import run_id_for
@@ -149,7 +149,7 @@ async def receive_webhook(call: Call, webhook_id: str) -> Received:
     if webhook.workflow_name not in (None, run.info.workflow_name):
         raise no_such_run(run_id)
     await call.engine.runtime.check()
-    signal = sent_entry(EventType.SIGNAL_RECEIVED, webhook.signal_name, message)
+    signal = sent_event(EventType.SIGNAL_RECEIVED, webhook.signal_name, message)
     await call.store.control.send(tenant_id, run_id, signal, key)
     return Received(run_id)
 
@@ -171,7 +171,7 @@ def _wiring(name: str, body: NewWebhook) -> Wiring:
     if body.event_types:
         raise InvalidInput("`event_types` goes with `url`.")
     if body.signal_name is not None:
-        sent_entry(EventType.SIGNAL_RECEIVED, body.signal_name, None)  # checks the name
+        sent_event(EventType.SIGNAL_RECEIVED, body.signal_name, None)  # checks the name
         field = body.run_id_field or "data.workflow_run_id"
         return Wiring(name, None, None, body.workflow_name, body.signal_name, field)
     if body.workflow_name is None:

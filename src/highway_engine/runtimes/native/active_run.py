@@ -2,7 +2,7 @@
 
 The workflow runs ahead of the log: an outcome is applied at once, and is committed together with
 all that it caused. That makes a step cost one commit. It is safe because nothing leaves the
-process, not a step and not a reply, until its own entry is committed.
+process, not a step and not a reply, until its own event is committed.
 """
 
 import asyncio
@@ -15,7 +15,7 @@ import msgspec
 from highway_engine.core import clock
 from highway_engine.core.driver import Snapshot
 from highway_engine.core.errors import CrashLoop, EngineError, Failure, WorkflowStalled, describe
-from highway_engine.core.events import FINAL_TYPES, Entry, EventType
+from highway_engine.core.events import FINAL_TYPES, EventType, LogEvent
 from highway_engine.core.runs import FINAL_STATUSES, Status, status_after
 from highway_engine.core.workflows import Program
 from highway_engine.runtimes.native.attempts import Attempts
@@ -25,7 +25,7 @@ from highway_engine.runtimes.native.journal import Journal, Standing
 from highway_engine.runtimes.shared.dispatch import Dispatcher
 from highway_engine.runtimes.shared.execution import Execution
 from highway_engine.runtimes.shared.waits import Waits
-from highway_engine.store.database.pool import patiently
+from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.scheduling.claims import MAX_CRASHES, Claim
 
 logger = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ PARKED_RECHECK = timedelta(seconds=60)
 STALLED_RECHECK = timedelta(minutes=10)  # each try holds up the worker
 
 
-class Resident:
+class ActiveRun:
     """Implements `journal.Owner`."""
 
     def __init__(self, host: Host, claim: Claim) -> None:
@@ -55,7 +55,7 @@ class Resident:
         self._program: Program | None = None
         self._execution: Execution | None = None
         self._may_have_children = False  # from before its last snapshot
-        self._early: list[Entry] | None = []  # what comes in while the log is being replayed
+        self._early: list[LogEvent] | None = []  # what comes in while the log is being replayed
         self._paused = claim.status is Status.PAUSED
         self._verdict: Standing | None = None  # set once the run has ended or is parked
         self._parked_for: Failure | None = None  # until the run shows that it can go on
@@ -95,25 +95,25 @@ class Resident:
             due_at = self._waits.next_deadline
         return Standing(status, self._dispatcher.current_step, due_at, self._leaving)
 
-    def receive(self, entry: Entry) -> None:
+    def receive(self, event: LogEvent) -> None:
         if self._early is not None:
-            self._early.append(entry)
+            self._early.append(event)
             return
-        if entry.is_message:
-            self._waits.inbox.put(entry)
-        elif entry.type == EventType.WORKFLOW_PAUSED:
+        if event.is_message:
+            self._waits.inbox.put(event)
+        elif event.type == EventType.WORKFLOW_PAUSED:
             self._paused = True
             for started in self.journal.retract(EventType.STEP_STARTED):
                 self._attempts.hold_back(started.name or "")
-        elif entry.type == EventType.WORKFLOW_RESUMED:
+        elif event.type == EventType.WORKFLOW_RESUMED:
             self._paused = False
-        elif entry.type == EventType.CANCEL_REQUESTED:
-            self._paused, self._dispatcher.cancel_reason = False, entry.payload["reason"]
-        elif entry.type in FINAL_TYPES:
+        elif event.type == EventType.CANCEL_REQUESTED:
+            self._paused, self._dispatcher.cancel_reason = False, event.payload["reason"]
+        elif event.type in FINAL_TYPES:
             self._attempts.drop_all()
-            self._conclude(status_after(entry), has_family=True)
+            self._conclude(status_after(event), has_family=True)
         if self._verdict and self._verdict.status not in FINAL_STATUSES:
-            # It was about to be parked. Whoever claims it next will see this entry.
+            # It was about to be parked. Whoever claims it next will see this event.
             status = Status.PAUSED if self._paused else Status.PARKED
             self._verdict = Standing(status, None, self._claimed_at, release=True)
         self.wake()
@@ -146,26 +146,28 @@ class Resident:
         else:
             try:
                 if claim.status is Status.PARKED:
-                    run = await patiently(store.runs.describe, self.tenant_id, self._run.id)
+                    run = await retry_unavailable(store.runs.describe, self.tenant_id, self._run.id)
                     self._parked_for = run.error
-                history = await patiently(read_history, store.events, claim)
+                history = await retry_unavailable(read_history, store.events, claim)
                 self._dispatcher.cancel_reason = history.cancel_reason
                 if claim.crashes >= MAX_CRASHES:
                     raise CrashLoop(
                         f"{claim.crashes} workers in a row died while running this run. "
                         "Mend the cause, then resume it."
                     )
-                self._program = await patiently(self._host.load_program, self._run)
+                self._program = await retry_unavailable(self._host.load_program, self._run)
                 await self._replay(history)
                 if claim.status is Status.PARKED:
-                    self.journal.add(Entry.of(EventType.WORKFLOW_RESUMED, {"by": self._host.name}))
+                    self.journal.add(
+                        LogEvent.of(EventType.WORKFLOW_RESUMED, {"by": self._host.name})
+                    )
             except Exception as error:
                 self._park(error)
         early, self._early = self._early or [], None
-        for entry in early:
-            if entry.type in FINAL_TYPES:
+        for event in early:
+            if event.type in FINAL_TYPES:
                 self.journal.discard()
-            self.receive(entry)
+            self.receive(event)
         self.wake()
 
     def _begin(self, bookmark: Bookmark, at: datetime) -> Execution:
@@ -204,7 +206,7 @@ class Resident:
 
     def _feed_outcomes(self, execution: Execution) -> None:
         self._unfinished_business = not self._dispatcher.feed(execution, clock.now)
-        if isinstance(execution.ending, Entry):
+        if isinstance(execution.ending, LogEvent):
             self._finish(execution.ending, execution)
         elif execution.ending:
             self._take_snapshot(execution.ending)
@@ -228,7 +230,7 @@ class Resident:
             unread=self._waits.inbox.unread(),
             cancel_reason=self._dispatcher.cancel_reason,
         )
-        taken = Entry.of(EventType.SNAPSHOT_TAKEN, bookmark)
+        taken = LogEvent.of(EventType.SNAPSHOT_TAKEN, bookmark)
         self.journal.replay_from = bookmark.through + 1
         self.journal.add(taken, lambda: self._begin_again(bookmark, taken.at))
         self._unfinished_business = True
@@ -238,7 +240,7 @@ class Resident:
             self._begin(bookmark, at).start()
             self.wake()
 
-    def _finish(self, final: Entry, execution: Execution) -> None:
+    def _finish(self, final: LogEvent, execution: Execution) -> None:
         self._attempts.cancel_all()
         self.journal.add(final)
         has_family = execution.has_children or self._may_have_children
@@ -254,7 +256,7 @@ class Resident:
             self._verdict = Standing(status, release=True)
 
     async def _wrap_up(self, verdict: Standing) -> None:
-        await patiently(self._host.store.family.wrap_up, self._run)
+        await retry_unavailable(self._host.store.children.wrap_up, self._run)
         self._verdict = Standing(verdict.status, release=True)
         self.journal.flush()
 
@@ -267,7 +269,7 @@ class Resident:
         self._attempts.log_undelivered()
 
     def _park(self, error: BaseException) -> None:
-        """A parked run is tried again now and then. Only a new reason is worth an entry."""
+        """A parked run is tried again now and then. Only a new reason is worth an event."""
         self._drop_execution()
         self._set_alarm(None)
         failure = describe(error)
@@ -277,7 +279,7 @@ class Resident:
             cause = error.__cause__ if isinstance(error, EngineError) else error
             # Not the message, which may quote a step's input.
             logger.warning("Run %s is parked as %s", self._run.id, failure["code"], exc_info=cause)
-            self.journal.add(Entry.of(EventType.WORKFLOW_PARKED, {"error": failure}, "parked"))
+            self.journal.add(LogEvent.of(EventType.WORKFLOW_PARKED, {"error": failure}, "parked"))
         status = Status.PAUSED if self._paused else Status.PARKED
         recheck = STALLED_RECHECK if isinstance(error, WorkflowStalled) else PARKED_RECHECK
         due_at = None if isinstance(error, CrashLoop) else clock.now() + recheck

@@ -10,7 +10,7 @@ from functools import partial
 
 from highway_engine.core import clock
 from highway_engine.core.errors import EngineError
-from highway_engine.core.events import Entry, EventType
+from highway_engine.core.events import EventType, LogEvent
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import RunningStep, StepCall, attempt_over
 from highway_engine.runtimes.native.history import StepRecord, undelivered
@@ -29,7 +29,7 @@ class _Step:
     call: StepCall
     record: StepRecord
     running: RunningStep | None = None
-    task: asyncio.Task[Entry | BaseException] | None = None
+    task: asyncio.Task[LogEvent | BaseException] | None = None
     stopper: asyncio.Task[None] | None = None
     has_ended: bool = False
     emitting: int = 0
@@ -52,7 +52,7 @@ class Attempts:
         self._steps: dict[str, _Step] = {}
         self.ready: dict[str, _Step] = {}
         self.under_way: dict[str, _Step] = {}
-        self._outcomes: deque[Entry] = deque()
+        self._outcomes: deque[LogEvent] = deque()
         self._logged: set[str | None] = set()  # the outcomes that were logged as undelivered
 
     def __contains__(self, step_id: str) -> bool:
@@ -99,7 +99,7 @@ class Attempts:
         if step := self.under_way.pop(step_id, None):
             self.ready[step_id] = step
 
-    def next_outcome(self) -> Entry | None:
+    def next_outcome(self) -> LogEvent | None:
         while self._outcomes:
             outcome = self._outcomes.popleft()
             if self._steps.pop(outcome.name or "", None):
@@ -107,7 +107,7 @@ class Attempts:
                 return outcome
         return None
 
-    def log_undelivered(self, *taken_back: Entry) -> None:
+    def log_undelivered(self, *taken_back: LogEvent) -> None:
         """Keep the outcomes that a parked workflow cannot take, so that no step runs again."""
         for outcome in (*taken_back, *self._outcomes):
             if outcome.name not in self._logged:
@@ -154,7 +154,7 @@ class Attempts:
         self.ready.pop(step_id, None)
         self.under_way.pop(step_id, None)
 
-    def _launch(self, step: _Step, started: Entry) -> None:
+    def _launch(self, step: _Step, started: LogEvent) -> None:
         call, record = step.call, step.record
         if call.id in self.under_way:
             record.attempts, record.retry_at = record.attempts + 1, None
@@ -173,17 +173,17 @@ class Attempts:
         step.task = asyncio.create_task(self._attempt(step, attempt))
 
     async def _attempt(
-        self, step: _Step, attempt: Callable[[], Awaitable[Entry]]
-    ) -> Entry | BaseException:
+        self, step: _Step, attempt: Callable[[], Awaitable[LogEvent]]
+    ) -> LogEvent | BaseException:
         call = step.call
         try:
-            result: Entry | BaseException = await attempt()
+            result: LogEvent | BaseException = await attempt()
         except BaseException as error:  # even SystemExit fails only the step
             result = error
         step.task = step.running = None  # both lead back to the step, and would keep it in memory
         if not step.stopper and call.id in self.under_way:
             del self.under_way[call.id]
-            if isinstance(result, Entry):
+            if isinstance(result, LogEvent):
                 self._end(step, result)
             else:
                 self._fail(step, result)
@@ -191,14 +191,14 @@ class Attempts:
         return result
 
     async def _stop(
-        self, step: _Step, running: RunningStep, attempt: asyncio.Task[Entry | BaseException]
+        self, step: _Step, running: RunningStep, attempt: asyncio.Task[LogEvent | BaseException]
     ) -> None:
         outcome = await stop_attempt(step.call, running, attempt)
         if self.under_way.pop(step.call.id, None):
             self._end(step, outcome)
             self._wake()
 
-    def _end(self, step: _Step, outcome: Entry) -> None:
+    def _end(self, step: _Step, outcome: LogEvent) -> None:
         step.has_ended = True
         self._outcomes.append(outcome)
 
@@ -217,11 +217,11 @@ class Attempts:
             self._journal.add(failed)
             self._timers.set(call.id, retry_at)
 
-    async def _emit(self, step: _Step, attempt: int, entry: Entry) -> None:
+    async def _emit(self, step: _Step, attempt: int, event: LogEvent) -> None:
         if step.call.id not in self.under_way or step.record.attempts != attempt:
             raise attempt_over()
         committed = asyncio.Event()
-        self._journal.add(entry, committed.set)
+        self._journal.add(event, committed.set)
         self._journal.flush()
         step.emitting += 1
         try:
@@ -230,5 +230,5 @@ class Attempts:
             step.emitting -= 1
 
 
-def _delivered(outcome: Entry) -> Entry:
-    return Entry.of(EventType.OUTCOME_DELIVERED, {"step_id": outcome.name}, outcome.name)
+def _delivered(outcome: LogEvent) -> LogEvent:
+    return LogEvent.of(EventType.OUTCOME_DELIVERED, {"step_id": outcome.name}, outcome.name)

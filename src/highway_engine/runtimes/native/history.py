@@ -10,7 +10,7 @@ import msgspec
 
 from highway_engine.core.driver import Snapshot
 from highway_engine.core.errors import ReplayMismatch, WorkflowStalled, describe
-from highway_engine.core.events import Entry, EventType
+from highway_engine.core.events import EventType, LogEvent
 from highway_engine.core.steps import StepCall
 from highway_engine.core.values import JsonObject
 from highway_engine.runtimes.shared.execution import Execution
@@ -26,7 +26,7 @@ class Bookmark(Snapshot):
     """The payload of `snapshot_taken`."""
 
     through: int = 0
-    """The last entry that had been read."""
+    """The last event that had been read."""
     unread: list[int] = msgspec.field(default_factory=list)
     """The messages up to there that no wait had taken."""
     cancel_reason: str | None = None
@@ -41,9 +41,9 @@ class _StepEnd(msgspec.Struct):
 _decode_end = msgspec.json.Decoder(_StepEnd).decode
 
 
-def undelivered(outcome: Entry) -> Entry:
+def undelivered(outcome: LogEvent) -> LogEvent:
     """An outcome that is logged while the run is parked. `outcome_delivered` is its turn."""
-    return Entry(
+    return LogEvent(
         outcome.type, outcome.data[:-1] + b',"undelivered":true}', outcome.at, outcome.name
     )
 
@@ -57,7 +57,7 @@ class StepRecord:
     retry_at: datetime | None = None
     began_in: str | None = None
     """The run that made the first attempt, if this log is a copy of that run's."""
-    outcome: Entry | None = None
+    outcome: LogEvent | None = None
     """It is in the log, but has not reached the workflow."""
 
     @property
@@ -70,9 +70,9 @@ class History:
     bookmark: Bookmark
     starts: list[datetime]
     """When the code began: in the first run, and then in each fork that `journal` tells of."""
-    journal: list[Entry] = field(default_factory=list)
+    journal: list[LogEvent] = field(default_factory=list)
     """What the run's owners wrote."""
-    messages: dict[int, Entry] = field(default_factory=dict)
+    messages: dict[int, LogEvent] = field(default_factory=dict)
     """Replay removes those that were taken."""
     cancel_reason: str | None = None
     """Set if a request to cancel has not reached the workflow yet."""
@@ -85,29 +85,29 @@ class History:
         return self.starts[0 if self.bookmark.operations else -1]
 
     @classmethod
-    def of(cls, started: Entry, entries: list[Entry]) -> Self:
-        """The caller adds the messages in `bookmark.unread`, which may lie before `entries`."""
+    def of(cls, started: LogEvent, events: list[LogEvent]) -> Self:
+        """The caller adds the messages in `bookmark.unread`, which may lie before `events`."""
         history = cls(Bookmark(), [started.at])
-        for entry in entries:
-            if entry.type == EventType.SNAPSHOT_TAKEN:
-                history.bookmark = msgspec.json.decode(entry.data, type=Bookmark)
-                history.starts, history.journal = [entry.at], []
+        for event in events:
+            if event.type == EventType.SNAPSHOT_TAKEN:
+                history.bookmark = msgspec.json.decode(event.data, type=Bookmark)
+                history.starts, history.journal = [event.at], []
                 if history.bookmark.cancel_reason is not None:
                     history.cancel_reason = history.bookmark.cancel_reason
-            elif entry.type == EventType.CANCEL_REQUESTED:
-                history.cancel_reason = entry.payload["reason"]
-            elif entry.epoch is not None and entry.type not in _NOT_THE_WORKFLOWS:
-                history.journal.append(entry)
-                if entry.type == EventType.CANCEL_DELIVERED:
+            elif event.type == EventType.CANCEL_REQUESTED:
+                history.cancel_reason = event.payload["reason"]
+            elif event.epoch is not None and event.type not in _NOT_THE_WORKFLOWS:
+                history.journal.append(event)
+                if event.type == EventType.CANCEL_DELIVERED:
                     history.cancel_reason = None
-                elif entry.type == EventType.WORKFLOW_FORKED:
-                    history.starts.append(entry.at)
+                elif event.type == EventType.WORKFLOW_FORKED:
+                    history.starts.append(event.at)
         through = history.bookmark.through
-        history.messages = {e.seq: e for e in entries if e.is_message and e.seq > through}
+        history.messages = {e.seq: e for e in events if e.is_message and e.seq > through}
         return history
 
     def replay(self, execution: Execution) -> Iterator[None]:
-        """Bring a new execution to where the log ends, an entry at a time, or raise ReplayMismatch.
+        """Bring a new execution to where the log ends, an event at a time, or raise ReplayMismatch.
 
         What the workflow records on the way is dropped: it was committed with its cause.
         """
@@ -131,27 +131,27 @@ class History:
     def _replay(self, execution: Execution, remade: set[str]) -> Iterator[None]:
         """Inputs are checked after the last fork, but not of steps that a later one makes anew."""
         execution.known_patches = {
-            entry.name or "" for entry in self.journal if entry.type == EventType.PATCH_APPLIED
+            event.name or "" for event in self.journal if event.type == EventType.PATCH_APPLIED
         }
         forks_ahead = len(self.starts) - 1
         execution.start()
-        for entry in self.journal:
+        for event in self.journal:
             execution.changes.clear()
-            if entry.type == EventType.STEP_STARTED:
-                self._replay_start(execution, entry, not (forks_ahead or entry.name in remade))
-            elif entry.type in _STEP_ENDS:
-                self._replay_end(execution, entry)
-            elif entry.type == EventType.OUTCOME_DELIVERED:
-                outcome = self.steps.pop(_expect(execution, entry, is_step=True)).outcome
+            if event.type == EventType.STEP_STARTED:
+                self._replay_start(execution, event, not (forks_ahead or event.name in remade))
+            elif event.type in _STEP_ENDS:
+                self._replay_end(execution, event)
+            elif event.type == EventType.OUTCOME_DELIVERED:
+                outcome = self.steps.pop(_expect(execution, event, is_step=True)).outcome
                 assert outcome
                 execution.apply(outcome)
-            elif entry.type in _WAIT_TYPES:
-                self._replay_wait(execution, entry)
-            elif entry.type == EventType.CANCEL_DELIVERED:
-                execution.apply(entry)
-            elif entry.type == EventType.WORKFLOW_FORKED:
+            elif event.type in _WAIT_TYPES:
+                self._replay_wait(execution, event)
+            elif event.type == EventType.CANCEL_DELIVERED:
+                execution.apply(event)
+            elif event.type == EventType.WORKFLOW_FORKED:
                 forks_ahead -= 1
-                self._inherit_steps(_fork_of(entry))
+                self._inherit_steps(_fork_of(event))
             yield
         execution.known_patches = None
         execution.changes = [operation for operation, _ in execution.open.values()]
@@ -166,63 +166,63 @@ class History:
         for record in self.steps.values():
             record.began_in = record.began_in or fork["written_in"]
 
-    def _replay_start(self, execution: Execution, entry: Entry, is_checked: bool) -> None:
-        step_id = _expect(execution, entry, is_step=True)
+    def _replay_start(self, execution: Execution, event: LogEvent, is_checked: bool) -> None:
+        step_id = _expect(execution, event, is_step=True)
         record = self.steps.setdefault(step_id, StepRecord())
         record.attempts, record.retry_at = record.attempts + 1, None
         if is_checked:
-            execution.inputs.compare(cast(StepCall, execution.open[step_id][0]), entry)
+            execution.inputs.compare(cast(StepCall, execution.open[step_id][0]), event)
 
-    def _replay_end(self, execution: Execution, entry: Entry) -> None:
-        is_awaited = entry.name in execution.stopping and not execution.ending
-        if entry.type == EventType.STEP_CANCELLED and not is_awaited:
+    def _replay_end(self, execution: Execution, event: LogEvent) -> None:
+        is_awaited = event.name in execution.stopping and not execution.ending
+        if event.type == EventType.STEP_CANCELLED and not is_awaited:
             return
-        end, step_id = _decode_end(entry.data), entry.name or ""
+        end, step_id = _decode_end(event.data), event.name or ""
         if end.undelivered:
-            self.steps.setdefault(step_id, StepRecord()).outcome = entry
+            self.steps.setdefault(step_id, StepRecord()).outcome = event
             return
-        _expect(execution, entry, is_step=True)
+        _expect(execution, event, is_step=True)
         if end.retry_at:
             record = self.steps.setdefault(step_id, StepRecord())
             record.failures, record.retry_at = record.failures + 1, end.retry_at
         else:
             self.steps.pop(step_id, None)
-            execution.apply(entry)
+            execution.apply(event)
 
-    def _replay_wait(self, execution: Execution, entry: Entry) -> None:
-        wait_id = _expect(execution, entry, is_step=False)
-        if entry.type == EventType.WAIT_STARTED:
+    def _replay_wait(self, execution: Execution, event: LogEvent) -> None:
+        wait_id = _expect(execution, event, is_step=False)
+        if event.type == EventType.WAIT_STARTED:
             self.logged_waits.add(wait_id)
         else:
             self.logged_waits.discard(wait_id)
-            seq = entry.payload["message_seq"]
-            execution.apply(entry, None if seq is None else self.messages.pop(seq))
+            seq = event.payload["message_seq"]
+            execution.apply(event, None if seq is None else self.messages.pop(seq))
 
 
-async def read_history(events: Events, claim: Claim) -> History:
+async def read_history(reader: Events, claim: Claim) -> History:
     """One range of the log, from the last snapshot to where the run was claimed.
 
     The pieces of streamed replies are most of a chat's log, and replay has no use for them.
     """
-    run_id, entries = claim.run.id, list[Entry]()
+    run_id, events = claim.run.id, list[LogEvent]()
     after = claim.replay_from - 1
-    read = partial(events.page, run_id, but_type=EventType.MESSAGE_DELTA)
+    read = partial(reader.page, run_id, but_type=EventType.MESSAGE_DELTA)
     while after < claim.last_seq and (page := await read(after)):
-        entries += [entry for entry in page if entry.seq <= claim.last_seq]
+        events += [event for event in page if event.seq <= claim.last_seq]
         after = page[-1].seq
-    history = History.of(claim.started, entries)
+    history = History.of(claim.started, events)
     if history.bookmark.unread:
-        history.messages |= {e.seq: e for e in await events.at(run_id, history.bookmark.unread)}
+        history.messages |= {e.seq: e for e in await reader.at(run_id, history.bookmark.unread)}
     return history
 
 
-def _fork_of(marker: Entry) -> JsonObject:
+def _fork_of(marker: LogEvent) -> JsonObject:
     payload = marker.payload
     return {"written_in": payload["run_id"], **payload}  # which format 1 does not have
 
 
-def _expect(execution: Execution, entry: Entry, *, is_step: bool) -> str:
-    operation_id = entry.name or ""
+def _expect(execution: Execution, event: LogEvent, *, is_step: bool) -> str:
+    operation_id = event.name or ""
     found = execution.open.get(operation_id)
     is_over = execution.ending or execution.fault
     if found and not is_over and isinstance(found[0], StepCall) == is_step:
@@ -232,7 +232,7 @@ def _expect(execution: Execution, entry: Entry, *, is_step: bool) -> str:
     if execution.fault:
         error = describe(execution.fault.__cause__ or execution.fault)
         instead = f"fails with {error['type']}: {error['message']}"
-    elif isinstance(execution.ending, Entry):
+    elif isinstance(execution.ending, LogEvent):
         error = execution.ending.payload.get("error")
         instead = f"fails with {error['type']}: {error['message']}" if error else "ends"
     elif execution.ending:
@@ -240,7 +240,7 @@ def _expect(execution: Execution, entry: Entry, *, is_step: bool) -> str:
     else:
         instead = "reaches " + ", ".join(f"'{name}'" for name in list(execution.open)[:5])
     raise ReplayMismatch(
-        f"Event {entry.seq} of the log is the {'step' if is_step else 'wait'} '{operation_id}', "
+        f"Event {event.seq} of the log is the {'step' if is_step else 'wait'} '{operation_id}', "
         f"but the code now {instead}. Deploy code that matches, guarding the change with "
         "ctx.patched(), and the run goes on."
     )

@@ -1,4 +1,4 @@
-"""A run's own entries on their way into its log."""
+"""A run's own events on their way into its log."""
 
 import asyncio
 import logging
@@ -11,9 +11,9 @@ from typing import Protocol
 import msgspec
 
 from highway_engine.core.errors import Unavailable
-from highway_engine.core.events import FINAL_TYPES, Entry, EventType
+from highway_engine.core.events import FINAL_TYPES, EventType, LogEvent
 from highway_engine.core.runs import Status
-from highway_engine.store.database.pool import patiently
+from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.log.reader import Position
 from highway_engine.store.log.sources import Source
 from highway_engine.store.log.writer import Append, Receipt
@@ -37,8 +37,8 @@ class Standing(msgspec.Struct, frozen=True, gc=False):
 class Owner(Protocol):
     def standing(self) -> Standing: ...
 
-    def receive(self, entry: Entry) -> None:
-        """An entry came from outside the run."""
+    def receive(self, event: LogEvent) -> None:
+        """An event came from outside the run."""
 
     def wake(self) -> None:
         """Catch up with what has happened, then flush."""
@@ -53,13 +53,13 @@ class Owner(Protocol):
 
 
 class _Pending(msgspec.Struct):
-    entry: Entry
+    event: LogEvent
     then: Callable[[], object] | None
     freed: int
 
 
 class Journal:
-    """An entry counts as committed when it comes back through the feed.
+    """An event counts as committed when it comes back through the feed.
 
     That holds even if the database's answer was lost, so a write in doubt is simply sent again:
     the log refuses it if the first one landed, and reading on shows that it did.
@@ -87,15 +87,15 @@ class Journal:
         return self._follower.seq
 
     def add(
-        self, entry: Entry, then: Callable[[], object] | None = None, *, freed: int = 0
+        self, event: LogEvent, then: Callable[[], object] | None = None, *, freed: int = 0
     ) -> None:
-        """`then` is called once the entry is committed."""
-        self._pending.append(_Pending(entry, then, freed))
+        """`then` is called once the event is committed."""
+        self._pending.append(_Pending(event, then, freed))
 
-    def retract(self, type: str) -> list[Entry]:
-        """Take back unwritten entries. Only safe on reading an order, which bars older writes."""
-        retracted = [pending.entry for pending in self._pending if pending.entry.type == type]
-        self._pending = deque(pending for pending in self._pending if pending.entry.type != type)
+    def retract(self, type: str) -> list[LogEvent]:
+        """Take back unwritten events. Only safe on reading an order, which bars older writes."""
+        retracted = [pending.event for pending in self._pending if pending.event.type == type]
+        self._pending = deque(pending for pending in self._pending if pending.event.type != type)
         return retracted
 
     def take_back_last(self) -> None:
@@ -112,15 +112,15 @@ class Journal:
         if not self._pending and standing == self._written:
             self._owner.caught_up()
             return
-        entries, freed, healthy = [], 0, standing.status is Status.SLEEPING
+        events, freed, healthy = [], 0, standing.status is Status.SLEEPING
         for pending in self._pending:
-            entries.append(pending.entry)
+            events.append(pending.event)
             freed += pending.freed
-            healthy = healthy or pending.entry.type in _PROGRESS
+            healthy = healthy or pending.event.type in _PROGRESS
         append = Append(
             self._run.id,
             self._run.tenant_id,
-            entries,
+            events,
             status=standing.status,
             healthy=healthy,
             queued=-freed,
@@ -147,22 +147,22 @@ class Journal:
         self.was_rewound = True
         self.close()
 
-    def _read(self, entries: list[Entry]) -> None:
-        for entry in entries:
+    def _read(self, events: list[LogEvent]) -> None:
+        for event in events:
             if self._closed:
                 return
-            if entry.epoch == self._epoch:
+            if event.epoch == self._epoch:
                 own = self._pending.popleft()
-                own.entry.seq = entry.seq  # a copy from the database may come before the answer
+                own.event.seq = event.seq  # a copy from the database may come before the answer
                 if own.then:
                     own.then()
-            elif entry.epoch is not None:
+            elif event.epoch is not None:
                 self.close()
             else:
                 self._written = None  # an outside write may have changed the row
-                if entry.type in FINAL_TYPES:
+                if event.type in FINAL_TYPES:
                     self.discard()
-                self._owner.receive(entry)
+                self._owner.receive(event)
 
     def _answered(self, standing: Standing, answer: asyncio.Future[Receipt | None]) -> None:
         error = answer.exception()
@@ -177,16 +177,16 @@ class Journal:
 
     async def _recover(self, receipt: Receipt | None, error: BaseException | None) -> None:
         """Read what others wrote, and find out whether the run is still ours."""
-        await patiently(self._store.feed.catch_up, self._run.id)
+        await retry_unavailable(self._store.feed.catch_up, self._run.id)
         if receipt is None:
             self._written = None
-            await patiently(self._store.feed.verify, self._run.id)
-            if not await patiently(self._store.runs.is_current, self.tenure):
+            await retry_unavailable(self._store.feed.verify, self._run.id)
+            if not await retry_unavailable(self._store.runs.is_current, self.tenure):
                 self.close()
         if isinstance(error, Unavailable):
             await asyncio.sleep(0.05)
         elif error and not self._closed:
-            logger.error("The database refused an entry of run %s", self._run.id, exc_info=error)
+            logger.error("The database refused an event of run %s", self._run.id, exc_info=error)
             await asyncio.sleep(1)
             self.discard()
             self.replay_from = None

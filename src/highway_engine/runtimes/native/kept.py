@@ -5,7 +5,7 @@ Another decision may lead to other calls, so a result goes only to a call with t
 
 from collections.abc import Iterable
 
-from highway_engine.core.events import Entry, EventType
+from highway_engine.core.events import EventType, LogEvent
 from highway_engine.core.fingerprints import fingerprint
 from highway_engine.core.steps import StepCall
 from highway_engine.core.values import JsonObject
@@ -16,15 +16,15 @@ class KeptResults:
         self._run_id = run_id
         self._by_step: dict[str, JsonObject] = {}
 
-    def load(self, journal: Iterable[Entry]) -> None:
-        for entry in journal:
-            if entry.type == EventType.WORKFLOW_FORKED:
+    def load(self, journal: Iterable[LogEvent]) -> None:
+        for event in journal:
+            if event.type == EventType.WORKFLOW_FORKED:
                 self._by_step.clear()  # those were an earlier copy's
-            elif entry.type == EventType.RESULT_KEPT:
-                kept = entry.payload
+            elif event.type == EventType.RESULT_KEPT:
+                kept = event.payload
                 self._by_step[kept["step_id"]] = kept
 
-    def take(self, call: StepCall) -> Entry | None:
+    def take(self, call: StepCall) -> LogEvent | None:
         if kept := self._by_step.pop(call.id, None):
             shown = fingerprint(call.input, self._run_id)  # all that a log of format 1 can tell
             if kept["fingerprint"] in (call.fingerprint, shown):

@@ -14,12 +14,12 @@ from highway_engine.core.errors import Unavailable
 from highway_engine.core.runtime import ProgramLoader
 from highway_engine.core.tasks import running
 from highway_engine.core.workflows import registered
-from highway_engine.runtimes.native.active_run import Resident
+from highway_engine.runtimes.native.active_run import ActiveRun
 from highway_engine.runtimes.shared.cache import RunCache
 from highway_engine.runtimes.shared.capacity import Capacity
 from highway_engine.runtimes.shared.heartbeat import Heartbeat
 from highway_engine.store.database.notifier import WORK
-from highway_engine.store.database.pool import patiently
+from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.log.writer import NewRun
 from highway_engine.store.scheduling.claims import Claim, Pick, Turns
 from highway_engine.store.store import Store
@@ -39,7 +39,7 @@ def _can_run(new: NewRun) -> bool:
 
 
 class Worker:
-    """Implements `host.Host` and `store.log.Taker`."""
+    """Implements `host.Host` and `store.log.LocalWorker`."""
 
     def __init__(self, store: Store, load_program: ProgramLoader, capacity: Capacity) -> None:
         self.store = store
@@ -47,7 +47,7 @@ class Worker:
         self.draining = False
         self._capacity = capacity
         self._id: int | None = None
-        self._residents: dict[str, Resident] = {}
+        self._residents: dict[str, ActiveRun] = {}
         self._idle = RunCache(capacity.idle_runs, capacity.idle_bytes, self._evict)
         self._in_reserve: set[str] = set()
         self._probation: tuple[str, float] | None = None
@@ -56,15 +56,15 @@ class Worker:
         self._full = False
         self._backlog = False
         self._heartbeat = Heartbeat(
-            store.url, RUNTIME, self._assume_identity, partial(store.doorbell.ring, WORK)
+            store.url, RUNTIME, self._assume_identity, partial(store.notifier.ring, WORK)
         )
         self.name = self._heartbeat.name
 
     @asynccontextmanager
     async def working(self) -> AsyncIterator[Self]:
-        await patiently(self.store.claims.recheck_parked)
-        self.store.doorbell.listen(WORK, self._work.set)
-        self.store.log.taker = self
+        await retry_unavailable(self.store.claims.recheck_parked)
+        self.store.notifier.listen(WORK, self._work.set)
+        self.store.log.local_worker = self
         self.store.failover.on_change = self.doubt  # it may own again what it had let go
         beating = asyncio.create_task(asyncio.to_thread(self._heartbeat.run))
         try:
@@ -72,8 +72,8 @@ class Worker:
                 yield self
                 await self._drain()
         finally:
-            if self.store.log.taker is self:
-                self.store.log.taker = None
+            if self.store.log.local_worker is self:
+                self.store.log.local_worker = None
             self._drop_residents()
             self._heartbeat.stop()
             await beating
@@ -108,7 +108,7 @@ class Worker:
         if worker_id == self._id:
             if former := self._residents.get(claim.run.id):
                 former.journal.lose()  # if it is still at work, a failover has lost its claim
-            self._residents[claim.run.id] = Resident(self, claim)
+            self._residents[claim.run.id] = ActiveRun(self, claim)
 
     def doubt(self) -> None:
         self._recount_at = 0

@@ -5,7 +5,7 @@ from datetime import datetime
 from heapq import heappop, heappush
 
 from highway_engine.core.driver import Wait
-from highway_engine.core.events import Entry
+from highway_engine.core.events import LogEvent
 
 
 class Timers:
@@ -32,10 +32,10 @@ class Inbox:
     def __init__(self) -> None:
         self.waits: dict[str, Wait] = {}
         self._waits_for: dict[str, dict[str, Wait]] = {}
-        self._queues: dict[str, deque[Entry]] = {}
+        self._queues: dict[str, deque[LogEvent]] = {}
         self._candidates: list[tuple[int, str]] = []  # a heap of queues' heads; some are stale
 
-    def put(self, message: Entry) -> None:
+    def put(self, message: LogEvent) -> None:
         name = message.name or ""
         self._queues.setdefault(name, deque()).append(message)
         self._consider(name)
@@ -56,7 +56,7 @@ class Inbox:
             if not self._waits_for[name]:
                 del self._waits_for[name]
 
-    def match(self) -> tuple[Wait, Entry] | None:
+    def match(self) -> tuple[Wait, LogEvent] | None:
         while self._candidates:
             seq, name = self._candidates[0]
             queue = self._queues.get(name)
@@ -65,7 +65,7 @@ class Inbox:
             heappop(self._candidates)
         return None
 
-    def take(self, message: Entry) -> None:
+    def take(self, message: LogEvent) -> None:
         name = message.name or ""
         self._queues[name].popleft()
         if not self._queues[name]:

@@ -10,12 +10,12 @@ import logging
 import msgspec
 
 from highway_engine.core.errors import Failure, Interrupted, RecordedError, describe
-from highway_engine.core.events import Entry
+from highway_engine.core.events import LogEvent
 from highway_engine.core.fingerprints import fingerprint
 from highway_engine.core.runs import derive_id
 from highway_engine.core.steps import RunningStep, StepCall, attempt_over, attempt_step
 from highway_engine.core.values import Json
-from highway_engine.store.database.pool import patiently
+from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.log.reader import Position
 from highway_engine.store.recovery.lost_steps import LostStep
 from highway_engine.store.store import Store
@@ -33,7 +33,9 @@ class _Outcome(msgspec.Struct):
     may_retry: bool = False
 
 
-async def make_attempt(store: Store, call: StepCall, step: RunningStep, started: Entry) -> Entry:
+async def make_attempt(
+    store: Store, call: StepCall, step: RunningStep, started: LogEvent
+) -> LogEvent:
     """The step's `step_completed`, or its error raised. `started` has been committed."""
     if call.repeatable:
         return call.completed(await attempt_step(call, step))
@@ -43,7 +45,7 @@ async def make_attempt(store: Store, call: StepCall, step: RunningStep, started:
     attempt_id = _attempt_id(call, step.attempt)
 
     if not store.failover.is_quiet:  # the commit of `started` has shown which server this is
-        lost = await patiently(_lost_steps, store, Position.of(step.run.id, started))
+        lost = await retry_unavailable(_lost_steps, store, Position.of(step.run.id, started))
         for earlier in lost:
             is_same = (earlier.name, earlier.fingerprint) == (this.name, this.fingerprint)
             if is_same and (completed := await _adopt(store, call, earlier, attempt_id)):
@@ -67,17 +69,17 @@ async def make_attempt(store: Store, call: StepCall, step: RunningStep, started:
     return completed
 
 
-async def recover_attempt(store: Store, call: StepCall, run_id: str, attempt: int) -> Entry:
+async def recover_attempt(store: Store, call: StepCall, run_id: str, attempt: int) -> LogEvent:
     """The end of an attempt that the log shows as begun, if its worker has stored that."""
     attempt_id = _attempt_id(call, attempt)
-    for earlier in await patiently(_lost_steps, store, Position(run_id, 1, None)):
+    for earlier in await retry_unavailable(_lost_steps, store, Position(run_id, 1, None)):
         is_this = earlier.used_by == attempt_id
         if is_this and (completed := await _adopt(store, call, earlier, attempt_id)):
             return completed
     raise call.cut_off()
 
 
-def _digest(call: StepCall, started: Entry) -> str:
+def _digest(call: StepCall, started: LogEvent) -> str:
     """What a call is known by if the run comes to it again, perhaps under another step's id."""
     match started.payload["input"]:
         case {"tool_call_id": _, "arguments": arguments}:  # a model gives each call a new id
@@ -96,9 +98,11 @@ async def _lost_steps(store: Store, reached: Position) -> list[LostStep]:
     return lost
 
 
-async def _adopt(store: Store, call: StepCall, earlier: LostStep, attempt_id: str) -> Entry | None:
+async def _adopt(
+    store: Store, call: StepCall, earlier: LostStep, attempt_id: str
+) -> LogEvent | None:
     """Wait for its outcome, and give or raise that. None if another attempt stands for it."""
-    while found := await patiently(store.lost_steps.use, earlier, attempt_id):
+    while found := await retry_unavailable(store.lost_steps.use, earlier, attempt_id):
         stored, worker_lives = found
         if stored:
             logger.info(

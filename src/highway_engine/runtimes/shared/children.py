@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from highway_engine.core.driver import ChildCall, Driver, Wait
 from highway_engine.core.errors import ChildFailed, Failure, StepFailed
-from highway_engine.core.events import Entry, EventType, inbox_name
+from highway_engine.core.events import EventType, LogEvent, inbox_name
 from highway_engine.core.fingerprints import fingerprint
 from highway_engine.core.runs import RunInfo, Status
 from highway_engine.core.steps import StepCall, current_step
@@ -24,7 +24,7 @@ async def run_child(driver: Driver, parent: RunInfo, call: ChildCall) -> Json:
         starting.fingerprint = fingerprint(call.inputs, parent.id)
         run_id: str = await driver.step(starting)
         started = {"run_id": run_id, "workflow_name": call.workflow_name}
-        driver.record(Entry.of(EventType.CHILD_STARTED, started))
+        driver.record(LogEvent.of(EventType.CHILD_STARTED, started))
         return run_id
 
     child_id = parent.derive_id(call.id)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Protocol
 
-from highway_engine.core.events import Entry, EventType
+from highway_engine.core.events import EventType, LogEvent
 from highway_engine.core.steps import StepCall
 from highway_engine.runtimes.shared.execution import Execution
 from highway_engine.runtimes.shared.waits import Waits
@@ -14,7 +14,7 @@ TIME_AT_ONCE = timedelta(milliseconds=20)  # never reached on Temporal, whose cl
 
 
 class Journal(Protocol):
-    def add(self, entry: Entry, *, freed: int = 0) -> None:
+    def add(self, event: LogEvent, *, freed: int = 0) -> None:
         """`freed`: the places in the inbox that it frees, by using up a message."""
 
 
@@ -34,8 +34,8 @@ class Attempts(Protocol):
     def cancel(self, step_id: str) -> None:
         """Interrupt the step and forget it."""
 
-    def next_outcome(self) -> Entry | None:
-        """A step's last entry, which is in the log or on its way there."""
+    def next_outcome(self) -> LogEvent | None:
+        """A step's last event, which is in the log or on its way there."""
 
     def latest(self) -> str | None: ...
 
@@ -46,10 +46,10 @@ class Dispatcher:
         journal: Journal,
         attempts: Attempts,
         waits: Waits,
-        record: Callable[[Entry], None],
+        record: Callable[[LogEvent], None],
         is_held: Callable[[], bool],
     ) -> None:
-        """`record` takes the code's own entries. A run that is held hears only of its steps."""
+        """`record` takes the code's own events. A run that is held hears only of its steps."""
         self._journal = journal
         self._attempts = attempts
         self._waits = waits
@@ -57,7 +57,7 @@ class Dispatcher:
         self._is_held = is_held
         self.cancel_reason: str | None = None
         """Set while a request to cancel has not reached the workflow."""
-        self.unsettled: Entry | None = None
+        self.unsettled: LogEvent | None = None
         """The last outcome, until all that it caused has been taken."""
 
     @property
@@ -89,7 +89,7 @@ class Dispatcher:
                     execution.inputs.admit(call)
         self.unsettled = None
         for change in execution.changes:
-            if isinstance(change, Entry):
+            if isinstance(change, LogEvent):
                 self._record(change)
             elif isinstance(change, StepCall):
                 self._take_step(change, execution)
@@ -120,7 +120,7 @@ class Dispatcher:
         elif self._is_held():
             return False
         elif self.cancel_reason is not None:
-            outcome = Entry.of(EventType.CANCEL_DELIVERED, {"reason": self.cancel_reason})
+            outcome = LogEvent.of(EventType.CANCEL_DELIVERED, {"reason": self.cancel_reason})
             self._journal.add(outcome)
             self.cancel_reason = None
         elif due := self._waits.next_due(now):

@@ -1,4 +1,4 @@
-"""A workflow's code, driven by the entries of its log.
+"""A workflow's code, driven by the events of its log.
 
 Nothing here does I/O or reads a clock. The code opens operations; whoever holds the execution
 decides their outcomes and applies them one at a time. Replay is applying the same ones again.
@@ -29,7 +29,7 @@ from highway_engine.core.errors import (
     conceal_secrets,
     describe,
 )
-from highway_engine.core.events import ENGINE_PREFIX, SENT_TYPES, Entry, EventType, Message
+from highway_engine.core.events import ENGINE_PREFIX, SENT_TYPES, EventType, LogEvent, Message
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import StepCall
 from highway_engine.core.values import Json
@@ -73,15 +73,15 @@ class Execution:
     """Implements `core.driver.Driver`."""
 
     def __init__(
-        self, program: Program, run: RunInfo, started: Entry, snapshot: Snapshot, now: datetime
+        self, program: Program, run: RunInfo, started: LogEvent, snapshot: Snapshot, now: datetime
     ) -> None:
         self.run = run
         self.open: dict[str, tuple[Operation, asyncio.Future[Any]]] = {}
-        self.changes: list[Operation | Entry] = []
-        """Operations that were opened, stopped or given up, and entries to log, since cleared."""
+        self.changes: list[Operation | LogEvent] = []
+        """Operations that were opened, stopped or given up, and events to log, since cleared."""
         self.stopping: set[str] = set()
         """The open steps whose callers were cancelled, and wait for them to end."""
-        self.ending: Entry | Snapshot | None = None
+        self.ending: LogEvent | Snapshot | None = None
         self.fault: EngineError | None = None
         """Why this code must not go on. Nothing that it did since the last outcome counts."""
         self.inputs = InputCheck()
@@ -95,7 +95,7 @@ class Execution:
         self._exemptions: Counter[str] = Counter()
         self._cancel_reason: str | None = None
         self._cancelled: _Cancelled | None = None
-        self._ending: Entry | Snapshot | None = None
+        self._ending: LogEvent | Snapshot | None = None
         self._abandoned = False
         workflow = run.definition_id or run.workflow_name
         self._loop = WorkflowLoop(workflow, self._notice)  # type: ignore[abstract]
@@ -123,7 +123,7 @@ class Execution:
     def start(self) -> None:
         self._settle()
 
-    def apply(self, outcome: Entry, message: Entry | None = None) -> None:
+    def apply(self, outcome: LogEvent, message: LogEvent | None = None) -> None:
         self._now = max(self._now, outcome.at)
         if message and message.type in SENT_TYPES:
             self._cause = zlib.crc32(message.data)
@@ -148,7 +148,7 @@ class Execution:
                     (OutcomeUnknown if unknown else StepFailed)(failure, operation.id)
                 )
             else:
-                future.set_result(message and Message.from_entry(message))
+                future.set_result(message and Message.from_event(message))
         self._settle()
 
     def abandon(self) -> None:
@@ -174,15 +174,15 @@ class Execution:
         self._end(snapshot)
         await self._loop.create_future()
 
-    def record(self, entry: Entry) -> None:
+    def record(self, event: LogEvent) -> None:
         if self._ending is None:
-            self.changes.append(entry)
+            self.changes.append(event)
 
     def patched(self, name: str) -> bool:
         if name not in self._patches:
             self._patches[name] = self.known_patches is None or name in self.known_patches
             if self._patches[name]:
-                self.changes.append(Entry.of(EventType.PATCH_APPLIED, {"name": name}, name))
+                self.changes.append(LogEvent.of(EventType.PATCH_APPLIED, {"name": name}, name))
         return self._patches[name]
 
     def _applies(self, rule: str) -> bool:
@@ -242,17 +242,17 @@ class Execution:
         if is_oversight(error) and not self._abandoned and self._applies("park-mistakes"):
             self.fault = self.fault or code_error(error)
 
-    async def _call(self, program: Program, started: Entry, snapshot: Snapshot) -> None:
+    async def _call(self, program: Program, started: LogEvent, snapshot: Snapshot) -> None:
         start = started.payload
         try:
             output = await program(
                 Context(self, self.run, start["seed"], snapshot), start["inputs"]
             )
-            self._end(Entry.of(EventType.WORKFLOW_COMPLETED, {"output": output}))
+            self._end(LogEvent.of(EventType.WORKFLOW_COMPLETED, {"output": output}))
         except BaseException as error:
             if isinstance(error, asyncio.CancelledError):
                 reason = self._cancel_reason or str(error)
-                self._end(Entry.of(EventType.WORKFLOW_CANCELLED, {"reason": reason}))
+                self._end(LogEvent.of(EventType.WORKFLOW_CANCELLED, {"reason": reason}))
             elif not self._abandoned:
                 self._fail(error)
 
@@ -275,9 +275,9 @@ class Execution:
             self.fault = self.fault or code_error(error)
         elif not isinstance(error, EngineError | Interrupt):
             logger.warning("Run %s failed", self.run.id, exc_info=error)
-        self._end(Entry.of(EventType.WORKFLOW_FAILED, {"error": describe(error)}))
+        self._end(LogEvent.of(EventType.WORKFLOW_FAILED, {"error": describe(error)}))
 
-    def _end(self, ending: Entry | Snapshot) -> None:
+    def _end(self, ending: LogEvent | Snapshot) -> None:
         if self._ending is None:
             self._ending = ending
 
@@ -286,7 +286,7 @@ def _acts(operation: Operation) -> bool:
     return isinstance(operation, StepCall) and operation.kind != "internal"
 
 
-def _doubt_about(outcome: Entry) -> OutcomeUnknown | None:
+def _doubt_about(outcome: LogEvent) -> OutcomeUnknown | None:
     """What a cancelled caller is told, if its step may or may not have taken effect."""
     payload = outcome.payload
     is_cut_off = payload.get("outcome_unknown") or payload.get("interrupted")

@@ -20,7 +20,7 @@ from highway_engine.runtimes.shared import stand_in
 from highway_engine.runtimes.shared.leases import Leases, process_identity
 from highway_engine.store.database.pool import fresh_session, outages
 from highway_engine.store.database.sessions import open_session
-from highway_engine.store.scheduling.worker_leases import Presence
+from highway_engine.store.scheduling.worker_leases import WorkerLease
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ class Heartbeat:
         self._on_identity = on_identity
         self._on_freed = on_freed
         self._worker_id: int | None = None
-        self._presence: Presence | None = None
+        self._presence: WorkerLease | None = None
         self._stand_in = _StandIn(url, self.name)
         self._leases = Leases()
         self._loop = asyncio.get_running_loop()
@@ -81,10 +81,10 @@ class Heartbeat:
         if self._presence:
             self._presence.session.terminate()
 
-    async def _connect(self) -> Presence:
+    async def _connect(self) -> WorkerLease:
         """The last session stays open until a new one works, as it may still hold the lock."""
         with outages:
-            presence = Presence(await open_session(self._url), self.name)
+            presence = WorkerLease(await open_session(self._url), self.name)
         try:
             if self._presence:
                 await presence.take_over_from(self._presence.session)
@@ -95,7 +95,7 @@ class Heartbeat:
         self._leases.restart()
         return presence
 
-    async def _serve(self, presence: Presence) -> None:
+    async def _serve(self, presence: WorkerLease) -> None:
         beat_at = 0.0
         while not self._stop.is_set():
             if is_beat_due := time.monotonic() >= beat_at:
@@ -108,7 +108,7 @@ class Heartbeat:
             with suppress(Unavailable):
                 await presence.release_all(self._worker_id, crashed=False)
 
-    async def _beat(self, presence: Presence) -> None:
+    async def _beat(self, presence: WorkerLease) -> None:
         if self._seconds_until_hung <= 0:
             return
         known = self._worker_id
@@ -118,7 +118,7 @@ class Heartbeat:
         if self._worker_id and self._worker_id != known:
             self._loop.call_soon_threadsafe(self._on_identity, self._worker_id)
 
-    async def _judge(self, presence: Presence, own_id: int, *, thoroughly: bool) -> None:
+    async def _judge(self, presence: WorkerLease, own_id: int, *, thoroughly: bool) -> None:
         dead = self._leases.dead(await presence.peers(own_id))
         if not (dead or (thoroughly and self._leases.is_anyone_late)):
             return

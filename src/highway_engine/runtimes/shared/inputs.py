@@ -7,7 +7,7 @@ can put one call in another's place, and only their inputs tell them apart.
 import msgspec
 
 from highway_engine.core.errors import ReplayMismatch
-from highway_engine.core.events import Entry
+from highway_engine.core.events import LogEvent
 from highway_engine.core.steps import StepCall
 
 SHOWN_CHARACTERS = 1000
@@ -40,7 +40,7 @@ class InputCheck:
     def has_changes(self) -> bool:
         return bool(self._by_old_input)
 
-    def compare(self, call: StepCall, started: Entry) -> None:
+    def compare(self, call: StepCall, started: LogEvent) -> None:
         logged = _decode(started.data)
         if logged.attempt != 1 or not (logged.fingerprint and call.fingerprint):
             return

@@ -42,11 +42,11 @@ def _beat(worker_pid: int, worker_id: int, name: str) -> None:
 
     from highway_engine.core.errors import Unavailable
     from highway_engine.store.database.pool import fresh_session
-    from highway_engine.store.scheduling.worker_leases import Presence
+    from highway_engine.store.scheduling.worker_leases import WorkerLease
 
     async def beat() -> None:
         async with fresh_session(os.environ["HWE_DATABASE_URL"]) as session:
-            await Presence(session, name).stand_in(worker_id)
+            await WorkerLease(session, name).stand_in(worker_id)
 
     with suppress(Unavailable):
         asyncio.run(beat())

@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 
-from highway_engine.core.events import Entry
+from highway_engine.core.events import LogEvent
 from highway_engine.core.steps import RunningStep, StepCall
 
 GRACE_SECONDS = 20
@@ -11,9 +11,9 @@ GRACE_SECONDS = 20
 
 
 async def stop_attempt(
-    call: StepCall, step: RunningStep, attempt: asyncio.Task[Entry | BaseException]
-) -> Entry:
-    """The step's last entry, once its function and its threads have ended."""
+    call: StepCall, step: RunningStep, attempt: asyncio.Task[LogEvent | BaseException]
+) -> LogEvent:
+    """The step's last event, once its function and its threads have ended."""
     step.is_stopping, is_in_thread = True, bool(step.threads)
     attempt.cancel()
     with suppress(TimeoutError):
@@ -28,4 +28,4 @@ async def stop_attempt(
     result = attempt.result()
     if isinstance(result, asyncio.CancelledError):  # a request that it had sent may yet arrive
         return call.cancelled(outcome_unknown=not call.repeatable, interrupted=not is_in_thread)
-    return result if isinstance(result, Entry) else call.failed(step.attempt, result, None)
+    return result if isinstance(result, LogEvent) else call.failed(step.attempt, result, None)

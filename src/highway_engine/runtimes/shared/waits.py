@@ -4,12 +4,12 @@ from collections.abc import Callable
 from datetime import datetime
 
 from highway_engine.core.driver import Wait
-from highway_engine.core.events import Entry
+from highway_engine.core.events import LogEvent
 from highway_engine.runtimes.shared.agenda import Inbox, Timers
 
 
 class Waits:
-    def __init__(self, log: Callable[[Entry], None]) -> None:
+    def __init__(self, log: Callable[[LogEvent], None]) -> None:
         self._log = log
         self.inbox = Inbox()
         self.timers = Timers()
@@ -50,7 +50,7 @@ class Waits:
             self._log(wait.started())
         self._unlogged.clear()
 
-    def next_due(self, now: datetime) -> tuple[str, Entry | None] | None:
+    def next_due(self, now: datetime) -> tuple[str, LogEvent | None] | None:
         """An operation's id with its message, or with None if its timer is due.
 
         They come in the order in which they happened, however late this worker looks.
@@ -60,7 +60,7 @@ class Waits:
             return timer[1], None
         return (mail[0].id, mail[1]) if mail else None
 
-    def complete(self, wait_id: str, message: Entry | None) -> Entry:
+    def complete(self, wait_id: str, message: LogEvent | None) -> LogEvent:
         wait = self.inbox.waits[wait_id]
         self._close(wait)
         if message:

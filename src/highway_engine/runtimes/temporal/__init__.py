@@ -11,7 +11,7 @@ codec       keeps large values in the store, and `wire` says what travels
 In the workflow, which Temporal replays:
 
 entity      the workflow's class, with the handlers for Temporal's own tools
-conductor   decides each outcome, and feeds it to the shared `Execution`
+coordinator   decides each outcome, and feeds it to the shared `Execution`
 attempts    its steps, each attempt an activity; `calls` sends a function and its arguments
-journal     its entries on their way to the log
+journal     its events on their way to the log
 """

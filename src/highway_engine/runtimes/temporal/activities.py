@@ -10,14 +10,14 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from highway_engine.core.errors import Conflict, EngineError, NotFound
-from highway_engine.core.events import sent_entry
+from highway_engine.core.events import sent_event
 from highway_engine.core.runs import RunInfo, is_uuid
 from highway_engine.runtimes.temporal import wire
 from highway_engine.runtimes.temporal.admission import Admission
 from highway_engine.runtimes.temporal.codec import read_excerpt
 from highway_engine.runtimes.temporal.stepping import Stepper, cancel_step
 from highway_engine.store.database.notifier import WORK
-from highway_engine.store.database.pool import patiently
+from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.log.reader import Position
 from highway_engine.store.recovery.failover import history_ahead
 from highway_engine.store.store import Store
@@ -39,29 +39,31 @@ class Activities:
     async def open(self, carry: wire.Carry) -> wire.Excerpt:
         """What the workflow begins with: the run's start, its last snapshot and its inbox."""
         async with _beating():
-            return await patiently(self._open, activity.info().workflow_id or "", carry)
+            return await retry_unavailable(self._open, activity.info().workflow_id or "", carry)
 
     @activity.defn(name=wire.RECORD)
     async def record(self, batches: wire.Batches | None) -> wire.Seen | None:
         async with _beating():
-            return await patiently(self._record, batches)
+            return await retry_unavailable(self._record, batches)
 
     @activity.defn(dynamic=True)
     async def step(self, args: Sequence[RawValue]) -> wire.Excerpt | None:
         attempt, batches = (wire.from_payload(arg.payload) for arg in args)
         async with _beating():
-            await patiently(self._record, batches)
+            await retry_unavailable(self._record, batches)
             with self._admission.place(attempt.run.tenant_id):
-                entries = await self._stepper.attempt(attempt)
-        return wire.Excerpt.of(attempt.run, entries) if entries else None
+                events = await self._stepper.attempt(attempt)
+        return wire.Excerpt.of(attempt.run, events) if events else None
 
     @activity.defn(name=wire.SEND)
     async def send(self, sent: wire.Sent) -> int:
         run, control = sent.run, self._store.control
         try:
-            entry = sent_entry(sent.kind, sent.name, sent.payload)
+            event = sent_event(sent.kind, sent.name, sent.payload)
             async with _beating():
-                return (await patiently(control.send, run.tenant_id, run.id, entry, sent.key)).seq
+                return (
+                    await retry_unavailable(control.send, run.tenant_id, run.id, event, sent.key)
+                ).seq
         except EngineError as refusal:
             raise ApplicationError(str(refusal), non_retryable=True) from None
 
@@ -69,7 +71,9 @@ class Activities:
     async def cancel(self, tenant_id: str, run_id: str, reason: str) -> None:
         async with _beating():
             with suppress(Conflict, NotFound):
-                await patiently(self._store.control.cancel, tenant_id, run_id, reason, wire.RUNTIME)
+                await retry_unavailable(
+                    self._store.control.cancel, tenant_id, run_id, reason, wire.RUNTIME
+                )
 
     async def _open(self, run_id: str, carry: wire.Carry) -> wire.Excerpt:
         opened = is_uuid(run_id) and await self._store.outbox.open(
@@ -80,13 +84,13 @@ class Activities:
                 "No run is waiting for this workflow. Start runs through Highway Engine's API.",
                 non_retryable=True,
             )
-        self._store.doorbell.ring(WORK)
+        self._store.notifier.ring(WORK)
         run, snapshot_seq = opened
         seqs = [1, snapshot_seq, *carry.unread] if carry.batch else [1]
         return await read_excerpt(self._store, run, seqs, with_definition=True)
 
     async def _record(self, batches: wire.Batches | None) -> wire.Seen | None:
-        """The last entry that this wrote."""
+        """The last event that this wrote."""
         if batches is None:  # their parcel is gone, so they are written
             return None
         run, last = batches.run, None
@@ -97,15 +101,15 @@ class Activities:
             write = Write(
                 run.id,
                 run.tenant_id,
-                [line.entry for line in batch.lines],
+                [line.event for line in batch.lines],
                 status=batch.standing.status,
                 current_step=batch.standing.current_step,
                 queued=-batch.taken,
                 batch=batch.number,
             )
             await self._store.remote_log.write_batch(write, self._stepper.worker)
-            if write.entries and write.entries[-1].seq:
-                last = wire.Seen(write.entries[-1].seq, write.entries[-1].at)
+            if write.events and write.events[-1].seq:
+                last = wire.Seen(write.events[-1].seq, write.events[-1].at)
         return last
 
     async def _check_log(self, run: RunInfo, seen: list[wire.Seen]) -> None:

@@ -11,7 +11,7 @@ from temporalio import workflow
 from temporalio.exceptions import ActivityError
 from temporalio.workflow import ActivityConfig
 
-from highway_engine.core.events import ENGINE_PREFIX, Entry, EventType
+from highway_engine.core.events import ENGINE_PREFIX, EventType, LogEvent
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import StepCall
 from highway_engine.runtimes.shared.agenda import Timers
@@ -104,7 +104,7 @@ class Attempts:
             opened.batch, opened.orders = self._journal.batch, self._orders
             opened.activity.add_done_callback(partial(self._on_return, opened))
 
-    def next_outcome(self) -> Entry | None:
+    def next_outcome(self) -> LogEvent | None:
         while self._returned:
             opened = self._returned.popleft()
             if opened.activity and self._under_way.pop(opened.step.id, None):
@@ -116,12 +116,12 @@ class Attempts:
                         self._stopped.append(opened)
                     continue
                 self._journal.confirm(opened.batch)
-                entries = excerpt.entries if excerpt else []
-                if entries:
-                    self._journal.see(entries[-1])
-                if entries and entries[0].type == EventType.STEP_STARTED:
-                    self.inputs.compare(opened.call, entries[0])
-                if outcome := self._take(opened, entries[-1] if entries else None):
+                events = excerpt.events if excerpt else []
+                if events:
+                    self._journal.see(events[-1])
+                if events and events[0].type == EventType.STEP_STARTED:
+                    self.inputs.compare(opened.call, events[0])
+                if outcome := self._take(opened, events[-1] if events else None):
                     return outcome
         while self._stopped:
             opened = self._stopped.popleft()
@@ -139,7 +139,7 @@ class Attempts:
             return
         opened.is_stopping = True
         if step_id in self._under_way:
-            request = Entry.of(EventType.INTERRUPT_REQUESTED, {"step_id": step_id}, step_id)
+            request = LogEvent.of(EventType.INTERRUPT_REQUESTED, {"step_id": step_id}, step_id)
             self._journal.add(request)
         else:
             self._stopped.append(opened)
@@ -163,8 +163,8 @@ class Attempts:
         self._returned.append(opened)
         self._wake()
 
-    def _take(self, opened: _Open, last: Entry | None) -> Entry | None:
-        """Act on the step's last entry so far. Return it if it is the outcome."""
+    def _take(self, opened: _Open, last: LogEvent | None) -> LogEvent | None:
+        """Act on the step's last event so far. Return it if it is the outcome."""
         before = opened.step
         step = before.after(last) if last else before
         if step is None:

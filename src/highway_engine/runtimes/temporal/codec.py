@@ -9,7 +9,7 @@ from temporalio.converter import PayloadCodec
 
 from highway_engine.core.runs import RunInfo, is_uuid
 from highway_engine.runtimes.temporal import wire
-from highway_engine.store.database.pool import patiently
+from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.store import Store
 
 INLINE_BYTES = 8 * 1024
@@ -23,13 +23,13 @@ class StoreCodec(PayloadCodec):
         self._store = store
 
     async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
-        return [await patiently(self._encode, payload) for payload in payloads]
+        return [await retry_unavailable(self._encode, payload) for payload in payloads]
 
     async def decode(self, payloads: Sequence[Payload]) -> list[Payload]:
-        return [await patiently(self._decode, payload) for payload in payloads]
+        return [await retry_unavailable(self._decode, payload) for payload in payloads]
 
     async def _encode(self, payload: Payload) -> Payload:
-        is_large, parcels = len(payload.data) > INLINE_BYTES, self._store.parcels
+        is_large, parcels = len(payload.data) > INLINE_BYTES, self._store.payloads
         match wire.value_of(payload):
             case wire.Lookup(run_id, variable):
                 return await self._answer(run_id, variable)
@@ -49,10 +49,10 @@ class StoreCodec(PayloadCodec):
                 excerpt = await read_excerpt(self._store, run, seqs, with_definition=has_definition)
                 return wire.to_payload(excerpt)
             case wire.InParcel(run, digest):
-                data = await self._store.parcels.get(run.id, digest)
+                data = await self._store.payloads.get(run.id, digest)
                 return wire.to_payload(data and msgspec.json.decode(data, type=wire.Batches))
             case wire.Attempt(run, parcel=str(digest)):
-                if data := await self._store.parcels.get(run.id, digest):
+                if data := await self._store.payloads.get(run.id, digest):
                     attempt = msgspec.json.decode(data, type=wire.Attempt)
                     return wire.to_payload(replace(attempt, parcel=digest))
         return payload

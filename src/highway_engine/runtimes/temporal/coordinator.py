@@ -16,7 +16,7 @@ from temporalio.exceptions import TemporalError
 
 from highway_engine.core.driver import Snapshot
 from highway_engine.core.errors import CrashLoop, LimitExceeded, describe
-from highway_engine.core.events import Entry, EventType
+from highway_engine.core.events import EventType, LogEvent
 from highway_engine.core.runs import Status, status_after
 from highway_engine.core.values import decode
 from highway_engine.core.workflows import Program, as_program, registered
@@ -37,8 +37,10 @@ MAX_CHILD_WORKFLOWS = 1000
 LONGEST_TIMER = timedelta(days=3650)
 
 
-class Conductor:
-    def __init__(self, opening: Excerpt, carry: Carry, on_record: Callable[[Entry], None]) -> None:
+class RunCoordinator:
+    def __init__(
+        self, opening: Excerpt, carry: Carry, on_record: Callable[[LogEvent], None]
+    ) -> None:
         self.run = opening.run
         self._program = _program_of(opening)
         self._on_record = on_record
@@ -59,13 +61,13 @@ class Conductor:
         self._children = 0
         self._signals = 0
 
-        self._started, *entries = opening.entries
+        self._started, *events = opening.events
         self._beginning = self._started
-        for entry in entries:
-            if entry.is_message:
-                self._waits.inbox.put(entry)
+        for event in events:
+            if event.is_message:
+                self._waits.inbox.put(event)
             else:
-                self._beginning = entry
+                self._beginning = event
 
     @property
     def carry(self) -> Carry:
@@ -73,35 +75,35 @@ class Conductor:
         standing = self._journal.batch, self._read, unread, self._paused, cancel_reason
         return Carry(*standing, self._read_at, self._journal.seen)
 
-    def receive(self, entries: list[Entry]) -> None:
+    def receive(self, events: list[LogEvent]) -> None:
         """Take in what came from outside. A relay may repeat itself, but leaves no gap."""
         self._signals += 1
-        if entries and entries[-1].seq > self._read:
-            self._journal.see(entries[-1])
-        for entry in entries:
-            if entry.seq <= self._read:
-                if self._read_at and entry.at > self._read_at and self._ending is None:
+        if events and events[-1].seq > self._read:
+            self._journal.see(events[-1])
+        for event in events:
+            if event.seq <= self._read:
+                if self._read_at and event.at > self._read_at and self._ending is None:
                     self._journal.doubt_standing()  # no repeat, so the log has gone back
                 continue
-            self._read, self._read_at = entry.seq, max(entry.at, self._read_at or entry.at)
-            if entry.is_message:
-                self._waits.inbox.put(entry)
+            self._read, self._read_at = event.seq, max(event.at, self._read_at or event.at)
+            if event.is_message:
+                self._waits.inbox.put(event)
                 continue
-            if entry.type != EventType.WORKFLOW_PARKED:
-                self._obey(entry)
+            if event.type != EventType.WORKFLOW_PARKED:
+                self._obey(event)
             if self._ending is None:
                 self._journal.doubt_standing()
         self._wake()
 
-    async def conduct(self) -> Entry:
-        """Run the code up to its end or its next snapshot, and return that entry once written."""
+    async def conduct(self) -> LogEvent:
+        """Run the code up to its end or its next snapshot, and return that event once written."""
         self._ending = None
         ending = await self._execute()
         self._attempts.cancel_all()
         self._set_alarm(None)
         if isinstance(ending, Snapshot):
             self._waits.cancel_all()
-            ending = self._beginning = Entry.of(EventType.SNAPSHOT_TAKEN, ending)
+            ending = self._beginning = LogEvent.of(EventType.SNAPSHOT_TAKEN, ending)
             self._ending = Status.RUNNING
         else:
             self._ending = status_after(ending)
@@ -109,13 +111,13 @@ class Conductor:
         await self._journal.drain()
         return ending
 
-    def _obey(self, order: Entry) -> None:
+    def _obey(self, order: LogEvent) -> None:
         self._paused, self._parked = order.type == EventType.WORKFLOW_PAUSED, False
         if order.type == EventType.CANCEL_REQUESTED:
             self._dispatcher.cancel_reason = order.payload["reason"]
         self._attempts.hear_order()
 
-    async def _execute(self) -> Entry | Snapshot:
+    async def _execute(self) -> LogEvent | Snapshot:
         beginning = self._beginning
         snapshot = Snapshot()
         if beginning.type == EventType.SNAPSHOT_TAKEN:
@@ -147,7 +149,7 @@ class Conductor:
             f"{MAX_SIGNALS:,} signals or {MAX_HISTORY_BYTES >> 20} MB. Split the work into child "
             "runs, or call ctx.snapshot() whenever ctx.snapshot_due is true."
         )
-        return Entry.of(EventType.WORKFLOW_FAILED, {"error": describe(overlong)})
+        return LogEvent.of(EventType.WORKFLOW_FAILED, {"error": describe(overlong)})
 
     def _is_held(self) -> bool:
         """Whether it is paused or parked. A step under which workers keep dying parks it here."""
@@ -155,12 +157,12 @@ class Conductor:
             self._park(self._attempts.crashing.name)
         return self._paused or self._parked
 
-    def _record(self, entry: Entry) -> None:
-        self._journal.add(entry)
-        self._on_record(entry)
-        if entry.type == EventType.CHILD_STARTED and self._children < MAX_CHILD_WORKFLOWS:
+    def _record(self, event: LogEvent) -> None:
+        self._journal.add(event)
+        self._on_record(event)
+        if event.type == EventType.CHILD_STARTED and self._children < MAX_CHILD_WORKFLOWS:
             self._children += 1
-            child = asyncio.create_task(_run_child(**entry.payload))
+            child = asyncio.create_task(_run_child(**event.payload))
             child.add_done_callback(self._forget_child)
 
     def _forget_child(self, _: object) -> None:
@@ -171,7 +173,9 @@ class Conductor:
             f"{MAX_CRASHES} workers in a row died while running step '{step_name}'. "
             "Mend the cause, then resume the run."
         )
-        self._journal.add(Entry.of(EventType.WORKFLOW_PARKED, {"error": describe(error)}, "parked"))
+        self._journal.add(
+            LogEvent.of(EventType.WORKFLOW_PARKED, {"error": describe(error)}, "parked")
+        )
         self._parked = True
 
     def _standing(self) -> Standing:

@@ -8,12 +8,12 @@ from temporalio import workflow
 from temporalio.common import RawValue
 from temporalio.exceptions import ActivityError, ApplicationError
 
-from highway_engine.core.events import Entry, EventType
+from highway_engine.core.events import EventType, LogEvent
 from highway_engine.core.runs import status_after
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.runtimes.temporal import wire
 from highway_engine.runtimes.temporal.codec import INLINE_BYTES, MAX_PAYLOAD_BYTES
-from highway_engine.runtimes.temporal.coordinator import Conductor
+from highway_engine.runtimes.temporal.coordinator import RunCoordinator
 
 _QUERY_PREFIX = "get_"
 
@@ -21,8 +21,8 @@ _QUERY_PREFIX = "get_"
 @workflow.defn(dynamic=True, sandboxed=False)
 class Entity:
     def __init__(self) -> None:
-        self._conductor: Conductor | None = None
-        self._early: list[Entry] = []
+        self._coordinator: RunCoordinator | None = None
+        self._early: list[LogEvent] = []
         self._sending = asyncio.Lock()
         self._updates = 0
         self._replies: dict[int, Json] = {}
@@ -44,17 +44,17 @@ class Entity:
                 run = (await self._opened()).run
                 request = [run.tenant_id, run.id, reason]
                 await workflow.execute_activity(wire.CANCEL, args=request, **wire.ACTIVITY)
-        ending, conductor = living.result()
+        ending, coordinator = living.result()
         if ending.type == EventType.SNAPSHOT_TAKEN:
-            workflow.continue_as_new(conductor.carry)
+            workflow.continue_as_new(coordinator.carry)
         return _result(ending)
 
     @workflow.signal(name=wire.DELIVER)
     def deliver(self, excerpt: wire.Excerpt) -> None:
-        if self._conductor:
-            self._conductor.receive(excerpt.entries)
+        if self._coordinator:
+            self._coordinator.receive(excerpt.events)
         else:
-            self._early += excerpt.entries
+            self._early += excerpt.events
 
     @workflow.signal(dynamic=True)
     async def signal(self, name: str, args: Sequence[RawValue]) -> None:
@@ -88,25 +88,25 @@ class Entity:
             raise ApplicationError("A query is get_ and a variable's name, such as get_history.")
         return wire.Lookup(workflow.info().workflow_id, name.removeprefix(_QUERY_PREFIX))
 
-    async def _live(self, carry: wire.Carry) -> tuple[Entry, Conductor]:
+    async def _live(self, carry: wire.Carry) -> tuple[LogEvent, RunCoordinator]:
         opening = await workflow.execute_activity(wire.OPEN, carry, **wire.ACTIVITY)
-        self._conductor = Conductor(opening, carry, self._note_reply)
-        self._conductor.receive(self._early)
-        ending = await self._conductor.conduct()
+        self._coordinator = RunCoordinator(opening, carry, self._note_reply)
+        self._coordinator.receive(self._early)
+        ending = await self._coordinator.conduct()
         # An update cannot follow its workflow into a new history, so the old one serves on a while.
         while (
             ending.type == EventType.SNAPSHOT_TAKEN
             and self._updates
             and not workflow.info().is_continue_as_new_suggested()
         ):
-            ending = await self._conductor.conduct()
+            ending = await self._coordinator.conduct()
         self._closing = True
-        return ending, self._conductor
+        return ending, self._coordinator
 
-    async def _opened(self) -> Conductor:
-        while self._conductor is None:
-            await workflow.wait_condition(lambda: self._conductor is not None)
-        return self._conductor
+    async def _opened(self) -> RunCoordinator:
+        while self._coordinator is None:
+            await workflow.wait_condition(lambda: self._coordinator is not None)
+        return self._coordinator
 
     async def _send(self, kind: EventType, name: str, args: Sequence[RawValue]) -> int:
         """Put a message in the log. It comes back through the relay, in order with all others."""
@@ -123,9 +123,9 @@ class Entity:
             except ActivityError as error:
                 raise ApplicationError(getattr(error.cause, "message", str(error))) from None
 
-    def _note_reply(self, entry: Entry) -> None:
-        if self._updates and entry.type == EventType.UPDATE_REPLIED:
-            reply = entry.payload
+    def _note_reply(self, event: LogEvent) -> None:
+        if self._updates and event.type == EventType.UPDATE_REPLIED:
+            reply = event.payload
             self._replies[reply["update_id"]] = reply["result"]
 
 
@@ -137,7 +137,7 @@ def _fits(value: Json) -> bool:
     return len(wire.to_payload(value).data) <= MAX_PAYLOAD_BYTES
 
 
-def _result(final: Entry) -> JsonObject:
+def _result(final: LogEvent) -> JsonObject:
     if final.type == EventType.WORKFLOW_FAILED:
         error = final.payload["error"]
         raise ApplicationError(error["message"][:1000], type=error["type"], non_retryable=True)

@@ -1,4 +1,4 @@
-"""A workflow's own entries on their way into its run's log.
+"""A workflow's own events on their way into its run's log.
 
 They are sealed into numbered batches. Every activity carries the batches that are not known to
 be written and writes them first, so they land once and in order, and a step costs one activity.
@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from temporalio import workflow
 
-from highway_engine.core.events import Entry
+from highway_engine.core.events import LogEvent
 from highway_engine.core.runs import RunInfo
 from highway_engine.runtimes.temporal.wire import (
     ACTIVITY,
@@ -46,17 +46,17 @@ class Journal:
         self._unconfirmed: list[Batch] = []
         self._recording: tuple[int, asyncio.Future[Seen | None]] | None = None
 
-    def add(self, entry: Entry, *, freed: int = 0) -> None:
-        entry.at = workflow.now()
-        self._lines.append(Line.of(entry))
+    def add(self, event: LogEvent, *, freed: int = 0) -> None:
+        event.at = workflow.now()
+        self._lines.append(Line.of(event))
         self._taken += freed
 
     @property
     def seen(self) -> list[Seen]:
         return [seen for _, seen in self._seen]
 
-    def see(self, entry: Entry | Seen) -> None:
-        self._seen.append((self.batch, Seen(entry.seq, entry.at)))
+    def see(self, event: LogEvent | Seen) -> None:
+        self._seen.append((self.batch, Seen(event.seq, event.at)))
 
     def cancel(self, step: Step) -> None:
         self._cancelled.append(step)

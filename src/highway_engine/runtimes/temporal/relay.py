@@ -15,7 +15,7 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from highway_engine.core.errors import Conflict, EngineError, Unavailable
-from highway_engine.core.events import INBOX_TYPES, Entry, EventType
+from highway_engine.core.events import INBOX_TYPES, EventType, LogEvent
 from highway_engine.core.runs import FINAL_STATUSES, RunInfo
 from highway_engine.runtimes.temporal import wire
 from highway_engine.store.database.notifier import WORK
@@ -53,7 +53,7 @@ class Relay:
         self._work = asyncio.Event()
 
     async def run(self) -> None:
-        self._store.doorbell.listen(WORK, self._work.set)
+        self._store.notifier.listen(WORK, self._work.set)
         async with asyncio.TaskGroup() as tasks:
             while True:
                 self._work.clear()
@@ -93,7 +93,7 @@ class Relay:
             position = 1
         while position < lease.last_seq:
             page = await self._store.events.page(run.id, position, types=_RELAYED)
-            mail = [entry for entry in page if entry.is_message or entry.type in _ORDERS]
+            mail = [event for event in page if event.is_message or event.type in _ORDERS]
             if mail and not await self._signal(lease, mail):
                 return await self._report_lost(lease, mail)
             position = page[-1].seq if page else lease.last_seq
@@ -130,20 +130,20 @@ class Relay:
                 return await self._store.outbox.is_unopened(existing.id)
         return False
 
-    async def _signal(self, lease: Lease, mail: list[Entry]) -> bool:
+    async def _signal(self, lease: Lease, mail: list[LogEvent]) -> bool:
         handle = self._client.get_workflow_handle(lease.run.id)
         with _unless_closed():
             await handle.signal(wire.DELIVER, wire.Excerpt.of(lease.run, mail))
             return True
         return False
 
-    async def _report_lost(self, lease: Lease, mail: list[Entry]) -> None:
+    async def _report_lost(self, lease: Lease, mail: list[LogEvent]) -> None:
         """The run is parked and not failed, since a wrong address or namespace looks the same."""
         run = lease.run
-        for entry in mail:
-            if entry.type == EventType.CANCEL_REQUESTED:
+        for event in mail:
+            if event.type == EventType.CANCEL_REQUESTED:
                 with suppress(Conflict):
-                    asked = entry.payload["reason"], entry.payload["by"]
+                    asked = event.payload["reason"], event.payload["by"]
                     await self._store.control.cancel(run.tenant_id, run.id, *asked, force=True)
         await self._park(
             lease,
@@ -160,7 +160,7 @@ class Relay:
         """The children of a run whose row is locked wait for it, and give up their places."""
         timer = asyncio.get_running_loop().call_later(STALLED_SECONDS, self._stalled.add, run.id)
         try:
-            await self._store.family.wrap_up(run)
+            await self._store.children.wrap_up(run)
         finally:
             timer.cancel()
             self._stalled.discard(run.id)
@@ -168,7 +168,7 @@ class Relay:
     async def _wrap_up(self, lease: Lease) -> None:
         await self._tell_family(lease.run)
         if lease.ended_from_outside and lease.relayed_seq:
-            await self._store.parcels.drop(lease.run.id)
+            await self._store.payloads.drop(lease.run.id)
             with _unless_closed():
                 handle = self._client.get_workflow_handle(lease.run.id)
                 await handle.terminate(reason="The run was cancelled with no clean-up.")

@@ -31,7 +31,7 @@ from highway_engine.runtimes.temporal.relay import Relay
 from highway_engine.runtimes.temporal.runner import WatchfulRunner
 from highway_engine.runtimes.temporal.stepping import Stepper
 from highway_engine.runtimes.temporal.unlogged import has_unlogged
-from highway_engine.store.database.pool import patiently
+from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.store import Store
 
 logger = logging.getLogger(__name__)
@@ -96,7 +96,9 @@ class TemporalRuntime:
 
     async def _work(self, stepper: Stepper) -> None:
         client = await self._wait_for_cluster()
-        task_queue = f"highway-engine-{(await patiently(self._store.outbox.installation_id))[:8]}"
+        task_queue = (
+            f"highway-engine-{(await retry_unavailable(self._store.outbox.installation_id))[:8]}"
+        )
 
         def evict(run_id: str) -> None:
             worker._bridge_worker.request_workflow_eviction(run_id)  # the SDK has no public way
@@ -136,7 +138,7 @@ class TemporalRuntime:
             await self.check()
         except Unavailable as error:
             logger.warning("%s", error)
-        return await patiently(self._answering)
+        return await retry_unavailable(self._answering)
 
     async def _connect(self) -> Client:
         return await self._cluster.connect(data_converter(self._store))
@@ -153,4 +155,6 @@ class TemporalRuntime:
     async def _park_stuck(self) -> None:
         async with asyncio.TaskGroup() as tasks:  # one whose row is locked holds up no other
             while True:
-                tasks.create_task(patiently(self._store.parking.park, *await self._stuck.get()))
+                tasks.create_task(
+                    retry_unavailable(self._store.parking.park, *await self._stuck.get())
+                )

@@ -1,6 +1,6 @@
 """One attempt at a step, in an activity that Temporal may run twice, even at the same time.
 
-The log is the judge. A step's entries take consecutive keys, and each key has one taker, so a
+The log is the judge. A step's events take consecutive keys, and each key has one taker, so a
 second run finds out what the first did, and the first can add nothing once the second has begun.
 An attempt outlives its activity, as Temporal gives up on every activity when the cluster itself
 has been away. A second run waits for the first for as long as the database knows its worker alive.
@@ -17,7 +17,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from highway_engine.core import clock
 from highway_engine.core.errors import EngineError
-from highway_engine.core.events import FINAL_TYPES, Entry, EventType
+from highway_engine.core.events import FINAL_TYPES, EventType, LogEvent
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import RunningStep, attempt_over
 from highway_engine.runtimes.shared.at_most_once import make_attempt, recover_attempt
@@ -25,7 +25,7 @@ from highway_engine.runtimes.shared.stopping import stop_attempt
 from highway_engine.runtimes.temporal import calls
 from highway_engine.runtimes.temporal.probation import Probation
 from highway_engine.runtimes.temporal.wire import Attempt, Invocation, Step
-from highway_engine.store.database.pool import patiently
+from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.log.reader import Position
 from highway_engine.store.log.sources import Source
 from highway_engine.store.scheduling.claims import MAX_CRASHES, SUSPECT_CRASHES
@@ -51,10 +51,10 @@ class Stepper:
         self.worker = worker
         self.worker_id: int | None = None
         self._probation = Probation()
-        self._tasks: set[asyncio.Task[Entry | None]] = set()
+        self._tasks: set[asyncio.Task[LogEvent | None]] = set()
 
-    async def attempt(self, attempt: Attempt) -> list[Entry]:
-        """The step's last entry so far, after its first if replay has an input to check.
+    async def attempt(self, attempt: Attempt) -> list[LogEvent]:
+        """The step's last event so far, after its first if replay has an input to check.
 
         The last is no outcome if the step may not start now.
         """
@@ -63,7 +63,9 @@ class Stepper:
         task.add_done_callback(self._forget)
         last, step = await asyncio.shield(task), attempt.step
         if last and step.fingerprint:
-            first = await patiently(self.store.events.with_key, attempt.run.id, step.first_key)
+            first = await retry_unavailable(
+                self.store.events.with_key, attempt.run.id, step.first_key
+            )
             if first and first.seq != last.seq:
                 return [first, last]
         return [last] if last else []
@@ -72,19 +74,19 @@ class Stepper:
         for task in self._tasks:
             task.cancel()
 
-    async def _attempt(self, attempt: Attempt) -> Entry | None:
+    async def _attempt(self, attempt: Attempt) -> LogEvent | None:
         store, run, step = self.store, attempt.run, attempt.step
         if attempt.invocation is None:  # its parcel is gone, so the log says how it ended
-            return await _last_entry(store, run, step)
+            return await _last_event(store, run, step)
         stepping = _Stepping(self, run, step, attempt.invocation)
         since = await _suspected_since(store, run, step)
         async with self._probation.turn(since) if since else nullcontext():
             last = await stepping.run()
         if attempt.parcel and last and last.type != EventType.STEP_STARTED:
-            await patiently(store.parcels.drop, run.id, attempt.parcel)
+            await retry_unavailable(store.payloads.drop, run.id, attempt.parcel)
         return last
 
-    def _forget(self, task: asyncio.Task[Entry | None]) -> None:
+    def _forget(self, task: asyncio.Task[LogEvent | None]) -> None:
         self._tasks.remove(task)
         if not task.cancelled():
             task.exception()  # its activity may be gone
@@ -100,7 +102,7 @@ class _Stepping:
         self._call = step.call(calls.function_of(invocation), invocation.shown)
         self._emitted = count()
 
-    async def run(self) -> Entry | None:
+    async def run(self) -> LogEvent | None:
         last = None
         for _ in range(MAX_CRASHES):
             intent = await self._intent()
@@ -113,9 +115,9 @@ class _Stepping:
             if activity.info().attempt == 1:
                 raise _overtaken()
             await self._outlast(found)
-        return await _last_entry(self._store, self._run, self._step) or last
+        return await _last_event(self._store, self._run, self._step) or last
 
-    async def _intent(self) -> Entry:
+    async def _intent(self) -> LogEvent:
         step, call, stepper = self._step, self._call, self._stepper
         if step.under_way and not step.repeatable:
             try:
@@ -126,58 +128,60 @@ class _Stepping:
             return call.cancelled(outcome_unknown=True)
         return call.started(step.attempts + 1, stepper.worker, worker_id=stepper.worker_id)
 
-    async def _outlast(self, started: Entry) -> None:
+    async def _outlast(self, started: LogEvent) -> None:
         attempt = self._run.id, self._step.next_key, started.payload.get("worker_id")
-        while await patiently(self._store.remote_log.is_under_way, *attempt):
+        while await retry_unavailable(self._store.remote_log.is_under_way, *attempt):
             await asyncio.sleep(POLL_SECONDS)
 
     async def _must_stop(self) -> bool:
-        entries = await patiently(self._store.events.about, self._run.id, self._step.id)
-        return any(entry.type == EventType.INTERRUPT_REQUESTED for entry in entries)
+        events = await retry_unavailable(self._store.events.about, self._run.id, self._step.id)
+        return any(event.type == EventType.INTERRUPT_REQUESTED for event in events)
 
-    async def _see_through(self, started: Entry) -> Entry | None:
+    async def _see_through(self, started: LogEvent) -> LogEvent | None:
         if await self._must_stop():
             outcome = self._call.cancelled(outcome_unknown=False)
         else:
             outcome = await self._make(started)
         found = await _put(self._store, self._run, self._step, outcome, after=started)
         start = Position.of(self._run.id, started)
-        if found is None and await patiently(self._store.events.has_lost, start):
+        if found is None and await retry_unavailable(self._store.events.has_lost, start):
             raise _overtaken()  # the activity's next run writes again all that this one did
         if found and found.type == EventType.STEP_STARTED:
             raise _overtaken()
         return found
 
-    async def _make(self, started: Entry) -> Entry:
+    async def _make(self, started: LogEvent) -> LogEvent:
         run, step = self._run, self._step
         services = self._store.services_for(run, Source(run.id, end_key=step.next_key))
         running = RunningStep(run, step.id, step.attempts, services, self._emit)
         task = asyncio.create_task(self._call_function(running, started))
-        news: asyncio.Queue[Entry | None] = asyncio.Queue()
+        news: asyncio.Queue[LogEvent | None] = asyncio.Queue()
         task.add_done_callback(lambda _: news.put_nowait(None))
 
         # Temporal tells of a cancellation only at a heartbeat. The log is quicker.
-        def watch(entries: list[Entry]) -> None:
-            for entry in entries:
-                is_ours = entry.type in _ENDS_ATTEMPT and entry.name == step.id
-                if is_ours or entry.type in FINAL_TYPES:
-                    news.put_nowait(entry)
+        def watch(events: list[LogEvent]) -> None:
+            for event in events:
+                is_ours = event.type in _ENDS_ATTEMPT and event.name == step.id
+                if is_ours or event.type in FINAL_TYPES:
+                    news.put_nowait(event)
 
         # If the log goes back, the step is seen through all the same.
         follower = self._store.feed.follow(Position.of(run.id, started), watch, lambda: None)
         try:
-            entry = await news.get()
-            if entry and entry.type == EventType.INTERRUPT_REQUESTED:
+            event = await news.get()
+            if event and event.type == EventType.INTERRUPT_REQUESTED:
                 return await stop_attempt(self._call, running, task)
         finally:
             self._store.feed.unfollow(follower)
             task.cancel()
-        if entry:
+        if event:
             raise _overtaken()
         result = task.result()
-        return result if isinstance(result, Entry) else self._failed(result)
+        return result if isinstance(result, LogEvent) else self._failed(result)
 
-    async def _call_function(self, running: RunningStep, started: Entry) -> Entry | BaseException:
+    async def _call_function(
+        self, running: RunningStep, started: LogEvent
+    ) -> LogEvent | BaseException:
         try:
             call = calls.unpack(self._invocation, self._call)
             return await make_attempt(self._store, call, running, started)
@@ -186,15 +190,17 @@ class _Stepping:
                 logger.info("Step %s of run %s failed", running.id, running.run.id, exc_info=error)
             return error
 
-    def _failed(self, error: BaseException) -> Entry:
+    def _failed(self, error: BaseException) -> LogEvent:
         pause = self._call.pause_after(self._step.failures + 1, error)
         retry_at = None if pause is None else clock.now() + timedelta(seconds=pause)
         return self._call.failed(self._step.attempts, error, retry_at)
 
-    async def _emit(self, entry: Entry) -> None:
+    async def _emit(self, event: LogEvent) -> None:
         end = self._step.next_key
         key = f"{end}.{next(self._emitted)}"
-        if not await patiently(self._store.remote_log.put_before, self._run, end, key, entry):
+        if not await retry_unavailable(
+            self._store.remote_log.put_before, self._run, end, key, event
+        ):
             raise attempt_over()
 
 
@@ -208,24 +214,24 @@ async def cancel_step(store: Store, run: RunInfo, step: Step | None) -> None:
 
 async def _suspected_since(store: Store, run: RunInfo, step: Step) -> datetime | None:
     """When the step last started, if it has been cut off often and has a chance left."""
-    last = await _last_entry(store, run, step) if activity.info().attempt > 1 else None
+    last = await _last_event(store, run, step) if activity.info().attempt > 1 else None
     if last is None or last.type != EventType.STEP_STARTED:
         return None
     crashes = last.payload["attempt"] - step.attempts
     return last.at if SUSPECT_CRASHES <= crashes < MAX_CRASHES else None
 
 
-async def _last_entry(store: Store, run: RunInfo, step: Step) -> Entry | None:
-    found = await patiently(store.events.with_key, run.id, step.next_key)
+async def _last_event(store: Store, run: RunInfo, step: Step) -> LogEvent | None:
+    found = await retry_unavailable(store.events.with_key, run.id, step.next_key)
     if found and found.type == EventType.STEP_STARTED:
-        return await _last_entry(store, run, step.after(found) or step) or found
+        return await _last_event(store, run, step.after(found) or step) or found
     return found
 
 
 async def _put(
-    store: Store, run: RunInfo, step: Step, entry: Entry, after: Entry | None = None
-) -> Entry | None:
-    return await patiently(store.remote_log.put, run, step.next_key, entry, after)
+    store: Store, run: RunInfo, step: Step, event: LogEvent, after: LogEvent | None = None
+) -> LogEvent | None:
+    return await retry_unavailable(store.remote_log.put, run, step.next_key, event, after)
 
 
 def _overtaken() -> ApplicationError:

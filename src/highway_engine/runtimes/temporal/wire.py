@@ -12,7 +12,7 @@ from temporalio.common import RawValue, RetryPolicy
 from temporalio.converter import DefaultPayloadConverter, PayloadConverter
 from temporalio.workflow import ActivityConfig
 
-from highway_engine.core.events import Entry, EventType
+from highway_engine.core.events import EventType, LogEvent
 from highway_engine.core.runs import RunInfo, Status
 from highway_engine.core.steps import Retry, StepCall
 from highway_engine.core.values import Json
@@ -50,7 +50,7 @@ def _finite(amount: float) -> float:
 
 
 class Line(msgspec.Struct, omit_defaults=True):
-    """An entry of the log."""
+    """An event of the log."""
 
     type: str
     payload: msgspec.Raw
@@ -59,32 +59,32 @@ class Line(msgspec.Struct, omit_defaults=True):
     seq: int = 0
 
     @classmethod
-    def of(cls, entry: Entry) -> Self:
-        return cls(entry.type, msgspec.Raw(entry.data), entry.at, entry.name, entry.seq)
+    def of(cls, event: LogEvent) -> Self:
+        return cls(event.type, msgspec.Raw(event.data), event.at, event.name, event.seq)
 
     @property
-    def entry(self) -> Entry:
-        return Entry(self.type, bytes(self.payload), self.at, self.name, self.seq)
+    def event(self) -> LogEvent:
+        return LogEvent(self.type, bytes(self.payload), self.at, self.name, self.seq)
 
 
 class Excerpt(msgspec.Struct, omit_defaults=True):
-    """Committed entries, for the workflow to read."""
+    """Committed events, for the workflow to read."""
 
     run: RunInfo
     lines: list[Line]
     definition: msgspec.Raw = _NULL
 
     @classmethod
-    def of(cls, run: RunInfo, entries: list[Entry], definition: Json = None) -> Self:
-        return cls(run, [Line.of(e) for e in entries], msgspec.Raw(msgspec.json.encode(definition)))
+    def of(cls, run: RunInfo, events: list[LogEvent], definition: Json = None) -> Self:
+        return cls(run, [Line.of(e) for e in events], msgspec.Raw(msgspec.json.encode(definition)))
 
     @property
-    def entries(self) -> list[Entry]:
-        return [line.entry for line in self.lines]
+    def events(self) -> list[LogEvent]:
+        return [line.event for line in self.lines]
 
 
 class Seen(msgspec.Struct, array_like=True, frozen=True, order=True):
-    """An entry that the workflow counts on being in the log. A failover may lose it."""
+    """An event that the workflow counts on being in the log. A failover may lose it."""
 
     seq: int
     at: datetime
@@ -95,18 +95,18 @@ class Carry(msgspec.Struct):
 
     batch: int = 0
     read: int = 0
-    """The last entry that was delivered."""
+    """The last event that was delivered."""
     unread: list[int] = []
     """The messages up to there that no wait has taken."""
     paused: bool = False
     cancel_reason: str | None = None
     read_at: datetime | None = None
-    """The latest time of any entry that was delivered."""
+    """The latest time of any event that was delivered."""
     seen: list[Seen] = []
 
 
 class Step(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A step, and how far its entries in the log have come."""
+    """A step, and how far its events in the log have come."""
 
     id: str
     name: str
@@ -142,14 +142,14 @@ class Step(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def next_key(self) -> str:
-        """The key of the step's next entry. Whoever writes it first decides what happens."""
+        """The key of the step's next event. Whoever writes it first decides what happens."""
         return f"step:{self.id}#{self.attempts + self.failures + 1}"
 
-    def after(self, entry: Entry) -> Self | None:
-        """The step once this entry is in the log, or None if it is the step's last."""
-        if entry.type not in (EventType.STEP_STARTED, EventType.STEP_FAILED):
+    def after(self, event: LogEvent) -> Self | None:
+        """The step once this event is in the log, or None if it is the step's last."""
+        if event.type not in (EventType.STEP_STARTED, EventType.STEP_FAILED):
             return None
-        payload, failed = entry.payload, entry.type == EventType.STEP_FAILED
+        payload, failed = event.payload, event.type == EventType.STEP_FAILED
         if failed and payload["retry_at"] is None:
             return None
         return msgspec.structs.replace(
@@ -216,7 +216,7 @@ class Lookup(msgspec.Struct):
 
 
 class InLog(msgspec.Struct):
-    """A large excerpt. Replay reads it again, so it names entries, which last as the run does."""
+    """A large excerpt. Replay reads it again, so it names events, which last as the run does."""
 
     run: RunInfo
     seqs: list[int]

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import asyncpg
 
 from highway_engine.core.errors import Unavailable
-from highway_engine.core.semaphores import turn_at
+from highway_engine.core.semaphores import keyed_semaphore
 from highway_engine.store.database.pool import Database
 
 T = TypeVar("T")
@@ -42,7 +42,7 @@ async def when_unlocked(run_id: str, operation: Callable[..., Awaitable[T]], *ar
 
     One run's operations go in order, one at a time, so together they take one connection at most.
     """
-    async with turn_at("row lock", run_id):
+    async with keyed_semaphore("row lock", run_id):
         while True:
             try:
                 return await operation(*args)

@@ -25,7 +25,7 @@ _UNHURRIED_SECONDS = 0.025
 _HELLO_SECONDS = 1
 
 
-class Doorbell:
+class Notifier:
     """A topic is a run's id, WORK or TOKENS.
 
     NOTIFY takes a global lock at commit, so rings are batched and sent after the writes that

@@ -202,7 +202,7 @@ async def fresh_session(url: str, prepared_statements: int = 0) -> AsyncIterator
             session.terminate()
 
 
-async def patiently(operation: Callable[..., Awaitable[T]], *args: Any) -> T:
+async def retry_unavailable(operation: Callable[..., Awaitable[T]], *args: Any) -> T:
     """Repeat an idempotent operation until the database answers."""
     pause = 0.02
     while True:

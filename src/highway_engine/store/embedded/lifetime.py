@@ -1,4 +1,4 @@
-"""One process's use of the server: join, watch over the keeper, leave."""
+"""One process's use of the server: join, watch over the supervisor, leave."""
 
 import fcntl
 import subprocess
@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
-from highway_engine.store.embedded import keeper
+from highway_engine.store.embedded import supervisor
 from highway_engine.store.embedded.cluster import DatabaseUnusable, prepare
 from highway_engine.store.embedded.supervisor import (
     PORT,
@@ -75,15 +75,15 @@ def _short_name(cluster: Path) -> Iterator[Path]:
         yield link
 
 
-def _ensure_keeper(home: Path, launcher: Sequence[str]) -> subprocess.Popen[bytes] | None:
-    """Start a keeper, unless there is one."""
+def _ensure_supervisor(home: Path, launcher: Sequence[str]) -> subprocess.Popen[bytes] | None:
+    """Start a supervisor, unless there is one."""
     with open_lock(home, "keeper") as lock:
         if not try_lock(lock):
             return None
         command = prepare(home / "data")
         with (home / "server.log").open("ab") as log:
             process = subprocess.Popen(
-                [sys.executable, "-I", "-S", keeper.__file__, *launcher, *command],
+                [sys.executable, "-I", "-S", supervisor.__file__, *launcher, *command],
                 cwd=home / "data",
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -91,12 +91,12 @@ def _ensure_keeper(home: Path, launcher: Sequence[str]) -> subprocess.Popen[byte
                 pass_fds=[lock.fileno()],
                 start_new_session=True,
             )
-    threading.Thread(target=process.wait, name="reap-keeper", daemon=True).start()
+    threading.Thread(target=process.wait, name="reap-supervisor", daemon=True).start()
     return process
 
 
 def _wait_until_ready(home: Path, sockets: Path, launcher: Sequence[str]) -> None:
-    started = _ensure_keeper(home, launcher)
+    started = _ensure_supervisor(home, launcher)
     # The socket first: a killed server leaves a pid file that still says "ready".
     while not (is_listening(sockets) and "ready" in "".join(read_pid_file(sockets)[7:])):
         if started and started.returncode:
@@ -104,12 +104,12 @@ def _wait_until_ready(home: Path, sockets: Path, launcher: Sequence[str]) -> Non
             ending = "\n".join(log.read_text(errors="replace").splitlines()[-4:])
             raise DatabaseUnusable(f"PostgreSQL did not start. {log} ends with:\n{ending}")
         time.sleep(_POLL_SECONDS)
-        started = started or _ensure_keeper(home, launcher)
+        started = started or _ensure_supervisor(home, launcher)
 
 
 @contextmanager
 def _watching(home: Path, launcher: Sequence[str]) -> Iterator[None]:
-    """Replace the keeper if it dies, or if it gave up on a server that would not start."""
+    """Replace the supervisor if it dies, or if it gave up on a server that would not start."""
     leaving = threading.Event()
 
     def watch() -> None:
@@ -118,9 +118,9 @@ def _watching(home: Path, launcher: Sequence[str]) -> Iterator[None]:
             last_round = leaving.wait(_WATCH_SECONDS)
             with suppress(OSError, DatabaseUnusable):  # callers meet this as a failed connection
                 if (home / "data").exists():
-                    _ensure_keeper(home, launcher)
+                    _ensure_supervisor(home, launcher)
 
-    watcher = threading.Thread(target=watch, name="watch-keeper", daemon=True)
+    watcher = threading.Thread(target=watch, name="watch-supervisor", daemon=True)
     watcher.start()
     try:
         yield
@@ -130,12 +130,12 @@ def _watching(home: Path, launcher: Sequence[str]) -> Iterator[None]:
 
 
 def _wait_for_stop(home: Path) -> None:
-    """Return once the keeper has gone, or at once if the server has other users."""
+    """Return once the supervisor has gone, or at once if the server has other users."""
     with suppress(OSError), open_lock(home, "leaving") as turn:  # the folder may be gone
         fcntl.flock(turn, fcntl.LOCK_EX)  # or two leavers would take each other for users
         while True:
-            with open_lock(home, "keeper") as keeper_lock, open_lock(home, "users") as users:
-                if try_lock(keeper_lock):
+            with open_lock(home, "keeper") as supervisor_lock, open_lock(home, "users") as users:
+                if try_lock(supervisor_lock):
                     return
                 if not try_lock(users) and try_lock(users, fcntl.LOCK_SH):
                     return

@@ -1,9 +1,9 @@
-"""The keeper: a detached process that runs PostgreSQL for as long as anybody uses it.
+"""The supervisor: a detached process that runs PostgreSQL for as long as anybody uses it.
 
 Three file locks say who is alive. The kernel drops a lock however its holder ends.
 
-    users.lock    shared by the users; the keeper waits for it alone, then stops the server
-    keeper.lock   held by the keeper; a user that can take it starts a new keeper
+    users.lock    shared by the users; the supervisor waits for it alone, then stops the server
+    keeper.lock   held by the supervisor; a user that can take it starts a new supervisor
     server.lock   inherited by every server process, so it is free once all of them are gone
 
 This file is run as a script and imports only the standard library, so that it starts quickly.
@@ -62,7 +62,7 @@ def inside(cluster: Path) -> tuple[str, dict[str, Any]]:
     return "/proc/self/cwd", options
 
 
-class Keeper:
+class Supervisor:
     def __init__(self, home: Path, command: list[str]) -> None:
         self.home = home
         self.command = command
@@ -75,7 +75,7 @@ class Keeper:
         threading.Thread(target=self._stop_when_unused, daemon=True).start()
         while True:
             with open_lock(self.home, "server") as lock:
-                # Waits out a crashed server's backends, or the server of a keeper that was killed.
+                # Waits out a crashed server's backends, or a killed supervisor's server.
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 if self.unused.is_set():
                     return 0
@@ -105,4 +105,4 @@ class Keeper:
 
 
 if __name__ == "__main__":
-    sys.exit(Keeper(Path.cwd().parent, sys.argv[1:]).run())
+    sys.exit(Supervisor(Path.cwd().parent, sys.argv[1:]).run())

@@ -1,4 +1,4 @@
-"""Hands each committed entry to whoever in this process follows its run."""
+"""Hands each committed event to whoever in this process follows its run."""
 
 import asyncio
 import logging
@@ -8,7 +8,7 @@ from contextlib import suppress
 from datetime import datetime
 
 from highway_engine.core.errors import Unavailable
-from highway_engine.core.events import Entry
+from highway_engine.core.events import LogEvent
 from highway_engine.store.log.reader import PAGE_BYTES, PAGE_ENTRIES, Events, Position
 
 logger = logging.getLogger(__name__)
@@ -18,15 +18,15 @@ RECENT_POSITIONS = 20_000
 
 
 class Follower:
-    """Gets the entries after `seq` in order, each once. Neither callback may block.
+    """Gets the events after `seq` in order, each once. Neither callback may block.
 
-    If the last entry that it got is no longer in the log, it gets no more, and `lost` is called.
+    If the last event that it got is no longer in the log, it gets no more, and `lost` is called.
     """
 
     __slots__ = ("at", "lost", "receive", "run_id", "seq")
 
     def __init__(
-        self, after: Position, receive: Callable[[list[Entry]], None], lost: Callable[[], None]
+        self, after: Position, receive: Callable[[list[LogEvent]], None], lost: Callable[[], None]
     ) -> None:
         self.run_id, self.seq, self.at = after
         self.receive = receive
@@ -39,7 +39,7 @@ class Follower:
 
 class Feed:
     """This process's own commits arrive by function call. Others' are read, for all runs in one
-    query, when the doorbell rings, when a gap shows, and by a slow poll behind both."""
+    query, when the notifier rings, when a gap shows, and by a slow poll behind both."""
 
     def __init__(self, events: Events) -> None:
         self._events = events
@@ -56,7 +56,7 @@ class Feed:
         return list(self._followers)
 
     def follow(
-        self, after: Position, receive: Callable[[list[Entry]], None], lost: Callable[[], None]
+        self, after: Position, receive: Callable[[list[LogEvent]], None], lost: Callable[[], None]
     ) -> Follower:
         """Call `refresh` too, unless `after` was the end of the log a moment ago."""
         follower = Follower(after, receive, lost)
@@ -75,23 +75,23 @@ class Feed:
             self._behind.add(run_id)
             self._wake.set()
 
-    def publish(self, run_id: str, entries: list[Entry], previous_at: datetime | None) -> None:
-        """`previous_at` is the time of the entry before these."""
-        first, last = entries[0], entries[-1]
+    def publish(self, run_id: str, events: list[LogEvent], previous_at: datetime | None) -> None:
+        """`previous_at` is the time of the event before these."""
+        first, last = events[0], events[-1]
         self.recent.append((run_id, last.seq, last.at))
         for follower in tuple(self._followers.get(run_id, ())):
             had = follower.seq + 1 - first.seq
             if had < 0:
                 self.refresh(run_id)
-            elif had > len(entries) or (
-                follower.at and follower.at != (entries[had - 1].at if had else previous_at)
+            elif had > len(events) or (
+                follower.at and follower.at != (events[had - 1].at if had else previous_at)
             ):
                 self._doubted.add(run_id)
                 self.refresh(run_id)
-            elif had < len(entries):
+            elif had < len(events):
                 follower.seq, follower.at = last.seq, last.at
                 try:
-                    follower.receive(entries[had:])
+                    follower.receive(events[had:])
                 except Exception:
                     logger.exception("A follower of run %s failed", run_id)
 
@@ -122,8 +122,8 @@ class Feed:
             if doubted := self._doubted.intersection(positions):
                 self._doubted -= doubted
                 await self.verify(*doubted)
-            if sum(len(e.data) for tail in tails.values() for e in tail.entries) < PAGE_BYTES:
-                run_ids = tuple(key for key in tails if len(tails[key].entries) == PAGE_ENTRIES)
+            if sum(len(e.data) for tail in tails.values() for e in tail.events) < PAGE_BYTES:
+                run_ids = tuple(key for key in tails if len(tails[key].events) == PAGE_ENTRIES)
             else:  # any of them may have more, and those that got nothing go first
                 run_ids = tuple(sorted(positions, key=tails.__contains__))
 

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Collection, Sequence
 from datetime import datetime
 from typing import NamedTuple, Self
 
-from highway_engine.core.events import Entry, EventType
+from highway_engine.core.events import EventType, LogEvent
 from highway_engine.core.values import Json, JsonObject, decode
 from highway_engine.store.database.pool import Database, Row
 
@@ -18,7 +18,7 @@ _NAMED = """name is not null and type not in (
     'step_started', 'step_completed', 'wait_started', 'wait_completed',
     'signal_received', 'update_received', 'update_replied')"""
 
-# A page ends after the entry that takes it past its size, so it is never empty.
+# A page ends after the event that takes it past its size, so it is never empty.
 # Given `run_id = $1`, the planner expects a short log, and may read and sort all of it for a page.
 _PAGE = f"""
 select {ENTRY} from (
@@ -47,7 +47,7 @@ select {ENTRY}, run_id::text, case when seq = after + 1 then (
 ) sized where before < {PAGE_BYTES} order by before
 """
 
-# `current_timeline` fails on a standby, where an entry may be missing only for now.
+# `current_timeline` fails on a standby, where an event may be missing only for now.
 _MISSING = """
 select place - 1
 from unnest($1::uuid[], $2::bigint[], $3::timestamptz[]) with ordinality as p (id, seq, at, place)
@@ -81,7 +81,7 @@ select e.payload from unnest($2::text[]) as wanted (name), lateral (
 
 
 class Position(NamedTuple):
-    """One entry of one log. A failover may lose it and give its `seq` to another, of a later time.
+    """One event of one log. A failover may lose it and give its `seq` to another, of a later time.
 
     A log that still has it has everything before it too.
     """
@@ -89,21 +89,21 @@ class Position(NamedTuple):
     run_id: str
     seq: int
     at: datetime | None
-    """None stands for whichever entry has that number."""
+    """None stands for whichever event has that number."""
 
     @classmethod
-    def of(cls, run_id: str, entry: Entry) -> Self:
-        return cls(run_id, entry.seq, entry.at)
+    def of(cls, run_id: str, event: LogEvent) -> Self:
+        return cls(run_id, event.seq, event.at)
 
 
 class Tail(NamedTuple):
-    entries: list[Entry]
+    events: list[LogEvent]
     previous_at: datetime | None
-    """The time of the entry before them."""
+    """The time of the event before them."""
 
 
-def entry_of(row: Row) -> Entry:
-    return Entry(row[0], row[1], row[2], row[3], row[4], row[5])
+def event_of(row: Row) -> LogEvent:
+    return LogEvent(row[0], row[1], row[2], row[3], row[4], row[5])
 
 
 class Events:
@@ -120,9 +120,9 @@ class Events:
         types: Collection[str] | None = None,
         names: Collection[str] | None = None,
         but_type: str = "",
-    ) -> list[Entry]:
+    ) -> list[LogEvent]:
         rows = await self._db.fetch(_PAGE, run_id, after, limit, types, names, but_type)
-        return [entry_of(row) for row in rows]
+        return [event_of(row) for row in rows]
 
     async def scan(
         self,
@@ -130,19 +130,19 @@ class Events:
         after: int = 0,
         types: Collection[str] | None = None,
         names: Collection[str] | None = None,
-    ) -> AsyncIterator[Entry]:
+    ) -> AsyncIterator[LogEvent]:
         while page := await self.page(run_id, after, types=types, names=names):
-            for entry in page:
-                yield entry
+            for event in page:
+                yield event
             after = page[-1].seq
 
     async def tails(self, positions: dict[str, int]) -> dict[str, Tail]:
-        """The next entries of many logs, a page's bytes in all. Logs with none are left out."""
+        """The next events of many logs, a page's bytes in all. Logs with none are left out."""
         tails: dict[str, Tail] = {}
         for row in await self._db.fetch(_TAILS, list(positions), list(positions.values())):
             if row[6] not in tails:
                 tails[row[6]] = Tail([], row[7])
-            tails[row[6]].entries.append(entry_of(row))
+            tails[row[6]].events.append(event_of(row))
         return tails
 
     async def position(self, run_id: str, seq: int) -> Position:
@@ -157,24 +157,24 @@ class Events:
         rows = await self._db.fetch(_MISSING, *zip(*positions, strict=True)) if positions else []
         return {positions[row[0]] for row in rows}
 
-    async def at(self, run_id: str, seqs: list[int]) -> list[Entry]:
+    async def at(self, run_id: str, seqs: list[int]) -> list[LogEvent]:
         sql = f"select {ENTRY} from events where run_id = $1 and seq = any($2) order by seq"
-        return [entry_of(row) for row in await self._db.fetch(sql, run_id, seqs)]
+        return [event_of(row) for row in await self._db.fetch(sql, run_id, seqs)]
 
-    async def about(self, run_id: str, name: str) -> list[Entry]:
+    async def about(self, run_id: str, name: str) -> list[LogEvent]:
         sql = (
             f"select {ENTRY} from events where run_id = $1 and name = $2 and {_NAMED} order by seq"
         )
-        return [entry_of(row) for row in await self._db.fetch(sql, run_id, name)]
+        return [event_of(row) for row in await self._db.fetch(sql, run_id, name)]
 
     async def steps(self, run_id: str) -> dict[str, bool]:
         """Each step's id, in the order in which they began, and whether it has completed."""
         return {row[0]: row[1] for row in await self._db.fetch(_STEPS, run_id)}
 
-    async def with_key(self, run_id: str, key: str) -> Entry | None:
+    async def with_key(self, run_id: str, key: str) -> LogEvent | None:
         sql = f"select {ENTRY} from events where run_id = $1 and key = $2"
         row = await self._db.fetchrow(sql, run_id, key)
-        return None if row is None else entry_of(row)
+        return None if row is None else event_of(row)
 
     async def variables(
         self, run_id: str, name: str | None = None, *, only_public: bool = False
@@ -204,10 +204,10 @@ class Events:
         return variables
 
 
-async def history_of(completed: AsyncIterator[Entry]) -> list[JsonObject]:
+async def history_of(completed: AsyncIterator[LogEvent]) -> list[JsonObject]:
     messages: dict[str, JsonObject] = {}
-    async for entry in completed:
-        message = entry.payload
+    async for event in completed:
+        message = event.payload
         extras = {field: message[field] for field in _TRANSCRIPT_FIELDS if message.get(field)}
         shown = {"role": message["role"], "content": message["content"], **extras}
         messages.setdefault(message["message_id"], shown)

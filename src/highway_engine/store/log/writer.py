@@ -12,12 +12,12 @@ import msgspec
 from msgspec.structs import astuple, replace
 
 from highway_engine.core.errors import Unavailable
-from highway_engine.core.events import Entry, EventType
+from highway_engine.core.events import EventType, LogEvent
 from highway_engine.core.limits import MAX_QUEUED_MESSAGES
 from highway_engine.core.runs import RunInfo, Status
 from highway_engine.store.database.group_commit import GroupCommit
 from highway_engine.store.database.locks import LOCK_TIMEOUT, locked_runs
-from highway_engine.store.database.notifier import WORK, Doorbell
+from highway_engine.store.database.notifier import WORK, Notifier
 from highway_engine.store.database.pool import IS, Connection, Database
 from highway_engine.store.log.feed import Feed
 from highway_engine.store.log.sources import Source, is_current
@@ -31,11 +31,12 @@ set enable_bitmapscan = off; set plan_cache_mode = force_generic_plan
 
 _CREATE = f"""
 with asked as (
-    select a.*, (select id from workers where id = a.taker) as owner from unnest(
+    select a.*, (select id from workers where id = a.worker) as owner from unnest(
         $1::uuid[], $2::text[], $3::text[], $4::uuid[], $5::uuid[], $6::uuid[], $7::text[],
         $8::timestamptz[], $9::json[], $10::int[]
     ) as a (
-        id, tenant_id, workflow_name, definition_id, parent_id, root_id, runtime, at, payload, taker
+        id, tenant_id, workflow_name, definition_id, parent_id, root_id, runtime, at, payload,
+        worker
     )
 ), created as (
     insert into runs (
@@ -57,7 +58,7 @@ with asked as (
 select id::text, owner from created
 """
 
-# Entries travel in arrays beside their appends, as PostgreSQL cannot take apart JSON with a NUL.
+# Events travel in arrays beside their appends, as PostgreSQL cannot take apart JSON with a NUL.
 # An append has those from `first` to `last`. The limit only tells the planner how many there are.
 APPENDS = """(
     select *, last - first + 1 as count, ($5::timestamptz[])[last] as at
@@ -74,7 +75,7 @@ select id, epoch, key, generate_series(last_seq - count + 1, last_seq),
 from accepted
 """
 
-# After a failover a log may lack what its writer has read, or have other entries in its place.
+# After a failover a log may lack what its writer has read, or have other events in its place.
 STILL_SEEN = """(a.seen_at is null or a.seen_at = r.updated_at
     or a.seen_at = (select at from events where run_id = r.id and seq = a.seen))"""
 
@@ -133,7 +134,7 @@ select id::text, last_seq, coalesce(claim_at <= now(), false), previous_at,
 from accepted
 """
 
-# Nobody is blocked on these, so they can share a ring of the doorbell with what comes next.
+# Nobody is blocked on these, so they can share a ring of the notifier with what comes next.
 _UNHURRIED = frozenset(
     {
         EventType.STEP_STARTED,
@@ -148,7 +149,7 @@ _UNHURRIED = frozenset(
 class NewRun(msgspec.Struct):
     run: RunInfo
     runtime: str
-    started: Entry
+    started: LogEvent
 
     @property
     def run_id(self) -> str:
@@ -163,7 +164,7 @@ class NewRun(msgspec.Struct):
         return len(self.started.data)
 
 
-class Taker(Protocol):
+class LocalWorker(Protocol):
     """A worker in this process, which may own a run from its creation and so need not claim it."""
 
     def offer(self, batch: list[NewRun]) -> list[int | None]:
@@ -176,13 +177,13 @@ class Taker(Protocol):
 
 
 class Append(msgspec.Struct, gc=False, omit_defaults=True):
-    """Entries for one log and the change to its run, applied together or not at all."""
+    """Events for one log and the change to its run, applied together or not at all."""
 
     run_id: str
     tenant_id: str
-    entries: list[Entry] = []
+    events: list[LogEvent] = []
     key: str | None = None
-    """Refuse if an earlier write had this key. It is for a write of one entry."""
+    """Refuse if an earlier write had this key. It is for a write of one event."""
     only_if: str | None = None
     """Refuse unless the run has one of these statuses, which spaces separate."""
     status: Status | None = None
@@ -209,25 +210,25 @@ class Append(msgspec.Struct, gc=False, omit_defaults=True):
     @property
     def size(self) -> int:
         size = 0
-        for entry in self.entries:
-            size += len(entry.data)
+        for event in self.events:
+            size += len(event.data)
         return size
 
 
 def _parameters(batch: Sequence[Append]) -> tuple[object, ...]:
     appends = []
-    entries: list[Entry] = []
+    events: list[LogEvent] = []
     for append in batch:
-        first = len(entries) + 1
-        entries += append.entries
-        appends.append(replace(append, entries=[], first=first, last=len(entries)))
+        first = len(events) + 1
+        events += append.events
+        appends.append(replace(append, events=[], first=first, last=len(events)))
     return (
         msgspec.json.encode(appends),
         len(appends),
-        [entry.type for entry in entries],
-        [entry.name for entry in entries],
-        [entry.at for entry in entries],
-        [entry.data for entry in entries],
+        [event.type for event in events],
+        [event.name for event in events],
+        [event.at for event in events],
+        [event.data for event in events],
     )
 
 
@@ -235,20 +236,20 @@ class Receipt(msgspec.Struct, gc=False):
     last_seq: int
     needs_worker: bool
     previous_at: datetime | None
-    """The time of the entry before those that were written."""
+    """The time of the event before those that were written."""
 
 
 class Log:
-    def __init__(self, writer: Database, feed: Feed, doorbell: Doorbell) -> None:
+    def __init__(self, writer: Database, feed: Feed, notifier: Notifier) -> None:
         self._writer = writer
         self._feed = feed
-        self._doorbell = doorbell
+        self._notifier = notifier
         self.observers: list[Callable[[Append], None]] = []
         self.on_answer: Callable[[datetime | None], None] = lambda server: None
         """Is given the start time of the server that took a write, or None if none answered."""
-        self.taker: Taker | None = None
+        self.local_worker: LocalWorker | None = None
         self.creating = asyncio.Lock()
-        """Held while the taker may own runs that it has not been told of."""
+        """Held while the local worker may own runs that it has not been told of."""
         self._creations = GroupCommit(self._create_all, partial(locked_runs, writer))
         self._appends: GroupCommit[Append, Receipt | None] = GroupCommit(
             partial(self.commit, _APPEND), partial(locked_runs, writer)
@@ -299,33 +300,33 @@ class Log:
 
     def announce(self, append: Append, receipt: Receipt) -> None:
         if receipt.needs_worker:
-            self._doorbell.ring(WORK)
-        if append.entries:
+            self._notifier.ring(WORK)
+        if append.events:
             urgent = False
-            for seq, entry in enumerate(append.entries, receipt.last_seq - len(append.entries) + 1):
-                entry.seq, entry.epoch = seq, append.epoch
-                urgent = urgent or entry.type not in _UNHURRIED
-            self._feed.publish(append.run_id, append.entries, receipt.previous_at)
-            self._doorbell.ring(append.run_id, urgent=urgent)
+            for seq, event in enumerate(append.events, receipt.last_seq - len(append.events) + 1):
+                event.seq, event.epoch = seq, append.epoch
+                urgent = urgent or event.type not in _UNHURRIED
+            self._feed.publish(append.run_id, append.events, receipt.previous_at)
+            self._notifier.ring(append.run_id, urgent=urgent)
             for observe in self.observers:
                 observe(append)
 
     async def _create_all(self, batch: list[NewRun]) -> list[bool]:
         async with self.creating:
-            takers = self.taker.offer(batch) if self.taker else [None] * len(batch)
+            workers = self.local_worker.offer(batch) if self.local_worker else [None] * len(batch)
             rows = [
                 (*astuple(new.run), new.runtime, new.started.at, new.started.data) for new in batch
             ]
             try:
-                created = await self._writer.fetch(_CREATE, *zip(*rows, strict=True), takers)
+                created = await self._writer.fetch(_CREATE, *zip(*rows, strict=True), workers)
             except Unavailable:
-                if self.taker:
-                    self.taker.doubt()
+                if self.local_worker:
+                    self.local_worker.doubt()
                 raise
             owners = {row[0]: row[1] for row in created}
             for new in batch:
-                if self.taker and (owner := owners.get(new.run_id)):
-                    self.taker.take(owner, Claim(new.run, replace(new.started, seq=1)))
+                if self.local_worker and (owner := owners.get(new.run_id)):
+                    self.local_worker.take(owner, Claim(new.run, replace(new.started, seq=1)))
         if None in owners.values():
-            self._doorbell.ring(WORK)
+            self._notifier.ring(WORK)
         return [new.run_id in owners for new in batch]

@@ -13,7 +13,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from highway_engine.core.errors import LogRewound, Unavailable
-from highway_engine.store.database.pool import Database, patiently
+from highway_engine.store.database.pool import Database, retry_unavailable
 from highway_engine.store.log.feed import Feed
 from highway_engine.store.log.reader import Position
 from highway_engine.store.recovery.lost_steps import LostSteps
@@ -174,7 +174,7 @@ class Failover:
             logger.warning("The database has lost the record of %d unrepeatable steps.", steps)
         self._feed.forget({position for lost in rewound.values() for position in lost})
         for run_id, lost in rewound.items():
-            task = asyncio.create_task(patiently(self._record, run_id, lost))
+            task = asyncio.create_task(retry_unavailable(self._record, run_id, lost))
             self._recording.add(task)
             task.add_done_callback(self._recording.discard)
         if self._recording:  # but a locked run does not hold up the others

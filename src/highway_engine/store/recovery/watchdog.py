@@ -13,7 +13,7 @@ from async_lru import alru_cache
 
 from highway_engine.core import clock
 from highway_engine.core.errors import Unavailable
-from highway_engine.store.database.notifier import Doorbell
+from highway_engine.store.database.notifier import Notifier
 from highway_engine.store.database.pool import Database, fresh_session, outages
 from highway_engine.store.database.sessions import Session
 from highway_engine.store.scheduling.due_times import bring_forward
@@ -47,11 +47,11 @@ _WRITE_NOTHING = "update installation set is_only = true where false"
 
 
 class Watchdog:
-    def __init__(self, url: str, writer: Database, reader: Database, doorbell: Doorbell) -> None:
+    def __init__(self, url: str, writer: Database, reader: Database, notifier: Notifier) -> None:
         self._url = url
         self._writer = writer
         self._reader = reader
-        self._doorbell = doorbell
+        self._notifier = notifier
         self._quiet: dict[Session, tuple[object, int]] = {}
         self._sweeps_left = 0
         self._last_time: datetime | None = None
@@ -122,7 +122,7 @@ class Watchdog:
                 session.retire()
 
     def _sessions(self) -> list[Session]:
-        return [*self._writer.sessions(), *self._reader.sessions(), *self._doorbell.sessions()]
+        return [*self._writer.sessions(), *self._reader.sessions(), *self._notifier.sessions()]
 
     def _look(self) -> None:
         before, self._quiet = self._quiet, {}

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from highway_engine.core import clock
 from highway_engine.core.approvals import ApprovalKind, ApprovalRequest, Confirmation, Decision
 from highway_engine.core.errors import Conflict, NotFound
-from highway_engine.core.events import Entry, EventType, inbox_name
+from highway_engine.core.events import EventType, LogEvent, inbox_name
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.values import Json, JsonObject, decode
 from highway_engine.store.database.locks import LOCK_TIMEOUT, when_unlocked
@@ -211,10 +211,10 @@ class Approvals:
         payload = {"approval_key": key, "workflow_run_id": run.id, "kind": request.kind}
         payload |= msgspec.to_builtins(replace(request, confirmation=None))
         del payload["confirmation"]
-        entry = Entry.of(EventType.APPROVAL_REQUESTED, payload)
+        event = LogEvent.of(EventType.APPROVAL_REQUESTED, payload)
         root_id, confirmation = run.root_id or run.id, request.confirmation or Confirmation()
         async with self._db.transaction() as connection:
-            written = await self._show(connection, run.tenant_id, run.id, root_id, entry, key)
+            written = await self._show(connection, run.tenant_id, run.id, root_id, event, key)
             if run.id in written:
                 seq = written[run.id][1].last_seq
                 await connection.execute(
@@ -244,7 +244,7 @@ class Approvals:
         for run_id in await self.lineage(tenant_id, key):
             await self._log.behind_held_appends(run_id)  # one of them may withdraw it
         name = inbox_name(EventType.APPROVAL_RESOLVED, key)
-        entry = Entry.of(EventType.APPROVAL_RESOLVED, decision, name)
+        event = LogEvent.of(EventType.APPROVAL_RESOLVED, decision, name)
         async with self._db.transaction() as connection:
             await connection.execute(_LOCK, tenant_id, key)
             row = await connection.fetchrow(_STATE, tenant_id, clock.now(), key)
@@ -254,7 +254,7 @@ class Approvals:
             # The run may close a request that has lapsed; a person is too late for it.
             if (status if decision.decided_by else stored) != "pending":
                 raise Conflict(f"Approval '{key}' is {status} already, and is decided only once.")
-            written = await self._show(connection, tenant_id, run_id, root_id, entry, key)
+            written = await self._show(connection, tenant_id, run_id, root_id, event, key)
             if run_id not in written:
                 raise Conflict(f"Approval '{key}' is cancelled, as its run has ended.")
             seq = written[run_id][1].last_seq
@@ -268,14 +268,14 @@ class Approvals:
         tenant_id: str,
         run_id: str,
         root_id: str,
-        entry: Entry,
+        event: LogEvent,
         key: str,
     ) -> dict[str, tuple[Append, Receipt]]:
-        """Put an entry in the run's log, and a copy that is no message in its root run's."""
-        entries = {root_id: replace(entry, name=None), run_id: entry}
+        """Put an event in the run's log, and a copy that is no message in its root run's."""
+        events = {root_id: replace(event, name=None), run_id: event}
         written = {}
-        for target in sorted(entries):
-            append = Append(target, tenant_id, [entries[target]], f"{entry.type}:{key}")
+        for target in sorted(events):
+            append = Append(target, tenant_id, [events[target]], f"{event.type}:{key}")
             if receipt := (await self._log.write(connection, [append]))[0]:
                 written[target] = append, receipt
         return written

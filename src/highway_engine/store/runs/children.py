@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from highway_engine.core.errors import Conflict, LimitExceeded, NotFound, describe
-from highway_engine.core.events import Entry, EventType, inbox_name
+from highway_engine.core.events import EventType, LogEvent, inbox_name
 from highway_engine.core.grants import SUB_AGENT
 from highway_engine.core.limits import MAX_CHILD_DEPTH
 from highway_engine.core.runs import RunInfo, Status
@@ -36,7 +36,7 @@ select exists (select from lineage where workflow_name <> $2 and definition_id i
 _UNFINISHED = "select id::text from runs where parent_id = $1 and ended_at is null"
 
 
-class Family:
+class ChildRuns:
     def __init__(
         self, db: Database, runs: Runs, control: Control, definitions: Definitions
     ) -> None:
@@ -81,11 +81,11 @@ class Family:
                 await self.cancel_child(run, child_id)
 
 
-def _report(child: Run, name: str) -> Entry:
+def _report(child: Run, name: str) -> LogEvent:
     output = child.result and child.result["output"]
     report = {"run_id": child.info.id, "status": child.status, "output": output}
     try:
-        return Entry.of(EventType.CHILD_ENDED, report | {"error": child.error}, name)
+        return LogEvent.of(EventType.CHILD_ENDED, report | {"error": child.error}, name)
     except LimitExceeded as error:
         failed = {"status": Status.FAILED, "output": None, "error": describe(error)}
-        return Entry.of(EventType.CHILD_ENDED, report | failed, name)
+        return LogEvent.of(EventType.CHILD_ENDED, report | failed, name)

@@ -1,4 +1,4 @@
-"""What can be done to a run from outside. Each is an entry in its log, for its runtime to obey."""
+"""What can be done to a run from outside. Each is an event in its log, for its runtime to obey."""
 
 import secrets
 from contextlib import suppress
@@ -7,7 +7,7 @@ import asyncpg
 from msgspec.structs import replace
 
 from highway_engine.core.errors import Conflict, LimitExceeded, LogRewound, Unavailable
-from highway_engine.core.events import Entry, EventType, inbox_name
+from highway_engine.core.events import EventType, LogEvent, inbox_name
 from highway_engine.core.limits import MAX_QUEUED_MESSAGES, QUEUED_MESSAGE_BYTES
 from highway_engine.core.runs import RunInfo, Status
 from highway_engine.core.steps import attempt_over
@@ -37,7 +37,7 @@ class Control:
             "inputs": inputs,
             "seed": secrets.token_hex(8),
         }
-        started = Entry.of(EventType.WORKFLOW_STARTED, payload)
+        started = LogEvent.of(EventType.WORKFLOW_STARTED, payload)
         try:
             created = await self._log.create(NewRun(info, runtime, started))
         except asyncpg.ForeignKeyViolationError:
@@ -46,10 +46,10 @@ class Control:
             return Run(info, runtime, Status.PENDING, None, started.at, started.at, None, 1, inputs)
         return await self._runs.describe(info.tenant_id, info.id)
 
-    async def send(self, tenant_id: str, run_id: str, entry: Entry, key: str | None) -> Entry:
-        """Queue a signal or an update. A repeat of the key gives the first one's entry."""
-        stored = await self.add(tenant_id, run_id, entry, key and f"sent:{key}")
-        if stored is not entry and (stored.type, stored.payload) != (entry.type, entry.payload):
+    async def send(self, tenant_id: str, run_id: str, event: LogEvent, key: str | None) -> LogEvent:
+        """Queue a signal or an update. A repeat of the key gives the first one's event."""
+        stored = await self.add(tenant_id, run_id, event, key and f"sent:{key}")
+        if stored is not event and (stored.type, stored.payload) != (event.type, event.payload):
             raise Conflict("This idempotency key was used for another message. Use a new key.")
         return stored
 
@@ -57,14 +57,14 @@ class Control:
         self,
         tenant_id: str,
         run_id: str,
-        entry: Entry,
+        event: LogEvent,
         key: str | None,
         source: Source | None = None,
-    ) -> Entry:
-        """Append an entry once per key, and return the one that the log holds."""
-        append = Append(run_id, tenant_id, [entry], key, queued=entry.places, source=source)
+    ) -> LogEvent:
+        """Append an event once per key, and return the one that the log holds."""
+        append = Append(run_id, tenant_id, [event], key, queued=event.places, source=source)
         if await self._accepted(append):
-            return entry
+            return event
         run = await self._runs.get(tenant_id, run_id)
         if key and (earlier := await self._events.with_key(run_id, key)):
             return earlier
@@ -73,7 +73,7 @@ class Control:
         if source:
             if not await self._runs.is_current(source):
                 raise attempt_over()
-            return await self.add(tenant_id, run_id, entry, key, source)
+            return await self.add(tenant_id, run_id, event, key, source)
         raise LimitExceeded(
             f"Run {run_id} is at the limit of messages that it has not taken: "
             f"{MAX_QUEUED_MESSAGES:,}, where each counts once more for every "
@@ -81,14 +81,14 @@ class Control:
         )
 
     async def pause(self, tenant_id: str, run_id: str, by: str) -> None:
-        entry = Entry.of(EventType.WORKFLOW_PAUSED, {"by": by})
+        event = LogEvent.of(EventType.WORKFLOW_PAUSED, {"by": by})
         only_if = "pending running sleeping parked"
-        await self._order(Append(run_id, tenant_id, [entry], None, only_if, Status.PAUSED))
+        await self._order(Append(run_id, tenant_id, [event], None, only_if, Status.PAUSED))
 
     async def resume(self, tenant_id: str, run_id: str, by: str) -> None:
-        entry = Entry.of(EventType.WORKFLOW_RESUMED, {"by": by})
+        event = LogEvent.of(EventType.WORKFLOW_RESUMED, {"by": by})
         await self._order(
-            Append(run_id, tenant_id, [entry], None, "paused parked", Status.RUNNING, healthy=True)
+            Append(run_id, tenant_id, [event], None, "paused parked", Status.RUNNING, healthy=True)
         )
 
     async def cancel(
@@ -107,8 +107,8 @@ class Control:
 
     async def _cancel(self, tenant_id: str, run_id: str, reason: str, by: str, force: bool) -> bool:
         """False if it had been asked before."""
-        ended = Entry.of(EventType.WORKFLOW_CANCELLED, {"reason": reason})
-        asked = Entry.of(EventType.CANCEL_REQUESTED, {"reason": reason, "by": by})
+        ended = LogEvent.of(EventType.WORKFLOW_CANCELLED, {"reason": reason})
+        asked = LogEvent.of(EventType.CANCEL_REQUESTED, {"reason": reason, "by": by})
         end = Append(
             run_id, tenant_id, [ended], None, None if force else "pending", Status.CANCELLED
         )
@@ -136,8 +136,8 @@ class Control:
         if not any(map(_is_unknown_outcome, await self._events.about(run_id, step_id))):
             raise Conflict(f"Step '{step_id}' has not ended as outcome_unknown.")
         name = inbox_name(EventType.STEP_RESOLVED, step_id)
-        entry = Entry.of(EventType.STEP_RESOLVED, resolution, name)
-        if (await self.add(tenant_id, run_id, entry, name)).payload != entry.payload:
+        event = LogEvent.of(EventType.STEP_RESOLVED, resolution, name)
+        if (await self.add(tenant_id, run_id, event, name)).payload != event.payload:
             raise Conflict(f"Step '{step_id}' has been resolved already.")
 
     async def _order(self, append: Append) -> None:
@@ -153,8 +153,8 @@ class Control:
         return False
 
 
-def _is_unknown_outcome(entry: Entry) -> bool:
-    if entry.type != EventType.STEP_FAILED:
+def _is_unknown_outcome(event: LogEvent) -> bool:
+    if event.type != EventType.STEP_FAILED:
         return False
-    failed = entry.payload
+    failed = event.payload
     return failed["error"]["code"] == "outcome_unknown" and failed["retry_at"] is None

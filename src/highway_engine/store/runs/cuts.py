@@ -18,7 +18,7 @@ class Cut:
     step: Step
     """The step that was chosen, or that failed."""
     seq: int
-    """The first entry that is left out."""
+    """The first event that is left out."""
     retried: list[Step]
     """They run again, under the keys that they had."""
     finished: list[Step]
@@ -110,7 +110,7 @@ def _open_requests(log: Outline, seq: int) -> list[Request]:
     return [
         request
         for request in log.requests.values()
-        if request.entry.seq < seq <= request.taken and (request.approved or request.decided >= seq)
+        if request.event.seq < seq <= request.taken and (request.approved or request.decided >= seq)
     ]
 
 
@@ -173,7 +173,7 @@ def _allowed(log: Outline, request: Request, is_fork: bool) -> Iterator[Step]:
             break
         until = min(until, step.ended, step.cancelled)
         yield step
-    asked = (r.entry.seq for r in log.requests.values() if r.entry.seq > first.began)
+    asked = (r.event.seq for r in log.requests.values() if r.event.seq > first.began)
     end = min(next(asked, NEVER), NEVER if is_fork else log.next_snapshot(request.taken))
     for step in takewhile(lambda s: s.began < end, log.actions(request.taken)):
         if is_fork or not step.repeatable:

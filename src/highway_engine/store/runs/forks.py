@@ -5,17 +5,17 @@ from datetime import datetime
 from highway_engine.core import clock
 from highway_engine.core.approvals import Decision
 from highway_engine.core.errors import Conflict
-from highway_engine.core.events import Entry, EventType, inbox_name
+from highway_engine.core.events import EventType, LogEvent, inbox_name
 from highway_engine.core.limits import QUEUED_MESSAGE_BYTES
 from highway_engine.core.runs import RunInfo
-from highway_engine.store.runs import cuts
-from highway_engine.store.database.notifier import WORK, Doorbell
+from highway_engine.store.database.notifier import WORK, Notifier
 from highway_engine.store.database.pool import Database
 from highway_engine.store.log.reader import Events
+from highway_engine.store.runs import cuts
 from highway_engine.store.runs.outline import Outline, Request, Step
 from highway_engine.store.runs.queries import key_reused
 
-# `made` takes the place of copied entries, or follows them. All but its messages carry an epoch,
+# `made` takes the place of copied events, or follows them. All but its messages carry an epoch,
 # as replay reads only what owners wrote. It also gets the messages from the cut up to $11, and a
 # retry ($5) counts as begun when its original was.
 _COPY = f"""
@@ -50,10 +50,10 @@ _END = 2**63 - 1
 
 
 class Forks:
-    def __init__(self, db: Database, events: Events, doorbell: Doorbell) -> None:
+    def __init__(self, db: Database, events: Events, notifier: Notifier) -> None:
         self._db = db
         self._events = events
-        self._doorbell = doorbell
+        self._notifier = notifier
 
     async def fork(self, original: RunInfo, new_id: str, step: str, *, force: bool) -> None:
         """Keep all that came before a step, given by its id or, if it is the first, its name."""
@@ -78,10 +78,10 @@ class Forks:
     async def _copy(self, log: Outline, new_id: str, cut: cuts.Cut, *, is_retry: bool) -> None:
         origin = {"run_id": log.run_id, "step_id": cut.step.id}
         about = {"retried": [s.id for s in cut.retried], "written_in": log.writer_before(cut.seq)}
-        added = [Entry.of(EventType.WORKFLOW_FORKED, origin | about)]
+        added = [LogEvent.of(EventType.WORKFLOW_FORKED, origin | about)]
         for outcome in await self._events.at(log.run_id, [int(s.ended) for s in cut.finished]):
             added.append(
-                Entry.of(outcome.type, outcome.payload | {"undelivered": True}, outcome.name)
+                LogEvent.of(outcome.type, outcome.payload | {"undelivered": True}, outcome.name)
             )
         added += await self._kept_results(log, cut.kept)
         added += [_ask_again(request) for request in cut.to_ask if request.decided >= cut.seq]
@@ -94,20 +94,20 @@ class Forks:
         markers = [e async for e in self._events.scan(new_id, types=[EventType.WORKFLOW_FORKED])]
         if not (markers and origin.items() <= markers[-1].payload.items()):
             raise key_reused(new_id)
-        self._doorbell.ring(WORK)
+        self._notifier.ring(WORK)
 
-    async def _kept_results(self, log: Outline, steps: list[Step]) -> list[Entry]:
+    async def _kept_results(self, log: Outline, steps: list[Step]) -> list[LogEvent]:
         made_for = {int(step.ended): {"fingerprint": step.fingerprint} for step in steps}
         results = await self._events.at(log.run_id, list(made_for))
-        return [Entry.of(EventType.RESULT_KEPT, r.payload | made_for[r.seq]) for r in results]
+        return [LogEvent.of(EventType.RESULT_KEPT, r.payload | made_for[r.seq]) for r in results]
 
 
-def _ask_again(request: Request) -> Entry:
+def _ask_again(request: Request) -> LogEvent:
     """The answer that has the workflow make its request anew.
 
     It bears the time of the request, so that it comes before a time-out that has passed since.
     """
-    key, asked, at = request.asked["approval_key"], request.asked, request.entry.at
+    key, asked, at = request.asked["approval_key"], request.asked, request.event.at
     expires_at = asked["expires_at"] and datetime.fromisoformat(asked["expires_at"])
     again = {
         name: asked.get(name) for name in ("title", "description", "arguments_schema", "alias")
@@ -116,4 +116,4 @@ def _ask_again(request: Request) -> Entry:
     again["timeout"] = expires_at and (expires_at - at).total_seconds()
     decision = Decision(key, "superseded", clock.now(), ask_again=again)
     name = inbox_name(EventType.APPROVAL_RESOLVED, key)
-    return Entry.of(EventType.APPROVAL_RESOLVED, decision, name, at)
+    return LogEvent.of(EventType.APPROVAL_RESOLVED, decision, name, at)

@@ -7,7 +7,7 @@ from math import inf
 from typing import Self
 
 from highway_engine.core.errors import Interrupted, StepTimeout
-from highway_engine.core.events import Entry, EventType
+from highway_engine.core.events import EventType, LogEvent
 from highway_engine.core.fingerprints import fingerprint
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.store.log.reader import Events
@@ -74,7 +74,7 @@ class Step:
 class Request:
     """An approval."""
 
-    entry: Entry
+    event: LogEvent
     asked: JsonObject
     decision: JsonObject = field(default_factory=dict)
     decided: float = NEVER
@@ -105,8 +105,8 @@ class Outline:
     @classmethod
     async def read(cls, events: Events, run_id: str) -> Self:
         outline = cls(run_id)
-        async for entry in events.scan(run_id, types=_TYPES):
-            outline._note(entry, entry.payload)
+        async for event in events.scan(run_id, types=_TYPES):
+            outline._note(event, event.payload)
         outline.requests = {  # a root's log also shows those of its descendants
             key: request for key, request in outline.requests.items() if key in outline._own_keys
         }
@@ -114,7 +114,7 @@ class Outline:
         return outline
 
     def writer_before(self, seq: int) -> str:
-        """The run in which the entries just before this one were made, as they may be copies."""
+        """The run in which the events just before this one were made, as they may be copies."""
         return next((writer for at, writer in self._forks if at >= seq), self.run_id)
 
     def next_snapshot(self, after: float) -> float:
@@ -127,42 +127,42 @@ class Outline:
         first = bisect(self._actions, after, key=lambda step: step.began)
         return (self._actions[index] for index in range(first, len(self._actions)))
 
-    def _note(self, entry: Entry, payload: JsonObject) -> None:
-        match entry.type:
+    def _note(self, event: LogEvent, payload: JsonObject) -> None:
+        match event.type:
             case EventType.STEP_STARTED:
-                step = self.steps.setdefault(payload["step_id"], self._step_of(entry, payload))
-                step.last_began, step.ended, step.error_code = entry.seq, NEVER, None
+                step = self.steps.setdefault(payload["step_id"], self._step_of(event, payload))
+                step.last_began, step.ended, step.error_code = event.seq, NEVER, None
             case EventType.STEP_COMPLETED | EventType.STEP_FAILED:
                 if (ended := self.steps.get(payload["step_id"])) and not payload.get("retry_at"):
-                    ended.ended, ended.error_code = entry.seq, payload.get("error", {}).get("code")
+                    ended.ended, ended.error_code = event.seq, payload.get("error", {}).get("code")
                     ended.has_output = payload.get("output") is not None
                 if ended and not ended.acts and ended.name == "request_approval":
                     filed = payload.get("output", "")  # in format 1, only the key
                     self._own_keys.add(filed["key"] if isinstance(filed, dict) else filed)
             case EventType.STEP_CANCELLED if payload["step_id"] in self.steps:
-                self.steps[payload["step_id"]].cancelled = entry.seq
+                self.steps[payload["step_id"]].cancelled = event.seq
             case EventType.STEP_RESOLVED if payload["step_id"] in self.steps:
                 if payload["outcome"] == "retry":
-                    self.second_chances[entry.seq] = self.steps[payload["step_id"]]
+                    self.second_chances[event.seq] = self.steps[payload["step_id"]]
             case EventType.CHILD_STARTED | EventType.CHILD_ENDED:
-                self._children.append((entry.seq, -1 if entry.is_message else 1))
+                self._children.append((event.seq, -1 if event.is_message else 1))
             case EventType.APPROVAL_REQUESTED:
-                self.requests[payload["approval_key"]] = Request(entry, payload)
+                self.requests[payload["approval_key"]] = Request(event, payload)
             case EventType.APPROVAL_RESOLVED:
                 if request := self.requests.get(payload["approval_key"]):
-                    request.decision, request.decided = payload, entry.seq
-                    self._decisions[entry.seq] = request
+                    request.decision, request.decided = payload, event.seq
+                    self._decisions[event.seq] = request
             case EventType.WAIT_COMPLETED:
                 if request := self._decisions.get(payload["message_seq"]):
-                    request.taken = entry.seq
+                    request.taken = event.seq
             case EventType.WORKFLOW_FORKED:
-                self._forks.append((entry.seq, payload.get("written_in") or payload["run_id"]))
+                self._forks.append((event.seq, payload.get("written_in") or payload["run_id"]))
             case EventType.RESULT_KEPT:
                 self.kept.append(payload["name"])
             case EventType.SNAPSHOT_TAKEN:
-                self._snapshots.append(entry.seq)
+                self._snapshots.append(event.seq)
 
-    def _step_of(self, started: Entry, payload: JsonObject) -> Step:
+    def _step_of(self, started: LogEvent, payload: JsonObject) -> Step:
         step_id, name, kind, shown = (payload[key] for key in ("step_id", "name", "kind", "input"))
         starts_child = kind == "internal" and step_id.endswith("/start")
         return Step(

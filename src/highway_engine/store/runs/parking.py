@@ -1,7 +1,7 @@
 """Setting a run aside from outside, when nothing that could say so is running it."""
 
 from highway_engine.core.errors import EngineError, describe
-from highway_engine.core.events import Entry, EventType
+from highway_engine.core.events import EventType, LogEvent
 from highway_engine.core.runs import Status
 from highway_engine.store.database.pool import Database
 from highway_engine.store.log.writer import Append, Log
@@ -41,7 +41,7 @@ class Parking:
     async def park(self, run_id: str, error: EngineError) -> None:
         """The run stays due, and its runtime resumes it as soon as it can."""
         tenant_id = await self._db.fetchval("select tenant_id from runs where id = $1", run_id)
-        parked = Entry.of(EventType.WORKFLOW_PARKED, {"error": describe(error)}, "parked")
+        parked = LogEvent.of(EventType.WORKFLOW_PARKED, {"error": describe(error)}, "parked")
         await self._log.append(Append(run_id, tenant_id, [parked], None, _ACTIVE, Status.PARKED))
 
     async def park_stranded(self, own_runtime: str) -> None:

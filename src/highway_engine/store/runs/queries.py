@@ -6,7 +6,7 @@ from typing import Self
 import msgspec
 
 from highway_engine.core.errors import Conflict, Failure, NotFound
-from highway_engine.core.events import Entry
+from highway_engine.core.events import LogEvent
 from highway_engine.core.runs import FINAL_STATUSES, RunInfo, Status, status_after
 from highway_engine.core.values import JsonObject, decode
 from highway_engine.store.database.pool import IS, Database, Row
@@ -26,7 +26,7 @@ _CANCEL_WAITS = (
     "To end it now, with no clean-up, cancel it with force."
 )
 
-# The entry by which a restore paused the run, unless the run has been let go since.
+# The event by which a restore paused the run, unless the run has been let go since.
 HOLD = """
 select payload from events hold
 where run_id = r.id and type = 'workflow_paused' and name = 'restored' and not exists (
@@ -129,8 +129,8 @@ class Run(msgspec.Struct):
     def has_ended(self) -> bool:
         return self.status in FINAL_STATUSES
 
-    def end_with(self, final: Entry) -> None:
-        """Catch up with the run's last entry, to save reading it again."""
+    def end_with(self, final: LogEvent) -> None:
+        """Catch up with the run's last event, to save reading it again."""
         self.status = status_after(final)
         self.updated_at = self.ended_at = final.at
         self.current_step, self.last_seq = None, final.seq

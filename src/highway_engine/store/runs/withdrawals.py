@@ -1,7 +1,7 @@
 """SQL that tells from the logs whether an open approval `a` has been withdrawn.
 
 A run closes its own request when it hears of a cancel or a message. That needs a worker, so these
-say the same from the moment at which the entry was acknowledged.
+say the same from the moment at which the event was acknowledged.
 """
 
 from highway_engine.core.approvals import CANCEL_GRACE_SECONDS

@@ -6,7 +6,7 @@ from enum import Enum
 import asyncpg
 import msgspec
 
-from highway_engine.core.events import Entry, EventType
+from highway_engine.core.events import EventType, LogEvent
 from highway_engine.core.runs import RunInfo, Status
 from highway_engine.store.database.origin import IS_RESTORED
 from highway_engine.store.database.pool import Database
@@ -84,14 +84,14 @@ class Claim(msgspec.Struct):
     """The defaults are those of a run that is owned from its creation."""
 
     run: RunInfo
-    started: Entry
+    started: LogEvent
     epoch: int = 1
     status: Status = Status.RUNNING
     last_seq: int = 1
     replay_from: int = 2
     crashes: int = 0
     last_at: datetime | None = None
-    """The time of entry `last_seq`, unless that is `started`."""
+    """The time of event `last_seq`, unless that is `started`."""
 
 
 class Claims:
@@ -119,7 +119,7 @@ class Claims:
         return [
             Claim(
                 info_of(row),
-                Entry(EventType.WORKFLOW_STARTED, row[12], row[11], seq=1),
+                LogEvent(EventType.WORKFLOW_STARTED, row[12], row[11], seq=1),
                 row[6],
                 Status(row[7]),
                 row[8],

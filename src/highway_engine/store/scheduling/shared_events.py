@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from highway_engine.core import clock
 from highway_engine.core.errors import Conflict, LimitExceeded, NotFound
-from highway_engine.core.events import Entry, EventType
+from highway_engine.core.events import EventType, LogEvent
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.values import Json, JsonObject, decode, encode
 from highway_engine.store.database.locks import LOCK_TIMEOUT, when_unlocked
@@ -101,8 +101,8 @@ class SharedEvents:
 
     async def _ring(self, tenant_id: str, listener: Row) -> None:
         bell = listener["bell"]
-        entry = Entry.of(EventType.SIGNAL_RECEIVED, {"name": bell, "payload": None}, bell)
+        event = LogEvent.of(EventType.SIGNAL_RECEIVED, {"name": bell, "payload": None}, bell)
         with suppress(
             Conflict, NotFound, LimitExceeded
         ):  # one run's state is not the emitter's fault
-            await self._control.send(tenant_id, listener["run_id"], entry, str(listener["token"]))
+            await self._control.send(tenant_id, listener["run_id"], event, str(listener["token"]))

@@ -93,7 +93,7 @@ class Peer(NamedTuple):
     """It has held its lock since the last outage that anybody knows of."""
 
 
-class Presence:
+class WorkerLease:
     """A worker's sign of life, on a session that is its own."""
 
     def __init__(self, session: Session, name: str) -> None:

@@ -12,7 +12,7 @@ on conflict do nothing
 """
 
 
-class Parcels:
+class PayloadStore:
     def __init__(self, db: Database) -> None:
         self._db = db
 

@@ -1,7 +1,7 @@
 """Writing the log of a run that Temporal executes.
 
 Such a run has no owner, and any activity may run twice or outlive its time. So a write is fenced
-by what it is: a batch by its number, and a step's entry by its key.
+by what it is: a batch by its number, and a step's event by its key.
 """
 
 from contextlib import suppress
@@ -9,7 +9,7 @@ from functools import partial
 
 import asyncpg
 
-from highway_engine.core.events import Entry, EventType
+from highway_engine.core.events import EventType, LogEvent
 from highway_engine.core.runs import FINAL_STATUSES, RunInfo, Status
 from highway_engine.store.database.group_commit import GroupCommit
 from highway_engine.store.database.locks import LOCK_TIMEOUT, locked_runs
@@ -84,34 +84,34 @@ class RemoteLog:
         while not await self._accepted(write):
             if not await self._writer.fetchval(_HELD_BY_PARKING, write.run_id, write.batch):
                 return
-            resumed = [Entry.of(EventType.WORKFLOW_RESUMED, {"by": worker})]
+            resumed = [LogEvent.of(EventType.WORKFLOW_RESUMED, {"by": worker})]
             await self._log.append(
                 Append(write.run_id, write.tenant_id, resumed, None, "parked", Status.RUNNING)
             )
 
     async def put(
-        self, run: RunInfo, key: str, entry: Entry, after: Entry | None = None
-    ) -> Entry | None:
-        """The entry that has the key: this one, or one that was quicker.
+        self, run: RunInfo, key: str, event: LogEvent, after: LogEvent | None = None
+    ) -> LogEvent | None:
+        """The event that has the key: this one, or one that was quicker.
 
         None if there is neither, because the run has ended, a pause bars the step, or the log has
         lost `after`.
         """
-        bar = Status.PAUSED if entry.type == EventType.STEP_STARTED else None
-        write = Write(run.id, run.tenant_id, [entry], key, unless_status=bar)
+        bar = Status.PAUSED if event.type == EventType.STEP_STARTED else None
+        write = Write(run.id, run.tenant_id, [event], key, unless_status=bar)
         if after:
             write.seen, write.seen_at = after.seq, after.at
         if await self._accepted(write):
-            return entry
+            return event
         held = await self._events.with_key(run.id, key)
-        if held and (held.at, held.data) == (entry.at, entry.data):  # only the answer was lost
-            entry.seq = held.seq
-            return entry
+        if held and (held.at, held.data) == (event.at, event.data):  # only the answer was lost
+            event.seq = held.seq
+            return event
         return held
 
-    async def put_before(self, run: RunInfo, last_key: str, key: str, entry: Entry) -> bool:
-        """Add an entry once per key, unless the log has `last_key`."""
-        write = Write(run.id, run.tenant_id, [entry], key, unless_key=last_key)
+    async def put_before(self, run: RunInfo, last_key: str, key: str, event: LogEvent) -> bool:
+        """Add an event once per key, unless the log has `last_key`."""
+        write = Write(run.id, run.tenant_id, [event], key, unless_key=last_key)
         return await self._accepted(write) or await self._events.with_key(run.id, key) is not None
 
     async def is_under_way(self, run_id: str, end_key: str, worker_id: int | None) -> bool:
@@ -120,7 +120,7 @@ class RemoteLog:
 
     async def _accepted(self, write: Write) -> bool:
         write.epoch, write.ends = 0, write.status in FINAL_STATUSES
-        write.is_snapshot = any(e.type == EventType.SNAPSHOT_TAKEN for e in write.entries[-1:])
+        write.is_snapshot = any(e.type == EventType.SNAPSHOT_TAKEN for e in write.events[-1:])
         with suppress(asyncpg.UniqueViolationError):  # another process won with the same key
             return await self.commits.submit(write)
         return False

@@ -12,13 +12,13 @@ from highway_engine.core import clock
 from highway_engine.core.access import Permission, Token
 from highway_engine.core.errors import NotFound, Unauthenticated
 from highway_engine.core.limits import check_name
-from highway_engine.store.database.notifier import TOKENS, Doorbell
+from highway_engine.store.database.notifier import TOKENS, Notifier
 from highway_engine.store.database.pool import Database
 
 PREFIX = "hw_k1_"
 HOW_TO_GET_ONE = "`hwe rbac generate-token` makes a new one."
 
-# A revocation rings the doorbell; this bounds the delay if the ring is missed.
+# A revocation rings the notifier; this bounds the delay if the ring is missed.
 _TRUSTED_SECONDS = 1.0
 
 _FIELDS = """id::text, tenant_id, prefix, email, permissions, run_id::text,
@@ -52,12 +52,12 @@ def _digest(secret: str) -> bytes:
 
 
 class Tokens:
-    def __init__(self, db: Database, doorbell: Doorbell) -> None:
+    def __init__(self, db: Database, notifier: Notifier) -> None:
         self._db = db
-        self._doorbell = doorbell
+        self._notifier = notifier
         self._recent: dict[str, Token] = {}
         self._recent_until = 0.0
-        doorbell.listen(TOKENS, self._forget)
+        notifier.listen(TOKENS, self._forget)
 
     async def issue(
         self,
@@ -111,7 +111,7 @@ class Tokens:
     async def revoke(self, tenant_id: str, token_id: str) -> None:
         if not await self._db.fetch(_REVOKE, tenant_id, token_id):
             raise NotFound(f"Tenant '{tenant_id}' has no token with the id {token_id}.")
-        await self._doorbell.ring_now(self._db, TOKENS)
+        await self._notifier.ring_now(self._db, TOKENS)
 
     def _forget(self) -> None:
         self._recent, self._recent_until = {}, time.monotonic() + _TRUSTED_SECONDS

@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 import httpx2
 import msgspec
 
-from highway_engine.core.semaphores import turn_at
+from highway_engine.core.semaphores import keyed_semaphore
 from highway_engine.core.steps import current_tenant
 from highway_engine.core.values import Json, JsonObject, encode
 from highway_engine.outbound import fetch, parse_url
@@ -73,7 +73,7 @@ async def read_page(url: str, part: Annotated[int, msgspec.Meta(ge=1)] = 1) -> J
     response = await fetch("GET", url, max_bytes=MAX_PAGE_BYTES)
     if not response.is_success:
         raise status_error(response, None, repeatable=True)
-    async with turn_at("parsing", current_tenant()):  # the threads are few, and shared
+    async with keyed_semaphore("parsing", current_tenant()):  # the threads are few, and shared
         title, text = await asyncio.to_thread(_readable, response)
     parts = -(-len(text) // PART_LENGTH)
     if part > parts:
