@@ -9,14 +9,14 @@ from hypothesis import strategies as st
 
 from highway_engine.devtools.drill import Kind, Report, Violation
 from highway_engine.devtools.drill.audit import (
-    Witness,
+    Observed,
     audit,
     is_owed_a_ticket,
     is_withdrawn,
     takeovers,
 )
-from highway_engine.devtools.drill.peers import Ledger
 from highway_engine.devtools.drill.plan import plan_faults
+from highway_engine.devtools.drill.services import Ledger
 
 SOUND = {
     "asked": ("update_received", {"name": "user_message", "payload": {"message": "one"}}),
@@ -54,8 +54,8 @@ def log_of(names):
 
 
 def found(log, streamed, victims=None, **more):
-    witness = Witness(sent=["one", "two"], answers={"one": "Hi"}, streamed=streamed, **more)
-    return [violation for violation, _ in audit(log, witness, victims or {})]
+    observed = Observed(sent=["one", "two"], answers={"one": "Hi"}, streamed=streamed, **more)
+    return [violation for violation, _ in audit(log, observed, victims or {})]
 
 
 @pytest.mark.parametrize(
@@ -106,8 +106,8 @@ def test_only_what_a_replica_lacked_may_be_lost(missing, lost, violations):
     ("victims", "violations"),
     [
         ({12: (Kind.KILL, 99)}, []),
-        ({12: (Kind.KILL, 101)}, [Violation.NEEDLESS_DOUBT]),
-        ({11: (Kind.KILL, 99)}, [Violation.NEEDLESS_DOUBT]),
+        ({12: (Kind.KILL, 101)}, [Violation.NEEDLESS_UNKNOWN_OUTCOME]),
+        ({11: (Kind.KILL, 99)}, [Violation.NEEDLESS_UNKNOWN_OUTCOME]),
     ],
 )
 def test_only_the_loss_of_its_own_worker_explains_an_unknown_outcome(victims, violations):
@@ -127,7 +127,7 @@ def test_only_the_loss_of_its_own_worker_explains_an_unknown_outcome(victims, vi
 )
 def test_the_log_says_whether_there_must_be_a_ticket(names, is_owed, is_forbidden):
     log = log_of(names)
-    assert (is_owed_a_ticket(log), is_withdrawn(log, Witness())) == (is_owed, is_forbidden)
+    assert (is_owed_a_ticket(log), is_withdrawn(log, Observed())) == (is_owed, is_forbidden)
 
 
 def test_spoilt_bookings():

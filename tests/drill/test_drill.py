@@ -88,7 +88,7 @@ def test_it_notices_doubled_messages():
 
 SABOTEURS = {
     "headstrong": ("--only stop", Violation.BOOKING_WITHDRAWN),
-    "hasty": ("--only database-clock --grace 60", Violation.NEEDLESS_DOUBT),
+    "hasty": ("--only database-clock --grace 60", Violation.NEEDLESS_UNKNOWN_OUTCOME),
     "heedless": ("--only lost-tail --grace 60", Violation.STREAM_GAP),
     "amnesic": ("--only lost-tail --grace 60", Violation.BOOKING_DOUBLED),
     "stubborn": ("--only silence --grace 0 --faults 3", Violation.NO_RECOVERY),

@@ -12,9 +12,9 @@ import pytest
 
 from highway_engine import Client
 from highway_engine.devtools.drill import Kind, Report
-from highway_engine.devtools.drill.conversation import Conversation, Surroundings
-from highway_engine.devtools.drill.noticeboard import Noticeboard
-from highway_engine.devtools.drill.peers import Peers
+from highway_engine.devtools.drill.customer import Conversation, SiteContext
+from highway_engine.devtools.drill.services import FakeServices
+from highway_engine.devtools.drill.shared_state import SharedState
 from highway_engine.devtools.drill.site import STALE_WRITES
 from highway_engine.store.embedded import embedded_database
 from tests.drill.hosts import Network
@@ -63,12 +63,12 @@ def seconds_to_connect(address):
 
 
 @contextmanager
-def customers_talking(around):
+def customers_talking(context):
     numbers, is_over = count(), threading.Event()
 
     def talk(customer):
         while not is_over.is_set() and (number := next(numbers)) < MOST_CONVERSATIONS:
-            Conversation(customer, number, 1, around).hold()
+            Conversation(customer, number, 1, context).run()
 
     customers = [threading.Thread(target=talk, args=[n], daemon=True) for n in range(CUSTOMERS)]
     for customer in customers:
@@ -84,13 +84,13 @@ def test_partitions_and_delay_lose_nothing_and_double_nothing(network):
     db, api, first, second = map(network.add_host, ("db", "api", "first", "second"))
     network.delay(db, DELAY_MILLISECONDS, jitter=3)
     cluster = Cluster(start_database(network, db), network.folder)
-    token, board, report = cluster.token(), Noticeboard([0] * CUSTOMERS), Report()
+    token, shared, report = cluster.token(), SharedState([0] * CUSTOMERS), Report()
     network.enter_context(network.hub.entered())
     assert eventually(lambda: seconds_to_connect((db.address, 5432))) > DELAY_MILLISECONDS / 1000
 
-    peers = network.enter_context(Peers.serving(report, network.hub.address))
+    services = network.enter_context(FakeServices.serving(report, network.hub.address))
     url = f"postgresql://postgres@{db.address}/postgres"
-    env = cluster.env | peers.env | {"HWE_DATABASE_URL": url}
+    env = cluster.env | services.env | {"HWE_DATABASE_URL": url}
 
     def start(host, *command):
         imports = "--import", "highway_engine.devtools.drill.workflows"
@@ -101,7 +101,7 @@ def test_partitions_and_delay_lose_nothing_and_double_nothing(network):
 
     def everybody_is_answered():
         since = time.time()
-        eventually(lambda: report.violations or min(board.answered) > since)
+        eventually(lambda: report.violations or min(shared.answered) > since)
         assert report.violations == []
 
     processes = [
@@ -113,10 +113,10 @@ def test_partitions_and_delay_lose_nothing_and_double_nothing(network):
     client = network.enter_context(Client(f"http://{api.address}", token, retry_seconds=120))
     eventually(lambda: "The API is at" in (network.folder / "api.log").read_text())
 
-    with customers_talking(Surroundings(client, peers, board, report)):
+    with customers_talking(SiteContext(client, services, shared, report)):
         # Nobody reaches the database, and one worker gets it back later than the other.
         registered = cluster.sql("select id from workers order by id")
-        with peers.holding_bookings() as has_come:
+        with services.holding_bookings() as has_come:
             assert has_come.wait(PATIENCE)
             for host in (api, first, second):
                 network.cut(host, db)
@@ -127,17 +127,17 @@ def test_partitions_and_delay_lose_nothing_and_double_nothing(network):
         network.heal(second, db)
         everybody_is_answered()
         assert cluster.sql("select id from workers order by id") == registered
-        assert report.totals["doubts"] == 0
+        assert report.totals["resolved"] == 0
 
         # A worker that is booking loses the database, but can still reach the booking service.
-        with peers.holding_bookings() as has_come:
+        with services.holding_bookings() as has_come:
             assert has_come.wait(PATIENCE)
             ((name,),) = cluster.sql(
                 "select payload->>'worker' from events where type = 'step_started' "
                 "and payload->>'name' = 'BookTicket' order by at desc limit 1"
             )
             lost, other = (first, second) if name.startswith("first") else (second, first)
-            board.victims[1] = Kind.FREEZE, time.time()  # each worker is process 1 of its host
+            shared.victims[1] = Kind.FREEZE, time.time()  # each worker is process 1 of its host
             network.cut(lost, db)
         everybody_is_answered()
         assert workers() == {other.name}
@@ -147,6 +147,6 @@ def test_partitions_and_delay_lose_nothing_and_double_nothing(network):
 
     assert report.violations == []
     assert cluster.sql(STALE_WRITES) == []
-    assert report.totals["doubts"] > 0
+    assert report.totals["resolved"] > 0
     assert report.totals["conversations"] >= CUSTOMERS
     assert [process.poll() for process in processes] == [None] * 3

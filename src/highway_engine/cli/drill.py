@@ -168,7 +168,7 @@ def _print_report(report: Report) -> None:
         "  Messages sent": totals["messages"],
         "  Events streamed": totals["events"],
         "  Bookings made": totals["bookings"],
-        "  Bookings in doubt, resolved": totals["doubts"],
+        "  Bookings in doubt, resolved": totals["resolved"],
         "  Runs parked, resumed": totals["parked"],
         "  Approvals refused as too late": totals["refused"],
         "  Logs that lost a tail": totals["cut"],

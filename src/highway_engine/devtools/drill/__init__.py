@@ -5,9 +5,9 @@ run           one site's customers and faults together
 plan          the faults that a seed stands for
 faults        how each is done, and how soon the engine must get over it
 site          an API, workers and a database, made of `processes`, `postgres`, `proxy` and `clocks`
-peers         the scripted model and the booking service
-conversation  one customer, who books through the public API
-noticeboard   what the faults and the customers tell each other
+services      the scripted model and the booking service
+customer      one customer, who books through the public API
+shared_state  what the faults and the customers tell each other
 audit         what a finished conversation's log shows
 report        the counts
 """

@@ -1,4 +1,4 @@
-"""Holds a finished conversation's log against what its customer did and saw."""
+"""Checks a finished conversation's log against what its customer did and saw."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
@@ -23,7 +23,7 @@ _WITHDRAWALS = (Kind.CANCEL, Kind.STOP)
 
 
 @dataclass
-class Witness:
+class Observed:
     sent: list[str] = field(default_factory=list)
     """The messages that the API acknowledged, in order. No two are alike."""
     answers: dict[str, Json] = field(default_factory=dict)
@@ -36,31 +36,31 @@ class Witness:
     """The events that a promoted replica had not received. Only these may be missing."""
 
 
-def audit(log: Log, witness: Witness, victims: Victims) -> Findings:
-    yield from _messages(log, witness)
-    yield from _answers(log, witness)
-    yield from _decisions(log, witness)
-    yield from _stream(log, witness.streamed)
+def audit(log: Log, observed: Observed, victims: Victims) -> Findings:
+    yield from _messages(log, observed)
+    yield from _answers(log, observed)
+    yield from _decisions(log, observed)
+    yield from _stream(log, observed.streamed)
     yield from _replies(log)
     yield from _steps(log)
-    if not witness.lost:
-        yield from _doubts(log, witness, victims)
+    if not observed.lost:
+        yield from _unknown_outcomes(log, observed, victims)
 
 
 def is_owed_a_ticket(log: Log) -> bool:
-    return _decided(log) == ["approved"] and not any(map(_is_doubt, log))
+    return _decided(log) == ["approved"] and not any(map(_is_unknown_outcome, log))
 
 
-def is_withdrawn(log: Log, witness: Witness) -> bool:
+def is_withdrawn(log: Log, observed: Observed) -> bool:
     """Whether a cancel or a stop came before any approval."""
     first = next(iter(_decided(log)), None)
-    return first in _WITHDRAWALS and "approved" not in _decided(witness.lost)
+    return first in _WITHDRAWALS and "approved" not in _decided(observed.lost)
 
 
-def has_heard_a_lost_end(witness: Witness) -> bool:
-    """Then its stream had closed before the failover, and could be told nothing."""
-    ends = [event["seq"] for event in witness.lost if event["event_type"] in FINAL_TYPES]
-    return bool(witness.streamed) and witness.streamed[-1]["seq"] in ends
+def has_streamed_a_lost_end(observed: Observed) -> bool:
+    """Whether the stream showed a final event that a failover then lost, and so closed."""
+    ends = [event["seq"] for event in observed.lost if event["event_type"] in FINAL_TYPES]
+    return bool(observed.streamed) and observed.streamed[-1]["seq"] in ends
 
 
 def takeovers(log: Log, victims: Victims) -> Iterator[tuple[Kind, float, float]]:
@@ -80,11 +80,11 @@ def takeovers(log: Log, victims: Victims) -> Iterator[tuple[Kind, float, float]]
                     yield fault, at, seconds
 
 
-def _messages(log: Log, witness: Witness) -> Findings:
+def _messages(log: Log, observed: Observed) -> Findings:
     messages = _payloads(log, EventType.MESSAGE_COMPLETED)
     heard = [message["content"] for message in messages if message["role"] == "user"]
-    lost = _received(witness.lost).values()
-    sent = [text for text in witness.sent if text in heard or text not in lost]
+    lost = _received(observed.lost).values()
+    sent = [text for text in observed.sent if text in heard or text not in lost]
     for text in Counter(sent) - Counter(heard):
         yield Violation.MESSAGE_LOST, repr(text)
     for text in Counter(heard) - Counter(sent):
@@ -96,22 +96,22 @@ def _messages(log: Log, witness: Witness) -> Findings:
         yield Violation.MESSAGE_DOUBLED, f"message {message_id}"
 
 
-def _answers(log: Log, witness: Witness) -> Findings:
+def _answers(log: Log, observed: Observed) -> Findings:
     asked = _received(log)
-    lost = [reply["result"] for reply in _payloads(witness.lost, EventType.UPDATE_REPLIED)]
+    lost = [reply["result"] for reply in _payloads(observed.lost, EventType.UPDATE_REPLIED)]
     logged = defaultdict(list)
     for reply in _payloads(log, EventType.UPDATE_REPLIED):
         logged[asked.get(reply["update_id"])].append(reply["result"])
-    for text, answer in witness.answers.items():
+    for text, answer in observed.answers.items():
         if answer not in logged[text] + lost:
             yield Violation.MESSAGE_LOST, f"the answer to {text!r}"
         elif len(logged[text]) > 1:
             yield Violation.MESSAGE_DOUBLED, f"the answer to {text!r}"
 
 
-def _decisions(log: Log, witness: Witness) -> Findings:
+def _decisions(log: Log, observed: Observed) -> Findings:
     decided = _decided(log)
-    for decision in set(witness.decided) - {*decided, *_decided(witness.lost)}:
+    for decision in set(observed.decided) - {*decided, *_decided(observed.lost)}:
         yield Violation.DECISION_LOST, decision
     if "approved" in decided and decided[0] in _WITHDRAWALS:
         yield Violation.BOOKING_WITHDRAWN, f"approved after a {decided[0]}"
@@ -151,19 +151,22 @@ def _steps(log: Log) -> Findings:
                 finished.add(step["step_id"])
 
 
-def _doubts(log: Log, witness: Witness, victims: Victims) -> Findings:
+def _unknown_outcomes(log: Log, observed: Observed, victims: Victims) -> Findings:
     workers = {}
     for event in log:
         step = event["payload"]
         if event["event_type"] == EventType.STEP_STARTED:
             workers[step["step_id"]] = pid_of(step["worker"])
-        elif _is_doubt(event):
+        elif _is_unknown_outcome(event):
             victim = victims.get(workers[step["step_id"]])
-            if victim is None or witness.streamed_at.get(event["seq"], inf) < victim[1]:
-                yield Violation.NEEDLESS_DOUBT, f"step {step['step_id']}, event {event['seq']}"
+            if victim is None or observed.streamed_at.get(event["seq"], inf) < victim[1]:
+                yield (
+                    Violation.NEEDLESS_UNKNOWN_OUTCOME,
+                    f"step {step['step_id']}, event {event['seq']}",
+                )
 
 
-def _is_doubt(event: JsonObject) -> bool:
+def _is_unknown_outcome(event: JsonObject) -> bool:
     is_failure = event["event_type"] == EventType.STEP_FAILED
     return bool(is_failure and event["payload"]["error"]["code"] == "outcome_unknown")
 

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from highway_engine.core.values import decode
 from highway_engine.devtools.drill.audit import Log
-from highway_engine.devtools.drill.conversation import PATIENCE_SECONDS, Surroundings
+from highway_engine.devtools.drill.customer import TIMEOUT_SECONDS, SiteContext
 from highway_engine.devtools.drill.plan import Fault, Kind
 from highway_engine.devtools.drill.postgres import Postgres, Replica
 from highway_engine.devtools.drill.processes import Process
@@ -30,7 +30,7 @@ RECOVERY_SECONDS = {
 }
 """From the end of a fault until a worker has answered a new request of every customer."""
 
-_SPELL_SECONDS = 2, 3
+_FAULT_SECONDS = 2, 3
 _LONGEST_LAG_SECONDS = 4
 _DAY_SECONDS = 86_400
 
@@ -50,14 +50,14 @@ class Halted(Exception):
 
 class Faults:
     def __init__(
-        self, site: Site, around: Surroundings, grace: float, tick: Callable[[], None]
+        self, site: Site, context: SiteContext, grace: float, tick: Callable[[], None]
     ) -> None:
-        """`tick` lets a moment pass, and tends the site."""
+        """`tick` lets a moment pass, and supervises the site."""
         self._site = site
-        self._client = around.client
-        self._peers = around.peers
-        self._board = around.board
-        self._report = around.report
+        self._client = context.client
+        self._services = context.services
+        self._shared = context.shared
+        self._report = context.report
         self._grace = grace
         self._tick = tick
         self._random = Random()
@@ -66,18 +66,18 @@ class Faults:
     def do(self, fault: Fault) -> None:
         self._random.seed(fault.seed)
         if fault.kind in (Kind.CANCEL, Kind.STOP):
-            self._wait_for_races(left=len(self._board.answered))
-            self._board.withdrawals.put(fault.kind)  # its customer counts it
+            self._wait_for_races(left=len(self._shared.answered))
+            self._shared.withdrawals.put(fault.kind)  # its customer counts it
             return
-        # A time can be held against a fault only if no other is at work.
+        # A recovery is timed only if no other fault is under way.
         is_timed = fault.kind in RECOVERY_SECONDS and (
             not fault.in_recovery or fault.kind is Kind.LOST_TAIL
         )
         if is_timed:
-            self.wait("Every process back", self._site.is_whole)
+            self.wait("Every process back", self._site.has_recovered)
             self._wait_for_customers(self._last_at)
         elif not fault.in_recovery:
-            self.wait("A finished step", lambda: self._board.progress_at > self._last_at)
+            self.wait("A finished step", lambda: self._shared.progress_at > self._last_at)
         self._sleep(fault.pause)
         self._report.count_fault(fault.kind)
         self._inject(fault.kind)
@@ -89,7 +89,7 @@ class Faults:
         self._wait_for_races(left=0)
 
     def _wait_for_races(self, left: int) -> None:
-        self.wait("An approval to race", lambda: self._board.withdrawals.qsize() <= left)
+        self.wait("An approval to race", lambda: self._shared.withdrawals.qsize() <= left)
 
     def _inject(self, kind: Kind) -> None:
         site = self._site
@@ -118,7 +118,7 @@ class Faults:
             case Kind.DATABASE_CLOCK:
                 with self._during_a_booking():
                     site.database.clock.step(30)
-                    self._sleep(self._random.uniform(*_SPELL_SECONDS))
+                    self._sleep(self._random.uniform(*_FAULT_SECONDS))
                 site.database.clock.step(0)
             case Kind.WORKER_CLOCK:
                 self._step_workers_clock()
@@ -140,7 +140,7 @@ class Faults:
         with self._during_a_booking():
             database.sql("alter database postgres set default_transaction_read_only = on")
             database.sql(_DISCONNECT)
-        self._sleep(self._random.uniform(*_SPELL_SECONDS))
+        self._sleep(self._random.uniform(*_FAULT_SECONDS))
         database.sql("alter database postgres reset default_transaction_read_only")
 
     def _fail_over(self, *, loses_tail: bool) -> None:
@@ -168,16 +168,16 @@ class Faults:
         is_lagging = threading.Event()
 
         def lag() -> None:
-            self._board.lagging.acquire()
+            self._shared.lagging.acquire()
             replica.lag()
             is_lagging.set()
 
-        self._board.before_booking.put(lag)
+        self._shared.before_booking.put(lag)
         self.wait("An approval", is_lagging.is_set)
         try:
             yield
         finally:
-            self._board.lagging.release()
+            self._shared.lagging.release()
 
     def _note_lost(self, old: Postgres, new: Postgres) -> None:
         kept = dict(new.sql(_LOG_ENDS))
@@ -187,7 +187,7 @@ class Faults:
                     {"seq": seq, "event_type": kind, "payload": decode(payload)}
                     for seq, kind, payload in old.sql(_TAIL.format(run_id, kept.get(run_id, 0)))
                 ]
-                self._board.lost.setdefault(run_id, []).extend(tail)
+                self._shared.lost.setdefault(run_id, []).extend(tail)
                 self._report.count("cut")
                 self._report.count("lost", len(tail))
 
@@ -200,7 +200,7 @@ class Faults:
         site.keep_only(worker)  # or the others might set them all
         self._client.schedule("tick", "drill_tick", "@every 1s")
         clock.step(_DAY_SECONDS)
-        self._sleep(self._random.uniform(*_SPELL_SECONDS))
+        self._sleep(self._random.uniform(*_FAULT_SECONDS))
         clock.step(0)
         site.size = WORKERS
         self._sleep(1)
@@ -211,7 +211,7 @@ class Faults:
             RECOVERY_SECONDS[Kind.WORKER_CLOCK] + self._grace,
         )
         self._client.delete_schedule("tick")
-        site.retire(worker)
+        site.drain(worker)
 
     def _ticks(self) -> int:
         return len(self._site.database.sql(_TICKS))
@@ -221,20 +221,20 @@ class Faults:
         site = self._site
         is_broken = self._random.random() < 0.5
         if is_broken:
-            self._board.rolled_back_at = math.inf
+            self._shared.rolled_back_at = math.inf
         with self._during_a_booking():
             self._roll_out({"DRILL_BROKEN_RELEASE": "1"} if is_broken else {})
         if is_broken:
             self.wait("A broken run", lambda: site.database.ask(_BROKEN_RUNS))
             self._roll_out({})
-            self._board.rolled_back_at = time.time()
+            self._shared.rolled_back_at = time.time()
 
     def _roll_out(self, release: dict[str, str]) -> None:
         site = self._site
         self.wait("Every process back", site.has_started)
         site.release = release
         for process in filter(None, (*site.workers, site.api)):
-            site.retire(process)
+            site.drain(process)
             self.wait("A new process", site.has_started)
 
     def _busy_worker(self) -> Process:
@@ -244,22 +244,22 @@ class Faults:
     @contextmanager
     def _during_a_booking(self, or_after: float = math.inf) -> Iterator[None]:
         """An unrepeatable call has taken effect, and gets its answer as the block ends."""
-        with self._peers.holding_bookings() as has_come:
+        with self._services.holding_bookings() as has_come:
             enough = time.monotonic() + or_after
             self.wait("A booking", lambda: has_come.is_set() or time.monotonic() > enough)
             yield
 
     def _wait_for_customers(
-        self, since: float, when: str = "", seconds: float = PATIENCE_SECONDS
+        self, since: float, when: str = "", seconds: float = TIMEOUT_SECONDS
     ) -> None:
-        answered = self._board.answered
+        answered = self._shared.answered
         self.wait(f"An answer for every customer{when}", lambda: min(answered) > since, seconds)
 
     def _sleep(self, seconds: float) -> None:
         until = time.monotonic() + seconds
         self.wait("", lambda: time.monotonic() >= until)
 
-    def wait(self, what: str, probe: Callable[[], T], seconds: float = PATIENCE_SECONDS) -> T:
+    def wait(self, what: str, probe: Callable[[], T], seconds: float = TIMEOUT_SECONDS) -> T:
         """The first true value that `probe` gives."""
         deadline = time.monotonic() + seconds
         while not self._report.violations:

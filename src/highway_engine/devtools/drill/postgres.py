@@ -19,7 +19,7 @@ from highway_engine.store.embedded import embedded_database, postgres_program, p
 
 T = TypeVar("T")
 
-_PATIENCE_SECONDS = 120
+_TIMEOUT_SECONDS = 120
 
 _END_OF_WAL = """
 select case when pg_is_in_recovery() then pg_last_wal_replay_lsn()
@@ -45,7 +45,7 @@ class Postgres:
         self._thread = self._resources.enter_context(ThreadPoolExecutor(1))
         self._loop = self._resources.enter_context(closing(asyncio.new_event_loop()))
         self._connection: Connection | None = None
-        self._resources.callback(lambda: self._run(self._hang_up()))
+        self._resources.callback(lambda: self._run(self._disconnect()))
 
     def __enter__(self) -> Self:
         return self
@@ -64,7 +64,7 @@ class Postgres:
 
     def sql(self, sql: str) -> list[Any]:
         """The rows, once the server is up."""
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _TIMEOUT_SECONDS
         while (rows := self.ask(sql)) is None:
             self._pause(deadline)
         return rows
@@ -101,18 +101,18 @@ class Postgres:
         self._connection = self._connection or await connect(self.url)
         try:
             with outages:
-                return await self._connection.fetch(sql, timeout=_PATIENCE_SECONDS)
+                return await self._connection.fetch(sql, timeout=_TIMEOUT_SECONDS)
         except Unavailable:
-            await self._hang_up()
+            await self._disconnect()
             raise
 
-    async def _hang_up(self) -> None:
+    async def _disconnect(self) -> None:
         if self._connection:
             self._connection.terminate()
         self._connection = None
 
     def _wait(self, condition: Callable[[], object]) -> None:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _TIMEOUT_SECONDS
         while not condition():
             self._pause(deadline)
 

@@ -65,7 +65,7 @@ class Process:
                 os.kill(self.pid, number)
 
     def kill(self) -> None:
-        """It also clears up after one that has ended by itself."""
+        """Also safe for a process that has ended, whose files it removes."""
         self.signal(signal.SIGKILL)
         self._process.join()
         if self._has_clock:

@@ -24,7 +24,7 @@ class Proxy(socketserver.ThreadingTCPServer):
         self.is_away = False
         self.lost: list[str] = []
         """The markers of `lose_answer` that have been met."""
-        self._doomed: list[bytes] = []
+        self._markers: list[bytes] = []
         self._lock = threading.Lock()
         threading.Thread(target=self.serve_forever, args=(0.1,), daemon=True).start()
 
@@ -45,7 +45,7 @@ class Proxy(socketserver.ThreadingTCPServer):
 
     def lose_answer(self, *markers: str) -> None:
         """The first exchange that holds a marker reaches the server, and its answer is lost."""
-        self._doomed += [marker.encode() for marker in markers]
+        self._markers += [marker.encode() for marker in markers]
 
     def go_away(self) -> None:
         """Cut every connection, and each new one until `come_back`."""
@@ -61,13 +61,13 @@ class Proxy(socketserver.ThreadingTCPServer):
         self.shutdown()
         self.server_close()
 
-    def dooms(self, data: bytes) -> bool:
-        if not self._doomed:
+    def should_lose_answer(self, data: bytes) -> bool:
+        if not self._markers:
             return False
         with self._lock:
-            for marker in self._doomed:
+            for marker in self._markers:
                 if marker in data:
-                    self._doomed.remove(marker)
+                    self._markers.remove(marker)
                     self.lost.append(marker.decode())
                     return True
         return False
@@ -79,7 +79,7 @@ class _Link(socketserver.BaseRequestHandler):
     server: Proxy
 
     def handle(self) -> None:
-        self.is_silent = self._is_doomed = False
+        self.is_silent = self._loses_answer = False
         self._was_cut = threading.Event()
         with socket.socket(socket.AF_UNIX) as self._database, suppress(OSError):
             self.request.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -88,7 +88,7 @@ class _Link(socketserver.BaseRequestHandler):
             if not self.server.is_away:
                 threading.Thread(target=self._pass_answers, daemon=True).start()
                 self._pass_requests()
-            self._hang_up()
+            self._disconnect()
             self._was_cut.wait()
             self.server.links.discard(self)
 
@@ -102,19 +102,19 @@ class _Link(socketserver.BaseRequestHandler):
         with suppress(OSError):
             while data := self.request.recv(2**16):
                 if not self.is_silent:
-                    self._is_doomed |= self.server.dooms(data)
+                    self._loses_answer |= self.server.should_lose_answer(data)
                     self._database.sendall(data)
 
     def _pass_answers(self) -> None:
         with suppress(OSError):
             while data := self._database.recv(2**16):
-                if self._is_doomed or self.server.dooms(data):
+                if self._loses_answer or self.server.should_lose_answer(data):
                     break
                 if not self.is_silent:
                     self.request.sendall(data)
-        self._hang_up()
+        self._disconnect()
 
-    def _hang_up(self) -> None:
+    def _disconnect(self) -> None:
         if not self.is_silent:
             self.cut()
 

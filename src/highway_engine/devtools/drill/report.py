@@ -8,12 +8,12 @@ from typing import Literal
 
 from highway_engine.devtools.drill.plan import Kind
 
-Tally = Literal[
+Total = Literal[
     "conversations",
     "messages",
     "events",
     "bookings",
-    "doubts",
+    "resolved",
     "parked",
     "refused",
     "cut",
@@ -33,7 +33,7 @@ class Violation(StrEnum):
     BOOKING_WITHDRAWN = "Approvals or bookings after a withdrawal"
     BOOKING_LOST = "Bookings lost"
     DECISION_LOST = "Decisions lost"
-    NEEDLESS_DOUBT = "Outcomes unknown with no worker lost"
+    NEEDLESS_UNKNOWN_OUTCOME = "Outcomes unknown with no worker lost"
     STREAM_GAP = "Stream gaps or repeats"
     REPLY_GARBLED = "Replies garbled"
     STEP_REPEATED = "Finished steps run again"
@@ -46,14 +46,14 @@ class Violation(StrEnum):
 @dataclass
 class Report:
     faults: Counter[Kind] = field(default_factory=Counter)
-    totals: Counter[Tally] = field(default_factory=Counter)
+    totals: Counter[Total] = field(default_factory=Counter)
     violations: list[tuple[Violation, str]] = field(default_factory=list)
     recoveries: dict[tuple[Kind, float], float] = field(default_factory=dict)
     """The seconds that it took to get over a fault, by the fault's kind and time."""
 
-    def count(self, tally: Tally, amount: int = 1) -> None:
+    def count(self, total: Total, amount: int = 1) -> None:
         with _lock:
-            self.totals[tally] += amount
+            self.totals[total] += amount
 
     def count_fault(self, kind: Kind) -> None:
         with _lock:

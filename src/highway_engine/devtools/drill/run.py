@@ -10,16 +10,16 @@ from math import inf
 from pathlib import Path
 
 from highway_engine.client import Client
-from highway_engine.devtools.drill.conversation import PATIENCE_SECONDS, Conversation, Surroundings
+from highway_engine.devtools.drill.customer import TIMEOUT_SECONDS, Conversation, SiteContext
 from highway_engine.devtools.drill.faults import Faults, Halted
-from highway_engine.devtools.drill.noticeboard import Noticeboard
-from highway_engine.devtools.drill.peers import Peers
 from highway_engine.devtools.drill.plan import Fault, Kind
 from highway_engine.devtools.drill.report import Report, Violation
+from highway_engine.devtools.drill.services import FakeServices
+from highway_engine.devtools.drill.shared_state import SharedState
 from highway_engine.devtools.drill.site import Site
 
 _TICK_SECONDS = 0.03
-_LAST_WORDS_SECONDS = 10
+_WIND_DOWN_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -51,27 +51,27 @@ class SiteDrill:
     def run(self, folder: Path, plan: Iterable[Fault]) -> Report:
         """`folder` is new, and gets the databases and the processes' logs."""
         options = self._options
-        board = Noticeboard(answered=[0] * options.at_once)
+        shared = SharedState(answered=[0] * options.at_once)
         with (
-            Peers.serving(self._report) as peers,
-            Site.open(folder, peers.env, options.imports, board, self._report) as site,
-            Client(site.url, site.issue_token(), retry_seconds=PATIENCE_SECONDS) as client,
+            FakeServices.serving(self._report) as services,
+            Site.open(folder, services.env, options.imports, shared, self._report) as site,
+            Client(site.url, site.issue_token(), retry_seconds=TIMEOUT_SECONDS) as client,
         ):
-            client.approvals()  # the client is patient only with a server that it has reached
+            client.approvals()  # the client retries only a server that it has reached
             try:
-                self._exercise(site, Surroundings(client, peers, board, self._report), plan)
+                self._exercise(site, SiteContext(client, services, shared, self._report), plan)
             finally:
                 self._stopped = True
             return self._report.copy()  # what customers meet as the site closes does not count
 
-    def _exercise(self, site: Site, around: Surroundings, plan: Iterable[Fault]) -> None:
+    def _exercise(self, site: Site, context: SiteContext, plan: Iterable[Fault]) -> None:
         customers = [
-            threading.Thread(target=self._talk, args=(customer, around), daemon=True)
+            threading.Thread(target=self._talk, args=(customer, context), daemon=True)
             for customer in range(self._options.at_once)
         ]
         for customer in customers:
             customer.start()
-        faults = Faults(site, around, self._options.grace, lambda: self._tick(site))
+        faults = Faults(site, context, self._options.grace, lambda: self._tick(site))
         with suppress(Halted):
             for fault in plan:
                 faults.do(fault)
@@ -82,24 +82,24 @@ class SiteDrill:
                 lambda: not any(each.is_alive() for each in customers),
                 inf,  # each has a limit of its own
             )
-            faults.wait("The takeover of a frozen worker", lambda: site.is_calm)
+            faults.wait("The takeover of a frozen worker", lambda: site.has_no_stragglers)
         # After a violation, the conversations under way may have more to tell.
-        deadline = time.monotonic() + _LAST_WORDS_SECONDS
+        deadline = time.monotonic() + _WIND_DOWN_SECONDS
         while any(each.is_alive() for each in customers) and time.monotonic() < deadline:
             self._tick(site)
         site.check_fencing()
 
-    def _talk(self, customer: int, around: Surroundings) -> None:
+    def _talk(self, customer: int, context: SiteContext) -> None:
         while not (self._stopped or self._report.violations):
             number = next(self._numbers)
             if self._faults_done and number > self._options.conversations:
                 return
             try:
-                Conversation(customer, number, self._options.seed, around).hold()
+                Conversation(customer, number, self._options.seed, context).run()
             except Exception as error:  # a customer who vanished must not pass for a happy one
                 self._report.violate(Violation.UNFINISHED, f"conversation {number}: {error!r}")
 
     def _tick(self, site: Site) -> None:
-        site.tend()
+        site.supervise()
         self._show_progress(self._report)
         time.sleep(_TICK_SECONDS)

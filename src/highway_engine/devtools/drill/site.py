@@ -16,17 +16,17 @@ from typing import Self
 
 from highway_engine.core.errors import Unavailable
 from highway_engine.devtools.drill.clocks import Clock, library
-from highway_engine.devtools.drill.noticeboard import Noticeboard
 from highway_engine.devtools.drill.plan import Kind
 from highway_engine.devtools.drill.postgres import Postgres, Replica
 from highway_engine.devtools.drill.processes import Process, pid_of
 from highway_engine.devtools.drill.proxy import Proxy
 from highway_engine.devtools.drill.report import Report, Violation
+from highway_engine.devtools.drill.shared_state import SharedState
 from highway_engine.store.store import Store
 
 WORKERS = 3
 SECONDS_AS_ZOMBIE = 3
-_ROLL_CALL_SECONDS = 0.25
+_TAKEOVER_POLL_SECONDS = 0.25
 
 _USERS_SETTINGS = ("HWE_", "OLLAMA_", "OPENAI_", "ANTHROPIC_", "OTEL_", "PG")
 
@@ -49,18 +49,18 @@ select run_id::text, min(seq) from (
 
 
 class Site:
-    """Only one thread may use it. That thread must `tend` it often."""
+    """Only one thread may use it. That thread must `supervise` it often."""
 
     def __init__(
         self,
         folder: Path,
         env: dict[str, str],
         imports: Sequence[str],
-        board: Noticeboard,
+        shared: SharedState,
         report: Report,
     ) -> None:
         self._folder = folder
-        self._victims = board.victims
+        self._victims = shared.victims
         self._report = report
         self._database_folders = (folder / f"database-{number}" for number in count(1))
         self.database = Postgres(next(self._database_folders), with_clock=bool(library()))
@@ -81,7 +81,7 @@ class Site:
         self._taken_over: dict[Process, float] = {}  # until when
         self._zombies: dict[Process, float] = {}  # until when
         self._draining: list[Process] = []
-        self._roll_call_at = 0.0
+        self._next_poll_at = 0.0
 
     @classmethod
     @contextmanager
@@ -90,11 +90,11 @@ class Site:
         folder: Path,
         env: dict[str, str],
         imports: Sequence[str],
-        board: Noticeboard,
+        shared: SharedState,
         report: Report,
     ) -> Iterator[Self]:
         (folder / "logs").mkdir(parents=True)
-        with closing(cls(folder, env, imports, board, report)) as site:
+        with closing(cls(folder, env, imports, shared, report)) as site:
             site._start_up()
             yield site
 
@@ -107,19 +107,23 @@ class Site:
         return asyncio.run(issue())
 
     @property
-    def is_calm(self) -> bool:
-        """No worker that was frozen or retired has anything left to say."""
+    def has_no_stragglers(self) -> bool:
+        """No worker that was frozen or drained is still running."""
         return not (self._frozen or self._taken_over or self._zombies or self._draining)
 
     def has_started(self) -> bool:
         """A full set of processes is up, and none of them is on its way out."""
-        is_staffed = len(self.workers) == self.size and self.api not in self._draining
-        return is_staffed and all(each and each.has_started for each in (self.api, *self.workers))
+        has_all_workers = len(self.workers) == self.size and self.api not in self._draining
+        return has_all_workers and all(
+            each and each.has_started for each in (self.api, *self.workers)
+        )
 
-    def is_whole(self) -> bool:
+    def has_recovered(self) -> bool:
         """Every process is up, and the engine has given up every worker that was lost."""
         pids = {worker.pid for worker in self.workers}
-        return self.is_calm and self.has_started() and set(self._registered() or ()) == pids
+        return (
+            self.has_no_stragglers and self.has_started() and set(self._registered() or ()) == pids
+        )
 
     def busy_workers(self) -> list[Process]:
         """Those with a step under way."""
@@ -143,7 +147,7 @@ class Site:
         self.workers.remove(worker)
         self._frozen[worker] = oversleep
 
-    def retire(self, process: Process) -> None:
+    def drain(self, process: Process) -> None:
         """SIGTERM. A worker is replaced at once, and the API when its port is free."""
         process.signal(signal.SIGTERM)
         self._draining.append(process)
@@ -154,7 +158,7 @@ class Site:
         """The others are not replaced until `size` is raised."""
         self.size = 1
         for other in [other for other in self.workers if other is not worker]:
-            self.retire(other)
+            self.drain(other)
 
     def add_worker_with_clock(self) -> tuple[Process, Clock]:
         clock = Clock(self._folder / "clock")
@@ -175,7 +179,7 @@ class Site:
             old.close()
             shutil.rmtree(old.folder)
 
-    def tend(self) -> None:
+    def supervise(self) -> None:
         """Do what a process supervisor would, and wake the workers that have slept enough."""
         for process in [process for process in self._draining if not process.alive]:
             self._draining.remove(process)
@@ -189,13 +193,13 @@ class Site:
         self.workers = list(filter(self._still_runs, self.workers))
         while len(self.workers) < self.size:
             self._add_worker()
-        if self._frozen and time.monotonic() > self._roll_call_at:
-            self._call_roll()
+        if self._frozen and time.monotonic() > self._next_poll_at:
+            self._notice_takeovers()
         for worker in _take_due(self._taken_over):
             worker.signal(signal.SIGCONT)
             self._zombies[worker] = time.monotonic() + SECONDS_AS_ZOMBIE
         for worker in filter(self._still_runs, _take_due(self._zombies)):
-            self.retire(worker)
+            self.drain(worker)
 
     def check_fencing(self) -> None:
         for run_id, seq in self.database.sql(STALE_WRITES):
@@ -210,7 +214,7 @@ class Site:
             database.close()
 
     def _start_up(self) -> None:
-        self.tend()
+        self.supervise()
         for process in filter(None, (self.api, *self.workers)):
             while not process.has_started:
                 if not process.alive:
@@ -218,8 +222,8 @@ class Site:
                     raise Unavailable(f"The drill's engine did not start. {cause}")
                 time.sleep(0.02)
 
-    def _call_roll(self) -> None:
-        self._roll_call_at = time.monotonic() + _ROLL_CALL_SECONDS
+    def _notice_takeovers(self) -> None:
+        self._next_poll_at = time.monotonic() + _TAKEOVER_POLL_SECONDS
         if (pids := self._registered()) is not None:
             for worker in [worker for worker in self._frozen if worker.pid not in pids]:
                 self._taken_over[worker] = time.monotonic() + self._frozen.pop(worker)
@@ -230,7 +234,7 @@ class Site:
         return None if rows is None else {pid_of(name): is_busy for name, is_busy in rows}
 
     def _still_runs(self, process: Process) -> bool:
-        """One that finds no database as it starts may give up. After that, it must hold on."""
+        """A process may exit if it starts without a database. A later exit is a violation."""
         alive = process.alive
         if not alive and process.has_started:
             self._note_death(process)

@@ -62,7 +62,7 @@ def _receive(pipe: Connection) -> tuple[Report, bool]:
 def _drill_site(
     options: Options, number: int, folder: Path, dealt: "Synchronized[int]", pipe: Connection
 ) -> None:
-    """It clears up and ends when nobody reads its reports, however that came about."""
+    """The process cleans up and ends as soon as the parent stops reading its reports."""
     for interruption in (signal.SIGINT, signal.SIGTERM):
         signal.signal(interruption, lambda *_: None)
     reported_at = 0.0

@@ -3,7 +3,7 @@
 import os
 
 from highway_engine import Agent, Context, workflow
-from highway_engine.devtools.drill.peers import OPENING_SECONDS, agent_fields
+from highway_engine.devtools.drill.services import OPENING_SECONDS, agent_fields
 
 _agent = Agent("drill_agent", **agent_fields(os.environ["DRILL_SERVICE_URL"]))
 

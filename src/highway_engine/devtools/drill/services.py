@@ -69,7 +69,7 @@ class _Model(ModelServer):
     poll_seconds = _POLL_SECONDS
 
 
-class Peers(BackgroundServer):
+class FakeServices(BackgroundServer):
     poll_seconds = _POLL_SECONDS
 
     def __init__(self, model: ModelServer, report: Report, host: str) -> None:
@@ -82,9 +82,9 @@ class Peers(BackgroundServer):
     @classmethod
     @contextmanager
     def serving(cls, report: Report, host: str = "127.0.0.1") -> Iterator[Self]:
-        with _Model(host=host) as model, cls(model, report, host) as peers:
+        with _Model(host=host) as model, cls(model, report, host) as services:
             model.respond = _reply
-            yield peers
+            yield services
 
     @contextmanager
     def holding_bookings(self) -> Iterator[threading.Event]:
@@ -137,7 +137,7 @@ def _tool(service_url: str, name: str, *, confirm: bool) -> JsonObject:
 
 
 class _Service(QuietHandler):
-    server: Peers
+    server: FakeServices
 
     def do_POST(self) -> None:
         request = self.read_json()

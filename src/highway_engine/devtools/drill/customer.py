@@ -18,73 +18,73 @@ from highway_engine.core.events import STREAM_RESET, EventType
 from highway_engine.core.runs import FINAL_STATUSES, Status
 from highway_engine.core.values import JsonObject
 from highway_engine.devtools.drill.audit import (
-    Witness,
+    Observed,
     audit,
-    has_heard_a_lost_end,
+    has_streamed_a_lost_end,
     is_owed_a_ticket,
     is_withdrawn,
     takeovers,
 )
-from highway_engine.devtools.drill.noticeboard import Noticeboard
-from highway_engine.devtools.drill.peers import BOOK, Peers, definition
 from highway_engine.devtools.drill.plan import Kind
 from highway_engine.devtools.drill.report import Report, Violation
+from highway_engine.devtools.drill.services import BOOK, FakeServices, definition
+from highway_engine.devtools.drill.shared_state import SharedState
 
 T = TypeVar("T")
 
-PATIENCE_SECONDS = 180
-_LOOK_SECONDS = 2
+TIMEOUT_SECONDS = 180
+_POLL_SECONDS = 2
 
 
-class Derailed(EngineError):
+class ScriptBroken(EngineError):
     """The conversation cannot go on as its script says."""
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class SiteContext:
     """What the conversations of a site share with its faults."""
 
     client: Client
-    peers: Peers
-    board: Noticeboard
+    services: FakeServices
+    shared: SharedState
     report: Report
 
 
 class Conversation:
-    def __init__(self, customer: int, number: int, seed: int, around: Surroundings) -> None:
+    def __init__(self, customer: int, number: int, seed: int, context: SiteContext) -> None:
         self._customer = customer
         self._random = Random(f"{seed}:{number}")
         self._flight = f"HW{number}"
-        self._client = around.client
-        self._peers = around.peers
-        self._board = around.board
-        self._report = around.report
-        self._witness = Witness()
+        self._client = context.client
+        self._services = context.services
+        self._shared = context.shared
+        self._report = context.report
+        self._observed = Observed()
         self._began_at = time.time()
         self._run_id = ""
         self._may_end_as = {Status.COMPLETED}
 
-    def hold(self) -> None:
-        """Talk from the first word to the last, then report what went wrong."""
+    def run(self) -> None:
+        """Play the script, then audit the log."""
         try:
-            workflow = self._random.choice(("drill_chat", definition(self._peers.url)))
+            workflow = self._random.choice(("drill_chat", definition(self._services.url)))
             self._run_id = self._client.submit(workflow)["workflow_run_id"]
             watcher = threading.Thread(target=self._watch, daemon=True)
             watcher.start()
-            self._see_through()
-            watcher.join(PATIENCE_SECONDS)
-            if has_heard_a_lost_end(self._witness):
-                self._witness.streamed.clear()
+            self._talk_to_the_end()
+            watcher.join(TIMEOUT_SECONDS)
+            if has_streamed_a_lost_end(self._observed):
+                self._observed.streamed.clear()
                 self._watch()
             self._audit()
         except EngineError as error:
-            never_began = any(event["seq"] == 1 for event in self._witness.lost)
+            never_began = any(event["seq"] == 1 for event in self._observed.lost)
             if not (never_began and isinstance(error, NotFound)):
                 self._violate(Violation.UNFINISHED, str(error))
         self._report.count("conversations")
 
-    def _see_through(self) -> None:
-        """A lost tail may spoil the script, or undo its end. The chat must be able to end then."""
+    def _talk_to_the_end(self) -> None:
+        """After a failover has lost events, the script may fail. The chat must still end."""
         script = self._talk
         while True:
             try:
@@ -98,9 +98,9 @@ class Conversation:
             script = self._leave
 
     def _has_lost_a_tail(self) -> bool:
-        with self._board.lagging:
-            lost = self._board.lost.pop(self._run_id, [])
-        self._witness.lost += lost
+        with self._shared.lagging:
+            lost = self._shared.lost.pop(self._run_id, [])
+        self._observed.lost += lost
         return bool(lost)
 
     def _talk(self) -> None:
@@ -109,14 +109,14 @@ class Conversation:
             self._mention(f"Seat {seat} would do")
         keys = self._say(f"Book {self._flight}").get("approval_keys", ())
         if len(keys) != 1:
-            raise Derailed(f"The booking asked for {len(keys)} approvals.")
-        if withdrawal := _take(self._board.withdrawals):
+            raise ScriptBroken(f"The booking asked for {len(keys)} approvals.")
+        if withdrawal := _take(self._shared.withdrawals):
             self._race(withdrawal, keys[0])
         else:
             self._decide(keys[0])
-        if Kind.CANCEL not in self._witness.decided:
+        if Kind.CANCEL not in self._observed.decided:
             self._say("Thank you")
-            self._resolve_doubt()
+            self._resolve_unknown_outcomes()
             self._client.signal(self._run_id, "end_chat")
         self._wait_for(self._end)
 
@@ -132,11 +132,11 @@ class Conversation:
                 self._client.update, self._run_id, "user_message", message, idempotency_key=text
             )
         )
-        self._witness.sent.append(text)
-        self._witness.answers[text] = answer
+        self._observed.sent.append(text)
+        self._observed.answers[text] = answer
         self._report.count("messages")
         if answer["status"] != "success":
-            raise Derailed(f"The turn failed: {answer['error']['message']}")
+            raise ScriptBroken(f"The turn failed: {answer['error']['message']}")
         response: JsonObject = answer["response"]
         return response
 
@@ -145,47 +145,47 @@ class Conversation:
         for _ in range(self._random.choice((1, 2))):
             message = {"message": text}
             self._client.signal(self._run_id, "user_message", message, idempotency_key=text)
-        self._witness.sent.append(text)
+        self._observed.sent.append(text)
         self._report.count("messages")
 
     def _decide(self, key: str) -> None:
-        errand = _take(self._board.before_booking)
-        is_paused = errand or self._random.random() < 0.2
+        before_booking = _take(self._shared.before_booking)
+        is_paused = before_booking or self._random.random() < 0.2
         if is_paused:
             self._client.pause(self._run_id)
-        if errand or self._random.random() < 0.8:
+        if before_booking or self._random.random() < 0.8:
             self._approve(key)
         else:
             self._client.reject(key)
-            self._witness.decided.append("rejected")
-        if errand:
-            errand()
+            self._observed.decided.append("rejected")
+        if before_booking:
+            before_booking()
         if is_paused:
             self._client.resume(self._run_id)
 
     def _race(self, kind: Kind, key: str) -> None:
         """Withdraw and approve: both at once, or in that order, or so while no worker may act."""
         self._report.count_fault(kind)
-        manner = self._random.choice(("at once", "in order", "paused"))
-        if manner == "paused":
+        order = self._random.choice(("at once", "in order", "paused"))
+        if order == "paused":
             self._client.pause(self._run_id)
-        with ThreadPoolExecutor(1) as other_hand:
-            withdrawal = other_hand.submit(self._withdraw, kind)
-            if manner != "at once":
+        with ThreadPoolExecutor(1) as thread:
+            withdrawal = thread.submit(self._withdraw, kind)
+            if order != "at once":
                 withdrawal.result()
             try:
                 self._approve(key)
             except Conflict:
                 self._report.count("refused")
             withdrawal.result()
-        if manner == "paused":
+        if order == "paused":
             with suppress(Conflict):  # a cancel ends the pause
                 self._client.resume(self._run_id)
 
     def _approve(self, key: str) -> None:
-        self._peers.ledger.approved.add(self._flight)
+        self._services.ledger.approved.add(self._flight)
         self._client.approve(key)
-        self._witness.decided.append("approved")
+        self._observed.decided.append("approved")
 
     def _withdraw(self, kind: Kind) -> None:
         if kind is Kind.CANCEL:
@@ -193,41 +193,41 @@ class Conversation:
             self._client.cancel(self._run_id)
         else:
             self._client.signal(self._run_id, "stop")
-        self._witness.decided.append(kind)
+        self._observed.decided.append(kind)
 
-    def _resolve_doubt(self) -> None:
+    def _resolve_unknown_outcomes(self) -> None:
         """As an operator would: ask the service what became of a booking that was cut off."""
         for step in self._client.steps(self._run_id):
             if step["step_name"] == BOOK and step["status"] == "outcome_unknown":
-                booked = self._peers.ledger.tickets[self._flight]
+                booked = self._services.ledger.tickets[self._flight]
                 self._client.resolve(
                     self._run_id, step["step_id"], "completed" if booked else "failed"
                 )
-                self._report.count("doubts")
+                self._report.count("resolved")
 
     def _end(self, timeout: float) -> None:
-        if self._run_id in self._board.lost:
-            raise Derailed("The request to end may have been lost.")
+        if self._run_id in self._shared.lost:
+            raise ScriptBroken("The request to end may have been lost.")
         run = self._client.run(self._run_id, wait=timeout)
         if run["status"] not in FINAL_STATUSES:
             raise WaitTimeout("The run goes on.")
         if run["status"] not in self._may_end_as:
-            raise Derailed(f"It ended as {run['status']}: {run['error']}")
+            raise ScriptBroken(f"It ended as {run['status']}: {run['error']}")
 
     def _wait_for(self, request: Callable[..., T]) -> T:
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         sent_at = time.time()
         while time.monotonic() < deadline:
             with suppress(WaitTimeout):
-                answer = request(timeout=_LOOK_SECONDS)
-                self._board.answered[self._customer] = sent_at
+                answer = request(timeout=_POLL_SECONDS)
+                self._shared.answered[self._customer] = sent_at
                 return answer
-            self._help_along(self._client.run(self._run_id))
-        raise Derailed(f"It gave no answer for {PATIENCE_SECONDS} s.")
+            self._resume_if_expected(self._client.run(self._run_id))
+        raise ScriptBroken(f"It gave no answer for {TIMEOUT_SECONDS} s.")
 
-    def _help_along(self, run: JsonObject) -> None:
+    def _resume_if_expected(self, run: JsonObject) -> None:
         if run["status"] == Status.PAUSED:
-            if self._witness.lost or self._run_id in self._board.lost:
+            if self._observed.lost or self._run_id in self._shared.lost:
                 self._client.resume(self._run_id)
         elif run["status"] == Status.PARKED:
             # Enough kills in a row look like a run that kills its workers.
@@ -235,30 +235,30 @@ class Conversation:
                 with suppress(Conflict):  # a new worker is looking at it
                     self._client.resume(self._run_id)
                     self._report.count("parked")
-            elif self._began_at > self._board.rolled_back_at:
-                raise Derailed(f"It is parked: {run['error']['message']}")
+            elif self._began_at > self._shared.rolled_back_at:
+                raise ScriptBroken(f"It is parked: {run['error']['message']}")
 
     def _watch(self) -> None:
         # Either the audit will find the stream short, or the drill is over and its client closed.
         with suppress(EngineError, RuntimeError):
             for event in self._client.follow(self._run_id):
                 if event["event_type"] == STREAM_RESET:
-                    self._witness.streamed.clear()
+                    self._observed.streamed.clear()
                     self._report.count("resets")
                     continue
-                self._witness.streamed.append(event)
-                self._witness.streamed_at[event["seq"]] = now = time.time()
+                self._observed.streamed.append(event)
+                self._observed.streamed_at[event["seq"]] = now = time.time()
                 if event["event_type"] == EventType.STEP_COMPLETED:
-                    self._board.progress_at = now
+                    self._shared.progress_at = now
 
     def _audit(self) -> None:
         log = list(self._client.events(self._run_id))
-        ledger, victims = self._peers.ledger, self._board.victims
-        for violation, detail in audit(log, self._witness, victims):
+        ledger, victims = self._services.ledger, self._shared.victims
+        for violation, detail in audit(log, self._observed, victims):
             self._violate(violation, detail)
         if is_owed_a_ticket(log) and not ledger.tickets[self._flight]:
             self._violate(Violation.BOOKING_LOST, self._flight)
-        if is_withdrawn(log, self._witness):
+        if is_withdrawn(log, self._observed):
             ledger.withdraw(self._flight)
         for takeover in takeovers(log, victims):
             self._report.recovered(*takeover)

@@ -10,7 +10,7 @@ from highway_engine.devtools.drill.plan import Kind
 
 
 @dataclass
-class Noticeboard:
+class SharedState:
     """Its times are those of `time.time`."""
 
     answered: list[float]
