@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --quiet -c constraints.txt
+# Tests mostly wait. A file's tests stay together, since they share a cluster.
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 .PHONY: demo test test-slow test-long lint format bench constraints
 
@@ -9,10 +11,10 @@ demo: $(VENV)/.installed
 	@exec $(BIN)/hwe demo
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest
+	$(PYTEST)
 
 test-slow: $(VENV)/.installed-dev node_modules
-	$(BIN)/pytest -m 'slow and not long'
+	$(PYTEST) -m 'slow and not long'
 
 test-long: $(VENV)/.installed-dev
 	$(BIN)/pytest -m long

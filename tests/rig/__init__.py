@@ -1,9 +1,11 @@
 """Real processes, a real database, and mock peers on loopback."""
 
 import os
+import secrets
 import shutil
 import socket
 import time
+from contextlib import suppress
 
 import pytest
 
@@ -20,8 +22,11 @@ def eventually(probe, timeout=PATIENCE):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """Below the ports that the system hands out, so that a test beside this one cannot get it."""
+    while True:
+        port = 10_000 + secrets.randbelow(20_000)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 def require_program(name):
