@@ -21,11 +21,11 @@ from highway_engine.core.workflows import Program, as_program, registered
 from highway_engine.definitions import compile_for
 from highway_engine.runtimes.native.runtime import NativeRuntime
 from highway_engine.runtimes.shared.capacity import Capacity
+from highway_engine.schemas.schedules import Schedule
 from highway_engine.settings import Settings
 from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.runs.parking import how_to_serve
 from highway_engine.store.runs.queries import Run, key_reused
-from highway_engine.store.scheduling.schedules import Schedule
 from highway_engine.store.store import Store
 from highway_engine.store.tenants.definitions import Target
 from highway_engine.webhooks.sender import WebhookSender

@@ -14,7 +14,7 @@ from highway_engine.core.access import Permission
 from highway_engine.core.errors import Conflict, Failure, Interrupted, InvalidInput
 from highway_engine.core.events import SENT_TYPES, EventType, LogEvent
 from highway_engine.core.values import Json, JsonObject, decode, encode
-from highway_engine.store.runs.approvals import Approval
+from highway_engine.schemas.approvals import Approval
 from highway_engine.store.runs.queries import Run
 
 CHAT_MESSAGES = (USER_MESSAGE, STOP, END_CHAT)

@@ -10,8 +10,8 @@ from highway_engine.core.runs import RunInfo, Status
 from highway_engine.core.schemas import Violation, summarize, validate
 from highway_engine.core.steps import RunningStep, StepCall, attempt_over, attempt_step
 from highway_engine.core.values import JsonObject, restore
+from highway_engine.schemas.approvals import Approval
 from highway_engine.store.log.sources import Source
-from highway_engine.store.runs.approvals import Approval
 from highway_engine.store.runs.queries import Run
 from highway_engine.tools import ToolCall
 from highway_engine.tools.arguments import prepare_arguments, undeclared

@@ -15,9 +15,9 @@ from highway_engine.core.events import EventType, LogEvent
 from highway_engine.core.redaction import remember
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.values import Json, JsonObject, decode, encode
+from highway_engine.schemas.schedules import ScheduleSpec
 from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.log.sources import Source
-from highway_engine.store.scheduling.schedules import Plan
 from highway_engine.store.tenants.definitions import Target
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class RunServices:
         )
         if version is None and target.name == workflow:
             target = Target(workflow)
-        plan = Plan(job_name, cron, target.name, target.definition_id, inputs)
+        plan = ScheduleSpec(job_name, cron, target.name, target.definition_id, inputs)
         schedule = await retry_unavailable(self._store.schedules.add, self._tenant_id, plan)
         return dict(decode(encode(schedule)))
 

@@ -15,7 +15,8 @@ from highway_engine.core.access import ChatPermission, Permission
 from highway_engine.core.approvals import Decision, Verdict
 from highway_engine.core.errors import Conflict, Forbidden
 from highway_engine.core.values import JsonObject
-from highway_engine.store.runs.approvals import Approval, no_such_approval
+from highway_engine.schemas.approvals import Approval
+from highway_engine.store.runs.approvals import no_such_approval
 
 _LOGGING_SECONDS = 2
 

@@ -6,7 +6,8 @@ from highway_engine.api.routing import Call, route
 from highway_engine.api.views import Paged, Version
 from highway_engine.core.access import Permission
 from highway_engine.core.values import JsonObject
-from highway_engine.store.tenants.definitions import StoredDefinition, is_offered
+from highway_engine.schemas.definitions import StoredDefinition
+from highway_engine.store.tenants.definitions import is_offered
 
 
 class DefinitionQuery(Paged, kw_only=True):

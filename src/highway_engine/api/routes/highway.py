@@ -9,8 +9,8 @@ from highway_engine.api.routing import Call, route
 from highway_engine.core.access import Permission
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.runs import Status
+from highway_engine.schemas.usage import ModelUsage
 from highway_engine.store.runs.queries import Run, RunFilter
-from highway_engine.store.tenants.usage import ModelUsage
 from highway_engine.tools.builtin import NO_ARTIFACTS
 from highway_engine.tools.http import as_text
 

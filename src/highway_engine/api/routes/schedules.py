@@ -11,7 +11,7 @@ from highway_engine.api.routing import Call, route
 from highway_engine.api.views import PageSize, Version
 from highway_engine.core.access import Permission
 from highway_engine.core.errors import Conflict, NotFound
-from highway_engine.store.scheduling.schedules import Firing, Plan, Schedule
+from highway_engine.schemas.schedules import Firing, Schedule, ScheduleSpec
 from highway_engine.store.tenants.definitions import Target
 
 
@@ -50,7 +50,7 @@ async def create_schedule(call: Call, body: NewSchedule) -> Schedule:
     else:
         target = await find_target(call, body, body.version_pin)
     follows_name = body.workflow_name and not body.version_pin
-    plan = Plan(
+    plan = ScheduleSpec(
         job_name=body.job_name or call.idempotency_key or f"{target.name[:200]}-{uuid4().hex[:8]}",
         schedule_cron=body.schedule_cron,
         workflow_name=target.name,
@@ -66,8 +66,8 @@ async def create_schedule(call: Call, body: NewSchedule) -> Schedule:
     return await call.store.schedules.put(call.tenant_id, plan)
 
 
-def _if_same(schedule: Schedule, plan: Plan) -> Schedule:
-    fields = set(Plan.__struct_fields__) - {"is_active"}
+def _if_same(schedule: Schedule, plan: ScheduleSpec) -> Schedule:
+    fields = set(ScheduleSpec.__struct_fields__) - {"is_active"}
     if any(getattr(schedule, field) != getattr(plan, field) for field in fields):
         raise Conflict(
             f"This idempotency key names the schedule '{schedule.job_name}', which another request "

@@ -13,8 +13,8 @@ from highway_engine.core.errors import Failure, NotFound
 from highway_engine.core.events import EventType, LogEvent, inbox_name
 from highway_engine.core.limits import MAX_LISTED_BYTES
 from highway_engine.core.values import JsonObject
+from highway_engine.schemas.usage import ModelUsage
 from highway_engine.store.runs.queries import RunFilter
-from highway_engine.store.tenants.usage import ModelUsage
 
 _STEP_TYPES = [type for type in EventType if type.startswith("step_")]
 

@@ -15,9 +15,10 @@ from highway_engine.core.runs import Status
 from highway_engine.core.values import JsonObject
 from highway_engine.definitions import Definition, compile_for
 from highway_engine.engine import run_id_for
+from highway_engine.schemas.definitions import StoredDefinition
+from highway_engine.schemas.schedules import ScheduleSpec
 from highway_engine.store.runs.queries import Run, key_reused
-from highway_engine.store.scheduling.schedules import Plan
-from highway_engine.store.tenants.definitions import StoredDefinition, Target
+from highway_engine.store.tenants.definitions import Target
 
 
 class Source(msgspec.Struct, kw_only=True):
@@ -165,7 +166,7 @@ async def _schedule(call: Call, definition: Definition, inputs: JsonObject) -> l
     """Gives warnings."""
     asked = definition.schedule
     assert asked
-    plan = Plan(
+    plan = ScheduleSpec(
         job_name=definition.name,
         schedule_cron=asked.cron,
         workflow_name=definition.name,

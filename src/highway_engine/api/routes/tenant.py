@@ -10,7 +10,7 @@ from highway_engine.api.routing import Call, route
 from highway_engine.core import clock
 from highway_engine.core.access import ChatPermission, Permission, Token
 from highway_engine.core.errors import Forbidden, InvalidInput, NotFound
-from highway_engine.store.tenants.usage import ModelUsage
+from highway_engine.schemas.usage import ModelUsage
 
 _GRANTABLE: dict[str, Permission | ChatPermission] = {
     **{permission: permission for permission in ChatPermission},

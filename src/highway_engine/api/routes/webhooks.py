@@ -14,9 +14,9 @@ from highway_engine.core.limits import check_name
 from highway_engine.core.values import Json
 from highway_engine.engine import run_id_for
 from highway_engine.outbound import parse_url
+from highway_engine.schemas.webhooks import Delivery, DeliveryStatus, Webhook, WebhookSpec
 from highway_engine.store.runs.queries import no_such_run
-from highway_engine.store.tenants.deliveries import Delivery, DeliveryStatus
-from highway_engine.store.tenants.webhooks import Confidential, Webhook, Wiring
+from highway_engine.store.tenants.webhooks import Confidential
 from highway_engine.webhooks.signatures import key_of, new_secret, verify
 
 DEFAULT_EVENT_TYPES = (
@@ -154,7 +154,7 @@ async def receive_webhook(call: Call, webhook_id: str) -> Received:
     return Received(run_id)
 
 
-def _wiring(name: str, body: NewWebhook) -> Wiring:
+def _wiring(name: str, body: NewWebhook) -> WebhookSpec:
     check_name("A webhook's name", name)
     for text in (body.workflow_name, body.run_id_field, *(body.event_types or ())):
         if text is not None:
@@ -167,19 +167,19 @@ def _wiring(name: str, body: NewWebhook) -> Wiring:
         url = parse_url(body.url)
         origin = f"{url.scheme}://{url.netloc.decode()}"
         types = body.event_types or list(DEFAULT_EVENT_TYPES)
-        return Wiring(name, origin, types, body.workflow_name, None, None)
+        return WebhookSpec(name, origin, types, body.workflow_name, None, None)
     if body.event_types:
         raise InvalidInput("`event_types` goes with `url`.")
     if body.signal_name is not None:
         sent_event(EventType.SIGNAL_RECEIVED, body.signal_name, None)  # checks the name
         field = body.run_id_field or "data.workflow_run_id"
-        return Wiring(name, None, None, body.workflow_name, body.signal_name, field)
+        return WebhookSpec(name, None, None, body.workflow_name, body.signal_name, field)
     if body.workflow_name is None:
         raise InvalidInput("Give `url` to send events, or `workflow_name` or `signal_name`.")
-    return Wiring(name, None, None, body.workflow_name, None, None)
+    return WebhookSpec(name, None, None, body.workflow_name, None, None)
 
 
-def _permission_for(wiring: Wiring) -> Permission:
+def _permission_for(wiring: WebhookSpec) -> Permission:
     if wiring.origin:
         return Permission.VIEW_WORKFLOWS
     return Permission.SIGNAL_WORKFLOWS if wiring.signal_name else Permission.SUBMIT_WORKFLOWS

@@ -8,11 +8,12 @@ import msgspec
 from msgspec.structs import replace
 
 from highway_engine.core import clock
-from highway_engine.core.approvals import ApprovalKind, ApprovalRequest, Confirmation, Decision
+from highway_engine.core.approvals import ApprovalRequest, Confirmation, Decision
 from highway_engine.core.errors import Conflict, NotFound
 from highway_engine.core.events import EventType, LogEvent, inbox_name
 from highway_engine.core.runs import RunInfo
-from highway_engine.core.values import Json, JsonObject, decode
+from highway_engine.core.values import JsonObject, decode
+from highway_engine.schemas.approvals import Approval
 from highway_engine.store.database.locks import LOCK_TIMEOUT, when_unlocked
 from highway_engine.store.database.pool import Connection, Database, Row
 from highway_engine.store.log.writer import Append, Log, Receipt
@@ -90,35 +91,6 @@ _CLOSE = """
 update approvals set status = $3, resolved_seq = $4, tool_call = null
 where tenant_id = $1 and key = $2
 """
-
-
-class Approval(msgspec.Struct):
-    approval_key: str
-    workflow_run_id: str
-    root_run_id: str
-    workflow_name: str
-    kind: ApprovalKind
-    """`tool_call` if an agent asks before one of its calls; `workflow` for any other request."""
-    status: str
-    title: str
-    description: str
-    approval_data: Json
-    arguments_schema: JsonObject | None
-    created_at: datetime
-    expires_at: datetime | None
-    alias: str | None = None
-    decided_at: datetime | None = None
-    decided_by: str | None = None
-    comment: str = ""
-    arguments: JsonObject | None = None
-    chat_run_id: str | None = None
-    """The run whose user is asked, if an agent has one. Their messages withdraw the request."""
-
-    @property
-    def shown_arguments(self) -> JsonObject | None:
-        data = self.approval_data
-        shown = data.get("arguments") if isinstance(data, dict) else None
-        return shown if isinstance(shown, dict) else None
 
 
 def no_such_approval(key: str) -> NotFound:

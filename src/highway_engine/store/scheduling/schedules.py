@@ -11,7 +11,8 @@ from highway_engine.core.cron import next_time
 from highway_engine.core.errors import NotFound
 from highway_engine.core.limits import check_name
 from highway_engine.core.runs import is_uuid
-from highway_engine.core.values import Json, JsonObject, decode, encode
+from highway_engine.core.values import Json, decode, encode
+from highway_engine.schemas.schedules import Firing, Schedule, ScheduleSpec
 from highway_engine.store.database.pool import Connection, Database, Row
 
 _FIELDS = """name as job_name, cron as schedule_cron, workflow_name, definition_id::text, inputs,
@@ -73,35 +74,6 @@ where schedule_id = $1 order by scheduled_for desc limit $2
 """
 
 
-class Plan(msgspec.Struct):
-    job_name: str
-    schedule_cron: str
-    workflow_name: str
-    definition_id: str | None
-    """None follows the name's latest version."""
-    inputs: JsonObject
-    timezone: str = "UTC"
-    max_active_runs: int | None = None
-    """A time is skipped while this many earlier runs are still going."""
-    catchup: bool = False
-    """After downtime, start a run for every missed time rather than for one."""
-    is_active: bool = True
-
-
-class Schedule(Plan, kw_only=True):
-    schedule_id: str
-    tenant_id: str
-    next_run_at: datetime
-    last_error: str | None
-    created_at: datetime
-
-
-class Firing(msgspec.Struct):
-    scheduled_for: datetime
-    workflow_run_id: str
-    status: str
-
-
 def _schedule_of(row: Row) -> Schedule:
     return Schedule(**{**row, "inputs": decode(row["inputs"])})
 
@@ -111,8 +83,11 @@ def _digest(value: Json) -> str:
 
 
 async def _find_place(
-    connection: Connection, tenant_id: str, plan: Plan, identity: Callable[[Plan], Json]
-) -> tuple[Plan, Schedule | None]:
+    connection: Connection,
+    tenant_id: str,
+    plan: ScheduleSpec,
+    identity: Callable[[ScheduleSpec], Json],
+) -> tuple[ScheduleSpec, Schedule | None]:
     """The plan under a name that no other schedule has, and the same schedule if there is one."""
     asked, digest = check_name("A schedule's name", plan.job_name), _digest(identity(plan))
     derived = f"{asked:.240}-{digest}"
@@ -125,7 +100,7 @@ async def _find_place(
 
 
 async def _put(
-    db: "Database | Connection", tenant_id: str, plan: Plan, start: datetime | None
+    db: "Database | Connection", tenant_id: str, plan: ScheduleSpec, start: datetime | None
 ) -> Schedule:
     (row,) = await db.fetch(
         _PUT,
@@ -148,27 +123,27 @@ class Schedules:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    async def put(self, tenant_id: str, plan: Plan) -> Schedule:
+    async def put(self, tenant_id: str, plan: ScheduleSpec) -> Schedule:
         """Create the schedule, or replace the one with its name. A paused one stays paused."""
         return await _put(self._db, tenant_id, plan, None)
 
-    async def add(self, tenant_id: str, plan: Plan) -> Schedule:
+    async def add(self, tenant_id: str, plan: ScheduleSpec) -> Schedule:
         """Create the schedule, once. If another has its name, it gets one derived from that."""
 
-        def identity(of: Plan) -> Json:
+        def identity(of: ScheduleSpec) -> Json:
             return of.workflow_name, of.definition_id, of.inputs, of.schedule_cron, of.timezone
 
         async with self._db.transaction() as connection:
             plan, same = await _find_place(connection, tenant_id, plan, identity)
             return same or await _put(connection, tenant_id, plan, None)
 
-    async def declare(self, tenant_id: str, plan: Plan, start: datetime | None) -> Schedule:
+    async def declare(self, tenant_id: str, plan: ScheduleSpec, start: datetime | None) -> Schedule:
         """Set a definition's own schedule. It has one for each set of inputs.
 
         With no inputs, as when a new version is stored, the one under its name keeps those it has.
         """
 
-        def identity(of: Plan) -> Json:
+        def identity(of: ScheduleSpec) -> Json:
             return of.workflow_name, of.inputs if plan.inputs else None
 
         async with self._db.transaction() as connection:

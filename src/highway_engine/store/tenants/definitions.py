@@ -1,7 +1,6 @@
 """What a run can be started from: stored definitions, and the names of Python workflows."""
 
 import hashlib
-from datetime import datetime
 
 import msgspec
 
@@ -10,6 +9,7 @@ from highway_engine.core.grants import DEMO_TENANT, may_use
 from highway_engine.core.runs import is_uuid
 from highway_engine.core.values import JsonObject, decode, encode
 from highway_engine.core.workflows import is_public
+from highway_engine.schemas.definitions import StoredDefinition
 from highway_engine.store.database.pool import Database, Row
 from highway_engine.store.database.shared_reads import SharedReads
 
@@ -42,19 +42,6 @@ _LIST = f"""
 select {_FIELDS} from definitions where tenant_id = $1 and ($2::text is null or name = $2)
 order by name, version desc limit $3 offset $4
 """
-
-
-class StoredDefinition(msgspec.Struct):
-    definition_id: str
-    tenant_id: str
-    workflow_name: str
-    version: int
-    definition_hash: str
-    created_at: datetime
-    definition_json: JsonObject | None = None
-    python_dsl: str | None = None
-    json_dsl: str | None = None
-    """`definition_json` as text."""
 
 
 class Target(msgspec.Struct, frozen=True):

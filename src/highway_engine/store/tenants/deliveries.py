@@ -1,17 +1,15 @@
 """The queue of outbound webhooks. The trigger `queue_deliveries` fills it."""
 
 from collections.abc import Mapping
-from datetime import datetime
-from typing import Literal
 
 import msgspec
 
 from highway_engine.core.values import JsonObject
+from highway_engine.schemas.webhooks import Delivery, DeliveryStatus
 from highway_engine.store.database.pool import Database, Row
 
 MAX_PAYLOAD_BYTES = 2**20
 
-DeliveryStatus = Literal["pending", "delivered", "failed"]
 
 # Each webhook has its own share, so a slow receiver's backlog is never read and delays no other.
 # Moving `due_at` is the lease: if the worker dies, the delivery simply falls due again.
@@ -68,18 +66,6 @@ class Attempt(msgspec.Struct):
     name: str
     sealed: bytes
     message: JsonObject
-
-
-class Delivery(msgspec.Struct):
-    delivery_id: str
-    workflow_run_id: str
-    seq: int
-    event_type: str
-    status: DeliveryStatus
-    attempts: int
-    next_attempt_at: datetime | None
-    last_error: str | None
-    created_at: datetime
 
 
 def _attempt_of(row: Row) -> Attempt:

@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Callable
-from datetime import date
 from functools import partial
 from weakref import WeakValueDictionary
 
@@ -11,6 +10,7 @@ import msgspec
 
 from highway_engine.core.errors import LimitExceeded, NotFound
 from highway_engine.core.runs import RunInfo
+from highway_engine.schemas.usage import ModelUsage
 from highway_engine.store.database.group_commit import GroupCommit
 from highway_engine.store.database.locks import LOCK_TIMEOUT, locked_runs
 from highway_engine.store.database.pool import Database
@@ -58,14 +58,6 @@ _OF_TENANT = f"""
 select model, calls, input_tokens, output_tokens, day from daily_usage
 where tenant_id = $1 and day > {_TODAY} - $2::int order by day desc, model
 """
-
-
-class ModelUsage(msgspec.Struct, omit_defaults=True):
-    model: str
-    calls: int
-    input_tokens: int
-    output_tokens: int
-    day: date | None = None
 
 
 class _ModelCall(msgspec.Struct):

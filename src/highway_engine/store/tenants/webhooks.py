@@ -1,11 +1,10 @@
 """Tenants' webhooks."""
 
-from datetime import datetime
-
 import msgspec
 
 from highway_engine.core.errors import LimitExceeded, NotFound
 from highway_engine.core.values import encode
+from highway_engine.schemas.webhooks import Webhook, WebhookSpec
 from highway_engine.store.database.pool import Database
 from highway_engine.store.tenants.secrets import Secrets
 
@@ -47,23 +46,6 @@ select * from gone
 """
 
 
-class Wiring(msgspec.Struct):
-    name: str
-    origin: str | None
-    """Of an outbound webhook's URL. The rest of it is kept like a secret."""
-    event_types: list[str] | None
-    workflow_name: str | None
-    signal_name: str | None
-    run_id_field: str | None
-
-
-class Webhook(Wiring):
-    is_active: bool
-    webhook_id: str
-    tenant_id: str
-    created_at: datetime
-
-
 class Confidential(msgspec.Struct):
     secrets: list[str]
     url: str
@@ -74,7 +56,7 @@ class Webhooks:
         self._db = db
         self._secrets = secrets
 
-    async def put(self, tenant_id: str, wiring: Wiring, confidential: Confidential) -> Webhook:
+    async def put(self, tenant_id: str, wiring: WebhookSpec, confidential: Confidential) -> Webhook:
         """Create the webhook, or change the one with its name. A paused one stays paused."""
         if wiring.event_types:
             await self._db.fetch(_START_QUEUEING)

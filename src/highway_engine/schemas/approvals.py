@@ -1,0 +1,37 @@
+"""Approvals and decisions."""
+
+from datetime import datetime
+
+import msgspec
+
+from highway_engine.core.approvals import ApprovalKind
+from highway_engine.core.values import Json, JsonObject
+
+
+class Approval(msgspec.Struct):
+    approval_key: str
+    workflow_run_id: str
+    root_run_id: str
+    workflow_name: str
+    kind: ApprovalKind
+    """`tool_call` if an agent asks before one of its calls; `workflow` for any other request."""
+    status: str
+    title: str
+    description: str
+    approval_data: Json
+    arguments_schema: JsonObject | None
+    created_at: datetime
+    expires_at: datetime | None
+    alias: str | None = None
+    decided_at: datetime | None = None
+    decided_by: str | None = None
+    comment: str = ""
+    arguments: JsonObject | None = None
+    chat_run_id: str | None = None
+    """The run whose user is asked, if an agent has one. Their messages withdraw the request."""
+
+    @property
+    def shown_arguments(self) -> JsonObject | None:
+        data = self.approval_data
+        shown = data.get("arguments") if isinstance(data, dict) else None
+        return shown if isinstance(shown, dict) else None
