@@ -6,12 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from highway_engine.core.errors import EngineError, InvalidInput, LimitExceeded
+from highway_engine.definitions.language.durations import seconds_of
 from highway_engine.definitions.language.expressions import Unresolved
 from highway_engine.definitions.language.meter import Meter
 from highway_engine.definitions.language.operations import ExpressionError
 from highway_engine.definitions.language.parser import parse_condition
 from highway_engine.definitions.language.templates import parse_program, parse_template
-from highway_engine.definitions.times import seconds_of
 
 VALUES = {
     "n": 7,

@@ -9,7 +9,8 @@ import pytest
 from highway_engine.core.driver import Snapshot
 from highway_engine.core.events import EventType, LogEvent
 from highway_engine.core.runs import RunInfo
-from highway_engine.definitions import compile_definition, holding, pace
+from highway_engine.definitions import compile_definition
+from highway_engine.definitions.interpret import memory_budget, throttle
 from highway_engine.definitions.language import meter
 from highway_engine.runtimes.shared.execution import Execution
 from tests.definitions.building import WAIT_ALL, WORK, error_of, problems
@@ -64,7 +65,7 @@ def calls_in(function, *args):
     ids=["body", "test", "wide", "chain", "lanes", "long lanes", "after steps", "nested"],
 )
 def test_work_comes_in_slices(tasks, monkeypatch):
-    monkeypatch.setattr(pace, "SLICE", 400_000)
+    monkeypatch.setattr(throttle, "SLICE", 400_000)
     execution = begin(tasks, rows=ROWS)
     slices = [calls_in(execution.start)]
     slices += [calls_in(finish_all, execution) for _ in range(4)]
@@ -74,7 +75,7 @@ def test_work_comes_in_slices(tasks, monkeypatch):
 
 
 def test_parallel_loops_within_each_other_share_a_limit(monkeypatch):
-    monkeypatch.setattr(pace, "MAX_PARALLEL_TASKS", 100)
+    monkeypatch.setattr(throttle, "MAX_PARALLEL_TASKS", 100)
     execution = begin({"a": at_once(20, at_once(20, STEP))})
     execution.start()
     steps = []
@@ -93,7 +94,7 @@ POST = {"operator_type": "task", "function": "tools.http.request", "args": ["{{t
 
 
 def ending_of(task, monkeypatch):
-    monkeypatch.setattr(holding, "MAX_HELD_BYTES", 100_000)
+    monkeypatch.setattr(memory_budget, "MAX_HELD_BYTES", 100_000)
     execution = begin({"a": task}, text="x" * 5_000)
     execution.start()
     while execution.ending is None:

@@ -20,8 +20,8 @@ from highway_engine.core.events import EventType, LogEvent
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import StepCall
 from highway_engine.definitions import compile_definition
-from highway_engine.definitions.model import Rule
-from highway_engine.definitions.run import Run
+from highway_engine.definitions.document import Rule
+from highway_engine.definitions.interpret.run import Run
 from highway_engine.runtimes.shared.execution import Execution
 from tests.definitions.building import WORK, document, flow, work
 

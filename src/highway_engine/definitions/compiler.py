@@ -10,16 +10,16 @@ from highway_engine.core.limits import check_name
 from highway_engine.core.semaphores import keyed_semaphore
 from highway_engine.core.values import Json, encode
 from highway_engine.definitions import builtins as builtins  # registers its tools
-from highway_engine.definitions import model
-from highway_engine.definitions.blocks import BlockBuilder
+from highway_engine.definitions import document as model
+from highway_engine.definitions.compile.blocks import BlockBuilder
+from highway_engine.definitions.compile.context import Site, Unit, sources_of
+from highway_engine.definitions.compile.policies import compile_retry
+from highway_engine.definitions.compile.validation import read
+from highway_engine.definitions.interpret.run import Definition, Schedule
+from highway_engine.definitions.interpret.tree import Keys
+from highway_engine.definitions.language.durations import in_utc
 from highway_engine.definitions.language.meter import OPERATION, Meter
 from highway_engine.definitions.limits import MAX_COMPILING, MAX_TEMPLATES, MAX_WORK
-from highway_engine.definitions.policies import compile_retry
-from highway_engine.definitions.reading import read
-from highway_engine.definitions.run import Definition, Schedule
-from highway_engine.definitions.site import Site, Unit, sources_of
-from highway_engine.definitions.times import in_utc
-from highway_engine.definitions.tree import Keys
 
 _PROVIDED = {
     *("inputs", "workflow", "workflow_id", "workflow_run_id", "run", "ds", "secrets"),

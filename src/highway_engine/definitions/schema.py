@@ -4,8 +4,8 @@ import msgspec
 
 from highway_engine.agents import AgentSpec
 from highway_engine.core.values import JsonObject
-from highway_engine.definitions import model
-from highway_engine.definitions.calls import INTERPRETED
+from highway_engine.definitions import document as model
+from highway_engine.definitions.operators.calls import INTERPRETED
 from highway_engine.tools.builtin import BUILTINS
 
 

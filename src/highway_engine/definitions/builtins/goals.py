@@ -3,16 +3,16 @@
 from highway_engine.agents import parse_agent, run_goal
 from highway_engine.core.hints import did_you_mean
 from highway_engine.core.values import JsonObject
-from highway_engine.definitions import model
-from highway_engine.definitions.builtins.declare import interpreted
-from highway_engine.definitions.calls import INTERPRETED, Call, Refused
-from highway_engine.definitions.model import Count, Object
+from highway_engine.definitions import document as model
+from highway_engine.definitions.builtins.function_tool import interpreted
+from highway_engine.definitions.compile.context import Site
+from highway_engine.definitions.compile.problems import TaskError
+from highway_engine.definitions.compile.validation import read
+from highway_engine.definitions.document import Count, Object
+from highway_engine.definitions.interpret.task import Task
+from highway_engine.definitions.interpret.tree import Action
+from highway_engine.definitions.operators.calls import INTERPRETED, Call, Refused
 from highway_engine.definitions.operators.reflexive import Reflexive
-from highway_engine.definitions.problems import TaskError
-from highway_engine.definitions.reading import read
-from highway_engine.definitions.site import Site
-from highway_engine.definitions.task import Task
-from highway_engine.definitions.tree import Action
 from highway_engine.tools.builtin import BUILTINS
 
 _CATALOG = {

@@ -4,11 +4,11 @@ from typing import Any
 
 from highway_engine.core.limits import check_name
 from highway_engine.core.values import Json, JsonObject
-from highway_engine.definitions.builtins.declare import interpreted
-from highway_engine.definitions.model import Count, Name
-from highway_engine.definitions.problems import TaskError
-from highway_engine.definitions.site import Site
-from highway_engine.definitions.task import Task
+from highway_engine.definitions.builtins.function_tool import interpreted
+from highway_engine.definitions.compile.context import Site
+from highway_engine.definitions.compile.problems import TaskError
+from highway_engine.definitions.document import Count, Name
+from highway_engine.definitions.interpret.task import Task
 
 
 def _note_name(arguments: JsonObject, site: Site) -> None:

@@ -8,17 +8,17 @@ from highway_engine.core.errors import InvalidInput
 from highway_engine.core.hints import did_you_mean
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, JsonObject
-from highway_engine.definitions.builtins.declare import interpreted
-from highway_engine.definitions.deadlines import within
-from highway_engine.definitions.frame import Frame
-from highway_engine.definitions.model import Count, Name, Object, Seconds, Shape
+from highway_engine.definitions.builtins.function_tool import interpreted
+from highway_engine.definitions.compile.context import Site
+from highway_engine.definitions.compile.problems import TaskError
+from highway_engine.definitions.document import Count, Name, Object, Seconds, Shape
+from highway_engine.definitions.interpret.deadlines import within
+from highway_engine.definitions.interpret.rejections import from_children
+from highway_engine.definitions.interpret.scheduler import Frame
+from highway_engine.definitions.interpret.task import Task
+from highway_engine.definitions.interpret.tree import Relay
 from highway_engine.definitions.operators.children import run_children
 from highway_engine.definitions.operators.forks import HANDLE_SUFFIX, results_of
-from highway_engine.definitions.problems import TaskError
-from highway_engine.definitions.rejections import from_children
-from highway_engine.definitions.site import Site
-from highway_engine.definitions.task import Task
-from highway_engine.definitions.tree import Relay
 
 
 @interpreted("tools.workflow.wait_for_parallel_branches", relay=lambda _: Relay("branches"))

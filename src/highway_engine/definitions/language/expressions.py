@@ -8,6 +8,7 @@ import msgspec
 
 from highway_engine.core.hints import did_you_mean
 from highway_engine.core.values import Json
+from highway_engine.definitions.compile.problems import TaskError
 from highway_engine.definitions.language.meter import OPERATION, spend
 from highway_engine.definitions.language.operations import (
     BINARY,
@@ -17,7 +18,6 @@ from highway_engine.definitions.language.operations import (
     kind_of,
     weighed,
 )
-from highway_engine.definitions.problems import TaskError
 
 MAX_HINTED_NAMES = 1000
 

@@ -11,8 +11,8 @@ from collections.abc import Callable
 import msgspec
 
 from highway_engine.core.values import Json, decode
+from highway_engine.definitions.compile.problems import TaskError
 from highway_engine.definitions.language.meter import OPERATION, spend
-from highway_engine.definitions.problems import TaskError
 
 _NUMBER = re.compile(r"-?[0-9]{1,100}(\.[0-9]{1,100})?([eE][+-]?[0-9]{1,2})?")
 _LARGEST = 10**100

@@ -4,8 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from highway_engine.core.limits import check_name
-from highway_engine.definitions import model
-from highway_engine.definitions.calls import Call, compile_call
+from highway_engine.definitions import document as model
+from highway_engine.definitions.compile.context import Site
+from highway_engine.definitions.compile.policies import compile_policies
+from highway_engine.definitions.interpret.tree import Action, Node
 from highway_engine.definitions.operators import (
     agent,
     children,
@@ -16,9 +18,7 @@ from highway_engine.definitions.operators import (
     routing,
 )
 from highway_engine.definitions.operators.activities import in_background
-from highway_engine.definitions.policies import compile_policies
-from highway_engine.definitions.site import Site
-from highway_engine.definitions.tree import Action, Node
+from highway_engine.definitions.operators.calls import Call, compile_call
 
 
 def _call(spec: model.Task, site: Site) -> Action:

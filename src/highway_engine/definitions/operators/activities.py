@@ -1,14 +1,14 @@
 """`activity`: a fork with one branch, which holds the call."""
 
 from highway_engine.core.values import JsonObject
-from highway_engine.definitions.frame import TaskFailed
+from highway_engine.definitions.compile.context import Site
+from highway_engine.definitions.compile.policies import Policies
+from highway_engine.definitions.compile.problems import TaskError
+from highway_engine.definitions.interpret.scheduler import TaskFailed
+from highway_engine.definitions.interpret.state import ForkState, FrameState, Outcome
+from highway_engine.definitions.interpret.task import Task
+from highway_engine.definitions.interpret.tree import Action, Node, Reference
 from highway_engine.definitions.operators.forks import frame_at
-from highway_engine.definitions.policies import Policies
-from highway_engine.definitions.problems import TaskError
-from highway_engine.definitions.site import Site
-from highway_engine.definitions.state import ForkState, FrameState, Outcome
-from highway_engine.definitions.task import Task
-from highway_engine.definitions.tree import Action, Node, Reference
 
 
 class Activity(Action):

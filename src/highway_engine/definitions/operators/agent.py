@@ -4,10 +4,10 @@ from msgspec.structs import replace
 
 from highway_engine.agents import parse_agent, run_agent
 from highway_engine.core.values import Json
-from highway_engine.definitions import model
-from highway_engine.definitions.site import Site
-from highway_engine.definitions.task import Task
-from highway_engine.definitions.tree import Action
+from highway_engine.definitions import document as model
+from highway_engine.definitions.compile.context import Site
+from highway_engine.definitions.interpret.task import Task
+from highway_engine.definitions.interpret.tree import Action
 
 
 class Agent(Action):

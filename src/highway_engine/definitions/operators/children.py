@@ -4,16 +4,16 @@ from collections.abc import Iterable
 
 from highway_engine.core.errors import ChildFailed, RecordedError
 from highway_engine.core.values import Json, JsonObject
-from highway_engine.definitions import model
-from highway_engine.definitions.deadlines import within
+from highway_engine.definitions import document as model
+from highway_engine.definitions.compile.context import Site
+from highway_engine.definitions.compile.problems import TaskError
+from highway_engine.definitions.interpret.deadlines import within
+from highway_engine.definitions.interpret.gather import gather_until
+from highway_engine.definitions.interpret.rejections import from_children
+from highway_engine.definitions.interpret.task import Task
+from highway_engine.definitions.interpret.tree import Action, Keys
 from highway_engine.definitions.language.operations import kind_of
 from highway_engine.definitions.limits import MAX_FAN_OUT
-from highway_engine.definitions.problems import TaskError
-from highway_engine.definitions.racing import gather_until
-from highway_engine.definitions.rejections import from_children
-from highway_engine.definitions.site import Site
-from highway_engine.definitions.task import Task
-from highway_engine.definitions.tree import Action, Keys
 
 
 class ChildWorkflow(Action):

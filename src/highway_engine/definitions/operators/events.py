@@ -11,15 +11,15 @@ from highway_engine.core.events import ENGINE_PREFIX, ENGINE_TYPES
 from highway_engine.core.limits import check_name
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, JsonObject
-from highway_engine.definitions import model
-from highway_engine.definitions.deadlines import time_left, within
+from highway_engine.definitions import document as model
+from highway_engine.definitions.compile.context import Site
+from highway_engine.definitions.interpret.deadlines import time_left, within
+from highway_engine.definitions.interpret.state import Listener
+from highway_engine.definitions.interpret.task import Task
+from highway_engine.definitions.interpret.tree import Action, Reference, Relay
+from highway_engine.definitions.language.durations import moment_or_seconds, seconds_of
 from highway_engine.definitions.language.expressions import Constant, Expression
 from highway_engine.definitions.operators.activities import completion
-from highway_engine.definitions.site import Site
-from highway_engine.definitions.state import Listener
-from highway_engine.definitions.task import Task
-from highway_engine.definitions.times import moment_or_seconds, seconds_of
-from highway_engine.definitions.tree import Action, Reference, Relay
 
 
 class Wait(Action):

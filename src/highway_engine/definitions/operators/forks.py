@@ -5,17 +5,17 @@ from collections.abc import Iterable
 
 from highway_engine.core.errors import EngineError
 from highway_engine.core.values import Json, JsonObject
-from highway_engine.definitions import model
-from highway_engine.definitions.deadlines import from_now
-from highway_engine.definitions.frame import Frame, TaskFailed
+from highway_engine.definitions import document as model
+from highway_engine.definitions.compile.context import Site, Source, sources_of
+from highway_engine.definitions.compile.problems import TaskError
+from highway_engine.definitions.compile.validation import read
+from highway_engine.definitions.interpret.deadlines import from_now
+from highway_engine.definitions.interpret.gather import gather_until
+from highway_engine.definitions.interpret.scheduler import Frame, TaskFailed
+from highway_engine.definitions.interpret.state import ForkState, FrameState, Outcome
+from highway_engine.definitions.interpret.task import Skipped, Task
+from highway_engine.definitions.interpret.tree import Action, Block, Reference, Relay, Route
 from highway_engine.definitions.language.operations import is_true, weighed
-from highway_engine.definitions.problems import TaskError
-from highway_engine.definitions.racing import gather_until
-from highway_engine.definitions.reading import read
-from highway_engine.definitions.site import Site, Source, sources_of
-from highway_engine.definitions.state import ForkState, FrameState, Outcome
-from highway_engine.definitions.task import Skipped, Task
-from highway_engine.definitions.tree import Action, Block, Reference, Relay, Route
 
 HANDLE_SUFFIX = "_joined"
 _BRANCH_FIELDS = ("name", "tasks", "version", "description", "tags", "start_task", "variables")

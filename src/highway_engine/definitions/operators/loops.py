@@ -6,9 +6,16 @@ import msgspec
 
 from highway_engine.core.errors import EventTimeout, LimitExceeded
 from highway_engine.core.values import Json, decode
-from highway_engine.definitions import model
-from highway_engine.definitions.frame import Frame
-from highway_engine.definitions.holding import Holding
+from highway_engine.definitions import document as model
+from highway_engine.definitions.compile.context import Site, Source
+from highway_engine.definitions.compile.problems import TaskError
+from highway_engine.definitions.interpret.gather import gather_until
+from highway_engine.definitions.interpret.memory_budget import Holding
+from highway_engine.definitions.interpret.scheduler import Frame
+from highway_engine.definitions.interpret.scope import Scope
+from highway_engine.definitions.interpret.state import FrameState
+from highway_engine.definitions.interpret.task import Task
+from highway_engine.definitions.interpret.tree import Action, Block, Relay
 from highway_engine.definitions.language.expressions import Constant, Expression
 from highway_engine.definitions.language.operations import as_text, is_true, kind_of, size_of
 from highway_engine.definitions.limits import (
@@ -16,13 +23,6 @@ from highway_engine.definitions.limits import (
     MAX_PASSES_WITHOUT_WAITING,
     MAX_RESULT_BYTES,
 )
-from highway_engine.definitions.problems import TaskError
-from highway_engine.definitions.racing import gather_until
-from highway_engine.definitions.scope import Scope
-from highway_engine.definitions.site import Site, Source
-from highway_engine.definitions.state import FrameState
-from highway_engine.definitions.task import Task
-from highway_engine.definitions.tree import Action, Block, Relay
 
 
 class _Loop(Action):

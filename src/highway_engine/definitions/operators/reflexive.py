@@ -6,13 +6,13 @@ import msgspec
 
 from highway_engine.core.errors import OutcomeUnknown, StepFailed
 from highway_engine.core.values import Json, JsonObject, decode
-from highway_engine.definitions import model
-from highway_engine.definitions.calls import Call, compile_call
+from highway_engine.definitions import document as model
+from highway_engine.definitions.compile.context import Site
+from highway_engine.definitions.compile.problems import TaskError
+from highway_engine.definitions.interpret.task import Task
+from highway_engine.definitions.interpret.tree import Action
 from highway_engine.definitions.language.operations import as_text, is_true
-from highway_engine.definitions.problems import TaskError
-from highway_engine.definitions.site import Site
-from highway_engine.definitions.task import Task
-from highway_engine.definitions.tree import Action
+from highway_engine.definitions.operators.calls import Call, compile_call
 
 _CORRECTION = (
     "{{original_prompt}}\n\nYour last answer was:\n{{output}}\n\n"

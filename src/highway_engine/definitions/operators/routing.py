@@ -3,13 +3,13 @@
 from typing import NoReturn
 
 from highway_engine.core.values import Json, JsonObject
-from highway_engine.definitions import model
+from highway_engine.definitions import document as model
+from highway_engine.definitions.compile.context import Site
+from highway_engine.definitions.compile.problems import TaskError
+from highway_engine.definitions.interpret.run import cancel_run
+from highway_engine.definitions.interpret.task import Task
+from highway_engine.definitions.interpret.tree import Action
 from highway_engine.definitions.language.operations import as_text, equal, is_true
-from highway_engine.definitions.problems import TaskError
-from highway_engine.definitions.run import cancel_run
-from highway_engine.definitions.site import Site
-from highway_engine.definitions.task import Task
-from highway_engine.definitions.tree import Action
 
 
 class Condition(Action):

@@ -13,15 +13,15 @@ import msgspec
 from highway_engine.core.context import Context
 from highway_engine.core.errors import LimitExceeded
 from highway_engine.core.values import Json, JsonObject, encode, restore
-from highway_engine.definitions.deadlines import within
-from highway_engine.definitions.frame import Frame
-from highway_engine.definitions.holding import Holding
-from highway_engine.definitions.pace import Pace
-from highway_engine.definitions.problems import Problem, TaskError
-from highway_engine.definitions.readers import Readers
-from highway_engine.definitions.scope import ABSENT, Scope
-from highway_engine.definitions.state import RunState
-from highway_engine.definitions.tree import Block, Keys
+from highway_engine.definitions.compile.decision_readers import Readers
+from highway_engine.definitions.compile.problems import Problem, TaskError
+from highway_engine.definitions.interpret.deadlines import within
+from highway_engine.definitions.interpret.memory_budget import Holding
+from highway_engine.definitions.interpret.scheduler import Frame
+from highway_engine.definitions.interpret.scope import ABSENT, Scope
+from highway_engine.definitions.interpret.state import RunState
+from highway_engine.definitions.interpret.throttle import Pace
+from highway_engine.definitions.interpret.tree import Block, Keys
 
 TASKS_PER_SNAPSHOT = 2_000
 SNAPSHOT_BYTES_PER_PASS = 256

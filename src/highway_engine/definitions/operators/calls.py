@@ -6,13 +6,13 @@ from typing import Self
 
 from highway_engine.core.hints import did_you_mean
 from highway_engine.core.values import Json, JsonObject
+from highway_engine.definitions.compile.context import Site
+from highway_engine.definitions.interpret.task import Task
+from highway_engine.definitions.interpret.tree import Action
 from highway_engine.definitions.language.expressions import Constant, Expression, Secret
 from highway_engine.definitions.language.operations import size_of
 from highway_engine.definitions.language.templates import Fields, mask_secrets
-from highway_engine.definitions.site import Site
-from highway_engine.definitions.task import Task
-from highway_engine.definitions.tool_step import call_builtin
-from highway_engine.definitions.tree import Action
+from highway_engine.definitions.operators.tool_step import call_builtin
 from highway_engine.tools.builtin import BUILTINS, as_declared, refusal
 
 

@@ -7,11 +7,11 @@ from functools import partial
 from typing import Any, TypeAlias, TypeVar, get_type_hints
 
 from highway_engine.core.values import Json, JsonObject
-from highway_engine.definitions.calls import INTERPRETED, Call
+from highway_engine.definitions.compile.context import Site
+from highway_engine.definitions.interpret.task import Task
+from highway_engine.definitions.interpret.tree import Action, Keys, Relay
 from highway_engine.definitions.language.expressions import Constant, Expression
-from highway_engine.definitions.site import Site
-from highway_engine.definitions.task import Task
-from highway_engine.definitions.tree import Action, Keys, Relay
+from highway_engine.definitions.operators.calls import INTERPRETED, Call
 from highway_engine.tools.builtin import as_declared
 
 Function: TypeAlias = Callable[..., Awaitable[Json]]

@@ -10,13 +10,13 @@ from highway_engine.core.errors import InvalidInput
 from highway_engine.core.hints import did_you_mean
 from highway_engine.core.patterns import compiled_size, states_of
 from highway_engine.core.values import Json
-from highway_engine.definitions import model
+from highway_engine.definitions import document as model
+from highway_engine.definitions.compile.context import Site
+from highway_engine.definitions.compile.problems import TaskError
 from highway_engine.definitions.language.expressions import Constant, Expression, Names
 from highway_engine.definitions.language.meter import spend
 from highway_engine.definitions.language.operations import BINARY, as_text, contains, equal
 from highway_engine.definitions.limits import MAX_PATTERNS_SIZE
-from highway_engine.definitions.problems import TaskError
-from highway_engine.definitions.site import Site
 
 _TYPES: dict[str, tuple[type, ...]] = {
     name: types

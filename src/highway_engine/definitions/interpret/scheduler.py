@@ -10,16 +10,16 @@ from typing import Any
 
 from highway_engine.core.errors import EngineError, Failure, LimitExceeded, RecordedError, describe
 from highway_engine.core.values import Json
-from highway_engine.definitions.deadlines import within
-from highway_engine.definitions.holding import Holding
+from highway_engine.definitions.compile.problems import TaskError
+from highway_engine.definitions.interpret.deadlines import within
+from highway_engine.definitions.interpret.memory_budget import Holding
+from highway_engine.definitions.interpret.readiness import hindrance, starts_early
+from highway_engine.definitions.interpret.scope import Scope
+from highway_engine.definitions.interpret.state import ForkState, FrameState, Outcome, Progress
+from highway_engine.definitions.interpret.task import Task
+from highway_engine.definitions.interpret.tree import Block, Node, Reference
 from highway_engine.definitions.language.meter import OPERATION
 from highway_engine.definitions.limits import MAX_HOOK_DEPTH
-from highway_engine.definitions.problems import TaskError
-from highway_engine.definitions.readiness import hindrance, starts_early
-from highway_engine.definitions.scope import Scope
-from highway_engine.definitions.state import ForkState, FrameState, Outcome, Progress
-from highway_engine.definitions.task import Task
-from highway_engine.definitions.tree import Block, Node, Reference
 
 
 class TaskFailed(RecordedError):

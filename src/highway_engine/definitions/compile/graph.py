@@ -10,8 +10,8 @@ from functools import reduce
 from graphlib import CycleError, TopologicalSorter
 from operator import or_
 
-from highway_engine.definitions.problems import Problems
-from highway_engine.definitions.tree import Block, Node
+from highway_engine.definitions.compile.problems import Problems
+from highway_engine.definitions.interpret.tree import Block, Node
 
 MAX_EFFORT = 500_000
 

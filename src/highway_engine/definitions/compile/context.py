@@ -12,16 +12,16 @@ from typing import TYPE_CHECKING
 from highway_engine.core.hints import did_you_mean
 from highway_engine.core.steps import Retry
 from highway_engine.core.values import Json, JsonObject, encode
-from highway_engine.definitions import model
+from highway_engine.definitions import document as model
+from highway_engine.definitions.compile.problems import Problems, inside
+from highway_engine.definitions.interpret.tree import Keys, Reference, keys_of
+from highway_engine.definitions.language.durations import seconds_of
 from highway_engine.definitions.language.expressions import Expression, Path
 from highway_engine.definitions.language.parser import parse_condition
 from highway_engine.definitions.language.templates import parse_program, parse_template
-from highway_engine.definitions.problems import Problems, inside
-from highway_engine.definitions.times import seconds_of
-from highway_engine.definitions.tree import Keys, Reference, keys_of
 
 if TYPE_CHECKING:
-    from highway_engine.definitions.blocks import BlockBuilder
+    from highway_engine.definitions.compile.blocks import BlockBuilder
 
 _DOLLAR_TEMPLATE = re.compile(r"\$\{(\w+)[\w.]{0,200}\}")
 

@@ -8,18 +8,18 @@ import msgspec
 from highway_engine.core.context import PendingApproval
 from highway_engine.core.errors import EngineError, EventTimeout, describe
 from highway_engine.core.values import Json, JsonObject
-from highway_engine.definitions import rejections
-from highway_engine.definitions.builtins.declare import interpreted
-from highway_engine.definitions.calls import INTERPRETED, Call, compile_call
-from highway_engine.definitions.deadlines import time_left
+from highway_engine.definitions.builtins.function_tool import interpreted
+from highway_engine.definitions.compile.context import Site
+from highway_engine.definitions.compile.problems import TaskError
+from highway_engine.definitions.document import Seconds
+from highway_engine.definitions.interpret import rejections
+from highway_engine.definitions.interpret.deadlines import time_left
+from highway_engine.definitions.interpret.task import Task
+from highway_engine.definitions.interpret.tree import Action
+from highway_engine.definitions.language.durations import seconds_of
 from highway_engine.definitions.language.expressions import Constant
-from highway_engine.definitions.model import Seconds
+from highway_engine.definitions.operators.calls import INTERPRETED, Call, compile_call
 from highway_engine.definitions.operators.events import compile_event_name, event_name
-from highway_engine.definitions.problems import TaskError
-from highway_engine.definitions.site import Site
-from highway_engine.definitions.task import Task
-from highway_engine.definitions.times import seconds_of
-from highway_engine.definitions.tree import Action
 
 
 @interpreted("tools.approval.request", rejections=rejections.own)

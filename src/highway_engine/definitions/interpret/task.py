@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING, TypeVar
 
 from highway_engine.core.errors import EngineError
 from highway_engine.core.values import Json
-from highway_engine.definitions import idempotency, rejections
-from highway_engine.definitions.deadlines import from_now, within
-from highway_engine.definitions.holding import Holding
+from highway_engine.definitions.compile.problems import TaskError
+from highway_engine.definitions.interpret import idempotency, rejections
+from highway_engine.definitions.interpret.deadlines import from_now, within
+from highway_engine.definitions.interpret.memory_budget import Holding
+from highway_engine.definitions.interpret.scope import Scope
+from highway_engine.definitions.interpret.state import Outcome, Progress
+from highway_engine.definitions.interpret.throttle import TASK
+from highway_engine.definitions.interpret.tree import Action, Node
 from highway_engine.definitions.language.expressions import Expression, Secret, Unresolved
 from highway_engine.definitions.language.operations import ExpressionError, as_text, size_of
 from highway_engine.definitions.language.templates import MASK
-from highway_engine.definitions.pace import TASK
-from highway_engine.definitions.problems import TaskError
-from highway_engine.definitions.scope import Scope
-from highway_engine.definitions.state import Outcome, Progress
-from highway_engine.definitions.tree import Action, Node
 
 if TYPE_CHECKING:
-    from highway_engine.definitions.frame import Frame
+    from highway_engine.definitions.interpret.scheduler import Frame
 
 T = TypeVar("T")
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 
 from highway_engine.core.breakers import BreakerRules
 from highway_engine.core.steps import Retry
-from highway_engine.definitions import model
-from highway_engine.definitions.guards import Guard
+from highway_engine.definitions import document as model
+from highway_engine.definitions.compile.context import Site
+from highway_engine.definitions.compile.guards import Guard
+from highway_engine.definitions.interpret.tree import Action, Reference
 from highway_engine.definitions.language.expressions import Expression
 from highway_engine.definitions.limits import MAX_SECONDS
-from highway_engine.definitions.site import Site
-from highway_engine.definitions.tree import Action, Reference
 
 _HAVE_EFFECTS = (model.Task, model.Reflexive, model.ChildWorkflow, model.EmitEvent)
 _OWN_TIMEOUT = (model.WaitForEvent, model.ChildWorkflow)

@@ -12,8 +12,8 @@ from enum import Enum
 from functools import cached_property
 from itertools import islice
 
+from highway_engine.definitions.interpret.tree import Block, Keys, Node, Relay, keys_of
 from highway_engine.definitions.language.expressions import Path
-from highway_engine.definitions.tree import Block, Keys, Node, Relay, keys_of
 
 _DECISION = ("status", "approved")
 _MAX_HOPS = 100  # each costs a walk through a block

@@ -10,9 +10,9 @@ from msgspec.structs import FieldInfo
 from highway_engine.agents import AGENT_FIELDS
 from highway_engine.core.hints import did_you_mean
 from highway_engine.core.values import Json
-from highway_engine.definitions import model
+from highway_engine.definitions import document as model
+from highway_engine.definitions.compile.problems import Problems, inside
 from highway_engine.definitions.language.operations import kind_of
-from highway_engine.definitions.problems import Problems, inside
 
 S = TypeVar("S", bound=model.Shape)
 

@@ -9,9 +9,9 @@ import msgspec
 from highway_engine.core.breakers import BreakerRules
 from highway_engine.core.steps import current_step, overrun
 from highway_engine.core.values import Json, JsonObject, decode, encode
+from highway_engine.definitions.interpret.task import Task
 from highway_engine.definitions.language.expressions import Secret
 from highway_engine.definitions.language.templates import MASK, SecretSlot
-from highway_engine.definitions.task import Task
 from highway_engine.tools.builtin import BUILTINS, CALLS_FUNCTION, run_builtin
 from highway_engine.tools.functions import lookup
 from highway_engine.tools.sandbox import SandboxError

@@ -10,12 +10,12 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 from highway_engine.core.values import Json, JsonObject
+from highway_engine.definitions.document import Rule
 from highway_engine.definitions.language.expressions import Constant, Path
-from highway_engine.definitions.model import Rule
 
 if TYPE_CHECKING:
-    from highway_engine.definitions.policies import Policies
-    from highway_engine.definitions.task import Task
+    from highway_engine.definitions.compile.policies import Policies
+    from highway_engine.definitions.interpret.task import Task
 
 Route = tuple[tuple[str, str], ...]
 """The way into nested branches: a fork and one of its branches, for each level."""

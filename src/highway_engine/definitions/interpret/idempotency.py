@@ -12,7 +12,7 @@ from highway_engine.core.values import Json, JsonObject, encode
 from highway_engine.definitions.language.expressions import Expression
 
 if TYPE_CHECKING:
-    from highway_engine.definitions.task import Task
+    from highway_engine.definitions.interpret.task import Task
 
 LONGEST_PAUSE = 30.0
 

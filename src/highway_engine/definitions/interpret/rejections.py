@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from highway_engine.core.values import Json, JsonObject
-from highway_engine.definitions.problems import TaskError
-from highway_engine.definitions.readers import Reach
-from highway_engine.definitions.tree import Keys
+from highway_engine.definitions.compile.decision_readers import Reach
+from highway_engine.definitions.compile.problems import TaskError
+from highway_engine.definitions.interpret.tree import Keys
 
 if TYPE_CHECKING:
-    from highway_engine.definitions.task import Task
+    from highway_engine.definitions.interpret.task import Task
 
 _UNHANDLED = "unhandled"
 """Marks a rejection that a child leaves to its parent."""

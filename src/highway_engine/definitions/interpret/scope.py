@@ -7,7 +7,9 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from highway_engine.core.values import Json, JsonObject
-from highway_engine.definitions.holding import Holding
+from highway_engine.definitions.compile.problems import TaskError
+from highway_engine.definitions.interpret.memory_budget import Holding
+from highway_engine.definitions.interpret.state import Memory
 from highway_engine.definitions.language.expressions import (
     MAX_HINTED_NAMES,
     Secret,
@@ -15,11 +17,9 @@ from highway_engine.definitions.language.expressions import (
     hint_among,
 )
 from highway_engine.definitions.language.operations import kind_of, size_of
-from highway_engine.definitions.problems import TaskError
-from highway_engine.definitions.state import Memory
 
 if TYPE_CHECKING:
-    from highway_engine.definitions.run import Run
+    from highway_engine.definitions.interpret.run import Run
 
 ABSENT: Json = object()
 

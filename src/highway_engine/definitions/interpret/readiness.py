@@ -3,8 +3,8 @@
 from functools import reduce
 from operator import or_
 
-from highway_engine.definitions.state import Outcome
-from highway_engine.definitions.tree import Block, Node
+from highway_engine.definitions.interpret.state import Outcome
+from highway_engine.definitions.interpret.tree import Block, Node
 
 
 def starts_early(node: Node, need: Outcome) -> bool:

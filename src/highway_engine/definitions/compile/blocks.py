@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from highway_engine.core.hints import did_you_mean
 from highway_engine.core.limits import check_name
-from highway_engine.definitions import graph
+from highway_engine.definitions.compile import graph
+from highway_engine.definitions.compile.context import Site, Source, Unit
+from highway_engine.definitions.compile.copies import find_listed
+from highway_engine.definitions.compile.validation import read_operator
+from highway_engine.definitions.interpret.tree import Block, Reference, Route
 from highway_engine.definitions.limits import MAX_BLOCK_DEPTH, MAX_TASKS
-from highway_engine.definitions.listings import find_listed
 from highway_engine.definitions.operators import compile_node
-from highway_engine.definitions.reading import read_operator
-from highway_engine.definitions.site import Site, Source, Unit
-from highway_engine.definitions.tree import Block, Reference, Route
 
 
 class BlockBuilder:

@@ -1,0 +1,1 @@
+"""From a document to the tree that `interpret` runs, with every problem reported by field."""
