@@ -74,11 +74,10 @@ async def run_agent(
     await converse(chat, checkpoint)
     if ends_run:
         chat.watch(_refuse_latecomers(chat))
-    # A goal may have been met in a turn that was then stopped, or whose last words failed.
-    was_cut_short = state.last_answer.status != "answered"
-    wants_output = not was_cut_short or bool(spec.output and ctx.patched("output-of-any-chat"))
+    if spec.output and state.last_answer.status != "answered":
+        ctx.keep_patch_marker("output-of-any-chat")
     try:
-        return await conclude(chat, with_output=wants_output, summarise=True)
+        return await conclude(chat, with_output=True, summarise=True)
     finally:
         chat.stop_watching()
 

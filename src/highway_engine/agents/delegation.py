@@ -125,8 +125,7 @@ class Delegation:
             agent = {name: getattr(chat.spec, name) for name in _MODEL_FIELDS} | agent
         if agent is not None:
             agent = agent | self._caps_within_parents(agent)
-        # A report names the run that gets the user's messages, so no client may send one.
-        reserved = ENGINE_PREFIX if chat.ctx.patched("reserved-reports") else ""
+        chat.ctx.keep_patch_marker("reserved-reports")
         task = arguments["task"] if list(arguments) == ["task"] else None
         return Brief(
             name=call.tool.name,
@@ -135,7 +134,8 @@ class Delegation:
             timezone=chat.timezone,
             chat_id=chat.transcript.run_id,
             has_user=chat.audience.is_present,
-            report_as=f"{reserved}sub_agent_report:{chat.ctx.uuid().hex}",
+            # A report names the run that gets the user's messages, so no client may send one.
+            report_as=f"{ENGINE_PREFIX}sub_agent_report:{chat.ctx.uuid().hex}",
             heard_up_to=self._heard_up_to,
         )
 

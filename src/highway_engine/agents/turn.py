@@ -90,9 +90,9 @@ class Turn:
     async def _recount(self, slot: Slot, before: Usage) -> None:
         """A step that was stopped or failed has no result to say what it cost."""
         ctx = self._chat.ctx
-        if ctx.patched("count-unfinished-calls"):
-            spent = await ctx.step("count_tokens", spent_on, slot.id, kind="internal")
-            self._state.usage = before + spent
+        ctx.keep_patch_marker("count-unfinished-calls")
+        spent = await ctx.step("count_tokens", spent_on, slot.id, kind="internal")
+        self._state.usage = before + spent
 
     async def _trim_window(self, cut: int, slot: Slot) -> None:
         chat, state = self._chat, self._state

@@ -284,6 +284,14 @@ class Context:
         """True, unless this run passed this point before the code asked the question."""
         return self._driver.patched(check_name("A patch's name", name))
 
+    def keep_patch_marker(self, name: str) -> None:
+        """Call this where `patched(name)` was called, once you have deleted the old branch.
+
+        The native runtime ignores a marker that the code no longer asks for, but Temporal
+        refuses to replay a history that holds one.
+        """
+        self.patched(name)
+
     @property
     def snapshot_due(self) -> bool:
         return self._operations - self._first_operation >= OPERATIONS_PER_SNAPSHOT
