@@ -22,6 +22,7 @@ from highway_engine.llm.messages import (
     Usage,
 )
 from highway_engine.llm.metering import spent_by_this_step, spent_on
+from highway_engine.llm.model import Model, ModelRequest
 from highway_engine.llm.parsing import parse_messages, parse_tool_choice, parse_tools
 from highway_engine.llm.window import context_window, estimate_tokens
 
@@ -34,8 +35,10 @@ __all__ = [
     "ChatMessage",
     "ContextOverflow",
     "Draft",
+    "Model",
     "ModelError",
     "ModelRefused",
+    "ModelRequest",
     "ModelUnavailable",
     "Reply",
     "ToolCall",

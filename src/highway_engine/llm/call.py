@@ -25,7 +25,8 @@ from highway_engine.llm.errors import (
 from highway_engine.llm.guided import as_plain_chat, guide
 from highway_engine.llm.messages import Channel, ChatMessage, Reply, ToolSchema, Usage
 from highway_engine.llm.metering import Meter
-from highway_engine.llm.request import OnDelta, PartialReply, Request
+from highway_engine.llm.model import ModelRequest, OnDelta
+from highway_engine.llm.request import PartialReply
 from highway_engine.llm.signed import with_context, without_stale_parts
 from highway_engine.llm.slots import slots_of
 from highway_engine.llm.transport import exchange
@@ -78,7 +79,9 @@ async def call_llm(
         tool_choice = "required"
 
     stream = _Stream(on_delta, on_discard)
-    request = Request(conversation, tools, tool_choice, temperature, max_tokens, None, stream.write)
+    request = ModelRequest(
+        conversation, tools, tool_choice, temperature, max_tokens, on_delta=stream.write
+    )
     if not (fallbacks or model or provider or base_url):
         fallbacks = default_fallbacks()
     endpoints = [resolve(model, provider, base_url, api_key, context_tokens)]
@@ -141,7 +144,7 @@ class _Attempt:
         self.is_billed = False
         """The model has done some work. A request that its server refuses is free."""
 
-    async def answer(self, request: Request, schema: JsonObject | None) -> Reply:
+    async def answer(self, request: ModelRequest, schema: JsonObject | None) -> Reply:
         self._stream.discard()  # what it wrote before it was preempted
         if self._may_guide and _refused_tools and self._key(request) in _refused_tools:
             self._guided = True
@@ -160,10 +163,10 @@ class _Attempt:
             raise BadReply(f"{self._endpoint} gave an empty reply.{remedy}")
         return reply
 
-    def _key(self, request: Request) -> int:
+    def _key(self, request: ModelRequest) -> int:
         return hash((self._endpoint.url, self._endpoint.model, msgspec.json.encode(request.tools)))
 
-    async def _answer(self, request: Request, schema: JsonObject | None) -> Reply:
+    async def _answer(self, request: ModelRequest, schema: JsonObject | None) -> Reply:
         if request.callable_tools:
             reply = await self._use_tools(request)
             if reply.tool_calls or schema is None:
@@ -175,7 +178,7 @@ class _Attempt:
             return await structured(self._ask, request, schema)
         return await self._ask(request)
 
-    async def _use_tools(self, request: Request) -> Reply:
+    async def _use_tools(self, request: ModelRequest) -> Reply:
         required = request.tool_choice == "required"
         if self._guided:
             if required:
@@ -198,27 +201,27 @@ class _Attempt:
                 return await forced_call(self._ask, request)
         return replace(reply, tool_calls=calls)
 
-    async def _ask(self, request: Request) -> Reply:
+    async def _ask(self, request: ModelRequest) -> Reply:
         if self._guided:
             chat = as_plain_chat(request.messages)
-            request = replace(request, messages=chat, tools=(), may_think=False)
+            request = replace(request, messages=chat, tools=(), allow_thinking=False)
         request = without_stale_parts(self._endpoint, request)
         reply = with_context(self._endpoint, request, await self._adapting(request))
         return reply if request.callable_tools else replace(reply, tool_calls=[])
 
-    async def _adapting(self, request: Request) -> Reply:
+    async def _adapting(self, request: ModelRequest) -> Reply:
         while True:
             try:
-                return await self._exchange(replace(request, refused=self._refused))
+                return await self._exchange(request)
             except FieldRefused as error:
                 if error.fields <= self._refused:
                     raise
                 self._refused |= error.fields
 
-    async def _exchange(self, request: Request) -> Reply:
+    async def _exchange(self, request: ModelRequest) -> Reply:
         so_far, was_refused = PartialReply(request), False
         try:
-            return await exchange(self._endpoint, request, so_far)
+            return await exchange(self._endpoint, request, self._refused, so_far)
         except Exception:
             was_refused = not so_far.has_begun
             raise

@@ -10,7 +10,8 @@ from highway_engine.core.schemas import summarize, violations
 from highway_engine.core.values import Json, JsonObject, decode
 from highway_engine.llm.errors import BadReply
 from highway_engine.llm.messages import ChatMessage, Reply, ToolCall, ToolSchema
-from highway_engine.llm.request import Ask, Request, new_call_id, parse_arguments
+from highway_engine.llm.model import ModelRequest, ignore
+from highway_engine.llm.request import Ask, new_call_id, parse_arguments
 from highway_engine.llm.schemas import compact, inline_references, object_of
 
 _FENCE = re.compile(r"\A```(?:json)?|```\Z")
@@ -41,7 +42,7 @@ def calls_in_text(text: str, tools: Sequence[ToolSchema]) -> list[ToolCall]:
     return calls
 
 
-async def forced_call(ask: Ask, request: Request) -> Reply:
+async def forced_call(ask: Ask, request: ModelRequest) -> Reply:
     """Get a call from a model that ignored `required`, by leaving it no other output."""
     options = [
         object_of({"name": {"const": tool.name}, "arguments": inline_references(tool.parameters)})
@@ -50,12 +51,12 @@ async def forced_call(ask: Ask, request: Request) -> Reply:
     listing = "\n".join(f"{tool.name}: {tool.description}" for tool in request.tools)
     messages = with_instruction(request.messages, f"Call one of these tools.\n{listing}")
     schema = options[0] if len(options) == 1 else {"anyOf": options}
-    reply = await structured(ask, replace(request, messages=messages, on_delta=None), schema)
+    reply = await structured(ask, replace(request, messages=messages, on_delta=ignore), schema)
     call = ToolCall(new_call_id(), reply.output["name"], reply.output["arguments"])
     return Reply(tool_calls=[call])
 
 
-async def structured(ask: Ask, request: Request, schema: JsonObject) -> Reply:
+async def structured(ask: Ask, request: ModelRequest, schema: JsonObject) -> Reply:
     """A reply whose `output` fits the schema."""
     instruction = f"Answer with nothing but JSON that fits this schema: {compact(schema)}"
     messages = with_instruction(request.messages, instruction)

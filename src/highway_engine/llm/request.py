@@ -2,7 +2,7 @@
 
 import re
 import uuid
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from typing import TypeAlias
 
 import msgspec
@@ -15,12 +15,10 @@ from highway_engine.llm.messages import (
     Reply,
     Signed,
     ToolCall,
-    ToolSchema,
     Usage,
 )
+from highway_engine.llm.model import ModelRequest
 from highway_engine.llm.window import estimate_tokens
-
-OnDelta: TypeAlias = Callable[[Channel, str], None]
 
 # Why a reply ended, in any provider's words. Every other reason means that it is whole.
 _TRUNCATED = ("length", "max_tokens", "model_length", "model_context_window_exceeded")
@@ -41,25 +39,7 @@ _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
 _MOST_TOKENS = 100_000_000
 
 
-class Request(msgspec.Struct, frozen=True):
-    messages: Sequence[ChatMessage]
-    tools: Sequence[ToolSchema] = ()
-    tool_choice: str = "auto"
-    """`auto`, `none` or `required`. A named choice is `required` with that tool alone."""
-    temperature: float | None = None
-    max_tokens: int | None = None
-    output_schema: JsonObject | None = None
-    on_delta: OnDelta | None = None
-    may_think: bool = True
-    refused: frozenset[str] = frozenset()
-    """The fields of the wire format that this model has turned down."""
-
-    @property
-    def callable_tools(self) -> Sequence[ToolSchema]:
-        return () if self.tool_choice == "none" else self.tools
-
-
-Ask: TypeAlias = Callable[[Request], Awaitable[Reply]]
+Ask: TypeAlias = Callable[[ModelRequest], Awaitable[Reply]]
 
 
 def new_call_id() -> str:
@@ -76,7 +56,7 @@ class PartialCall(msgspec.Struct):
 class PartialReply:
     """What a provider's stream has said so far."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: ModelRequest) -> None:
         self._request = request
         self._pieces: dict[Channel, list[str]] = {"text": [], "thinking": []}
         self.calls: list[PartialCall] = []
@@ -94,8 +74,7 @@ class PartialReply:
         if not isinstance(text, str):
             raise TypeError(f"its {channel} is not a string")
         self._pieces[channel].append(text)
-        if self._request.on_delta:
-            self._request.on_delta(channel, text)
+        self._request.on_delta(channel, text)
 
     def count(self, sent: int | None, written: int | None) -> None:
         """Budgets add these up, and a tenant may have chosen the server that states them."""

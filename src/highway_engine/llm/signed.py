@@ -11,13 +11,13 @@ from msgspec.structs import replace
 
 from highway_engine.llm.endpoints import Endpoint
 from highway_engine.llm.messages import ChatMessage, Reply
-from highway_engine.llm.request import Request
+from highway_engine.llm.model import ModelRequest
 
 
 class _Context:
     """A digest of who is asked and, where that matters, of all that they have been sent."""
 
-    def __init__(self, endpoint: Endpoint, request: Request) -> None:
+    def __init__(self, endpoint: Endpoint, request: ModelRequest) -> None:
         self._digest = sha256(f"{endpoint.url} {endpoint.model}".encode())
         self._binds_prefix = endpoint.settings.wire == "anthropic"
         self.extend(request.tools)
@@ -30,7 +30,7 @@ class _Context:
             self._digest.update(msgspec.json.encode(sent))
 
 
-def without_stale_parts(endpoint: Endpoint, request: Request) -> Request:
+def without_stale_parts(endpoint: Endpoint, request: ModelRequest) -> ModelRequest:
     if not any(message.signed for message in request.messages):
         return request
     context = _Context(endpoint, request)
@@ -43,7 +43,7 @@ def without_stale_parts(endpoint: Endpoint, request: Request) -> Request:
     return replace(request, messages=messages)
 
 
-def with_context(endpoint: Endpoint, request: Request, reply: Reply) -> Reply:
+def with_context(endpoint: Endpoint, request: ModelRequest, reply: Reply) -> Reply:
     if not reply.signed:
         return reply
     context = _Context(endpoint, request)

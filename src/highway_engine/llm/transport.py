@@ -1,7 +1,7 @@
 """One streamed HTTP exchange with a model server, whatever its wire format."""
 
 import ssl
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Set
 from contextlib import aclosing, asynccontextmanager
 from functools import cache
 from urllib.parse import urlsplit
@@ -17,15 +17,18 @@ from highway_engine.llm.errors import ModelError, ModelUnavailable
 from highway_engine.llm.framing import Framing
 from highway_engine.llm.local.process import running_model
 from highway_engine.llm.messages import Reply
+from highway_engine.llm.model import ModelRequest
 from highway_engine.llm.providers import WIRES
 from highway_engine.llm.refusals import failure_in_stream, refusal, unreachable
-from highway_engine.llm.request import PartialReply, Request
+from highway_engine.llm.request import PartialReply
 from highway_engine.outbound import guarded_client, operators_client
 
 _MAX_STREAM_BYTES = 4 * MAX_VALUE_BYTES  # each token comes wrapped in a few hundred bytes
 
 
-async def exchange(endpoint: Endpoint, request: Request, partial: PartialReply) -> Reply:
+async def exchange(
+    endpoint: Endpoint, request: ModelRequest, refused: Set[str], partial: PartialReply
+) -> Reply:
     """Cancelling this closes the connection, which stops the model."""
     wire = WIRES[endpoint.settings.wire]
     reader, framing = wire.Reader(partial), Framing()
@@ -36,7 +39,7 @@ async def exchange(endpoint: Endpoint, request: Request, partial: PartialReply) 
                 raise failure_in_stream(endpoint, error)
             reader.read(chunk)
 
-    async with _post(endpoint, request) as response:
+    async with _post(endpoint, request, refused) as response:
         try:
             await _receive(response, lambda data: read(framing.feed(data)))
             read(framing.end())
@@ -48,7 +51,9 @@ async def exchange(endpoint: Endpoint, request: Request, partial: PartialReply) 
 
 
 @asynccontextmanager
-async def _post(endpoint: Endpoint, request: Request) -> AsyncIterator[httpx2.Response]:
+async def _post(
+    endpoint: Endpoint, request: ModelRequest, refused: Set[str]
+) -> AsyncIterator[httpx2.Response]:
     wire = WIRES[endpoint.settings.wire]
     silence = whole_number("HWE_MODEL_TIMEOUT", 300)
     try:
@@ -57,7 +62,7 @@ async def _post(endpoint: Endpoint, request: Request) -> AsyncIterator[httpx2.Re
             client.stream(
                 "POST",
                 endpoint.url + wire.PATH,
-                content=msgspec.json.encode(wire.body(endpoint, request)),
+                content=msgspec.json.encode(wire.body(endpoint, request, refused)),
                 headers={
                     "content-type": "application/json",
                     "accept-encoding": "identity",

@@ -13,7 +13,8 @@ import msgspec
 from highway_engine.core.values import JsonObject
 from highway_engine.llm.enforcement import with_output
 from highway_engine.llm.messages import ChatMessage
-from highway_engine.llm.request import Ask, Request
+from highway_engine.llm.model import ModelRequest
+from highway_engine.llm.request import Ask
 from highway_engine.llm.schemas import object_of
 
 Examples: TypeAlias = Sequence[tuple[str, str]]
@@ -34,7 +35,7 @@ class Prompt(msgspec.Struct):
     async def decide(self, ask: Ask, question: str, properties: JsonObject) -> JsonObject:
         """The model's answer, which a grammar holds to an object with these properties."""
         schema, messages = object_of(properties), self.messages(question)
-        request = Request(
+        request = ModelRequest(
             messages, temperature=0, max_tokens=_LONGEST_DECISION, output_schema=schema
         )
         decision: JsonObject = with_output(await ask(request), schema).output

@@ -10,7 +10,8 @@ from highway_engine.llm.guided.prompts import Prompt
 from highway_engine.llm.guided.rows import labels_in, rows_in
 from highway_engine.llm.guided.situation import Situation, parsed
 from highway_engine.llm.messages import ChatMessage, Reply
-from highway_engine.llm.request import Ask, Request
+from highway_engine.llm.model import ModelRequest
+from highway_engine.llm.request import Ask
 from highway_engine.llm.schemas import compact
 
 _LONGEST_REPLY = 300
@@ -93,21 +94,23 @@ ANSWERING = Prompt(
 )
 
 
-async def ask_for(ask: Ask, request: Request, missing: list[Field], problems: list[str]) -> Reply:
+async def ask_for(
+    ask: Ask, request: ModelRequest, missing: list[Field], problems: list[str]
+) -> Reply:
     needs = "; ".join(map(_need, missing[:_MOST_QUESTIONS]))
     lines = [f"Task: {missing[0].tool.description.rstrip('.')}"]
     lines += [f"Not possible: {problem}" for problem in problems]
     return await _say(ask, request, ASKING, "\n".join([*lines, f"Needed: {needs}"]))
 
 
-async def report(ask: Ask, request: Request, situation: Situation) -> Reply:
+async def report(ask: Ask, request: ModelRequest, situation: Situation) -> Reply:
     news = "\n\n".join(map(_as_news, situation.news))
     if any(rows_in(value) for message in situation.news for _, value in _results(message)):
         return await _say(ask, request, LISTING, news)
     return await _say(ask, request, TELLING, news)
 
 
-async def converse(ask: Ask, request: Request, situation: Situation) -> Reply:
+async def converse(ask: Ask, request: ModelRequest, situation: Situation) -> Reply:
     """A reply that calls for no tool, under the agent's own instructions."""
     rows = rows_in(situation.latest_success.result) if situation.latest_success else []
     if rows and "?" in situation.said and (meant := labels_in(situation.said, rows)):
@@ -136,11 +139,11 @@ def as_plain_chat(messages: Sequence[ChatMessage]) -> list[ChatMessage]:
     ]
 
 
-async def _say(ask: Ask, request: Request, prompt: Prompt, question: str) -> Reply:
+async def _say(ask: Ask, request: ModelRequest, prompt: Prompt, question: str) -> Reply:
     return await _speak(ask, replace(request, temperature=0), prompt.messages(question))
 
 
-async def _speak(ask: Ask, request: Request, messages: list[ChatMessage]) -> Reply:
+async def _speak(ask: Ask, request: ModelRequest, messages: list[ChatMessage]) -> Reply:
     limit = request.max_tokens or _LONGEST_REPLY
     return await ask(replace(request, messages=messages, tools=(), max_tokens=limit))
 

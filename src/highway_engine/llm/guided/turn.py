@@ -9,10 +9,11 @@ from highway_engine.llm.guided import speech
 from highway_engine.llm.guided.intent import understand
 from highway_engine.llm.guided.situation import Situation
 from highway_engine.llm.messages import Draft, Reply, ToolCall
-from highway_engine.llm.request import Ask, Request, new_call_id
+from highway_engine.llm.model import ModelRequest
+from highway_engine.llm.request import Ask, new_call_id
 
 
-async def guide(ask: Ask, request: Request, now: datetime) -> Reply:
+async def guide(ask: Ask, request: ModelRequest, now: datetime) -> Reply:
     situation = Situation(request.messages, now)
     reading = await understand(ask, request.tools, situation) if situation.said else None
     if reading is None:

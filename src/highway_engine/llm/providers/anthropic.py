@@ -1,12 +1,14 @@
 """Anthropic's Messages API."""
 
+from collections.abc import Set
 from itertools import groupby
 from operator import itemgetter
 
 from highway_engine.core.values import JsonObject
 from highway_engine.llm.endpoints import Endpoint
 from highway_engine.llm.messages import ChatMessage, Signed
-from highway_engine.llm.request import PartialCall, PartialReply, Request
+from highway_engine.llm.model import ModelRequest
+from highway_engine.llm.request import PartialCall, PartialReply
 from highway_engine.llm.schemas import portable_parameters, without_none
 
 PATH = "/v1/messages"
@@ -22,12 +24,12 @@ def headers(endpoint: Endpoint) -> dict[str, str]:
     return without_none({"anthropic-version": _VERSION, "x-api-key": endpoint.key})
 
 
-def body(endpoint: Endpoint, request: Request) -> JsonObject:
+def body(endpoint: Endpoint, request: ModelRequest, refused: Set[str]) -> JsonObject:
     """An output schema travels in the prompt: the API's own takes only part of JSON Schema."""
     system, spoken = "", list(request.messages)
     while spoken and spoken[0].role == "system":
         system += spoken.pop(0).content + "\n\n"
-    signed = "signature" not in request.refused
+    signed = "signature" not in refused
     parts = [(each.role == "assistant", b) for each in spoken for b in _blocks(each, signed)]
     turns = [
         {"role": "assistant" if by_model else "user", "content": [block for _, block in group]}
@@ -41,9 +43,9 @@ def body(endpoint: Endpoint, request: Request) -> JsonObject:
         }
         for tool in request.tools
     ]
-    choice = "auto" if "tool_choice" in request.refused else _CHOICES[request.tool_choice]
+    choice = "auto" if "tool_choice" in refused else _CHOICES[request.tool_choice]
     # Nothing is cached unless it is asked for, and a single question would only pay to write.
-    is_cached = (tools or len(turns) > 1) and "cache_control" not in request.refused
+    is_cached = (tools or len(turns) > 1) and "cache_control" not in refused
     return without_none(
         {
             "model": endpoint.model,

@@ -1,10 +1,13 @@
 """Ollama's native API. Its OpenAI face hides crashes and cannot set the context size."""
 
+from collections.abc import Set
+
 from highway_engine.core.values import JsonObject
 from highway_engine.llm.endpoints import Endpoint
 from highway_engine.llm.messages import ChatMessage, ToolSchema
+from highway_engine.llm.model import ModelRequest
 from highway_engine.llm.providers.openai import headers as headers
-from highway_engine.llm.request import PartialCall, PartialReply, Request
+from highway_engine.llm.request import PartialCall, PartialReply
 from highway_engine.llm.schemas import in_words, portable_parameters, without_none
 
 PATH = "/api/chat"
@@ -17,7 +20,7 @@ _DROPPED = (
 )
 
 
-def body(endpoint: Endpoint, request: Request) -> JsonObject:
+def body(endpoint: Endpoint, request: ModelRequest, refused: Set[str]) -> JsonObject:
     options = {
         "num_ctx": endpoint.context_tokens,
         "temperature": request.temperature,
@@ -33,7 +36,7 @@ def body(endpoint: Endpoint, request: Request) -> JsonObject:
             "shift": False,
             "options": without_none(options),
             "tools": [_tool(tool) for tool in request.callable_tools] or None,
-            "think": None if request.may_think else False,
+            "think": None if request.allow_thinking else False,
             "format": request.output_schema,
         }
     )

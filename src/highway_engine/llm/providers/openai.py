@@ -1,13 +1,14 @@
 """Chat Completions, as OpenAI and the many servers that follow it speak it."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 import msgspec
 
 from highway_engine.core.values import JsonObject
 from highway_engine.llm.endpoints import Endpoint
 from highway_engine.llm.messages import ChatMessage, Signed, ToolSchema
-from highway_engine.llm.request import PartialCall, PartialReply, Request
+from highway_engine.llm.model import ModelRequest
+from highway_engine.llm.request import PartialCall, PartialReply
 from highway_engine.llm.schemas import compact, portable_parameters, without_none
 
 PATH = "/chat/completions"
@@ -20,8 +21,7 @@ def headers(endpoint: Endpoint) -> dict[str, str]:
     return {"authorization": f"Bearer {endpoint.key}"} if endpoint.key else {}
 
 
-def body(endpoint: Endpoint, request: Request) -> JsonObject:
-    refused = request.refused
+def body(endpoint: Endpoint, request: ModelRequest, refused: Set[str]) -> JsonObject:
     tools = [_tool(tool) for tool in request.callable_tools]
     # OpenAI's reasoning models refuse the old name, and other servers ignore the new one.
     new_name = "max_tokens" in refused or any(

@@ -1,0 +1,68 @@
+"""The interface between the engine and a language model."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol, TypeAlias
+
+import msgspec
+
+from highway_engine.core.values import JsonObject
+from highway_engine.llm.messages import Channel, ChatMessage, Reply, ToolSchema, Usage
+
+OnDelta: TypeAlias = Callable[[Channel, str], None]
+
+
+def ignore(*_: object) -> None:
+    """The callback of a request that nobody listens to."""
+
+
+class ModelRequest(msgspec.Struct, frozen=True):
+    """One request to one model. Any part but `messages` may be ignored."""
+
+    messages: Sequence[ChatMessage]
+    tools: Sequence[ToolSchema] = ()
+    tool_choice: str = "auto"
+    """`auto`, `none` or `required`. Choosing a tool by name is `required` with that tool alone."""
+    temperature: float | None = None
+    max_tokens: int | None = None
+    output_schema: JsonObject | None = None
+    """The JSON Schema that the reply's text must fit, for a model that can constrain its output."""
+    allow_thinking: bool = True
+    on_delta: OnDelta = ignore
+    """Call it with each piece of `text` or `thinking`, to stream the reply."""
+    on_usage: Callable[[Usage], None] = ignore
+    """Call it with what the request cost if it ends without a reply. The default is an estimate."""
+
+    @property
+    def callable_tools(self) -> Sequence[ToolSchema]:
+        return () if self.tool_choice == "none" else self.tools
+
+
+class Model(Protocol):
+    """A language model. Pass one as `Engine.open(..., model=)` or `LocalEngine(model=)`.
+
+    class Echo:
+        name = "example/echo"
+        context_tokens = 8192
+
+        async def generate(self, request: ModelRequest) -> Reply:
+            text = request.messages[-1].content
+            request.on_delta("text", text)
+            return Reply(text)
+
+    The engine does the rest for every model: it queues calls, retries them, tries fallbacks,
+    counts tokens, and enforces `tool_choice` and `output_schema`.
+    """
+
+    @property
+    def name(self) -> str:
+        """`PROVIDER/NAME`. Replies and token usage are recorded under it."""
+
+    @property
+    def context_tokens(self) -> int:
+        """The context window: how many tokens a request and its reply may take together."""
+
+    async def generate(self, request: ModelRequest) -> Reply:
+        """Return the whole reply, or raise a `ModelError`, whose class says what happens next.
+
+        It is cancelled if the user stops the turn. A reply without `usage` gets an estimate.
+        """
