@@ -18,6 +18,7 @@ RESERVE = {"name": "Reserve", "confirm": True, "python": "def run():\n    return
 
 Agent("booker", "You book flights.", tools=[BOOK, HOLD], approval_timeout_seconds=10**9)
 Agent("delegator", "You delegate.", tools=[{"name": "Desk", "agent": {"tools": [RESERVE]}}])
+pollster = Agent("pollster", "You ask for a flight.", output=FLIGHT)
 
 
 def echo(value: str) -> str:
@@ -66,6 +67,14 @@ async def race(ctx: Context) -> list[str]:
     first = await ctx.step("instead", echo, "plan B")
     await ctx.wait_for_event("finish")
     return [first, await ctx.step("instead", echo, "plan C")]
+
+
+@workflow
+async def survey(ctx: Context) -> dict:
+    """It goes on after its chat has ended."""
+    result = await pollster.chat(ctx)
+    await ctx.wait_for_event("finish")
+    return result["output"]
 
 
 def _task(function, *args, after=(), **kwargs):

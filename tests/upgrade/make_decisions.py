@@ -12,10 +12,9 @@ from highway_engine.store.embedded import embedded_database
 from tests.agents.stage import Chat, definition
 from tests.definitions.test_rejections import ask, flow, operator, pay, reject, task
 from tests.rig import eventually
-from tests.rig.api import Api
 from tests.rig.cluster import Cluster
 from tests.rig.model import Call, ModelServer
-from tests.upgrade.make_fixture import CODE, NAME
+from tests.upgrade.make_fixture import CODE, NAME, api_of
 
 SHIP = flow(w=operator("wait_for_event", event_name="paid"))
 PASSES = {
@@ -49,14 +48,6 @@ def leave_runs_half_way(api, model):
     chat.turn(2)
 
 
-def old_api(cluster, source):
-    """The rig's own tokens would bring the database up to date."""
-    arguments = ["rbac", "generate-token", "--tenant-id", "acme", "--email", "ops@acme.example"]
-    cluster._tokens["acme"] = ""
-    printed = cluster.hwe(*arguments, env={"PYTHONPATH": source}, check=True).stdout
-    return Api(cluster.url, next(word for word in printed.split() if word.startswith("hw_k1_")))
-
-
 def main(source):
     with (
         TemporaryDirectory() as folder,
@@ -66,7 +57,7 @@ def main(source):
     ):
         cluster.env["PYTHONPATH"] = source
         server = cluster.serve(env=model.env())
-        leave_runs_half_way(old_api(cluster, source), model)
+        leave_runs_half_way(api_of(cluster), model)
         server.stop()
         cluster.hwe("backup", str(Path(__file__).with_name("decisions-1.zip")), check=True)
 

@@ -38,10 +38,11 @@ def settings_for(model, bookings):
     return model.env() | bookings.env | {"BOOKINGS_URL": bookings.url}
 
 
-def leave_workflows(start):
-    def wait_for_finish(run):
-        eventually(lambda: any("finish" in wait["events"] for wait in run.payloads("wait_started")))
+def wait_for_finish(run):
+    eventually(lambda: any("finish" in wait["events"] for wait in run.payloads("wait_started")))
 
+
+def leave_workflows(start):
     (payroll := start("payroll")).approve()
     start("sign_off").pending()
 
@@ -77,6 +78,15 @@ def leave_chats(start, model):
 
     model.script(Call("Desk", {"task": "Reserve a seat"}), Call("Reserve", {}))
     start("delegating", "delegator").say("Reserve a seat")
+
+    model.script(Say("Which one is it", hang_after=2, gate=threading.Event()))
+    model.script(json.dumps(SK42), "They fly SK42.")
+    (survey := start("survey")).tell("I fly SK42")
+    survey.wait_event("message_delta")
+    survey.signal("stop")
+    survey.turn(1)
+    survey.signal("end_chat")
+    wait_for_finish(survey)
 
 
 def leave_requests(start, model, bookings, restart_worker):

@@ -1,4 +1,6 @@
-"""`python -m tests.upgrade.make_fixture N` writes `format-N.zip`: a backup of runs left half way.
+"""Writes `format-N.zip`: a backup of runs that a version left half way.
+
+    python -m tests.upgrade.make_fixture N CHECKOUT_OF_THAT_VERSION
 
 Make one whenever a release changes what is stored. Never replace one that has been released.
 """
@@ -10,20 +12,28 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import yaml
-from agentic_bot import workflow_path
 
 from highway_engine.store.embedded import embedded_database
 from tests.agents.stage import Chat, definition
-from tests.rig.api import data
-from tests.rig.cluster import ROOT, Cluster
+from tests.rig.api import Api, data
+from tests.rig.cluster import Cluster
 from tests.rig.model import Call, ModelServer
 
 WORKFLOWS = ["tests.upgrade.workflows"]
+TRAVEL_AGENT = "usecases/web/agentic-bot/workflows/travel_agent.json"
 CODE = "def run(name):\n    return {'reserved': name}"
 NAME = {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}
 
 
-def leave_runs_half_way(api, model):
+def api_of(cluster):
+    """With a token from the cluster's own version. The rig's would bring the schema up to date."""
+    arguments = ["rbac", "generate-token", "--tenant-id", "acme", "--email", "ops@acme.example"]
+    cluster._tokens["acme"] = ""
+    printed = cluster.hwe(*arguments, check=True).stdout
+    return Api(cluster.url, next(word for word in printed.split() if word.startswith("hw_k1_")))
+
+
+def leave_runs_half_way(api, model, checkout):
     def chat(workflow):
         return Chat(api, api.start(workflow).id)
 
@@ -33,7 +43,7 @@ def leave_runs_half_way(api, model):
 
     trip = {"origin": "Lisbon", "destination": "Oslo", "date": "2090-05-04"}
     model.script(Call("SearchFlights", trip), "Here are three.", book_the_first)
-    travel = chat(json.loads(workflow_path("travel_agent").read_text()))
+    travel = chat(json.loads((checkout / TRAVEL_AGENT).read_text()))
     travel.say("Lisbon to Oslo on 2090-05-04")
     travel.say("The first one")
     travel.pending()
@@ -46,7 +56,7 @@ def leave_runs_half_way(api, model):
     delegating.pending()
 
     model.script("Hello.")
-    loop = (ROOT / "examples/chat_loop.yaml").read_text().replace("3600", "3000000000")
+    loop = (checkout / "examples/chat_loop.yaml").read_text().replace("3600", "3000000000")
     chat(yaml.safe_load(loop)).update("user_message", {"message": "Hi"})
 
     data(api.put("/secrets/greeting", json={"value": "Olá"}))
@@ -60,18 +70,19 @@ def leave_runs_half_way(api, model):
     data(api.patch("/schedules/leap-day", json={"is_active": False}))
 
 
-def main(number):
+def main(number, checkout):
     with (
         TemporaryDirectory() as folder,
         embedded_database(Path(folder)) as url,
         closing(Cluster(url, Path(folder))) as cluster,
         ModelServer() as model,
     ):
+        cluster.env["PYTHONPATH"] = str(checkout / "src")
         server = cluster.serve(imports=WORKFLOWS, env=model.env())
-        leave_runs_half_way(cluster.api(), model)
+        leave_runs_half_way(api_of(cluster), model, checkout)
         server.stop()
         cluster.hwe("backup", str(Path(__file__).with_name(f"format-{number}.zip")), check=True)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(sys.argv[1], Path(sys.argv[2]).resolve())

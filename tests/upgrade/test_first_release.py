@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import re
 import subprocess
 import sys
+from base64 import b64decode
 from contextlib import ExitStack, closing
 from types import SimpleNamespace
 from zipfile import ZipFile
@@ -24,6 +26,7 @@ from tests.rig.temporal import TemporalServer
 from tests.upgrade.make_first_release import WORKFLOWS, fixture_path, settings_for
 
 TEMPORAL = pytest.param("temporal", marks=pytest.mark.slow)
+PATCHES = {"count-unfinished-calls", "metered-pauses", "output-of-any-chat", "reserved-reports"}
 
 
 def restore(runtime, database_url, folder):
@@ -102,6 +105,10 @@ def test_a_chat_goes_on(upgraded, label):
     assert chat.output()["summary"] == "Done."
 
 
+def test_a_workflow_goes_on_after_a_chat_whose_last_turn_was_stopped(upgraded):
+    assert finish(upgraded.survey) == {"flight_id": "SK42"}
+
+
 def test_a_request_that_may_have_arrived_is_not_sent_again(upgraded):
     chat = upgraded.in_flight
     chat.turn(1)
@@ -130,6 +137,17 @@ def test_a_sub_agents_open_confirmation_is_decided_by_a_new_token(upgraded):
     assert "reserved" in chat.messages("tool")[0]["content"]
 
 
+@pytest.mark.parametrize("runtime", ["native", "temporal"])
+def test_the_stored_runs_hold_every_patch_marker_of_the_first_release(runtime):
+    with ZipFile(fixture_path(runtime)) as archive:
+        logs = archive.read("database.sql").decode()
+        assert set(re.findall(r'patch_applied\t.*{"name":"(.+?)"}', logs)) == PATCHES
+        if runtime == "temporal":
+            payloads = re.findall(r'"data": "(.+?)"', archive.read("histories.json").decode())
+            decoded = b"".join(map(b64decode, payloads)).decode(errors="replace")
+            assert set(re.findall(r'{"id":"(.+?)","deprecated"', decoded)) == PATCHES
+
+
 @pytest.mark.slow
 def test_temporals_replayer_accepts_the_histories(new_database, tmp_path):
     cluster = restore("temporal", new_database("template0"), tmp_path)
@@ -145,4 +163,4 @@ def test_temporals_replayer_accepts_the_histories(new_database, tmp_path):
                 await replayer.replay_workflow(WorkflowHistory.from_json(run_id, history))
 
     run_async(replay())
-    assert len(histories) == 13
+    assert len(histories) == 14
