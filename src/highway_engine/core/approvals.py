@@ -1,14 +1,13 @@
 """An approval: one question to a person, answered at most once."""
 
 from datetime import datetime
-from typing import Literal, TypeAlias
 
 import msgspec
 
+from highway_engine.core.events import ApprovalKind as ApprovalKind
+from highway_engine.core.events import ApprovalResolved
+from highway_engine.core.events import Verdict as Verdict
 from highway_engine.core.values import Json, JsonObject
-
-Verdict: TypeAlias = Literal["approved", "rejected", "expired", "superseded", "cancelled"]
-ApprovalKind: TypeAlias = Literal["tool_call", "workflow"]
 
 CANCEL_GRACE_SECONDS = 30
 """How long a cancel is given to reach the runs below the one that it was sent to."""
@@ -42,19 +41,4 @@ class ApprovalRequest(msgspec.Struct, frozen=True):
         return "tool_call" if self.confirmation else "workflow"
 
 
-class Decision(msgspec.Struct, frozen=True):
-    approval_key: str
-    status: Verdict
-    decided_at: datetime
-    decided_by: str | None = None
-    comment: str = ""
-    arguments: JsonObject | None = None
-    """The arguments that were approved, with the person's edits."""
-    cancelled_run_id: str | None = None
-    """The run whose cancel withdrew the request: the one that asked, or one above it."""
-    ask_again: JsonObject | None = None
-    """The request to make anew, in a fork or a retry that may not use its original's answer."""
-
-    @property
-    def approved(self) -> bool:
-        return self.status == "approved"
+Decision = ApprovalResolved

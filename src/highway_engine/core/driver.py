@@ -5,14 +5,23 @@ from typing import Protocol
 
 import msgspec
 
-from highway_engine.core.events import EventType, LogEvent, Message, inbox_name
+from highway_engine.core.events import (
+    ApprovalResolved,
+    LogEvent,
+    Message,
+    SnapshotTaken,
+    WaitCancelled,
+    WaitCompleted,
+    WaitStarted,
+    inbox_name,
+)
 from highway_engine.core.steps import StepCall
 from highway_engine.core.values import Json, JsonObject
 
 WITHOUT_WAITING = "The caller does not wait for its step to end."
 """A message for `Task.cancel`, where no clean-up depends on the step."""
 
-_APPROVAL = inbox_name(EventType.APPROVAL_RESOLVED, "")
+_APPROVAL = inbox_name(ApprovalResolved.type, "")
 
 
 class Wait(msgspec.Struct):
@@ -33,17 +42,13 @@ class Wait(msgspec.Struct):
         return any(name.startswith(_APPROVAL) for name in self.names)
 
     def started(self) -> LogEvent:
-        shown = {"events": self.names, "deadline": self.deadline, "label": self.label}
-        return self._event(EventType.WAIT_STARTED, shown)
+        return LogEvent.new(WaitStarted(self.id, self.names, self.deadline, self.label))
 
     def completed(self, message_seq: int | None) -> LogEvent:
-        return self._event(EventType.WAIT_COMPLETED, {"message_seq": message_seq})
+        return LogEvent.new(WaitCompleted(self.id, message_seq))
 
     def cancelled(self) -> LogEvent:
-        return self._event(EventType.WAIT_CANCELLED, {})
-
-    def _event(self, type: EventType, fields: JsonObject) -> LogEvent:
-        return LogEvent.of(type, {"wait_id": self.id, **fields}, self.id)
+        return LogEvent.new(WaitCancelled(self.id))
 
 
 class ChildCall(msgspec.Struct):
@@ -54,14 +59,7 @@ class ChildCall(msgspec.Struct):
     """Named by its function. Otherwise the name is looked up as a client's would be."""
 
 
-class Snapshot(msgspec.Struct):
-    """All that a workflow carries from one stretch of its history into the next."""
-
-    state: Json = None
-    variables: JsonObject = {}
-    operations: int = 0
-    """How many steps and waits came before, so that ids stay unique."""
-    last_message_id: int | None = None
+Snapshot = SnapshotTaken
 
 
 class Driver(Protocol):

@@ -11,6 +11,7 @@ from types import FunctionType
 from typing import Any, TypeGuard
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from highway_engine.core import threads
 from highway_engine.core.errors import (
@@ -21,11 +22,16 @@ from highway_engine.core.errors import (
     conceal_secrets,
     describe,
 )
-from highway_engine.core.events import EventType, LogEvent
+from highway_engine.core.events import (
+    AttemptFailed,
+    LogEvent,
+    StepCancelled,
+    StepCompleted,
+    StepStarted,
+)
 from highway_engine.core.runs import RunInfo, derive_id
 from highway_engine.core.semaphores import keyed_semaphore
 from highway_engine.core.services import Services
-from highway_engine.core.values import JsonObject
 
 _LONGEST_PAUSE = 100 * 365 * 86400.0
 
@@ -91,21 +97,29 @@ class StepCall(msgspec.Struct):
             f"Step '{self.name}' lost its worker, so it may or may not have taken effect."
         )
 
-    def started(self, attempt: int, worker: str, **more: Any) -> LogEvent:
-        fields = {"kind": self.kind, "attempt": attempt, "worker": worker, **more}
-        if not self.repeatable:
-            fields["repeatable"] = False
-        if self.fingerprint:
-            fields["fingerprint"] = self.fingerprint
-        fields["input"] = self.input
+    def started(
+        self, attempt: int, worker: str, worker_id: int | UnsetType | None = UNSET
+    ) -> LogEvent:
+        started = StepStarted(
+            self.id,
+            name=self.name,
+            kind=self.kind,
+            attempt=attempt,
+            worker=worker,
+            worker_id=worker_id,
+            repeatable=bool(self.repeatable),
+            fingerprint=self.fingerprint,
+            input=self.input,
+        )
         try:
-            return self._event(EventType.STEP_STARTED, fields)
-        except EngineError:  # the input is only for show, so it need not be JSON
-            return self._event(EventType.STEP_STARTED, {**fields, "input": _types_of(self.args)})
+            return LogEvent.new(started)
+        except EngineError:  # the input is only displayed, so it need not be JSON
+            started.input = [f"<{type(arg).__name__}>" for arg in self.args]
+            return LogEvent.new(started)
 
     def completed(self, output: Any) -> LogEvent:
         try:
-            return self._event(EventType.STEP_COMPLETED, {"output": output})
+            return LogEvent.new(StepCompleted(self.id, self.name, output))
         except EngineError as error:
             if self.repeatable:
                 raise
@@ -113,18 +127,10 @@ class StepCall(msgspec.Struct):
             raise Interrupted(f"Step '{self.name}' ran, but its result is lost. {error}") from None
 
     def failed(self, attempt: int, error: BaseException, retry_at: datetime | None) -> LogEvent:
-        fields = {"attempt": attempt, "error": describe(error), "retry_at": retry_at}
-        return self._event(EventType.STEP_FAILED, fields)
+        return LogEvent.new(AttemptFailed(self.id, self.name, attempt, describe(error), retry_at))
 
-    def cancelled(self, *, outcome_unknown: bool, **more: Any) -> LogEvent:
-        return self._event(EventType.STEP_CANCELLED, {"outcome_unknown": outcome_unknown, **more})
-
-    def _event(self, type: EventType, fields: JsonObject) -> LogEvent:
-        return LogEvent.of(type, {"step_id": self.id, "name": self.name, **fields}, self.id)
-
-
-def _types_of(args: tuple[Any, ...]) -> list[str]:
-    return [f"<{type(arg).__name__}>" for arg in args]
+    def cancelled(self, *, outcome_unknown: bool, interrupted: bool | None = None) -> LogEvent:
+        return LogEvent.new(StepCancelled(self.id, self.name, outcome_unknown, interrupted))
 
 
 class RunningStep(msgspec.Struct):
