@@ -31,6 +31,10 @@ from highway_engine.core.events import (
     EventType,
     LogEvent,
     Message,
+    Payload,
+    UpdateReplied,
+    VariableAppended,
+    VariableSet,
     inbox_name,
 )
 from highway_engine.core.fingerprints import fingerprint, with_bound_values
@@ -60,8 +64,7 @@ class Event:
     async def reply(self, result: Any) -> None:
         """Answer the caller of an update. A signal has no caller, so nothing happens."""
         if self.message.wants_reply:
-            payload = {"update_id": self.message.id, "result": result}
-            self._ctx.record(EventType.UPDATE_REPLIED, payload, name=str(self.message.id))
+            self._ctx.log(UpdateReplied(self.message.id, result))
 
 
 class Context:
@@ -192,6 +195,10 @@ class Context:
         self.record(name, payload)
         await self.update_now()  # a wait for an answer to it counts from when it can be seen
 
+    def log(self, payload: Payload) -> None:
+        """Add one of the engine's events to the log. For building blocks such as the agent loop."""
+        self._driver.record(LogEvent.new(payload))
+
     def record(self, type: str, payload: Any, *, name: str | None = None) -> None:
         """Add an event of any type to the log. For building blocks such as the agent loop."""
         self._driver.record(LogEvent.of(type, payload, name))
@@ -202,10 +209,7 @@ class Context:
         A token that reads only the conversation sees the value only if it is `public`.
         """
         check_name("A variable's name", name)
-        payload = {"name": name, "value": value}
-        event = LogEvent.of(
-            EventType.VARIABLE_SET, payload | {"public": True} if public else payload, name
-        )
+        event = LogEvent.new(VariableSet(name, value, bool(public)))
         data = bytearray(encode(value))
         self._record_variable(name, len(data), event)
         self._variables[name] = data
@@ -215,7 +219,7 @@ class Context:
         items = self._variables.get(check_name("A variable's name", name), bytearray(b"[]"))
         if not items.startswith(b"["):
             raise InvalidInput(f"Variable '{name}' is not a list, so nothing can be added to it.")
-        event = LogEvent.of(EventType.VARIABLE_APPENDED, {"name": name, "item": item}, name)
+        event = LogEvent.new(VariableAppended(name, item))
         addition = b"," * (items != b"[]") + encode(item)
         self._record_variable(name, len(items) + len(addition), event)
         items[-1:] = addition + b"]"  # in place, or a long list would be copied for every item

@@ -432,6 +432,8 @@ class ApprovalRequested(Payload, omit_defaults=False, kw_only=True):
     arguments_schema: JsonObject | None
     expires_at: datetime | None
     alias: str | None = None
+    tool_call_id: str | UnsetType = UNSET
+    """The agent's tool call that waits for this approval. 0.1.0 did not record it."""
 
 
 class ApprovalResolved(Payload, omit_defaults=False):
