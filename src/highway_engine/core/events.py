@@ -500,6 +500,12 @@ class LogEvent(msgspec.Struct, gc=False):
     def new(cls, payload: Payload, at: datetime | None = None) -> Self:
         return cls(payload.type, encode(payload), at or clock.now(), payload.subject)
 
+    @classmethod
+    def from_api(cls, shown: JsonObject) -> Self:
+        """Rebuild an event as the API shows it, which is without its `name` and `epoch`."""
+        at, data = datetime.fromisoformat(shown["timestamp"]), msgspec.json.encode(shown["payload"])
+        return cls(shown["event_type"], data, at, seq=shown["seq"])
+
     def read(self, struct: builtins.type[P]) -> P:
         """The payload, for a caller who knows that the engine wrote it with this struct."""
         try:
