@@ -24,6 +24,7 @@ from highway_engine.runtimes.shared.capacity import Capacity
 from highway_engine.schemas.schedules import Schedule
 from highway_engine.settings import Settings
 from highway_engine.store.database.pool import retry_unavailable
+from highway_engine.store.location import database_of
 from highway_engine.store.runs.parking import how_to_serve
 from highway_engine.store.runs.queries import Run, key_reused
 from highway_engine.store.store import Store
@@ -64,7 +65,9 @@ class Engine:
     @classmethod
     @asynccontextmanager
     async def open(cls, settings: Settings) -> AsyncIterator[Self]:
-        with settings.database() as url:
+        for warning in settings.warnings:
+            logger.warning("%s", warning)
+        with database_of(settings) as url:
             async with Store.open(url, settings.encryption_key) as store:
                 announce = partial(store.definitions.announce_python_workflows, list(registered))
                 await retry_unavailable(announce)

@@ -1,10 +1,9 @@
 import re
 
-import msgspec
 import pytest
 
 from highway_engine.core.events import EventType
-from highway_engine.settings import Settings
+from highway_engine.settings.engine import VARIABLES
 from tests.docs.pages import PAGES, ROOT, name_of, prose_of
 
 
@@ -27,8 +26,7 @@ def test_relative_links_resolve(page):
 
 def test_every_setting_is_in_the_manual():
     manual = "".join(page.read_text() for page in PAGES)
-    names = {field.encode_name for field in msgspec.structs.fields(Settings)}
-    assert names - set(re.findall(r"HWE_\w+", manual)) == set()
+    assert VARIABLES - set(re.findall(r"HWE_\w+", manual)) == set()
 
 
 def test_every_event_type_is_in_the_manual():

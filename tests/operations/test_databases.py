@@ -13,6 +13,7 @@ from highway_engine.settings import Settings
 from highway_engine.store.database.pool import Database
 from highway_engine.store.database.urls import usable_url
 from highway_engine.store.embedded.cluster import prepare
+from highway_engine.store.location import database_of
 from highway_engine.store.migrate import migrate
 from highway_engine.store.store import Store
 from tests.rig.cluster import sql
@@ -80,7 +81,7 @@ def test_on_macos_the_embedded_server_flushes_the_drives_cache(tmp_path, monkeyp
 
 def test_options_that_only_libpq_knows_do_not_keep_the_engine_out(database_url):
     url = f"{database_url}&connect_timeout=10&keepalives_idle=30&channel_binding=prefer"
-    with Settings(database_url=url).database() as usable:
+    with database_of(Settings.from_environment({"HWE_DATABASE_URL": url})) as usable:
         asyncio.run(migrate(usable))
 
 
@@ -99,7 +100,7 @@ def test_options_that_only_libpq_knows_do_not_keep_the_engine_out(database_url):
 )
 def test_a_bad_url_is_refused_without_showing_its_password(url, cause):
     with pytest.raises(InvalidInput) as refusal:
-        usable_url(url)
+        Settings.from_environment({"HWE_DATABASE_URL": url})
     assert cause in str(refusal.value)
     assert "hunter" not in str(refusal.value)
 

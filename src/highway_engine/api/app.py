@@ -26,7 +26,7 @@ def create_app(api: Api) -> Starlette:
         Route(PREFIX + path, Endpoint(api, by_method), methods=list(by_method))
         for path, by_method in by_path.items()
     ]
-    origins = api.engine.settings.cors_origins.replace(",", " ").split()
+    origins = api.engine.settings.cors_origins
     cors = Middleware(CORSMiddleware, allow_origins=origins, allow_methods="*", allow_headers="*")
     app = Starlette(
         routes=[*endpoints, Route("/ping", _ping), *console.routes],

@@ -15,6 +15,7 @@ import click
 from highway_engine.cli.database import with_store
 from highway_engine.core.errors import Conflict, InvalidInput, NotFound
 from highway_engine.settings import Settings
+from highway_engine.store.location import database_of
 from highway_engine.store.recovery.backup import dump, load, survey
 
 _SQL = "database.sql"
@@ -31,7 +32,7 @@ def backup(file: Path, without_key: bool) -> None:
         raise Conflict(f"{file} exists already. Choose a new name.")
     key = settings.data_path / _KEY
     with_key = key.exists() and not (without_key or settings.secret_key)
-    with settings.database() as url:
+    with database_of(settings) as url:
         if not asyncio.run(survey(url)).migrations:
             raise NotFound("This database is empty. Check HWE_DATA_DIR and HWE_DATABASE_URL.")
         try:
@@ -58,7 +59,7 @@ def restore(file: Path) -> None:
     """
     settings = Settings.from_environment()
     try:
-        with ZipFile(file) as archive, archive.open(_SQL) as sql, settings.database() as url:
+        with ZipFile(file) as archive, archive.open(_SQL) as sql, database_of(settings) as url:
             if asyncio.run(survey(url)).migrations:
                 raise Conflict(
                     "This database is in use, and a restore overwrites nothing. Set HWE_DATA_DIR "

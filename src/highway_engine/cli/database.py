@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from highway_engine.settings import Settings
+from highway_engine.store.location import database_of
 from highway_engine.store.store import Store
 
 T = TypeVar("T")
@@ -17,5 +18,5 @@ def with_store(action: Callable[[Store], Awaitable[T]]) -> T:
         async with Store.open(url, settings.encryption_key) as store:
             return await action(store)
 
-    with settings.database() as url:
+    with database_of(settings) as url:
         return asyncio.run(act(url))

@@ -18,6 +18,7 @@ from highway_engine.core.errors import Unauthenticated, Unavailable
 from highway_engine.core.grants import DEMO_TENANT
 from highway_engine.llm.ready import ready_model
 from highway_engine.settings import Settings
+from highway_engine.store.location import database_of
 from highway_engine.store.store import Store
 
 _TOKEN_LIFETIME = timedelta(days=365)
@@ -82,7 +83,7 @@ def _start(stack: ExitStack, settings: Settings, port: int, api_port: int) -> di
     # Claimed first, so that a clash is reported before a model is downloaded.
     with ports.listen(api_port, "--api-port") as api_spot, ports.listen(port) as app_spot:
         api_port, port = api_spot.getsockname()[1], app_spot.getsockname()[1]
-        token = asyncio.run(_token(settings, stack.enter_context(settings.database())))
+        token = asyncio.run(_token(settings, stack.enter_context(database_of(settings))))
         model = stack.enter_context(ready_model())
 
     api_origin, app_url = (f"http://{ports.HOST}:{number}" for number in (api_port, port))

@@ -13,11 +13,12 @@ import click
 from highway_engine.api import ports
 from highway_engine.cli.output import json_option, one_line, print_json
 from highway_engine.client import Client
-from highway_engine.core.errors import Conflict, EngineError
+from highway_engine.core.errors import Conflict, EngineError, InvalidInput
 from highway_engine.llm import Reply, ToolSchema, call_llm
 from highway_engine.llm.endpoints import resolve
 from highway_engine.llm.errors import ToolsUnsupported
 from highway_engine.settings import Settings
+from highway_engine.store.location import database_of
 from highway_engine.store.migrate import MIGRATIONS
 from highway_engine.store.recovery.backup import survey
 
@@ -39,7 +40,7 @@ class Finding(NamedTuple):
 @click.option("--load", is_flag=True, help="Try a local model too, downloading it if need be.")
 @json_option
 def doctor(load: bool, as_json: bool) -> None:
-    """Check the database, the ports, the API, the model and its use of tools.
+    """Check the settings, the database, the ports, the API, the model and its use of tools.
 
     The exit status is 1 if a check fails. The model is asked two short questions.
     """
@@ -55,10 +56,14 @@ def doctor(load: bool, as_json: bool) -> None:
             click.echo(f"{status}  {name:<8}  {one_line(found.detail)}")
         return found.status == "ok"
 
-    run("database", _database)
+    run("settings", _settings)
+    # With a wrong setting, the checks that need the settings would only say so again.
+    has_settings = findings["settings"].status != "fail"
+    if has_settings:
+        run("database", _database)
     run("ports", _ports)
     run("api", _api)
-    if run("model", partial(_model, load)):
+    if has_settings and run("model", partial(_model, load)):
         run("tools", _tools)
     if as_json:
         print_json({name: found._asdict() for name, found in findings.items()})
@@ -66,9 +71,17 @@ def doctor(load: bool, as_json: bool) -> None:
         raise SystemExit(1)
 
 
+def _settings() -> Finding:
+    try:
+        warnings = Settings.from_environment().warnings
+    except InvalidInput as error:
+        return Finding("fail", str(error).replace("\n ", ""))
+    return Finding("note", " ".join(warnings)) if warnings else Finding("ok", "All are valid")
+
+
 def _database() -> Finding:
     settings = Settings.from_environment()
-    with settings.database() as url:
+    with database_of(settings) as url:
         found = asyncio.run(survey(url))
     place = "at HWE_DATABASE_URL" if settings.database_url else f"in {settings.data_path}"
     name = f"PostgreSQL {found.version} {place}"
@@ -106,7 +119,7 @@ def _api() -> Finding:
 
 
 def _model(load: bool) -> Finding:
-    if not os.environ.get("HWE_MODEL"):
+    if not Settings.from_environment().models.default:
         return Finding(
             "note",
             "HWE_MODEL is not set. `hwe demo` picks a model itself; under `hwe serve`, "

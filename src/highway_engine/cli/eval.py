@@ -24,6 +24,7 @@ from highway_engine.devtools.evals.scores import Call, Played, Summary, summaris
 from highway_engine.devtools.evals.script import read_script
 from highway_engine.llm.ready import ready_model
 from highway_engine.settings import Settings
+from highway_engine.store.location import database_of
 from highway_engine.store.store import Store
 
 
@@ -87,7 +88,7 @@ def _private_engine(modules: tuple[str, ...]) -> Iterator[Client]:
         model = stack.enter_context(ready_model())
         click.echo(f"The model is {model}.", err=True)
         settings = Settings(data_dir=stack.enter_context(TemporaryDirectory(prefix="hwe-eval-")))
-        database_url = stack.enter_context(settings.database())
+        database_url = stack.enter_context(database_of(settings))
         token = asyncio.run(_token(settings, database_url))
         with ports.listen(0) as spot:
             port = spot.getsockname()[1]

@@ -1,12 +1,27 @@
 """Which tenants may use the operator's own Python workflows and tools."""
 
 import os
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from highway_engine.core.runs import RunInfo
 
 DEMO_TENANT = "demo"
 SUB_AGENT = "_sub_agent"
+
+
+@dataclass(frozen=True)
+class Grants:
+    """What HWE_PYTHON_TENANTS says."""
+
+    patterns: tuple[tuple[str, str], ...] | None = None
+    """Pairs of a tenant and a workflow's or tool's name, with wildcards. None if it is unset."""
+
+    def allow(self, tenant_id: str, name: str) -> bool:
+        return self.patterns is None or any(
+            fnmatchcase(tenant_id, tenants) and fnmatchcase(name, names)
+            for tenants, names in self.patterns
+        )
 
 
 def lists_tenants() -> bool:

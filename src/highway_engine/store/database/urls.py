@@ -7,8 +7,6 @@ from urllib.parse import quote
 
 import certifi
 
-from highway_engine.core.errors import InvalidInput
-
 logger = logging.getLogger(__name__)
 
 # For libpq or for other drivers. asyncpg would send them to the server, which would hang up.
@@ -18,27 +16,14 @@ _TUNING = re.compile(
     r"|pgbouncer|supa|connection_limit|pool_timeout|uselibpqcompat)=.*"
     r"|gssencmode=(prefer|disable)|sslcertmode=allow|schema=public"
 )
-_UNSUPPORTED = re.compile(r"(require_auth|requirepeer|hostaddr|sslcertmode|gssencmode)=.*")
-_HOST = r"(\[[^]]*\]|[^:@,/?#]*)(:[0-9]*)?"
-_SHAPE = re.compile(rf"postgres(ql)?://([^@/?#]*@)?{_HOST}(,{_HOST})*(/[^@?#]*)?(\?[^#]*)?")
 _NEON = re.compile(r"[^/]*//([^@/]*@)?[\w.-]+\.neon\.tech(:[0-9]*)?(/.*)?")
 
 
 def usable_url(url: str) -> str:
-    """No message quotes the URL, as a driver's would: any part of a bad one may be the password."""
-    if not _SHAPE.fullmatch(url):
-        raise InvalidInput(
-            "HWE_DATABASE_URL must look like postgresql://user:password@host:5432/database. "
-            "In a password, write @ as %40, / as %2F, ? as %3F and # as %23."
-        )
+    """For a URL that `Settings` has checked."""
     address, _, query = url.partition("?")
     given = query.split("&")
     kept = [option for option in given if option and not _TUNING.fullmatch(option)]
-    for unsupported in filter(None, map(_UNSUPPORTED.fullmatch, kept)):
-        raise InvalidInput(
-            f"The driver cannot honour {unsupported[1]} in HWE_DATABASE_URL. Remove it, and have "
-            "the server verified with sslmode=verify-full and sslrootcert."
-        )
     options = {name: value for name, _, value in (option.partition("=") for option in kept)}
     if options.get("ssl") == "true":  # JDBC's spelling, which libpq takes too
         del options["ssl"]
