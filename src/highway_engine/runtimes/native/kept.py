@@ -5,28 +5,26 @@ Another decision may lead to other calls, so a result goes only to a call with t
 
 from collections.abc import Iterable
 
-from highway_engine.core.events import EventType, LogEvent
+from highway_engine.core.events import LogEvent, ResultKept, WorkflowForked
 from highway_engine.core.fingerprints import fingerprint
 from highway_engine.core.steps import StepCall
-from highway_engine.core.values import JsonObject
 
 
 class KeptResults:
     def __init__(self, run_id: str) -> None:
         self._run_id = run_id
-        self._by_step: dict[str, JsonObject] = {}
+        self._by_step: dict[str, ResultKept] = {}
 
     def load(self, journal: Iterable[LogEvent]) -> None:
         for event in journal:
-            if event.type == EventType.WORKFLOW_FORKED:
+            if event.type == WorkflowForked.type:
                 self._by_step.clear()  # those were an earlier copy's
-            elif event.type == EventType.RESULT_KEPT:
-                kept = event.payload
-                self._by_step[kept["step_id"]] = kept
+            elif kept := event.read_if(ResultKept):
+                self._by_step[kept.step_id] = kept
 
     def take(self, call: StepCall) -> LogEvent | None:
         if kept := self._by_step.pop(call.id, None):
             shown = fingerprint(call.input, self._run_id)  # all that a log of format 1 can tell
-            if kept["fingerprint"] in (call.fingerprint, shown):
-                return call.completed(kept["output"])
+            if kept.fingerprint in (call.fingerprint, shown):
+                return call.completed(kept.output)
         return None

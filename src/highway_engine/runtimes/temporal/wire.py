@@ -14,6 +14,7 @@ from temporalio.workflow import ActivityConfig
 
 from highway_engine.core.events import EventType, LogEvent
 from highway_engine.core.runs import RunInfo, Status
+from highway_engine.core.step_state import StepState
 from highway_engine.core.steps import Retry, StepCall
 from highway_engine.core.values import Json
 
@@ -147,13 +148,12 @@ class Step(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def after(self, event: LogEvent) -> Self | None:
         """The step once this event is in the log, or None if it is the step's last."""
-        if event.type not in (EventType.STEP_STARTED, EventType.STEP_FAILED):
-            return None
-        payload, failed = event.payload, event.type == EventType.STEP_FAILED
-        if failed and payload["retry_at"] is None:
+        state = StepState(self.attempts, self.failures)
+        state.apply(event)
+        if state.ended_as:
             return None
         return msgspec.structs.replace(
-            self, attempts=payload["attempt"], failures=self.failures + failed, under_way=not failed
+            self, attempts=state.attempts, failures=state.failures, under_way=state.under_way
         )
 
 
