@@ -37,17 +37,17 @@ async def shown(store):
 
 
 async def test_a_worker_that_was_taken_over_adds_nothing(store):
-    await publish(store, "before", epoch=0)
+    await publish(store, "before", fencing_token=0)
     await store.db.fetch(TAKE_OVER)
     with pytest.raises(Interrupted):
-        await publish(store, "stray", epoch=0)
-    await publish(store, "after", epoch=1)
+        await publish(store, "stray", fencing_token=0)
+    await publish(store, "after", fencing_token=1)
     assert await shown(store) == ["before", "after"]
 
 
 async def test_an_attempt_on_temporal_adds_nothing_once_the_next_has_begun(store):
     await publish(store, "before", end_key="model:1#1")
-    await store.remote_log.put(CHILD, "model:1#1", LogEvent.of("step_started", {}))
+    await store.temporal_log.put(CHILD, "model:1#1", LogEvent.of("step_started", {}))
     with pytest.raises(Interrupted):
         await publish(store, "stray", end_key="model:1#1")
     assert await shown(store) == ["before"]
@@ -57,7 +57,7 @@ async def test_an_attempt_on_temporal_adds_nothing_once_the_next_has_begun(store
 async def test_a_write_that_waited_for_its_lock_is_judged_afresh(store, taken_over):
     async with store.db.transaction() as other:
         await store.log.write(other, [Append(ROOT.id, "acme", [LogEvent.of("noted", "quicker")])])
-        late = asyncio.create_task(publish(store, "late", epoch=0))
+        late = asyncio.create_task(publish(store, "late", fencing_token=0))
         while not await store.db.fetchval(BLOCKED):
             await asyncio.sleep(0.01)
         if taken_over:

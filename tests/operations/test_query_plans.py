@@ -13,12 +13,12 @@ from highway_engine.core.errors import NotFound
 from highway_engine.core.events import LogEvent
 from highway_engine.core.runs import Status
 from highway_engine.store.database.pool import Database
-from highway_engine.store.log.reader import Events
-from highway_engine.store.log.writer import WRITER_SETTINGS, Append, Log
+from highway_engine.store.log.reader import LogReader
+from highway_engine.store.log.writer import WRITER_SETTINGS, Append, LogWriter
 from highway_engine.store.metrics import read_metrics
 from highway_engine.store.runs.deletion import Deletion
 from highway_engine.store.runs.queries import RunFilter, Runs
-from highway_engine.store.scheduling.claims import Claims, Pick, Turns
+from highway_engine.store.scheduling.claims import ClaimOrder, Claims, TenantLoad
 from highway_engine.store.tenants import webhooks
 from highway_engine.store.tenants.deliveries import Deliveries
 from tests.rig.cluster import sql
@@ -75,17 +75,17 @@ class InTransaction:
         yield self.connection
 
 
-def claim(db, pick=Pick.OLDEST, turns=None):
+def claim(db, pick=ClaimOrder.OLDEST, turns=None):
     return Claims(db).claim(1, "native", ["job"], datetime.now(UTC), 10, pick, turns)
 
 
 def append(db):
     batch = [Append(run_id, "acme", [LogEvent.of("noted", {})]) for run_id in ACTIVE]
-    return Log(db, None, None).write(db, batch)
+    return LogWriter(db, None, None).write(db, batch)
 
 
 def tails(db):
-    return Events(db).tails(dict.fromkeys(ACTIVE, 2))
+    return LogReader(db).tails(dict.fromkeys(ACTIVE, 2))
 
 
 def listing(**by):
@@ -100,13 +100,16 @@ async def retention(db):
 DEEP = datetime.now(UTC) - timedelta(seconds=90_000), str(UUID(int=0))
 PATHS = {
     "claim": (claim, WRITER_SETTINGS),
-    "claim in turns": (lambda db: claim(db, Pick.IN_TURNS, Turns({"acme": 1})), WRITER_SETTINGS),
+    "claim in turns": (
+        lambda db: claim(db, ClaimOrder.FAIR, TenantLoad({"acme": 1})),
+        WRITER_SETTINGS,
+    ),
     "append": (append, WRITER_SETTINGS),
     "tails": (tails, WRITER_SETTINGS),
     "claim behind a pooler": (claim, ""),
     "append behind a pooler": (append, ""),
     "tails behind a pooler": (tails, ""),
-    "page": (lambda db: Events(db).page(ACTIVE[0]), ""),
+    "page": (lambda db: LogReader(db).page(ACTIVE[0]), ""),
     "list": (listing(), ""),
     "list a rare status": (listing(statuses=[Status.FAILED]), ""),
     "list a rare name": (listing(workflow_name="rare"), ""),
@@ -153,7 +156,7 @@ async def test_a_plan_made_for_short_logs_reads_one_page_of_a_long_one(database_
     await db.open()
     try:
         async with db.transaction() as connection:
-            events = Events(InTransaction(connection))
+            events = LogReader(InTransaction(connection))
             await connection.execute(fill, ACTIVE[0], 10_000)
             await events.page(ACTIVE[0])
             await connection.execute(fill, ACTIVE[1], 50_000)

@@ -103,7 +103,7 @@ def test_every_kind_of_write_waits_alone_and_keeps_its_order(in_store, lock):
         for number in range(MANY):
             event, key = LogEvent.of("noted", number), str(number)
             yield store.log.append(Append(run.id, "acme", [event]))
-            yield store.remote_log.put(run, key, LogEvent.of("put", number))
+            yield store.temporal_log.put(run, key, LogEvent.of("put", number))
             yield store.usage.add(run, key, "model", 1, 1)
             yield store.payloads.put(run.id, key.encode())
             yield store.task_claims.claim(run, run.id + key, "token")

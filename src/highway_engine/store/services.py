@@ -48,10 +48,8 @@ class RunServices:
     async def start_child(
         self, run_id: str, workflow_name: str, inputs: JsonObject, *, is_python: bool
     ) -> None:
-        family = self._store.children
-        await retry_unavailable(
-            family.start_child, self._run, run_id, workflow_name, inputs, is_python
-        )
+        start = self._store.admission.start_child
+        await retry_unavailable(start, self._run, run_id, workflow_name, inputs, is_python)
 
     async def cancel_child(self, run_id: str) -> None:
         await retry_unavailable(self._store.children.cancel_child, self._run, run_id)

@@ -9,34 +9,35 @@ from typing import Self
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.services import Services
 from highway_engine.core.tasks import running
+from highway_engine.store.coordination.breakers import Breakers
+from highway_engine.store.coordination.shared_events import SharedEvents
+from highway_engine.store.coordination.task_claims import TaskClaims
 from highway_engine.store.database.notifier import Notifier
 from highway_engine.store.database.pool import Database, fresh_session, retry_unavailable
 from highway_engine.store.log.feed import Feed
-from highway_engine.store.log.reader import Events
+from highway_engine.store.log.reader import LogReader
 from highway_engine.store.log.sources import Source
-from highway_engine.store.log.writer import WRITER_SETTINGS, Log
+from highway_engine.store.log.writer import WRITER_SETTINGS, LogWriter
 from highway_engine.store.migrate import migrate
 from highway_engine.store.recovery.failover import Failover
 from highway_engine.store.recovery.holds import Holds
 from highway_engine.store.recovery.lost_steps import LostSteps
 from highway_engine.store.recovery.rewinds import Rewinds
 from highway_engine.store.recovery.watchdog import Watchdog
+from highway_engine.store.runs.admission import RunAdmission
 from highway_engine.store.runs.approvals import Approvals
 from highway_engine.store.runs.children import ChildRuns
-from highway_engine.store.runs.control import Control
+from highway_engine.store.runs.control import RunControl
 from highway_engine.store.runs.deletion import Deletion
 from highway_engine.store.runs.forks import Forks
 from highway_engine.store.runs.parking import Parking
 from highway_engine.store.runs.queries import Runs
-from highway_engine.store.scheduling.breakers import Breakers
 from highway_engine.store.scheduling.claims import Claims
 from highway_engine.store.scheduling.schedules import Schedules
-from highway_engine.store.scheduling.shared_events import SharedEvents
-from highway_engine.store.scheduling.task_claims import TaskClaims
 from highway_engine.store.services import RunServices
 from highway_engine.store.temporal.outbox import Outbox
 from highway_engine.store.temporal.payloads import PayloadStore
-from highway_engine.store.temporal.writer import RemoteLog
+from highway_engine.store.temporal.writer import TemporalLogWriter
 from highway_engine.store.tenants.definitions import Definitions
 from highway_engine.store.tenants.deliveries import Deliveries
 from highway_engine.store.tenants.secrets import Secrets
@@ -59,24 +60,25 @@ class Store:
 
         self.notifier = Notifier(url)
         self.watchdog = Watchdog(url, self._engine_db, self.db, self.notifier)
-        self.feed = Feed(Events(self._engine_db))
+        self.feed = Feed(LogReader(self._engine_db))
         self.notifier.on_run = self.feed.refresh
-        self.log = Log(self._engine_db, self.feed, self.notifier)
+        self.log = LogWriter(self._engine_db, self.feed, self.notifier)
         self.claims = Claims(self._engine_db)
         self.outbox = Outbox(self._engine_db)
-        self.remote_log = RemoteLog(self._engine_db, self.log, Events(self._engine_db))
+        self.temporal_log = TemporalLogWriter(self._engine_db, self.log, LogReader(self._engine_db))
 
-        self.events = Events(self.db)
+        self.events = LogReader(self.db)
         self.runs = Runs(self.db)
         self.approvals = Approvals(self.db, self.log)
-        self.control = Control(self.log, self.runs, self.events, self.approvals)
+        self.control = RunControl(self.log, self.runs, self.events, self.approvals)
         self.definitions = Definitions(self.db)
-        self.children = ChildRuns(self.db, self.runs, self.control, self.definitions)
+        self.children = ChildRuns(self.db, self.runs, self.control)
         self.forks = Forks(self.db, self.events, self.notifier)
+        self.admission = RunAdmission(self.runs, self.definitions, self.control, self.forks)
         self.deletion = Deletion(self.db)
         self.payloads = PayloadStore(self.db)
         self.parking = Parking(self.db, self.log)
-        self.schedules = Schedules(self.db)
+        self.schedules = Schedules(self.db, self.definitions, self.admission)
         self.holds = Holds(self.db, self.control, self.schedules)
         self.shared_events = SharedEvents(self.db, self.control)
         self.task_claims = TaskClaims(self.db)
@@ -105,7 +107,7 @@ class Store:
             store.watchdog.keep_probing,
             store.watchdog.watch_for_silence,
             store.log.run,
-            store.remote_log.commits.run,
+            store.temporal_log.commits.run,
             *(() if pooled else (store.notifier.run,)),
             store.feed.answer_rings,
             store.feed.poll,

@@ -15,7 +15,7 @@ from highway_engine.core.pauses import retry_after
 from highway_engine.outbound import fetch
 from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.store import Store
-from highway_engine.store.tenants.deliveries import Attempt
+from highway_engine.store.tenants.deliveries import DeliveryAttempt
 from highway_engine.webhooks.signatures import sign
 
 logger = logging.getLogger(__name__)
@@ -58,12 +58,14 @@ class WebhookSender:
         del self._sending[task]
         self._has_room.set()
 
-    async def _make(self, attempt: Attempt, deadline: float) -> None:
+    async def _make(self, attempt: DeliveryAttempt, deadline: float) -> None:
         if (seconds := round(deadline - time.monotonic(), 1)) <= 0:
             return  # this process was held up, and the delivery may be another's by now
         asked = None
         try:
-            secret = self._store.webhooks.unseal(attempt.tenant_id, attempt.name, attempt.sealed)
+            secret = self._store.webhooks.decrypt(
+                attempt.tenant_id, attempt.name, attempt.ciphertext
+            )
             body = msgspec.json.encode(attempt.message)
             headers = sign(secret.secrets, attempt.id, body) | {"content-type": "application/json"}
             response = await fetch(
@@ -79,7 +81,7 @@ class WebhookSender:
             logger.exception("Delivery %s failed", attempt.id)
             error = f"The server failed with {type(failure).__name__}."
         pause = pause_after(attempt.number, asked) if error else None
-        await retry_unavailable(self._store.deliveries.settle, attempt, error, pause)
+        await retry_unavailable(self._store.deliveries.record_outcome, attempt, error, pause)
 
 
 def pause_after(attempts: int, asked: float | None) -> float | None:

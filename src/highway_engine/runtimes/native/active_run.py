@@ -256,7 +256,7 @@ class ActiveRun:
             self._verdict = Standing(status, release=True)
 
     async def _wrap_up(self, verdict: Standing) -> None:
-        await retry_unavailable(self._host.store.children.wrap_up, self._run)
+        await retry_unavailable(self._host.store.children.after_end, self._run)
         self._verdict = Standing(verdict.status, release=True)
         self.journal.flush()
 

@@ -42,7 +42,7 @@ class Attempts:
         self._host = host
         self._loop = asyncio.get_running_loop()
         self._run = run
-        self._services = host.store.services_for(run, journal.tenure)
+        self._services = host.store.services_for(run, journal.fence)
         self._journal = journal
         self._timers = timers
         self._wake = wake

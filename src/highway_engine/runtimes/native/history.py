@@ -14,7 +14,7 @@ from highway_engine.core.events import EventType, LogEvent
 from highway_engine.core.steps import StepCall
 from highway_engine.core.values import JsonObject
 from highway_engine.runtimes.shared.execution import Execution
-from highway_engine.store.log.reader import Events
+from highway_engine.store.log.reader import LogReader
 from highway_engine.store.scheduling.claims import Claim
 
 _STEP_ENDS = (EventType.STEP_COMPLETED, EventType.STEP_FAILED, EventType.STEP_CANCELLED)
@@ -199,7 +199,7 @@ class History:
             execution.apply(event, None if seq is None else self.messages.pop(seq))
 
 
-async def read_history(reader: Events, claim: Claim) -> History:
+async def read_history(reader: LogReader, claim: Claim) -> History:
     """One range of the log, from the last snapshot to where the run was claimed.
 
     The pieces of streamed replies are most of a chat's log, and replay has no use for them.

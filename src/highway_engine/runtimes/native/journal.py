@@ -16,7 +16,7 @@ from highway_engine.core.runs import Status
 from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.log.reader import Position
 from highway_engine.store.log.sources import Source
-from highway_engine.store.log.writer import Append, Receipt
+from highway_engine.store.log.writer import Append, AppendResult
 from highway_engine.store.scheduling.claims import Claim
 from highway_engine.store.store import Store
 
@@ -68,7 +68,7 @@ class Journal:
     def __init__(self, store: Store, claim: Claim, owner: Owner) -> None:
         self._store = store
         self._run = claim.run
-        self._epoch = claim.epoch
+        self._fencing_token = claim.fencing_token
         self._owner = owner
         self._pending: deque[_Pending] = deque()
         self._written: Standing | None = None
@@ -77,7 +77,7 @@ class Journal:
         self._recovery: asyncio.Task[None] | None = None
         end = Position(claim.run.id, claim.last_seq, claim.last_at or claim.started.at)
         self._follower = store.feed.follow(end, self._read, self.lose)
-        self.tenure = Source(claim.run.id, claim.epoch)
+        self.fence = Source(claim.run.id, claim.fencing_token)
         self.replay_from: int | None = None
         self.made_progress = False
         self.was_rewound = False
@@ -122,10 +122,10 @@ class Journal:
             self._run.tenant_id,
             events,
             status=standing.status,
-            healthy=healthy,
+            resets_crashes=healthy,
             queued=-freed,
-            epoch=self._epoch,
-            seen=self.seen,
+            fencing_token=self._fencing_token,
+            seen_seq=self.seen,
             seen_at=self._follower.at,
             current_step=standing.current_step,
             due_at=standing.due_at,
@@ -151,7 +151,7 @@ class Journal:
         for event in events:
             if self._closed:
                 return
-            if event.epoch == self._epoch:
+            if event.epoch == self._fencing_token:
                 own = self._pending.popleft()
                 own.event.seq = event.seq  # a copy from the database may come before the answer
                 if own.then:
@@ -164,7 +164,7 @@ class Journal:
                     self.discard()
                 self._owner.receive(event)
 
-    def _answered(self, standing: Standing, answer: asyncio.Future[Receipt | None]) -> None:
+    def _answered(self, standing: Standing, answer: asyncio.Future[AppendResult | None]) -> None:
         error = answer.exception()
         receipt = None if error else answer.result()
         if receipt and standing.release:
@@ -175,13 +175,13 @@ class Journal:
         elif not self._closed:
             self._recovery = asyncio.create_task(self._recover(receipt, error))
 
-    async def _recover(self, receipt: Receipt | None, error: BaseException | None) -> None:
+    async def _recover(self, receipt: AppendResult | None, error: BaseException | None) -> None:
         """Read what others wrote, and find out whether the run is still ours."""
         await retry_unavailable(self._store.feed.catch_up, self._run.id)
         if receipt is None:
             self._written = None
             await retry_unavailable(self._store.feed.verify, self._run.id)
-            if not await retry_unavailable(self._store.runs.is_current, self.tenure):
+            if not await retry_unavailable(self._store.runs.is_current, self.fence):
                 self.close()
         if isinstance(error, Unavailable):
             await asyncio.sleep(0.05)

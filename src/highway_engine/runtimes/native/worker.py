@@ -21,7 +21,7 @@ from highway_engine.runtimes.shared.heartbeat import Heartbeat
 from highway_engine.store.database.notifier import WORK
 from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.log.writer import NewRun
-from highway_engine.store.scheduling.claims import Claim, Pick, Turns
+from highway_engine.store.scheduling.claims import Claim, ClaimOrder, TenantLoad
 from highway_engine.store.store import Store
 
 logger = logging.getLogger(__name__)
@@ -56,7 +56,7 @@ class Worker:
         self._full = False
         self._backlog = False
         self._heartbeat = Heartbeat(
-            store.url, RUNTIME, self._assume_identity, partial(store.notifier.ring, WORK)
+            store.url, RUNTIME, self._assume_identity, partial(store.notifier.notify, WORK)
         )
         self.name = self._heartbeat.name
 
@@ -65,7 +65,8 @@ class Worker:
         await retry_unavailable(self.store.claims.recheck_parked)
         self.store.notifier.listen(WORK, self._work.set)
         self.store.log.local_worker = self
-        self.store.failover.on_change = self.doubt  # it may own again what it had let go
+        # After a failover it may again own runs that it had released.
+        self.store.failover.on_change = self.recheck_ownership
         beating = asyncio.create_task(asyncio.to_thread(self._heartbeat.run))
         try:
             async with running(self._claim_work, self._keep_house):
@@ -110,7 +111,7 @@ class Worker:
                 former.journal.lose()  # if it is still at work, a failover has lost its claim
             self._residents[claim.run.id] = ActiveRun(self, claim)
 
-    def doubt(self) -> None:
+    def recheck_ownership(self) -> None:
         self._recount_at = 0
 
     @property
@@ -136,17 +137,17 @@ class Worker:
                     await self._recount(self._id)
                 await (self._fill_reserve if self._full else self._fill_room)(self._id)
             except Unavailable:
-                self.doubt()
+                self.recheck_ownership()
 
     async def _fill_room(self, worker_id: int) -> None:
         room, in_turns = max(self._room, 0), self._backlog
         self._in_reserve.clear()  # they all fit within the limit now
         if in_turns:
             claims = await self._claim(
-                worker_id, room, Pick.IN_TURNS, Turns(self._busy_by_tenant())
+                worker_id, room, ClaimOrder.FAIR, TenantLoad(self._busy_by_tenant())
             )
         else:
-            claims = await self._claim(worker_id, room, Pick.OLDEST)
+            claims = await self._claim(worker_id, room, ClaimOrder.OLDEST)
         self._backlog = len(claims) == room
         if self._backlog or in_turns:
             self._work.set()
@@ -157,8 +158,8 @@ class Worker:
         """Its places are counted apart, since idle runs that wake may pass any limit."""
         self._backlog = True
         if share := self._capacity.share_of_reserve(len(self._in_reserve)):
-            turns = Turns(self._busy_by_tenant(), most=share)
-            claims = await self._claim(worker_id, min(share, CLAIM_BATCH), Pick.IN_TURNS, turns)
+            turns = TenantLoad(self._busy_by_tenant(), limit=share)
+            claims = await self._claim(worker_id, min(share, CLAIM_BATCH), ClaimOrder.FAIR, turns)
             self._in_reserve |= {claim.run.id for claim in claims} & self._residents.keys()
 
     def _busy_by_tenant(self) -> Counter[str]:
@@ -172,7 +173,7 @@ class Worker:
             await self.store.claims.release_others(worker_id, list(self._residents))
 
     async def _claim(
-        self, worker_id: int, limit: int, pick: Pick, turns: Turns | None = None
+        self, worker_id: int, limit: int, pick: ClaimOrder, turns: TenantLoad | None = None
     ) -> list[Claim]:
         claims = await self.store.claims.claim(
             worker_id, RUNTIME, list(registered), clock.now(), limit, pick, turns
@@ -183,7 +184,7 @@ class Worker:
 
     async def _claim_suspect(self, worker_id: int) -> None:
         """Runs under which workers keep dying go one at a time, so only the culprit is blamed."""
-        claims = await self._claim(worker_id, 1, Pick.SUSPECT)
+        claims = await self._claim(worker_id, 1, ClaimOrder.SUSPECT)
         wait = PROBATION_SECONDS if claims else POLL_SECONDS
         self._probation = claims[0].run.id if claims else "", time.monotonic() + wait
 

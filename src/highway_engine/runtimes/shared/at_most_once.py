@@ -44,7 +44,7 @@ async def make_attempt(
     this = LostStep(step.run.id, call.id, started.at, call.name, digest, call.cause, worker)
     attempt_id = _attempt_id(call, step.attempt)
 
-    if not store.failover.is_quiet:  # the commit of `started` has shown which server this is
+    if not store.failover.is_clear:  # the commit of `started` has shown which server this is
         lost = await retry_unavailable(_lost_steps, store, Position.of(step.run.id, started))
         for earlier in lost:
             is_same = (earlier.name, earlier.fingerprint) == (this.name, this.fingerprint)

@@ -46,7 +46,7 @@ def _beat(worker_pid: int, worker_id: int, name: str) -> None:
 
     async def beat() -> None:
         async with fresh_session(os.environ["HWE_DATABASE_URL"]) as session:
-            await WorkerLease(session, name).stand_in(worker_id)
+            await WorkerLease(session, name).heartbeat_by_proxy(worker_id)
 
     with suppress(Unavailable):
         asyncio.run(beat())

@@ -19,9 +19,9 @@ from highway_engine.runtimes.temporal.stepping import Stepper, cancel_step
 from highway_engine.store.database.notifier import WORK
 from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.log.reader import Position
-from highway_engine.store.recovery.failover import history_ahead
+from highway_engine.store.recovery.failover import history_ahead_of_log
 from highway_engine.store.store import Store
-from highway_engine.store.temporal.writer import Write
+from highway_engine.store.temporal.writer import TemporalAppend
 
 BEAT_SECONDS = 1
 
@@ -84,7 +84,7 @@ class Activities:
                 "No run is waiting for this workflow. Start runs through Highway Engine's API.",
                 non_retryable=True,
             )
-        self._store.notifier.ring(WORK)
+        self._store.notifier.notify(WORK)
         run, snapshot_seq = opened
         seqs = [1, snapshot_seq, *carry.unread] if carry.batch else [1]
         return await read_excerpt(self._store, run, seqs, with_definition=True)
@@ -98,7 +98,7 @@ class Activities:
         for batch in batches.batches:
             for step in batch.cancelled:
                 await cancel_step(self._store, run, step)
-            write = Write(
+            write = TemporalAppend(
                 run.id,
                 run.tenant_id,
                 [line.event for line in batch.lines],
@@ -107,7 +107,7 @@ class Activities:
                 queued=-batch.taken,
                 batch=batch.number,
             )
-            await self._store.remote_log.write_batch(write, self._stepper.worker)
+            await self._store.temporal_log.write_batch(write, self._stepper.worker)
             if write.events and write.events[-1].seq:
                 last = wire.Seen(write.events[-1].seq, write.events[-1].at)
         return last
@@ -117,7 +117,7 @@ class Activities:
         if await self._store.events.has_lost(*[Position(run.id, s.seq, s.at) for s in seen]):
             with suppress(NotFound):
                 if not (await self._store.runs.get(run.tenant_id, run.id)).has_ended:
-                    await self._store.parking.park(run.id, error := history_ahead())
+                    await self._store.parking.park(run.id, error := history_ahead_of_log())
                     raise ApplicationError(str(error), category=ApplicationErrorCategory.BENIGN)
 
 

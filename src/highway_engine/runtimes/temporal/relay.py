@@ -20,7 +20,7 @@ from highway_engine.core.runs import FINAL_STATUSES, RunInfo
 from highway_engine.runtimes.temporal import wire
 from highway_engine.store.database.notifier import WORK
 from highway_engine.store.store import Store
-from highway_engine.store.temporal.outbox import Lease
+from highway_engine.store.temporal.outbox import OutboxLease
 
 logger = logging.getLogger(__name__)
 
@@ -66,7 +66,7 @@ class Relay:
                     async with asyncio.timeout(POLL_SECONDS):
                         await self._work.wait()
 
-    async def _serve(self, lease: Lease) -> None:
+    async def _serve(self, lease: OutboxLease) -> None:
         """If this fails, the lease runs out and some relay tries again."""
         try:
             if lease.status in FINAL_STATUSES:
@@ -81,7 +81,7 @@ class Relay:
             self._relaying.discard(lease.run.id)
             self._work.set()
 
-    async def _deliver(self, lease: Lease) -> None:
+    async def _deliver(self, lease: OutboxLease) -> None:
         run, position = lease.run, lease.relayed_seq
         if position == 0:
             if not await self._start(run):
@@ -97,7 +97,7 @@ class Relay:
             if mail and not await self._signal(lease, mail):
                 return await self._report_lost(lease, mail)
             position = page[-1].seq if page else lease.last_seq
-        return await self._store.outbox.settle(lease, position, None)
+        return await self._store.outbox.release(lease, position, None)
 
     async def _start(self, run: RunInfo) -> bool:
         """False if the id is another installation's, as the same idempotency key may make it."""
@@ -130,14 +130,14 @@ class Relay:
                 return await self._store.outbox.is_unopened(existing.id)
         return False
 
-    async def _signal(self, lease: Lease, mail: list[LogEvent]) -> bool:
+    async def _signal(self, lease: OutboxLease, mail: list[LogEvent]) -> bool:
         handle = self._client.get_workflow_handle(lease.run.id)
         with _unless_closed():
             await handle.signal(wire.DELIVER, wire.Excerpt.of(lease.run, mail))
             return True
         return False
 
-    async def _report_lost(self, lease: Lease, mail: list[LogEvent]) -> None:
+    async def _report_lost(self, lease: OutboxLease, mail: list[LogEvent]) -> None:
         """The run is parked and not failed, since a wrong address or namespace looks the same."""
         run = lease.run
         for event in mail:
@@ -151,28 +151,28 @@ class Relay:
             "Otherwise check HWE_TEMPORAL_ADDRESS and HWE_TEMPORAL_NAMESPACE.",
         )
 
-    async def _park(self, lease: Lease, trouble: str) -> None:
+    async def _park(self, lease: OutboxLease, trouble: str) -> None:
         error = WorkflowLost(f"Namespace '{self._client.namespace}' on Temporal {trouble}")
         await self._store.parking.park(lease.run.id, error)
-        await self._store.outbox.settle(lease, lease.relayed_seq, LOST_RECHECK)
+        await self._store.outbox.release(lease, lease.relayed_seq, LOST_RECHECK)
 
     async def _tell_family(self, run: RunInfo) -> None:
         """The children of a run whose row is locked wait for it, and give up their places."""
         timer = asyncio.get_running_loop().call_later(STALLED_SECONDS, self._stalled.add, run.id)
         try:
-            await self._store.children.wrap_up(run)
+            await self._store.children.after_end(run)
         finally:
             timer.cancel()
             self._stalled.discard(run.id)
 
-    async def _wrap_up(self, lease: Lease) -> None:
+    async def _wrap_up(self, lease: OutboxLease) -> None:
         await self._tell_family(lease.run)
         if lease.ended_from_outside and lease.relayed_seq:
             await self._store.payloads.drop(lease.run.id)
             with _unless_closed():
                 handle = self._client.get_workflow_handle(lease.run.id)
                 await handle.terminate(reason="The run was cancelled with no clean-up.")
-        await self._store.outbox.settle(lease, lease.relayed_seq, None)
+        await self._store.outbox.release(lease, lease.relayed_seq, None)
 
 
 @contextmanager

@@ -130,7 +130,7 @@ class _Stepping:
 
     async def _outlast(self, started: LogEvent) -> None:
         attempt = self._run.id, self._step.next_key, started.payload.get("worker_id")
-        while await retry_unavailable(self._store.remote_log.is_under_way, *attempt):
+        while await retry_unavailable(self._store.temporal_log.is_under_way, *attempt):
             await asyncio.sleep(POLL_SECONDS)
 
     async def _must_stop(self) -> bool:
@@ -199,7 +199,7 @@ class _Stepping:
         end = self._step.next_key
         key = f"{end}.{next(self._emitted)}"
         if not await retry_unavailable(
-            self._store.remote_log.put_before, self._run, end, key, event
+            self._store.temporal_log.put_before, self._run, end, key, event
         ):
             raise attempt_over()
 
@@ -231,7 +231,7 @@ async def _last_event(store: Store, run: RunInfo, step: Step) -> LogEvent | None
 async def _put(
     store: Store, run: RunInfo, step: Step, event: LogEvent, after: LogEvent | None = None
 ) -> LogEvent | None:
-    return await retry_unavailable(store.remote_log.put, run, step.next_key, event, after)
+    return await retry_unavailable(store.temporal_log.put, run, step.next_key, event, after)
 
 
 def _overtaken() -> ApplicationError:

@@ -50,7 +50,7 @@ class Notifier:
     def listen(self, topic: str, listener: Callable[[], None]) -> None:
         self._listeners[topic] = listener
 
-    def ring(self, topic: str, *, urgent: bool = True) -> None:
+    def notify(self, topic: str, *, urgent: bool = True) -> None:
         if listener := self._listeners.get(topic):
             listener()
         if time.monotonic() > self._company_until:
@@ -61,9 +61,9 @@ class Notifier:
             asyncio.get_running_loop().call_later(_UNHURRIED_SECONDS, self._due.set)
         self._unsent.add(topic)
 
-    async def ring_now(self, db: Database, topic: str) -> None:
+    async def notify_now(self, db: Database, topic: str) -> None:
         """Ring before returning, for a caller that may be about to exit."""
-        self.ring(topic, urgent=False)
+        self.notify(topic, urgent=False)
         await db.fetch(_NOTIFY, _CHANNEL, f"{self._sender} {topic}")
 
     async def run(self) -> None:

@@ -9,7 +9,7 @@ from datetime import datetime
 
 from highway_engine.core.errors import Unavailable
 from highway_engine.core.events import LogEvent
-from highway_engine.store.log.reader import PAGE_BYTES, PAGE_ENTRIES, Events, Position
+from highway_engine.store.log.reader import PAGE_BYTES, PAGE_ENTRIES, LogReader, Position
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ class Feed:
     """This process's own commits arrive by function call. Others' are read, for all runs in one
     query, when the notifier rings, when a gap shows, and by a slow poll behind both."""
 
-    def __init__(self, events: Events) -> None:
+    def __init__(self, events: LogReader) -> None:
         self._events = events
         self._followers: dict[str, set[Follower]] = {}
         self._behind: set[str] = set()

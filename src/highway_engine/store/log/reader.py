@@ -106,7 +106,7 @@ def event_of(row: Row) -> LogEvent:
     return LogEvent(row[0], row[1], row[2], row[3], row[4], row[5])
 
 
-class Events:
+class LogReader:
     """Callers have checked that the run is their tenant's."""
 
     def __init__(self, db: Database) -> None:

@@ -7,7 +7,7 @@ class Source(msgspec.Struct, frozen=True):
     """A worker's tenure of a run or, on Temporal, where runs have no owner, one attempt."""
 
     run_id: str
-    epoch: int = 0
+    fencing_token: int = 0
     end_key: str | None = None
     """The attempt is over once the run's log has this key."""
 

@@ -69,7 +69,7 @@ APPENDS = """(
 
 INSERT_ENTRIES = """
 insert into events (run_id, epoch, key, seq, type, name, at, payload)
-select id, epoch, key, generate_series(last_seq - count + 1, last_seq),
+select id, fencing_token, key, generate_series(last_seq - count + 1, last_seq),
     unnest(($3::text[])[first:last]), unnest(($4::text[])[first:last]),
     unnest(($5::timestamptz[])[first:last]), unnest(($6::json[])[first:last])
 from accepted
@@ -77,18 +77,18 @@ from accepted
 
 # After a failover a log may lack what its writer has read, or have other events in its place.
 STILL_SEEN = """(a.seen_at is null or a.seen_at = r.updated_at
-    or a.seen_at = (select at from events where run_id = r.id and seq = a.seen))"""
+    or a.seen_at = (select at from events where run_id = r.id and seq = a.seen_seq))"""
 
 _ASKED = APPENDS.format("""
-    tenant_id text, only_if text, healthy bool, source json,
-    epoch int, seen bigint, seen_at timestamptz, due_at timestamptz, release bool,
+    tenant_id text, only_if text, resets_crashes bool, source json,
+    fencing_token int, seen_seq bigint, seen_at timestamptz, due_at timestamptz, release bool,
     replay_from bigint
 """)
 
 # The source is read as of the statement's start. So the log must be unchanged since then too, or
 # a write that waited for its lock could land behind one of the source's successor.
 _SOURCE_HOLDS = (
-    is_current("(source->>'run_id')::uuid", "(source->>'epoch')::int", "source->>'end_key'")
+    is_current("(source->>'run_id')::uuid", "(source->>'fencing_token')::int", "source->>'end_key'")
     + " and r.last_seq = (select last_seq from runs where id = a.run_id)"
 )
 
@@ -106,28 +106,31 @@ with accepted as (
         barrier_seq = case
             when a.status is null then r.barrier_seq else r.last_seq + a.count end,
         status = coalesce(a.status, r.status),
-        current_step = case when a.epoch is null then r.current_step else a.current_step end,
+        current_step = case
+            when a.fencing_token is null then r.current_step else a.current_step end,
         updated_at = case when a.count = 0 then r.updated_at else a.at end,
         previous_at = r.updated_at,
         ended_at = coalesce(r.ended_at, case
             when a.status in ('completed', 'failed', 'cancelled') then a.at end),
         due_at = case
-            when a.epoch is null or r.last_seq > a.seen then least(r.due_at, a.at, now())
+            when a.fencing_token is null or r.last_seq > a.seen_seq
+                then least(r.due_at, a.at, now())
             else a.due_at end,
         owner = case when a.release then null else r.owner end,
-        crashes = case when a.healthy then 0 else r.crashes end,
+        crashes = case when a.resets_crashes then 0 else r.crashes end,
         replay_from = coalesce(a.replay_from, r.replay_from),
         queued = r.queued + coalesce(a.queued, 0)
     from {_ASKED} a
     where r.id = a.run_id and r.tenant_id {IS} a.tenant_id and {LOCK_TIMEOUT}
         and (r.ended_at is null or a.count = 0)
-        and (a.epoch is null or (r.epoch = a.epoch and r.barrier_seq <= a.seen))
+        and (a.fencing_token is null or (r.epoch = a.fencing_token and r.barrier_seq <= a.seen_seq))
         and {STILL_SEEN}
         and (a.only_if is null or r.status = any(string_to_array(a.only_if, ' ')))
         and (a.key is null or not exists (select from events where run_id = r.id and key = a.key))
         and (a.queued is null or a.queued < 0 or r.queued < {MAX_QUEUED_MESSAGES})
         and (a.source is null or {_SOURCE_HOLDS})
-    returning r.id, r.last_seq, r.previous_at, r.claim_at, a.epoch, a.key, a.first, a.last, a.count
+    returning r.id, r.last_seq, r.previous_at, r.claim_at,
+        a.fencing_token, a.key, a.first, a.last, a.count
 ), written as ({INSERT_ENTRIES})
 select id::text, last_seq, coalesce(claim_at <= now(), false), previous_at,
     pg_postmaster_start_time()
@@ -172,7 +175,7 @@ class LocalWorker(Protocol):
 
     def take(self, worker_id: int, claim: Claim) -> None: ...
 
-    def doubt(self) -> None:
+    def recheck_ownership(self) -> None:
         """An answer was lost, so it may own runs that it was not told of."""
 
 
@@ -187,7 +190,7 @@ class Append(msgspec.Struct, gc=False, omit_defaults=True):
     only_if: str | None = None
     """Refuse unless the run has one of these statuses, which spaces separate."""
     status: Status | None = None
-    healthy: bool = False
+    resets_crashes: bool = False
     """Forget the crashes so far."""
     queued: int = 0
     """Places taken in the inbox, less those freed."""
@@ -195,8 +198,8 @@ class Append(msgspec.Struct, gc=False, omit_defaults=True):
     """Refuse if this is over, or if another write to the log comes between."""
 
     # Only the run's owner sets the rest.
-    epoch: int | None = None
-    seen: int | None = None
+    fencing_token: int | None = None
+    seen_seq: int | None = None
     seen_at: datetime | None = None
     current_step: str | None = None
     due_at: datetime | None = None
@@ -232,14 +235,14 @@ def _parameters(batch: Sequence[Append]) -> tuple[object, ...]:
     )
 
 
-class Receipt(msgspec.Struct, gc=False):
+class AppendResult(msgspec.Struct, gc=False):
     last_seq: int
     needs_worker: bool
     previous_at: datetime | None
     """The time of the event before those that were written."""
 
 
-class Log:
+class LogWriter:
     def __init__(self, writer: Database, feed: Feed, notifier: Notifier) -> None:
         self._writer = writer
         self._feed = feed
@@ -251,7 +254,7 @@ class Log:
         self.creating = asyncio.Lock()
         """Held while the local worker may own runs that it has not been told of."""
         self._creations = GroupCommit(self._create_all, partial(locked_runs, writer))
-        self._appends: GroupCommit[Append, Receipt | None] = GroupCommit(
+        self._appends: GroupCommit[Append, AppendResult | None] = GroupCommit(
             partial(self.commit, _APPEND), partial(locked_runs, writer)
         )
 
@@ -262,7 +265,7 @@ class Log:
         """Resolves to False if the run exists already, or its parent has ended."""
         return self._creations.submit(new)
 
-    def append(self, append: Append) -> asyncio.Future[Receipt | None]:
+    def append(self, append: Append) -> asyncio.Future[AppendResult | None]:
         """Resolves once committed, or to None if refused."""
         return self._appends.submit(append)
 
@@ -270,14 +273,16 @@ class Log:
         """Wait for the appends that a lock is holding up, so that a `write` overtakes none."""
         await self._appends.behind_held_writes(run_id)
 
-    async def write(self, db: Database | Connection, batch: list[Append]) -> list[Receipt | None]:
+    async def write(
+        self, db: Database | Connection, batch: list[Append]
+    ) -> list[AppendResult | None]:
         """Append within the caller's transaction, which belongs in `when_unlocked`.
 
         The caller announces it after the commit.
         """
         return await self._execute(db, _APPEND, batch)
 
-    async def commit(self, statement: str, batch: Sequence[Append]) -> list[Receipt | None]:
+    async def commit(self, statement: str, batch: Sequence[Append]) -> list[AppendResult | None]:
         """For a statement that is made of APPENDS and INSERT_ENTRIES, and answers like _APPEND."""
         receipts = await self._execute(self._writer, statement, batch)
         for append, receipt in zip(batch, receipts, strict=True):
@@ -287,7 +292,7 @@ class Log:
 
     async def _execute(
         self, db: Database | Connection, statement: str, batch: Sequence[Append]
-    ) -> list[Receipt | None]:
+    ) -> list[AppendResult | None]:
         try:
             accepted = await db.fetch(statement, *_parameters(batch))
         except Unavailable:
@@ -295,19 +300,19 @@ class Log:
             raise
         if accepted:
             self.on_answer(accepted[0][4])
-        receipts = {row[0]: Receipt(row[1], row[2], row[3]) for row in accepted}
+        receipts = {row[0]: AppendResult(row[1], row[2], row[3]) for row in accepted}
         return [receipts.get(append.run_id) for append in batch]
 
-    def announce(self, append: Append, receipt: Receipt) -> None:
+    def announce(self, append: Append, receipt: AppendResult) -> None:
         if receipt.needs_worker:
-            self._notifier.ring(WORK)
+            self._notifier.notify(WORK)
         if append.events:
             urgent = False
             for seq, event in enumerate(append.events, receipt.last_seq - len(append.events) + 1):
-                event.seq, event.epoch = seq, append.epoch
+                event.seq, event.epoch = seq, append.fencing_token
                 urgent = urgent or event.type not in _UNHURRIED
             self._feed.publish(append.run_id, append.events, receipt.previous_at)
-            self._notifier.ring(append.run_id, urgent=urgent)
+            self._notifier.notify(append.run_id, urgent=urgent)
             for observe in self.observers:
                 observe(append)
 
@@ -321,12 +326,12 @@ class Log:
                 created = await self._writer.fetch(_CREATE, *zip(*rows, strict=True), workers)
             except Unavailable:
                 if self.local_worker:
-                    self.local_worker.doubt()
+                    self.local_worker.recheck_ownership()
                 raise
             owners = {row[0]: row[1] for row in created}
             for new in batch:
                 if self.local_worker and (owner := owners.get(new.run_id)):
                     self.local_worker.take(owner, Claim(new.run, replace(new.started, seq=1)))
         if None in owners.values():
-            self._notifier.ring(WORK)
+            self._notifier.notify(WORK)
         return [new.run_id in owners for new in batch]

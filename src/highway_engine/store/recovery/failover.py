@@ -58,7 +58,7 @@ class _State(NamedTuple):
     """How many unrepeatable steps this process had begun at its last report."""
 
 
-def history_ahead() -> LogRewound:
+def history_ahead_of_log() -> LogRewound:
     return LogRewound(
         "The database has lost the last events of this run, as a failover may, and Temporal's "
         "history cannot go back with it. Temporal's UI shows what the run had done. Cancel the "
@@ -85,7 +85,7 @@ class Failover:
         self.on_change: Callable[[], None] = lambda: None
         self.rewrites: list[Callable[[], Awaitable[None]]] = []
         """What the process wrote at its start, and writes again in case it was lost."""
-        self.is_quiet = False
+        self.is_clear = False
         """No step is known to be lost, and nothing since the last look suggests a failover."""
 
     async def run(self) -> None:
@@ -108,7 +108,7 @@ class Failover:
     def notice(self, server: datetime | None = None) -> None:
         """Be told which server has answered, or that something is amiss."""
         if self._known is None or server != self._known.server:
-            self.is_quiet = False
+            self.is_clear = False
             self._doubt.set()
 
     async def catch_up(self) -> None:
@@ -133,7 +133,7 @@ class Failover:
             self._doubt.clear()
             state = await self._read()
             if self._known and state.server != self._known.server:
-                self.is_quiet = False
+                self.is_clear = False
                 await self._take_stock(self._known, state)
                 await self._report(state.server)
                 self._known = state._replace(workers=self._known.workers)
@@ -144,7 +144,7 @@ class Failover:
                 await self._report(state.server)
             await self._lost_steps.write()
             self._known, self._looked_at = state, began_at
-            self.is_quiet = not (state.unheard or state.has_lost_steps or self._doubt.is_set())
+            self.is_clear = not (state.unheard or state.has_lost_steps or self._doubt.is_set())
             return state
 
     def _has_news(self, state: _State) -> bool:
@@ -184,4 +184,4 @@ class Failover:
         if runtime := await self._rewinds.record(run_id, lost):
             logger.warning("The database has lost the last events of run %s.", run_id)
         if runtime == "temporal":  # its workflow hears of this, and goes on if it can
-            await self._parking.park(run_id, history_ahead())
+            await self._parking.park(run_id, history_ahead_of_log())

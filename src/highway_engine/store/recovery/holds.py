@@ -14,7 +14,7 @@ from highway_engine.core.errors import Conflict, EngineError, NotFound, Unavaila
 from highway_engine.core.values import encode
 from highway_engine.store.database.origin import ADOPT, FIRST_USE, IS_LOADED, IS_RESTORED
 from highway_engine.store.database.pool import Connection, Database
-from highway_engine.store.runs.control import Control
+from highway_engine.store.runs.control import RunControl
 from highway_engine.store.runs.queries import HOLD
 from highway_engine.store.scheduling.schedules import Schedules
 
@@ -87,7 +87,7 @@ class Held(NamedTuple):
 
 
 class Holds:
-    def __init__(self, db: Database, control: Control, schedules: Schedules) -> None:
+    def __init__(self, db: Database, control: RunControl, schedules: Schedules) -> None:
         self._db = db
         self._control = control
         self._schedules = schedules

@@ -2,7 +2,7 @@
 
 from highway_engine.store.database.locks import LOCK_TIMEOUT, when_unlocked
 from highway_engine.store.database.pool import Database
-from highway_engine.store.log.reader import Events, Position
+from highway_engine.store.log.reader import LogReader, Position
 
 # What has been written since the failover is later than all that was lost.
 _RECORD = f"""
@@ -17,7 +17,7 @@ returning (select runtime from runs where id = $1)
 
 
 class Rewinds:
-    def __init__(self, db: Database, events: Events) -> None:
+    def __init__(self, db: Database, events: LogReader) -> None:
         self._db = db
         self._events = events
 

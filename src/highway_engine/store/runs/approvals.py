@@ -16,7 +16,7 @@ from highway_engine.core.values import JsonObject, decode
 from highway_engine.schemas.approvals import Approval
 from highway_engine.store.database.locks import LOCK_TIMEOUT, when_unlocked
 from highway_engine.store.database.pool import Connection, Database, Row
-from highway_engine.store.log.writer import Append, Log, Receipt
+from highway_engine.store.log.writer import Append, AppendResult, LogWriter
 from highway_engine.store.runs.withdrawals import CANCELLED_RUN, LINEAGE, WITHDRAWN_AS
 
 # A request is over once it is withdrawn or its time is up, whether or not a worker has said so.
@@ -103,7 +103,7 @@ def _approval_of(row: Row) -> Approval:
 
 
 class Approvals:
-    def __init__(self, db: Database, log: Log) -> None:
+    def __init__(self, db: Database, log: LogWriter) -> None:
         self._db = db
         self._log = log
 
@@ -242,7 +242,7 @@ class Approvals:
         root_id: str,
         event: LogEvent,
         key: str,
-    ) -> dict[str, tuple[Append, Receipt]]:
+    ) -> dict[str, tuple[Append, AppendResult]]:
         """Put an event in the run's log, and a copy that is no message in its root run's."""
         events = {root_id: replace(event, name=None), run_id: event}
         written = {}

@@ -5,21 +5,10 @@ from contextlib import suppress
 from highway_engine.core.errors import Conflict, LimitExceeded, NotFound, describe
 from highway_engine.core.events import EventType, LogEvent, inbox_name
 from highway_engine.core.grants import SUB_AGENT
-from highway_engine.core.limits import MAX_CHILD_DEPTH
 from highway_engine.core.runs import RunInfo, Status
-from highway_engine.core.values import JsonObject
 from highway_engine.store.database.pool import Database
-from highway_engine.store.runs.control import Control
+from highway_engine.store.runs.control import RunControl
 from highway_engine.store.runs.queries import Run, Runs
-from highway_engine.store.tenants.definitions import Definitions, Target
-
-_LINEAGE = """
-with recursive lineage as (
-    select parent_id, runtime from runs where id = $1
-    union all select r.parent_id, r.runtime from runs r join lineage l on r.id = l.parent_id
-)
-select count(*), min(runtime) from lineage
-"""
 
 # Climbs past sub-agents, to the run that declared them.
 _DECLARED_IN_PYTHON = """
@@ -37,25 +26,10 @@ _UNFINISHED = "select id::text from runs where parent_id = $1 and ended_at is nu
 
 
 class ChildRuns:
-    def __init__(
-        self, db: Database, runs: Runs, control: Control, definitions: Definitions
-    ) -> None:
+    def __init__(self, db: Database, runs: Runs, control: RunControl) -> None:
         self._db = db
         self._runs = runs
         self._control = control
-        self._definitions = definitions
-
-    async def start_child(
-        self, parent: RunInfo, run_id: str, name: str, inputs: JsonObject, is_python: bool
-    ) -> None:
-        ((depth, runtime),) = await self._db.fetch(_LINEAGE, parent.id)
-        if depth > MAX_CHILD_DEPTH:
-            raise LimitExceeded(f"Child workflows nest at most {MAX_CHILD_DEPTH} deep.")
-        tenant_id = parent.tenant_id
-        target = Target(name) if is_python else await self._definitions.resolve(tenant_id, name)
-        root_id = parent.root_id or parent.id
-        child = RunInfo(run_id, tenant_id, target.name, target.definition_id, parent.id, root_id)
-        await self._control.start(child, inputs, runtime)
 
     async def cancel_child(self, parent: RunInfo, run_id: str) -> None:
         with suppress(Conflict):
@@ -69,7 +43,7 @@ class ChildRuns:
             await self._db.fetchval(_DECLARED_IN_PYTHON, run.id, SUB_AGENT)
         )
 
-    async def wrap_up(self, run: RunInfo) -> None:
+    async def after_end(self, run: RunInfo) -> None:
         """After a run's end: tell its parent, and cancel the children that it leaves behind."""
         with suppress(Conflict, NotFound):
             if run.parent_id:

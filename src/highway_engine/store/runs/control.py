@@ -12,9 +12,9 @@ from highway_engine.core.limits import MAX_QUEUED_MESSAGES, QUEUED_MESSAGE_BYTES
 from highway_engine.core.runs import RunInfo, Status
 from highway_engine.core.steps import attempt_over
 from highway_engine.core.values import JsonObject
-from highway_engine.store.log.reader import Events
+from highway_engine.store.log.reader import LogReader
 from highway_engine.store.log.sources import Source
-from highway_engine.store.log.writer import Append, Log, NewRun
+from highway_engine.store.log.writer import Append, LogWriter, NewRun
 from highway_engine.store.runs.approvals import Approvals
 from highway_engine.store.runs.queries import CANCEL_KEY, Run, Runs
 
@@ -23,8 +23,8 @@ def already_ended(run_id: str, status: str) -> Conflict:
     return Conflict(f"Run {run_id} has ended as {status}. Start a new run.")
 
 
-class Control:
-    def __init__(self, log: Log, runs: Runs, events: Events, approvals: Approvals) -> None:
+class RunControl:
+    def __init__(self, log: LogWriter, runs: Runs, events: LogReader, approvals: Approvals) -> None:
         self._log = log
         self._runs = runs
         self._events = events
@@ -32,19 +32,22 @@ class Control:
 
     async def start(self, info: RunInfo, inputs: JsonObject, runtime: str) -> Run:
         """Create the run. If its id is taken by the same request, return that run."""
+        try:
+            created = await self.create(info, inputs, runtime)
+        except asyncpg.ForeignKeyViolationError:
+            raise Unavailable("The definition was being deleted. Submit it again.") from None
+        return created or await self._runs.describe(info.tenant_id, info.id)
+
+    async def create(self, info: RunInfo, inputs: JsonObject, runtime: str) -> Run | None:
         payload = {
             "workflow_name": info.workflow_name,
             "inputs": inputs,
             "seed": secrets.token_hex(8),
         }
         started = LogEvent.of(EventType.WORKFLOW_STARTED, payload)
-        try:
-            created = await self._log.create(NewRun(info, runtime, started))
-        except asyncpg.ForeignKeyViolationError:
-            raise Unavailable("The definition was being deleted. Submit it again.") from None
-        if created:
+        if await self._log.create(NewRun(info, runtime, started)):
             return Run(info, runtime, Status.PENDING, None, started.at, started.at, None, 1, inputs)
-        return await self._runs.describe(info.tenant_id, info.id)
+        return None
 
     async def send(self, tenant_id: str, run_id: str, event: LogEvent, key: str | None) -> LogEvent:
         """Queue a signal or an update. A repeat of the key gives the first one's event."""
@@ -88,7 +91,15 @@ class Control:
     async def resume(self, tenant_id: str, run_id: str, by: str) -> None:
         event = LogEvent.of(EventType.WORKFLOW_RESUMED, {"by": by})
         await self._order(
-            Append(run_id, tenant_id, [event], None, "paused parked", Status.RUNNING, healthy=True)
+            Append(
+                run_id,
+                tenant_id,
+                [event],
+                None,
+                "paused parked",
+                Status.RUNNING,
+                resets_crashes=True,
+            )
         )
 
     async def cancel(

@@ -1,16 +1,17 @@
 """New runs that begin with a copy of the start of another's log."""
 
+from dataclasses import dataclass
 from datetime import datetime
 
 from highway_engine.core import clock
 from highway_engine.core.approvals import Decision
 from highway_engine.core.errors import Conflict
-from highway_engine.core.events import EventType, LogEvent, inbox_name
+from highway_engine.core.events import EventType, LogEvent, WorkflowForked, inbox_name
 from highway_engine.core.limits import QUEUED_MESSAGE_BYTES
 from highway_engine.core.runs import RunInfo
 from highway_engine.store.database.notifier import WORK, Notifier
 from highway_engine.store.database.pool import Database
-from highway_engine.store.log.reader import Events
+from highway_engine.store.log.reader import LogReader
 from highway_engine.store.runs import cuts
 from highway_engine.store.runs.outline import Outline, Request, Step
 from highway_engine.store.runs.queries import key_reused
@@ -49,23 +50,46 @@ union all select run.id, l.new_seq, l.at, null, l.type, l.name, l.key, l.payload
 _END = 2**63 - 1
 
 
+@dataclass
+class LogCopy:
+    log: Outline
+    cut: cuts.Cut
+    is_retry: bool
+
+    @property
+    def origin(self) -> tuple[str, str]:
+        return self.log.run_id, self.cut.step.id
+
+
 class Forks:
-    def __init__(self, db: Database, events: Events, notifier: Notifier) -> None:
+    def __init__(self, db: Database, events: LogReader, notifier: Notifier) -> None:
         self._db = db
         self._events = events
         self._notifier = notifier
 
     async def fork(self, original: RunInfo, new_id: str, step: str, *, force: bool) -> None:
-        """Keep all that came before a step, given by its id or, if it is the first, its name."""
-        log = await Outline.read(self._events, original.id)
-        await self._copy(log, new_id, cuts.for_fork(log, step, force=force), is_retry=False)
+        await self._create_once(new_id, await self.for_fork(original.id, step, force=force))
 
     async def retry(self, original: RunInfo, new_id: str, *, can_copy: bool) -> bool:
-        """Go on from the failure. False if the run is to start afresh, which repeats nothing."""
-        log = await Outline.read(self._events, original.id)
+        if copy := await self.for_retry(original.id, can_copy=can_copy):
+            await self._create_once(new_id, copy)
+        return copy is not None
+
+    async def _create_once(self, new_id: str, copy: LogCopy) -> None:
+        await self._copy(copy.log, new_id, copy.cut, is_retry=copy.is_retry)
+        if await self.origin(new_id) != copy.origin:
+            raise key_reused(new_id)
+
+    async def for_fork(self, run_id: str, step: str, *, force: bool) -> LogCopy:
+        """Keep all that came before a step, given by its id or, if it is the first, its name."""
+        log = await Outline.read(self._events, run_id)
+        return LogCopy(log, cuts.for_fork(log, step, force=force), is_retry=False)
+
+    async def for_retry(self, run_id: str, *, can_copy: bool) -> LogCopy | None:
+        """Go on from the failure. None if the run is to start afresh, which repeats nothing."""
+        log = await Outline.read(self._events, run_id)
         if can_copy and (cut := cuts.for_retry(log)):
-            await self._copy(log, new_id, cut, is_retry=True)
-            return True
+            return LogCopy(log, cut, is_retry=True)
         if acted := log.kept + [step.name for step in log.steps.values() if step.may_have_acted]:
             fork = "fork from a later step, or " if can_copy else ""
             raise Conflict(
@@ -73,7 +97,15 @@ class Forks:
                 f"'{acted[0]}' a second time. You can {fork}retry with from_start.",
                 details={"needs": "from_start"},
             )
-        return False
+        return None
+
+    async def create(self, run: RunInfo, copy: LogCopy) -> None:
+        await self._copy(copy.log, run.id, copy.cut, is_retry=copy.is_retry)
+
+    async def origin(self, run_id: str) -> tuple[str, str] | None:
+        markers = [e async for e in self._events.scan(run_id, types=[WorkflowForked.type])]
+        forked = markers[-1].read(WorkflowForked) if markers else None
+        return (forked.run_id, forked.step_id) if forked else None
 
     async def _copy(self, log: Outline, new_id: str, cut: cuts.Cut, *, is_retry: bool) -> None:
         origin = {"run_id": log.run_id, "step_id": cut.step.id}
@@ -91,10 +123,7 @@ class Forks:
         last = cut.seq + len(added) - 1
         columns, until = zip(*rows, strict=True), _END if is_retry else cut.step.began
         await self._db.fetch(_COPY, log.run_id, new_id, cut.seq, last, is_retry, *columns, until)
-        markers = [e async for e in self._events.scan(new_id, types=[EventType.WORKFLOW_FORKED])]
-        if not (markers and origin.items() <= markers[-1].payload.items()):
-            raise key_reused(new_id)
-        self._notifier.ring(WORK)
+        self._notifier.notify(WORK)
 
     async def _kept_results(self, log: Outline, steps: list[Step]) -> list[LogEvent]:
         made_for = {int(step.ended): {"fingerprint": step.fingerprint} for step in steps}

@@ -10,7 +10,7 @@ from highway_engine.core.errors import Interrupted, StepTimeout
 from highway_engine.core.events import EventType, LogEvent
 from highway_engine.core.fingerprints import fingerprint
 from highway_engine.core.values import Json, JsonObject
-from highway_engine.store.log.reader import Events
+from highway_engine.store.log.reader import LogReader
 
 NEVER = inf
 
@@ -103,7 +103,7 @@ class Outline:
         self._decisions: dict[int, Request] = {}
 
     @classmethod
-    async def read(cls, events: Events, run_id: str) -> Self:
+    async def read(cls, events: LogReader, run_id: str) -> Self:
         outline = cls(run_id)
         async for event in events.scan(run_id, types=_TYPES):
             outline._note(event, event.payload)

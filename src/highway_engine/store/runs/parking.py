@@ -4,7 +4,7 @@ from highway_engine.core.errors import EngineError, describe
 from highway_engine.core.events import EventType, LogEvent
 from highway_engine.core.runs import Status
 from highway_engine.store.database.pool import Database
-from highway_engine.store.log.writer import Append, Log
+from highway_engine.store.log.writer import Append, LogWriter
 
 _ACTIVE = "pending running sleeping"
 
@@ -34,7 +34,7 @@ def how_to_serve(runtime: str) -> str:
 
 
 class Parking:
-    def __init__(self, db: Database, log: Log) -> None:
+    def __init__(self, db: Database, log: LogWriter) -> None:
         self._db = db
         self._log = log
 

@@ -81,6 +81,14 @@ _LIST_NAMED = _LIST.replace("$7::text is null or ", "")
 
 _IS_CURRENT = f"select {is_current('$1', '$2', '$3')}"
 
+_LINEAGE = """
+with recursive lineage as (
+    select parent_id, runtime from runs where id = $1
+    union all select r.parent_id, r.runtime from runs r join lineage l on r.id = l.parent_id
+)
+select count(*) as depth, min(runtime) as runtime from lineage
+"""
+
 _ACTIVE = (Status.PENDING, Status.RUNNING, Status.SLEEPING)
 
 
@@ -163,6 +171,10 @@ class Runs:
         """Those that were deleted, or never started."""
         rows = await self._db.fetch("select id::text from runs where id = any($1)", run_ids)
         return set(run_ids) - {row[0] for row in rows}
+
+    async def depth_and_runtime(self, run_id: str) -> tuple[int, str]:
+        (row,) = await self._db.fetch(_LINEAGE, run_id)
+        return row["depth"], row["runtime"]
 
     async def is_current(self, source: Source) -> bool:
         return bool(await self._db.fetchval(_IS_CURRENT, *msgspec.structs.astuple(source)))

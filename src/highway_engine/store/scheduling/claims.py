@@ -40,14 +40,14 @@ returning {RUN_INFO}, r.epoch, r.status, r.last_seq, r.replay_from, r.crashes,
 """
 
 
-class Pick(Enum):
+class ClaimOrder(Enum):
     """Which of the runs that are due to claim."""
 
     OLDEST = _CLAIM.format(which=f"{_DUE} and not {_SUSPECT} order by claim_at")
 
     # A place goes to the tenant that would then have the fewest runs at work on this worker, so
     # that nobody waits behind another's backlog.
-    IN_TURNS = _CLAIM.format(
+    FAIR = _CLAIM.format(
         which=f"""owner is null and id = any(array(
             select queue.id
             from tenants t left join unnest($6::text[], $7::int[]) as busy (id, runs) using (id),
@@ -73,10 +73,10 @@ update runs set due_at = now() where id in (
 """
 
 
-class Turns(msgspec.Struct):
+class TenantLoad(msgspec.Struct):
     busy: dict[str, int]
     """The runs that each tenant has at work on the worker."""
-    most: int | None = None
+    limit: int | None = None
     """Bring no tenant past this many."""
 
 
@@ -85,7 +85,7 @@ class Claim(msgspec.Struct):
 
     run: RunInfo
     started: LogEvent
-    epoch: int = 1
+    fencing_token: int = 1
     status: Status = Status.RUNNING
     last_seq: int = 1
     replay_from: int = 2
@@ -105,11 +105,11 @@ class Claims:
         workflows: list[str],
         now: datetime,
         limit: int,
-        pick: Pick,
-        turns: Turns | None = None,
+        pick: ClaimOrder,
+        turns: TenantLoad | None = None,
     ) -> list[Claim]:
-        """`turns` goes with IN_TURNS."""
-        more = (list(turns.busy), list(turns.busy.values()), turns.most) if turns else ()
+        """`turns` goes with FAIR."""
+        more = (list(turns.busy), list(turns.busy.values()), turns.limit) if turns else ()
         try:
             rows = await self._db.fetch(
                 pick.value, worker_id, now, runtime, workflows, limit, *more

@@ -8,12 +8,15 @@ import msgspec
 
 from highway_engine.core import clock
 from highway_engine.core.cron import next_time
-from highway_engine.core.errors import NotFound
+from highway_engine.core.errors import Conflict, EngineError, NotFound, Unavailable
 from highway_engine.core.limits import check_name
-from highway_engine.core.runs import is_uuid
+from highway_engine.core.runs import derive_id, is_uuid
+from highway_engine.core.runtime import Runtime
 from highway_engine.core.values import Json, decode, encode
 from highway_engine.schemas.schedules import Firing, Schedule, ScheduleSpec
 from highway_engine.store.database.pool import Connection, Database, Row
+from highway_engine.store.runs.admission import RunAdmission
+from highway_engine.store.tenants.definitions import Definitions
 
 _FIELDS = """name as job_name, cron as schedule_cron, workflow_name, definition_id::text, inputs,
     timezone, max_active_runs, catchup, is_active, id::text as schedule_id, tenant_id, next_run_at,
@@ -120,8 +123,10 @@ async def _put(
 
 
 class Schedules:
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, definitions: Definitions, admission: RunAdmission) -> None:
         self._db = db
+        self._definitions = definitions
+        self._admission = admission
 
     async def put(self, tenant_id: str, plan: ScheduleSpec) -> Schedule:
         """Create the schedule, or replace the one with its name. A paused one stays paused."""
@@ -172,6 +177,29 @@ class Schedules:
 
     async def history(self, schedule_id: str, limit: int) -> list[Firing]:
         return [Firing(*row) for row in await self._db.fetch(_HISTORY, schedule_id, limit)]
+
+    async def fire_due(self, runtime: Runtime) -> None:
+        """Start a run for every time that has come."""
+        while due := await self.due():
+            for schedule in due:
+                await self._fire(schedule, runtime)
+
+    async def _fire(self, schedule: Schedule, runtime: Runtime) -> None:
+        """The time determines the run's id, so any number of workers start it once."""
+        tenant_id, limit = schedule.tenant_id, schedule.max_active_runs
+        run_id = derive_id(schedule.schedule_id, schedule.next_run_at.isoformat())
+        error = None
+        try:
+            if limit and await self.active_runs(schedule) >= limit:
+                raise Conflict("A time was skipped, as earlier runs were still going.")
+            name = schedule.definition_id or schedule.workflow_name
+            target = await self._definitions.resolve(tenant_id, name)
+            await self._admission.start(runtime, tenant_id, target, schedule.inputs, run_id)
+        except Unavailable:
+            raise
+        except EngineError as refusal:
+            error = str(refusal)
+        await self.advance(schedule, run_id, error)
 
     async def due(self) -> list[Schedule]:
         return [_schedule_of(row) for row in await self._db.fetch(_DUE, clock.steady.now())]

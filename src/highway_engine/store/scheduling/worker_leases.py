@@ -118,7 +118,7 @@ class WorkerLease:
         self._has_lock = bool(row and row[0])
         return row is not None
 
-    async def stand_in(self, worker_id: int) -> None:
+    async def heartbeat_by_proxy(self, worker_id: int) -> None:
         """A heartbeat on behalf of the worker, which keeps its lock itself."""
         with outages:
             await self.session.execute(_STAND_IN, worker_id, self._name)

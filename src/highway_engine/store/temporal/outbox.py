@@ -44,7 +44,7 @@ on conflict (is_only) do update set is_only = true returning id::text
 """
 
 
-class Lease(msgspec.Struct):
+class OutboxLease(msgspec.Struct):
     run: RunInfo
     status: Status
     until: datetime
@@ -58,11 +58,13 @@ class Outbox:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    async def lease(self, runtime: str, but: list[str], limit: int) -> list[Lease]:
+    async def lease(self, runtime: str, but: list[str], limit: int) -> list[OutboxLease]:
         rows = await self._db.fetch(_LEASE, runtime, but, limit)
-        return [Lease(info_of(row), Status(row[6]), *row[7:]) for row in rows]
+        return [OutboxLease(info_of(row), Status(row[6]), *row[7:]) for row in rows]
 
-    async def settle(self, lease: Lease, relayed_seq: int, again_in: timedelta | None) -> None:
+    async def release(
+        self, lease: OutboxLease, relayed_seq: int, again_in: timedelta | None
+    ) -> None:
         settled = lease.run.id, lease.until, relayed_seq, again_in
         await when_unlocked(lease.run.id, self._db.fetch, _SETTLE, *settled)
 

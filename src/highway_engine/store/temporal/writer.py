@@ -14,12 +14,12 @@ from highway_engine.core.runs import FINAL_STATUSES, RunInfo, Status
 from highway_engine.store.database.group_commit import GroupCommit
 from highway_engine.store.database.locks import LOCK_TIMEOUT, locked_runs
 from highway_engine.store.database.pool import Database
-from highway_engine.store.log.reader import Events
-from highway_engine.store.log.writer import APPENDS, INSERT_ENTRIES, STILL_SEEN, Append, Log
+from highway_engine.store.log.reader import LogReader
+from highway_engine.store.log.writer import APPENDS, INSERT_ENTRIES, STILL_SEEN, Append, LogWriter
 
 _ASKED = APPENDS.format("""
-    epoch int, batch bigint, unless_key text, unless_status text, ends bool, is_snapshot bool,
-    seen bigint, seen_at timestamptz
+    fencing_token int, batch bigint, unless_key text, unless_status text, ends bool,
+    is_snapshot bool, seen_seq bigint, seen_at timestamptz
 """)
 
 # An ended run is due, so that the relay tells its family.
@@ -45,7 +45,7 @@ with accepted as (
         and not exists (select from events where run_id = r.id and key = a.key)
         and not exists (select from events where run_id = r.id and key = a.unless_key)
     returning r.id, r.last_seq, r.previous_at,
-        a.epoch, a.key, a.ends, a.is_snapshot, a.first, a.last, a.count
+        a.fencing_token, a.key, a.ends, a.is_snapshot, a.first, a.last, a.count
 ), written as ({INSERT_ENTRIES}), spent as (
     delete from parcels where run_id = any(array(select id from accepted where is_snapshot or ends))
 )
@@ -61,7 +61,7 @@ select exists (select from workers where id = $3)
 """
 
 
-class Write(Append, gc=False):
+class TemporalAppend(Append, gc=False):
     batch: int | None = None
     """Refuse if this batch or a later one is written."""
     unless_key: str | None = None
@@ -70,14 +70,14 @@ class Write(Append, gc=False):
     is_snapshot: bool = False
 
 
-class RemoteLog:
-    def __init__(self, writer: Database, log: Log, events: Events) -> None:
+class TemporalLogWriter:
+    def __init__(self, writer: Database, log: LogWriter, events: LogReader) -> None:
         self._writer = writer
         self._log = log
         self._events = events
         self.commits = GroupCommit(self._write_all, partial(locked_runs, writer))
 
-    async def write_batch(self, write: Write, worker: str) -> None:
+    async def write_batch(self, write: TemporalAppend, worker: str) -> None:
         """Word from a parked run's workflow shows that it goes on, and the log says so first."""
         if write.status is not Status.PARKED:
             write.unless_status = Status.PARKED
@@ -98,9 +98,9 @@ class RemoteLog:
         lost `after`.
         """
         bar = Status.PAUSED if event.type == EventType.STEP_STARTED else None
-        write = Write(run.id, run.tenant_id, [event], key, unless_status=bar)
+        write = TemporalAppend(run.id, run.tenant_id, [event], key, unless_status=bar)
         if after:
-            write.seen, write.seen_at = after.seq, after.at
+            write.seen_seq, write.seen_at = after.seq, after.at
         if await self._accepted(write):
             return event
         held = await self._events.with_key(run.id, key)
@@ -111,19 +111,19 @@ class RemoteLog:
 
     async def put_before(self, run: RunInfo, last_key: str, key: str, event: LogEvent) -> bool:
         """Add an event once per key, unless the log has `last_key`."""
-        write = Write(run.id, run.tenant_id, [event], key, unless_key=last_key)
+        write = TemporalAppend(run.id, run.tenant_id, [event], key, unless_key=last_key)
         return await self._accepted(write) or await self._events.with_key(run.id, key) is not None
 
     async def is_under_way(self, run_id: str, end_key: str, worker_id: int | None) -> bool:
         """Whether an attempt has yet to end, and the worker that began it still lives."""
         return bool(await self._writer.fetchval(_IS_UNDER_WAY, run_id, end_key, worker_id))
 
-    async def _accepted(self, write: Write) -> bool:
-        write.epoch, write.ends = 0, write.status in FINAL_STATUSES
+    async def _accepted(self, write: TemporalAppend) -> bool:
+        write.fencing_token, write.ends = 0, write.status in FINAL_STATUSES
         write.is_snapshot = any(e.type == EventType.SNAPSHOT_TAKEN for e in write.events[-1:])
         with suppress(asyncpg.UniqueViolationError):  # another process won with the same key
             return await self.commits.submit(write)
         return False
 
-    async def _write_all(self, writes: list[Write]) -> list[bool]:
+    async def _write_all(self, writes: list[TemporalAppend]) -> list[bool]:
         return [bool(receipt) for receipt in await self._log.commit(_WRITE, writes)]

@@ -49,6 +49,8 @@ class Target(msgspec.Struct, frozen=True):
 
     name: str
     definition_id: str | None = None
+    is_latest: bool = False
+    """It was found by its name alone, which may mean another version later."""
 
 
 def _definition_of(row: Row) -> StoredDefinition:
@@ -117,7 +119,8 @@ class Definitions:
                 f"There is no workflow '{name_or_id}'{which}. Submit its definition first, or "
                 "start a worker with `--import MODULE`."
             )
-        return Target(*row)
+        is_latest = version is None and row["name"] == name_or_id
+        return Target(row["name"], row["id"], is_latest)
 
     async def operators_tenant(self) -> str | None:
         """The oldest but the demo's. No tenant is ever deleted, so the first answer stands."""

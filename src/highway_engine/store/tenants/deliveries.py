@@ -58,17 +58,17 @@ select count(*) from retried
 """
 
 
-class Attempt(msgspec.Struct):
+class DeliveryAttempt(msgspec.Struct):
     id: str
     number: int
     webhook_id: str
     tenant_id: str
     name: str
-    sealed: bytes
+    ciphertext: bytes
     message: JsonObject
 
 
-def _attempt_of(row: Row) -> Attempt:
+def _attempt_of(row: Row) -> DeliveryAttempt:
     data = {
         "workflow_run_id": row["run_id"],
         "workflow_name": row["workflow_name"],
@@ -78,7 +78,7 @@ def _attempt_of(row: Row) -> Attempt:
         "payload_omitted": row["payload"] is None,
     }
     message = {"type": row["type"], "timestamp": row["at"], "data": data}
-    return Attempt(row[0], row[1], row[2], row[3], row[4], row[5], message)
+    return DeliveryAttempt(row[0], row[1], row[2], row[3], row[4], row[5], message)
 
 
 class Deliveries:
@@ -87,14 +87,16 @@ class Deliveries:
 
     async def claim(
         self, busy: Mapping[str, int], per_webhook: int, limit: int, lease_seconds: float
-    ) -> list[Attempt]:
+    ) -> list[DeliveryAttempt]:
         """`busy` counts the attempts that the caller has under way, by webhook."""
         rows = await self._db.fetch(
             _CLAIM, list(busy), list(busy.values()), per_webhook, limit, lease_seconds
         )
         return [_attempt_of(row) for row in rows]
 
-    async def settle(self, attempt: Attempt, error: str | None, pause: float | None) -> None:
+    async def record_outcome(
+        self, attempt: DeliveryAttempt, error: str | None, pause: float | None
+    ) -> None:
         status = "delivered" if error is None else "failed" if pause is None else "pending"
         await self._db.fetch(_SETTLE, attempt.id, attempt.number, status, error, pause)
 

@@ -38,11 +38,11 @@ class Secrets:
     def _cipher(self) -> AESGCM:
         return AESGCM(hashlib.sha256(self._key().encode()).digest())
 
-    def seal(self, text: bytes, place: list[str]) -> bytes:
+    def encrypt(self, text: bytes, place: list[str]) -> bytes:
         nonce = os.urandom(_NONCE_BYTES)
         return nonce + self._cipher.encrypt(nonce, text, encode(place))
 
-    def unseal(self, stored: bytes, place: list[str]) -> bytes:
+    def decrypt(self, stored: bytes, place: list[str]) -> bytes:
         try:
             return self._cipher.decrypt(stored[:_NONCE_BYTES], stored[_NONCE_BYTES:], encode(place))
         except InvalidTag:
@@ -53,21 +53,21 @@ class Secrets:
 
     async def put(self, tenant_id: str, name: str, value: str) -> None:
         check_name("A secret's name", name)
-        await self._db.fetch(_PUT, tenant_id, name, self.seal(value.encode(), [tenant_id, name]))
+        await self._db.fetch(_PUT, tenant_id, name, self.encrypt(value.encode(), [tenant_id, name]))
 
     async def get(self, tenant_id: str, name: str) -> str:
         sql = "select ciphertext from secrets where tenant_id = $1 and name = $2"
         stored = await self._db.fetchval(sql, tenant_id, name)
         if stored is None:
             raise NotFound(f"There is no secret named '{name}'. `hwe secrets set` stores one.")
-        return self.unseal(stored, [tenant_id, name]).decode()
+        return self.decrypt(stored, [tenant_id, name]).decode()
 
     async def values(self, tenant_id: str) -> list[str]:
         """Those that this process's key opens."""
         values = []
         for name, stored in await self._db.fetch(_VALUES, tenant_id):
             with suppress(Conflict):
-                values.append(self.unseal(stored, [tenant_id, name]).decode())
+                values.append(self.decrypt(stored, [tenant_id, name]).decode())
         return values
 
     async def delete(self, tenant_id: str, name: str) -> bool:

@@ -111,7 +111,7 @@ class Tokens:
     async def revoke(self, tenant_id: str, token_id: str) -> None:
         if not await self._db.fetch(_REVOKE, tenant_id, token_id):
             raise NotFound(f"Tenant '{tenant_id}' has no token with the id {token_id}.")
-        await self._notifier.ring_now(self._db, TOKENS)
+        await self._notifier.notify_now(self._db, TOKENS)
 
     def _forget(self) -> None:
         self._recent, self._recent_until = {}, time.monotonic() + _TRUSTED_SECONDS

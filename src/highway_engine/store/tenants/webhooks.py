@@ -60,7 +60,7 @@ class Webhooks:
         """Create the webhook, or change the one with its name. A paused one stays paused."""
         if wiring.event_types:
             await self._db.fetch(_START_QUEUEING)
-        sealed = self._secrets.seal(encode(confidential), [tenant_id, "webhook", wiring.name])
+        sealed = self._secrets.encrypt(encode(confidential), [tenant_id, "webhook", wiring.name])
         row = await self._db.fetchrow(_PUT, tenant_id, sealed, *msgspec.structs.astuple(wiring))
         if row is None:
             raise LimitExceeded(f"A tenant has at most {MAX_WEBHOOKS} webhooks. Delete one first.")
@@ -86,7 +86,7 @@ class Webhooks:
     async def secrets_of(self, tenant_id: str, name: str) -> list[str]:
         sql = f"select ciphertext from webhooks where {_WHICH}"
         sealed = await self._db.fetchval(sql, tenant_id, name)
-        return self.unseal(tenant_id, name, sealed).secrets if sealed else []
+        return self.decrypt(tenant_id, name, sealed).secrets if sealed else []
 
     async def inbound(self, webhook_id: str) -> tuple[Webhook, list[str]]:
         """An inbound webhook of any tenant, and its secrets."""
@@ -95,10 +95,10 @@ class Webhooks:
             raise NotFound(f"There is no inbound webhook {webhook_id}.")
         sealed, *fields = row
         webhook = Webhook(*fields)
-        return webhook, self.unseal(webhook.tenant_id, webhook.name, sealed).secrets
+        return webhook, self.decrypt(webhook.tenant_id, webhook.name, sealed).secrets
 
-    def unseal(self, tenant_id: str, name: str, sealed: bytes) -> Confidential:
-        text = self._secrets.unseal(sealed, [tenant_id, "webhook", name])
+    def decrypt(self, tenant_id: str, name: str, sealed: bytes) -> Confidential:
+        text = self._secrets.decrypt(sealed, [tenant_id, "webhook", name])
         return msgspec.json.decode(text, type=Confidential)
 
     async def _one(self, sql: str, tenant_id: str, name: str, *args: object) -> Webhook:

@@ -15,7 +15,7 @@ from highway_engine.core.runs import RunInfo
 from highway_engine.core.values import Json, JsonObject, decode, encode
 from highway_engine.store.database.locks import LOCK_TIMEOUT, when_unlocked
 from highway_engine.store.database.pool import Database, Row
-from highway_engine.store.runs.control import Control
+from highway_engine.store.runs.control import RunControl
 
 # The lock makes the ids of one name commit in order, so that no listener passes over an event.
 # A run that is waiting takes it here and now, however long its worker needs to wake.
@@ -74,7 +74,7 @@ where (e.tenant_id, e.id) = ($1, $2) and (e.taken_at is null or {_IS_OWN}) retur
 
 
 class SharedEvents:
-    def __init__(self, db: Database, control: Control) -> None:
+    def __init__(self, db: Database, control: RunControl) -> None:
         self._db = db
         self._control = control
 

@@ -1,0 +1,1 @@
+"""State that the tasks of a tenant's runs share with one another."""

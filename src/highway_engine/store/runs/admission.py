@@ -1,0 +1,165 @@
+"""The one policy for starting runs, whoever asks.
+
+A submit, a schedule and a webhook call `start`; the other ways are `start_child`, `retry` and
+`fork`. Each describes its run as a `RunRequest`, which `_check` allows or refuses and `_create`
+stores. A new rule for starting runs belongs in `_check`.
+"""
+
+from uuid import UUID, uuid4, uuid5
+
+import asyncpg
+import msgspec
+
+from highway_engine.core.errors import Conflict, Forbidden, InvalidInput, LimitExceeded, Unavailable
+from highway_engine.core.grants import may_use
+from highway_engine.core.limits import MAX_CHILD_DEPTH
+from highway_engine.core.runs import RunInfo, Status
+from highway_engine.core.runtime import Runtime
+from highway_engine.core.values import JsonObject
+from highway_engine.core.workflows import is_public
+from highway_engine.store.runs.control import RunControl
+from highway_engine.store.runs.forks import Forks, LogCopy
+from highway_engine.store.runs.queries import Run, Runs, key_reused
+from highway_engine.store.tenants.definitions import Definitions, Target
+
+_KEYED_RUNS = UUID("6c1f0a52-1d0b-4b56-9a53-2f3c5f6f8d11")
+
+
+def run_id_for(tenant_id: str, key: str | None) -> str:
+    """An idempotency key determines its run's id, so the primary key finds a repeated request."""
+    return str(uuid5(uuid5(_KEYED_RUNS, tenant_id), key) if key else uuid4())
+
+
+class RunRequest(msgspec.Struct):
+    run: RunInfo
+    inputs: JsonObject
+    runtime: str
+    depth: int = 0
+    """How many runs are above it."""
+    wants_latest: bool = False
+    """It names no version, so a repeat may find that another has become the latest."""
+    original_id: str | None = None
+    """The run that it retries or forks."""
+
+
+class RunAdmission:
+    def __init__(
+        self, runs: Runs, definitions: Definitions, control: RunControl, forks: Forks
+    ) -> None:
+        self._runs = runs
+        self._definitions = definitions
+        self._control = control
+        self._forks = forks
+
+    async def start(
+        self, runtime: Runtime, tenant_id: str, target: Target, inputs: JsonObject, run_id: str
+    ) -> Run:
+        """Start a run. The same request with the same id returns the same run."""
+        run = RunInfo(run_id, tenant_id, target.name, target.definition_id)
+        request = RunRequest(run, inputs, runtime.name, wants_latest=target.is_latest)
+        await self._check(request, runtime)
+        return await self._create(request)
+
+    async def start_child(
+        self, parent: RunInfo, run_id: str, name: str, inputs: JsonObject, is_python: bool
+    ) -> None:
+        """With `is_python`, the parent's code has passed the function itself, and not a name."""
+        tenant_id, root_id = parent.tenant_id, parent.root_id or parent.id
+        target = Target(name) if is_python else await self._definitions.resolve(tenant_id, name)
+        run = RunInfo(run_id, tenant_id, target.name, target.definition_id, parent.id, root_id)
+        depth, runtime = await self._runs.depth_and_runtime(parent.id)
+        request = RunRequest(run, inputs, runtime, depth)
+        await self._check(request, None)
+        await self._create(request)
+
+    async def retry(
+        self, runtime: Runtime, tenant_id: str, run_id: str, key: str | None, *, from_start: bool
+    ) -> tuple[str, bool]:
+        """Run a failed run again. Returns the new id, and whether it goes on from the failure."""
+        original = await self._runs.describe(tenant_id, run_id)
+        # A run has one plain retry. The time tells it from a deleted run that had the same id.
+        only_retry = original.info.derive_id(f"retry {original.created_at.timestamp()}")
+        request = _repeat(original, _keyed_id(original, key) if from_start else only_retry, runtime)
+        await self._check(request, runtime)
+        if original.status is not Status.FAILED:
+            raise InvalidInput(
+                f"Only a failed run can be retried, and this one is {original.status}."
+            )
+        can_copy = _can_copy(original, runtime)
+        copy = None if from_start else await self._forks.for_retry(run_id, can_copy=can_copy)
+        await self._create(request, copy)
+        return request.run.id, copy is not None
+
+    async def fork(
+        self,
+        runtime: Runtime,
+        tenant_id: str,
+        run_id: str,
+        key: str | None,
+        step: str,
+        *,
+        force: bool,
+    ) -> str:
+        """Start a run that keeps all that another did before a step. Returns the new id."""
+        original = await self._runs.describe(tenant_id, run_id)
+        request = _repeat(original, _keyed_id(original, key), runtime)
+        await self._check(request, runtime)
+        if not _can_copy(original, runtime):
+            raise Conflict(f"A run on the {original.runtime} runtime cannot be forked here.")
+        await self._create(request, await self._forks.for_fork(run_id, step, force=force))
+        return request.run.id
+
+    async def _check(self, request: RunRequest, runtime: Runtime | None) -> None:
+        """A child needs no `runtime` to be checked, since its parent is running on it."""
+        run, name = request.run, request.run.workflow_name
+        if request.depth > MAX_CHILD_DEPTH:
+            raise LimitExceeded(f"Child workflows nest at most {MAX_CHILD_DEPTH} deep.")
+        # A Python child was chosen by the operator's code, or by a name that `resolve` allowed.
+        if run.definition_id is None and run.parent_id is None:
+            if not may_use(run.tenant_id, name):
+                raise Forbidden(f"HWE_PYTHON_TENANTS does not let this tenant start '{name}'.")
+            if not is_public(name):
+                raise Forbidden(
+                    f"'{name}' can be started only as a child, since its name begins with an "
+                    "underscore. Retry or fork its parent instead."
+                )
+        if runtime:
+            await runtime.check()
+
+    async def _create(self, request: RunRequest, copy: LogCopy | None = None) -> Run:
+        """Store the run. If its id is taken, return that run, provided it is the same request's."""
+        info = request.run
+        try:
+            if copy:
+                await self._forks.create(info, copy)
+            elif run := await self._control.create(info, request.inputs, request.runtime):
+                return run
+        except asyncpg.ForeignKeyViolationError:
+            raise Unavailable("The definition was being deleted. Submit it again.") from None
+        run = await self._runs.describe(info.tenant_id, info.id)
+        # A child's id comes from its place in its parent's code, and not from a client's key.
+        if info.parent_id is None and not await self._is_same(request, copy, run):
+            raise key_reused(info.id)
+        return run
+
+    async def _is_same(self, request: RunRequest, copy: LogCopy | None, run: Run) -> bool:
+        if (run.info.workflow_name, run.inputs) != (request.run.workflow_name, request.inputs):
+            return False
+        if request.original_id and await self._forks.origin(run.info.id) != (copy and copy.origin):
+            return False
+        return request.wants_latest or run.info.definition_id == request.run.definition_id
+
+
+def _keyed_id(original: Run, key: str | None) -> str:
+    return run_id_for(original.info.tenant_id, key and f"{original.info.id}:{key}")
+
+
+def _repeat(original: Run, new_id: str, runtime: Runtime) -> RunRequest:
+    """The new run has no parent, even if the original has one."""
+    info = original.info
+    run = RunInfo(new_id, info.tenant_id, info.workflow_name, info.definition_id)
+    return RunRequest(run, original.inputs or {}, runtime.name, original_id=info.id)
+
+
+def _can_copy(original: Run, runtime: Runtime) -> bool:
+    return runtime.can_fork and runtime.name == original.runtime
