@@ -184,7 +184,7 @@ def test_a_schedule_fires_until_it_is_paused(api):
 
 @pytest.mark.parametrize(
     ("cron", "zone", "cause"),
-    [("61 * * * *", "UTC", "no schedule"), ("0 9 * * *", "Paris", "no time zone")],
+    [("61 * * * *", "UTC", "valid schedule"), ("0 9 * * *", "Paris", "not a time zone")],
 )
 def test_a_bad_schedule_is_refused(api, cron, zone, cause):
     body = {"workflow_name": "chat", "schedule_cron": cron, "timezone": zone}

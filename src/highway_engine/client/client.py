@@ -1,4 +1,4 @@
-"""One method for each thing that the API can do."""
+"""`Client`: one method for each operation of the API."""
 
 import os
 import time
@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterator, Sequence
 from itertools import count
 from typing import Literal, Self
 
-from highway_engine.client.connection import Connection, given, path
+from highway_engine.client.connection import Connection, path, without_none
 from highway_engine.client.errors import RunFailed, WaitTimeout
 from highway_engine.core.errors import Conflict, EngineError, NotFound
 from highway_engine.core.runs import FINAL_STATUSES, Status
@@ -54,13 +54,13 @@ class Client:
         idempotency_key: str | None = None,
     ) -> JsonObject:
         """Start a run of a definition, or of the workflow with this name."""
-        body = _source(workflow, inputs)
-        return self._post("/workflows", body, query=given(wait=wait), key=idempotency_key)
+        body = _workflow_fields(workflow, inputs)
+        return self._post("/workflows", body, query=without_none(wait=wait), key=idempotency_key)
 
     def run(self, run_id: str, *, wait: float | None = None) -> JsonObject:
         """The run object. With `wait`, as soon as the run ends or that many seconds have passed."""
         run: JsonObject = self.request(
-            "GET", path("workflows", run_id), query=given(wait=wait), wait=wait or 0
+            "GET", path("workflows", run_id), query=without_none(wait=wait), wait=wait or 0
         )
         return run
 
@@ -85,7 +85,9 @@ class Client:
         parent_run_id: str | None = None,
     ) -> Iterator[JsonObject]:
         """The tenant's runs, newest first, fetched a page at a time."""
-        filters = given(status=status, workflow_name=workflow_name, parent_run_id=parent_run_id)
+        filters = without_none(
+            status=status, workflow_name=workflow_name, parent_run_id=parent_run_id
+        )
         while True:
             page = self._get("/workflows", page_size=_RUNS_PER_PAGE, **filters)
             yield from page["workflows"]
@@ -99,7 +101,7 @@ class Client:
         return self.request("GET", route, query={"variable": variable})["value"]
 
     def steps(self, run_id: str) -> list[JsonObject]:
-        return self._all(path("workflows", run_id, "steps"), "steps")
+        return self._all_pages(path("workflows", run_id, "steps"), "steps")
 
     def step(self, run_id: str, step_id: str) -> JsonObject:
         return self._get(path("workflows", run_id, "steps", step_id))
@@ -107,9 +109,9 @@ class Client:
     def events(
         self, run_id: str, *, after: int = 0, types: Sequence[str] = ()
     ) -> Iterator[JsonObject]:
-        """The log as it stands."""
+        """The events that are in the log now."""
         route = path("workflows", run_id, "events")
-        query = given(limit=_PAGE_SIZE, types=",".join(types) or None)
+        query = without_none(limit=_PAGE_SIZE, types=",".join(types) or None)
         while page := self._get(route, after=after, **query)["events"]:
             yield from page
             after = page[-1]["seq"]
@@ -119,17 +121,17 @@ class Client:
     ) -> Generator[JsonObject, None, None]:
         """The log, and then each new event until the run ends, with no gap or repeat.
 
-        If a failover loses events that this has given, it gives a `stream_reset` event, and then
-        the log from its start.
+        If a failover loses events that were already yielded, a `stream_reset` event follows, and
+        then the log from its start.
         """
         route = path("workflows", run_id, "events", "stream")
-        query = given(types=",".join(types) or None)
+        query = without_none(types=",".join(types) or None)
         position, ended = {"after": after}, False
         while True:
             yield from self._connection.stream(route, position, query)
             if ended:
                 return
-            # A server that shuts down also ends its streams, so ask how the run stands.
+            # A server that shuts down also ends its streams, so check whether the run has ended.
             run = self.run(run_id, wait=0.1)
             ended = run["status"] in FINAL_STATUSES
 
@@ -178,18 +180,18 @@ class Client:
             "POST",
             path("workflows", run_id, "cancel"),
             {"reason": reason, "force": force},
-            applied=lambda refusal: (
-                isinstance(refusal, Conflict) and self.run(run_id)["status"] == Status.CANCELLED
+            applied=lambda error: (
+                isinstance(error, Conflict) and self.run(run_id)["status"] == Status.CANCELLED
             ),
         )
 
     def retry(self, run_id: str, *, from_start: bool = False) -> JsonObject:
-        """Start a run that goes on from where this one failed, and return it."""
+        """Start a run that continues from where this one failed, and return it."""
         route = path("workflows", run_id, "retry")
         return self.run(self._post(route, {"from_start": from_start})["new_run_id"])
 
     def fork(self, run_id: str, step_id: str, *, force: bool = False) -> JsonObject:
-        """Start a run that keeps this one's results up to a step, and goes on from that step."""
+        """Start a run that keeps this one's results up to a step, and continues from there."""
         route = path("workflows", run_id, "fork")
         return self.run(self._post(route, {"step_id": step_id, "force": force})["new_run_id"])
 
@@ -214,22 +216,22 @@ class Client:
     def approvals(
         self, *, run_id: str | None = None, status: str | None = "pending"
     ) -> list[JsonObject]:
-        filters = given(workflow_run_id=run_id, status=status)
-        return self._all("/approvals", "approvals", **filters)
+        filters = without_none(workflow_run_id=run_id, status=status)
+        return self._all_pages("/approvals", "approvals", **filters)
 
     def approval(self, key: str) -> JsonObject:
         return self._get(path("approvals", key))
 
     def approve(self, key: str, *, comment: str = "", arguments: JsonObject | None = None) -> None:
         """Approve. `arguments` replace the proposed arguments of the same names."""
-        self._decide(key, "approve", "approved", given(comment=comment, arguments=arguments))
+        self._decide(key, "approve", "approved", without_none(comment=comment, arguments=arguments))
 
     def reject(self, key: str, *, comment: str = "") -> None:
         self._decide(key, "reject", "rejected", {"comment": comment})
 
     def _decide(self, key: str, verb: str, status: str, body: JsonObject) -> None:
-        def is_our_decision(refusal: EngineError) -> bool:
-            if not isinstance(refusal, Conflict):
+        def is_our_decision(error: EngineError) -> bool:
+            if not isinstance(error, Conflict):
                 return False
             record = self.approval(key)
             if (record["status"], record["comment"]) != (status, body["comment"]):
@@ -255,8 +257,13 @@ class Client:
         catchup: bool = False,
     ) -> JsonObject:
         """Create the schedule with this name, or replace it."""
-        options = given(timezone=timezone, max_active_runs=max_active_runs, catchup=catchup)
-        body = {"job_name": name, "schedule_cron": cron, **_source(workflow, inputs), **options}
+        options = without_none(timezone=timezone, max_active_runs=max_active_runs, catchup=catchup)
+        body = {
+            "job_name": name,
+            "schedule_cron": cron,
+            **_workflow_fields(workflow, inputs),
+            **options,
+        }
         return self._post("/schedules", body)
 
     def schedules(self) -> list[JsonObject]:
@@ -299,8 +306,8 @@ class Client:
         run_id_field: str | None = None,
         secrets: Sequence[str] | None = None,
     ) -> JsonObject:
-        """Create or change a webhook: outbound with `url`. Only this answer has its `secrets`."""
-        body = given(
+        """Create or change a webhook: outbound with `url`. Only this call returns `secrets`."""
+        body = without_none(
             url=url,
             event_types=event_types or None,
             workflow_name=workflow,
@@ -316,7 +323,7 @@ class Client:
     def deliveries(self, name: str, *, status: str | None = None) -> list[JsonObject]:
         """The latest 100 deliveries of an outbound webhook."""
         route = path("webhooks", name, "deliveries")
-        return list(self._get(route, **given(status=status))["deliveries"])
+        return list(self._get(route, **without_none(status=status))["deliveries"])
 
     def retry_deliveries(self, name: str) -> int:
         return int(self._post(path("webhooks", name, "retry"), {})["retried"])
@@ -347,9 +354,9 @@ class Client:
         return data
 
     def _delete(self, route: str) -> None:
-        self.request("DELETE", route, applied=lambda refusal: isinstance(refusal, NotFound))
+        self.request("DELETE", route, applied=lambda error: isinstance(error, NotFound))
 
-    def _all(self, route: str, field: str, **query: Json) -> list[JsonObject]:
+    def _all_pages(self, route: str, field: str, **query: Json) -> list[JsonObject]:
         items: list[JsonObject] = []
         for number in count(1):
             page = self._get(route, page=number, page_size=_PAGE_SIZE, **query)[field]
@@ -359,6 +366,6 @@ class Client:
         return items
 
 
-def _source(workflow: JsonObject | str, inputs: JsonObject | None) -> JsonObject:
+def _workflow_fields(workflow: JsonObject | str, inputs: JsonObject | None) -> JsonObject:
     field = "workflow_name" if isinstance(workflow, str) else "workflow_definition"
     return {field: workflow, "inputs": inputs or {}}

@@ -1,4 +1,4 @@
-"""HTTP for the client: the envelope, and patience with a server that restarts."""
+"""HTTP for the client: the response envelope, and retries while a server restarts."""
 
 import random
 import re
@@ -10,15 +10,15 @@ from uuid import uuid4
 
 import httpx2
 
-from highway_engine.client.errors import refusal
+from highway_engine.client.errors import error_from
 from highway_engine.core.errors import EngineError, InvalidInput, Unauthenticated, Unavailable
 from highway_engine.core.pauses import retry_after
 from highway_engine.core.values import Json, JsonObject, decode, encode
 
 _PREFIX = "/api/v1"
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
-_TRANSIENT = (429, 502, 503, 504)
-_ANSWER_SECONDS = 40.0  # more than two of a stream's heartbeats
+_TRANSIENT_STATUSES = (429, 502, 503, 504)
+_READ_TIMEOUT_SECONDS = 40.0  # more than two of a stream's heartbeats
 _CONNECT_SECONDS = 5.0
 _FIRST_CONTACT_SECONDS = 1.0
 _GET_A_TOKEN = "`hwe demo` prints one, and `hwe rbac generate-token` makes one."
@@ -32,20 +32,22 @@ def path(*segments: str) -> str:
     return "".join(f"/{quote(segment, safe='', errors='replace')}" for segment in segments)
 
 
-def given(**fields: Json) -> JsonObject:
+def without_none(**fields: Json) -> JsonObject:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-class _Outage:
-    """One spell of failures: ever longer pauses, and then the last error."""
+class _Backoff:
+    """Exponential backoff for one series of failures, which ends by raising the last error."""
 
     def __init__(self) -> None:
         self._began: float | None = None
         self._pause = 0.05
 
-    def endure(self, error: EngineError, seconds: float, asked: float | None = None) -> None:
+    def sleep_or_raise(
+        self, error: EngineError, seconds: float, at_least: float | None = None
+    ) -> None:
         self._began = self._began or time.monotonic()
-        pause = max(asked or 0, self._pause * random.uniform(1, 2))
+        pause = max(at_least or 0, self._pause * random.uniform(1, 2))
         if time.monotonic() + pause > self._began + seconds:
             raise error from None
         time.sleep(pause)
@@ -60,7 +62,7 @@ class Connection:
         if not re.fullmatch(r"[!-~]+", token):
             raise Unauthenticated(f"API_TOKEN does not hold a token. {_GET_A_TOKEN}")
         self._retry_seconds = retry_seconds
-        self._reached = False
+        self._has_connected = False
         self._http = httpx2.Client(
             base_url=self.url,
             headers={"Authorization": f"Bearer {token}"},
@@ -83,10 +85,10 @@ class Connection:
         wait: float = 0,
         applied: Callable[[EngineError], bool] | None = None,
     ) -> Json:
-        """The answer's `data`. All attempts carry one idempotency key, so they count once.
+        """The response's `data`. All attempts carry one idempotency key, so it takes effect once.
 
-        Some requests can succeed only once, so a resend is refused if the first answer was lost.
-        Given the refusal, `applied` tells whether that is the case, and the result is then None.
+        Some requests can succeed only once, so a retry fails if the first response was lost.
+        Given that error, `applied` says whether this is what happened. If so, the result is None.
         """
         headers = {"Content-Type": "application/json"}
         if method == "POST":
@@ -99,40 +101,40 @@ class Connection:
             headers=headers,
             timeout=_timeout(wait),
         )
-        outage, in_doubt = _Outage(), False
+        backoff, may_have_arrived = _Backoff(), False
         while True:
             try:
                 response = self._http.send(request)
             except httpx2.TransportError as error:
-                in_doubt |= not isinstance(error, httpx2.ConnectError)
-                self._endure_silence(outage, error)
+                may_have_arrived |= not isinstance(error, httpx2.ConnectError)
+                self._retry_transport_error(backoff, error)
                 continue
-            self._reached = True
+            self._has_connected = True
             if response.is_success:
                 with suppress(ValueError, LookupError, TypeError):
                     return decode(response.content)["data"]
-            elif in_doubt and applied and applied(refusal(response)):
+            elif may_have_arrived and applied and applied(error_from(response)):
                 return None
-            in_doubt |= response.is_server_error
-            self._endure_refusal(outage, response)
+            may_have_arrived |= response.is_server_error
+            self._retry_error_response(backoff, response)
 
     def stream(
         self, route: str, position: JsonObject, query: JsonObject
     ) -> Generator[JsonObject, None, None]:
-        """Each event after `position`, once, until the server ends the stream in good order.
+        """Each event after `position`, once, until the server closes the stream normally.
 
-        It moves `position` along, which is the query's `after` and `after_at`.
+        `position` holds the query's `after` and `after_at`, and is updated with each event.
         """
-        outage = _Outage()
+        backoff = _Backoff()
         while True:
             try:
                 with self._http.stream("GET", route, params=query | position) as response:
-                    self._reached = True
+                    self._has_connected = True
                     if response.status_code == 204:  # a proxy may drop its content type
                         return
                     if not response.is_success:
                         response.read()
-                        self._endure_refusal(outage, response)
+                        self._retry_error_response(backoff, response)
                         continue
                     frames = httpx2.EventSource(response, max_event_size=None)
                     opened = time.monotonic()
@@ -144,29 +146,33 @@ class Connection:
                                 yield event
                         return
                     finally:
-                        if time.monotonic() - opened > 1:  # it worked: a break starts a new spell
-                            outage = _Outage()
+                        if time.monotonic() - opened > 1:  # it worked, so reset the backoff
+                            backoff = _Backoff()
             except httpx2.TransportError as error:
-                self._endure_silence(outage, error)
+                self._retry_transport_error(backoff, error)
 
-    def _endure_silence(self, outage: _Outage, cause: httpx2.TransportError) -> None:
+    def _retry_transport_error(self, backoff: _Backoff, cause: httpx2.TransportError) -> None:
         error = Unavailable(
             f"The API at {self.url} does not answer ({str(cause) or type(cause).__name__}). "
             "Start it with `hwe serve` or `hwe demo`, or correct API_URL."
         )
-        # A server that was never there is more likely a wrong address than a restart.
-        self._reached |= not isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
+        # A server that has never answered is more likely a wrong address than a restart.
+        self._has_connected |= not isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
         seconds = self._retry_seconds
-        outage.endure(error, seconds if self._reached else min(seconds, _FIRST_CONTACT_SECONDS))
+        backoff.sleep_or_raise(
+            error, seconds if self._has_connected else min(seconds, _FIRST_CONTACT_SECONDS)
+        )
 
-    def _endure_refusal(self, outage: _Outage, response: httpx2.Response) -> None:
-        if response.status_code not in _TRANSIENT:
-            raise refusal(response)
-        outage.endure(refusal(response), self._retry_seconds, retry_after(response.headers))
+    def _retry_error_response(self, backoff: _Backoff, response: httpx2.Response) -> None:
+        if response.status_code not in _TRANSIENT_STATUSES:
+            raise error_from(response)
+        backoff.sleep_or_raise(
+            error_from(response), self._retry_seconds, retry_after(response.headers)
+        )
 
 
 def _timeout(wait: float) -> httpx2.Timeout:
-    return httpx2.Timeout(_ANSWER_SECONDS + wait, connect=_CONNECT_SECONDS)
+    return httpx2.Timeout(_READ_TIMEOUT_SECONDS + wait, connect=_CONNECT_SECONDS)
 
 
 def _base_url(text: str) -> httpx2.URL:

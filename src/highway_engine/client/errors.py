@@ -1,4 +1,4 @@
-"""The API's refusals as exceptions."""
+"""The client's errors, and the API's error responses as exceptions."""
 
 import httpx2
 
@@ -16,7 +16,7 @@ from highway_engine.core.values import JsonObject
 
 
 class WaitTimeout(EngineError):
-    """The caller's time ran out. The run goes on, and a message that was sent stays queued."""
+    """The caller's timeout passed. The run continues, and a message that was sent stays queued."""
 
     code = "wait_timeout"
 
@@ -48,15 +48,15 @@ _BY_STATUS: dict[int, type[EngineError]] = {
 }
 
 
-def refusal(response: httpx2.Response) -> EngineError:
-    """The error for an answer that holds no data, whether the API or something else sent it."""
+def error_from(response: httpx2.Response) -> EngineError:
+    """The error for a response without data, whether the API or a proxy sent it."""
     kind = _BY_STATUS.get(response.status_code, EngineError)
     try:
         body = response.json()
         error = kind(body["message"], details=body.get("details"))
         error.code = body["code"]
     except (ValueError, LookupError, TypeError):
-        # Not NotFound or the like, which a caller would take for the API's own word.
+        # Not NotFound or the like, which a caller would mistake for the API's response.
         return (Unavailable if response.is_server_error else EngineError)(
             f"{response.url.copy_with(query=None)} answered {response.status_code} "
             f"{response.reason_phrase}, and not as Highway's API does. Check API_URL."

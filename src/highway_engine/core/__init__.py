@@ -1,1 +1,1 @@
-"""The vocabulary that every other package shares. Nothing here does I/O."""
+"""The types and rules that all packages share. No I/O, threads or environment variables."""

@@ -6,6 +6,8 @@ from highway_engine.core.errors import EngineError
 
 
 class CircuitOpen(EngineError):
+    """A circuit breaker is refusing calls, because too many failed in a row."""
+
     code = "circuit_open"
     retryable = True
 
@@ -18,7 +20,7 @@ class BreakerRules(msgspec.Struct, frozen=True):
     ignore: list[str]
 
     def counts(self, error: Exception) -> bool:
-        """Errors are named by class, by a base class or by code."""
+        """Whether the error counts as a failure. Rules name its class, a base class or its code."""
         names = {kind.__name__ for kind in type(error).__mro__} | {getattr(error, "code", "")}
         is_caught = self.catch is None or not names.isdisjoint(self.catch)
         return is_caught and names.isdisjoint(self.ignore)

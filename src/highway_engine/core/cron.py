@@ -15,12 +15,12 @@ _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600}
 
 
 def next_time(cron: str, timezone: str, after: datetime) -> datetime:
-    """The first time after `after` of five cron fields, or of `@every 30s`."""
+    """The first firing after `after`. `cron` is five cron fields, or such as `@every 30s`."""
     try:
         zone = ZoneInfo(timezone)
     except (ZoneInfoNotFoundError, ValueError, OSError):
         raise InvalidInput(
-            f"'{timezone:.80}' is no time zone. Use one like Europe/Paris."
+            f"'{timezone:.80}' is not a time zone. Use one like Europe/Paris."
         ) from None
     if len(cron) > MAX_CRON_LENGTH:
         raise InvalidInput(f"A schedule may have at most {MAX_CRON_LENGTH:,} characters.")
@@ -32,6 +32,6 @@ def next_time(cron: str, timezone: str, after: datetime) -> datetime:
         return next(time for time in times if time > after)
     except (CronSimError, StopIteration, ValueError, OverflowError) as error:
         raise InvalidInput(
-            f"'{cron:.80}' is no schedule ({str(error) or 'it never fires'}). "
+            f"'{cron:.80}' is not a valid schedule ({str(error) or 'it never fires'}). "
             "Use five cron fields, such as '30 9 * * MON', or '@every 30s'."
         ) from None

@@ -53,37 +53,37 @@ class Unavailable(EngineError):
 
 
 class ReplayMismatch(EngineError):
-    """The workflow's code no longer does what its log says that it did."""
+    """The workflow's code no longer matches its log."""
 
     code = "replay_mismatch"
 
 
 class CodeError(EngineError):
-    """The workflow's code names something that does not exist. A deploy can mend that."""
+    """The workflow's code names something that does not exist. A deploy can fix that."""
 
     code = "code_error"
 
 
 class WorkflowStalled(EngineError):
-    """The workflow's code kept its worker's event loop for too long."""
+    """The workflow's code blocked its worker's event loop for too long."""
 
     code = "workflow_stalled"
 
 
 class LogRewound(EngineError):
-    """A failover has lost the end of a log, which somebody had read already."""
+    """A failover lost events of a log that had already been read."""
 
     code = "log_rewound"
 
 
 class CrashLoop(EngineError):
-    """Worker after worker has died under one run."""
+    """Several workers in a row died while running the same run."""
 
     code = "crash_loop"
 
 
 class EventTimeout(EngineError):
-    """No event came before the time-out."""
+    """No event came before the timeout."""
 
     code = "event_timeout"
 
@@ -153,7 +153,7 @@ def describe(error: BaseException) -> Failure:
     if isinstance(error, RecordedError):
         return error.failure
     message = type(error).__name__
-    with suppress(BaseException):  # its `__str__` is anybody's code
+    with suppress(BaseException):  # its `__str__` may raise anything
         message = str(error) or message
     secrets = known_secrets(vars(error).get(_TENANT, ""))
     message = redact_message(message, secrets)[:MAX_MESSAGE_LENGTH]

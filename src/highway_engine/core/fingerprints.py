@@ -1,4 +1,4 @@
-"""A short digest of a call's input, by which replay knows the call again.
+"""A short digest of a call's input, by which replay recognizes the call.
 
 It is the same in every process: it ignores the order of sets and of keys, and objects' addresses.
 """
@@ -24,8 +24,8 @@ _ADDERS = {"add", "append", "appendleft", "extend", "insert", "setdefault", "upd
 _MUTATORS = _ADDERS | {"clear", "discard", "pop", "popitem", "popleft", "remove", "sort"}
 
 
-def _stand_in(value: Any) -> Any:
-    """A value such as a path counts, and so does a record. A client is only its type."""
+def _encodable(value: Any) -> Any:
+    """What is hashed for a non-JSON object: its value or fields, or only the type of a client."""
     if hasattr(type(value), "model_dump"):
         return value.model_dump()
     has_equality = any("__eq__" in vars(kind) for kind in type(value).__mro__[:-1])
@@ -37,13 +37,15 @@ def _stand_in(value: Any) -> Any:
 
 
 def _is_record(value: Any) -> bool:
-    """It has attributes, and nothing to call."""
+    """Whether it is plain data: it has attributes, and no public methods."""
     members = [item for kind in type(value).__mro__[:-1] for item in vars(kind).items()]
-    acts = callable(value) or any(callable(m) and not name.startswith("_") for name, m in members)
-    return hasattr(value, "__dict__") and not (acts or isinstance(value, ModuleType))
+    has_methods = callable(value) or any(
+        callable(m) and not name.startswith("_") for name, m in members
+    )
+    return hasattr(value, "__dict__") and not (has_methods or isinstance(value, ModuleType))
 
 
-_encode = msgspec.json.Encoder(enc_hook=_stand_in, order="sorted").encode
+_encode = msgspec.json.Encoder(enc_hook=_encodable, order="sorted").encode
 
 
 def fingerprint(value: Any, run_id: str = "") -> str:
@@ -80,9 +82,10 @@ def _fields(value: Any) -> dict[Any, Any]:
 
 
 def with_bound_values(function: Callable[..., Any], args: tuple[Any, ...]) -> tuple[Any, ...]:
-    """The arguments, and those that a partial, a closure or a dataclass brings along.
+    """The arguments, and the values bound in a partial, a closure or a callable dataclass.
 
-    What the last two may change is their own state, which replay does not restore, and no input.
+    Values that a closure or a dataclass may modify are left out. They are its own state rather
+    than input, and replay does not restore them.
     """
     if type(function) is FunctionType:
         if "<locals>" not in function.__qualname__:
@@ -123,7 +126,7 @@ def _is_data(value: Any) -> bool:
 
 @lru_cache(maxsize=4096)
 def _writes(owner: CodeType | type) -> frozenset[str]:
-    """What code, or a class's methods, assign to and change containers with. Empty if nothing."""
+    """The names that code, or a class's methods, assign to, and the mutators that they call."""
     if isinstance(owner, type):
         parts = [
             method.__code__

@@ -1,4 +1,4 @@
-"""Help with a name that was probably mistyped."""
+"""Suggestions for a name that was probably mistyped."""
 
 from collections.abc import Iterable
 

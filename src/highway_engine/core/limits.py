@@ -1,4 +1,4 @@
-"""Stated limits. Each is far above real use; past one, the engine refuses and names it."""
+"""Documented limits. Each is far above normal use, and the error for passing one names it."""
 
 from highway_engine.core.errors import InvalidInput
 

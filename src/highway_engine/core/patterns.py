@@ -1,4 +1,4 @@
-"""What a tenant's regular expression costs. It is matched in linear time, for each state."""
+"""The cost of a tenant's regular expression: matching takes time for each state and character."""
 
 import re
 from functools import lru_cache
@@ -14,7 +14,7 @@ _UNICODE_CLASS = 32
 
 @lru_cache(maxsize=1024)
 def states_of(pattern: str, unicode_class: int = 1) -> int:
-    """Its length with repetitions spelt out: `a{900}` is short, but has 900 states."""
+    """Its length with repetitions expanded: `a{900}` is short, but has 900 states."""
     if len(pattern) >= _TOO_MANY:
         return len(pattern)
     groups, last = [0], 0
@@ -33,5 +33,5 @@ def states_of(pattern: str, unicode_class: int = 1) -> int:
 
 
 def compiled_size(pattern: str) -> int:
-    """In units of about a kilobyte, and of a few microseconds."""
+    """One unit is about a kilobyte of memory, and a few microseconds to compile."""
     return states_of(pattern, _UNICODE_CLASS)

@@ -1,4 +1,4 @@
-"""How long a server asks to be left alone."""
+"""Parsing of the `Retry-After` header."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -7,7 +7,7 @@ from time import time
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
-    """In seconds, whichever form the header takes."""
+    """The delay that a server asks for, in seconds, whichever form the header takes."""
     with suppress(KeyError, ValueError):
         return max(0.0, float(headers["retry-after-ms"]) / 1000)
     with suppress(KeyError, ValueError):

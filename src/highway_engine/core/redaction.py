@@ -1,4 +1,4 @@
-"""Takes secrets out of text, in the forms in which a library or a server is likely to quote them.
+"""Removes secrets from text, in each form in which a library or a server may quote them.
 
 A process remembers each secret that it has read, since a client that one step made with it may
 quote it in any later step.
@@ -62,13 +62,13 @@ class Secret:
 
     @cached_property
     def passwords(self) -> list["Secret"]:
-        """Those of the URLs in it. Many are ordinary words, such as `postgres`."""
+        """The passwords of the URLs in the secret. Many are ordinary words, such as `postgres`."""
         found = [password for _, password in _URL_PASSWORD.findall(self.value)]
         return [Secret(password) for password in {*found, *map(unquote, found)}]
 
     @cached_property
     def forms(self) -> dict[str, str]:
-        """Each spelling, with its longest stretch that no encoding changes."""
+        """Each escaped form, with its longest part that no encoding changes, for a fast search."""
         whole = self.value.strip()
         forms = {self.value, whole, *_CREDENTIAL.findall(whole)[:1]}
         forms |= {word.value for word in self.passwords if len(word.value) >= _UNMISTAKABLE}
@@ -100,7 +100,7 @@ def remember(tenant_id: str, value: str) -> Secret:
 
 
 def known_secrets(*tenant_ids: str) -> list[Secret]:
-    """Those that this process has read for these tenants, or for all if none is named."""
+    """The secrets that this process has read for these tenants, or for all if none is named."""
     tables = [_known.get(tenant_id, {}) for tenant_id in tenant_ids or list(_known)]
     return [secret for table in tables for secret in list(table.values())]
 
@@ -118,7 +118,7 @@ def secrets_read() -> Iterator[list[Secret]]:
 
 def redact(value: Any, secrets: Iterable[Secret]) -> Any:
     """A JSON value without these secrets. If it holds none, the value itself."""
-    forms = {form: stretch for secret in secrets for form, stretch in secret.forms.items()}
+    forms = {form: literal for secret in secrets for form, literal in secret.forms.items()}
     if not forms:
         return value
     text = str(value).lower()
@@ -129,7 +129,7 @@ def redact(value: Any, secrets: Iterable[Secret]) -> Any:
 
 
 def redact_message(text: str, secrets: Iterable[Secret]) -> str:
-    """An error or a log line has no use for any URL's password either."""
+    """Redact an error or a log line. This also removes the password of any URL."""
     secrets = [each for secret in secrets for each in (secret, *secret.passwords)]
     text = _URL_PASSWORD.sub(rf"\1{REDACTED}", redact(text, secrets))
     return _PASSWORD_PARAMETER.sub(rf"\1{REDACTED}", text)

@@ -52,7 +52,7 @@ class RunInfo(msgspec.Struct, frozen=True):
     """The stored definition that it runs; None for a Python workflow."""
     parent_id: str | None = None
     root_id: str | None = None
-    """The first ancestor of a child run."""
+    """The top-level run that a child run descends from."""
 
     def derive_id(self, label: str) -> str:
         return derive_id(self.id, label)

@@ -15,13 +15,13 @@ class Runtime(Protocol):
     """Stored with each run, so that no other runtime ever takes it."""
 
     can_fork: bool
-    """Whether a copy of the start of a log is enough for it to go on from."""
+    """Whether it can continue a run from a copy of the start of another run's log."""
 
     async def check(self) -> None:
         """Raise Unavailable if a run could not be started or reached now."""
 
     async def has_unlogged(self, run_id: str, signals: Collection[str]) -> bool:
-        """Whether it has itself taken a cancel or one of these signals that the log still lacks."""
+        """Whether it has accepted a cancel, or one of these signals, that is not yet logged."""
 
     def worker(self) -> AbstractAsyncContextManager[object]:
         """Execute runs in this process until the block ends, then hand them over."""

@@ -16,7 +16,7 @@ _MAX_MESSAGE_LENGTH = 300
 
 
 class TooCostly(InvalidInput):
-    """A value is refused as a whole, as looking closer would hold up the process."""
+    """A value is too large or too deep to validate without blocking the process."""
 
 
 class Violation(TypedDict):

@@ -1,4 +1,4 @@
-"""Limits on something that a process has little of."""
+"""Semaphores that are shared by key, such as one for each tenant's use of a scarce resource."""
 
 import asyncio
 from collections.abc import Hashable
@@ -8,5 +8,5 @@ _semaphores: WeakValueDictionary[Hashable, asyncio.Semaphore] = WeakValueDiction
 
 
 def keyed_semaphore(*key: Hashable, at_once: int = 1) -> asyncio.Semaphore:
-    """One semaphore for all who give the same key. It is dropped when nobody uses it."""
+    """One semaphore for all callers with the same key. It is dropped when it is unused."""
     return _semaphores.setdefault((asyncio.get_running_loop(), key), asyncio.Semaphore(at_once))

@@ -10,8 +10,8 @@ logger = logging.getLogger(__name__)
 
 @asynccontextmanager
 async def running(*loops: Callable[[], Awaitable[None]]) -> AsyncIterator[None]:
-    """Keep each loop going. One that fails is logged and started again."""
-    tasks = [asyncio.create_task(_keep_going(loop), name=loop.__qualname__) for loop in loops]
+    """Run each loop in a task. One that fails is logged and restarted."""
+    tasks = [asyncio.create_task(_restart_on_error(loop), name=loop.__qualname__) for loop in loops]
     try:
         yield
     finally:
@@ -20,10 +20,10 @@ async def running(*loops: Callable[[], Awaitable[None]]) -> AsyncIterator[None]:
         await asyncio.wait(tasks)
 
 
-async def _keep_going(loop: Callable[[], Awaitable[None]]) -> None:
+async def _restart_on_error(loop: Callable[[], Awaitable[None]]) -> None:
     while True:
         try:
             return await loop()
         except Exception:
-            logger.exception("%s failed, and starts again", loop.__qualname__)
+            logger.exception("%s failed, and will be restarted", loop.__qualname__)
             await asyncio.sleep(1)

@@ -1,4 +1,4 @@
-"""Values cross every boundary as JSON. Type annotations bring the rich ones back."""
+"""Values cross every boundary as JSON. Type annotations restore dates, models and so on."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -69,7 +69,7 @@ def restore(value: Json, annotation: Any) -> Any:
 
 
 def _restore_one_of(value: Json, union: Any) -> Any:
-    """The member that gives the same JSON again, or else the only one that fits. Never a guess."""
+    """Use the member that encodes to the same JSON, or else the only one that fits."""
     fitting = []
     for member in get_args(union):
         with suppress(msgspec.ValidationError):

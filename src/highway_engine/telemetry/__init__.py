@@ -1,1 +1,1 @@
-"""Logs, metrics and traces. None holds users' text. See `docs/operations.md`."""
+"""Logs, metrics and traces. None of them contains users' text."""

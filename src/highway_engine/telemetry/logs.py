@@ -1,4 +1,4 @@
-"""A process's own log: few lines, and no text that a user, a model or a tool wrote."""
+"""Logging setup. It throttles repeats, and keeps out the text of users, models and tools."""
 
 import logging
 import sys
@@ -14,7 +14,7 @@ from highway_engine.core.redaction import known_secrets, redact_message
 REPEATS = 3
 REPEAT_SECONDS = 60
 
-_MAX_KINDS = 1000
+_MAX_WINDOWS = 1000
 
 _announcements = logging.getLogger("highway_engine.process")
 
@@ -33,7 +33,7 @@ def configure(format: str, level: str) -> None:
     handler.setFormatter(formatter)
     if level != "debug":
         handler.addFilter(Throttle())
-        handler.addFilter(withhold_text)
+        handler.addFilter(strip_exception_text)
         logging.getLogger("mcp").setLevel(logging.CRITICAL)  # it quotes what servers send
     logging.basicConfig(handlers=[handler])
     logging.getLogger("highway_engine").setLevel(level.upper())
@@ -42,47 +42,47 @@ def configure(format: str, level: str) -> None:
 
 
 def announce(line: str) -> None:
-    """Say something at any log level."""
+    """Log a line whatever the configured level is."""
     _announcements.info(line)
 
 
 class RedactingHandler(logging.StreamHandler[TextIO]):
-    """At every level and for every logger, in tracebacks and their lines of source too."""
+    """Removes secrets from every record, including tracebacks and their source lines."""
 
     def format(self, record: logging.LogRecord) -> str:
         return redact_message(super().format(record), known_secrets())
 
 
 @dataclass
-class _Spell:
+class _Window:
     began: float
     count: int = 0
 
 
 class Throttle(logging.Filter):
-    """Lets the same line with the same cause through a few times a minute, and counts the rest."""
+    """Passes a few records a minute from each source line and cause, and counts the rest."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._spells: dict[tuple[object, ...], _Spell] = {}
+        self._windows: dict[tuple[object, ...], _Window] = {}
 
     def filter(self, record: logging.LogRecord) -> bool:
         if record.levelno < logging.WARNING and not record.name.startswith("highway_engine"):
-            return True  # somebody has asked for these
+            return True  # the application enabled these itself
         kind, _, trace = record.exc_info or (None, None, None)
         key = record.pathname, record.lineno, kind, _origin(trace)
-        if len(self._spells) > _MAX_KINDS:
-            self._spells.clear()
-        spell = self._spells.setdefault(key, _Spell(record.created))
-        if record.created - spell.began > REPEAT_SECONDS:
-            if (dropped := spell.count - REPEATS) > 0:
+        if len(self._windows) > _MAX_WINDOWS:
+            self._windows.clear()
+        window = self._windows.setdefault(key, _Window(record.created))
+        if record.created - window.began > REPEAT_SECONDS:
+            if (dropped := window.count - REPEATS) > 0:
                 record.msg = f"{record.msg} ({dropped:,} more like it were left out)"
-            spell.began, spell.count = record.created, 0
-        spell.count += 1
-        return spell.count <= REPEATS
+            window.began, window.count = record.created, 0
+        window.count += 1
+        return window.count <= REPEATS
 
 
-def withhold_text(record: logging.LogRecord) -> bool:
+def strip_exception_text(record: logging.LogRecord) -> bool:
     """An exception's message may quote anything, so only its type and its frames are shown."""
     if record.name == "asyncio":  # the later lines show the task, with its exception or result
         record.msg, record.args = record.getMessage().partition("\n")[0], ()
@@ -95,7 +95,7 @@ def _without_messages(error: BaseException | None) -> str:
     chain: dict[int, str] = {}
     while error is not None and id(error) not in chain:
         frames = "".join(traceback.format_tb(error.__traceback__))
-        chain[id(error)] = f"Traceback (most recent call last):\n{frames}{_name(error)}"
+        chain[id(error)] = f"Traceback (most recent call last):\n{frames}{_summary(error)}"
         if isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         else:
@@ -103,12 +103,12 @@ def _without_messages(error: BaseException | None) -> str:
     return "\nwhich led to\n".join(reversed(chain.values()))
 
 
-def _name(error: BaseException) -> str:
-    """With the system's or the database's own words, unless those are about a value."""
-    words = error.strerror if isinstance(error, OSError) else None
+def _summary(error: BaseException) -> str:
+    """The error's type, with the OS's or the database's message unless that may quote a value."""
+    reason = error.strerror if isinstance(error, OSError) else None
     if isinstance(error, asyncpg.PostgresError) and not isinstance(error, asyncpg.DataError):
-        words = error.message
-    return ": ".join(filter(None, [type(error).__name__, words]))
+        reason = error.message
+    return ": ".join(filter(None, [type(error).__name__, reason]))
 
 
 def _origin(trace: TracebackType | None) -> tuple[str, int] | None:

@@ -1,4 +1,4 @@
-"""Prometheus metrics. No label holds anything that a tenant chose, or its name."""
+"""Prometheus metrics. No label holds a tenant's name or anything that a tenant chose."""
 
 import asyncio
 import time
@@ -18,15 +18,15 @@ from highway_engine.store.log.writer import Append
 from highway_engine.store.metrics import read_metrics
 from highway_engine.store.store import Store
 
-CENSUS_SECONDS = 3
+QUERY_TIMEOUT_SECONDS = 3
 LAG_PROBE_SECONDS = 0.1
 
 _BUCKETS = (0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120, 600)
 _STEP_KINDS = ("model", "tool", "task", "internal")
-_CENSUS = {
+_DATABASE_GAUGES = {
     "workers": "Workers that are alive",
     "runs_active": "Runs that are pending, running or sleeping",
-    "runs_parked": "Runs that the engine has set aside",
+    "runs_parked": "Runs that the engine has parked",
     "runs_due": "Runs that have work to do and no worker",
     "runs_due_age_seconds": "How long the oldest of the due runs has waited",
     "webhook_deliveries_pending": "Outbound webhook deliveries that are still to be made",
@@ -36,22 +36,24 @@ _CENSUS = {
 class Metrics(Collector):
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._census: dict[str, float] = {}
+        self._gauges: dict[str, float] = {}
         self._registry = registry = prometheus.CollectorRegistry()
         prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
         prometheus.ProcessCollector(registry=registry)
         registry.register(self)
 
-        def histogram(name: str, meaning: str, *labels: str) -> prometheus.Histogram:
-            return prometheus.Histogram(name, meaning, labels, registry=registry, buckets=_BUCKETS)
+        def histogram(name: str, description: str, *labels: str) -> prometheus.Histogram:
+            return prometheus.Histogram(
+                name, description, labels, registry=registry, buckets=_BUCKETS
+            )
 
-        def counter(name: str, meaning: str, *labels: str) -> prometheus.Counter:
-            return prometheus.Counter(name, meaning, labels, registry=registry)
+        def counter(name: str, description: str, *labels: str) -> prometheus.Counter:
+            return prometheus.Counter(name, description, labels, registry=registry)
 
         self._requests = histogram(
-            "hwe_request_seconds", "Until an API answer begins", "method", "route", "status"
+            "hwe_request_seconds", "Time until an API response begins", "method", "route", "status"
         )
-        self._steps = histogram("hwe_step_seconds", "Attempts at steps", "kind", "outcome")
+        self._steps = histogram("hwe_step_seconds", "Duration of step attempts", "kind", "outcome")
         self._lag = histogram("hwe_event_loop_lag_seconds", "How late a timer fires")
         self._ended = counter("hwe_runs_ended", "Runs that this process ended", "status")
         self._tokens = counter("hwe_model_tokens", "Tokens of model calls", "direction")
@@ -59,21 +61,23 @@ class Metrics(Collector):
             self._ended.labels(status)
 
     async def render(self) -> bytes:
-        census = {}
+        gauges = {}
         with suppress(Unavailable, TimeoutError):
-            async with asyncio.timeout(CENSUS_SECONDS):
-                census = await read_metrics(self._store.db)
-                census["workers"] = await self._store.claims.live_workers()
-        self._census = census
+            async with asyncio.timeout(QUERY_TIMEOUT_SECONDS):
+                gauges = await read_metrics(self._store.db)
+                gauges["workers"] = await self._store.claims.live_workers()
+        self._gauges = gauges
         return prometheus.generate_latest(self._registry)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        yield GaugeMetricFamily("hwe_database_up", "1 if it answered", float(bool(self._census)))
         yield GaugeMetricFamily(
-            "hwe_hanging_threads", "Threads that outlast their steps", len(threads.pool.hanging)
+            "hwe_database_up", "1 if the database responds", float(bool(self._gauges))
         )
-        for name, value in self._census.items():
-            yield GaugeMetricFamily(f"hwe_{name}", _CENSUS[name], value)
+        yield GaugeMetricFamily(
+            "hwe_hanging_threads", "Threads that outlived their steps", len(threads.pool.hanging)
+        )
+        for name, value in self._gauges.items():
+            yield GaugeMetricFamily(f"hwe_{name}", _DATABASE_GAUGES[name], value)
 
     async def run(self) -> None:
         while True:

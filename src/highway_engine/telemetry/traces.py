@@ -1,7 +1,7 @@
 """OpenTelemetry spans, with the GenAI conventions.
 
-A trace has its root run's id, and a run's span has an id made from the run's. So workers that
-never meet, days apart, add to one trace, and nothing needs to be stored or passed on.
+A trace's id is its root run's id, and the id of a run's span is derived from the run's id. So any
+worker can add to the trace at any time, and no trace context needs to be stored or propagated.
 """
 
 import asyncio
@@ -27,12 +27,12 @@ from highway_engine.store.log.writer import Append
 from highway_engine.store.runs.queries import Run
 from highway_engine.store.store import Store
 
-_MAX_ENDED_WAITING = 10_000
+_MAX_QUEUED_RUNS = 10_000
 _OPERATIONS = {"model": "chat", "tool": "execute_tool"}
 _PROVIDERS = {"gemini": "gcp.gemini", "grok": "x_ai"}
 
 
-class _Ids(RandomIdGenerator):
+class _RunIdGenerator(RandomIdGenerator):
     run: RunInfo | None = None
     """Set while a run's own span is being started."""
 
@@ -46,8 +46,8 @@ class _Ids(RandomIdGenerator):
 class Traces:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._ids = _Ids()
-        self._ended: asyncio.Queue[tuple[str, str]] = asyncio.Queue(_MAX_ENDED_WAITING)
+        self._ids = _RunIdGenerator()
+        self._ended: asyncio.Queue[tuple[str, str]] = asyncio.Queue(_MAX_QUEUED_RUNS)
         resource = Resource.create({"service.name": "highway-engine"})
         # Not the global provider: libraries would then add spans, with text in them.
         provider = TracerProvider(
@@ -60,7 +60,7 @@ class Traces:
     @contextmanager
     def around_step(self, call: StepCall, step: RunningStep) -> Iterator[None]:
         name = call.name
-        attributes = _about(step.run)
+        attributes = _run_attributes(step.run)
         attributes.update({"hwe.step.id": step.id, "hwe.step.attempt": step.attempt})
         if operation := _OPERATIONS.get(call.kind):
             name = attributes["gen_ai.operation.name"] = operation
@@ -70,7 +70,7 @@ class Traces:
                 attributes["gen_ai.tool.call.id"] = call.input["tool_call_id"]
         with self._tracer.start_as_current_span(
             name,
-            self._inside(step.run, step.run.id),
+            self._parent_context(step.run, step.run.id),
             trace.SpanKind.CLIENT if call.kind == "model" else trace.SpanKind.INTERNAL,
             attributes,
             record_exception=False,
@@ -105,16 +105,16 @@ class Traces:
         while True:
             tenant_id, run_id = await self._ended.get()
             with suppress(EngineError):
-                self._report(await self._store.runs.get(tenant_id, run_id))
+                self._export_run_span(await self._store.runs.get(tenant_id, run_id))
 
-    def _report(self, run: Run) -> None:
+    def _export_run_span(self, run: Run) -> None:
         if not self._is_sampled(info := run.info):
             return
         self._ids.run = info
         span = self._tracer.start_span(
             f"invoke_workflow {info.workflow_name}",
-            self._inside(info, info.parent_id) if info.parent_id else Context(),
-            attributes=_about(info) | {"gen_ai.operation.name": "invoke_workflow"},
+            self._parent_context(info, info.parent_id) if info.parent_id else Context(),
+            attributes=_run_attributes(info) | {"gen_ai.operation.name": "invoke_workflow"},
             start_time=_nanoseconds(run.created_at),
         )
         self._ids.run = None
@@ -125,16 +125,16 @@ class Traces:
 
     def _is_sampled(self, run: RunInfo) -> bool:
         # A sampler reads the low 64 bits, and in a UUID the first two of those are fixed.
-        verdict = self._sampler.should_sample(Context(), _trace_id(run) << 2, "")
-        return verdict.decision is Decision.RECORD_AND_SAMPLE
+        sampling = self._sampler.should_sample(Context(), _trace_id(run) << 2, "")
+        return sampling.decision is Decision.RECORD_AND_SAMPLE
 
-    def _inside(self, run: RunInfo, parent_run_id: str) -> Context:
+    def _parent_context(self, run: RunInfo, parent_run_id: str) -> Context:
         flags = trace.TraceFlags(self._is_sampled(run))
         parent = trace.SpanContext(_trace_id(run), _span_id(parent_run_id), True, flags)
         return trace.set_span_in_context(trace.NonRecordingSpan(parent), Context())
 
 
-def _about(run: RunInfo) -> dict[str, str | int]:
+def _run_attributes(run: RunInfo) -> dict[str, str | int]:
     return {
         "gen_ai.conversation.id": run.root_id or run.id,
         "gen_ai.workflow.name": run.workflow_name,
