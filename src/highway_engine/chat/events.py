@@ -1,0 +1,131 @@
+"""The conversation's events. Type names, field names and their order are stored data.
+
+Docstrings here are shown to users, in the OpenAPI document and in the manual.
+"""
+
+from typing import Literal, TypeAlias
+
+import msgspec
+
+from highway_engine.chat.parts import ToolCall
+from highway_engine.core.errors import Failure
+from highway_engine.core.events import Payload
+
+Role: TypeAlias = Literal["system", "user", "assistant", "tool"]
+Channel: TypeAlias = Literal["text", "thinking"]
+TurnStatus: TypeAlias = Literal["answered", "waiting", "stopped", "failed"]
+
+
+class Usage(msgspec.Struct, frozen=True):
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens, self.output_tokens + other.output_tokens
+        )
+
+
+class AgentEvent(Payload, kw_only=True):
+    agent: str | None = None
+    """The name of the sub-agent that the event belongs to."""
+    background: bool = False
+    """True if the agent works for the workflow's code, as with `agent.ask`, and not with a user."""
+
+
+class MessageEvent(AgentEvent):
+    message_id: str
+
+    @property
+    def subject(self) -> str:
+        return self.message_id
+
+
+class ChatStarted(Payload):
+    """An agent begins to take the user's messages."""
+
+    type = "chat_started"
+    was_unreserved = True
+
+
+class MessageDelta(MessageEvent):
+    """The next few tokens of a reply."""
+
+    type = "message_delta"
+    channel: Channel
+    text: str
+
+
+class MessageDiscarded(MessageEvent):
+    """Drop the message's deltas so far, because the model call is being retried."""
+
+    type = "message_discarded"
+
+
+class MessageCompleted(MessageEvent):
+    """One whole message of the transcript. It replaces the message's deltas."""
+
+    type = "message_completed"
+    role: Role
+    """`system` is for the engine's notices of an unknown outcome and of its resolution."""
+    content: str
+    """For a tool's message, the result as JSON text."""
+    source_seq: int = 0
+    """For a user's message, the `seq` of the update or signal that brought it."""
+    tool_calls: list[ToolCall] = msgspec.field(default_factory=list)
+    usage: Usage | None = None
+    truncated: bool = False
+    """True if `max_tokens` cut the reply short."""
+    stopped: bool = False
+    """True if `stop` cut the reply short."""
+    tool_call_id: str | None = None
+    """For a tool's message, the call that it answers."""
+    name: str | None = None
+    """For a tool's message, the tool."""
+    error: Failure | None = None
+    """Set if the turn or the tool call failed."""
+
+
+class MessageRefused(Payload):
+    """The `user_message` at `source_seq` had no text, or came after the chat's end."""
+
+    type = "message_refused"
+    was_unreserved = True
+    source_seq: int
+    error: Failure
+
+
+class TimezoneIgnored(Payload):
+    """The server does not know the time zone that was `asked` for, so `timezone` stays."""
+
+    type = "timezone_ignored"
+    was_unreserved = True
+    asked: str
+    timezone: str
+    message: str
+
+
+class WindowTrimmed(AgentEvent):
+    """The model is sent fewer or shorter messages. The transcript stays whole."""
+
+    type = "window_trimmed"
+    was_unreserved = True
+    dropped_messages: int
+    clipped_messages: int
+
+
+class TurnEnded(Payload):
+    """It is the user's turn, unless `is_last` says that the chat ends instead."""
+
+    type = "turn_ended"
+    was_unreserved = True
+    status: TurnStatus
+    """`waiting` means that an approval is open."""
+    is_last: bool
+
+
+class ChatEnded(Payload):
+    """The agent has finished, and has written its summary if it could. The run may go on."""
+
+    type = "chat_ended"
+    was_unreserved = True

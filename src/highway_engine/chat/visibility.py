@@ -1,0 +1,116 @@
+"""What a chat's user may see of its run's log: what was said, and nothing of the workflow's own.
+
+Only what is listed here is shown, so a new type of event is private until it is added.
+"""
+
+from msgspec.structs import replace
+
+from highway_engine.chat.events import (
+    AgentEvent,
+    ChatEnded,
+    ChatStarted,
+    MessageCompleted,
+    MessageDelta,
+    MessageDiscarded,
+    MessageRefused,
+    TimezoneIgnored,
+    TurnEnded,
+    WindowTrimmed,
+)
+from highway_engine.chat.protocol import CHAT_MESSAGES, TurnResult
+from highway_engine.core.errors import Conflict, Failure, Interrupted, InvalidInput
+from highway_engine.core.events import (
+    ApprovalRequested,
+    ApprovalResolved,
+    ClientMessage,
+    LogEvent,
+    Payload,
+    SignalReceived,
+    UpdateReceived,
+    UpdateReplied,
+    VariableSet,
+    WorkflowCancelled,
+    WorkflowCompleted,
+    WorkflowFailed,
+)
+from highway_engine.core.values import Json, decode, encode
+
+_STRUCTS: tuple[type[Payload], ...] = (
+    MessageDelta,
+    MessageDiscarded,
+    MessageCompleted,
+    MessageRefused,
+    TimezoneIgnored,
+    WindowTrimmed,
+    TurnEnded,
+    ChatStarted,
+    ChatEnded,
+    SignalReceived,
+    UpdateReceived,
+    UpdateReplied,
+    ApprovalRequested,
+    ApprovalResolved,
+    VariableSet,
+    WorkflowCompleted,
+    WorkflowFailed,
+    WorkflowCancelled,
+)
+# Errors with these codes say what is wrong with the user's own message, so they are shown whole.
+_REFUSAL_CODES = (InvalidInput.code, Conflict.code)
+
+
+def payload_for_user(event: LogEvent) -> Payload | None:
+    """The event's payload as the user may see it, or None if the event is hidden.
+
+    A reply to an update and an approval's events do not say whether they belong to the chat.
+    The caller must look that up, and hide those that do not.
+    """
+    match payload := event.read_if(*_STRUCTS):
+        case AgentEvent(background=True) | VariableSet(public=False):
+            return None
+        case ClientMessage() if payload.name not in CHAT_MESSAGES:
+            return None
+        case MessageCompleted():
+            return _message_for_user(payload)
+        case UpdateReplied():
+            return replace(payload, result=reply_for_user(payload.result))
+        case ApprovalRequested():
+            return replace(payload, arguments_schema=None)  # the user may not edit the arguments
+        case WorkflowCompleted():
+            return WorkflowCompleted(None)
+        case WorkflowFailed():
+            return WorkflowFailed(error_for_user(payload.error))
+        case WorkflowCancelled():
+            return WorkflowCancelled("")
+    return payload
+
+
+def reply_for_user(result: Json) -> Json:
+    error = result.get("error") if isinstance(result, dict) else None
+    if not isinstance(error, dict) or error.get("code") in (None, *_REFUSAL_CODES):
+        return result
+    error = error_for_user(Failure(code=error["code"], type="", message=""))
+    return TurnResult("failed", error["message"], error=error).as_update_result()
+
+
+def error_for_user(error: Failure) -> Failure:
+    """Keeps only the code. The message is for operators, and may quote anything that a step saw."""
+    code = error["code"]
+    message = f"This did not succeed ({code})."
+    if code == Interrupted.code:
+        message = "A call was cut off, and may or may not have taken effect."
+    return Failure(code=code, type="Error", message=message)
+
+
+def _message_for_user(message: MessageCompleted) -> MessageCompleted:
+    is_result = message.role == "tool"
+    if message.error:
+        error = error_for_user(message.error)
+        as_result = encode({"error": error["message"], "code": error["code"]}).decode()
+        return replace(message, error=error, content=as_result if is_result else error["message"])
+    if is_result and '"actions":[{"tool":' in message.content:
+        # A sub-agent's result repeats the results of its own calls, with their errors.
+        result = decode(message.content)
+        if isinstance(result, dict) and result.pop("actions", None):
+            return replace(message, content=encode(result).decode())
+    return message

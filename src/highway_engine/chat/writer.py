@@ -1,0 +1,230 @@
+"""Writes the conversation's events: every message whole and once, in the log that the user follows.
+
+That is the run's own log or, for a sub-agent, the log of the run at the top of the chat.
+Workflow code writes through `ConversationWriter`, and steps through `ReplyStream` and `publish`.
+"""
+
+import asyncio
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+import msgspec
+
+from highway_engine.chat.events import (
+    AgentEvent,
+    Channel,
+    ChatEnded,
+    ChatStarted,
+    MessageCompleted,
+    MessageDelta,
+    MessageDiscarded,
+    MessageRefused,
+    Role,
+    TimezoneIgnored,
+    TurnEnded,
+    WindowTrimmed,
+)
+from highway_engine.chat.parts import Part, Text, ToolCall, ToolResult
+from highway_engine.chat.protocol import TurnResult
+from highway_engine.chat.reducer import Conversation
+from highway_engine.core.context import Context, Event
+from highway_engine.core.errors import EngineError, Failure, describe
+from highway_engine.core.events import LogEvent, UpdateReplied
+from highway_engine.core.steps import current_step
+from highway_engine.core.values import Json, restore
+
+COALESCE_SECONDS = 0.025
+
+_PUBLISHED = {
+    struct.type: struct
+    for struct in (MessageDelta, MessageDiscarded, MessageCompleted, WindowTrimmed)
+}
+
+
+class Delta(msgspec.Struct, array_like=True):
+    """Tokens of a reply that are not in the log yet."""
+
+    channel: Channel
+    text: str
+
+
+class MessageRef(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The id of a message that is about to be written, and the run in whose log it goes."""
+
+    id: str
+    run_id: str
+    agent: str | None
+    background: bool = False
+
+    def delta(self, delta: Delta | None) -> MessageDelta | MessageDiscarded:
+        """None discards the deltas so far."""
+        if delta is None:
+            return MessageDiscarded(self.id, agent=self.agent, background=self.background)
+        return MessageDelta(
+            self.id, delta.channel, delta.text, agent=self.agent, background=self.background
+        )
+
+    def completed(self, role: Role, parts: Iterable[Part], **fields: Any) -> MessageCompleted:
+        """The message in its stored form. `fields` are other fields of `MessageCompleted`."""
+        event = MessageCompleted(
+            self.id, role, "", agent=self.agent, background=self.background, **fields
+        )
+        for part in parts:
+            match part:
+                case Text(text):
+                    event.content += text
+                case ToolCall():
+                    event.tool_calls.append(part)
+                case ToolResult(call_id, name, content):
+                    event.tool_call_id, event.name, event.content = call_id, name, content
+        return event
+
+
+class ConversationWriter:
+    """Writes a conversation from workflow code.
+
+    A sub-agent gives its name as `agent`, and the run at the top of the chat as `run_id`.
+    """
+
+    def __init__(
+        self,
+        ctx: Context,
+        agent: str | None = None,
+        run_id: str | None = None,
+        *,
+        background: bool = False,
+    ) -> None:
+        self._ctx = ctx
+        self._background = background
+        self.agent = agent
+        self.run_id = run_id or ctx.run_id
+
+    def start_chat(self) -> None:
+        self._ctx.log(ChatStarted())
+
+    def end_chat(self) -> None:
+        self._ctx.log(ChatEnded())
+
+    def end_turn(self, result: TurnResult, update_ids: Iterable[int], *, is_last: bool) -> None:
+        """Reply to the updates that the turn has answered, and mark its end."""
+        for update_id in update_ids:
+            self._ctx.log(UpdateReplied(update_id, result.as_update_result()))
+        self._ctx.log(TurnEnded(result.status, is_last))
+
+    def new_message(self) -> MessageRef:
+        return MessageRef(self._ctx.uuid().hex, self.run_id, self.agent, self._background)
+
+    async def write(self, *events: AgentEvent) -> None:
+        if self.run_id == self._ctx.run_id:
+            for event in events:
+                self._ctx.log(event)
+            return
+        tagged = [(event.type, event) for event in events]
+        await self._ctx.step(
+            "publish", _publish_tagged, self.run_id, tagged, kind="internal", logged_input=None
+        )
+
+    def write_user_message(self, text: str, source_seq: int) -> None:
+        """This goes in the run's own log even for a sub-agent, as the chat's log has it already."""
+        self._ctx.log(self.new_message().completed("user", [Text(text)], source_seq=source_seq))
+
+    async def write_notice(self, text: str, error: Failure | None = None) -> None:
+        """A message from the engine, for what the user must learn whatever the model tells them."""
+        await self.write(self.new_message().completed("system", [Text(text)], error=error))
+
+    async def write_window_trimmed(self, *, dropped: int = 0, clipped: int = 0) -> None:
+        await self.write(
+            WindowTrimmed(dropped, clipped, agent=self.agent, background=self._background)
+        )
+
+    def write_timezone_ignored(self, asked: str, timezone: str) -> None:
+        message = (
+            f"'{asked}' is no time zone that this server knows, so dates stay in {timezone}. "
+            "Use one like Europe/Paris."
+        )
+        self._ctx.log(TimezoneIgnored(asked, timezone, message))
+
+    async def refuse(self, user_message: Event, error: EngineError) -> None:
+        failure = describe(error)
+        self._ctx.log(MessageRefused(user_message.message.id, failure))
+        await user_message.reply(TurnResult("failed", str(error), error=failure).as_update_result())
+
+    async def streamed_text(self, message: MessageRef) -> str:
+        """The text that the user has seen of a reply whose step was cancelled."""
+        return await self._ctx.step("read_pieces", _streamed_text, message, kind="internal")
+
+
+class ReplyStream:
+    """Writes a reply's deltas from within a step, gathering a few tokens into each."""
+
+    def __init__(self, message: MessageRef) -> None:
+        self._message = message
+        self._step = current_step()
+        self._sender: asyncio.Task[None] | None = None
+        self._sending = asyncio.Lock()
+        self.unsent: list[Delta | None] = []
+        """Return what is left at the end with the step's result, which saves a commit."""
+
+    async def __aenter__(self) -> Self:
+        if self._step.attempt > 1:
+            self.discard()
+        return self
+
+    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if self._sender is None:
+            return
+        try:
+            if kind is not asyncio.CancelledError:
+                await self._sending.acquire()  # deltas taken from `unsent` must reach the log
+        finally:
+            self._sender.cancel()
+
+    def add(self, channel: Channel, text: str) -> None:
+        if self.unsent and (last := self.unsent[-1]) and last.channel == channel:
+            last.text += text
+        else:
+            self.unsent.append(Delta(channel, text))
+        self._send_soon()
+
+    def discard(self) -> None:
+        self.unsent = [None]
+        self._send_soon()
+
+    def _send_soon(self) -> None:
+        if self._sender is None or self._sender.done():
+            self._sender = asyncio.create_task(self._send_deltas())
+
+    async def _send_deltas(self) -> None:
+        while self.unsent:
+            await asyncio.sleep(COALESCE_SECONDS)
+            async with self._sending:
+                deltas, self.unsent = self.unsent, []
+                for delta in deltas:
+                    await self._send(LogEvent.new(self._message.delta(delta)))
+
+    async def _send(self, event: LogEvent) -> None:
+        if self._message.run_id == self._step.run.id:
+            await self._step.emit(event)
+        else:
+            await self._step.services.publish(self._message.run_id, event)
+
+
+async def publish(run_id: str, events: Sequence[AgentEvent]) -> None:
+    """Add events to a run's log from within a step: once, however often the step is retried."""
+    step = current_step()
+    for number, event in enumerate(events):
+        key = f"{step.idempotency_key}:{number}"
+        await step.services.publish(run_id, LogEvent.new(event), key=key)
+
+
+async def _publish_tagged(run_id: str, events: list[tuple[str, Json]]) -> None:
+    """On Temporal a step's arguments arrive as JSON, so each event comes with its type."""
+    await publish(run_id, [restore(payload, _PUBLISHED[type]) for type, payload in events])
+
+
+async def _streamed_text(message: MessageRef) -> str:
+    conversation = Conversation()
+    for event in await current_step().services.events_about(message.run_id, message.id):
+        conversation.apply(event)
+    reply = conversation.streaming.get(message.id)
+    return reply.content if reply else ""
