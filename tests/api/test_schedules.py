@@ -24,7 +24,7 @@ def test_a_change_of_the_clocks_neither_skips_nor_doubles_a_time(cron, after, ex
 
 @pytest.mark.parametrize("cron", ["0 0 * * *", "@every 24h", "9" * 500 + " * * * *"], ids=len)
 def test_a_time_past_the_calendar_is_refused(cron):
-    with pytest.raises(InvalidInput, match="no schedule"):
+    with pytest.raises(InvalidInput, match="not a valid schedule"):
         next_time(cron, "UTC", datetime.fromisoformat("9999-12-31T12:00Z"))
 
 

@@ -8,22 +8,36 @@ from typing import Self, cast
 
 import msgspec
 
-from highway_engine.core.driver import Snapshot
 from highway_engine.core.errors import ReplayMismatch, WorkflowStalled, describe
-from highway_engine.core.events import EventType, LogEvent
+from highway_engine.core.events import (
+    CancelDelivered,
+    CancelRequested,
+    EventType,
+    LogEvent,
+    OutcomeDelivered,
+    PatchApplied,
+    SnapshotTaken,
+    StepCancelled,
+    StepStarted,
+    WaitCompleted,
+    WaitStarted,
+    WorkflowFailed,
+    WorkflowForked,
+    WorkflowParked,
+    WorkflowResumed,
+)
+from highway_engine.core.step_state import ATTEMPT_END_TYPES, StepState
 from highway_engine.core.steps import StepCall
-from highway_engine.core.values import JsonObject
 from highway_engine.runtimes.shared.execution import Execution
 from highway_engine.store.log.reader import LogReader
 from highway_engine.store.scheduling.claims import Claim
 
-_STEP_ENDS = (EventType.STEP_COMPLETED, EventType.STEP_FAILED, EventType.STEP_CANCELLED)
-_WAIT_TYPES = (EventType.WAIT_STARTED, EventType.WAIT_COMPLETED)
-_NOT_THE_WORKFLOWS = (EventType.WORKFLOW_PARKED, EventType.WORKFLOW_RESUMED)
+_WAIT_TYPES = (WaitStarted.type, WaitCompleted.type)
+_NOT_THE_WORKFLOWS = (WorkflowParked.type, WorkflowResumed.type)
 
 
-class Bookmark(Snapshot):
-    """The payload of `snapshot_taken`."""
+class Bookmark(SnapshotTaken):
+    """The payload of `snapshot_taken`, with the native runtime's position in the log."""
 
     through: int = 0
     """The last event that had been read."""
@@ -31,14 +45,6 @@ class Bookmark(Snapshot):
     """The messages up to there that no wait had taken."""
     cancel_reason: str | None = None
     """A request to cancel from up to there, which had not reached the workflow."""
-
-
-class _StepEnd(msgspec.Struct):
-    retry_at: datetime | None = None
-    undelivered: bool = False
-
-
-_decode_end = msgspec.json.Decoder(_StepEnd).decode
 
 
 def undelivered(outcome: LogEvent) -> LogEvent:
@@ -49,20 +55,13 @@ def undelivered(outcome: LogEvent) -> LogEvent:
 
 
 @dataclass(slots=True)
-class StepRecord:
-    """The attempts so far at a step that has no outcome yet."""
+class StepRecord(StepState):
+    """A step whose outcome has not reached the workflow yet."""
 
-    attempts: int = 0
-    failures: int = 0
-    retry_at: datetime | None = None
     began_in: str | None = None
     """The run that made the first attempt, if this log is a copy of that run's."""
     outcome: LogEvent | None = None
     """It is in the log, but has not reached the workflow."""
-
-    @property
-    def under_way(self) -> bool:
-        return self.attempts > 0 and self.retry_at is None
 
 
 @dataclass
@@ -89,18 +88,18 @@ class History:
         """The caller adds the messages in `bookmark.unread`, which may lie before `events`."""
         history = cls(Bookmark(), [started.at])
         for event in events:
-            if event.type == EventType.SNAPSHOT_TAKEN:
-                history.bookmark = msgspec.json.decode(event.data, type=Bookmark)
+            if event.type == SnapshotTaken.type:
+                history.bookmark = event.read(Bookmark)
                 history.starts, history.journal = [event.at], []
                 if history.bookmark.cancel_reason is not None:
                     history.cancel_reason = history.bookmark.cancel_reason
-            elif event.type == EventType.CANCEL_REQUESTED:
-                history.cancel_reason = event.payload["reason"]
+            elif event.type == CancelRequested.type:
+                history.cancel_reason = event.read(CancelRequested).reason
             elif event.epoch is not None and event.type not in _NOT_THE_WORKFLOWS:
                 history.journal.append(event)
-                if event.type == EventType.CANCEL_DELIVERED:
+                if event.type == CancelDelivered.type:
                     history.cancel_reason = None
-                elif event.type == EventType.WORKFLOW_FORKED:
+                elif event.type == WorkflowForked.type:
                     history.starts.append(event.at)
         through = history.bookmark.through
         history.messages = {e.seq: e for e in events if e.is_message and e.seq > through}
@@ -114,14 +113,15 @@ class History:
         if not self.journal:
             execution.start()
             return
-        markers = [n for n, e in enumerate(self.journal) if e.type == EventType.WORKFLOW_FORKED]
-        forks = [_fork_of(self.journal[n]) for n in markers]
+        markers = [n for n, e in enumerate(self.journal) if e.type == WorkflowForked.type]
+        forks = [self.journal[n].read(WorkflowForked) for n in markers]
         # Inputs may hold a run's id or its start, so a copy is checked as the run that made it.
         for number, end in enumerate(markers):
             journal, messages = self.journal[:end], dict(self.messages)
             part = History(self.bookmark, self.starts[: number + 1], journal, messages)
-            original = execution.as_run(forks[number]["written_in"], part.began_at)
-            remade = {id for f in forks[number:] for id in (f["step_id"], *f.get("retried", ()))}
+            writer = forks[number].written_in or forks[number].run_id
+            original = execution.as_run(writer, part.began_at)
+            remade = {id for f in forks[number:] for id in (f.step_id, *(f.retried or ()))}
             try:
                 yield from part._replay(original, remade)
             finally:
@@ -131,71 +131,69 @@ class History:
     def _replay(self, execution: Execution, remade: set[str]) -> Iterator[None]:
         """Inputs are checked after the last fork, but not of steps that a later one makes anew."""
         execution.known_patches = {
-            event.name or "" for event in self.journal if event.type == EventType.PATCH_APPLIED
+            event.name or "" for event in self.journal if event.type == PatchApplied.type
         }
         forks_ahead = len(self.starts) - 1
         execution.start()
         for event in self.journal:
             execution.changes.clear()
-            if event.type == EventType.STEP_STARTED:
+            if event.type == StepStarted.type:
                 self._replay_start(execution, event, not (forks_ahead or event.name in remade))
-            elif event.type in _STEP_ENDS:
+            elif event.type in ATTEMPT_END_TYPES:
                 self._replay_end(execution, event)
-            elif event.type == EventType.OUTCOME_DELIVERED:
+            elif event.type == OutcomeDelivered.type and event.name:  # not a workflow's own
                 outcome = self.steps.pop(_expect(execution, event, is_step=True)).outcome
                 assert outcome
                 execution.apply(outcome)
             elif event.type in _WAIT_TYPES:
                 self._replay_wait(execution, event)
-            elif event.type == EventType.CANCEL_DELIVERED:
+            elif event.type == CancelDelivered.type:
                 execution.apply(event)
-            elif event.type == EventType.WORKFLOW_FORKED:
+            elif event.type == WorkflowForked.type:
                 forks_ahead -= 1
-                self._inherit_steps(_fork_of(event))
+                self._inherit_steps(event.read(WorkflowForked))
             yield
         execution.known_patches = None
         execution.changes = [operation for operation, _ in execution.open.values()]
 
-    def _inherit_steps(self, fork: JsonObject) -> None:
+    def _inherit_steps(self, fork: WorkflowForked) -> None:
         """Steps that had begun keep their idempotency keys, as they may have taken effect."""
         before = self.steps
         self.steps = {id: step for id, step in before.items() if step.attempts or step.outcome}
         # A marker of format 1 does not list them, and its one step to retry is open.
-        for step_id in fork.get("retried", before.keys() & {fork["step_id"]}):
+        for step_id in before.keys() & {fork.step_id} if fork.retried is None else fork.retried:
             self.steps[step_id] = StepRecord(began_in=before.get(step_id, StepRecord()).began_in)
         for record in self.steps.values():
-            record.began_in = record.began_in or fork["written_in"]
+            record.began_in = record.began_in or fork.written_in or fork.run_id
 
     def _replay_start(self, execution: Execution, event: LogEvent, is_checked: bool) -> None:
         step_id = _expect(execution, event, is_step=True)
-        record = self.steps.setdefault(step_id, StepRecord())
-        record.attempts, record.retry_at = record.attempts + 1, None
+        self.steps.setdefault(step_id, StepRecord()).apply(event)
         if is_checked:
             execution.inputs.compare(cast(StepCall, execution.open[step_id][0]), event)
 
     def _replay_end(self, execution: Execution, event: LogEvent) -> None:
         is_awaited = event.name in execution.stopping and not execution.ending
-        if event.type == EventType.STEP_CANCELLED and not is_awaited:
+        if event.type == StepCancelled.type and not is_awaited:
             return
-        end, step_id = _decode_end(event.data), event.name or ""
-        if end.undelivered:
-            self.steps.setdefault(step_id, StepRecord()).outcome = event
+        step_id = event.name or ""
+        record = self.steps.get(step_id) or self.steps.setdefault(step_id, StepRecord())
+        record.apply(event)
+        if record.undelivered:
+            record.outcome = event
             return
         _expect(execution, event, is_step=True)
-        if end.retry_at:
-            record = self.steps.setdefault(step_id, StepRecord())
-            record.failures, record.retry_at = record.failures + 1, end.retry_at
-        else:
-            self.steps.pop(step_id, None)
+        if record.ended_as:
+            del self.steps[step_id]
             execution.apply(event)
 
     def _replay_wait(self, execution: Execution, event: LogEvent) -> None:
         wait_id = _expect(execution, event, is_step=False)
-        if event.type == EventType.WAIT_STARTED:
+        if event.type == WaitStarted.type:
             self.logged_waits.add(wait_id)
         else:
             self.logged_waits.discard(wait_id)
-            seq = event.payload["message_seq"]
+            seq = event.read(WaitCompleted).message_seq
             execution.apply(event, None if seq is None else self.messages.pop(seq))
 
 
@@ -216,11 +214,6 @@ async def read_history(reader: LogReader, claim: Claim) -> History:
     return history
 
 
-def _fork_of(marker: LogEvent) -> JsonObject:
-    payload = marker.payload
-    return {"written_in": payload["run_id"], **payload}  # which format 1 does not have
-
-
 def _expect(execution: Execution, event: LogEvent, *, is_step: bool) -> str:
     operation_id = event.name or ""
     found = execution.open.get(operation_id)
@@ -233,8 +226,8 @@ def _expect(execution: Execution, event: LogEvent, *, is_step: bool) -> str:
         error = describe(execution.fault.__cause__ or execution.fault)
         instead = f"fails with {error['type']}: {error['message']}"
     elif isinstance(execution.ending, LogEvent):
-        error = execution.ending.payload.get("error")
-        instead = f"fails with {error['type']}: {error['message']}" if error else "ends"
+        failed = execution.ending.read_if(WorkflowFailed)
+        instead = "fails with {type}: {message}".format_map(failed.error) if failed else "ends"
     elif execution.ending:
         instead = "takes a snapshot"
     else:

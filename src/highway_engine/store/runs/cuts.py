@@ -147,9 +147,9 @@ def _confirmed_calls(log: Outline) -> dict[Request, Step]:
     """An agent's approval shows its call, which begins before the model is asked again."""
     calls: dict[Request, Step] = {}
     for request in _approved(log):
-        shown = request.asked["approval_data"]
-        if isinstance(shown, dict):
-            call = shown.get("tool"), request.decision.get("arguments") or shown.get("arguments")
+        shown = request.asked.approval_data
+        if request.decision and isinstance(shown, dict):
+            call = shown.get("tool"), request.decision.arguments or shown.get("arguments")
             for step in takewhile(lambda s: s.kind != "model", log.actions(request.taken)):
                 if (step.name, step.arguments) == call and step not in calls.values():
                     calls[request] = step

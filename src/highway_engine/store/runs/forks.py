@@ -1,12 +1,19 @@
 """New runs that begin with a copy of the start of another's log."""
 
 from dataclasses import dataclass
-from datetime import datetime
+
+from msgspec.structs import asdict
 
 from highway_engine.core import clock
-from highway_engine.core.approvals import Decision
 from highway_engine.core.errors import Conflict
-from highway_engine.core.events import EventType, LogEvent, WorkflowForked, inbox_name
+from highway_engine.core.events import (
+    ApprovalResolved,
+    AttemptFailed,
+    LogEvent,
+    ResultKept,
+    StepCompleted,
+    WorkflowForked,
+)
 from highway_engine.core.limits import QUEUED_MESSAGE_BYTES
 from highway_engine.core.runs import RunInfo
 from highway_engine.store.database.notifier import WORK, Notifier
@@ -108,13 +115,12 @@ class Forks:
         return (forked.run_id, forked.step_id) if forked else None
 
     async def _copy(self, log: Outline, new_id: str, cut: cuts.Cut, *, is_retry: bool) -> None:
-        origin = {"run_id": log.run_id, "step_id": cut.step.id}
-        about = {"retried": [s.id for s in cut.retried], "written_in": log.writer_before(cut.seq)}
-        added = [LogEvent.of(EventType.WORKFLOW_FORKED, origin | about)]
-        for outcome in await self._events.at(log.run_id, [int(s.ended) for s in cut.finished]):
-            added.append(
-                LogEvent.of(outcome.type, outcome.payload | {"undelivered": True}, outcome.name)
-            )
+        retried, writer = [step.id for step in cut.retried], log.writer_before(cut.seq)
+        added = [LogEvent.new(WorkflowForked(log.run_id, cut.step.id, retried, writer))]
+        for event in await self._events.at(log.run_id, [int(s.ended) for s in cut.finished]):
+            if outcome := event.read_if(StepCompleted) or event.read_if(AttemptFailed):
+                outcome.undelivered = True
+                added.append(LogEvent.new(outcome))
         added += await self._kept_results(log, cut.kept)
         added += [_ask_again(request) for request in cut.to_ask if request.decided >= cut.seq]
         made = dict(enumerate(added, cut.seq))
@@ -126,9 +132,11 @@ class Forks:
         self._notifier.notify(WORK)
 
     async def _kept_results(self, log: Outline, steps: list[Step]) -> list[LogEvent]:
-        made_for = {int(step.ended): {"fingerprint": step.fingerprint} for step in steps}
-        results = await self._events.at(log.run_id, list(made_for))
-        return [LogEvent.of(EventType.RESULT_KEPT, r.payload | made_for[r.seq]) for r in results]
+        made_for = {int(step.ended): step.fingerprint for step in steps}
+        return [
+            LogEvent.new(ResultKept(**asdict(e.read(StepCompleted)), fingerprint=made_for[e.seq]))
+            for e in await self._events.at(log.run_id, list(made_for))
+        ]
 
 
 def _ask_again(request: Request) -> LogEvent:
@@ -136,13 +144,14 @@ def _ask_again(request: Request) -> LogEvent:
 
     It bears the time of the request, so that it comes before a time-out that has passed since.
     """
-    key, asked, at = request.asked["approval_key"], request.asked, request.event.at
-    expires_at = asked["expires_at"] and datetime.fromisoformat(asked["expires_at"])
+    asked, at = request.asked, request.event.at
     again = {
-        name: asked.get(name) for name in ("title", "description", "arguments_schema", "alias")
+        "title": asked.title,
+        "description": asked.description,
+        "arguments_schema": asked.arguments_schema,
+        "alias": asked.alias,
+        "data": asked.approval_data,
+        "timeout": asked.expires_at and (asked.expires_at - at).total_seconds(),
     }
-    again["data"] = asked["approval_data"]
-    again["timeout"] = expires_at and (expires_at - at).total_seconds()
-    decision = Decision(key, "superseded", clock.now(), ask_again=again)
-    name = inbox_name(EventType.APPROVAL_RESOLVED, key)
-    return LogEvent.of(EventType.APPROVAL_RESOLVED, decision, name, at)
+    decision = ApprovalResolved(asked.approval_key, "superseded", clock.now(), ask_again=again)
+    return LogEvent.new(decision, at)

@@ -7,27 +7,34 @@ from math import inf
 from typing import Self
 
 from highway_engine.core.errors import Interrupted, StepTimeout
-from highway_engine.core.events import EventType, LogEvent
+from highway_engine.core.events import (
+    ApprovalRequested,
+    ApprovalResolved,
+    AttemptFailed,
+    ChildEnded,
+    ChildStarted,
+    LogEvent,
+    ResultKept,
+    SnapshotTaken,
+    StepCancelled,
+    StepCompleted,
+    StepEvent,
+    StepResolved,
+    StepStarted,
+    WaitCompleted,
+    WorkflowForked,
+)
 from highway_engine.core.fingerprints import fingerprint
-from highway_engine.core.values import Json, JsonObject
+from highway_engine.core.step_state import StepState
+from highway_engine.core.values import Json
 from highway_engine.store.log.reader import LogReader
 
 NEVER = inf
 
-_TYPES = (
-    EventType.STEP_STARTED,
-    EventType.STEP_COMPLETED,
-    EventType.STEP_FAILED,
-    EventType.STEP_CANCELLED,
-    EventType.STEP_RESOLVED,
-    EventType.CHILD_STARTED,
-    EventType.CHILD_ENDED,
-    EventType.APPROVAL_REQUESTED,
-    EventType.APPROVAL_RESOLVED,
-    EventType.WAIT_COMPLETED,
-    EventType.WORKFLOW_FORKED,
-    EventType.RESULT_KEPT,
-    EventType.SNAPSHOT_TAKEN,
+_PAYLOADS = (
+    *(StepStarted, StepCompleted, AttemptFailed, StepCancelled, StepResolved, ResultKept),
+    *(ChildStarted, ChildEnded, ApprovalRequested, ApprovalResolved, WaitCompleted),
+    *(WorkflowForked, SnapshotTaken),
 )
 
 
@@ -43,9 +50,14 @@ class Step:
     began: int
     last_began: int
     ended: float = NEVER
-    error_code: str | None = None
+    """Where it completed or failed for the last time."""
     cancelled: float = NEVER
     has_output: bool = False
+    state: StepState = field(default_factory=StepState)
+
+    @property
+    def error_code(self) -> str | None:
+        return self.state.error["code"] if self.state.error and self.ended < NEVER else None
 
     @property
     def acts(self) -> bool:
@@ -75,15 +87,15 @@ class Request:
     """An approval."""
 
     event: LogEvent
-    asked: JsonObject
-    decision: JsonObject = field(default_factory=dict)
+    asked: ApprovalRequested
+    decision: ApprovalResolved | None = None
     decided: float = NEVER
     taken: float = NEVER
     """When the workflow took the decision from its inbox."""
 
     @property
     def approved(self) -> bool:
-        return self.decision.get("status") == "approved"
+        return self.decision is not None and self.decision.approved
 
 
 class Outline:
@@ -105,8 +117,8 @@ class Outline:
     @classmethod
     async def read(cls, events: LogReader, run_id: str) -> Self:
         outline = cls(run_id)
-        async for event in events.scan(run_id, types=_TYPES):
-            outline._note(event, event.payload)
+        async for event in events.scan(run_id, types=[each.type for each in _PAYLOADS]):
+            outline._apply(event)
         outline.requests = {  # a root's log also shows those of its descendants
             key: request for key, request in outline.requests.items() if key in outline._own_keys
         }
@@ -127,51 +139,54 @@ class Outline:
         first = bisect(self._actions, after, key=lambda step: step.began)
         return (self._actions[index] for index in range(first, len(self._actions)))
 
-    def _note(self, event: LogEvent, payload: JsonObject) -> None:
-        match event.type:
-            case EventType.STEP_STARTED:
-                step = self.steps.setdefault(payload["step_id"], self._step_of(event, payload))
-                step.last_began, step.ended, step.error_code = event.seq, NEVER, None
-            case EventType.STEP_COMPLETED | EventType.STEP_FAILED:
-                if (ended := self.steps.get(payload["step_id"])) and not payload.get("retry_at"):
-                    ended.ended, ended.error_code = event.seq, payload.get("error", {}).get("code")
-                    ended.has_output = payload.get("output") is not None
-                if ended and not ended.acts and ended.name == "request_approval":
-                    filed = payload.get("output", "")  # in format 1, only the key
-                    self._own_keys.add(filed["key"] if isinstance(filed, dict) else filed)
-            case EventType.STEP_CANCELLED if payload["step_id"] in self.steps:
-                self.steps[payload["step_id"]].cancelled = event.seq
-            case EventType.STEP_RESOLVED if payload["step_id"] in self.steps:
-                if payload["outcome"] == "retry":
-                    self.second_chances[event.seq] = self.steps[payload["step_id"]]
-            case EventType.CHILD_STARTED | EventType.CHILD_ENDED:
+    def _apply(self, event: LogEvent) -> None:
+        match payload := event.read_if(*_PAYLOADS):
+            case StepStarted():
+                step = self.steps.setdefault(payload.step_id, self._step_of(payload, event.seq))
+                step.state.apply(event)
+                step.last_began, step.ended = event.seq, NEVER
+            case StepEvent(step_id) if step_id in self.steps:
+                self._apply_to_step(self.steps[step_id], event, payload)
+            case ChildStarted() | ChildEnded():
                 self._children.append((event.seq, -1 if event.is_message else 1))
-            case EventType.APPROVAL_REQUESTED:
-                self.requests[payload["approval_key"]] = Request(event, payload)
-            case EventType.APPROVAL_RESOLVED:
-                if request := self.requests.get(payload["approval_key"]):
-                    request.decision, request.decided = payload, event.seq
-                    self._decisions[event.seq] = request
-            case EventType.WAIT_COMPLETED:
-                if request := self._decisions.get(payload["message_seq"]):
-                    request.taken = event.seq
-            case EventType.WORKFLOW_FORKED:
-                self._forks.append((event.seq, payload.get("written_in") or payload["run_id"]))
-            case EventType.RESULT_KEPT:
-                self.kept.append(payload["name"])
-            case EventType.SNAPSHOT_TAKEN:
+            case ApprovalRequested():
+                self.requests[payload.approval_key] = Request(event, payload)
+            case ApprovalResolved() if request := self.requests.get(payload.approval_key):
+                request.decision, request.decided = payload, event.seq
+                self._decisions[event.seq] = request
+            case WaitCompleted(message_seq=int(seq)) if seq in self._decisions:
+                self._decisions[seq].taken = event.seq
+            case WorkflowForked():
+                self._forks.append((event.seq, payload.written_in or payload.run_id))
+            case ResultKept():
+                self.kept.append(payload.name)
+            case SnapshotTaken():
                 self._snapshots.append(event.seq)
 
-    def _step_of(self, started: LogEvent, payload: JsonObject) -> Step:
-        step_id, name, kind, shown = (payload[key] for key in ("step_id", "name", "kind", "input"))
-        starts_child = kind == "internal" and step_id.endswith("/start")
+    def _apply_to_step(self, step: Step, event: LogEvent, payload: StepEvent) -> None:
+        step.state.apply(event)
+        match payload:
+            case StepCompleted(output=output):
+                step.ended, step.has_output = event.seq, output is not None
+                if not step.acts and step.name == "request_approval":  # 0.1.0 logged only the key
+                    self._own_keys.add(output["key"] if isinstance(output, dict) else output)
+            case AttemptFailed() if step.state.ended_as:
+                step.ended, step.has_output = event.seq, False
+            case StepCancelled():
+                step.cancelled = event.seq
+            case StepResolved(outcome="retry"):
+                self.second_chances[event.seq] = step
+
+    def _step_of(self, started: StepStarted, seq: int) -> Step:
+        kind, shown = started.kind, started.input
+        starts_child = kind == "internal" and started.step_id.endswith("/start")
         return Step(
-            step_id,
-            name,
+            started.step_id,
+            started.name,
             kind,
-            payload.get("repeatable", not starts_child),
+            started.repeatable and not starts_child,
             shown.get("arguments") if kind == "tool" and isinstance(shown, dict) else None,
-            payload.get("fingerprint") or fingerprint(shown, self.run_id),  # format 1 has none
-            started.seq,
-            started.seq,
+            started.fingerprint or fingerprint(shown, self.run_id),  # 0.1.0 logged none
+            seq,
+            seq,
         )
