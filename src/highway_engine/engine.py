@@ -12,12 +12,16 @@ from uuid import UUID, uuid4, uuid5
 
 from async_lru import alru_cache
 
+from highway_engine.agents.sub_agent import register_sub_agent
+from highway_engine.core.clock import Clock
 from highway_engine.core.errors import Conflict, EngineError, InvalidInput, Unavailable
+from highway_engine.core.registry import Registry, default_registry
 from highway_engine.core.runs import RunInfo, derive_id
 from highway_engine.core.runtime import Runtime
+from highway_engine.core.steps import EngineContext
 from highway_engine.core.tasks import running
 from highway_engine.core.values import JsonObject
-from highway_engine.core.workflows import Program, as_program, registered
+from highway_engine.core.workflows import Program, as_program
 from highway_engine.definitions import compile_for
 from highway_engine.runtimes.native.runtime import NativeRuntime
 from highway_engine.runtimes.shared.capacity import Capacity
@@ -46,9 +50,12 @@ def run_id_for(tenant_id: str, key: str | None) -> str:
 
 
 class Engine:
-    def __init__(self, store: Store, settings: Settings) -> None:
+    def __init__(self, store: Store, context: EngineContext) -> None:
         self.store = store
-        self.settings = settings
+        self.context = context
+        self.registry = context.registry
+        self.settings: Settings = context.settings
+        settings = self.settings
         self._compiled = alru_cache(maxsize=256)(self._compile)
         capacity = Capacity(
             settings.busy_runs,
@@ -57,24 +64,36 @@ class Engine:
             drain_seconds=settings.drain_seconds,
         )
         self.runtime: Runtime = (
-            _temporal_runtime(store, settings, capacity)
+            _temporal_runtime(store, context, capacity)
             if settings.temporal_address
-            else NativeRuntime(store, self.load_program, capacity)
+            else NativeRuntime(store, context, self.load_program, capacity)
         )
 
     @classmethod
     @asynccontextmanager
-    async def open(cls, settings: Settings) -> AsyncIterator[Self]:
+    async def open(
+        cls,
+        settings: Settings,
+        registry: Registry = default_registry,
+        *,
+        clock: Clock | None = None,
+    ) -> AsyncIterator[Self]:
+        register_sub_agent(registry)
+        context = EngineContext(settings, registry, clock or Clock())
         for warning in settings.warnings:
             logger.warning("%s", warning)
         with database_of(settings) as url:
-            async with Store.open(url, settings.encryption_key) as store:
-                announce = partial(store.definitions.announce_python_workflows, list(registered))
+            async with Store.open(
+                url, settings.encryption_key, context.clock, settings.grants
+            ) as store:
+                announce = partial(
+                    store.definitions.announce_python_workflows, list(registry.workflows)
+                )
                 await retry_unavailable(announce)
                 store.failover.rewrites.append(announce)
                 if any(held := await retry_unavailable(store.holds.count)):
                     logger.warning("This database was restored. %s", held.advice)
-                yield cls(store, settings)
+                yield cls(store, context)
 
     @asynccontextmanager
     async def working(self) -> AsyncIterator[None]:
@@ -94,12 +113,12 @@ class Engine:
 
     async def load_program(self, run: RunInfo) -> Program:
         if run.definition_id is None:
-            return as_program(registered[run.workflow_name])
+            return as_program(self.registry.workflows[run.workflow_name])
         return await self._compiled(run.tenant_id, run.definition_id)
 
     async def _compile(self, tenant_id: str, definition_id: str) -> Program:
         stored = await self.store.definitions.get(tenant_id, definition_id)
-        return (await compile_for(tenant_id, stored.definition_json or {})).run
+        return (await compile_for(tenant_id, stored.definition_json or {}, self.registry)).run
 
     async def _fire_schedules(self) -> None:
         while True:
@@ -145,7 +164,7 @@ class Engine:
             await asyncio.sleep(min(RETENTION_SECONDS, days * 86400))
 
 
-def _temporal_runtime(store: Store, settings: Settings, capacity: Capacity) -> Runtime:
+def _temporal_runtime(store: Store, context: EngineContext, capacity: Capacity) -> Runtime:
     if not find_spec("temporalio"):
         raise InvalidInput(
             "HWE_TEMPORAL_ADDRESS is set, but Temporal's SDK is not installed. "
@@ -154,6 +173,7 @@ def _temporal_runtime(store: Store, settings: Settings, capacity: Capacity) -> R
     from highway_engine.runtimes.temporal.cluster import Cluster, tls_from_files
     from highway_engine.runtimes.temporal.runtime import TemporalRuntime
 
+    settings: Settings = context.settings
     files = settings.temporal_tls_ca, settings.temporal_tls_cert, settings.temporal_tls_key
     cluster = Cluster(
         settings.temporal_address or "",
@@ -161,4 +181,4 @@ def _temporal_runtime(store: Store, settings: Settings, capacity: Capacity) -> R
         settings.temporal_api_key,
         tls_from_files(*files) or settings.temporal_tls,
     )
-    return TemporalRuntime(store, cluster, capacity)
+    return TemporalRuntime(store, context, cluster, capacity)

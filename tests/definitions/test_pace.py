@@ -8,6 +8,7 @@ import pytest
 
 from highway_engine.core.driver import Snapshot
 from highway_engine.core.events import EventType, LogEvent
+from highway_engine.core.registry import Registry
 from highway_engine.core.runs import RunInfo
 from highway_engine.definitions import compile_definition
 from highway_engine.definitions.interpret import memory_budget, throttle
@@ -35,7 +36,7 @@ def begin(tasks, **inputs):
     program = compile_definition({"name": "busy", "tasks": tasks}).run
     started = LogEvent.of(EventType.WORKFLOW_STARTED, {"seed": "", "inputs": inputs})
     run = RunInfo(str(uuid4()), "acme", "busy")
-    return Execution(program, run, started, Snapshot(), datetime.now(UTC))
+    return Execution(program, run, started, Snapshot(), datetime.now(UTC), Registry())
 
 
 def finish_all(execution):

@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 from highway_engine.core.driver import Snapshot
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.events import EventType, LogEvent
+from highway_engine.core.registry import Registry
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import StepCall
 from highway_engine.definitions import compile_definition
@@ -102,7 +103,7 @@ def execute(definition, seed, failure_rate=0):
     run, chance, taken = RunInfo(str(uuid4()), "tenant", "flow"), random.Random(seed), []
     first, ending = LogEvent.of(EventType.WORKFLOW_STARTED, {"seed": "", "inputs": {}}), Snapshot()
     while isinstance(ending, Snapshot):
-        execution = Execution(definition.run, run, first, ending, first.at)
+        execution = Execution(definition.run, run, first, ending, first.at, Registry())
         execution.start()
         while not (ending := execution.ending):
             call = chance.choice([call for call, _ in execution.open.values() if is_step(call)])

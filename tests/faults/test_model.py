@@ -22,6 +22,7 @@ from highway_engine import Context, workflow
 from highway_engine.core.errors import Conflict
 from highway_engine.core.events import EventType, sent_event
 from highway_engine.core.runs import RunInfo
+from highway_engine.core.steps import EngineContext
 from highway_engine.core.workflows import as_program
 from highway_engine.runtimes.native.worker import Worker
 from highway_engine.runtimes.shared.capacity import Capacity
@@ -68,7 +69,7 @@ class Shift:
     """A worker, from its start to its end."""
 
     def __init__(self, store, idle_runs):
-        self.worker = Worker(store, load_program, Capacity(idle_runs=idle_runs))
+        self.worker = Worker(store, EngineContext(), load_program, Capacity(idle_runs=idle_runs))
         self.over = asyncio.Event()
         self.task = asyncio.get_running_loop().create_task(self.work())
 

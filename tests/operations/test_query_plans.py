@@ -9,6 +9,7 @@ from uuid import UUID
 
 import pytest
 
+from highway_engine.core.clock import Clock
 from highway_engine.core.errors import NotFound
 from highway_engine.core.events import LogEvent
 from highway_engine.core.runs import Status
@@ -81,7 +82,7 @@ def claim(db, pick=ClaimOrder.OLDEST, turns=None):
 
 def append(db):
     batch = [Append(run_id, "acme", [LogEvent.of("noted", {})]) for run_id in ACTIVE]
-    return LogWriter(db, None, None).write(db, batch)
+    return LogWriter(db, None, None, Clock()).write(db, batch)
 
 
 def tails(db):
@@ -93,7 +94,7 @@ def listing(**by):
 
 
 async def retention(db):
-    await Deletion(db).delete_older_than(timedelta(days=30))
+    await Deletion(db, Clock()).delete_older_than(timedelta(days=30))
     return not await db.fetch("select from events where run_id = $1", UUID(int=100_000))
 
 

@@ -9,6 +9,7 @@ import pytest
 from highway_engine import Context, workflow
 from highway_engine.core.events import EventType, LogEvent, sent_event
 from highway_engine.core.runs import RunInfo
+from highway_engine.core.steps import EngineContext
 from highway_engine.core.tasks import running
 from highway_engine.core.workflows import as_program
 from highway_engine.runtimes.native.worker import Worker
@@ -64,7 +65,10 @@ async def test_a_full_inbox_and_its_replay_let_the_event_loop_turn(store):
         await store.control.send("acme", run_id, event, None)
 
     async def work_until(status):
-        async with running(count_turns), Worker(store, load_program, Capacity()).working():
+        async with (
+            running(count_turns),
+            Worker(store, EngineContext(), load_program, Capacity()).working(),
+        ):
             while (await store.runs.get("acme", run_id)).status != status:
                 await asyncio.sleep(0.01)
 

@@ -10,6 +10,7 @@ from highway_engine.agents.conversation import AgentResult, run_agent, run_goal
 from highway_engine.agents.spec import parse_agent
 from highway_engine.core.context import Context
 from highway_engine.core.errors import InvalidInput
+from highway_engine.core.registry import Registry, default_registry
 from highway_engine.core.values import Json, JsonObject, restore
 from highway_engine.core.workflows import register
 from highway_engine.tools import OwnTool, declare, schema_of
@@ -33,6 +34,7 @@ class Agent:
         tools: Sequence["Callable[..., Any] | Agent | JsonObject"] = (),
         description: str = "",
         output: Any = None,
+        registry: Registry = default_registry,
         **settings: Any,
     ) -> None:
         tools = list(tools)
@@ -41,11 +43,11 @@ class Agent:
         self._output_type = None if isinstance(output, dict) else output
         self._fields = {
             "instructions": instructions,
-            "tools": [_declaration_of(tool, name) for tool in tools],
+            "tools": [_declaration_of(tool, name, registry) for tool in tools],
             "output": schema_of(output) if self._output_type else output,
             **settings,
         }
-        spec = parse_agent(self._fields)
+        spec = parse_agent(self._fields, registry)
         own = [
             OwnTool.of(parsed, given) if callable(given) else parsed
             for parsed, given in zip(spec.tools, tools, strict=True)
@@ -67,7 +69,7 @@ class Agent:
 
         # Two modules that use one name are told so, as with `@workflow`.
         workflow.__module__ = sys._getframe(1).f_globals["__name__"]
-        register(name, workflow)
+        register(name, workflow, registry)
 
     async def chat(
         self,
@@ -123,7 +125,9 @@ class Agent:
         return result
 
 
-def _declaration_of(tool: "Callable[..., Any] | Agent | JsonObject", agent: str) -> Any:
+def _declaration_of(
+    tool: "Callable[..., Any] | Agent | JsonObject", agent: str, registry: Registry
+) -> Any:
     if isinstance(tool, Agent):
         return tool.as_tool()
-    return declare(tool, agent) if callable(tool) else tool
+    return declare(tool, agent, registry) if callable(tool) else tool

@@ -37,7 +37,7 @@ class Consent:
         confirmation = Confirmation(
             chat.transcript.run_id if chat.audience.is_present else None,
             chat.dealt_with,
-            call_to_check(call),
+            call_to_check(call, chat.ctx.registry),
         )
         approval = await chat.ctx.request_approval(
             tool.name,

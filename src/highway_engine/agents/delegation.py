@@ -20,7 +20,6 @@ from highway_engine.core.events import ENGINE_PREFIX
 from highway_engine.core.grants import SUB_AGENT
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, JsonObject, restore
-from highway_engine.core.workflows import registered
 from highway_engine.llm import Usage
 from highway_engine.tools import ToolCall
 
@@ -85,7 +84,7 @@ class Delegation:
 
     async def run(self, call: ToolCall) -> JsonObject:
         chat, brief = self._chat, self._brief(call)
-        child = chat.start(chat.ctx.child(registered[SUB_AGENT], brief=brief))
+        child = chat.start(chat.ctx.child(chat.ctx.registry.workflows[SUB_AGENT], brief=brief))
         reports = asyncio.create_task(self._take_reports(brief))
         while not child.done():
             await chat.until(lambda: child.done() or chat.cancelled or self._has_mail())

@@ -9,6 +9,7 @@ import msgspec
 
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.hints import did_you_mean
+from highway_engine.core.registry import Registry
 from highway_engine.core.schemas import Violation, check_schema, summarize
 from highway_engine.core.values import JsonObject
 from highway_engine.llm import PROVIDERS
@@ -60,10 +61,10 @@ AGENT_FIELDS = AgentSpec.__struct_fields__
 _FIELD_TYPES = {field.name: field.type for field in msgspec.structs.fields(AgentSpec)}
 
 
-def parse_agent(fields: JsonObject) -> AgentSpec:
+def parse_agent(fields: JsonObject, registry: Registry) -> AgentSpec:
     """The agent that these fields declare, or InvalidInput with every fault in its details."""
     faults: list[Violation] = []
-    spec = _parse(fields, "", faults)
+    spec = _parse(fields, "", faults, registry)
     if faults:
         raise InvalidInput(f"The agent is not valid. {summarize(faults)}", details=faults)
     return spec
@@ -78,7 +79,7 @@ def is_timezone(name: str) -> bool:
     return True
 
 
-def _parse(fields: JsonObject, path: str, faults: list[Violation]) -> AgentSpec:
+def _parse(fields: JsonObject, path: str, faults: list[Violation], registry: Registry) -> AgentSpec:
     values: JsonObject = {}
     for name, value in fields.items():
         try:
@@ -87,7 +88,7 @@ def _parse(fields: JsonObject, path: str, faults: list[Violation]) -> AgentSpec:
             elif value is None:
                 continue
             elif name == "tools":
-                values[name] = _parse_tools(value, path + name, faults)
+                values[name] = _parse_tools(value, path + name, faults, registry)
             else:
                 values[name] = msgspec.convert(value, _FIELD_TYPES[name])
         except msgspec.ValidationError as error:
@@ -103,11 +104,13 @@ def _parse(fields: JsonObject, path: str, faults: list[Violation]) -> AgentSpec:
     return spec
 
 
-def _parse_tools(value: object, path: str, faults: list[Violation]) -> list[ToolSpec]:
-    tools = parse_tools(value, path)
+def _parse_tools(
+    value: object, path: str, faults: list[Violation], registry: Registry
+) -> list[ToolSpec]:
+    tools = parse_tools(value, path, registry)
     for index, tool in enumerate(tools):
         if tool.agent is not None:
-            _parse(tool.agent, f"{path}[{index}].agent.", faults)
+            _parse(tool.agent, f"{path}[{index}].agent.", faults, registry)
     return tools
 
 

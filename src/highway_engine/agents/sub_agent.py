@@ -12,6 +12,7 @@ from highway_engine.agents.transcript import Transcript
 from highway_engine.core.context import Context
 from highway_engine.core.errors import InvalidInput, NotFound, StepFailed
 from highway_engine.core.grants import SUB_AGENT
+from highway_engine.core.registry import Registry, default_registry
 from highway_engine.core.values import restore
 from highway_engine.core.workflows import register
 
@@ -19,7 +20,7 @@ from highway_engine.core.workflows import register
 async def sub_agent(ctx: Context, brief: Brief) -> Outcome:
     if brief.agent is None:
         raise NotFound(f"There is no agent '{brief.name}' any more.")
-    spec = parse_agent(brief.agent)
+    spec = parse_agent(brief.agent, ctx.registry)
     if not brief.has_user:
         spec = msgspec.structs.replace(spec, talks_to_user=False)
     fresh = State(timezone=brief.timezone, heard_up_to=brief.heard_up_to)
@@ -55,4 +56,9 @@ async def _listen(chat: Chat) -> None:
     chat.stop()
 
 
-register(SUB_AGENT, sub_agent)
+def register_sub_agent(registry: Registry) -> None:
+    """Any definition may declare a sub-agent, so every registry that serves runs needs this."""
+    register(SUB_AGENT, sub_agent, registry)
+
+
+register_sub_agent(default_registry)

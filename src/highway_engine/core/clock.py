@@ -1,4 +1,4 @@
-"""The time that logs, timers and schedules go by. `highway_engine.testing` replaces it to skip.
+"""The time that logs, timers and schedules go by.
 
 Wall clocks step, so this one counts elapsed time instead. It is set from the database when a
 process starts, and is then drawn to the database's clock without jumping.
@@ -81,8 +81,24 @@ class SteadyClock:
         self._is_set = True
 
 
+class Clock:
+    """An engine's time. `highway_engine.testing` has a subclass that can skip ahead."""
+
+    def __init__(self) -> None:
+        self.steady = steady
+        """For what must not skip ahead in a test, such as a token's expiry."""
+
+    def now(self) -> datetime:
+        return datetime.fromtimestamp(self.steady.seconds(), UTC)
+
+    def call_at(self, at: datetime, callback: Callable[[], None]) -> asyncio.TimerHandle:
+        """Call back at that time or within the hour, whichever is first."""
+        # A millisecond late, since the loop rounds down and must not wake before the time.
+        seconds = (at - self.now()).total_seconds() + 0.001
+        return asyncio.get_running_loop().call_later(min(seconds, 3600), callback)
+
+
 steady = SteadyClock()
-"""For what must not skip ahead in a test, such as a token's expiry."""
 
 
 def now() -> datetime:

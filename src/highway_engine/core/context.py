@@ -39,10 +39,10 @@ from highway_engine.core.events import (
 )
 from highway_engine.core.fingerprints import fingerprint, with_bound_values
 from highway_engine.core.limits import MAX_VALUE_BYTES, MAX_VARIABLES_BYTES, check_name
+from highway_engine.core.registry import Registry, WorkflowFunction
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import Retry, StepCall, current_step
 from highway_engine.core.values import Json, JsonObject, decode, encode, restore, rich_annotations
-from highway_engine.core.workflows import WorkflowFunction, name_of
 
 T = TypeVar("T")
 Duration: TypeAlias = float | timedelta
@@ -75,8 +75,11 @@ class Context:
     `wait` and the like are safe to use.
     """
 
-    def __init__(self, driver: Driver, run: RunInfo, seed: str, snapshot: Snapshot) -> None:
+    def __init__(
+        self, driver: Driver, run: RunInfo, seed: str, snapshot: Snapshot, registry: Registry
+    ) -> None:
         self.run = run
+        self.registry = registry
         self.restored: Json = snapshot.state
         """The state given to the last `snapshot()`, or None."""
         self.last_message_id = snapshot.last_message_id if snapshot.operations else 0
@@ -337,7 +340,7 @@ class Context:
 
     def _name_of(self, child: WorkflowFunction) -> str:
         try:
-            return name_of(child)
+            return self.registry.name_of(child)
         except InvalidInput:
             if self.patched("child-by-identity"):
                 raise

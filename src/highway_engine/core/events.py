@@ -6,7 +6,7 @@ OpenAPI document and in the manual. Type names, field names and their order are 
 
 import builtins
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any, ClassVar, Literal, Self, TypeAlias, TypeVar
 
@@ -475,6 +475,10 @@ SENT_TYPES = frozenset({SignalReceived.type, UpdateReceived.type})
 INBOX_TYPES = SENT_TYPES | {ApprovalResolved.type, ChildEnded.type, StepResolved.type}
 
 P = TypeVar("P", bound=Payload)
+
+
+NO_TIME = datetime.min.replace(tzinfo=UTC)
+"""The time of an event that is in no log yet. The engine's clock gives it one as it is added."""
 
 
 class LogEvent(msgspec.Struct, gc=False):

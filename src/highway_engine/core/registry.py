@@ -1,23 +1,19 @@
-"""The names by which a client, a definition or another process finds the operator's functions.
+"""The names by which a client, a definition or another process finds workflows and tools.
 
-A name never changes hands by accident. What a run defines belongs to that run and gets no name.
-A name that imports give to two functions means neither. Only a reload takes a name over, or code
-that runs after the imports, such as a test.
+A name never passes to another function by accident. If imports give one name to two functions, it
+is ambiguous and means neither. A function replaces another only when its module is reloaded, or
+when it is defined after the imports, as in a test.
 """
 
 import inspect
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from contextvars import ContextVar
+from collections.abc import Awaitable, Callable, Iterator
 from types import CodeType
 from typing import Any, NamedTuple, TypeAlias
 
 from highway_engine.core.errors import InvalidInput
-from highway_engine.core.steps import current_step
 
 Function: TypeAlias = Callable[..., Any]
-
-in_workflow = ContextVar("in_workflow", default=False)
+WorkflowFunction: TypeAlias = Callable[..., Awaitable[Any]]
 
 
 class _Import(NamedTuple):
@@ -26,7 +22,7 @@ class _Import(NamedTuple):
     """A new object each time that the module is loaded."""
 
 
-class Registry:
+class NameTable:
     def __init__(self) -> None:
         self._entries: dict[str, list[tuple[Function, _Import | None]]] = {}
 
@@ -34,12 +30,12 @@ class Registry:
         return iter(list(self._entries))
 
     def __getitem__(self, name: str) -> list[Function]:
-        """All that have this name. With more than one, it is ambiguous."""
+        """The functions that have this name. With more than one, it is ambiguous."""
         return [function for function, _ in self._entries.get(name, ())]
 
     def add(self, name: str, function: Function) -> None:
         now = _current_import()
-        rivals = [
+        conflicting = [
             (other, then)
             for other, then in self._entries.get(name, ())
             if other != function
@@ -47,7 +43,7 @@ class Registry:
             and then
             and (then.module != now.module or then.code is now.code)
         ]
-        self._entries[name] = [*rivals, (function, now)]
+        self._entries[name] = [*conflicting, (function, now)]
 
     def check_module(self, kind: str, name: str, function: Function) -> None:
         for other in self[name]:
@@ -58,16 +54,35 @@ class Registry:
                 )
 
 
+class Registry:
+    """The workflows, agents and tools that one engine serves.
+
+    `@workflow`, `@tool` and `Agent` fill `default_registry`, unless they are given `registry=`.
+    """
+
+    def __init__(self) -> None:
+        self.workflows: dict[str, WorkflowFunction] = {}
+        """What each name runs. For an ambiguous name, that is a function that refuses."""
+        self.workflow_names = NameTable()
+        self.tools = NameTable()
+        self.agent_tools = NameTable()
+        """The functions that agents hold, under names such as "refund of support"."""
+
+    def name_of(self, function: WorkflowFunction) -> str:
+        for name, candidate in self.workflows.items():
+            if candidate is function:
+                return name
+        raise InvalidInput(
+            f"{function!r} is not a workflow that a worker can find. Decorate it with @workflow at "
+            "the top of a module, under a name of its own, and pass it what it needs as inputs."
+        )
+
+
+default_registry = Registry()
+
+
 def is_importing() -> bool:
     return _current_import() is not None
-
-
-def is_inside_run() -> bool:
-    """Whether a workflow or a step is the caller, and not a module that one of them imports."""
-    is_inside = in_workflow.get()
-    with suppress(InvalidInput):
-        is_inside = is_inside or bool(current_step())
-    return is_inside and not is_importing()
 
 
 def _current_import() -> _Import | None:

@@ -14,6 +14,7 @@ import msgspec
 from msgspec import UNSET, UnsetType
 
 from highway_engine.core import threads
+from highway_engine.core.clock import Clock
 from highway_engine.core.errors import (
     EngineError,
     Interrupted,
@@ -29,6 +30,7 @@ from highway_engine.core.events import (
     StepCompleted,
     StepStarted,
 )
+from highway_engine.core.registry import Registry, default_registry
 from highway_engine.core.runs import RunInfo, derive_id
 from highway_engine.core.semaphores import keyed_semaphore
 from highway_engine.core.services import Services
@@ -133,6 +135,22 @@ class StepCall(msgspec.Struct):
         return LogEvent.new(StepCancelled(self.id, self.name, outcome_unknown, interrupted))
 
 
+class EngineContext(msgspec.Struct, frozen=True):
+    """What one engine was opened with. Each of its steps has it as `current_step().engine`.
+
+    Two of the types are in layers above this one, whose functions give the values with their types.
+    """
+
+    settings: Any = None
+    """See `settings.current_settings`."""
+    registry: Registry = default_registry
+    clock: Clock = msgspec.field(default_factory=Clock)
+    models: Any = None
+    """The gateway that `llm` sends its calls through."""
+    observers: "list[Callable[[StepCall, RunningStep], AbstractContextManager[object]]]" = []
+    """Each is entered around every attempt. Metrics and traces add themselves here."""
+
+
 class RunningStep(msgspec.Struct):
     """One attempt at a step, as `current_step()` shows it to the step's function."""
 
@@ -142,6 +160,7 @@ class RunningStep(msgspec.Struct):
     services: Services
     emit: Callable[[LogEvent], Awaitable[None]]
     """Add an event to the run's log and wait until it is committed."""
+    engine: EngineContext = msgspec.field(default_factory=EngineContext)
     began_in: str | None = None
     """The run that made the first attempt, if this run is a retry or a fork of it."""
     threads: set[Future[Any]] = set()
@@ -170,6 +189,11 @@ def current_step() -> RunningStep:
     if step is None:
         raise InvalidInput("current_step() works only inside a function that ctx.step() runs.")
     return step
+
+
+def find_step() -> RunningStep | None:
+    """The current step, for code that may also be called outside one."""
+    return _running.get(None)
 
 
 def current_tenant() -> str:

@@ -1,56 +1,70 @@
-"""The `@workflow` decorator and the workflows that this process has imported."""
-
-from __future__ import annotations
+"""The `@workflow` decorator, and a Python workflow as a program that a runtime can execute."""
 
 import inspect
 from collections.abc import Awaitable, Callable
-from functools import wraps
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from contextvars import ContextVar
+from functools import partial, wraps
+from typing import Any, TypeAlias, TypeVar, overload
 
+from highway_engine.core.context import Context
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.limits import check_name
-from highway_engine.core.registry import Registry, in_workflow, is_inside_run
+from highway_engine.core.registry import Registry, WorkflowFunction, default_registry, is_importing
+from highway_engine.core.steps import find_step
 from highway_engine.core.values import JsonObject, restore, rich_annotations
 
-if TYPE_CHECKING:
-    from highway_engine.core.context import Context
-
-WorkflowFunction: TypeAlias = Callable[..., Awaitable[Any]]
-Program: TypeAlias = Callable[["Context", JsonObject], Awaitable[Any]]
+Program: TypeAlias = Callable[[Context, JsonObject], Awaitable[Any]]
 """What a runtime executes: a Python workflow or a definition, given its context and inputs."""
 
 _Function = TypeVar("_Function", bound=WorkflowFunction)
 
-registered: dict[str, WorkflowFunction] = {}
-_names = Registry()
+_in_workflow = ContextVar("in_workflow", default=False)
 
 
-def workflow(function: _Function) -> _Function:
+@overload
+def workflow(function: _Function, /, *, registry: Registry = ...) -> _Function: ...
+
+
+@overload
+def workflow(*, registry: Registry = ...) -> Callable[[_Function], _Function]: ...
+
+
+def workflow(
+    function: WorkflowFunction | None = None, /, *, registry: Registry = default_registry
+) -> Any:
     """Register an async function as a workflow under its own name.
 
     A name that begins with an underscore can be started only as a child, never by a client.
-    One that a run defines is not registered, since no worker could find it again.
+    A workflow that a run defines is not registered, since no worker could find it again.
     """
+    if function is None:
+        return partial(workflow, registry=registry)
     name, is_async = function.__name__, inspect.iscoroutinefunction(function)
     if not is_async:
         raise InvalidInput(f"Workflow '{name}' must be declared with `async def`.")
-    register(name, function)
+    register(name, function, registry)
     return function
 
 
-def register(name: str, function: WorkflowFunction) -> None:
+def register(name: str, function: WorkflowFunction, registry: Registry) -> None:
     check_name("A workflow's name", name)
     if is_inside_run():
         return
-    _names.check_module("workflow", name, function)
-    _names.add(name, function)
-    registered[name] = function if len(_names[name]) == 1 else _ambiguous(name, function)
+    names = registry.workflow_names
+    names.check_module("workflow", name, function)
+    names.add(name, function)
+    registry.workflows[name] = function if len(names[name]) == 1 else _ambiguous(name, function)
+
+
+def is_inside_run() -> bool:
+    """Whether a workflow or a step is the caller, and not a module that one of them imports."""
+    return (_in_workflow.get() or find_step() is not None) and not is_importing()
 
 
 def _ambiguous(name: str, latest: WorkflowFunction) -> WorkflowFunction:
     @wraps(latest)
     async def refuse(ctx: Context, /, **inputs: Any) -> Any:
-        if ctx.patched("ambiguous-name"):  # a run that began while the name was one's goes on
+        if ctx.patched("ambiguous-name"):  # a run that began before the clash goes on
             raise InvalidInput(
                 f"Several workflows or agents are named '{name}', so it is unclear which one is "
                 "meant. Give each a name of its own."
@@ -58,16 +72,6 @@ def _ambiguous(name: str, latest: WorkflowFunction) -> WorkflowFunction:
         return await latest(ctx, **inputs)
 
     return refuse
-
-
-def name_of(function: WorkflowFunction) -> str:
-    for name, candidate in registered.items():
-        if candidate is function:
-            return name
-    raise InvalidInput(
-        f"{function!r} is not a workflow that a worker can find. Decorate it with @workflow at the "
-        "top of a module, under a name of its own, and pass it what it needs as inputs."
-    )
 
 
 def is_public(name: str) -> bool:
@@ -78,7 +82,7 @@ def as_program(function: WorkflowFunction) -> Program:
     """Pass a run's inputs as keyword arguments, in the types that the function declares."""
 
     async def program(ctx: Context, inputs: JsonObject) -> Any:
-        in_workflow.set(True)
+        _in_workflow.set(True)
         types = rich_annotations(function)
         typed = {k: restore(v, types[k]) if k in types else v for k, v in inputs.items()}
         return await function(ctx, **typed)

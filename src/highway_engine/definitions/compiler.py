@@ -7,6 +7,7 @@ from highway_engine.core.cron import next_time
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.hints import did_you_mean
 from highway_engine.core.limits import check_name
+from highway_engine.core.registry import Registry, default_registry
 from highway_engine.core.semaphores import keyed_semaphore
 from highway_engine.core.values import Json, encode
 from highway_engine.definitions import builtins as builtins  # registers its tools
@@ -31,20 +32,22 @@ _TOO_MUCH = (
 )
 
 
-def compile_definition(document: Json) -> Definition:
+def compile_definition(document: Json, registry: Registry = default_registry) -> Definition:
     """Raises InvalidInput, with a `{field, message}` in its `details` for each fault."""
     with Meter(_TOO_MUCH).running():
-        return _compile(document)
+        return _compile(document, registry)
 
 
-async def compile_for(tenant_id: str, document: Json) -> Definition:
+async def compile_for(
+    tenant_id: str, document: Json, registry: Registry = default_registry
+) -> Definition:
     """A large definition takes seconds, so no tenant may have all the threads."""
     async with keyed_semaphore("compiling", tenant_id, at_once=MAX_COMPILING):
-        return await asyncio.to_thread(compile_definition, document)
+        return await asyncio.to_thread(compile_definition, document, registry)
 
 
-def _compile(document: Json) -> Definition:
-    unit = Unit()
+def _compile(document: Json, registry: Registry) -> Definition:
+    unit = Unit(registry)
     site = Site(unit, "")
     workflow = read(model.Workflow, document, "", unit.problems)
     unit.problems.raise_errors()

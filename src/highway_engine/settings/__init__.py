@@ -1,6 +1,6 @@
 """Every setting of the engine, read from environment variables and checked once, at start."""
 
-from highway_engine.settings.engine import Settings
+from highway_engine.settings.engine import Settings, current_settings
 from highway_engine.settings.models import ModelSettings, ProviderSettings
 from highway_engine.settings.tools import AllowedHosts, ToolSettings
 
@@ -10,4 +10,5 @@ __all__ = [
     "ProviderSettings",
     "Settings",
     "ToolSettings",
+    "current_settings",
 ]

@@ -17,6 +17,7 @@ import platformdirs
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.grants import Grants
 from highway_engine.core.hints import did_you_mean
+from highway_engine.core.steps import current_step
 from highway_engine.settings.database import database_url
 from highway_engine.settings.models import ModelSettings
 from highway_engine.settings.parsing import (
@@ -153,6 +154,12 @@ class Settings:
                 with suppress(FileExistsError):  # another process was first
                     path.hardlink_to(draft.name)
         return path.read_text().strip()
+
+
+def current_settings() -> Settings:
+    """The settings of the engine that runs the current step."""
+    settings: Settings = current_step().engine.settings
+    return settings
 
 
 VARIABLES = frozenset(

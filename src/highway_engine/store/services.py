@@ -7,7 +7,6 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 from uuid import uuid4
 
-from highway_engine.core import clock
 from highway_engine.core.approvals import ApprovalRequest, Decision, Verdict
 from highway_engine.core.breakers import BreakerRules
 from highway_engine.core.errors import Conflict, NotFound
@@ -39,7 +38,7 @@ class RunServices:
         return await retry_unavailable(self._store.approvals.open, self._run, key, request, timeout)
 
     async def close_approval(self, key: str, verdict: Verdict) -> None:
-        decision = Decision(key, verdict, clock.now())
+        decision = Decision(key, verdict, self._store.clock.now())
         with suppress(Conflict, NotFound):
             # A fork's log also has the keys of its original, whose requests are not its to close.
             await retry_unavailable(self._store.approvals.get, self._tenant_id, key, self._run.id)

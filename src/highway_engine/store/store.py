@@ -6,6 +6,8 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Self
 
+from highway_engine.core.clock import Clock
+from highway_engine.core.grants import Grants
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.services import Services
 from highway_engine.core.tasks import running
@@ -52,38 +54,41 @@ ENGINE_CONNECTIONS = 4
 
 
 class Store:
-    def __init__(self, url: str, secret_key: Callable[[], str], *, pooled: bool) -> None:
+    def __init__(
+        self, url: str, secret_key: Callable[[], str], clock: Clock, grants: Grants, *, pooled: bool
+    ) -> None:
         self.url = url
+        self.clock = clock
         self.db = Database(url, QUERY_CONNECTIONS, pooled=pooled)
         # Runs advance on connections of their own, so that slow queries never hold them up.
         self._engine_db = Database(url, ENGINE_CONNECTIONS, WRITER_SETTINGS, pooled=pooled)
 
         self.notifier = Notifier(url)
-        self.watchdog = Watchdog(url, self._engine_db, self.db, self.notifier)
+        self.watchdog = Watchdog(url, self._engine_db, self.db, self.notifier, clock)
         self.feed = Feed(LogReader(self._engine_db))
         self.notifier.on_run = self.feed.refresh
-        self.log = LogWriter(self._engine_db, self.feed, self.notifier)
+        self.log = LogWriter(self._engine_db, self.feed, self.notifier, clock)
         self.claims = Claims(self._engine_db)
         self.outbox = Outbox(self._engine_db)
         self.temporal_log = TemporalLogWriter(self._engine_db, self.log, LogReader(self._engine_db))
 
         self.events = LogReader(self.db)
         self.runs = Runs(self.db)
-        self.approvals = Approvals(self.db, self.log)
+        self.approvals = Approvals(self.db, self.log, clock)
         self.control = RunControl(self.log, self.runs, self.events, self.approvals)
-        self.definitions = Definitions(self.db)
+        self.definitions = Definitions(self.db, grants)
         self.children = ChildRuns(self.db, self.runs, self.control)
         self.forks = Forks(self.db, self.events, self.notifier)
         self.admission = RunAdmission(self.runs, self.definitions, self.control, self.forks)
-        self.deletion = Deletion(self.db)
+        self.deletion = Deletion(self.db, clock)
         self.payloads = PayloadStore(self.db)
         self.parking = Parking(self.db, self.log)
-        self.schedules = Schedules(self.db, self.definitions, self.admission)
-        self.holds = Holds(self.db, self.control, self.schedules)
-        self.shared_events = SharedEvents(self.db, self.control)
+        self.schedules = Schedules(self.db, self.definitions, self.admission, clock)
+        self.holds = Holds(self.db, self.control, self.schedules, clock)
+        self.shared_events = SharedEvents(self.db, self.control, clock)
         self.task_claims = TaskClaims(self.db)
         self.breakers = Breakers(self.db)
-        self.tokens = Tokens(self.db, self.notifier)
+        self.tokens = Tokens(self.db, self.notifier, clock)
         self.secrets = Secrets(self.db, secret_key)
         self.webhooks = Webhooks(self.db, self.secrets)
         self.deliveries = Deliveries(self.db)
@@ -98,10 +103,16 @@ class Store:
 
     @classmethod
     @asynccontextmanager
-    async def open(cls, url: str, secret_key: Callable[[], str]) -> AsyncIterator[Self]:
+    async def open(
+        cls,
+        url: str,
+        secret_key: Callable[[], str],
+        clock: Clock | None = None,
+        grants: Grants | None = None,
+    ) -> AsyncIterator[Self]:
         await migrate(url)
         pooled = await retry_unavailable(_is_behind_pooler, url)
-        store = cls(url, secret_key, pooled=pooled)
+        store = cls(url, secret_key, clock or Clock(), grants or Grants(), pooled=pooled)
         await asyncio.gather(store.db.open(), store._engine_db.open())
         async with running(
             store.watchdog.keep_probing,

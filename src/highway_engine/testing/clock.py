@@ -1,35 +1,30 @@
-"""A clock that can jump ahead."""
+"""A clock that can skip ahead."""
 
 import asyncio
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
-from unittest.mock import patch
 
-from highway_engine.core import clock
-from highway_engine.core.clock import call_at, now
+from highway_engine.core.clock import Clock
 
 
-class SkippingClock:
+class SkippingClock(Clock):
     def __init__(self) -> None:
+        super().__init__()
         self._ahead = timedelta()
-        self._alarms: dict[Callable[[], None], asyncio.TimerHandle] = {}
-
-    def installed(self) -> AbstractContextManager[object]:
-        return patch.multiple(clock, now=self.now, call_at=self._call_at)
+        self._timers: dict[Callable[[], None], asyncio.TimerHandle] = {}
 
     def now(self) -> datetime:
-        return now() + self._ahead
+        return super().now() + self._ahead
 
-    def jump_to(self, at: datetime) -> None:
-        """Every alarm rings. A run whose time has not come sets it again."""
+    def call_at(self, at: datetime, callback: Callable[[], None]) -> asyncio.TimerHandle:
+        self._timers[callback] = super().call_at(at, callback)
+        return self._timers[callback]
+
+    def skip_to(self, at: datetime) -> None:
+        """Every timer fires. A run whose time has not come sets its timer again."""
         self._ahead += max(at - self.now(), timedelta())
-        alarms, self._alarms = self._alarms, {}
-        for callback, handle in alarms.items():
+        timers, self._timers = self._timers, {}
+        for callback, handle in timers.items():
             if not handle.cancelled():
                 handle.cancel()
                 callback()
-
-    def _call_at(self, at: datetime, callback: Callable[[], None]) -> asyncio.TimerHandle:
-        self._alarms[callback] = call_at(at, callback)
-        return self._alarms[callback]

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from tempfile import TemporaryDirectory
 from typing import Self
@@ -14,6 +15,7 @@ from highway_engine.api.routing import PREFIX
 from highway_engine.api.server import serving
 from highway_engine.client import Client
 from highway_engine.core.errors import Conflict
+from highway_engine.core.registry import Registry, default_registry
 from highway_engine.core.runs import Status
 from highway_engine.core.values import Json
 from highway_engine.engine import Engine
@@ -36,10 +38,20 @@ class LocalEngine:
     token: str
     """With `client.url`, all that another program needs to reach this engine."""
 
+    def __init__(
+        self, settings: Settings | None = None, registry: Registry = default_registry
+    ) -> None:
+        """Without `settings`, it reads those of models and tools from the environment.
+
+        It never uses the environment's database, data folder or Temporal. Settings that are given
+        here may name a database, which is then used instead of the temporary one.
+        """
+        self._settings = settings
+        self._registry = registry
+
     def __enter__(self) -> Self:
         self._clock = SkippingClock()
         with ExitStack() as stack:
-            stack.enter_context(self._clock.installed())
             folder = stack.enter_context(TemporaryDirectory(prefix="hwe-test-"))
             self._portal = stack.enter_context(
                 start_blocking_portal(backend_options={"loop_factory": WorkerLoop})
@@ -67,11 +79,11 @@ class LocalEngine:
 
     @asynccontextmanager
     async def _running(self, folder: str) -> AsyncIterator[tuple[str, str]]:
-        settings = Settings(data_dir=folder, drain_seconds=0)
+        settings = replace(self._settings or _from_environment(), data_dir=folder, drain_seconds=0)
         with listen(0) as listener:
             url = f"http://{HOST}:{listener.getsockname()[1]}{PREFIX}"
             async with (
-                Engine.open(settings) as engine,
+                Engine.open(settings, self._registry, clock=self._clock) as engine,
                 serving(engine, listener),
                 engine.working(),
             ):
@@ -82,8 +94,8 @@ class LocalEngine:
 
     async def _skip_to(self, target: datetime) -> None:
         while (timer := await self._next_timer()) and timer <= target:
-            self._clock.jump_to(timer)
-        self._clock.jump_to(target)
+            self._clock.skip_to(timer)
+        self._clock.skip_to(target)
 
     async def _skip_to_end(self, run_id: str) -> None:
         while True:
@@ -94,10 +106,15 @@ class LocalEngine:
             if timer is None or run.status in (Status.PAUSED, Status.PARKED):
                 cause = run.error["message"] if run.error else f"at '{run.current_step}'"
                 raise Conflict(f"No timer will end the run. It is {run.status}: {cause}")
-            self._clock.jump_to(timer)
+            self._clock.skip_to(timer)
 
     async def _next_timer(self) -> datetime | None:
         """Wait until no run has anything to do."""
         while (due_at := await self._store.claims.next_due()) and due_at <= self._clock.now():
             await asyncio.sleep(0.002)
         return due_at
+
+
+def _from_environment() -> Settings:
+    found = Settings.from_environment()
+    return Settings(models=found.models, tools=found.tools, grants=found.grants)

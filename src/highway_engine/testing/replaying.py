@@ -4,11 +4,13 @@ from collections.abc import Iterable
 from datetime import datetime
 from uuid import UUID
 
+from highway_engine.agents.sub_agent import register_sub_agent
 from highway_engine.core.errors import ReplayMismatch
 from highway_engine.core.events import SENT_TYPES, EventType, LogEvent, inbox_name
+from highway_engine.core.registry import Registry, WorkflowFunction, default_registry
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.values import JsonObject
-from highway_engine.core.workflows import WorkflowFunction, as_program
+from highway_engine.core.workflows import as_program
 from highway_engine.runtimes.native.history import History
 from highway_engine.runtimes.shared.execution import Execution
 
@@ -20,13 +22,18 @@ _SUBJECTS = {
 
 
 def replay(
-    workflow: WorkflowFunction, events: Iterable[JsonObject], run_id: str = str(UUID(int=0))
+    workflow: WorkflowFunction,
+    events: Iterable[JsonObject],
+    run_id: str = str(UUID(int=0)),
+    *,
+    registry: Registry = default_registry,
 ) -> None:
     """Raise ReplayMismatch if the workflow could not have made these events. No step is run.
 
     `events` are a whole log, as `Client.events` gives it. `run_id` matters only where a step's
     input has the id from elsewhere than `ctx.run_id`, or a part of it.
     """
+    register_sub_agent(registry)
     started, *log = map(_log_event, events)
     run = RunInfo(run_id, "replay", started.payload["workflow_name"])
     by_seq = {event.seq: event for event in log}
@@ -37,7 +44,7 @@ def replay(
         history = History.of(started, log[begin:end])
         history.messages = by_seq
         execution = Execution(
-            as_program(workflow), run, started, history.bookmark, history.began_at
+            as_program(workflow), run, started, history.bookmark, history.began_at, registry
         )
         try:
             list(history.replay(execution))

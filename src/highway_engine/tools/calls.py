@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from highway_engine.core.context import Context
 from highway_engine.core.errors import Interrupted, OutcomeUnknown, StepFailed
 from highway_engine.core.events import EventType
+from highway_engine.core.registry import Registry, default_registry
 from highway_engine.core.steps import Retry, current_step
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.tools.builtin import BUILTINS, bind_builtin, run_builtin
@@ -71,19 +72,19 @@ async def preview_tool(ctx: Context, call: ToolCall) -> str:
     )
 
 
-def call_to_check(call: ToolCall) -> ToolCall | None:
+def call_to_check(call: ToolCall, registry: Registry) -> ToolCall | None:
     """What `run_checks` needs, if the tool's code may refuse arguments that fit its schema."""
     tool = call.tool
-    if has_preview(tool.python) if tool.python else tool.function and not schema_says_all(tool):
-        return _narrowed(call)
-    return None
+    if tool.python:
+        return _narrowed(call) if has_preview(tool.python) else None
+    return _narrowed(call) if tool.function and not schema_says_all(tool, registry) else None
 
 
-def can_check(tool: ToolSpec) -> bool:
+def can_check(tool: ToolSpec, registry: Registry = default_registry) -> bool:
     """Whether this process has the code of a tool that another process declared."""
     if tool.python or tool.function in BUILTINS:
         return True
-    entry = lookup(tool.function or "")
+    entry = lookup(tool.function or "", registry)
     return entry is not None and entry.spec.parameters == tool.parameters
 
 

@@ -8,6 +8,7 @@ import msgspec
 
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.hints import did_you_mean
+from highway_engine.core.registry import Registry, default_registry
 from highway_engine.core.schemas import Violation, check_schema, summarize
 from highway_engine.core.values import Json
 from highway_engine.tools.builtin import BUILTINS, CALLS_FUNCTION, refusal
@@ -19,7 +20,9 @@ from highway_engine.tools.spec import BODIES, ToolSpec
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")  # what every model provider accepts
 
 
-def parse_tools(value: Json, field: str = "tools") -> list[ToolSpec]:
+def parse_tools(
+    value: Json, field: str = "tools", registry: Registry = default_registry
+) -> list[ToolSpec]:
     """The tools that a definition declares, or InvalidInput with every fault in its details."""
     if not isinstance(value, list):
         raise _invalid([Violation(field=field, message="This must be a list of tools.")])
@@ -27,7 +30,7 @@ def parse_tools(value: Json, field: str = "tools") -> list[ToolSpec]:
     found: list[Violation] = []
     for index, item in enumerate(value):
         try:
-            tools[f"{field}[{index}]"] = msgspec.convert(_with_inherited(item), ToolSpec)
+            tools[f"{field}[{index}]"] = msgspec.convert(_with_inherited(item, registry), ToolSpec)
         except msgspec.ValidationError as error:
             found.append(_misshapen(f"{field}[{index}]", error))
     names = Counter(tool.name for tool in tools.values())
@@ -41,15 +44,15 @@ def parse_tools(value: Json, field: str = "tools") -> list[ToolSpec]:
     return list(tools.values())
 
 
-def _with_inherited(item: Json) -> Json:
+def _with_inherited(item: Json, registry: Registry) -> Json:
     """A `function` tool need not repeat what a function that is known here says of itself."""
     name = item.get("function") if isinstance(item, dict) else None
     if not isinstance(name, str):
         return item
     if name in BUILTINS:
         return msgspec.to_builtins(BUILTINS[name].spec) | {"function": name} | item
-    event = lookup(name)
-    return msgspec.to_builtins(event.spec) | item if event else item
+    entry = lookup(name, registry)
+    return msgspec.to_builtins(entry.spec) | item if entry else item
 
 
 def _faults(tool: ToolSpec, names: Counter[str]) -> Iterator[tuple[str, str]]:

@@ -16,10 +16,11 @@ import msgspec
 from highway_engine.core.errors import EngineError, Forbidden, Interrupted, InvalidInput, NotFound
 from highway_engine.core.errors import describe as describe_error
 from highway_engine.core.grants import is_python_workflow, lists_tenants, may_use
-from highway_engine.core.registry import Function, Registry, is_importing, is_inside_run
+from highway_engine.core.registry import Function, Registry, default_registry, is_importing
 from highway_engine.core.schemas import validate
 from highway_engine.core.steps import current_step, invoke
 from highway_engine.core.values import Json, JsonObject, restore, rich_annotations
+from highway_engine.core.workflows import is_inside_run
 from highway_engine.tools.secrets import without_secrets
 from highway_engine.tools.signatures import describe
 from highway_engine.tools.spec import ToolSpec
@@ -31,8 +32,6 @@ _NAMELESS = "<closure>"
 
 _specs: dict[int, ToolSpec] = {}
 """By the id of each function, for as long as that lives."""
-_by_name = Registry()
-_by_agent = Registry()
 
 
 class Registered(msgspec.Struct, frozen=True):
@@ -56,7 +55,7 @@ class OwnTool(ToolSpec, frozen=True, dict=True):
 
 
 @overload
-def tool(function: _Function, /) -> _Function: ...
+def tool(function: _Function, /, *, registry: Registry = ...) -> _Function: ...
 
 
 @overload
@@ -66,27 +65,35 @@ def tool(
     confirm: bool = ...,
     repeatable: bool | None = ...,
     timeout: float | None = ...,
+    registry: Registry = ...,
 ) -> Callable[[_Function], _Function]: ...
 
 
-def tool(function: Callable[..., Any] | None = None, /, **fields: Any) -> Any:
+def tool(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    registry: Registry = default_registry,
+    **fields: Any,
+) -> Any:
     """Make a plain or async function a tool, described by its hints and docstring.
 
     The function is returned as it is, so it can still be called and tested directly. Unless a run
     defines it, it is also registered under its name.
     """
     if function is None:
-        return partial(tool, **fields)
+        return partial(tool, registry=registry, **fields)
     if not callable(function):
         raise InvalidInput('Write `@tool`, or give options by name, as in `@tool(name="search")`.')
     name, is_local = fields.pop("name", None) or function.__name__, is_inside_run()
     spec = ToolSpec(name, *describe(function), function=name, **fields)
-    earlier = _specs.get(id(function), spec)
-    if earlier != spec and (is_local or earlier.name != name):  # others count on its first terms
+    is_redefined = not is_local and function in registry.tools[name]
+    if _specs.get(id(function), spec) != spec and not is_redefined:
+        # The function keeps its first spec, which other agents or registries rely on.
         function = update_wrapper(partial(function), function)
     if not is_local:
-        _by_name.check_module("tool", name, function)
-        _by_name.add(name, function)
+        registry.tools.check_module("tool", name, function)
+        registry.tools.add(name, function)
     if id(function) not in _specs:
         weakref.finalize(function, _specs.pop, id(function))
     _specs[id(function)] = spec
@@ -99,34 +106,34 @@ def spec_of(function: Function) -> ToolSpec:
     return _specs[id(function)]
 
 
-def declare(function: Function, agent: str) -> JsonObject:
+def declare(function: Function, agent: str, registry: Registry) -> JsonObject:
     """An agent's function as JSON, under a name that means this function or none."""
-    spec = spec_of(function)
+    spec, tables = spec_of(function), (registry.tools, registry.agent_tools)
     if is_inside_run():
-        names = (n for table in (_by_name, _by_agent) for n in table if table[n] == [function])
+        names = (n for table in tables for n in table if table[n] == [function])
         name = next(names, _NAMELESS)
     else:
         name = f"{spec.name} of {agent}"
-        if not is_importing() and _by_agent[name] not in ([], [function]):
+        if not is_importing() and registry.agent_tools[name] not in ([], [function]):
             name += f" {uuid4()}"  # as in a test, where the earlier agent may still be in use
-        _by_agent.add(name, function)
+        registry.agent_tools.add(name, function)
     return dict(msgspec.to_builtins(spec), function=name)
 
 
-def lookup(name: str) -> Registered | None:
-    """The one function that this process has by this name or dotted path."""
-    found = _functions_named(name)
+def lookup(name: str, registry: Registry) -> Registered | None:
+    """The one function that the registry has under this name or dotted path."""
+    found = _functions_named(name, registry)
     return Registered(found[0], spec_of(found[0])) if len(found) == 1 else None
 
 
 async def usable_tools(tools: list[ToolSpec]) -> list[ToolSpec]:
     """Those that a model may be told of. Raises if one can never run here, before anybody asks."""
-    usable = []
+    usable, registry = [], current_step().engine.registry
     for each in tools:
-        entry = each.entry if isinstance(each, OwnTool) else each.function and lookup(each.function)
+        entry = _entry_of(each, registry)
         if not entry:
             for name, function in _functions_of(each.name, each.function, each.agent):
-                _check_findable(name, function)
+                _check_findable(name, function, registry)
         if not entry or await _may_call(entry):
             usable.append(each)
     return usable
@@ -163,9 +170,9 @@ def _lost_its_answer(error: BaseException) -> bool:
     return any(isinstance(each, TimeoutError | ConnectionResetError) for each in chain)
 
 
-def schema_says_all(tool: ToolSpec) -> bool:
+def schema_says_all(tool: ToolSpec, registry: Registry) -> bool:
     """Whether all arguments that fit the tool's schema fit its function too."""
-    entry = tool.entry if isinstance(tool, OwnTool) else lookup(tool.function or "")
+    entry = _entry_of(tool, registry)
     if entry is None or entry.spec.parameters != tool.parameters:
         return False
     return rich_annotations(entry.function).keys() <= {"return"}
@@ -204,14 +211,20 @@ async def _may_call(entry: Registered) -> bool:
     return is_python_workflow(step.run) or await step.services.may_name_tools()
 
 
-def _functions_named(name: str) -> list[Function]:
+def _entry_of(tool: ToolSpec, registry: Registry) -> Registered | None:
+    if isinstance(tool, OwnTool):
+        return tool.entry
+    return lookup(tool.function, registry) if tool.function else None
+
+
+def _functions_named(name: str, registry: Registry) -> list[Function]:
     by_path = (
         function
-        for each in _by_name
-        for function in _by_name[each]
+        for each in registry.tools
+        for function in registry.tools[each]
         if name == f"{function.__module__}.{getattr(function, '__name__', each)}"
     )
-    return _by_name[name] or _by_agent[name] or list(by_path)
+    return registry.tools[name] or registry.agent_tools[name] or list(by_path)
 
 
 def _functions_of(name: str, function: str | None, agent: Json) -> Iterator[tuple[str, str]]:
@@ -222,14 +235,14 @@ def _functions_of(name: str, function: str | None, agent: Json) -> Iterator[tupl
         yield from _functions_of(inner.get("name"), inner.get("function"), inner.get("agent"))
 
 
-def _check_findable(name: str, function: str) -> None:
+def _check_findable(name: str, function: str, registry: Registry) -> None:
     if function == _NAMELESS:
         raise InvalidInput(
             f"Tool '{name}' is a closure that only its own run can call. A sub-agent is another "
             "run, and on Temporal any worker may take a step. Define the tool at the top of a "
             "module. It can tell which run it serves from `current_step().run`."
         )
-    if len(_functions_named(function)) > 1:
+    if len(_functions_named(function, registry)) > 1:
         raise InvalidInput(
             f"Several functions go by the name '{function}', so it is unclear which one is meant. "
             "Give each tool, or each agent, a name of its own."
@@ -239,9 +252,10 @@ def _check_findable(name: str, function: str) -> None:
 def _find(name: str | OwnTool) -> Registered:
     if isinstance(name, OwnTool):
         return name.entry
-    if entry := lookup(name):
+    step = current_step()
+    if entry := lookup(name, step.engine.registry):
         return entry
-    _check_findable(current_step().id.rpartition(":")[0], name)
+    _check_findable(step.id.rpartition(":")[0], name, step.engine.registry)
     raise NotFound(
         f"This worker has no function '{name}'. Decorate it with @tool at the top of a module, "
         "and start the worker with `hwe worker --import MODULE`."

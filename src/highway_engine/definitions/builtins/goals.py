@@ -84,7 +84,7 @@ async def pursue_goal(
         }
         agent = agent | {"tools": [*offered, delegate]}
     goal = goal or task.scope.resolve("agent_goal", [])[0]
-    outcome = await run_goal(task.ctx, parse_agent(agent), goal)
+    outcome = await run_goal(task.ctx, parse_agent(agent, task.ctx.registry), goal)
     answer = outcome["response"]
     task.scope.set("agent_result", answer)
     task.scope.set("agent_done", 1)

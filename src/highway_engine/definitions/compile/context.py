@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from highway_engine.core.hints import did_you_mean
+from highway_engine.core.registry import Registry
 from highway_engine.core.steps import Retry
 from highway_engine.core.values import Json, JsonObject, encode
 from highway_engine.definitions import document as model
@@ -38,6 +39,7 @@ class Source:
 class Unit:
     """What is gathered over a whole definition."""
 
+    registry: Registry
     problems: Problems = field(default_factory=Problems)
     default_retry: Retry | None = None
     task_count: int = 0

@@ -13,7 +13,7 @@ from highway_engine.definitions.interpret.tree import Action
 class Agent(Action):
     def __init__(self, spec: model.Agent, site: Site) -> None:
         with site.checking(""):
-            self._spec = parse_agent(spec.agent)
+            self._spec = parse_agent(spec.agent, site.unit.registry)
             self._instructions = site.template("instructions", self._spec.instructions)
 
     async def run(self, task: Task) -> Json:

@@ -37,7 +37,7 @@ async def call_builtin(
 ) -> Json:
     tool, policies = BUILTINS[name], task.node.policies
     repeatable, timeout = tool.repeatable, policies.timeout
-    if name == CALLS_FUNCTION and (entry := lookup(str(arguments["function"]))):
+    if name == CALLS_FUNCTION and (entry := lookup(str(arguments["function"]), task.ctx.registry)):
         repeatable, timeout = entry.spec.is_repeatable, timeout or entry.spec.timeout
     key = encode([task.ctx.run.workflow_name, task.id, name]).decode()
     call = BuiltinCall(

@@ -12,7 +12,6 @@ from datetime import datetime, timedelta
 
 import msgspec
 
-from highway_engine.core import clock
 from highway_engine.core.driver import Snapshot
 from highway_engine.core.errors import CrashLoop, EngineError, Failure, WorkflowStalled, describe
 from highway_engine.core.events import FINAL_TYPES, EventType, LogEvent
@@ -44,7 +43,8 @@ class ActiveRun:
         self._claim = claim
         self._run = claim.run
         self.tenant_id = claim.run.tenant_id
-        self._claimed_at = clock.now()
+        self._clock = host.store.clock
+        self._claimed_at = self._clock.now()
         self.journal = Journal(host.store, claim, self)
         self._waits = Waits(self.journal.add)
         self._attempts = Attempts(host, claim.run, self.journal, self._waits.timers, self.wake)
@@ -173,7 +173,9 @@ class ActiveRun:
     def _begin(self, bookmark: Bookmark, at: datetime) -> Execution:
         assert self._program
         self._may_have_children = bookmark.operations > 0
-        self._execution = Execution(self._program, self._run, self._claim.started, bookmark, at)
+        self._execution = Execution(
+            self._program, self._run, self._claim.started, bookmark, at, self._host.engine.registry
+        )
         return self._execution
 
     async def _replay(self, history: History) -> None:
@@ -205,7 +207,7 @@ class ActiveRun:
         self.journal.flush()
 
     def _feed_outcomes(self, execution: Execution) -> None:
-        self._unfinished_business = not self._dispatcher.feed(execution, clock.now)
+        self._unfinished_business = not self._dispatcher.feed(execution, self._clock.now)
         if isinstance(execution.ending, LogEvent):
             self._finish(execution.ending, execution)
         elif execution.ending:
@@ -282,7 +284,7 @@ class ActiveRun:
             self.journal.add(LogEvent.of(EventType.WORKFLOW_PARKED, {"error": failure}, "parked"))
         status = Status.PAUSED if self._paused else Status.PARKED
         recheck = STALLED_RECHECK if isinstance(error, WorkflowStalled) else PARKED_RECHECK
-        due_at = None if isinstance(error, CrashLoop) else clock.now() + recheck
+        due_at = None if isinstance(error, CrashLoop) else self._clock.now() + recheck
         self._verdict = Standing(status, None, due_at, release=True)
 
     def _drop_execution(self) -> None:
@@ -295,7 +297,7 @@ class ActiveRun:
             self._alarm[1].cancel()
             self._alarm = None
         if at and not self._alarm:
-            self._alarm = at, clock.call_at(at, self._ring)
+            self._alarm = at, self._clock.call_at(at, self._ring)
 
     def _ring(self) -> None:
         self._alarm = None

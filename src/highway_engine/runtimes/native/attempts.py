@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 
-from highway_engine.core import clock
 from highway_engine.core.errors import EngineError
 from highway_engine.core.events import EventType, LogEvent
 from highway_engine.core.runs import RunInfo
@@ -160,7 +159,13 @@ class Attempts:
             record.attempts, record.retry_at = record.attempts + 1, None
             emit = partial(self._emit, step, record.attempts)
             step.running = RunningStep(
-                self._run, call.id, record.attempts, self._services, emit, record.began_in
+                self._run,
+                call.id,
+                record.attempts,
+                self._services,
+                emit,
+                self._host.engine,
+                record.began_in,
             )
             attempt = partial(make_attempt, self._host.store, call, step.running, started)
             step.task = self._loop.create_task(self._attempt(step, attempt))
@@ -208,7 +213,9 @@ class Attempts:
             logger.info("Step %s of run %s failed", call.id, self._run.id, exc_info=error)
         record.failures += 1
         pause = call.pause_after(record.failures, error)
-        retry_at = None if pause is None else clock.now() + timedelta(seconds=pause)
+        retry_at = (
+            None if pause is None else self._host.store.clock.now() + timedelta(seconds=pause)
+        )
         failed = call.failed(record.attempts, error, retry_at)
         if retry_at is None:
             self._end(step, failed)

@@ -3,12 +3,14 @@
 from typing import Protocol
 
 from highway_engine.core.runtime import ProgramLoader
+from highway_engine.core.steps import EngineContext
 from highway_engine.store.store import Store
 
 
 class Host(Protocol):
     name: str
     store: Store
+    engine: EngineContext
     load_program: ProgramLoader
     draining: bool
 

@@ -11,7 +11,7 @@ from typing import Protocol
 import msgspec
 
 from highway_engine.core.errors import Unavailable
-from highway_engine.core.events import FINAL_TYPES, EventType, LogEvent
+from highway_engine.core.events import FINAL_TYPES, NO_TIME, EventType, LogEvent
 from highway_engine.core.runs import Status
 from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.log.reader import Position
@@ -90,6 +90,8 @@ class Journal:
         self, event: LogEvent, then: Callable[[], object] | None = None, *, freed: int = 0
     ) -> None:
         """`then` is called once the event is committed."""
+        if event.at is NO_TIME:
+            event.at = self._store.clock.now()
         self._pending.append(_Pending(event, then, freed))
 
     def retract(self, type: str) -> list[LogEvent]:

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from contextlib import AbstractAsyncContextManager
 
 from highway_engine.core.runtime import ProgramLoader
+from highway_engine.core.steps import EngineContext
 from highway_engine.runtimes.native.worker import RUNTIME, Worker
 from highway_engine.runtimes.shared.capacity import Capacity
 from highway_engine.store.store import Store
@@ -13,8 +14,11 @@ class NativeRuntime:
     name = RUNTIME
     can_fork = True
 
-    def __init__(self, store: Store, load_program: ProgramLoader, capacity: Capacity) -> None:
+    def __init__(
+        self, store: Store, engine: EngineContext, load_program: ProgramLoader, capacity: Capacity
+    ) -> None:
         self._store = store
+        self._engine = engine
         self._load_program = load_program
         self._capacity = capacity
 
@@ -25,4 +29,4 @@ class NativeRuntime:
         return False
 
     def worker(self) -> AbstractAsyncContextManager[object]:
-        return Worker(self._store, self._load_program, self._capacity).working()
+        return Worker(self._store, self._engine, self._load_program, self._capacity).working()

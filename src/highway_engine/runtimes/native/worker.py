@@ -9,11 +9,11 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Self
 
-from highway_engine.core import clock
 from highway_engine.core.errors import Unavailable
+from highway_engine.core.registry import Registry
 from highway_engine.core.runtime import ProgramLoader
+from highway_engine.core.steps import EngineContext
 from highway_engine.core.tasks import running
-from highway_engine.core.workflows import registered
 from highway_engine.runtimes.native.active_run import ActiveRun
 from highway_engine.runtimes.shared.cache import RunCache
 from highway_engine.runtimes.shared.capacity import Capacity
@@ -33,16 +33,19 @@ PROBATION_SECONDS = 10
 RECOUNT_SECONDS = 10
 
 
-def _can_run(new: NewRun) -> bool:
-    is_known = new.run.definition_id is not None or new.run.workflow_name in registered
+def _can_run(new: NewRun, registry: Registry) -> bool:
+    is_known = new.run.definition_id is not None or new.run.workflow_name in registry.workflows
     return is_known and new.runtime == RUNTIME
 
 
 class Worker:
     """Implements `host.Host` and `store.log.LocalWorker`."""
 
-    def __init__(self, store: Store, load_program: ProgramLoader, capacity: Capacity) -> None:
+    def __init__(
+        self, store: Store, engine: EngineContext, load_program: ProgramLoader, capacity: Capacity
+    ) -> None:
         self.store = store
+        self.engine = engine
         self.load_program = load_program
         self.draining = False
         self._capacity = capacity
@@ -56,7 +59,11 @@ class Worker:
         self._full = False
         self._backlog = False
         self._heartbeat = Heartbeat(
-            store.url, RUNTIME, self._assume_identity, partial(store.notifier.notify, WORK)
+            store.url,
+            store.clock,
+            RUNTIME,
+            self._assume_identity,
+            partial(store.notifier.notify, WORK),
         )
         self.name = self._heartbeat.name
 
@@ -103,7 +110,9 @@ class Worker:
     def offer(self, batch: list[NewRun]) -> list[int | None]:
         """New runs do not overtake those that wait for a worker."""
         is_open = len(batch) <= self._room and not (self._backlog or self.draining)
-        return [self._id if is_open and _can_run(new) else None for new in batch]
+        return [
+            self._id if is_open and _can_run(new, self.engine.registry) else None for new in batch
+        ]
 
     def take(self, worker_id: int, claim: Claim) -> None:
         if worker_id == self._id:
@@ -176,7 +185,13 @@ class Worker:
         self, worker_id: int, limit: int, pick: ClaimOrder, turns: TenantLoad | None = None
     ) -> list[Claim]:
         claims = await self.store.claims.claim(
-            worker_id, RUNTIME, list(registered), clock.now(), limit, pick, turns
+            worker_id,
+            RUNTIME,
+            list(self.engine.registry.workflows),
+            self.store.clock.now(),
+            limit,
+            pick,
+            turns,
         )
         for claim in claims:
             self.take(worker_id, claim)

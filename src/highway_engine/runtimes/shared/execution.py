@@ -30,6 +30,7 @@ from highway_engine.core.errors import (
     describe,
 )
 from highway_engine.core.events import ENGINE_PREFIX, SENT_TYPES, EventType, LogEvent, Message
+from highway_engine.core.registry import Registry
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import StepCall
 from highway_engine.core.values import Json
@@ -73,9 +74,16 @@ class Execution:
     """Implements `core.driver.Driver`."""
 
     def __init__(
-        self, program: Program, run: RunInfo, started: LogEvent, snapshot: Snapshot, now: datetime
+        self,
+        program: Program,
+        run: RunInfo,
+        started: LogEvent,
+        snapshot: Snapshot,
+        now: datetime,
+        registry: Registry,
     ) -> None:
         self.run = run
+        self._registry = registry
         self.open: dict[str, tuple[Operation, asyncio.Future[Any]]] = {}
         self.changes: list[Operation | LogEvent] = []
         """Operations that were opened, stopped or given up, and events to log, since cleared."""
@@ -115,7 +123,7 @@ class Execution:
         """The same code from its start, as a run that this one is a fork of saw it."""
         program, started, snapshot = self._code
         original = Execution(
-            program, replace(self.run, id=run_id), started, deepcopy(snapshot), now
+            program, replace(self.run, id=run_id), started, deepcopy(snapshot), now, self._registry
         )
         original.inputs = self.inputs
         return original
@@ -246,7 +254,7 @@ class Execution:
         start = started.payload
         try:
             output = await program(
-                Context(self, self.run, start["seed"], snapshot), start["inputs"]
+                Context(self, self.run, start["seed"], snapshot, self._registry), start["inputs"]
             )
             self._end(LogEvent.of(EventType.WORKFLOW_COMPLETED, {"output": output}))
         except BaseException as error:

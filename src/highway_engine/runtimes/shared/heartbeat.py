@@ -15,6 +15,7 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from threading import Event
 
+from highway_engine.core.clock import Clock
 from highway_engine.core.errors import Unavailable
 from highway_engine.runtimes.shared import stand_in
 from highway_engine.runtimes.shared.leases import Leases, process_identity
@@ -34,11 +35,13 @@ class Heartbeat:
     def __init__(
         self,
         url: str,
+        clock: Clock,
         runtime: str,
         on_identity: Callable[[int], None],
         on_freed: Callable[[], None],
     ) -> None:
         self._url = url
+        self._clock = clock.steady
         self.name = f"{socket.gethostname()}:{os.getpid()}"
         self._runtime = runtime
         self._on_identity = on_identity
@@ -112,8 +115,10 @@ class Heartbeat:
         if self._seconds_until_hung <= 0:
             return
         known = self._worker_id
-        if known is None or not await presence.heartbeat(known):
-            self._worker_id = await presence.register(self._runtime, process_identity(os.getpid()))
+        if known is None or not await presence.heartbeat(known, self._clock.behind):
+            self._worker_id = await presence.register(
+                self._runtime, process_identity(os.getpid()), self._clock.behind
+            )
         self._reassure_stand_in()  # before the worker may take a run, and lose the GIL to it
         if self._worker_id and self._worker_id != known:
             self._loop.call_soon_threadsafe(self._on_identity, self._worker_id)

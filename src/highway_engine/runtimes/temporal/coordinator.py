@@ -17,9 +17,10 @@ from temporalio.exceptions import TemporalError
 from highway_engine.core.driver import Snapshot
 from highway_engine.core.errors import CrashLoop, LimitExceeded, describe
 from highway_engine.core.events import EventType, LogEvent
+from highway_engine.core.registry import Registry
 from highway_engine.core.runs import Status, status_after
 from highway_engine.core.values import decode
-from highway_engine.core.workflows import Program, as_program, registered
+from highway_engine.core.workflows import Program, as_program
 from highway_engine.definitions import compile_definition
 from highway_engine.runtimes.shared.dispatch import Dispatcher
 from highway_engine.runtimes.shared.execution import Execution
@@ -39,10 +40,15 @@ LONGEST_TIMER = timedelta(days=3650)
 
 class RunCoordinator:
     def __init__(
-        self, opening: Excerpt, carry: Carry, on_record: Callable[[LogEvent], None]
+        self,
+        opening: Excerpt,
+        carry: Carry,
+        registry: Registry,
+        on_record: Callable[[LogEvent], None],
     ) -> None:
         self.run = opening.run
-        self._program = _program_of(opening)
+        self._registry = registry
+        self._program = _program_of(opening, registry)
         self._on_record = on_record
         self._woken = asyncio.Event()
         self._wake = self._woken.set
@@ -122,7 +128,9 @@ class RunCoordinator:
         snapshot = Snapshot()
         if beginning.type == EventType.SNAPSHOT_TAKEN:
             snapshot = msgspec.json.decode(beginning.data, type=Snapshot)
-        execution = Execution(self._program, self.run, self._started, snapshot, beginning.at)
+        execution = Execution(
+            self._program, self.run, self._started, snapshot, beginning.at, self._registry
+        )
         execution.known_patches = _Patches()
         self._attempts.inputs = execution.inputs
         try:
@@ -234,18 +242,18 @@ def _history_is_full() -> bool:
     )
 
 
-def _program_of(opening: Excerpt) -> Program:
+def _program_of(opening: Excerpt, registry: Registry) -> Program:
     name = opening.run.workflow_name
     if opening.run.definition_id:
-        return _compiled(bytes(opening.definition))
-    if name not in registered:
+        return _compiled(bytes(opening.definition), registry)
+    if name not in registry.workflows:
         raise LookupError(
             f"A worker has not imported the workflow '{name}'. On Temporal, start every worker "
             "with the same --import."
         )
-    return as_program(registered[name])
+    return as_program(registry.workflows[name])
 
 
 @lru_cache(maxsize=256)
-def _compiled(document: bytes) -> Program:
-    return compile_definition(decode(document)).run
+def _compiled(document: bytes, registry: Registry) -> Program:
+    return compile_definition(decode(document), registry).run

@@ -7,8 +7,10 @@ from typing import Any
 from temporalio import workflow
 from temporalio.common import RawValue
 from temporalio.exceptions import ActivityError, ApplicationError
+from temporalio.worker import Interceptor, WorkflowInterceptorClassInput
 
 from highway_engine.core.events import EventType, LogEvent
+from highway_engine.core.registry import Registry, default_registry
 from highway_engine.core.runs import status_after
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.runtimes.temporal import wire
@@ -16,6 +18,17 @@ from highway_engine.runtimes.temporal.codec import INLINE_BYTES, MAX_PAYLOAD_BYT
 from highway_engine.runtimes.temporal.coordinator import RunCoordinator
 
 _QUERY_PREFIX = "get_"
+_REGISTRY = "highway_engine.registry"
+
+
+class UseRegistry(Interceptor):
+    """Has a Worker or a Replayer find workflows and tools here, not in the default registry."""
+
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+
+    def workflow_interceptor_class(self, input: WorkflowInterceptorClassInput) -> None:
+        input.unsafe_extern_functions[_REGISTRY] = lambda: self._registry
 
 
 @workflow.defn(dynamic=True, sandboxed=False)
@@ -90,7 +103,8 @@ class Entity:
 
     async def _live(self, carry: wire.Carry) -> tuple[LogEvent, RunCoordinator]:
         opening = await workflow.execute_activity(wire.OPEN, carry, **wire.ACTIVITY)
-        self._coordinator = RunCoordinator(opening, carry, self._note_reply)
+        registry = workflow.extern_functions().get(_REGISTRY, lambda: default_registry)()
+        self._coordinator = RunCoordinator(opening, carry, registry, self._note_reply)
         self._coordinator.receive(self._early)
         ending = await self._coordinator.conduct()
         # An update cannot follow its workflow into a new history, so the old one serves on a while.

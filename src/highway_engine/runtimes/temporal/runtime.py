@@ -15,6 +15,7 @@ from temporalio.worker import Worker
 
 from highway_engine.core.errors import EngineError, Unavailable
 from highway_engine.core.runs import is_uuid
+from highway_engine.core.steps import EngineContext
 from highway_engine.core.tasks import running
 from highway_engine.runtimes.shared.cache import RunCache
 from highway_engine.runtimes.shared.capacity import Capacity
@@ -25,7 +26,7 @@ from highway_engine.runtimes.temporal.admission import Admission
 from highway_engine.runtimes.temporal.cache import MeasuringRunner
 from highway_engine.runtimes.temporal.cluster import ANSWER_SECONDS, Cluster
 from highway_engine.runtimes.temporal.codec import StoreCodec
-from highway_engine.runtimes.temporal.entity import Entity
+from highway_engine.runtimes.temporal.entity import Entity, UseRegistry
 from highway_engine.runtimes.temporal.erasure import erase_histories
 from highway_engine.runtimes.temporal.relay import Relay
 from highway_engine.runtimes.temporal.runner import WatchfulRunner
@@ -48,8 +49,11 @@ class TemporalRuntime:
     name = wire.RUNTIME
     can_fork = False
 
-    def __init__(self, store: Store, cluster: Cluster, capacity: Capacity) -> None:
+    def __init__(
+        self, store: Store, engine: EngineContext, cluster: Cluster, capacity: Capacity
+    ) -> None:
         self._store = store
+        self._engine = engine
         self._cluster = cluster
         self._capacity = capacity
         self._client = alru_cache(maxsize=1)(self._connect)
@@ -74,8 +78,10 @@ class TemporalRuntime:
             stepper.worker_id = worker_id
             self._store.failover.worker_ids.append(worker_id)
 
-        heartbeat = Heartbeat(self._store.url, self.name, assume_identity, lambda: None)
-        stepper = Stepper(self._store, heartbeat.name)
+        heartbeat = Heartbeat(
+            self._store.url, self._store.clock, self.name, assume_identity, lambda: None
+        )
+        stepper = Stepper(self._store, self._engine, heartbeat.name)
 
         async def show_life() -> None:
             while True:
@@ -119,6 +125,7 @@ class TemporalRuntime:
             task_queue=task_queue,
             identity=stepper.worker,
             workflows=[Entity],
+            interceptors=[UseRegistry(self._engine.registry)],
             activities=Activities(self._store, stepper, admission).all(),
             unsandboxed_workflow_runner=MeasuringRunner(WatchfulRunner(self._note_stuck), cache),
             # This runs workflow code on the event loop, as the native runtime does. In threads,

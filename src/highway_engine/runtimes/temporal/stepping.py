@@ -15,11 +15,10 @@ from itertools import count
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from highway_engine.core import clock
 from highway_engine.core.errors import EngineError
 from highway_engine.core.events import FINAL_TYPES, EventType, LogEvent
 from highway_engine.core.runs import RunInfo
-from highway_engine.core.steps import RunningStep, attempt_over
+from highway_engine.core.steps import EngineContext, RunningStep, attempt_over
 from highway_engine.runtimes.shared.at_most_once import make_attempt, recover_attempt
 from highway_engine.runtimes.shared.stopping import stop_attempt
 from highway_engine.runtimes.temporal import calls
@@ -46,8 +45,9 @@ _ENDS_ATTEMPT = (
 class Stepper:
     """Makes one worker's attempts."""
 
-    def __init__(self, store: Store, worker: str) -> None:
+    def __init__(self, store: Store, engine: EngineContext, worker: str) -> None:
         self.store = store
+        self.engine = engine
         self.worker = worker
         self.worker_id: int | None = None
         self._probation = Probation()
@@ -153,7 +153,9 @@ class _Stepping:
     async def _make(self, started: LogEvent) -> LogEvent:
         run, step = self._run, self._step
         services = self._store.services_for(run, Source(run.id, end_key=step.next_key))
-        running = RunningStep(run, step.id, step.attempts, services, self._emit)
+        running = RunningStep(
+            run, step.id, step.attempts, services, self._emit, self._stepper.engine
+        )
         task = asyncio.create_task(self._call_function(running, started))
         news: asyncio.Queue[LogEvent | None] = asyncio.Queue()
         task.add_done_callback(lambda _: news.put_nowait(None))
@@ -192,7 +194,7 @@ class _Stepping:
 
     def _failed(self, error: BaseException) -> LogEvent:
         pause = self._call.pause_after(self._step.failures + 1, error)
-        retry_at = None if pause is None else clock.now() + timedelta(seconds=pause)
+        retry_at = None if pause is None else self._store.clock.now() + timedelta(seconds=pause)
         return self._call.failed(self._step.attempts, error, retry_at)
 
     async def _emit(self, event: LogEvent) -> None:

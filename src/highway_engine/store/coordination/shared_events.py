@@ -8,7 +8,7 @@ later gets it only if no other run has taken it.
 import asyncio
 from contextlib import suppress
 
-from highway_engine.core import clock
+from highway_engine.core.clock import Clock
 from highway_engine.core.errors import Conflict, LimitExceeded, NotFound
 from highway_engine.core.events import EventType, LogEvent
 from highway_engine.core.runs import RunInfo
@@ -74,12 +74,13 @@ where (e.tenant_id, e.id) = ($1, $2) and (e.taken_at is null or {_IS_OWN}) retur
 
 
 class SharedEvents:
-    def __init__(self, db: Database, control: RunControl) -> None:
+    def __init__(self, db: Database, control: RunControl, clock: Clock) -> None:
         self._db = db
         self._control = control
+        self._clock = clock
 
     async def emit(self, run: RunInfo, name: str, payload: Json, key: str) -> None:
-        tenant_id, now = run.tenant_id, clock.now()
+        tenant_id, now = run.tenant_id, self._clock.now()
         event = tenant_id, name, run.id, key, encode(payload), now
         await when_unlocked(run.id, self._db.fetch, _EMIT, *event)
         if listeners := await self._db.fetch(_LISTENERS, tenant_id, name):

@@ -11,8 +11,9 @@ from typing import Protocol
 import msgspec
 from msgspec.structs import astuple, replace
 
+from highway_engine.core.clock import Clock
 from highway_engine.core.errors import Unavailable
-from highway_engine.core.events import EventType, LogEvent
+from highway_engine.core.events import NO_TIME, EventType, LogEvent
 from highway_engine.core.limits import MAX_QUEUED_MESSAGES
 from highway_engine.core.runs import RunInfo, Status
 from highway_engine.store.database.group_commit import GroupCommit
@@ -218,13 +219,16 @@ class Append(msgspec.Struct, gc=False, omit_defaults=True):
         return size
 
 
-def _parameters(batch: Sequence[Append]) -> tuple[object, ...]:
+def _parameters(batch: Sequence[Append], clock: Clock) -> tuple[object, ...]:
     appends = []
     events: list[LogEvent] = []
     for append in batch:
         first = len(events) + 1
         events += append.events
         appends.append(replace(append, events=[], first=first, last=len(events)))
+    for event in events:
+        if event.at is NO_TIME:
+            event.at = clock.now()
     return (
         msgspec.json.encode(appends),
         len(appends),
@@ -243,10 +247,11 @@ class AppendResult(msgspec.Struct, gc=False):
 
 
 class LogWriter:
-    def __init__(self, writer: Database, feed: Feed, notifier: Notifier) -> None:
+    def __init__(self, writer: Database, feed: Feed, notifier: Notifier, clock: Clock) -> None:
         self._writer = writer
         self._feed = feed
         self._notifier = notifier
+        self._clock = clock
         self.observers: list[Callable[[Append], None]] = []
         self.on_answer: Callable[[datetime | None], None] = lambda server: None
         """Is given the start time of the server that took a write, or None if none answered."""
@@ -263,6 +268,7 @@ class LogWriter:
 
     def create(self, new: NewRun) -> asyncio.Future[bool]:
         """Resolves to False if the run exists already, or its parent has ended."""
+        new.started.at = self._clock.now()
         return self._creations.submit(new)
 
     def append(self, append: Append) -> asyncio.Future[AppendResult | None]:
@@ -294,7 +300,7 @@ class LogWriter:
         self, db: Database | Connection, statement: str, batch: Sequence[Append]
     ) -> list[AppendResult | None]:
         try:
-            accepted = await db.fetch(statement, *_parameters(batch))
+            accepted = await db.fetch(statement, *_parameters(batch, self._clock))
         except Unavailable:
             self.on_answer(None)
             raise

@@ -7,9 +7,10 @@ schedules would fire again, and its webhooks would be sent again.
 import asyncio
 import logging
 from contextlib import suppress
+from datetime import datetime
 from typing import NamedTuple
 
-from highway_engine.core import clock
+from highway_engine.core.clock import Clock
 from highway_engine.core.errors import Conflict, EngineError, NotFound, Unavailable, describe
 from highway_engine.core.values import encode
 from highway_engine.store.database.origin import ADOPT, FIRST_USE, IS_LOADED, IS_RESTORED
@@ -87,17 +88,20 @@ class Held(NamedTuple):
 
 
 class Holds:
-    def __init__(self, db: Database, control: RunControl, schedules: Schedules) -> None:
+    def __init__(
+        self, db: Database, control: RunControl, schedules: Schedules, clock: Clock
+    ) -> None:
         self._db = db
         self._control = control
         self._schedules = schedules
+        self._clock = clock
 
     async def hold_if_restored(self) -> None:
         async with self._db.transaction() as connection:
             await connection.execute(FIRST_USE, timeout=_HOLD_SECONDS)
             if await connection.fetchval(ADOPT, timeout=_HOLD_SECONDS):
                 await connection.execute(_FORGET_WORKERS, timeout=_HOLD_SECONDS)
-                await _hold(connection)
+                await _hold(connection, self._clock.now())
 
     async def watch(self) -> None:
         """For a restore under a process that keeps running. No run is claimed until it is held."""
@@ -111,7 +115,7 @@ class Holds:
     async def hold(self) -> Held:
         """For a copy of the server's files, which nothing tells from the original."""
         async with self._db.transaction() as connection:
-            await _hold(connection)
+            await _hold(connection, self._clock.now())
         return await self.count()
 
     async def count(self) -> Held:
@@ -137,8 +141,8 @@ class Holds:
         return held
 
 
-async def _hold(connection: Connection) -> None:
+async def _hold(connection: Connection, now: datetime) -> None:
     reason = encode({"by": "restore", "error": describe(Restored(_RUN_IS_HELD))})
-    await connection.execute(_HOLD_RUNS, clock.now(), reason, timeout=_HOLD_SECONDS)
+    await connection.execute(_HOLD_RUNS, now, reason, timeout=_HOLD_SECONDS)
     await connection.execute(_HOLD_SCHEDULES, _SCHEDULE_IS_HELD)
     await connection.execute(_HOLD_DELIVERIES, _DELIVERY_IS_HELD, timeout=_HOLD_SECONDS)

@@ -11,7 +11,7 @@ from datetime import datetime
 
 from async_lru import alru_cache
 
-from highway_engine.core import clock
+from highway_engine.core.clock import JUMP_SECONDS, Clock
 from highway_engine.core.errors import Unavailable
 from highway_engine.store.database.notifier import Notifier
 from highway_engine.store.database.pool import Database, fresh_session, outages
@@ -47,11 +47,14 @@ _WRITE_NOTHING = "update installation set is_only = true where false"
 
 
 class Watchdog:
-    def __init__(self, url: str, writer: Database, reader: Database, notifier: Notifier) -> None:
+    def __init__(
+        self, url: str, writer: Database, reader: Database, notifier: Notifier, clock: Clock
+    ) -> None:
         self._url = url
         self._writer = writer
         self._reader = reader
         self._notifier = notifier
+        self._clock = clock
         self._quiet: dict[Session, tuple[object, int]] = {}
         self._sweeps_left = 0
         self._last_time: datetime | None = None
@@ -62,14 +65,14 @@ class Watchdog:
 
     async def probe(self) -> None:
         """Compare clocks with the database, and replace the connections that cannot write."""
-        asked_at = clock.steady.seconds()
+        asked_at = self._clock.steady.seconds()
         ((is_writable, time, others_behind),) = await self._writer.fetch(_PROBE)
-        clock.steady.follow(time.timestamp(), asked_at, others_behind)
+        self._clock.steady.follow(time.timestamp(), asked_at, others_behind)
         await self._retire_readers(is_writable)
         if is_writable:
             if self._was_away:
                 await self._writer.fetch(FORGET_LOCKS)
-            if self._last_time and (self._last_time - time).total_seconds() > clock.JUMP_SECONDS:
+            if self._last_time and (self._last_time - time).total_seconds() > JUMP_SECONDS:
                 await bring_forward(self._reader, self._last_time)
             self._last_time = time
         self._was_away = not is_writable

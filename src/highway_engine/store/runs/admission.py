@@ -11,7 +11,6 @@ import asyncpg
 import msgspec
 
 from highway_engine.core.errors import Conflict, Forbidden, InvalidInput, LimitExceeded, Unavailable
-from highway_engine.core.grants import may_use
 from highway_engine.core.limits import MAX_CHILD_DEPTH
 from highway_engine.core.runs import RunInfo, Status
 from highway_engine.core.runtime import Runtime
@@ -116,7 +115,7 @@ class RunAdmission:
             raise LimitExceeded(f"Child workflows nest at most {MAX_CHILD_DEPTH} deep.")
         # A Python child was chosen by the operator's code, or by a name that `resolve` allowed.
         if run.definition_id is None and run.parent_id is None:
-            if not may_use(run.tenant_id, name):
+            if not self._definitions.grants.allow(run.tenant_id, name):
                 raise Forbidden(f"HWE_PYTHON_TENANTS does not let this tenant start '{name}'.")
             if not is_public(name):
                 raise Forbidden(

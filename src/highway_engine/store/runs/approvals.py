@@ -7,8 +7,8 @@ import asyncpg
 import msgspec
 from msgspec.structs import replace
 
-from highway_engine.core import clock
 from highway_engine.core.approvals import ApprovalRequest, Confirmation, Decision
+from highway_engine.core.clock import Clock
 from highway_engine.core.errors import Conflict, NotFound
 from highway_engine.core.events import EventType, LogEvent, inbox_name
 from highway_engine.core.runs import RunInfo
@@ -103,16 +103,17 @@ def _approval_of(row: Row) -> Approval:
 
 
 class Approvals:
-    def __init__(self, db: Database, log: LogWriter) -> None:
+    def __init__(self, db: Database, log: LogWriter, clock: Clock) -> None:
         self._db = db
         self._log = log
+        self._clock = clock
 
     async def get(self, tenant_id: str, key: str, run_id: str | None = None) -> Approval:
         """By its key, or by an alias that is its alone; within a run's family if one is given.
 
         Decided requests count too, or a resent decision would fall on the next of its alias.
         """
-        asked = tenant_id, clock.now(), run_id, key
+        asked = tenant_id, self._clock.now(), run_id, key
         rows = await self._db.fetch(_KEYED, *asked) or await self._db.fetch(_ALIASED, *asked)
         if not rows:
             raise no_such_approval(key)
@@ -135,7 +136,9 @@ class Approvals:
     ) -> list[Approval]:
         """A run's are its children's too; with `in_chat`, only those put to its chat's user."""
         sql = _FIND_IN_CHAT if in_chat else _FIND
-        rows = await self._db.fetch(sql, tenant_id, clock.now(), run_id, status, limit, offset)
+        rows = await self._db.fetch(
+            sql, tenant_id, self._clock.now(), run_id, status, limit, offset
+        )
         return [_approval_of(row) for row in rows]
 
     async def is_in_chat(self, tenant_id: str, key: str, run_id: str) -> bool:
@@ -159,7 +162,9 @@ class Approvals:
     async def withdraw(self, tenant_id: str, keys: list[str], *, cancelled_run_id: str) -> None:
         """Close requests for a cancel, which may never reach the code that waits for them."""
         for key in keys:
-            decision = Decision(key, "cancelled", clock.now(), cancelled_run_id=cancelled_run_id)
+            decision = Decision(
+                key, "cancelled", self._clock.now(), cancelled_run_id=cancelled_run_id
+            )
             with suppress(Conflict, NotFound):
                 await self.decide(tenant_id, decision)
 
@@ -179,7 +184,7 @@ class Approvals:
         self, run: RunInfo, key: str, request: ApprovalRequest, timeout: float | None
     ) -> None:
         if timeout is not None:
-            request = replace(request, expires_at=clock.now() + timedelta(seconds=timeout))
+            request = replace(request, expires_at=self._clock.now() + timedelta(seconds=timeout))
         payload = {"approval_key": key, "workflow_run_id": run.id, "kind": request.kind}
         payload |= msgspec.to_builtins(replace(request, confirmation=None))
         del payload["confirmation"]
@@ -219,7 +224,7 @@ class Approvals:
         event = LogEvent.of(EventType.APPROVAL_RESOLVED, decision, name)
         async with self._db.transaction() as connection:
             await connection.execute(_LOCK, tenant_id, key)
-            row = await connection.fetchrow(_STATE, tenant_id, clock.now(), key)
+            row = await connection.fetchrow(_STATE, tenant_id, self._clock.now(), key)
             if row is None:
                 raise no_such_approval(key)
             run_id, root_id, stored, status = row

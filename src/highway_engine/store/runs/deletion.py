@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from highway_engine.core import clock
+from highway_engine.core.clock import Clock
 from highway_engine.core.errors import Conflict, Unavailable
 from highway_engine.store.database.locks import LOCK_TIMEOUT, is_lock_timeout, when_unlocked
 from highway_engine.store.database.pool import Database
@@ -65,8 +65,9 @@ update deleted_histories set due_at = now() + interval '30 seconds' where run_id
 
 
 class Deletion:
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, clock: Clock) -> None:
         self._db = db
+        self._clock = clock
 
     async def delete(self, run: Run) -> None:
         if run.info.root_id:
@@ -75,7 +76,7 @@ class Deletion:
             raise Conflict("The run, or a child of it, has not ended. Cancel it first.")
 
     async def delete_older_than(self, age: timedelta) -> None:
-        before = clock.steady.now() - age
+        before = self._clock.steady.now() - age
         while expired := await self._db.fetch(_EXPIRED, before):
             if not await self._delete_unlocked([row[0] for row in expired]):
                 return

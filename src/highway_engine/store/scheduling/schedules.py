@@ -6,7 +6,7 @@ from hashlib import sha256
 
 import msgspec
 
-from highway_engine.core import clock
+from highway_engine.core.clock import Clock
 from highway_engine.core.cron import next_time
 from highway_engine.core.errors import Conflict, EngineError, NotFound, Unavailable
 from highway_engine.core.limits import check_name
@@ -103,7 +103,7 @@ async def _find_place(
 
 
 async def _put(
-    db: "Database | Connection", tenant_id: str, plan: ScheduleSpec, start: datetime | None
+    db: "Database | Connection", tenant_id: str, plan: ScheduleSpec, start: datetime
 ) -> Schedule:
     (row,) = await db.fetch(
         _PUT,
@@ -117,20 +117,23 @@ async def _put(
         plan.max_active_runs,
         plan.catchup,
         plan.is_active,
-        next_time(plan.schedule_cron, plan.timezone, start or clock.steady.now()),
+        next_time(plan.schedule_cron, plan.timezone, start),
     )
     return _schedule_of(row)
 
 
 class Schedules:
-    def __init__(self, db: Database, definitions: Definitions, admission: RunAdmission) -> None:
+    def __init__(
+        self, db: Database, definitions: Definitions, admission: RunAdmission, clock: Clock
+    ) -> None:
         self._db = db
         self._definitions = definitions
         self._admission = admission
+        self._clock = clock
 
     async def put(self, tenant_id: str, plan: ScheduleSpec) -> Schedule:
         """Create the schedule, or replace the one with its name. A paused one stays paused."""
-        return await _put(self._db, tenant_id, plan, None)
+        return await _put(self._db, tenant_id, plan, self._clock.steady.now())
 
     async def add(self, tenant_id: str, plan: ScheduleSpec) -> Schedule:
         """Create the schedule, once. If another has its name, it gets one derived from that."""
@@ -140,7 +143,7 @@ class Schedules:
 
         async with self._db.transaction() as connection:
             plan, same = await _find_place(connection, tenant_id, plan, identity)
-            return same or await _put(connection, tenant_id, plan, None)
+            return same or await _put(connection, tenant_id, plan, self._clock.steady.now())
 
     async def declare(self, tenant_id: str, plan: ScheduleSpec, start: datetime | None) -> Schedule:
         """Set a definition's own schedule. It has one for each set of inputs.
@@ -154,7 +157,7 @@ class Schedules:
         async with self._db.transaction() as connection:
             placed, same = await _find_place(connection, tenant_id, plan, identity)
             placed.inputs = same.inputs if same else plan.inputs
-            return await _put(connection, tenant_id, placed, start)
+            return await _put(connection, tenant_id, placed, start or self._clock.steady.now())
 
     async def get(self, tenant_id: str, name_or_id: str) -> Schedule:
         return await self._one(
@@ -162,7 +165,7 @@ class Schedules:
         )
 
     async def set_active(self, schedule: Schedule, is_active: bool) -> Schedule:
-        following = next_time(schedule.schedule_cron, schedule.timezone, clock.steady.now())
+        following = next_time(schedule.schedule_cron, schedule.timezone, self._clock.steady.now())
         return await self._one(
             _SET_ACTIVE, schedule.tenant_id, schedule.schedule_id, is_active, following
         )
@@ -202,7 +205,7 @@ class Schedules:
         await self.advance(schedule, run_id, error)
 
     async def due(self) -> list[Schedule]:
-        return [_schedule_of(row) for row in await self._db.fetch(_DUE, clock.steady.now())]
+        return [_schedule_of(row) for row in await self._db.fetch(_DUE, self._clock.steady.now())]
 
     async def active_runs(self, schedule: Schedule) -> int:
         return int(
@@ -210,7 +213,7 @@ class Schedules:
         )
 
     async def advance(self, schedule: Schedule, run_id: str, error: str | None) -> None:
-        now, fired = clock.steady.now(), schedule.next_run_at
+        now, fired = self._clock.steady.now(), schedule.next_run_at
         following = next_time(schedule.schedule_cron, schedule.timezone, fired)
         if following < now and not schedule.catchup:
             following = next_time(schedule.schedule_cron, schedule.timezone, now)

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import asyncpg
 
-from highway_engine.core import clock
 from highway_engine.store.database.pool import outages
 from highway_engine.store.database.sessions import Session
 
@@ -101,19 +100,19 @@ class WorkerLease:
         self._name = name
         self._has_lock = False
 
-    async def register(self, runtime: str, process: str | None) -> int:
+    async def register(self, runtime: str, process: str | None, clock_behind: float) -> int:
         uses_lock = not self.session.is_pooled
         with outages:
             (row,) = await self.session.fetch(_REGISTER, self._name, runtime, uses_lock, process)
         self._has_lock = bool(row[1])
-        await self.heartbeat(row[0])
+        await self.heartbeat(row[0], clock_behind)
         return int(row[0])
 
-    async def heartbeat(self, worker_id: int) -> bool:
+    async def heartbeat(self, worker_id: int, clock_behind: float) -> bool:
         """False if the worker has been given up for dead."""
         with outages:
             row = await self.session.fetchrow(
-                _HEARTBEAT, worker_id, self._name, clock.steady.behind, self._has_lock
+                _HEARTBEAT, worker_id, self._name, clock_behind, self._has_lock
             )
         self._has_lock = bool(row and row[0])
         return row is not None

@@ -5,7 +5,7 @@ import hashlib
 import msgspec
 
 from highway_engine.core.errors import NotFound
-from highway_engine.core.grants import DEMO_TENANT, may_use
+from highway_engine.core.grants import DEMO_TENANT, Grants, may_use
 from highway_engine.core.runs import is_uuid
 from highway_engine.core.values import JsonObject, decode, encode
 from highway_engine.core.workflows import is_public
@@ -66,10 +66,14 @@ def is_offered(tenant_id: str, python_workflow: str) -> bool:
 
 
 class Definitions:
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, grants: Grants) -> None:
         self._db = db
+        self.grants = grants
         self._resolving = SharedReads(db, _RESOLVE)
         self._operators_tenant: str | None = None
+
+    def is_offered(self, tenant_id: str, python_workflow: str) -> bool:
+        return is_public(python_workflow) and self.grants.allow(tenant_id, python_workflow)
 
     async def save(
         self,
@@ -113,7 +117,7 @@ class Definitions:
         """A name means the tenant's latest definition of it, or else a Python workflow."""
         as_id = name_or_id if is_uuid(name_or_id) else None
         row = await self._resolving.fetchrow(tenant_id, name_or_id, as_id, version)
-        if row is None or not (row[1] or is_offered(tenant_id, name_or_id)):
+        if row is None or not (row[1] or self.is_offered(tenant_id, name_or_id)):
             which = "" if version is None else f" of version {version}"
             raise NotFound(
                 f"There is no workflow '{name_or_id}'{which}. Submit its definition first, or "

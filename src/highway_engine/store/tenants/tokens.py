@@ -8,8 +8,8 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from highway_engine.core import clock
 from highway_engine.core.access import Permission, Token
+from highway_engine.core.clock import Clock
 from highway_engine.core.errors import NotFound, Unauthenticated
 from highway_engine.core.limits import check_name
 from highway_engine.store.database.notifier import TOKENS, Notifier
@@ -52,9 +52,10 @@ def _digest(secret: str) -> bytes:
 
 
 class Tokens:
-    def __init__(self, db: Database, notifier: Notifier) -> None:
+    def __init__(self, db: Database, notifier: Notifier, clock: Clock) -> None:
         self._db = db
         self._notifier = notifier
+        self._clock = clock
         self._recent: dict[str, Token] = {}
         self._recent_until = 0.0
         notifier.listen(TOKENS, self._forget)
@@ -96,7 +97,7 @@ class Tokens:
             recent[secret] = token
         if token.revoked_at:
             raise Unauthenticated(f"The token has been revoked. {HOW_TO_GET_ONE}")
-        if token.expires_at <= clock.steady.now():
+        if token.expires_at <= self._clock.steady.now():
             raise Unauthenticated(
                 f"The token expired on {token.expires_at:%Y-%m-%d at %H:%M} UTC. {HOW_TO_GET_ONE}"
             )
