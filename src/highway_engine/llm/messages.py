@@ -4,10 +4,12 @@ from typing import Literal, TypeAlias
 
 import msgspec
 
+from highway_engine.chat.events import Channel as Channel
+from highway_engine.chat.events import Role
+from highway_engine.chat.events import Usage as Usage
+from highway_engine.chat.parts import ToolCall as ToolCall
 from highway_engine.core.values import Json, JsonObject
 
-Role: TypeAlias = Literal["system", "user", "assistant", "tool"]
-Channel: TypeAlias = Literal["text", "thinking"]
 CutShort: TypeAlias = Literal["stopped", "failed"]
 
 
@@ -19,14 +21,6 @@ class ToolSchema(msgspec.Struct):
     parameters: JsonObject = msgspec.field(
         default_factory=lambda: {"type": "object", "properties": {}}
     )
-
-
-class ToolCall(msgspec.Struct):
-    """A model's request to run a tool. Nothing has checked its name or arguments yet."""
-
-    id: str
-    name: str
-    arguments: JsonObject
 
 
 class Draft(msgspec.Struct):
@@ -59,16 +53,6 @@ class ChatMessage(msgspec.Struct, omit_defaults=True):
     signed: list[Signed] = []
     cut_short: CutShort | None = None
     """Set on the last message of a turn that ended before its answer did."""
-
-
-class Usage(msgspec.Struct, frozen=True):
-    input_tokens: int = 0
-    output_tokens: int = 0
-
-    def __add__(self, other: "Usage") -> "Usage":
-        return Usage(
-            self.input_tokens + other.input_tokens, self.output_tokens + other.output_tokens
-        )
 
 
 class Reply(msgspec.Struct, omit_defaults=True):
