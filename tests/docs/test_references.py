@@ -2,9 +2,10 @@ import re
 
 import pytest
 
-from highway_engine.core.events import EventType
+from highway_engine.event_catalog import ENGINE_EVENTS
 from highway_engine.settings.engine import VARIABLES
-from tests.docs.pages import PAGES, ROOT, name_of, prose_of
+from tests.docs import event_tables
+from tests.docs.pages import PAGES, name_of, prose_of
 
 
 def anchors_of(page):
@@ -30,4 +31,10 @@ def test_every_setting_is_in_the_manual():
 
 
 def test_every_event_type_is_in_the_manual():
-    assert set(EventType) - set(re.findall(r"`(\w+)`", prose_of(ROOT / "docs/events.md"))) == set()
+    tables = event_tables.TABLE.finditer(event_tables.PAGE.read_text())
+    assert sorted(type for table in tables for type in table[2].split()) == sorted(ENGINE_EVENTS)
+
+
+def test_the_events_page_says_what_the_structs_do():
+    page = event_tables.PAGE.read_text()
+    assert page == event_tables.with_fresh_tables(page), "Run `python -m tests.docs.event_tables`."
