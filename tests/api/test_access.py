@@ -8,7 +8,7 @@ from functools import partial
 import httpx2
 import pytest
 
-from highway_engine.api import app, openapi  # noqa: F401 (importing registers the routes)
+from highway_engine.api.routes import openapi_document
 from highway_engine.core.access import Permission
 from highway_engine.core.errors import Unauthenticated
 from highway_engine.store.store import Store
@@ -17,7 +17,7 @@ from tests.rig.api import Api, Run, data
 
 ROUTES = [
     (method.upper(), path, operation["x-permission"])
-    for path, operations in openapi.document()["paths"].items()
+    for path, operations in openapi_document()["paths"].items()
     for method, operation in operations.items()
 ]
 GUARDED = [route for route in ROUTES if route[2]]
@@ -62,7 +62,7 @@ def owned(server):
 
 
 def ask(api, method, path, owned):
-    document, body = openapi.document(), None
+    document, body = openapi_document(), None
     if declared := document["paths"][path][method.lower()].get("requestBody"):
         shape = declared["content"]["application/json"]["schema"]["$ref"].rpartition("/")[2]
         known = document["components"]["schemas"][shape]["properties"]

@@ -15,7 +15,7 @@ from schemathesis.specs.openapi.checks import (
     status_code_conformance,
 )
 
-from highway_engine.api import app, openapi  # noqa: F401 (importing registers the routes)
+from highway_engine.api.routes import openapi_document
 from tests.api.conftest import WORKFLOWS
 from tests.rig import eventually
 from tests.rig.api import data
@@ -44,7 +44,7 @@ MEANINGFUL = {
 }
 # What removes things comes last, so that the others find them.
 OPERATIONS = sorted(
-    ((method, path) for path, item in openapi.document()["paths"].items() for method in item),
+    ((method, path) for path, item in openapi_document()["paths"].items() for method in item),
     key=lambda operation: operation[0] == "delete" or operation[1].endswith("/cancel"),
 )
 

@@ -5,8 +5,8 @@ from urllib.parse import urlsplit
 import psutil
 import pytest
 
-from highway_engine.api import watching
 from highway_engine.core.errors import NotFound
+from highway_engine.service import watcher
 from highway_engine.store.log.reader import Position
 from highway_engine.store.store import Store
 from tests.rig.api import data
@@ -78,15 +78,15 @@ def test_a_quiet_stream_gets_a_comment_every_fifteen_seconds(api):
 
 
 async def test_a_reader_who_is_behind_when_the_run_is_deleted_is_let_go(server, api, monkeypatch):
-    monkeypatch.setattr(watching, "HEARTBEAT_SECONDS", 0.01)
+    monkeypatch.setattr(watcher, "HEARTBEAT_SECONDS", 0.01)
     run = api.start("discard")
     async with Store.open(server.database_url, str) as store:
-        batches = watching.Watching(store, 1).follow(Position(run.id, 0, None))
+        batches = watcher.RunWatcher(store, 1).follow(Position(run.id, 0, None))
         while await anext(batches):  # up to a quiet spell, which ends no stream of a live run
             pass
         await batches.aclose()
 
-        batches = watching.Watching(store, 1).follow(Position(run.id, 0, None))
+        batches = watcher.RunWatcher(store, 1).follow(Position(run.id, 0, None))
         await anext(batches)
         run.do("cancel", force=True)
         data(api.delete(run.path))

@@ -1,1 +1,1 @@
-"""The HTTP API. It holds no SQL and no workflow logic."""
+"""The HTTP API. It parses requests and formats responses; `service` does the rest."""

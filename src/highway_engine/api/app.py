@@ -1,35 +1,39 @@
 """The ASGI application."""
 
+from itertools import chain
+
+from starlette import routing
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
-from starlette.routing import Route
 
-from highway_engine.api import console, routes  # noqa: F401 (importing registers the routes)
+from highway_engine.api import console
 from highway_engine.api.responses import failure
-from highway_engine.api.routing import PREFIX, Api, Endpoint, Operation, operations
+from highway_engine.api.routes import ROUTES
+from highway_engine.api.routing import PREFIX, Endpoint, Route
 from highway_engine.core.errors import EngineError, NotFound
+from highway_engine.service.context import Service
 
 
 class MethodNotAllowed(EngineError):
     code = "method_not_allowed"
 
 
-def create_app(api: Api) -> Starlette:
-    by_path: dict[str, dict[str, Operation]] = {}
-    for operation in operations:
-        by_path.setdefault(operation.path, {})[operation.method] = operation
+def create_app(service: Service) -> Starlette:
+    by_path: dict[str, dict[str, Route]] = {}
+    for route in chain(*ROUTES.values()):
+        by_path.setdefault(route.path, {})[route.method] = route
     endpoints = [
-        Route(PREFIX + path, Endpoint(api, by_method), methods=list(by_method))
+        routing.Route(PREFIX + path, Endpoint(service, by_method), methods=list(by_method))
         for path, by_method in by_path.items()
     ]
-    origins = api.engine.settings.cors_origins
+    origins = service.engine.settings.cors_origins
     cors = Middleware(CORSMiddleware, allow_origins=origins, allow_methods="*", allow_headers="*")
     app = Starlette(
-        routes=[*endpoints, Route("/ping", _ping), *console.routes],
+        routes=[*endpoints, routing.Route("/ping", _ping), *console.routes],
         middleware=[cors] if origins else [],
         exception_handlers={404: _no_route, 405: _wrong_method},
     )

@@ -64,9 +64,9 @@ def _timed(metrics: Metrics, app: ASGIApp) -> ASGIApp:
 
         async def note(message: Message) -> None:
             # Only known routes and methods, or a client could make up labels without end.
-            if "status" in message and (operation := scope.get("operation")):
+            if "status" in message and (route := scope.get("api_route")):
                 seconds = time.monotonic() - began
-                metrics.on_request(operation.method, operation.path, message["status"], seconds)
+                metrics.on_request(route.method, route.path, message["status"], seconds)
             await send(message)
 
         await app(scope, receive, note)

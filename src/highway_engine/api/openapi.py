@@ -2,7 +2,6 @@
 
 import inspect
 import re
-from functools import cache
 from importlib.metadata import version
 from types import UnionType
 from typing import Any, get_args
@@ -10,29 +9,29 @@ from typing import Any, get_args
 import msgspec
 from starlette.responses import Response
 
-from highway_engine.api.responses import ErrorBody
-from highway_engine.api.routing import PREFIX, Operation, operations
+from highway_engine.api.routing import PREFIX, Route
 from highway_engine.api.sse import EventStream
 from highway_engine.core.values import JsonObject
+from highway_engine.schemas.common import ErrorBody
 
 
-@cache
-def document() -> JsonObject:
+def document(routes_by_tag: dict[str, list[Route]]) -> JsonObject:
+    routes = [(tag, route) for tag, routes in routes_by_tag.items() for route in routes]
     declared = [ErrorBody] + [
         choice
-        for operation in operations
-        for name, hint in operation.types.items()
+        for _, route in routes
+        for name, hint in route.types.items()
         for choice in _choices(hint)
-        if name != "call" and choice not in (Response, EventStream)
+        if name not in ("ctx", "service", "http") and choice not in (Response, EventStream)
     ]
     schemas, components = msgspec.json.schema_components(
         declared, ref_template="#/components/schemas/{name}"
     )
     schema_of = dict(zip(declared, schemas, strict=True))
     paths: JsonObject = {}
-    for operation in operations:
-        path = paths.setdefault(operation.path.replace(":path}", "}"), {})
-        path[operation.method.lower()] = _describe(operation, schema_of, components)
+    for tag, route in routes:
+        path = paths.setdefault(route.path.replace(":path}", "}"), {})
+        path[route.method.lower()] = _describe(tag, route, schema_of, components)
     return {
         "openapi": "3.1.0",
         "info": {"title": "Highway Engine", "version": version("highway-engine")},
@@ -46,10 +45,10 @@ def document() -> JsonObject:
 
 
 def _describe(
-    operation: Operation, schema_of: dict[Any, Any], components: JsonObject
+    tag: str, route: Route, schema_of: dict[Any, Any], components: JsonObject
 ) -> JsonObject:
-    types = operation.types
-    summary, _, description = (inspect.getdoc(operation.handler) or "").partition("\n\n")
+    types = route.types
+    summary, _, description = (inspect.getdoc(route.handler) or "").partition("\n\n")
     parameters = [
         {
             "name": name,
@@ -57,7 +56,7 @@ def _describe(
             "required": True,
             "schema": schema_of[types[name]] | ({"format": "uuid"} if name.endswith("_id") else {}),
         }
-        for name in re.findall(r"{(\w+)", operation.path)
+        for name in re.findall(r"{(\w+)", route.path)
     ]
     if "query" in types:
         for name, schema in components[types["query"].__name__]["properties"].items():
@@ -65,23 +64,21 @@ def _describe(
             parameters.append({"name": name, "in": "query", "schema": given})
     answer = {"description": "Success", "content": _answer(types["return"], schema_of)}
     described: JsonObject = {
-        "operationId": re.sub(r"\W+", "_", f"{operation.method.lower()}{operation.path}").strip(
-            "_"
-        ),
-        "tags": [operation.handler.__module__.rpartition(".")[2]],
+        "operationId": re.sub(r"\W+", "_", f"{route.method.lower()}{route.path}").strip("_"),
+        "tags": [tag],
         "summary": summary,
         "description": description,
-        "x-permission": operation.permission,
-        "x-chat-permission": operation.in_chat,
-        "security": [{"token": []}] if operation.permission else [],
+        "x-permission": route.rule and route.rule.permission,
+        "x-chat-permission": route.rule and route.rule.chat_permission,
+        "security": [{"token": []}] if route.rule else [],
         "parameters": parameters,
         "responses": {
             "2XX": answer,
             "default": {"description": "An error", "content": _json(schema_of[ErrorBody])},
         },
     }
-    if "body" in types:
-        described["requestBody"] = {"content": _json(schema_of[types["body"]])}
+    if "request" in types:
+        described["requestBody"] = {"content": _json(schema_of[types["request"]])}
     return described
 
 
@@ -90,7 +87,7 @@ def _answer(returned: Any, schema_of: dict[Any, Any]) -> JsonObject:
         return {"text/event-stream": {}}
     if returned is Response:
         return {"*/*": {}}
-    choices = [schema_of[choice] for choice in _choices(returned)]
+    choices = [schema_of[choice] for choice in _choices(returned) if choice is not Response]
     data = choices[0] if len(choices) == 1 else {"anyOf": choices}
     properties = {"status": {"const": "success"}, "data": data}
     return _json({"type": "object", "properties": properties, "required": list(properties)})

@@ -1,11 +1,10 @@
-"""The envelope around every answer, and the status that goes with each error."""
-
-from typing import Any
+"""The envelope around every response, and the status that goes with each error."""
 
 import msgspec
 from starlette.responses import Response
 
 from highway_engine.core.errors import EngineError
+from highway_engine.schemas.common import ErrorBody
 
 _STATUS = {
     "invalid_input": 400,
@@ -27,15 +26,6 @@ _HEADERS = {
 }
 
 _encode = msgspec.json.Encoder().encode
-
-
-class ErrorBody(msgspec.Struct, omit_defaults=True):
-    status: str
-    code: str
-    message: str
-    details: Any = None
-    existing_run_id: str | None = None
-    data: Any = None
 
 
 def json_response(

@@ -1,188 +1,133 @@
-"""Routes are plain functions. Their signatures drive parsing, checking and the OpenAPI document.
+"""Binds an HTTP request to a function, whose signature also yields the OpenAPI document.
 
-    @route("POST", "/workflows/{run_id}/signals", Permission.SIGNAL_WORKFLOWS)
-    async def send_signal(call: Call, run_id: str, body: Signal) -> Queued: ...
+A parameter's name says where its value comes from:
 
-`body` and `query` are converted to their declared types, and so is each part of the path.
+    ctx              the RequestContext of the bearer token; without it a route needs no token
+    query, request   the query string and the JSON body, converted to the declared types
+    document         the JSON body as it was sent
+    idempotency_key  the header X-Idempotency-Key
+    service, http    the Service, and Starlette's request
+    any other        the part of the path with that name
 """
 
 import logging
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
-from datetime import datetime
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, get_type_hints
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from highway_engine.api.bodies import convert, parse_json, read_bytes
-from highway_engine.api.gate import Gate
 from highway_engine.api.responses import failure, success
-from highway_engine.api.watching import Watching
-from highway_engine.core.access import ChatPermission, Permission, Token
 from highway_engine.core.errors import EngineError, InvalidInput
-from highway_engine.core.events import LogEvent
-from highway_engine.core.limits import check_name
-from highway_engine.core.runs import is_uuid
-from highway_engine.core.values import Json
-from highway_engine.engine import Engine
-from highway_engine.store.log.reader import Position
+from highway_engine.core.limits import MAX_BODY_BYTES, check_name
+from highway_engine.service.context import Operation, RequestContext, Service, rule_of
+from highway_engine.service.inputs import check_id, convert, parse_json
 
 logger = logging.getLogger(__name__)
 
 PREFIX = "/api/v1"
 
-Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
+
+class BodyTooLarge(EngineError):
+    code = "body_too_large"
 
 
 class InternalError(EngineError):
     code = "internal_error"
 
 
-class Api:
-    """What all of a process's requests share."""
+class Route:
+    """`handler` is an operation of the service, or a function that `adapts` one to HTTP."""
 
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
-        self.gate = Gate(engine)
-        self.watching = Watching(engine.store, engine.settings.streams_per_tenant)
-
-
-class Call:
-    """One request. `token` and `tenant_id` are set on every route that needs a permission."""
-
-    token: Token
-    tenant_id = ""
-    document: Json
-    """The body as it was sent, on routes that take one."""
-
-    def __init__(self, api: Api, request: Request, status: int) -> None:
+    def __init__(
+        self, method: str, path: str, handler: Callable[..., Awaitable[Any]], status: int = 200
+    ) -> None:
+        self.method = method
+        self.path = path
+        self.handler = handler
         self.status = status
-        self.request = request
-        self.authorization = request.headers.get("authorization", "")
-        self.engine = api.engine
-        self.store = api.engine.store
-        self.gate = api.gate
-        self.watching = api.watching
-
-    @property
-    def idempotency_key(self) -> str | None:
-        key = self.request.headers.get("x-idempotency-key")
-        return check_name("X-Idempotency-Key", key) if key else None
-
-    def may(self, permission: Permission) -> bool:
-        """False for a token that was let in by a route's `in_chat` permission alone."""
-        return permission in self.token.permissions
-
-    async def wait_for(
-        self,
-        run_id: str,
-        after: int,
-        seconds: float,
-        wanted: Callable[[LogEvent], bool] = lambda event: False,
-        *,
-        fresh: bool,
-        after_at: datetime | None = None,
-    ) -> LogEvent | None:
-        """`Watching.first`, for a client that is still there and whose token is still good."""
-        position, has_left = Position(run_id, after, after_at), self.request.is_disconnected
-        event = await self.watching.first(position, seconds, wanted, has_left, fresh=fresh)
-        await self.gate.identify(self.authorization)
-        return event
+        self.types = get_type_hints(handler, include_extras=True)
+        self.rule = rule_of(handler) if "ctx" in self.types else None
 
 
-@dataclass
-class Operation:
-    method: str
-    path: str
-    permission: Permission | None
-    handler: Callable[..., Awaitable[Any]]
-    status: int = 200
-    checks_scope: bool = False
-    """The handler itself confines a token that is limited to one run."""
-    in_chat: ChatPermission | None = None
-    """This lets a token in too. The handler must hold such a token to the conversation."""
-    types: dict[str, Any] = field(init=False)
+def adapts(operation: Callable[..., object]) -> Callable[[Operation], Operation]:
+    """Name the operation that a handler calls, so that its route documents the same rule."""
 
-    def __post_init__(self) -> None:
-        self.types = get_type_hints(self.handler, include_extras=True)
-
-
-operations: list[Operation] = []
-
-
-def route(
-    method: str,
-    path: str,
-    permission: Permission | None,
-    *,
-    status: int = 200,
-    checks_scope: bool = False,
-    in_chat: ChatPermission | None = None,
-) -> Callable[[Handler], Handler]:
-    def register(handler: Handler) -> Handler:
-        operations.append(
-            Operation(method, path, permission, handler, status, checks_scope, in_chat)
-        )
+    def decorate(handler: Operation) -> Operation:
+        vars(handler)["rule"] = rule_of(operation)
         return handler
 
-    return register
+    return decorate
 
 
-def check_id(what: str, text: str) -> str:
-    if not is_uuid(text):
-        raise InvalidInput(f"{what} must be a UUID, not {text!r:.80}.")
-    return text.lower()
+async def read_body(http: Request) -> bytes:
+    chunks, size = [], 0
+    async for chunk in http.stream():
+        chunks.append(chunk)
+        if (size := size + len(chunk)) > MAX_BODY_BYTES:
+            raise BodyTooLarge(f"The request's body is over the limit of {MAX_BODY_BYTES:,} bytes.")
+    return b"".join(chunks)
 
 
 class Endpoint:
-    """The ASGI face of the operations that share a path."""
+    """The ASGI application for the routes that share a path."""
 
-    def __init__(self, api: Api, by_method: dict[str, Operation]) -> None:
-        self._api = api
+    def __init__(self, service: Service, by_method: dict[str, Route]) -> None:
+        self._service = service
         self._by_method = by_method
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         method = "GET" if scope["method"] == "HEAD" else scope["method"]
-        operation = scope["operation"] = self._by_method[method]
-        call = Call(self._api, Request(scope, receive), operation.status)
+        route = scope["api_route"] = self._by_method[method]
+        http, ctx = Request(scope, receive), None
         try:
-            response = await self._answer(operation, call)
+            if route.rule:
+                ctx = await self._service.authenticate(_bearer_token(http), http.is_disconnected)
+                ctx.check_permission(route.rule)  # the operation will too, but no body is read yet
+            result = await self._call(route, http, ctx)
+            response = result if isinstance(result, Response) else success(result, route.status)
         except EngineError as error:
             response = failure(error)
         except ClientDisconnect:
             return
         except Exception:
-            logger.exception("%s %s failed", operation.method, operation.path)
+            logger.exception("%s %s failed", route.method, route.path)
             response = failure(InternalError("The server failed. Its log has the cause."))
-        if call.tenant_id:
-            response.raw_headers += call.gate.rate_headers(call.tenant_id)
+        if ctx:
+            limit, remaining, resets_at = self._service.authorizer.rate_limit(ctx.tenant_id)
+            response.raw_headers += [
+                (b"x-ratelimit-limit", b"%d" % limit),
+                (b"x-ratelimit-remaining", b"%d" % remaining),
+                (b"x-ratelimit-reset", b"%d" % resets_at),
+            ]
         await response(scope, receive, send)
 
-    async def _answer(self, operation: Operation, call: Call) -> Response:
-        if operation.permission:
-            call.token = await call.gate.identify(call.authorization)
-            call.tenant_id = call.token.tenant_id
-            call.gate.admit(call.token, operation.permission, operation.in_chat)
-        request, types = call.request, operation.types
-        arguments = {
-            name: check_id(name, text)
-            if name.endswith("_id")
-            else convert(text, types[name], name, strict=False)
-            for name, text in request.path_params.items()
-        }
-        if operation.permission and call.token.run_id and not operation.checks_scope:
-            await call.gate.check_scope(
-                call.token, arguments.get("run_id"), children=call.may(operation.permission)
+    async def _call(self, route: Route, http: Request, ctx: RequestContext | None) -> object:
+        types = route.types
+        values: dict[str, Any] = {"ctx": ctx, "service": self._service, "http": http}
+        for name, text in http.path_params.items():
+            is_id = name.endswith("_id")
+            values[name] = (
+                check_id(name, text) if is_id else convert(text, types[name], name, strict=False)
             )
-        if "query" in types:
-            given = dict(request.query_params) if request.scope["query_string"] else {}
-            arguments["query"] = convert(given, types["query"], "The query", strict=False)
-        if "body" in types:
-            call.document = parse_json(await read_bytes(request))
-            if operation.permission:  # a body may be held back until after a revocation
-                await call.gate.identify(call.authorization)
-            arguments["body"] = convert(call.document, types["body"], "The body")
-        result = await operation.handler(call, **arguments)
-        return result if isinstance(result, Response) else success(result, call.status)
+        try:
+            if "query" in types:
+                given = dict(http.query_params) if http.scope["query_string"] else {}
+                values["query"] = convert(given, types["query"], "The query", strict=False)
+            if "request" in types:
+                values["document"] = parse_json(await read_body(http))
+                values["request"] = convert(values["document"], types["request"], "The body")
+            if "idempotency_key" in types:
+                key = http.headers.get("x-idempotency-key")
+                values["idempotency_key"] = check_name("X-Idempotency-Key", key) if key else None
+            return await route.handler(**{name: values[name] for name in types if name != "return"})
+        except (InvalidInput, BodyTooLarge):
+            if ctx and route.rule:  # a refusal by the service comes before a complaint about input
+                await ctx.authorize(route.rule, values.get("run_id"))
+            raise
+
+
+def _bearer_token(http: Request) -> str:
+    scheme, _, token = http.headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""

@@ -11,8 +11,8 @@ from starlette.types import ASGIApp
 from highway_engine.api.app import create_app
 from highway_engine.api.ports import BACKLOG
 from highway_engine.api.protocol import HttpProtocol
-from highway_engine.api.routing import Api
 from highway_engine.engine import Engine
+from highway_engine.service.context import Service
 
 
 class _Server(uvicorn.Server):
@@ -25,13 +25,13 @@ class _Server(uvicorn.Server):
 async def serving(
     engine: Engine, listener: socket.socket, wrap: Callable[[ASGIApp], ASGIApp] | None = None
 ) -> AsyncIterator[None]:
-    api = Api(engine)
-    app = create_app(api)
+    service = Service(engine)
+    app = create_app(service)
     async with serving_app(wrap(app) if wrap else app, listener):
         try:
             yield
         finally:
-            api.watching.close()
+            service.watcher.close()
 
 
 @asynccontextmanager

@@ -8,9 +8,8 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from highway_engine.api.responses import failure
-from highway_engine.api.routing import Call
 from highway_engine.core.errors import EngineError, LimitExceeded
-from highway_engine.store.database.pool import retry_unavailable
+from highway_engine.service.context import RequestContext
 
 HEARTBEAT = b": heartbeat\n\n"
 
@@ -22,16 +21,16 @@ _HEADERS = [
 
 
 class EventStream(Response):
-    """Sends frames until they end, the client leaves, or its token stops being good."""
+    """Sends frames until they end, the client leaves, or the service raises an error."""
 
-    def __init__(self, call: Call, frames: AsyncGenerator[bytes, None]) -> None:
-        self._call = call
+    def __init__(self, ctx: RequestContext, frames: AsyncGenerator[bytes, None]) -> None:
+        self._ctx = ctx
         self._frames = frames
         self.raw_headers = list(_HEADERS)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            with self._call.watching.stream_of(self._call.tenant_id):
+            with self._ctx.service.watcher.open_stream(self._ctx.tenant_id):
                 headers = self.raw_headers
                 await send({"type": "http.response.start", "status": 200, "headers": headers})
                 sending = asyncio.create_task(self._send_frames(send))
@@ -45,13 +44,11 @@ class EventStream(Response):
             await failure(error)(scope, receive, send)
 
     async def _send_frames(self, send: Send) -> None:
-        call = self._call
         try:
             await send({"type": "http.response.body", "body": b": open\n\n", "more_body": True})
-            with suppress(EngineError):  # the client reconnects, and is told why then
+            with suppress(EngineError):  # the client gets the error when it reconnects
                 async with aclosing(self._frames) as frames:
                     async for frame in frames:
-                        await retry_unavailable(call.gate.identify, call.authorization)
                         await send({"type": "http.response.body", "body": frame, "more_body": True})
         finally:
             await send({"type": "http.response.body"})

@@ -48,12 +48,3 @@ class Token(msgspec.Struct, frozen=True):
     created_at: datetime
     expires_at: datetime
     revoked_at: datetime | None
-
-    @property
-    def holder(self) -> str:
-        """Who acts with it. A run token is handed to somebody else than its issuer."""
-        return f"run-token:{self.id}" if self.run_id else self.email
-
-    def can_grant(self, permission: Permission | ChatPermission) -> bool:
-        wider = permission.part_of if isinstance(permission, ChatPermission) else permission
-        return wider in self.permissions

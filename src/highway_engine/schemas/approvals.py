@@ -1,11 +1,13 @@
 """Approvals and decisions."""
 
 from datetime import datetime
+from typing import Literal
 
 import msgspec
 
-from highway_engine.core.approvals import ApprovalKind
+from highway_engine.core.approvals import ApprovalKind, Verdict
 from highway_engine.core.values import Json, JsonObject
+from highway_engine.schemas.common import Paged
 
 
 class Approval(msgspec.Struct):
@@ -35,3 +37,22 @@ class Approval(msgspec.Struct):
         data = self.approval_data
         shown = data.get("arguments") if isinstance(data, dict) else None
         return shown if isinstance(shown, dict) else None
+
+
+class ApprovalQuery(Paged, kw_only=True):
+    workflow_run_id: str | None = None
+    """A root run's approvals include its children's."""
+    status: Literal["pending"] | Verdict | None = None
+
+
+class ApprovalList(msgspec.Struct):
+    approvals: list[Approval]
+
+
+class Rejection(msgspec.Struct):
+    comment: str | None = None
+
+
+class Consent(Rejection, forbid_unknown_fields=True):
+    arguments: JsonObject | None = None
+    """Edits. They replace the shown arguments of the same names, and are checked as those were."""

@@ -1,10 +1,13 @@
 """Cron schedules."""
 
 from datetime import datetime
+from typing import Annotated
 
 import msgspec
 
 from highway_engine.core.values import JsonObject
+from highway_engine.schemas.common import PageSize, Version
+from highway_engine.schemas.definitions import WorkflowSource
 
 
 class ScheduleSpec(msgspec.Struct):
@@ -34,3 +37,29 @@ class Firing(msgspec.Struct):
     scheduled_for: datetime
     workflow_run_id: str
     status: str
+
+
+class NewSchedule(WorkflowSource, kw_only=True, forbid_unknown_fields=True):
+    schedule_cron: str
+    timezone: str = "UTC"
+    job_name: str | None = None
+    """A schedule of the same name is replaced, and stays paused if it was."""
+    version_pin: Version | None = None
+    max_active_runs: Annotated[int, msgspec.Meta(ge=1, le=1000)] | None = None
+    catchup: bool = False
+
+
+class ScheduleChange(msgspec.Struct):
+    is_active: bool
+
+
+class ScheduleList(msgspec.Struct):
+    schedules: list[Schedule]
+
+
+class HistoryQuery(msgspec.Struct):
+    limit: PageSize = 50
+
+
+class ScheduleHistory(msgspec.Struct):
+    history: list[Firing]

@@ -1,9 +1,11 @@
 """Webhooks and their deliveries."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
+
+from highway_engine.schemas.common import Paged
 
 DeliveryStatus = Literal["pending", "delivered", "failed"]
 
@@ -35,3 +37,47 @@ class Webhook(WebhookSpec):
     webhook_id: str
     tenant_id: str
     created_at: datetime
+
+
+class NewWebhook(msgspec.Struct, forbid_unknown_fields=True):
+    """With `url` it is outbound. Otherwise it sends `signal_name`, or starts `workflow_name`."""
+
+    url: Annotated[str, msgspec.Meta(max_length=4096)] | None = None
+    event_types: Annotated[list[str], msgspec.Meta(min_length=1, max_length=100)] | None = None
+    workflow_name: str | None = None
+    """With `url` or `signal_name`, it confines the webhook to that workflow's runs."""
+    signal_name: str | None = None
+    run_id_field: str | None = None
+    """The dotted path to the run's id in a message. By default `data.workflow_run_id`."""
+    secrets: Annotated[list[str], msgspec.Meta(min_length=1, max_length=3)] | None = None
+    """By default those that it has, or a new one."""
+
+
+class SavedWebhook(Webhook):
+    secrets: list[str]
+    path: str | None
+    """Where on this server an inbound webhook's messages go."""
+
+
+class WebhookChange(msgspec.Struct):
+    is_active: bool
+
+
+class WebhookList(msgspec.Struct):
+    webhooks: list[Webhook]
+
+
+class DeliveryQuery(Paged, kw_only=True):
+    status: DeliveryStatus | None = None
+
+
+class DeliveryList(msgspec.Struct):
+    deliveries: list[Delivery]
+
+
+class Retried(msgspec.Struct):
+    retried: int
+
+
+class Received(msgspec.Struct):
+    workflow_run_id: str

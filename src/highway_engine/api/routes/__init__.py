@@ -1,5 +1,126 @@
-"""Importing this registers every route. Paths are matched in the order of these imports."""
+"""Every route, by its OpenAPI tag. Paths are matched in this order.
 
-# ruff: noqa: F401, I001
-from highway_engine.api.routes import messages, submit, definitions, schedules, runs, events, steps
-from highway_engine.api.routes import approvals, tenant, schema, server, agui, webhooks, highway
+Most lead straight to an operation of the service. The modules here hold the few that need more
+of HTTP than a path, a query and a JSON body.
+"""
+
+from functools import cache
+
+from starlette.responses import Response
+
+from highway_engine.api import openapi
+from highway_engine.api.responses import json_response
+from highway_engine.api.routes import agui, hooks, server, stream, submission, updates
+from highway_engine.api.routing import Route
+from highway_engine.core.values import JsonObject
+from highway_engine.service.operations import (
+    approvals,
+    credentials,
+    definitions,
+    events,
+    health,
+    messages,
+    runs,
+    schedules,
+    steps,
+    usage,
+    webhooks,
+)
+
+
+@cache
+def openapi_document() -> JsonObject:
+    return openapi.document(ROUTES)
+
+
+async def get_openapi() -> Response:
+    """Get this document."""
+    return json_response(openapi_document())
+
+
+ROUTES = {
+    "messages": [
+        Route("POST", "/workflows/{run_id}/updates", updates.send_update),
+        Route("POST", "/workflows/{run_id}/signals", messages.send_signal),
+        Route("GET", "/workflows/{run_id}/signals", messages.list_signals),
+        Route("GET", "/workflows/{run_id}/updates", messages.list_pending_updates),
+        Route("GET", "/workflows/{run_id}/updates/history", messages.list_updates),
+    ],
+    "submit": [Route("POST", "/workflows", submission.submit_workflow, 201)],
+    "definitions": [
+        Route("GET", "/workflows/definitions", definitions.list_definitions),
+        Route("GET", "/workflows/definitions/{definition_id}", definitions.get_definition),
+        Route("GET", "/workflows/by-hash/{digest}", definitions.get_definition_by_hash),
+        Route("GET", "/workflows/{name}/versions/{version}", definitions.get_definition_version),
+        Route("POST", "/dsl_to_json", definitions.convert_dsl),
+    ],
+    "schedules": [
+        Route("POST", "/schedules", schedules.create_schedule, 201),
+        Route("GET", "/schedules", schedules.list_schedules),
+        Route("GET", "/workflows/schedules", schedules.list_schedules),
+        Route("GET", "/schedules/{schedule:path}/history", schedules.get_schedule_history),
+        Route("GET", "/schedules/{schedule:path}", schedules.get_schedule),
+        Route("PATCH", "/schedules/{schedule:path}", schedules.change_schedule),
+        Route("DELETE", "/schedules/{schedule:path}", schedules.delete_schedule),
+        Route("POST", "/workflows/schedules/{schedule:path}/cancel", schedules.delete_schedule),
+    ],
+    "runs": [
+        Route("GET", "/workflows", runs.list_runs),
+        Route("GET", "/workflows/{run_id}", runs.get_run),
+        Route("DELETE", "/workflows/{run_id}", runs.delete_run),
+        Route("POST", "/workflows/{run_id}/pause", runs.pause_run),
+        Route("POST", "/workflows/{run_id}/resume", runs.resume_run),
+        Route("POST", "/workflows/{run_id}/cancel", runs.cancel_run),
+        Route("POST", "/workflows/{run_id}/retry", runs.retry_run),
+        Route("POST", "/workflows/{run_id}/fork", runs.fork_run),
+    ],
+    "events": [
+        Route("GET", "/workflows/{run_id}/events", events.list_events),
+        Route("GET", "/workflows/{run_id}/events/stream", stream.stream_events),
+        Route("GET", "/workflows/{run_id}/query", events.query_run),
+    ],
+    "steps": [
+        Route("GET", "/workflows/{run_id}/steps", steps.list_steps),
+        Route("POST", "/workflows/{run_id}/steps/{step:path}/resolve", steps.resolve_step),
+        Route("GET", "/workflows/{run_id}/steps/{step:path}", steps.get_step),
+        Route("GET", "/workflows/{run_id}/trace", steps.get_trace),
+    ],
+    "approvals": [
+        Route("GET", "/approvals", approvals.list_approvals),
+        Route("GET", "/approvals/{key}", approvals.get_approval),
+        Route("POST", "/approvals/{key}/approve", approvals.approve),
+        Route("POST", "/approvals/{key}/reject", approvals.reject),
+    ],
+    "tenant": [
+        Route("POST", "/workflows/{run_id}/tokens", credentials.issue_run_token, 201),
+        Route("GET", "/tokens", credentials.list_tokens),
+        Route("DELETE", "/tokens/{token_id}", credentials.revoke_token),
+        Route("GET", "/secrets", credentials.list_secrets),
+        Route("PUT", "/secrets/{name:path}", credentials.set_secret),
+        Route("DELETE", "/secrets/{name:path}", credentials.delete_secret),
+        Route("GET", "/usage", usage.get_usage),
+    ],
+    "schema": [Route("GET", "/definition.schema.json", server.get_definition_schema)],
+    "server": [
+        Route("GET", "/health", health.get_health),
+        Route("GET", "/version", server.get_version),
+        Route("GET", "/openapi.json", get_openapi),
+    ],
+    "agui": [
+        Route("POST", "/agui/{name}", agui.talk_in_thread),
+        Route("POST", "/workflows/{run_id}/agui", agui.talk_to_run),
+    ],
+    "webhooks": [
+        Route("PUT", "/webhooks/{name}", hooks.put_webhook),
+        Route("GET", "/webhooks", webhooks.list_webhooks),
+        Route("PATCH", "/webhooks/{name}", webhooks.change_webhook),
+        Route("DELETE", "/webhooks/{name}", webhooks.delete_webhook),
+        Route("GET", "/webhooks/{name}/deliveries", webhooks.list_deliveries),
+        Route("POST", "/webhooks/{name}/retry", webhooks.retry_deliveries),
+        Route("POST", "/hooks/{webhook_id}", hooks.receive_webhook, 202),
+    ],
+    "highway": [
+        Route("GET", "/agent-runs", usage.list_agent_runs),
+        Route("POST", "/artifacts", definitions.upload_artifact),
+    ],
+}

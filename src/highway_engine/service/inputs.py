@@ -4,27 +4,11 @@ import codecs
 from typing import Any
 
 import msgspec
-from starlette.requests import Request
 
-from highway_engine.core.errors import EngineError, InvalidInput
-from highway_engine.core.limits import MAX_BODY_BYTES, MAX_NESTING
+from highway_engine.core.errors import InvalidInput
+from highway_engine.core.limits import MAX_NESTING
+from highway_engine.core.runs import is_uuid
 from highway_engine.core.values import Json, decode
-
-
-class BodyTooLarge(EngineError):
-    code = "body_too_large"
-
-    def __init__(self) -> None:
-        super().__init__(f"The request's body is over the limit of {MAX_BODY_BYTES:,} bytes.")
-
-
-async def read_bytes(request: Request) -> bytes:
-    chunks, size = [], 0
-    async for chunk in request.stream():
-        chunks.append(chunk)
-        if (size := size + len(chunk)) > MAX_BODY_BYTES:
-            raise BodyTooLarge
-    return b"".join(chunks)
 
 
 def parse_json(data: bytes) -> Json:
@@ -46,6 +30,12 @@ def convert(value: Json, declared: Any, what: str, *, strict: bool = True) -> An
         return msgspec.convert(value, declared, strict=strict)
     except msgspec.ValidationError as error:
         raise InvalidInput(f"{what} is wrong: {error}.".replace("`$.", "`")) from None
+
+
+def check_id(what: str, text: str) -> str:
+    if not is_uuid(text):
+        raise InvalidInput(f"{what} must be a UUID, not {text!r:.80}.")
+    return text.lower()
 
 
 def _nests_too_deep(value: Json) -> bool:

@@ -1,4 +1,4 @@
-"""Requests that wait on a run's log."""
+"""Lets requests wait for an event in a run's log, or follow the log."""
 
 import asyncio
 from collections import Counter
@@ -16,37 +16,40 @@ from highway_engine.store.runs.queries import no_such_run
 from highway_engine.store.store import Store
 
 HEARTBEAT_SECONDS = 15
-PRESENCE_SECONDS = 5
+DISCONNECT_CHECK_SECONDS = 5
 BUFFER_BYTES = 256 * 1024
 _EVENT_OVERHEAD = 200
 
 
-class Watching:
+class RunWatcher:
     def __init__(self, store: Store, streams_per_tenant: int) -> None:
         self._store = store
         self._streams_per_tenant = streams_per_tenant
         self.streams: Counter[str] = Counter()
         self._waiting: set[asyncio.Future[Any]] = set()
         self._closed = False
-        # One query serves all the quiet streams of a heartbeat.
+        # Cached, so that all idle streams share one query for each heartbeat.
         self._deleted = alru_cache(ttl=HEARTBEAT_SECONDS)(self._find_deleted)
 
     def close(self) -> None:
-        """Send everybody who waits away, to try again once a server is back."""
+        """End all waits with Unavailable, so that their clients try again."""
         self._closed = True
         for future in self._waiting:
-            _settle(future, None)
+            _resolve(future, None)
 
-    async def first(
+    async def wait_for(
         self,
         after: Position,
         seconds: float,
         wanted: Callable[[LogEvent], bool],
-        has_left: Callable[[], Awaitable[bool]],
+        is_disconnected: Callable[[], Awaitable[bool]],
         *,
-        fresh: bool,
+        just_written: bool,
     ) -> LogEvent | None:
-        """The first event that is wanted or final. `fresh`: `after` was written just now."""
+        """The first event past `after` that is wanted or ends the run, or None if time runs out.
+
+        `just_written` says that this process has just written `after`, which saves reading the log.
+        """
         loop = asyncio.get_running_loop()
         deadline, woken = loop.time() + seconds, loop.create_future()
         found: LogEvent | None = None
@@ -57,23 +60,23 @@ class Watching:
             for event in events:
                 if found is None and (event.type in FINAL_TYPES or wanted(event)):
                     found = event
-                    _settle(woken, event)
+                    _resolve(woken, event)
 
         def lose() -> None:
             nonlocal is_lost
             is_lost = True
-            _settle(woken, None)
+            _resolve(woken, None)
 
         feed = self._store.feed
         follower = feed.follow(after, receive, lose)
-        if not fresh:
+        if not just_written:
             feed.refresh(after.run_id)
         try:
             while True:
                 left = deadline - loop.time()
-                await self._wait(woken, min(left, PRESENCE_SECONDS))
+                await self._wait(woken, min(left, DISCONNECT_CHECK_SECONDS))
                 woken = loop.create_future()
-                if found or is_lost or left <= PRESENCE_SECONDS or await has_left():
+                if found or is_lost or left <= DISCONNECT_CHECK_SECONDS or await is_disconnected():
                     break
         finally:
             feed.unfollow(follower)
@@ -85,26 +88,28 @@ class Watching:
                 "The database has failed over, and lost what this request was waiting on. "
                 "Send it again, with the same idempotency key."
             )
-        return await self.first(after, deadline - loop.time(), wanted, has_left, fresh=False)
+        return await self.wait_for(
+            after, deadline - loop.time(), wanted, is_disconnected, just_written=False
+        )
 
     async def follow(self, after: Position) -> AsyncGenerator[list[LogEvent], None]:
-        """A log in batches, up to its final event. An empty batch marks a quiet spell.
+        """A log in batches, up to its final event. While it is idle, empty batches come.
 
         A reader that falls behind goes back to paging, so it holds one page at most. If the run
         is deleted before the reader has seen its end, this raises NotFound, and if the log loses
-        an event that the reader has had, LogRewound.
+        an event that the reader has received, LogRewound.
         """
         run_id = after.run_id
         while True:
             while page := await retry_unavailable(self._store.events.page, run_id, after.seq):
-                await self._check(after)
+                await self._check_not_lost(after)
                 yield page
                 if page[-1].type in FINAL_TYPES:
                     return
                 after = Position.of(run_id, page[-1])
             live = _Buffer(self._store, after)
             try:
-                await self._check(after)
+                await self._check_not_lost(after)
                 while live.events or not live.is_closed:
                     if not live.events:
                         await self._wait(live.filled(), HEARTBEAT_SECONDS)
@@ -118,7 +123,7 @@ class Watching:
                 live.close()
 
     @contextmanager
-    def stream_of(self, tenant_id: str) -> Iterator[None]:
+    def open_stream(self, tenant_id: str) -> Iterator[None]:
         if self.streams[tenant_id] >= self._streams_per_tenant:
             raise LimitExceeded(
                 f"Tenant '{tenant_id}' has {self._streams_per_tenant:,} open streams, the limit."
@@ -129,7 +134,7 @@ class Watching:
         finally:
             self.streams[tenant_id] -= 1
 
-    async def _check(self, position: Position) -> None:
+    async def _check_not_lost(self, position: Position) -> None:
         if position.seq and await retry_unavailable(self._store.events.has_lost, position):
             if await retry_unavailable(self._store.runs.missing, [position.run_id]):
                 raise no_such_run(position.run_id)
@@ -142,7 +147,7 @@ class Watching:
         return await retry_unavailable(self._store.runs.missing, self._store.feed.followed)
 
     async def _wait(self, future: asyncio.Future[Any], seconds: float) -> None:
-        timer = asyncio.get_running_loop().call_later(seconds, _settle, future, None)
+        timer = asyncio.get_running_loop().call_later(seconds, _resolve, future, None)
         self._waiting.add(future)
         try:
             if self._closed or (await future is None and self._closed):
@@ -153,7 +158,7 @@ class Watching:
 
 
 class _Buffer:
-    """It closes itself when it overflows, and when the log goes back."""
+    """Collects a log's new events. It closes when it is full, or a failover rewinds the log."""
 
     def __init__(self, store: Store, after: Position) -> None:
         self.events: list[LogEvent] = []
@@ -187,9 +192,9 @@ class _Buffer:
 
     def _wake(self) -> None:
         if self._filled:
-            _settle(self._filled, None)
+            _resolve(self._filled, None)
 
 
-def _settle(future: asyncio.Future[Any], result: object) -> None:
+def _resolve(future: asyncio.Future[Any], result: object) -> None:
     if not future.done():
         future.set_result(result)

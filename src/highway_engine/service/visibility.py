@@ -9,12 +9,13 @@ from msgspec.structs import replace
 
 from highway_engine.agents.audience import END_CHAT, STOP, USER_MESSAGE, update_result
 from highway_engine.agents.state import Answer
-from highway_engine.api.routing import Call
 from highway_engine.core.access import Permission
 from highway_engine.core.errors import Conflict, Failure, Interrupted, InvalidInput
 from highway_engine.core.events import SENT_TYPES, EventType, LogEvent
 from highway_engine.core.values import Json, JsonObject, decode, encode
 from highway_engine.schemas.approvals import Approval
+from highway_engine.service.context import RequestContext
+from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.runs.queries import Run
 
 CHAT_MESSAGES = (USER_MESSAGE, STOP, END_CHAT)
@@ -31,20 +32,30 @@ _TRANSCRIPT_TYPES = {
 _REFUSALS = (InvalidInput.code, Conflict.code)
 
 
-async def visible(call: Call, run_id: str, events: list[LogEvent]) -> list[LogEvent]:
+async def visible(ctx: RequestContext, run_id: str, events: list[LogEvent]) -> list[LogEvent]:
     """Those of a log's events that the token may read, in the form in which it may."""
-    if call.may(Permission.VIEW_WORKFLOWS):
+    if ctx.principal.may(Permission.VIEW_WORKFLOWS):
         return events
     shown = []
     for event in events:
-        if (payload := await _visible_payload(call, run_id, event)) is not None:
+        if (payload := await _visible_payload(ctx, run_id, event)) is not None:
             shown.append(replace(event, data=encode(payload)))
     return shown
 
 
-async def scan_visible(call: Call, run_id: str, types: Collection[str]) -> AsyncIterator[LogEvent]:
-    async for event in call.store.events.scan(run_id, types=types):
-        for shown in await visible(call, run_id, [event]):
+async def visible_now(ctx: RequestContext, run_id: str, events: list[LogEvent]) -> list[LogEvent]:
+    """`visible` for a stream, which must end if its token is revoked, but outlasts an outage."""
+    await retry_unavailable(ctx.check_token)
+    if ctx.principal.may(Permission.VIEW_WORKFLOWS):
+        return events
+    return await retry_unavailable(visible, ctx, run_id, events)
+
+
+async def scan_visible(
+    ctx: RequestContext, run_id: str, types: Collection[str]
+) -> AsyncIterator[LogEvent]:
+    async for event in ctx.store.events.scan(run_id, types=types):
+        for shown in await visible(ctx, run_id, [event]):
             yield shown
 
 
@@ -74,7 +85,7 @@ def error_for_user(error: Failure) -> Failure:
     return Failure(code=code, type="Error", message=message)
 
 
-async def _visible_payload(call: Call, run_id: str, event: LogEvent) -> JsonObject | None:
+async def _visible_payload(ctx: RequestContext, run_id: str, event: LogEvent) -> JsonObject | None:
     match event.type:
         case EventType.WORKFLOW_COMPLETED:
             return {"output": None}
@@ -87,14 +98,12 @@ async def _visible_payload(call: Call, run_id: str, event: LogEvent) -> JsonObje
             return payload if payload.get("public") else None
         case EventType.UPDATE_REPLIED:
             payload = event.payload
-            updates = await call.store.events.at(run_id, [payload["update_id"]])
+            updates = await ctx.store.events.at(run_id, [payload["update_id"]])
             if any(update.name in CHAT_MESSAGES for update in updates):
                 return {**payload, "result": reply_for_user(payload["result"])}
         case EventType.APPROVAL_REQUESTED | EventType.APPROVAL_RESOLVED:
             payload = event.payload
-            if await call.store.approvals.is_in_chat(
-                call.tenant_id, payload["approval_key"], run_id
-            ):
+            if await ctx.store.approvals.is_in_chat(ctx.tenant_id, payload["approval_key"], run_id):
                 is_request = event.type == EventType.APPROVAL_REQUESTED
                 return {**payload, "arguments_schema": None} if is_request else payload
         case EventType.MESSAGE_COMPLETED:

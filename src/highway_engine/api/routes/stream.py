@@ -1,0 +1,50 @@
+"""A run's events as server-sent events."""
+
+import time
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+import msgspec
+from starlette.requests import Request
+from starlette.responses import Response
+
+from highway_engine.api.routing import adapts
+from highway_engine.api.sse import HEARTBEAT, EventStream
+from highway_engine.core.events import LogEvent
+from highway_engine.schemas.events import EventView, StreamQuery
+from highway_engine.service.context import RequestContext
+from highway_engine.service.operations.events import EventBatch, follow_events
+from highway_engine.service.watcher import HEARTBEAT_SECONDS
+
+
+@adapts(follow_events)
+async def stream_events(
+    ctx: RequestContext, run_id: str, query: StreamQuery, http: Request
+) -> EventStream | Response:
+    """Follow the events, from the start or from `Last-Event-ID`, up to the final one.
+
+    Once none is left to come the status is 204, which tells an `EventSource` not to reconnect.
+    If a failover has lost events that the reader had, it gets `stream_reset` and the whole log.
+    """
+    batches = await follow_events(ctx, run_id, query, http.headers.get("last-event-id", ""))
+    if batches is None:
+        return Response(status_code=204, media_type="text/event-stream")
+    return EventStream(ctx, _frames(batches))
+
+
+async def _frames(batches: AsyncGenerator[EventBatch, None]) -> AsyncGenerator[bytes, None]:
+    sent_at = time.monotonic()
+    async with aclosing(batches):
+        async for batch in batches:
+            if batch.events or time.monotonic() - sent_at > HEARTBEAT_SECONDS - 1:
+                yield b"".join([_frame(event, batch) for event in batch.events]) or HEARTBEAT
+                sent_at = time.monotonic()
+
+
+def _frame(event: LogEvent, batch: EventBatch) -> bytes:
+    data = msgspec.json.encode(EventView.of(event))
+    return b"id: %b\nevent: %b\ndata: %b\n\n" % (
+        batch.event_id(event.seq),
+        event.type.encode(),
+        data,
+    )

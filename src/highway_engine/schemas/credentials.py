@@ -1,0 +1,35 @@
+"""Tokens and secrets."""
+
+from datetime import datetime
+from typing import Annotated
+
+import msgspec
+
+from highway_engine.core.access import Token
+
+
+class RunTokenRequest(msgspec.Struct, forbid_unknown_fields=True):
+    ttl_seconds: Annotated[int, msgspec.Meta(ge=1, le=86400)] = 900
+    permissions: Annotated[list[str], msgspec.Meta(min_length=1)] | None = None
+    """By default `read_conversation`, `write_conversation` and `confirm_tool_calls`."""
+
+
+class RunToken(msgspec.Struct):
+    token: str
+    token_id: str
+    """Its decisions are recorded as `run-token:` and this."""
+    workflow_run_id: str
+    permissions: list[str]
+    expires_at: datetime
+
+
+class TokenList(msgspec.Struct):
+    tokens: list[Token]
+
+
+class SecretValue(msgspec.Struct):
+    value: Annotated[str, msgspec.Meta(min_length=1, max_length=65536)]
+
+
+class SecretNames(msgspec.Struct):
+    secrets: list[str]

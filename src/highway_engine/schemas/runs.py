@@ -1,0 +1,85 @@
+"""Starting, finding and controlling runs."""
+
+from datetime import datetime
+from typing import Annotated
+
+import msgspec
+
+from highway_engine.core.errors import Failure
+from highway_engine.core.runs import Status
+from highway_engine.core.values import JsonObject
+from highway_engine.schemas.common import Paged, PageSize, Seconds, Version
+from highway_engine.schemas.definitions import WorkflowSource
+
+
+class RunView(msgspec.Struct, omit_defaults=True):
+    workflow_run_id: str
+    workflow_name: str
+    status: Status
+    current_step: str | None
+    inputs: JsonObject | None
+    result: JsonObject | None
+    error: Failure | None
+    progress: dict[str, int]
+    parent_run_id: str | None
+    definition_id: str | None
+    runtime: str
+    created_at: datetime
+    updated_at: datetime
+    ended_at: datetime | None
+    last_seq: int
+    warnings: list[JsonObject] | None = None
+    """In the answer to a submission: what is allowed in its definition, but likely a mistake."""
+
+
+class Submission(WorkflowSource, kw_only=True):
+    execute: bool = True
+    """False only stores the definition."""
+    version: Version | str | None = None
+    """With `workflow_name`, a number picks a stored version."""
+    tasks: JsonObject | None = None
+    """Present if the body is a bare definition, as when a file is posted as it is."""
+
+
+class Waiting(msgspec.Struct):
+    wait: Seconds = 0
+
+
+class RunQuery(Paged, kw_only=True):
+    page_size: PageSize = 20
+    status: str | None = None
+    """One status, or several with commas between."""
+    workflow_name: str | None = None
+    parent_run_id: str | None = None
+    days: Annotated[float, msgspec.Meta(gt=0, le=36500)] | None = None
+    cursor: str | None = None
+    """The `next_cursor` of the page before. Unlike `page`, it costs the same at any depth."""
+
+
+class RunList(msgspec.Struct):
+    workflows: list[RunView]
+    next_cursor: str | None
+
+
+class Cancellation(msgspec.Struct):
+    reason: str | None = None
+    force: bool = False
+    """End the run at once, with no clean-up."""
+
+
+class RetryOptions(msgspec.Struct):
+    from_start: bool = False
+
+
+class ForkOptions(msgspec.Struct):
+    step_id: str
+    force: bool = False
+    """Fork even if that could repeat an unrepeatable step or a child."""
+
+
+class NewRun(msgspec.Struct):
+    original_workflow_run_id: str
+    workflow_run_id: str
+    new_workflow_run_id: str
+    new_run_id: str
+    message: str

@@ -1,0 +1,152 @@
+"""The service, the context of one request to it, and the decorator that guards an operation."""
+
+from collections.abc import Awaitable, Callable
+from datetime import datetime
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+from highway_engine.core.access import ChatPermission, Permission, Token
+from highway_engine.core.errors import Unauthenticated
+from highway_engine.core.events import LogEvent
+from highway_engine.core.values import JsonObject
+from highway_engine.engine import Engine
+from highway_engine.service.authorizer import AccessRule, Authorizer, Resource
+from highway_engine.service.principal import Principal
+from highway_engine.service.watcher import RunWatcher
+from highway_engine.store.log.reader import Position
+from highway_engine.store.runs.queries import Run
+from highway_engine.store.tenants.tokens import HOW_TO_GET_ONE
+
+Operation = TypeVar("Operation", bound=Callable[..., Awaitable[Any]])
+
+
+async def _never() -> bool:
+    return False
+
+
+class Service:
+    """What all requests to one engine share."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.store = engine.store
+        self.authorizer = Authorizer(engine.store.runs, engine.settings.requests_per_second)
+        self.watcher = RunWatcher(engine.store, engine.settings.streams_per_tenant)
+
+    async def authenticate(
+        self, token: str, is_disconnected: Callable[[], Awaitable[bool]] = _never
+    ) -> "RequestContext":
+        """Begin a request. A long wait ends early once `is_disconnected` says so."""
+        if not token:
+            raise Unauthenticated(
+                f"A token is missing. Send it as `Authorization: Bearer TOKEN`. {HOW_TO_GET_ONE}"
+            )
+        principal = Principal.of(await self.store.tokens.authenticate(token))
+        return RequestContext(self, principal, token, is_disconnected)
+
+    async def start_by_name(
+        self, tenant_id: str, name: str, inputs: JsonObject, run_id: str
+    ) -> Run:
+        """Start the latest version of a workflow, as a submit by name does."""
+        target = await self.store.definitions.resolve(tenant_id, name)
+        return await self.store.admission.start(
+            self.engine.runtime, tenant_id, target, inputs, run_id
+        )
+
+    async def send(
+        self, tenant_id: str, run_id: str, message: LogEvent, key: str | None
+    ) -> LogEvent:
+        """Put a message in a run's inbox. A repeated key returns the first one's event."""
+        await self.engine.runtime.check()
+        return await self.store.control.send(tenant_id, run_id, message, key)
+
+
+class RequestContext:
+    """One request by one principal. It counts once, however many operations it calls."""
+
+    def __init__(
+        self,
+        service: Service,
+        principal: Principal,
+        token: str,
+        is_disconnected: Callable[[], Awaitable[bool]],
+    ) -> None:
+        self.service = service
+        self.engine = service.engine
+        self.store = service.store
+        self.principal = principal
+        self.tenant_id = principal.tenant_id
+        self._token = token
+        self._is_disconnected = is_disconnected
+        self._is_counted = False
+
+    def check_token(self) -> Awaitable[Token]:
+        """Raise Unauthenticated if the token has expired or been revoked since it was last seen."""
+        return self.store.tokens.authenticate(self._token)
+
+    def check_permission(self, rule: AccessRule) -> None:
+        """The checks that need no arguments, so that a protocol can make them before it reads."""
+        if not self._is_counted:
+            self.service.authorizer.count_request(self.tenant_id)
+            self._is_counted = True
+        self.service.authorizer.check_permission(self.principal, rule)
+
+    async def authorize(self, rule: AccessRule, run_id: str | None = None) -> None:
+        """Check the token, the rate limit, the permission and the scope, in that order."""
+        await self.check_token()  # again, since a client can take long to send its arguments
+        self.check_permission(rule)
+        if self.principal.run_id:
+            await self.service.authorizer.check_scope(self.principal, rule, run_id)
+
+    async def wait_for(
+        self,
+        run_id: str,
+        after: int,
+        seconds: float,
+        wanted: Callable[[LogEvent], bool] = lambda event: False,
+        *,
+        just_written: bool,
+        after_at: datetime | None = None,
+    ) -> LogEvent | None:
+        """As `RunWatcher.wait_for`, but a token that is revoked meanwhile gets no result."""
+        position = Position(run_id, after, after_at)
+        event = await self.service.watcher.wait_for(
+            position, seconds, wanted, self._is_disconnected, just_written=just_written
+        )
+        await self.check_token()
+        return event
+
+    async def wait_for_end(self, run: Run, seconds: float, *, just_written: bool = False) -> Run:
+        """The run as it is once it has ended, or the time is up."""
+        if run.has_ended or not seconds:
+            return run
+        final = await self.wait_for(run.info.id, run.last_seq, seconds, just_written=just_written)
+        if final is None:
+            return await self.store.runs.describe(self.tenant_id, run.info.id)
+        run.end_with(final)
+        return run
+
+
+def requires(
+    permission: Permission,
+    chat_permission: ChatPermission | None = None,
+    *,
+    on: Resource = Resource.TENANT,
+) -> Callable[[Operation], Operation]:
+    """Make a function an operation: it runs only once its `RequestContext` is authorized."""
+    rule = AccessRule(permission, chat_permission, on)
+
+    def decorate(operation: Operation) -> Operation:
+        @wraps(operation)
+        async def guarded(ctx: RequestContext, *args: Any, **kwargs: Any) -> Any:
+            await ctx.authorize(rule, args[0] if args else kwargs.get("run_id"))
+            return await operation(ctx, *args, **kwargs)
+
+        vars(guarded)["rule"] = rule
+        return cast(Operation, guarded)
+
+    return decorate
+
+
+def rule_of(operation: Callable[..., object]) -> AccessRule:
+    return cast(AccessRule, vars(operation)["rule"])

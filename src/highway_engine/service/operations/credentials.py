@@ -1,0 +1,80 @@
+"""A tenant's tokens and secrets."""
+
+from datetime import timedelta
+
+from highway_engine.core import clock
+from highway_engine.core.access import ChatPermission, Permission
+from highway_engine.core.errors import Forbidden, InvalidInput, NotFound
+from highway_engine.schemas.common import (
+    Deleted,
+)
+from highway_engine.schemas.credentials import (
+    RunToken,
+    RunTokenRequest,
+    SecretNames,
+    SecretValue,
+    TokenList,
+)
+from highway_engine.service.authorizer import Resource
+from highway_engine.service.context import RequestContext, requires
+
+_GRANTABLE: dict[str, Permission | ChatPermission] = {
+    **{permission: permission for permission in ChatPermission},
+    **{permission: permission for permission in Permission},
+}
+
+
+@requires(Permission.SUBMIT_WORKFLOWS, on=Resource.RUN)
+async def issue_run_token(ctx: RequestContext, run_id: str, request: RunTokenRequest) -> RunToken:
+    """Make a short-lived token for one run, which is safe to give to a browser.
+
+    By default it can read the conversation, write to it, and decide the agent's tool calls.
+    It can be given any of the issuer's own permissions, which apply to the run's children too.
+    """
+    issuer, can_grant = await ctx.check_token(), ctx.principal.can_grant
+    await ctx.store.runs.get(ctx.tenant_id, run_id)
+    permissions = request.permissions or [p for p in ChatPermission if can_grant(p)]
+    for name in permissions:
+        if name not in _GRANTABLE:
+            raise InvalidInput(f"There is no permission {name!r:.80}. Use {', '.join(_GRANTABLE)}.")
+        if not can_grant(_GRANTABLE[name]):
+            raise Forbidden(f"The token cannot pass on '{name}', which it lacks itself.")
+    expires_at = min(issuer.expires_at, clock.steady.now() + timedelta(seconds=request.ttl_seconds))
+    secret, token = await ctx.store.tokens.issue(
+        ctx.tenant_id, issuer.email, expires_at, permissions, run_id=run_id, issued_by=issuer.id
+    )
+    return RunToken(secret, token.id, run_id, token.permissions, expires_at)
+
+
+@requires(Permission.MANAGE_TOKENS)
+async def list_tokens(ctx: RequestContext) -> TokenList:
+    """List the tenant's tokens. Only the first characters of each are stored."""
+    return TokenList(await ctx.store.tokens.of_tenant(ctx.tenant_id))
+
+
+@requires(Permission.MANAGE_TOKENS)
+async def revoke_token(ctx: RequestContext, token_id: str) -> Deleted:
+    """Revoke a token, and those that it has issued."""
+    await ctx.store.tokens.revoke(ctx.tenant_id, token_id)
+    return Deleted(token_id)
+
+
+@requires(Permission.MANAGE_SECRETS)
+async def list_secrets(ctx: RequestContext) -> SecretNames:
+    """List the names of secrets. Their values are never returned."""
+    return SecretNames(await ctx.store.secrets.names(ctx.tenant_id))
+
+
+@requires(Permission.MANAGE_SECRETS)
+async def set_secret(ctx: RequestContext, name: str, request: SecretValue) -> SecretNames:
+    """Store or replace a secret."""
+    await ctx.store.secrets.put(ctx.tenant_id, name, request.value)
+    return SecretNames([name])
+
+
+@requires(Permission.MANAGE_SECRETS)
+async def delete_secret(ctx: RequestContext, name: str) -> Deleted:
+    """Delete a secret."""
+    if not await ctx.store.secrets.delete(ctx.tenant_id, name):
+        raise NotFound(f"There is no secret named '{name}'.")
+    return Deleted(name)
