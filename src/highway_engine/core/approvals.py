@@ -10,7 +10,7 @@ from highway_engine.core.events import Verdict as Verdict
 from highway_engine.core.values import Json, JsonObject
 
 CANCEL_GRACE_SECONDS = 30
-"""How long a cancel is given to reach the runs below the one that it was sent to."""
+"""How long a cancellation is given to reach the descendants of the cancelled run."""
 
 
 class Confirmation(msgspec.Struct, frozen=True):
@@ -19,9 +19,9 @@ class Confirmation(msgspec.Struct, frozen=True):
     chat_id: str | None = None
     """The run whose user withdraws the request by writing, stopping or leaving, if there is one."""
     heard_up_to: int | None = None
-    """How much of that run's log the agent has dealt with. None stands for all of it."""
+    """The last `seq` of that run's log that the agent has handled. None means all of it."""
     tool_call: Json = None
-    """All that the tool is given, if an edit must pass its own code too."""
+    """The whole tool call, if the tool's own code must check an edit."""
 
 
 class ApprovalRequest(msgspec.Struct, frozen=True):
@@ -33,7 +33,7 @@ class ApprovalRequest(msgspec.Struct, frozen=True):
     """If given, the person may edit `approval_data.arguments` within this JSON Schema."""
     expires_at: datetime | None = None
     alias: str | None = None
-    """A key of the workflow's own choosing. It finds the request while no other has it too."""
+    """A key that the workflow chooses. It identifies the request as long as it is unique."""
     confirmation: Confirmation | None = None
 
     @property

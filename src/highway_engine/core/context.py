@@ -13,10 +13,8 @@ from highway_engine.core.approvals import (
     CANCEL_GRACE_SECONDS,
     ApprovalRequest,
     Confirmation,
-    Decision,
-    Verdict,
 )
-from highway_engine.core.driver import ChildCall, Driver, Snapshot, Wait
+from highway_engine.core.driver import ChildCall, Driver, Wait
 from highway_engine.core.errors import (
     EventTimeout,
     Failure,
@@ -27,14 +25,16 @@ from highway_engine.core.errors import (
 )
 from highway_engine.core.events import (
     ENGINE_PREFIX,
-    ENGINE_TYPES,
-    EventType,
+    ApprovalResolved,
     LogEvent,
     Message,
     Payload,
+    SnapshotTaken,
+    StepResolved,
     UpdateReplied,
     VariableAppended,
     VariableSet,
+    Verdict,
     inbox_name,
 )
 from highway_engine.core.fingerprints import fingerprint, with_bound_values
@@ -62,7 +62,7 @@ class Event:
         self.payload = message.payload
 
     async def reply(self, result: Any) -> None:
-        """Answer the caller of an update. A signal has no caller, so nothing happens."""
+        """Reply to the sender of an update. For a signal, this does nothing."""
         if self.message.wants_reply:
             self._ctx.log(UpdateReplied(self.message.id, result))
 
@@ -76,7 +76,7 @@ class Context:
     """
 
     def __init__(
-        self, driver: Driver, run: RunInfo, seed: str, snapshot: Snapshot, registry: Registry
+        self, driver: Driver, run: RunInfo, seed: str, snapshot: SnapshotTaken, registry: Registry
     ) -> None:
         self.run = run
         self.registry = registry
@@ -169,7 +169,7 @@ class Context:
 
     async def wait_for_resolution(self, step_id: str) -> JsonObject:
         """Wait until an operator says how a step with an unknown outcome really ended."""
-        name = inbox_name(EventType.STEP_RESOLVED, step_id)
+        name = inbox_name(StepResolved.type, step_id)
         return cast(JsonObject, (await self.wait_for_event(name, label=step_id)).payload)
 
     async def wait_for_event(
@@ -179,7 +179,7 @@ class Context:
         if not names:
             raise InvalidInput("wait_for_event needs at least one event name.")
         for name in names:
-            if not name.startswith(ENGINE_PREFIX):  # or it would wait for what nobody can send
+            if not name.startswith(ENGINE_PREFIX):  # or nobody could send what it waits for
                 check_name("An event's name", name)
         wait = Wait(self._next_id("|".join(names)), names, self._deadline(timeout), label)
         message = await self._driver.wait(wait)
@@ -193,10 +193,10 @@ class Context:
 
     async def emit_event(self, name: str, payload: Any = None) -> None:
         """Add an event of your own to the run's log and its stream."""
-        if check_name("An event's name", name) in ENGINE_TYPES:
+        if self._driver.is_reserved(check_name("An event's name", name)):
             raise InvalidInput(f"'{name}' is one of the engine's event types. Choose another name.")
-        self.record(name, payload)
-        await self.update_now()  # a wait for an answer to it counts from when it can be seen
+        self._driver.record(LogEvent.of(name, payload))
+        await self.update_now()  # a later timeout counts from when clients can see the event
 
     def log(self, payload: Payload) -> None:
         """Add one of the engine's events to the log. For building blocks such as the agent loop."""
@@ -251,18 +251,17 @@ class Context:
         alias: str | None = None,
         confirmation: Confirmation | None = None,
     ) -> "PendingApproval":
-        """Put a question in the tenant's approvals inbox. Await `.decision()` for the answer.
+        """Put a request in the tenant's approvals inbox. Await `.decision()` for the answer.
 
-        The time-out counts from when the question can be seen. `confirmation` is for the agent
-        loop.
+        The timeout counts from when the request is visible. `confirmation` is for the agent loop.
         """
         alias = None if alias is None else check_name("An approval's key", alias)
         request = ApprovalRequest(
             title, description, data, arguments_schema, alias=alias, confirmation=confirmation
         )
-        opening = asyncio.create_task(self._file(request, timeout, self._deadline(timeout)))
+        opening = asyncio.create_task(self._open_request(request, timeout, self._deadline(timeout)))
         try:
-            # A request that was cut off could land all the same, and stay open with nobody waiting.
+            # An interrupted request could still be stored, and stay open with nobody waiting.
             return await asyncio.shield(opening)
         except asyncio.CancelledError:
             with suppress(StepFailed):  # it was never opened
@@ -270,14 +269,14 @@ class Context:
             raise
 
     def now(self) -> datetime:
-        """The time, in UTC, of the last thing that happened to this run."""
+        """The time, in UTC, of the last outcome that the workflow received."""
         return self._driver.now()
 
     async def update_now(self) -> None:
         """Bring `now()` up to date if it is still the run's start, which may be long ago."""
         if self.now() == self._started_at and self.patched("time-from-first-worker"):
             await self.sleep(0)
-            self._started_at = None  # in a fork, `now()` stands still through all that was copied
+            self._started_at = None  # in a fork, `now()` does not advance over the copied events
 
     @cached_property
     def random(self) -> Random:
@@ -288,7 +287,7 @@ class Context:
         return UUID(int=self.random.getrandbits(128), version=4)
 
     def patched(self, name: str) -> bool:
-        """True, unless this run passed this point before the code asked the question."""
+        """True, unless the run passed this point under code that did not have this call."""
         return self._driver.patched(check_name("A patch's name", name))
 
     def keep_patch_marker(self, name: str) -> None:
@@ -304,17 +303,17 @@ class Context:
         return self._operations - self._first_operation >= OPERATIONS_PER_SNAPSHOT
 
     async def snapshot(self, state: Any = None) -> None:
-        """Call the workflow afresh with `ctx.restored` set, so that replay can begin here.
+        """Call the workflow again with `ctx.restored` set, so that replay can begin here.
 
-        The run keeps its id, log, inputs, variables and inbox. Steps under way are cancelled.
-        Approvals stay open, and children go on until the run ends.
+        The run keeps its id, log, inputs, variables and inbox. Running steps are cancelled.
+        Approvals stay open, and children keep running until the run ends.
         """
         variables = {name: decode(data) for name, data in self._variables.items()}
         state, variables = decode(encode([state, variables]))  # one event must hold them both
-        snapshot = Snapshot(state, variables, self._operations + 1, self.last_message_id)
+        snapshot = SnapshotTaken(state, variables, self._operations + 1, self.last_message_id)
         await self._driver.restart(snapshot)
 
-    async def _file(
+    async def _open_request(
         self, request: ApprovalRequest, timeout: Duration | None, deadline: datetime | None
     ) -> "PendingApproval":
         """A decision holds only for what the person was shown, so replay accepts nothing else."""
@@ -322,10 +321,10 @@ class Context:
         args = request, None if timeout is None else _seconds(timeout)
         call = StepCall(self._next_id(name), name, _open_approval, args, shown, "internal")
         call.fingerprint, call.is_exact = fingerprint(shown, self.run.id), True
-        filed = await self._driver.step(call)
-        if isinstance(filed, str):  # logged by 0.1.0, which counted from the run's last outcome
-            return PendingApproval(self, filed, deadline)
-        return PendingApproval(self, filed["key"], restore(filed["expires_at"], datetime | None))
+        opened = await self._driver.step(call)
+        if isinstance(opened, str):  # logged by 0.1.0, which counted from the run's last outcome
+            return PendingApproval(self, opened, deadline)
+        return PendingApproval(self, opened["key"], restore(opened["expires_at"], datetime | None))
 
     def _record_variable(self, name: str, size: int, event: LogEvent) -> None:
         total = self._variables_size + size - len(self._variables.get(name, b""))
@@ -344,7 +343,7 @@ class Context:
         except InvalidInput:
             if self.patched("child-by-identity"):
                 raise
-            return child.__name__  # the log has this child, from when any name could be taken over
+            return child.__name__  # 0.1.0 looked children up by name, and the log has this one
 
     def _next_id(self, name: str) -> str:
         self._operations += 1
@@ -365,7 +364,7 @@ class PendingApproval:
         self.expires_at = expires_at
         self._withdrawn_as: Verdict | None = None
 
-    async def decision(self, *, label: str | None = None) -> Decision:
+    async def decision(self, *, label: str | None = None) -> ApprovalResolved:
         """Wait for the one decision. Cancelling the wait withdraws the request.
 
         A fork or a retry may ask again, which gives this a new `key`.
@@ -380,45 +379,46 @@ class PendingApproval:
 
     async def answer(
         self, *, label: str | None = None, check_edit: EditCheck | None = None
-    ) -> Decision:
+    ) -> ApprovalResolved:
         """The decision, as soon as it is made. Meanwhile `check_edit` may refuse edits."""
         try:
-            return await self._take(self.expires_at, label, check_edit)
+            return await self._receive(self.expires_at, label, check_edit)
         except EventTimeout:
             await self.withdraw("expired")
-            return await self._take(None, label)
+            return await self._receive(None, label)
         except asyncio.CancelledError:
             await self.abandon(label=label)
             raise
 
-    async def wait_for_cancel(self, decision: Decision) -> None:
-        """If a run above this one was cancelled, let that arrive before the code goes on.
+    async def wait_for_cancel(self, decision: ApprovalResolved) -> None:
+        """If an ancestor's cancellation withdrew the request, wait for it to reach this run.
 
-        It would otherwise act as on a refusal. If the cancel is not passed on, the wait ends.
+        The code would otherwise treat the withdrawal as a rejection. The wait is limited, since
+        a parent need not pass a cancellation on.
         """
         if decision.cancelled_run_id not in (None, self._ctx.run_id):
             await self._ctx.sleep(CANCEL_GRACE_SECONDS, label="cancel")
 
     async def withdraw(self, verdict: Verdict) -> None:
-        """Close the request. If a person was quicker, `decision()` gives their answer."""
+        """Close the request. If a person has decided first, `decision()` gives their answer."""
         self._withdrawn_as = verdict
         await self._ctx.step("close_approval", _close_approval, self.key, verdict, kind="internal")
 
     async def abandon(self, *, label: str | None = None) -> None:
-        """Withdraw the request, and drop whatever answer it gets."""
+        """Withdraw the request, and discard whatever decision it gets."""
         await self.withdraw("cancelled")
-        await self._take(None, label)
+        await self._receive(None, label)
 
-    async def _take(
+    async def _receive(
         self, deadline: datetime | None, label: str | None, check_edit: EditCheck | None = None
-    ) -> Decision:
-        """An edit comes as an update with the decision's name, ahead of the decision."""
-        name = inbox_name(EventType.APPROVAL_RESOLVED, self.key)
+    ) -> ApprovalResolved:
+        """Wait for the decision. An edit to check arrives before it, as an update of its name."""
+        name = inbox_name(ApprovalResolved.type, self.key)
         while True:
             timeout = deadline - self._ctx.now() if deadline else None
             event = await self._ctx.wait_for_event(name, timeout=timeout, label=label)
             if not event.message.wants_reply:
-                return cast(Decision, restore(event.payload, Decision))
+                return cast(ApprovalResolved, restore(event.payload, ApprovalResolved))
             if check_edit:
                 try:
                     await check_edit(event.payload)
@@ -430,8 +430,8 @@ class PendingApproval:
 
 async def _open_approval(request: ApprovalRequest, timeout: float | None = None) -> JsonObject:
     step = current_step()
-    # Not the idempotency key, which a retry of the run shares. Nor the step's id alone, which
-    # another question may get if a failover loses this one.
+    # The key cannot be the idempotency key, which a retry of the run shares, or the step's id
+    # alone, which another request may get if a failover loses this one.
     key = step.run.derive_id(f"{step.id}:{fingerprint([request.title, request.approval_data])}")
     return {"key": key, "expires_at": await step.services.open_approval(key, request, timeout)}
 

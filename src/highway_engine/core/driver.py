@@ -19,7 +19,7 @@ from highway_engine.core.steps import StepCall
 from highway_engine.core.values import Json, JsonObject
 
 WITHOUT_WAITING = "The caller does not wait for its step to end."
-"""A message for `Task.cancel`, where no clean-up depends on the step."""
+"""Pass this to `Task.cancel` if no cleanup depends on the step having ended."""
 
 _APPROVAL = inbox_name(ApprovalResolved.type, "")
 
@@ -56,7 +56,7 @@ class ChildCall(msgspec.Struct):
     workflow_name: str
     inputs: JsonObject
     is_python: bool
-    """Named by its function. Otherwise the name is looked up as a client's would be."""
+    """True if it was given as a function. Otherwise its name is resolved as on submission."""
 
 
 Snapshot = SnapshotTaken
@@ -79,10 +79,13 @@ class Driver(Protocol):
     async def child(self, call: ChildCall) -> Json:
         """The child's result, or ChildFailed. Cancelling the caller cancels the child."""
 
-    async def restart(self, snapshot: Snapshot) -> None:
-        """Call the workflow afresh from the snapshot. It does not return."""
+    async def restart(self, snapshot: SnapshotTaken) -> None:
+        """Call the workflow again from the snapshot. It does not return."""
 
     def record(self, event: LogEvent) -> None:
         """Add an event to the log, once, ahead of anything that the workflow does next."""
 
     def patched(self, name: str) -> bool: ...
+
+    def is_reserved(self, type: str) -> bool:
+        """Whether only the engine may write events of this type."""

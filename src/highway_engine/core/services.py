@@ -3,9 +3,9 @@
 from datetime import datetime
 from typing import Protocol
 
-from highway_engine.core.approvals import ApprovalRequest, Verdict
+from highway_engine.core.approvals import ApprovalRequest
 from highway_engine.core.breakers import BreakerRules
-from highway_engine.core.events import LogEvent
+from highway_engine.core.events import LogEvent, Verdict
 from highway_engine.core.values import Json, JsonObject
 
 
@@ -15,9 +15,9 @@ class Services(Protocol):
     async def open_approval(
         self, key: str, request: ApprovalRequest, timeout: float | None
     ) -> datetime | None:
-        """File the request, and show it in this run's log and in its root run's.
+        """Store the request, and show it in this run's log and in its root run's.
 
-        The time-out counts from then. Gives the time at which the request expires.
+        The timeout counts from then. Returns the time at which the request expires.
         """
 
     async def close_approval(self, key: str, verdict: Verdict) -> None:
@@ -36,24 +36,24 @@ class Services(Protocol):
         """Create a schedule, once, in UTC, for a workflow's name or a definition's id."""
 
     async def signal(self, run_id: str, name: str, payload: Json, *, key: str) -> None:
-        """Send a signal to a run of this tenant, once per key. It may have an engine's name."""
+        """Send a signal to a run of this tenant, once per key. Its name may begin with $."""
 
     async def publish(self, run_id: str, event: LogEvent, *, key: str | None = None) -> None:
         """Show an event in the log of another run, once per key. That run does not act on it.
 
-        Like `emit`, it raises Interrupted in a worker that has been taken over.
+        Like `emit`, it raises Interrupted in a worker that no longer owns the run.
         """
 
     async def events_about(self, run_id: str, name: str) -> list[LogEvent]:
-        """The events of a log that carry this name, such as the pieces of one message."""
+        """The events of a log that carry this name, such as the deltas of one message."""
 
     async def share_event(self, name: str, payload: Json, *, key: str) -> None:
-        """Keep an event for the tenant's runs, once per key, and ring those that listen."""
+        """Store an event for the tenant's runs, once per key, and signal those that wait."""
 
     async def next_event(
         self, name: str, bell: str, *, after: int, only_new: bool
     ) -> JsonObject | None:
-        """A shared event as `{id, payload}`. If there is none, the next one sends `bell` here."""
+        """A shared event as `{id, payload}`. If there is none, the next sends the signal `bell`."""
 
     async def claim_task(self, key: str, token: str) -> JsonObject:
         """Its `status` is `yours`, `held` by another, or `done` with a `result`."""
@@ -87,7 +87,7 @@ class Services(Protocol):
         """Count one model call against this run and its tenant, once per key."""
 
     async def tokens_under(self, prefix: str) -> tuple[int, int]:
-        """The input and output tokens of this run's calls whose keys begin so."""
+        """The input and output tokens of this run's calls whose keys have this prefix."""
 
     async def check_token_budget(self) -> None:
         """Raise LimitExceeded if the tenant has used up today's tokens."""

@@ -35,6 +35,7 @@ from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import StepCall
 from highway_engine.core.values import Json
 from highway_engine.core.workflows import Program
+from highway_engine.event_catalog import ENGINE_EVENTS
 from highway_engine.runtimes.shared.children import run_child
 from highway_engine.runtimes.shared.code_errors import MISTAKES, code_error, is_oversight
 from highway_engine.runtimes.shared.inputs import InputCheck
@@ -192,6 +193,12 @@ class Execution:
             if self._patches[name]:
                 self.changes.append(LogEvent.of(EventType.PATCH_APPLIED, {"name": name}, name))
         return self._patches[name]
+
+    def is_reserved(self, type: str) -> bool:
+        """A run that emitted the type under 0.1.0 may go on doing so, or it could not replay."""
+        if struct := ENGINE_EVENTS.get(type):
+            return not struct.was_unreserved or self.patched(f"{ENGINE_PREFIX}reserve:{type}")
+        return False
 
     def _applies(self, rule: str) -> bool:
         """Whether a rule of the engine holds here. It does not where a log of format 1 is replayed.
