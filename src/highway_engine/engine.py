@@ -99,7 +99,8 @@ class Engine:
     async def working(self) -> AsyncIterator[None]:
         """Be a worker until the block ends."""
         chores = self._fire_schedules, self._apply_retention, self._report_stranded
-        async with self.runtime.worker(), running(*chores, WebhookSender(self.store).run):
+        webhooks = WebhookSender(self.store, self.settings.tools.allowed_hosts)
+        async with self.runtime.worker(), running(*chores, webhooks.run):
             yield
 
     async def start(self, tenant_id: str, target: Target, inputs: JsonObject, run_id: str) -> Run:

@@ -8,7 +8,6 @@ from uuid import uuid4
 
 import pytest
 
-from highway_engine.core import clock
 from highway_engine.core.breakers import BreakerRules
 from highway_engine.core.clock import SETTLE_SECONDS, SLEW, SteadyClock
 from highway_engine.core.runs import RunInfo
@@ -97,7 +96,7 @@ async def test_nothing_waits_for_a_time_that_the_database_has_taken_back(tmp_pat
             async def step(seconds):
                 postgres.clock.step(seconds)
                 await asyncio.sleep(1)  # by when each of the server's processes has stepped
-                while abs(clock.steady.behind - seconds) > 1:
+                while abs(store.clock.steady.behind - seconds) > 1:
                     await asyncio.sleep(0.05)
 
             await store.control.start(RunInfo(str(uuid4()), "acme", "chat"), {}, "temporal")

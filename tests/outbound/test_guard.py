@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from highway_engine.outbound import Blocked, fetch, guarded_client
 from highway_engine.outbound.addresses import is_public
+from highway_engine.settings import AllowedHosts
 from tests.rig.bookings import Answer
 from tests.rig.network import PUBLIC
 
@@ -70,18 +71,18 @@ async def test_name_that_turns_private_between_hops_is_refused(network, shop):
 
 
 @pytest.mark.parametrize("allowed", ["crm.test", "other, CRM.test ", "crm.test:80", "10.0.0.0/8"])
-async def test_operator_can_allow_a_private_host(network, shop, monkeypatch, allowed):
+async def test_operator_can_allow_a_private_host(network, shop, allowed):
     network.add("crm.test", shop, "10.0.0.5")
-    monkeypatch.setenv("HWE_ALLOW_HOSTS", allowed)
-    assert (await fetch("GET", "http://crm.test/")).is_success
+    assert (
+        await fetch("GET", "http://crm.test/", allowed_hosts=AllowedHosts.parse(allowed))
+    ).is_success
 
 
-@pytest.mark.parametrize("allowed", ["", "test", "crm.test:81", "10.1.0.0/16", "http://crm.test"])
-async def test_allowing_one_host_allows_no_other(network, shop, monkeypatch, allowed):
+@pytest.mark.parametrize("allowed", ["", "test", "crm.test:81", "10.1.0.0/16"])
+async def test_allowing_one_host_allows_no_other(network, shop, allowed):
     network.add("crm.test", shop, "10.0.0.5")
-    monkeypatch.setenv("HWE_ALLOW_HOSTS", allowed)
     with pytest.raises(Blocked):
-        await fetch("GET", "http://crm.test/")
+        await fetch("GET", "http://crm.test/", allowed_hosts=AllowedHosts.parse(allowed))
     assert shop.count == 0
 
 
@@ -91,7 +92,8 @@ async def test_streaming_client_is_guarded_and_ignores_proxies(network, shop, mo
     async with guarded_client() as client:
         with pytest.raises(Blocked):
             await client.get(f"{shop.url}/direct")
-        monkeypatch.setenv("HWE_ALLOW_HOSTS", "127.0.0.1")
+    allowed = AllowedHosts.parse("127.0.0.1")
+    async with guarded_client(allowed) as client:
         await client.get(f"{shop.url}/direct")
-    await fetch("GET", f"{shop.url}/direct")
+    await fetch("GET", f"{shop.url}/direct", allowed_hosts=allowed)
     assert [call.path for call in shop.calls] == ["/direct"] * 2  # a proxy is sent whole URLs

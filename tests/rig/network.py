@@ -20,7 +20,6 @@ class Network:
         self.lookups = []
         self.connections = []
         self._listeners = {}
-        monkeypatch.delenv("HWE_ALLOW_HOSTS", raising=False)
         monkeypatch.setattr(transport, "resolve", self._resolve)
         monkeypatch.setattr(transport, "connect", self._connect)
         # Code that went around the guard altogether would end up here too.

@@ -3,9 +3,10 @@ import time
 
 import pytest
 
-from highway_engine.core import clock
+from highway_engine.core.clock import Clock
 from highway_engine.core.context import Context
 from highway_engine.core.driver import Snapshot
+from highway_engine.core.registry import Registry
 from highway_engine.core.runs import RunInfo
 
 
@@ -87,13 +88,13 @@ def test_hanging_threads_stop_no_other_step_and_are_reported(server, api, notes)
 
 def test_appending_to_a_variable_takes_linear_time():
     class Recorder:
-        now = staticmethod(clock.now)
+        now = staticmethod(Clock().now)
 
         def record(self, event):
             pass
 
     def seconds_for(count):
-        ctx = Context(Recorder(), RunInfo("run", "tenant", "list"), "seed", Snapshot())
+        ctx = Context(Recorder(), RunInfo("run", "tenant", "list"), "seed", Snapshot(), Registry())
         began = time.process_time()
         for _ in range(count):
             ctx.append_variable("items", "x" * 200)

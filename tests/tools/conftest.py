@@ -4,7 +4,8 @@ import pytest
 
 from highway_engine.core.errors import NotFound
 from highway_engine.core.runs import RunInfo
-from highway_engine.core.steps import RunningStep, StepCall, attempt_step
+from highway_engine.core.steps import EngineContext, RunningStep, StepCall, attempt_step
+from highway_engine.settings import Settings
 from highway_engine.tools import ToolCall, parse_tools, run_tool
 from tests.rig.bookings import Bookings
 from tests.rig.network import Network
@@ -38,7 +39,18 @@ def vault():
 
 @pytest.fixture
 def step(vault):
-    return RunningStep(RunInfo(str(uuid4()), "acme", "test"), "tool:1", 1, vault, None)
+    run = RunInfo(str(uuid4()), "acme", "test")
+    return RunningStep(run, "tool:1", 1, vault, None, EngineContext(Settings()))
+
+
+@pytest.fixture
+def configure(step):
+    """Give the step's engine the settings that these variables stand for."""
+
+    def apply(**variables):
+        step.engine = EngineContext(Settings.from_environment(variables))
+
+    return apply
 
 
 @pytest.fixture

@@ -32,13 +32,13 @@ class Mailbox(list):
 
 
 @pytest.fixture
-async def mailbox(monkeypatch):
+async def mailbox(configure):
     """A real SMTP server on loopback."""
     box = Mailbox()
     loop = asyncio.get_running_loop()
     async with await loop.create_server(lambda: SMTP(box, hostname="mx"), "127.0.0.1", 0) as server:
-        monkeypatch.setenv("HWE_SMTP_URL", f"smtp://127.0.0.1:{server.sockets[0].getsockname()[1]}")
-        monkeypatch.setenv("HWE_SMTP_FROM", "Agent <agent@example.com>")
+        url = f"smtp://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        configure(HWE_SMTP_URL=url, HWE_SMTP_FROM="Agent <agent@example.com>")
         yield box
 
 
@@ -142,8 +142,7 @@ async def test_refused_email_is_told_from_an_unanswered_one(run, mailbox, answer
         await run("email.send", **LETTER)
 
 
-async def test_email_needs_a_server(run, monkeypatch):
-    monkeypatch.delenv("HWE_SMTP_URL", raising=False)
+async def test_email_needs_a_server(run):
     with pytest.raises(ToolError, match="HWE_SMTP_URL"):
         await run("email.send", **LETTER)
 

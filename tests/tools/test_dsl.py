@@ -2,6 +2,7 @@ import pytest
 
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.values import encode
+from highway_engine.settings import ToolSettings
 from highway_engine.tools.dsl import dsl_to_json
 from highway_engine.tools.dsl.playback import Playback
 
@@ -68,7 +69,7 @@ async def test_result_is_what_real_python_gives(source):
     exec(source.encode(), names)
     real = names["get_workflow"]()
     expected = real if isinstance(real, dict) else real.model_dump(mode="json")
-    assert await dsl_to_json(source) == expected
+    assert await dsl_to_json(source, "acme", ToolSettings()) == expected
 
 
 @pytest.mark.parametrize(
@@ -89,12 +90,14 @@ async def test_result_is_what_real_python_gives(source):
 )
 async def test_fault_is_explained(source, words):
     with pytest.raises(InvalidInput, match=words):
-        await dsl_to_json(source)
+        await dsl_to_json(source, "acme", ToolSettings())
 
 
 async def test_source_has_no_effect_outside_the_sandbox(tmp_path):
     with pytest.raises(InvalidInput, match="PermissionError"):
-        await dsl_to_json(source_of(f"open({str(tmp_path / 'file')!r}, 'w')"))
+        await dsl_to_json(
+            source_of(f"open({str(tmp_path / 'file')!r}, 'w')"), "acme", ToolSettings()
+        )
     assert list(tmp_path.iterdir()) == []
 
 

@@ -9,6 +9,7 @@ import pytest
 
 from highway_engine import Agent, tool, workflow
 from highway_engine.core import workflows
+from highway_engine.core.registry import default_registry
 from highway_engine.tools import functions, spec_of
 
 MODULE = """
@@ -36,7 +37,7 @@ async def test_a_reload_takes_its_names_over(call, module_path):
     module_path.write_text(MODULE.format(2))
     importlib.reload(module)
     assert await call({"function": "reloaded_tool"}) == 2
-    assert not hasattr(workflows.registered["reloaded_agent"], "__wrapped__")
+    assert not hasattr(default_registry.workflows["reloaded_agent"], "__wrapped__")
 
 
 async def test_a_module_that_a_step_imports_is_registered(call, in_step, module_path):
@@ -62,7 +63,7 @@ async def test_runs_leave_nothing_behind():
 
     def held():
         gc.collect()
-        tables = workflows.registered, functions._specs, functions._by_name, functions._by_agent
+        tables = *vars(default_registry).values(), functions._specs
         return [len(list(table)) for table in tables]
 
     before = held()

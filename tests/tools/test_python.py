@@ -4,10 +4,13 @@ import psutil
 import pytest
 
 from highway_engine.core.errors import Forbidden
+from highway_engine.settings import ToolSettings
 from highway_engine.tools import ToolCall, parse_tools, remember
 from highway_engine.tools.calls import REMEMBERED_RESULTS
 from highway_engine.tools.sandbox import MAX_PROCESSES, SandboxError, run_sandboxed
 from highway_engine.tools.spec import ToolError
+
+ON = ToolSettings(sandbox=True)
 
 
 @pytest.mark.parametrize(
@@ -69,13 +72,15 @@ async def test_files_are_out_of_reach(call, tmp_path):
 
 async def test_runs_share_nothing():
     source = "seen = []\nseen.append(_input)"
-    outcomes = await asyncio.gather(*(run_sandboxed(source, "seen", n) for n in range(20)))
+    outcomes = await asyncio.gather(
+        *(run_sandboxed(source, "seen", n, settings=ON) for n in range(20))
+    )
     assert [outcome.value for outcome in outcomes] == [[n] for n in range(20)]
 
 
 async def test_cancelling_a_run_ends_its_process():
     before = set(psutil.Process().children())
-    running = asyncio.create_task(run_sandboxed("while True: pass", seconds=300))
+    running = asyncio.create_task(run_sandboxed("while True: pass", seconds=300, settings=ON))
     while not (started := set(psutil.Process().children()) - before):
         await asyncio.sleep(0.01)
     running.cancel()
@@ -87,18 +92,21 @@ async def test_cancelling_a_run_ends_its_process():
 
 async def test_one_tenants_slow_code_does_not_hold_up_another():
     sleep = "import time; time.sleep(60)"
-    slow = [asyncio.create_task(run_sandboxed(sleep, tenant="a")) for _ in range(MAX_PROCESSES)]
+    slow = [
+        asyncio.create_task(run_sandboxed(sleep, tenant="a", settings=ON))
+        for _ in range(MAX_PROCESSES)
+    ]
     await asyncio.sleep(0)
-    await run_sandboxed("1", tenant="b")
+    await run_sandboxed("1", tenant="b", settings=ON)
     for task in slow:
         assert task.cancel()  # false if it had ended
     await asyncio.wait(slow)
 
 
-async def test_operator_can_switch_the_sandbox_off(monkeypatch):
-    monkeypatch.setenv("HWE_SANDBOX", "off")
+async def test_operator_can_switch_the_sandbox_off(call, configure):
+    configure(HWE_SANDBOX="off")
     with pytest.raises(Forbidden, match="HWE_SANDBOX"):
-        await run_sandboxed("1")
+        await call({"python": "def run(): return 1"})
 
 
 def test_only_the_latest_results_that_some_tool_reads_are_kept():

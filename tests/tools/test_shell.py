@@ -29,9 +29,9 @@ COMMANDS = {
 
 
 @pytest.fixture
-def shell(in_step, monkeypatch):
+def shell(in_step, configure):
     """Runs a command in which each @ is a hole for the value."""
-    monkeypatch.setenv("HWE_SHELL_TENANTS", "other, acme")
+    configure(HWE_SHELL_TENANTS="other, acme")
 
     def run(template, value="", **options):
         command = {"text": template.split("@"), "values": [value] * template.count("@")}
@@ -41,8 +41,8 @@ def shell(in_step, monkeypatch):
 
 
 @pytest.mark.parametrize("allowed", ["", "other", "acme2"])
-async def test_shell_is_off_unless_the_tenant_is_named(shell, monkeypatch, allowed):
-    monkeypatch.setenv("HWE_SHELL_TENANTS", allowed)
+async def test_shell_is_off_unless_the_tenant_is_named(shell, configure, allowed):
+    configure(HWE_SHELL_TENANTS=allowed)
     with pytest.raises(Forbidden, match="HWE_SHELL_TENANTS"):
         await shell("echo hello")
 

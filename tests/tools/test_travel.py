@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from highway_engine.settings import ToolSettings
 from highway_engine.tools import ToolCall, parse_tools, remember, run_tool
 from highway_engine.tools.calls import run_preview
 from highway_engine.tools.sandbox import run_sandboxed
@@ -74,7 +75,7 @@ async def test_search_explains_a_refusal(search, arguments, words):
 async def test_every_airport_has_flights_and_its_own_name():
     every = "[run(a['label'], 'HNL', '2100-01-01', {'today': ''}) for a in AIRPORTS if a != HNL]"
     source = f"{SEARCH.python}\nHNL = find_airport('HNL')"
-    searches = (await run_sandboxed(source, every)).value
+    searches = (await run_sandboxed(source, every, settings=ToolSettings())).value
     assert len({found["origin"] for found in searches}) == len(searches) > 100
     assert all(150 < flight["price_usd"] < 2000 for s in searches for flight in s["flights"])
 

@@ -15,7 +15,6 @@ from highway_engine.agents.plans import Plan, plan_call, schema_of
 from highway_engine.agents.spec import AgentSpec
 from highway_engine.agents.transcript import Piece, Slot, Stream
 from highway_engine.agents.window import clip, find_cut, squeeze, with_turn_notes
-from highway_engine.core import clock
 from highway_engine.core.errors import LimitExceeded
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, encode
@@ -54,7 +53,7 @@ class Prompt(msgspec.Struct):
 
     @property
     def today(self) -> date:
-        return clock.steady.now().astimezone(ZoneInfo(self.timezone)).date()
+        return current_step().engine.clock.steady.now().astimezone(ZoneInfo(self.timezone)).date()
 
 
 class Spent(msgspec.Struct):

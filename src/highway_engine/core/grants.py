@@ -24,10 +24,6 @@ class Grants:
         )
 
 
-def lists_tenants() -> bool:
-    return bool(_setting())
-
-
 def is_python_workflow(run: RunInfo) -> bool:
     """Then the operator chose its tools. A sub-agent's were chosen by whoever started it."""
     return run.definition_id is None and run.workflow_name != SUB_AGENT

@@ -12,6 +12,7 @@ from yaml.composer import Composer
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.limits import MAX_BODY_BYTES
 from highway_engine.core.values import Json, JsonObject, encode
+from highway_engine.settings import Settings
 from highway_engine.tools.dsl import dsl_to_json
 
 MAX_YAML_VALUES = 1_000_000
@@ -32,7 +33,9 @@ def read_definition(path: Path) -> Json:
             raise InvalidInput("The file is empty.")
         match path.suffix.lower():
             case ".py":
-                document = asyncio.run(dsl_to_json(decode_source(data)))
+                document = asyncio.run(
+                    dsl_to_json(decode_source(data), "", Settings.from_environment().tools)
+                )
             case ".json":
                 document = json.loads(data, object_pairs_hook=_object)
             case _:

@@ -1,4 +1,4 @@
-"""The only way out to an address that a tenant or a model chose."""
+"""HTTP to addresses that a tenant or a model chose, guarded so that private hosts are refused."""
 
 from highway_engine.outbound.addresses import Blocked
 from highway_engine.outbound.fetch import Unreachable, fetch, parse_url

@@ -1,9 +1,9 @@
 """Which addresses may be reached: public ones, and what `HWE_ALLOW_HOSTS` names."""
 
-import os
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 from highway_engine.core.errors import EngineError
+from highway_engine.settings import AllowedHosts
 
 _NAT64 = ip_network("64:ff9b::/96")
 _GLOBAL_UNICAST = ip_network("2000::/3")
@@ -37,28 +37,19 @@ def is_public(address: IPv4Address | IPv6Address) -> bool:
     return address.is_global and not any(address in network for network in _NOT_PUBLIC)
 
 
-def permitted(host: str, port: int, addresses: list[str]) -> list[str]:
+def permitted(host: str, port: int, addresses: list[str], allowed: AllowedHosts) -> list[str]:
     """Those of a host's addresses that may be reached. Raises Blocked if there are none."""
-    entries = {entry.strip().lower() for entry in os.environ.get("HWE_ALLOW_HOSTS", "").split(",")}
     name = host.lower().removesuffix(".")
-    in_url = f"[{name}]" if ":" in name else name
-    if entries & {name, in_url, f"{in_url}:{port}"}:
+    if allowed.hosts & {(name, None), (name, port)}:
         return addresses
-    ranges = [entry for entry in entries if "/" in entry]
-    usable = [a for a in addresses if is_public(ip_address(a)) or _in_any(a, ranges)]
+
+    def is_usable(address: IPv4Address | IPv6Address) -> bool:
+        return is_public(address) or any(address in network for network in allowed.networks)
+
+    usable = [address for address in addresses if is_usable(ip_address(address))]
     if not usable:
         raise Blocked(
             f"'{host}' is a private address, so the request to it was not sent. "
             "The server's operator can allow it by adding it to HWE_ALLOW_HOSTS."
         )
     return usable
-
-
-def _in_any(address: str, ranges: list[str]) -> bool:
-    try:
-        return any(ip_address(address) in ip_network(entry, strict=False) for entry in ranges)
-    except ValueError:
-        raise Blocked(
-            "The server's HWE_ALLOW_HOSTS has an entry that is not a host, a host:port "
-            "or a range such as 10.0.0.0/8. Its operator must correct it."
-        ) from None

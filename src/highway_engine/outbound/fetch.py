@@ -1,4 +1,4 @@
-"""One request and its whole answer, within caps on time, size and redirects."""
+"""One HTTP request and its response, within limits on time, size and redirects."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator, Mapping
@@ -9,7 +9,8 @@ import httpx2
 
 from highway_engine.core.errors import EngineError, Interrupted, InvalidInput, LimitExceeded
 from highway_engine.outbound.addresses import Blocked
-from highway_engine.outbound.transport import GuardedTransport
+from highway_engine.outbound.transport import PUBLIC_ONLY, GuardedTransport
+from highway_engine.settings import AllowedHosts
 
 DEFAULT_TIMEOUT = 30.0
 MAX_RESPONSE_BYTES = 8 * 2**20
@@ -26,8 +27,8 @@ class Unreachable(EngineError):
     retryable = True
 
 
-class Answered(NamedTuple):
-    """The `details` of an error that came up after the server had answered."""
+class ResponseStatus(NamedTuple):
+    """The `details` of an error that happened after the response's status had arrived."""
 
     status: int
 
@@ -46,18 +47,19 @@ async def fetch(
     method: str,
     url: str,
     *,
+    allowed_hosts: AllowedHosts = PUBLIC_ONLY,
     headers: Mapping[str, str] | None = None,
     content: bytes | None = None,
     timeout: float = DEFAULT_TIMEOUT,
     max_bytes: int = MAX_RESPONSE_BYTES,
     head_only: bool = False,
 ) -> httpx2.Response:
-    """The answer, whatever its status. Raises Interrupted if the request left and none came.
+    """The response, whatever its status. Raises Interrupted if a request was sent and got none.
 
     `head_only` gives the first status and headers: it follows no redirect and reads no body.
     """
-    exchange = Exchange(method, url, headers or {}, content)
-    with exchange.explained(timeout):
+    exchange = Exchange(method, url, headers or {}, content, allowed_hosts)
+    with exchange.translating_errors(timeout):
         try:
             async with asyncio.timeout(timeout):
                 response = await exchange.begin(follow_redirects=not head_only)
@@ -66,43 +68,48 @@ async def fetch(
             await exchange.close()
     return httpx2.Response(
         response.status_code,
-        headers=plain_headers(response),
+        headers=decoded_headers(response),
         content=b"".join(body),
         request=response.request,
     )
 
 
-def plain_headers(response: httpx2.Response) -> httpx2.Headers:
-    """The headers that go with what `Exchange.body` gives, which is unpacked already."""
+def decoded_headers(response: httpx2.Response) -> httpx2.Headers:
+    """The headers that go with what `Exchange.body` gives, which is already decompressed."""
     headers = response.headers.copy()
     headers.pop("content-encoding", None)
     return headers
 
 
 class Exchange:
-    """One request, for a caller that reads the answer as it comes and keeps its own time.
+    """One request, for a caller that streams the response and applies its own time-out.
 
-    It has connections of its own. A kept one might have been closed by the other side, and that
-    cannot be told from a request that arrived and went unanswered.
+    It reuses no connection. The server might have closed a pooled one, and that failure looks the
+    same as a request that arrived and got no response.
     """
 
     _response: httpx2.Response
 
     def __init__(
-        self, method: str, url: str, headers: Mapping[str, str], content: bytes | None
+        self,
+        method: str,
+        url: str,
+        headers: Mapping[str, str],
+        content: bytes | None,
+        allowed_hosts: AllowedHosts,
     ) -> None:
         self._request = _first_request(method, parse_url(url), headers, content)
         # No httpx client: it would log each URL, and a URL can hold a secret.
-        self._transport = GuardedTransport()
+        self._transport = GuardedTransport(allowed_hosts)
         self._sent = False
-        self._answered: Answered | None = None
+        self._status: ResponseStatus | None = None
 
     async def begin(self, *, follow_redirects: bool = True) -> httpx2.Response:
-        """The answer's status and headers."""
+        """Send the request, and give the response before its body is read."""
         for _ in range(MAX_REDIRECTS + 1):
             self._request.extensions["trace"] = self._trace
             response = self._response = await self._transport.handle_async_request(self._request)
-            response.request, self._answered = self._request, Answered(response.status_code)
+            response.request, self._status = self._request, ResponseStatus(response.status_code)
             following = _redirected(self._request, response) if follow_redirects else None
             if following is None:
                 return response
@@ -110,7 +117,7 @@ class Exchange:
             self._request = following
         raise LimitExceeded(
             f"The request was redirected more than {MAX_REDIRECTS} times.",
-            details=self._answered,
+            details=self._status,
         )
 
     async def body(self, max_bytes: int = MAX_RESPONSE_BYTES) -> AsyncIterator[bytes]:
@@ -121,7 +128,7 @@ class Exchange:
                 raise LimitExceeded(
                     f"{self._request.url.host} answered with status {self._response.status_code}, "
                     f"but its answer is over the limit of {max_bytes:,} bytes.",
-                    details=self._answered,
+                    details=self._status,
                 )
             yield part
 
@@ -129,7 +136,7 @@ class Exchange:
         await self._transport.aclose()
 
     @contextmanager
-    def explained(self, timeout: float) -> Iterator[None]:
+    def translating_errors(self, timeout: float) -> Iterator[None]:
         """Turns a failure into an error that says whether the request can have taken effect."""
         try:
             yield
@@ -137,7 +144,7 @@ class Exchange:
             if self._sent:
                 raise Blocked(
                     f"The request was delivered, and answered with a redirect. {error}",
-                    details=self._answered,
+                    details=self._status,
                 ) from None
             raise
         except httpx2.LocalProtocolError:
@@ -149,7 +156,7 @@ class Exchange:
                 raise Interrupted(
                     f"No whole answer came from {host} ({reason}). "
                     "The request may or may not have taken effect.",
-                    details=self._answered if isinstance(error, httpx2.DecodingError) else None,
+                    details=self._status if isinstance(error, httpx2.DecodingError) else None,
                 ) from None
             raise Unreachable(f"Could not connect to {host} ({reason}).") from None
 
@@ -172,7 +179,7 @@ def _first_request(
 
 
 def _redirected(request: httpx2.Request, response: httpx2.Response) -> httpx2.Request | None:
-    """The request that a redirect asks for, or None if this response is the answer."""
+    """The request that a redirect asks for, or None if this response is final."""
     if not response.has_redirect_location:
         return None
     try:
@@ -186,7 +193,7 @@ def _redirected(request: httpx2.Request, response: httpx2.Response) -> httpx2.Re
         method, content = "GET", b""
         for name in _BODY_HEADERS:
             headers.pop(name, None)
-    if not _same_party(request.url, url):
+    if not _is_same_origin_or_upgrade(request.url, url):
         # Any header of the caller's may be a credential, and so may the body.
         if content:
             return None
@@ -194,6 +201,6 @@ def _redirected(request: httpx2.Request, response: httpx2.Response) -> httpx2.Re
     return httpx2.Request(method, url, headers=headers, content=content)
 
 
-def _same_party(old: httpx2.URL, new: httpx2.URL) -> bool:
+def _is_same_origin_or_upgrade(old: httpx2.URL, new: httpx2.URL) -> bool:
     upgraded = new.scheme == "https" and new.port is None
     return (old.host, old.port) == (new.host, new.port) and (old.scheme == new.scheme or upgraded)

@@ -20,28 +20,28 @@ class Stream(asyncio.Protocol, httpcore2.AsyncNetworkStream):
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._unread = bytearray()
+        self._buffer = bytearray()
         self._is_full = False
         self._is_closed = False
         self._error: Exception | None = None
-        self._news: asyncio.Future[None] | None = None
-        self._alarm: asyncio.TimerHandle | None = None
+        self._waiter: asyncio.Future[None] | None = None
+        self._timer: asyncio.TimerHandle | None = None
 
     async def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
         deadline = None if timeout is None else self._loop.time() + timeout
-        while not (self._unread or self._is_closed):
+        while not (self._buffer or self._is_closed):
             if deadline is not None:
                 if self._loop.time() >= deadline:
                     raise httpcore2.ReadTimeout
-                # An earlier read's alarm will do. When it rings, this one sets its own.
-                self._alarm = self._alarm or self._loop.call_at(deadline, self._ring)
-            self._news = self._loop.create_future()
-            await self._news
-        if self._error and not self._unread:
+                # An earlier read's timer is reused. When it fires, this read sets its own.
+                self._timer = self._timer or self._loop.call_at(deadline, self._on_timer)
+            self._waiter = self._loop.create_future()
+            await self._waiter
+        if self._error and not self._buffer:
             raise httpcore2.ReadError(str(self._error)) from self._error
-        data = bytes(self._unread[:max_bytes])
-        del self._unread[:max_bytes]
-        if self._is_full and not (self._unread or self._is_closed):
+        data = bytes(self._buffer[:max_bytes])
+        del self._buffer[:max_bytes]
+        if self._is_full and not (self._buffer or self._is_closed):
             self._is_full = False
             self._transport.resume_reading()
         return data
@@ -72,20 +72,20 @@ class Stream(asyncio.Protocol, httpcore2.AsyncNetworkStream):
 
     async def aclose(self) -> None:
         self._transport.abort()
-        if self._alarm:
-            self._alarm.cancel()
+        if self._timer:
+            self._timer.cancel()
 
     def get_extra_info(self, info: str) -> Any:
         if info == "is_readable":
-            return self._is_closed or bool(self._unread)
+            return self._is_closed or bool(self._buffer)
         return self._transport.get_extra_info(info)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
 
     def data_received(self, data: bytes) -> None:
-        self._unread += data
-        if len(self._unread) > _BUFFER_BYTES and not self._is_full:
+        self._buffer += data
+        if len(self._buffer) > _BUFFER_BYTES and not self._is_full:
             self._is_full = True
             self._transport.pause_reading()
         self._wake()
@@ -97,13 +97,13 @@ class Stream(asyncio.Protocol, httpcore2.AsyncNetworkStream):
         self._is_closed, self._error = True, error
         self._wake()
 
-    def _ring(self) -> None:
-        self._alarm = None
+    def _on_timer(self) -> None:
+        self._timer = None
         self._wake()
 
     def _wake(self) -> None:
-        if self._news and not self._news.done():
-            self._news.set_result(None)
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
 
 
 async def connect(address: str, port: int, timeout: float | None) -> Stream:

@@ -1,4 +1,4 @@
-"""An HTTP transport that resolves a name once, checks the answer, and connects to that."""
+"""An HTTP transport that resolves a name once, checks its addresses, and connects to those."""
 
 import asyncio
 import socket
@@ -14,6 +14,9 @@ from highway_engine.core.semaphores import keyed_semaphore
 from highway_engine.core.steps import current_tenant
 from highway_engine.outbound.addresses import permitted
 from highway_engine.outbound.stream import connect
+from highway_engine.settings import AllowedHosts
+
+PUBLIC_ONLY = AllowedHosts()
 
 _SECONDS_PER_ADDRESS = 5.0
 _LOOKUPS_PER_TENANT = 16
@@ -33,8 +36,9 @@ async def resolve(host: str, port: int) -> list[str]:
 
 
 class _Backend(httpcore2.AsyncNetworkBackend):
-    def __init__(self, *, guarded: bool) -> None:
-        self._guarded = guarded
+    def __init__(self, allowed_hosts: AllowedHosts | None) -> None:
+        """With None, it connects to any address."""
+        self._allowed_hosts = allowed_hosts
 
     async def connect_tcp(
         self,
@@ -48,7 +52,9 @@ class _Backend(httpcore2.AsyncNetworkBackend):
             addresses = await resolve(host, port)
         except (OSError, UnicodeError) as error:
             raise httpcore2.ConnectError("its name was not found") from error
-        *others, last = permitted(host, port, addresses) if self._guarded else addresses
+        if self._allowed_hosts is not None:
+            addresses = permitted(host, port, addresses, self._allowed_hosts)
+        *others, last = addresses
         for address in others:
             try:
                 return await connect(address, port, _SECONDS_PER_ADDRESS)
@@ -58,36 +64,39 @@ class _Backend(httpcore2.AsyncNetworkBackend):
 
 
 class _Transport(httpx2.AsyncHTTPTransport):
-    def __init__(self, *, guarded: bool) -> None:
+    def __init__(self, backend: _Backend) -> None:
         # The base class would build this same pool, but has no way to give it a backend.
         self._pool = httpcore2.AsyncConnectionPool(
-            ssl_context=_tls(), max_connections=None, network_backend=_Backend(guarded=guarded)
+            ssl_context=_tls(), max_connections=None, network_backend=backend
         )
 
 
 class GuardedTransport(_Transport):
-    def __init__(self) -> None:
-        super().__init__(guarded=True)
+    def __init__(self, allowed_hosts: AllowedHosts) -> None:
+        super().__init__(_Backend(allowed_hosts))
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         response = await super().handle_async_request(request)
-        # A few bytes, packed in layers, can take hours to unpack and yield nothing to count.
+        # Nested compression can take hours to undo, with no output to count against a size limit.
         if "," in response.headers.get("content-encoding", ""):
             await response.aclose()
             raise httpx2.DecodingError("it is compressed more than once", request=request)
         return response
 
 
-def guarded_client(**options: Any) -> httpx2.AsyncClient:
-    """A client for streaming. It follows no redirects, and the caller caps what it reads."""
+def guarded_client(allowed_hosts: AllowedHosts = PUBLIC_ONLY, **options: Any) -> httpx2.AsyncClient:
+    """A client for streaming. It follows no redirects, and the caller must limit what it reads."""
     return httpx2.AsyncClient(
-        transport=GuardedTransport(), trust_env=False, follow_redirects=False, **options
+        transport=GuardedTransport(allowed_hosts),
+        trust_env=False,
+        follow_redirects=False,
+        **options,
     )
 
 
 def operators_client() -> httpx2.AsyncClient:
-    """For an address that only the operator can choose, and that no proxy stands before."""
-    return httpx2.AsyncClient(transport=_Transport(guarded=False), trust_env=False)
+    """For an address that only the operator can choose. It uses no proxy."""
+    return httpx2.AsyncClient(transport=_Transport(_Backend(None)), trust_env=False)
 
 
 @cache

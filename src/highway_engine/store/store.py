@@ -78,7 +78,7 @@ class Store:
         self.control = RunControl(self.log, self.runs, self.events, self.approvals)
         self.definitions = Definitions(self.db, grants)
         self.children = ChildRuns(self.db, self.runs, self.control)
-        self.forks = Forks(self.db, self.events, self.notifier)
+        self.forks = Forks(self.db, self.events, self.notifier, clock)
         self.admission = RunAdmission(self.runs, self.definitions, self.control, self.forks)
         self.deletion = Deletion(self.db, clock)
         self.payloads = PayloadStore(self.db)

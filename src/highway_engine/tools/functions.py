@@ -15,12 +15,13 @@ import msgspec
 
 from highway_engine.core.errors import EngineError, Forbidden, Interrupted, InvalidInput, NotFound
 from highway_engine.core.errors import describe as describe_error
-from highway_engine.core.grants import is_python_workflow, lists_tenants, may_use
+from highway_engine.core.grants import is_python_workflow
 from highway_engine.core.registry import Function, Registry, default_registry, is_importing
 from highway_engine.core.schemas import validate
 from highway_engine.core.steps import current_step, invoke
 from highway_engine.core.values import Json, JsonObject, restore, rich_annotations
 from highway_engine.core.workflows import is_inside_run
+from highway_engine.settings import current_settings
 from highway_engine.tools.secrets import without_secrets
 from highway_engine.tools.signatures import describe
 from highway_engine.tools.spec import ToolSpec
@@ -205,9 +206,9 @@ async def bind_function(
 
 
 async def _may_call(entry: Registered) -> bool:
-    step = current_step()
-    if lists_tenants():
-        return may_use(step.run.tenant_id, entry.spec.name)
+    step, grants = current_step(), current_settings().grants
+    if grants.patterns is not None:
+        return grants.allow(step.run.tenant_id, entry.spec.name)
     return is_python_workflow(step.run) or await step.services.may_name_tools()
 
 

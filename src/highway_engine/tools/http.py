@@ -11,7 +11,8 @@ from highway_engine.core.pauses import retry_after
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, JsonObject, decode, encode
 from highway_engine.outbound import fetch, parse_url
-from highway_engine.outbound.fetch import DEFAULT_TIMEOUT, Answered
+from highway_engine.outbound.fetch import DEFAULT_TIMEOUT, ResponseStatus
+from highway_engine.settings import current_settings
 from highway_engine.tools.secrets import Secrets, excerpt
 from highway_engine.tools.spec import HttpBody, McpBody, ToolCall, ToolError, UnreadableResult
 
@@ -26,8 +27,8 @@ class ServiceBusy(ToolError):
     retry_after: float | None = None
 
 
-class Endpoint:
-    """A body's templates, filled in once with a call's arguments and the tenant's secrets."""
+class FilledTemplates:
+    """A tool's URL, headers and body, filled in with a call's arguments and a tenant's secrets."""
 
     def __init__(self, body: HttpBody | McpBody, arguments: JsonObject, secrets: Secrets) -> None:
         self.secrets = secrets
@@ -35,7 +36,7 @@ class Endpoint:
         self._scopes: dict[str, JsonObject] = {"arguments": arguments, "secrets": secrets.values}
 
     @classmethod
-    async def load(cls, body: HttpBody | McpBody, arguments: JsonObject) -> "Endpoint":
+    async def load(cls, body: HttpBody | McpBody, arguments: JsonObject) -> "FilledTemplates":
         return cls(body, arguments, await Secrets.load(_names("secrets", _templates(body))))
 
     @property
@@ -71,14 +72,14 @@ class Endpoint:
         return quote(text, safe="")
 
 
-def keyed(headers: dict[str, str]) -> dict[str, str]:
+def with_idempotency_key(headers: dict[str, str]) -> dict[str, str]:
     return {"idempotency-key": current_step().idempotency_key} | headers
 
 
 def check_endpoint(body: HttpBody | McpBody, parameters: JsonObject) -> None:
     templates = _templates(body)
     if any("{{" in _PLACEHOLDER.sub("", text) for text in _texts(templates)):
-        raise InvalidInput("A placeholder here is {{arguments.NAME}} or {{secrets.NAME}}.")
+        raise InvalidInput("A placeholder here must be {{arguments.NAME}} or {{secrets.NAME}}.")
     for name in _names("arguments", templates):
         if name not in parameters.get("properties", {}):
             raise InvalidInput(f"'{name}' is not one of the tool's parameters.")
@@ -93,36 +94,41 @@ def check_endpoint(body: HttpBody | McpBody, parameters: JsonObject) -> None:
 
 
 async def run_http(body: HttpBody, call: ToolCall) -> Json:
-    endpoint = await Endpoint.load(body, call.arguments)
-    url, headers, content = parse_url(endpoint.url), keyed(endpoint.headers), None
+    filled = await FilledTemplates.load(body, call.arguments)
+    url, headers, content = parse_url(filled.url), with_idempotency_key(filled.headers), None
     if body.body is None and body.method in ("GET", "DELETE"):
         placed = _names("arguments", _templates(body))
         url = with_query(url, {k: v for k, v in call.arguments.items() if k not in placed})
     else:
-        content = encode(call.arguments if body.body is None else endpoint.fill(body.body))
+        content = encode(call.arguments if body.body is None else filled.fill(body.body))
         headers.setdefault("content-type", "application/json")
     timeout = call.tool.timeout or DEFAULT_TIMEOUT
     repeatable = call.tool.is_repeatable
     try:
         response = await fetch(
-            body.method, str(url), headers=headers, content=content, timeout=timeout
+            body.method,
+            str(url),
+            allowed_hosts=current_settings().tools.allowed_hosts,
+            headers=headers,
+            content=content,
+            timeout=timeout,
         )
     except EngineError as error:
-        raise as_outcome(error, repeatable=repeatable) from None
+        raise reported_error(error, repeatable=repeatable) from None
     result = response_value(response)
     if response.is_success:
-        return endpoint.secrets.redact(result)
+        return filled.secrets.redact(result)
     failure = status_error(response, result, repeatable=repeatable)
     is_redirected = response.request.method != body.method or response.status_code == 303
     if is_redirected and not repeatable:
-        # A service that has acted sends its caller on to a receipt. Only that has failed.
+        # A service may act, then redirect to a receipt. Only fetching the receipt has failed.
         raise Interrupted(f"The request was delivered and redirected, and then {failure}")
     raise failure
 
 
-def as_outcome(error: EngineError, *, repeatable: bool) -> EngineError:
-    """An answer that cannot be read or followed does not mean that nothing was done."""
-    if not isinstance(error.details, Answered):
+def reported_error(error: EngineError, *, repeatable: bool) -> EngineError:
+    """The error to report. A response that cannot be read does not show that nothing was done."""
+    if not isinstance(error.details, ResponseStatus):
         return error
     if httpx2.codes.is_success(error.details.status):
         return UnreadableResult(str(error))

@@ -6,10 +6,10 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 
-from highway_engine.core import clock
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, JsonObject
+from highway_engine.settings import current_settings
 from highway_engine.tools.sandbox import (
     DEFAULT_SECONDS,
     SandboxError,
@@ -19,7 +19,7 @@ from highway_engine.tools.sandbox import (
 from highway_engine.tools.spec import ToolCall, ToolError, UnreadableResult
 
 _CALL = "call"
-"""A function with a parameter of this name, which is no argument, is told about its call."""
+"""A parameter of this name gets details of the call, unless the tool's schema declares it."""
 
 
 class _Signature(msgspec.Struct, frozen=True):
@@ -33,9 +33,9 @@ def check_source(source: str, parameters: JsonObject) -> None:
     if "run" not in functions:
         raise InvalidInput("The source must define `run`, such as `def run(city): ...`.")
     for name, signature in functions.items():
-        untaken = [p for p in parameters.get("properties", {}) if p not in signature.names]
-        if untaken and not signature.takes_any:
-            raise InvalidInput(f"`{name}` must take the tool's parameters: {', '.join(untaken)}.")
+        missing = [p for p in parameters.get("properties", {}) if p not in signature.names]
+        if missing and not signature.takes_any:
+            raise InvalidInput(f"`{name}` must take the tool's parameters: {', '.join(missing)}.")
 
 
 def has_preview(source: str) -> bool:
@@ -46,12 +46,13 @@ async def run_python(source: str, function: str, call: ToolCall) -> Json:
     signature = _entry_points(source)[function]
     arguments = call.arguments
     if _CALL in signature.names and _CALL not in call.tool.parameters.get("properties", {}):
-        arguments = arguments | {_CALL: _about(call)}
+        arguments = arguments | {_CALL: _call_details(call)}
     try:
-        outcome = await run_sandboxed(
+        result = await run_sandboxed(
             source,
             f"{'await ' * signature.is_async}{function}(**_input)",
             arguments,
+            settings=current_settings().tools,
             seconds=call.tool.timeout or DEFAULT_SECONDS,
             timezone=call.timezone,
             tenant=current_step().run.tenant_id,
@@ -62,13 +63,14 @@ async def run_python(source: str, function: str, call: ToolCall) -> Json:
         if error.kind == "ValueError":  # the tool's way to refuse, in words meant for the model
             raise ToolError(error.reason) from None
         raise
-    return outcome.value
+    return result.value
 
 
-def _about(call: ToolCall) -> JsonObject:
+def _call_details(call: ToolCall) -> JsonObject:
+    now = current_step().engine.clock.steady.now()
     return {
         "idempotency_key": current_step().idempotency_key,
-        "today": clock.steady.now().astimezone(ZoneInfo(call.timezone)).date().isoformat(),
+        "today": now.astimezone(ZoneInfo(call.timezone)).date().isoformat(),
         "timezone": call.timezone,
         "results": call.results,
     }

@@ -22,6 +22,7 @@ from highway_engine.core.errors import EngineError, Forbidden, InvalidInput
 from highway_engine.core.limits import MAX_VALUE_BYTES
 from highway_engine.core.semaphores import keyed_semaphore
 from highway_engine.core.values import Json, decode, encode
+from highway_engine.settings import ToolSettings
 from highway_engine.tools.secrets import excerpt
 
 DEFAULT_SECONDS = 10.0
@@ -30,14 +31,14 @@ MAX_SOURCE_LENGTH = 256 * 2**10
 MAX_MEMORY_BYTES = 128 * 2**20
 MAX_PRINTED_BYTES = 2**20
 MAX_PROCESSES = 8
-"""For each tenant, so that one's slow code holds up nobody else's."""
+"""For each tenant, so that one tenant's slow code does not delay another's."""
 
 _PRELUDE = "import json as _json\n_input = _json.loads(_input)"
 
 _threads = ThreadPoolExecutor(max_workers=1000, thread_name_prefix="sandbox")
 
 
-class Outcome(msgspec.Struct, frozen=True):
+class SandboxResult(msgspec.Struct, frozen=True):
     value: Json
     stdout: str
     stderr: str
@@ -48,7 +49,7 @@ class SandboxError(EngineError):
 
     code = "sandbox_error"
     has_returned = False
-    """The code ran to its end, and only its result could not be brought out."""
+    """The code ran to its end, and only its result could not be read."""
 
     def __init__(
         self, kind: str, reason: str, line: int | None, printed: monty.CollectStreams
@@ -57,14 +58,6 @@ class SandboxError(EngineError):
         self.reason = excerpt(reason)
         self.stdout = _printed_to("stdout", printed)
         super().__init__(f"{kind}: {self.reason}" + (f" (line {line})" if line else ""))
-
-
-def _check_enabled() -> None:
-    if os.environ.get("HWE_SANDBOX", "on").strip().lower() not in ("", "on", "1", "true"):
-        raise Forbidden(
-            "This server's operator has switched off sandboxed Python (HWE_SANDBOX). "
-            "Use an `http` tool, or register a function with `hwe worker --import`."
-        )
 
 
 def parse_source(source: str) -> ast.Module:
@@ -83,26 +76,31 @@ async def run_sandboxed(
     expression: str = "None",
     input: Json = None,
     *,
+    settings: ToolSettings,
     prelude: str = "",
     answer: Callable[[str], str] | None = None,
     seconds: float = DEFAULT_SECONDS,
     timezone: str = "UTC",
     tenant: str = "",
-) -> Outcome:
+) -> SandboxResult:
     """Run `prelude` and `source`, then evaluate `expression`.
 
-    All three can read `input` as `_input`, and call `answer`, which runs outside, as `_ask`.
+    All three can read `input` as `_input`, and call `_ask`, which runs `answer` in this process.
     """
-    _check_enabled()
+    if not settings.sandbox:
+        raise Forbidden(
+            "This server's operator has switched off sandboxed Python (HWE_SANDBOX). "
+            "Use an `http` tool, or register a function with `hwe worker --import`."
+        )
     seconds = min(seconds, MAX_SECONDS)
     snippets = [
         f"{_PRELUDE}\n{prelude}",
         source.removeprefix("\ufeff") + "\nNone",
         f"_result = {expression}",
     ]
-    run = _Run(snippets, encode(input).decode(), answer, seconds, timezone)
+    run = _SandboxRun(snippets, encode(input).decode(), answer, seconds, timezone)
     loop = asyncio.get_running_loop()
-    with _translated(run):
+    with _translating_errors(run):
         async with keyed_semaphore("sandbox", tenant, at_once=MAX_PROCESSES):
             try:
                 text = await asyncio.wait_for(loop.run_in_executor(_threads, run.execute), seconds)
@@ -112,11 +110,13 @@ async def run_sandboxed(
             reason = f"the result must be JSON of at most {MAX_VALUE_BYTES:,} bytes"
             raise run.error("LimitExceeded", reason)
         value = decode(text)
-    return Outcome(value, _printed_to("stdout", run.printed), _printed_to("stderr", run.printed))
+    return SandboxResult(
+        value, _printed_to("stdout", run.printed), _printed_to("stderr", run.printed)
+    )
 
 
 @dataclass
-class _Run:
+class _SandboxRun:
     """Monty's blocking API, for a thread. Its async one can abort Python as Python exits."""
 
     snippets: list[str]
@@ -150,7 +150,7 @@ class _Run:
                 self._pid = None
 
     def end(self) -> None:
-        """Kill the process if it is still at work, which frees the thread too."""
+        """Kill the process if it is still running, which frees the thread too."""
         self._ended.set()
         if pid := self._pid:
             with suppress(ProcessLookupError):
@@ -182,7 +182,7 @@ class _Run:
 
 
 @contextmanager
-def _translated(run: _Run) -> Iterator[None]:
+def _translating_errors(run: _SandboxRun) -> Iterator[None]:
     try:
         yield
     except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:

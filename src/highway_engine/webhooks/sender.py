@@ -13,6 +13,7 @@ import msgspec
 from highway_engine.core.errors import EngineError, Unavailable
 from highway_engine.core.pauses import retry_after
 from highway_engine.outbound import fetch
+from highway_engine.settings import AllowedHosts
 from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.store import Store
 from highway_engine.store.tenants.deliveries import DeliveryAttempt
@@ -29,8 +30,9 @@ RETRY_SECONDS = (5, 60, 300, 1800, *(hours * 3600 for hours in (2, 5, 10, 14, 20
 
 
 class WebhookSender:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, allowed_hosts: AllowedHosts) -> None:
         self._store = store
+        self._allowed_hosts = allowed_hosts
         self._sending: dict[asyncio.Task[None], str] = {}
         self._has_room = asyncio.Event()
 
@@ -69,7 +71,13 @@ class WebhookSender:
             body = msgspec.json.encode(attempt.message)
             headers = sign(secret.secrets, attempt.id, body) | {"content-type": "application/json"}
             response = await fetch(
-                "POST", secret.url, headers=headers, content=body, timeout=seconds, head_only=True
+                "POST",
+                secret.url,
+                allowed_hosts=self._allowed_hosts,
+                headers=headers,
+                content=body,
+                timeout=seconds,
+                head_only=True,
             )
             status, asked = response.status_code, retry_after(response.headers)
             error = None if response.is_success else f"{response.url.host} answered {status}."

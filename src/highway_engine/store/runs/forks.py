@@ -1,10 +1,11 @@
 """New runs that begin with a copy of the start of another's log."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 from msgspec.structs import asdict
 
-from highway_engine.core import clock
+from highway_engine.core.clock import Clock
 from highway_engine.core.errors import Conflict
 from highway_engine.core.events import (
     ApprovalResolved,
@@ -69,10 +70,11 @@ class LogCopy:
 
 
 class Forks:
-    def __init__(self, db: Database, events: LogReader, notifier: Notifier) -> None:
+    def __init__(self, db: Database, events: LogReader, notifier: Notifier, clock: Clock) -> None:
         self._db = db
         self._events = events
         self._notifier = notifier
+        self._clock = clock
 
     async def fork(self, original: RunInfo, new_id: str, step: str, *, force: bool) -> None:
         await self._create_once(new_id, await self.for_fork(original.id, step, force=force))
@@ -122,9 +124,12 @@ class Forks:
                 outcome.undelivered = True
                 added.append(LogEvent.new(outcome))
         added += await self._kept_results(log, cut.kept)
-        added += [_ask_again(request) for request in cut.to_ask if request.decided >= cut.seq]
+        now = self._clock.now()
+        for event in added:
+            event.at = now
+        added += [_ask_again(request, now) for request in cut.to_ask if request.decided >= cut.seq]
         made = dict(enumerate(added, cut.seq))
-        made |= {int(r.decided): _ask_again(r) for r in cut.to_ask if r.decided < cut.seq}
+        made |= {int(r.decided): _ask_again(r, now) for r in cut.to_ask if r.decided < cut.seq}
         rows = [(seq, e.at, e.type, e.name, e.data.decode()) for seq, e in made.items()]
         last = cut.seq + len(added) - 1
         columns, until = zip(*rows, strict=True), _END if is_retry else cut.step.began
@@ -139,7 +144,7 @@ class Forks:
         ]
 
 
-def _ask_again(request: Request) -> LogEvent:
+def _ask_again(request: Request, now: datetime) -> LogEvent:
     """The answer that has the workflow make its request anew.
 
     It bears the time of the request, so that it comes before a time-out that has passed since.
@@ -153,5 +158,5 @@ def _ask_again(request: Request) -> LogEvent:
         "data": asked.approval_data,
         "timeout": asked.expires_at and (asked.expires_at - at).total_seconds(),
     }
-    decision = ApprovalResolved(asked.approval_key, "superseded", clock.now(), ask_again=again)
+    decision = ApprovalResolved(asked.approval_key, "superseded", now, ask_again=again)
     return LogEvent.new(decision, at)

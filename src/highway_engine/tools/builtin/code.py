@@ -6,6 +6,7 @@ import re
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, JsonObject, decode
+from highway_engine.settings import current_settings
 from highway_engine.tools.builtin.parameters import Seconds, Unpasted
 from highway_engine.tools.functions import run_function
 from highway_engine.tools.http import as_text
@@ -20,15 +21,19 @@ async def run_code(code: str | Unpasted, timeout: Seconds = 30, check: bool = Tr
     """Run Python, with no files or network, and give what it printed."""
     code = Unpasted.of(code)
     try:
-        outcome = await run_sandboxed(
-            _bound(code), input=code.values, seconds=timeout, tenant=current_step().run.tenant_id
+        result = await run_sandboxed(
+            _bound(code),
+            input=code.values,
+            settings=current_settings().tools,
+            seconds=timeout,
+            tenant=current_step().run.tenant_id,
         )
     except SandboxError as error:
         if check:
             raise
         return {"stdout": error.stdout.rstrip("\n"), "stderr": str(error), "returncode": 1}
-    printed = {"stdout": outcome.stdout.rstrip("\n"), "stderr": outcome.stderr, "returncode": 0}
-    return _declared_result(outcome.stdout) | printed
+    printed = {"stdout": result.stdout.rstrip("\n"), "stderr": result.stderr, "returncode": 0}
+    return _declared_result(result.stdout) | printed
 
 
 async def run_registered(
@@ -39,7 +44,7 @@ async def run_registered(
 
 
 def _bound(code: Unpasted) -> str:
-    """Source in which each hole is its value: as text inside a string, and as itself outside."""
+    """Source in which each placeholder is its value: as text inside a string, else as itself."""
     if not code.values:
         return code.text[0]
     if [text.strip() for text in code.text] == ["", ""]:  # with no code around it, it is the code

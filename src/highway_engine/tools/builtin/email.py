@@ -1,6 +1,5 @@
 """`tools.email.send`, through the SMTP server that the operator names."""
 
-import os
 from email.message import EmailMessage
 from email.policy import SMTP
 from email.utils import formatdate, parseaddr
@@ -12,6 +11,7 @@ from highway_engine.core.errors import Interrupted, InvalidInput
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import JsonObject
 from highway_engine.outbound import Unreachable
+from highway_engine.settings import current_settings
 from highway_engine.tools.spec import ToolError
 
 MAX_RECIPIENTS = 50
@@ -22,8 +22,14 @@ _PORTS = {"smtp": 587, "smtps": 465}
 
 async def send_email(to: str | list[str], subject: str, body: str) -> JsonObject:
     """Send an email in plain text."""
-    server, sender = _settings()
-    message = _compose(sender, [to] if isinstance(to, str) else to, subject, body)
+    settings = current_settings().tools
+    if not (settings.smtp_url and settings.smtp_from):
+        raise ToolError(
+            "This server cannot send email until its operator sets HWE_SMTP_URL "
+            "(smtp://user:password@host:587) and HWE_SMTP_FROM."
+        )
+    server = _client(settings.smtp_url)
+    message = _compose(settings.smtp_from, [to] if isinstance(to, str) else to, subject, body)
     try:
         try:
             await server.connect()
@@ -39,28 +45,17 @@ async def send_email(to: str | list[str], subject: str, body: str) -> JsonObject
     return {"success": True, "message_id": str(message["Message-ID"]), "refused": list(refused)}
 
 
-def _settings() -> tuple[aiosmtplib.SMTP, str]:
-    sender = os.environ.get("HWE_SMTP_FROM", "")
-    try:
-        url = httpx2.URL(os.environ.get("HWE_SMTP_URL", ""))
-    except httpx2.InvalidURL:
-        url = httpx2.URL()
-    if url.scheme not in _PORTS or "@" not in sender:
-        raise ToolError(
-            "This server cannot send email until its operator sets HWE_SMTP_URL "
-            "(smtp://user:password@host:587) and HWE_SMTP_FROM."
-        )
-    server = aiosmtplib.SMTP(
+def _client(url: httpx2.URL) -> aiosmtplib.SMTP:
+    return aiosmtplib.SMTP(
         hostname=url.host,
         port=url.port or _PORTS[url.scheme],
         username=url.username or None,
         password=url.password or None,
         use_tls=url.scheme == "smtps",
-        # None takes TLS if it is offered. A password is never sent without it.
+        # None uses TLS if it is offered. A password is never sent without it.
         start_tls=True if url.password and url.scheme == "smtp" else None,
         timeout=_TIMEOUT,
     )
-    return server, sender
 
 
 def _compose(sender: str, to: list[str], subject: str, body: str) -> EmailMessage:

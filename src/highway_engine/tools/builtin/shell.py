@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from highway_engine.core.errors import Forbidden, InvalidInput, LimitExceeded, StepTimeout
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import JsonObject
+from highway_engine.settings import current_settings
 from highway_engine.tools.builtin.parameters import Seconds, Unpasted
 from highway_engine.tools.builtin.shell_script import script_for
 from highway_engine.tools.secrets import excerpt
@@ -17,9 +18,9 @@ from highway_engine.tools.spec import ToolError
 
 MAX_OUTPUT_BYTES = 2**20
 
-# The command's first act is to name its process group to the watchdog, which kills that group
+# The command first sends the id of its process group to the watchdog, which kills that group
 # when the pipe closes. The kernel closes it even for a worker that dies by SIGKILL.
-_INTRODUCTION = "echo $$ >&0; exec </dev/null; "
+_SEND_GROUP_ID = "echo $$ >&0; exec </dev/null; "
 _WATCHDOG = 'read group; read end; kill -s KILL -- "-$group"; rm -rf -- "$0"'
 
 
@@ -28,7 +29,7 @@ async def run_shell(
 ) -> JsonObject:
     """Run a shell command in an empty folder."""
     tenant = current_step().run.tenant_id
-    if tenant not in {name.strip() for name in os.environ.get("HWE_SHELL_TENANTS", "").split(",")}:
+    if tenant not in current_settings().tools.shell_tenants:
         raise Forbidden(
             f"Shell commands are off for tenant '{tenant}'. The server's operator can allow them "
             "by adding it to HWE_SHELL_TENANTS."
@@ -45,18 +46,18 @@ async def run_shell(
 @asynccontextmanager
 async def _watchdog(folder: str) -> AsyncIterator[int]:
     reading, writing = os.pipe()
-    with os.fdopen(reading, "rb") as heard, os.fdopen(writing, "wb") as told:
+    with os.fdopen(reading, "rb") as read_end, os.fdopen(writing, "wb") as write_end:
         watchdog = await asyncio.create_subprocess_exec(
             *("/bin/sh", "-c", _WATCHDOG, folder),
-            stdin=heard,
+            stdin=read_end,
             stderr=asyncio.subprocess.DEVNULL,
             env={},
             start_new_session=True,
         )
         try:
-            yield told.fileno()
+            yield write_end.fileno()
         finally:
-            told.close()
+            write_end.close()
             await watchdog.wait()
 
 
@@ -65,7 +66,7 @@ async def _run(
 ) -> tuple[int, str, str]:
     try:
         process = await asyncio.create_subprocess_exec(
-            *("/bin/sh", "-c", _INTRODUCTION + script),
+            *("/bin/sh", "-c", _SEND_GROUP_ID + script),
             stdin=pipe,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,

@@ -13,8 +13,15 @@ from highway_engine.core.steps import current_tenant
 from highway_engine.core.values import Json, JsonObject, encode
 from highway_engine.outbound import fetch, parse_url
 from highway_engine.outbound.fetch import DEFAULT_TIMEOUT
+from highway_engine.settings import current_settings
 from highway_engine.tools.builtin.parameters import Seconds
-from highway_engine.tools.http import as_text, keyed, response_value, status_error, with_query
+from highway_engine.tools.http import (
+    as_text,
+    response_value,
+    status_error,
+    with_idempotency_key,
+    with_query,
+)
 from highway_engine.tools.spec import ToolError
 
 MAX_PAGE_BYTES = 3 * 2**20
@@ -35,10 +42,11 @@ async def http_request(
 ) -> JsonObject:
     """Send an HTTP request."""
     body_type, content = _body(json if json_data is None else json_data, data)
-    own = keyed({"content-type": body_type} if body_type else {})
+    own = with_idempotency_key({"content-type": body_type} if body_type else {})
     response = await fetch(
         method.upper(),
         str(with_query(parse_url(url), params or {})),
+        allowed_hosts=current_settings().tools.allowed_hosts,
         headers=own | {name.lower(): as_text(value) for name, value in (headers or {}).items()},
         content=content,
         timeout=timeout,
@@ -70,7 +78,8 @@ async def read_page(url: str, part: Annotated[int, msgspec.Meta(ge=1)] = 1) -> J
         url: The page's whole address
         part: Which part of a long page to read
     """
-    response = await fetch("GET", url, max_bytes=MAX_PAGE_BYTES)
+    allowed_hosts = current_settings().tools.allowed_hosts
+    response = await fetch("GET", url, allowed_hosts=allowed_hosts, max_bytes=MAX_PAGE_BYTES)
     if not response.is_success:
         raise status_error(response, None, repeatable=True)
     async with keyed_semaphore("parsing", current_tenant()):  # the threads are few, and shared

@@ -1,7 +1,7 @@
 """`python_dsl`: from a tenant's `highway_dsl` source to a definition, without running it here.
 
 The source runs in the sandbox against stand-ins that only record what is called (`recorder`).
-Outside, known calls alone are applied to the real library (`playback`).
+This process then applies the recorded calls, if it knows them, to the real library (`playback`).
 """
 
 import ast
@@ -12,34 +12,38 @@ from importlib.resources import files
 
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.values import JsonObject
+from highway_engine.settings import Settings, ToolSettings
 from highway_engine.tools.sandbox import SandboxError, parse_source, run_sandboxed
 
 _RECORDER = files(__name__).joinpath("recorder.py").read_text(encoding="utf-8")
 _MODULES = ("highway_dsl", "highway_dsl.workflow_dsl")
 
 
-async def dsl_to_json(source: str, tenant: str = "") -> JsonObject:
+async def dsl_to_json(
+    source: str, tenant: str = "", settings: ToolSettings | None = None
+) -> JsonObject:
     """What the source's `get_workflow()` returns, as a definition."""
     # In a thread, as the library is slow to import.
     playback = await asyncio.to_thread(import_module, f"{__name__}.playback")
     source = re.sub(r"\r\n?", "\n", source.removeprefix("\ufeff"))
     try:
-        outcome = await run_sandboxed(
+        result = await run_sandboxed(
             _adapted(source, playback.NAMES),
             "_definition(get_workflow())",
+            settings=settings or Settings.from_environment().tools,
             prelude=_RECORDER + playback.STAND_INS,
             answer=playback.Playback().answer,
             tenant=tenant,
         )
     except SandboxError as error:
         raise InvalidInput(f"The Python source failed in the sandbox. {error}") from None
-    if not isinstance(outcome.value, dict):
+    if not isinstance(result.value, dict):
         raise InvalidInput("get_workflow() must return `builder.build()` or a dict.")
-    return outcome.value
+    return result.value
 
 
 def _adapted(source: str, known: list[str]) -> str:
-    """The source with stand-ins for its imports and no `__main__`, each line where it was."""
+    """The source with stand-ins for its imports and no `__main__`, with the same line numbers."""
     module = parse_source(source)
     if not any(getattr(node, "name", None) == "get_workflow" for node in module.body):
         raise InvalidInput("The Python source must define `get_workflow()`.")
