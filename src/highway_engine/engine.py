@@ -23,6 +23,8 @@ from highway_engine.core.tasks import running
 from highway_engine.core.values import JsonObject
 from highway_engine.core.workflows import Program, as_program
 from highway_engine.definitions import compile_for
+from highway_engine.llm import Model
+from highway_engine.models import open_gateway
 from highway_engine.runtimes.native.runtime import NativeRuntime
 from highway_engine.runtimes.shared.capacity import Capacity
 from highway_engine.schemas.schedules import Schedule
@@ -76,13 +78,15 @@ class Engine:
         settings: Settings,
         registry: Registry = default_registry,
         *,
+        model: Model | None = None,
         clock: Clock | None = None,
     ) -> AsyncIterator[Self]:
+        """`model`, if given, answers in place of whichever model a call names."""
         register_sub_agent(registry)
-        context = EngineContext(settings, registry, clock or Clock())
         for warning in settings.warnings:
             logger.warning("%s", warning)
-        with database_of(settings) as url:
+        with database_of(settings) as url, open_gateway(settings, model) as models:
+            context = EngineContext(settings, registry, clock or Clock(), models)
             async with Store.open(
                 url, settings.encryption_key, context.clock, settings.grants
             ) as store:

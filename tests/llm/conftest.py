@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from highway_engine.models import default_gateway
 from tests.rig.model import ModelServer
 
 
@@ -10,6 +11,8 @@ def no_model_settings(monkeypatch):
     for name in list(os.environ):
         if name.startswith(("HWE_", "OLLAMA_", "OPENAI_", "ANTHROPIC_")):
             monkeypatch.delenv(name)
+    yield
+    default_gateway.close()
 
 
 @pytest.fixture
@@ -20,7 +23,6 @@ def provider():
 @pytest.fixture
 def model(provider, monkeypatch):
     """A scripted server, set as the default model."""
-    monkeypatch.setattr("highway_engine.llm.call._refused_tools", set())
     with ModelServer() as server:
         for name, value in server.env(provider).items():
             monkeypatch.setenv(name, value)

@@ -20,9 +20,9 @@ from highway_engine.llm import (
     parse_tool_choice,
     parse_tools,
 )
-from highway_engine.llm.endpoints import server_url
-from highway_engine.llm.ready import ready_model
 from highway_engine.outbound import Blocked
+from highway_engine.settings import Settings
+from highway_engine.small_models.ready import ready_model
 from tests.rig import free_port
 from tests.rig.model import NO_TOOL_SUPPORT, Call, Fail, ModelServer, Say
 
@@ -226,9 +226,8 @@ async def test_a_workflow_cannot_load_a_local_model_of_its_choice(model, tmp_pat
         ("https://gpu/", "https://gpu"),
     ],
 )
-def test_ollama_host_is_read_as_ollama_reads_it(monkeypatch, host, url):
-    monkeypatch.setenv("OLLAMA_HOST", host)
-    assert server_url("ollama") == url
+def test_ollama_host_is_read_as_ollama_reads_it(host, url):
+    assert Settings.from_environment({"OLLAMA_HOST": host}).models.providers["ollama"].url == url
 
 
 def test_the_demo_prefers_a_running_chat_model_with_tools(model, monkeypatch):

@@ -1,6 +1,6 @@
 import pytest
 
-from highway_engine.llm.framing import Framing
+from highway_engine.llm.providers.framing import StreamParser
 
 OBJECTS = [{"text": "a\u2028é\x85"}, {"n": 2}, {"n": 3}]
 EVENTS = (
@@ -17,6 +17,6 @@ LINES = '{"text": "a\u2028é\x85"}\n\n{"n": 2}\n{"n": 3}'
 def test_a_stream_reads_alike_however_it_arrives(text, line_end):
     data = text.replace("\n", line_end).encode()
     for size in range(1, len(data) + 1):
-        framing = Framing()
+        framing = StreamParser()
         pieces = [data[start : start + size] for start in range(0, len(data), size)]
         assert [each for piece in pieces for each in framing.feed(piece)] + framing.end() == OBJECTS

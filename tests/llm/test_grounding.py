@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from highway_engine.llm import ChatMessage, ToolSchema, made_up
-from highway_engine.llm.dates import find_dates, find_times, without_dates
-from highway_engine.llm.words import numbers_in
+from highway_engine.llm import ChatMessage, ToolSchema
+from highway_engine.small_models.dates import find_dates, find_times, without_dates
+from highway_engine.small_models.grounding import made_up_arguments
+from highway_engine.small_models.words import numbers_in
 
 WEDNESDAY = date(2027, 1, 6)
 
@@ -106,7 +107,7 @@ def refused(said, name, value, *, result="", failed=False):
         ChatMessage("user", said),
         ChatMessage("tool", result, is_error=failed),
     ]
-    return made_up(tool, {name: value}, messages, WEDNESDAY) == [name]
+    return made_up_arguments(tool, {name: value}, messages, WEDNESDAY) == [name]
 
 
 @pytest.mark.parametrize(

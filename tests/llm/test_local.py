@@ -9,10 +9,10 @@ import psutil
 import pytest
 
 from highway_engine.llm import ContextOverflow, ModelError, call_llm
-from highway_engine.llm.local.home import Home, is_held
-from highway_engine.llm.local.prefixes import BLOCKS_FOR_REPEATS, Prefixes
-from highway_engine.llm.local.process import release_models
-from highway_engine.llm.ready import ready_model
+from highway_engine.models import default_gateway
+from highway_engine.small_models.local.files import ModelFiles, is_held
+from highway_engine.small_models.local.prefixes import BLOCKS_FOR_REPEATS, PrefixCache
+from highway_engine.small_models.ready import ready_model
 from tests.rig import eventually
 from tests.rig.ollama import TINY_MODEL
 
@@ -28,18 +28,18 @@ def slow(test):
 
 
 @pytest.fixture
-def home(no_model_settings, monkeypatch, tmp_path):  # pytest must pick its own folder first
+def files(no_model_settings, monkeypatch, tmp_path):  # pytest must pick its own folder first
     """The tiny model, in a process that nothing else on this machine shares."""
     with tempfile.TemporaryDirectory() as folder:
         monkeypatch.setenv("TMPDIR", folder)
         monkeypatch.setattr(tempfile, "tempdir", folder)
         monkeypatch.setenv("HWE_MODEL", f"local/{TINY_MODEL}")
-        yield Home(TINY_MODEL)
-        release_models()
+        yield ModelFiles(TINY_MODEL)
+        default_gateway.close()
 
 
-def process_of(home):
-    return psutil.Process(int(home.server_lock.read_text()))
+def process_of(files):
+    return psutil.Process(int(files.server_lock.read_text()))
 
 
 def start_worker():
@@ -48,39 +48,39 @@ def start_worker():
 
 
 @slow
-def test_workers_share_one_process_that_outlives_a_kill_and_ends_with_the_last(home):
+def test_workers_share_one_process_that_outlives_a_kill_and_ends_with_the_last(files):
     with start_worker() as first, start_worker() as second:
         assert {worker.stdout.readline() for worker in (first, second)} == {f"local/{TINY_MODEL}\n"}
-        model = process_of(home)
+        model = process_of(files)
         first.kill()
         second.kill()
     with start_worker() as third:
         third.stdout.readline()
-        assert process_of(home) == model
+        assert process_of(files) == model
         third.communicate("\n")
-    assert not is_held(home.server_lock)
+    assert not is_held(files.server_lock)
 
 
 @slow
-def test_it_ends_by_itself_if_no_worker_comes_back(home):
+def test_it_ends_by_itself_if_no_worker_comes_back(files):
     with start_worker() as worker:
         worker.stdout.readline()
         worker.kill()
-    assert is_held(home.server_lock)
-    eventually(lambda: not is_held(home.server_lock), timeout=120)
+    assert is_held(files.server_lock)
+    eventually(lambda: not is_held(files.server_lock), timeout=120)
 
 
 @slow
-async def test_a_killed_model_is_started_again(home):
+async def test_a_killed_model_is_started_again(files):
     await call_llm("Hi", max_tokens=3)
-    process_of(home).kill()
-    await asyncio.to_thread(eventually, lambda: not is_held(home.server_lock))
+    process_of(files).kill()
+    await asyncio.to_thread(eventually, lambda: not is_held(files.server_lock))
     assert (await call_llm("Say just yes.")).text
 
 
 @slow
 @pytest.mark.long
-async def test_memory_does_not_grow_with_the_number_of_calls(home):
+async def test_memory_does_not_grow_with_the_number_of_calls(files):
     schema = {"type": "object", "properties": {"ok": {"const": 1}}, "required": ["ok"]}
     schema["additionalProperties"] = False
 
@@ -88,39 +88,39 @@ async def test_memory_does_not_grow_with_the_number_of_calls(home):
         for number in range(times):
             await call_llm(f"{number}. Say just yes.", max_tokens=3)
             assert (await call_llm(f"{number}?", output_schema=schema)).output == {"ok": 1}
-        return process_of(home).memory_info().rss
+        return process_of(files).memory_info().rss
 
     before = await ask(2)
     assert await ask(6) - before < 50e6  # a cached call would take 11 MB
 
 
 @slow
-async def test_a_long_prompt_is_refused(home):
+async def test_a_long_prompt_is_refused(files):
     with pytest.raises(ContextOverflow):
         await call_llm("word " * 9000)
 
 
 @slow
-def test_the_first_download_shows_its_size_and_progress(home, monkeypatch, tmp_path):
+def test_the_first_download_shows_its_size_and_progress(files, monkeypatch, tmp_path):
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
     lines = []
     with ready_model(lines.append):
         assert any("(271MB)" in line and line.endswith("%") for line in lines), lines
-    assert not is_held(home.server_lock)
+    assert not is_held(files.server_lock)
 
 
 @slow
-async def test_a_folder_that_is_no_model_gets_a_plain_error(home, monkeypatch, tmp_path):
+async def test_a_folder_that_is_no_model_gets_a_plain_error(files, monkeypatch, tmp_path):
     monkeypatch.setenv("HWE_MODEL", f"local/{tmp_path}")
     with pytest.raises(ModelError, match="safetensors weights") as raised:
         await call_llm("Hi")
     assert not raised.value.retryable
 
 
-def test_a_folder_that_others_can_enter_is_refused(home):
-    home.socket.parent.chmod(0o755)
+def test_a_folder_that_others_can_enter_is_refused(files):
+    files.socket.parent.chmod(0o755)
     with pytest.raises(ModelError, match="not private"):
-        Home(TINY_MODEL)
+        ModelFiles(TINY_MODEL)
 
 
 def chat(*contents):
@@ -128,7 +128,7 @@ def chat(*contents):
 
 
 def test_only_new_instructions_and_repeated_starts_are_cached():
-    prefixes, task, form = Prefixes(), "task " * 50, "form " * 50
+    prefixes, task, form = PrefixCache(), "task " * 50, "form " * 50
     assert prefixes.worth_caching(chat(task, form + "one")) == chat(task, "…")
     assert prefixes.worth_caching(chat(task, "other " * 99)) is None
     assert prefixes.worth_caching(chat(task, form + "two")) == chat(task, form + "…")
@@ -136,7 +136,7 @@ def test_only_new_instructions_and_repeated_starts_are_cached():
 
 
 def test_repeats_cannot_fill_the_cache():
-    prefixes = Prefixes()
+    prefixes = PrefixCache()
     for number in range(400):
         prefixes.worth_caching(chat("task " * 50, f"{number // 2} " * 99))
     assert prefixes.blocks == BLOCKS_FOR_REPEATS

@@ -10,7 +10,7 @@ from highway_engine.llm import (
     ToolsUnsupported,
     call_llm,
 )
-from highway_engine.llm.ready import ready_model
+from highway_engine.small_models.ready import ready_model
 from tests.rig.ollama import real_ollama
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]

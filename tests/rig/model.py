@@ -63,7 +63,7 @@ TOO_LONG = Fail(400, "the input length exceeds the context length")
 
 
 @dataclass
-class ModelRequest(plain.ModelRequest):
+class ReceivedRequest(plain.ReceivedRequest):
     """Its messages are the same for every wire: role, content, and tool_calls or tool_call_id."""
 
     wire: str
@@ -149,7 +149,7 @@ class _Handler(plain.QuietHandler):
             return self._send_json(404, {"error": f"no route {self.path}"})
         wire = FORMATS[self.path]
         headers = {name.lower(): value for name, value in self.headers.items()}
-        request = ModelRequest(body, neutral_messages(body), wire.name, headers)
+        request = ReceivedRequest(body, neutral_messages(body), wire.name, headers)
         model._count_active(1)
         try:
             answer = model.answer(request)

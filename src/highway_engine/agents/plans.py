@@ -11,7 +11,8 @@ from typing import Literal
 import msgspec
 
 from highway_engine.agents.spec import FINISH, AgentSpec
-from highway_engine.llm import ChatMessage, ToolCall, ToolSchema, made_up
+from highway_engine.llm import ChatMessage, ToolCall, ToolSchema
+from highway_engine.small_models.grounding import made_up_arguments
 from highway_engine.tools import ToolSpec, prepare_arguments
 
 
@@ -49,7 +50,9 @@ def plan_call(
         complaint = f"{arguments.complaint} Ask the user for whatever you do not know."
         return Plan("refuse", complaint=complaint, missing=lacking)
 
-    if evidence and (invented := made_up(schema_of(tool), call.arguments, evidence, today)):
+    if evidence and (
+        invented := made_up_arguments(schema_of(tool), call.arguments, evidence, today)
+    ):
         complaint = (
             f"Nobody gave you the value of {', '.join(invented)}. Ask the user; never guess."
         )

@@ -12,7 +12,7 @@ from highway_engine.core.hints import did_you_mean
 from highway_engine.core.registry import Registry
 from highway_engine.core.schemas import Violation, check_schema, summarize
 from highway_engine.core.values import JsonObject
-from highway_engine.llm import PROVIDERS
+from highway_engine.settings.models import PROVIDER_VARIABLES
 from highway_engine.tools import ToolSpec, parse_tools
 
 Count: TypeAlias = Annotated[int, msgspec.Meta(ge=1)]
@@ -121,8 +121,8 @@ def _faults(spec: AgentSpec, tools_are_known: bool) -> Iterator[tuple[str, str]]
             yield "ends_after", f"This agent has no tool named '{name}'."
     if spec.talks_to_user and FINISH.name in names:
         yield "tools", f"An agent that talks to the user has a built-in '{FINISH.name}' tool."
-    if spec.provider is not None and spec.provider not in PROVIDERS:
-        yield "provider", f"'{spec.provider}' is not one of {', '.join(PROVIDERS)}."
+    if spec.provider is not None and spec.provider not in PROVIDER_VARIABLES:
+        yield "provider", f"'{spec.provider}' is not one of {', '.join(PROVIDER_VARIABLES)}."
     if not is_timezone(spec.timezone):
         yield "timezone", f"'{spec.timezone}' is not an IANA time zone such as 'Europe/Paris'."
     if spec.output is not None:

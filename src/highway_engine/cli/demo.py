@@ -16,8 +16,8 @@ from highway_engine.api import ports
 from highway_engine.cli import child_process, keyboard
 from highway_engine.core.errors import Unauthenticated, Unavailable
 from highway_engine.core.grants import DEMO_TENANT
-from highway_engine.llm.ready import ready_model
 from highway_engine.settings import Settings
+from highway_engine.small_models.ready import ready_model
 from highway_engine.store.location import database_of
 from highway_engine.store.store import Store
 

@@ -14,9 +14,7 @@ from highway_engine.api import ports
 from highway_engine.cli.output import json_option, one_line, print_json
 from highway_engine.client import Client
 from highway_engine.core.errors import Conflict, EngineError, InvalidInput
-from highway_engine.llm import Reply, ToolSchema, call_llm
-from highway_engine.llm.endpoints import resolve
-from highway_engine.llm.errors import ToolsUnsupported
+from highway_engine.llm import Reply, ToolSchema, ToolsUnsupported, call_llm, current_gateway
 from highway_engine.settings import Settings
 from highway_engine.store.location import database_of
 from highway_engine.store.migrate import MIGRATIONS
@@ -125,24 +123,24 @@ def _model(load: bool) -> Finding:
             "HWE_MODEL is not set. `hwe demo` picks a model itself; under `hwe serve`, "
             "each agent must name its own.",
         )
-    endpoint = resolve()
-    if endpoint.provider == "local" and not load:
-        return Finding("note", f"{endpoint} was not loaded. Add --load to try it.")
+    model = current_gateway().route().model.name
+    if model.startswith("local/") and not load:
+        return Finding("note", f"{model} was not loaded. Add --load to try it.")
     began = time.monotonic()
     # Named, so that no fallback hides its failure.
-    asyncio.run(call_llm("Say hello in one word.", model=str(endpoint)))
-    return Finding("ok", f"{endpoint} answered in {time.monotonic() - began:.1f} s")
+    asyncio.run(call_llm("Say hello in one word.", model=model))
+    return Finding("ok", f"{model} answered in {time.monotonic() - began:.1f} s")
 
 
 def _tools() -> Finding:
-    endpoint = resolve()
+    route = current_gateway().route()
 
     def ask(guided: bool) -> Reply:
-        model = str(endpoint)
+        model = route.model.name
         return asyncio.run(call_llm(_QUESTION, tools=[_WEATHER], model=model, guided=guided))
 
     way, reply = "itself", None
-    if endpoint.provider != "local":
+    if route.supports_tools:
         with suppress(ToolsUnsupported):
             reply = ask(guided=False)
     if reply is None:

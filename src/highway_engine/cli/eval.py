@@ -22,8 +22,8 @@ from highway_engine.core.errors import Unavailable
 from highway_engine.devtools.evals.player import play
 from highway_engine.devtools.evals.scores import Call, Played, Summary, summarise
 from highway_engine.devtools.evals.script import read_script
-from highway_engine.llm.ready import ready_model
 from highway_engine.settings import Settings
+from highway_engine.small_models.ready import ready_model
 from highway_engine.store.location import database_of
 from highway_engine.store.store import Store
 

@@ -1,7 +1,6 @@
 """Language models behind one call and one message format. See `docs/models.md`."""
 
-from highway_engine.llm.call import call_llm
-from highway_engine.llm.endpoints import BUILT_IN_MODEL, PROVIDERS
+from highway_engine.llm.call import call_llm, context_window, current_gateway
 from highway_engine.llm.errors import (
     MODEL_RETRY,
     BadReply,
@@ -11,7 +10,7 @@ from highway_engine.llm.errors import (
     ModelUnavailable,
     ToolsUnsupported,
 )
-from highway_engine.llm.grounding import made_up
+from highway_engine.llm.gateway import ModelGateway
 from highway_engine.llm.messages import (
     Channel,
     ChatMessage,
@@ -24,12 +23,10 @@ from highway_engine.llm.messages import (
 from highway_engine.llm.metering import spent_by_this_step, spent_on
 from highway_engine.llm.model import Model, ModelRequest
 from highway_engine.llm.parsing import parse_messages, parse_tool_choice, parse_tools
-from highway_engine.llm.window import context_window, estimate_tokens
+from highway_engine.llm.tokens import estimate_tokens
 
 __all__ = [
-    "BUILT_IN_MODEL",
     "MODEL_RETRY",
-    "PROVIDERS",
     "BadReply",
     "Channel",
     "ChatMessage",
@@ -37,6 +34,7 @@ __all__ = [
     "Draft",
     "Model",
     "ModelError",
+    "ModelGateway",
     "ModelRefused",
     "ModelRequest",
     "ModelUnavailable",
@@ -47,8 +45,8 @@ __all__ = [
     "Usage",
     "call_llm",
     "context_window",
+    "current_gateway",
     "estimate_tokens",
-    "made_up",
     "parse_messages",
     "parse_tool_choice",
     "parse_tools",

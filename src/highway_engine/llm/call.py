@@ -1,39 +1,27 @@
-"""`call_llm`: one answer from the first model that can give it."""
+"""`call_llm`: one reply from the first model that can give it."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from functools import partial
+from pkgutil import resolve_name
 from zoneinfo import ZoneInfo
 
-import msgspec
 from msgspec.structs import replace
 
-from highway_engine.core import clock
 from highway_engine.core.errors import InvalidInput
-from highway_engine.core.steps import current_tenant
+from highway_engine.core.steps import current_tenant, find_step
 from highway_engine.core.values import JsonObject
-from highway_engine.llm.endpoints import Endpoint, default_fallbacks, default_guidance, resolve
-from highway_engine.llm.enforcement import calls_in_text, forced_call, structured, with_output
-from highway_engine.llm.errors import (
-    BadReply,
-    ContextOverflow,
-    FieldRefused,
-    ModelError,
-    ToolsUnsupported,
-)
-from highway_engine.llm.guided import as_plain_chat, guide
-from highway_engine.llm.messages import Channel, ChatMessage, Reply, ToolSchema, Usage
-from highway_engine.llm.metering import Meter
+from highway_engine.llm.deltas import DeltaStream
+from highway_engine.llm.enforcement import checked_reply
+from highway_engine.llm.errors import ContextOverflow, ModelError
+from highway_engine.llm.gateway import ModelGateway
+from highway_engine.llm.messages import ChatMessage, Reply, ToolSchema, Usage
+from highway_engine.llm.metering import MeteredModel, check_token_budget
 from highway_engine.llm.model import ModelRequest, OnDelta
-from highway_engine.llm.request import PartialReply
-from highway_engine.llm.signed import with_context, without_stale_parts
-from highway_engine.llm.slots import slots_of
-from highway_engine.llm.transport import exchange
 
-_MOST_REMEMBERED = 1000
-# The tools are part of the key: a server may quote them in an error, and tenants write them.
-_refused_tools: set[int] = set()
+# Outside a step no engine hands in a gateway. The default one is put together above this package,
+# with parts that this package does not depend on, so it is looked up by name, as a plug-in is.
+_DEFAULT_GATEWAY = "highway_engine.models:default_gateway"
 
 
 async def call_llm(
@@ -63,10 +51,11 @@ async def call_llm(
 
     `tool_choice` is `auto`, `none`, `required` or a tool's name. `guided=None` guides only a
     model that has no tool support. `today` and `timezone` are the user's: guided calls resolve
-    "tomorrow" by them. `on_discard` says that the pieces given to `on_delta` so far are void.
+    "tomorrow" by them. `on_discard` is called when the text streamed so far must be thrown away.
 
-    In a step, its tokens count for the run and the tenant, even if it fails or is cancelled.
-    `spent_on(account)` finds them again.
+    In a step, it uses the engine's settings, and its tokens count for the run and the tenant even
+    if it fails or is cancelled. `spent_on(account)` adds them up. Outside a step, it uses the
+    settings in the environment.
     """
     conversation = [ChatMessage("system", system)] if system else []
     conversation += [*messages, ChatMessage("user", prompt)] if prompt else messages
@@ -78,153 +67,63 @@ async def call_llm(
             raise InvalidInput(f"tool_choice is '{tool_choice}', but no such tool is in `tools`.")
         tool_choice = "required"
 
-    stream = _Stream(on_delta, on_discard)
+    stream = DeltaStream(on_delta, on_discard)
     request = ModelRequest(
-        conversation, tools, tool_choice, temperature, max_tokens, on_delta=stream.write
+        conversation,
+        tools,
+        tool_choice,
+        temperature,
+        max_tokens,
+        on_delta=stream.write,
+        on_discard=stream.discard,
     )
+    gateway = current_gateway()
+    routes = [gateway.route(model, provider, base_url, api_key, context_tokens)]
     if not (fallbacks or model or provider or base_url):
-        fallbacks = default_fallbacks()
-    endpoints = [resolve(model, provider, base_url, api_key, context_tokens)]
-    endpoints += [resolve(name, context_tokens=context_tokens) for name in fallbacks]
+        fallbacks = gateway.settings.fallbacks
+    routes += [gateway.named_route(name, context_tokens=context_tokens) for name in fallbacks]
+    now = _user_time(today, timezone)
 
-    now = clock.steady.now().astimezone(ZoneInfo(timezone))
-    now = datetime.combine(today, now.timetz()) if today else now
-    guided = default_guidance() if guided is None else guided
+    await check_token_budget()
     failures: list[ModelError] = []
-    meter, wasted = Meter(account), Usage()
-    await meter.check()
-    for endpoint in endpoints:
+    usage = Usage()
+    for route in routes:
         stream.discard()
-        attempt = _Attempt(endpoint, stream, guided, now)
+        metered = MeteredModel(route.model, stream)
+        with_tools = gateway.tool_calling(replace(route, model=metered), guided, now)
         try:
-            reply = await slots_of(endpoint).run(
+            reply = await gateway.slots(route).run(
                 current_tenant(),
-                partial(attempt.answer, request, output_schema),
+                partial(checked_reply, with_tools, request, output_schema),
                 preemptible=on_delta is None or on_discard is not None,
             )
-            return replace(reply, usage=wasted + attempt.usage, model=str(endpoint))
+            return replace(reply, usage=usage + metered.usage, model=metered.name)
+        except ContextOverflow:
+            raise
         except ModelError as error:
-            if isinstance(error, ContextOverflow):
-                raise
             failures.append(error)
-            wasted += attempt.usage
+            usage += metered.usage
         finally:
-            if attempt.is_billed:
-                await meter.add(str(endpoint), attempt.usage)
+            await metered.record_usage(account)
     raise next((error for error in failures if error.retryable), failures[0])
 
 
-class _Stream:
-    def __init__(self, on_delta: OnDelta | None, on_discard: Callable[[], None] | None) -> None:
-        self._on_delta, self._on_discard = on_delta, on_discard
-        self._written = False
-
-    def write(self, channel: Channel, text: str) -> None:
-        if self._on_delta:
-            self._written = True
-            self._on_delta(channel, text)
-
-    def discard(self) -> None:
-        if self._written and self._on_discard:
-            self._on_discard()
-        self._written = False
+def context_window(
+    model: str | None = None, provider: str | None = None, context_tokens: int | None = None
+) -> int:
+    """How many tokens a `call_llm` with these arguments may take, with its reply."""
+    return current_gateway().route(model, provider, context_tokens=context_tokens).context_tokens
 
 
-class _Attempt:
-    """All the requests that one answer takes from one model."""
+def current_gateway() -> ModelGateway:
+    """The gateway that model calls made from here go through."""
+    step = find_step()
+    gateway: ModelGateway = step.engine.models if step else resolve_name(_DEFAULT_GATEWAY)()
+    return gateway.or_override()
 
-    def __init__(
-        self, endpoint: Endpoint, stream: _Stream, guided: bool | None, now: datetime
-    ) -> None:
-        self._endpoint, self._stream, self._now = endpoint, stream, now
-        self._may_guide = guided is None
-        self._guided = endpoint.provider == "local" if guided is None else guided
-        self._refused: frozenset[str] = frozenset()
-        self.usage = Usage()
-        self.is_billed = False
-        """The model has done some work. A request that its server refuses is free."""
 
-    async def answer(self, request: ModelRequest, schema: JsonObject | None) -> Reply:
-        self._stream.discard()  # what it wrote before it was preempted
-        if self._may_guide and _refused_tools and self._key(request) in _refused_tools:
-            self._guided = True
-        try:
-            reply = await self._answer(request, schema)
-        except ToolsUnsupported:
-            if self._guided or not self._may_guide:
-                raise
-            if len(_refused_tools) >= _MOST_REMEMBERED:
-                _refused_tools.clear()
-            _refused_tools.add(self._key(request))
-            self._guided = True
-            reply = await self._answer(request, schema)
-        if not (reply.text.strip() or reply.tool_calls):
-            remedy = " It ran out of tokens: raise max_tokens." if reply.truncated else ""
-            raise BadReply(f"{self._endpoint} gave an empty reply.{remedy}")
-        return reply
-
-    def _key(self, request: ModelRequest) -> int:
-        return hash((self._endpoint.url, self._endpoint.model, msgspec.json.encode(request.tools)))
-
-    async def _answer(self, request: ModelRequest, schema: JsonObject | None) -> Reply:
-        if request.callable_tools:
-            reply = await self._use_tools(request)
-            if reply.tool_calls or schema is None:
-                return reply
-            with suppress(BadReply):
-                return with_output(reply, schema)
-            self._stream.discard()
-        if schema is not None:
-            return await structured(self._ask, request, schema)
-        return await self._ask(request)
-
-    async def _use_tools(self, request: ModelRequest) -> Reply:
-        required = request.tool_choice == "required"
-        if self._guided:
-            if required:
-                return await forced_call(self._ask, request)
-            return await guide(self._ask, request, self._now)
-
-        reply = await self._ask(request)
-        calls = reply.tool_calls
-        if (
-            not calls
-            and not reply.truncated
-            and (calls := calls_in_text(reply.text, request.tools))
-        ):
-            self._stream.discard()
-            reply = replace(reply, text="")
-        if required:
-            offered = {tool.name for tool in request.tools}
-            if not (calls := [call for call in calls if call.name in offered]):
-                self._stream.discard()
-                return await forced_call(self._ask, request)
-        return replace(reply, tool_calls=calls)
-
-    async def _ask(self, request: ModelRequest) -> Reply:
-        if self._guided:
-            chat = as_plain_chat(request.messages)
-            request = replace(request, messages=chat, tools=(), allow_thinking=False)
-        request = without_stale_parts(self._endpoint, request)
-        reply = with_context(self._endpoint, request, await self._adapting(request))
-        return reply if request.callable_tools else replace(reply, tool_calls=[])
-
-    async def _adapting(self, request: ModelRequest) -> Reply:
-        while True:
-            try:
-                return await self._exchange(request)
-            except FieldRefused as error:
-                if error.fields <= self._refused:
-                    raise
-                self._refused |= error.fields
-
-    async def _exchange(self, request: ModelRequest) -> Reply:
-        so_far, was_refused = PartialReply(request), False
-        try:
-            return await exchange(self._endpoint, request, self._refused, so_far)
-        except Exception:
-            was_refused = not so_far.has_begun
-            raise
-        finally:
-            if not was_refused:
-                self.usage, self.is_billed = self.usage + so_far.cost, True
+def _user_time(today: date | None, timezone: str) -> datetime:
+    step = find_step()
+    now = step.engine.clock.steady.now() if step else datetime.now(UTC)
+    now = now.astimezone(ZoneInfo(timezone))
+    return datetime.combine(today, now.timetz()) if today else now

@@ -1,7 +1,8 @@
-"""Holds a model to `tool_choice` and to an output schema, since servers often do not."""
+"""Enforces `tool_choice` and an output schema, since many model servers ignore them."""
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 import msgspec
 from msgspec.structs import replace
@@ -10,22 +11,99 @@ from highway_engine.core.schemas import summarize, violations
 from highway_engine.core.values import Json, JsonObject, decode
 from highway_engine.llm.errors import BadReply
 from highway_engine.llm.messages import ChatMessage, Reply, ToolCall, ToolSchema
-from highway_engine.llm.model import ModelRequest, ignore
-from highway_engine.llm.request import Ask, new_call_id, parse_arguments
+from highway_engine.llm.model import Model, ModelRequest, WrapperModel, ignore
 from highway_engine.llm.schemas import compact, inline_references, object_of
+from highway_engine.llm.tool_calls import new_call_id, parse_arguments, portable_calls
 
-_FENCE = re.compile(r"\A```(?:json)?|```\Z")
+_CODE_FENCE = re.compile(r"\A```(?:json)?|```\Z")
 _CALL_MARKUP = re.compile(r"</?tool_call>|\[TOOL_CALLS\]|<\|python_tag\|>")
 
 
-def json_in(text: str) -> Json:
-    return decode(_FENCE.sub("", text.strip()))
+class NativeToolsModel(WrapperModel):
+    """A model that calls tools itself, made to obey `tool_choice`."""
+
+    async def generate(self, request: ModelRequest) -> Reply:
+        reply = await self.wrapped.generate(request)
+        if not request.callable_tools:
+            return replace(reply, tool_calls=[])
+        calls = portable_calls(reply.tool_calls, request)
+        if not (calls or reply.truncated) and (calls := _calls_in_text(reply.text, request.tools)):
+            request.on_discard()
+            reply = replace(reply, text="")
+        if request.tool_choice == "required":
+            offered = {tool.name for tool in request.tools}
+            if not (calls := [call for call in calls if call.name in offered]):
+                request.on_discard()
+                return await force_tool_call(self, request)
+        return replace(reply, tool_calls=calls)
 
 
-def calls_in_text(text: str, tools: Sequence[ToolSchema]) -> list[ToolCall]:
-    """The calls of a reply that is nothing but calls. JSON quoted within prose is not one."""
+async def checked_reply(model: Model, request: ModelRequest, schema: JsonObject | None) -> Reply:
+    """A reply that is not empty, and that either calls tools or fits the schema."""
+    request.on_discard()  # a preempted call starts again here
+    if schema is None:
+        reply = await model.generate(request)
+    else:
+        reply = await _calls_or_output(model, request, schema)
+    if not (reply.text.strip() or reply.tool_calls):
+        remedy = " It ran out of tokens: raise max_tokens." if reply.truncated else ""
+        raise BadReply(f"{model.name} gave an empty reply.{remedy}")
+    return reply
+
+
+async def force_tool_call(model: Model, request: ModelRequest) -> Reply:
+    """Get a tool call from any model, by asking for JSON whose schema allows only a call."""
+    options = [
+        object_of({"name": {"const": tool.name}, "arguments": inline_references(tool.parameters)})
+        for tool in request.tools
+    ]
+    listing = "\n".join(f"{tool.name}: {tool.description}" for tool in request.tools)
+    messages = _with_instruction(request.messages, f"Call one of these tools.\n{listing}")
+    schema = options[0] if len(options) == 1 else {"anyOf": options}
+    reply = await _ask_for_json(model, replace(request, messages=messages, on_delta=ignore), schema)
+    call = ToolCall(new_call_id(), reply.output["name"], reply.output["arguments"])
+    return Reply(tool_calls=[call])
+
+
+def with_output(reply: Reply, schema: JsonObject) -> Reply:
+    """The reply with its text parsed into `output`. Raises BadReply if it does not fit."""
     try:
-        values = [json_in(part) for part in _CALL_MARKUP.split(text) if part.strip()]
+        output = _parse_json(reply.text)
+    except msgspec.DecodeError:
+        cause = "ran out of tokens" if reply.truncated else "wrote something else"
+        raise BadReply(f"The model was asked for JSON and {cause}.") from None
+    if found := violations(schema, output):
+        raise BadReply(f"The model's answer does not fit the schema. {summarize(found)}")
+    return replace(reply, output=output)
+
+
+async def _calls_or_output(model: Model, request: ModelRequest, schema: JsonObject) -> Reply:
+    """The schema applies only to a final answer, so a model with tools is first asked without."""
+    if request.callable_tools:
+        reply = await model.generate(request)
+        with suppress(BadReply):
+            return reply if reply.tool_calls else with_output(reply, schema)
+        request.on_discard()
+    return await _ask_for_json(model, request, schema)
+
+
+async def _ask_for_json(model: Model, request: ModelRequest, schema: JsonObject) -> Reply:
+    instruction = f"Answer with nothing but JSON that fits this schema: {compact(schema)}"
+    messages = _with_instruction(request.messages, instruction)
+    request = replace(request, messages=messages, tool_choice="none", output_schema=schema)
+    return with_output(await model.generate(request), schema)
+
+
+def _with_instruction(messages: Sequence[ChatMessage], text: str) -> list[ChatMessage]:
+    if messages[0].role == "system":
+        return [ChatMessage("system", f"{messages[0].content}\n\n{text}"), *messages[1:]]
+    return [ChatMessage("system", text), *messages]
+
+
+def _calls_in_text(text: str, tools: Sequence[ToolSchema]) -> list[ToolCall]:
+    """The calls in a text that is nothing but calls written as JSON. Prose gives none."""
+    try:
+        values = [_parse_json(part) for part in _CALL_MARKUP.split(text) if part.strip()]
     except msgspec.DecodeError:
         if "<tool_call>" in text:
             raise BadReply("The model wrote a tool call that cannot be read.") from None
@@ -42,40 +120,5 @@ def calls_in_text(text: str, tools: Sequence[ToolSchema]) -> list[ToolCall]:
     return calls
 
 
-async def forced_call(ask: Ask, request: ModelRequest) -> Reply:
-    """Get a call from a model that ignored `required`, by leaving it no other output."""
-    options = [
-        object_of({"name": {"const": tool.name}, "arguments": inline_references(tool.parameters)})
-        for tool in request.tools
-    ]
-    listing = "\n".join(f"{tool.name}: {tool.description}" for tool in request.tools)
-    messages = with_instruction(request.messages, f"Call one of these tools.\n{listing}")
-    schema = options[0] if len(options) == 1 else {"anyOf": options}
-    reply = await structured(ask, replace(request, messages=messages, on_delta=ignore), schema)
-    call = ToolCall(new_call_id(), reply.output["name"], reply.output["arguments"])
-    return Reply(tool_calls=[call])
-
-
-async def structured(ask: Ask, request: ModelRequest, schema: JsonObject) -> Reply:
-    """A reply whose `output` fits the schema."""
-    instruction = f"Answer with nothing but JSON that fits this schema: {compact(schema)}"
-    messages = with_instruction(request.messages, instruction)
-    reply = await ask(replace(request, messages=messages, tool_choice="none", output_schema=schema))
-    return with_output(reply, schema)
-
-
-def with_output(reply: Reply, schema: JsonObject) -> Reply:
-    try:
-        output = json_in(reply.text)
-    except msgspec.DecodeError:
-        cause = "ran out of tokens" if reply.truncated else "wrote something else"
-        raise BadReply(f"The model was asked for JSON and {cause}.") from None
-    if found := violations(schema, output):
-        raise BadReply(f"The model's answer does not fit the schema. {summarize(found)}")
-    return replace(reply, output=output)
-
-
-def with_instruction(messages: Sequence[ChatMessage], text: str) -> list[ChatMessage]:
-    if messages[0].role == "system":
-        return [ChatMessage("system", f"{messages[0].content}\n\n{text}"), *messages[1:]]
-    return [ChatMessage("system", text), *messages]
+def _parse_json(text: str) -> Json:
+    return decode(_CODE_FENCE.sub("", text.strip()))

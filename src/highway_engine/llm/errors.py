@@ -1,20 +1,20 @@
-"""How a model call fails, and the one policy for trying again."""
+"""How a model call fails, and the retry policy for a step that makes one."""
 
 from highway_engine.core.errors import EngineError
 from highway_engine.core.steps import Retry
 
-# `call_llm` never sleeps or loops. Its step does, so each try is durable and on the timeline.
+# `call_llm` never retries. Its step does, so that each attempt is durable and on the timeline.
 MODEL_RETRY = Retry(attempts=4, delay=0.5, max_delay=8.0)
 
 
 class ModelError(EngineError):
-    """The provider refused, and would refuse again: a wrong key, model or request."""
+    """A model call failed. This base class is not retried: the key, model or request is wrong."""
 
     code = "model_error"
 
 
 class ModelUnavailable(ModelError):
-    """The server is down, busy or was cut off."""
+    """The server is down or busy, or the connection was lost."""
 
     code = "model_unavailable"
     retryable = True
@@ -37,14 +37,6 @@ class ModelRefused(ModelError):
     code = "model_refused"
 
 
-class FieldRefused(ModelError):
-    """The model does not take a field that the engine can do without."""
-
-    def __init__(self, message: str, fields: frozenset[str]) -> None:
-        super().__init__(message)
-        self.fields = fields
-
-
 class ContextOverflow(ModelError):
     """The messages do not fit. Shorten them and call again."""
 
@@ -52,4 +44,6 @@ class ContextOverflow(ModelError):
 
 
 class ToolsUnsupported(ModelError):
+    """The model cannot call tools. Unless guidance is off, the engine then guides it."""
+
     code = "tools_unsupported"

@@ -1,4 +1,4 @@
-"""The one form in which conversations are stored, whichever provider serves them."""
+"""Messages and replies, in the form in which they are stored for every provider."""
 
 from typing import Literal, TypeAlias
 
@@ -24,7 +24,7 @@ class ToolSchema(msgspec.Struct):
 
 
 class Draft(msgspec.Struct):
-    """The tool that a guided model has in view, and how far its arguments have come."""
+    """A tool call that guidance is putting together: the arguments so far, and those missing."""
 
     tool: str
     arguments: JsonObject
@@ -36,9 +36,9 @@ class Signed(msgspec.Struct):
 
     data: JsonObject
     position: int = 0
-    """Where it belongs in the reply, as the wire format counts."""
+    """Its index among the parts of the reply, in the wire format."""
     context: str = ""
-    """Where it is good. See `signed.py`."""
+    """A digest of the requests in which it is valid. See `providers/signed.py`."""
 
 
 class ChatMessage(msgspec.Struct, omit_defaults=True):
@@ -56,25 +56,25 @@ class ChatMessage(msgspec.Struct, omit_defaults=True):
 
 
 class Reply(msgspec.Struct, omit_defaults=True):
-    """One whole answer of a model."""
+    """A model's complete answer to one request."""
 
     text: str = ""
     thinking: str = ""
     tool_calls: list[ToolCall] = []
     usage: Usage = Usage()
     model: str = ""
-    """Who answered, as `provider/name`. It may be a fallback."""
+    """The model that answered, as `provider/name`. It may be a fallback."""
     truncated: bool = False
     """The text ran into `max_tokens` or the end of the context."""
     output: Json = None
     """The checked value, if an output schema was given."""
     draft: Draft | None = None
-    """Set by guided calls only, whose arguments are grounded already."""
+    """Set by guided calls only, whose arguments are already known to come from the user."""
     signed: list[Signed] = []
 
     @property
     def message(self) -> ChatMessage:
-        """The reply as the next call must find it in `messages`."""
+        """The reply as a message, to append to `messages` for the next call."""
         return ChatMessage(
             "assistant", self.text, self.tool_calls, draft=self.draft, signed=self.signed
         )

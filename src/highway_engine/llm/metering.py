@@ -1,37 +1,67 @@
-"""Holds model calls to their tenant's token limit, and counts what they cost."""
+"""Counts the tokens of model calls, and holds a tenant to its daily limit.
 
-from contextlib import suppress
+Outside a step there is no tenant, so nothing is checked or recorded.
+"""
+
 from uuid import uuid4
 
-from highway_engine.core.errors import InvalidInput
-from highway_engine.core.steps import RunningStep, current_step
-from highway_engine.llm.messages import Usage
+from msgspec.structs import replace
+
+from highway_engine.core.steps import current_step, find_step
+from highway_engine.llm.deltas import DeltaStream
+from highway_engine.llm.messages import Reply, Usage
+from highway_engine.llm.model import Model, ModelRequest, WrapperModel
+from highway_engine.llm.tokens import estimate_usage
+
+_NO_USAGE = Usage()
 
 
-class Meter:
-    """Outside a step there is no tenant, and it does nothing."""
+class MeteredModel(WrapperModel):
+    """Adds up what one call's requests to a model cost, including failed and cancelled ones."""
 
-    def __init__(self, account: str) -> None:
-        self._account = account
-        self._step: RunningStep | None = None
-        with suppress(InvalidInput):
-            self._step = current_step()
+    def __init__(self, wrapped: Model, stream: DeltaStream) -> None:
+        super().__init__(wrapped)
+        self._deltas = stream.deltas
+        self.usage = _NO_USAGE
 
-    async def check(self) -> None:
-        if self._step:
-            await self._step.services.check_token_budget()
+    async def generate(self, request: ModelRequest) -> Reply:
+        reported: list[Usage] = []
+        first_delta = len(self._deltas)
+        try:
+            reply = await self.wrapped.generate(replace(request, on_usage=reported.append))
+        except BaseException as error:
+            streamed = self._deltas[first_delta:]
+            was_cancelled = not isinstance(error, Exception)
+            if reported:
+                self.usage += reported[-1]
+            elif streamed or was_cancelled:  # a request that fails before any output is free
+                self.usage += estimate_usage(request, streamed)
+            raise
+        if reply.usage == _NO_USAGE:
+            arguments = (str(call.arguments) for call in reply.tool_calls)
+            self.usage += estimate_usage(request, [reply.thinking, reply.text, *arguments])
+        else:
+            self.usage += reply.usage
+        return reply
 
-    async def add(self, model: str, usage: Usage) -> None:
-        if self._step:
-            key = f"{self._account}/{self._step.id}/{uuid4().hex}"
-            await self._step.services.add_usage(key, model, usage.input_tokens, usage.output_tokens)
+    async def record_usage(self, account: str) -> None:
+        """Count the usage against the current run and its tenant."""
+        usage = self.usage
+        if usage != _NO_USAGE and (step := find_step()):
+            key = f"{account}/{step.id}/{uuid4().hex}"
+            await step.services.add_usage(key, self.name, usage.input_tokens, usage.output_tokens)
+
+
+async def check_token_budget() -> None:
+    if step := find_step():
+        await step.services.check_token_budget()
 
 
 async def spent_on(account: str) -> Usage:
-    """What this run's calls under an account have cost, finished or not."""
+    """What this run's calls with this `account` have cost, whether or not they finished."""
     return Usage(*await current_step().services.tokens_under(f"{account}/"))
 
 
 async def spent_by_this_step(account: str) -> Usage:
-    """The share of that account of all the attempts at the current step."""
+    """The part of `spent_on(account)` that all attempts of the current step have spent."""
     return await spent_on(f"{account}/{current_step().id}")

@@ -16,7 +16,7 @@ def ignore(*_: object) -> None:
 
 
 class ModelRequest(msgspec.Struct, frozen=True):
-    """One request to one model. Any part but `messages` may be ignored."""
+    """One request to one model. A model may ignore any field but `messages`."""
 
     messages: Sequence[ChatMessage]
     tools: Sequence[ToolSchema] = ()
@@ -29,8 +29,10 @@ class ModelRequest(msgspec.Struct, frozen=True):
     allow_thinking: bool = True
     on_delta: OnDelta = ignore
     """Call it with each piece of `text` or `thinking`, to stream the reply."""
+    on_discard: Callable[[], None] = ignore
+    """Call it to take back what has been streamed. After an error, the engine does so itself."""
     on_usage: Callable[[Usage], None] = ignore
-    """Call it with what the request cost if it ends without a reply. The default is an estimate."""
+    """Call it with the cost of a request that ends without a reply. Otherwise it is estimated."""
 
     @property
     def callable_tools(self) -> Sequence[ToolSchema]:
@@ -66,3 +68,11 @@ class Model(Protocol):
 
         It is cancelled if the user stops the turn. A reply without `usage` gets an estimate.
         """
+
+
+class WrapperModel:
+    """The base of a `Model` that adds something to another."""
+
+    def __init__(self, wrapped: Model) -> None:
+        self.wrapped = wrapped
+        self.name, self.context_tokens = wrapped.name, wrapped.context_tokens

@@ -1,4 +1,4 @@
-"""Messages and tools as workflows write them: in our own form or in OpenAI's."""
+"""Parses the messages and tools that a workflow gives as JSON, in our form or in OpenAI's."""
 
 from typing import TypeVar
 
@@ -8,8 +8,8 @@ from highway_engine.core.errors import InvalidInput
 from highway_engine.core.values import Json
 from highway_engine.llm.errors import BadReply
 from highway_engine.llm.messages import ChatMessage, ToolSchema
-from highway_engine.llm.request import new_call_id, parse_arguments
 from highway_engine.llm.schemas import compact, without_none
+from highway_engine.llm.tool_calls import new_call_id, parse_arguments
 
 T = TypeVar("T")
 

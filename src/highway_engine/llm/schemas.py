@@ -28,7 +28,7 @@ def object_of(properties: JsonObject) -> JsonObject:
     }
 
 
-def in_words(schema: JsonObject, keywords: Iterable[str]) -> JsonObject:
+def describe_keywords(schema: JsonObject, keywords: Iterable[str]) -> JsonObject:
     """The schema with these keywords moved into its description, where a model still reads them."""
     moved = {key: schema[key] for key in keywords if key in schema}
     if not moved:
@@ -41,7 +41,7 @@ def in_words(schema: JsonObject, keywords: Iterable[str]) -> JsonObject:
 def portable_parameters(schema: JsonObject) -> JsonObject:
     """A tool's parameters in the part of JSON Schema that every hosted service takes."""
     plain = _with_items(inline_references(schema, keep_recursive=True))
-    return {"type": "object", "properties": {}} | in_words(plain, _NOT_AT_THE_ROOT)
+    return {"type": "object", "properties": {}} | describe_keywords(plain, _NOT_AT_THE_ROOT)
 
 
 def _with_items(node: Json) -> Json:
@@ -56,7 +56,7 @@ def _with_items(node: Json) -> Json:
 
 
 def inline_references(schema: JsonObject, *, keep_recursive: bool = False) -> JsonObject:
-    """Replace each reference to `$defs` by its target. A recursive one stays, or allows all."""
+    """Replace each `$ref` by its target. A recursive one is kept, or else allows any value."""
     sections = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
     targets = {
         f"#/{key}/{name}": target

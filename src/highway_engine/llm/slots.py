@@ -1,13 +1,10 @@
-"""A model server's slots, shared fairly between tenants."""
+"""Limits the concurrent calls to a model server, and shares them fairly between tenants."""
 
 import asyncio
 from collections import Counter, OrderedDict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import TypeVar
-from weakref import WeakValueDictionary
-
-from highway_engine.llm.endpoints import Endpoint, concurrency_limit
 
 T = TypeVar("T")
 
@@ -15,17 +12,19 @@ PREEMPT_AFTER_SECONDS = 3.0
 
 
 @dataclass(eq=False)
-class _Call:
+class _Ticket:
+    """One call's place in the queue, and then its slot."""
+
     tenant_id: str
     is_preemptible: bool
     granted: asyncio.Event = field(default_factory=asyncio.Event)
-    cutoff: asyncio.Timeout | None = None
+    timeout: asyncio.Timeout | None = None
     """Set while the call is under way. Making it expire preempts the call."""
     is_preempted: bool = False
 
 
 class Slots:
-    """A free slot goes to the waiting tenant that holds the fewest, and to equals in turn.
+    """A free slot goes to the waiting tenant that holds the fewest. Ties are taken in turn.
 
     One tenant may use all the slots while no other wants any. So if none comes free for a while,
     a tenant with less than its share preempts the newest call of the tenant with the most. That
@@ -34,33 +33,33 @@ class Slots:
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._running: dict[_Call, None] = {}
+        self._running: dict[_Ticket, None] = {}
         self._held: Counter[str] = Counter()
-        self._waiting: dict[str, OrderedDict[_Call, None]] = {}
-        self._timers: dict[_Call, asyncio.TimerHandle] = {}
+        self._waiting: dict[str, OrderedDict[_Ticket, None]] = {}
+        self._timers: dict[_Ticket, asyncio.TimerHandle] = {}
 
     async def run(
         self, tenant_id: str, work: Callable[[], Awaitable[T]], *, preemptible: bool
     ) -> T:
         """Call `work` in a slot, and once more if it is preempted."""
-        call = _Call(tenant_id, preemptible)
+        call = _Ticket(tenant_id, preemptible)
         self._enqueue(call)
         try:
             while True:
                 await call.granted.wait()
                 try:
-                    async with asyncio.timeout(None) as call.cutoff:
+                    async with asyncio.timeout(None) as call.timeout:
                         return await work()
                 except TimeoutError:
                     if not call.is_preempted:
                         raise
-                preempted, call = call, _Call(tenant_id, is_preemptible=False)
+                preempted, call = call, _Ticket(tenant_id, is_preemptible=False)
                 self._enqueue(call, first=True)
                 self._leave(preempted)
         finally:
             self._leave(call)
 
-    def _enqueue(self, call: _Call, *, first: bool = False) -> None:
+    def _enqueue(self, call: _Ticket, *, first: bool = False) -> None:
         queue = self._waiting.setdefault(call.tenant_id, OrderedDict())
         queue[call] = None
         queue.move_to_end(call, last=not first)
@@ -69,17 +68,17 @@ class Slots:
             loop = asyncio.get_running_loop()
             self._timers[call] = loop.call_later(PREEMPT_AFTER_SECONDS, self._preempt, call)
 
-    def _leave(self, call: _Call) -> None:
+    def _leave(self, call: _Ticket) -> None:
         if call not in self._running:
             self._dequeue(call)
             return
         del self._running[call]
         self._held[call.tenant_id] -= 1
         if queue := self._waiting.pop(call.tenant_id, None):
-            self._waiting[call.tenant_id] = queue  # it has had its turn
+            self._waiting[call.tenant_id] = queue  # the tenant moves to the back
         self._grant()
 
-    def _dequeue(self, call: _Call) -> None:
+    def _dequeue(self, call: _Ticket) -> None:
         if timer := self._timers.pop(call, None):
             timer.cancel()
         del self._waiting[call.tenant_id][call]
@@ -94,11 +93,11 @@ class Slots:
             self._held[call.tenant_id] += 1
             call.granted.set()
 
-    def _preempt(self, waiter: _Call) -> None:
+    def _preempt(self, waiter: _Ticket) -> None:
         """Free one slot, if that makes the shares more even."""
         if max(self._held.values()) < self._held[waiter.tenant_id] + 2:
             return
-        # Slots that are being given up already count for those who will get them.
+        # Count the slots of calls already being preempted for the tenants that will get them.
         leaving = Counter(call.tenant_id for call in self._running if call.is_preempted)
         held = self._held - leaving
         wanted = {tenant_id: len(queue) for tenant_id, queue in self._waiting.items()}
@@ -111,19 +110,9 @@ class Slots:
         candidates = [
             call
             for call in reversed(self._running)
-            if call.is_preemptible and call.cutoff and held[call.tenant_id] > held[next_up]
+            if call.is_preemptible and call.timeout and held[call.tenant_id] > held[next_up]
         ]
         if call := max(candidates, key=lambda call: held[call.tenant_id], default=None):
-            assert call.cutoff
+            assert call.timeout
             call.is_preemptible, call.is_preempted = False, True
-            call.cutoff.reschedule(0)
-
-
-_by_server: WeakValueDictionary[tuple[asyncio.AbstractEventLoop, str], Slots]
-_by_server = WeakValueDictionary()
-
-
-def slots_of(endpoint: Endpoint) -> Slots:
-    """Calls past a server's limit wait here, where no time-out is running."""
-    key = asyncio.get_running_loop(), endpoint.url
-    return _by_server.setdefault(key, Slots(concurrency_limit(endpoint.provider)))
+            call.timeout.reschedule(0)

@@ -15,6 +15,8 @@ from highway_engine.settings.parsing import (
     url_with_scheme,
 )
 
+BUILT_IN_MODEL = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
+
 
 class ProviderVariables(NamedTuple):
     url_variable: str

@@ -19,6 +19,7 @@ from highway_engine.core.registry import Registry, default_registry
 from highway_engine.core.runs import Status
 from highway_engine.core.values import Json
 from highway_engine.engine import Engine
+from highway_engine.llm import Model
 from highway_engine.runtimes.shared.worker_loop import WorkerLoop
 from highway_engine.settings import Settings
 from highway_engine.testing.clock import SkippingClock
@@ -39,15 +40,21 @@ class LocalEngine:
     """With `client.url`, all that another program needs to reach this engine."""
 
     def __init__(
-        self, settings: Settings | None = None, registry: Registry = default_registry
+        self,
+        settings: Settings | None = None,
+        registry: Registry = default_registry,
+        *,
+        model: Model | None = None,
     ) -> None:
         """Without `settings`, it reads those of models and tools from the environment.
 
         It never uses the environment's database, data folder or Temporal. Settings that are given
-        here may name a database, which is then used instead of the temporary one.
+        here may name a database, which is then used instead of the temporary one. `model`
+        answers in place of whichever model a call names.
         """
         self._settings = settings
         self._registry = registry
+        self._model = model
 
     def __enter__(self) -> Self:
         self._clock = SkippingClock()
@@ -83,7 +90,9 @@ class LocalEngine:
         with listen(0) as listener:
             url = f"http://{HOST}:{listener.getsockname()[1]}{PREFIX}"
             async with (
-                Engine.open(settings, self._registry, clock=self._clock) as engine,
+                Engine.open(
+                    settings, self._registry, model=self._model, clock=self._clock
+                ) as engine,
                 serving(engine, listener),
                 engine.working(),
             ):

@@ -40,7 +40,9 @@ class Fail:
 
 
 @dataclass
-class ModelRequest:
+class ReceivedRequest:
+    """A request as the server got it."""
+
     body: JsonObject
     messages: list[JsonObject]
     """Each has a `role` and `content`. A tool's result has the role `tool`."""
@@ -55,7 +57,7 @@ class ModelRequest:
 
 
 Answer: TypeAlias = str | JsonObject | Call | list[Call] | Say | Fail
-Responder: TypeAlias = Callable[[ModelRequest], Answer]
+Responder: TypeAlias = Callable[[ReceivedRequest], Answer]
 
 
 def words_of(text: str) -> list[str]:
@@ -63,7 +65,7 @@ def words_of(text: str) -> list[str]:
 
 
 class QuietHandler(BaseHTTPRequestHandler):
-    """Logs nothing, and lets its callers be stopped or killed at any point."""
+    """Logs nothing, and ignores a client that disconnects at any point."""
 
     disable_nagle_algorithm = True
 
@@ -107,7 +109,7 @@ class _Ollama(QuietHandler):
 
     def do_POST(self) -> None:
         body = self.read_json()
-        answer = self.server.answer(ModelRequest(body, body["messages"]))
+        answer = self.server.answer(ReceivedRequest(body, body["messages"]))
         self.send_response(answer.status if isinstance(answer, Fail) else 200)
         self.end_headers()
         if isinstance(answer, Fail):
@@ -147,7 +149,7 @@ class ModelServer(BackgroundServer):
         """Add answers. A dict is written as JSON, and a function is given the request."""
         self._script.extend(answers)
 
-    def answer(self, request: ModelRequest) -> Say | Fail:
+    def answer(self, request: ReceivedRequest) -> Say | Fail:
         try:
             scripted = self._script.popleft()
         except IndexError:

@@ -13,9 +13,9 @@ from highway_engine.devtools.drill.report import Report, Violation
 from highway_engine.testing.model_server import (
     BackgroundServer,
     Call,
-    ModelRequest,
     ModelServer,
     QuietHandler,
+    ReceivedRequest,
     Say,
 )
 
@@ -149,7 +149,7 @@ class _Service(QuietHandler):
         self.wfile.write(encode(request))
 
 
-def _reply(request: ModelRequest) -> Say:
+def _reply(request: ReceivedRequest) -> Say:
     """No two replies are alike, so that a mixture of two attempts shows."""
     text = f"Reply {secrets.token_hex(3)}."
     verb, _, flight = request.last["content"].partition(" ")

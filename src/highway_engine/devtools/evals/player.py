@@ -11,8 +11,8 @@ from highway_engine.core.errors import Conflict
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.devtools.evals.scores import Call, Played, PlayedTurn, arguments_match
 from highway_engine.devtools.evals.script import Conversation, Script, Turn, expected_date
-from highway_engine.llm.guided.rows import rows_in
-from highway_engine.llm.guided.situation import parsed
+from highway_engine.small_models.guided.rows import rows_in
+from highway_engine.small_models.guided.state import json_or_text
 
 _REFUSALS = ("invalid_arguments", "unknown_tool")
 _WATCHED = ("message_completed", "update_replied")
@@ -129,7 +129,7 @@ class _Player:
         for message in messages:
             if message["role"] == "tool" and not message.get("error"):
                 self._ran[message["name"]] += 1
-                result = parsed(message["content"])
+                result = json_or_text(message["content"])
                 self._rows = rows_in(result) or self._rows
                 self._result = result if isinstance(result, dict) else {}
         return messages

@@ -5,15 +5,16 @@ from itertools import groupby
 from operator import itemgetter
 
 from highway_engine.core.values import JsonObject
-from highway_engine.llm.endpoints import Endpoint
 from highway_engine.llm.messages import ChatMessage, Signed
 from highway_engine.llm.model import ModelRequest
-from highway_engine.llm.request import PartialCall, PartialReply
+from highway_engine.llm.providers.endpoint import Endpoint
+from highway_engine.llm.providers.partial import PartialCall, PartialReply
 from highway_engine.llm.schemas import portable_parameters, without_none
 
 PATH = "/v1/messages"
+DEFAULT_CONTEXT_TOKENS = 128_000
 
-_VERSION = "2026-10-21"  # refuses `temperature`, which is therefore never sent
+_VERSION = "2026-10-21"  # this version rejects `temperature`, which is therefore never sent
 _DEFAULT_MAX_TOKENS = 8192
 _BLANK = "(empty)"  # the API takes no blank text
 _CHOICES = {"auto": "auto", "none": "none", "required": "any"}
@@ -24,13 +25,13 @@ def headers(endpoint: Endpoint) -> dict[str, str]:
     return without_none({"anthropic-version": _VERSION, "x-api-key": endpoint.key})
 
 
-def body(endpoint: Endpoint, request: ModelRequest, refused: Set[str]) -> JsonObject:
-    """An output schema travels in the prompt: the API's own takes only part of JSON Schema."""
-    system, spoken = "", list(request.messages)
-    while spoken and spoken[0].role == "system":
-        system += spoken.pop(0).content + "\n\n"
-    signed = "signature" not in refused
-    parts = [(each.role == "assistant", b) for each in spoken for b in _blocks(each, signed)]
+def body(endpoint: Endpoint, request: ModelRequest, rejected: Set[str]) -> JsonObject:
+    """The output schema is only in the prompt: the API's field takes a subset of JSON Schema."""
+    system, messages = "", list(request.messages)
+    while messages and messages[0].role == "system":
+        system += messages.pop(0).content + "\n\n"
+    signed = "signature" not in rejected
+    parts = [(each.role == "assistant", b) for each in messages for b in _blocks(each, signed)]
     turns = [
         {"role": "assistant" if by_model else "user", "content": [block for _, block in group]}
         for by_model, group in groupby(parts, itemgetter(0))
@@ -43,9 +44,9 @@ def body(endpoint: Endpoint, request: ModelRequest, refused: Set[str]) -> JsonOb
         }
         for tool in request.tools
     ]
-    choice = "auto" if "tool_choice" in refused else _CHOICES[request.tool_choice]
-    # Nothing is cached unless it is asked for, and a single question would only pay to write.
-    is_cached = (tools or len(turns) > 1) and "cache_control" not in refused
+    choice = "auto" if "tool_choice" in rejected else _CHOICES[request.tool_choice]
+    # Caching is opt-in and writing costs extra, so a one-off question is not cached.
+    is_cached = (tools or len(turns) > 1) and "cache_control" not in rejected
     return without_none(
         {
             "model": endpoint.model,
@@ -109,7 +110,7 @@ class Reader:
                 reply.calls.append(self._calls[index])
             case "thinking" | "redacted_thinking":
                 self._thinking[index] = block
-                before = len(reply.signed) + bool(reply.said("text").strip()) + len(reply.calls)
+                before = len(reply.signed) + bool(reply.written("text").strip()) + len(reply.calls)
                 reply.signed.append(Signed(block, before))
 
     def _extend(self, index: int, delta: JsonObject) -> None:
@@ -132,7 +133,7 @@ class Reader:
             self._reply.stop_reason = str(reason)
         if reason == "refusal":
             details = delta.get("stop_details") or {}
-            self._reply.explanation = str(details.get("explanation") or "")
+            self._reply.refusal = str(details.get("explanation") or "")
 
     def _count(self, holder: JsonObject) -> None:
         self._counts |= without_none(holder.get("usage") or {})

@@ -1,16 +1,17 @@
-"""Ollama's native API. Its OpenAI face hides crashes and cannot set the context size."""
+"""Ollama's native API. Its OpenAI-compatible one hides crashes and cannot set the context size."""
 
 from collections.abc import Set
 
 from highway_engine.core.values import JsonObject
-from highway_engine.llm.endpoints import Endpoint
 from highway_engine.llm.messages import ChatMessage, ToolSchema
 from highway_engine.llm.model import ModelRequest
+from highway_engine.llm.providers.endpoint import Endpoint
 from highway_engine.llm.providers.openai import headers as headers
-from highway_engine.llm.request import PartialCall, PartialReply
-from highway_engine.llm.schemas import in_words, portable_parameters, without_none
+from highway_engine.llm.providers.partial import PartialCall, PartialReply
+from highway_engine.llm.schemas import describe_keywords, portable_parameters, without_none
 
 PATH = "/api/chat"
+DEFAULT_CONTEXT_TOKENS = 8192
 
 # Ollama drops these keywords before the model sees a tool.
 _DROPPED = (
@@ -20,7 +21,7 @@ _DROPPED = (
 )
 
 
-def body(endpoint: Endpoint, request: ModelRequest, refused: Set[str]) -> JsonObject:
+def body(endpoint: Endpoint, request: ModelRequest, rejected: Set[str]) -> JsonObject:
     options = {
         "num_ctx": endpoint.context_tokens,
         "temperature": request.temperature,
@@ -61,7 +62,7 @@ def _message(message: ChatMessage) -> JsonObject:
 def _tool(tool: ToolSchema) -> JsonObject:
     schema = portable_parameters(tool.parameters)
     properties = {
-        name: in_words(each, _DROPPED) if isinstance(each, dict) else {}
+        name: describe_keywords(each, _DROPPED) if isinstance(each, dict) else {}
         for name, each in schema["properties"].items()
     }
     parameters = schema | {"properties": properties}

@@ -1,19 +1,20 @@
-"""Chat Completions, as OpenAI and the many servers that follow it speak it."""
+"""Chat Completions, the API of OpenAI and of the many servers that copy it."""
 
 from collections.abc import Sequence, Set
 
 import msgspec
 
 from highway_engine.core.values import JsonObject
-from highway_engine.llm.endpoints import Endpoint
 from highway_engine.llm.messages import ChatMessage, Signed, ToolSchema
 from highway_engine.llm.model import ModelRequest
-from highway_engine.llm.request import PartialCall, PartialReply
+from highway_engine.llm.providers.endpoint import Endpoint
+from highway_engine.llm.providers.partial import PartialCall, PartialReply
 from highway_engine.llm.schemas import compact, portable_parameters, without_none
 
 PATH = "/chat/completions"
+DEFAULT_CONTEXT_TOKENS = 128_000
 
-# Gemini wants a signature on the first call of each reply. This stands in where it gave none.
+# Gemini wants a signature on the first call of each reply. This is for calls that have none.
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
@@ -21,17 +22,17 @@ def headers(endpoint: Endpoint) -> dict[str, str]:
     return {"authorization": f"Bearer {endpoint.key}"} if endpoint.key else {}
 
 
-def body(endpoint: Endpoint, request: ModelRequest, refused: Set[str]) -> JsonObject:
+def body(endpoint: Endpoint, request: ModelRequest, rejected: Set[str]) -> JsonObject:
     tools = [_tool(tool) for tool in request.callable_tools]
-    # OpenAI's reasoning models refuse the old name, and other servers ignore the new one.
-    new_name = "max_tokens" in refused or any(
+    # OpenAI's reasoning models reject `max_tokens`, and other servers ignore its new name.
+    new_name = "max_tokens" in rejected or any(
         host in endpoint.url for host in (".openai.com/", ".azure.com/")
     )
     schema = request.output_schema and {
         "type": "json_schema",
         "json_schema": {"name": "answer", "schema": request.output_schema},
     }
-    dispensable = {
+    optional = {
         "stream_options": {"include_usage": True},
         "tool_choice": request.tool_choice if tools else None,
         "temperature": request.temperature,
@@ -45,8 +46,8 @@ def body(endpoint: Endpoint, request: ModelRequest, refused: Set[str]) -> JsonOb
             "tools": tools or None,
             "max_completion_tokens" if new_name else "max_tokens": request.max_tokens,
             # Some models take tools on this API only if they may not reason.
-            "reasoning_effort": "none" if "reasoning_effort" in refused else None,
-            **{name: value for name, value in dispensable.items() if name not in refused},
+            "reasoning_effort": "none" if "reasoning_effort" in rejected else None,
+            **{name: value for name, value in optional.items() if name not in rejected},
         }
     )
 
@@ -58,7 +59,7 @@ def _tool(tool: ToolSchema) -> JsonObject:
 
 
 def _messages(messages: Sequence[ChatMessage], *, is_gemini: bool) -> list[JsonObject]:
-    """Many chat templates insist that roles take turns, which a stop or a failure upsets."""
+    """Joins adjacent user or system messages: many chat templates need roles to alternate."""
     sent: list[JsonObject] = []
     for message in messages:
         if sent and sent[-1]["role"] == message.role and message.role in ("system", "user"):
@@ -98,12 +99,12 @@ class Reader:
     def __init__(self, reply: PartialReply) -> None:
         self._reply = reply
         self._open_calls: dict[int | None, PartialCall] = {}
-        self._owes_reasoning = False
+        self._must_return_reasoning = False
 
     def read(self, chunk: JsonObject) -> None:
         if usage := chunk.get("usage"):
             sent, written = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
-            # Gemini and Grok count their reasoning in the total alone.
+            # Gemini and Grok count reasoning tokens only in the total.
             self._reply.count(sent, max(written, (usage.get("total_tokens") or 0) - sent))
         for choice in chunk.get("choices") or ():
             self._extend(choice.get("delta") or {})
@@ -112,18 +113,18 @@ class Reader:
 
     def _extend(self, delta: JsonObject) -> None:
         reply = self._reply
-        self._owes_reasoning |= bool(delta.get("reasoning_content"))
+        self._must_return_reasoning |= bool(delta.get("reasoning_content"))
         reply.write("thinking", delta.get("reasoning") or delta.get("reasoning_content"))
         reply.write("text", delta.get("content"))
-        reply.explanation += delta.get("refusal") or ""
+        reply.refusal += delta.get("refusal") or ""
         for fragment in delta.get("tool_calls") or ():
             self._add(fragment)
 
     def _stop(self, reason: str) -> None:
         reply = self._reply
         reply.ended, reply.stop_reason = True, reason
-        if self._owes_reasoning and reply.calls:
-            reply.signed.append(Signed({"reasoning_content": reply.said("thinking")}))
+        if self._must_return_reasoning and reply.calls:
+            reply.signed.append(Signed({"reasoning_content": reply.written("thinking")}))
 
     def _add(self, fragment: JsonObject) -> None:
         function = fragment.get("function") or {}
@@ -132,11 +133,11 @@ class Reader:
         call = self._open_calls.get(index)
         # Some servers give every call index 0, some give no ids, and some repeat id and name in
         # every fragment. So a call opens with a new id, or with a name after complete arguments.
-        is_echo = call and call_id and call_id == call.id and not piece
+        is_repeat = call and call_id and call_id == call.id and not piece
         if (
             call is None
             or (name and call_id and call.id and call_id != call.id)
-            or (name and not is_echo and _is_complete(call))
+            or (name and not is_repeat and _is_complete(call))
         ):
             call = self._open_calls[index] = PartialCall(call_id, "")
             self._reply.calls.append(call)

@@ -1,0 +1,41 @@
+"""Splits a model's stream into JSON objects: one per line, or one per server-sent event."""
+
+from codecs import BOM_UTF8
+
+from highway_engine.core.values import JsonObject, decode
+
+
+class StreamParser:
+    def __init__(self) -> None:
+        self._unfinished: list[bytes] = []
+        self._event: list[bytes] = []
+        self._after_cr = False
+
+    def feed(self, data: bytes) -> list[JsonObject]:
+        """The objects that these bytes complete."""
+        if self._after_cr and data:
+            data, self._after_cr = data.removeprefix(b"\n"), False
+        end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
+        if not end:
+            self._unfinished.append(data)
+            return []
+        lines = b"".join([*self._unfinished, data[:end]]).splitlines()
+        self._unfinished, self._after_cr = [data[end:]], data.endswith(b"\r")
+        return self._objects(lines)
+
+    def end(self) -> list[JsonObject]:
+        """The last object, if no newline followed it. One that was cut short fails to decode."""
+        return self._objects([b"".join(self._unfinished), b""])
+
+    def _objects(self, lines: list[bytes]) -> list[JsonObject]:
+        texts = []
+        for line in lines:
+            line = line.removeprefix(BOM_UTF8)
+            if line.startswith(b"data:"):
+                self._event.append(line[len(b"data:") :])
+            elif line:
+                texts.append(line)
+            elif self._event:
+                texts.append(b"\n".join(self._event).lstrip())
+                self._event.clear()
+        return [decode(text) for text in texts if text.startswith(b"{")]

@@ -1,0 +1,78 @@
+"""Guidance as a `Model`, and the decision of when to use it."""
+
+from datetime import datetime
+
+import msgspec
+from msgspec.structs import replace
+
+from highway_engine.llm import Model, ModelRequest, Reply, ToolsUnsupported
+from highway_engine.llm.enforcement import NativeToolsModel, force_tool_call
+from highway_engine.llm.gateway import Route
+from highway_engine.llm.model import WrapperModel
+from highway_engine.small_models.guided.replies import as_plain_chat
+from highway_engine.small_models.guided.turn import guide
+
+_MAX_REMEMBERED = 1000
+
+
+class GuidedModel(WrapperModel):
+    """Calls tools by asking the wrapped model several easy questions. `now` is the user's time."""
+
+    def __init__(self, wrapped: Model, now: datetime) -> None:
+        super().__init__(_PlainChatModel(wrapped))
+        self._now = now
+
+    async def generate(self, request: ModelRequest) -> Reply:
+        if not request.callable_tools:
+            return await self.wrapped.generate(request)
+        if request.tool_choice == "required":
+            return await force_tool_call(self.wrapped, request)
+        return await guide(self.wrapped, request, self._now)
+
+
+class _PlainChatModel(WrapperModel):
+    """Sends only text: no tools, calls or results, which the model's template may not have."""
+
+    async def generate(self, request: ModelRequest) -> Reply:
+        messages = as_plain_chat(request.messages)
+        request = replace(request, messages=messages, tools=(), allow_thinking=False)
+        return replace(await self.wrapped.generate(request), tool_calls=[])
+
+
+class _GuidedIfNeededModel(WrapperModel):
+    """Lets the model call tools itself, until its server says that it cannot."""
+
+    def __init__(self, route: Route, now: datetime, refusals: set[int]) -> None:
+        super().__init__(NativeToolsModel(route.model))
+        self._route, self._now, self._refusals = route, now, refusals
+
+    async def generate(self, request: ModelRequest) -> Reply:
+        if not (self._refusals and self._key(request) in self._refusals):
+            try:
+                return await self.wrapped.generate(request)
+            except ToolsUnsupported:
+                if len(self._refusals) >= _MAX_REMEMBERED:
+                    self._refusals.clear()
+                self._refusals.add(self._key(request))
+        return await GuidedModel(self._route.model, self._now).generate(request)
+
+    def _key(self, request: ModelRequest) -> int:
+        # An error may quote a tenant's tools, which could then fake a refusal for other tenants.
+        return hash((self._route.server, self.name, msgspec.json.encode(request.tools)))
+
+
+class Guidance:
+    """Decides which of an engine's model calls are guided. `default` is `HWE_GUIDED`."""
+
+    def __init__(self, default: bool | None) -> None:
+        self._default = default
+        self._refusals: set[int] = set()
+        """Which models have refused which tools, so that they are not asked again."""
+
+    def wrap(self, route: Route, guided: bool | None, now: datetime) -> Model:
+        guided = self._default if guided is None else guided
+        if guided is None and route.supports_tools:
+            return _GuidedIfNeededModel(route, now, self._refusals)
+        if guided or guided is None:
+            return GuidedModel(route.model, now)
+        return NativeToolsModel(route.model)

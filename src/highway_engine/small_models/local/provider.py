@@ -1,0 +1,74 @@
+"""The models named `local/...`. Each is an HTTP model on the Unix socket of its own process."""
+
+from collections.abc import Callable
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+
+import httpx2
+
+from highway_engine.llm import ModelError
+from highway_engine.llm.gateway import Route
+from highway_engine.llm.providers import ollama
+from highway_engine.llm.providers.endpoint import Endpoint
+from highway_engine.llm.providers.http import HttpModel
+from highway_engine.settings.models import BUILT_IN_MODEL, ModelSettings
+from highway_engine.small_models.local.process import ModelLease, to_stderr
+
+_URL = "http://localhost"
+_MAX_CONTEXT_TOKENS = 8192
+
+
+class _LocalEndpoint(Endpoint, frozen=True):
+    @property
+    def label(self) -> str:
+        return "The local model"
+
+    @property
+    def remedy_if_unreachable(self) -> str:
+        return "The next call starts it again."
+
+
+class LocalProvider:
+    """Starts a model's process at its first call, and keeps it running until `close`."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        self._timeout = settings.timeout
+        self._leases: dict[str, ModelLease] = {}
+        # A local name reads a folder or downloads gigabytes, so a workflow cannot make one up.
+        configured = settings.default, *settings.fallbacks, *settings.model_map.values()
+        self._allowed = {BUILT_IN_MODEL, *configured}
+
+    def route(
+        self, name: str, base_url: str | None, api_key: str | None, context_tokens: int | None
+    ) -> Route:
+        if f"local/{name}" not in self._allowed:
+            raise ModelError(
+                f"This server does not run local/{name}. Its operator can name it in HWE_MODEL, "
+                "HWE_FALLBACK_MODELS or HWE_MODEL_MAP."
+            )
+        window = min(context_tokens or _MAX_CONTEXT_TOKENS, _MAX_CONTEXT_TOKENS)
+        endpoint = _LocalEndpoint("local", name, _URL, None, window)
+        model = HttpModel(endpoint, ollama, partial(self._connect, name), self._timeout)
+        return Route(model, _URL, window, concurrency=1, supports_tools=False)
+
+    async def load(self, name: str, report: Callable[[str], None] = to_stderr) -> Path:
+        """Download and start the model if need be, and return the path of its socket."""
+        if name not in self._leases:
+            if not find_spec("mistralrs"):
+                raise ModelError(
+                    "A local model needs the package `mistralrs`, which is not installed here. "
+                    "Set HWE_MODEL to a model of Ollama, OpenAI or Anthropic."
+                )
+            folder = Path(name).expanduser()
+            self._leases[name] = ModelLease(str(folder.resolve()) if folder.is_dir() else name)
+        return await self._leases[name].wait_until_ready(report)
+
+    def close(self) -> None:
+        while self._leases:
+            self._leases.popitem()[1].release()
+
+    async def _connect(self, name: str) -> httpx2.AsyncClient:
+        socket = str(await self.load(name))
+        # The socket has no TLS, and loading the system's certificates is slow.
+        return httpx2.AsyncClient(transport=httpx2.AsyncHTTPTransport(uds=socket, verify=False))
