@@ -11,6 +11,7 @@ import pytest
 from highway_dsl import CircuitBreakerPolicy, JoinMode
 
 from highway_engine.core.errors import InvalidInput
+from highway_engine.core.registry import Registry
 from highway_engine.definitions import compile_definition, compile_for
 from highway_engine.definitions.document import OPERATORS
 from highway_engine.definitions.schema import definition_schema
@@ -252,9 +253,9 @@ def test_a_dollar_template_draws_a_warning_at_any_depth():
 
 async def test_a_tenant_with_many_definitions_to_compile_holds_up_no_other():
     large = with_tasks(**{f"t{n}": task(kwargs={"iterations": "{{a}}"}) for n in range(300)})
-    crowd = [asyncio.create_task(compile_for("acme", large)) for _ in range(40)]
+    crowd = [asyncio.create_task(compile_for("acme", large, Registry())) for _ in range(40)]
     await asyncio.sleep(0)
-    await compile_for("globex", with_tasks(t=task()))
+    await compile_for("globex", with_tasks(t=task()), Registry())
     assert sum(compiling.done() for compiling in crowd) < 8
     for compiling in crowd:
         compiling.cancel()

@@ -30,7 +30,7 @@ async def monitoring(
     """Serve the port until the block ends. Yields a wrapper that times the API's requests."""
     metrics = Metrics(engine.store)
     app = _create_app(engine, metrics, is_stopping)
-    async with observing(engine.store, metrics), serving_app(app, listener):
+    async with observing(engine.store, engine.context, metrics), serving_app(app, listener):
         yield partial(_timed, metrics)
 
 

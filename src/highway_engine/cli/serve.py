@@ -122,8 +122,8 @@ async def _until_stopped(
     # The worker drains first, so that the API can still deliver its last replies.
     async with AsyncExitStack() as stack:
         engine = await stack.enter_async_context(Engine.open(settings))
-        if traces := traces_if_configured(engine.store):
-            await stack.enter_async_context(observing(engine.store, traces))
+        if traces := traces_if_configured(engine.store, settings):
+            await stack.enter_async_context(observing(engine.store, engine.context, traces))
         timed = None
         if monitor:
             from highway_engine.api.monitor import monitoring

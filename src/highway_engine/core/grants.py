@@ -1,6 +1,5 @@
 """Which tenants may use the operator's own Python workflows and tools."""
 
-import os
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -25,19 +24,5 @@ class Grants:
 
 
 def is_python_workflow(run: RunInfo) -> bool:
-    """Then the operator chose its tools. A sub-agent's were chosen by whoever started it."""
+    """If so, the operator chose its tools. A sub-agent's tools were chosen by its parent."""
     return run.definition_id is None and run.workflow_name != SUB_AGENT
-
-
-def may_use(tenant_id: str, name: str) -> bool:
-    """HWE_PYTHON_TENANTS lists `TENANT` or `TENANT:NAME`, with wildcards. Unset, it allows all."""
-    grants = (entry.partition(":") for entry in (_setting() or "*").split(","))
-    return any(
-        fnmatchcase(tenant_id, tenant.strip())
-        and fnmatchcase(name, names.strip() if colon else "*")
-        for tenant, colon, names in grants
-    )
-
-
-def _setting() -> str:
-    return os.environ.get("HWE_PYTHON_TENANTS", "").strip()

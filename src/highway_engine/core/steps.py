@@ -160,7 +160,7 @@ class RunningStep(msgspec.Struct):
     services: Services
     emit: Callable[[LogEvent], Awaitable[None]]
     """Add an event to the run's log and wait until it is committed."""
-    engine: EngineContext = msgspec.field(default_factory=EngineContext)
+    engine: EngineContext
     began_in: str | None = None
     """The run that made the first attempt, if this run is a retry or a fork of it."""
     threads: set[Future[Any]] = set()
@@ -177,9 +177,6 @@ class RunningStep(msgspec.Struct):
 def attempt_over() -> Interrupted:
     return Interrupted("This attempt is over, so it can add nothing to the log.")
 
-
-observers: list[Callable[[StepCall, RunningStep], AbstractContextManager[object]]] = []
-"""Each is entered around every attempt. Metrics and traces put themselves here."""
 
 _running: ContextVar[RunningStep] = ContextVar("running_step")
 
@@ -207,10 +204,10 @@ async def attempt_step(call: StepCall, step: RunningStep) -> Any:
     _running.set(step)
     threads.of_step.set(step.threads)
     try:
-        if not observers:
+        if not step.engine.observers:
             return await _in_time(call)
         with ExitStack() as stack:
-            for observe in observers:
+            for observe in step.engine.observers:
                 stack.enter_context(observe(call, step))
             return await _in_time(call)
     except BaseException as error:

@@ -38,9 +38,7 @@ def compile_definition(document: Json, registry: Registry = default_registry) ->
         return _compile(document, registry)
 
 
-async def compile_for(
-    tenant_id: str, document: Json, registry: Registry = default_registry
-) -> Definition:
+async def compile_for(tenant_id: str, document: Json, registry: Registry) -> Definition:
     """A large definition takes seconds, so no tenant may have all the threads."""
     async with keyed_semaphore("compiling", tenant_id, at_once=MAX_COMPILING):
         return await asyncio.to_thread(compile_definition, document, registry)

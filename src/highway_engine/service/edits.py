@@ -58,7 +58,7 @@ async def _ask_tool(
         return None
     run = await ctx.store.runs.get(ctx.tenant_id, approval.workflow_run_id)
     edited = asked and restore(asked | {"arguments": arguments}, ToolCall)
-    if edited and can_check(edited.tool):
+    if edited and can_check(edited.tool, ctx.engine.registry):
         try:
             await _check_here(ctx, run.info, edited)
         except (InvalidInput, SandboxError, ToolError) as error:
@@ -78,7 +78,8 @@ async def _check_here(ctx: RequestContext, run: RunInfo, edited: ToolCall) -> No
 
     name = f"{edited.tool.name}.check"
     check = StepCall(f"{name}:0", name, run_checks, (edited,), kind="internal")
-    step = RunningStep(run, check.id, 1, ctx.store.services_for(run, Source(run.id)), emit)
+    services = ctx.store.services_for(run, Source(run.id))
+    step = RunningStep(run, check.id, 1, services, emit, ctx.engine.context)
     await asyncio.create_task(attempt_step(check, step))
 
 

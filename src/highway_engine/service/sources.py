@@ -49,5 +49,5 @@ async def compile_inline(
     if source.python_dsl is not None:
         from highway_engine.tools.dsl import dsl_to_json
 
-        document = await dsl_to_json(source.python_dsl, ctx.tenant_id)
-    return await compile_for(ctx.tenant_id, document), document
+        document = await dsl_to_json(source.python_dsl, ctx.tenant_id, ctx.engine.settings.tools)
+    return await compile_for(ctx.tenant_id, document, ctx.engine.registry), document

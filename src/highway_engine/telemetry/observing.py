@@ -1,19 +1,17 @@
-"""Attaches metrics and traces to a process. With neither, nothing is imported or called."""
+"""Attaches metrics and traces to an engine. With neither, nothing is imported or called."""
 
 import logging
-import os
 from collections.abc import AsyncIterator
 from contextlib import AbstractContextManager, asynccontextmanager
 from typing import Protocol
 
 from highway_engine.core import steps
 from highway_engine.core.tasks import running
+from highway_engine.settings import Settings
 from highway_engine.store.log.writer import Append
 from highway_engine.store.store import Store
 
 logger = logging.getLogger(__name__)
-
-_COLLECTOR_SETTINGS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
 
 
 class Observer(Protocol):
@@ -31,20 +29,21 @@ class Observer(Protocol):
 
 
 @asynccontextmanager
-async def observing(store: Store, observer: Observer) -> AsyncIterator[None]:
-    steps.observers.append(observer.around_step)
+async def observing(
+    store: Store, engine: steps.EngineContext, observer: Observer
+) -> AsyncIterator[None]:
+    engine.observers.append(observer.around_step)
     store.usage.observers.append(observer.on_model_call)
     store.log.observers.append(observer.on_commit)
     try:
         async with running(observer.run):
             yield
     finally:
-        steps.observers.remove(observer.around_step)
+        engine.observers.remove(observer.around_step)
 
 
-def traces_if_configured(store: Store) -> Observer | None:
-    is_off = os.environ.get("OTEL_TRACES_EXPORTER") == "none"
-    if is_off or not any(map(os.environ.get, _COLLECTOR_SETTINGS)):
+def traces_if_configured(store: Store, settings: Settings) -> Observer | None:
+    if not settings.traces:
         return None
     try:
         from highway_engine.telemetry.traces import Traces

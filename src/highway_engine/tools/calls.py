@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from highway_engine.core.context import Context
 from highway_engine.core.errors import Interrupted, OutcomeUnknown, StepFailed
 from highway_engine.core.events import EventType
-from highway_engine.core.registry import Registry, default_registry
+from highway_engine.core.registry import Registry
 from highway_engine.core.steps import Retry, current_step
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.tools.builtin import BUILTINS, bind_builtin, run_builtin
@@ -80,7 +80,7 @@ def call_to_check(call: ToolCall, registry: Registry) -> ToolCall | None:
     return _narrowed(call) if tool.function and not schema_says_all(tool, registry) else None
 
 
-def can_check(tool: ToolSpec, registry: Registry = default_registry) -> bool:
+def can_check(tool: ToolSpec, registry: Registry) -> bool:
     """Whether this process has the code of a tool that another process declared."""
     if tool.python or tool.function in BUILTINS:
         return True

@@ -5,7 +5,6 @@ import time
 
 import msgspec
 
-from highway_engine.core import clock
 from highway_engine.core.access import ChatPermission, Permission
 from highway_engine.core.approvals import Decision, Verdict
 from highway_engine.core.errors import Conflict, Forbidden
@@ -127,6 +126,8 @@ async def _decide(
     comment: str | None,
     arguments: JsonObject | None,
 ) -> Approval:
-    decision = Decision(key, verdict, clock.now(), ctx.principal.actor, comment or "", arguments)
+    decision = Decision(
+        key, verdict, ctx.store.clock.now(), ctx.principal.actor, comment or "", arguments
+    )
     await ctx.store.approvals.decide(ctx.tenant_id, decision)
     return await _find(ctx, key, Permission.APPROVE_WORKFLOWS)

@@ -2,7 +2,6 @@
 
 from datetime import timedelta
 
-from highway_engine.core import clock
 from highway_engine.core.access import ChatPermission, Permission
 from highway_engine.core.errors import Forbidden, InvalidInput, NotFound
 from highway_engine.schemas.common import (
@@ -39,7 +38,9 @@ async def issue_run_token(ctx: RequestContext, run_id: str, request: RunTokenReq
             raise InvalidInput(f"There is no permission {name!r:.80}. Use {', '.join(_GRANTABLE)}.")
         if not can_grant(_GRANTABLE[name]):
             raise Forbidden(f"The token cannot pass on '{name}', which it lacks itself.")
-    expires_at = min(issuer.expires_at, clock.steady.now() + timedelta(seconds=request.ttl_seconds))
+    expires_at = min(
+        issuer.expires_at, ctx.store.clock.steady.now() + timedelta(seconds=request.ttl_seconds)
+    )
     secret, token = await ctx.store.tokens.issue(
         ctx.tenant_id, issuer.email, expires_at, permissions, run_id=run_id, issued_by=issuer.id
     )

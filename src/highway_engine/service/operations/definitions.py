@@ -13,7 +13,6 @@ from highway_engine.schemas.definitions import (
     StoredDefinition,
 )
 from highway_engine.service.context import RequestContext, requires
-from highway_engine.store.tenants.definitions import is_offered
 from highway_engine.tools.builtin import NO_ARTIFACTS
 
 
@@ -21,11 +20,10 @@ from highway_engine.tools.builtin import NO_ARTIFACTS
 async def list_definitions(ctx: RequestContext, query: DefinitionQuery) -> DefinitionList:
     """List the versions of definitions, without their text, and the workers' Python workflows."""
     definitions = ctx.store.definitions
+    python_workflows = await definitions.python_workflows()
     return DefinitionList(
         await definitions.find(ctx.tenant_id, query.workflow_name, query.page_size, query.offset),
-        sorted(
-            name for name in await definitions.python_workflows() if is_offered(ctx.tenant_id, name)
-        ),
+        sorted(name for name in python_workflows if definitions.is_offered(ctx.tenant_id, name)),
     )
 
 
@@ -54,7 +52,7 @@ async def convert_dsl(ctx: RequestContext, request: DslSource) -> Converted:
     """Turn `highway_dsl` Python into a definition. The code runs in the sandbox."""
     from highway_engine.tools.dsl import dsl_to_json
 
-    return Converted(await dsl_to_json(request.code, ctx.tenant_id))
+    return Converted(await dsl_to_json(request.code, ctx.tenant_id, ctx.engine.settings.tools))
 
 
 @requires(Permission.SUBMIT_WORKFLOWS)

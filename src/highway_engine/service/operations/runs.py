@@ -2,7 +2,6 @@
 
 from datetime import UTC, datetime, timedelta
 
-from highway_engine.core import clock
 from highway_engine.core.access import ChatPermission, Permission
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.runs import Status
@@ -38,7 +37,7 @@ async def list_runs(ctx: RequestContext, query: RunQuery) -> RunList:
     if query.parent_run_id:
         by.parent_id = check_id("parent_run_id", query.parent_run_id)
     if query.days:
-        by.since = clock.steady.now() - timedelta(days=query.days)
+        by.since = ctx.store.clock.steady.now() - timedelta(days=query.days)
     if query.cursor:
         at, _, run_id = query.cursor.partition("_")
         created_at = convert(at, datetime, "The cursor")

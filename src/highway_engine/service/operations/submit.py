@@ -2,7 +2,6 @@
 
 from datetime import UTC, datetime, timedelta
 
-from highway_engine.core import clock
 from highway_engine.core.access import Permission
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.runs import Status
@@ -92,7 +91,7 @@ async def _declare_schedule(
         catchup=declared.catchup,
         is_active=not declared.is_paused,
     )
-    earliest = datetime.fromtimestamp(0, UTC) if declared.catchup else clock.steady.now()
+    earliest = datetime.fromtimestamp(0, UTC) if declared.catchup else ctx.store.clock.steady.now()
     # Firing times are sought after `start`, and the start date itself may be one.
     start = declared.start_date and max(declared.start_date, earliest) - timedelta(seconds=1)
     schedule = await ctx.store.schedules.declare(ctx.tenant_id, spec, start)

@@ -5,7 +5,7 @@ import hashlib
 import msgspec
 
 from highway_engine.core.errors import NotFound
-from highway_engine.core.grants import DEMO_TENANT, Grants, may_use
+from highway_engine.core.grants import DEMO_TENANT, Grants
 from highway_engine.core.runs import is_uuid
 from highway_engine.core.values import JsonObject, decode, encode
 from highway_engine.core.workflows import is_public
@@ -59,10 +59,6 @@ def _definition_of(row: Row) -> StoredDefinition:
         row[0], row[1], row[2], row[3], row[4], row[5],
         document and decode(document), row.get("python_dsl"), document and document.decode(),
     )  # fmt: skip
-
-
-def is_offered(tenant_id: str, python_workflow: str) -> bool:
-    return is_public(python_workflow) and may_use(tenant_id, python_workflow)
 
 
 class Definitions:

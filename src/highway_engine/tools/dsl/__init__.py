@@ -12,16 +12,14 @@ from importlib.resources import files
 
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.values import JsonObject
-from highway_engine.settings import Settings, ToolSettings
+from highway_engine.settings import ToolSettings
 from highway_engine.tools.sandbox import SandboxError, parse_source, run_sandboxed
 
 _RECORDER = files(__name__).joinpath("recorder.py").read_text(encoding="utf-8")
 _MODULES = ("highway_dsl", "highway_dsl.workflow_dsl")
 
 
-async def dsl_to_json(
-    source: str, tenant: str = "", settings: ToolSettings | None = None
-) -> JsonObject:
+async def dsl_to_json(source: str, tenant: str, settings: ToolSettings) -> JsonObject:
     """What the source's `get_workflow()` returns, as a definition."""
     # In a thread, as the library is slow to import.
     playback = await asyncio.to_thread(import_module, f"{__name__}.playback")
@@ -30,7 +28,7 @@ async def dsl_to_json(
         result = await run_sandboxed(
             _adapted(source, playback.NAMES),
             "_definition(get_workflow())",
-            settings=settings or Settings.from_environment().tools,
+            settings=settings,
             prelude=_RECORDER + playback.STAND_INS,
             answer=playback.Playback().answer,
             tenant=tenant,
