@@ -1,4 +1,4 @@
-"""The OpenAPI document, made from the routes' own signatures."""
+"""The OpenAPI document, derived from the routes' signatures and the events' structs."""
 
 import inspect
 import re
@@ -9,15 +9,26 @@ from typing import Any, get_args
 import msgspec
 from starlette.responses import Response
 
+from highway_engine.api.docstrings import field_docstrings
 from highway_engine.api.routing import PREFIX, Route
 from highway_engine.api.sse import EventStream
+from highway_engine.core.limits import MAX_NAME_LENGTH
 from highway_engine.core.values import JsonObject
+from highway_engine.event_catalog import ENGINE_EVENTS
 from highway_engine.schemas.common import ErrorBody
+from highway_engine.schemas.events import EventView
+
+_IDEMPOTENCY_KEY = {
+    "name": "X-Idempotency-Key",
+    "in": "header",
+    "description": "A request that is sent again with the same key takes effect only once.",
+    "schema": {"type": "string", "maxLength": MAX_NAME_LENGTH},
+}
 
 
 def document(routes_by_tag: dict[str, list[Route]]) -> JsonObject:
     routes = [(tag, route) for tag, routes in routes_by_tag.items() for route in routes]
-    declared = [ErrorBody] + [
+    declared = [ErrorBody, *ENGINE_EVENTS.values()] + [
         choice
         for _, route in routes
         for name, hint in route.types.items()
@@ -28,6 +39,7 @@ def document(routes_by_tag: dict[str, list[Route]]) -> JsonObject:
         declared, ref_template="#/components/schemas/{name}"
     )
     schema_of = dict(zip(declared, schemas, strict=True))
+    _describe_events(schema_of, components)
     paths: JsonObject = {}
     for tag, route in routes:
         path = paths.setdefault(route.path.replace(":path}", "}"), {})
@@ -62,6 +74,8 @@ def _describe(
         for name, schema in components[types["query"].__name__]["properties"].items():
             given = schema["anyOf"][0] if "anyOf" in schema else schema  # a URL has no null
             parameters.append({"name": name, "in": "query", "schema": given})
+    if "idempotency_key" in types:
+        parameters.append(_IDEMPOTENCY_KEY)
     answer = {"description": "Success", "content": _answer(types["return"], schema_of)}
     described: JsonObject = {
         "operationId": re.sub(r"\W+", "_", f"{route.method.lower()}{route.path}").strip("_"),
@@ -80,6 +94,18 @@ def _describe(
     if "request" in types:
         described["requestBody"] = {"content": _json(schema_of[types["request"]])}
     return described
+
+
+def _describe_events(schema_of: dict[Any, Any], components: JsonObject) -> None:
+    """Tie an event's `payload` to its `event_type`. A workflow's own events may hold any JSON."""
+    variants: list[JsonObject] = []
+    for name, struct in ENGINE_EVENTS.items():
+        variants.append({"event_type": {"enum": [name]}, "payload": schema_of[struct]})
+        for field, text in field_docstrings(struct).items():
+            components[struct.__name__]["properties"][field]["description"] = text
+    never_emitted = [name for name, struct in ENGINE_EVENTS.items() if not struct.was_unreserved]
+    variants.append({"event_type": {"type": "string", "not": {"enum": never_emitted}}})
+    components[EventView.__name__]["anyOf"] = [{"properties": each} for each in variants]
 
 
 def _answer(returned: Any, schema_of: dict[Any, Any]) -> JsonObject:

@@ -112,9 +112,12 @@ class Client:
         """The events that are in the log now."""
         route = path("workflows", run_id, "events")
         query = without_none(limit=_PAGE_SIZE, types=",".join(types) or None)
-        while page := self._get(route, after=after, **query)["events"]:
-            yield from page
-            after = page[-1]["seq"]
+        while True:
+            page = self._get(route, after=after, **query)
+            yield from page["events"]
+            if not page["has_more"]:
+                return
+            after = page["events"][-1]["seq"]
 
     def follow(
         self, run_id: str, *, after: int = 0, types: Sequence[str] = ()

@@ -85,7 +85,7 @@ function part(title, schema) {
  * @returns {HTMLElement[]}
  */
 function fields(schema, inside) {
-  if (schema?.anyOf) return schema.anyOf.flatMap((/** @type {any} */ one) => fields(one, inside));
+  const choices = (schema?.anyOf ?? []).flatMap((/** @type {any} */ one) => fields(one, inside));
   if (schema?.items) return fields(schema.items, inside);
   if (schema?.$ref) {
     const name = typeName(schema);
@@ -101,7 +101,7 @@ function fields(schema, inside) {
     const about = h("span", {}, notes.filter(Boolean).join(", "));
     return h("li", {}, h("code", {}, name), " ", about, fields(field, inside));
   });
-  return items.length ? [h("ul", {}, items)] : [];
+  return items.length ? [h("ul", {}, items), ...choices] : choices;
 }
 
 /**

@@ -6,14 +6,11 @@ from typing import Any, Literal
 import msgspec
 
 from highway_engine.core.errors import Failure
-from highway_engine.core.events import EventType, LogEvent
-from highway_engine.core.values import JsonObject
+from highway_engine.core.step_state import StepStatus
 from highway_engine.schemas.common import Paged, PageSize
 from highway_engine.schemas.events import EventView
 from highway_engine.schemas.runs import RunView
 from highway_engine.schemas.usage import ModelUsage
-
-StepStatus = Literal["running", "sleeping", "succeeded", "failed", "cancelled", "outcome_unknown"]
 
 
 class Attempt(msgspec.Struct):
@@ -42,32 +39,6 @@ class Step(msgspec.Struct):
     """`input` and `output` are null only to keep this answer small."""
     error: Failure | None = None
     attempts: list[Attempt] = msgspec.field(default_factory=list)
-
-    def take(self, event: LogEvent, payload: JsonObject) -> None:
-        if event.type == EventType.STEP_STARTED:
-            self.attempts.append(Attempt(payload["attempt"], payload["worker"], event.at))
-            self.status, self.worker = "running", payload["worker"]
-            self.retry_count = len(self.attempts) - 1
-            return
-        if event.type == EventType.STEP_RESOLVED:
-            self.status = "succeeded" if payload["outcome"] == "completed" else "failed"
-            self.output = payload["output"]
-            return
-        self.attempts[-1].ended_at = self.attempts[-1].ended_at or event.at
-        if event.type == EventType.STEP_COMPLETED:
-            self.status, self.has_checkpoint = "succeeded", True
-            self.output, self.error = payload["output"], None
-        elif event.type == EventType.STEP_CANCELLED:
-            self.status = "outcome_unknown" if payload["outcome_unknown"] else "cancelled"
-        else:
-            self.error = self.attempts[-1].error = payload["error"]
-            if payload["retry_at"]:
-                self.status = "sleeping"
-                return
-            unknown = payload["error"]["code"] == "outcome_unknown"
-            self.status = "outcome_unknown" if unknown else "failed"
-        self.completed_at = event.at
-        self.duration_seconds = (event.at - self.started_at).total_seconds()
 
 
 class StepQuery(Paged, kw_only=True):

@@ -5,9 +5,10 @@ from contextlib import aclosing
 
 import msgspec
 
+from highway_engine.chat.events import MessageCompleted
 from highway_engine.core.access import ChatPermission, Permission
 from highway_engine.core.errors import InvalidInput, LogRewound
-from highway_engine.core.events import STREAM_RESET, EventType, LogEvent
+from highway_engine.core.events import LogEvent, StreamReset
 from highway_engine.core.values import JsonObject
 from highway_engine.schemas.common import (
     Seq,
@@ -49,6 +50,9 @@ async def list_events(ctx: RequestContext, run_id: str, query: EventQuery) -> Ev
         return EventPage([EventView.of(_reset())], has_more=True)
     page = await _page(ctx, run_id, query.after, query.limit, query.wanted)
     has_more = bool(page) and page[-1].seq < run.last_seq
+    if has_more and (query.wanted or not ctx.principal.may(Permission.VIEW_WORKFLOWS)):
+        # The rest of the log may be of other types, or hidden from this token.
+        has_more = bool(await _page(ctx, run_id, page[-1].seq, 1, query.wanted))
     return EventPage([EventView.of(event) for event in page], has_more)
 
 
@@ -102,7 +106,7 @@ async def _page(
 async def _public_variables(ctx: RequestContext, run_id: str, name: str | None) -> JsonObject:
     variables = await ctx.store.events.variables(run_id, name, only_public=True)
     if name in (None, "history") and "history" not in variables:
-        messages = scan_visible(ctx, run_id, [EventType.MESSAGE_COMPLETED])
+        messages = scan_visible(ctx, run_id, [MessageCompleted.type])
         variables["history"] = await history_of(messages)
     return variables
 
@@ -150,4 +154,4 @@ async def _batches(
 
 
 def _reset() -> LogEvent:
-    return LogEvent.of(STREAM_RESET, {"reason": "failover"})
+    return LogEvent.new(StreamReset("failover"))

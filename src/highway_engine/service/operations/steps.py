@@ -1,34 +1,38 @@
 """A run's steps, which are read from its log."""
 
 from collections import Counter
-from datetime import datetime
-from typing import Any, get_args
+from typing import get_args
 
-import msgspec
+from msgspec.structs import asdict
 
 from highway_engine.core.access import Permission
 from highway_engine.core.errors import NotFound
-from highway_engine.core.events import EventType, LogEvent, inbox_name
+from highway_engine.core.events import (
+    AttemptFailed,
+    LogEvent,
+    StepCompleted,
+    StepResolved,
+    StepStarted,
+    inbox_name,
+)
 from highway_engine.core.limits import MAX_LISTED_BYTES
-from highway_engine.core.values import JsonObject
+from highway_engine.core.step_state import STEP_TYPES, StepState, StepStatus
 from highway_engine.schemas.events import (
     EventView,
 )
 from highway_engine.schemas.steps import (
+    Attempt,
     Resolution,
     Step,
     StepDetail,
     StepList,
     StepQuery,
-    StepStatus,
     Trace,
 )
 from highway_engine.service.authorizer import Resource
 from highway_engine.service.context import RequestContext, requires
 from highway_engine.service.views import run_view
 from highway_engine.store.runs.queries import RunFilter
-
-_STEP_TYPES = [type for type in EventType if type.startswith("step_")]
 
 
 @requires(Permission.VIEW_WORKFLOWS, on=Resource.RUN)
@@ -59,7 +63,7 @@ async def resolve_step(
     ctx: RequestContext, run_id: str, step: str, request: Resolution
 ) -> Resolution:
     """Say how a step that ended as `outcome_unknown` really ended, or have it run again."""
-    resolution = {"step_id": step, **msgspec.structs.asdict(request), "by": ctx.principal.actor}
+    resolution = {"step_id": step, **asdict(request), "by": ctx.principal.actor}
     await ctx.store.control.resolve(ctx.tenant_id, run_id, resolution)
     return request
 
@@ -68,19 +72,20 @@ async def resolve_step(
 async def get_step(ctx: RequestContext, run_id: str, step: str) -> StepDetail:
     """Get a step by its id, or the latest one with a name."""
     await ctx.store.runs.get(ctx.tenant_id, run_id)
-    detail = None
-    async for event in ctx.store.events.scan(run_id, types=_STEP_TYPES):
-        payload = event.payload
-        begins = event.type == EventType.STEP_STARTED and payload["attempt"] == 1
-        if begins and step in (payload["step_id"], payload["name"]):
-            detail = StepDetail(*_beginning(event, payload), checkpoint_data=None, events=[])
-        if detail and detail.step_id == payload["step_id"]:
-            detail.take(event, payload)
-            detail.events.append(EventView.of(event))
-    if detail is None:
+    events: list[LogEvent] = []
+    async for event in ctx.store.events.scan(run_id, types=STEP_TYPES):
+        started = event.read_if(StepStarted)
+        if started and started.attempt == 1 and step in (started.step_id, started.name):
+            events = [event]
+        elif events and _step_id(event) == events[0].name:
+            events.append(event)
+    if not events:
         raise NotFound(f"Run {run_id} has no step '{step}'.")
-    detail.checkpoint_data = detail.output
-    return detail
+    builder = _StepBuilder(events[0])
+    for event in events:
+        builder.apply(event)
+    shown = [EventView.of(event) for event in events]
+    return StepDetail(**asdict(builder.step), checkpoint_data=builder.step.output, events=shown)
 
 
 @requires(Permission.VIEW_WORKFLOWS, on=Resource.RUN)
@@ -100,8 +105,38 @@ async def get_trace(ctx: RequestContext, run_id: str) -> Trace:
     return Trace(totals, models, [run_view(child) for child in children], spans)
 
 
-def _beginning(started: LogEvent, payload: JsonObject) -> tuple[str, str, str, Any, datetime]:
-    return payload["step_id"], payload["name"], payload["kind"], payload["input"], started.at
+class _StepBuilder:
+    """Adds to a step's state what the API shows besides: its values, attempts and times."""
+
+    def __init__(self, first: LogEvent) -> None:
+        started = first.read(StepStarted)
+        self.step = Step(started.step_id, started.name, started.kind, started.input, first.at)
+        self._state = StepState()
+
+    def apply(self, event: LogEvent) -> None:
+        step, state = self.step, self._state
+        state.apply(event)
+        step.status, step.error = state.status, state.error
+        if started := event.read_if(StepStarted):
+            step.attempts.append(Attempt(started.attempt, started.worker, event.at))
+            step.worker, step.retry_count = started.worker, len(step.attempts) - 1
+        elif resolved := event.read_if(StepResolved):
+            step.output = resolved.output
+        else:
+            attempt = step.attempts[-1]
+            attempt.ended_at = attempt.ended_at or event.at
+            if completed := event.read_if(StepCompleted):
+                step.output, step.has_checkpoint = completed.output, True
+            elif event.type == AttemptFailed.type:
+                attempt.error = state.error
+            if state.ended_as:
+                step.completed_at = event.at
+                step.duration_seconds = (event.at - step.started_at).total_seconds()
+
+
+def _step_id(event: LogEvent) -> str:
+    resolved = event.read_if(StepResolved)  # which is named for the inbox
+    return resolved.step_id if resolved else event.name or ""
 
 
 async def _steps(
@@ -110,15 +145,15 @@ async def _steps(
     """Some steps or all, with as many inputs and outputs as fit into `room` bytes."""
     if ids == []:
         return []
-    names = ids and [*ids, *(inbox_name(EventType.STEP_RESOLVED, step_id) for step_id in ids)]
-    steps: dict[str, Step] = {}
-    async for event in ctx.store.events.scan(run_id, types=_STEP_TYPES, names=names):
-        payload = event.payload
-        step_id = payload["step_id"]
-        if event.type == EventType.STEP_STARTED:
-            steps.setdefault(step_id, Step(*_beginning(event, payload)))
-        if step := steps.get(step_id):
-            step.take(event, payload)
+    names = ids and [*ids, *(inbox_name(StepResolved.type, step_id) for step_id in ids)]
+    builders: dict[str, _StepBuilder] = {}
+    async for event in ctx.store.events.scan(run_id, types=STEP_TYPES, names=names):
+        step_id = _step_id(event)
+        if event.type == StepStarted.type and step_id not in builders:
+            builders[step_id] = _StepBuilder(event)
+        if builder := builders.get(step_id):
+            builder.apply(event)
             if (room := room - len(event.data)) < 0:
-                step.input, step.output, step.values_left_out = None, None, True
-    return list(steps.values())
+                builder.step.input = builder.step.output = None
+                builder.step.values_left_out = True
+    return [builder.step for builder in builders.values()]
