@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from highway_engine.webhooks.sender import AT_ONCE_PER_WEBHOOK, RETRY_SECONDS, pause_after
+from highway_engine.webhooks.sender import MAX_IN_FLIGHT_PER_WEBHOOK, RETRY_SECONDS, pause_after
 from highway_engine.webhooks.signatures import new_secret
 from tests.rig import eventually
 from tests.rig.api import Run, data
@@ -136,10 +136,10 @@ def test_a_receiver_that_hangs_delays_no_other(client, api, receiver):
         client.set_webhook("stuck", url=stuck.url, event_types=["news"])
         client.set_webhook("hook", url=receiver.url)
         api.start("announce", count=300)
-        stuck.wait_for_calls(AT_ONCE_PER_WEBHOOK)
+        stuck.wait_for_calls(MAX_IN_FLIGHT_PER_WEBHOOK)
         api.start("identity")
         receiver.wait_for_calls(2, timeout=10)
-        assert stuck.count == AT_ONCE_PER_WEBHOOK
+        assert stuck.count == MAX_IN_FLIGHT_PER_WEBHOOK
         client.delete_webhook("stuck")
 
 
@@ -160,12 +160,12 @@ def test_workers_share_deliveries_and_a_killed_ones_are_sent_again(cluster, rece
         receiver.hang()
         client.set_webhook("hook", url=receiver.url, event_types=["news"])
         client.result(client.submit("announce", {"count": 100})["workflow_run_id"])
-        receiver.wait_for_calls(AT_ONCE_PER_WEBHOOK)
+        receiver.wait_for_calls(MAX_IN_FLIGHT_PER_WEBHOOK)
         doomed.kill()
         cut_off = ids(receiver)
         for _ in range(2):
             cluster.worker(env=ALLOWED)
-        receiver.wait_for_calls(3 * AT_ONCE_PER_WEBHOOK)
+        receiver.wait_for_calls(3 * MAX_IN_FLIGHT_PER_WEBHOOK)
         receiver.release()
         eventually(lambda: len(client.deliveries("hook", status="pending")) <= len(cut_off))
         cluster.sql("update deliveries set due_at = now() where status = 'pending'")  # the lease

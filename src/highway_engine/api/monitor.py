@@ -1,4 +1,4 @@
-"""A second port, for probes and Prometheus. A bare worker has it too."""
+"""A second port, for probes and Prometheus. A worker that serves no API has it too."""
 
 import asyncio
 import socket
@@ -36,7 +36,7 @@ async def monitoring(
 
 def _create_app(engine: Engine, metrics: Metrics, is_stopping: Callable[[], bool]) -> Starlette:
     async def live(request: Request) -> Response:
-        """It is answered on the loop that does the work, and needs no database."""
+        """This shows that the event loop is responsive. It needs no database."""
         return PlainTextResponse("alive")
 
     async def ready(request: Request) -> Response:
@@ -63,7 +63,7 @@ def _timed(metrics: Metrics, app: ASGIApp) -> ASGIApp:
         began = time.monotonic()
 
         async def note(message: Message) -> None:
-            # Only known routes and methods, or a client could make up labels without end.
+            # Only known routes and methods, or a client could create any number of labels.
             if "status" in message and (route := scope.get("api_route")):
                 seconds = time.monotonic() - began
                 metrics.on_request(route.method, route.path, message["status"], seconds)

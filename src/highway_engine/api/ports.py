@@ -12,7 +12,7 @@ BACKLOG = 4096
 
 
 def listen(port: int, option: str = "--port", host: str = HOST) -> socket.socket:
-    """Hold the port, or a free one if it is 0. `option` is how the user chooses another."""
+    """Listen on the port, or on a free one if it is 0. `option` is the flag that sets it."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         return socket.create_server((host, port), family=family, backlog=BACKLOG)

@@ -1,4 +1,4 @@
-"""Sends an answer's head and body in one write, which saves each side a system call."""
+"""Sends a response's headers and body in one write, which saves each side a system call."""
 
 import asyncio
 from typing import Any, cast
@@ -13,7 +13,7 @@ class HttpProtocol(HttpToolsProtocol):
 
 
 class _Corked:
-    """Holds a head back until the next write, or until the loop's next turn if none comes."""
+    """Holds the headers back until the next write, or the event loop's next iteration."""
 
     def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
         self._transport = transport

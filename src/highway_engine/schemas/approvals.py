@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from highway_engine.core.approvals import ApprovalKind, Verdict
+from highway_engine.core.events import ApprovalKind, Verdict
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.schemas.common import Paged
 
@@ -30,7 +30,7 @@ class Approval(msgspec.Struct):
     comment: str = ""
     arguments: JsonObject | None = None
     chat_run_id: str | None = None
-    """The run whose user is asked, if an agent has one. Their messages withdraw the request."""
+    """The chat whose user is asked, if any. A new message from them withdraws the request."""
 
     @property
     def shown_arguments(self) -> JsonObject | None:

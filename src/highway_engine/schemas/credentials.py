@@ -17,7 +17,7 @@ class RunTokenRequest(msgspec.Struct, forbid_unknown_fields=True):
 class RunToken(msgspec.Struct):
     token: str
     token_id: str
-    """Its decisions are recorded as `run-token:` and this."""
+    """What it does is recorded under the name `run-token:TOKEN_ID`."""
     workflow_run_id: str
     permissions: list[str]
     expires_at: datetime

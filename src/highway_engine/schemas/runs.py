@@ -29,7 +29,7 @@ class RunView(msgspec.Struct, omit_defaults=True):
     ended_at: datetime | None
     last_seq: int
     warnings: list[JsonObject] | None = None
-    """In the answer to a submission: what is allowed in its definition, but likely a mistake."""
+    """Only in the response to a submission: likely mistakes in its definition."""
 
 
 class Submission(WorkflowSource, kw_only=True):

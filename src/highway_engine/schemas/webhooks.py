@@ -25,7 +25,7 @@ class Delivery(msgspec.Struct):
 class WebhookSpec(msgspec.Struct):
     name: str
     origin: str | None
-    """Of an outbound webhook's URL. The rest of it is kept like a secret."""
+    """The scheme and host of an outbound webhook's URL. The whole URL is stored encrypted."""
     event_types: list[str] | None
     workflow_name: str | None
     signal_name: str | None
@@ -50,13 +50,13 @@ class NewWebhook(msgspec.Struct, forbid_unknown_fields=True):
     run_id_field: str | None = None
     """The dotted path to the run's id in a message. By default `data.workflow_run_id`."""
     secrets: Annotated[list[str], msgspec.Meta(min_length=1, max_length=3)] | None = None
-    """By default those that it has, or a new one."""
+    """By default the webhook keeps its secrets, and a new webhook gets a random one."""
 
 
 class SavedWebhook(Webhook):
     secrets: list[str]
     path: str | None
-    """Where on this server an inbound webhook's messages go."""
+    """The path on this server to which an inbound webhook's messages are posted."""
 
 
 class WebhookChange(msgspec.Struct):

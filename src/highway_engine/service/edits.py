@@ -1,10 +1,16 @@
-"""A person's edits to the arguments of an approval. They pass every check that the call did."""
+"""Validates a person's edits to an approval's arguments, as the original call was validated."""
 
 import asyncio
 import logging
 
 from highway_engine.core.errors import Conflict, Failure, InvalidInput, describe
-from highway_engine.core.events import EventType, LogEvent, inbox_name
+from highway_engine.core.events import (
+    ApprovalResolved,
+    LogEvent,
+    UpdateReceived,
+    UpdateReplied,
+    inbox_name,
+)
 from highway_engine.core.runs import RunInfo, Status
 from highway_engine.core.schemas import Violation, summarize, validate
 from highway_engine.core.steps import RunningStep, StepCall, attempt_over, attempt_step
@@ -44,15 +50,15 @@ async def apply_edits(ctx: RequestContext, approval: Approval, edits: JsonObject
     prepared = prepare_arguments(schema, arguments)
     if not prepared.ok:
         raise InvalidInput(f"The edit was refused. {prepared.complaint}")
-    if refusal := await _ask_tool(ctx, approval, prepared.values):
+    if refusal := await _run_tool_check(ctx, approval, prepared.values):
         raise InvalidInput(f"The edit was refused. {refusal['message']}")
     return prepared.values
 
 
-async def _ask_tool(
+async def _run_tool_check(
     ctx: RequestContext, approval: Approval, arguments: JsonObject
 ) -> Failure | None:
-    """Why the tool's own code refuses, if it does. It is run here if it can be."""
+    """Run the tool's own check, in this process if possible. Returns its error, if any."""
     is_needed, asked = await ctx.store.approvals.edit_check(ctx.tenant_id, approval.approval_key)
     if not is_needed:
         return None
@@ -63,15 +69,15 @@ async def _ask_tool(
             await _check_here(ctx, run.info, edited)
         except (InvalidInput, SandboxError, ToolError) as error:
             return describe(error)
-        except Exception as error:  # such as for a setting or a file that only workers have
+        except Exception as error:  # it may need a setting or a file that only workers have
             logger.info("A worker must check an edit. %s", describe(error)["message"])
         else:
             return None
-    return await _ask_run(ctx, run, approval, arguments)
+    return await _check_on_worker(ctx, run, approval, arguments)
 
 
 async def _check_here(ctx: RequestContext, run: RunInfo, edited: ToolCall) -> None:
-    """As a step of the run, which the tool's code may ask for, though one that is not logged."""
+    """Run the check as an unlogged step, since the tool's code may call `current_step()`."""
 
     async def emit(event: LogEvent) -> None:
         raise attempt_over()
@@ -83,32 +89,32 @@ async def _check_here(ctx: RequestContext, run: RunInfo, edited: ToolCall) -> No
     await asyncio.create_task(attempt_step(check, step))
 
 
-async def _ask_run(
+async def _check_on_worker(
     ctx: RequestContext, run: Run, approval: Approval, arguments: JsonObject
 ) -> Failure | None:
-    """The run gets the edit as an update, and replies."""
+    """Send the edit to the run as an update, which its worker checks and replies to."""
     if run.status in (Status.PAUSED, Status.PARKED):
         raise _not_checked(f"its run is {run.status}")
     if not await ctx.store.claims.live_workers(run.runtime):
         raise _not_checked("no worker is up")
 
-    # It comes in under the decision's name, so the wait for that is all the run needs.
-    name = inbox_name(EventType.APPROVAL_RESOLVED, approval.approval_key)
-    update = LogEvent.of(EventType.UPDATE_RECEIVED, {"name": name, "payload": arguments}, name)
+    # The run is already waiting for a message under the decision's name, so the edit uses it too.
+    name = inbox_name(ApprovalResolved.type, approval.approval_key)
+    update = LogEvent.new(UpdateReceived(name, arguments))
     await ctx.store.control.send(ctx.tenant_id, run.info.id, update, None)
 
     def is_answer(event: LogEvent) -> bool:
-        is_reply = event.type == EventType.UPDATE_REPLIED and event.name == str(update.seq)
-        return is_reply or (event.type, event.name) == (EventType.APPROVAL_RESOLVED, name)
+        is_reply = event.type == UpdateReplied.type and event.name == str(update.seq)
+        return is_reply or (event.type, event.name) == (ApprovalResolved.type, name)
 
     answer = await ctx.wait_for(
         run.info.id, update.seq, CHECK_SECONDS, is_answer, just_written=False
     )
     if answer is None:
         raise _not_checked(f"its run has not done so within {CHECK_SECONDS} s")
-    if answer.type != EventType.UPDATE_REPLIED:
+    if answer.type != UpdateReplied.type:
         raise Conflict(f"Approval '{approval.approval_key}' was closed while the edit was checked.")
-    refusal: Failure | None = answer.payload["result"]["edit_error"]
+    refusal: Failure | None = answer.read(UpdateReplied).result["edit_error"]
     return refusal
 
 

@@ -1,4 +1,4 @@
-"""Sends the deliveries that are due. Every worker has one courier."""
+"""Sends outbound webhooks' deliveries as they fall due. Every worker runs one sender."""
 
 import asyncio
 import logging
@@ -22,10 +22,10 @@ from highway_engine.webhooks.signatures import sign
 logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.25
-ANSWER_SECONDS = 15
-LEASE_SECONDS = 2 * ANSWER_SECONDS
-AT_ONCE = 256
-AT_ONCE_PER_WEBHOOK = 8
+TIMEOUT_SECONDS = 15
+LEASE_SECONDS = 2 * TIMEOUT_SECONDS
+MAX_IN_FLIGHT = 256
+MAX_IN_FLIGHT_PER_WEBHOOK = 8
 RETRY_SECONDS = (5, 60, 300, 1800, *(hours * 3600 for hours in (2, 5, 10, 14, 20, 24)))
 
 
@@ -46,13 +46,13 @@ class WebhookSender:
                     await asyncio.wait_for(self._has_room.wait(), POLL_SECONDS)
 
     async def _start_due(self, group: asyncio.TaskGroup) -> None:
-        # Counted from before the claim, so that an attempt is over well before its lease.
-        deadline = time.monotonic() + ANSWER_SECONDS
+        # Counted from before the claim, so that an attempt ends well before its lease does.
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         busy = Counter(self._sending.values())
         for attempt in await self._store.deliveries.claim(
-            busy, AT_ONCE_PER_WEBHOOK, AT_ONCE - busy.total(), LEASE_SECONDS
+            busy, MAX_IN_FLIGHT_PER_WEBHOOK, MAX_IN_FLIGHT - busy.total(), LEASE_SECONDS
         ):
-            task = group.create_task(self._make(attempt, deadline))
+            task = group.create_task(self._deliver(attempt, deadline))
             self._sending[task] = attempt.webhook_id
             task.add_done_callback(self._done)
 
@@ -60,10 +60,10 @@ class WebhookSender:
         del self._sending[task]
         self._has_room.set()
 
-    async def _make(self, attempt: DeliveryAttempt, deadline: float) -> None:
+    async def _deliver(self, attempt: DeliveryAttempt, deadline: float) -> None:
         if (seconds := round(deadline - time.monotonic(), 1)) <= 0:
-            return  # this process was held up, and the delivery may be another's by now
-        asked = None
+            return  # this process was stalled, and another may have claimed the delivery
+        requested = None
         try:
             secret = self._store.webhooks.decrypt(
                 attempt.tenant_id, attempt.name, attempt.ciphertext
@@ -79,7 +79,7 @@ class WebhookSender:
                 timeout=seconds,
                 head_only=True,
             )
-            status, asked = response.status_code, retry_after(response.headers)
+            status, requested = response.status_code, retry_after(response.headers)
             error = None if response.is_success else f"{response.url.host} answered {status}."
             if status == HTTPStatus.GONE:
                 await retry_unavailable(self._store.webhooks.pause, attempt.webhook_id)
@@ -88,13 +88,13 @@ class WebhookSender:
         except Exception as failure:
             logger.exception("Delivery %s failed", attempt.id)
             error = f"The server failed with {type(failure).__name__}."
-        pause = pause_after(attempt.number, asked) if error else None
+        pause = pause_after(attempt.number, requested) if error else None
         await retry_unavailable(self._store.deliveries.record_outcome, attempt, error, pause)
 
 
-def pause_after(attempts: int, asked: float | None) -> float | None:
-    """The seconds until the next attempt, or None if there is none."""
+def pause_after(attempts: int, requested: float | None) -> float | None:
+    """The seconds until the next attempt, if any. `requested` is the receiver's Retry-After."""
     if attempts > len(RETRY_SECONDS):
         return None
-    asked = min(asked or 0, RETRY_SECONDS[-1])
-    return max(asked, RETRY_SECONDS[attempts - 1] * random.uniform(1, 1.1))
+    requested = min(requested or 0, RETRY_SECONDS[-1])
+    return max(requested, RETRY_SECONDS[attempts - 1] * random.uniform(1, 1.1))

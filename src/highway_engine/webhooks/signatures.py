@@ -38,7 +38,7 @@ def sign(keys: list[str], message_id: str, body: bytes) -> dict[str, str]:
 
 
 def verify(keys: list[str], headers: Mapping[str, str], body: bytes) -> str:
-    """The message's id, if it was signed lately with any of the secrets."""
+    """The message's id, if it was signed recently with any of the secrets."""
     message_id, timestamp, signatures = values = [headers.get(name, "") for name in _HEADERS]
     if not all(values):
         raise Unauthenticated(f"A webhook needs the headers {', '.join(_HEADERS)}.")

@@ -5,9 +5,10 @@ import time
 
 import msgspec
 
+from highway_engine.chat.protocol import CHAT_MESSAGES
 from highway_engine.core.access import ChatPermission, Permission
-from highway_engine.core.approvals import Decision, Verdict
 from highway_engine.core.errors import Conflict, Forbidden
+from highway_engine.core.events import ApprovalResolved, Verdict
 from highway_engine.core.values import JsonObject
 from highway_engine.schemas.approvals import (
     Approval,
@@ -20,7 +21,7 @@ from highway_engine.service.authorizer import AccessRule, Resource
 from highway_engine.service.context import RequestContext, requires
 from highway_engine.service.edits import apply_edits
 from highway_engine.service.inputs import check_id
-from highway_engine.service.visibility import CHAT_MESSAGES, approval_for_user
+from highway_engine.service.visibility import approval_for_user
 from highway_engine.store.runs.approvals import no_such_approval
 
 _VIEW = Permission.VIEW_APPROVALS, ChatPermission.READ_CONVERSATION
@@ -126,7 +127,7 @@ async def _decide(
     comment: str | None,
     arguments: JsonObject | None,
 ) -> Approval:
-    decision = Decision(
+    decision = ApprovalResolved(
         key, verdict, ctx.store.clock.now(), ctx.principal.actor, comment or "", arguments
     )
     await ctx.store.approvals.decide(ctx.tenant_id, decision)

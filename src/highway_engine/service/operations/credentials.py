@@ -4,9 +4,7 @@ from datetime import timedelta
 
 from highway_engine.core.access import ChatPermission, Permission
 from highway_engine.core.errors import Forbidden, InvalidInput, NotFound
-from highway_engine.schemas.common import (
-    Deleted,
-)
+from highway_engine.schemas.common import Deleted
 from highway_engine.schemas.credentials import (
     RunToken,
     RunTokenRequest,

@@ -2,9 +2,7 @@
 
 from highway_engine.core.access import Permission
 from highway_engine.core.errors import InvalidInput
-from highway_engine.schemas.common import (
-    Version,
-)
+from highway_engine.schemas.common import Version
 from highway_engine.schemas.definitions import (
     Converted,
     DefinitionList,

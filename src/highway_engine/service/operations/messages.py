@@ -1,8 +1,20 @@
 """Messages to a run: signals, and updates, whose sender waits for a reply."""
 
+from highway_engine.chat.protocol import CHAT_MESSAGES
+from highway_engine.chat.visibility import error_for_user, reply_for_user
 from highway_engine.core.access import ChatPermission, Permission
 from highway_engine.core.errors import Conflict, EngineError, Forbidden
-from highway_engine.core.events import FINAL_TYPES, EventType, LogEvent, sent_event
+from highway_engine.core.events import (
+    FINAL_TYPES,
+    ClientMessage,
+    LogEvent,
+    SignalReceived,
+    UpdateReceived,
+    UpdateReplied,
+    WaitCompleted,
+    WorkflowFailed,
+    sent_event,
+)
 from highway_engine.core.limits import MAX_LISTED_BYTES
 from highway_engine.core.runs import status_after
 from highway_engine.schemas.messages import (
@@ -19,7 +31,6 @@ from highway_engine.schemas.messages import (
 )
 from highway_engine.service.authorizer import Resource
 from highway_engine.service.context import RequestContext, requires
-from highway_engine.service.visibility import CHAT_MESSAGES, error_for_user, reply_for_user
 
 
 class UpdateTimeout(EngineError):
@@ -32,14 +43,14 @@ async def send_update(
 ) -> UpdateAnswer:
     """Send a message and wait for the reply. A repeated key gets the first reply."""
     key = _key_for(ctx, request.update_name, idempotency_key)
-    update = sent_event(EventType.UPDATE_RECEIVED, request.update_name, request.update_payload)
+    update = sent_event(UpdateReceived.type, request.update_name, request.update_payload)
     sent = await ctx.service.send(ctx.tenant_id, run_id, update, key)
     if not request.wait:
         return UpdateAnswer(run_id, sent.seq)
     update_id = str(sent.seq)
 
     def is_reply(event: LogEvent) -> bool:
-        return event.type == EventType.UPDATE_REPLIED and event.name == update_id
+        return event.type == UpdateReplied.type and event.name == update_id
 
     reply = await ctx.wait_for(
         run_id,
@@ -57,14 +68,14 @@ async def send_update(
         )
     is_user = not ctx.principal.may(Permission.SIGNAL_WORKFLOWS)
     if reply.type in FINAL_TYPES:
-        cause = reply.payload.get("error")
-        cause = error_for_user(cause) if cause and is_user else cause
+        failed = reply.read_if(WorkflowFailed)
+        cause = (error_for_user(failed.error) if is_user else failed.error) if failed else None
         raise Conflict(
             f"Run {run_id} ended as {status_after(reply)} without replying"
             + (f": {cause['message']}" if cause else "."),
             details=cause,
         )
-    result = reply.payload["result"]
+    result = reply.read(UpdateReplied).result
     return UpdateAnswer(run_id, sent.seq, reply_for_user(result) if is_user else result)
 
 
@@ -74,7 +85,7 @@ async def send_signal(
 ) -> SignalReceipt:
     """Send a message that needs no reply."""
     key = _key_for(ctx, request.signal_name, idempotency_key)
-    signal = sent_event(EventType.SIGNAL_RECEIVED, request.signal_name, request.signal_payload)
+    signal = sent_event(SignalReceived.type, request.signal_name, request.signal_payload)
     sent = await ctx.service.send(ctx.tenant_id, run_id, signal, key)
     return SignalReceipt(run_id, sent.seq)
 
@@ -83,20 +94,20 @@ async def send_signal(
 async def list_signals(ctx: RequestContext, run_id: str, query: Latest) -> Signals:
     """List the latest signals that the run has not taken yet."""
     by = MessageFilter(query.limit, status="PENDING")
-    return Signals(await _messages(ctx, run_id, EventType.SIGNAL_RECEIVED, by))
+    return Signals(await _messages(ctx, run_id, SignalReceived.type, by))
 
 
 @requires(Permission.VIEW_WORKFLOWS, on=Resource.RUN)
 async def list_pending_updates(ctx: RequestContext, run_id: str, query: MessageFilter) -> Updates:
     """List the updates that the run has not taken yet."""
     by = MessageFilter(query.limit, query.update_name, "PENDING")
-    return Updates(await _messages(ctx, run_id, EventType.UPDATE_RECEIVED, by))
+    return Updates(await _messages(ctx, run_id, UpdateReceived.type, by))
 
 
 @requires(Permission.VIEW_WORKFLOWS, on=Resource.RUN)
 async def list_updates(ctx: RequestContext, run_id: str, query: MessageFilter) -> Updates:
     """List the latest updates, with their replies."""
-    return Updates(await _messages(ctx, run_id, EventType.UPDATE_RECEIVED, query))
+    return Updates(await _messages(ctx, run_id, UpdateReceived.type, query))
 
 
 def _key_for(ctx: RequestContext, name: str, key: str | None) -> str | None:
@@ -112,40 +123,36 @@ def _key_for(ctx: RequestContext, name: str, key: str | None) -> str | None:
 
 
 async def _messages(
-    ctx: RequestContext, run_id: str, kind: EventType, by: MessageFilter
+    ctx: RequestContext, run_id: str, kind: str, by: MessageFilter
 ) -> list[SentMessage]:
     """The latest that match and fit in a response. Only their payloads are held in memory."""
     run = await ctx.store.runs.get(ctx.tenant_id, run_id)
     states: dict[int, MessageStatus] = {}
     replies: dict[int, int] = {}
     sizes: dict[int, int] = {}
-    types = [kind, EventType.WAIT_COMPLETED, EventType.UPDATE_REPLIED]
+    types = [kind, WaitCompleted.type, UpdateReplied.type]
     async for event in ctx.store.events.scan(run_id, types=types):
         if event.type == kind:
             if by.update_name in (None, event.name):
                 states[event.seq], sizes[event.seq] = "PENDING", len(event.data)
-        elif event.type == EventType.WAIT_COMPLETED:
-            if (seq := event.payload["message_seq"]) in states:
+        elif event.type == WaitCompleted.type:
+            if (seq := event.read(WaitCompleted).message_seq or 0) in states:
                 states[seq] = "PROCESSING"
-        elif (seq := event.payload["update_id"]) in states:
+        elif (seq := event.read(UpdateReplied).update_id) in states:
             states[seq] = "COMPLETED"
             if replies.setdefault(seq, event.seq) == event.seq:
                 sizes[seq] += len(event.data)
-    if run.has_ended and kind == EventType.UPDATE_RECEIVED:
+    if run.has_ended and kind == UpdateReceived.type:
         states = {seq: "COMPLETED" if seq in replies else "FAILED" for seq in states}
     wanted = [seq for seq, state in states.items() if by.status in (None, state)][-by.limit :]
     size = sum(sizes[seq] for seq in wanted)
     while size > MAX_LISTED_BYTES:
         size -= sizes[wanted.pop(0)]
     answers = await ctx.store.events.at(run_id, [replies[s] for s in wanted if s in replies])
-    results = {answer.seq: answer.payload["result"] for answer in answers}
-    return [
-        SentMessage(
-            sent.seq,
-            **sent.payload,
-            received_at=sent.at,
-            status=states[sent.seq],
-            result=results.get(replies.get(sent.seq, 0)),
-        )
-        for sent in await ctx.store.events.at(run_id, wanted)
-    ]
+    results = {answer.seq: answer.read(UpdateReplied).result for answer in answers}
+    listed = []
+    for event in await ctx.store.events.at(run_id, wanted):
+        seq, sent = event.seq, event.read(ClientMessage)
+        result = results.get(replies.get(seq, 0))
+        listed.append(SentMessage(seq, sent.name, sent.payload, event.at, states[seq], result))
+    return listed

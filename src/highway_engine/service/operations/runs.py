@@ -5,9 +5,7 @@ from datetime import UTC, datetime, timedelta
 from highway_engine.core.access import ChatPermission, Permission
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.runs import Status
-from highway_engine.schemas.common import (
-    Deleted,
-)
+from highway_engine.schemas.common import Deleted
 from highway_engine.schemas.runs import (
     Cancellation,
     ForkOptions,

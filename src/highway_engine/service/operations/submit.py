@@ -7,21 +7,10 @@ from highway_engine.core.errors import InvalidInput
 from highway_engine.core.runs import Status
 from highway_engine.core.values import JsonObject
 from highway_engine.definitions import Definition
-from highway_engine.schemas.common import (
-    Version,
-)
-from highway_engine.schemas.definitions import (
-    Registered,
-    StoredDefinition,
-    WorkflowSource,
-)
-from highway_engine.schemas.runs import (
-    RunView,
-    Submission,
-)
-from highway_engine.schemas.schedules import (
-    ScheduleSpec,
-)
+from highway_engine.schemas.common import Version
+from highway_engine.schemas.definitions import Registered, StoredDefinition, WorkflowSource
+from highway_engine.schemas.runs import RunView, Submission
+from highway_engine.schemas.schedules import ScheduleSpec
 from highway_engine.service.context import RequestContext, requires
 from highway_engine.service.inputs import convert
 from highway_engine.service.sources import compile_inline, find_target, is_inline, store_inline

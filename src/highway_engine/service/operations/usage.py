@@ -1,13 +1,7 @@
 """A tenant's use of models."""
 
 from highway_engine.core.access import Permission
-from highway_engine.schemas.usage import (
-    AgentRun,
-    AgentRunQuery,
-    AgentRuns,
-    TenantUsage,
-    UsageQuery,
-)
+from highway_engine.schemas.usage import AgentRun, AgentRunQuery, AgentRuns, TenantUsage, UsageQuery
 from highway_engine.service.context import RequestContext, requires
 from highway_engine.store.runs.queries import Run, RunFilter
 from highway_engine.tools.http import as_text

@@ -6,7 +6,15 @@ import msgspec
 
 from highway_engine.core.access import Permission
 from highway_engine.core.errors import Conflict, Forbidden, InvalidInput, Unavailable
-from highway_engine.core.events import EventType, sent_event
+from highway_engine.core.events import (
+    ApprovalRequested,
+    SignalReceived,
+    WorkflowCancelled,
+    WorkflowCompleted,
+    WorkflowFailed,
+    WorkflowParked,
+    sent_event,
+)
 from highway_engine.core.limits import check_name
 from highway_engine.core.values import Json
 from highway_engine.outbound import parse_url
@@ -30,11 +38,11 @@ from highway_engine.store.tenants.webhooks import Confidential
 from highway_engine.webhooks.signatures import key_of, new_secret, verify
 
 DEFAULT_EVENT_TYPES = (
-    EventType.WORKFLOW_COMPLETED,
-    EventType.WORKFLOW_FAILED,
-    EventType.WORKFLOW_CANCELLED,
-    EventType.WORKFLOW_PARKED,
-    EventType.APPROVAL_REQUESTED,
+    WorkflowCompleted.type,
+    WorkflowFailed.type,
+    WorkflowCancelled.type,
+    WorkflowParked.type,
+    ApprovalRequested.type,
 )
 
 
@@ -118,7 +126,7 @@ async def receive_webhook(
     run = await service.store.runs.get(tenant_id, run_id)
     if webhook.workflow_name not in (None, run.info.workflow_name):
         raise no_such_run(run_id)
-    signal = sent_event(EventType.SIGNAL_RECEIVED, webhook.signal_name, message)
+    signal = sent_event(SignalReceived.type, webhook.signal_name, message)
     await service.send(tenant_id, run_id, signal, key)
     return Received(run_id)
 
@@ -140,7 +148,7 @@ def _spec_of(name: str, request: NewWebhook) -> WebhookSpec:
     if request.event_types:
         raise InvalidInput("`event_types` goes with `url`.")
     if request.signal_name is not None:
-        sent_event(EventType.SIGNAL_RECEIVED, request.signal_name, None)  # checks the name
+        sent_event(SignalReceived.type, request.signal_name, None)  # checks the name
         field = request.run_id_field or "data.workflow_run_id"
         return WebhookSpec(name, None, None, request.workflow_name, request.signal_name, field)
     if request.workflow_name is None:
