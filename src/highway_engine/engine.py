@@ -123,7 +123,8 @@ class Engine:
 
     async def _compile(self, tenant_id: str, definition_id: str) -> Program:
         stored = await self.store.definitions.get(tenant_id, definition_id)
-        return (await compile_for(tenant_id, stored.definition_json or {}, self.registry)).run
+        document = stored.definition_json or {}
+        return (await compile_for(tenant_id, document, self.registry, is_stored=True)).run
 
     async def _fire_schedules(self) -> None:
         while True:

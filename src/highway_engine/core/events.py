@@ -469,7 +469,6 @@ class StreamReset(Payload):
     reason: str
 
 
-ENGINE_TYPES = frozenset({*EventType, STREAM_RESET})
 FINAL_TYPES = frozenset({WorkflowCompleted.type, WorkflowFailed.type, WorkflowCancelled.type})
 SENT_TYPES = frozenset({SignalReceived.type, UpdateReceived.type})
 INBOX_TYPES = SENT_TYPES | {ApprovalResolved.type, ChildEnded.type, StepResolved.type}

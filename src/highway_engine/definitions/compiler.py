@@ -32,20 +32,23 @@ _TOO_MUCH = (
 )
 
 
-def compile_definition(document: Json, registry: Registry = default_registry) -> Definition:
+def compile_definition(
+    document: Json, registry: Registry = default_registry, *, is_stored: bool = False
+) -> Definition:
     """Raises InvalidInput, with a `{field, message}` in its `details` for each fault."""
     with Meter(_TOO_MUCH).running():
-        return _compile(document, registry)
+        return _compile(document, Unit(registry, is_stored))
 
 
-async def compile_for(tenant_id: str, document: Json, registry: Registry) -> Definition:
+async def compile_for(
+    tenant_id: str, document: Json, registry: Registry, *, is_stored: bool = False
+) -> Definition:
     """A large definition takes seconds, so no tenant may have all the threads."""
     async with keyed_semaphore("compiling", tenant_id, at_once=MAX_COMPILING):
-        return await asyncio.to_thread(compile_definition, document, registry)
+        return await asyncio.to_thread(compile_definition, document, registry, is_stored=is_stored)
 
 
-def _compile(document: Json, registry: Registry) -> Definition:
-    unit = Unit(registry)
+def _compile(document: Json, unit: Unit) -> Definition:
     site = Site(unit, "")
     workflow = read(model.Workflow, document, "", unit.problems)
     unit.problems.raise_errors()

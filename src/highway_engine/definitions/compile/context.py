@@ -40,6 +40,8 @@ class Unit:
     """What is gathered over a whole definition."""
 
     registry: Registry
+    is_stored: bool = False
+    """It was accepted earlier, perhaps by an older version, and its runs must still replay."""
     problems: Problems = field(default_factory=Problems)
     default_retry: Retry | None = None
     task_count: int = 0

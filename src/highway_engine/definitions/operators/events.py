@@ -7,7 +7,7 @@ the whole tenant, and each waiting task sees it once.
 from datetime import datetime, timedelta
 
 from highway_engine.core.errors import EventTimeout, InvalidInput
-from highway_engine.core.events import ENGINE_PREFIX, ENGINE_TYPES
+from highway_engine.core.events import ENGINE_PREFIX
 from highway_engine.core.limits import check_name
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, JsonObject
@@ -20,6 +20,7 @@ from highway_engine.definitions.interpret.tree import Action, Reference, Relay
 from highway_engine.definitions.language.durations import moment_or_seconds, seconds_of
 from highway_engine.definitions.language.expressions import Constant, Expression
 from highway_engine.definitions.operators.activities import completion
+from highway_engine.event_catalog import ENGINE_EVENTS
 
 
 class Wait(Action):
@@ -49,7 +50,7 @@ class EmitEvent(Action):
         self._name = compile_event_name("event_name", spec.event_name, site)
         self._payload = site.template("payload", spec.payload)
         site.unit.emitted.add(spec.event_name)
-        if spec.event_name in ENGINE_TYPES:
+        if spec.event_name in ENGINE_EVENTS and not site.unit.is_stored:
             site.error("event_name", "This is one of the engine's event types. Choose another.")
 
     async def run(self, task: Task) -> JsonObject:

@@ -256,4 +256,4 @@ def _program_of(opening: Excerpt, registry: Registry) -> Program:
 
 @lru_cache(maxsize=256)
 def _compiled(document: bytes, registry: Registry) -> Program:
-    return compile_definition(decode(document), registry).run
+    return compile_definition(decode(document), registry, is_stored=True).run
