@@ -4,7 +4,8 @@ import pytest
 
 from highway_engine.core.errors import NotFound
 from highway_engine.core.runs import RunInfo
-from highway_engine.core.steps import EngineContext, RunningStep, StepCall, attempt_step
+from highway_engine.core.steps import EngineContext, StepCall
+from highway_engine.runtimes.shared.step_attempt import StepAttempt, attempt_step
 from highway_engine.settings import Settings
 from highway_engine.tools import ToolCall, parse_tools, run_tool
 from tests.rig.bookings import Bookings
@@ -40,7 +41,7 @@ def vault():
 @pytest.fixture
 def step(vault):
     run = RunInfo(str(uuid4()), "acme", "test")
-    return RunningStep(run, "tool:1", 1, vault, None, EngineContext(Settings()))
+    return StepAttempt(run, "tool:1", 1, vault, None, EngineContext(Settings()))
 
 
 @pytest.fixture

@@ -1,26 +1,20 @@
-"""A step: the only place where a workflow touches the world."""
+"""A step: the only place where a workflow may do I/O."""
 
-import asyncio
-import inspect
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
-from contextlib import AbstractContextManager, ExitStack, suppress
-from contextvars import ContextVar, copy_context
+from contextlib import AbstractContextManager, suppress
+from contextvars import ContextVar
 from datetime import datetime
-from types import FunctionType
 from typing import Any, TypeGuard
 
 import msgspec
 from msgspec import UNSET, UnsetType
 
-from highway_engine.core import threads
 from highway_engine.core.clock import Clock
 from highway_engine.core.errors import (
     EngineError,
     Interrupted,
     InvalidInput,
     StepTimeout,
-    conceal_secrets,
     describe,
 )
 from highway_engine.core.events import (
@@ -32,14 +26,13 @@ from highway_engine.core.events import (
 )
 from highway_engine.core.registry import Registry, default_registry
 from highway_engine.core.runs import RunInfo, derive_id
-from highway_engine.core.semaphores import keyed_semaphore
 from highway_engine.core.services import Services
 
-_LONGEST_PAUSE = 100 * 365 * 86400.0
+_MAX_RETRY_DELAY = 100 * 365 * 86400.0
 
 
 class Retry(msgspec.Struct, frozen=True):
-    """How often a step is tried, and the seconds between tries. Crashes are not counted."""
+    """How many attempts a step gets, and the seconds between them. Crashes are not counted."""
 
     attempts: int = 3
     delay: float = 1.0
@@ -48,24 +41,24 @@ class Retry(msgspec.Struct, frozen=True):
 
     def __post_init__(self) -> None:
         for name, value in msgspec.structs.asdict(self).items():
-            if not _is_amount(value):
+            if not _is_non_negative(value):
                 raise InvalidInput(f"Retry's {name} must be a number from 0 up, not {value!r}.")
 
     def pause_after(self, failures: int, error: BaseException) -> float | None:
-        """The seconds until the next try, or None if there is none.
+        """The seconds until the next attempt, or None if there is none.
 
-        An error may name its own pause, in seconds, in a `retry_after` attribute.
+        An error may ask for its own delay, in seconds, in a `retry_after` attribute.
         """
         if failures >= self.attempts or (isinstance(error, EngineError) and not error.retryable):
             return None
         with suppress(Exception):  # any library's error may have one, of any kind
-            if _is_amount(asked := getattr(error, "retry_after", None)):
-                return min(asked, _LONGEST_PAUSE)
+            if _is_non_negative(asked := getattr(error, "retry_after", None)):
+                return min(asked, _MAX_RETRY_DELAY)
         growth: float = min(self.backoff, 1e4) ** min(failures - 1, 64)  # within a float's range
-        return min(self.delay * growth, max(self.delay, self.max_delay), _LONGEST_PAUSE)
+        return min(self.delay * growth, max(self.delay, self.max_delay), _MAX_RETRY_DELAY)
 
 
-def _is_amount(value: object) -> TypeGuard[float]:
+def _is_non_negative(value: object) -> TypeGuard[float]:
     return isinstance(value, int | float) and value >= 0
 
 
@@ -83,9 +76,9 @@ class StepCall(msgspec.Struct):
     timeout: float | None = None
     repeatable: bool = True
     fingerprint: str | None = None
-    """Tells this call from others of its name. Replay compares it with the log's."""
+    """Distinguishes this call from others of the same name. Replay compares it with the log's."""
     is_exact: bool = False
-    """Replay accepts no other input, though the step is repeatable."""
+    """Replay refuses a changed input, even if the step is repeatable."""
     cause: int = 0
     """A checksum of the last signal or update that the run had taken."""
 
@@ -125,7 +118,7 @@ class StepCall(msgspec.Struct):
         except EngineError as error:
             if self.repeatable:
                 raise
-            # To call it failed would invite the workflow, or a retry, to do it again.
+            # Reported as a failure, it might be done again by the workflow or by a retry.
             raise Interrupted(f"Step '{self.name}' ran, but its result is lost. {error}") from None
 
     def failed(self, attempt: int, error: BaseException, retry_at: datetime | None) -> LogEvent:
@@ -163,26 +156,26 @@ class RunningStep(msgspec.Struct):
     engine: EngineContext
     began_in: str | None = None
     """The run that made the first attempt, if this run is a retry or a fork of it."""
-    threads: set[Future[Any]] = set()
-    """Its calls in threads that have not returned."""
-    is_stopping: bool = False
-    """Its caller was cancelled, and waits for it to end."""
 
     @property
     def idempotency_key(self) -> str:
         """The same on every attempt and every worker, and different for every other step."""
         return derive_id(self.began_in or self.run.id, self.id)
 
+    def invoke(self, function: Callable[..., Any], *args: Any) -> Awaitable[Any]:
+        """Call an async function here, or a plain one in a thread. The runtime implements this."""
+        raise NotImplementedError
+
 
 def attempt_over() -> Interrupted:
-    return Interrupted("This attempt is over, so it can add nothing to the log.")
+    return Interrupted("This attempt has ended, so it cannot write to the log.")
 
 
-_running: ContextVar[RunningStep] = ContextVar("running_step")
+running_step: ContextVar[RunningStep] = ContextVar("running_step")
 
 
 def current_step() -> RunningStep:
-    step = _running.get(None)
+    step = running_step.get(None)
     if step is None:
         raise InvalidInput("current_step() works only inside a function that ctx.step() runs.")
     return step
@@ -190,84 +183,17 @@ def current_step() -> RunningStep:
 
 def find_step() -> RunningStep | None:
     """The current step, for code that may also be called outside one."""
-    return _running.get(None)
+    return running_step.get(None)
 
 
 def current_tenant() -> str:
     """Whose step this is. All code outside a step counts as one tenant."""
-    step = _running.get(None)
+    step = running_step.get(None)
     return step.run.tenant_id if step else ""
 
 
-async def attempt_step(call: StepCall, step: RunningStep) -> Any:
-    """Run a step's function once, in a task of its own, within its time-out."""
-    _running.set(step)
-    threads.of_step.set(step.threads)
-    try:
-        if not step.engine.observers:
-            return await _in_time(call)
-        with ExitStack() as stack:
-            for observe in step.engine.observers:
-                stack.enter_context(observe(call, step))
-            return await _in_time(call)
-    except BaseException as error:
-        conceal_secrets(error, step.run.tenant_id)
-        if step.run.definition_id is None and not isinstance(error, asyncio.CancelledError):
-            # Python code may have been handed one by a step that another process ran.
-            with suppress(Exception):
-                await step.services.remember_secrets()
-        raise
-    finally:
-        if step.threads:
-            threads.pool.leave_behind(step.threads, step.id, step.run.id)
-
-
-def _in_time(call: StepCall) -> Awaitable[Any]:
-    if call.timeout is None:
-        return invoke(call.function, *call.args)
-    return _within(call, call.timeout)
-
-
-async def _within(call: StepCall, seconds: float) -> Any:
-    try:
-        async with asyncio.timeout(seconds) as limit:
-            return await invoke(call.function, *call.args)
-    except TimeoutError:
-        if not limit.expired():
-            raise
-        raise overrun(f"Step '{call.name}'", seconds, call.repeatable) from None
-
-
-def overrun(what: str, seconds: float, repeatable: bool) -> EngineError:
+def timeout_error(what: str, seconds: float, repeatable: bool) -> EngineError:
     late = f"{what} took longer than {seconds:g} s"
     if repeatable:
         return StepTimeout(f"{late}.")
     return Interrupted(f"{late}, so it may or may not have taken effect.")
-
-
-def invoke(function: Callable[..., Any], *args: Any) -> Awaitable[Any]:
-    """Call a plain function in a thread, and an async one here."""
-    outcome: Awaitable[Any] = function(*args) if _is_async(function) else _in_thread(function, args)
-    return outcome
-
-
-def _is_async(function: Callable[..., Any]) -> bool:
-    if type(function) is FunctionType:  # the usual case, in a tenth of the time
-        return bool(function.__code__.co_flags & inspect.CO_COROUTINE)
-    return inspect.iscoroutinefunction(function)
-
-
-async def _in_thread(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
-    step = _running.get(None)
-    async with keyed_semaphore("thread", current_tenant(), at_once=threads.THREADS_PER_TENANT):
-        thread = threads.pool.submit(copy_context().run, function, *args)
-        try:
-            result = await asyncio.wrap_future(thread)
-        except asyncio.CancelledError:
-            if not (step and step.is_stopping) or thread.cancel():
-                raise
-            result = await asyncio.wrap_future(thread)  # it goes on, so hear its result
-            if inspect.iscoroutine(result):
-                result.close()
-                raise
-    return await result if inspect.isawaitable(result) else result

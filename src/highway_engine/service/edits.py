@@ -13,8 +13,9 @@ from highway_engine.core.events import (
 )
 from highway_engine.core.runs import RunInfo, Status
 from highway_engine.core.schemas import Violation, summarize, validate
-from highway_engine.core.steps import RunningStep, StepCall, attempt_over, attempt_step
+from highway_engine.core.steps import StepCall, attempt_over
 from highway_engine.core.values import JsonObject, restore
+from highway_engine.runtimes.shared.step_attempt import StepAttempt, attempt_step
 from highway_engine.schemas.approvals import Approval
 from highway_engine.service.context import RequestContext
 from highway_engine.store.log.sources import Source
@@ -85,7 +86,7 @@ async def _check_here(ctx: RequestContext, run: RunInfo, edited: ToolCall) -> No
     name = f"{edited.tool.name}.check"
     check = StepCall(f"{name}:0", name, run_checks, (edited,), kind="internal")
     services = ctx.store.services_for(run, Source(run.id))
-    step = RunningStep(run, check.id, 1, services, emit, ctx.engine.context)
+    step = StepAttempt(run, check.id, 1, services, emit, ctx.engine.context)
     await asyncio.create_task(attempt_step(check, step))
 
 

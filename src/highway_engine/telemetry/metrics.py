@@ -2,14 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from contextlib import contextmanager, suppress
 
 import prometheus_client as prometheus
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from highway_engine.core import threads
 from highway_engine.core.errors import Unavailable
 from highway_engine.core.events import FINAL_TYPES
 from highway_engine.core.runs import FINAL_STATUSES, status_after
@@ -34,8 +33,9 @@ _DATABASE_GAUGES = {
 
 
 class Metrics(Collector):
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, hanging_threads: Sized) -> None:
         self._store = store
+        self._hanging_threads = hanging_threads
         self._gauges: dict[str, float] = {}
         self._registry = registry = prometheus.CollectorRegistry()
         prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
@@ -74,7 +74,7 @@ class Metrics(Collector):
             "hwe_database_up", "1 if the database responds", float(bool(self._gauges))
         )
         yield GaugeMetricFamily(
-            "hwe_hanging_threads", "Threads that outlived their steps", len(threads.pool.hanging)
+            "hwe_hanging_threads", "Threads that outlived their steps", len(self._hanging_threads)
         )
         for name, value in self._gauges.items():
             yield GaugeMetricFamily(f"hwe_{name}", _DATABASE_GAUGES[name], value)

@@ -18,7 +18,7 @@ from highway_engine.core.errors import describe as describe_error
 from highway_engine.core.grants import is_python_workflow
 from highway_engine.core.registry import Function, Registry, default_registry, is_importing
 from highway_engine.core.schemas import validate
-from highway_engine.core.steps import current_step, invoke
+from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, JsonObject, restore, rich_annotations
 from highway_engine.core.workflows import is_inside_run
 from highway_engine.settings import current_settings
@@ -152,7 +152,7 @@ async def run_function(
     if repeatable is None:
         repeatable = _find(named).spec.is_repeatable
     try:
-        return await without_secrets(invoke(call))
+        return await without_secrets(current_step().invoke(call))
     except Exception as error:
         if repeatable or isinstance(error, EngineError) or not _lost_its_answer(error):
             raise

@@ -7,7 +7,7 @@ from operator import getitem
 import msgspec
 
 from highway_engine.core.breakers import BreakerRules
-from highway_engine.core.steps import current_step, overrun
+from highway_engine.core.steps import current_step, timeout_error
 from highway_engine.core.values import Json, JsonObject, decode, encode
 from highway_engine.definitions.interpret.task import Task
 from highway_engine.definitions.language.expressions import Secret
@@ -91,7 +91,7 @@ async def _in_time(call: BuiltinCall) -> Json:
     except TimeoutError:
         if call.timeout is None or not limit.expired():
             raise
-        raise overrun(call.name, call.timeout, call.repeatable) from None
+        raise timeout_error(call.name, call.timeout, call.repeatable) from None
 
 
 async def _with_secrets(call: BuiltinCall) -> Json:

@@ -9,15 +9,16 @@ from datetime import timedelta
 from functools import partial
 
 from highway_engine.core.errors import EngineError
-from highway_engine.core.events import EventType, LogEvent
+from highway_engine.core.events import LogEvent, OutcomeDelivered
 from highway_engine.core.runs import RunInfo
-from highway_engine.core.steps import RunningStep, StepCall, attempt_over
+from highway_engine.core.steps import StepCall, attempt_over
 from highway_engine.runtimes.native.history import StepRecord, undelivered
 from highway_engine.runtimes.native.host import Host
 from highway_engine.runtimes.native.journal import Journal
 from highway_engine.runtimes.native.kept import KeptResults
 from highway_engine.runtimes.shared.agenda import Timers
 from highway_engine.runtimes.shared.at_most_once import make_attempt, recover_attempt
+from highway_engine.runtimes.shared.step_attempt import StepAttempt
 from highway_engine.runtimes.shared.stopping import stop_attempt
 
 logger = logging.getLogger(__name__)
@@ -27,7 +28,7 @@ logger = logging.getLogger(__name__)
 class _Step:
     call: StepCall
     record: StepRecord
-    running: RunningStep | None = None
+    running: StepAttempt | None = None
     task: asyncio.Task[LogEvent | BaseException] | None = None
     stopper: asyncio.Task[None] | None = None
     has_ended: bool = False
@@ -158,7 +159,7 @@ class Attempts:
         if call.id in self.under_way:
             record.attempts, record.retry_at = record.attempts + 1, None
             emit = partial(self._emit, step, record.attempts)
-            step.running = RunningStep(
+            step.running = StepAttempt(
                 self._run,
                 call.id,
                 record.attempts,
@@ -196,7 +197,7 @@ class Attempts:
         return result
 
     async def _stop(
-        self, step: _Step, running: RunningStep, attempt: asyncio.Task[LogEvent | BaseException]
+        self, step: _Step, running: StepAttempt, attempt: asyncio.Task[LogEvent | BaseException]
     ) -> None:
         outcome = await stop_attempt(step.call, running, attempt)
         if self.under_way.pop(step.call.id, None):
@@ -238,4 +239,4 @@ class Attempts:
 
 
 def _delivered(outcome: LogEvent) -> LogEvent:
-    return LogEvent.of(EventType.OUTCOME_DELIVERED, {"step_id": outcome.name}, outcome.name)
+    return LogEvent.of(OutcomeDelivered.type, {"step_id": outcome.name}, outcome.name)

@@ -13,8 +13,9 @@ from highway_engine.core.errors import Failure, Interrupted, RecordedError, desc
 from highway_engine.core.events import LogEvent
 from highway_engine.core.fingerprints import fingerprint
 from highway_engine.core.runs import derive_id
-from highway_engine.core.steps import RunningStep, StepCall, attempt_over, attempt_step
+from highway_engine.core.steps import StepCall, attempt_over
 from highway_engine.core.values import Json
+from highway_engine.runtimes.shared.step_attempt import StepAttempt, attempt_step
 from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.log.reader import Position
 from highway_engine.store.recovery.lost_steps import LostStep
@@ -34,7 +35,7 @@ class _Outcome(msgspec.Struct):
 
 
 async def make_attempt(
-    store: Store, call: StepCall, step: RunningStep, started: LogEvent
+    store: Store, call: StepCall, step: StepAttempt, started: LogEvent
 ) -> LogEvent:
     """The step's `step_completed`, or its error raised. `started` has been committed."""
     if call.repeatable:

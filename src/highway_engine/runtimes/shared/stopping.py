@@ -4,14 +4,15 @@ import asyncio
 from contextlib import suppress
 
 from highway_engine.core.events import LogEvent
-from highway_engine.core.steps import RunningStep, StepCall
+from highway_engine.core.steps import StepCall
+from highway_engine.runtimes.shared.step_attempt import StepAttempt
 
 GRACE_SECONDS = 20
 """After this a step that has not ended is left behind, with its outcome unknown."""
 
 
 async def stop_attempt(
-    call: StepCall, step: RunningStep, attempt: asyncio.Task[LogEvent | BaseException]
+    call: StepCall, step: StepAttempt, attempt: asyncio.Task[LogEvent | BaseException]
 ) -> LogEvent:
     """The step's last event, once its function and its threads have ended."""
     step.is_stopping, is_in_thread = True, bool(step.threads)

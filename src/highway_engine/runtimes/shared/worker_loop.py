@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import uvloop
 
-from highway_engine.core import threads
+from highway_engine.runtimes.shared import threads
 
 T = TypeVar("T")
 

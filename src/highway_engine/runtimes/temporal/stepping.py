@@ -16,10 +16,18 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from highway_engine.core.errors import EngineError
-from highway_engine.core.events import FINAL_TYPES, EventType, LogEvent
+from highway_engine.core.events import (
+    FINAL_TYPES,
+    AttemptFailed,
+    InterruptRequested,
+    LogEvent,
+    StepCancelled,
+    StepStarted,
+)
 from highway_engine.core.runs import RunInfo
-from highway_engine.core.steps import EngineContext, RunningStep, attempt_over
+from highway_engine.core.steps import EngineContext, attempt_over
 from highway_engine.runtimes.shared.at_most_once import make_attempt, recover_attempt
+from highway_engine.runtimes.shared.step_attempt import StepAttempt
 from highway_engine.runtimes.shared.stopping import stop_attempt
 from highway_engine.runtimes.temporal import calls
 from highway_engine.runtimes.temporal.probation import Probation
@@ -35,10 +43,10 @@ logger = logging.getLogger(__name__)
 POLL_SECONDS = 0.2
 
 _ENDS_ATTEMPT = (
-    EventType.STEP_STARTED,
-    EventType.STEP_FAILED,
-    EventType.STEP_CANCELLED,
-    EventType.INTERRUPT_REQUESTED,
+    StepStarted.type,
+    AttemptFailed.type,
+    StepCancelled.type,
+    InterruptRequested.type,
 )
 
 
@@ -82,7 +90,7 @@ class Stepper:
         since = await _suspected_since(store, run, step)
         async with self._probation.turn(since) if since else nullcontext():
             last = await stepping.run()
-        if attempt.parcel and last and last.type != EventType.STEP_STARTED:
+        if attempt.parcel and last and last.type != StepStarted.type:
             await retry_unavailable(store.payloads.drop, run.id, attempt.parcel)
         return last
 
@@ -107,7 +115,7 @@ class _Stepping:
         for _ in range(MAX_CRASHES):
             intent = await self._intent()
             found = await _put(self._store, self._run, self._step, intent)
-            if found is None or found.type != EventType.STEP_STARTED:
+            if found is None or found.type != StepStarted.type:
                 return found or last
             last, self._step = found, self._step.after(found) or self._step
             if found is intent:
@@ -135,7 +143,7 @@ class _Stepping:
 
     async def _must_stop(self) -> bool:
         events = await retry_unavailable(self._store.events.about, self._run.id, self._step.id)
-        return any(event.type == EventType.INTERRUPT_REQUESTED for event in events)
+        return any(event.type == InterruptRequested.type for event in events)
 
     async def _see_through(self, started: LogEvent) -> LogEvent | None:
         if await self._must_stop():
@@ -146,14 +154,14 @@ class _Stepping:
         start = Position.of(self._run.id, started)
         if found is None and await retry_unavailable(self._store.events.has_lost, start):
             raise _overtaken()  # the activity's next run writes again all that this one did
-        if found and found.type == EventType.STEP_STARTED:
+        if found and found.type == StepStarted.type:
             raise _overtaken()
         return found
 
     async def _make(self, started: LogEvent) -> LogEvent:
         run, step = self._run, self._step
         services = self._store.services_for(run, Source(run.id, end_key=step.next_key))
-        running = RunningStep(
+        running = StepAttempt(
             run, step.id, step.attempts, services, self._emit, self._stepper.engine
         )
         task = asyncio.create_task(self._call_function(running, started))
@@ -171,7 +179,7 @@ class _Stepping:
         follower = self._store.feed.follow(Position.of(run.id, started), watch, lambda: None)
         try:
             event = await news.get()
-            if event and event.type == EventType.INTERRUPT_REQUESTED:
+            if event and event.type == InterruptRequested.type:
                 return await stop_attempt(self._call, running, task)
         finally:
             self._store.feed.unfollow(follower)
@@ -182,7 +190,7 @@ class _Stepping:
         return result if isinstance(result, LogEvent) else self._failed(result)
 
     async def _call_function(
-        self, running: RunningStep, started: LogEvent
+        self, running: StepAttempt, started: LogEvent
     ) -> LogEvent | BaseException:
         try:
             call = calls.unpack(self._invocation, self._call)
@@ -217,7 +225,7 @@ async def cancel_step(store: Store, run: RunInfo, step: Step | None) -> None:
 async def _suspected_since(store: Store, run: RunInfo, step: Step) -> datetime | None:
     """When the step last started, if it has been cut off often and has a chance left."""
     last = await _last_event(store, run, step) if activity.info().attempt > 1 else None
-    if last is None or last.type != EventType.STEP_STARTED:
+    if last is None or last.type != StepStarted.type:
         return None
     crashes = last.payload["attempt"] - step.attempts
     return last.at if SUSPECT_CRASHES <= crashes < MAX_CRASHES else None
@@ -225,7 +233,7 @@ async def _suspected_since(store: Store, run: RunInfo, step: Step) -> datetime |
 
 async def _last_event(store: Store, run: RunInfo, step: Step) -> LogEvent | None:
     found = await retry_unavailable(store.events.with_key, run.id, step.next_key)
-    if found and found.type == EventType.STEP_STARTED:
+    if found and found.type == StepStarted.type:
         return await _last_event(store, run, step.after(found) or step) or found
     return found
 

@@ -1,4 +1,4 @@
-"""The threads that steps use. One cannot be interrupted, so it may outlast its step."""
+"""The thread pool for steps. A thread cannot be interrupted, so it may outlive its step."""
 
 import logging
 import time
@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 THREADS_PER_TENANT = 1000
-"""Plain steps at once. Those that hang do not count."""
+"""How many non-async steps a tenant may run at once. Hanging threads do not count."""
 MAX_HANGING = 10_000
 WARN_FROM = 10
 WARN_SECONDS = 60
@@ -44,13 +44,13 @@ class StepThreads(ThreadPoolExecutor):
         return future
 
     def leave_behind(self, calls: set[Future[Any]], step_id: str, run_id: str) -> None:
-        """Count the calls that go on after their attempt is over, and tell the operator."""
+        """Count the calls that outlive their attempt, and warn the operator."""
         for future in calls.copy():
             self.hanging.add(future)
             future.add_done_callback(self.hanging.discard)
         count, now = len(self.hanging), time.monotonic()
-        is_news = count >= 10 * self._warned_of or now > self._warned_at + WARN_SECONDS
-        if count >= WARN_FROM and is_news:
+        should_warn = count >= 10 * self._warned_of or now > self._warned_at + WARN_SECONDS
+        if count >= WARN_FROM and should_warn:
             self._warned_of, self._warned_at = count, now
             logger.warning(
                 "Step %s of run %s has timed out or been cancelled, but its thread goes on. "
