@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from highway_engine.core.errors import OutcomeUnknown as OutcomeUnknown
     from highway_engine.core.errors import ReplayMismatch as ReplayMismatch
     from highway_engine.core.errors import StepFailed as StepFailed
+    from highway_engine.core.registry import Registry as Registry
     from highway_engine.core.steps import Retry as Retry
     from highway_engine.core.steps import current_step as current_step
     from highway_engine.core.workflows import workflow as workflow
@@ -32,6 +33,7 @@ _HOMES = {
     "EventTimeout": "core.errors",
     "NonRetryable": "core.errors",
     "OutcomeUnknown": "core.errors",
+    "Registry": "core.registry",
     "ReplayMismatch": "core.errors",
     "Retry": "core.steps",
     "StepFailed": "core.errors",

@@ -1,4 +1,4 @@
-"""The store, a runtime and the programs that it runs, put together for one process."""
+"""`Engine`: a store and a runtime, with the settings, registry, models and clock they use."""
 
 import asyncio
 import logging
@@ -8,47 +8,35 @@ from datetime import timedelta
 from functools import partial
 from importlib.util import find_spec
 from typing import Self
-from uuid import UUID, uuid4, uuid5
 
 from async_lru import alru_cache
 
 from highway_engine.agents.sub_agent import register_sub_agent
 from highway_engine.core.clock import Clock
-from highway_engine.core.errors import Conflict, EngineError, InvalidInput, Unavailable
+from highway_engine.core.errors import InvalidInput, Unavailable
 from highway_engine.core.registry import Registry, default_registry
-from highway_engine.core.runs import RunInfo, derive_id
+from highway_engine.core.runs import RunInfo
 from highway_engine.core.runtime import Runtime
 from highway_engine.core.steps import EngineContext
 from highway_engine.core.tasks import running
-from highway_engine.core.values import JsonObject
 from highway_engine.core.workflows import Program, as_program
 from highway_engine.definitions import compile_for
 from highway_engine.llm import Model
 from highway_engine.models import open_gateway
 from highway_engine.runtimes.native.runtime import NativeRuntime
 from highway_engine.runtimes.shared.capacity import Capacity
-from highway_engine.schemas.schedules import Schedule
 from highway_engine.settings import Settings
 from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.location import database_of
 from highway_engine.store.runs.parking import how_to_serve
-from highway_engine.store.runs.queries import Run, key_reused
 from highway_engine.store.store import Store
-from highway_engine.store.tenants.definitions import Target
 from highway_engine.webhooks.sender import WebhookSender
 
 logger = logging.getLogger(__name__)
 
-STRANDED_SECONDS = 2
+UNSERVED_SECONDS = 2
 SCHEDULE_SECONDS = 0.5
 RETENTION_SECONDS = 60
-
-_KEYED_RUNS = UUID("6c1f0a52-1d0b-4b56-9a53-2f3c5f6f8d11")
-
-
-def run_id_for(tenant_id: str, key: str | None) -> str:
-    """A key names its run, so that the primary key is all that deduplication needs."""
-    return str(uuid5(uuid5(_KEYED_RUNS, tenant_id), key) if key else uuid4())
 
 
 class Engine:
@@ -56,8 +44,8 @@ class Engine:
         self.store = store
         self.context = context
         self.registry = context.registry
-        self.settings: Settings = context.settings
-        settings = self.settings
+        settings: Settings = context.settings
+        self.settings = settings
         self._compiled = alru_cache(maxsize=256)(self._compile)
         capacity = Capacity(
             settings.busy_runs,
@@ -81,40 +69,30 @@ class Engine:
         model: Model | None = None,
         clock: Clock | None = None,
     ) -> AsyncIterator[Self]:
-        """`model`, if given, answers in place of whichever model a call names."""
-        register_sub_agent(registry)
+        """Connect to the database, and migrate it. No run is executed until `working()`.
+
+        `model`, if given, answers in place of whichever model a call names.
+        """
         for warning in settings.warnings:
             logger.warning("%s", warning)
+        register_sub_agent(registry)
+        clock, workflows = clock or Clock(), list(registry.workflows)
         with database_of(settings) as url, open_gateway(settings, model) as models:
-            context = EngineContext(settings, registry, clock or Clock(), models)
-            async with Store.open(
-                url, settings.encryption_key, context.clock, settings.grants
-            ) as store:
-                announce = partial(
-                    store.definitions.announce_python_workflows, list(registry.workflows)
-                )
+            async with Store.open(url, settings.encryption_key, clock, settings.grants) as store:
+                announce = partial(store.definitions.announce_python_workflows, workflows)
                 await retry_unavailable(announce)
                 store.failover.rewrites.append(announce)
                 if any(held := await retry_unavailable(store.holds.count)):
                     logger.warning("This database was restored. %s", held.advice)
-                yield cls(store, context)
+                yield cls(store, EngineContext(settings, registry, clock, models))
 
     @asynccontextmanager
     async def working(self) -> AsyncIterator[None]:
-        """Be a worker until the block ends."""
-        chores = self._fire_schedules, self._apply_retention, self._report_stranded
+        """Execute runs and do the background work until the block ends."""
+        loops = self._fire_schedules, self._apply_retention, self._park_unserved
         webhooks = WebhookSender(self.store, self.settings.tools.allowed_hosts)
-        async with self.runtime.worker(), running(*chores, webhooks.run):
+        async with self.runtime.worker(), running(*loops, webhooks.run):
             yield
-
-    async def start(self, tenant_id: str, target: Target, inputs: JsonObject, run_id: str) -> Run:
-        """Start a run. Asking again with the same id gives the same run."""
-        await self.runtime.check()
-        info = RunInfo(run_id, tenant_id, target.name, target.definition_id)
-        run = await self.store.control.start(info, inputs, self.runtime.name)
-        if (run.info.workflow_name, run.inputs) != (target.name, inputs):
-            raise key_reused(run_id)
-        return run
 
     async def load_program(self, run: RunInfo) -> Program:
         if run.definition_id is None:
@@ -129,39 +107,20 @@ class Engine:
     async def _fire_schedules(self) -> None:
         while True:
             with suppress(Unavailable):
-                while due := await self.store.schedules.due():
-                    for schedule in due:
-                        await self._fire(schedule)
+                await self.store.schedules.fire_due(self.runtime)
             await asyncio.sleep(SCHEDULE_SECONDS)
 
-    async def _fire(self, schedule: Schedule) -> None:
-        """The time names the run, so any number of workers start it once."""
-        tenant_id, limit = schedule.tenant_id, schedule.max_active_runs
-        run_id = derive_id(schedule.schedule_id, schedule.next_run_at.isoformat())
-        error = None
-        try:
-            if limit and await self.store.schedules.active_runs(schedule) >= limit:
-                raise Conflict("A time was skipped, as earlier runs were still going.")
-            name = schedule.definition_id or schedule.workflow_name
-            target = await self.store.definitions.resolve(tenant_id, name)
-            await self.start(tenant_id, target, schedule.inputs, run_id)
-        except Unavailable:
-            raise
-        except EngineError as refusal:
-            error = str(refusal)
-        await self.store.schedules.advance(schedule, run_id, error)
-
-    async def _report_stranded(self) -> None:
-        """A run stays on its runtime, so a change of the setting may leave it with no worker."""
+    async def _park_unserved(self) -> None:
+        """A run stays on its runtime, so changing HWE_TEMPORAL_ADDRESS may leave it no worker."""
         parking, own = self.store.parking, self.runtime.name
-        await asyncio.sleep(STRANDED_SECONDS)
+        await asyncio.sleep(UNSERVED_SECONDS)
         for runtime, count in (await retry_unavailable(parking.unserved, own)).items():
             advice = f"{how_to_serve(runtime)} until they have ended."
             logger.warning("%d runs on the %s runtime have no worker. %s", count, runtime, advice)
         while True:
             with suppress(Unavailable):
                 await parking.park_stranded(own)
-            await asyncio.sleep(STRANDED_SECONDS)
+            await asyncio.sleep(UNSERVED_SECONDS)
 
     async def _apply_retention(self) -> None:
         while days := self.settings.retention_days:

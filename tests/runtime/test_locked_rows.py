@@ -10,8 +10,8 @@ import pytest
 
 from highway_engine.core.events import LogEvent
 from highway_engine.core.runs import RunInfo
-from highway_engine.engine import run_id_for
 from highway_engine.store.log.writer import Append
+from highway_engine.store.runs.admission import run_id_for
 from highway_engine.store.store import QUERY_CONNECTIONS, Store
 from tests.rig import PATIENCE, eventually
 from tests.rig.api import data

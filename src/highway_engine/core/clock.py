@@ -1,7 +1,7 @@
 """The time that logs, timers and schedules go by.
 
-Wall clocks step, so this one counts elapsed time instead. It is set from the database when a
-process starts, and is then drawn to the database's clock without jumping.
+A wall clock can jump, so this one counts elapsed time instead. It is set from the database when
+an engine opens, and then slews towards the database's clock, as NTP does.
 """
 
 import asyncio
@@ -17,11 +17,11 @@ logger = logging.getLogger(__name__)
 DRIFT_SECONDS = 1
 """A larger difference from the database is a step, which may be a mistake."""
 SETTLE_SECONDS = 60
-"""A step is believed once it has lasted this long."""
+"""A step is accepted once it has lasted this long."""
 SLEW = 0.05
-"""A difference is made up at this many seconds per second."""
+"""A difference is corrected at this many seconds per second."""
 JUMP_SECONDS = 60
-"""A larger one would take too long, and is made up at once."""
+"""A larger difference would take too long to slew, and is corrected at once."""
 
 # Unlike `time.monotonic`, these go on while the machine is suspended.
 _ELAPSED = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
@@ -36,7 +36,8 @@ class SteadyClock:
         self._is_set = False
         self._agreed_at = elapsed()
         self._host_offset = time.time() - elapsed()
-        # One value, as other threads read it: from when, the time then, and what to make up.
+        # One tuple, since other threads read it: an elapsed time, this clock's time at that moment,
+        # and the correction to slew from there.
         self._course = 0.0, self._host_offset, 0.0
         self.behind = 0.0
         """How many seconds the database's clock was ahead of this one, when last compared."""
@@ -52,21 +53,21 @@ class SteadyClock:
         return datetime.fromtimestamp(self.seconds(), UTC)
 
     def follow(self, database: float, asked_at: float, others_behind: float = 0) -> None:
-        """Take note of the database's time, read at some moment since `seconds()` was `asked_at`.
+        """Compare with the database's time, read at some moment since `seconds()` was `asked_at`.
 
         `others_behind` is the `behind` of processes that are running already.
         """
         at, own = self._elapsed(), self.seconds()
         behind = database - min(max(database, asked_at), own)
         if not self._is_set:
-            # If the others doubt the database, this host's clock decides whom to join.
+            # If the others disagree with the database, join whichever is nearer this host's clock.
             self._jump(behind, min(behind, behind - others_behind, key=abs))
         elif own - asked_at > DRIFT_SECONDS:
-            pass  # too slow an answer to tell by
+            pass  # the answer was too slow to compare with
         elif abs(behind) <= DRIFT_SECONDS:
             self._course, self._agreed_at, self.behind = (at, own, behind), at, behind
         elif abs(database - at - self._host_offset) <= DRIFT_SECONDS:
-            self._jump(behind, behind)  # it is back in line with this host: we were set wrong
+            self._jump(behind, behind)  # it agrees with this host again, so we were set wrong
         elif abs(behind - self.behind) > DRIFT_SECONDS:
             logger.warning("The database's clock has stepped, and is %+.0f s off.", behind)
             self._course, self._agreed_at, self.behind = (at, own, 0), at, behind
@@ -85,7 +86,7 @@ class Clock:
     """An engine's time. `highway_engine.testing` has a subclass that can skip ahead."""
 
     def __init__(self) -> None:
-        self.steady = steady
+        self.steady = SteadyClock()
         """For what must not skip ahead in a test, such as a token's expiry."""
 
     def now(self) -> datetime:
@@ -96,17 +97,3 @@ class Clock:
         # A millisecond late, since the loop rounds down and must not wake before the time.
         seconds = (at - self.now()).total_seconds() + 0.001
         return asyncio.get_running_loop().call_later(min(seconds, 3600), callback)
-
-
-steady = SteadyClock()
-
-
-def now() -> datetime:
-    return steady.now()
-
-
-def call_at(at: datetime, callback: Callable[[], None]) -> asyncio.TimerHandle:
-    """Call back at that time or within the hour, whichever is first."""
-    # A millisecond late, since the loop rounds down and must not wake before the time.
-    seconds = (at - now()).total_seconds() + 0.001
-    return asyncio.get_running_loop().call_later(min(seconds, 3600), callback)

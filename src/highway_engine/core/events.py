@@ -13,7 +13,6 @@ from typing import Any, ClassVar, Literal, Self, TypeAlias, TypeVar
 import msgspec
 from msgspec import UNSET, UnsetType
 
-from highway_engine.core import clock
 from highway_engine.core.errors import Failure, InvalidInput
 from highway_engine.core.limits import QUEUED_MESSAGE_BYTES, check_name
 from highway_engine.core.values import Json, JsonObject, decode, encode
@@ -497,11 +496,11 @@ class LogEvent(msgspec.Struct, gc=False):
     def of(
         cls, type: str, payload: Json, name: str | None = None, at: datetime | None = None
     ) -> Self:
-        return cls(type, encode(payload), at or clock.now(), name)
+        return cls(type, encode(payload), at or NO_TIME, name)
 
     @classmethod
     def new(cls, payload: Payload, at: datetime | None = None) -> Self:
-        return cls(payload.type, encode(payload), at or clock.now(), payload.subject)
+        return cls(payload.type, encode(payload), at or NO_TIME, payload.subject)
 
     @classmethod
     def from_api(cls, shown: JsonObject) -> Self:

@@ -1,6 +1,7 @@
 """Declares which variable a field is read from, and parses the kinds of value that recur."""
 
 import dataclasses
+import re
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar
 
@@ -52,8 +53,8 @@ class Reader:
         try:
             return text and variable.parse(text)
         except WrongValue as wrong:
-            # Any variable may have been given a URL with a password by mistake.
-            is_hidden = variable.is_secret or "://" in (text or "")
+            # Any variable may have been given a URL or a login with a password by mistake.
+            is_hidden = variable.is_secret or re.search("://|@", text or "")
             shown = "" if is_hidden else f", not {text!r:.200}"
             self.problems.append(f"{variable.name} must {wrong}{shown}.")
             return None

@@ -1,10 +1,11 @@
 """The whole engine inside a test process."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from tempfile import TemporaryDirectory
 from typing import Self
 
@@ -22,6 +23,7 @@ from highway_engine.engine import Engine
 from highway_engine.llm import Model
 from highway_engine.runtimes.shared.worker_loop import WorkerLoop
 from highway_engine.settings import Settings
+from highway_engine.settings.parsing import variables_of
 from highway_engine.testing.clock import SkippingClock
 
 _TENANT = "test"
@@ -46,11 +48,10 @@ class LocalEngine:
         *,
         model: Model | None = None,
     ) -> None:
-        """Without `settings`, it reads those of models and tools from the environment.
+        """Without `settings`, it reads those of models, tools and tenants from the environment.
 
-        It never uses the environment's database, data folder or Temporal. Settings that are given
-        here may name a database, which is then used instead of the temporary one. `model`
-        answers in place of whichever model a call names.
+        Whatever they say, it uses its own database and the native runtime: a clock that skips
+        would fire the timers of real runs. `model` answers in place of whichever one a call names.
         """
         self._settings = settings
         self._registry = registry
@@ -86,7 +87,13 @@ class LocalEngine:
 
     @asynccontextmanager
     async def _running(self, folder: str) -> AsyncIterator[tuple[str, str]]:
-        settings = replace(self._settings or _from_environment(), data_dir=folder, drain_seconds=0)
+        settings = replace(
+            self._settings or _from_environment(),
+            database_url=None,
+            data_dir=folder,
+            temporal_address=None,
+            drain_seconds=0,
+        )
         with listen(0) as listener:
             url = f"http://{HOST}:{listener.getsockname()[1]}{PREFIX}"
             async with (
@@ -97,7 +104,7 @@ class LocalEngine:
                 engine.working(),
             ):
                 self._store = engine.store
-                expires_at = datetime.now(UTC) + timedelta(days=1)
+                expires_at = self._clock.steady.now() + timedelta(days=1)
                 token, _ = await engine.store.tokens.issue(_TENANT, "test@localhost", expires_at)
                 yield url, token
 
@@ -118,12 +125,13 @@ class LocalEngine:
             self._clock.skip_to(timer)
 
     async def _next_timer(self) -> datetime | None:
-        """Wait until no run has anything to do."""
+        """Wait until no run has anything to do, then give the time of the next timer."""
         while (due_at := await self._store.claims.next_due()) and due_at <= self._clock.now():
             await asyncio.sleep(0.002)
         return due_at
 
 
 def _from_environment() -> Settings:
-    found = Settings.from_environment()
-    return Settings(models=found.models, tools=found.tools, grants=found.grants)
+    """A deployment's own variables, such as its database and limits, are not even checked."""
+    ignored = {each.name for field, each in variables_of(Settings).items() if field != "grants"}
+    return Settings.from_environment({k: v for k, v in os.environ.items() if k not in ignored})

@@ -47,7 +47,7 @@ async def list_events(ctx: RequestContext, run_id: str, query: EventQuery) -> Ev
     run = await ctx.store.runs.get(ctx.tenant_id, run_id)
     position = Position(run_id, query.after, query.after_at)
     if query.after and query.after_at and await ctx.store.events.has_lost(position):
-        return EventPage([EventView.of(_reset())], has_more=True)
+        return EventPage([EventView.of(_reset(ctx))], has_more=True)
     page = await _page(ctx, run_id, query.after, query.limit, query.wanted)
     has_more = bool(page) and page[-1].seq < run.last_seq
     if has_more and (query.wanted or not ctx.principal.may(Permission.VIEW_WORKFLOWS)):
@@ -139,7 +139,7 @@ async def _batches(
 ) -> AsyncGenerator[EventBatch, None]:
     while True:
         if after is None:
-            yield EventBatch([_reset()], [])
+            yield EventBatch([_reset(ctx)], [])
             await retry_unavailable(ctx.store.failover.catch_up)
             after = Position(run_id, 0, None)
         reused = await retry_unavailable(ctx.store.rewinds.reused, run_id)
@@ -153,5 +153,5 @@ async def _batches(
             after = None
 
 
-def _reset() -> LogEvent:
-    return LogEvent.new(StreamReset("failover"))
+def _reset(ctx: RequestContext) -> LogEvent:
+    return LogEvent.new(StreamReset("failover"), ctx.store.clock.now())
