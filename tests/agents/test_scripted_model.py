@@ -1,6 +1,8 @@
 """`ScriptedModel`, as a user's test would use it."""
 
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -34,8 +36,29 @@ async def test_a_failure_and_the_end_of_the_script_are_reported():
                 await call_llm("Hi")
 
 
-def test_the_settings_are_put_back(monkeypatch):
-    monkeypatch.setenv("HWE_MODEL", "openai/real")
-    with ScriptedModel():
-        assert os.environ["HWE_MODEL"] != "openai/real"
-    assert (os.environ["HWE_MODEL"], os.environ.get("HWE_MODEL_MAP")) == ("openai/real", None)
+async def test_it_changes_no_variable_and_takes_calls_only_while_it_is_entered(monkeypatch):
+    monkeypatch.delenv("HWE_MODEL", raising=False)
+    monkeypatch.setenv("HWE_GUIDED", "always")
+    before = dict(os.environ)
+    with ScriptedModel(Call("track"), "Outer."):
+        assert dict(os.environ) == before
+        assert (await call_llm("Hi", tools=[ToolSchema("track")])).tool_calls
+        with ScriptedModel("Inner."):
+            assert (await call_llm("Hi")).text == "Inner."
+        assert (await call_llm("Hi")).text == "Outer."
+    with pytest.raises(ModelError, match="No default model"):
+        await call_llm("Hi")
+
+
+async def test_it_takes_the_calls_to_fallbacks_too():
+    with ScriptedModel(Fail(503), "Spare."):
+        assert (await call_llm("Hi", fallbacks=["openai/any"])).text == "Spare."
+
+
+def test_another_process_reaches_it_through_its_settings():
+    code = "import asyncio, highway_engine as hwe; print(asyncio.run(hwe.call_llm('Hi')).text)"
+    with ScriptedModel("Hello.") as model:
+        printed = subprocess.check_output(
+            [sys.executable, "-c", code], env=os.environ | model.env()
+        )
+    assert (printed, model.requests[0].last["content"]) == (b"Hello.\n", "Hi")

@@ -16,6 +16,7 @@ from highway_engine.llm import (
     ToolSchema,
     ToolsUnsupported,
     call_llm,
+    current_gateway,
     parse_messages,
     parse_tool_choice,
     parse_tools,
@@ -237,7 +238,7 @@ def test_the_demo_prefers_a_running_chat_model_with_tools(model, monkeypatch):
         "plain": ["completion"],
         "able": ["completion", "tools"],
     }
-    with ready_model() as name:
+    with ready_model(current_gateway()) as name:
         assert name == "ollama/able"
 
 

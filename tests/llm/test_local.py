@@ -8,7 +8,7 @@ import tempfile
 import psutil
 import pytest
 
-from highway_engine.llm import ContextOverflow, ModelError, call_llm
+from highway_engine.llm import ContextOverflow, ModelError, call_llm, current_gateway
 from highway_engine.models import default_gateway
 from highway_engine.small_models.local.files import ModelFiles, is_held
 from highway_engine.small_models.local.prefixes import BLOCKS_FOR_REPEATS, PrefixCache
@@ -104,7 +104,7 @@ async def test_a_long_prompt_is_refused(files):
 def test_the_first_download_shows_its_size_and_progress(files, monkeypatch, tmp_path):
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
     lines = []
-    with ready_model(lines.append):
+    with ready_model(current_gateway(), lines.append):
         assert any("(271MB)" in line and line.endswith("%") for line in lines), lines
     assert not is_held(files.server_lock)
 

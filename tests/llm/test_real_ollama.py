@@ -9,6 +9,7 @@ from highway_engine.llm import (
     ToolSchema,
     ToolsUnsupported,
     call_llm,
+    current_gateway,
 )
 from highway_engine.small_models.ready import ready_model
 from tests.rig.ollama import real_ollama
@@ -94,5 +95,5 @@ async def test_a_model_without_tools_is_guided(provider):
 
 def test_the_demo_finds_it(monkeypatch):
     monkeypatch.delenv("HWE_MODEL")
-    with ready_model() as name:
+    with ready_model(current_gateway()) as name:
         assert name == "ollama/tiny-tools:latest"

@@ -16,6 +16,7 @@ from highway_engine.api import ports
 from highway_engine.cli import child_process, keyboard
 from highway_engine.core.errors import Unauthenticated, Unavailable
 from highway_engine.core.grants import DEMO_TENANT
+from highway_engine.llm import current_gateway
 from highway_engine.settings import Settings
 from highway_engine.small_models.ready import ready_model
 from highway_engine.store.location import database_of
@@ -84,7 +85,7 @@ def _start(stack: ExitStack, settings: Settings, port: int, api_port: int) -> di
     with ports.listen(api_port, "--api-port") as api_spot, ports.listen(port) as app_spot:
         api_port, port = api_spot.getsockname()[1], app_spot.getsockname()[1]
         token = asyncio.run(_token(settings, stack.enter_context(database_of(settings))))
-        model = stack.enter_context(ready_model())
+        model = stack.enter_context(ready_model(current_gateway()))
 
     api_origin, app_url = (f"http://{ports.HOST}:{number}" for number in (api_port, port))
     api_url = f"{api_origin}/api/v1"

@@ -22,6 +22,7 @@ from highway_engine.core.errors import Unavailable
 from highway_engine.devtools.evals.player import play
 from highway_engine.devtools.evals.scores import Call, Played, Summary, summarise
 from highway_engine.devtools.evals.script import read_script
+from highway_engine.llm import current_gateway
 from highway_engine.settings import Settings
 from highway_engine.small_models.ready import ready_model
 from highway_engine.store.location import database_of
@@ -85,7 +86,7 @@ def eval_command(
 @contextmanager
 def _private_engine(modules: tuple[str, ...]) -> Iterator[Client]:
     with ExitStack() as stack:
-        model = stack.enter_context(ready_model())
+        model = stack.enter_context(ready_model(current_gateway()))
         click.echo(f"The model is {model}.", err=True)
         settings = Settings(data_dir=stack.enter_context(TemporaryDirectory(prefix="hwe-eval-")))
         database_url = stack.enter_context(database_of(settings))

@@ -75,7 +75,7 @@ class ModelGateway:
         context_tokens: int | None = None,
     ) -> Route:
         """Where a call with these arguments of `call_llm` goes first."""
-        if given := self._model:
+        if (given := self._model) is not None:
             return Route(given, given.name, context_tokens or given.context_tokens)
         return self.named_route(model, provider, base_url, api_key, context_tokens)
 

@@ -8,20 +8,34 @@ from contextlib import closing, contextmanager, suppress
 import httpx2
 
 from highway_engine.core.errors import EngineError
-from highway_engine.llm import Model, ModelRequest, current_gateway
+from highway_engine.llm import Model, ModelGateway, ModelRequest
 from highway_engine.settings.models import BUILT_IN_MODEL
-from highway_engine.small_models.guided.warm_up import PROMPTS
+from highway_engine.small_models.guided import acts, choice, form, replies, rows
 from highway_engine.small_models.local.process import to_stderr
 from highway_engine.small_models.local.provider import LocalProvider
 
+# In the order in which a conversation tends to need them.
+_PROMPTS = [
+    choice.WHICH_TOOL.prompt,
+    form.FORM,
+    replies.ASK_FOR_ARGUMENTS,
+    acts.AFTER_QUESTION.prompt,
+    form.WHICH_PARAMETER.prompt,
+    replies.LIST_RESULTS,
+    acts.AFTER_LISTING.prompt,
+    replies.REPORT_RESULT,
+    rows.WHICH_ROW.prompt,
+    replies.ANSWER_QUESTION,
+    form.WHICH_OPTION.prompt,
+]
+
 
 @contextmanager
-def ready_model(report: Callable[[str], None] = to_stderr) -> Iterator[str]:
+def ready_model(gateway: ModelGateway, report: Callable[[str], None] = to_stderr) -> Iterator[str]:
     """Yield the name in `HWE_MODEL`, or else a running Ollama's chat model, or the built-in one.
 
     A local model is downloaded and loaded first, and kept until the block ends.
     """
-    gateway = current_gateway()
     settings = gateway.settings
     wanted = settings.default or _ollama_model(settings.providers["ollama"].url) or BUILT_IN_MODEL
     name = gateway.route(wanted).model.name
@@ -41,7 +55,7 @@ def ready_model(report: Callable[[str], None] = to_stderr) -> Iterator[str]:
 async def _warm_up(model: Model, stop: threading.Event) -> None:
     """Have the model cache the prompts of guidance, which takes most of a minute."""
     with suppress(EngineError):
-        for prompt in PROMPTS:
+        for prompt in _PROMPTS:
             if not stop.is_set():
                 await model.generate(ModelRequest(prompt.messages("Hello"), max_tokens=2))
 
