@@ -200,6 +200,25 @@ async def test_a_redirect_is_not_followed(model, elsewhere):
     assert elsewhere.requests == []
 
 
+async def test_a_password_in_the_url_is_sent_and_not_shown(model, monkeypatch):
+    monkeypatch.setenv("OLLAMA_HOST", model.url.replace("//", "//me:hush@"))
+    model.script(Fail(503))
+    assert "hush" not in str(await failure())
+    assert model.requests[0].headers["authorization"] == "Basic bWU6aHVzaA=="
+
+
+@pytest.mark.parametrize("url", ["nowhere", "http://", "ftp://127.0.0.1"])
+async def test_a_url_that_is_not_http_is_refused(model, url):
+    assert "must look like https://HOST/PATH" in str(await failure(base_url=url))
+
+
+async def test_the_operators_server_is_reached_through_the_proxy(model, monkeypatch):
+    monkeypatch.setenv("OLLAMA_HOST", "http://models.test")
+    monkeypatch.setenv("http_proxy", model.url)
+    monkeypatch.setenv("no_proxy", "")
+    assert "no route http://models.test/api/chat" in str(await failure())
+
+
 async def test_the_operator_can_remap_a_name_and_a_url(model, elsewhere, monkeypatch):
     monkeypatch.setenv("HWE_MODEL_MAP", "huge:cloud=small:3b, ollama/other=openai/spare")
     monkeypatch.setenv("HWE_BASE_URL_MAP", f"{elsewhere.url}={model.url}")

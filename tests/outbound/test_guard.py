@@ -1,10 +1,11 @@
 from ipaddress import IPv4Address, IPv6Address, ip_address
 
+import httpx2
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from highway_engine.outbound import Blocked, fetch, guarded_client
+from highway_engine.outbound import Blocked, GuardedTransport, fetch
 from highway_engine.outbound.addresses import is_public
 from highway_engine.settings import AllowedHosts
 from tests.rig.bookings import Answer
@@ -89,11 +90,11 @@ async def test_allowing_one_host_allows_no_other(network, shop, allowed):
 async def test_streaming_client_is_guarded_and_ignores_proxies(network, shop, monkeypatch):
     network.add("127.0.0.1", shop, "127.0.0.1", shop.port)
     monkeypatch.setenv("HTTP_PROXY", shop.url)
-    async with guarded_client() as client:
+    async with httpx2.AsyncClient(transport=GuardedTransport(AllowedHosts())) as client:
         with pytest.raises(Blocked):
             await client.get(f"{shop.url}/direct")
     allowed = AllowedHosts.parse("127.0.0.1")
-    async with guarded_client(allowed) as client:
+    async with httpx2.AsyncClient(transport=GuardedTransport(allowed)) as client:
         await client.get(f"{shop.url}/direct")
     await fetch("GET", f"{shop.url}/direct", allowed_hosts=allowed)
     assert [call.path for call in shop.calls] == ["/direct"] * 2  # a proxy is sent whole URLs

@@ -84,19 +84,11 @@ class GuardedTransport(_Transport):
         return response
 
 
-def guarded_client(allowed_hosts: AllowedHosts = PUBLIC_ONLY, **options: Any) -> httpx2.AsyncClient:
-    """A client for streaming. It follows no redirects, and the caller must limit what it reads."""
-    return httpx2.AsyncClient(
-        transport=GuardedTransport(allowed_hosts),
-        trust_env=False,
-        follow_redirects=False,
-        **options,
-    )
-
-
-def operators_client() -> httpx2.AsyncClient:
+class OperatorsTransport(_Transport):
     """For an address that only the operator can choose. It uses no proxy."""
-    return httpx2.AsyncClient(transport=_Transport(_Backend(None)), trust_env=False)
+
+    def __init__(self) -> None:
+        super().__init__(_Backend(None))
 
 
 @cache

@@ -42,7 +42,7 @@ _CALLER_FIELDS = re.compile(r"\b(temperature|max_tokens)\b")
 _UNSUPPORTED = re.compile(r"unsupported|not support|only .{0,20}is allowed", re.I)
 
 
-class FieldsRejected(ModelError):
+class FieldRefused(ModelError):
     """The server rejected optional fields, so the request can be sent again without them."""
 
     def __init__(self, message: str, fields: frozenset[str]) -> None:
@@ -75,7 +75,7 @@ def http_error(
     if too_long or status == 413:
         return ContextOverflow(f"{message} Send less, or correct context_tokens.")
     if status in (400, 422) and (fields := _rejected_fields(body)):
-        return FieldsRejected(message, fields)
+        return FieldRefused(message, fields)
 
     transient = status in (408, 409, 429) or status >= 500
     advice = headers.get("x-should-retry")

@@ -13,12 +13,26 @@ from highway_engine.llm.errors import ModelError, ModelUnavailable
 from highway_engine.llm.messages import Reply
 from highway_engine.llm.model import ModelRequest
 from highway_engine.llm.providers.endpoint import Endpoint
-from highway_engine.llm.providers.failures import FieldsRejected, error_in_stream, http_error
+from highway_engine.llm.providers.failures import FieldRefused, error_in_stream, http_error
 from highway_engine.llm.providers.framing import StreamParser
 from highway_engine.llm.providers.partial import PartialReply
 from highway_engine.llm.providers.signed import with_context, without_stale_parts
 
 _MAX_STREAM_BYTES = 4 * MAX_VALUE_BYTES  # each token comes wrapped in a few hundred bytes
+_HEADERS = {
+    "accept": "*/*",
+    "accept-encoding": "identity",
+    "content-type": "application/json",
+    "user-agent": f"python-httpx2/{httpx2.__version__}",
+}
+
+
+class Transport(Protocol):
+    """An httpx client on top would add a third to a call's CPU time, for redirects and cookies."""
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response: ...
+
+    async def aclose(self) -> None: ...
 
 
 class ChunkReader(Protocol):
@@ -45,7 +59,7 @@ class HttpModel:
         self,
         endpoint: Endpoint,
         wire: WireFormat,
-        connect: Callable[[], Awaitable[httpx2.AsyncClient]],
+        connect: Callable[[], Awaitable[Transport]],
         timeout: int,
     ) -> None:
         self.name, self.context_tokens = str(endpoint), endpoint.context_tokens
@@ -60,7 +74,7 @@ class HttpModel:
             try:
                 await self._stream(request, partial)
                 return with_context(self._endpoint, request, partial.finish())
-            except FieldsRejected as error:
+            except FieldRefused as error:
                 if error.fields <= self._rejected:
                     raise
                 self._rejected |= error.fields
@@ -91,22 +105,12 @@ class HttpModel:
 
     @asynccontextmanager
     async def _post(self, request: ModelRequest) -> AsyncIterator[httpx2.Response]:
-        endpoint, wire = self._endpoint, self._wire
+        endpoint = self._endpoint
         try:
+            post = self._http_request(request)
             async with (
-                await self._connect() as client,
-                client.stream(
-                    "POST",
-                    endpoint.url + wire.PATH,
-                    content=msgspec.json.encode(wire.body(endpoint, request, self._rejected)),
-                    headers={
-                        "content-type": "application/json",
-                        "accept-encoding": "identity",
-                        **wire.headers(endpoint),
-                    },
-                    timeout=httpx2.Timeout(self._timeout, connect=10),
-                    follow_redirects=False,
-                ) as response,
+                aclosing(await self._connect()) as transport,
+                aclosing(await transport.handle_async_request(post)) as response,
             ):
                 if not response.is_success:
                     body = bytearray()
@@ -130,6 +134,21 @@ class HttpModel:
             ) from None
         except httpx2.TransportError:
             raise ModelUnavailable(f"{endpoint.label} dropped the connection mid-reply.") from None
+
+    def _http_request(self, request: ModelRequest) -> httpx2.Request:
+        endpoint, wire = self._endpoint, self._wire
+        post = httpx2.Request(
+            "POST",
+            endpoint.url + wire.PATH,
+            content=msgspec.json.encode(wire.body(endpoint, request, self._rejected)),
+            headers=_HEADERS | wire.headers(endpoint),
+            extensions={"timeout": httpx2.Timeout(self._timeout, connect=10).as_dict()},
+        )
+        if not post.url.host:
+            raise httpx2.InvalidURL("it has no host")
+        if post.url.username or post.url.password:
+            return next(httpx2.BasicAuth(post.url.username, post.url.password).auth_flow(post))
+        return post
 
 
 async def _receive(response: httpx2.Response, take: Callable[[bytes], None]) -> None:

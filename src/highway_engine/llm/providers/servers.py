@@ -10,11 +10,18 @@ import httpx2
 from highway_engine.llm.gateway import Route
 from highway_engine.llm.providers import anthropic, ollama, openai
 from highway_engine.llm.providers.endpoint import Endpoint
-from highway_engine.llm.providers.http import HttpModel, WireFormat
-from highway_engine.outbound import guarded_client, operators_client
+from highway_engine.llm.providers.http import HttpModel, Transport, WireFormat
+from highway_engine.outbound import GuardedTransport, OperatorsTransport
 from highway_engine.settings import Settings
 
 _THIS_HOST = ("localhost", "127.0.0.1", "0.0.0.0", "::1")
+
+
+class _ProxiedTransport(httpx2.AsyncClient):
+    """A client used as a transport, since only a client knows the proxy for a URL."""
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        return await self.send(request, stream=True)
 
 
 class HttpProvider:
@@ -39,13 +46,13 @@ class HttpProvider:
         model = HttpModel(endpoint, self._wire, partial(self._connect, endpoint), settings.timeout)
         return Route(model, endpoint.url, window)
 
-    async def _connect(self, endpoint: Endpoint) -> httpx2.AsyncClient:
+    async def _connect(self, endpoint: Endpoint) -> Transport:
         """A connection per request: it costs little beside inference, and reused ones go stale."""
         if endpoint.tenant_chosen:
-            return guarded_client(self._settings.tools.allowed_hosts)
+            return GuardedTransport(self._settings.tools.allowed_hosts)
         if urlsplit(endpoint.url).hostname not in _THIS_HOST and getproxies():
-            return httpx2.AsyncClient(verify=self._tls)
-        return operators_client()
+            return _ProxiedTransport(verify=self._tls)
+        return OperatorsTransport()
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:

@@ -37,7 +37,7 @@ _MONTH = re.compile(rf"\b(?:(?:this|next) month|(?:{'|'.join(MONTHS)})(?! (?:i|w
 _ABOUT_TIME = re.compile(r"\b(?:when|day|date|time|period|deadline|due)\b", re.I)
 _EXAMPLES_BEGIN = re.compile(r"[(:]|such as|e\.g|(?<=\w) (?=[A-Z])")
 _LEADING_PREPOSITION = re.compile(r"^(?:from|to|in|at|on|for|under) ", re.I)
-PROPER_NOUN = re.compile(r"(?<=[\w,] )[A-Z][^\W\d]+(?:[ -][A-Z][^\W\d]+)*")
+_PROPER_NOUN = re.compile(r"(?<=[\w,] )[A-Z][^\W\d]+(?:[ -][A-Z][^\W\d]+)*")
 _REFERS_BACK = {"there", "same", "that"}
 
 
@@ -142,7 +142,7 @@ class NameField(Field):
         if plain and typed and not opens_a_request:
             return value
         # The model may have copied the words around the name as well.
-        inside = [noun for noun in PROPER_NOUN.findall(message.text) if noun in value]
+        inside = [noun for noun in _PROPER_NOUN.findall(message.text) if noun in value]
         return next((noun for noun in inside if set(words_of(noun)) & told), None)
 
 

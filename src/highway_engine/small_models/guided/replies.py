@@ -98,16 +98,15 @@ async def ask_for(
     needs = "; ".join(map(_need, missing[:_MAX_QUESTIONS]))
     lines = [f"Task: {missing[0].tool.description.rstrip('.')}"]
     lines += [f"Not possible: {problem}" for problem in problems]
-    return await _reply_with_prompt(
-        model, request, ASK_FOR_ARGUMENTS, "\n".join([*lines, f"Needed: {needs}"])
-    )
+    question = "\n".join([*lines, f"Needed: {needs}"])
+    return await _prompted(model, request, ASK_FOR_ARGUMENTS, question)
 
 
 async def report(model: Model, request: ModelRequest, state: DialogueState) -> Reply:
     unreported = "\n\n".join(map(_result_text, state.unreported))
     if any(rows_in(value) for message in state.unreported for _, value in _results(message)):
-        return await _reply_with_prompt(model, request, LIST_RESULTS, unreported)
-    return await _reply_with_prompt(model, request, REPORT_RESULT, unreported)
+        return await _prompted(model, request, LIST_RESULTS, unreported)
+    return await _prompted(model, request, REPORT_RESULT, unreported)
 
 
 async def chat(model: Model, request: ModelRequest, state: DialogueState) -> Reply:
@@ -117,14 +116,14 @@ async def chat(model: Model, request: ModelRequest, state: DialogueState) -> Rep
         # Given the whole list, a small model would name the first row whatever the question.
         facts = [f"{label}: {_outline(row)}".replace("\n", ", ") for label, row in meant.items()]
         question = "\n".join([*facts, f"Question: {state.user_text}"])
-        return await _reply_with_prompt(model, request, ANSWER_QUESTION, question)
+        return await _prompted(model, request, ANSWER_QUESTION, question)
     system = [message.content for message in request.messages if message.role == "system"]
     abilities = " ".join(tool.description for tool in request.tools)
     system.append(f"You can: {abilities}\nAnswer in one or two short sentences.")
     # Results are long, and only a question can need them.
     roles = ("user", "assistant", "tool") if "?" in state.user_text else ("user", "assistant")
-    spoken = [message for message in request.messages if message.role in roles and message.content]
-    messages = [ChatMessage("system", "\n".join(system)), *spoken[-_RECENT_MESSAGES:]]
+    history = [message for message in request.messages if message.role in roles and message.content]
+    messages = [ChatMessage("system", "\n".join(system)), *history[-_RECENT_MESSAGES:]]
     return await _reply(model, request, messages)
 
 
@@ -139,9 +138,7 @@ def as_plain_chat(messages: Sequence[ChatMessage]) -> list[ChatMessage]:
     ]
 
 
-async def _reply_with_prompt(
-    model: Model, request: ModelRequest, prompt: Prompt, question: str
-) -> Reply:
+async def _prompted(model: Model, request: ModelRequest, prompt: Prompt, question: str) -> Reply:
     return await _reply(model, replace(request, temperature=0), prompt.messages(question))
 
 

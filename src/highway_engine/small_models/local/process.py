@@ -71,13 +71,7 @@ class ModelLease:
             lock.truncate(0)
             # It inherits the lock, and has its own session so that it outlives a killed worker.
             self._child = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-P",
-                    "-m",
-                    "highway_engine.small_models.local.server",
-                    files.source,
-                ],
+                [sys.executable, "-P", "-m", f"{__package__}.server", files.source],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

@@ -68,7 +68,7 @@ class LocalProvider:
         while self._leases:
             self._leases.popitem()[1].release()
 
-    async def _connect(self, name: str) -> httpx2.AsyncClient:
+    async def _connect(self, name: str) -> httpx2.AsyncHTTPTransport:
         socket = str(await self.load(name))
         # The socket has no TLS, and loading the system's certificates is slow.
-        return httpx2.AsyncClient(transport=httpx2.AsyncHTTPTransport(uds=socket, verify=False))
+        return httpx2.AsyncHTTPTransport(uds=socket, verify=False)
