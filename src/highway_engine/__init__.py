@@ -6,46 +6,95 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from highway_engine.agents import Agent as Agent
     from highway_engine.client import Client as Client
+    from highway_engine.client.errors import RunFailed as RunFailed
+    from highway_engine.client.errors import WaitTimeout as WaitTimeout
+    from highway_engine.core.breakers import CircuitOpen as CircuitOpen
     from highway_engine.core.context import Context as Context
     from highway_engine.core.context import Event as Event
     from highway_engine.core.errors import ChildFailed as ChildFailed
+    from highway_engine.core.errors import CodeError as CodeError
+    from highway_engine.core.errors import Conflict as Conflict
+    from highway_engine.core.errors import CrashLoop as CrashLoop
     from highway_engine.core.errors import EngineError as EngineError
     from highway_engine.core.errors import EventTimeout as EventTimeout
+    from highway_engine.core.errors import Forbidden as Forbidden
+    from highway_engine.core.errors import Interrupted as Interrupted
+    from highway_engine.core.errors import InvalidInput as InvalidInput
+    from highway_engine.core.errors import LimitExceeded as LimitExceeded
+    from highway_engine.core.errors import LogRewound as LogRewound
     from highway_engine.core.errors import NonRetryable as NonRetryable
+    from highway_engine.core.errors import NotFound as NotFound
     from highway_engine.core.errors import OutcomeUnknown as OutcomeUnknown
+    from highway_engine.core.errors import RecordedError as RecordedError
     from highway_engine.core.errors import ReplayMismatch as ReplayMismatch
     from highway_engine.core.errors import StepFailed as StepFailed
+    from highway_engine.core.errors import StepTimeout as StepTimeout
+    from highway_engine.core.errors import Unauthenticated as Unauthenticated
+    from highway_engine.core.errors import Unavailable as Unavailable
+    from highway_engine.core.errors import WorkflowStalled as WorkflowStalled
     from highway_engine.core.registry import Registry as Registry
+    from highway_engine.core.schemas import TooCostly as TooCostly
     from highway_engine.core.steps import Retry as Retry
     from highway_engine.core.steps import current_step as current_step
     from highway_engine.core.workflows import workflow as workflow
+    from highway_engine.definitions.compile.problems import InvalidDefinition as InvalidDefinition
+    from highway_engine.definitions.compile.problems import TaskError as TaskError
+    from highway_engine.definitions.interpret.scheduler import TaskFailed as TaskFailed
+    from highway_engine.definitions.language.expressions import Unresolved as Unresolved
+    from highway_engine.definitions.language.operations import ExpressionError as ExpressionError
     from highway_engine.llm import call_llm as call_llm
+    from highway_engine.llm.errors import BadReply as BadReply
+    from highway_engine.llm.errors import ContextOverflow as ContextOverflow
+    from highway_engine.llm.errors import ModelError as ModelError
+    from highway_engine.llm.errors import ModelRefused as ModelRefused
+    from highway_engine.llm.errors import ModelUnavailable as ModelUnavailable
+    from highway_engine.llm.errors import ToolsUnsupported as ToolsUnsupported
+    from highway_engine.llm.providers.failures import FieldsRejected as FieldsRejected
+    from highway_engine.outbound.addresses import Blocked as Blocked
+    from highway_engine.outbound.fetch import Unreachable as Unreachable
     from highway_engine.tools import tool as tool
+    from highway_engine.tools.http import ServiceBusy as ServiceBusy
+    from highway_engine.tools.sandbox import SandboxError as SandboxError
+    from highway_engine.tools.spec import ToolError as ToolError
+    from highway_engine.tools.spec import UnreadableResult as UnreadableResult
 
-# Loaded on first use, so that `hwe --help` does not pay for the engine.
-_HOMES = {
-    "Agent": "agents",
-    "ChildFailed": "core.errors",
-    "Client": "client",
-    "Context": "core.context",
-    "EngineError": "core.errors",
-    "Event": "core.context",
-    "EventTimeout": "core.errors",
-    "NonRetryable": "core.errors",
-    "OutcomeUnknown": "core.errors",
-    "Registry": "core.registry",
-    "ReplayMismatch": "core.errors",
-    "Retry": "core.steps",
-    "StepFailed": "core.errors",
-    "call_llm": "llm",
-    "current_step": "core.steps",
-    "tool": "tools",
-    "workflow": "core.workflows",
+# The same names by module. Each is imported on first use, so that `hwe --help` stays quick.
+_EXPORTS = {
+    "highway_engine.agents": "Agent",
+    "highway_engine.client": "Client",
+    "highway_engine.client.errors": "RunFailed WaitTimeout",
+    "highway_engine.core.breakers": "CircuitOpen",
+    "highway_engine.core.context": "Context Event",
+    "highway_engine.core.errors": """
+        ChildFailed CodeError Conflict CrashLoop EngineError EventTimeout Forbidden Interrupted
+        InvalidInput LimitExceeded LogRewound NonRetryable NotFound OutcomeUnknown RecordedError
+        ReplayMismatch StepFailed StepTimeout Unauthenticated Unavailable WorkflowStalled
+    """,
+    "highway_engine.core.registry": "Registry",
+    "highway_engine.core.schemas": "TooCostly",
+    "highway_engine.core.steps": "Retry current_step",
+    "highway_engine.core.workflows": "workflow",
+    "highway_engine.definitions.compile.problems": "InvalidDefinition TaskError",
+    "highway_engine.definitions.interpret.scheduler": "TaskFailed",
+    "highway_engine.definitions.language.expressions": "Unresolved",
+    "highway_engine.definitions.language.operations": "ExpressionError",
+    "highway_engine.llm": "call_llm",
+    "highway_engine.llm.errors": """
+        BadReply ContextOverflow ModelError ModelRefused ModelUnavailable ToolsUnsupported
+    """,
+    "highway_engine.llm.providers.failures": "FieldsRejected",
+    "highway_engine.outbound.addresses": "Blocked",
+    "highway_engine.outbound.fetch": "Unreachable",
+    "highway_engine.tools": "tool",
+    "highway_engine.tools.http": "ServiceBusy",
+    "highway_engine.tools.sandbox": "SandboxError",
+    "highway_engine.tools.spec": "ToolError UnreadableResult",
 }
-__all__ = list(_HOMES)
+_MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+__all__ = list(_MODULE_OF)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULE_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_module(_MODULE_OF[name]), name)

@@ -24,6 +24,7 @@ from highway_engine.definitions import compile_for
 from highway_engine.llm import Model
 from highway_engine.models import open_gateway
 from highway_engine.runtimes.native.runtime import NativeRuntime
+from highway_engine.runtimes.shared import threads
 from highway_engine.runtimes.shared.capacity import Capacity
 from highway_engine.settings import Settings
 from highway_engine.store.database.pool import retry_unavailable
@@ -46,6 +47,8 @@ class Engine:
         self.registry = context.registry
         settings: Settings = context.settings
         self.settings = settings
+        self.hanging_threads = threads.pool.hanging
+        """Those that have outlived their steps. All engines of a process share one pool."""
         self._compiled = alru_cache(maxsize=256)(self._compile)
         capacity = Capacity(
             settings.busy_runs,

@@ -17,7 +17,6 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from highway_engine.api.server import serving_app
 from highway_engine.core.errors import Unavailable
 from highway_engine.engine import Engine
-from highway_engine.runtimes.shared import threads
 from highway_engine.telemetry.metrics import Metrics
 from highway_engine.telemetry.observing import observing
 
@@ -29,7 +28,7 @@ async def monitoring(
     engine: Engine, listener: socket.socket, is_stopping: Callable[[], bool]
 ) -> AsyncIterator[Callable[[ASGIApp], ASGIApp]]:
     """Serve the port until the block ends. Yields a wrapper that times the API's requests."""
-    metrics = Metrics(engine.store, threads.pool.hanging)
+    metrics = Metrics(engine.store, engine.hanging_threads)
     app = _create_app(engine, metrics, is_stopping)
     async with observing(engine.store, engine.context, metrics), serving_app(app, listener):
         yield partial(_timed, metrics)
