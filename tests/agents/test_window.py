@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from highway_engine.agents.window import clip, find_cut, split, squeeze
+from highway_engine.agents.window import clip, clip_to_fit, find_cut, split
 from highway_engine.llm import ChatMessage, ToolCall, estimate_tokens
 
 texts = st.integers(0, 3000).map(lambda size: "x" * size)
@@ -32,7 +32,7 @@ def test_trimming_ends_with_a_whole_window_that_fits(window, budget):
     assert any(message is latest for message in window)
     calls = [call.id for message in window for call in message.tool_calls]
     assert calls == [message.tool_call_id for message in window if message.role == "tool"]
-    assert estimate_tokens(squeeze(window, budget)) <= budget
+    assert estimate_tokens(clip_to_fit(window, budget)) <= budget
 
 
 @given(st.text(max_size=400), st.integers(60, 300))

@@ -3,8 +3,9 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from highway_engine.api.agui_thread import Thread
-from highway_engine.core.events import LogEvent
+from highway_engine.api.ag_ui.thread import Thread
+from highway_engine.chat.reducer import Conversation
+from tests.chat.logs import log_event
 
 pieces = st.lists(st.tuples(st.sampled_from(["text", "thinking"]), st.text("ab", min_size=1)))
 
@@ -18,9 +19,9 @@ def test_a_client_ends_with_exactly_the_completed_text(tries, missed):
     content = "".join(text for channel, text in tries[-1] if channel == "text")
     log = [*log[missed:], ("message_completed", {"role": "assistant", "content": content})]
 
-    thread, shown, is_open = Thread(), "", False
+    thread, shown, is_open = Thread(Conversation()), "", False
     for kind, payload in log:
-        for event in thread.take(LogEvent.of(kind, {"message_id": "m", **payload})):
+        for event in thread.apply(log_event(kind, message_id="m", **payload)):
             match event["type"]:
                 case "TEXT_MESSAGE_START" | "TEXT_MESSAGE_END" as edge:
                     assert is_open == (edge == "TEXT_MESSAGE_END")

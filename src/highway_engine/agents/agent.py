@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from highway_engine.agents.conversation import AgentResult, run_agent, run_goal
+from highway_engine.agents.loop import AgentResult, run_agent, run_goal
 from highway_engine.agents.spec import parse_agent
 from highway_engine.core.context import Context
 from highway_engine.core.errors import InvalidInput
@@ -16,10 +16,11 @@ from highway_engine.core.workflows import register
 from highway_engine.tools import OwnTool, declare, schema_of
 
 _CHAT_OF = "chat_of_agent"
+"""The key under which a snapshot names the agent whose chat it holds."""
 
 
 class Agent:
-    """An agent, registered as a workflow under its name unless a run builds it.
+    """An agent, registered as a workflow under its name unless it is created inside a run.
 
     A tool is a `@tool` function, another `Agent`, or a tool as a definition writes it.
     `description` tells a delegating agent what this one is for. `output` is a type or a JSON
@@ -67,7 +68,7 @@ class Agent:
                 ends_run=True,
             )
 
-        # Two modules that use one name are told so, as with `@workflow`.
+        # The registry refuses a name that another module has taken, as for `@workflow`.
         workflow.__module__ = sys._getframe(1).f_globals["__name__"]
         register(name, workflow, registry)
 
@@ -93,13 +94,13 @@ class Agent:
             self._spec,
             message=message,
             timezone=timezone,
-            restored=self._claim_restored(ctx),
+            restored=self._take_restored(ctx),
             checkpoint=checkpoint if snapshots else None,
         )
         return self._typed(result)
 
     async def ask(self, ctx: Context, request: str) -> Any:
-        """Inside a workflow: work on one request alone, and give the output or the answer."""
+        """Inside a workflow: work on one request alone, and return the output or the reply."""
         result = self._typed(await run_goal(ctx, self._spec, request))
         return result["response"] if self._spec.output is None else result["output"]
 
@@ -107,8 +108,8 @@ class Agent:
         """This agent as another's tool. `fields` such as `confirm` or `parameters` are added."""
         return {"name": self.name, "description": self.description, "agent": self._fields, **fields}
 
-    def _claim_restored(self, ctx: Context) -> Json:
-        """It is cleared, so that the workflow's next chat is a new one."""
+    def _take_restored(self, ctx: Context) -> Json:
+        """The chat's state from a snapshot. That is cleared, so the next chat starts afresh."""
         if not (isinstance(ctx.restored, dict) and _CHAT_OF in ctx.restored):
             return None
         snapshot, ctx.restored = ctx.restored, None

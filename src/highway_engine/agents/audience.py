@@ -1,58 +1,45 @@
-"""Whom an agent talks to. This is all that differs between a chat, a sub-agent and a goal."""
+"""Whom an agent answers. This is all that differs between a chat, a sub-agent and a goal."""
 
 from typing import Protocol
 
-from highway_engine.agents.state import Answer, Incoming
-from highway_engine.agents.transcript import TURN_ENDED
-from highway_engine.core.context import Context, Event
-from highway_engine.core.events import Message
-from highway_engine.core.values import JsonObject
-
-USER_MESSAGE = "user_message"
-STOP = "stop"
-END_CHAT = "end_chat"
+from highway_engine.agents.state import ReceivedMessage
+from highway_engine.chat.protocol import TurnResult
+from highway_engine.chat.writer import ConversationWriter
 
 
 class Audience(Protocol):
-    is_present: bool
-    """A user can send messages."""
-    wants_closing_words: bool
-    """The model speaks once more after it has met its goal."""
+    has_user: bool
+    """A user follows the conversation and can send messages."""
+    wants_final_reply: bool
+    """The model replies once more after it has met its goal."""
 
-    async def answer(self, messages: list[Incoming], answer: Answer, *, is_last: bool) -> None: ...
+    async def end_turn(
+        self, answered: list[ReceivedMessage], result: TurnResult, *, is_last: bool
+    ) -> None: ...
 
 
-class User:
+class UserAudience:
     """A person who sends updates and signals to this run."""
 
-    is_present = wants_closing_words = True
+    has_user = wants_final_reply = True
 
-    def __init__(self, ctx: Context) -> None:
-        self._ctx = ctx
+    def __init__(self, writer: ConversationWriter) -> None:
+        self._writer = writer
 
-    async def answer(self, messages: list[Incoming], answer: Answer, *, is_last: bool) -> None:
-        for message in messages:
-            update = Message(message.seq, USER_MESSAGE, None, message.wants_reply)
-            await Event(self._ctx, update).reply(update_result(answer))
-        self._ctx.record(TURN_ENDED, {"status": answer.status, "is_last": is_last})
+    async def end_turn(
+        self, answered: list[ReceivedMessage], result: TurnResult, *, is_last: bool
+    ) -> None:
+        update_ids = [message.seq for message in answered if message.wants_reply]
+        self._writer.end_turn(result, update_ids, is_last=is_last)
 
 
-class Nobody:
-    """Workflow code, which waits only for the result."""
+class WorkflowAudience:
+    """Workflow code, which waits only for the agent's result."""
 
-    is_present = False
-    wants_closing_words = True
+    has_user = False
+    wants_final_reply = True
 
-    async def answer(self, messages: list[Incoming], answer: Answer, *, is_last: bool) -> None:
+    async def end_turn(
+        self, answered: list[ReceivedMessage], result: TurnResult, *, is_last: bool
+    ) -> None:
         pass
-
-
-def update_result(answer: Answer) -> JsonObject:
-    response: JsonObject = {"response": answer.text}
-    if answer.error:
-        return {"status": "error", "error": answer.error, "response": response}
-    if answer.approval_keys:
-        response["approval_keys"] = answer.approval_keys
-    if answer.status == "stopped":
-        response["stopped"] = True
-    return {"status": "success", "response": response}

@@ -1,19 +1,21 @@
-"""Tool calls: approved if need be, run side by side, and each answered exactly once."""
+"""Runs a round of tool calls side by side. Each is approved if need be, and gets one result."""
 
 from collections.abc import Awaitable
 
 from msgspec.structs import replace
 
 from highway_engine import tools
-from highway_engine.agents.chat import Chat, NotRun, Stopped
-from highway_engine.agents.consent import Consent
+from highway_engine.agents.active_chat import ActiveChat, NotRun, Stopped
+from highway_engine.agents.approval import ToolApproval
 from highway_engine.agents.delegation import Delegation
-from highway_engine.agents.plans import Plan
-from highway_engine.agents.results import Result, as_json, use_tool
-from highway_engine.agents.state import Answer, Doubt
+from highway_engine.agents.plans import CallPlan
+from highway_engine.agents.results import ToolOutput, as_json, use_tool
+from highway_engine.agents.state import UnknownOutcome
+from highway_engine.chat.parts import ToolCall
+from highway_engine.chat.protocol import TurnResult
 from highway_engine.core.errors import EngineError, Failure, OutcomeUnknown, describe
-from highway_engine.core.values import JsonObject
-from highway_engine.llm import ChatMessage, ToolCall
+from highway_engine.core.events import StepResolved
+from highway_engine.llm import ChatMessage
 
 _UNKNOWN = (
     "The outcome of {} is unknown: it was cut off, and may or may not have taken effect. "
@@ -21,120 +23,123 @@ _UNKNOWN = (
 )
 
 
-class Call:
-    """One call, from the model's request to its result."""
+class CallRunner:
+    """Takes one tool call from the model's request to its result."""
 
-    def __init__(self, chat: Chat, request: ToolCall, plan: Plan) -> None:
+    def __init__(self, chat: ActiveChat, request: ToolCall, plan: CallPlan) -> None:
         self._chat = chat
         self._request = request
         self._plan = plan
         self._arguments = request.arguments
-        self._slot = chat.transcript.new_slot()
-        self._asker: Consent | Delegation | None = None
+        self._result_ref = chat.writer.new_message()
+        self._waiting_on: ToolApproval | Delegation | None = None
         self.met_goal = False
         self.error: Failure | None = None
 
     @property
-    def mistake(self) -> str:
-        """What a model that fails like this again is repeating. All refusals are alike."""
-        if self._plan.complaint:
+    def failure_key(self) -> str:
+        """Equal for calls that count as the same mistake: identical ones, and all refused ones."""
+        if self._plan.refusal:
             return "refused"
         return as_json([self._request.name, self._request.arguments])
 
     @property
-    def question(self) -> Answer | None:
-        """What this call is waiting to hear from the user, if anything."""
-        return self._asker.question if self._asker else None
+    def question(self) -> TurnResult | None:
+        """What this call needs from the user before it can go on, if anything."""
+        return self._waiting_on.question if self._waiting_on else None
 
-    async def answer(self) -> ChatMessage:
-        """The message that answers the model's request, whatever becomes of the call."""
+    async def run(self) -> ChatMessage:
+        """Return the result for the model. A failure or a refusal is a result too."""
         call_id, name = self._request.id, self._request.name
-        result = await self._result_of(self._perform())
-        self.error = result.error
-        if not result.excerpt:
-            await self._chat.transcript.write(result.line(self._slot, call_id, name))
-        content = result.for_model
+        output = await self._output_of(self._follow_plan())
+        self.error = output.error
+        if not output.excerpt:
+            await self._chat.writer.write(output.as_event(self._result_ref, call_id, name))
+        content = output.for_model
         if self._arguments != self._request.arguments:
             edited = as_json(self._arguments)
             content = f'{{"arguments_as_edited_by_the_user":{edited},"result":{content}}}'
         if self._plan.confirm or self._plan.meets_goal or not self._plan.repeatable:
             self._chat.add_actions([{"tool": name, "result": content}])
         return ChatMessage(
-            "tool", content, tool_call_id=call_id, name=name, is_error=bool(result.error)
+            "tool", content, tool_call_id=call_id, name=name, is_error=bool(output.error)
         )
 
-    async def settle(self, resolution: JsonObject) -> ChatMessage:
-        """The message that tells everyone how a call with an unknown outcome really ended."""
-        result = await self._result_of(self._follow(resolution))
+    async def resolve(self, resolution: StepResolved) -> ChatMessage:
+        """Tell the user how a call with an unknown outcome ended, and return that for the model."""
+        output = await self._output_of(self._follow_resolution(resolution))
         notice = (
             f"An operator has looked into the {self._request.name} call whose outcome was unknown. "
-            f"It {'failed' if result.error else 'succeeded'}: {result.for_model}"
+            f"It {'failed' if output.error else 'succeeded'}: {output.for_model}"
         )
-        await self._chat.transcript.write_notice(notice, result.error)
+        await self._chat.writer.write_notice(notice, output.error)
         return ChatMessage("user", f"[A notice to pass on to the user] {notice}", name="notice")
 
-    async def _perform(self) -> Result:
+    async def _follow_plan(self) -> ToolOutput:
         chat, plan, name = self._chat, self._plan, self._request.name
         if plan.action == "finish":
-            return Result(self._arguments)
+            return ToolOutput(self._arguments)
         if plan.action == "unknown":
-            raise NotRun("unknown_tool", plan.complaint)
+            raise NotRun("unknown_tool", plan.refusal)
         known = {key: value for key, value in self._arguments.items() if key not in plan.missing}
-        chat.show_tool(name, known, plan.missing)
+        chat.set_tool_data(name, known, plan.missing)
         if plan.action == "refuse":
-            raise NotRun("invalid_arguments", plan.complaint)
+            raise NotRun("invalid_arguments", plan.refusal)
         if chat.stopped:
             raise Stopped
 
-        doubts = [doubt for doubt in chat.state.doubts if doubt.call.name == name]
-        if not all(doubt.user_has_spoken for doubt in doubts):
+        unknown = [each for each in chat.state.unknown_outcomes if each.call.name == name]
+        if not all(each.user_has_spoken for each in unknown):
             raise NotRun("not_repeated", f"{_UNKNOWN.format(f'the last {name}')} Tell the user.")
-        if plan.confirm or doubts:
-            self._asker = Consent(chat)
-            self._arguments = await self._asker.obtain(self._tool_call(), in_doubt=bool(doubts))
+        if plan.confirm or unknown:
+            self._waiting_on = ToolApproval(chat)
+            self._arguments = await self._waiting_on.obtain(
+                self._tool_call(), after_unknown_outcome=bool(unknown)
+            )
 
         if plan.action == "delegate":
-            self._asker = Delegation(chat)
-            return Result(await self._asker.run(self._tool_call()))
+            self._waiting_on = Delegation(chat)
+            return ToolOutput(await self._waiting_on.run(self._tool_call()))
         if plan.confirm or not plan.repeatable:
-            return await self._run()  # once begun, it is seen through
-        return await chat.unless_stopped(self._run())
+            return await self._call_tool()  # `stop` does not interrupt it
+        return await chat.unless_stopped(self._call_tool())
 
-    async def _follow(self, resolution: JsonObject) -> Result:
-        if resolution["outcome"] == "retry":
-            return await self._run()
-        if resolution["outcome"] == "completed":
-            return self._remember(Result(resolution["output"]))
-        raise NotRun("resolved_as_failed", resolution["comment"] or "It did not take effect.")
+    async def _follow_resolution(self, resolution: StepResolved) -> ToolOutput:
+        if resolution.outcome == "retry":
+            return await self._call_tool()
+        if resolution.outcome == "completed":
+            return self._remember(ToolOutput(resolution.output))
+        raise NotRun("resolved_as_failed", resolution.comment or "It did not take effect.")
 
-    async def _run(self) -> Result:
-        ctx, call, planned = self._chat.ctx, self._tool_call(), self._plan.repeatable
-        result = await tools.call_tool(ctx, call, use_tool, self._slot, was_repeatable=planned)
-        return self._remember(result)
+    async def _call_tool(self) -> ToolOutput:
+        ctx, call, ref = self._chat.ctx, self._tool_call(), self._result_ref
+        return self._remember(
+            await tools.call_tool(ctx, call, use_tool, ref, was_repeatable=self._plan.repeatable)
+        )
 
-    def _remember(self, result: Result) -> Result:
+    def _remember(self, output: ToolOutput) -> ToolOutput:
         spec, state = self._chat.spec, self._chat.state
-        if not result.excerpt:
+        if not output.excerpt:
             state.results = tools.remember(
-                state.results, spec.tools, self._tool_call(), result.value
+                state.results, spec.tools, self._tool_call(), output.value
             )
-        return result
+        return output
 
-    async def _result_of(self, work: Awaitable[Result]) -> Result:
+    async def _output_of(self, work: Awaitable[ToolOutput]) -> ToolOutput:
         chat = self._chat
         try:
-            result = await work
+            output = await work
         except OutcomeUnknown as error:
             ran = replace(self._request, arguments=self._arguments)
-            chat.add_doubt(Doubt(error.step_id, ran, self._plan))
+            chat.add_unknown_outcome(UnknownOutcome(error.step_id, ran, self._plan))
             notice = _UNKNOWN.format(ran.name)
-            await chat.transcript.write_notice(notice, error.failure)
-            return Result.failed(error.failure | {"message": f"{notice} Details: {error}"})
+            await chat.writer.write_notice(notice, error.failure)
+            return ToolOutput.failed(error.failure | {"message": f"{notice} Details: {error}"})
         except EngineError as error:
-            return Result.failed(describe(error))
+            return ToolOutput.failed(describe(error))
         self.met_goal = self._plan.meets_goal
         chat.closing |= self.met_goal
-        return result
+        return output
 
     def _tool_call(self) -> tools.ToolCall:
         chat, name = self._chat, self._request.name
@@ -145,15 +150,16 @@ class Call:
         )
 
 
-async def run_calls(chat: Chat, calls: list[Call], preamble: str) -> list[ChatMessage]:
-    """The results of one round, in the order of its calls.
+async def run_calls(chat: ActiveChat, calls: list[CallRunner], preamble: str) -> list[ChatMessage]:
+    """Return the results of one round, in the order of its calls.
 
-    Whenever all that is left is waiting for the user, they get the word.
+    Whenever every unfinished call is waiting for the user, the user is asked. `preamble` is what
+    the model said along with its calls.
     """
-    running = {chat.start(call.answer()): call for call in calls}
-    asked: list[Answer] = []
+    running = {chat.start(call.run()): call for call in calls}
+    asked: list[TurnResult] = []
 
-    def questions() -> list[Answer]:
+    def questions() -> list[TurnResult]:
         waiting = [call.question for task, call in running.items() if not task.done()]
         return [question for question in waiting if question] if all(waiting) else []
 
@@ -168,12 +174,12 @@ async def run_calls(chat: Chat, calls: list[Call], preamble: str) -> list[ChatMe
         if chat.user_left:
             chat.stop()
         else:
-            await chat.answer(_together(asked, preamble), mid_turn=True)
+            await chat.end_turn(_combine(asked, preamble), has_open_calls=True)
             preamble = ""
 
 
-def _together(questions: list[Answer], preamble: str) -> Answer:
+def _combine(questions: list[TurnResult], preamble: str) -> TurnResult:
     keys = tuple(key for question in questions for key in question.approval_keys)
-    said = [question.text for question in questions if question.text]
-    text = "\n\n".join(said) or preamble or "Please approve or reject this before I go on."
-    return Answer("waiting" if keys else questions[0].status, text, keys, questions[0].error)
+    texts = [question.text for question in questions if question.text]
+    text = "\n\n".join(texts) or preamble or "Please approve or reject this before I go on."
+    return TurnResult("waiting" if keys else questions[0].status, text, keys, questions[0].error)

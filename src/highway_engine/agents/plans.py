@@ -16,13 +16,13 @@ from highway_engine.small_models.grounding import made_up_arguments
 from highway_engine.tools import ToolSpec, prepare_arguments
 
 
-class Plan(msgspec.Struct, frozen=True, omit_defaults=True):
+class CallPlan(msgspec.Struct, frozen=True, omit_defaults=True):
     action: Literal["run", "delegate", "finish", "refuse", "unknown"] = "run"
     confirm: bool = False
     repeatable: bool = True
     meets_goal: bool = False
-    complaint: str = ""
-    """Why the call is refused, in words for the model."""
+    refusal: str = msgspec.field(default="", name="complaint")
+    """Why the call is refused. The model reads it."""
     missing: list[str] = []
     """The arguments that the user has yet to supply."""
 
@@ -33,34 +33,32 @@ def schema_of(tool: ToolSpec) -> ToolSchema:
 
 def plan_call(
     spec: AgentSpec, call: ToolCall, evidence: Sequence[ChatMessage] | None, today: date
-) -> Plan:
-    """Check a call, and freeze its arguments in the form that is shown and then run.
+) -> CallPlan:
+    """Check a call, and replace its arguments with the repaired ones that are approved and run.
 
-    With `evidence`, required values must be able to have come from those messages.
+    With `evidence`, a call is refused if a required value cannot have come from those messages.
     """
     tool = spec.tool(call.name)
     if tool is None:
         names = ", ".join(tool.name for tool in spec.offered_tools) or "none"
-        return Plan("unknown", complaint=f"There is no tool '{call.name}'. Your tools: {names}.")
+        return CallPlan("unknown", refusal=f"There is no tool '{call.name}'. Your tools: {names}.")
 
     arguments = prepare_arguments(tool.parameters, call.arguments)
     call.arguments = arguments.values
     if not arguments.ok:
         lacking = [*arguments.missing, *filter(None, arguments.problems)]
-        complaint = f"{arguments.complaint} Ask the user for whatever you do not know."
-        return Plan("refuse", complaint=complaint, missing=lacking)
+        refusal = f"{arguments.complaint} Ask the user for whatever you do not know."
+        return CallPlan("refuse", refusal=refusal, missing=lacking)
 
     if evidence and (
         invented := made_up_arguments(schema_of(tool), call.arguments, evidence, today)
     ):
-        complaint = (
-            f"Nobody gave you the value of {', '.join(invented)}. Ask the user; never guess."
-        )
-        return Plan("refuse", complaint=complaint, missing=invented)
+        refusal = f"Nobody gave you the value of {', '.join(invented)}. Ask the user; never guess."
+        return CallPlan("refuse", refusal=refusal, missing=invented)
 
     if tool is FINISH:
-        return Plan("finish", meets_goal=True)
-    return Plan(
+        return CallPlan("finish", meets_goal=True)
+    return CallPlan(
         "run" if tool.agent is None else "delegate",
         confirm=tool.confirm,
         repeatable=tool.is_repeatable,

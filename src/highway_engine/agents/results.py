@@ -4,8 +4,10 @@ from typing import Self
 
 import msgspec
 
-from highway_engine.agents.transcript import Line, Slot, publish
 from highway_engine.agents.window import clip
+from highway_engine.chat.events import MessageCompleted
+from highway_engine.chat.parts import ToolResult
+from highway_engine.chat.writer import MessageRef, publish
 from highway_engine.core.errors import Failure, describe
 from highway_engine.core.values import Json, JsonObject, encode
 from highway_engine.tools import ToolCall, run_tool
@@ -18,11 +20,11 @@ LONGEST_RESULT = 100_000
 _RAN = "The call ran and took effect, so do not repeat it. Only its result cannot be shown."
 
 
-class Result(msgspec.Struct, omit_defaults=True):
+class ToolOutput(msgspec.Struct, omit_defaults=True):
     value: Json = None
     error: Failure | None = None
     excerpt: str | None = None
-    """Stands in for a long or unreadable value, which is in the transcript already."""
+    """What the model is shown of a value that the step has written to the transcript itself."""
 
     @classmethod
     def failed(cls, error: Failure) -> Self:
@@ -32,42 +34,43 @@ class Result(msgspec.Struct, omit_defaults=True):
     def for_model(self) -> str:
         return self.excerpt or clip(as_json(self.value), LONGEST_RESULT)
 
-    def line(self, slot: Slot, call_id: str, name: str) -> Line:
-        content = as_json(self.value)
-        return slot.completed("tool", content, tool_call_id=call_id, name=name, error=self.error)
+    def as_event(self, ref: MessageRef, call_id: str, name: str) -> MessageCompleted:
+        result = ToolResult(call_id, name, as_json(self.value))
+        return ref.completed("tool", [result], error=self.error)
 
 
-async def use_tool(call: ToolCall, slot: Slot) -> Result:
+async def use_tool(call: ToolCall, ref: MessageRef) -> ToolOutput:
     """A tool's step. A long result goes straight to the transcript, so the log holds it once."""
     try:
         value = await run_tool(call)
     except UnreadableResult as error:
-        return await _publish(_ran(str(error)), call, slot)
+        return await _publish(_placeholder(str(error)), call, ref)
     try:
         if len(as_json(value)) <= LONGEST_RESULT:
-            return Result(value)
-        encode(Result(value).line(slot, call.id, call.tool.name))  # escaping makes it longer
+            return ToolOutput(value)
+        # Escaping makes the event longer than the value, so check that it can be stored too.
+        encode(ToolOutput(value).as_event(ref, call.id, call.tool.name))
     except Exception as error:  # a model's own serializer may raise anything
-        value = _ran(f"{excerpt(describe(error)['message'])} It was: {_sketch(value)}")
-    return await _publish(value, call, slot)
+        value = _placeholder(f"{excerpt(describe(error)['message'])} It was: {_safe_repr(value)}")
+    return await _publish(value, call, ref)
 
 
-def _ran(reason: str) -> JsonObject:
-    """Told of an error instead, a model would make the call again."""
+def _placeholder(reason: str) -> JsonObject:
+    """Replaces a result that cannot be stored. Given an error, a model would repeat the call."""
     return {"status": "completed", "note": _RAN, "reason": reason}
 
 
-def _sketch(value: object) -> str:
+def _safe_repr(value: object) -> str:
     try:
         return excerpt(ascii(value))
     except Exception:
         return f"a {type(value).__name__}"
 
 
-async def _publish(value: Json, call: ToolCall, slot: Slot) -> Result:
-    result = Result(value)
-    await publish(slot.run_id, [result.line(slot, call.id, call.tool.name)])
-    return Result(excerpt=result.for_model)
+async def _publish(value: Json, call: ToolCall, ref: MessageRef) -> ToolOutput:
+    output = ToolOutput(value)
+    await publish(ref.run_id, [output.as_event(ref, call.id, call.tool.name)])
+    return ToolOutput(excerpt=output.for_model)
 
 
 def as_json(value: Json) -> str:

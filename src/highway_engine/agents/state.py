@@ -1,59 +1,57 @@
-"""What a conversation remembers between turns. A snapshot holds exactly this."""
-
-from typing import Literal
+"""What an agent remembers between turns. Snapshots store it, so the fields' names are pinned."""
 
 import msgspec
+from msgspec import field
 
-from highway_engine.agents.plans import Plan
-from highway_engine.core.errors import Failure
+from highway_engine.agents.plans import CallPlan
+from highway_engine.chat.events import Usage
+from highway_engine.chat.parts import ToolCall
+from highway_engine.chat.protocol import TurnResult
+from highway_engine.core.events import StepResolved
 from highway_engine.core.values import JsonObject
-from highway_engine.llm import ChatMessage, ToolCall, Usage
+from highway_engine.llm import ChatMessage
 
 
-class Incoming(msgspec.Struct, frozen=True):
+class ReceivedMessage(msgspec.Struct, frozen=True):
     """A message from the user."""
 
     text: str
     seq: int = 0
-    """Its place in the chat's log; 0 for a message that came with the run's inputs."""
+    """Its position in the chat's log; 0 for a message that came with the run's inputs."""
     wants_reply: bool = False
 
 
-class Answer(msgspec.Struct, frozen=True, omit_defaults=True):
-    """What the agent says as it hands the word back."""
-
-    status: Literal["answered", "waiting", "stopped", "failed"]
-    text: str = ""
-    approval_keys: tuple[str, ...] = ()
-    error: Failure | None = None
-
-
-class Doubt(msgspec.Struct):
-    """An unrepeatable call that was cut off, and may or may not have taken effect."""
+class UnknownOutcome(msgspec.Struct):
+    """An unrepeatable tool call that was cut off, and may or may not have taken effect."""
 
     step_id: str
     call: ToolCall
-    plan: Plan
+    plan: CallPlan
     user_has_spoken: bool = False
-    resolution: JsonObject | None = None
+    """The user has written since, so the model may ask to call the tool again."""
+    resolution: StepResolved | None = None
     """What an operator found, until the model is told."""
 
 
-class State(msgspec.Struct):
+class AgentState(msgspec.Struct):
     window: list[ChatMessage] = []
     summary: str = ""
-    """Stands in for the messages that have left the window."""
-    unread: list[Incoming] = []
+    """Summarises the messages that have left the window."""
+    unread: list[ReceivedMessage] = []
     """Messages that no model has seen yet."""
-    unanswered: list[Incoming] = []
-    """Messages that a model has seen, and whose senders still wait."""
-    heard_up_to: int | None = None
-    """The place in the chat's log up to which messages are in these lists, or dealt with."""
-    last_answer: Answer = Answer("answered")
-    doubts: list[Doubt] = []
+    unanswered: list[ReceivedMessage] = []
+    """Messages that a model has seen, and whose senders still wait for a reply."""
+    received_up_to: int | None = field(default=None, name="heard_up_to")
+    """The position in the chat's log up to which the agent has taken the user's messages."""
+    last_turn: TurnResult = field(default=TurnResult("answered"), name="last_answer")
+    unknown_outcomes: list[UnknownOutcome] = field(default_factory=list, name="doubts")
     usage: Usage = Usage()
     timezone: str | None = None
     results: list[JsonObject] = []
     """The results that some tool `reads`."""
     actions: list[JsonObject] = []
-    """What a sub-agent has done to the world. Unlike the window, this is never trimmed."""
+    """The results of a sub-agent's calls that may have had an effect. They are never trimmed."""
+
+    @property
+    def tokens_used(self) -> int:
+        return self.usage.input_tokens + self.usage.output_tokens

@@ -2,13 +2,13 @@
 
 import msgspec
 
-from highway_engine.agents.audience import STOP, USER_MESSAGE
-from highway_engine.agents.chat import Chat
-from highway_engine.agents.conversation import conclude, converse, refuse
-from highway_engine.agents.delegation import Brief, Outcome, Parent
+from highway_engine.agents.active_chat import ActiveChat
+from highway_engine.agents.delegation import ParentAudience, SubAgentInput, SubAgentResult
+from highway_engine.agents.loop import build_result, take_turns
 from highway_engine.agents.spec import parse_agent
-from highway_engine.agents.state import Answer, Incoming, State
-from highway_engine.agents.transcript import Transcript
+from highway_engine.agents.state import AgentState, ReceivedMessage
+from highway_engine.chat.protocol import STOP, USER_MESSAGE, TurnResult
+from highway_engine.chat.writer import ConversationWriter
 from highway_engine.core.context import Context
 from highway_engine.core.errors import InvalidInput, NotFound, StepFailed
 from highway_engine.core.grants import SUB_AGENT
@@ -17,41 +17,44 @@ from highway_engine.core.values import restore
 from highway_engine.core.workflows import register
 
 
-async def sub_agent(ctx: Context, brief: Brief) -> Outcome:
+async def sub_agent(ctx: Context, brief: SubAgentInput) -> SubAgentResult:
+    """Runs store their input under the name `brief`."""
     if brief.agent is None:
         raise NotFound(f"There is no agent '{brief.name}' any more.")
     spec = parse_agent(brief.agent, ctx.registry)
     if not brief.has_user:
         spec = msgspec.structs.replace(spec, talks_to_user=False)
-    fresh = State(timezone=brief.timezone, heard_up_to=brief.heard_up_to)
-    state = restore(ctx.restored, State) if ctx.restored else fresh
-    parent = Parent(ctx, brief)
-    transcript = Transcript(ctx, brief.name, brief.chat_id, background=not brief.has_user)
-    chat = Chat(ctx, spec, state, parent, transcript)
+    fresh = AgentState(timezone=brief.timezone, received_up_to=brief.received_up_to)
+    state = restore(ctx.restored, AgentState) if ctx.restored else fresh
+    parent = ParentAudience(ctx, brief)
+    writer = ConversationWriter(ctx, brief.name, brief.chat_id, background=not brief.has_user)
+    chat = ActiveChat(ctx, spec, state, parent, writer)
     chat.closing = not spec.talks_to_user
     if not ctx.restored:
-        await parent.send()
-        chat.hear(Incoming(brief.task))
-    chat.watch(_listen(chat))
-    await converse(chat, ctx.snapshot)
+        await parent.send_report()
+        chat.receive(ReceivedMessage(brief.task))
+    chat.start_listener(_listen(chat))
+    await take_turns(chat, ctx.snapshot)
 
-    answer, output = state.last_answer, None
-    try:
-        output = (await conclude(chat, with_output=answer.status == "answered"))["output"]
-    except StepFailed as error:
-        answer = Answer("failed", str(error), error=error.failure)
-    return Outcome(parent.report(answer), output, state.actions, bool(state.doubts), state.usage)
+    turn, output = state.last_turn, None
+    if turn.status == "answered":
+        try:
+            output = (await build_result(chat))["output"]
+        except StepFailed as error:
+            turn = TurnResult("failed", str(error), error=error.failure)
+    outcome_unknown = bool(state.unknown_outcomes)
+    return SubAgentResult(parent.report(turn), output, state.actions, outcome_unknown, state.usage)
 
 
-async def _listen(chat: Chat) -> None:
+async def _listen(chat: ActiveChat) -> None:
     while (event := await chat.ctx.wait_for_event(USER_MESSAGE, STOP)).name == USER_MESSAGE:
         try:
-            for message in restore(event.payload, list[Incoming]):
-                chat.hear(message)
+            for message in restore(event.payload, list[ReceivedMessage]):
+                chat.receive(message)
         except msgspec.ValidationError:
-            advice = f"This run is a sub-agent. Send messages to {chat.transcript.run_id}."
-            await refuse(chat, event, InvalidInput(advice))
-    chat.state.last_answer = Answer("stopped")  # also if it was only waiting for the user
+            advice = f"This run is a sub-agent. Send messages to {chat.writer.run_id}."
+            await chat.writer.refuse(event, InvalidInput(advice))
+    chat.state.last_turn = TurnResult("stopped")  # even if no turn was under way
     chat.closing = True
     chat.stop()
 

@@ -1,6 +1,6 @@
 """The model's window: the part of a conversation that it still sees word for word.
 
-Old messages leave in bulk, so that the next trim is far off and providers' prompt caches last.
+Old messages are dropped many at a time, so that trims are rare and providers' prompt caches last.
 """
 
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ def find_cut(window: Sequence[ChatMessage], budget: int) -> int:
     if latest <= MAX_EARLIER_MESSAGES and estimate_tokens(window) <= budget:
         return 0
 
-    # What stays opens with a user's message or, within this turn, a call. Never with a result.
+    # What is kept starts with a user's message or, within this turn, a call; never with a result.
     cuts = [
         index
         for index, message in enumerate(window)
@@ -48,7 +48,7 @@ def find_cut(window: Sequence[ChatMessage], budget: int) -> int:
 
 
 def split(window: Sequence[ChatMessage], cut: int) -> tuple[list[ChatMessage], list[ChatMessage]]:
-    """The messages that go and those that stay. The user's latest always stays."""
+    """The messages to drop and those to keep. The user's latest is always kept."""
     dropped, kept = list(window[:cut]), list(window[cut:])
     latest = _latest_user_message(window)
     if latest < cut:
@@ -56,26 +56,26 @@ def split(window: Sequence[ChatMessage], cut: int) -> tuple[list[ChatMessage], l
     return dropped, kept
 
 
-def squeeze(messages: Sequence[ChatMessage], budget: int) -> list[ChatMessage]:
+def clip_to_fit(messages: Sequence[ChatMessage], budget: int) -> list[ChatMessage]:
     """Clip the longest messages until all of them fit, as far as clipping can do that."""
-    squeezed = list(messages)
+    clipped = list(messages)
     limit = max(len(message.content) for message in messages)
-    while (tokens := estimate_tokens(squeezed)) > budget and limit > _SHORTEST_CLIP:
+    while (tokens := estimate_tokens(clipped)) > budget and limit > _SHORTEST_CLIP:
         limit = max(int(limit * min(budget / tokens, 0.9)), _SHORTEST_CLIP)
-        squeezed = [
+        clipped = [
             replace(message, content=clip(message.content, limit))
             if len(message.content) > limit
             else message
             for message in messages
         ]
-    return squeezed
+    return clipped
 
 
 def with_turn_notes(window: Sequence[ChatMessage]) -> list[ChatMessage]:
-    """With a note after each turn that was cut short, or its request would seem to stand.
+    """Add a note after each turn that was cut short, or the model would take up its request again.
 
     The note is the assistant's, so that roles still alternate. It is not kept in the window,
-    since logged cuts count that one's messages.
+    because the cuts that are logged are indexes into the window.
     """
     noted = []
     for message in window:
@@ -90,7 +90,7 @@ def with_turn_notes(window: Sequence[ChatMessage]) -> list[ChatMessage]:
 
 
 def without_latest_input(window: Sequence[ChatMessage]) -> list[ChatMessage]:
-    """With a note in place of each message since the model last spoke. A call keeps its result."""
+    """Replace the text of each message since the model's last reply with a note."""
     replies = [index for index, message in enumerate(window) if message.role == "assistant"]
     first = replies[-1] + 1 if replies else 0
     return [*window[:first], *map(_left_out, window[first:])]
@@ -104,7 +104,7 @@ def _left_out(message: ChatMessage) -> ChatMessage:
 
 
 def clip(text: str, limit: int) -> str:
-    """At most `limit` characters: the beginning, the end, and a word on what lay between."""
+    """At most `limit` characters: the beginning, the end, and a note of how much is left out."""
     if len(text) <= limit:
         return text
     half = max(limit - len(_GAP.format(len(text))), 2) // 2

@@ -4,6 +4,7 @@ Every reader of a conversation goes through `Conversation`, so only this module 
 logs that were written before `chat_ended` and an approval's `tool_call_id` existed.
 """
 
+from collections.abc import AsyncIterable
 from typing import Self, TypeAlias
 
 import msgspec
@@ -161,6 +162,13 @@ class Conversation:
         self._in_turn = False
         self._logs_chat_bounds = False
         self._is_listening = False
+
+    @classmethod
+    async def of(cls, events: AsyncIterable[LogEvent]) -> Self:
+        conversation = cls()
+        async for event in events:
+            conversation.apply(event)
+        return conversation
 
     @property
     def is_busy(self) -> bool:

@@ -22,6 +22,7 @@ class Confirmation(msgspec.Struct, frozen=True):
     """The last `seq` of that run's log that the agent has handled. None means all of it."""
     tool_call: Json = None
     """The whole tool call, if the tool's own code must check an edit."""
+    tool_call_id: str | None = None
 
 
 class ApprovalRequest(msgspec.Struct, frozen=True):

@@ -161,16 +161,17 @@ class Context:
                 if if_unknown == "raise":
                     raise
                 resolution = await self.wait_for_resolution(call.id)
-                if resolution["outcome"] == "retry":
+                if resolution.outcome == "retry":
                     continue
                 result = _resolved_result(resolution)
             declared = rich_annotations(function).get("return")
             return restore(result, declared) if declared else result
 
-    async def wait_for_resolution(self, step_id: str) -> JsonObject:
+    async def wait_for_resolution(self, step_id: str) -> StepResolved:
         """Wait until an operator says how a step with an unknown outcome really ended."""
         name = inbox_name(StepResolved.type, step_id)
-        return cast(JsonObject, (await self.wait_for_event(name, label=step_id)).payload)
+        event = await self.wait_for_event(name, label=step_id)
+        return cast(StepResolved, restore(event.payload, StepResolved))
 
     async def wait_for_event(
         self, *names: str, timeout: Duration | None = None, label: str | None = None
@@ -440,12 +441,12 @@ async def _close_approval(key: str, verdict: Verdict) -> None:
     await current_step().services.close_approval(key, verdict)
 
 
-def _resolved_result(resolution: JsonObject) -> Json:
-    if resolution["outcome"] == "completed":
-        return resolution["output"]
-    message = resolution["comment"] or "An operator found that the step failed."
+def _resolved_result(resolution: StepResolved) -> Json:
+    if resolution.outcome == "completed":
+        return resolution.output
+    message = resolution.comment or "An operator found that the step failed."
     failure = Failure(code="resolved_as_failed", type="StepFailed", message=message)
-    raise StepFailed(failure, resolution["step_id"])
+    raise StepFailed(failure, resolution.step_id)
 
 
 def _seconds(duration: Duration) -> float:

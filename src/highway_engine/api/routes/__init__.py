@@ -9,8 +9,9 @@ from functools import cache
 from starlette.responses import Response
 
 from highway_engine.api import openapi
+from highway_engine.api.ag_ui import routes as ag_ui
 from highway_engine.api.responses import json_response
-from highway_engine.api.routes import agui, hooks, server, stream, submission, updates
+from highway_engine.api.routes import hooks, server, stream, submission, updates
 from highway_engine.api.routing import Route
 from highway_engine.core.values import JsonObject
 from highway_engine.service.operations import (
@@ -107,8 +108,8 @@ ROUTES = {
         Route("GET", "/openapi.json", get_openapi),
     ],
     "agui": [
-        Route("POST", "/agui/{name}", agui.talk_in_thread),
-        Route("POST", "/workflows/{run_id}/agui", agui.talk_to_run),
+        Route("POST", "/agui/{name}", ag_ui.talk_in_thread),
+        Route("POST", "/workflows/{run_id}/agui", ag_ui.talk_to_run),
     ],
     "webhooks": [
         Route("PUT", "/webhooks/{name}", hooks.put_webhook),

@@ -1,24 +1,25 @@
 """A turn of a conversation, for chat protocols such as AG-UI."""
 
-from collections.abc import AsyncGenerator, Collection, Sequence
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 
 import msgspec
 
-from highway_engine.agents.audience import USER_MESSAGE
+from highway_engine.chat.protocol import USER_MESSAGE
+from highway_engine.chat.reducer import Conversation
 from highway_engine.core.access import ChatPermission, Permission
 from highway_engine.core.errors import NotFound
-from highway_engine.core.events import EventType, LogEvent, sent_event
+from highway_engine.core.events import LogEvent, UpdateReceived, sent_event
 from highway_engine.core.values import JsonObject
 from highway_engine.service.authorizer import AccessRule, Resource
 from highway_engine.service.context import RequestContext, requires, rule_of
 from highway_engine.service.operations import approvals, messages
-from highway_engine.service.visibility import scan_visible, visible_now
+from highway_engine.service.visibility import only_visible, visible_now
 from highway_engine.store.log.reader import Position
 from highway_engine.store.runs.admission import run_id_for
 
 
-class Turn(msgspec.Struct):
+class TurnReader(msgspec.Struct):
     """Reads the log around a turn's input. It gives only what the principal may see."""
 
     _ctx: RequestContext
@@ -29,12 +30,13 @@ class Turn(msgspec.Struct):
     has_new_input: bool
     """False if there was none, or all of it had been sent before."""
 
-    async def history(self, types: Collection[str]) -> AsyncGenerator[LogEvent, None]:
-        """The events of these types up to `start`."""
-        async for event in scan_visible(self._ctx, self.start.run_id, types):
-            if event.seq <= self.start.seq:
-                yield event
-        await self._ctx.check_token()
+    async def conversation(self, *, whole: bool) -> Conversation:
+        """The conversation as of `start`. Unless `whole`, it lacks finished turns' messages."""
+        ctx, run_id = self._ctx, self.start.run_id
+        events = ctx.store.events.conversation(run_id, self.start.seq, whole=whole)
+        conversation = await Conversation.of(only_visible(ctx, run_id, events))
+        await ctx.check_token()
+        return conversation
 
     async def follow(self) -> AsyncGenerator[tuple[list[LogEvent], int], None]:
         """The events after `start` in batches, each with the `seq` up to which the log is read."""
@@ -63,7 +65,7 @@ async def begin_turn(
     run_id: str,
     answers: Sequence[approvals.ApprovalAnswer] = (),
     user_messages: Sequence[tuple[str, JsonObject]] = (),
-) -> Turn:
+) -> TurnReader:
     """Decide approvals, and then send the user's messages, each an idempotency key and a payload.
 
     Repeating it is harmless. The protocol gives its keys a prefix of its own.
@@ -74,7 +76,7 @@ async def begin_turn(
     start = await ctx.store.events.position(run_id, before.last_seq)
     is_new = [await approvals.answer_once(ctx, run_id, answer) for answer in answers]
     for key, payload in user_messages:
-        event = sent_event(EventType.UPDATE_RECEIVED, USER_MESSAGE, payload)
+        event = sent_event(UpdateReceived.type, USER_MESSAGE, payload)
         is_new.append(await ctx.service.send(ctx.tenant_id, run_id, event, key) is event)
     after = await ctx.store.runs.get(ctx.tenant_id, run_id)
-    return Turn(ctx, start, after.last_seq, any(is_new))
+    return TurnReader(ctx, start, after.last_seq, any(is_new))

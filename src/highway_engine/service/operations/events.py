@@ -6,6 +6,7 @@ from contextlib import aclosing
 import msgspec
 
 from highway_engine.chat.events import MessageCompleted
+from highway_engine.chat.reducer import Conversation
 from highway_engine.core.access import ChatPermission, Permission
 from highway_engine.core.errors import InvalidInput, LogRewound
 from highway_engine.core.events import LogEvent, StreamReset
@@ -25,9 +26,9 @@ from highway_engine.schemas.events import (
 from highway_engine.service.authorizer import Resource
 from highway_engine.service.context import RequestContext, requires
 from highway_engine.service.inputs import convert
-from highway_engine.service.visibility import scan_visible, visible, visible_now
+from highway_engine.service.visibility import only_visible, visible, visible_now
 from highway_engine.store.database.pool import retry_unavailable
-from highway_engine.store.log.reader import PAGE_ENTRIES, Position, history_of
+from highway_engine.store.log.reader import PAGE_ENTRIES, Position
 from highway_engine.store.runs.queries import Run
 
 
@@ -106,8 +107,8 @@ async def _page(
 async def _public_variables(ctx: RequestContext, run_id: str, name: str | None) -> JsonObject:
     variables = await ctx.store.events.variables(run_id, name, only_public=True)
     if name in (None, "history") and "history" not in variables:
-        messages = scan_visible(ctx, run_id, [MessageCompleted.type])
-        variables["history"] = await history_of(messages)
+        events = ctx.store.events.scan(run_id, types=[MessageCompleted.type])
+        variables["history"] = (await Conversation.of(only_visible(ctx, run_id, events))).history()
     return variables
 
 

@@ -4,14 +4,15 @@ from collections.abc import AsyncIterator, Collection, Sequence
 from datetime import datetime
 from typing import NamedTuple, Self
 
-from highway_engine.core.events import EventType, LogEvent
-from highway_engine.core.values import Json, JsonObject, decode
+from highway_engine.chat.events import MessageCompleted
+from highway_engine.chat.protocol import CHAT_VARIABLES
+from highway_engine.chat.reducer import TURN_TYPES, Conversation
+from highway_engine.core.events import LogEvent
+from highway_engine.core.values import Json, decode
 from highway_engine.store.database.pool import Database, Row
 
 PAGE_ENTRIES = 1000
 PAGE_BYTES = 4 * 2**20
-
-_TRANSCRIPT_FIELDS = ("tool_calls", "tool_call_id", "name", "stopped", "error", "agent")
 
 ENTRY = "type, payload, at, name, seq, epoch"
 _NAMED = """name is not null and type not in (
@@ -77,6 +78,30 @@ select e.payload from unnest($2::text[]) as wanted (name), lateral (
             order by seq desc limit 1
         ), 0)
 ) e order by e.seq
+"""
+
+# A turn that waits for an approval is not finished: its tool calls are still open.
+_LAST_FINISHED_TURN = """
+select seq from events
+where (run_id, seq) <= ($1, $2) and run_id >= $1 and type = 'turn_ended'
+    and not starts_with(payload::text, '{"status":"waiting"')
+order by run_id desc, seq desc limit 1
+"""
+
+# What still matters of the log up to $2: the chat's variables, and any approval that is open.
+_OUTLASTING_TURNS = f"""
+select e.* from unnest($3::text[]) as variable (name), lateral (
+    select {ENTRY} from events
+    where run_id = $1 and name = variable.name and type = 'variable_set' and seq <= $2
+    order by seq desc limit 1
+) e
+union all
+select e.* from approvals a, lateral (
+    select {ENTRY} from events
+    where run_id = $1 and key = 'approval_requested:' || a.key and seq <= $2 limit 1
+) e
+where (a.run_id = $1 or a.root_id = $1) and a.status = 'pending'
+order by seq
 """
 
 
@@ -198,17 +223,24 @@ class LogReader:
         """The variables. `history` is the conversation, unless one of them has that name."""
         variables = await self.variables(run_id, name)
         if name in (None, "history") and "history" not in variables:
-            history = await history_of(self.scan(run_id, types=[EventType.MESSAGE_COMPLETED]))
+            events = self.scan(run_id, types=[MessageCompleted.type])
+            history = (await Conversation.of(events)).history()
             if history or name:
                 variables["history"] = history
         return variables
 
+    async def conversation(
+        self, run_id: str, through: int, *, whole: bool
+    ) -> AsyncIterator[LogEvent]:
+        """The events that give a conversation's state as of the `seq` `through`, without deltas.
 
-async def history_of(completed: AsyncIterator[LogEvent]) -> list[JsonObject]:
-    messages: dict[str, JsonObject] = {}
-    async for event in completed:
-        message = event.payload
-        extras = {field: message[field] for field in _TRANSCRIPT_FIELDS if message.get(field)}
-        shown = {"role": message["role"], "content": message["content"], **extras}
-        messages.setdefault(message["message_id"], shown)
-    return list(messages.values())
+        Unless `whole`, finished turns are skipped, so the cost does not grow with their number.
+        """
+        after = 0 if whole else await self._db.fetchval(_LAST_FINISHED_TURN, run_id, through) or 0
+        if after:
+            for row in await self._db.fetch(_OUTLASTING_TURNS, run_id, after, CHAT_VARIABLES):
+                yield event_of(row)
+        async for event in self.scan(run_id, after, TURN_TYPES):
+            if event.seq > through:
+                return
+            yield event

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from highway_engine.core.approvals import ApprovalRequest, Confirmation, Decision
 from highway_engine.core.clock import Clock
 from highway_engine.core.errors import Conflict, NotFound
-from highway_engine.core.events import EventType, LogEvent, inbox_name
+from highway_engine.core.events import ApprovalRequested, EventType, LogEvent, inbox_name
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.values import JsonObject, decode
 from highway_engine.schemas.approvals import Approval
@@ -185,11 +185,20 @@ class Approvals:
     ) -> None:
         if timeout is not None:
             request = replace(request, expires_at=self._clock.now() + timedelta(seconds=timeout))
-        payload = {"approval_key": key, "workflow_run_id": run.id, "kind": request.kind}
-        payload |= msgspec.to_builtins(replace(request, confirmation=None))
-        del payload["confirmation"]
-        event = LogEvent.of(EventType.APPROVAL_REQUESTED, payload)
         root_id, confirmation = run.root_id or run.id, request.confirmation or Confirmation()
+        requested = ApprovalRequested(
+            approval_key=key,
+            workflow_run_id=run.id,
+            kind=request.kind,
+            title=request.title,
+            description=request.description,
+            approval_data=request.approval_data,
+            arguments_schema=request.arguments_schema,
+            expires_at=request.expires_at,
+            alias=request.alias,
+            tool_call_id=confirmation.tool_call_id or msgspec.UNSET,
+        )
+        event = LogEvent.new(requested)
         async with self._db.transaction() as connection:
             written = await self._show(connection, run.tenant_id, run.id, root_id, event, key)
             if run.id in written:

@@ -42,7 +42,7 @@ CANCELLED_RUN = f"""({_UPWARDS.format(f"not {_CLEANS_UP}")}
 
 _IS_SENT = "type in ('signal_received', 'update_received')"
 
-# What `agents.conversation.UserMessage` takes. The agent refuses the rest, and goes on waiting.
+# What `chat.protocol.UserMessage` takes. The agent refuses the rest, and goes on waiting.
 # PostgreSQL cannot take apart JSON with a NUL, and its `\s` is not Python's.
 _SPACES = r"\t-\r\u001c- \u0085\u00a0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000"
 _IS_WELL_FORMED = rf"""(

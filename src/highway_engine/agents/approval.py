@@ -1,12 +1,13 @@
-"""Asking a person before a call runs. Only a decision on the record counts, never typed text."""
+"""Asks a person to approve a tool call. Only a decision counts, never text that the user types."""
 
 from contextlib import suppress
 
 from msgspec.structs import replace
 
-from highway_engine.agents.chat import Chat, NotRun, Stopped
-from highway_engine.agents.state import Answer
-from highway_engine.core.approvals import Confirmation, Verdict
+from highway_engine.agents.active_chat import ActiveChat, NotRun, Stopped
+from highway_engine.chat.protocol import TurnResult
+from highway_engine.core.approvals import Confirmation
+from highway_engine.core.events import Verdict
 from highway_engine.core.values import JsonObject
 from highway_engine.tools import ToolCall, call_to_check, check_call, preview_tool
 
@@ -16,54 +17,56 @@ _REFUSALS = {
     "superseded": "A new message superseded this call before it was approved, so it did not run.",
     "cancelled": "This call was cancelled before it was approved, so it did not run.",
 }
-_IN_DOUBT = "An earlier call of this tool may have taken effect already: its outcome is unknown."
+_WARNING = "An earlier call of this tool may have taken effect already: its outcome is unknown."
 
 
-class Consent:
-    def __init__(self, chat: Chat) -> None:
+class ToolApproval:
+    def __init__(self, chat: ActiveChat) -> None:
         self._chat = chat
-        self._question: Answer | None = None
+        self._question: TurnResult | None = None
 
     @property
-    def question(self) -> Answer | None:
-        return None if self._overtaken() else self._question
+    def question(self) -> TurnResult | None:
+        return None if self._withdrawn_as() else self._question
 
-    async def obtain(self, call: ToolCall, *, in_doubt: bool) -> JsonObject:
-        """The arguments that were approved, or NotRun."""
+    async def obtain(self, call: ToolCall, *, after_unknown_outcome: bool) -> JsonObject:
+        """Return the arguments that were approved, or raise NotRun."""
         chat, tool = self._chat, call.tool
         description = await preview_tool(chat.ctx, call) or tool.description
-        if verdict := self._overtaken():
+        if verdict := self._withdrawn_as():
             raise NotRun(verdict, _REFUSALS[verdict])
         confirmation = Confirmation(
-            chat.transcript.run_id if chat.audience.is_present else None,
-            chat.dealt_with,
+            chat.writer.run_id if chat.audience.has_user else None,
+            chat.handled_up_to,
             call_to_check(call, chat.ctx.registry),
+            call.id,
         )
         approval = await chat.ctx.request_approval(
             tool.name,
             {"tool": tool.name, "arguments": call.arguments},
-            description=f"{_IN_DOUBT} {description}" if in_doubt else description,
+            description=f"{_WARNING} {description}" if after_unknown_outcome else description,
             arguments_schema=tool.parameters,
             timeout=chat.spec.approval_timeout_seconds,
             confirmation=confirmation,
         )
         if chat.cancelled and chat.ctx.patched("cancelled-while-asking"):
-            await approval.abandon(label=tool.name)  # in the log it would pass for clean-up's
+            # It was logged after the cancel, so the store would take it for part of the clean-up.
+            await approval.abandon(label=tool.name)
             raise NotRun("cancelled", _REFUSALS["cancelled"])
 
         async def check(edited: JsonObject) -> None:
             await check_call(chat.ctx, replace(call, arguments=edited))
 
         deciding = chat.start(approval.answer(label=tool.name, check_edit=check))
-        self._question = Answer("waiting", approval_keys=(approval.key,))
+        self._question = TurnResult("waiting", approval_keys=(approval.key,))
         chat.notify()
-        await chat.until(lambda: deciding.done() or self._overtaken())
+        await chat.until(lambda: deciding.done() or self._withdrawn_as())
         self._question = None
-        if not deciding.done() and (verdict := self._overtaken()):
+        if not deciding.done() and (verdict := self._withdrawn_as()):
             await approval.withdraw(verdict)  # if a person was quicker, their decision stands
         decision = await deciding
         if decision.ask_again:
-            return await self.obtain(call, in_doubt=in_doubt)
+            return await self.obtain(call, after_unknown_outcome=after_unknown_outcome)
         if decision.cancelled_run_id and not chat.stopped:
             with suppress(Stopped):
                 await chat.unless_stopped(approval.wait_for_cancel(decision))
@@ -73,10 +76,11 @@ class Consent:
             raise NotRun(decision.status, _REFUSALS[decision.status] + reason)
         if decision.arguments is None or decision.arguments == call.arguments:
             return call.arguments
-        chat.show_tool(tool.name, decision.arguments, [])
+        chat.set_tool_data(tool.name, decision.arguments, [])
         return decision.arguments
 
-    def _overtaken(self) -> Verdict | None:
+    def _withdrawn_as(self) -> Verdict | None:
+        """The verdict to close the request with, if the user has stopped the turn or written."""
         if self._chat.stopped:
             return "cancelled"
-        return "superseded" if self._chat.has_news else None
+        return "superseded" if self._chat.has_new_input else None

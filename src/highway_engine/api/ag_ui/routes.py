@@ -1,4 +1,4 @@
-"""AG-UI, the protocol that many chat front ends speak. A thread is a run; its "run" is a turn."""
+"""AG-UI's requests, and the stream of events that answers each."""
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from highway_engine.api.agui_thread import THREAD_TYPES, Thread
+from highway_engine.api.ag_ui.thread import Thread, messages_of
 from highway_engine.api.routing import adapts
 from highway_engine.api.sse import HEARTBEAT, EventStream
 from highway_engine.core.errors import InvalidInput, LogRewound
@@ -17,7 +17,7 @@ from highway_engine.schemas.approvals import Consent
 from highway_engine.service.context import RequestContext
 from highway_engine.service.inputs import convert
 from highway_engine.service.operations.approvals import ApprovalAnswer
-from highway_engine.service.operations.conversation import begin_turn, open_conversation
+from highway_engine.service.operations.conversation import TurnReader, begin_turn, open_conversation
 
 PROTOCOL_VERSION = "1.0"
 
@@ -62,37 +62,42 @@ async def talk_in_thread(ctx: RequestContext, name: str, request: AguiInput) -> 
 @adapts(begin_turn)
 async def talk_to_run(ctx: RequestContext, run_id: str, request: AguiInput) -> EventStream:
     """Talk over AG-UI to an agent that is running. With nothing new to say, catch up with it."""
-    said = [*takewhile(lambda message: message.role == "user", reversed(request.messages))][::-1]
+    latest = takewhile(lambda message: message.role == "user", reversed(request.messages))
     answers = [_answer(resume) for resume in request.resume or ()]
-    begun = await begin_turn(ctx, run_id, answers, [_keyed_payload(message) for message in said])
-    turn = {"threadId": request.thread_id, "runId": request.run_id}
+    user_messages = [_keyed_payload(message) for message in reversed([*latest])]
+    turn = await begin_turn(ctx, run_id, answers, user_messages)
+    return EventStream(ctx, _frames(turn, {"threadId": request.thread_id, "runId": request.run_id}))
 
-    async def events() -> AsyncGenerator[list[JsonObject], None]:
-        metadata = {"workflowRunId": run_id}
-        yield [
-            {"type": "RUN_STARTED", **turn, "protocolVersion": PROTOCOL_VERSION}
-            | {"metadata": metadata}
-        ]
-        thread, seq = Thread(), begun.start.seq
-        async for event in begun.history(THREAD_TYPES):
-            thread.take(event)
-        if not begun.has_new_input:
-            yield thread.snapshots()
-        async with aclosing(begun.follow()) as batches:
-            while thread.is_busy or seq < begun.input_seq:
-                shown, seq = await anext(batches)
-                yield [told for event in shown for told in thread.take(event)]
-        yield thread.finish(turn)
 
-    async def frames() -> AsyncGenerator[bytes, None]:
-        try:
-            async with aclosing(events()) as batches:
-                async for batch in batches:
-                    yield b"".join(map(_frame, batch)) or HEARTBEAT
-        except LogRewound as error:
-            yield _frame({"type": "RUN_ERROR", "code": error.code, "message": str(error)})
+async def _frames(turn: TurnReader, ids: JsonObject) -> AsyncGenerator[bytes, None]:
+    try:
+        async with aclosing(_events(turn, ids)) as batches:
+            async for batch in batches:
+                yield b"".join(map(_frame, batch)) or HEARTBEAT
+    except LogRewound as error:
+        yield _frame({"type": "RUN_ERROR", "code": error.code, "message": str(error)})
 
-    return EventStream(ctx, frames())
+
+async def _events(turn: TurnReader, ids: JsonObject) -> AsyncGenerator[list[JsonObject], None]:
+    """A client with new input has the earlier messages, so they are read only for a snapshot."""
+    metadata = {"workflowRunId": turn.start.run_id}
+    yield [
+        {"type": "RUN_STARTED", **ids, "protocolVersion": PROTOCOL_VERSION, "metadata": metadata}
+    ]
+    is_whole, seq = not turn.has_new_input, turn.start.seq
+    thread = Thread(await turn.conversation(whole=is_whole))
+    if is_whole:
+        yield thread.snapshots()
+    async with aclosing(turn.follow()) as batches:
+        while thread.conversation.is_busy or seq < turn.input_seq:
+            batch, seq = await anext(batches)
+            events = [translated for event in batch for translated in thread.apply(event)]
+            for event in events:
+                if event["type"] == "MESSAGES_SNAPSHOT" and not is_whole:
+                    messages = messages_of(await turn.conversation(whole=True)) + event["messages"]
+                    event["messages"] = [*{message["id"]: message for message in messages}.values()]
+            yield events
+    yield thread.finish(ids)
 
 
 def _frame(agui_event: JsonObject) -> bytes:

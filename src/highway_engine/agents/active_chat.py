@@ -1,0 +1,158 @@
+"""A chat in progress: the state that its listener, its turn and its tool calls share."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+from highway_engine.agents.audience import Audience
+from highway_engine.agents.spec import AgentSpec, is_timezone
+from highway_engine.agents.state import AgentState, ReceivedMessage, UnknownOutcome
+from highway_engine.chat.protocol import TOOL_DATA, TurnResult
+from highway_engine.chat.writer import ConversationWriter
+from highway_engine.core.context import Context
+from highway_engine.core.driver import WITHOUT_WAITING
+from highway_engine.core.errors import EngineError
+from highway_engine.core.values import Json, JsonObject
+
+T = TypeVar("T")
+
+
+class NotRun(EngineError):
+    """Why a tool call has no result. The model reads the message."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class Stopped(NotRun):
+    def __init__(self) -> None:
+        super().__init__("cancelled", "The user stopped the turn, so this call was cancelled.")
+
+
+class ActiveChat:
+    """Its tasks use it as a condition variable: they change it and `notify`, or wait `until`."""
+
+    def __init__(
+        self,
+        ctx: Context,
+        spec: AgentSpec,
+        state: AgentState,
+        audience: Audience,
+        writer: ConversationWriter,
+    ) -> None:
+        self.ctx = ctx
+        self.spec = spec
+        self.state = state
+        self.audience = audience
+        self.writer = writer
+        self.stopped = False
+        """The current turn must end as soon as it safely can."""
+        self.closing = False
+        """The chat ends as soon as it has no new input."""
+        self.user_left = False
+        """The user sent `end_chat`, so no more messages or decisions will come."""
+        self.cancelled = False
+        self._changed = asyncio.Event()
+        self._listeners: list[asyncio.Task[None]] = []
+        for unknown in state.unknown_outcomes:
+            self.start_listener(self._await_resolution(unknown))
+
+    @property
+    def has_new_input(self) -> bool:
+        """There is a message or an operator's resolution that the model has not seen."""
+        state = self.state
+        return bool(state.unread) or any(each.resolution for each in state.unknown_outcomes)
+
+    @property
+    def is_over(self) -> bool:
+        return self.cancelled or (self.closing and not self.has_new_input)
+
+    @property
+    def handled_up_to(self) -> int | None:
+        """A position in the chat's log. Any later message withdraws an approval requested now."""
+        unread = [message.seq for message in self.state.unread if message.seq]
+        return unread[0] - 1 if unread else self.state.received_up_to
+
+    @property
+    def timezone(self) -> str:
+        return self.state.timezone or self.spec.timezone
+
+    def set_timezone(self, name: object) -> None:
+        """An unknown zone is only reported, as a browser sends its zone without the user asking."""
+        if isinstance(name, str) and is_timezone(name):
+            self.state.timezone = name
+        elif name:
+            self.writer.write_timezone_ignored(f"{name!s:.80}", self.timezone)
+
+    def receive(self, message: ReceivedMessage) -> None:
+        self.writer.write_user_message(message.text, message.seq)
+        self.state.unread.append(message)
+        self.mark_received(message.seq)
+        self.notify()
+
+    def mark_received(self, seq: int) -> None:
+        if seq and not self.user_left:  # `end_chat` also withdraws approvals requested after it
+            self.state.received_up_to = max(self.state.received_up_to or 0, seq)
+
+    async def end_turn(self, result: TurnResult, *, has_open_calls: bool = False) -> None:
+        """Reply to the senders of all the messages that a model has seen."""
+        answered, self.state.unanswered = self.state.unanswered, []
+        self.state.last_turn = result
+        await self.audience.end_turn(answered, result, is_last=self.is_over and not has_open_calls)
+
+    def set_tool_data(self, tool: str | None, arguments: JsonObject, missing: list[str]) -> None:
+        self.set_variable(TOOL_DATA, {"tool": tool, "arguments": arguments, "missing": missing})
+
+    def set_variable(self, name: str, value: Json) -> None:
+        self.ctx.set_variable(name, value, public=self.audience.has_user)
+
+    def add_actions(self, actions: list[JsonObject]) -> None:
+        """A sub-agent keeps these for its parent, which must learn of them even after a failure."""
+        if self.writer.agent:
+            self.state.actions += actions
+
+    def add_unknown_outcome(self, unknown: UnknownOutcome) -> None:
+        self.state.unknown_outcomes.append(unknown)
+        self.start_listener(self._await_resolution(unknown))
+
+    def stop(self) -> None:
+        self.stopped = True
+        self.notify()
+
+    def notify(self) -> None:
+        self._changed.set()
+        self._changed.clear()
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        while not condition():
+            await self._changed.wait()
+
+    def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Start a task that calls `notify` when it ends."""
+        task = asyncio.create_task(work)
+        task.add_done_callback(lambda _: self.notify())
+        return task
+
+    async def unless_stopped(self, work: Coroutine[Any, Any, T]) -> T:
+        """The result of `work`. If the turn is stopped first, cancel it and raise Stopped."""
+        task = self.start(work)
+        await self.until(lambda: task.done() or self.stopped)
+        # A cancelled run may clean up, which must not begin before the step has really ended.
+        if task.cancel(None if self.cancelled else WITHOUT_WAITING):
+            await asyncio.wait([task])
+            raise Stopped
+        return task.result()
+
+    def start_listener(self, listener: Coroutine[Any, Any, None]) -> None:
+        """Wait for messages in the background, until `stop_listeners`."""
+        self._listeners.append(asyncio.create_task(listener))
+
+    def stop_listeners(self) -> None:
+        for listener in self._listeners:
+            listener.cancel()
+
+    async def _await_resolution(self, unknown: UnknownOutcome) -> None:
+        if unknown.resolution is None:
+            unknown.resolution = await self.ctx.wait_for_resolution(unknown.step_id)
+            self.notify()
