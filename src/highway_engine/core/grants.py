@@ -16,6 +16,10 @@ class Grants:
     patterns: tuple[tuple[str, str], ...] | None = None
     """Pairs of a tenant and a workflow's or tool's name, with wildcards. None if it is unset."""
 
+    @property
+    def is_set(self) -> bool:
+        return self.patterns is not None
+
     def allow(self, tenant_id: str, name: str) -> bool:
         return self.patterns is None or any(
             fnmatchcase(tenant_id, tenants) and fnmatchcase(name, names)

@@ -1,24 +1,24 @@
 """Checks new code against the log of a run that old code made."""
 
 from collections.abc import Iterable
-from datetime import datetime
 from uuid import UUID
 
 from highway_engine.agents.sub_agent import register_sub_agent
 from highway_engine.core.errors import ReplayMismatch
-from highway_engine.core.events import SENT_TYPES, EventType, LogEvent, inbox_name
+from highway_engine.core.events import (
+    LogEvent,
+    SnapshotTaken,
+    WorkflowFailed,
+    WorkflowPaused,
+    WorkflowStarted,
+)
 from highway_engine.core.registry import Registry, WorkflowFunction, default_registry
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.values import JsonObject
 from highway_engine.core.workflows import as_program
+from highway_engine.event_catalog import ENGINE_EVENTS
 from highway_engine.runtimes.native.history import History
 from highway_engine.runtimes.shared.execution import Execution
-
-_SUBJECTS = {
-    EventType.APPROVAL_RESOLVED: "approval_key",
-    EventType.CHILD_ENDED: "run_id",
-    EventType.STEP_RESOLVED: "step_id",
-}
 
 
 def replay(
@@ -30,15 +30,15 @@ def replay(
 ) -> None:
     """Raise ReplayMismatch if the workflow could not have made these events. No step is run.
 
-    `events` are a whole log, as `Client.events` gives it. `run_id` matters only where a step's
-    input has the id from elsewhere than `ctx.run_id`, or a part of it.
+    `events` are a whole log, as `Client.events` gives it. `run_id` is needed only if a step's
+    input contains a part of the run's id, or has the id from somewhere other than `ctx.run_id`.
     """
     register_sub_agent(registry)
     started, *log = map(_log_event, events)
-    run = RunInfo(run_id, "replay", started.payload["workflow_name"])
+    run = RunInfo(run_id, "replay", started.read(WorkflowStarted).workflow_name)
     by_seq = {event.seq: event for event in log}
-    snapshots = [n for n, event in enumerate(log) if event.type == EventType.SNAPSHOT_TAKEN]
-    has_failed = any(event.type == EventType.WORKFLOW_FAILED for event in log)
+    snapshots = [n for n, event in enumerate(log) if event.type == SnapshotTaken.type]
+    has_failed = any(event.type == WorkflowFailed.type for event in log)
     begin = 0
     for end in [*snapshots, len(log)]:
         history = History.of(started, log[begin:end])
@@ -56,16 +56,9 @@ def replay(
 
 
 def _log_event(shown: JsonObject) -> LogEvent:
-    """The API leaves out what follows from the rest: an event's name, and who wrote it."""
-    kind, payload = shown["event_type"], shown["payload"]
-    name = None
-    if kind in _SUBJECTS:
-        name = inbox_name(kind, payload[_SUBJECTS[kind]])
-    elif kind in SENT_TYPES or kind == EventType.PATCH_APPLIED:
-        name = payload["name"]
-    elif isinstance(payload, dict):
-        name = payload.get("step_id") or payload.get("wait_id")
-    event = LogEvent.of(kind, payload, name, datetime.fromisoformat(shown["timestamp"]))
-    event.seq = shown["seq"]
-    event.epoch = None if event.is_message or kind == EventType.WORKFLOW_PAUSED else 1
+    """Restore what the API leaves out: an event's name, and whether the run's owner wrote it."""
+    event = LogEvent.from_api(shown)
+    if (struct := ENGINE_EVENTS.get(event.type)) and (payload := event.read_if(struct)):
+        event.name = payload.subject
+    event.epoch = None if event.is_message or event.type == WorkflowPaused.type else 1
     return event

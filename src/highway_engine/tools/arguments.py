@@ -1,4 +1,4 @@
-"""From what a model wrote to the exact arguments that a person sees and a tool receives."""
+"""Turns what a model wrote into the exact arguments that a person sees and a tool receives."""
 
 import re
 from collections.abc import Iterator
@@ -27,7 +27,7 @@ class Arguments(msgspec.Struct, frozen=True):
     missing: list[str]
     """The required arguments that have no value yet."""
     problems: dict[str, str]
-    """What is wrong with the others, by name. A fault of the whole is under the empty name."""
+    """What is wrong with the others, by name. A problem with the whole object is under ""."""
 
     @property
     def ok(self) -> bool:
@@ -41,9 +41,9 @@ class Arguments(msgspec.Struct, frozen=True):
 
 
 def prepare_arguments(schema: JsonObject, raw: JsonObject) -> Arguments:
-    """Fill in defaults, repair what has only one reading, and validate the outcome.
+    """Fill in defaults, make the repairs that are unambiguous, and validate the result.
 
-    Undeclared names are dropped. So is a null that the schema has no place for, and blank text
+    Undeclared names are dropped. So is a null that the schema does not allow, and blank text
     for a required argument: both are how models say that they do not know.
     """
     required = schema.get("required", [])
@@ -71,14 +71,14 @@ def prepare_arguments(schema: JsonObject, raw: JsonObject) -> Arguments:
 
 
 def undeclared(schema: JsonObject, value: JsonObject) -> Iterator[str]:
-    """The dotted paths of the names, at any depth, that a schema has no place for."""
+    """The dotted paths of the names, at any depth, that a schema does not allow."""
     return _undeclared(value, schema, schema, ())
 
 
 def _undeclared(
     value: Json, schema: Json, root: JsonObject, path: tuple[str, ...]
 ) -> Iterator[str]:
-    schema = _shape(schema, root) if len(path) <= _MAX_DEPTH else {}
+    schema = _unwrapped(schema, root) if len(path) <= _MAX_DEPTH else {}
     if isinstance(value, list) and "items" in schema and "prefixItems" not in schema:
         for index, item in enumerate(value):
             yield from _undeclared(item, schema["items"], root, (*path, str(index)))
@@ -97,7 +97,7 @@ def _is_open(schema: JsonObject) -> bool:
 def _conform(value: Json, schema: Json, root: JsonObject, depth: int) -> Json:
     if depth > _MAX_DEPTH:
         return value
-    schema = _shape(schema, root)
+    schema = _unwrapped(schema, root)
     value = _coerce(value, _types(schema))
     if isinstance(value, str) and value not in (choices := schema.get("enum", [value])):
         alike = [c for c in choices if isinstance(c, str) and c.casefold() == value.casefold()]
@@ -113,7 +113,7 @@ def _conform_object(value: JsonObject, schema: JsonObject, root: JsonObject, dep
     properties: JsonObject = schema["properties"]
     result = {}
     for name, declared in properties.items():
-        shape = _shape(declared, root)
+        shape = _unwrapped(declared, root)
         if name in value and (value[name] is not None or _allows_null(shape)):
             result[name] = _conform(value[name], declared, root, depth)
         elif shape.get("default") is not None:
@@ -122,8 +122,8 @@ def _conform_object(value: JsonObject, schema: JsonObject, root: JsonObject, dep
     return result | {name: value[name] for name in kept if name in value and name not in properties}
 
 
-def _shape(schema: Json, root: JsonObject) -> JsonObject:
-    """A schema seen through "this or null" and a local reference, as generators write them."""
+def _unwrapped(schema: Json, root: JsonObject) -> JsonObject:
+    """The schema inside `anyOf: [X, null]` and a local `$ref`, which schema generators write."""
     if not isinstance(schema, dict):
         return {}
     options = schema.get("anyOf", [])
@@ -153,7 +153,7 @@ def _allows_null(schema: JsonObject) -> bool:
 
 
 def _coerce(value: Json, types: list[str]) -> Json:
-    """The value in a declared type, if nothing is lost on the way; otherwise as it is."""
+    """The value in a declared type, if the conversion loses nothing; otherwise as it is."""
     if not types or _fits(value, types):
         return value
     candidate = value

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from highway_engine.core.context import Context
 from highway_engine.core.errors import Interrupted, OutcomeUnknown, StepFailed
-from highway_engine.core.events import EventType
+from highway_engine.core.events import AttemptFailed
 from highway_engine.core.registry import Registry
 from highway_engine.core.steps import Retry, current_step
 from highway_engine.core.values import Json, JsonObject
@@ -16,7 +16,7 @@ from highway_engine.tools.functions import (
     bind_function,
     lookup,
     run_function,
-    schema_says_all,
+    schema_is_sufficient,
 )
 from highway_engine.tools.http import run_http
 from highway_engine.tools.mcp import run_mcp
@@ -24,7 +24,7 @@ from highway_engine.tools.python import has_preview, run_python
 from highway_engine.tools.spec import ToolCall, ToolError, ToolSpec
 
 REMEMBERED_RESULTS = 20
-"""For each tool that another reads."""
+"""How many results are kept of each tool that another tool `reads`."""
 
 _NETWORK_RETRY = Retry(attempts=3, delay=0.5)
 
@@ -38,26 +38,27 @@ async def call_tool(
 ) -> Json:
     """Run a prepared call as the step `function(call, *extra)`: `run_tool`, or a wrapper of it.
 
-    `was_repeatable` is what held when the call was planned, perhaps before a deploy.
+    `was_repeatable` is whether the tool was repeatable when the call was planned. A deploy may
+    have changed that since.
     """
     tool = call.tool
     try:
         return await ctx.step(
             tool.name,
             function or run_tool,
-            _narrowed(call),
+            _with_readable_results(call),
             *extra,
             retry=_NETWORK_RETRY if tool.http or tool.mcp else None,
-            # The other bodies keep their own time, as they know whether anything has happened yet.
+            # Other bodies time themselves out, since they know whether a request has been sent.
             timeout=tool.timeout if tool.function else None,
             repeatable=was_repeatable and tool.is_repeatable,
             if_unknown="raise",
             kind="tool",
-            logged_input=_logged(call),
+            logged_input=_logged_input(call),
         )
     except OutcomeUnknown as error:
         if was_repeatable and not ctx.patched(f"unrepeatable:{error.step_id}"):
-            # It ended while it was still repeatable, and so was taken for a plain failure.
+            # The log is from when the tool was repeatable, and the run saw a plain failure.
             raise StepFailed(error.failure, error.step_id) from None
         raise
 
@@ -68,7 +69,11 @@ async def preview_tool(ctx: Context, call: ToolCall) -> str:
         return ""
     name = f"{call.tool.name}.preview"
     return await ctx.step(
-        name, run_preview, _narrowed(call), kind="internal", logged_input=_logged(call)
+        name,
+        run_preview,
+        _with_readable_results(call),
+        kind="internal",
+        logged_input=_logged_input(call),
     )
 
 
@@ -76,22 +81,32 @@ def call_to_check(call: ToolCall, registry: Registry) -> ToolCall | None:
     """What `run_checks` needs, if the tool's code may refuse arguments that fit its schema."""
     tool = call.tool
     if tool.python:
-        return _narrowed(call) if has_preview(tool.python) else None
-    return _narrowed(call) if tool.function and not schema_says_all(tool, registry) else None
+        return _with_readable_results(call) if has_preview(tool.python) else None
+    return (
+        _with_readable_results(call)
+        if tool.function and not schema_is_sufficient(tool, registry)
+        else None
+    )
 
 
 def can_check(tool: ToolSpec, registry: Registry) -> bool:
     """Whether this process has the code of a tool that another process declared."""
     if tool.python or tool.function in BUILTINS:
         return True
-    entry = lookup(tool.function or "", registry)
-    return entry is not None and entry.spec.parameters == tool.parameters
+    found = lookup(tool.function or "", registry)
+    return found is not None and found.spec.parameters == tool.parameters
 
 
 async def check_call(ctx: Context, call: ToolCall) -> None:
-    """Fail with StepFailed if the tool would refuse the call. Nothing is done."""
+    """Fail with StepFailed if the tool would refuse the call. The tool is not run."""
     name = f"{call.tool.name}.check"
-    await ctx.step(name, run_checks, _narrowed(call), kind="internal", logged_input=_logged(call))
+    await ctx.step(
+        name,
+        run_checks,
+        _with_readable_results(call),
+        kind="internal",
+        logged_input=_logged_input(call),
+    )
 
 
 def remember(
@@ -108,7 +123,7 @@ def remember(
 
 
 async def run_tool(call: ToolCall) -> Json:
-    await _check_unsent(call)
+    await _check_no_attempt_arrived(call)
     tool = call.tool
     if tool.http:
         return await run_http(tool.http, call)
@@ -143,14 +158,14 @@ async def run_checks(call: ToolCall) -> None:
         await bind_function(_function_of(tool), (), call.arguments, confirmed=True)
 
 
-async def _check_unsent(call: ToolCall) -> None:
+async def _check_no_attempt_arrived(call: ToolCall) -> None:
     """An attempt from before a deploy, when the tool was still repeatable, may have arrived."""
     step = current_step()
     if step.attempt == 1 or call.tool.is_repeatable:
         return
-    entries = await step.services.events_about(step.run.id, step.id)
-    codes = [e.payload["error"]["code"] for e in entries if e.type == EventType.STEP_FAILED]
-    if len(codes) < step.attempt - 1 or Interrupted.code in codes:  # one was cut off
+    events = await step.services.events_about(step.run.id, step.id)
+    codes = [failed.error["code"] for event in events if (failed := event.read_if(AttemptFailed))]
+    if len(codes) < step.attempt - 1 or Interrupted.code in codes:  # one was interrupted
         error = Interrupted("An earlier attempt may or may not have taken effect.")
         error.retryable = False
         raise error
@@ -160,9 +175,9 @@ def _function_of(tool: ToolSpec) -> OwnTool | str:
     return tool if isinstance(tool, OwnTool) else tool.function or ""
 
 
-def _narrowed(call: ToolCall) -> ToolCall:
+def _with_readable_results(call: ToolCall) -> ToolCall:
     return replace(call, results=[r for r in call.results if r["tool"] in call.tool.reads])
 
 
-def _logged(call: ToolCall) -> JsonObject:
+def _logged_input(call: ToolCall) -> JsonObject:
     return {"tool_call_id": call.id, "arguments": call.arguments}

@@ -23,7 +23,7 @@ _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")  # what every model provider accepts
 def parse_tools(
     value: Json, field: str = "tools", registry: Registry = default_registry
 ) -> list[ToolSpec]:
-    """The tools that a definition declares, or InvalidInput with every fault in its details."""
+    """The tools that a definition declares, or InvalidInput with every problem in its details."""
     if not isinstance(value, list):
         raise _invalid([Violation(field=field, message="This must be a list of tools.")])
     tools: dict[str, ToolSpec] = {}
@@ -32,12 +32,12 @@ def parse_tools(
         try:
             tools[f"{field}[{index}]"] = msgspec.convert(_with_inherited(item, registry), ToolSpec)
         except msgspec.ValidationError as error:
-            found.append(_misshapen(f"{field}[{index}]", error))
+            found.append(_shape_violation(f"{field}[{index}]", error))
     names = Counter(tool.name for tool in tools.values())
     found += [
         Violation(field=f"{path}.{part}".rstrip("."), message=message)
         for path, tool in tools.items()
-        for part, message in _faults(tool, names)
+        for part, message in _problems(tool, names)
     ]
     if found:
         raise _invalid(found)
@@ -45,17 +45,17 @@ def parse_tools(
 
 
 def _with_inherited(item: Json, registry: Registry) -> Json:
-    """A `function` tool need not repeat what a function that is known here says of itself."""
+    """Fill in the fields that a `function` tool leaves out from its built-in or `@tool` spec."""
     name = item.get("function") if isinstance(item, dict) else None
     if not isinstance(name, str):
         return item
     if name in BUILTINS:
         return msgspec.to_builtins(BUILTINS[name].spec) | {"function": name} | item
-    entry = lookup(name, registry)
-    return msgspec.to_builtins(entry.spec) | item if entry else item
+    found = lookup(name, registry)
+    return msgspec.to_builtins(found.spec) | item if found else item
 
 
-def _faults(tool: ToolSpec, names: Counter[str]) -> Iterator[tuple[str, str]]:
+def _problems(tool: ToolSpec, names: Counter[str]) -> Iterator[tuple[str, str]]:
     if not _NAME.fullmatch(tool.name):
         yield "name", "A tool's name is 1 to 64 letters, digits, underscores or hyphens."
     if names[tool.name] > 1:
@@ -93,13 +93,13 @@ def _check_parameters(tool: ToolSpec) -> None:
 
 def _check_function(name: str) -> None:
     """Any other name may be registered on a worker that this process knows nothing of."""
-    if name == CALLS_FUNCTION:  # the model would choose any function, and on other terms
+    if name == CALLS_FUNCTION:  # the model could call any function, bypassing this tool's spec
         raise InvalidInput("Give the @tool function's own name here.")
     if not name or (name.startswith("tools.") and name not in BUILTINS):
         raise InvalidInput(refusal(name) or f"An agent has no built-in tool named '{name}'.")
 
 
-def _misshapen(path: str, error: msgspec.ValidationError) -> Violation:
+def _shape_violation(path: str, error: msgspec.ValidationError) -> Violation:
     message, _, place = str(error).partition(" - at `$")
     unknown = re.search("unknown field `(.*)`", message)
     if unknown and not place:

@@ -1,7 +1,7 @@
-"""The `@tool` decorator, and the `function` body that calls what it marked.
+"""The `@tool` decorator, and the `function` body, which calls a function that has it.
 
-An `Agent` holds its functions, and a call runs the one that it holds. But a sub-agent's run, and
-any step on Temporal, is handed its tool as JSON. So `function` is also a name to find it by.
+An `Agent` refers to its functions directly. But a sub-agent's run, and any step on Temporal, gets
+its tool as JSON, and must look the function up in the registry by the name in `function`.
 """
 
 import inspect
@@ -13,8 +13,14 @@ from uuid import uuid4
 
 import msgspec
 
-from highway_engine.core.errors import EngineError, Forbidden, Interrupted, InvalidInput, NotFound
-from highway_engine.core.errors import describe as describe_error
+from highway_engine.core.errors import (
+    EngineError,
+    Forbidden,
+    Interrupted,
+    InvalidInput,
+    NotFound,
+    describe,
+)
 from highway_engine.core.grants import is_python_workflow
 from highway_engine.core.registry import Function, Registry, default_registry, is_importing
 from highway_engine.core.schemas import validate
@@ -23,36 +29,36 @@ from highway_engine.core.values import Json, JsonObject, restore, rich_annotatio
 from highway_engine.core.workflows import is_inside_run
 from highway_engine.settings import current_settings
 from highway_engine.tools.secrets import without_secrets
-from highway_engine.tools.signatures import describe
+from highway_engine.tools.signatures import describe_function
 from highway_engine.tools.spec import ToolSpec
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-_NAMELESS = "<closure>"
+_CLOSURE_NAME = "<closure>"
 """In place of the name of a function that no other process could find."""
 
 _specs: dict[int, ToolSpec] = {}
-"""By the id of each function, for as long as that lives."""
+"""What `@tool` said of each living function, by its id. A bound method takes no attribute."""
 
 
-class Registered(msgspec.Struct, frozen=True):
+class ToolFunction(msgspec.Struct, frozen=True):
     function: Function
     spec: ToolSpec
 
 
 class OwnTool(ToolSpec, frozen=True, dict=True):
-    """An agent's tool with its function. That is no field, so in JSON this is a plain ToolSpec."""
+    """An agent's tool with its function, which is not a field and so is left out of its JSON."""
 
     @classmethod
     def of(cls, tool: ToolSpec, function: Function) -> Self:
         own = cls(**msgspec.structs.asdict(tool))
-        vars(own)["entry"] = Registered(function, spec_of(function))
+        vars(own)["target"] = ToolFunction(function, spec_of(function))
         return own
 
     @property
-    def entry(self) -> Registered:
-        entry: Registered = vars(self)["entry"]
-        return entry
+    def target(self) -> ToolFunction:
+        target: ToolFunction = vars(self)["target"]
+        return target
 
 
 @overload
@@ -87,7 +93,7 @@ def tool(
     if not callable(function):
         raise InvalidInput('Write `@tool`, or give options by name, as in `@tool(name="search")`.')
     name, is_local = fields.pop("name", None) or function.__name__, is_inside_run()
-    spec = ToolSpec(name, *describe(function), function=name, **fields)
+    spec = ToolSpec(name, *describe_function(function), function=name, **fields)
     is_redefined = not is_local and function in registry.tools[name]
     if _specs.get(id(function), spec) != spec and not is_redefined:
         # The function keeps its first spec, which other agents or registries rely on.
@@ -108,11 +114,11 @@ def spec_of(function: Function) -> ToolSpec:
 
 
 def declare(function: Function, agent: str, registry: Registry) -> JsonObject:
-    """An agent's function as JSON, under a name that means this function or none."""
+    """An agent's function as a tool in JSON, under a name that never means another function."""
     spec, tables = spec_of(function), (registry.tools, registry.agent_tools)
     if is_inside_run():
         names = (n for table in tables for n in table if table[n] == [function])
-        name = next(names, _NAMELESS)
+        name = next(names, _CLOSURE_NAME)
     else:
         name = f"{spec.name} of {agent}"
         if not is_importing() and registry.agent_tools[name] not in ([], [function]):
@@ -121,21 +127,21 @@ def declare(function: Function, agent: str, registry: Registry) -> JsonObject:
     return dict(msgspec.to_builtins(spec), function=name)
 
 
-def lookup(name: str, registry: Registry) -> Registered | None:
+def lookup(name: str, registry: Registry) -> ToolFunction | None:
     """The one function that the registry has under this name or dotted path."""
     found = _functions_named(name, registry)
-    return Registered(found[0], spec_of(found[0])) if len(found) == 1 else None
+    return ToolFunction(found[0], spec_of(found[0])) if len(found) == 1 else None
 
 
 async def usable_tools(tools: list[ToolSpec]) -> list[ToolSpec]:
-    """Those that a model may be told of. Raises if one can never run here, before anybody asks."""
+    """The tools that this tenant may call. Raises for one whose function cannot be looked up."""
     usable, registry = [], current_step().engine.registry
     for each in tools:
-        entry = _entry_of(each, registry)
-        if not entry:
+        target = _tool_function(each, registry)
+        if not target:
             for name, function in _functions_of(each.name, each.function, each.agent):
                 _check_findable(name, function, registry)
-        if not entry or await _may_call(entry):
+        if not target or await _may_call(target):
             usable.append(each)
     return usable
 
@@ -154,14 +160,14 @@ async def run_function(
     try:
         return await without_secrets(current_step().invoke(call))
     except Exception as error:
-        if repeatable or isinstance(error, EngineError) or not _lost_its_answer(error):
+        if repeatable or isinstance(error, EngineError) or not _is_timeout_or_reset(error):
             raise
-        message = "{type}: {message}".format_map(describe_error(error)).rstrip(".")
+        message = "{type}: {message}".format_map(describe(error)).rstrip(".")
         raise Interrupted(f"{message}. The call may or may not have taken effect.") from error
 
 
-def _lost_its_answer(error: BaseException) -> bool:
-    """Client libraries have errors of their own, but raise them while they handle the system's."""
+def _is_timeout_or_reset(error: BaseException) -> bool:
+    """Client libraries wrap time-outs and resets in their own errors, so search all causes."""
     chain = [error]
     for each in chain:
         inner = each.exceptions if isinstance(each, BaseExceptionGroup) else ()
@@ -171,50 +177,50 @@ def _lost_its_answer(error: BaseException) -> bool:
     return any(isinstance(each, TimeoutError | ConnectionResetError) for each in chain)
 
 
-def schema_says_all(tool: ToolSpec, registry: Registry) -> bool:
+def schema_is_sufficient(tool: ToolSpec, registry: Registry) -> bool:
     """Whether all arguments that fit the tool's schema fit its function too."""
-    entry = _entry_of(tool, registry)
-    if entry is None or entry.spec.parameters != tool.parameters:
+    target = _tool_function(tool, registry)
+    if target is None or target.spec.parameters != tool.parameters:
         return False
-    return rich_annotations(entry.function).keys() <= {"return"}
+    return rich_annotations(target.function).keys() <= {"return"}
 
 
 async def bind_function(
     named: str | OwnTool, args: Sequence[Json], kwargs: JsonObject, *, confirmed: bool
 ) -> Callable[[], Any]:
-    """A call of a function on its own terms, whatever the calling definition declares."""
-    entry = _find(named)
-    name = entry.spec.name
-    if not await _may_call(entry):
+    """Check a call against the function's own `@tool` spec, whatever a definition declares."""
+    target = _find(named)
+    name = target.spec.name
+    if not await _may_call(target):
         raise Forbidden(
             f"Tenant '{current_step().run.tenant_id}' may not call '{name}'. The server's "
             "operator can allow it in HWE_PYTHON_TENANTS."
         )
-    if entry.spec.confirm and not confirmed:
+    if target.spec.confirm and not confirmed:
         raise Forbidden(f"'{name}' runs only as an agent's tool that has \"confirm\": true.")
     try:
-        arguments = inspect.signature(entry.function).bind(*args, **kwargs).arguments
+        arguments = inspect.signature(target.function).bind(*args, **kwargs).arguments
     except TypeError as error:
         raise InvalidInput(f"The arguments do not fit '{name}': {error}.") from None
-    validate(entry.spec.parameters, arguments)
-    types = rich_annotations(entry.function)
+    validate(target.spec.parameters, arguments)
+    types = rich_annotations(target.function)
     try:
         typed = {k: restore(v, types[k]) if k in types else v for k, v in arguments.items()}
     except msgspec.ValidationError as error:
         raise InvalidInput(f"The arguments do not fit '{name}': {error}.") from None
-    return partial(entry.function, **typed)
+    return partial(target.function, **typed)
 
 
-async def _may_call(entry: Registered) -> bool:
+async def _may_call(target: ToolFunction) -> bool:
     step, grants = current_step(), current_settings().grants
-    if grants.patterns is not None:
-        return grants.allow(step.run.tenant_id, entry.spec.name)
+    if grants.is_set:
+        return grants.allow(step.run.tenant_id, target.spec.name)
     return is_python_workflow(step.run) or await step.services.may_name_tools()
 
 
-def _entry_of(tool: ToolSpec, registry: Registry) -> Registered | None:
+def _tool_function(tool: ToolSpec, registry: Registry) -> ToolFunction | None:
     if isinstance(tool, OwnTool):
-        return tool.entry
+        return tool.target
     return lookup(tool.function, registry) if tool.function else None
 
 
@@ -237,7 +243,7 @@ def _functions_of(name: str, function: str | None, agent: Json) -> Iterator[tupl
 
 
 def _check_findable(name: str, function: str, registry: Registry) -> None:
-    if function == _NAMELESS:
+    if function == _CLOSURE_NAME:
         raise InvalidInput(
             f"Tool '{name}' is a closure that only its own run can call. A sub-agent is another "
             "run, and on Temporal any worker may take a step. Define the tool at the top of a "
@@ -250,12 +256,12 @@ def _check_findable(name: str, function: str, registry: Registry) -> None:
         )
 
 
-def _find(name: str | OwnTool) -> Registered:
+def _find(name: str | OwnTool) -> ToolFunction:
     if isinstance(name, OwnTool):
-        return name.entry
+        return name.target
     step = current_step()
-    if entry := lookup(name, step.engine.registry):
-        return entry
+    if target := lookup(name, step.engine.registry):
+        return target
     _check_findable(step.id.rpartition(":")[0], name, step.engine.registry)
     raise NotFound(
         f"This worker has no function '{name}'. Decorate it with @tool at the top of a module, "

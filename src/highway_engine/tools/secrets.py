@@ -1,4 +1,4 @@
-"""Secrets are read inside a step, and taken out again of whatever a tool hands back."""
+"""Secrets are read inside a step, and redacted from whatever a tool returns."""
 
 from collections.abc import Awaitable, Iterable
 from typing import Any, Self
@@ -35,7 +35,7 @@ class Secrets:
 async def without_secrets(call: Awaitable[Any]) -> Any:
     """A function's result, without the secrets that it read or may have kept from earlier.
 
-    A short one that it did not read, such as a user's name, is likelier there by chance.
+    A short secret that it did not read, such as a user's name, is left: it may match by chance.
     """
     with secrets_read() as secrets:
         result = await call
@@ -50,7 +50,7 @@ async def without_secrets(call: Awaitable[Any]) -> Any:
 
 
 def excerpt(value: Json) -> str:
-    """A value, short enough for an error. Secrets go first, as half of one would be missed."""
+    """A value, short enough for an error. It is redacted first, as a cut secret would not match."""
     text = value if isinstance(value, str) else encode(value).decode()
     text = redact_message(text, known_secrets(current_tenant()))
     half = _EXCERPT_LENGTH // 2

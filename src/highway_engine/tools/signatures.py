@@ -13,7 +13,7 @@ from highway_engine.llm.schemas import inline_references
 
 
 def schema_of(python_type: Any) -> JsonObject:
-    """The schema of a type. Only one that contains itself has references, as models read it."""
+    """The schema of a type. Models read it, so references are inlined unless it is recursive."""
     definitions: JsonObject = {}
 
     def of_pydantic_model(model: Any) -> JsonObject:
@@ -33,7 +33,7 @@ def schema_of(python_type: Any) -> JsonObject:
     return inline_references(schema | {"$defs": definitions}, keep_recursive=True)
 
 
-def describe(function: Callable[..., Any]) -> tuple[str, JsonObject]:
+def describe_function(function: Callable[..., Any]) -> tuple[str, JsonObject]:
     """What a function does, and the schema of its parameters."""
     docstring = docstring_parser.parse(inspect.getdoc(function) or "")
     notes = {parameter.arg_name: parameter.description for parameter in docstring.params}

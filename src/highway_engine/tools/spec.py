@@ -24,14 +24,14 @@ class ToolError(EngineError):
 
 
 class UnreadableResult(ToolError):
-    """A tool has run, and only its result is lost. So this is no reason to call it again."""
+    """The tool has run, and only its result is lost, so it must not be called again."""
 
 
-class _Declared(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+class _StrictStruct(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     pass
 
 
-class HttpBody(_Declared, frozen=True):
+class HttpBody(_StrictStruct, frozen=True):
     url: str
     method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"] = "POST"
     headers: dict[str, str] = {}
@@ -39,14 +39,14 @@ class HttpBody(_Declared, frozen=True):
     """A template for the JSON body, in place of the arguments themselves."""
 
 
-class McpBody(_Declared, frozen=True):
+class McpBody(_StrictStruct, frozen=True):
     url: str
     headers: dict[str, str] = {}
     tool: str | None = None
     """The tool's name on the server, if it differs."""
 
 
-class ToolSpec(_Declared, frozen=True):
+class ToolSpec(_StrictStruct, frozen=True):
     name: str
     description: str = ""
     parameters: JsonObject = {}
@@ -69,7 +69,7 @@ class ToolSpec(_Declared, frozen=True):
 
     @property
     def is_repeatable(self) -> bool:
-        """An `Idempotency-Key` is no licence to send a request again: most servers ignore it."""
+        """An `Idempotency-Key` does not make a request repeatable: most servers ignore it."""
         if self.repeatable is not None:
             return self.repeatable
         may_act_twice = self.mcp or (self.http and self.http.method in ("POST", "PATCH"))

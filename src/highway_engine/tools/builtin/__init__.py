@@ -14,13 +14,15 @@ from highway_engine.core.values import Json, JsonObject
 from highway_engine.llm import MODEL_RETRY
 from highway_engine.tools.builtin import code, email, model, secrets, shell, simulated, web
 from highway_engine.tools.http import as_text
-from highway_engine.tools.signatures import describe
+from highway_engine.tools.signatures import describe_function
 from highway_engine.tools.spec import ToolSpec
 
 CALLS_FUNCTION = "tools.python.run"
 
-_OWN_CODE = "To run your own code, register it with @tool and use `hwe worker --import MODULE`."
-NO_ARTIFACTS = f"This server runs no uploaded artifacts. {_OWN_CODE}"
+_HOW_TO_RUN_CODE = (
+    "To run your own code, register it with @tool and use `hwe worker --import MODULE`."
+)
+NO_ARTIFACTS = f"This server runs no uploaded artifacts. {_HOW_TO_RUN_CODE}"
 
 
 @dataclass(frozen=True)
@@ -31,15 +33,15 @@ class Builtin:
     retry: Retry | None = None
     """For a task that has no policy of its own."""
     unpasted: str | None = None
-    """The parameter that is code. It takes a template's text and values apart, as `Unpasted`."""
+    """The parameter that is code. It gets a template's text and its values separately."""
     hidden: tuple[str, ...] = ()
     """Parameters whose values stay out of the log."""
     status_field: str | None = None
-    """With `check` false, this field of the result tells of a failure instead of an error."""
+    """With `check` false, a failure is reported in this field of the result, and not raised."""
     variadic: bool = False
     """Further arguments are gathered in `args` and `kwargs`."""
     gives_secret: bool = False
-    """The result stands for the secret that the argument `name` names."""
+    """Templates that read the result get the secret that the argument `name` names."""
 
     @cached_property
     def types(self) -> dict[str, Any]:
@@ -57,8 +59,8 @@ class Builtin:
 
     @cached_property
     def spec(self) -> ToolSpec:
-        """As an agent's tool, whose model writes plain text where a task may have a template."""
-        description, schema = describe(self.function)
+        """The spec for use as an agent's tool. A model writes code as text, not as a template."""
+        description, schema = describe_function(self.function)
         if self.unpasted:
             schema["properties"][self.unpasted] = {"type": "string"}
         repeatable = None if self.repeatable else False
@@ -89,7 +91,7 @@ BUILTINS = {
 def refusal(name: str, keywords: Collection[str] = ()) -> str | None:
     """Why a tool of Highway's is not offered here, if it is one that is left out on purpose."""
     if name.startswith("tools.docker."):
-        return f"This server runs no containers for tenants. {_OWN_CODE}"
+        return f"This server runs no containers for tenants. {_HOW_TO_RUN_CODE}"
     if name == CALLS_FUNCTION and "artifact_id" in keywords:
         return NO_ARTIFACTS
     return None
@@ -101,7 +103,7 @@ async def run_builtin(name: str, arguments: JsonObject) -> Json:
 
 
 def bind_builtin(name: str, arguments: JsonObject) -> Callable[[], Awaitable[Json]]:
-    """A null stands for an argument that was left out."""
+    """Check and convert the arguments. A null counts as an argument that was left out."""
     builtin = BUILTINS[name]
     given = {key: value for key, value in arguments.items() if value is not None}
     if unknown := [key for key in given if key not in builtin.types]:

@@ -9,8 +9,8 @@ from highway_engine.core.values import Json
 Seconds: TypeAlias = Annotated[float, msgspec.Meta(gt=0, le=86_400)]
 
 
-class Unpasted(msgspec.Struct, frozen=True):
-    """Code with holes. `values[i]` belongs after `text[i]`, as data and never as code."""
+class CodeTemplate(msgspec.Struct, frozen=True):
+    """Code with placeholders. `values[i]` belongs after `text[i]`, as data and never as code."""
 
     text: list[str]
     values: list[Json]
@@ -20,5 +20,5 @@ class Unpasted(msgspec.Struct, frozen=True):
             raise ValueError("there must be one value between each two pieces of text")
 
     @classmethod
-    def of(cls, code: "str | Unpasted") -> "Unpasted":
+    def of(cls, code: "str | CodeTemplate") -> "CodeTemplate":
         return cls([code], []) if isinstance(code, str) else code

@@ -11,7 +11,7 @@ from highway_engine.core.errors import Forbidden, InvalidInput, LimitExceeded, S
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import JsonObject
 from highway_engine.settings import current_settings
-from highway_engine.tools.builtin.parameters import Seconds, Unpasted
+from highway_engine.tools.builtin.parameters import CodeTemplate, Seconds
 from highway_engine.tools.builtin.shell_script import script_for
 from highway_engine.tools.secrets import excerpt
 from highway_engine.tools.spec import ToolError
@@ -25,7 +25,7 @@ _WATCHDOG = 'read group; read end; kill -s KILL -- "-$group"; rm -rf -- "$0"'
 
 
 async def run_shell(
-    command: str | Unpasted, timeout: Seconds = 300, check: bool = True
+    command: str | CodeTemplate, timeout: Seconds = 300, check: bool = True
 ) -> JsonObject:
     """Run a shell command in an empty folder."""
     tenant = current_step().run.tenant_id
@@ -34,7 +34,7 @@ async def run_shell(
             f"Shell commands are off for tenant '{tenant}'. The server's operator can allow them "
             "by adding it to HWE_SHELL_TENANTS."
         )
-    script, variables = script_for(Unpasted.of(command))
+    script, variables = script_for(CodeTemplate.of(command))
     with TemporaryDirectory(prefix="hwe-shell-", ignore_cleanup_errors=True) as folder:
         async with _watchdog(folder) as pipe:
             code, stdout, stderr = await _run(script, variables, folder, pipe, timeout)

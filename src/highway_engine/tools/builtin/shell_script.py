@@ -1,39 +1,39 @@
-"""A command with holes, as a script that holds none of the values.
+"""Turns a command with placeholders into a script that contains none of their values.
 
-Each hole becomes a reference to a variable, and a shell never parses what a variable holds. The
-quotes around a hole are followed only to spell that reference, so that it is one exact word.
+Each placeholder becomes a reference to a variable, whose content a shell never parses. The quotes
+around a placeholder are tracked only to quote that reference, so that it expands to one exact word.
 """
 
 import re
 
 from highway_engine.core.errors import InvalidInput
-from highway_engine.tools.builtin.parameters import Unpasted
+from highway_engine.tools.builtin.parameters import CodeTemplate
 from highway_engine.tools.http import as_text
 
-_HOLE = "\0"  # no command can contain it
+_PLACEHOLDER = "\0"  # no command can contain it
 _TOKEN = re.compile(
     r"""\\[^\0] | \$?\(\( | \$\( | <<< | (?<![^\s;&|(])\#[^\n]*
       | <<(?P<tabs>-?)[ \t]*(?P<quote>['"\\]?)(?P<end>[\w.-]+)['"]? | .""",
     re.VERBOSE | re.DOTALL,
 )
-_DOCUMENT, _ARITHMETIC = "<<", "(("
-_SPELLINGS = {"'": """'"{}"'""", '"': "{}", _DOCUMENT: "{}", _ARITHMETIC: "{}"}
+_HEREDOC, _ARITHMETIC = "<<", "(("
+_QUOTING = {"'": """'"{}"'""", '"': "{}", _HEREDOC: "{}", _ARITHMETIC: "{}"}
 
 
-def script_for(command: Unpasted) -> tuple[str, dict[str, str]]:
-    """The script, and the environment that brings it the values."""
+def script_for(command: CodeTemplate) -> tuple[str, dict[str, str]]:
+    """The script, and the environment that passes it the values."""
     values = [as_text(value) for value in command.values]
-    if any(_HOLE in text for text in command.text + values):
+    if any(_PLACEHOLDER in text for text in command.text + values):
         raise InvalidInput("A shell command and its values cannot contain NUL.")
     if not values:
         return command.text[0], {}
     # Moved out of the environment at once, so that the command's programs find it empty.
     moves = "".join(f"_hwe{n}=$HWE{n}; unset HWE{n}; " for n in range(len(values)))
-    script = _Writer(values).rewrite(_HOLE.join(command.text), "")
+    script = _ScriptWriter(values).rewrite(_PLACEHOLDER.join(command.text), "")
     return moves + script, {f"HWE{n}": value for n, value in enumerate(values)}
 
 
-class _Writer:
+class _ScriptWriter:
     def __init__(self, values: list[str]) -> None:
         self._values = enumerate(values)
 
@@ -42,21 +42,21 @@ class _Writer:
         written: list[str] = []
         documents: list[re.Match[str]] = []
         while found := _TOKEN.match(text, position):
-            token, is_code = found[0], within[-1] not in _SPELLINGS
-            # Inside quotes, what looks like a comment, a document or an escape is not one.
+            token, is_code = found[0], within[-1] not in _QUOTING
+            # Inside quotes, what looks like a comment, a here-document or an escape is not one.
             if not is_code and (token[0] in "#<(" or within[-1] == "'"):
                 token = token[0]
             position += len(token)
-            if token == _HOLE:
+            if token == _PLACEHOLDER:
                 written.append(self._reference(within, written))
             elif is_code and token[0] == "#":
-                written.append(re.sub(_HOLE, lambda _: self._reference([""], []), token))
+                written.append(re.sub(_PLACEHOLDER, lambda _: self._reference([""], []), token))
             elif is_code and found["end"]:
                 documents.append(found)
                 written.append(f"<<{found['tabs']} {found['end']}")
             else:
                 written.append(token)
-                _follow(token, within)
+                _track_nesting(token, within)
             while token == "\n" and is_code and documents:
                 body, position = self._document(documents.pop(0), text, position)
                 written.append(body)
@@ -69,7 +69,7 @@ class _Writer:
             raise InvalidInput("A value in shell arithmetic must be a whole number.")
         if written[-1:] in (["\\"], ["$"]) and within[-1] != "'":
             written[-1] = "\\" + written[-1]  # or it would change the reference
-        return _SPELLINGS.get(within[-1], '"{}"').format(f"${{_hwe{number}}}")
+        return _QUOTING.get(within[-1], '"{}"').format(f"${{_hwe{number}}}")
 
     def _document(self, opening: re.Match[str], text: str, start: int) -> tuple[str, int]:
         """A here-document. A quoted one expands no variable, so it is unquoted and escaped."""
@@ -79,10 +79,10 @@ class _Writer:
         body = text[start : end.start()]
         if opening["quote"]:
             body = re.sub(r"[\\$`]", r"\\\g<0>", body)
-        return self.rewrite(body, _DOCUMENT) + end[0], end.end()
+        return self.rewrite(body, _HEREDOC) + end[0], end.end()
 
 
-def _follow(token: str, within: list[str]) -> None:
+def _track_nesting(token: str, within: list[str]) -> None:
     """Keep the stack of open quotes and brackets."""
     inner = within[-1]
     if token == {"(": ")", _ARITHMETIC: ")"}.get(inner, inner):
@@ -95,5 +95,5 @@ def _follow(token: str, within: list[str]) -> None:
         within.append(token[-1])
     elif token == "(" and inner == _ARITHMETIC:
         within.append(_ARITHMETIC)
-    elif token in ("'", '"', "(") and inner not in _SPELLINGS:
+    elif token in ("'", '"', "(") and inner not in _QUOTING:
         within.append(token)

@@ -58,7 +58,7 @@ STAND_INS = _stand_ins()
 
 
 class Playback:
-    """Answers one run of the sandbox, within one budget."""
+    """Serves the calls of one run of the sandbox, and counts them against the limits."""
 
     def __init__(self) -> None:
         self._calls = self._bytes = self._depth = 0

@@ -68,7 +68,7 @@ _dsl: Any = _Names()
 
 
 def _encoded(value: Any) -> Any:
-    """JSON in which every dict is a tag, so that data cannot be taken for anything else."""
+    """JSON in which every object is tagged, so that data cannot be mistaken for a recording."""
     if isinstance(value, (list, tuple, set)):
         return [_encoded(item) for item in value]
     if isinstance(value, dict):
