@@ -6,10 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from highway_engine.core.errors import EngineError, InvalidInput, LimitExceeded
+from highway_engine.definitions.errors import ExpressionError, Unresolved
 from highway_engine.definitions.language.durations import seconds_of
-from highway_engine.definitions.language.expressions import Unresolved
-from highway_engine.definitions.language.meter import Meter
-from highway_engine.definitions.language.operations import ExpressionError
+from highway_engine.definitions.language.meter import WorkMeter
 from highway_engine.definitions.language.parser import parse_condition
 from highway_engine.definitions.language.templates import parse_program, parse_template
 
@@ -48,7 +47,7 @@ class Names(dict):
 
 
 def metered(expression, values):
-    with Meter("too much").running():
+    with WorkMeter("too much").running():
         return expression.evaluate(Names(VALUES | values))
 
 

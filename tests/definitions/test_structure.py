@@ -22,7 +22,7 @@ from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import StepCall
 from highway_engine.definitions import compile_definition
 from highway_engine.definitions.document import Rule
-from highway_engine.definitions.interpret.run import Run
+from highway_engine.definitions.interpret.run import DefinitionRun
 from highway_engine.runtimes.shared.execution import Execution
 from tests.definitions.building import WORK, document, flow, work
 
@@ -126,7 +126,7 @@ def eager_snapshots(monkeypatch):
     async def always_due(run):
         return True
 
-    monkeypatch.setattr(Run, "end_pass", always_due)
+    monkeypatch.setattr(DefinitionRun, "end_pass", always_due)
 
 
 @settings(max_examples=120)

@@ -1,4 +1,4 @@
-"""`compile_definition`: check a document once, when it is submitted."""
+"""`compile_definition`: checks a document once, when it is submitted, and builds its tree."""
 
 import asyncio
 from datetime import UTC, datetime
@@ -10,17 +10,21 @@ from highway_engine.core.limits import check_name
 from highway_engine.core.registry import Registry, default_registry
 from highway_engine.core.semaphores import keyed_semaphore
 from highway_engine.core.values import Json, encode
-from highway_engine.definitions import builtins as builtins  # registers its tools
-from highway_engine.definitions import document as model
-from highway_engine.definitions.compile.blocks import BlockBuilder
-from highway_engine.definitions.compile.context import Site, Unit, sources_of
+from highway_engine.definitions.builtins import CONTROL_TOOLS
+from highway_engine.definitions.compile.blocks import compile_block, task_sources
+from highway_engine.definitions.compile.context import BlockDraft, Compilation, CompileContext
+from highway_engine.definitions.compile.decision_readers import link_decision_readers
 from highway_engine.definitions.compile.policies import compile_retry
-from highway_engine.definitions.compile.validation import read
-from highway_engine.definitions.interpret.run import Definition, Schedule
-from highway_engine.definitions.interpret.tree import Keys
+from highway_engine.definitions.compile.problems import Problems
+from highway_engine.definitions.compile.validation import read_struct
+from highway_engine.definitions.document import Workflow
+from highway_engine.definitions.errors import InvalidDefinition
+from highway_engine.definitions.interpret.definition import Definition, ScheduleOptions
+from highway_engine.definitions.interpret.run import Symbols
 from highway_engine.definitions.language.durations import in_utc
-from highway_engine.definitions.language.meter import OPERATION, Meter
+from highway_engine.definitions.language.meter import OPERATION, WorkMeter
 from highway_engine.definitions.limits import MAX_COMPILING, MAX_TEMPLATES, MAX_WORK
+from highway_engine.definitions.operators import compile_node
 
 _PROVIDED = {
     *("inputs", "workflow", "workflow_id", "workflow_run_id", "run", "ds", "secrets"),
@@ -36,98 +40,91 @@ def compile_definition(
     document: Json, registry: Registry = default_registry, *, is_stored: bool = False
 ) -> Definition:
     """Raises InvalidInput, with a `{field, message}` in its `details` for each fault."""
-    with Meter(_TOO_MUCH).running():
-        return _compile(document, Unit(registry, is_stored))
+    compilation = Compilation(compile_node, CONTROL_TOOLS, registry, is_stored)
+    context = CompileContext(compilation, Symbols(), BlockDraft())
+    with WorkMeter(_TOO_MUCH).running():
+        workflow = read_struct(Workflow, document, context)
+        with context.checking(""):
+            if workflow and encode(document).count(b"{{") > MAX_TEMPLATES:
+                raise InvalidInput(f"A definition may have at most {MAX_TEMPLATES:,} templates.")
+        if workflow and not context.errors:
+            definition = _compile(workflow, context)
+    if context.errors:
+        raise InvalidDefinition(context.errors)
+    return definition
 
 
 async def compile_for(
     tenant_id: str, document: Json, registry: Registry, *, is_stored: bool = False
 ) -> Definition:
-    """A large definition takes seconds, so no tenant may have all the threads."""
+    """Compile in a thread. A large definition takes seconds, so a tenant gets only a few."""
     async with keyed_semaphore("compiling", tenant_id, at_once=MAX_COMPILING):
         return await asyncio.to_thread(compile_definition, document, registry, is_stored=is_stored)
 
 
-def _compile(document: Json, unit: Unit) -> Definition:
-    site = Site(unit, "")
-    workflow = read(model.Workflow, document, "", unit.problems)
-    unit.problems.raise_errors()
-    assert workflow
-    with site.checking(""):
-        if encode(document).count(b"{{") > MAX_TEMPLATES:
-            raise InvalidInput(f"A definition may have at most {MAX_TEMPLATES:,} templates.")
-    unit.problems.raise_errors()
-    _check_header(workflow, site)
-    unit.default_retry = compile_retry(
-        workflow.default_retry_policy, site.at("default_retry_policy")
+def _compile(workflow: Workflow, context: CompileContext) -> Definition:
+    compilation, symbols = context.compilation, context.symbols
+    _check_header(workflow, context)
+    compilation.default_retry = compile_retry(
+        workflow.default_retry_policy, context.at("default_retry_policy")
     )
-    root = BlockBuilder(unit).build(sources_of(workflow, site))
-    unit.written |= workflow.variables.keys()
-    _check_names(unit)
-    for check in unit.last_checks:
+    symbols.variables = workflow.variables
+    symbols.written |= workflow.variables.keys()
+    root = compile_block(task_sources(workflow, context), context)
+    _check_names(context)
+    for check in compilation.final_checks:
         check()
-    schedule = _schedule(workflow, site)
-    unit.problems.raise_errors()
-    wrappers: dict[str, tuple[str, ...]] = dict.fromkeys(unit.task_ids, ("output",))
-    for name in unit.event_results:
-        wrappers[name] = (*wrappers.get(name, ()), "payload")
-    routed: dict[tuple[str | None, str | None], set[Keys]] = {}
-    for path in unit.routed:
-        routed.setdefault((path[0], path[-1]), set()).add(path[1:-1])
+    link_decision_readers(root, symbols)
+    if field := symbols.read.get("workflow"):  # `workflow.NAME` may read any task's result
+        symbols.read |= dict.fromkeys(compilation.task_ids, field)
     return Definition(
         name=workflow.name,
-        warnings=unit.problems.warnings,
-        schedule=schedule,
+        warnings=context.warnings,
+        schedule=_schedule(workflow, context),
         root=root,
-        variables=workflow.variables,
-        deadline_seconds=workflow.deadline_seconds or workflow.timeout_seconds or None,
+        symbols=symbols,
+        deadline_seconds=workflow.deadline_seconds or workflow.timeout_seconds,
         deadline_cancels=workflow.deadline_action == "cancel",
-        read=frozenset(unit.task_ids if "workflow" in unit.read else unit.read),
-        written=frozenset(unit.written),
-        wrappers=wrappers,
-        activities=frozenset(unit.activities),
-        approvals=frozenset(unit.approvals),
-        routed=routed,
-        emitted=frozenset(unit.emitted),
     )
 
 
-def _check_header(workflow: model.Workflow, site: Site) -> None:
-    with site.checking("name"):
+def _check_header(workflow: Workflow, problems: Problems) -> None:
+    with problems.checking("name"):
         check_name("A workflow's name", workflow.name)
     for name in workflow.variables:
-        with site.checking("variables"):
+        with problems.checking("variables"):
             check_name("A variable's name", name)
     if not workflow.tasks:
-        site.error("tasks", "A workflow needs at least one task.")
+        problems.error("tasks", "A workflow needs at least one task.")
     if workflow.deadline_seconds is not None and workflow.timeout_seconds is not None:
-        site.error("timeout_seconds", "Give this or deadline_seconds, not both.")
+        problems.error("timeout_seconds", "Give this or deadline_seconds, not both.")
 
 
-def _check_names(unit: Unit) -> None:
-    """A name that nothing writes may still be an input, so a likely slip is only a warning."""
-    known = unit.written | unit.task_ids | _PROVIDED
-    for name, field in [item for item in unit.read.items() if item[0] not in known][:50]:
+def _check_names(context: CompileContext) -> None:
+    """A name that nothing writes may still be an input, so a likely typo is only a warning."""
+    written = context.symbols.written | context.compilation.task_ids
+    known = written | _PROVIDED
+    for name, field in [item for item in context.symbols.read.items() if item[0] not in known][:50]:
         if name == "ENV":
-            unit.problems.error(
+            context.error(
                 field, "The server's environment is out of reach. Use {{secrets.NAME}} or an input."
             )
-        elif hint := did_you_mean(name, unit.written | unit.task_ids):
-            unit.problems.warn(field, f"No task writes '{name}', so it must be an input.{hint}")
-    for name, field in unit.dollar_names.items():
+        elif hint := did_you_mean(name, written):
+            context.warn(field, f"No task writes '{name}', so it must be an input.{hint}")
+    for name, field in context.compilation.dollar_names.items():
         if name in known:
-            unit.problems.warn(field, f"${{{name}}} stays as it is. A template is {{{{{name}}}}}.")
+            context.warn(field, f"${{{name}}} stays as it is. A template is {{{{{name}}}}}.")
 
 
-def _schedule(workflow: model.Workflow, site: Site) -> Schedule | None:
+def _schedule(workflow: Workflow, problems: Problems) -> ScheduleOptions | None:
     if workflow.schedule is None:
         for name in ("start_date", "catchup", "is_paused"):
             if getattr(workflow, name):
-                site.warn(name, "This has no effect, since the workflow has no schedule.")
+                problems.warn(name, "This has no effect, since the workflow has no schedule.")
         return None
-    with site.checking("schedule"):
+    with problems.checking("schedule"):
         next_time(workflow.schedule, "UTC", datetime.now(UTC))
     start = workflow.start_date and in_utc(workflow.start_date)
-    return Schedule(
+    return ScheduleOptions(
         workflow.schedule, start, workflow.catchup, workflow.is_paused, workflow.max_active_runs
     )

@@ -1,4 +1,7 @@
-"""The shape of a definition. The reader and the JSON Schema for editors both come from here."""
+"""The structs that a document is read into.
+
+The JSON Schema for editors is made from them, with their names and docstrings, so those are public.
+"""
 
 from datetime import datetime
 from typing import Annotated, Any, Literal, TypeAlias
@@ -18,11 +21,11 @@ Object: TypeAlias = dict[str, Any]
 Rule: TypeAlias = Literal["all_success", "all_done", "one_success", "one_done", "none_failed"]
 
 
-class Shape(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+class StrictStruct(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     pass
 
 
-class RetryPolicy(Shape):
+class RetryPolicy(StrictStruct):
     """Either the first three fields, or the last three, which count the first attempt too."""
 
     max_retries: Annotated[int, Meta(ge=0, le=1_000_000)] | None = None
@@ -33,14 +36,14 @@ class RetryPolicy(Shape):
     backoff_coefficient: Factor | None = None
 
 
-class TimeoutPolicy(Shape):
+class TimeoutPolicy(StrictStruct):
     """A limit on each attempt."""
 
     timeout: Duration
     kill_on_timeout: bool = True
 
 
-class CircuitBreakerPolicy(Shape):
+class CircuitBreakerPolicy(StrictStruct):
     """Stops calling a tool that keeps failing, in all runs of the workflow."""
 
     failure_threshold: Count = 5
@@ -51,7 +54,7 @@ class CircuitBreakerPolicy(Shape):
     ignore_exceptions: list[str] = []
 
 
-class Guard(Shape):
+class Guard(StrictStruct):
     """A check on a value before or after a task."""
 
     variable: str
@@ -69,7 +72,7 @@ class Guard(Shape):
     message: str = ""
 
 
-class Operator(Shape, kw_only=True, tag_field="operator_type"):
+class Operator(StrictStruct, kw_only=True, tag_field="operator_type"):
     task_id: Name | None = None
     dependencies: list[str] = []
     trigger_rule: Rule = "all_success"
@@ -89,7 +92,7 @@ class Operator(Shape, kw_only=True, tag_field="operator_type"):
     is_internal_parallel_task: bool = False
 
 
-class Task(Operator, tag="task"):
+class TaskOperator(Operator, tag="task"):
     """Calls a tool and waits for its result."""
 
     function: str
@@ -97,11 +100,11 @@ class Task(Operator, tag="task"):
     kwargs: Object = {}
 
 
-class Activity(Task, tag="activity"):
+class ActivityOperator(TaskOperator, tag="activity"):
     """Starts a tool and goes on. The event activity_<task_id>_completed brings its result."""
 
 
-class Condition(Operator, tag="condition"):
+class ConditionOperator(Operator, tag="condition"):
     """Runs one of two arms."""
 
     condition: str
@@ -109,7 +112,7 @@ class Condition(Operator, tag="condition"):
     if_false: str | None = None
 
 
-class Switch(Operator, tag="switch"):
+class SwitchOperator(Operator, tag="switch"):
     """Runs the task that a value selects."""
 
     switch_on: str
@@ -117,47 +120,47 @@ class Switch(Operator, tag="switch"):
     default: str | None = None
 
 
-class Fork(Operator, kw_only=True):
+class ForkOperator(Operator, kw_only=True):
     branch_workflows: Annotated[dict[str, Object], Meta(max_length=MAX_FAN_OUT)] = {}
     timeout: Seconds | None = None
 
 
-class Parallel(Fork, tag="parallel"):
+class ParallelOperator(ForkOperator, tag="parallel"):
     """Starts branches and goes on. A tool of tools.workflow waits for them."""
 
     branches: Annotated[dict[str, list[str]], Meta(max_length=MAX_FAN_OUT)] = {}
 
 
-class Choice(Shape):
+class Choice(StrictStruct):
     condition: str
     tasks: list[str] = []
 
 
-class MultiChoice(Fork, tag="multi_choice"):
+class MultiChoiceOperator(ForkOperator, tag="multi_choice"):
     """Runs the branches whose conditions hold, and waits for them."""
 
     branches: dict[str, Choice]
     minimum_branches: Annotated[int, Meta(ge=0)] = 1
 
 
-class Join(Operator, tag="join"):
+class JoinOperator(Operator, tag="join"):
     """Waits for other tasks, which may lie inside branches. With no mode, all must succeed."""
 
     join_tasks: Annotated[list[str], Meta(min_length=1)]
     join_mode: Literal["all_of", "any_of", "all_success", "one_success"] | None = None
 
 
-class Loop(Operator, kw_only=True):
+class LoopOperator(Operator, kw_only=True):
     loop_body: list[Object] = []
 
 
-class While(Loop, tag="while"):
+class WhileOperator(LoopOperator, tag="while"):
     """Repeats its body while a condition holds."""
 
     condition: str
 
 
-class Foreach(Loop, tag="foreach"):
+class ForeachOperator(LoopOperator, tag="foreach"):
     """Runs its body once for each item."""
 
     items: str | list[Any]
@@ -165,26 +168,26 @@ class Foreach(Loop, tag="foreach"):
     dynamic: bool = False
 
 
-class Wait(Operator, tag="wait"):
+class WaitOperator(Operator, tag="wait"):
     """Waits for a duration, or until a time."""
 
     wait_for: str | float
 
 
-class EmitEvent(Operator, tag="emit_event"):
+class EmitEventOperator(Operator, tag="emit_event"):
     """Wakes the tasks that wait for an event, in this run and in others."""
 
     event_name: str
     payload: Any = {}
 
 
-class WaitForEvent(Operator, tag="wait_for_event"):
+class WaitForEventOperator(Operator, tag="wait_for_event"):
     """Waits for a signal, an update, an emitted event or the end of an activity."""
 
     event_name: str
 
 
-class Reflexive(Operator, tag="reflexive"):
+class ReflexiveOperator(Operator, tag="reflexive"):
     """Generates, verifies and corrects."""
 
     generator: str
@@ -195,18 +198,18 @@ class Reflexive(Operator, tag="reflexive"):
     correction_prompt_template: str | None = None
 
 
-class Child(Shape):
+class Child(StrictStruct):
     workflow_name: str
     inputs: Object | str = {}
 
 
-class ChildWorkflow(Operator, tag="child_workflow"):
+class ChildWorkflowOperator(Operator, tag="child_workflow"):
     """Runs registered workflows as runs of their own, and waits for them."""
 
     children: dict[str, Child]
 
 
-class Terminate(Operator, tag="terminate"):
+class TerminateOperator(Operator, tag="terminate"):
     """Ends the run at once."""
 
     status: Literal["completed", "failed", "cancelled"] = "completed"
@@ -214,14 +217,14 @@ class Terminate(Operator, tag="terminate"):
     reason: str = ""
 
 
-class Agent(Operator, tag="agent"):
+class AgentOperator(Operator, tag="agent"):
     """A conversation between a person and a model that has tools."""
 
     agent: Object = {}
     """The fields that `agents` reads. In a document they stand beside the common ones."""
 
 
-class Workflow(Shape):
+class Workflow(StrictStruct):
     """A workflow definition."""
 
     name: Name
@@ -246,7 +249,9 @@ class Workflow(Shape):
 OPERATORS: dict[str, type[Operator]] = {
     str(operator.__struct_config__.tag): operator
     for operator in (
-        *(Task, Activity, Condition, Switch, Parallel, MultiChoice, Join, While, Foreach, Wait),
-        *(EmitEvent, WaitForEvent, Reflexive, ChildWorkflow, Terminate, Agent),
+        *(TaskOperator, ActivityOperator, ConditionOperator, SwitchOperator, ParallelOperator),
+        *(MultiChoiceOperator, JoinOperator, WhileOperator, ForeachOperator, WaitOperator),
+        *(EmitEventOperator, WaitForEventOperator, ReflexiveOperator, ChildWorkflowOperator),
+        *(TerminateOperator, AgentOperator),
     )
 }

@@ -1,4 +1,4 @@
-"""Definitions as people keep them: JSON, YAML or `highway_dsl` Python."""
+"""Reads a definition from a file: JSON, YAML or `highway_dsl` Python."""
 
 import asyncio
 import json
@@ -33,9 +33,8 @@ def read_definition(path: Path) -> Json:
             raise InvalidInput("The file is empty.")
         match path.suffix.lower():
             case ".py":
-                document = asyncio.run(
-                    dsl_to_json(decode_source(data), "", Settings.from_environment().tools)
-                )
+                settings = Settings.from_environment().tools
+                document = asyncio.run(dsl_to_json(decode_source(data), "", settings))
             case ".json":
                 document = json.loads(data, object_pairs_hook=_object)
             case _:
@@ -54,7 +53,7 @@ def read_definition(path: Path) -> Json:
 
 
 def _line_at(error: Exception, data: bytes) -> str:
-    """Quoted, so that a tab or a no-break space shows."""
+    """The line with the error, quoted so that a tab or a no-break space shows."""
     number = getattr(error, "lineno", None)
     if mark := getattr(error, "problem_mark", None):
         number = mark.line + 1

@@ -1,4 +1,4 @@
-"""Stated limits of definitions. `docs/definitions.md` lists them."""
+"""The limits of definitions. `docs/definitions.md` lists them."""
 
 MAX_TASKS = 10_000
 MAX_BLOCK_DEPTH = 20
@@ -8,7 +8,7 @@ MAX_HOOK_DEPTH = 20
 MAX_FAN_OUT = 1_000
 """Branches or children of one task, and passes of a parallel loop that run at one time."""
 MAX_PARALLEL_TASKS = 20_000
-"""In all the passes of a run's parallel loops that run at one time."""
+"""Tasks in all the passes of a run's parallel loops at one time."""
 MAX_LOOP_ITEMS = 100_000
 MAX_RESULT_BYTES = 8 * 2**20
 """The results of all the passes of one foreach."""
@@ -24,4 +24,4 @@ MAX_PATTERNS_SIZE = 100_000
 MAX_SECONDS = 100 * 365 * 86_400
 MAX_PROBLEMS = 50
 MAX_COMPILING = 2
-"""Definitions of one tenant at one time, in one process."""
+"""Definitions of one tenant that one process compiles at one time."""

@@ -4,15 +4,16 @@ import msgspec
 
 from highway_engine.agents import AgentSpec
 from highway_engine.core.values import JsonObject
-from highway_engine.definitions import document as model
-from highway_engine.definitions.operators.calls import INTERPRETED
+from highway_engine.definitions import document
+from highway_engine.definitions.builtins import CONTROL_TOOLS
 from highway_engine.tools.builtin import BUILTINS
 
 
 def definition_schema() -> JsonObject:
     _, shapes = msgspec.json.schema_components(
-        [model.Workflow, AgentSpec, *model.OPERATORS.values()]
+        [document.Workflow, AgentSpec, *document.OPERATORS.values()]
     )
+    shapes = {_title(name): shape | {"title": _title(name)} for name, shape in shapes.items()}
     del shapes["Agent"]["properties"]["agent"]
     shapes["Agent"]["properties"] |= shapes.pop("AgentSpec")["properties"]
     shapes["Workflow"]["properties"]["tasks"]["additionalProperties"] = _ref("Operator")
@@ -22,26 +23,30 @@ def definition_schema() -> JsonObject:
     for name in ("Parallel", "MultiChoice"):
         shapes[name]["properties"]["branch_workflows"]["additionalProperties"] = _ref("Branch")
     for name in ("Task", "Activity"):
-        shapes[name]["properties"]["function"] = {"enum": sorted([*BUILTINS, *INTERPRETED])}
+        shapes[name]["properties"]["function"] = {"enum": sorted([*BUILTINS, *CONTROL_TOOLS])}
     shapes = {name: _with_nulls(shape) for name, shape in shapes.items()}
     # With `if`, an editor reports the faults of the operator that was meant, not of all sixteen.
     shapes["Operator"] = {
         "type": "object",
         "required": ["operator_type"],
-        "properties": {"operator_type": {"enum": list(model.OPERATORS)}},
+        "properties": {"operator_type": {"enum": list(document.OPERATORS)}},
         "allOf": [
             {
                 "if": {
                     "required": ["operator_type"],
                     "properties": {"operator_type": {"const": tag}},
                 },
-                "then": _ref(operator.__name__),
+                "then": _ref(_title(operator.__name__)),
             }
-            for tag, operator in model.OPERATORS.items()
+            for tag, operator in document.OPERATORS.items()
         ],
     }
     draft = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     return {**draft, **shapes.pop("Workflow"), "$defs": shapes}
+
+
+def _title(class_name: str) -> str:
+    return class_name.removesuffix("Operator")
 
 
 def _ref(name: str) -> JsonObject:

@@ -1,91 +1,69 @@
 """Turns an annotated function into a tool that definitions can call."""
 
 import inspect
-from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, TypeAlias, TypeVar, get_type_hints
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeAlias, get_type_hints
 
 from highway_engine.core.values import Json, JsonObject
-from highway_engine.definitions.compile.context import Site
-from highway_engine.definitions.interpret.task import Task
-from highway_engine.definitions.interpret.tree import Action, Keys, Relay
+from highway_engine.definitions.compile.context import CallCompiler, CallSpec, CompileContext
+from highway_engine.definitions.interpret.task import TaskContext
+from highway_engine.definitions.interpret.tree import Action, NestedResult, Rejections
 from highway_engine.definitions.language.expressions import Constant, Expression
-from highway_engine.definitions.operators.calls import INTERPRETED, Call
+from highway_engine.definitions.operators.calls import bind_arguments
 from highway_engine.tools.builtin import as_declared
 
-Function: TypeAlias = Callable[..., Awaitable[Json]]
-Check: TypeAlias = Callable[[JsonObject, Site], None]
-Relays: TypeAlias = Callable[[JsonObject], Relay]
-Rejections: TypeAlias = Callable[[Json], Iterable[tuple[Keys, JsonObject]]]
-F = TypeVar("F", bound=Function)
+_Function: TypeAlias = Callable[..., Awaitable[Json]]
 
 
-@dataclass(frozen=True)
-class Traits:
-    writes: tuple[str, ...]
-    check: Check | None
-    relay: Relays | None
-    rejections: Rejections | None
-
-
-def interpreted(
-    name: str,
+def function_tool(
     *,
     writes: tuple[str, ...] = (),
-    check: Check | None = None,
-    relay: Relays | None = None,
-    rejections: Rejections | None = None,
-) -> Callable[[F], F]:
-    """The function gets the task and then the arguments.
+    check: Callable[[JsonObject, CompileContext], None] | None = None,
+    nested_result: Callable[[JsonObject], NestedResult] | None = None,
+    find_rejections: Callable[[Json], Rejections] | None = None,
+) -> Callable[[_Function], CallCompiler]:
+    """The function gets a `TaskContext` and then the call's arguments, in the declared types.
 
-    `check` and `relay` see the arguments that are known at submit. `Action` explains the last two.
+    `writes` names the variables that it sets. `check` and `nested_result` are called at compile
+    time, with the arguments that hold no template. `Action` explains the last two options.
     """
-    traits = Traits(writes, check, relay, rejections)
 
-    def register(function: F) -> F:
-        INTERPRETED[name] = partial(FunctionTool, Signature(function), traits)
-        return function
-
-    return register
-
-
-class Signature:
-    def __init__(self, function: Function) -> None:
-        self.function = function
+    def decorate(function: _Function) -> CallCompiler:
         _, *parameters = inspect.signature(function).parameters.values()
         hints = get_type_hints(function, include_extras=True)
-        self.types: dict[str, Any] = {p.name: hints[p.name] for p in parameters}
-        self.required = [p.name for p in parameters if p.default is p.empty]
+        types = {each.name: hints[each.name] for each in parameters}
+        required = [each.name for each in parameters if each.default is each.empty]
+
+        def compile_call(call: CallSpec, context: CompileContext) -> Action:
+            action, constants = _FunctionAction(function, types), {}
+            for name, (part, value) in bind_arguments(call, [*types], required, context).items():
+                if value is not None or name in required:
+                    action.arguments[name] = context.template(part, value)
+                    if isinstance(action.arguments[name], Constant):
+                        with context.checking(part):
+                            constants[name] = as_declared(name, value, types[name])
+            context.symbols.written.update(writes)
+            action.nested_results = [nested_result(constants)] if nested_result else []
+            action.find_rejections = find_rejections
+            if check:
+                with context.checking(call.kwargs_field):
+                    check(constants, context.at(call.kwargs_field))
+            return action
+
+        return compile_call
+
+    return decorate
 
 
-class FunctionTool(Action):
-    def __init__(self, signature: Signature, traits: Traits, call: Call, site: Site) -> None:
-        self._signature = signature
-        self._traits = traits
-        self._arguments: dict[str, Expression] = {}
-        known: JsonObject = {}
-        for name, (part, value) in call.bind([*signature.types], signature.required, site).items():
-            if value is None and name not in signature.required:
-                continue
-            template = self._arguments[name] = site.template(part, value)
-            if isinstance(template, Constant):
-                with site.checking(part):
-                    known[name] = as_declared(name, value, signature.types[name])
-        site.unit.written.update(traits.writes)
-        if traits.relay:
-            self.relays = [traits.relay(known)]
-        if traits.check:
-            with site.checking(call.kwargs_field):
-                traits.check(known, site.at(call.kwargs_field))
+class _FunctionAction(Action):
+    def __init__(self, function: _Function, types: dict[str, Any]) -> None:
+        self.arguments: dict[str, Expression] = {}
+        self._function = function
+        self._types = types
 
-    async def run(self, task: Task) -> Json:
-        types = self._signature.types
+    async def run(self, task: TaskContext) -> Json:
         arguments = {
-            name: as_declared(name, task.value(t), types[name])
-            for name, t in self._arguments.items()
+            name: as_declared(name, task.value(template), self._types[name])
+            for name, template in self.arguments.items()
         }
-        return await self._signature.function(task, **arguments)
-
-    def rejections(self, result: Json) -> Iterable[tuple[Keys, JsonObject]]:
-        return self._traits.rejections(result) if self._traits.rejections else ()
+        return await self._function(task, **arguments)

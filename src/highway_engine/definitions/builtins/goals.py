@@ -1,18 +1,17 @@
-"""Highway's goal tools, on this engine's own agent loop, and its name for `reflexive`."""
+"""Highway's `tools.agent.*`: goals, run by this engine's agent loop, and `reflexive` as a tool."""
 
 from highway_engine.agents import parse_agent, run_goal
 from highway_engine.core.hints import did_you_mean
 from highway_engine.core.values import JsonObject
-from highway_engine.definitions import document as model
-from highway_engine.definitions.builtins.function_tool import interpreted
-from highway_engine.definitions.compile.context import Site
-from highway_engine.definitions.compile.problems import TaskError
-from highway_engine.definitions.compile.validation import read
-from highway_engine.definitions.document import Count, Object
-from highway_engine.definitions.interpret.task import Task
+from highway_engine.definitions.builtins.function_tool import function_tool
+from highway_engine.definitions.compile.context import CallSpec, CompileContext
+from highway_engine.definitions.compile.validation import read_struct
+from highway_engine.definitions.document import Count, Object, Operator, ReflexiveOperator
+from highway_engine.definitions.errors import TaskError
+from highway_engine.definitions.interpret.task import TaskContext
 from highway_engine.definitions.interpret.tree import Action
-from highway_engine.definitions.operators.calls import INTERPRETED, Call, Refused
-from highway_engine.definitions.operators.reflexive import Reflexive
+from highway_engine.definitions.operators.calls import InvalidCall, bind_arguments
+from highway_engine.definitions.operators.reflexive import ReflexiveAction
 from highway_engine.tools.builtin import BUILTINS
 
 _CATALOG = {
@@ -21,30 +20,30 @@ _CATALOG = {
     "email": ("send_email", "tools.email.send"),
 }
 _DELEGATE = "tools.agent.spawn_subgoals"
-# Highway's clients gate its tools whether or not a server has them.
+# Highway's clients require approval for these tools, whether or not a server has them.
 _ONLY_IN_HIGHWAY = ("apps.", "gmail", "mcp", "search", "telegram", "tools.mcp.", "web_search")
 _INSTRUCTIONS = "Reach the goal, using tools where they help. Then reply with the answer."
 
 
-@interpreted("tools.agent.init_goal", writes=("agent_done", "agent_goal"))
-async def init_goal(task: Task, goal: str) -> JsonObject:
+@function_tool(writes=("agent_done", "agent_goal"))
+async def init_goal(task: TaskContext, goal: str) -> JsonObject:
     task.scope.set("agent_goal", goal)
     task.scope.set("agent_done", 0)
     return {"goal": goal}
 
 
-def _check_goal(arguments: JsonObject, site: Site) -> None:
+def _check_goal(arguments: JsonObject, context: CompileContext) -> None:
     if missing := _unavailable(arguments.get("tool_catalog", [])):
-        site.warn(
+        context.warn(
             "tool_catalog", f"This server has no {', '.join(missing)}; the goal runs without."
         )
     if arguments.get("tool_config"):
-        site.warn("tool_config", "This has no effect, since no tool of the catalogue reads it.")
+        context.warn("tool_config", "This has no effect, since no tool of the catalogue reads it.")
 
 
-@interpreted("tools.agent.run_goal", writes=("agent_done", "agent_result"), check=_check_goal)
+@function_tool(writes=("agent_done", "agent_result"), check=_check_goal)
 async def pursue_goal(
-    task: Task,
+    task: TaskContext,
     goal: str | None = None,
     route: str = "agent",
     max_turns: Count = 20,
@@ -58,7 +57,7 @@ async def pursue_goal(
     tools: list[Object] | None = None,
     tool_map: dict[str, str] | None = None,
 ) -> JsonObject:
-    """The whole goal in one call, so the `while` that Highway needs around it passes once."""
+    """Runs to the goal in one call, so the `while` that Highway puts around it makes one pass."""
     gated, catalog = approval_required_tools or [], tool_catalog or []
     gated = gated + [_CATALOG[entry][1] for entry in gated if entry in _CATALOG]
     offered: list[JsonObject] = [
@@ -96,8 +95,8 @@ async def pursue_goal(
     }
 
 
-def _check_gated(task: Task, gated: list[str], offered: list[str]) -> None:
-    """A misspelt name would let its tool run unasked."""
+def _check_gated(task: TaskContext, gated: list[str], offered: list[str]) -> None:
+    """A misspelt name would let its tool run without approval."""
     known = {*offered, *_CATALOG, *(name for name, _ in _CATALOG.values()), "delegate", _DELEGATE}
     for name in gated:
         is_known = name in known or name in BUILTINS or name.startswith(_ONLY_IN_HIGHWAY)
@@ -121,16 +120,13 @@ def _unavailable(catalog: list[str]) -> list[str]:
     return [entry for entry in catalog if entry not in _CATALOG and entry != "delegate"]
 
 
-def _reflexive_loop(call: Call, site: Site) -> Action:
-    place = site.at(call.kwargs_field)
-    own = [name for name in model.Reflexive.__struct_fields__ if not hasattr(model.Operator, name)]
-    bound = {name: value for name, (_, value) in call.bind(own, (), site).items()}
-    spec = read(model.Reflexive, bound, place.field, site.unit.problems)
+def reflexive_loop(call: CallSpec, context: CompileContext) -> Action:
+    inner, common = context.at(call.kwargs_field), Operator.__struct_fields__
+    own = [name for name in ReflexiveOperator.__struct_fields__ if name not in common]
+    bound = {name: value for name, (_, value) in bind_arguments(call, own, (), context).items()}
+    spec = read_struct(ReflexiveOperator, bound, inner)
     if spec and call.function in (spec.generator, spec.verifier):
-        place.error("", "A reflexive loop cannot hold another.")
+        inner.error("", "A reflexive loop cannot hold another.")
     elif spec:
-        return Reflexive(spec, place)
-    return Refused()
-
-
-INTERPRETED["tools.agent.reflexive_loop"] = _reflexive_loop
+        return ReflexiveAction(spec, inner)
+    return InvalidCall()

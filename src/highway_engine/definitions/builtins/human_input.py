@@ -1,4 +1,4 @@
-"""Tools that wait for somebody: approvals and updates."""
+"""Tools that wait for a person or a client: approvals and updates."""
 
 import asyncio
 from typing import Annotated, Any
@@ -7,24 +7,24 @@ import msgspec
 
 from highway_engine.core.context import PendingApproval
 from highway_engine.core.errors import EngineError, EventTimeout, describe
-from highway_engine.core.values import Json, JsonObject
-from highway_engine.definitions.builtins.function_tool import interpreted
-from highway_engine.definitions.compile.context import Site
-from highway_engine.definitions.compile.problems import TaskError
+from highway_engine.core.values import JsonObject
+from highway_engine.definitions.builtins.function_tool import function_tool
+from highway_engine.definitions.compile.context import CallSpec, CompileContext
 from highway_engine.definitions.document import Seconds
-from highway_engine.definitions.interpret import rejections
-from highway_engine.definitions.interpret.deadlines import time_left
-from highway_engine.definitions.interpret.task import Task
+from highway_engine.definitions.errors import TaskError
+from highway_engine.definitions.interpret.execution import call_within
+from highway_engine.definitions.interpret.rejections import rejections_in_decision
+from highway_engine.definitions.interpret.task import TaskContext
 from highway_engine.definitions.interpret.tree import Action
 from highway_engine.definitions.language.durations import seconds_of
 from highway_engine.definitions.language.expressions import Constant
-from highway_engine.definitions.operators.calls import INTERPRETED, Call, compile_call
-from highway_engine.definitions.operators.events import compile_event_name, event_name
+from highway_engine.definitions.operators.calls import bind_arguments, compile_call
+from highway_engine.definitions.operators.events import compile_event_name, event_name, next_message
 
 
-@interpreted("tools.approval.request", rejections=rejections.own)
+@function_tool(find_rejections=rejections_in_decision)
 async def request_approval(
-    task: Task,
+    task: TaskContext,
     approval_key: str = "",
     title: str = "",
     description: str = "",
@@ -33,11 +33,11 @@ async def request_approval(
     expires_in_hours: Annotated[float, msgspec.Meta(ge=0, le=876_000)] | None = None,
     message: str = "",
 ) -> JsonObject:
-    """Each request gets a key of its own, so that it never meets an earlier decision."""
+    """Each request gets a key of its own, so that no earlier decision can answer it."""
     ctx, progress = task.ctx, task.progress
     limits = [timeout_seconds, expires_in_hours and expires_in_hours * 3600]
     while True:
-        if progress.notes is None:
+        if progress.action_state is None:
             pending = await ctx.request_approval(
                 title or message or approval_key or task.id,
                 approval_data,
@@ -45,12 +45,12 @@ async def request_approval(
                 timeout=min((limit for limit in limits if limit is not None), default=None),
                 alias=approval_key or None,
             )
-            progress.notes, progress.until = pending.key, pending.expires_at
-        pending = PendingApproval(ctx, progress.notes, progress.until)
-        decision = await task.waiting(pending.answer(label=task.id))
+            progress.action_state, progress.until = pending.key, pending.expires_at
+        pending = PendingApproval(ctx, progress.action_state, progress.until)
+        decision = await task.external_wait(pending.answer(label=task.id))
         if not decision.ask_again:
             break
-        progress.notes = None
+        progress.action_state = None
     await pending.wait_for_cancel(decision)
     if decision.status not in ("approved", "rejected"):
         raise TaskError(f"Nobody decided: the request is {decision.status}.", "approval_expired")
@@ -64,59 +64,52 @@ async def request_approval(
     }
 
 
-class HandleUpdate(Action):
-    """Neither silence nor one bad message ends a handler's loop: both are results."""
+class HandleUpdateAction(Action):
+    """A time-out and a failed response are results, so that neither ends a loop around it."""
 
     calls_tools = True
     _PARAMETERS = ("update_name", "response_tool", "response_kwargs", "timeout_seconds")
 
-    def __init__(self, call: Call, site: Site) -> None:
-        bound = call.bind(self._PARAMETERS, self._PARAMETERS[:1], site)
-        name, tool, kwargs, timeout = (bound.get(p, (p, None)) for p in self._PARAMETERS)
+    def __init__(self, call: CallSpec, context: CompileContext) -> None:
+        bound = bind_arguments(call, self._PARAMETERS, ["update_name"], context)
+        (name_part, name), (tool_part, tool), (kwargs_part, kwargs), (timeout_part, timeout) = (
+            bound.get(parameter, (parameter, None)) for parameter in self._PARAMETERS
+        )
         self._respond: Action | None = None
-        self._name = compile_event_name(name[0], str(name[1]), site)
-        self._timeout = site.template(*timeout)
-        if isinstance(self._timeout, Constant) and timeout[1] is not None:
-            site.seconds(*timeout)
-        if not isinstance(kwargs[1], dict | None):
-            site.error(kwargs[0], "Expected an object.")
-        elif tool[1] is not None:
-            response = Call(str(tool[1]), [], kwargs[1] or {}, tool[0], kwargs[0])
-            if response.function == call.function:
-                site.error(tool[0], "A handler cannot answer with another handler.")
-            else:
-                self._respond = compile_call(response, site)
-        elif kwargs[1]:
-            site.error(kwargs[0], "There is no response_tool to take these.")
+        self._name = compile_event_name(name_part, str(name), context)
+        self._timeout = context.template(timeout_part, timeout)
+        if isinstance(self._timeout, Constant) and timeout is not None:
+            context.seconds(timeout_part, timeout)
+        if not isinstance(kwargs, dict | None):
+            context.error(kwargs_part, "Expected an object.")
+        elif tool == call.function:
+            context.error(tool_part, "A handler cannot answer with another handler.")
+        elif tool is not None:
+            response = CallSpec(str(tool), [], kwargs or {}, tool_part, kwargs_part)
+            self._respond = compile_call(response, context)
+        elif kwargs:
+            context.error(kwargs_part, "There is no response_tool to take these.")
 
-    async def run(self, task: Task) -> JsonObject:
-        ctx, name = task.ctx, event_name(task.text(self._name))
-        seconds = task.value(self._timeout)
-        deadline = task.until(None if seconds is None else seconds_of(seconds))
+    async def run(self, task: TaskContext) -> JsonObject:
+        name, seconds = event_name(task.text(self._name)), task.value(self._timeout)
+        deadline = task.wait_deadline(None if seconds is None else seconds_of(seconds))
         try:
-            timeout = time_left(ctx, deadline)
-            event = await task.waiting(ctx.wait_for_event(name, timeout=timeout, label=task.id))
+            event = await next_message(task, deadline, name)
         except EventTimeout:
             return {"status": "timeout", "response": None}
         task.scope.set_result("update_payload", event.payload)
         try:
-            answer = {"status": "success", "response": await self._response(task, event.payload)}
+            tool, payload = self._respond, event.payload
+            response = await call_within(task, tool, update_payload=payload) if tool else None
+            answer = {"status": "success", "response": response}
         except EngineError as error:
-            answer = _refusal(error)
+            answer = _error_reply(error)
         except asyncio.CancelledError:
-            await event.reply(_refusal(TaskError("The handler was cancelled.", "cancelled")))
+            await event.reply(_error_reply(TaskError("The handler was cancelled.", "cancelled")))
             raise
         await event.reply(answer)
         return answer | {"update_payload": event.payload}
 
-    async def _response(self, task: Task, payload: Json) -> Json:
-        if self._respond is None:
-            return None
-        return await task.call(self._respond, update_payload=payload)
 
-
-def _refusal(error: EngineError) -> JsonObject:
+def _error_reply(error: EngineError) -> JsonObject:
     return {"status": "error", "error": describe(error), "response": None}
-
-
-INTERPRETED["tools.update.handle"] = HandleUpdate

@@ -8,79 +8,77 @@ from highway_engine.core.errors import InvalidInput
 from highway_engine.core.hints import did_you_mean
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, JsonObject
-from highway_engine.definitions.builtins.function_tool import interpreted
-from highway_engine.definitions.compile.context import Site
-from highway_engine.definitions.compile.problems import TaskError
-from highway_engine.definitions.document import Count, Name, Object, Seconds, Shape
-from highway_engine.definitions.interpret.deadlines import within
-from highway_engine.definitions.interpret.rejections import from_children
-from highway_engine.definitions.interpret.scheduler import Frame
-from highway_engine.definitions.interpret.task import Task
-from highway_engine.definitions.interpret.tree import Relay
+from highway_engine.definitions.builtins.function_tool import function_tool
+from highway_engine.definitions.compile.context import CompileContext
+from highway_engine.definitions.document import Count, Name, Object, Seconds, StrictStruct
+from highway_engine.definitions.errors import TaskError
+from highway_engine.definitions.interpret.concurrency import within
+from highway_engine.definitions.interpret.frame import Frame
+from highway_engine.definitions.interpret.rejections import rejections_from_children
+from highway_engine.definitions.interpret.task import TaskContext
+from highway_engine.definitions.interpret.tree import NestedResult
 from highway_engine.definitions.operators.children import run_children
-from highway_engine.definitions.operators.forks import HANDLE_SUFFIX, results_of
+from highway_engine.definitions.operators.forks import HANDLE_SUFFIX, branch_results
 
 
-@interpreted("tools.workflow.wait_for_parallel_branches", relay=lambda _: Relay("branches"))
+@function_tool(nested_result=lambda _: NestedResult("branches"))
 async def wait_for_branches(
-    task: Task, fork_data: Object, timeout_seconds: Seconds = 300
+    task: TaskContext, fork_data: Object, timeout_seconds: Seconds = 300
 ) -> JsonObject:
     return await _wait(task, _branches(task, fork_data), timeout_seconds)
 
 
-@interpreted(
-    "tools.workflow.wait_for_branch", relay=lambda known: Relay("branch", known.get("branch_name"))
-)
+@function_tool(nested_result=lambda known: NestedResult("branch", known.get("branch_name")))
 async def wait_for_branch(
-    task: Task, fork_data: Object, branch_name: str, timeout_seconds: Seconds | None = None
+    task: TaskContext, fork_data: Object, branch_name: str, timeout_seconds: Seconds | None = None
 ) -> Json:
     branch = _branch(task, fork_data, branch_name)
     results = await _wait(task, {branch_name: branch}, timeout_seconds)
-    if (await branch.ending()).status == "cancelled":
+    if (await branch.branch_outcome()).status == "cancelled":
         raise TaskError(f"The branch '{branch_name}' was cancelled.", "cancelled")
     return results[branch_name]
 
 
-@interpreted("tools.workflow.cancel_branch")
-async def cancel_branch(task: Task, fork_data: Object, branch_name: str) -> JsonObject:
+@function_tool()
+async def cancel_branch(task: TaskContext, fork_data: Object, branch_name: str) -> JsonObject:
     branch = _branch(task, fork_data, branch_name)
-    branch.cancel()
-    ending = await branch.ending()
-    task.scope.adopt(branch.state.memory)
-    return {"branch": branch_name, "status": ending.status}
+    branch.cancel_branch()
+    outcome = await branch.branch_outcome()
+    task.scope.merge(branch.state.namespace)
+    return {"branch": branch_name, "status": outcome.status}
 
 
-@interpreted("tools.workflow.execute", rejections=from_children)
-async def execute(
-    task: Task,
+@function_tool(find_rejections=rejections_from_children)
+async def execute_workflow(
+    task: TaskContext,
     workflow_name: str | None = None,
     inputs: Object | None = None,
     definition_id: str | None = None,
     workflow_id: str | None = None,
     timeout_seconds: Seconds | None = None,
 ) -> Json:
-    workflow = _one_of(definition_id, workflow_id, workflow_name)
+    workflow = _first_given(definition_id, workflow_id, workflow_name)
     calls = {workflow: (workflow, inputs or {})}
     return (await run_children(task, calls, timeout_seconds, by_name=False))[workflow]
 
 
-class TargetParams(Shape):
+class TargetParams(StrictStruct):
     inputs: Object | None = None
     workflow_name: str | None = None
     definition_id: str | None = None
 
 
-def _check_cron(arguments: JsonObject, site: Site) -> None:
+def _check_cron(arguments: JsonObject, context: CompileContext) -> None:
     if "cron_expression" in arguments:
-        with site.checking("cron_expression"):
+        with context.checking("cron_expression"):
             next_time(arguments["cron_expression"], "UTC", datetime.now(UTC))
     if "target_queue" in arguments:
-        site.warn("target_queue", "This has no effect, since all workers share one queue.")
+        context.warn("target_queue", "This has no effect, since all workers share one queue.")
 
 
-@interpreted("tools.cron.durable_cron", check=_check_cron)
+@function_tool(check=_check_cron)
 async def durable_cron(
-    task: Task,
+    task: TaskContext,
     job_name: Name,
     cron_expression: str,
     target_task_name: Literal["tools.workflow.execute"] = "tools.workflow.execute",
@@ -91,7 +89,9 @@ async def durable_cron(
     target_queue: str | None = None,
 ) -> JsonObject:
     target = target_params or TargetParams()
-    workflow = _one_of(definition_id, target.definition_id, workflow_name, target.workflow_name)
+    workflow = _first_given(
+        definition_id, target.definition_id, workflow_name, target.workflow_name
+    )
     by_name = not (definition_id or target.definition_id)  # an id is one version already
     version = workflow_version if by_name else None
     return await task.ctx.step(
@@ -112,31 +112,31 @@ async def _schedule(
     return await current_step().services.put_schedule(job_name, cron, workflow, inputs, version)
 
 
-async def _wait(task: Task, branches: dict[str, Frame], seconds: float | None) -> JsonObject:
-    late = TaskError(f"The branches did not end within {seconds or 0:g} s.", "timeout")
-    results = results_of(task, branches)
-    return await task.resting(within(task.ctx, task.until(seconds), results, late, task.id))
+async def _wait(task: TaskContext, branches: dict[str, Frame], seconds: float | None) -> JsonObject:
+    overdue = TaskError(f"The branches did not end within {seconds or 0:g} s.", "timeout")
+    results = branch_results(task, branches)
+    return await task.resumable(
+        within(task.ctx, task.wait_deadline(seconds), results, overdue, task.id)
+    )
 
 
-def _branches(task: Task, handle: JsonObject, only: str | None = None) -> dict[str, Frame]:
+def _branches(task: TaskContext, handle: JsonObject, only: str | None = None) -> dict[str, Frame]:
     fork_id = str(handle.get("join_event_name")).removesuffix(HANDLE_SUFFIX)
-    frame: Frame | None = task.frame
-    while frame and fork_id not in frame.forks:
-        frame = frame.outer
+    frame = next((frame for frame in task.frame.outward() if fork_id in frame.forks), None)
     if frame is None:
         raise TaskError("Its first argument must be the result of a parallel task in reach of it.")
-    frame.state.forks[fork_id].heed(frame.forks[fork_id] if only is None else [only])
+    frame.state.forks[fork_id].mark_awaited(frame.forks[fork_id] if only is None else [only])
     return frame.forks[fork_id]
 
 
-def _branch(task: Task, handle: JsonObject, name: str) -> Frame:
+def _branch(task: TaskContext, handle: JsonObject, name: str) -> Frame:
     branches = _branches(task, handle, name)
     if name not in branches:
         raise TaskError(f"No branch named '{name}' was started.{did_you_mean(name, branches)}")
     return branches[name]
 
 
-def _one_of(*names: str | None) -> str:
+def _first_given(*names: str | None) -> str:
     for name in filter(None, names):
         return name
     raise InvalidInput("Give a workflow_name or a definition_id.")

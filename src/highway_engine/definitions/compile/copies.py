@@ -1,4 +1,4 @@
-"""Finds the tasks that a map only lists, because they belong to a loop or a fork in that map.
+"""Finds the tasks of a map that are only copies of those in one of its loops or forks.
 
 Highway's builder writes a loop's body into the loop and again beside it. Its older versions did
 the same with branches.
@@ -7,41 +7,42 @@ the same with branches.
 from collections.abc import Iterator
 
 from highway_engine.core.values import Json, JsonObject
-from highway_engine.definitions.compile.context import Source
+from highway_engine.definitions.compile.context import TaskSource
 from highway_engine.definitions.compile.problems import Problems
 from highway_engine.definitions.limits import MAX_BLOCK_DEPTH
 
 _PLACEMENT = ("dependencies", "is_internal_parallel_task", "is_internal_loop_task")
 
 
-def find_listed(sources: dict[str, Source], problems: Problems) -> dict[str, str]:
-    """Each listed task, with the outermost task that holds it."""
-    holders: dict[str, list[str]] = {}
-    faithful: set[str] = set()
-    for holder, source in sources.items():
-        for task_id, is_same in _listed_by(source.data, sources):
-            if task_id != holder:
-                holders.setdefault(task_id, []).append(holder)
-                faithful.update([task_id] if is_same else [])
-    listed = {}
-    for task_id, candidates in sorted(holders.items()):
+def find_copies(sources: dict[str, TaskSource], problems: Problems) -> dict[str, str]:
+    """Each copy, with the outermost loop or fork that contains the original."""
+    parents: dict[str, list[str]] = {}
+    identical: set[str] = set()
+    for parent, source in sources.items():
+        for task_id, is_same in _copies_from(source.data, sources):
+            if task_id != parent:
+                parents.setdefault(task_id, []).append(parent)
+                identical.update([task_id] if is_same else [])
+    copies = {}
+    for task_id, candidates in sorted(parents.items()):
         field = sources[task_id].field
-        listed[task_id] = min(candidates, key=lambda holder: (holder in holders, holder))
-        if listed[task_id] in holders:
+        copies[task_id] = min(candidates, key=lambda parent: (parent in parents, parent))
+        if copies[task_id] in parents:
             problems.error(field, "This task lies inside a task that lies inside it.")
-        elif task_id not in faithful:
-            problems.warn(field, f"This differs from its copy in '{listed[task_id]}', which runs.")
-    return listed
+        elif task_id not in identical:
+            problems.warn(field, f"This differs from its copy in '{copies[task_id]}', which runs.")
+    return copies
 
 
-def _listed_by(holder: JsonObject, sources: dict[str, Source]) -> Iterator[tuple[str, bool]]:
-    for task_id, inner in _in_body(holder, MAX_BLOCK_DEPTH):
+def _copies_from(parent: JsonObject, sources: dict[str, TaskSource]) -> Iterator[tuple[str, bool]]:
+    """The parent's tasks that `sources` has a copy of, and whether that copy is identical."""
+    for task_id, inner in _in_body(parent, MAX_BLOCK_DEPTH):
         if task_id in sources:
             is_same = _same(sources[task_id].data, inner)
             if is_same or sources[task_id].data.get("is_internal_loop_task"):
                 yield task_id, is_same
-    # Ids are local to a branch, so one task that is also in the parent proves nothing.
-    in_branches = list(_in_branches(holder))
+    # Ids are local to a branch, so an equal task outside it is a copy only if all of them are.
+    in_branches = list(_in_branches(parent))
     is_listed_whole = all(task_id in sources for task_id, _ in in_branches)
     for task_id, inner in in_branches:
         if task_id in sources:
@@ -59,7 +60,7 @@ def _in_body(loop: JsonObject, depth: int) -> Iterator[tuple[str, JsonObject]]:
 
 
 def _in_branches(fork: JsonObject) -> Iterator[tuple[str, JsonObject]]:
-    """A task's text is empty if the fork gives only its id."""
+    """A task is an empty object if the fork gives only its id."""
     branches, workflows = _part(fork, "branches", dict), _part(fork, "branch_workflows", dict)
     for name in branches:
         written = _part(_part(workflows, name, dict), "tasks", dict)

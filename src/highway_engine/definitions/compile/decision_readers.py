@@ -1,4 +1,4 @@
-"""Whether anything in a definition can read what a person decided.
+"""Works out whether anything in a definition can read the decision of an approval.
 
 A decision starts as a task's result. From there it may pass into the result of its block, and of
 the joins, loops and waits that collect those. Any of these may be named by a template.
@@ -8,178 +8,192 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from enum import Enum
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 
-from highway_engine.definitions.interpret.tree import Block, Keys, Node, Relay, keys_of
-from highway_engine.definitions.language.expressions import Path
+from highway_engine.definitions.interpret.run import Symbols
+from highway_engine.definitions.interpret.tree import Block, NestedResult, Node, ReadBy
+from highway_engine.definitions.language.expressions import Keys, Path
 
 _DECISION = ("status", "approved")
 _MAX_HOPS = 100  # each costs a walk through a block
 
 
-class Reach(Enum):
-    NOBODY = "nobody"
-    CALLER = "caller"
-    """It is in the run's output, and no task acts after it."""
-    TASK = "task"
+def link_decision_readers(root: Block, symbols: Symbols) -> None:
+    """Set `read_by` on the nodes that need it. It is called when a rejection comes."""
+    locations = list(_locations_in(root, None, None))
+    if sources := [each for each in locations if each.node.action.find_rejections]:
+        flow = _DecisionFlow(locations, symbols.aliases)
+        for source in sources:
+            source.node.read_by = partial(flow.read_by, source)
 
 
 @dataclass(eq=False)
-class _Place:
-    """A task, and where it lies."""
+class _Location:
+    """A task, with its block and the loop or the fork that contains it."""
 
     node: Node
     block: Block
-    holder: _Place | None
+    parent: _Location | None
     branch: str | None
     """None in a loop's body and at the top."""
 
     @cached_property
-    def chain(self) -> list[_Place]:
-        return [*self.holder.chain, self] if self.holder else [self]
+    def lineage(self) -> list[_Location]:
+        return [*self.parent.lineage, self] if self.parent else [self]
 
     @property
-    def repeats(self) -> bool:
-        return any(place.holder and place.branch is None for place in self.chain)
+    def is_in_loop(self) -> bool:
+        return any(location.parent and location.branch is None for location in self.lineage)
 
 
-class Readers:
-    def __init__(self, root: Block, wrappers: dict[str, tuple[str, ...]]) -> None:
-        self._wrappers = wrappers
-        self._places = {place.node: place for place in _places_in(root, None, None)}
-        self._relays = [(p, r) for p in self._places.values() for r in p.node.action.relays]
-        self._fork_names = {n for node in self._places if node.action.branches for n in node.names}
-        self._reads: dict[str | None, list[tuple[_Place, Keys]]] = {}
-        for place in self._places.values():
-            for name, keys in map(_name_and_keys, place.node.reads):
-                self._reads.setdefault(name, []).append((place, keys))
+class _DecisionFlow:
+    def __init__(self, locations: list[_Location], aliases: dict[str, list[str]]) -> None:
+        self._aliases = aliases
+        self._collectors = [
+            (at, each) for at in locations for each in at.node.action.nested_results
+        ]
+        forks = (at.node for at in locations if at.node.action.branches)
+        self._fork_names = {name for fork in forks for name in fork.policies.result_names}
+        self._reads: dict[str | None, list[tuple[_Location, Keys]]] = {}
+        for location in locations:
+            for name, keys in map(_name_and_keys, location.node.reads):
+                self._reads.setdefault(name, []).append((location, keys))
 
-    def reach(self, node: Node, keys: Keys) -> Reach:
-        """Who can read the decision that lies under these keys of a task's result."""
-        queue = [(self._places[node], keys)]
-        carriers, is_output = {node}, False
-        for place, inside in islice(queue, _MAX_HOPS):
-            if self._is_named(place, inside):
-                return Reach.TASK
-            ends_block = _may_end_block(place)
-            is_output |= ends_block and place.holder is None
-            for collector, relay in self._relays:
-                around = self._relayed(place, ends_block, collector, relay)
+    def read_by(self, source: _Location, keys: Keys) -> ReadBy:
+        """Follow the decision under these keys of a task's result into the results that hold it."""
+        queue = [(source, keys)]
+        carriers, is_output = {source.node}, False
+        for location, inside in islice(queue, _MAX_HOPS):
+            if self._is_named(location, inside):
+                return ReadBy.TASK
+            is_block_result = _may_be_block_result(location)
+            is_output |= is_block_result and location.parent is None
+            for collector, nested in self._collectors:
+                around = self._nested_keys(location, is_block_result, collector, nested)
                 if around is not None and collector.node not in carriers:
                     carriers.add(collector.node)
                     queue.append((collector, around + inside))
-        later = _after(carriers) - carriers
+        later = _descendants(carriers) - carriers
         acts_later = any(_acts(after) for after in later) or any(
             "completed" in other.policies.hooks for other in later | carriers
         )
-        return Reach.CALLER if is_output and not acts_later else Reach.NOBODY
+        return ReadBy.CALLER if is_output and not acts_later else ReadBy.NOBODY
 
-    def _is_named(self, source: _Place, decision: Keys) -> bool:
-        for name in source.node.names:
-            sight = _Sight(source, name)
+    def _is_named(self, source: _Location, decision: Keys) -> bool:
+        for name in source.node.policies.result_names:
+            visibility = _Visibility(source, name)
             for reader, keys in self._reads.get(name, []) + self._reads.get(None, []):
-                for wrapper in self._wrappers.get(name, ()):
-                    keys = keys[1:] if keys[:1] == (wrapper,) else keys
-                if _leads_to(keys, decision) and sight.includes(reader):
+                for alias in self._aliases.get(name, ()):
+                    keys = keys[1:] if keys[:1] == (alias,) else keys
+                if _leads_to(keys, decision) and visibility.includes(reader):
                     return True
         return False
 
-    def _relayed(
-        self, source: _Place, ends_block: bool, collector: _Place, relay: Relay
+    def _nested_keys(
+        self, source: _Location, is_block_result: bool, collector: _Location, nested: NestedResult
     ) -> Keys | None:
         """The keys under which the collector's result holds the source's, if it does."""
-        holder, name = source.holder, source.branch
-        if relay.source == "task":
-            return relay.keys if source.node.id == relay.name else None
-        if holder is None or not ends_block or relay.name not in (None, name):
+        parent, name = source.parent, source.branch
+        if nested.source == "task":
+            return nested.keys if source.node.id == nested.name else None
+        if parent is None or not is_block_result or nested.name not in (None, name):
             return None
-        if relay.source == "own":
-            return relay.keys if holder is collector else None
-        if name is None or (relay.source == "activity") != holder.node.action.is_activity:
+        if nested.source == "own":
+            return nested.keys if parent is collector else None
+        if name is None or (nested.source == "activity") != parent.node.action.is_activity:
             return None
-        # A handle that came some other way than by a fork's name may be any fork's.
+        # If the collector names no fork, the handle that it is given may be any fork's.
         handles = {_name_and_keys(path)[0] for path in collector.node.reads} & self._fork_names
-        if handles and handles.isdisjoint(holder.node.names):
+        if handles and handles.isdisjoint(parent.node.policies.result_names):
             return None
-        return (name,) if relay.source == "branches" else relay.keys
+        return (name,) if nested.source == "branches" else nested.keys
 
 
-class _Sight:
-    """The tasks to which a name stands for one task's result, and not for another's or none yet."""
+class _Visibility:
+    """The tasks for which a name means the source's result: not yet unset, and not overwritten."""
 
-    def __init__(self, source: _Place, name: str) -> None:
+    def __init__(self, source: _Location, name: str) -> None:
         self._source = source
         self._name = name
-        self._blind: dict[int, set[Node]] = {}
+        self._hidden_from: dict[int, set[Node]] = {}
 
-    def includes(self, reader: _Place) -> bool:
-        return not any(place.node in self._blind_in(place.block) for place in reader.chain)
+    def includes(self, reader: _Location) -> bool:
+        return not any(
+            location.node in self._hidden_in(location.block) for location in reader.lineage
+        )
 
-    def _blind_in(self, block: Block) -> set[Node]:
-        if id(block) not in self._blind:
-            writers = [node for node in block.values() if self._name in node.names]
-            own = next((place for place in self._source.chain if place.block is block), None)
-            self._blind[id(block)] = _blind_beside(own, writers) if own else _after(writers)
-        return self._blind[id(block)]
+    def _hidden_in(self, block: Block) -> set[Node]:
+        if id(block) not in self._hidden_from:
+            writers = [node for node in block.values() if self._name in node.policies.result_names]
+            own = next(
+                (location for location in self._source.lineage if location.block is block), None
+            )
+            self._hidden_from[id(block)] = (
+                _hidden_beside(own, writers) if own else _descendants(writers)
+            )
+        return self._hidden_from[id(block)]
 
 
-def _blind_beside(place: _Place, writers: list[Node]) -> set[Node]:
+def _hidden_beside(location: _Location, writers: list[Node]) -> set[Node]:
     """The tasks that end before this one begins, or begin after its result is overwritten."""
-    later = _after([place.node])
-    blind = _after(node for node in writers if node in later and _runs_with(node, place.node))
-    if not place.repeats:
-        earlier = {place.node}
-        for node in reversed(place.block.values()):
+    later = _descendants([location.node])
+    hidden = _descendants(
+        node for node in writers if node in later and _runs_with(node, location.node)
+    )
+    if not location.is_in_loop:
+        earlier = {location.node}
+        for node in reversed(location.block.values()):
             if not earlier.isdisjoint(node.dependents):
                 earlier.add(node)
-        blind |= {node for node in earlier if not node.action.branches} - {place.node}
-    return blind
+        hidden |= {node for node in earlier if not node.action.branches} - {location.node}
+    return hidden
 
 
-def _places_in(block: Block, holder: _Place | None, branch: str | None) -> Iterator[_Place]:
+def _locations_in(
+    block: Block, parent: _Location | None, branch: str | None
+) -> Iterator[_Location]:
     for node in block.values():
-        yield (place := _Place(node, block, holder, branch))
+        yield (location := _Location(node, block, parent, branch))
         for name, inner in (*node.action.branches.items(), (None, node.action.body)):
-            yield from _places_in(inner or {}, place, name)
+            yield from _locations_in(inner or {}, location, name)
 
 
 def _name_and_keys(path: Path) -> tuple[str | None, Keys]:
-    keys = keys_of(path)
+    keys = path.static_keys()
     return (keys[1], keys[2:]) if keys[0] == "workflow" and keys[1:] else (keys[0], keys[1:])
 
 
 def _leads_to(read: Keys, decision: Keys) -> bool:
-    """A path may stop above the decision, but `approver` or `comment` does not tell it."""
+    """True if a path reads the decision or a value around it, and not just its `comment`, say."""
     for key, wanted in zip(read, decision, strict=False):
         if key is not None and (key == "length" if wanted is None else key != wanted):
             return False
     return len(read) <= len(decision) or read[len(decision)] in (None, *_DECISION)
 
 
-def _may_end_block(place: _Place) -> bool:
+def _may_be_block_result(location: _Location) -> bool:
     """A block's result is that of its deepest task."""
-    node, later = place.node, _after([place.node])
+    node, later = location.node, _descendants([location.node])
     return not node.is_hook and not any(
         other.rank > node.rank
         and other.action.has_result
-        and not (other.is_hook or (other.mends and not node.mends))
+        and not (other.is_hook or (other.handles_failure and not node.handles_failure))
         and (other in later or _runs_with(other, node))
-        for other in place.block.values()
+        for other in location.block.values()
     )
 
 
 def _runs_with(node: Node, other: Node) -> bool:
     """No condition or switch can leave `node` out once `other` is in."""
-    return not node.upstream_targets & ~other.upstream_targets
+    return not node.arm_mask & ~other.arm_mask
 
 
 def _acts(node: Node) -> bool:
     return node.action.has_result or bool(node.action.branches)
 
 
-def _after(nodes: Iterable[Node]) -> set[Node]:
+def _descendants(nodes: Iterable[Node]) -> set[Node]:
     found, queue = set[Node](), list(nodes)
     for current in queue:
         queue += [dependent for dependent in current.dependents if dependent not in found]

@@ -1,69 +1,53 @@
-"""What is wrong with a definition, and where."""
+"""Collects a document's errors and warnings, so that its author sees many at once."""
 
+import dataclasses
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TypedDict
+from dataclasses import dataclass, replace
+from typing import NoReturn, Self
 
-from highway_engine.core.errors import EngineError, InvalidInput, LimitExceeded
+from highway_engine.core.errors import EngineError, LimitExceeded
+from highway_engine.definitions.errors import InvalidDefinition, Problem
 from highway_engine.definitions.limits import MAX_PROBLEMS
 
 
-class Problem(TypedDict):
-    field: str
-    message: str
-
-
-class TaskError(EngineError):
-    """A task failed in the interpreter itself, not in a step."""
-
-    code = "task_failed"
-
-    def __init__(self, message: str, code: str = code) -> None:
-        super().__init__(message)
-        self.code = code
-
-
-class InvalidDefinition(InvalidInput):
-    def __init__(self, errors: list[Problem]) -> None:
-        first = ": ".join(filter(None, (errors[0]["field"], errors[0]["message"])))
-        more = f" (and {len(errors) - 1} more)" if len(errors) > 1 else ""
-        super().__init__(f"The definition is not valid. {first}{more}", details=errors)
-
-
+@dataclass(frozen=True, kw_only=True)
 class Problems:
-    """Collects errors, so that an author sees many at once, and warnings."""
+    """Each `part` is a path below `field`. The copies that `at` makes share the two lists."""
 
-    def __init__(self) -> None:
-        self.errors: list[Problem] = []
-        self.warnings: list[Problem] = []
+    field: str = ""
+    errors: list[Problem] = dataclasses.field(default_factory=list)
+    warnings: list[Problem] = dataclasses.field(default_factory=list)
 
-    def error(self, field: str, message: str) -> None:
-        self.errors.append(Problem(field=field, message=message))
-        if len(self.errors) >= MAX_PROBLEMS:
-            self.raise_errors()
+    def path(self, *parts: str) -> str:
+        return ".".join(filter(None, (self.field, *parts)))
 
-    def warn(self, field: str, message: str) -> None:
+    def at(self, part: str) -> Self:
+        return replace(self, field=self.path(part))
+
+    def warn(self, part: str, message: str) -> None:
         if len(self.warnings) < MAX_PROBLEMS:
-            self.warnings.append(Problem(field=field, message=message))
+            self.warnings.append(Problem(field=self.path(part), message=message))
+
+    def error(self, part: str, message: str) -> None:
+        self.errors.append(Problem(field=self.path(part), message=message))
+        if len(self.errors) >= MAX_PROBLEMS:
+            raise InvalidDefinition(self.errors)
+
+    def abort(self, part: str, message: str) -> NoReturn:
+        """Report an error after which checking cannot go on."""
+        self.error(part, message)
+        raise InvalidDefinition(self.errors)
 
     @contextmanager
-    def at(self, field: str) -> Iterator[None]:
-        """Note a refusal raised in the block as an error of this field."""
+    def checking(self, part: str) -> Iterator[None]:
+        """Report an EngineError that is raised inside as an error of this part."""
         try:
             yield
         except InvalidDefinition:
             raise
         except LimitExceeded as error:  # every later field would only repeat it
-            self.error(field, str(error))
-            self.raise_errors()
+            self.abort(part, str(error))
         except EngineError as error:
             for detail in error.details or [Problem(field="", message=str(error))]:
-                self.error(inside(field, detail["field"]), detail["message"])
-
-    def raise_errors(self) -> None:
-        if self.errors:
-            raise InvalidDefinition(self.errors)
-
-
-def inside(field: str, part: str) -> str:
-    return ".".join(filter(None, (field, part)))
+                self.at(part).error(detail["field"], detail["message"])

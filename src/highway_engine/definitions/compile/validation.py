@@ -1,5 +1,6 @@
-"""From JSON to the structs of `model`, with an error for every field that does not fit."""
+"""From JSON to the structs of `document`, with an error for every field that does not fit."""
 
+from collections.abc import Iterable
 from functools import cache
 from types import UnionType
 from typing import Any, Literal, TypeVar, get_args, get_origin
@@ -10,64 +11,62 @@ from msgspec.structs import FieldInfo
 from highway_engine.agents import AGENT_FIELDS
 from highway_engine.core.hints import did_you_mean
 from highway_engine.core.values import Json
-from highway_engine.definitions import document as model
-from highway_engine.definitions.compile.problems import Problems, inside
+from highway_engine.definitions import document
+from highway_engine.definitions.compile.problems import Problems
 from highway_engine.definitions.language.operations import kind_of
 
-S = TypeVar("S", bound=model.Shape)
+S = TypeVar("S", bound=document.StrictStruct)
 
 _OTHER_NAMES = {"depends_on": "dependencies", "type": "operator_type", "id": "task_id"}
 
 
-def read_operator(data: Json, field: str, problems: Problems) -> model.Operator | None:
+def read_operator(data: Json, problems: Problems) -> document.Operator | None:
     fields = dict(data)
     kind = fields.pop("operator_type", None)
-    operator = model.OPERATORS.get(kind) if isinstance(kind, str) else None
+    operator = document.OPERATORS.get(kind) if isinstance(kind, str) else None
     if operator is None:
-        problems.error(inside(field, "operator_type"), _not_one_of(kind, list(model.OPERATORS)))
+        problems.error("operator_type", _not_one_of(kind, list(document.OPERATORS)))
         return None
-    if operator is not model.Agent:
-        return read(operator, fields, field, problems)
+    if operator is not document.AgentOperator:
+        return read_struct(operator, fields, problems)
     own = {name: fields.pop(name) for name in data if name in AGENT_FIELDS}
-    common = read(model.Operator, fields, field, problems, also_known=list(AGENT_FIELDS))
-    return common and model.Agent(agent=own, **msgspec.structs.asdict(common))
+    common = read_struct(document.Operator, fields, problems, also_known=AGENT_FIELDS)
+    return common and document.AgentOperator(agent=own, **msgspec.structs.asdict(common))
 
 
-def read(
-    shape: type[S], data: Json, field: str, problems: Problems, also_known: list[str] | None = None
+def read_struct(
+    struct: type[S], data: Json, problems: Problems, also_known: Iterable[str] = ()
 ) -> S | None:
-    """A null counts as a field left out, since Highway's exporters write either."""
+    """None if it has errors. A null counts as a field left out, as Highway's exporters mix both."""
     if not isinstance(data, dict):
-        problems.error(field, f"Expected an object, not {kind_of(data)}.")
+        problems.error("", f"Expected an object, not {kind_of(data)}.")
         return None
-    known, before, values = _fields(shape), len(problems.errors), {}
+    known, before, values = _fields(struct), len(problems.errors), {}
     for name, value in data.items():
         if name not in known:
-            hint = did_you_mean(_OTHER_NAMES.get(name) or name, [*known, *(also_known or ())])
-            problems.error(inside(field, name), f"There is no such field.{hint}")
+            hint = did_you_mean(_OTHER_NAMES.get(name) or name, [*known, *also_known])
+            problems.error(name, f"There is no such field.{hint}")
         elif value is not None:
-            values[known[name].name] = _value(
-                known[name].type, value, inside(field, name), problems
-            )
+            values[known[name].name] = _read_field(known[name].type, value, name, problems)
     for name, info in known.items():
         if info.required and info.name not in values:
-            problems.error(inside(field, name), "This field is required.")
-    return shape(**values) if len(problems.errors) == before else None
+            problems.error(name, "This field is required.")
+    return struct(**values) if len(problems.errors) == before else None
 
 
-def _value(kind: Any, value: Json, field: str, problems: Problems) -> Any:
-    origin, shape = _holder_of_shape(kind)
-    if shape and origin is UnionType:
-        return read(shape, value, field, problems)
-    if shape and origin is list and isinstance(value, list):
-        return [read(shape, item, f"{field}[{i}]", problems) for i, item in enumerate(value)]
-    if shape and origin is dict and isinstance(value, dict):
-        return {key: read(shape, item, inside(field, key), problems) for key, item in value.items()}
+def _read_field(kind: Any, value: Json, name: str, problems: Problems) -> Any:
+    origin, struct = _container_and_struct(kind)
+    if struct and origin is UnionType:
+        return read_struct(struct, value, problems.at(name))
+    if struct and origin is list and isinstance(value, list):
+        return [read_struct(struct, v, problems.at(f"{name}[{i}]")) for i, v in enumerate(value)]
+    if struct and origin is dict and isinstance(value, dict):
+        return {k: read_struct(struct, v, problems.at(name).at(k)) for k, v in value.items()}
     try:
         return msgspec.convert(value, kind, strict=False)
     except msgspec.ValidationError as error:
         is_choice = origin is Literal
-        problems.error(field, _not_one_of(value, get_args(kind)) if is_choice else f"{error}.")
+        problems.error(name, _not_one_of(value, get_args(kind)) if is_choice else f"{error}.")
 
 
 def _not_one_of(value: Json, choices: list[str] | tuple[str, ...]) -> str:
@@ -78,11 +77,13 @@ def _not_one_of(value: Json, choices: list[str] | tuple[str, ...]) -> str:
 
 
 @cache
-def _fields(shape: type[model.Shape]) -> dict[str, FieldInfo]:
-    return {info.encode_name: info for info in msgspec.structs.fields(shape)}
+def _fields(struct: type[document.StrictStruct]) -> dict[str, FieldInfo]:
+    return {info.encode_name: info for info in msgspec.structs.fields(struct)}
 
 
 @cache
-def _holder_of_shape(kind: Any) -> tuple[Any, type[model.Shape] | None]:
-    shapes = [a for a in get_args(kind) if isinstance(a, type) and issubclass(a, model.Shape)]
-    return get_origin(kind), shapes[0] if shapes else None
+def _container_and_struct(kind: Any) -> tuple[Any, type[document.StrictStruct] | None]:
+    found = [
+        a for a in get_args(kind) if isinstance(a, type) and issubclass(a, document.StrictStruct)
+    ]
+    return get_origin(kind), found[0] if found else None

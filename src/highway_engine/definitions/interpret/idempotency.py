@@ -1,36 +1,31 @@
 """`idempotency_key`: one run of a workflow does the task, and the others get its result."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING
 
 from highway_engine.core.errors import EngineError
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, JsonObject, encode
+from highway_engine.definitions.interpret.task import TaskContext
 from highway_engine.definitions.language.expressions import Expression
 
-if TYPE_CHECKING:
-    from highway_engine.definitions.interpret.task import Task
-
-LONGEST_PAUSE = 30.0
+MAX_POLL_SECONDS = 30.0
 
 
-async def once(task: Task, template: Expression, work: Callable[[], Awaitable[Json]]) -> Json:
+async def run_once(
+    task: TaskContext, template: Expression, work: Callable[[], Awaitable[Json]]
+) -> Json:
     ctx, progress = task.ctx, task.progress
     name = f"{task.id:.200}.idempotency"
     if progress.claim is None:
         key = encode([ctx.run.workflow_name, task.id, task.text(template)]).decode()
-        token, pause = str(ctx.uuid()), 0.25
-        while (found := await ctx.step(name, _claim, key, token, kind="internal"))[
-            "status"
-        ] == "held":
+        claim, pause = (key, str(ctx.uuid())), 0.25
+        while (found := await ctx.step(name, _claim, *claim, kind="internal"))["status"] == "held":
             await ctx.sleep(pause, label=task.id)
-            pause = min(pause * 2, LONGEST_PAUSE)
+            pause = min(pause * 2, MAX_POLL_SECONDS)
         if found["status"] == "done":
             return found["result"]
-        progress.claim = key, token
+        progress.claim = claim
     try:
         result = await work()
     except (EngineError, asyncio.CancelledError):

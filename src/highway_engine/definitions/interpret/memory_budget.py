@@ -1,6 +1,4 @@
-"""The sizes of the values that a run has in memory. A thousand branches multiply any one."""
-
-from __future__ import annotations
+"""Limits the total size of a run's values, since a thousand branches can each copy a large one."""
 
 from collections.abc import Hashable
 from typing import Self
@@ -9,10 +7,13 @@ from highway_engine.core.errors import LimitExceeded
 from highway_engine.definitions.limits import MAX_HELD_BYTES
 
 
-class Holding:
-    """Those of a block or a task, with all within it. Leaving its `with` lets go of them."""
+class MemoryBudget:
+    """The sizes of the values of one block or task. They count towards every outer budget too.
 
-    def __init__(self, outer: Holding | None = None) -> None:
+    Leaving its `with` releases them.
+    """
+
+    def __init__(self, outer: "MemoryBudget | None" = None) -> None:
         self._outer = outer
         self._sizes: dict[Hashable, int] = {}
         self._total = 0
@@ -24,11 +25,10 @@ class Holding:
         self._change(-self._total)
         self._sizes.clear()
 
-    def keep(self, name: Hashable, size: int) -> None:
-        """In place of what had this name."""
-        self.extend(name, size - self._sizes.get(name, 0))
+    def set(self, name: Hashable, size: int) -> None:
+        self.add(name, size - self._sizes.get(name, 0))
 
-    def extend(self, name: Hashable, more: int) -> None:
+    def add(self, name: Hashable, more: int) -> None:
         self._change(more)
         self._sizes[name] = self._sizes.get(name, 0) + more
 

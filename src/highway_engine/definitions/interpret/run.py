@@ -1,96 +1,76 @@
-"""A compiled definition, and what all the tasks of one run of it share."""
+"""What all the tasks of one run of a definition share."""
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
-from datetime import datetime, timedelta
-from functools import cached_property
-from typing import NoReturn
-
-import msgspec
+from collections.abc import Coroutine
+from dataclasses import dataclass, field
+from typing import Any, Literal, NoReturn
 
 from highway_engine.core.context import Context
 from highway_engine.core.errors import LimitExceeded
 from highway_engine.core.values import Json, JsonObject, encode, restore
-from highway_engine.definitions.compile.decision_readers import Readers
-from highway_engine.definitions.compile.problems import Problem, TaskError
-from highway_engine.definitions.interpret.deadlines import within
-from highway_engine.definitions.interpret.memory_budget import Holding
-from highway_engine.definitions.interpret.scheduler import Frame
-from highway_engine.definitions.interpret.scope import ABSENT, Scope
-from highway_engine.definitions.interpret.state import RunState
-from highway_engine.definitions.interpret.throttle import Pace
-from highway_engine.definitions.interpret.tree import Block, Keys
+from highway_engine.definitions.interpret.concurrency import cancel_and_wait
+from highway_engine.definitions.interpret.state import InterpreterState
+from highway_engine.definitions.interpret.throttle import CpuThrottle
+from highway_engine.definitions.language.expressions import Keys
 
 TASKS_PER_SNAPSHOT = 2_000
 SNAPSHOT_BYTES_PER_PASS = 256
+ABSENT: Json = object()
+
+_TASKS_BEFORE_PATCH_MARKER = 250
 _SET_BY_AGENTS = ("summary", "tool_data")
+"""Variables that are written past the interpreter, so it must not cache them."""
 
 
-class Schedule(msgspec.Struct, frozen=True):
-    cron: str
-    start_date: datetime | None
-    catchup: bool
-    is_paused: bool
-    max_active_runs: int
+@dataclass
+class Symbols:
+    """How a definition uses names. The compiler fills it, and runs only read it."""
 
-
-@dataclass(frozen=True)
-class Definition:
-    name: str
-    warnings: list[Problem]
-    schedule: Schedule | None
-    root: Block
-    variables: JsonObject
-    deadline_seconds: float | None
-    deadline_cancels: bool
-    read: frozenset[str]
-    """The names that templates and joins use. Other results are not kept."""
-    written: frozenset[str]
-    wrappers: dict[str, tuple[str, ...]]
-    """Keys that a path may put after a name without changing its meaning, as `output`."""
-    activities: frozenset[str]
-    approvals: frozenset[str]
-    """The names of approvals' results."""
-    routed: dict[tuple[str | None, str | None], set[Keys]]
+    variables: JsonObject = field(default_factory=dict)
+    """The initial ones."""
+    read: dict[str, str] = field(default_factory=dict)
+    """Each name that is read, with the first field that reads it. Other results are not kept."""
+    written: set[str] = field(default_factory=set)
+    aliases: dict[str, list[str]] = field(default_factory=dict)
+    """Keys that a path may put after a name to no effect, as in `x.output.payload`, in order."""
+    tested: dict[Keys, set[Keys]] = field(default_factory=dict)
     """The paths in conditions: by first name and last key, the keys between them."""
-    emitted: frozenset[str]
+    activities: set[str] = field(default_factory=set)
+    approvals: set[str] = field(default_factory=set)
+    """The names of approvals' results."""
+    emitted: set[str] = field(default_factory=set)
     """The event names, as they are written, that its own tasks emit."""
 
-    @cached_property
-    def readers(self) -> Readers:
-        return Readers(self.root, self.wrappers)
-
-    async def run(self, ctx: Context, inputs: JsonObject) -> Json:
-        return await Run(self, ctx, inputs).finish()
+    def add_alias(self, name: str, key: Literal["output", "payload"]) -> None:
+        self.aliases[name] = sorted({*self.aliases.get(name, ()), key})
 
 
-class Run:
-    def __init__(self, definition: Definition, ctx: Context, inputs: JsonObject) -> None:
-        self.definition = definition
+class DefinitionRun:
+    def __init__(self, symbols: Symbols, ctx: Context, inputs: JsonObject) -> None:
+        self.symbols = symbols
         self.ctx = ctx
-        self.inputs = definition.variables | inputs
-        self.busy = 0
-        """How many tasks could not go on from their `Progress` alone."""
+        self.inputs = symbols.variables | inputs
+        self.throttle = CpuThrottle(ctx)
+        self.snapshot_blockers = 0
+        """How many tasks could not resume from their `TaskProgress` alone."""
         self.tasks_begun = 0
         self.waits_begun = 0
-        self.pace = Pace(ctx)
+        self.parallel_tasks = 0
+        """The tasks in all the passes of parallel loops that are running."""
         self._variables: JsonObject = {}
-        self._stop: Callable[[], Json] | None = None
-        self._over = asyncio.Event()
+        self._stopped_with: Json | BaseException = ABSENT
+        self._ended = asyncio.Event()
         self._rules_asked: Counter[str] = Counter()
         if ctx.restored is None:
-            self.state = RunState(ctx.now())
+            self.state = InterpreterState(ctx.now())
             self._passes_to_snapshot = 0
-            for name in definition.variables:
+            for name in symbols.variables:
                 self.set_variable(name, self.inputs[name])
         else:
-            self.state = restore(ctx.restored, RunState)
-            saved = [ctx.restored, *(ctx.get_variable(name) for name in definition.written)]
-            self._passes_to_snapshot = (
-                sum(len(encode(part)) for part in saved) // SNAPSHOT_BYTES_PER_PASS
-            )
+            self.state = restore(ctx.restored, InterpreterState)
+            saved = [ctx.restored, *map(ctx.get_variable, symbols.written)]
+            self._passes_to_snapshot = sum(map(len, map(encode, saved))) // SNAPSHOT_BYTES_PER_PASS
         started = self.state.started_at
         self.provided: JsonObject = {
             "workflow_run_id": ctx.run_id,
@@ -101,22 +81,25 @@ class Run:
             "inputs": self.inputs,
         }
 
-    async def finish(self) -> Json:
-        with self.pace.meter.running():
-            work = asyncio.create_task(self._run_root())
-        work.add_done_callback(lambda _: self._over.set())
+    async def until_stopped(self, work: Coroutine[Any, Any, Json]) -> Json:
+        """The result of `work`, which is metered, unless `stop` is called first."""
+        with self.throttle.meter.running():
+            root = asyncio.create_task(work)
+        root.add_done_callback(lambda _: self._ended.set())
         try:
-            await self._over.wait()
+            await self._ended.wait()
         except asyncio.CancelledError:
-            work.cancel()
-            await asyncio.gather(work, return_exceptions=True)
+            await cancel_and_wait(root)
             raise
-        return self._stop() if self._stop else work.result()
+        if isinstance(self._stopped_with, BaseException):
+            raise self._stopped_with
+        return root.result() if self._stopped_with is ABSENT else self._stopped_with
 
-    async def stop(self, ending: Callable[[], Json]) -> NoReturn:
-        """End the run with what `ending` returns or raises. The runtime cancels all the rest."""
-        self._stop = self._stop or ending
-        self._over.set()
+    async def stop(self, outcome: Json | BaseException) -> NoReturn:
+        """End the run with this output or error. The runtime cancels whatever is still running."""
+        if self._stopped_with is ABSENT:
+            self._stopped_with = outcome
+        self._ended.set()
         await asyncio.Event().wait()
         raise AssertionError
 
@@ -129,6 +112,7 @@ class Run:
         return self.ctx.patched(f"{rule}:{self._rules_asked[rule]}")
 
     def get_variable(self, name: str) -> Json:
+        """Cached, since `ctx` decodes a variable at every read."""
         if name in self._variables:
             return self._variables[name]
         value = self.ctx.get_variable(name, ABSENT)
@@ -147,45 +131,20 @@ class Run:
         self._variables[name] = items
 
     async def end_pass(self) -> bool:
-        """True if a snapshot is due."""
+        """Called after each pass of a loop. True if a snapshot is due."""
         self.tasks_begun += 1
-        await self.pace.end_pass(self.tasks_begun)
+        if self.tasks_begun >= _TASKS_BEFORE_PATCH_MARKER:
+            self.throttle.keep_patch_marker()
+        await self.throttle.pause_if_due()
         # A large state is saved less often, so that snapshots cost a constant amount per pass.
         self._passes_to_snapshot -= 1
         is_long = self.ctx.snapshot_due or self.tasks_begun >= TASKS_PER_SNAPSHOT
         return is_long and self._passes_to_snapshot <= 0
 
     async def snapshot(self) -> None:
-        """Start afresh from the state, if every task is at rest. Otherwise return."""
-        if not self.busy:
+        """Restart the workflow from its state. It returns only if that is not possible now."""
+        if not self.snapshot_blockers:
             try:
                 await self.ctx.snapshot(self.state)
             except LimitExceeded:
                 self._passes_to_snapshot = 100_000
-
-    async def _run_root(self) -> Json:
-        definition, state = self.definition, self.state
-        scope = Scope(self, state.root.memory, Holding())
-        frame = Frame(definition.root, state.root, scope, scope.holding)
-        if definition.deadline_seconds is None:
-            return self._with_answer(await frame.result())
-        deadline = state.started_at + timedelta(seconds=definition.deadline_seconds)
-        message = f"The run passed its deadline of {definition.deadline_seconds:g} s."
-        overdue = TaskError(message, "deadline_exceeded")
-        try:
-            return self._with_answer(await within(self.ctx, deadline, frame.result(), overdue))
-        except TaskError as error:
-            if error is overdue and definition.deadline_cancels:
-                await self.stop(lambda: cancel_run(message))
-            raise
-
-    def _with_answer(self, output: Json) -> Json:
-        """Highway's MCP server looks for a goal's answer here, whatever the last task was."""
-        answer = self.get_variable("agent_result")
-        if answer is ABSENT or not isinstance(output, dict):
-            return output
-        return {"result": answer} | output
-
-
-def cancel_run(reason: str) -> NoReturn:
-    raise asyncio.CancelledError(reason)

@@ -6,56 +6,58 @@ import asyncio
 from collections import deque
 from collections.abc import Coroutine
 from dataclasses import replace
+from datetime import datetime
+from functools import partial
 from typing import Any
 
-from highway_engine.core.errors import EngineError, Failure, LimitExceeded, RecordedError, describe
+from highway_engine.core.errors import EngineError, Failure, LimitExceeded, describe
 from highway_engine.core.values import Json
-from highway_engine.definitions.compile.problems import TaskError
-from highway_engine.definitions.interpret.deadlines import within
-from highway_engine.definitions.interpret.memory_budget import Holding
-from highway_engine.definitions.interpret.readiness import hindrance, starts_early
+from highway_engine.definitions.errors import TaskError, TaskFailed
+from highway_engine.definitions.interpret.concurrency import within
+from highway_engine.definitions.interpret.execution import execute_task
+from highway_engine.definitions.interpret.frame import Frame
+from highway_engine.definitions.interpret.memory_budget import MemoryBudget
+from highway_engine.definitions.interpret.readiness import Prerequisites, skip_reason
 from highway_engine.definitions.interpret.scope import Scope
-from highway_engine.definitions.interpret.state import ForkState, FrameState, Outcome, Progress
-from highway_engine.definitions.interpret.task import Task
-from highway_engine.definitions.interpret.tree import Block, Node, Reference
+from highway_engine.definitions.interpret.state import (
+    ForkState,
+    FrameState,
+    TaskOutcome,
+    TaskProgress,
+)
+from highway_engine.definitions.interpret.task import TaskContext
+from highway_engine.definitions.interpret.tree import Block, Node
 from highway_engine.definitions.language.meter import OPERATION
 from highway_engine.definitions.limits import MAX_HOOK_DEPTH
 
 
-class TaskFailed(RecordedError):
-    """A failure whose message already names its task."""
-
-
-class Frame:
+class BlockScheduler(Frame):
     def __init__(
         self,
         block: Block,
         state: FrameState,
         scope: Scope,
-        holding: Holding,
+        budget: MemoryBudget,
         outer: Frame | None = None,
     ) -> None:
-        self.run = scope.run
-        self.block = block
-        self.state = state
-        self.scope = scope
-        self.holding = holding
-        self.outer = outer
-        self.forks: dict[str, dict[str, Frame]] = {}
-        self._tasks: dict[str, asyncio.Task[None]] = {}
-        self._branches: dict[asyncio.Task[None], Frame] = {}
-        self._as_branch: asyncio.Task[None] | None = None
-        self._unmet = {node.id: _Unmet(node) for node in block.values() if not node.is_hook}
+        super().__init__(block, state, scope, budget, outer)
+        self._block = block
+        self._blocked = {
+            node.id: Prerequisites(node) for node in block.values() if not node.is_hook
+        }
         self._hooks = [node for node in block.values() if node.is_hook]
-        self._watchers: dict[str | None, asyncio.Event] = {}
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._branches: dict[asyncio.Task[None], BlockScheduler] = {}
         self._changed = asyncio.Event()
         self._failure: Failure | None = None
         self._crash: BaseException | None = None
+        """An exception that is no task's failure, such as a bug."""
         self._closing = False
-        self.run.pace.note(OPERATION * sum(10 + len(node.dependents) for node in block.values()))
+        edges = sum(10 + len(node.dependents) for node in block.values())
+        self.run.throttle.add_overhead(OPERATION * edges)
 
-    async def result(self) -> Json:
-        """Run the block and all that it forks. Raises TaskFailed."""
+    async def run_block(self) -> Json:
+        """Run the block and all that it forks, and give its result. Raises TaskFailed."""
         try:
             self._resume()
             while self._is_active():
@@ -67,208 +69,168 @@ class Frame:
         await self._close()
         if self._crash:
             raise self._crash
-        if failure := self._failure or self._unforgiven_failure():
+        if failure := self._failure or self._unhandled_failure():
             raise TaskFailed(failure)
         return self.state.last[1]
 
-    def fork(self, node: Node, fork: ForkState, scope: Scope) -> dict[str, Frame]:
-        self.state.forks[node.id] = fork
-        self.forks[node.id] = {}
+    def fork(self, task_id: str, fork: ForkState, scope: Scope) -> None:
+        blocks = self._block[task_id].action.branches
+        self.state.forks[task_id] = fork
+        self.forks[task_id] = {}
         for name, state in fork.branches.items():
-            own = scope.private(state.memory, Holding(self.holding))
-            branch = Frame(node.action.branches[name], state, own, own.holding, self)
-            self.forks[node.id][name] = branch
-            if state.ending is None:
-                branch._as_branch = self._spawn(branch._run_as_branch(node, fork))
-                self._branches[branch._as_branch] = branch
-                branch._as_branch.add_done_callback(self._branch_ended)
-        self._announce(node.id)
-        return self.forks[node.id]
+            inner = scope.nested(state.namespace, MemoryBudget(self.budget))
+            branch = BlockScheduler(blocks[name], state, inner, inner.budget, self)
+            self.forks[task_id][name] = branch
+            if state.branch_outcome is None:
+                branch._branch_task = self._spawn(branch._run_as_branch(task_id, fork.deadline))
+                self._branches[branch._branch_task] = branch
+                branch._branch_task.add_done_callback(self._on_branch_done)
+        self._notify(task_id)
 
-    def cancel(self) -> None:
-        """Stop a branch. `ending()` says when it has cleaned up."""
-        if self._as_branch and not self._as_branch.cancelling():
-            self._as_branch.cancel()
-
-    async def ending(self) -> Outcome:
-        """How a branch ended."""
-        while self.state.ending is None:
-            await self._change_of(None)
-        return self.state.ending
-
-    async def outcome(self, task_id: str) -> Outcome:
-        """A task that its branch did not get to has the branch's ending."""
-        while not (outcome := self.state.outcomes.get(task_id) or self.state.ending):
-            await self._change_of(task_id)
-        return outcome
-
-    async def forked(self, task_id: str) -> None:
-        """Wait until a fork has started its branches, or has ended without."""
-        while not (task_id in self.forks or task_id in self.state.outcomes or self.state.ending):
-            await self._change_of(task_id)
-
-    def level_of(self, reference: Reference, further: int = 0) -> Frame:
-        frame = self
-        for _ in range(reference.levels_up + further):
-            assert frame.outer
-            frame = frame.outer
-        return frame
-
-    async def _perform(self, node: Node) -> None:
-        progress = self.state.progress.setdefault(node.id, Progress())
-        self.run.busy += 1
-        try:
-            outcome = await self._with_hooks(Task(self, node, self.scope, progress))
-        finally:
-            self.run.busy -= 1
-        del self.state.progress[node.id]
-        self._end(node, outcome)
-
-    async def _with_hooks(self, task: Task) -> Outcome:
-        node, given = task.node, {}
-        try:
-            outcome = await task.perform()
-        except EngineError as error:
-            failure = describe(error)
-            given = {"failed_task_id": node.id, "error_message": failure["message"]}
-            if not isinstance(error, TaskFailed):
-                failure = Failure(**failure)
-                failure["message"] = f"Task '{node.id}' failed: {failure['message']}"
-            outcome = Outcome("failed", error=failure)
-        hook = node.policies.hooks.get(outcome.status)
-        if hook and hook.task_id not in task.scope.firing:
-            await self.level_of(hook, node.policies.hook_levels)._fire(
-                hook.task_id, task.scope, given
-            )
-        return outcome
-
-    async def _fire(self, hook_id: str, scope: Scope, given: dict[str, str]) -> None:
-        if len(scope.firing) >= MAX_HOOK_DEPTH:
+    async def fire_hook(self, hook_id: str, scope: Scope, extra: dict[str, str]) -> None:
+        if len(scope.hook_stack) >= MAX_HOOK_DEPTH:
             raise LimitExceeded(f"Hooks fire one another at most {MAX_HOOK_DEPTH} deep.")
-        for name, value in given.items():  # for the tasks that follow the hook
+        for name, value in extra.items():  # for the tasks that follow the hook
             self.scope.set(name, value)
-        node = self.block[hook_id]
-        inside = replace(scope.having(**given), firing=(*scope.firing, hook_id))
-        self.run.busy += 1
-        try:
-            outcome = await self._with_hooks(Task(self, node, inside, Progress()))
-        finally:
-            self.run.busy -= 1
+        node = self._block[hook_id]
+        inner = replace(scope.with_names(**extra), hook_stack=(*scope.hook_stack, hook_id))
+        outcome = await self._run_with_hooks(node, inner, TaskProgress())
         if node.is_hook and hook_id not in self.state.outcomes:
             self._end(node, outcome)
         elif outcome.status == "failed":
             self.state.outcomes[hook_id] = outcome
 
-    async def _run_as_branch(self, node: Node, fork: ForkState) -> None:
-        late = TaskError(f"A branch of '{node.id}' did not end in time.", "timeout")
+    async def _run_task(self, node: Node) -> None:
+        progress = self.state.progress.setdefault(node.id, TaskProgress())
+        outcome = await self._run_with_hooks(node, self.scope, progress)
+        del self.state.progress[node.id]
+        self._end(node, outcome)
+
+    async def _run_with_hooks(
+        self, node: Node, scope: Scope, progress: TaskProgress
+    ) -> TaskOutcome:
+        task, extra = TaskContext(node.id, node.policies, self, scope, progress), {}
+        self.run.snapshot_blockers += 1
         try:
-            result = await within(self.run.ctx, fork.deadline, self.result(), late, node.id)
-            self.state.ending = Outcome("completed", result)
+            try:
+                outcome = await execute_task(node, task)
+            except EngineError as error:
+                failure = describe(error)
+                extra = {"failed_task_id": node.id, "error_message": failure["message"]}
+                if not isinstance(error, TaskFailed):
+                    failure = failure | {
+                        "message": f"Task '{node.id}' failed: {failure['message']}"
+                    }
+                outcome = TaskOutcome("failed", error=failure)
+            hook = node.policies.hooks.get(outcome.status)
+            if hook and hook.task_id not in scope.hook_stack:
+                await self.outward()[hook.levels_up].fire_hook(hook.task_id, scope, extra)
+            return outcome
+        finally:
+            self.run.snapshot_blockers -= 1
+
+    async def _run_as_branch(self, fork_id: str, deadline: datetime | None) -> None:
+        overdue = TaskError(f"A branch of '{fork_id}' did not end in time.", "timeout")
+        try:
+            result = await within(self.run.ctx, deadline, self.run_block(), overdue, fork_id)
+            self.state.branch_outcome = TaskOutcome("completed", result)
         except EngineError as error:
-            self.state.ending = Outcome("failed", error=describe(error))
+            self.state.branch_outcome = TaskOutcome("failed", error=describe(error))
 
-    def _branch_ended(self, task: asyncio.Task[None]) -> None:
+    def _on_branch_done(self, task: asyncio.Task[None]) -> None:
         branch = self._branches.pop(task)
-        branch.state.ending = branch.state.ending or Outcome("cancelled")
-        for subject in list(branch._watchers):
-            branch._announce(subject)
-
-    async def _change_of(self, subject: str | None) -> None:
-        await self._watchers.setdefault(subject, asyncio.Event()).wait()
-
-    def _announce(self, subject: str | None) -> None:
-        if watcher := self._watchers.pop(subject, None):
-            watcher.set()
+        branch.state.branch_outcome = branch.state.branch_outcome or TaskOutcome("cancelled")
+        for task_id in list(branch._waiters):
+            branch._notify(task_id)
 
     def _resume(self) -> None:
-        """Start what is ready, be it in a new frame or in one from a snapshot."""
+        """Start what is ready, whether the state is new or comes from a snapshot."""
         for fork_id, fork in self.state.forks.items():
-            self.fork(self.block[fork_id], fork, self.scope)
+            self.fork(fork_id, fork, self.scope)
         for task_id in self.state.outcomes:
-            self._unmet.pop(task_id, None)
-        ready = [self.block[task_id] for task_id, unmet in self._unmet.items() if unmet.is_met]
+            self._blocked.pop(task_id, None)
+        ready = [self._block[task_id] for task_id, each in self._blocked.items() if each.are_met]
         for node in ready:
-            del self._unmet[node.id]
+            del self._blocked[node.id]
         for task_id, outcome in self.state.outcomes.items():
-            ready += self._released_by(self.block[task_id], outcome)
-        self._advance(ready)
+            ready += self._unblocked_by(self._block[task_id], outcome)
+        self._start_or_skip(ready)
 
-    def _end(self, node: Node, outcome: Outcome) -> None:
-        self._advance(self._record(node, outcome))
+    def _end(self, node: Node, outcome: TaskOutcome) -> None:
+        self._start_or_skip(self._record(node, outcome))
 
-    def _advance(self, ready: list[Node]) -> None:
+    def _start_or_skip(self, ready: list[Node]) -> None:
         queue = deque(ready)
         while queue and not self._closing:
             node = queue.popleft()
-            if self._failure and not node.mends:
-                queue += self._record(node, Outcome("failed", error=self._failure))
-            elif outcome := hindrance(node, self.block, self.state.outcomes):
+            if self._failure and not node.handles_failure:
+                queue += self._record(node, TaskOutcome("failed", error=self._failure))
+            elif outcome := skip_reason(node, self._block, self.state.outcomes):
                 queue += self._record(node, outcome)
             else:
-                self._start(node)
+                self._tasks[node.id] = self._spawn(self._run_task(node))
+                self._tasks[node.id].add_done_callback(partial(self._on_task_done, node))
 
-    def _start(self, node: Node) -> None:
-        self._tasks[node.id] = self._spawn(self._perform(node))
-        self._tasks[node.id].add_done_callback(lambda _: self._forget(node))
-
-    def _forget(self, node: Node) -> None:
+    def _on_task_done(self, node: Node, _: asyncio.Task[None]) -> None:
         del self._tasks[node.id]
         if self._failure and node.id not in self.state.outcomes:  # the failure cancelled it
-            self._end(node, Outcome("failed", error=self._failure))
+            self._end(node, TaskOutcome("failed", error=self._failure))
 
-    def _record(self, node: Node, outcome: Outcome) -> list[Node]:
+    def _record(self, node: Node, outcome: TaskOutcome) -> list[Node]:
+        """Store a task's outcome, and give the tasks that it makes ready."""
         if outcome.status == "completed":
             if node.action.has_result and not node.is_hook and node.rank > self.state.last[0]:
                 self.state.last = (node.rank, outcome.result)
-            if not (node.action.targets or node.id in self.run.definition.read):
-                outcome = Outcome("completed")
+            if not (node.action.targets or node.id in self.run.symbols.read):
+                outcome = TaskOutcome("completed")
         self.state.outcomes[node.id] = outcome
-        self._announce(node.id)
+        self._notify(node.id)
         if outcome.error and not node.may_fail and not self._failure:
             self._fail(outcome.error)
-        return self._released_by(node, outcome)
+        return self._unblocked_by(node, outcome)
 
-    def _released_by(self, node: Node, outcome: Outcome) -> list[Node]:
-        released = []
+    def _unblocked_by(self, node: Node, outcome: TaskOutcome) -> list[Node]:
+        ready = []
         for dependent in node.dependents:
-            unmet = self._unmet.get(dependent.id)
-            if unmet and unmet.meet(node.id, starts_early(dependent, outcome)):
-                del self._unmet[dependent.id]
-                released.append(dependent)
-        return released
+            prerequisites = self._blocked.get(dependent.id)
+            if prerequisites and prerequisites.meet(node.id, outcome):
+                del self._blocked[dependent.id]
+                ready.append(dependent)
+        return ready
 
     def _fail(self, failure: Failure) -> None:
-        """Give up what only waits. A tool call under way may finish, and so may a hook's tasks."""
+        """Cancel the branches and the tasks, except for tool calls and for failure handlers."""
         self._failure = failure
-        self.run.busy += 1
+        self.run.snapshot_blockers += 1  # the state does not hold `_failure`; `_close` undoes this
         for task_id, task in self._tasks.items():
-            node = self.block[task_id]
-            keeps_going = node.mends or node.action.finishes
+            node = self._block[task_id]
+            keeps_going = node.handles_failure or node.action.runs_to_completion
             if not keeps_going and task is not asyncio.current_task():
                 task.cancel()
         for branch in self._branches.values():
-            branch.cancel()
+            branch.cancel_branch()
 
     def _is_active(self) -> bool:
-        settled = -1
-        while settled < len(self.state.outcomes):  # one hook's end may decide another's
-            settled = len(self.state.outcomes)
-            self.run.pace.note(OPERATION * len(self._hooks))
+        """Hooks that can no longer fire are skipped first, which may start their dependents."""
+        ended = -1
+        while ended < len(self.state.outcomes):  # one hook's end may decide another's
+            ended = len(self.state.outcomes)
+            self.run.throttle.add_overhead(OPERATION * len(self._hooks))
             for hook in self._hooks:
                 if hook.id not in self.state.outcomes and not self._may_fire(hook):
-                    self._end(hook, Outcome("skipped"))
+                    self._end(hook, TaskOutcome("skipped"))
         return bool(self._tasks or self._branches) and not self._crash
 
     def _may_fire(self, hook: Node) -> bool:
-        """Once it cannot, it counts as skipped, which settles the tasks that depend on it."""
         return any(
             source.id not in self.state.outcomes or (source.id in self.forks and self._branches)
             for source in hook.fired_by
         )
 
     async def _close(self) -> None:
+        """Cancel whatever is still running, and wait for its clean-up."""
         self._closing = True
-        self.run.busy += 1
+        self.run.snapshot_blockers += 1
         try:
             for task in (*self._tasks.values(), *self._branches):
                 if not task.cancelling():
@@ -277,48 +239,31 @@ class Frame:
                 self._changed.clear()
                 await self._changed.wait()
         finally:
-            self.run.busy -= 2 if self._failure else 1
+            self.run.snapshot_blockers -= 2 if self._failure else 1
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)
-        task.add_done_callback(self._task_done)
+        task.add_done_callback(self._on_any_done)
         return task
 
-    def _task_done(self, task: asyncio.Task[None]) -> None:
+    def _on_any_done(self, task: asyncio.Task[None]) -> None:
         if not task.cancelled():
             self._crash = self._crash or task.exception()
         if self._crash or self._hooks or len(self._tasks) <= 1:
             asyncio.get_running_loop().call_soon(self._changed.set)
 
-    def _unforgiven_failure(self) -> Failure | None:
+    def _unhandled_failure(self) -> Failure | None:
+        """A failed task after which nothing ran, or a failed branch that nothing waited for."""
         outcomes = self.state.outcomes
-        for node in sorted(self.block.values(), key=lambda node: node.is_hook):
+        for node in sorted(self._block.values(), key=lambda node: node.is_hook):
             error = outcomes[node.id].error if node.id in outcomes else None
             later = (outcomes[d.id] for d in node.dependents if d.id in outcomes)
             if error and all(outcome.status == "skipped" for outcome in later):
                 return error
         for fork in self.state.forks.values():
-            for name in fork.unheeded or () if fork.heeded else fork.branches:
-                ending = fork.branches[name].ending
-                if ending and ending.error and (not fork.heeded or self.run.applies("lost-branch")):
-                    return ending.error
+            for name in fork.unawaited_branches():
+                outcome = fork.branches[name].branch_outcome
+                error = outcome.error if outcome else None
+                if error and (not fork.is_awaited or self.run.applies("lost-branch")):
+                    return error
         return None
-
-
-class _Unmet:
-    """The tasks that one task is still waiting for."""
-
-    def __init__(self, node: Node) -> None:
-        self._needs = set(node.needs)
-        self._gates = set(node.gates)
-
-    @property
-    def is_met(self) -> bool:
-        return not (self._needs or self._gates)
-
-    def meet(self, task_id: str, is_enough: bool) -> bool:
-        if is_enough and task_id in self._needs:
-            self._needs.clear()
-        self._needs.discard(task_id)
-        self._gates.discard(task_id)
-        return self.is_met

@@ -1,4 +1,4 @@
-"""Durations and points in time, as definitions spell them."""
+"""Durations and points in time, as definitions write them."""
 
 import re
 from contextlib import suppress

@@ -8,46 +8,43 @@ import msgspec
 
 from highway_engine.core.hints import did_you_mean
 from highway_engine.core.values import Json
-from highway_engine.definitions.compile.problems import TaskError
+from highway_engine.definitions.errors import ExpressionError, Unresolved
 from highway_engine.definitions.language.meter import OPERATION, spend
 from highway_engine.definitions.language.operations import (
     BINARY,
-    ExpressionError,
     as_text,
     is_true,
     kind_of,
-    weighed,
+    metered,
 )
 
 MAX_HINTED_NAMES = 1000
 
-
-class Unresolved(TaskError):
-    def __init__(self, message: str) -> None:
-        super().__init__(message, "unresolved_name")
+Keys = tuple[str | None, ...]
+"""A path into a value, as far as it is known at compile time. None is any key or index."""
 
 
-class Secret(msgspec.Struct, frozen=True):
+class SecretRef(msgspec.Struct, frozen=True):
     """Stands for a secret's value, which only a step ever sees."""
 
     name: str
 
 
-class Names(Protocol):
+class Resolver(Protocol):
     def resolve(self, name: str, keys: list[Json]) -> tuple[Json, list[Json]]:
         """The value at the start of a path and the keys still to follow, or Unresolved."""
 
 
 class Expression(Protocol):
-    def evaluate(self, names: Names) -> Json: ...
+    def evaluate(self, names: Resolver) -> Json: ...
 
 
 @dataclass(frozen=True, slots=True)
 class Constant:
     value: Json
 
-    def evaluate(self, names: Names) -> Json:
-        return weighed(self.value)
+    def evaluate(self, names: Resolver) -> Json:
+        return metered(self.value)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,15 +53,20 @@ class Path:
     start: str | Expression
     keys: list[Expression]
 
-    def evaluate(self, names: Names) -> Json:
+    def evaluate(self, names: Resolver) -> Json:
         value = self.find(names)
-        if isinstance(value, Secret):
+        if isinstance(value, SecretRef):
             raise ExpressionError(
                 f"'{self.source}' is a secret. It can only go, as it is, into a tool's arguments."
             )
         return value
 
-    def find(self, names: Names) -> Json | Secret:
+    def static_keys(self) -> Keys:
+        """Its first name, and then its keys."""
+        keys = (str(key.value) if isinstance(key, Constant) else None for key in self.keys)
+        return str(self.start), *keys
+
+    def find(self, names: Resolver) -> Json | SecretRef:
         spend(OPERATION)
         keys = [key.evaluate(names) for key in self.keys]
         try:
@@ -80,11 +82,11 @@ class Path:
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class FunctionCall:
     function: Callable[..., Json]
     arguments: list[Expression]
 
-    def evaluate(self, names: Names) -> Json:
+    def evaluate(self, names: Resolver) -> Json:
         spend(OPERATION)
         return self.function(*(argument.evaluate(names) for argument in self.arguments))
 
@@ -94,7 +96,7 @@ class Default:
     value: Expression
     fallback: Expression
 
-    def evaluate(self, names: Names) -> Json:
+    def evaluate(self, names: Resolver) -> Json:
         try:
             value = self.value.evaluate(names)
         except Unresolved:
@@ -109,7 +111,7 @@ class Logic:
     stops_at: bool
     operands: list[Expression]
 
-    def evaluate(self, names: Names) -> Json:
+    def evaluate(self, names: Resolver) -> Json:
         for operand in self.operands:
             value = operand.evaluate(names)
             if is_true(value) == self.stops_at:
@@ -122,7 +124,7 @@ class Comparison:
     first: Expression
     rest: list[tuple[str, Expression]]
 
-    def evaluate(self, names: Names) -> bool:
+    def evaluate(self, names: Resolver) -> bool:
         left = self.first.evaluate(names)
         for symbol, operand in self.rest:
             right = operand.evaluate(names)
@@ -137,7 +139,7 @@ class Arithmetic:
     first: Expression
     rest: list[tuple[str, Expression]]
 
-    def evaluate(self, names: Names) -> Json:
+    def evaluate(self, names: Resolver) -> Json:
         value = self.first.evaluate(names)
         for symbol, operand in self.rest:
             value = BINARY[symbol](value, operand.evaluate(names))
@@ -145,31 +147,31 @@ class Arithmetic:
 
 
 @dataclass(frozen=True, slots=True)
-class Text:
-    """Text with a hole between each two of its pieces."""
+class StringTemplate:
+    """A string with templates: one placeholder between each two literals."""
 
-    pieces: list[str]
-    holes: list[Expression]
+    literals: list[str]
+    placeholders: list[Expression]
 
     @property
-    def is_one_hole(self) -> bool:
-        return self.pieces == ["", ""]
+    def is_one_placeholder(self) -> bool:
+        return self.literals == ["", ""]
 
-    def evaluate(self, names: Names) -> Json:
-        if self.is_one_hole:
-            return weighed(self.holes[0].evaluate(names))
-        return "".join(self.fill(lambda hole: as_text(hole.evaluate(names))))
+    def evaluate(self, names: Resolver) -> Json:
+        if self.is_one_placeholder:
+            return metered(self.placeholders[0].evaluate(names))
+        return "".join(self.fill(lambda placeholder: as_text(placeholder.evaluate(names))))
 
     def fill(self, value_of: Callable[[Expression], Json]) -> list[Json]:
-        spend(sum(map(len, self.pieces)))
-        parts = [self.pieces[0]]
-        for hole, piece in zip(self.holes, self.pieces[1:], strict=True):
-            parts += (value_of(hole), piece)
+        spend(sum(map(len, self.literals)))
+        parts = [self.literals[0]]
+        for placeholder, literal in zip(self.placeholders, self.literals[1:], strict=True):
+            parts += (value_of(placeholder), literal)
         return parts
 
 
 def hint_among(name: str, known: Collection[str]) -> str:
-    """`default()` makes misses an everyday thing, so their hints are paid for, and few."""
+    """Suggest a similar name. With `default()` misses are common, so the search is metered."""
     if len(known) > MAX_HINTED_NAMES:
         return ""
     spend(OPERATION * len(known))

@@ -8,16 +8,16 @@ from highway_engine.core.errors import LimitExceeded
 from highway_engine.definitions.limits import MAX_WORK
 
 OPERATION = 100
-"""What one operator, name or list item counts for, beside the size of what it handles."""
+"""What one operator, name or list item counts for, besides the size of what it handles."""
 
-_current: ContextVar["Meter"] = ContextVar("meter")
+_current: ContextVar["WorkMeter"] = ContextVar("meter")
 
 
-class Meter:
-    def __init__(self, refusal: str) -> None:
+class WorkMeter:
+    def __init__(self, limit_message: str) -> None:
         self.total = 0
         self.allowance = MAX_WORK
-        self.refusal = refusal
+        self.limit_message = limit_message
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -34,4 +34,4 @@ def spend(work: int) -> None:
         meter.total += work
         meter.allowance -= work
         if meter.allowance < 0:
-            raise LimitExceeded(meter.refusal)
+            raise LimitExceeded(meter.limit_message)

@@ -1,6 +1,7 @@
 """What the operators and functions of the language do to JSON values.
 
-Tools often return numbers as text with a line break after them, so comparisons see through both.
+Tools often return numbers as text with a line break after them, so comparisons read numeric text
+as a number and ignore a final line break.
 """
 
 import math
@@ -11,7 +12,7 @@ from collections.abc import Callable
 import msgspec
 
 from highway_engine.core.values import Json, decode
-from highway_engine.definitions.compile.problems import TaskError
+from highway_engine.definitions.errors import ExpressionError
 from highway_engine.definitions.language.meter import OPERATION, spend
 
 _NUMBER = re.compile(r"-?[0-9]{1,100}(\.[0-9]{1,100})?([eE][+-]?[0-9]{1,2})?")
@@ -25,11 +26,6 @@ _KINDS = {
     list: "a list",
     dict: "an object",
 }
-
-
-class ExpressionError(TaskError):
-    def __init__(self, message: str) -> None:
-        super().__init__(message, "expression_failed")
 
 
 def kind_of(value: Json) -> str:
@@ -59,8 +55,8 @@ def size_of(value: Json) -> int:
     return size
 
 
-def weighed(value: Json) -> Json:
-    """For a value that goes into another: naming a large one many times must not be free."""
+def metered(value: Json) -> Json:
+    """Count the size of a value that goes into another, which may hold it many times over."""
     size_of(value)
     return value
 
@@ -86,7 +82,7 @@ def equal(left: Json, right: Json) -> bool:
     spend(OPERATION)
     if not isinstance(left, str):
         is_alike = isinstance(left, list | dict) and type(left) is type(right) and right
-        return bool((weighed(left) if is_alike else left) == right)
+        return bool((metered(left) if is_alike else left) == right)
     if isinstance(right, str):
         spend(len(left) + len(right))
         return left.rstrip("\r\n") == right.rstrip("\r\n")

@@ -14,17 +14,17 @@ from highway_engine.core.hints import did_you_mean
 from highway_engine.core.values import Json
 from highway_engine.definitions.language.expressions import (
     Arithmetic,
-    Call,
     Comparison,
     Constant,
     Default,
     Expression,
+    FunctionCall,
     Logic,
     Path,
-    Text,
+    StringTemplate,
 )
 from highway_engine.definitions.language.meter import OPERATION, spend
-from highway_engine.definitions.language.operations import FUNCTIONS, as_text, is_true, weighed
+from highway_engine.definitions.language.operations import FUNCTIONS, as_text, is_true, metered
 from highway_engine.definitions.limits import MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_LENGTH
 
 
@@ -60,9 +60,9 @@ def parse_condition(source: str, reads: list[Path]) -> Expression:
     return expression
 
 
-def parse_text(source: str, reads: list[Path], *, lenient: bool = False) -> Text:
+def parse_text(source: str, reads: list[Path], *, lenient: bool = False) -> StringTemplate:
     """Parse text with `{{ }}` in it. If `lenient`, braces that hold no path stay text."""
-    pieces, holes = [], []
+    literals, placeholders = [], []
     done = searched = 0
     while (start := source.find("{{", searched)) >= 0:
         searched = start + 1
@@ -71,7 +71,7 @@ def parse_text(source: str, reads: list[Path], *, lenient: bool = False) -> Text
         read: list[Path] = []
         parser = _Parser(source[start : start + MAX_EXPRESSION_LENGTH + 4], read)
         try:
-            hole = parser.atom()
+            placeholder = parser.atom()
         except InvalidInput as error:
             if lenient:
                 continue
@@ -82,17 +82,17 @@ def parse_text(source: str, reads: list[Path], *, lenient: bool = False) -> Text
             raise InvalidInput(
                 f"{error} For the braces themselves, write {{{{ '{{{{' }}}}."
             ) from None
-        if lenient and not isinstance(hole, Path):
+        if lenient and not isinstance(placeholder, Path):
             continue
         reads += read
-        pieces.append(source[done:start])
-        holes.append(hole)
+        literals.append(source[done:start])
+        placeholders.append(placeholder)
         done = searched = start + parser.position
-    return Text([*pieces, source[done:]], holes)
+    return StringTemplate([*literals, source[done:]], placeholders)
 
 
 def _list_of(*items: Json) -> list[Json]:
-    return [weighed(item) for item in items]
+    return [metered(item) for item in items]
 
 
 class _Parser:
@@ -104,7 +104,7 @@ class _Parser:
         self._depth = 0
 
     def expression(self) -> Expression:
-        return self._nested(self._either)
+        return self._nested(self._or)
 
     def atom(self) -> Expression:
         spend(OPERATION)
@@ -115,9 +115,9 @@ class _Parser:
             return inner
         if self._skip("("):
             items = self._list(")")
-            return items[0] if len(items) == 1 else Call(_list_of, items)
+            return items[0] if len(items) == 1 else FunctionCall(_list_of, items)
         if self._skip("["):
-            return Call(_list_of, self._list("]"))
+            return FunctionCall(_list_of, self._list("]"))
         if number := self._take(_NUMBER):
             if not math.isfinite(float(number)):
                 self.fail("a smaller number")
@@ -132,17 +132,17 @@ class _Parser:
         hint = f" Did you mean '{_HINTS[rest[0]]}'?" if rest[:1] in _HINTS else ""
         raise InvalidInput(f"In {self.source[:80]!r}: expected {expected}, found {found}.{hint}")
 
-    def _either(self) -> Expression:
-        first, rest = self._series(_OR, self._both)
+    def _or(self) -> Expression:
+        first, rest = self._series(_OR, self._and)
         return Logic(True, [first, *(operand for _, operand in rest)]) if rest else first
 
-    def _both(self) -> Expression:
+    def _and(self) -> Expression:
         first, rest = self._series(_AND, self._negation)
         return Logic(False, [first, *(operand for _, operand in rest)]) if rest else first
 
     def _negation(self) -> Expression:
         if self._take(_NOT):
-            return Call(lambda value: not is_true(value), [self._nested(self._negation)])
+            return FunctionCall(lambda value: not is_true(value), [self._nested(self._negation)])
         first, rest = self._series(_COMPARE, self._sum)
         return Comparison(first, rest) if rest else first
 
@@ -196,13 +196,15 @@ class _Parser:
             raise InvalidInput(f"There is no function '{name}'.{did_you_mean(name, _ARITY)}")
         if len(arguments) != _ARITY[name]:
             raise InvalidInput(f"{name}() takes {_ARITY[name]} argument(s), not {len(arguments)}.")
-        return Default(*arguments) if name == "default" else Call(FUNCTIONS[name], arguments)
+        return (
+            Default(*arguments) if name == "default" else FunctionCall(FUNCTIONS[name], arguments)
+        )
 
     def _string(self, body: str) -> Expression:
         text = _ESCAPE.sub(lambda match: _ESCAPES.get(match[1], match[0]), body)
         if self._in_braces or "{{" not in text:
             return Constant(text)
-        return Call(as_text, [parse_text(text, self._reads)])
+        return FunctionCall(as_text, [parse_text(text, self._reads)])
 
     def _series(
         self, symbols: re.Pattern[str], operand: Callable[[], Expression]

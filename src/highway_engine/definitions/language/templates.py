@@ -10,12 +10,12 @@ from highway_engine.core.values import Json
 from highway_engine.definitions.language.expressions import (
     Constant,
     Expression,
-    Names,
     Path,
-    Secret,
-    Text,
+    Resolver,
+    SecretRef,
+    StringTemplate,
 )
-from highway_engine.definitions.language.operations import as_text, weighed
+from highway_engine.definitions.language.operations import as_text, metered
 from highway_engine.definitions.language.parser import parse_text
 
 MASK = "***"
@@ -25,7 +25,7 @@ MASK = "***"
 class Items:
     items: list[Expression]
 
-    def evaluate(self, names: Names) -> Json:
+    def evaluate(self, names: Resolver) -> Json:
         return [item.evaluate(names) for item in self.items]
 
 
@@ -33,15 +33,15 @@ class Items:
 class Fields:
     fields: dict[str, Expression]
 
-    def evaluate(self, names: Names) -> Json:
-        return {weighed(key): value.evaluate(names) for key, value in self.fields.items()}
+    def evaluate(self, names: Resolver) -> Json:
+        return {metered(key): value.evaluate(names) for key, value in self.fields.items()}
 
 
 class SecretSlot(msgspec.Struct):
     """A string in a tool's arguments that the step must complete with secrets."""
 
     keys: list[str | int]
-    parts: list[str | Secret]
+    parts: list[str | SecretRef]
 
 
 def parse_template(value: Json, reads: list[Path], depth: int = 0) -> Expression:
@@ -62,37 +62,41 @@ def parse_template(value: Json, reads: list[Path], depth: int = 0) -> Expression
 
 
 def parse_program(source: str, reads: list[Path]) -> Expression:
-    """Shell or Python text. Its values travel beside it, as `{text, values}`, never in it."""
+    """Shell or Python text. It evaluates to `{text, values}`, so no value is pasted into code."""
     text = parse_text(source, reads, lenient=True)
-    if not text.holes:
+    if not text.placeholders:
         return Constant(source)
-    values = Items([Text(["", ""], [hole]) for hole in text.holes])
-    return Fields({"text": Constant(text.pieces), "values": values})
+    values = Items([StringTemplate(["", ""], [placeholder]) for placeholder in text.placeholders])
+    return Fields({"text": Constant(text.literals), "values": values})
 
 
-def mask_secrets(template: Expression, names: Names) -> tuple[Json, list[SecretSlot]]:
+def mask_secrets(template: Expression, names: Resolver) -> tuple[Json, list[SecretSlot]]:
     """Evaluate a template with a mask in place of each secret, and say where the masks are."""
     slots: list[SecretSlot] = []
 
-    def value_of(hole: Expression) -> Json:
-        return hole.find(names) if isinstance(hole, Path) else hole.evaluate(names)
+    def value_of(placeholder: Expression) -> Json:
+        return (
+            placeholder.find(names)
+            if isinstance(placeholder, Path)
+            else placeholder.evaluate(names)
+        )
 
-    def part_of(hole: Expression) -> str | Secret:
-        value = value_of(hole)
-        return value if isinstance(value, Secret) else as_text(value)
+    def part_of(placeholder: Expression) -> str | SecretRef:
+        value = value_of(placeholder)
+        return value if isinstance(value, SecretRef) else as_text(value)
 
     def walk(node: Expression, keys: list[str | int]) -> Json:
         if isinstance(node, Fields):
-            return {weighed(key): walk(item, [*keys, key]) for key, item in node.fields.items()}
+            return {metered(key): walk(item, [*keys, key]) for key, item in node.fields.items()}
         if isinstance(node, Items):
             return [walk(item, [*keys, index]) for index, item in enumerate(node.items)]
-        if not isinstance(node, Text):
+        if not isinstance(node, StringTemplate):
             return node.evaluate(names)
-        parts = [value_of(node.holes[0])] if node.is_one_hole else node.fill(part_of)
-        if any(isinstance(part, Secret) for part in parts):
+        parts = [value_of(node.placeholders[0])] if node.is_one_placeholder else node.fill(part_of)
+        if any(isinstance(part, SecretRef) for part in parts):
             slots.append(SecretSlot(keys, parts))
-        elif node.is_one_hole:
-            return weighed(parts[0])
-        return "".join(MASK if isinstance(part, Secret) else part for part in parts)
+        elif node.is_one_placeholder:
+            return metered(parts[0])
+        return "".join(MASK if isinstance(part, SecretRef) else part for part in parts)
 
     return walk(template, []), slots

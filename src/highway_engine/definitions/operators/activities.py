@@ -1,62 +1,55 @@
-"""`activity`: a fork with one branch, which holds the call."""
+"""`activity`: compiled as a fork with one branch, which holds the call."""
 
 from highway_engine.core.values import JsonObject
-from highway_engine.definitions.compile.context import Site
-from highway_engine.definitions.compile.policies import Policies
-from highway_engine.definitions.compile.problems import TaskError
-from highway_engine.definitions.interpret.scheduler import TaskFailed
-from highway_engine.definitions.interpret.state import ForkState, FrameState, Outcome
-from highway_engine.definitions.interpret.task import Task
-from highway_engine.definitions.interpret.tree import Action, Node, Reference
-from highway_engine.definitions.operators.forks import frame_at
+from highway_engine.definitions.compile.context import CompileContext
+from highway_engine.definitions.errors import TaskError, TaskFailed
+from highway_engine.definitions.interpret.frame import TaskRef
+from highway_engine.definitions.interpret.state import ForkState, FrameState, TaskOutcome
+from highway_engine.definitions.interpret.task import Policies, TaskContext
+from highway_engine.definitions.interpret.tree import Action, Node
 
 
-class Activity(Action):
+class ActivityAction(Action):
     has_result = False
     is_activity = True
 
     def __init__(self, call: Node) -> None:
         self.branches = {call.id: {call.id: call}}
 
-    async def run(self, task: Task) -> JsonObject:
-        task.frame.fork(task.node, ForkState({task.id: FrameState()}), task.scope)
+    async def run(self, task: TaskContext) -> JsonObject:
+        task.frame.fork(task.id, ForkState({task.id: FrameState()}), task.scope)
         return {"completion_event": f"activity_{task.id}_completed"}
 
 
-def in_background(call: Node, site: Site) -> Node:
-    """The node that queues a call. All policies but the preconditions stay with the call."""
-    site.unit.activities.add(call.id)
-    queue = Policies(preconditions=call.policies.preconditions)
-    call.policies.preconditions = []
-    call.policies.hook_levels = 1
+def in_background(call: Node, context: CompileContext) -> Node:
+    """The node that starts a call. It takes the preconditions, and the call keeps the rest."""
+    context.symbols.activities.add(call.id)
+    rest = call.policies
+    own = Policies(rest.result_key, rest.result_names, preconditions=rest.preconditions)
+    rest.preconditions = []
+    for hook in rest.hooks.values():
+        hook.levels_up += 1  # the call runs one block deeper than it was written
 
     def warn_if_unawaited() -> None:
-        if call.id not in site.unit.read and call.result_key not in site.unit.read:
-            site.warn(
+        if not any(name in context.symbols.read for name in own.result_names):
+            context.warn(
                 "",
                 "An activity only queues its call, so the next task starts at once. To wait, add "
                 f"a wait_for_event on 'activity_{call.id}_completed'.",
             )
 
-    site.unit.last_checks.append(warn_if_unawaited)
-    return Node(
-        call.id,
-        call.field,
-        Activity(call),
-        queue,
-        call.result_key,
-        call.rule,
-        call.reads,
-        forgives=call.forgives,
-    )
+    context.compilation.final_checks.append(warn_if_unawaited)
+    action = ActivityAction(call)
+    return Node(call.id, call.field, action, own, call.rule, call.reads, call.tolerates_failure)
 
 
-async def completion(task: Task, reference: Reference) -> JsonObject:
-    """What the event `activity_<id>_completed` carries. A failed call fails whoever waits."""
-    frame = await frame_at(task, reference, (*reference.routes[0], (reference.task_id,) * 2))
-    ending = frame if isinstance(frame, Outcome) else await frame.ending()
-    if ending.error:
-        raise TaskFailed(ending.error)
-    if ending.status != "completed":
-        raise TaskError(f"The activity '{reference.task_id}' was {ending.status}.")
-    return {"status": "completed", "result": ending.result}
+async def activity_result(task: TaskContext, activity: TaskRef) -> JsonObject:
+    """The payload of the event `activity_<id>_completed`. A failed call fails the waiting task."""
+    route = (*activity.routes[0], (activity.task_id, activity.task_id))
+    branch = await task.frame.follow(activity.levels_up, route)
+    outcome = branch if isinstance(branch, TaskOutcome) else await branch.branch_outcome()
+    if outcome.error:
+        raise TaskFailed(outcome.error)
+    if outcome.status != "completed":
+        raise TaskError(f"The activity '{activity.task_id}' was {outcome.status}.")
+    return {"status": "completed", "result": outcome.result}

@@ -4,22 +4,22 @@ from msgspec.structs import replace
 
 from highway_engine.agents import parse_agent, run_agent
 from highway_engine.core.values import Json
-from highway_engine.definitions import document as model
-from highway_engine.definitions.compile.context import Site
-from highway_engine.definitions.interpret.task import Task
+from highway_engine.definitions import document
+from highway_engine.definitions.compile.context import CompileContext
+from highway_engine.definitions.interpret.task import TaskContext
 from highway_engine.definitions.interpret.tree import Action
 
 
-class Agent(Action):
-    def __init__(self, spec: model.Agent, site: Site) -> None:
-        with site.checking(""):
-            self._spec = parse_agent(spec.agent, site.unit.registry)
-            self._instructions = site.template("instructions", self._spec.instructions)
+class AgentAction(Action):
+    def __init__(self, spec: document.AgentOperator, context: CompileContext) -> None:
+        with context.checking(""):
+            self._spec = parse_agent(spec.agent, context.compilation.registry)
+            self._instructions = context.template("instructions", self._spec.instructions)
 
-    async def run(self, task: Task) -> Json:
+    async def run(self, task: TaskContext) -> Json:
         async def checkpoint(state: Json) -> None:
-            task.progress.notes = state
-            await task.resting(task.run.snapshot())
+            task.progress.action_state = state
+            await task.resumable(task.run.snapshot())
 
         message, timezone = (task.run.inputs.get(name) for name in ("message", "timezone"))
         is_unread = isinstance(message, str) and not task.run.state.message_taken
@@ -29,13 +29,13 @@ class Agent(Action):
             replace(self._spec, instructions=task.text(self._instructions)),
             message=message if is_unread else None,
             timezone=timezone if isinstance(timezone, str) else None,
-            restored=task.progress.notes,
+            restored=task.progress.action_state,
             checkpoint=checkpoint,
-            ends_run=_is_all_that_is_left(task),
+            ends_run=_is_last_task(task),
         )
 
 
-def _is_all_that_is_left(task: Task) -> bool:
+def _is_last_task(task: TaskContext) -> bool:
     frame = task.frame
-    others = frame.block.keys() - frame.state.outcomes.keys() - {task.id}
+    others = {*frame.task_ids} - frame.state.outcomes.keys() - {task.id}
     return not (frame.outer or frame.forks or others)

@@ -5,227 +5,225 @@ from collections.abc import Iterable
 
 from highway_engine.core.errors import EngineError
 from highway_engine.core.values import Json, JsonObject
-from highway_engine.definitions import document as model
-from highway_engine.definitions.compile.context import Site, Source, sources_of
-from highway_engine.definitions.compile.problems import TaskError
-from highway_engine.definitions.compile.validation import read
-from highway_engine.definitions.interpret.deadlines import from_now
-from highway_engine.definitions.interpret.gather import gather_until
-from highway_engine.definitions.interpret.scheduler import Frame, TaskFailed
-from highway_engine.definitions.interpret.state import ForkState, FrameState, Outcome
-from highway_engine.definitions.interpret.task import Skipped, Task
-from highway_engine.definitions.interpret.tree import Action, Block, Reference, Relay, Route
-from highway_engine.definitions.language.operations import is_true, weighed
+from highway_engine.definitions import document
+from highway_engine.definitions.compile.blocks import compile_inner_block, task_sources
+from highway_engine.definitions.compile.context import CompileContext
+from highway_engine.definitions.compile.validation import read_struct
+from highway_engine.definitions.errors import TaskError, TaskFailed
+from highway_engine.definitions.interpret.concurrency import from_now, gather_until
+from highway_engine.definitions.interpret.execution import Skipped
+from highway_engine.definitions.interpret.frame import Frame, Route, TaskRef
+from highway_engine.definitions.interpret.state import ForkState, FrameState, TaskOutcome
+from highway_engine.definitions.interpret.task import TaskContext
+from highway_engine.definitions.interpret.tree import Action, Block, NestedResult
+from highway_engine.definitions.language.operations import is_true, metered
 
 HANDLE_SUFFIX = "_joined"
 _BRANCH_FIELDS = ("name", "tasks", "version", "description", "tags", "start_task", "variables")
+_ENDS_JOIN = {
+    "all_of": (),
+    "any_of": ("completed", "failed"),
+    "all_success": ("failed",),
+    "one_success": ("completed",),
+}
+"""By `join_mode`, the statuses of one task that end the wait for the others."""
 
 
-class _Fork(Action):
-    def __init__(self, spec: model.Fork, listed: dict[str, list[str]], site: Site) -> None:
+class _ForkAction(Action):
+    def __init__(
+        self, spec: document.ForkOperator, listed: dict[str, list[str]], context: CompileContext
+    ) -> None:
         self._timeout = spec.timeout
         self._variables: dict[str, JsonObject] = {}
         self.branches = {
-            name: self._branch(name, spec.branch_workflows.get(name), listed.get(name, []), site)
+            name: self._branch(name, spec.branch_workflows.get(name), listed.get(name, []), context)
             for name in sorted(spec.branch_workflows.keys() | listed.keys())
         }
 
-    def _branch(self, name: str, data: JsonObject | None, listed: list[str], site: Site) -> Block:
-        sources: dict[str, Source] = {}
-        place = site.at(f"branch_workflows.{name}")
+    def _branch(
+        self, name: str, data: JsonObject | None, listed: list[str], context: CompileContext
+    ) -> Block:
+        inner = context.at(f"branch_workflows.{name}")
         if data is None:
-            sources = {i: site.block.sources[i] for i in listed if i in site.block.listed_in}
-        elif workflow := read(
-            model.Workflow, {"name": "branch", **data}, place.field, site.unit.problems
-        ):
-            sources = sources_of(workflow, place)
+            sources = {i: context.block.sources[i] for i in listed if i in context.block.copies}
+        elif workflow := read_struct(document.Workflow, {"name": "branch", **data}, inner):
+            sources = task_sources(workflow, inner)
             self._variables[name] = workflow.variables
-            site.unit.written |= workflow.variables.keys()
-            _refuse_run_settings(workflow, place)
+            context.symbols.written |= workflow.variables.keys()
+            _refuse_run_settings(workflow, inner)
         else:
             return {}
         for task_id in listed:
             if task_id not in sources:
-                site.error(f"branches.{name}", f"The branch has no task named '{task_id}'.")
-        return site.block.inner(site, sources, name)
+                context.error(f"branches.{name}", f"The branch has no task named '{task_id}'.")
+        return compile_inner_block(sources, context, name)
 
-    async def _start(self, task: Task, names: Iterable[str]) -> dict[str, Frame]:
-        if not task.progress.notes:
+    async def _start(self, task: TaskContext, names: Iterable[str]) -> dict[str, Frame]:
+        if not task.progress.action_state:  # or the scheduler has resumed them from a snapshot
             if self._timeout is not None:
                 await task.ctx.update_now()
-            task.progress.notes = True
+            task.progress.action_state = True
             states = {name: FrameState() for name in names}
             for name, state in states.items():
-                state.memory.variables.update(self._variables.get(name, {}))
+                state.namespace.variables.update(self._variables.get(name, {}))
             fork = ForkState(states, from_now(task.ctx, self._timeout))
-            task.frame.fork(task.node, fork, task.scope)
+            task.frame.fork(task.id, fork, task.scope)
         return task.frame.forks[task.id]
 
-    def _relay_branches(self) -> None:
-        self.relays = [Relay("own", name, ("results", name)) for name in self.branches]
+    def _declare_branch_results(self) -> None:
+        self.nested_results = [NestedResult("own", n, ("results", n)) for n in self.branches]
 
-    async def _finish(self, task: Task, branches: dict[str, Frame]) -> JsonObject:
-        task.frame.state.forks[task.id].heed(branches)
+    async def _wait(self, task: TaskContext, branches: dict[str, Frame]) -> JsonObject:
+        task.frame.state.forks[task.id].mark_awaited(branches)
         try:
-            results = await task.resting(results_of(task, branches))
+            results = await task.resumable(branch_results(task, branches))
         except (EngineError, asyncio.CancelledError):
             for branch in branches.values():
-                branch.cancel()
+                branch.cancel_branch()
             raise
         return _handle(task, branches) | {"results": results}
 
 
-class Parallel(_Fork):
-    def __init__(self, spec: model.Parallel, site: Site) -> None:
-        super().__init__(spec, spec.branches, site)
+class ParallelAction(_ForkAction):
+    def __init__(self, spec: document.ParallelOperator, context: CompileContext) -> None:
+        super().__init__(spec, spec.branches, context)
         self._waits = self.has_result = False
         if spec.retry_policy or spec.timeout_policy or spec.timeout_seconds:
-            site.warn("", "Its policies cover only the forking. To limit branches, use `timeout`.")
+            context.warn(
+                "", "Its policies cover only the forking. To limit branches, use `timeout`."
+            )
 
-        def settle_who_waits() -> None:
-            # In the older form, the parent holds the branches' tasks and the fork waits for them.
-            if not spec.branch_workflows or site.task_id in site.block.entered:
+        def decide_whether_to_wait() -> None:
+            # In Highway's older form, with the branches' tasks beside the fork, the fork waits.
+            if not spec.branch_workflows or context.task_id in context.block.awaited_parents:
                 self._waits = self.has_result = True
-                self._relay_branches()
-            names = [site.task_id, spec.result_key, *(i for b in self.branches.values() for i in b)]
-            if not self._waits and not any(name in site.unit.read for name in names):
-                site.warn(
+                self._declare_branch_results()
+            names = [
+                context.task_id,
+                spec.result_key,
+                *(i for b in self.branches.values() for i in b),
+            ]
+            if not self._waits and not any(name in context.symbols.read for name in names):
+                context.warn(
                     "",
                     "Nothing waits for these branches, so the next task starts at once. Add a "
                     "task that calls tools.workflow.wait_for_parallel_branches.",
                 )
 
-        site.unit.last_checks.append(settle_who_waits)
+        context.compilation.final_checks.append(decide_whether_to_wait)
 
-    async def run(self, task: Task) -> JsonObject:
+    async def run(self, task: TaskContext) -> JsonObject:
         branches = await self._start(task, self.branches)
-        return await self._finish(task, branches) if self._waits else _handle(task, branches)
+        return await self._wait(task, branches) if self._waits else _handle(task, branches)
 
 
-class MultiChoice(_Fork):
-    def __init__(self, spec: model.MultiChoice, site: Site) -> None:
-        super().__init__(spec, {name: choice.tasks for name, choice in spec.branches.items()}, site)
-        self._relay_branches()
+class MultiChoiceAction(_ForkAction):
+    def __init__(self, spec: document.MultiChoiceOperator, context: CompileContext) -> None:
+        super().__init__(
+            spec, {name: choice.tasks for name, choice in spec.branches.items()}, context
+        )
+        self._declare_branch_results()
         self._minimum = spec.minimum_branches
         self._conditions = {
-            name: site.condition(f"branches.{name}.condition", spec.branches[name].condition)
+            name: context.condition(f"branches.{name}.condition", spec.branches[name].condition)
             for name in sorted(spec.branches)
         }
         for name in sorted(spec.branch_workflows.keys() - spec.branches.keys()):
-            site.error(f"branch_workflows.{name}", "This branch has no condition in `branches`.")
+            context.error(f"branch_workflows.{name}", "This branch has no condition in `branches`.")
 
-    async def run(self, task: Task) -> JsonObject:
+    async def run(self, task: TaskContext) -> JsonObject:
         chosen = []
-        if not task.progress.notes:
+        if not task.progress.action_state:
             chosen = [name for name, test in self._conditions.items() if is_true(task.value(test))]
             if len(chosen) < self._minimum:
                 raise TaskError(
                     f"{len(chosen)} of its conditions hold, and it needs {self._minimum}.",
                     "too_few_branches",
                 )
-        return await self._finish(task, await self._start(task, chosen))
+        return await self._wait(task, await self._start(task, chosen))
 
 
-class Join(Action):
-    def __init__(self, spec: model.Join, site: Site) -> None:
+class JoinAction(Action):
+    def __init__(self, spec: document.JoinOperator, context: CompileContext) -> None:
         self._mode = spec.join_mode or "all_success"
         self._is_default = spec.join_mode is None
-        self._tasks = [site.watch("join_tasks", name) for name in dict.fromkeys(spec.join_tasks)]
+        self._tasks = [context.watch("join_tasks", name) for name in dict.fromkeys(spec.join_tasks)]
 
-        def relay_results() -> None:
-            self.relays = [
-                Relay("task", r.task_id, (r.task_id if len(r.routes) == 1 else None, "result"))
+        def declare_results() -> None:
+            self.nested_results = [
+                NestedResult(
+                    "task", r.task_id, (r.task_id if len(r.routes) == 1 else None, "result")
+                )
                 for r in self._tasks
             ]
 
-        site.unit.last_checks.append(relay_results)
+        context.compilation.final_checks.append(declare_results)
 
-    async def run(self, task: Task) -> JsonObject:
+    async def run(self, task: TaskContext) -> JsonObject:
         waits = {
-            _label(reference, route): outcome_at(task, reference, route)
+            _label(reference, route): _outcome_at(task, reference, route)
             for reference in self._tasks
             for route in reference.routes
         }
-        decisive = {
-            "all_of": (),
-            "any_of": ("completed", "failed"),
-            "all_success": ("failed",),
-            "one_success": ("completed",),
-        }[self._mode]
+        decisive = _ENDS_JOIN[self._mode]
 
-        def is_enough(outcome: Outcome) -> bool:
+        def is_enough(outcome: TaskOutcome) -> bool:
             return outcome.status in decisive and self._can_fail(task)
 
-        outcomes = await task.resting(gather_until(waits, is_enough))
-        await task.pace.take_turn()
+        outcomes = await task.resumable(gather_until(waits, is_enough))
+        await task.throttle.pause_if_due()
         statuses = {outcome.status for outcome in outcomes.values()}
         errors = [outcome.error for outcome in outcomes.values() if outcome.error]
-        if (
-            errors
-            and not ("completed" in statuses and "completed" in decisive)
-            and self._can_fail(task)
-        ):
+        has_succeeded = "completed" in statuses and "completed" in decisive
+        if errors and not has_succeeded and self._can_fail(task):
             raise TaskFailed(errors[0])
         if not errors and "completed" not in statuses:
             raise Skipped
         return {name: _report(outcome) for name, outcome in outcomes.items()}
 
-    def _can_fail(self, task: Task) -> bool:
-        """In a log from when the default was `all_of`, the join went on."""
+    def _can_fail(self, task: TaskContext) -> bool:
+        """In older logs the default mode was `all_of`, which never fails."""
         return task.run.applies("join-fails") if self._is_default else self._mode != "all_of"
 
 
-async def results_of(task: Task, branches: dict[str, Frame]) -> JsonObject:
+async def branch_results(task: TaskContext, branches: dict[str, Frame]) -> JsonObject:
     """Wait for branches, and fail with the first that fails. Their variables become visible."""
-    waits = {name: branch.ending() for name, branch in branches.items()}
-    endings = await gather_until(waits, lambda ending: ending.status == "failed")
-    await task.pace.take_turn()
-    for name, ending in endings.items():
-        task.scope.adopt(branches[name].state.memory)
-        if ending.error:
-            raise TaskFailed(ending.error)
-    return {name: weighed(ending.result) for name, ending in endings.items()}
+    waits = {name: branch.branch_outcome() for name, branch in branches.items()}
+    outcomes = await gather_until(waits, lambda outcome: outcome.status == "failed")
+    await task.throttle.pause_if_due()
+    for name, outcome in outcomes.items():
+        task.scope.merge(branches[name].state.namespace)
+        if outcome.error:
+            raise TaskFailed(outcome.error)
+    return {name: metered(outcome.result) for name, outcome in outcomes.items()}
 
 
-async def frame_at(task: Task, reference: Reference, route: Route) -> Frame | Outcome:
-    """The frame that runs a watched task, or the outcome that kept its branch from starting."""
-    frame = task.frame.level_of(reference)
-    for fork_id, name in route:
-        await frame.forked(fork_id)
-        if name not in frame.forks.get(fork_id, {}):
-            outcome = frame.state.outcomes.get(fork_id)
-            return outcome if outcome and outcome.error else Outcome("skipped")
-        frame.state.forks[fork_id].heed([name])
-        frame = frame.forks[fork_id][name]
-    return frame
-
-
-async def outcome_at(task: Task, reference: Reference, route: Route) -> Outcome:
-    frame = await frame_at(task, reference, route)
-    if isinstance(frame, Outcome):
+async def _outcome_at(task: TaskContext, reference: TaskRef, route: Route) -> TaskOutcome:
+    frame = await task.frame.follow(reference.levels_up, route)
+    if isinstance(frame, TaskOutcome):
         return frame
-    outcome = await frame.outcome(reference.task_id)
+    outcome = await frame.task_outcome(reference.task_id)
     if route:
-        task.scope.adopt(frame.state.memory)
+        task.scope.merge(frame.state.namespace)
     return outcome
 
 
-def _handle(task: Task, branches: dict[str, Frame]) -> JsonObject:
+def _handle(task: TaskContext, branches: dict[str, Frame]) -> JsonObject:
     return {"join_event_name": task.id + HANDLE_SUFFIX, "spawned_tasks": list(branches)}
 
 
-def _label(reference: Reference, route: Route) -> str:
+def _label(reference: TaskRef, route: Route) -> str:
     branches = [name for _, name in route] if len(reference.routes) > 1 else []
     return ".".join([*branches, reference.task_id])
 
 
-def _report(outcome: Outcome) -> Json:
-    report = {"status": outcome.status, "result": weighed(outcome.result)}
+def _report(outcome: TaskOutcome) -> Json:
+    report = {"status": outcome.status, "result": metered(outcome.result)}
     return report | {"error": outcome.error} if outcome.error else report
 
 
-def _refuse_run_settings(workflow: model.Workflow, site: Site) -> None:
-    plain = model.Workflow(name=workflow.name)
+def _refuse_run_settings(workflow: document.Workflow, context: CompileContext) -> None:
+    plain = document.Workflow(name=workflow.name)
     for name in workflow.__struct_fields__:
         if name not in _BRANCH_FIELDS and getattr(workflow, name) != getattr(plain, name):
-            site.error(name, "A branch cannot have this. Set it on the workflow or on a task.")
+            context.error(name, "A branch cannot have this. Set it on the workflow or on a task.")

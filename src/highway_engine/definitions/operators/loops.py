@@ -6,138 +6,146 @@ import msgspec
 
 from highway_engine.core.errors import EventTimeout, LimitExceeded
 from highway_engine.core.values import Json, decode
-from highway_engine.definitions import document as model
-from highway_engine.definitions.compile.context import Site, Source
-from highway_engine.definitions.compile.problems import TaskError
-from highway_engine.definitions.interpret.gather import gather_until
-from highway_engine.definitions.interpret.memory_budget import Holding
-from highway_engine.definitions.interpret.scheduler import Frame
+from highway_engine.definitions import document
+from highway_engine.definitions.compile.blocks import compile_inner_block
+from highway_engine.definitions.compile.context import CompileContext, TaskSource
+from highway_engine.definitions.errors import TaskError
+from highway_engine.definitions.interpret.concurrency import gather_until
+from highway_engine.definitions.interpret.memory_budget import MemoryBudget
+from highway_engine.definitions.interpret.scheduler import BlockScheduler
 from highway_engine.definitions.interpret.scope import Scope
 from highway_engine.definitions.interpret.state import FrameState
-from highway_engine.definitions.interpret.task import Task
-from highway_engine.definitions.interpret.tree import Action, Block, Relay
+from highway_engine.definitions.interpret.task import TaskContext
+from highway_engine.definitions.interpret.tree import Action, Block, NestedResult
 from highway_engine.definitions.language.expressions import Constant, Expression
 from highway_engine.definitions.language.operations import as_text, is_true, kind_of, size_of
 from highway_engine.definitions.limits import (
+    MAX_FAN_OUT,
     MAX_LOOP_ITEMS,
+    MAX_PARALLEL_TASKS,
     MAX_PASSES_WITHOUT_WAITING,
     MAX_RESULT_BYTES,
 )
 
 
-class _Loop(Action):
+class _LoopAction(Action):
     body: Block
 
-    def __init__(self, spec: model.Loop, site: Site) -> None:
-        sources: dict[str, Source] = {}
+    def __init__(self, spec: document.LoopOperator, context: CompileContext) -> None:
+        sources: dict[str, TaskSource] = {}
         for index, data in enumerate(spec.loop_body):
             part, task_id = f"loop_body[{index}]", data.get("task_id")
             if not isinstance(task_id, str):
-                site.error(f"{part}.task_id", "A task in a loop's body needs an id.")
+                context.error(f"{part}.task_id", "A task in a loop's body needs an id.")
             elif task_id in sources:
-                site.error(f"{part}.task_id", f"The body has two tasks named '{task_id}'.")
+                context.error(f"{part}.task_id", f"The body has two tasks named '{task_id}'.")
             else:
-                sources[task_id] = Source(data, site.at(f"loop_body.{task_id}").field)
+                sources[task_id] = TaskSource(data, context.path(f"loop_body.{task_id}"))
         if not spec.loop_body:
-            site.error("loop_body", "A loop needs at least one task in its body.")
-        before = site.unit.task_count
-        self.body = site.block.inner(site, sources)
-        self._size = site.unit.task_count - before
+            context.error("loop_body", "A loop needs at least one task in its body.")
+        before = context.compilation.task_count
+        self.body = compile_inner_block(sources, context)
+        self._tasks_per_pass = context.compilation.task_count - before
 
-    async def _pass(self, task: Task, scope: Scope) -> Json:
-        """Run the body once, or go on with the pass that a snapshot holds."""
+    async def _pass(self, task: TaskContext, scope: Scope) -> Json:
+        """Run the body once, or resume the pass that a snapshot holds."""
         state = task.progress.body = task.progress.body or FrameState()
-        with Holding(task.holding) as holding:
-            frame = Frame(self.body, state, scope, holding, task.frame)
-            result = await task.resting(frame.result())
+        with MemoryBudget(task.budget) as budget:
+            body = BlockScheduler(self.body, state, scope, budget, task.frame)
+            result = await task.resumable(body.run_block())
         task.progress.body = None
         return result
 
 
-class While(_Loop):
-    relays = (Relay("own"),)
+class WhileAction(_LoopAction):
+    nested_results = (NestedResult("own"),)
 
-    def __init__(self, spec: model.While, site: Site) -> None:
-        super().__init__(spec, site)
-        self._condition = site.condition("condition", spec.condition)
+    def __init__(self, spec: document.WhileOperator, context: CompileContext) -> None:
+        super().__init__(spec, context)
+        self._condition = context.condition("condition", spec.condition)
 
-    async def run(self, task: Task) -> Json:
-        notes = task.progress.notes = task.progress.notes or {"result": None, "unbroken": 0}
+    async def run(self, task: TaskContext) -> Json:
+        # "unbroken" counts the passes since the last one that waited for anything.
+        saved = task.progress.action_state or {"result": None, "unbroken": 0}
+        task.progress.action_state = saved
         while task.progress.body or is_true(task.value(self._condition)):
-            if notes["unbroken"] >= MAX_PASSES_WITHOUT_WAITING:
+            if saved["unbroken"] >= MAX_PASSES_WITHOUT_WAITING:
                 raise LimitExceeded(
                     f"The loop made {MAX_PASSES_WITHOUT_WAITING:,} passes without waiting for "
                     "anything. Check that its body changes its condition."
                 )
             waits = task.run.waits_begun
-            notes["result"] = await self._pass(task, task.scope)
-            notes["unbroken"] = notes["unbroken"] + 1 if task.run.waits_begun == waits else 0
-            await task.end_pass()
-        return notes["result"]
+            saved["result"] = await self._pass(task, task.scope)
+            saved["unbroken"] = saved["unbroken"] + 1 if task.run.waits_begun == waits else 0
+            await _end_pass(task)
+        return saved["result"]
 
 
-class Foreach(_Loop):
-    relays = (Relay("own", keys=(None,)),)
+class ForeachAction(_LoopAction):
+    nested_results = (NestedResult("own", keys=(None,)),)
 
-    def __init__(self, spec: model.Foreach, site: Site) -> None:
-        super().__init__(spec, site)
-        self._items = _compile_items(spec.items, site)
+    def __init__(self, spec: document.ForeachOperator, context: CompileContext) -> None:
+        super().__init__(spec, context)
+        self._items = _compile_items(spec.items, context)
         self._is_parallel = spec.parallel
         self._is_dynamic = spec.dynamic
 
-    async def run(self, task: Task) -> Json:
-        notes = task.progress.notes = task.progress.notes or {
-            "items": _extended([], task.value(self._items)),
-            "results": [],
-            "size": 0,
-        }
-        items, results = notes["items"], notes["results"]
+    async def run(self, task: TaskContext) -> Json:
+        if not task.progress.action_state:
+            items = _extended([], task.value(self._items))
+            task.progress.action_state = {"items": items, "results": [], "size": 0}
+        saved = task.progress.action_state
+        items, results = saved["items"], saved["results"]
         while len(results) < len(items) or await self._add_items(task, items):
             if self._is_parallel:
-                results += await self._all_at_once(task, items, len(results))
+                results += await self._parallel_passes(task, items, len(results))
             elif len(results) < len(items):
                 result = await self._pass(task, _with_item(task.scope, items, len(results)))
-                results.append(await _kept(task, result))
-                await task.end_pass()
-        return (
-            results
-            if notes["size"] <= MAX_RESULT_BYTES
-            else {"passes": len(results), "results": "too large"}
-        )
+                results.append(await _keep_result(task, result))
+                await _end_pass(task)
+        is_kept = saved["size"] <= MAX_RESULT_BYTES
+        return results if is_kept else {"passes": len(results), "results": "too large"}
 
-    def notes_for_retry(self, task: Task) -> Json:
-        """The passes that have finished are not made again."""
-        return task.progress.notes if task.run.applies("retry-keeps-passes") else None
+    def state_for_retry(self, task: TaskContext) -> Json:
+        """A retry does not repeat the passes that have finished."""
+        return task.progress.action_state if task.run.applies("retry-keeps-passes") else None
 
-    async def _all_at_once(self, task: Task, items: list[Json], first: int) -> list[Json]:
+    async def _parallel_passes(
+        self, task: TaskContext, items: list[Json], first: int
+    ) -> list[Json]:
         indexes = range(first, len(items))
-        results = task.progress.notes.setdefault("finished", {})  # perhaps in an earlier attempt
+        results = task.progress.action_state.setdefault(
+            "finished", {}
+        )  # perhaps in an earlier attempt
         unstarted = (index for index in indexes if str(index) not in results)
 
         async def work_through() -> None:
-            await task.pace.take_turn()
+            await task.throttle.pause_if_due()
             for index in unstarted:
-                results[str(index)] = await self._private_pass(
-                    task, _with_item(task.scope, items, index)
-                )
+                results[str(index)] = await self._parallel_pass(task, items, index)
                 await task.run.end_pass()
 
-        lanes = task.pace.lanes_for(len(indexes), self._size)
-        task.pace.parallel_tasks += lanes * self._size
+        # All of a run's parallel loops share one limit, or nested ones would multiply without end.
+        room = max((MAX_PARALLEL_TASKS - task.run.parallel_tasks) // self._tasks_per_pass, 1)
+        workers = min(len(indexes), MAX_FAN_OUT)
+        if workers > room:
+            task.throttle.keep_patch_marker()
+            workers = room
+        task.run.parallel_tasks += workers * self._tasks_per_pass
         try:
-            await gather_until({lane: work_through() for lane in range(lanes)})
+            await gather_until({worker: work_through() for worker in range(workers)})
         finally:
-            task.pace.parallel_tasks -= lanes * self._size
+            task.run.parallel_tasks -= workers * self._tasks_per_pass
         return [results.pop(str(index)) for index in indexes]
 
-    async def _private_pass(self, task: Task, outer: Scope) -> Json:
+    async def _parallel_pass(self, task: TaskContext, items: list[Json], index: int) -> Json:
         state = FrameState()
-        with Holding(task.holding) as holding:
-            scope = outer.private(state.memory, holding)
-            result = await Frame(self.body, state, scope, holding, task.frame).result()
-            return await _kept(task, result)
+        with MemoryBudget(task.budget) as budget:
+            scope = _with_item(task.scope, items, index).nested(state.namespace, budget)
+            result = await BlockScheduler(self.body, state, scope, budget, task.frame).run_block()
+            return await _keep_result(task, result)
 
-    async def _add_items(self, task: Task, items: list[Json]) -> bool:
+    async def _add_items(self, task: TaskContext, items: list[Json]) -> bool:
         """Take one `add_items` signal, if one has come by the time that the list is used up."""
         if not self._is_dynamic:
             return False
@@ -151,24 +159,29 @@ class Foreach(_Loop):
         return True
 
 
-def _compile_items(items: str | list[Json], site: Site) -> Expression:
+async def _end_pass(task: TaskContext) -> None:
+    if await task.run.end_pass():
+        await task.resumable(task.run.snapshot())
+
+
+def _compile_items(items: str | list[Json], context: CompileContext) -> Expression:
     if isinstance(items, list):
-        return site.template("items", items)
+        return context.template("items", items)
     if not items.lstrip().startswith("["):
-        return site.selector("items", items)
+        return context.selector("items", items)
     # As an expression, `[{{a}}, "{{b}}"]` has two items whatever a and b hold.
-    return site.condition("items", items) if "{{" in items else Constant(items)
+    return context.condition("items", items) if "{{" in items else Constant(items)
 
 
-async def _kept(task: Task, result: Json) -> Json:
-    """Results that are too large to keep fail the loop only if something would read them."""
-    await task.pace.take_turn()
-    notes = task.progress.notes
-    notes["size"] += size_of(result)
-    if notes["size"] <= MAX_RESULT_BYTES:
-        task.holding.keep("results", notes["size"])
+async def _keep_result(task: TaskContext, result: Json) -> Json:
+    """A pass's result, or None past the size limit. That is an error if a task would read it."""
+    await task.throttle.pause_if_due()
+    saved = task.progress.action_state
+    saved["size"] += size_of(result)
+    if saved["size"] <= MAX_RESULT_BYTES:
+        task.budget.set("results", saved["size"])
         return result
-    if task.node.result_key or task.id in task.run.definition.read:
+    if task.policies.result_key or task.id in task.run.symbols.read:
         raise LimitExceeded(
             f"The results of its passes are over the limit of {MAX_RESULT_BYTES:,} bytes. "
             "End the body with a task that has a smaller result."
@@ -189,4 +202,4 @@ def _extended(items: list[Json], more: Json) -> list[Json]:
 
 
 def _with_item(scope: Scope, items: list[Json], index: int) -> Scope:
-    return scope.having(item=items[index], current_item=items[index], item_index=index)
+    return scope.with_names(item=items[index], current_item=items[index], item_index=index)

@@ -9,8 +9,8 @@ import msgspec
 from highway_engine.core.breakers import BreakerRules
 from highway_engine.core.steps import current_step, timeout_error
 from highway_engine.core.values import Json, JsonObject, decode, encode
-from highway_engine.definitions.interpret.task import Task
-from highway_engine.definitions.language.expressions import Secret
+from highway_engine.definitions.interpret.task import TaskContext
+from highway_engine.definitions.language.expressions import SecretRef
 from highway_engine.definitions.language.templates import MASK, SecretSlot
 from highway_engine.tools.builtin import BUILTINS, CALLS_FUNCTION, run_builtin
 from highway_engine.tools.functions import lookup
@@ -33,9 +33,9 @@ class BuiltinCall(msgspec.Struct):
 
 
 async def call_builtin(
-    task: Task, name: str, arguments: JsonObject, slots: list[SecretSlot]
+    task: TaskContext, name: str, arguments: JsonObject, slots: list[SecretSlot]
 ) -> Json:
-    tool, policies = BUILTINS[name], task.node.policies
+    tool, policies = BUILTINS[name], task.policies
     repeatable, timeout = tool.repeatable, policies.timeout
     if name == CALLS_FUNCTION and (entry := lookup(str(arguments["function"]), task.ctx.registry)):
         repeatable, timeout = entry.spec.is_repeatable, timeout or entry.spec.timeout
@@ -57,19 +57,19 @@ async def call_builtin(
 
 async def run_call(call: BuiltinCall) -> Json:
     try:
-        return await _through_breaker(call)
+        return await _with_breaker(call)
     except (ToolError, SandboxError) as error:
         error.retryable = True  # an agent leaves these to its model, but a task has its policy
         raise
 
 
-async def _through_breaker(call: BuiltinCall) -> Json:
+async def _with_breaker(call: BuiltinCall) -> Json:
     if call.breaker is None:
-        return await _in_time(call)
+        return await _with_timeout(call)
     services = current_step().services
     await services.check_breaker(call.breaker_key)
     try:
-        result = await _in_time(call)
+        result = await _with_timeout(call)
     except Exception as error:
         if call.breaker.counts(error):
             await services.report_to_breaker(call.breaker_key, call.breaker, succeeded=False)
@@ -78,8 +78,8 @@ async def _through_breaker(call: BuiltinCall) -> Json:
     return result
 
 
-async def _in_time(call: BuiltinCall) -> Json:
-    """Kept here and not by the runtime, so that the breaker hears of a time-out."""
+async def _with_timeout(call: BuiltinCall) -> Json:
+    """The time-out is enforced here and not by the runtime, so that the breaker counts it."""
     try:
         async with asyncio.timeout(call.timeout) as limit:
             if call.kill_on_timeout:
@@ -98,9 +98,9 @@ async def _with_secrets(call: BuiltinCall) -> Json:
     arguments = decode(encode(call.arguments))  # a copy, since the workflow holds the original
     if not call.slots:
         return await run_builtin(call.name, arguments)
-    names = [part.name for slot in call.slots for part in slot.parts if isinstance(part, Secret)]
+    names = [part.name for slot in call.slots for part in slot.parts if isinstance(part, SecretRef)]
     secrets = await Secrets.load(names)
     for slot in call.slots:
-        parts = (secrets.values[p.name] if isinstance(p, Secret) else p for p in slot.parts)
+        parts = (secrets.values[p.name] if isinstance(p, SecretRef) else p for p in slot.parts)
         reduce(getitem, slot.keys[:-1], arguments)[slot.keys[-1]] = "".join(parts)
     return secrets.redact(await run_builtin(call.name, arguments))

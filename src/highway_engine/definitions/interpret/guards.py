@@ -2,21 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
 
 import jsonschema_rs
 
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.hints import did_you_mean
-from highway_engine.core.patterns import compiled_size, states_of
+from highway_engine.core.patterns import states_of
 from highway_engine.core.values import Json
-from highway_engine.definitions import document as model
-from highway_engine.definitions.compile.context import Site
-from highway_engine.definitions.compile.problems import TaskError
-from highway_engine.definitions.language.expressions import Constant, Expression, Names
+from highway_engine.definitions import document
+from highway_engine.definitions.errors import TaskError
+from highway_engine.definitions.language.expressions import Expression, Resolver
 from highway_engine.definitions.language.meter import spend
 from highway_engine.definitions.language.operations import BINARY, as_text, contains, equal
-from highway_engine.definitions.limits import MAX_PATTERNS_SIZE
 
 _TYPES: dict[str, tuple[type, ...]] = {
     name: types
@@ -34,29 +31,17 @@ _TYPES: dict[str, tuple[type, ...]] = {
 
 
 @dataclass(frozen=True)
-class Guard:
-    spec: model.Guard
+class CompiledGuard:
+    spec: document.Guard
     kind: str
     variable: Expression
     expected: Expression
     test: Callable[[Json], bool] | None
     """None if `expected` has templates."""
 
-    @classmethod
-    def compile(cls, spec: model.Guard, kind: str, site: Site) -> Self:
-        is_pattern = spec.check == "matches_regex"
-        expected = Constant(spec.value) if is_pattern else site.template("value", spec.value)
-        test = None
-        if isinstance(expected, Constant):
-            with site.checking("value"):
-                if is_pattern:
-                    _count_pattern(as_text(spec.value), site)
-                test = _test(spec.check, expected.value)
-        return cls(spec, kind, site.condition("variable", spec.variable), expected, test)
-
-    def enforce(self, names: Names) -> None:
+    def enforce(self, names: Resolver) -> None:
         spec = self.spec
-        test = self.test or _test(spec.check, self.expected.evaluate(names))
+        test = self.test or guard_test(spec.check, self.expected.evaluate(names))
         try:
             value = self.variable.evaluate(names)
             if test(value):
@@ -71,7 +56,7 @@ class Guard:
         )
 
 
-def _test(check: str, expected: Json) -> Callable[[Json], bool]:
+def guard_test(check: str, expected: Json) -> Callable[[Json], bool]:
     match check, expected:
         case "exists", _:
             return lambda value: True
@@ -94,15 +79,6 @@ def _test(check: str, expected: Json) -> Callable[[Json], bool]:
             return _matcher(expected)
     shapes = {"in_set": "a list", "in_range": "[min, max]", "matches_regex": "a pattern"}
     raise InvalidInput(f"The check {check} needs {shapes[check]} as its value.")
-
-
-def _count_pattern(pattern: str, site: Site) -> None:
-    site.unit.patterns_size += compiled_size(pattern)
-    if site.unit.patterns_size > MAX_PATTERNS_SIZE:
-        raise InvalidInput(
-            f"With repetitions spelt out, a definition's patterns may have {MAX_PATTERNS_SIZE:,} "
-            "characters in all. Use + or * in place of large counts."
-        )
 
 
 def _matcher(pattern: str) -> Callable[[Json], bool]:

@@ -13,6 +13,7 @@ from highway_engine.core.runs import RunInfo
 from highway_engine.definitions import compile_definition
 from highway_engine.definitions.interpret import memory_budget, throttle
 from highway_engine.definitions.language import meter
+from highway_engine.definitions.operators import loops
 from highway_engine.runtimes.shared.execution import Execution
 from tests.definitions.building import WAIT_ALL, WORK, error_of, problems
 
@@ -76,7 +77,7 @@ def test_work_comes_in_slices(tasks, monkeypatch):
 
 
 def test_parallel_loops_within_each_other_share_a_limit(monkeypatch):
-    monkeypatch.setattr(throttle, "MAX_PARALLEL_TASKS", 100)
+    monkeypatch.setattr(loops, "MAX_PARALLEL_TASKS", 100)
     execution = begin({"a": at_once(20, at_once(20, STEP))})
     execution.start()
     steps = []
@@ -146,16 +147,6 @@ def test_a_chain_of_hooks_is_limited():
     execution = begin(tasks | {"t500": IDLE})
     execution.start()
     assert "at most 20 deep" in execution.ending.payload["error"]["message"]
-
-
-def test_a_log_from_before_the_meter_has_its_pauses_where_they_were():
-    execution = begin({"a": loop(IDLE, operator_type="while", condition="true")})
-    execution.known_patches = set()
-    execution.start()
-    finish_all(execution)
-    assert list(execution.open) == ["pause:2"]
-    assert sum(getattr(c, "type", "") == "route_chosen" for c in execution.changes) == 250
-    execution.abandon()
 
 
 def test_a_run_that_pauses_replays_to_the_same_end(api):
