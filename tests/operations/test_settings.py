@@ -154,6 +154,13 @@ def test_a_worker_logs_the_warning_and_starts(cluster):
     assert "Did you mean 'HWE_GUIDED'?" in cluster.worker(env={"HWE_GUIDE": "never"}).log
 
 
+def test_an_imported_module_may_set_the_variables_of_tools_and_models(cluster):
+    cluster.serve(imports=["tests.operations.sets_variables"])
+    with cluster.api() as api:
+        refusal = api.post("/workflows", json={"python_dsl": "def get_workflow(): return {}"})
+    assert "HWE_SANDBOX" in refusal.text
+
+
 @pytest.mark.parametrize("command", [["serve", "--port", "0"], ["worker"]])
 def test_a_process_does_not_start_with_wrong_settings(command, tmp_path):
     ended = hwe(*command, HWE_GUIDED="bogus", HWE_MODEL_MAP="big", HWE_DATA_DIR=str(tmp_path))

@@ -10,6 +10,7 @@ import socket
 import sys
 import threading
 from contextlib import AsyncExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -94,6 +95,11 @@ def _run(
     settings = Settings.from_environment()
     logs.configure(settings.log_format, settings.log_level)
     import_modules(modules)
+    # A module may set variables, as load_dotenv() does. They count for all that its code uses.
+    later = Settings.from_environment()
+    settings = replace(
+        settings, models=later.models, tools=later.tools, grants=later.grants, traces=later.traces
+    )
     with suppress(ValueError, OSError):  # each stream is an open file
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
