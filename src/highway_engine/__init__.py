@@ -37,11 +37,11 @@ if TYPE_CHECKING:
     from highway_engine.core.steps import Retry as Retry
     from highway_engine.core.steps import current_step as current_step
     from highway_engine.core.workflows import workflow as workflow
-    from highway_engine.definitions.compile.problems import InvalidDefinition as InvalidDefinition
-    from highway_engine.definitions.compile.problems import TaskError as TaskError
-    from highway_engine.definitions.interpret.scheduler import TaskFailed as TaskFailed
-    from highway_engine.definitions.language.expressions import Unresolved as Unresolved
-    from highway_engine.definitions.language.operations import ExpressionError as ExpressionError
+    from highway_engine.definitions.errors import ExpressionError as ExpressionError
+    from highway_engine.definitions.errors import InvalidDefinition as InvalidDefinition
+    from highway_engine.definitions.errors import TaskError as TaskError
+    from highway_engine.definitions.errors import TaskFailed as TaskFailed
+    from highway_engine.definitions.errors import Unresolved as Unresolved
     from highway_engine.llm import call_llm as call_llm
     from highway_engine.llm.errors import BadReply as BadReply
     from highway_engine.llm.errors import ContextOverflow as ContextOverflow
@@ -49,7 +49,7 @@ if TYPE_CHECKING:
     from highway_engine.llm.errors import ModelRefused as ModelRefused
     from highway_engine.llm.errors import ModelUnavailable as ModelUnavailable
     from highway_engine.llm.errors import ToolsUnsupported as ToolsUnsupported
-    from highway_engine.llm.providers.failures import FieldsRejected as FieldsRejected
+    from highway_engine.llm.providers.failures import FieldRefused as FieldRefused
     from highway_engine.outbound.addresses import Blocked as Blocked
     from highway_engine.outbound.fetch import Unreachable as Unreachable
     from highway_engine.tools import tool as tool
@@ -74,15 +74,14 @@ _EXPORTS = {
     "highway_engine.core.schemas": "TooCostly",
     "highway_engine.core.steps": "Retry current_step",
     "highway_engine.core.workflows": "workflow",
-    "highway_engine.definitions.compile.problems": "InvalidDefinition TaskError",
-    "highway_engine.definitions.interpret.scheduler": "TaskFailed",
-    "highway_engine.definitions.language.expressions": "Unresolved",
-    "highway_engine.definitions.language.operations": "ExpressionError",
+    "highway_engine.definitions.errors": """
+        ExpressionError InvalidDefinition TaskError TaskFailed Unresolved
+    """,
     "highway_engine.llm": "call_llm",
     "highway_engine.llm.errors": """
         BadReply ContextOverflow ModelError ModelRefused ModelUnavailable ToolsUnsupported
     """,
-    "highway_engine.llm.providers.failures": "FieldsRejected",
+    "highway_engine.llm.providers.failures": "FieldRefused",
     "highway_engine.outbound.addresses": "Blocked",
     "highway_engine.outbound.fetch": "Unreachable",
     "highway_engine.tools": "tool",

@@ -419,7 +419,7 @@ class PendingApproval:
             timeout = deadline - self._ctx.now() if deadline else None
             event = await self._ctx.wait_for_event(name, timeout=timeout, label=label)
             if not event.message.wants_reply:
-                return cast(ApprovalResolved, restore(event.payload, ApprovalResolved))
+                return event.message.read(ApprovalResolved)
             if check_edit:
                 try:
                     await check_edit(event.payload)

@@ -568,6 +568,13 @@ class Message(msgspec.Struct, frozen=True):
     payload: Json
     wants_reply: bool = False
 
+    def read(self, struct: type[P]) -> P:
+        """The payload of one of the engine's own messages, such as an approval's decision."""
+        try:
+            return msgspec.convert(self.payload, struct)
+        except msgspec.ValidationError:
+            return _salvage(struct, self.payload)
+
     @classmethod
     def from_event(cls, event: LogEvent) -> Self:
         payload = event.read(ClientMessage).payload if event.type in SENT_TYPES else event.payload

@@ -12,9 +12,19 @@ from datetime import datetime, timedelta
 
 import msgspec
 
-from highway_engine.core.driver import Snapshot
 from highway_engine.core.errors import CrashLoop, EngineError, Failure, WorkflowStalled, describe
-from highway_engine.core.events import FINAL_TYPES, EventType, LogEvent
+from highway_engine.core.events import (
+    FINAL_TYPES,
+    CancelDelivered,
+    CancelRequested,
+    LogEvent,
+    SnapshotTaken,
+    StepStarted,
+    WaitCompleted,
+    WorkflowParked,
+    WorkflowPaused,
+    WorkflowResumed,
+)
 from highway_engine.core.runs import FINAL_STATUSES, Status, status_after
 from highway_engine.core.workflows import Program
 from highway_engine.runtimes.native.attempts import Attempts
@@ -101,14 +111,14 @@ class ActiveRun:
             return
         if event.is_message:
             self._waits.inbox.put(event)
-        elif event.type == EventType.WORKFLOW_PAUSED:
+        elif event.type == WorkflowPaused.type:
             self._paused = True
-            for started in self.journal.retract(EventType.STEP_STARTED):
+            for started in self.journal.retract(StepStarted.type):
                 self._attempts.hold_back(started.name or "")
-        elif event.type == EventType.WORKFLOW_RESUMED:
+        elif event.type == WorkflowResumed.type:
             self._paused = False
-        elif event.type == EventType.CANCEL_REQUESTED:
-            self._paused, self._dispatcher.cancel_reason = False, event.payload["reason"]
+        elif request := event.read_if(CancelRequested):
+            self._paused, self._dispatcher.cancel_reason = False, request.reason
         elif event.type in FINAL_TYPES:
             self._attempts.drop_all()
             self._conclude(status_after(event), has_family=True)
@@ -158,9 +168,7 @@ class ActiveRun:
                 self._program = await retry_unavailable(self._host.load_program, self._run)
                 await self._replay(history)
                 if claim.status is Status.PARKED:
-                    self.journal.add(
-                        LogEvent.of(EventType.WORKFLOW_RESUMED, {"by": self._host.name})
-                    )
+                    self.journal.add(LogEvent.new(WorkflowResumed(self._host.name)))
             except Exception as error:
                 self._park(error)
         early, self._early = self._early or [], None
@@ -222,7 +230,7 @@ class ActiveRun:
     def _is_held(self) -> bool:
         return self._paused or self._host.draining
 
-    def _take_snapshot(self, snapshot: Snapshot) -> None:
+    def _take_snapshot(self, snapshot: SnapshotTaken) -> None:
         self._attempts.cancel_all()
         self._waits.cancel_all()
         self._drop_execution()
@@ -232,7 +240,7 @@ class ActiveRun:
             unread=self._waits.inbox.unread(),
             cancel_reason=self._dispatcher.cancel_reason,
         )
-        taken = LogEvent.of(EventType.SNAPSHOT_TAKEN, bookmark)
+        taken = LogEvent.new(bookmark)
         self.journal.replay_from = bookmark.through + 1
         self.journal.add(taken, lambda: self._begin_again(bookmark, taken.at))
         self._unfinished_business = True
@@ -266,7 +274,7 @@ class ActiveRun:
         """Replay takes an outcome's effects as logged. These are not, so it must come again."""
         if outcome := self._dispatcher.unsettled:
             self.journal.take_back_last()
-            if outcome.type not in (EventType.WAIT_COMPLETED, EventType.CANCEL_DELIVERED):
+            if outcome.type not in (WaitCompleted.type, CancelDelivered.type):
                 self._attempts.log_undelivered(outcome)
         self._attempts.log_undelivered()
 
@@ -276,12 +284,12 @@ class ActiveRun:
         self._set_alarm(None)
         failure = describe(error)
         if self._parked_for and self._parked_for["message"].startswith(failure["message"]):
-            self.journal.retract(EventType.WORKFLOW_RESUMED)
+            self.journal.retract(WorkflowResumed.type)
         elif not self._paused:
             cause = error.__cause__ if isinstance(error, EngineError) else error
             # Not the message, which may quote a step's input.
             logger.warning("Run %s is parked as %s", self._run.id, failure["code"], exc_info=cause)
-            self.journal.add(LogEvent.of(EventType.WORKFLOW_PARKED, {"error": failure}, "parked"))
+            self.journal.add(LogEvent.new(WorkflowParked(failure)))
         status = Status.PAUSED if self._paused else Status.PARKED
         recheck = STALLED_RECHECK if isinstance(error, WorkflowStalled) else PARKED_RECHECK
         due_at = None if isinstance(error, CrashLoop) else self._clock.now() + recheck

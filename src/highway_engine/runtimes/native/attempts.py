@@ -239,4 +239,4 @@ class Attempts:
 
 
 def _delivered(outcome: LogEvent) -> LogEvent:
-    return LogEvent.of(OutcomeDelivered.type, {"step_id": outcome.name}, outcome.name)
+    return LogEvent.new(OutcomeDelivered(outcome.name or ""))

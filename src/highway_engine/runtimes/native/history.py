@@ -8,11 +8,11 @@ from typing import Self, cast
 
 import msgspec
 
+from highway_engine.chat.events import MessageDelta
 from highway_engine.core.errors import ReplayMismatch, WorkflowStalled, describe
 from highway_engine.core.events import (
     CancelDelivered,
     CancelRequested,
-    EventType,
     LogEvent,
     OutcomeDelivered,
     PatchApplied,
@@ -204,7 +204,7 @@ async def read_history(reader: LogReader, claim: Claim) -> History:
     """
     run_id, events = claim.run.id, list[LogEvent]()
     after = claim.replay_from - 1
-    read = partial(reader.page, run_id, but_type=EventType.MESSAGE_DELTA)
+    read = partial(reader.page, run_id, but_type=MessageDelta.type)
     while after < claim.last_seq and (page := await read(after)):
         events += [event for event in page if event.seq <= claim.last_seq]
         after = page[-1].seq

@@ -11,7 +11,13 @@ from typing import Protocol
 import msgspec
 
 from highway_engine.core.errors import Unavailable
-from highway_engine.core.events import FINAL_TYPES, NO_TIME, EventType, LogEvent
+from highway_engine.core.events import (
+    FINAL_TYPES,
+    NO_TIME,
+    AttemptFailed,
+    LogEvent,
+    StepCompleted,
+)
 from highway_engine.core.runs import Status
 from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.log.reader import Position
@@ -22,7 +28,7 @@ from highway_engine.store.store import Store
 
 logger = logging.getLogger(__name__)
 
-_PROGRESS = (EventType.STEP_COMPLETED, EventType.STEP_FAILED)
+_PROGRESS = (StepCompleted.type, AttemptFailed.type)
 
 
 class Standing(msgspec.Struct, frozen=True, gc=False):

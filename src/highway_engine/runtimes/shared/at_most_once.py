@@ -10,7 +10,7 @@ import logging
 import msgspec
 
 from highway_engine.core.errors import Failure, Interrupted, RecordedError, describe
-from highway_engine.core.events import LogEvent
+from highway_engine.core.events import LogEvent, StepStarted
 from highway_engine.core.fingerprints import fingerprint
 from highway_engine.core.runs import derive_id
 from highway_engine.core.steps import StepCall, attempt_over
@@ -82,7 +82,7 @@ async def recover_attempt(store: Store, call: StepCall, run_id: str, attempt: in
 
 def _digest(call: StepCall, started: LogEvent) -> str:
     """What a call is known by if the run comes to it again, perhaps under another step's id."""
-    match started.payload["input"]:
+    match started.read(StepStarted).input:
         case {"tool_call_id": _, "arguments": arguments}:  # a model gives each call a new id
             return fingerprint(arguments)
         case None:  # it hides its input, which leaves the message that led to it

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from highway_engine.core.driver import ChildCall, Driver, Wait
 from highway_engine.core.errors import ChildFailed, Failure, StepFailed
-from highway_engine.core.events import EventType, LogEvent, inbox_name
+from highway_engine.core.events import ChildEnded, ChildStarted, LogEvent, inbox_name
 from highway_engine.core.fingerprints import fingerprint
 from highway_engine.core.runs import RunInfo, Status
 from highway_engine.core.steps import StepCall, current_step
@@ -23,8 +23,7 @@ async def run_child(driver: Driver, parent: RunInfo, call: ChildCall) -> Json:
         starting.input = call.inputs
         starting.fingerprint = fingerprint(call.inputs, parent.id)
         run_id: str = await driver.step(starting)
-        started = {"run_id": run_id, "workflow_name": call.workflow_name}
-        driver.record(LogEvent.of(EventType.CHILD_STARTED, started))
+        driver.record(LogEvent.new(ChildStarted(run_id, call.workflow_name)))
         return run_id
 
     child_id = parent.derive_id(call.id)
@@ -42,14 +41,15 @@ async def run_child(driver: Driver, parent: RunInfo, call: ChildCall) -> Json:
             await driver.wait(_end_of(child_id, f"{call.id}/cancelled", call))
         raise
     assert ended
-    if ended.payload["status"] == Status.COMPLETED:
-        return ended.payload["output"]
+    report = ended.read(ChildEnded)
+    if report.status == Status.COMPLETED:
+        return report.output
     cancelled = Failure(code="cancelled", type="ChildFailed", message="The child was cancelled.")
-    raise ChildFailed(ended.payload["error"] or cancelled, child_id)
+    raise ChildFailed(report.error or cancelled, child_id)
 
 
 def _end_of(child_id: str, wait_id: str, call: ChildCall) -> Wait:
-    name = inbox_name(EventType.CHILD_ENDED, child_id)
+    name = inbox_name(ChildEnded.type, child_id)
     return Wait(wait_id, (name,), None, call.workflow_name)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Protocol
 
-from highway_engine.core.events import EventType, LogEvent
+from highway_engine.core.events import CancelDelivered, LogEvent
 from highway_engine.core.steps import StepCall
 from highway_engine.runtimes.shared.execution import Execution
 from highway_engine.runtimes.shared.waits import Waits
@@ -120,7 +120,7 @@ class Dispatcher:
         elif self._is_held():
             return False
         elif self.cancel_reason is not None:
-            outcome = LogEvent.of(EventType.CANCEL_DELIVERED, {"reason": self.cancel_reason})
+            outcome = LogEvent.new(CancelDelivered(self.cancel_reason))
             self._journal.add(outcome)
             self.cancel_reason = None
         elif due := self._waits.next_due(now):

@@ -19,7 +19,7 @@ from typing import Any, TypeAlias
 from msgspec.structs import replace
 
 from highway_engine.core.context import Context
-from highway_engine.core.driver import WITHOUT_WAITING, ChildCall, Snapshot, Wait
+from highway_engine.core.driver import WITHOUT_WAITING, ChildCall, Wait
 from highway_engine.core.errors import (
     EngineError,
     Interrupted,
@@ -29,7 +29,22 @@ from highway_engine.core.errors import (
     conceal_secrets,
     describe,
 )
-from highway_engine.core.events import ENGINE_PREFIX, SENT_TYPES, EventType, LogEvent, Message
+from highway_engine.core.events import (
+    ENGINE_PREFIX,
+    SENT_TYPES,
+    AttemptFailed,
+    CancelDelivered,
+    LogEvent,
+    Message,
+    PatchApplied,
+    SnapshotTaken,
+    StepCancelled,
+    StepCompleted,
+    WorkflowCancelled,
+    WorkflowCompleted,
+    WorkflowFailed,
+    WorkflowStarted,
+)
 from highway_engine.core.registry import Registry
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import StepCall
@@ -79,7 +94,7 @@ class Execution:
         program: Program,
         run: RunInfo,
         started: LogEvent,
-        snapshot: Snapshot,
+        snapshot: SnapshotTaken,
         now: datetime,
         registry: Registry,
     ) -> None:
@@ -90,7 +105,7 @@ class Execution:
         """Operations that were opened, stopped or given up, and events to log, since cleared."""
         self.stopping: set[str] = set()
         """The open steps whose callers were cancelled, and wait for them to end."""
-        self.ending: LogEvent | Snapshot | None = None
+        self.ending: LogEvent | SnapshotTaken | None = None
         self.fault: EngineError | None = None
         """Why this code must not go on. Nothing that it did since the last outcome counts."""
         self.inputs = InputCheck()
@@ -104,7 +119,7 @@ class Execution:
         self._exemptions: Counter[str] = Counter()
         self._cancel_reason: str | None = None
         self._cancelled: _Cancelled | None = None
-        self._ending: LogEvent | Snapshot | None = None
+        self._ending: LogEvent | SnapshotTaken | None = None
         self._abandoned = False
         workflow = run.definition_id or run.workflow_name
         self._loop = WorkflowLoop(workflow, self._notice)  # type: ignore[abstract]
@@ -136,8 +151,8 @@ class Execution:
         self._now = max(self._now, outcome.at)
         if message and message.type in SENT_TYPES:
             self._cause = zlib.crc32(message.data)
-        if outcome.type == EventType.CANCEL_DELIVERED:
-            self._cancel_reason = outcome.payload["reason"]
+        if outcome.type == CancelDelivered.type:
+            self._cancel_reason = outcome.read(CancelDelivered).reason
             self._main.cancel()
             reached = {id: each for id, (each, future) in self.open.items() if future.cancelled()}
             if any(map(_acts, reached.values())) and self._applies("stop-steps"):
@@ -147,10 +162,10 @@ class Execution:
             if operation.id in self.stopping:
                 self.stopping.remove(operation.id)
                 future.set_result(outcome)
-            elif outcome.type == EventType.STEP_COMPLETED:
-                future.set_result(outcome.payload["output"])
-            elif outcome.type == EventType.STEP_FAILED:
-                failure = outcome.payload["error"]
+            elif outcome.type == StepCompleted.type:
+                future.set_result(outcome.read(StepCompleted).output)
+            elif outcome.type == AttemptFailed.type:
+                failure = outcome.read(AttemptFailed).error
                 repeatable = isinstance(operation, StepCall) and operation.repeatable
                 unknown = failure["code"] == Interrupted.code and not repeatable
                 future.set_exception(
@@ -179,7 +194,7 @@ class Execution:
         self.has_children = True
         return await run_child(self, self.run, call)
 
-    async def restart(self, snapshot: Snapshot) -> None:
+    async def restart(self, snapshot: SnapshotTaken) -> None:
         self._end(snapshot)
         await self._loop.create_future()
 
@@ -191,7 +206,7 @@ class Execution:
         if name not in self._patches:
             self._patches[name] = self.known_patches is None or name in self.known_patches
             if self._patches[name]:
-                self.changes.append(LogEvent.of(EventType.PATCH_APPLIED, {"name": name}, name))
+                self.changes.append(LogEvent.new(PatchApplied(name)))
         return self._patches[name]
 
     def is_reserved(self, type: str) -> bool:
@@ -257,17 +272,17 @@ class Execution:
         if is_oversight(error) and not self._abandoned and self._applies("park-mistakes"):
             self.fault = self.fault or code_error(error)
 
-    async def _call(self, program: Program, started: LogEvent, snapshot: Snapshot) -> None:
-        start = started.payload
+    async def _call(self, program: Program, started: LogEvent, snapshot: SnapshotTaken) -> None:
+        start = started.read(WorkflowStarted)
         try:
             output = await program(
-                Context(self, self.run, start["seed"], snapshot, self._registry), start["inputs"]
+                Context(self, self.run, start.seed, snapshot, self._registry), start.inputs
             )
-            self._end(LogEvent.of(EventType.WORKFLOW_COMPLETED, {"output": output}))
+            self._end(LogEvent.new(WorkflowCompleted(output)))
         except BaseException as error:
             if isinstance(error, asyncio.CancelledError):
                 reason = self._cancel_reason or str(error)
-                self._end(LogEvent.of(EventType.WORKFLOW_CANCELLED, {"reason": reason}))
+                self._end(LogEvent.new(WorkflowCancelled(reason)))
             elif not self._abandoned:
                 self._fail(error)
 
@@ -290,9 +305,9 @@ class Execution:
             self.fault = self.fault or code_error(error)
         elif not isinstance(error, EngineError | Interrupt):
             logger.warning("Run %s failed", self.run.id, exc_info=error)
-        self._end(LogEvent.of(EventType.WORKFLOW_FAILED, {"error": describe(error)}))
+        self._end(LogEvent.new(WorkflowFailed(describe(error))))
 
-    def _end(self, ending: LogEvent | Snapshot) -> None:
+    def _end(self, ending: LogEvent | SnapshotTaken) -> None:
         if self._ending is None:
             self._ending = ending
 
@@ -303,9 +318,12 @@ def _acts(operation: Operation) -> bool:
 
 def _doubt_about(outcome: LogEvent) -> OutcomeUnknown | None:
     """What a cancelled caller is told, if its step may or may not have taken effect."""
-    payload = outcome.payload
-    is_cut_off = payload.get("outcome_unknown") or payload.get("interrupted")
-    if is_cut_off or payload.get("error", {}).get("code") == Interrupted.code:
-        doubt = f"Step '{payload['name']}' was cancelled, and may or may not take effect."
-        return OutcomeUnknown(describe(Interrupted(doubt)), payload["step_id"])
+    match ended := outcome.read_if(StepCancelled) or outcome.read_if(AttemptFailed):
+        case (
+            StepCancelled(outcome_unknown=True)
+            | StepCancelled(interrupted=True)
+            | AttemptFailed(error={"code": Interrupted.code})
+        ):
+            doubt = f"Step '{ended.name}' was cancelled, and may or may not take effect."
+            return OutcomeUnknown(describe(Interrupted(doubt)), ended.step_id)
     return None

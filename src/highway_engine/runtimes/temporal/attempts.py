@@ -4,14 +4,20 @@ import asyncio
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 from functools import partial
 
 from temporalio import workflow
 from temporalio.exceptions import ActivityError
 from temporalio.workflow import ActivityConfig
 
-from highway_engine.core.events import ENGINE_PREFIX, EventType, LogEvent
+from highway_engine.core.events import (
+    ENGINE_PREFIX,
+    AttemptFailed,
+    InterruptRequested,
+    LogEvent,
+    StepStarted,
+)
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import StepCall
 from highway_engine.runtimes.shared.agenda import Timers
@@ -119,7 +125,7 @@ class Attempts:
                 events = excerpt.events if excerpt else []
                 if events:
                     self._journal.see(events[-1])
-                if events and events[0].type == EventType.STEP_STARTED:
+                if events and events[0].type == StepStarted.type:
                     self.inputs.compare(opened.call, events[0])
                 if outcome := self._take(opened, events[-1] if events else None):
                     return outcome
@@ -139,8 +145,7 @@ class Attempts:
             return
         opened.is_stopping = True
         if step_id in self._under_way:
-            request = LogEvent.of(EventType.INTERRUPT_REQUESTED, {"step_id": step_id}, step_id)
-            self._journal.add(request)
+            self._journal.add(LogEvent.new(InterruptRequested(step_id)))
         else:
             self._stopped.append(opened)
 
@@ -173,8 +178,8 @@ class Attempts:
         opened.step = step
         if opened.is_stopping:
             self._stopped.append(opened)
-        elif last and not step.under_way:
-            self._timers.set(step.id, datetime.fromisoformat(last.payload["retry_at"]))
+        elif last and (failed := last.read_if(AttemptFailed)) and failed.retry_at:
+            self._timers.set(step.id, failed.retry_at)
         elif step.attempts - before.attempts >= MAX_CRASHES:
             self._barred[step.id], self.crashing = opened, step
         elif opened.orders == self._orders:

@@ -12,6 +12,7 @@ import msgspec
 from temporalio.exceptions import ApplicationError
 
 from highway_engine.core.errors import EngineError, InvalidInput
+from highway_engine.core.events import StepStarted
 from highway_engine.core.steps import StepCall
 from highway_engine.core.values import decode, encode, restore, rich_annotations
 from highway_engine.runtimes.temporal.wire import Invocation
@@ -21,7 +22,7 @@ _ANY = inspect.Parameter("args", inspect.Parameter.VAR_POSITIONAL)
 
 def pack(call: StepCall) -> Invocation:
     """A call that cannot travel becomes one that fails with the reason."""
-    shown = msgspec.Raw(msgspec.json.encode(call.started(1, "").payload["input"]))
+    shown = msgspec.Raw(msgspec.json.encode(call.started(1, "").read(StepStarted).input))
     is_private = call.input is not call.args
     try:
         if dataclasses.is_dataclass(kind := type(call.function)):

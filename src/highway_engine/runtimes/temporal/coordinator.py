@@ -10,13 +10,19 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import lru_cache
 
-import msgspec
 from temporalio import workflow
 from temporalio.exceptions import TemporalError
 
-from highway_engine.core.driver import Snapshot
 from highway_engine.core.errors import CrashLoop, LimitExceeded, describe
-from highway_engine.core.events import EventType, LogEvent
+from highway_engine.core.events import (
+    CancelRequested,
+    ChildStarted,
+    LogEvent,
+    SnapshotTaken,
+    WorkflowFailed,
+    WorkflowParked,
+    WorkflowPaused,
+)
 from highway_engine.core.registry import Registry
 from highway_engine.core.runs import Status, status_after
 from highway_engine.core.values import decode
@@ -95,7 +101,7 @@ class RunCoordinator:
             if event.is_message:
                 self._waits.inbox.put(event)
                 continue
-            if event.type != EventType.WORKFLOW_PARKED:
+            if event.type != WorkflowParked.type:
                 self._obey(event)
             if self._ending is None:
                 self._journal.doubt_standing()
@@ -107,9 +113,9 @@ class RunCoordinator:
         ending = await self._execute()
         self._attempts.cancel_all()
         self._set_alarm(None)
-        if isinstance(ending, Snapshot):
+        if isinstance(ending, SnapshotTaken):
             self._waits.cancel_all()
-            ending = self._beginning = LogEvent.of(EventType.SNAPSHOT_TAKEN, ending)
+            ending = self._beginning = LogEvent.new(ending)
             self._ending = Status.RUNNING
         else:
             self._ending = status_after(ending)
@@ -118,16 +124,14 @@ class RunCoordinator:
         return ending
 
     def _obey(self, order: LogEvent) -> None:
-        self._paused, self._parked = order.type == EventType.WORKFLOW_PAUSED, False
-        if order.type == EventType.CANCEL_REQUESTED:
-            self._dispatcher.cancel_reason = order.payload["reason"]
+        self._paused, self._parked = order.type == WorkflowPaused.type, False
+        if order.type == CancelRequested.type:
+            self._dispatcher.cancel_reason = order.read(CancelRequested).reason
         self._attempts.hear_order()
 
-    async def _execute(self) -> LogEvent | Snapshot:
+    async def _execute(self) -> LogEvent | SnapshotTaken:
         beginning = self._beginning
-        snapshot = Snapshot()
-        if beginning.type == EventType.SNAPSHOT_TAKEN:
-            snapshot = msgspec.json.decode(beginning.data, type=Snapshot)
+        snapshot = beginning.read_if(SnapshotTaken) or SnapshotTaken()
         execution = Execution(
             self._program, self.run, self._started, snapshot, beginning.at, self._registry
         )
@@ -157,7 +161,7 @@ class RunCoordinator:
             f"{MAX_SIGNALS:,} signals or {MAX_HISTORY_BYTES >> 20} MB. Split the work into child "
             "runs, or call ctx.snapshot() whenever ctx.snapshot_due is true."
         )
-        return LogEvent.of(EventType.WORKFLOW_FAILED, {"error": describe(overlong)})
+        return LogEvent.new(WorkflowFailed(describe(overlong)))
 
     def _is_held(self) -> bool:
         """Whether it is paused or parked. A step under which workers keep dying parks it here."""
@@ -168,9 +172,9 @@ class RunCoordinator:
     def _record(self, event: LogEvent) -> None:
         self._journal.add(event)
         self._on_record(event)
-        if event.type == EventType.CHILD_STARTED and self._children < MAX_CHILD_WORKFLOWS:
+        if (started := event.read_if(ChildStarted)) and self._children < MAX_CHILD_WORKFLOWS:
             self._children += 1
-            child = asyncio.create_task(_run_child(**event.payload))
+            child = asyncio.create_task(_run_child(started.run_id, started.workflow_name))
             child.add_done_callback(self._forget_child)
 
     def _forget_child(self, _: object) -> None:
@@ -181,9 +185,7 @@ class RunCoordinator:
             f"{MAX_CRASHES} workers in a row died while running step '{step_name}'. "
             "Mend the cause, then resume the run."
         )
-        self._journal.add(
-            LogEvent.of(EventType.WORKFLOW_PARKED, {"error": describe(error)}, "parked")
-        )
+        self._journal.add(LogEvent.new(WorkflowParked(describe(error))))
         self._parked = True
 
     def _standing(self) -> Standing:

@@ -9,7 +9,15 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ActivityError, ApplicationError
 from temporalio.worker import Interceptor, WorkflowInterceptorClassInput
 
-from highway_engine.core.events import EventType, LogEvent
+from highway_engine.core.events import (
+    LogEvent,
+    SignalReceived,
+    SnapshotTaken,
+    UpdateReceived,
+    UpdateReplied,
+    WorkflowCancelled,
+    WorkflowFailed,
+)
 from highway_engine.core.registry import Registry, default_registry
 from highway_engine.core.runs import status_after
 from highway_engine.core.values import Json, JsonObject
@@ -58,7 +66,7 @@ class Entity:
                 request = [run.tenant_id, run.id, reason]
                 await workflow.execute_activity(wire.CANCEL, args=request, **wire.ACTIVITY)
         ending, coordinator = living.result()
-        if ending.type == EventType.SNAPSHOT_TAKEN:
+        if ending.type == SnapshotTaken.type:
             workflow.continue_as_new(coordinator.carry)
         return _result(ending)
 
@@ -72,7 +80,7 @@ class Entity:
     @workflow.signal(dynamic=True)
     async def signal(self, name: str, args: Sequence[RawValue]) -> None:
         try:
-            await self._send(EventType.SIGNAL_RECEIVED, name, args)
+            await self._send(SignalReceived.type, name, args)
         except ApplicationError as refusal:
             workflow.logger.warning("The signal %r was refused: %s", name, refusal.message)
 
@@ -80,7 +88,7 @@ class Entity:
     async def update(self, name: str, args: Sequence[RawValue]) -> Json:
         self._updates += 1
         try:
-            seq = await self._send(EventType.UPDATE_RECEIVED, name, args)
+            seq = await self._send(UpdateReceived.type, name, args)
             await workflow.wait_condition(lambda: seq in self._replies or self._closing)
             if seq not in self._replies:
                 raise ApplicationError(
@@ -109,7 +117,7 @@ class Entity:
         ending = await self._coordinator.conduct()
         # An update cannot follow its workflow into a new history, so the old one serves on a while.
         while (
-            ending.type == EventType.SNAPSHOT_TAKEN
+            ending.type == SnapshotTaken.type
             and self._updates
             and not workflow.info().is_continue_as_new_suggested()
         ):
@@ -122,7 +130,7 @@ class Entity:
             await workflow.wait_condition(lambda: self._coordinator is not None)
         return self._coordinator
 
-    async def _send(self, kind: EventType, name: str, args: Sequence[RawValue]) -> int:
+    async def _send(self, kind: str, name: str, args: Sequence[RawValue]) -> int:
         """Put a message in the log. It comes back through the relay, in order with all others."""
         try:
             payload = _first(args, {})
@@ -138,9 +146,8 @@ class Entity:
                 raise ApplicationError(getattr(error.cause, "message", str(error))) from None
 
     def _note_reply(self, event: LogEvent) -> None:
-        if self._updates and event.type == EventType.UPDATE_REPLIED:
-            reply = event.payload
-            self._replies[reply["update_id"]] = reply["result"]
+        if self._updates and (reply := event.read_if(UpdateReplied)):
+            self._replies[reply.update_id] = reply.result
 
 
 def _first(args: Sequence[RawValue], default: Any) -> Any:
@@ -152,10 +159,10 @@ def _fits(value: Json) -> bool:
 
 
 def _result(final: LogEvent) -> JsonObject:
-    if final.type == EventType.WORKFLOW_FAILED:
-        error = final.payload["error"]
+    if final.type == WorkflowFailed.type:
+        error = final.read(WorkflowFailed).error
         raise ApplicationError(error["message"][:1000], type=error["type"], non_retryable=True)
-    if final.type == EventType.WORKFLOW_CANCELLED and workflow.cancellation_reason() is not None:
+    if final.type == WorkflowCancelled.type and workflow.cancellation_reason() is not None:
         raise asyncio.CancelledError
     shown = final.payload if len(final.data) <= INLINE_BYTES else {}
     return {"status": status_after(final).value, **shown}

@@ -15,7 +15,14 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from highway_engine.core.errors import Conflict, EngineError, Unavailable
-from highway_engine.core.events import INBOX_TYPES, EventType, LogEvent
+from highway_engine.core.events import (
+    INBOX_TYPES,
+    CancelRequested,
+    LogEvent,
+    WorkflowParked,
+    WorkflowPaused,
+    WorkflowResumed,
+)
 from highway_engine.core.runs import FINAL_STATUSES, RunInfo
 from highway_engine.runtimes.temporal import wire
 from highway_engine.store.database.notifier import WORK
@@ -31,10 +38,10 @@ LEFT_TO_PARENT = timedelta(seconds=5)
 LOST_RECHECK = timedelta(seconds=60)
 
 _ORDERS = {
-    EventType.WORKFLOW_PAUSED,
-    EventType.WORKFLOW_RESUMED,
-    EventType.CANCEL_REQUESTED,
-    EventType.WORKFLOW_PARKED,  # a workflow that can answer is not parked any more
+    WorkflowPaused.type,
+    WorkflowResumed.type,
+    CancelRequested.type,
+    WorkflowParked.type,  # a workflow that can answer is not parked any more
 }
 _RELAYED = [*INBOX_TYPES, *_ORDERS]
 
@@ -141,9 +148,9 @@ class Relay:
         """The run is parked and not failed, since a wrong address or namespace looks the same."""
         run = lease.run
         for event in mail:
-            if event.type == EventType.CANCEL_REQUESTED:
+            if request := event.read_if(CancelRequested):
                 with suppress(Conflict):
-                    asked = event.payload["reason"], event.payload["by"]
+                    asked = request.reason, request.by
                     await self._store.control.cancel(run.tenant_id, run.id, *asked, force=True)
         await self._park(
             lease,

@@ -137,7 +137,7 @@ class _Stepping:
         return call.started(step.attempts + 1, stepper.worker, worker_id=stepper.worker_id)
 
     async def _outlast(self, started: LogEvent) -> None:
-        attempt = self._run.id, self._step.next_key, started.payload.get("worker_id")
+        attempt = self._run.id, self._step.next_key, started.read(StepStarted).worker_id or None
         while await retry_unavailable(self._store.temporal_log.is_under_way, *attempt):
             await asyncio.sleep(POLL_SECONDS)
 
@@ -227,7 +227,7 @@ async def _suspected_since(store: Store, run: RunInfo, step: Step) -> datetime |
     last = await _last_event(store, run, step) if activity.info().attempt > 1 else None
     if last is None or last.type != StepStarted.type:
         return None
-    crashes = last.payload["attempt"] - step.attempts
+    crashes = last.read(StepStarted).attempt - step.attempts
     return last.at if SUSPECT_CRASHES <= crashes < MAX_CRASHES else None
 
 

@@ -12,7 +12,7 @@ from temporalio.common import RawValue, RetryPolicy
 from temporalio.converter import DefaultPayloadConverter, PayloadConverter
 from temporalio.workflow import ActivityConfig
 
-from highway_engine.core.events import EventType, LogEvent
+from highway_engine.core.events import LogEvent
 from highway_engine.core.runs import RunInfo, Status
 from highway_engine.core.step_state import StepState
 from highway_engine.core.steps import Retry, StepCall
@@ -202,7 +202,7 @@ class Sent(msgspec.Struct):
     """A signal or an update that was sent with Temporal's own tools."""
 
     run: RunInfo
-    kind: EventType
+    kind: str
     name: str
     payload: Json
     key: str
