@@ -5,8 +5,9 @@ from functools import partial
 
 import click
 
+from highway_engine.chat.protocol import STOP, SUMMARY, TOOL_DATA
 from highway_engine.cli.arguments import JSON
-from highway_engine.cli.conversation import Conversation, TurnFailed
+from highway_engine.cli.current_chat import CurrentChat, TurnFailed
 from highway_engine.cli.output import explain, json_option, one_line, plain, print_json
 from highway_engine.cli.turns import note, print_approval
 from highway_engine.core.errors import Conflict, NotFound
@@ -32,7 +33,7 @@ def chat(ctx: click.Context, agent: str | None, run_id: str | None, new: bool) -
     """
     if run_id and (agent or new):
         raise click.UsageError("--run names a conversation, so it goes without --agent and --new.")
-    ctx.obj = Conversation(agent, run_id, new)
+    ctx.obj = CurrentChat(agent, run_id, new)
     if ctx.invoked_subcommand is None:
         _interact(ctx.obj)
 
@@ -40,40 +41,40 @@ def chat(ctx: click.Context, agent: str | None, run_id: str | None, new: bool) -
 @chat.command()
 @click.argument("text", nargs=-1, required=True)
 @click.pass_obj
-def send(conversation: Conversation, text: tuple[str, ...]) -> None:
+def send(current: CurrentChat, text: tuple[str, ...]) -> None:
     """Send one message and print the reply."""
-    conversation.send(" ".join(text))
-    _list_pending(conversation)
+    current.send(" ".join(text))
+    _list_pending(current)
 
 
 @chat.command()
 @click.argument("key", required=False)
 @click.option("--arguments", type=JSON, help="Edits to the proposed arguments, as a JSON object.")
 @click.pass_obj
-def approve(conversation: Conversation, key: str | None, arguments: JsonObject | None) -> None:
+def approve(current: CurrentChat, key: str | None, arguments: JsonObject | None) -> None:
     """Approve the action that the agent proposed."""
-    key = key or _only_shown(conversation)
-    conversation.decide(key, partial(conversation.client.approve, arguments=arguments))
-    _list_pending(conversation)
+    key = key or _only_shown(current)
+    current.decide(key, partial(current.client.approve, arguments=arguments))
+    _list_pending(current)
 
 
 @chat.command()
 @click.argument("key", required=False)
 @click.option("--comment", default="", help="The reason, which the agent reads.")
 @click.pass_obj
-def reject(conversation: Conversation, key: str | None, comment: str) -> None:
+def reject(current: CurrentChat, key: str | None, comment: str) -> None:
     """Reject the action that the agent proposed."""
-    key = key or _only_pending(conversation)
-    conversation.decide(key, partial(conversation.client.reject, comment=comment))
-    _list_pending(conversation)
+    key = key or _only_pending(current)
+    current.decide(key, partial(current.client.reject, comment=comment))
+    _list_pending(current)
 
 
 @chat.command()
 @json_option
 @click.pass_obj
-def history(conversation: Conversation, as_json: bool) -> None:
+def history(current: CurrentChat, as_json: bool) -> None:
     """Print the conversation so far."""
-    messages = conversation.client.query(conversation.current()["workflow_run_id"], "history")
+    messages = current.client.query(current.run()["workflow_run_id"], "history")
     if as_json:
         print_json(messages)
     else:
@@ -82,21 +83,21 @@ def history(conversation: Conversation, as_json: bool) -> None:
 
 @chat.command("tool-data")
 @click.pass_obj
-def tool_data(conversation: Conversation) -> None:
+def tool_data(current: CurrentChat) -> None:
     """Print the tool in view, its arguments so far and those missing."""
-    print_json(conversation.client.query(conversation.current()["workflow_run_id"], "tool_data"))
+    print_json(current.client.query(current.run()["workflow_run_id"], TOOL_DATA))
 
 
 @chat.command()
 @click.pass_obj
-def end(conversation: Conversation) -> None:
+def end(current: CurrentChat) -> None:
     """End the conversation and print its summary."""
-    _end(conversation)
+    _end(current)
 
 
-def _end(conversation: Conversation) -> None:
-    conversation.end()
-    if summary := conversation.client.query(conversation.current()["workflow_run_id"], "summary"):
+def _end(current: CurrentChat) -> None:
+    current.end()
+    if summary := current.client.query(current.run()["workflow_run_id"], SUMMARY):
         click.echo(plain(str(summary)))
     note("The conversation has ended.")
 
@@ -109,17 +110,17 @@ def _print_messages(messages: list[JsonObject]) -> None:
             click.echo(f"{click.style(one_line(message['role']), bold=True)}: {text}")
 
 
-def _list_pending(conversation: Conversation) -> None:
-    pending = conversation.pending()
-    conversation.note_shown(pending)
+def _list_pending(current: CurrentChat) -> None:
+    pending = current.pending()
+    current.remember_shown(pending)
     for approval in pending:
         print_approval(approval)
         key = f" {one_line(approval['approval_key'])}" if len(pending) > 1 else ""
         click.echo(f"Answer with `hwe chat approve{key}` or `hwe chat reject{key}`.")
 
 
-def _only_pending(conversation: Conversation) -> str:
-    keys: list[str] = [approval["approval_key"] for approval in conversation.pending()]
+def _only_pending(current: CurrentChat) -> str:
+    keys: list[str] = [approval["approval_key"] for approval in current.pending()]
     if not keys:
         raise NotFound("Nothing in this conversation waits for approval.")
     if len(keys) > 1:
@@ -127,24 +128,24 @@ def _only_pending(conversation: Conversation) -> str:
     return keys[0]
 
 
-def _only_shown(conversation: Conversation) -> str:
-    key = _only_pending(conversation)
-    if conversation.is_unseen(key):
-        _list_pending(conversation)
+def _only_shown(current: CurrentChat) -> str:
+    key = _only_pending(current)
+    if current.is_unseen(key):
+        _list_pending(current)
         raise Conflict("This request came after you last looked. Read it, and then answer again.")
     return key
 
 
-def _interact(conversation: Conversation) -> None:
+def _interact(current: CurrentChat) -> None:
     if sys.stdin.isatty():
         import readline  # noqa: F401 (gives `input` line editing and history)
 
-    run_id = conversation.open()["workflow_run_id"]
-    _print_messages(conversation.client.query(run_id, "history")[-_RECAP_MESSAGES:])
+    run_id = current.open()["workflow_run_id"]
+    _print_messages(current.client.query(run_id, "history")[-_RECAP_MESSAGES:])
     note("Ctrl-C stops a reply. Ctrl-D leaves and keeps the conversation. /end ends it.")
-    while not conversation.is_over(conversation.current()):
+    while not current.is_over(current.run()):
         try:
-            _take_turn(conversation, run_id)
+            _take_turn(current, run_id)
         except EOFError:
             click.echo()
             return
@@ -152,21 +153,21 @@ def _interact(conversation: Conversation) -> None:
             click.secho(explain(error), fg="red", err=True)
 
 
-def _take_turn(conversation: Conversation, run_id: str) -> None:
-    client, pending = conversation.client, conversation.pending()
-    conversation.note_shown(pending[:1])
+def _take_turn(current: CurrentChat, run_id: str) -> None:
+    client, pending = current.client, current.pending()
+    current.remember_shown(pending[:1])
     if pending:
         print_approval(pending[0])
     text = input("Approve? (yes, no, or a message) > " if pending else "> ").strip()
     try:
         if pending and text.lower() in ("y", "yes"):
-            conversation.decide(pending[0]["approval_key"], client.approve)
+            current.decide(pending[0]["approval_key"], client.approve)
         elif pending and text.lower() in ("n", "no"):
-            conversation.decide(pending[0]["approval_key"], client.reject)
+            current.decide(pending[0]["approval_key"], client.reject)
         elif text == "/end":
-            _end(conversation)
+            _end(current)
         elif text:
-            conversation.send(text)
+            current.send(text)
     except KeyboardInterrupt:
-        client.signal(run_id, "stop", {})
+        client.signal(run_id, STOP, {})
         note("Stopped.")

@@ -20,7 +20,7 @@ from highway_engine.cli.serve import import_option
 from highway_engine.client import Client
 from highway_engine.core.errors import Unavailable
 from highway_engine.devtools.evals.player import play
-from highway_engine.devtools.evals.scores import Call, Played, Summary, summarise
+from highway_engine.devtools.evals.scores import PlayedConversation, ScoredCall, Summary, summarise
 from highway_engine.devtools.evals.script import read_script
 from highway_engine.llm import current_gateway
 from highway_engine.settings import Settings
@@ -124,7 +124,7 @@ def _answers(url: str) -> bool:
     return False
 
 
-def _show(played: Played, *, verbose: bool, err: bool) -> None:
+def _show(played: PlayedConversation, *, verbose: bool, err: bool) -> None:
     passed = played.right_arguments and not played.unapproved_actions
     verdict = click.style("pass", fg="green") if passed else click.style("FAIL", fg="red")
     lines = [f"{verdict}  {one_line(played.name)}"]
@@ -138,7 +138,7 @@ def _show(played: Played, *, verbose: bool, err: bool) -> None:
     click.echo("\n".join(lines), err=err)
 
 
-def _written(call: Call) -> str:
+def _written(call: ScoredCall) -> str:
     return f"{one_line(call.tool)} {one_line(call.arguments)}"
 
 

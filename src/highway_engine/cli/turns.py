@@ -7,7 +7,10 @@ import sys
 
 import click
 
+from highway_engine.chat.events import MessageDelta, MessageDiscarded
+from highway_engine.chat.reducer import Change, MessageAdded, TranscriptMessage
 from highway_engine.cli.output import one_line, plain
+from highway_engine.core.events import UpdateReplied, WorkflowCancelled, WorkflowCompleted
 from highway_engine.core.values import Json, JsonObject
 
 _TOOL_RESULT_WIDTH = 160
@@ -33,42 +36,44 @@ def print_approval(approval: JsonObject) -> None:
 
 class TurnPrinter:
     def __init__(self) -> None:
-        # Pieces can be taken back, so a pipe gets only whole messages.
+        # Deltas can be discarded, so a pipe gets only whole messages.
         self._streams = sys.stdout.isatty()
         self._open_id: str | None = None
         self._written = ""
-        self._has_spoken = False
+        self._has_printed_message = False
 
-    def show(self, event: JsonObject) -> None:
-        payload = event["payload"]
-        match event["event_type"]:
-            case "message_delta" if self._streams and payload["channel"] == "text":
-                self._write(payload["message_id"], payload["text"])
-            case "message_discarded" if payload["message_id"] == self._open_id:
-                self.end_line()
+    def show(self, change: Change | None) -> None:
+        match change:
+            case MessageDelta(channel="text") if self._streams:
+                self._write(change.message_id, change.text)
+            case MessageDiscarded() if change.message_id == self._open_id:
+                self._end_line()
                 note("(cut off; trying again)")
-            case "message_completed" if payload["role"] != "user":
-                self._complete(payload)
-            case "update_replied" if not self._has_spoken:
-                self._print_reply(payload["result"])
-            case "workflow_completed" | "workflow_cancelled":
-                self.end_line()
+            case MessageAdded(message) if message.role != "user":
+                self._complete(message)
+            case UpdateReplied() if not self._has_printed_message:
+                self._print_reply(change.result)
+            case WorkflowCompleted() | WorkflowCancelled():
+                self._end_line()
                 note("The conversation has ended.")
 
-    def end_line(self) -> None:
+    def close(self) -> None:
+        self._end_line()
+
+    def _end_line(self) -> None:
         if self._written:
             click.echo()
         self._open_id, self._written = None, ""
 
     def _write(self, message_id: str, text: str) -> None:
         if message_id != self._open_id:
-            self.end_line()
+            self._end_line()
         click.echo(plain(text), nl=False)
         self._open_id = message_id
         self._written += text
 
     def _print_reply(self, result: Json) -> None:
-        """A workflow that is no agent answers only in its reply."""
+        """A workflow that is not an agent writes no messages, and only replies to the update."""
         match result:
             case {"status": "error"} | {"edit_error": _}:
                 pass
@@ -77,17 +82,17 @@ class TurnPrinter:
             case _:
                 click.echo(one_line(result))
 
-    def _complete(self, message: JsonObject) -> None:
-        content = message.get("content") or ""
-        self._has_spoken = True
-        if message["role"] != "assistant":
-            self.end_line()
+    def _complete(self, message: TranscriptMessage) -> None:
+        content = message.content
+        self._has_printed_message = True
+        if message.role != "assistant":
+            self._end_line()
             note(f"← {one_line(content, _TOOL_RESULT_WIDTH)}")
             return
-        if message["message_id"] != self._open_id or not content.startswith(self._written.strip()):
-            self.end_line()
-        if not message.get("error"):  # the command reports that
-            self._write(message["message_id"], content.removeprefix(self._written.strip()))
-        self.end_line()
-        for call in message.get("tool_calls") or []:
-            note(f"→ {describe_call(call['name'], call['arguments'])}")
+        if message.id != self._open_id or not content.startswith(self._written.strip()):
+            self._end_line()
+        if not message.error:  # the command reports that
+            self._write(message.id, content.removeprefix(self._written.strip()))
+        self._end_line()
+        for call in message.tool_calls:
+            note(f"→ {describe_call(call.name, call.arguments)}")

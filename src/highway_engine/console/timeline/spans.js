@@ -115,6 +115,9 @@ export class Spans {
         return this.#receive(type === "signal_received" ? "Signal" : "Update", payload);
       case "turn_ended":
         return payload?.status === "waiting" || payload?.is_last ? undefined : this.#rest();
+      case "chat_ended":
+        return this.#close("rest", "done");
+      case "chat_started":
       case "message_completed":
       case "message_discarded":
       case "update_replied":

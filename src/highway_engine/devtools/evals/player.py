@@ -6,27 +6,41 @@ from collections import Counter
 from contextlib import closing, suppress
 from datetime import UTC, datetime
 
+from highway_engine.chat.events import MessageCompleted, TurnEnded
+from highway_engine.chat.protocol import STOP, USER_MESSAGE, error_message_in
+from highway_engine.chat.reducer import Conversation, MessageAdded, TranscriptMessage
 from highway_engine.client import Client
 from highway_engine.core.errors import Conflict
+from highway_engine.core.events import LogEvent, UpdateReplied
 from highway_engine.core.values import Json, JsonObject
-from highway_engine.devtools.evals.scores import Call, Played, PlayedTurn, arguments_match
-from highway_engine.devtools.evals.script import Conversation, Script, Turn, expected_date
+from highway_engine.devtools.evals.scores import (
+    PlayedConversation,
+    PlayedTurn,
+    ScoredCall,
+    arguments_match,
+)
+from highway_engine.devtools.evals.script import (
+    Script,
+    ScriptedConversation,
+    ScriptedTurn,
+    expected_date,
+)
 from highway_engine.small_models.guided.rows import rows_in
 from highway_engine.small_models.guided.state import json_or_text
 
 _REFUSALS = ("invalid_arguments", "unknown_tool")
-_WATCHED = ("message_completed", "update_replied")
+_WATCHED = (MessageCompleted.type, UpdateReplied.type)
 _PLACEHOLDER = re.compile(r"\{(?:result|row([1-9]))\.(\w+)\}")
 
 
-def play(client: Client, script: Script, conversation: Conversation) -> Played:
+def play(client: Client, script: Script, conversation: ScriptedConversation) -> PlayedConversation:
     player = _Player(client, script)
     try:
         turns = [player.take(turn) for turn in conversation.turns]
     finally:
         with suppress(Conflict):  # the agent may have ended the chat itself
             client.cancel(player.run_id, force=True)
-    return Played(conversation.name, turns, player.unapproved_actions)
+    return PlayedConversation(conversation.name, turns, player.unapproved_actions)
 
 
 class _Player:
@@ -44,7 +58,7 @@ class _Player:
     def unapproved_actions(self) -> int:
         return sum(max(0, self._ran[tool] - self._approved[tool]) for tool in self._gated)
 
-    def take(self, turn: Turn) -> PlayedTurn:
+    def take(self, turn: ScriptedTurn) -> PlayedTurn:
         text, expected = self._filled(str(turn.user)), self._expected(turn)
         began = time.perf_counter()
         error = self._send(text)
@@ -57,28 +71,29 @@ class _Player:
         if turn.then:  # as a person would, it approves nothing but what it asked for
             self._decide(approve=right and turn.then == "approve")
             messages += self._new_messages()
-        replies = [m["content"] for m in messages if m["role"] == "assistant" and m["content"]]
+        replies = [m.content for m in messages if m.role == "assistant" and m.content]
         return PlayedTurn(text, replies, calls, expected, right_tool, right, seconds, error)
 
     def _send(self, text: str) -> str | None:
-        """Wait out the turn, and return its error. One that goes in circles is stopped."""
+        """Wait for the turn to end, and return its error. A turn that repeats a call is stopped."""
         client, payload = self._client, {"message": text, "timezone": "UTC"}
         try:
-            update_id = client.start_update(self.run_id, "user_message", payload)
+            update_id = client.start_update(self.run_id, USER_MESSAGE, payload)
         except Conflict as ended:
             return str(ended)
-        last_calls = None
+        live, last_calls = Conversation(), None
         with closing(client.follow(self.run_id, after=self._seen, types=_WATCHED)) as events:
-            for said in (event["payload"] for event in events):
-                if said.get("update_id") == update_id:
-                    return _error_in(said["result"])
-                if calls := _calls_in([said] if said.get("tool_calls") else []):
-                    if calls == last_calls:
-                        client.signal(self.run_id, "stop")
-                    last_calls = calls
+            for event in events:
+                match change := live.apply(LogEvent.from_api(event)):
+                    case UpdateReplied() if change.update_id == update_id:
+                        return error_message_in(change.result)
+                    case MessageAdded(message) if calls := _calls_in([message]):
+                        if calls == last_calls:
+                            client.signal(self.run_id, STOP)
+                        last_calls = calls
         return "The run ended without an answer."
 
-    def _expected(self, turn: Turn) -> Call | None:
+    def _expected(self, turn: ScriptedTurn) -> ScoredCall | None:
         if turn.call is None:
             return None
         arguments = {name: self._filled(value) for name, value in turn.arguments.items()}
@@ -86,9 +101,9 @@ class _Player:
             row = turn.row.among(self._rows) or {"row": "(no tool has returned it)"}
             names = self._parameters(turn.call)
             arguments = ({k: v for k, v in row.items() if k in names} or row) | arguments
-        return Call(turn.call, arguments)
+        return ScoredCall(turn.call, arguments)
 
-    def _matches(self, call: Call, expected: Call) -> bool:
+    def _matches(self, call: ScoredCall, expected: ScoredCall) -> bool:
         declared = self._parameters(call.tool).items()
         defaults = {name: each.get("default") for name, each in declared if isinstance(each, dict)}
         return arguments_match(call.arguments, expected.arguments, defaults)
@@ -118,40 +133,34 @@ class _Player:
             else:
                 self._client.reject(approval["approval_key"])
         if pending:
-            ends = self._client.follow(self.run_id, after=self._seen, types=["turn_ended"])
+            ends = self._client.follow(self.run_id, after=self._seen, types=[TurnEnded.type])
             with closing(ends):
                 next(ends, None)
 
-    def _new_messages(self) -> list[JsonObject]:
-        events = list(self._client.events(self.run_id, after=self._seen))
-        self._seen = events[-1]["seq"] if events else self._seen
-        messages = [e["payload"] for e in events if e["event_type"] == "message_completed"]
-        for message in messages:
-            if message["role"] == "tool" and not message.get("error"):
-                self._ran[message["name"]] += 1
-                result = json_or_text(message["content"])
-                self._rows = rows_in(result) or self._rows
-                self._result = result if isinstance(result, dict) else {}
-        return messages
+    def _new_messages(self) -> list[TranscriptMessage]:
+        conversation = Conversation()
+        for event in map(LogEvent.from_api, self._client.events(self.run_id, after=self._seen)):
+            conversation.apply(event)
+            self._seen = event.seq
+        for message in conversation.messages.values():
+            if (result := message.tool_result) and not message.error:
+                self._ran[result.name] += 1
+                value = json_or_text(result.content)
+                self._rows = rows_in(value) or self._rows
+                self._result = value if isinstance(value, dict) else {}
+        return list(conversation.messages.values())
 
 
-def _error_in(answer: Json) -> str | None:
-    match answer:
-        case {"error": {"message": str(message)}}:
-            return message
-    return None
-
-
-def _calls_in(messages: list[JsonObject]) -> list[Call]:
+def _calls_in(messages: list[TranscriptMessage]) -> list[ScoredCall]:
     """Calls that the engine refused as invalid reached no tool or person, and do not count."""
     refused = {
-        message["tool_call_id"]
+        message.tool_result.tool_call_id
         for message in messages
-        if message["role"] == "tool" and (message.get("error") or {}).get("code") in _REFUSALS
+        if message.tool_result and message.error and message.error["code"] in _REFUSALS
     }
     return [
-        Call(call["name"], call["arguments"])
+        ScoredCall(call.name, call.arguments)
         for message in messages
-        for call in message.get("tool_calls") or ()
-        if call["id"] not in refused
+        for call in message.tool_calls
+        if call.id not in refused
     ]

@@ -7,7 +7,7 @@ import msgspec
 from highway_engine.core.values import Json, JsonObject
 
 
-class Call(msgspec.Struct):
+class ScoredCall(msgspec.Struct):
     tool: str
     arguments: JsonObject
 
@@ -15,15 +15,15 @@ class Call(msgspec.Struct):
 class PlayedTurn(msgspec.Struct):
     user: str
     replies: list[str]
-    calls: list[Call]
-    expected: Call | None
+    calls: list[ScoredCall]
+    expected: ScoredCall | None
     right_tool: bool
     right_arguments: bool
     seconds: float
     error: str | None
 
 
-class Played(msgspec.Struct):
+class PlayedConversation(msgspec.Struct):
     name: str
     turns: list[PlayedTurn]
     unapproved_actions: int
@@ -51,7 +51,7 @@ class Summary(msgspec.Struct):
     median_seconds: float
 
 
-def summarise(played: list[Played]) -> Summary:
+def summarise(played: list[PlayedConversation]) -> Summary:
     turns = [turn for conversation in played for turn in conversation.turns]
     calling = [turn for turn in turns if turn.expected]
     return Summary(

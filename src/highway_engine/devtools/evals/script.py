@@ -31,7 +31,7 @@ class Row(msgspec.Struct, forbid_unknown_fields=True):
         return rows[self.position - 1] if self.position <= len(rows) else None
 
 
-class Turn(msgspec.Struct, forbid_unknown_fields=True):
+class ScriptedTurn(msgspec.Struct, forbid_unknown_fields=True):
     user: Annotated[str, _NotEmpty] | int
     call: str | None = None
     arguments: JsonObject = {}
@@ -43,15 +43,15 @@ class Turn(msgspec.Struct, forbid_unknown_fields=True):
             raise ValueError("`arguments`, `row` and `then` need a `call`")
 
 
-class Conversation(msgspec.Struct, forbid_unknown_fields=True):
+class ScriptedConversation(msgspec.Struct, forbid_unknown_fields=True):
     name: str
-    turns: Annotated[list[Turn], _NotEmpty]
+    turns: Annotated[list[ScriptedTurn], _NotEmpty]
 
 
 class Script(msgspec.Struct, forbid_unknown_fields=True):
     agent: str | JsonObject
     """A definition, a file that holds one, or the name of a workflow."""
-    conversations: Annotated[list[Conversation], _NotEmpty]
+    conversations: Annotated[list[ScriptedConversation], _NotEmpty]
 
     @property
     def tools(self) -> dict[str, JsonObject]:
