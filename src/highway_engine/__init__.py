@@ -32,8 +32,8 @@ if TYPE_CHECKING:
     from highway_engine.core.errors import Unauthenticated as Unauthenticated
     from highway_engine.core.errors import Unavailable as Unavailable
     from highway_engine.core.errors import WorkflowStalled as WorkflowStalled
+    from highway_engine.core.json_schema import TooCostly as TooCostly
     from highway_engine.core.registry import Registry as Registry
-    from highway_engine.core.schemas import TooCostly as TooCostly
     from highway_engine.core.steps import Retry as Retry
     from highway_engine.core.steps import current_step as current_step
     from highway_engine.core.workflows import workflow as workflow
@@ -71,7 +71,7 @@ _EXPORTS = {
         ReplayMismatch StepFailed StepTimeout Unauthenticated Unavailable WorkflowStalled
     """,
     "highway_engine.core.registry": "Registry",
-    "highway_engine.core.schemas": "TooCostly",
+    "highway_engine.core.json_schema": "TooCostly",
     "highway_engine.core.steps": "Retry current_step",
     "highway_engine.core.workflows": "workflow",
     "highway_engine.definitions.errors": """

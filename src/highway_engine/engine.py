@@ -12,13 +12,13 @@ from typing import Self
 from async_lru import alru_cache
 
 from highway_engine.agents.sub_agent import register_sub_agent
+from highway_engine.core.background import running
 from highway_engine.core.clock import Clock
 from highway_engine.core.errors import InvalidInput, Unavailable
 from highway_engine.core.registry import Registry, default_registry
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.runtime import Runtime
 from highway_engine.core.steps import EngineContext
-from highway_engine.core.tasks import running
 from highway_engine.core.workflows import Program, as_program
 from highway_engine.definitions import compile_for
 from highway_engine.llm import Model

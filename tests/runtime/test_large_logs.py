@@ -7,10 +7,10 @@ from uuid import uuid4
 import pytest
 
 from highway_engine import Context, workflow
+from highway_engine.core.background import running
 from highway_engine.core.events import EventType, LogEvent, sent_event
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import EngineContext
-from highway_engine.core.tasks import running
 from highway_engine.core.workflows import as_program
 from highway_engine.runtimes.native.worker import Worker
 from highway_engine.runtimes.shared.capacity import Capacity

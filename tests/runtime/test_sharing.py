@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import dataclass
 
-from highway_engine.core.tasks import running
+from highway_engine.core.background import running
 from highway_engine.store.database.group_commit import MIN_SHARE, GroupCommit
 from tests.runtime.conftest import WORKFLOWS
 

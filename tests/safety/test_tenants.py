@@ -4,8 +4,8 @@ import psutil
 import pytest
 
 from highway_engine.core.errors import InvalidInput
-from highway_engine.core.patterns import states_of
-from highway_engine.core.schemas import check_schema, violations
+from highway_engine.core.json_schema import check_schema, violations
+from highway_engine.core.regex_cost import states_of
 from highway_engine.definitions import compile_definition
 from highway_engine.tools import prepare_arguments
 from tests.rig import eventually

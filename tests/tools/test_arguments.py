@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from highway_engine.core.errors import InvalidInput
-from highway_engine.core.schemas import validate, violations
+from highway_engine.core.json_schema import validate, violations
 from highway_engine.tools import prepare_arguments
 
 TRIP = {

@@ -8,7 +8,7 @@ import pydantic
 import pytest
 
 from highway_engine.core.errors import Forbidden, Interrupted, InvalidInput, NotFound
-from highway_engine.core.schemas import violations
+from highway_engine.core.json_schema import violations
 from highway_engine.core.steps import current_step
 from highway_engine.tools import parse_tools, schema_of, spec_of, tool
 from highway_engine.tools.builtin import run_builtin

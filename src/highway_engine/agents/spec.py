@@ -8,9 +8,9 @@ from zoneinfo import ZoneInfo
 import msgspec
 
 from highway_engine.core.errors import InvalidInput
-from highway_engine.core.hints import did_you_mean
+from highway_engine.core.json_schema import Violation, check_schema, summarize
 from highway_engine.core.registry import Registry
-from highway_engine.core.schemas import Violation, check_schema, summarize
+from highway_engine.core.suggestions import did_you_mean
 from highway_engine.core.values import JsonObject
 from highway_engine.settings.models import PROVIDER_VARIABLES
 from highway_engine.tools import ToolSpec, parse_tools

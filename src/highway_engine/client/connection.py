@@ -12,7 +12,7 @@ import httpx2
 
 from highway_engine.client.errors import error_from
 from highway_engine.core.errors import EngineError, InvalidInput, Unauthenticated, Unavailable
-from highway_engine.core.pauses import retry_after
+from highway_engine.core.retry_after import retry_after
 from highway_engine.core.values import Json, JsonObject, decode, encode
 
 _PREFIX = "/api/v1"

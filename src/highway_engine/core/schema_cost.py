@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from urllib.parse import unquote
 
-from highway_engine.core.patterns import compiled_size, states_of
+from highway_engine.core.regex_cost import compiled_size, states_of
 from highway_engine.core.values import Json, JsonObject
 
 MAX_SCHEMA_VALUES = 100_000

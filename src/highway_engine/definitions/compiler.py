@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 
 from highway_engine.core.cron import next_time
 from highway_engine.core.errors import InvalidInput
-from highway_engine.core.hints import did_you_mean
 from highway_engine.core.limits import check_name
 from highway_engine.core.registry import Registry, default_registry
 from highway_engine.core.semaphores import keyed_semaphore
+from highway_engine.core.suggestions import did_you_mean
 from highway_engine.core.values import Json, encode
 from highway_engine.definitions.builtins import CONTROL_TOOLS
 from highway_engine.definitions.compile.blocks import compile_block, task_sources

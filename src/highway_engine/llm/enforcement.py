@@ -7,7 +7,7 @@ from contextlib import suppress
 import msgspec
 from msgspec.structs import replace
 
-from highway_engine.core.schemas import summarize, violations
+from highway_engine.core.json_schema import summarize, violations
 from highway_engine.core.values import Json, JsonObject, decode
 from highway_engine.llm.errors import BadReply
 from highway_engine.llm.messages import ChatMessage, Reply, ToolCall, ToolSchema

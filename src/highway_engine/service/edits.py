@@ -11,8 +11,8 @@ from highway_engine.core.events import (
     UpdateReplied,
     inbox_name,
 )
+from highway_engine.core.json_schema import Violation, summarize, validate
 from highway_engine.core.runs import RunInfo, Status
-from highway_engine.core.schemas import Violation, summarize, validate
 from highway_engine.core.steps import StepCall, attempt_over
 from highway_engine.core.values import JsonObject, restore
 from highway_engine.runtimes.shared.step_attempt import StepAttempt, attempt_step

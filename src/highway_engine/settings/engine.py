@@ -16,8 +16,8 @@ import platformdirs
 
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.grants import Grants
-from highway_engine.core.hints import did_you_mean
 from highway_engine.core.steps import current_step
+from highway_engine.core.suggestions import did_you_mean
 from highway_engine.settings.database import database_url
 from highway_engine.settings.models import ModelSettings
 from highway_engine.settings.parsing import (

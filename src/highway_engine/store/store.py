@@ -6,11 +6,11 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Self
 
+from highway_engine.core.background import running
 from highway_engine.core.clock import Clock
 from highway_engine.core.grants import Grants
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.services import Services
-from highway_engine.core.tasks import running
 from highway_engine.store.coordination.breakers import Breakers
 from highway_engine.store.coordination.shared_events import SharedEvents
 from highway_engine.store.coordination.task_claims import TaskClaims

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, asynccontextmanager
 from typing import Protocol
 
 from highway_engine.core import steps
-from highway_engine.core.tasks import running
+from highway_engine.core.background import running
 from highway_engine.settings import Settings
 from highway_engine.store.log.writer import Append
 from highway_engine.store.store import Store

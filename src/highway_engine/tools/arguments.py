@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from highway_engine.core.schemas import TooCostly, as_violation, count_checks, schema_errors
+from highway_engine.core.json_schema import TooCostly, as_violation, count_checks, schema_errors
 from highway_engine.core.values import Json, JsonObject, decode
 
 _JSON_TYPES = {

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 import msgspec
 
 from highway_engine.core.errors import InvalidInput
-from highway_engine.core.hints import did_you_mean
+from highway_engine.core.json_schema import Violation, check_schema, summarize
 from highway_engine.core.registry import Registry, default_registry
-from highway_engine.core.schemas import Violation, check_schema, summarize
+from highway_engine.core.suggestions import did_you_mean
 from highway_engine.core.values import Json
 from highway_engine.tools.builtin import BUILTINS, CALLS_FUNCTION, refusal
 from highway_engine.tools.functions import lookup

@@ -22,8 +22,8 @@ from highway_engine.core.errors import (
     describe,
 )
 from highway_engine.core.grants import is_python_workflow
+from highway_engine.core.json_schema import validate
 from highway_engine.core.registry import Function, Registry, default_registry, is_importing
-from highway_engine.core.schemas import validate
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, JsonObject, restore, rich_annotations
 from highway_engine.core.workflows import is_inside_run

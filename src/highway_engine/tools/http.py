@@ -7,7 +7,7 @@ from urllib.parse import quote
 import httpx2
 
 from highway_engine.core.errors import EngineError, Interrupted, InvalidInput
-from highway_engine.core.pauses import retry_after
+from highway_engine.core.retry_after import retry_after
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, JsonObject, decode, encode
 from highway_engine.outbound import fetch, parse_url

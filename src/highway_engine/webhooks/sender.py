@@ -11,7 +11,7 @@ from http import HTTPStatus
 import msgspec
 
 from highway_engine.core.errors import EngineError, Unavailable
-from highway_engine.core.pauses import retry_after
+from highway_engine.core.retry_after import retry_after
 from highway_engine.outbound import fetch
 from highway_engine.settings import AllowedHosts
 from highway_engine.store.database.pool import retry_unavailable

@@ -2,7 +2,7 @@
 
 from highway_engine.api.routing import adapts
 from highway_engine.core.errors import InvalidInput
-from highway_engine.core.hints import did_you_mean
+from highway_engine.core.suggestions import did_you_mean
 from highway_engine.core.values import Json
 from highway_engine.schemas.definitions import Registered
 from highway_engine.schemas.runs import RunView, Submission, Waiting

@@ -1,7 +1,7 @@
 """Highway's `tools.agent.*`: goals, run by this engine's agent loop, and `reflexive` as a tool."""
 
 from highway_engine.agents import parse_agent, run_goal
-from highway_engine.core.hints import did_you_mean
+from highway_engine.core.suggestions import did_you_mean
 from highway_engine.core.values import JsonObject
 from highway_engine.definitions.builtins.function_tool import function_tool
 from highway_engine.definitions.compile.context import CallSpec, CompileContext

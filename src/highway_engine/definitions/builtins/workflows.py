@@ -5,8 +5,8 @@ from typing import Literal
 
 from highway_engine.core.cron import next_time
 from highway_engine.core.errors import InvalidInput
-from highway_engine.core.hints import did_you_mean
 from highway_engine.core.steps import current_step
+from highway_engine.core.suggestions import did_you_mean
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.definitions.builtins.function_tool import function_tool
 from highway_engine.definitions.compile.context import CompileContext

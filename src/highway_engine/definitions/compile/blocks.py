@@ -6,8 +6,8 @@ A reference that a block cannot resolve goes to the outer block, as one made by 
 from collections.abc import Collection
 from dataclasses import replace
 
-from highway_engine.core.hints import did_you_mean
 from highway_engine.core.limits import check_name
+from highway_engine.core.suggestions import did_you_mean
 from highway_engine.definitions import document
 from highway_engine.definitions.compile.context import BlockDraft, CompileContext, TaskSource
 from highway_engine.definitions.compile.copies import find_copies

@@ -2,7 +2,7 @@
 
 from highway_engine.core.breakers import BreakerRules
 from highway_engine.core.errors import InvalidInput
-from highway_engine.core.patterns import compiled_size
+from highway_engine.core.regex_cost import compiled_size
 from highway_engine.core.steps import Retry
 from highway_engine.definitions import document
 from highway_engine.definitions.compile.context import Compilation, CompileContext

@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import FieldInfo
 
 from highway_engine.agents import AGENT_FIELDS
-from highway_engine.core.hints import did_you_mean
+from highway_engine.core.suggestions import did_you_mean
 from highway_engine.core.values import Json
 from highway_engine.definitions import document
 from highway_engine.definitions.compile.problems import Problems

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import jsonschema_rs
 
 from highway_engine.core.errors import InvalidInput
-from highway_engine.core.hints import did_you_mean
-from highway_engine.core.patterns import states_of
+from highway_engine.core.regex_cost import states_of
+from highway_engine.core.suggestions import did_you_mean
 from highway_engine.core.values import Json
 from highway_engine.definitions import document
 from highway_engine.definitions.errors import TaskError

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import msgspec
 
-from highway_engine.core.hints import did_you_mean
+from highway_engine.core.suggestions import did_you_mean
 from highway_engine.core.values import Json
 from highway_engine.definitions.errors import ExpressionError, Unresolved
 from highway_engine.definitions.language.meter import OPERATION, spend

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from highway_engine.core.errors import InvalidInput
-from highway_engine.core.hints import did_you_mean
+from highway_engine.core.suggestions import did_you_mean
 from highway_engine.core.values import Json
 from highway_engine.definitions.language.expressions import (
     Arithmetic,

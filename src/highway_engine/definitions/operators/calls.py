@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from highway_engine.core.hints import did_you_mean
+from highway_engine.core.suggestions import did_you_mean
 from highway_engine.core.values import Json
 from highway_engine.definitions import document
 from highway_engine.definitions.compile.context import CallSpec, CompileContext

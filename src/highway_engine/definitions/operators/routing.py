@@ -4,7 +4,7 @@ import asyncio
 from typing import NoReturn
 
 from highway_engine.core.events import RouteChosen, WorkflowTerminated
-from highway_engine.core.hints import did_you_mean
+from highway_engine.core.suggestions import did_you_mean
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.definitions import document
 from highway_engine.definitions.compile.context import CompileContext

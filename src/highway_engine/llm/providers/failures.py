@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import msgspec
 
-from highway_engine.core.pauses import retry_after
+from highway_engine.core.retry_after import retry_after
 from highway_engine.core.values import Json, decode
 from highway_engine.llm.errors import (
     ContextOverflow,

@@ -9,11 +9,11 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Self
 
+from highway_engine.core.background import running
 from highway_engine.core.errors import Unavailable
 from highway_engine.core.registry import Registry
 from highway_engine.core.runtime import ProgramLoader
 from highway_engine.core.steps import EngineContext
-from highway_engine.core.tasks import running
 from highway_engine.runtimes.native.active_run import ActiveRun
 from highway_engine.runtimes.shared.cache import RunCache
 from highway_engine.runtimes.shared.capacity import Capacity

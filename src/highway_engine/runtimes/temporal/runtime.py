@@ -13,10 +13,10 @@ from temporalio.converter import DataConverter
 from temporalio.service import RPCError
 from temporalio.worker import Worker
 
+from highway_engine.core.background import running
 from highway_engine.core.errors import EngineError, Unavailable
 from highway_engine.core.runs import is_uuid
 from highway_engine.core.steps import EngineContext
-from highway_engine.core.tasks import running
 from highway_engine.runtimes.shared.cache import RunCache
 from highway_engine.runtimes.shared.capacity import Capacity
 from highway_engine.runtimes.shared.heartbeat import BEAT_SECONDS, Heartbeat

@@ -10,7 +10,7 @@ from datetime import date, datetime, time
 
 import msgspec
 
-from highway_engine.core.schemas import violations
+from highway_engine.core.json_schema import violations
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.llm import ToolSchema
 from highway_engine.llm.schemas import inline_references

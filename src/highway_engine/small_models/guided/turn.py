@@ -4,7 +4,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from highway_engine.core.schemas import violations
+from highway_engine.core.json_schema import violations
 from highway_engine.llm import Draft, Model, ModelRequest, Reply, ToolCall
 from highway_engine.llm.tool_calls import new_call_id
 from highway_engine.small_models.guided import replies
