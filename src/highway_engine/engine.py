@@ -35,7 +35,7 @@ from highway_engine.webhooks.sender import WebhookSender
 
 logger = logging.getLogger(__name__)
 
-UNSERVED_SECONDS = 2
+STRANDED_SECONDS = 2
 SCHEDULE_SECONDS = 0.5
 RETENTION_SECONDS = 60
 
@@ -84,7 +84,7 @@ class Engine:
             async with Store.open(url, settings.encryption_key, clock, settings.grants) as store:
                 announce = partial(store.definitions.announce_python_workflows, workflows)
                 await retry_unavailable(announce)
-                store.failover.rewrites.append(announce)
+                store.failover.startup_writes.append(announce)
                 if any(held := await retry_unavailable(store.holds.count)):
                     logger.warning("This database was restored. %s", held.advice)
                 yield cls(store, EngineContext(settings, registry, clock, models))
@@ -92,7 +92,7 @@ class Engine:
     @asynccontextmanager
     async def working(self) -> AsyncIterator[None]:
         """Execute runs and do the background work until the block ends."""
-        loops = self._fire_schedules, self._apply_retention, self._park_unserved
+        loops = self._fire_schedules, self._apply_retention, self._park_stranded
         webhooks = WebhookSender(self.store, self.settings.tools.allowed_hosts)
         async with self.runtime.worker(), running(*loops, webhooks.run):
             yield
@@ -113,17 +113,17 @@ class Engine:
                 await self.store.schedules.fire_due(self.runtime)
             await asyncio.sleep(SCHEDULE_SECONDS)
 
-    async def _park_unserved(self) -> None:
+    async def _park_stranded(self) -> None:
         """A run stays on its runtime, so changing HWE_TEMPORAL_ADDRESS may leave it no worker."""
         parking, own = self.store.parking, self.runtime.name
-        await asyncio.sleep(UNSERVED_SECONDS)
-        for runtime, count in (await retry_unavailable(parking.unserved, own)).items():
+        await asyncio.sleep(STRANDED_SECONDS)
+        for runtime, count in (await retry_unavailable(parking.count_stranded, own)).items():
             advice = f"{how_to_serve(runtime)} until they have ended."
             logger.warning("%d runs on the %s runtime have no worker. %s", count, runtime, advice)
         while True:
             with suppress(Unavailable):
                 await parking.park_stranded(own)
-            await asyncio.sleep(UNSERVED_SECONDS)
+            await asyncio.sleep(STRANDED_SECONDS)
 
     async def _apply_retention(self) -> None:
         while days := self.settings.retention_days:

@@ -99,7 +99,7 @@ async def test_nothing_waits_for_a_time_that_the_database_has_taken_back(tmp_pat
                 while abs(store.clock.steady.behind - seconds) > 1:
                     await asyncio.sleep(0.05)
 
-            await store.control.start(RunInfo(str(uuid4()), "acme", "chat"), {}, "temporal")
+            await store.creator.create(RunInfo(str(uuid4()), "acme", "chat"), {}, "temporal")
             await step(DAY)
             assert await store.outbox.lease("temporal", [], 1), "by a relay that then dies"
             await store.breakers.report("acme", "bank", BreakerRules(1, 1, 1, None, []), False)

@@ -100,7 +100,7 @@ async def test_sessions_that_began_read_only_are_replaced(new_database, quick_lo
 
         await until_it_works(store.watchdog.check)
         run = RunInfo(str(uuid4()), "acme", "chat")
-        await until_it_works(lambda: store.control.start(run, {}, "native"))
+        await until_it_works(lambda: store.creator.create(run, {}, "native"))
         await store.watchdog.probe()
         await asyncio.gather(*(store.db.fetch("delete from workers") for _ in range(8)))
 

@@ -156,7 +156,7 @@ async def test_two_workers_may_open_one_approval_at_once(database_url):
     """A worker that has lost the run, or whose commit is in doubt, races the next attempt."""
     async with Store.open(database_url, str) as store:
         run = RunInfo(str(uuid4()), "acme", "asks")
-        await store.control.start(run, {}, "native")
+        await store.creator.create(run, {}, "native")
         request = ApprovalRequest("Refund?", "", None, None, None)
         async with store.db.transaction() as rival:
             await rival.execute("select from runs for update")

@@ -86,7 +86,7 @@ class Machine(RuleBasedStateMachine):
         self.run = RunInfo(str(uuid4()), TENANT, "two_lanes")
         self.gate = gates[self.run.id] = asyncio.Event()
         self.shifts = []
-        self.do(self.control.start(self.run, {}, "native"))
+        self.do(clients.creator.create(self.run, {}, "native"))
 
         self.sent = {lane: [] for lane in LANES}
         self.receipts = []

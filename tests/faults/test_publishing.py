@@ -8,7 +8,7 @@ import pytest
 from highway_engine.core.errors import Interrupted
 from highway_engine.core.events import LogEvent
 from highway_engine.core.runs import RunInfo
-from highway_engine.store.log.sources import Source
+from highway_engine.store.log.fences import Fence
 from highway_engine.store.log.writer import Append
 from highway_engine.store.store import Store
 
@@ -22,13 +22,13 @@ BLOCKED = """select count(*) from pg_stat_activity
 @pytest.fixture
 async def store(database_url):
     async with Store.open(database_url, str) as store:
-        await store.control.start(ROOT, {}, "native")
-        await store.control.start(CHILD, {}, "native")
+        await store.creator.create(ROOT, {}, "native")
+        await store.creator.create(CHILD, {}, "native")
         yield store
 
 
-def publish(store, text, **source):
-    services = store.services_for(CHILD, Source(CHILD.id, **source))
+def publish(store, text, **fence):
+    services = store.services_for(CHILD, Fence(CHILD.id, **fence))
     return services.publish(ROOT.id, LogEvent.of("message_delta", text))
 
 

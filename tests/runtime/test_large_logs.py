@@ -52,7 +52,7 @@ async def store(database_url):
 
 async def new_run(store, name="chat"):
     run = RunInfo(str(uuid4()), "acme", name)
-    await store.control.start(run, {}, "native")
+    await store.creator.create(run, {}, "native")
     return run.id
 
 

@@ -83,7 +83,7 @@ def in_store(new_database):
             await store.db.fetch("insert into tenants values ('acme')")
             runs = [RunInfo(run_id_for("acme", key), "acme", "job") for key in "ab"]
             for run in runs:
-                await store.control.start(run, {}, "native")
+                await store.creator.create(run, {}, "native")
                 if ended:
                     await store.control.cancel("acme", run.id, "", "test")
             other = await asyncpg.connect(store.url)
@@ -108,12 +108,12 @@ def test_every_kind_of_write_waits_alone_and_keeps_its_order(in_store, lock):
             yield store.payloads.put(run.id, key.encode())
             yield store.task_claims.claim(run, run.id + key, "token")
             yield store.outbox.open(run.id, "native", 0)
-            yield store.control.start(run, {}, "native")
+            yield store.creator.create(run, {}, "native")
 
     async def scenario(store, stuck, free, unlock):
         waiting = asyncio.gather(*writes(store, stuck))
         await asyncio.gather(*writes(store, free))
-        await store.control.start(RunInfo(run_id_for("acme", "new"), "acme", "job"), {}, "native")
+        await store.creator.create(RunInfo(run_id_for("acme", "new"), "acme", "job"), {}, "native")
         assert not waiting.done()
         await unlock()
         await waiting

@@ -16,7 +16,7 @@ from highway_engine.cli.database import with_store
 from highway_engine.core.errors import Conflict, InvalidInput, NotFound
 from highway_engine.settings import Settings
 from highway_engine.store.location import database_of
-from highway_engine.store.recovery.backup import dump, load, survey
+from highway_engine.store.recovery.backup import dump, inspect_database, load
 
 _SQL = "database.sql"
 _KEY = "secret.key"
@@ -33,7 +33,7 @@ def backup(file: Path, without_key: bool) -> None:
     key = settings.data_path / _KEY
     with_key = key.exists() and not (without_key or settings.secret_key)
     with database_of(settings) as url:
-        if not asyncio.run(survey(url)).migrations:
+        if not asyncio.run(inspect_database(url)).migrations:
             raise NotFound("This database is empty. Check HWE_DATA_DIR and HWE_DATABASE_URL.")
         try:
             _write(file, url, key if with_key else None)
@@ -60,7 +60,7 @@ def restore(file: Path) -> None:
     settings = Settings.from_environment()
     try:
         with ZipFile(file) as archive, archive.open(_SQL) as sql, database_of(settings) as url:
-            if asyncio.run(survey(url)).migrations:
+            if asyncio.run(inspect_database(url)).migrations:
                 raise Conflict(
                     "This database is in use, and a restore overwrites nothing. Set HWE_DATA_DIR "
                     "to a new folder, or HWE_DATABASE_URL to an empty database."

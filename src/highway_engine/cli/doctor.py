@@ -18,7 +18,7 @@ from highway_engine.llm import Reply, ToolSchema, ToolsUnsupported, call_llm, cu
 from highway_engine.settings import Settings
 from highway_engine.store.location import database_of
 from highway_engine.store.migrate import MIGRATIONS
-from highway_engine.store.recovery.backup import survey
+from highway_engine.store.recovery.backup import inspect_database
 
 _COLOURS = {"ok": "green", "note": "yellow", "fail": "red"}
 _QUESTION = "What is the weather in Oslo right now?"
@@ -80,7 +80,7 @@ def _settings() -> Finding:
 def _database() -> Finding:
     settings = Settings.from_environment()
     with database_of(settings) as url:
-        found = asyncio.run(survey(url))
+        found = asyncio.run(inspect_database(url))
     place = "at HWE_DATABASE_URL" if settings.database_url else f"in {settings.data_path}"
     name = f"PostgreSQL {found.version} {place}"
     if set(found.migrations) - {file.stem for file in MIGRATIONS.glob("*.sql")}:

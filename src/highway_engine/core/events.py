@@ -489,8 +489,8 @@ class LogEvent(msgspec.Struct, gc=False):
     """What the event is about: a step id, a variable, a message id or an inbox name."""
     seq: int = 0
     """The event's position in its run's log, known once it is committed."""
-    epoch: int | None = None
-    """The run's epoch when its owner wrote the event; None if it came from outside the run."""
+    fencing_token: int | None = None
+    """The owner's token, stored as `epoch`; None if the event came from outside the run."""
 
     @classmethod
     def of(
@@ -504,7 +504,7 @@ class LogEvent(msgspec.Struct, gc=False):
 
     @classmethod
     def from_api(cls, shown: JsonObject) -> Self:
-        """Rebuild an event as the API shows it, which is without its `name` and `epoch`."""
+        """Rebuild an event as the API shows it, which is without its `name` and fencing token."""
         at, data = datetime.fromisoformat(shown["timestamp"]), msgspec.json.encode(shown["payload"])
         return cls(shown["event_type"], data, at, seq=shown["seq"])
 

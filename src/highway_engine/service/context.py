@@ -8,7 +8,6 @@ from typing import Any, TypeVar, cast
 from highway_engine.core.access import ChatPermission, Permission, Token
 from highway_engine.core.errors import Unauthenticated
 from highway_engine.core.events import LogEvent
-from highway_engine.core.values import JsonObject
 from highway_engine.engine import Engine
 from highway_engine.service.authorizer import AccessRule, Authorizer, Resource
 from highway_engine.service.principal import Principal
@@ -43,15 +42,6 @@ class Service:
             )
         principal = Principal.of(await self.store.tokens.authenticate(token))
         return RequestContext(self, principal, token, is_disconnected)
-
-    async def start_by_name(
-        self, tenant_id: str, name: str, inputs: JsonObject, run_id: str
-    ) -> Run:
-        """Start the latest version of a workflow, as a submit by name does."""
-        target = await self.store.definitions.resolve(tenant_id, name)
-        return await self.store.admission.start(
-            self.engine.runtime, tenant_id, target, inputs, run_id
-        )
 
     async def send(
         self, tenant_id: str, run_id: str, message: LogEvent, key: str | None

@@ -18,7 +18,7 @@ from highway_engine.core.values import JsonObject, restore
 from highway_engine.runtimes.shared.step_attempt import StepAttempt, attempt_step
 from highway_engine.schemas.approvals import Approval
 from highway_engine.service.context import RequestContext
-from highway_engine.store.log.sources import Source
+from highway_engine.store.log.fences import Fence
 from highway_engine.store.runs.queries import Run
 from highway_engine.tools import ToolCall
 from highway_engine.tools.arguments import prepare_arguments, undeclared
@@ -85,7 +85,7 @@ async def _check_here(ctx: RequestContext, run: RunInfo, edited: ToolCall) -> No
 
     name = f"{edited.tool.name}.check"
     check = StepCall(f"{name}:0", name, run_checks, (edited,), kind="internal")
-    services = ctx.store.services_for(run, Source(run.id))
+    services = ctx.store.services_for(run, Fence(run.id))
     step = StepAttempt(run, check.id, 1, services, emit, ctx.engine.context)
     await asyncio.create_task(attempt_step(check, step))
 

@@ -16,7 +16,7 @@ from highway_engine.core.runs import RunInfo
 from highway_engine.core.values import Json, JsonObject, decode, encode
 from highway_engine.schemas.schedules import ScheduleSpec
 from highway_engine.store.database.pool import retry_unavailable
-from highway_engine.store.log.sources import Source
+from highway_engine.store.log.fences import Fence
 from highway_engine.store.tenants.definitions import Target
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 class RunServices:
     """Implements `core.services.Services`, which says what each method does."""
 
-    def __init__(self, store: Store, run: RunInfo, source: Source) -> None:
+    def __init__(self, store: Store, run: RunInfo, source: Fence) -> None:
         self._store = store
         self._run = run
         self._source = source
@@ -79,7 +79,7 @@ class RunServices:
     async def events_about(self, run_id: str, name: str) -> list[LogEvent]:
         if run_id not in (self._run.id, self._run.root_id):
             await retry_unavailable(self._store.runs.get, self._tenant_id, run_id)
-        return await retry_unavailable(self._store.events.about, run_id, name)
+        return await retry_unavailable(self._store.events.with_name, run_id, name)
 
     async def share_event(self, name: str, payload: Json, *, key: str) -> None:
         await retry_unavailable(self._store.shared_events.emit, self._run, name, payload, key)

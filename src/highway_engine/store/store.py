@@ -17,8 +17,8 @@ from highway_engine.store.coordination.task_claims import TaskClaims
 from highway_engine.store.database.notifier import Notifier
 from highway_engine.store.database.pool import Database, fresh_session, retry_unavailable
 from highway_engine.store.log.feed import Feed
+from highway_engine.store.log.fences import Fence
 from highway_engine.store.log.reader import LogReader
-from highway_engine.store.log.sources import Source
 from highway_engine.store.log.writer import WRITER_SETTINGS, LogWriter
 from highway_engine.store.migrate import migrate
 from highway_engine.store.recovery.failover import Failover
@@ -30,6 +30,7 @@ from highway_engine.store.runs.admission import RunAdmission
 from highway_engine.store.runs.approvals import Approvals
 from highway_engine.store.runs.children import ChildRuns
 from highway_engine.store.runs.control import RunControl
+from highway_engine.store.runs.creation import RunCreator
 from highway_engine.store.runs.deletion import Deletion
 from highway_engine.store.runs.forks import Forks
 from highway_engine.store.runs.parking import Parking
@@ -79,7 +80,8 @@ class Store:
         self.definitions = Definitions(self.db, grants)
         self.children = ChildRuns(self.db, self.runs, self.control)
         self.forks = Forks(self.db, self.events, self.notifier, clock)
-        self.admission = RunAdmission(self.runs, self.definitions, self.control, self.forks)
+        self.creator = RunCreator(self._engine_db, self.notifier, clock)
+        self.admission = RunAdmission(self.runs, self.definitions, self.creator, self.forks)
         self.deletion = Deletion(self.db, clock)
         self.payloads = PayloadStore(self.db)
         self.parking = Parking(self.db, self.log)
@@ -118,6 +120,7 @@ class Store:
             store.watchdog.keep_probing,
             store.watchdog.watch_for_silence,
             store.log.run,
+            store.creator.commits.run,
             store.temporal_log.commits.run,
             *(() if pooled else (store.notifier.run,)),
             store.feed.answer_rings,
@@ -134,7 +137,7 @@ class Store:
                 store.db.close()
                 store._engine_db.close()
 
-    def services_for(self, run: RunInfo, source: Source) -> Services:
+    def services_for(self, run: RunInfo, source: Fence) -> Services:
         return RunServices(self, run, source)
 
 

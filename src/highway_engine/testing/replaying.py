@@ -60,5 +60,5 @@ def _log_event(shown: JsonObject) -> LogEvent:
     event = LogEvent.from_api(shown)
     if (struct := ENGINE_EVENTS.get(event.type)) and (payload := event.read_if(struct)):
         event.name = payload.subject
-    event.epoch = None if event.is_message or event.type == WorkflowPaused.type else 1
+    event.fencing_token = None if event.is_message or event.type == WorkflowPaused.type else 1
     return event

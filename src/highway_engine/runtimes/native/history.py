@@ -95,7 +95,7 @@ class History:
                     history.cancel_reason = history.bookmark.cancel_reason
             elif event.type == CancelRequested.type:
                 history.cancel_reason = event.read(CancelRequested).reason
-            elif event.epoch is not None and event.type not in _NOT_THE_WORKFLOWS:
+            elif event.fencing_token is not None and event.type not in _NOT_THE_WORKFLOWS:
                 history.journal.append(event)
                 if event.type == CancelDelivered.type:
                     history.cancel_reason = None
@@ -204,7 +204,7 @@ async def read_history(reader: LogReader, claim: Claim) -> History:
     """
     run_id, events = claim.run.id, list[LogEvent]()
     after = claim.replay_from - 1
-    read = partial(reader.page, run_id, but_type=MessageDelta.type)
+    read = partial(reader.page, run_id, except_type=MessageDelta.type)
     while after < claim.last_seq and (page := await read(after)):
         events += [event for event in page if event.seq <= claim.last_seq]
         after = page[-1].seq

@@ -20,8 +20,8 @@ from highway_engine.core.events import (
 )
 from highway_engine.core.runs import Status
 from highway_engine.store.database.pool import retry_unavailable
+from highway_engine.store.log.fences import Fence
 from highway_engine.store.log.reader import Position
-from highway_engine.store.log.sources import Source
 from highway_engine.store.log.writer import Append, AppendResult
 from highway_engine.store.scheduling.claims import Claim
 from highway_engine.store.store import Store
@@ -83,7 +83,7 @@ class Journal:
         self._recovery: asyncio.Task[None] | None = None
         end = Position(claim.run.id, claim.last_seq, claim.last_at or claim.started.at)
         self._follower = store.feed.follow(end, self._read, self.lose)
-        self.fence = Source(claim.run.id, claim.fencing_token)
+        self.fence = Fence(claim.run.id, claim.fencing_token)
         self.replay_from: int | None = None
         self.made_progress = False
         self.was_rewound = False
@@ -159,12 +159,12 @@ class Journal:
         for event in events:
             if self._closed:
                 return
-            if event.epoch == self._fencing_token:
+            if event.fencing_token == self._fencing_token:
                 own = self._pending.popleft()
                 own.event.seq = event.seq  # a copy from the database may come before the answer
                 if own.then:
                     own.then()
-            elif event.epoch is not None:
+            elif event.fencing_token is not None:
                 self.close()
             else:
                 self._written = None  # an outside write may have changed the row

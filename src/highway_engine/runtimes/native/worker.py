@@ -20,7 +20,7 @@ from highway_engine.runtimes.shared.capacity import Capacity
 from highway_engine.runtimes.shared.heartbeat import Heartbeat
 from highway_engine.store.database.notifier import WORK
 from highway_engine.store.database.pool import retry_unavailable
-from highway_engine.store.log.writer import NewRun
+from highway_engine.store.runs.creation import NewRun
 from highway_engine.store.scheduling.claims import Claim, ClaimOrder, TenantLoad
 from highway_engine.store.store import Store
 
@@ -39,7 +39,7 @@ def _can_run(new: NewRun, registry: Registry) -> bool:
 
 
 class Worker:
-    """Implements `host.Host` and `store.log.LocalWorker`."""
+    """Implements `host.Host` and `store.runs.creation.LocalWorker`."""
 
     def __init__(
         self, store: Store, engine: EngineContext, load_program: ProgramLoader, capacity: Capacity
@@ -71,7 +71,7 @@ class Worker:
     async def working(self) -> AsyncIterator[Self]:
         await retry_unavailable(self.store.claims.recheck_parked)
         self.store.notifier.listen(WORK, self._work.set)
-        self.store.log.local_worker = self
+        self.store.creator.local_worker = self
         # After a failover it may again own runs that it had released.
         self.store.failover.on_change = self.recheck_ownership
         beating = asyncio.create_task(asyncio.to_thread(self._heartbeat.run))
@@ -80,8 +80,8 @@ class Worker:
                 yield self
                 await self._drain()
         finally:
-            if self.store.log.local_worker is self:
-                self.store.log.local_worker = None
+            if self.store.creator.local_worker is self:
+                self.store.creator.local_worker = None
             self._drop_residents()
             self._heartbeat.stop()
             await beating
@@ -119,6 +119,9 @@ class Worker:
             if former := self._residents.get(claim.run.id):
                 former.journal.lose()  # if it is still at work, a failover has lost its claim
             self._residents[claim.run.id] = ActiveRun(self, claim)
+
+    def take_new(self, worker_id: int, new: NewRun) -> None:
+        self.take(worker_id, Claim(new.run, new.started))
 
     def recheck_ownership(self) -> None:
         self._recount_at = 0
@@ -177,7 +180,7 @@ class Worker:
 
     async def _recount(self, worker_id: int) -> None:
         """A claim whose connection broke may land at any later time, so once is not enough."""
-        async with self.store.log.creating:
+        async with self.store.creator.lock:
             self._recount_at = time.monotonic() + RECOUNT_SECONDS
             await self.store.claims.release_others(worker_id, list(self._residents))
 

@@ -91,7 +91,7 @@ def _digest(call: StepCall, started: LogEvent) -> str:
 
 
 async def _lost_steps(store: Store, reached: Position) -> list[LostStep]:
-    await store.failover.settled()
+    await store.failover.wait_for_workers()
     lost = await store.lost_steps.of_run(reached.run_id)
     if await store.events.has_lost(reached):
         await store.feed.verify(reached.run_id)

@@ -33,8 +33,8 @@ from highway_engine.runtimes.temporal import calls
 from highway_engine.runtimes.temporal.probation import Probation
 from highway_engine.runtimes.temporal.wire import Attempt, Invocation, Step
 from highway_engine.store.database.pool import retry_unavailable
+from highway_engine.store.log.fences import Fence
 from highway_engine.store.log.reader import Position
-from highway_engine.store.log.sources import Source
 from highway_engine.store.scheduling.claims import MAX_CRASHES, SUSPECT_CRASHES
 from highway_engine.store.store import Store
 
@@ -142,7 +142,7 @@ class _Stepping:
             await asyncio.sleep(POLL_SECONDS)
 
     async def _must_stop(self) -> bool:
-        events = await retry_unavailable(self._store.events.about, self._run.id, self._step.id)
+        events = await retry_unavailable(self._store.events.with_name, self._run.id, self._step.id)
         return any(event.type == InterruptRequested.type for event in events)
 
     async def _see_through(self, started: LogEvent) -> LogEvent | None:
@@ -160,7 +160,7 @@ class _Stepping:
 
     async def _make(self, started: LogEvent) -> LogEvent:
         run, step = self._run, self._step
-        services = self._store.services_for(run, Source(run.id, end_key=step.next_key))
+        services = self._store.services_for(run, Fence(run.id, end_key=step.next_key))
         running = StepAttempt(
             run, step.id, step.attempts, services, self._emit, self._stepper.engine
         )

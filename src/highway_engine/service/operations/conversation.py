@@ -55,7 +55,7 @@ async def open_conversation(ctx: RequestContext, name: str, key: str) -> str:
     try:
         await ctx.store.runs.get(ctx.tenant_id, run_id)
     except NotFound:
-        await ctx.service.start_by_name(ctx.tenant_id, name, {}, run_id)
+        await ctx.store.admission.start_by_name(ctx.engine.runtime, ctx.tenant_id, name, {}, run_id)
     return run_id
 
 

@@ -28,7 +28,7 @@ from highway_engine.service.context import RequestContext, requires
 from highway_engine.service.inputs import convert
 from highway_engine.service.visibility import only_visible, visible, visible_now
 from highway_engine.store.database.pool import retry_unavailable
-from highway_engine.store.log.reader import PAGE_ENTRIES, Position
+from highway_engine.store.log.reader import PAGE_EVENTS, Position
 from highway_engine.store.runs.queries import Run
 
 
@@ -100,7 +100,7 @@ async def _page(
     while page := await ctx.store.events.page(run_id, after, size, types):
         if shown := await visible(ctx, run_id, page):
             return shown[:limit]
-        after, size = page[-1].seq, min(2 * size, PAGE_ENTRIES)
+        after, size = page[-1].seq, min(2 * size, PAGE_EVENTS)
     return []
 
 
@@ -129,7 +129,7 @@ async def _resume_point(
             return None
         raise InvalidInput(f"There is no event {seq} to go on from. The last is {run.last_seq}.")
     if event_id:
-        await store.failover.settled()
+        await store.failover.wait_for_workers()
         if len(event_id) < len(EventBatch([], await store.rewinds.reused(run_id)).event_id(seq)):
             return None
     return position

@@ -63,7 +63,9 @@ async def resolve_step(
     ctx: RequestContext, run_id: str, step: str, request: Resolution
 ) -> Resolution:
     """Say how a step that ended as `outcome_unknown` really ended, or have it run again."""
-    resolution = {"step_id": step, **asdict(request), "by": ctx.principal.actor}
+    resolution = StepResolved(
+        step, request.outcome, request.output, request.comment, ctx.principal.actor
+    )
     await ctx.store.control.resolve(ctx.tenant_id, run_id, resolution)
     return request
 

@@ -34,7 +34,7 @@ from highway_engine.service.context import RequestContext, Service, requires
 from highway_engine.service.inputs import check_id, parse_json
 from highway_engine.store.runs.admission import run_id_for
 from highway_engine.store.runs.queries import no_such_run
-from highway_engine.store.tenants.webhooks import Confidential
+from highway_engine.store.tenants.webhooks import WebhookSecrets
 from highway_engine.webhooks.signatures import key_of, new_secret, verify
 
 DEFAULT_EVENT_TYPES = (
@@ -62,7 +62,7 @@ async def put_webhook(ctx: RequestContext, name: str, request: NewWebhook) -> Sa
     secrets = request.secrets or await webhooks.secrets_of(ctx.tenant_id, name) or [new_secret()]
     for secret in secrets:
         key_of(secret)
-    saved = await webhooks.put(ctx.tenant_id, spec, Confidential(secrets, request.url or ""))
+    saved = await webhooks.put(ctx.tenant_id, spec, WebhookSecrets(secrets, request.url or ""))
     return SavedWebhook(**msgspec.structs.asdict(saved), secrets=secrets, path=None)
 
 
@@ -118,8 +118,12 @@ async def receive_webhook(
     key, message = f"webhook:{webhook_id}:{message_id}", parse_json(body)
     if webhook.signal_name is None:
         run_id = run_id_for(tenant_id, key)
-        await service.start_by_name(
-            tenant_id, webhook.workflow_name or "", {"event": message}, run_id
+        await service.store.admission.start_by_name(
+            service.engine.runtime,
+            tenant_id,
+            webhook.workflow_name or "",
+            {"event": message},
+            run_id,
         )
         return Received(run_id)
     run_id = _run_id_in(message, webhook.run_id_field or "")

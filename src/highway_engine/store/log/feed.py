@@ -9,7 +9,7 @@ from datetime import datetime
 
 from highway_engine.core.errors import Unavailable
 from highway_engine.core.events import LogEvent
-from highway_engine.store.log.reader import PAGE_BYTES, PAGE_ENTRIES, LogReader, Position
+from highway_engine.store.log.reader import PAGE_BYTES, PAGE_EVENTS, LogReader, Position
 
 logger = logging.getLogger(__name__)
 
@@ -123,7 +123,7 @@ class Feed:
                 self._doubted -= doubted
                 await self.verify(*doubted)
             if sum(len(e.data) for tail in tails.values() for e in tail.events) < PAGE_BYTES:
-                run_ids = tuple(key for key in tails if len(tails[key].events) == PAGE_ENTRIES)
+                run_ids = tuple(key for key in tails if len(tails[key].events) == PAGE_EVENTS)
             else:  # any of them may have more, and those that got nothing go first
                 run_ids = tuple(sorted(positions, key=tails.__contains__))
 

@@ -11,7 +11,7 @@ from highway_engine.core.events import LogEvent
 from highway_engine.core.values import Json, decode
 from highway_engine.store.database.pool import Database, Row
 
-PAGE_ENTRIES = 1000
+PAGE_EVENTS = 1000
 PAGE_BYTES = 4 * 2**20
 
 ENTRY = "type, payload, at, name, seq, epoch"
@@ -43,7 +43,7 @@ select {ENTRY}, run_id::text, case when seq = after + 1 then (
     from unnest($1::uuid[], $2::bigint[]) with ordinality as asked (run_id, seq, place),
     lateral (
         select {ENTRY}, size from events where run_id = asked.run_id and seq > asked.seq
-        order by seq limit {PAGE_ENTRIES}
+        order by seq limit {PAGE_EVENTS}
     ) e
 ) sized where before < {PAGE_BYTES} order by before
 """
@@ -141,12 +141,12 @@ class LogReader:
         self,
         run_id: str,
         after: int = 0,
-        limit: int = PAGE_ENTRIES,
+        limit: int = PAGE_EVENTS,
         types: Collection[str] | None = None,
         names: Collection[str] | None = None,
-        but_type: str = "",
+        except_type: str = "",
     ) -> list[LogEvent]:
-        rows = await self._db.fetch(_PAGE, run_id, after, limit, types, names, but_type)
+        rows = await self._db.fetch(_PAGE, run_id, after, limit, types, names, except_type)
         return [event_of(row) for row in rows]
 
     async def scan(
@@ -186,7 +186,7 @@ class LogReader:
         sql = f"select {ENTRY} from events where run_id = $1 and seq = any($2) order by seq"
         return [event_of(row) for row in await self._db.fetch(sql, run_id, seqs)]
 
-    async def about(self, run_id: str, name: str) -> list[LogEvent]:
+    async def with_name(self, run_id: str, name: str) -> list[LogEvent]:
         sql = (
             f"select {ENTRY} from events where run_id = $1 and name = $2 and {_NAMED} order by seq"
         )

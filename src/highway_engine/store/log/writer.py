@@ -6,57 +6,26 @@ import asyncio
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from functools import partial
-from typing import Protocol
 
 import msgspec
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from highway_engine.core.clock import Clock
 from highway_engine.core.errors import Unavailable
 from highway_engine.core.events import NO_TIME, EventType, LogEvent
 from highway_engine.core.limits import MAX_QUEUED_MESSAGES
-from highway_engine.core.runs import RunInfo, Status
+from highway_engine.core.runs import Status
 from highway_engine.store.database.group_commit import GroupCommit
 from highway_engine.store.database.locks import LOCK_TIMEOUT, locked_runs
 from highway_engine.store.database.notifier import WORK, Notifier
 from highway_engine.store.database.pool import IS, Connection, Database
 from highway_engine.store.log.feed import Feed
-from highway_engine.store.log.sources import Source, is_current
-from highway_engine.store.scheduling.claims import Claim
+from highway_engine.store.log.fences import Fence, is_current
 
 # A plan made while `runs` was small would scan it for ever after, and lock rows out of order.
 WRITER_SETTINGS = """
 set enable_seqscan = off; set enable_hashjoin = off; set enable_mergejoin = off;
 set enable_bitmapscan = off; set plan_cache_mode = force_generic_plan
-"""
-
-_CREATE = f"""
-with asked as (
-    select a.*, (select id from workers where id = a.worker) as owner from unnest(
-        $1::uuid[], $2::text[], $3::text[], $4::uuid[], $5::uuid[], $6::uuid[], $7::text[],
-        $8::timestamptz[], $9::json[], $10::int[]
-    ) as a (
-        id, tenant_id, workflow_name, definition_id, parent_id, root_id, runtime, at, payload,
-        worker
-    )
-), created as (
-    insert into runs (
-        id, tenant_id, workflow_name, definition_id, parent_id, root_id, runtime,
-        created_at, updated_at, due_at, owner, epoch, status
-    )
-    select id, tenant_id, workflow_name, definition_id, parent_id, root_id, runtime, at, at,
-        least(at, now()), owner, (owner is not null)::int,
-        case when owner is null then 'pending' else 'running' end
-    from asked
-    where {LOCK_TIMEOUT}
-        and (parent_id is null or (select ended_at is null from runs where id = asked.parent_id))
-    on conflict (id) do nothing
-    returning id, owner
-), started as (
-    insert into events (run_id, seq, at, type, payload)
-    select id, 1, at, 'workflow_started', payload from asked where id in (select id from created)
-)
-select id::text, owner from created
 """
 
 # Events travel in arrays beside their appends, as PostgreSQL cannot take apart JSON with a NUL.
@@ -150,36 +119,6 @@ _UNHURRIED = frozenset(
 )
 
 
-class NewRun(msgspec.Struct):
-    run: RunInfo
-    runtime: str
-    started: LogEvent
-
-    @property
-    def run_id(self) -> str:
-        return self.run.id
-
-    @property
-    def tenant_id(self) -> str:
-        return self.run.tenant_id
-
-    @property
-    def size(self) -> int:
-        return len(self.started.data)
-
-
-class LocalWorker(Protocol):
-    """A worker in this process, which may own a run from its creation and so need not claim it."""
-
-    def offer(self, batch: list[NewRun]) -> list[int | None]:
-        """Its id, for each run that it would claim."""
-
-    def take(self, worker_id: int, claim: Claim) -> None: ...
-
-    def recheck_ownership(self) -> None:
-        """An answer was lost, so it may own runs that it was not told of."""
-
-
 class Append(msgspec.Struct, gc=False, omit_defaults=True):
     """Events for one log and the change to its run, applied together or not at all."""
 
@@ -195,7 +134,7 @@ class Append(msgspec.Struct, gc=False, omit_defaults=True):
     """Forget the crashes so far."""
     queued: int = 0
     """Places taken in the inbox, less those freed."""
-    source: Source | None = None
+    source: Fence | None = None
     """Refuse if this is over, or if another write to the log comes between."""
 
     # Only the run's owner sets the rest.
@@ -255,21 +194,12 @@ class LogWriter:
         self.observers: list[Callable[[Append], None]] = []
         self.on_answer: Callable[[datetime | None], None] = lambda server: None
         """Is given the start time of the server that took a write, or None if none answered."""
-        self.local_worker: LocalWorker | None = None
-        self.creating = asyncio.Lock()
-        """Held while the local worker may own runs that it has not been told of."""
-        self._creations = GroupCommit(self._create_all, partial(locked_runs, writer))
         self._appends: GroupCommit[Append, AppendResult | None] = GroupCommit(
             partial(self.commit, _APPEND), partial(locked_runs, writer)
         )
 
     async def run(self) -> None:
-        await asyncio.gather(self._creations.run(), self._appends.run())
-
-    def create(self, new: NewRun) -> asyncio.Future[bool]:
-        """Resolves to False if the run exists already, or its parent has ended."""
-        new.started.at = self._clock.now()
-        return self._creations.submit(new)
+        await self._appends.run()
 
     def append(self, append: Append) -> asyncio.Future[AppendResult | None]:
         """Resolves once committed, or to None if refused."""
@@ -315,29 +245,9 @@ class LogWriter:
         if append.events:
             urgent = False
             for seq, event in enumerate(append.events, receipt.last_seq - len(append.events) + 1):
-                event.seq, event.epoch = seq, append.fencing_token
+                event.seq, event.fencing_token = seq, append.fencing_token
                 urgent = urgent or event.type not in _UNHURRIED
             self._feed.publish(append.run_id, append.events, receipt.previous_at)
             self._notifier.notify(append.run_id, urgent=urgent)
             for observe in self.observers:
                 observe(append)
-
-    async def _create_all(self, batch: list[NewRun]) -> list[bool]:
-        async with self.creating:
-            workers = self.local_worker.offer(batch) if self.local_worker else [None] * len(batch)
-            rows = [
-                (*astuple(new.run), new.runtime, new.started.at, new.started.data) for new in batch
-            ]
-            try:
-                created = await self._writer.fetch(_CREATE, *zip(*rows, strict=True), workers)
-            except Unavailable:
-                if self.local_worker:
-                    self.local_worker.recheck_ownership()
-                raise
-            owners = {row[0]: row[1] for row in created}
-            for new in batch:
-                if self.local_worker and (owner := owners.get(new.run_id)):
-                    self.local_worker.take(owner, Claim(new.run, replace(new.started, seq=1)))
-        if None in owners.values():
-            self._notifier.notify(WORK)
-        return [new.run_id in owners for new in batch]

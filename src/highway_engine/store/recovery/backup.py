@@ -26,7 +26,7 @@ class Survey(NamedTuple):
     """Empty if no engine has used the database."""
 
 
-async def survey(url: str) -> Survey:
+async def inspect_database(url: str) -> Survey:
     """Look at a database, and change nothing."""
     connection = await connect_checked(url)
     try:

@@ -83,7 +83,7 @@ class Failover:
         self.worker_ids: list[int] = []
         """The ids that this process has had as a worker."""
         self.on_change: Callable[[], None] = lambda: None
-        self.rewrites: list[Callable[[], Awaitable[None]]] = []
+        self.startup_writes: list[Callable[[], Awaitable[None]]] = []
         """What the process wrote at its start, and writes again in case it was lost."""
         self.is_clear = False
         """No step is known to be lost, and nothing since the last look suggests a failover."""
@@ -115,7 +115,7 @@ class Failover:
         """Return once this process has written down what this server lacks."""
         await self._look()
 
-    async def settled(self) -> None:
+    async def wait_for_workers(self) -> None:
         """Return once every worker has written down what this server lacks, or is found dead."""
         while (await self._look()).unheard:
             await asyncio.sleep(WAIT_SECONDS)
@@ -168,7 +168,7 @@ class Failover:
             await self._db.fetch(_RESTORE_WORKERS, old.workers)
             steps = await self._lost_steps.find_lost(new.steps_begun)
             await self._lost_steps.write()
-            for rewrite in self.rewrites:
+            for rewrite in self.startup_writes:
                 await rewrite()
         if steps:
             logger.warning("The database has lost the record of %d unrepeatable steps.", steps)

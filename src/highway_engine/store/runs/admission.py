@@ -16,9 +16,9 @@ from highway_engine.core.runs import RunInfo, Status
 from highway_engine.core.runtime import Runtime
 from highway_engine.core.values import JsonObject
 from highway_engine.core.workflows import is_public
-from highway_engine.store.runs.control import RunControl
+from highway_engine.store.runs.creation import RunCreator
 from highway_engine.store.runs.forks import Forks, LogCopy
-from highway_engine.store.runs.queries import Run, Runs, key_reused
+from highway_engine.store.runs.queries import Run, Runs
 from highway_engine.store.tenants.definitions import Definitions, Target
 
 _KEYED_RUNS = UUID("6c1f0a52-1d0b-4b56-9a53-2f3c5f6f8d11")
@@ -27,6 +27,13 @@ _KEYED_RUNS = UUID("6c1f0a52-1d0b-4b56-9a53-2f3c5f6f8d11")
 def run_id_for(tenant_id: str, key: str | None) -> str:
     """An idempotency key determines its run's id, so the primary key finds a repeated request."""
     return str(uuid5(uuid5(_KEYED_RUNS, tenant_id), key) if key else uuid4())
+
+
+def key_reused(run_id: str) -> Conflict:
+    return Conflict(
+        f"This idempotency key started run {run_id} with another request. Use a new key.",
+        details={"existing_run_id": run_id},
+    )
 
 
 class RunRequest(msgspec.Struct):
@@ -43,11 +50,11 @@ class RunRequest(msgspec.Struct):
 
 class RunAdmission:
     def __init__(
-        self, runs: Runs, definitions: Definitions, control: RunControl, forks: Forks
+        self, runs: Runs, definitions: Definitions, creator: RunCreator, forks: Forks
     ) -> None:
         self._runs = runs
         self._definitions = definitions
-        self._control = control
+        self._creator = creator
         self._forks = forks
 
     async def start(
@@ -58,6 +65,12 @@ class RunAdmission:
         request = RunRequest(run, inputs, runtime.name, wants_latest=target.is_latest)
         await self._check(request, runtime)
         return await self._create(request)
+
+    async def start_by_name(
+        self, runtime: Runtime, tenant_id: str, name_or_id: str, inputs: JsonObject, run_id: str
+    ) -> Run:
+        target = await self._definitions.resolve(tenant_id, name_or_id)
+        return await self.start(runtime, tenant_id, target, inputs, run_id)
 
     async def start_child(
         self, parent: RunInfo, run_id: str, name: str, inputs: JsonObject, is_python: bool
@@ -131,7 +144,7 @@ class RunAdmission:
         try:
             if copy:
                 await self._forks.create(info, copy)
-            elif run := await self._control.create(info, request.inputs, request.runtime):
+            elif run := await self._creator.create(info, request.inputs, request.runtime):
                 return run
         except asyncpg.ForeignKeyViolationError:
             raise Unavailable("The definition was being deleted. Submit it again.") from None

@@ -1,22 +1,20 @@
 """What can be done to a run from outside. Each is an event in its log, for its runtime to obey."""
 
-import secrets
 from contextlib import suppress
 
 import asyncpg
 from msgspec.structs import replace
 
-from highway_engine.core.errors import Conflict, LimitExceeded, LogRewound, Unavailable
-from highway_engine.core.events import EventType, LogEvent, inbox_name
+from highway_engine.core.errors import Conflict, LimitExceeded, LogRewound
+from highway_engine.core.events import EventType, LogEvent, StepResolved, inbox_name
 from highway_engine.core.limits import MAX_QUEUED_MESSAGES, QUEUED_MESSAGE_BYTES
-from highway_engine.core.runs import RunInfo, Status
+from highway_engine.core.runs import Status
 from highway_engine.core.steps import attempt_over
-from highway_engine.core.values import JsonObject
+from highway_engine.store.log.fences import Fence
 from highway_engine.store.log.reader import LogReader
-from highway_engine.store.log.sources import Source
-from highway_engine.store.log.writer import Append, LogWriter, NewRun
+from highway_engine.store.log.writer import Append, LogWriter
 from highway_engine.store.runs.approvals import Approvals
-from highway_engine.store.runs.queries import CANCEL_KEY, Run, Runs
+from highway_engine.store.runs.queries import CANCEL_KEY, Runs
 
 
 def already_ended(run_id: str, status: str) -> Conflict:
@@ -29,25 +27,6 @@ class RunControl:
         self._runs = runs
         self._events = events
         self._approvals = approvals
-
-    async def start(self, info: RunInfo, inputs: JsonObject, runtime: str) -> Run:
-        """Create the run. If its id is taken by the same request, return that run."""
-        try:
-            created = await self.create(info, inputs, runtime)
-        except asyncpg.ForeignKeyViolationError:
-            raise Unavailable("The definition was being deleted. Submit it again.") from None
-        return created or await self._runs.describe(info.tenant_id, info.id)
-
-    async def create(self, info: RunInfo, inputs: JsonObject, runtime: str) -> Run | None:
-        payload = {
-            "workflow_name": info.workflow_name,
-            "inputs": inputs,
-            "seed": secrets.token_hex(8),
-        }
-        started = LogEvent.of(EventType.WORKFLOW_STARTED, payload)
-        if await self._log.create(NewRun(info, runtime, started)):
-            return Run(info, runtime, Status.PENDING, None, started.at, started.at, None, 1, inputs)
-        return None
 
     async def send(self, tenant_id: str, run_id: str, event: LogEvent, key: str | None) -> LogEvent:
         """Queue a signal or an update. A repeat of the key gives the first one's event."""
@@ -62,7 +41,7 @@ class RunControl:
         run_id: str,
         event: LogEvent,
         key: str | None,
-        source: Source | None = None,
+        source: Fence | None = None,
     ) -> LogEvent:
         """Append an event once per key, and return the one that the log holds."""
         append = Append(run_id, tenant_id, [event], key, queued=event.places, source=source)
@@ -140,11 +119,11 @@ class RunControl:
                 break
         return True
 
-    async def resolve(self, tenant_id: str, run_id: str, resolution: JsonObject) -> None:
+    async def resolve(self, tenant_id: str, run_id: str, resolution: StepResolved) -> None:
         """Say how a step with an unknown outcome really ended."""
-        step_id = resolution["step_id"]
+        step_id = resolution.step_id
         await self._runs.get(tenant_id, run_id)
-        if not any(map(_is_unknown_outcome, await self._events.about(run_id, step_id))):
+        if not any(map(_is_unknown_outcome, await self._events.with_name(run_id, step_id))):
             raise Conflict(f"Step '{step_id}' has not ended as outcome_unknown.")
         name = inbox_name(EventType.STEP_RESOLVED, step_id)
         event = LogEvent.of(EventType.STEP_RESOLVED, resolution, name)

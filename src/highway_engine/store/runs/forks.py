@@ -22,7 +22,6 @@ from highway_engine.store.database.pool import Database
 from highway_engine.store.log.reader import LogReader
 from highway_engine.store.runs import cuts
 from highway_engine.store.runs.outline import Outline, Request, Step
-from highway_engine.store.runs.queries import key_reused
 
 # `made` takes the place of copied events, or follows them. All but its messages carry an epoch,
 # as replay reads only what owners wrote. It also gets the messages from the cut up to $11, and a
@@ -75,19 +74,6 @@ class Forks:
         self._events = events
         self._notifier = notifier
         self._clock = clock
-
-    async def fork(self, original: RunInfo, new_id: str, step: str, *, force: bool) -> None:
-        await self._create_once(new_id, await self.for_fork(original.id, step, force=force))
-
-    async def retry(self, original: RunInfo, new_id: str, *, can_copy: bool) -> bool:
-        if copy := await self.for_retry(original.id, can_copy=can_copy):
-            await self._create_once(new_id, copy)
-        return copy is not None
-
-    async def _create_once(self, new_id: str, copy: LogCopy) -> None:
-        await self._copy(copy.log, new_id, copy.cut, is_retry=copy.is_retry)
-        if await self.origin(new_id) != copy.origin:
-            raise key_reused(new_id)
 
     async def for_fork(self, run_id: str, step: str, *, force: bool) -> LogCopy:
         """Keep all that came before a step, given by its id or, if it is the first, its name."""

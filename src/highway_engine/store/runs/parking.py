@@ -53,6 +53,6 @@ class Parking:
             )
             await self.park(run_id, Stranded(reason))
 
-    async def unserved(self, own_runtime: str) -> dict[str, int]:
+    async def count_stranded(self, own_runtime: str) -> dict[str, int]:
         """How many unfinished runs each other runtime has, if it has no worker."""
         return {row[0]: row[1] for row in await self._db.fetch(_UNFINISHED, own_runtime)}

@@ -5,12 +5,12 @@ from typing import Self
 
 import msgspec
 
-from highway_engine.core.errors import Conflict, Failure, NotFound
+from highway_engine.core.errors import Failure, NotFound
 from highway_engine.core.events import LogEvent
 from highway_engine.core.runs import FINAL_STATUSES, RunInfo, Status, status_after
 from highway_engine.core.values import JsonObject, decode
 from highway_engine.store.database.pool import IS, Database, Row
-from highway_engine.store.log.sources import Source, is_current
+from highway_engine.store.log.fences import Fence, is_current
 
 RUN_INFO = """r.id::text, r.tenant_id, r.workflow_name, r.definition_id::text,
     r.parent_id::text, r.root_id::text"""
@@ -100,13 +100,6 @@ def no_such_run(run_id: str) -> NotFound:
     return NotFound(f"There is no run {run_id}. `GET /workflows` lists this tenant's runs.")
 
 
-def key_reused(run_id: str) -> Conflict:
-    return Conflict(
-        f"This idempotency key started run {run_id} with another request. Use a new key.",
-        details={"existing_run_id": run_id},
-    )
-
-
 class Run(msgspec.Struct):
     info: RunInfo
     runtime: str
@@ -176,7 +169,7 @@ class Runs:
         (row,) = await self._db.fetch(_LINEAGE, run_id)
         return row["depth"], row["runtime"]
 
-    async def is_current(self, source: Source) -> bool:
+    async def is_current(self, source: Fence) -> bool:
         return bool(await self._db.fetchval(_IS_CURRENT, *msgspec.structs.astuple(source)))
 
     async def find(self, tenant_id: str, by: RunFilter, limit: int, offset: int = 0) -> list[Run]:

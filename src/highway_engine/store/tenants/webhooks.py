@@ -46,7 +46,7 @@ select * from gone
 """
 
 
-class Confidential(msgspec.Struct):
+class WebhookSecrets(msgspec.Struct):
     secrets: list[str]
     url: str
 
@@ -56,7 +56,9 @@ class Webhooks:
         self._db = db
         self._secrets = secrets
 
-    async def put(self, tenant_id: str, wiring: WebhookSpec, confidential: Confidential) -> Webhook:
+    async def put(
+        self, tenant_id: str, wiring: WebhookSpec, confidential: WebhookSecrets
+    ) -> Webhook:
         """Create the webhook, or change the one with its name. A paused one stays paused."""
         if wiring.event_types:
             await self._db.fetch(_START_QUEUEING)
@@ -97,9 +99,9 @@ class Webhooks:
         webhook = Webhook(*fields)
         return webhook, self.decrypt(webhook.tenant_id, webhook.name, sealed).secrets
 
-    def decrypt(self, tenant_id: str, name: str, sealed: bytes) -> Confidential:
+    def decrypt(self, tenant_id: str, name: str, sealed: bytes) -> WebhookSecrets:
         text = self._secrets.decrypt(sealed, [tenant_id, "webhook", name])
-        return msgspec.json.decode(text, type=Confidential)
+        return msgspec.json.decode(text, type=WebhookSecrets)
 
     async def _one(self, sql: str, tenant_id: str, name: str, *args: object) -> Webhook:
         if (row := await self._db.fetchrow(sql, tenant_id, name, *args)) is None:

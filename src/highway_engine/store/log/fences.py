@@ -3,7 +3,7 @@
 import msgspec
 
 
-class Source(msgspec.Struct, frozen=True):
+class Fence(msgspec.Struct, frozen=True):
     """A worker's tenure of a run or, on Temporal, where runs have no owner, one attempt."""
 
     run_id: str

@@ -1,0 +1,127 @@
+"""The one statement that creates runs. `admission.py` decides whether a run may be created."""
+
+import asyncio
+import secrets
+from functools import partial
+from typing import Protocol
+
+import msgspec
+
+from highway_engine.core.clock import Clock
+from highway_engine.core.errors import Unavailable
+from highway_engine.core.events import LogEvent, WorkflowStarted
+from highway_engine.core.runs import RunInfo, Status
+from highway_engine.core.values import JsonObject
+from highway_engine.store.database.group_commit import GroupCommit
+from highway_engine.store.database.locks import locked_runs
+from highway_engine.store.database.notifier import WORK, Notifier
+from highway_engine.store.database.pool import Connection, Database
+from highway_engine.store.runs.queries import Run
+
+# A run is skipped if its id is taken or its parent has ended. One with no payload gets no event.
+_CREATE = """
+with batch as (
+    select n.*, (select id from workers where id = n.worker) as owner from unnest(
+        $1::uuid[], $2::text[], $3::text[], $4::uuid[], $5::uuid[], $6::uuid[], $7::text[],
+        $8::timestamptz[], $9::json[], $10::int[]
+    ) as n (
+        id, tenant_id, workflow_name, definition_id, parent_id, root_id, runtime, at, payload,
+        worker
+    )
+), created as (
+    insert into runs (
+        id, tenant_id, workflow_name, definition_id, parent_id, root_id, runtime,
+        created_at, updated_at, due_at, owner, epoch, status
+    )
+    select id, tenant_id, workflow_name, definition_id, parent_id, root_id, runtime,
+        coalesce(at, now()), coalesce(at, now()), least(at, now()), owner, (owner is not null)::int,
+        case when owner is null then 'pending' else 'running' end
+    from batch
+    where (select set_config('lock_timeout', '50ms', true)) is not null
+        and (parent_id is null or (select ended_at is null from runs where id = batch.parent_id))
+    on conflict (id) do nothing
+    returning id, owner
+), started as (
+    insert into events (run_id, seq, at, type, payload)
+    select id, 1, at, 'workflow_started', payload from batch
+    where payload is not null and id in (select id from created)
+)
+select id::text, owner from created
+"""
+
+
+class NewRun(msgspec.Struct):
+    run: RunInfo
+    runtime: str
+    started: LogEvent
+
+    @property
+    def run_id(self) -> str:
+        return self.run.id
+
+    @property
+    def tenant_id(self) -> str:
+        return self.run.tenant_id
+
+    @property
+    def size(self) -> int:
+        return len(self.started.data)
+
+
+class LocalWorker(Protocol):
+    """A worker in this process, which may own a run from its creation and so need not claim it."""
+
+    def offer(self, batch: list[NewRun]) -> list[int | None]:
+        """For each run, the worker's id if it wants to own it."""
+
+    def take_new(self, worker_id: int, new: NewRun) -> None:
+        """The run was created with this worker as its owner."""
+
+    def recheck_ownership(self) -> None:
+        """The database's reply was lost, so the worker may own runs that it was not told of."""
+
+
+class RunCreator:
+    def __init__(self, db: Database, notifier: Notifier, clock: Clock) -> None:
+        self._db = db
+        self._notifier = notifier
+        self._clock = clock
+        self.commits = GroupCommit(self._create_batch, partial(locked_runs, db))
+        self.local_worker: LocalWorker | None = None
+        self.lock = asyncio.Lock()
+        """Held while the local worker may own runs that it has not been told of."""
+
+    async def create(self, run: RunInfo, inputs: JsonObject, runtime: str) -> Run | None:
+        """None if the run exists already, or its parent has ended."""
+        at = self._clock.now()
+        started = LogEvent.new(WorkflowStarted(run.workflow_name, inputs, secrets.token_hex(8)), at)
+        started.seq = 1
+        if await self.commits.submit(NewRun(run, runtime, started)):
+            return Run(run, runtime, Status.PENDING, None, at, at, None, last_seq=1, inputs=inputs)
+        return None
+
+    async def create_without_log(self, connection: Connection, run: RunInfo, runtime: str) -> bool:
+        """For a transaction that goes on to copy a log into the run. False if the run exists."""
+        row = *msgspec.structs.astuple(run), runtime, None, None, None
+        return bool(await connection.fetch(_CREATE, *([value] for value in row)))
+
+    async def _create_batch(self, batch: list[NewRun]) -> list[bool]:
+        async with self.lock:
+            workers = self.local_worker.offer(batch) if self.local_worker else [None] * len(batch)
+            rows = [
+                (*msgspec.structs.astuple(new.run), new.runtime, new.started.at, new.started.data)
+                for new in batch
+            ]
+            try:
+                created = await self._db.fetch(_CREATE, *zip(*rows, strict=True), workers)
+            except Unavailable:
+                if self.local_worker:
+                    self.local_worker.recheck_ownership()
+                raise
+            owners = {row["id"]: row["owner"] for row in created}
+            for new in batch:
+                if self.local_worker and (owner := owners.get(new.run_id)):
+                    self.local_worker.take_new(owner, new)
+        if None in owners.values():
+            self._notifier.notify(WORK)
+        return [new.run_id in owners for new in batch]
