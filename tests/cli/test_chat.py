@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from tests.rig import eventually
 from tests.rig.model import Call, Fail, Say
 
 DATE = str((datetime.now(UTC) + timedelta(days=30)).date())
@@ -148,3 +149,9 @@ def test_a_chat_can_end_while_its_workflow_goes_on(hwe, model, client):
         "has ended" in hwe("chat", "--run", run["workflow_run_id"], "send", "Hi", status=1).stderr
     )
     assert "New conversation" in hwe("chat", "send", "Hi").stderr
+
+
+def test_a_workflows_own_wait_for_stop_is_not_the_end_of_a_chat(hwe, client):
+    run_id = client.submit("pump")["workflow_run_id"]
+    eventually(lambda: "primed" in (client.run(run_id)["current_step"] or ""))
+    assert hwe("chat", "--run", run_id, input="").stdout == "> \n"

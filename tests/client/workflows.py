@@ -1,6 +1,7 @@
+from contextlib import suppress
 from pathlib import Path
 
-from highway_engine import Agent, NonRetryable, workflow
+from highway_engine import Agent, EventTimeout, NonRetryable, workflow
 from highway_engine.core.errors import Interrupted
 
 
@@ -65,3 +66,11 @@ clerk = Agent("_clerk")
 async def chat_then_wait(ctx):
     await clerk.chat(ctx)
     await ctx.wait_for_event("parcel")
+
+
+@workflow
+async def pump(ctx):
+    """It waits for a `stop` of its own, and has no agent."""
+    with suppress(EventTimeout):
+        await ctx.wait_for_event("stop", timeout=0.05)
+    await ctx.wait_for_event("primed")

@@ -146,6 +146,49 @@ def test_one_of_two_interrupts_leaves_the_other_and_needs_a_clear_answer(stage):
     assert resume(answer(first, approved=False)).status_code == 409
 
 
+def test_identical_calls_each_have_their_own_interrupt_and_an_edit_reaches_that_call(stage):
+    stage.model.script([Call("Pay", {"amount": 1})] * 2, "Both are paid.")
+    events = events_of(post(stage.api, "/agui/cashier", "twins", [HELLO]))
+    call_ids = [event["toolCallId"] for event in events if event["type"] == "TOOL_CALL_START"]
+    interrupts = {i["toolCallId"]: i for i in events[-1]["outcome"]["interrupts"]}
+    assert sorted(interrupts) == sorted(call_ids)
+
+    def approve(call_id, **edit):
+        resume = [answer(interrupts[call_id], approved=True, **edit)]
+        events = events_of(post(stage.api, "/agui/cashier", "twins", [], resume=resume))
+        (result,) = [event for event in events if event["type"] == "TOOL_CALL_RESULT"]
+        return result["toolCallId"], json.loads(result["content"]), events[-1]["outcome"]
+
+    first, second = call_ids
+    still_open = {"type": "interrupt", "interrupts": [interrupts[first]]}
+    assert approve(second, arguments={"amount": 7}) == (second, {"paid": 7}, still_open)
+    assert approve(first) == (first, {"paid": 1}, {"type": "success"})
+
+
+def test_a_later_turn_still_has_the_state_and_an_approval_from_long_before(stage):
+    sign = {"operator_type": "task", "function": "tools.approval.request"}
+    tasks = CASHIER["tasks"] | {"sign": sign | {"kwargs": {"title": "Open the till?"}}}
+    run = stage.api.start({"name": "till", "tasks": tasks})
+    key = run.wait_event("approval_requested")["approval_key"]
+    stage.model.script("One.", "Two.", Call("Pay", {"amount": 1}))
+    for number in range(3):
+        events = events_of(post(stage.api, f"{run.path}/agui", "t", [HELLO | {"id": f"{number}"}]))
+        oldest = events[-1]["outcome"]["interrupts"][0]
+        assert (oldest["id"], oldest["reason"]) == (key, "confirmation")
+    (state,) = [event["snapshot"] for event in events if event["type"] == "STATE_SNAPSHOT"]
+    assert (state["summary"], state["tool_data"]["tool"]) == ("", "Pay")
+
+
+def test_the_snapshot_after_a_retry_has_the_earlier_turns_too(stage):
+    stage.model.script("One.", "Two.", Say("This try is cut off.", cut_after=3, delay=0.06), "Ok.")
+    for text in "abc":
+        message = {"id": text, "role": "user", "content": text}
+        events = events_of(post(stage.api, "/agui/cashier", "retried", [message]))
+    (snapshot,) = [event for event in events if event["type"] == "MESSAGES_SNAPSHOT"]
+    assert said(snapshot) == ["a", "One.", "b", "Two.", "c"]
+    assert [m["id"] for m in snapshot["messages"] if m["role"] == "user"] == ["a", "b", "c"]
+
+
 def test_a_token_does_no_more_here_than_elsewhere(stage):
     run = stage.api.start("cashier")
     reader = run.do("tokens", permissions=["view_workflows"])["token"]

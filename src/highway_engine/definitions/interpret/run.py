@@ -6,6 +6,7 @@ from collections.abc import Coroutine
 from dataclasses import dataclass, field
 from typing import Any, Literal, NoReturn
 
+from highway_engine.chat.protocol import CHAT_VARIABLES
 from highway_engine.core.context import Context
 from highway_engine.core.errors import LimitExceeded
 from highway_engine.core.values import Json, JsonObject, encode, restore
@@ -19,7 +20,6 @@ SNAPSHOT_BYTES_PER_PASS = 256
 ABSENT: Json = object()
 
 _TASKS_BEFORE_PATCH_MARKER = 250
-_SET_BY_AGENTS = ("summary", "tool_data")
 """Variables that are written past the interpreter, so it must not cache them."""
 
 
@@ -116,7 +116,7 @@ class DefinitionRun:
         if name in self._variables:
             return self._variables[name]
         value = self.ctx.get_variable(name, ABSENT)
-        if value is not ABSENT and name not in _SET_BY_AGENTS:
+        if value is not ABSENT and name not in CHAT_VARIABLES:
             self._variables[name] = value
         return value
 

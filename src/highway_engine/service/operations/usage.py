@@ -1,5 +1,6 @@
 """A tenant's use of models."""
 
+from highway_engine.chat.protocol import SUMMARY
 from highway_engine.core.access import Permission
 from highway_engine.schemas.usage import AgentRun, AgentRunQuery, AgentRuns, TenantUsage, UsageQuery
 from highway_engine.service.context import RequestContext, requires
@@ -25,7 +26,7 @@ async def get_usage(ctx: RequestContext, query: UsageQuery) -> TenantUsage:
 
 async def _describe(ctx: RequestContext, run: Run) -> AgentRun:
     info = run.info
-    summary = (await ctx.store.events.variables(info.id, "summary")).get("summary")
+    summary = (await ctx.store.events.variables(info.id, SUMMARY)).get(SUMMARY)
     if not summary and run.has_ended:
         run = await ctx.store.runs.describe(ctx.tenant_id, info.id)
         summary = run.error["message"] if run.error else run.result and run.result["output"]

@@ -1,0 +1,39 @@
+"""An AG-UI turn costs the database the same, however long its thread is."""
+
+import json
+
+from highway_engine.store.database.pool import Database
+from highway_engine.testing import LocalEngine, ScriptedModel
+from tests.rig.api import Api
+from tests.web.stage import CASHIER
+from tests.web.test_agui import HELLO, events_of, post
+
+
+def events_visited(plan):
+    rows = plan["Actual Rows"] + plan.get("Rows Removed by Filter", 0)
+    own = rows * plan["Actual Loops"] if plan.get("Relation Name") == "events" else 0
+    return own + sum(map(events_visited, plan.get("Plans", ())))
+
+
+def test_a_turns_reads_do_not_grow_with_the_thread(monkeypatch):
+    fetch, visited = Database.fetch, []
+
+    async def counting_fetch(self, sql, *args):
+        if sql.lstrip().startswith("select") and "from events" in sql:
+            ((explained,),) = await fetch(self, f"explain (analyze, format json) {sql}", *args)
+            visited.append(events_visited(json.loads(explained)[0]["Plan"]))
+        return await fetch(self, sql, *args)
+
+    monkeypatch.setattr(Database, "fetch", counting_fetch)
+    with (
+        LocalEngine(model=ScriptedModel(*["Yes."] * 60)) as engine,
+        Api(engine.client.url, engine.token) as api,
+    ):
+        path, by_turn = f"{api.start(CASHIER).path}/agui", []
+        for number in range(60):
+            visited.clear()
+            events = events_of(post(api, path, "t", [HELLO | {"id": str(number)}]))
+            assert events[-1]["outcome"] == {"type": "success"}
+            by_turn.append(sum(visited))
+    early, late = max(by_turn[1:6]), min(by_turn[-5:])
+    assert 0 < late <= early
