@@ -36,7 +36,7 @@ def function_tool(
 
         def compile_call(call: CallSpec, context: CompileContext) -> Action:
             action, constants = _FunctionAction(function, types), {}
-            for name, (part, value) in bind_arguments(call, [*types], required, context).items():
+            for name, part, value in bind_arguments(call, [*types], required, context):
                 if value is not None or name in required:
                     action.arguments[name] = context.template(part, value)
                     if isinstance(action.arguments[name], Constant):

@@ -123,7 +123,7 @@ def _unavailable(catalog: list[str]) -> list[str]:
 def reflexive_loop(call: CallSpec, context: CompileContext) -> Action:
     inner, common = context.at(call.kwargs_field), Operator.__struct_fields__
     own = [name for name in ReflexiveOperator.__struct_fields__ if name not in common]
-    bound = {name: value for name, (_, value) in bind_arguments(call, own, (), context).items()}
+    bound = {name: value for name, _, value in bind_arguments(call, own, (), context)}
     spec = read_struct(ReflexiveOperator, bound, inner)
     if spec and call.function in (spec.generator, spec.verifier):
         inner.error("", "A reflexive loop cannot hold another.")

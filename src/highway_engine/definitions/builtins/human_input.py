@@ -7,7 +7,7 @@ import msgspec
 
 from highway_engine.core.context import PendingApproval
 from highway_engine.core.errors import EngineError, EventTimeout, describe
-from highway_engine.core.values import JsonObject
+from highway_engine.core.values import Json, JsonObject
 from highway_engine.definitions.builtins.function_tool import function_tool
 from highway_engine.definitions.compile.context import CallSpec, CompileContext
 from highway_engine.definitions.document import Seconds
@@ -17,9 +17,8 @@ from highway_engine.definitions.interpret.rejections import rejections_in_decisi
 from highway_engine.definitions.interpret.task import TaskContext
 from highway_engine.definitions.interpret.tree import Action
 from highway_engine.definitions.language.durations import seconds_of
-from highway_engine.definitions.language.expressions import Constant
 from highway_engine.definitions.operators.calls import bind_arguments, compile_call
-from highway_engine.definitions.operators.events import compile_event_name, event_name, next_message
+from highway_engine.definitions.operators.events import event_name, next_message
 
 
 @function_tool(find_rejections=rejections_in_decision)
@@ -71,15 +70,14 @@ class HandleUpdateAction(Action):
     _PARAMETERS = ("update_name", "response_tool", "response_kwargs", "timeout_seconds")
 
     def __init__(self, call: CallSpec, context: CompileContext) -> None:
-        bound = bind_arguments(call, self._PARAMETERS, ["update_name"], context)
+        given = bind_arguments(call, self._PARAMETERS, ["update_name"], context)
+        bound = {parameter: (part, value) for parameter, part, value in given}
         (name_part, name), (tool_part, tool), (kwargs_part, kwargs), (timeout_part, timeout) = (
             bound.get(parameter, (parameter, None)) for parameter in self._PARAMETERS
         )
         self._respond: Action | None = None
-        self._name = compile_event_name(name_part, str(name), context)
-        self._timeout = context.template(timeout_part, timeout)
-        if isinstance(self._timeout, Constant) and timeout is not None:
-            context.seconds(timeout_part, timeout)
+        self._name = context.template(name_part, str(name), event_name)
+        self._timeout = context.template(timeout_part, timeout, _optional_seconds)
         if not isinstance(kwargs, dict | None):
             context.error(kwargs_part, "Expected an object.")
         elif tool == call.function:
@@ -91,8 +89,8 @@ class HandleUpdateAction(Action):
             context.error(kwargs_part, "There is no response_tool to take these.")
 
     async def run(self, task: TaskContext) -> JsonObject:
-        name, seconds = event_name(task.text(self._name)), task.value(self._timeout)
-        deadline = task.wait_deadline(None if seconds is None else seconds_of(seconds))
+        name = event_name(task.text(self._name))
+        deadline = task.wait_deadline(_optional_seconds(task.value(self._timeout)))
         try:
             event = await next_message(task, deadline, name)
         except EventTimeout:
@@ -109,6 +107,10 @@ class HandleUpdateAction(Action):
             raise
         await event.reply(answer)
         return answer | {"update_payload": event.payload}
+
+
+def _optional_seconds(duration: Json) -> float | None:
+    return None if duration is None else seconds_of(duration)
 
 
 def _error_reply(error: EngineError) -> JsonObject:

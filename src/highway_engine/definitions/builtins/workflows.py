@@ -12,7 +12,6 @@ from highway_engine.definitions.builtins.function_tool import function_tool
 from highway_engine.definitions.compile.context import CompileContext
 from highway_engine.definitions.document import Count, Name, Object, Seconds, StrictStruct
 from highway_engine.definitions.errors import TaskError
-from highway_engine.definitions.interpret.concurrency import within
 from highway_engine.definitions.interpret.frame import Frame
 from highway_engine.definitions.interpret.rejections import rejections_from_children
 from highway_engine.definitions.interpret.task import TaskContext
@@ -34,7 +33,7 @@ async def wait_for_branch(
 ) -> Json:
     branch = _branch(task, fork_data, branch_name)
     results = await _wait(task, {branch_name: branch}, timeout_seconds)
-    if (await branch.branch_outcome()).status == "cancelled":
+    if (await branch.outcome()).status == "cancelled":
         raise TaskError(f"The branch '{branch_name}' was cancelled.", "cancelled")
     return results[branch_name]
 
@@ -43,7 +42,7 @@ async def wait_for_branch(
 async def cancel_branch(task: TaskContext, fork_data: Object, branch_name: str) -> JsonObject:
     branch = _branch(task, fork_data, branch_name)
     branch.cancel_branch()
-    outcome = await branch.branch_outcome()
+    outcome = await branch.outcome()
     task.scope.merge(branch.state.namespace)
     return {"branch": branch_name, "status": outcome.status}
 
@@ -89,21 +88,11 @@ async def durable_cron(
     target_queue: str | None = None,
 ) -> JsonObject:
     target = target_params or TargetParams()
-    workflow = _first_given(
-        definition_id, target.definition_id, workflow_name, target.workflow_name
-    )
-    by_name = not (definition_id or target.definition_id)  # an id is one version already
-    version = workflow_version if by_name else None
-    return await task.ctx.step(
-        task.id,
-        _schedule,
-        job_name,
-        cron_expression,
-        workflow,
-        target.inputs or {},
-        version,
-        kind="task",
-    )
+    exact = definition_id or target.definition_id  # an id names one version already
+    workflow = _first_given(exact, workflow_name, target.workflow_name)
+    version = None if exact else workflow_version
+    args = job_name, cron_expression, workflow, target.inputs or {}, version
+    return await task.ctx.step(task.id, _schedule, *args, kind="task")
 
 
 async def _schedule(
@@ -114,10 +103,7 @@ async def _schedule(
 
 async def _wait(task: TaskContext, branches: dict[str, Frame], seconds: float | None) -> JsonObject:
     overdue = TaskError(f"The branches did not end within {seconds or 0:g} s.", "timeout")
-    results = branch_results(task, branches)
-    return await task.resumable(
-        within(task.ctx, task.wait_deadline(seconds), results, overdue, task.id)
-    )
+    return await task.resumable(task.within(seconds, branch_results(task, branches), overdue))
 
 
 def _branches(task: TaskContext, handle: JsonObject, only: str | None = None) -> dict[str, Frame]:
@@ -137,6 +123,6 @@ def _branch(task: TaskContext, handle: JsonObject, name: str) -> Frame:
 
 
 def _first_given(*names: str | None) -> str:
-    for name in filter(None, names):
+    if name := next(filter(None, names), None):
         return name
     raise InvalidInput("Give a workflow_name or a definition_id.")

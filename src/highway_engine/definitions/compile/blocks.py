@@ -72,7 +72,7 @@ def _compile_task(task_id: str, context: CompileContext) -> Node | None:
     if spec.is_internal_loop_task and not context.block.outer:
         context.error("is_internal_loop_task", "No loop has this task in its loop_body.")
     for need in spec.dependencies:
-        context.block.dependencies.append((task_id, TaskRef(need, context.path("dependencies"))))
+        context.refer("dependency", "dependencies", need)
     context.compilation.task_ids.add(task_id)
     context.symbols.add_alias(task_id, "output")
     return context.compilation.compile_node(spec, context)
@@ -81,7 +81,7 @@ def _compile_task(task_id: str, context: CompileContext) -> Node | None:
 def _resolve_dependencies(own: Collection[str], nodes: Block, context: CompileContext) -> None:
     draft = context.block
     needs: dict[str, dict[str, None]] = {task_id: {} for task_id in own}
-    for task_id, reference in draft.dependencies:
+    for task_id, reference in draft.references_of("dependency"):
         need = draft.copies.get(reference.task_id, reference.task_id)
         if need == task_id and (reference.levels_up or need != reference.task_id):
             continue  # for a loop's first task, the edge to the loop means "a pass begins"
@@ -89,14 +89,14 @@ def _resolve_dependencies(own: Collection[str], nodes: Block, context: CompileCo
             needs[task_id][need] = None
             draft.awaited_parents.update({need} - {reference.task_id})
         else:
-            _look_outward(reference, draft.outer.dependencies if draft.outer else None, context)
+            _look_outward(reference, context)
     for node in nodes.values():
         node.needs = list(needs[node.id])
 
 
 def _resolve_watched(nodes: Block, context: CompileContext) -> None:
     draft = context.block
-    for task_id, reference in draft.watched:
+    for task_id, reference in draft.references_of("watch"):
         if reference.task_id in draft.routes:
             reference.routes = draft.routes[reference.task_id]
             context.symbols.read.setdefault(reference.task_id, reference.field)
@@ -105,34 +105,31 @@ def _resolve_watched(nodes: Block, context: CompileContext) -> None:
                     route[0][0] if route else reference.task_id for route in reference.routes
                 ]
         else:
-            _look_outward(reference, draft.outer.watched if draft.outer else None, context)
+            _look_outward(reference, context)
 
 
 def _resolve_hooks(
     own: Collection[str], nodes: Block, context: CompileContext
 ) -> dict[str, list[str]]:
     """Each task that is named as a hook, with the tasks that name it."""
-    draft = context.block
     hooks: dict[str, list[str]] = {}
-    for task_id, reference in draft.hooks:
+    for task_id, reference in context.block.references_of("on_success", "on_failure"):
         if reference.task_id == task_id:
             context.error(reference.field, "A task cannot be its own hook.")
         elif reference.task_id in own:
             hooks.setdefault(reference.task_id, []).append(task_id)
-            if reference.on_failure and reference.task_id in nodes:
+            if reference.kind == "on_failure" and reference.task_id in nodes:
                 nodes[reference.task_id].handles_failure = True
         else:
-            _look_outward(reference, draft.outer.hooks if draft.outer else None, context)
+            _look_outward(reference, context)
     return hooks
 
 
-def _look_outward(
-    reference: TaskRef, outer: list[tuple[str, TaskRef]] | None, context: CompileContext
-) -> None:
+def _look_outward(reference: TaskRef, context: CompileContext) -> None:
     name, known = reference.task_id, context.compilation.task_ids
-    if outer is not None:
+    if outer := context.block.outer:
         reference.levels_up += 1
-        outer.append((context.block.parent_id, reference))
+        outer.references.append((context.block.parent_id, reference))
     elif reference.required and name in known:
         message = f"The task '{name}' lies in a loop or a branch that is out of reach here."
         context.error(reference.field, message)

@@ -12,13 +12,16 @@ from highway_engine.core.steps import Retry
 from highway_engine.core.values import Json, JsonObject, encode
 from highway_engine.definitions import document
 from highway_engine.definitions.compile.problems import Problems
-from highway_engine.definitions.interpret.frame import Route, TaskRef
+from highway_engine.definitions.interpret.frame import RefKind, Route, TaskRef
 from highway_engine.definitions.interpret.run import Symbols
 from highway_engine.definitions.interpret.tree import Action, Node
 from highway_engine.definitions.language.durations import seconds_of
-from highway_engine.definitions.language.expressions import Expression, Path
+from highway_engine.definitions.language.expressions import Constant, Expression, Path
 from highway_engine.definitions.language.parser import parse_condition
 from highway_engine.definitions.language.templates import Items, parse_program, parse_template
+
+Check = Callable[[Json], object]
+_Parse = Callable[[Json, list[Path]], Expression]
 
 _DOLLAR_TEMPLATE = re.compile(r"\$\{(\w+)[\w.]{0,200}\}")
 _INVALID = Items([])
@@ -78,10 +81,11 @@ class BlockDraft:
     """The loops and forks that contain a task on which a task outside them depends."""
     routes: dict[str, list[Route]] = field(default_factory=dict)
     """To each of its tasks, and to each task in their branches."""
-    dependencies: list[tuple[str, TaskRef]] = field(default_factory=list)
-    watched: list[tuple[str, TaskRef]] = field(default_factory=list)
-    hooks: list[tuple[str, TaskRef]] = field(default_factory=list)
-    """These three hold the references to resolve, each with the id of the task that makes it."""
+    references: list[tuple[str, TaskRef]] = field(default_factory=list)
+    """Those to resolve here, each with the id of the task that makes it."""
+
+    def references_of(self, *kinds: RefKind) -> list[tuple[str, TaskRef]]:
+        return [each for each in self.references if each[1].kind in kinds]
 
 
 @dataclass(frozen=True)
@@ -93,10 +97,11 @@ class CompileContext(Problems):
     reads: list[Path] = field(default_factory=list)
     """The paths that this task reads."""
 
-    def template(self, part: str, value: Json) -> Expression:
+    def template(self, part: str, value: Json, check: Check | None = None) -> Expression:
+        """If the value holds no template, `check` may refuse it now, and not only at run time."""
         for name in _DOLLAR_TEMPLATE.findall(encode(value).decode()):
             self.compilation.dollar_names.setdefault(name, self.path(part))
-        return self._parse(parse_template, part, value)
+        return self._parse(parse_template, part, value, check)
 
     def condition(self, part: str, source: str) -> Expression:
         return self._parse(parse_condition, part, source, is_test=True)
@@ -106,30 +111,26 @@ class CompileContext(Problems):
         parse = parse_template if "{{" in source else parse_condition
         return self._parse(parse, part, source, is_test=True)
 
-    def program(self, part: str, source: str) -> Expression:
-        return self._parse(parse_program, part, source)
+    def program(self, part: str, source: str, check: Check) -> Expression:
+        return self._parse(parse_program, part, source, check)
 
     def seconds(self, part: str, duration: Json) -> float:
         with self.checking(part):
             return seconds_of(duration)
         return 0
 
-    def hook(self, part: str, task_id: str, *, on_failure: bool = False) -> TaskRef:
-        reference = TaskRef(task_id, self.path(part), on_failure=on_failure)
-        self.block.hooks.append((self.task_id, reference))
-        return reference
-
-    def watch(self, part: str, task_id: str, *, required: bool = True) -> TaskRef:
-        """A task whose outcome this one will wait for. It may be in a branch."""
-        reference = TaskRef(task_id, self.path(part), required=required)
-        self.block.watched.append((self.task_id, reference))
+    def refer(self, kind: RefKind, part: str, task_id: str, *, required: bool = True) -> TaskRef:
+        """Name another task. The reference is resolved once the whole block is known."""
+        reference = TaskRef(task_id, kind, self.path(part), required)
+        self.block.references.append((self.task_id, reference))
         return reference
 
     def _parse(
         self,
-        parse: Callable[[Json, list[Path]], Expression],
+        parse: _Parse,
         part: str,
         source: Json,
+        check: Check | None = None,
         is_test: bool = False,
     ) -> Expression:
         reads: list[Path] = []
@@ -141,6 +142,8 @@ class CompileContext(Problems):
                 if is_test:
                     keys = path.static_keys()
                     self.symbols.tested.setdefault((keys[0], keys[-1]), set()).add(keys[1:-1])
+            if check and isinstance(expression, Constant):
+                check(expression.value)
             return expression
         return _INVALID
 

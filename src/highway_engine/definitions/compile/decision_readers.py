@@ -21,7 +21,7 @@ _MAX_HOPS = 100  # each costs a walk through a block
 
 def link_decision_readers(root: Block, symbols: Symbols) -> None:
     """Set `read_by` on the nodes that need it. It is called when a rejection comes."""
-    locations = list(_locations_in(root, None, None))
+    locations = list(_locations(root, None, None))
     if sources := [each for each in locations if each.node.action.find_rejections]:
         flow = _DecisionFlow(locations, symbols.aliases)
         for source in sources:
@@ -42,17 +42,11 @@ class _Location:
     def lineage(self) -> list[_Location]:
         return [*self.parent.lineage, self] if self.parent else [self]
 
-    @property
-    def is_in_loop(self) -> bool:
-        return any(location.parent and location.branch is None for location in self.lineage)
-
 
 class _DecisionFlow:
     def __init__(self, locations: list[_Location], aliases: dict[str, list[str]]) -> None:
         self._aliases = aliases
-        self._collectors = [
-            (at, each) for at in locations for each in at.node.action.nested_results
-        ]
+        self._collectors = [(at, n) for at in locations for n in at.node.action.nested_results]
         forks = (at.node for at in locations if at.node.action.branches)
         self._fork_names = {name for fork in forks for name in fork.policies.result_names}
         self._reads: dict[str | None, list[tuple[_Location, Keys]]] = {}
@@ -81,12 +75,18 @@ class _DecisionFlow:
         return ReadBy.CALLER if is_output and not acts_later else ReadBy.NOBODY
 
     def _is_named(self, source: _Location, decision: Keys) -> bool:
+        """True if a template reads the decision by one of the names of the source's result."""
         for name in source.node.policies.result_names:
-            visibility = _Visibility(source, name)
+            hidden: dict[int, set[Node]] = {}  # by the block's id
             for reader, keys in self._reads.get(name, []) + self._reads.get(None, []):
                 for alias in self._aliases.get(name, ()):
                     keys = keys[1:] if keys[:1] == (alias,) else keys
-                if _leads_to(keys, decision) and visibility.includes(reader):
+                if not _leads_to(keys, decision):
+                    continue
+                for each in reader.lineage:
+                    if id(each.block) not in hidden:
+                        hidden[id(each.block)] = _hidden_in(each.block, source, name)
+                if not any(each.node in hidden[id(each.block)] for each in reader.lineage):
                     return True
         return False
 
@@ -110,53 +110,29 @@ class _DecisionFlow:
         return (name,) if nested.source == "branches" else nested.keys
 
 
-class _Visibility:
-    """The tasks for which a name means the source's result: not yet unset, and not overwritten."""
-
-    def __init__(self, source: _Location, name: str) -> None:
-        self._source = source
-        self._name = name
-        self._hidden_from: dict[int, set[Node]] = {}
-
-    def includes(self, reader: _Location) -> bool:
-        return not any(
-            location.node in self._hidden_in(location.block) for location in reader.lineage
-        )
-
-    def _hidden_in(self, block: Block) -> set[Node]:
-        if id(block) not in self._hidden_from:
-            writers = [node for node in block.values() if self._name in node.policies.result_names]
-            own = next(
-                (location for location in self._source.lineage if location.block is block), None
-            )
-            self._hidden_from[id(block)] = (
-                _hidden_beside(own, writers) if own else _descendants(writers)
-            )
-        return self._hidden_from[id(block)]
-
-
-def _hidden_beside(location: _Location, writers: list[Node]) -> set[Node]:
-    """The tasks that end before this one begins, or begin after its result is overwritten."""
-    later = _descendants([location.node])
-    hidden = _descendants(
-        node for node in writers if node in later and _runs_with(node, location.node)
-    )
-    if not location.is_in_loop:
-        earlier = {location.node}
-        for node in reversed(location.block.values()):
+def _hidden_in(block: Block, source: _Location, name: str) -> set[Node]:
+    """The tasks of a block for which this name does not mean the source's result."""
+    writers = [node for node in block.values() if name in node.policies.result_names]
+    own = next((each for each in source.lineage if each.block is block), None)
+    if own is None:
+        return _descendants(writers)
+    # It is overwritten for those after a later writer, and not yet set for those before it.
+    later = _descendants([own.node])
+    hidden = _descendants(node for node in writers if node in later and _runs_with(node, own.node))
+    if not any(each.parent and each.branch is None for each in own.lineage):  # not in a loop
+        earlier = {own.node}
+        for node in reversed(block.values()):
             if not earlier.isdisjoint(node.dependents):
                 earlier.add(node)
-        hidden |= {node for node in earlier if not node.action.branches} - {location.node}
+        hidden |= {node for node in earlier if not node.action.branches} - {own.node}
     return hidden
 
 
-def _locations_in(
-    block: Block, parent: _Location | None, branch: str | None
-) -> Iterator[_Location]:
+def _locations(block: Block, parent: _Location | None, branch: str | None) -> Iterator[_Location]:
     for node in block.values():
         yield (location := _Location(node, block, parent, branch))
         for name, inner in (*node.action.branches.items(), (None, node.action.body)):
-            yield from _locations_in(inner or {}, location, name)
+            yield from _locations(inner or {}, location, name)
 
 
 def _name_and_keys(path: Path) -> tuple[str | None, Keys]:

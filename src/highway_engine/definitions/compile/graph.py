@@ -56,14 +56,12 @@ class _Planner:
             self._sorter({n.id: [*n.predecessors, *(s.id for s in n.fired_by)] for n in order})
         for rank, node in enumerate(order):
             node.rank = rank
-            node.handles_failure = (node.handles_failure and node.is_hook) or any(
-                self._nodes[i].handles_failure for i in node.predecessors
-            )
+            follows_handler = any(self._nodes[i].handles_failure for i in node.predecessors)
+            node.handles_failure = follows_handler or (node.handles_failure and node.is_hook)
         for node in reversed(order):
             node.fired_by.sort(key=lambda source: -source.rank)
-            node.may_fail = node.is_hook or any(
-                d.tolerates_failure or d.may_fail for d in node.dependents
-            )
+            is_tolerated = any(d.tolerates_failure or d.may_fail for d in node.dependents)
+            node.may_fail = is_tolerated or node.is_hook
         return {node.id: node for node in order}
 
     def _detach_hooks(self, hooks: dict[str, list[str]]) -> None:
@@ -96,7 +94,7 @@ class _Planner:
             chosen_later[node.id] = node.target_mask | _union(later)
         for decision in self._decisions:
             if early := chosen_later[decision.id] & self._ancestors[decision.id]:
-                decision.needs = self._needs_before(decision, early, declared)
+                decision.needs = self._outer_needs(decision, early, declared)
             for target in decision.action.targets:
                 self._nodes[target].chosen_by.append(decision.id)
         for node in self._nodes.values():
@@ -105,9 +103,7 @@ class _Planner:
                 node.after = [need for need in node.needs if not self._ancestors[need] & siblings]
                 node.needs, node.fired_by = [], []
 
-    def _needs_before(
-        self, decision: Node, early: int, declared: dict[str, list[str]]
-    ) -> list[str]:
+    def _outer_needs(self, decision: Node, early: int, declared: dict[str, list[str]]) -> list[str]:
         """What a decision depends on without the `early` targets, declared before it."""
         seen, needs = dict.fromkeys(decision.needs), []
         queue = list(seen)
@@ -140,11 +136,8 @@ class _Planner:
         if followers:
             arms = _union(self._descendants[target] for target in decision.action.targets)
             arms &= ~_union(self._descendants[follower.id] for follower in followers)
-            ends = [
-                n.id
-                for n in self._members(arms)
-                if self._descendants[n.id] & arms == self._bit[n.id]
-            ]
+            members = (node.id for node in self._members(arms))
+            ends = [i for i in members if self._descendants[i] & arms == self._bit[i]]
             self._spend(decision, arms.bit_count() + len(ends) * len(followers))
             for follower in followers:
                 follower.after += ends
@@ -152,28 +145,27 @@ class _Planner:
     def _compute_closures(self) -> None:
         order = self._sort()
         for node in order:
-            self._ancestors[node.id] = self._bit[node.id] | _union(
-                self._ancestors[i] for i in node.predecessors
-            )
+            above = (self._ancestors[task_id] for task_id in node.predecessors)
+            self._ancestors[node.id] = self._bit[node.id] | _union(above)
         for node in reversed(order):
             below = (self._descendants[dependent.id] for dependent in node.dependents)
             self._descendants[node.id] = self._bit[node.id] | _union(below)
 
     def _sort(self) -> list[Node]:
         """By depth and then by id, since the order of keys in a document means nothing."""
-        inputs = {node.id: node.predecessors for node in self._nodes.values()}
-        sorter, order = self._sorter(inputs), []
+        edges = {node.id: node.predecessors for node in self._nodes.values()}
+        sorter, order = self._sorter(edges), []
         while ready := sorted(sorter.get_ready()):
             order += [self._nodes[task_id] for task_id in ready]
             sorter.done(*ready)
         for node in order:
             node.dependents = []
-            for task_id in inputs[node.id]:
+            for task_id in edges[node.id]:
                 self._nodes[task_id].dependents.append(node)
         return order
 
-    def _sorter(self, inputs: dict[str, list[str]]) -> "TopologicalSorter[str]":
-        sorter = TopologicalSorter(inputs)
+    def _sorter(self, edges: dict[str, list[str]]) -> "TopologicalSorter[str]":
+        sorter = TopologicalSorter(edges)
         try:
             sorter.prepare()
         except CycleError as error:

@@ -46,21 +46,14 @@ def compile_policies(spec: document.Operator, action: Action, context: CompileCo
             context.error(
                 "idempotency_key", "Only a task that has an effect of its own can have one."
             )
-    if not action.calls_tools:
-        if policies.breaker:
-            context.error(
-                "circuit_breaker_policy", "Only a task that calls an outside tool has one."
-            )
-        if not policies.kill_on_timeout:
-            context.error(
-                "timeout_policy.kill_on_timeout", "Only an outside tool can be left running."
-            )
-    if spec.on_success_task_id:
-        policies.hooks["completed"] = context.hook("on_success_task_id", spec.on_success_task_id)
-    if spec.on_failure_task_id:
-        policies.hooks["failed"] = context.hook(
-            "on_failure_task_id", spec.on_failure_task_id, on_failure=True
-        )
+    if policies.breaker and not action.calls_tools:
+        context.error("circuit_breaker_policy", "Only a task that calls an outside tool has one.")
+    if not (policies.kill_on_timeout or action.calls_tools):
+        context.error("timeout_policy.kill_on_timeout", "Only an outside tool can be left running.")
+    if hook := spec.on_success_task_id:
+        policies.hooks["completed"] = context.refer("on_success", "on_success_task_id", hook)
+    if hook := spec.on_failure_task_id:
+        policies.hooks["failed"] = context.refer("on_failure", "on_failure_task_id", hook)
     return policies
 
 

@@ -7,11 +7,14 @@ import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Literal
 
 from highway_engine.definitions.interpret.memory_budget import MemoryBudget
 from highway_engine.definitions.interpret.scope import Scope
 from highway_engine.definitions.interpret.state import ForkState, FrameState, TaskOutcome
 
+RefKind = Literal["dependency", "watch", "on_success", "on_failure"]
+"""A task watches another if its action waits for that one's outcome, as a join does."""
 Route = tuple[tuple[str, str], ...]
 """A path into nested branches: a fork's id and a branch's name for each level."""
 
@@ -21,9 +24,9 @@ class TaskRef:
     """A task that another one names. The compiler looks in the same block, and then outward."""
 
     task_id: str
-    field: str
+    kind: RefKind
+    field: str = ""
     required: bool = True
-    on_failure: bool = False
     levels_up: int = 0
     """How many blocks further out it was found."""
     routes: list[Route] = dataclasses.field(default_factory=list)
@@ -50,8 +53,8 @@ class Frame(ABC):
         self.forks: dict[str, dict[str, Frame]] = {}
         """By the forking task's id and then by name, the branches that were started."""
         self._branch_task: asyncio.Task[None] | None = None
-        self._waiters: dict[str | None, asyncio.Event] = {}
-        """By the id of the task that they wait for. Those under None wait for the whole branch."""
+        self._waiters: dict[str, asyncio.Event] = {}
+        """By the id of the task that they wait for."""
 
     @abstractmethod
     def fork(self, task_id: str, fork: ForkState, scope: Scope) -> None:
@@ -66,17 +69,12 @@ class Frame(ABC):
         return [self, *self.outer.outward()] if self.outer else [self]
 
     def cancel_branch(self) -> None:
-        """Stop this branch. `branch_outcome()` returns when it has cleaned up."""
+        """Stop this branch. `outcome()` returns when it has cleaned up."""
         if self._branch_task and not self._branch_task.cancelling():
             self._branch_task.cancel()
 
-    async def branch_outcome(self) -> TaskOutcome:
-        while self.state.branch_outcome is None:
-            await self._wait_for_change(None)
-        return self.state.branch_outcome
-
-    async def task_outcome(self, task_id: str) -> TaskOutcome:
-        """If the branch ends before the task does, this is the branch's outcome."""
+    async def outcome(self, task_id: str = "") -> TaskOutcome:
+        """Wait for a task to end. With no id, or if the branch ends first, give the branch's."""
         while not (outcome := self.state.outcomes.get(task_id) or self.state.branch_outcome):
             await self._wait_for_change(task_id)
         return outcome
@@ -95,9 +93,9 @@ class Frame(ABC):
             frame = frame.forks[fork_id][name]
         return frame
 
-    async def _wait_for_change(self, task_id: str | None) -> None:
+    async def _wait_for_change(self, task_id: str) -> None:
         await self._waiters.setdefault(task_id, asyncio.Event()).wait()
 
-    def _notify(self, task_id: str | None) -> None:
+    def _notify(self, task_id: str) -> None:
         if waiter := self._waiters.pop(task_id, None):
             waiter.set()

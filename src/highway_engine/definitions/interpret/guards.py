@@ -16,17 +16,13 @@ from highway_engine.definitions.language.meter import spend
 from highway_engine.definitions.language.operations import BINARY, as_text, contains, equal
 
 _TYPES: dict[str, tuple[type, ...]] = {
-    name: types
-    for names, types in (
-        ("str string", (str,)),
-        ("int integer", (int,)),
-        ("float number", (int, float)),
-        ("bool boolean", (bool,)),
-        ("list array", (list,)),
-        ("dict object", (dict,)),
-        ("null NoneType", (type(None),)),
-    )
-    for name in names.split()
+    **dict.fromkeys(("str", "string"), (str,)),
+    **dict.fromkeys(("int", "integer"), (int,)),
+    **dict.fromkeys(("float", "number"), (int, float)),
+    **dict.fromkeys(("bool", "boolean"), (bool,)),
+    **dict.fromkeys(("list", "array"), (list,)),
+    **dict.fromkeys(("dict", "object"), (dict,)),
+    **dict.fromkeys(("null", "NoneType"), (type(None),)),
 }
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from highway_engine.core.values import Json, JsonObject
@@ -97,12 +96,14 @@ class Scope:
         """Variables and results come before inputs, so no caller can forge a result."""
         if name in self.extra:
             return self.extra[name]
-        for scope in self._outward():
+        scope: Scope | None = self
+        while scope:
             if (value := scope._own_variable(name)) is not ABSENT:
                 scope.unshared.discard(name)
                 return value
             if name in scope.namespace.results:
                 return scope.namespace.results[name]
+            scope = scope.outer
         return self.run.provided.get(name, default)
 
     def resolve(self, name: str, keys: list[Json]) -> tuple[Json, list[Json]]:
@@ -136,17 +137,9 @@ class Scope:
     def _own_variable(self, name: str) -> Json:
         if name in self.namespace.secrets:
             return SecretRef(self.namespace.secrets[name])
-        return (
-            self.namespace.variables.get(name, ABSENT)
-            if self.outer
-            else self.run.get_variable(name)
-        )
-
-    def _outward(self) -> Iterator[Scope]:
-        scope: Scope | None = self
-        while scope:
-            yield scope
-            scope = scope.outer
+        if self.outer:
+            return self.namespace.variables.get(name, ABSENT)
+        return self.run.get_variable(name)
 
     def _known_names(self) -> list[str]:
         """The names to suggest. A snapshot must not change them, or replay's error would differ."""

@@ -8,7 +8,7 @@ from typing import TypeVar
 from highway_engine.core.breakers import BreakerRules
 from highway_engine.core.steps import Retry
 from highway_engine.core.values import Json
-from highway_engine.definitions.interpret.concurrency import from_now
+from highway_engine.definitions.interpret.concurrency import from_now, within
 from highway_engine.definitions.interpret.frame import Frame, TaskRef
 from highway_engine.definitions.interpret.guards import CompiledGuard
 from highway_engine.definitions.interpret.memory_budget import MemoryBudget
@@ -68,6 +68,9 @@ class TaskContext:
         """When this task's wait ends. The first call fixes it, so a snapshot does not delay it."""
         self.progress.until = self.progress.until or from_now(self.ctx, seconds)
         return self.progress.until
+
+    def within(self, seconds: float | None, work: Awaitable[T], overdue: Exception) -> Awaitable[T]:
+        return within(self.ctx, self.wait_deadline(seconds), work, overdue, self.id)
 
     async def resumable(self, wait: Awaitable[T]) -> T:
         """Allow snapshots during a wait that the action can resume from its `progress`."""

@@ -105,25 +105,24 @@ class Default:
 
 
 @dataclass(frozen=True, slots=True)
-class Logic:
-    """`or` stops at the first true operand, and `and` at the first false one."""
+class _Chain:
+    first: Expression
+    rest: list[tuple[str, Expression]]
+    """Each further operand, after its operator."""
 
-    stops_at: bool
-    operands: list[Expression]
 
+class Logic(_Chain):
     def evaluate(self, names: Resolver) -> Json:
-        for operand in self.operands:
+        """`or` stops at the first true operand, and `and` at the first false one."""
+        stops_at = self.rest[0][0] == "or"
+        for _, operand in [("", self.first), *self.rest]:
             value = operand.evaluate(names)
-            if is_true(value) == self.stops_at:
+            if is_true(value) == stops_at:
                 break
         return value
 
 
-@dataclass(frozen=True, slots=True)
-class Comparison:
-    first: Expression
-    rest: list[tuple[str, Expression]]
-
+class Comparison(_Chain):
     def evaluate(self, names: Resolver) -> bool:
         left = self.first.evaluate(names)
         for symbol, operand in self.rest:
@@ -134,11 +133,7 @@ class Comparison:
         return True
 
 
-@dataclass(frozen=True, slots=True)
-class Arithmetic:
-    first: Expression
-    rest: list[tuple[str, Expression]]
-
+class Arithmetic(_Chain):
     def evaluate(self, names: Resolver) -> Json:
         value = self.first.evaluate(names)
         for symbol, operand in self.rest:

@@ -27,6 +27,9 @@ from highway_engine.definitions.language.meter import OPERATION, spend
 from highway_engine.definitions.language.operations import FUNCTIONS, as_text, is_true, metered
 from highway_engine.definitions.limits import MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_LENGTH
 
+_Rule = Callable[[], Expression]
+_ChainType = type[Logic | Comparison | Arithmetic]
+
 
 def _token(pattern: str) -> re.Pattern[str]:
     return re.compile(rf"\s*({pattern})", re.DOTALL)
@@ -133,26 +136,21 @@ class _Parser:
         raise InvalidInput(f"In {self.source[:80]!r}: expected {expected}, found {found}.{hint}")
 
     def _or(self) -> Expression:
-        first, rest = self._series(_OR, self._and)
-        return Logic(True, [first, *(operand for _, operand in rest)]) if rest else first
+        return self._chain(Logic, _OR, self._and)
 
     def _and(self) -> Expression:
-        first, rest = self._series(_AND, self._negation)
-        return Logic(False, [first, *(operand for _, operand in rest)]) if rest else first
+        return self._chain(Logic, _AND, self._negation)
 
     def _negation(self) -> Expression:
         if self._take(_NOT):
             return FunctionCall(lambda value: not is_true(value), [self._nested(self._negation)])
-        first, rest = self._series(_COMPARE, self._sum)
-        return Comparison(first, rest) if rest else first
+        return self._chain(Comparison, _COMPARE, self._sum)
 
     def _sum(self) -> Expression:
-        first, rest = self._series(_ADD, self._product)
-        return Arithmetic(first, rest) if rest else first
+        return self._chain(Arithmetic, _ADD, self._product)
 
     def _product(self) -> Expression:
-        first, rest = self._series(_MULTIPLY, self._signed)
-        return Arithmetic(first, rest) if rest else first
+        return self._chain(Arithmetic, _MULTIPLY, self._signed)
 
     def _signed(self) -> Expression:
         if self._skip("-"):
@@ -206,13 +204,12 @@ class _Parser:
             return Constant(text)
         return FunctionCall(as_text, [parse_text(text, self._reads)])
 
-    def _series(
-        self, symbols: re.Pattern[str], operand: Callable[[], Expression]
-    ) -> tuple[Expression, list[tuple[str, Expression]]]:
+    def _chain(self, kind: _ChainType, symbols: re.Pattern[str], operand: _Rule) -> Expression:
+        """Operands with binary operators of one precedence between them."""
         first, rest = operand(), []
         while symbol := self._take(symbols):
             rest.append((" ".join(symbol.split()), operand()))
-        return first, rest
+        return kind(first, rest) if rest else first
 
     def _list(self, closer: str) -> list[Expression]:
         items: list[Expression] = []
@@ -228,7 +225,7 @@ class _Parser:
             self.fail(f"an operator or '{closer}'")
         return inner
 
-    def _nested(self, parse: Callable[[], Expression]) -> Expression:
+    def _nested(self, parse: _Rule) -> Expression:
         spend(OPERATION)
         self._depth += 1
         if self._depth > MAX_EXPRESSION_DEPTH:

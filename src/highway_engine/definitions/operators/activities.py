@@ -47,7 +47,7 @@ async def activity_result(task: TaskContext, activity: TaskRef) -> JsonObject:
     """The payload of the event `activity_<id>_completed`. A failed call fails the waiting task."""
     route = (*activity.routes[0], (activity.task_id, activity.task_id))
     branch = await task.frame.follow(activity.levels_up, route)
-    outcome = branch if isinstance(branch, TaskOutcome) else await branch.branch_outcome()
+    outcome = branch if isinstance(branch, TaskOutcome) else await branch.outcome()
     if outcome.error:
         raise TaskFailed(outcome.error)
     if outcome.status != "completed":

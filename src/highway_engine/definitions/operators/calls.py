@@ -2,9 +2,10 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import partial
 
 from highway_engine.core.suggestions import did_you_mean
-from highway_engine.core.values import Json
+from highway_engine.core.values import Json, encode
 from highway_engine.definitions import document
 from highway_engine.definitions.compile.context import CallSpec, CompileContext
 from highway_engine.definitions.compile.problems import Problems
@@ -12,9 +13,10 @@ from highway_engine.definitions.interpret.task import TaskContext
 from highway_engine.definitions.interpret.tree import Action
 from highway_engine.definitions.language.expressions import Constant, Expression, SecretRef
 from highway_engine.definitions.language.operations import size_of
-from highway_engine.definitions.language.templates import Fields, mask_secrets
-from highway_engine.definitions.operators.tool_step import call_builtin
-from highway_engine.tools.builtin import BUILTINS, as_declared, refusal
+from highway_engine.definitions.language.templates import MASK, Fields, mask_secrets
+from highway_engine.definitions.operators.tool_step import BuiltinCall, run_call
+from highway_engine.tools.builtin import BUILTINS, CALLS_FUNCTION, as_declared, refusal
+from highway_engine.tools.functions import lookup
 
 
 def compile_task_call(spec: document.TaskOperator, context: CompileContext) -> Action:
@@ -37,8 +39,8 @@ def compile_call(call: CallSpec, context: CompileContext) -> Action:
 
 def bind_arguments(
     call: CallSpec, parameters: Sequence[str], required: Collection[str], problems: Problems
-) -> dict[str, tuple[str, Json]]:
-    """By the name of each parameter that is given: the field that gives it, and its value."""
+) -> list[tuple[str, str, Json]]:
+    """For each argument: its parameter's name, the field that gives it, and its value."""
     if len(call.args) > len(parameters):
         problems.error("args", f"{call.function} takes at most {len(parameters)} arguments.")
     named = zip(parameters, call.args, strict=False)
@@ -55,7 +57,7 @@ def bind_arguments(
     for name in required:
         if name not in bound:
             problems.error(f"{call.kwargs_field}.{name}", f"{call.function} needs this argument.")
-    return bound
+    return [(name, *given) for name, given in bound.items()]
 
 
 class StepAction(Action):
@@ -69,24 +71,39 @@ class StepAction(Action):
         self._tool = tool = BUILTINS[call.function]
         if tool.variadic:
             call = _with_extras_packed(call, tool.parameters)
-        arguments: dict[str, Expression] = {}
-        for name, (part, value) in bind_arguments(
-            call, [*tool.types], tool.required, context
-        ).items():
-            is_program = name == tool.unpasted and isinstance(value, str)
-            arguments[name] = (context.program if is_program else context.template)(part, value)
-            if isinstance(arguments[name], Constant) and value is not None:
-                with context.checking(part):
-                    as_declared(name, value, tool.types[name])
-        self._arguments = Fields(arguments)
+        self._arguments: dict[str, Expression] = {}
+        for name, part, value in bind_arguments(call, [*tool.types], tool.required, context):
+            check = partial(as_declared, name, declared=tool.types[name])
+            if name == tool.unpasted and isinstance(value, str):
+                self._arguments[name] = context.program(part, value, check)
+            else:
+                self._arguments[name] = context.template(
+                    part, value, None if value is None else check
+                )
 
     async def run(self, task: TaskContext) -> Json:
-        tool, template = self._tool, self._arguments
+        name, tool, templates, policies = self._name, self._tool, self._arguments, task.policies
         if tool.status_field and task.is_result_tested(tool.status_field):
-            template = Fields({"check": Constant(False)} | template.fields)
-        arguments, slots = mask_secrets(template, task.scope)
+            templates = {"check": Constant(False)} | templates
+        arguments, slots = mask_secrets(Fields(templates), task.scope)
         task.budget.set("arguments", size_of(arguments))
-        result = await call_builtin(task, self._name, arguments, slots)
+        repeatable, timeout = tool.repeatable, policies.timeout
+        if name == CALLS_FUNCTION and (
+            own := lookup(str(arguments["function"]), task.ctx.registry)
+        ):
+            repeatable, timeout = own.spec.is_repeatable, timeout or own.spec.timeout
+        key = encode([task.ctx.run.workflow_name, task.id, name]).decode()
+        limits = repeatable, timeout, policies.kill_on_timeout, policies.breaker
+        shown = {key: MASK if key in tool.hidden else value for key, value in arguments.items()}
+        result = await task.ctx.step(
+            task.id,
+            run_call,
+            BuiltinCall(name, arguments, slots, *limits, key),
+            retry=policies.retry or tool.retry,
+            repeatable=repeatable,
+            kind=tool.kind,
+            logged_input={"function": name, "arguments": shown},
+        )
         return SecretRef(arguments["name"]) if tool.gives_secret else result
 
 

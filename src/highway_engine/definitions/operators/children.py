@@ -5,7 +5,7 @@ from highway_engine.core.values import Json, JsonObject
 from highway_engine.definitions import document
 from highway_engine.definitions.compile.context import CompileContext
 from highway_engine.definitions.errors import TaskError
-from highway_engine.definitions.interpret.concurrency import gather_until, within
+from highway_engine.definitions.interpret.concurrency import gather_until
 from highway_engine.definitions.interpret.rejections import rejections_from_children
 from highway_engine.definitions.interpret.task import TaskContext
 from highway_engine.definitions.interpret.tree import Action
@@ -43,11 +43,10 @@ async def run_children(
         await task.ctx.update_now()
     overdue = TaskError(f"Its child workflows did not end within {timeout or 0:g} s.", "timeout")
     everyone = gather_until({name: _run_child(task, *call) for name, call in calls.items()})
-    reports = await within(task.ctx, task.wait_deadline(timeout), everyone, overdue, task.id)
+    reports = await task.within(timeout, everyone, overdue)
     for name, report in reports.items():
-        if "error" in report and not task.is_result_tested(
-            "status", under=name if by_name else None
-        ):
+        under = name if by_name else None
+        if "error" in report and not task.is_result_tested("status", under=under):
             message = f"Child '{name}' failed: {report['error']['message']}"
             raise RecordedError(report["error"] | {"message": message})
     return reports

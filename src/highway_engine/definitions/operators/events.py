@@ -14,13 +14,12 @@ from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.definitions import document
 from highway_engine.definitions.compile.context import CompileContext
-from highway_engine.definitions.interpret.concurrency import within
 from highway_engine.definitions.interpret.frame import TaskRef
 from highway_engine.definitions.interpret.state import Listener
 from highway_engine.definitions.interpret.task import TaskContext
 from highway_engine.definitions.interpret.tree import Action, NestedResult
 from highway_engine.definitions.language.durations import moment_or_seconds, seconds_of
-from highway_engine.definitions.language.expressions import Constant, Expression
+from highway_engine.definitions.language.expressions import Constant
 from highway_engine.definitions.operators.activities import activity_result
 from highway_engine.event_catalog import ENGINE_EVENTS
 
@@ -29,10 +28,7 @@ class WaitAction(Action):
     has_result = False
 
     def __init__(self, spec: document.WaitOperator, context: CompileContext) -> None:
-        self._wait_for = context.template("wait_for", spec.wait_for)
-        if isinstance(self._wait_for, Constant):
-            with context.checking("wait_for"):
-                moment_or_seconds(self._wait_for.value)
+        self._wait_for = context.template("wait_for", spec.wait_for, moment_or_seconds)
 
     async def run(self, task: TaskContext) -> JsonObject:
         ctx, progress = task.ctx, task.progress
@@ -49,7 +45,7 @@ class EmitEventAction(Action):
     runs_to_completion = True
 
     def __init__(self, spec: document.EmitEventOperator, context: CompileContext) -> None:
-        self._name = compile_event_name("event_name", spec.event_name, context)
+        self._name = context.template("event_name", spec.event_name, event_name)
         self._payload = context.template("payload", spec.payload)
         context.symbols.emitted.add(spec.event_name)
         if spec.event_name in ENGINE_EVENTS and not context.compilation.is_stored:
@@ -65,27 +61,24 @@ class EmitEventAction(Action):
 class WaitForEventAction(Action):
     def __init__(self, spec: document.WaitForEventOperator, context: CompileContext) -> None:
         self._written_name = spec.event_name
-        self._name = compile_event_name("event_name", spec.event_name, context)
+        self._name = context.template("event_name", spec.event_name, event_name)
         self._timeout = spec.timeout_seconds
         self._activity = _activity_named(spec.event_name, context)
         if self._activity or not isinstance(self._name, Constant):
-            self.nested_results = [
-                NestedResult("activity", _activity_id(spec.event_name), ("result",))
-            ]
+            activity_id = _activity_id(spec.event_name)
+            self.nested_results = [NestedResult("activity", activity_id, ("result",))]
         for name in filter(None, (context.task_id, spec.result_key)):
             context.symbols.add_alias(name, "payload")
 
     async def run(self, task: TaskContext) -> Json:
-        name = task.progress.action_state = task.progress.action_state or event_name(
-            task.text(self._name)
-        )
+        name = task.progress.action_state or event_name(task.text(self._name))
+        task.progress.action_state = name
         overdue = EventTimeout(f"No event named '{name}' came within {self._timeout or 0:g} s.")
-        deadline = task.wait_deadline(self._timeout)
         if activity := self._awaited_activity(task, name):
             ended = activity_result(task, activity)
-            return await task.resumable(within(task.ctx, deadline, ended, overdue, task.id))
+            return await task.resumable(task.within(self._timeout, ended, overdue))
         try:
-            return await self._next_event(task, name, deadline)
+            return await self._next_event(task, name, task.wait_deadline(self._timeout))
         except EventTimeout:
             raise overdue from None
 
@@ -96,7 +89,7 @@ class WaitForEventAction(Action):
         if task_id in task.run.symbols.activities:
             for levels_up, frame in enumerate(task.frame.outward()):
                 if task_id in frame.task_ids:
-                    return TaskRef(task_id, "", levels_up=levels_up, routes=[()])
+                    return TaskRef(task_id, "watch", levels_up=levels_up, routes=[()])
         return None
 
     async def _next_event(self, task: TaskContext, name: str, deadline: datetime | None) -> Json:
@@ -130,14 +123,6 @@ def event_name(name: str) -> str:
     return name
 
 
-def compile_event_name(part: str, name: str, context: CompileContext) -> Expression:
-    template = context.template(part, name)
-    if isinstance(template, Constant):
-        with context.checking(part):
-            event_name(name)
-    return template
-
-
 def _activity_id(name: str) -> str | None:
     task_id = name.removeprefix("activity_").removesuffix("_completed")
     return task_id if name == f"activity_{task_id}_completed" else None
@@ -147,7 +132,7 @@ def _activity_named(name: str, context: CompileContext) -> TaskRef | None:
     task_id = _activity_id(name)
     if task_id is None:
         return None
-    reference = context.watch("event_name", task_id, required=False)
+    reference = context.refer("watch", "event_name", task_id, required=False)
 
     def check_same_block() -> None:
         if task_id in context.symbols.activities and len(reference.routes) != 1:
@@ -163,7 +148,5 @@ async def _share(name: str, payload: Json) -> None:
 
 
 async def _listen(name: str, listener: Listener, only_new: bool) -> JsonObject | None:
-    services = current_step().services
-    return await services.next_event(
-        name, listener.inbox_name, after=listener.last_event_id, only_new=only_new
-    )
+    services, after = current_step().services, listener.last_event_id
+    return await services.next_event(name, listener.inbox_name, after=after, only_new=only_new)

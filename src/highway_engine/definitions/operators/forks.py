@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable
+from itertools import chain
 
 from highway_engine.core.errors import EngineError
 from highway_engine.core.values import Json, JsonObject
@@ -98,11 +99,7 @@ class ParallelAction(_ForkAction):
             if not spec.branch_workflows or context.task_id in context.block.awaited_parents:
                 self._waits = self.has_result = True
                 self._declare_branch_results()
-            names = [
-                context.task_id,
-                spec.result_key,
-                *(i for b in self.branches.values() for i in b),
-            ]
+            names = chain([context.task_id, spec.result_key], *self.branches.values())
             if not self._waits and not any(name in context.symbols.read for name in names):
                 context.warn(
                     "",
@@ -119,9 +116,8 @@ class ParallelAction(_ForkAction):
 
 class MultiChoiceAction(_ForkAction):
     def __init__(self, spec: document.MultiChoiceOperator, context: CompileContext) -> None:
-        super().__init__(
-            spec, {name: choice.tasks for name, choice in spec.branches.items()}, context
-        )
+        listed = {name: choice.tasks for name, choice in spec.branches.items()}
+        super().__init__(spec, listed, context)
         self._declare_branch_results()
         self._minimum = spec.minimum_branches
         self._conditions = {
@@ -147,15 +143,12 @@ class JoinAction(Action):
     def __init__(self, spec: document.JoinOperator, context: CompileContext) -> None:
         self._mode = spec.join_mode or "all_success"
         self._is_default = spec.join_mode is None
-        self._tasks = [context.watch("join_tasks", name) for name in dict.fromkeys(spec.join_tasks)]
+        names = dict.fromkeys(spec.join_tasks)
+        self._tasks = [context.refer("watch", "join_tasks", name) for name in names]
 
         def declare_results() -> None:
-            self.nested_results = [
-                NestedResult(
-                    "task", r.task_id, (r.task_id if len(r.routes) == 1 else None, "result")
-                )
-                for r in self._tasks
-            ]
+            keys = {r.task_id: r.task_id if len(r.routes) == 1 else None for r in self._tasks}
+            self.nested_results = [NestedResult("task", i, (keys[i], "result")) for i in keys]
 
         context.compilation.final_checks.append(declare_results)
 
@@ -188,7 +181,7 @@ class JoinAction(Action):
 
 async def branch_results(task: TaskContext, branches: dict[str, Frame]) -> JsonObject:
     """Wait for branches, and fail with the first that fails. Their variables become visible."""
-    waits = {name: branch.branch_outcome() for name, branch in branches.items()}
+    waits = {name: branch.outcome() for name, branch in branches.items()}
     outcomes = await gather_until(waits, lambda outcome: outcome.status == "failed")
     await task.throttle.pause_if_due()
     for name, outcome in outcomes.items():
@@ -202,7 +195,7 @@ async def _outcome_at(task: TaskContext, reference: TaskRef, route: Route) -> Ta
     frame = await task.frame.follow(reference.levels_up, route)
     if isinstance(frame, TaskOutcome):
         return frame
-    outcome = await frame.task_outcome(reference.task_id)
+    outcome = await frame.outcome(reference.task_id)
     if route:
         task.scope.merge(frame.state.namespace)
     return outcome

@@ -98,7 +98,7 @@ class ForeachAction(_LoopAction):
         items, results = saved["items"], saved["results"]
         while len(results) < len(items) or await self._add_items(task, items):
             if self._is_parallel:
-                results += await self._parallel_passes(task, items, len(results))
+                results += await self._run_parallel(task, items, len(results))
             elif len(results) < len(items):
                 result = await self._pass(task, _with_item(task.scope, items, len(results)))
                 results.append(await _keep_result(task, result))
@@ -110,13 +110,9 @@ class ForeachAction(_LoopAction):
         """A retry does not repeat the passes that have finished."""
         return task.progress.action_state if task.run.applies("retry-keeps-passes") else None
 
-    async def _parallel_passes(
-        self, task: TaskContext, items: list[Json], first: int
-    ) -> list[Json]:
+    async def _run_parallel(self, task: TaskContext, items: list[Json], first: int) -> list[Json]:
         indexes = range(first, len(items))
-        results = task.progress.action_state.setdefault(
-            "finished", {}
-        )  # perhaps in an earlier attempt
+        results = task.progress.action_state.setdefault("finished", {})  # kept across retries
         unstarted = (index for index in indexes if str(index) not in results)
 
         async def work_through() -> None:

@@ -19,6 +19,7 @@ _CORRECTION = (
     "{{original_prompt}}\n\nYour last answer was:\n{{output}}\n\n"
     "It was rejected for this reason:\n{{feedback}}\n\nWrite a corrected answer."
 )
+_PROVIDED = ("original_prompt", "output", "feedback", "correction_prompt", "turn")
 _RUN_THE_OUTPUT = "tools.code.exec", {"code": "{{output}}"}
 _VERIFIER_ERRORS = ("tool_error", "sandbox_error", "exception")
 """The codes of errors that the verifier's own code raises. They count as rejections."""
@@ -30,30 +31,21 @@ class ReflexiveAction(Action):
     calls_tools = True
 
     def __init__(self, spec: document.ReflexiveOperator, context: CompileContext) -> None:
-        self._turns = spec.max_turns
+        self._turns, prompt = spec.max_turns, spec.generator_kwargs.get("prompt")
         self._generate = _compile("generator", spec.generator, spec.generator_kwargs, context)
         verifier, kwargs = spec.verifier, spec.verifier_kwargs
         if verifier in ("tools.python.run", "tools.code.exec") and not kwargs:
             verifier, kwargs = _RUN_THE_OUTPUT
         self._verify = _compile("verifier", verifier, kwargs, context)
         self._needs_verdict = (verifier, kwargs) != _RUN_THE_OUTPUT
-        self._prompt = context.template(
-            "generator_kwargs.prompt", spec.generator_kwargs.get("prompt")
-        )
-        self._correction = context.template(
-            "correction_prompt_template", spec.correction_prompt_template or _CORRECTION
-        )
+        self._prompt = context.template("generator_kwargs.prompt", prompt)
+        correction = spec.correction_prompt_template or _CORRECTION
+        self._correction = context.template("correction_prompt_template", correction)
         self._correct = self._generate
         if "prompt" in spec.generator_kwargs:
             corrected = spec.generator_kwargs | {"prompt": "{{correction_prompt}}"}
             self._correct = _compile("generator", spec.generator, corrected, context)
-        context.symbols.written |= {
-            "original_prompt",
-            "output",
-            "feedback",
-            "correction_prompt",
-            "turn",
-        }
+        context.symbols.written.update(_PROVIDED)
         if not any("output" in as_text(value) for value in kwargs.values()):
             context.warn(
                 "verifier_kwargs", "The verifier never sees what it judges. Use {{output}}."
@@ -64,10 +56,8 @@ class ReflexiveAction(Action):
         extra["original_prompt"] = task.value(self._prompt) or ""
         for turn in range(1, self._turns + 1):
             extra["turn"] = turn
-            result = await call_within(
-                task, self._generate if turn == 1 else self._correct, **extra
-            )
-            output = extra["output"] = _output_of(result)
+            generate = self._generate if turn == 1 else self._correct
+            output = extra["output"] = _output_of(await call_within(task, generate, **extra))
             try:
                 reply = await call_within(task, self._verify, **extra)
                 passed, feedback = _verdict(task, reply) if self._needs_verdict else (True, "")
@@ -78,9 +68,8 @@ class ReflexiveAction(Action):
             if passed:
                 return {"success": True, "output": output, "response": output, "turns": turn}
             extra["feedback"] = feedback
-            extra["correction_prompt"] = as_text(
-                self._correction.evaluate(task.scope.with_names(**extra))
-            )
+            correction = self._correction.evaluate(task.scope.with_names(**extra))
+            extra["correction_prompt"] = as_text(correction)
         raise TaskError(
             f"The verifier rejected all {self._turns} answers. It last said: {feedback:.500}",
             "not_verified",

@@ -9,11 +9,9 @@ import msgspec
 from highway_engine.core.breakers import BreakerRules
 from highway_engine.core.steps import current_step, timeout_error
 from highway_engine.core.values import Json, JsonObject, decode, encode
-from highway_engine.definitions.interpret.task import TaskContext
 from highway_engine.definitions.language.expressions import SecretRef
-from highway_engine.definitions.language.templates import MASK, SecretSlot
-from highway_engine.tools.builtin import BUILTINS, CALLS_FUNCTION, run_builtin
-from highway_engine.tools.functions import lookup
+from highway_engine.definitions.language.templates import SecretSlot
+from highway_engine.tools.builtin import run_builtin
 from highway_engine.tools.sandbox import SandboxError
 from highway_engine.tools.secrets import Secrets
 from highway_engine.tools.spec import ToolError
@@ -30,29 +28,6 @@ class BuiltinCall(msgspec.Struct):
     kill_on_timeout: bool
     breaker: BreakerRules | None
     breaker_key: str
-
-
-async def call_builtin(
-    task: TaskContext, name: str, arguments: JsonObject, slots: list[SecretSlot]
-) -> Json:
-    tool, policies = BUILTINS[name], task.policies
-    repeatable, timeout = tool.repeatable, policies.timeout
-    if name == CALLS_FUNCTION and (entry := lookup(str(arguments["function"]), task.ctx.registry)):
-        repeatable, timeout = entry.spec.is_repeatable, timeout or entry.spec.timeout
-    key = encode([task.ctx.run.workflow_name, task.id, name]).decode()
-    call = BuiltinCall(
-        name, arguments, slots, repeatable, timeout, policies.kill_on_timeout, policies.breaker, key
-    )
-    shown = {key: MASK if key in tool.hidden else value for key, value in arguments.items()}
-    return await task.ctx.step(
-        task.id,
-        run_call,
-        call,
-        retry=policies.retry or tool.retry,
-        repeatable=repeatable,
-        kind=tool.kind,
-        logged_input={"function": name, "arguments": shown},
-    )
 
 
 async def run_call(call: BuiltinCall) -> Json:
