@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from highway_engine.agents.plans import CallPlan, plan_call, schema_of
 from highway_engine.agents.spec import AgentSpec
 from highway_engine.agents.window import clip, clip_to_fit, find_cut, with_turn_notes
+from highway_engine.chat.events import Usage
 from highway_engine.chat.writer import Delta, MessageRef, ReplyStream
 from highway_engine.core.errors import LimitExceeded
 from highway_engine.core.steps import current_step
@@ -26,7 +27,6 @@ from highway_engine.llm import (
     ModelRefused,
     Reply,
     ToolSchema,
-    Usage,
     call_llm,
     context_window,
     estimate_tokens,
@@ -151,7 +151,7 @@ async def _try_summary(spec: AgentSpec, prompt: Prompt, max_tokens: int) -> Repl
     try:
         return await _complete_task(spec, prompt, SUMMARISE, max_tokens=max_tokens)
     except (BadReply, ContextOverflow, ModelRefused):
-        return Reply()  # or this window would block every later turn
+        return Reply()  # a window that can never be summarised would fail every later turn
 
 
 async def write_output(spec: AgentSpec, prompt: Prompt) -> Completion:

@@ -11,7 +11,8 @@ from typing import Literal
 import msgspec
 
 from highway_engine.agents.spec import FINISH, AgentSpec
-from highway_engine.llm import ChatMessage, ToolCall, ToolSchema
+from highway_engine.chat.parts import ToolCall
+from highway_engine.llm import ChatMessage, ToolSchema
 from highway_engine.small_models.grounding import made_up_arguments
 from highway_engine.tools import ToolSpec, prepare_arguments
 
@@ -50,9 +51,8 @@ def plan_call(
         refusal = f"{arguments.complaint} Ask the user for whatever you do not know."
         return CallPlan("refuse", refusal=refusal, missing=lacking)
 
-    if evidence and (
-        invented := made_up_arguments(schema_of(tool), call.arguments, evidence, today)
-    ):
+    schema = schema_of(tool)
+    if evidence and (invented := made_up_arguments(schema, call.arguments, evidence, today)):
         refusal = f"Nobody gave you the value of {', '.join(invented)}. Ask the user; never guess."
         return CallPlan("refuse", refusal=refusal, missing=invented)
 

@@ -50,7 +50,7 @@ async def use_tool(call: ToolCall, ref: MessageRef) -> ToolOutput:
             return ToolOutput(value)
         # Escaping makes the event longer than the value, so check that it can be stored too.
         encode(ToolOutput(value).as_event(ref, call.id, call.tool.name))
-    except Exception as error:  # a model's own serializer may raise anything
+    except Exception as error:  # a Pydantic model's serializer may raise anything
         value = _placeholder(f"{excerpt(describe(error)['message'])} It was: {_safe_repr(value)}")
     return await _publish(value, call, ref)
 

@@ -41,7 +41,8 @@ class MessageEvent(AgentEvent):
         return self.message_id
 
 
-class ChatStarted(Payload):
+# With no fields, it would otherwise match any object that a workflow of 0.1.0 emitted by its name.
+class ChatStarted(Payload, forbid_unknown_fields=True):
     """An agent begins to take the user's messages."""
 
     type = "chat_started"
@@ -124,7 +125,7 @@ class TurnEnded(Payload):
     is_last: bool
 
 
-class ChatEnded(Payload):
+class ChatEnded(Payload, forbid_unknown_fields=True):
     """The agent has finished, and has written its summary if it could. The run may go on."""
 
     type = "chat_ended"
