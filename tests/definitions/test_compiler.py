@@ -71,6 +71,14 @@ def without_nulls(value):
     return list(map(without_nulls, value)) if isinstance(value, list) else value
 
 
+def test_the_schema_names_each_operator_after_its_tag():
+    shapes = definition_schema()["$defs"]
+    for tag in OPERATORS:
+        name = tag.title().replace("_", "")
+        assert shapes[name]["title"] == name
+        assert shapes[name]["properties"]["operator_type"] == {"enum": [tag]}
+
+
 def test_every_operator_compiles_and_fits_the_schema():
     definition, schema = everything(), jsonschema_rs.validator_for(definition_schema())
     assert {t["operator_type"] for t in definition["tasks"].values()} == OPERATORS.keys()

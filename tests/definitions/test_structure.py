@@ -14,9 +14,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from highway_engine.core.driver import Snapshot
 from highway_engine.core.errors import InvalidInput
-from highway_engine.core.events import EventType, LogEvent
+from highway_engine.core.events import (
+    AttemptFailed,
+    LogEvent,
+    SnapshotTaken,
+    WorkflowCompleted,
+    WorkflowStarted,
+)
 from highway_engine.core.registry import Registry
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import StepCall
@@ -99,19 +104,18 @@ def check_order(expected, actual):
 
 
 def execute(definition, seed, failure_rate=0):
-    """The run's last entry, and the steps that it took."""
+    """The run's last event, and the steps that it took."""
     run, chance, taken = RunInfo(str(uuid4()), "tenant", "flow"), random.Random(seed), []
-    first, ending = LogEvent.of(EventType.WORKFLOW_STARTED, {"seed": "", "inputs": {}}), Snapshot()
-    while isinstance(ending, Snapshot):
+    first, ending = LogEvent.new(WorkflowStarted("flow", {}, seed="")), SnapshotTaken()
+    while isinstance(ending, SnapshotTaken):
         execution = Execution(definition.run, run, first, ending, first.at, Registry())
         execution.start()
         while not (ending := execution.ending):
             call = chance.choice([call for call, _ in execution.open.values() if is_step(call)])
             taken += [call.name] * (call.kind != "internal")
-            fails = chance.random() < failure_rate
-            kind = EventType.STEP_FAILED if fails else EventType.STEP_COMPLETED
             error = {"code": "scripted", "type": "Scripted", "message": ""}
-            execution.apply(LogEvent.of(kind, {"output": None, "error": error}, call.id))
+            failed = LogEvent.new(AttemptFailed(call.id, call.name, 1, error, None))
+            execution.apply(failed if chance.random() < failure_rate else call.completed(None))
         assert not any(is_step(call) for call, _ in execution.open.values())
         execution.abandon()
     return ending, taken
@@ -135,7 +139,7 @@ async def test_a_program_runs_as_it_was_written(eager_snapshots, program, seed):
     b = flow()
     expected = write(program, b, (f"t{n}" for n in itertools.count()))
     ending, taken = execute(compile_definition(document(b)), seed)
-    assert ending.type == EventType.WORKFLOW_COMPLETED, ending.payload
+    assert ending.type == WorkflowCompleted.type, ending.payload
     check_order(expected, taken)
 
 

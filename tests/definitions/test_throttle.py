@@ -6,8 +6,7 @@ from uuid import uuid4
 
 import pytest
 
-from highway_engine.core.driver import Snapshot
-from highway_engine.core.events import EventType, LogEvent
+from highway_engine.core.events import LogEvent, SnapshotTaken, WorkflowStarted
 from highway_engine.core.registry import Registry
 from highway_engine.core.runs import RunInfo
 from highway_engine.definitions import compile_definition
@@ -35,9 +34,9 @@ def at_once(count, *body):
 def begin(tasks, **inputs):
     """With no runtime, so that the test decides each outcome."""
     program = compile_definition({"name": "busy", "tasks": tasks}).run
-    started = LogEvent.of(EventType.WORKFLOW_STARTED, {"seed": "", "inputs": inputs})
+    started = LogEvent.new(WorkflowStarted("busy", inputs, seed=""))
     run = RunInfo(str(uuid4()), "acme", "busy")
-    return Execution(program, run, started, Snapshot(), datetime.now(UTC), Registry())
+    return Execution(program, run, started, SnapshotTaken(), datetime.now(UTC), Registry())
 
 
 def finish_all(execution):

@@ -20,7 +20,6 @@ SNAPSHOT_BYTES_PER_PASS = 256
 ABSENT: Json = object()
 
 _TASKS_BEFORE_PATCH_MARKER = 250
-"""Variables that are written past the interpreter, so it must not cache them."""
 
 
 @dataclass
@@ -112,7 +111,7 @@ class DefinitionRun:
         return self.ctx.patched(f"{rule}:{self._rules_asked[rule]}")
 
     def get_variable(self, name: str) -> Json:
-        """Cached, since `ctx` decodes a variable at every read."""
+        """Cached, as `ctx` decodes at every read. But an agent sets its variables through `ctx`."""
         if name in self._variables:
             return self._variables[name]
         value = self.ctx.get_variable(name, ABSENT)
