@@ -13,7 +13,7 @@ from highway_dsl import CircuitBreakerPolicy, JoinMode
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.registry import Registry
 from highway_engine.definitions import compile_definition, compile_for
-from highway_engine.definitions.document import OPERATORS
+from highway_engine.definitions.operators import OPERATORS
 from highway_engine.definitions.schema import definition_schema
 from tests.definitions.building import WORK, document, flow, give, problems, steps, warnings, work
 

@@ -24,7 +24,7 @@ from highway_engine.definitions.interpret.run import Symbols
 from highway_engine.definitions.language.durations import in_utc
 from highway_engine.definitions.language.meter import OPERATION, WorkMeter
 from highway_engine.definitions.limits import MAX_COMPILING, MAX_TEMPLATES, MAX_WORK
-from highway_engine.definitions.operators import compile_node
+from highway_engine.definitions.operators import OPERATORS, compile_node
 
 _PROVIDED = {
     *("inputs", "workflow", "workflow_id", "workflow_run_id", "run", "ds", "secrets"),
@@ -40,7 +40,7 @@ def compile_definition(
     document: Json, registry: Registry = default_registry, *, is_stored: bool = False
 ) -> Definition:
     """Raises InvalidInput, with a `{field, message}` in its `details` for each fault."""
-    compilation = Compilation(compile_node, CONTROL_TOOLS, registry, is_stored)
+    compilation = Compilation(OPERATORS, compile_node, CONTROL_TOOLS, registry, is_stored)
     context = CompileContext(compilation, Symbols(), BlockDraft())
     with WorkMeter(_TOO_MUCH).running():
         workflow = read_struct(Workflow, document, context)

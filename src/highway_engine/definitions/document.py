@@ -244,14 +244,3 @@ class Workflow(StrictStruct):
     is_paused: bool = False
     max_active_runs: Count = 1
     schema: str | None = msgspec.field(default=None, name="$schema")
-
-
-OPERATORS: dict[str, type[Operator]] = {
-    str(operator.__struct_config__.tag): operator
-    for operator in (
-        *(TaskOperator, ActivityOperator, ConditionOperator, SwitchOperator, ParallelOperator),
-        *(MultiChoiceOperator, JoinOperator, WhileOperator, ForeachOperator, WaitOperator),
-        *(EmitEventOperator, WaitForEventOperator, ReflexiveOperator, ChildWorkflowOperator),
-        *(TerminateOperator, AgentOperator),
-    )
-}

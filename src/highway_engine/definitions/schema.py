@@ -4,15 +4,14 @@ import msgspec
 
 from highway_engine.agents import AgentSpec
 from highway_engine.core.values import JsonObject
-from highway_engine.definitions import document
 from highway_engine.definitions.builtins import CONTROL_TOOLS
+from highway_engine.definitions.document import Workflow
+from highway_engine.definitions.operators import OPERATORS
 from highway_engine.tools.builtin import BUILTINS
 
 
 def definition_schema() -> JsonObject:
-    _, shapes = msgspec.json.schema_components(
-        [document.Workflow, AgentSpec, *document.OPERATORS.values()]
-    )
+    _, shapes = msgspec.json.schema_components([Workflow, AgentSpec, *OPERATORS.values()])
     shapes = {_title(name): shape | {"title": _title(name)} for name, shape in shapes.items()}
     del shapes["Agent"]["properties"]["agent"]
     shapes["Agent"]["properties"] |= shapes.pop("AgentSpec")["properties"]
@@ -29,7 +28,7 @@ def definition_schema() -> JsonObject:
     shapes["Operator"] = {
         "type": "object",
         "required": ["operator_type"],
-        "properties": {"operator_type": {"enum": list(document.OPERATORS)}},
+        "properties": {"operator_type": {"enum": list(OPERATORS)}},
         "allOf": [
             {
                 "if": {
@@ -38,7 +37,7 @@ def definition_schema() -> JsonObject:
                 },
                 "then": _ref(_title(operator.__name__)),
             }
-            for tag, operator in document.OPERATORS.items()
+            for tag, operator in OPERATORS.items()
         ],
     }
     draft = {"$schema": "https://json-schema.org/draft/2020-12/schema"}

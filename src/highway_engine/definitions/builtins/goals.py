@@ -58,15 +58,19 @@ async def pursue_goal(
     tool_map: dict[str, str] | None = None,
 ) -> JsonObject:
     """Runs to the goal in one call, so the `while` that Highway puts around it makes one pass."""
-    gated, catalog = approval_required_tools or [], tool_catalog or []
-    gated = gated + [_CATALOG[entry][1] for entry in gated if entry in _CATALOG]
+    confirmed, catalog = approval_required_tools or [], tool_catalog or []
+    confirmed = confirmed + [_CATALOG[entry][1] for entry in confirmed if entry in _CATALOG]
     offered: list[JsonObject] = [
         {"name": _CATALOG[entry][0], "function": _CATALOG[entry][1]}
         for entry in dict.fromkeys(catalog)
         if entry in _CATALOG
-    ] + [_mapped(schema, tool_map or {}) for schema in tools or []]
-    _check_gated(task, gated, [t[key] for t in offered for key in ("name", "function")] + catalog)
-    offered = [t | {"confirm": t["name"] in gated or t["function"] in gated} for t in offered]
+    ] + [_tool_from_schema(schema, tool_map or {}) for schema in tools or []]
+    _check_tool_names(
+        task, confirmed, [t[key] for t in offered for key in ("name", "function")] + catalog
+    )
+    offered = [
+        t | {"confirm": t["name"] in confirmed or t["function"] in confirmed} for t in offered
+    ]
     agent: JsonObject = {
         "instructions": system_prompt,
         "provider": provider,
@@ -78,7 +82,7 @@ async def pursue_goal(
         delegate = {
             "name": "delegate",
             "description": "Hand a part of the goal to a helper that has the same tools.",
-            "confirm": "delegate" in gated or _DELEGATE in gated,
+            "confirm": "delegate" in confirmed or _DELEGATE in confirmed,
             "agent": agent | {"instructions": _INSTRUCTIONS},
         }
         agent = agent | {"tools": [*offered, delegate]}
@@ -95,10 +99,10 @@ async def pursue_goal(
     }
 
 
-def _check_gated(task: TaskContext, gated: list[str], offered: list[str]) -> None:
+def _check_tool_names(task: TaskContext, confirmed: list[str], offered: list[str]) -> None:
     """A misspelt name would let its tool run without approval."""
     known = {*offered, *_CATALOG, *(name for name, _ in _CATALOG.values()), "delegate", _DELEGATE}
-    for name in gated:
+    for name in confirmed:
         is_known = name in known or name in BUILTINS or name.startswith(_ONLY_IN_HIGHWAY)
         if not is_known and task.run.applies("gated-tools-exist"):
             raise TaskError(
@@ -107,7 +111,7 @@ def _check_gated(task: TaskContext, gated: list[str], offered: list[str]) -> Non
             )
 
 
-def _mapped(schema: JsonObject, tool_map: dict[str, str]) -> JsonObject:
+def _tool_from_schema(schema: JsonObject, tool_map: dict[str, str]) -> JsonObject:
     """An OpenAI function schema, with the built-in tool that `tool_map` gives for its name."""
     inner = schema.get("function")
     declared = inner if isinstance(inner, dict) else schema

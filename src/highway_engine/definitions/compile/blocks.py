@@ -3,7 +3,6 @@
 A reference that a block cannot resolve goes to the outer block, as one made by the parent task.
 """
 
-from collections.abc import Collection
 from dataclasses import replace
 
 from highway_engine.core.limits import check_name
@@ -22,9 +21,8 @@ def task_sources(workflow: document.Workflow, context: CompileContext) -> dict[s
     if workflow.start_task is not None and workflow.start_task not in workflow.tasks:
         hint = did_you_mean(workflow.start_task, workflow.tasks)
         context.error("start_task", f"No task is named '{workflow.start_task}'.{hint}")
-    return {
-        key: TaskSource(data, context.path("tasks", key)) for key, data in workflow.tasks.items()
-    }
+    tasks = context.at("tasks")
+    return {key: TaskSource(data, tasks.path(key)) for key, data in workflow.tasks.items()}
 
 
 def compile_inner_block(
@@ -47,15 +45,15 @@ def compile_block(sources: dict[str, TaskSource], context: CompileContext) -> Bl
     """The context's `field` is empty, since sources, references and nodes have whole paths."""
     draft, errors_before = context.block, len(context.errors)
     draft.sources, draft.copies = sources, find_copies(sources, context)
-    own = dict.fromkeys(sorted(sources.keys() - draft.copies.keys()))
+    own = sorted(sources.keys() - draft.copies.keys())
     context.compilation.task_count += len(own)
     if context.compilation.task_count > MAX_TASKS:
         context.abort("tasks", f"A definition may have at most {MAX_TASKS:,} tasks.")
     nodes = {task_id: node for task_id in own if (node := _compile_task(task_id, context))}
     draft.routes |= {task_id: [()] for task_id in own}
-    _resolve_dependencies(own, nodes, context)
+    _resolve_dependencies(nodes, context)
     _resolve_watched(nodes, context)
-    hooks = _resolve_hooks(own, nodes, context)
+    hooks = _resolve_hooks(nodes, context)
     return nodes if len(context.errors) > errors_before else plan_edges(nodes, hooks, context)
 
 
@@ -78,20 +76,20 @@ def _compile_task(task_id: str, context: CompileContext) -> Node | None:
     return context.compilation.compile_node(spec, context)
 
 
-def _resolve_dependencies(own: Collection[str], nodes: Block, context: CompileContext) -> None:
+def _resolve_dependencies(nodes: Block, context: CompileContext) -> None:
     draft = context.block
-    needs: dict[str, dict[str, None]] = {task_id: {} for task_id in own}
+    needs: dict[str, dict[str, None]] = {}
     for task_id, reference in draft.references_of("dependency"):
         need = draft.copies.get(reference.task_id, reference.task_id)
         if need == task_id and (reference.levels_up or need != reference.task_id):
             continue  # for a loop's first task, the edge to the loop means "a pass begins"
-        if need in own:
-            needs[task_id][need] = None
+        if draft.owns(need):
+            needs.setdefault(task_id, {})[need] = None
             draft.awaited_parents.update({need} - {reference.task_id})
         else:
             _look_outward(reference, context)
     for node in nodes.values():
-        node.needs = list(needs[node.id])
+        node.needs = list(needs.get(node.id, ()))
 
 
 def _resolve_watched(nodes: Block, context: CompileContext) -> None:
@@ -108,15 +106,13 @@ def _resolve_watched(nodes: Block, context: CompileContext) -> None:
             _look_outward(reference, context)
 
 
-def _resolve_hooks(
-    own: Collection[str], nodes: Block, context: CompileContext
-) -> dict[str, list[str]]:
+def _resolve_hooks(nodes: Block, context: CompileContext) -> dict[str, list[str]]:
     """Each task that is named as a hook, with the tasks that name it."""
     hooks: dict[str, list[str]] = {}
     for task_id, reference in context.block.references_of("on_success", "on_failure"):
         if reference.task_id == task_id:
             context.error(reference.field, "A task cannot be its own hook.")
-        elif reference.task_id in own:
+        elif context.block.owns(reference.task_id):
             hooks.setdefault(reference.task_id, []).append(task_id)
             if reference.kind == "on_failure" and reference.task_id in nodes:
                 nodes[reference.task_id].handles_failure = True

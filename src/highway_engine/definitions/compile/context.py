@@ -50,9 +50,10 @@ class CallSpec:
 class Compilation:
     """What is shared while one definition is compiled."""
 
+    operators: Mapping[str, type[document.Operator]]
     compile_node: Callable[[document.Operator, CompileContext], Node]
     control_tools: Mapping[str, CallCompiler]
-    """These two are passed in, because operators and tools are built on this package."""
+    """These three are passed in, because operators and tools are built on this package."""
     registry: Registry
     is_stored: bool
     """It was accepted earlier, perhaps by an older version, and its runs must still replay."""
@@ -84,6 +85,9 @@ class BlockDraft:
     references: list[tuple[str, TaskRef]] = field(default_factory=list)
     """Those to resolve here, each with the id of the task that makes it."""
 
+    def owns(self, task_id: str) -> bool:
+        return task_id in self.sources and task_id not in self.copies
+
     def references_of(self, *kinds: RefKind) -> list[tuple[str, TaskRef]]:
         return [each for each in self.references if each[1].kind in kinds]
 
@@ -104,12 +108,11 @@ class CompileContext(Problems):
         return self._parse(parse_template, part, value, check)
 
     def condition(self, part: str, source: str) -> Expression:
-        return self._parse(parse_condition, part, source, is_test=True)
+        return self._parse_test(parse_condition, part, source)
 
     def selector(self, part: str, source: str) -> Expression:
         """A template, or without braces an expression."""
-        parse = parse_template if "{{" in source else parse_condition
-        return self._parse(parse, part, source, is_test=True)
+        return self._parse_test(parse_template if "{{" in source else parse_condition, part, source)
 
     def program(self, part: str, source: str, check: Check) -> Expression:
         return self._parse(parse_program, part, source, check)
@@ -125,23 +128,20 @@ class CompileContext(Problems):
         self.block.references.append((self.task_id, reference))
         return reference
 
-    def _parse(
-        self,
-        parse: _Parse,
-        part: str,
-        source: Json,
-        check: Check | None = None,
-        is_test: bool = False,
-    ) -> Expression:
+    def _parse_test(self, parse: _Parse, part: str, source: str) -> Expression:
+        before = len(self.reads)
+        expression = self._parse(parse, part, source, None)
+        for keys in map(Path.static_keys, self.reads[before:]):
+            self.symbols.tested.setdefault((keys[0], keys[-1]), set()).add(keys[1:-1])
+        return expression
+
+    def _parse(self, parse: _Parse, part: str, source: Json, check: Check | None) -> Expression:
         reads: list[Path] = []
         with self.checking(part):
             expression = parse(source, reads)
             self.reads.extend(reads)
             for path in reads:
                 self.symbols.read.setdefault(str(path.start), self.path(part))
-                if is_test:
-                    keys = path.static_keys()
-                    self.symbols.tested.setdefault((keys[0], keys[-1]), set()).add(keys[1:-1])
             if check and isinstance(expression, Constant):
                 check(expression.value)
             return expression

@@ -19,8 +19,8 @@ class Problems:
     errors: list[Problem] = dataclasses.field(default_factory=list)
     warnings: list[Problem] = dataclasses.field(default_factory=list)
 
-    def path(self, *parts: str) -> str:
-        return ".".join(filter(None, (self.field, *parts)))
+    def path(self, part: str) -> str:
+        return ".".join(filter(None, (self.field, part)))
 
     def at(self, part: str) -> Self:
         return replace(self, field=self.path(part))

@@ -1,6 +1,6 @@
 """From JSON to the structs of `document`, with an error for every field that does not fit."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cache
 from types import UnionType
 from typing import Any, Literal, TypeVar, get_args, get_origin
@@ -12,6 +12,7 @@ from highway_engine.agents import AGENT_FIELDS
 from highway_engine.core.suggestions import did_you_mean
 from highway_engine.core.values import Json
 from highway_engine.definitions import document
+from highway_engine.definitions.compile.context import CompileContext
 from highway_engine.definitions.compile.problems import Problems
 from highway_engine.definitions.language.operations import kind_of
 
@@ -20,17 +21,17 @@ S = TypeVar("S", bound=document.StrictStruct)
 _OTHER_NAMES = {"depends_on": "dependencies", "type": "operator_type", "id": "task_id"}
 
 
-def read_operator(data: Json, problems: Problems) -> document.Operator | None:
-    fields = dict(data)
+def read_operator(data: Json, context: CompileContext) -> document.Operator | None:
+    fields, operators = dict(data), context.compilation.operators
     kind = fields.pop("operator_type", None)
-    operator = document.OPERATORS.get(kind) if isinstance(kind, str) else None
+    operator = operators.get(kind) if isinstance(kind, str) else None
     if operator is None:
-        problems.error("operator_type", _not_one_of(kind, list(document.OPERATORS)))
+        context.error("operator_type", _not_one_of(kind, operators))
         return None
     if operator is not document.AgentOperator:
-        return read_struct(operator, fields, problems)
+        return read_struct(operator, fields, context)
     own = {name: fields.pop(name) for name in data if name in AGENT_FIELDS}
-    common = read_struct(document.Operator, fields, problems, also_known=AGENT_FIELDS)
+    common = read_struct(document.Operator, fields, context, also_known=AGENT_FIELDS)
     return common and document.AgentOperator(agent=own, **msgspec.structs.asdict(common))
 
 
@@ -69,7 +70,7 @@ def _read_field(kind: Any, value: Json, name: str, problems: Problems) -> Any:
         problems.error(name, _not_one_of(value, get_args(kind)) if is_choice else f"{error}.")
 
 
-def _not_one_of(value: Json, choices: list[str] | tuple[str, ...]) -> str:
+def _not_one_of(value: Json, choices: Collection[str]) -> str:
     listing = f"Use one of: {', '.join(choices)}."
     if value is None:
         return f"This field is required. {listing}"

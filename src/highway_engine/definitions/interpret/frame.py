@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from highway_engine.definitions.interpret.memory_budget import MemoryBudget
+from highway_engine.definitions.interpret.run import DefinitionRun
 from highway_engine.definitions.interpret.scope import Scope
 from highway_engine.definitions.interpret.state import ForkState, FrameState, TaskOutcome
 
@@ -33,28 +34,21 @@ class TaskRef:
     """From that block to each task of this id, since several branches may have one."""
 
 
+@dataclass(eq=False)
 class Frame(ABC):
     """`BlockScheduler` adds the part that needs the block's nodes: starting its tasks."""
 
-    def __init__(
-        self,
-        task_ids: Collection[str],
-        state: FrameState,
-        scope: Scope,
-        budget: MemoryBudget,
-        outer: Frame | None,
-    ) -> None:
-        self.run = scope.run
-        self.task_ids = task_ids
-        self.state = state
-        self.scope = scope
-        self.budget = budget
-        self.outer = outer
-        self.forks: dict[str, dict[str, Frame]] = {}
-        """By the forking task's id and then by name, the branches that were started."""
-        self._branch_task: asyncio.Task[None] | None = None
-        self._waiters: dict[str, asyncio.Event] = {}
-        """By the id of the task that they wait for."""
+    run: DefinitionRun
+    task_ids: Collection[str]
+    state: FrameState
+    scope: Scope
+    budget: MemoryBudget
+    outer: Frame | None
+    forks: dict[str, dict[str, Frame]] = dataclasses.field(default_factory=dict)
+    """By the forking task's id and then by name, the branches that were started."""
+    _branch_task: asyncio.Task[None] | None = None
+    _waiters: dict[str, asyncio.Event] = dataclasses.field(default_factory=dict)
+    """By the id of the task that they wait for."""
 
     @abstractmethod
     def fork(self, task_id: str, fork: ForkState, scope: Scope) -> None:

@@ -40,7 +40,7 @@ class BlockScheduler(Frame):
         budget: MemoryBudget,
         outer: Frame | None = None,
     ) -> None:
-        super().__init__(block, state, scope, budget, outer)
+        super().__init__(scope.run, block, state, scope, budget, outer)
         self._block = block
         self._blocked = {
             node.id: Prerequisites(node) for node in block.values() if not node.is_hook

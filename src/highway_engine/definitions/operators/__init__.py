@@ -25,19 +25,20 @@ _ACTIONS: dict[type[document.Operator], Callable[[Any, CompileContext], Action]]
     document.ActivityOperator: calls.compile_task_call,
     document.ConditionOperator: routing.ConditionAction,
     document.SwitchOperator: routing.SwitchAction,
-    document.TerminateOperator: routing.TerminateAction,
-    document.WhileOperator: loops.WhileAction,
-    document.ForeachOperator: loops.ForeachAction,
     document.ParallelOperator: forks.ParallelAction,
     document.MultiChoiceOperator: forks.MultiChoiceAction,
     document.JoinOperator: forks.JoinAction,
+    document.WhileOperator: loops.WhileAction,
+    document.ForeachOperator: loops.ForeachAction,
     document.WaitOperator: events.WaitAction,
     document.EmitEventOperator: events.EmitEventAction,
     document.WaitForEventOperator: events.WaitForEventAction,
-    document.ChildWorkflowOperator: children.ChildWorkflowAction,
     document.ReflexiveOperator: reflexive.ReflexiveAction,
+    document.ChildWorkflowOperator: children.ChildWorkflowAction,
+    document.TerminateOperator: routing.TerminateAction,
     document.AgentOperator: agent.AgentAction,
 }
+OPERATORS = {str(struct.__struct_config__.tag): struct for struct in _ACTIONS}
 _TOLERANT_RULES = ("all_done", "one_success", "one_done")
 
 

@@ -88,7 +88,7 @@ class _ForkAction(Action):
 class ParallelAction(_ForkAction):
     def __init__(self, spec: document.ParallelOperator, context: CompileContext) -> None:
         super().__init__(spec, spec.branches, context)
-        self._waits = self.has_result = False
+        self.has_result = False  # unless it waits for its branches
         if spec.retry_policy or spec.timeout_policy or spec.timeout_seconds:
             context.warn(
                 "", "Its policies cover only the forking. To limit branches, use `timeout`."
@@ -97,10 +97,10 @@ class ParallelAction(_ForkAction):
         def decide_whether_to_wait() -> None:
             # In Highway's older form, with the branches' tasks beside the fork, the fork waits.
             if not spec.branch_workflows or context.task_id in context.block.awaited_parents:
-                self._waits = self.has_result = True
+                self.has_result = True
                 self._declare_branch_results()
             names = chain([context.task_id, spec.result_key], *self.branches.values())
-            if not self._waits and not any(name in context.symbols.read for name in names):
+            if not self.has_result and not any(name in context.symbols.read for name in names):
                 context.warn(
                     "",
                     "Nothing waits for these branches, so the next task starts at once. Add a "
@@ -111,7 +111,7 @@ class ParallelAction(_ForkAction):
 
     async def run(self, task: TaskContext) -> JsonObject:
         branches = await self._start(task, self.branches)
-        return await self._wait(task, branches) if self._waits else _handle(task, branches)
+        return await self._wait(task, branches) if self.has_result else _handle(task, branches)
 
 
 class MultiChoiceAction(_ForkAction):

@@ -62,12 +62,11 @@ class TerminateAction(Action):
 
 
 def _targets(by_field: dict[str, str | None], context: CompileContext) -> tuple[str, ...]:
-    block = context.block
     for part, task_id in by_field.items():
         if task_id == context.task_id:
             context.error(part, "A task cannot choose itself. To repeat tasks, use a while loop.")
-        elif task_id is not None and (task_id not in block.sources or task_id in block.copies):
-            hint = did_you_mean(task_id, block.sources.keys() - {task_id})
+        elif task_id is not None and not context.block.owns(task_id):
+            hint = did_you_mean(task_id, context.block.sources.keys() - {task_id})
             context.error(part, f"No task beside this one is named '{task_id}'.{hint}")
     return tuple(sorted({task_id for task_id in by_field.values() if task_id is not None}))
 
