@@ -78,7 +78,7 @@ def test_a_task_does_not_repeat_a_function_that_is_unrepeatable(api):
 )
 def test_a_validation_that_would_take_long_is_refused(schema, value):
     assert "100,000 checks" in violations(schema, value)[0]["message"]
-    assert "100,000 checks" in prepare_arguments(schema, value).complaint
+    assert "100,000 checks" in prepare_arguments(schema, value).error_message
 
 
 def test_ordinary_recursion_and_long_lists_are_validated():

@@ -71,7 +71,7 @@ def test_defaults_and_repairs_reach_nested_values():
 def test_missing_is_told_apart_from_wrong():
     prepared = prepare_arguments(TRIP, {"city": " ", "date": "2031-02-30", "cabin": None})
     assert (prepared.missing, list(prepared.problems)) == (["city"], ["date"])
-    assert prepared.complaint.startswith("Missing required arguments: city. Invalid date: ")
+    assert prepared.error_message.startswith("Missing required arguments: city. Invalid date: ")
 
 
 def test_open_schema_keeps_undeclared_names():

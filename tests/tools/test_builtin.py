@@ -6,8 +6,8 @@ from aiosmtpd.smtp import SMTP
 
 from highway_engine.core.errors import Interrupted, InvalidInput
 from highway_engine.outbound import Blocked
-from highway_engine.tools import parse_tools
-from highway_engine.tools.builtin import BUILTINS, refusal, run_builtin
+from highway_engine.tools import parse_tool_specs
+from highway_engine.tools.builtin import BUILTINS, run_builtin, why_unsupported
 from highway_engine.tools.sandbox import SandboxError
 from highway_engine.tools.spec import ToolError
 from tests.rig.bookings import Answer
@@ -56,14 +56,14 @@ async def test_bad_arguments_are_named(run, arguments, words):
 
 
 def test_docker_and_artifacts_are_refused_with_the_remedy():
-    assert "hwe worker --import" in refusal("tools.docker.run")
-    assert "hwe worker --import" in refusal("tools.python.run", ["artifact_id"])
-    assert refusal("tools.python.run") is None
+    assert "hwe worker --import" in why_unsupported("tools.docker.run")
+    assert "hwe worker --import" in why_unsupported("tools.python.run", ["artifact_id"])
+    assert why_unsupported("tools.python.run") is None
 
 
 def test_built_ins_can_be_an_agents_tools():
     names = BUILTINS.keys() - {"tools.python.run"}
-    tools = {name: parse_tools([{"name": "Tool", "function": name}])[0] for name in names}
+    tools = {name: parse_tool_specs([{"name": "Tool", "function": name}])[0] for name in names}
     assert tools["tools.web.read_page"].parameters["required"] == ["url"]
     assert [name for name in tools if not tools[name].is_repeatable] == ["tools.email.send"]
 

@@ -2,7 +2,7 @@ import pytest
 
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.values import decode, encode, restore
-from highway_engine.tools import ToolSpec, parse_tools
+from highway_engine.tools import ToolSpec, parse_tool_specs
 
 HTTP = {"url": "https://shop.test/tickets"}
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}}
@@ -36,7 +36,7 @@ CITY = {"type": "object", "properties": {"city": {"type": "string"}}}
 )
 def test_fault_is_named_with_its_place(fields, field, words):
     with pytest.raises(InvalidInput) as caught:
-        parse_tools([{"name": "Tool", "parameters": CITY} | fields])
+        parse_tool_specs([{"name": "Tool", "parameters": CITY} | fields])
     [fault] = caught.value.details
     assert fault["field"] == f"tools[0]{field}"
     assert words in fault["message"]
@@ -44,14 +44,14 @@ def test_fault_is_named_with_its_place(fields, field, words):
 
 def test_names_must_differ():
     with pytest.raises(InvalidInput, match="also named"):
-        parse_tools([{"name": "Tool", "http": HTTP}] * 2)
+        parse_tool_specs([{"name": "Tool", "http": HTTP}] * 2)
 
 
 def test_schema_whose_references_multiply_is_refused():
     steps = {f"s{n}": {"allOf": [{"$ref": f"#/$defs/s{n + 1}"}] * 2} for n in range(40)}
     parameters = {"$ref": "#/$defs/s0", "$defs": steps | {"s40": {}}}
     with pytest.raises(InvalidInput, match="100,000 values"):
-        parse_tools([{"name": "Tool", "http": HTTP, "parameters": parameters}])
+        parse_tool_specs([{"name": "Tool", "http": HTTP, "parameters": parameters}])
 
 
 def test_schema_cannot_refer_to_a_file_or_a_url(tmp_path, shop):
@@ -59,7 +59,7 @@ def test_schema_cannot_refer_to_a_file_or_a_url(tmp_path, shop):
     file.write_text("{}")
     for target in (file.as_uri(), shop.url):
         with pytest.raises(InvalidInput, match="JSON Schema"):
-            parse_tools([{"name": "Tool", "http": HTTP, "parameters": {"$ref": target}}])
+            parse_tool_specs([{"name": "Tool", "http": HTTP, "parameters": {"$ref": target}}])
     assert shop.count == 0
 
 
@@ -77,6 +77,6 @@ def test_schema_cannot_refer_to_a_file_or_a_url(tmp_path, shop):
     ],
 )
 def test_tool_that_could_act_twice_is_unrepeatable_by_default(fields, repeatable):
-    [tool] = parse_tools([{"name": "Tool"} | fields])
+    [tool] = parse_tool_specs([{"name": "Tool"} | fields])
     assert tool.is_repeatable is repeatable
     assert restore(decode(encode(tool)), ToolSpec) == tool

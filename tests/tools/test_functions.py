@@ -10,7 +10,7 @@ import pytest
 from highway_engine.core.errors import Forbidden, Interrupted, InvalidInput, NotFound
 from highway_engine.core.json_schema import violations
 from highway_engine.core.steps import current_step
-from highway_engine.tools import parse_tools, schema_of, spec_of, tool
+from highway_engine.tools import parse_tool_specs, schema_of, spec_of, tool
 from highway_engine.tools.builtin import run_builtin
 
 
@@ -70,7 +70,7 @@ def test_function_that_cannot_be_described_is_refused():
 
 @pytest.mark.parametrize("name", ["charge_card", f"{__name__}.charge"])
 def test_definition_inherits_what_the_function_says_of_itself(name):
-    [declared] = parse_tools([{"name": "Pay", "function": name}])
+    [declared] = parse_tool_specs([{"name": "Pay", "function": name}])
     assert (declared.name, declared.confirm) == ("Pay", True)
     assert declared.parameters == spec_of(charge).parameters
 
@@ -126,4 +126,4 @@ async def test_only_registered_functions_can_be_called(call):
 
 def test_model_cannot_be_left_to_name_the_function():
     with pytest.raises(InvalidInput, match="own name"):
-        parse_tools([{"name": "Anything", "function": "tools.python.run"}])
+        parse_tool_specs([{"name": "Anything", "function": "tools.python.run"}])

@@ -5,8 +5,8 @@ import pytest
 
 from highway_engine.core.errors import Forbidden
 from highway_engine.settings import ToolSettings
-from highway_engine.tools import ToolCall, parse_tools, remember
-from highway_engine.tools.calls import REMEMBERED_RESULTS
+from highway_engine.tools import ToolCall, keep_result, parse_tool_specs
+from highway_engine.tools.calls import MAX_KEPT_RESULTS
 from highway_engine.tools.sandbox import MAX_PROCESSES, SandboxError, run_sandboxed
 from highway_engine.tools.spec import ToolError
 
@@ -111,15 +111,15 @@ async def test_operator_can_switch_the_sandbox_off(call, configure):
 
 def test_only_the_latest_results_that_some_tool_reads_are_kept():
     source = "def run(): pass"
-    search, book, chat = tools = parse_tools(
+    search, book, chat = tools = parse_tool_specs(
         [
             {"name": "Search", "python": source},
             {"name": "Book", "python": source, "reads": ["Search", "Book"]},
             {"name": "Chat", "python": source},
         ]
     )
-    results = remember([], tools, ToolCall(book, {}), "ticket")
+    results = keep_result([], tools, ToolCall(book, {}), "ticket")
     for number in range(50):
-        results = remember(results, tools, ToolCall(search, {}), number)
-        results = remember(results, tools, ToolCall(chat, {}), "unread")
-    assert [r["result"] for r in results] == ["ticket", *range(50 - REMEMBERED_RESULTS, 50)]
+        results = keep_result(results, tools, ToolCall(search, {}), number)
+        results = keep_result(results, tools, ToolCall(chat, {}), "unread")
+    assert [r["result"] for r in results] == ["ticket", *range(50 - MAX_KEPT_RESULTS, 50)]

@@ -7,14 +7,14 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from highway_engine.settings import ToolSettings
-from highway_engine.tools import ToolCall, parse_tools, remember, run_tool
+from highway_engine.tools import ToolCall, keep_result, parse_tool_specs, run_tool
 from highway_engine.tools.calls import run_preview
 from highway_engine.tools.sandbox import run_sandboxed
 from highway_engine.tools.spec import ToolError
 
 WORKFLOWS = Path(__file__).parents[2] / "usecases/web/agentic-bot/workflows"
 DEFINITION = json.loads((WORKFLOWS / "travel_agent.json").read_text())
-EVENTS, SEARCH, BOOK = TOOLS = parse_tools(DEFINITION["tasks"]["chat"]["tools"])
+EVENTS, SEARCH, BOOK = TOOLS = parse_tool_specs(DEFINITION["tasks"]["chat"]["tools"])
 YEAR = datetime.now(UTC).year + 1
 
 
@@ -32,7 +32,7 @@ async def offered(search):
     """The arguments that book the first flight of a search, and the results that hold it."""
     found = await search()
     choice = {name: found["flights"][0][name] for name in BOOK.parameters["properties"]}
-    return choice, remember([], TOOLS, ToolCall(SEARCH, {}), found)
+    return choice, keep_result([], TOOLS, ToolCall(SEARCH, {}), found)
 
 
 def test_shipped_definitions_are_current():
@@ -117,7 +117,7 @@ async def test_preview_shows_what_is_bought_and_a_repeat_gives_the_same_ticket(i
     assert f"3 March {YEAR}" in shown
     assert await in_step(run_tool, booking) == ticket
 
-    again = ToolCall(BOOK, choice, remember(results, TOOLS, booking, ticket))
+    again = ToolCall(BOOK, choice, keep_result(results, TOOLS, booking, ticket))
     assert "already have a ticket" in await in_step(run_preview, again)
 
 

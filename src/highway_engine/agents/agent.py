@@ -13,7 +13,7 @@ from highway_engine.core.errors import InvalidInput
 from highway_engine.core.registry import Registry, default_registry
 from highway_engine.core.values import Json, JsonObject, restore
 from highway_engine.core.workflows import register
-from highway_engine.tools import OwnTool, declare, schema_of
+from highway_engine.tools import BoundTool, declare_function, schema_of
 
 _CHAT_OF = "chat_of_agent"
 """The key under which a snapshot names the agent whose chat it holds."""
@@ -50,7 +50,7 @@ class Agent:
         }
         spec = parse_agent(self._fields, registry)
         own = [
-            OwnTool.of(parsed, given) if callable(given) else parsed
+            BoundTool.of(parsed, given) if callable(given) else parsed
             for parsed, given in zip(spec.tools, tools, strict=True)
         ]
         self._spec = msgspec.structs.replace(spec, tools=own)
@@ -131,4 +131,4 @@ def _declaration_of(
 ) -> Any:
     if isinstance(tool, Agent):
         return tool.as_tool()
-    return declare(tool, agent, registry) if callable(tool) else tool
+    return declare_function(tool, agent, registry) if callable(tool) else tool

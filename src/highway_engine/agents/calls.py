@@ -120,7 +120,7 @@ class CallRunner:
     def _remember(self, output: ToolOutput) -> ToolOutput:
         spec, state = self._chat.spec, self._chat.state
         if not output.excerpt:
-            state.results = tools.remember(
+            state.results = tools.keep_result(
                 state.results, spec.tools, self._tool_call(), output.value
             )
         return output

@@ -48,7 +48,7 @@ def plan_call(
     call.arguments = arguments.values
     if not arguments.ok:
         lacking = [*arguments.missing, *filter(None, arguments.problems)]
-        refusal = f"{arguments.complaint} Ask the user for whatever you do not know."
+        refusal = f"{arguments.error_message} Ask the user for whatever you do not know."
         return CallPlan("refuse", refusal=refusal, missing=lacking)
 
     schema = schema_of(tool)

@@ -13,7 +13,7 @@ from highway_engine.core.registry import Registry
 from highway_engine.core.suggestions import did_you_mean
 from highway_engine.core.values import JsonObject
 from highway_engine.settings.models import PROVIDER_VARIABLES
-from highway_engine.tools import ToolSpec, parse_tools
+from highway_engine.tools import ToolSpec, parse_tool_specs
 
 Count: TypeAlias = Annotated[int, msgspec.Meta(ge=1)]
 
@@ -107,7 +107,7 @@ def _parse(fields: JsonObject, path: str, faults: list[Violation], registry: Reg
 def _parse_tools(
     value: object, path: str, faults: list[Violation], registry: Registry
 ) -> list[ToolSpec]:
-    tools = parse_tools(value, path, registry)
+    tools = parse_tool_specs(value, path, registry)
     for index, tool in enumerate(tools):
         if tool.agent is not None:
             _parse(tool.agent, f"{path}[{index}].agent.", faults, registry)

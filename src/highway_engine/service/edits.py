@@ -50,7 +50,7 @@ async def apply_edits(ctx: RequestContext, approval: Approval, edits: JsonObject
 
     prepared = prepare_arguments(schema, arguments)
     if not prepared.ok:
-        raise InvalidInput(f"The edit was refused. {prepared.complaint}")
+        raise InvalidInput(f"The edit was refused. {prepared.error_message}")
     if refusal := await _run_tool_check(ctx, approval, prepared.values):
         raise InvalidInput(f"The edit was refused. {refusal['message']}")
     return prepared.values

@@ -5,28 +5,28 @@ from highway_engine.tools.calls import (
     call_to_check,
     call_tool,
     check_call,
+    keep_result,
     preview_tool,
-    remember,
     run_tool,
 )
-from highway_engine.tools.check import parse_tools
-from highway_engine.tools.functions import OwnTool, declare, spec_of, tool, usable_tools
+from highway_engine.tools.check import parse_tool_specs
+from highway_engine.tools.functions import BoundTool, declare_function, spec_of, tool, usable_tools
 from highway_engine.tools.signatures import schema_of
 from highway_engine.tools.spec import ToolCall, ToolSpec
 
 __all__ = [
     "Arguments",
-    "OwnTool",
+    "BoundTool",
     "ToolCall",
     "ToolSpec",
     "call_to_check",
     "call_tool",
     "check_call",
-    "declare",
-    "parse_tools",
+    "declare_function",
+    "keep_result",
+    "parse_tool_specs",
     "prepare_arguments",
     "preview_tool",
-    "remember",
     "run_tool",
     "schema_of",
     "spec_of",

@@ -34,7 +34,7 @@ class Arguments(msgspec.Struct, frozen=True):
         return not (self.missing or self.problems)
 
     @property
-    def complaint(self) -> str:
+    def error_message(self) -> str:
         missing = [f"Missing required arguments: {', '.join(self.missing)}."] * bool(self.missing)
         wrong = [f"Invalid {name or 'arguments'}: {why}." for name, why in self.problems.items()]
         return " ".join(missing + wrong)

@@ -12,9 +12,9 @@ from highway_engine.core.steps import Retry, current_step
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.tools.builtin import BUILTINS, bind_builtin, run_builtin
 from highway_engine.tools.functions import (
-    OwnTool,
+    BoundTool,
     bind_function,
-    lookup,
+    find_function,
     run_function,
     schema_is_sufficient,
 )
@@ -23,7 +23,7 @@ from highway_engine.tools.mcp import run_mcp
 from highway_engine.tools.python import has_preview, run_python
 from highway_engine.tools.spec import ToolCall, ToolError, ToolSpec
 
-REMEMBERED_RESULTS = 20
+MAX_KEPT_RESULTS = 20
 """How many results are kept of each tool that another tool `reads`."""
 
 _NETWORK_RETRY = Retry(attempts=3, delay=0.5)
@@ -93,7 +93,7 @@ def can_check(tool: ToolSpec, registry: Registry) -> bool:
     """Whether this process has the code of a tool that another process declared."""
     if tool.python or tool.function in BUILTINS:
         return True
-    found = lookup(tool.function or "", registry)
+    found = find_function(tool.function or "", registry)
     return found is not None and found.spec.parameters == tool.parameters
 
 
@@ -109,7 +109,7 @@ async def check_call(ctx: Context, call: ToolCall) -> None:
     )
 
 
-def remember(
+def keep_result(
     results: list[JsonObject], tools: list[ToolSpec], call: ToolCall, result: Json
 ) -> list[JsonObject]:
     """The results to keep for later calls, now that this one has succeeded."""
@@ -117,7 +117,7 @@ def remember(
     if not any(name in tool.reads for tool in tools):
         return results
     same_tool = [index for index, earlier in enumerate(results) if earlier["tool"] == name]
-    forgotten = same_tool[: 1 - REMEMBERED_RESULTS]
+    forgotten = same_tool[: 1 - MAX_KEPT_RESULTS]
     kept = [earlier for index, earlier in enumerate(results) if index not in forgotten]
     return [*kept, {"tool": name, "arguments": call.arguments, "result": result}]
 
@@ -171,8 +171,8 @@ async def _check_no_attempt_arrived(call: ToolCall) -> None:
         raise error
 
 
-def _function_of(tool: ToolSpec) -> OwnTool | str:
-    return tool if isinstance(tool, OwnTool) else tool.function or ""
+def _function_of(tool: ToolSpec) -> BoundTool | str:
+    return tool if isinstance(tool, BoundTool) else tool.function or ""
 
 
 def _with_readable_results(call: ToolCall) -> ToolCall:

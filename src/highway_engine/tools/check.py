@@ -11,8 +11,8 @@ from highway_engine.core.json_schema import Violation, check_schema, summarize
 from highway_engine.core.registry import Registry, default_registry
 from highway_engine.core.suggestions import did_you_mean
 from highway_engine.core.values import Json
-from highway_engine.tools.builtin import BUILTINS, CALLS_FUNCTION, refusal
-from highway_engine.tools.functions import lookup
+from highway_engine.tools.builtin import BUILTINS, CALLS_FUNCTION, why_unsupported
+from highway_engine.tools.functions import find_function
 from highway_engine.tools.http import check_endpoint
 from highway_engine.tools.python import check_source
 from highway_engine.tools.spec import BODIES, ToolSpec
@@ -20,7 +20,7 @@ from highway_engine.tools.spec import BODIES, ToolSpec
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")  # what every model provider accepts
 
 
-def parse_tools(
+def parse_tool_specs(
     value: Json, field: str = "tools", registry: Registry = default_registry
 ) -> list[ToolSpec]:
     """The tools that a definition declares, or InvalidInput with every problem in its details."""
@@ -51,7 +51,7 @@ def _with_inherited(item: Json, registry: Registry) -> Json:
         return item
     if name in BUILTINS:
         return msgspec.to_builtins(BUILTINS[name].spec) | {"function": name} | item
-    found = lookup(name, registry)
+    found = find_function(name, registry)
     return msgspec.to_builtins(found.spec) | item if found else item
 
 
@@ -96,7 +96,9 @@ def _check_function(name: str) -> None:
     if name == CALLS_FUNCTION:  # the model could call any function, bypassing this tool's spec
         raise InvalidInput("Give the @tool function's own name here.")
     if not name or (name.startswith("tools.") and name not in BUILTINS):
-        raise InvalidInput(refusal(name) or f"An agent has no built-in tool named '{name}'.")
+        raise InvalidInput(
+            why_unsupported(name) or f"An agent has no built-in tool named '{name}'."
+        )
 
 
 def _shape_violation(path: str, error: msgspec.ValidationError) -> Violation:

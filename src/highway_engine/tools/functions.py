@@ -46,14 +46,14 @@ class ToolFunction(msgspec.Struct, frozen=True):
     spec: ToolSpec
 
 
-class OwnTool(ToolSpec, frozen=True, dict=True):
+class BoundTool(ToolSpec, frozen=True, dict=True):
     """An agent's tool with its function, which is not a field and so is left out of its JSON."""
 
     @classmethod
     def of(cls, tool: ToolSpec, function: Function) -> Self:
-        own = cls(**msgspec.structs.asdict(tool))
-        vars(own)["target"] = ToolFunction(function, spec_of(function))
-        return own
+        bound = cls(**msgspec.structs.asdict(tool))
+        vars(bound)["target"] = ToolFunction(function, spec_of(function))
+        return bound
 
     @property
     def target(self) -> ToolFunction:
@@ -113,7 +113,7 @@ def spec_of(function: Function) -> ToolSpec:
     return _specs[id(function)]
 
 
-def declare(function: Function, agent: str, registry: Registry) -> JsonObject:
+def declare_function(function: Function, agent: str, registry: Registry) -> JsonObject:
     """An agent's function as a tool in JSON, under a name that never means another function."""
     spec, tables = spec_of(function), (registry.tools, registry.agent_tools)
     if is_inside_run():
@@ -127,7 +127,7 @@ def declare(function: Function, agent: str, registry: Registry) -> JsonObject:
     return dict(msgspec.to_builtins(spec), function=name)
 
 
-def lookup(name: str, registry: Registry) -> ToolFunction | None:
+def find_function(name: str, registry: Registry) -> ToolFunction | None:
     """The one function that the registry has under this name or dotted path."""
     found = _functions_named(name, registry)
     return ToolFunction(found[0], spec_of(found[0])) if len(found) == 1 else None
@@ -147,7 +147,7 @@ async def usable_tools(tools: list[ToolSpec]) -> list[ToolSpec]:
 
 
 async def run_function(
-    named: str | OwnTool,
+    named: str | BoundTool,
     args: Sequence[Json],
     kwargs: JsonObject,
     *,
@@ -186,7 +186,7 @@ def schema_is_sufficient(tool: ToolSpec, registry: Registry) -> bool:
 
 
 async def bind_function(
-    named: str | OwnTool, args: Sequence[Json], kwargs: JsonObject, *, confirmed: bool
+    named: str | BoundTool, args: Sequence[Json], kwargs: JsonObject, *, confirmed: bool
 ) -> Callable[[], Any]:
     """Check a call against the function's own `@tool` spec, whatever a definition declares."""
     target = _find(named)
@@ -219,9 +219,9 @@ async def _may_call(target: ToolFunction) -> bool:
 
 
 def _tool_function(tool: ToolSpec, registry: Registry) -> ToolFunction | None:
-    if isinstance(tool, OwnTool):
+    if isinstance(tool, BoundTool):
         return tool.target
-    return lookup(tool.function, registry) if tool.function else None
+    return find_function(tool.function, registry) if tool.function else None
 
 
 def _functions_named(name: str, registry: Registry) -> list[Function]:
@@ -256,11 +256,11 @@ def _check_findable(name: str, function: str, registry: Registry) -> None:
         )
 
 
-def _find(name: str | OwnTool) -> ToolFunction:
-    if isinstance(name, OwnTool):
+def _find(name: str | BoundTool) -> ToolFunction:
+    if isinstance(name, BoundTool):
         return name.target
     step = current_step()
-    if target := lookup(name, step.engine.registry):
+    if target := find_function(name, step.engine.registry):
         return target
     _check_findable(step.id.rpartition(":")[0], name, step.engine.registry)
     raise NotFound(

@@ -13,7 +13,7 @@ from highway_engine.core.values import Json, JsonObject, decode, encode
 from highway_engine.outbound import fetch, parse_url
 from highway_engine.outbound.fetch import DEFAULT_TIMEOUT, ResponseStatus
 from highway_engine.settings import current_settings
-from highway_engine.tools.secrets import Secrets, excerpt
+from highway_engine.tools.secrets import TemplateSecrets, excerpt
 from highway_engine.tools.spec import HttpBody, McpBody, ToolCall, ToolError, UnreadableResult
 
 _PLACEHOLDER = re.compile(r"\{\{\s*(arguments|secrets)\.([^{}\s]+)\s*\}\}")
@@ -30,14 +30,16 @@ class ServiceBusy(ToolError):
 class FilledTemplates:
     """A tool's URL, headers and body, filled in with a call's arguments and a tenant's secrets."""
 
-    def __init__(self, body: HttpBody | McpBody, arguments: JsonObject, secrets: Secrets) -> None:
+    def __init__(
+        self, body: HttpBody | McpBody, arguments: JsonObject, secrets: TemplateSecrets
+    ) -> None:
         self.secrets = secrets
         self._body = body
         self._scopes: dict[str, JsonObject] = {"arguments": arguments, "secrets": secrets.values}
 
     @classmethod
     async def load(cls, body: HttpBody | McpBody, arguments: JsonObject) -> "FilledTemplates":
-        return cls(body, arguments, await Secrets.load(_names("secrets", _templates(body))))
+        return cls(body, arguments, await TemplateSecrets.load(_names("secrets", _templates(body))))
 
     @property
     def url(self) -> str:

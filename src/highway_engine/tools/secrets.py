@@ -16,7 +16,7 @@ from highway_engine.core.values import Json, decode, encode
 _EXCERPT_LENGTH = 1000
 
 
-class Secrets:
+class TemplateSecrets:
     """The secrets that a tool's templates name."""
 
     def __init__(self, values: dict[str, str]) -> None:

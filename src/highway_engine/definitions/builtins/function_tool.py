@@ -10,7 +10,7 @@ from highway_engine.definitions.interpret.task import TaskContext
 from highway_engine.definitions.interpret.tree import Action, NestedResult, Rejections
 from highway_engine.definitions.language.expressions import Constant, Expression
 from highway_engine.definitions.operators.calls import bind_arguments
-from highway_engine.tools.builtin import as_declared
+from highway_engine.tools.builtin import convert_argument
 
 _Function: TypeAlias = Callable[..., Awaitable[Json]]
 
@@ -41,7 +41,7 @@ def function_tool(
                     action.arguments[name] = context.template(part, value)
                     if isinstance(action.arguments[name], Constant):
                         with context.checking(part):
-                            constants[name] = as_declared(name, value, types[name])
+                            constants[name] = convert_argument(name, value, types[name])
             context.symbols.written.update(writes)
             action.nested_results = [nested_result(constants)] if nested_result else []
             action.find_rejections = find_rejections
@@ -63,7 +63,7 @@ class _FunctionAction(Action):
 
     async def run(self, task: TaskContext) -> Json:
         arguments = {
-            name: as_declared(name, task.value(template), self._types[name])
+            name: convert_argument(name, task.value(template), self._types[name])
             for name, template in self.arguments.items()
         }
         return await self._function(task, **arguments)

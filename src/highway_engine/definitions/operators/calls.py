@@ -15,8 +15,8 @@ from highway_engine.definitions.language.expressions import Constant, Expression
 from highway_engine.definitions.language.operations import size_of
 from highway_engine.definitions.language.templates import MASK, Fields, mask_secrets
 from highway_engine.definitions.operators.tool_step import BuiltinCall, run_call
-from highway_engine.tools.builtin import BUILTINS, CALLS_FUNCTION, as_declared, refusal
-from highway_engine.tools.functions import lookup
+from highway_engine.tools.builtin import BUILTINS, CALLS_FUNCTION, convert_argument, why_unsupported
+from highway_engine.tools.functions import find_function
 
 
 def compile_task_call(spec: document.TaskOperator, context: CompileContext) -> Action:
@@ -27,7 +27,7 @@ def compile_call(call: CallSpec, context: CompileContext) -> Action:
     control_tools = context.compilation.control_tools
     if call.function in control_tools:
         return control_tools[call.function](call, context)
-    if reason := refusal(call.function, call.kwargs):
+    if reason := why_unsupported(call.function, call.kwargs):
         context.error(call.function_field, reason)
     elif call.function in BUILTINS:
         return StepAction(call, context)
@@ -73,8 +73,8 @@ class StepAction(Action):
             call = _with_extras_packed(call, tool.parameters)
         self._arguments: dict[str, Expression] = {}
         for name, part, value in bind_arguments(call, [*tool.types], tool.required, context):
-            check = partial(as_declared, name, declared=tool.types[name])
-            if name == tool.unpasted and isinstance(value, str):
+            check = partial(convert_argument, name, declared=tool.types[name])
+            if name == tool.code_parameter and isinstance(value, str):
                 self._arguments[name] = context.program(part, value, check)
             else:
                 self._arguments[name] = context.template(
@@ -89,7 +89,7 @@ class StepAction(Action):
         task.budget.set("arguments", size_of(arguments))
         repeatable, timeout = tool.repeatable, policies.timeout
         if name == CALLS_FUNCTION and (
-            own := lookup(str(arguments["function"]), task.ctx.registry)
+            own := find_function(str(arguments["function"]), task.ctx.registry)
         ):
             repeatable, timeout = own.spec.is_repeatable, timeout or own.spec.timeout
         key = encode([task.ctx.run.workflow_name, task.id, name]).decode()

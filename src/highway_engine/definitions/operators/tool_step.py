@@ -13,7 +13,7 @@ from highway_engine.definitions.language.expressions import SecretRef
 from highway_engine.definitions.language.templates import SecretSlot
 from highway_engine.tools.builtin import run_builtin
 from highway_engine.tools.sandbox import SandboxError
-from highway_engine.tools.secrets import Secrets
+from highway_engine.tools.secrets import TemplateSecrets
 from highway_engine.tools.spec import ToolError
 
 _left_running: set[asyncio.Task[Json]] = set()
@@ -74,7 +74,7 @@ async def _with_secrets(call: BuiltinCall) -> Json:
     if not call.slots:
         return await run_builtin(call.name, arguments)
     names = [part.name for slot in call.slots for part in slot.parts if isinstance(part, SecretRef)]
-    secrets = await Secrets.load(names)
+    secrets = await TemplateSecrets.load(names)
     for slot in call.slots:
         parts = (secrets.values[p.name] if isinstance(p, SecretRef) else p for p in slot.parts)
         reduce(getitem, slot.keys[:-1], arguments)[slot.keys[-1]] = "".join(parts)

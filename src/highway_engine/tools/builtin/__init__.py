@@ -32,7 +32,7 @@ class Builtin:
     kind: str = "task"
     retry: Retry | None = None
     """For a task that has no policy of its own."""
-    unpasted: str | None = None
+    code_parameter: str | None = None
     """The parameter that is code. It gets a template's text and its values separately."""
     hidden: tuple[str, ...] = ()
     """Parameters whose values stay out of the log."""
@@ -61,13 +61,13 @@ class Builtin:
     def spec(self) -> ToolSpec:
         """The spec for use as an agent's tool. A model writes code as text, not as a template."""
         description, schema = describe_function(self.function)
-        if self.unpasted:
-            schema["properties"][self.unpasted] = {"type": "string"}
+        if self.code_parameter:
+            schema["properties"][self.code_parameter] = {"type": "string"}
         repeatable = None if self.repeatable else False
         return ToolSpec(self.function.__name__, description, schema, repeatable=repeatable)
 
 
-_SHELL = Builtin(shell.run_shell, unpasted="command", status_field="returncode")
+_SHELL = Builtin(shell.run_shell, code_parameter="command", status_field="returncode")
 
 BUILTINS = {
     "tools.llm.call": Builtin(
@@ -76,7 +76,7 @@ BUILTINS = {
     "tools.http.request": Builtin(web.http_request, status_field="status_code"),
     "tools.web.read_page": Builtin(web.read_page),
     "tools.email.send": Builtin(email.send_email, repeatable=False),
-    "tools.code.exec": Builtin(code.run_code, unpasted="code", status_field="returncode"),
+    "tools.code.exec": Builtin(code.run_code, code_parameter="code", status_field="returncode"),
     CALLS_FUNCTION: Builtin(code.run_registered, variadic=True),
     "tools.shell.run": _SHELL,
     "tools.shell.retry": _SHELL,
@@ -88,7 +88,7 @@ BUILTINS = {
 }
 
 
-def refusal(name: str, keywords: Collection[str] = ()) -> str | None:
+def why_unsupported(name: str, keywords: Collection[str] = ()) -> str | None:
     """Why a tool of Highway's is not offered here, if it is one that is left out on purpose."""
     if name.startswith("tools.docker."):
         return f"This server runs no containers for tenants. {_HOW_TO_RUN_CODE}"
@@ -110,11 +110,11 @@ def bind_builtin(name: str, arguments: JsonObject) -> Callable[[], Awaitable[Jso
         raise InvalidInput(f"{name} has no parameter '{unknown[0]}'.")
     if missing := [key for key in builtin.required if key not in given]:
         raise InvalidInput(f"{name} needs a value for '{missing[0]}'.")
-    typed = {key: as_declared(key, value, builtin.types[key]) for key, value in given.items()}
+    typed = {key: convert_argument(key, value, builtin.types[key]) for key, value in given.items()}
     return partial(builtin.function, **typed)
 
 
-def as_declared(name: str, value: Json, declared: Any) -> Any:
+def convert_argument(name: str, value: Json, declared: Any) -> Any:
     """A template keeps its value's type, so text may arrive as a number, or a number as text."""
     if declared in (str, str | None) and value is not None:
         return as_text(value)
