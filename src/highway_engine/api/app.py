@@ -3,12 +3,11 @@
 from itertools import chain
 
 from starlette import routing
-from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
-from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from highway_engine.api import console
 from highway_engine.api.responses import failure
@@ -22,7 +21,8 @@ class MethodNotAllowed(EngineError):
     code = "method_not_allowed"
 
 
-def create_app(service: Service) -> Starlette:
+def create_app(service: Service) -> ASGIApp:
+    """A bare router, since Starlette's error middleware would slow every request."""
     by_path: dict[str, dict[str, Route]] = {}
     for route in chain(*ROUTES.values()):
         by_path.setdefault(route.path, {})[route.method] = route
@@ -30,14 +30,19 @@ def create_app(service: Service) -> Starlette:
         routing.Route(PREFIX + path, Endpoint(service, by_method), methods=list(by_method))
         for path, by_method in by_path.items()
     ]
-    origins = service.engine.settings.cors_origins
-    cors = Middleware(CORSMiddleware, allow_origins=origins, allow_methods="*", allow_headers="*")
-    app = Starlette(
-        routes=[*endpoints, routing.Route("/ping", _ping), *console.routes],
-        middleware=[cors] if origins else [],
-        exception_handlers={404: _no_route, 405: _wrong_method},
+    router = routing.Router(
+        [*endpoints, routing.Route("/ping", _ping), *console.routes], redirect_slashes=False
     )
-    app.router.redirect_slashes = False
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        scope["app"] = app  # with this, the router raises a 404 or 405 instead of sending its own
+        try:
+            await router.app(scope, receive, send)
+        except HTTPException as error:
+            await _error_response(Request(scope), error)(scope, receive, send)
+
+    if origins := service.engine.settings.cors_origins:
+        return CORSMiddleware(app, allow_origins=origins, allow_methods="*", allow_headers="*")
     return app
 
 
@@ -45,14 +50,13 @@ async def _ping(request: Request) -> Response:
     return PlainTextResponse("pong")
 
 
-async def _no_route(request: Request, error: Exception) -> Response:
-    return failure(
-        NotFound(f"There is no route {request.url.path}. {PREFIX}/openapi.json lists them all.")
-    )
-
-
-async def _wrong_method(request: Request, error: Exception) -> Response:
-    response = failure(MethodNotAllowed(f"{request.url.path} does not take {request.method}."))
-    if isinstance(error, HTTPException):
-        response.headers.update(error.headers or {})
+def _error_response(request: Request, error: HTTPException) -> Response:
+    path = request.url.path
+    if error.status_code == 404:
+        return failure(NotFound(f"There is no route {path}. {PREFIX}/openapi.json lists them all."))
+    if error.status_code == 405:
+        response = failure(MethodNotAllowed(f"{path} does not take {request.method}."))
+    else:
+        response = PlainTextResponse(error.detail, error.status_code)
+    response.headers.update(error.headers or {})
     return response

@@ -63,11 +63,13 @@ def adapts(operation: Callable[..., object]) -> Callable[[Operation], Operation]
 
 async def read_body(http: Request) -> bytes:
     chunks, size = [], 0
-    async for chunk in http.stream():
-        chunks.append(chunk)
+    while (message := await http.receive())["type"] == "http.request":
+        chunks.append(chunk := message.get("body", b""))
         if (size := size + len(chunk)) > MAX_BODY_BYTES:
             raise BodyTooLarge(f"The request's body is over the limit of {MAX_BODY_BYTES:,} bytes.")
-    return b"".join(chunks)
+        if not message.get("more_body"):
+            return b"".join(chunks)
+    raise ClientDisconnect
 
 
 class Endpoint:
@@ -84,7 +86,7 @@ class Endpoint:
         try:
             if route.rule:
                 ctx = await self._service.authenticate(_bearer_token(http), http.is_disconnected)
-                ctx.check_permission(route.rule)  # the operation will too, but no body is read yet
+                ctx.check_permission(route.rule)  # early, so that a refused body is never read
             result = await self._call(route, http, ctx)
             response = result if isinstance(result, Response) else success(result, route.status)
         except EngineError as error:
@@ -123,7 +125,7 @@ class Endpoint:
                 values["idempotency_key"] = check_name("X-Idempotency-Key", key) if key else None
             return await route.handler(**{name: values[name] for name in types if name != "return"})
         except (InvalidInput, BodyTooLarge):
-            if ctx and route.rule:  # a refusal by the service comes before a complaint about input
+            if ctx and route.rule:  # a 401, 403 or 404 takes precedence over bad input
                 await ctx.authorize(route.rule, values.get("run_id"))
             raise
 

@@ -10,18 +10,19 @@ from highway_engine.core.limits import MAX_NESTING
 from highway_engine.core.runs import is_uuid
 from highway_engine.core.values import Json, decode
 
+_TOO_DEEP = f"The JSON nests deeper than the limit of {MAX_NESTING} levels."
+
 
 def parse_json(data: bytes) -> Json:
     """An empty body is an empty object."""
-    too_deep = InvalidInput(f"The JSON nests deeper than the limit of {MAX_NESTING} levels.")
     try:
         value = decode(data.removeprefix(codecs.BOM_UTF8) or b"{}")
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise InvalidInput(f"The body is not valid JSON in UTF-8: {error}.") from None
     except RecursionError:
-        raise too_deep from None
+        raise InvalidInput(_TOO_DEEP) from None
     if data.count(b"[") + data.count(b"{") > MAX_NESTING and _nests_too_deep(value):
-        raise too_deep
+        raise InvalidInput(_TOO_DEEP)
     return value
 
 
