@@ -77,6 +77,25 @@ async def survey(ctx: Context) -> dict:
     return result["output"]
 
 
+LATER_TYPES = [
+    *("turn_ended", "message_refused", "timezone_ignored", "window_trimmed", "route_chosen"),
+    *("workflow_terminated", "chat_started", "chat_ended", "stream_reset", "result_kept"),
+    *("outcome_delivered", "interrupt_requested"),
+]
+
+
+@workflow
+async def announcer(ctx: Context) -> str:
+    """Its own events have types that the engine has since reserved."""
+    for payload in ("foreign", {"foreign": True, "status": 7}):
+        for type in LATER_TYPES:
+            await ctx.emit_event(type, payload)
+    await ctx.step("echo", echo, "announced")
+    await pollster.chat(ctx)
+    await ctx.emit_event("turn_ended", "foreign")
+    return "announced"
+
+
 def _task(function, *args, after=(), **kwargs):
     task = {"operator_type": "task", "function": function, "args": list(args), "kwargs": kwargs}
     return task | {"dependencies": list(after)}
@@ -94,6 +113,10 @@ UNREAD_APPROVAL = _definition(
     "unread_approval",
     ask=_task("tools.approval.request", title="Pay?"),
     pay=_task("tools.code.exec", code="print('paid')", after=["ask"]),
+)
+ANNOUNCEMENT = _definition(
+    "announcement",
+    say={"operator_type": "emit_event", "event_name": "route_chosen", "payload": {"foreign": 1}},
 )
 LENIENT_JOIN = _definition(
     "lenient_join",

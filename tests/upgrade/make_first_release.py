@@ -24,7 +24,7 @@ from tests.rig.bookings import Bookings
 from tests.rig.cluster import Cluster
 from tests.rig.model import Call, ModelServer, Say
 from tests.rig.temporal import TemporalServer
-from tests.upgrade.first_release import LENIENT_JOIN, UNREAD_APPROVAL
+from tests.upgrade.first_release import ANNOUNCEMENT, LENIENT_JOIN, UNREAD_APPROVAL
 
 WORKFLOWS = ["tests.upgrade.first_release"]
 SK42 = {"flight_id": "SK42"}
@@ -55,7 +55,8 @@ def leave_workflows(start):
     data(rejected.decide(rejected.pending()[0], "reject"))
     start("undecided", UNREAD_APPROVAL).pending()
     joined = start("joined", LENIENT_JOIN)
-    for run in (payroll, seat, race, rejected, joined):
+    announcement = start("announcement", ANNOUNCEMENT)
+    for run in (payroll, seat, race, rejected, joined, announcement):
         wait_for_finish(run)
 
 
@@ -78,6 +79,9 @@ def leave_chats(start, model):
 
     model.script(Call("Desk", {"task": "Reserve a seat"}), Call("Reserve", {}))
     start("delegating", "delegator").say("Reserve a seat")
+
+    model.script("Hello.")
+    start("announcer").say("Hello")
 
     model.script(Say("Which one is it", hang_after=2, gate=threading.Event()))
     model.script(json.dumps(SK42), "They fly SK42.")

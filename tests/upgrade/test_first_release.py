@@ -85,7 +85,7 @@ def test_a_run_that_cancelled_its_own_step_goes_on(upgraded):
     assert finish(upgraded.race) == ["plan B", "plan C"]
 
 
-@pytest.mark.parametrize("label", ["rejected", "joined"])
+@pytest.mark.parametrize("label", ["rejected", "joined", "announcement"])
 def test_a_definition_is_not_failed_for_what_it_has_passed(upgraded, label):
     assert finish(getattr(upgraded, label)) == "finished"
 
@@ -107,6 +107,31 @@ def test_a_chat_goes_on(upgraded, label):
 
 def test_a_workflow_goes_on_after_a_chat_whose_last_turn_was_stopped(upgraded):
     assert finish(upgraded.survey) == {"flight_id": "SK42"}
+
+
+def test_a_run_that_emitted_types_which_are_now_reserved_can_be_read_and_goes_on(upgraded):
+    chat = upgraded.announcer
+    turn = {
+        "threadId": "t",
+        "runId": "r",
+        "messages": [{"id": "m", "role": "user", "content": "Hi"}],
+    }
+    with Api(upgraded.cluster.url, chat.do("tokens")["token"]) as browser:
+        frames = browser.post(f"{chat.path}/agui", json=turn).text
+        assert "Done." in frames
+        assert "RUN_FINISHED" in frames
+        assert [text for _, text in Chat(browser, chat.id).words()] == [
+            "Hello",
+            "Hello.",
+            "Hi",
+            "Done.",
+        ]
+    assert chat.payloads("result_kept") == ["foreign", {"foreign": True, "status": 7}]
+    assert chat.get("/steps/echo")["output"] == "announced"
+    assert chat.post("/fork", step_id="echo").status_code < 500
+    upgraded.model.script(json.dumps({"flight_id": "SK42"}))
+    chat.signal("end_chat")
+    assert chat.output() == "announced"
 
 
 def test_a_request_that_may_have_arrived_is_not_sent_again(upgraded):
@@ -163,4 +188,4 @@ def test_temporals_replayer_accepts_the_histories(new_database, tmp_path):
                 await replayer.replay_workflow(WorkflowHistory.from_json(run_id, history))
 
     run_async(replay())
-    assert len(histories) == 14
+    assert len(histories) == 16
