@@ -57,7 +57,7 @@ def test_a_slow_reader_gets_all_that_was_sent_before_the_close(run, talking_to):
             while part := await stream.read(2**16):
                 parts.append(part)
                 await asyncio.sleep(0.001)
-                assert len(stream._unread) < len(LARGE) / 2
+                assert len(stream._buffer) < len(LARGE) / 2
             assert b"".join(parts) == LARGE
 
     run(main())
