@@ -134,6 +134,19 @@ def test_a_token_for_one_run_reaches_nothing_else(server, api, owned):
         assert Run(browser, run.id).output()["status"] == "approved"
 
 
+def test_a_refusal_comes_before_a_complaint_about_the_body(server, api, owned):
+    tokens = [
+        ("unknown", 401),
+        (server.new_token(permissions=[]), 403),
+        (api.start("chat").do("tokens")["token"], 404),
+        (server.token(), 400),
+    ]
+    for token, status in tokens:
+        with Api(server.url, token) as caller:
+            answer = caller.post(f"/workflows/{owned['run_id']}/updates", content=b"{")
+            assert answer.status_code == status
+
+
 def test_a_token_for_one_run_cannot_steer_it_by_default(server, api):
     run = api.start("chat")
     with Api(server.url, run.do("tokens")["token"]) as browser:
