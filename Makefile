@@ -4,6 +4,8 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --quiet -c constraints.txt
 # Tests mostly wait. A file's tests stay together, since they share a cluster.
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
+# The tests start thousands of processes, and each would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-slow test-long lint format bench constraints
 
