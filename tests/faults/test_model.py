@@ -20,7 +20,15 @@ from hypothesis.stateful import (
 
 from highway_engine import Context, workflow
 from highway_engine.core.errors import Conflict
-from highway_engine.core.events import EventType, sent_event
+from highway_engine.core.events import (
+    CancelRequested,
+    SignalReceived,
+    StepCompleted,
+    StepStarted,
+    WorkflowPaused,
+    WorkflowResumed,
+    sent_event,
+)
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import EngineContext
 from highway_engine.core.workflows import as_program
@@ -171,15 +179,15 @@ class Machine(RuleBasedStateMachine):
         assert [entry.seq for entry in log] == list(range(1, len(log) + 1))
         paused, finished = False, set()
         for entry in log:
-            if entry.type == EventType.STEP_STARTED:
+            if entry.type == StepStarted.type:
                 assert not paused
-            if entry.type in (EventType.STEP_STARTED, EventType.STEP_COMPLETED):
+            if entry.type in (StepStarted.type, StepCompleted.type):
                 assert entry.name not in finished
-            if entry.type == EventType.STEP_COMPLETED:
+            if entry.type == StepCompleted.type:
                 finished.add(entry.name)
-            elif entry.type == EventType.WORKFLOW_PAUSED:
+            elif entry.type == WorkflowPaused.type:
                 paused = True
-            elif entry.type in (EventType.WORKFLOW_RESUMED, EventType.CANCEL_REQUESTED):
+            elif entry.type in (WorkflowResumed.type, CancelRequested.type):
                 paused = False
 
     def teardown(self):
@@ -211,7 +219,7 @@ class Machine(RuleBasedStateMachine):
         return suppress(Conflict) if self.cancelled else nullcontext()
 
     def post(self, lane, number, snapshot):
-        entry = sent_event(EventType.SIGNAL_RECEIVED, lane, [number, snapshot])
+        entry = sent_event(SignalReceived.type, lane, [number, snapshot])
         return self.do(self.control.send(TENANT, self.run.id, entry, str(number))).seq
 
     def handled(self):

@@ -5,7 +5,7 @@ import pytest
 
 from highway_engine.core.clock import Clock
 from highway_engine.core.context import Context
-from highway_engine.core.driver import Snapshot
+from highway_engine.core.events import SnapshotTaken
 from highway_engine.core.registry import Registry
 from highway_engine.core.runs import RunInfo
 
@@ -94,7 +94,9 @@ def test_appending_to_a_variable_takes_linear_time():
             pass
 
     def seconds_for(count):
-        ctx = Context(Recorder(), RunInfo("run", "tenant", "list"), "seed", Snapshot(), Registry())
+        ctx = Context(
+            Recorder(), RunInfo("run", "tenant", "list"), "seed", SnapshotTaken(), Registry()
+        )
         began = time.process_time()
         for _ in range(count):
             ctx.append_variable("items", "x" * 200)

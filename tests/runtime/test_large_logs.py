@@ -8,7 +8,7 @@ import pytest
 
 from highway_engine import Context, workflow
 from highway_engine.core.background import running
-from highway_engine.core.events import EventType, LogEvent, sent_event
+from highway_engine.core.events import LogEvent, SignalReceived, sent_event
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import EngineContext
 from highway_engine.core.workflows import as_program
@@ -61,7 +61,7 @@ async def test_a_full_inbox_and_its_replay_let_the_event_loop_turn(store):
         return as_program(heavy_thinker)
 
     async def send(name):
-        event = sent_event(EventType.SIGNAL_RECEIVED, name, None)
+        event = sent_event(SignalReceived.type, name, None)
         await store.control.send("acme", run_id, event, None)
 
     async def work_until(status):

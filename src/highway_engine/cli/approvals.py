@@ -14,7 +14,7 @@ from highway_engine.cli.output import (
     print_table,
 )
 from highway_engine.client import Client
-from highway_engine.core.approvals import Verdict
+from highway_engine.core.events import Verdict
 from highway_engine.core.values import JsonObject
 
 _CELL_WIDTH = 60

@@ -8,8 +8,23 @@ from itertools import takewhile
 from math import inf
 from operator import eq
 
-from highway_engine.core.events import FINAL_TYPES, EventType
-from highway_engine.core.values import Json, JsonObject
+from highway_engine.chat.events import MessageCompleted, MessageDelta, MessageDiscarded
+from highway_engine.core.events import (
+    FINAL_TYPES,
+    NO_TIME,
+    ApprovalResolved,
+    AttemptFailed,
+    CancelRequested,
+    LogEvent,
+    P,
+    SignalReceived,
+    StepCompleted,
+    StepEvent,
+    StepStarted,
+    UpdateReceived,
+    UpdateReplied,
+)
+from highway_engine.core.values import Json, JsonObject, encode
 from highway_engine.devtools.drill.plan import Kind
 from highway_engine.devtools.drill.processes import pid_of
 from highway_engine.devtools.drill.report import Violation
@@ -48,7 +63,8 @@ def audit(log: Log, observed: Observed, victims: Victims) -> Findings:
 
 
 def is_owed_a_ticket(log: Log) -> bool:
-    return _decided(log) == ["approved"] and not any(map(_is_unknown_outcome, log))
+    is_in_doubt = any(_is_unknown_outcome(step) for _, step in _read(log, AttemptFailed))
+    return _decided(log) == ["approved"] and not is_in_doubt
 
 
 def is_withdrawn(log: Log, observed: Observed) -> bool:
@@ -66,13 +82,10 @@ def has_streamed_a_lost_end(observed: Observed) -> bool:
 def takeovers(log: Log, victims: Victims) -> Iterator[tuple[Kind, float, float]]:
     """For each step that a fault cut off: its kind and time, and the seconds to its next start."""
     under_way: dict[str, int] = {}
-    for event in log:
-        kind, step = event["event_type"], event["payload"]
-        if kind == EventType.STEP_FAILED:
-            under_way.pop(step["step_id"], None)
-        elif kind == EventType.STEP_STARTED:
-            former = under_way.get(step["step_id"])
-            under_way[step["step_id"]] = pid = pid_of(step["worker"])
+    for event, step in _read(log, StepStarted, AttemptFailed):
+        former = under_way.pop(step.step_id, None)
+        if isinstance(step, StepStarted):
+            under_way[step.step_id] = pid = pid_of(step.worker)
             if former and former != pid and former in victims:
                 fault, at = victims[former]
                 seconds = datetime.fromisoformat(event["timestamp"]).timestamp() - at
@@ -81,8 +94,8 @@ def takeovers(log: Log, victims: Victims) -> Iterator[tuple[Kind, float, float]]
 
 
 def _messages(log: Log, observed: Observed) -> Findings:
-    messages = _payloads(log, EventType.MESSAGE_COMPLETED)
-    heard = [message["content"] for message in messages if message["role"] == "user"]
+    messages = [message for _, message in _read(log, MessageCompleted)]
+    heard = [message.content for message in messages if message.role == "user"]
     lost = _received(observed.lost).values()
     sent = [text for text in observed.sent if text in heard or text not in lost]
     for text in Counter(sent) - Counter(heard):
@@ -91,17 +104,17 @@ def _messages(log: Log, observed: Observed) -> Findings:
         yield Violation.MESSAGE_DOUBLED, repr(text)
     if heard != sent and sorted(heard) == sorted(sent):
         yield Violation.MESSAGE_MISPLACED, repr(heard)
-    others = Counter(message["message_id"] for message in messages if message["role"] != "user")
+    others = Counter(message.message_id for message in messages if message.role != "user")
     for message_id in others - Counter(set(others)):
         yield Violation.MESSAGE_DOUBLED, f"message {message_id}"
 
 
 def _answers(log: Log, observed: Observed) -> Findings:
     asked = _received(log)
-    lost = [reply["result"] for reply in _payloads(observed.lost, EventType.UPDATE_REPLIED)]
+    lost = [reply.result for _, reply in _read(observed.lost, UpdateReplied)]
     logged = defaultdict(list)
-    for reply in _payloads(log, EventType.UPDATE_REPLIED):
-        logged[asked.get(reply["update_id"])].append(reply["result"])
+    for _, reply in _read(log, UpdateReplied):
+        logged[asked.get(reply.update_id)].append(reply.result)
     for text, answer in observed.answers.items():
         if answer not in logged[text] + lost:
             yield Violation.MESSAGE_LOST, f"the answer to {text!r}"
@@ -128,59 +141,51 @@ def _stream(log: Log, streamed: Log) -> Findings:
 def _replies(log: Log) -> Findings:
     """A client that draws the pieces, and wipes those taken back, must end with the reply."""
     drawn: defaultdict[str, str] = defaultdict(str)
-    for event in log:
-        kind, message = event["event_type"], event["payload"]
-        if kind == EventType.MESSAGE_DELTA:
-            drawn[message["message_id"]] += message["text"]
-        elif kind == EventType.MESSAGE_DISCARDED:
-            drawn[message["message_id"]] = ""
-    for message in _payloads(log, EventType.MESSAGE_COMPLETED):
-        shown = drawn[message["message_id"]]
-        if message["role"] == "assistant" and shown.strip() != message["content"].strip():
-            yield Violation.REPLY_GARBLED, f"{shown!r} for {message['content']!r}"
+    for _, message in _read(log, MessageDelta, MessageDiscarded):
+        if isinstance(message, MessageDelta):
+            drawn[message.message_id] += message.text
+        else:
+            drawn[message.message_id] = ""
+    for _, reply in _read(log, MessageCompleted):
+        shown = drawn[reply.message_id]
+        if reply.role == "assistant" and shown.strip() != reply.content.strip():
+            yield Violation.REPLY_GARBLED, f"{shown!r} for {reply.content!r}"
 
 
 def _steps(log: Log) -> Findings:
     finished = set()
-    for event in log:
-        kind, step = event["event_type"], event["payload"]
-        if kind in (EventType.STEP_STARTED, EventType.STEP_COMPLETED):
-            if step["step_id"] in finished:
-                yield Violation.STEP_REPEATED, f"step {step['step_id']}, event {event['seq']}"
-            if kind == EventType.STEP_COMPLETED:
-                finished.add(step["step_id"])
+    for event, step in _read(log, StepStarted, StepCompleted):
+        if step.step_id in finished:
+            yield Violation.STEP_REPEATED, f"step {step.step_id}, event {event['seq']}"
+        if isinstance(step, StepCompleted):
+            finished.add(step.step_id)
 
 
 def _unknown_outcomes(log: Log, observed: Observed, victims: Victims) -> Findings:
     workers = {}
-    for event in log:
-        step = event["payload"]
-        if event["event_type"] == EventType.STEP_STARTED:
-            workers[step["step_id"]] = pid_of(step["worker"])
-        elif _is_unknown_outcome(event):
-            victim = victims.get(workers[step["step_id"]])
-            if victim is None or observed.streamed_at.get(event["seq"], inf) < victim[1]:
-                yield (
-                    Violation.NEEDLESS_UNKNOWN_OUTCOME,
-                    f"step {step['step_id']}, event {event['seq']}",
-                )
+    for event, step in _read(log, StepStarted, AttemptFailed):
+        if isinstance(step, StepStarted):
+            workers[step.step_id] = pid_of(step.worker)
+        elif _is_unknown_outcome(step):
+            victim, seq = victims.get(workers[step.step_id]), event["seq"]
+            if victim is None or observed.streamed_at.get(seq, inf) < victim[1]:
+                yield Violation.NEEDLESS_UNKNOWN_OUTCOME, f"step {step.step_id}, event {seq}"
 
 
-def _is_unknown_outcome(event: JsonObject) -> bool:
-    is_failure = event["event_type"] == EventType.STEP_FAILED
-    return bool(is_failure and event["payload"]["error"]["code"] == "outcome_unknown")
+def _is_unknown_outcome(step: StepEvent) -> bool:
+    return isinstance(step, AttemptFailed) and step.error["code"] == "outcome_unknown"
 
 
 def _decided(log: Log) -> list[str]:
     """What people decided about the booking, in the log's order."""
     decisions: list[str] = []
-    for event in log:
-        match event["event_type"], event["payload"]:
-            case EventType.APPROVAL_RESOLVED, {"status": "approved" | "rejected" as status}:
-                decisions.append(status)
-            case EventType.CANCEL_REQUESTED, _:
+    for _, payload in _read(log, ApprovalResolved, CancelRequested, SignalReceived):
+        match payload:
+            case ApprovalResolved(status="approved" | "rejected"):
+                decisions.append(payload.status)
+            case CancelRequested():
                 decisions.append(Kind.CANCEL)
-            case EventType.SIGNAL_RECEIVED, {"name": "stop"}:
+            case SignalReceived(name="stop"):
                 decisions.append(Kind.STOP)
     return decisions
 
@@ -188,12 +193,15 @@ def _decided(log: Log) -> list[str]:
 def _received(log: Log) -> dict[int, str]:
     """The customer's messages, by their place in the log."""
     return {
-        event["seq"]: event["payload"]["payload"]["message"]
-        for event in log
-        if event["event_type"] in (EventType.UPDATE_RECEIVED, EventType.SIGNAL_RECEIVED)
-        and event["payload"]["name"] == "user_message"
+        event["seq"]: message.payload["message"]
+        for event, message in _read(log, UpdateReceived, SignalReceived)
+        if message.name == "user_message"
     }
 
 
-def _payloads(log: Log, kind: EventType) -> list[JsonObject]:
-    return [event["payload"] for event in log if event["event_type"] == kind]
+def _read(log: Log, *structs: type[P]) -> Iterator[tuple[JsonObject, P]]:
+    """The events of some types, each with its payload."""
+    for event in log:
+        stored = LogEvent(event["event_type"], encode(event["payload"]), NO_TIME)
+        if payload := stored.read_if(*structs):
+            yield event, payload

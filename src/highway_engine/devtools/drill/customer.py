@@ -14,7 +14,7 @@ from typing import TypeVar
 from highway_engine.client import Client
 from highway_engine.client.errors import WaitTimeout
 from highway_engine.core.errors import Conflict, EngineError, NotFound
-from highway_engine.core.events import STREAM_RESET, EventType
+from highway_engine.core.events import StepCompleted, StreamReset
 from highway_engine.core.runs import FINAL_STATUSES, Status
 from highway_engine.core.values import JsonObject
 from highway_engine.devtools.drill.audit import (
@@ -242,13 +242,13 @@ class Conversation:
         # Either the audit will find the stream short, or the drill is over and its client closed.
         with suppress(EngineError, RuntimeError):
             for event in self._client.follow(self._run_id):
-                if event["event_type"] == STREAM_RESET:
+                if event["event_type"] == StreamReset.type:
                     self._observed.streamed.clear()
                     self._report.count("resets")
                     continue
                 self._observed.streamed.append(event)
                 self._observed.streamed_at[event["seq"]] = now = time.time()
-                if event["event_type"] == EventType.STEP_COMPLETED:
+                if event["event_type"] == StepCompleted.type:
                     self._shared.progress_at = now
 
     def _audit(self) -> None:
