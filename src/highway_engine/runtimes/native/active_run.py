@@ -57,10 +57,8 @@ class ActiveRun:
         self._claimed_at = self._clock.now()
         self.journal = Journal(host.store, claim, self)
         self._waits = Waits(self.journal.add)
-        self._attempts = Attempts(host, claim.run, self.journal, self._waits.timers, self.wake)
-        self._dispatcher = Dispatcher(
-            self.journal, self._attempts, self._waits, self.journal.add, self._is_held
-        )
+        self._attempts = Attempts(host, claim.run, self.journal, self._waits.timers)
+        self._dispatcher = Dispatcher(self.journal, self._attempts, self._waits, self.journal.add)
 
         self._program: Program | None = None
         self._execution: Execution | None = None
@@ -127,6 +125,12 @@ class ActiveRun:
             status = Status.PAUSED if self._paused else Status.PARKED
             self._verdict = Standing(status, None, self._claimed_at, release=True)
         self.wake()
+
+    def written(self) -> None:
+        if self._unfinished_business:
+            self.wake()
+        elif not self._wake_due:  # anything else that concerns the workflow has woken it already
+            self.journal.flush()
 
     def caught_up(self) -> None:
         if self._verdict:
@@ -215,7 +219,8 @@ class ActiveRun:
         self.journal.flush()
 
     def _feed_outcomes(self, execution: Execution) -> None:
-        self._unfinished_business = not self._dispatcher.feed(execution, self._clock.now)
+        is_done = self._dispatcher.feed(execution, self._is_held, self._clock.now, time.monotonic)
+        self._unfinished_business = not is_done
         if isinstance(execution.ending, LogEvent):
             self._finish(execution.ending, execution)
         elif execution.ending:
