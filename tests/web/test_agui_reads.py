@@ -1,9 +1,10 @@
 """An AG-UI turn costs the database the same, however long its thread is."""
 
 import json
+import re
 
 from highway_engine.store.database.pool import Database
-from highway_engine.testing import LocalEngine, ScriptedModel
+from highway_engine.testing import Call, LocalEngine, ScriptedModel
 from tests.rig.api import Api
 from tests.web.stage import CASHIER
 from tests.web.test_agui import HELLO, events_of, post
@@ -19,18 +20,20 @@ def test_a_turns_reads_do_not_grow_with_the_thread(monkeypatch):
     fetch, visited = Database.fetch, []
 
     async def counting_fetch(self, sql, *args):
-        if sql.lstrip().startswith("select") and "from events" in sql:
+        if "from events" in sql and not re.search(r"\b(insert|update|delete)\b", sql):
             ((explained,),) = await fetch(self, f"explain (analyze, format json) {sql}", *args)
             visited.append(events_visited(json.loads(explained)[0]["Plan"]))
         return await fetch(self, sql, *args)
 
     monkeypatch.setattr(Database, "fetch", counting_fetch)
     with (
-        LocalEngine(model=ScriptedModel(*["Yes."] * 60)) as engine,
+        LocalEngine(
+            model=ScriptedModel(*[Call("Pay", {"amount": "much"}), "How much?"] * 40)
+        ) as engine,
         Api(engine.client.url, engine.token) as api,
     ):
         path, by_turn = f"{api.start(CASHIER).path}/agui", []
-        for number in range(60):
+        for number in range(40):
             visited.clear()
             events = events_of(post(api, path, "t", [HELLO | {"id": str(number)}]))
             assert events[-1]["outcome"] == {"type": "success"}

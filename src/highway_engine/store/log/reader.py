@@ -81,11 +81,18 @@ select e.payload from unnest($2::text[]) as wanted (name), lateral (
 """
 
 # A turn that waits for an approval is not finished: its tool calls are still open.
+# This steps back one event at a time. Given `order by seq desc limit 1`, the planner expects few
+# matches, and may read and sort the whole log. With no such turn, it stops at 0.
 _LAST_FINISHED_TURN = """
-select seq from events
-where (run_id, seq) <= ($1, $2) and run_id >= $1 and type = 'turn_ended'
-    and not starts_with(payload::text, '{"status":"waiting"')
-order by run_id desc, seq desc limit 1
+with recursive back (seq, ends_turn) as (
+    select $2::bigint + 1, false
+    union all
+    select back.seq - 1, (
+        select type = 'turn_ended' and not starts_with(payload::text, '{"status":"waiting"')
+        from events where run_id = $1 and seq = back.seq - 1
+    ) from back where not ends_turn
+)
+select min(seq) from back
 """
 
 # What still matters of the log up to $2: the chat's variables, and any approval that is open.
@@ -236,7 +243,7 @@ class LogReader:
 
         Unless `whole`, finished turns are skipped, so the cost does not grow with their number.
         """
-        after = 0 if whole else await self._db.fetchval(_LAST_FINISHED_TURN, run_id, through) or 0
+        after = 0 if whole else await self._db.fetchval(_LAST_FINISHED_TURN, run_id, through)
         if after:
             for row in await self._db.fetch(_OUTLASTING_TURNS, run_id, after, CHAT_VARIABLES):
                 yield event_of(row)
