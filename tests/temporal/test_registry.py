@@ -43,7 +43,7 @@ async def test_a_worker_and_a_replayer_use_a_named_registry(temporal, database_u
         async with asyncio.timeout(PATIENCE):
             while not (run := await store.runs.describe("acme", run_id)).has_ended:
                 await asyncio.sleep(0.05)
-        assert run.output == [True, 77]
+        assert run.result == {"output": [True, 77]}
 
         history = await asyncio.to_thread(temporal.workflow, "show", run_id)
         replayer = Replayer(
