@@ -130,4 +130,4 @@ def test_no_route_reaches_past_the_service():
         if path.name not in process_wide:
             nodes = ast.walk(ast.parse(path.read_text()))
             used = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
-            assert not used & {"store", "engine"}, path
+            assert not used & {"store", "engine", "send", "wait_for", "wait_for_end"}, path

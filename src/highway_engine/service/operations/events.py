@@ -11,9 +11,7 @@ from highway_engine.core.access import ChatPermission, Permission
 from highway_engine.core.errors import InvalidInput, LogRewound
 from highway_engine.core.events import LogEvent, StreamReset
 from highway_engine.core.values import JsonObject
-from highway_engine.schemas.common import (
-    Seq,
-)
+from highway_engine.schemas.common import Seq
 from highway_engine.schemas.events import (
     EventPage,
     EventQuery,

@@ -17,9 +17,7 @@ from highway_engine.core.events import (
 )
 from highway_engine.core.limits import MAX_LISTED_BYTES
 from highway_engine.core.step_state import STEP_TYPES, StepState, StepStatus
-from highway_engine.schemas.events import (
-    EventView,
-)
+from highway_engine.schemas.events import EventView
 from highway_engine.schemas.steps import (
     Attempt,
     Resolution,
