@@ -1,7 +1,11 @@
 """A process that imports this accepts a decision until a worker has closed the approval."""
 
 from highway_engine.store.runs import approvals
-from highway_engine.store.runs.withdrawals import WITHDRAWN_AS
 
-assert WITHDRAWN_AS in approvals._STATE
-approvals._STATE = approvals._STATE.replace(WITHDRAWN_AS, "null")
+_STATUS = ", status from"
+_WITHOUT_WITHDRAWALS = """, case
+    when stored_status = 'pending' and expires_at <= $2 then 'expired' else stored_status
+    end as status from"""
+
+assert _STATUS in approvals._STATE
+approvals._STATE = approvals._STATE.replace(_STATUS, _WITHOUT_WITHDRAWALS)

@@ -17,6 +17,7 @@ from highway_engine.store.database.pool import Database
 from highway_engine.store.log.reader import LogReader
 from highway_engine.store.log.writer import WRITER_SETTINGS, Append, LogWriter
 from highway_engine.store.metrics import read_metrics
+from highway_engine.store.runs.approvals import Approvals
 from highway_engine.store.runs.deletion import Deletion
 from highway_engine.store.runs.queries import RunFilter, Runs
 from highway_engine.store.scheduling.claims import ClaimOrder, Claims, TenantLoad
@@ -51,6 +52,11 @@ FILL = [
     select w.id, r.id, 1, r.due_at from webhooks w, runs r""",
     """insert into model_calls select id, 'call', id, 'model', 1, 1 from runs""",
     "update runs set workflow_name = 'rare' where id = lpad(to_hex(90000), 32, '0')::uuid",
+    "update runs set parent_id = lpad('1', 32, '0')::uuid where id = lpad('2', 32, '0')::uuid",
+    "update runs set crashes = 3 where id = lpad('64', 32, '0')::uuid",
+    """insert into approvals (tenant_id, key, run_id, root_id, requested_seq, status)
+    select 'acme', id, id, id, 2, case when ended_at is null then 'pending' else 'approved' end
+    from runs""",
     webhooks._START_QUEUEING,
     "vacuum analyze",
 ]
@@ -76,8 +82,8 @@ class InTransaction:
         yield self.connection
 
 
-def claim(db, pick=ClaimOrder.OLDEST, turns=None):
-    return Claims(db).claim(1, "native", ["job"], datetime.now(UTC), 10, pick, turns)
+def claim(db, order=ClaimOrder.OLDEST, load=None):
+    return Claims(db).claim(1, "native", ["job"], datetime.now(UTC), 10, order, load)
 
 
 def append(db):
@@ -93,6 +99,10 @@ def listing(**by):
     return lambda db: Runs(db).find("acme", RunFilter(**by), 10)
 
 
+def withdrawable(db):
+    return Approvals(db, None, Clock()).pending_in_tree("acme", ACTIVE[0])
+
+
 async def retention(db):
     await Deletion(db, Clock()).delete_older_than(timedelta(days=30))
     return not await db.fetch("select from events where run_id = $1", UUID(int=100_000))
@@ -101,10 +111,11 @@ async def retention(db):
 DEEP = datetime.now(UTC) - timedelta(seconds=90_000), str(UUID(int=0))
 PATHS = {
     "claim": (claim, WRITER_SETTINGS),
-    "claim in turns": (
+    "claim fairly": (
         lambda db: claim(db, ClaimOrder.FAIR, TenantLoad({"acme": 1})),
         WRITER_SETTINGS,
     ),
+    "claim a suspect": (lambda db: claim(db, ClaimOrder.SUSPECT), WRITER_SETTINGS),
     "append": (append, WRITER_SETTINGS),
     "tails": (tails, WRITER_SETTINGS),
     "claim behind a pooler": (claim, ""),
@@ -114,11 +125,13 @@ PATHS = {
     "list": (listing(), ""),
     "list a rare status": (listing(statuses=[Status.FAILED]), ""),
     "list a rare name": (listing(workflow_name="rare"), ""),
+    "list children": (listing(parent_id=ACTIVE[0]), ""),
     "list far back": (listing(before=DEEP), ""),
     "list agents": (listing(used_model=True), ""),
+    "approvals to withdraw": (withdrawable, ""),
     "retention": (retention, ""),
     "deliveries": (lambda db: Deliveries(db).claim({}, 8, 256, 30), ""),
-    "census": (read_metrics, ""),
+    "metrics": (read_metrics, ""),
 }
 
 

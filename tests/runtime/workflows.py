@@ -283,3 +283,13 @@ async def second_thoughts(ctx: Context):
     asking.cancel()
     await asyncio.wait([asking])
     await ctx.wait_for_event("end")
+
+
+@workflow
+async def _private(ctx: Context):
+    await ctx.step("refuse", refuse, "no")
+
+
+@workflow
+async def with_private_child(ctx: Context):
+    await ctx.child(_private)

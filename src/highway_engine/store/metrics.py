@@ -2,15 +2,14 @@
 
 from highway_engine.store.database.pool import Database
 
-_IN_PHASE = """(
-    select coalesce(sum(count), 0) from tenants t,
-    lateral (select count(*) from runs where tenant_id = t.id and phase = '{}') counted
-)"""
-
-_CENSUS = f"""
+_COUNT = """
+with phases as (
+    select phase, count from tenants t, unnest(array['active', 'parked']) as wanted (phase),
+    lateral (select count(*) from runs where tenant_id = t.id and phase = wanted.phase) counted
+)
 select
-    {_IN_PHASE.format("active")} as runs_active,
-    {_IN_PHASE.format("parked")} as runs_parked,
+    (select sum(count) from phases where phase = 'active') as runs_active,
+    (select sum(count) from phases where phase = 'parked') as runs_parked,
     (select count(*) from runs where claim_at <= now()) as runs_due,
     (select extract(epoch from now() - min(claim_at)) from runs where claim_at <= now())
         as runs_due_age_seconds,
@@ -19,5 +18,5 @@ select
 
 
 async def read_metrics(db: Database) -> dict[str, float]:
-    (row,) = await db.fetch(_CENSUS)
+    (row,) = await db.fetch(_COUNT)
     return {name: float(value or 0) for name, value in row.items()}

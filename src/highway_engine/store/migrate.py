@@ -19,20 +19,27 @@ logger = logging.getLogger(__name__)
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 RECOVERY_SECONDS = 60
-_LOCK = 0x687765_0001
+_LOCK_AND_PREPARE = """
+select pg_advisory_xact_lock(x'6877650001'::bigint);
+create table if not exists migrations (
+    name text primary key, applied_at timestamptz not null default now()
+)
+"""
+
+# Each setting, its unsafe values, its right value, and what an unsafe one would do.
 _DEFAULTS = (
     ("synchronous_commit", ["off"], "on", "a crash would lose what was acknowledged"),
     (
         "default_transaction_isolation",
         ["repeatable read", "serializable"],
         "read committed",
-        "writers would fail where they should take turns",
+        "concurrent writers would fail instead of waiting",
     ),
 )
 
 
 async def connect_checked(url: str) -> asyncpg.Connection[Row]:
-    """A first connection, whose errors say what to set."""
+    """Open the process's first connection, with errors that say which setting to change."""
     try:
         connection = await _connect_once_recovered(url)
     except (OSError, ValueError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
@@ -50,14 +57,14 @@ async def connect_checked(url: str) -> asyncpg.Connection[Row]:
 
 
 async def migrate(url: str, folder: Path = MIGRATIONS) -> None:
-    """A database that is read-only, as during a failover, is waited for."""
+    """Apply the missing migrations. Waits while the database is read-only, as in a failover."""
     deadline, has_waited = time.monotonic() + RECOVERY_SECONDS, False
     while True:
         try:
             return await _migrate(url, folder, after_outage=has_waited)
         except Unavailable as error:
             is_deadlock = isinstance(error.__cause__, asyncpg.DeadlockDetectedError)
-            if is_deadlock and time.monotonic() < deadline:  # with a process that is still at work
+            if is_deadlock and time.monotonic() < deadline:  # with a running, older process
                 continue
             is_read_only = isinstance(error.__cause__, asyncpg.ReadOnlySQLTransactionError)
             if is_read_only and time.monotonic() > deadline:
@@ -76,7 +83,7 @@ async def migrate(url: str, folder: Path = MIGRATIONS) -> None:
 async def _migrate(url: str, folder: Path, *, after_outage: bool) -> None:
     connection = await connect_checked(url)
     try:
-        # One transaction: processes that start together take turns, and a failure undoes it all.
+        # One transaction: processes that start together queue up, and a failure undoes it all.
         with outages:
             await _check_defaults(connection)
             try:
@@ -84,7 +91,7 @@ async def _migrate(url: str, folder: Path, *, after_outage: bool) -> None:
                     await _apply_missing(connection, sorted(folder.glob("*.sql")))
                     if after_outage:
                         await connection.execute(FORGET_LOCKS)
-            except asyncpg.InsufficientPrivilegeError as error:  # only later is that an outage
+            except asyncpg.InsufficientPrivilegeError as error:  # an outage only after setup
                 raise InvalidInput(
                     f"Cannot set up the database: {error}. Make this role its owner."
                 ) from None
@@ -95,7 +102,7 @@ async def _migrate(url: str, folder: Path, *, after_outage: bool) -> None:
 
 
 async def _check_defaults(connection: Connection) -> None:
-    """Behind a pooler a session cannot choose these for itself, so they must be the defaults."""
+    """Behind a pooler a session cannot set these for itself, so they must be the defaults."""
     for name, wrong, right, reason in _DEFAULTS:
         if await connection.fetchval("select current_setting($1) = any($2)", name, wrong):
             raise InvalidInput(
@@ -113,12 +120,7 @@ async def _connect_once_recovered(url: str) -> asyncpg.Connection[Row]:
 
 
 async def _apply_missing(connection: Connection, files: list[Path]) -> None:
-    await connection.execute(
-        f"""select pg_advisory_xact_lock({_LOCK});
-        create table if not exists migrations (
-            name text primary key, applied_at timestamptz not null default now()
-        )"""
-    )
+    await connection.execute(_LOCK_AND_PREPARE)
     applied = {row["name"] for row in await connection.fetch("select name from migrations")}
     if unknown := applied - {file.stem for file in files}:
         raise Conflict(

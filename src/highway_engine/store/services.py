@@ -1,142 +1,139 @@
-"""The engine's services, as the steps of one run see them."""
-
-from __future__ import annotations
+"""What the steps of one run may ask of the store."""
 
 from contextlib import suppress
 from datetime import datetime
-from typing import TYPE_CHECKING
 from uuid import uuid4
 
-from highway_engine.core.approvals import ApprovalRequest, Decision, Verdict
+from highway_engine.core.approvals import ApprovalRequest
 from highway_engine.core.breakers import BreakerRules
 from highway_engine.core.errors import Conflict, NotFound
-from highway_engine.core.events import EventType, LogEvent
+from highway_engine.core.events import ApprovalResolved, LogEvent, SignalReceived, Verdict
 from highway_engine.core.redaction import remember
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.values import Json, JsonObject, decode, encode
 from highway_engine.schemas.schedules import ScheduleSpec
 from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.log.fences import Fence
-from highway_engine.store.tenants.definitions import Target
-
-if TYPE_CHECKING:
-    from highway_engine.store.store import Store
+from highway_engine.store.tables import Tables
 
 
 class RunServices:
     """Implements `core.services.Services`, which says what each method does."""
 
-    def __init__(self, store: Store, run: RunInfo, source: Fence) -> None:
-        self._store = store
+    def __init__(self, tables: Tables, run: RunInfo, fence: Fence) -> None:
+        self._tables = tables
         self._run = run
-        self._source = source
+        self._fence = fence
         self._tenant_id = run.tenant_id
 
     async def open_approval(
         self, key: str, request: ApprovalRequest, timeout: float | None
     ) -> datetime | None:
-        return await retry_unavailable(self._store.approvals.open, self._run, key, request, timeout)
+        return await retry_unavailable(
+            self._tables.approvals.open, self._run, key, request, timeout
+        )
 
     async def close_approval(self, key: str, verdict: Verdict) -> None:
-        decision = Decision(key, verdict, self._store.clock.now())
+        decision = ApprovalResolved(key, verdict, self._tables.clock.now())
         with suppress(Conflict, NotFound):
-            # A fork's log also has the keys of its original, whose requests are not its to close.
-            await retry_unavailable(self._store.approvals.get, self._tenant_id, key, self._run.id)
-            await retry_unavailable(self._store.approvals.decide, self._tenant_id, decision)
+            # A fork's log also has its original's approvals, which the fork must not close.
+            await retry_unavailable(self._tables.approvals.get, self._tenant_id, key, self._run.id)
+            await retry_unavailable(self._tables.approvals.decide, self._tenant_id, decision)
 
     async def start_child(
         self, run_id: str, workflow_name: str, inputs: JsonObject, *, is_python: bool
     ) -> None:
-        start = self._store.admission.start_child
+        start = self._tables.admission.start_child
         await retry_unavailable(start, self._run, run_id, workflow_name, inputs, is_python)
 
     async def cancel_child(self, run_id: str) -> None:
-        await retry_unavailable(self._store.children.cancel_child, self._run, run_id)
+        await retry_unavailable(self._tables.children.cancel_child, self._run, run_id)
 
     async def put_schedule(
         self, job_name: str, cron: str, workflow: str, inputs: JsonObject, version: int | None
     ) -> JsonObject:
         target = await retry_unavailable(
-            self._store.definitions.resolve, self._tenant_id, workflow, version
+            self._tables.definitions.resolve, self._tenant_id, workflow, version
         )
-        if version is None and target.name == workflow:
-            target = Target(workflow)
-        plan = ScheduleSpec(job_name, cron, target.name, target.definition_id, inputs)
-        schedule = await retry_unavailable(self._store.schedules.add, self._tenant_id, plan)
+        definition_id = None if target.is_latest else target.definition_id
+        spec = ScheduleSpec(job_name, cron, target.name, definition_id, inputs)
+        schedule = await retry_unavailable(self._tables.schedules.add, self._tenant_id, spec)
         return dict(decode(encode(schedule)))
 
     async def signal(self, run_id: str, name: str, payload: Json, *, key: str) -> None:
-        event = LogEvent.of(EventType.SIGNAL_RECEIVED, {"name": name, "payload": payload}, name)
-        await retry_unavailable(self._store.control.send, self._tenant_id, run_id, event, key)
+        event = LogEvent.new(SignalReceived(name, payload))
+        await retry_unavailable(self._tables.control.send, self._tenant_id, run_id, event, key)
 
     async def publish(self, run_id: str, event: LogEvent, *, key: str | None = None) -> None:
         key = f"published:{key or uuid4()}"
-        with suppress(Conflict, NotFound):  # nobody is left to read it
+        with suppress(Conflict, NotFound):  # the run has ended, or was deleted
             await retry_unavailable(
-                self._store.control.add, self._tenant_id, run_id, event, key, self._source
+                self._tables.control.add, self._tenant_id, run_id, event, key, self._fence
             )
 
     async def events_about(self, run_id: str, name: str) -> list[LogEvent]:
         if run_id not in (self._run.id, self._run.root_id):
-            await retry_unavailable(self._store.runs.get, self._tenant_id, run_id)
-        return await retry_unavailable(self._store.events.with_name, run_id, name)
+            await retry_unavailable(self._tables.runs.get, self._tenant_id, run_id)
+        return await retry_unavailable(self._tables.events.with_name, run_id, name)
 
     async def share_event(self, name: str, payload: Json, *, key: str) -> None:
-        await retry_unavailable(self._store.shared_events.emit, self._run, name, payload, key)
+        await retry_unavailable(self._tables.shared_events.emit, self._run, name, payload, key)
 
     async def next_event(
         self, name: str, bell: str, *, after: int, only_new: bool
     ) -> JsonObject | None:
-        events = self._store.shared_events
+        events = self._tables.shared_events
         return await retry_unavailable(events.next, self._run, name, bell, after, only_new)
 
     async def claim_task(self, key: str, token: str) -> JsonObject:
-        return await retry_unavailable(self._store.task_claims.claim, self._run, key, token)
+        return await retry_unavailable(self._tables.task_claims.claim, self._run, key, token)
 
     async def settle_task(self, key: str, token: str, result: Json) -> None:
-        await retry_unavailable(self._store.task_claims.settle, self._run, key, token, result)
+        await retry_unavailable(self._tables.task_claims.complete, self._run, key, token, result)
 
     async def release_task(self, key: str, token: str) -> None:
-        await retry_unavailable(self._store.task_claims.release, self._run, key, token)
+        await retry_unavailable(self._tables.task_claims.release, self._run, key, token)
 
     async def check_breaker(self, key: str) -> None:
-        await retry_unavailable(self._store.breakers.check, self._tenant_id, key)
+        await retry_unavailable(self._tables.breakers.check, self._tenant_id, key)
 
     async def report_to_breaker(self, key: str, rules: BreakerRules, *, succeeded: bool) -> None:
-        await retry_unavailable(self._store.breakers.report, self._tenant_id, key, rules, succeeded)
+        await retry_unavailable(
+            self._tables.breakers.report, self._tenant_id, key, rules, succeeded
+        )
 
     async def may_name_tools(self) -> bool:
-        if self._tenant_id == await retry_unavailable(self._store.definitions.operators_tenant):
+        if self._tenant_id == await retry_unavailable(self._tables.definitions.operators_tenant):
             return True
-        return await retry_unavailable(self._store.children.is_declared_in_python, self._run)
+        return await retry_unavailable(self._tables.children.is_declared_in_python, self._run)
 
     async def get_secret(self, name: str) -> str:
-        value = await retry_unavailable(self._store.secrets.get, self._tenant_id, name)
+        value = await retry_unavailable(self._tables.secrets.get, self._tenant_id, name)
         return remember(self._tenant_id, value).value
 
     async def remember_secrets(self) -> None:
-        for value in await retry_unavailable(self._store.secrets.values, self._tenant_id):
+        for value in await retry_unavailable(self._tables.secrets.values, self._tenant_id):
             remember(self._tenant_id, value)
 
     async def set_secret(self, name: str, value: str) -> None:
         remember(self._tenant_id, value)
-        await retry_unavailable(self._store.secrets.put, self._tenant_id, name, value)
+        await retry_unavailable(self._tables.secrets.put, self._tenant_id, name, value)
 
     async def delete_secret(self, name: str) -> None:
-        await retry_unavailable(self._store.secrets.delete, self._tenant_id, name)
+        await retry_unavailable(self._tables.secrets.delete, self._tenant_id, name)
 
     async def list_secrets(self) -> list[str]:
-        return await retry_unavailable(self._store.secrets.names, self._tenant_id)
+        return await retry_unavailable(self._tables.secrets.names, self._tenant_id)
 
     async def add_usage(self, key: str, model: str, input_tokens: int, output_tokens: int) -> None:
-        for observe in self._store.usage.observers:
+        for observe in self._tables.usage.observers:
             observe(model, input_tokens, output_tokens)
         await retry_unavailable(
-            self._store.usage.add, self._run, key, model, input_tokens, output_tokens
+            self._tables.usage.add, self._run, key, model, input_tokens, output_tokens
         )
 
     async def tokens_under(self, prefix: str) -> tuple[int, int]:
-        return await retry_unavailable(self._store.usage.under, self._run, prefix)
+        return await retry_unavailable(self._tables.usage.with_prefix, self._run, prefix)
 
     async def check_token_budget(self) -> None:
-        await retry_unavailable(self._store.usage.check_budget, self._tenant_id)
+        await retry_unavailable(self._tables.usage.check_budget, self._tenant_id)

@@ -8,7 +8,7 @@ select extract(epoch from open_until - now())::float from breakers
 where (tenant_id, key) = ($1, $2) and open_until > now()
 """
 
-# One failure on trial opens it again.
+# Once `open_until` has passed, the breaker is half open, and one failure opens it again.
 _FAILED = """
 insert into breakers as b (tenant_id, key, failures, open_until)
 values ($1, $2, 1, case when $3 <= 1 then now() + make_interval(secs => $4) end)

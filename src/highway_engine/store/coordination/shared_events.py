@@ -10,17 +10,17 @@ from contextlib import suppress
 
 from highway_engine.core.clock import Clock
 from highway_engine.core.errors import Conflict, LimitExceeded, NotFound
-from highway_engine.core.events import EventType, LogEvent
+from highway_engine.core.events import LogEvent, SignalReceived
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.values import Json, JsonObject, decode, encode
-from highway_engine.store.database.locks import LOCK_TIMEOUT, when_unlocked
+from highway_engine.store.database.locks import when_unlocked
 from highway_engine.store.database.pool import Database, Row
 from highway_engine.store.runs.control import RunControl
 
-# The lock makes the ids of one name commit in order, so that no listener passes over an event.
-# A run that is waiting takes it here and now, however long its worker needs to wake.
-_EMIT = f"""
-with turn as (select pg_advisory_xact_lock(hashtextextended($1 || '/' || $2, 0)))
+# The lock makes the ids of one name commit in order, so that no listener skips an event.
+# If a run is waiting, the event counts as taken at once, however long that run needs to wake.
+_EMIT = """
+with lock as (select pg_advisory_xact_lock(hashtextextended($1 || '/' || $2, 0)))
 insert into shared_events (tenant_id, name, run_id, key, payload, emitted_at, taken_at)
 select $1, $2, $3, $4, $5, $6, (
     select $6::timestamptz from event_listeners l join runs r on r.id = l.run_id
@@ -29,47 +29,52 @@ select $1, $2, $3, $4, $5, $6, (
             and type in ('wait_started', 'wait_completed', 'wait_cancelled')
         order by seq desc limit 1
     ) limit 1
-) from turn where {LOCK_TIMEOUT} on conflict do nothing
+) from lock where (select set_lock_timeout()) on conflict do nothing
 """
 
-_LISTENERS = (
-    "select run_id::text, bell, token from event_listeners where (tenant_id, name) = ($1, $2)"
-)
+# `bell` is the name of the signal that wakes the listener.
+_LISTENERS = """
+select run_id::text, bell as signal, token from event_listeners where (tenant_id, name) = ($1, $2)
+"""
 
-_LISTEN = f"""
+_LISTEN = """
 insert into event_listeners (run_id, bell, tenant_id, name)
-select $1, $2, $3, $4 where {LOCK_TIMEOUT}
+select $1, $2, $3, $4 where (select set_lock_timeout())
 on conflict (run_id, bell) do update set token = excluded.token
 """
 
-_RUNG = "delete from event_listeners where (tenant_id, name) = ($1, $2) and token = any($3)"
+_DELETE_WOKEN = "delete from event_listeners where (tenant_id, name) = ($1, $2) and token = any($3)"
 
-# The time of its creation tells a run from a deleted one that had the same id.
-_RUN = "select id, created_at, coalesce(began_at, created_at) as began_at from runs where id = $3"
-_IS_OWN = "(e.taken_by, e.taken_at) = (run.id, run.created_at)"
-_EARLIER = """select e.id from shared_events e, run
-    where (e.tenant_id, e.name) = ($1, $2) and e.id > $4 and e.emitted_at < run.began_at"""
-_LAST = "order by e.id desc limit 1"
-
-# A listener starts with the last event from before its run began that no other run has taken, and
-# goes on with those since, in order.
-_NEXT = f"""
-with run as ({_RUN}), earlier as (
-    select max(id) as id from (
-        ({_EARLIER} and e.taken_at is null {_LAST}) union all ({_EARLIER} and {_IS_OWN} {_LAST})
-    ) free where not $5
+# A listener starts with the last event from before its run began that no other run has taken,
+# unless it wants only new ones ($5). It continues with the events since then, in order.
+# `taken_at` is when the taker was created, which tells it from a deleted run with the same id.
+_NEXT = """
+with run as (
+    select id, created_at, coalesce(began_at, created_at) as began_at from runs where id = $3
+), earlier as not materialized (
+    select e.id, e.taken_by, e.taken_at from shared_events e, run
+    where (e.tenant_id, e.name) = ($1, $2) and e.id > $4 and e.emitted_at < run.began_at
+), available as (
+    select greatest(
+        (select id from earlier where taken_at is null order by id desc limit 1),
+        (
+            select e.id from earlier e, run where (taken_by, taken_at) = (run.id, run.created_at)
+            order by e.id desc limit 1
+        )
+    ) as id where not $5
 )
-select e.id, e.payload, earlier.id is null as is_new from shared_events e, earlier
-where e.id = coalesce(earlier.id, (
-    select min(id) from shared_events
-    where (tenant_id, name) = ($1, $2) and id > coalesce(({_EARLIER} {_LAST}), $4)
+select id, payload, (select id from available) is null as is_new from shared_events
+where id = coalesce((select id from available), (
+    select min(id) from shared_events where (tenant_id, name) = ($1, $2)
+        and id > coalesce((select id from earlier order by id desc limit 1), $4)
 ))
 """
 
-_TAKE = f"""
-with run as ({_RUN})
-update shared_events e set (taken_by, taken_at) = (run.id, run.created_at) from run
-where (e.tenant_id, e.id) = ($1, $2) and (e.taken_at is null or {_IS_OWN}) returning true
+_TAKE = """
+update shared_events e set (taken_by, taken_at) = (run.id, run.created_at) from runs run
+where (e.tenant_id, e.id) = ($1, $2) and run.id = $3
+    and (e.taken_at is null or (e.taken_by, e.taken_at) = (run.id, run.created_at))
+returning true
 """
 
 
@@ -84,26 +89,27 @@ class SharedEvents:
         event = tenant_id, name, run.id, key, encode(payload), now
         await when_unlocked(run.id, self._db.fetch, _EMIT, *event)
         if listeners := await self._db.fetch(_LISTENERS, tenant_id, name):
-            await asyncio.gather(*(self._ring(tenant_id, listener) for listener in listeners))
-            await self._db.fetch(_RUNG, tenant_id, name, [row["token"] for row in listeners])
+            await asyncio.gather(*(self._wake(tenant_id, listener) for listener in listeners))
+            await self._db.fetch(
+                _DELETE_WOKEN, tenant_id, name, [row["token"] for row in listeners]
+            )
 
     async def next(
-        self, run: RunInfo, name: str, bell: str, after: int, only_new: bool
+        self, run: RunInfo, name: str, signal: str, after: int, only_new: bool
     ) -> JsonObject | None:
-        await when_unlocked(run.id, self._db.fetch, _LISTEN, run.id, bell, run.tenant_id, name)
+        """The next event after the id `after`. If there is none yet, its emitter sends `signal`."""
+        await when_unlocked(run.id, self._db.fetch, _LISTEN, run.id, signal, run.tenant_id, name)
         while row := await self._db.fetchrow(_NEXT, run.tenant_id, name, run.id, after, only_new):
             if await self._db.fetchval(_TAKE, run.tenant_id, row["id"], run.id) or row["is_new"]:
                 break
         else:
             return None
         stop_listening = "delete from event_listeners where (run_id, bell) = ($1, $2)"
-        await self._db.fetch(stop_listening, run.id, bell)
+        await self._db.fetch(stop_listening, run.id, signal)
         return {"id": row["id"], "payload": decode(row["payload"])}
 
-    async def _ring(self, tenant_id: str, listener: Row) -> None:
-        bell = listener["bell"]
-        event = LogEvent.of(EventType.SIGNAL_RECEIVED, {"name": bell, "payload": None}, bell)
-        with suppress(
-            Conflict, NotFound, LimitExceeded
-        ):  # one run's state is not the emitter's fault
+    async def _wake(self, tenant_id: str, listener: Row) -> None:
+        event = LogEvent.new(SignalReceived(listener["signal"], None))
+        # A listener that has ended, or whose inbox is full, must not fail the emitter.
+        with suppress(Conflict, NotFound, LimitExceeded):
             await self._control.send(tenant_id, listener["run_id"], event, str(listener["token"]))

@@ -1,1 +1,1 @@
-"""Connections to PostgreSQL, and ways to use them that know no table."""
+"""Connections to PostgreSQL, and the ways of using them that the other packages share."""

@@ -20,7 +20,7 @@ LOCK_POLL_SECONDS = 0.05
 LONG_LOCK_SECONDS = 5
 
 
-class Write(Protocol):
+class RunWrite(Protocol):
     @property
     def run_id(self) -> str: ...
 
@@ -31,15 +31,15 @@ class Write(Protocol):
     def size(self) -> int: ...
 
 
-W = TypeVar("W", bound=Write)
+W = TypeVar("W", bound=RunWrite)
 R = TypeVar("R")
 
 
 class GroupCommit(Generic[W, R]):
     """There is no timer: a batch is whatever arrived while the one before was being written.
 
-    If a batch times out on a lock, `find_locked` says which runs' rows are held. Their writes are
-    set aside, in order, until they are free.
+    If a batch times out on a lock, `find_locked` says which runs' rows are locked. Their writes
+    then wait in a queue of their own, in order, until the rows are free.
     """
 
     def __init__(
@@ -50,22 +50,23 @@ class GroupCommit(Generic[W, R]):
         self._loop = asyncio.get_running_loop()
         self._write = write
         self._find_locked = find_locked
-        self._aside: dict[str, list[tuple[W, asyncio.Future[R]]]] = {}
-        self._any_aside = asyncio.Event()
+        self._blocked: dict[str, list[tuple[W, asyncio.Future[R]]]] = {}
+        self._any_blocked = asyncio.Event()
         self._waiting: list[tuple[W, asyncio.Future[R]]] = []
         self._arrived = asyncio.Event()
-        self._loudest = ""
+        self._busiest = ""
         self._sharing_until = 0.0
 
     def submit(self, item: W) -> asyncio.Future[R]:
         future: asyncio.Future[R] = self._loop.create_future()
-        self._aside.get(item.run_id, self._waiting).append((item, future))
+        self._blocked.get(item.run_id, self._waiting).append((item, future))
         self._arrived.set()
         return future
 
-    async def behind_held_writes(self, run_id: str) -> None:
-        if aside := self._aside.get(run_id):
-            await asyncio.wait([aside[-1][1]])
+    async def wait_for_blocked(self, run_id: str) -> None:
+        """Wait for the run's writes that a lock is delaying, so as not to overtake them."""
+        if blocked := self._blocked.get(run_id):
+            await asyncio.wait([blocked[-1][1]])
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -86,41 +87,41 @@ class GroupCommit(Generic[W, R]):
         batch: dict[str, tuple[W, asyncio.Future[R]]] = {}
         later = []
         size = 0
-        share = self._share_of_loudest()
+        share = self._share_of_busiest()
         for waiting in self._waiting:
             item = waiting[0]
-            is_loudest = item.tenant_id == self._loudest
+            is_busiest = item.tenant_id == self._busiest
             is_full = len(batch) == MAX_BATCH_ITEMS or size > MAX_BATCH_BYTES
-            if is_full or item.run_id in batch or (is_loudest and not share):
+            if is_full or item.run_id in batch or (is_busiest and not share):
                 later.append(waiting)
             else:
                 batch[item.run_id] = waiting
                 size += item.size
-                share -= is_loudest
+                share -= is_busiest
         self._waiting = later
         return [batch[run_id] for run_id in sorted(batch)]
 
-    def _share_of_loudest(self) -> int:
-        """While others write too, the tenant with the most waiting gets as many as they all do.
+    def _share_of_busiest(self) -> int:
+        """How many writes the busiest tenant may have in a batch: as many as all others together.
 
-        A batch, and the work that it sets off, is time that the next one waits. So this keeps a
-        flood from slowing the others, and costs a tenant that is alone nothing.
+        Each batch, and the work that it triggers, delays the next. So this keeps one tenant's
+        flood from slowing the others. A tenant that writes alone is not limited.
         """
         counts = Counter([item.tenant_id for item, _ in self._waiting])
-        loudest = max(counts, key=counts.__getitem__)
-        if len(counts) > 1 or loudest != self._loudest:
+        busiest = max(counts, key=counts.__getitem__)
+        if len(counts) > 1 or busiest != self._busiest:
             self._sharing_until = time.monotonic() + SHARING_SECONDS
-        self._loudest = loudest
+        self._busiest = busiest
         if time.monotonic() > self._sharing_until:
             return MAX_BATCH_ITEMS
-        return max(MIN_SHARE, len(self._waiting) - counts[loudest])
+        return max(MIN_SHARE, len(self._waiting) - counts[busiest])
 
     async def _commit(self, batch: list[tuple[W, asyncio.Future[R]]]) -> None:
         try:
             results = await self._write([item for item, _ in batch])
         except Exception as error:
             if is_lock_timeout(error):
-                await self._set_aside(batch)
+                await self._block_locked_runs(batch)
                 return
             if len(batch) > 1 and not isinstance(error, Unavailable):
                 # Halve the batch until the bad write fails alone.
@@ -135,32 +136,32 @@ class GroupCommit(Generic[W, R]):
                 if not future.done():
                     future.set_result(result)
 
-    async def _set_aside(self, batch: list[tuple[W, asyncio.Future[R]]]) -> None:
-        """Put the batch back at the head of the queue, less its locked runs."""
+    async def _block_locked_runs(self, batch: list[tuple[W, asyncio.Future[R]]]) -> None:
+        """Put the batch back at the head of the queue, but for the writes of locked runs."""
         for run_id in await self._locked_among([item.run_id for item, _ in batch]):
-            self._aside[run_id] = []
-            self._any_aside.set()
+            self._blocked[run_id] = []
+            self._any_blocked.set()
         queue, self._waiting = batch + self._waiting, []
         for waiting in queue:
-            self._aside.get(waiting[0].run_id, self._waiting).append(waiting)
+            self._blocked.get(waiting[0].run_id, self._waiting).append(waiting)
 
     async def _watch_locks(self) -> None:
-        while await self._any_aside.wait():
+        while await self._any_blocked.wait():
             warn_at = time.monotonic() + LONG_LOCK_SECONDS
-            while self._aside:
+            while self._blocked:
                 await asyncio.sleep(LOCK_POLL_SECONDS)
-                run_ids = set(self._aside)
+                run_ids = set(self._blocked)
                 for run_id in run_ids - await self._locked_among(run_ids):
-                    self._waiting += self._aside.pop(run_id)
+                    self._waiting += self._blocked.pop(run_id)
                     self._arrived.set()
-                if self._aside and time.monotonic() > warn_at:
+                if self._blocked and time.monotonic() > warn_at:
                     warn_at += 60
                     logger.warning(
                         "Writes to run %s are waiting for another client of the database, which "
                         "has locked its row. pg_stat_activity shows the open transactions.",
-                        next(iter(self._aside)),
+                        next(iter(self._blocked)),
                     )
-            self._any_aside.clear()
+            self._any_blocked.clear()
 
     async def _locked_among(self, run_ids: Collection[str]) -> set[str]:
         try:

@@ -1,7 +1,7 @@
-"""Waiting for a run whose row another client has locked, while all other runs go on.
+"""Waits for a run whose row another client has locked, without delaying other runs.
 
-A statement that waited in PostgreSQL would keep one of the few connections, and every run in its
-batch. So it gives up soon, and the waiting is done in this process.
+A statement that waited in PostgreSQL would tie up one of the few connections, and every run in its
+batch. So statements call `set_lock_timeout()` to give up early, and this process does the waiting.
 """
 
 import asyncio
@@ -18,10 +18,6 @@ T = TypeVar("T")
 
 RETRY_SECONDS = 0.25
 
-# A condition that always holds, and limits the waits of the rest of its transaction. Unlike `set`,
-# it costs no round trip and works behind a pooler.
-LOCK_TIMEOUT = "(select set_config('lock_timeout', '50ms', true)) is not null"
-
 _LOCKED = """
 select id::text from runs where id = any($1) and id <> all(array(
     select id from runs where id = any($1) for no key update skip locked
@@ -34,11 +30,11 @@ def is_lock_timeout(error: BaseException) -> bool:
 
 
 async def locked_runs(db: Database, run_ids: Collection[str]) -> set[str]:
-    return {row[0] for row in await db.fetch(_LOCKED, list(run_ids))}
+    return {row["id"] for row in await db.fetch(_LOCKED, list(run_ids))}
 
 
 async def when_unlocked(run_id: str, operation: Callable[..., Awaitable[T]], *args: Any) -> T:
-    """Repeat an operation that uses LOCK_TIMEOUT until it gets its locks.
+    """Repeat an operation that calls `set_lock_timeout()` until it gets its locks.
 
     One run's operations go in order, one at a time, so together they take one connection at most.
     """

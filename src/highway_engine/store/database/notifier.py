@@ -1,4 +1,4 @@
-"""Tells other processes to look at the database. It carries ids only, and may be missed."""
+"""Tells other processes to read the database. A notification holds only ids, and may be lost."""
 
 import asyncio
 import logging
@@ -20,17 +20,17 @@ TOKENS = "tokens"
 
 _CHANNEL = "highway_engine"
 _NOTIFY = "select pg_notify($1, $2)"
-_TOPICS_PER_RING = 200  # a payload holds 8,000 bytes
-_UNHURRIED_SECONDS = 0.025
-_HELLO_SECONDS = 1
+_TOPICS_PER_MESSAGE = 200  # a payload holds 8,000 bytes
+_NON_URGENT_SECONDS = 0.025
+_HEARTBEAT_SECONDS = 1
 
 
 class Notifier:
     """A topic is a run's id, WORK or TOKENS.
 
-    NOTIFY takes a global lock at commit, so rings are batched and sent after the writes that
-    they announce, on the process's one listening connection. Every process says hello when it
-    connects and every second after, so one that hears nobody need not ring at all.
+    NOTIFY takes a global lock at commit, so topics are batched, and sent after the writes that
+    they announce, on the process's one listening connection. Every process also sends a heartbeat
+    when it connects and every second after, so a process that receives none sends no topics.
     """
 
     def __init__(self, url: str) -> None:
@@ -39,8 +39,8 @@ class Notifier:
         self._session: Session | None = None
         self._unsent: set[str] = set()
         self._due = asyncio.Event()
-        self._company_until = 0.0
-        self._acquainted: deque[str] = deque(maxlen=1000)
+        self._has_peers_until = 0.0
+        self._known_peers: deque[str] = deque(maxlen=1000)
         self._listeners: dict[str, Callable[[], None]] = {}
         self.on_run: Callable[[str], None] = lambda run_id: None
 
@@ -53,16 +53,16 @@ class Notifier:
     def notify(self, topic: str, *, urgent: bool = True) -> None:
         if listener := self._listeners.get(topic):
             listener()
-        if time.monotonic() > self._company_until:
+        if time.monotonic() > self._has_peers_until:
             return
         if urgent:
             self._due.set()
         elif not self._unsent:
-            asyncio.get_running_loop().call_later(_UNHURRIED_SECONDS, self._due.set)
+            asyncio.get_running_loop().call_later(_NON_URGENT_SECONDS, self._due.set)
         self._unsent.add(topic)
 
     async def notify_now(self, db: Database, topic: str) -> None:
-        """Ring before returning, for a caller that may be about to exit."""
+        """Send the notification before returning, for a caller that may be about to exit."""
         self.notify(topic, urgent=False)
         await db.fetch(_NOTIFY, _CHANNEL, f"{self._sender} {topic}")
 
@@ -72,8 +72,8 @@ class Notifier:
                 async with fresh_session(self._url, prepared_statements=1) as self._session:
                     await self._serve(self._session)
             except Exception as error:
-                is_silence = isinstance(error.__cause__, TimeoutError)
-                is_routine = isinstance(error, Unavailable) and not is_silence
+                timed_out = isinstance(error.__cause__, TimeoutError)
+                is_routine = isinstance(error, Unavailable) and not timed_out
                 logger.log(
                     logging.DEBUG if is_routine else logging.WARNING,
                     "Polling until the database's notifications are back: %s",
@@ -83,26 +83,26 @@ class Notifier:
 
     async def _serve(self, connection: Session) -> None:
         connection.add_termination_listener(lambda _: self._due.set())
-        await connection.add_listener(_CHANNEL, self._hear)
+        await connection.add_listener(_CHANNEL, self._receive)
         self._due.set()
         while True:
             with suppress(TimeoutError):
-                async with asyncio.timeout(_HELLO_SECONDS):
+                async with asyncio.timeout(_HEARTBEAT_SECONDS):
                     await self._due.wait()
-            topics = list(islice(self._unsent, _TOPICS_PER_RING))
+            topics = list(islice(self._unsent, _TOPICS_PER_MESSAGE))
             self._unsent.difference_update(topics)
             if not self._unsent:
                 self._due.clear()
             await connection.fetchval(_NOTIFY, _CHANNEL, " ".join([self._sender, *topics]))
 
-    def _hear(self, connection: object, pid: int, channel: str, payload: object) -> None:
+    def _receive(self, connection: object, pid: int, channel: str, payload: object) -> None:
         sender, _, topics = str(payload).partition(" ")
         if sender == self._sender:
             return
-        if sender not in self._acquainted:
-            self._acquainted.append(sender)
+        if sender not in self._known_peers:
+            self._known_peers.append(sender)
             self._due.set()
-        self._company_until = time.monotonic() + 3 * _HELLO_SECONDS
+        self._has_peers_until = time.monotonic() + 3 * _HEARTBEAT_SECONDS
         for topic in topics.split():
             if listener := self._listeners.get(topic):
                 listener()

@@ -15,15 +15,11 @@ from highway_engine.store.database.sessions import CONNECT_SECONDS, Session, ope
 
 T = TypeVar("T")
 Row: TypeAlias = asyncpg.Record
-_Lent: TypeAlias = "asyncpg.pool.PoolConnectionProxy[Row]"
-Connection: TypeAlias = "asyncpg.Connection[Row] | _Lent"
+_Borrowed: TypeAlias = "asyncpg.pool.PoolConnectionProxy[Row]"
+Connection: TypeAlias = "asyncpg.Connection[Row] | _Borrowed"
 
 STATEMENT_SECONDS = 60
 PREPARED_STATEMENTS = 100
-
-# An `=` that no index serves, for the tenant of a row that is found by its id. A plan made while
-# the table was small might otherwise go through all of the tenant's rows, until the next ANALYZE.
-IS = "is not distinct from"
 
 _END_IF_READ_ONLY = """
 select pg_terminate_backend(pg_backend_pid())
@@ -41,10 +37,10 @@ _OUTAGES = (
     asyncpg.PostgresSystemError,
     asyncpg.TransactionRollbackError,
     asyncpg.IdleInTransactionSessionTimeoutError,
-    asyncpg.ObjectNotInPrerequisiteStateError,  # closed for upkeep, or a lock was not to be had
+    asyncpg.ObjectNotInPrerequisiteStateError,  # closed for maintenance, or a lock timed out
     asyncpg.TransactionTimeoutError,
     asyncpg.InvalidCachedStatementError,  # a newer process has migrated the schema
-    # While a password is changed, or access is revoked or the database renamed for upkeep.
+    # While a password is changed, or access is revoked or the database renamed for maintenance.
     asyncpg.InvalidAuthorizationSpecificationError,
     asyncpg.InsufficientPrivilegeError,
     asyncpg.InvalidCatalogNameError,
@@ -53,6 +49,8 @@ _NUL_ERRORS = asyncpg.CharacterNotInRepertoireError, asyncpg.UntranslatableChara
 
 
 class _Outages:
+    """A context manager that turns the driver's errors into the engine's."""
+
     def __enter__(self) -> None:
         pass
 
@@ -71,7 +69,7 @@ class _Outages:
                 "Try again shortly, with the same idempotency key."
             ) from error
         if isinstance(error, _OUTAGES):
-            raise Unavailable(  # anybody may be told, and the error's text names hosts and users
+            raise Unavailable(  # without the driver's text, which names hosts and users
                 f"The database is not answering ({type(error).__name__}). "
                 "Try again shortly, with the same idempotency key."
             ) from error
@@ -81,7 +79,7 @@ outages = _Outages()
 
 
 class Database:
-    """A pool that connects on demand, so it needs no help after a restart of the server."""
+    """A pool that connects on demand, so it recovers by itself when the server restarts."""
 
     def __init__(self, url: str, size: int, settings: str = "", *, pooled: bool) -> None:
         self._url = url
@@ -94,7 +92,7 @@ class Database:
             max_size=size,
             max_queries=10**12,
             connect=self._connect,
-            reset=_keep_session,
+            reset=_skip_reset,
         )
 
     @property
@@ -113,36 +111,37 @@ class Database:
 
     async def fetch(self, sql: str, *args: Any) -> list[Row]:
         with outages:
-            connection, session = await self._borrow()
+            connection, session = await self._acquire()
             try:
                 return await connection.fetch(sql, *args)
             finally:
-                await self._give_back(connection, session)
+                await self._release(connection, session)
 
     async def fetchrow(self, sql: str, *args: Any) -> Row | None:
         rows = await self.fetch(sql, *args)
         return rows[0] if rows else None
 
     async def fetchval(self, sql: str, *args: Any) -> Any:
+        """The value of a query that has one column, or None if it has no row."""
         rows = await self.fetch(sql, *args)
-        return rows[0][0] if rows else None
+        return next(iter(rows[0])) if rows else None
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Connection]:
         with outages:
-            connection, session = await self._borrow()
+            connection, session = await self._acquire()
             try:
                 async with connection.transaction():
                     # A process that freezes in here must not keep its locks.
                     await connection.execute("set local idle_in_transaction_session_timeout = '5s'")
                     yield connection
             finally:
-                await self._give_back(connection, session)
+                await self._release(connection, session)
 
     async def end_read_only_sessions(self) -> bool:
-        """A pooler keeps server sessions that began read-only, however often we reconnect.
+        """End a pooler's read-only server sessions, which it keeps however often we reconnect.
 
-        This takes as many of them at once as the pool could. True if it may have ended any.
+        This tries as many at once as the pool has connections. True if it may have ended any.
         """
         tries = [self.fetch(_END_IF_READ_ONLY) for _ in range(self._size if self._pooled else 0)]
         answers = await asyncio.gather(*tries, return_exceptions=True)
@@ -167,14 +166,14 @@ class Database:
         self.sessions().append(session)
         return session
 
-    async def _borrow(self) -> tuple[_Lent, Session]:
+    async def _acquire(self) -> tuple[_Borrowed, Session]:
         connection = await self._pool.acquire()
         session: Session = connection.unwrapped  # type: ignore[attr-defined]
         session.borrowers += 1
         session.uses += 1
         return connection, session
 
-    async def _give_back(self, connection: _Lent, session: Session) -> None:
+    async def _release(self, connection: _Borrowed, session: Session) -> None:
         try:
             if session.is_retired:
                 session.terminate()
@@ -184,7 +183,7 @@ class Database:
 
 
 async def connect(url: str) -> asyncpg.Connection[Row]:
-    """A plain connection to whichever server the URL names, be it a standby."""
+    """A plain connection to whichever server the URL names, even a standby."""
     with outages:
         return await asyncpg.connect(
             url, timeout=CONNECT_SECONDS, command_timeout=CONNECT_SECONDS, statement_cache_size=0
@@ -193,7 +192,7 @@ async def connect(url: str) -> asyncpg.Connection[Row]:
 
 @asynccontextmanager
 async def fresh_session(url: str, prepared_statements: int = 0) -> AsyncIterator[Session]:
-    """A new connection of one's own, to the primary."""
+    """A new connection to the primary, outside the pool."""
     with outages:
         session = await open_session(url, prepared_statements=prepared_statements)
         try:
@@ -213,5 +212,5 @@ async def retry_unavailable(operation: Callable[..., Awaitable[T]], *args: Any) 
             pause = min(pause * 2, 0.5)
 
 
-async def _keep_session(connection: Connection) -> None:
+async def _skip_reset(connection: Connection) -> None:
     """No caller leaves state on a connection, so releasing one needs no round trip."""

@@ -14,9 +14,11 @@ from asyncpg.connect_utils import SessionAttribute
 
 CONNECT_SECONDS = 5
 
-_INTRODUCE = """
-select pg_backend_pid(), (select backend_start from pg_stat_get_activity(pg_backend_pid())),
-    current_setting('transaction_read_only') = 'off', pg_is_in_recovery()
+_DESCRIBE = """
+select pg_backend_pid() as pid,
+    (select backend_start from pg_stat_get_activity(pg_backend_pid())) as started_at,
+    current_setting('transaction_read_only') = 'off' as is_writable,
+    pg_is_in_recovery() as is_standby
 """
 
 # A process id alone may name somebody else's session by now, or one on another server.
@@ -40,7 +42,7 @@ class Session(_Connection):
     is_pooled: bool
     """Whether a pooler, such as PgBouncer, may give each transaction another server process.
 
-    Then nothing can be left in one: no prepared statement, setting, lock or LISTEN.
+    Then no state lasts between transactions: no prepared statement, setting, lock or LISTEN.
     """
     borrowers = 0
     uses = 0
@@ -55,8 +57,8 @@ class Session(_Connection):
         """A value that changes with each use and, on Linux, with each byte that gets through."""
         if sys.platform == "linux":
             with suppress(OSError, AttributeError):  # not TCP, or closed
-                link = self._transport.get_extra_info("socket")  # type: ignore[attr-defined]
-                info = link.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _BYTES_MOVED.stop)
+                sock = self._transport.get_extra_info("socket")  # type: ignore[attr-defined]
+                info = sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _BYTES_MOVED.stop)
                 return self.uses, info[_BYTES_MOVED]
         return self.uses
 
@@ -67,7 +69,7 @@ class Session(_Connection):
             self.terminate()
 
     async def end_on_server(self, others: Sequence[Session]) -> None:
-        """The server may never hear that they were closed, and would keep their locks."""
+        """End closed sessions on the server, which may not notice and would keep their locks."""
         if direct := [other for other in others if not other.is_pooled]:
             await self.execute(_END, [s.pid for s in direct], [s.started_at for s in direct])
 
@@ -75,7 +77,7 @@ class Session(_Connection):
 async def connect_to_best_host(
     url: str, statement_seconds: float | None = None, prepared_statements: int = 0
 ) -> Session:
-    """Of the URL's hosts, one that takes writes. If none does, the first."""
+    """Connect to a host of the URL that accepts writes or, if none does, to the first."""
 
     async def connect(wanted: SessionAttribute) -> Session:
         return await asyncpg.connect(
@@ -95,16 +97,17 @@ async def connect_to_best_host(
 async def open_session(
     url: str, *, statement_seconds: float = CONNECT_SECONDS, prepared_statements: int = 0
 ) -> Session:
-    """A primary that is read-only for now will do, for reads. A standby's data may be stale."""
+    """Accepts a primary that is read-only for now, but no standby, whose data may be stale."""
     session = await connect_to_best_host(url, statement_seconds, prepared_statements)
     try:
-        (row,) = await session.fetch(_INTRODUCE, timeout=CONNECT_SECONDS)
-        session.pid, session.started_at, session.is_writable, is_standby = row
-        if is_standby:
+        (row,) = await session.fetch(_DESCRIBE, timeout=CONNECT_SECONDS)
+        session.pid, session.started_at = row["pid"], row["started_at"]
+        session.is_writable = row["is_writable"]
+        if row["is_standby"]:
             raise asyncpg.ReadOnlySQLTransactionError("the server is a standby")
     except BaseException:
         session.terminate()
         raise
-    # A pooler gives itself away by greeting its clients with a process id that is not the server's.
+    # At connection, a pooler reports a process id that is not the server's.
     session.is_pooled = session.pid != session.get_server_pid()
     return session

@@ -1,4 +1,4 @@
-"""Lets callers who ask the same question at the same time share one query."""
+"""Lets concurrent callers with the same arguments share one query."""
 
 import asyncio
 from collections.abc import Hashable
@@ -7,7 +7,7 @@ from highway_engine.store.database.pool import Database, Row
 
 
 class SharedReads:
-    """Nobody joins a query that has begun, so an answer is never older than its question."""
+    """A caller joins only a query that has not been sent yet, so no result is stale."""
 
     def __init__(self, db: Database, sql: str) -> None:
         self._db = db
@@ -16,9 +16,9 @@ class SharedReads:
 
     async def fetchrow(self, *args: Hashable) -> Row | None:
         if args not in self._next:
-            self._next[args] = asyncio.create_task(self._ask(args))
+            self._next[args] = asyncio.create_task(self._fetch(args))
         return await asyncio.shield(self._next[args])
 
-    async def _ask(self, args: tuple[Hashable, ...]) -> Row | None:
+    async def _fetch(self, args: tuple[Hashable, ...]) -> Row | None:
         del self._next[args]
         return await self._db.fetchrow(self._sql, *args)

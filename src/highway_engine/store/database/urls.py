@@ -1,4 +1,4 @@
-"""A database's URL as providers and libpq write it, in a form that asyncpg reads the same way."""
+"""Rewrites a database URL from a provider or for libpq, so that asyncpg reads it as meant."""
 
 import logging
 import re
@@ -9,7 +9,7 @@ import certifi
 
 logger = logging.getLogger(__name__)
 
-# For libpq or for other drivers. asyncpg would send them to the server, which would hang up.
+# Options of other drivers. asyncpg would send them to the server, which would disconnect.
 _TUNING = re.compile(
     r"(connect_timeout|keepalives\w*|tcp_user_timeout|fallback_application_name|sslcompression"
     r"|sslsni|load_balance_hosts|gssdelegation|(min|max)_protocol_version|channel_binding"
@@ -30,7 +30,7 @@ def usable_url(url: str) -> str:
         options.setdefault("sslmode", "require")
     if "channel_binding=require" in given:
         _replace_channel_binding(address, options)
-    if options.get("sslrootcert") == "system":  # anybody can get a certificate, so its name counts
+    if options.get("sslrootcert") == "system":  # anybody can get a certificate, so check its name
         roots = ssl.get_default_verify_paths().cafile or certifi.where()
         options |= {"sslmode": "verify-full", "sslrootcert": quote(roots)}
     query = "&".join(f"{name}={value}" for name, value in options.items())
@@ -38,7 +38,7 @@ def usable_url(url: str) -> str:
 
 
 def _replace_channel_binding(address: str, options: dict[str, str]) -> None:
-    """asyncpg lacks it. A checked certificate keeps out a man in the middle just as well."""
+    """asyncpg has no channel binding. A verified certificate also stops a man in the middle."""
     if options.get("sslmode") in (None, "allow", "prefer"):
         options["sslmode"] = "require"
     if _NEON.fullmatch(address):  # whose certificates come from a public authority

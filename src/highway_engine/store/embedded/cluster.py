@@ -38,7 +38,7 @@ _TUNING = {
     "log_checkpoints": "off",
 }
 # Given at each start, so that no file overrides them.
-_GUARANTEES = {
+_FIXED_SETTINGS = {
     "listen_addresses": "",
     "port": str(PORT),
     "unix_socket_directories": ".",
@@ -46,7 +46,7 @@ _GUARANTEES = {
     "fsync": "on",
     "synchronous_commit": "on",
 }
-# There a plain fsync leaves the data in the drive's cache, which a power cut empties.
+# On macOS a plain fsync leaves the data in the drive's cache, which a power cut empties.
 _ON_MACOS = {"wal_sync_method": "fsync_writethrough"}
 
 
@@ -71,20 +71,20 @@ def prepare(cluster: Path) -> list[str]:
             "that wrote it, then `hwe restore` into a new folder."
         )
     if os.geteuid() == 0 == cluster.stat().st_uid:  # root made this copy
-        _hand_over(cluster, _SERVER_ID, _SERVER_ID)
-    guarantees = _GUARANTEES | (_ON_MACOS if sys.platform == "darwin" else {})
-    return [str(_binaries(major) / "postgres"), *_flags(guarantees)]
+        _change_owner(cluster, _SERVER_ID, _SERVER_ID)
+    settings = _FIXED_SETTINGS | (_ON_MACOS if sys.platform == "darwin" else {})
+    return [str(_binaries(major) / "postgres"), *_flags(settings)]
 
 
 def _create(cluster: Path) -> None:
-    """Build it aside and rename it, so that a crash leaves no half of a cluster."""
+    """Build it in a temporary folder and rename that, so a crash leaves no partial cluster."""
     for abandoned in cluster.parent.glob("new-*"):
         shutil.rmtree(abandoned, ignore_errors=True)
     draft = Path(tempfile.mkdtemp(prefix="new-", dir=cluster.parent))
     try:
         if os.geteuid() == 0:  # initdb, unlike the server, needs an account with a name
             nobody = pwd.getpwnam("nobody")
-            _hand_over(draft, nobody.pw_uid, nobody.pw_gid)
+            _change_owner(draft, nobody.pw_uid, nobody.pw_gid)
         name, options = inside(draft)
         command = [
             str(_binaries(_NEWEST) / "initdb"),
@@ -96,7 +96,7 @@ def _create(cluster: Path) -> None:
         if done.returncode:
             raise DatabaseUnusable(f"Could not create a database in {cluster}:\n{done.stderr}")
         if os.geteuid() == 0:
-            _hand_over(draft, _SERVER_ID, _SERVER_ID)
+            _change_owner(draft, _SERVER_ID, _SERVER_ID)
         draft.rename(cluster)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
@@ -106,7 +106,7 @@ def _flags(settings: dict[str, str]) -> list[str]:
     return [word for name, value in settings.items() for word in ("-c", f"{name}={value}")]
 
 
-def _hand_over(folder: Path, uid: int, gid: int) -> None:
+def _change_owner(folder: Path, uid: int, gid: int) -> None:
     for path in (*folder.rglob("*"), folder):
         os.chown(path, uid, gid, follow_symlinks=False)
 

@@ -1,4 +1,4 @@
-"""One process's use of the server: join, watch over the supervisor, leave."""
+"""One process's use of the server: start or join it, keep its supervisor alive, and leave."""
 
 import fcntl
 import subprocess
@@ -47,7 +47,7 @@ def embedded_database(data_dir: Path, launcher: Sequence[str] = ()) -> Iterator[
                 f"Cannot keep a database in {data_dir}: {error}. "
                 "Set HWE_DATA_DIR to a folder that you can write to."
             ) from None
-        stack.enter_context(_watching(home, launcher))
+        stack.enter_context(_restarting_supervisor(home, launcher))
         yield f"postgresql://postgres@/postgres?host={quote(bytes(sockets))}&port={PORT}"
 
 
@@ -108,7 +108,7 @@ def _wait_until_ready(home: Path, sockets: Path, launcher: Sequence[str]) -> Non
 
 
 @contextmanager
-def _watching(home: Path, launcher: Sequence[str]) -> Iterator[None]:
+def _restarting_supervisor(home: Path, launcher: Sequence[str]) -> Iterator[None]:
     """Replace the supervisor if it dies, or if it gave up on a server that would not start."""
     leaving = threading.Event()
 
@@ -116,7 +116,7 @@ def _watching(home: Path, launcher: Sequence[str]) -> Iterator[None]:
         last_round = False
         while not last_round:
             last_round = leaving.wait(_WATCH_SECONDS)
-            with suppress(OSError, DatabaseUnusable):  # callers meet this as a failed connection
+            with suppress(OSError, DatabaseUnusable):  # callers see this as a failed connection
                 if (home / "data").exists():
                     _ensure_supervisor(home, launcher)
 
@@ -131,8 +131,8 @@ def _watching(home: Path, launcher: Sequence[str]) -> Iterator[None]:
 
 def _wait_for_stop(home: Path) -> None:
     """Return once the supervisor has gone, or at once if the server has other users."""
-    with suppress(OSError), open_lock(home, "leaving") as turn:  # the folder may be gone
-        fcntl.flock(turn, fcntl.LOCK_EX)  # or two leavers would take each other for users
+    with suppress(OSError), open_lock(home, "leaving") as leaving:  # the folder may be gone
+        fcntl.flock(leaving, fcntl.LOCK_EX)  # or two that leave would count each other as users
         while True:
             with open_lock(home, "keeper") as supervisor_lock, open_lock(home, "users") as users:
                 if try_lock(supervisor_lock):

@@ -2,9 +2,11 @@
 
 Three file locks say who is alive. The kernel drops a lock however its holder ends.
 
-    users.lock    shared by the users; the supervisor waits for it alone, then stops the server
+    users.lock    shared by the users; the supervisor stops the server once it can take it
     keeper.lock   held by the supervisor; a user that can take it starts a new supervisor
     server.lock   inherited by every server process, so it is free once all of them are gone
+
+Their names must stay, since a process of an older release may hold them.
 
 This file is run as a script and imports only the standard library, so that it starts quickly.
 """
@@ -75,7 +77,7 @@ class Supervisor:
         threading.Thread(target=self._stop_when_unused, daemon=True).start()
         while True:
             with open_lock(self.home, "server") as lock:
-                # Waits out a crashed server's backends, or a killed supervisor's server.
+                # Wait for the end of a crashed server's backends, or a killed supervisor's server.
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 if self.unused.is_set():
                     return 0
@@ -84,14 +86,14 @@ class Supervisor:
                 return status
 
     def _start(self, lock: IO[bytes]) -> subprocess.Popen[bytes]:
-        # These name a dead process, whose pid another may have by now.
+        # These files name a dead process, whose pid may have been reused.
         for stale in ("postmaster.pid", f"{SOCKET}.lock"):
             (self.cluster / stale).unlink(missing_ok=True)
         name, options = inside(self.cluster)
         return subprocess.Popen([*self.command, "-D", name], pass_fds=[lock.fileno()], **options)
 
     def _stop_when_unused(self) -> None:
-        # Held until this process ends, so that a newcomer waits for the stop and starts afresh.
+        # Held until this process ends, so that a new user waits and then starts a new server.
         users = open_lock(self.home, "users")
         fcntl.flock(users, fcntl.LOCK_EX)
         self.unused.set()

@@ -1,4 +1,4 @@
-"""Hands each committed event to whoever in this process follows its run."""
+"""Delivers each committed event to its run's followers in this process."""
 
 import asyncio
 import logging
@@ -38,17 +38,17 @@ class Follower:
 
 
 class Feed:
-    """This process's own commits arrive by function call. Others' are read, for all runs in one
-    query, when the notifier rings, when a gap shows, and by a slow poll behind both."""
+    """This process's own commits arrive by function call. Other processes' commits are read, for
+    all runs in one query, on a notification, on a gap in `seq`, and by a slow poll in any case."""
 
     def __init__(self, events: LogReader) -> None:
         self._events = events
         self._followers: dict[str, set[Follower]] = {}
         self._behind: set[str] = set()
-        self._doubted: set[str] = set()
+        self._to_verify: set[str] = set()
         self._wake = asyncio.Event()
         self.recent: deque[tuple[str, int, datetime | None]] = deque(maxlen=RECENT_POSITIONS)
-        """How far logs have lately been seen to reach, which shows what a failover has lost."""
+        """The latest positions seen in logs, which show what a failover has lost."""
         self.on_loss: Callable[[], None] = lambda: None
 
     @property
@@ -68,7 +68,7 @@ class Feed:
         followers.discard(follower)
         if not followers:
             self._followers.pop(follower.run_id, None)
-            self._doubted.discard(follower.run_id)
+            self._to_verify.discard(follower.run_id)
 
     def refresh(self, run_id: str) -> None:
         if run_id in self._followers:
@@ -80,18 +80,18 @@ class Feed:
         first, last = events[0], events[-1]
         self.recent.append((run_id, last.seq, last.at))
         for follower in tuple(self._followers.get(run_id, ())):
-            had = follower.seq + 1 - first.seq
-            if had < 0:
+            known = follower.seq + 1 - first.seq
+            if known < 0:
                 self.refresh(run_id)
-            elif had > len(events) or (
-                follower.at and follower.at != (events[had - 1].at if had else previous_at)
+            elif known > len(events) or (
+                follower.at and follower.at != (events[known - 1].at if known else previous_at)
             ):
-                self._doubted.add(run_id)
+                self._to_verify.add(run_id)
                 self.refresh(run_id)
-            elif had < len(events):
+            elif known < len(events):
                 follower.seq, follower.at = last.seq, last.at
                 try:
-                    follower.receive(events[had:])
+                    follower.receive(events[known:])
                 except Exception:
                     logger.exception("A follower of run %s failed", run_id)
 
@@ -100,9 +100,9 @@ class Feed:
 
     async def verify(self, *run_ids: str) -> None:
         """Drop, and tell, each follower of these runs whose position is no longer in the log."""
-        asked = {f: f.position for run_id in run_ids for f in self._followers.get(run_id, ())}
-        missing = await self._events.missing(list(asked.values()))
-        for follower, position in asked.items():
+        positions = {f: f.position for run_id in run_ids for f in self._followers.get(run_id, ())}
+        missing = await self._events.missing(list(positions.values()))
+        for follower, position in positions.items():
             if position in missing and follower in self._followers.get(position.run_id, ()):
                 self.recent.append(position)
                 self.on_loss()
@@ -119,15 +119,15 @@ class Feed:
             tails = await self._events.tails(positions)
             for run_id, tail in tails.items():
                 self.publish(run_id, *tail)
-            if doubted := self._doubted.intersection(positions):
-                self._doubted -= doubted
-                await self.verify(*doubted)
+            if unverified := self._to_verify.intersection(positions):
+                self._to_verify -= unverified
+                await self.verify(*unverified)
             if sum(len(e.data) for tail in tails.values() for e in tail.events) < PAGE_BYTES:
                 run_ids = tuple(key for key in tails if len(tails[key].events) == PAGE_EVENTS)
             else:  # any of them may have more, and those that got nothing go first
                 run_ids = tuple(sorted(positions, key=tails.__contains__))
 
-    async def answer_rings(self) -> None:
+    async def read_when_notified(self) -> None:
         while await self._wake.wait():
             self._wake.clear()
             behind, self._behind = self._behind, set()

@@ -7,70 +7,83 @@ from typing import NamedTuple, Self
 from highway_engine.chat.events import MessageCompleted
 from highway_engine.chat.protocol import CHAT_VARIABLES
 from highway_engine.chat.reducer import TURN_TYPES, Conversation
-from highway_engine.core.events import LogEvent
-from highway_engine.core.values import Json, decode
+from highway_engine.core.events import LogEvent, VariableAppended, VariableSet
+from highway_engine.core.values import Json
 from highway_engine.store.database.pool import Database, Row
 
 PAGE_EVENTS = 1000
 PAGE_BYTES = 4 * 2**20
 
-ENTRY = "type, payload, at, name, seq, epoch"
-_NAMED = """name is not null and type not in (
-    'step_started', 'step_completed', 'wait_started', 'wait_completed',
-    'signal_received', 'update_received', 'update_replied')"""
 
 # A page ends after the event that takes it past its size, so it is never empty.
 # Given `run_id = $1`, the planner expects a short log, and may read and sort all of it for a page.
-_PAGE = f"""
-select {ENTRY} from (
-    select *, sum(size) over (order by seq) - size as before
+_PAGE = """
+select type, payload, at, name, seq, epoch from (
+    select *, sum(size) over (order by seq) - size as bytes_before
     from (
-        select {ENTRY}, size from events
+        select type, payload, at, name, seq, epoch, size from events
         where (run_id, seq) > ($1, $2) and run_id <= $1
             and ($4::text[] is null or type = any($4)) and type <> $6
             and ($5::text[] is null or name in (select unnest($5)))
         order by run_id, seq limit $3
     ) page
-) sized where before < {PAGE_BYTES} order by seq
+) sized where bytes_before < $7 order by seq
 """
 
-_TAILS = f"""
-select {ENTRY}, run_id::text, case when seq = after + 1 then (
+_TAILS = """
+select type, payload, at, name, seq, epoch, run_id::text, case when seq = after + 1 then (
     select at from events p where (p.run_id, p.seq) = (sized.run_id, sized.after)
-) end from (
-    select e.*, asked.run_id, asked.seq as after,
-        sum(size) over (order by place, e.seq) - size as before
-    from unnest($1::uuid[], $2::bigint[]) with ordinality as asked (run_id, seq, place),
+) end as previous_at
+from (
+    select e.*, wanted.run_id, wanted.seq as after,
+        sum(size) over (order by number, e.seq) - size as bytes_before
+    from unnest($1::uuid[], $2::bigint[]) with ordinality as wanted (run_id, seq, number),
     lateral (
-        select {ENTRY}, size from events where run_id = asked.run_id and seq > asked.seq
-        order by seq limit {PAGE_EVENTS}
+        select type, payload, at, name, seq, epoch, size from events
+        where run_id = wanted.run_id and seq > wanted.seq order by seq limit $3
     ) e
-) sized where before < {PAGE_BYTES} order by before
+) sized where bytes_before < $4 order by bytes_before
 """
+
+_AT = """
+select type, payload, at, name, seq, epoch from events
+where run_id = $1 and seq = any($2) order by seq
+"""
+
+# It repeats the condition of the index `events_by_name`, so that the index is used.
+_WITH_NAME = """
+select type, payload, at, name, seq, epoch from events
+where run_id = $1 and name = $2 and type not in (
+    'step_started', 'step_completed', 'wait_started', 'wait_completed',
+    'signal_received', 'update_received', 'update_replied'
+) order by seq
+"""
+
+_WITH_KEY = "select type, payload, at, name, seq, epoch from events where run_id = $1 and key = $2"
 
 # `current_timeline` fails on a standby, where an event may be missing only for now.
 _MISSING = """
-select place - 1
-from unnest($1::uuid[], $2::bigint[], $3::timestamptz[]) with ordinality as p (id, seq, at, place)
+select number - 1 as index
+from unnest($1::uuid[], $2::bigint[], $3::timestamptz[]) with ordinality as p (id, seq, at, number)
 where (select current_timeline()) is not null
     and (select at = p.at or p.at is null from events where run_id = p.id and seq = p.seq)
         is not true
 """
 
 _STEPS = """
-select name, bool_or(type = 'step_completed') from events
+select name, bool_or(type = 'step_completed') as has_completed from events
 where run_id = $1 and type in ('step_started', 'step_completed') group by name order by min(seq)
 """
 
 _VARIABLE_NAMES = """
-select distinct name from events
+select array_agg(distinct name) from events
 where run_id = $1 and type in ('variable_set', 'variable_appended') and name is not null
 """
 
 # Each variable's last assignment, and the items appended since.
 _VARIABLES = """
-select e.payload from unnest($2::text[]) as wanted (name), lateral (
-    select seq, payload from events
+select e.* from unnest($2::text[]) as wanted (name), lateral (
+    select type, payload, at, name, seq, epoch from events
     where run_id = $1 and name = wanted.name and type in ('variable_set', 'variable_appended')
         and seq >= coalesce((
             select seq from events
@@ -96,15 +109,15 @@ select min(seq) from back
 """
 
 # What still matters of the log up to $2: the chat's variables, and any approval that is open.
-_OUTLASTING_TURNS = f"""
+_OUTLASTING_TURNS = """
 select e.* from unnest($3::text[]) as variable (name), lateral (
-    select {ENTRY} from events
+    select type, payload, at, name, seq, epoch from events
     where run_id = $1 and name = variable.name and type = 'variable_set' and seq <= $2
     order by seq desc limit 1
 ) e
 union all
 select e.* from approvals a, lateral (
-    select {ENTRY} from events
+    select type, payload, at, name, seq, epoch from events
     where run_id = $1 and key = 'approval_requested:' || a.key and seq <= $2 limit 1
 ) e
 where (a.run_id = $1 or a.root_id = $1) and a.status = 'pending'
@@ -113,15 +126,15 @@ order by seq
 
 
 class Position(NamedTuple):
-    """One event of one log. A failover may lose it and give its `seq` to another, of a later time.
+    """Identifies an event. Its time is needed, since a failover may lose it and reuse its `seq`.
 
-    A log that still has it has everything before it too.
+    A log that still has the event has all earlier ones too.
     """
 
     run_id: str
     seq: int
     at: datetime | None
-    """None stands for whichever event has that number."""
+    """None matches any event with this `seq`."""
 
     @classmethod
     def of(cls, run_id: str, event: LogEvent) -> Self:
@@ -134,12 +147,12 @@ class Tail(NamedTuple):
     """The time of the event before them."""
 
 
-def event_of(row: Row) -> LogEvent:
-    return LogEvent(row[0], row[1], row[2], row[3], row[4], row[5])
+def _event_of(row: Row) -> LogEvent:
+    return LogEvent(row["type"], row["payload"], row["at"], row["name"], row["seq"], row["epoch"])
 
 
 class LogReader:
-    """Callers have checked that the run is their tenant's."""
+    """Callers must have checked that the run belongs to their tenant."""
 
     def __init__(self, db: Database) -> None:
         self._db = db
@@ -153,8 +166,10 @@ class LogReader:
         names: Collection[str] | None = None,
         except_type: str = "",
     ) -> list[LogEvent]:
-        rows = await self._db.fetch(_PAGE, run_id, after, limit, types, names, except_type)
-        return [event_of(row) for row in rows]
+        rows = await self._db.fetch(
+            _PAGE, run_id, after, limit, types, names, except_type, PAGE_BYTES
+        )
+        return [_event_of(row) for row in rows]
 
     async def scan(
         self,
@@ -169,12 +184,13 @@ class LogReader:
             after = page[-1].seq
 
     async def tails(self, positions: dict[str, int]) -> dict[str, Tail]:
-        """The next events of many logs, a page's bytes in all. Logs with none are left out."""
+        """The next events of many logs, up to PAGE_BYTES in all. Logs with none are left out."""
         tails: dict[str, Tail] = {}
-        for row in await self._db.fetch(_TAILS, list(positions), list(positions.values())):
-            if row[6] not in tails:
-                tails[row[6]] = Tail([], row[7])
-            tails[row[6]].events.append(event_of(row))
+        wanted = list(positions), list(positions.values())
+        for row in await self._db.fetch(_TAILS, *wanted, PAGE_EVENTS, PAGE_BYTES):
+            if (tail := tails.get(row["run_id"])) is None:
+                tail = tails[row["run_id"]] = Tail([], row["previous_at"])
+            tail.events.append(_event_of(row))
         return tails
 
     async def position(self, run_id: str, seq: int) -> Position:
@@ -185,45 +201,37 @@ class LogReader:
         return bool(await self.missing(positions))
 
     async def missing(self, positions: Sequence[Position]) -> set[Position]:
-        """Those that are no longer in their logs."""
+        """The positions, among these, that are no longer in their logs."""
         rows = await self._db.fetch(_MISSING, *zip(*positions, strict=True)) if positions else []
-        return {positions[row[0]] for row in rows}
+        return {positions[row["index"]] for row in rows}
 
     async def at(self, run_id: str, seqs: list[int]) -> list[LogEvent]:
-        sql = f"select {ENTRY} from events where run_id = $1 and seq = any($2) order by seq"
-        return [event_of(row) for row in await self._db.fetch(sql, run_id, seqs)]
+        return [_event_of(row) for row in await self._db.fetch(_AT, run_id, seqs)]
 
     async def with_name(self, run_id: str, name: str) -> list[LogEvent]:
-        sql = (
-            f"select {ENTRY} from events where run_id = $1 and name = $2 and {_NAMED} order by seq"
-        )
-        return [event_of(row) for row in await self._db.fetch(sql, run_id, name)]
+        """The events that have this name, but for the types that `_WITH_NAME` leaves out."""
+        return [_event_of(row) for row in await self._db.fetch(_WITH_NAME, run_id, name)]
+
+    async def with_key(self, run_id: str, key: str) -> LogEvent | None:
+        row = await self._db.fetchrow(_WITH_KEY, run_id, key)
+        return None if row is None else _event_of(row)
 
     async def steps(self, run_id: str) -> dict[str, bool]:
         """Each step's id, in the order in which they began, and whether it has completed."""
-        return {row[0]: row[1] for row in await self._db.fetch(_STEPS, run_id)}
-
-    async def with_key(self, run_id: str, key: str) -> LogEvent | None:
-        sql = f"select {ENTRY} from events where run_id = $1 and key = $2"
-        row = await self._db.fetchrow(sql, run_id, key)
-        return None if row is None else event_of(row)
+        return {row["name"]: row["has_completed"] for row in await self._db.fetch(_STEPS, run_id)}
 
     async def variables(
         self, run_id: str, name: str | None = None, *, only_public: bool = False
     ) -> dict[str, Json]:
         """The latest value of every variable, or of the one named."""
-        names = (
-            [name] if name else [row[0] for row in await self._db.fetch(_VARIABLE_NAMES, run_id)]
-        )
+        names = [name] if name else await self._db.fetchval(_VARIABLE_NAMES, run_id)
         variables: dict[str, Json] = {}
-        for (payload,) in await self._db.fetch(_VARIABLES, run_id, names):
-            change = decode(payload)
-            if only_public and not (change.get("public") or change["name"] in variables):
-                continue
-            if "item" in change:
-                variables.setdefault(change["name"], []).append(change["item"])
-            else:
-                variables[change["name"]] = change["value"]
+        for row in await self._db.fetch(_VARIABLES, run_id, names):
+            match change := _event_of(row).read_if(VariableSet, VariableAppended):
+                case VariableSet() if change.public or not only_public or change.name in variables:
+                    variables[change.name] = change.value
+                case VariableAppended() if not only_public or change.name in variables:
+                    variables.setdefault(change.name, []).append(change.item)
         return variables
 
     async def query(self, run_id: str, name: str | None = None) -> dict[str, Json]:
@@ -246,7 +254,7 @@ class LogReader:
         after = 0 if whole else await self._db.fetchval(_LAST_FINISHED_TURN, run_id, through)
         if after:
             for row in await self._db.fetch(_OUTLASTING_TURNS, run_id, after, CHAT_VARIABLES):
-                yield event_of(row)
+                yield _event_of(row)
         async for event in self.scan(run_id, after, TURN_TYPES):
             if event.seq > through:
                 return

@@ -1,4 +1,9 @@
-"""Writing logs. Every change to a run goes through the two statements here."""
+"""Appends to logs, for clients and for the native runtime.
+
+Four other statements write events: those that create a run (`runs/creation.py`), copy a log into
+a fork (`runs/forks.py`), append for Temporal (`temporal/writer.py`), and pause every run of a
+restored database (`recovery/holds.py`).
+"""
 
 from __future__ import annotations
 
@@ -12,64 +17,35 @@ from msgspec.structs import replace
 
 from highway_engine.core.clock import Clock
 from highway_engine.core.errors import Unavailable
-from highway_engine.core.events import NO_TIME, EventType, LogEvent
+from highway_engine.core.events import (
+    NO_TIME,
+    LogEvent,
+    StepCompleted,
+    StepStarted,
+    VariableSet,
+    WaitCompleted,
+    WaitStarted,
+)
 from highway_engine.core.limits import MAX_QUEUED_MESSAGES
 from highway_engine.core.runs import Status
 from highway_engine.store.database.group_commit import GroupCommit
-from highway_engine.store.database.locks import LOCK_TIMEOUT, locked_runs
+from highway_engine.store.database.locks import locked_runs
 from highway_engine.store.database.notifier import WORK, Notifier
-from highway_engine.store.database.pool import IS, Connection, Database
+from highway_engine.store.database.pool import Connection, Database
 from highway_engine.store.log.feed import Feed
-from highway_engine.store.log.fences import Fence, is_current
+from highway_engine.store.log.fences import Fence
 
-# A plan made while `runs` was small would scan it for ever after, and lock rows out of order.
+# Without these, a plan made while `runs` was small would keep scanning it, and would lock rows
+# out of order.
 WRITER_SETTINGS = """
 set enable_seqscan = off; set enable_hashjoin = off; set enable_mergejoin = off;
 set enable_bitmapscan = off; set plan_cache_mode = force_generic_plan
 """
 
-# Events travel in arrays beside their appends, as PostgreSQL cannot take apart JSON with a NUL.
-# An append has those from `first` to `last`. The limit only tells the planner how many there are.
-APPENDS = """(
-    select *, last - first + 1 as count, ($5::timestamptz[])[last] as at
-    from json_to_recordset($1) as (
-        run_id uuid, status text, current_step text, key text, queued int, first int, last int, {}
-    ) limit $2
-)"""
-
-INSERT_ENTRIES = """
-insert into events (run_id, epoch, key, seq, type, name, at, payload)
-select id, fencing_token, key, generate_series(last_seq - count + 1, last_seq),
-    unnest(($3::text[])[first:last]), unnest(($4::text[])[first:last]),
-    unnest(($5::timestamptz[])[first:last]), unnest(($6::json[])[first:last])
-from accepted
-"""
-
-# After a failover a log may lack what its writer has read, or have other events in its place.
-STILL_SEEN = """(a.seen_at is null or a.seen_at = r.updated_at
-    or a.seen_at = (select at from events where run_id = r.id and seq = a.seen_seq))"""
-
-_ASKED = APPENDS.format("""
-    tenant_id text, only_if text, resets_crashes bool, source json,
-    fencing_token int, seen_seq bigint, seen_at timestamptz, due_at timestamptz, release bool,
-    replay_from bigint
-""")
-
-# The source is read as of the statement's start. So the log must be unchanged since then too, or
-# a write that waited for its lock could land behind one of the source's successor.
-_SOURCE_HOLDS = (
-    is_current("(source->>'run_id')::uuid", "(source->>'fencing_token')::int", "source->>'end_key'")
-    + " and r.last_seq = (select last_seq from runs where id = a.run_id)"
-)
-
-# A run is made due by the earlier of two clocks, in case the database's has stepped ahead.
-#
+# $1 is a batch of `Append`s. Their events come in the arrays $3 to $6, because PostgreSQL cannot
+# take apart JSON that has a NUL. The limit only tells the planner how many appends there are.
 # The row lock on `runs` orders all writers of a log, in every process.
-#
-# An owner's write needs its epoch, so a worker that was taken over matches no row. It also needs
-# to have seen the barrier, which its own last write raised: a commit whose answer was lost cannot
-# be applied twice, and nothing can follow a pause in ignorance of it.
-_APPEND = f"""
+_APPEND = """
 with accepted as (
     update runs r set
         last_seq = r.last_seq + a.count,
@@ -82,40 +58,63 @@ with accepted as (
         previous_at = r.updated_at,
         ended_at = coalesce(r.ended_at, case
             when a.status in ('completed', 'failed', 'cancelled') then a.at end),
+        -- The earlier of the two clocks, in case the database's has jumped ahead.
         due_at = case
             when a.fencing_token is null or r.last_seq > a.seen_seq
-                then least(r.due_at, a.at, now())
-            else a.due_at end,
+            then least(r.due_at, a.at, now()) else a.due_at end,
         owner = case when a.release then null else r.owner end,
         crashes = case when a.resets_crashes then 0 else r.crashes end,
         replay_from = coalesce(a.replay_from, r.replay_from),
         queued = r.queued + coalesce(a.queued, 0)
-    from {_ASKED} a
-    where r.id = a.run_id and r.tenant_id {IS} a.tenant_id and {LOCK_TIMEOUT}
+    from (
+        select *, last - first + 1 as count, ($5::timestamptz[])[last] as at
+        from json_to_recordset($1) as (
+            run_id uuid, tenant_id text, first int, last int, key text, only_if text, status text,
+            resets_crashes bool, queued int, fence json, fencing_token int, seen_seq bigint,
+            seen_at timestamptz, current_step text, due_at timestamptz, release bool,
+            replay_from bigint
+        ) limit $2
+    ) a
+    -- No index serves `is not distinct from`, so every plan finds the run by its id.
+    where r.id = a.run_id and r.tenant_id is not distinct from a.tenant_id
+        and (select set_lock_timeout())
         and (r.ended_at is null or a.count = 0)
+        -- A worker that was taken over has an old token. An owner must also have read up to the
+        -- barrier, which a command or its own last write has raised. So no step starts after a
+        -- pause, and a commit whose reply was lost is not applied twice.
         and (a.fencing_token is null or (r.epoch = a.fencing_token and r.barrier_seq <= a.seen_seq))
-        and {STILL_SEEN}
+        -- After a failover, the log may no longer have the event that the writer read last.
+        and (a.seen_at is null or a.seen_at = r.updated_at
+            or a.seen_at = (select at from events where run_id = r.id and seq = a.seen_seq))
         and (a.only_if is null or r.status = any(string_to_array(a.only_if, ' ')))
         and (a.key is null or not exists (select from events where run_id = r.id and key = a.key))
-        and (a.queued is null or a.queued < 0 or r.queued < {MAX_QUEUED_MESSAGES})
-        and (a.source is null or {_SOURCE_HOLDS})
+        and (a.queued is null or a.queued < 0 or r.queued < $7)
+        -- The fence is read as of the statement's start. So the log must be unchanged since then,
+        -- or a write that waited for its lock could follow one by the writer's successor.
+        and (a.fence is null or exists (
+            select from valid_fence(
+                (fence->>'run_id')::uuid, (fence->>'fencing_token')::int, fence->>'end_key'
+            )
+        ) and r.last_seq = (select last_seq from runs where id = a.run_id))
     returning r.id, r.last_seq, r.previous_at, r.claim_at,
-        a.fencing_token, a.key, a.first, a.last, a.count
-), written as ({INSERT_ENTRIES})
-select id::text, last_seq, coalesce(claim_at <= now(), false), previous_at,
-    pg_postmaster_start_time()
+        a.seen_at, a.fencing_token, a.key, a.first, a.last, a.count
+), written as (
+    insert into events (run_id, epoch, key, seq, type, name, at, payload)
+    select id, fencing_token, key, generate_series(last_seq - count + 1, last_seq),
+        unnest(($3::text[])[first:last]), unnest(($4::text[])[first:last]),
+        unnest(($5::timestamptz[])[first:last]), unnest(($6::json[])[first:last])
+    from accepted
+)
+-- Times are slow to decode, so a row leaves out those that the caller has already.
+select id::text, last_seq, coalesce(claim_at <= now(), false) as needs_worker,
+    nullif(previous_at, seen_at) as previous_at,
+    case when row_number() over () = 1 then pg_postmaster_start_time() end as server
 from accepted
 """
 
-# Nobody is blocked on these, so they can share a ring of the notifier with what comes next.
-_UNHURRIED = frozenset(
-    {
-        EventType.STEP_STARTED,
-        EventType.STEP_COMPLETED,
-        EventType.WAIT_STARTED,
-        EventType.WAIT_COMPLETED,
-        EventType.VARIABLE_SET,
-    }
+# No client waits for these, so their notification can share a NOTIFY with what comes next.
+_NOT_URGENT = frozenset(
+    {StepStarted.type, StepCompleted.type, WaitStarted.type, WaitCompleted.type, VariableSet.type}
 )
 
 
@@ -126,27 +125,27 @@ class Append(msgspec.Struct, gc=False, omit_defaults=True):
     tenant_id: str
     events: list[LogEvent] = []
     key: str | None = None
-    """Refuse if an earlier write had this key. It is for a write of one event."""
+    """Refuse if an earlier append had this key. Only for an append of one event."""
     only_if: str | None = None
-    """Refuse unless the run has one of these statuses, which spaces separate."""
+    """Refuse unless the run has one of these statuses, which are separated by spaces."""
     status: Status | None = None
     resets_crashes: bool = False
-    """Forget the crashes so far."""
     queued: int = 0
-    """Places taken in the inbox, less those freed."""
-    source: Fence | None = None
-    """Refuse if this is over, or if another write to the log comes between."""
+    """The change in the size of the run's inbox."""
+    fence: Fence | None = None
+    """For a write on behalf of a run. Refuse if it is stale, or if another write comes between."""
 
     # Only the run's owner sets the rest.
     fencing_token: int | None = None
     seen_seq: int | None = None
+    """With `seen_at`, the last event that the owner has read."""
     seen_at: datetime | None = None
     current_step: str | None = None
     due_at: datetime | None = None
     release: bool = False
     replay_from: int | None = None
 
-    # Only `_parameters` sets these.
+    # Where its events are in the statement's arrays. Only `_parameters` sets these.
     first: int | None = None
     last: int | None = None
 
@@ -186,68 +185,67 @@ class AppendResult(msgspec.Struct, gc=False):
 
 
 class LogWriter:
-    def __init__(self, writer: Database, feed: Feed, notifier: Notifier, clock: Clock) -> None:
-        self._writer = writer
+    def __init__(self, db: Database, feed: Feed, notifier: Notifier, clock: Clock) -> None:
+        self._db = db
         self._feed = feed
         self._notifier = notifier
         self._clock = clock
         self.observers: list[Callable[[Append], None]] = []
         self.on_answer: Callable[[datetime | None], None] = lambda server: None
-        """Is given the start time of the server that took a write, or None if none answered."""
-        self._appends: GroupCommit[Append, AppendResult | None] = GroupCommit(
-            partial(self.commit, _APPEND), partial(locked_runs, writer)
+        """Called with the start time of the server that took a write, or None if none answered."""
+        self.commits: GroupCommit[Append, AppendResult | None] = GroupCommit(
+            lambda batch: self.commit(_APPEND, batch, MAX_QUEUED_MESSAGES), partial(locked_runs, db)
         )
-
-    async def run(self) -> None:
-        await self._appends.run()
 
     def append(self, append: Append) -> asyncio.Future[AppendResult | None]:
         """Resolves once committed, or to None if refused."""
-        return self._appends.submit(append)
+        return self.commits.submit(append)
 
-    async def behind_held_appends(self, run_id: str) -> None:
-        """Wait for the appends that a lock is holding up, so that a `write` overtakes none."""
-        await self._appends.behind_held_writes(run_id)
+    async def write(self, db: Connection, batch: list[Append]) -> list[AppendResult | None]:
+        """Append within the caller's transaction, which should run inside `when_unlocked`.
 
-    async def write(
-        self, db: Database | Connection, batch: list[Append]
-    ) -> list[AppendResult | None]:
-        """Append within the caller's transaction, which belongs in `when_unlocked`.
-
-        The caller announces it after the commit.
+        The caller calls `announce` after the commit.
         """
-        return await self._execute(db, _APPEND, batch)
+        return await self._execute(db, _APPEND, batch, MAX_QUEUED_MESSAGES)
 
-    async def commit(self, statement: str, batch: Sequence[Append]) -> list[AppendResult | None]:
-        """For a statement that is made of APPENDS and INSERT_ENTRIES, and answers like _APPEND."""
-        receipts = await self._execute(self._writer, statement, batch)
-        for append, receipt in zip(batch, receipts, strict=True):
-            if receipt:
-                self.announce(append, receipt)
-        return receipts
+    async def commit(
+        self, statement: str, batch: Sequence[Append], *more: object
+    ) -> list[AppendResult | None]:
+        """For a statement that has the first six parameters and the columns of `_APPEND`."""
+        results = await self._execute(self._db, statement, batch, *more)
+        for append, result in zip(batch, results, strict=True):
+            if result:
+                self.announce(append, result)
+        return results
 
     async def _execute(
-        self, db: Database | Connection, statement: str, batch: Sequence[Append]
+        self, db: Database | Connection, statement: str, batch: Sequence[Append], *more: object
     ) -> list[AppendResult | None]:
         try:
-            accepted = await db.fetch(statement, *_parameters(batch, self._clock))
+            accepted = await db.fetch(statement, *_parameters(batch, self._clock), *more)
         except Unavailable:
             self.on_answer(None)
             raise
         if accepted:
-            self.on_answer(accepted[0][4])
-        receipts = {row[0]: AppendResult(row[1], row[2], row[3]) for row in accepted}
-        return [receipts.get(append.run_id) for append in batch]
+            self.on_answer(accepted[0]["server"])
+        rows = {row["id"]: row for row in accepted}
+        return [
+            AppendResult(row["last_seq"], row["needs_worker"], row["previous_at"] or append.seen_at)
+            if (row := rows.get(append.run_id))
+            else None
+            for append in batch
+        ]
 
-    def announce(self, append: Append, receipt: AppendResult) -> None:
-        if receipt.needs_worker:
+    def announce(self, append: Append, result: AppendResult) -> None:
+        """Number the committed events, and tell followers, observers and other processes."""
+        if result.needs_worker:
             self._notifier.notify(WORK)
         if append.events:
             urgent = False
-            for seq, event in enumerate(append.events, receipt.last_seq - len(append.events) + 1):
+            for seq, event in enumerate(append.events, result.last_seq - len(append.events) + 1):
                 event.seq, event.fencing_token = seq, append.fencing_token
-                urgent = urgent or event.type not in _UNHURRIED
-            self._feed.publish(append.run_id, append.events, receipt.previous_at)
+                urgent = urgent or event.type not in _NOT_URGENT
+            self._feed.publish(append.run_id, append.events, result.previous_at)
             self._notifier.notify(append.run_id, urgent=urgent)
             for observe in self.observers:
                 observe(append)

@@ -1,1 +1,1 @@
-"""Going on after a failover, a broken connection or a restore."""
+"""Recovering from a failover, a broken connection or a restore."""

@@ -1,4 +1,4 @@
-"""The whole database at once: what it holds, a dump of it, and loading one."""
+"""Inspecting, dumping and loading a whole database."""
 
 import os
 import re
@@ -18,7 +18,7 @@ from highway_engine.store.migrate import connect_checked
 _NEWER_THAN_15 = b"SET transaction_timeout = 0;\n"
 
 
-class Survey(NamedTuple):
+class DatabaseInfo(NamedTuple):
     version: int
     is_durable: bool
     is_writable: bool
@@ -26,16 +26,18 @@ class Survey(NamedTuple):
     """Empty if no engine has used the database."""
 
 
-async def inspect_database(url: str) -> Survey:
+async def inspect_database(url: str) -> DatabaseInfo:
     """Look at a database, and change nothing."""
     connection = await connect_checked(url)
     try:
         is_durable = await connection.fetchval("select current_setting('fsync') = 'on'")
         is_writable = await connection.fetchval("show transaction_read_only") == "off"
         is_used = await connection.fetchval("select to_regclass('migrations') is not null")
-        rows = await connection.fetch("select name from migrations order by 1") if is_used else []
+        rows = (
+            await connection.fetch("select name from migrations order by name") if is_used else []
+        )
         version = connection.get_server_version().major
-        return Survey(version, is_durable, is_writable, [row[0] for row in rows])
+        return DatabaseInfo(version, is_durable, is_writable, [row["name"] for row in rows])
     finally:
         await connection.close()
 
@@ -60,7 +62,7 @@ def load(url: str, source: IO[bytes]) -> None:
 
 @contextmanager
 def _running(name: str, options: list[str], url: str) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
-    # The shipped programs lack TLS, so for a server elsewhere the machine's own come first.
+    # The shipped programs lack TLS, so for a remote server prefer the machine's own.
     is_here = urlsplit(url).hostname in (None, "localhost", "127.0.0.1", "::1")
     program = (None if is_here else shutil.which(name)) or postgres_program(name)
     env = dict(os.environ)
@@ -78,7 +80,7 @@ def _running(name: str, options: list[str], url: str) -> Iterator[tuple[IO[bytes
         )
         assert process.stdin is not None
         assert process.stdout is not None
-        with suppress(BrokenPipeError), process:  # it gave up, and has said why
+        with suppress(BrokenPipeError), process:  # it failed, and `errors` says why
             yield process.stdin, process.stdout
         if process.wait():
             errors.seek(0)

@@ -2,6 +2,9 @@
 
 A backup knows nothing of what was done after it was made, so its runs would do that again, its
 schedules would fire again, and its webhooks would be sent again.
+
+The row in `origin` says in which database and by which transaction it was written. In a restored
+copy that no longer matches, which is how a restore is detected.
 """
 
 import asyncio
@@ -12,11 +15,10 @@ from typing import NamedTuple
 
 from highway_engine.core.clock import Clock
 from highway_engine.core.errors import Conflict, EngineError, NotFound, Unavailable, describe
+from highway_engine.core.events import WorkflowPaused
 from highway_engine.core.values import encode
-from highway_engine.store.database.origin import ADOPT, FIRST_USE, IS_LOADED, IS_RESTORED
 from highway_engine.store.database.pool import Connection, Database
 from highway_engine.store.runs.control import RunControl
-from highway_engine.store.runs.queries import HOLD
 from highway_engine.store.scheduling.schedules import Schedules
 
 logger = logging.getLogger(__name__)
@@ -31,6 +33,23 @@ _RUN_IS_HELD = (
 )
 _SCHEDULE_IS_HELD = "Held since a backup was restored. Resume it, or run `hwe release`."
 _DELIVERY_IS_HELD = "Held since a backup was restored. `hwe release` sends it."
+
+_FIRST_USE = """
+insert into origin (fingerprint)
+select concat_ws(' ', id, pg_current_xact_id()::xid) from database_identity on conflict do nothing
+"""
+
+# Processes that start together wait here for the first, and then match no row.
+_ADOPT = """
+update origin set fingerprint = concat_ws(' ', id, pg_current_xact_id()::xid) from database_identity
+where is_only and fingerprint <> concat_ws(' ', id, origin.xmin) returning true
+"""
+
+# A restore may commit table by table. It creates each one's primary key once the rows are in.
+_IS_FULLY_RESTORED = """
+select exists (select from unhandled_restore) and bool_and(to_regclass(name || '_pkey') is not null)
+from unnest('{origin, workers, runs, events, schedules, deliveries}'::text[]) as name
+"""
 
 _FORGET_WORKERS = """
 update runs set owner = null, epoch = epoch + 1 where owner is not null;
@@ -52,13 +71,20 @@ _HOLD_DELIVERIES = """
 update deliveries set due_at = 'infinity', last_error = $1 where due_at is not null
 """
 
-_RUNS = f"""
-runs r where tenant_id in (select id from tenants) and phase = 'paused' and exists ({HOLD})
+_HELD_RUNS = """
+select tenant_id, id::text from runs r
+where tenant_id in (select id from tenants) and phase = 'paused'
+    and exists (select from held_runs where run_id = r.id)
+limit $1
 """
-_SCHEDULES = "schedules where not is_active and last_error = $1"
-_COUNT = f"""
-select (select count(*) from {_RUNS}), (select count(*) from {_SCHEDULES}),
-    (select count(*) from deliveries where due_at = 'infinity')
+_HELD_SCHEDULES = "select tenant_id, name from schedules where not is_active and last_error = $1"
+_COUNT = """
+select count(*) as runs,
+    (select count(*) from schedules where not is_active and last_error = $1) as schedules,
+    (select count(*) from deliveries where due_at = 'infinity') as deliveries
+from runs r
+where tenant_id in (select id from tenants) and phase = 'paused'
+    and exists (select from held_runs where run_id = r.id)
 """
 _RELEASE_DELIVERIES = """
 update deliveries set due_at = now(), last_error = null where due_at = 'infinity'
@@ -69,7 +95,7 @@ class Restored(EngineError):
     code = "restored"
 
 
-class Held(NamedTuple):
+class HeldCounts(NamedTuple):
     runs: int
     schedules: int
     deliveries: int
@@ -98,31 +124,31 @@ class Holds:
 
     async def hold_if_restored(self) -> None:
         async with self._db.transaction() as connection:
-            await connection.execute(FIRST_USE, timeout=_HOLD_SECONDS)
-            if await connection.fetchval(ADOPT, timeout=_HOLD_SECONDS):
+            await connection.execute(_FIRST_USE, timeout=_HOLD_SECONDS)
+            if await connection.fetchval(_ADOPT, timeout=_HOLD_SECONDS):
                 await connection.execute(_FORGET_WORKERS, timeout=_HOLD_SECONDS)
                 await _hold(connection, self._clock.now())
 
     async def watch(self) -> None:
-        """For a restore under a process that keeps running. No run is claimed until it is held."""
+        """Detect a restore while this process is running. Until then, no restored work starts."""
         while True:
             await asyncio.sleep(WATCH_SECONDS)
             with suppress(Unavailable):
-                if await self._db.fetchval(f"select {IS_RESTORED} and {IS_LOADED}"):
+                if await self._db.fetchval(_IS_FULLY_RESTORED):
                     await self.hold_if_restored()
                     logger.warning("The database was restored. %s", (await self.count()).advice)
 
-    async def hold(self) -> Held:
-        """For a copy of the server's files, which nothing tells from the original."""
+    async def hold(self) -> HeldCounts:
+        """Hold everything now. This is for a copy of the server's files, which is not detected."""
         async with self._db.transaction() as connection:
             await _hold(connection, self._clock.now())
         return await self.count()
 
-    async def count(self) -> Held:
+    async def count(self) -> HeldCounts:
         (row,) = await self._db.fetch(_COUNT, _SCHEDULE_IS_HELD)
-        return Held(*row)
+        return HeldCounts(**row)
 
-    async def release(self) -> Held:
+    async def release(self) -> HeldCounts:
         """Returns what was held. A run or a schedule that a person had paused stays paused."""
 
         async def resume(tenant_id: str, run_id: str) -> None:
@@ -131,18 +157,17 @@ class Holds:
 
         held = await self.count()
         await self._db.fetch(_RELEASE_DELIVERIES)
-        some_runs = f"select tenant_id, id::text from {_RUNS} limit {_RELEASE_BATCH}"
-        while runs := await self._db.fetch(some_runs):
-            await asyncio.gather(*(resume(*run) for run in runs))
-        schedules = f"select tenant_id, name from {_SCHEDULES}"
-        for tenant_id, name in await self._db.fetch(schedules, _SCHEDULE_IS_HELD):
+        while runs := await self._db.fetch(_HELD_RUNS, _RELEASE_BATCH):
+            await asyncio.gather(*(resume(run["tenant_id"], run["id"]) for run in runs))
+        for row in await self._db.fetch(_HELD_SCHEDULES, _SCHEDULE_IS_HELD):
             with suppress(NotFound):
-                await self._schedules.set_active(await self._schedules.get(tenant_id, name), True)
+                schedule = await self._schedules.get(row["tenant_id"], row["name"])
+                await self._schedules.set_active(schedule, True)
         return held
 
 
 async def _hold(connection: Connection, now: datetime) -> None:
-    reason = encode({"by": "restore", "error": describe(Restored(_RUN_IS_HELD))})
+    reason = encode(WorkflowPaused("restore", describe(Restored(_RUN_IS_HELD))))
     await connection.execute(_HOLD_RUNS, now, reason, timeout=_HOLD_SECONDS)
     await connection.execute(_HOLD_SCHEDULES, _SCHEDULE_IS_HELD)
     await connection.execute(_HOLD_DELIVERIES, _DELIVERY_IS_HELD, timeout=_HOLD_SECONDS)

@@ -12,7 +12,7 @@ MEMORY_BYTES = 16 * 2**20
 _OVERHEAD_BYTES = 800
 
 _NOT_IN_LOG = """
-select place - 1, is_started from unnest(
+select place - 1 as index, is_started from unnest(
     $1::uuid[], $2::text[], $3::bigint[], $4::timestamptz[]
 ) with ordinality as s (id, step_id, seq, at, place), lateral (
     select exists (select from events where (run_id, seq, at) = (s.id, s.seq, s.at))
@@ -23,24 +23,24 @@ where not is_started or (
 ) is null
 """
 
-_FIELDS = "run_id, step_id, started_at, name, fingerprint, cause, worker, outcome, used_by"
-
-_WRITE = f"""
-insert into lost_steps ({_FIELDS}) select * from unnest(
+_WRITE = """
+insert into lost_steps (
+    run_id, step_id, started_at, name, fingerprint, cause, worker, outcome, used_by
+) select * from unnest(
     $1::uuid[], $2::text[], $3::timestamptz[], $4::text[], $5::text[], $6::bigint[], $7::int[],
     $8::json[], $9::text[]
 ) on conflict (run_id, step_id, started_at) do update set outcome = excluded.outcome
 """
 
-_OF_RUN = f"""
-select {_FIELDS.replace("run_id", "run_id::text")} from lost_steps where run_id = $1
-order by started_at
+_OF_RUN = """
+select run_id::text, step_id, started_at, name, fingerprint, cause, worker, outcome, used_by
+from lost_steps where run_id = $1 order by started_at
 """
 
 _USE = """
 update lost_steps set used_by = $4
 where (run_id, step_id, started_at) = ($1, $2, $3) and coalesce(used_by, $4) = $4
-returning outcome, exists (select from workers where id = worker)
+returning outcome, exists (select from workers where id = worker) as is_worker_alive
 """
 
 _EXPIRE = """
@@ -64,10 +64,12 @@ class LostStep(msgspec.Struct):
     used_by: str | None = None
 
 
-class Remembered(msgspec.Struct, eq=False):
+class TrackedStep(msgspec.Struct, eq=False):
+    """A step that this process keeps in memory, in case a failover loses it."""
+
     step: LostStep
     seq: int
-    """Of its `step_started`."""
+    """The position of its `step_started`."""
     attempt_id: str
     number: int
     is_lost: bool = False
@@ -80,45 +82,45 @@ class Remembered(msgspec.Struct, eq=False):
 class LostSteps:
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._memory: deque[Remembered] = deque()
+        self._ended: deque[TrackedStep] = deque()
         self._size = 0
-        # With their tasks, which nothing else holds once their run has been dropped.
-        self._under_way: dict[Remembered, object] = {}
-        self._unwritten: set[Remembered] = set()
+        # The values keep the steps' tasks alive after their runs have been dropped.
+        self._under_way: dict[TrackedStep, object] = {}
+        self._unwritten: set[TrackedStep] = set()
         self.begun = 0
 
-    def begin(self, step: LostStep, seq: int, attempt_id: str) -> Remembered:
+    def begin(self, step: LostStep, seq: int, attempt_id: str) -> TrackedStep:
         self.begun += 1
-        remembered = Remembered(step, seq, attempt_id, self.begun)
-        self._under_way[remembered] = asyncio.current_task()
-        return remembered
+        tracked = TrackedStep(step, seq, attempt_id, self.begun)
+        self._under_way[tracked] = asyncio.current_task()
+        return tracked
 
-    def end(self, remembered: Remembered, outcome: bytes) -> None:
-        remembered.step.outcome = outcome
-        if remembered.is_lost:
-            self._unwritten.add(remembered)
-        del self._under_way[remembered]
-        self._memory.append(remembered)
-        self._size += remembered.size
+    def end(self, tracked: TrackedStep, outcome: bytes) -> None:
+        tracked.step.outcome = outcome
+        if tracked.is_lost:
+            self._unwritten.add(tracked)
+        del self._under_way[tracked]
+        self._ended.append(tracked)
+        self._size += tracked.size
         while self._size > MEMORY_BYTES:
-            self._size -= self._memory.popleft().size
+            self._size -= self._ended.popleft().size
 
     async def find_lost(self, begun_before: int) -> int:
-        """Compare the memory with the logs, and count the starts that were lost.
+        """Compare the tracked steps with the logs, and count those whose start was lost.
 
         The first `begun_before` are known to have reached this server, so if they are missing,
         their run was deleted.
         """
-        if not (known := [*self._memory, *self._under_way]):
+        if not (known := [*self._ended, *self._under_way]):
             return 0
         starts = [(r.step.run_id, r.step.step_id, r.seq, r.step.started_at) for r in known]
         count = 0
-        for place, is_started in await self._db.fetch(_NOT_IN_LOG, *zip(*starts, strict=True)):
-            remembered = known[place]
-            if is_started or remembered.number > begun_before:
-                remembered.step.used_by = remembered.attempt_id if is_started else None
-                remembered.is_lost = True
-                self._unwritten.add(remembered)
+        for row in await self._db.fetch(_NOT_IN_LOG, *zip(*starts, strict=True)):
+            tracked, is_started = known[row["index"]], row["is_started"]
+            if is_started or tracked.number > begun_before:
+                tracked.step.used_by = tracked.attempt_id if is_started else None
+                tracked.is_lost = True
+                self._unwritten.add(tracked)
                 count += not is_started
         return count
 
@@ -126,19 +128,22 @@ class LostSteps:
         """Store the lost steps, and the outcomes of those that have ended since."""
         batch, self._unwritten = self._unwritten, set()
         try:
-            if rows := [msgspec.structs.astuple(remembered.step) for remembered in batch]:
+            if rows := [msgspec.structs.astuple(tracked.step) for tracked in batch]:
                 await self._db.fetch(_WRITE, *zip(*rows, strict=True))
         except BaseException:
             self._unwritten |= batch
             raise
 
     async def of_run(self, run_id: str) -> list[LostStep]:
-        return [LostStep(*row) for row in await self._db.fetch(_OF_RUN, run_id)]
+        return [LostStep(**row) for row in await self._db.fetch(_OF_RUN, run_id)]
 
     async def use(self, step: LostStep, attempt_id: str) -> tuple[bytes | None, bool] | None:
-        """Its outcome so far and whether its worker lives, or None if another attempt has it."""
+        """Assign a lost step to an attempt. Returns its outcome and whether its worker is alive.
+
+        None if it is assigned to another attempt.
+        """
         row = await self._db.fetchrow(_USE, step.run_id, step.step_id, step.started_at, attempt_id)
-        return None if row is None else (row[0], row[1])
+        return None if row is None else (row["outcome"], row["is_worker_alive"])
 
     async def expire(self) -> None:
         await self._db.fetch(_EXPIRE)

@@ -1,1 +1,1 @@
-"""Finding runs, and what can be done to one from outside."""
+"""Starting, finding, controlling and deleting runs, and their approvals."""

@@ -1,7 +1,7 @@
 """The one policy for starting runs, whoever asks.
 
-A submit, a schedule and a webhook call `start`; the other ways are `start_child`, `retry` and
-`fork`. Each describes its run as a `RunRequest`, which `_check` allows or refuses and `_create`
+A submit, a schedule and a webhook go through `start`; the other ways are `start_child`, `retry`
+and `fork`. Each describes its run as a `RunRequest`, which `_check` allows or refuses and `_create`
 stores. A new rule for starting runs belongs in `_check`.
 """
 
@@ -41,9 +41,9 @@ class RunRequest(msgspec.Struct):
     inputs: JsonObject
     runtime: str
     depth: int = 0
-    """How many runs are above it."""
+    """How many ancestors the run has."""
     wants_latest: bool = False
-    """It names no version, so a repeat may find that another has become the latest."""
+    """No version was named, so a repeated request matches its run even after a new version."""
     original_id: str | None = None
     """The run that it retries or forks."""
 
@@ -143,7 +143,7 @@ class RunAdmission:
         info = request.run
         try:
             if copy:
-                await self._forks.create(info, copy)
+                await self._forks.create(info, request.runtime, copy)
             elif run := await self._creator.create(info, request.inputs, request.runtime):
                 return run
         except asyncpg.ForeignKeyViolationError:

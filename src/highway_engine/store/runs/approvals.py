@@ -7,40 +7,46 @@ import asyncpg
 import msgspec
 from msgspec.structs import replace
 
-from highway_engine.core.approvals import ApprovalRequest, Confirmation, Decision
+from highway_engine.core.approvals import ApprovalRequest, Confirmation
 from highway_engine.core.clock import Clock
 from highway_engine.core.errors import Conflict, NotFound
-from highway_engine.core.events import ApprovalRequested, EventType, LogEvent, inbox_name
+from highway_engine.core.events import ApprovalRequested, ApprovalResolved, LogEvent
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.values import JsonObject, decode
 from highway_engine.schemas.approvals import Approval
-from highway_engine.store.database.locks import LOCK_TIMEOUT, when_unlocked
+from highway_engine.store.database.locks import when_unlocked
 from highway_engine.store.database.pool import Connection, Database, Row
 from highway_engine.store.log.writer import Append, AppendResult, LogWriter
-from highway_engine.store.runs.withdrawals import CANCELLED_RUN, LINEAGE, WITHDRAWN_AS
 
-# A request is over once it is withdrawn or its time is up, whether or not a worker has said so.
-# Wherever this is used, $1 is the tenant and $2 the time.
-_STATUS = f"""case
-    when a.status <> 'pending' then a.status
-    else coalesce({WITHDRAWN_AS}, case when a.expires_at <= $2 then 'expired' else 'pending' end)
-    end"""
-
-_SELECT = f"""
-select {_STATUS} as status, a.kind, a.root_id::text, a.created_at, r.workflow_name,
-    a.chat_id::text as chat_run_id,
-    (select payload from events where run_id = a.run_id and seq = a.requested_seq) as request,
-    (select payload from events where run_id = a.run_id and seq = a.resolved_seq) as decision
-from approvals a join runs r on r.id = a.run_id
-where a.tenant_id = $1
+# `approval_states` also counts a withdrawal or an expiry that no worker has recorded yet.
+_BY_KEY = """
+select status, kind, root_id::text, chat_id::text, workflow_name, created_at, request, decision
+from approval_states($2)
+where tenant_id = $1 and key = $4 and ($3::uuid is null or run_id = $3 or root_id = $3)
 """
 
-_PAGE = f"""and ($4::text is null or (a.status in ($4, 'pending') and {_STATUS} = $4))
-order by a.created_at desc limit $5 offset $6
+_BY_ALIAS = """
+select status, kind, root_id::text, chat_id::text, workflow_name, created_at, request, decision
+from approval_states($2)
+where tenant_id = $1 and alias = $4 and ($3::uuid is null or run_id = $3 or root_id = $3) limit 2
 """
-_FIND = f"{_SELECT} and ($3::uuid is null or a.run_id = $3 or a.root_id = $3) {_PAGE}"
-_FIND_IN_CHAT = f"""{_SELECT} and a.chat_id = $3
-    and a.root_id = (select coalesce(root_id, id) from runs where id = $3) {_PAGE}"""
+
+_FIND = """
+select status, kind, root_id::text, chat_id::text, workflow_name, created_at, request, decision
+from approval_states($2)
+where tenant_id = $1 and ($3::uuid is null or run_id = $3 or root_id = $3)
+    and ($4::text is null or (stored_status in ($4, 'pending') and status = $4))
+order by created_at desc limit $5 offset $6
+"""
+
+_FIND_IN_CHAT = """
+select status, kind, root_id::text, chat_id::text, workflow_name, created_at, request, decision
+from approval_states($2) a
+where tenant_id = $1 and chat_id = $3
+    and a.root_id = (select coalesce(root_id, id) from runs where id = $3)
+    and ($4::text is null or (stored_status in ($4, 'pending') and status = $4))
+order by created_at desc limit $5 offset $6
+"""
 
 _OPEN = """
 insert into approvals (
@@ -52,40 +58,39 @@ insert into approvals (
 )
 """
 
-_OPENED = f"select expires_at, {CANCELLED_RUN} from approvals a where tenant_id = $1 and key = $2"
+_OPENED = """
+select expires_at, cancelled_run_id::text from approval_states(now())
+where tenant_id = $1 and key = $2
+"""
 
-_OPEN_UNDER = f"""
-with recursive family as (
+_PENDING_IN_TREE = """
+with recursive tree as (
     select id from runs where id = $2 and tenant_id = $1
-    union all select r.id from runs r join family f on r.parent_id = f.id
+    union all select r.id from runs r join tree t on r.parent_id = t.id
 )
-select key, {CANCELLED_RUN} is not null
-from family join approvals a on a.run_id = family.id where status = 'pending'
+select key, cancelled_run_id is not null as is_cancelled
+from tree join approval_states(now()) a on a.run_id = tree.id where stored_status = 'pending'
 """
 
-_IN_REACH = f"{_SELECT} and ($3::uuid is null or a.run_id = $3 or a.root_id = $3)"
-_KEYED = f"{_IN_REACH} and a.key = $4"
-_ALIASED = f"{_IN_REACH} and a.alias = $4 limit 2"
-
-# Every log that could withdraw it. While these are locked, what `_STATE` then reads stays true.
-_LOCK = f"""
-select from runs
-where id = any((select {LINEAGE} from approvals a where tenant_id = $1 and key = $2)::uuid[])
-    and {LOCK_TIMEOUT}
-order by id for no key update
+_LINEAGE = """
+select l.id::text from approvals a, run_lineage(a.run_id) l
+where a.tenant_id = $1 and a.key = $2 order by l.depth
 """
 
-_STATE = f"""
-select a.run_id::text, a.root_id::text, a.status as stored, {_STATUS} as status
-from approvals a where a.tenant_id = $1 and a.key = $3
+# Locks every run whose log could withdraw the approval, so what `_STATE` then reads stays true.
+_LOCK = """
+select from runs where id = any($1) and (select set_lock_timeout()) order by id for no key update
+"""
+
+_STATE = """
+select run_id::text, root_id::text, stored_status, status from approval_states($2)
+where tenant_id = $1 and key = $3
 """
 
 _EDIT_CHECK = """
 select checks_edits, tool_call from approvals
 where tenant_id = $1 and key = $2 and status = 'pending'
 """
-
-_RUN_OF = "select run_id::text from approvals where tenant_id = $1 and key = $2"
 
 _CLOSE = """
 update approvals set status = $3, resolved_seq = $4, tool_call = null
@@ -99,7 +104,8 @@ def no_such_approval(key: str) -> NotFound:
 
 def _approval_of(row: Row) -> Approval:
     fields = decode(row["request"]) | decode(row["decision"] or b"{}")
-    return msgspec.convert({**fields, **row, "root_run_id": row["root_id"]}, Approval)
+    runs = {"root_run_id": row["root_id"], "chat_run_id": row["chat_id"]}
+    return msgspec.convert({**fields, **row, **runs}, Approval)
 
 
 class Approvals:
@@ -109,12 +115,12 @@ class Approvals:
         self._clock = clock
 
     async def get(self, tenant_id: str, key: str, run_id: str | None = None) -> Approval:
-        """By its key, or by an alias that is its alone; within a run's family if one is given.
+        """Find an approval by its key, or by an alias that no other has, within a run if given.
 
-        Decided requests count too, or a resent decision would fall on the next of its alias.
+        Decided approvals count too, or a resent decision would go to the next with that alias.
         """
         asked = tenant_id, self._clock.now(), run_id, key
-        rows = await self._db.fetch(_KEYED, *asked) or await self._db.fetch(_ALIASED, *asked)
+        rows = await self._db.fetch(_BY_KEY, *asked) or await self._db.fetch(_BY_ALIAS, *asked)
         if not rows:
             raise no_such_approval(key)
         if len(rows) > 1:
@@ -134,11 +140,10 @@ class Approvals:
         *,
         in_chat: bool = False,
     ) -> list[Approval]:
-        """A run's are its children's too; with `in_chat`, only those put to its chat's user."""
+        """A root run's list has its descendants' too. `in_chat` keeps only those for its user."""
         sql = _FIND_IN_CHAT if in_chat else _FIND
-        rows = await self._db.fetch(
-            sql, tenant_id, self._clock.now(), run_id, status, limit, offset
-        )
+        now = self._clock.now()
+        rows = await self._db.fetch(sql, tenant_id, now, run_id, status, limit, offset)
         return [_approval_of(row) for row in rows]
 
     async def is_in_chat(self, tenant_id: str, key: str, run_id: str) -> bool:
@@ -146,38 +151,39 @@ class Approvals:
         return bool(await self._db.fetchval(sql, tenant_id, key, run_id))
 
     async def edit_check(self, tenant_id: str, key: str) -> tuple[bool, JsonObject | None]:
-        """Whether an edit must pass the tool's code, and the call, which 0.1.0 did not keep."""
-        is_needed, call = await self._db.fetchrow(_EDIT_CHECK, tenant_id, key) or (False, None)
-        return is_needed, call and decode(call)
+        """Whether the tool's code must check an edit, and the tool call, if that was stored."""
+        if (row := await self._db.fetchrow(_EDIT_CHECK, tenant_id, key)) is None:
+            return False, None
+        return row["checks_edits"], row["tool_call"] and decode(row["tool_call"])
 
     async def lineage(self, tenant_id: str, key: str) -> list[str]:
-        """The run that asked, and those above it."""
-        sql = f"select {LINEAGE}::text[] from approvals a where tenant_id = $1 and key = $2"
-        return await self._db.fetchval(sql, tenant_id, key) or []
+        """The ids of the run that asked and of its ancestors, nearest first."""
+        return [row["id"] for row in await self._db.fetch(_LINEAGE, tenant_id, key)]
 
-    async def open_under(self, tenant_id: str, run_id: str) -> dict[str, bool]:
-        """The unclosed requests of a run and those below it, and whether each is cancelled yet."""
-        return {row[0]: row[1] for row in await self._db.fetch(_OPEN_UNDER, tenant_id, run_id)}
+    async def pending_in_tree(self, tenant_id: str, run_id: str) -> dict[str, bool]:
+        """The unclosed approvals of a run and its descendants, and whether a cancel covers each."""
+        rows = await self._db.fetch(_PENDING_IN_TREE, tenant_id, run_id)
+        return {row["key"]: row["is_cancelled"] for row in rows}
 
     async def withdraw(self, tenant_id: str, keys: list[str], *, cancelled_run_id: str) -> None:
-        """Close requests for a cancel, which may never reach the code that waits for them."""
+        """Close approvals after a cancel, which may never reach the code that waits for them."""
         for key in keys:
-            decision = Decision(
-                key, "cancelled", self._clock.now(), cancelled_run_id=cancelled_run_id
-            )
+            now = self._clock.now()
+            decision = ApprovalResolved(key, "cancelled", now, cancelled_run_id=cancelled_run_id)
             with suppress(Conflict, NotFound):
                 await self.decide(tenant_id, decision)
 
     async def open(
         self, run: RunInfo, key: str, request: ApprovalRequest, timeout: float | None
     ) -> datetime | None:
-        """File a request, once per key, and give the time at which it expires."""
+        """Store a request, once per key, and return the time at which it expires."""
         with suppress(asyncpg.UniqueViolationError):  # another attempt at the step was first
             await when_unlocked(run.id, self._open, run, key, request, timeout)
-        row = await self._db.fetchrow(_OPENED, run.tenant_id, key)
-        expires_at, cancelled_run_id = row or (None, None)  # no row if the run has ended
-        if cancelled_run_id:
-            await self.withdraw(run.tenant_id, [key], cancelled_run_id=cancelled_run_id)
+        if (row := await self._db.fetchrow(_OPENED, run.tenant_id, key)) is None:
+            return None  # the run has ended
+        if row["cancelled_run_id"]:
+            await self.withdraw(run.tenant_id, [key], cancelled_run_id=row["cancelled_run_id"])
+        expires_at: datetime | None = row["expires_at"]
         return expires_at
 
     async def _open(
@@ -200,7 +206,9 @@ class Approvals:
         )
         event = LogEvent.new(requested)
         async with self._db.transaction() as connection:
-            written = await self._show(connection, run.tenant_id, run.id, root_id, event, key)
+            written = await self._append_with_root(
+                connection, run.tenant_id, run.id, root_id, event, key
+            )
             if run.id in written:
                 seq = written[run.id][1].last_seq
                 await connection.execute(
@@ -217,38 +225,40 @@ class Approvals:
                     confirmation.heard_up_to,
                     confirmation.tool_call and msgspec.json.encode(confirmation.tool_call),
                 )
-        for append, receipt in written.values():
-            self._log.announce(append, receipt)
+        for append, result in written.values():
+            self._log.announce(append, result)
 
-    async def decide(self, tenant_id: str, decision: Decision) -> None:
+    async def decide(self, tenant_id: str, decision: ApprovalResolved) -> None:
         """Record the decision, or raise Conflict if the request is not open any more."""
-        run_id = await self._db.fetchval(_RUN_OF, tenant_id, decision.approval_key)
-        await when_unlocked(run_id, self._decide, tenant_id, decision)
+        if not (lineage := await self.lineage(tenant_id, decision.approval_key)):
+            raise no_such_approval(decision.approval_key)
+        await when_unlocked(lineage[0], self._decide, tenant_id, decision, lineage)
 
-    async def _decide(self, tenant_id: str, decision: Decision) -> None:
+    async def _decide(self, tenant_id: str, decision: ApprovalResolved, lineage: list[str]) -> None:
         key = decision.approval_key
-        for run_id in await self.lineage(tenant_id, key):
-            await self._log.behind_held_appends(run_id)  # one of them may withdraw it
-        name = inbox_name(EventType.APPROVAL_RESOLVED, key)
-        event = LogEvent.of(EventType.APPROVAL_RESOLVED, decision, name)
+        for run_id in lineage:
+            await self._log.commits.wait_for_blocked(run_id)  # a blocked append may withdraw it
+        event = LogEvent.new(decision)
         async with self._db.transaction() as connection:
-            await connection.execute(_LOCK, tenant_id, key)
+            await connection.execute(_LOCK, lineage)
             row = await connection.fetchrow(_STATE, tenant_id, self._clock.now(), key)
             if row is None:
                 raise no_such_approval(key)
-            run_id, root_id, stored, status = row
-            # The run may close a request that has lapsed; a person is too late for it.
-            if (status if decision.decided_by else stored) != "pending":
+            run_id, root_id, status = row["run_id"], row["root_id"], row["status"]
+            # Once it is withdrawn or expired, the run can close it but a person cannot decide it.
+            if (status if decision.decided_by else row["stored_status"]) != "pending":
                 raise Conflict(f"Approval '{key}' is {status} already, and is decided only once.")
-            written = await self._show(connection, tenant_id, run_id, root_id, event, key)
+            written = await self._append_with_root(
+                connection, tenant_id, run_id, root_id, event, key
+            )
             if run_id not in written:
                 raise Conflict(f"Approval '{key}' is cancelled, as its run has ended.")
             seq = written[run_id][1].last_seq
             await connection.execute(_CLOSE, tenant_id, key, decision.status, seq)
-        for append, receipt in written.values():
-            self._log.announce(append, receipt)
+        for append, result in written.values():
+            self._log.announce(append, result)
 
-    async def _show(
+    async def _append_with_root(
         self,
         connection: Connection,
         tenant_id: str,
@@ -257,11 +267,11 @@ class Approvals:
         event: LogEvent,
         key: str,
     ) -> dict[str, tuple[Append, AppendResult]]:
-        """Put an event in the run's log, and a copy that is no message in its root run's."""
+        """The root run's copy has no name, so that it does not enter that run's inbox."""
         events = {root_id: replace(event, name=None), run_id: event}
         written = {}
         for target in sorted(events):
-            append = Append(target, tenant_id, [events[target]], f"{event.type}:{key}")
-            if receipt := (await self._log.write(connection, [append]))[0]:
-                written[target] = append, receipt
+            append = Append(target, tenant_id, [events[target]], key=f"{event.type}:{key}")
+            if result := (await self._log.write(connection, [append]))[0]:
+                written[target] = append, result
         return written

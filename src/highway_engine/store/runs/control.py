@@ -1,12 +1,20 @@
-"""What can be done to a run from outside. Each is an event in its log, for its runtime to obey."""
+"""Messages and commands for a run. Each is an event in its log, which its runtime acts on."""
 
 from contextlib import suppress
 
 import asyncpg
 from msgspec.structs import replace
 
-from highway_engine.core.errors import Conflict, LimitExceeded, LogRewound
-from highway_engine.core.events import EventType, LogEvent, StepResolved, inbox_name
+from highway_engine.core.errors import Conflict, Interrupted, LimitExceeded, LogRewound
+from highway_engine.core.events import (
+    AttemptFailed,
+    CancelRequested,
+    LogEvent,
+    StepResolved,
+    WorkflowCancelled,
+    WorkflowPaused,
+    WorkflowResumed,
+)
 from highway_engine.core.limits import MAX_QUEUED_MESSAGES, QUEUED_MESSAGE_BYTES
 from highway_engine.core.runs import Status
 from highway_engine.core.steps import attempt_over
@@ -29,7 +37,7 @@ class RunControl:
         self._approvals = approvals
 
     async def send(self, tenant_id: str, run_id: str, event: LogEvent, key: str | None) -> LogEvent:
-        """Queue a signal or an update. A repeat of the key gives the first one's event."""
+        """Queue a signal or an update. If the key was used before, return the earlier event."""
         stored = await self.add(tenant_id, run_id, event, key and f"sent:{key}")
         if stored is not event and (stored.type, stored.payload) != (event.type, event.payload):
             raise Conflict("This idempotency key was used for another message. Use a new key.")
@@ -41,10 +49,10 @@ class RunControl:
         run_id: str,
         event: LogEvent,
         key: str | None,
-        source: Fence | None = None,
+        fence: Fence | None = None,
     ) -> LogEvent:
         """Append an event once per key, and return the one that the log holds."""
-        append = Append(run_id, tenant_id, [event], key, queued=event.places, source=source)
+        append = Append(run_id, tenant_id, [event], key=key, queued=event.places, fence=fence)
         if await self._accepted(append):
             return event
         run = await self._runs.get(tenant_id, run_id)
@@ -52,10 +60,10 @@ class RunControl:
             return earlier
         if run.has_ended:
             raise already_ended(run_id, run.status)
-        if source:
-            if not await self._runs.is_current(source):
+        if fence:
+            if not await self._runs.is_current(fence):
                 raise attempt_over()
-            return await self.add(tenant_id, run_id, event, key, source)
+            return await self.add(tenant_id, run_id, event, key, fence)
         raise LimitExceeded(
             f"Run {run_id} is at the limit of messages that it has not taken: "
             f"{MAX_QUEUED_MESSAGES:,}, where each counts once more for every "
@@ -63,48 +71,37 @@ class RunControl:
         )
 
     async def pause(self, tenant_id: str, run_id: str, by: str) -> None:
-        event = LogEvent.of(EventType.WORKFLOW_PAUSED, {"by": by})
-        only_if = "pending running sleeping parked"
-        await self._order(Append(run_id, tenant_id, [event], None, only_if, Status.PAUSED))
+        append = Append(run_id, tenant_id, [LogEvent.new(WorkflowPaused(by))], status=Status.PAUSED)
+        await self._command(replace(append, only_if="pending running sleeping parked"))
 
     async def resume(self, tenant_id: str, run_id: str, by: str) -> None:
-        event = LogEvent.of(EventType.WORKFLOW_RESUMED, {"by": by})
-        await self._order(
-            Append(
-                run_id,
-                tenant_id,
-                [event],
-                None,
-                "paused parked",
-                Status.RUNNING,
-                resets_crashes=True,
-            )
-        )
+        resumed = LogEvent.new(WorkflowResumed(by))
+        append = Append(run_id, tenant_id, [resumed], status=Status.RUNNING, resets_crashes=True)
+        await self._command(replace(append, only_if="paused parked"))
 
     async def cancel(
         self, tenant_id: str, run_id: str, reason: str, by: str, *, force: bool = False
     ) -> None:
-        """Ask the run to clean up and end. A parked one does so once its code can go on.
+        """Ask the run to clean up and end. A parked run does so once it can continue.
 
-        It ends here and now if it has not begun, or if its workflow on Temporal cannot go on. The
-        approvals that it and the runs below it have open are withdrawn.
+        It ends at once if it has not begun, or if its workflow on Temporal cannot continue. Its
+        pending approvals, and those of its descendants, are withdrawn.
         """
-        unclosed = await self._approvals.open_under(tenant_id, run_id)  # before clean-up opens any
+        # Read first, since the run's clean-up may ask for approvals that must stay open.
+        pending = await self._approvals.pending_in_tree(tenant_id, run_id)
         is_new = await self._cancel(tenant_id, run_id, reason, by, force)
-        # A repeat only finishes what a crash has kept the first from doing.
-        keys = [key for key, is_cancelled in unclosed.items() if is_new or is_cancelled]
+        # A repeated cancel withdraws only what the first missed because of a crash.
+        keys = [key for key, is_cancelled in pending.items() if is_new or is_cancelled]
         await self._approvals.withdraw(tenant_id, keys, cancelled_run_id=run_id)
 
     async def _cancel(self, tenant_id: str, run_id: str, reason: str, by: str, force: bool) -> bool:
-        """False if it had been asked before."""
-        ended = LogEvent.of(EventType.WORKFLOW_CANCELLED, {"reason": reason})
-        asked = LogEvent.of(EventType.CANCEL_REQUESTED, {"reason": reason, "by": by})
-        end = Append(
-            run_id, tenant_id, [ended], None, None if force else "pending", Status.CANCELLED
-        )
-        ask = Append(
-            run_id, tenant_id, [asked], CANCEL_KEY, "running sleeping paused", Status.RUNNING
-        )
+        """False if the run had been asked to cancel before."""
+        ended = LogEvent.new(WorkflowCancelled(reason))
+        end = Append(run_id, tenant_id, [ended], status=Status.CANCELLED)
+        end.only_if = None if force else "pending"
+        asked = LogEvent.new(CancelRequested(reason, by))
+        ask = Append(run_id, tenant_id, [asked], key=CANCEL_KEY, status=Status.RUNNING)
+        ask.only_if = "running sleeping paused"
         while not (await self._accepted(end) or await self._accepted(ask)):
             run = await self._runs.describe(tenant_id, run_id)
             if run.has_ended:
@@ -120,18 +117,17 @@ class RunControl:
         return True
 
     async def resolve(self, tenant_id: str, run_id: str, resolution: StepResolved) -> None:
-        """Say how a step with an unknown outcome really ended."""
+        """Record how a step with an unknown outcome really ended."""
         step_id = resolution.step_id
         await self._runs.get(tenant_id, run_id)
         if not any(map(_is_unknown_outcome, await self._events.with_name(run_id, step_id))):
             raise Conflict(f"Step '{step_id}' has not ended as outcome_unknown.")
-        name = inbox_name(EventType.STEP_RESOLVED, step_id)
-        event = LogEvent.of(EventType.STEP_RESOLVED, resolution, name)
-        if (await self.add(tenant_id, run_id, event, name)).payload != event.payload:
+        event = LogEvent.new(resolution)
+        if (await self.add(tenant_id, run_id, event, key=event.name)).payload != event.payload:
             raise Conflict(f"Step '{step_id}' has been resolved already.")
 
-    async def _order(self, append: Append) -> None:
-        """An order that is in force already is no error, so that it is safe to repeat."""
+    async def _command(self, append: Append) -> None:
+        """A command that is already in force is not an error, so that it is safe to repeat."""
         if not await self._accepted(append):
             run = await self._runs.get(append.tenant_id, append.run_id)
             if run.has_ended:
@@ -144,7 +140,5 @@ class RunControl:
 
 
 def _is_unknown_outcome(event: LogEvent) -> bool:
-    if event.type != EventType.STEP_FAILED:
-        return False
-    failed = event.payload
-    return failed["error"]["code"] == "outcome_unknown" and failed["retry_at"] is None
+    failed = event.read_if(AttemptFailed)
+    return bool(failed and failed.error["code"] == Interrupted.code and failed.retry_at is None)

@@ -37,7 +37,7 @@ with batch as (
         coalesce(at, now()), coalesce(at, now()), least(at, now()), owner, (owner is not null)::int,
         case when owner is null then 'pending' else 'running' end
     from batch
-    where (select set_config('lock_timeout', '50ms', true)) is not null
+    where (select set_lock_timeout())
         and (parent_id is null or (select ended_at is null from runs where id = batch.parent_id))
     on conflict (id) do nothing
     returning id, owner

@@ -4,22 +4,21 @@ from datetime import datetime, timedelta
 
 from highway_engine.core.clock import Clock
 from highway_engine.core.errors import Conflict, Unavailable
-from highway_engine.store.database.locks import LOCK_TIMEOUT, is_lock_timeout, when_unlocked
+from highway_engine.store.database.locks import is_lock_timeout, when_unlocked
 from highway_engine.store.database.pool import Database
 from highway_engine.store.runs.queries import Run
 
-_BATCH = 200
-
-# A family goes as a whole, since a parent's log holds its children's inputs and results.
-# Its tokens go too, as an idempotency key that is used again gives a new run the same id.
+# A run is deleted with its descendants, since a parent's log holds its children's inputs and
+# results. Its tokens go too, since a reused idempotency key gives a new run the same id.
 # Other tables follow by `on delete cascade`.
-_DELETE = f"""
-with recursive family as (
-    select id, id as root, ended_at from runs where id = any($1) and {LOCK_TIMEOUT}
-    union all select r.id, f.root, r.ended_at from runs r join family f on r.parent_id = f.id
+_DELETE = """
+with recursive tree as (
+    select id, id as root, ended_at from runs
+    where id = any($1) and (select set_lock_timeout())
+    union all select r.id, t.root, r.ended_at from runs r join tree t on r.parent_id = t.id
 ), deleted as (
     delete from runs where id = any(array(
-        select id from family where root not in (select root from family where ended_at is null)
+        select id from tree where root not in (select root from tree where ended_at is null)
     )) returning id, definition_id, runtime
 ), histories as (
     -- Temporal's list of executions lags a little.
@@ -35,7 +34,7 @@ with recursive family as (
 select id, definition_id from deleted
 """
 
-# A definition that came with a run may hold that run's inputs.
+# A definition that was submitted inline with a run may hold that run's inputs.
 _DELETE_UNUSED = """
 delete from definitions d where id in (
     select id from definitions where id = any($1) and not registered for update skip locked
@@ -46,14 +45,14 @@ and not exists (
 )
 """
 
-_EXPIRED = f"""
+_EXPIRED = """
 select r.id from tenants t, unnest(array['completed', 'failed', 'cancelled']) as final (phase),
 lateral (
     select id from runs
     where tenant_id = t.id and phase = final.phase and created_at < $1
         and ended_at < $1 and parent_id is null
-    order by created_at limit {_BATCH}
-) r limit {_BATCH}
+    order by created_at limit 200
+) r limit 200
 """
 
 _LEASE_HISTORIES = """
@@ -71,26 +70,26 @@ class Deletion:
 
     async def delete(self, run: Run) -> None:
         if run.info.root_id:
-            raise Conflict(f"A child goes with its root run. Delete run {run.info.root_id}.")
+            raise Conflict(f"A child is deleted with its root run. Delete run {run.info.root_id}.")
         if not await when_unlocked(run.info.id, self._delete, [run.info.id]):
             raise Conflict("The run, or a child of it, has not ended. Cancel it first.")
 
     async def delete_older_than(self, age: timedelta) -> None:
         before = self._clock.steady.now() - age
         while expired := await self._db.fetch(_EXPIRED, before):
-            if not await self._delete_unlocked([row[0] for row in expired]):
+            if not await self._delete_unlocked([row["id"] for row in expired]):
                 return
 
     async def lease_histories(self) -> list[tuple[str, datetime]]:
         """Deleted runs that Temporal may still hold, each with the time of its next try."""
-        return [(run_id, until) for run_id, until in await self._db.fetch(_LEASE_HISTORIES)]
+        return [(row["run_id"], row["due_at"]) for row in await self._db.fetch(_LEASE_HISTORIES)]
 
     async def forget_history(self, run_id: str, leased_until: datetime) -> None:
         sql = "delete from deleted_histories where run_id = $1 and due_at = $2"
         await self._db.fetch(sql, run_id, leased_until)
 
     async def _delete_unlocked(self, root_ids: list[str]) -> int:
-        """A family with a locked row is left for the next time."""
+        """Runs that are locked, or have a locked descendant, are left for the next time."""
         try:
             return await self._delete(root_ids)
         except Unavailable as error:
@@ -103,5 +102,6 @@ class Deletion:
     async def _delete(self, root_ids: list[str]) -> int:
         async with self._db.transaction() as connection:
             deleted = await connection.fetch(_DELETE, root_ids)
-            await connection.execute(_DELETE_UNUSED, list({row[1] for row in deleted if row[1]}))
+            definition_ids = {row["definition_id"] for row in deleted} - {None}
+            await connection.execute(_DELETE_UNUSED, list(definition_ids))
         return len(deleted)

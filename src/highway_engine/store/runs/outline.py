@@ -1,4 +1,4 @@
-"""A log's steps, approvals and children, and where in it each began and ended."""
+"""A log's steps, approvals and children, and the `seq` at which each began and ended."""
 
 from bisect import bisect
 from collections.abc import Iterator
@@ -39,13 +39,13 @@ _PAYLOADS = (
 
 
 @dataclass(eq=False)
-class Step:
+class LoggedStep:
     id: str
     name: str
     kind: str
     repeatable: bool
     arguments: Json
-    """Of an agent's tool call."""
+    """Set if the step is an agent's tool call."""
     fingerprint: str
     began: int
     last_began: int
@@ -60,8 +60,8 @@ class Step:
         return self.state.error["code"] if self.state.error and self.ended < NEVER else None
 
     @property
-    def acts(self) -> bool:
-        """It is the workflow's own step, or starts a child."""
+    def is_action(self) -> bool:
+        """Whether the workflow's code asked for it, unlike the engine's own steps."""
         return self.kind != "internal" or self.starts_child
 
     @property
@@ -79,15 +79,13 @@ class Step:
     @property
     def may_have_acted(self) -> bool:
         surely_failed = self.failed and self.error_code != StepTimeout.code
-        return self.acts and not (self.repeatable and surely_failed)
+        return self.is_action and not (self.repeatable and surely_failed)
 
 
 @dataclass(eq=False)
-class Request:
-    """An approval."""
-
+class LoggedApproval:
     event: LogEvent
-    asked: ApprovalRequested
+    request: ApprovalRequested
     decision: ApprovalResolved | None = None
     decided: float = NEVER
     taken: float = NEVER
@@ -98,35 +96,35 @@ class Request:
         return self.decision is not None and self.decision.approved
 
 
-class Outline:
+class LogOutline:
     def __init__(self, run_id: str) -> None:
         self.run_id = run_id
-        self.steps: dict[str, Step] = {}
-        self.requests: dict[str, Request] = {}
-        self.second_chances: dict[int, Step] = {}
-        """Where an operator had a step with an unknown outcome run again."""
-        self.kept: list[str] = []
-        """The names of steps whose results came from the run that this one is a copy of."""
-        self._actions: list[Step] = []
+        self.steps: dict[str, LoggedStep] = {}
+        self.approvals: dict[str, LoggedApproval] = {}
+        self.operator_retries: dict[int, LoggedStep] = {}
+        """By `seq`, the steps with an unknown outcome that an operator chose to run again."""
+        self.kept_results: list[str] = []
+        """The names of steps whose results were kept from the run that this one was copied from."""
+        self._actions: list[LoggedStep] = []
         self._snapshots: list[int] = []
         self._own_keys: set[str] = set()
         self._forks: list[tuple[int, str]] = []
         self._children: list[tuple[int, int]] = []
-        self._decisions: dict[int, Request] = {}
+        self._decisions: dict[int, LoggedApproval] = {}
 
     @classmethod
     async def read(cls, events: LogReader, run_id: str) -> Self:
         outline = cls(run_id)
         async for event in events.scan(run_id, types=[each.type for each in _PAYLOADS]):
             outline._apply(event)
-        outline.requests = {  # a root's log also shows those of its descendants
-            key: request for key, request in outline.requests.items() if key in outline._own_keys
+        outline.approvals = {  # a root's log also shows those of its descendants
+            key: each for key, each in outline.approvals.items() if key in outline._own_keys
         }
-        outline._actions = [step for step in outline.steps.values() if step.acts]
+        outline._actions = [step for step in outline.steps.values() if step.is_action]
         return outline
 
     def writer_before(self, seq: int) -> str:
-        """The run in which the events just before this one were made, as they may be copies."""
+        """The run that first wrote the events just before `seq`, which may be copies here."""
         return next((writer for at, writer in self._forks if at >= seq), self.run_id)
 
     def next_snapshot(self, after: float) -> float:
@@ -135,7 +133,8 @@ class Outline:
     def has_open_child(self, at: float) -> bool:
         return sum(change for seq, change in self._children if seq < at) > 0
 
-    def actions(self, after: float = 0) -> Iterator[Step]:
+    def actions(self, after: float = 0) -> Iterator[LoggedStep]:
+        """The steps that are actions and began after this `seq`, in order."""
         first = bisect(self._actions, after, key=lambda step: step.began)
         return (self._actions[index] for index in range(first, len(self._actions)))
 
@@ -150,37 +149,38 @@ class Outline:
             case ChildStarted() | ChildEnded():
                 self._children.append((event.seq, -1 if event.is_message else 1))
             case ApprovalRequested():
-                self.requests[payload.approval_key] = Request(event, payload)
-            case ApprovalResolved() if request := self.requests.get(payload.approval_key):
-                request.decision, request.decided = payload, event.seq
-                self._decisions[event.seq] = request
+                self.approvals[payload.approval_key] = LoggedApproval(event, payload)
+            case ApprovalResolved() if approval := self.approvals.get(payload.approval_key):
+                approval.decision, approval.decided = payload, event.seq
+                self._decisions[event.seq] = approval
             case WaitCompleted(message_seq=int(seq)) if seq in self._decisions:
                 self._decisions[seq].taken = event.seq
             case WorkflowForked():
                 self._forks.append((event.seq, payload.written_in or payload.run_id))
             case ResultKept():
-                self.kept.append(payload.name)
+                self.kept_results.append(payload.name)
             case SnapshotTaken():
                 self._snapshots.append(event.seq)
 
-    def _apply_to_step(self, step: Step, event: LogEvent, payload: StepEvent) -> None:
+    def _apply_to_step(self, step: LoggedStep, event: LogEvent, payload: StepEvent) -> None:
         step.state.apply(event)
         match payload:
             case StepCompleted(output=output):
                 step.ended, step.has_output = event.seq, output is not None
-                if not step.acts and step.name == "request_approval":  # 0.1.0 logged only the key
+                if not step.is_action and step.name == "request_approval":
+                    # Older logs have only the key.
                     self._own_keys.add(output["key"] if isinstance(output, dict) else output)
             case AttemptFailed() if step.state.ended_as:
                 step.ended, step.has_output = event.seq, False
             case StepCancelled():
                 step.cancelled = event.seq
             case StepResolved(outcome="retry"):
-                self.second_chances[event.seq] = step
+                self.operator_retries[event.seq] = step
 
-    def _step_of(self, started: StepStarted, seq: int) -> Step:
+    def _step_of(self, started: StepStarted, seq: int) -> LoggedStep:
         kind, shown = started.kind, started.input
         starts_child = kind == "internal" and started.step_id.endswith("/start")
-        return Step(
+        return LoggedStep(
             started.step_id,
             started.name,
             kind,

@@ -1,1 +1,1 @@
-"""What is due, and which worker does it."""
+"""Workers, the runs that they claim, and cron schedules."""

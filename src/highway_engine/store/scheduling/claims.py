@@ -1,17 +1,16 @@
-"""Which worker holds which run. `presence` says which workers live."""
+"""Which worker owns which run. `worker_leases.py` says which workers are alive."""
 
 from datetime import datetime
-from enum import Enum
+from enum import StrEnum
 
 import asyncpg
 import msgspec
 
-from highway_engine.core.events import EventType, LogEvent
+from highway_engine.core.events import LogEvent, WorkflowStarted
 from highway_engine.core.runs import RunInfo, Status
-from highway_engine.store.database.origin import IS_RESTORED
 from highway_engine.store.database.pool import Database
-from highway_engine.store.runs.queries import RUN_INFO, info_of
-from highway_engine.store.scheduling.worker_leases import SEEMS_ALIVE
+from highway_engine.store.runs.queries import info_of
+from highway_engine.store.scheduling.worker_leases import LEASE_SECONDS
 
 SUSPECT_CRASHES = 3
 MAX_CRASHES = 5
@@ -23,47 +22,39 @@ update runs set owner = null where id = any(array(
 ))
 """
 
-_DUE = """claim_at <= greatest(now(), $2) and runtime = $3
-    and (definition_id is not null or workflow_name = any($4) or ended_at is not null)"""
-_SUSPECT = f"crashes between {SUSPECT_CRASHES} and {MAX_CRASHES - 1}"
-
-# The epoch is random, since after a failover a counter could come to a former owner's again.
-_CLAIM = f"""
+# The epoch is random, since after a failover a counter could repeat a former owner's value.
+# In a restored database nothing is claimed until its runs have been put on hold.
+_CLAIM = """
 update runs r set owner = $1, epoch = 2 + floor(random() * 1e9), due_at = least(now(), $2),
     status = case when status in ('pending', 'sleeping') then 'running' else status end
-where id = any(array(select id from runs where {{which}} limit $5 for no key update skip locked))
-    and not {IS_RESTORED}
-returning {RUN_INFO}, r.epoch, r.status, r.last_seq, r.replay_from, r.crashes,
-    (select at from events where run_id = r.id and seq = 1),
-    (select payload from events where run_id = r.id and seq = 1),
-    (select at from events where run_id = r.id and seq = r.last_seq)
-"""
-
-
-class ClaimOrder(Enum):
-    """Which of the runs that are due to claim."""
-
-    OLDEST = _CLAIM.format(which=f"{_DUE} and not {_SUSPECT} order by claim_at")
-
-    # A place goes to the tenant that would then have the fewest runs at work on this worker, so
-    # that nobody waits behind another's backlog.
-    FAIR = _CLAIM.format(
-        which=f"""owner is null and id = any(array(
+where not exists (select from unhandled_restore) and id = any(case $6::text
+    when 'oldest' then array(
+        select id from runs where is_claimable(runs, $2, $3, $4) and crashes <> all($7)
+        order by claim_at limit $5 for no key update skip locked
+    )
+    when 'suspect' then array(
+        select id from runs where is_claimable(runs, $2, $3, $4) and crashes = any($7)
+        order by claim_at desc limit $5 for no key update skip locked
+    )
+    when 'fair' then array(
+        select id from runs where owner is null and id = any(array(
             select queue.id
-            from tenants t left join unnest($6::text[], $7::int[]) as busy (id, runs) using (id),
+            from tenants t left join unnest($8::text[], $9::int[]) as busy (id, count) using (id),
             lateral (
                 select id, claim_at,
-                    coalesce(busy.runs, 0) + row_number() over (order by claim_at) as place
+                    coalesce(busy.count, 0) + row_number() over (order by claim_at) as load
                 from runs
-                where tenant_id = t.id and {_DUE} and not {_SUSPECT} order by claim_at limit $5
-            ) queue where place <= coalesce($8::int, place) order by place, claim_at limit $5
-        ))"""
-    )
-
-    # Runs under which several workers have died. The one claimed last is the likeliest culprit, so
-    # it goes first. Were it last, it would keep taking along others that are in a long step.
-    SUSPECT = _CLAIM.format(which=f"{_DUE} and {_SUSPECT} order by claim_at desc")
-
+                where tenant_id = t.id and is_claimable(runs, $2, $3, $4) and crashes <> all($7)
+                order by claim_at limit $5
+            ) queue where load <= coalesce($10::int, load) order by load, claim_at limit $5
+        )) limit $5 for no key update skip locked
+    ) end)
+returning id::text, tenant_id, workflow_name, definition_id::text, parent_id::text, root_id::text,
+    epoch, status, last_seq, replay_from, crashes,
+    (select at from events where run_id = r.id and seq = 1) as started_at,
+    (select payload from events where run_id = r.id and seq = 1) as started,
+    (select at from events where run_id = r.id and seq = r.last_seq) as last_at
+"""
 
 _RECHECK_PARKED = """
 update runs set due_at = now() where id in (
@@ -72,12 +63,34 @@ update runs set due_at = now() where id in (
 )
 """
 
+_LIVE_WORKERS = """
+select count(*) from workers
+where heartbeat_at >= now() - make_interval(secs => $2) and ($1 = runtime) is not false
+    and id not in (select id from workers_without_lock)
+"""
+
+
+class ClaimOrder(StrEnum):
+    """Which of the due runs to claim first."""
+
+    OLDEST = "oldest"
+    FAIR = "fair"
+    """A free slot goes to the tenant with the fewest busy runs on this worker."""
+    SUSPECT = "suspect"
+    """Only runs under which several workers have died, which the other orders leave out.
+
+    The one claimed last is the likeliest cause, so it goes first. If it went last, it would keep
+    crashing the others in the middle of their long steps.
+    """
+
 
 class TenantLoad(msgspec.Struct):
-    busy: dict[str, int]
-    """The runs that each tenant has at work on the worker."""
+    """What `ClaimOrder.FAIR` goes by."""
+
+    busy: dict[str, int] = {}
+    """How many busy runs each tenant has on the worker."""
     limit: int | None = None
-    """Bring no tenant past this many."""
+    """Claim nothing that would give a tenant more than this many."""
 
 
 class Claim(msgspec.Struct):
@@ -105,37 +118,37 @@ class Claims:
         workflows: list[str],
         now: datetime,
         limit: int,
-        pick: ClaimOrder,
-        turns: TenantLoad | None = None,
+        order: ClaimOrder,
+        load: TenantLoad | None = None,
     ) -> list[Claim]:
-        """`turns` goes with FAIR."""
-        more = (list(turns.busy), list(turns.busy.values()), turns.limit) if turns else ()
+        load = load or TenantLoad()
+        which = now, runtime, workflows, limit, order, range(SUSPECT_CRASHES, MAX_CRASHES)
         try:
             rows = await self._db.fetch(
-                pick.value, worker_id, now, runtime, workflows, limit, *more
+                _CLAIM, worker_id, *which, list(load.busy), list(load.busy.values()), load.limit
             )
-        except asyncpg.ForeignKeyViolationError:  # the worker was given up for dead
+        except asyncpg.ForeignKeyViolationError:  # the worker has been declared dead
             return []
         return [
             Claim(
-                info_of(row),
-                LogEvent(EventType.WORKFLOW_STARTED, row[12], row[11], seq=1),
-                row[6],
-                Status(row[7]),
-                row[8],
-                row[9],
-                row[10],
-                row[13],
+                run=info_of(row),
+                started=LogEvent(WorkflowStarted.type, row["started"], row["started_at"], seq=1),
+                fencing_token=row["epoch"],
+                status=Status(row["status"]),
+                last_seq=row["last_seq"],
+                replay_from=row["replay_from"],
+                crashes=row["crashes"],
+                last_at=row["last_at"],
             )
             for row in rows
         ]
 
     async def release_others(self, worker_id: int, held: list[str]) -> None:
-        """Give back runs whose claim was committed but never heard of."""
+        """Release the runs that the worker owns without knowing, because a reply was lost."""
         await self._db.fetch(_RELEASE_OTHERS, worker_id, held)
 
     async def recheck_parked(self) -> None:
-        """Have parked runs tried again, as a new deploy may have mended them."""
+        """Make parked runs due, since a new deploy may have fixed what parked them."""
         await self._db.fetch(_RECHECK_PARKED)
 
     async def next_due(self) -> datetime | None:
@@ -144,5 +157,5 @@ class Claims:
         return due_at
 
     async def live_workers(self, runtime: str | None = None) -> int:
-        sql = f"select count(*) from workers w where {SEEMS_ALIVE} and ($1 = runtime) is not false"
-        return int(await self._db.fetchval(sql, runtime))
+        """An estimate for reports. It trusts the database's clock, so no takeover relies on it."""
+        return int(await self._db.fetchval(_LIVE_WORKERS, runtime, LEASE_SECONDS))

@@ -1,14 +1,14 @@
-"""Due times that the database set by its own clock, while that was far ahead."""
+"""Corrects the due times that the database set while its clock was far ahead."""
 
 from datetime import datetime, timedelta
 
 from highway_engine.store.database.pool import Database
 
-# No time that was written longer ago than this is looked for.
+# Only due times within this of the wrong time are corrected.
 _MARGIN = timedelta(minutes=10)
 
-# Early does no harm: a run's timers are in its log, a webhook may arrive twice, and a breaker is
-# only put on trial.
+# Being early does no harm: a run's timers are in its log, a webhook is allowed to arrive twice,
+# and a breaker only becomes half open.
 _BRING_FORWARD = """
 with woken as (
     update runs set due_at = now() where id in (
@@ -23,5 +23,5 @@ update breakers set open_until = now() where open_until > greatest($1, now())
 
 
 async def bring_forward(db: Database, wrong_time: datetime) -> None:
-    """The database's clock has stepped back from `wrong_time`. Nothing should wait for that."""
+    """The database's clock has jumped back from `wrong_time`. Do not wait for it to return."""
     await db.fetch(_BRING_FORWARD, wrong_time - _MARGIN, wrong_time + _MARGIN)

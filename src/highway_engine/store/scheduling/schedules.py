@@ -16,15 +16,8 @@ from highway_engine.core.values import Json, decode, encode
 from highway_engine.schemas.schedules import Firing, Schedule, ScheduleSpec
 from highway_engine.store.database.pool import Connection, Database, Row
 from highway_engine.store.runs.admission import RunAdmission
-from highway_engine.store.tenants.definitions import Definitions
 
-_FIELDS = """name as job_name, cron as schedule_cron, workflow_name, definition_id::text, inputs,
-    timezone, max_active_runs, catchup, is_active, id::text as schedule_id, tenant_id, next_run_at,
-    last_error, created_at"""
-
-_WHICH = "tenant_id = $1 and (name = $2 or id = $3)"
-
-_PUT = f"""
+_PUT = """
 insert into schedules as s (
     tenant_id, name, cron, workflow_name, definition_id, inputs, timezone, max_active_runs,
     catchup, is_active, next_run_at
@@ -33,24 +26,26 @@ on conflict (tenant_id, name) do update set
     (cron, workflow_name, definition_id, inputs, timezone, max_active_runs, catchup, is_active)
         = ($3, $4, $5, $6, $7, $8, $9, s.is_active and $10),
     next_run_at = case when (s.cron, s.timezone) = ($3, $7) then s.next_run_at else $11 end
-returning {_FIELDS}
+returning *
 """
 
 _LOCK_NAME = "select pg_advisory_xact_lock(hashtextextended('schedule/' || $1 || '/' || $2, 0))"
-_NAMED = f"select {_FIELDS} from schedules where tenant_id = $1 and name = any($2)"
+_NAMED = "select * from schedules where tenant_id = $1 and name = any($2)"
 
 # Times that passed in a pause are skipped, and a start date that is still to come is kept.
-# A paused schedule's error may say that it is held, which a person's order ends.
-_SET_ACTIVE = f"""
+# A paused schedule's error may say that a restore holds it. Pausing or resuming it clears that.
+_SET_ACTIVE = """
 update schedules set is_active = $4,
     next_run_at = case when is_active then next_run_at else greatest(next_run_at, $5) end,
     last_error = case when is_active then last_error end
-where {_WHICH} returning {_FIELDS}
+where tenant_id = $1 and (name = $2 or id = $3) returning *
 """
 
-# In turns, so that one tenant's backlog of missed times delays no other's.
-_DUE = f"""
-select {_FIELDS} from schedules where is_active and next_run_at <= $1
+# Tenants alternate, so that one's backlog of missed times delays no other's.
+# A restored database fires nothing, since the original may have fired it already.
+_DUE = """
+select * from schedules where is_active and next_run_at <= $1
+    and not exists (select from unhandled_restore)
 order by row_number() over (partition by tenant_id order by next_run_at), next_run_at limit 100
 """
 
@@ -72,96 +67,103 @@ select advanced.id, $2, runs.id from advanced, runs where runs.id = $4 on confli
 """
 
 _HISTORY = """
-select scheduled_for, run_id::text, status from schedule_runs join runs on id = run_id
+select scheduled_for, run_id::text as workflow_run_id, status
+from schedule_runs join runs on id = run_id
 where schedule_id = $1 order by scheduled_for desc limit $2
 """
 
 
 def _schedule_of(row: Row) -> Schedule:
-    return Schedule(**{**row, "inputs": decode(row["inputs"])})
+    fields = {
+        "job_name": row["name"],
+        "schedule_cron": row["cron"],
+        "schedule_id": str(row["id"]),
+        "definition_id": row["definition_id"] and str(row["definition_id"]),
+        "inputs": decode(row["inputs"]),
+    }
+    return msgspec.convert({**row, **fields}, Schedule)
 
 
 def _digest(value: Json) -> str:
     return sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:12]
 
 
-async def _find_place(
+async def _choose_name(
     connection: Connection,
     tenant_id: str,
-    plan: ScheduleSpec,
+    spec: ScheduleSpec,
     identity: Callable[[ScheduleSpec], Json],
 ) -> tuple[ScheduleSpec, Schedule | None]:
-    """The plan under a name that no other schedule has, and the same schedule if there is one."""
-    asked, digest = check_name("A schedule's name", plan.job_name), _digest(identity(plan))
+    """Return the spec under a name that no different schedule has, and what is stored there."""
+    asked, digest = check_name("A schedule's name", spec.job_name), _digest(identity(spec))
     derived = f"{asked:.240}-{digest}"
     await connection.execute(_LOCK_NAME, tenant_id, asked)
     rows = await connection.fetch(_NAMED, tenant_id, [asked, derived])
-    found = {row["job_name"]: _schedule_of(row) for row in rows}
+    found = {row["name"]: _schedule_of(row) for row in rows}
     is_taken = asked in found and _digest(identity(found[asked])) != digest
     name = derived if is_taken or derived in found else asked
-    return msgspec.structs.replace(plan, job_name=name), found.get(name)
+    return msgspec.structs.replace(spec, job_name=name), found.get(name)
 
 
 async def _put(
-    db: "Database | Connection", tenant_id: str, plan: ScheduleSpec, start: datetime
+    db: "Database | Connection", tenant_id: str, spec: ScheduleSpec, start: datetime
 ) -> Schedule:
     (row,) = await db.fetch(
         _PUT,
         tenant_id,
-        check_name("A schedule's name", plan.job_name),
-        plan.schedule_cron,
-        plan.workflow_name,
-        plan.definition_id,
-        encode(plan.inputs),
-        plan.timezone,
-        plan.max_active_runs,
-        plan.catchup,
-        plan.is_active,
-        next_time(plan.schedule_cron, plan.timezone, start),
+        check_name("A schedule's name", spec.job_name),
+        spec.schedule_cron,
+        spec.workflow_name,
+        spec.definition_id,
+        encode(spec.inputs),
+        spec.timezone,
+        spec.max_active_runs,
+        spec.catchup,
+        spec.is_active,
+        next_time(spec.schedule_cron, spec.timezone, start),
     )
     return _schedule_of(row)
 
 
 class Schedules:
-    def __init__(
-        self, db: Database, definitions: Definitions, admission: RunAdmission, clock: Clock
-    ) -> None:
+    def __init__(self, db: Database, admission: RunAdmission, clock: Clock) -> None:
         self._db = db
-        self._definitions = definitions
         self._admission = admission
         self._clock = clock
 
-    async def put(self, tenant_id: str, plan: ScheduleSpec) -> Schedule:
+    async def put(self, tenant_id: str, spec: ScheduleSpec) -> Schedule:
         """Create the schedule, or replace the one with its name. A paused one stays paused."""
-        return await _put(self._db, tenant_id, plan, self._clock.steady.now())
+        return await _put(self._db, tenant_id, spec, self._clock.steady.now())
 
-    async def add(self, tenant_id: str, plan: ScheduleSpec) -> Schedule:
-        """Create the schedule, once. If another has its name, it gets one derived from that."""
+    async def add(self, tenant_id: str, spec: ScheduleSpec) -> Schedule:
+        """Create the schedule, once. If a different one has its name, derive another name."""
 
         def identity(of: ScheduleSpec) -> Json:
             return of.workflow_name, of.definition_id, of.inputs, of.schedule_cron, of.timezone
 
         async with self._db.transaction() as connection:
-            plan, same = await _find_place(connection, tenant_id, plan, identity)
-            return same or await _put(connection, tenant_id, plan, self._clock.steady.now())
+            spec, same = await _choose_name(connection, tenant_id, spec, identity)
+            return same or await _put(connection, tenant_id, spec, self._clock.steady.now())
 
-    async def declare(self, tenant_id: str, plan: ScheduleSpec, start: datetime | None) -> Schedule:
-        """Set a definition's own schedule. It has one for each set of inputs.
+    async def declare(self, tenant_id: str, spec: ScheduleSpec, start: datetime | None) -> Schedule:
+        """Set the schedule that a definition declares. There is one for each set of inputs.
 
-        With no inputs, as when a new version is stored, the one under its name keeps those it has.
+        With no inputs, as when a new version is stored, the existing schedule keeps its inputs.
         """
 
         def identity(of: ScheduleSpec) -> Json:
-            return of.workflow_name, of.inputs if plan.inputs else None
+            return of.workflow_name, of.inputs if spec.inputs else None
 
         async with self._db.transaction() as connection:
-            placed, same = await _find_place(connection, tenant_id, plan, identity)
-            placed.inputs = same.inputs if same else plan.inputs
-            return await _put(connection, tenant_id, placed, start or self._clock.steady.now())
+            named, same = await _choose_name(connection, tenant_id, spec, identity)
+            named.inputs = same.inputs if same else spec.inputs
+            return await _put(connection, tenant_id, named, start or self._clock.steady.now())
 
     async def get(self, tenant_id: str, name_or_id: str) -> Schedule:
         return await self._one(
-            f"select {_FIELDS} from schedules where {_WHICH}", tenant_id, name_or_id
+            "select * from schedules where tenant_id = $1 and (name = $2 or id = $3)",
+            tenant_id,
+            name_or_id,
         )
 
     async def set_active(self, schedule: Schedule, is_active: bool) -> Schedule:
@@ -171,15 +173,18 @@ class Schedules:
         )
 
     async def delete(self, tenant_id: str, name_or_id: str) -> Schedule:
-        sql = f"delete from schedules where {_WHICH} returning {_FIELDS}"
+        sql = "delete from schedules where tenant_id = $1 and (name = $2 or id = $3) returning *"
         return await self._one(sql, tenant_id, name_or_id)
 
     async def of_tenant(self, tenant_id: str) -> list[Schedule]:
-        sql = f"select {_FIELDS} from schedules where tenant_id = $1 order by name"
+        sql = "select * from schedules where tenant_id = $1 order by name"
         return [_schedule_of(row) for row in await self._db.fetch(sql, tenant_id)]
 
     async def history(self, schedule_id: str, limit: int) -> list[Firing]:
-        return [Firing(*row) for row in await self._db.fetch(_HISTORY, schedule_id, limit)]
+        return [Firing(**row) for row in await self._db.fetch(_HISTORY, schedule_id, limit)]
+
+    async def due(self) -> list[Schedule]:
+        return [_schedule_of(row) for row in await self._db.fetch(_DUE, self._clock.steady.now())]
 
     async def fire_due(self, runtime: Runtime) -> None:
         """Start a run for every time that has come."""
@@ -193,26 +198,18 @@ class Schedules:
         run_id = derive_id(schedule.schedule_id, schedule.next_run_at.isoformat())
         error = None
         try:
-            if limit and await self.active_runs(schedule) >= limit:
+            this_time = schedule.schedule_id, schedule.next_run_at
+            if limit and await self._db.fetchval(_ACTIVE_RUNS, *this_time) >= limit:
                 raise Conflict("A time was skipped, as earlier runs were still going.")
             name = schedule.definition_id or schedule.workflow_name
-            target = await self._definitions.resolve(tenant_id, name)
-            await self._admission.start(runtime, tenant_id, target, schedule.inputs, run_id)
+            await self._admission.start_by_name(runtime, tenant_id, name, schedule.inputs, run_id)
         except Unavailable:
             raise
         except EngineError as refusal:
             error = str(refusal)
-        await self.advance(schedule, run_id, error)
+        await self._advance(schedule, run_id, error)
 
-    async def due(self) -> list[Schedule]:
-        return [_schedule_of(row) for row in await self._db.fetch(_DUE, self._clock.steady.now())]
-
-    async def active_runs(self, schedule: Schedule) -> int:
-        return int(
-            await self._db.fetchval(_ACTIVE_RUNS, schedule.schedule_id, schedule.next_run_at)
-        )
-
-    async def advance(self, schedule: Schedule, run_id: str, error: str | None) -> None:
+    async def _advance(self, schedule: Schedule, run_id: str, error: str | None) -> None:
         now, fired = self._clock.steady.now(), schedule.next_run_at
         following = next_time(schedule.schedule_cron, schedule.timezone, fired)
         if following < now and not schedule.catchup:

@@ -1,8 +1,8 @@
-"""What the database knows of whether each worker lives: its heartbeat and its advisory lock.
+"""What the database knows about whether each worker is alive: its heartbeat and its advisory lock.
 
-The lock goes with the process, so a kill shows at once; the heartbeat covers a frozen process or a
-lost host. But the lock also goes in an outage, so its loss counts only if `worker_locks` says that
-it was held after the last one. Behind a pooler there is no lock, and the heartbeat has to do alone.
+The lock is released when the process ends, so a kill shows at once. The heartbeat covers a frozen
+process or a lost host. An outage also releases the lock, so a missing lock counts only if
+`worker_locks` says that it was held after the last outage. Behind a pooler there is no lock.
 """
 
 from contextlib import suppress
@@ -16,61 +16,45 @@ from highway_engine.store.database.sessions import Session
 
 LEASE_SECONDS = 10
 
-_LOCK_SPACE = 0x687765
-
-_LOCKED = f"""exists (
-    select from pg_locks where locktype = 'advisory' and classid = {_LOCK_SPACE} and objid = w.id
-        and objsubid = 2 and database = (select oid from pg_database where datname = current_database())
-)"""  # noqa: E501
-
-# Good enough to count workers by. It trusts the database's clock, so nobody is judged by it.
-SEEMS_ALIVE = f"""(
-    heartbeat_at >= now() - interval '{LEASE_SECONDS} seconds' and (not uses_lock or {_LOCKED})
-)"""
-
-# How far the running workers' clocks are behind the database's, for a process that starts.
-OTHERS_BEHIND = f"""coalesce((
-    select percentile_disc(0.5) within group (order by clock_behind) from workers
-    where heartbeat_at between now() - interval '{LEASE_SECONDS} seconds' and clock_timestamp()
-), 0)"""
-
-# For whoever has seen an outage. Each worker's next heartbeat puts its row back.
+# Run by any process that has seen an outage. Each worker's next heartbeat restores its row.
 FORGET_LOCKS = """
 delete from worker_locks
 where worker_id in (select worker_id from worker_locks for update skip locked)
 """
 
 # The lock is taken before the row is visible, so no other worker can see it unlocked.
-_REGISTER = f"""
+# Its first key is the one that the view `workers_without_lock` looks for.
+_REGISTER = """
 insert into workers (name, runtime, uses_lock, process) values ($1, $2, $3, $4)
-returning id, case when uses_lock then pg_try_advisory_lock({_LOCK_SPACE}, id) end
+returning id, case when uses_lock then pg_try_advisory_lock(x'687765'::int, id) end as has_lock
 """
 
 # It matches the name too, since a promoted replica may give a worker's id to another.
-# Only a session that holds the lock may say so: an earlier, silent one could still have it.
-_HEARTBEAT = f"""
+# The lock is recorded only once this session has it: an earlier, broken one could still hold it.
+_HEARTBEAT = """
 with beat as (
     update workers set heartbeat_at = now(), clock_behind = $3 where id = $1 and name = $2
     returning id, case when $4 or not uses_lock then $4
-        else pg_try_advisory_lock({_LOCK_SPACE}, id) end as has_lock
-), noted as (
+        else pg_try_advisory_lock(x'687765'::int, id) end as has_lock
+), recorded as (
     insert into worker_locks select id, pg_postmaster_start_time() from beat where has_lock
     on conflict do nothing
 )
 select has_lock from beat
 """
 
-_STAND_IN = "update workers set heartbeat_at = now() where id = $1 and name = $2"
+_HEARTBEAT_BY_PROXY = "update workers set heartbeat_at = now() where id = $1 and name = $2"
 
-_PEERS = f"""
-select id, heartbeat_at, process, uses_lock and not {_LOCKED}, exists (
-    select from worker_locks
-    where worker_id = w.id and server_started_at = pg_postmaster_start_time()
-)
+_PEERS = """
+select id, heartbeat_at, process, id in (select id from workers_without_lock) as lacks_lock,
+    exists (
+        select from worker_locks
+        where worker_id = w.id and server_started_at = pg_postmaster_start_time()
+    ) as had_lock
 from workers w where id <> $1
 """
 
-# Rows that a stuck transaction holds are skipped; the worker's own row goes once none is left.
+# Rows that a stuck transaction holds are skipped; the worker's row is deleted once it owns none.
 _RELEASE = """
 with released as (
     update runs set owner = null, epoch = epoch + 1,
@@ -93,7 +77,7 @@ class Peer(NamedTuple):
 
 
 class WorkerLease:
-    """A worker's sign of life, on a session that is its own."""
+    """A worker's heartbeat and lock, on a connection of its own."""
 
     def __init__(self, session: Session, name: str) -> None:
         self.session = session
@@ -104,30 +88,30 @@ class WorkerLease:
         uses_lock = not self.session.is_pooled
         with outages:
             (row,) = await self.session.fetch(_REGISTER, self._name, runtime, uses_lock, process)
-        self._has_lock = bool(row[1])
-        await self.heartbeat(row[0], clock_behind)
-        return int(row[0])
+        self._has_lock = bool(row["has_lock"])
+        await self.heartbeat(row["id"], clock_behind)
+        return int(row["id"])
 
     async def heartbeat(self, worker_id: int, clock_behind: float) -> bool:
-        """False if the worker has been given up for dead."""
+        """False if the worker has been declared dead."""
         with outages:
             row = await self.session.fetchrow(
                 _HEARTBEAT, worker_id, self._name, clock_behind, self._has_lock
             )
-        self._has_lock = bool(row and row[0])
+        self._has_lock = bool(row and row["has_lock"])
         return row is not None
 
     async def heartbeat_by_proxy(self, worker_id: int) -> None:
-        """A heartbeat on behalf of the worker, which keeps its lock itself."""
+        """A heartbeat from a helper process. The worker's own connection keeps the lock."""
         with outages:
-            await self.session.execute(_STAND_IN, worker_id, self._name)
+            await self.session.execute(_HEARTBEAT_BY_PROXY, worker_id, self._name)
 
     async def note_outage(self) -> None:
         with outages:
             await self.session.execute(FORGET_LOCKS)
 
     async def take_over_from(self, former: Session) -> None:
-        """Free the lock that the worker's last session may hold, without that seeming a death."""
+        """Release the lock that the previous connection may hold, without looking dead to peers."""
         await self.note_outage()
         former.terminate()
         with outages:
@@ -135,9 +119,9 @@ class WorkerLease:
 
     async def peers(self, worker_id: int) -> list[Peer]:
         with outages:
-            return [Peer(*row) for row in await self.session.fetch(_PEERS, worker_id)]
+            return [Peer(**row) for row in await self.session.fetch(_PEERS, worker_id)]
 
     async def release_all(self, worker_id: int, *, crashed: bool) -> None:
-        # A claim may land meanwhile. Then the worker is found dead again a moment later.
+        # A claim may commit meanwhile. Then the worker is found dead again a moment later.
         with outages, suppress(asyncpg.ForeignKeyViolationError):
             await self.session.execute(_RELEASE, worker_id, crashed)

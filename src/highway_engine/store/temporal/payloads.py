@@ -1,13 +1,17 @@
-"""Activities' inputs that are too large or too private to go through Temporal."""
+"""Activities' inputs that are too large or too private to go through Temporal.
+
+They are kept in the table `parcels`.
+"""
 
 import hashlib
 
-from highway_engine.store.database.locks import LOCK_TIMEOUT, when_unlocked
+from highway_engine.store.database.locks import when_unlocked
 from highway_engine.store.database.pool import Database
 
-_PUT = f"""
+_PUT = """
 insert into parcels (run_id, digest, data)
-select id, $2, $3 from runs where id = $1 and ended_at is null and {LOCK_TIMEOUT} for key share
+select id, $2, $3 from runs where id = $1 and ended_at is null and (select set_lock_timeout())
+for key share
 on conflict do nothing
 """
 
@@ -22,7 +26,7 @@ class PayloadStore:
         return digest
 
     async def get(self, run_id: str, digest: str) -> bytes | None:
-        """None once it is dropped, as all of a run's are at a snapshot and at its end."""
+        """None once it is deleted, as all of a run's payloads are at a snapshot or at its end."""
         sql = "select data from parcels where run_id = $1 and digest = $2"
         data: bytes | None = await self._db.fetchval(sql, run_id, digest)
         return data

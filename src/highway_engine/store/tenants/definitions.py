@@ -13,20 +13,17 @@ from highway_engine.schemas.definitions import StoredDefinition
 from highway_engine.store.database.pool import Database, Row
 from highway_engine.store.database.shared_reads import SharedReads
 
-_FIELDS = "id::text, tenant_id, name, version, hash, created_at"
-_WHOLE = f"select {_FIELDS}, document, python_dsl from definitions where tenant_id = $1"
-
-_RESUBMIT = f"""
+_RESUBMIT = """
 update definitions set submitted_at = now(), registered = registered or $3
-where tenant_id = $1 and hash = $2 returning {_FIELDS}
+where tenant_id = $1 and hash = $2 returning id, tenant_id, name, version, hash, created_at
 """
 
 # If another version takes the number first, nothing is returned and the caller tries again.
-_INSERT = f"""
+_INSERT = """
 insert into definitions (tenant_id, hash, registered, name, document, python_dsl, version)
 select $1, $2, $3, $4, $5, $6, coalesce(max(version), 0) + 1
 from definitions where tenant_id = $1 and name = $4
-on conflict do nothing returning {_FIELDS}
+on conflict do nothing returning id, tenant_id, name, version, hash, created_at
 """
 
 _RESOLVE = """
@@ -38,14 +35,15 @@ _RESOLVE = """
 union all select name, null from python_workflows where name = $2 and $4 is null
 """
 
-_LIST = f"""
-select {_FIELDS} from definitions where tenant_id = $1 and ($2::text is null or name = $2)
+_LIST = """
+select id, tenant_id, name, version, hash, created_at from definitions
+where tenant_id = $1 and ($2::text is null or name = $2)
 order by name, version desc limit $3 offset $4
 """
 
 
 class Target(msgspec.Struct, frozen=True):
-    """What a run executes: a definition, or without one the Python workflow of that name."""
+    """What a run executes: a stored definition or, if there is none, a Python workflow."""
 
     name: str
     definition_id: str | None = None
@@ -56,9 +54,16 @@ class Target(msgspec.Struct, frozen=True):
 def _definition_of(row: Row) -> StoredDefinition:
     document = row.get("document")
     return StoredDefinition(
-        row[0], row[1], row[2], row[3], row[4], row[5],
-        document and decode(document), row.get("python_dsl"), document and document.decode(),
-    )  # fmt: skip
+        definition_id=str(row["id"]),
+        tenant_id=row["tenant_id"],
+        workflow_name=row["name"],
+        version=row["version"],
+        definition_hash=row["hash"],
+        created_at=row["created_at"],
+        definition_json=document and decode(document),
+        python_dsl=row.get("python_dsl"),
+        json_dsl=document and document.decode(),
+    )
 
 
 class Definitions:
@@ -82,7 +87,7 @@ class Definitions:
     ) -> StoredDefinition:
         """The same content is always the same version; new content is the name's next one.
 
-        The order of keys is content: it shows in a request's body and in what a model is told.
+        The order of keys counts as content, since it shows in HTTP requests and model prompts.
         """
         text = encode(document)
         identity = (tenant_id, hashlib.sha256(text).hexdigest(), registered)
@@ -94,13 +99,15 @@ class Definitions:
                 return _definition_of(row)
 
     async def get(self, tenant_id: str, definition_id: str) -> StoredDefinition:
-        return await self._one(f"{_WHOLE} and id = $2", definition_id, tenant_id, definition_id)
+        sql = "select * from definitions where tenant_id = $1 and id = $2"
+        return await self._one(sql, definition_id, tenant_id, definition_id)
 
     async def by_hash(self, tenant_id: str, digest: str) -> StoredDefinition:
-        return await self._one(f"{_WHOLE} and hash = $2", f"with hash {digest}", tenant_id, digest)
+        sql = "select * from definitions where tenant_id = $1 and hash = $2"
+        return await self._one(sql, f"with hash {digest}", tenant_id, digest)
 
     async def by_version(self, tenant_id: str, name: str, version: int) -> StoredDefinition:
-        sql = f"{_WHOLE} and name = $2 and version = $3"
+        sql = "select * from definitions where tenant_id = $1 and name = $2 and version = $3"
         return await self._one(sql, f"'{name}' of version {version}", tenant_id, name, version)
 
     async def find(
@@ -113,7 +120,7 @@ class Definitions:
         """A name means the tenant's latest definition of it, or else a Python workflow."""
         as_id = name_or_id if is_uuid(name_or_id) else None
         row = await self._resolving.fetchrow(tenant_id, name_or_id, as_id, version)
-        if row is None or not (row[1] or self.is_offered(tenant_id, name_or_id)):
+        if row is None or not (row["id"] or self.is_offered(tenant_id, name_or_id)):
             which = "" if version is None else f" of version {version}"
             raise NotFound(
                 f"There is no workflow '{name_or_id}'{which}. Submit its definition first, or "
@@ -123,14 +130,14 @@ class Definitions:
         return Target(row["name"], row["id"], is_latest)
 
     async def operators_tenant(self) -> str | None:
-        """The oldest but the demo's. No tenant is ever deleted, so the first answer stands."""
+        """The oldest tenant other than the demo's. Tenants are never deleted, so it is cached."""
         if self._operators_tenant is None:
             sql = "select id from tenants where id <> $1 order by created_at, id limit 1"
             self._operators_tenant = await self._db.fetchval(sql, DEMO_TENANT)
         return self._operators_tenant
 
     async def python_workflows(self) -> list[str]:
-        return [row[0] for row in await self._db.fetch("select name from python_workflows")]
+        return [row["name"] for row in await self._db.fetch("select name from python_workflows")]
 
     async def announce_python_workflows(self, names: list[str]) -> None:
         await self._db.fetch(

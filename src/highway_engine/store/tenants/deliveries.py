@@ -11,9 +11,10 @@ from highway_engine.store.database.pool import Database, Row
 MAX_PAYLOAD_BYTES = 2**20
 
 
-# Each webhook has its own share, so a slow receiver's backlog is never read and delays no other.
+# The limit is per webhook, so a slow receiver's backlog is never read and delays no other.
 # Moving `due_at` is the lease: if the worker dies, the delivery simply falls due again.
-_CLAIM = f"""
+# A restored database sends nothing, since the original may have sent it already.
+_CLAIM = """
 with claimed as (
     update deliveries set attempts = attempts + 1, due_at = now() + $5 * interval '1 second'
     where id = any(array(
@@ -24,27 +25,28 @@ with claimed as (
             for no key update skip locked
         ) d
         where w.is_active and w.event_types is not null
+            and not exists (select from unhandled_restore)
         order by coalesce(busy.count, 0), d.due_at limit $4
     ))
     returning *
 )
-select d.id::text, d.attempts, w.id::text, w.tenant_id, w.name, w.ciphertext,
-    e.type, e.at, e.run_id::text as run_id, e.seq, r.workflow_name, r.parent_id::text as parent_id,
-    case when octet_length(e.payload::text) <= {MAX_PAYLOAD_BYTES} then e.payload end as payload
+select d.id::text, d.attempts as number, w.id::text as webhook_id, w.tenant_id, w.name,
+    w.ciphertext, e.type, e.at, e.run_id::text, e.seq, r.workflow_name, r.parent_id::text,
+    case when octet_length(e.payload::text) <= $6 then e.payload end as payload
 from claimed d join webhooks w on w.id = d.webhook_id join runs r on r.id = d.run_id
     join events e using (run_id, seq)
 """
 
 # The count of attempts is the fence: a worker whose lease has passed to another matches no row.
-_SETTLE = """
+_RECORD_OUTCOME = """
 update deliveries set status = $3, last_error = $4, due_at = now() + $5 * interval '1 second'
 where id = $1 and attempts = $2
 """
 
 _FIND = """
-select id::text, run_id::text, seq,
-    (select type from events where run_id = d.run_id and seq = d.seq),
-    status, attempts, nullif(due_at, 'infinity'), last_error, created_at
+select id::text as delivery_id, run_id::text as workflow_run_id, seq,
+    (select type from events where run_id = d.run_id and seq = d.seq) as event_type,
+    status, attempts, nullif(due_at, 'infinity') as next_attempt_at, last_error, created_at
 from deliveries d where webhook_id = $1 and status = coalesce($2, status)
 order by created_at desc, id limit $3 offset $4
 """
@@ -78,7 +80,7 @@ def _attempt_of(row: Row) -> DeliveryAttempt:
         "payload_omitted": row["payload"] is None,
     }
     message = {"type": row["type"], "timestamp": row["at"], "data": data}
-    return DeliveryAttempt(row[0], row[1], row[2], row[3], row[4], row[5], message)
+    return msgspec.convert({**row, "message": message}, DeliveryAttempt)
 
 
 class Deliveries:
@@ -90,21 +92,29 @@ class Deliveries:
     ) -> list[DeliveryAttempt]:
         """`busy` counts the attempts that the caller has under way, by webhook."""
         rows = await self._db.fetch(
-            _CLAIM, list(busy), list(busy.values()), per_webhook, limit, lease_seconds
+            _CLAIM,
+            list(busy),
+            list(busy.values()),
+            per_webhook,
+            limit,
+            lease_seconds,
+            MAX_PAYLOAD_BYTES,
         )
         return [_attempt_of(row) for row in rows]
 
     async def record_outcome(
-        self, attempt: DeliveryAttempt, error: str | None, pause: float | None
+        self, attempt: DeliveryAttempt, error: str | None, retry_seconds: float | None
     ) -> None:
-        status = "delivered" if error is None else "failed" if pause is None else "pending"
-        await self._db.fetch(_SETTLE, attempt.id, attempt.number, status, error, pause)
+        status = "delivered" if error is None else "failed" if retry_seconds is None else "pending"
+        await self._db.fetch(
+            _RECORD_OUTCOME, attempt.id, attempt.number, status, error, retry_seconds
+        )
 
     async def find(
         self, webhook_id: str, status: DeliveryStatus | None, limit: int, offset: int
     ) -> list[Delivery]:
         rows = await self._db.fetch(_FIND, webhook_id, status, limit, offset)
-        return [Delivery(*row) for row in rows]
+        return [Delivery(**row) for row in rows]
 
     async def retry_failed(self, webhook_id: str) -> int:
         return int(await self._db.fetchval(_RETRY, webhook_id))

@@ -38,16 +38,18 @@ class Secrets:
     def _cipher(self) -> AESGCM:
         return AESGCM(hashlib.sha256(self._key().encode()).digest())
 
-    def encrypt(self, text: bytes, place: list[str]) -> bytes:
+    def encrypt(self, text: bytes, context: list[str]) -> bytes:
         nonce = os.urandom(_NONCE_BYTES)
-        return nonce + self._cipher.encrypt(nonce, text, encode(place))
+        return nonce + self._cipher.encrypt(nonce, text, encode(context))
 
-    def decrypt(self, stored: bytes, place: list[str]) -> bytes:
+    def decrypt(self, ciphertext: bytes, context: list[str]) -> bytes:
         try:
-            return self._cipher.decrypt(stored[:_NONCE_BYTES], stored[_NONCE_BYTES:], encode(place))
+            return self._cipher.decrypt(
+                ciphertext[:_NONCE_BYTES], ciphertext[_NONCE_BYTES:], encode(context)
+            )
         except InvalidTag:
             raise Conflict(
-                f"Secret '{place[-1]}' was stored with another key. Give every process the same "
+                f"Secret '{context[-1]}' was stored with another key. Give every process the same "
                 "HWE_SECRET_KEY."
             ) from None
 
@@ -57,17 +59,17 @@ class Secrets:
 
     async def get(self, tenant_id: str, name: str) -> str:
         sql = "select ciphertext from secrets where tenant_id = $1 and name = $2"
-        stored = await self._db.fetchval(sql, tenant_id, name)
-        if stored is None:
+        ciphertext = await self._db.fetchval(sql, tenant_id, name)
+        if ciphertext is None:
             raise NotFound(f"There is no secret named '{name}'. `hwe secrets set` stores one.")
-        return self.decrypt(stored, [tenant_id, name]).decode()
+        return self.decrypt(ciphertext, [tenant_id, name]).decode()
 
     async def values(self, tenant_id: str) -> list[str]:
-        """Those that this process's key opens."""
+        """The values of the tenant's secrets, but for those that were stored with another key."""
         values = []
-        for name, stored in await self._db.fetch(_VALUES, tenant_id):
+        for row in await self._db.fetch(_VALUES, tenant_id):
             with suppress(Conflict):
-                values.append(self.decrypt(stored, [tenant_id, name]).decode())
+                values.append(self.decrypt(row["ciphertext"], [tenant_id, row["name"]]).decode())
         return values
 
     async def delete(self, tenant_id: str, name: str) -> bool:
@@ -76,4 +78,4 @@ class Secrets:
 
     async def names(self, tenant_id: str) -> list[str]:
         sql = "select name from secrets where tenant_id = $1 order by name"
-        return [row[0] for row in await self._db.fetch(sql, tenant_id)]
+        return [row["name"] for row in await self._db.fetch(sql, tenant_id)]

@@ -6,37 +6,34 @@ import time
 from collections.abc import Iterable
 from datetime import datetime
 
-from msgspec.structs import replace
+import msgspec
 
 from highway_engine.core.access import Permission, Token
 from highway_engine.core.clock import Clock
 from highway_engine.core.errors import NotFound, Unauthenticated
 from highway_engine.core.limits import check_name
 from highway_engine.store.database.notifier import TOKENS, Notifier
-from highway_engine.store.database.pool import Database
+from highway_engine.store.database.pool import Database, Row
 
 PREFIX = "hw_k1_"
 HOW_TO_GET_ONE = "`hwe rbac generate-token` makes a new one."
 
-# A revocation rings the notifier; this bounds the delay if the ring is missed.
-_TRUSTED_SECONDS = 1.0
+# A revocation is announced to every process. This bounds the delay if one misses that.
+_CACHE_SECONDS = 1.0
 
-_FIELDS = """id::text, tenant_id, prefix, email, permissions, run_id::text,
-    created_at, expires_at, revoked_at"""
-
-# A page renews its run's token every few minutes, so each new one clears out the old.
-_ISSUE = f"""
+# A web page renews its run's token every few minutes, so each new one deletes expired ones.
+_ISSUE = """
 with tenant as (insert into tenants (id) values ($1) on conflict do nothing),
-lapsed as (delete from tokens where run_id = $7 and expires_at < now() - interval '1 hour')
+expired as (delete from tokens where run_id = $7 and expires_at < now() - interval '1 hour')
 insert into tokens (tenant_id, hash, prefix, email, permissions, expires_at, run_id, issued_by)
 values ($1, $2, $3, $4, $5, $6, $7, (select coalesce(issued_by, id) from tokens where id = $8))
-returning {_FIELDS}
+returning *
 """
 
-# `issued_by` is the first of a line, and all of it goes with that one. This is looked up at each
-# use, so a leaked token cannot leave an heir by issuing one while it is being revoked.
-_AUTHENTICATE = f"""
-select {_FIELDS}, (select revoked_at from tokens where id = t.issued_by)
+# `issued_by` is the first token of a chain, and revoking that revokes the whole chain. It is looked
+# up at each use, so a leaked token cannot outlast its revocation by issuing another meanwhile.
+_AUTHENTICATE = """
+select *, (select revoked_at from tokens where id = t.issued_by) as issuer_revoked_at
 from tokens t where hash = $1
 """
 
@@ -51,14 +48,20 @@ def _digest(secret: str) -> bytes:
     return hashlib.sha256(secret.encode()).digest()
 
 
+def _token_of(row: Row) -> Token:
+    ids = {"id": str(row["id"]), "run_id": row["run_id"] and str(row["run_id"])}
+    revoked_at = row["revoked_at"] or row.get("issuer_revoked_at")
+    return msgspec.convert({**row, **ids, "revoked_at": revoked_at}, Token)
+
+
 class Tokens:
     def __init__(self, db: Database, notifier: Notifier, clock: Clock) -> None:
         self._db = db
         self._notifier = notifier
         self._clock = clock
-        self._recent: dict[str, Token] = {}
-        self._recent_until = 0.0
-        notifier.listen(TOKENS, self._forget)
+        self._cache: dict[str, Token] = {}
+        self._cache_until = 0.0
+        notifier.listen(TOKENS, self._clear_cache)
 
     async def issue(
         self,
@@ -83,18 +86,17 @@ class Tokens:
             run_id,
             issued_by,
         )
-        return secret, Token(*row)
+        return secret, _token_of(row)
 
     async def authenticate(self, secret: str) -> Token:
-        if time.monotonic() > self._recent_until:
-            self._forget()
-        recent = self._recent
-        if (token := recent.get(secret)) is None:
+        if time.monotonic() > self._cache_until:
+            self._clear_cache()
+        cache = self._cache
+        if (token := cache.get(secret)) is None:
             row = await self._db.fetchrow(_AUTHENTICATE, _digest(secret))
             if row is None:
                 raise Unauthenticated(f"This server does not know the token. {HOW_TO_GET_ONE}")
-            token = replace(Token(*row[:-1]), revoked_at=row[-2] or row[-1])
-            recent[secret] = token
+            token = cache[secret] = _token_of(row)
         if token.revoked_at:
             raise Unauthenticated(f"The token has been revoked. {HOW_TO_GET_ONE}")
         if token.expires_at <= self._clock.steady.now():
@@ -105,14 +107,15 @@ class Tokens:
 
     async def of_tenant(self, tenant_id: str) -> list[Token]:
         """Its tokens, apart from the short-lived ones for single runs."""
-        sql = f"""select {_FIELDS} from tokens where tenant_id = $1 and run_id is null
-            order by created_at desc"""
-        return [Token(*row) for row in await self._db.fetch(sql, tenant_id)]
+        sql = (
+            "select * from tokens where tenant_id = $1 and run_id is null order by created_at desc"
+        )
+        return [_token_of(row) for row in await self._db.fetch(sql, tenant_id)]
 
     async def revoke(self, tenant_id: str, token_id: str) -> None:
         if not await self._db.fetch(_REVOKE, tenant_id, token_id):
             raise NotFound(f"Tenant '{tenant_id}' has no token with the id {token_id}.")
         await self._notifier.notify_now(self._db, TOKENS)
 
-    def _forget(self) -> None:
-        self._recent, self._recent_until = {}, time.monotonic() + _TRUSTED_SECONDS
+    def _clear_cache(self) -> None:
+        self._cache, self._cache_until = {}, time.monotonic() + _CACHE_SECONDS

@@ -12,51 +12,53 @@ from highway_engine.core.errors import LimitExceeded, NotFound
 from highway_engine.core.runs import RunInfo
 from highway_engine.schemas.usage import ModelUsage
 from highway_engine.store.database.group_commit import GroupCommit
-from highway_engine.store.database.locks import LOCK_TIMEOUT, locked_runs
+from highway_engine.store.database.locks import locked_runs
 from highway_engine.store.database.pool import Database
 
-_TODAY = "(now() at time zone 'utc')::date"
-_UNLIMITED_SECONDS = 1.0
+_UNLIMITED_SECONDS = 1.0  # how long to remember that a tenant has no limit
 
-_ADD = f"""
-with asked as (
+_ADD = """
+with batch as (
     select * from unnest(
         $1::uuid[], $2::uuid[], $3::text[], $4::text[], $5::text[], $6::bigint[], $7::bigint[]
     ) as a (run_id, root_id, tenant_id, key, model, input_tokens, output_tokens)
 ), counted as (
     insert into model_calls (run_id, root_id, key, model, input_tokens, output_tokens)
-    select run_id, root_id, key, model, input_tokens, output_tokens from asked
-    where {LOCK_TIMEOUT} on conflict do nothing returning run_id
+    select run_id, root_id, key, model, input_tokens, output_tokens from batch
+    where (select set_lock_timeout()) on conflict do nothing returning run_id
 )
 insert into daily_usage as u (tenant_id, day, model, calls, input_tokens, output_tokens)
-select tenant_id, {_TODAY}, model, count(*), sum(input_tokens), sum(output_tokens)
-from asked where run_id in (select run_id from counted)
+select tenant_id, (now() at time zone 'utc')::date, model,
+    count(*), sum(input_tokens), sum(output_tokens)
+from batch where run_id in (select run_id from counted)
 group by tenant_id, model order by tenant_id, model
 on conflict (tenant_id, day, model) do update set calls = u.calls + excluded.calls,
     input_tokens = u.input_tokens + excluded.input_tokens,
     output_tokens = u.output_tokens + excluded.output_tokens
 """
 
-_BUDGET = f"""
+_BUDGET = """
 select daily_token_limit, (
     select coalesce(sum(input_tokens + output_tokens), 0)::bigint from daily_usage
-    where tenant_id = $1 and day = {_TODAY}
-) from tenants where id = $1
+    where tenant_id = $1 and day = (now() at time zone 'utc')::date
+) as used from tenants where id = $1
 """
 
 _OF_RUN = """
-select model, count(*), sum(input_tokens)::bigint, sum(output_tokens)::bigint
+select model, count(*) as calls,
+    sum(input_tokens)::bigint as input_tokens, sum(output_tokens)::bigint as output_tokens
 from model_calls where root_id = $1 or run_id = $1 group by model order by model
 """
 
-_UNDER = """
-select coalesce(sum(input_tokens), 0)::bigint, coalesce(sum(output_tokens), 0)::bigint
+_WITH_PREFIX = """
+select coalesce(sum(input_tokens), 0)::bigint as input_tokens,
+    coalesce(sum(output_tokens), 0)::bigint as output_tokens
 from model_calls where run_id = $1 and starts_with(key, $2)
 """
 
-_OF_TENANT = f"""
+_OF_TENANT = """
 select model, calls, input_tokens, output_tokens, day from daily_usage
-where tenant_id = $1 and day > {_TODAY} - $2::int order by day desc, model
+where tenant_id = $1 and day > (now() at time zone 'utc')::date - $2::int order by day desc, model
 """
 
 
@@ -77,7 +79,7 @@ class _ModelCall(msgspec.Struct):
 class Usage:
     def __init__(self, db: Database) -> None:
         self._db = db
-        self.writer = GroupCommit(self._add_all, partial(locked_runs, db))
+        self.commits = GroupCommit(self._add_all, partial(locked_runs, db))
         self.observers: list[Callable[[str, int, int], None]] = []
         self._unlimited_until: dict[str, float] = {}
         self._last_write: WeakValueDictionary[str, asyncio.Future[None]] = WeakValueDictionary()
@@ -86,16 +88,17 @@ class Usage:
         self, run: RunInfo, key: str, model: str, input_tokens: int, output_tokens: int
     ) -> asyncio.Future[None]:
         root_id = run.root_id or run.id
-        written = self._last_write[run.id] = self.writer.submit(
+        written = self._last_write[run.id] = self.commits.submit(
             _ModelCall(run.id, root_id, run.tenant_id, key, model, input_tokens, output_tokens)
         )
         return written
 
-    async def under(self, run: RunInfo, prefix: str) -> tuple[int, int]:
+    async def with_prefix(self, run: RunInfo, prefix: str) -> tuple[int, int]:
+        """The input and output tokens of the run's calls whose keys begin with `prefix`."""
         if written := self._last_write.get(run.id):  # a cancelled step may still be reporting
             await asyncio.wait([written])
-        ((input_tokens, output_tokens),) = await self._db.fetch(_UNDER, run.id, prefix)
-        return input_tokens, output_tokens
+        (row,) = await self._db.fetch(_WITH_PREFIX, run.id, prefix)
+        return row["input_tokens"], row["output_tokens"]
 
     async def check_budget(self, tenant_id: str) -> None:
         if time.monotonic() < self._unlimited_until.get(tenant_id, 0):
@@ -111,8 +114,8 @@ class Usage:
 
     async def budget(self, tenant_id: str) -> tuple[int | None, int]:
         """The tenant's daily limit, and the tokens that it has used today."""
-        ((limit, used),) = await self._db.fetch(_BUDGET, tenant_id)
-        return limit, used
+        (row,) = await self._db.fetch(_BUDGET, tenant_id)
+        return row["daily_token_limit"], row["used"]
 
     async def set_daily_limit(self, tenant_id: str, tokens: int | None) -> None:
         sql = "update tenants set daily_token_limit = $2 where id = $1 returning true"
@@ -121,10 +124,10 @@ class Usage:
 
     async def of_run(self, run_id: str) -> list[ModelUsage]:
         """A root run's figures include its children's."""
-        return [ModelUsage(*row) for row in await self._db.fetch(_OF_RUN, run_id)]
+        return [ModelUsage(**row) for row in await self._db.fetch(_OF_RUN, run_id)]
 
     async def of_tenant(self, tenant_id: str, days: int) -> list[ModelUsage]:
-        return [ModelUsage(*row) for row in await self._db.fetch(_OF_TENANT, tenant_id, days)]
+        return [ModelUsage(**row) for row in await self._db.fetch(_OF_TENANT, tenant_id, days)]
 
     async def _add_all(self, calls: list[_ModelCall]) -> list[None]:
         await self._db.fetch(_ADD, *zip(*map(msgspec.structs.astuple, calls), strict=True))

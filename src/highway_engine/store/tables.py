@@ -1,0 +1,80 @@
+"""One object for each table or group of tables, each given the others that it needs."""
+
+from collections.abc import Callable
+
+from highway_engine.core.clock import Clock
+from highway_engine.core.grants import Grants
+from highway_engine.store.coordination.breakers import Breakers
+from highway_engine.store.coordination.shared_events import SharedEvents
+from highway_engine.store.coordination.task_claims import TaskClaims
+from highway_engine.store.database.notifier import Notifier
+from highway_engine.store.database.pool import Database
+from highway_engine.store.log.feed import Feed
+from highway_engine.store.log.reader import LogReader
+from highway_engine.store.log.writer import LogWriter
+from highway_engine.store.runs.admission import RunAdmission
+from highway_engine.store.runs.approvals import Approvals
+from highway_engine.store.runs.children import ChildRuns
+from highway_engine.store.runs.control import RunControl
+from highway_engine.store.runs.creation import RunCreator
+from highway_engine.store.runs.deletion import Deletion
+from highway_engine.store.runs.forks import Forks
+from highway_engine.store.runs.parking import Parking
+from highway_engine.store.runs.queries import Runs
+from highway_engine.store.scheduling.claims import Claims
+from highway_engine.store.scheduling.schedules import Schedules
+from highway_engine.store.temporal.outbox import Outbox
+from highway_engine.store.temporal.payloads import PayloadStore
+from highway_engine.store.temporal.writer import TemporalLogWriter
+from highway_engine.store.tenants.definitions import Definitions
+from highway_engine.store.tenants.deliveries import Deliveries
+from highway_engine.store.tenants.secrets import Secrets
+from highway_engine.store.tenants.tokens import Tokens
+from highway_engine.store.tenants.usage import Usage
+from highway_engine.store.tenants.webhooks import Webhooks
+
+
+class Tables:
+    def __init__(
+        self,
+        db: Database,
+        engine_db: Database,
+        notifier: Notifier,
+        secret_key: Callable[[], str],
+        clock: Clock,
+        grants: Grants,
+    ) -> None:
+        """Runs advance on `engine_db`, so that slow queries on `db` never delay them."""
+        self.clock = clock
+
+        self.events = LogReader(db)
+        self.feed = Feed(LogReader(engine_db))
+        self.log = LogWriter(engine_db, self.feed, notifier, clock)
+
+        self.tokens = Tokens(db, notifier, clock)
+        self.secrets = Secrets(db, secret_key)
+        self.definitions = Definitions(db, grants)
+        self.webhooks = Webhooks(db, self.secrets)
+        self.deliveries = Deliveries(db)
+        self.usage = Usage(db)
+
+        self.runs = Runs(db)
+        self.creator = RunCreator(engine_db, notifier, clock)
+        forks = Forks(db, self.events, self.creator, notifier, clock)
+        self.admission = RunAdmission(self.runs, self.definitions, self.creator, forks)
+        self.approvals = Approvals(db, self.log, clock)
+        self.control = RunControl(self.log, self.runs, self.events, self.approvals)
+        self.children = ChildRuns(db, self.runs, self.control)
+        self.parking = Parking(db, self.log)
+        self.deletion = Deletion(db, clock)
+
+        self.claims = Claims(engine_db)
+        self.schedules = Schedules(db, self.admission, clock)
+
+        self.shared_events = SharedEvents(db, self.control, clock)
+        self.task_claims = TaskClaims(db)
+        self.breakers = Breakers(db)
+
+        self.outbox = Outbox(engine_db)
+        self.temporal_log = TemporalLogWriter(engine_db, self.log, LogReader(engine_db))
+        self.payloads = PayloadStore(db)
