@@ -22,7 +22,7 @@ from highway_engine.core.errors import Unavailable
 from highway_engine.devtools.evals.player import play
 from highway_engine.devtools.evals.scores import PlayedConversation, ScoredCall, Summary, summarise
 from highway_engine.devtools.evals.script import read_script
-from highway_engine.llm import current_gateway
+from highway_engine.models import open_gateway
 from highway_engine.settings import Settings
 from highway_engine.small_models.ready import ready_model
 from highway_engine.store.location import database_of
@@ -66,10 +66,10 @@ def eval_command(
     chosen = [(s, each) for s in scripts for each in s.conversations if only in each.name]
     if not chosen:
         raise click.UsageError(f"No conversation has '{only}' in its name.")
-    os.environ |= {k: v for k, v in {"HWE_MODEL": model, "HWE_GUIDED": guided}.items() if v}
+    env = os.environ | {k: v for k, v in {"HWE_MODEL": model, "HWE_GUIDED": guided}.items() if v}
 
     played = []
-    with Client() if remote else _private_engine(modules) as client:
+    with Client() if remote else _private_engine(env, modules) as client:
         for script, conversation in chosen:
             played.append(play(client, script, conversation))
             _show(played[-1], verbose=verbose, err=as_json)
@@ -84,16 +84,17 @@ def eval_command(
 
 
 @contextmanager
-def _private_engine(modules: tuple[str, ...]) -> Iterator[Client]:
+def _private_engine(env: dict[str, str], modules: tuple[str, ...]) -> Iterator[Client]:
     with ExitStack() as stack:
-        model = stack.enter_context(ready_model(current_gateway()))
+        gateway = stack.enter_context(open_gateway(Settings.from_environment(env)))
+        model = stack.enter_context(ready_model(gateway))
         click.echo(f"The model is {model}.", err=True)
         settings = Settings(data_dir=stack.enter_context(TemporaryDirectory(prefix="hwe-eval-")))
         database_url = stack.enter_context(database_of(settings))
         token = asyncio.run(_token(settings, database_url))
         with ports.listen(0) as spot:
             port = spot.getsockname()[1]
-        env = os.environ | {
+        env = env | {
             "HWE_MODEL": model,
             "HWE_DATABASE_URL": database_url,
             "HWE_DATA_DIR": settings.data_dir,
