@@ -1,1 +1,1 @@
-"""Benchmarks. `python -m benchmarks --help` lists them; `docs/performance.md` has the figures."""
+"""Benchmarks. `python -m benchmarks --help` lists them. See `docs/internals/performance.md`."""

@@ -1,6 +1,6 @@
 """A clerk refunds an order once a person approves. The parcel then has three days to come back.
 
-docs/tutorial.md tests and deploys it.
+docs/guides/tutorial.md tests and deploys it.
 """
 
 import os

@@ -111,7 +111,7 @@ def test_the_schema_is_printed_and_served(hwe, api):
 
 
 def test_the_manuals_first_example_pays_only_what_may_be_paid(api, file, service):
-    manual = (Path(__file__).parents[2] / "docs/definitions.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/definitions.md").read_text()
     refund = read_definition(file("refund.yaml", manual.split("```yaml")[1].split("```")[0]))
     api.put("/secrets/PAYMENTS", json={"value": "key"})
     api.start(refund, amount=5, payments_url=service.url).output()

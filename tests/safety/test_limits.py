@@ -1,4 +1,4 @@
-"""Each limit in `docs/settings.md`: what is within it works, and what is past it is named."""
+"""Each limit in `docs/reference/settings.md`: it can be reached, and passing it names it."""
 
 import json
 import time

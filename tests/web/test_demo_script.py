@@ -1,4 +1,4 @@
-"""docs/demo.md, step by step, through `hwe demo`."""
+"""docs/guides/demo.md, step by step, through `hwe demo`."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -20,7 +20,7 @@ class Presenter:
 
     def __init__(self, page, demo):
         self.page, self.demo = page, demo
-        script = (ROOT / "docs/demo.md").read_text()
+        script = (ROOT / "docs/guides/demo.md").read_text()
         self.steps = re.findall(r"^\| \d:\d\d \| (.+?) \|", script, re.MULTILINE)
 
     def take(self, step):

@@ -1,4 +1,4 @@
-# Model-labelled conversations, set aside for scoring. docs/evaluation.md has the method.
+# Model-labelled conversations, set aside for scoring. docs/guides/evaluation.md has the method.
 agent: ../../helpdesk_agent.yaml
 conversations:
   - name: vpn down before a demo

@@ -1,4 +1,4 @@
-# Model-labelled conversations, set aside for scoring. docs/evaluation.md has the method.
+# Model-labelled conversations, set aside for scoring. docs/guides/evaluation.md has the method.
 agent: ../../restaurant_agent.yaml
 conversations:
   - name: table for four in one message

@@ -1,4 +1,4 @@
-# Model-labelled conversations, set aside for scoring. docs/evaluation.md has the method.
+# Model-labelled conversations, set aside for scoring. docs/guides/evaluation.md has the method.
 agent: ../../shop_agent.yaml
 conversations:
   - name: best reviewed sleeping bag

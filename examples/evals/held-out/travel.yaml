@@ -1,4 +1,4 @@
-# Model-labelled conversations, set aside for scoring. docs/evaluation.md has the method.
+# Model-labelled conversations, set aside for scoring. docs/guides/evaluation.md has the method.
 agent: ../../../usecases/web/agentic-bot/workflows/travel_agent.json
 conversations:
   - name: denver to nashville on a budget

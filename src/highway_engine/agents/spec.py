@@ -26,7 +26,7 @@ FINISH = ToolSpec(
 
 
 class AgentSpec(msgspec.Struct, frozen=True, omit_defaults=True):
-    """`docs/agents.md` explains each field."""
+    """`docs/guides/agents.md` explains each field."""
 
     instructions: str = ""
     tools: list[ToolSpec] = []

@@ -1,4 +1,4 @@
-"""What a user sends to a chat, and what they get back. `docs/agents.md` describes it."""
+"""What a user sends to a chat, and what they get back. `docs/guides/agents.md` describes it."""
 
 from typing import Annotated
 

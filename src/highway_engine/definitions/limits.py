@@ -1,4 +1,4 @@
-"""The limits of definitions. `docs/definitions.md` lists them."""
+"""The limits of definitions. `docs/reference/definitions.md` lists them."""
 
 MAX_TASKS = 10_000
 MAX_BLOCK_DEPTH = 20

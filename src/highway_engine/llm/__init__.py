@@ -1,4 +1,4 @@
-"""Language models behind one call and one message format. See `docs/models.md`."""
+"""Language models behind one call and one message format. See `docs/reference/models.md`."""
 
 from highway_engine.llm.call import call_llm, context_window, current_gateway
 from highway_engine.llm.errors import (

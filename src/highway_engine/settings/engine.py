@@ -1,4 +1,4 @@
-"""`Settings`: the engine's own, as `docs/settings.md` lists them, and its groups."""
+"""`Settings`: the engine's own, as `docs/reference/settings.md` lists them, and its groups."""
 
 # ruff: noqa: RUF009
 import os

@@ -1,4 +1,4 @@
-"""The settings of models and their providers, as `docs/models.md` lists them."""
+"""The settings of models and their providers, as `docs/reference/models.md` lists them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

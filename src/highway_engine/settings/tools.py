@@ -1,4 +1,4 @@
-"""The settings that limit what tools may do, as `docs/tools.md` lists them."""
+"""The settings that limit what tools may do, as `docs/reference/tools.md` lists them."""
 
 # ruff: noqa: RUF009
 import re

@@ -1,1 +1,1 @@
-"""Webhooks in both directions, signed per Standard Webhooks. See `docs/webhooks.md`."""
+"""Webhooks in both directions, signed per Standard Webhooks. See `docs/reference/webhooks.md`."""

@@ -1,1 +1,1 @@
-"""Plays scripted conversations to an agent and scores its calls. See `docs/evaluation.md`."""
+"""Scores an agent's calls in scripted conversations. See `docs/guides/evaluation.md`."""

@@ -64,7 +64,7 @@ def read_script(path: Path) -> Script:
     try:
         script = msgspec.convert(script, Script)
     except msgspec.ValidationError as error:
-        raise InvalidInput(f"{path}: {error}. See docs/evaluation.md for the format.") from None
+        raise InvalidInput(f"{path}: {error}. docs/guides/evaluation.md has the format.") from None
     if isinstance(script.agent, str) and script.agent.endswith((".json", ".yaml", ".yml", ".py")):
         script.agent = _read(path.parent / script.agent)
     tools = script.tools

@@ -1,1 +1,1 @@
-"""Tool calling for a model that cannot do it alone. `docs/models.md` explains the steps."""
+"""Tool calling for a model that cannot do it alone. See `docs/reference/models.md`."""

@@ -1,4 +1,4 @@
-"""The built-in tools that are one plain step each. `docs/tools.md` describes them."""
+"""The built-in tools that are one plain step each. `docs/reference/tools.md` describes them."""
 
 import inspect
 from collections.abc import Awaitable, Callable, Collection
