@@ -29,7 +29,7 @@ async def store(database_url):
 
 def publish(store, text, **fence):
     services = store.services_for(CHILD, Fence(CHILD.id, **fence))
-    return services.publish(ROOT.id, LogEvent.of("message_delta", text))
+    return services.publish(ROOT.id, LogEvent.custom("message_delta", text))
 
 
 async def shown(store):
@@ -47,7 +47,7 @@ async def test_a_worker_that_was_taken_over_adds_nothing(store):
 
 async def test_an_attempt_on_temporal_adds_nothing_once_the_next_has_begun(store):
     await publish(store, "before", end_key="model:1#1")
-    await store.temporal_log.put(CHILD, "model:1#1", LogEvent.of("step_started", {}))
+    await store.temporal_log.put(CHILD, "model:1#1", LogEvent.custom("step_started", {}))
     with pytest.raises(Interrupted):
         await publish(store, "stray", end_key="model:1#1")
     assert await shown(store) == ["before"]
@@ -56,7 +56,9 @@ async def test_an_attempt_on_temporal_adds_nothing_once_the_next_has_begun(store
 @pytest.mark.parametrize("taken_over", [True, False])
 async def test_a_write_that_waited_for_its_lock_is_judged_afresh(store, taken_over):
     async with store.db.transaction() as other:
-        await store.log.write(other, [Append(ROOT.id, "acme", [LogEvent.of("noted", "quicker")])])
+        await store.log.write(
+            other, [Append(ROOT.id, "acme", [LogEvent.custom("noted", "quicker")])]
+        )
         late = asyncio.create_task(publish(store, "late", fencing_token=0))
         while not await store.db.fetchval(BLOCKED):
             await asyncio.sleep(0.01)

@@ -24,7 +24,7 @@ async def talk_until_released(path):
     waiting = asyncio.create_task(note_and_wait(path))
     try:
         while not waiting.done():
-            await current_step().emit(LogEvent.of("said", {"pid": os.getpid()}))
+            await current_step().emit(LogEvent.custom("said", {"pid": os.getpid()}))
             await asyncio.sleep(0.05)
     finally:
         waiting.cancel()
@@ -42,7 +42,7 @@ async def stream_tokens(count, per_second):
     began = time.monotonic()
     for number in range(count):
         await asyncio.sleep(began + number / per_second - time.monotonic())
-        await current_step().emit(LogEvent.of("token", number))
+        await current_step().emit(LogEvent.custom("token", number))
 
 
 @workflow

@@ -87,7 +87,7 @@ def claim(db, order=ClaimOrder.OLDEST, load=None):
 
 
 def append(db):
-    batch = [Append(run_id, "acme", [LogEvent.of("noted", {})]) for run_id in ACTIVE]
+    batch = [Append(run_id, "acme", [LogEvent.custom("noted", {})]) for run_id in ACTIVE]
     return LogWriter(db, None, None, Clock()).write(db, batch)
 
 

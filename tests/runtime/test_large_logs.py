@@ -84,7 +84,7 @@ async def test_a_full_inbox_and_its_replay_let_the_event_loop_turn(store):
 async def test_followers_of_heavy_logs_get_everything_a_page_at_a_time(store):
     received = {await new_run(store): [] for _ in range(3)}
     for run_id, batches in received.items():
-        heavy = [LogEvent.of("noted", "x" * MIB) for _ in range(5)]
+        heavy = [LogEvent.custom("noted", "x" * MIB) for _ in range(5)]
         await store.log.append(Append(run_id, "acme", heavy))
         store.feed.follow(Position(run_id, 1, None), batches.append, pytest.fail)
 

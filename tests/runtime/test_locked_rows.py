@@ -101,9 +101,9 @@ def in_store(new_database):
 def test_every_kind_of_write_waits_alone_and_keeps_its_order(in_store, lock):
     def writes(store, run):
         for number in range(MANY):
-            event, key = LogEvent.of("noted", number), str(number)
+            event, key = LogEvent.custom("noted", number), str(number)
             yield store.log.append(Append(run.id, "acme", [event]))
-            yield store.temporal_log.put(run, key, LogEvent.of("put", number))
+            yield store.temporal_log.put(run, key, LogEvent.custom("put", number))
             yield store.usage.add(run, key, "model", 1, 1)
             yield store.payloads.put(run.id, key.encode())
             yield store.task_claims.claim(run, run.id + key, "token")

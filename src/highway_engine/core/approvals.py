@@ -4,9 +4,7 @@ from datetime import datetime
 
 import msgspec
 
-from highway_engine.core.events import ApprovalKind as ApprovalKind
-from highway_engine.core.events import ApprovalResolved
-from highway_engine.core.events import Verdict as Verdict
+from highway_engine.core.events import ApprovalKind
 from highway_engine.core.values import Json, JsonObject
 
 CANCEL_GRACE_SECONDS = 30
@@ -40,6 +38,3 @@ class ApprovalRequest(msgspec.Struct, frozen=True):
     @property
     def kind(self) -> ApprovalKind:
         return "tool_call" if self.confirmation else "workflow"
-
-
-Decision = ApprovalResolved

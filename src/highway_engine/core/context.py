@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import cached_property
 from random import Random
-from typing import Any, Literal, TypeAlias, TypeVar, cast, overload
+from typing import Any, Literal, TypeAlias, TypeVar, overload
 from uuid import UUID
 
 from highway_engine.core.approvals import (
@@ -171,7 +171,7 @@ class Context:
         """Wait until an operator says how a step with an unknown outcome really ended."""
         name = inbox_name(StepResolved.type, step_id)
         event = await self.wait_for_event(name, label=step_id)
-        return cast(StepResolved, restore(event.payload, StepResolved))
+        return event.message.read(StepResolved)
 
     async def wait_for_event(
         self, *names: str, timeout: Duration | None = None, label: str | None = None
@@ -196,16 +196,12 @@ class Context:
         """Add an event of your own to the run's log and its stream."""
         if self._driver.is_reserved(check_name("An event's name", name)):
             raise InvalidInput(f"'{name}' is one of the engine's event types. Choose another name.")
-        self._driver.record(LogEvent.of(name, payload))
+        self._driver.record(LogEvent.custom(name, payload))
         await self.update_now()  # a later timeout counts from when clients can see the event
 
     def log(self, payload: Payload) -> None:
         """Add one of the engine's events to the log. For building blocks such as the agent loop."""
         self._driver.record(LogEvent.new(payload))
-
-    def record(self, type: str, payload: Any, *, name: str | None = None) -> None:
-        """Add an event of any type to the log. For building blocks such as the agent loop."""
-        self._driver.record(LogEvent.of(type, payload, name))
 
     def set_variable(self, name: str, value: Any, *, public: bool = False) -> None:
         """Keep a copy of a value where clients can query it. It survives snapshots.

@@ -7,7 +7,6 @@ OpenAPI document and in the manual. Type names, field names and their order are 
 import builtins
 from contextlib import suppress
 from datetime import UTC, datetime
-from enum import StrEnum
 from typing import Any, ClassVar, Literal, Self, TypeAlias, TypeVar
 
 import msgspec
@@ -22,52 +21,6 @@ ApprovalKind: TypeAlias = Literal["tool_call", "workflow"]
 
 # Inbox names with this prefix are the engine's own, so no client can send one.
 ENGINE_PREFIX = "$"
-
-
-class EventType(StrEnum):
-    WORKFLOW_STARTED = "workflow_started"
-    WORKFLOW_PAUSED = "workflow_paused"
-    WORKFLOW_RESUMED = "workflow_resumed"
-    WORKFLOW_PARKED = "workflow_parked"
-    WORKFLOW_COMPLETED = "workflow_completed"
-    WORKFLOW_FAILED = "workflow_failed"
-    WORKFLOW_CANCELLED = "workflow_cancelled"
-    WORKFLOW_FORKED = "workflow_forked"
-    CANCEL_REQUESTED = "cancel_requested"
-    CANCEL_DELIVERED = "cancel_delivered"
-    SNAPSHOT_TAKEN = "snapshot_taken"
-    PATCH_APPLIED = "patch_applied"
-    VARIABLE_SET = "variable_set"
-    VARIABLE_APPENDED = "variable_appended"
-
-    STEP_STARTED = "step_started"
-    STEP_COMPLETED = "step_completed"
-    STEP_FAILED = "step_failed"
-    STEP_CANCELLED = "step_cancelled"
-    STEP_RESOLVED = "step_resolved"
-    INTERRUPT_REQUESTED = "interrupt_requested"
-    OUTCOME_DELIVERED = "outcome_delivered"
-    RESULT_KEPT = "result_kept"
-
-    WAIT_STARTED = "wait_started"
-    WAIT_COMPLETED = "wait_completed"
-    WAIT_CANCELLED = "wait_cancelled"
-    SIGNAL_RECEIVED = "signal_received"
-    UPDATE_RECEIVED = "update_received"
-    UPDATE_REPLIED = "update_replied"
-
-    CHILD_STARTED = "child_started"
-    CHILD_ENDED = "child_ended"
-    APPROVAL_REQUESTED = "approval_requested"
-    APPROVAL_RESOLVED = "approval_resolved"
-
-    MESSAGE_DELTA = "message_delta"
-    MESSAGE_DISCARDED = "message_discarded"
-    MESSAGE_COMPLETED = "message_completed"
-
-
-STREAM_RESET = "stream_reset"
-"""In no log. It tells a stream's reader that the events start again from the first."""
 
 
 def inbox_name(type: str, subject: str) -> str:
@@ -493,14 +446,13 @@ class LogEvent(msgspec.Struct, gc=False):
     """The owner's token, stored as `epoch`; None if the event came from outside the run."""
 
     @classmethod
-    def of(
-        cls, type: str, payload: Json, name: str | None = None, at: datetime | None = None
-    ) -> Self:
-        return cls(type, encode(payload), at or NO_TIME, name)
+    def new(cls, payload: Payload, at: datetime = NO_TIME) -> Self:
+        return cls(payload.type, encode(payload), at, payload.subject)
 
     @classmethod
-    def new(cls, payload: Payload, at: datetime | None = None) -> Self:
-        return cls(payload.type, encode(payload), at or NO_TIME, payload.subject)
+    def custom(cls, type: str, payload: Json) -> Self:
+        """An event of a workflow's own, whose payload has no struct."""
+        return cls(type, encode(payload), NO_TIME)
 
     @classmethod
     def from_api(cls, shown: JsonObject) -> Self:
@@ -513,10 +465,10 @@ class LogEvent(msgspec.Struct, gc=False):
         try:
             return msgspec.json.decode(self.data, type=struct)
         except msgspec.ValidationError:
-            return _salvage(struct, decode(self.data))
+            return _read_leniently(struct, decode(self.data))
 
     def read_if(self, *structs: builtins.type[P]) -> P | None:
-        """The payload, or None if the event is of another type or a workflow's own in disguise."""
+        """The payload, or None if the event has another type, or a workflow's own payload."""
         for struct in structs:
             if struct.type == self.type:
                 if not struct.was_unreserved:
@@ -527,6 +479,7 @@ class LogEvent(msgspec.Struct, gc=False):
 
     @property
     def payload(self) -> Json:
+        """The payload as plain JSON, for passing it on whole."""
         return decode(self.data)
 
     @property
@@ -539,8 +492,8 @@ class LogEvent(msgspec.Struct, gc=False):
         return 1 + len(self.data) // QUEUED_MESSAGE_BYTES if self.type in SENT_TYPES else 0
 
 
-def _salvage(struct: type[P], stored: JsonObject) -> P:
-    """Read a payload field by field, keeping as they are the values that have another type.
+def _read_leniently(struct: type[P], stored: JsonObject) -> P:
+    """Read a payload field by field. A value that has the wrong type is kept as it is.
 
     Nothing checks the types of labels, titles and error codes when a workflow supplies them.
     """
@@ -553,11 +506,12 @@ def _salvage(struct: type[P], stored: JsonObject) -> P:
     return struct(**values)
 
 
-def sent_event(kind: str, name: str, payload: Json) -> LogEvent:
+def sent_event(type: str, name: str, payload: Json) -> LogEvent:
     """A signal or an update, as a client sends it."""
     if check_name("A message's name", name).startswith(ENGINE_PREFIX):
         raise InvalidInput(f"Names that begin with {ENGINE_PREFIX} are the engine's own.")
-    return LogEvent.of(kind, {"name": name, "payload": payload}, name)
+    struct = UpdateReceived if type == UpdateReceived.type else SignalReceived
+    return LogEvent.new(struct(name, payload))
 
 
 class Message(msgspec.Struct, frozen=True):
@@ -573,7 +527,7 @@ class Message(msgspec.Struct, frozen=True):
         try:
             return msgspec.convert(self.payload, struct)
         except msgspec.ValidationError:
-            return _salvage(struct, self.payload)
+            return _read_leniently(struct, self.payload)
 
     @classmethod
     def from_event(cls, event: LogEvent) -> Self:
