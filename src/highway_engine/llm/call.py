@@ -81,7 +81,8 @@ async def call_llm(
     routes = [gateway.route(model, provider, base_url, api_key, context_tokens)]
     if not (fallbacks or model or provider or base_url):
         fallbacks = gateway.settings.fallbacks
-    routes += [gateway.named_route(name, context_tokens=context_tokens) for name in fallbacks]
+    for name in fallbacks:
+        routes.append(gateway.route(name, context_tokens=context_tokens, is_fallback=True))
     now = _user_time(today, timezone)
 
     await check_token_budget()

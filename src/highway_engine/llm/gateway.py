@@ -73,21 +73,12 @@ class ModelGateway:
         base_url: str | None = None,
         api_key: str | None = None,
         context_tokens: int | None = None,
+        *,
+        is_fallback: bool = False,
     ) -> Route:
-        """Where a call with these arguments of `call_llm` goes first."""
-        if (given := self._model) is not None:
+        """Where a call goes: to the given model, or by name after `HWE_MODEL_MAP`."""
+        if (given := self._model) is not None and not is_fallback:
             return Route(given, given.name, context_tokens or given.context_tokens)
-        return self.named_route(model, provider, base_url, api_key, context_tokens)
-
-    def named_route(
-        self,
-        model: str | None = None,
-        provider: str | None = None,
-        base_url: str | None = None,
-        api_key: str | None = None,
-        context_tokens: int | None = None,
-    ) -> Route:
-        """The model that a name means, after `HWE_MODEL` and `HWE_MODEL_MAP`."""
         provider, name = self._split(model, provider)
         renames = self.settings.model_map
         if target := renames.get(f"{provider}/{name}") or renames.get(name) or renames.get("*"):
