@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterator, Sequence
 from itertools import count
 from typing import Literal, Self
 
-from highway_engine.client.connection import Connection, path, without_none
+from highway_engine.client.connection import Connection, drop_none, path
 from highway_engine.client.errors import RunFailed, WaitTimeout
 from highway_engine.core.errors import Conflict, EngineError, NotFound
 from highway_engine.core.runs import FINAL_STATUSES, Status
@@ -55,12 +55,12 @@ class Client:
     ) -> JsonObject:
         """Start a run of a definition, or of the workflow with this name."""
         body = _workflow_fields(workflow, inputs)
-        return self._post("/workflows", body, query=without_none(wait=wait), key=idempotency_key)
+        return self._post("/workflows", body, query=drop_none(wait=wait), key=idempotency_key)
 
     def run(self, run_id: str, *, wait: float | None = None) -> JsonObject:
         """The run object. With `wait`, as soon as the run ends or that many seconds have passed."""
         run: JsonObject = self.request(
-            "GET", path("workflows", run_id), query=without_none(wait=wait), wait=wait or 0
+            "GET", path("workflows", run_id), query=drop_none(wait=wait), wait=wait or 0
         )
         return run
 
@@ -85,9 +85,7 @@ class Client:
         parent_run_id: str | None = None,
     ) -> Iterator[JsonObject]:
         """The tenant's runs, newest first, fetched a page at a time."""
-        filters = without_none(
-            status=status, workflow_name=workflow_name, parent_run_id=parent_run_id
-        )
+        filters = drop_none(status=status, workflow_name=workflow_name, parent_run_id=parent_run_id)
         while True:
             page = self._get("/workflows", page_size=_RUNS_PER_PAGE, **filters)
             yield from page["workflows"]
@@ -111,7 +109,7 @@ class Client:
     ) -> Iterator[JsonObject]:
         """The events that are in the log now."""
         route = path("workflows", run_id, "events")
-        query = without_none(limit=_PAGE_SIZE, types=",".join(types) or None)
+        query = drop_none(limit=_PAGE_SIZE, types=",".join(types) or None)
         while True:
             page = self._get(route, after=after, **query)
             yield from page["events"]
@@ -128,7 +126,7 @@ class Client:
         then the log from its start.
         """
         route = path("workflows", run_id, "events", "stream")
-        query = without_none(types=",".join(types) or None)
+        query = drop_none(types=",".join(types) or None)
         position, ended = {"after": after}, False
         while True:
             yield from self._connection.stream(route, position, query)
@@ -219,7 +217,7 @@ class Client:
     def approvals(
         self, *, run_id: str | None = None, status: str | None = "pending"
     ) -> list[JsonObject]:
-        filters = without_none(workflow_run_id=run_id, status=status)
+        filters = drop_none(workflow_run_id=run_id, status=status)
         return self._all_pages("/approvals", "approvals", **filters)
 
     def approval(self, key: str) -> JsonObject:
@@ -227,7 +225,7 @@ class Client:
 
     def approve(self, key: str, *, comment: str = "", arguments: JsonObject | None = None) -> None:
         """Approve. `arguments` replace the proposed arguments of the same names."""
-        self._decide(key, "approve", "approved", without_none(comment=comment, arguments=arguments))
+        self._decide(key, "approve", "approved", drop_none(comment=comment, arguments=arguments))
 
     def reject(self, key: str, *, comment: str = "") -> None:
         self._decide(key, "reject", "rejected", {"comment": comment})
@@ -260,14 +258,9 @@ class Client:
         catchup: bool = False,
     ) -> JsonObject:
         """Create the schedule with this name, or replace it."""
-        options = without_none(timezone=timezone, max_active_runs=max_active_runs, catchup=catchup)
-        body = {
-            "job_name": name,
-            "schedule_cron": cron,
-            **_workflow_fields(workflow, inputs),
-            **options,
-        }
-        return self._post("/schedules", body)
+        options = drop_none(timezone=timezone, max_active_runs=max_active_runs, catchup=catchup)
+        body = {"job_name": name, "schedule_cron": cron, **_workflow_fields(workflow, inputs)}
+        return self._post("/schedules", body | options)
 
     def schedules(self) -> list[JsonObject]:
         return list(self._get("/schedules")["schedules"])
@@ -310,7 +303,7 @@ class Client:
         secrets: Sequence[str] | None = None,
     ) -> JsonObject:
         """Create or change a webhook: outbound with `url`. Only this call returns `secrets`."""
-        body = without_none(
+        body = drop_none(
             url=url,
             event_types=event_types or None,
             workflow_name=workflow,
@@ -326,7 +319,7 @@ class Client:
     def deliveries(self, name: str, *, status: str | None = None) -> list[JsonObject]:
         """The latest 100 deliveries of an outbound webhook."""
         route = path("webhooks", name, "deliveries")
-        return list(self._get(route, **without_none(status=status))["deliveries"])
+        return list(self._get(route, **drop_none(status=status))["deliveries"])
 
     def retry_deliveries(self, name: str) -> int:
         return int(self._post(path("webhooks", name, "retry"), {})["retried"])

@@ -32,7 +32,7 @@ def path(*segments: str) -> str:
     return "".join(f"/{quote(segment, safe='', errors='replace')}" for segment in segments)
 
 
-def without_none(**fields: Json) -> JsonObject:
+def drop_none(**fields: Json) -> JsonObject:
     return {name: value for name, value in fields.items() if value is not None}
 
 
@@ -43,11 +43,9 @@ class _Backoff:
         self._began: float | None = None
         self._pause = 0.05
 
-    def sleep_or_raise(
-        self, error: EngineError, seconds: float, at_least: float | None = None
-    ) -> None:
+    def sleep(self, error: EngineError, seconds: float, asked: float | None = None) -> None:
         self._began = self._began or time.monotonic()
-        pause = max(at_least or 0, self._pause * random.uniform(1, 2))
+        pause = max(asked or 0, self._pause * random.uniform(1, 2))
         if time.monotonic() + pause > self._began + seconds:
             raise error from None
         time.sleep(pause)
@@ -62,7 +60,7 @@ class Connection:
         if not re.fullmatch(r"[!-~]+", token):
             raise Unauthenticated(f"API_TOKEN does not hold a token. {_GET_A_TOKEN}")
         self._retry_seconds = retry_seconds
-        self._has_connected = False
+        self._connected = False
         self._http = httpx2.Client(
             base_url=self.url,
             headers={"Authorization": f"Bearer {token}"},
@@ -109,7 +107,7 @@ class Connection:
                 may_have_arrived |= not isinstance(error, httpx2.ConnectError)
                 self._retry_transport_error(backoff, error)
                 continue
-            self._has_connected = True
+            self._connected = True
             if response.is_success:
                 with suppress(ValueError, LookupError, TypeError):
                     return decode(response.content)["data"]
@@ -129,7 +127,7 @@ class Connection:
         while True:
             try:
                 with self._http.stream("GET", route, params=query | position) as response:
-                    self._has_connected = True
+                    self._connected = True
                     if response.status_code == 204:  # a proxy may drop its content type
                         return
                     if not response.is_success:
@@ -157,18 +155,14 @@ class Connection:
             "Start it with `hwe serve` or `hwe demo`, or correct API_URL."
         )
         # A server that has never answered is more likely a wrong address than a restart.
-        self._has_connected |= not isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
+        self._connected |= not isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
         seconds = self._retry_seconds
-        backoff.sleep_or_raise(
-            error, seconds if self._has_connected else min(seconds, _FIRST_CONTACT_SECONDS)
-        )
+        backoff.sleep(error, seconds if self._connected else min(seconds, _FIRST_CONTACT_SECONDS))
 
     def _retry_error_response(self, backoff: _Backoff, response: httpx2.Response) -> None:
         if response.status_code not in _TRANSIENT_STATUSES:
             raise error_from(response)
-        backoff.sleep_or_raise(
-            error_from(response), self._retry_seconds, retry_after(response.headers)
-        )
+        backoff.sleep(error_from(response), self._retry_seconds, retry_after(response.headers))
 
 
 def _timeout(wait: float) -> httpx2.Timeout:
