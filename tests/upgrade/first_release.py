@@ -8,7 +8,7 @@ import os
 from datetime import timedelta
 from uuid import uuid4
 
-from highway_engine import Agent, Context, workflow
+from highway_engine import Agent, Context, current_step, tool, workflow
 
 FLIGHT = {"type": "object", "properties": {"flight_id": {"type": "string"}}}
 TICKETS = {"method": "POST", "url": f"{os.environ.get('BOOKINGS_URL', 'http://x')}/tickets"}
@@ -96,6 +96,14 @@ async def announcer(ctx: Context) -> str:
     return "announced"
 
 
+@tool(repeatable=True)
+async def hang_once() -> str:
+    """Its first attempt never ends."""
+    if current_step().attempt == 1:
+        await hang()
+    return "second attempt"
+
+
 def _task(function, *args, after=(), **kwargs):
     task = {"operator_type": "task", "function": function, "args": list(args), "kwargs": kwargs}
     return task | {"dependencies": list(after)}
@@ -125,3 +133,30 @@ LENIENT_JOIN = _definition(
     both={"operator_type": "join", "join_tasks": ["charge", "pack"]},
     ship=_task("tools.code.exec", code="print('shipped')", after=["both"]),
 )
+PENDING_CALL = _definition("pending_call", call=_task("tools.python.run", "hang_once"))
+
+
+def _test(condition, **fields):
+    return {"operator_type": "condition", "condition": condition, **fields}
+
+
+def _foreach(count, body, **fields):
+    tasks = [task | {"task_id": task_id} for task_id, task in body.items()]
+    return {"operator_type": "foreach", "items": [0] * count, "loop_body": tasks, **fields}
+
+
+_STEP = _task("tools.long_running.execute_no_manual_heartbeat", 0, after=["search"])
+_UNUSED = _foreach(1, {f"t{n}": _test("true") for n in range(500)})
+
+# Each meets one of the three conditions on which 0.1.0 wrote the marker `metered-pauses`.
+PACED = {
+    "much_work": _definition(
+        "much_work", each=_foreach(9, {"search": _test("1 in rows"), "step": _STEP})
+    )
+    | {"variables": {"rows": [0] * 10_000}},
+    "many_tasks": _definition("many_tasks", each=_foreach(125, {"idle": _test("true")})),
+    "wide_loop": _definition(
+        "wide_loop",
+        each=_foreach(40, {"skip": _test("false", if_true="big"), "big": _UNUSED}, parallel=True),
+    ),
+}

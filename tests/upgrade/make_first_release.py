@@ -24,7 +24,13 @@ from tests.rig.bookings import Bookings
 from tests.rig.cluster import Cluster
 from tests.rig.model import Call, ModelServer, Say
 from tests.rig.temporal import TemporalServer
-from tests.upgrade.first_release import ANNOUNCEMENT, LENIENT_JOIN, UNREAD_APPROVAL
+from tests.upgrade.first_release import (
+    ANNOUNCEMENT,
+    LENIENT_JOIN,
+    PACED,
+    PENDING_CALL,
+    UNREAD_APPROVAL,
+)
 
 WORKFLOWS = ["tests.upgrade.first_release"]
 SK42 = {"flight_id": "SK42"}
@@ -58,6 +64,8 @@ def leave_workflows(start):
     announcement = start("announcement", ANNOUNCEMENT)
     for run in (payroll, seat, race, rejected, joined, announcement):
         wait_for_finish(run)
+    for label, definition in PACED.items():
+        wait_for_finish(start(label, definition))
 
 
 def leave_chats(start, model):
@@ -141,6 +149,7 @@ def make(source, runtime, stack):
     leave_workflows(start)
     leave_chats(start, model)
     leave_requests(start, model, bookings, restart_worker)
+    start("pending_call", PENDING_CALL).wait_event("step_started")
     every_id = [run["workflow_run_id"] for run in data(api.get("/workflows"))["workflows"]]
     cluster.processes[-1].kill()
 

@@ -23,6 +23,7 @@ from tests.rig.bookings import Bookings
 from tests.rig.cluster import Cluster, run_async
 from tests.rig.model import ModelServer
 from tests.rig.temporal import TemporalServer
+from tests.upgrade.first_release import PACED
 from tests.upgrade.make_first_release import WORKFLOWS, fixture_path, settings_for
 
 TEMPORAL = pytest.param("temporal", marks=pytest.mark.slow)
@@ -88,6 +89,25 @@ def test_a_run_that_cancelled_its_own_step_goes_on(upgraded):
 @pytest.mark.parametrize("label", ["rejected", "joined", "announcement"])
 def test_a_definition_is_not_failed_for_what_it_has_passed(upgraded, label):
     assert finish(getattr(upgraded, label)) == "finished"
+
+
+@pytest.mark.parametrize("label", PACED)
+def test_a_definition_pauses_where_it_did(upgraded, label):
+    def history(run):
+        assert finish(run) == "finished"
+        events = run.payloads("step_started", "patch_applied")
+        return [event["name"] for event in events]
+
+    stored = getattr(upgraded, label)
+    before = history(stored)
+    assert before == history(stored.api.start(PACED[label]))
+    assert "metered-pauses" in before
+    assert before.count("pause") == (2 if label == "much_work" else 0)
+
+
+def test_a_definitions_pending_step_ends_although_its_function_has_moved(upgraded):
+    assert finish(upgraded.pending_call) == "finished"
+    assert completed(upgraded.pending_call, "call") == ["second attempt"]
 
 
 def test_a_rejection_that_comes_after_the_upgrade_stops_the_payment(upgraded):
@@ -170,7 +190,7 @@ def test_the_stored_runs_hold_every_patch_marker_of_the_first_release(runtime):
         if runtime == "temporal":
             payloads = re.findall(r'"data": "(.+?)"', archive.read("histories.json").decode())
             decoded = b"".join(map(b64decode, payloads)).decode(errors="replace")
-            assert set(re.findall(r'{"id":"(.+?)","deprecated"', decoded)) == PATCHES
+            assert set(re.findall(r'{"id":"([^"]+)","deprecated"', decoded)) == PATCHES
 
 
 @pytest.mark.slow
@@ -188,4 +208,4 @@ def test_temporals_replayer_accepts_the_histories(new_database, tmp_path):
                 await replayer.replay_workflow(WorkflowHistory.from_json(run_id, history))
 
     run_async(replay())
-    assert len(histories) == 16
+    assert len(histories) == 20
