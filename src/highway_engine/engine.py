@@ -9,18 +9,13 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Self
 
-from async_lru import alru_cache
-
 from highway_engine.agents.sub_agent import register_sub_agent
 from highway_engine.core.background import running
 from highway_engine.core.clock import Clock
 from highway_engine.core.errors import InvalidInput, Unavailable
 from highway_engine.core.registry import Registry, default_registry
-from highway_engine.core.runs import RunInfo
 from highway_engine.core.runtime import Runtime
 from highway_engine.core.steps import EngineContext
-from highway_engine.core.workflows import Program, as_program
-from highway_engine.definitions import compile_for
 from highway_engine.llm import Model
 from highway_engine.models import open_gateway
 from highway_engine.runtimes.native.runtime import NativeRuntime
@@ -49,7 +44,6 @@ class Engine:
         self.settings = settings
         self.hanging_threads = threads.pool.hanging
         """Those that have outlived their steps. All engines of a process share one pool."""
-        self._compiled = alru_cache(maxsize=256)(self._compile)
         capacity = Capacity(
             settings.busy_runs,
             settings.idle_runs,
@@ -59,7 +53,7 @@ class Engine:
         self.runtime: Runtime = (
             _temporal_runtime(store, context, capacity)
             if settings.temporal_address
-            else NativeRuntime(store, context, self.load_program, capacity)
+            else NativeRuntime(store, context, capacity)
         )
 
     @classmethod
@@ -96,16 +90,6 @@ class Engine:
         webhooks = WebhookSender(self.store, self.settings.tools.allowed_hosts)
         async with self.runtime.worker(), running(*loops, webhooks.run):
             yield
-
-    async def load_program(self, run: RunInfo) -> Program:
-        if run.definition_id is None:
-            return as_program(self.registry.workflows[run.workflow_name])
-        return await self._compiled(run.tenant_id, run.definition_id)
-
-    async def _compile(self, tenant_id: str, definition_id: str) -> Program:
-        stored = await self.store.definitions.get(tenant_id, definition_id)
-        document = stored.definition_json or {}
-        return (await compile_for(tenant_id, document, self.registry, is_stored=True)).run
 
     async def _fire_schedules(self) -> None:
         while True:

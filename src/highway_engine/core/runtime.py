@@ -1,13 +1,8 @@
 """What executes runs. Clients' requests reach a runtime through the runs' logs."""
 
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Collection
 from contextlib import AbstractAsyncContextManager
-from typing import Protocol, TypeAlias
-
-from highway_engine.core.runs import RunInfo
-from highway_engine.core.workflows import Program
-
-ProgramLoader: TypeAlias = Callable[[RunInfo], Awaitable[Program]]
+from typing import Protocol
 
 
 class Runtime(Protocol):

@@ -82,11 +82,6 @@ class StepCall(msgspec.Struct):
     cause: int = 0
     """A checksum of the last signal or update that the run had taken."""
 
-    def pause_after(self, failures: int, error: BaseException) -> float | None:
-        if self.retry is None or (isinstance(error, Interrupted) and not self.repeatable):
-            return None
-        return self.retry.pause_after(failures, error)
-
     def cut_off(self) -> Interrupted:
         return Interrupted(
             f"Step '{self.name}' lost its worker, so it may or may not have taken effect."

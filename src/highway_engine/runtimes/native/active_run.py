@@ -31,6 +31,7 @@ from highway_engine.runtimes.native.attempts import Attempts
 from highway_engine.runtimes.native.history import Bookmark, History, read_history
 from highway_engine.runtimes.native.host import Host
 from highway_engine.runtimes.native.journal import Journal, Standing
+from highway_engine.runtimes.shared.crash_isolation import crash_loop
 from highway_engine.runtimes.shared.dispatch import Dispatcher
 from highway_engine.runtimes.shared.execution import Execution
 from highway_engine.runtimes.shared.waits import Waits
@@ -165,10 +166,7 @@ class ActiveRun:
                 history = await retry_unavailable(read_history, store.events, claim)
                 self._dispatcher.cancel_reason = history.cancel_reason
                 if claim.crashes >= MAX_CRASHES:
-                    raise CrashLoop(
-                        f"{claim.crashes} workers in a row died while running this run. "
-                        "Mend the cause, then resume it."
-                    )
+                    raise crash_loop("this run", claim.crashes)
                 self._program = await retry_unavailable(self._host.load_program, self._run)
                 await self._replay(history)
                 if claim.status is Status.PARKED:
@@ -226,11 +224,7 @@ class ActiveRun:
         elif execution.ending:
             self._take_snapshot(execution.ending)
         else:
-            self._waits.log_new()
-            held = self._is_held()
-            if not (held or execution.is_winding_down):
-                self._attempts.start_ready()
-            self._set_alarm(None if held else self._waits.next_deadline)
+            self._set_alarm(self._dispatcher.start_pending(execution, self._is_held()))
 
     def _is_held(self) -> bool:
         return self._paused or self._host.draining

@@ -1,15 +1,12 @@
 """Runs one run's steps: logs each attempt, makes it, and retries or reports it."""
 
 import asyncio
-import logging
 from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from datetime import timedelta
 from functools import partial
 
-from highway_engine.core.errors import EngineError
-from highway_engine.core.events import LogEvent, OutcomeDelivered
+from highway_engine.core.events import AttemptFailed, LogEvent, OutcomeDelivered
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import StepCall, attempt_over
 from highway_engine.runtimes.native.history import StepRecord, undelivered
@@ -18,10 +15,9 @@ from highway_engine.runtimes.native.journal import Journal
 from highway_engine.runtimes.native.kept import KeptResults
 from highway_engine.runtimes.shared.agenda import Timers
 from highway_engine.runtimes.shared.at_most_once import make_attempt, recover_attempt
+from highway_engine.runtimes.shared.failures import abandon_step, fail_attempt
 from highway_engine.runtimes.shared.step_attempt import StepAttempt
 from highway_engine.runtimes.shared.stopping import stop_attempt
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
@@ -125,8 +121,7 @@ class Attempts:
     def cancel(self, step_id: str) -> None:
         step = self._steps.pop(step_id)
         if (step.record.attempts or step_id in self.under_way) and step_id not in self._logged:
-            unknown = step.record.under_way and not step.call.repeatable
-            self._journal.add(step.call.cancelled(outcome_unknown=unknown))
+            self._journal.add(abandon_step(step.call, step.record.under_way))
         self._unschedule(step_id)
         if step.task:
             step.task.cancel()
@@ -207,21 +202,15 @@ class Attempts:
         self._outcomes.append(outcome)
 
     def _fail(self, step: _Step, error: BaseException) -> None:
-        call, record = step.call, step.record
-        if not isinstance(error, EngineError):
-            logger.info("Step %s of run %s failed", call.id, self._run.id, exc_info=error)
+        call, record, clock = step.call, step.record, self._host.store.clock
         record.failures += 1
-        pause = call.pause_after(record.failures, error)
-        retry_at = (
-            None if pause is None else self._host.store.clock.now() + timedelta(seconds=pause)
-        )
-        failed = call.failed(record.attempts, error, retry_at)
-        if retry_at is None:
-            self._end(step, failed)
-        else:
+        failed = fail_attempt(call, self._run.id, record.attempts, record.failures, error, clock)
+        if retry_at := failed.read(AttemptFailed).retry_at:
             record.retry_at = retry_at
             self._journal.add(failed)
             self._timers.set(call.id, retry_at)
+        else:
+            self._end(step, failed)
 
     async def _emit(self, step: _Step, attempt: int, event: LogEvent) -> None:
         if step.call.id not in self.under_way or step.record.attempts != attempt:

@@ -2,8 +2,8 @@
 
 from typing import Protocol
 
-from highway_engine.core.runtime import ProgramLoader
 from highway_engine.core.steps import EngineContext
+from highway_engine.runtimes.shared.programs import ProgramLoader
 from highway_engine.store.store import Store
 
 

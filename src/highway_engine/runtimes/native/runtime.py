@@ -3,10 +3,10 @@
 from collections.abc import Collection
 from contextlib import AbstractAsyncContextManager
 
-from highway_engine.core.runtime import ProgramLoader
 from highway_engine.core.steps import EngineContext
 from highway_engine.runtimes.native.worker import RUNTIME, Worker
 from highway_engine.runtimes.shared.capacity import Capacity
+from highway_engine.runtimes.shared.programs import loader_from_store
 from highway_engine.store.store import Store
 
 
@@ -14,12 +14,10 @@ class NativeRuntime:
     name = RUNTIME
     can_fork = True
 
-    def __init__(
-        self, store: Store, engine: EngineContext, load_program: ProgramLoader, capacity: Capacity
-    ) -> None:
+    def __init__(self, store: Store, engine: EngineContext, capacity: Capacity) -> None:
         self._store = store
         self._engine = engine
-        self._load_program = load_program
+        self._load_program = loader_from_store(store, engine.registry)
         self._capacity = capacity
 
     async def check(self) -> None:

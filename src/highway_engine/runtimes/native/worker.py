@@ -12,12 +12,13 @@ from typing import Self
 from highway_engine.core.background import running
 from highway_engine.core.errors import Unavailable
 from highway_engine.core.registry import Registry
-from highway_engine.core.runtime import ProgramLoader
 from highway_engine.core.steps import EngineContext
 from highway_engine.runtimes.native.active_run import ActiveRun
 from highway_engine.runtimes.shared.cache import RunCache
 from highway_engine.runtimes.shared.capacity import Capacity
+from highway_engine.runtimes.shared.crash_isolation import CrashIsolation
 from highway_engine.runtimes.shared.heartbeat import Heartbeat
+from highway_engine.runtimes.shared.programs import ProgramLoader
 from highway_engine.store.database.notifier import WORK
 from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.runs.creation import NewRun
@@ -29,7 +30,6 @@ logger = logging.getLogger(__name__)
 RUNTIME = "native"
 POLL_SECONDS = 0.25
 CLAIM_BATCH = 100
-PROBATION_SECONDS = 10
 RECOUNT_SECONDS = 10
 
 
@@ -53,18 +53,14 @@ class Worker:
         self._residents: dict[str, ActiveRun] = {}
         self._idle = RunCache(capacity.idle_runs, capacity.idle_bytes, self._evict)
         self._in_reserve: set[str] = set()
-        self._probation: tuple[str, float] | None = None
+        self._isolation = CrashIsolation()
+        self._seek_suspect_at = 0.0
         self._recount_at = 0.0
         self._work = asyncio.Event()
         self._full = False
         self._backlog = False
-        self._heartbeat = Heartbeat(
-            store.url,
-            store.clock,
-            RUNTIME,
-            self._assume_identity,
-            partial(store.notifier.notify, WORK),
-        )
+        notify = partial(store.notifier.notify, WORK)
+        self._heartbeat = Heartbeat(store, RUNTIME, self._assume_identity, notify)
         self.name = self._heartbeat.name
 
     @asynccontextmanager
@@ -74,17 +70,15 @@ class Worker:
         self.store.creator.local_worker = self
         # After a failover it may again own runs that it had released.
         self.store.failover.on_change = self.recheck_ownership
-        beating = asyncio.create_task(asyncio.to_thread(self._heartbeat.run))
-        try:
-            async with running(self._claim_work, self._keep_house):
-                yield self
-                await self._drain()
-        finally:
-            if self.store.creator.local_worker is self:
-                self.store.creator.local_worker = None
-            self._drop_residents()
-            self._heartbeat.stop()
-            await beating
+        async with self._heartbeat.beating():
+            try:
+                async with running(self._claim_work, self._keep_house):
+                    yield self
+                    await self._drain()
+            finally:
+                if self.store.creator.local_worker is self:
+                    self.store.creator.local_worker = None
+                self._drop_residents()
 
     @property
     def busy_runs(self) -> int:
@@ -135,7 +129,6 @@ class Worker:
             logger.warning("This worker was taken for dead, and starts afresh.")
         self._drop_residents()
         self._id = worker_id
-        self.store.failover.worker_ids.append(worker_id)
         self._work.set()
 
     async def _claim_work(self) -> None:
@@ -163,7 +156,7 @@ class Worker:
         self._backlog = len(claims) == room
         if self._backlog or in_turns:
             self._work.set()
-        if self._probation_is_over():
+        if time.monotonic() > self._seek_suspect_at and self._isolation.may_start_suspect:
             await self._claim_suspect(worker_id)
 
     async def _fill_reserve(self, worker_id: int) -> None:
@@ -201,23 +194,18 @@ class Worker:
         return claims
 
     async def _claim_suspect(self, worker_id: int) -> None:
-        """Runs under which workers keep dying go one at a time, so only the culprit is blamed."""
-        claims = await self._claim(worker_id, 1, ClaimOrder.SUSPECT)
-        wait = PROBATION_SECONDS if claims else POLL_SECONDS
-        self._probation = claims[0].run.id if claims else "", time.monotonic() + wait
+        if claims := await self._claim(worker_id, 1, ClaimOrder.SUSPECT):
+            self._isolation.start_suspect(partial(self._has_survived, claims[0].run.id))
+        else:
+            self._seek_suspect_at = time.monotonic() + POLL_SECONDS
 
-    def _probation_is_over(self) -> bool:
-        if self._probation is None:
-            return True
-        run_id, until = self._probation
+    def _has_survived(self, run_id: str) -> bool:
         suspect = self._residents.get(run_id)
-        cleared = bool(run_id) and (suspect is None or suspect.journal.made_progress)
-        return cleared or time.monotonic() > until
+        return suspect is None or suspect.journal.made_progress
 
     async def _keep_house(self) -> None:
         while True:
             await asyncio.sleep(POLL_SECONDS)
-            self._heartbeat.note_loop_alive()
             self._work.set()
             self._idle.expire(self._capacity.idle_seconds)
             self._idle.trim()

@@ -15,6 +15,7 @@ from highway_engine.core.fingerprints import fingerprint
 from highway_engine.core.runs import derive_id
 from highway_engine.core.steps import StepCall, attempt_over
 from highway_engine.core.values import Json
+from highway_engine.runtimes.shared.failures import retry_delay
 from highway_engine.runtimes.shared.step_attempt import StepAttempt, attempt_step
 from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.log.reader import Position
@@ -63,7 +64,7 @@ async def make_attempt(
         completed = call.completed(await attempt_step(call, step))
     except BaseException as error:
         cause = call.cut_off() if isinstance(error, asyncio.CancelledError) else error
-        failed = _Outcome(error=describe(cause), may_retry=call.pause_after(1, cause) is not None)
+        failed = _Outcome(error=describe(cause), may_retry=retry_delay(call, 1, cause) is not None)
         store.lost_steps.end(remembered, msgspec.json.encode(failed))
         raise
     store.lost_steps.end(remembered, completed.data)

@@ -26,6 +26,9 @@ class Attempts(Protocol):
     def is_new(self, step_id: str) -> bool:
         """False for a step that an earlier pass of the workflow has begun."""
 
+    def start_ready(self) -> None:
+        """Begin an attempt at each step that is due for one."""
+
     def retry(self, step_id: str) -> None: ...
 
     def stop(self, step_id: str) -> None:
@@ -83,6 +86,15 @@ class Dispatcher:
             if stopwatch() > until:
                 break
         return False
+
+    def start_pending(self, execution: Execution, is_held: bool) -> datetime | None:
+        """After `feed`, log the new waits and start the steps. Returns when to feed again."""
+        self._waits.log_new()
+        if is_held:
+            return None
+        if not execution.is_winding_down:
+            self._attempts.start_ready()
+        return self._waits.next_deadline
 
     def _take_changes(self, execution: Execution) -> None:
         if execution.fault:

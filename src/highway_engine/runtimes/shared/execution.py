@@ -22,10 +22,8 @@ from highway_engine.core.context import Context
 from highway_engine.core.driver import WITHOUT_WAITING, ChildCall, Wait
 from highway_engine.core.errors import (
     EngineError,
-    Interrupted,
     InvalidInput,
     OutcomeUnknown,
-    StepFailed,
     conceal_secrets,
     describe,
 )
@@ -38,7 +36,6 @@ from highway_engine.core.events import (
     Message,
     PatchApplied,
     SnapshotTaken,
-    StepCancelled,
     StepCompleted,
     WorkflowCancelled,
     WorkflowCompleted,
@@ -53,6 +50,7 @@ from highway_engine.core.workflows import Program
 from highway_engine.event_catalog import ENGINE_EVENTS
 from highway_engine.runtimes.shared.children import run_child
 from highway_engine.runtimes.shared.code_errors import MISTAKES, code_error, is_oversight
+from highway_engine.runtimes.shared.failures import error_for_caller, unknown_after_cancel
 from highway_engine.runtimes.shared.inputs import InputCheck
 from highway_engine.runtimes.shared.loop import WorkflowLoop
 from highway_engine.runtimes.shared.watchdog import Interrupt
@@ -165,12 +163,8 @@ class Execution:
             elif outcome.type == StepCompleted.type:
                 future.set_result(outcome.read(StepCompleted).output)
             elif outcome.type == AttemptFailed.type:
-                failure = outcome.read(AttemptFailed).error
-                repeatable = isinstance(operation, StepCall) and operation.repeatable
-                unknown = failure["code"] == Interrupted.code and not repeatable
-                future.set_exception(
-                    (OutcomeUnknown if unknown else StepFailed)(failure, operation.id)
-                )
+                assert isinstance(operation, StepCall)
+                future.set_exception(error_for_caller(operation, outcome.read(AttemptFailed).error))
             else:
                 future.set_result(message and Message.from_event(message))
         self._settle()
@@ -265,7 +259,7 @@ class Execution:
         self.stopping.add(step.id)
         while step.id in self.stopping and not self._abandoned:
             with suppress(asyncio.CancelledError):
-                return _doubt_about(await self._open(step))
+                return unknown_after_cancel(await self._open(step))
         return None
 
     def _notice(self, error: BaseException) -> None:
@@ -314,16 +308,3 @@ class Execution:
 
 def _acts(operation: Operation) -> bool:
     return isinstance(operation, StepCall) and operation.kind != "internal"
-
-
-def _doubt_about(outcome: LogEvent) -> OutcomeUnknown | None:
-    """What a cancelled caller is told, if its step may or may not have taken effect."""
-    match ended := outcome.read_if(StepCancelled) or outcome.read_if(AttemptFailed):
-        case (
-            StepCancelled(outcome_unknown=True)
-            | StepCancelled(interrupted=True)
-            | AttemptFailed(error={"code": Interrupted.code})
-        ):
-            doubt = f"Step '{ended.name}' was cancelled, and may or may not take effect."
-            return OutcomeUnknown(describe(Interrupted(doubt)), ended.step_id)
-    return None

@@ -11,17 +11,18 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, closing, suppress
 from threading import Event
 
-from highway_engine.core.clock import Clock
+from highway_engine.core.background import running
 from highway_engine.core.errors import Unavailable
 from highway_engine.runtimes.shared import stand_in
 from highway_engine.runtimes.shared.leases import Leases, process_identity
 from highway_engine.store.database.pool import fresh_session, outages
 from highway_engine.store.database.sessions import open_session
 from highway_engine.store.scheduling.worker_leases import WorkerLease
+from highway_engine.store.store import Store
 
 logger = logging.getLogger(__name__)
 
@@ -34,36 +35,51 @@ STALL_SECONDS = 120
 class Heartbeat:
     def __init__(
         self,
-        url: str,
-        clock: Clock,
+        store: Store,
         runtime: str,
         on_identity: Callable[[int], None],
-        on_freed: Callable[[], None],
+        on_freed: Callable[[], None] = lambda: None,
     ) -> None:
-        self._url = url
-        self._clock = clock.steady
+        """`on_identity` gets each id that the worker registers under. `on_freed` is called when a
+        dead worker's runs have been released."""
+        self._url = store.url
+        self._clock = store.clock.steady
+        self._worker_ids = store.failover.worker_ids
         self.name = f"{socket.gethostname()}:{os.getpid()}"
         self._runtime = runtime
         self._on_identity = on_identity
         self._on_freed = on_freed
         self._worker_id: int | None = None
         self._presence: WorkerLease | None = None
-        self._stand_in = _StandIn(url, self.name)
+        self._stand_in = _StandIn(store.url, self.name)
         self._leases = Leases()
         self._loop = asyncio.get_running_loop()
         self._loop_seen_at = time.monotonic()
         self._stop = Event()
 
-    def run(self) -> None:
-        """Block until `stop`, then give up whatever the worker still owns."""
+    @asynccontextmanager
+    async def beating(self) -> AsyncIterator[None]:
+        """Beat until the block ends, then release whatever the worker still owns."""
+        thread = asyncio.create_task(asyncio.to_thread(self._run_thread))
+        try:
+            async with running(self._note_loop_alive):
+                yield
+        finally:
+            self._stop.set()
+            await thread
+
+    def _run_thread(self) -> None:
         with closing(self._stand_in):
             asyncio.run(self._stay_connected())
 
-    def stop(self) -> None:
-        self._stop.set()
+    async def _note_loop_alive(self) -> None:
+        while True:
+            self._loop_seen_at = time.monotonic()
+            await asyncio.sleep(BEAT_SECONDS)
 
-    def note_loop_alive(self) -> None:
-        self._loop_seen_at = time.monotonic()
+    def _announce(self, worker_id: int) -> None:
+        self._worker_ids.append(worker_id)
+        self._on_identity(worker_id)
 
     @property
     def _seconds_until_hung(self) -> float:
@@ -121,7 +137,7 @@ class Heartbeat:
             )
         self._reassure_stand_in()  # before the worker may take a run, and lose the GIL to it
         if self._worker_id and self._worker_id != known:
-            self._loop.call_soon_threadsafe(self._on_identity, self._worker_id)
+            self._loop.call_soon_threadsafe(self._announce, self._worker_id)
 
     async def _judge(self, presence: WorkerLease, own_id: int, *, thoroughly: bool) -> None:
         dead = self._leases.dead(await presence.peers(own_id))

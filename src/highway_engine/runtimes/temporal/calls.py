@@ -17,33 +17,45 @@ from highway_engine.core.steps import StepCall
 from highway_engine.core.values import decode, encode, restore, rich_annotations
 from highway_engine.runtimes.temporal.wire import Invocation
 
+ENGINE_CALLS_VERSION = 1
+"""Raise this when one of the engine's own step functions changes its parameters. 0.1.0 had 0."""
+
 _ANY = inspect.Parameter("args", inspect.Parameter.VAR_POSITIONAL)
 
 
 def pack(call: StepCall) -> Invocation:
     """A call that cannot travel becomes one that fails with the reason."""
     shown = msgspec.Raw(msgspec.json.encode(call.started(1, "").read(StepStarted).input))
-    is_private = call.input is not call.args
     try:
         if dataclasses.is_dataclass(kind := type(call.function)):
-            args, fields = msgspec.Raw(_encode_args(call)), msgspec.Raw(encode(call.function))
-            return Invocation(_name_of(kind), args, shown, is_private=True, fields=fields)
-        return Invocation(
-            _name_of(call.function), msgspec.Raw(_encode_args(call)), shown, is_private
-        )
+            args, fields = _encode_args(call), encode(call.function)
+            name = _name_of(kind)
+        else:
+            name, args, fields = _name_of(call.function), _encode_args(call), None
     except EngineError as error:
         reason = f"Step '{call.name}' cannot run on Temporal. {error}"
-        return Invocation(_name_of(_refuse), msgspec.Raw(encode([reason])), shown, is_private)
+        name, args, fields = _name_of(_refuse), encode([reason]), None
+    is_private = fields is not None or call.input is not call.args
+    packed_fields = msgspec.Raw(fields or b"null")
+    return Invocation(
+        name, msgspec.Raw(args), shown, is_private, packed_fields, ENGINE_CALLS_VERSION
+    )
 
 
 def function_of(invocation: Invocation) -> Callable[..., Any]:
-    try:
-        function: Callable[..., Any] = resolve_name(invocation.function)
-    except (AttributeError, ImportError):
-        # A deploy has moved it. Only the workflow, on the new code, knows its new name.
-        missing = f"This worker has no function {invocation.function}."
-        raise ApplicationError(missing, non_retryable=True) from None
-    return function
+    """Fails the activity if a deploy has moved the function, or changed one of the engine's own.
+
+    The workflow then packs the call again, as its new code makes it, and sends that.
+    """
+    is_engines = invocation.function.startswith("highway_engine.")
+    if invocation.version == ENGINE_CALLS_VERSION or not is_engines:
+        with suppress(AttributeError, ImportError):
+            function: Callable[..., Any] = resolve_name(invocation.function)
+            return function
+    raise ApplicationError(
+        f"This worker has no function {invocation.function} that takes this call.",
+        non_retryable=True,
+    )
 
 
 def unpack(invocation: Invocation, call: StepCall) -> StepCall:

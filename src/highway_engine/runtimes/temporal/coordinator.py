@@ -8,12 +8,11 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
-from functools import lru_cache
 
 from temporalio import workflow
 from temporalio.exceptions import TemporalError
 
-from highway_engine.core.errors import CrashLoop, LimitExceeded, describe
+from highway_engine.core.errors import LimitExceeded, describe
 from highway_engine.core.events import (
     CancelRequested,
     ChildStarted,
@@ -25,16 +24,14 @@ from highway_engine.core.events import (
 )
 from highway_engine.core.registry import Registry
 from highway_engine.core.runs import Status, status_after
-from highway_engine.core.values import decode
-from highway_engine.core.workflows import Program, as_program
-from highway_engine.definitions import compile_definition
+from highway_engine.runtimes.shared.crash_isolation import crash_loop
 from highway_engine.runtimes.shared.dispatch import Dispatcher
 from highway_engine.runtimes.shared.execution import Execution
+from highway_engine.runtimes.shared.programs import load_program
 from highway_engine.runtimes.shared.waits import Waits
 from highway_engine.runtimes.temporal.attempts import Attempts
 from highway_engine.runtimes.temporal.journal import Journal
 from highway_engine.runtimes.temporal.wire import TASK_TIMEOUT, Carry, Excerpt, Standing, label
-from highway_engine.store.scheduling.claims import MAX_CRASHES
 
 # Well within Temporal's own limits, past which it would end or block the workflow unannounced.
 MAX_HISTORY_EVENTS = 20_000
@@ -54,7 +51,7 @@ class RunCoordinator:
     ) -> None:
         self.run = opening.run
         self._registry = registry
-        self._program = _program_of(opening, registry)
+        self._program = load_program(opening.run, registry, bytes(opening.definition))
         self._on_record = on_record
         self._woken = asyncio.Event()
         self._wake = self._woken.set
@@ -142,11 +139,8 @@ class RunCoordinator:
                 is_settled = self._dispatcher.feed(execution, self._is_held, workflow.now)
                 if execution.ending:
                     return execution.ending
-                self._waits.log_new()
                 is_held = self._paused or self._parked
-                if not (is_held or execution.is_winding_down):
-                    self._attempts.start_ready()
-                self._set_alarm(None if is_held else self._waits.next_deadline)
+                self._set_alarm(self._dispatcher.start_pending(execution, is_held))
                 if is_settled:
                     self._journal.flush()
                     await self._woken.wait()
@@ -179,10 +173,7 @@ class RunCoordinator:
         self._children -= 1
 
     def _park(self, step_name: str) -> None:
-        error = CrashLoop(
-            f"{MAX_CRASHES} workers in a row died while running step '{step_name}'. "
-            "Mend the cause, then resume the run."
-        )
+        error = crash_loop(f"step '{step_name}'")
         self._journal.add(LogEvent.new(WorkflowParked(describe(error))))
         self._parked = True
 
@@ -240,20 +231,3 @@ def _history_is_full() -> bool:
         info.get_current_history_length() > MAX_HISTORY_EVENTS
         or info.get_current_history_size() > MAX_HISTORY_BYTES
     )
-
-
-def _program_of(opening: Excerpt, registry: Registry) -> Program:
-    name = opening.run.workflow_name
-    if opening.run.definition_id:
-        return _compiled(bytes(opening.definition), registry)
-    if name not in registry.workflows:
-        raise LookupError(
-            f"A worker has not imported the workflow '{name}'. On Temporal, start every worker "
-            "with the same --import."
-        )
-    return as_program(registry.workflows[name])
-
-
-@lru_cache(maxsize=256)
-def _compiled(document: bytes, registry: Registry) -> Program:
-    return compile_definition(decode(document), registry, is_stored=True).run

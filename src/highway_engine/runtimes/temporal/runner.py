@@ -1,4 +1,8 @@
-"""Notices workflows whose code cannot go on, which Temporal would only try again in silence."""
+"""Observes each activation of a workflow, for two things that Temporal's SDK does not do.
+
+It reports workflows whose code cannot continue, which Temporal would retry silently for ever. And
+it measures cached workflows, since the SDK limits only their number and not their bytes.
+"""
 
 from collections.abc import Callable
 
@@ -7,25 +11,33 @@ from temporalio.bridge.proto.workflow_completion import WorkflowActivationComple
 from temporalio.worker import UnsandboxedWorkflowRunner, WorkflowInstance, WorkflowInstanceDetails
 
 from highway_engine.core.errors import CodeError, EngineError, ReplayMismatch, WorkflowStalled
+from highway_engine.runtimes.shared.cache import RunCache
 
 _PARKING = {kind.__name__: kind for kind in (CodeError, ReplayMismatch, WorkflowStalled)}
 
 
-class WatchfulRunner(UnsandboxedWorkflowRunner):
-    def __init__(self, on_stuck: Callable[[str, EngineError], None]) -> None:
+class ObservingRunner(UnsandboxedWorkflowRunner):
+    def __init__(self, cache: RunCache, on_stuck: Callable[[str, EngineError], None]) -> None:
+        self._cache = cache
         self._on_stuck = on_stuck
 
     def create_instance(self, det: WorkflowInstanceDetails) -> WorkflowInstance:
         instance = super().create_instance(det)
         activate = instance.activate
 
-        def watched(act: WorkflowActivation) -> WorkflowActivationCompletion:
+        def observed(act: WorkflowActivation) -> WorkflowActivationCompletion:
             completion = activate(act)
             if error := _trouble(act, completion):
                 self._on_stuck(det.info.workflow_id, error)
+            if any(job.HasField("remove_from_cache") for job in act.jobs):
+                self._cache.forget(act.run_id)
+            elif act.is_replaying:  # if it were evicted half way, it would never catch up
+                self._cache.take(act.run_id)
+            else:
+                self._cache.add(act.run_id, vars(instance)["_tasks"])  # they lead to all its state
             return completion
 
-        instance.activate = watched  # type: ignore[method-assign]
+        instance.activate = observed  # type: ignore[method-assign]
         return instance
 
 

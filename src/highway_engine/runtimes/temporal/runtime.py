@@ -19,17 +19,16 @@ from highway_engine.core.runs import is_uuid
 from highway_engine.core.steps import EngineContext
 from highway_engine.runtimes.shared.cache import RunCache
 from highway_engine.runtimes.shared.capacity import Capacity
-from highway_engine.runtimes.shared.heartbeat import BEAT_SECONDS, Heartbeat
+from highway_engine.runtimes.shared.heartbeat import Heartbeat
 from highway_engine.runtimes.temporal import wire
 from highway_engine.runtimes.temporal.activities import Activities
 from highway_engine.runtimes.temporal.admission import Admission
-from highway_engine.runtimes.temporal.cache import MeasuringRunner
 from highway_engine.runtimes.temporal.cluster import ANSWER_SECONDS, Cluster
 from highway_engine.runtimes.temporal.codec import StoreCodec
 from highway_engine.runtimes.temporal.entity import Entity, UseRegistry
 from highway_engine.runtimes.temporal.erasure import erase_histories
 from highway_engine.runtimes.temporal.relay import Relay
-from highway_engine.runtimes.temporal.runner import WatchfulRunner
+from highway_engine.runtimes.temporal.runner import ObservingRunner
 from highway_engine.runtimes.temporal.stepping import Stepper
 from highway_engine.runtimes.temporal.unlogged import has_unlogged
 from highway_engine.store.database.pool import retry_unavailable
@@ -73,32 +72,21 @@ class TemporalRuntime:
 
     @asynccontextmanager
     async def worker(self) -> AsyncIterator[None]:
-        # No run is owned here. The heartbeat tells others that this worker's attempts go on.
+        # This worker owns no runs. Its heartbeat tells the others that its attempts are alive.
         def assume_identity(worker_id: int) -> None:
             stepper.worker_id = worker_id
-            self._store.failover.worker_ids.append(worker_id)
-
-        heartbeat = Heartbeat(
-            self._store.url, self._store.clock, self.name, assume_identity, lambda: None
-        )
-        stepper = Stepper(self._store, self._engine, heartbeat.name)
-
-        async def show_life() -> None:
-            while True:
-                heartbeat.note_loop_alive()
-                await asyncio.sleep(BEAT_SECONDS)
 
         async def work() -> None:
             await self._work(stepper)
 
-        beating = asyncio.create_task(asyncio.to_thread(heartbeat.run))
-        try:
-            async with running(show_life, work, self._park_stuck):
-                yield
-        finally:
-            stepper.cancel_all()
-            heartbeat.stop()
-            await beating
+        heartbeat = Heartbeat(self._store, self.name, assume_identity)
+        stepper = Stepper(self._store, self._engine, heartbeat.name)
+        async with heartbeat.beating():
+            try:
+                async with running(work, self._park_stuck):
+                    yield
+            finally:
+                stepper.cancel_all()
 
     async def _work(self, stepper: Stepper) -> None:
         client = await self._wait_for_cluster()
@@ -127,7 +115,7 @@ class TemporalRuntime:
             workflows=[Entity],
             interceptors=[UseRegistry(self._engine.registry)],
             activities=Activities(self._store, stepper, admission).all(),
-            unsandboxed_workflow_runner=MeasuringRunner(WatchfulRunner(self._note_stuck), cache),
+            unsandboxed_workflow_runner=ObservingRunner(cache, self._note_stuck),
             # This runs workflow code on the event loop, as the native runtime does. In threads,
             # the SDK would take any two seconds without a processor for a deadlock.
             debug_mode=True,

@@ -7,9 +7,7 @@ has been away. A second run waits for the first for as long as the database know
 """
 
 import asyncio
-import logging
-from contextlib import nullcontext
-from datetime import datetime, timedelta
+from datetime import datetime
 from itertools import count
 
 from temporalio import activity
@@ -27,18 +25,17 @@ from highway_engine.core.events import (
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import EngineContext, attempt_over
 from highway_engine.runtimes.shared.at_most_once import make_attempt, recover_attempt
+from highway_engine.runtimes.shared.crash_isolation import CrashIsolation
+from highway_engine.runtimes.shared.failures import abandon_step, fail_attempt
 from highway_engine.runtimes.shared.step_attempt import StepAttempt
 from highway_engine.runtimes.shared.stopping import stop_attempt
 from highway_engine.runtimes.temporal import calls
-from highway_engine.runtimes.temporal.probation import Probation
 from highway_engine.runtimes.temporal.wire import Attempt, Invocation, Step
 from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.log.fences import Fence
 from highway_engine.store.log.reader import Position
 from highway_engine.store.scheduling.claims import MAX_CRASHES, SUSPECT_CRASHES
 from highway_engine.store.store import Store
-
-logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.2
 
@@ -58,7 +55,7 @@ class Stepper:
         self.engine = engine
         self.worker = worker
         self.worker_id: int | None = None
-        self._probation = Probation()
+        self._isolation = CrashIsolation()
         self._tasks: set[asyncio.Task[LogEvent | None]] = set()
 
     async def attempt(self, attempt: Attempt) -> list[LogEvent]:
@@ -87,9 +84,9 @@ class Stepper:
         if attempt.invocation is None:  # its parcel is gone, so the log says how it ended
             return await _last_event(store, run, step)
         stepping = _Stepping(self, run, step, attempt.invocation)
-        since = await _suspected_since(store, run, step)
-        async with self._probation.turn(since) if since else nullcontext():
-            last = await stepping.run()
+        if (since := await _suspected_since(store, run, step)) and (task := asyncio.current_task()):
+            await self._isolation.wait_to_start(since, task.done)
+        last = await stepping.run()
         if attempt.parcel and last and last.type != StepStarted.type:
             await retry_unavailable(store.payloads.drop, run.id, attempt.parcel)
         return last
@@ -196,14 +193,13 @@ class _Stepping:
             call = calls.unpack(self._invocation, self._call)
             return await make_attempt(self._store, call, running, started)
         except BaseException as error:  # even SystemExit fails only the step
-            if not isinstance(error, EngineError | asyncio.CancelledError):
-                logger.info("Step %s of run %s failed", running.id, running.run.id, exc_info=error)
             return error
 
     def _failed(self, error: BaseException) -> LogEvent:
-        pause = self._call.pause_after(self._step.failures + 1, error)
-        retry_at = None if pause is None else self._store.clock.now() + timedelta(seconds=pause)
-        return self._call.failed(self._step.attempts, error, retry_at)
+        step, clock = self._step, self._store.clock
+        return fail_attempt(
+            self._call, self._run.id, step.attempts, step.failures + 1, error, clock
+        )
 
     async def _emit(self, event: LogEvent) -> None:
         end = self._step.next_key
@@ -217,8 +213,7 @@ class _Stepping:
 async def cancel_step(store: Store, run: RunInfo, step: Step | None) -> None:
     """Take the step's next key, however far it has come, unless it has an outcome."""
     while step:
-        cancelled = step.call().cancelled(outcome_unknown=step.under_way and not step.repeatable)
-        found = await _put(store, run, step, cancelled)
+        found = await _put(store, run, step, abandon_step(step.call(), step.under_way))
         step = step.after(found) if found else None
 
 

@@ -166,6 +166,8 @@ class Invocation(msgspec.Struct):
     """The workflow keeps the arguments out of the log, so they stay out of Temporal too."""
     fields: msgspec.Raw = _NULL
     """If the function is a callable dataclass, `function` names its class."""
+    version: int = 0
+    """The sender's `calls.ENGINE_CALLS_VERSION`."""
 
 
 class Attempt(msgspec.Struct, omit_defaults=True):
