@@ -1,6 +1,6 @@
 """A process that imports this times other workers' leases by the database's clock."""
 
-from highway_engine.runtimes.shared.leases import Leases
+from highway_engine.runtimes.shared.leases import LeaseMonitor
 from highway_engine.store.scheduling.worker_leases import LEASE_SECONDS
 
 
@@ -9,5 +9,5 @@ def _dead(leases, peers):
     return {id for id, at in beats.items() if at < max(beats.values()) - LEASE_SECONDS}
 
 
-assert Leases.dead
-Leases.dead = _dead
+assert LeaseMonitor.dead
+LeaseMonitor.dead = _dead

@@ -104,7 +104,7 @@ def test_a_wide_fan_out(api):
         ("sleep", "ctx.sleep()"),
         ("thread", "ctx.step()"),
         ("forge", "engine's event types"),
-        ("deadlock", "nothing can bring"),
+        ("deadlock", "blocked on something other than `ctx`"),
     ],
 )
 def test_code_that_cannot_be_replayed_fails_with_advice(api, how, advice):

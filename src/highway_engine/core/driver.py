@@ -1,4 +1,4 @@
-"""The few durable operations that a runtime supplies. `Context` builds the rest on them."""
+"""The few durable operations that `Context` is built on. Both runtimes share one implementation."""
 
 from datetime import datetime
 from typing import Protocol

@@ -44,7 +44,7 @@ def replay(
         history = History.of(started, log[begin:end])
         history.messages = by_seq
         execution = Execution(
-            as_program(workflow), run, started, history.bookmark, history.began_at, registry
+            as_program(workflow), run, started, history.snapshot, history.began_at, registry
         )
         try:
             list(history.replay(execution))

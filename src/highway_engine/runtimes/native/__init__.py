@@ -1,8 +1,8 @@
 """The runtime that needs only PostgreSQL.
 
-worker      claims runs, keeps a bounded number of them in memory, and drains
-resident    one claimed run: decides each outcome, logs it, and feeds it to the workflow
-journal     that run's events on their way to the log
-attempts    its steps
-history     what a log says so far, and replaying it
+worker        claims runs, keeps a bounded number of them in memory, and drains at shutdown
+active_run    one claimed run: replays it, feeds it outcomes, and parks or ends it
+journal       writes that run's events to its log
+attempts      starts, retries and stops its steps; `kept_results` are those that a fork reuses
+history       reads a log, and replays the workflow through it
 """

@@ -1,4 +1,4 @@
-"""Runs one run's steps: logs each attempt, makes it, and retries or reports it."""
+"""One run's steps on the native runtime: logs each attempt, runs it, and retries or reports it."""
 
 import asyncio
 from collections import deque
@@ -10,18 +10,18 @@ from highway_engine.core.events import AttemptFailed, LogEvent, OutcomeDelivered
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import StepCall, attempt_over
 from highway_engine.runtimes.native.history import StepRecord, undelivered
-from highway_engine.runtimes.native.host import Host
-from highway_engine.runtimes.native.journal import Journal
-from highway_engine.runtimes.native.kept import KeptResults
-from highway_engine.runtimes.shared.agenda import Timers
+from highway_engine.runtimes.native.journal import NativeJournal
+from highway_engine.runtimes.native.kept_results import KeptResults
+from highway_engine.runtimes.native.worker_context import WorkerContext
 from highway_engine.runtimes.shared.at_most_once import make_attempt, recover_attempt
 from highway_engine.runtimes.shared.failures import abandon_step, fail_attempt
 from highway_engine.runtimes.shared.step_attempt import StepAttempt
 from highway_engine.runtimes.shared.stopping import stop_attempt
+from highway_engine.runtimes.shared.timers import Timers
 
 
 @dataclass(slots=True)
-class _Step:
+class _OpenStep:
     call: StepCall
     record: StepRecord
     running: StepAttempt | None = None
@@ -31,21 +31,25 @@ class _Step:
     emitting: int = 0
 
 
-class Attempts:
-    def __init__(self, host: Host, run: RunInfo, journal: Journal, timers: Timers) -> None:
-        self._host = host
+class NativeAttempts:
+    """Implements `dispatch.Attempts`."""
+
+    def __init__(
+        self, worker: WorkerContext, run: RunInfo, journal: NativeJournal, timers: Timers
+    ) -> None:
+        self._worker = worker
         self._loop = asyncio.get_running_loop()
         self._run = run
-        self._services = host.store.services_for(run, journal.fence)
+        self._services = worker.store.services_for(run, journal.fence)
         self._journal = journal
         self._timers = timers
         self._wake = journal.wake_owner
         self.records: dict[str, StepRecord] = {}
         """The steps that an earlier owner left open."""
         self.kept = KeptResults(run.id)
-        self._steps: dict[str, _Step] = {}
-        self.ready: dict[str, _Step] = {}
-        self.under_way: dict[str, _Step] = {}
+        self._steps: dict[str, _OpenStep] = {}
+        self.ready: dict[str, _OpenStep] = {}
+        self.under_way: dict[str, _OpenStep] = {}
         self._outcomes: deque[LogEvent] = deque()
         self._logged: set[str | None] = set()  # the outcomes that were logged as undelivered
 
@@ -53,7 +57,7 @@ class Attempts:
         return step_id in self._steps
 
     @property
-    def have_work(self) -> bool:
+    def has_work(self) -> bool:
         return bool(self.ready or self.under_way or self._outcomes)
 
     def latest(self) -> str | None:
@@ -63,12 +67,12 @@ class Attempts:
         return step_id not in self.records
 
     def open(self, call: StepCall) -> None:
-        step = self._steps[call.id] = _Step(call, self.records.pop(call.id, StepRecord()))
+        step = self._steps[call.id] = _OpenStep(call, self.records.pop(call.id, StepRecord()))
         if step.record.outcome:
             self._logged.add(call.id)
             self._end(step, step.record.outcome)
         elif result := self.kept.take(call):
-            self._journal.add(call.started(step.record.attempts + 1, self._host.name))
+            self._journal.add(call.started(step.record.attempts + 1, self._worker.name))
             self._end(step, result)
         elif step.record.retry_at:
             self._timers.set(call.id, step.record.retry_at)
@@ -82,9 +86,9 @@ class Attempts:
         self.ready[step_id] = self._steps[step_id]
 
     def start_ready(self) -> None:
-        """Log the intent to make each attempt. It is made only once that is committed."""
+        """Log each attempt's `step_started`. Its function is called once that is committed."""
         for step_id, step in self.ready.items():
-            started = step.call.started(step.record.attempts + 1, self._host.name)
+            started = step.call.started(step.record.attempts + 1, self._worker.name)
             self._journal.add(started, partial(self._launch, step, started))
             self.under_way[step_id] = step
         self.ready.clear()
@@ -102,7 +106,7 @@ class Attempts:
         return None
 
     def log_undelivered(self, *taken_back: LogEvent) -> None:
-        """Keep the outcomes that a parked workflow cannot take, so that no step runs again."""
+        """Log the outcomes that a parked workflow cannot receive, so that no step runs again."""
         for outcome in (*taken_back, *self._outcomes):
             if outcome.name not in self._logged:
                 self._journal.add(undelivered(outcome))
@@ -131,13 +135,15 @@ class Attempts:
             self.cancel(step_id)
 
     def drop_all(self) -> None:
-        """Stop everything and log nothing, for a run that is no longer ours to write.
+        """Cancel all steps and log nothing, since this worker no longer owns the run.
 
-        If its log has gone back, unrepeatable steps go on, and the next owner gets their outcomes.
+        After a rewind of the log, unrepeatable steps continue, for the next owner to use.
         """
         for step in self.under_way.values():
-            goes_on = self._journal.was_rewound and not (step.call.repeatable or step.emitting)
-            if step.task and not goes_on:
+            continues = self._journal.log_was_rewound and not (
+                step.call.repeatable or step.emitting
+            )
+            if step.task and not continues:
                 step.task.cancel()
         for table in (self._steps, self.ready, self.under_way, self._outcomes):
             table.clear()
@@ -147,7 +153,7 @@ class Attempts:
         self.ready.pop(step_id, None)
         self.under_way.pop(step_id, None)
 
-    def _launch(self, step: _Step, started: LogEvent) -> None:
+    def _launch(self, step: _OpenStep, started: LogEvent) -> None:
         call, record = step.call, step.record
         if call.id in self.under_way:
             record.attempts, record.retry_at = record.attempts + 1, None
@@ -158,21 +164,21 @@ class Attempts:
                 record.attempts,
                 self._services,
                 emit,
-                self._host.engine,
+                self._worker.engine,
                 record.began_in,
             )
-            attempt = partial(make_attempt, self._host.store, call, step.running, started)
+            attempt = partial(make_attempt, self._worker.store, call, step.running, started)
             step.task = self._loop.create_task(self._attempt(step, attempt))
 
-    def _recover(self, step: _Step) -> None:
+    def _recover(self, step: _OpenStep) -> None:
         """End an unrepeatable step that an earlier owner began."""
-        call, store = step.call, self._host.store
+        call, store = step.call, self._worker.store
         attempt = partial(recover_attempt, store, call, self._run.id, step.record.attempts)
         self.under_way[call.id] = step
         step.task = asyncio.create_task(self._attempt(step, attempt))
 
     async def _attempt(
-        self, step: _Step, attempt: Callable[[], Awaitable[LogEvent]]
+        self, step: _OpenStep, attempt: Callable[[], Awaitable[LogEvent]]
     ) -> LogEvent | BaseException:
         call = step.call
         try:
@@ -190,19 +196,19 @@ class Attempts:
         return result
 
     async def _stop(
-        self, step: _Step, running: StepAttempt, attempt: asyncio.Task[LogEvent | BaseException]
+        self, step: _OpenStep, running: StepAttempt, attempt: asyncio.Task[LogEvent | BaseException]
     ) -> None:
         outcome = await stop_attempt(step.call, running, attempt)
         if self.under_way.pop(step.call.id, None):
             self._end(step, outcome)
             self._wake()
 
-    def _end(self, step: _Step, outcome: LogEvent) -> None:
+    def _end(self, step: _OpenStep, outcome: LogEvent) -> None:
         step.has_ended = True
         self._outcomes.append(outcome)
 
-    def _fail(self, step: _Step, error: BaseException) -> None:
-        call, record, clock = step.call, step.record, self._host.store.clock
+    def _fail(self, step: _OpenStep, error: BaseException) -> None:
+        call, record, clock = step.call, step.record, self._worker.store.clock
         record.failures += 1
         failed = fail_attempt(call, self._run.id, record.attempts, record.failures, error, clock)
         if retry_at := failed.read(AttemptFailed).retry_at:
@@ -212,7 +218,7 @@ class Attempts:
         else:
             self._end(step, failed)
 
-    async def _emit(self, step: _Step, attempt: int, event: LogEvent) -> None:
+    async def _emit(self, step: _OpenStep, attempt: int, event: LogEvent) -> None:
         if step.call.id not in self.under_way or step.record.attempts != attempt:
             raise attempt_over()
         committed = asyncio.Event()

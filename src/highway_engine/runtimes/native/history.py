@@ -33,22 +33,25 @@ from highway_engine.store.log.reader import LogReader
 from highway_engine.store.scheduling.claims import Claim
 
 _WAIT_TYPES = (WaitStarted.type, WaitCompleted.type)
-_NOT_THE_WORKFLOWS = (WorkflowParked.type, WorkflowResumed.type)
+_PARKING_TYPES = (WorkflowParked.type, WorkflowResumed.type)
 
 
-class Bookmark(SnapshotTaken):
+class NativeSnapshot(SnapshotTaken):
     """The payload of `snapshot_taken`, with the native runtime's position in the log."""
 
     through: int = 0
     """The last event that had been read."""
     unread: list[int] = msgspec.field(default_factory=list)
-    """The messages up to there that no wait had taken."""
+    """The messages up to that event that no wait had consumed."""
     cancel_reason: str | None = None
-    """A request to cancel from up to there, which had not reached the workflow."""
+    """A request to cancel that had been read, but had not reached the workflow."""
 
 
 def undelivered(outcome: LogEvent) -> LogEvent:
-    """An outcome that is logged while the run is parked. `outcome_delivered` is its turn."""
+    """Mark an outcome that is logged while the run is parked.
+
+    Replay applies it later, at the position of its `outcome_delivered` event.
+    """
     return LogEvent(
         outcome.type, outcome.data[:-1] + b',"undelivered":true}', outcome.at, outcome.name
     )
@@ -66,13 +69,13 @@ class StepRecord(StepState):
 
 @dataclass
 class History:
-    bookmark: Bookmark
+    snapshot: NativeSnapshot
     starts: list[datetime]
-    """When the code began: in the first run, and then in each fork that `journal` tells of."""
-    journal: list[LogEvent] = field(default_factory=list)
-    """What the run's owners wrote."""
+    """When the code started: in the original run, and then in each fork of it."""
+    own_events: list[LogEvent] = field(default_factory=list)
+    """The events that the run's owners wrote, as opposed to clients."""
     messages: dict[int, LogEvent] = field(default_factory=dict)
-    """Replay removes those that were taken."""
+    """Replay removes those that a wait consumed."""
     cancel_reason: str | None = None
     """Set if a request to cancel has not reached the workflow yet."""
     steps: dict[str, StepRecord] = field(default_factory=dict)
@@ -80,68 +83,68 @@ class History:
 
     @property
     def began_at(self) -> datetime:
-        """A fork has its own start, so that time-outs count anew, but shares a snapshot's."""
-        return self.starts[0 if self.bookmark.operations else -1]
+        """A fork starts anew, so that its time-outs do too, unless it begins from a snapshot."""
+        return self.starts[0 if self.snapshot.operations else -1]
 
     @classmethod
     def of(cls, started: LogEvent, events: list[LogEvent]) -> Self:
-        """The caller adds the messages in `bookmark.unread`, which may lie before `events`."""
-        history = cls(Bookmark(), [started.at])
+        """The caller adds the messages in `snapshot.unread`, which may lie before `events`."""
+        history = cls(NativeSnapshot(), [started.at])
         for event in events:
             if event.type == SnapshotTaken.type:
-                history.bookmark = event.read(Bookmark)
-                history.starts, history.journal = [event.at], []
-                if history.bookmark.cancel_reason is not None:
-                    history.cancel_reason = history.bookmark.cancel_reason
+                history.snapshot = event.read(NativeSnapshot)
+                history.starts, history.own_events = [event.at], []
+                if history.snapshot.cancel_reason is not None:
+                    history.cancel_reason = history.snapshot.cancel_reason
             elif event.type == CancelRequested.type:
                 history.cancel_reason = event.read(CancelRequested).reason
-            elif event.fencing_token is not None and event.type not in _NOT_THE_WORKFLOWS:
-                history.journal.append(event)
+            elif event.fencing_token is not None and event.type not in _PARKING_TYPES:
+                history.own_events.append(event)
                 if event.type == CancelDelivered.type:
                     history.cancel_reason = None
                 elif event.type == WorkflowForked.type:
                     history.starts.append(event.at)
-        through = history.bookmark.through
+        through = history.snapshot.through
         history.messages = {e.seq: e for e in events if e.is_message and e.seq > through}
         return history
 
     def replay(self, execution: Execution) -> Iterator[None]:
         """Bring a new execution to where the log ends, an event at a time, or raise ReplayMismatch.
 
-        What the workflow records on the way is dropped: it was committed with its cause.
+        Events that the code emits meanwhile are dropped, since the log has them already.
         """
-        if not self.journal:
+        if not self.own_events:
             execution.start()
             return
-        markers = [n for n, e in enumerate(self.journal) if e.type == WorkflowForked.type]
-        forks = [self.journal[n].read(WorkflowForked) for n in markers]
-        # Inputs may hold a run's id or its start, so a copy is checked as the run that made it.
+        markers = [n for n, e in enumerate(self.own_events) if e.type == WorkflowForked.type]
+        forks = [self.own_events[n].read(WorkflowForked) for n in markers]
+        # Inputs may hold a run's id or its start, so copied events are checked as their own run's.
         for number, end in enumerate(markers):
-            journal, messages = self.journal[:end], dict(self.messages)
-            part = History(self.bookmark, self.starts[: number + 1], journal, messages)
+            own_events, messages = self.own_events[:end], dict(self.messages)
+            part = History(self.snapshot, self.starts[: number + 1], own_events, messages)
             writer = forks[number].written_in or forks[number].run_id
             original = execution.as_run(writer, part.began_at)
-            remade = {id for f in forks[number:] for id in (f.step_id, *(f.retried or ()))}
+            redone = {id for f in forks[number:] for id in (f.step_id, *(f.retried or ()))}
             try:
-                yield from part._replay(original, remade)
+                yield from part._replay(original, redone)
             finally:
                 original.abandon()
         yield from self._replay(execution, set())
 
-    def _replay(self, execution: Execution, remade: set[str]) -> Iterator[None]:
-        """Inputs are checked after the last fork, but not of steps that a later one makes anew."""
+    def _replay(self, execution: Execution, redone: set[str]) -> Iterator[None]:
+        """Only inputs logged after the last fork are checked, and not those of `redone` steps."""
         execution.known_patches = {
-            event.name or "" for event in self.journal if event.type == PatchApplied.type
+            event.name or "" for event in self.own_events if event.type == PatchApplied.type
         }
         forks_ahead = len(self.starts) - 1
         execution.start()
-        for event in self.journal:
+        for event in self.own_events:
             execution.changes.clear()
             if event.type == StepStarted.type:
-                self._replay_start(execution, event, not (forks_ahead or event.name in remade))
+                self._replay_start(execution, event, not (forks_ahead or event.name in redone))
             elif event.type in ATTEMPT_END_TYPES:
                 self._replay_end(execution, event)
-            elif event.type == OutcomeDelivered.type and event.name:  # not a workflow's own
+            elif event.type == OutcomeDelivered.type and event.name:  # a workflow's own has no name
                 outcome = self.steps.pop(_expect(execution, event, is_step=True)).outcome
                 assert outcome
                 execution.apply(outcome)
@@ -160,7 +163,7 @@ class History:
         """Steps that had begun keep their idempotency keys, as they may have taken effect."""
         before = self.steps
         self.steps = {id: step for id, step in before.items() if step.attempts or step.outcome}
-        # A marker of format 1 does not list them, and its one step to retry is open.
+        # In a log of format 1 the fork has no `retried`, and retries only its own step, if open.
         for step_id in before.keys() & {fork.step_id} if fork.retried is None else fork.retried:
             self.steps[step_id] = StepRecord(began_in=before.get(step_id, StepRecord()).began_in)
         for record in self.steps.values():
@@ -200,7 +203,7 @@ class History:
 async def read_history(reader: LogReader, claim: Claim) -> History:
     """One range of the log, from the last snapshot to where the run was claimed.
 
-    The pieces of streamed replies are most of a chat's log, and replay has no use for them.
+    The deltas of streamed replies are most of a chat's log, and replay has no use for them.
     """
     run_id, events = claim.run.id, list[LogEvent]()
     after = claim.replay_from - 1
@@ -209,8 +212,8 @@ async def read_history(reader: LogReader, claim: Claim) -> History:
         events += [event for event in page if event.seq <= claim.last_seq]
         after = page[-1].seq
     history = History.of(claim.started, events)
-    if history.bookmark.unread:
-        history.messages |= {e.seq: e for e in await reader.at(run_id, history.bookmark.unread)}
+    if history.snapshot.unread:
+        history.messages |= {e.seq: e for e in await reader.at(run_id, history.snapshot.unread)}
     return history
 
 
@@ -235,5 +238,5 @@ def _expect(execution: Execution, event: LogEvent, *, is_step: bool) -> str:
     raise ReplayMismatch(
         f"Event {event.seq} of the log is the {'step' if is_step else 'wait'} '{operation_id}', "
         f"but the code now {instead}. Deploy code that matches, guarding the change with "
-        "ctx.patched(), and the run goes on."
+        "ctx.patched(), and the run will continue."
     )

@@ -1,4 +1,8 @@
-"""A run's own events on their way into its log."""
+"""Buffers a run's own events, and appends them to its log, one write at a time.
+
+The log refuses an append whose fencing token is stale, or whose writer has not read a pause or a
+cancel. Temporal's journal has no owner to fence, which is why the two are separate.
+"""
 
 import asyncio
 import logging
@@ -31,8 +35,8 @@ logger = logging.getLogger(__name__)
 _PROGRESS = (StepCompleted.type, AttemptFailed.type)
 
 
-class Standing(msgspec.Struct, frozen=True, gc=False):
-    """What the run's row should say once everything so far is written."""
+class RunState(msgspec.Struct, frozen=True, gc=False):
+    """What the run's row should say once all pending events are written."""
 
     status: Status
     current_step: str | None = None
@@ -40,56 +44,57 @@ class Standing(msgspec.Struct, frozen=True, gc=False):
     release: bool = False
 
 
-class Owner(Protocol):
-    def standing(self) -> Standing: ...
+class JournalOwner(Protocol):
+    def state(self) -> RunState: ...
 
     def receive(self, event: LogEvent) -> None:
         """An event came from outside the run."""
 
     def wake(self) -> None:
-        """Catch up with what has happened, then flush."""
+        """Process whatever has happened, then flush."""
 
-    def written(self) -> None:
+    def on_written(self) -> None:
         """A write has been committed, so the next one may be sent."""
 
-    def caught_up(self) -> None:
-        """Everything is written."""
+    def on_caught_up(self) -> None:
+        """Nothing is left to write."""
 
-    def unwritable(self, error: BaseException) -> None: ...
+    def on_rejected(self, error: BaseException) -> None:
+        """The database has rejected the pending events, and they are discarded."""
 
-    def gone(self) -> None:
+    def on_closed(self) -> None:
         """The run was released, taken over or deleted."""
 
 
-class _Pending(msgspec.Struct):
+class _PendingEvent(msgspec.Struct):
     event: LogEvent
     then: Callable[[], object] | None
     freed: int
 
 
-class Journal:
+class NativeJournal:
     """An event counts as committed when it comes back through the feed.
 
-    That holds even if the database's answer was lost, so a write in doubt is simply sent again:
-    the log refuses it if the first one landed, and reading on shows that it did.
+    That holds even if the database's answer was lost, so such a write is simply sent again. If the
+    first one was committed, the log refuses the second, and the feed then delivers the first.
     """
 
-    def __init__(self, store: Store, claim: Claim, owner: Owner) -> None:
+    def __init__(self, store: Store, claim: Claim, owner: JournalOwner) -> None:
         self._store = store
         self._run = claim.run
         self._fencing_token = claim.fencing_token
         self._owner = owner
-        self._pending: deque[_Pending] = deque()
-        self._written: Standing | None = None
+        self._pending: deque[_PendingEvent] = deque()
+        self._written: RunState | None = None
         self._writing = False
         self._closed = False
         self._recovery: asyncio.Task[None] | None = None
         end = Position(claim.run.id, claim.last_seq, claim.last_at or claim.started.at)
-        self._follower = store.feed.follow(end, self._read, self.lose)
+        self._follower = store.feed.follow(end, self._read, self.close_after_rewind)
         self.fence = Fence(claim.run.id, claim.fencing_token)
         self.replay_from: int | None = None
         self.made_progress = False
-        self.was_rewound = False
+        self.log_was_rewound = False
 
     @property
     def seen(self) -> int:
@@ -101,15 +106,15 @@ class Journal:
         """`then` is called once the event is committed."""
         if event.at is NO_TIME:
             event.at = self._store.clock.now()
-        self._pending.append(_Pending(event, then, freed))
+        self._pending.append(_PendingEvent(event, then, freed))
 
     def retract(self, type: str) -> list[LogEvent]:
-        """Take back unwritten events. Only safe on reading an order, which bars older writes."""
+        """Remove pending events. No write of them may still succeed, as none can after a pause."""
         retracted = [pending.event for pending in self._pending if pending.event.type == type]
         self._pending = deque(pending for pending in self._pending if pending.event.type != type)
         return retracted
 
-    def take_back_last(self) -> None:
+    def retract_last(self) -> None:
         """Only safe if there has been no flush since it was added."""
         self._pending.pop()
 
@@ -119,48 +124,48 @@ class Journal:
     def flush(self) -> None:
         if self._writing or self._closed:
             return
-        standing = self._owner.standing()
-        if not self._pending and standing == self._written:
-            self._owner.caught_up()
+        state = self._owner.state()
+        if not self._pending and state == self._written:
+            self._owner.on_caught_up()
             return
-        events, freed, healthy = [], 0, standing.status is Status.SLEEPING
+        events, freed, made_progress = [], 0, state.status is Status.SLEEPING
         for pending in self._pending:
             events.append(pending.event)
             freed += pending.freed
-            healthy = healthy or pending.event.type in _PROGRESS
+            made_progress = made_progress or pending.event.type in _PROGRESS
         append = Append(
             self._run.id,
             self._run.tenant_id,
             events,
-            status=standing.status,
-            resets_crashes=healthy,
+            status=state.status,
+            resets_crashes=made_progress,
             queued=-freed,
             fencing_token=self._fencing_token,
             seen_seq=self.seen,
             seen_at=self._follower.at,
-            current_step=standing.current_step,
-            due_at=standing.due_at,
-            release=standing.release,
+            current_step=state.current_step,
+            due_at=state.due_at,
+            release=state.release,
             replay_from=self.replay_from,
         )
-        self.made_progress |= healthy
-        self._writing, self._written = True, standing
-        self._store.log.append(append).add_done_callback(partial(self._answered, standing))
+        self.made_progress |= made_progress
+        self._writing, self._written = True, state
+        self._store.log.append(append).add_done_callback(partial(self._answered, state))
 
     def close(self) -> None:
         if not self._closed:
             self._closed = True
             self._store.feed.unfollow(self._follower)
-            self._owner.gone()
+            self._owner.on_closed()
             del self._owner, self._follower  # both lead back here, and would keep the run in memory
 
     def wake_owner(self) -> None:
         if not self._closed:
             self._owner.wake()
 
-    def lose(self) -> None:
-        """The log has gone back. Whoever claims the run next replays what is left of it."""
-        self.was_rewound = True
+    def close_after_rewind(self) -> None:
+        """A failover has lost the end of the log. The run's next owner replays what is left."""
+        self.log_was_rewound = True
         self.close()
 
     def _read(self, events: list[LogEvent]) -> None:
@@ -169,7 +174,7 @@ class Journal:
                 return
             if event.fencing_token == self._fencing_token:
                 own = self._pending.popleft()
-                own.event.seq = event.seq  # a copy from the database may come before the answer
+                own.event.seq = event.seq  # the feed may deliver it before the append returns
                 if own.then:
                     own.then()
             elif event.fencing_token is not None:
@@ -180,21 +185,21 @@ class Journal:
                     self.discard()
                 self._owner.receive(event)
 
-    def _answered(self, standing: Standing, answer: asyncio.Future[AppendResult | None]) -> None:
+    def _answered(self, state: RunState, answer: asyncio.Future[AppendResult | None]) -> None:
         error = answer.exception()
-        receipt = None if error else answer.result()
-        if self._closed or (receipt and standing.release):
+        result = None if error else answer.result()
+        if self._closed or (result and state.release):
             self.close()
-        elif receipt and receipt.last_seq <= self.seen:
+        elif result and result.last_seq <= self.seen:
             self._writing = False
-            self._owner.written()
+            self._owner.on_written()
         else:
-            self._recovery = asyncio.create_task(self._recover(receipt, error))
+            self._recovery = asyncio.create_task(self._recover(result, error))
 
-    async def _recover(self, receipt: AppendResult | None, error: BaseException | None) -> None:
+    async def _recover(self, result: AppendResult | None, error: BaseException | None) -> None:
         """Read what others wrote, and find out whether the run is still ours."""
         await retry_unavailable(self._store.feed.catch_up, self._run.id)
-        if receipt is None:
+        if result is None:
             self._written = None
             await retry_unavailable(self._store.feed.verify, self._run.id)
             if not await retry_unavailable(self._store.runs.is_current, self.fence):
@@ -207,6 +212,6 @@ class Journal:
             self.discard()
             self.replay_from = None
             if not self._closed:
-                self._owner.unwritable(error)
+                self._owner.on_rejected(error)
         self._writing = False
         self.wake_owner()

@@ -21,7 +21,7 @@ class NativeRuntime:
         self._capacity = capacity
 
     async def check(self) -> None:
-        """The database is all there is, and it speaks for itself."""
+        """There is nothing to check but the database, whose own calls raise Unavailable."""
 
     async def has_unlogged(self, run_id: str, signals: Collection[str]) -> bool:
         return False

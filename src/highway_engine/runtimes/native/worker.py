@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 RUNTIME = "native"
 POLL_SECONDS = 0.25
 CLAIM_BATCH = 100
-RECOUNT_SECONDS = 10
+RECONCILE_SECONDS = 10
 
 
 def _can_run(new: NewRun, registry: Registry) -> bool:
@@ -39,7 +39,7 @@ def _can_run(new: NewRun, registry: Registry) -> bool:
 
 
 class Worker:
-    """Implements `host.Host` and `store.runs.creation.LocalWorker`."""
+    """Implements `worker_context.WorkerContext` and `store.runs.creation.LocalWorker`."""
 
     def __init__(
         self, store: Store, engine: EngineContext, load_program: ProgramLoader, capacity: Capacity
@@ -50,17 +50,17 @@ class Worker:
         self.draining = False
         self._capacity = capacity
         self._id: int | None = None
-        self._residents: dict[str, ActiveRun] = {}
+        self._runs: dict[str, ActiveRun] = {}
         self._idle = RunCache(capacity.idle_runs, capacity.idle_bytes, self._evict)
         self._in_reserve: set[str] = set()
         self._isolation = CrashIsolation()
         self._seek_suspect_at = 0.0
-        self._recount_at = 0.0
+        self._reconcile_at = 0.0
         self._work = asyncio.Event()
         self._full = False
         self._backlog = False
         notify = partial(store.notifier.notify, WORK)
-        self._heartbeat = Heartbeat(store, RUNTIME, self._assume_identity, notify)
+        self._heartbeat = Heartbeat(store, RUNTIME, self._on_registered, notify)
         self.name = self._heartbeat.name
 
     @asynccontextmanager
@@ -72,113 +72,116 @@ class Worker:
         self.store.failover.on_change = self.recheck_ownership
         async with self._heartbeat.beating():
             try:
-                async with running(self._claim_work, self._keep_house):
+                async with running(self._claim_work, self._poll):
                     yield self
                     await self._drain()
             finally:
                 if self.store.creator.local_worker is self:
                     self.store.creator.local_worker = None
-                self._drop_residents()
+                self._drop_runs()
 
     @property
     def busy_runs(self) -> int:
-        return len(self._residents) - len(self._idle.run_ids)
+        return len(self._runs) - len(self._idle.run_ids)
 
     def mark(self, run_id: str, *, idle: bool) -> None:
         self._idle.take(run_id)
-        if idle and (resident := self._residents.get(run_id)):
+        if idle and (run := self._runs.get(run_id)):
             self._in_reserve.discard(run_id)
             if self.draining:
-                resident.leave()
+                run.release()
             else:
-                self._idle.add(run_id, resident.contents)
-            self._made_room()
+                self._idle.add(run_id, run.contents)
+            self._on_slot_freed()
 
-    def forget(self, run_id: str, resident: object) -> None:
-        if self._residents.get(run_id) is resident:
-            del self._residents[run_id]
+    def forget(self, run_id: str, run: object) -> None:
+        if self._runs.get(run_id) is run:
+            del self._runs[run_id]
             self._idle.forget(run_id)
             self._in_reserve.discard(run_id)
-            self._made_room()
+            self._on_slot_freed()
 
     def offer(self, batch: list[NewRun]) -> list[int | None]:
         """New runs do not overtake those that wait for a worker."""
-        is_open = len(batch) <= self._room and not (self._backlog or self.draining)
+        is_open = len(batch) <= self._free_slots and not (self._backlog or self.draining)
         return [
             self._id if is_open and _can_run(new, self.engine.registry) else None for new in batch
         ]
 
     def take(self, worker_id: int, claim: Claim) -> None:
         if worker_id == self._id:
-            if former := self._residents.get(claim.run.id):
-                former.journal.lose()  # if it is still at work, a failover has lost its claim
-            self._residents[claim.run.id] = ActiveRun(self, claim)
+            if former := self._runs.get(claim.run.id):
+                former.journal.close_after_rewind()  # a failover has lost its claim
+            self._runs[claim.run.id] = ActiveRun(self, claim)
 
     def take_new(self, worker_id: int, new: NewRun) -> None:
         self.take(worker_id, Claim(new.run, new.started))
 
     def recheck_ownership(self) -> None:
-        self._recount_at = 0
+        self._reconcile_at = 0
 
     @property
-    def _room(self) -> int:
+    def _free_slots(self) -> int:
         return min(self._capacity.busy_runs - self.busy_runs, CLAIM_BATCH)
 
-    def _assume_identity(self, worker_id: int) -> None:
+    def _on_registered(self, worker_id: int) -> None:
         if self._id is not None:
             logger.warning("This worker was taken for dead, and starts afresh.")
-        self._drop_residents()
+        self._drop_runs()
         self._id = worker_id
         self._work.set()
 
     async def _claim_work(self) -> None:
         while await self._work.wait():
             self._work.clear()
-            self._full = self._room <= 0
+            self._full = self._free_slots <= 0
             if self._id is None or self.draining:
                 continue
             try:
-                if time.monotonic() >= self._recount_at:
-                    await self._recount(self._id)
-                await (self._fill_reserve if self._full else self._fill_room)(self._id)
+                if time.monotonic() >= self._reconcile_at:
+                    await self._reconcile(self._id)
+                await (self._fill_reserve if self._full else self._fill_slots)(self._id)
             except Unavailable:
                 self.recheck_ownership()
 
-    async def _fill_room(self, worker_id: int) -> None:
-        room, in_turns = max(self._room, 0), self._backlog
+    async def _fill_slots(self, worker_id: int) -> None:
+        free, is_fair = max(self._free_slots, 0), self._backlog
         self._in_reserve.clear()  # they all fit within the limit now
-        if in_turns:
+        if is_fair:
             claims = await self._claim(
-                worker_id, room, ClaimOrder.FAIR, TenantLoad(self._busy_by_tenant())
+                worker_id, free, ClaimOrder.FAIR, TenantLoad(self._busy_by_tenant())
             )
         else:
-            claims = await self._claim(worker_id, room, ClaimOrder.OLDEST)
-        self._backlog = len(claims) == room
-        if self._backlog or in_turns:
+            claims = await self._claim(worker_id, free, ClaimOrder.OLDEST)
+        self._backlog = len(claims) == free
+        if self._backlog or is_fair:
             self._work.set()
         if time.monotonic() > self._seek_suspect_at and self._isolation.may_start_suspect:
             await self._claim_suspect(worker_id)
 
     async def _fill_reserve(self, worker_id: int) -> None:
-        """Its places are counted apart, since idle runs that wake may pass any limit."""
+        """Reserve slots are counted separately, since idle runs that wake may exceed any limit."""
         self._backlog = True
         if share := self._capacity.share_of_reserve(len(self._in_reserve)):
-            turns = TenantLoad(self._busy_by_tenant(), limit=share)
-            claims = await self._claim(worker_id, min(share, CLAIM_BATCH), ClaimOrder.FAIR, turns)
-            self._in_reserve |= {claim.run.id for claim in claims} & self._residents.keys()
+            load = TenantLoad(self._busy_by_tenant(), limit=share)
+            claims = await self._claim(worker_id, min(share, CLAIM_BATCH), ClaimOrder.FAIR, load)
+            self._in_reserve |= {claim.run.id for claim in claims} & self._runs.keys()
 
     def _busy_by_tenant(self) -> Counter[str]:
-        busy = self._residents.keys() - self._idle.run_ids
-        return Counter(self._residents[run_id].tenant_id for run_id in busy)
+        busy = self._runs.keys() - self._idle.run_ids
+        return Counter(self._runs[run_id].tenant_id for run_id in busy)
 
-    async def _recount(self, worker_id: int) -> None:
-        """A claim whose connection broke may land at any later time, so once is not enough."""
+    async def _reconcile(self, worker_id: int) -> None:
+        """Release the runs that the database lists as this worker's, but that it does not have.
+
+        A claim whose connection broke may commit at any later time, so this is repeated.
+        """
         async with self.store.creator.lock:
-            self._recount_at = time.monotonic() + RECOUNT_SECONDS
-            await self.store.claims.release_others(worker_id, list(self._residents))
+            self._reconcile_at = time.monotonic() + RECONCILE_SECONDS
+            await self.store.claims.release_others(worker_id, list(self._runs))
 
     async def _claim(
-        self, worker_id: int, limit: int, pick: ClaimOrder, turns: TenantLoad | None = None
+        self, worker_id: int, limit: int, order: ClaimOrder, load: TenantLoad | None = None
     ) -> list[Claim]:
         claims = await self.store.claims.claim(
             worker_id,
@@ -186,8 +189,8 @@ class Worker:
             list(self.engine.registry.workflows),
             self.store.clock.now(),
             limit,
-            pick,
-            turns,
+            order,
+            load,
         )
         for claim in claims:
             self.take(worker_id, claim)
@@ -200,10 +203,10 @@ class Worker:
             self._seek_suspect_at = time.monotonic() + POLL_SECONDS
 
     def _has_survived(self, run_id: str) -> bool:
-        suspect = self._residents.get(run_id)
+        suspect = self._runs.get(run_id)
         return suspect is None or suspect.journal.made_progress
 
-    async def _keep_house(self) -> None:
+    async def _poll(self) -> None:
         while True:
             await asyncio.sleep(POLL_SECONDS)
             self._work.set()
@@ -216,16 +219,16 @@ class Worker:
         self._idle.expire(0)
         with suppress(TimeoutError):
             async with asyncio.timeout(self._capacity.drain_seconds):
-                while self._residents:
+                while self._runs:
                     await asyncio.sleep(0.01)
 
     def _evict(self, run_id: str) -> None:
-        self._residents[run_id].leave()
+        self._runs[run_id].release()
 
-    def _made_room(self) -> None:
+    def _on_slot_freed(self) -> None:
         if self._full:
             self._work.set()
 
-    def _drop_residents(self) -> None:
-        for resident in list(self._residents.values()):
-            resident.journal.close()
+    def _drop_runs(self) -> None:
+        for run in list(self._runs.values()):
+            run.journal.close()

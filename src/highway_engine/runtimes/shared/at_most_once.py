@@ -1,7 +1,7 @@
 """Keeps an unrepeatable step from running again after a failover has lost its record.
 
-The run goes back with its log and comes to the step anew. If a worker remembers making that very
-call, the new attempt takes the first one's outcome, and the function is not called.
+The run is replayed from the shortened log, and reaches the step again. If a worker remembers making
+the same call, the new attempt adopts that call's outcome, and the function is not called.
 """
 
 import asyncio
@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 POLL_SECONDS = 0.2
 
 
-class _Outcome(msgspec.Struct):
+class _StoredOutcome(msgspec.Struct):
     """A stored outcome: the payload of `step_completed`, or a failure."""
 
     output: Json = None
@@ -38,7 +38,7 @@ class _Outcome(msgspec.Struct):
 async def make_attempt(
     store: Store, call: StepCall, step: StepAttempt, started: LogEvent
 ) -> LogEvent:
-    """The step's `step_completed`, or its error raised. `started` has been committed."""
+    """Return the step's `step_completed`, or raise its error. `started` must be committed."""
     if call.repeatable:
         return call.completed(await attempt_step(call, step))
     worker = store.failover.worker_ids[-1] if store.failover.worker_ids else None
@@ -46,16 +46,16 @@ async def make_attempt(
     this = LostStep(step.run.id, call.id, started.at, call.name, digest, call.cause, worker)
     attempt_id = _attempt_id(call, step.attempt)
 
-    if not store.failover.is_clear:  # the commit of `started` has shown which server this is
+    if not store.failover.is_clear:  # committing `started` would have revealed a failover
         lost = await retry_unavailable(_lost_steps, store, Position.of(step.run.id, started))
         for earlier in lost:
             is_same = (earlier.name, earlier.fingerprint) == (this.name, this.fingerprint)
             if is_same and (completed := await _adopt(store, call, earlier, attempt_id)):
                 return completed
-        if namesakes := [earlier for earlier in lost if earlier.step_id == call.id]:
-            if any(other.cause == call.cause and not other.used_by for other in namesakes):
-                raise _changed(call)
-            if any(other.fingerprint != digest for other in namesakes):
+        if same_id := [earlier for earlier in lost if earlier.step_id == call.id]:
+            if any(other.cause == call.cause and not other.used_by for other in same_id):
+                raise _input_changed(call)
+            if any(other.fingerprint != digest for other in same_id):
                 # A new message has led to another call, which must not get the lost one's key.
                 step.began_in = derive_id(step.run.id, digest)
 
@@ -64,7 +64,9 @@ async def make_attempt(
         completed = call.completed(await attempt_step(call, step))
     except BaseException as error:
         cause = call.cut_off() if isinstance(error, asyncio.CancelledError) else error
-        failed = _Outcome(error=describe(cause), may_retry=retry_delay(call, 1, cause) is not None)
+        failed = _StoredOutcome(
+            error=describe(cause), may_retry=retry_delay(call, 1, cause) is not None
+        )
         store.lost_steps.end(remembered, msgspec.json.encode(failed))
         raise
     store.lost_steps.end(remembered, completed.data)
@@ -72,7 +74,7 @@ async def make_attempt(
 
 
 async def recover_attempt(store: Store, call: StepCall, run_id: str, attempt: int) -> LogEvent:
-    """The end of an attempt that the log shows as begun, if its worker has stored that."""
+    """The outcome of an attempt whose worker was lost, if it stored one. Else it is unknown."""
     attempt_id = _attempt_id(call, attempt)
     for earlier in await retry_unavailable(_lost_steps, store, Position(run_id, 1, None)):
         is_this = earlier.used_by == attempt_id
@@ -82,11 +84,11 @@ async def recover_attempt(store: Store, call: StepCall, run_id: str, attempt: in
 
 
 def _digest(call: StepCall, started: LogEvent) -> str:
-    """What a call is known by if the run comes to it again, perhaps under another step's id."""
+    """Identifies a call if the run reaches it again, perhaps under a different step id."""
     match started.read(StepStarted).input:
         case {"tool_call_id": _, "arguments": arguments}:  # a model gives each call a new id
             return fingerprint(arguments)
-        case None:  # it hides its input, which leaves the message that led to it
+        case None:  # the input is hidden, so use the message that led to the call
             return f"after {call.cause}"
     return str(call.fingerprint)
 
@@ -103,20 +105,18 @@ async def _lost_steps(store: Store, reached: Position) -> list[LostStep]:
 async def _adopt(
     store: Store, call: StepCall, earlier: LostStep, attempt_id: str
 ) -> LogEvent | None:
-    """Wait for its outcome, and give or raise that. None if another attempt stands for it."""
+    """Return or raise the lost call's outcome. None if another attempt has adopted it."""
     while found := await retry_unavailable(store.lost_steps.use, earlier, attempt_id):
-        stored, worker_lives = found
+        stored, is_worker_alive = found
         if stored:
-            logger.info(
-                "Step %s of run %s takes the outcome of a lost one", call.id, earlier.run_id
-            )
-            outcome = msgspec.json.decode(stored, type=_Outcome)
+            logger.info("Step %s of run %s adopts a lost step's outcome", call.id, earlier.run_id)
+            outcome = msgspec.json.decode(stored, type=_StoredOutcome)
             if outcome.error is None:
                 return call.completed(outcome.output)
             error = RecordedError(outcome.error)
             error.retryable = outcome.may_retry
             raise error
-        if not worker_lives:
+        if not is_worker_alive:
             raise call.cut_off()
         await asyncio.sleep(POLL_SECONDS)
     return None
@@ -126,8 +126,8 @@ def _attempt_id(call: StepCall, attempt: int) -> str:
     return f"{call.id}#{attempt}"
 
 
-def _changed(call: StepCall) -> Interrupted:
+def _input_changed(call: StepCall) -> Interrupted:
     return Interrupted(
         f"Step '{call.name}' ran before the database failed over and lost its record. Its input "
-        "was another then, so it is not known whether this call would do the same a second time."
+        "was different then, so it is not known whether this call would repeat its effect."
     )

@@ -5,16 +5,16 @@ from collections import OrderedDict
 from collections.abc import Callable, KeysView
 
 from highway_engine.runtimes.shared.footprint import Footprints
-from highway_engine.runtimes.shared.garbage import Garbage
+from highway_engine.runtimes.shared.garbage import MemoryReclaimer
 
-# Measuring gets this share of the time, and earns more for as long as it finds runs growing.
+# Measuring may use this share of the time, plus some time for each byte of growth that it finds.
 _TIME_SHARE = 0.005
 _SECONDS_PER_BYTE = 0.002 / 2**20
 _MAX_SECONDS = 0.01
 
 
 class RunCache:
-    """The run that has waited longest goes first. `evict` is to drop it from memory."""
+    """Evicts the run that has waited longest first. `evict` must drop that run from memory."""
 
     def __init__(self, max_runs: int, max_bytes: int, evict: Callable[[str], None]) -> None:
         self._max_runs = max_runs
@@ -26,7 +26,7 @@ class RunCache:
         self._footprints = Footprints()
         self._allowance = _MAX_SECONDS
         self._allowance_at = time.monotonic()
-        self._garbage = Garbage(max_bytes // 8)
+        self._reclaimer = MemoryReclaimer(max_bytes // 8)
         self.bytes = 0
 
     @property
@@ -41,17 +41,17 @@ class RunCache:
         self.trim()
 
     def take(self, run_id: str) -> None:
-        """The run is at work again."""
+        """Remove a run that is busy again."""
         if self._since.pop(run_id, None) is not None:
             self._unmeasured.pop(run_id, None)
             self.bytes -= self._sizes.get(run_id, 0)
 
     def forget(self, run_id: str) -> None:
         self.take(run_id)
-        self._garbage.add(self._sizes.pop(run_id, 0))
+        self._reclaimer.add(self._sizes.pop(run_id, 0))
 
     def trim(self) -> None:
-        """Call this now and then, for the runs that there was no time to measure."""
+        """Measure and evict. Call it periodically, as `add` may have no time to measure a run."""
         while len(self._since) > self._max_runs:
             self._drop(next(iter(self._since)))
         now = time.monotonic()
@@ -61,7 +61,7 @@ class RunCache:
             self._measure(*self._unmeasured.popitem(last=False))
         while self.bytes > self._max_bytes:
             self._drop(next(iter(self._since)))
-        self._garbage.collect_if_due()
+        self._reclaimer.collect_if_due()
 
     def expire(self, seconds: float) -> None:
         """Evict the runs that have waited at least this long."""
@@ -75,7 +75,7 @@ class RunCache:
         growth, self._sizes[run_id] = size - self._sizes.get(run_id, 0), size
         self.bytes += growth
         self._allowance += max(growth, 0) * _SECONDS_PER_BYTE - (time.monotonic() - began)
-        if size > self._max_bytes:  # it need not push all the others out first
+        if size > self._max_bytes:  # evict it now, rather than after all the others
             self._drop(run_id)
 
     def _drop(self, run_id: str) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Capacity:
     busy_runs: int = 1000
-    """With this many runs at work, the worker takes more only into its reserve."""
+    """With this many busy runs, the worker accepts more only into its reserve."""
     idle_runs: int = 2000
     idle_bytes: int = 256 * 2**20
     idle_seconds: float = 600
@@ -14,11 +14,11 @@ class Capacity:
 
     @property
     def reserve(self) -> int:
-        """Places for tenants with little here, so that one's long steps stop no other."""
+        """Extra slots for tenants with few busy runs, so that one tenant cannot block the rest."""
         return self.busy_runs // 10
 
     def share_of_reserve(self, taken: int) -> int:
-        """A tenant with fewer runs at work than this may have another place in the reserve.
+        """A tenant with fewer busy runs than this may take another slot of the reserve.
 
         It is half of what is free, so each tenant leaves some for the next.
         """

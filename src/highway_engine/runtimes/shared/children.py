@@ -29,7 +29,7 @@ async def run_child(driver: Driver, parent: RunInfo, call: ChildCall) -> Json:
     child_id = parent.derive_id(call.id)
     starting = asyncio.create_task(start(child_id))
     try:
-        # A start that was cut off could land after the cancellation, and leave the child running.
+        # An interrupted start could commit after the cancellation, and leave the child running.
         child_id = await asyncio.shield(starting)
         ended = await driver.wait(_end_of(child_id, f"{call.id}/end", call))
     except StepFailed as error:

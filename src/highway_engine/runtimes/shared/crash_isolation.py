@@ -36,8 +36,7 @@ class CrashIsolation:
         self._until, self._has_survived = time.monotonic() + ISOLATION_SECONDS, has_survived
 
     async def wait_to_start(self, last_start: datetime, has_survived: Callable[[], bool]) -> None:
-        """For suspects that are pushed to the worker. The last to have started is the likeliest
-        culprit, and goes first."""
+        """Queue a suspect. The one that started last is the likeliest culprit, and goes first."""
         self._waiting.append(last_start)
         try:
             await asyncio.sleep(GATHER_SECONDS)

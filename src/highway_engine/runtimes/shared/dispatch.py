@@ -1,4 +1,4 @@
-"""Hands what a workflow asks for to its steps and waits, and their outcomes back to it."""
+"""Passes a workflow's requests to its steps and waits, and chooses the outcome it gets next."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -14,17 +14,21 @@ SECONDS_AT_ONCE = 0.02
 
 
 class Journal(Protocol):
+    """Writes a run's events. Each runtime has its own, since they fence writes differently."""
+
     def add(self, event: LogEvent, *, freed: int = 0) -> None:
-        """`freed`: the places in the inbox that it frees, by using up a message."""
+        """`freed` is how many slots of the inbox it frees, by consuming a message."""
 
 
 class Attempts(Protocol):
+    """A run's open steps. The native runtime runs them as tasks, and Temporal as activities."""
+
     def __contains__(self, step_id: str) -> bool: ...
 
     def open(self, call: StepCall) -> None: ...
 
     def is_new(self, step_id: str) -> bool:
-        """False for a step that an earlier pass of the workflow has begun."""
+        """False for a step that had begun before the current replay."""
 
     def start_ready(self) -> None:
         """Begin an attempt at each step that is due for one."""
@@ -51,15 +55,15 @@ class Dispatcher:
         waits: Waits,
         record: Callable[[LogEvent], None],
     ) -> None:
-        """`record` takes the code's own events."""
+        """`record` receives the events that the workflow's code emits."""
         self._journal = journal
         self._attempts = attempts
         self._waits = waits
         self._record = record
         self.cancel_reason: str | None = None
         """Set while a request to cancel has not reached the workflow."""
-        self.unsettled: LogEvent | None = None
-        """The last outcome, until all that it caused has been taken."""
+        self.outcome_in_progress: LogEvent | None = None
+        """The outcome being applied, until the changes that it caused have been dispatched."""
 
     @property
     def current_step(self) -> str | None:
@@ -72,17 +76,17 @@ class Dispatcher:
         clock: Callable[[], datetime],
         stopwatch: Callable[[], float] = lambda: 0,  # Temporal replays this call, so it passes none
     ) -> bool:
-        """Apply all that is due. False if it stopped only to let other runs have the worker.
+        """Apply every outcome that is due. False if it stopped early, to let other runs proceed.
 
         While `is_held`, only steps' outcomes are applied. After an EngineError, park the run.
         """
         if execution.changes or execution.fault:
-            self._take_changes(execution)
+            self._dispatch_changes(execution)
         until = stopwatch() + SECONDS_AT_ONCE
         for _ in range(OUTCOMES_AT_ONCE):
             if execution.ending or not self._feed_one(execution, is_held, clock):
                 return True
-            self._take_changes(execution)
+            self._dispatch_changes(execution)
             if stopwatch() > until:
                 break
         return False
@@ -96,19 +100,19 @@ class Dispatcher:
             self._attempts.start_ready()
         return self._waits.next_deadline
 
-    def _take_changes(self, execution: Execution) -> None:
+    def _dispatch_changes(self, execution: Execution) -> None:
         if execution.fault:
             raise execution.fault
         if execution.inputs.has_changes:
             for call in execution.changes:
                 if isinstance(call, StepCall) and self._is_new(call):
                     execution.inputs.admit(call)
-        self.unsettled = None
+        self.outcome_in_progress = None
         for change in execution.changes:
             if isinstance(change, LogEvent):
                 self._record(change)
             elif isinstance(change, StepCall):
-                self._take_step(change, execution)
+                self._dispatch_step(change, execution)
             elif change.id in execution.open:
                 self._waits.open(change)
             else:
@@ -118,7 +122,7 @@ class Dispatcher:
     def _is_new(self, call: StepCall) -> bool:
         return call.id not in self._attempts and self._attempts.is_new(call.id)
 
-    def _take_step(self, call: StepCall, execution: Execution) -> None:
+    def _dispatch_step(self, call: StepCall, execution: Execution) -> None:
         if call.id not in execution.open:
             if call.id in self._attempts:
                 self._attempts.cancel(call.id)
@@ -150,6 +154,6 @@ class Dispatcher:
             self._journal.add(outcome, freed=message.places if message else 0)
         else:
             return False
-        self.unsettled = outcome
+        self.outcome_in_progress = outcome
         execution.apply(outcome, message)
         return True

@@ -1,7 +1,7 @@
 """A workflow's code, driven by the events of its log.
 
-Nothing here does I/O or reads a clock. The code opens operations; whoever holds the execution
-decides their outcomes and applies them one at a time. Replay is applying the same ones again.
+Nothing here does I/O or reads a clock. The code opens operations (steps and waits), and the
+runtime applies their outcomes one at a time. Replay applies the same outcomes in the same order.
 """
 
 import asyncio
@@ -49,7 +49,7 @@ from highway_engine.core.values import Json
 from highway_engine.core.workflows import Program
 from highway_engine.event_catalog import ENGINE_EVENTS
 from highway_engine.runtimes.shared.children import run_child
-from highway_engine.runtimes.shared.code_errors import MISTAKES, code_error, is_oversight
+from highway_engine.runtimes.shared.code_errors import BUG_TYPES, code_error, is_unhandled_bug
 from highway_engine.runtimes.shared.failures import error_for_caller, unknown_after_cancel
 from highway_engine.runtimes.shared.inputs import InputCheck
 from highway_engine.runtimes.shared.loop import WorkflowLoop
@@ -59,29 +59,37 @@ logger = logging.getLogger(__name__)
 
 Operation: TypeAlias = StepCall | Wait
 
+_BLOCKED = (
+    "The workflow is blocked on something other than `ctx`, such as a thread or a lock. "
+    "Move that work into a step."
+)
+
 
 class _Abandoned(BaseException):
-    """Unwinds code that is no longer the run's, through its own `except Exception`."""
+    """Unwinds the code of an abandoned execution. `except Exception` does not catch it."""
 
 
-class _Cancelled:
-    """The operations that a run's cancellation reached at once.
+class _CancelledOperations:
+    """The operations that were open when the run was cancelled.
 
-    Their callers hear of it together, and of any doubt, as `gather` passes on only the first.
+    Their callers resume together, and each learns of any unknown outcome among them, because
+    `gather` passes on only the first exception.
     """
 
     def __init__(self, operation_ids: set[str]) -> None:
-        self.unended = operation_ids
-        self._doubt: OutcomeUnknown | None = None
+        self.remaining = operation_ids
+        self._unknown: OutcomeUnknown | None = None
         self._ended = asyncio.Event()
 
-    async def join(self, operation_id: str, doubt: OutcomeUnknown | None) -> OutcomeUnknown | None:
-        self._doubt = self._doubt or doubt
-        self.unended.remove(operation_id)
-        if not self.unended:
+    async def join(
+        self, operation_id: str, unknown: OutcomeUnknown | None
+    ) -> OutcomeUnknown | None:
+        self._unknown = self._unknown or unknown
+        self.remaining.remove(operation_id)
+        if not self.remaining:
             self._ended.set()
         await self._ended.wait()
-        return doubt or self._doubt
+        return unknown or self._unknown
 
 
 class Execution:
@@ -100,12 +108,12 @@ class Execution:
         self._registry = registry
         self.open: dict[str, tuple[Operation, asyncio.Future[Any]]] = {}
         self.changes: list[Operation | LogEvent] = []
-        """Operations that were opened, stopped or given up, and events to log, since cleared."""
+        """Operations opened, stopped or closed, and events to log. The runtime clears this list."""
         self.stopping: set[str] = set()
         """The open steps whose callers were cancelled, and wait for them to end."""
         self.ending: LogEvent | SnapshotTaken | None = None
         self.fault: EngineError | None = None
-        """Why this code must not go on. Nothing that it did since the last outcome counts."""
+        """Why the run must be parked. What the code did since the last outcome is discarded."""
         self.inputs = InputCheck()
         self.known_patches: Container[str] | None = None
         """Set during replay: the patches that the log holds."""
@@ -116,25 +124,26 @@ class Execution:
         self._patches: dict[str, bool] = {}
         self._exemptions: Counter[str] = Counter()
         self._cancel_reason: str | None = None
-        self._cancelled: _Cancelled | None = None
+        self._cancelled: _CancelledOperations | None = None
         self._ending: LogEvent | SnapshotTaken | None = None
         self._abandoned = False
         workflow = run.definition_id or run.workflow_name
-        self._loop = WorkflowLoop(workflow, self._notice)  # type: ignore[abstract]
+        self._loop = WorkflowLoop(workflow, self._park_if_bug)  # type: ignore[abstract]
         self._main = self._loop.create_task(
             self._call(program, started, snapshot), context=contextvars.Context()
         )
 
     @property
     def is_winding_down(self) -> bool:
-        """The run was cancelled, and its clean-up and its end must wait for the steps it stopped.
+        """Whether the run was cancelled, and some of the steps that this stopped have not ended.
 
-        Their own callers wait anyway, but a cancellation can come through another task first.
+        No clean-up step may start until they have. Their callers wait for them anyway, but the
+        cancellation may reach another task first.
         """
         return self._cancel_reason is not None and bool(self.stopping)
 
     def as_run(self, run_id: str, now: datetime) -> "Execution":
-        """The same code from its start, as a run that this one is a fork of saw it."""
+        """A new execution of the same code, as the run that this one was forked from."""
         program, started, snapshot = self._code
         original = Execution(
             program, replace(self.run, id=run_id), started, deepcopy(snapshot), now, self._registry
@@ -143,7 +152,7 @@ class Execution:
         return original
 
     def start(self) -> None:
-        self._settle()
+        self._run_until_blocked()
 
     def apply(self, outcome: LogEvent, message: LogEvent | None = None) -> None:
         self._now = max(self._now, outcome.at)
@@ -153,8 +162,8 @@ class Execution:
             self._cancel_reason = outcome.read(CancelDelivered).reason
             self._main.cancel()
             reached = {id: each for id, (each, future) in self.open.items() if future.cancelled()}
-            if any(map(_acts, reached.values())) and self._applies("stop-steps"):
-                self._cancelled = _Cancelled(set(reached))
+            if any(map(_may_have_effects, reached.values())) and self._rule_applies("stop-steps"):
+                self._cancelled = _CancelledOperations(set(reached))
         else:
             operation, future = self.open.pop(outcome.name or "")
             if operation.id in self.stopping:
@@ -167,7 +176,7 @@ class Execution:
                 future.set_exception(error_for_caller(operation, outcome.read(AttemptFailed).error))
             else:
                 future.set_result(message and Message.from_event(message))
-        self._settle()
+        self._run_until_blocked()
 
     def abandon(self) -> None:
         self._abandoned = True
@@ -204,15 +213,15 @@ class Execution:
         return self._patches[name]
 
     def is_reserved(self, type: str) -> bool:
-        """A run that emitted the type under 0.1.0 may go on doing so, or it could not replay."""
+        """A run that emitted the type under 0.1.0 may still do so, or it could not replay."""
         if struct := ENGINE_EVENTS.get(type):
             return not struct.was_unreserved or self.patched(f"{ENGINE_PREFIX}reserve:{type}")
         return False
 
-    def _applies(self, rule: str) -> bool:
-        """Whether a rule of the engine holds here. It does not where a log of format 1 is replayed.
+    def _rule_applies(self, rule: str) -> bool:
+        """Whether a rule that the engine added later applies. Logs of format 1 replay without it.
 
-        Unlike a patch, it begins to hold as soon as the run is past that part of its log.
+        Unlike a patch, it begins to apply as soon as the run is past that part of its log.
         """
         applies = self.patched(f"{ENGINE_PREFIX}{rule}:{self._exemptions[rule]}")
         self._exemptions[rule] += not applies
@@ -221,17 +230,17 @@ class Execution:
     async def _outcome_of(self, operation: Operation) -> Any:
         if self._abandoned:
             raise _Abandoned
-        if error := sys.exception():  # this is clean-up, which a rollback could not take back
-            self._notice(error)
+        if error := sys.exception():  # park before clean-up that a rollback could not undo
+            self._park_if_bug(error)
         try:
             return await self._open(operation)
         except asyncio.CancelledError as cancelled:
-            doubt = await self._stop(operation) if self._must_stop(operation, cancelled) else None
-            if self._cancelled and operation.id in self._cancelled.unended:
+            unknown = await self._stop(operation) if self._must_stop(operation, cancelled) else None
+            if self._cancelled and operation.id in self._cancelled.remaining:
                 self._close(operation)
-                doubt = await self._cancelled.join(operation.id, doubt)
-            if doubt:
-                raise cancelled from doubt
+                unknown = await self._cancelled.join(operation.id, unknown)
+            if unknown:
+                raise cancelled from unknown
             raise
         finally:
             self._close(operation)
@@ -247,13 +256,13 @@ class Execution:
         return future
 
     def _must_stop(self, operation: Operation, cancelled: asyncio.CancelledError) -> bool:
-        """Whether the caller waits for the end of its step, so that no clean-up overtakes it."""
-        if not _acts(operation):
+        """Whether the caller waits for the end of its step, so that clean-up comes after it."""
+        if not _may_have_effects(operation):
             return False
         is_over = self._abandoned or (self._ending is not None and self._cancel_reason is None)
         if is_over or operation.id not in self.open or cancelled.args == (WITHOUT_WAITING,):
             return False
-        return self._applies("stop-steps")
+        return self._rule_applies("stop-steps")
 
     async def _stop(self, step: Operation) -> OutcomeUnknown | None:
         self.stopping.add(step.id)
@@ -262,8 +271,8 @@ class Execution:
                 return unknown_after_cancel(await self._open(step))
         return None
 
-    def _notice(self, error: BaseException) -> None:
-        if is_oversight(error) and not self._abandoned and self._applies("park-mistakes"):
+    def _park_if_bug(self, error: BaseException) -> None:
+        if is_unhandled_bug(error) and not self._abandoned and self._rule_applies("park-mistakes"):
             self.fault = self.fault or code_error(error)
 
     async def _call(self, program: Program, started: LogEvent, snapshot: SnapshotTaken) -> None:
@@ -280,12 +289,12 @@ class Execution:
             elif not self._abandoned:
                 self._fail(error)
 
-    def _settle(self) -> None:
-        if stall := self._loop.settle():
-            logger.warning("Run %s has held up this worker. %s", self.run.id, stall)
+    def _run_until_blocked(self) -> None:
+        if stall := self._loop.run_until_blocked():
+            logger.warning("Run %s has blocked this worker. %s", self.run.id, stall)
             self.fault = stall
         if self._ending is None and not (self.open or self.fault):
-            self._fail(InvalidInput("The workflow waits for something that nothing can bring."))
+            self._fail(InvalidInput(_BLOCKED))
         if not (self.fault or self.is_winding_down):
             self.ending = self._ending
 
@@ -293,9 +302,9 @@ class Execution:
         while isinstance(error, BaseExceptionGroup):  # a TaskGroup's first error is the cause
             error = error.exceptions[0]
         conceal_secrets(error, self.run.tenant_id)
-        if error.__context__:  # an `except Exception` may have wrapped a mistake
-            self._notice(error.__context__)
-        if isinstance(error, MISTAKES):
+        if error.__context__:  # an `except Exception` may have wrapped a bug
+            self._park_if_bug(error.__context__)
+        if isinstance(error, BUG_TYPES):
             self.fault = self.fault or code_error(error)
         elif not isinstance(error, EngineError | Interrupt):
             logger.warning("Run %s failed", self.run.id, exc_info=error)
@@ -306,5 +315,5 @@ class Execution:
             self._ending = ending
 
 
-def _acts(operation: Operation) -> bool:
+def _may_have_effects(operation: Operation) -> bool:
     return isinstance(operation, StepCall) and operation.kind != "internal"

@@ -69,7 +69,7 @@ def _is_outside(kind: type) -> bool:
 def _parts_of(item: object) -> list[object]:
     if type(item) is FunctionType:
         return [item.__closure__, item.__defaults__]  # and not its module's globals
-    if _is_struct(item):  # some hide from the garbage collector
+    if _is_struct(item):  # the garbage collector does not track those with gc=False
         return [getattr(item, name, None) for name in item.__struct_fields__]
     return gc.get_referents(item)
 

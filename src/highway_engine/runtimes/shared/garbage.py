@@ -1,7 +1,7 @@
-"""Gives the memory of runs that have left back to the system.
+"""Returns the memory of evicted runs to the operating system.
 
 That does not happen by itself. Their objects form cycles, which Python collects by their number
-and not their size, and glibc keeps what is freed amid its heaps.
+and not their size, and glibc keeps freed memory that lies in the middle of a heap.
 """
 
 import ctypes
@@ -17,17 +17,17 @@ _TIME_SHARE = 0.05
 _malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", lambda pad: 0)
 
 
-class Garbage:
-    def __init__(self, worth_collecting: int) -> None:
-        self._threshold = max(worth_collecting, MIN_BYTES)
+class MemoryReclaimer:
+    def __init__(self, threshold_bytes: int) -> None:
+        self._threshold = max(threshold_bytes, MIN_BYTES)
         self._bytes = 0
         self._due_at = math.inf
-        self._rested_at = 0.0
+        self._not_before = 0.0
 
     def add(self, size: int) -> None:
         self._bytes += size
         if self._bytes > self._threshold and self._due_at == math.inf:
-            self._due_at = max(time.monotonic() + _DELAY_SECONDS, self._rested_at)
+            self._due_at = max(time.monotonic() + _DELAY_SECONDS, self._not_before)
 
     def collect_if_due(self) -> None:
         if time.monotonic() > self._due_at:
@@ -35,4 +35,4 @@ class Garbage:
             gc.collect()
             _malloc_trim(ctypes.c_size_t(0))
             self._bytes, self._due_at = 0, math.inf
-            self._rested_at = time.monotonic() + (time.thread_time() - began) / _TIME_SHARE
+            self._not_before = time.monotonic() + (time.thread_time() - began) / _TIME_SHARE

@@ -1,7 +1,7 @@
-"""Shows that this worker lives, and frees the runs of workers that do not.
+"""Shows that this worker is alive, and releases the runs of workers that are dead.
 
-It has a thread and a connection of its own, so that a step which blocks the event loop does not
-get its worker taken for dead. For a step that blocks every thread, it has a `stand_in` process.
+It has its own thread and connection, so that a step which blocks the event loop does not make the
+worker look dead. While a step blocks every thread, the `heartbeat_proxy` process beats instead.
 """
 
 import asyncio
@@ -17,8 +17,8 @@ from threading import Event
 
 from highway_engine.core.background import running
 from highway_engine.core.errors import Unavailable
-from highway_engine.runtimes.shared import stand_in
-from highway_engine.runtimes.shared.leases import Leases, process_identity
+from highway_engine.runtimes.shared import heartbeat_proxy
+from highway_engine.runtimes.shared.leases import LeaseMonitor, process_identity
 from highway_engine.store.database.pool import fresh_session, outages
 from highway_engine.store.database.sessions import open_session
 from highway_engine.store.scheduling.worker_leases import WorkerLease
@@ -26,10 +26,10 @@ from highway_engine.store.store import Store
 
 logger = logging.getLogger(__name__)
 
-LOOK_SECONDS = 0.125
+POLL_SECONDS = 0.125
 BEAT_SECONDS = 1.0
 STALL_SECONDS = 120
-"""An event loop that is blocked for this long is hung, and its runs are better off elsewhere."""
+"""An event loop that is blocked for this long is hung. The beats stop, and its runs move."""
 
 
 class Heartbeat:
@@ -37,22 +37,22 @@ class Heartbeat:
         self,
         store: Store,
         runtime: str,
-        on_identity: Callable[[int], None],
+        on_registered: Callable[[int], None],
         on_freed: Callable[[], None] = lambda: None,
     ) -> None:
-        """`on_identity` gets each id that the worker registers under. `on_freed` is called when a
+        """`on_registered` gets each id that the worker registers under. `on_freed` is called when a
         dead worker's runs have been released."""
         self._url = store.url
         self._clock = store.clock.steady
         self._worker_ids = store.failover.worker_ids
         self.name = f"{socket.gethostname()}:{os.getpid()}"
         self._runtime = runtime
-        self._on_identity = on_identity
+        self._on_registered = on_registered
         self._on_freed = on_freed
         self._worker_id: int | None = None
-        self._presence: WorkerLease | None = None
-        self._stand_in = _StandIn(store.url, self.name)
-        self._leases = Leases()
+        self._lease: WorkerLease | None = None
+        self._proxy = _ProxyProcess(store.url, self.name)
+        self._monitor = LeaseMonitor()
         self._loop = asyncio.get_running_loop()
         self._loop_seen_at = time.monotonic()
         self._stop = Event()
@@ -69,7 +69,7 @@ class Heartbeat:
             await thread
 
     def _run_thread(self) -> None:
-        with closing(self._stand_in):
+        with closing(self._proxy):
             asyncio.run(self._stay_connected())
 
     async def _note_loop_alive(self) -> None:
@@ -79,7 +79,7 @@ class Heartbeat:
 
     def _announce(self, worker_id: int) -> None:
         self._worker_ids.append(worker_id)
-        self._on_identity(worker_id)
+        self._on_registered(worker_id)
 
     @property
     def _seconds_until_hung(self) -> float:
@@ -90,86 +90,93 @@ class Heartbeat:
             try:
                 await self._serve(await self._connect())
             except Exception as error:
-                self._reassure_stand_in()
+                self._update_proxy()
                 if isinstance(error.__cause__, TimeoutError):
                     logger.warning("The database has not answered the heartbeat. Reconnecting.")
                 else:
                     level = logging.DEBUG if isinstance(error, Unavailable) else logging.ERROR
                     logger.log(level, "The heartbeat is reconnecting: %s", error)
-                self._stop.wait(LOOK_SECONDS)
-        if self._presence:
-            self._presence.session.terminate()
+                self._stop.wait(POLL_SECONDS)
+        if self._lease:
+            self._lease.session.terminate()
 
     async def _connect(self) -> WorkerLease:
-        """The last session stays open until a new one works, as it may still hold the lock."""
+        """The previous session stays open until a new one works, as it may still hold the lock."""
         with outages:
-            presence = WorkerLease(await open_session(self._url), self.name)
+            lease = WorkerLease(await open_session(self._url), self.name)
         try:
-            if self._presence:
-                await presence.take_over_from(self._presence.session)
+            if self._lease:
+                await lease.take_over_from(self._lease.session)
         except BaseException:
-            presence.session.terminate()
+            lease.session.terminate()
             raise
-        self._presence = presence
-        self._leases.restart()
-        return presence
+        self._lease = lease
+        self._monitor.restart()
+        return lease
 
-    async def _serve(self, presence: WorkerLease) -> None:
+    async def _serve(self, lease: WorkerLease) -> None:
         beat_at = 0.0
         while not self._stop.is_set():
             if is_beat_due := time.monotonic() >= beat_at:
-                await self._beat(presence)
+                await self._beat(lease)
                 beat_at = time.monotonic() + BEAT_SECONDS
             if self._worker_id:
-                await self._judge(presence, self._worker_id, thoroughly=is_beat_due)
-            self._stop.wait(LOOK_SECONDS)
+                await self._check_peers(lease, self._worker_id, thoroughly=is_beat_due)
+            self._stop.wait(POLL_SECONDS)
         if self._worker_id:
             with suppress(Unavailable):
-                await presence.release_all(self._worker_id, crashed=False)
+                await lease.release_all(self._worker_id, crashed=False)
 
-    async def _beat(self, presence: WorkerLease) -> None:
+    async def _beat(self, lease: WorkerLease) -> None:
         if self._seconds_until_hung <= 0:
             return
         known = self._worker_id
-        if known is None or not await presence.heartbeat(known, self._clock.behind):
-            self._worker_id = await presence.register(
+        if known is None or not await lease.heartbeat(known, self._clock.behind):
+            self._worker_id = await lease.register(
                 self._runtime, process_identity(os.getpid()), self._clock.behind
             )
-        self._reassure_stand_in()  # before the worker may take a run, and lose the GIL to it
+        self._update_proxy()  # before the worker claims a run whose step may hold the GIL
         if self._worker_id and self._worker_id != known:
             self._loop.call_soon_threadsafe(self._announce, self._worker_id)
 
-    async def _judge(self, presence: WorkerLease, own_id: int, *, thoroughly: bool) -> None:
-        dead = self._leases.dead(await presence.peers(own_id))
-        if not (dead or (thoroughly and self._leases.is_anyone_late)):
+    async def _check_peers(self, lease: WorkerLease, own_id: int, *, thoroughly: bool) -> None:
+        dead = self._monitor.dead(await lease.peers(own_id))
+        if not (dead or (thoroughly and self._monitor.is_anyone_late)):
             return
-        # Our own session proves little: it may have outlived an outage that keeps others out.
-        if not await self._lets_workers_in():
-            self._leases.restart()
-            await presence.note_outage()
+        # This session may have survived an outage that keeps the other workers from connecting.
+        if not await self._accepts_connections():
+            self._monitor.restart()
+            await lease.note_outage()
             return
-        for worker_id in dead and dead & self._leases.dead(await presence.peers(own_id)):
+        for worker_id in dead and dead & self._monitor.dead(await lease.peers(own_id)):
             logger.warning("Worker %d is gone. Taking over its runs.", worker_id)
-            await presence.release_all(worker_id, crashed=True)
+            await lease.release_all(worker_id, crashed=True)
             self._loop.call_soon_threadsafe(self._on_freed)
 
-    async def _lets_workers_in(self) -> bool:
+    async def _accepts_connections(self) -> bool:
         with suppress(Unavailable):
             async with fresh_session(self._url) as session:
                 return session.is_writable
         return False
 
-    def _reassure_stand_in(self) -> None:
+    def _update_proxy(self) -> None:
         if self._worker_id:
-            self._stand_in.tell(self._worker_id, self._seconds_until_hung)
+            self._proxy.tell(self._worker_id, self._seconds_until_hung)
 
 
-class _StandIn:
-    """The worker's end of the `stand_in` process, which is started again if it dies."""
+class _ProxyProcess:
+    """Starts the `heartbeat_proxy` process, keeps it informed, and restarts it if it dies."""
 
     def __init__(self, url: str, name: str) -> None:
-        # -S, and the path handed over, so that it starts in a few milliseconds.
-        self._command = [sys.executable, "-S", "-P", stand_in.__file__, str(os.getpid()), name]
+        # With -S it starts in a few milliseconds, but needs the import path passed to it.
+        self._command = [
+            sys.executable,
+            "-S",
+            "-P",
+            heartbeat_proxy.__file__,
+            str(os.getpid()),
+            name,
+        ]
         self._url = url
         self._process: subprocess.Popen[bytes] | None = None
 
@@ -189,7 +196,7 @@ class _StandIn:
                 self._process.kill()
 
     def _start(self) -> subprocess.Popen[bytes]:
-        package_folder = stand_in.__file__.rpartition(f"{os.sep}highway_engine{os.sep}")[0]
+        package_folder = heartbeat_proxy.__file__.rpartition(f"{os.sep}highway_engine{os.sep}")[0]
         path = os.pathsep.join([*sys.path, package_folder])
         process = subprocess.Popen(
             self._command,

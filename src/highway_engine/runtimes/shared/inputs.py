@@ -1,4 +1,4 @@
-"""Keeps a step's result from a call that it was not made for.
+"""Checks on replay that a step's logged result goes to the call that produced it.
 
 Replay matches calls to the log by name and count. So new code, or code that is not deterministic,
 can put one call in another's place, and only their inputs tell them apart.
@@ -13,13 +13,13 @@ from highway_engine.core.steps import StepCall
 SHOWN_CHARACTERS = 1000
 
 _REMEDY = (
-    "Deploy code that matches, guarding the change with ctx.patched(), and the run goes on. "
+    "Deploy code that matches, guarding the change with ctx.patched(), and the run will continue. "
     "If the code is unchanged, it is not deterministic: look for a set, a clock or a random "
     "value outside a step."
 )
 
 
-class _Started(msgspec.Struct):
+class _LoggedInput(msgspec.Struct):
     input: msgspec.Raw
     attempt: int
     repeatable: bool = True
@@ -27,7 +27,7 @@ class _Started(msgspec.Struct):
     """None for the engine's own steps, and in logs of format 1."""
 
 
-_decode = msgspec.json.Decoder(_Started).decode
+_decode = msgspec.json.Decoder(_LoggedInput).decode
 
 
 class InputCheck:
@@ -48,7 +48,9 @@ class InputCheck:
             return
         change = _change(call, logged)
         if call.is_exact or not (call.repeatable and logged.repeatable):
-            raise ReplayMismatch(f"{change} It must not be taken for another call. {_REMEDY}")
+            raise ReplayMismatch(
+                f"{change} Its result cannot be used for a different call. {_REMEDY}"
+            )
         old, new = (call.name, logged.fingerprint), (call.name, call.fingerprint)
         if other := self._by_old_input.get(new) or self._by_new_input.get(old):
             raise _moved(call, f"{other} {change}")
@@ -60,14 +62,14 @@ class InputCheck:
             raise _moved(call, f"{change} The first input now goes to '{call.id}'.")
 
 
-def _change(call: StepCall, logged: _Started) -> str:
+def _change(call: StepCall, logged: _LoggedInput) -> str:
     old, new = _shown(logged), _shown(_decode(call.started(1, "").data))
     if old == new:
         return f"Step '{call.id}' was made for {old} and values that the log omits, which differ."
     return f"Step '{call.id}' was made for {old}, but the code now gives it {new}."
 
 
-def _shown(started: _Started) -> str:
+def _shown(started: _LoggedInput) -> str:
     text = bytes(started.input).decode()
     return text if len(text) <= SHOWN_CHARACTERS else f"{text[:SHOWN_CHARACTERS]}…"
 

@@ -1,7 +1,7 @@
 """Decides which other workers are dead, from what one worker has seen of them.
 
-A lease is timed by whoever watches it, and only while the database answers. So neither an outage
-nor a step of anybody's clock can use one up.
+Each worker times the others' leases itself, and only while the database answers. So neither an
+outage nor a jump of any clock can make a lease expire.
 """
 
 import os
@@ -17,7 +17,7 @@ RECONNECT_SECONDS = 0.5
 """How long a worker on another host has to take its lock again, before it counts as killed."""
 
 
-class Leases:
+class LeaseMonitor:
     def __init__(self) -> None:
         self._beats: dict[int, tuple[datetime, float]] = {}  # and when each was first seen
         self._unlocked_since: dict[int, float] = {}
@@ -30,7 +30,7 @@ class Leases:
 
     def dead(self, peers: list[Peer]) -> set[int]:
         now = time.monotonic()
-        if now - self._seen_at > LATE_SECONDS:  # what held us up may have held up everybody
+        if now - self._seen_at > LATE_SECONDS:  # whatever delayed us may have delayed everybody
             self.restart()
         before, self._beats, self._seen_at = self._beats, {}, now
         self._unlocked_since = {
@@ -58,7 +58,7 @@ def _was_killed(peer: Peer, seconds_without_lock: float) -> bool:
 
 
 def process_identity(pid: int) -> str | None:
-    """Names a process among all that ever ran anywhere. None if it has ended, or without /proc."""
+    """A name that no other process has ever had. None if it has ended, or there is no /proc."""
     try:
         stat = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
     except (FileNotFoundError, ProcessLookupError):
@@ -70,7 +70,7 @@ def process_identity(pid: int) -> str | None:
 
 @cache
 def _host() -> str | None:
-    """It is equal for processes that can see each other in /proc."""
+    """A value that is equal for processes that can see each other in /proc."""
     try:
         if Path("/proc/self").readlink().name != str(os.getpid()):
             return None

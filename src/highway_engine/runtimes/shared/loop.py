@@ -37,8 +37,8 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
         self._created = 0
         self._abandoned = False
 
-    def settle(self) -> WorkflowStalled | None:
-        """Run until every task is waiting, or until the watchdog finds that they never will."""
+    def run_until_blocked(self) -> WorkflowStalled | None:
+        """Run until every task is waiting, or until the watchdog interrupts one."""
         outer_loop = asyncio._get_running_loop()
         outer_task = asyncio.current_task(outer_loop) if outer_loop else None
         if outer_task:
@@ -69,7 +69,7 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
                 break
             for task in list(self._tasks):
                 task.cancel()
-            if self.settle():
+            if self.run_until_blocked():
                 break
         self._on_task_error = _ignore  # it leads back here, and would keep the run in memory
 

@@ -1,4 +1,4 @@
-"""Ends an attempt whose caller was cancelled, and finds out how far it came."""
+"""Ends an attempt whose caller was cancelled, and finds out whether it took effect."""
 
 import asyncio
 from contextlib import suppress
@@ -8,7 +8,7 @@ from highway_engine.core.steps import StepCall
 from highway_engine.runtimes.shared.step_attempt import StepAttempt
 
 GRACE_SECONDS = 20
-"""After this a step that has not ended is left behind, with its outcome unknown."""
+"""After this a step that has not ended is abandoned, and its outcome is unknown."""
 
 
 async def stop_attempt(

@@ -53,8 +53,8 @@ class StepThreads(ThreadPoolExecutor):
         if count >= WARN_FROM and should_warn:
             self._warned_of, self._warned_at = count, now
             logger.warning(
-                "Step %s of run %s has timed out or been cancelled, but its thread goes on. "
-                "This worker has %d such hanging threads, and refuses plain steps at %d. "
+                "Step %s of run %s has timed out or been cancelled, but its thread still runs. "
+                "This worker has %d such hanging threads, and refuses non-async steps at %d. "
                 "Give the blocking call a time-out of its own.",
                 *(step_id, run_id, count, MAX_HANGING),
             )
@@ -65,7 +65,7 @@ def _call(function: Callable[[], T]) -> T:
         return function()
     except StopIteration as error:  # an asyncio future cannot hold one, and would never be done
         raise RuntimeError(
-            "The function raised StopIteration, as next() does at the end."
+            "The function raised StopIteration, as next() does on an exhausted iterator."
         ) from error
 
 

@@ -5,7 +5,8 @@ from datetime import datetime
 
 from highway_engine.core.driver import Wait
 from highway_engine.core.events import LogEvent
-from highway_engine.runtimes.shared.agenda import Inbox, Timers
+from highway_engine.runtimes.shared.inbox import Inbox
+from highway_engine.runtimes.shared.timers import Timers
 
 
 class Waits:
@@ -13,14 +14,13 @@ class Waits:
         self._log = log
         self.inbox = Inbox()
         self.timers = Timers()
-        """The waits' deadlines, and the times at which steps are tried again."""
         self.logged_before: set[str] = set()
         """The waits that an earlier owner left open."""
         self._unlogged: dict[str, Wait] = {}
         self._for_approval: dict[str, Wait] = {}
 
     @property
-    def have_mail(self) -> bool:
+    def has_message(self) -> bool:
         return self.inbox.match() is not None
 
     @property
@@ -29,7 +29,7 @@ class Waits:
         return timer[0] if timer else None
 
     def approval(self) -> str | None:
-        """The label of a wait for a person, which matters more than anything else going on."""
+        """The title of the oldest wait for an approval, if there is one."""
         return next(iter(self._for_approval.values())).title if self._for_approval else None
 
     def latest(self) -> str | None:
@@ -53,12 +53,12 @@ class Waits:
     def next_due(self, clock: Callable[[], datetime]) -> tuple[str, LogEvent | None] | None:
         """An operation's id with its message, or with None if its timer is due.
 
-        They come in the order in which they happened, however late this worker looks.
+        The earlier of the two comes first, even if this worker sees both late.
         """
-        timer, mail = self.timers.earliest(), self.inbox.match()
-        if timer and timer[0] <= clock() and not (mail and mail[1].at <= timer[0]):
+        timer, matched = self.timers.earliest(), self.inbox.match()
+        if timer and timer[0] <= clock() and not (matched and matched[1].at <= timer[0]):
             return timer[1], None
-        return (mail[0].id, mail[1]) if mail else None
+        return (matched[0].id, matched[1]) if matched else None
 
     def complete(self, wait_id: str, message: LogEvent | None) -> LogEvent:
         wait = self.inbox.waits[wait_id]

@@ -1,7 +1,7 @@
-"""Interrupts workflow code that does not yield, since it holds up every run on its worker.
+"""Interrupts workflow code that does not yield, since it blocks every run on its worker.
 
-A thread counts ticks, not seconds, so that a process that was frozen blames nobody. It interrupts
-with a signal, which also ends a blocking call, but reaches only the main thread.
+A thread counts ticks, not seconds, so that a suspended process is not taken for a stall. It
+interrupts with a signal, which also ends a blocking call, but reaches only the main thread.
 """
 
 import asyncio
@@ -27,25 +27,25 @@ SHOWN_FRAMES = 12
 _SIGNAL = signal.SIGURG  # ignored by default, so a late one does no harm
 
 _running: dict[int | None, "Watch"] = {}
-"""By thread."""
+"""The watch of the code that each thread is running, by the thread's id."""
 _stalled_before: set[tuple[str, CodeType]] = set()
-"""Workflows with the functions that stalled. Their other runs get one tick there."""
+"""Each workflow and function that has stalled. Other runs are interrupted there after one tick."""
 
 
 class Interrupt(BaseException):
-    """Raised in the stalled code, through its own `except Exception`."""
+    """Raised in the stalled code. `except Exception` does not catch it."""
 
 
 class Watch:
-    """Over the code of one run."""
+    """Watches one run's code. A pass is one call of `run`."""
 
     def __init__(self, workflow: str) -> None:
         self.workflow = workflow
         self.passes = 0
         self.slow_pass = 0
         self.ticks = 0
-        """How long the slow pass has taken, and the thread's CPU time at its first tick."""
-        self.cpu_at: float | None = None
+        """How long the slow pass has taken."""
+        self.cpu_at: float | None = None  # the thread's CPU time at the first tick
         self.stall: WorkflowStalled | None = None
 
     def run(self, work: Callable[[], None]) -> None:
@@ -131,11 +131,11 @@ def _workflow_frames(frame: FrameType | None) -> list[FrameType]:
 
 
 def _stalled(frames: list[FrameType]) -> WorkflowStalled:
-    """Without the innermost frames if there are many: those are a library's."""
+    """The error leaves out the innermost frames of a deep stack, which are usually a library's."""
     shown = [(frame, frame.f_lineno) for frame in reversed(frames[-SHOWN_FRAMES:])]
     stack = "".join(traceback.StackSummary.extract(iter(shown)).format())
     return WorkflowStalled(
         "The workflow's code ran too long without waiting for a step, a message or a timer. "
-        "End its loop, or move slow work into a step, and the run goes on after the deploy. "
+        "End its loop, or move slow work into a step, and the run continues after the deploy. "
         f"It was interrupted here:\n{stack}"
     )

@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 class WorkerLoop(uvloop.Loop):
     def run_until_complete(self, future: Awaitable[T]) -> T:  # type: ignore[override]
-        """A task that calls sys.exit() stops the loop. Its step gets the error all the same."""
+        """Keep running when a task calls sys.exit(), which must fail only its own step."""
         main = asyncio.ensure_future(future, loop=self)
         while not main.done():
             with suppress(SystemExit, KeyboardInterrupt):
@@ -25,5 +25,5 @@ class WorkerLoop(uvloop.Loop):
     def run_in_executor(  # type: ignore[override]
         self, executor: Executor | None, function: Callable[..., T], *args: Any
     ) -> asyncio.Future[T]:
-        """So that a step's `asyncio.to_thread` counts too. The pool outlives the loop."""
+        """Use the steps' pool, so that threads from `asyncio.to_thread` are tracked too."""
         return asyncio.wrap_future((executor or threads.pool).submit(function, *args), loop=self)

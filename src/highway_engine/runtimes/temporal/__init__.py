@@ -2,16 +2,16 @@
 
 In a worker:
 
-runtime     polls the task queue of the `cluster`; `runner` notices workflows that are stuck
-relay       tells each workflow what has been added to its run's log from outside
-activities  all that a workflow does to the store; `stepping` makes an attempt at a step
-probation   keeps apart the steps under which workers have died
-codec       keeps large values in the store, and `wire` says what travels
+runtime         polls the task queue of the `cluster`; `runner` observes each activation
+relay           signals each workflow with the events that others have added to its run's log
+activities      a workflow's access to the store; `step_slots` shares them among tenants
+attempt_runner  makes one attempt at a step, inside an activity
+codec           keeps large values in the store; `wire` defines all that Temporal stores
 
 In the workflow, which Temporal replays:
 
-entity      the workflow's class, with the handlers for Temporal's own tools
-coordinator   decides each outcome, and feeds it to the shared `Execution`
-attempts    its steps, each attempt an activity; `calls` sends a function and its arguments
-journal     its events on their way to the log
+entity          the workflow class, with its signal, update and query handlers
+coordinator     feeds outcomes to the shared `Execution`
+attempts        starts an activity for each attempt; `calls` packs the function and its arguments
+journal         batches the workflow's events, for activities to write to the log
 """

@@ -1,4 +1,4 @@
-"""All that a workflow does to the store. Each activity is safe to repeat."""
+"""The activities through which a workflow reaches the store. Each activity is safe to repeat."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -13,9 +13,9 @@ from highway_engine.core.errors import Conflict, EngineError, NotFound
 from highway_engine.core.events import sent_event
 from highway_engine.core.runs import RunInfo, is_uuid
 from highway_engine.runtimes.temporal import wire
-from highway_engine.runtimes.temporal.admission import Admission
-from highway_engine.runtimes.temporal.codec import read_excerpt
-from highway_engine.runtimes.temporal.stepping import Stepper, cancel_step
+from highway_engine.runtimes.temporal.attempt_runner import AttemptRunner, cancel_step
+from highway_engine.runtimes.temporal.codec import read_slice
+from highway_engine.runtimes.temporal.step_slots import StepSlots
 from highway_engine.store.database.notifier import WORK
 from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.log.reader import Position
@@ -27,57 +27,59 @@ BEAT_SECONDS = 1
 
 
 class Activities:
-    def __init__(self, store: Store, stepper: Stepper, admission: Admission) -> None:
+    def __init__(self, store: Store, runner: AttemptRunner, slots: StepSlots) -> None:
         self._store = store
-        self._stepper = stepper
-        self._admission = admission
+        self._runner = runner
+        self._slots = slots
 
     def all(self) -> list[Callable[..., Any]]:
         return [self.open, self.record, self.step, self.send, self.cancel]
 
     @activity.defn(name=wire.OPEN)
-    async def open(self, carry: wire.Carry) -> wire.Excerpt:
-        """What the workflow begins with: the run's start, its last snapshot and its inbox."""
-        async with _beating():
-            return await retry_unavailable(self._open, activity.info().workflow_id or "", carry)
+    async def open(self, continue_state: wire.ContinueState) -> wire.LogSlice:
+        """Read the run's first event, its last snapshot and its unread messages."""
+        async with _heartbeating():
+            return await retry_unavailable(
+                self._open, activity.info().workflow_id or "", continue_state
+            )
 
     @activity.defn(name=wire.RECORD)
-    async def record(self, batches: wire.Batches | None) -> wire.Seen | None:
-        async with _beating():
+    async def record(self, batches: wire.WriteRequest | None) -> wire.EventRef | None:
+        async with _heartbeating():
             return await retry_unavailable(self._record, batches)
 
     @activity.defn(dynamic=True)
-    async def step(self, args: Sequence[RawValue]) -> wire.Excerpt | None:
+    async def step(self, args: Sequence[RawValue]) -> wire.LogSlice | None:
         attempt, batches = (wire.from_payload(arg.payload) for arg in args)
-        async with _beating():
+        async with _heartbeating():
             await retry_unavailable(self._record, batches)
-            with self._admission.place(attempt.run.tenant_id):
-                events = await self._stepper.attempt(attempt)
-        return wire.Excerpt.of(attempt.run, events) if events else None
+            with self._slots.hold(attempt.run.tenant_id):
+                events = await self._runner.attempt(attempt)
+        return wire.LogSlice.of(attempt.run, events) if events else None
 
     @activity.defn(name=wire.SEND)
-    async def send(self, sent: wire.Sent) -> int:
-        run, control = sent.run, self._store.control
+    async def send(self, request: wire.SendRequest) -> int:
+        run, control = request.run, self._store.control
         try:
-            event = sent_event(sent.kind, sent.name, sent.payload)
-            async with _beating():
+            event = sent_event(request.kind, request.name, request.payload)
+            async with _heartbeating():
                 return (
-                    await retry_unavailable(control.send, run.tenant_id, run.id, event, sent.key)
+                    await retry_unavailable(control.send, run.tenant_id, run.id, event, request.key)
                 ).seq
         except EngineError as refusal:
             raise ApplicationError(str(refusal), non_retryable=True) from None
 
     @activity.defn(name=wire.CANCEL)
     async def cancel(self, tenant_id: str, run_id: str, reason: str) -> None:
-        async with _beating():
+        async with _heartbeating():
             with suppress(Conflict, NotFound):
                 await retry_unavailable(
                     self._store.control.cancel, tenant_id, run_id, reason, wire.RUNTIME
                 )
 
-    async def _open(self, run_id: str, carry: wire.Carry) -> wire.Excerpt:
+    async def _open(self, run_id: str, continue_state: wire.ContinueState) -> wire.LogSlice:
         opened = is_uuid(run_id) and await self._store.outbox.open(
-            run_id, wire.RUNTIME, carry.batch
+            run_id, wire.RUNTIME, continue_state.batch
         )
         if not opened:
             raise ApplicationError(
@@ -86,12 +88,12 @@ class Activities:
             )
         self._store.notifier.notify(WORK)
         run, snapshot_seq = opened
-        seqs = [1, snapshot_seq, *carry.unread] if carry.batch else [1]
-        return await read_excerpt(self._store, run, seqs, with_definition=True)
+        seqs = [1, snapshot_seq, *continue_state.unread] if continue_state.batch else [1]
+        return await read_slice(self._store, run, seqs, with_definition=True)
 
-    async def _record(self, batches: wire.Batches | None) -> wire.Seen | None:
-        """The last event that this wrote."""
-        if batches is None:  # their parcel is gone, so they are written
+    async def _record(self, batches: wire.WriteRequest | None) -> wire.EventRef | None:
+        """Write the batches, and return the last event that was new to the log."""
+        if batches is None:  # the payload store has dropped them, so they are written already
             return None
         run, last = batches.run, None
         await self._check_log(run, batches.seen)
@@ -101,19 +103,19 @@ class Activities:
             write = TemporalAppend(
                 run.id,
                 run.tenant_id,
-                [line.event for line in batch.lines],
-                status=batch.standing.status,
-                current_step=batch.standing.current_step,
-                queued=-batch.taken,
+                [each.event for each in batch.wire_events],
+                status=batch.state.status,
+                current_step=batch.state.current_step,
+                queued=-batch.freed,
                 batch=batch.number,
             )
-            await self._store.temporal_log.write_batch(write, self._stepper.worker)
+            await self._store.temporal_log.write_batch(write, self._runner.worker)
             if write.events and write.events[-1].seq:
-                last = wire.Seen(write.events[-1].seq, write.events[-1].at)
+                last = wire.EventRef(write.events[-1].seq, write.events[-1].at)
         return last
 
-    async def _check_log(self, run: RunInfo, seen: list[wire.Seen]) -> None:
-        """Park a run whose history is ahead of its log, and let none of its activities go on."""
+    async def _check_log(self, run: RunInfo, seen: list[wire.EventRef]) -> None:
+        """Park a run whose history is ahead of its log, and fail each of its activities."""
         if await self._store.events.has_lost(*[Position(run.id, s.seq, s.at) for s in seen]):
             with suppress(NotFound):
                 if not (await self._store.runs.get(run.tenant_id, run.id)).has_ended:
@@ -122,7 +124,7 @@ class Activities:
 
 
 @asynccontextmanager
-async def _beating() -> AsyncIterator[None]:
+async def _heartbeating() -> AsyncIterator[None]:
     async def beat() -> None:
         while True:
             await asyncio.sleep(BEAT_SECONDS)

@@ -20,16 +20,16 @@ from highway_engine.core.events import (
 )
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import StepCall
-from highway_engine.runtimes.shared.agenda import Timers
 from highway_engine.runtimes.shared.inputs import InputCheck
+from highway_engine.runtimes.shared.timers import Timers
 from highway_engine.runtimes.temporal import calls
-from highway_engine.runtimes.temporal.journal import Journal, is_live
+from highway_engine.runtimes.temporal.journal import TemporalJournal, is_live
 from highway_engine.runtimes.temporal.wire import (
     ACTIVITY,
     UNREPEATABLE_ACTIVITY,
-    Attempt,
-    Excerpt,
-    Step,
+    AttemptRequest,
+    LogSlice,
+    StepProgress,
     label,
 )
 from highway_engine.store.scheduling.claims import MAX_CRASHES
@@ -39,42 +39,44 @@ SEND_AGAIN_AFTER = timedelta(seconds=5)
 
 
 @dataclass(slots=True)
-class _Open:
+class _OpenStep:
     call: StepCall
-    step: Step
-    activity: asyncio.Future[Excerpt | None] | None = None
+    step: StepProgress
+    activity: asyncio.Future[LogSlice | None] | None = None
     batch: int = 0
     """The last batch that its activity carried."""
-    orders: int = 0
-    """How many orders the run had heard when its activity began."""
+    control_events: int = 0
+    """How many control events (pause, resume, cancel) had arrived when its activity began."""
     is_stopping: bool = False
 
 
-class Attempts:
+class TemporalAttempts:
+    """Implements `dispatch.Attempts`."""
+
     def __init__(
-        self, run: RunInfo, journal: Journal, timers: Timers, wake: Callable[[], None]
+        self, run: RunInfo, journal: TemporalJournal, timers: Timers, wake: Callable[[], None]
     ) -> None:
         self._run = run
         self._journal = journal
         self._timers = timers
         self._wake = wake
-        self._steps: dict[str, _Open] = {}
-        self._ready: dict[str, _Open] = {}
-        self._under_way: dict[str, _Open] = {}
-        self._returned: deque[_Open] = deque()
-        self._barred: dict[str, _Open] = {}
-        self._stopped: deque[_Open] = deque()  # they were stopped between attempts
-        self._orders = 0
+        self._steps: dict[str, _OpenStep] = {}
+        self._ready: dict[str, _OpenStep] = {}
+        self._under_way: dict[str, _OpenStep] = {}
+        self._returned: deque[_OpenStep] = deque()
+        self._blocked: dict[str, _OpenStep] = {}
+        self._stopped: deque[_OpenStep] = deque()  # they were stopped between attempts
+        self._control_events = 0
         self.inputs = InputCheck()
-        self.crashing: Step | None = None
-        """A step under which workers keep dying. It waits for an order."""
+        self.crashing: StepProgress | None = None
+        """A step under which workers keep dying. It waits for a resume or a cancel."""
 
     def __contains__(self, step_id: str) -> bool:
         return step_id in self._steps
 
     @property
-    def have_work(self) -> bool:
-        return bool(self._ready or self._under_way or self._barred)
+    def has_work(self) -> bool:
+        return bool(self._ready or self._under_way or self._blocked)
 
     def latest(self) -> str | None:
         return next(reversed(self._steps.values())).step.name if self._steps else None
@@ -83,31 +85,33 @@ class Attempts:
         return is_live()
 
     def open(self, call: StepCall) -> None:
-        self._steps[call.id] = self._ready[call.id] = _Open(call, Step.of(call))
+        self._steps[call.id] = self._ready[call.id] = _OpenStep(call, StepProgress.of(call))
 
     def retry(self, step_id: str) -> None:
         self._timers.clear(step_id)
         self._ready[step_id] = self._steps[step_id]
 
-    def hear_order(self) -> None:
-        """A pause bars steps in the store before the workflow hears of it. They go again now."""
-        self._orders += 1
-        self._ready = self._barred | self._ready
-        self._barred, self.crashing = {}, None
+    def on_control_event(self) -> None:
+        """Retry the steps that the store refused to start, as it does while a run is paused."""
+        self._control_events += 1
+        self._ready = self._blocked | self._ready
+        self._blocked, self.crashing = {}, None
 
     def start_ready(self) -> None:
         while self._ready and len(self._under_way) < MAX_UNDER_WAY:
             step_id = next(iter(self._ready))
             opened = self._under_way[step_id] = self._ready.pop(step_id)
             step = opened.step
-            attempt = Attempt(self._run, step, calls.pack(opened.call)) if is_live() else None
+            attempt = (
+                AttemptRequest(self._run, step, calls.pack(opened.call)) if is_live() else None
+            )
             options = ACTIVITY if step.repeatable else UNREPEATABLE_ACTIVITY
             opened.activity = workflow.start_activity(
                 label(step.name).lstrip(ENGINE_PREFIX) or "step",
                 args=[attempt, self._journal.seal()],
                 **options | ActivityConfig(activity_id=label(step_id)),
             )
-            opened.batch, opened.orders = self._journal.batch, self._orders
+            opened.batch, opened.control_events = self._journal.batch, self._control_events
             opened.activity.add_done_callback(partial(self._on_return, opened))
 
     def next_outcome(self) -> LogEvent | None:
@@ -115,19 +119,19 @@ class Attempts:
             opened = self._returned.popleft()
             if opened.activity and self._under_way.pop(opened.step.id, None):
                 try:
-                    excerpt = opened.activity.result()
-                except ActivityError:  # the worker could not find the function by that name
+                    log_slice = opened.activity.result()
+                except ActivityError:  # see `calls.function_of`
                     self._timers.set(opened.step.id, workflow.now() + SEND_AGAIN_AFTER)
                     if opened.is_stopping:
                         self._stopped.append(opened)
                     continue
                 self._journal.confirm(opened.batch)
-                events = excerpt.events if excerpt else []
+                events = log_slice.events if log_slice else []
                 if events:
                     self._journal.see(events[-1])
                 if events and events[0].type == StepStarted.type:
                     self.inputs.compare(opened.call, events[0])
-                if outcome := self._take(opened, events[-1] if events else None):
+                if outcome := self._process(opened, events[-1] if events else None):
                     return outcome
         while self._stopped:
             opened = self._stopped.popleft()
@@ -155,20 +159,20 @@ class Attempts:
             self._journal.cancel(opened.step)
             opened.activity.cancel()
         self._timers.clear(step_id)
-        for table in (self._ready, self._under_way, self._barred):
+        for table in (self._ready, self._under_way, self._blocked):
             table.pop(step_id, None)
 
     def cancel_all(self) -> None:
         for step_id in list(self._steps):
             self.cancel(step_id)
 
-    def _on_return(self, opened: _Open, activity: asyncio.Future[Excerpt | None]) -> None:
+    def _on_return(self, opened: _OpenStep, activity: asyncio.Future[LogSlice | None]) -> None:
         if not activity.cancelled():
-            activity.exception()  # a cancelled step's is of no interest
+            activity.exception()  # so that asyncio does not warn if it is never read
         self._returned.append(opened)
         self._wake()
 
-    def _take(self, opened: _Open, last: LogEvent | None) -> LogEvent | None:
+    def _process(self, opened: _OpenStep, last: LogEvent | None) -> LogEvent | None:
         """Act on the step's last event so far. Return it if it is the outcome."""
         before = opened.step
         step = before.after(last) if last else before
@@ -181,9 +185,9 @@ class Attempts:
         elif last and (failed := last.read_if(AttemptFailed)) and failed.retry_at:
             self._timers.set(step.id, failed.retry_at)
         elif step.attempts - before.attempts >= MAX_CRASHES:
-            self._barred[step.id], self.crashing = opened, step
-        elif opened.orders == self._orders:
-            self._barred[step.id] = opened
+            self._blocked[step.id], self.crashing = opened, step
+        elif opened.control_events == self._control_events:
+            self._blocked[step.id] = opened
         else:
             self._ready[step.id] = opened
         return None

@@ -24,7 +24,7 @@ _ANY = inspect.Parameter("args", inspect.Parameter.VAR_POSITIONAL)
 
 
 def pack(call: StepCall) -> Invocation:
-    """A call that cannot travel becomes one that fails with the reason."""
+    """A call that cannot be serialized becomes one that fails with the reason."""
     shown = msgspec.Raw(msgspec.json.encode(call.started(1, "").read(StepStarted).input))
     try:
         if dataclasses.is_dataclass(kind := type(call.function)):
@@ -59,7 +59,7 @@ def function_of(invocation: Invocation) -> Callable[..., Any]:
 
 
 def unpack(invocation: Invocation, call: StepCall) -> StepCall:
-    """The call with its arguments, and a dataclass with its fields."""
+    """Restore the call's arguments, and its function's fields if that is a dataclass."""
     fields = decode(bytes(invocation.fields))
     function = call.function if fields is None else restore(fields, call.function)
     types = rich_annotations(function)

@@ -62,7 +62,7 @@ class Cluster:
 
 @cache
 def _sdk_runtime() -> Runtime:
-    """Has the SDK's native core write to our log, and not straight to the terminal."""
+    """Make the SDK's Rust core log through `logging`, and not straight to the terminal."""
     logger = logging.getLogger("temporalio")
     logger.addFilter(_add_fields)
     forwarding = LogForwardingConfig(logger, append_log_fields_to_message=False)
@@ -71,7 +71,7 @@ def _sdk_runtime() -> Runtime:
 
 
 def _add_fields(record: logging.LogRecord) -> bool:
-    """All but a workflow's failure, which may quote a step's input."""
+    """Add the record's fields to its message, except `failure`, which may quote a step's input."""
     if log := getattr(record, "temporal_log", None):
         fields = {name: value for name, value in log.fields.items() if name != "failure"}
         record.msg = f"{record.msg} {fields}"

@@ -15,7 +15,7 @@ from highway_engine.store.store import Store
 INLINE_BYTES = 8 * 1024
 """Small enough for all the activities that start at once to fit into one message of 4 MB."""
 MAX_PAYLOAD_BYTES = 2_000_000
-"""Temporal takes 2 MiB. A workflow that tries to say more at once can never go on."""
+"""Temporal takes 2 MiB. A workflow that sends a larger payload is stuck for good."""
 
 
 class StoreCodec(PayloadCodec):
@@ -29,35 +29,39 @@ class StoreCodec(PayloadCodec):
         return [await retry_unavailable(self._decode, payload) for payload in payloads]
 
     async def _encode(self, payload: Payload) -> Payload:
-        is_large, parcels = len(payload.data) > INLINE_BYTES, self._store.payloads
+        is_large, stored = len(payload.data) > INLINE_BYTES, self._store.payloads
         match wire.value_of(payload):
-            case wire.Lookup(run_id, variable):
-                return await self._answer(run_id, variable)
-            case wire.Excerpt(run, lines, definition) if is_large:
-                seqs = [line.seq for line in lines]
-                return wire.to_payload(wire.InLog(run, seqs, bytes(definition) != b"null"))
-            case wire.Batches(run) if is_large:
-                return wire.to_payload(wire.InParcel(run, await parcels.put(run.id, payload.data)))
-            case wire.Attempt(run, step, wire.Invocation() as call) if is_large or call.is_private:
-                digest = await parcels.put(run.id, payload.data)
-                return wire.to_payload(wire.Attempt(run, step, parcel=digest))
+            case wire.VariableRef(run_id, variable):
+                return await self._read_variable(run_id, variable)
+            case wire.LogSlice(run, events, definition) if is_large:
+                seqs = [event.seq for event in events]
+                return wire.to_payload(wire.LogSliceRef(run, seqs, bytes(definition) != b"null"))
+            case wire.WriteRequest(run) if is_large:
+                return wire.to_payload(
+                    wire.WriteRequestRef(run, await stored.put(run.id, payload.data))
+                )
+            case wire.AttemptRequest(run, step, wire.Invocation() as call) if (
+                is_large or call.is_private
+            ):
+                digest = await stored.put(run.id, payload.data)
+                return wire.to_payload(wire.AttemptRequest(run, step, payload_digest=digest))
         return payload
 
     async def _decode(self, payload: Payload) -> Payload:
         match wire.value_of(payload):
-            case wire.InLog(run, seqs, has_definition):
-                excerpt = await read_excerpt(self._store, run, seqs, with_definition=has_definition)
-                return wire.to_payload(excerpt)
-            case wire.InParcel(run, digest):
+            case wire.LogSliceRef(run, seqs, has_definition):
+                log_slice = await read_slice(self._store, run, seqs, with_definition=has_definition)
+                return wire.to_payload(log_slice)
+            case wire.WriteRequestRef(run, digest):
                 data = await self._store.payloads.get(run.id, digest)
-                return wire.to_payload(data and msgspec.json.decode(data, type=wire.Batches))
-            case wire.Attempt(run, parcel=str(digest)):
+                return wire.to_payload(data and msgspec.json.decode(data, type=wire.WriteRequest))
+            case wire.AttemptRequest(run, payload_digest=str(digest)):
                 if data := await self._store.payloads.get(run.id, digest):
-                    attempt = msgspec.json.decode(data, type=wire.Attempt)
-                    return wire.to_payload(replace(attempt, parcel=digest))
+                    attempt = msgspec.json.decode(data, type=wire.AttemptRequest)
+                    return wire.to_payload(replace(attempt, payload_digest=digest))
         return payload
 
-    async def _answer(self, run_id: str, name: str) -> Payload:
+    async def _read_variable(self, run_id: str, name: str) -> Payload:
         variables = await self._store.events.query(run_id, name) if is_uuid(run_id) else {}
         answer = wire.json_payload(variables.get(name))
         if len(answer.data) <= MAX_PAYLOAD_BYTES:
@@ -66,10 +70,10 @@ class StoreCodec(PayloadCodec):
         return wire.json_payload({"error": advice})
 
 
-async def read_excerpt(
+async def read_slice(
     store: Store, run: RunInfo, seqs: list[int], *, with_definition: bool
-) -> wire.Excerpt:
+) -> wire.LogSlice:
     definition = None
     if with_definition and run.definition_id:
         definition = (await store.definitions.get(run.tenant_id, run.definition_id)).definition_json
-    return wire.Excerpt.of(run, await store.events.at(run.id, seqs), definition)
+    return wire.LogSlice.of(run, await store.events.at(run.id, seqs), definition)

@@ -29,11 +29,17 @@ from highway_engine.runtimes.shared.dispatch import Dispatcher
 from highway_engine.runtimes.shared.execution import Execution
 from highway_engine.runtimes.shared.programs import load_program
 from highway_engine.runtimes.shared.waits import Waits
-from highway_engine.runtimes.temporal.attempts import Attempts
-from highway_engine.runtimes.temporal.journal import Journal
-from highway_engine.runtimes.temporal.wire import TASK_TIMEOUT, Carry, Excerpt, Standing, label
+from highway_engine.runtimes.temporal.attempts import TemporalAttempts
+from highway_engine.runtimes.temporal.journal import TemporalJournal
+from highway_engine.runtimes.temporal.wire import (
+    TASK_TIMEOUT,
+    ContinueState,
+    LogSlice,
+    StatusUpdate,
+    label,
+)
 
-# Well within Temporal's own limits, past which it would end or block the workflow unannounced.
+# Well within Temporal's own limits, past which it would terminate or block the workflow.
 MAX_HISTORY_EVENTS = 20_000
 MAX_HISTORY_BYTES = 20 * 2**20
 MAX_SIGNALS = 9000
@@ -44,31 +50,31 @@ LONGEST_TIMER = timedelta(days=3650)
 class RunCoordinator:
     def __init__(
         self,
-        opening: Excerpt,
-        carry: Carry,
+        opened: LogSlice,
+        continue_state: ContinueState,
         registry: Registry,
         on_record: Callable[[LogEvent], None],
     ) -> None:
-        self.run = opening.run
+        self.run = opened.run
         self._registry = registry
-        self._program = load_program(opening.run, registry, bytes(opening.definition))
+        self._program = load_program(opened.run, registry, bytes(opened.definition))
         self._on_record = on_record
         self._woken = asyncio.Event()
         self._wake = self._woken.set
-        self._journal = Journal(self.run, carry, self._standing, self._wake)
+        self._journal = TemporalJournal(self.run, continue_state, self._status, self._wake)
         self._waits = Waits(self._journal.add)
-        self._attempts = Attempts(self.run, self._journal, self._waits.timers, self._wake)
+        self._attempts = TemporalAttempts(self.run, self._journal, self._waits.timers, self._wake)
         self._dispatcher = Dispatcher(self._journal, self._attempts, self._waits, self._record)
-        self._dispatcher.cancel_reason = carry.cancel_reason
-        self._read, self._read_at = carry.read, carry.read_at
-        self._paused = carry.paused
+        self._dispatcher.cancel_reason = continue_state.cancel_reason
+        self._read, self._read_at = continue_state.read, continue_state.read_at
+        self._paused = continue_state.paused
         self._parked = False
         self._ending: Status | None = None  # set once the code has ended or taken a snapshot
         self._alarm: tuple[datetime, asyncio.Task[None]] | None = None
         self._children = 0
         self._signals = 0
 
-        self._started, *events = opening.events
+        self._started, *events = opened.events
         self._beginning = self._started
         for event in events:
             if event.is_message:
@@ -77,32 +83,38 @@ class RunCoordinator:
                 self._beginning = event
 
     @property
-    def carry(self) -> Carry:
-        unread, cancel_reason = self._waits.inbox.unread(), self._dispatcher.cancel_reason
-        standing = self._journal.batch, self._read, unread, self._paused, cancel_reason
-        return Carry(*standing, self._read_at, self._journal.seen)
+    def continue_state(self) -> ContinueState:
+        return ContinueState(
+            batch=self._journal.batch,
+            read=self._read,
+            unread=self._waits.inbox.unread(),
+            paused=self._paused,
+            cancel_reason=self._dispatcher.cancel_reason,
+            read_at=self._read_at,
+            seen=self._journal.seen,
+        )
 
     def receive(self, events: list[LogEvent]) -> None:
-        """Take in what came from outside. A relay may repeat itself, but leaves no gap."""
+        """Process events from the relay, which may repeat some but never skips one."""
         self._signals += 1
         if events and events[-1].seq > self._read:
             self._journal.see(events[-1])
         for event in events:
             if event.seq <= self._read:
                 if self._read_at and event.at > self._read_at and self._ending is None:
-                    self._journal.doubt_standing()  # no repeat, so the log has gone back
+                    self._journal.rewrite_status()  # not a repeat: a failover has rewound the log
                 continue
             self._read, self._read_at = event.seq, max(event.at, self._read_at or event.at)
             if event.is_message:
                 self._waits.inbox.put(event)
                 continue
             if event.type != WorkflowParked.type:
-                self._obey(event)
+                self._apply_control_event(event)
             if self._ending is None:
-                self._journal.doubt_standing()
+                self._journal.rewrite_status()
         self._wake()
 
-    async def conduct(self) -> LogEvent:
+    async def run_to_end(self) -> LogEvent:
         """Run the code up to its end or its next snapshot, and return that event once written."""
         self._ending = None
         ending = await self._execute()
@@ -118,11 +130,11 @@ class RunCoordinator:
         await self._journal.drain()
         return ending
 
-    def _obey(self, order: LogEvent) -> None:
-        self._paused, self._parked = order.type == WorkflowPaused.type, False
-        if order.type == CancelRequested.type:
-            self._dispatcher.cancel_reason = order.read(CancelRequested).reason
-        self._attempts.hear_order()
+    def _apply_control_event(self, event: LogEvent) -> None:
+        self._paused, self._parked = event.type == WorkflowPaused.type, False
+        if event.type == CancelRequested.type:
+            self._dispatcher.cancel_reason = event.read(CancelRequested).reason
+        self._attempts.on_control_event()
 
     async def _execute(self) -> LogEvent | SnapshotTaken:
         beginning = self._beginning
@@ -130,18 +142,18 @@ class RunCoordinator:
         execution = Execution(
             self._program, self.run, self._started, snapshot, beginning.at, self._registry
         )
-        execution.known_patches = _Patches()
+        execution.known_patches = _TemporalPatches()
         self._attempts.inputs = execution.inputs
         try:
             execution.start()
             while self._signals < MAX_SIGNALS and not _history_is_full():
                 self._woken.clear()
-                is_settled = self._dispatcher.feed(execution, self._is_held, workflow.now)
+                is_done = self._dispatcher.feed(execution, self._is_held, workflow.now)
                 if execution.ending:
                     return execution.ending
                 is_held = self._paused or self._parked
                 self._set_alarm(self._dispatcher.start_pending(execution, is_held))
-                if is_settled:
+                if is_done:
                     self._journal.flush()
                     await self._woken.wait()
                 else:
@@ -177,11 +189,11 @@ class RunCoordinator:
         self._journal.add(LogEvent.new(WorkflowParked(describe(error))))
         self._parked = True
 
-    def _standing(self) -> Standing:
+    def _status(self) -> StatusUpdate:
         if self._ending or self._parked:
-            return Standing(self._ending or Status.PARKED)
-        status = Status.RUNNING if self._attempts.have_work else Status.SLEEPING
-        return Standing(status, self._dispatcher.current_step)
+            return StatusUpdate(self._ending or Status.PARKED)
+        status = Status.RUNNING if self._attempts.has_work else Status.SLEEPING
+        return StatusUpdate(status, self._dispatcher.current_step)
 
     def _set_alarm(self, at: datetime | None) -> None:
         if self._alarm and (self._alarm[0] != at or self._alarm[1].done()):
@@ -194,7 +206,7 @@ class RunCoordinator:
             self._alarm = at, timer
 
 
-class _Patches:
+class _TemporalPatches:
     """Lets Temporal's patch markers answer `ctx.patched`."""
 
     def __init__(self) -> None:
@@ -211,9 +223,9 @@ class _Patches:
 
 
 async def _run_child(run_id: str, workflow_name: str) -> None:
-    """Its end comes as a message in the log, which unlike this handle outlives a snapshot.
+    """Start the child's workflow. If that fails, the relay starts it as a top-level workflow.
 
-    If it cannot be started here, the relay starts it as a workflow of its own.
+    The result is not used. It arrives as a message in the log, which survives a snapshot.
     """
     with suppress(TemporalError):
         await workflow.execute_child_workflow(

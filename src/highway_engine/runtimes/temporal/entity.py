@@ -1,4 +1,7 @@
-"""The one Temporal workflow. Its type is the name of what it runs, and its id is the run's."""
+"""The Temporal workflow class of every run, an "entity workflow" that lives as long as its run.
+
+Its workflow type is the name of the run's workflow, and its workflow id is the run's id.
+"""
 
 import asyncio
 from collections.abc import Sequence
@@ -30,7 +33,7 @@ _REGISTRY = "highway_engine.registry"
 
 
 class UseRegistry(Interceptor):
-    """Has a Worker or a Replayer find workflows and tools here, not in the default registry."""
+    """Gives a Worker or a Replayer a registry to use in place of the default one."""
 
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
@@ -43,7 +46,7 @@ class UseRegistry(Interceptor):
 class Entity:
     def __init__(self) -> None:
         self._coordinator: RunCoordinator | None = None
-        self._early: list[LogEvent] = []
+        self._buffered: list[LogEvent] = []
         self._sending = asyncio.Lock()
         self._updates = 0
         self._replies: dict[int, Json] = {}
@@ -51,10 +54,10 @@ class Entity:
 
     @workflow.run
     async def run(self, args: Sequence[RawValue]) -> JsonObject:
-        living = asyncio.create_task(self._live(_first(args, wire.Carry())))
+        main = asyncio.create_task(self._execute(_first(args, wire.ContinueState())))
 
         def is_over() -> bool:
-            return living.done() and bool(living.exception() or workflow.all_handlers_finished())
+            return main.done() and bool(main.exception() or workflow.all_handlers_finished())
 
         while not is_over():
             try:
@@ -65,17 +68,17 @@ class Entity:
                 run = (await self._opened()).run
                 request = [run.tenant_id, run.id, reason]
                 await workflow.execute_activity(wire.CANCEL, args=request, **wire.ACTIVITY)
-        ending, coordinator = living.result()
+        ending, coordinator = main.result()
         if ending.type == SnapshotTaken.type:
-            workflow.continue_as_new(coordinator.carry)
+            workflow.continue_as_new(coordinator.continue_state)
         return _result(ending)
 
     @workflow.signal(name=wire.DELIVER)
-    def deliver(self, excerpt: wire.Excerpt) -> None:
+    def deliver(self, log_slice: wire.LogSlice) -> None:
         if self._coordinator:
-            self._coordinator.receive(excerpt.events)
+            self._coordinator.receive(log_slice.events)
         else:
-            self._early += excerpt.events
+            self._buffered += log_slice.events
 
     @workflow.signal(dynamic=True)
     async def signal(self, name: str, args: Sequence[RawValue]) -> None:
@@ -104,24 +107,24 @@ class Entity:
             self._updates -= 1
 
     @workflow.query(dynamic=True)
-    def query(self, name: str, args: Sequence[RawValue]) -> wire.Lookup:
+    def query(self, name: str, args: Sequence[RawValue]) -> wire.VariableRef:
         if not name.startswith(_QUERY_PREFIX) or name == _QUERY_PREFIX or not name.isprintable():
             raise ApplicationError("A query is get_ and a variable's name, such as get_history.")
-        return wire.Lookup(workflow.info().workflow_id, name.removeprefix(_QUERY_PREFIX))
+        return wire.VariableRef(workflow.info().workflow_id, name.removeprefix(_QUERY_PREFIX))
 
-    async def _live(self, carry: wire.Carry) -> tuple[LogEvent, RunCoordinator]:
-        opening = await workflow.execute_activity(wire.OPEN, carry, **wire.ACTIVITY)
+    async def _execute(self, continue_state: wire.ContinueState) -> tuple[LogEvent, RunCoordinator]:
+        opened = await workflow.execute_activity(wire.OPEN, continue_state, **wire.ACTIVITY)
         registry = workflow.extern_functions().get(_REGISTRY, lambda: default_registry)()
-        self._coordinator = RunCoordinator(opening, carry, registry, self._note_reply)
-        self._coordinator.receive(self._early)
-        ending = await self._coordinator.conduct()
-        # An update cannot follow its workflow into a new history, so the old one serves on a while.
+        self._coordinator = RunCoordinator(opened, continue_state, registry, self._note_reply)
+        self._coordinator.receive(self._buffered)
+        ending = await self._coordinator.run_to_end()
+        # An open update would not survive continue-as-new, so stay in this history while it allows.
         while (
             ending.type == SnapshotTaken.type
             and self._updates
             and not workflow.info().is_continue_as_new_suggested()
         ):
-            ending = await self._coordinator.conduct()
+            ending = await self._coordinator.run_to_end()
         self._closing = True
         return ending, self._coordinator
 
@@ -139,9 +142,11 @@ class Entity:
         if not _fits(payload):
             raise ApplicationError("This message is too large for Temporal. Send it to the API.")
         async with self._sending:
-            sent = wire.Sent((await self._opened()).run, kind, name, payload, str(workflow.uuid4()))
+            message = wire.SendRequest(
+                (await self._opened()).run, kind, name, payload, str(workflow.uuid4())
+            )
             try:
-                return int(await workflow.execute_activity(wire.SEND, sent, **wire.ACTIVITY))
+                return int(await workflow.execute_activity(wire.SEND, message, **wire.ACTIVITY))
             except ActivityError as error:
                 raise ApplicationError(getattr(error.cause, "message", str(error))) from None
 

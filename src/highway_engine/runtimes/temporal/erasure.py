@@ -32,9 +32,9 @@ async def erase_histories(store: Store, client: Client) -> None:
 
 
 async def _erase(client: Client, run_id: str) -> bool:
-    """Whether none is left. A run has one execution for each snapshot.
+    """Delete the run's executions, of which each snapshot makes one. True if none is left.
 
-    One that is running is still closing, or is a new run's that has the same idempotency key.
+    A running one is kept: it is still closing, or belongs to a new run with the same id.
     """
     is_done = True
     async for found in client.list_workflows(f"WorkflowId = '{run_id}'"):

@@ -1,8 +1,9 @@
-"""A workflow's own events on their way into its run's log.
+"""Buffers a workflow's own events, for its activities to write to the run's log.
 
-They are sealed into numbered batches. Every activity carries the batches that are not known to
-be written and writes them first, so they land once and in order, and a step costs one activity.
-It also carries what the workflow has seen of the log, and does nothing if the log has lost that.
+Events are sealed into numbered batches. Every activity carries the batches that are not known to
+be written, and writes them first. So they are committed once and in order, and a step costs one
+activity. It also carries the events that the workflow relies on, and stops if the log has lost one.
+The batch number does what the fencing token does in the native journal, so the two are separate.
 """
 
 import asyncio
@@ -15,86 +16,93 @@ from highway_engine.core.runs import RunInfo
 from highway_engine.runtimes.temporal.wire import (
     ACTIVITY,
     RECORD,
-    Batch,
-    Batches,
-    Carry,
-    Line,
-    Seen,
-    Standing,
-    Step,
+    ContinueState,
+    EventBatch,
+    EventRef,
+    StatusUpdate,
+    StepProgress,
+    WireEvent,
+    WriteRequest,
 )
 
 
 def is_live() -> bool:
-    """Replay sends no activity its input, so that need not be encoded and stored again."""
+    """False during replay, when an activity's input is not sent and so need not be built."""
     return not workflow.unsafe.is_replaying()
 
 
-class Journal:
+class TemporalJournal:
     def __init__(
-        self, run: RunInfo, carry: Carry, standing: Callable[[], Standing], wake: Callable[[], None]
+        self,
+        run: RunInfo,
+        continue_state: ContinueState,
+        status: Callable[[], StatusUpdate],
+        wake: Callable[[], None],
     ) -> None:
-        self.batch = carry.batch
-        self._seen = [(carry.batch, seen) for seen in carry.seen]  # each with the batch before it
+        self.batch = continue_state.batch
+        # Each is paired with the number of the last batch that was sealed before it was seen.
+        self._seen = [(continue_state.batch, seen) for seen in continue_state.seen]
         self._run = run
-        self._standing = standing
+        self._status = status
         self._wake = wake
-        self._lines: list[Line] = []
-        self._cancelled: list[Step] = []
-        self._taken = 0
-        self._sealed: Standing | None = None
-        self._unconfirmed: list[Batch] = []
-        self._recording: tuple[int, asyncio.Future[Seen | None]] | None = None
+        self._events: list[WireEvent] = []
+        self._cancelled: list[StepProgress] = []
+        self._freed = 0
+        self._sealed_status: StatusUpdate | None = None
+        self._unconfirmed: list[EventBatch] = []
+        self._recording: tuple[int, asyncio.Future[EventRef | None]] | None = None
 
     def add(self, event: LogEvent, *, freed: int = 0) -> None:
         event.at = workflow.now()
-        self._lines.append(Line.of(event))
-        self._taken += freed
+        self._events.append(WireEvent.of(event))
+        self._freed += freed
 
     @property
-    def seen(self) -> list[Seen]:
+    def seen(self) -> list[EventRef]:
         return [seen for _, seen in self._seen]
 
-    def see(self, event: LogEvent | Seen) -> None:
-        self._seen.append((self.batch, Seen(event.seq, event.at)))
+    def see(self, event: LogEvent | EventRef) -> None:
+        self._seen.append((self.batch, EventRef(event.seq, event.at)))
 
-    def cancel(self, step: Step) -> None:
+    def cancel(self, step: StepProgress) -> None:
         self._cancelled.append(step)
 
-    def doubt_standing(self) -> None:
+    def rewrite_status(self) -> None:
         """A write from outside may have changed the run's status."""
-        self._sealed = None
+        self._sealed_status = None
 
-    def seal(self) -> Batches | None:
+    def seal(self) -> WriteRequest | None:
         """What the next activity must carry.
 
-        Numbers count activities, which Temporal checks on replay, and not what was said. So new
-        code that records more or less than the old still numbers its batches alike.
+        Each activity takes a number, even with no events, and Temporal checks activities on replay.
+        So new code that emits more or fewer events than the old still numbers its batches the same.
         """
         self.batch += 1
-        if self._has_news():
-            self._sealed = self._standing()
+        if self._has_changes():
+            self._sealed_status = self._status()
             self._unconfirmed.append(
-                Batch(self.batch, self._cancelled, self._lines, self._taken, self._sealed)
+                EventBatch(
+                    self.batch, self._cancelled, self._events, self._freed, self._sealed_status
+                )
             )
-            self._cancelled, self._lines, self._taken = [], [], 0
-        return Batches(self._run, self._unconfirmed, self.seen) if is_live() else None
+            self._cancelled, self._events, self._freed = [], [], 0
+        return WriteRequest(self._run, self._unconfirmed, self.seen) if is_live() else None
 
     def confirm(self, number: int) -> None:
         self._unconfirmed = [batch for batch in self._unconfirmed if batch.number > number]
-        # What that activity carried was all in the log at once, so the last stands for the rest.
+        # That activity found all of these in the log, so checking the last one now covers them.
         if found := [seen for before, seen in self._seen if before < number]:
             self._seen = [(0, max(found)), *(pair for pair in self._seen if pair[0] >= number)]
 
     def flush(self) -> None:
-        """Send what no step has taken along. Whatever is added meanwhile goes next."""
+        """Write, in an activity of their own, the events that no step's activity has carried."""
         if self._recording and self._recording[1].done():
             number, activity = self._recording
             self.confirm(number)
             if written := activity.result():
                 self.see(written)
             self._recording = None
-        if self._recording is None and self._has_news():
+        if self._recording is None and self._has_changes():
             activity = workflow.start_activity(RECORD, self.seal(), **ACTIVITY)
             activity.add_done_callback(lambda _: self._wake())
             self._recording = self.batch, activity
@@ -105,5 +113,5 @@ class Journal:
             await asyncio.wait([self._recording[1]])
             self.flush()
 
-    def _has_news(self) -> bool:
-        return bool(self._lines or self._cancelled) or self._standing() != self._sealed
+    def _has_changes(self) -> bool:
+        return bool(self._events or self._cancelled) or self._status() != self._sealed_status

@@ -1,4 +1,4 @@
-"""Tells each workflow what has been added to its run's log from outside.
+"""Starts each run's workflow, and signals it with the events that others add to the run's log.
 
 A client is answered once its message is in the log, which leaves the run due until Temporal has
 the message too. So a crash in between loses nothing, and at worst repeats a delivery.
@@ -34,16 +34,16 @@ logger = logging.getLogger(__name__)
 POLL_SECONDS = 0.25
 MAX_AT_ONCE = 100
 STALLED_SECONDS = 1
-LEFT_TO_PARENT = timedelta(seconds=5)
+LEFT_TO_PARENT = timedelta(seconds=5)  # how long a parent has to start its child's workflow
 LOST_RECHECK = timedelta(seconds=60)
 
-_ORDERS = {
+_CONTROL_TYPES = {
     WorkflowPaused.type,
     WorkflowResumed.type,
     CancelRequested.type,
     WorkflowParked.type,  # a workflow that can answer is not parked any more
 }
-_RELAYED = [*INBOX_TYPES, *_ORDERS]
+_RELAYED = [*INBOX_TYPES, *_CONTROL_TYPES]
 
 
 class WorkflowLost(EngineError):
@@ -64,9 +64,9 @@ class Relay:
         async with asyncio.TaskGroup() as tasks:
             while True:
                 self._work.clear()
-                busy, room = list(self._relaying), MAX_AT_ONCE - len(self._relaying - self._stalled)
+                busy, free = list(self._relaying), MAX_AT_ONCE - len(self._relaying - self._stalled)
                 with suppress(Unavailable):
-                    for lease in await self._store.outbox.lease(wire.RUNTIME, busy, max(room, 0)):
+                    for lease in await self._store.outbox.lease(wire.RUNTIME, busy, max(free, 0)):
                         self._relaying.add(lease.run.id)
                         tasks.create_task(self._serve(lease))
                 with suppress(TimeoutError):
@@ -77,11 +77,11 @@ class Relay:
         """If this fails, the lease runs out and some relay tries again."""
         try:
             if lease.status in FINAL_STATUSES:
-                await self._wrap_up(lease)
+                await self._finish(lease)
             elif lease.relayed_seq or not lease.run.parent_id or lease.age > LEFT_TO_PARENT:
                 await self._deliver(lease)
         except (Unavailable, RPCError) as error:
-            logger.warning("Run %s has yet to reach Temporal: %s", lease.run.id, error)
+            logger.warning("Run %s could not be relayed to Temporal yet: %s", lease.run.id, error)
         except Exception:
             logger.exception("Run %s could not be relayed", lease.run.id)
         finally:
@@ -100,14 +100,14 @@ class Relay:
             position = 1
         while position < lease.last_seq:
             page = await self._store.events.page(run.id, position, types=_RELAYED)
-            mail = [event for event in page if event.is_message or event.type in _ORDERS]
-            if mail and not await self._signal(lease, mail):
-                return await self._report_lost(lease, mail)
+            events = [event for event in page if event.is_message or event.type in _CONTROL_TYPES]
+            if events and not await self._signal(lease, events):
+                return await self._report_lost(lease, events)
             position = page[-1].seq if page else lease.last_seq
         return await self._store.outbox.release(lease, position, None)
 
     async def _start(self, run: RunInfo) -> bool:
-        """False if the id is another installation's, as the same idempotency key may make it."""
+        """False if another installation uses this id, as equal idempotency keys can cause."""
         try:
             await self._client.start_workflow(
                 wire.label(run.workflow_name),
@@ -127,9 +127,9 @@ class Relay:
         return True
 
     async def _is_left_over(self, existing: WorkflowExecutionDescription) -> bool:
-        """A run may be deleted before its workflow is ended, and its key then give the id again.
+        """Whether this workflow belongs to a deleted run whose idempotency key was used again.
 
-        That workflow has opened a run, which is its first activity, but nobody has opened this one.
+        If so, it has completed its first activity, `$open`, although this run is still unopened.
         """
         handle = self._client.get_workflow_handle(existing.id, run_id=existing.run_id)
         async for event in handle.fetch_history_events():
@@ -137,17 +137,17 @@ class Relay:
                 return await self._store.outbox.is_unopened(existing.id)
         return False
 
-    async def _signal(self, lease: OutboxLease, mail: list[LogEvent]) -> bool:
+    async def _signal(self, lease: OutboxLease, events: list[LogEvent]) -> bool:
         handle = self._client.get_workflow_handle(lease.run.id)
         with _unless_closed():
-            await handle.signal(wire.DELIVER, wire.Excerpt.of(lease.run, mail))
+            await handle.signal(wire.DELIVER, wire.LogSlice.of(lease.run, events))
             return True
         return False
 
-    async def _report_lost(self, lease: OutboxLease, mail: list[LogEvent]) -> None:
+    async def _report_lost(self, lease: OutboxLease, events: list[LogEvent]) -> None:
         """The run is parked and not failed, since a wrong address or namespace looks the same."""
         run = lease.run
-        for event in mail:
+        for event in events:
             if request := event.read_if(CancelRequested):
                 with suppress(Conflict):
                     asked = request.reason, request.by
@@ -158,13 +158,13 @@ class Relay:
             "Otherwise check HWE_TEMPORAL_ADDRESS and HWE_TEMPORAL_NAMESPACE.",
         )
 
-    async def _park(self, lease: OutboxLease, trouble: str) -> None:
-        error = WorkflowLost(f"Namespace '{self._client.namespace}' on Temporal {trouble}")
+    async def _park(self, lease: OutboxLease, problem: str) -> None:
+        error = WorkflowLost(f"Namespace '{self._client.namespace}' on Temporal {problem}")
         await self._store.parking.park(lease.run.id, error)
         await self._store.outbox.release(lease, lease.relayed_seq, LOST_RECHECK)
 
-    async def _tell_family(self, run: RunInfo) -> None:
-        """The children of a run whose row is locked wait for it, and give up their places."""
+    async def _notify_related_runs(self, run: RunInfo) -> None:
+        """If this waits on a locked row, it stops counting towards MAX_AT_ONCE."""
         timer = asyncio.get_running_loop().call_later(STALLED_SECONDS, self._stalled.add, run.id)
         try:
             await self._store.children.after_end(run)
@@ -172,8 +172,8 @@ class Relay:
             timer.cancel()
             self._stalled.discard(run.id)
 
-    async def _wrap_up(self, lease: OutboxLease) -> None:
-        await self._tell_family(lease.run)
+    async def _finish(self, lease: OutboxLease) -> None:
+        await self._notify_related_runs(lease.run)
         if lease.ended_from_outside and lease.relayed_seq:
             await self._store.payloads.drop(lease.run.id)
             with _unless_closed():

@@ -13,7 +13,7 @@ from temporalio.worker import UnsandboxedWorkflowRunner, WorkflowInstance, Workf
 from highway_engine.core.errors import CodeError, EngineError, ReplayMismatch, WorkflowStalled
 from highway_engine.runtimes.shared.cache import RunCache
 
-_PARKING = {kind.__name__: kind for kind in (CodeError, ReplayMismatch, WorkflowStalled)}
+_PARKING_ERRORS = {kind.__name__: kind for kind in (CodeError, ReplayMismatch, WorkflowStalled)}
 
 
 class ObservingRunner(UnsandboxedWorkflowRunner):
@@ -27,7 +27,7 @@ class ObservingRunner(UnsandboxedWorkflowRunner):
 
         def observed(act: WorkflowActivation) -> WorkflowActivationCompletion:
             completion = activate(act)
-            if error := _trouble(act, completion):
+            if error := _reason_to_park(act, completion):
                 self._on_stuck(det.info.workflow_id, error)
             if any(job.HasField("remove_from_cache") for job in act.jobs):
                 self._cache.forget(act.run_id)
@@ -41,15 +41,19 @@ class ObservingRunner(UnsandboxedWorkflowRunner):
         return instance
 
 
-def _trouble(act: WorkflowActivation, done: WorkflowActivationCompletion) -> EngineError | None:
+def _reason_to_park(
+    act: WorkflowActivation, done: WorkflowActivationCompletion
+) -> EngineError | None:
     if done.HasField("failed"):
         failure = done.failed.failure
-        return _PARKING.get(failure.application_failure_info.type, EngineError)(failure.message)
+        return _PARKING_ERRORS.get(failure.application_failure_info.type, EngineError)(
+            failure.message
+        )
     for job in act.jobs:
         if job.remove_from_cache.reason == RemoveFromCache.NONDETERMINISM:
             return ReplayMismatch(
                 "The code no longer does what Temporal's history says that it did "
                 f"({job.remove_from_cache.message[:500]}). Deploy code that matches, guarding the "
-                "change with ctx.patched(), and the run goes on."
+                "change with ctx.patched(), and the run will continue."
             )
     return None

@@ -22,14 +22,14 @@ from highway_engine.runtimes.shared.capacity import Capacity
 from highway_engine.runtimes.shared.heartbeat import Heartbeat
 from highway_engine.runtimes.temporal import wire
 from highway_engine.runtimes.temporal.activities import Activities
-from highway_engine.runtimes.temporal.admission import Admission
+from highway_engine.runtimes.temporal.attempt_runner import AttemptRunner
 from highway_engine.runtimes.temporal.cluster import ANSWER_SECONDS, Cluster
 from highway_engine.runtimes.temporal.codec import StoreCodec
 from highway_engine.runtimes.temporal.entity import Entity, UseRegistry
 from highway_engine.runtimes.temporal.erasure import erase_histories
 from highway_engine.runtimes.temporal.relay import Relay
 from highway_engine.runtimes.temporal.runner import ObservingRunner
-from highway_engine.runtimes.temporal.stepping import Stepper
+from highway_engine.runtimes.temporal.step_slots import StepSlots
 from highway_engine.runtimes.temporal.unlogged import has_unlogged
 from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.store import Store
@@ -41,6 +41,7 @@ TRIM_SECONDS = 0.25
 
 
 def data_converter(store: Store) -> DataConverter:
+    """The converter that a Client, Worker or Replayer needs in order to read our payloads."""
     return DataConverter(wire.Converter, StoreCodec(store))
 
 
@@ -56,39 +57,39 @@ class TemporalRuntime:
         self._cluster = cluster
         self._capacity = capacity
         self._client = alru_cache(maxsize=1)(self._connect)
-        self._answering = alru_cache(maxsize=1, ttl=CHECK_SECONDS)(self._probe)
+        self._healthy_client = alru_cache(maxsize=1, ttl=CHECK_SECONDS)(self._probe)
         self._stuck: asyncio.Queue[tuple[str, EngineError]] = asyncio.Queue()
 
     async def check(self) -> None:
-        await self._answering()
+        await self._healthy_client()
 
     async def has_unlogged(self, run_id: str, signals: Collection[str]) -> bool:
         try:
             async with asyncio.timeout(ANSWER_SECONDS):
-                client = await self._answering()
+                client = await self._healthy_client()
                 return await has_unlogged(client.get_workflow_handle(run_id), signals)
-        except (Unavailable, RPCError, TimeoutError):  # the log is then all there is to go by
+        except (Unavailable, RPCError, TimeoutError):  # then only the log can be consulted
             return False
 
     @asynccontextmanager
     async def worker(self) -> AsyncIterator[None]:
         # This worker owns no runs. Its heartbeat tells the others that its attempts are alive.
-        def assume_identity(worker_id: int) -> None:
-            stepper.worker_id = worker_id
+        def on_registered(worker_id: int) -> None:
+            runner.worker_id = worker_id
 
         async def work() -> None:
-            await self._work(stepper)
+            await self._work(runner)
 
-        heartbeat = Heartbeat(self._store, self.name, assume_identity)
-        stepper = Stepper(self._store, self._engine, heartbeat.name)
+        heartbeat = Heartbeat(self._store, self.name, on_registered)
+        runner = AttemptRunner(self._store, self._engine, heartbeat.name)
         async with heartbeat.beating():
             try:
                 async with running(work, self._park_stuck):
                     yield
             finally:
-                stepper.cancel_all()
+                runner.cancel_all()
 
-    async def _work(self, stepper: Stepper) -> None:
+    async def _work(self, runner: AttemptRunner) -> None:
         client = await self._wait_for_cluster()
         task_queue = (
             f"highway-engine-{(await retry_unavailable(self._store.outbox.installation_id))[:8]}"
@@ -107,20 +108,20 @@ class TemporalRuntime:
         async def erase() -> None:
             await erase_histories(self._store, client)
 
-        admission = Admission(self._capacity)
+        slots = StepSlots(self._capacity)
         worker = Worker(
             client,
             task_queue=task_queue,
-            identity=stepper.worker,
+            identity=runner.worker,
             workflows=[Entity],
             interceptors=[UseRegistry(self._engine.registry)],
-            activities=Activities(self._store, stepper, admission).all(),
+            activities=Activities(self._store, runner, slots).all(),
             unsandboxed_workflow_runner=ObservingRunner(cache, self._note_stuck),
             # This runs workflow code on the event loop, as the native runtime does. In threads,
             # the SDK would take any two seconds without a processor for a deadlock.
             debug_mode=True,
             max_cached_workflows=self._capacity.idle_runs,
-            max_concurrent_activities=admission.slots,
+            max_concurrent_activities=slots.total,
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
             max_heartbeat_throttle_interval=timedelta(seconds=1),
             graceful_shutdown_timeout=timedelta(seconds=self._capacity.drain_seconds),
@@ -133,7 +134,7 @@ class TemporalRuntime:
             await self.check()
         except Unavailable as error:
             logger.warning("%s", error)
-        return await retry_unavailable(self._answering)
+        return await retry_unavailable(self._healthy_client)
 
     async def _connect(self) -> Client:
         return await self._cluster.connect(data_converter(self._store))
@@ -148,7 +149,7 @@ class TemporalRuntime:
             self._stuck.put_nowait((run_id, error))
 
     async def _park_stuck(self) -> None:
-        async with asyncio.TaskGroup() as tasks:  # one whose row is locked holds up no other
+        async with asyncio.TaskGroup() as tasks:  # so that a locked row delays only its own run
             while True:
                 tasks.create_task(
                     retry_unavailable(self._store.parking.park, *await self._stuck.get())

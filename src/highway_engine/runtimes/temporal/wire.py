@@ -1,4 +1,8 @@
-"""What travels through Temporal. It is plain JSON, so that Temporal's UI can show it."""
+"""The names and values that travel through Temporal, as plain JSON that its UI can show.
+
+Histories store them, so none may change: not the signal and activity names, not the payload kinds
+in `_KINDS`, and not a field's name in JSON, which `field(name=...)` pins where Python's differs.
+"""
 
 import math
 import zlib
@@ -7,6 +11,7 @@ from datetime import datetime, timedelta
 from typing import Any, Self
 
 import msgspec
+from msgspec import field
 from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue, RetryPolicy
 from temporalio.converter import DefaultPayloadConverter, PayloadConverter
@@ -24,13 +29,13 @@ DELIVER = "$deliver"
 OPEN, RECORD, SEND, CANCEL = "$open", "$record", "$send", "$cancel"
 
 # Temporal tries an activity again only when its worker was lost. A step's own failures, its
-# retry policy and its time-out are the engine's business, as they are on the native runtime.
+# retry policy and its time-out are handled by the engine, as they are on the native runtime.
 ACTIVITY = ActivityConfig(
     start_to_close_timeout=timedelta(days=3650),
     heartbeat_timeout=timedelta(seconds=5),
     retry_policy=RetryPolicy(timedelta(seconds=0.1), maximum_interval=timedelta(seconds=10)),
 )
-# To take a slow worker for a dead one would leave the outcome unknown, so these wait longer.
+# Mistaking a slow worker for a dead one would leave the outcome unknown, so these wait longer.
 UNREPEATABLE_ACTIVITY = ACTIVITY | ActivityConfig(heartbeat_timeout=timedelta(seconds=10))
 
 # A worker must replay a whole history within this. It is also how long a run waits for one that
@@ -41,7 +46,7 @@ _NULL = msgspec.Raw(b"null")
 
 
 def label(name: str) -> str:
-    """A name that is short enough for Temporal's 1,000 bytes, and still tells itself apart."""
+    """Shorten a name to fit Temporal's limit of 1,000 bytes, keeping different names distinct."""
     return name if len(name) <= 250 else f"{zlib.crc32(name.encode()):08x}{name[-240:]}"
 
 
@@ -50,8 +55,8 @@ def _finite(amount: float) -> float:
     return min(amount, 1e15)
 
 
-class Line(msgspec.Struct, omit_defaults=True):
-    """An event of the log."""
+class WireEvent(msgspec.Struct, omit_defaults=True):
+    """A `LogEvent` whose payload is embedded as JSON."""
 
     type: str
     payload: msgspec.Raw
@@ -68,46 +73,49 @@ class Line(msgspec.Struct, omit_defaults=True):
         return LogEvent(self.type, bytes(self.payload), self.at, self.name, self.seq)
 
 
-class Excerpt(msgspec.Struct, omit_defaults=True):
+class LogSlice(msgspec.Struct, omit_defaults=True):
     """Committed events, for the workflow to read."""
 
     run: RunInfo
-    lines: list[Line]
+    wire_events: list[WireEvent] = field(name="lines")
     definition: msgspec.Raw = _NULL
 
     @classmethod
     def of(cls, run: RunInfo, events: list[LogEvent], definition: Json = None) -> Self:
-        return cls(run, [Line.of(e) for e in events], msgspec.Raw(msgspec.json.encode(definition)))
+        return cls(
+            run, [WireEvent.of(e) for e in events], msgspec.Raw(msgspec.json.encode(definition))
+        )
 
     @property
     def events(self) -> list[LogEvent]:
-        return [line.event for line in self.lines]
+        return [each.event for each in self.wire_events]
 
 
-class Seen(msgspec.Struct, array_like=True, frozen=True, order=True):
-    """An event that the workflow counts on being in the log. A failover may lose it."""
+class EventRef(msgspec.Struct, array_like=True, frozen=True, order=True):
+    """An event that the workflow relies on. Activities check that no failover has lost it."""
 
     seq: int
     at: datetime
 
 
-class Carry(msgspec.Struct):
-    """What a workflow takes along when it continues as new. The snapshot is in the log."""
+class ContinueState(msgspec.Struct):
+    """What a workflow passes on when it continues as new. The snapshot is in the log."""
 
     batch: int = 0
+    """The number of the last batch of events."""
     read: int = 0
     """The last event that was delivered."""
     unread: list[int] = []
-    """The messages up to there that no wait has taken."""
+    """The messages up to that event that no wait has consumed."""
     paused: bool = False
     cancel_reason: str | None = None
     read_at: datetime | None = None
     """The latest time of any event that was delivered."""
-    seen: list[Seen] = []
+    seen: list[EventRef] = []
 
 
-class Step(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A step, and how far its events in the log have come."""
+class StepProgress(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A step's options, and the state that its events in the log have brought it to."""
 
     id: str
     name: str
@@ -158,6 +166,8 @@ class Step(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Invocation(msgspec.Struct):
+    """A step's function, as `module:name`, and its arguments."""
+
     function: str
     args: msgspec.Raw
     shown: msgspec.Raw
@@ -170,37 +180,37 @@ class Invocation(msgspec.Struct):
     """The sender's `calls.ENGINE_CALLS_VERSION`."""
 
 
-class Attempt(msgspec.Struct, omit_defaults=True):
+class AttemptRequest(msgspec.Struct, omit_defaults=True):
     run: RunInfo
-    step: Step
+    step: StepProgress
     invocation: Invocation | None = None
-    parcel: str | None = None
-    """Where the store keeps the invocation, until the attempt is over."""
+    payload_digest: str | None = field(default=None, name="parcel")
+    """Set if the invocation is in the payload store, where it stays until the attempt ends."""
 
 
-class Standing(msgspec.Struct):
+class StatusUpdate(msgspec.Struct):
     status: Status
     current_step: str | None = None
 
 
-class Batch(msgspec.Struct):
-    """What a workflow has to say between two activities."""
+class EventBatch(msgspec.Struct):
+    """What a workflow has added to its journal between two activities."""
 
     number: int
-    cancelled: list[Step]
-    lines: list[Line]
-    taken: int
-    """How many of the clients' messages it has used up."""
-    standing: Standing
+    cancelled: list[StepProgress]
+    wire_events: list[WireEvent] = field(name="lines")
+    freed: int = field(name="taken")
+    """How many slots of the inbox it frees, by consuming messages."""
+    state: StatusUpdate = field(name="standing")
 
 
-class Batches(msgspec.Struct):
+class WriteRequest(msgspec.Struct):
     run: RunInfo
-    batches: list[Batch]
-    seen: list[Seen] = []
+    batches: list[EventBatch]
+    seen: list[EventRef] = []
 
 
-class Sent(msgspec.Struct):
+class SendRequest(msgspec.Struct):
     """A signal or an update that was sent with Temporal's own tools."""
 
     run: RunInfo
@@ -210,32 +220,40 @@ class Sent(msgspec.Struct):
     key: str
 
 
-class Lookup(msgspec.Struct):
+class VariableRef(msgspec.Struct):
     """The answer to a query, as the workflow gives it. The codec puts the value in its place."""
 
     run_id: str
     variable: str
 
 
-class InLog(msgspec.Struct):
-    """A large excerpt. Replay reads it again, so it names events, which last as the run does."""
+class LogSliceRef(msgspec.Struct):
+    """Stands for a large LogSlice. It points into the log, since replay must read it again."""
 
     run: RunInfo
     seqs: list[int]
     has_definition: bool
 
 
-class InParcel(msgspec.Struct):
-    """Large batches. Replay does not need them."""
+class WriteRequestRef(msgspec.Struct):
+    """Stands for a large WriteRequest in the payload store. Replay does not need it."""
 
     run: RunInfo
     digest: str
 
 
-_KINDS = {
-    kind.__name__.encode(): kind
-    for kind in (Excerpt, Seen, Carry, Attempt, Batches, Sent, Lookup, InLog, InParcel)
+_KINDS: dict[bytes, type[msgspec.Struct]] = {
+    b"Excerpt": LogSlice,
+    b"Seen": EventRef,
+    b"Carry": ContinueState,
+    b"Attempt": AttemptRequest,
+    b"Batches": WriteRequest,
+    b"Sent": SendRequest,
+    b"Lookup": VariableRef,
+    b"InLog": LogSliceRef,
+    b"InParcel": WriteRequestRef,
 }
+_KIND_NAMES = {kind: name for name, kind in _KINDS.items()}
 _plain = DefaultPayloadConverter()
 
 
@@ -246,8 +264,8 @@ def json_payload(value: Any, **metadata: bytes) -> Payload:
 
 
 def to_payload(value: Any) -> Payload:
-    if isinstance(value, msgspec.Struct):
-        return json_payload(value, kind=type(value).__name__.encode())
+    if name := _KIND_NAMES.get(type(value)):
+        return json_payload(value, kind=name)
     return _plain.to_payload(value)
 
 

@@ -1,7 +1,7 @@
 """Keeps one tenant's steps from taking all of a worker's activity slots.
 
-Temporal's task queue is first come, first served. So a step that finds no place here is handed
-back to be tried again, and the queue moves on to whoever is behind it.
+Temporal's task queue is first come, first served. So a step that gets no slot here fails its
+activity, to be retried later, and the queue moves on to the next one.
 """
 
 import random
@@ -16,18 +16,18 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from highway_engine.runtimes.shared.capacity import Capacity
 
 SPARE_SLOTS = 20
-"""For the engine's own activities, and for steps on their way back."""
+"""For the engine's own activities, and for steps that are being refused."""
 MAX_DELAY_SECONDS = 10
 
 
-class Admission:
+class StepSlots:
     def __init__(self, capacity: Capacity) -> None:
         self._capacity = capacity
         self._running: Counter[str] = Counter()
-        self.slots = capacity.busy_runs + capacity.reserve + SPARE_SLOTS
+        self.total = capacity.busy_runs + capacity.reserve + SPARE_SLOTS
 
     @contextmanager
-    def place(self, tenant_id: str) -> Iterator[None]:
+    def hold(self, tenant_id: str) -> Iterator[None]:
         taken = self._running.total() - self._capacity.busy_runs
         if taken >= 0 and self._running[tenant_id] >= self._capacity.share_of_reserve(taken):
             delay = min(activity.info().attempt, MAX_DELAY_SECONDS) * random.uniform(0.5, 1)

@@ -1,9 +1,9 @@
 """One attempt at a step, in an activity that Temporal may run twice, even at the same time.
 
-The log is the judge. A step's events take consecutive keys, and each key has one taker, so a
-second run finds out what the first did, and the first can add nothing once the second has begun.
-An attempt outlives its activity, as Temporal gives up on every activity when the cluster itself
-has been away. A second run waits for the first for as long as the database knows its worker alive.
+The log decides between them. A step's events take consecutive keys, and each key can be written
+once. So a second try of the activity finds what the first wrote, and the first can add nothing once
+the second has written. An attempt outlives its activity, since Temporal times out every activity
+after an outage of its own. The second try waits for as long as the first one's worker is alive.
 """
 
 import asyncio
@@ -30,7 +30,7 @@ from highway_engine.runtimes.shared.failures import abandon_step, fail_attempt
 from highway_engine.runtimes.shared.step_attempt import StepAttempt
 from highway_engine.runtimes.shared.stopping import stop_attempt
 from highway_engine.runtimes.temporal import calls
-from highway_engine.runtimes.temporal.wire import Attempt, Invocation, Step
+from highway_engine.runtimes.temporal.wire import AttemptRequest, Invocation, StepProgress
 from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.log.fences import Fence
 from highway_engine.store.log.reader import Position
@@ -47,7 +47,7 @@ _ENDS_ATTEMPT = (
 )
 
 
-class Stepper:
+class AttemptRunner:
     """Makes one worker's attempts."""
 
     def __init__(self, store: Store, engine: EngineContext, worker: str) -> None:
@@ -58,10 +58,10 @@ class Stepper:
         self._isolation = CrashIsolation()
         self._tasks: set[asyncio.Task[LogEvent | None]] = set()
 
-    async def attempt(self, attempt: Attempt) -> list[LogEvent]:
-        """The step's last event so far, after its first if replay has an input to check.
+    async def attempt(self, attempt: AttemptRequest) -> list[LogEvent]:
+        """Return the step's latest event, preceded by its first if replay has an input to check.
 
-        The last is no outcome if the step may not start now.
+        If the step may not start now, as when its run is paused, the latest is not an outcome.
         """
         task = asyncio.create_task(self._attempt(attempt))
         self._tasks.add(task)
@@ -79,16 +79,16 @@ class Stepper:
         for task in self._tasks:
             task.cancel()
 
-    async def _attempt(self, attempt: Attempt) -> LogEvent | None:
+    async def _attempt(self, attempt: AttemptRequest) -> LogEvent | None:
         store, run, step = self.store, attempt.run, attempt.step
-        if attempt.invocation is None:  # its parcel is gone, so the log says how it ended
+        if attempt.invocation is None:  # dropped from the payload store, so the attempt has ended
             return await _last_event(store, run, step)
-        stepping = _Stepping(self, run, step, attempt.invocation)
+        activity_try = _ActivityTry(self, run, step, attempt.invocation)
         if (since := await _suspected_since(store, run, step)) and (task := asyncio.current_task()):
             await self._isolation.wait_to_start(since, task.done)
-        last = await stepping.run()
-        if attempt.parcel and last and last.type != StepStarted.type:
-            await retry_unavailable(store.payloads.drop, run.id, attempt.parcel)
+        last = await activity_try.run()
+        if attempt.payload_digest and last and last.type != StepStarted.type:
+            await retry_unavailable(store.payloads.drop, run.id, attempt.payload_digest)
         return last
 
     def _forget(self, task: asyncio.Task[LogEvent | None]) -> None:
@@ -97,10 +97,14 @@ class Stepper:
             task.exception()  # its activity may be gone
 
 
-class _Stepping:
-    def __init__(self, stepper: Stepper, run: RunInfo, step: Step, invocation: Invocation) -> None:
-        self._store = stepper.store
-        self._stepper = stepper
+class _ActivityTry:
+    """One try of a step's activity."""
+
+    def __init__(
+        self, runner: AttemptRunner, run: RunInfo, step: StepProgress, invocation: Invocation
+    ) -> None:
+        self._store = runner.store
+        self._runner = runner
         self._run = run
         self._step = step
         self._invocation = invocation
@@ -110,20 +114,20 @@ class _Stepping:
     async def run(self) -> LogEvent | None:
         last = None
         for _ in range(MAX_CRASHES):
-            intent = await self._intent()
-            found = await _put(self._store, self._run, self._step, intent)
+            proposed = await self._next_event()
+            found = await _put(self._store, self._run, self._step, proposed)
             if found is None or found.type != StepStarted.type:
                 return found or last
             last, self._step = found, self._step.after(found) or self._step
-            if found is intent:
-                return await self._see_through(found)
+            if found is proposed:
+                return await self._run_and_log(found)
             if activity.info().attempt == 1:
-                raise _overtaken()
-            await self._outlast(found)
+                raise _superseded()
+            await self._wait_for_attempt(found)
         return await _last_event(self._store, self._run, self._step) or last
 
-    async def _intent(self) -> LogEvent:
-        step, call, stepper = self._step, self._call, self._stepper
+    async def _next_event(self) -> LogEvent:
+        step, call, runner = self._step, self._call, self._runner
         if step.under_way and not step.repeatable:
             try:
                 return await recover_attempt(self._store, call, self._run.id, step.attempts)
@@ -131,9 +135,9 @@ class _Stepping:
                 return self._failed(error)
         if step.under_way and await self._must_stop():
             return call.cancelled(outcome_unknown=True)
-        return call.started(step.attempts + 1, stepper.worker, worker_id=stepper.worker_id)
+        return call.started(step.attempts + 1, runner.worker, worker_id=runner.worker_id)
 
-    async def _outlast(self, started: LogEvent) -> None:
+    async def _wait_for_attempt(self, started: LogEvent) -> None:
         attempt = self._run.id, self._step.next_key, started.read(StepStarted).worker_id or None
         while await retry_unavailable(self._store.temporal_log.is_under_way, *attempt):
             await asyncio.sleep(POLL_SECONDS)
@@ -142,47 +146,47 @@ class _Stepping:
         events = await retry_unavailable(self._store.events.with_name, self._run.id, self._step.id)
         return any(event.type == InterruptRequested.type for event in events)
 
-    async def _see_through(self, started: LogEvent) -> LogEvent | None:
+    async def _run_and_log(self, started: LogEvent) -> LogEvent | None:
         if await self._must_stop():
             outcome = self._call.cancelled(outcome_unknown=False)
         else:
-            outcome = await self._make(started)
+            outcome = await self._run_attempt(started)
         found = await _put(self._store, self._run, self._step, outcome, after=started)
         start = Position.of(self._run.id, started)
         if found is None and await retry_unavailable(self._store.events.has_lost, start):
-            raise _overtaken()  # the activity's next run writes again all that this one did
+            raise _superseded()  # the activity's next try writes the lost events again
         if found and found.type == StepStarted.type:
-            raise _overtaken()
+            raise _superseded()
         return found
 
-    async def _make(self, started: LogEvent) -> LogEvent:
+    async def _run_attempt(self, started: LogEvent) -> LogEvent:
         run, step = self._run, self._step
         services = self._store.services_for(run, Fence(run.id, end_key=step.next_key))
         running = StepAttempt(
-            run, step.id, step.attempts, services, self._emit, self._stepper.engine
+            run, step.id, step.attempts, services, self._emit, self._runner.engine
         )
         task = asyncio.create_task(self._call_function(running, started))
-        news: asyncio.Queue[LogEvent | None] = asyncio.Queue()
-        task.add_done_callback(lambda _: news.put_nowait(None))
+        endings: asyncio.Queue[LogEvent | None] = asyncio.Queue()
+        task.add_done_callback(lambda _: endings.put_nowait(None))
 
-        # Temporal tells of a cancellation only at a heartbeat. The log is quicker.
+        # Temporal reports a cancellation only at a heartbeat. The log is quicker.
         def watch(events: list[LogEvent]) -> None:
             for event in events:
                 is_ours = event.type in _ENDS_ATTEMPT and event.name == step.id
                 if is_ours or event.type in FINAL_TYPES:
-                    news.put_nowait(event)
+                    endings.put_nowait(event)
 
-        # If the log goes back, the step is seen through all the same.
+        # The attempt continues even if a failover rewinds the log.
         follower = self._store.feed.follow(Position.of(run.id, started), watch, lambda: None)
         try:
-            event = await news.get()
+            event = await endings.get()
             if event and event.type == InterruptRequested.type:
                 return await stop_attempt(self._call, running, task)
         finally:
             self._store.feed.unfollow(follower)
             task.cancel()
         if event:
-            raise _overtaken()
+            raise _superseded()
         result = task.result()
         return result if isinstance(result, LogEvent) else self._failed(result)
 
@@ -210,15 +214,15 @@ class _Stepping:
             raise attempt_over()
 
 
-async def cancel_step(store: Store, run: RunInfo, step: Step | None) -> None:
-    """Take the step's next key, however far it has come, unless it has an outcome."""
+async def cancel_step(store: Store, run: RunInfo, step: StepProgress | None) -> None:
+    """Write `step_cancelled` after the step's latest event, unless it already has an outcome."""
     while step:
         found = await _put(store, run, step, abandon_step(step.call(), step.under_way))
         step = step.after(found) if found else None
 
 
-async def _suspected_since(store: Store, run: RunInfo, step: Step) -> datetime | None:
-    """When the step last started, if it has been cut off often and has a chance left."""
+async def _suspected_since(store: Store, run: RunInfo, step: StepProgress) -> datetime | None:
+    """When the step last started, if enough workers have died under it to make it a suspect."""
     last = await _last_event(store, run, step) if activity.info().attempt > 1 else None
     if last is None or last.type != StepStarted.type:
         return None
@@ -226,7 +230,7 @@ async def _suspected_since(store: Store, run: RunInfo, step: Step) -> datetime |
     return last.at if SUSPECT_CRASHES <= crashes < MAX_CRASHES else None
 
 
-async def _last_event(store: Store, run: RunInfo, step: Step) -> LogEvent | None:
+async def _last_event(store: Store, run: RunInfo, step: StepProgress) -> LogEvent | None:
     found = await retry_unavailable(store.events.with_key, run.id, step.next_key)
     if found and found.type == StepStarted.type:
         return await _last_event(store, run, step.after(found) or step) or found
@@ -234,13 +238,14 @@ async def _last_event(store: Store, run: RunInfo, step: Step) -> LogEvent | None
 
 
 async def _put(
-    store: Store, run: RunInfo, step: Step, event: LogEvent, after: LogEvent | None = None
+    store: Store, run: RunInfo, step: StepProgress, event: LogEvent, after: LogEvent | None = None
 ) -> LogEvent | None:
     return await retry_unavailable(store.temporal_log.put, run, step.next_key, event, after)
 
 
-def _overtaken() -> ApplicationError:
-    """If Temporal still counts on this run of the activity, it tries again and reads the log."""
+def _superseded() -> ApplicationError:
+    """If this try of the activity is still the current one, Temporal retries it."""
     return ApplicationError(
-        "The step has gone on without this attempt.", category=ApplicationErrorCategory.BENIGN
+        "Another attempt at this step has superseded this one.",
+        category=ApplicationErrorCategory.BENIGN,
     )

@@ -1,33 +1,14 @@
-"""A run's unread messages, open waits and timers, and which of them comes next."""
+"""A run's unread messages, and the matching of them to its open waits."""
 
 from collections import deque
-from datetime import datetime
 from heapq import heappop, heappush
 
 from highway_engine.core.driver import Wait
 from highway_engine.core.events import LogEvent
 
 
-class Timers:
-    def __init__(self) -> None:
-        self._set: dict[str, datetime] = {}
-        self._heap: list[tuple[datetime, str]] = []
-
-    def set(self, operation_id: str, at: datetime) -> None:
-        self._set[operation_id] = at
-        heappush(self._heap, (at, operation_id))
-
-    def clear(self, operation_id: str) -> None:
-        self._set.pop(operation_id, None)
-
-    def earliest(self) -> tuple[datetime, str] | None:
-        while self._heap and self._set.get(self._heap[0][1]) != self._heap[0][0]:
-            heappop(self._heap)
-        return self._heap[0] if self._heap else None
-
-
 class Inbox:
-    """The oldest message that anybody waits for goes to whoever has waited longest for it."""
+    """The oldest message that has a wait goes to the oldest of the waits for it."""
 
     def __init__(self) -> None:
         self.waits: dict[str, Wait] = {}

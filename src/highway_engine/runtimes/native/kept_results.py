@@ -1,6 +1,6 @@
-"""Results that a fork or a retry keeps for steps that lie after an approval which it asks again.
+"""Step results that a fork or a retry may reuse, although it asks an earlier approval again.
 
-Another decision may lead to other calls, so a result goes only to a call with the same input.
+A different decision may lead to different calls, so only a call with the same input gets a result.
 """
 
 from collections.abc import Iterable
@@ -15,16 +15,16 @@ class KeptResults:
         self._run_id = run_id
         self._by_step: dict[str, ResultKept] = {}
 
-    def load(self, journal: Iterable[LogEvent]) -> None:
-        for event in journal:
+    def load(self, events: Iterable[LogEvent]) -> None:
+        for event in events:
             if event.type == WorkflowForked.type:
-                self._by_step.clear()  # those were an earlier copy's
+                self._by_step.clear()  # those were kept for an earlier fork
             elif kept := event.read_if(ResultKept):
                 self._by_step[kept.step_id] = kept
 
     def take(self, call: StepCall) -> LogEvent | None:
         if kept := self._by_step.pop(call.id, None):
-            shown = fingerprint(call.input, self._run_id)  # all that a log of format 1 can tell
+            shown = fingerprint(call.input, self._run_id)  # a log of format 1 has only the input
             if kept.fingerprint in (call.fingerprint, shown):
                 return call.completed(kept.output)
         return None

@@ -1,4 +1,4 @@
-"""What a resident run needs from the worker around it."""
+"""What an active run needs from its worker."""
 
 from typing import Protocol
 
@@ -7,13 +7,14 @@ from highway_engine.runtimes.shared.programs import ProgramLoader
 from highway_engine.store.store import Store
 
 
-class Host(Protocol):
+class WorkerContext(Protocol):
     name: str
     store: Store
     engine: EngineContext
     load_program: ProgramLoader
     draining: bool
 
-    def mark(self, run_id: str, *, idle: bool) -> None: ...
+    def mark(self, run_id: str, *, idle: bool) -> None:
+        """An idle run only waits. It gives up its slot, and may be evicted."""
 
-    def forget(self, run_id: str, resident: object) -> None: ...
+    def forget(self, run_id: str, run: object) -> None: ...

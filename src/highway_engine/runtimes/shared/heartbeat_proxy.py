@@ -1,7 +1,7 @@
-"""A small process that beats for its worker while a step holds the GIL, and no thread can.
+"""A small process that sends its worker's heartbeats while a step holds the GIL.
 
-The worker writes a line to it every second: its id, and for how long it may be stood in for.
-Nearly all that this process ever does is to read those, so it imports the rest only when they stop.
+Every second the worker writes a line to it: the worker's id, and for how many seconds the proxy may
+beat for it. That is seldom needed, so most imports are put off until the lines stop.
 """
 
 import os
@@ -16,7 +16,7 @@ QUIET_SECONDS = 3
 def main(worker_pid: int, name: str) -> None:
     worker_id, heard_at, until = 0, 0.0, 0.0
     beat = threading.Thread()
-    # A fork of the worker would keep the pipe open, so its end is not the only sign.
+    # A fork of the worker would keep the pipe open, so the parent is checked as well.
     while os.getppid() == worker_pid:
         if select.select([0], [], [], 1)[0]:
             if not (words := os.read(0, 2**16).split()):
