@@ -148,7 +148,9 @@ def test_a_run_that_emitted_types_which_are_now_reserved_can_be_read_and_goes_on
         ]
     assert chat.payloads("result_kept") == ["foreign", {"foreign": True, "status": 7}]
     assert chat.get("/steps/echo")["output"] == "announced"
-    assert chat.post("/fork", step_id="echo").status_code < 500
+    if chat.get()["runtime"] == "native":
+        fork = Chat(chat.api, chat.do("fork", step_id="echo")["workflow_run_id"])
+        assert fork.say("Hello") == "Done."
     upgraded.model.script(json.dumps({"flight_id": "SK42"}))
     chat.signal("end_chat")
     assert chat.output() == "announced"
