@@ -24,6 +24,8 @@ class AgentAction(Action):
         message, timezone = (task.run.inputs.get(name) for name in ("message", "timezone"))
         is_unread = isinstance(message, str) and not task.run.state.message_taken
         task.run.state.message_taken = True
+        frame = task.frame
+        unfinished = {*frame.task_ids} - frame.state.outcomes.keys() - {task.id}
         return await run_agent(
             task.ctx,
             replace(self._spec, instructions=task.text(self._instructions)),
@@ -31,11 +33,5 @@ class AgentAction(Action):
             timezone=timezone if isinstance(timezone, str) else None,
             restored=task.progress.action_state,
             checkpoint=checkpoint,
-            ends_run=_is_last_task(task),
+            ends_run=not (frame.outer or frame.forks or unfinished),
         )
-
-
-def _is_last_task(task: TaskContext) -> bool:
-    frame = task.frame
-    others = {*frame.task_ids} - frame.state.outcomes.keys() - {task.id}
-    return not (frame.outer or frame.forks or others)

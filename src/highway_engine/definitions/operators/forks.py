@@ -147,6 +147,7 @@ class JoinAction(Action):
         self._tasks = [context.refer("watch", "join_tasks", name) for name in names]
 
         def declare_results() -> None:
+            # If several branches have a task of this id, its key has the branch's name too.
             keys = {r.task_id: r.task_id if len(r.routes) == 1 else None for r in self._tasks}
             self.nested_results = [NestedResult("task", i, (keys[i], "result")) for i in keys]
 
