@@ -1,7 +1,6 @@
 """The service, the context of one request to it, and the decorator that guards an operation."""
 
 from collections.abc import Awaitable, Callable
-from datetime import datetime
 from functools import wraps
 from typing import Any, TypeVar, cast
 
@@ -11,7 +10,7 @@ from highway_engine.core.events import LogEvent
 from highway_engine.engine import Engine
 from highway_engine.service.authorizer import AccessRule, Authorizer, Resource
 from highway_engine.service.principal import Principal
-from highway_engine.service.watcher import RunWatcher
+from highway_engine.service.watcher import EventFilter, IsDisconnected, RunWatcher
 from highway_engine.store.log.reader import Position
 from highway_engine.store.runs.queries import Run
 from highway_engine.store.tenants.tokens import HOW_TO_GET_ONE
@@ -33,7 +32,7 @@ class Service:
         self.watcher = RunWatcher(engine.store, engine.settings.streams_per_tenant)
 
     async def authenticate(
-        self, token: str, is_disconnected: Callable[[], Awaitable[bool]] = _never
+        self, token: str, is_disconnected: IsDisconnected = _never
     ) -> "RequestContext":
         """Begin a request. A long wait ends early once `is_disconnected` says so."""
         if not token:
@@ -55,11 +54,7 @@ class RequestContext:
     """One request by one principal. It counts once, however many operations it calls."""
 
     def __init__(
-        self,
-        service: Service,
-        principal: Principal,
-        token: str,
-        is_disconnected: Callable[[], Awaitable[bool]],
+        self, service: Service, principal: Principal, token: str, is_disconnected: IsDisconnected
     ) -> None:
         self.service = service
         self.engine = service.engine
@@ -89,19 +84,11 @@ class RequestContext:
             await self.service.authorizer.check_scope(self.principal, rule, run_id)
 
     async def wait_for(
-        self,
-        run_id: str,
-        after: int,
-        seconds: float,
-        wanted: Callable[[LogEvent], bool] = lambda event: False,
-        *,
-        just_written: bool,
-        after_at: datetime | None = None,
+        self, after: Position, seconds: float, wanted: EventFilter, *, just_written: bool
     ) -> LogEvent | None:
         """As `RunWatcher.wait_for`, but a token that is revoked meanwhile gets no result."""
-        position = Position(run_id, after, after_at)
         event = await self.service.watcher.wait_for(
-            position, seconds, wanted, self._is_disconnected, just_written=just_written
+            after, seconds, wanted, self._is_disconnected, just_written=just_written
         )
         await self.check_token()
         return event
@@ -110,7 +97,8 @@ class RequestContext:
         """The run as it is once it has ended, or the time is up."""
         if run.has_ended or not seconds:
             return run
-        final = await self.wait_for(run.info.id, run.last_seq, seconds, just_written=just_written)
+        after = Position(run.info.id, run.last_seq, None)
+        final = await self.wait_for(after, seconds, lambda event: False, just_written=just_written)
         if final is None:
             return await self.store.runs.describe(self.tenant_id, run.info.id)
         run.end_with(final)
@@ -118,13 +106,10 @@ class RequestContext:
 
 
 def requires(
-    permission: Permission,
-    chat_permission: ChatPermission | None = None,
-    *,
-    on: Resource = Resource.TENANT,
+    permission: Permission, chat: ChatPermission | None = None, *, on: Resource = Resource.TENANT
 ) -> Callable[[Operation], Operation]:
     """Make a function an operation: it runs only once its `RequestContext` is authorized."""
-    rule = AccessRule(permission, chat_permission, on)
+    rule = AccessRule(permission, chat, on)
 
     def decorate(operation: Operation) -> Operation:
         @wraps(operation)

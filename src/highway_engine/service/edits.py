@@ -19,6 +19,7 @@ from highway_engine.runtimes.shared.step_attempt import StepAttempt, attempt_ste
 from highway_engine.schemas.approvals import Approval
 from highway_engine.service.context import RequestContext
 from highway_engine.store.log.fences import Fence
+from highway_engine.store.log.reader import Position
 from highway_engine.store.runs.queries import Run
 from highway_engine.tools import ToolCall
 from highway_engine.tools.arguments import prepare_arguments, undeclared
@@ -108,9 +109,8 @@ async def _check_on_worker(
         is_reply = event.type == UpdateReplied.type and event.name == str(update.seq)
         return is_reply or (event.type, event.name) == (ApprovalResolved.type, name)
 
-    answer = await ctx.wait_for(
-        run.info.id, update.seq, CHECK_SECONDS, is_answer, just_written=False
-    )
+    after = Position(run.info.id, update.seq, None)
+    answer = await ctx.wait_for(after, CHECK_SECONDS, is_answer, just_written=False)
     if answer is None:
         raise _not_checked(f"its run has not done so within {CHECK_SECONDS} s")
     if answer.type != UpdateReplied.type:

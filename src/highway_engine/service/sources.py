@@ -32,14 +32,10 @@ async def store_inline(
     ctx: RequestContext, source: WorkflowSource, *, registered: bool
 ) -> tuple[Definition, StoredDefinition]:
     definition, document = await compile_inline(ctx, source)
-    stored = await ctx.store.definitions.save(
-        ctx.tenant_id,
-        definition.name,
-        document,
-        registered=registered,
-        python_dsl=source.python_dsl,
+    name, python_dsl = definition.name, source.python_dsl
+    return definition, await ctx.store.definitions.save(
+        ctx.tenant_id, name, document, registered=registered, python_dsl=python_dsl
     )
-    return definition, stored
 
 
 async def compile_inline(

@@ -1,4 +1,4 @@
-"""Shows a token that may only read a conversation what `chat.visibility` allows it to see."""
+"""Runs, events and approvals as a principal sees them. `chat.visibility` decides for a user."""
 
 from collections.abc import AsyncIterator
 
@@ -14,8 +14,9 @@ from highway_engine.core.events import (
     Payload,
     UpdateReplied,
 )
-from highway_engine.core.values import encode
+from highway_engine.core.values import JsonObject, encode
 from highway_engine.schemas.approvals import Approval
+from highway_engine.schemas.runs import RunView
 from highway_engine.service.context import RequestContext
 from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.runs.queries import Run
@@ -47,6 +48,27 @@ async def only_visible(
     async for event in events:
         for shown in await visible(ctx, run_id, [event]):
             yield shown
+
+
+def run_view(run: Run, warnings: list[JsonObject] | None = None) -> RunView:
+    return RunView(
+        workflow_run_id=run.info.id,
+        workflow_name=run.info.workflow_name,
+        status=run.status,
+        current_step=None if run.has_ended else run.current_step,
+        inputs=run.inputs,
+        result=run.result,
+        error=run.error,
+        progress={"events": run.last_seq},
+        parent_run_id=run.info.parent_id,
+        definition_id=run.info.definition_id,
+        runtime=run.runtime,
+        created_at=run.created_at,
+        updated_at=run.updated_at,
+        ended_at=run.ended_at,
+        last_seq=run.last_seq,
+        warnings=warnings or None,
+    )
 
 
 def run_for_user(run: Run) -> Run:

@@ -20,6 +20,9 @@ DISCONNECT_CHECK_SECONDS = 5
 BUFFER_BYTES = 256 * 1024
 _EVENT_OVERHEAD = 200
 
+EventFilter = Callable[[LogEvent], bool]
+IsDisconnected = Callable[[], Awaitable[bool]]
+
 
 class RunWatcher:
     def __init__(self, store: Store, streams_per_tenant: int) -> None:
@@ -41,8 +44,8 @@ class RunWatcher:
         self,
         after: Position,
         seconds: float,
-        wanted: Callable[[LogEvent], bool],
-        is_disconnected: Callable[[], Awaitable[bool]],
+        wanted: EventFilter,
+        is_disconnected: IsDisconnected,
         *,
         just_written: bool,
     ) -> LogEvent | None:

@@ -11,7 +11,7 @@ from starlette.responses import Response
 from highway_engine.api import openapi
 from highway_engine.api.ag_ui import routes as ag_ui
 from highway_engine.api.responses import json_response
-from highway_engine.api.routes import hooks, server, stream, submission, updates
+from highway_engine.api.routes import adapters, stream
 from highway_engine.api.routing import Route
 from highway_engine.core.values import JsonObject
 from highway_engine.service.operations import (
@@ -41,13 +41,13 @@ async def get_openapi() -> Response:
 
 ROUTES = {
     "messages": [
-        Route("POST", "/workflows/{run_id}/updates", updates.send_update),
+        Route("POST", "/workflows/{run_id}/updates", adapters.send_update),
         Route("POST", "/workflows/{run_id}/signals", messages.send_signal),
         Route("GET", "/workflows/{run_id}/signals", messages.list_signals),
         Route("GET", "/workflows/{run_id}/updates", messages.list_pending_updates),
         Route("GET", "/workflows/{run_id}/updates/history", messages.list_updates),
     ],
-    "submit": [Route("POST", "/workflows", submission.submit_workflow, 201)],
+    "submit": [Route("POST", "/workflows", adapters.submit_workflow, 201)],
     "definitions": [
         Route("GET", "/workflows/definitions", definitions.list_definitions),
         Route("GET", "/workflows/definitions/{definition_id}", definitions.get_definition),
@@ -101,10 +101,10 @@ ROUTES = {
         Route("DELETE", "/secrets/{name:path}", credentials.delete_secret),
         Route("GET", "/usage", usage.get_usage),
     ],
-    "schema": [Route("GET", "/definition.schema.json", server.get_definition_schema)],
+    "schema": [Route("GET", "/definition.schema.json", adapters.get_definition_schema)],
     "server": [
         Route("GET", "/health", health.get_health),
-        Route("GET", "/version", server.get_version),
+        Route("GET", "/version", adapters.get_version),
         Route("GET", "/openapi.json", get_openapi),
     ],
     "agui": [
@@ -112,13 +112,13 @@ ROUTES = {
         Route("POST", "/workflows/{run_id}/agui", ag_ui.talk_to_run),
     ],
     "webhooks": [
-        Route("PUT", "/webhooks/{name}", hooks.put_webhook),
+        Route("PUT", "/webhooks/{name}", adapters.put_webhook),
         Route("GET", "/webhooks", webhooks.list_webhooks),
         Route("PATCH", "/webhooks/{name}", webhooks.change_webhook),
         Route("DELETE", "/webhooks/{name}", webhooks.delete_webhook),
         Route("GET", "/webhooks/{name}/deliveries", webhooks.list_deliveries),
         Route("POST", "/webhooks/{name}/retry", webhooks.retry_deliveries),
-        Route("POST", "/hooks/{webhook_id}", hooks.receive_webhook, 202),
+        Route("POST", "/hooks/{webhook_id}", adapters.receive_webhook, 202),
     ],
     "highway": [
         Route("GET", "/agent-runs", usage.list_agent_runs),

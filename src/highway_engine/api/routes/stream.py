@@ -43,8 +43,5 @@ async def _frames(batches: AsyncGenerator[EventBatch, None]) -> AsyncGenerator[b
 
 def _frame(event: LogEvent, batch: EventBatch) -> bytes:
     data = msgspec.json.encode(EventView.of(event))
-    return b"id: %b\nevent: %b\ndata: %b\n\n" % (
-        batch.event_id(event.seq),
-        event.type.encode(),
-        data,
-    )
+    event_id = batch.event_id(event.seq)
+    return b"id: %b\nevent: %b\ndata: %b\n\n" % (event_id, event.type.encode(), data)

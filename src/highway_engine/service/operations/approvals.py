@@ -64,18 +64,18 @@ async def approve(ctx: RequestContext, key: str, request: Consent) -> Approval:
             f"the permission '{Permission.APPROVE_WORKFLOWS}'."
         )
     arguments = approval.shown_arguments
-    if request.arguments is not None and approval.status == "pending":
-        arguments = await apply_edits(ctx, approval, request.arguments)
     if approval.status == "pending":
+        if request.arguments is not None:
+            arguments = await apply_edits(ctx, approval, request.arguments)
         await _wait_for_log(ctx, approval)
-    return await _decide(ctx, approval.approval_key, "approved", request.comment, arguments)
+    return await _decide(ctx, approval.approval_key, "approved", request.comment or "", arguments)
 
 
 @requires(*_DECIDE, on=Resource.APPROVAL)
 async def reject(ctx: RequestContext, key: str, request: Rejection) -> Approval:
     """Reject, with or without a reason. One that is decided or withdrawn is a `conflict`."""
     approval = await _find(ctx, key, Permission.APPROVE_WORKFLOWS)
-    return await _decide(ctx, approval.approval_key, "rejected", request.comment, None)
+    return await _decide(ctx, approval.approval_key, "rejected", request.comment or "", None)
 
 
 @requires(*_DECIDE, on=Resource.APPROVAL)
@@ -121,14 +121,9 @@ async def _wait_for_log(ctx: RequestContext, approval: Approval) -> None:
 
 
 async def _decide(
-    ctx: RequestContext,
-    key: str,
-    verdict: Verdict,
-    comment: str | None,
-    arguments: JsonObject | None,
+    ctx: RequestContext, key: str, verdict: Verdict, comment: str, arguments: JsonObject | None
 ) -> Approval:
-    decision = ApprovalResolved(
-        key, verdict, ctx.store.clock.now(), ctx.principal.actor, comment or "", arguments
-    )
+    now = ctx.store.clock.now()
+    decision = ApprovalResolved(key, verdict, now, ctx.principal.actor, comment, arguments)
     await ctx.store.approvals.decide(ctx.tenant_id, decision)
     return await _find(ctx, key, Permission.APPROVE_WORKFLOWS)

@@ -15,10 +15,8 @@ from highway_engine.schemas.credentials import (
 from highway_engine.service.authorizer import Resource
 from highway_engine.service.context import RequestContext, requires
 
-_GRANTABLE: dict[str, Permission | ChatPermission] = {
-    **{permission: permission for permission in ChatPermission},
-    **{permission: permission for permission in Permission},
-}
+_GRANTABLE: dict[str, Permission | ChatPermission] = {p: p for p in ChatPermission}
+_GRANTABLE |= {p: p for p in Permission}
 
 
 @requires(Permission.SUBMIT_WORKFLOWS, on=Resource.RUN)

@@ -31,6 +31,7 @@ from highway_engine.schemas.messages import (
 )
 from highway_engine.service.authorizer import Resource
 from highway_engine.service.context import RequestContext, requires
+from highway_engine.store.log.reader import Position
 
 
 class UpdateTimeout(EngineError):
@@ -52,18 +53,12 @@ async def send_update(
     def is_reply(event: LogEvent) -> bool:
         return event.type == UpdateReplied.type and event.name == update_id
 
-    reply = await ctx.wait_for(
-        run_id,
-        sent.seq,
-        request.timeout_seconds,
-        is_reply,
-        just_written=sent is update,
-        after_at=sent.at,
-    )
+    after, seconds = Position.of(run_id, sent), request.timeout_seconds
+    reply = await ctx.wait_for(after, seconds, is_reply, just_written=sent is update)
     if reply is None:
         raise UpdateTimeout(
-            f"The run has not replied within {request.timeout_seconds:g} s. The update is stored "
-            "and will be handled; the reply will be in the run's events.",
+            f"The run has not replied within {seconds:g} s. The update is stored and will be "
+            "handled; the reply will be in the run's events.",
             details={"update_id": sent.seq},
         )
     is_user = not ctx.principal.may(Permission.SIGNAL_WORKFLOWS)

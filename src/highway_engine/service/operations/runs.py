@@ -19,8 +19,7 @@ from highway_engine.schemas.runs import (
 from highway_engine.service.authorizer import Resource
 from highway_engine.service.context import RequestContext, requires
 from highway_engine.service.inputs import check_id, convert
-from highway_engine.service.views import run_view
-from highway_engine.service.visibility import run_for_user
+from highway_engine.service.visibility import run_for_user, run_view
 from highway_engine.store.runs.queries import RunFilter
 
 CANCEL_WAIT_SECONDS = 1
@@ -117,15 +116,11 @@ async def fork_run(
 
     It asks again for an approval whose call will run again.
     """
+    step_id = request.step_id
     new_id = await ctx.store.admission.fork(
-        ctx.engine.runtime,
-        ctx.tenant_id,
-        run_id,
-        idempotency_key,
-        request.step_id,
-        force=request.force,
+        ctx.engine.runtime, ctx.tenant_id, run_id, idempotency_key, step_id, force=request.force
     )
-    return _new_run(run_id, new_id, f"The new run goes on from step '{request.step_id}'.")
+    return _new_run(run_id, new_id, f"The new run goes on from step '{step_id}'.")
 
 
 async def _describe(ctx: RequestContext, run_id: str, wait: float = 0) -> RunView:

@@ -29,7 +29,7 @@ from highway_engine.schemas.steps import (
 )
 from highway_engine.service.authorizer import Resource
 from highway_engine.service.context import RequestContext, requires
-from highway_engine.service.views import run_view
+from highway_engine.service.visibility import run_view
 from highway_engine.store.runs.queries import RunFilter
 
 

@@ -14,7 +14,7 @@ from highway_engine.schemas.schedules import ScheduleSpec
 from highway_engine.service.context import RequestContext, requires
 from highway_engine.service.inputs import convert
 from highway_engine.service.sources import compile_inline, find_target, is_inline, store_inline
-from highway_engine.service.views import run_view
+from highway_engine.service.visibility import run_view
 from highway_engine.store.runs.admission import key_reused, run_id_for
 from highway_engine.store.tenants.definitions import Target
 

@@ -88,11 +88,10 @@ async def delete_webhook(ctx: RequestContext, name: str) -> Webhook:
 async def list_deliveries(ctx: RequestContext, name: str, query: DeliveryQuery) -> DeliveryList:
     """List an outbound webhook's deliveries, newest first."""
     webhook = await ctx.store.webhooks.get(ctx.tenant_id, name)
-    return DeliveryList(
-        await ctx.store.deliveries.find(
-            webhook.webhook_id, query.status, query.page_size, query.offset
-        )
+    deliveries = await ctx.store.deliveries.find(
+        webhook.webhook_id, query.status, query.page_size, query.offset
     )
+    return DeliveryList(deliveries)
 
 
 @requires(Permission.MANAGE_WORKFLOWS)
@@ -117,13 +116,9 @@ async def receive_webhook(
         raise Unavailable(f"Webhook '{webhook.name}' is paused. Send the message again later.")
     key, message = f"webhook:{webhook_id}:{message_id}", parse_json(body)
     if webhook.signal_name is None:
-        run_id = run_id_for(tenant_id, key)
+        run_id, name = run_id_for(tenant_id, key), webhook.workflow_name or ""
         await service.store.admission.start_by_name(
-            service.engine.runtime,
-            tenant_id,
-            webhook.workflow_name or "",
-            {"event": message},
-            run_id,
+            service.engine.runtime, tenant_id, name, {"event": message}, run_id
         )
         return Received(run_id)
     run_id = _run_id_in(message, webhook.run_id_field or "")
