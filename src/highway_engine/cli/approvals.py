@@ -11,11 +11,11 @@ from highway_engine.cli.output import (
     one_line,
     print_fields,
     print_json,
-    print_table,
+    print_list,
 )
 from highway_engine.client import Client
 from highway_engine.core.events import Verdict
-from highway_engine.core.values import JsonObject
+from highway_engine.core.values import Json, JsonObject
 
 _CELL_WIDTH = 60
 
@@ -39,19 +39,13 @@ def approvals() -> None:
 def list_approvals(run_id: str | None, status: str, as_json: bool) -> None:
     """List approvals, newest first."""
     found = Client().approvals(run_id=run_id, status=None if status == "all" else status)
-    if as_json:
-        print_json(found)
-        return
-    print_table(
-        ["KEY", "STATUS", "ASKED", "TITLE", "DATA"],
-        (
-            [
-                *(item["approval_key"], item["status"], local_time(item["created_at"])),
-                *(one_line(item[field], _CELL_WIDTH) for field in ("title", "approval_data")),
-            ]
-            for item in found
-        ),
-    )
+    print_list(found, as_json, ["KEY", "STATUS", "ASKED", "TITLE", "DATA"], _row)
+
+
+def _row(approval: JsonObject) -> list[Json]:
+    texts = [one_line(approval[field], _CELL_WIDTH) for field in ("title", "approval_data")]
+    asked = local_time(approval["created_at"])
+    return [approval["approval_key"], approval["status"], asked, *texts]
 
 
 @approvals.command()

@@ -31,7 +31,7 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _Port = click.IntRange(0, 65535)
 
 
-class _Service:
+class _Supervised:
     """A child process that is started again when it dies."""
 
     def __init__(self, name: str, arguments: Sequence[str], env: dict[str, str]) -> None:
@@ -40,7 +40,7 @@ class _Service:
         self._restart_at: float | None = None
         self.process = self._start()
 
-    def revive(self) -> None:
+    def restart_if_dead(self) -> None:
         if (status := self.process.poll()) is None:
             return
         if self._restart_at is None:
@@ -76,11 +76,13 @@ def demo(port: int, api_port: int) -> None:
             if key == b"k":
                 services["worker"].process.kill()
             for service in services.values():
-                service.revive()
+                service.restart_if_dead()
     click.echo("\nStopped. Conversations are kept for next time.")
 
 
-def _start(stack: ExitStack, settings: Settings, port: int, api_port: int) -> dict[str, _Service]:
+def _start(
+    stack: ExitStack, settings: Settings, port: int, api_port: int
+) -> dict[str, _Supervised]:
     # Claimed first, so that a clash is reported before a model is downloaded.
     with ports.listen(api_port, "--api-port") as api_spot, ports.listen(port) as app_spot:
         api_port, port = api_spot.getsockname()[1], app_spot.getsockname()[1]
@@ -97,7 +99,7 @@ def _start(stack: ExitStack, settings: Settings, port: int, api_port: int) -> di
         ("chat app", ["agentic_bot", f"--port={port}"], app_env),
         ("worker", ["highway_engine", "worker"], engine_env),
     ):
-        services[name] = _Service(name, arguments, env)
+        services[name] = _Supervised(name, arguments, env)
         stack.callback(services[name].stop)
     _wait_until_ready(list(services.values()), api_url, app_url)
 
@@ -136,13 +138,13 @@ async def _token(settings: Settings, database_url: str) -> str:
     return token
 
 
-def _wait_until_ready(services: list[_Service], api_url: str, app_url: str) -> None:
+def _wait_until_ready(services: list[_Supervised], api_url: str, app_url: str) -> None:
     deadline = time.monotonic() + _START_SECONDS
     with httpx2.Client(trust_env=False) as http:
         while time.monotonic() < deadline:
             for service in services:
                 if service.process.poll() is not None:
-                    raise Unavailable(f"The {service.name} did not start. Its own words are above.")
+                    raise Unavailable(f"The {service.name} did not start. Its output is above.")
             with suppress(httpx2.HTTPError):
                 health = http.get(f"{api_url}/health").raise_for_status().json()["data"]
                 if health["status"] == "healthy" and http.get(f"{app_url}/healthz").is_success:

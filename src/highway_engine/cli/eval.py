@@ -107,7 +107,7 @@ def _private_engine(env: dict[str, str], modules: tuple[str, ...]) -> Iterator[C
         url = f"http://{ports.HOST}:{port}/api/v1"
         while not _answers(url):
             if server.poll() is not None:
-                raise Unavailable("The engine did not start. Its own words are above.")
+                raise Unavailable("The engine did not start. Its output is above.")
             time.sleep(0.05)
         yield stack.enter_context(Client(url, token))
 

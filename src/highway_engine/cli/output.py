@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -42,6 +42,19 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def print_list(
+    items: Sequence[Any],
+    as_json: bool,
+    headings: Sequence[str],
+    row: Callable[[Any], Sequence[Any]],
+) -> None:
+    """The items whole as JSON, or else a table with a row for each."""
+    if as_json:
+        print_json(items)
+    else:
+        print_table(headings, map(row, items))
 
 
 def print_fields(fields: Mapping[str, Any]) -> None:

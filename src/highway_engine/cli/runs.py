@@ -12,6 +12,7 @@ from highway_engine.cli.output import (
     one_line,
     print_fields,
     print_json,
+    print_list,
     print_table,
 )
 from highway_engine.client import Client
@@ -43,20 +44,8 @@ def list_runs(
         status=",".join(status) or None, workflow_name=workflow, parent_run_id=parent
     )
     shown = list(islice(found, limit))
-    if as_json:
-        print_json(shown)
-        return
-    print_table(
-        ["RUN", "WORKFLOW", "STATUS", "STARTED", "AT"],
-        (
-            [
-                *(run["workflow_run_id"], run["workflow_name"], run["status"]),
-                *(local_time(run["created_at"]), one_line(run["current_step"], _CELL_WIDTH)),
-            ]
-            for run in shown
-        ),
-    )
-    if next(found, None):
+    print_list(shown, as_json, ["RUN", "WORKFLOW", "STATUS", "STARTED", "AT"], _run_row)
+    if not as_json and next(found, None):
         click.echo("There are more. Raise --limit to see them.", err=True)
 
 
@@ -74,14 +63,11 @@ def show(run_id: str, as_json: bool) -> None:
 @json_option
 def steps(run_id: str, step: str | None, as_json: bool) -> None:
     """List a run's steps, or show one STEP with its attempts, input and output."""
-    client = Client()
-    if as_json:
-        print_json(client.step(run_id, step) if step else client.steps(run_id))
-    elif step:
-        _print_step(client.step(run_id, step))
+    if step:
+        (print_json if as_json else _print_step)(Client().step(run_id, step))
     else:
         headings = ["STEP", "KIND", "STATUS", "ATTEMPTS", "SECONDS", "WORKER", "RESULT"]
-        print_table(headings, map(_step_row, client.steps(run_id)))
+        print_list(Client().steps(run_id), as_json, headings, _step_row)
 
 
 @runs.command()
@@ -208,6 +194,11 @@ def _print_run(run: JsonObject, as_json: bool) -> None:
     )
 
 
+def _run_row(run: JsonObject) -> list[Json]:
+    started, at = local_time(run["created_at"]), one_line(run["current_step"], _CELL_WIDTH)
+    return [run["workflow_run_id"], run["workflow_name"], run["status"], started, at]
+
+
 def _step_row(step: JsonObject) -> list[Json]:
     seconds = step["duration_seconds"]
     return [
@@ -222,16 +213,13 @@ def _print_step(step: JsonObject) -> None:
     fields = {"Step": "step_id", "Status": "status", "Input": "input", "Output": "output"}
     print_fields({label: step[field] for label, field in fields.items()})
     click.echo()
-    print_table(
-        ["ATTEMPT", "WORKER", "STARTED", "ENDED", "ERROR"],
-        (
-            [
-                *(attempt["attempt"], attempt["worker"], local_time(attempt["started_at"])),
-                *(local_time(attempt["ended_at"]), _message(attempt["error"])),
-            ]
-            for attempt in step["attempts"]
-        ),
-    )
+    headings = ["ATTEMPT", "WORKER", "STARTED", "ENDED", "ERROR"]
+    print_table(headings, map(_attempt_row, step["attempts"]))
+
+
+def _attempt_row(attempt: JsonObject) -> list[Json]:
+    started, ended = local_time(attempt["started_at"]), local_time(attempt["ended_at"])
+    return [attempt["attempt"], attempt["worker"], started, ended, _message(attempt["error"])]
 
 
 def _message(error: JsonObject | None) -> str | None:

@@ -3,9 +3,11 @@
 import click
 
 from highway_engine.cli.arguments import JSON, workflow_named
-from highway_engine.cli.output import json_option, local_time, print_json, print_table
+from highway_engine.cli.output import json_option, local_time, print_list
 from highway_engine.client import Client
-from highway_engine.core.values import JsonObject
+from highway_engine.core.values import Json, JsonObject
+
+_HEADINGS = ["NAME", "WORKFLOW", "CRON", "ZONE", "NEXT (LOCAL TIME)", "LAST ERROR"]
 
 name_argument = click.argument("name")
 
@@ -19,7 +21,7 @@ def schedules() -> None:
 @json_option
 def list_schedules(as_json: bool) -> None:
     """List schedules."""
-    _print(Client().schedules(), as_json)
+    print_list(Client().schedules(), as_json, _HEADINGS, _row)
 
 
 @schedules.command("set")
@@ -51,7 +53,7 @@ def set_schedule(
         max_active_runs=max_active_runs,
         catchup=catchup,
     )
-    _print([schedule], as_json)
+    print_list([schedule], as_json, _HEADINGS, _row)
 
 
 @schedules.command()
@@ -59,12 +61,7 @@ def set_schedule(
 @json_option
 def history(name: str, as_json: bool) -> None:
     """List the latest runs that a schedule has started."""
-    firings = Client().schedule_history(name)
-    if as_json:
-        print_json(firings)
-        return
-    rows = ([local_time(f["scheduled_for"]), f["workflow_run_id"], f["status"]] for f in firings)
-    print_table(["TIME", "RUN", "STATUS"], rows)
+    print_list(Client().schedule_history(name), as_json, ["TIME", "RUN", "STATUS"], _firing_row)
 
 
 @schedules.command()
@@ -91,18 +88,11 @@ def delete(name: str) -> None:
     click.echo("Deleted.")
 
 
-def _print(found: list[JsonObject], as_json: bool) -> None:
-    if as_json:
-        print_json(found)
-        return
-    print_table(
-        ["NAME", "WORKFLOW", "CRON", "ZONE", "NEXT (LOCAL TIME)", "LAST ERROR"],
-        (
-            [
-                *(item["job_name"], item["workflow_name"], item["schedule_cron"], item["timezone"]),
-                local_time(item["next_run_at"]) if item["is_active"] else "paused",
-                item["last_error"],
-            ]
-            for item in found
-        ),
-    )
+def _row(schedule: JsonObject) -> list[Json]:
+    fields = "job_name", "workflow_name", "schedule_cron", "timezone"
+    next_run = local_time(schedule["next_run_at"]) if schedule["is_active"] else "paused"
+    return [*(schedule[field] for field in fields), next_run, schedule["last_error"]]
+
+
+def _firing_row(firing: JsonObject) -> list[Json]:
+    return [local_time(firing["scheduled_for"]), firing["workflow_run_id"], firing["status"]]

@@ -6,9 +6,9 @@ from urllib.parse import urljoin
 
 import click
 
-from highway_engine.cli.output import json_option, local_time, print_fields, print_json, print_table
+from highway_engine.cli.output import json_option, local_time, print_fields, print_json, print_list
 from highway_engine.client import Client
-from highway_engine.core.values import JsonObject
+from highway_engine.core.values import Json, JsonObject
 
 name_argument = click.argument("name")
 
@@ -27,11 +27,11 @@ def webhooks() -> None:
 @click.option("--run-id-field", help="Where a message names its run, as in data.metadata.run.")
 @click.option("--secret-stdin", is_flag=True, help="Read the secrets from standard input.")
 @json_option
-def set_webhook(name: str, secret_stdin: bool, as_json: bool, **wiring: Any) -> None:
+def set_webhook(name: str, secret_stdin: bool, as_json: bool, **options: Any) -> None:
     """Create or change a webhook, and show its secret. Without --url it is inbound."""
     client = Client()
     secrets = sys.stdin.read().removeprefix("\ufeff").split() if secret_stdin else None
-    saved = client.set_webhook(name, secrets=secrets, **wiring)
+    saved = client.set_webhook(name, secrets=secrets, **options)
     if as_json:
         print_json(saved)
         return
@@ -46,17 +46,7 @@ def set_webhook(name: str, secret_stdin: bool, as_json: bool, **wiring: Any) -> 
 @json_option
 def list_webhooks(as_json: bool) -> None:
     """List webhooks."""
-    found = Client().webhooks()
-    if as_json:
-        print_json(found)
-        return
-    print_table(
-        ["NAME", "ID", "STATE", "DOES"],
-        (
-            [w["name"], w["webhook_id"], "active" if w["is_active"] else "paused", _purpose(w)]
-            for w in found
-        ),
-    )
+    print_list(Client().webhooks(), as_json, ["NAME", "ID", "STATE", "DOES"], _row)
 
 
 @webhooks.command()
@@ -65,20 +55,8 @@ def list_webhooks(as_json: bool) -> None:
 @json_option
 def deliveries(name: str, status: str | None, as_json: bool) -> None:
     """List the latest deliveries of an outbound webhook."""
-    found = Client().deliveries(name, status=status)
-    if as_json:
-        print_json(found)
-        return
-    print_table(
-        ["RUN", "EVENT", "STATUS", "ATTEMPTS", "NEXT", "LAST ERROR"],
-        (
-            [
-                *(item["workflow_run_id"], item["event_type"], item["status"], item["attempts"]),
-                *(local_time(item["next_attempt_at"]), item["last_error"]),
-            ]
-            for item in found
-        ),
-    )
+    headings = ["RUN", "EVENT", "STATUS", "ATTEMPTS", "NEXT", "LAST ERROR"]
+    print_list(Client().deliveries(name, status=status), as_json, headings, _delivery_row)
 
 
 @webhooks.command()
@@ -110,6 +88,16 @@ def delete(name: str) -> None:
     """Delete a webhook, with its deliveries."""
     Client().delete_webhook(name)
     click.echo("Deleted.")
+
+
+def _row(webhook: JsonObject) -> list[Json]:
+    state = "active" if webhook["is_active"] else "paused"
+    return [webhook["name"], webhook["webhook_id"], state, _purpose(webhook)]
+
+
+def _delivery_row(delivery: JsonObject) -> list[Json]:
+    cells = [delivery[field] for field in ("workflow_run_id", "event_type", "status", "attempts")]
+    return [*cells, local_time(delivery["next_attempt_at"]), delivery["last_error"]]
 
 
 def _purpose(webhook: JsonObject) -> str:
