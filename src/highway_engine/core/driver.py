@@ -59,9 +59,6 @@ class ChildCall(msgspec.Struct):
     """True if it was given as a function. Otherwise its name is resolved as on submission."""
 
 
-Snapshot = SnapshotTaken
-
-
 class Driver(Protocol):
     """Each awaitable gives the same outcome, in the same order, when the run is replayed."""
 
