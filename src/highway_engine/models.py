@@ -7,16 +7,20 @@ from contextlib import ExitStack, closing, contextmanager
 from highway_engine.llm import Model, ModelGateway
 from highway_engine.llm.gateway import Provider
 from highway_engine.llm.providers.servers import HttpProvider
-from highway_engine.settings import Settings
+from highway_engine.settings import Settings, ToolSettings
+from highway_engine.settings.parsing import variable_names
 from highway_engine.small_models.guided.model import Guidance
 from highway_engine.small_models.local.provider import LocalProvider
+
+# HWE_ALLOW_HOSTS does bear on a model call: it guards the call's own `base_url`.
+_UNRELATED_VARIABLES = variable_names(Settings, ToolSettings) - {"HWE_ALLOW_HOSTS"}
 
 _overrides: list[ModelGateway] = []
 
 
 @contextmanager
 def open_gateway(settings: Settings, model: Model | None = None) -> Iterator[ModelGateway]:
-    """`model` takes the place of the model that a call names. Fallbacks still go by name."""
+    """`model` takes the place of the model that a call names. See `Model` for its fallbacks."""
     with closing(LocalProvider(settings.models)) as local:
         providers: dict[str, Provider] = {
             name: local if name == "local" else HttpProvider(name, settings)
@@ -47,7 +51,7 @@ class _DefaultGateway:
     def __call__(self) -> ModelGateway:
         if _overrides:  # so that a test does not depend on the environment
             return _overrides[-1]
-        settings = Settings.from_environment()
+        settings = Settings.from_environment(ignore=_UNRELATED_VARIABLES)
         if self._current is None or self._current[0] != settings:
             self._current = settings, self._opened.enter_context(open_gateway(settings))
         return self._current[1]

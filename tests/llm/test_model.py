@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from highway_engine import Agent, Context, workflow
+from highway_engine import Agent, Context, InvalidInput, workflow
 from highway_engine.core.registry import Registry
 from highway_engine.llm import (
     BadReply,
@@ -20,7 +20,7 @@ from highway_engine.llm import (
 )
 from highway_engine.models import open_gateway, override_models
 from highway_engine.settings import Settings
-from highway_engine.testing import LocalEngine, ScriptedModel
+from highway_engine.testing import Fail, LocalEngine, ScriptedModel
 from tests.rig.model import NO_TOOL_SUPPORT
 
 CLOCK = [ToolSchema("Clock", "Tell the time.")]
@@ -141,6 +141,23 @@ async def test_a_fallback_takes_over_from_it(model):
             "Break off", on_delta=lambda _, text: screen.append(text), on_discard=screen.clear
         )
     assert (reply.model, screen) == ("openai/spare", ["Whole."])
+
+
+def test_a_script_answers_for_the_fallbacks_too(model):
+    settings = Settings.from_environment(model.env() | {"HWE_FALLBACK_MODELS": "openai/spare"})
+    with LocalEngine(settings, registry, model=ScriptedModel(Fail(), "Scripted.")) as engine:
+        assert asked(engine, "Hi")["text"] == "Scripted."
+    assert not model.requests
+
+
+async def test_outside_an_engine_only_the_settings_of_models_are_checked(model, monkeypatch):
+    model.script("Hello.")
+    for name in ("HWE_DATABASE_URL", "HWE_BUSY_RUNS", "HWE_SMTP_URL", "HWE_TEMPORAL_TLS"):
+        monkeypatch.setenv(name, "bogus")
+    assert (await call_llm("Hi")).text == "Hello."
+    monkeypatch.setenv("HWE_GUIDED", "bogus")
+    with pytest.raises(InvalidInput, match="A setting is wrong: HWE_GUIDED"):
+        await call_llm("Hi")
 
 
 async def test_its_calls_wait_for_a_slot():

@@ -77,7 +77,8 @@ class ModelGateway:
         is_fallback: bool = False,
     ) -> Route:
         """Where a call goes: to the given model, or by name after `HWE_MODEL_MAP`."""
-        if (given := self._model) is not None and not is_fallback:
+        given = self._model
+        if given is not None and (not is_fallback or getattr(given, "replaces_fallbacks", False)):
             return Route(given, given.name, context_tokens or given.context_tokens)
         provider, name = self._split(model, provider)
         renames = self.settings.model_map

@@ -52,7 +52,8 @@ class Model(Protocol):
             return Reply(text)
 
     The engine does the rest for every model: it queues calls, retries them, tries fallbacks,
-    counts tokens, and enforces `tool_choice` and `output_schema`.
+    counts tokens, and enforces `tool_choice` and `output_schema`. Fallbacks go to the providers
+    that they name, unless the model has an attribute `replaces_fallbacks` that is true.
     """
 
     @property

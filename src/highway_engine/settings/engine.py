@@ -5,7 +5,7 @@ import os
 import re
 import secrets
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,37 +18,27 @@ from highway_engine.core.errors import InvalidInput
 from highway_engine.core.grants import Grants
 from highway_engine.core.steps import current_step
 from highway_engine.core.suggestions import did_you_mean
+from highway_engine.settings import parsing
 from highway_engine.settings.database import database_url
 from highway_engine.settings.models import ModelSettings
-from highway_engine.settings.parsing import (
-    Reader,
-    WrongValue,
-    converted,
-    count,
-    items,
-    one_of,
-    positive,
-    setting,
-    url_with_scheme,
-    variables_of,
-)
+from highway_engine.settings.parsing import Reader, WrongValue, count, one_of, positive, setting
 from highway_engine.settings.tools import ToolSettings
 
 _ORIGIN = re.compile(r"\*|null|[a-zA-Z][\w+.-]*://[^/?#@]+")
 _COLLECTOR_VARIABLES = {"OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"}
 
-_days = converted(
+_days = parsing.converted(
     Annotated[float, msgspec.Meta(gt=0, le=36500)] | None, "a number above 0, and at most 36500"
 )
-_boolean = converted(bool | None, "true or false")
+_boolean = parsing.converted(bool | None, "true or false")
 
 
-def _words(*words: str) -> dict[str, str]:
-    return {word: word for word in words}
+def _word(*words: str) -> parsing.Parser[str]:
+    return one_of({word: word for word in words})
 
 
 def _temporal_address(text: str) -> str:
-    if not url_with_scheme(text if "://" in text else f"http://{text}", "http", "https"):
+    if not parsing.url_with_scheme(text if "://" in text else f"http://{text}", "http", "https"):
         raise WrongValue("be HOST:PORT, such as 127.0.0.1:7233")
     return text
 
@@ -61,7 +51,7 @@ def _origins(text: str) -> tuple[str, ...]:
 
 
 def _grants(text: str) -> Grants:
-    parts = ((item if ":" in item else f"{item}:*").partition(":") for item in items(text))
+    parts = ((item if ":" in item else f"{item}:*").partition(":") for item in parsing.items(text))
     patterns = tuple((tenant.strip(), name.strip()) for tenant, _, name in parts)
     if not all(map(all, patterns)):
         raise WrongValue("list TENANT or TENANT:NAME, such as acme,globex:refund_*")
@@ -93,11 +83,9 @@ class Settings:
     idle_bytes: int = setting("HWE_IDLE_BYTES", count, 256 * 2**20)
     drain_seconds: int = setting("HWE_DRAIN_SECONDS", count, 25)
 
-    log_format: Literal["text", "json"] = setting(
-        "HWE_LOG_FORMAT", one_of(_words("text", "json")), "text"
-    )
+    log_format: Literal["text", "json"] = setting("HWE_LOG_FORMAT", _word("text", "json"), "text")
     log_level: Literal["debug", "info", "warning", "error"] = setting(
-        "HWE_LOG_LEVEL", one_of(_words("debug", "info", "warning", "error")), "info"
+        "HWE_LOG_LEVEL", _word("debug", "info", "warning", "error"), "info"
     )
     traces: bool = False
     """Whether to export traces. OpenTelemetry's SDK reads the rest of its variables itself."""
@@ -109,9 +97,11 @@ class Settings:
     """About variables that look like settings and are not. `Engine.open` logs them."""
 
     @classmethod
-    def from_environment(cls, environment: Mapping[str, str] = os.environ) -> Self:
+    def from_environment(
+        cls, environment: Mapping[str, str] = os.environ, *, ignore: Collection[str] = ()
+    ) -> Self:
         """Raises InvalidInput, which names every wrong variable. An empty one counts as unset."""
-        reader = Reader(environment)
+        reader = Reader({name: text for name, text in environment.items() if name not in ignore})
         given = reader.given
         settings = cls(
             **reader.fields_of(cls),
@@ -162,9 +152,5 @@ def current_settings() -> Settings:
     return settings
 
 
-VARIABLES = frozenset(
-    variable.name
-    for group in (Settings, ModelSettings, ToolSettings)
-    for variable in variables_of(group).values()
-)
+VARIABLES = parsing.variable_names(Settings, ModelSettings, ToolSettings)
 """The names of the engine's own variables, which all begin with HWE_."""

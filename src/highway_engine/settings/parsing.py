@@ -36,6 +36,10 @@ def variables_of(group: type[Any]) -> dict[str, Variable]:
     return {f.name: f.metadata["variable"] for f in dataclasses.fields(group) if f.metadata}
 
 
+def variable_names(*groups: type[Any]) -> frozenset[str]:
+    return frozenset(variable.name for group in groups for variable in variables_of(group).values())
+
+
 class Reader:
     """Reads variables and collects what is wrong, so that all of it can be reported at once."""
 

@@ -1,7 +1,6 @@
 """The whole engine inside a test process."""
 
 import asyncio
-import os
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import replace
@@ -23,10 +22,12 @@ from highway_engine.engine import Engine
 from highway_engine.llm import Model
 from highway_engine.runtimes.shared.worker_loop import WorkerLoop
 from highway_engine.settings import Settings
-from highway_engine.settings.parsing import variables_of
+from highway_engine.settings.parsing import variable_names
 from highway_engine.testing.clock import SkippingClock
 
 _TENANT = "test"
+# A deployment's own variables, such as its database and limits, are not even checked.
+_DEPLOYMENT_VARIABLES = variable_names(Settings) - {"HWE_PYTHON_TENANTS"}
 
 
 class LocalEngine:
@@ -88,7 +89,7 @@ class LocalEngine:
     @asynccontextmanager
     async def _running(self, folder: str) -> AsyncIterator[tuple[str, str]]:
         settings = replace(
-            self._settings or _from_environment(),
+            self._settings or Settings.from_environment(ignore=_DEPLOYMENT_VARIABLES),
             database_url=None,
             data_dir=folder,
             temporal_address=None,
@@ -129,9 +130,3 @@ class LocalEngine:
         while (due_at := await self._store.claims.next_due()) and due_at <= self._clock.now():
             await asyncio.sleep(0.002)
         return due_at
-
-
-def _from_environment() -> Settings:
-    """A deployment's own variables, such as its database and limits, are not even checked."""
-    ignored = {each.name for field, each in variables_of(Settings).items() if field != "grants"}
-    return Settings.from_environment({k: v for k, v in os.environ.items() if k not in ignored})

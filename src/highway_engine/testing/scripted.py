@@ -39,6 +39,7 @@ class ScriptedModel(ModelServer):
 
     name = "ollama/scripted"
     context_tokens = 1_000_000
+    replaces_fallbacks = True  # so that a scripted failure never leads to a real provider
 
     def __init__(self, *answers: Answer | Responder) -> None:
         super().__init__()
