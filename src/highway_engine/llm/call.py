@@ -11,17 +11,36 @@ from msgspec.structs import replace
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.steps import current_tenant, find_step
 from highway_engine.core.values import JsonObject
-from highway_engine.llm.deltas import DeltaStream
 from highway_engine.llm.enforcement import checked_reply
 from highway_engine.llm.errors import ContextOverflow, ModelError
 from highway_engine.llm.gateway import ModelGateway
-from highway_engine.llm.messages import ChatMessage, Reply, ToolSchema, Usage
-from highway_engine.llm.metering import MeteredModel, check_token_budget
+from highway_engine.llm.messages import Channel, ChatMessage, Reply, ToolSchema, Usage
+from highway_engine.llm.metering import MeteredModel
 from highway_engine.llm.model import ModelRequest, OnDelta
 
 # Outside a step no engine hands in a gateway. The default one is put together above this package,
 # with parts that this package does not depend on, so it is looked up by name, as a plug-in is.
 _DEFAULT_GATEWAY = "highway_engine.models:default_gateway"
+
+
+class _DeltaStream:
+    """Passes deltas on, and tells the caller to discard them only if it has been sent some."""
+
+    def __init__(self, on_delta: OnDelta | None, on_discard: Callable[[], None] | None) -> None:
+        self._on_delta, self._on_discard = on_delta, on_discard
+        self.deltas: list[str] = []
+        """Everything written, including what was discarded."""
+        self._discarded = 0
+
+    def write(self, channel: Channel, text: str) -> None:
+        self.deltas.append(text)
+        if self._on_delta:
+            self._on_delta(channel, text)
+
+    def discard(self) -> None:
+        if len(self.deltas) > self._discarded and self._on_delta and self._on_discard:
+            self._on_discard()
+        self._discarded = len(self.deltas)
 
 
 async def call_llm(
@@ -67,7 +86,7 @@ async def call_llm(
             raise InvalidInput(f"tool_choice is '{tool_choice}', but no such tool is in `tools`.")
         tool_choice = "required"
 
-    stream = DeltaStream(on_delta, on_discard)
+    stream = _DeltaStream(on_delta, on_discard)
     request = ModelRequest(
         conversation,
         tools,
@@ -83,14 +102,18 @@ async def call_llm(
         fallbacks = gateway.settings.fallbacks
     for name in fallbacks:
         routes.append(gateway.route(name, context_tokens=context_tokens, is_fallback=True))
-    now = _user_time(today, timezone)
+    step = find_step()
+    now = step.engine.clock.steady.now() if step else datetime.now(UTC)
+    now = now.astimezone(ZoneInfo(timezone))
+    now = datetime.combine(today, now.timetz()) if today else now
 
-    await check_token_budget()
+    if step:
+        await step.services.check_token_budget()
     failures: list[ModelError] = []
     usage = Usage()
     for route in routes:
         stream.discard()
-        metered = MeteredModel(route.model, stream)
+        metered = MeteredModel(route.model, stream.deltas)
         with_tools = gateway.tool_calling(replace(route, model=metered), guided, now)
         try:
             reply = await gateway.slots(route).run(
@@ -121,10 +144,3 @@ def current_gateway() -> ModelGateway:
     step = find_step()
     gateway: ModelGateway = step.engine.models if step else resolve_name(_DEFAULT_GATEWAY)()
     return gateway.or_override()
-
-
-def _user_time(today: date | None, timezone: str) -> datetime:
-    step = find_step()
-    now = step.engine.clock.steady.now() if step else datetime.now(UTC)
-    now = now.astimezone(ZoneInfo(timezone))
-    return datetime.combine(today, now.timetz()) if today else now

@@ -1,14 +1,10 @@
-"""Counts the tokens of model calls, and holds a tenant to its daily limit.
-
-Outside a step there is no tenant, so nothing is checked or recorded.
-"""
+"""Counts the tokens of model calls. Outside a step there is no tenant, so nothing is recorded."""
 
 from uuid import uuid4
 
 from msgspec.structs import replace
 
 from highway_engine.core.steps import current_step, find_step
-from highway_engine.llm.deltas import DeltaStream
 from highway_engine.llm.messages import Reply, Usage
 from highway_engine.llm.model import Model, ModelRequest, WrapperModel
 from highway_engine.llm.tokens import estimate_usage
@@ -19,9 +15,10 @@ _NO_USAGE = Usage()
 class MeteredModel(WrapperModel):
     """Adds up what one call's requests to a model cost, including failed and cancelled ones."""
 
-    def __init__(self, wrapped: Model, stream: DeltaStream) -> None:
+    def __init__(self, wrapped: Model, deltas: list[str]) -> None:
+        """`deltas` is the list to which the call's stream appends."""
         super().__init__(wrapped)
-        self._deltas = stream.deltas
+        self._deltas = deltas
         self.usage = _NO_USAGE
 
     async def generate(self, request: ModelRequest) -> Reply:
@@ -50,11 +47,6 @@ class MeteredModel(WrapperModel):
         if usage != _NO_USAGE and (step := find_step()):
             key = f"{account}/{step.id}/{uuid4().hex}"
             await step.services.add_usage(key, self.name, usage.input_tokens, usage.output_tokens)
-
-
-async def check_token_budget() -> None:
-    if step := find_step():
-        await step.services.check_token_budget()
 
 
 async def spent_on(account: str) -> Usage:

@@ -4,16 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
-from highway_engine.settings.parsing import (
-    Reader,
-    WrongValue,
-    items,
-    one_of,
-    pairs,
-    positive,
-    setting,
-    url_with_scheme,
-)
+from highway_engine.settings import parsing
+from highway_engine.settings.parsing import Reader, WrongValue, items, pairs, positive, setting
 
 BUILT_IN_MODEL = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
@@ -83,7 +75,7 @@ def _concurrency(text: str) -> dict[str, int]:
 
 def _base_url_map(text: str) -> dict[str, str]:
     moved = {old.rstrip("/"): new.rstrip("/") for old, new in pairs(text).items()}
-    if not all(url_with_scheme(new, "http", "https") for new in moved.values()):
+    if not all(parsing.url_with_scheme(new, "http", "https") for new in moved.values()):
         raise WrongValue("look like OLD=NEW,OLD=NEW, where each NEW is an http:// or https:// URL")
     return moved
 
@@ -98,7 +90,7 @@ class ModelSettings:
     """Calls at once, by provider. The limit under "" is for the providers that have none."""
     timeout: int = setting("HWE_MODEL_TIMEOUT", positive, 300)
     guided: bool | None = setting(
-        "HWE_GUIDED", one_of({"auto": None, "always": True, "never": False})
+        "HWE_GUIDED", parsing.one_of({"auto": None, "always": True, "never": False})
     )
     """None guides only the models that cannot call tools themselves."""
     model_map: Mapping[str, str] = setting("HWE_MODEL_MAP", pairs, {})
@@ -112,7 +104,7 @@ class ModelSettings:
         # Other programs read these variables too, so only those that the engine will use must fit.
         for name in settings._providers_in_use():
             url = settings.providers[name].url
-            if not url_with_scheme(settings.base_url_map.get(url, url), "http", "https"):
+            if not parsing.url_with_scheme(settings.base_url_map.get(url, url), "http", "https"):
                 variable, _, example = PROVIDER_VARIABLES[name]
                 reader.problems.append(f"{variable} must be a URL such as {example}.")
         return settings

@@ -46,7 +46,7 @@ async def call_tool(
         return await ctx.step(
             tool.name,
             function or run_tool,
-            _with_readable_results(call),
+            _narrowed(call),
             *extra,
             retry=_NETWORK_RETRY if tool.http or tool.mcp else None,
             # Other bodies time themselves out, since they know whether a request has been sent.
@@ -69,11 +69,7 @@ async def preview_tool(ctx: Context, call: ToolCall) -> str:
         return ""
     name = f"{call.tool.name}.preview"
     return await ctx.step(
-        name,
-        run_preview,
-        _with_readable_results(call),
-        kind="internal",
-        logged_input=_logged_input(call),
+        name, run_preview, _narrowed(call), kind="internal", logged_input=_logged_input(call)
     )
 
 
@@ -81,12 +77,10 @@ def call_to_check(call: ToolCall, registry: Registry) -> ToolCall | None:
     """What `run_checks` needs, if the tool's code may refuse arguments that fit its schema."""
     tool = call.tool
     if tool.python:
-        return _with_readable_results(call) if has_preview(tool.python) else None
-    return (
-        _with_readable_results(call)
-        if tool.function and not schema_is_sufficient(tool, registry)
-        else None
-    )
+        may_refuse = has_preview(tool.python)
+    else:
+        may_refuse = bool(tool.function) and not schema_is_sufficient(tool, registry)
+    return _narrowed(call) if may_refuse else None
 
 
 def can_check(tool: ToolSpec, registry: Registry) -> bool:
@@ -101,11 +95,7 @@ async def check_call(ctx: Context, call: ToolCall) -> None:
     """Fail with StepFailed if the tool would refuse the call. The tool is not run."""
     name = f"{call.tool.name}.check"
     await ctx.step(
-        name,
-        run_checks,
-        _with_readable_results(call),
-        kind="internal",
-        logged_input=_logged_input(call),
+        name, run_checks, _narrowed(call), kind="internal", logged_input=_logged_input(call)
     )
 
 
@@ -175,7 +165,8 @@ def _function_of(tool: ToolSpec) -> BoundTool | str:
     return tool if isinstance(tool, BoundTool) else tool.function or ""
 
 
-def _with_readable_results(call: ToolCall) -> ToolCall:
+def _narrowed(call: ToolCall) -> ToolCall:
+    """The call with only those earlier results that its tool `reads`."""
     return replace(call, results=[r for r in call.results if r["tool"] in call.tool.reads])
 
 

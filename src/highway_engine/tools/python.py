@@ -10,12 +10,7 @@ from highway_engine.core.errors import InvalidInput
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.settings import current_settings
-from highway_engine.tools.sandbox import (
-    DEFAULT_SECONDS,
-    SandboxError,
-    parse_source,
-    run_sandboxed,
-)
+from highway_engine.tools.sandbox import DEFAULT_SECONDS, SandboxError, parse_source, run_sandboxed
 from highway_engine.tools.spec import ToolCall, ToolError, UnreadableResult
 
 _CALL = "call"

@@ -6,6 +6,7 @@ from highway_engine.core.values import JsonObject
 from highway_engine.llm.messages import ChatMessage, ToolSchema
 from highway_engine.llm.model import ModelRequest
 from highway_engine.llm.providers.endpoint import Endpoint
+from highway_engine.llm.providers.openai import function_tool
 from highway_engine.llm.providers.openai import headers as headers
 from highway_engine.llm.providers.partial import PartialCall, PartialReply
 from highway_engine.llm.schemas import describe_keywords, portable_parameters, without_none
@@ -65,9 +66,7 @@ def _tool(tool: ToolSchema) -> JsonObject:
         name: describe_keywords(each, _DROPPED) if isinstance(each, dict) else {}
         for name, each in schema["properties"].items()
     }
-    parameters = schema | {"properties": properties}
-    function = {"name": tool.name, "description": tool.description, "parameters": parameters}
-    return {"type": "function", "function": function}
+    return function_tool(tool, schema | {"properties": properties})
 
 
 class Reader:

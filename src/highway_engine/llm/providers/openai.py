@@ -23,7 +23,7 @@ def headers(endpoint: Endpoint) -> dict[str, str]:
 
 
 def body(endpoint: Endpoint, request: ModelRequest, rejected: Set[str]) -> JsonObject:
-    tools = [_tool(tool) for tool in request.callable_tools]
+    tools = [function_tool(t, portable_parameters(t.parameters)) for t in request.callable_tools]
     # OpenAI's reasoning models reject `max_tokens`, and other servers ignore its new name.
     new_name = "max_tokens" in rejected or any(
         host in endpoint.url for host in (".openai.com/", ".azure.com/")
@@ -52,8 +52,7 @@ def body(endpoint: Endpoint, request: ModelRequest, rejected: Set[str]) -> JsonO
     )
 
 
-def _tool(tool: ToolSchema) -> JsonObject:
-    parameters = portable_parameters(tool.parameters)
+def function_tool(tool: ToolSchema, parameters: JsonObject) -> JsonObject:
     function = {"name": tool.name, "description": tool.description, "parameters": parameters}
     return {"type": "function", "function": function}
 

@@ -8,14 +8,8 @@ is asked the next question.
 from collections.abc import Sequence
 
 from highway_engine.llm import Model, ToolSchema
-from highway_engine.small_models.guided.acts import (
-    GO_AHEAD,
-    WHAT_INSTEAD,
-    DialogueAct,
-    act_after_listing,
-    act_after_question,
-    asking_for,
-)
+from highway_engine.small_models.guided import acts
+from highway_engine.small_models.guided.acts import DialogueAct
 from highway_engine.small_models.guided.candidate import CandidateCall, candidate_for, listing_for
 from highway_engine.small_models.guided.choice import choose_tool, search_tools_for
 from highway_engine.small_models.guided.fields import fields_of
@@ -42,17 +36,17 @@ class _IntentResolver:
         if not (draft and current):
             return await self._new_request()
         if state.last_call_failed_with("superseded"):
-            return await self._after_question(GO_AHEAD, current)
+            return await self._after_question(acts.GO_AHEAD, current)
         if state.last_call_failed_with("rejected"):
-            return await self._after_question(WHAT_INSTEAD, current)
+            return await self._after_question(acts.WHAT_INSTEAD, current)
         if (listing := state.latest_success) and (row_tools := self._row_tools()):
             return await self._after_listing(listing, row_tools)
         if draft.missing:
-            return await self._after_question(asking_for(draft.missing), current)
+            return await self._after_question(acts.asking_for(draft.missing), current)
         return await self._after_call(current)
 
     async def _after_question(self, question: str, tool: ToolSchema) -> CandidateCall | None:
-        act = await act_after_question(self._model, question, self._text)
+        act = await acts.act_after_question(self._model, question, self._text)
         if act is DialogueAct.CONFIRMATION:  # propose it again: typing is no approval
             return await self._candidate(tool)
         related = [tool, *self._searches_for(tool)]
@@ -70,7 +64,7 @@ class _IntentResolver:
         self, listing: FinishedCall, row_tools: list[ToolSchema]
     ) -> CandidateCall | None:
         searches = self._searches_for(row_tools[0])
-        act = await act_after_listing(self._model, self._text)
+        act = await acts.act_after_listing(self._model, self._text)
         request = None
         names_row = labels_in(self._text, rows_in(listing.result))
         if act is DialogueAct.REQUEST:
@@ -81,7 +75,7 @@ class _IntentResolver:
                 request = await self._request_after_search(searches)
             if request and request.changes:
                 return request
-            act = await act_after_listing(self._model, self._text, about_list=True)
+            act = await acts.act_after_listing(self._model, self._text, about_list=True)
 
         selection = None
         if act is DialogueAct.SELECTION:
