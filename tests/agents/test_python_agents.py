@@ -38,6 +38,13 @@ def test_a_live_chat_survives_a_new_prompt_and_other_tools(stage, model):
     ]
 
 
+def test_a_sub_agents_tool_may_fail_with_a_code_that_is_not_text(stage, model):
+    model.script(Call("cashier", {"task": "Charge it"}), Call("charge", {}), "Declined.", "Sorry.")
+    chat = stage.start("shop")
+    assert chat.say("Pay") == "Sorry."
+    assert [m.get("error", {}).get("code") for m in chat.messages("tool")] == [402, None]
+
+
 def test_a_workflow_asks_an_agent_for_typed_output(stage, model):
     model.script(FIND, "It cost 30.", VERDICT)
     assert stage.start("audit", order_id="A17").output() == 30

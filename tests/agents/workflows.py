@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from highway_engine import Agent, Context, tool, workflow
+from highway_engine import Agent, Context, NonRetryable, tool, workflow
 from highway_engine.llm import call_llm
 
 
@@ -52,6 +52,20 @@ class Verdict:
 
 clerk = Agent("clerk", "Look orders up.", tools=[find_order], output=Verdict, description="Orders.")
 manager = Agent("manager", "Delegate.", tools=[clerk])
+
+
+class Declined(NonRetryable):
+    code = 402
+
+
+@tool
+def charge() -> None:
+    """Charge the customer's card."""
+    raise Declined("The card was declined.")
+
+
+cashier = Agent("cashier", "Take payments.", tools=[charge], description="Payments.")
+shop = Agent("shop", "Delegate.", tools=[cashier])
 
 
 writer = Agent("writer", "Write letters.")

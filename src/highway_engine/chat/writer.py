@@ -29,9 +29,9 @@ from highway_engine.chat.protocol import TurnResult
 from highway_engine.chat.reducer import Conversation
 from highway_engine.core.context import Context, Event
 from highway_engine.core.errors import EngineError, Failure, describe
-from highway_engine.core.events import LogEvent, UpdateReplied
+from highway_engine.core.events import LogEvent, UpdateReplied, read_payload
 from highway_engine.core.steps import current_step
-from highway_engine.core.values import Json, restore
+from highway_engine.core.values import Json
 
 COALESCE_SECONDS = 0.025
 
@@ -219,7 +219,7 @@ async def publish(run_id: str, events: Sequence[AgentEvent]) -> None:
 
 async def _publish_tagged(run_id: str, events: list[tuple[str, Json]]) -> None:
     """On Temporal a step's arguments arrive as JSON, so each event comes with its type."""
-    await publish(run_id, [restore(payload, _PUBLISHED[type]) for type, payload in events])
+    await publish(run_id, [read_payload(_PUBLISHED[type], payload) for type, payload in events])
 
 
 async def _streamed_text(message: MessageRef) -> str:

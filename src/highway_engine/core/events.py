@@ -427,7 +427,6 @@ INBOX_TYPES = SENT_TYPES | {ApprovalResolved.type, ChildEnded.type, StepResolved
 
 P = TypeVar("P", bound=Payload)
 
-
 NO_TIME = datetime.min.replace(tzinfo=UTC)
 """The time of an event that is in no log yet. The engine's clock gives it one as it is added."""
 
@@ -465,7 +464,7 @@ class LogEvent(msgspec.Struct, gc=False):
         try:
             return msgspec.json.decode(self.data, type=struct)
         except msgspec.ValidationError:
-            return _read_leniently(struct, decode(self.data))
+            return read_payload(struct, decode(self.data))
 
     def read_if(self, *structs: builtins.type[P]) -> P | None:
         """The payload, or None if the event has another type, or a workflow's own payload."""
@@ -492,11 +491,13 @@ class LogEvent(msgspec.Struct, gc=False):
         return 1 + len(self.data) // QUEUED_MESSAGE_BYTES if self.type in SENT_TYPES else 0
 
 
-def _read_leniently(struct: type[P], stored: JsonObject) -> P:
-    """Read a payload field by field. A value that has the wrong type is kept as it is.
+def read_payload(struct: type[P], stored: JsonObject) -> P:
+    """A payload from its JSON form. A value that has the wrong type is kept as it is.
 
     Nothing checks the types of labels, titles and error codes when a workflow supplies them.
     """
+    with suppress(msgspec.ValidationError):
+        return msgspec.convert(stored, struct)
     values: dict[str, Any] = {}
     for field in msgspec.structs.fields(struct):
         if field.required or field.name in stored:
@@ -524,10 +525,7 @@ class Message(msgspec.Struct, frozen=True):
 
     def read(self, struct: type[P]) -> P:
         """The payload of one of the engine's own messages, such as an approval's decision."""
-        try:
-            return msgspec.convert(self.payload, struct)
-        except msgspec.ValidationError:
-            return _read_leniently(struct, self.payload)
+        return read_payload(struct, self.payload)
 
     @classmethod
     def from_event(cls, event: LogEvent) -> Self:
