@@ -12,7 +12,7 @@ import pytest
 
 from highway_engine import Client
 from highway_engine.devtools.drill import Kind, Report
-from highway_engine.devtools.drill.customer import Conversation, SiteContext
+from highway_engine.devtools.drill.customer import Customer, SiteContext
 from highway_engine.devtools.drill.services import FakeServices
 from highway_engine.devtools.drill.shared_state import SharedState
 from highway_engine.devtools.drill.site import STALE_WRITES
@@ -68,7 +68,7 @@ def customers_talking(context):
 
     def talk(customer):
         while not is_over.is_set() and (number := next(numbers)) < MOST_CONVERSATIONS:
-            Conversation(customer, number, 1, context).run()
+            Customer(customer, number, 1, context).run()
 
     customers = [threading.Thread(target=talk, args=[n], daemon=True) for n in range(CUSTOMERS)]
     for customer in customers:

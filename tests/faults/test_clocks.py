@@ -11,7 +11,7 @@ import pytest
 from highway_engine.core.breakers import BreakerRules
 from highway_engine.core.clock import SETTLE_SECONDS, SLEW, SteadyClock
 from highway_engine.core.runs import RunInfo
-from highway_engine.devtools.drill.clocks import Clock, clear_up_after
+from highway_engine.devtools.drill.clocks import FakeClock, clear_up_after
 from highway_engine.devtools.drill.postgres import Postgres
 from highway_engine.store.store import Store
 from tests.faults.conftest import WORKFLOWS
@@ -114,7 +114,7 @@ async def test_nothing_waits_for_a_time_that_the_database_has_taken_back(tmp_pat
 @pytest.mark.slow
 def test_clocks_step_under_running_work(tmp_path, notes):
     require_program("faketime")
-    host = Clock(tmp_path / "clock")
+    host = FakeClock(tmp_path / "clock")
     with (
         Postgres(tmp_path, with_clock=True) as postgres,
         ExitStack() as afterwards,

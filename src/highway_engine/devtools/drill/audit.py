@@ -9,22 +9,9 @@ from math import inf
 from operator import eq
 
 from highway_engine.chat.events import MessageCompleted, MessageDelta, MessageDiscarded
-from highway_engine.core.events import (
-    FINAL_TYPES,
-    NO_TIME,
-    ApprovalResolved,
-    AttemptFailed,
-    CancelRequested,
-    LogEvent,
-    P,
-    SignalReceived,
-    StepCompleted,
-    StepEvent,
-    StepStarted,
-    UpdateReceived,
-    UpdateReplied,
-)
-from highway_engine.core.values import Json, JsonObject, encode
+from highway_engine.core import events
+from highway_engine.core.events import LogEvent
+from highway_engine.core.values import Json, JsonObject
 from highway_engine.devtools.drill.plan import Kind
 from highway_engine.devtools.drill.processes import pid_of
 from highway_engine.devtools.drill.report import Violation
@@ -63,7 +50,7 @@ def audit(log: Log, observed: Observed, victims: Victims) -> Findings:
 
 
 def is_owed_a_ticket(log: Log) -> bool:
-    is_in_doubt = any(_is_unknown_outcome(step) for _, step in _read(log, AttemptFailed))
+    is_in_doubt = any(_is_unknown_outcome(step) for _, step in _read(log, events.AttemptFailed))
     return _decided(log) == ["approved"] and not is_in_doubt
 
 
@@ -75,16 +62,16 @@ def is_withdrawn(log: Log, observed: Observed) -> bool:
 
 def has_streamed_a_lost_end(observed: Observed) -> bool:
     """Whether the stream showed a final event that a failover then lost, and so closed."""
-    ends = [event["seq"] for event in observed.lost if event["event_type"] in FINAL_TYPES]
+    ends = [event["seq"] for event in observed.lost if event["event_type"] in events.FINAL_TYPES]
     return bool(observed.streamed) and observed.streamed[-1]["seq"] in ends
 
 
 def takeovers(log: Log, victims: Victims) -> Iterator[tuple[Kind, float, float]]:
     """For each step that a fault cut off: its kind and time, and the seconds to its next start."""
     under_way: dict[str, int] = {}
-    for event, step in _read(log, StepStarted, AttemptFailed):
+    for event, step in _read(log, events.StepStarted, events.AttemptFailed):
         former = under_way.pop(step.step_id, None)
-        if isinstance(step, StepStarted):
+        if isinstance(step, events.StepStarted):
             under_way[step.step_id] = pid = pid_of(step.worker)
             if former and former != pid and former in victims:
                 fault, at = victims[former]
@@ -111,9 +98,9 @@ def _messages(log: Log, observed: Observed) -> Findings:
 
 def _answers(log: Log, observed: Observed) -> Findings:
     asked = _received(log)
-    lost = [reply.result for _, reply in _read(observed.lost, UpdateReplied)]
+    lost = [reply.result for _, reply in _read(observed.lost, events.UpdateReplied)]
     logged = defaultdict(list)
-    for _, reply in _read(log, UpdateReplied):
+    for _, reply in _read(log, events.UpdateReplied):
         logged[asked.get(reply.update_id)].append(reply.result)
     for text, answer in observed.answers.items():
         if answer not in logged[text] + lost:
@@ -154,17 +141,17 @@ def _replies(log: Log) -> Findings:
 
 def _steps(log: Log) -> Findings:
     finished = set()
-    for event, step in _read(log, StepStarted, StepCompleted):
+    for event, step in _read(log, events.StepStarted, events.StepCompleted):
         if step.step_id in finished:
             yield Violation.STEP_REPEATED, f"step {step.step_id}, event {event['seq']}"
-        if isinstance(step, StepCompleted):
+        if isinstance(step, events.StepCompleted):
             finished.add(step.step_id)
 
 
 def _unknown_outcomes(log: Log, observed: Observed, victims: Victims) -> Findings:
     workers = {}
-    for event, step in _read(log, StepStarted, AttemptFailed):
-        if isinstance(step, StepStarted):
+    for event, step in _read(log, events.StepStarted, events.AttemptFailed):
+        if isinstance(step, events.StepStarted):
             workers[step.step_id] = pid_of(step.worker)
         elif _is_unknown_outcome(step):
             victim, seq = victims.get(workers[step.step_id]), event["seq"]
@@ -172,20 +159,22 @@ def _unknown_outcomes(log: Log, observed: Observed, victims: Victims) -> Finding
                 yield Violation.NEEDLESS_UNKNOWN_OUTCOME, f"step {step.step_id}, event {seq}"
 
 
-def _is_unknown_outcome(step: StepEvent) -> bool:
-    return isinstance(step, AttemptFailed) and step.error["code"] == "outcome_unknown"
+def _is_unknown_outcome(step: events.StepEvent) -> bool:
+    return isinstance(step, events.AttemptFailed) and step.error["code"] == "outcome_unknown"
 
 
 def _decided(log: Log) -> list[str]:
     """What people decided about the booking, in the log's order."""
     decisions: list[str] = []
-    for _, payload in _read(log, ApprovalResolved, CancelRequested, SignalReceived):
+    for _, payload in _read(
+        log, events.ApprovalResolved, events.CancelRequested, events.SignalReceived
+    ):
         match payload:
-            case ApprovalResolved(status="approved" | "rejected"):
+            case events.ApprovalResolved(status="approved" | "rejected"):
                 decisions.append(payload.status)
-            case CancelRequested():
+            case events.CancelRequested():
                 decisions.append(Kind.CANCEL)
-            case SignalReceived(name="stop"):
+            case events.SignalReceived(name="stop"):
                 decisions.append(Kind.STOP)
     return decisions
 
@@ -194,14 +183,13 @@ def _received(log: Log) -> dict[int, str]:
     """The customer's messages, by their place in the log."""
     return {
         event["seq"]: message.payload["message"]
-        for event, message in _read(log, UpdateReceived, SignalReceived)
+        for event, message in _read(log, events.UpdateReceived, events.SignalReceived)
         if message.name == "user_message"
     }
 
 
-def _read(log: Log, *structs: type[P]) -> Iterator[tuple[JsonObject, P]]:
+def _read(log: Log, *structs: type[events.P]) -> Iterator[tuple[JsonObject, events.P]]:
     """The events of some types, each with its payload."""
     for event in log:
-        stored = LogEvent(event["event_type"], encode(event["payload"]), NO_TIME)
-        if payload := stored.read_if(*structs):
+        if payload := LogEvent.custom(event["event_type"], event["payload"]).read_if(*structs):
             yield event, payload

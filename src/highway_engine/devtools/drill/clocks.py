@@ -21,7 +21,7 @@ def clear_up_after(pid: int) -> None:
         Path("/dev/shm", name).unlink(missing_ok=True)
 
 
-class Clock:
+class FakeClock:
     """A process that is started with `env` follows it, a second late at most."""
 
     def __init__(self, file: Path) -> None:

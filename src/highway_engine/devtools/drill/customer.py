@@ -17,14 +17,7 @@ from highway_engine.core.errors import Conflict, EngineError, NotFound
 from highway_engine.core.events import StepCompleted, StreamReset
 from highway_engine.core.runs import FINAL_STATUSES, Status
 from highway_engine.core.values import JsonObject
-from highway_engine.devtools.drill.audit import (
-    Observed,
-    audit,
-    has_streamed_a_lost_end,
-    is_owed_a_ticket,
-    is_withdrawn,
-    takeovers,
-)
+from highway_engine.devtools.drill import audit
 from highway_engine.devtools.drill.plan import Kind
 from highway_engine.devtools.drill.report import Report, Violation
 from highway_engine.devtools.drill.services import BOOK, FakeServices, definition
@@ -50,16 +43,18 @@ class SiteContext:
     report: Report
 
 
-class Conversation:
-    def __init__(self, customer: int, number: int, seed: int, context: SiteContext) -> None:
-        self._customer = customer
+class Customer:
+    """Has one conversation. `slot` is its index among the customers who talk at once."""
+
+    def __init__(self, slot: int, number: int, seed: int, context: SiteContext) -> None:
+        self._slot = slot
         self._random = Random(f"{seed}:{number}")
         self._flight = f"HW{number}"
         self._client = context.client
         self._services = context.services
         self._shared = context.shared
         self._report = context.report
-        self._observed = Observed()
+        self._observed = audit.Observed()
         self._began_at = time.time()
         self._run_id = ""
         self._may_end_as = {Status.COMPLETED}
@@ -73,7 +68,7 @@ class Conversation:
             watcher.start()
             self._talk_to_the_end()
             watcher.join(TIMEOUT_SECONDS)
-            if has_streamed_a_lost_end(self._observed):
+            if audit.has_streamed_a_lost_end(self._observed):
                 self._observed.streamed.clear()
                 self._watch()
             self._audit()
@@ -220,7 +215,7 @@ class Conversation:
         while time.monotonic() < deadline:
             with suppress(WaitTimeout):
                 answer = request(timeout=_POLL_SECONDS)
-                self._shared.answered[self._customer] = sent_at
+                self._shared.answered[self._slot] = sent_at
                 return answer
             self._resume_if_expected(self._client.run(self._run_id))
         raise ScriptBroken(f"It gave no answer for {TIMEOUT_SECONDS} s.")
@@ -254,13 +249,13 @@ class Conversation:
     def _audit(self) -> None:
         log = list(self._client.events(self._run_id))
         ledger, victims = self._services.ledger, self._shared.victims
-        for violation, detail in audit(log, self._observed, victims):
+        for violation, detail in audit.audit(log, self._observed, victims):
             self._violate(violation, detail)
-        if is_owed_a_ticket(log) and not ledger.tickets[self._flight]:
+        if audit.is_owed_a_ticket(log) and not ledger.tickets[self._flight]:
             self._violate(Violation.BOOKING_LOST, self._flight)
-        if is_withdrawn(log, self._observed):
+        if audit.is_withdrawn(log, self._observed):
             ledger.withdraw(self._flight)
-        for takeover in takeovers(log, victims):
+        for takeover in audit.takeovers(log, victims):
             self._report.recovered(*takeover)
         self._report.count("events", len(log))
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from highway_engine.core.errors import Unavailable
-from highway_engine.devtools.drill.clocks import Clock, clear_up_after
+from highway_engine.devtools.drill.clocks import FakeClock, clear_up_after
 from highway_engine.devtools.drill.proxy import Proxy
 from highway_engine.store.database.pool import Connection, connect, outages
 from highway_engine.store.embedded import embedded_database, postgres_program, postmaster_pid
@@ -36,9 +36,9 @@ class Postgres:
         self._cluster = _cluster_in(folder)
         self._resources = ExitStack()
         self.has_clock = with_clock
-        self.clock = Clock(self._cluster / "clock")
+        self.clock = FakeClock(self._cluster / "clock")
         # The server runs in its folder, and may have no right to the folder's full path.
-        env = Clock(Path("clock")).env
+        env = FakeClock(Path("clock")).env
         launcher = ["/usr/bin/env", *map("=".join, env.items())] if with_clock else []
         self.url = self._resources.enter_context(embedded_database(folder, launcher))
         # A loop in a thread of its own, since the caller may be inside another.

@@ -13,7 +13,7 @@ from itertools import count
 from pathlib import Path
 from unittest.mock import patch
 
-from highway_engine.devtools.drill.clocks import Clock, clear_up_after
+from highway_engine.devtools.drill.clocks import FakeClock, clear_up_after
 
 # Each is forked from a process that has imported the engine and done nothing else.
 _forks = multiprocessing.get_context("forkserver")
@@ -24,7 +24,7 @@ _serials = count(1)  # the system may use a process id twice
 
 class Process:
     def __init__(
-        self, arguments: list[str], env: dict[str, str], logs: Path, clock: Clock | None = None
+        self, arguments: list[str], env: dict[str, str], logs: Path, clock: FakeClock | None = None
     ) -> None:
         self._log_stem = logs / f"{next(_serials):05}-{arguments[0]}"
         self._has_started = False

@@ -1,16 +1,17 @@
 """At one site, keeps conversations going while the faults are done one after another."""
 
+import asyncio
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import count
 from math import inf
 from pathlib import Path
 
 from highway_engine.client import Client
-from highway_engine.devtools.drill.customer import TIMEOUT_SECONDS, Conversation, SiteContext
+from highway_engine.devtools.drill.customer import TIMEOUT_SECONDS, Customer, SiteContext
 from highway_engine.devtools.drill.faults import Faults, Halted
 from highway_engine.devtools.drill.plan import Fault, Kind
 from highway_engine.devtools.drill.report import Report, Violation
@@ -54,15 +55,17 @@ class SiteDrill:
         shared = SharedState(answered=[0] * options.at_once)
         with (
             FakeServices.serving(self._report) as services,
-            Site.open(folder, services.env, options.imports, shared, self._report) as site,
-            Client(site.url, site.issue_token(), retry_seconds=TIMEOUT_SECONDS) as client,
+            closing(Site(folder, services.env, options.imports, shared, self._report)) as site,
         ):
-            client.approvals()  # the client retries only a server that it has reached
-            try:
-                self._exercise(site, SiteContext(client, services, shared, self._report), plan)
-            finally:
-                self._stopped = True
-            return self._report.copy()  # what customers meet as the site closes does not count
+            site.start_up()
+            token = asyncio.run(site.issue_token())
+            with Client(site.url, token, retry_seconds=TIMEOUT_SECONDS) as client:
+                client.approvals()  # the client retries only a server that it has reached
+                try:
+                    self._exercise(site, SiteContext(client, services, shared, self._report), plan)
+                finally:
+                    self._stopped = True
+                return self._report.copy()  # what customers meet as the site closes does not count
 
     def _exercise(self, site: Site, context: SiteContext, plan: Iterable[Fault]) -> None:
         customers = [
@@ -95,7 +98,7 @@ class SiteDrill:
             if self._faults_done and number > self._options.conversations:
                 return
             try:
-                Conversation(customer, number, self._options.seed, context).run()
+                Customer(customer, number, self._options.seed, context).run()
             except Exception as error:  # a customer who vanished must not pass for a happy one
                 self._report.violate(Violation.UNFINISHED, f"conversation {number}: {error!r}")
 

@@ -65,10 +65,6 @@ class Ledger:
             self._report.violate(Violation.BOOKING_WITHDRAWN, f"a ticket for {flight}")
 
 
-class _Model(ModelServer):
-    poll_seconds = _POLL_SECONDS
-
-
 class FakeServices(BackgroundServer):
     poll_seconds = _POLL_SECONDS
 
@@ -82,8 +78,9 @@ class FakeServices(BackgroundServer):
     @classmethod
     @contextmanager
     def serving(cls, report: Report, host: str = "127.0.0.1") -> Iterator[Self]:
-        with _Model(host=host) as model, cls(model, report, host) as services:
-            model.respond = _reply
+        model = ModelServer(host=host)
+        model.respond, model.poll_seconds = _reply, _POLL_SECONDS
+        with model, cls(model, report, host) as services:
             yield services
 
     @contextmanager

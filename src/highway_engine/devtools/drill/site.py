@@ -1,21 +1,19 @@
 """An installation that is the drill's alone: a database behind a proxy, an API and workers."""
 
-import asyncio
 import os
 import secrets
 import shutil
 import signal
 import socket
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import count
 from pathlib import Path
-from typing import Self
 
 from highway_engine.core.errors import Unavailable
-from highway_engine.devtools.drill.clocks import Clock, library
+from highway_engine.devtools.drill.clocks import FakeClock, library
 from highway_engine.devtools.drill.plan import Kind
 from highway_engine.devtools.drill.postgres import Postgres, Replica
 from highway_engine.devtools.drill.processes import Process, pid_of
@@ -59,6 +57,7 @@ class Site:
         shared: SharedState,
         report: Report,
     ) -> None:
+        (folder / "logs").mkdir(parents=True)
         self._folder = folder
         self._victims = shared.victims
         self._report = report
@@ -83,28 +82,19 @@ class Site:
         self._draining: list[Process] = []
         self._next_poll_at = 0.0
 
-    @classmethod
-    @contextmanager
-    def open(
-        cls,
-        folder: Path,
-        env: dict[str, str],
-        imports: Sequence[str],
-        shared: SharedState,
-        report: Report,
-    ) -> Iterator[Self]:
-        (folder / "logs").mkdir(parents=True)
-        with closing(cls(folder, env, imports, shared, report)) as site:
-            site._start_up()
-            yield site
+    def start_up(self) -> None:
+        self.supervise()
+        for process in filter(None, (self.api, *self.workers)):
+            while not process.has_started:
+                if not process.alive:
+                    cause = process.log.strip().rpartition("\n")[2].removeprefix("Error: ")
+                    raise Unavailable(f"The drill's engine did not start. {cause}")
+                time.sleep(0.02)
 
-    def issue_token(self) -> str:
-        async def issue() -> str:
-            async with Store.open(self.database.url, str) as store:
-                expires_at = datetime.now(UTC) + timedelta(days=30)
-                return (await store.tokens.issue("drill", "drill@localhost", expires_at))[0]
-
-        return asyncio.run(issue())
+    async def issue_token(self) -> str:
+        async with Store.open(self.database.url, str) as store:
+            expires_at = datetime.now(UTC) + timedelta(days=30)
+            return (await store.tokens.issue("drill", "drill@localhost", expires_at))[0]
 
     @property
     def has_no_stragglers(self) -> bool:
@@ -160,8 +150,8 @@ class Site:
         for other in [other for other in self.workers if other is not worker]:
             self.drain(other)
 
-    def add_worker_with_clock(self) -> tuple[Process, Clock]:
-        clock = Clock(self._folder / "clock")
+    def add_worker_with_clock(self) -> tuple[Process, FakeClock]:
+        clock = FakeClock(self._folder / "clock")
         clock.step(0)
         return self._add_worker(clock), clock
 
@@ -213,15 +203,6 @@ class Site:
         for database in filter(None, (self.database, self._old_database)):
             database.close()
 
-    def _start_up(self) -> None:
-        self.supervise()
-        for process in filter(None, (self.api, *self.workers)):
-            while not process.has_started:
-                if not process.alive:
-                    cause = process.log.strip().rpartition("\n")[2].removeprefix("Error: ")
-                    raise Unavailable(f"The drill's engine did not start. {cause}")
-                time.sleep(0.02)
-
     def _notice_takeovers(self) -> None:
         self._next_poll_at = time.monotonic() + _TAKEOVER_POLL_SECONDS
         if (pids := self._registered()) is not None:
@@ -244,13 +225,13 @@ class Site:
         detail = f"process {process.pid}, with the exit status {process.exit_status}"
         self._report.violate(Violation.PROCESS_DIED, detail)
 
-    def _add_worker(self, clock: Clock | None = None) -> Process:
+    def _add_worker(self, clock: FakeClock | None = None) -> Process:
         worker = self._start(["worker"], clock)
         self._victims.pop(worker.pid, None)  # the id is another process's now
         self.workers.append(worker)
         return worker
 
-    def _start(self, arguments: list[str], clock: Clock | None = None) -> Process:
+    def _start(self, arguments: list[str], clock: FakeClock | None = None) -> Process:
         env = self._env | self.release
         return Process([*arguments, *self._imports], env, self._folder / "logs", clock)
 
