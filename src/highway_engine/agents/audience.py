@@ -1,27 +1,28 @@
 """Whom an agent answers. This is all that differs between a chat, a sub-agent and a goal."""
 
-from typing import Protocol
-
 from highway_engine.agents.state import ReceivedMessage
 from highway_engine.chat.protocol import TurnResult
 from highway_engine.chat.writer import ConversationWriter
 
 
-class Audience(Protocol):
-    has_user: bool
+class Audience:
+    """By default it is workflow code, which waits only for the agent's result."""
+
+    has_user = False
     """A user follows the conversation and can send messages."""
-    wants_final_reply: bool
+    wants_final_reply = True
     """The model replies once more after it has met its goal."""
 
     async def end_turn(
         self, answered: list[ReceivedMessage], result: TurnResult, *, is_last: bool
-    ) -> None: ...
+    ) -> None:
+        pass
 
 
-class UserAudience:
+class UserAudience(Audience):
     """A person who sends updates and signals to this run."""
 
-    has_user = wants_final_reply = True
+    has_user = True
 
     def __init__(self, writer: ConversationWriter) -> None:
         self._writer = writer
@@ -31,15 +32,3 @@ class UserAudience:
     ) -> None:
         update_ids = [message.seq for message in answered if message.wants_reply]
         self._writer.end_turn(result, update_ids, is_last=is_last)
-
-
-class WorkflowAudience:
-    """Workflow code, which waits only for the agent's result."""
-
-    has_user = False
-    wants_final_reply = True
-
-    async def end_turn(
-        self, answered: list[ReceivedMessage], result: TurnResult, *, is_last: bool
-    ) -> None:
-        pass

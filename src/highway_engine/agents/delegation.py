@@ -12,6 +12,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from highway_engine.agents.active_chat import ActiveChat, NotRun, Stopped
+from highway_engine.agents.audience import Audience
 from highway_engine.agents.results import as_json
 from highway_engine.agents.state import ReceivedMessage
 from highway_engine.chat.events import Usage
@@ -183,7 +184,7 @@ class Delegation:
             await _signal(ctx, child_id, USER_MESSAGE, messages)
 
 
-class ParentAudience:
+class ParentAudience(Audience):
     """The child's end."""
 
     wants_final_reply = False

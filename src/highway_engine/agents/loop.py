@@ -9,19 +9,11 @@ from msgspec.structs import asdict, replace
 
 from highway_engine.agents import model
 from highway_engine.agents.active_chat import ActiveChat
-from highway_engine.agents.audience import UserAudience, WorkflowAudience
+from highway_engine.agents.audience import Audience, UserAudience
 from highway_engine.agents.spec import AgentSpec
 from highway_engine.agents.state import AgentState, ReceivedMessage
 from highway_engine.agents.turn import Turn, ask_model
-from highway_engine.chat.protocol import (
-    CHAT_MESSAGES,
-    END_CHAT,
-    STOP,
-    SUMMARY,
-    TOOL_DATA,
-    USER_MESSAGE,
-    parse_user_message,
-)
+from highway_engine.chat import protocol
 from highway_engine.chat.writer import ConversationWriter
 from highway_engine.core.context import Context, Event
 from highway_engine.core.errors import Conflict, InvalidInput, LimitExceeded, StepFailed
@@ -63,7 +55,7 @@ async def run_agent(
     try:
         if not restored:
             writer.start_chat()
-            chat.set_variable(SUMMARY, "")
+            chat.set_variable(protocol.SUMMARY, "")
             chat.set_tool_data(None, {}, [])
             chat.set_timezone(timezone)
             if message:
@@ -83,7 +75,7 @@ async def run_agent(
 async def run_goal(ctx: Context, spec: AgentSpec, goal: str) -> AgentResult:
     """Work on one request with no user to talk to. Approvals are still requested."""
     spec, writer = replace(spec, talks_to_user=False), ConversationWriter(ctx, background=True)
-    chat = ActiveChat(ctx, spec, AgentState(), WorkflowAudience(), writer)
+    chat = ActiveChat(ctx, spec, AgentState(), Audience(), writer)
     chat.closing = True
     chat.receive(_first_message(goal))
     await take_turns(chat)
@@ -114,12 +106,12 @@ async def build_result(chat: ActiveChat, *, summarise: bool = False) -> AgentRes
     if state.window and summarise:
         with suppress(StepFailed):  # the chat must end even if the model is down
             state.summary = await ask_model(chat, "summarise", model.summarise, state.window)
-            chat.set_variable(SUMMARY, state.summary)
+            chat.set_variable(protocol.SUMMARY, state.summary)
     return AgentResult(
         response=state.last_turn.text,
         summary=state.summary,
         output=output,
-        tool_data=chat.ctx.get_variable(TOOL_DATA),
+        tool_data=chat.ctx.get_variable(protocol.TOOL_DATA),
         usage=asdict(state.usage),
     )
 
@@ -141,13 +133,13 @@ async def _turn_loop(chat: ActiveChat, checkpoint: Checkpoint | None) -> None:
 async def _listen(chat: ActiveChat) -> None:
     while True:
         # Messages that follow `end_chat` stay in the inbox, for whatever the run does next.
-        names = (STOP,) if chat.user_left else CHAT_MESSAGES
+        names = (protocol.STOP,) if chat.user_left else protocol.CHAT_MESSAGES
         event = await chat.ctx.wait_for_event(*names)
-        if event.name == USER_MESSAGE:
+        if event.name == protocol.USER_MESSAGE:
             await _receive(chat, event)
             continue
         await event.reply({"status": "success"})  # in case it came as an update
-        if event.name == END_CHAT:
+        if event.name == protocol.END_CHAT:
             chat.closing = chat.user_left = True
             chat.state.received_up_to = event.message.id - 1
             chat.notify()
@@ -159,8 +151,8 @@ async def _listen(chat: ActiveChat) -> None:
 
 async def _refuse_late_messages(chat: ActiveChat) -> None:
     while True:
-        event = await chat.ctx.wait_for_event(*CHAT_MESSAGES)
-        if event.name == USER_MESSAGE:
+        event = await chat.ctx.wait_for_event(*protocol.CHAT_MESSAGES)
+        if event.name == protocol.USER_MESSAGE:
             await chat.writer.refuse(event, Conflict("This chat has ended. Start a new one."))
         else:
             await event.reply({"status": "success"})
@@ -168,7 +160,7 @@ async def _refuse_late_messages(chat: ActiveChat) -> None:
 
 async def _receive(chat: ActiveChat, event: Event) -> None:
     try:
-        sent = parse_user_message(event.payload)
+        sent = protocol.parse_user_message(event.payload)
     except InvalidInput as error:
         await chat.writer.refuse(event, error)
     else:
@@ -177,4 +169,4 @@ async def _receive(chat: ActiveChat, event: Event) -> None:
 
 
 def _first_message(text: str) -> ReceivedMessage:
-    return ReceivedMessage(parse_user_message({"message": text}).message)
+    return ReceivedMessage(protocol.parse_user_message({"message": text}).message)

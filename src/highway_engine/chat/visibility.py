@@ -5,55 +5,32 @@ Only what is listed here is shown, so a new type of event is private until it is
 
 from msgspec.structs import replace
 
-from highway_engine.chat.events import (
-    AgentEvent,
-    ChatEnded,
-    ChatStarted,
-    MessageCompleted,
-    MessageDelta,
-    MessageDiscarded,
-    MessageRefused,
-    TimezoneIgnored,
-    TurnEnded,
-    WindowTrimmed,
-)
+from highway_engine.chat import events as chat
 from highway_engine.chat.protocol import CHAT_MESSAGES, TurnResult
+from highway_engine.core import events as core
 from highway_engine.core.errors import Conflict, Failure, Interrupted, InvalidInput
-from highway_engine.core.events import (
-    ApprovalRequested,
-    ApprovalResolved,
-    ClientMessage,
-    LogEvent,
-    Payload,
-    SignalReceived,
-    UpdateReceived,
-    UpdateReplied,
-    VariableSet,
-    WorkflowCancelled,
-    WorkflowCompleted,
-    WorkflowFailed,
-)
+from highway_engine.core.events import LogEvent, Payload
 from highway_engine.core.values import Json, decode, encode
 
 _STRUCTS: tuple[type[Payload], ...] = (
-    MessageDelta,
-    MessageDiscarded,
-    MessageCompleted,
-    MessageRefused,
-    TimezoneIgnored,
-    WindowTrimmed,
-    TurnEnded,
-    ChatStarted,
-    ChatEnded,
-    SignalReceived,
-    UpdateReceived,
-    UpdateReplied,
-    ApprovalRequested,
-    ApprovalResolved,
-    VariableSet,
-    WorkflowCompleted,
-    WorkflowFailed,
-    WorkflowCancelled,
+    chat.MessageDelta,
+    chat.MessageDiscarded,
+    chat.MessageCompleted,
+    chat.MessageRefused,
+    chat.TimezoneIgnored,
+    chat.WindowTrimmed,
+    chat.TurnEnded,
+    chat.ChatStarted,
+    chat.ChatEnded,
+    core.SignalReceived,
+    core.UpdateReceived,
+    core.UpdateReplied,
+    core.ApprovalRequested,
+    core.ApprovalResolved,
+    core.VariableSet,
+    core.WorkflowCompleted,
+    core.WorkflowFailed,
+    core.WorkflowCancelled,
 )
 # Errors with these codes say what is wrong with the user's own message, so they are shown whole.
 _REFUSAL_CODES = (InvalidInput.code, Conflict.code)
@@ -66,22 +43,22 @@ def payload_for_user(event: LogEvent) -> Payload | None:
     The caller must look that up, and hide those that do not.
     """
     match payload := event.read_if(*_STRUCTS):
-        case AgentEvent(background=True) | VariableSet(public=False):
+        case chat.AgentEvent(background=True) | core.VariableSet(public=False):
             return None
-        case ClientMessage() if payload.name not in CHAT_MESSAGES:
+        case core.ClientMessage() if payload.name not in CHAT_MESSAGES:
             return None
-        case MessageCompleted():
+        case chat.MessageCompleted():
             return _message_for_user(payload)
-        case UpdateReplied():
+        case core.UpdateReplied():
             return replace(payload, result=reply_for_user(payload.result))
-        case ApprovalRequested():
+        case core.ApprovalRequested():
             return replace(payload, arguments_schema=None)  # the user may not edit the arguments
-        case WorkflowCompleted():
-            return WorkflowCompleted(None)
-        case WorkflowFailed():
-            return WorkflowFailed(error_for_user(payload.error))
-        case WorkflowCancelled():
-            return WorkflowCancelled("")
+        case core.WorkflowCompleted():
+            return core.WorkflowCompleted(None)
+        case core.WorkflowFailed():
+            return core.WorkflowFailed(error_for_user(payload.error))
+        case core.WorkflowCancelled():
+            return core.WorkflowCancelled("")
     return payload
 
 
@@ -102,7 +79,7 @@ def error_for_user(error: Failure) -> Failure:
     return Failure(code=code, type="Error", message=message)
 
 
-def _message_for_user(message: MessageCompleted) -> MessageCompleted:
+def _message_for_user(message: chat.MessageCompleted) -> chat.MessageCompleted:
     is_result = message.role == "tool"
     if message.error:
         error = error_for_user(message.error)

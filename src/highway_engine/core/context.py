@@ -9,11 +9,7 @@ from random import Random
 from typing import Any, Literal, TypeAlias, TypeVar, overload
 from uuid import UUID
 
-from highway_engine.core.approvals import (
-    CANCEL_GRACE_SECONDS,
-    ApprovalRequest,
-    Confirmation,
-)
+from highway_engine.core.approvals import CANCEL_GRACE_SECONDS, ApprovalRequest, Confirmation
 from highway_engine.core.driver import ChildCall, Driver, Wait
 from highway_engine.core.errors import (
     EventTimeout,

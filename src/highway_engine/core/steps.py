@@ -9,21 +9,10 @@ from typing import Any, TypeGuard
 import msgspec
 from msgspec import UNSET, UnsetType
 
+from highway_engine.core import events
 from highway_engine.core.clock import Clock
-from highway_engine.core.errors import (
-    EngineError,
-    Interrupted,
-    InvalidInput,
-    StepTimeout,
-    describe,
-)
-from highway_engine.core.events import (
-    AttemptFailed,
-    LogEvent,
-    StepCancelled,
-    StepCompleted,
-    StepStarted,
-)
+from highway_engine.core.errors import EngineError, Interrupted, InvalidInput, StepTimeout, describe
+from highway_engine.core.events import LogEvent
 from highway_engine.core.registry import Registry, default_registry
 from highway_engine.core.runs import RunInfo, derive_id
 from highway_engine.core.services import Services
@@ -90,7 +79,7 @@ class StepCall(msgspec.Struct):
     def started(
         self, attempt: int, worker: str, worker_id: int | UnsetType | None = UNSET
     ) -> LogEvent:
-        started = StepStarted(
+        started = events.StepStarted(
             self.id,
             name=self.name,
             kind=self.kind,
@@ -109,7 +98,7 @@ class StepCall(msgspec.Struct):
 
     def completed(self, output: Any) -> LogEvent:
         try:
-            return LogEvent.new(StepCompleted(self.id, self.name, output))
+            return LogEvent.new(events.StepCompleted(self.id, self.name, output))
         except EngineError as error:
             if self.repeatable:
                 raise
@@ -117,10 +106,12 @@ class StepCall(msgspec.Struct):
             raise Interrupted(f"Step '{self.name}' ran, but its result is lost. {error}") from None
 
     def failed(self, attempt: int, error: BaseException, retry_at: datetime | None) -> LogEvent:
-        return LogEvent.new(AttemptFailed(self.id, self.name, attempt, describe(error), retry_at))
+        return LogEvent.new(
+            events.AttemptFailed(self.id, self.name, attempt, describe(error), retry_at)
+        )
 
     def cancelled(self, *, outcome_unknown: bool, interrupted: bool | None = None) -> LogEvent:
-        return LogEvent.new(StepCancelled(self.id, self.name, outcome_unknown, interrupted))
+        return LogEvent.new(events.StepCancelled(self.id, self.name, outcome_unknown, interrupted))
 
 
 class EngineContext(msgspec.Struct, frozen=True):
