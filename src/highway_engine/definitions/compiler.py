@@ -12,10 +12,14 @@ from highway_engine.core.suggestions import did_you_mean
 from highway_engine.core.values import Json, encode
 from highway_engine.definitions.builtins import CONTROL_TOOLS
 from highway_engine.definitions.compile.blocks import compile_block, task_sources
-from highway_engine.definitions.compile.context import BlockDraft, Compilation, CompileContext
+from highway_engine.definitions.compile.context import (
+    BlockDraft,
+    Compilation,
+    CompileContext,
+    Problems,
+)
 from highway_engine.definitions.compile.decision_readers import link_decision_readers
 from highway_engine.definitions.compile.policies import compile_retry
-from highway_engine.definitions.compile.problems import Problems
 from highway_engine.definitions.compile.validation import read_struct
 from highway_engine.definitions.document import Workflow
 from highway_engine.definitions.errors import InvalidDefinition

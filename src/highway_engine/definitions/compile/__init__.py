@@ -5,5 +5,5 @@ validation  reads each task into a struct
 context     is given to the task's operator, which builds its action; `policies` does the rest
 graph       turns declared dependencies into the edges that the scheduler follows
 
-`decision_readers` then analyzes the whole tree. Errors and warnings collect in `problems`.
+`decision_readers` then analyzes the whole tree. Errors and warnings collect in the context.
 """

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, NoReturn, Self
 
+from highway_engine.core.errors import EngineError, LimitExceeded
 from highway_engine.core.registry import Registry
 from highway_engine.core.steps import Retry
 from highway_engine.core.values import Json, JsonObject, encode
 from highway_engine.definitions import document
-from highway_engine.definitions.compile.problems import Problems
+from highway_engine.definitions.errors import InvalidDefinition, Problem
 from highway_engine.definitions.interpret.frame import RefKind, Route, TaskRef
 from highway_engine.definitions.interpret.run import Symbols
 from highway_engine.definitions.interpret.tree import Action, Node
@@ -19,6 +22,7 @@ from highway_engine.definitions.language.durations import seconds_of
 from highway_engine.definitions.language.expressions import Constant, Expression, Path
 from highway_engine.definitions.language.parser import parse_condition
 from highway_engine.definitions.language.templates import Items, parse_program, parse_template
+from highway_engine.definitions.limits import MAX_PROBLEMS
 
 Check = Callable[[Json], object]
 _Parse = Callable[[Json, list[Path]], Expression]
@@ -90,6 +94,51 @@ class BlockDraft:
 
     def references_of(self, *kinds: RefKind) -> list[tuple[str, TaskRef]]:
         return [each for each in self.references if each[1].kind in kinds]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problems:
+    """Collects a document's errors and warnings, so that its author sees many at once.
+
+    Each `part` is a path below `field`. The copies that `at` makes share the two lists.
+    """
+
+    field: str = ""
+    errors: list[Problem] = dataclasses.field(default_factory=list)
+    warnings: list[Problem] = dataclasses.field(default_factory=list)
+
+    def path(self, part: str) -> str:
+        return ".".join(filter(None, (self.field, part)))
+
+    def at(self, part: str) -> Self:
+        return replace(self, field=self.path(part))
+
+    def warn(self, part: str, message: str) -> None:
+        if len(self.warnings) < MAX_PROBLEMS:
+            self.warnings.append(Problem(field=self.path(part), message=message))
+
+    def error(self, part: str, message: str) -> None:
+        self.errors.append(Problem(field=self.path(part), message=message))
+        if len(self.errors) >= MAX_PROBLEMS:
+            raise InvalidDefinition(self.errors)
+
+    def abort(self, part: str, message: str) -> NoReturn:
+        """Report an error after which checking cannot go on."""
+        self.error(part, message)
+        raise InvalidDefinition(self.errors)
+
+    @contextmanager
+    def checking(self, part: str) -> Iterator[None]:
+        """Report an EngineError that is raised inside as an error of this part."""
+        try:
+            yield
+        except InvalidDefinition:
+            raise
+        except LimitExceeded as error:  # every later field would only repeat it
+            self.abort(part, str(error))
+        except EngineError as error:
+            for detail in error.details or [Problem(field="", message=str(error))]:
+                self.at(part).error(detail["field"], detail["message"])
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,7 @@ the same with branches.
 from collections.abc import Iterator
 
 from highway_engine.core.values import Json, JsonObject
-from highway_engine.definitions.compile.context import TaskSource
-from highway_engine.definitions.compile.problems import Problems
+from highway_engine.definitions.compile.context import Problems, TaskSource
 from highway_engine.definitions.limits import MAX_BLOCK_DEPTH
 
 _PLACEMENT = ("dependencies", "is_internal_parallel_task", "is_internal_loop_task")

@@ -11,7 +11,7 @@ from functools import reduce
 from graphlib import CycleError, TopologicalSorter
 from operator import or_
 
-from highway_engine.definitions.compile.problems import Problems
+from highway_engine.definitions.compile.context import Problems
 from highway_engine.definitions.interpret.tree import Block, Node
 
 MAX_EFFORT = 500_000

@@ -2,7 +2,7 @@
 
 definition  `Definition.run` runs the root block
 scheduler   starts each task of a block when its dependencies allow (`readiness`)
-execution   wraps a task's action in its policies (`guards`, `idempotency`, `rejections`)
+execution   wraps a task's action in its policies (`guards`, `rejections`)
 tree        a `Block` maps ids to `Node`s; a node has an `Action`, which may hold further blocks
 task        `TaskContext`: all that an action is given
 frame       one execution of a block, as its tasks see it

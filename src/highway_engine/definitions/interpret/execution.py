@@ -1,18 +1,22 @@
 """Runs one task: its guards, its idempotency key, its retries and time-out, and then its action."""
 
+import asyncio
+
 from highway_engine.core.errors import EngineError
-from highway_engine.core.values import Json
+from highway_engine.core.steps import current_step
+from highway_engine.core.values import Json, JsonObject, encode
 from highway_engine.definitions.errors import ExpressionError, TaskError, Unresolved
 from highway_engine.definitions.interpret.concurrency import from_now, within
-from highway_engine.definitions.interpret.idempotency import run_once
 from highway_engine.definitions.interpret.rejections import check_rejections
 from highway_engine.definitions.interpret.state import TaskOutcome, TaskProgress
 from highway_engine.definitions.interpret.task import TaskContext
 from highway_engine.definitions.interpret.throttle import WORK_PER_TASK
 from highway_engine.definitions.interpret.tree import Action, Node
-from highway_engine.definitions.language.expressions import SecretRef
+from highway_engine.definitions.language.expressions import Expression, SecretRef
 from highway_engine.definitions.language.operations import size_of
 from highway_engine.definitions.language.templates import MASK
+
+MAX_POLL_SECONDS = 30.0
 
 
 class Skipped(Exception):
@@ -30,7 +34,7 @@ async def execute_task(node: Node, task: TaskContext) -> TaskOutcome:
         task.progress.preconditions_met = True
     try:
         if key := policies.idempotency_key:
-            result = await run_once(task, key, lambda: _run_with_retries(node.action, task))
+            result = await _run_once(node.action, task, key)
         else:
             result = await _run_with_retries(node.action, task)
     except Skipped:
@@ -48,22 +52,51 @@ async def call_within(task: TaskContext, tool: Action, **extra: Json) -> Json:
     task.run.snapshot_blockers += 1
     try:
         scope = task.scope.with_names(**extra)
-        result = await _run(
-            tool, TaskContext(task.id, task.policies, task.frame, scope, TaskProgress())
-        )
+        part = TaskContext(task.id, task.policies, task.frame, scope, TaskProgress())
+        result = await _run(tool, part)
         await task.throttle.pause_if_due()
         return result
     finally:
         task.run.snapshot_blockers -= 1
 
 
+async def _run_once(action: Action, task: TaskContext, template: Expression) -> Json:
+    """`idempotency_key`: one run of a workflow does the task, and the others get its result."""
+    ctx, progress = task.ctx, task.progress
+    name = f"{task.id:.200}.idempotency"
+    if progress.claim is None:
+        key = encode([ctx.run.workflow_name, task.id, task.text(template)]).decode()
+        claim, pause = (key, str(ctx.uuid())), 0.25
+        while (found := await ctx.step(name, _claim, *claim, kind="internal"))["status"] == "held":
+            await ctx.sleep(pause, label=task.id)
+            pause = min(pause * 2, MAX_POLL_SECONDS)
+        if found["status"] == "done":
+            return found["result"]
+        progress.claim = claim
+    try:
+        result = await _run_with_retries(action, task)
+    except (EngineError, asyncio.CancelledError):
+        await ctx.step(name, _release, *progress.claim, kind="internal")
+        raise
+    await ctx.step(name, _settle, *progress.claim, result, kind="internal", logged_input=None)
+    return result
+
+
+async def _claim(key: str, token: str) -> JsonObject:
+    return await current_step().services.claim_task(key, token)
+
+
+async def _settle(key: str, token: str, result: Json) -> None:
+    await current_step().services.settle_task(key, token, result)
+
+
+async def _release(key: str, token: str) -> None:
+    await current_step().services.release_task(key, token)
+
+
 async def _run_with_retries(action: Action, task: TaskContext) -> Json:
-    ctx, progress, retry, timeout = (
-        task.ctx,
-        task.progress,
-        task.policies.retry,
-        task.policies.timeout,
-    )
+    ctx, progress = task.ctx, task.progress
+    retry, timeout = task.policies.retry, task.policies.timeout
     if action.calls_tools or not (retry or timeout):
         return await _run(action, task)
     if timeout:

@@ -118,9 +118,8 @@ class BlockScheduler(Frame):
                 failure = describe(error)
                 extra = {"failed_task_id": node.id, "error_message": failure["message"]}
                 if not isinstance(error, TaskFailed):
-                    failure = failure | {
-                        "message": f"Task '{node.id}' failed: {failure['message']}"
-                    }
+                    message = f"Task '{node.id}' failed: {failure['message']}"
+                    failure = failure | {"message": message}
                 outcome = TaskOutcome("failed", error=failure)
             hook = node.policies.hooks.get(outcome.status)
             if hook and hook.task_id not in scope.hook_stack:

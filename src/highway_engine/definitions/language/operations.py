@@ -8,6 +8,7 @@ import math
 import operator
 import re
 from collections.abc import Callable
+from functools import partial
 
 import msgspec
 
@@ -114,36 +115,30 @@ def parse_json(text: Json) -> Json:
         raise ExpressionError(f"The text is not JSON: {error}.") from None
 
 
-def _ordering(compare: Callable[[Json, Json], bool]) -> Callable[[Json, Json], bool]:
-    def ordered(left: Json, right: Json) -> bool:
-        numbers = as_number(left), as_number(right)
-        if None not in numbers:
-            return compare(*numbers)
-        if isinstance(left, str) and isinstance(right, str) and numbers == (None, None):
-            return compare(left, right)
-        raise ExpressionError(f"Cannot put {kind_of(left)} and {kind_of(right)} in order.")
-
-    return ordered
+def _ordered(compare: Callable[[Json, Json], bool], left: Json, right: Json) -> bool:
+    numbers = as_number(left), as_number(right)
+    if None not in numbers:
+        return compare(*numbers)
+    if isinstance(left, str) and isinstance(right, str) and numbers == (None, None):
+        return compare(left, right)
+    raise ExpressionError(f"Cannot put {kind_of(left)} and {kind_of(right)} in order.")
 
 
-def _arithmetic(calculate: Callable[[Json, Json], float]) -> Callable[[Json, Json], float]:
-    def calculated(left: Json, right: Json) -> float:
-        numbers = as_number(left), as_number(right)
-        if None in numbers:
-            raise ExpressionError(
-                f"Arithmetic needs two numbers, not {kind_of(left)} and {kind_of(right)}."
-            )
-        try:
-            result = calculate(*numbers)
-        except ZeroDivisionError:
-            raise ExpressionError("Cannot divide by zero.") from None
-        except OverflowError:
-            result = math.inf
-        if abs(result) > _LARGEST:
-            raise ExpressionError("The result is larger than 1e100.")
-        return result
-
-    return calculated
+def _arithmetic(calculate: Callable[[Json, Json], float], left: Json, right: Json) -> float:
+    numbers = as_number(left), as_number(right)
+    if None in numbers:
+        raise ExpressionError(
+            f"Arithmetic needs two numbers, not {kind_of(left)} and {kind_of(right)}."
+        )
+    try:
+        result = calculate(*numbers)
+    except ZeroDivisionError:
+        raise ExpressionError("Cannot divide by zero.") from None
+    except OverflowError:
+        result = math.inf
+    if abs(result) > _LARGEST:
+        raise ExpressionError("The result is larger than 1e100.")
+    return result
 
 
 BINARY: dict[str, Callable[[Json, Json], Json]] = {
@@ -151,18 +146,18 @@ BINARY: dict[str, Callable[[Json, Json], Json]] = {
     "!=": lambda left, right: not equal(left, right),
     "is": equal,
     "is not": lambda left, right: not equal(left, right),
-    "<": _ordering(operator.lt),
-    "<=": _ordering(operator.le),
-    ">": _ordering(operator.gt),
-    ">=": _ordering(operator.ge),
+    "<": partial(_ordered, operator.lt),
+    "<=": partial(_ordered, operator.le),
+    ">": partial(_ordered, operator.gt),
+    ">=": partial(_ordered, operator.ge),
     "in": lambda part, whole: contains(whole, part),
     "not in": lambda part, whole: not contains(whole, part),
     "contains": contains,
-    "+": _arithmetic(operator.add),
-    "-": _arithmetic(operator.sub),
-    "*": _arithmetic(operator.mul),
-    "/": _arithmetic(operator.truediv),
-    "%": _arithmetic(operator.mod),
+    "+": partial(_arithmetic, operator.add),
+    "-": partial(_arithmetic, operator.sub),
+    "*": partial(_arithmetic, operator.mul),
+    "/": partial(_arithmetic, operator.truediv),
+    "%": partial(_arithmetic, operator.mod),
 }
 
 FUNCTIONS: dict[str, Callable[..., Json]] = {

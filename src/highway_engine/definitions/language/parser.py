@@ -50,12 +50,13 @@ _WORDS = {"true": True, "True": True, "false": False, "False": False, "null": No
 _RESERVED = ("and", "or", "not", "in")
 _ARITY = {"default": 2} | {n: len(inspect.signature(f).parameters) for n, f in FUNCTIONS.items()}
 _HINTS = {"&": "and", "|": "or", "!": "not", "=": "=="}
+_TOO_LONG = f"An expression may have at most {MAX_EXPRESSION_LENGTH:,} characters."
 
 
 def parse_condition(source: str, reads: list[Path]) -> Expression:
     """Parse a whole expression, and add the paths that it reads to `reads`."""
     if len(source) > MAX_EXPRESSION_LENGTH:
-        raise InvalidInput(f"An expression may have at most {MAX_EXPRESSION_LENGTH:,} characters.")
+        raise InvalidInput(_TOO_LONG)
     parser = _Parser(source, reads)
     expression = parser.expression()
     if source[parser.position :].strip():
@@ -79,9 +80,7 @@ def parse_text(source: str, reads: list[Path], *, lenient: bool = False) -> Stri
             if lenient:
                 continue
             if "}}" not in parser.source and source.find("}}", start) >= 0:
-                raise InvalidInput(
-                    f"An expression may have at most {MAX_EXPRESSION_LENGTH:,} characters."
-                ) from None
+                raise InvalidInput(_TOO_LONG) from None
             raise InvalidInput(
                 f"{error} For the braces themselves, write {{{{ '{{{{' }}}}."
             ) from None

@@ -75,11 +75,9 @@ def mask_secrets(template: Expression, names: Resolver) -> tuple[Json, list[Secr
     slots: list[SecretSlot] = []
 
     def value_of(placeholder: Expression) -> Json:
-        return (
-            placeholder.find(names)
-            if isinstance(placeholder, Path)
-            else placeholder.evaluate(names)
-        )
+        if isinstance(placeholder, Path):
+            return placeholder.find(names)
+        return placeholder.evaluate(names)
 
     def part_of(placeholder: Expression) -> str | SecretRef:
         value = value_of(placeholder)

@@ -7,8 +7,7 @@ from functools import partial
 from highway_engine.core.suggestions import did_you_mean
 from highway_engine.core.values import Json, encode
 from highway_engine.definitions import document
-from highway_engine.definitions.compile.context import CallSpec, CompileContext
-from highway_engine.definitions.compile.problems import Problems
+from highway_engine.definitions.compile.context import CallSpec, CompileContext, Problems
 from highway_engine.definitions.interpret.task import TaskContext
 from highway_engine.definitions.interpret.tree import Action
 from highway_engine.definitions.language.expressions import Constant, Expression, SecretRef
