@@ -24,31 +24,42 @@ update runs set owner = null where id = any(array(
 
 # The epoch is random, since after a failover a counter could repeat a former owner's value.
 # In a restored database nothing is claimed until its runs have been put on hold.
+# $6 lists the counts of crashes that make a run a suspect, and $7 asks for those runs.
 _CLAIM = """
 update runs r set owner = $1, epoch = 2 + floor(random() * 1e9), due_at = least(now(), $2),
     status = case when status in ('pending', 'sleeping') then 'running' else status end
-where not exists (select from unhandled_restore) and id = any(case $6::text
-    when 'oldest' then array(
-        select id from runs where is_claimable(runs, $2, $3, $4) and crashes <> all($7)
-        order by claim_at limit $5 for no key update skip locked
-    )
-    when 'suspect' then array(
-        select id from runs where is_claimable(runs, $2, $3, $4) and crashes = any($7)
+where not exists (select from unhandled_restore) and id = any(case
+    when $7 then array(
+        select id from runs where is_claimable(runs, $2, $3, $4) and crashes = any($6)
         order by claim_at desc limit $5 for no key update skip locked
-    )
-    when 'fair' then array(
-        select id from runs where owner is null and id = any(array(
-            select queue.id
-            from tenants t left join unnest($8::text[], $9::int[]) as busy (id, count) using (id),
-            lateral (
-                select id, claim_at,
-                    coalesce(busy.count, 0) + row_number() over (order by claim_at) as load
-                from runs
-                where tenant_id = t.id and is_claimable(runs, $2, $3, $4) and crashes <> all($7)
-                order by claim_at limit $5
-            ) queue where load <= coalesce($10::int, load) order by load, claim_at limit $5
-        )) limit $5 for no key update skip locked
+    ) else array(
+        select id from runs where is_claimable(runs, $2, $3, $4) and crashes <> all($6)
+        order by claim_at limit $5 for no key update skip locked
     ) end)
+returning id::text, tenant_id, workflow_name, definition_id::text, parent_id::text, root_id::text,
+    epoch, status, last_seq, replay_from, crashes,
+    (select at from events where run_id = r.id and seq = 1) as started_at,
+    (select payload from events where run_id = r.id and seq = 1) as started,
+    (select at from events where run_id = r.id and seq = r.last_seq) as last_at
+"""
+
+# A statement of its own, since setting up its larger plan would slow every other claim.
+_CLAIM_FAIRLY = """
+update runs r set owner = $1, epoch = 2 + floor(random() * 1e9), due_at = least(now(), $2),
+    status = case when status in ('pending', 'sleeping') then 'running' else status end
+where not exists (select from unhandled_restore) and id = any(array(
+    select id from runs where owner is null and id = any(array(
+        select queue.id
+        from tenants t left join unnest($7::text[], $8::int[]) as busy (id, count) using (id),
+        lateral (
+            select id, claim_at,
+                coalesce(busy.count, 0) + row_number() over (order by claim_at) as load
+            from runs
+            where tenant_id = t.id and is_claimable(runs, $2, $3, $4) and crashes <> all($6)
+            order by claim_at limit $5
+        ) queue where load <= coalesce($9::int, load) order by load, claim_at limit $5
+    )) limit $5 for no key update skip locked
+))
 returning id::text, tenant_id, workflow_name, definition_id::text, parent_id::text, root_id::text,
     epoch, status, last_seq, replay_from, crashes,
     (select at from events where run_id = r.id and seq = 1) as started_at,
@@ -85,9 +96,7 @@ class ClaimOrder(StrEnum):
 
 
 class TenantLoad(msgspec.Struct):
-    """What `ClaimOrder.FAIR` goes by."""
-
-    busy: dict[str, int] = {}
+    busy: dict[str, int]
     """How many busy runs each tenant has on the worker."""
     limit: int | None = None
     """Claim nothing that would give a tenant more than this many."""
@@ -121,12 +130,15 @@ class Claims:
         order: ClaimOrder,
         load: TenantLoad | None = None,
     ) -> list[Claim]:
-        load = load or TenantLoad()
-        which = now, runtime, workflows, limit, order, range(SUSPECT_CRASHES, MAX_CRASHES)
+        """`load` is for `ClaimOrder.FAIR`."""
+        which = worker_id, now, runtime, workflows, limit, range(SUSPECT_CRASHES, MAX_CRASHES)
         try:
-            rows = await self._db.fetch(
-                _CLAIM, worker_id, *which, list(load.busy), list(load.busy.values()), load.limit
-            )
+            if order is ClaimOrder.FAIR:
+                assert load
+                busy = list(load.busy), list(load.busy.values())
+                rows = await self._db.fetch(_CLAIM_FAIRLY, *which, *busy, load.limit)
+            else:
+                rows = await self._db.fetch(_CLAIM, *which, order is ClaimOrder.SUSPECT)
         except asyncpg.ForeignKeyViolationError:  # the worker has been declared dead
             return []
         return [
