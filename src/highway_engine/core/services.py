@@ -51,9 +51,9 @@ class Services(Protocol):
         """Store an event for the tenant's runs, once per key, and signal those that wait."""
 
     async def next_event(
-        self, name: str, bell: str, *, after: int, only_new: bool
+        self, name: str, signal: str, *, after: int, only_new: bool
     ) -> JsonObject | None:
-        """A shared event as `{id, payload}`. If there is none, the next sends the signal `bell`."""
+        """A shared event as `{id, payload}`. If there is none, the next sends `signal` here."""
 
     async def claim_task(self, key: str, token: str) -> JsonObject:
         """Its `status` is `yours`, `held` by another, or `done` with a `result`."""

@@ -80,10 +80,10 @@ class RunServices:
         await retry_unavailable(self._tables.shared_events.emit, self._run, name, payload, key)
 
     async def next_event(
-        self, name: str, bell: str, *, after: int, only_new: bool
+        self, name: str, signal: str, *, after: int, only_new: bool
     ) -> JsonObject | None:
         events = self._tables.shared_events
-        return await retry_unavailable(events.next, self._run, name, bell, after, only_new)
+        return await retry_unavailable(events.next, self._run, name, signal, after, only_new)
 
     async def claim_task(self, key: str, token: str) -> JsonObject:
         return await retry_unavailable(self._tables.task_claims.claim, self._run, key, token)
