@@ -54,8 +54,8 @@ async def until_it_works(operation):
 
 
 @pytest.fixture
-def quick_looks(monkeypatch):
-    monkeypatch.setattr(watchdog, "LOOK_SECONDS", 0.1)
+def quick_polls(monkeypatch):
+    monkeypatch.setattr(watchdog, "POLL_SECONDS", 0.1)
 
 
 def test_writes_resume_after_a_read_only_spell(fragile, notes):
@@ -83,7 +83,7 @@ def test_writes_resume_after_a_read_only_spell(fragile, notes):
     newcomer.wait_for("The worker is ready")
 
 
-async def test_sessions_that_began_read_only_are_replaced(new_database, quick_looks):
+async def test_sessions_that_began_read_only_are_replaced(new_database, quick_polls):
     url, other = new_database(), new_database()
     ((name,),) = sql(url, "select current_database()")
     sessions = f"from pg_stat_activity where datname = '{name}'"
@@ -167,7 +167,7 @@ def test_work_goes_on_when_open_connections_go_silent(cluster, proxy, notes):
     assert seconds_until_heard(chat, "the new session held the lock") < 5
 
 
-async def test_a_silent_session_gives_up_its_locks(cluster, proxy, quick_looks):
+async def test_a_silent_session_gives_up_its_locks(cluster, proxy, quick_polls):
     async with Store.open(proxy.url, str) as store:
         await store.db.fetch("select pg_advisory_lock(1)")
         proxy.silence()
@@ -178,7 +178,7 @@ async def test_a_silent_session_gives_up_its_locks(cluster, proxy, quick_looks):
         await until_it_works(lambda: store.db.fetch("select pg_advisory_lock(1)"))
 
 
-async def test_a_slow_query_and_a_lock_wait_are_not_silence(database_url, quick_looks, caplog):
+async def test_a_slow_query_and_a_lock_wait_are_not_silence(database_url, quick_polls, caplog):
     async with Store.open(database_url, str) as store:
         slow = "select pg_advisory_xact_lock(1), pg_sleep(0.8)"
         both = asyncio.gather(store.db.fetch(slow), store.db.fetch(slow))
