@@ -9,6 +9,7 @@ from highway_engine.core.errors import EngineError, InvalidInput, LimitExceeded
 from highway_engine.definitions.errors import ExpressionError, Unresolved
 from highway_engine.definitions.language.durations import seconds_of
 from highway_engine.definitions.language.meter import WorkMeter
+from highway_engine.definitions.language.operations import SecretRef
 from highway_engine.definitions.language.parser import parse_condition
 from highway_engine.definitions.language.templates import parse_program, parse_template
 
@@ -266,3 +267,8 @@ def test_durations(text, seconds):
 def test_not_durations(text):
     with pytest.raises(InvalidInput, match="duration"):
         seconds_of(text)
+
+
+def test_an_error_calls_a_secret_what_stored_runs_call_it():
+    with pytest.raises(Unresolved, match="Secret has no 'part'"):
+        parse_condition("token.part", []).evaluate(Names(token=SecretRef("TOKEN")))

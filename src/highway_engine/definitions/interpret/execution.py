@@ -12,8 +12,8 @@ from highway_engine.definitions.interpret.state import TaskOutcome, TaskProgress
 from highway_engine.definitions.interpret.task import TaskContext
 from highway_engine.definitions.interpret.throttle import WORK_PER_TASK
 from highway_engine.definitions.interpret.tree import Action, Node
-from highway_engine.definitions.language.expressions import Expression, SecretRef
-from highway_engine.definitions.language.operations import size_of
+from highway_engine.definitions.language.expressions import Expression
+from highway_engine.definitions.language.operations import SecretRef, size_of
 from highway_engine.definitions.language.templates import MASK
 
 MAX_POLL_SECONDS = 30.0

@@ -4,14 +4,13 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Protocol
 
-import msgspec
-
 from highway_engine.core.suggestions import did_you_mean
 from highway_engine.core.values import Json
 from highway_engine.definitions.errors import ExpressionError, Unresolved
 from highway_engine.definitions.language.meter import OPERATION, spend
 from highway_engine.definitions.language.operations import (
     BINARY,
+    SecretRef,
     as_text,
     is_true,
     kind_of,
@@ -22,12 +21,6 @@ MAX_HINTED_NAMES = 1000
 
 Keys = tuple[str | None, ...]
 """A path into a value, as far as it is known at compile time. None is any key or index."""
-
-
-class SecretRef(msgspec.Struct, frozen=True):
-    """Stands for a secret's value, which only a step ever sees."""
-
-    name: str
 
 
 class Resolver(Protocol):

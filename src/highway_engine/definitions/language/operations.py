@@ -18,6 +18,14 @@ from highway_engine.definitions.language.meter import OPERATION, spend
 
 _NUMBER = re.compile(r"-?[0-9]{1,100}(\.[0-9]{1,100})?([eE][+-]?[0-9]{1,2})?")
 _LARGEST = 10**100
+
+
+class SecretRef(msgspec.Struct, frozen=True):
+    """Stands for a secret's value, which only a step ever sees."""
+
+    name: str
+
+
 _KINDS = {
     type(None): "null",
     bool: "a boolean",
@@ -26,6 +34,7 @@ _KINDS = {
     str: "text",
     list: "a list",
     dict: "an object",
+    SecretRef: "Secret",
 }
 
 

@@ -12,10 +12,9 @@ from highway_engine.definitions.language.expressions import (
     Expression,
     Path,
     Resolver,
-    SecretRef,
     StringTemplate,
 )
-from highway_engine.definitions.language.operations import as_text, metered
+from highway_engine.definitions.language.operations import SecretRef, as_text, metered
 from highway_engine.definitions.language.parser import parse_text
 
 MASK = "***"
