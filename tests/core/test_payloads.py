@@ -17,6 +17,7 @@ import highway_engine
 from highway_engine.chat.events import TurnEnded
 from highway_engine.core.errors import describe
 from highway_engine.core.events import (
+    ApprovalResolved,
     AttemptFailed,
     LogEvent,
     Payload,
@@ -103,6 +104,11 @@ def test_a_value_of_the_wrong_type_from_a_workflow_does_not_make_its_event_unrea
     failed = {"step_id": "a:1", "name": "a", "attempt": 1, "error": error}
     read = raw("step_failed", failed | {"retry_at": "2030-01-01T00:00:00Z"}).read_if(AttemptFailed)
     assert (read.error, read.retry_at.year, read.undelivered) == (error, 2030, False)
+
+
+def test_a_workflow_may_keep_decisions_in_a_set():
+    decision = ApprovalResolved("key", "approved", datetime(2030, 1, 1, tzinfo=UTC))
+    assert {decision, LogEvent.new(decision).read(ApprovalResolved)} == {decision}
 
 
 def test_a_steps_state_follows_its_events():

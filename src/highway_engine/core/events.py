@@ -388,7 +388,8 @@ class ApprovalRequested(Payload, omit_defaults=False, kw_only=True):
     """The agent's tool call that waits for this approval. 0.1.0 did not record it."""
 
 
-class ApprovalResolved(Payload, omit_defaults=False):
+# Frozen, because workflows get it from `decision()` and may put it in a set. msgspec allows that.
+class ApprovalResolved(Payload, omit_defaults=False, frozen=True):  # type: ignore[misc]
     """The one decision on an approval."""
 
     type = "approval_resolved"
