@@ -67,6 +67,18 @@ def test_replay_covers_children_and_approvals(engine):
     replay(workflows.asks, engine.client.events(child["workflow_run_id"]))
 
 
+def test_an_approval_has_the_same_times_in_its_own_log_and_its_roots(engine):
+    def times(run_id):
+        events = engine.client.events(run_id)
+        return [e["timestamp"] for e in events if e["event_type"].startswith("approval_")]
+
+    run_id = start(engine, "parent", child="asks", inputs={"timeout": DAY})
+    engine.result(run_id)
+    (child,) = engine.client.runs(parent_run_id=run_id)
+    requested, resolved = times(child["workflow_run_id"])
+    assert times(run_id) == [requested, resolved]
+
+
 def test_replay_finds_a_mistake_after_the_last_wait(engine):
     run_id = start(engine, "postponing")
     engine.result(run_id)

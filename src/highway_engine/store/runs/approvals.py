@@ -189,8 +189,9 @@ class Approvals:
     async def _open(
         self, run: RunInfo, key: str, request: ApprovalRequest, timeout: float | None
     ) -> None:
+        now = self._clock.now()
         if timeout is not None:
-            request = replace(request, expires_at=self._clock.now() + timedelta(seconds=timeout))
+            request = replace(request, expires_at=now + timedelta(seconds=timeout))
         root_id, confirmation = run.root_id or run.id, request.confirmation or Confirmation()
         requested = ApprovalRequested(
             approval_key=key,
@@ -204,7 +205,7 @@ class Approvals:
             alias=request.alias,
             tool_call_id=confirmation.tool_call_id or msgspec.UNSET,
         )
-        event = LogEvent.new(requested)
+        event = LogEvent.new(requested, now)
         async with self._db.transaction() as connection:
             written = await self._append_with_root(
                 connection, run.tenant_id, run.id, root_id, event, key
@@ -238,7 +239,8 @@ class Approvals:
         key = decision.approval_key
         for run_id in lineage:
             await self._log.commits.wait_for_blocked(run_id)  # a blocked append may withdraw it
-        event = LogEvent.new(decision)
+        # Timed before the check below, so that an accepted decision precedes the deadline.
+        event = LogEvent.new(decision, self._clock.now())
         async with self._db.transaction() as connection:
             await connection.execute(_LOCK, lineage)
             row = await connection.fetchrow(_STATE, tenant_id, self._clock.now(), key)
