@@ -154,3 +154,10 @@ def test_a_deleted_runs_workflow_does_not_serve_the_next_with_its_id(cluster):
     second = start()
     cluster.worker(imports=WORKFLOWS)
     assert (second.id, second.update("inflate", 2)) == (first.id, "xx")
+
+
+def test_an_input_that_has_a_null_is_logged_as_it_is(api):
+    run = api.start("weighs")
+    run.update("weigh", ["a", None])
+    assert run.wait_event("step_started")["input"] == [["a", None]]
+    assert api.start("confides").wait_event("step_started", 2)["input"] is None

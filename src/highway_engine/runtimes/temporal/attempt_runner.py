@@ -24,6 +24,7 @@ from highway_engine.core.events import (
 )
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import EngineContext, attempt_over
+from highway_engine.core.values import decode
 from highway_engine.runtimes.shared.at_most_once import make_attempt, recover_attempt
 from highway_engine.runtimes.shared.crash_isolation import CrashIsolation
 from highway_engine.runtimes.shared.failures import abandon_step, fail_attempt
@@ -108,7 +109,7 @@ class _ActivityTry:
         self._run = run
         self._step = step
         self._invocation = invocation
-        self._call = step.call(calls.function_of(invocation), invocation.shown)
+        self._call = step.call(calls.function_of(invocation), decode(bytes(invocation.shown)))
         self._emitted = count()
 
     async def run(self) -> LogEvent | None:
