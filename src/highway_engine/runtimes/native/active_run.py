@@ -12,19 +12,9 @@ from datetime import datetime, timedelta
 
 import msgspec
 
+from highway_engine.core import events
 from highway_engine.core.errors import CrashLoop, EngineError, Failure, WorkflowStalled, describe
-from highway_engine.core.events import (
-    FINAL_TYPES,
-    CancelDelivered,
-    CancelRequested,
-    LogEvent,
-    SnapshotTaken,
-    StepStarted,
-    WaitCompleted,
-    WorkflowParked,
-    WorkflowPaused,
-    WorkflowResumed,
-)
+from highway_engine.core.events import LogEvent
 from highway_engine.core.runs import FINAL_STATUSES, Status, status_after
 from highway_engine.core.workflows import Program
 from highway_engine.runtimes.native.attempts import NativeAttempts
@@ -110,15 +100,15 @@ class ActiveRun:
             return
         if event.is_message:
             self._waits.inbox.put(event)
-        elif event.type == WorkflowPaused.type:
+        elif event.type == events.WorkflowPaused.type:
             self._paused = True
-            for started in self.journal.retract(StepStarted.type):
+            for started in self.journal.retract(events.StepStarted.type):
                 self._attempts.hold_back(started.name or "")
-        elif event.type == WorkflowResumed.type:
+        elif event.type == events.WorkflowResumed.type:
             self._paused = False
-        elif request := event.read_if(CancelRequested):
+        elif request := event.read_if(events.CancelRequested):
             self._paused, self._dispatcher.cancel_reason = False, request.reason
-        elif event.type in FINAL_TYPES:
+        elif event.type in events.FINAL_TYPES:
             self._attempts.drop_all()
             self._mark_ended(status_after(event), may_have_children=True)
         if self._stopped_state and self._stopped_state.status not in FINAL_STATUSES:
@@ -170,12 +160,12 @@ class ActiveRun:
                 self._program = await retry_unavailable(self._worker.load_program, self._run)
                 await self._replay(history)
                 if claim.status is Status.PARKED:
-                    self.journal.add(LogEvent.new(WorkflowResumed(self._worker.name)))
+                    self.journal.add(LogEvent.new(events.WorkflowResumed(self._worker.name)))
             except Exception as error:
                 self._park(error)
         buffered, self._buffered = self._buffered or [], None
         for event in buffered:
-            if event.type in FINAL_TYPES:
+            if event.type in events.FINAL_TYPES:
                 self.journal.discard()
             self.receive(event)
         self.wake()
@@ -234,7 +224,7 @@ class ActiveRun:
     def _is_held(self) -> bool:
         return self._paused or self._worker.draining
 
-    def _take_snapshot(self, requested: SnapshotTaken) -> None:
+    def _take_snapshot(self, requested: events.SnapshotTaken) -> None:
         self._attempts.cancel_all()
         self._waits.cancel_all()
         self._drop_execution()
@@ -278,7 +268,7 @@ class ActiveRun:
         """The code failed on the last outcome. Keep it from replay, so that it is applied anew."""
         if outcome := self._dispatcher.outcome_in_progress:
             self.journal.retract_last()
-            if outcome.type not in (WaitCompleted.type, CancelDelivered.type):
+            if outcome.type not in (events.WaitCompleted.type, events.CancelDelivered.type):
                 self._attempts.log_undelivered(outcome)
         self._attempts.log_undelivered()
 
@@ -288,12 +278,12 @@ class ActiveRun:
         self._set_alarm(None)
         failure = describe(error)
         if self._park_reason and self._park_reason["message"].startswith(failure["message"]):
-            self.journal.retract(WorkflowResumed.type)
+            self.journal.retract(events.WorkflowResumed.type)
         elif not self._paused:
             cause = error.__cause__ if isinstance(error, EngineError) else error
             # Not the message, which may quote a step's input.
             logger.warning("Run %s is parked as %s", self._run.id, failure["code"], exc_info=cause)
-            self.journal.add(LogEvent.new(WorkflowParked(failure)))
+            self.journal.add(LogEvent.new(events.WorkflowParked(failure)))
         status = Status.PAUSED if self._paused else Status.PARKED
         recheck = STALLED_RECHECK if isinstance(error, WorkflowStalled) else PARKED_RECHECK
         due_at = None if isinstance(error, CrashLoop) else self._clock.now() + recheck

@@ -15,9 +15,8 @@ from highway_engine.runtimes.native.kept_results import KeptResults
 from highway_engine.runtimes.native.worker_context import WorkerContext
 from highway_engine.runtimes.shared.at_most_once import make_attempt, recover_attempt
 from highway_engine.runtimes.shared.failures import abandon_step, fail_attempt
-from highway_engine.runtimes.shared.step_attempt import StepAttempt
-from highway_engine.runtimes.shared.stopping import stop_attempt
-from highway_engine.runtimes.shared.timers import Timers
+from highway_engine.runtimes.shared.step_attempt import StepAttempt, stop_attempt
+from highway_engine.runtimes.shared.waits import Timers
 
 
 @dataclass(slots=True)

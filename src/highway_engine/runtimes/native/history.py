@@ -9,34 +9,20 @@ from typing import Self, cast
 import msgspec
 
 from highway_engine.chat.events import MessageDelta
+from highway_engine.core import events
 from highway_engine.core.errors import ReplayMismatch, WorkflowStalled, describe
-from highway_engine.core.events import (
-    CancelDelivered,
-    CancelRequested,
-    LogEvent,
-    OutcomeDelivered,
-    PatchApplied,
-    SnapshotTaken,
-    StepCancelled,
-    StepStarted,
-    WaitCompleted,
-    WaitStarted,
-    WorkflowFailed,
-    WorkflowForked,
-    WorkflowParked,
-    WorkflowResumed,
-)
+from highway_engine.core.events import LogEvent
 from highway_engine.core.step_state import ATTEMPT_END_TYPES, StepState
 from highway_engine.core.steps import StepCall
 from highway_engine.runtimes.shared.execution import Execution
 from highway_engine.store.log.reader import LogReader
 from highway_engine.store.scheduling.claims import Claim
 
-_WAIT_TYPES = (WaitStarted.type, WaitCompleted.type)
-_PARKING_TYPES = (WorkflowParked.type, WorkflowResumed.type)
+_WAIT_TYPES = (events.WaitStarted.type, events.WaitCompleted.type)
+_PARKING_TYPES = (events.WorkflowParked.type, events.WorkflowResumed.type)
 
 
-class NativeSnapshot(SnapshotTaken):
+class NativeSnapshot(events.SnapshotTaken):
     """The payload of `snapshot_taken`, with the native runtime's position in the log."""
 
     through: int = 0
@@ -87,25 +73,25 @@ class History:
         return self.starts[0 if self.snapshot.operations else -1]
 
     @classmethod
-    def of(cls, started: LogEvent, events: list[LogEvent]) -> Self:
-        """The caller adds the messages in `snapshot.unread`, which may lie before `events`."""
+    def of(cls, started: LogEvent, logged: list[LogEvent]) -> Self:
+        """The caller adds the messages in `snapshot.unread`, which may lie before `logged`."""
         history = cls(NativeSnapshot(), [started.at])
-        for event in events:
-            if event.type == SnapshotTaken.type:
+        for event in logged:
+            if event.type == events.SnapshotTaken.type:
                 history.snapshot = event.read(NativeSnapshot)
                 history.starts, history.own_events = [event.at], []
                 if history.snapshot.cancel_reason is not None:
                     history.cancel_reason = history.snapshot.cancel_reason
-            elif event.type == CancelRequested.type:
-                history.cancel_reason = event.read(CancelRequested).reason
+            elif event.type == events.CancelRequested.type:
+                history.cancel_reason = event.read(events.CancelRequested).reason
             elif event.fencing_token is not None and event.type not in _PARKING_TYPES:
                 history.own_events.append(event)
-                if event.type == CancelDelivered.type:
+                if event.type == events.CancelDelivered.type:
                     history.cancel_reason = None
-                elif event.type == WorkflowForked.type:
+                elif event.type == events.WorkflowForked.type:
                     history.starts.append(event.at)
         through = history.snapshot.through
-        history.messages = {e.seq: e for e in events if e.is_message and e.seq > through}
+        history.messages = {e.seq: e for e in logged if e.is_message and e.seq > through}
         return history
 
     def replay(self, execution: Execution) -> Iterator[None]:
@@ -116,8 +102,8 @@ class History:
         if not self.own_events:
             execution.start()
             return
-        markers = [n for n, e in enumerate(self.own_events) if e.type == WorkflowForked.type]
-        forks = [self.own_events[n].read(WorkflowForked) for n in markers]
+        markers = [n for n, e in enumerate(self.own_events) if e.type == events.WorkflowForked.type]
+        forks = [self.own_events[n].read(events.WorkflowForked) for n in markers]
         # Inputs may hold a run's id or its start, so copied events are checked as their own run's.
         for number, end in enumerate(markers):
             own_events, messages = self.own_events[:end], dict(self.messages)
@@ -134,32 +120,34 @@ class History:
     def _replay(self, execution: Execution, redone: set[str]) -> Iterator[None]:
         """Only inputs logged after the last fork are checked, and not those of `redone` steps."""
         execution.known_patches = {
-            event.name or "" for event in self.own_events if event.type == PatchApplied.type
+            event.name or "" for event in self.own_events if event.type == events.PatchApplied.type
         }
         forks_ahead = len(self.starts) - 1
         execution.start()
         for event in self.own_events:
             execution.changes.clear()
-            if event.type == StepStarted.type:
+            if event.type == events.StepStarted.type:
                 self._replay_start(execution, event, not (forks_ahead or event.name in redone))
             elif event.type in ATTEMPT_END_TYPES:
                 self._replay_end(execution, event)
-            elif event.type == OutcomeDelivered.type and event.name:  # a workflow's own has no name
+            elif (
+                event.type == events.OutcomeDelivered.type and event.name
+            ):  # a workflow's own has no name
                 outcome = self.steps.pop(_expect(execution, event, is_step=True)).outcome
                 assert outcome
                 execution.apply(outcome)
             elif event.type in _WAIT_TYPES:
                 self._replay_wait(execution, event)
-            elif event.type == CancelDelivered.type:
+            elif event.type == events.CancelDelivered.type:
                 execution.apply(event)
-            elif event.type == WorkflowForked.type:
+            elif event.type == events.WorkflowForked.type:
                 forks_ahead -= 1
-                self._inherit_steps(event.read(WorkflowForked))
+                self._inherit_steps(event.read(events.WorkflowForked))
             yield
         execution.known_patches = None
         execution.changes = [operation for operation, _ in execution.open.values()]
 
-    def _inherit_steps(self, fork: WorkflowForked) -> None:
+    def _inherit_steps(self, fork: events.WorkflowForked) -> None:
         """Steps that had begun keep their idempotency keys, as they may have taken effect."""
         before = self.steps
         self.steps = {id: step for id, step in before.items() if step.attempts or step.outcome}
@@ -177,7 +165,7 @@ class History:
 
     def _replay_end(self, execution: Execution, event: LogEvent) -> None:
         is_awaited = event.name in execution.stopping and not execution.ending
-        if event.type == StepCancelled.type and not is_awaited:
+        if event.type == events.StepCancelled.type and not is_awaited:
             return
         step_id = event.name or ""
         record = self.steps.get(step_id) or self.steps.setdefault(step_id, StepRecord())
@@ -192,11 +180,11 @@ class History:
 
     def _replay_wait(self, execution: Execution, event: LogEvent) -> None:
         wait_id = _expect(execution, event, is_step=False)
-        if event.type == WaitStarted.type:
+        if event.type == events.WaitStarted.type:
             self.logged_waits.add(wait_id)
         else:
             self.logged_waits.discard(wait_id)
-            seq = event.read(WaitCompleted).message_seq
+            seq = event.read(events.WaitCompleted).message_seq
             execution.apply(event, None if seq is None else self.messages.pop(seq))
 
 
@@ -205,13 +193,13 @@ async def read_history(reader: LogReader, claim: Claim) -> History:
 
     The deltas of streamed replies are most of a chat's log, and replay has no use for them.
     """
-    run_id, events = claim.run.id, list[LogEvent]()
+    run_id, logged = claim.run.id, list[LogEvent]()
     after = claim.replay_from - 1
     read = partial(reader.page, run_id, except_type=MessageDelta.type)
     while after < claim.last_seq and (page := await read(after)):
-        events += [event for event in page if event.seq <= claim.last_seq]
+        logged += [event for event in page if event.seq <= claim.last_seq]
         after = page[-1].seq
-    history = History.of(claim.started, events)
+    history = History.of(claim.started, logged)
     if history.snapshot.unread:
         history.messages |= {e.seq: e for e in await reader.at(run_id, history.snapshot.unread)}
     return history
@@ -229,7 +217,7 @@ def _expect(execution: Execution, event: LogEvent, *, is_step: bool) -> str:
         error = describe(execution.fault.__cause__ or execution.fault)
         instead = f"fails with {error['type']}: {error['message']}"
     elif isinstance(execution.ending, LogEvent):
-        failed = execution.ending.read_if(WorkflowFailed)
+        failed = execution.ending.read_if(events.WorkflowFailed)
         instead = "fails with {type}: {message}".format_map(failed.error) if failed else "ends"
     elif execution.ending:
         instead = "takes a snapshot"

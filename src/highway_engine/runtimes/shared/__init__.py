@@ -11,7 +11,7 @@ code_errors      tells a bug in a deploy, which parks a run, from a failure
 
 Running a step:
 
-step_attempt     calls its function, in the `worker_loop` or in `threads`; `stopping` ends it
+step_attempt     calls its function, in the `worker_loop` or in `threads`, and stops it
 failures         decides between a retry, a final failure and an unknown outcome
 at_most_once     keeps an unrepeatable step from running twice after a database failover
 

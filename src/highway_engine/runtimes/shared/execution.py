@@ -18,6 +18,7 @@ from typing import Any, TypeAlias
 
 from msgspec.structs import replace
 
+from highway_engine.core import events
 from highway_engine.core.context import Context
 from highway_engine.core.driver import WITHOUT_WAITING, ChildCall, Wait
 from highway_engine.core.errors import (
@@ -27,21 +28,7 @@ from highway_engine.core.errors import (
     conceal_secrets,
     describe,
 )
-from highway_engine.core.events import (
-    ENGINE_PREFIX,
-    SENT_TYPES,
-    AttemptFailed,
-    CancelDelivered,
-    LogEvent,
-    Message,
-    PatchApplied,
-    SnapshotTaken,
-    StepCompleted,
-    WorkflowCancelled,
-    WorkflowCompleted,
-    WorkflowFailed,
-    WorkflowStarted,
-)
+from highway_engine.core.events import LogEvent
 from highway_engine.core.registry import Registry
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import StepCall
@@ -100,7 +87,7 @@ class Execution:
         program: Program,
         run: RunInfo,
         started: LogEvent,
-        snapshot: SnapshotTaken,
+        snapshot: events.SnapshotTaken,
         now: datetime,
         registry: Registry,
     ) -> None:
@@ -111,7 +98,7 @@ class Execution:
         """Operations opened, stopped or closed, and events to log. The runtime clears this list."""
         self.stopping: set[str] = set()
         """The open steps whose callers were cancelled, and wait for them to end."""
-        self.ending: LogEvent | SnapshotTaken | None = None
+        self.ending: LogEvent | events.SnapshotTaken | None = None
         self.fault: EngineError | None = None
         """Why the run must be parked. What the code did since the last outcome is discarded."""
         self.inputs = InputCheck()
@@ -125,7 +112,7 @@ class Execution:
         self._exemptions: Counter[str] = Counter()
         self._cancel_reason: str | None = None
         self._cancelled: _CancelledOperations | None = None
-        self._ending: LogEvent | SnapshotTaken | None = None
+        self._ending: LogEvent | events.SnapshotTaken | None = None
         self._abandoned = False
         workflow = run.definition_id or run.workflow_name
         self._loop = WorkflowLoop(workflow, self._park_if_bug)  # type: ignore[abstract]
@@ -156,10 +143,10 @@ class Execution:
 
     def apply(self, outcome: LogEvent, message: LogEvent | None = None) -> None:
         self._now = max(self._now, outcome.at)
-        if message and message.type in SENT_TYPES:
+        if message and message.type in events.SENT_TYPES:
             self._cause = zlib.crc32(message.data)
-        if outcome.type == CancelDelivered.type:
-            self._cancel_reason = outcome.read(CancelDelivered).reason
+        if outcome.type == events.CancelDelivered.type:
+            self._cancel_reason = outcome.read(events.CancelDelivered).reason
             self._main.cancel()
             reached = {id: each for id, (each, future) in self.open.items() if future.cancelled()}
             if any(map(_may_have_effects, reached.values())) and self._rule_applies("stop-steps"):
@@ -169,13 +156,15 @@ class Execution:
             if operation.id in self.stopping:
                 self.stopping.remove(operation.id)
                 future.set_result(outcome)
-            elif outcome.type == StepCompleted.type:
-                future.set_result(outcome.read(StepCompleted).output)
-            elif outcome.type == AttemptFailed.type:
+            elif outcome.type == events.StepCompleted.type:
+                future.set_result(outcome.read(events.StepCompleted).output)
+            elif outcome.type == events.AttemptFailed.type:
                 assert isinstance(operation, StepCall)
-                future.set_exception(error_for_caller(operation, outcome.read(AttemptFailed).error))
+                future.set_exception(
+                    error_for_caller(operation, outcome.read(events.AttemptFailed).error)
+                )
             else:
-                future.set_result(message and Message.from_event(message))
+                future.set_result(message and events.Message.from_event(message))
         self._run_until_blocked()
 
     def abandon(self) -> None:
@@ -190,14 +179,14 @@ class Execution:
             call.cause = self._cause
         return self._outcome_of(call)
 
-    def wait(self, wait: Wait) -> Coroutine[Any, Any, Message | None]:
+    def wait(self, wait: Wait) -> Coroutine[Any, Any, events.Message | None]:
         return self._outcome_of(wait)
 
     async def child(self, call: ChildCall) -> Json:
         self.has_children = True
         return await run_child(self, self.run, call)
 
-    async def restart(self, snapshot: SnapshotTaken) -> None:
+    async def restart(self, snapshot: events.SnapshotTaken) -> None:
         self._end(snapshot)
         await self._loop.create_future()
 
@@ -209,13 +198,15 @@ class Execution:
         if name not in self._patches:
             self._patches[name] = self.known_patches is None or name in self.known_patches
             if self._patches[name]:
-                self.changes.append(LogEvent.new(PatchApplied(name)))
+                self.changes.append(LogEvent.new(events.PatchApplied(name)))
         return self._patches[name]
 
     def is_reserved(self, type: str) -> bool:
         """A run that emitted the type under 0.1.0 may still do so, or it could not replay."""
         if struct := ENGINE_EVENTS.get(type):
-            return not struct.was_unreserved or self.patched(f"{ENGINE_PREFIX}reserve:{type}")
+            return not struct.was_unreserved or self.patched(
+                f"{events.ENGINE_PREFIX}reserve:{type}"
+            )
         return False
 
     def _rule_applies(self, rule: str) -> bool:
@@ -223,7 +214,7 @@ class Execution:
 
         Unlike a patch, it begins to apply as soon as the run is past that part of its log.
         """
-        applies = self.patched(f"{ENGINE_PREFIX}{rule}:{self._exemptions[rule]}")
+        applies = self.patched(f"{events.ENGINE_PREFIX}{rule}:{self._exemptions[rule]}")
         self._exemptions[rule] += not applies
         return applies
 
@@ -275,17 +266,19 @@ class Execution:
         if is_unhandled_bug(error) and not self._abandoned and self._rule_applies("park-mistakes"):
             self.fault = self.fault or code_error(error)
 
-    async def _call(self, program: Program, started: LogEvent, snapshot: SnapshotTaken) -> None:
-        start = started.read(WorkflowStarted)
+    async def _call(
+        self, program: Program, started: LogEvent, snapshot: events.SnapshotTaken
+    ) -> None:
+        start = started.read(events.WorkflowStarted)
         try:
             output = await program(
                 Context(self, self.run, start.seed, snapshot, self._registry), start.inputs
             )
-            self._end(LogEvent.new(WorkflowCompleted(output)))
+            self._end(LogEvent.new(events.WorkflowCompleted(output)))
         except BaseException as error:
             if isinstance(error, asyncio.CancelledError):
                 reason = self._cancel_reason or str(error)
-                self._end(LogEvent.new(WorkflowCancelled(reason)))
+                self._end(LogEvent.new(events.WorkflowCancelled(reason)))
             elif not self._abandoned:
                 self._fail(error)
 
@@ -308,9 +301,9 @@ class Execution:
             self.fault = self.fault or code_error(error)
         elif not isinstance(error, EngineError | Interrupt):
             logger.warning("Run %s failed", self.run.id, exc_info=error)
-        self._end(LogEvent.new(WorkflowFailed(describe(error))))
+        self._end(LogEvent.new(events.WorkflowFailed(describe(error))))
 
-    def _end(self, ending: LogEvent | SnapshotTaken) -> None:
+    def _end(self, ending: LogEvent | events.SnapshotTaken) -> None:
         if self._ending is None:
             self._ending = ending
 

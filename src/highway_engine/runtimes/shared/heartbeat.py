@@ -169,14 +169,7 @@ class _ProxyProcess:
 
     def __init__(self, url: str, name: str) -> None:
         # With -S it starts in a few milliseconds, but needs the import path passed to it.
-        self._command = [
-            sys.executable,
-            "-S",
-            "-P",
-            heartbeat_proxy.__file__,
-            str(os.getpid()),
-            name,
-        ]
+        self._command = [sys.executable, "-SP", heartbeat_proxy.__file__, str(os.getpid()), name]
         self._url = url
         self._process: subprocess.Popen[bytes] | None = None
 

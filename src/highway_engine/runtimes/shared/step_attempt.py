@@ -1,4 +1,4 @@
-"""Calls a step's function once: within its timeout, and in a thread if it is not async."""
+"""Runs or stops one attempt at a step: within its timeout, and in a thread if it is not async."""
 
 import asyncio
 import inspect
@@ -10,9 +10,13 @@ from types import FunctionType
 from typing import Any
 
 from highway_engine.core.errors import conceal_secrets
+from highway_engine.core.events import LogEvent
 from highway_engine.core.semaphores import keyed_semaphore
 from highway_engine.core.steps import RunningStep, StepCall, running_step, timeout_error
 from highway_engine.runtimes.shared import threads
+
+STOP_SECONDS = 20
+"""After this a cancelled step that has not ended is abandoned, and its outcome is unknown."""
 
 
 class StepAttempt(RunningStep):
@@ -51,6 +55,27 @@ async def attempt_step(call: StepCall, step: StepAttempt) -> Any:
     finally:
         if step.threads:
             threads.pool.leave_behind(step.threads, step.id, step.run.id)
+
+
+async def stop_attempt(
+    call: StepCall, step: StepAttempt, attempt: asyncio.Task[LogEvent | BaseException]
+) -> LogEvent:
+    """Cancel an attempt, and return the step's last event once it and its threads have ended."""
+    step.is_stopping, is_in_thread = True, bool(step.threads)
+    attempt.cancel()
+    with suppress(TimeoutError):
+        async with asyncio.timeout(STOP_SECONDS):
+            await asyncio.wait([attempt])
+            while step.threads:
+                await asyncio.sleep(0.01)
+    if attempt.cancel() or step.threads:
+        return call.cancelled(outcome_unknown=True)
+    if attempt.cancelled():  # before it began
+        return call.cancelled(outcome_unknown=False)
+    result = attempt.result()
+    if isinstance(result, asyncio.CancelledError):  # a request that it had sent may yet arrive
+        return call.cancelled(outcome_unknown=not call.repeatable, interrupted=not is_in_thread)
+    return result if isinstance(result, LogEvent) else call.failed(step.attempt, result, None)
 
 
 def _call(call: StepCall, step: StepAttempt) -> Awaitable[Any]:

@@ -28,8 +28,7 @@ from highway_engine.core.values import decode
 from highway_engine.runtimes.shared.at_most_once import make_attempt, recover_attempt
 from highway_engine.runtimes.shared.crash_isolation import CrashIsolation
 from highway_engine.runtimes.shared.failures import abandon_step, fail_attempt
-from highway_engine.runtimes.shared.step_attempt import StepAttempt
-from highway_engine.runtimes.shared.stopping import stop_attempt
+from highway_engine.runtimes.shared.step_attempt import StepAttempt, stop_attempt
 from highway_engine.runtimes.temporal import calls
 from highway_engine.runtimes.temporal.wire import AttemptRequest, Invocation, StepProgress
 from highway_engine.store.database.pool import retry_unavailable

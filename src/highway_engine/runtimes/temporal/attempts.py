@@ -21,17 +21,9 @@ from highway_engine.core.events import (
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import StepCall
 from highway_engine.runtimes.shared.inputs import InputCheck
-from highway_engine.runtimes.shared.timers import Timers
-from highway_engine.runtimes.temporal import calls
+from highway_engine.runtimes.shared.waits import Timers
+from highway_engine.runtimes.temporal import calls, wire
 from highway_engine.runtimes.temporal.journal import TemporalJournal, is_live
-from highway_engine.runtimes.temporal.wire import (
-    ACTIVITY,
-    UNREPEATABLE_ACTIVITY,
-    AttemptRequest,
-    LogSlice,
-    StepProgress,
-    label,
-)
 from highway_engine.store.scheduling.claims import MAX_CRASHES
 
 MAX_UNDER_WAY = 200
@@ -41,8 +33,8 @@ SEND_AGAIN_AFTER = timedelta(seconds=5)
 @dataclass(slots=True)
 class _OpenStep:
     call: StepCall
-    step: StepProgress
-    activity: asyncio.Future[LogSlice | None] | None = None
+    step: wire.StepProgress
+    activity: asyncio.Future[wire.LogSlice | None] | None = None
     batch: int = 0
     """The last batch that its activity carried."""
     control_events: int = 0
@@ -68,7 +60,7 @@ class TemporalAttempts:
         self._stopped: deque[_OpenStep] = deque()  # they were stopped between attempts
         self._control_events = 0
         self.inputs = InputCheck()
-        self.crashing: StepProgress | None = None
+        self.crashing: wire.StepProgress | None = None
         """A step under which workers keep dying. It waits for a resume or a cancel."""
 
     def __contains__(self, step_id: str) -> bool:
@@ -85,7 +77,7 @@ class TemporalAttempts:
         return is_live()
 
     def open(self, call: StepCall) -> None:
-        self._steps[call.id] = self._ready[call.id] = _OpenStep(call, StepProgress.of(call))
+        self._steps[call.id] = self._ready[call.id] = _OpenStep(call, wire.StepProgress.of(call))
 
     def retry(self, step_id: str) -> None:
         self._timers.clear(step_id)
@@ -103,13 +95,13 @@ class TemporalAttempts:
             opened = self._under_way[step_id] = self._ready.pop(step_id)
             step = opened.step
             attempt = (
-                AttemptRequest(self._run, step, calls.pack(opened.call)) if is_live() else None
+                wire.AttemptRequest(self._run, step, calls.pack(opened.call)) if is_live() else None
             )
-            options = ACTIVITY if step.repeatable else UNREPEATABLE_ACTIVITY
+            options = wire.ACTIVITY if step.repeatable else wire.UNREPEATABLE_ACTIVITY
             opened.activity = workflow.start_activity(
-                label(step.name).lstrip(ENGINE_PREFIX) or "step",
+                wire.label(step.name).lstrip(ENGINE_PREFIX) or "step",
                 args=[attempt, self._journal.seal()],
-                **options | ActivityConfig(activity_id=label(step_id)),
+                **options | ActivityConfig(activity_id=wire.label(step_id)),
             )
             opened.batch, opened.control_events = self._journal.batch, self._control_events
             opened.activity.add_done_callback(partial(self._on_return, opened))
@@ -166,7 +158,7 @@ class TemporalAttempts:
         for step_id in list(self._steps):
             self.cancel(step_id)
 
-    def _on_return(self, opened: _OpenStep, activity: asyncio.Future[LogSlice | None]) -> None:
+    def _on_return(self, opened: _OpenStep, activity: asyncio.Future[wire.LogSlice | None]) -> None:
         if not activity.cancelled():
             activity.exception()  # so that asyncio does not warn if it is never read
         self._returned.append(opened)

@@ -29,15 +29,9 @@ from highway_engine.runtimes.shared.dispatch import Dispatcher
 from highway_engine.runtimes.shared.execution import Execution
 from highway_engine.runtimes.shared.programs import load_program
 from highway_engine.runtimes.shared.waits import Waits
+from highway_engine.runtimes.temporal import wire
 from highway_engine.runtimes.temporal.attempts import TemporalAttempts
 from highway_engine.runtimes.temporal.journal import TemporalJournal
-from highway_engine.runtimes.temporal.wire import (
-    TASK_TIMEOUT,
-    ContinueState,
-    LogSlice,
-    StatusUpdate,
-    label,
-)
 
 # Well within Temporal's own limits, past which it would terminate or block the workflow.
 MAX_HISTORY_EVENTS = 20_000
@@ -50,8 +44,8 @@ LONGEST_TIMER = timedelta(days=3650)
 class RunCoordinator:
     def __init__(
         self,
-        opened: LogSlice,
-        continue_state: ContinueState,
+        opened: wire.LogSlice,
+        continue_state: wire.ContinueState,
         registry: Registry,
         on_record: Callable[[LogEvent], None],
     ) -> None:
@@ -83,8 +77,8 @@ class RunCoordinator:
                 self._beginning = event
 
     @property
-    def continue_state(self) -> ContinueState:
-        return ContinueState(
+    def continue_state(self) -> wire.ContinueState:
+        return wire.ContinueState(
             batch=self._journal.batch,
             read=self._read,
             unread=self._waits.inbox.unread(),
@@ -189,11 +183,11 @@ class RunCoordinator:
         self._journal.add(LogEvent.new(WorkflowParked(describe(error))))
         self._parked = True
 
-    def _status(self) -> StatusUpdate:
+    def _status(self) -> wire.StatusUpdate:
         if self._ending or self._parked:
-            return StatusUpdate(self._ending or Status.PARKED)
+            return wire.StatusUpdate(self._ending or Status.PARKED)
         status = Status.RUNNING if self._attempts.has_work else Status.SLEEPING
-        return StatusUpdate(status, self._dispatcher.current_step)
+        return wire.StatusUpdate(status, self._dispatcher.current_step)
 
     def _set_alarm(self, at: datetime | None) -> None:
         if self._alarm and (self._alarm[0] != at or self._alarm[1].done()):
@@ -229,9 +223,9 @@ async def _run_child(run_id: str, workflow_name: str) -> None:
     """
     with suppress(TemporalError):
         await workflow.execute_child_workflow(
-            label(workflow_name),
+            wire.label(workflow_name),
             id=run_id,
-            task_timeout=TASK_TIMEOUT,
+            task_timeout=wire.TASK_TIMEOUT,
             parent_close_policy=workflow.ParentClosePolicy.ABANDON,
             cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,
         )

@@ -12,15 +12,8 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ActivityError, ApplicationError
 from temporalio.worker import Interceptor, WorkflowInterceptorClassInput
 
-from highway_engine.core.events import (
-    LogEvent,
-    SignalReceived,
-    SnapshotTaken,
-    UpdateReceived,
-    UpdateReplied,
-    WorkflowCancelled,
-    WorkflowFailed,
-)
+from highway_engine.core import events
+from highway_engine.core.events import LogEvent
 from highway_engine.core.registry import Registry, default_registry
 from highway_engine.core.runs import status_after
 from highway_engine.core.values import Json, JsonObject
@@ -69,7 +62,7 @@ class Entity:
                 request = [run.tenant_id, run.id, reason]
                 await workflow.execute_activity(wire.CANCEL, args=request, **wire.ACTIVITY)
         ending, coordinator = main.result()
-        if ending.type == SnapshotTaken.type:
+        if ending.type == events.SnapshotTaken.type:
             workflow.continue_as_new(coordinator.continue_state)
         return _result(ending)
 
@@ -83,7 +76,7 @@ class Entity:
     @workflow.signal(dynamic=True)
     async def signal(self, name: str, args: Sequence[RawValue]) -> None:
         try:
-            await self._send(SignalReceived.type, name, args)
+            await self._send(events.SignalReceived.type, name, args)
         except ApplicationError as refusal:
             workflow.logger.warning("The signal %r was refused: %s", name, refusal.message)
 
@@ -91,7 +84,7 @@ class Entity:
     async def update(self, name: str, args: Sequence[RawValue]) -> Json:
         self._updates += 1
         try:
-            seq = await self._send(UpdateReceived.type, name, args)
+            seq = await self._send(events.UpdateReceived.type, name, args)
             await workflow.wait_condition(lambda: seq in self._replies or self._closing)
             if seq not in self._replies:
                 raise ApplicationError(
@@ -120,7 +113,7 @@ class Entity:
         ending = await self._coordinator.run_to_end()
         # An open update would not survive continue-as-new, so stay in this history while it allows.
         while (
-            ending.type == SnapshotTaken.type
+            ending.type == events.SnapshotTaken.type
             and self._updates
             and not workflow.info().is_continue_as_new_suggested()
         ):
@@ -151,7 +144,7 @@ class Entity:
                 raise ApplicationError(getattr(error.cause, "message", str(error))) from None
 
     def _note_reply(self, event: LogEvent) -> None:
-        if self._updates and (reply := event.read_if(UpdateReplied)):
+        if self._updates and (reply := event.read_if(events.UpdateReplied)):
             self._replies[reply.update_id] = reply.result
 
 
@@ -164,10 +157,10 @@ def _fits(value: Json) -> bool:
 
 
 def _result(final: LogEvent) -> JsonObject:
-    if final.type == WorkflowFailed.type:
-        error = final.read(WorkflowFailed).error
+    if final.type == events.WorkflowFailed.type:
+        error = final.read(events.WorkflowFailed).error
         raise ApplicationError(error["message"][:1000], type=error["type"], non_retryable=True)
-    if final.type == WorkflowCancelled.type and workflow.cancellation_reason() is not None:
+    if final.type == events.WorkflowCancelled.type and workflow.cancellation_reason() is not None:
         raise asyncio.CancelledError
     shown = final.payload if len(final.data) <= INLINE_BYTES else {}
     return {"status": status_after(final).value, **shown}

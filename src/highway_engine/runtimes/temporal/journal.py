@@ -13,17 +13,7 @@ from temporalio import workflow
 
 from highway_engine.core.events import LogEvent
 from highway_engine.core.runs import RunInfo
-from highway_engine.runtimes.temporal.wire import (
-    ACTIVITY,
-    RECORD,
-    ContinueState,
-    EventBatch,
-    EventRef,
-    StatusUpdate,
-    StepProgress,
-    WireEvent,
-    WriteRequest,
-)
+from highway_engine.runtimes.temporal import wire
 
 
 def is_live() -> bool:
@@ -35,8 +25,8 @@ class TemporalJournal:
     def __init__(
         self,
         run: RunInfo,
-        continue_state: ContinueState,
-        status: Callable[[], StatusUpdate],
+        continue_state: wire.ContinueState,
+        status: Callable[[], wire.StatusUpdate],
         wake: Callable[[], None],
     ) -> None:
         self.batch = continue_state.batch
@@ -45,33 +35,33 @@ class TemporalJournal:
         self._run = run
         self._status = status
         self._wake = wake
-        self._events: list[WireEvent] = []
-        self._cancelled: list[StepProgress] = []
+        self._events: list[wire.WireEvent] = []
+        self._cancelled: list[wire.StepProgress] = []
         self._freed = 0
-        self._sealed_status: StatusUpdate | None = None
-        self._unconfirmed: list[EventBatch] = []
-        self._recording: tuple[int, asyncio.Future[EventRef | None]] | None = None
+        self._sealed_status: wire.StatusUpdate | None = None
+        self._unconfirmed: list[wire.EventBatch] = []
+        self._recording: tuple[int, asyncio.Future[wire.EventRef | None]] | None = None
 
     def add(self, event: LogEvent, *, freed: int = 0) -> None:
         event.at = workflow.now()
-        self._events.append(WireEvent.of(event))
+        self._events.append(wire.WireEvent.of(event))
         self._freed += freed
 
     @property
-    def seen(self) -> list[EventRef]:
+    def seen(self) -> list[wire.EventRef]:
         return [seen for _, seen in self._seen]
 
-    def see(self, event: LogEvent | EventRef) -> None:
-        self._seen.append((self.batch, EventRef(event.seq, event.at)))
+    def see(self, event: LogEvent | wire.EventRef) -> None:
+        self._seen.append((self.batch, wire.EventRef(event.seq, event.at)))
 
-    def cancel(self, step: StepProgress) -> None:
+    def cancel(self, step: wire.StepProgress) -> None:
         self._cancelled.append(step)
 
     def rewrite_status(self) -> None:
         """A write from outside may have changed the run's status."""
         self._sealed_status = None
 
-    def seal(self) -> WriteRequest | None:
+    def seal(self) -> wire.WriteRequest | None:
         """What the next activity must carry.
 
         Each activity takes a number, even with no events, and Temporal checks activities on replay.
@@ -81,12 +71,12 @@ class TemporalJournal:
         if self._has_changes():
             self._sealed_status = self._status()
             self._unconfirmed.append(
-                EventBatch(
+                wire.EventBatch(
                     self.batch, self._cancelled, self._events, self._freed, self._sealed_status
                 )
             )
             self._cancelled, self._events, self._freed = [], [], 0
-        return WriteRequest(self._run, self._unconfirmed, self.seen) if is_live() else None
+        return wire.WriteRequest(self._run, self._unconfirmed, self.seen) if is_live() else None
 
     def confirm(self, number: int) -> None:
         self._unconfirmed = [batch for batch in self._unconfirmed if batch.number > number]
@@ -103,7 +93,7 @@ class TemporalJournal:
                 self.see(written)
             self._recording = None
         if self._recording is None and self._has_changes():
-            activity = workflow.start_activity(RECORD, self.seal(), **ACTIVITY)
+            activity = workflow.start_activity(wire.RECORD, self.seal(), **wire.ACTIVITY)
             activity.add_done_callback(lambda _: self._wake())
             self._recording = self.batch, activity
 

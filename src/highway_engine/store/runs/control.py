@@ -5,16 +5,9 @@ from contextlib import suppress
 import asyncpg
 from msgspec.structs import replace
 
+from highway_engine.core import events
 from highway_engine.core.errors import Conflict, Interrupted, LimitExceeded, LogRewound
-from highway_engine.core.events import (
-    AttemptFailed,
-    CancelRequested,
-    LogEvent,
-    StepResolved,
-    WorkflowCancelled,
-    WorkflowPaused,
-    WorkflowResumed,
-)
+from highway_engine.core.events import LogEvent
 from highway_engine.core.limits import MAX_QUEUED_MESSAGES, QUEUED_MESSAGE_BYTES
 from highway_engine.core.runs import Status
 from highway_engine.core.steps import attempt_over
@@ -30,10 +23,10 @@ def already_ended(run_id: str, status: str) -> Conflict:
 
 
 class RunControl:
-    def __init__(self, log: LogWriter, runs: Runs, events: LogReader, approvals: Approvals) -> None:
+    def __init__(self, log: LogWriter, runs: Runs, reader: LogReader, approvals: Approvals) -> None:
         self._log = log
         self._runs = runs
-        self._events = events
+        self._events = reader
         self._approvals = approvals
 
     async def send(self, tenant_id: str, run_id: str, event: LogEvent, key: str | None) -> LogEvent:
@@ -71,11 +64,13 @@ class RunControl:
         )
 
     async def pause(self, tenant_id: str, run_id: str, by: str) -> None:
-        append = Append(run_id, tenant_id, [LogEvent.new(WorkflowPaused(by))], status=Status.PAUSED)
+        append = Append(
+            run_id, tenant_id, [LogEvent.new(events.WorkflowPaused(by))], status=Status.PAUSED
+        )
         await self._command(replace(append, only_if="pending running sleeping parked"))
 
     async def resume(self, tenant_id: str, run_id: str, by: str) -> None:
-        resumed = LogEvent.new(WorkflowResumed(by))
+        resumed = LogEvent.new(events.WorkflowResumed(by))
         append = Append(run_id, tenant_id, [resumed], status=Status.RUNNING, resets_crashes=True)
         await self._command(replace(append, only_if="paused parked"))
 
@@ -96,10 +91,10 @@ class RunControl:
 
     async def _cancel(self, tenant_id: str, run_id: str, reason: str, by: str, force: bool) -> bool:
         """False if the run had been asked to cancel before."""
-        ended = LogEvent.new(WorkflowCancelled(reason))
+        ended = LogEvent.new(events.WorkflowCancelled(reason))
         end = Append(run_id, tenant_id, [ended], status=Status.CANCELLED)
         end.only_if = None if force else "pending"
-        asked = LogEvent.new(CancelRequested(reason, by))
+        asked = LogEvent.new(events.CancelRequested(reason, by))
         ask = Append(run_id, tenant_id, [asked], key=CANCEL_KEY, status=Status.RUNNING)
         ask.only_if = "running sleeping paused"
         while not (await self._accepted(end) or await self._accepted(ask)):
@@ -116,7 +111,7 @@ class RunControl:
                 break
         return True
 
-    async def resolve(self, tenant_id: str, run_id: str, resolution: StepResolved) -> None:
+    async def resolve(self, tenant_id: str, run_id: str, resolution: events.StepResolved) -> None:
         """Record how a step with an unknown outcome really ended."""
         step_id = resolution.step_id
         await self._runs.get(tenant_id, run_id)
@@ -140,5 +135,5 @@ class RunControl:
 
 
 def _is_unknown_outcome(event: LogEvent) -> bool:
-    failed = event.read_if(AttemptFailed)
+    failed = event.read_if(events.AttemptFailed)
     return bool(failed and failed.error["code"] == Interrupted.code and failed.retry_at is None)

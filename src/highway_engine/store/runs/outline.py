@@ -113,9 +113,9 @@ class LogOutline:
         self._decisions: dict[int, LoggedApproval] = {}
 
     @classmethod
-    async def read(cls, events: LogReader, run_id: str) -> Self:
+    async def read(cls, reader: LogReader, run_id: str) -> Self:
         outline = cls(run_id)
-        async for event in events.scan(run_id, types=[each.type for each in _PAYLOADS]):
+        async for event in reader.scan(run_id, types=[each.type for each in _PAYLOADS]):
             outline._apply(event)
         outline.approvals = {  # a root's log also shows those of its descendants
             key: each for key, each in outline.approvals.items() if key in outline._own_keys
