@@ -1,10 +1,11 @@
 from ipaddress import IPv4Address, IPv6Address, ip_address
 
+import httpx2
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from highway_engine.outbound import Blocked, fetch, guarded_client
+from highway_engine.outbound import Blocked, GuardedTransport, fetch
 from highway_engine.outbound.addresses import is_public
 from tests.rig.bookings import Answer
 from tests.rig.network import PUBLIC
@@ -88,7 +89,7 @@ async def test_allowing_one_host_allows_no_other(network, shop, monkeypatch, all
 async def test_streaming_client_is_guarded_and_ignores_proxies(network, shop, monkeypatch):
     network.add("127.0.0.1", shop, "127.0.0.1", shop.port)
     monkeypatch.setenv("HTTP_PROXY", shop.url)
-    async with guarded_client() as client:
+    async with httpx2.AsyncClient(transport=GuardedTransport()) as client:
         with pytest.raises(Blocked):
             await client.get(f"{shop.url}/direct")
         monkeypatch.setenv("HWE_ALLOW_HOSTS", "127.0.0.1")

@@ -3,7 +3,7 @@
 import gc
 from importlib import import_module
 
-from highway_engine.outbound import operators_client
+from highway_engine.outbound import OperatorsTransport
 
 for module in (
     "highway_engine.cli.serve",
@@ -12,5 +12,5 @@ for module in (
     "uvicorn.protocols.http.httptools_impl",
 ):
     import_module(module)
-operators_client()  # reads the system's certificates
+OperatorsTransport()  # reads the system's certificates
 gc.freeze()

@@ -20,9 +20,15 @@ from highway_engine.llm.messages import Reply
 from highway_engine.llm.providers import WIRES
 from highway_engine.llm.refusals import failure_in_stream, refusal, unreachable
 from highway_engine.llm.request import PartialReply, Request
-from highway_engine.outbound import guarded_client, operators_client
+from highway_engine.outbound import GuardedTransport, OperatorsTransport
 
 _MAX_STREAM_BYTES = 4 * MAX_VALUE_BYTES  # each token comes wrapped in a few hundred bytes
+_HEADERS = {
+    "accept": "*/*",
+    "accept-encoding": "identity",
+    "content-type": "application/json",
+    "user-agent": f"python-httpx2/{httpx2.__version__}",
+}
 
 
 async def exchange(endpoint: Endpoint, request: Request, partial: PartialReply) -> Reply:
@@ -49,23 +55,12 @@ async def exchange(endpoint: Endpoint, request: Request, partial: PartialReply) 
 
 @asynccontextmanager
 async def _post(endpoint: Endpoint, request: Request) -> AsyncIterator[httpx2.Response]:
-    wire = WIRES[endpoint.settings.wire]
     silence = whole_number("HWE_MODEL_TIMEOUT", 300)
     try:
+        post = _http_request(endpoint, request, silence)
         async with (
-            await _client(endpoint) as client,
-            client.stream(
-                "POST",
-                endpoint.url + wire.PATH,
-                content=msgspec.json.encode(wire.body(endpoint, request)),
-                headers={
-                    "content-type": "application/json",
-                    "accept-encoding": "identity",
-                    **wire.headers(endpoint),
-                },
-                timeout=httpx2.Timeout(silence, connect=10),
-                follow_redirects=False,
-            ) as response,
+            await _transport(endpoint) as transport,
+            aclosing(await transport.handle_async_request(post)) as response,
         ):
             if not response.is_success:
                 body = bytearray()
@@ -88,17 +83,43 @@ async def _post(endpoint: Endpoint, request: Request) -> AsyncIterator[httpx2.Re
         raise ModelUnavailable(f"{endpoint.label} dropped the connection mid-reply.") from None
 
 
-async def _client(endpoint: Endpoint) -> httpx2.AsyncClient:
-    """A connection per call: it costs little beside inference, and reused ones go stale."""
+def _http_request(endpoint: Endpoint, request: Request, silence: float) -> httpx2.Request:
+    wire = WIRES[endpoint.settings.wire]
+    post = httpx2.Request(
+        "POST",
+        endpoint.url + wire.PATH,
+        content=msgspec.json.encode(wire.body(endpoint, request)),
+        headers=_HEADERS | wire.headers(endpoint),
+        extensions={"timeout": httpx2.Timeout(silence, connect=10).as_dict()},
+    )
+    if not post.url.host:
+        raise httpx2.InvalidURL("it has no host")
+    if post.url.username or post.url.password:
+        return next(httpx2.BasicAuth(post.url.username, post.url.password).auth_flow(post))
+    return post
+
+
+class _Proxied(httpx2.AsyncClient):
+    """Only a client knows which proxy the environment names for a URL."""
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        return await self.send(request, stream=True)
+
+
+async def _transport(endpoint: Endpoint) -> httpx2.AsyncHTTPTransport | _Proxied:
+    """A connection per call: it costs little beside inference, and reused ones go stale.
+
+    A client on top would add a third to that cost, for redirects and cookies that are not wanted.
+    """
     if endpoint.tenant_chosen:
-        return guarded_client()
+        return GuardedTransport()
     if endpoint.provider == "local":
         socket = str(await running_model(endpoint.model))
-        return httpx2.AsyncClient(transport=httpx2.AsyncHTTPTransport(uds=socket, verify=_tls()))
+        return httpx2.AsyncHTTPTransport(uds=socket, verify=_tls())
     on_this_host = urlsplit(endpoint.url).hostname in ("localhost", "127.0.0.1", "0.0.0.0", "::1")
     if not on_this_host and getproxies():
-        return httpx2.AsyncClient(verify=_tls())
-    return operators_client()
+        return _Proxied(verify=_tls())
+    return OperatorsTransport()
 
 
 @cache

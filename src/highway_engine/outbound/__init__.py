@@ -2,6 +2,6 @@
 
 from highway_engine.outbound.addresses import Blocked
 from highway_engine.outbound.fetch import Unreachable, fetch, parse_url
-from highway_engine.outbound.transport import guarded_client, operators_client
+from highway_engine.outbound.transport import GuardedTransport, OperatorsTransport
 
-__all__ = ["Blocked", "Unreachable", "fetch", "guarded_client", "operators_client", "parse_url"]
+__all__ = ["Blocked", "GuardedTransport", "OperatorsTransport", "Unreachable", "fetch", "parse_url"]

@@ -78,16 +78,11 @@ class GuardedTransport(_Transport):
         return response
 
 
-def guarded_client(**options: Any) -> httpx2.AsyncClient:
-    """A client for streaming. It follows no redirects, and the caller caps what it reads."""
-    return httpx2.AsyncClient(
-        transport=GuardedTransport(), trust_env=False, follow_redirects=False, **options
-    )
-
-
-def operators_client() -> httpx2.AsyncClient:
+class OperatorsTransport(_Transport):
     """For an address that only the operator can choose, and that no proxy stands before."""
-    return httpx2.AsyncClient(transport=_Transport(guarded=False), trust_env=False)
+
+    def __init__(self) -> None:
+        super().__init__(guarded=False)
 
 
 @cache
