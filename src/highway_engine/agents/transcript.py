@@ -143,6 +143,7 @@ class Stream:
                 await self._sending.acquire()  # what has left `unsent` must reach the log
         finally:
             self._sender.cancel()
+            self._sender = None  # its traceback leads back here, and would keep the step in memory
 
     def add(self, channel: Channel, text: str) -> None:
         if self.unsent and (last := self.unsent[-1]) and last.channel == channel:

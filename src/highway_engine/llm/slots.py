@@ -126,4 +126,6 @@ _by_server = WeakValueDictionary()
 def slots_of(endpoint: Endpoint) -> Slots:
     """Calls past a server's limit wait here, where no time-out is running."""
     key = asyncio.get_running_loop(), endpoint.url
-    return _by_server.setdefault(key, Slots(concurrency_limit(endpoint.provider)))
+    if (slots := _by_server.get(key)) is None:
+        slots = _by_server[key] = Slots(concurrency_limit(endpoint.provider))
+    return slots

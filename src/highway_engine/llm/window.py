@@ -22,4 +22,6 @@ def estimate_tokens(messages: Iterable[ChatMessage], tools: Iterable[ToolSchema]
     Signed parts are left out. They cannot be clipped, and their size says little of their tokens.
     """
     said = [replace(message, signed=[]) if message.signed else message for message in messages]
-    return sum(map(len, map(msgspec.json.encode, (*said, *tools)))) // 3
+    parts = [*said, *tools]
+    punctuation = max(len(parts), 1) + 1  # the list's own brackets and commas
+    return (len(msgspec.json.encode(parts)) - punctuation) // 3
