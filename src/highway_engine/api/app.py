@@ -1,12 +1,11 @@
 """The ASGI application."""
 
-from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
-from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
-from starlette.routing import Route
+from starlette.routing import Route, Router
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from highway_engine.api import console, routes  # noqa: F401 (importing registers the routes)
 from highway_engine.api.responses import failure
@@ -18,7 +17,8 @@ class MethodNotAllowed(EngineError):
     code = "method_not_allowed"
 
 
-def create_app(api: Api) -> Starlette:
+def create_app(api: Api) -> ASGIApp:
+    """A bare router, since Starlette's layers for errors would cost every request time."""
     by_path: dict[str, dict[str, Operation]] = {}
     for operation in operations:
         by_path.setdefault(operation.path, {})[operation.method] = operation
@@ -26,14 +26,17 @@ def create_app(api: Api) -> Starlette:
         Route(PREFIX + path, Endpoint(api, by_method), methods=list(by_method))
         for path, by_method in by_path.items()
     ]
-    origins = api.engine.settings.cors_origins.replace(",", " ").split()
-    cors = Middleware(CORSMiddleware, allow_origins=origins, allow_methods="*", allow_headers="*")
-    app = Starlette(
-        routes=[*endpoints, Route("/ping", _ping), *console.routes],
-        middleware=[cors] if origins else [],
-        exception_handlers={404: _no_route, 405: _wrong_method},
-    )
-    app.router.redirect_slashes = False
+    router = Router([*endpoints, Route("/ping", _ping), *console.routes], redirect_slashes=False)
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        scope["app"] = app  # with this, the router raises its refusals and does not send them
+        try:
+            await router.app(scope, receive, send)
+        except HTTPException as error:
+            await _refusal(Request(scope), error)(scope, receive, send)
+
+    if origins := api.engine.settings.cors_origins.replace(",", " ").split():
+        return CORSMiddleware(app, allow_origins=origins, allow_methods="*", allow_headers="*")
     return app
 
 
@@ -41,14 +44,13 @@ async def _ping(request: Request) -> Response:
     return PlainTextResponse("pong")
 
 
-async def _no_route(request: Request, error: Exception) -> Response:
-    return failure(
-        NotFound(f"There is no route {request.url.path}. {PREFIX}/openapi.json lists them all.")
-    )
-
-
-async def _wrong_method(request: Request, error: Exception) -> Response:
-    response = failure(MethodNotAllowed(f"{request.url.path} does not take {request.method}."))
-    if isinstance(error, HTTPException):
-        response.headers.update(error.headers or {})
+def _refusal(request: Request, error: HTTPException) -> Response:
+    path = request.url.path
+    if error.status_code == 404:
+        return failure(NotFound(f"There is no route {path}. {PREFIX}/openapi.json lists them all."))
+    if error.status_code == 405:
+        response = failure(MethodNotAllowed(f"{path} does not take {request.method}."))
+    else:
+        response = PlainTextResponse(error.detail, error.status_code)
+    response.headers.update(error.headers or {})
     return response

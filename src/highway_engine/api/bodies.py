@@ -4,11 +4,13 @@ import codecs
 from typing import Any
 
 import msgspec
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 
 from highway_engine.core.errors import EngineError, InvalidInput
 from highway_engine.core.limits import MAX_BODY_BYTES, MAX_NESTING
 from highway_engine.core.values import Json, decode
+
+_TOO_DEEP = f"The JSON nests deeper than the limit of {MAX_NESTING} levels."
 
 
 class BodyTooLarge(EngineError):
@@ -20,24 +22,25 @@ class BodyTooLarge(EngineError):
 
 async def read_bytes(request: Request) -> bytes:
     chunks, size = [], 0
-    async for chunk in request.stream():
-        chunks.append(chunk)
+    while (message := await request.receive())["type"] == "http.request":
+        chunks.append(chunk := message.get("body", b""))
         if (size := size + len(chunk)) > MAX_BODY_BYTES:
             raise BodyTooLarge
-    return b"".join(chunks)
+        if not message.get("more_body"):
+            return b"".join(chunks)
+    raise ClientDisconnect
 
 
 def parse_json(data: bytes) -> Json:
     """An empty body is an empty object."""
-    too_deep = InvalidInput(f"The JSON nests deeper than the limit of {MAX_NESTING} levels.")
     try:
         value = decode(data.removeprefix(codecs.BOM_UTF8) or b"{}")
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise InvalidInput(f"The body is not valid JSON in UTF-8: {error}.") from None
     except RecursionError:
-        raise too_deep from None
+        raise InvalidInput(_TOO_DEEP) from None
     if data.count(b"[") + data.count(b"{") > MAX_NESTING and _nests_too_deep(value):
-        raise too_deep
+        raise InvalidInput(_TOO_DEEP)
     return value
 
 

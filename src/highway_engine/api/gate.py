@@ -25,11 +25,11 @@ class Gate:
 
     async def identify(self, authorization: str) -> Token:
         scheme, _, secret = authorization.partition(" ")
-        if scheme.lower() != "bearer" or not secret.strip():
+        if scheme.lower() != "bearer" or not (secret := secret.strip()):
             raise Unauthenticated(
                 f"A token is missing. Send it as `Authorization: Bearer TOKEN`. {HOW_TO_GET_ONE}"
             )
-        return await self._store.tokens.authenticate(secret.strip())
+        return await self._store.tokens.authenticate(secret)
 
     async def check_scope(self, token: Token, run_id: str | None, *, children: bool = True) -> None:
         """A token for one run reaches that run and its children, and nothing else."""
