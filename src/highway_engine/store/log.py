@@ -74,6 +74,10 @@ select id, epoch, key, generate_series(last_seq - count + 1, last_seq),
 from accepted
 """
 
+# Times are slow to decode, so a row leaves out those that the caller has already.
+TIMES = """nullif(previous_at, seen_at),
+    case when row_number() over () = 1 then pg_postmaster_start_time() end"""
+
 # After a failover a log may lack what its writer has read, or have other entries in its place.
 STILL_SEEN = """(a.seen_at is null or a.seen_at = r.updated_at
     or a.seen_at = (select at from events where run_id = r.id and seq = a.seen))"""
@@ -126,11 +130,10 @@ with accepted as (
         and (a.key is null or not exists (select from events where run_id = r.id and key = a.key))
         and (a.queued is null or a.queued < 0 or r.queued < {MAX_QUEUED_MESSAGES})
         and (a.source is null or {_SOURCE_HOLDS})
-    returning r.id, r.last_seq, r.previous_at, r.claim_at, a.epoch, a.key, a.first, a.last, a.count
+    returning r.id, r.last_seq, r.previous_at, r.claim_at,
+        a.seen_at, a.epoch, a.key, a.first, a.last, a.count
 ), written as ({INSERT_ENTRIES})
-select id::text, last_seq, coalesce(claim_at <= now(), false), previous_at,
-    pg_postmaster_start_time()
-from accepted
+select id::text, last_seq, coalesce(claim_at <= now(), false), {TIMES} from accepted
 """
 
 # Nobody is blocked on these, so they can share a ring of the doorbell with what comes next.
@@ -294,8 +297,13 @@ class Log:
             raise
         if accepted:
             self.on_answer(accepted[0][4])
-        receipts = {row[0]: Receipt(row[1], row[2], row[3]) for row in accepted}
-        return [receipts.get(append.run_id) for append in batch]
+        rows = {row[0]: row for row in accepted}
+        return [
+            Receipt(row[1], row[2], row[3] or append.seen_at)
+            if (row := rows.get(append.run_id))
+            else None
+            for append in batch
+        ]
 
     def announce(self, append: Append, receipt: Receipt) -> None:
         if receipt.needs_worker:

@@ -15,7 +15,7 @@ from highway_engine.store.database import Database
 from highway_engine.store.events import Events
 from highway_engine.store.group_commit import GroupCommit
 from highway_engine.store.locks import LOCK_TIMEOUT, locked_runs
-from highway_engine.store.log import APPENDS, INSERT_ENTRIES, STILL_SEEN, Append, Log
+from highway_engine.store.log import APPENDS, INSERT_ENTRIES, STILL_SEEN, TIMES, Append, Log
 
 _ASKED = APPENDS.format("""
     epoch int, batch bigint, unless_key text, unless_status text, ends bool, is_snapshot bool,
@@ -45,11 +45,11 @@ with accepted as (
         and not exists (select from events where run_id = r.id and key = a.key)
         and not exists (select from events where run_id = r.id and key = a.unless_key)
     returning r.id, r.last_seq, r.previous_at,
-        a.epoch, a.key, a.ends, a.is_snapshot, a.first, a.last, a.count
+        a.seen_at, a.epoch, a.key, a.ends, a.is_snapshot, a.first, a.last, a.count
 ), written as ({INSERT_ENTRIES}), spent as (
     delete from parcels where run_id = any(array(select id from accepted where is_snapshot or ends))
 )
-select id::text, last_seq, ends is true, previous_at, pg_postmaster_start_time() from accepted
+select id::text, last_seq, ends is true, {TIMES} from accepted
 """
 
 _HELD_BY_PARKING = "select status = 'parked' and recorded_batch < $2 from runs where id = $1"
