@@ -84,9 +84,7 @@ class SteadyClock:
 steady = SteadyClock()
 """For what must not skip ahead in a test, such as a token's expiry."""
 
-
-def now() -> datetime:
-    return steady.now()
+now = steady.now
 
 
 def call_at(at: datetime, callback: Callable[[], None]) -> asyncio.TimerHandle:

@@ -36,16 +36,14 @@ class _Step:
 
 
 class Attempts:
-    def __init__(
-        self, host: Host, run: RunInfo, journal: Journal, timers: Timers, wake: Callable[[], None]
-    ) -> None:
+    def __init__(self, host: Host, run: RunInfo, journal: Journal, timers: Timers) -> None:
         self._host = host
         self._loop = asyncio.get_running_loop()
         self._run = run
         self._services = host.store.services_for(run, journal.tenure)
         self._journal = journal
         self._timers = timers
-        self._wake = wake
+        self._wake = journal.wake_owner
         self.records: dict[str, StepRecord] = {}
         """The steps that an earlier owner left open."""
         self.kept = KeptResults(run.id)

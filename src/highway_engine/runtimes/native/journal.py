@@ -43,6 +43,9 @@ class Owner(Protocol):
     def wake(self) -> None:
         """Catch up with what has happened, then flush."""
 
+    def written(self) -> None:
+        """A write has been committed, so the next may follow."""
+
     def caught_up(self) -> None:
         """Everything is written."""
 
@@ -141,6 +144,11 @@ class Journal:
             self._closed = True
             self._store.feed.unfollow(self._follower)
             self._owner.gone()
+            del self._owner, self._follower  # both lead back here, and would keep the run in memory
+
+    def wake_owner(self) -> None:
+        if not self._closed:
+            self._owner.wake()
 
     def lose(self) -> None:
         """The log has gone back. Whoever claims the run next replays what is left of it."""
@@ -167,12 +175,12 @@ class Journal:
     def _answered(self, standing: Standing, answer: asyncio.Future[Receipt | None]) -> None:
         error = answer.exception()
         receipt = None if error else answer.result()
-        if receipt and standing.release:
+        if self._closed or (receipt and standing.release):
             self.close()
         elif receipt and receipt.last_seq <= self.seen:
             self._writing = False
-            self._owner.wake()
-        elif not self._closed:
+            self._owner.written()
+        else:
             self._recovery = asyncio.create_task(self._recover(receipt, error))
 
     async def _recover(self, receipt: Receipt | None, error: BaseException | None) -> None:
@@ -190,6 +198,7 @@ class Journal:
             await asyncio.sleep(1)
             self.discard()
             self.replay_from = None
-            self._owner.unwritable(error)
+            if not self._closed:
+                self._owner.unwritable(error)
         self._writing = False
-        self._owner.wake()
+        self.wake_owner()

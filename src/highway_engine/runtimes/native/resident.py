@@ -47,10 +47,8 @@ class Resident:
         self._claimed_at = clock.now()
         self.journal = Journal(host.store, claim, self)
         self._waits = Waits(self.journal.add)
-        self._attempts = Attempts(host, claim.run, self.journal, self._waits.timers, self.wake)
-        self._dispatcher = Dispatcher(
-            self.journal, self._attempts, self._waits, self.journal.add, self._is_held
-        )
+        self._attempts = Attempts(host, claim.run, self.journal, self._waits.timers)
+        self._dispatcher = Dispatcher(self.journal, self._attempts, self._waits, self.journal.add)
 
         self._program: Program | None = None
         self._execution: Execution | None = None
@@ -117,6 +115,12 @@ class Resident:
             status = Status.PAUSED if self._paused else Status.PARKED
             self._verdict = Standing(status, None, self._claimed_at, release=True)
         self.wake()
+
+    def written(self) -> None:
+        if self._unfinished_business:
+            self.wake()
+        elif not self._wake_due:  # whatever else concerns the workflow has woken it
+            self.journal.flush()
 
     def caught_up(self) -> None:
         if self._verdict:
@@ -203,7 +207,8 @@ class Resident:
         self.journal.flush()
 
     def _feed_outcomes(self, execution: Execution) -> None:
-        self._unfinished_business = not self._dispatcher.feed(execution, clock.now)
+        is_settled = self._dispatcher.feed(execution, self._is_held, clock.now, time.monotonic)
+        self._unfinished_business = not is_settled
         if isinstance(execution.ending, Entry):
             self._finish(execution.ending, execution)
         elif execution.ending:

@@ -1,7 +1,7 @@
 """Hands what a workflow asks for to its steps and waits, and their outcomes back to it."""
 
 from collections.abc import Callable
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Protocol
 
 from highway_engine.core.events import Entry, EventType
@@ -10,7 +10,7 @@ from highway_engine.runtimes.shared.execution import Execution
 from highway_engine.runtimes.shared.waits import Waits
 
 OUTCOMES_AT_ONCE = 1000
-TIME_AT_ONCE = timedelta(milliseconds=20)  # never reached on Temporal, whose clock stands still
+SECONDS_AT_ONCE = 0.02
 
 
 class Journal(Protocol):
@@ -47,14 +47,12 @@ class Dispatcher:
         attempts: Attempts,
         waits: Waits,
         record: Callable[[Entry], None],
-        is_held: Callable[[], bool],
     ) -> None:
-        """`record` takes the code's own entries. A run that is held hears only of its steps."""
+        """`record` takes the code's own entries."""
         self._journal = journal
         self._attempts = attempts
         self._waits = waits
         self._record = record
-        self._is_held = is_held
         self.cancel_reason: str | None = None
         """Set while a request to cancel has not reached the workflow."""
         self.unsettled: Entry | None = None
@@ -64,19 +62,25 @@ class Dispatcher:
     def current_step(self) -> str | None:
         return self._waits.approval() or self._attempts.latest() or self._waits.latest()
 
-    def feed(self, execution: Execution, clock: Callable[[], datetime]) -> bool:
+    def feed(
+        self,
+        execution: Execution,
+        is_held: Callable[[], bool],
+        clock: Callable[[], datetime],
+        stopwatch: Callable[[], float] = lambda: 0,  # Temporal replays this, so it may have none
+    ) -> bool:
         """Apply all that is due. False if it stopped only to let other runs have the worker.
 
-        An EngineError means that the run must be parked.
+        A run that is held hears only of its steps. After an EngineError it must be parked.
         """
         if execution.changes or execution.fault:
             self._take_changes(execution)
-        began = now = clock()
+        until = stopwatch() + SECONDS_AT_ONCE
         for _ in range(OUTCOMES_AT_ONCE):
-            if execution.ending or not self._feed_one(execution, now):
+            if execution.ending or not self._feed_one(execution, is_held, clock):
                 return True
             self._take_changes(execution)
-            if (now := clock()) - began > TIME_AT_ONCE:
+            if stopwatch() > until:
                 break
         return False
 
@@ -112,18 +116,20 @@ class Dispatcher:
         if call.id in execution.stopping:
             self._attempts.stop(call.id)
 
-    def _feed_one(self, execution: Execution, now: datetime) -> bool:
+    def _feed_one(
+        self, execution: Execution, is_held: Callable[[], bool], clock: Callable[[], datetime]
+    ) -> bool:
         """Decide what happens next, if anything does. The log keeps this order for replay."""
         message = None
         if outcome := self._attempts.next_outcome():
             pass
-        elif self._is_held():
+        elif is_held():
             return False
         elif self.cancel_reason is not None:
             outcome = Entry.of(EventType.CANCEL_DELIVERED, {"reason": self.cancel_reason})
             self._journal.add(outcome)
             self.cancel_reason = None
-        elif due := self._waits.next_due(now):
+        elif due := self._waits.next_due(clock):
             operation_id, message = due
             if operation_id in self._attempts:
                 self._attempts.retry(operation_id)

@@ -50,13 +50,13 @@ class Waits:
             self._log(wait.started())
         self._unlogged.clear()
 
-    def next_due(self, now: datetime) -> tuple[str, Entry | None] | None:
+    def next_due(self, clock: Callable[[], datetime]) -> tuple[str, Entry | None] | None:
         """An operation's id with its message, or with None if its timer is due.
 
         They come in the order in which they happened, however late this worker looks.
         """
         timer, mail = self.timers.earliest(), self.inbox.match()
-        if timer and timer[0] <= now and not (mail and mail[1].at <= timer[0]):
+        if timer and timer[0] <= clock() and not (mail and mail[1].at <= timer[0]):
             return timer[1], None
         return (mail[0].id, mail[1]) if mail else None
 

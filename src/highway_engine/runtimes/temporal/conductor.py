@@ -47,9 +47,7 @@ class Conductor:
         self._journal = Journal(self.run, carry, self._standing, self._wake)
         self._waits = Waits(self._journal.add)
         self._attempts = Attempts(self.run, self._journal, self._waits.timers, self._wake)
-        self._dispatcher = Dispatcher(
-            self._journal, self._attempts, self._waits, self._record, self._is_held
-        )
+        self._dispatcher = Dispatcher(self._journal, self._attempts, self._waits, self._record)
         self._dispatcher.cancel_reason = carry.cancel_reason
         self._read, self._read_at = carry.read, carry.read_at
         self._paused = carry.paused
@@ -127,7 +125,7 @@ class Conductor:
             execution.start()
             while self._signals < MAX_SIGNALS and not _history_is_full():
                 self._woken.clear()
-                is_settled = self._dispatcher.feed(execution, workflow.now)
+                is_settled = self._dispatcher.feed(execution, self._is_held, workflow.now)
                 if execution.ending:
                     return execution.ending
                 self._waits.log_new()
