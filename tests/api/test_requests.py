@@ -1,5 +1,5 @@
 import json
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 import pytest
 
@@ -37,11 +37,11 @@ def test_a_bad_submission_is_refused_with_its_cause(api, body, status, cause):
     ("method", "path", "status", "cause"),
     [
         ("GET", "/workflows/123", 400, "UUID"),
-        ("GET", f"/workflows/{uuid4()}", 404, "no run"),
+        ("GET", f"/workflows/{UUID(int=7)}", 404, "no run"),
         ("GET", "/workflows?page_size=0", 400, "page_size"),
         ("GET", "/workflows?status=done", 400, "'done'"),
         ("GET", "/workflows?cursor=x", 400, "cursor"),
-        ("GET", f"/workflows?cursor=9999-12-31T23:00:00-23:00_{uuid4()}", 400, "cursor"),
+        ("GET", f"/workflows?cursor=9999-12-31T23:00:00-23:00_{UUID(int=7)}", 400, "cursor"),
         ("GET", "/nowhere", 404, "openapi.json"),
         ("PUT", "/workflows", 405, "PUT"),
     ],

@@ -1,5 +1,5 @@
 -- One row, written on first use, that says where and by which transaction it was written. In a
--- restored copy that is no longer true, whatever made the copy. `store/origin.py` looks for that.
+-- restored copy that is no longer true, whatever made the copy.
 create table origin (
     is_only boolean primary key default true check (is_only),
     fingerprint text not null
