@@ -7,7 +7,7 @@ from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import EngineContext, StepCall
 from highway_engine.runtimes.shared.step_attempt import StepAttempt, attempt_step
 from highway_engine.settings import Settings
-from highway_engine.tools import ToolCall, parse_tool_specs, run_tool
+from highway_engine.tools import ToolInvocation, parse_tool_specs, run_tool
 from tests.rig.bookings import Bookings
 from tests.rig.network import Network
 
@@ -67,6 +67,6 @@ def call(in_step):
     def declare_and_call(fields, /, **arguments):
         parameters = {"type": "object", "properties": {name: {} for name in arguments}}
         [tool] = parse_tool_specs([{"name": "Tool", "parameters": parameters} | fields])
-        return in_step(run_tool, ToolCall(tool, arguments))
+        return in_step(run_tool, ToolInvocation(tool, arguments))
 
     return declare_and_call

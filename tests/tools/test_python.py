@@ -5,7 +5,7 @@ import pytest
 
 from highway_engine.core.errors import Forbidden
 from highway_engine.settings import ToolSettings
-from highway_engine.tools import ToolCall, keep_result, parse_tool_specs
+from highway_engine.tools import ToolInvocation, keep_result, parse_tool_specs
 from highway_engine.tools.calls import MAX_KEPT_RESULTS
 from highway_engine.tools.sandbox import MAX_PROCESSES, SandboxError, run_sandboxed
 from highway_engine.tools.spec import ToolError
@@ -118,8 +118,8 @@ def test_only_the_latest_results_that_some_tool_reads_are_kept():
             {"name": "Chat", "python": source},
         ]
     )
-    results = keep_result([], tools, ToolCall(book, {}), "ticket")
+    results = keep_result([], tools, ToolInvocation(book, {}), "ticket")
     for number in range(50):
-        results = keep_result(results, tools, ToolCall(search, {}), number)
-        results = keep_result(results, tools, ToolCall(chat, {}), "unread")
+        results = keep_result(results, tools, ToolInvocation(search, {}), number)
+        results = keep_result(results, tools, ToolInvocation(chat, {}), "unread")
     assert [r["result"] for r in results] == ["ticket", *range(50 - MAX_KEPT_RESULTS, 50)]

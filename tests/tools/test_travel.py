@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from highway_engine.settings import ToolSettings
-from highway_engine.tools import ToolCall, keep_result, parse_tool_specs, run_tool
+from highway_engine.tools import ToolInvocation, keep_result, parse_tool_specs, run_tool
 from highway_engine.tools.calls import run_preview
 from highway_engine.tools.sandbox import run_sandboxed
 from highway_engine.tools.spec import ToolError
@@ -22,7 +22,7 @@ YEAR = datetime.now(UTC).year + 1
 def search(in_step):
     def run(origin="SFO", destination="JFK", date=f"{YEAR}-03-03"):
         arguments = {"origin": origin, "destination": destination, "date": date}
-        return in_step(run_tool, ToolCall(SEARCH, arguments))
+        return in_step(run_tool, ToolInvocation(SEARCH, arguments))
 
     return run
 
@@ -32,7 +32,7 @@ async def offered(search):
     """The arguments that book the first flight of a search, and the results that hold it."""
     found = await search()
     choice = {name: found["flights"][0][name] for name in BOOK.parameters["properties"]}
-    return choice, keep_result([], TOOLS, ToolCall(SEARCH, {}), found)
+    return choice, keep_result([], TOOLS, ToolInvocation(SEARCH, {}), found)
 
 
 def test_shipped_definitions_are_current():
@@ -103,21 +103,21 @@ async def test_local_times_agree_with_the_time_zone_database(search, route, day)
 
 @pytest.mark.parametrize("month", ["March", "mar", f"March {YEAR}", f"{YEAR}-03"])
 async def test_events_are_in_the_month_asked_for(in_step, month):
-    found = await in_step(run_tool, ToolCall(EVENTS, {"city": "lisboa", "month": month}))
+    found = await in_step(run_tool, ToolInvocation(EVENTS, {"city": "lisboa", "month": month}))
     assert found["city"] == "Lisbon"
     assert [date.fromisoformat(event["date"]).month for event in found["events"]] == [3] * 3
 
 
 async def test_preview_shows_what_is_bought_and_a_repeat_gives_the_same_ticket(in_step, offered):
     choice, results = offered
-    booking = ToolCall(BOOK, choice, results)
+    booking = ToolInvocation(BOOK, choice, results)
     shown, ticket = await in_step(run_preview, booking), await in_step(run_tool, booking)
     for field in ("flight_id", "origin", "destination", "departs", "arrives", "price_usd"):
         assert str(ticket[field]) in shown
     assert f"3 March {YEAR}" in shown
     assert await in_step(run_tool, booking) == ticket
 
-    again = ToolCall(BOOK, choice, keep_result(results, TOOLS, booking, ticket))
+    again = ToolInvocation(BOOK, choice, keep_result(results, TOOLS, booking, ticket))
     assert "already have a ticket" in await in_step(run_preview, again)
 
 
@@ -130,4 +130,4 @@ async def test_only_an_offered_flight_at_its_price_is_booked(in_step, offered, f
         (choice | {"price_usd": 1}, results, f"costs \\${choice['price_usd']}"),
     ]:
         with pytest.raises(ToolError, match=words):
-            await in_step(function, ToolCall(BOOK, arguments, known))
+            await in_step(function, ToolInvocation(BOOK, arguments, known))

@@ -9,7 +9,7 @@ from highway_engine.chat.protocol import TurnResult
 from highway_engine.core.approvals import Confirmation
 from highway_engine.core.events import Verdict
 from highway_engine.core.values import JsonObject
-from highway_engine.tools import ToolCall, call_to_check, check_call, preview_tool
+from highway_engine.tools import ToolInvocation, call_to_check, check_call, preview_tool
 
 _REFUSALS = {
     "rejected": "The user rejected this call, so it did not run.",
@@ -29,7 +29,7 @@ class ToolApproval:
     def question(self) -> TurnResult | None:
         return None if self._withdrawn_as() else self._question
 
-    async def obtain(self, call: ToolCall, *, after_unknown_outcome: bool) -> JsonObject:
+    async def obtain(self, call: ToolInvocation, *, after_unknown_outcome: bool) -> JsonObject:
         """Return the arguments that were approved, or raise NotRun."""
         chat, tool = self._chat, call.tool
         description = await preview_tool(chat.ctx, call) or tool.description

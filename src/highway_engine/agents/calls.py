@@ -141,11 +141,11 @@ class CallRunner:
         chat.closing |= self.met_goal
         return output
 
-    def _tool_call(self) -> tools.ToolCall:
+    def _tool_call(self) -> tools.ToolInvocation:
         chat, name = self._chat, self._request.name
         # A deploy may have removed the tool. Its finished calls still replay; a new one fails.
         tool = chat.spec.tool(name) or tools.ToolSpec(name, repeatable=self._plan.repeatable)
-        return tools.ToolCall(
+        return tools.ToolInvocation(
             tool, self._arguments, chat.state.results, chat.timezone, id=self._request.id
         )
 

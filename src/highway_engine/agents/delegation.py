@@ -23,7 +23,7 @@ from highway_engine.core.events import ENGINE_PREFIX
 from highway_engine.core.grants import SUB_AGENT
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, JsonObject, restore
-from highway_engine.tools import ToolCall
+from highway_engine.tools import ToolInvocation
 
 _MODEL_FIELDS = ("provider", "model", "fallback_models", "guided", "context_tokens")
 
@@ -80,7 +80,7 @@ class Delegation:
         is_outdated = self._forwarded and self._forwarded[-1].seq > report.read_up_to
         return None if is_outdated else report.turn
 
-    async def run(self, call: ToolCall) -> JsonObject:
+    async def run(self, call: ToolInvocation) -> JsonObject:
         chat, inputs = self._chat, self._input_for(call)
         child = chat.start(chat.ctx.child(chat.ctx.registry.workflows[SUB_AGENT], brief=inputs))
         reports = asyncio.create_task(self._take_reports(inputs))
@@ -115,7 +115,7 @@ class Delegation:
             raise NotRun(code, f"The agent {turn.status} early: {as_json(result)}")
         return result
 
-    def _input_for(self, call: ToolCall) -> SubAgentInput:
+    def _input_for(self, call: ToolInvocation) -> SubAgentInput:
         chat, arguments = self._chat, call.arguments
         agent = call.tool.agent
         if agent is not None and not (agent.get("model") or agent.get("provider")):

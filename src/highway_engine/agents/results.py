@@ -10,7 +10,7 @@ from highway_engine.chat.parts import ToolResult
 from highway_engine.chat.writer import MessageRef, publish
 from highway_engine.core.errors import Failure, describe
 from highway_engine.core.values import Json, JsonObject, encode
-from highway_engine.tools import ToolCall, run_tool
+from highway_engine.tools import ToolInvocation, run_tool
 from highway_engine.tools.secrets import excerpt
 from highway_engine.tools.spec import UnreadableResult
 
@@ -39,7 +39,7 @@ class ToolOutput(msgspec.Struct, omit_defaults=True):
         return ref.completed("tool", [result], error=self.error)
 
 
-async def use_tool(call: ToolCall, ref: MessageRef) -> ToolOutput:
+async def use_tool(call: ToolInvocation, ref: MessageRef) -> ToolOutput:
     """A tool's step. A long result goes straight to the transcript, so the log holds it once."""
     try:
         value = await run_tool(call)
@@ -67,7 +67,7 @@ def _safe_repr(value: object) -> str:
         return f"a {type(value).__name__}"
 
 
-async def _publish(value: Json, call: ToolCall, ref: MessageRef) -> ToolOutput:
+async def _publish(value: Json, call: ToolInvocation, ref: MessageRef) -> ToolOutput:
     output = ToolOutput(value)
     await publish(ref.run_id, [output.as_event(ref, call.id, call.tool.name)])
     return ToolOutput(excerpt=output.for_model)

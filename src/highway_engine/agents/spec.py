@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 import msgspec
 
 from highway_engine.core.errors import InvalidInput
-from highway_engine.core.json_schema import Violation, check_schema, summarize
+from highway_engine.core.json_schema import SchemaViolation, check_schema, summarize
 from highway_engine.core.registry import Registry
 from highway_engine.core.suggestions import did_you_mean
 from highway_engine.core.values import JsonObject
@@ -63,7 +63,7 @@ _FIELD_TYPES = {field.name: field.type for field in msgspec.structs.fields(Agent
 
 def parse_agent(fields: JsonObject, registry: Registry) -> AgentSpec:
     """The agent that these fields declare, or InvalidInput with every fault in its details."""
-    faults: list[Violation] = []
+    faults: list[SchemaViolation] = []
     spec = _parse(fields, "", faults, registry)
     if faults:
         raise InvalidInput(f"The agent is not valid. {summarize(faults)}", details=faults)
@@ -79,12 +79,14 @@ def is_timezone(name: str) -> bool:
     return True
 
 
-def _parse(fields: JsonObject, path: str, faults: list[Violation], registry: Registry) -> AgentSpec:
+def _parse(
+    fields: JsonObject, path: str, faults: list[SchemaViolation], registry: Registry
+) -> AgentSpec:
     values: JsonObject = {}
     for name, value in fields.items():
         try:
             if name not in AGENT_FIELDS:
-                faults.append(Violation(field=path + name, message=_unknown_field(name)))
+                faults.append(SchemaViolation(field=path + name, message=_unknown_field(name)))
             elif value is None:
                 continue
             elif name == "tools":
@@ -92,20 +94,20 @@ def _parse(fields: JsonObject, path: str, faults: list[Violation], registry: Reg
             else:
                 values[name] = msgspec.convert(value, _FIELD_TYPES[name])
         except msgspec.ValidationError as error:
-            faults.append(Violation(field=path + name, message=str(error)))
+            faults.append(SchemaViolation(field=path + name, message=str(error)))
         except InvalidInput as error:
             faults += error.details
     spec = AgentSpec(**values)
     tools_are_known = "tools" in values or not fields.get("tools")
     faults += [
-        Violation(field=path + name, message=message)
+        SchemaViolation(field=path + name, message=message)
         for name, message in _faults(spec, tools_are_known)
     ]
     return spec
 
 
 def _parse_tools(
-    value: object, path: str, faults: list[Violation], registry: Registry
+    value: object, path: str, faults: list[SchemaViolation], registry: Registry
 ) -> list[ToolSpec]:
     tools = parse_tool_specs(value, path, registry)
     for index, tool in enumerate(tools):

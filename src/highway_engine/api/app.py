@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from highway_engine.api import console
 from highway_engine.api.responses import failure
 from highway_engine.api.routes import ROUTES
-from highway_engine.api.routing import PREFIX, Endpoint, Route
+from highway_engine.api.routing import PREFIX, PathHandler, Route
 from highway_engine.core.errors import EngineError, NotFound
 from highway_engine.service.context import Service
 
@@ -27,7 +27,7 @@ def create_app(service: Service) -> ASGIApp:
     for route in chain(*ROUTES.values()):
         by_path.setdefault(route.path, {})[route.method] = route
     endpoints = [
-        routing.Route(PREFIX + path, Endpoint(service, by_method), methods=list(by_method))
+        routing.Route(PREFIX + path, PathHandler(service, by_method), methods=list(by_method))
         for path, by_method in by_path.items()
     ]
     router = routing.Router(

@@ -72,7 +72,7 @@ async def read_body(http: Request) -> bytes:
     raise ClientDisconnect
 
 
-class Endpoint:
+class PathHandler:
     """The ASGI application for the routes that share a path."""
 
     def __init__(self, service: Service, by_method: dict[str, Route]) -> None:

@@ -19,7 +19,7 @@ class TooCostly(InvalidInput):
     """A value is too large or too deep to validate without blocking the process."""
 
 
-class Violation(TypedDict):
+class SchemaViolation(TypedDict):
     field: str
     """A dotted path into the value; empty for the value as a whole."""
     message: str
@@ -48,20 +48,20 @@ def count_checks(schema: JsonObject, value: Json) -> float:
     return checks
 
 
-def as_violation(error: jsonschema_rs.ValidationError) -> Violation:
+def as_violation(error: jsonschema_rs.ValidationError) -> SchemaViolation:
     # A message quotes the value first and gives the reason last.
     message = error.message
     if len(message) > _MAX_MESSAGE_LENGTH:
         half = _MAX_MESSAGE_LENGTH // 2
         message = f"{message[:half]}…{message[-half:]}"
-    return Violation(field=".".join(map(str, error.instance_path)), message=message)
+    return SchemaViolation(field=".".join(map(str, error.instance_path)), message=message)
 
 
-def violations(schema: JsonObject, value: Json) -> list[Violation]:
+def violations(schema: JsonObject, value: Json) -> list[SchemaViolation]:
     try:
         return [as_violation(error) for error in schema_errors(schema, value)]
     except TooCostly as error:
-        return [Violation(field="", message=str(error))]
+        return [SchemaViolation(field="", message=str(error))]
 
 
 def validate(schema: JsonObject, value: Json, what: str = "The arguments") -> None:
@@ -69,7 +69,7 @@ def validate(schema: JsonObject, value: Json, what: str = "The arguments") -> No
         raise InvalidInput(f"{what} must fit the schema. {summarize(found)}", details=found)
 
 
-def summarize(found: list[Violation], limit: int = 5) -> str:
+def summarize(found: list[SchemaViolation], limit: int = 5) -> str:
     lines = [": ".join(filter(None, (v["field"], v["message"].rstrip(".")))) for v in found[:limit]]
     more = f" (and {len(found) - limit} more)" if len(found) > limit else ""
     return f"{'; '.join(lines)}{more}."

@@ -16,7 +16,7 @@ from highway_engine.settings.models import BUILT_IN_MODEL, ModelSettings
 _DEFAULT_CONCURRENCY = 256
 
 
-class Route(msgspec.Struct, frozen=True):
+class RoutedModel(msgspec.Struct, frozen=True):
     """The model for one call, and what the engine must know in order to call it."""
 
     model: Model
@@ -33,11 +33,11 @@ class Provider(Protocol):
 
     def route(
         self, name: str, base_url: str | None, api_key: str | None, context_tokens: int | None
-    ) -> Route:
+    ) -> RoutedModel:
         """`base_url` and `api_key` come from a workflow, so they may be a tenant's."""
 
 
-ToolCalling: TypeAlias = Callable[[Route, bool | None, datetime], Model]
+ToolCalling: TypeAlias = Callable[[RoutedModel, bool | None, datetime], Model]
 """Wraps a route's model so that it calls tools reliably, given `guided` and the user's time."""
 
 
@@ -75,11 +75,11 @@ class ModelGateway:
         context_tokens: int | None = None,
         *,
         is_fallback: bool = False,
-    ) -> Route:
+    ) -> RoutedModel:
         """Where a call goes: to the given model, or by name after `HWE_MODEL_MAP`."""
         given = self._model
         if given is not None and (not is_fallback or getattr(given, "replaces_fallbacks", False)):
-            return Route(given, given.name, context_tokens or given.context_tokens)
+            return RoutedModel(given, given.name, context_tokens or given.context_tokens)
         provider, name = self._split(model, provider)
         renames = self.settings.model_map
         if target := renames.get(f"{provider}/{name}") or renames.get(name) or renames.get("*"):
@@ -91,7 +91,7 @@ class ModelGateway:
         context_tokens = context_tokens or self.settings.context_tokens
         return self._providers[provider].route(name, base_url, api_key, context_tokens)
 
-    def slots(self, route: Route) -> Slots:
+    def slots(self, route: RoutedModel) -> Slots:
         """Calls beyond a server's limit wait here, before their time-out starts."""
         key = asyncio.get_running_loop(), route.server  # a thread may run a loop of its own
         if (slots := self._slots.get(key)) is None:

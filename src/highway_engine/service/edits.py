@@ -11,7 +11,7 @@ from highway_engine.core.events import (
     UpdateReplied,
     inbox_name,
 )
-from highway_engine.core.json_schema import Violation, summarize, validate
+from highway_engine.core.json_schema import SchemaViolation, summarize, validate
 from highway_engine.core.runs import RunInfo, Status
 from highway_engine.core.steps import StepCall, attempt_over
 from highway_engine.core.values import JsonObject, restore
@@ -21,7 +21,7 @@ from highway_engine.service.context import RequestContext
 from highway_engine.store.log.fences import Fence
 from highway_engine.store.log.reader import Position
 from highway_engine.store.runs.queries import Run
-from highway_engine.tools import ToolCall
+from highway_engine.tools import ToolInvocation
 from highway_engine.tools.arguments import prepare_arguments, undeclared
 from highway_engine.tools.calls import can_check, run_checks
 from highway_engine.tools.sandbox import SandboxError
@@ -44,7 +44,7 @@ async def apply_edits(ctx: RequestContext, approval: Approval, edits: JsonObject
     arguments = shown | edits
     validate(schema, arguments, "The edited arguments")
     if paths := sorted({*undeclared(schema, arguments)} - {*undeclared(schema, shown)}):
-        found = [Violation(field=path, message="There is no such argument") for path in paths]
+        found = [SchemaViolation(field=path, message="There is no such argument") for path in paths]
         raise InvalidInput(f"The edit was refused. {summarize(found)}", details=found)
     if approval.kind != "tool_call" or arguments == shown:
         return arguments
@@ -65,7 +65,7 @@ async def _run_tool_check(
     if not is_needed:
         return None
     run = await ctx.store.runs.get(ctx.tenant_id, approval.workflow_run_id)
-    edited = asked and restore(asked | {"arguments": arguments}, ToolCall)
+    edited = asked and restore(asked | {"arguments": arguments}, ToolInvocation)
     if edited and can_check(edited.tool, ctx.engine.registry):
         try:
             await _check_here(ctx, run.info, edited)
@@ -78,7 +78,7 @@ async def _run_tool_check(
     return await _check_on_worker(ctx, run, approval, arguments)
 
 
-async def _check_here(ctx: RequestContext, run: RunInfo, edited: ToolCall) -> None:
+async def _check_here(ctx: RequestContext, run: RunInfo, edited: ToolInvocation) -> None:
     """Run the check as an unlogged step, since the tool's code may call `current_step()`."""
 
     async def emit(event: LogEvent) -> None:

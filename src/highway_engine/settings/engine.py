@@ -98,9 +98,10 @@ class Settings:
 
     @classmethod
     def from_environment(
-        cls, environment: Mapping[str, str] = os.environ, *, ignore: Collection[str] = ()
+        cls, environment: Mapping[str, str] | None = None, *, ignore: Collection[str] = ()
     ) -> Self:
         """Raises InvalidInput, which names every wrong variable. An empty one counts as unset."""
+        environment = os.environ if environment is None else environment
         reader = Reader({name: text for name, text in environment.items() if name not in ignore})
         given = reader.given
         settings = cls(

@@ -18,7 +18,7 @@ class WrongValue(Exception):
     """Its message completes a sentence that begins with the variable's name and "must"."""
 
 
-class Variable(NamedTuple):
+class EnvironmentVariable(NamedTuple):
     name: str
     parse: Parser[Any]
     is_secret: bool = False
@@ -27,11 +27,11 @@ class Variable(NamedTuple):
 
 def setting(name: str, parse: Parser[Any], default: Any = None, *, secret: bool = False) -> Any:
     """A dataclass field that is read from the variable `name`."""
-    metadata = {"variable": Variable(name, parse, secret)}
+    metadata = {"variable": EnvironmentVariable(name, parse, secret)}
     return dataclasses.field(default_factory=lambda: default, repr=not secret, metadata=metadata)
 
 
-def variables_of(group: type[Any]) -> dict[str, Variable]:
+def variables_of(group: type[Any]) -> dict[str, EnvironmentVariable]:
     """The variables of a dataclass, by the names of their fields."""
     return {f.name: f.metadata["variable"] for f in dataclasses.fields(group) if f.metadata}
 
@@ -52,7 +52,7 @@ class Reader:
         values = {field: self.read(variable) for field, variable in variables_of(group).items()}
         return {field: value for field, value in values.items() if value is not None}
 
-    def read(self, variable: Variable) -> Any:
+    def read(self, variable: EnvironmentVariable) -> Any:
         text = self.given.get(variable.name)
         try:
             return text and variable.parse(text)

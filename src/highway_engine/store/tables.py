@@ -30,7 +30,7 @@ from highway_engine.store.tenants.definitions import Definitions
 from highway_engine.store.tenants.deliveries import Deliveries
 from highway_engine.store.tenants.secrets import Secrets
 from highway_engine.store.tenants.tokens import Tokens
-from highway_engine.store.tenants.usage import Usage
+from highway_engine.store.tenants.usage import UsageLedger
 from highway_engine.store.tenants.webhooks import Webhooks
 
 
@@ -56,7 +56,7 @@ class Tables:
         self.definitions = Definitions(db, grants)
         self.webhooks = Webhooks(db, self.secrets)
         self.deliveries = Deliveries(db)
-        self.usage = Usage(db)
+        self.usage = UsageLedger(db)
 
         self.runs = Runs(db)
         self.creator = RunCreator(engine_db, notifier, clock)

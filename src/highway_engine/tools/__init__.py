@@ -14,5 +14,5 @@ from highway_engine.tools.functions import spec_of as spec_of
 from highway_engine.tools.functions import tool as tool
 from highway_engine.tools.functions import usable_tools as usable_tools
 from highway_engine.tools.signatures import schema_of as schema_of
-from highway_engine.tools.spec import ToolCall as ToolCall
+from highway_engine.tools.spec import ToolInvocation as ToolInvocation
 from highway_engine.tools.spec import ToolSpec as ToolSpec

@@ -21,7 +21,7 @@ from highway_engine.tools.functions import (
 from highway_engine.tools.http import run_http
 from highway_engine.tools.mcp import run_mcp
 from highway_engine.tools.python import has_preview, run_python
-from highway_engine.tools.spec import ToolCall, ToolError, ToolSpec
+from highway_engine.tools.spec import ToolError, ToolInvocation, ToolSpec
 
 MAX_KEPT_RESULTS = 20
 """How many results are kept of each tool that another tool `reads`."""
@@ -31,7 +31,7 @@ _NETWORK_RETRY = Retry(attempts=3, delay=0.5)
 
 async def call_tool(
     ctx: Context,
-    call: ToolCall,
+    call: ToolInvocation,
     function: Callable[..., Awaitable[Json]] | None = None,
     *extra: Json,
     was_repeatable: bool = True,
@@ -63,7 +63,7 @@ async def call_tool(
         raise
 
 
-async def preview_tool(ctx: Context, call: ToolCall) -> str:
+async def preview_tool(ctx: Context, call: ToolInvocation) -> str:
     """What a call would do, in words for the person who decides. It fails if the call would."""
     if call.tool.python is None or not has_preview(call.tool.python):
         return ""
@@ -73,7 +73,7 @@ async def preview_tool(ctx: Context, call: ToolCall) -> str:
     )
 
 
-def call_to_check(call: ToolCall, registry: Registry) -> ToolCall | None:
+def call_to_check(call: ToolInvocation, registry: Registry) -> ToolInvocation | None:
     """What `run_checks` needs, if the tool's code may refuse arguments that fit its schema."""
     tool = call.tool
     if tool.python:
@@ -91,7 +91,7 @@ def can_check(tool: ToolSpec, registry: Registry) -> bool:
     return found is not None and found.spec.parameters == tool.parameters
 
 
-async def check_call(ctx: Context, call: ToolCall) -> None:
+async def check_call(ctx: Context, call: ToolInvocation) -> None:
     """Fail with StepFailed if the tool would refuse the call. The tool is not run."""
     name = f"{call.tool.name}.check"
     await ctx.step(
@@ -100,7 +100,7 @@ async def check_call(ctx: Context, call: ToolCall) -> None:
 
 
 def keep_result(
-    results: list[JsonObject], tools: list[ToolSpec], call: ToolCall, result: Json
+    results: list[JsonObject], tools: list[ToolSpec], call: ToolInvocation, result: Json
 ) -> list[JsonObject]:
     """The results to keep for later calls, now that this one has succeeded."""
     name = call.tool.name
@@ -112,7 +112,7 @@ def keep_result(
     return [*kept, {"tool": name, "arguments": call.arguments, "result": result}]
 
 
-async def run_tool(call: ToolCall) -> Json:
+async def run_tool(call: ToolInvocation) -> Json:
     await _check_no_attempt_arrived(call)
     tool = call.tool
     if tool.http:
@@ -134,11 +134,11 @@ async def run_tool(call: ToolCall) -> Json:
     raise ToolError(f"Tool '{tool.name}' is no longer available.")
 
 
-async def run_preview(call: ToolCall) -> str:
+async def run_preview(call: ToolInvocation) -> str:
     return str(await run_python(call.tool.python or "", "preview", call))
 
 
-async def run_checks(call: ToolCall) -> None:
+async def run_checks(call: ToolInvocation) -> None:
     tool = call.tool
     if tool.python and has_preview(tool.python):
         await run_preview(call)
@@ -148,7 +148,7 @@ async def run_checks(call: ToolCall) -> None:
         await bind_function(_function_of(tool), (), call.arguments, confirmed=True)
 
 
-async def _check_no_attempt_arrived(call: ToolCall) -> None:
+async def _check_no_attempt_arrived(call: ToolInvocation) -> None:
     """An attempt from before a deploy, when the tool was still repeatable, may have arrived."""
     step = current_step()
     if step.attempt == 1 or call.tool.is_repeatable:
@@ -165,10 +165,10 @@ def _function_of(tool: ToolSpec) -> BoundTool | str:
     return tool if isinstance(tool, BoundTool) else tool.function or ""
 
 
-def _narrowed(call: ToolCall) -> ToolCall:
+def _narrowed(call: ToolInvocation) -> ToolInvocation:
     """The call with only those earlier results that its tool `reads`."""
     return replace(call, results=[r for r in call.results if r["tool"] in call.tool.reads])
 
 
-def _logged_input(call: ToolCall) -> JsonObject:
+def _logged_input(call: ToolInvocation) -> JsonObject:
     return {"tool_call_id": call.id, "arguments": call.arguments}

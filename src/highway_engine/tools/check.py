@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import msgspec
 
 from highway_engine.core.errors import InvalidInput
-from highway_engine.core.json_schema import Violation, check_schema, summarize
+from highway_engine.core.json_schema import SchemaViolation, check_schema, summarize
 from highway_engine.core.registry import Registry, default_registry
 from highway_engine.core.suggestions import did_you_mean
 from highway_engine.core.values import Json
@@ -25,9 +25,9 @@ def parse_tool_specs(
 ) -> list[ToolSpec]:
     """The tools that a definition declares, or InvalidInput with every problem in its details."""
     if not isinstance(value, list):
-        raise _invalid([Violation(field=field, message="This must be a list of tools.")])
+        raise _invalid([SchemaViolation(field=field, message="This must be a list of tools.")])
     tools: dict[str, ToolSpec] = {}
-    found: list[Violation] = []
+    found: list[SchemaViolation] = []
     for index, item in enumerate(value):
         try:
             tools[f"{field}[{index}]"] = msgspec.convert(_with_inherited(item, registry), ToolSpec)
@@ -35,7 +35,7 @@ def parse_tool_specs(
             found.append(_shape_violation(f"{field}[{index}]", error))
     names = Counter(tool.name for tool in tools.values())
     found += [
-        Violation(field=f"{path}.{part}".rstrip("."), message=message)
+        SchemaViolation(field=f"{path}.{part}".rstrip("."), message=message)
         for path, tool in tools.items()
         for part, message in _problems(tool, names)
     ]
@@ -101,13 +101,13 @@ def _check_function(name: str) -> None:
         )
 
 
-def _shape_violation(path: str, error: msgspec.ValidationError) -> Violation:
+def _shape_violation(path: str, error: msgspec.ValidationError) -> SchemaViolation:
     message, _, place = str(error).partition(" - at `$")
     unknown = re.search("unknown field `(.*)`", message)
     if unknown and not place:
         message += f".{did_you_mean(unknown[1], ToolSpec.__struct_fields__)}"
-    return Violation(field=path + place.rstrip("`"), message=message)
+    return SchemaViolation(field=path + place.rstrip("`"), message=message)
 
 
-def _invalid(found: list[Violation]) -> InvalidInput:
+def _invalid(found: list[SchemaViolation]) -> InvalidInput:
     return InvalidInput(f"The tools are not valid. {summarize(found)}", details=found)

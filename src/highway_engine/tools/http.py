@@ -14,7 +14,7 @@ from highway_engine.outbound import fetch, parse_url
 from highway_engine.outbound.fetch import DEFAULT_TIMEOUT, ResponseStatus
 from highway_engine.settings import current_settings
 from highway_engine.tools.secrets import TemplateSecrets, excerpt
-from highway_engine.tools.spec import HttpBody, McpBody, ToolCall, ToolError, UnreadableResult
+from highway_engine.tools.spec import HttpBody, McpBody, ToolError, ToolInvocation, UnreadableResult
 
 _PLACEHOLDER = re.compile(r"\{\{\s*(arguments|secrets)\.([^{}\s]+)\s*\}\}")
 _ORIGIN = re.compile(r"[^/]*(//[^/?#]*)?")
@@ -95,7 +95,7 @@ def check_endpoint(body: HttpBody | McpBody, parameters: JsonObject) -> None:
             raise InvalidInput(f"{name!r} is not a valid name for a header.")
 
 
-async def run_http(body: HttpBody, call: ToolCall) -> Json:
+async def run_http(body: HttpBody, call: ToolInvocation) -> Json:
     filled = await FilledTemplates.load(body, call.arguments)
     url, headers, content = parse_url(filled.url), with_idempotency_key(filled.headers), None
     if body.body is None and body.method in ("GET", "DELETE"):

@@ -22,7 +22,7 @@ from highway_engine.tools.http import (
     with_idempotency_key,
 )
 from highway_engine.tools.secrets import excerpt
-from highway_engine.tools.spec import McpBody, ToolCall, ToolError
+from highway_engine.tools.spec import McpBody, ToolError, ToolInvocation
 
 if TYPE_CHECKING:
     from mcp.types import CallToolResult, ContentBlock
@@ -126,7 +126,7 @@ def _unanswered(reason: str) -> Interrupted:
     )
 
 
-async def run_mcp(body: McpBody, call: ToolCall) -> Json:
+async def run_mcp(body: McpBody, call: ToolInvocation) -> Json:
     try:
         await asyncio.to_thread(import_module, "mcp.client.streamable_http")  # about a second
     except ImportError:

@@ -11,7 +11,7 @@ from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.settings import current_settings
 from highway_engine.tools.sandbox import DEFAULT_SECONDS, SandboxError, parse_source, run_sandboxed
-from highway_engine.tools.spec import ToolCall, ToolError, UnreadableResult
+from highway_engine.tools.spec import ToolError, ToolInvocation, UnreadableResult
 
 _CALL = "call"
 """A parameter of this name gets details of the call, unless the tool's schema declares it."""
@@ -37,7 +37,7 @@ def has_preview(source: str) -> bool:
     return "preview" in _entry_points(source)
 
 
-async def run_python(source: str, function: str, call: ToolCall) -> Json:
+async def run_python(source: str, function: str, call: ToolInvocation) -> Json:
     signature = _entry_points(source)[function]
     arguments = call.arguments
     if _CALL in signature.names and _CALL not in call.tool.parameters.get("properties", {}):
@@ -61,7 +61,7 @@ async def run_python(source: str, function: str, call: ToolCall) -> Json:
     return result.value
 
 
-def _call_details(call: ToolCall) -> JsonObject:
+def _call_details(call: ToolInvocation) -> JsonObject:
     now = current_step().engine.clock.steady.now()
     return {
         "idempotency_key": current_step().idempotency_key,

@@ -76,7 +76,7 @@ class ToolSpec(_StrictStruct, frozen=True):
         return not (self.confirm or may_act_twice)
 
 
-class ToolCall(msgspec.Struct, frozen=True):
+class ToolInvocation(msgspec.Struct, frozen=True):
     tool: ToolSpec
     arguments: JsonObject
     results: list[JsonObject] = []

@@ -13,7 +13,7 @@ from highway_engine.api.sse import HEARTBEAT, EventStream
 from highway_engine.core.events import LogEvent
 from highway_engine.schemas.events import EventView, StreamQuery
 from highway_engine.service.context import RequestContext
-from highway_engine.service.operations.events import EventBatch, follow_events
+from highway_engine.service.operations.events import StreamBatch, follow_events
 from highway_engine.service.watcher import HEARTBEAT_SECONDS
 
 
@@ -32,7 +32,7 @@ async def stream_events(
     return EventStream(ctx, _frames(batches))
 
 
-async def _frames(batches: AsyncGenerator[EventBatch, None]) -> AsyncGenerator[bytes, None]:
+async def _frames(batches: AsyncGenerator[StreamBatch, None]) -> AsyncGenerator[bytes, None]:
     sent_at = time.monotonic()
     async with aclosing(batches):
         async for batch in batches:
@@ -41,7 +41,7 @@ async def _frames(batches: AsyncGenerator[EventBatch, None]) -> AsyncGenerator[b
                 sent_at = time.monotonic()
 
 
-def _frame(event: LogEvent, batch: EventBatch) -> bytes:
+def _frame(event: LogEvent, batch: StreamBatch) -> bytes:
     data = msgspec.json.encode(EventView.of(event))
     event_id = batch.event_id(event.seq)
     return b"id: %b\nevent: %b\ndata: %b\n\n" % (event_id, event.type.encode(), data)

@@ -7,7 +7,7 @@ from urllib.request import getproxies
 
 import httpx2
 
-from highway_engine.llm.gateway import Route
+from highway_engine.llm.gateway import RoutedModel
 from highway_engine.llm.providers import anthropic, ollama, openai
 from highway_engine.llm.providers.endpoint import Endpoint
 from highway_engine.llm.providers.http import HttpModel, Transport, WireFormat
@@ -32,7 +32,7 @@ class HttpProvider:
 
     def route(
         self, name: str, base_url: str | None, api_key: str | None, context_tokens: int | None
-    ) -> Route:
+    ) -> RoutedModel:
         """The operator's key goes only to a URL that the operator has set or mapped."""
         settings = self._settings.models
         own, redirects = settings.providers[self._name], settings.base_url_map
@@ -44,7 +44,7 @@ class HttpProvider:
         else:
             endpoint = Endpoint(self._name, name, url, api_key, window, tenant_chosen=True)
         model = HttpModel(endpoint, self._wire, partial(self._connect, endpoint), settings.timeout)
-        return Route(model, endpoint.url, window)
+        return RoutedModel(model, endpoint.url, window)
 
     async def _connect(self, endpoint: Endpoint) -> Transport:
         """A connection per request: it costs little beside inference, and reused ones go stale."""

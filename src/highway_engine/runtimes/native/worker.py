@@ -21,7 +21,7 @@ from highway_engine.runtimes.shared.heartbeat import Heartbeat
 from highway_engine.runtimes.shared.programs import ProgramLoader
 from highway_engine.store.database.notifier import WORK
 from highway_engine.store.database.pool import retry_unavailable
-from highway_engine.store.runs.creation import NewRun
+from highway_engine.store.runs.creation import RunToCreate
 from highway_engine.store.scheduling.claims import Claim, ClaimOrder, TenantLoad
 from highway_engine.store.store import Store
 
@@ -33,7 +33,7 @@ CLAIM_BATCH = 100
 RECONCILE_SECONDS = 10
 
 
-def _can_run(new: NewRun, registry: Registry) -> bool:
+def _can_run(new: RunToCreate, registry: Registry) -> bool:
     is_known = new.run.definition_id is not None or new.run.workflow_name in registry.workflows
     return is_known and new.runtime == RUNTIME
 
@@ -101,7 +101,7 @@ class Worker:
             self._in_reserve.discard(run_id)
             self._on_slot_freed()
 
-    def offer(self, batch: list[NewRun]) -> list[int | None]:
+    def offer(self, batch: list[RunToCreate]) -> list[int | None]:
         """New runs do not overtake those that wait for a worker."""
         is_open = len(batch) <= self._free_slots and not (self._backlog or self.draining)
         return [
@@ -114,7 +114,7 @@ class Worker:
                 former.journal.close_after_rewind()  # a failover has lost its claim
             self._runs[claim.run.id] = ActiveRun(self, claim)
 
-    def take_new(self, worker_id: int, new: NewRun) -> None:
+    def take_new(self, worker_id: int, new: RunToCreate) -> None:
         self.take(worker_id, Claim(new.run, new.started))
 
     def recheck_ownership(self) -> None:

@@ -30,7 +30,7 @@ from highway_engine.store.log.reader import PAGE_EVENTS, Position
 from highway_engine.store.runs.queries import Run
 
 
-class EventBatch(msgspec.Struct, gc=False):
+class StreamBatch(msgspec.Struct, gc=False):
     events: list[LogEvent]
     reused: list[range]
     """The numbers that new events have taken from those lost in each failover."""
@@ -58,7 +58,7 @@ async def list_events(ctx: RequestContext, run_id: str, query: EventQuery) -> Ev
 @requires(Permission.VIEW_WORKFLOWS, ChatPermission.READ_CONVERSATION, on=Resource.RUN)
 async def follow_events(
     ctx: RequestContext, run_id: str, query: StreamQuery, last_event_id: str = ""
-) -> AsyncGenerator[EventBatch, None] | None:
+) -> AsyncGenerator[StreamBatch, None] | None:
     """Follow the events up to the final one. None if the run has ended and no event remains.
 
     Batches may be empty. If a failover has lost events that the reader has received, it gets
@@ -128,17 +128,17 @@ async def _resume_point(
         raise InvalidInput(f"There is no event {seq} to go on from. The last is {run.last_seq}.")
     if event_id:
         await store.failover.wait_for_workers()
-        if len(event_id) < len(EventBatch([], await store.rewinds.reused(run_id)).event_id(seq)):
+        if len(event_id) < len(StreamBatch([], await store.rewinds.reused(run_id)).event_id(seq)):
             return None
     return position
 
 
 async def _batches(
     ctx: RequestContext, run_id: str, after: Position | None, wanted: set[str] | None
-) -> AsyncGenerator[EventBatch, None]:
+) -> AsyncGenerator[StreamBatch, None]:
     while True:
         if after is None:
-            yield EventBatch([_reset(ctx)], [])
+            yield StreamBatch([_reset(ctx)], [])
             await retry_unavailable(ctx.store.failover.catch_up)
             after = Position(run_id, 0, None)
         reused = await retry_unavailable(ctx.store.rewinds.reused, run_id)
@@ -146,7 +146,7 @@ async def _batches(
             async with aclosing(ctx.service.watcher.follow(after)) as batches:
                 async for batch in batches:
                     asked = [event for event in batch if event.type in wanted] if wanted else batch
-                    yield EventBatch(await visible_now(ctx, run_id, asked), reused)
+                    yield StreamBatch(await visible_now(ctx, run_id, asked), reused)
             return
         except LogRewound:
             after = None

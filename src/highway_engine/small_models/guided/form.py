@@ -5,7 +5,7 @@ from highway_engine.llm import Model
 from highway_engine.llm.schemas import compact
 from highway_engine.small_models.guided.acts import asking_for
 from highway_engine.small_models.guided.fields import Field, Utterance
-from highway_engine.small_models.guided.prompts import MultipleChoice, Prompt, as_json
+from highway_engine.small_models.guided.prompts import FewShotPrompt, MultipleChoice, as_json
 from highway_engine.small_models.words import words_of
 
 _TAXI = "Form: Order a taxi\n- pickup: The place to start from\n- dropoff: The place to go to\n"
@@ -57,7 +57,7 @@ _EXAMPLES = [
         '{"patient": null, "complaint": "a rash"}',
     ),
 ]
-FORM = Prompt(
+FORM = FewShotPrompt(
     "Update the form with what the user says. Copy their words. "
     "Leave everything else as it is, and never guess.",
     _EXAMPLES,

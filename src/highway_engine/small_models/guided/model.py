@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from highway_engine.llm import Model, ModelRequest, Reply, ToolsUnsupported
 from highway_engine.llm.enforcement import NativeToolsModel, force_tool_call
-from highway_engine.llm.gateway import Route
+from highway_engine.llm.gateway import RoutedModel
 from highway_engine.llm.model import WrapperModel
 from highway_engine.small_models.guided.replies import as_plain_chat
 from highway_engine.small_models.guided.turn import guide
@@ -42,7 +42,7 @@ class _PlainChatModel(WrapperModel):
 class _GuidedIfNeededModel(WrapperModel):
     """Lets the model call tools itself, until its server says that it cannot."""
 
-    def __init__(self, route: Route, now: datetime, refusals: set[int]) -> None:
+    def __init__(self, route: RoutedModel, now: datetime, refusals: set[int]) -> None:
         super().__init__(NativeToolsModel(route.model))
         self._route, self._now, self._refusals = route, now, refusals
 
@@ -69,7 +69,7 @@ class Guidance:
         self._refusals: set[int] = set()
         """Which models have refused which tools, so that they are not asked again."""
 
-    def wrap(self, route: Route, guided: bool | None, now: datetime) -> Model:
+    def wrap(self, route: RoutedModel, guided: bool | None, now: datetime) -> Model:
         guided = self._default if guided is None else guided
         if guided is None and route.supports_tools:
             return _GuidedIfNeededModel(route, now, self._refusals)

@@ -20,7 +20,7 @@ Examples: TypeAlias = Sequence[tuple[str, str]]
 _MAX_DECISION_TOKENS = 1024
 
 
-class Prompt(msgspec.Struct):
+class FewShotPrompt(msgspec.Struct):
     task: str
     examples: Examples
 
@@ -48,9 +48,9 @@ class MultipleChoice(msgspec.Struct):
     examples: Examples
 
     @property
-    def prompt(self) -> Prompt:
+    def prompt(self) -> FewShotPrompt:
         answered = [(asked, as_json({self.key: option})) for asked, option in self.examples]
-        return Prompt(self.task, answered)
+        return FewShotPrompt(self.task, answered)
 
     def with_example(self, text: str, option: str) -> Self:
         return msgspec.structs.replace(self, examples=[*self.examples, (text, option)])

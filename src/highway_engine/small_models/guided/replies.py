@@ -8,7 +8,7 @@ from highway_engine.core.values import Json
 from highway_engine.llm import ChatMessage, Model, ModelRequest, Reply
 from highway_engine.llm.schemas import compact
 from highway_engine.small_models.guided.fields import Field
-from highway_engine.small_models.guided.prompts import Prompt
+from highway_engine.small_models.guided.prompts import FewShotPrompt
 from highway_engine.small_models.guided.rows import labels_in, rows_in
 from highway_engine.small_models.guided.state import DialogueState, json_or_text
 
@@ -19,7 +19,7 @@ _MAX_QUESTIONS = 4
 _RECENT_MESSAGES = 5
 _CURRENCY_SIGNS = {"usd": "$", "eur": "€", "gbp": "£"}
 
-ASK_FOR_ARGUMENTS = Prompt(
+ASK_FOR_ARGUMENTS = FewShotPrompt(
     "Ask the user, in one short friendly question, for what is needed and nothing else.",
     [
         (
@@ -42,7 +42,7 @@ ASK_FOR_ARGUMENTS = Prompt(
         ("Task: Pay a bill\nNeeded: the day of payment", "On what date would you like to pay?"),
     ],
 )
-LIST_RESULTS = Prompt(
+LIST_RESULTS = FewShotPrompt(
     "List what the tool found, one short line each. Use only the facts given.",
     [
         (
@@ -54,7 +54,7 @@ LIST_RESULTS = Prompt(
         ),
     ],
 )
-REPORT_RESULT = Prompt(
+REPORT_RESULT = FewShotPrompt(
     "Tell the user the outcome in one or two sentences. Use only the facts given.",
     [
         (
@@ -74,7 +74,7 @@ REPORT_RESULT = Prompt(
         ),
     ],
 )
-ANSWER_QUESTION = Prompt(
+ANSWER_QUESTION = FewShotPrompt(
     "Answer the question in one sentence. Use only the facts given.",
     [
         (
@@ -138,7 +138,9 @@ def as_plain_chat(messages: Sequence[ChatMessage]) -> list[ChatMessage]:
     ]
 
 
-async def _prompted(model: Model, request: ModelRequest, prompt: Prompt, question: str) -> Reply:
+async def _prompted(
+    model: Model, request: ModelRequest, prompt: FewShotPrompt, question: str
+) -> Reply:
     return await _reply(model, replace(request, temperature=0), prompt.messages(question))
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import httpx2
 
 from highway_engine.llm import ModelError
-from highway_engine.llm.gateway import Route
+from highway_engine.llm.gateway import RoutedModel
 from highway_engine.llm.providers import ollama
 from highway_engine.llm.providers.endpoint import Endpoint
 from highway_engine.llm.providers.http import HttpModel
@@ -41,7 +41,7 @@ class LocalProvider:
 
     def route(
         self, name: str, base_url: str | None, api_key: str | None, context_tokens: int | None
-    ) -> Route:
+    ) -> RoutedModel:
         if f"local/{name}" not in self._allowed:
             raise ModelError(
                 f"This server does not run local/{name}. Its operator can name it in HWE_MODEL, "
@@ -50,7 +50,7 @@ class LocalProvider:
         window = min(context_tokens or _MAX_CONTEXT_TOKENS, _MAX_CONTEXT_TOKENS)
         endpoint = _LocalEndpoint("local", name, _URL, None, window)
         model = HttpModel(endpoint, ollama, partial(self._connect, name), self._timeout)
-        return Route(model, _URL, window, concurrency=1, supports_tools=False)
+        return RoutedModel(model, _URL, window, concurrency=1, supports_tools=False)
 
     async def load(self, name: str, report: Callable[[str], None] = to_stderr) -> Path:
         """Download and start the model if need be, and return the path of its socket."""

@@ -50,7 +50,7 @@ select id::text, owner from created
 """
 
 
-class NewRun(msgspec.Struct):
+class RunToCreate(msgspec.Struct):
     run: RunInfo
     runtime: str
     started: LogEvent
@@ -71,10 +71,10 @@ class NewRun(msgspec.Struct):
 class LocalWorker(Protocol):
     """A worker in this process, which may own a run from its creation and so need not claim it."""
 
-    def offer(self, batch: list[NewRun]) -> list[int | None]:
+    def offer(self, batch: list[RunToCreate]) -> list[int | None]:
         """For each run, the worker's id if it wants to own it."""
 
-    def take_new(self, worker_id: int, new: NewRun) -> None:
+    def take_new(self, worker_id: int, new: RunToCreate) -> None:
         """The run was created with this worker as its owner."""
 
     def recheck_ownership(self) -> None:
@@ -96,7 +96,7 @@ class RunCreator:
         at = self._clock.now()
         started = LogEvent.new(WorkflowStarted(run.workflow_name, inputs, secrets.token_hex(8)), at)
         started.seq = 1
-        if await self.commits.submit(NewRun(run, runtime, started)):
+        if await self.commits.submit(RunToCreate(run, runtime, started)):
             return Run(run, runtime, Status.PENDING, None, at, at, None, last_seq=1, inputs=inputs)
         return None
 
@@ -105,7 +105,7 @@ class RunCreator:
         row = *msgspec.structs.astuple(run), runtime, None, None, None
         return bool(await connection.fetch(_CREATE, *([value] for value in row)))
 
-    async def _create_batch(self, batch: list[NewRun]) -> list[bool]:
+    async def _create_batch(self, batch: list[RunToCreate]) -> list[bool]:
         async with self.lock:
             workers = self.local_worker.offer(batch) if self.local_worker else [None] * len(batch)
             rows = [

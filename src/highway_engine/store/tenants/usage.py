@@ -76,7 +76,7 @@ class _ModelCall(msgspec.Struct):
         return 0
 
 
-class Usage:
+class UsageLedger:
     def __init__(self, db: Database) -> None:
         self._db = db
         self.commits = GroupCommit(self._add_all, partial(locked_runs, db))
