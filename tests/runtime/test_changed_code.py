@@ -187,6 +187,10 @@ def test_an_endless_loop_parks_its_run_and_no_other(server, api, notes, how):
     run.wait_status("sleeping")
     deploy(notes)
     run.signal("say")
+    # The API shares the blocked event loop, so a request to it might time out meanwhile.
+    eventually(
+        lambda: server.sql("select from runs where id = $1 and status = 'parked'", run.id) != []
+    )
     message = why_parked(run, "workflow_stalled")
     assert how == "yielding" or "in endless" in message
     assert api.start("identity", value=1).output() == 1

@@ -8,6 +8,7 @@ from datetime import timedelta
 import asyncpg
 import pytest
 
+from highway_engine.core.errors import Unavailable
 from highway_engine.core.events import LogEvent
 from highway_engine.core.runs import RunInfo
 from highway_engine.store.log.writer import Append
@@ -136,3 +137,25 @@ def test_retention_passes_over_a_locked_run(in_store):
         assert await store.runs.missing([stuck.id]) == {stuck.id}
 
     in_store(scenario, ended=True)
+
+
+def test_a_process_that_freezes_in_a_transaction_loses_its_locks(server, api):
+    frozen_run, foreign_run = api.start("chat"), api.start("chat")
+    for run in frozen_run, foreign_run:
+        run.update("say", "before")
+
+    async def lock_and_prepare():
+        async with Store.open(server.database_url, str) as store:
+            transaction = store.db.transaction()
+            connection = await transaction.__aenter__()
+            await connection.execute(LOCKS[0], frozen_run.id)
+            await connection.prepare("select 1")  # which stops PostgreSQL's own time-out
+            # This call blocks the event loop, as a freeze would.
+            assert frozen_run.update("say", "after")["text"] == "after"
+            with pytest.raises(Unavailable):
+                await transaction.__aexit__(None, None, None)
+
+    with locked(server.database_url, LOCKS[0], foreign_run.id):
+        asyncio.run(lock_and_prepare())
+        unlocked = "select from runs where id = $1 for update skip locked"
+        assert server.sql(unlocked, foreign_run.id) == []

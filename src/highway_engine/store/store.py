@@ -66,6 +66,7 @@ class Store(Tables):
         async with running(
             store.watchdog.keep_probing,
             store.watchdog.watch_for_silence,
+            store.watchdog.end_abandoned_transactions,
             store.log.commits.run,
             store.creator.commits.run,
             store.temporal_log.commits.run,

@@ -21,6 +21,13 @@ Connection: TypeAlias = "asyncpg.Connection[Row] | _Borrowed"
 STATEMENT_SECONDS = 60
 PREPARED_STATEMENTS = 100
 
+# A process that freezes in a transaction must not keep its locks. PostgreSQL's time-out does not
+# run once a statement has been prepared, so the name lets other processes find such a session.
+_LIMIT_TRANSACTION = """
+set local idle_in_transaction_session_timeout = '5s';
+set local application_name = 'highway-engine transaction'
+"""
+
 _END_IF_READ_ONLY = """
 select pg_terminate_backend(pg_backend_pid())
 where current_setting('transaction_read_only') = 'on'
@@ -132,8 +139,7 @@ class Database:
             connection, session = await self._acquire()
             try:
                 async with connection.transaction():
-                    # A process that freezes in here must not keep its locks.
-                    await connection.execute("set local idle_in_transaction_session_timeout = '5s'")
+                    await connection.execute(_LIMIT_TRANSACTION)
                     yield connection
             finally:
                 await self._release(connection, session)

@@ -14,7 +14,7 @@ from async_lru import alru_cache
 from highway_engine.core.clock import JUMP_SECONDS, Clock
 from highway_engine.core.errors import Unavailable
 from highway_engine.store.database.notifier import Notifier
-from highway_engine.store.database.pool import Database, fresh_session, outages
+from highway_engine.store.database.pool import Database, Row, fresh_session, outages
 from highway_engine.store.database.sessions import Session
 from highway_engine.store.scheduling.due_times import bring_forward
 from highway_engine.store.scheduling.worker_leases import FORGET_LOCKS, LEASE_SECONDS
@@ -25,6 +25,7 @@ POLL_SECONDS = 1
 QUIET_POLLS = 3
 """After a connection has made no progress for this many polls, the server is asked about it."""
 CHECK_SECONDS = 3
+ABANDONED_SECONDS = 5
 SWEEPS = 10
 """A pooler is searched for read-only sessions until this many searches have found none."""
 
@@ -41,6 +42,17 @@ select pid, backend_start, extract(epoch from clock_timestamp() - query_start)::
 from pg_stat_activity
 where datname = current_database() and usename = session_user and pid <> pg_backend_pid()
     and state not like 'idle%' and wait_event_type is distinct from 'Client'
+"""
+
+# The engine's transactions that wait for their client. Those in $1 and $2 were found at the same
+# statement by the check before, and are ended. No time is compared, since the clock may step.
+_END_ABANDONED = """
+select pid, state_change, case
+    when (pid, state_change) in (select * from unnest($1::int[], $2::timestamptz[]))
+    then pg_terminate_backend(pid) end as was_ended
+from pg_stat_activity
+where datname = current_database() and usename = session_user
+    and application_name = 'highway-engine transaction' and wait_event_type = 'Client'
 """
 
 _WRITE = """
@@ -101,6 +113,17 @@ class Watchdog:
             if silent := [session for session in self._waiting(QUIET_POLLS) if session in stalled]:
                 await self._replace(silent)
             stalled = await self._stalled(QUIET_POLLS)
+
+    async def end_abandoned_transactions(self) -> None:
+        """Free the rows that another process of the engine had locked when it froze."""
+        waiting: list[Row] = []
+        while True:
+            await asyncio.sleep(ABANDONED_SECONDS)
+            pids, times = [row["pid"] for row in waiting], [row["state_change"] for row in waiting]
+            with suppress(Unavailable):
+                waiting = await self._writer.fetch(_END_ABANDONED, pids, times)
+                if any(row["was_ended"] for row in waiting):
+                    logger.warning("Ended the transaction of a process that has stopped answering.")
 
     async def _check(self) -> None:
         """Raise `Unavailable` unless a write commits in time, and no connection seems silent."""
