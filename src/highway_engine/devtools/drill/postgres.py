@@ -127,6 +127,7 @@ class Replica(Postgres):
 
     def __init__(self, primary: Postgres, folder: Path) -> None:
         self._primary = primary
+        primary.sql("select")  # waits out a crash
         with ExitStack() as undo:
             self._link = undo.enter_context(closing(Proxy(primary.url)))
             _copy(self._link.url, _cluster_in(folder))
