@@ -4,6 +4,8 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --quiet -c constraints.txt
 # Tests mostly wait. A file's tests stay together, since they share a cluster.
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
+# Real models and drills take every core, so their slow tests run alone.
+CPU_HUNGRY := tests/llm tests/drill
 # The tests start thousands of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -16,7 +18,8 @@ test: $(VENV)/.installed-dev
 	$(PYTEST)
 
 test-slow: $(VENV)/.installed-dev node_modules
-	$(PYTEST) -m 'slow and not long'
+	$(PYTEST) -m 'slow and not long' $(addprefix --ignore=,$(CPU_HUNGRY))
+	$(BIN)/pytest -m 'slow and not long' $(CPU_HUNGRY)
 
 test-long: $(VENV)/.installed-dev
 	$(BIN)/pytest -m long
