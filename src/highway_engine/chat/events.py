@@ -10,20 +10,11 @@ import msgspec
 from highway_engine.chat.parts import ToolCall
 from highway_engine.core.errors import Failure
 from highway_engine.core.events import Payload
+from highway_engine.core.usage import Usage as Usage
 
 Role: TypeAlias = Literal["system", "user", "assistant", "tool"]
 Channel: TypeAlias = Literal["text", "thinking"]
 TurnStatus: TypeAlias = Literal["answered", "waiting", "stopped", "failed"]
-
-
-class Usage(msgspec.Struct, frozen=True):
-    input_tokens: int = 0
-    output_tokens: int = 0
-
-    def __add__(self, other: "Usage") -> "Usage":
-        return Usage(
-            self.input_tokens + other.input_tokens, self.output_tokens + other.output_tokens
-        )
 
 
 class AgentEvent(Payload, kw_only=True):

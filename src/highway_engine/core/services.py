@@ -6,6 +6,7 @@ from typing import Protocol
 from highway_engine.core.approvals import ApprovalRequest
 from highway_engine.core.breakers import BreakerRules
 from highway_engine.core.events import LogEvent, Verdict
+from highway_engine.core.usage import Usage
 from highway_engine.core.values import Json, JsonObject
 
 
@@ -83,11 +84,11 @@ class Services(Protocol):
 
     async def list_secrets(self) -> list[str]: ...
 
-    async def add_usage(self, key: str, model: str, input_tokens: int, output_tokens: int) -> None:
+    async def add_usage(self, key: str, model: str, usage: Usage) -> None:
         """Count one model call against this run and its tenant, once per key."""
 
-    async def tokens_under(self, prefix: str) -> tuple[int, int]:
-        """The input and output tokens of this run's calls whose keys have this prefix."""
+    async def tokens_under(self, prefix: str) -> Usage:
+        """The tokens of this run's calls whose keys have this prefix."""
 
     async def check_token_budget(self) -> None:
         """Raise LimitExceeded if the tenant has used up today's tokens."""

@@ -6,6 +6,7 @@ from highway_engine.llm.call import current_gateway as current_gateway
 from highway_engine.llm.errors import MODEL_RETRY as MODEL_RETRY
 from highway_engine.llm.errors import BadReply as BadReply
 from highway_engine.llm.errors import ContextOverflow as ContextOverflow
+from highway_engine.llm.errors import FilesUnsupported as FilesUnsupported
 from highway_engine.llm.errors import ModelError as ModelError
 from highway_engine.llm.errors import ModelRefused as ModelRefused
 from highway_engine.llm.errors import ModelUnavailable as ModelUnavailable
@@ -14,6 +15,7 @@ from highway_engine.llm.gateway import ModelGateway as ModelGateway
 from highway_engine.llm.messages import Channel as Channel
 from highway_engine.llm.messages import ChatMessage as ChatMessage
 from highway_engine.llm.messages import Draft as Draft
+from highway_engine.llm.messages import File as File
 from highway_engine.llm.messages import Reply as Reply
 from highway_engine.llm.messages import ToolCall as ToolCall
 from highway_engine.llm.messages import ToolSchema as ToolSchema

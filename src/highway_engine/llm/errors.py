@@ -43,6 +43,12 @@ class ContextOverflow(ModelError):
     code = "context_overflow"
 
 
+class FilesUnsupported(ModelError):
+    """The model cannot read one of the messages' files."""
+
+    code = "files_unsupported"
+
+
 class ToolsUnsupported(ModelError):
     """The model cannot call tools. Unless guidance is off, the engine then guides it."""
 

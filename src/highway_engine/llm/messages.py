@@ -6,8 +6,9 @@ import msgspec
 
 from highway_engine.chat.events import Channel as Channel
 from highway_engine.chat.events import Role
-from highway_engine.chat.events import Usage as Usage
+from highway_engine.chat.parts import File as File
 from highway_engine.chat.parts import ToolCall as ToolCall
+from highway_engine.core.usage import Usage as Usage
 from highway_engine.core.values import Json, JsonObject
 
 CutShort: TypeAlias = Literal["stopped", "failed"]
@@ -53,6 +54,8 @@ class ChatMessage(msgspec.Struct, omit_defaults=True):
     signed: list[Signed] = []
     cut_short: CutShort | None = None
     """Set on the last message of a turn that ended before its answer did."""
+    files: list[File] = []
+    """Of a user's message or a tool's result. A `Model` gets each with its `data`."""
 
 
 class Reply(msgspec.Struct, omit_defaults=True):

@@ -46,12 +46,12 @@ class MeteredModel(WrapperModel):
         usage = self.usage
         if usage != _NO_USAGE and (step := find_step()):
             key = f"{account}/{step.id}/{uuid4().hex}"
-            await step.services.add_usage(key, self.name, usage.input_tokens, usage.output_tokens)
+            await step.services.add_usage(key, self.name, usage)
 
 
 async def spent_on(account: str) -> Usage:
     """What this run's calls with this `account` have cost, whether or not they finished."""
-    return Usage(*await current_step().services.tokens_under(f"{account}/"))
+    return await current_step().services.tokens_under(f"{account}/")
 
 
 async def spent_by_this_step(account: str) -> Usage:

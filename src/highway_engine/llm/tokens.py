@@ -5,8 +5,11 @@ from collections.abc import Iterable
 import msgspec
 from msgspec.structs import replace
 
-from highway_engine.llm.messages import ChatMessage, ToolSchema, Usage
+from highway_engine.llm.messages import ChatMessage, File, ToolSchema, Usage
 from highway_engine.llm.model import ModelRequest
+
+_IMAGE_TOKENS = 1500  # providers scale an image down to about this
+_MAX_DOCUMENT_TOKENS = 20_000
 
 
 def estimate_tokens(messages: Iterable[ChatMessage], tools: Iterable[ToolSchema] = ()) -> int:
@@ -14,10 +17,23 @@ def estimate_tokens(messages: Iterable[ChatMessage], tools: Iterable[ToolSchema]
 
     Signed parts are left out. They cannot be clipped, and their size says little of their tokens.
     """
-    unsigned = [replace(message, signed=[]) if message.signed else message for message in messages]
-    parts = [*unsigned, *tools]
+    parts: list[ChatMessage | ToolSchema] = [*tools]
+    in_files = 0
+    for message in messages:
+        if message.signed or message.files:
+            in_files += sum(map(_file_tokens, message.files))
+            message = replace(message, signed=[], files=[])
+        parts.append(message)
     punctuation = max(len(parts), 1) + 1  # the list's own brackets and commas
-    return (len(msgspec.json.encode(parts)) - punctuation) // 3
+    return (len(msgspec.json.encode(parts)) - punctuation) // 3 + in_files
+
+
+def _file_tokens(file: File) -> int:
+    size = file.size if file.data is None else len(file.data)
+    if file.is_text:
+        return size // 3
+    # A document's bytes are mostly fonts and pictures, so this is only a guess.
+    return _IMAGE_TOKENS if file.is_image else min(size // 50, _MAX_DOCUMENT_TOKENS)
 
 
 def estimate_usage(request: ModelRequest, output: Iterable[str]) -> Usage:

@@ -10,6 +10,7 @@ from highway_engine.core.errors import Conflict, NotFound
 from highway_engine.core.events import ApprovalResolved, LogEvent, SignalReceived, Verdict
 from highway_engine.core.redaction import remember
 from highway_engine.core.runs import RunInfo
+from highway_engine.core.usage import Usage
 from highway_engine.core.values import Json, JsonObject, decode, encode
 from highway_engine.schemas.schedules import ScheduleSpec
 from highway_engine.store.database.pool import retry_unavailable
@@ -125,15 +126,15 @@ class RunServices:
     async def list_secrets(self) -> list[str]:
         return await retry_unavailable(self._tables.secrets.names, self._tenant_id)
 
-    async def add_usage(self, key: str, model: str, input_tokens: int, output_tokens: int) -> None:
+    async def add_usage(self, key: str, model: str, usage: Usage) -> None:
         for observe in self._tables.usage.observers:
-            observe(model, input_tokens, output_tokens)
+            observe(model, usage.input_tokens, usage.output_tokens)
         await retry_unavailable(
-            self._tables.usage.add, self._run, key, model, input_tokens, output_tokens
+            self._tables.usage.add, self._run, key, model, usage.input_tokens, usage.output_tokens
         )
 
-    async def tokens_under(self, prefix: str) -> tuple[int, int]:
-        return await retry_unavailable(self._tables.usage.with_prefix, self._run, prefix)
+    async def tokens_under(self, prefix: str) -> Usage:
+        return Usage(*await retry_unavailable(self._tables.usage.with_prefix, self._run, prefix))
 
     async def check_token_budget(self) -> None:
         await retry_unavailable(self._tables.usage.check_budget, self._tenant_id)
