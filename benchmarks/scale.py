@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import random
 import resource
 import statistics
 import subprocess
@@ -169,12 +170,13 @@ async def takeover(site: Site) -> Figures:
     await site.serve("--no-worker")
     client = await site.client()
     workers, seconds = {}, []
-    for _ in range(10):
+    for _ in range(20):
         while len(workers) < 2:
             worker = site.worker()
             workers[worker.pid] = worker
         await site.wait_for_workers(2)
-        await asyncio.sleep(1)
+        # Workers poll for dead peers. A fixed pause would always meet the same phase of that.
+        await asyncio.sleep(1 + random.random())
         path = f"/workflows/{(await client.start('victim'))['workflow_run_id']}"
         while not (steps := (await client.call("GET", f"{path}/steps"))["steps"]):
             await asyncio.sleep(0.01)
