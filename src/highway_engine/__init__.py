@@ -53,6 +53,7 @@ if TYPE_CHECKING:
     from highway_engine.outbound.addresses import Blocked as Blocked
     from highway_engine.outbound.fetch import Unreachable as Unreachable
     from highway_engine.tools import tool as tool
+    from highway_engine.tools.context import ToolContext as ToolContext
     from highway_engine.tools.http import ServiceBusy as ServiceBusy
     from highway_engine.tools.sandbox import SandboxError as SandboxError
     from highway_engine.tools.spec import ToolError as ToolError
@@ -85,6 +86,7 @@ _EXPORTS = {
     "highway_engine.outbound.addresses": "Blocked",
     "highway_engine.outbound.fetch": "Unreachable",
     "highway_engine.tools": "tool",
+    "highway_engine.tools.context": "ToolContext",
     "highway_engine.tools.http": "ServiceBusy",
     "highway_engine.tools.sandbox": "SandboxError",
     "highway_engine.tools.spec": "ToolError UnreadableResult",

@@ -67,7 +67,7 @@ def ask(api, method, path, owned):
         shape = declared["content"]["application/json"]["schema"]["$ref"].rpartition("/")[2]
         known = document["components"]["schemas"][shape]["properties"]
         body = {name: value for name, value in FIELDS.items() if name in known}
-    return api.request(method, path.format(**owned), json=body)
+    return api.request(method, path.format(**{"user_id": "ada"} | owned), json=body)
 
 
 def test_only_signed_webhooks_and_routes_about_the_server_itself_need_no_token():
@@ -111,7 +111,7 @@ def test_another_tenant_finds_nothing_on_any_route(server, owned):
             if method == "PUT":  # it makes the rival's own
                 continue
             response = ask(rival, method, path, owned)
-            if "{" in path:
+            if "{" in path.replace("{user_id}", ""):  # each tenant has its own users
                 assert response.status_code == 404, (method, path, response.text)
             else:
                 traces = [MARK, "only_for_acme", owned["run_id"], owned["token_id"]]

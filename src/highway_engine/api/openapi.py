@@ -10,7 +10,7 @@ import msgspec
 from starlette.responses import Response
 
 from highway_engine.api.docstrings import field_docstrings
-from highway_engine.api.routing import PREFIX, Route
+from highway_engine.api.routing import PREFIX, Route, is_uuid_parameter
 from highway_engine.api.sse import EventStream
 from highway_engine.core.limits import MAX_NAME_LENGTH
 from highway_engine.core.values import JsonObject
@@ -66,7 +66,8 @@ def _describe(
             "name": name,
             "in": "path",
             "required": True,
-            "schema": schema_of[types[name]] | ({"format": "uuid"} if name.endswith("_id") else {}),
+            "schema": schema_of[types[name]]
+            | ({"format": "uuid"} if is_uuid_parameter(name) else {}),
         }
         for name in re.findall(r"{(\w+)", route.path)
     ]

@@ -61,6 +61,10 @@ def adapts(operation: Callable[..., object]) -> Callable[[Operation], Operation]
     return decorate
 
 
+def is_uuid_parameter(name: str) -> bool:
+    return name.endswith("_id") and name != "user_id"  # which the tenant chooses
+
+
 async def read_body(http: Request) -> bytes:
     chunks, size = [], 0
     while (message := await http.receive())["type"] == "http.request":
@@ -109,10 +113,12 @@ class PathHandler:
         types = route.types
         values: dict[str, Any] = {"ctx": ctx, "service": self._service, "http": http}
         for name, text in http.path_params.items():
-            is_id = name.endswith("_id")
-            values[name] = (
-                check_id(name, text) if is_id else convert(text, types[name], name, strict=False)
-            )
+            if name == "user_id":
+                values[name] = check_name("A user's id", text)
+            elif is_uuid_parameter(name):
+                values[name] = check_id(name, text)
+            else:
+                values[name] = convert(text, types[name], name, strict=False)
         try:
             if "query" in types:
                 given = dict(http.query_params) if http.scope["query_string"] else {}

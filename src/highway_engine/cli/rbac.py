@@ -27,13 +27,22 @@ def rbac() -> None:
     type=click.Choice([permission.value for permission in Permission]),
     help="Grant only these. May be repeated.",
 )
+@click.option(
+    "--role", "roles", multiple=True, help="Let it decide this role's approvals. May be repeated."
+)
 def generate_token(
-    tenant_id: str, email: str, expiry_days: int, permissions: tuple[str, ...]
+    tenant_id: str,
+    email: str,
+    expiry_days: int,
+    permissions: tuple[str, ...],
+    roles: tuple[str, ...],
 ) -> None:
     """Print a new token. The tenant is created if it is new."""
     expires_at = datetime.now(UTC) + timedelta(days=expiry_days)
     secret, _ = with_store(
-        lambda store: store.tokens.issue(tenant_id, email, expires_at, permissions or Permission)
+        lambda store: store.tokens.issue(
+            tenant_id, email, expires_at, permissions or Permission, roles=roles
+        )
     )
     click.echo(secret)
 
@@ -44,10 +53,16 @@ def list_tokens(tenant_id: str) -> None:
     """List a tenant's tokens."""
     tokens = with_store(lambda store: store.tokens.of_tenant(tenant_id))
     rows = [
-        (t.id, t.prefix, t.email, "revoked" if t.revoked_at else f"{t.expires_at:%Y-%m-%d}")
+        (
+            t.id,
+            t.prefix,
+            t.email,
+            ", ".join(t.roles),
+            "revoked" if t.revoked_at else f"{t.expires_at:%Y-%m-%d}",
+        )
         for t in tokens
     ]
-    print_table(["ID", "BEGINS", "EMAIL", "EXPIRES"], rows)
+    print_table(["ID", "BEGINS", "EMAIL", "ROLES", "EXPIRES"], rows)
 
 
 @rbac.command("revoke-token")

@@ -5,6 +5,8 @@ from enum import StrEnum
 
 import msgspec
 
+from highway_engine.core.values import JsonObject
+
 
 class Permission(StrEnum):
     SUBMIT_WORKFLOWS = "submit_workflows"
@@ -21,8 +23,9 @@ class Permission(StrEnum):
 
 
 class ChatPermission(StrEnum):
-    """What a chat's user may do. These are for run tokens, and reach no child of the run."""
+    """What a chat's user may do. These are for run tokens and users' tokens, and reach no child."""
 
+    START_CONVERSATION = "start_conversation"
     READ_CONVERSATION = "read_conversation"
     WRITE_CONVERSATION = "write_conversation"
     CONFIRM_TOOL_CALLS = "confirm_tool_calls"
@@ -30,6 +33,7 @@ class ChatPermission(StrEnum):
     @property
     def part_of(self) -> Permission:
         return {
+            ChatPermission.START_CONVERSATION: Permission.SUBMIT_WORKFLOWS,
             ChatPermission.READ_CONVERSATION: Permission.VIEW_WORKFLOWS,
             ChatPermission.WRITE_CONVERSATION: Permission.SIGNAL_WORKFLOWS,
             ChatPermission.CONFIRM_TOOL_CALLS: Permission.APPROVE_WORKFLOWS,
@@ -48,3 +52,7 @@ class Token(msgspec.Struct, frozen=True):
     created_at: datetime
     expires_at: datetime
     revoked_at: datetime | None
+    roles: list[str] = []
+    user_id: str | None = None
+    workflows: list[str] = []
+    context: JsonObject | None = None

@@ -92,6 +92,16 @@ class Context:
     def run_id(self) -> str:
         return self.run.id
 
+    @property
+    def user_id(self) -> str | None:
+        """The user whom the run is for, as its submitter said."""
+        return self.run.user_id
+
+    @property
+    def context(self) -> JsonObject:
+        """A copy of the submitter's `context`, which no model and no user's token is shown."""
+        return self.run.identity.context
+
     @overload
     async def step(
         self,

@@ -51,6 +51,8 @@ class WorkflowStarted(Payload):
     workflow_name: str
     inputs: JsonObject
     seed: str
+    user_id: str | None = None
+    context: JsonObject = {}
 
 
 class WorkflowPaused(Payload):

@@ -28,11 +28,18 @@ class RunView(msgspec.Struct, omit_defaults=True):
     updated_at: datetime
     ended_at: datetime | None
     last_seq: int
+    user_id: str | None
+    context: JsonObject | None = None
+    """Absent if the run has none, and for a user's token."""
     warnings: list[JsonObject] | None = None
     """Only in the response to a submission: likely mistakes in its definition."""
 
 
 class Submission(WorkflowSource, kw_only=True):
+    user_id: str | None = None
+    """Whom the run is for. Its children, retries and forks inherit this and `context`."""
+    context: JsonObject | None = None
+    """Facts for tools, instructions and approval rules. No model or user's token is shown it."""
     execute: bool = True
     """False only stores the definition."""
     version: Version | str | None = None
@@ -51,6 +58,7 @@ class RunQuery(Paged, kw_only=True):
     """One status, or several with commas between."""
     workflow_name: str | None = None
     parent_run_id: str | None = None
+    user_id: str | None = None
     days: Annotated[float, msgspec.Meta(gt=0, le=36500)] | None = None
     cursor: str | None = None
     """The `next_cursor` of the page before. Unlike `page`, it costs the same at any depth."""

@@ -12,14 +12,16 @@ from highway_engine.store.runs.queries import Runs, no_such_run
 
 
 class Resource(Enum):
-    """What an operation acts on, which decides whether a run token can reach it."""
+    """What an operation acts on, which decides whether a run token or a user's can reach it."""
 
     TENANT = auto()
-    """Anything of the tenant's. A run token is refused."""
+    """Anything of the tenant's. Both are refused."""
+    USER = auto()
+    """What belongs to users. A run token is refused; the operation confines a user's token."""
     RUN = auto()
-    """The run that the first argument, `run_id`, names. It must be in a run token's scope."""
+    """The run that the first argument, `run_id`, names. It must be in the token's scope."""
     APPROVAL = auto()
-    """Approvals, which the operation must look up within a run token's scope."""
+    """Approvals, which the operation must look up within the token's scope."""
 
 
 class AccessRule(msgspec.Struct, frozen=True):
@@ -56,12 +58,15 @@ class Authorizer:
             raise Forbidden(f"The token lacks the permission '{rule.permission}'.")
 
     async def check_scope(self, principal: Principal, rule: AccessRule, run_id: str | None) -> None:
-        """A run token reaches its run, and with more than a chat permission its descendants."""
-        if principal.run_id is None or rule.resource is Resource.APPROVAL:
-            return
-        if rule.resource is Resource.TENANT or run_id is None:
-            raise Forbidden(f"The token is good only for run {principal.run_id}.")
-        if run_id != principal.run_id:
-            run = await self._runs.get(principal.tenant_id, run_id)
-            if not principal.may(rule.permission) or run.info.root_id != principal.run_id:
-                raise no_such_run(run_id)
+        """For a principal that `is_scoped`. With more than a chat permission, children count."""
+        if rule.resource is Resource.RUN and run_id is not None:
+            if run_id != principal.run_id:
+                run = (await self._runs.get(principal.tenant_id, run_id)).info
+                is_descendant = principal.run_id and run.root_id == principal.run_id
+                if not (principal.owns(run) or (is_descendant and principal.may(rule.permission))):
+                    raise no_such_run(run_id)
+        elif rule.resource is not Resource.APPROVAL:
+            if principal.run_id:
+                raise Forbidden(f"The token is good only for run {principal.run_id}.")
+            if rule.resource is not Resource.USER:
+                raise Forbidden("The token is good only for its user's conversations.")

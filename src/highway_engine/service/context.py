@@ -80,7 +80,7 @@ class RequestContext:
         """Check the token, the rate limit, the permission and the scope, in that order."""
         await self.check_token()  # again, since a client can take long to send its arguments
         self.check_permission(rule)
-        if self.principal.run_id:
+        if self.principal.is_scoped:
             await self.service.authorizer.check_scope(self.principal, rule, run_id)
 
     async def wait_for(

@@ -14,10 +14,12 @@ from highway_engine.core.events import (
     Payload,
     UpdateReplied,
 )
+from highway_engine.core.runs import Identity
 from highway_engine.core.values import JsonObject, encode
 from highway_engine.schemas.approvals import Approval
 from highway_engine.schemas.runs import RunView
 from highway_engine.service.context import RequestContext
+from highway_engine.service.principal import Principal
 from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.runs.queries import Run
 
@@ -50,7 +52,8 @@ async def only_visible(
             yield shown
 
 
-def run_view(run: Run, warnings: list[JsonObject] | None = None) -> RunView:
+def run_view(principal: Principal, run: Run, warnings: list[JsonObject] | None = None) -> RunView:
+    run = _visible_run(principal, run)
     return RunView(
         workflow_run_id=run.info.id,
         workflow_name=run.info.workflow_name,
@@ -60,6 +63,8 @@ def run_view(run: Run, warnings: list[JsonObject] | None = None) -> RunView:
         result=run.result,
         error=run.error,
         progress={"events": run.last_seq},
+        user_id=run.info.user_id,
+        context=run.info.identity.context or None,
         parent_run_id=run.info.parent_id,
         definition_id=run.info.definition_id,
         runtime=run.runtime,
@@ -71,9 +76,19 @@ def run_view(run: Run, warnings: list[JsonObject] | None = None) -> RunView:
     )
 
 
-def run_for_user(run: Run) -> Run:
-    error = run.error and error_for_user(run.error)
-    return replace(run, inputs=None, result=None, current_step=None, error=error)
+def _visible_run(principal: Principal, run: Run) -> Run:
+    """A chat's user sees only what a Python workflow that they may start has returned."""
+    if not principal.is_scoped or principal.may(Permission.VIEW_WORKFLOW_STATUS):
+        return run
+    is_callable = run.info.definition_id is None and run.info.workflow_name in principal.workflows
+    return replace(
+        run,
+        info=replace(run.info, identity=Identity(run.info.user_id)),
+        inputs=None,
+        result=run.result if is_callable else None,
+        current_step=None,
+        error=run.error and error_for_user(run.error),
+    )
 
 
 def approval_for_user(approval: Approval) -> Approval:
@@ -86,5 +101,5 @@ async def _belongs_to_chat(ctx: RequestContext, run_id: str, payload: Payload) -
             updates = await ctx.store.events.at(run_id, [payload.update_id])
             return any(update.name in CHAT_MESSAGES for update in updates)
         case ApprovalRequested() | ApprovalResolved():
-            return await ctx.store.approvals.is_in_chat(ctx.tenant_id, payload.approval_key, run_id)
+            return await ctx.store.approvals.chat_of(ctx.tenant_id, payload.approval_key) == run_id
     return True

@@ -13,7 +13,7 @@ from highway_engine.core.events import (
     WorkflowStarted,
 )
 from highway_engine.core.registry import Registry, WorkflowFunction, default_registry
-from highway_engine.core.runs import RunInfo
+from highway_engine.core.runs import Identity, RunInfo
 from highway_engine.core.values import JsonObject
 from highway_engine.core.workflows import as_program
 from highway_engine.event_catalog import ENGINE_EVENTS
@@ -35,7 +35,9 @@ def replay(
     """
     register_sub_agent(registry)
     started, *log = map(_log_event, events)
-    run = RunInfo(run_id, "replay", started.read(WorkflowStarted).workflow_name)
+    start = started.read(WorkflowStarted)
+    identity = Identity.of(start.user_id, start.context)
+    run = RunInfo(run_id, "replay", start.workflow_name, identity=identity)
     by_seq = {event.seq: event for event in log}
     snapshots = [n for n, event in enumerate(log) if event.type == SnapshotTaken.type]
     has_failed = any(event.type == WorkflowFailed.type for event in log)

@@ -4,7 +4,6 @@ An `Agent` refers to its functions directly. But a sub-agent's run, and any step
 its tool as JSON, and must look the function up in the registry by the name in `function`.
 """
 
-import inspect
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial, update_wrapper
@@ -28,8 +27,9 @@ from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, JsonObject, restore, rich_annotations
 from highway_engine.core.workflows import is_inside_run
 from highway_engine.settings import current_settings
+from highway_engine.tools.context import ToolContext, context_parameter
 from highway_engine.tools.secrets import without_secrets
-from highway_engine.tools.signatures import describe_function
+from highway_engine.tools.signatures import describe_function, model_signature
 from highway_engine.tools.spec import ToolSpec
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -182,7 +182,10 @@ def schema_is_sufficient(tool: ToolSpec, registry: Registry) -> bool:
     target = _tool_function(tool, registry)
     if target is None or target.spec.parameters != tool.parameters:
         return False
-    return rich_annotations(target.function).keys() <= {"return"}
+    return rich_annotations(target.function).keys() <= {
+        "return",
+        context_parameter(target.function),
+    }
 
 
 async def bind_function(
@@ -199,7 +202,7 @@ async def bind_function(
     if target.spec.confirm and not confirmed:
         raise Forbidden(f"'{name}' runs only as an agent's tool that has \"confirm\": true.")
     try:
-        arguments = inspect.signature(target.function).bind(*args, **kwargs).arguments
+        arguments = model_signature(target.function).bind(*args, **kwargs).arguments
     except TypeError as error:
         raise InvalidInput(f"The arguments do not fit '{name}': {error}.") from None
     validate(target.spec.parameters, arguments)
@@ -208,6 +211,8 @@ async def bind_function(
         typed = {k: restore(v, types[k]) if k in types else v for k, v in arguments.items()}
     except msgspec.ValidationError as error:
         raise InvalidInput(f"The arguments do not fit '{name}': {error}.") from None
+    if hidden := context_parameter(target.function):
+        typed[hidden] = ToolContext.current()
     return partial(target.function, **typed)
 
 

@@ -10,6 +10,7 @@ import msgspec
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.values import JsonObject, decode, encode
 from highway_engine.llm.schemas import inline_references
+from highway_engine.tools.context import context_parameter
 
 
 def schema_of(python_type: Any) -> JsonObject:
@@ -33,13 +34,21 @@ def schema_of(python_type: Any) -> JsonObject:
     return inline_references(schema | {"$defs": definitions}, keep_recursive=True)
 
 
+def model_signature(function: Callable[..., Any]) -> inspect.Signature:
+    """The function's signature without its `ToolContext`, which the engine supplies."""
+    signature, hidden = inspect.signature(function), context_parameter(function)
+    return signature.replace(
+        parameters=[p for p in signature.parameters.values() if p.name != hidden]
+    )
+
+
 def describe_function(function: Callable[..., Any]) -> tuple[str, JsonObject]:
     """What a function does, and the schema of its parameters."""
     docstring = docstring_parser.parse(inspect.getdoc(function) or "")
     notes = {parameter.arg_name: parameter.description for parameter in docstring.params}
     hints = get_type_hints(function, include_extras=True)
     schema: JsonObject = {"type": "object", "properties": {}, "required": []}
-    for name, parameter in inspect.signature(function).parameters.items():
+    for name, parameter in model_signature(function).parameters.items():
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             raise InvalidInput(f"A tool takes named parameters only; '{parameter}' is not one.")
         hint = hints.get(name, Any)

@@ -101,6 +101,9 @@ ROUTES = {
         Route("DELETE", "/secrets/{name:path}", credentials.delete_secret),
         Route("GET", "/usage", usage.get_usage),
     ],
+    "users": [
+        Route("POST", "/users/{user_id}/tokens", credentials.issue_user_token, 201),
+    ],
     "schema": [Route("GET", "/definition.schema.json", adapters.get_definition_schema)],
     "server": [
         Route("GET", "/health", health.get_health),

@@ -38,7 +38,8 @@ async def submit_workflow(
     With `execute: false` the response has only the definition's fields.
     """
     if request.tasks is not None:  # the body is a bare definition
-        request = Submission(workflow_definition=document)
+        whom = {name: document.pop(name, None) for name in ("user_id", "context")}
+        request = Submission(workflow_definition=document, **whom)
     elif unknown := document.keys() - _SUBMISSION_FIELDS:
         name = min(unknown)
         hint = did_you_mean(name, _SUBMISSION_FIELDS)

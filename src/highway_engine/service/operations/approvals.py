@@ -42,9 +42,11 @@ async def list_approvals(ctx: RequestContext, query: ApprovalQuery) -> ApprovalL
     if query.workflow_run_id:
         run_id = check_id("workflow_run_id", query.workflow_run_id)
         await ctx.authorize(AccessRule(*_VIEW, Resource.RUN), run_id)
-    approvals = await ctx.store.approvals.find(
-        ctx.tenant_id, run_id, query.status, query.page_size, query.offset, in_chat=not sees_all
-    )
+    store, page = ctx.store.approvals, (query.status, query.page_size, query.offset)
+    if ctx.principal.user_id and not run_id:
+        approvals = await store.find_for_user(ctx.tenant_id, ctx.principal.user_id, *page)
+    else:
+        approvals = await store.find(ctx.tenant_id, run_id, *page, in_chat=not sees_all)
     return ApprovalList(approvals if sees_all else [*map(approval_for_user, approvals)])
 
 
@@ -97,11 +99,13 @@ async def answer_once(ctx: RequestContext, run_id: str, answer: ApprovalAnswer) 
 
 
 async def _find(ctx: RequestContext, key: str, permission: Permission) -> Approval:
-    """Look within the principal's scope: without the permission, only at its own chat's."""
+    """Look within the principal's scope: without the permission, only at its own chats'."""
     approvals, run_id = ctx.store.approvals, ctx.principal.run_id
     if ctx.principal.may(permission):
         return await approvals.get(ctx.tenant_id, key, run_id)
-    if not (run_id and await approvals.is_in_chat(ctx.tenant_id, key, run_id)):
+    chat_id = await approvals.chat_of(ctx.tenant_id, key)
+    chat = chat_id and await ctx.store.runs.get(ctx.tenant_id, chat_id)
+    if not (chat and ctx.principal.owns(chat.info)):
         raise no_such_approval(key)
     return approval_for_user(await approvals.get(ctx.tenant_id, key))
 

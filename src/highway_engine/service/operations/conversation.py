@@ -11,7 +11,7 @@ from highway_engine.core.access import ChatPermission, Permission
 from highway_engine.core.errors import NotFound
 from highway_engine.core.events import LogEvent, UpdateReceived, sent_event
 from highway_engine.core.values import JsonObject
-from highway_engine.service.authorizer import AccessRule, Resource
+from highway_engine.service.authorizer import Resource
 from highway_engine.service.context import RequestContext, requires, rule_of
 from highway_engine.service.operations import approvals, messages
 from highway_engine.service.visibility import only_visible, visible_now
@@ -47,15 +47,21 @@ class TurnReader(msgspec.Struct):
                 yield await visible_now(self._ctx, self.start.run_id, batch), seq
 
 
-@requires(Permission.SUBMIT_WORKFLOWS)
+@requires(Permission.SUBMIT_WORKFLOWS, ChatPermission.START_CONVERSATION, on=Resource.USER)
 async def open_conversation(ctx: RequestContext, name: str, key: str) -> str:
-    """The id of the run that the key names. If there is none, the workflow `name` is started."""
-    ctx.check_permission(AccessRule(Permission.VIEW_WORKFLOWS))  # it is of no use unless read
-    run_id = run_id_for(ctx.tenant_id, key)
+    """The id of the run that the key names. If there is none, the workflow `name` is started.
+
+    Each user's keys are their own.
+    """
+    ctx.check_permission(rule_of(begin_turn))  # it is of no use unless read
+    run_id = run_id_for(ctx.tenant_id, key, ctx.principal.user_id)
     try:
         await ctx.store.runs.get(ctx.tenant_id, run_id)
     except NotFound:
-        await ctx.store.admission.start_by_name(ctx.engine.runtime, ctx.tenant_id, name, {}, run_id)
+        identity = ctx.principal.identity_for(name)
+        await ctx.store.admission.start_by_name(
+            ctx.engine.runtime, ctx.tenant_id, name, {}, run_id, identity
+        )
     return run_id
 
 

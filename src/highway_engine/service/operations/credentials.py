@@ -1,9 +1,11 @@
 """A tenant's tokens and secrets."""
 
+from collections.abc import Collection, Iterable
 from datetime import timedelta
 
-from highway_engine.core.access import ChatPermission, Permission
+from highway_engine.core.access import ChatPermission, Permission, Token
 from highway_engine.core.errors import Forbidden, InvalidInput, NotFound
+from highway_engine.core.runs import ANONYMOUS, Identity
 from highway_engine.schemas.common import Deleted
 from highway_engine.schemas.credentials import (
     RunToken,
@@ -11,11 +13,14 @@ from highway_engine.schemas.credentials import (
     SecretNames,
     SecretValue,
     TokenList,
+    UserToken,
+    UserTokenRequest,
 )
 from highway_engine.service.authorizer import Resource
 from highway_engine.service.context import RequestContext, requires
 
-_GRANTABLE: dict[str, Permission | ChatPermission] = {p: p for p in ChatPermission}
+_IN_ONE_CHAT = [p for p in ChatPermission if p is not ChatPermission.START_CONVERSATION]
+_GRANTABLE: dict[str, Permission | ChatPermission] = {p: p for p in _IN_ONE_CHAT}
 _GRANTABLE |= {p: p for p in Permission}
 
 
@@ -26,21 +31,33 @@ async def issue_run_token(ctx: RequestContext, run_id: str, request: RunTokenReq
     By default it can read the conversation, write to it, and decide the agent's tool calls.
     It can be given any of the issuer's own permissions, which apply to the run's children too.
     """
-    issuer, can_grant = await ctx.check_token(), ctx.principal.can_grant
+    can_grant = ctx.principal.can_grant
     await ctx.store.runs.get(ctx.tenant_id, run_id)
-    permissions = request.permissions or [p for p in ChatPermission if can_grant(p)]
+    permissions = request.permissions or [p for p in _IN_ONE_CHAT if can_grant(p)]
     for name in permissions:
         if name not in _GRANTABLE:
             raise InvalidInput(f"There is no permission {name!r:.80}. Use {', '.join(_GRANTABLE)}.")
         if not can_grant(_GRANTABLE[name]):
             raise Forbidden(f"The token cannot pass on '{name}', which it lacks itself.")
-    expires_at = min(
-        issuer.expires_at, ctx.store.clock.steady.now() + timedelta(seconds=request.ttl_seconds)
+    secret, token = await _issue(ctx, request.ttl_seconds, permissions, run_id=run_id)
+    return RunToken(secret, token.id, run_id, token.permissions, token.expires_at)
+
+
+@requires(Permission.SUBMIT_WORKFLOWS)
+async def issue_user_token(
+    ctx: RequestContext, user_id: str, request: UserTokenRequest
+) -> UserToken:
+    """Make a short-lived token for one user, which is safe to give to their browser.
+
+    It starts only the `workflows` named, as that user and with that `context`. It lists, reads and
+    continues that user's conversations, and decides the tool calls that are put to the user.
+    """
+    identity = Identity.of(user_id, request.context)
+    permissions = [p for p in ChatPermission if ctx.principal.can_grant(p)]
+    secret, token = await _issue(
+        ctx, request.ttl_seconds, permissions, identity=identity, workflows=request.workflows
     )
-    secret, token = await ctx.store.tokens.issue(
-        ctx.tenant_id, issuer.email, expires_at, permissions, run_id=run_id, issued_by=issuer.id
-    )
-    return RunToken(secret, token.id, run_id, token.permissions, expires_at)
+    return UserToken(secret, token.id, user_id, token.workflows, token.expires_at)
 
 
 @requires(Permission.MANAGE_TOKENS)
@@ -75,3 +92,27 @@ async def delete_secret(ctx: RequestContext, name: str) -> Deleted:
     if not await ctx.store.secrets.delete(ctx.tenant_id, name):
         raise NotFound(f"There is no secret named '{name}'.")
     return Deleted(name)
+
+
+async def _issue(
+    ctx: RequestContext,
+    seconds: int,
+    permissions: Iterable[str],
+    *,
+    run_id: str | None = None,
+    identity: Identity = ANONYMOUS,
+    workflows: Collection[str] = (),
+) -> tuple[str, Token]:
+    """The new token has none of its issuer's roles, and ends no later than its issuer."""
+    issuer = await ctx.check_token()
+    expires_at = min(issuer.expires_at, ctx.store.clock.steady.now() + timedelta(seconds=seconds))
+    return await ctx.store.tokens.issue(
+        ctx.tenant_id,
+        issuer.email,
+        expires_at,
+        permissions,
+        run_id=run_id,
+        issued_by=issuer.id,
+        identity=identity,
+        workflows=workflows,
+    )

@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from highway_engine.core.access import ChatPermission, Permission
 from highway_engine.core.errors import InvalidInput
+from highway_engine.core.limits import check_name
 from highway_engine.core.runs import Status
 from highway_engine.schemas.common import Deleted
 from highway_engine.schemas.runs import (
@@ -19,16 +20,19 @@ from highway_engine.schemas.runs import (
 from highway_engine.service.authorizer import Resource
 from highway_engine.service.context import RequestContext, requires
 from highway_engine.service.inputs import check_id, convert
-from highway_engine.service.visibility import run_for_user, run_view
+from highway_engine.service.visibility import run_view
 from highway_engine.store.runs.queries import RunFilter
 
 CANCEL_WAIT_SECONDS = 1
 
 
-@requires(Permission.VIEW_WORKFLOWS)
+@requires(Permission.VIEW_WORKFLOWS, ChatPermission.READ_CONVERSATION, on=Resource.USER)
 async def list_runs(ctx: RequestContext, query: RunQuery) -> RunList:
     """List runs, newest first, without their inputs and results."""
     by = RunFilter(workflow_name=query.workflow_name)
+    user_id = ctx.principal.user_meant(query.user_id)
+    by.user_id = None if user_id is None else check_name("user_id", user_id)
+    by.only_roots = bool(ctx.principal.user_id)
     if query.status:
         by.statuses = convert(query.status.split(","), list[Status], "The status")
     if query.parent_run_id:
@@ -46,7 +50,7 @@ async def list_runs(ctx: RequestContext, query: RunQuery) -> RunList:
     cursor = None
     if len(runs) > len(page):
         cursor = f"{page[-1].created_at:%Y-%m-%dT%H:%M:%S.%f}Z_{page[-1].info.id}"
-    return RunList([run_view(run) for run in page], cursor)
+    return RunList([run_view(ctx.principal, run) for run in page], cursor)
 
 
 @requires(Permission.VIEW_WORKFLOW_STATUS, ChatPermission.READ_CONVERSATION, on=Resource.RUN)
@@ -125,8 +129,7 @@ async def fork_run(
 
 async def _describe(ctx: RequestContext, run_id: str, wait: float = 0) -> RunView:
     run = await ctx.wait_for_end(await ctx.store.runs.describe(ctx.tenant_id, run_id), wait)
-    sees_all = ctx.principal.may(Permission.VIEW_WORKFLOW_STATUS) or not ctx.principal.run_id
-    return run_view(run if sees_all else run_for_user(run))
+    return run_view(ctx.principal, run)
 
 
 def _new_run(original_id: str, new_id: str, message: str) -> NewRun:

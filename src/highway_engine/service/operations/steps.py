@@ -102,7 +102,7 @@ async def get_trace(ctx: RequestContext, run_id: str) -> Trace:
         "output_tokens": sum(usage.output_tokens for usage in models),
         "latency_seconds": (run.updated_at - run.created_at).total_seconds(),
     }
-    return Trace(totals, models, [run_view(child) for child in children], spans)
+    return Trace(totals, models, [run_view(ctx.principal, child) for child in children], spans)
 
 
 class _StepBuilder:

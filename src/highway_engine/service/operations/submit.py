@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from highway_engine.core.access import Permission
+from highway_engine.core.access import ChatPermission, Permission
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.runs import Status
 from highway_engine.core.values import JsonObject
@@ -11,6 +11,7 @@ from highway_engine.schemas.common import Version
 from highway_engine.schemas.definitions import Registered, StoredDefinition, WorkflowSource
 from highway_engine.schemas.runs import RunView, Submission
 from highway_engine.schemas.schedules import ScheduleSpec
+from highway_engine.service.authorizer import Resource
 from highway_engine.service.context import RequestContext, requires
 from highway_engine.service.inputs import convert
 from highway_engine.service.sources import compile_inline, find_target, is_inline, store_inline
@@ -19,7 +20,7 @@ from highway_engine.store.runs.admission import key_reused, run_id_for
 from highway_engine.store.tenants.definitions import Target
 
 
-@requires(Permission.SUBMIT_WORKFLOWS)
+@requires(Permission.SUBMIT_WORKFLOWS, ChatPermission.START_CONVERSATION, on=Resource.USER)
 async def submit(
     ctx: RequestContext, request: Submission, wait: float = 0, idempotency_key: str | None = None
 ) -> RunView | Registered:
@@ -27,7 +28,9 @@ async def submit(
     inputs = request.inputs or {}
     warnings: list[JsonObject] = []
     has_definition = is_inline(request)
-    run_id = run_id_for(ctx.tenant_id, idempotency_key)
+    plain_name = request.workflow_name if request.version is None else None
+    identity = ctx.principal.identity_for(plain_name, request.user_id, request.context)
+    run_id = run_id_for(ctx.tenant_id, idempotency_key, ctx.principal.user_id)
     if has_definition:
         if request.execute and idempotency_key and not await ctx.store.runs.missing([run_id]):
             definition, stored = await _stored_before(ctx, request, run_id)
@@ -46,9 +49,11 @@ async def submit(
         target = await find_target(ctx, request, version)
     else:
         raise InvalidInput("`execute: false` stores a definition, so it needs one.")
-    run = await ctx.store.admission.start(ctx.engine.runtime, ctx.tenant_id, target, inputs, run_id)
+    run = await ctx.store.admission.start(
+        ctx.engine.runtime, ctx.tenant_id, target, inputs, run_id, identity
+    )
     run = await ctx.wait_for_end(run, wait, just_written=run.status is Status.PENDING)
-    return run_view(run, warnings)
+    return run_view(ctx.principal, run, warnings)
 
 
 async def _stored_before(

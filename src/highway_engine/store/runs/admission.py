@@ -9,10 +9,11 @@ from uuid import UUID, uuid4, uuid5
 
 import asyncpg
 import msgspec
+from msgspec.structs import replace
 
 from highway_engine.core.errors import Conflict, Forbidden, InvalidInput, LimitExceeded, Unavailable
 from highway_engine.core.limits import MAX_CHILD_DEPTH
-from highway_engine.core.runs import RunInfo, Status
+from highway_engine.core.runs import ANONYMOUS, Identity, RunInfo, Status
 from highway_engine.core.runtime import Runtime
 from highway_engine.core.values import JsonObject
 from highway_engine.core.workflows import is_public
@@ -24,8 +25,13 @@ from highway_engine.store.tenants.definitions import Definitions, Target
 _KEYED_RUNS = UUID("6c1f0a52-1d0b-4b56-9a53-2f3c5f6f8d11")
 
 
-def run_id_for(tenant_id: str, key: str | None) -> str:
-    """An idempotency key determines its run's id, so the primary key finds a repeated request."""
+def run_id_for(tenant_id: str, key: str | None, user_id: str | None = None) -> str:
+    """An idempotency key determines its run's id, so the primary key finds a repeated request.
+
+    Give `user_id` if a user chose the key, so that it cannot name anybody else's run.
+    """
+    if key and user_id:
+        key = f"user\n{user_id}\n{key}"
     return str(uuid5(uuid5(_KEYED_RUNS, tenant_id), key) if key else uuid4())
 
 
@@ -58,19 +64,31 @@ class RunAdmission:
         self._forks = forks
 
     async def start(
-        self, runtime: Runtime, tenant_id: str, target: Target, inputs: JsonObject, run_id: str
+        self,
+        runtime: Runtime,
+        tenant_id: str,
+        target: Target,
+        inputs: JsonObject,
+        run_id: str,
+        identity: Identity = ANONYMOUS,
     ) -> Run:
         """Start a run. The same request with the same id returns the same run."""
-        run = RunInfo(run_id, tenant_id, target.name, target.definition_id)
+        run = RunInfo(run_id, tenant_id, target.name, target.definition_id, identity=identity)
         request = RunRequest(run, inputs, runtime.name, wants_latest=target.is_latest)
         await self._check(request, runtime)
         return await self._create(request)
 
     async def start_by_name(
-        self, runtime: Runtime, tenant_id: str, name_or_id: str, inputs: JsonObject, run_id: str
+        self,
+        runtime: Runtime,
+        tenant_id: str,
+        name_or_id: str,
+        inputs: JsonObject,
+        run_id: str,
+        identity: Identity = ANONYMOUS,
     ) -> Run:
         target = await self._definitions.resolve(tenant_id, name_or_id)
-        return await self.start(runtime, tenant_id, target, inputs, run_id)
+        return await self.start(runtime, tenant_id, target, inputs, run_id, identity)
 
     async def start_child(
         self, parent: RunInfo, run_id: str, name: str, inputs: JsonObject, is_python: bool
@@ -78,7 +96,15 @@ class RunAdmission:
         """With `is_python`, the parent's code has passed the function itself, and not a name."""
         tenant_id, root_id = parent.tenant_id, parent.root_id or parent.id
         target = Target(name) if is_python else await self._definitions.resolve(tenant_id, name)
-        run = RunInfo(run_id, tenant_id, target.name, target.definition_id, parent.id, root_id)
+        run = RunInfo(
+            run_id,
+            tenant_id,
+            target.name,
+            target.definition_id,
+            parent.id,
+            root_id,
+            parent.identity,
+        )
         depth, runtime = await self._runs.depth_and_runtime(parent.id)
         request = RunRequest(run, inputs, runtime, depth)
         await self._check(request, None)
@@ -157,6 +183,9 @@ class RunAdmission:
     async def _is_same(self, request: RunRequest, copy: LogCopy | None, run: Run) -> bool:
         if (run.info.workflow_name, run.inputs) != (request.run.workflow_name, request.inputs):
             return False
+        stored, asked = run.info.identity, request.run.identity
+        if (stored.user_id, stored.context) != (asked.user_id, asked.context):
+            return False
         if request.original_id and await self._forks.origin(run.info.id) != (copy and copy.origin):
             return False
         return request.wants_latest or run.info.definition_id == request.run.definition_id
@@ -169,7 +198,7 @@ def _keyed_id(original: Run, key: str | None) -> str:
 def _repeat(original: Run, new_id: str, runtime: Runtime) -> RunRequest:
     """The new run has no parent, even if the original has one."""
     info = original.info
-    run = RunInfo(new_id, info.tenant_id, info.workflow_name, info.definition_id)
+    run = replace(info, id=new_id, parent_id=None, root_id=None)
     return RunRequest(run, original.inputs or {}, runtime.name, original_id=info.id)
 
 

@@ -48,6 +48,15 @@ where tenant_id = $1 and chat_id = $3
 order by created_at desc limit $5 offset $6
 """
 
+_FIND_FOR_USER = """
+select status, kind, root_id::text, chat_id::text, workflow_name, created_at, request, decision
+from approval_states($2)
+where tenant_id = $1 and chat_id = root_id
+    and root_id = any(array(select id from runs where tenant_id = $1 and user_id = $3))
+    and ($4::text is null or (stored_status in ($4, 'pending') and status = $4))
+order by created_at desc limit $5 offset $6
+"""
+
 _OPEN = """
 insert into approvals (
     tenant_id, key, run_id, root_id, requested_seq, expires_at, alias, kind,
@@ -146,9 +155,18 @@ class Approvals:
         rows = await self._db.fetch(sql, tenant_id, now, run_id, status, limit, offset)
         return [_approval_of(row) for row in rows]
 
-    async def is_in_chat(self, tenant_id: str, key: str, run_id: str) -> bool:
-        sql = "select chat_id = $3 from approvals where tenant_id = $1 and key = $2"
-        return bool(await self._db.fetchval(sql, tenant_id, key, run_id))
+    async def find_for_user(
+        self, tenant_id: str, user_id: str, status: str | None, limit: int, offset: int
+    ) -> list[Approval]:
+        """Those of all the user's chats."""
+        asked = tenant_id, self._clock.now(), user_id, status, limit, offset
+        return [_approval_of(row) for row in await self._db.fetch(_FIND_FOR_USER, *asked)]
+
+    async def chat_of(self, tenant_id: str, key: str) -> str | None:
+        """The run whose user is shown the approval, if there is one."""
+        sql = "select chat_id::text from approvals where tenant_id = $1 and key = $2"
+        chat_id: str | None = await self._db.fetchval(sql, tenant_id, key)
+        return chat_id
 
     async def edit_check(self, tenant_id: str, key: str) -> tuple[bool, JsonObject | None]:
         """Whether the tool's code must check an edit, and the tool call, if that was stored."""

@@ -23,17 +23,18 @@ _CREATE = """
 with batch as (
     select n.*, (select id from workers where id = n.worker) as owner from unnest(
         $1::uuid[], $2::text[], $3::text[], $4::uuid[], $5::uuid[], $6::uuid[], $7::text[],
-        $8::timestamptz[], $9::json[], $10::int[]
+        $8::text[], $9::text[], $10::timestamptz[], $11::json[], $12::int[]
     ) as n (
-        id, tenant_id, workflow_name, definition_id, parent_id, root_id, runtime, at, payload,
-        worker
+        id, tenant_id, workflow_name, definition_id, parent_id, root_id, runtime, user_id, context,
+        at, payload, worker
     )
 ), created as (
     insert into runs (
-        id, tenant_id, workflow_name, definition_id, parent_id, root_id, runtime,
+        id, tenant_id, workflow_name, definition_id, parent_id, root_id, runtime, user_id, context,
         created_at, updated_at, due_at, owner, epoch, status
     )
-    select id, tenant_id, workflow_name, definition_id, parent_id, root_id, runtime,
+    select id, tenant_id, workflow_name, definition_id, parent_id, root_id, runtime, user_id,
+        context::json,
         coalesce(at, now()), coalesce(at, now()), least(at, now()), owner, (owner is not null)::int,
         case when owner is null then 'pending' else 'running' end
     from batch
@@ -94,7 +95,9 @@ class RunCreator:
     async def create(self, run: RunInfo, inputs: JsonObject, runtime: str) -> Run | None:
         """None if the run exists already, or its parent has ended."""
         at = self._clock.now()
-        started = LogEvent.new(WorkflowStarted(run.workflow_name, inputs, secrets.token_hex(8)), at)
+        seed, context = secrets.token_hex(8), run.identity.context
+        payload = WorkflowStarted(run.workflow_name, inputs, seed, run.user_id, context)
+        started = LogEvent.new(payload, at)
         started.seq = 1
         if await self.commits.submit(RunToCreate(run, runtime, started)):
             return Run(run, runtime, Status.PENDING, None, at, at, None, last_seq=1, inputs=inputs)
@@ -102,15 +105,14 @@ class RunCreator:
 
     async def create_without_log(self, connection: Connection, run: RunInfo, runtime: str) -> bool:
         """For a transaction that goes on to copy a log into the run. False if the run exists."""
-        row = *msgspec.structs.astuple(run), runtime, None, None, None
+        row = *_columns(run, runtime), None, None, None
         return bool(await connection.fetch(_CREATE, *([value] for value in row)))
 
     async def _create_batch(self, batch: list[RunToCreate]) -> list[bool]:
         async with self.lock:
             workers = self.local_worker.offer(batch) if self.local_worker else [None] * len(batch)
             rows = [
-                (*msgspec.structs.astuple(new.run), new.runtime, new.started.at, new.started.data)
-                for new in batch
+                (*_columns(new.run, new.runtime), new.started.at, new.started.data) for new in batch
             ]
             try:
                 created = await self._db.fetch(_CREATE, *zip(*rows, strict=True), workers)
@@ -125,3 +127,8 @@ class RunCreator:
         if None in owners.values():
             self._notifier.notify(WORK)
         return [new.run_id in owners for new in batch]
+
+
+def _columns(run: RunInfo, runtime: str) -> tuple[str | None, ...]:
+    names = run.id, run.tenant_id, run.workflow_name, run.definition_id, run.parent_id, run.root_id
+    return *names, runtime, run.user_id, run.identity.context_json

@@ -7,7 +7,7 @@ import msgspec
 
 from highway_engine.core.errors import Failure, NotFound
 from highway_engine.core.events import LogEvent, WorkflowFailed
-from highway_engine.core.runs import FINAL_STATUSES, RunInfo, Status, status_after
+from highway_engine.core.runs import FINAL_STATUSES, Identity, RunInfo, Status, status_after
 from highway_engine.core.values import JsonObject, decode
 from highway_engine.store.database.pool import Database, Row
 from highway_engine.store.log.fences import Fence
@@ -24,12 +24,14 @@ _CANCEL_WAITS = (
 # through all of the tenant's runs, until the next ANALYZE.
 _GET = """
 select id::text, tenant_id, workflow_name, definition_id::text, parent_id::text, root_id::text,
+    user_id, context::text,
     runtime, status, current_step, created_at, updated_at, ended_at, last_seq
 from runs where id = $2 and tenant_id is not distinct from $1
 """
 
 _DESCRIBE = """
 select id::text, tenant_id, workflow_name, definition_id::text, parent_id::text, root_id::text,
+    user_id, context::text,
     runtime, status, current_step, created_at, updated_at, ended_at, last_seq,
     error_payload, is_cancel_pending,
     (select payload from events where run_id = r.id and seq = 1) as started,
@@ -41,7 +43,7 @@ where id = $2 and tenant_id is not distinct from $1
 
 # Each phase is one range of an index, so a rare status is as quick to list as a common one.
 # The statuses are in a subquery, or a planner that expects none of them would scan the table.
-# Only one branch of the union runs. Each has a plan of its own: by parent, by name or by tenant.
+# Only one branch of the union runs. Each has a plan of its own: by parent, user, name or tenant.
 _LIST = """
 with matching as not materialized (
     select * from runs
@@ -50,9 +52,12 @@ with matching as not materialized (
         and created_at >= coalesce($5, '-infinity'::timestamptz)
         and ($6::text[] is null or status in (select unnest($6)))
         and ($7::text is null or workflow_name = $7)
+        and ($12::text is null or user_id = $12)
+        and (not $13 or parent_id is null)
         and (not $11 or exists (select from model_calls where root_id = runs.id))
 )
 select id::text, tenant_id, workflow_name, definition_id::text, parent_id::text, root_id::text,
+    user_id, context::text,
     runtime, status, current_step, created_at, updated_at, ended_at, last_seq,
     error_payload, is_cancel_pending
 from unnest($2::text[]) as wanted (phase), lateral (
@@ -60,10 +65,15 @@ from unnest($2::text[]) as wanted (phase), lateral (
         select * from matching where phase = wanted.phase and parent_id = $8::uuid
         order by created_at desc, id desc limit $9::bigint + $10::bigint
     ) union all (
-        select * from matching where phase = wanted.phase and $8 is null and workflow_name = $7
+        select * from matching where phase = wanted.phase and $8 is null and user_id = $12
         order by created_at desc, id desc limit $9 + $10
     ) union all (
-        select * from matching where phase = wanted.phase and $8 is null and $7 is null
+        select * from matching
+        where phase = wanted.phase and $8 is null and $12 is null and workflow_name = $7
+        order by created_at desc, id desc limit $9 + $10
+    ) union all (
+        select * from matching
+        where phase = wanted.phase and $8 is null and $12 is null and $7 is null
         order by created_at desc, id desc limit $9 + $10
     )
 ) r, run_error(r.id, r.status, r.last_seq)
@@ -85,6 +95,7 @@ def info_of(row: Row) -> RunInfo:
         row["definition_id"],
         row["parent_id"],
         row["root_id"],
+        Identity(row["user_id"], row["context"]),
     )
 
 
@@ -144,6 +155,8 @@ class RunFilter(msgspec.Struct):
     statuses: list[Status] | None = None
     workflow_name: str | None = None
     parent_id: str | None = None
+    user_id: str | None = None
+    only_roots: bool = False
     used_model: bool = False
     since: datetime | None = None
     before: tuple[datetime, str] | None = None
@@ -191,6 +204,8 @@ class Runs:
             limit,
             offset,
             by.used_model,
+            by.user_id,
+            by.only_roots,
         )
         return [Run.from_row(row) for row in rows]
 

@@ -37,6 +37,7 @@ where not exists (select from unhandled_restore) and id = any(case
         order by claim_at limit $5 for no key update skip locked
     ) end)
 returning id::text, tenant_id, workflow_name, definition_id::text, parent_id::text, root_id::text,
+    user_id, context::text,
     epoch, status, last_seq, replay_from, crashes,
     (select at from events where run_id = r.id and seq = 1) as started_at,
     (select payload from events where run_id = r.id and seq = 1) as started,
@@ -61,6 +62,7 @@ where not exists (select from unhandled_restore) and id = any(array(
     )) limit $5 for no key update skip locked
 ))
 returning id::text, tenant_id, workflow_name, definition_id::text, parent_id::text, root_id::text,
+    user_id, context::text,
     epoch, status, last_seq, replay_from, crashes,
     (select at from events where run_id = r.id and seq = 1) as started_at,
     (select payload from events where run_id = r.id and seq = 1) as started,

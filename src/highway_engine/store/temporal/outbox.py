@@ -19,6 +19,7 @@ where not exists (select from unhandled_restore) and id = any(array(
     order by claim_at limit $3 for no key update skip locked
 ))
 returning id::text, tenant_id, workflow_name, definition_id::text, parent_id::text, root_id::text,
+    user_id, context::text,
     status, due_at as until, relayed_seq, last_seq, now() - created_at as age,
     ended_at is not null and (
         select epoch is null from events where run_id = r.id and seq = r.last_seq
@@ -38,6 +39,7 @@ update runs r set relayed_seq = greatest(relayed_seq, 1),
 where id = $1 and runtime = $2 and ended_at is null and recorded_batch <= $3
     and (select set_lock_timeout())
 returning id::text, tenant_id, workflow_name, definition_id::text, parent_id::text, root_id::text,
+    user_id, context::text,
     replay_from
 """
 

@@ -12,6 +12,8 @@ from highway_engine.core.access import Permission, Token
 from highway_engine.core.clock import Clock
 from highway_engine.core.errors import NotFound, Unauthenticated
 from highway_engine.core.limits import check_name
+from highway_engine.core.runs import ANONYMOUS, Identity
+from highway_engine.core.values import decode
 from highway_engine.store.database.notifier import TOKENS, Notifier
 from highway_engine.store.database.pool import Database, Row
 
@@ -21,13 +23,20 @@ HOW_TO_GET_ONE = "`hwe rbac generate-token` makes a new one."
 # A revocation is announced to every process. This bounds the delay if one misses that.
 _CACHE_SECONDS = 1.0
 
-# A web page renews its run's token every few minutes, so each new one deletes expired ones.
+# A web page renews its token every few minutes, so each new one deletes expired ones.
 _ISSUE = """
 with tenant as (insert into tenants (id) values ($1) on conflict do nothing),
-expired as (delete from tokens where run_id = $7 and expires_at < now() - interval '1 hour')
-insert into tokens (tenant_id, hash, prefix, email, permissions, expires_at, run_id, issued_by)
-values ($1, $2, $3, $4, $5, $6, $7, (select coalesce(issued_by, id) from tokens where id = $8))
-returning *
+expired as (
+    delete from tokens where (run_id = $7 or (tenant_id = $1 and user_id = $10))
+        and expires_at < now() - interval '1 hour'
+)
+insert into tokens (
+    tenant_id, hash, prefix, email, permissions, expires_at, run_id, issued_by,
+    roles, user_id, context, workflows
+) values (
+    $1, $2, $3, $4, $5, $6, $7, (select coalesce(issued_by, id) from tokens where id = $8),
+    $9, $10, $11::text::json, $12
+) returning *
 """
 
 # `issued_by` is the first token of a chain, and revoking that revokes the whole chain. It is looked
@@ -35,6 +44,11 @@ returning *
 _AUTHENTICATE = """
 select *, (select revoked_at from tokens where id = t.issued_by) as issuer_revoked_at
 from tokens t where hash = $1
+"""
+
+_OF_TENANT = """
+select * from tokens where tenant_id = $1 and run_id is null and user_id is null
+order by created_at desc
 """
 
 _REVOKE = """
@@ -51,7 +65,8 @@ def _digest(secret: str) -> bytes:
 def _token_of(row: Row) -> Token:
     ids = {"id": str(row["id"]), "run_id": row["run_id"] and str(row["run_id"])}
     revoked_at = row["revoked_at"] or row.get("issuer_revoked_at")
-    return msgspec.convert({**row, **ids, "revoked_at": revoked_at}, Token)
+    context = row["context"] and decode(row["context"])
+    return msgspec.convert({**row, **ids, "revoked_at": revoked_at, "context": context}, Token)
 
 
 class Tokens:
@@ -72,6 +87,9 @@ class Tokens:
         *,
         run_id: str | None = None,
         issued_by: str | None = None,
+        roles: Iterable[str] = (),
+        identity: Identity = ANONYMOUS,
+        workflows: Iterable[str] = (),
     ) -> tuple[str, Token]:
         """A new token and its record. The tenant is created if it is new."""
         secret = PREFIX + secrets.token_hex(32)
@@ -85,6 +103,10 @@ class Tokens:
             expires_at,
             run_id,
             issued_by,
+            [check_name("A role", role) for role in roles],
+            identity.user_id,
+            identity.context_json,
+            [check_name("A workflow's name", name) for name in workflows],
         )
         return secret, _token_of(row)
 
@@ -106,11 +128,8 @@ class Tokens:
         return token
 
     async def of_tenant(self, tenant_id: str) -> list[Token]:
-        """Its tokens, apart from the short-lived ones for single runs."""
-        sql = (
-            "select * from tokens where tenant_id = $1 and run_id is null order by created_at desc"
-        )
-        return [_token_of(row) for row in await self._db.fetch(sql, tenant_id)]
+        """Its tokens, apart from the short-lived ones for single runs and users."""
+        return [_token_of(row) for row in await self._db.fetch(_OF_TENANT, tenant_id)]
 
     async def revoke(self, tenant_id: str, token_id: str) -> None:
         if not await self._db.fetch(_REVOKE, tenant_id, token_id):
