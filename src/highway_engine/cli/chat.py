@@ -7,9 +7,10 @@ import click
 
 from highway_engine.chat.protocol import STOP, SUMMARY, TOOL_DATA
 from highway_engine.cli.arguments import JSON
-from highway_engine.cli.current_chat import CurrentChat, TurnFailed
+from highway_engine.cli.current_chat import CurrentChat
 from highway_engine.cli.output import explain, json_option, one_line, plain, print_json
 from highway_engine.cli.turns import note, print_approval
+from highway_engine.client import TurnFailed
 from highway_engine.core.errors import Conflict, NotFound
 from highway_engine.core.values import JsonObject
 

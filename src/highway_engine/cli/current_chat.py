@@ -16,8 +16,8 @@ from highway_engine.chat.protocol import END_CHAT, USER_MESSAGE, error_message_i
 from highway_engine.chat.reducer import CHAT_BOUND_TYPES, Change, Conversation
 from highway_engine.cli.arguments import workflow_named
 from highway_engine.cli.turns import TurnPrinter, note
-from highway_engine.client import Client, RunFailed
-from highway_engine.core.errors import Conflict, EngineError, LogRewound, NotFound
+from highway_engine.client import Client, RunFailed, TurnFailed
+from highway_engine.core.errors import Conflict, LogRewound, NotFound
 from highway_engine.core.events import (
     ApprovalResolved,
     LogEvent,
@@ -29,12 +29,6 @@ from highway_engine.core.runs import FINAL_STATUSES, Status
 from highway_engine.core.values import JsonObject, decode
 
 DEFAULT_AGENT = "travel_agent"
-
-
-class TurnFailed(EngineError):
-    """The agent could not answer this time. The conversation can go on."""
-
-    code = "turn_failed"
 
 
 class CurrentChat:
@@ -113,7 +107,7 @@ class CurrentChat:
         )
 
     def pending(self) -> list[JsonObject]:
-        return self.client.approvals(run_id=self.run()["workflow_run_id"])
+        return [*self.client.approvals(run_id=self.run()["workflow_run_id"])]
 
     def remember_shown(self, approvals: list[JsonObject]) -> None:
         """Remember what this terminal was last told is pending."""

@@ -1,21 +1,25 @@
 """HTTP for the client: the response envelope, and retries while a server restarts."""
 
+import os
 import random
 import re
 import time
-from collections.abc import Callable, Generator
-from contextlib import suppress
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing, suppress
+from math import inf
 from urllib.parse import quote
 from uuid import uuid4
 
 import httpx2
 
-from highway_engine.client.errors import error_from
+from highway_engine.client.errors import WaitTimeout, error_from
+from highway_engine.client.transports import Transport
 from highway_engine.core.errors import EngineError, InvalidInput, Unauthenticated, Unavailable
 from highway_engine.core.retry_after import retry_after
 from highway_engine.core.values import Json, JsonObject, decode, encode
 
 _PREFIX = "/api/v1"
+_DEFAULT_URL = f"http://127.0.0.1:7822{_PREFIX}"
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _TRANSIENT_STATUSES = (429, 502, 503, 504)
 _READ_TIMEOUT_SECONDS = 40.0  # more than two of a stream's heartbeats
@@ -43,25 +47,28 @@ class _Backoff:
         self._began: float | None = None
         self._pause = 0.05
 
-    def sleep(self, error: EngineError, seconds: float, asked: float | None = None) -> None:
+    def next_pause(self, error: EngineError, seconds: float, asked: float | None = None) -> float:
         self._began = self._began or time.monotonic()
         pause = max(asked or 0, self._pause * random.uniform(1, 2))
         if time.monotonic() + pause > self._began + seconds:
             raise error from None
-        time.sleep(pause)
         self._pause = min(self._pause * 2, 0.5)
+        return pause
 
 
 class Connection:
-    def __init__(self, url: str, token: str, retry_seconds: float) -> None:
-        self.url = _base_url(url)
+    def __init__(
+        self, url: str | None, token: str | None, retry_seconds: float, transport: type[Transport]
+    ) -> None:
+        self.url = _base_url((url or os.environ.get("API_URL") or _DEFAULT_URL).strip())
+        token = (token or os.environ.get("API_TOKEN", "")).strip()
         if not token:
             raise Unauthenticated(f"API_TOKEN is not set. {_GET_A_TOKEN}")
         if not re.fullmatch(r"[!-~]+", token):
             raise Unauthenticated(f"API_TOKEN does not hold a token. {_GET_A_TOKEN}")
         self._retry_seconds = retry_seconds
         self._connected = False
-        self._http = httpx2.Client(
+        self._transport = transport(
             base_url=self.url,
             headers={"Authorization": f"Bearer {token}"},
             timeout=_timeout(0),
@@ -69,10 +76,10 @@ class Connection:
             trust_env=self.url.host not in _LOOPBACK,  # a proxy cannot reach this machine
         )
 
-    def close(self) -> None:
-        self._http.close()
+    async def close(self) -> None:
+        await self._transport.close()
 
-    def request(
+    async def request(
         self,
         method: str,
         route: str,
@@ -81,7 +88,7 @@ class Connection:
         query: JsonObject | None = None,
         key: str | None = None,
         wait: float = 0,
-        applied: Callable[[EngineError], bool] | None = None,
+        applied: Callable[[EngineError], Awaitable[bool]] | None = None,
     ) -> Json:
         """The response's `data`. All attempts carry one idempotency key, so it takes effect once.
 
@@ -91,7 +98,7 @@ class Connection:
         headers = {"Content-Type": "application/json"}
         if method == "POST":
             headers["X-Idempotency-Key"] = quote(key, safe=":/@=+") if key else str(uuid4())
-        request = self._http.build_request(
+        request = self._transport.http.build_request(
             method,
             route,
             content=None if body is None else encode(body),
@@ -102,67 +109,89 @@ class Connection:
         backoff, may_have_arrived = _Backoff(), False
         while True:
             try:
-                response = self._http.send(request)
+                response = await self._transport.send(request)
             except httpx2.TransportError as error:
                 may_have_arrived |= not isinstance(error, httpx2.ConnectError)
-                self._retry_transport_error(backoff, error)
+                await self._retry_transport_error(backoff, error)
                 continue
             self._connected = True
             if response.is_success:
                 with suppress(ValueError, LookupError, TypeError):
                     return decode(response.content)["data"]
-            elif may_have_arrived and applied and applied(error_from(response)):
+            elif may_have_arrived and applied and await applied(error_from(response)):
                 return None
             may_have_arrived |= response.is_server_error
-            self._retry_error_response(backoff, response)
+            await self._retry_error_response(backoff, response)
 
-    def stream(
-        self, route: str, position: JsonObject, query: JsonObject
-    ) -> Generator[JsonObject, None, None]:
+    async def stream(
+        self, route: str, position: JsonObject, query: JsonObject, deadline: float
+    ) -> AsyncGenerator[JsonObject, None]:
         """Each event after `position`, once, until the server closes the stream normally.
 
         `position` holds the query's `after` and `after_at`, and is updated with each event.
         """
         backoff = _Backoff()
         while True:
+            opened = None
+            timeout = _timeout(min(_time_left(deadline) - _READ_TIMEOUT_SECONDS, 0))
+            build = self._transport.http.build_request
+            request = build("GET", route, params=query | position, timeout=timeout)
             try:
-                with self._http.stream("GET", route, params=query | position) as response:
+                async with self._transport.stream(request) as (response, chunks):
                     self._connected = True
-                    if response.status_code == 204:  # a proxy may drop its content type
-                        return
                     if not response.is_success:
-                        response.read()
-                        self._retry_error_response(backoff, response)
+                        await self._retry_error_response(backoff, response)
                         continue
-                    frames = httpx2.EventSource(response, max_event_size=None)
                     opened = time.monotonic()
-                    try:
-                        for frame in frames:
-                            if frame.data:
-                                event = decode(frame.data)
-                                position.update(after=event["seq"], after_at=event["timestamp"])
-                                yield event
-                        return
-                    finally:
-                        if time.monotonic() - opened > 1:  # it worked, so reset the backoff
-                            backoff = _Backoff()
+                    async with aclosing(_events_in(chunks, deadline)) as events:
+                        async for event in events:
+                            position.update(after=event["seq"], after_at=event["timestamp"])
+                            yield event
+                    return
             except httpx2.TransportError as error:
-                self._retry_transport_error(backoff, error)
+                _time_left(deadline)
+                if opened and time.monotonic() - opened > 1:
+                    backoff = _Backoff()  # it had worked, so this is a new series of failures
+                await self._retry_transport_error(backoff, error)
 
-    def _retry_transport_error(self, backoff: _Backoff, cause: httpx2.TransportError) -> None:
+    async def _retry_transport_error(self, backoff: _Backoff, cause: httpx2.TransportError) -> None:
         error = Unavailable(
             f"The API at {self.url} does not answer ({str(cause) or type(cause).__name__}). "
             "Start it with `hwe serve` or `hwe demo`, or correct API_URL."
         )
         # A server that has never answered is more likely a wrong address than a restart.
         self._connected |= not isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
-        seconds = self._retry_seconds
-        backoff.sleep(error, seconds if self._connected else min(seconds, _FIRST_CONTACT_SECONDS))
+        seconds = min(self._retry_seconds, inf if self._connected else _FIRST_CONTACT_SECONDS)
+        await self._transport.sleep(backoff.next_pause(error, seconds))
 
-    def _retry_error_response(self, backoff: _Backoff, response: httpx2.Response) -> None:
+    async def _retry_error_response(self, backoff: _Backoff, response: httpx2.Response) -> None:
         if response.status_code not in _TRANSIENT_STATUSES:
             raise error_from(response)
-        backoff.sleep(error_from(response), self._retry_seconds, retry_after(response.headers))
+        asked = retry_after(response.headers)
+        pause = backoff.next_pause(error_from(response), self._retry_seconds, asked)
+        await self._transport.sleep(pause)
+
+
+async def _events_in(
+    chunks: AsyncGenerator[bytes, None], deadline: float
+) -> AsyncGenerator[JsonObject, None]:
+    """The API sends each event as one `data` line. Its heartbeats let the deadline be checked."""
+    unfinished = bytearray()
+    async with aclosing(chunks):
+        async for chunk in chunks:
+            unfinished += chunk
+            if b"\n" in chunk:
+                *lines, unfinished = unfinished.split(b"\n")
+                for line in lines:
+                    if line.startswith(b"data:"):
+                        yield decode(line[5:])
+            _time_left(deadline)
+
+
+def _time_left(deadline: float) -> float:
+    if (left := deadline - time.monotonic()) <= 0:
+        raise WaitTimeout("The time for following the run has passed. The run continues.")
+    return left
 
 
 def _timeout(wait: float) -> httpx2.Timeout:

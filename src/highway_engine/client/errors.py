@@ -32,6 +32,12 @@ class RunFailed(EngineError):
         self.run = run
 
 
+class TurnFailed(EngineError):
+    """The agent could not answer this time. The conversation can go on."""
+
+    code = "turn_failed"
+
+
 _BY_STATUS: dict[int, type[EngineError]] = {
     400: InvalidInput,
     401: Unauthenticated,

@@ -247,7 +247,7 @@ class Customer:
                     self._shared.progress_at = now
 
     def _audit(self) -> None:
-        log = list(self._client.events(self._run_id))
+        log: list[JsonObject] = list(self._client.events(self._run_id))
         ledger, victims = self._services.ledger, self._shared.victims
         for violation, detail in audit.audit(log, self._observed, victims):
             self._violate(violation, detail)

@@ -1,0 +1,215 @@
+"""A handle on one conversation: send, stream and decide."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import TYPE_CHECKING, TypeAlias
+
+import msgspec
+
+from highway_engine.chat.events import (
+    MessageCompleted,
+    MessageDelta,
+    MessageDiscarded,
+    TurnEnded,
+    TurnStatus,
+)
+from highway_engine.chat.protocol import END_CHAT, STOP, USER_MESSAGE, error_message_in
+from highway_engine.chat.reducer import TURN_TYPES
+from highway_engine.client.errors import RunFailed, TurnFailed
+from highway_engine.client.records import ApprovalRecord, MessageRecord
+from highway_engine.core.errors import Conflict, LogRewound
+from highway_engine.core.events import (
+    ApprovalResolved,
+    Payload,
+    StreamReset,
+    UpdateReceived,
+    UpdateReplied,
+    WorkflowCancelled,
+    WorkflowFailed,
+)
+from highway_engine.core.values import Json, JsonObject
+
+if TYPE_CHECKING:
+    from highway_engine.client.async_client import AsyncClient
+
+_TIMEOUT_SECONDS = 120
+
+
+class Reply(msgspec.Struct, frozen=True):
+    """How a turn ended."""
+
+    text: str
+    status: TurnStatus = "answered"
+    """`waiting` means that `approvals` need a decision. A failed turn raises `TurnFailed`."""
+    approvals: list[ApprovalRecord] = msgspec.field(default_factory=list)
+
+
+ChatEvent: TypeAlias = Payload | Reply
+
+
+class AsyncChatHandle:
+    """The conversation of one run. It keeps no state, so any number of handles may share a run.
+
+    `fields` go into the payload of `user_message`, such as `timezone`. After `timeout` seconds a
+    call raises `WaitTimeout`, and the turn goes on.
+    """
+
+    def __init__(self, client: "AsyncClient", run_id: str) -> None:
+        self._client = client
+        self.run_id = run_id
+
+    async def send(
+        self,
+        /,
+        message: str,
+        *,
+        timeout: float = _TIMEOUT_SECONDS,
+        idempotency_key: str | None = None,
+        **fields: Json,
+    ) -> Reply:
+        """Send a message, and wait until it is the user's turn again."""
+        payload = {"message": message, **fields}
+        result = await self._client.update(
+            self.run_id, USER_MESSAGE, payload, timeout=timeout, idempotency_key=idempotency_key
+        )
+        return await self._reply_in(result)
+
+    async def stream(
+        self,
+        /,
+        message: str,
+        *,
+        timeout: float = _TIMEOUT_SECONDS,
+        idempotency_key: str | None = None,
+        **fields: Json,
+    ) -> AsyncGenerator[ChatEvent, None]:
+        """As `send`, but yield the turn's events as they happen, and the `Reply` last."""
+        payload = {"message": message, **fields}
+        update_id = await self._client.start_update(
+            self.run_id, USER_MESSAGE, payload, idempotency_key=idempotency_key
+        )
+        async with aclosing(self._follow(update_id, timeout)) as events:
+            async for event in events:
+                if isinstance(event, UpdateReplied) and event.update_id == update_id:
+                    break
+                if not isinstance(event, UpdateReceived | UpdateReplied):
+                    yield event
+            else:
+                raise Conflict(f"Run {self.run_id} ended without replying.")
+        yield await self._reply_in(event.result)
+
+    async def approve(
+        self,
+        approval: ApprovalRecord | str,
+        *,
+        comment: str = "",
+        arguments: JsonObject | None = None,
+        timeout: float = _TIMEOUT_SECONDS,
+    ) -> Reply:
+        """Approve a request or its key, and wait for what the agent says next."""
+        return await _last(
+            self.stream_decision(
+                approval, approved=True, comment=comment, arguments=arguments, timeout=timeout
+            )
+        )
+
+    async def reject(
+        self,
+        approval: ApprovalRecord | str,
+        *,
+        comment: str = "",
+        timeout: float = _TIMEOUT_SECONDS,
+    ) -> Reply:
+        """Reject a request or its key, and wait for what the agent says next."""
+        return await _last(
+            self.stream_decision(approval, approved=False, comment=comment, timeout=timeout)
+        )
+
+    async def stream_decision(
+        self,
+        approval: ApprovalRecord | str,
+        *,
+        approved: bool,
+        comment: str = "",
+        arguments: JsonObject | None = None,
+        timeout: float = _TIMEOUT_SECONDS,
+    ) -> AsyncGenerator[ChatEvent, None]:
+        """As `approve` or `reject`, but yield the events that follow, and the `Reply` last."""
+        client = self._client
+        if isinstance(approval, str):
+            approval = await client.approval(approval)
+        key, after = approval.approval_key, (await client.run(self.run_id)).last_seq
+        if approval.chat_run_id != self.run_id:  # no turn would follow the decision
+            raise Conflict(f"This chat did not ask for '{key}'. Use the client's `approve`.")
+        if approved:
+            await client.approve(key, comment=comment, arguments=arguments)
+        else:
+            await client.reject(key, comment=comment)
+        is_decided, said, reply = False, None, None
+        async with aclosing(self._follow(after, timeout)) as events:
+            async for event in events:
+                is_decided |= isinstance(event, ApprovalResolved) and event.approval_key == key
+                if isinstance(event, MessageCompleted) and event.role == "assistant":
+                    said = said if event.agent or event.background else event
+                if isinstance(event, TurnEnded):
+                    if is_decided and (reply := await self._reply_after(event, said)):
+                        break
+                elif is_decided and not isinstance(event, UpdateReceived | UpdateReplied):
+                    yield event
+        yield reply or Reply(said.content if said else "")
+
+    async def approvals(self) -> list[ApprovalRecord]:
+        """The requests that wait for a decision, oldest first."""
+        return (await self._client.approvals(run_id=self.run_id))[::-1]
+
+    async def history(self) -> list[MessageRecord]:
+        return MessageRecord.wrap_all(await self._client.query(self.run_id, "history") or [])
+
+    async def stop(self) -> None:
+        """Cut the current turn short."""
+        await self._client.signal(self.run_id, STOP, {})
+
+    async def end(self) -> None:
+        """End the chat. The client's `result` waits for the run's output."""
+        await self._client.signal(self.run_id, END_CHAT, {})
+
+    async def _follow(self, after: int, timeout: float) -> AsyncGenerator[Payload, None]:
+        types = [MessageDelta.type, MessageDiscarded.type, *TURN_TYPES]
+        records = self._client.follow(self.run_id, after=after, types=types, timeout=timeout)
+        async with aclosing(records):
+            async for record in records:
+                match record.data:
+                    case StreamReset():
+                        raise LogRewound(
+                            "The database has failed over and lost the end of this conversation. "
+                            "`history` shows what is left. Send again what is missing."
+                        )
+                    case WorkflowFailed() | WorkflowCancelled():
+                        raise RunFailed(await self._client.run(self.run_id))
+                    case Payload() as event:
+                        yield event
+
+    async def _reply_in(self, result: Json) -> Reply:
+        if message := error_message_in(result):
+            raise TurnFailed(message, details=result["error"])
+        match result:
+            case {"response": {"response": str(text), "approval_keys": list(keys)}}:
+                return Reply(text, "waiting", [await self._client.approval(key) for key in keys])
+            case {"response": {"response": str(text), "stopped": True}}:
+                return Reply(text, "stopped")
+            case {"response": {"response": str(text)}} | {"response": str(text)} | str(text):
+                return Reply(text)
+        raise Conflict(f"Run {self.run_id} replies unlike a chat. Use the client's `update`.")
+
+    async def _reply_after(self, turn: TurnEnded, said: MessageCompleted | None) -> Reply | None:
+        """None if the turn paused for approvals that have all been decided since."""
+        if turn.status == "failed":
+            raise TurnFailed(said.content if said else "", details=said and said.error)
+        approvals = await self.approvals() if turn.status == "waiting" else []
+        if turn.status == "waiting" and not approvals:
+            return None
+        return Reply(said.content if said else "", turn.status, approvals)
+
+
+async def _last(events: AsyncGenerator[ChatEvent, None]) -> Reply:
+    return [event async for event in events if isinstance(event, Reply)][-1]
