@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from highway_engine.agents import Agent as Agent
+    from highway_engine.client import AsyncClient as AsyncClient
     from highway_engine.client import Client as Client
     from highway_engine.client.errors import RunFailed as RunFailed
+    from highway_engine.client.errors import TurnFailed as TurnFailed
     from highway_engine.client.errors import WaitTimeout as WaitTimeout
     from highway_engine.core.breakers import CircuitOpen as CircuitOpen
     from highway_engine.core.context import Context as Context
@@ -62,8 +64,8 @@ if TYPE_CHECKING:
 # The same names by module. Each is imported on first use, so that `hwe --help` stays quick.
 _EXPORTS = {
     "highway_engine.agents": "Agent",
-    "highway_engine.client": "Client",
-    "highway_engine.client.errors": "RunFailed WaitTimeout",
+    "highway_engine.client": "AsyncClient Client",
+    "highway_engine.client.errors": "RunFailed TurnFailed WaitTimeout",
     "highway_engine.core.breakers": "CircuitOpen",
     "highway_engine.core.context": "Context Event",
     "highway_engine.core.errors": """
