@@ -1,12 +1,14 @@
 """`hwe validate`, `hwe submit` and `hwe schema`."""
 
 import json
+from datetime import datetime
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
 from highway_engine.cli import main
+from highway_engine.core.cron import next_time
 from highway_engine.definitions.files import read_definition
 from tests.definitions.building import flow, give
 from tests.rig import eventually
@@ -74,7 +76,13 @@ def test_submit_prints_an_id_or_only_registers(hwe, file, api):
             "name: a\ntasks:\n  t: {operator_type: wiat}",
             "tasks.t.operator_type: 'wiat' is not known. Did you mean 'wait'?",
         ),
+        ("a.yaml", "name: a\nschedule: */5 * * * *", "begins with * needs quotes"),
+        ("a.yaml", "name: a\nschedule: * * * * *", "begins with * needs quotes"),
+        ("a.yaml", "name: a\nschedule: @daily", "begins with @ needs quotes"),
+        ("a.yaml", "name: a\nstart_date: 2031-03-01", "needs a date and a time of day"),
         ("a.py", "def get_workflow(:", "line 1"),
+        ("a.py", PYTHON.encode("utf-16"), "Save it as UTF-8"),
+        ("a.py", PYTHON.encode("utf-16-le"), "Save it as UTF-8"),
     ],
     ids=lambda value: repr(value)[:20],
 )
@@ -104,6 +112,28 @@ def test_yaml_text_stays_text(file):
         "v": ["no", "007", "12:30", "2027-01-02", "1", 1.5, True, None],
         "200": {"a": 1, "on": 2},
     }
+
+
+def test_yaml_has_the_numbers_of_json_and_a_tag_makes_text(file):
+    values = read_definition(file("a.yml", "[1e3, -2E-2, 1.5e1, !!str 5, !!str true, !!str , 1e]"))
+    assert values == [1000, -0.02, 15, "5", "true", "", "1e"]
+
+
+@pytest.mark.parametrize(
+    ("cron", "first"),
+    [
+        ("@hourly", "2031-03-05T11:00"),
+        ("@daily", "2031-03-06T00:00"),
+        (" @Midnight ", "2031-03-06T00:00"),
+        ("@weekly", "2031-03-09T00:00"),
+        ("@monthly", "2031-04-01T00:00"),
+        ("@yearly", "2032-01-01T00:00"),
+        ("@annually", "2032-01-01T00:00"),
+    ],
+)
+def test_cron_has_its_usual_names(cron, first):
+    fires = next_time(cron, "Asia/Tokyo", datetime.fromisoformat("2031-03-05T10:30+09:00"))
+    assert fires == datetime.fromisoformat(f"{first}+09:00")
 
 
 def test_the_schema_is_printed_and_served(hwe, api):

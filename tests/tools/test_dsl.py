@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from highway_engine.core.errors import InvalidInput
@@ -72,11 +74,65 @@ async def test_result_is_what_real_python_gives(source):
     assert await dsl_to_json(source, "acme", ToolSettings()) == expected
 
 
+SCRIPT = """
+import json
+from highway_dsl import WorkflowBuilder
+workflow = WorkflowBuilder("script").task("a", "tools.x", args=["é"]).build()
+if __name__ == "__main__":
+    %s
+"""
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "print(workflow.to_json())",
+        "print(workflow.model_dump_json(indent=2))",
+        "print(json.dumps(workflow.model_dump(mode='json')))",
+        "print('--- YAML ---'); print(workflow.to_yaml()); print(workflow.to_mermaid())",
+        "print('Here:', workflow.to_json()); print(workflow.to_yaml())",
+    ],
+)
+async def test_a_script_gives_the_workflow_that_it_prints(ending):
+    names = {"__name__": "script"}
+    exec(SCRIPT % ending, names)
+    expected = names["workflow"].model_dump(mode="json")
+    assert await dsl_to_json(SCRIPT % ending, "acme", ToolSettings()) == expected
+
+
+async def test_to_yaml_gives_the_librarys_text():
+    source = SCRIPT % "print(json.dumps({'text': workflow.to_yaml()}))"
+    names = {"__name__": "script"}
+    exec(source, names)
+    assert await dsl_to_json(source, "acme", ToolSettings()) == {
+        "text": names["workflow"].to_yaml()
+    }
+
+
+@pytest.mark.parametrize(
+    ("literal", "text"),
+    [
+        (json.dumps("é 😀 🎉"), "é 😀 🎉"),
+        ('f"{1} \\uD83D\\uDE00"', "1 😀"),
+        ('("a"\n"\\ud83d" "\\ude00")', "a😀"),
+        ('r"\\ud83d\\ude00"', r"\ud83d\ude00"),
+    ],
+)
+async def test_a_surrogate_pair_is_one_character(literal, text):
+    source = source_of(f"b.set_description({literal})")
+    assert (await dsl_to_json(source, "acme", ToolSettings()))["description"] == text
+
+
 @pytest.mark.parametrize(
     ("source", "words"),
     [
         ("def get_workflow(:", "line 1"),
         ("x = 1", "must define `get_workflow"),
+        (
+            SCRIPT % "print(workflow.to_json(), WorkflowBuilder('b').build().to_json())",
+            "printed 'script', 'b'",
+        ),
+        (source_of('b.set_description("\\ud83d")'), "line 4 has half of a surrogate pair"),
         ("def get_workflow(): return 3", "must return"),
         ("from highway_dsl import get_mcp_server\ndef get_workflow(): ...", "cannot be imported"),
         (source_of("b.tsak('a', 'f')"), r"tsak.*line 4"),

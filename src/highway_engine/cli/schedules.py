@@ -27,7 +27,7 @@ def list_schedules(as_json: bool) -> None:
 @schedules.command("set")
 @name_argument
 @click.argument("workflow")
-@click.option("--cron", required=True, help="Five fields, or a period such as '@every 30s'.")
+@click.option("--cron", required=True, help="Five fields, '@daily' or '@every 30s'.")
 @click.option("--timezone", default="UTC", show_default=True, help="Such as Europe/Berlin.")
 @click.option("--inputs", type=JSON, help="Each run's inputs, as a JSON object.")
 @click.option("--max-active-runs", type=int, help="Skip a time while this many are still going.")

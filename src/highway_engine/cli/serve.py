@@ -2,21 +2,18 @@
 
 import asyncio
 import gc
-import importlib
 import os
 import resource
 import signal
 import socket
-import sys
 import threading
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
-from pathlib import Path
 
 import click
 
 from highway_engine.api.ports import API_PORT, HOST, listen
-from highway_engine.core.errors import InvalidInput
+from highway_engine.cli.imports import import_modules, import_option
 from highway_engine.engine import Engine
 from highway_engine.runtimes.shared import watchdog
 from highway_engine.runtimes.shared.worker_loop import WorkerLoop
@@ -25,14 +22,6 @@ from highway_engine.telemetry import logs
 from highway_engine.telemetry.observing import observing, traces_if_configured
 
 EXIT_SECONDS = 5
-
-import_option = click.option(
-    "--import",
-    "modules",
-    multiple=True,
-    metavar="MODULE",
-    help="A module with workflows or tools, found from the current folder. May be repeated.",
-)
 
 
 def _listen_for_probes(ctx: click.Context, _: object, address: str | None) -> socket.socket | None:
@@ -71,18 +60,6 @@ def serve(
 def worker(modules: tuple[str, ...], monitor: socket.socket | None) -> None:
     """Run one more worker. SIGTERM lets its steps finish, then hands over its runs."""
     _run(modules, None, monitor, with_worker=True)
-
-
-def import_modules(names: tuple[str, ...]) -> None:
-    sys.path.insert(0, str(Path.cwd()))
-    for name in names:
-        module = name.removesuffix(".py").removeprefix("./").replace("/", ".")
-        try:
-            importlib.import_module(module)
-        except ModuleNotFoundError as error:
-            raise InvalidInput(
-                f"Cannot import '{name}' from {Path.cwd()}: there is no module '{error.name}'."
-            ) from None
 
 
 def _run(

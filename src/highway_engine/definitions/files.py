@@ -5,6 +5,7 @@ import json
 import re
 from importlib.util import decode_source
 from pathlib import Path
+from typing import Any
 
 import yaml
 from yaml.composer import Composer
@@ -18,8 +19,10 @@ from highway_engine.tools.dsl import dsl_to_json
 MAX_YAML_VALUES = 1_000_000
 
 # YAML 1.1 would also read no, 007, 12:30 and 2027-01-02 as something other than text.
-_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+([eE][+-]?[0-9]+)?)?")
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
+_UNTAGGED = ":plain"
+_NEEDS_QUOTES = re.compile(r"[:-] +([*@`%])")
 
 
 def read_definition(path: Path) -> Json:
@@ -43,9 +46,9 @@ def read_definition(path: Path) -> Json:
         raise InvalidInput(f"The file cannot be read: {error.strerror}.") from None
     except RecursionError:
         raise InvalidInput("The file nests too deeply.") from None
-    except (UnicodeError, yaml.reader.ReaderError) as error:
+    except (UnicodeError, SyntaxError, yaml.reader.ReaderError) as error:  # all from decoding
         raise InvalidInput(f"The file is not UTF-8 text. Save it as UTF-8. ({error})") from None
-    except (ValueError, SyntaxError, yaml.YAMLError) as error:
+    except (ValueError, yaml.YAMLError) as error:
         cause = " ".join(str(error).replace('in "<byte string>",', "at").split())
         raise InvalidInput(f"The file cannot be parsed: {cause}{_line_at(error, data)}") from None
     encode(document)  # refuses what JSON cannot hold, such as NaN
@@ -58,7 +61,14 @@ def _line_at(error: Exception, data: bytes) -> str:
     if mark := getattr(error, "problem_mark", None):
         number = mark.line + 1
     lines = data.decode(errors="replace").split("\n")
-    return f". That line is {lines[number - 1]!r:.100}" if number and number <= len(lines) else ""
+    if not number or number > len(lines):
+        return ""
+    quoted = f". That line is {lines[number - 1]!r:.100}"
+    if isinstance(error, yaml.scanner.ScannerError) and (
+        found := _NEEDS_QUOTES.search(lines[number - 1])
+    ):
+        return f"{quoted}. A value that begins with {found[1]} needs quotes around it."
+    return quoted
 
 
 def _object(pairs: list[tuple[str, Json]]) -> JsonObject:
@@ -82,18 +92,22 @@ class _YamlReader(Composer, yaml.CBaseLoader):
         root = self.get_single_node()
         return root and self._value(root)
 
+    def resolve(self, kind: type[yaml.Node], value: str | None, implicit: Any) -> str:
+        """Called for a node with no tag, which tells `5` from `!!str 5`."""
+        return _UNTAGGED if kind is yaml.ScalarNode and implicit[0] else ":str"
+
     def _value(self, node: yaml.Node) -> Json:
         self._values += 1
         if self._values > MAX_YAML_VALUES:
             raise ValueError(f"with its aliases it has over {MAX_YAML_VALUES:,} values.")
-        if not node.tag.endswith((":str", ":seq", ":map")):
+        if not node.tag.endswith((_UNTAGGED, ":str", ":seq", ":map")):
             raise ValueError(f"line {node.start_mark.line + 1} has the tag {node.tag}. Remove it.")
         if isinstance(node, yaml.SequenceNode):
             return [self._value(item) for item in node.value]
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node)
         assert isinstance(node, yaml.ScalarNode)
-        if node.style:
+        if node.tag != _UNTAGGED:
             return node.value
         if _NUMBER.fullmatch(node.value):
             return json.loads(node.value)

@@ -24,6 +24,7 @@ from highway_engine.core.semaphores import keyed_semaphore
 from highway_engine.core.values import Json, decode, encode
 from highway_engine.settings import ToolSettings
 from highway_engine.tools.secrets import excerpt
+from highway_engine.tools.source_edits import edited, surrogate_pairs
 
 DEFAULT_SECONDS = 10.0
 MAX_SECONDS = 300.0
@@ -93,11 +94,10 @@ async def run_sandboxed(
             "Use an `http` tool, or register a function with `hwe worker --import`."
         )
     seconds = min(seconds, MAX_SECONDS)
-    snippets = [
-        f"{_PRELUDE}\n{prelude}",
-        source.removeprefix("\ufeff") + "\nNone",
-        f"_result = {expression}",
-    ]
+    source = source.removeprefix("\ufeff")
+    if "\\ud" in source.lower():
+        source = edited(source, surrogate_pairs(parse_source(source)))
+    snippets = [f"{_PRELUDE}\n{prelude}", f"{source}\nNone", f"_result = {expression}"]
     run = _SandboxRun(snippets, encode(input).decode(), answer, seconds, timezone)
     loop = asyncio.get_running_loop()
     with _translating_errors(run):

@@ -1,6 +1,7 @@
 """From JSON to the structs of `document`, with an error for every field that does not fit."""
 
 from collections.abc import Collection, Iterable
+from datetime import datetime
 from functools import cache
 from types import UnionType
 from typing import Any, Literal, TypeVar, get_args, get_origin
@@ -65,8 +66,13 @@ def _read_field(kind: Any, value: Json, name: str, problems: Problems) -> Any:
     try:
         return msgspec.convert(value, kind, strict=False)
     except msgspec.ValidationError as error:
-        is_choice = origin is Literal
-        problems.error(name, _not_one_of(value, get_args(kind)) if is_choice else f"{error}.")
+        if origin is Literal:
+            problems.error(name, _not_one_of(value, get_args(kind)))
+        elif datetime in get_args(kind):
+            example = "2031-03-01T09:00:00Z"
+            problems.error(name, f"{value!r:.80} needs a date and a time of day, as in {example}.")
+        else:
+            problems.error(name, f"{error}.")
 
 
 def _not_one_of(value: Json, choices: Collection[str]) -> str:

@@ -25,6 +25,7 @@ _METHODS: dict[type, list[str]] = {
     Workflow: [name for name in vars(Workflow) if name.startswith(("add_", "set_"))],
 }
 _DUMP_OPTIONS = ("by_alias", "exclude_defaults", "exclude_none", "exclude_unset")
+_TEXT_FORMS = ("to_mermaid", "to_yaml")
 
 
 def _stand_in(name: str, base: str, real: type) -> str:
@@ -64,12 +65,14 @@ class Playback:
         self._calls = self._bytes = self._depth = 0
 
     def answer(self, request: str) -> str:
-        """The JSON form of a recorded object. An error reaches the sandbox as a ValueError."""
+        """A recorded object as JSON or as text. An error reaches the sandbox as a ValueError."""
         try:
             self._bytes += len(request)
             if self._bytes > MAX_RECORDED_BYTES:
                 raise ValueError(f"the workflow is over {MAX_RECORDED_BYTES:,} bytes")
             recording, options = decode(request)
+            if options in _TEXT_FORMS:
+                return encode(getattr(self._value(recording), options)()).decode()
             if unknown := options.keys() - {"mode", *_DUMP_OPTIONS}:
                 raise ValueError(f"model_dump takes no '{min(unknown)}' here")
             dump = self._value(recording).model_dump(**options | {"mode": "json"}, warnings=False)

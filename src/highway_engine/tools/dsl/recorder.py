@@ -26,14 +26,27 @@ class _Recorded:
         assigned = {name: getattr(self, name) for name in self._fields if hasattr(self, name)}
         return [type(self).__name__, self._made, self._calls, _encoded(assigned)]
 
-    def _dump(self, options: Any) -> Any:
-        return _json.loads(_ask(_json.dumps([_encoded(self), options])))
+    def _answer(self, question: Any) -> Any:
+        return _json.loads(_ask(_json.dumps([_encoded(self), question])))
 
     def model_dump(self, **options: Any) -> Any:
-        return self._dump(options)
+        dump = self._answer(options)
+        if "tasks" in dump:
+            _exported.append(dump)
+        return dump
+
+    def model_dump_json(self, indent: int | None = None, **options: Any) -> str:
+        return _json.dumps(self.model_dump(**options), indent=indent)
 
     def to_json(self) -> str:
-        return _json.dumps(self._dump({}), indent=2)
+        return self.model_dump_json(indent=2)
+
+    def to_yaml(self) -> Any:
+        self.model_dump()
+        return self._answer("to_yaml")
+
+    def to_mermaid(self) -> Any:
+        return self._answer("to_mermaid")
 
 
 class _Built(_Recorded):
@@ -65,6 +78,8 @@ class _Names:
 
 
 _dsl: Any = _Names()
+_exported: list[Any] = []
+"""The workflows that the source has turned into data or text."""
 
 
 def _encoded(value: Any) -> Any:
