@@ -12,7 +12,7 @@ from typing import Self
 from highway_engine.agents.sub_agent import register_sub_agent
 from highway_engine.core.background import running
 from highway_engine.core.clock import Clock
-from highway_engine.core.errors import InvalidInput, Unavailable
+from highway_engine.core.errors import EngineError, InvalidInput, Unavailable
 from highway_engine.core.registry import Registry, default_registry
 from highway_engine.core.runtime import Runtime
 from highway_engine.core.steps import EngineContext
@@ -33,6 +33,7 @@ logger = logging.getLogger(__name__)
 STRANDED_SECONDS = 2
 SCHEDULE_SECONDS = 0.5
 RETENTION_SECONDS = 60
+FILE_SWEEP_SECONDS = 10
 
 
 class Engine:
@@ -75,7 +76,9 @@ class Engine:
         register_sub_agent(registry)
         clock, workflows = clock or Clock(), list(registry.workflows)
         with database_of(settings) as url, open_gateway(settings, model) as models:
-            async with Store.open(url, settings.encryption_key, clock, settings.grants) as store:
+            async with Store.open(
+                url, settings.encryption_key, clock, settings.grants, settings.files
+            ) as store:
                 announce = partial(store.definitions.announce_python_workflows, workflows)
                 await retry_unavailable(announce)
                 store.failover.startup_writes.append(announce)
@@ -86,7 +89,7 @@ class Engine:
     @asynccontextmanager
     async def working(self) -> AsyncIterator[None]:
         """Execute runs and do the background work until the block ends."""
-        loops = self._fire_schedules, self._apply_retention, self._park_stranded
+        loops = self._fire_schedules, self._apply_retention, self._sweep_files, self._park_stranded
         webhooks = WebhookSender(self.store, self.settings.tools.allowed_hosts)
         async with self.runtime.worker(), running(*loops, webhooks.run):
             yield
@@ -114,6 +117,12 @@ class Engine:
             with suppress(Unavailable):
                 await self.store.deletion.delete_older_than(timedelta(days=days))
             await asyncio.sleep(min(RETENTION_SECONDS, days * 86400))
+
+    async def _sweep_files(self) -> None:
+        while True:
+            await asyncio.sleep(FILE_SWEEP_SECONDS)
+            with suppress(EngineError):  # the database or S3 is down
+                await self.store.files.sweep()
 
 
 def _temporal_runtime(store: Store, context: EngineContext, capacity: Capacity) -> Runtime:

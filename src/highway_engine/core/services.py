@@ -6,12 +6,16 @@ from typing import Protocol
 from highway_engine.core.approvals import ApprovalRequest
 from highway_engine.core.breakers import BreakerRules
 from highway_engine.core.events import LogEvent, Verdict
+from highway_engine.core.files import RunFiles
 from highway_engine.core.usage import Usage
 from highway_engine.core.values import Json, JsonObject
 
 
 class Services(Protocol):
     """Bound to one run and its tenant. Each call waits out a database outage."""
+
+    @property
+    def files(self) -> RunFiles: ...
 
     async def open_approval(
         self, key: str, request: ApprovalRequest, timeout: float | None

@@ -12,10 +12,10 @@ from highway_engine.llm.errors import ModelRefused as ModelRefused
 from highway_engine.llm.errors import ModelUnavailable as ModelUnavailable
 from highway_engine.llm.errors import ToolsUnsupported as ToolsUnsupported
 from highway_engine.llm.gateway import ModelGateway as ModelGateway
+from highway_engine.llm.messages import Attachment as Attachment
 from highway_engine.llm.messages import Channel as Channel
 from highway_engine.llm.messages import ChatMessage as ChatMessage
 from highway_engine.llm.messages import Draft as Draft
-from highway_engine.llm.messages import File as File
 from highway_engine.llm.messages import Reply as Reply
 from highway_engine.llm.messages import ToolCall as ToolCall
 from highway_engine.llm.messages import ToolSchema as ToolSchema

@@ -13,7 +13,7 @@ from highway_engine.core.steps import current_tenant, find_step
 from highway_engine.core.values import JsonObject
 from highway_engine.llm.enforcement import checked_reply
 from highway_engine.llm.errors import ContextOverflow, ModelError
-from highway_engine.llm.files import with_file_contents
+from highway_engine.llm.files import with_texts_inlined
 from highway_engine.llm.gateway import ModelGateway
 from highway_engine.llm.messages import Channel, ChatMessage, Reply, ToolSchema, Usage
 from highway_engine.llm.metering import MeteredModel
@@ -89,7 +89,7 @@ async def call_llm(
 
     stream = _DeltaStream(on_delta, on_discard)
     request = ModelRequest(
-        await with_file_contents(conversation),
+        await with_texts_inlined(conversation),
         tools,
         tool_choice,
         temperature,

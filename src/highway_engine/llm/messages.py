@@ -6,7 +6,7 @@ import msgspec
 
 from highway_engine.chat.events import Channel as Channel
 from highway_engine.chat.events import Role
-from highway_engine.chat.parts import File as File
+from highway_engine.chat.parts import Attachment as Attachment
 from highway_engine.chat.parts import ToolCall as ToolCall
 from highway_engine.core.usage import Usage as Usage
 from highway_engine.core.values import Json, JsonObject
@@ -54,8 +54,8 @@ class ChatMessage(msgspec.Struct, omit_defaults=True):
     signed: list[Signed] = []
     cut_short: CutShort | None = None
     """Set on the last message of a turn that ended before its answer did."""
-    files: list[File] = []
-    """Of a user's message or a tool's result. A `Model` gets each with its `data`."""
+    attachments: list[Attachment] = []
+    """Of a user's message or a tool's result. A `Model` gets text files within `content`."""
 
 
 class Reply(msgspec.Struct, omit_defaults=True):

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 import msgspec
 from msgspec.structs import replace
 
-from highway_engine.llm.messages import ChatMessage, File, ToolSchema, Usage
+from highway_engine.llm.files import MAX_TEXT_BYTES
+from highway_engine.llm.messages import Attachment, ChatMessage, ToolSchema, Usage
 from highway_engine.llm.model import ModelRequest
 
 _IMAGE_TOKENS = 1500  # providers scale an image down to about this
@@ -20,20 +21,19 @@ def estimate_tokens(messages: Iterable[ChatMessage], tools: Iterable[ToolSchema]
     parts: list[ChatMessage | ToolSchema] = [*tools]
     in_files = 0
     for message in messages:
-        if message.signed or message.files:
-            in_files += sum(map(_file_tokens, message.files))
-            message = replace(message, signed=[], files=[])
+        if message.signed or message.attachments:
+            in_files += sum(map(_file_tokens, message.attachments))
+            message = replace(message, signed=[], attachments=[])
         parts.append(message)
     punctuation = max(len(parts), 1) + 1  # the list's own brackets and commas
     return (len(msgspec.json.encode(parts)) - punctuation) // 3 + in_files
 
 
-def _file_tokens(file: File) -> int:
-    size = file.size if file.data is None else len(file.data)
-    if file.is_text:
-        return size // 3
+def _file_tokens(file: Attachment) -> int:
+    if file.charset:
+        return min(file.size, MAX_TEXT_BYTES) // 3
     # A document's bytes are mostly fonts and pictures, so this is only a guess.
-    return _IMAGE_TOKENS if file.is_image else min(size // 50, _MAX_DOCUMENT_TOKENS)
+    return _IMAGE_TOKENS if file.is_image else min(file.size // 50, _MAX_DOCUMENT_TOKENS)
 
 
 def estimate_usage(request: ModelRequest, output: Iterable[str]) -> Usage:

@@ -20,6 +20,7 @@ from highway_engine.core.steps import current_step
 from highway_engine.core.suggestions import did_you_mean
 from highway_engine.settings import parsing
 from highway_engine.settings.database import database_url
+from highway_engine.settings.files import FileSettings
 from highway_engine.settings.models import ModelSettings
 from highway_engine.settings.parsing import Reader, WrongValue, count, one_of, positive, setting
 from highway_engine.settings.tools import ToolSettings
@@ -92,6 +93,7 @@ class Settings:
 
     models: ModelSettings = field(default_factory=ModelSettings)
     tools: ToolSettings = field(default_factory=ToolSettings)
+    files: FileSettings = field(default_factory=FileSettings)
 
     warnings: tuple[str, ...] = ()
     """About variables that look like settings and are not. `Engine.open` logs them."""
@@ -110,6 +112,7 @@ class Settings:
             and bool(_COLLECTOR_VARIABLES & given.keys()),
             models=ModelSettings.read(reader),
             tools=ToolSettings(**reader.fields_of(ToolSettings)),
+            files=FileSettings(**reader.fields_of(FileSettings)),
             warnings=tuple(
                 f"{name} is not a setting, so it is ignored.{did_you_mean(name, VARIABLES)}"
                 for name in sorted(given.keys() - VARIABLES)
@@ -121,6 +124,12 @@ class Settings:
             bool(settings.temporal_tls_cert) != bool(settings.temporal_tls_key)
         ):
             problems.append("Set both HWE_TEMPORAL_TLS_CERT and HWE_TEMPORAL_TLS_KEY, or neither.")
+        if bool(settings.files.s3_access_key_id) != bool(settings.files.s3_secret_access_key):
+            problems.append(
+                "Set both HWE_S3_ACCESS_KEY_ID and HWE_S3_SECRET_ACCESS_KEY, or neither."
+            )
+        if settings.files.s3_endpoint and not settings.files.s3_url:
+            problems.append("HWE_S3_ENDPOINT needs HWE_S3_URL, which names the bucket.")
         if len(problems) == 1:
             raise InvalidInput(f"A setting is wrong: {problems[0]}")
         if problems:
@@ -153,5 +162,5 @@ def current_settings() -> Settings:
     return settings
 
 
-VARIABLES = parsing.variable_names(Settings, ModelSettings, ToolSettings)
+VARIABLES = parsing.variable_names(Settings, ModelSettings, ToolSettings, FileSettings)
 """The names of the engine's own variables, which all begin with HWE_."""

@@ -14,6 +14,7 @@ from highway_engine.core.usage import Usage
 from highway_engine.core.values import Json, JsonObject, decode, encode
 from highway_engine.schemas.schedules import ScheduleSpec
 from highway_engine.store.database.pool import retry_unavailable
+from highway_engine.store.files.of_run import FilesOfRun
 from highway_engine.store.log.fences import Fence
 from highway_engine.store.tables import Tables
 
@@ -26,6 +27,10 @@ class RunServices:
         self._run = run
         self._fence = fence
         self._tenant_id = run.tenant_id
+
+    @property
+    def files(self) -> FilesOfRun:
+        return FilesOfRun(self._tables.files, self._run)
 
     async def open_approval(
         self, key: str, request: ApprovalRequest, timeout: float | None

@@ -11,6 +11,7 @@ from highway_engine.core.clock import Clock
 from highway_engine.core.grants import Grants
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.services import Services
+from highway_engine.settings.files import FileSettings
 from highway_engine.store.database.notifier import Notifier
 from highway_engine.store.database.pool import Database, fresh_session, retry_unavailable
 from highway_engine.store.log.fences import Fence
@@ -32,13 +33,20 @@ ENGINE_CONNECTIONS = 4
 
 class Store(Tables):
     def __init__(
-        self, url: str, secret_key: Callable[[], str], clock: Clock, grants: Grants, *, pooled: bool
+        self,
+        url: str,
+        secret_key: Callable[[], str],
+        clock: Clock,
+        grants: Grants,
+        files: FileSettings,
+        *,
+        pooled: bool,
     ) -> None:
         self.url = url
         self.db = Database(url, QUERY_CONNECTIONS, pooled=pooled)
         self._engine_db = Database(url, ENGINE_CONNECTIONS, WRITER_SETTINGS, pooled=pooled)
         self.notifier = Notifier(url)
-        super().__init__(self.db, self._engine_db, self.notifier, secret_key, clock, grants)
+        super().__init__(self.db, self._engine_db, self.notifier, secret_key, clock, grants, files)
         self.notifier.on_run = self.feed.refresh
 
         self.watchdog = Watchdog(url, self._engine_db, self.db, self.notifier, clock)
@@ -58,10 +66,12 @@ class Store(Tables):
         secret_key: Callable[[], str],
         clock: Clock | None = None,
         grants: Grants | None = None,
+        files: FileSettings | None = None,
     ) -> AsyncIterator[Self]:
         await migrate(url)
         pooled = await retry_unavailable(_is_behind_pooler, url)
-        store = cls(url, secret_key, clock or Clock(), grants or Grants(), pooled=pooled)
+        clock, grants, files = clock or Clock(), grants or Grants(), files or FileSettings()
+        store = cls(url, secret_key, clock, grants, files, pooled=pooled)
         await asyncio.gather(store.db.open(), store._engine_db.open())
         async with running(
             store.watchdog.keep_probing,

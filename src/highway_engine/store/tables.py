@@ -4,11 +4,13 @@ from collections.abc import Callable
 
 from highway_engine.core.clock import Clock
 from highway_engine.core.grants import Grants
+from highway_engine.settings.files import FileSettings
 from highway_engine.store.coordination.breakers import Breakers
 from highway_engine.store.coordination.shared_events import SharedEvents
 from highway_engine.store.coordination.task_claims import TaskClaims
 from highway_engine.store.database.notifier import Notifier
 from highway_engine.store.database.pool import Database
+from highway_engine.store.files.catalog import Files
 from highway_engine.store.log.feed import Feed
 from highway_engine.store.log.reader import LogReader
 from highway_engine.store.log.writer import LogWriter
@@ -43,6 +45,7 @@ class Tables:
         secret_key: Callable[[], str],
         clock: Clock,
         grants: Grants,
+        files: FileSettings,
     ) -> None:
         """Runs advance on `engine_db`, so that slow queries on `db` never delay them."""
         self.clock = clock
@@ -57,6 +60,7 @@ class Tables:
         self.webhooks = Webhooks(db, self.secrets)
         self.deliveries = Deliveries(db)
         self.usage = UsageLedger(db)
+        self.files = Files(db, files)
 
         self.runs = Runs(db)
         self.creator = RunCreator(engine_db, notifier, clock)
@@ -66,7 +70,7 @@ class Tables:
         self.control = RunControl(self.log, self.runs, self.events, self.approvals)
         self.children = ChildRuns(db, self.runs, self.control)
         self.parking = Parking(db, self.log)
-        self.deletion = Deletion(db, clock)
+        self.deletion = Deletion(db, self.files, clock)
 
         self.claims = Claims(engine_db)
         self.schedules = Schedules(db, self.admission, clock)

@@ -21,13 +21,16 @@ from highway_engine.core.values import Json
 from highway_engine.engine import Engine
 from highway_engine.llm import Model
 from highway_engine.runtimes.shared.worker_loop import WorkerLoop
-from highway_engine.settings import Settings
+from highway_engine.settings import FileSettings, Settings
 from highway_engine.settings.parsing import variable_names
 from highway_engine.testing.clock import SkippingClock
 
 _TENANT = "test"
 # A deployment's own variables, such as its database and limits, are not even checked.
-_DEPLOYMENT_VARIABLES = variable_names(Settings) - {"HWE_PYTHON_TENANTS"}
+_DEPLOYMENT_VARIABLES = variable_names(Settings, FileSettings) - {
+    "HWE_PYTHON_TENANTS",
+    "HWE_MAX_FILE_BYTES",
+}
 
 
 class LocalEngine:

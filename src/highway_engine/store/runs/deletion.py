@@ -1,11 +1,13 @@
 """Removing runs, so that no table keeps any of their text."""
 
+from contextlib import suppress
 from datetime import datetime, timedelta
 
 from highway_engine.core.clock import Clock
-from highway_engine.core.errors import Conflict, Unavailable
+from highway_engine.core.errors import Conflict, EngineError, Unavailable
 from highway_engine.store.database.locks import is_lock_timeout, when_unlocked
 from highway_engine.store.database.pool import Database
+from highway_engine.store.files.catalog import Files
 from highway_engine.store.runs.queries import Run
 
 # A run is deleted with its descendants, since a parent's log holds its children's inputs and
@@ -64,8 +66,9 @@ update deleted_histories set due_at = now() + interval '30 seconds' where run_id
 
 
 class Deletion:
-    def __init__(self, db: Database, clock: Clock) -> None:
+    def __init__(self, db: Database, files: Files, clock: Clock) -> None:
         self._db = db
+        self._files = files
         self._clock = clock
 
     async def delete(self, run: Run) -> None:
@@ -73,6 +76,8 @@ class Deletion:
             raise Conflict(f"A child is deleted with its root run. Delete run {run.info.root_id}.")
         if not await when_unlocked(run.info.id, self._delete, [run.info.id]):
             raise Conflict("The run, or a child of it, has not ended. Cancel it first.")
+        with suppress(EngineError):  # the run is gone, and a worker's sweep tries again
+            await self._files.sweep()
 
     async def delete_older_than(self, age: timedelta) -> None:
         before = self._clock.steady.now() - age

@@ -56,6 +56,9 @@ with added as (
     from run, added a
     union all
     select run.id, m.new_seq, m.at, null, m.type, m.name, m.key, m.payload from run, messages m
+), files as (
+    insert into run_files select run.id, file_id from run, run_files
+    where run_id = (select coalesce(root_id, id) from runs where id = $1)
 )
 select id from run
 """
