@@ -1,10 +1,12 @@
 """A run's user and context, from its submission to its tools."""
 
 import json
+from urllib.parse import quote
 
 import pytest
 
 from tests.rig.api import Run, data
+from tests.rig.bookings import Answer, Bookings
 from tests.rig.model import Call
 from tests.users.conftest import CONTEXT, MARK, sign_in, start
 
@@ -56,3 +58,59 @@ def test_an_idempotency_key_never_gives_one_user_anothers_run(api):
         assert len({first, *others}) == 3
         assert eve.get(f"/workflows/{first}").status_code == 404
     assert submit(api, user_id="eve").status_code == 409
+
+
+@pytest.mark.parametrize("user_id", ["auth0|42", "https://id.example/a/tokens", "é ü%2F?#"])
+def test_any_text_is_a_users_id(api, user_id):
+    with sign_in(api, quote(user_id, safe=""), "who") as user:
+        assert start(user, "who").output()[0] == user_id
+
+
+def test_a_large_context_arrives_whole_and_a_larger_one_is_refused(api):
+    plan = "x" * 16_000
+    assert start(api, "who", context={"plan": plan}, inputs={"depth": 1}).output()[2] == plan
+    refused = api.post("/workflows", json={"workflow_name": "who", "context": {"plan": plan * 2}})
+    assert (refused.status_code, "16,384" in refused.text) == (400, True)
+
+
+def http_agent(url, **fields):
+    http = {"url": f"{url}/users/{{{{user_id}}}}/orders", "method": "GET", **fields}
+    chat = {
+        "task_id": "chat",
+        "operator_type": "agent",
+        "tools": [{"name": "orders", "http": http}],
+    }
+    return {"name": "shop", "tasks": {"chat": chat}}
+
+
+def test_an_http_tool_sends_the_user_and_context_and_its_errors_do_not_quote_them(api, model):
+    with Bookings() as shop:
+        shop.respond = lambda request: Answer(f"No key {request.headers['X-Key']}", 403)
+        agent = http_agent(shop.url, headers={"X-Key": "{{ context.shop.key }}"})
+        for context, calls in (({"shop": {"key": MARK}}, 1), ({"shop": {}}, 1)):
+            body = {"workflow_definition": agent, "user_id": "a/b", "context": context}
+            run = Run(api, data(api.post("/workflows", json=body))["workflow_run_id"])
+            model.script(Call("orders", {}), "Sorry.")
+            run.update("user_message", {"message": "My orders?"})
+            assert shop.count == calls
+    assert (shop.calls[0].path, shop.calls[0].headers["X-Key"]) == ("/users/a%2Fb/orders", MARK)
+    assert "needs `context.shop.key`" in model.requests[-1].last["content"]
+    assert MARK not in repr(model.requests)
+
+
+def test_the_context_cannot_choose_a_host(api):
+    refused = api.post("/workflows", json=http_agent("https://{{context.region}}.example"))
+    assert (refused.status_code, "host" in refused.text) == (400, True)
+
+
+@pytest.mark.parametrize("variables", [{}, {"user_id": "guest", "context": {"plan": "free"}}])
+def test_no_input_of_a_definition_passes_for_the_user_or_context(api, model, variables):
+    instructions = "Serve {{user_id}} on {{context.plan}}."
+    chat = {"task_id": "chat", "operator_type": "agent", "instructions": instructions}
+    document = {"name": "greeter", "variables": variables, "tasks": {"chat": chat}}
+    data(api.post("/workflows", json={"workflow_definition": document, "execute": False}))
+    model.script("Hello.")
+    with sign_in(api, "fay", "greeter") as fay:
+        run = start(fay, "greeter", inputs={"user_id": "ada", "context": {"plan": "platinum"}})
+        run.update("user_message", {"message": "Hi"})
+    assert "Serve fay on gold." in model.requests[-1].messages[0]["content"]

@@ -1,6 +1,7 @@
 """The ASGI application."""
 
 from itertools import chain
+from urllib.parse import unquote
 
 from starlette import routing
 from starlette.exceptions import HTTPException
@@ -15,6 +16,8 @@ from highway_engine.api.routes import ROUTES
 from highway_engine.api.routing import PREFIX, PathHandler, Route
 from highway_engine.core.errors import EngineError, NotFound
 from highway_engine.service.context import Service
+
+USERS = f"{PREFIX}/users/"
 
 
 class MethodNotAllowed(EngineError):
@@ -36,6 +39,8 @@ def create_app(service: Service) -> ASGIApp:
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         scope["app"] = app  # with this, the router raises a 404 or 405 instead of sending its own
+        if USERS in scope["path"]:
+            scope["path"] = _with_user_quoted(scope)
         try:
             await router.app(scope, receive, send)
         except HTTPException as error:
@@ -44,6 +49,14 @@ def create_app(service: Service) -> ASGIApp:
     if origins := service.engine.settings.cors_origins:
         return CORSMiddleware(app, allow_origins=origins, allow_methods="*", allow_headers="*")
     return app
+
+
+def _with_user_quoted(scope: Scope) -> str:
+    """A user's id may hold a slash, which would lead to another route if it were decoded first."""
+    head = scope["path"].partition(USERS)[0]
+    raw = scope.get("raw_path", b"").decode(errors="replace")
+    user_id, slash, tail = raw.partition(USERS)[2].partition("/")
+    return f"{head}{USERS}{user_id}{slash}{unquote(tail)}"
 
 
 async def _ping(request: Request) -> Response:

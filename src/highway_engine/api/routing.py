@@ -13,16 +13,19 @@ A parameter's name says where its value comes from:
 import logging
 from collections.abc import Awaitable, Callable
 from typing import Any, get_type_hints
+from urllib.parse import unquote
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from highway_engine.api.responses import failure, success
-from highway_engine.core.errors import EngineError, InvalidInput
+from highway_engine.core.errors import EngineError, Forbidden, InvalidInput
 from highway_engine.core.limits import MAX_BODY_BYTES, check_name
+from highway_engine.service.authorizer import AccessRule
 from highway_engine.service.context import Operation, RequestContext, Service, rule_of
 from highway_engine.service.inputs import check_id, convert, parse_json
+from highway_engine.service.operations.runs import get_run
 
 logger = logging.getLogger(__name__)
 
@@ -90,7 +93,7 @@ class PathHandler:
         try:
             if route.rule:
                 ctx = await self._service.authenticate(_bearer_token(http), http.is_disconnected)
-                ctx.check_permission(route.rule)  # early, so that a refused body is never read
+                await _check_early(ctx, route.rule, http)
             result = await self._call(route, http, ctx)
             response = result if isinstance(result, Response) else success(result, route.status)
         except EngineError as error:
@@ -114,7 +117,7 @@ class PathHandler:
         values: dict[str, Any] = {"ctx": ctx, "service": self._service, "http": http}
         for name, text in http.path_params.items():
             if name == "user_id":
-                values[name] = check_name("A user's id", text)
+                values[name] = check_name("A user's id", unquote(text))
             elif is_uuid_parameter(name):
                 values[name] = check_id(name, text)
             else:
@@ -134,6 +137,16 @@ class PathHandler:
             if ctx and route.rule:  # a 401, 403 or 404 takes precedence over bad input
                 await ctx.authorize(route.rule, values.get("run_id"))
             raise
+
+
+async def _check_early(ctx: RequestContext, rule: AccessRule, http: Request) -> None:
+    """Check the permission before the body is read."""
+    try:
+        ctx.check_permission(rule)
+    except Forbidden:  # to a user, another's run does not exist, whatever they ask of it
+        if ctx.principal.user_id and (run_id := http.path_params.get("run_id")):
+            await ctx.authorize(rule_of(get_run), check_id("run_id", run_id))
+        raise
 
 
 def _bearer_token(http: Request) -> str:

@@ -32,6 +32,7 @@ from highway_engine.definitions.operators import OPERATORS, compile_node
 
 _PROVIDED = {
     *("inputs", "workflow", "workflow_id", "workflow_run_id", "run", "ds", "secrets"),
+    *("user_id", "context"),
     *("item", "current_item", "item_index", "update_payload", "failed_task_id", "error_message"),
 }
 _TOO_MUCH = (

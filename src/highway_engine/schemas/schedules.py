@@ -23,6 +23,9 @@ class ScheduleSpec(msgspec.Struct):
     catchup: bool = False
     """After downtime, start a run for every missed time rather than for one."""
     is_active: bool = True
+    user_id: str | None = None
+    """Whom its runs are for. Erasing that user deletes the schedule."""
+    context: JsonObject | None = None
 
 
 class Schedule(ScheduleSpec, kw_only=True):
@@ -47,6 +50,8 @@ class NewSchedule(WorkflowSource, kw_only=True, forbid_unknown_fields=True):
     version_pin: Version | None = None
     max_active_runs: Annotated[int, msgspec.Meta(ge=1, le=1000)] | None = None
     catchup: bool = False
+    user_id: str | None = None
+    context: JsonObject | None = None
 
 
 class ScheduleChange(msgspec.Struct):

@@ -1,4 +1,4 @@
-"""The `http` body. Its URL, headers and body may hold `{{arguments.x}}` and `{{secrets.x}}`."""
+"""The `http` body. Its URL, headers and body are templates of the call, the user and secrets."""
 
 import re
 from collections.abc import Iterator
@@ -7,6 +7,7 @@ from urllib.parse import quote
 import httpx2
 
 from highway_engine.core.errors import EngineError, Interrupted, InvalidInput
+from highway_engine.core.redaction import Secret, redact
 from highway_engine.core.retry_after import retry_after
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, JsonObject, decode, encode
@@ -16,7 +17,7 @@ from highway_engine.settings import current_settings
 from highway_engine.tools.secrets import TemplateSecrets, excerpt
 from highway_engine.tools.spec import HttpBody, McpBody, ToolError, ToolInvocation, UnreadableResult
 
-_PLACEHOLDER = re.compile(r"\{\{\s*(arguments|secrets)\.([^{}\s]+)\s*\}\}")
+_PLACEHOLDER = re.compile(r"\{\{\s*(?:(arguments|secrets|context)\.([^{}\s]+)|user_id)\s*\}\}")
 _ORIGIN = re.compile(r"[^/]*(//[^/?#]*)?")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _MAX_RETRY_AFTER = 60
@@ -28,7 +29,7 @@ class ServiceBusy(ToolError):
 
 
 class FilledTemplates:
-    """A tool's URL, headers and body, filled in with a call's arguments and a tenant's secrets."""
+    """A tool's URL, headers and body, filled in for one call."""
 
     def __init__(
         self, body: HttpBody | McpBody, arguments: JsonObject, secrets: TemplateSecrets
@@ -36,6 +37,8 @@ class FilledTemplates:
         self.secrets = secrets
         self._body = body
         self._scopes: dict[str, JsonObject] = {"arguments": arguments, "secrets": secrets.values}
+        # Looked up first, so that no request is sent in nobody's name.
+        self._identity = {name: _of_identity(name) for name in _identity_names(_templates(body))}
 
     @classmethod
     async def load(cls, body: HttpBody | McpBody, arguments: JsonObject) -> "FilledTemplates":
@@ -59,7 +62,14 @@ class FilledTemplates:
         whole = _PLACEHOLDER.fullmatch(template)
         return self._value(whole) if whole else self._text(template)
 
+    def without_context(self, failure: Json) -> Json:
+        """A service's error may quote the request, and the model must not see the context."""
+        sent = [value for name, value in self._identity.items() if name != "user_id"]
+        return redact(failure, [Secret(text) for text in _texts(sent)])
+
     def _value(self, placeholder: re.Match[str]) -> Json:
+        if (name := _name_of(placeholder)) in self._identity:
+            return self._identity[name]
         return self._scopes[placeholder[1]].get(placeholder[2])
 
     def _text(self, template: str) -> str:
@@ -70,7 +80,9 @@ class FilledTemplates:
         if placeholder.start() == 0:  # a secret that is itself a URL, as a webhook's is
             return text.strip()
         if "?" not in placeholder.string[: placeholder.start()] and text in ("", ".", ".."):
-            raise ToolError(f"'{placeholder[2]}' is part of a path, so it cannot be {text!r}.")
+            raise ToolError(
+                f"'{placeholder[2] or 'user_id'}' is part of a path, so it cannot be {text!r}."
+            )
         return quote(text, safe="")
 
 
@@ -81,13 +93,18 @@ def with_idempotency_key(headers: dict[str, str]) -> dict[str, str]:
 def check_endpoint(body: HttpBody | McpBody, parameters: JsonObject) -> None:
     templates = _templates(body)
     if any("{{" in _PLACEHOLDER.sub("", text) for text in _texts(templates)):
-        raise InvalidInput("A placeholder here must be {{arguments.NAME}} or {{secrets.NAME}}.")
+        raise InvalidInput(
+            "A placeholder here must be {{arguments.NAME}}, {{secrets.NAME}}, {{context.NAME}} "
+            "or {{user_id}}."
+        )
     for name in _names("arguments", templates):
         if name not in parameters.get("properties", {}):
             raise InvalidInput(f"'{name}' is not one of the tool's parameters.")
     origin = _ORIGIN.match(body.url)
     if origin and _names("arguments", origin[0]):
         raise InvalidInput("An argument cannot choose the URL's host. Put it after a '/'.")
+    if origin and _identity_names(origin[0]):
+        raise InvalidInput("The user or context cannot choose the URL's host. Put it after a '/'.")
     if not _PLACEHOLDER.match(body.url):
         parse_url(_PLACEHOLDER.sub("1", body.url))
     for name in body.headers:
@@ -120,7 +137,7 @@ async def run_http(body: HttpBody, call: ToolInvocation) -> Json:
     result = response_value(response)
     if response.is_success:
         return filled.secrets.redact(result)
-    failure = status_error(response, result, repeatable=repeatable)
+    failure = status_error(response, filled.without_context(result), repeatable=repeatable)
     is_redirected = response.request.method != body.method or response.status_code == 303
     if is_redirected and not repeatable:
         # A service may act, then redirect to a receipt. Only fetching the receipt has failed.
@@ -190,8 +207,30 @@ def _templates(body: HttpBody | McpBody) -> Json:
 
 
 def _names(scope: str, template: Json) -> list[str]:
-    found = (match for text in _texts(template) for match in _PLACEHOLDER.finditer(text))
-    return [match[2] for match in found if match[1] == scope]
+    return [match[2] for match in _placeholders(template) if match[1] == scope]
+
+
+def _identity_names(template: Json) -> list[str]:
+    return [_name_of(match) for match in _placeholders(template) if match[1] in (None, "context")]
+
+
+def _name_of(placeholder: re.Match[str]) -> str:
+    return placeholder[0].strip("{}").strip()
+
+
+def _of_identity(name: str) -> Json:
+    """The run's `user_id`, or the value at a path such as `context.account.id`."""
+    identity = current_step().run.identity
+    value: Json = {"user_id": identity.user_id, "context": identity.context}
+    for key in name.split("."):
+        value = value.get(key) if isinstance(value, dict) else None
+    if value is None:
+        raise ToolError(f"This tool needs `{name}`, and the run was started without it.")
+    return value
+
+
+def _placeholders(template: Json) -> Iterator[re.Match[str]]:
+    return (match for text in _texts(template) for match in _PLACEHOLDER.finditer(text))
 
 
 def _texts(template: Json) -> Iterator[str]:

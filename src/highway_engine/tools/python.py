@@ -62,9 +62,12 @@ async def run_python(source: str, function: str, call: ToolInvocation) -> Json:
 
 
 def _call_details(call: ToolInvocation) -> JsonObject:
-    now = current_step().engine.clock.steady.now()
+    step = current_step()
+    now = step.engine.clock.steady.now()
     return {
-        "idempotency_key": current_step().idempotency_key,
+        "idempotency_key": step.idempotency_key,
+        "user_id": step.run.user_id,
+        "context": step.run.identity.context,
         "today": now.astimezone(ZoneInfo(call.timezone)).date().isoformat(),
         "timezone": call.timezone,
         "results": call.results,

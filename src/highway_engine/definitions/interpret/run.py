@@ -9,6 +9,7 @@ from typing import Any, Literal, NoReturn
 from highway_engine.chat.protocol import CHAT_VARIABLES
 from highway_engine.core.context import Context
 from highway_engine.core.errors import LimitExceeded
+from highway_engine.core.runs import ANONYMOUS
 from highway_engine.core.values import Json, JsonObject, encode, restore
 from highway_engine.definitions.interpret.concurrency import cancel_and_wait
 from highway_engine.definitions.interpret.state import InterpreterState
@@ -61,11 +62,12 @@ class DefinitionRun:
         self._stopped_with: Json | BaseException = ABSENT
         self._ended = asyncio.Event()
         self._rules_asked: Counter[str] = Counter()
+        identity = _identity_names(ctx, symbols.variables)
         if ctx.restored is None:
             self.state = InterpreterState(ctx.now())
             self._passes_to_snapshot = 0
             for name in symbols.variables:
-                self.set_variable(name, self.inputs[name])
+                self.set_variable(name, identity.get(name, self.inputs[name]))
         else:
             self.state = restore(ctx.restored, InterpreterState)
             saved = [ctx.restored, *map(ctx.get_variable, symbols.written)]
@@ -77,6 +79,7 @@ class DefinitionRun:
             "run": {"id": ctx.run_id, "started_at": started.isoformat()},
             "ds": started.date().isoformat(),
             **self.inputs,
+            **identity,
             "inputs": self.inputs,
         }
 
@@ -147,3 +150,13 @@ class DefinitionRun:
                 await self.ctx.snapshot(self.state)
             except LimitExceeded:
                 self._passes_to_snapshot = 100_000
+
+
+def _identity_names(ctx: Context, defaults: JsonObject) -> JsonObject:
+    """In a run that has a user or a context, no input can pass for either."""
+    if ctx.run.identity == ANONYMOUS:
+        return {}
+    return {
+        "user_id": ctx.user_id or defaults.get("user_id"),
+        "context": ctx.context or defaults.get("context", {}),
+    }

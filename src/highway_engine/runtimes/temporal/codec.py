@@ -1,13 +1,15 @@
 """Keeps large and private values in the store. Temporal holds a pointer in their place."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import msgspec
 from msgspec.structs import replace
 from temporalio.api.common.v1 import Payload
 from temporalio.converter import PayloadCodec
 
-from highway_engine.core.runs import RunInfo, is_uuid
+from highway_engine.core.errors import NotFound
+from highway_engine.core.runs import Identity, RunInfo, is_uuid
 from highway_engine.runtimes.temporal import wire
 from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.store import Store
@@ -16,6 +18,8 @@ INLINE_BYTES = 8 * 1024
 """Small enough for all the activities that start at once to fit into one message of 4 MB."""
 MAX_PAYLOAD_BYTES = 2_000_000
 """Temporal takes 2 MiB. A workflow that sends a larger payload is stuck for good."""
+INLINE_CONTEXT_BYTES = 1024
+"""Every payload names its run, so a larger context is left out, and read from the run's row."""
 
 
 class StoreCodec(PayloadCodec):
@@ -23,7 +27,7 @@ class StoreCodec(PayloadCodec):
         self._store = store
 
     async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
-        return [await retry_unavailable(self._encode, payload) for payload in payloads]
+        return [_without_context(await retry_unavailable(self._encode, each)) for each in payloads]
 
     async def decode(self, payloads: Sequence[Payload]) -> list[Payload]:
         return [await retry_unavailable(self._decode, payload) for payload in payloads]
@@ -48,7 +52,12 @@ class StoreCodec(PayloadCodec):
         return payload
 
     async def _decode(self, payload: Payload) -> Payload:
-        match wire.value_of(payload):
+        value = wire.value_of(payload)
+        if (run := getattr(value, "run", None)) and run.identity.context_json == "":
+            with suppress(NotFound):
+                stored = await self._store.runs.get(run.tenant_id, run.id)
+                payload = wire.to_payload(value := replace(value, run=stored.info))
+        match value:
             case wire.LogSliceRef(run, seqs, has_definition):
                 log_slice = await read_slice(self._store, run, seqs, with_definition=has_definition)
                 return wire.to_payload(log_slice)
@@ -68,6 +77,14 @@ class StoreCodec(PayloadCodec):
             return answer
         advice = f"This is too large for Temporal. Use GET /workflows/{run_id}/query."
         return wire.json_payload({"error": advice})
+
+
+def _without_context(payload: Payload) -> Payload:
+    value = len(payload.data) > INLINE_CONTEXT_BYTES and wire.value_of(payload)
+    run = getattr(value, "run", None)
+    if not (value and run and len(run.identity.context_json or "") > INLINE_CONTEXT_BYTES):
+        return payload
+    return wire.to_payload(replace(value, run=replace(run, identity=Identity(run.user_id, ""))))
 
 
 async def read_slice(

@@ -24,21 +24,23 @@ async def erase_histories(store: Store, client: Client) -> None:
             leased = await store.deletion.lease_histories()
             for run_id, until in leased:
                 try:
-                    if await _erase(client, run_id):
+                    if await _erase(store, client, run_id):
                         await store.deletion.forget_history(run_id, until)
                 except RPCError as error:
                     logger.warning("Temporal still has deleted run %s: %s", run_id, error)
         await asyncio.sleep(0 if leased else POLL_SECONDS)
 
 
-async def _erase(client: Client, run_id: str) -> bool:
+async def _erase(store: Store, client: Client, run_id: str) -> bool:
     """Delete the run's executions, of which each snapshot makes one. True if none is left.
 
-    A running one is kept: it is still closing, or belongs to a new run with the same id.
+    A running one is kept if a new run has the same id. Otherwise Temporal terminates it first.
     """
     is_done = True
     async for found in client.list_workflows(f"WorkflowId = '{run_id}'"):
-        if found.status == WorkflowExecutionStatus.RUNNING:
+        if found.status == WorkflowExecutionStatus.RUNNING and not await store.runs.missing(
+            [run_id]
+        ):
             is_done = False
             continue
         request = DeleteWorkflowExecutionRequest(

@@ -39,6 +39,8 @@ async def create_schedule(
         timezone=request.timezone,
         max_active_runs=request.max_active_runs,
         catchup=request.catchup,
+        user_id=request.user_id,
+        context=request.context or None,
     )
     if idempotency_key and not request.job_name:
         with suppress(NotFound):

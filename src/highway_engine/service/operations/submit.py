@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from highway_engine.core.access import ChatPermission, Permission
 from highway_engine.core.errors import InvalidInput
-from highway_engine.core.runs import Status
+from highway_engine.core.runs import Identity, Status
 from highway_engine.core.values import JsonObject
 from highway_engine.definitions import Definition
 from highway_engine.schemas.common import Version
@@ -37,7 +37,7 @@ async def submit(
         else:
             definition, stored = await store_inline(ctx, request, registered=not request.execute)
             if definition.schedule:
-                warnings += await _declare_schedule(ctx, definition, inputs)
+                warnings += await _declare_schedule(ctx, definition, inputs, identity)
         target = Target(definition.name, stored.definition_id)
         warnings += map(dict, definition.warnings)
         if not request.execute:
@@ -69,7 +69,7 @@ async def _stored_before(
 
 
 async def _declare_schedule(
-    ctx: RequestContext, definition: Definition, inputs: JsonObject
+    ctx: RequestContext, definition: Definition, inputs: JsonObject, identity: Identity
 ) -> list[JsonObject]:
     """Store the schedule that a definition declares, and return warnings about it."""
     declared = definition.schedule
@@ -83,6 +83,8 @@ async def _declare_schedule(
         max_active_runs=declared.max_active_runs,
         catchup=declared.catchup,
         is_active=not declared.is_paused,
+        user_id=identity.user_id,
+        context=identity.context,
     )
     earliest = datetime.fromtimestamp(0, UTC) if declared.catchup else ctx.store.clock.steady.now()
     # Firing times are sought after `start`, and the start date itself may be one.

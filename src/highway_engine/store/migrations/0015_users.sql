@@ -9,3 +9,5 @@ alter table tokens
     add column workflows text[] not null default '{}', -- those that a user's token may start
     add column context json; -- given to the runs that it starts
 create index tokens_of_user on tokens (tenant_id, user_id, expires_at) where user_id is not null;
+
+alter table schedules add column user_id text, add column context json;

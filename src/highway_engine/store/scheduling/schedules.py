@@ -10,7 +10,7 @@ from highway_engine.core.clock import Clock
 from highway_engine.core.cron import next_time
 from highway_engine.core.errors import Conflict, EngineError, NotFound, Unavailable
 from highway_engine.core.limits import check_name
-from highway_engine.core.runs import derive_id, is_uuid
+from highway_engine.core.runs import Identity, derive_id, is_uuid
 from highway_engine.core.runtime import Runtime
 from highway_engine.core.values import Json, decode, encode
 from highway_engine.schemas.schedules import Firing, Schedule, ScheduleSpec
@@ -20,11 +20,12 @@ from highway_engine.store.runs.admission import RunAdmission
 _PUT = """
 insert into schedules as s (
     tenant_id, name, cron, workflow_name, definition_id, inputs, timezone, max_active_runs,
-    catchup, is_active, next_run_at
-) values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
+    catchup, is_active, next_run_at, user_id, context
+) values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13::text::json)
 on conflict (tenant_id, name) do update set
     (cron, workflow_name, definition_id, inputs, timezone, max_active_runs, catchup, is_active)
         = ($3, $4, $5, $6, $7, $8, $9, s.is_active and $10),
+    (user_id, context) = (excluded.user_id, excluded.context),
     next_run_at = case when (s.cron, s.timezone) = ($3, $7) then s.next_run_at else $11 end
 returning *
 """
@@ -80,6 +81,7 @@ def _schedule_of(row: Row) -> Schedule:
         "schedule_id": str(row["id"]),
         "definition_id": row["definition_id"] and str(row["definition_id"]),
         "inputs": decode(row["inputs"]),
+        "context": row["context"] and decode(row["context"]),
     }
     return msgspec.convert({**row, **fields}, Schedule)
 
@@ -95,12 +97,16 @@ async def _choose_name(
     identity: Callable[[ScheduleSpec], Json],
 ) -> tuple[ScheduleSpec, Schedule | None]:
     """Return the spec under a name that no different schedule has, and what is stored there."""
-    asked, digest = check_name("A schedule's name", spec.job_name), _digest(identity(spec))
+
+    def digest_of(each: ScheduleSpec) -> str:
+        return _digest([identity(each), each.user_id] if each.user_id else identity(each))
+
+    asked, digest = check_name("A schedule's name", spec.job_name), digest_of(spec)
     derived = f"{asked:.240}-{digest}"
     await connection.execute(_LOCK_NAME, tenant_id, asked)
     rows = await connection.fetch(_NAMED, tenant_id, [asked, derived])
     found = {row["name"]: _schedule_of(row) for row in rows}
-    is_taken = asked in found and _digest(identity(found[asked])) != digest
+    is_taken = asked in found and digest_of(found[asked]) != digest
     name = derived if is_taken or derived in found else asked
     return msgspec.structs.replace(spec, job_name=name), found.get(name)
 
@@ -108,6 +114,7 @@ async def _choose_name(
 async def _put(
     db: "Database | Connection", tenant_id: str, spec: ScheduleSpec, start: datetime
 ) -> Schedule:
+    whom = Identity.of(spec.user_id, spec.context)
     (row,) = await db.fetch(
         _PUT,
         tenant_id,
@@ -121,6 +128,8 @@ async def _put(
         spec.catchup,
         spec.is_active,
         next_time(spec.schedule_cron, spec.timezone, start),
+        whom.user_id,
+        whom.context_json,
     )
     return _schedule_of(row)
 
@@ -202,7 +211,10 @@ class Schedules:
             if limit and await self._db.fetchval(_ACTIVE_RUNS, *this_time) >= limit:
                 raise Conflict("A time was skipped, as earlier runs were still going.")
             name = schedule.definition_id or schedule.workflow_name
-            await self._admission.start_by_name(runtime, tenant_id, name, schedule.inputs, run_id)
+            whom = Identity.of(schedule.user_id, schedule.context)
+            await self._admission.start_by_name(
+                runtime, tenant_id, name, schedule.inputs, run_id, whom
+            )
         except Unavailable:
             raise
         except EngineError as refusal:
