@@ -3,14 +3,16 @@
 Docstrings here are shown to users, in the OpenAPI document and in the manual.
 """
 
+from datetime import datetime
 from typing import Literal, TypeAlias
 
 import msgspec
 
-from highway_engine.chat.parts import ToolCall
+from highway_engine.chat.parts import Attachment, ToolCall
 from highway_engine.core.errors import Failure
 from highway_engine.core.events import Payload
 from highway_engine.core.usage import Usage as Usage
+from highway_engine.core.values import JsonObject
 
 Role: TypeAlias = Literal["system", "user", "assistant", "tool"]
 Channel: TypeAlias = Literal["text", "thinking"]
@@ -76,6 +78,34 @@ class MessageCompleted(MessageEvent):
     """For a tool's message, the tool."""
     error: Failure | None = None
     """Set if the turn or the tool call failed."""
+    attachments: list[Attachment] = msgspec.field(default_factory=list)
+    """The files of a user's message or a tool's result."""
+
+
+class ToolProgress(AgentEvent):
+    """A running tool says how far it has come."""
+
+    type = "tool_progress"
+    was_unreserved = True
+    tool_call_id: str
+    name: str
+    message: str
+    done: float | None = None
+    total: float | None = None
+
+
+class ClientToolRequested(Payload):
+    """A call of a tool that runs in the client waits for `client_tool_results`."""
+
+    type = "client_tool_requested"
+    tool_call_id: str
+    name: str
+    arguments: JsonObject
+    expires_at: datetime
+
+    @property
+    def subject(self) -> str:
+        return self.tool_call_id
 
 
 class MessageRefused(Payload):
@@ -112,7 +142,7 @@ class TurnEnded(Payload):
     type = "turn_ended"
     was_unreserved = True
     status: TurnStatus
-    """`waiting` means that an approval is open."""
+    """`waiting` means that an approval or a call of a client's tool is open."""
     is_last: bool
 
 

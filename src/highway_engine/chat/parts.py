@@ -33,4 +33,4 @@ class ToolResult(msgspec.Struct):
     """The result as JSON text."""
 
 
-Part: TypeAlias = Text | Thinking | ToolCall | ToolResult
+Part: TypeAlias = Text | Thinking | Attachment | ToolCall | ToolResult

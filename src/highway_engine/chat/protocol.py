@@ -1,11 +1,12 @@
 """What a user sends to a chat, and what they get back. `docs/guides/agents.md` describes it."""
 
-from typing import Annotated
-
 import msgspec
 
+from highway_engine.chat.client_tools import ClientTool, check_client_tools
 from highway_engine.chat.events import TurnStatus
+from highway_engine.chat.parts import Attachment, ToolCall
 from highway_engine.core.errors import Failure, InvalidInput
+from highway_engine.core.runs import is_uuid
 from highway_engine.core.values import Json, JsonObject
 
 # The names of the signals and updates that a chat takes.
@@ -13,6 +14,12 @@ USER_MESSAGE = "user_message"
 STOP = "stop"
 END_CHAT = "end_chat"
 CHAT_MESSAGES = (USER_MESSAGE, STOP, END_CHAT)
+CLIENT_TOOL_RESULTS = "client_tool_results"
+SENT_BY_USER = (*CHAT_MESSAGES, CLIENT_TOOL_RESULTS)
+
+MAX_ATTACHMENTS = 20
+CHECKED_ATTACHMENTS = "$attachments"
+"""The API adds this to a message, once it has checked the ids in `attachments`."""
 
 # The names of the variables that a chat sets.
 SUMMARY = "summary"
@@ -23,8 +30,16 @@ CHAT_VARIABLES = (SUMMARY, TOOL_DATA)
 class UserMessage(msgspec.Struct):
     """The payload of `user_message`. The store's SQL for withdrawn approvals repeats this check."""
 
-    message: Annotated[str, msgspec.Meta(pattern=r"\S")]
+    message: str = ""
     timezone: str | None = None
+    attachments: list[Attachment] = msgspec.field(default_factory=list, name=CHECKED_ATTACHMENTS)
+    client_tools: list[ClientTool] = []
+
+    def __post_init__(self) -> None:
+        if not (self.message.strip() or self.attachments):
+            raise ValueError("This one has no text in `message`")
+        if self.client_tools:
+            check_client_tools(self.client_tools)
 
 
 def parse_user_message(payload: Json) -> UserMessage:
@@ -36,6 +51,22 @@ def parse_user_message(payload: Json) -> UserMessage:
         ) from None
 
 
+def parse_attachments(value: Json) -> list[str]:
+    """The ids in a message's `attachments`."""
+    if value in (None, []):
+        return []
+    if not are_file_ids(value) or len(value) > MAX_ATTACHMENTS:
+        raise InvalidInput(
+            f"`attachments` must list up to {MAX_ATTACHMENTS} ids that POST /files gave, "
+            f"not {value!r:.80}."
+        )
+    return [file_id.lower() for file_id in value]
+
+
+def are_file_ids(value: Json) -> bool:
+    return isinstance(value, list) and all(isinstance(v, str) and is_uuid(v) for v in value)
+
+
 class TurnResult(msgspec.Struct, frozen=True, omit_defaults=True):
     """How a turn ended, with the agent's last message. Snapshots hold it."""
 
@@ -43,6 +74,7 @@ class TurnResult(msgspec.Struct, frozen=True, omit_defaults=True):
     text: str = ""
     approval_keys: tuple[str, ...] = ()
     error: Failure | None = None
+    client_calls: tuple[ToolCall, ...] = ()
 
     def as_update_result(self) -> JsonObject:
         """The reply to the `user_message` updates that the turn answered."""
@@ -51,6 +83,8 @@ class TurnResult(msgspec.Struct, frozen=True, omit_defaults=True):
             return {"status": "error", "error": self.error, "response": response}
         if self.approval_keys:
             response["approval_keys"] = self.approval_keys
+        if self.client_calls:
+            response["client_calls"] = self.client_calls
         if self.status == "stopped":
             response["stopped"] = True
         return {"status": "success", "response": response}

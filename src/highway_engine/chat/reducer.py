@@ -12,14 +12,22 @@ import msgspec
 from highway_engine.chat.events import (
     ChatEnded,
     ChatStarted,
+    ClientToolRequested,
     MessageCompleted,
     MessageDelta,
     MessageDiscarded,
     Role,
+    ToolProgress,
     TurnEnded,
 )
-from highway_engine.chat.parts import Part, Text, Thinking, ToolCall, ToolResult
-from highway_engine.chat.protocol import CHAT_MESSAGES, CHAT_VARIABLES, STOP, USER_MESSAGE
+from highway_engine.chat.parts import Attachment, Part, Text, Thinking, ToolCall, ToolResult
+from highway_engine.chat.protocol import (
+    CHAT_MESSAGES,
+    CHAT_VARIABLES,
+    CLIENT_TOOL_RESULTS,
+    STOP,
+    USER_MESSAGE,
+)
 from highway_engine.core.errors import Failure
 from highway_engine.core.events import (
     ApprovalRequested,
@@ -40,10 +48,11 @@ from highway_engine.core.values import JsonObject
 
 RunEnd: TypeAlias = WorkflowCompleted | WorkflowFailed | WorkflowCancelled
 
-_STREAM = (MessageDelta, MessageDiscarded)
+_STREAM = (MessageDelta, MessageDiscarded, ToolProgress)
 _CHAT_BOUNDS = (ChatStarted, ChatEnded, WaitStarted, WaitCompleted, WaitCancelled)
 _TURNS = (
     MessageCompleted,
+    ClientToolRequested,
     TurnEnded,
     UpdateReceived,
     UpdateReplied,
@@ -81,6 +90,7 @@ class TranscriptMessage(msgspec.Struct):
             parts = [ToolResult(event.tool_call_id or "", event.name or "", event.content)]
         else:
             parts = [Text(event.content), *event.tool_calls]
+        parts += event.attachments
         return cls(event.message_id, event.role, parts, event.agent, event.stopped, event.error)
 
     @property
@@ -95,6 +105,10 @@ class TranscriptMessage(msgspec.Struct):
         return [part for part in self.parts if isinstance(part, ToolCall)]
 
     @property
+    def attachments(self) -> list[Attachment]:
+        return [part for part in self.parts if isinstance(part, Attachment)]
+
+    @property
     def tool_result(self) -> ToolResult | None:
         return next((part for part in self.parts if isinstance(part, ToolResult)), None)
 
@@ -105,6 +119,7 @@ class TranscriptMessage(msgspec.Struct):
             "tool_calls": msgspec.to_builtins(self.tool_calls),
             "tool_call_id": result and result.tool_call_id,
             "name": result and result.name,
+            "attachments": msgspec.to_builtins(self.attachments),
             "stopped": self.stopped,
             "error": self.error,
             "agent": self.agent,
@@ -148,6 +163,8 @@ class Conversation:
         self.queued: dict[int, TranscriptMessage] = {}
         """Messages with a `client_id` that the agent has not taken yet, by their update's `seq`."""
         self.approvals: dict[str, OpenApproval] = {}
+        self.client_calls: dict[str, ClientToolRequested] = {}
+        """The calls that wait for the client's result, by their id."""
         self.variables: JsonObject = {}
         """The chat's `summary` and `tool_data`."""
         self.failed_reply: TranscriptMessage | None = None
@@ -195,6 +212,10 @@ class Conversation:
                 return self._add_message(payload)
             case UpdateReceived() if payload.name == USER_MESSAGE:
                 self._receive(event.seq, payload)
+            case UpdateReceived() if payload.name == CLIENT_TOOL_RESULTS:
+                self._unanswered.add(event.seq)
+            case ClientToolRequested():
+                self.client_calls[payload.tool_call_id] = payload
             case UpdateReplied():
                 self._unanswered.discard(payload.update_id)
             case VariableSet():
@@ -216,6 +237,7 @@ class Conversation:
             case WorkflowCompleted() | WorkflowFailed() | WorkflowCancelled():
                 self.run_end = payload
                 self.approvals.clear()
+                self.client_calls.clear()
         return payload
 
     def _add_delta(self, delta: MessageDelta) -> None:
@@ -246,6 +268,8 @@ class Conversation:
             self._open_calls |= {call.id: call for call in event.tool_calls}
         elif event.tool_call_id:
             self._open_calls.pop(event.tool_call_id, None)
+            if self.client_calls.pop(event.tool_call_id, None) and not self.client_calls:
+                self._in_turn |= not self.approvals
         return MessageAdded(message, streamed.content if streamed else "")
 
     def _receive(self, seq: int, update: UpdateReceived) -> None:
@@ -257,7 +281,7 @@ class Conversation:
     def _end_turn(self, turn: TurnEnded) -> None:
         self.last_turn = turn
         # The approval that the turn paused for may have been decided before this was logged.
-        self._in_turn = turn.status == "waiting" and not self.approvals
+        self._in_turn = turn.status == "waiting" and not (self.approvals or self.client_calls)
         if turn.status != "failed":
             self.failed_reply = None
 

@@ -6,7 +6,7 @@ Only what is listed here is shown, so a new type of event is private until it is
 from msgspec.structs import replace
 
 from highway_engine.chat import events as chat
-from highway_engine.chat.protocol import CHAT_MESSAGES, TurnResult
+from highway_engine.chat.protocol import SENT_BY_USER, TurnResult
 from highway_engine.core import events as core
 from highway_engine.core.errors import Conflict, Failure, Interrupted, InvalidInput
 from highway_engine.core.events import LogEvent, Payload
@@ -17,6 +17,8 @@ _STRUCTS: tuple[type[Payload], ...] = (
     chat.MessageDiscarded,
     chat.MessageCompleted,
     chat.MessageRefused,
+    chat.ToolProgress,
+    chat.ClientToolRequested,
     chat.TimezoneIgnored,
     chat.WindowTrimmed,
     chat.TurnEnded,
@@ -45,7 +47,7 @@ def payload_for_user(event: LogEvent) -> Payload | None:
     match payload := event.read_if(*_STRUCTS):
         case chat.AgentEvent(background=True) | core.VariableSet(public=False):
             return None
-        case core.ClientMessage() if payload.name not in CHAT_MESSAGES:
+        case core.ClientMessage() if payload.name not in SENT_BY_USER:
             return None
         case chat.MessageCompleted():
             return _message_for_user(payload)

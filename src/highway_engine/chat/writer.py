@@ -24,13 +24,13 @@ from highway_engine.chat.events import (
     TurnEnded,
     WindowTrimmed,
 )
-from highway_engine.chat.parts import Part, Text, ToolCall, ToolResult
+from highway_engine.chat.parts import Attachment, Part, Text, ToolCall, ToolResult
 from highway_engine.chat.protocol import TurnResult
 from highway_engine.chat.reducer import Conversation
 from highway_engine.core.context import Context, Event
 from highway_engine.core.errors import EngineError, Failure, describe
 from highway_engine.core.events import LogEvent, UpdateReplied, read_payload
-from highway_engine.core.steps import current_step
+from highway_engine.core.steps import RunningStep, current_step
 from highway_engine.core.values import Json
 
 COALESCE_SECONDS = 0.025
@@ -73,6 +73,8 @@ class MessageRef(msgspec.Struct, frozen=True, omit_defaults=True):
             match part:
                 case Text(text):
                     event.content += text
+                case Attachment():
+                    event.attachments.append(part)
                 case ToolCall():
                     event.tool_calls.append(part)
                 case ToolResult(call_id, name, content):
@@ -124,9 +126,12 @@ class ConversationWriter:
             "publish", _publish_tagged, self.run_id, tagged, kind="internal", logged_input=None
         )
 
-    def write_user_message(self, text: str, source_seq: int) -> None:
+    def write_user_message(
+        self, text: str, source_seq: int, attachments: Iterable[Attachment] = ()
+    ) -> None:
         """This goes in the run's own log even for a sub-agent, as the chat's log has it already."""
-        self._ctx.log(self.new_message().completed("user", [Text(text)], source_seq=source_seq))
+        parts: list[Part] = [Text(text), *attachments]
+        self._ctx.log(self.new_message().completed("user", parts, source_seq=source_seq))
 
     async def write_notice(self, text: str, error: Failure | None = None) -> None:
         """A message from the engine, for what the user must learn whatever the model tells them."""
@@ -200,13 +205,15 @@ class ReplyStream:
             async with self._sending:
                 deltas, self.unsent = self.unsent, []
                 for delta in deltas:
-                    await self._send(LogEvent.new(self._message.delta(delta)))
+                    await emit(self._step, self._message.run_id, self._message.delta(delta))
 
-    async def _send(self, event: LogEvent) -> None:
-        if self._message.run_id == self._step.run.id:
-            await self._step.emit(event)
-        else:
-            await self._step.services.publish(self._message.run_id, event)
+
+async def emit(step: RunningStep, run_id: str, payload: AgentEvent) -> None:
+    """Add an event to a run's log from within a step. Each attempt adds its own."""
+    if run_id == step.run.id:
+        await step.emit(LogEvent.new(payload))
+    else:
+        await step.services.publish(run_id, LogEvent.new(payload))
 
 
 async def publish(run_id: str, events: Sequence[AgentEvent]) -> None:

@@ -22,6 +22,8 @@ class Resource(Enum):
     """The run that the first argument, `run_id`, names. It must be in the token's scope."""
     APPROVAL = auto()
     """Approvals, which the operation must look up within the token's scope."""
+    FILE = auto()
+    """Files, which the operation must look up in the same way."""
 
 
 class AccessRule(msgspec.Struct, frozen=True):
@@ -65,7 +67,7 @@ class Authorizer:
                 is_descendant = principal.run_id and run.root_id == principal.run_id
                 if not (principal.owns(run) or (is_descendant and principal.may(rule.permission))):
                     raise no_such_run(run_id)
-        elif rule.resource is not Resource.APPROVAL:
+        elif rule.resource not in (Resource.APPROVAL, Resource.FILE):
             if principal.run_id:
                 raise Forbidden(f"The token is good only for run {principal.run_id}.")
             if rule.resource is not Resource.USER:

@@ -49,7 +49,7 @@ _FINISH = "update files set state = 'ready' where id = $1 and state = 'uploading
 
 # The files among $4 that the owner ($1, $2, $3) can read: its own, and those of its runs.
 _FIND = """
-select id::text, media_type, name, size, charset, storage,
+select id::text, media_type, name, size, charset, storage, user_id,
     coalesce(user_id = $2 or run_id = $3, false) as is_own
 from files f
 where tenant_id = $1 and id = any($4) and state = 'ready' and (
@@ -68,7 +68,7 @@ with run as (
 ), usable as (
     update files f set expires_at = null from run
     where f.tenant_id = $1 and f.id = any($3) and state = 'ready' and (
-        ((f.user_id is null or f.user_id = run.user_id) and coalesce(f.run_id = run.id, true))
+        f.user_id = run.user_id or (f.user_id is null and coalesce(f.run_id in (run.id, $2), true))
         or exists (select from run_files where run_id = run.id and file_id = f.id)
     ) returning f.*
 ), linked as (
@@ -111,6 +111,7 @@ class Owner(NamedTuple):
 class StoredFile(NamedTuple):
     attachment: Attachment
     storage: str
+    user_id: str | None
     is_own: bool
     """False if the owner who asked can read it only because one of their runs has it."""
 
@@ -155,7 +156,10 @@ class Files:
     async def find(self, owner: Owner, file_ids: list[str]) -> list[StoredFile]:
         """Those of these files that the owner can read, in no order."""
         rows = await self._db.fetch(_FIND, *owner, list(filter(is_uuid, file_ids)))
-        return [StoredFile(_attachment(row), row["storage"], row["is_own"]) for row in rows]
+        return [
+            StoredFile(_attachment(row), row["storage"], row["user_id"], row["is_own"])
+            for row in rows
+        ]
 
     async def get(self, owner: Owner, file_id: str) -> StoredFile:
         for file in await self.find(owner, [file_id]):
