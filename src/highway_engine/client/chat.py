@@ -10,6 +10,7 @@ from highway_engine.chat.events import (
     MessageCompleted,
     MessageDelta,
     MessageDiscarded,
+    ToolProgress,
     TurnEnded,
     TurnStatus,
 )
@@ -174,7 +175,7 @@ class AsyncChatHandle:
         await self._client.signal(self.run_id, END_CHAT, {})
 
     async def _follow(self, after: int, timeout: float) -> AsyncGenerator[Payload, None]:
-        types = [MessageDelta.type, MessageDiscarded.type, *TURN_TYPES]
+        types = [MessageDelta.type, MessageDiscarded.type, ToolProgress.type, *TURN_TYPES]
         records = self._client.follow(self.run_id, after=after, types=types, timeout=timeout)
         async with aclosing(records):
             async for record in records:

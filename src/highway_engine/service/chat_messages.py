@@ -16,6 +16,7 @@ from highway_engine.core.errors import NotFound
 from highway_engine.core.json_schema import check_schema
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.service.context import RequestContext
+from highway_engine.service.visibility import file_reader
 from highway_engine.store.files.catalog import StoredFile
 from highway_engine.store.files.contents import no_such_file
 
@@ -49,7 +50,7 @@ async def check_first_message(ctx: RequestContext, inputs: JsonObject, user_id: 
 
 
 async def _check_readable(ctx: RequestContext, file_ids: list[str]) -> list[StoredFile]:
-    files = await ctx.store.files.find(ctx.file_reader, file_ids)
+    files = await ctx.store.files.find(file_reader(ctx.principal), file_ids)
     if missing := set(file_ids) - {file.attachment.file_id for file in files}:
         raise no_such_file(min(missing))
     return files

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 
 from msgspec.structs import replace
 
-from highway_engine.chat.protocol import CHAT_MESSAGES
+from highway_engine.chat.protocol import SENT_BY_USER
 from highway_engine.chat.visibility import error_for_user, payload_for_user
 from highway_engine.core.access import Permission
 from highway_engine.core.events import (
@@ -21,6 +21,7 @@ from highway_engine.schemas.runs import RunView
 from highway_engine.service.context import RequestContext
 from highway_engine.service.principal import Principal
 from highway_engine.store.database.pool import retry_unavailable
+from highway_engine.store.files.catalog import Owner
 from highway_engine.store.runs.queries import Run
 
 
@@ -91,6 +92,11 @@ def _visible_run(principal: Principal, run: Run) -> Run:
     )
 
 
+def file_reader(principal: Principal) -> Owner:
+    """A user's token or a run token reads its own uploads, and the files of its conversations."""
+    return Owner(principal.tenant_id, principal.user_id, principal.run_id)
+
+
 def approval_for_user(approval: Approval) -> Approval:
     return replace(approval, arguments_schema=None)  # which says that there is nothing to edit
 
@@ -99,7 +105,7 @@ async def _belongs_to_chat(ctx: RequestContext, run_id: str, payload: Payload) -
     match payload:
         case UpdateReplied():
             updates = await ctx.store.events.at(run_id, [payload.update_id])
-            return any(update.name in CHAT_MESSAGES for update in updates)
+            return any(update.name in SENT_BY_USER for update in updates)
         case ApprovalRequested() | ApprovalResolved():
             return await ctx.store.approvals.chat_of(ctx.tenant_id, payload.approval_key) == run_id
     return True

@@ -15,6 +15,7 @@ from highway_engine.schemas.common import Deleted
 from highway_engine.schemas.files import UploadOptions
 from highway_engine.service.authorizer import Resource
 from highway_engine.service.context import RequestContext, requires
+from highway_engine.service.visibility import file_reader
 from highway_engine.store.files.catalog import Owner
 
 _IN_MEMORY_BYTES = 2**20
@@ -75,14 +76,14 @@ async def store_inline(
 async def read_file(
     ctx: RequestContext, file_id: str
 ) -> tuple[Attachment, AsyncGenerator[bytes, None]]:
-    file = await ctx.store.files.get(ctx.file_reader, file_id)
+    file = await ctx.store.files.get(file_reader(ctx.principal), file_id)
     return file.attachment, ctx.store.files.read(file)
 
 
 @requires(*_WRITE, on=Resource.FILE)
 async def delete_file(ctx: RequestContext, file_id: str) -> Deleted:
     """Delete a file. Chats that have it go on, and their models are told that it is gone."""
-    file = await ctx.store.files.get(ctx.file_reader, file_id)
+    file = await ctx.store.files.get(file_reader(ctx.principal), file_id)
     if ctx.principal.is_scoped and not file.is_own:
         raise Forbidden("The token may read this file, but it is not its own to delete.")
     await ctx.store.files.delete(file_id)

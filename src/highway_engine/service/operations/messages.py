@@ -1,6 +1,6 @@
 """Messages to a run: signals, and updates, whose sender waits for a reply."""
 
-from highway_engine.chat.protocol import CHAT_MESSAGES
+from highway_engine.chat.protocol import SENT_BY_USER
 from highway_engine.chat.visibility import error_for_user, reply_for_user
 from highway_engine.core.access import ChatPermission, Permission
 from highway_engine.core.errors import Conflict, EngineError, Forbidden
@@ -30,6 +30,7 @@ from highway_engine.schemas.messages import (
     Updates,
 )
 from highway_engine.service.authorizer import Resource
+from highway_engine.service.chat_messages import checked_payload
 from highway_engine.service.context import RequestContext, requires
 from highway_engine.store.log.reader import Position
 
@@ -44,7 +45,8 @@ async def send_update(
 ) -> UpdateAnswer:
     """Send a message and wait for the reply. A repeated key gets the first reply."""
     key = _key_for(ctx, request.update_name, idempotency_key)
-    update = sent_event(UpdateReceived.type, request.update_name, request.update_payload)
+    payload = await checked_payload(ctx, run_id, request.update_name, request.update_payload)
+    update = sent_event(UpdateReceived.type, request.update_name, payload)
     sent = await ctx.service.send(ctx.tenant_id, run_id, update, key)
     if not request.wait:
         return UpdateAnswer(run_id, sent.seq)
@@ -80,7 +82,8 @@ async def send_signal(
 ) -> SignalReceipt:
     """Send a message that needs no reply."""
     key = _key_for(ctx, request.signal_name, idempotency_key)
-    signal = sent_event(SignalReceived.type, request.signal_name, request.signal_payload)
+    payload = await checked_payload(ctx, run_id, request.signal_name, request.signal_payload)
+    signal = sent_event(SignalReceived.type, request.signal_name, payload)
     sent = await ctx.service.send(ctx.tenant_id, run_id, signal, key)
     return SignalReceipt(run_id, sent.seq)
 
@@ -109,9 +112,9 @@ def _key_for(ctx: RequestContext, name: str, key: str | None) -> str | None:
     """The idempotency key to store, if the principal may send a message of this name."""
     if ctx.principal.may(Permission.SIGNAL_WORKFLOWS):
         return key
-    if name not in CHAT_MESSAGES:
+    if name not in SENT_BY_USER:
         raise Forbidden(
-            f"The token may send only {', '.join(CHAT_MESSAGES)}. Any other name needs the "
+            f"The token may send only {', '.join(SENT_BY_USER)}. Any other name needs the "
             f"permission '{Permission.SIGNAL_WORKFLOWS}'."
         )
     return key and f"user\n{key}"  # so a chat's user cannot take a key that the tenant will use

@@ -12,6 +12,7 @@ from highway_engine.schemas.definitions import Registered, StoredDefinition, Wor
 from highway_engine.schemas.runs import RunView, Submission
 from highway_engine.schemas.schedules import ScheduleSpec
 from highway_engine.service.authorizer import Resource
+from highway_engine.service.chat_messages import check_first_message
 from highway_engine.service.context import RequestContext, requires
 from highway_engine.service.inputs import convert
 from highway_engine.service.sources import compile_inline, find_target, is_inline, store_inline
@@ -30,6 +31,7 @@ async def submit(
     has_definition = is_inline(request)
     plain_name = request.workflow_name if request.version is None else None
     identity = ctx.principal.identity_for(plain_name, request.user_id, request.context)
+    await check_first_message(ctx, inputs, identity.user_id)
     run_id = run_id_for(ctx.tenant_id, idempotency_key, ctx.principal.user_id)
     if has_definition:
         if request.execute and idempotency_key and not await ctx.store.runs.missing([run_id]):
