@@ -4,7 +4,7 @@ import pytest
 
 from tests.rig import eventually
 
-WORKFLOWS = ["tests.runtime.workflows", "tests.runtime.rerun_workflows"]
+WORKFLOWS = ["tests.runtime.workflows", "tests.runtime.rerun_workflows", "tests.runtime.ordinary"]
 MODES = {"resident": {}, "replaying": {"HWE_IDLE_RUNS": "0"}}
 
 

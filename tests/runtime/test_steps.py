@@ -101,7 +101,6 @@ def test_a_wide_fan_out(api):
 @pytest.mark.parametrize(
     ("how", "advice"),
     [
-        ("sleep", "ctx.sleep()"),
         ("thread", "ctx.step()"),
         ("forge", "engine's event types"),
         ("deadlock", "blocked on something other than `ctx`"),

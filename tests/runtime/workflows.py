@@ -231,9 +231,7 @@ async def bad_result(ctx: Context, kind):
 
 @workflow
 async def misuse(ctx: Context, how):
-    if how == "sleep":
-        await asyncio.sleep(1)
-    elif how == "thread":
+    if how == "thread":
         await asyncio.to_thread(print)
     elif how == "forge":
         await ctx.emit_event("workflow_completed", {"output": 1})

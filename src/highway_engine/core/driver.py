@@ -1,5 +1,6 @@
 """The few durable operations that `Context` is built on. Both runtimes share one implementation."""
 
+from contextlib import AbstractContextManager
 from datetime import datetime
 from typing import Protocol
 
@@ -22,6 +23,13 @@ WITHOUT_WAITING = "The caller does not wait for its step to end."
 """Pass this to `Task.cancel` if no cleanup depends on the step having ended."""
 
 _APPROVAL = inbox_name(ApprovalResolved.type, "")
+
+
+def shielded() -> AbstractContextManager[object]:
+    """For clean-up after a cancellation, which an anyio cancel scope would repeat at every wait."""
+    import anyio
+
+    return anyio.CancelScope(shield=True)
 
 
 class Wait(msgspec.Struct):

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager, suppress
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 from datetime import datetime
 from typing import Any, TypeGuard
 
@@ -70,6 +70,8 @@ class StepCall(msgspec.Struct):
     """Replay refuses a changed input, even if the step is repeatable."""
     cause: int = 0
     """A checksum of the last signal or update that the run had taken."""
+    context: Context | None = None
+    """The caller's context variables, which the function sees too."""
 
     def cut_off(self) -> Interrupted:
         return Interrupted(

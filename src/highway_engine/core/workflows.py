@@ -18,7 +18,17 @@ Program: TypeAlias = Callable[[Context, JsonObject], Awaitable[Any]]
 
 _Function = TypeVar("_Function", bound=WorkflowFunction)
 
-_in_workflow = ContextVar("in_workflow", default=False)
+running_workflow: ContextVar[Context | None] = ContextVar("running_workflow", default=None)
+
+
+def current_context() -> Context:
+    """The `ctx` of the workflow whose code is running, for helpers that are not given it."""
+    ctx = running_workflow.get()
+    if ctx is None:
+        raise InvalidInput(
+            "current_context() works only in a workflow's own code. A step has current_step()."
+        )
+    return ctx
 
 
 @overload
@@ -58,7 +68,7 @@ def register(name: str, function: WorkflowFunction, registry: Registry) -> None:
 
 def is_inside_run() -> bool:
     """Whether a workflow or a step is the caller, and not a module that one of them imports."""
-    return (_in_workflow.get() or find_step() is not None) and not is_importing()
+    return (running_workflow.get() or find_step()) is not None and not is_importing()
 
 
 def _ambiguous(name: str, latest: WorkflowFunction) -> WorkflowFunction:
@@ -82,7 +92,6 @@ def as_program(function: WorkflowFunction) -> Program:
     """Pass a run's inputs as keyword arguments, in the types that the function declares."""
 
     async def program(ctx: Context, inputs: JsonObject) -> Any:
-        _in_workflow.set(True)
         types = rich_annotations(function)
         typed = {k: restore(v, types[k]) if k in types else v for k, v in inputs.items()}
         return await function(ctx, **typed)

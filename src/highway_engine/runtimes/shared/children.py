@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
-from highway_engine.core.driver import ChildCall, Driver, Wait
+from highway_engine.core.driver import ChildCall, Driver, Wait, shielded
 from highway_engine.core.errors import ChildFailed, Failure, StepFailed
 from highway_engine.core.events import ChildEnded, ChildStarted, LogEvent, inbox_name
 from highway_engine.core.fingerprints import fingerprint
@@ -35,7 +35,7 @@ async def run_child(driver: Driver, parent: RunInfo, call: ChildCall) -> Json:
     except StepFailed as error:
         raise ChildFailed(error.failure, child_id) from None
     except asyncio.CancelledError:
-        with suppress(StepFailed):  # it was never started
+        with shielded(), suppress(StepFailed):  # it was never started
             child_id = await starting
             await driver.step(step("cancel", _cancel, child_id))
             await driver.wait(_end_of(child_id, f"{call.id}/cancelled", call))

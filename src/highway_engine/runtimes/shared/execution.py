@@ -33,7 +33,7 @@ from highway_engine.core.registry import Registry
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import StepCall
 from highway_engine.core.values import Json
-from highway_engine.core.workflows import Program
+from highway_engine.core.workflows import Program, current_context, running_workflow
 from highway_engine.event_catalog import ENGINE_EVENTS
 from highway_engine.runtimes.shared.children import run_child
 from highway_engine.runtimes.shared.code_errors import BUG_TYPES, code_error, is_unhandled_bug
@@ -45,6 +45,8 @@ from highway_engine.runtimes.shared.watchdog import Interrupt
 logger = logging.getLogger(__name__)
 
 Operation: TypeAlias = StepCall | Wait
+
+_LONGEST_SLEEP_SECONDS = 100 * 365 * 86400  # `anyio.sleep_forever` asks for infinity
 
 _BLOCKED = (
     "The workflow is blocked on something other than `ctx`, such as a thread or a lock. "
@@ -80,7 +82,7 @@ class _CancelledOperations:
 
 
 class Execution:
-    """Implements `core.driver.Driver`."""
+    """Implements `core.driver.Driver` and `loop.DurableClock`."""
 
     def __init__(
         self,
@@ -115,7 +117,7 @@ class Execution:
         self._ending: LogEvent | events.SnapshotTaken | None = None
         self._abandoned = False
         workflow = run.definition_id or run.workflow_name
-        self._loop = WorkflowLoop(workflow, self._park_if_bug)  # type: ignore[abstract]
+        self._loop = WorkflowLoop(workflow, self, self._park_if_bug)  # type: ignore[abstract]
         self._main = self._loop.create_task(
             self._call(program, started, snapshot), context=contextvars.Context()
         )
@@ -174,7 +176,14 @@ class Execution:
     def now(self) -> datetime:
         return self._now
 
+    def timestamp(self) -> float:
+        return self._now.timestamp()
+
+    async def sleep(self, seconds: float) -> None:
+        await current_context().sleep(min(seconds, _LONGEST_SLEEP_SECONDS))
+
     def step(self, call: StepCall) -> Coroutine[Any, Any, Json]:
+        call.context = contextvars.copy_context()
         if not call.repeatable:
             call.cause = self._cause
         return self._outcome_of(call)
@@ -271,9 +280,9 @@ class Execution:
     ) -> None:
         start = started.read(events.WorkflowStarted)
         try:
-            output = await program(
-                Context(self, self.run, start.seed, snapshot, self._registry), start.inputs
-            )
+            ctx = Context(self, self.run, start.seed, snapshot, self._registry)
+            running_workflow.set(ctx)
+            output = await program(ctx, start.inputs)
             self._end(LogEvent.new(events.WorkflowCompleted(output)))
         except BaseException as error:
             if isinstance(error, asyncio.CancelledError):
@@ -281,6 +290,8 @@ class Execution:
                 self._end(LogEvent.new(events.WorkflowCancelled(reason)))
             elif not self._abandoned:
                 self._fail(error)
+        finally:
+            running_workflow.set(None)  # it leads back here, and would keep the run in memory
 
     def _run_until_blocked(self) -> None:
         if stall := self._loop.run_until_blocked():

@@ -1,16 +1,26 @@
-"""An asyncio event loop with no I/O and no clock, so that the same inputs give the same run."""
+"""An asyncio event loop with no I/O and no clock of its own, so that replay gives the same run."""
 
 import asyncio
 import logging
-from collections import deque
-from collections.abc import Callable
+from collections import Counter, deque
+from collections.abc import Awaitable, Callable
 from contextvars import Context
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 from highway_engine.core.errors import InvalidInput, WorkflowStalled
 from highway_engine.runtimes.shared.watchdog import Watch
 
 logger = logging.getLogger(__name__)
+
+_CANCELLED_BY_ANYIO = "Cancelled via cancel scope"
+_ANYIO_RETRY = "_deliver_cancellation"
+_ANYIO_RETRIES_PER_OUTCOME = 50
+
+
+class DurableClock(Protocol):
+    def timestamp(self) -> float: ...
+
+    def sleep(self, seconds: float) -> Awaitable[None]: ...
 
 
 class _Task(asyncio.Task[Any]):
@@ -23,19 +33,60 @@ class _Task(asyncio.Task[Any]):
     def __hash__(self) -> int:
         return self._number
 
+    def cancel(self, msg: Any = None) -> bool:
+        if not (isinstance(msg, str) and msg.startswith(_CANCELLED_BY_ANYIO)):
+            return super().cancel(msg)
+        loop = self.get_loop()
+        assert isinstance(loop, WorkflowLoop)
+        return loop.wake_by_age(self._number, super().cancel, msg)
+
+
+class _AnyioState:
+    """What a loop keeps once anyio has cancelled one of its tasks."""
+
+    def __init__(self) -> None:
+        self.cancelled: dict[int, deque[asyncio.Handle]] = {}
+        """The callbacks that wake the cancelled tasks, by the tasks' numbers."""
+        self._retries: Counter[object] = Counter()
+        self._postponed: list[asyncio.Handle] = []
+
+    def take_cancelled(self) -> list[asyncio.Handle]:
+        cancelled, self.cancelled = self.cancelled, {}
+        return [handle for number in sorted(cancelled) for handle in cancelled[number]]
+
+    def postpones(self, callback: Callable[..., object], handle: asyncio.Handle) -> bool:
+        """A scope cancels its tasks at every tick until they end, which may take an outcome."""
+        if getattr(callback, "__name__", None) != _ANYIO_RETRY:
+            return False
+        self._retries[callback] += 1
+        if is_spinning := self._retries[callback] > _ANYIO_RETRIES_PER_OUTCOME:
+            self._postponed.append(handle)
+        return is_spinning
+
+    def take_postponed(self) -> list[asyncio.Handle]:
+        postponed, self._postponed = self._postponed, []
+        self._retries.clear()
+        return postponed
+
 
 def _ignore(error: BaseException) -> None:
     pass
 
 
 class WorkflowLoop(asyncio.AbstractEventLoop):
-    def __init__(self, workflow: str, on_task_error: Callable[[BaseException], None]) -> None:
+    def __init__(
+        self, workflow: str, clock: DurableClock, on_task_error: Callable[[BaseException], None]
+    ) -> None:
         self._watch = Watch(workflow)
+        self._clock: DurableClock | None = clock
         self._on_task_error = on_task_error
         self._ready: deque[asyncio.Handle] = deque()
         self._tasks: dict[asyncio.Task[Any], None] = {}
         self._created = 0
         self._abandoned = False
+        self._timers: dict[int, asyncio.Task[None]] = {}
+        self._last_fired = 0.0
+        self._anyio: _AnyioState | None = None
 
     def run_until_blocked(self) -> WorkflowStalled | None:
         """Run until every task is waiting, or until the watchdog interrupts one."""
@@ -44,6 +95,8 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
         if outer_task:
             asyncio._leave_task(outer_task.get_loop(), outer_task)
         asyncio._set_running_loop(self)
+        if self._anyio:
+            self._ready += self._anyio.take_postponed()
         try:
             self._watch.run(self._run_ready)
         finally:
@@ -71,14 +124,54 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
                 task.cancel()
             if self.run_until_blocked():
                 break
-        self._on_task_error = _ignore  # it leads back here, and would keep the run in memory
+        # Both lead back here, and would keep the run in memory.
+        self._on_task_error, self._clock = _ignore, None
 
     def call_soon(  # type: ignore[override]
         self, callback: Callable[..., object], *args: Any, context: Context | None = None
     ) -> asyncio.Handle:
         handle = asyncio.Handle(callback, args, self, context)
-        self._ready.append(handle)
+        if not (self._anyio and self._anyio.postpones(callback, handle)):
+            self._ready.append(handle)
         return handle
+
+    def wake_by_age(self, number: int, cancel: Callable[[Any], bool], message: Any) -> bool:
+        """anyio cancels tasks in the order of their scopes' addresses, which replay cannot keep."""
+        anyio = self._anyio = self._anyio or _AnyioState()
+        if not anyio.cancelled:
+            self.call_soon(lambda: self._ready.extend(anyio.take_cancelled()))
+        ready, self._ready = self._ready, anyio.cancelled.setdefault(number, deque())
+        try:
+            return cancel(message)
+        finally:
+            self._ready = ready
+
+    def time(self) -> float:
+        """The time of the last outcome. It never lies before a timer that has fired."""
+        return max(self._clock.timestamp() if self._clock else 0, self._last_fired)
+
+    def call_later(  # type: ignore[override]
+        self, delay: float, callback: Callable[..., object], *args: Any, context: Any = None
+    ) -> asyncio.TimerHandle:
+        return self.call_at(self.time() + delay, callback, *args, context=context)
+
+    def call_at(  # type: ignore[override]
+        self, when: float, callback: Callable[..., object], *args: Any, context: Any = None
+    ) -> asyncio.TimerHandle:
+        timer = asyncio.TimerHandle(when, callback, args, self, context)
+        self._timers[id(timer)] = self.create_task(self._fire_when_due(timer))
+        return timer
+
+    async def _fire_when_due(self, timer: asyncio.TimerHandle) -> None:
+        if self._clock:
+            await self._clock.sleep(timer.when() - self._clock.timestamp())
+        del self._timers[id(timer)]
+        self._last_fired = max(self._last_fired, timer.when())
+        self._ready.append(timer)
+
+    def _timer_handle_cancelled(self, timer: asyncio.TimerHandle) -> None:
+        if waiting := self._timers.pop(id(timer), None):
+            waiting.cancel()
 
     def create_future(self) -> asyncio.Future[Any]:
         return asyncio.Future(loop=self)
@@ -110,18 +203,18 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
     def is_closed(self) -> bool:
         return False
 
-    def _no_clock(self, *args: Any, **options: Any) -> NoReturn:
-        raise InvalidInput(
-            "Workflow code cannot use asyncio's clock, which a crash would reset. "
-            "Use ctx.sleep(), ctx.now(), or the timeout= of a step or a wait."
-        )
+    def get_task_factory(self) -> None:
+        return None
 
-    def _no_io(self, *args: Any, **options: Any) -> NoReturn:
-        raise InvalidInput(
-            "Workflow code cannot do I/O or use threads, because it is replayed. "
-            "Move the call into a function and run that with ctx.step()."
-        )
 
-    time = call_later = call_at = _no_clock  # type: ignore[assignment]
-    run_in_executor = call_soon_threadsafe = _no_io  # type: ignore[assignment]
-    getaddrinfo = create_connection = sock_connect = subprocess_exec = subprocess_shell = _no_io
+def _no_io(*args: Any, **options: Any) -> NoReturn:
+    raise InvalidInput(
+        "Workflow code cannot do I/O, use threads or control the event loop, because it is "
+        "replayed. Move the call into a function and run that with ctx.step()."
+    )
+
+
+# Whatever else asyncio offers would raise a bare NotImplementedError.
+for _name in vars(asyncio.AbstractEventLoop).keys() - vars(WorkflowLoop).keys():
+    if not _name.startswith("_"):
+        setattr(WorkflowLoop, _name, _no_io)

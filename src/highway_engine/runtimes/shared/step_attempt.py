@@ -13,6 +13,7 @@ from highway_engine.core.errors import conceal_secrets
 from highway_engine.core.events import LogEvent
 from highway_engine.core.semaphores import keyed_semaphore
 from highway_engine.core.steps import RunningStep, StepCall, running_step, timeout_error
+from highway_engine.core.workflows import running_workflow
 from highway_engine.runtimes.shared import threads
 
 STOP_SECONDS = 20
@@ -36,6 +37,9 @@ class StepAttempt(RunningStep):
 
 async def attempt_step(call: StepCall, step: StepAttempt) -> Any:
     """Call the step's function. Await this in a task of its own, as it sets context variables."""
+    for variable, value in (call.context or {}).items():
+        if variable is not running_workflow:
+            variable.set(value)
     running_step.set(step)
     threads.of_step.set(step.threads)
     try:

@@ -15,6 +15,7 @@ from highway_engine.core.errors import EngineError, InvalidInput
 from highway_engine.core.events import StepStarted
 from highway_engine.core.steps import StepCall
 from highway_engine.core.values import decode, encode, restore, rich_annotations
+from highway_engine.runtimes.temporal import variables
 from highway_engine.runtimes.temporal.wire import Invocation
 
 ENGINE_CALLS_VERSION = 1
@@ -35,10 +36,11 @@ def pack(call: StepCall) -> Invocation:
     except EngineError as error:
         reason = f"Step '{call.name}' cannot run on Temporal. {error}"
         name, args, fields = _name_of(_refuse), encode([reason]), None
-    is_private = fields is not None or call.input is not call.args
+    context = variables.pack(call.context)
+    is_private = fields is not None or call.input is not call.args or bool(context)
     packed_fields = msgspec.Raw(fields or b"null")
     return Invocation(
-        name, msgspec.Raw(args), shown, is_private, packed_fields, ENGINE_CALLS_VERSION
+        name, msgspec.Raw(args), shown, is_private, packed_fields, ENGINE_CALLS_VERSION, context
     )
 
 
@@ -67,7 +69,8 @@ def unpack(invocation: Invocation, call: StepCall) -> StepCall:
         restore(value, types[parameter.name]) if parameter.name in types else value
         for parameter, value in _named(function, decode(bytes(invocation.args)))
     )
-    return msgspec.structs.replace(call, function=function, args=args)
+    context = variables.unpack(invocation.variables)
+    return msgspec.structs.replace(call, function=function, args=args, context=context)
 
 
 async def _refuse(reason: str) -> None:

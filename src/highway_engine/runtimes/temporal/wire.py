@@ -178,6 +178,8 @@ class Invocation(msgspec.Struct):
     """If the function is a callable dataclass, `function` names its class."""
     version: int = 0
     """The sender's `calls.ENGINE_CALLS_VERSION`."""
+    variables: dict[str, Json] = {}
+    """The caller's context variables, by `module:name`."""
 
 
 class AttemptRequest(msgspec.Struct, omit_defaults=True):
