@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from highway_engine.agents import Agent as Agent
+    from highway_engine.api.embedding import EngineApp as EngineApp
+    from highway_engine.api.sign_in import User as User
     from highway_engine.client import AsyncClient as AsyncClient
     from highway_engine.client import Client as Client
     from highway_engine.client.errors import RunFailed as RunFailed
@@ -64,6 +66,8 @@ if TYPE_CHECKING:
 # The same names by module. Each is imported on first use, so that `hwe --help` stays quick.
 _EXPORTS = {
     "highway_engine.agents": "Agent",
+    "highway_engine.api.embedding": "EngineApp",
+    "highway_engine.api.sign_in": "User",
     "highway_engine.client": "AsyncClient Client",
     "highway_engine.client.errors": "RunFailed TurnFailed WaitTimeout",
     "highway_engine.core.breakers": "CircuitOpen",

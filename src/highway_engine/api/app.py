@@ -14,6 +14,7 @@ from highway_engine.api import console
 from highway_engine.api.responses import failure
 from highway_engine.api.routes import ROUTES
 from highway_engine.api.routing import PREFIX, PathHandler, Route
+from highway_engine.api.sign_in import SignIn
 from highway_engine.core.errors import EngineError, NotFound
 from highway_engine.service.context import Service
 
@@ -24,7 +25,7 @@ class MethodNotAllowed(EngineError):
     code = "method_not_allowed"
 
 
-def create_app(service: Service) -> ASGIApp:
+def create_app(service: Service, sign_in: SignIn | None = None) -> ASGIApp:
     """A bare router, since Starlette's error middleware would slow every request."""
     by_path: dict[str, dict[str, Route]] = {}
     for route in chain(*ROUTES.values()):
@@ -38,7 +39,8 @@ def create_app(service: Service) -> ASGIApp:
     )
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
-        scope["app"] = app  # with this, the router raises a 404 or 405 instead of sending its own
+        scope.setdefault("app", app)  # so the router raises a 404 or 405, and does not send its own
+        scope["api_sign_in"] = sign_in
         if USERS in scope["path"]:
             scope["path"] = _with_user_quoted(scope)
         try:

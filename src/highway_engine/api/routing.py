@@ -20,6 +20,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from highway_engine.api.responses import failure, success
+from highway_engine.core.access import TOKEN_PREFIX
 from highway_engine.core.errors import EngineError, Forbidden, InvalidInput
 from highway_engine.core.limits import MAX_BODY_BYTES, check_name
 from highway_engine.service.authorizer import AccessRule
@@ -92,7 +93,7 @@ class PathHandler:
         http, ctx = Request(scope, receive), None
         try:
             if route.rule:
-                ctx = await self._service.authenticate(_bearer_token(http), http.is_disconnected)
+                ctx = await authenticate(self._service, http)
                 await _check_early(ctx, route.rule, http)
             result = await self._call(route, http, ctx)
             response = result if isinstance(result, Response) else success(result, route.status)
@@ -149,6 +150,15 @@ async def _check_early(ctx: RequestContext, rule: AccessRule, http: Request) -> 
         raise
 
 
-def _bearer_token(http: Request) -> str:
+def authenticate(service: Service, http: Request) -> Awaitable[RequestContext]:
+    """By the bearer token or, if that is none of the engine's, by the application's sign-in."""
     scheme, _, token = http.headers.get("authorization", "").partition(" ")
-    return token.strip() if scheme.lower() == "bearer" else ""
+    token = token.strip() if scheme.lower() == "bearer" else ""
+    if (sign_in := http.scope.get("api_sign_in")) and not token.startswith(TOKEN_PREFIX):
+        return service.begin(sign_in.check_for(http), http.is_disconnected)
+    return service.authenticate(token, http.is_disconnected)
+
+
+def api_path(http: Request) -> str:
+    """Where the API is, under an application that has mounted it too."""
+    return f"{http.scope.get('root_path', '')}{PREFIX}"

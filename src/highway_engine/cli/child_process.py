@@ -16,11 +16,22 @@ from collections.abc import Mapping, Sequence
 GRACE_SECONDS = 10.0
 
 
-def start(arguments: Sequence[str], env: Mapping[str, str]) -> subprocess.Popen[bytes]:
+def start(
+    arguments: Sequence[str],
+    env: Mapping[str, str],
+    *,
+    stdout: int | None = subprocess.DEVNULL,
+    pass_fds: Sequence[int] = (),
+) -> subprocess.Popen[bytes]:
     """Run a module in a session of its own, so that Ctrl-C reaches only the parent."""
     command = [sys.executable, "-P", "-m", __name__, *arguments]
     return subprocess.Popen(
-        command, env=env, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True
+        command,
+        env=env,
+        stdin=subprocess.PIPE,
+        stdout=stdout,
+        pass_fds=pass_fds,
+        start_new_session=True,
     )
 
 

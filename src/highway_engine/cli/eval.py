@@ -15,8 +15,8 @@ import msgspec
 
 from highway_engine.api import ports
 from highway_engine.cli import child_process
+from highway_engine.cli.imports import import_option
 from highway_engine.cli.output import json_option, one_line, print_fields, print_json
-from highway_engine.cli.serve import import_option
 from highway_engine.client import Client
 from highway_engine.core.errors import Unavailable
 from highway_engine.devtools.evals.player import play

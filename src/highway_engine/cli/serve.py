@@ -44,14 +44,33 @@ monitor_option = click.option(
 @click.option("--host", default=HOST, show_default=True, help="The address to listen on.")
 @click.option("--port", default=API_PORT, show_default=True, type=click.IntRange(0, 65535))
 @click.option("--no-worker", is_flag=True, help="Leave the runs to `hwe worker` processes.")
+@click.option("--reload", is_flag=True, help="Deploy each change to a .py file. For development.")
+@click.option("--inherit", "inherited", type=int, multiple=True, hidden=True)
 @import_option
 @monitor_option
 def serve(
-    host: str, port: int, no_worker: bool, modules: tuple[str, ...], monitor: socket.socket | None
+    host: str,
+    port: int,
+    no_worker: bool,
+    reload: bool,
+    inherited: tuple[int, ...],
+    modules: tuple[str, ...],
+    monitor: socket.socket | None,
 ) -> None:
     """Run the API, with a worker inside."""
+    if inherited:  # a pipe on which to say that it is ready, and the sockets
+        ready, *sockets = inherited
+        listener, monitor = [*(socket.socket(fileno=fd) for fd in sockets), None][:2]
+        for fd in inherited:
+            os.set_inheritable(fd, False)
+        return _run(modules, listener, monitor, with_worker=not no_worker, ready=ready)
     with listen(port, host=host) as listener:
-        _run(modules, listener, monitor, with_worker=not no_worker)
+        if not reload:
+            return _run(modules, listener, monitor, with_worker=not no_worker)
+        from highway_engine.cli.reloading import serve_reloading
+
+        options = [f"--import={name}" for name in modules] + ["--no-worker"] * no_worker
+        return serve_reloading(options, modules, [listener, monitor] if monitor else [listener])
 
 
 @click.command()
@@ -68,6 +87,7 @@ def _run(
     monitor: socket.socket | None,
     *,
     with_worker: bool,
+    ready: int | None = None,
 ) -> None:
     settings = Settings.from_environment()
     logs.configure(settings.log_format, settings.log_level)
@@ -85,7 +105,9 @@ def _run(
     gc.freeze()
     gc.set_threshold(20_000, 5, 3)
     with asyncio.Runner(loop_factory=WorkerLoop) as runner, watchdog.watching():
-        runner.run(_until_stopped(settings, listener, monitor, with_worker=with_worker))
+        runner.run(
+            _until_stopped(settings, listener, monitor, with_worker=with_worker, ready=ready)
+        )
         # Python would wait for a step's thread to the end, though its run has been handed over.
         deadline = threading.Timer(EXIT_SECONDS, os._exit, [0])
         deadline.daemon = True
@@ -98,6 +120,7 @@ async def _until_stopped(
     monitor: socket.socket | None,
     *,
     with_worker: bool,
+    ready: int | None = None,
 ) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -123,4 +146,6 @@ async def _until_stopped(
             logs.announce(f"The API is at http://{host}:{port}/api/v1")
         else:
             logs.announce("The worker is ready.")
+        if ready:
+            os.write(ready, b"\n")
         await stop.wait()

@@ -7,6 +7,8 @@ import msgspec
 
 from highway_engine.core.values import JsonObject
 
+TOKEN_PREFIX = "hw_k1_"
+
 
 class Permission(StrEnum):
     SUBMIT_WORKFLOWS = "submit_workflows"

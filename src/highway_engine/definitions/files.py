@@ -92,7 +92,7 @@ class _YamlReader(Composer, yaml.CBaseLoader):
         root = self.get_single_node()
         return root and self._value(root)
 
-    def resolve(self, kind: type[yaml.Node], value: str | None, implicit: Any) -> str:
+    def resolve(self, kind: type[yaml.Node], value: Any, implicit: Any) -> str:
         """Called for a node with no tag, which tells `5` from `!!str 5`."""
         return _UNTAGGED if kind is yaml.ScalarNode and implicit[0] else ":str"
 

@@ -1,8 +1,8 @@
 """The service, the context of one request to it, and the decorator that guards an operation."""
 
 from collections.abc import Awaitable, Callable
-from functools import wraps
-from typing import Any, TypeVar, cast
+from functools import partial, wraps
+from typing import Any, TypeAlias, TypeVar, cast
 
 from highway_engine.core.access import ChatPermission, Permission, Token
 from highway_engine.core.errors import Unauthenticated
@@ -16,6 +16,8 @@ from highway_engine.store.runs.queries import Run
 from highway_engine.store.tenants.tokens import HOW_TO_GET_ONE
 
 Operation = TypeVar("Operation", bound=Callable[..., Awaitable[Any]])
+TokenCheck: TypeAlias = Callable[[], Awaitable[Token]]
+"""Gives the request's token, or raises Unauthenticated if that is no longer good."""
 
 
 async def _never() -> bool:
@@ -39,8 +41,10 @@ class Service:
             raise Unauthenticated(
                 f"A token is missing. Send it as `Authorization: Bearer TOKEN`. {HOW_TO_GET_ONE}"
             )
-        principal = Principal.of(await self.store.tokens.authenticate(token))
-        return RequestContext(self, principal, token, is_disconnected)
+        return await self.begin(partial(self.store.tokens.authenticate, token), is_disconnected)
+
+    async def begin(self, check: TokenCheck, is_disconnected: IsDisconnected) -> "RequestContext":
+        return RequestContext(self, Principal.of(await check()), check, is_disconnected)
 
     async def send(
         self, tenant_id: str, run_id: str, message: LogEvent, key: str | None
@@ -54,20 +58,20 @@ class RequestContext:
     """One request by one principal. It counts once, however many operations it calls."""
 
     def __init__(
-        self, service: Service, principal: Principal, token: str, is_disconnected: IsDisconnected
+        self,
+        service: Service,
+        principal: Principal,
+        check: TokenCheck,
+        is_disconnected: IsDisconnected,
     ) -> None:
         self.service = service
         self.engine = service.engine
         self.store = service.store
         self.principal = principal
         self.tenant_id = principal.tenant_id
-        self._token = token
+        self.check_token = check
         self._is_disconnected = is_disconnected
         self._is_counted = False
-
-    def check_token(self) -> Awaitable[Token]:
-        """Raise Unauthenticated if the token has expired or been revoked since it was last seen."""
-        return self.store.tokens.authenticate(self._token)
 
     def check_permission(self, rule: AccessRule) -> None:
         """The checks that need no arguments, so that a protocol can make them before it reads."""

@@ -6,13 +6,14 @@ of HTTP than a path, a query and a JSON body.
 
 from functools import cache
 
+from starlette.requests import Request
 from starlette.responses import Response
 
 from highway_engine.api import openapi
 from highway_engine.api.ag_ui import routes as ag_ui
 from highway_engine.api.responses import json_response
 from highway_engine.api.routes import adapters, stream
-from highway_engine.api.routing import Route
+from highway_engine.api.routing import Route, api_path
 from highway_engine.core.values import JsonObject
 from highway_engine.service.operations import (
     approvals,
@@ -34,9 +35,9 @@ def openapi_document() -> JsonObject:
     return openapi.document(ROUTES)
 
 
-async def get_openapi() -> Response:
+async def get_openapi(http: Request) -> Response:
     """Get this document."""
-    return json_response(openapi_document())
+    return json_response(openapi_document() | {"servers": [{"url": api_path(http)}]})
 
 
 ROUTES = {

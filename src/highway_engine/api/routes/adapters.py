@@ -7,7 +7,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from highway_engine.api.responses import json_response, success
-from highway_engine.api.routing import PREFIX, adapts, read_body
+from highway_engine.api.routing import adapts, api_path, read_body
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.suggestions import did_you_mean
 from highway_engine.core.values import Json
@@ -61,10 +61,12 @@ async def send_update(
 
 
 @adapts(webhooks.put_webhook)
-async def put_webhook(ctx: RequestContext, name: str, request: NewWebhook) -> SavedWebhook:
+async def put_webhook(
+    ctx: RequestContext, name: str, request: NewWebhook, http: Request
+) -> SavedWebhook:
     """Create or change a webhook. Only this response shows its secrets."""
     saved = await webhooks.put_webhook(ctx, name, request)
-    saved.path = None if saved.origin else f"{PREFIX}/hooks/{saved.webhook_id}"
+    saved.path = None if saved.origin else f"{api_path(http)}/hooks/{saved.webhook_id}"
     return saved
 
 

@@ -8,7 +8,7 @@ from datetime import datetime
 
 import msgspec
 
-from highway_engine.core.access import Permission, Token
+from highway_engine.core.access import TOKEN_PREFIX, Permission, Token
 from highway_engine.core.clock import Clock
 from highway_engine.core.errors import NotFound, Unauthenticated
 from highway_engine.core.limits import check_name
@@ -17,7 +17,6 @@ from highway_engine.core.values import decode
 from highway_engine.store.database.notifier import TOKENS, Notifier
 from highway_engine.store.database.pool import Database, Row
 
-PREFIX = "hw_k1_"
 HOW_TO_GET_ONE = "`hwe rbac generate-token` makes a new one."
 
 # A revocation is announced to every process. This bounds the delay if one misses that.
@@ -92,12 +91,12 @@ class Tokens:
         workflows: Iterable[str] = (),
     ) -> tuple[str, Token]:
         """A new token and its record. The tenant is created if it is new."""
-        secret = PREFIX + secrets.token_hex(32)
+        secret = TOKEN_PREFIX + secrets.token_hex(32)
         (row,) = await self._db.fetch(
             _ISSUE,
             check_name("A tenant's id", tenant_id),
             _digest(secret),
-            secret[: len(PREFIX) + 6],
+            secret[: len(TOKEN_PREFIX) + 6],
             check_name("The email address", email),
             list(permissions),
             expires_at,
