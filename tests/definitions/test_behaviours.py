@@ -1,5 +1,6 @@
 """Faults and pains that Highway's users have recorded, each with what must happen instead."""
 
+import threading
 from datetime import timedelta
 
 from tests.definitions.building import (
@@ -128,6 +129,25 @@ def test_a_pending_approval_wins_current_step(api, model):
     assert run.wait_status("sleeping")["current_step"] == "wait_approval"
     run.update("chat", {"message": "hello"})
     assert run.wait_status("sleeping")["current_step"] == "wait_approval"
+
+
+def test_current_step_is_a_tasks_id_whatever_the_task_is_doing(api, model):
+    gate = threading.Event()
+    model.respond = lambda request: Say("Done.", gate=gate)
+    b = asking(flow(), "ask").task("pursue", "tools.agent.run_goal", kwargs={"goal": "Go."})
+    run, seen = start(api, b), set()
+
+    def is_at(task_id):
+        seen.add(step := run.get()["current_step"])
+        return step == task_id
+
+    eventually(lambda: is_at("ask") and run.approvals())
+    api.post(f"/approvals/{run.approvals()[0]['approval_key']}/approve", json={})
+    eventually(lambda: is_at("pursue") and model.requests)
+    assert is_at("pursue")
+    gate.set()
+    eventually(lambda: is_at(None))
+    assert seen == {None, "ask", "pursue"}
 
 
 def test_an_awaited_branchs_variables_become_visible(api):

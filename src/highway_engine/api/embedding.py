@@ -5,7 +5,6 @@ import signal
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
-from functools import partial
 from types import FrameType
 from typing import Any
 
@@ -42,7 +41,8 @@ class EngineApp:
     ) -> None:
         if sign_in and not tenant_id:
             raise InvalidInput("With `sign_in`, give the `tenant_id` that its users belong to.")
-        self._sign_in = partial(SignIn, sign_in, tenant_id) if sign_in and tenant_id else None
+        self._tenant_id = tenant_id
+        self._sign_in = sign_in
         self._has_worker = worker
         self._settings = settings
         self._registry = registry
@@ -65,7 +65,11 @@ class EngineApp:
             if self._has_worker:
                 stack.enter_context(watchdog.watching())
                 await stack.enter_async_context(engine.working())
-            self._app = create_app(service, self._sign_in(engine) if self._sign_in else None)
+            sign_in = None
+            if self._sign_in and self._tenant_id:
+                await engine.store.tokens.add_tenant(self._tenant_id)
+                sign_in = SignIn(self._sign_in, self._tenant_id, engine)
+            self._app = create_app(service, sign_in)
             try:
                 yield
             finally:

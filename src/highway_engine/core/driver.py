@@ -1,6 +1,7 @@
 """The few durable operations that `Context` is built on. Both runtimes share one implementation."""
 
 from contextlib import AbstractContextManager
+from contextvars import ContextVar
 from datetime import datetime
 from typing import Protocol
 
@@ -32,6 +33,14 @@ def shielded() -> AbstractContextManager[object]:
     return anyio.CancelScope(shield=True)
 
 
+current_task: ContextVar[str | None] = ContextVar("current_task", default=None)
+"""A definition's task, which the run shows as its `current_step` during its steps and waits."""
+
+
+def title_of(call: StepCall) -> str:
+    return (call.context and call.context.get(current_task)) or call.name
+
+
 class Wait(msgspec.Struct):
     """A request for the oldest message with one of these names. With none, it is a timer."""
 
@@ -40,10 +49,11 @@ class Wait(msgspec.Struct):
     deadline: datetime | None
     label: str | None = None
     """What the run shows as its `current_step` meanwhile."""
+    task: str | None = msgspec.field(default_factory=current_task.get)
 
     @property
     def title(self) -> str:
-        return self.label or "|".join(self.names) or "sleep"
+        return self.task or self.label or "|".join(self.names) or "sleep"
 
     @property
     def is_for_approval(self) -> bool:

@@ -10,6 +10,7 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
+from highway_engine.core.driver import current_task
 from highway_engine.core.errors import EngineError, Failure, LimitExceeded, describe
 from highway_engine.core.values import Json
 from highway_engine.definitions.errors import TaskError, TaskFailed
@@ -109,6 +110,7 @@ class BlockScheduler(Frame):
     async def _run_with_hooks(
         self, node: Node, scope: Scope, progress: TaskProgress
     ) -> TaskOutcome:
+        current_task.set(node.id)
         task, extra = TaskContext(node.id, node.policies, self, scope, progress), {}
         self.run.snapshot_blockers += 1
         try:

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 
+from highway_engine.core.driver import title_of
 from highway_engine.core.events import AttemptFailed, LogEvent, OutcomeDelivered
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import StepCall, attempt_over
@@ -60,7 +61,7 @@ class NativeAttempts:
         return bool(self.ready or self.under_way or self._outcomes)
 
     def latest(self) -> str | None:
-        return next(reversed(self._steps.values())).call.name if self._steps else None
+        return title_of(next(reversed(self._steps.values())).call) if self._steps else None
 
     def is_new(self, step_id: str) -> bool:
         return step_id not in self.records

@@ -11,6 +11,7 @@ from temporalio import workflow
 from temporalio.exceptions import ActivityError
 from temporalio.workflow import ActivityConfig
 
+from highway_engine.core.driver import title_of
 from highway_engine.core.events import (
     ENGINE_PREFIX,
     AttemptFailed,
@@ -71,7 +72,7 @@ class TemporalAttempts:
         return bool(self._ready or self._under_way or self._blocked)
 
     def latest(self) -> str | None:
-        return next(reversed(self._steps.values())).step.name if self._steps else None
+        return title_of(next(reversed(self._steps.values())).call) if self._steps else None
 
     def is_new(self, step_id: str) -> bool:
         return is_live()

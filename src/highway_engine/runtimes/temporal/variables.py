@@ -11,6 +11,7 @@ from functools import lru_cache
 from pkgutil import resolve_name
 from typing import Any
 
+from highway_engine.core.driver import current_task
 from highway_engine.core.values import Json, decode, encode, restore
 from highway_engine.core.workflows import running_workflow
 
@@ -18,7 +19,7 @@ from highway_engine.core.workflows import running_workflow
 def pack(context: Context | None) -> dict[str, Json]:
     packed = {}
     for variable, value in (context or {}).items():
-        if variable is not running_workflow and (name := _name_of(variable)):
+        if variable not in (running_workflow, current_task) and (name := _name_of(variable)):
             with suppress(Exception):  # a class may refuse in any way
                 kind = f"{type(value).__module__}:{type(value).__qualname__}"
                 entry = [None if value is None else kind, decode(encode(value))]

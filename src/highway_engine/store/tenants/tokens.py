@@ -77,6 +77,11 @@ class Tokens:
         self._cache_until = 0.0
         notifier.listen(TOKENS, self._clear_cache)
 
+    async def add_tenant(self, tenant_id: str) -> None:
+        """For a tenant whose users sign in with no token."""
+        sql = "insert into tenants (id) values ($1) on conflict do nothing"
+        await self._db.fetch(sql, check_name("A tenant's id", tenant_id))
+
     async def issue(
         self,
         tenant_id: str,
