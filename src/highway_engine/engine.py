@@ -91,7 +91,7 @@ class Engine:
         """Execute runs and do the background work until the block ends."""
         loops = self._fire_schedules, self._apply_retention, self._sweep_files, self._park_stranded
         webhooks = WebhookSender(self.store, self.settings.tools.allowed_hosts)
-        async with self.runtime.worker(), running(*loops, webhooks.run):
+        async with self.runtime.worker(), running(*loops, webhooks.run, self.store.indexer.run):
             yield
 
     async def _fire_schedules(self) -> None:

@@ -44,4 +44,6 @@ def failure(error: EngineError) -> Response:
     if isinstance(error.details, dict):  # Highway's clients look for these at the top level
         body.existing_run_id = error.details.get("existing_run_id")
         body.data = error.details.get("data")
+        if seconds := error.details.get("retry_after_seconds"):
+            return json_response(body, status, {"retry-after": str(seconds)})
     return json_response(body, status, _HEADERS.get(status))

@@ -78,4 +78,4 @@ def revoke_token(tenant_id: str, token_id: object) -> None:
 @click.option("--daily-tokens", type=click.IntRange(0, 2**62), help="Leave out for no limit.")
 def set_limit(tenant_id: str, daily_tokens: int | None) -> None:
     """Cap the model tokens that a tenant may use in a day (UTC)."""
-    with_store(lambda store: store.usage.set_daily_limit(tenant_id, daily_tokens))
+    with_store(lambda store: store.limits.set_for_tenant(tenant_id, daily_tokens))

@@ -1,6 +1,7 @@
 """What a running step may ask of the engine."""
 
 from datetime import datetime
+from decimal import Decimal
 from typing import Protocol
 
 from highway_engine.core.approvals import ApprovalRequest
@@ -88,11 +89,14 @@ class Services(Protocol):
 
     async def list_secrets(self) -> list[str]: ...
 
-    async def add_usage(self, key: str, model: str, usage: Usage) -> None:
-        """Count one model call against this run and its tenant, once per key."""
+    async def add_usage(self, key: str, model: str, usage: Usage, cost_usd: Decimal | None) -> None:
+        """Count one model call against this run, its user and its tenant, once per key."""
 
-    async def tokens_under(self, prefix: str) -> Usage:
-        """The tokens of this run's calls whose keys have this prefix."""
+    async def tokens_under(self, prefix: str | None) -> Usage:
+        """Of this run's calls whose keys have the prefix. With None, of all, its children's too."""
 
-    async def check_token_budget(self) -> None:
-        """Raise LimitExceeded if the tenant has used up today's tokens."""
+    async def check_budgets(self, unpriced_model: str | None) -> None:
+        """Raise LimitExceeded if the tenant or the user may spend no more.
+
+        Give the model's name if its price is not known, as no budget in money can allow for that.
+        """

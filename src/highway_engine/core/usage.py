@@ -2,6 +2,14 @@
 
 import msgspec
 
+from highway_engine.core.errors import LimitExceeded
+
+
+class BudgetExceeded(LimitExceeded):
+    """The run's user has spent their budget."""
+
+    code = "budget_exceeded"
+
 
 class Usage(msgspec.Struct, frozen=True, omit_defaults=True):
     # With a factory for a default, these two are written even when they are 0.

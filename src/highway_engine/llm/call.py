@@ -16,7 +16,7 @@ from highway_engine.llm.errors import ContextOverflow, ModelError
 from highway_engine.llm.files import with_texts_inlined
 from highway_engine.llm.gateway import ModelGateway
 from highway_engine.llm.messages import Channel, ChatMessage, Reply, ToolSchema, Usage
-from highway_engine.llm.metering import MeteredModel
+from highway_engine.llm.metering import MeteredModel, check_budget, record_usage
 from highway_engine.llm.model import ModelRequest, OnDelta
 
 # Outside a step no engine hands in a gateway. The default one is put together above this package,
@@ -108,11 +108,10 @@ async def call_llm(
     now = now.astimezone(ZoneInfo(timezone))
     now = datetime.combine(today, now.timetz()) if today else now
 
-    if step:
-        await step.services.check_token_budget()
     failures: list[ModelError] = []
     usage = Usage()
     for route in routes:
+        await check_budget(route.model.name)
         stream.discard()
         metered = MeteredModel(route.model, stream.deltas)
         with_tools = gateway.tool_calling(replace(route, model=metered), guided, now)
@@ -129,7 +128,7 @@ async def call_llm(
             failures.append(error)
             usage += metered.usage
         finally:
-            await metered.record_usage(account)
+            await record_usage(metered.name, metered.usage, account)
     raise next((error for error in failures if error.retryable), failures[0])
 
 

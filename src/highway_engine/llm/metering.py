@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from highway_engine.core.steps import current_step, find_step
 from highway_engine.llm.messages import Reply, Usage
 from highway_engine.llm.model import Model, ModelRequest, WrapperModel
+from highway_engine.llm.prices import cost_of, has_price
 from highway_engine.llm.tokens import estimate_usage
 
 _NO_USAGE = Usage()
@@ -41,12 +42,25 @@ class MeteredModel(WrapperModel):
             self.usage += reply.usage
         return reply
 
-    async def record_usage(self, account: str) -> None:
-        """Count the usage against the current run and its tenant."""
-        usage = self.usage
-        if usage != _NO_USAGE and (step := find_step()):
-            key = f"{account}/{step.id}/{uuid4().hex}"
-            await step.services.add_usage(key, self.name, usage)
+
+async def check_budget(model: str) -> None:
+    """Raise LimitExceeded if the current run may not call this model, named `PROVIDER/NAME`."""
+    if step := find_step():
+        is_priced = has_price(model, step.engine.settings.model_prices)
+        await step.services.check_budgets(None if is_priced else model)
+
+
+async def record_usage(model: str, usage: Usage, account: str = "") -> None:
+    """Count a call against the current run, its user and its tenant."""
+    if usage != _NO_USAGE and (step := find_step()):
+        key = f"{account}/{step.id}/{uuid4().hex}"
+        cost = cost_of(model, usage, step.engine.settings.model_prices)
+        await step.services.add_usage(key, model, usage, cost)
+
+
+async def spent_by_run() -> Usage:
+    """What the current run and its descendants have spent, as the API shows it."""
+    return await current_step().services.tokens_under(None)
 
 
 async def spent_on(account: str) -> Usage:

@@ -10,6 +10,7 @@ from highway_engine.core.runs import Status
 from highway_engine.core.values import JsonObject
 from highway_engine.schemas.common import Paged, PageSize, Seconds, Version
 from highway_engine.schemas.definitions import WorkflowSource
+from highway_engine.schemas.usage import UsageRow
 
 
 class RunView(msgspec.Struct, omit_defaults=True):
@@ -28,6 +29,14 @@ class RunView(msgspec.Struct, omit_defaults=True):
     updated_at: datetime
     ended_at: datetime | None
     last_seq: int
+    title: str | None
+    """The start of the user's first message."""
+    last_activity_at: datetime
+    """The time of the conversation's last message, or else of the run's last event."""
+    cost_usd: float | None
+    """Of the model calls whose price is known. Null if none's is."""
+    usage: UsageRow | None
+    """The children's included. Null, like `cost_usd` and `title`, in the response to a submission."""
     user_id: str | None
     context: JsonObject | None = None
     """Absent if the run has none, and for a user's token."""
@@ -57,6 +66,8 @@ class RunQuery(Paged, kw_only=True):
     status: str | None = None
     """One status, or several with commas between."""
     workflow_name: str | None = None
+    q: Annotated[str, msgspec.Meta(max_length=500)] = ""
+    """Only conversations in which all of these words were said."""
     parent_run_id: str | None = None
     user_id: str | None = None
     days: Annotated[float, msgspec.Meta(gt=0, le=36500)] | None = None

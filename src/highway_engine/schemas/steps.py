@@ -10,7 +10,7 @@ from highway_engine.core.step_state import StepStatus
 from highway_engine.schemas.common import Paged, PageSize
 from highway_engine.schemas.events import EventView
 from highway_engine.schemas.runs import RunView
-from highway_engine.schemas.usage import ModelUsage
+from highway_engine.schemas.usage import UsageRow
 
 
 class Attempt(msgspec.Struct):
@@ -71,7 +71,7 @@ class Resolution(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Trace(msgspec.Struct):
-    totals: dict[str, float]
-    models: list[ModelUsage]
+    totals: dict[str, float | None]
+    models: list[UsageRow]
     agents: list[RunView]
     spans: list[Step]

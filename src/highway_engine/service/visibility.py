@@ -23,6 +23,7 @@ from highway_engine.service.principal import Principal
 from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.files.catalog import Owner
 from highway_engine.store.runs.queries import Run
+from highway_engine.store.runs.summaries import RunSummary
 
 
 async def visible(ctx: RequestContext, run_id: str, events: list[LogEvent]) -> list[LogEvent]:
@@ -53,7 +54,18 @@ async def only_visible(
             yield shown
 
 
-def run_view(principal: Principal, run: Run, warnings: list[JsonObject] | None = None) -> RunView:
+async def run_views(ctx: RequestContext, runs: list[Run]) -> list[RunView]:
+    """With their titles and costs."""
+    summaries = await ctx.store.summaries.of(ctx.tenant_id, [run.info.id for run in runs])
+    return [run_view(ctx.principal, run, summary=summaries[run.info.id]) for run in runs]
+
+
+def run_view(
+    principal: Principal,
+    run: Run,
+    warnings: list[JsonObject] | None = None,
+    summary: RunSummary | None = None,
+) -> RunView:
     run = _visible_run(principal, run)
     return RunView(
         workflow_run_id=run.info.id,
@@ -73,6 +85,10 @@ def run_view(principal: Principal, run: Run, warnings: list[JsonObject] | None =
         updated_at=run.updated_at,
         ended_at=run.ended_at,
         last_seq=run.last_seq,
+        title=summary.title if summary else None,
+        last_activity_at=(summary and summary.last_message_at) or run.updated_at,
+        cost_usd=summary.usage.cost_usd if summary else None,
+        usage=summary.usage if summary else None,
         warnings=warnings or None,
     )
 

@@ -23,6 +23,7 @@ from highway_engine.settings.database import database_url
 from highway_engine.settings.files import FileSettings
 from highway_engine.settings.models import ModelSettings
 from highway_engine.settings.parsing import Reader, WrongValue, count, one_of, positive, setting
+from highway_engine.settings.prices import Price, model_prices
 from highway_engine.settings.tools import ToolSettings
 
 _ORIGIN = re.compile(r"\*|null|[a-zA-Z][\w+.-]*://[^/?#@]+")
@@ -66,6 +67,7 @@ class Settings:
     secret_key: str | None = setting("HWE_SECRET_KEY", str, secret=True)
     retention_days: float | None = setting("HWE_RETENTION_DAYS", _days)
     grants: Grants = setting("HWE_PYTHON_TENANTS", _grants, Grants())
+    model_prices: Mapping[str, Price] = setting("HWE_MODEL_PRICES", model_prices, {})
 
     temporal_address: str | None = setting("HWE_TEMPORAL_ADDRESS", _temporal_address)
     temporal_namespace: str = setting("HWE_TEMPORAL_NAMESPACE", str, "default")

@@ -4,7 +4,9 @@ The subpackages are layers. Each imports only from those listed before it:
 
     database      connections, notifications and group commit
     log           writing, reading and following the runs' logs
-    tenants       tokens, secrets, definitions, webhooks and usage
+    tenants       tokens, secrets, definitions and webhooks
+    usage         what model calls have cost; budgets and rate limits
+    search        conversations' titles and the full-text index
     files         uploads and the files that tools return
     runs          starting, finding, controlling and deleting runs, and their approvals
     scheduling    workers, the runs that they claim, and cron schedules

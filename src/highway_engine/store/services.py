@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from datetime import datetime
+from decimal import Decimal
 from uuid import uuid4
 
 from highway_engine.core.approvals import ApprovalRequest
@@ -131,15 +132,13 @@ class RunServices:
     async def list_secrets(self) -> list[str]:
         return await retry_unavailable(self._tables.secrets.names, self._tenant_id)
 
-    async def add_usage(self, key: str, model: str, usage: Usage) -> None:
+    async def add_usage(self, key: str, model: str, usage: Usage, cost_usd: Decimal | None) -> None:
         for observe in self._tables.usage.observers:
             observe(model, usage.input_tokens, usage.output_tokens)
-        await retry_unavailable(
-            self._tables.usage.add, self._run, key, model, usage.input_tokens, usage.output_tokens
-        )
+        await retry_unavailable(self._tables.usage.add, self._run, key, model, usage, cost_usd)
 
-    async def tokens_under(self, prefix: str) -> Usage:
-        return Usage(*await retry_unavailable(self._tables.usage.with_prefix, self._run, prefix))
+    async def tokens_under(self, prefix: str | None) -> Usage:
+        return await retry_unavailable(self._tables.usage.spent, self._run, prefix)
 
-    async def check_token_budget(self) -> None:
-        await retry_unavailable(self._tables.usage.check_budget, self._tenant_id)
+    async def check_budgets(self, unpriced_model: str | None) -> None:
+        await retry_unavailable(self._tables.limits.check_budgets, self._run, unpriced_model)

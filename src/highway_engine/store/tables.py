@@ -23,8 +23,10 @@ from highway_engine.store.runs.deletion import Deletion
 from highway_engine.store.runs.forks import Forks
 from highway_engine.store.runs.parking import Parking
 from highway_engine.store.runs.queries import Runs
+from highway_engine.store.runs.summaries import Summaries
 from highway_engine.store.scheduling.claims import Claims
 from highway_engine.store.scheduling.schedules import Schedules
+from highway_engine.store.search.indexer import Indexer
 from highway_engine.store.temporal.outbox import Outbox
 from highway_engine.store.temporal.payloads import PayloadStore
 from highway_engine.store.temporal.writer import TemporalLogWriter
@@ -32,8 +34,10 @@ from highway_engine.store.tenants.definitions import Definitions
 from highway_engine.store.tenants.deliveries import Deliveries
 from highway_engine.store.tenants.secrets import Secrets
 from highway_engine.store.tenants.tokens import Tokens
-from highway_engine.store.tenants.usage import UsageLedger
 from highway_engine.store.tenants.webhooks import Webhooks
+from highway_engine.store.usage.ledger import UsageLedger
+from highway_engine.store.usage.limits import UsageLimits
+from highway_engine.store.usage.reports import UsageReports
 
 
 class Tables:
@@ -60,12 +64,16 @@ class Tables:
         self.webhooks = Webhooks(db, self.secrets)
         self.deliveries = Deliveries(db)
         self.usage = UsageLedger(db)
+        self.usage_reports = UsageReports(db)
+        self.limits = UsageLimits(db)
         self.files = Files(db, files)
 
         self.runs = Runs(db)
+        self.indexer = Indexer(db)
+        self.summaries = Summaries(db, self.indexer)
         self.creator = RunCreator(engine_db, notifier, clock)
         forks = Forks(db, self.events, self.creator, notifier, clock)
-        self.admission = RunAdmission(self.runs, self.definitions, self.creator, forks)
+        self.admission = RunAdmission(self.runs, self.definitions, self.creator, forks, self.limits)
         self.approvals = Approvals(db, self.log, clock)
         self.control = RunControl(self.log, self.runs, self.events, self.approvals)
         self.children = ChildRuns(db, self.runs, self.control)

@@ -20,15 +20,16 @@ from highway_engine.schemas.runs import (
 from highway_engine.service.authorizer import Resource
 from highway_engine.service.context import RequestContext, requires
 from highway_engine.service.inputs import check_id, convert
-from highway_engine.service.visibility import run_view
+from highway_engine.service.visibility import run_views
 from highway_engine.store.runs.queries import RunFilter
+from highway_engine.store.search.terms import terms_to_find
 
 CANCEL_WAIT_SECONDS = 1
 
 
 @requires(Permission.VIEW_WORKFLOWS, ChatPermission.READ_CONVERSATION, on=Resource.USER)
 async def list_runs(ctx: RequestContext, query: RunQuery) -> RunList:
-    """List runs, newest first, without their inputs and results."""
+    """List runs, newest first, without their inputs and results. `q` searches what was said."""
     by = RunFilter(workflow_name=query.workflow_name)
     user_id = ctx.principal.user_meant(query.user_id)
     by.user_id = None if user_id is None else check_name("user_id", user_id)
@@ -45,12 +46,15 @@ async def list_runs(ctx: RequestContext, query: RunQuery) -> RunList:
         if created_at.tzinfo is not UTC:
             raise InvalidInput("The cursor must be the `next_cursor` of an earlier page.")
         by.before = created_at, check_id("The cursor's end", run_id)
+    if query.q.strip():
+        by.terms = terms_to_find(query.q)
+        await ctx.store.indexer.catch_up(ctx.tenant_id, by.user_id)
     runs = await ctx.store.runs.find(ctx.tenant_id, by, query.page_size + 1, query.offset)
     page = runs[: query.page_size]
     cursor = None
     if len(runs) > len(page):
         cursor = f"{page[-1].created_at:%Y-%m-%dT%H:%M:%S.%f}Z_{page[-1].info.id}"
-    return RunList([run_view(ctx.principal, run) for run in page], cursor)
+    return RunList(await run_views(ctx, page), cursor)
 
 
 @requires(Permission.VIEW_WORKFLOW_STATUS, ChatPermission.READ_CONVERSATION, on=Resource.RUN)
@@ -129,7 +133,8 @@ async def fork_run(
 
 async def _describe(ctx: RequestContext, run_id: str, wait: float = 0) -> RunView:
     run = await ctx.wait_for_end(await ctx.store.runs.describe(ctx.tenant_id, run_id), wait)
-    return run_view(ctx.principal, run)
+    (view,) = await run_views(ctx, [run])
+    return view
 
 
 def _new_run(original_id: str, new_id: str, message: str) -> NewRun:

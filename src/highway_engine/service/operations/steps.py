@@ -29,7 +29,7 @@ from highway_engine.schemas.steps import (
 )
 from highway_engine.service.authorizer import Resource
 from highway_engine.service.context import RequestContext, requires
-from highway_engine.service.visibility import run_view
+from highway_engine.service.visibility import run_views
 from highway_engine.store.runs.queries import RunFilter
 
 
@@ -92,17 +92,21 @@ async def get_step(ctx: RequestContext, run_id: str, step: str) -> StepDetail:
 async def get_trace(ctx: RequestContext, run_id: str) -> Trace:
     """Get a run's model and tool calls, its children, and the tokens that they all used."""
     run = await ctx.store.runs.get(ctx.tenant_id, run_id)
-    models = await ctx.store.usage.of_run(run_id)
+    models = await ctx.store.usage_reports.of_run(run_id)
+    used = (await ctx.store.summaries.of(ctx.tenant_id, [run_id]))[run_id].usage
     children = await ctx.store.runs.find(ctx.tenant_id, RunFilter(parent_id=run_id), 1000)
     spans = [step for step in await _steps(ctx, run_id) if step.kind != "internal"]
     totals = {
-        "model_calls": sum(usage.calls for usage in models),
+        "model_calls": used.calls,
         "tool_calls": sum(step.kind == "tool" for step in spans),
-        "input_tokens": sum(usage.input_tokens for usage in models),
-        "output_tokens": sum(usage.output_tokens for usage in models),
+        "input_tokens": used.input_tokens,
+        "output_tokens": used.output_tokens,
+        "cache_read_tokens": used.cache_read_tokens,
+        "cache_write_tokens": used.cache_write_tokens,
+        "cost_usd": used.cost_usd,
         "latency_seconds": (run.updated_at - run.created_at).total_seconds(),
     }
-    return Trace(totals, models, [run_view(ctx.principal, child) for child in children], spans)
+    return Trace(totals, models, await run_views(ctx, children), spans)
 
 
 class _StepBuilder:

@@ -21,6 +21,7 @@ from highway_engine.store.runs.creation import RunCreator
 from highway_engine.store.runs.forks import Forks, LogCopy
 from highway_engine.store.runs.queries import Run, Runs
 from highway_engine.store.tenants.definitions import Definitions, Target
+from highway_engine.store.usage.limits import UsageLimits
 
 _KEYED_RUNS = UUID("6c1f0a52-1d0b-4b56-9a53-2f3c5f6f8d11")
 
@@ -56,12 +57,18 @@ class RunRequest(msgspec.Struct):
 
 class RunAdmission:
     def __init__(
-        self, runs: Runs, definitions: Definitions, creator: RunCreator, forks: Forks
+        self,
+        runs: Runs,
+        definitions: Definitions,
+        creator: RunCreator,
+        forks: Forks,
+        limits: UsageLimits,
     ) -> None:
         self._runs = runs
         self._definitions = definitions
         self._creator = creator
         self._forks = forks
+        self._limits = limits
 
     async def start(
         self,
@@ -76,6 +83,9 @@ class RunAdmission:
         run = RunInfo(run_id, tenant_id, target.name, target.definition_id, identity=identity)
         request = RunRequest(run, inputs, runtime.name, wants_latest=target.is_latest)
         await self._check(request, runtime)
+        is_limited = run.user_id and await self._limits.limits_users(tenant_id)
+        if is_limited and await self._runs.missing([run_id]):  # a repeated request does not count
+            await self._limits.count(run, "new runs")
         return await self._create(request)
 
     async def start_by_name(

@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Self
 
 import msgspec
+from msgspec.structs import replace
 
 from highway_engine.core.errors import Failure, NotFound
 from highway_engine.core.events import LogEvent, WorkflowFailed
@@ -43,7 +44,8 @@ where id = $2 and tenant_id is not distinct from $1
 
 # Each phase is one range of an index, so a rare status is as quick to list as a common one.
 # The statuses are in a subquery, or a planner that expects none of them would scan the table.
-# Only one branch of the union runs. Each has a plan of its own: by parent, user, name or tenant.
+# Only one branch of the union runs. Each has a plan of its own: by parent, user, name, tenant
+# or words.
 _LIST = """
 with matching as not materialized (
     select * from runs
@@ -60,21 +62,32 @@ select id::text, tenant_id, workflow_name, definition_id::text, parent_id::text,
     user_id, context::text,
     runtime, status, current_step, created_at, updated_at, ended_at, last_seq,
     error_payload, is_cancel_pending
-from unnest($2::text[]) as wanted (phase), lateral (
-    (
-        select * from matching where phase = wanted.phase and parent_id = $8::uuid
-        order by created_at desc, id desc limit $9::bigint + $10::bigint
-    ) union all (
-        select * from matching where phase = wanted.phase and $8 is null and user_id = $12
-        order by created_at desc, id desc limit $9 + $10
-    ) union all (
-        select * from matching
-        where phase = wanted.phase and $8 is null and $12 is null and workflow_name = $7
-        order by created_at desc, id desc limit $9 + $10
-    ) union all (
-        select * from matching
-        where phase = wanted.phase and $8 is null and $12 is null and $7 is null
-        order by created_at desc, id desc limit $9 + $10
+from (
+    select found.* from unnest($2::text[]) as wanted (phase), lateral (
+        (
+            select * from matching where phase = wanted.phase and parent_id = $8::uuid
+            order by created_at desc, id desc limit $9::bigint + $10::bigint
+        ) union all (
+            select * from matching where phase = wanted.phase and $8 is null and user_id = $12
+            order by created_at desc, id desc limit $9 + $10
+        ) union all (
+            select * from matching
+            where phase = wanted.phase and $8 is null and $12 is null and workflow_name = $7
+            order by created_at desc, id desc limit $9 + $10
+        ) union all (
+            select * from matching
+            where phase = wanted.phase and $8 is null and $12 is null and $7 is null
+            order by created_at desc, id desc limit $9 + $10
+        )
+    ) found where $14::text[] is null
+    union all (
+        select found.* from (
+            select distinct created_at, run_id
+            from search_matches(search_owners($1, $12), $14, $15, $16)
+            order by created_at desc, run_id desc
+        ) said, lateral (select * from matching where id = said.run_id offset 0) found
+        where $14 is not null and ($8 is null or parent_id = $8)
+        order by said.created_at desc, said.run_id desc limit $9 + $10
     )
 ) r, run_error(r.id, r.status, r.last_seq)
 order by r.created_at desc, r.id desc limit $9 offset $10
@@ -85,6 +98,7 @@ select count(*) as depth, (select runtime from runs where id = $1) as runtime fr
 """
 
 _ACTIVE = (Status.PENDING, Status.RUNNING, Status.SLEEPING)
+_SEARCH_LEVELS = (1, 2, 3, 4, 5, 6, None)  # those of `search_periods`, then all time
 
 
 def info_of(row: Row) -> RunInfo:
@@ -157,6 +171,8 @@ class RunFilter(msgspec.Struct):
     parent_id: str | None = None
     user_id: str | None = None
     only_roots: bool = False
+    terms: list[str] | None = None
+    """From `terms_to_find`. With an empty list, nothing matches."""
     used_model: bool = False
     since: datetime | None = None
     before: tuple[datetime, str] | None = None
@@ -191,6 +207,26 @@ class Runs:
 
     async def find(self, tenant_id: str, by: RunFilter, limit: int, offset: int = 0) -> list[Run]:
         """Newest first, without inputs or results."""
+        if by.terms is None:
+            return await self._list(tenant_id, by, limit, offset)
+        newest = await self._list(tenant_id, replace(by, terms=None), 1)
+        if not (newest and by.terms):
+            return []
+        # A common word has too many matches to sort, so look at ever longer periods.
+        for level in _SEARCH_LEVELS:
+            runs = await self._list(tenant_id, by, limit, offset, (newest[0].created_at, level))
+            if len(runs) == limit:
+                break
+        return runs
+
+    async def _list(
+        self,
+        tenant_id: str,
+        by: RunFilter,
+        limit: int,
+        offset: int = 0,
+        period: tuple[datetime | None, int | None] = (None, None),
+    ) -> list[Run]:
         phases = {"active" if status in _ACTIVE else status for status in by.statuses or Status}
         rows = await self._db.fetch(
             _LIST,
@@ -206,6 +242,8 @@ class Runs:
             by.used_model,
             by.user_id,
             by.only_roots,
+            by.terms,
+            *period,
         )
         return [Run.from_row(row) for row in rows]
 

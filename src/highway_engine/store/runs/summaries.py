@@ -1,0 +1,60 @@
+"""What a list shows of each run besides its state: its title, last activity and cost."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+
+import msgspec
+
+from highway_engine.core.errors import Unavailable
+from highway_engine.schemas.usage import UsageRow
+from highway_engine.store.database.pool import Database
+from highway_engine.store.search.indexer import Indexer
+
+_SUMMARIES = """
+select id::text, title, greatest(last_message_at, queued.at) as last_message_at,
+    title is null and queued.at is not null as may_have_title,
+    calls, unpriced_calls, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens,
+    cost_usd
+from unnest($1::uuid[]) as id
+    left join lateral (select * from conversations where run_id = id offset 0) c on true,
+lateral (select (
+    select at from events
+    where run_id = id and seq = (select max(seq) from unindexed_messages where run_id = id)
+)) as queued (at),
+lateral (
+    select count(*) as calls, count(*) - count(cost_usd) as unpriced_calls,
+        coalesce(sum(input_tokens), 0)::bigint as input_tokens,
+        coalesce(sum(output_tokens), 0)::bigint as output_tokens,
+        coalesce(sum(cache_read_tokens), 0)::bigint as cache_read_tokens,
+        coalesce(sum(cache_write_tokens), 0)::bigint as cache_write_tokens,
+        case when count(*) = 0 then 0 else sum(cost_usd) end::float8 as cost_usd
+    from run_model_calls(id)
+) usage
+"""
+
+
+class RunSummary(msgspec.Struct):
+    title: str | None
+    last_message_at: datetime | None
+    usage: UsageRow
+
+
+class Summaries:
+    def __init__(self, db: Database, indexer: Indexer) -> None:
+        self._db = db
+        self._indexer = indexer
+
+    async def of(self, tenant_id: str, run_ids: Sequence[str]) -> dict[str, RunSummary]:
+        """For runs that the caller has found in this tenant."""
+        rows = await self._db.fetch(_SUMMARIES, run_ids)
+        if untitled := [row["id"] for row in rows if row["may_have_title"]]:
+            with suppress(Unavailable):  # a read-only database can still list its runs
+                await self._indexer.catch_up(tenant_id, run_ids=untitled)
+                rows = await self._db.fetch(_SUMMARIES, run_ids)
+        return {
+            row["id"]: RunSummary(
+                row["title"], row["last_message_at"], msgspec.convert(dict(row), UsageRow)
+            )
+            for row in rows
+        }

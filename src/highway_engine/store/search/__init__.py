@@ -1,0 +1,1 @@
+"""Conversations' titles and the full-text index, both derived from the logs."""

@@ -1,0 +1,162 @@
+"""Takes messages from the queue `unindexed_messages` into titles and the search index.
+
+A turn only adds to the queue. Workers empty it in the background, and a reader first indexes what
+is still queued of the runs that it asks about, so it finds all that has been committed.
+"""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+from itertools import groupby
+from operator import itemgetter
+
+import msgspec
+
+from highway_engine.chat.events import MessageCompleted
+from highway_engine.core.errors import Unavailable
+from highway_engine.core.events import LogEvent
+from highway_engine.core.grants import SUB_AGENT
+from highway_engine.store.database.pool import Database, Row
+from highway_engine.store.search.terms import terms_to_index
+
+TITLE_LENGTH = 80
+MAX_TERMS_PER_MESSAGE = 500_000
+TERMS_PER_PART = 20_000
+"""A change rewrites a whole row of the index, so a long conversation has several."""
+
+_INTERVAL_SECONDS = 1.0
+_CATCH_UP_SECONDS = 5.0  # a backlog, as after an upgrade, may take much longer
+_BATCH_MESSAGES = 500
+_BATCH_BYTES = 2**20
+
+# A run's messages come in order, so whoever indexes one has seen all those before it.
+# `offset 0` makes each join a lookup by key: the queue's size changes too fast for its statistics.
+_QUEUED = """
+select * from (
+    select q.run_id::text, q.seq, r.created_at, r.workflow_name, e.at, e.payload,
+        (select term_count from conversations where run_id = q.run_id) as term_count,
+        sum(e.size) over (order by q.run_id, q.seq) - e.size as bytes_before
+    from (select * from unindexed_messages order by run_id, seq) q,
+        lateral (select * from runs where id = q.run_id offset 0) r,
+        lateral (select * from events where run_id = q.run_id and seq = q.seq offset 0) e
+    where ($1::text is null or r.tenant_id = $1) and ($2::text is null or r.user_id = $2)
+        and ($3::uuid[] is null or q.run_id = any($3))
+    order by q.run_id, q.seq limit $4
+) batch where bytes_before < $5
+"""
+
+# Doing this twice changes nothing, so processes need not agree on who does it.
+# The time tells a run from a deleted one that had its id. A locked run is left for the next time.
+_INDEX = """
+with batch as (
+    select b.*, r.tenant_id, r.user_id from json_to_recordset($1) as b (
+        run_id uuid, created_at timestamptz, last_message_at timestamptz, term_count bigint,
+        title text, parts json
+    ), lateral (
+        select * from runs where id = b.run_id and created_at = b.created_at
+        for key share skip locked
+    ) r
+), described as (
+    insert into conversations as c (run_id, title, last_message_at, term_count)
+    select run_id, title, last_message_at, term_count from batch order by run_id
+    on conflict (run_id) do update set title = coalesce(c.title, excluded.title),
+        last_message_at = greatest(c.last_message_at, excluded.last_message_at),
+        term_count = greatest(c.term_count, excluded.term_count)
+    returning run_id
+), indexed as (
+    insert into search_documents as d (run_id, part, tenant_id, user_id, created_at, terms)
+    select run_id, p.key::int, tenant_id, user_id, created_at, array(
+        select distinct search_stem(term) from string_to_table(p.value, ' ') term
+    ) from described join batch using (run_id), json_each_text(parts) p
+    on conflict (run_id, part) do update
+    set terms = d.terms || array(select unnest(excluded.terms) except select unnest(d.terms))
+    where exists (select unnest(excluded.terms) except select unnest(d.terms))
+)
+delete from unindexed_messages q using unnest($2::uuid[], $3::bigint[]) as done (run_id, seq)
+where (q.run_id, q.seq) = (done.run_id, done.seq) and q.run_id in (select run_id from described)
+returning true
+"""
+
+
+class _Addition(msgspec.Struct):
+    """What some of a run's messages add to the index."""
+
+    run_id: str
+    created_at: datetime
+    last_message_at: datetime
+    term_count: int
+    title: str | None = None
+    parts: dict[int, str] = {}
+    """The terms for each part of the conversation, with spaces between."""
+
+    def add(self, message: MessageCompleted) -> None:
+        if self.title is None and message.role == "user":
+            self.title = title_of(message.content)
+        if terms := terms_to_index(message.content)[:MAX_TERMS_PER_MESSAGE]:
+            part = self.term_count // TERMS_PER_PART
+            self.parts[part] = " ".join([self.parts.get(part, ""), *terms]).lstrip()
+            self.term_count += len(terms)
+
+
+class Indexer:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(_INTERVAL_SECONDS)
+            with suppress(Unavailable):
+                while await self._index_batch(None, None, None):
+                    pass
+
+    async def catch_up(
+        self, tenant_id: str, user_id: str | None = None, run_ids: Sequence[str] | None = None
+    ) -> None:
+        """Index the queued messages of a tenant, of one of its users, or of some of its runs."""
+        deadline = time.monotonic() + _CATCH_UP_SECONDS
+        while await self._index_batch(tenant_id, user_id, run_ids) and time.monotonic() < deadline:
+            pass
+
+    async def _index_batch(
+        self, tenant_id: str | None, user_id: str | None, run_ids: Sequence[str] | None
+    ) -> bool:
+        """Returns whether there may be more."""
+        scope = tenant_id, user_id, run_ids
+        rows = await self._db.fetch(_QUEUED, *scope, _BATCH_MESSAGES, _BATCH_BYTES)
+        if not rows:
+            return False
+        additions = await asyncio.to_thread(_additions, rows)
+        keys = [row["run_id"] for row in rows], [row["seq"] for row in rows]
+        if not await self._db.fetch(_INDEX, msgspec.json.encode(additions), *keys):
+            return False
+        size = sum(len(row["payload"]) for row in rows)
+        return len(rows) == _BATCH_MESSAGES or size >= _BATCH_BYTES
+
+
+def title_of(text: str) -> str | None:
+    """The start of a message, on one line."""
+    start = " ".join(text.lstrip()[: 20 * TITLE_LENGTH].replace("\0", " ").split())
+    return (start if len(start) <= TITLE_LENGTH else f"{start[: TITLE_LENGTH - 1]}…") or None
+
+
+def _additions(rows: list[Row]) -> list[_Addition]:
+    additions = []
+    for run_id, group in groupby(rows, itemgetter("run_id")):
+        *_, last = of_run = list(group)
+        addition = _Addition(run_id, last["created_at"], last["at"], last["term_count"] or 0)
+        for row in of_run:
+            message = LogEvent(MessageCompleted.type, row["payload"], row["at"]).read(
+                MessageCompleted
+            )
+            # What a sub-agent's own log has of the conversation is in its chat's log too.
+            if _was_said(message) and row["workflow_name"] != SUB_AGENT:
+                addition.add(message)
+        additions.append(addition)
+    return additions
+
+
+def _was_said(message: MessageCompleted) -> bool:
+    """A search must not reveal what is hidden from the user, such as the text of an error."""
+    return message.role in ("user", "assistant") and not (message.background or message.error)

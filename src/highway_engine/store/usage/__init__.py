@@ -1,0 +1,1 @@
+"""What model calls have cost, and the limits on tenants and their users."""
