@@ -73,7 +73,7 @@ def test_a_search_keeps_to_its_tenant_its_user_and_the_other_filters(api, server
 
 
 def test_what_is_hidden_from_the_user_is_not_found(api, model):
-    model.script(Fail(401, "key swordfish is wrong"), Call("Scout", {"task": "Go"}), "Oslo", "Ok")
+    model.script(Fail(400, "swordfish is wrong"), Call("Scout", {"task": "Go"}), "Oslo", "Ok")
     chat = new_chat(api, "ada", {"name": "Scout", "agent": {}})
     assert "swordfish" in chat.send("Hi")["error"]["message"]
     chat.say("Again")

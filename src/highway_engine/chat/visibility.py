@@ -10,6 +10,7 @@ from highway_engine.chat.protocol import SENT_BY_USER, TurnResult
 from highway_engine.core import events as core
 from highway_engine.core.errors import Conflict, Failure, Interrupted, InvalidInput
 from highway_engine.core.events import LogEvent, Payload
+from highway_engine.core.usage import BudgetExceeded
 from highway_engine.core.values import Json, decode, encode
 
 _STRUCTS: tuple[type[Payload], ...] = (
@@ -78,6 +79,8 @@ def error_for_user(error: Failure) -> Failure:
     message = f"This did not succeed ({code})."
     if code == Interrupted.code:
         message = "A call was cut off, and may or may not have taken effect."
+    elif code == BudgetExceeded.code:
+        message = "You have used up your budget for now. Try again later."
     return Failure(code=code, type="Error", message=message)
 
 

@@ -45,6 +45,8 @@ class EventPage(msgspec.Struct):
 class VariableQuery(msgspec.Struct):
     variable: str | None = None
     all: bool = False
+    include_version: bool = False
+    """Highway's clients may send this. It changes nothing."""
 
 
 class Variable(msgspec.Struct):

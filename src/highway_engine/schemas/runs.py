@@ -36,7 +36,7 @@ class RunView(msgspec.Struct, omit_defaults=True):
     cost_usd: float | None
     """Of the model calls whose price is known. Null if none's is."""
     usage: UsageRow | None
-    """The children's included. Null, like `cost_usd` and `title`, in the response to a submission."""
+    """With its children's. In the response to a submission, this, the cost and title are null."""
     user_id: str | None
     context: JsonObject | None = None
     """Absent if the run has none, and for a user's token."""

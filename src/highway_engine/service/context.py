@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial, wraps
 from typing import Any, TypeAlias, TypeVar, cast
 
+from highway_engine.chat.protocol import USER_MESSAGE
 from highway_engine.core.access import ChatPermission, Permission, Token
 from highway_engine.core.errors import Unauthenticated
 from highway_engine.core.events import LogEvent
@@ -51,7 +52,11 @@ class Service:
     ) -> LogEvent:
         """Put a message in a run's inbox. A repeated key returns the first one's event."""
         await self.engine.runtime.check()
-        return await self.store.control.send(tenant_id, run_id, message, key)
+        store = self.store
+        is_limited = message.name == USER_MESSAGE and await store.limits.limits_users(tenant_id)
+        if is_limited and not await store.control.was_sent(run_id, key):
+            await store.limits.count((await store.runs.get(tenant_id, run_id)).info, "messages")
+        return await store.control.send(tenant_id, run_id, message, key)
 
 
 class RequestContext:

@@ -36,6 +36,9 @@ class RunControl:
             raise Conflict("This idempotency key was used for another message. Use a new key.")
         return stored
 
+    async def was_sent(self, run_id: str, key: str | None) -> bool:
+        return bool(key and await self._events.with_key(run_id, f"sent:{key}"))
+
     async def add(
         self,
         tenant_id: str,
