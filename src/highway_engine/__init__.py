@@ -36,6 +36,8 @@ if TYPE_CHECKING:
     from highway_engine.core.errors import Unauthenticated as Unauthenticated
     from highway_engine.core.errors import Unavailable as Unavailable
     from highway_engine.core.errors import WorkflowStalled as WorkflowStalled
+    from highway_engine.core.files import Attachment as Attachment
+    from highway_engine.core.files import File as File
     from highway_engine.core.json_schema import TooCostly as TooCostly
     from highway_engine.core.registry import Registry as Registry
     from highway_engine.core.steps import Retry as Retry
@@ -57,8 +59,10 @@ if TYPE_CHECKING:
     from highway_engine.outbound.addresses import Blocked as Blocked
     from highway_engine.outbound.fetch import Unreachable as Unreachable
     from highway_engine.tools import tool as tool
+    from highway_engine.tools.builtin.memory import memory_tool as memory_tool
     from highway_engine.tools.context import ToolContext as ToolContext
     from highway_engine.tools.http import ServiceBusy as ServiceBusy
+    from highway_engine.tools.memory import Memory as Memory
     from highway_engine.tools.sandbox import SandboxError as SandboxError
     from highway_engine.tools.spec import ToolError as ToolError
     from highway_engine.tools.spec import UnreadableResult as UnreadableResult
@@ -77,6 +81,7 @@ _EXPORTS = {
         InvalidInput LimitExceeded LogRewound NonRetryable NotFound OutcomeUnknown RecordedError
         ReplayMismatch StepFailed StepTimeout Unauthenticated Unavailable WorkflowStalled
     """,
+    "highway_engine.core.files": "Attachment File",
     "highway_engine.core.registry": "Registry",
     "highway_engine.core.json_schema": "TooCostly",
     "highway_engine.core.steps": "Retry current_step",
@@ -92,6 +97,8 @@ _EXPORTS = {
     "highway_engine.outbound.addresses": "Blocked",
     "highway_engine.outbound.fetch": "Unreachable",
     "highway_engine.tools": "tool",
+    "highway_engine.tools.builtin.memory": "memory_tool",
+    "highway_engine.tools.memory": "Memory",
     "highway_engine.tools.context": "ToolContext",
     "highway_engine.tools.http": "ServiceBusy",
     "highway_engine.tools.sandbox": "SandboxError",

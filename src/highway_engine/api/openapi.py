@@ -33,7 +33,8 @@ def document(routes_by_tag: dict[str, list[Route]]) -> JsonObject:
         for _, route in routes
         for name, hint in route.types.items()
         for choice in _choices(hint)
-        if name not in ("ctx", "service", "http") and choice not in (Response, EventStream)
+        if name not in ("ctx", "service", "http", "content")
+        and choice not in (Response, EventStream)
     ]
     schemas, components = msgspec.json.schema_components(
         declared, ref_template="#/components/schemas/{name}"
@@ -94,6 +95,12 @@ def _describe(
     }
     if "request" in types:
         described["requestBody"] = {"content": _json(schema_of[types["request"]])}
+    if "content" in types:
+        binary = {"schema": {"type": "string", "format": "binary"}}
+        described["requestBody"] = {
+            "required": True,
+            "content": {"application/octet-stream": binary},
+        }
     return described
 
 

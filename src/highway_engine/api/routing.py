@@ -5,6 +5,7 @@ A parameter's name says where its value comes from:
     ctx              the RequestContext of the bearer token; without it a route needs no token
     query, request   the query string and the JSON body, converted to the declared types
     document         the JSON body as it was sent
+    content          a body of any type, in pieces as it arrives
     idempotency_key  the header X-Idempotency-Key
     service, http    the Service, and Starlette's request
     any other        the part of the path with that name
@@ -130,6 +131,8 @@ class PathHandler:
             if "request" in types:
                 values["document"] = parse_json(await read_body(http))
                 values["request"] = convert(values["document"], types["request"], "The body")
+            if "content" in types:
+                values["content"] = http.stream()
             if "idempotency_key" in types:
                 key = http.headers.get("x-idempotency-key")
                 values["idempotency_key"] = check_name("X-Idempotency-Key", key) if key else None

@@ -217,6 +217,13 @@ class StepStarted(StepEvent, kw_only=True):
     input: Json
 
 
+class StepCheckpointed(StepEvent):
+    """A long tool has saved where it is. Its next attempt goes on from `value`."""
+
+    type = "step_checkpointed"
+    value: Json
+
+
 class StepCompleted(StepEvent):
     """The step's function returned `output`."""
 

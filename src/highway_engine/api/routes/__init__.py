@@ -12,7 +12,7 @@ from starlette.responses import Response
 from highway_engine.api import openapi
 from highway_engine.api.ag_ui import routes as ag_ui
 from highway_engine.api.responses import json_response
-from highway_engine.api.routes import adapters, stream
+from highway_engine.api.routes import adapters, files, stream
 from highway_engine.api.routing import Route, api_path
 from highway_engine.core.values import JsonObject
 from highway_engine.service.operations import (
@@ -21,6 +21,7 @@ from highway_engine.service.operations import (
     definitions,
     events,
     health,
+    memories,
     messages,
     runs,
     schedules,
@@ -28,6 +29,7 @@ from highway_engine.service.operations import (
     usage,
     webhooks,
 )
+from highway_engine.service.operations.files import delete_file
 
 
 @cache
@@ -104,6 +106,15 @@ ROUTES = {
     ],
     "users": [
         Route("POST", "/users/{user_id}/tokens", credentials.issue_user_token, 201),
+        Route("GET", "/users/{user_id}/memories", memories.list_memories),
+        Route("DELETE", "/users/{user_id}/memories", memories.delete_memories),
+        Route("PUT", "/users/{user_id}/memories/{key:path}", memories.set_memory),
+        Route("DELETE", "/users/{user_id}/memories/{key:path}", memories.delete_memory),
+    ],
+    "files": [
+        Route("POST", "/files", files.upload_file, 201),
+        Route("GET", "/files/{file_id}", files.download_file),
+        Route("DELETE", "/files/{file_id}", delete_file),
     ],
     "schema": [Route("GET", "/definition.schema.json", adapters.get_definition_schema)],
     "server": [

@@ -20,6 +20,7 @@ from highway_engine.core.events import (
     NO_TIME,
     AttemptFailed,
     LogEvent,
+    StepCheckpointed,
     StepCompleted,
 )
 from highway_engine.core.runs import Status
@@ -32,7 +33,7 @@ from highway_engine.store.store import Store
 
 logger = logging.getLogger(__name__)
 
-_PROGRESS = (StepCompleted.type, AttemptFailed.type)
+_PROGRESS = (StepCompleted.type, StepCheckpointed.type, AttemptFailed.type)
 
 
 class RunState(msgspec.Struct, frozen=True, gc=False):

@@ -20,6 +20,7 @@ from highway_engine.core.events import (
     InterruptRequested,
     LogEvent,
     StepCancelled,
+    StepCheckpointed,
     StepStarted,
 )
 from highway_engine.core.runs import RunInfo
@@ -112,8 +113,8 @@ class _ActivityTry:
         self._emitted = count()
 
     async def run(self) -> LogEvent | None:
-        last = None
-        for _ in range(MAX_CRASHES):
+        last, crashes = None, 0
+        while crashes < MAX_CRASHES:
             proposed = await self._next_event()
             found = await _put(self._store, self._run, self._step, proposed)
             if found is None or found.type != StepStarted.type:
@@ -124,6 +125,7 @@ class _ActivityTry:
             if activity.info().attempt == 1:
                 raise _superseded()
             await self._wait_for_attempt(found)
+            crashes = 0 if await self._has_checkpoint_after(found) else crashes + 1
         return await _last_event(self._store, self._run, self._step) or last
 
     async def _next_event(self) -> LogEvent:
@@ -141,6 +143,12 @@ class _ActivityTry:
         attempt = self._run.id, self._step.next_key, started.read(StepStarted).worker_id or None
         while await retry_unavailable(self._store.temporal_log.is_under_way, *attempt):
             await asyncio.sleep(POLL_SECONDS)
+
+    async def _has_checkpoint_after(self, started: LogEvent) -> bool:
+        """A step that gets further each time is not what kills its workers."""
+        about = self._run.id, self._step.id, StepCheckpointed.type
+        checkpoint = await retry_unavailable(self._store.events.latest, *about)
+        return checkpoint is not None and checkpoint.seq > started.seq
 
     async def _must_stop(self) -> bool:
         events = await retry_unavailable(self._store.events.with_name, self._run.id, self._step.id)

@@ -50,6 +50,14 @@ select type, payload, at, name, seq, epoch from events
 where run_id = $1 and seq = any($2) order by seq
 """
 
+_LATEST = """
+select type, payload, at, name, seq, epoch from events
+where run_id = $1 and name = $2 and type = $3 and type not in (
+    'step_started', 'step_completed', 'wait_started', 'wait_completed',
+    'signal_received', 'update_received', 'update_replied'
+) order by seq desc limit 1
+"""
+
 # It repeats the condition of the index `events_by_name`, so that the index is used.
 _WITH_NAME = """
 select type, payload, at, name, seq, epoch from events
@@ -211,6 +219,11 @@ class LogReader:
     async def with_name(self, run_id: str, name: str) -> list[LogEvent]:
         """The events that have this name, but for the types that `_WITH_NAME` leaves out."""
         return [_event_of(row) for row in await self._db.fetch(_WITH_NAME, run_id, name)]
+
+    async def latest(self, run_id: str, name: str, type: str) -> LogEvent | None:
+        """The last of `with_name` that has this type."""
+        row = await self._db.fetchrow(_LATEST, run_id, name, type)
+        return None if row is None else _event_of(row)
 
     async def with_key(self, run_id: str, key: str) -> LogEvent | None:
         row = await self._db.fetchrow(_WITH_KEY, run_id, key)

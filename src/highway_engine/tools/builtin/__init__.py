@@ -12,7 +12,7 @@ from highway_engine.core.errors import InvalidInput
 from highway_engine.core.steps import Retry
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.llm import MODEL_RETRY
-from highway_engine.tools.builtin import code, email, model, secrets, shell, simulated, web
+from highway_engine.tools.builtin import code, email, memory, model, secrets, shell, simulated, web
 from highway_engine.tools.http import as_text
 from highway_engine.tools.signatures import describe_function
 from highway_engine.tools.spec import ToolSpec
@@ -74,6 +74,7 @@ BUILTINS = {
         model.call_model, kind="model", retry=MODEL_RETRY, hidden=("api_key",)
     ),
     "tools.http.request": Builtin(web.http_request, status_field="status_code"),
+    memory.MEMORY: Builtin(memory.memory),
     "tools.web.read_page": Builtin(web.read_page),
     "tools.email.send": Builtin(email.send_email, repeatable=False),
     "tools.code.exec": Builtin(code.run_code, code_parameter="code", status_field="returncode"),
