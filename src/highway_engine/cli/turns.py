@@ -7,7 +7,7 @@ import sys
 
 import click
 
-from highway_engine.chat.events import MessageDelta, MessageDiscarded
+from highway_engine.chat.events import MessageDelta, MessageDiscarded, ToolProgress
 from highway_engine.chat.reducer import Change, MessageAdded, TranscriptMessage
 from highway_engine.cli.output import one_line, plain
 from highway_engine.core.events import UpdateReplied, WorkflowCancelled, WorkflowCompleted
@@ -23,6 +23,11 @@ def note(text: str) -> None:
 def describe_call(name: str, arguments: JsonObject) -> str:
     shown = ", ".join(f"{one_line(key)}={one_line(value)}" for key, value in arguments.items())
     return f"{one_line(name)}({shown})"
+
+
+def _describe_progress(progress: ToolProgress) -> str:
+    numbers = "/".join(f"{n:,.10g}" for n in (progress.done, progress.total) if n is not None)
+    return one_line(" ".join(filter(None, [f"{progress.name}:", progress.message, numbers])))
 
 
 def print_approval(approval: JsonObject) -> None:
@@ -51,6 +56,9 @@ class TurnPrinter:
                 note("(cut off; trying again)")
             case MessageAdded(message) if message.role != "user":
                 self._complete(message)
+            case ToolProgress():
+                self._end_line()
+                note(f"… {_describe_progress(change)}")
             case UpdateReplied() if not self._has_printed_message:
                 self._print_reply(change.result)
             case WorkflowCompleted() | WorkflowCancelled():
@@ -88,6 +96,8 @@ class TurnPrinter:
         if message.role != "assistant":
             self._end_line()
             note(f"← {one_line(content, _TOOL_RESULT_WIDTH)}")
+            for file in message.attachments:
+                note(f"← {one_line(file.name)}: hwe files download {file.file_id} FILE")
             return
         if message.id != self._open_id or not content.startswith(self._written.strip()):
             self._end_line()

@@ -106,6 +106,25 @@ class Connection:
             headers=headers,
             timeout=_timeout(wait),
         )
+        return await self._send(request, _data_of, applied)
+
+    async def upload(self, route: str, content: bytes, media_type: str, query: JsonObject) -> Json:
+        headers = {"Content-Type": media_type}
+        build = self._transport.http.build_request
+        request = build("POST", route, content=content, params=query, headers=headers)
+        return await self._send(request, _data_of)
+
+    async def download(self, route: str) -> bytes:
+        request = self._transport.http.build_request("GET", route)
+        content: bytes = await self._send(request, lambda response: response.content)
+        return content
+
+    async def _send(
+        self,
+        request: httpx2.Request,
+        read: Callable[[httpx2.Response], Json],
+        applied: Callable[[EngineError], Awaitable[bool]] | None = None,
+    ) -> Json:
         backoff, may_have_arrived = _Backoff(), False
         while True:
             try:
@@ -117,7 +136,7 @@ class Connection:
             self._connected = True
             if response.is_success:
                 with suppress(ValueError, LookupError, TypeError):
-                    return decode(response.content)["data"]
+                    return read(response)
             elif may_have_arrived and applied and await applied(error_from(response)):
                 return None
             may_have_arrived |= response.is_server_error
@@ -170,6 +189,10 @@ class Connection:
         asked = retry_after(response.headers)
         pause = backoff.next_pause(error_from(response), self._retry_seconds, asked)
         await self._transport.sleep(pause)
+
+
+def _data_of(response: httpx2.Response) -> Json:
+    return decode(response.content)["data"]
 
 
 async def _events_in(

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field
+from email.message import Message
 from typing import Protocol
 
 import msgspec
@@ -39,10 +40,15 @@ class File:
     name: str = ""
 
 
+def filename_in(content_disposition: str) -> str:
+    """The name in an HTTP header, if it has one."""
+    header = Message()
+    header["content-disposition"] = content_disposition
+    return header.get_filename("")
+
+
 class RunFiles(Protocol):
     """The files of one run, which its children share."""
-
-    max_bytes: int
 
     async def save(self, file: File) -> Attachment:
         """Store a file for as long as the run is kept."""

@@ -8,6 +8,7 @@ from highway_engine.core.approvals import ApprovalRequest
 from highway_engine.core.breakers import BreakerRules
 from highway_engine.core.events import LogEvent, Verdict
 from highway_engine.core.files import RunFiles
+from highway_engine.core.memory import UserMemory
 from highway_engine.core.usage import Usage
 from highway_engine.core.values import Json, JsonObject
 
@@ -17,6 +18,10 @@ class Services(Protocol):
 
     @property
     def files(self) -> RunFiles: ...
+
+    @property
+    def memory(self) -> UserMemory | None:
+        """None if the run has no user."""
 
     async def open_approval(
         self, key: str, request: ApprovalRequest, timeout: float | None
@@ -52,6 +57,9 @@ class Services(Protocol):
 
     async def events_about(self, run_id: str, name: str) -> list[LogEvent]:
         """The events of a log that carry this name, such as the deltas of one message."""
+
+    async def latest_event(self, name: str, type: str) -> LogEvent | None:
+        """The last event of this run's log that has this name and type."""
 
     async def share_event(self, name: str, payload: Json, *, key: str) -> None:
         """Store an event for the tenant's runs, once per key, and signal those that wait."""

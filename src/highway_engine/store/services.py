@@ -18,6 +18,7 @@ from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.files.of_run import FilesOfRun
 from highway_engine.store.log.fences import Fence
 from highway_engine.store.tables import Tables
+from highway_engine.store.tenants.memories import MemoryOfRun
 
 
 class RunServices:
@@ -32,6 +33,11 @@ class RunServices:
     @property
     def files(self) -> FilesOfRun:
         return FilesOfRun(self._tables.files, self._run)
+
+    @property
+    def memory(self) -> MemoryOfRun | None:
+        user_id = self._run.user_id
+        return MemoryOfRun(self._tables.memories, self._run, user_id) if user_id else None
 
     async def open_approval(
         self, key: str, request: ApprovalRequest, timeout: float | None
@@ -82,6 +88,9 @@ class RunServices:
         if run_id not in (self._run.id, self._run.root_id):
             await retry_unavailable(self._tables.runs.get, self._tenant_id, run_id)
         return await retry_unavailable(self._tables.events.with_name, run_id, name)
+
+    async def latest_event(self, name: str, type: str) -> LogEvent | None:
+        return await retry_unavailable(self._tables.events.latest, self._run.id, name, type)
 
     async def share_event(self, name: str, payload: Json, *, key: str) -> None:
         await retry_unavailable(self._tables.shared_events.emit, self._run, name, payload, key)

@@ -32,6 +32,7 @@ from highway_engine.store.temporal.payloads import PayloadStore
 from highway_engine.store.temporal.writer import TemporalLogWriter
 from highway_engine.store.tenants.definitions import Definitions
 from highway_engine.store.tenants.deliveries import Deliveries
+from highway_engine.store.tenants.memories import Memories
 from highway_engine.store.tenants.secrets import Secrets
 from highway_engine.store.tenants.tokens import Tokens
 from highway_engine.store.tenants.webhooks import Webhooks
@@ -66,6 +67,7 @@ class Tables:
         self.usage = UsageLedger(db)
         self.usage_reports = UsageReports(db)
         self.limits = UsageLimits(db)
+        self.memories = Memories(db)
         self.files = Files(db, files)
 
         self.runs = Runs(db)

@@ -2,14 +2,13 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
-from email.message import Message
 from urllib.parse import quote
 
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
 from highway_engine.api.routing import adapts
-from highway_engine.core.files import Attachment
+from highway_engine.core.files import Attachment, filename_in
 from highway_engine.schemas.files import UploadOptions
 from highway_engine.service.context import RequestContext
 from highway_engine.service.operations import files
@@ -41,9 +40,7 @@ async def upload_file(
 
     Send its `Content-Type`. A file that no message uses is deleted after a day.
     """
-    disposition = Message()
-    disposition["content-disposition"] = http.headers.get("content-disposition", "")
-    query.name = query.name or disposition.get_filename("")
+    query.name = query.name or filename_in(http.headers.get("content-disposition", ""))
     size = int(http.headers.get("content-length") or 0)
     return await files.upload_file(ctx, content, http.headers.get("content-type", ""), query, size)
 

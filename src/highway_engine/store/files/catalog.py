@@ -184,6 +184,11 @@ class Files:
         await self._db.fetch(_DISCARD, file_id)
         await self.sweep()
 
+    async def expire(self, file_id: str) -> None:
+        """Delete a file unless some run has it."""
+        await self._db.fetch("update files set expires_at = now() where id = $1", file_id)
+        await self.sweep()
+
     async def erase_user(self, tenant_id: str, user_id: str) -> None:
         await self._db.fetch(_DISCARD_OF_USER, tenant_id, user_id)
         await self.sweep()

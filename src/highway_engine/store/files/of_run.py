@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from io import BytesIO
 
+from highway_engine.core.errors import NotFound
 from highway_engine.core.files import Attachment, File
 from highway_engine.core.runs import RunInfo
 from highway_engine.store.database.pool import retry_unavailable
@@ -17,13 +18,16 @@ class FilesOfRun:
         self._files = files
         self._run = run
         self._reader = Owner(run.tenant_id, run_id=run.root_id or run.id)
-        self.max_bytes = files.max_bytes
 
     async def save(self, file: File) -> Attachment:
         owner = Owner(self._run.tenant_id, self._run.user_id)
         source = BytesIO(file.data)
         saved = await retry_unavailable(self._files.put, owner, source, file.media_type, file.name)
-        await self.attach([saved.file_id])
+        try:
+            await self.attach([saved.file_id])
+        except NotFound:  # the run was deleted under its tool, as when its user is erased
+            await self._files.expire(saved.file_id)
+            raise
         return saved
 
     async def attach(self, file_ids: list[str]) -> list[Attachment]:
