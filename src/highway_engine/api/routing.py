@@ -12,7 +12,7 @@ A parameter's name says where its value comes from:
 """
 
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from typing import Any, get_type_hints
 from urllib.parse import unquote
 
@@ -24,6 +24,7 @@ from highway_engine.api.responses import failure, success
 from highway_engine.core.access import TOKEN_PREFIX
 from highway_engine.core.errors import EngineError, Forbidden, InvalidInput
 from highway_engine.core.limits import MAX_BODY_BYTES, check_name
+from highway_engine.core.suggestions import did_you_mean
 from highway_engine.service.authorizer import AccessRule
 from highway_engine.service.context import Operation, RequestContext, Service, rule_of
 from highway_engine.service.inputs import check_id, convert, parse_json
@@ -125,6 +126,8 @@ class PathHandler:
             else:
                 values[name] = convert(text, types[name], name, strict=False)
         try:
+            if route.method == "GET" and ctx and http.scope["query_string"]:
+                _check_filters(http, types["query"].__struct_fields__ if "query" in types else ())
             if "query" in types:
                 given = dict(http.query_params) if http.scope["query_string"] else {}
                 values["query"] = convert(given, types["query"], "The query", strict=False)
@@ -165,3 +168,13 @@ def authenticate(service: Service, http: Request) -> Awaitable[RequestContext]:
 def api_path(http: Request) -> str:
     """Where the API is, under an application that has mounted it too."""
     return f"{http.scope.get('root_path', '')}{PREFIX}"
+
+
+def _check_filters(http: Request, known: Collection[str]) -> None:
+    """A filter that was ignored would show more than was asked for."""
+    for name in http.query_params:
+        if name not in known and name != "_":  # which some libraries add, to get past caches
+            hint = did_you_mean(name, known) or f" It takes {', '.join(known) or 'none'}."
+            raise InvalidInput(f"This route has no parameter {name!r:.80}.{hint}")
+        if len(http.query_params.getlist(name)) > 1:
+            raise InvalidInput(f"The parameter '{name}' is given more than once.")

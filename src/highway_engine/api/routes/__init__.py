@@ -106,6 +106,10 @@ ROUTES = {
     ],
     "users": [
         Route("POST", "/users/{user_id}/tokens", credentials.issue_user_token, 201),
+        Route("GET", "/users/{user_id}/limits", usage.get_limits),
+        Route("PUT", "/users/{user_id}/limits", usage.set_limits),
+        Route("GET", "/user-limits", usage.get_default_limits),
+        Route("PUT", "/user-limits", usage.set_default_limits),
         Route("GET", "/users/{user_id}/memories", memories.list_memories),
         Route("DELETE", "/users/{user_id}/memories", memories.delete_memories),
         Route("PUT", "/users/{user_id}/memories/{key:path}", memories.set_memory),
