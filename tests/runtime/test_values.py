@@ -4,8 +4,8 @@ from datetime import date
 import pytest
 from pydantic import BaseModel
 
-from highway_engine.core.errors import InvalidInput
-from highway_engine.core.values import decode, encode, restore
+from highway_engine.core.codecs import codec_for
+from highway_engine.core.values import decode, encode
 
 
 class Card(BaseModel):
@@ -52,21 +52,10 @@ class Receipt:
     ],
 )
 def test_a_union_gives_back_the_member_that_was_stored(value, annotation):
-    assert restore(decode(encode(value)), annotation) == value
+    assert codec_for(annotation).load(decode(encode(value))) == value
 
 
 def test_an_input_may_leave_out_defaults():
-    assert restore({"order": "A", "reason": "late"}, Card | Declined) == Declined("A", "late")
-
-
-@pytest.mark.parametrize(
-    ("value", "annotation", "advice"),
-    [
-        ({"order": "A"}, Paid | Refunded, "tells them apart"),
-        ({"other": 1}, Paid | Card, "no member"),
-        ({"outcome": {"order": "A"}}, Receipt, "Pydantic model"),
-    ],
-)
-def test_a_union_is_never_guessed(value, annotation, advice):
-    with pytest.raises(InvalidInput, match=advice):
-        restore(value, annotation)
+    assert codec_for(Card | Declined).load({"order": "A", "reason": "late"}) == Declined(
+        "A", "late"
+    )

@@ -63,7 +63,7 @@ async def test_runs_leave_nothing_behind():
 
     def held():
         gc.collect()
-        tables = *vars(default_registry).values(), functions._specs
+        tables = *vars(default_registry).values(), functions._declared
         return [len(list(table)) for table in tables]
 
     before = held()

@@ -1,16 +1,18 @@
 """`Context`: everything that a workflow can do, written once for every runtime."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from random import Random
-from typing import Any, Literal, TypeAlias, TypeVar, overload
+from typing import Any, Literal, TypeAlias, TypedDict, TypeVar, Unpack, overload
 from uuid import UUID
 
 from highway_engine.core.approvals import CANCEL_GRACE_SECONDS, ApprovalRequest, Confirmation
-from highway_engine.core.driver import ChildCall, Driver, Wait
+from highway_engine.core.codecs import Codec, result_codec
+from highway_engine.core.codecs.with_msgspec import MsgspecCodec
+from highway_engine.core.driver import ChildCall, Driver, Wait, shielded
 from highway_engine.core.errors import (
     EventTimeout,
     Failure,
@@ -35,10 +37,11 @@ from highway_engine.core.events import (
 )
 from highway_engine.core.fingerprints import fingerprint, with_bound_values
 from highway_engine.core.limits import MAX_VALUE_BYTES, MAX_VARIABLES_BYTES, check_name
+from highway_engine.core.parameters import dump_keywords, parameters_of
 from highway_engine.core.registry import Registry, WorkflowFunction
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import Retry, StepCall, current_step
-from highway_engine.core.values import Json, JsonObject, decode, encode, restore, rich_annotations
+from highway_engine.core.values import Json, JsonObject, decode, encode, restore
 
 T = TypeVar("T")
 Duration: TypeAlias = float | timedelta
@@ -46,6 +49,18 @@ IfUnknown: TypeAlias = Literal["wait", "raise"]
 EditCheck: TypeAlias = Callable[[JsonObject], Awaitable[None]]
 
 OPERATIONS_PER_SNAPSHOT = 200
+TYPED_VALUES = "typed-values"
+"""The patch that refuses values which 0.1.0 let pass, so that its runs go on."""
+
+
+class StepOptions(TypedDict, total=False):
+    kwargs: Mapping[str, Any] | None
+    retry: Retry | None
+    timeout: Duration | None
+    repeatable: bool
+    if_unknown: IfUnknown
+    kind: str
+    logged_input: Any
 
 
 class Event:
@@ -106,14 +121,19 @@ class Context:
     async def step(
         self,
         name: str,
+        function: Callable[..., Any],
+        *args: Any,
+        result_type: type[T],
+        **options: Unpack[StepOptions],
+    ) -> T: ...
+
+    @overload
+    async def step(
+        self,
+        name: str,
         function: Callable[..., Awaitable[T]],
         *args: Any,
-        retry: Retry | None = ...,
-        timeout: Duration | None = ...,
-        repeatable: bool = ...,
-        if_unknown: IfUnknown = ...,
-        kind: str = ...,
-        logged_input: Any = ...,
+        **options: Unpack[StepOptions],
     ) -> T: ...
 
     @overload
@@ -122,45 +142,67 @@ class Context:
         name: str,
         function: Callable[..., T],
         *args: Any,
-        retry: Retry | None = ...,
-        timeout: Duration | None = ...,
-        repeatable: bool = ...,
-        if_unknown: IfUnknown = ...,
-        kind: str = ...,
-        logged_input: Any = ...,
+        **options: Unpack[StepOptions],
     ) -> T: ...
 
+    @overload
     async def step(
         self,
         name: str,
         function: Callable[..., Any],
         *args: Any,
+        result_type: Any,
+        **options: Unpack[StepOptions],
+    ) -> Any: ...
+
+    async def step(  # type: ignore[misc]
+        self,
+        name: str,
+        function: Callable[..., Any],
+        *args: Any,
+        kwargs: Mapping[str, Any] | None = None,
+        result_type: Any = ...,
         retry: Retry | None = None,
         timeout: Duration | None = None,
         repeatable: bool = True,
         if_unknown: IfUnknown = "wait",
         kind: str = "step",
         logged_input: Any = ...,
+        **unknown: Any,
     ) -> Any:
-        """Call `function(*args)` and record its result, so that it is never called again.
+        """Call `function(*args, **kwargs)` and record its result, so that it is never called again.
 
+        The result comes back as `result_type`, or else as the function's annotation says.
         A step that a crash cuts off runs again, unless it is not `repeatable`. Then its outcome
         is unknown, and the run waits for an operator to resolve it, or raises OutcomeUnknown.
         `kind` labels the step on the timeline. `logged_input` replaces the arguments there, and
         in replay's check that a result goes to the call that it was made for.
         """
+        if unknown:
+            option = next(iter(unknown))
+            raise InvalidInput(
+                f"ctx.step() has no option '{option}'. To pass it to the step's function, write "
+                f'`kwargs={{"{option}": ...}}`.'
+            )
         check_name("A step's name", name)
         if retry is not None and not isinstance(retry, Retry):
             raise InvalidInput(
                 f"`retry` must be a Retry, such as Retry(attempts=3), not {retry!r}."
             )
+        codec = result_codec(function, result_type)
+        if codec and codec.refusal:
+            self._refuse_result(f"Step '{name}'", codec)
         shown = args if logged_input is ... else logged_input
+        if kwargs:
+            function = partial(function, **kwargs)
+            shown = (*args, dict(kwargs)) if logged_input is ... else shown
         seconds = None if timeout is None else _seconds(timeout)
         identity = with_bound_values(function, args) if logged_input is ... else logged_input
         digest = None if kind == "internal" else fingerprint(identity, self.run.id)
         options = kind, retry, seconds, repeatable, digest
         while True:
             call = StepCall(self._next_id(name), name, function, args, shown, *options)
+            call.result_type = result_type
             try:
                 result = await self._driver.step(call)
             except OutcomeUnknown:
@@ -170,8 +212,7 @@ class Context:
                 if resolution.outcome == "retry":
                     continue
                 result = _resolved_result(resolution)
-            declared = rich_annotations(function).get("return")
-            return restore(result, declared) if declared else result
+            return self._load_result(f"step '{call.id}'", codec, result) if codec else result
 
     async def wait_for_resolution(self, step_id: str) -> StepResolved:
         """Wait until an operator says how a step with an unknown outcome really ended."""
@@ -238,10 +279,12 @@ class Context:
         """Run another workflow as a run of its own, and return its result."""
         is_python = not isinstance(workflow, str)
         name = workflow if isinstance(workflow, str) else self._name_of(workflow)
-        call = ChildCall(self._next_id(name), name, decode(encode(inputs)), is_python)
+        codec = result_codec(workflow) if callable(workflow) else None
+        if codec and codec.refusal:
+            self._refuse_result(f"Workflow '{name}'", codec)
+        call = ChildCall(self._next_id(name), name, self._child_inputs(workflow, inputs), is_python)
         result = await self._driver.child(call)
-        declared = rich_annotations(workflow).get("return") if callable(workflow) else None
-        return restore(result, declared) if declared else result
+        return self._load_result(f"workflow '{name}'", codec, result) if codec else result
 
     async def request_approval(
         self,
@@ -267,13 +310,18 @@ class Context:
             # An interrupted request could still be stored, and stay open with nobody waiting.
             return await asyncio.shield(opening)
         except asyncio.CancelledError:
-            with suppress(StepFailed):  # it was never opened
+            with shielded(), suppress(StepFailed):  # it was never opened
                 await (await opening).abandon()
             raise
 
     def now(self) -> datetime:
         """The time, in UTC, of the last outcome that the workflow received."""
         return self._driver.now()
+
+    @property
+    def is_replaying(self) -> bool:
+        """Whether this code has run before. Only for what the run ignores, such as a `print`."""
+        return self._driver.is_replaying
 
     async def update_now(self) -> None:
         """Bring `now()` up to date if it is still the run's start, which may be long ago."""
@@ -339,6 +387,32 @@ class Context:
             )
         self._driver.record(event)
         self._variables_size = total
+
+    def _refuse_result(self, what: str, codec: Codec) -> None:
+        if self.patched(TYPED_VALUES):
+            raise InvalidInput(
+                f"{what} was not run, since its result would not come back as it is: "
+                f"{codec.refusal}."
+            )
+
+    def _load_result(self, what: str, codec: Codec, result: Json) -> Any:
+        try:
+            return codec.load(result)
+        except InvalidInput as error:
+            if not self.patched(TYPED_VALUES):  # 0.1.0 stored it without Pydantic's constraints
+                with suppress(InvalidInput):
+                    return MsgspecCodec(codec.annotation).load(result)
+            raise InvalidInput(f"The result of {what} does not fit {codec.name}: {error}") from None
+
+    def _child_inputs(self, child: WorkflowFunction | str, inputs: dict[str, Any]) -> JsonObject:
+        if callable(child):
+            try:
+                inputs = dump_keywords(parameters_of(child, skip=1), inputs)
+            except InvalidInput:
+                if self.patched(TYPED_VALUES):
+                    raise
+        stored: JsonObject = decode(encode(inputs))
+        return stored
 
     def _name_of(self, child: WorkflowFunction) -> str:
         try:
@@ -409,8 +483,9 @@ class PendingApproval:
 
     async def abandon(self, *, label: str | None = None) -> None:
         """Withdraw the request, and discard whatever decision it gets."""
-        await self.withdraw("cancelled")
-        await self._receive(None, label)
+        with shielded():
+            await self.withdraw("cancelled")
+            await self._receive(None, label)
 
     async def _receive(
         self, deadline: datetime | None, label: str | None, check_edit: EditCheck | None = None

@@ -80,6 +80,9 @@ class ChildCall(msgspec.Struct):
 class Driver(Protocol):
     """Each awaitable gives the same outcome, in the same order, when the run is replayed."""
 
+    @property
+    def is_replaying(self) -> bool: ...
+
     def now(self) -> datetime: ...
 
     async def step(self, call: StepCall) -> Json:

@@ -152,9 +152,7 @@ def conceal_secrets(error: BaseException, tenant_id: str) -> None:
 def describe(error: BaseException) -> Failure:
     if isinstance(error, RecordedError):
         return error.failure
-    message = type(error).__name__
-    with suppress(BaseException):  # its `__str__` may raise anything
-        message = str(error) or message
+    message = _message_of(error)
     secrets = known_secrets(vars(error).get(_TENANT, ""))
     message = redact_message(message, secrets)[:MAX_MESSAGE_LENGTH]
     return Failure(
@@ -163,3 +161,18 @@ def describe(error: BaseException) -> Failure:
         # Lone surrogates, as in undecodable file names, have no form in UTF-8.
         message=message.encode(errors="backslashreplace").decode(),
     )
+
+
+def _message_of(error: BaseException) -> str:
+    """A group's own message only counts its errors, so give theirs."""
+    if isinstance(error, BaseExceptionGroup):
+        return "; ".join(dict.fromkeys(map(_named_message, error.exceptions)))
+    with suppress(BaseException):  # its `__str__` may raise anything
+        return str(error) or type(error).__name__
+    return type(error).__name__
+
+
+def _named_message(error: BaseException) -> str:
+    name, message = type(error).__name__, _message_of(error)
+    is_enough = isinstance(error, BaseExceptionGroup) or message == name
+    return message if is_enough else f"{name}: {message}"

@@ -1,6 +1,9 @@
 """JSON Schema validation for schemas that tenants write."""
 
-from functools import lru_cache
+import re
+from collections.abc import Callable
+from datetime import datetime, time
+from functools import lru_cache, partial
 from typing import TypedDict
 
 import jsonschema_rs
@@ -13,6 +16,20 @@ MAX_CHECKS = 100_000
 
 _MAX_EXPLAINED_CHECKS = 5_000  # an error costs a hundred times as much as a check
 _MAX_MESSAGE_LENGTH = 300
+
+BACKTRACKING = re.compile(r"\(\?<?[=!]|\(\?P=|\\[1-9k]")
+"""Finds what a pattern cannot have if it is to match in linear time."""
+
+_WORD_CLASSES = {r"\w": r"[\p{L}\p{M}\p{N}_]", r"\W": r"[^\p{L}\p{M}\p{N}_]"}
+_DURATION = re.compile(r"-?P(?=.)(\d+[YMWD]){0,4}(T(\d+(\.\d+)?[HMS]){1,3})?")
+_WITH_NAMED = (
+    "properties",
+    "patternProperties",
+    "dependentSchemas",
+    "$defs",
+    "definitions",
+)
+_WITH_DATA = ("const", "default", "enum", "examples")
 
 
 class TooCostly(InvalidInput):
@@ -38,6 +55,21 @@ def schema_errors(schema: JsonObject, value: Json) -> list[jsonschema_rs.Validat
     return list(validator.iter_errors(value))
 
 
+def map_subschemas(schema: Json, change: Callable[[JsonObject], JsonObject]) -> Json:
+    """A copy of the schema, with `change` applied to it and to every schema in it."""
+    if isinstance(schema, list):
+        return [map_subschemas(each, change) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    copy = {}
+    for keyword, part in schema.items():
+        if keyword in _WITH_NAMED and isinstance(part, dict):
+            copy[keyword] = {name: map_subschemas(each, change) for name, each in part.items()}
+        else:
+            copy[keyword] = part if keyword in _WITH_DATA else map_subschemas(part, change)
+    return change(copy)
+
+
 def count_checks(schema: JsonObject, value: Json) -> float:
     checks = cost_of(schema, value, MAX_CHECKS * CHECK_COST) / CHECK_COST
     if checks > MAX_CHECKS:
@@ -51,6 +83,8 @@ def count_checks(schema: JsonObject, value: Json) -> float:
 def as_violation(error: jsonschema_rs.ValidationError) -> SchemaViolation:
     # A message quotes the value first and gives the reason last.
     message = error.message
+    for escape, spelt_out in _WORD_CLASSES.items():
+        message = message.replace(spelt_out, escape)
     if len(message) > _MAX_MESSAGE_LENGTH:
         half = _MAX_MESSAGE_LENGTH // 2
         message = f"{message[:half]}…{message[-half:]}"
@@ -77,15 +111,47 @@ def summarize(found: list[SchemaViolation], limit: int = 5) -> str:
 
 @lru_cache(maxsize=1024)
 def _validator(schema: bytes) -> jsonschema_rs.Validator:
-    document = decode(schema)
     try:
+        document = map_subschemas(decode(schema), _with_unicode_words)
         check_size(document)
         return jsonschema_rs.validator_for(
             document,
             validate_formats=True,
+            formats=_FORMATS,
             offline=True,  # or a `$ref` could read files and URLs
             pattern_options=jsonschema_rs.RegexOptions(),  # linear time: no backtracking
         )
     except (ValueError, RecursionError, jsonschema_rs.ReferencingError) as error:
         reason = str(error).partition("\n")[0]
+        if "regex" in reason and BACKTRACKING.search(reason):
+            reason += ": a pattern cannot look ahead, look behind or refer back to a group"
         raise InvalidInput(f"This is not a usable JSON Schema: {reason}.") from None
+
+
+def _with_unicode_words(schema: JsonObject) -> JsonObject:
+    """The validator's `\\w` is ASCII, while Python's and Pydantic's take any script's letters."""
+    if isinstance(pattern := schema.get("pattern"), str):
+        schema = schema | {"pattern": _unicode_pattern(pattern)}
+    if isinstance(named := schema.get("patternProperties"), dict):
+        schema = schema | {"patternProperties": {_unicode_pattern(k): v for k, v in named.items()}}
+    return schema
+
+
+def _unicode_pattern(pattern: str) -> str:
+    return re.sub(r"\\.", lambda escape: _WORD_CLASSES.get(escape[0], escape[0]), pattern)
+
+
+def _is_iso(kind: type[datetime | time], shape: str, text: str) -> bool:
+    try:
+        return bool(re.fullmatch(shape, text)) and kind.fromisoformat(text.upper()) is not None
+    except ValueError:
+        return False
+
+
+# As people and models write them, and as Python reads them: seconds and the offset are optional.
+_TIME = r"\d\d:\d\d(:\d\d(\.\d+)?)?([Zz]|[+-]\d\d:\d\d)?"
+_FORMATS: dict[str, Callable[[str], bool]] = {
+    "time": partial(_is_iso, time, _TIME),
+    "date-time": partial(_is_iso, datetime, rf"\d{{4}}-\d\d-\d\d[Tt ]{_TIME}"),
+    "duration": lambda text: bool(_DURATION.fullmatch(text)),
+}

@@ -11,12 +11,15 @@ from msgspec import UNSET, UnsetType
 
 from highway_engine.core import events
 from highway_engine.core.clock import Clock
+from highway_engine.core.codecs import refuse_secrets, result_codec
 from highway_engine.core.errors import EngineError, Interrupted, InvalidInput, StepTimeout, describe
 from highway_engine.core.events import LogEvent
 from highway_engine.core.registry import Registry, default_registry
 from highway_engine.core.runs import RunInfo, derive_id
 from highway_engine.core.services import Services
+from highway_engine.core.values import Json
 
+_MASKED_SECRET = b'"**********"'
 _MAX_RETRY_DELAY = 100 * 365 * 86400.0
 
 
@@ -72,6 +75,8 @@ class StepCall(msgspec.Struct):
     """A checksum of the last signal or update that the run had taken."""
     context: Context | None = None
     """The caller's context variables, which the function sees too."""
+    result_type: Any = ...
+    """In place of the function's annotation."""
 
     def cut_off(self) -> Interrupted:
         return Interrupted(
@@ -98,14 +103,22 @@ class StepCall(msgspec.Struct):
             started.input = [f"<{type(arg).__name__}>" for arg in self.args]
             return LogEvent.new(started)
 
-    def completed(self, output: Any) -> LogEvent:
+    def returned(self, result: Any) -> LogEvent:
+        """The event for what the function has returned, if the workflow would get that back."""
         try:
-            return LogEvent.new(events.StepCompleted(self.id, self.name, output))
-        except EngineError as error:
+            codec = result_codec(self.function, self.result_type)
+            event = self.completed(codec.dump(result) if codec else result)
+            if codec is None and _MASKED_SECRET in event.data:
+                refuse_secrets(result)
+        except Exception as error:  # a model's serializer or validator may raise anything
             if self.repeatable:
                 raise
             # Reported as a failure, it might be done again by the workflow or by a retry.
             raise Interrupted(f"Step '{self.name}' ran, but its result is lost. {error}") from None
+        return event
+
+    def completed(self, output: Json) -> LogEvent:
+        return LogEvent.new(events.StepCompleted(self.id, self.name, output))
 
     def failed(self, attempt: int, error: BaseException, retry_at: datetime | None) -> LogEvent:
         return LogEvent.new(

@@ -1,11 +1,10 @@
-"""Values cross every boundary as JSON. Type annotations restore dates, models and so on."""
+"""Values cross every boundary as JSON. `core/codecs` gives them their declared types again."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache, partial
-from types import FunctionType, GenericAlias, MethodType, NoneType, UnionType
-from typing import Any, TypeAlias, Union, get_args, get_origin, get_type_hints, is_typeddict
+from types import GenericAlias, UnionType
+from typing import Any, TypeAlias, Union, get_args, get_origin
 
 import msgspec
 
@@ -14,8 +13,7 @@ from highway_engine.core.limits import MAX_VALUE_BYTES
 
 Json: TypeAlias = Any
 JsonObject: TypeAlias = dict[str, Any]
-
-_PLAIN_TYPES = (Any, object, str, int, float, bool, NoneType, list, dict)
+Loader: TypeAlias = Callable[[type, Json], Any]
 
 
 def _dump_model(value: Any) -> Json:
@@ -24,8 +22,10 @@ def _dump_model(value: Any) -> Json:
     raise TypeError(f"{type(value).__name__} has no JSON form")
 
 
-def _load_model(model: Any, value: Json) -> Any:
-    return model.model_validate_json(encode(value))
+def _dump_anything(value: Any) -> Json:
+    from pydantic_core import to_jsonable_python
+
+    return to_jsonable_python(value, by_alias=True, fallback=_dump_model)
 
 
 _encoder = msgspec.json.Encoder(enc_hook=_dump_model)
@@ -49,68 +49,51 @@ def encode(value: Any) -> bytes:
     return data
 
 
-def restore(value: Json, annotation: Any) -> Any:
-    """Turn JSON back into the dataclass, Pydantic model or other type that was declared."""
+def jsonable(value: Any) -> Json:
+    """A value as JSON, by its own type. Unlike `encode`, this takes a path, a URL and the like."""
     try:
-        return msgspec.convert(value, annotation, dec_hook=_load_model, str_keys=True)
+        return decode(encode(msgspec.to_builtins(value, enc_hook=_dump_anything)))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InvalidInput(f"The value cannot be stored as JSON: {error}.") from None
+
+
+def is_secret(value: Any) -> bool:
+    """Whether it is one of Pydantic's secrets, whose JSON is a row of asterisks."""
+    return hasattr(type(value), "get_secret_value")
+
+
+def restore(
+    value: Json,
+    annotation: Any,
+    load_other: Loader | None = lambda kind, value: kind.model_validate_json(encode(value)),
+) -> Any:
+    """Turn JSON back into a Struct, or another type that msgspec or `load_other` knows."""
+    try:
+        return msgspec.convert(value, annotation, dec_hook=load_other, str_keys=True)
     except TypeError as error:  # msgspec takes no union of types that share a form in JSON
         kind, parts = get_origin(annotation), get_args(annotation)
         if kind in (Union, UnionType):
-            return _restore_one_of(value, annotation)
+            return _restore_one_of(value, annotation, load_other)
         if kind in (list, Sequence):
-            return [restore(item, parts[0]) for item in restore(value, list)]
+            return [restore(item, parts[0], load_other) for item in restore(value, list)]
         if kind in (dict, Mapping) and parts[1] is not Any:
             keyed = restore(value, GenericAlias(dict, (parts[0], Any)))
-            return {key: restore(item, parts[1]) for key, item in keyed.items()}
-        raise InvalidInput(
-            f"{annotation} cannot be rebuilt from JSON. If it holds a union of classes, make it a "
-            f"list, a dict or a Pydantic model. {error}"
-        ) from None
+            return {key: restore(item, parts[1], load_other) for key, item in keyed.items()}
+        raise InvalidInput(f"{annotation} cannot be rebuilt from JSON. {error}") from None
 
 
-def _restore_one_of(value: Json, union: Any) -> Any:
+def _restore_one_of(value: Json, union: Any, load_other: Loader | None) -> Any:
     """Use the member that encodes to the same JSON, or else the only one that fits."""
     fitting = []
     for member in get_args(union):
-        with suppress(msgspec.ValidationError):
-            fitting.append(restore(value, member))
+        with suppress(msgspec.ValidationError, InvalidInput):
+            fitting.append(restore(value, member, load_other))
     if not fitting:
         raise InvalidInput(f"The value fits no member of {union}.")
-    first, *others = [each for each in fitting if decode(encode(each)) == value] or fitting
+    first, *others = [each for each in fitting if jsonable(each) == value] or fitting
     if any(other != first for other in others):
         raise InvalidInput(
             f"The value fits several members of {union}. Give each a field that tells them "
             'apart, such as `kind: Literal["card"] = "card"`.'
         )
     return first
-
-
-def rich_annotations(function: Callable[..., Any]) -> dict[str, Any]:
-    """The annotations of a callable that plain JSON does not satisfy, `return` included."""
-    if isinstance(function, (FunctionType, type)):
-        return _rich_annotations(function)
-    if isinstance(function, partial):
-        return rich_annotations(function.func)
-    if isinstance(function, MethodType):
-        return rich_annotations(function.__func__)
-    if hasattr(function, "__wrapped__"):
-        return rich_annotations(function.__wrapped__)
-    return _rich_annotations(type(function).__call__)  # the object itself may have no hash
-
-
-@lru_cache(maxsize=4096)
-def _rich_annotations(function: Callable[..., Any]) -> dict[str, Any]:
-    try:
-        hints = get_type_hints(function)
-    except (NameError, TypeError):  # a name that exists only for type checkers
-        return {}
-    return {name: hint for name, hint in hints.items() if _is_rich(hint)}
-
-
-def _is_rich(hint: Any) -> bool:
-    kind = get_origin(hint) or hint
-    if kind in (tuple, set, frozenset) or (kind is dict and get_args(hint)[:1] == (int,)):
-        return True
-    if get_args(hint):
-        return any(_is_rich(argument) for argument in get_args(hint))
-    return isinstance(kind, type) and kind not in _PLAIN_TYPES and not is_typeddict(kind)

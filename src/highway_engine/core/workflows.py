@@ -2,16 +2,27 @@
 
 import inspect
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from contextvars import ContextVar
-from functools import partial, wraps
+from functools import lru_cache, partial, wraps
 from typing import Any, TypeAlias, TypeVar, overload
 
-from highway_engine.core.context import Context
+from highway_engine.core.codecs import result_codec, shown_result, storage_codec
+from highway_engine.core.codecs.with_msgspec import MsgspecCodec
+from highway_engine.core.context import TYPED_VALUES, Context
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.limits import check_name
+from highway_engine.core.parameters import (
+    Parameter,
+    as_call,
+    by_keyword,
+    is_loaded,
+    load_keywords,
+    parameters_of,
+)
 from highway_engine.core.registry import Registry, WorkflowFunction, default_registry, is_importing
 from highway_engine.core.steps import find_step
-from highway_engine.core.values import JsonObject, restore, rich_annotations
+from highway_engine.core.values import JsonObject
 
 Program: TypeAlias = Callable[[Context, JsonObject], Awaitable[Any]]
 """What a runtime executes: a Python workflow or a definition, given its context and inputs."""
@@ -88,12 +99,31 @@ def is_public(name: str) -> bool:
     return not name.startswith("_")
 
 
+@lru_cache(maxsize=1024)
 def as_program(function: WorkflowFunction) -> Program:
     """Pass a run's inputs as keyword arguments, in the types that the function declares."""
+    parameters, codec = parameters_of(function, skip=1), result_codec(function)
 
     async def program(ctx: Context, inputs: JsonObject) -> Any:
-        types = rich_annotations(function)
-        typed = {k: restore(v, types[k]) if k in types else v for k, v in inputs.items()}
-        return await function(ctx, **typed)
+        args, kwargs = as_call(parameters, _typed_inputs(ctx, parameters, inputs))
+        output = await function(ctx, *args, **kwargs)
+        if codec is None:
+            return output
+        return codec.dump(output) if ctx.run.parent_id else shown_result(function, output)
 
     return program
+
+
+def _typed_inputs(ctx: Context, parameters: dict[str, Parameter], inputs: JsonObject) -> JsonObject:
+    unchecked = {k: v for k, v in inputs.items() if not is_loaded(by_keyword(parameters, k), v)}
+    if not unchecked:
+        return inputs
+    if ctx.patched(TYPED_VALUES):
+        return inputs | load_keywords(parameters, unchecked)
+    typed = dict(inputs)  # 0.1.0 began the run, and let pass whatever msgspec did not convert
+    for name, value in unchecked.items():
+        parameter = by_keyword(parameters, name)
+        if parameter and storage_codec(parameter.annotation):
+            with suppress(InvalidInput):
+                typed[name] = MsgspecCodec(parameter.annotation).load(value)
+    return typed

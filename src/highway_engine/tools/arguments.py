@@ -5,8 +5,11 @@ from collections.abc import Iterator
 
 import msgspec
 
+from highway_engine.core.errors import InvalidInput
 from highway_engine.core.json_schema import TooCostly, as_violation, count_checks, schema_errors
 from highway_engine.core.values import Json, JsonObject, decode
+from highway_engine.tools.functions import function_problems
+from highway_engine.tools.spec import ToolSpec
 
 _JSON_TYPES = {
     type(None): "null",
@@ -70,6 +73,14 @@ def prepare_arguments(schema: JsonObject, raw: JsonObject) -> Arguments:
     return Arguments(values, [name for name in required if name not in values], problems)
 
 
+def prepare_call(tool: ToolSpec, raw: JsonObject) -> Arguments:
+    """Prepare a call's arguments, and check them against a function's own types as well."""
+    prepared = prepare_arguments(tool.parameters, raw)
+    if prepared.ok and tool.function:
+        return Arguments(prepared.values, [], function_problems(tool, prepared.values))
+    return prepared
+
+
 def undeclared(schema: JsonObject, value: JsonObject) -> Iterator[str]:
     """The dotted paths of the names, at any depth, that a schema does not allow."""
     return _undeclared(value, schema, schema, ())
@@ -82,12 +93,17 @@ def _undeclared(
     if isinstance(value, list) and "items" in schema and "prefixItems" not in schema:
         for index, item in enumerate(value):
             yield from _undeclared(item, schema["items"], root, (*path, str(index)))
-    elif isinstance(value, dict) and "properties" in schema:
+    elif isinstance(value, dict) and _names_properties(schema, len(path)):
         for name, item in value.items():
             if name in schema["properties"]:
                 yield from _undeclared(item, schema["properties"][name], root, (*path, name))
             elif not (_is_open(schema) or name in schema.get("required", [])):
                 yield ".".join((*path, name))
+
+
+def _names_properties(schema: JsonObject, depth: int) -> bool:
+    """A tool with no properties takes no arguments, but such an argument may hold anything."""
+    return bool(schema.get("properties")) or (depth == 0 and "properties" in schema)
 
 
 def _is_open(schema: JsonObject) -> bool:
@@ -104,7 +120,7 @@ def _conform(value: Json, schema: Json, root: JsonObject, depth: int) -> Json:
         return alike[0] if len(alike) == 1 else value
     if isinstance(value, list) and "prefixItems" not in schema:
         return [_conform(item, schema.get("items"), root, depth + 1) for item in value]
-    if isinstance(value, dict) and "properties" in schema:
+    if isinstance(value, dict) and _names_properties(schema, depth):
         return _conform_object(value, schema, root, depth + 1)
     return value
 
@@ -114,12 +130,23 @@ def _conform_object(value: JsonObject, schema: JsonObject, root: JsonObject, dep
     result = {}
     for name, declared in properties.items():
         shape = _unwrapped(declared, root)
-        if name in value and (value[name] is not None or _allows_null(shape)):
+        default = shape.get("default")
+        is_given = name in value and (value[name] is not None or _allows_null(shape))
+        if is_given and (default is None or value[name] != default):
             result[name] = _conform(value[name], declared, root, depth)
-        elif shape.get("default") is not None:
-            result[name] = shape["default"]
+        elif default is not None and _is_valid(default, declared, root):
+            result[name] = default
     kept = value if _is_open(schema) else schema.get("required", [])
     return result | {name: value[name] for name in kept if name in value and name not in properties}
+
+
+def _is_valid(default: Json, schema: JsonObject, root: JsonObject) -> bool:
+    """A default that its own schema refuses, such as "" for a date, means "not given"."""
+    definitions = {key: root[key] for key in ("$schema", "$defs", "definitions") if key in root}
+    try:
+        return not schema_errors(schema | definitions, default)
+    except InvalidInput:  # it refers to another part of the root, which is validated as a whole
+        return True
 
 
 def _unwrapped(schema: Json, root: JsonObject) -> JsonObject:

@@ -4,14 +4,17 @@ An `Agent` refers to its functions directly. But a sub-agent's run, and any step
 its tool as JSON, and must look the function up in the registry by the name in `function`.
 """
 
+import inspect
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial, update_wrapper
+from types import MethodType
 from typing import Any, Self, TypeVar, overload
 from uuid import uuid4
 
 import msgspec
 
+from highway_engine.core.codecs import shown_result, storage_codec
 from highway_engine.core.errors import (
     EngineError,
     Forbidden,
@@ -23,27 +26,34 @@ from highway_engine.core.errors import (
 from highway_engine.core.grants import is_python_workflow
 from highway_engine.core.json_schema import validate
 from highway_engine.core.registry import Function, Registry, default_registry, is_importing
-from highway_engine.core.steps import current_step
-from highway_engine.core.values import Json, JsonObject, restore, rich_annotations
+from highway_engine.core.steps import current_step, find_step
+from highway_engine.core.values import Json, JsonObject
 from highway_engine.core.workflows import is_inside_run
 from highway_engine.settings import current_settings
-from highway_engine.tools.context import ToolContext, context_parameter
 from highway_engine.tools.secrets import without_secrets
-from highway_engine.tools.signatures import describe_function, model_signature
+from highway_engine.tools.signatures import ToolSignature
 from highway_engine.tools.spec import ToolSpec
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
+_OPTIONS = ("confirm", "repeatable", "timeout")
 _CLOSURE_NAME = "<closure>"
 """In place of the name of a function that no other process could find."""
 
-_specs: dict[int, ToolSpec] = {}
+_declared: dict[int, tuple[ToolSpec, ToolSignature]] = {}
 """What `@tool` said of each living function, by its id. A bound method takes no attribute."""
 
 
 class ToolFunction(msgspec.Struct, frozen=True):
     function: Function
     spec: ToolSpec
+    signature: ToolSignature
+
+    @classmethod
+    def of(cls, function: Function) -> Self:
+        if declared := _declaration(function):
+            return cls(function, *declared)
+        raise InvalidInput(f"{function!r} is not a tool. Decorate it with @tool.")
 
 
 class BoundTool(ToolSpec, frozen=True, dict=True):
@@ -52,7 +62,7 @@ class BoundTool(ToolSpec, frozen=True, dict=True):
     @classmethod
     def of(cls, tool: ToolSpec, function: Function) -> Self:
         bound = cls(**msgspec.structs.asdict(tool))
-        vars(bound)["target"] = ToolFunction(function, spec_of(function))
+        vars(bound)["target"] = ToolFunction.of(function)
         return bound
 
     @property
@@ -90,31 +100,67 @@ def tool(
     """
     if function is None:
         return partial(tool, registry=registry, **fields)
+    if isinstance(function, classmethod | staticmethod):
+        tool(function.__func__, registry=registry, **fields)
+        return function
     if not callable(function):
         raise InvalidInput('Write `@tool`, or give options by name, as in `@tool(name="search")`.')
-    name, is_local = fields.pop("name", None) or function.__name__, is_inside_run()
-    spec = ToolSpec(name, *describe_function(function), function=name, **fields)
+    is_method = _is_unbound_method(function)
+    signature = ToolSignature(function, skip=is_method)
+    name, is_local = fields.pop("name", None) or _name_of(function), is_method or is_inside_run()
+    if isinstance(function, partial | MethodType) and (inherited := _declaration(function)):
+        fields = {option: getattr(inherited[0], option) for option in _OPTIONS} | fields
+    spec = ToolSpec(name, *signature.describe(), function=name, **fields)
     is_redefined = not is_local and function in registry.tools[name]
-    if _specs.get(id(function), spec) != spec and not is_redefined:
+    if id(function) in _declared and spec_of(function) != spec and not is_redefined:
         # The function keeps its first spec, which other agents or registries rely on.
         function = update_wrapper(partial(function), function)
     if not is_local:
         registry.tools.check_module("tool", name, function)
         registry.tools.add(name, function)
-    if id(function) not in _specs:
-        weakref.finalize(function, _specs.pop, id(function))
-    _specs[id(function)] = spec
+    if id(function) not in _declared:
+        weakref.finalize(function, _declared.pop, id(function))
+    _declared[id(function)] = spec, signature
     return function
 
 
 def spec_of(function: Function) -> ToolSpec:
-    if id(function) not in _specs:
-        raise InvalidInput(f"{function!r} is not a tool. Decorate it with @tool.")
-    return _specs[id(function)]
+    return ToolFunction.of(function).spec
+
+
+def _declaration(function: Function) -> tuple[ToolSpec, ToolSignature] | None:
+    """A tool's bound method, a partial of a tool and a decorated tool are tools too."""
+    if id(function) in _declared:
+        return _declared[id(function)]
+    if isinstance(function, MethodType):
+        return _declaration(function.__func__)
+    if isinstance(function, partial) and (whole := _declaration(function.func)):
+        signature = ToolSignature(function)
+        return msgspec.structs.replace(whole[0], parameters=signature.describe()[1]), signature
+    return _declaration(function.__wrapped__) if hasattr(function, "__wrapped__") else None
+
+
+def _is_unbound_method(function: Function) -> bool:
+    if isinstance(function, MethodType | partial):
+        return False
+    owner = getattr(function, "__qualname__", "").rpartition(".")[0]
+    if not owner or owner.endswith("<locals>"):
+        return False
+    return next(iter(inspect.signature(function).parameters), "") in ("self", "cls")
+
+
+def _name_of(function: Function) -> str:
+    if isinstance(function, partial | MethodType) and (inherited := _declaration(function)):
+        return inherited[0].name
+    if isinstance(function, partial) and not hasattr(function, "__name__"):
+        return _name_of(function.func)
+    return getattr(function, "__name__", type(function).__name__)
 
 
 def declare_function(function: Function, agent: str, registry: Registry) -> JsonObject:
     """An agent's function as a tool in JSON, under a name that never means another function."""
+    if _is_unbound_method(function):
+        raise InvalidInput(f"{function!r} is a method. Give the agent that of an instance.")
     spec, tables = spec_of(function), (registry.tools, registry.agent_tools)
     if is_inside_run():
         names = (n for table in tables for n in table if table[n] == [function])
@@ -130,7 +176,7 @@ def declare_function(function: Function, agent: str, registry: Registry) -> Json
 def find_function(name: str, registry: Registry) -> ToolFunction | None:
     """The one function that the registry has under this name or dotted path."""
     found = _functions_named(name, registry)
-    return ToolFunction(found[0], spec_of(found[0])) if len(found) == 1 else None
+    return ToolFunction.of(found[0]) if len(found) == 1 else None
 
 
 async def usable_tools(tools: list[ToolSpec]) -> list[ToolSpec]:
@@ -158,12 +204,20 @@ async def run_function(
     if repeatable is None:
         repeatable = _find(named).spec.is_repeatable
     try:
-        return await without_secrets(current_step().invoke(call))
+        return await without_secrets(_result_of(call))
     except Exception as error:
         if repeatable or isinstance(error, EngineError) or not _is_timeout_or_reset(error):
             raise
         message = "{type}: {message}".format_map(describe(error)).rstrip(".")
         raise Interrupted(f"{message}. The call may or may not have taken effect.") from error
+
+
+async def _result_of(call: Callable[[], Any]) -> Any:
+    result = await current_step().invoke(call)
+    try:
+        return shown_result(call, result)
+    except Exception:  # the function has run, so its caller reports that its result is lost
+        return result
 
 
 def _is_timeout_or_reset(error: BaseException) -> bool:
@@ -182,10 +236,21 @@ def schema_is_sufficient(tool: ToolSpec, registry: Registry) -> bool:
     target = _tool_function(tool, registry)
     if target is None or target.spec.parameters != tool.parameters:
         return False
-    return rich_annotations(target.function).keys() <= {
-        "return",
-        context_parameter(target.function),
-    }
+    return not any(storage_codec(each.annotation) for each in target.signature.parameters.values())
+
+
+def function_problems(tool: ToolSpec, arguments: JsonObject) -> dict[str, str]:
+    """What the function's own types refuse in arguments that fit its schema, by name."""
+    step = find_step()
+    target = _tool_function(tool, step.engine.registry if step else default_registry)
+    try:
+        if target:
+            target.signature.load(arguments)
+    except InvalidInput as error:
+        return dict(error.details)
+    except Exception as error:  # a validator may raise anything
+        return {"": describe(error)["message"]}
+    return {}
 
 
 async def bind_function(
@@ -202,18 +267,13 @@ async def bind_function(
     if target.spec.confirm and not confirmed:
         raise Forbidden(f"'{name}' runs only as an agent's tool that has \"confirm\": true.")
     try:
-        arguments = model_signature(target.function).bind(*args, **kwargs).arguments
-    except TypeError as error:
-        raise InvalidInput(f"The arguments do not fit '{name}': {error}.") from None
-    validate(target.spec.parameters, arguments)
-    types = rich_annotations(target.function)
-    try:
-        typed = {k: restore(v, types[k]) if k in types else v for k, v in arguments.items()}
-    except msgspec.ValidationError as error:
-        raise InvalidInput(f"The arguments do not fit '{name}': {error}.") from None
-    if hidden := context_parameter(target.function):
-        typed[hidden] = ToolContext.current()
-    return partial(target.function, **typed)
+        arguments = target.signature.name_arguments(args, kwargs)
+        validate(target.spec.parameters, arguments, "They")
+        return target.signature.bind(target.function, arguments)
+    except InvalidInput as error:
+        raise InvalidInput(
+            f"The arguments do not fit '{name}'. {error}", details=error.details
+        ) from None
 
 
 async def _may_call(target: ToolFunction) -> bool:

@@ -40,7 +40,7 @@ async def make_attempt(
 ) -> LogEvent:
     """Return the step's `step_completed`, or raise its error. `started` must be committed."""
     if call.repeatable:
-        return call.completed(await attempt_step(call, step))
+        return call.returned(await attempt_step(call, step))
     worker = store.failover.worker_ids[-1] if store.failover.worker_ids else None
     digest = _digest(call, started)
     this = LostStep(step.run.id, call.id, started.at, call.name, digest, call.cause, worker)
@@ -61,7 +61,7 @@ async def make_attempt(
 
     remembered = store.lost_steps.begin(this, started.seq, attempt_id)
     try:
-        completed = call.completed(await attempt_step(call, step))
+        completed = call.returned(await attempt_step(call, step))
     except BaseException as error:
         cause = call.cut_off() if isinstance(error, asyncio.CancelledError) else error
         failed = _StoredOutcome(

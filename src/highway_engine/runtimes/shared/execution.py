@@ -40,6 +40,7 @@ from highway_engine.runtimes.shared.code_errors import BUG_TYPES, code_error, is
 from highway_engine.runtimes.shared.failures import error_for_caller, unknown_after_cancel
 from highway_engine.runtimes.shared.inputs import InputCheck
 from highway_engine.runtimes.shared.loop import WorkflowLoop
+from highway_engine.runtimes.shared.replay_logs import silence_replays
 from highway_engine.runtimes.shared.watchdog import Interrupt
 
 logger = logging.getLogger(__name__)
@@ -107,6 +108,7 @@ class Execution:
         self.known_patches: Container[str] | None = None
         """Set during replay: the patches that the log holds."""
         self.has_children = False
+        silence_replays()
         self._code = program, started, snapshot
         self._now = now
         self._cause = 0
@@ -130,6 +132,10 @@ class Execution:
         cancellation may reach another task first.
         """
         return self._cancel_reason is not None and bool(self.stopping)
+
+    @property
+    def is_replaying(self) -> bool:
+        return self.known_patches is not None
 
     def as_run(self, run_id: str, now: datetime) -> "Execution":
         """A new execution of the same code, as the run that this one was forked from."""
@@ -171,6 +177,7 @@ class Execution:
 
     def abandon(self) -> None:
         self._abandoned = True
+        self._loop.is_replaying |= self._ending is None  # the run goes on, and is not unwinding
         self._loop.abandon()
 
     def now(self) -> datetime:
@@ -294,6 +301,7 @@ class Execution:
             running_workflow.set(None)  # it leads back here, and would keep the run in memory
 
     def _run_until_blocked(self) -> None:
+        self._loop.is_replaying = self.is_replaying
         if stall := self._loop.run_until_blocked():
             logger.warning("Run %s has blocked this worker. %s", self.run.id, stall)
             self.fault = stall

@@ -84,6 +84,7 @@ class WorkflowLoop(asyncio.AbstractEventLoop):
         self._tasks: dict[asyncio.Task[Any], None] = {}
         self._created = 0
         self._abandoned = False
+        self.is_replaying = False
         self._timers: dict[int, asyncio.Task[None]] = {}
         self._last_fired = 0.0
         self._anyio: _AnyioState | None = None

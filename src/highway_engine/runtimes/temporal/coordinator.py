@@ -133,7 +133,7 @@ class RunCoordinator:
     async def _execute(self) -> LogEvent | SnapshotTaken:
         beginning = self._beginning
         snapshot = beginning.read_if(SnapshotTaken) or SnapshotTaken()
-        execution = Execution(
+        execution = _TemporalExecution(
             self._program, self.run, self._started, snapshot, beginning.at, self._registry
         )
         execution.known_patches = _TemporalPatches()
@@ -198,6 +198,12 @@ class RunCoordinator:
             timer = asyncio.create_task(workflow.sleep(seconds + 0.001))
             timer.add_done_callback(lambda _: self._wake())
             self._alarm = at, timer
+
+
+class _TemporalExecution(Execution):
+    @property
+    def is_replaying(self) -> bool:
+        return workflow.unsafe.is_replaying()
 
 
 class _TemporalPatches:

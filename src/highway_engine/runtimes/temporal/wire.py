@@ -180,6 +180,9 @@ class Invocation(msgspec.Struct):
     """The sender's `calls.ENGINE_CALLS_VERSION`."""
     variables: dict[str, Json] = {}
     """The caller's context variables, by `module:name`."""
+    keywords: msgspec.Raw = _NULL
+    result_type: bytes = b""
+    """The type that the caller gave in place of the function's annotation, pickled."""
 
 
 class AttemptRequest(msgspec.Struct, omit_defaults=True):

@@ -1,0 +1,154 @@
+"""Reads the annotations of any callable, each by itself, so that one bad name spoils no other."""
+
+import ast
+import dataclasses
+import inspect
+import sys
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
+from contextlib import suppress
+from functools import lru_cache, partial
+from types import FunctionType, MethodType, SimpleNamespace
+from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
+
+import msgspec
+from typing_extensions import is_typeddict
+
+
+@dataclasses.dataclass(frozen=True)
+class Unresolved:
+    """Stands for an annotation that names something which does not exist at run time."""
+
+    reason: str
+
+
+def underlying(function: Callable[..., Any]) -> Any:
+    """The function or class behind partials, methods, decorators and callable objects."""
+    while True:
+        if isinstance(function, partial):
+            function = function.func
+        elif isinstance(function, MethodType):
+            function = function.__func__
+        elif isinstance(function, type):
+            return function
+        elif hasattr(function, "__wrapped__"):
+            function = function.__wrapped__
+        elif isinstance(call := type(function).__call__, FunctionType):
+            return call
+        else:
+            return function
+
+
+def return_type(function: Callable[..., Any]) -> Any:
+    """What calling a function, and awaiting it if need be, is declared to give."""
+    source = underlying(function)
+    if isinstance(source, type):
+        return source
+    declared = getattr(source, "__annotations__", {}).get("return", Any)
+    annotation = resolve(declared, source)
+    is_awaitable = get_origin(annotation) in (Awaitable, Coroutine) and get_args(annotation)
+    return get_args(annotation)[-1] if is_awaitable else annotation
+
+
+def resolve(annotation: Any, function: Callable[..., Any]) -> Any:
+    """Evaluate one of a function's annotations, which may be or contain text."""
+    if annotation is inspect.Parameter.empty:
+        return Any
+    if type(annotation) is type:
+        return annotation
+    source = underlying(function)
+    module = sys.modules.get(getattr(source, "__module__", None) or "")
+    outer = getattr(source, "__globals__", None) or getattr(module, "__dict__", {})
+    return _evaluate(annotation, outer, _local_names(source))
+
+
+def parts_of(annotation: Any) -> list[Any]:
+    """Every type and piece of metadata in an annotation, and in the fields of its classes.
+
+    Pydantic models are not entered, since they describe themselves.
+    """
+    parts = [annotation]
+    for part in parts:
+        parts += [each for each in _children(part) if not any(each is seen for seen in parts)]
+    return parts
+
+
+def fields_of(kind: Any) -> dict[str, Any]:
+    """The annotations of a dataclass, a TypedDict, a NamedTuple or a Struct."""
+    is_record = isinstance(kind, type) and (
+        dataclasses.is_dataclass(kind)
+        or is_typeddict(kind)
+        or issubclass(kind, tuple | msgspec.Struct)
+    )
+    if not is_record:
+        return {}
+    try:
+        return get_type_hints(kind, localns={kind.__name__: kind}, include_extras=True)
+    except Exception as error:
+        return {"": Unresolved(str(error))}
+
+
+def _children(part: Any) -> Iterator[Any]:
+    origin = get_origin(part)
+    if origin is not Literal:
+        yield from get_args(part)
+    if origin is not Annotated:
+        yield from fields_of(origin or part).values()
+    for link in ("__supertype__", "__value__"):  # a NewType, or an alias made by `type`
+        if origin is not Annotated and hasattr(part, link):
+            yield getattr(part, link)
+
+
+def _evaluate(annotation: Any, outer: dict[str, Any], names: dict[str, Any]) -> Any:
+    holder = SimpleNamespace(__annotations__={"it": annotation})
+    while True:
+        try:
+            return get_type_hints(holder, outer, names, include_extras=True)["it"]
+        except NameError as error:
+            found = _import_for_type_checkers(error.name or "", outer)
+            if not found.keys() - names.keys():
+                return Unresolved(str(error))
+            names = names | found
+        except Exception as error:  # an annotation can be any expression
+            return Unresolved(str(error))
+
+
+def _local_names(function: Any) -> dict[str, Any]:
+    """For a nested function: its closure, and the variables of its maker if that is running."""
+    names = {each.__name__: each for each in getattr(function, "__type_params__", ())}
+    if isinstance(function, FunctionType) and "<locals>" in function.__qualname__:
+        frame = inspect.currentframe()
+        while frame and not any(each is function.__code__ for each in frame.f_code.co_consts):
+            frame = frame.f_back
+        names |= frame.f_locals if frame else {}
+        cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+        for name, cell in cells:
+            with suppress(ValueError):  # a variable that is not yet assigned
+                names[name] = cell.cell_contents
+    return names
+
+
+def _import_for_type_checkers(name: str, outer: Mapping[str, Any]) -> dict[str, Any]:
+    """Run the one import under the module's `if TYPE_CHECKING:` that gives this name."""
+    found: dict[str, Any] = {}
+    for statement in _guarded_imports(outer.get("__name__", "")):
+        for alias in statement.names:
+            if (alias.asname or alias.name.partition(".")[0]) == name:
+                only = type(statement)(**vars(statement) | {"names": [alias]})
+                with suppress(Exception):  # it may be installed only where types are checked
+                    exec(ast.unparse(only), dict(outer), found)
+    return found
+
+
+@lru_cache(maxsize=256)
+def _guarded_imports(module: str) -> list[ast.Import | ast.ImportFrom]:
+    try:
+        tree = ast.parse(inspect.getsource(sys.modules[module]))
+    except (KeyError, OSError, SyntaxError, TypeError):
+        return []
+    return [
+        statement
+        for block in tree.body
+        if isinstance(block, ast.If) and ast.unparse(block.test).endswith("TYPE_CHECKING")
+        for statement in block.body
+        if isinstance(statement, ast.Import | ast.ImportFrom)
+    ]

@@ -1,0 +1,129 @@
+"""Chooses the codec for an annotation."""
+
+from collections import abc
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
+from types import FunctionType, NoneType, UnionType
+from typing import (
+    Annotated,
+    Any,
+    Literal,
+    LiteralString,
+    Never,
+    NewType,
+    NoReturn,
+    NotRequired,
+    Required,
+    TypeVar,
+    Union,
+    get_args,
+    get_origin,
+)
+from weakref import WeakKeyDictionary
+
+import msgspec
+from typing_extensions import is_typeddict
+
+from highway_engine.core.annotations import Unresolved, parts_of, return_type, underlying
+from highway_engine.core.codecs.base import Codec
+from highway_engine.core.codecs.with_msgspec import EngineCodec, MsgspecCodec
+from highway_engine.core.errors import InvalidInput
+from highway_engine.core.values import Json, jsonable
+
+_SCALARS = (str, int, float, bool, NoneType)
+_PLAIN = (
+    *(*_SCALARS, None, Any, object, LiteralString, Never, NoReturn),
+    *(list, abc.Sequence, abc.MutableSequence, Union, UnionType, Annotated, Required, NotRequired),
+)
+_MAPPINGS = (dict, abc.Mapping, abc.MutableMapping)
+
+_result_codecs: WeakKeyDictionary[Callable[..., Any], Codec | None] = WeakKeyDictionary()
+
+
+def codec_for(annotation: Any) -> Codec:
+    return _cached(_codec, annotation)  # type: ignore[no-any-return]
+
+
+def storage_codec(annotation: Any) -> Codec | None:
+    """None if values of the type are plain JSON, which is stored as it is."""
+    return _cached(_storage_codec, annotation)  # type: ignore[no-any-return]
+
+
+def result_codec(function: Callable[..., Any], result_type: Any = ...) -> Codec | None:
+    """The storage codec of `result_type`, or else of what the function is declared to return."""
+    if result_type is not ...:
+        return storage_codec(result_type)
+    if type(function) is not FunctionType:
+        function = underlying(function)
+        if not isinstance(function, FunctionType | type):  # a built-in, which declares nothing
+            return None
+    try:
+        return _result_codecs[function]
+    except KeyError:
+        return _result_codecs.setdefault(function, storage_codec(return_type(function)))
+
+
+def shown_result(function: Callable[..., Any], value: Any) -> Json:
+    """A result for a model or a client, who read its JSON and never turn it back."""
+    if (codec := result_codec(function)) and not isinstance(value, abc.Iterator):
+        with suppress(InvalidInput):
+            return codec.dump(value)
+    return value if type(value) in _SCALARS else jsonable(value)
+
+
+def _cached(choose: Any, annotation: Any) -> Any:
+    try:
+        hash(annotation)
+    except TypeError:  # its metadata can be any object
+        return choose.__wrapped__(annotation)
+    return choose(annotation, repr(annotation))  # `A | B` equals `B | A`, but their order counts
+
+
+@lru_cache(maxsize=4096)
+def _storage_codec(annotation: Any, _: str = "") -> Codec | None:
+    return None if all(map(_is_plain, parts_of(annotation))) else codec_for(annotation)
+
+
+@lru_cache(maxsize=4096)
+def _codec(annotation: Any, _: str = "") -> Codec:
+    parts = parts_of(annotation)
+    if any(isinstance(part, Unresolved) for part in parts) and _is_all_json(parts):
+        return Codec(annotation)
+    if _is_engines(annotation) and not all(map(_is_plain, parts)):
+        return EngineCodec(annotation)
+    if any(map(_is_for_msgspec, parts)):
+        return MsgspecCodec(annotation)
+    from highway_engine.core.codecs.with_pydantic import PydanticCodec
+
+    return PydanticCodec(annotation)
+
+
+def _is_all_json(parts: list[Any]) -> bool:
+    return all(isinstance(part, Unresolved) or _is_plain(part) for part in parts)
+
+
+def _is_plain(part: Any) -> bool:
+    kind, arguments = get_origin(part) or part, get_args(part)
+    if kind is Literal:
+        return all(type(each) in _SCALARS for each in arguments)
+    if any(kind is each for each in _MAPPINGS):
+        return not arguments or arguments[0] in (str, Any) or isinstance(arguments[0], TypeVar)
+    is_transparent = isinstance(kind, str | TypeVar | NewType) or is_typeddict(kind)
+    return is_transparent or any(kind is each for each in _PLAIN)
+
+
+def _is_engines(annotation: Any) -> bool:
+    kind, arguments = get_origin(annotation) or annotation, get_args(annotation)
+    if isinstance(kind, type) and kind.__module__.startswith("highway_engine."):
+        return True
+    if kind is Literal or not arguments:
+        return _is_plain(annotation) and not is_typeddict(annotation)
+    return all(each is ... or _is_engines(each) for each in arguments)
+
+
+def _is_for_msgspec(part: Any) -> bool:
+    kind = get_origin(part) or part
+    if not isinstance(kind, type):
+        return isinstance(part, msgspec.Meta)
+    return issubclass(kind, msgspec.Struct | msgspec.Raw) or hasattr(kind, "__attrs_attrs__")

@@ -1,0 +1,145 @@
+"""The codec of users' types. Importing this module imports Pydantic."""
+
+import sys
+from collections import abc
+from collections.abc import Iterator
+from datetime import timedelta
+from functools import cached_property
+from types import GenericAlias
+from typing import Any, get_args, get_origin, is_typeddict
+
+import pydantic
+from pydantic._internal import _generate_schema
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import PydanticSerializationError, SchemaError
+
+from highway_engine.core.codecs.base import Codec
+from highway_engine.core.codecs.comparison import SECRET_ADVICE
+from highway_engine.core.codecs.unions import ambiguity
+from highway_engine.core.errors import InvalidInput
+from highway_engine.core.values import Json, JsonObject, decode, encode, is_secret, jsonable
+
+_CONFIG = pydantic.ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+_LAZY = (abc.Iterable, abc.Iterator, abc.Generator, abc.Collection)
+_MAX_PROBLEMS = 5
+
+
+class _SchemaForModels(GenerateJsonSchema):
+    """Without what only costs tokens, and without a secret's default, which is asterisks."""
+
+    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def default_schema(self, schema: Any) -> JsonObject:
+        described = super().default_schema(schema)
+        if is_secret(schema.get("default")):
+            described.pop("default", None)
+        return described
+
+
+class PydanticCodec(Codec):
+    @cached_property
+    def _adapter(self) -> pydantic.TypeAdapter[Any]:
+        """Of a tuple of one, since Pydantic takes no settings for a dataclass at the top."""
+        annotation = self.annotation
+        if (get_origin(annotation) or annotation) in _LAZY:
+            annotation = GenericAlias(list, get_args(annotation)[:1] or (Any,))
+        if sys.version_info < (3, 12):
+            _allow_typed_dicts(self.parts)
+        try:
+            adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(
+                GenericAlias(tuple, (annotation,)), config=_CONFIG
+            )
+            adapter.rebuild(raise_errors=True)
+        except (NameError, SchemaError, TypeError, pydantic.PydanticUserError) as error:
+            raise self._unsupported(error) from None
+        return adapter
+
+    def schema(self) -> JsonObject:
+        try:
+            whole = self._adapter.json_schema(schema_generator=_SchemaForModels)
+        except pydantic.PydanticUserError as error:
+            raise self._unsupported(error) from None
+        return {**whole["prefixItems"][0], "$defs": whole.get("$defs", {})}
+
+    def load(self, value: Json) -> Any:
+        try:
+            return self._adapter.validate_json(encode([value]), by_alias=True, by_name=True)[0]
+        except pydantic.ValidationError as error:
+            problems = [
+                ": ".join(filter(None, [".".join(map(str, each["loc"][1:])), each["msg"]]))
+                for each in error.errors()[:_MAX_PROBLEMS]
+            ]
+            raise InvalidInput(f"{'; '.join(problems).rstrip('.')}.") from None
+
+    @cached_property
+    def refusal(self) -> str | None:
+        try:
+            nodes = list(_nodes(self._adapter.core_schema))
+        except InvalidInput as error:
+            return str(error).rstrip(".")
+        if any(map(_is_masked, nodes)):
+            return f"{self.name} holds a secret, {SECRET_ADVICE}"
+        if any((get_origin(part) or part) in (abc.Callable, type) for part in self.parts):
+            return f"{self.name} holds a function or a class, which has no JSON form"
+        return ambiguity(self.parts)
+
+    @cached_property
+    def _has_untyped(self) -> bool:
+        return any(
+            node.get("type") == "any" or node.get("extra_fields_behavior") == "allow"
+            for node in _nodes(self._adapter.core_schema)
+        )
+
+    def _forms(self, value: Any) -> Iterator[tuple[Any, bool]]:
+        try:
+            usual = self._write(value, by_alias=True)
+        except (PydanticSerializationError, UnicodeError, TypeError):
+            yield jsonable(value), not isinstance(value, str | int | float | list | tuple | dict)
+            return
+        if any(part is bytes or part is timedelta for part in self.parts):
+            # Pydantic writes the URL-safe base64 and durations in years, which clients misread.
+            yield jsonable(value), True
+        yield usual, True
+        yield self._write(value, by_alias=True, round_trip=True), True  # no computed fields
+        yield self._write(value, by_alias=False, round_trip=True), True  # aliases that differ
+
+    def _write(self, value: Any, **options: Any) -> Json:
+        return decode(self._adapter.dump_json((value,), warnings="error", **options))[0]
+
+    def _unsupported(self, error: Exception) -> InvalidInput:
+        if isinstance(error, pydantic.PydanticSchemaGenerationError):
+            reason = "Use plain types, dataclasses or Pydantic models"
+        else:
+            reason = " ".join(str(error).partition("For further information")[0].split())
+        return InvalidInput(f"{self.name} has no JSON Schema or JSON form. {reason.rstrip('.')}.")
+
+
+def _allow_typed_dicts(parts: list[Any]) -> None:
+    """On Python 3.11, Pydantic refuses `typing.TypedDict`, which does not record its bases.
+
+    It wants those only for settings that they may have, and has no public switch.
+    """
+    for kind in filter(is_typeddict, (get_origin(part) or part for part in parts)):
+        kind.__orig_bases__ = getattr(kind, "__orig_bases__", ())
+        _generate_schema._SUPPORTS_TYPEDDICT = True
+
+
+def _nodes(node: Any) -> Iterator[JsonObject]:
+    """The parts of a core schema, but not those beneath one that has a serializer of its own."""
+    if isinstance(node, list | tuple):
+        for each in node:
+            yield from _nodes(each)
+    elif isinstance(node, dict):
+        yield node
+        serializer = node.get("serialization")
+        if not (isinstance(serializer, dict) and serializer.get("type") == "function-plain"):
+            yield from _nodes([each for key, each in node.items() if key != "metadata"])
+
+
+def _is_masked(node: JsonObject) -> bool:
+    serializer = node.get("serialization")
+    function = serializer.get("function") if isinstance(serializer, dict) else None
+    return getattr(function, "__name__", "").startswith("_serialize_secret")
