@@ -20,6 +20,7 @@ COMMANDS = {
     "schema": ("definitions:schema", "Print the JSON Schema of definitions, for editors."),
     "runs": ("runs:runs", "Find, watch and steer runs."),
     "approvals": ("approvals:approvals", "List and decide approvals."),
+    "users": ("users:users", "Give tokens to your users, and erase them."),
     "schedules": ("schedules:schedules", "Start workflows on a schedule."),
     "secrets": ("secrets:secrets", "Store the secrets that tools use."),
     "webhooks": ("webhooks:webhooks", "Send and receive signed webhooks."),

@@ -23,6 +23,11 @@ class _JsonText(click.ParamType[Json]):
 
 JSON = _JsonText()
 
+user_option = click.option("--user", "user_id", metavar="ID", help="The user whom runs are for.")
+context_option = click.option(
+    "--context", type=JSON, help="What tools know of the user, as a JSON object."
+)
+
 
 def workflow_named(text: str) -> JsonObject | str:
     """The definition in this file, or else a name for the server to look up."""

@@ -6,7 +6,7 @@ from functools import partial
 import click
 
 from highway_engine.chat.protocol import STOP, SUMMARY, TOOL_DATA
-from highway_engine.cli.arguments import JSON
+from highway_engine.cli.arguments import JSON, context_option, user_option
 from highway_engine.cli.current_chat import CurrentChat
 from highway_engine.cli.output import explain, json_option, one_line, plain, print_json
 from highway_engine.cli.turns import note, print_approval
@@ -26,15 +26,24 @@ _RECAP_MESSAGES = 6
 )
 @click.option("--run", "run_id", metavar="ID", help="Go on with this conversation.")
 @click.option("--new", is_flag=True, help="Start a new conversation.")
+@user_option
+@context_option
 @click.pass_context
-def chat(ctx: click.Context, agent: str | None, run_id: str | None, new: bool) -> None:
+def chat(
+    ctx: click.Context,
+    agent: str | None,
+    run_id: str | None,
+    new: bool,
+    user_id: str | None,
+    context: JsonObject | None,
+) -> None:
     """Talk to an agent. Needs API_URL and API_TOKEN.
 
     With no command, the chat is interactive. The conversation is remembered between calls.
     """
-    if run_id and (agent or new):
-        raise click.UsageError("--run names a conversation, so it goes without --agent and --new.")
-    ctx.obj = CurrentChat(agent, run_id, new)
+    if run_id and (agent or new or user_id or context):
+        raise click.UsageError("--run names a conversation, so it takes no option that starts one.")
+    ctx.obj = CurrentChat(agent, run_id, new, user_id, context)
     if ctx.invoked_subcommand is None:
         _interact(ctx.obj)
 

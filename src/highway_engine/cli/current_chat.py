@@ -17,6 +17,7 @@ from highway_engine.chat.reducer import CHAT_BOUND_TYPES, Change, Conversation
 from highway_engine.cli.arguments import workflow_named
 from highway_engine.cli.turns import TurnPrinter, note
 from highway_engine.client import Client, RunFailed, TurnFailed
+from highway_engine.client.connection import drop_none
 from highway_engine.core.errors import Conflict, LogRewound, NotFound
 from highway_engine.core.events import (
     ApprovalResolved,
@@ -32,12 +33,20 @@ DEFAULT_AGENT = "travel_agent"
 
 
 class CurrentChat:
-    """`run_id` picks a conversation. `agent` starts a new one unless it is the current one's."""
+    """`run_id` picks a conversation. Another agent, user or context starts a new one."""
 
-    def __init__(self, agent: str | None, run_id: str | None, new: bool) -> None:
+    def __init__(
+        self,
+        agent: str | None,
+        run_id: str | None,
+        new: bool,
+        user_id: str | None = None,
+        context: JsonObject | None = None,
+    ) -> None:
         self._agent = agent
         self._run_id = run_id
         self._new = new
+        self._whom = drop_none(user_id=user_id, context=context)
 
     @cached_property
     def client(self) -> Client:
@@ -54,7 +63,9 @@ class CurrentChat:
             return self.client.run(self._run_id)
         if not self._new:
             with suppress(FileNotFoundError, NotFound):
-                return self.client.run(self._id_file.read_text())
+                run = self.client.run(self._id_file.read_text())
+                if all((run.get(k) or None) == (v or None) for k, v in self._whom.items()):
+                    return run
         return None
 
     def run(self) -> JsonObject:
@@ -70,7 +81,7 @@ class CurrentChat:
         if is_over and self._run_id:
             raise Conflict(f"Chat {self._run_id} has ended. `hwe chat --new` starts another.")
         if not run or is_over or not self._is_with_agent(run):
-            run = self.client.submit(self._workflow(run))
+            run = self.client.submit(self._workflow(run), **self._whom)
             note(f"New conversation: {run['workflow_run_id']}")
         self._run_id = run["workflow_run_id"]
         self._id_file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

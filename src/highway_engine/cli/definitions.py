@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from highway_engine.cli.arguments import JSON
+from highway_engine.cli.arguments import JSON, context_option, user_option
 from highway_engine.cli.output import json_option, plain, print_fields, print_json
 from highway_engine.client import Client
 from highway_engine.core.errors import InvalidInput
@@ -41,9 +41,18 @@ def validate(files: tuple[Path, ...], strict: bool, show: bool) -> None:
 @click.option("-i", "--input", "pairs", multiple=True, metavar="NAME=TEXT", help="One text input.")
 @click.option("--wait", is_flag=True, help="Wait for the run to end, and print its output.")
 @click.option("--register", is_flag=True, help="Only store the definition, to be run by its name.")
+@user_option
+@context_option
 @json_option
 def submit(
-    file: Path, inputs: Json, pairs: tuple[str, ...], wait: bool, register: bool, as_json: bool
+    file: Path,
+    inputs: Json,
+    pairs: tuple[str, ...],
+    wait: bool,
+    register: bool,
+    user_id: str | None,
+    context: JsonObject | None,
+    as_json: bool,
 ) -> None:
     """Start a run of a definition in JSON, YAML or highway_dsl Python, and print its id."""
     if wait and register:
@@ -59,7 +68,7 @@ def submit(
         del stored["warnings"]
         (print_json if as_json else print_fields)(stored)
         return
-    run = client.submit(checked[0], values)
+    run = client.submit(checked[0], values, user_id=user_id, context=context)
     if wait:
         click.echo(f"Waiting for run {run['workflow_run_id']}.", err=True)
         print_json(client.result(run["workflow_run_id"]))

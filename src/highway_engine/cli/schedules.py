@@ -2,7 +2,7 @@
 
 import click
 
-from highway_engine.cli.arguments import JSON, workflow_named
+from highway_engine.cli.arguments import JSON, context_option, user_option, workflow_named
 from highway_engine.cli.output import json_option, local_time, print_list
 from highway_engine.client import Client
 from highway_engine.core.values import Json, JsonObject
@@ -32,6 +32,8 @@ def list_schedules(as_json: bool) -> None:
 @click.option("--inputs", type=JSON, help="Each run's inputs, as a JSON object.")
 @click.option("--max-active-runs", type=int, help="Skip a time while this many are still going.")
 @click.option("--catchup", is_flag=True, help="Start a run for each time that was missed.")
+@user_option
+@context_option
 @json_option
 def set_schedule(
     name: str,
@@ -41,6 +43,8 @@ def set_schedule(
     inputs: JsonObject | None,
     max_active_runs: int | None,
     catchup: bool,
+    user_id: str | None,
+    context: JsonObject | None,
     as_json: bool,
 ) -> None:
     """Create or replace a schedule. WORKFLOW is a definition's file or a workflow's name."""
@@ -52,6 +56,8 @@ def set_schedule(
         timezone=timezone,
         max_active_runs=max_active_runs,
         catchup=catchup,
+        user_id=user_id,
+        context=context,
     )
     print_list([schedule], as_json, _HEADINGS, _row)
 

@@ -20,6 +20,7 @@ from highway_engine.client.records import (
     ScheduleRecord,
     StepDetailRecord,
     StepRecord,
+    UserTokenRecord,
     WebhookRecord,
 )
 from highway_engine.client.transports import AsyncTransport, Transport
@@ -71,9 +72,11 @@ class AsyncClient:
         *,
         wait: float | None = None,
         idempotency_key: str | None = None,
+        user_id: str | None = None,
+        context: JsonObject | None = None,
     ) -> RunRecord:
         """Start a run of a definition, or of the workflow with this name."""
-        body = _workflow_fields(workflow, inputs)
+        body = _workflow_fields(workflow, inputs) | drop_none(user_id=user_id, context=context)
         query = drop_none(wait=wait)
         return RunRecord.wrap(
             await self._post("/workflows", body, query=query, key=idempotency_key)
@@ -290,6 +293,22 @@ class AsyncClient:
 
     # Schedules
 
+    async def user_token(
+        self,
+        user_id: str,
+        workflows: Sequence[str] = (),
+        *,
+        context: JsonObject | None = None,
+        ttl_seconds: int | None = None,
+    ) -> UserTokenRecord:
+        """A token for this user's browser. It starts only `workflows`, with this `context`."""
+        body = drop_none(workflows=workflows, context=context, ttl_seconds=ttl_seconds)
+        return UserTokenRecord.wrap(await self._post(path("users", user_id, "tokens"), body))
+
+    async def erase_user(self, user_id: str) -> None:
+        """End the user's runs, and delete everything that is stored for them."""
+        await self.request("DELETE", path("users", user_id), wait=_LONG_POLL_SECONDS)
+
     async def schedule(
         self,
         name: str,
@@ -300,9 +319,12 @@ class AsyncClient:
         timezone: str = "UTC",
         max_active_runs: int | None = None,
         catchup: bool = False,
+        user_id: str | None = None,
+        context: JsonObject | None = None,
     ) -> ScheduleRecord:
         """Create the schedule with this name, or replace it."""
         options = drop_none(timezone=timezone, max_active_runs=max_active_runs, catchup=catchup)
+        options |= drop_none(user_id=user_id, context=context)
         body = {"job_name": name, "schedule_cron": cron, **_workflow_fields(workflow, inputs)}
         return ScheduleRecord.wrap(await self._post("/schedules", body | options))
 

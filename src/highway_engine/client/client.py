@@ -85,6 +85,8 @@ class Client(Blocking[AsyncClient]):
     approval = blocking(AsyncClient.approval)
     approve = blocking(AsyncClient.approve)
     reject = blocking(AsyncClient.reject)
+    user_token = blocking(AsyncClient.user_token)
+    erase_user = blocking(AsyncClient.erase_user)
     schedule = blocking(AsyncClient.schedule)
     schedules = blocking(AsyncClient.schedules)
     schedule_history = blocking(AsyncClient.schedule_history)

@@ -16,6 +16,7 @@ from highway_engine.core.events import LogEvent, Payload
 from highway_engine.core.values import JsonObject
 from highway_engine.event_catalog import ENGINE_EVENTS
 from highway_engine.schemas.approvals import Approval
+from highway_engine.schemas.credentials import UserToken
 from highway_engine.schemas.events import EventView
 from highway_engine.schemas.runs import RunView
 from highway_engine.schemas.schedules import Firing, Schedule
@@ -90,6 +91,9 @@ class MessageRecord(Record, FieldsOf[HistoryMessage]): ...
 
 
 class ApprovalRecord(Record, FieldsOf[Approval]): ...
+
+
+class UserTokenRecord(Record, FieldsOf[UserToken]): ...
 
 
 class ScheduleRecord(Record, FieldsOf[Schedule]): ...
