@@ -20,6 +20,7 @@ from highway_engine.store.runs.children import ChildRuns
 from highway_engine.store.runs.control import RunControl
 from highway_engine.store.runs.creation import RunCreator
 from highway_engine.store.runs.deletion import Deletion
+from highway_engine.store.runs.erasure import UserErasure
 from highway_engine.store.runs.forks import Forks
 from highway_engine.store.runs.parking import Parking
 from highway_engine.store.runs.queries import Runs
@@ -81,6 +82,7 @@ class Tables:
         self.children = ChildRuns(db, self.runs, self.control)
         self.parking = Parking(db, self.log)
         self.deletion = Deletion(db, self.files, clock)
+        self.erasure = UserErasure(db, self.tokens, self.control, self.deletion, self.files)
 
         self.claims = Claims(engine_db)
         self.schedules = Schedules(db, self.admission, clock)

@@ -27,6 +27,7 @@ from highway_engine.service.operations import (
     schedules,
     steps,
     usage,
+    users,
     webhooks,
 )
 from highway_engine.service.operations.files import delete_file
@@ -106,6 +107,7 @@ ROUTES = {
     ],
     "users": [
         Route("POST", "/users/{user_id}/tokens", credentials.issue_user_token, 201),
+        Route("DELETE", "/users/{user_id}", users.erase_user),
         Route("GET", "/users/{user_id}/limits", usage.get_limits),
         Route("PUT", "/users/{user_id}/limits", usage.set_limits),
         Route("GET", "/user-limits", usage.get_default_limits),

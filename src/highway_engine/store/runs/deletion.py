@@ -82,7 +82,7 @@ class Deletion:
     async def delete_older_than(self, age: timedelta) -> None:
         before = self._clock.steady.now() - age
         while expired := await self._db.fetch(_EXPIRED, before):
-            if not await self._delete_unlocked([row["id"] for row in expired]):
+            if not await self.delete_ended([row["id"] for row in expired]):
                 return
 
     async def lease_histories(self) -> list[tuple[str, datetime]]:
@@ -93,8 +93,8 @@ class Deletion:
         sql = "delete from deleted_histories where run_id = $1 and due_at = $2"
         await self._db.fetch(sql, run_id, leased_until)
 
-    async def _delete_unlocked(self, root_ids: list[str]) -> int:
-        """Runs that are locked, or have a locked descendant, are left for the next time."""
+    async def delete_ended(self, root_ids: list[str]) -> int:
+        """How many were deleted. A tree with an unended or locked run is left for the next time."""
         try:
             return await self._delete(root_ids)
         except Unavailable as error:
@@ -102,7 +102,7 @@ class Deletion:
                 raise
         if not (half := len(root_ids) // 2):
             return 0
-        return sum([await self._delete_unlocked(ids) for ids in (root_ids[:half], root_ids[half:])])
+        return sum([await self.delete_ended(ids) for ids in (root_ids[:half], root_ids[half:])])
 
     async def _delete(self, root_ids: list[str]) -> int:
         async with self._db.transaction() as connection:

@@ -140,5 +140,10 @@ class Tokens:
             raise NotFound(f"Tenant '{tenant_id}' has no token with the id {token_id}.")
         await self._notifier.notify_now(self._db, TOKENS)
 
+    async def delete_of_user(self, tenant_id: str, user_id: str) -> None:
+        sql = "delete from tokens where tenant_id = $1 and user_id = $2"
+        await self._db.fetch(sql, tenant_id, user_id)
+        await self._notifier.notify_now(self._db, TOKENS)
+
     def _clear_cache(self) -> None:
         self._cache, self._cache_until = {}, time.monotonic() + _CACHE_SECONDS
