@@ -1,9 +1,11 @@
-"""Agents: one loop, written against `Context`, for every runtime.
+"""Agents, written once against `Context`, for every runtime.
 
-    loop   listens for the user's messages, takes one turn at a time, and summarises
-    turn   alternates between the model and its tools
-    calls  runs one round of tool calls, with `approval`, `delegation` and `results`
-    model  the steps that call the model, with `window` and `plans`
+    agent        `Agent`, and `spec`, its settings
+    turn         `Turn`: the public API on which every loop stands, the built-in one included
+    loop         a chat from start to end, while `inbox` takes the user's messages
+    active_turn  runs the agent's loop for one turn, and ends the turn
+    replies      one model call. Its step is `model_step`, with `model`, `window` and `plans`
+    calls        one tool call, with `approval`, `delegation` and `results`
 
 `active_chat` is what these share while they run, and `state` is what a snapshot keeps. They write
 the conversation through the `chat` package, and end each turn through an `audience`.
@@ -12,7 +14,9 @@ the conversation through the `chat` package, and end each turn through an `audie
 from highway_engine.agents import sub_agent as sub_agent  # registers its workflow
 from highway_engine.agents.agent import Agent
 from highway_engine.agents.loop import AgentResult, Checkpoint, run_agent, run_goal
+from highway_engine.agents.results import ToolOutput
 from highway_engine.agents.spec import AGENT_FIELDS, AgentSpec, parse_agent
+from highway_engine.agents.turn import Turn
 
 __all__ = [
     "AGENT_FIELDS",
@@ -20,6 +24,8 @@ __all__ = [
     "AgentResult",
     "AgentSpec",
     "Checkpoint",
+    "ToolOutput",
+    "Turn",
     "parse_agent",
     "run_agent",
     "run_goal",

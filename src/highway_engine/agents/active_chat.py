@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
+
+from msgspec.structs import replace
 
 from highway_engine.agents.audience import Audience
 from highway_engine.agents.spec import AgentSpec, is_timezone
@@ -30,6 +32,16 @@ class Stopped(NotRun):
         super().__init__("cancelled", "The user stopped the turn, so this call was cancelled.")
 
 
+class AgentCode(NamedTuple):
+    """The parts of an agent that only Python can give. See `Agent`."""
+
+    loop: Callable[[Any], Coroutine[Any, Any, Json]] | None = None
+    summarise: Callable[..., Any] | bool = False
+
+
+BUILT_IN = AgentCode()
+
+
 class ActiveChat:
     """Its tasks use it as a condition variable: they change it and `notify`, or wait `until`."""
 
@@ -40,9 +52,11 @@ class ActiveChat:
         state: AgentState,
         audience: Audience,
         writer: ConversationWriter,
+        code: AgentCode = BUILT_IN,
     ) -> None:
         self.ctx = ctx
         self.spec = spec
+        self.code = code
         self.state = state
         self.audience = audience
         self.writer = writer
@@ -86,8 +100,8 @@ class ActiveChat:
             self.writer.write_timezone_ignored(f"{name!s:.80}", self.timezone)
 
     def receive(self, message: ReceivedMessage) -> None:
-        self.writer.write_user_message(message.text, message.seq)
-        self.state.unread.append(message)
+        message_id = self.writer.write_user_message(message.text, message.seq)
+        self.state.unread.append(replace(message, id=message_id))
         self.mark_received(message.seq)
         self.notify()
 

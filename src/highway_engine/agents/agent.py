@@ -1,13 +1,16 @@
 """`Agent`: the same agent that a definition declares, written in Python."""
 
+import inspect
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
 
 import msgspec
 
+from highway_engine.agents.active_chat import AgentCode
 from highway_engine.agents.loop import AgentResult, run_agent, run_goal
 from highway_engine.agents.spec import parse_agent
+from highway_engine.agents.turn import Turn
 from highway_engine.core.context import Context
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.registry import Registry, default_registry
@@ -25,6 +28,10 @@ class Agent:
     A tool is a `@tool` function, another `Agent`, or a tool as a definition writes it.
     `description` tells a delegating agent what this one is for. `output` is a type or a JSON
     Schema. The other `settings` are the fields of the `agent` operator.
+
+    `loop` takes each turn in place of the built-in loop, and what it returns is the `output`.
+    Messages that leave its window are summarised only if `summarise` says by what: True for the
+    agent's model, or a function as `Turn.call_model` takes it.
     """
 
     def __init__(
@@ -35,10 +42,15 @@ class Agent:
         tools: Sequence["Callable[..., Any] | Agent | JsonObject"] = (),
         description: str = "",
         output: Any = None,
+        loop: Callable[[Turn], Coroutine[Any, Any, Any]] | None = None,
+        summarise: Callable[..., Any] | bool = False,
         registry: Registry = default_registry,
         **settings: Any,
     ) -> None:
+        if loop and not inspect.iscoroutinefunction(loop):
+            raise InvalidInput(f"The loop of '{name}' must be declared with `async def`.")
         tools = list(tools)
+        self._code = AgentCode(loop, summarise)
         self.name = name
         self.description = description
         self._output_type = None if isinstance(output, dict) else output
@@ -48,7 +60,7 @@ class Agent:
             "output": schema_of(output) if self._output_type else output,
             **settings,
         }
-        spec = parse_agent(self._fields, registry)
+        spec = parse_agent(self._fields, registry, has_loop=bool(loop))
         own = [
             BoundTool.of(parsed, given) if callable(given) else parsed
             for parsed, given in zip(spec.tools, tools, strict=True)
@@ -61,6 +73,7 @@ class Agent:
             return await run_agent(
                 ctx,
                 self._spec,
+                self._code,
                 message=message,
                 timezone=timezone,
                 restored=ctx.restored,
@@ -92,6 +105,7 @@ class Agent:
         result = await run_agent(
             ctx,
             self._spec,
+            self._code,
             message=message,
             timezone=timezone,
             restored=self._take_restored(ctx),
@@ -101,11 +115,20 @@ class Agent:
 
     async def ask(self, ctx: Context, request: str) -> Any:
         """Inside a workflow: work on one request alone, and return the output or the reply."""
-        result = self._typed(await run_goal(ctx, self._spec, request))
-        return result["response"] if self._spec.output is None else result["output"]
+        result = self._typed(await run_goal(ctx, self._spec, request, self._code))
+        return (
+            result["response"]
+            if result["output"] is None and not self._spec.output
+            else result["output"]
+        )
 
     def as_tool(self, **fields: Any) -> JsonObject:
         """This agent as another's tool. `fields` such as `confirm` or `parameters` are added."""
+        if self._code.loop:
+            raise InvalidInput(
+                f"'{self.name}' has a loop of its own, so it cannot be another agent's tool. "
+                "Call its `ask` or `chat` from a workflow, or from the other agent's loop."
+            )
         return {"name": self.name, "description": self.description, "agent": self._fields, **fields}
 
     def _take_restored(self, ctx: Context) -> Json:

@@ -1,12 +1,14 @@
-"""Runs a round of tool calls side by side. Each is approved if need be, and gets one result."""
+"""Runs a tool call: it is approved if need be, and gets exactly one result."""
 
 from collections.abc import Awaitable
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from highway_engine import tools
 from highway_engine.agents.active_chat import ActiveChat, NotRun, Stopped
-from highway_engine.agents.approval import ToolApproval
+from highway_engine.agents.approval import ChatApproval
+from highway_engine.agents.callback import Callback
 from highway_engine.agents.delegation import Delegation
 from highway_engine.agents.plans import CallPlan
 from highway_engine.agents.results import ToolOutput, as_json, use_tool
@@ -15,6 +17,7 @@ from highway_engine.chat.parts import ToolCall
 from highway_engine.chat.protocol import TurnResult
 from highway_engine.core.errors import EngineError, Failure, OutcomeUnknown, describe
 from highway_engine.core.events import StepResolved
+from highway_engine.core.values import JsonObject
 from highway_engine.llm import ChatMessage
 
 _UNKNOWN = (
@@ -23,16 +26,39 @@ _UNKNOWN = (
 )
 
 
+class CallOptions(NamedTuple):
+    """What a loop asked of `Turn.call_tool`."""
+
+    function: Callback | None = None
+    confirm: bool = False
+    repeatable: bool | None = None
+    parameters: JsonObject | None = None
+    output: ToolOutput | None = None
+    """The result, if there is nothing to run."""
+
+    def applied_to(self, plan: CallPlan) -> CallPlan:
+        repeatable = plan.repeatable and not self.confirm
+        return replace(
+            plan,
+            action="function" if self.function else plan.action,
+            confirm=plan.confirm or self.confirm,
+            repeatable=repeatable if self.repeatable is None else self.repeatable,
+        )
+
+
 class CallRunner:
     """Takes one tool call from the model's request to its result."""
 
-    def __init__(self, chat: ActiveChat, request: ToolCall, plan: CallPlan) -> None:
+    def __init__(
+        self, chat: ActiveChat, request: ToolCall, plan: CallPlan, options: CallOptions
+    ) -> None:
         self._chat = chat
         self._request = request
-        self._plan = plan
+        self._plan = options.applied_to(plan)
+        self._options = options
         self._arguments = request.arguments
         self._result_ref = chat.writer.new_message()
-        self._waiting_on: ToolApproval | Delegation | None = None
+        self._waiting_on: ChatApproval | Delegation | None = None
         self.met_goal = False
         self.error: Failure | None = None
 
@@ -48,10 +74,12 @@ class CallRunner:
         """What this call needs from the user before it can go on, if anything."""
         return self._waiting_on.question if self._waiting_on else None
 
-    async def run(self) -> ChatMessage:
-        """Return the result for the model. A failure or a refusal is a result too."""
+    async def run(self) -> tuple[ToolOutput, ChatMessage | None]:
+        """The result, for the loop and for the window. A failure or a refusal is a result too."""
         call_id, name = self._request.id, self._request.name
         output = await self._output_of(self._follow_plan())
+        if output.deferred:
+            return output, None
         self.error = output.error
         if not output.excerpt:
             await self._chat.writer.write(output.as_event(self._result_ref, call_id, name))
@@ -61,9 +89,9 @@ class CallRunner:
             content = f'{{"arguments_as_edited_by_the_user":{edited},"result":{content}}}'
         if self._plan.confirm or self._plan.meets_goal or not self._plan.repeatable:
             self._chat.add_actions([{"tool": name, "result": content}])
-        return ChatMessage(
-            "tool", content, tool_call_id=call_id, name=name, is_error=bool(output.error)
-        )
+        result = ChatMessage("tool", content, tool_call_id=call_id, name=name, raw=output.raw)
+        result.is_error = bool(output.error)
+        return replace(output, excerpt=content), result
 
     async def resolve(self, resolution: StepResolved) -> ChatMessage:
         """Tell the user how a call with an unknown outcome ended, and return that for the model."""
@@ -77,6 +105,8 @@ class CallRunner:
 
     async def _follow_plan(self) -> ToolOutput:
         chat, plan, name = self._chat, self._plan, self._request.name
+        if self._options.output:
+            return self._options.output
         if plan.action == "finish":
             return ToolOutput(self._arguments)
         if plan.action == "unknown":
@@ -92,9 +122,11 @@ class CallRunner:
         if not all(each.user_has_spoken for each in unknown):
             raise NotRun("not_repeated", f"{_UNKNOWN.format(f'the last {name}')} Tell the user.")
         if plan.confirm or unknown:
-            self._waiting_on = ToolApproval(chat)
+            self._waiting_on = ChatApproval(chat)
             self._arguments = await self._waiting_on.obtain(
-                self._tool_call(), after_unknown_outcome=bool(unknown)
+                self._tool_call(),
+                after_unknown_outcome=bool(unknown),
+                is_editable=not self._options.function or bool(self._options.parameters),
             )
 
         if plan.action == "delegate":
@@ -106,6 +138,8 @@ class CallRunner:
 
     async def _follow_resolution(self, resolution: StepResolved) -> ToolOutput:
         if resolution.outcome == "retry":
+            if self._plan.action == "function":  # only the loop can run it
+                raise NotRun("resolved_as_failed", "It did not take effect. Call it again.")
             return await self._call_tool()
         if resolution.outcome == "completed":
             return self._remember(ToolOutput(resolution.output))
@@ -113,13 +147,16 @@ class CallRunner:
 
     async def _call_tool(self) -> ToolOutput:
         ctx, call, ref = self._chat.ctx, self._tool_call(), self._result_ref
+        function = self._options.function
         return self._remember(
-            await tools.call_tool(ctx, call, use_tool, ref, was_repeatable=self._plan.repeatable)
+            await tools.call_tool(
+                ctx, call, use_tool, ref, function, was_repeatable=self._plan.repeatable
+            )
         )
 
     def _remember(self, output: ToolOutput) -> ToolOutput:
         spec, state = self._chat.spec, self._chat.state
-        if not output.excerpt:
+        if not (output.excerpt or output.error):
             state.results = tools.keep_result(
                 state.results, spec.tools, self._tool_call(), output.value
             )
@@ -137,49 +174,17 @@ class CallRunner:
             return ToolOutput.failed(error.failure | {"message": f"{notice} Details: {error}"})
         except EngineError as error:
             return ToolOutput.failed(describe(error))
-        self.met_goal = self._plan.meets_goal
+        self.met_goal = self._plan.meets_goal and not (output.error or output.deferred)
         chat.closing |= self.met_goal
         return output
 
     def _tool_call(self) -> tools.ToolInvocation:
         chat, name = self._chat, self._request.name
         # A deploy may have removed the tool. Its finished calls still replay; a new one fails.
-        tool = chat.spec.tool(name) or tools.ToolSpec(name, repeatable=self._plan.repeatable)
+        tool = None if self._options.function else chat.spec.tool(name)
+        tool = tool or tools.ToolSpec(
+            name, parameters=self._options.parameters or {}, repeatable=self._plan.repeatable
+        )
         return tools.ToolInvocation(
             tool, self._arguments, chat.state.results, chat.timezone, id=self._request.id
         )
-
-
-async def run_calls(chat: ActiveChat, calls: list[CallRunner], preamble: str) -> list[ChatMessage]:
-    """Return the results of one round, in the order of its calls.
-
-    Whenever every unfinished call is waiting for the user, the user is asked. `preamble` is what
-    the model said along with its calls.
-    """
-    running = {chat.start(call.run()): call for call in calls}
-    asked: list[TurnResult] = []
-
-    def questions() -> list[TurnResult]:
-        waiting = [call.question for task, call in running.items() if not task.done()]
-        return [question for question in waiting if question] if all(waiting) else []
-
-    def must_ask() -> bool:
-        now = questions()
-        return bool(now and (now != asked or chat.state.unanswered or chat.user_left))
-
-    while True:
-        await chat.until(lambda: all(task.done() for task in running) or must_ask())
-        if not (asked := questions()):
-            return [task.result() for task in running]
-        if chat.user_left:
-            chat.stop()
-        else:
-            await chat.end_turn(_combine(asked, preamble), has_open_calls=True)
-            preamble = ""
-
-
-def _combine(questions: list[TurnResult], preamble: str) -> TurnResult:
-    keys = tuple(key for question in questions for key in question.approval_keys)
-    texts = [question.text for question in questions if question.text]
-    text = "\n\n".join(texts) or preamble or "Please approve or reject this before I go on."
-    return TurnResult("waiting" if keys else questions[0].status, text, keys, questions[0].error)

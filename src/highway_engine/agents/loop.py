@@ -1,4 +1,4 @@
-"""The agent loop: listen for messages all the time, take one turn at a time, and summarise."""
+"""A chat from start to end: listen for messages all the time, and take one turn at a time."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -7,16 +7,18 @@ from typing import TypeAlias, TypedDict
 
 from msgspec.structs import asdict, replace
 
-from highway_engine.agents import model
-from highway_engine.agents.active_chat import ActiveChat
+from highway_engine.agents import inbox, model
+from highway_engine.agents.active_chat import BUILT_IN, ActiveChat, AgentCode
+from highway_engine.agents.active_turn import ActiveTurn
 from highway_engine.agents.audience import Audience, UserAudience
+from highway_engine.agents.replies import ask_model, summarise
 from highway_engine.agents.spec import AgentSpec
-from highway_engine.agents.state import AgentState, ReceivedMessage
-from highway_engine.agents.turn import Turn, ask_model
+from highway_engine.agents.state import AgentState
+from highway_engine.agents.turn import Turn
 from highway_engine.chat import protocol
 from highway_engine.chat.writer import ConversationWriter
-from highway_engine.core.context import Context, Event
-from highway_engine.core.errors import Conflict, InvalidInput, LimitExceeded, StepFailed
+from highway_engine.core.context import Context
+from highway_engine.core.errors import LimitExceeded, StepFailed
 from highway_engine.core.values import Json, restore
 
 Checkpoint: TypeAlias = Callable[[Json], Awaitable[None]]
@@ -32,9 +34,16 @@ class AgentResult(TypedDict):
     usage: dict[str, int]
 
 
+async def built_in_loop(turn: Turn) -> None:
+    """The model and its tools alternate until there is something to tell the user."""
+    while (reply := await turn.call_model()).tool_calls:
+        await asyncio.gather(*map(turn.call_tool, reply.tool_calls))
+
+
 async def run_agent(
     ctx: Context,
     spec: AgentSpec,
+    code: AgentCode = BUILT_IN,
     *,
     message: str | None = None,
     timezone: str | None = None,
@@ -51,7 +60,9 @@ async def run_agent(
     fresh = AgentState(received_up_to=ctx.last_message_id)
     state = restore(restored, AgentState) if restored else fresh
     writer = ConversationWriter(ctx)
-    chat = ActiveChat(ctx, replace(spec, talks_to_user=False), state, UserAudience(writer), writer)
+    chat = ActiveChat(
+        ctx, replace(spec, talks_to_user=False), state, UserAudience(writer), writer, code
+    )
     try:
         if not restored:
             writer.start_chat()
@@ -59,25 +70,27 @@ async def run_agent(
             chat.set_tool_data(None, {}, [])
             chat.set_timezone(timezone)
             if message:
-                chat.receive(_first_message(message))
-        chat.start_listener(_listen(chat))
+                chat.receive(inbox.first_message(message))
+        chat.start_listener(inbox.listen(chat))
         await take_turns(chat, checkpoint)
         if ends_run:
-            chat.start_listener(_refuse_late_messages(chat))
+            chat.start_listener(inbox.refuse_late_messages(chat))
         if spec.output and state.last_turn.status != "answered":
             ctx.keep_patch_marker("output-of-any-chat")
-        return await build_result(chat, summarise=True)
+        return await build_result(chat, with_summary=True)
     finally:
         chat.stop_listeners()
         writer.end_chat()  # ignored after a snapshot, as is anything else that the old call logs
 
 
-async def run_goal(ctx: Context, spec: AgentSpec, goal: str) -> AgentResult:
+async def run_goal(
+    ctx: Context, spec: AgentSpec, goal: str, code: AgentCode = BUILT_IN
+) -> AgentResult:
     """Work on one request with no user to talk to. Approvals are still requested."""
     spec, writer = replace(spec, talks_to_user=False), ConversationWriter(ctx, background=True)
-    chat = ActiveChat(ctx, spec, AgentState(), Audience(), writer)
+    chat = ActiveChat(ctx, spec, AgentState(), Audience(), writer, code)
     chat.closing = True
-    chat.receive(_first_message(goal))
+    chat.receive(inbox.first_message(goal))
     await take_turns(chat)
     if chat.state.last_turn.error:
         raise StepFailed(chat.state.last_turn.error, "model")
@@ -99,14 +112,14 @@ async def take_turns(chat: ActiveChat, checkpoint: Checkpoint | None = None) -> 
         chat.stop_listeners()
 
 
-async def build_result(chat: ActiveChat, *, summarise: bool = False) -> AgentResult:
-    state, output = chat.state, None
-    if state.window and chat.spec.output:
-        output = await ask_model(chat, "output", model.write_output, state.window)
-    if state.window and summarise:
+async def build_result(chat: ActiveChat, *, with_summary: bool = False) -> AgentResult:
+    state, output = chat.state, chat.state.output
+    if state.window and chat.spec.output and not chat.code.loop:
+        written = await ask_model(chat, "output", model.write_output, state.window)
+        output, state.usage = written.value, state.usage + written.usage
+    if state.window and with_summary:
         with suppress(StepFailed):  # the chat must end even if the model is down
-            state.summary = await ask_model(chat, "summarise", model.summarise, state.window)
-            chat.set_variable(protocol.SUMMARY, state.summary)
+            state.usage += (await summarise(chat, state.window)).usage
     return AgentResult(
         response=state.last_turn.text,
         summary=state.summary,
@@ -117,9 +130,10 @@ async def build_result(chat: ActiveChat, *, summarise: bool = False) -> AgentRes
 
 
 async def _turn_loop(chat: ActiveChat, checkpoint: Checkpoint | None) -> None:
+    loop = chat.code.loop or built_in_loop
     while not chat.is_over:
         if chat.has_new_input:
-            await Turn(chat).take()
+            await ActiveTurn(chat).take(lambda active: loop(Turn(active)))
         if chat.stopped and chat.has_new_input:
             continue  # `stop` came as the turn ended, and also applies to the messages before it
         chat.stopped = False
@@ -128,45 +142,3 @@ async def _turn_loop(chat: ActiveChat, checkpoint: Checkpoint | None) -> None:
             with suppress(LimitExceeded):  # huge messages are waiting; the next turn trims them
                 await checkpoint(chat.state)
         await chat.until(lambda: chat.has_new_input or chat.stopped or chat.is_over)
-
-
-async def _listen(chat: ActiveChat) -> None:
-    while True:
-        # Messages that follow `end_chat` stay in the inbox, for whatever the run does next.
-        names = (protocol.STOP,) if chat.user_left else protocol.CHAT_MESSAGES
-        event = await chat.ctx.wait_for_event(*names)
-        if event.name == protocol.USER_MESSAGE:
-            await _receive(chat, event)
-            continue
-        await event.reply({"status": "success"})  # in case it came as an update
-        if event.name == protocol.END_CHAT:
-            chat.closing = chat.user_left = True
-            chat.state.received_up_to = event.message.id - 1
-            chat.notify()
-        else:
-            chat.stop()
-            await chat.until(lambda: not chat.stopped)  # later messages belong to the next turn
-            chat.mark_received(event.message.id)
-
-
-async def _refuse_late_messages(chat: ActiveChat) -> None:
-    while True:
-        event = await chat.ctx.wait_for_event(*protocol.CHAT_MESSAGES)
-        if event.name == protocol.USER_MESSAGE:
-            await chat.writer.refuse(event, Conflict("This chat has ended. Start a new one."))
-        else:
-            await event.reply({"status": "success"})
-
-
-async def _receive(chat: ActiveChat, event: Event) -> None:
-    try:
-        sent = protocol.parse_user_message(event.payload)
-    except InvalidInput as error:
-        await chat.writer.refuse(event, error)
-    else:
-        chat.set_timezone(sent.timezone)
-        chat.receive(ReceivedMessage(sent.message, event.message.id, event.message.wants_reply))
-
-
-def _first_message(text: str) -> ReceivedMessage:
-    return ReceivedMessage(protocol.parse_user_message({"message": text}).message)

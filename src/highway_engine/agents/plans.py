@@ -18,7 +18,7 @@ from highway_engine.tools import ToolSpec, prepare_arguments
 
 
 class CallPlan(msgspec.Struct, frozen=True, omit_defaults=True):
-    action: Literal["run", "delegate", "finish", "refuse", "unknown"] = "run"
+    action: Literal["run", "function", "delegate", "finish", "refuse", "unknown"] = "run"
     confirm: bool = False
     repeatable: bool = True
     meets_goal: bool = False
@@ -56,6 +56,21 @@ def plan_call(
         refusal = f"Nobody gave you the value of {', '.join(invented)}. Ask the user; never guess."
         return CallPlan("refuse", refusal=refusal, missing=invented)
 
+    return _plan_for(spec, tool)
+
+
+def plan_undeclared(spec: AgentSpec, call: ToolCall) -> CallPlan:
+    """For a call whose arguments are the loop's to check, as it made the call or has the tool."""
+    confirm = call.name in spec.confirm
+    return _plan_for(spec, spec.tool(call.name) or ToolSpec(call.name, confirm=confirm))
+
+
+async def plan_unrequested(spec: AgentSpec, call: ToolCall) -> CallPlan:
+    """The step that plans a call which no model asked for."""
+    return plan_undeclared(spec, call)
+
+
+def _plan_for(spec: AgentSpec, tool: ToolSpec) -> CallPlan:
     if tool is FINISH:
         return CallPlan("finish", meets_goal=True)
     return CallPlan(

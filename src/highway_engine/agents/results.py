@@ -3,7 +3,9 @@
 from typing import Self
 
 import msgspec
+from msgspec.structs import replace
 
+from highway_engine.agents.callback import Callback
 from highway_engine.agents.window import clip
 from highway_engine.chat.events import MessageCompleted
 from highway_engine.chat.parts import ToolResult
@@ -21,10 +23,17 @@ _RAN = "The call ran and took effect, so do not repeat it. Only its result canno
 
 
 class ToolOutput(msgspec.Struct, omit_defaults=True):
+    """How a tool call ended."""
+
     value: Json = None
+    """None if it is longer than a model is shown."""
     error: Failure | None = None
     excerpt: str | None = None
     """What the model is shown of a value that the step has written to the transcript itself."""
+    raw: Json = None
+    """A loop's own form of the result, which becomes the message's `raw`."""
+    deferred: bool = False
+    """The function has no result yet. Nothing is recorded, and the loop makes the call again."""
 
     @classmethod
     def failed(cls, error: Failure) -> Self:
@@ -39,20 +48,22 @@ class ToolOutput(msgspec.Struct, omit_defaults=True):
         return ref.completed("tool", [result], error=self.error)
 
 
-async def use_tool(call: ToolInvocation, ref: MessageRef) -> ToolOutput:
+async def use_tool(call: ToolInvocation, ref: MessageRef, function: Callback | None) -> ToolOutput:
     """A tool's step. A long result goes straight to the transcript, so the log holds it once."""
     try:
-        value = await run_tool(call)
+        value = await (function(call.arguments) if function else run_tool(call))
     except UnreadableResult as error:
-        return await _publish(_placeholder(str(error)), call, ref)
+        return await _publish(ToolOutput(_placeholder(str(error))), call, ref)
+    output = value if isinstance(value, ToolOutput) else ToolOutput(value)
+    value = output.value
     try:
         if len(as_json(value)) <= LONGEST_RESULT:
-            return ToolOutput(value)
+            return output
         # Escaping makes the event longer than the value, so check that it can be stored too.
         encode(ToolOutput(value).as_event(ref, call.id, call.tool.name))
     except Exception as error:  # a Pydantic model's serializer may raise anything
         value = _placeholder(f"{excerpt(describe(error)['message'])} It was: {_safe_repr(value)}")
-    return await _publish(value, call, ref)
+    return await _publish(replace(output, value=value), call, ref)
 
 
 def _placeholder(reason: str) -> JsonObject:
@@ -67,10 +78,9 @@ def _safe_repr(value: object) -> str:
         return f"a {type(value).__name__}"
 
 
-async def _publish(value: Json, call: ToolInvocation, ref: MessageRef) -> ToolOutput:
-    output = ToolOutput(value)
+async def _publish(output: ToolOutput, call: ToolInvocation, ref: MessageRef) -> ToolOutput:
     await publish(ref.run_id, [output.as_event(ref, call.id, call.tool.name)])
-    return ToolOutput(excerpt=output.for_model)
+    return replace(output, value=None, excerpt=output.for_model)
 
 
 def as_json(value: Json) -> str:

@@ -6,6 +6,7 @@ from typing import Annotated, TypeAlias
 from zoneinfo import ZoneInfo
 
 import msgspec
+from msgspec.structs import replace
 
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.json_schema import SchemaViolation, check_schema, summarize
@@ -30,6 +31,7 @@ class AgentSpec(msgspec.Struct, frozen=True, omit_defaults=True):
 
     instructions: str = ""
     tools: list[ToolSpec] = []
+    confirm: list[str] = []
     ends_after: list[str] = []
     output: JsonObject | None = None
     talks_to_user: bool = False
@@ -61,10 +63,10 @@ AGENT_FIELDS = AgentSpec.__struct_fields__
 _FIELD_TYPES = {field.name: field.type for field in msgspec.structs.fields(AgentSpec)}
 
 
-def parse_agent(fields: JsonObject, registry: Registry) -> AgentSpec:
+def parse_agent(fields: JsonObject, registry: Registry, *, has_loop: bool = False) -> AgentSpec:
     """The agent that these fields declare, or InvalidInput with every fault in its details."""
     faults: list[SchemaViolation] = []
-    spec = _parse(fields, "", faults, registry)
+    spec = _parse(fields, "", faults, registry, has_loop)
     if faults:
         raise InvalidInput(f"The agent is not valid. {summarize(faults)}", details=faults)
     return spec
@@ -80,7 +82,11 @@ def is_timezone(name: str) -> bool:
 
 
 def _parse(
-    fields: JsonObject, path: str, faults: list[SchemaViolation], registry: Registry
+    fields: JsonObject,
+    path: str,
+    faults: list[SchemaViolation],
+    registry: Registry,
+    has_loop: bool = False,
 ) -> AgentSpec:
     values: JsonObject = {}
     for name, value in fields.items():
@@ -98,7 +104,10 @@ def _parse(
         except InvalidInput as error:
             faults += error.details
     spec = AgentSpec(**values)
-    tools_are_known = "tools" in values or not fields.get("tools")
+    tools = [replace(t, confirm=True) if t.name in spec.confirm else t for t in spec.tools]
+    spec = replace(spec, tools=tools)
+    # A custom loop may have tools that the agent does not declare.
+    tools_are_known = not has_loop and ("tools" in values or not fields.get("tools"))
     faults += [
         SchemaViolation(field=path + name, message=message)
         for name, message in _faults(spec, tools_are_known)
@@ -118,9 +127,10 @@ def _parse_tools(
 
 def _faults(spec: AgentSpec, tools_are_known: bool) -> Iterator[tuple[str, str]]:
     names = [tool.name for tool in spec.tools]
-    for name in spec.ends_after:
-        if tools_are_known and name not in names:
-            yield "ends_after", f"This agent has no tool named '{name}'."
+    for field, listed in ("ends_after", spec.ends_after), ("confirm", spec.confirm):
+        for name in listed:
+            if tools_are_known and name not in names:
+                yield field, f"This agent has no tool named '{name}'."
     if spec.talks_to_user and FINISH.name in names:
         yield "tools", f"An agent that talks to the user has a built-in '{FINISH.name}' tool."
     if spec.provider is not None and spec.provider not in PROVIDER_VARIABLES:

@@ -8,7 +8,7 @@ from highway_engine.chat.events import Usage
 from highway_engine.chat.parts import ToolCall
 from highway_engine.chat.protocol import TurnResult
 from highway_engine.core.events import StepResolved
-from highway_engine.core.values import JsonObject
+from highway_engine.core.values import Json, JsonObject
 from highway_engine.llm import ChatMessage
 
 
@@ -19,6 +19,11 @@ class ReceivedMessage(msgspec.Struct, frozen=True):
     seq: int = 0
     """Its position in the chat's log; 0 for a message that came with the run's inputs."""
     wants_reply: bool = False
+    id: str = ""
+    """Its `message_id` in the transcript."""
+
+    def for_model(self) -> ChatMessage:
+        return ChatMessage("user", self.text, id=self.id)
 
 
 class UnknownOutcome(msgspec.Struct):
@@ -51,6 +56,10 @@ class AgentState(msgspec.Struct):
     """The results that some tool `reads`."""
     actions: list[JsonObject] = []
     """The results of a sub-agent's calls that may have had an effect. They are never trimmed."""
+    loop_state: JsonObject = {}
+    """`Turn.state`."""
+    output: Json = None
+    """What the loop last returned."""
 
     @property
     def tokens_used(self) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from highway_engine.llm import ChatMessage, estimate_tokens
+from highway_engine.llm import ChatMessage, ToolCall, estimate_tokens
 
 # However large the model's context, a late turn should cost what an early one does.
 MAX_EARLIER_MESSAGES = 160
@@ -71,6 +71,28 @@ def clip_to_fit(messages: Sequence[ChatMessage], budget: int) -> list[ChatMessag
     return clipped
 
 
+def is_open(window: Sequence[ChatMessage], call: ToolCall) -> bool:
+    """Whether the window has this call, and no result for it."""
+    for message in reversed(window):
+        if message.tool_call_id == call.id:
+            return False
+        if any(each.id == call.id for each in message.tool_calls):
+            return True
+    return False
+
+
+def add_result(window: list[ChatMessage], result: ChatMessage) -> None:
+    """Put a result after the reply that has its call, in the order of that reply's calls."""
+    for index in reversed(range(len(window))):
+        ids = [call.id for call in window[index].tool_calls]
+        if result.tool_call_id in ids:
+            earlier, place = ids[: ids.index(result.tool_call_id)], index + 1
+            while place < len(window) and window[place].tool_call_id in earlier:
+                place += 1
+            window.insert(place, result)
+            return
+
+
 def with_turn_notes(window: Sequence[ChatMessage]) -> list[ChatMessage]:
     """Add a note after each turn that was cut short, or the model would take up its request again.
 
@@ -82,7 +104,7 @@ def with_turn_notes(window: Sequence[ChatMessage]) -> list[ChatMessage]:
         if not (how := message.cut_short):
             noted.append(message)
         elif message.role == "assistant":
-            noted.append(replace(message, content=f"{message.content}\n\n{_CUT_SHORT[how]}"))
+            noted.append(with_text(message, f"{message.content}\n\n{_CUT_SHORT[how]}"))
         else:
             note = ChatMessage("assistant", _CUT_SHORT[how], cut_short=how)
             noted += [replace(message, cut_short=None), note]
@@ -98,9 +120,14 @@ def without_latest_input(window: Sequence[ChatMessage]) -> list[ChatMessage]:
 
 def _left_out(message: ChatMessage) -> ChatMessage:
     if message.role != "tool":
-        return replace(message, content=f"[This message {_DECLINED}")
+        return with_text(message, f"[This message {_DECLINED}")
     ending = "gave an error" if message.is_error else "succeeded"
-    return replace(message, content=f"[The call {ending}. Its result {_DECLINED}")
+    return with_text(message, f"[The call {ending}. Its result {_DECLINED}")
+
+
+def with_text(message: ChatMessage, text: str) -> ChatMessage:
+    """A loop's own form of the message is dropped, since that still has the old text."""
+    return replace(message, content=text, raw=None)
 
 
 def clip(text: str, limit: int) -> str:

@@ -128,10 +128,12 @@ class ConversationWriter:
 
     def write_user_message(
         self, text: str, source_seq: int, attachments: Iterable[Attachment] = ()
-    ) -> None:
-        """This goes in the run's own log even for a sub-agent, as the chat's log has it already."""
+    ) -> str:
+        """Return its id. A sub-agent's goes in its own log, as the chat's log has it already."""
         parts: list[Part] = [Text(text), *attachments]
-        self._ctx.log(self.new_message().completed("user", parts, source_seq=source_seq))
+        message = self.new_message().completed("user", parts, source_seq=source_seq)
+        self._ctx.log(message)
+        return message.message_id
 
     async def write_notice(self, text: str, error: Failure | None = None) -> None:
         """A message from the engine, for what the user must learn whatever the model tells them."""

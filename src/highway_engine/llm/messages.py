@@ -56,6 +56,12 @@ class ChatMessage(msgspec.Struct, omit_defaults=True):
     """Set on the last message of a turn that ended before its answer did."""
     attachments: list[Attachment] = []
     """Of a user's message or a tool's result. A `Model` gets text files within `content`."""
+    raw: Json = None
+    """The message in the form that an agent's own loop gave it. No provider is sent this."""
+    id: str = ""
+    """For a user's message in an agent's window, its `message_id` in the transcript."""
+    unchecked: bool = False
+    """It has yet to pass the agent's hooks."""
 
 
 class Reply(msgspec.Struct, omit_defaults=True):
@@ -74,10 +80,17 @@ class Reply(msgspec.Struct, omit_defaults=True):
     draft: Draft | None = None
     """Set by guided calls only, whose arguments are already known to come from the user."""
     signed: list[Signed] = []
+    raw: Json = None
+    """The reply in an agent's own loop's form, as JSON. It is kept with the message."""
 
     @property
     def message(self) -> ChatMessage:
         """The reply as a message, to append to `messages` for the next call."""
         return ChatMessage(
-            "assistant", self.text, self.tool_calls, draft=self.draft, signed=self.signed
+            "assistant",
+            self.text,
+            self.tool_calls,
+            draft=self.draft,
+            signed=self.signed,
+            raw=self.raw,
         )

@@ -21,9 +21,9 @@ def estimate_tokens(messages: Iterable[ChatMessage], tools: Iterable[ToolSchema]
     parts: list[ChatMessage | ToolSchema] = [*tools]
     in_files = 0
     for message in messages:
-        if message.signed or message.attachments:
+        if message.signed or message.attachments or message.raw or message.id:
             in_files += sum(map(_file_tokens, message.attachments))
-            message = replace(message, signed=[], attachments=[])
+            message = replace(message, signed=[], attachments=[], raw=None, id="", unchecked=False)
         parts.append(message)
     punctuation = max(len(parts), 1) + 1  # the list's own brackets and commas
     return (len(msgspec.json.encode(parts)) - punctuation) // 3 + in_files

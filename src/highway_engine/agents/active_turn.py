@@ -1,0 +1,285 @@
+"""A turn in progress: runs the agent's loop, and ends the turn however the loop ends.
+
+Model calls and tool calls are tasks of their own, which the loop cannot cancel. So each gets its
+place in the transcript whatever the loop does.
+"""
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, TypeVar, cast
+
+import msgspec
+
+from highway_engine.agents.active_chat import ActiveChat, NotRun, Stopped
+from highway_engine.agents.approval import ChatApproval
+from highway_engine.agents.calls import CallOptions, CallRunner
+from highway_engine.agents.model_step import ModelOptions, ModelResponse, TurnProgress
+from highway_engine.agents.plans import CallPlan, plan_unrequested
+from highway_engine.agents.replies import PendingReply, WindowChanged, trim_window, write_reply
+from highway_engine.agents.results import ToolOutput
+from highway_engine.agents.window import add_result, clip, find_cut, is_open, without_latest_input
+from highway_engine.chat.parts import Text
+from highway_engine.chat.protocol import TurnResult
+from highway_engine.chat.writer import MessageRef
+from highway_engine.core.errors import Failure, InvalidInput, StepFailed, describe
+from highway_engine.core.events import ApprovalResolved
+from highway_engine.core.values import Json, JsonObject, decode, encode
+from highway_engine.llm import ChatMessage, ModelRefused, Reply, ToolCall, Usage
+
+T = TypeVar("T")
+
+MAX_REPEATED_FAILURES = 4
+MAX_LOOP_TOKENS = 200_000
+"""The size at which the window of a custom loop is trimmed, if no model has found it too long."""
+
+
+class _Requested(msgspec.Struct):
+    """A call that a model has asked for, and that the loop has not passed on yet."""
+
+    call: ToolCall
+    plan: CallPlan
+    aside: bool
+
+
+class ActiveTurn:
+    def __init__(self, chat: ActiveChat) -> None:
+        self.chat = chat
+        self._state = chat.state
+        self._tasks: dict[asyncio.Task[Any], CallRunner | ChatApproval | None] = {}
+        self._requested: list[_Requested] = []
+        self._round: list[CallRunner] = []
+        """The calls that have ended since the model was last called."""
+        self._rounds = 0
+        self._tokens_before = chat.state.tokens_used
+        self._failures: Counter[str] = Counter()
+        self._stuck_on: str | None = None
+        self._met_goal = False
+        self._answer = ""
+        self._preamble = ""
+        """What the model said along with its calls, until the user is asked about them."""
+        self._streamed = ""
+        self._failed_reply: MessageRef | None = None
+        self._must_end_loop = False
+
+    async def take(self, loop: Callable[["ActiveTurn"], Coroutine[Any, Any, Json]]) -> None:
+        """If new input arrives between rounds, this returns early, and the next turn reads it."""
+        chat, state = self.chat, self._state
+        await self._read_resolutions()
+        self._read_messages()
+        while not chat.stopped:
+            self._must_end_loop = False
+            running = chat.start(self._run(loop))
+            await self._wait_for_calls(running)
+            if running.cancel():
+                await asyncio.wait([running])
+            await self._close_requested()
+
+            if self._met_goal and not chat.audience.wants_final_reply:
+                return await chat.end_turn(TurnResult("answered", self._answer))
+            if not self._must_end_loop:
+                if (
+                    error := asyncio.CancelledError()
+                    if running.cancelled()
+                    else running.exception()
+                ):
+                    return await self._end_failed(describe(error))
+                state.output = running.result()
+                return await chat.end_turn(TurnResult("answered", self._answer))
+            if chat.has_new_input and not chat.stopped:
+                return None
+        self._read_messages()  # `stop` also applies to the messages before it
+        state.window[-1].cut_short = "stopped"
+        return await chat.end_turn(TurnResult("stopped", self._streamed))
+
+    def call_model(self, options: ModelOptions) -> Awaitable[Reply]:
+        return self._start(self._call_model(options))
+
+    def call_tool(self, call: ToolCall, options: CallOptions) -> Awaitable[ToolOutput]:
+        requested = next((each for each in self._requested if each.call.id == call.id), None)
+        if requested is None:
+            return self._start(self._call_unrequested(call, options))
+        self._requested.remove(requested)
+        runner = CallRunner(self.chat, call, requested.plan, options)
+        return self._start(self._call_tool(runner, requested), runner)
+
+    def request_approval(
+        self, title: str, arguments: JsonObject, description: str, parameters: JsonObject | None
+    ) -> Awaitable[ApprovalResolved]:
+        approval = ChatApproval(self.chat)
+        return self._start(approval.ask(title, arguments, description, parameters), approval)
+
+    def add_reply(self, reply: Reply) -> Awaitable[None]:
+        for each in self._requested:
+            each.aside &= all(each.call.id != call.id for call in reply.tool_calls)
+        self._answer = self._preamble = reply.text or self._answer
+        response = ModelResponse(reply.message, reply.usage, truncated=reply.truncated)
+        return self._start(write_reply(self.chat, self.chat.writer.new_message(), response))
+
+    def replace_window(self, messages: list[ChatMessage]) -> None:
+        if not any(message.role == "user" for message in messages):
+            raise InvalidInput("The messages must include one of the user's.")
+        self._state.window = messages
+
+    async def _run(self, loop: Callable[["ActiveTurn"], Coroutine[Any, Any, Json]]) -> Json:
+        chat, state = self.chat, self._state
+        if not chat.code.loop:
+            return await loop(self)
+        # A custom loop reads the window before it calls a model, so that is too late to trim it.
+        if cut := find_cut(state.window, MAX_LOOP_TOKENS):
+            state.usage += await trim_window(chat, cut)
+        last_good = encode(state.loop_state)
+        try:
+            return decode(encode(await loop(self)))
+        finally:
+            changed, state.loop_state = state.loop_state, decode(last_good)
+            state.loop_state = decode(encode(changed))
+
+    def _start(
+        self, work: Coroutine[Any, Any, T], may_ask: CallRunner | ChatApproval | None = None
+    ) -> Awaitable[T]:
+        task = self.chat.start(work)
+        self._tasks[task] = may_ask
+        return asyncio.shield(task)
+
+    def _end_loop(self) -> asyncio.CancelledError:
+        """Raise what this returns, in place of giving the loop a result."""
+        self._must_end_loop = True
+        return asyncio.CancelledError()
+
+    async def _wait_for_calls(self, loop: asyncio.Task[Json]) -> None:
+        """Return when no call is open, and the loop has ended or must.
+
+        Whenever every open call is waiting for the user, the user is asked.
+        """
+        chat = self.chat
+        asked: list[TurnResult] = []
+
+        def is_over() -> bool:
+            # The built-in loop waits only for its calls. Another may wait for anything.
+            self._must_end_loop |= bool(chat.stopped and chat.code.loop and not loop.done())
+            self._tasks = {task: each for task, each in self._tasks.items() if not task.done()}
+            return not self._tasks and (loop.done() or self._must_end_loop)
+
+        def questions() -> list[TurnResult]:
+            waiting = [each and each.question for each in self._tasks.values()]
+            return [question for question in waiting if question] if all(waiting) else []
+
+        def must_ask() -> bool:
+            now = questions()
+            return bool(now and (now != asked or chat.state.unanswered or chat.user_left))
+
+        while True:
+            await chat.until(lambda: is_over() or must_ask())
+            if not (asked := questions()):
+                return
+            if chat.user_left:
+                chat.stop()
+            else:
+                preamble, self._preamble = self._preamble, ""
+                await chat.end_turn(_combine(asked, preamble), has_open_calls=True)
+
+    async def _call_model(self, options: ModelOptions) -> Reply:
+        chat, (calls, self._round) = self.chat, (self._round, [])
+        is_done = self._met_goal and not chat.audience.wants_final_reply
+        if self._must_end_loop or chat.stopped or is_done or (calls and chat.has_new_input):
+            raise self._end_loop()
+        self._count_failures(calls)
+        tokens = self._state.tokens_used
+        progress = TurnProgress(self._rounds, tokens - self._tokens_before, tokens, self._stuck_on)
+        reply = PendingReply(chat, options)
+        try:
+            response = await reply.receive(progress)
+        except Stopped:
+            self._streamed = await reply.keep_streamed_text()
+            raise self._end_loop() from None
+        except WindowChanged:
+            await chat.writer.write(reply.ref.delta(None))
+            raise self._end_loop() from None
+        except StepFailed:
+            self._failed_reply = reply.ref
+            if chat.code.loop:  # it may catch this and go on
+                await chat.writer.write(reply.ref.delta(None))
+            raise
+        message = response.message
+        self._failed_reply = None
+        self._rounds += bool(message.tool_calls)
+        planned = zip(message.tool_calls, response.plans, strict=True)
+        self._requested += [_Requested(call, plan, options.aside) for call, plan in planned]
+        if not options.aside:
+            self._answer = self._preamble = message.content
+        return response.as_reply()
+
+    async def _call_unrequested(self, call: ToolCall, options: CallOptions) -> ToolOutput:
+        chat = self.chat
+        plan = await chat.ctx.step(
+            "plan_call", plan_unrequested, chat.spec, call, kind="internal", logged_input=None
+        )
+        if not is_open(self._state.window, call):
+            message = ChatMessage("assistant", tool_calls=[call])
+            await write_reply(chat, chat.writer.new_message(), ModelResponse(message, Usage()))
+        runner = CallRunner(chat, call, plan, options)
+        self._tasks[cast(asyncio.Task[Any], asyncio.current_task())] = runner
+        return await self._call_tool(runner, _Requested(call, plan, aside=False))
+
+    async def _call_tool(self, runner: CallRunner, requested: _Requested) -> ToolOutput:
+        writer = self.chat.writer
+        if requested.aside:  # what is done is always in the transcript
+            requested.aside = False
+            await writer.write(writer.new_message().completed("assistant", [requested.call]))
+        output, result = await runner.run()
+        if result is None:
+            self._requested.append(requested)
+        else:
+            add_result(self._state.window, result)
+            self._round.append(runner)
+            self._met_goal |= runner.met_goal
+        return output
+
+    async def _close_requested(self) -> None:
+        """Providers refuse a history in which a call has no result."""
+        error = Stopped() if self.chat.stopped else NotRun("not_run", "This call was not run.")
+        for each in [each for each in self._requested if not each.aside]:
+            await self.call_tool(each.call, CallOptions(output=ToolOutput.failed(describe(error))))
+        self._requested, self._round = [], []
+
+    async def _read_resolutions(self) -> None:
+        state = self._state
+        resolved = [(each, each.resolution) for each in state.unknown_outcomes if each.resolution]
+        for unknown, resolution in resolved:
+            state.unknown_outcomes.remove(unknown)
+            call = CallRunner(self.chat, unknown.call, unknown.plan, CallOptions())
+            state.window.append(await call.resolve(resolution))
+
+    def _read_messages(self) -> None:
+        messages, self._state.unread = self._state.unread, []
+        self._state.window += [message.for_model() for message in messages]
+        self._state.unanswered += messages
+        for unknown in self._state.unknown_outcomes:
+            unknown.user_has_spoken |= bool(messages)
+
+    def _count_failures(self, calls: list[CallRunner]) -> None:
+        errors = {call.failure_key: call.error for call in calls if call.error}
+        if not all(call.error for call in calls):
+            self._failures.clear()
+            return
+        for key, error in errors.items():
+            self._failures[key] += 1
+            if self._failures[key] == MAX_REPEATED_FAILURES:
+                self._stuck_on = f"It was told: {clip(error['message'], 500)}"
+
+    async def _end_failed(self, error: Failure) -> None:
+        chat, state, text = self.chat, self._state, error["message"]
+        if error["code"] == ModelRefused.code:  # or every later turn would be refused too
+            state.window = without_latest_input(state.window)
+        state.window[-1].cut_short = "failed"
+        reply = self._failed_reply or chat.writer.new_message()
+        await chat.writer.write(reply.completed("assistant", [Text(text)], error=error))
+        await chat.end_turn(TurnResult("failed", text, error=error))
+
+
+def _combine(questions: list[TurnResult], preamble: str) -> TurnResult:
+    keys = tuple(key for question in questions for key in question.approval_keys)
+    texts = [question.text for question in questions if question.text]
+    text = "\n\n".join(texts) or preamble or "Please approve or reject this before I go on."
+    return TurnResult("waiting" if keys else questions[0].status, text, keys, questions[0].error)

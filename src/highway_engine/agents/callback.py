@@ -1,0 +1,56 @@
+"""A function of the application's, with its arguments, for one of the engine's steps to call."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from functools import partial
+from pkgutil import resolve_name
+from typing import Any, Self
+
+import msgspec
+
+from highway_engine.core.errors import InvalidInput
+from highway_engine.core.steps import current_step
+from highway_engine.core.values import restore, rich_annotations
+
+
+class Callback(msgspec.Struct, dict=True):
+    """It holds the function itself too, but that is no field and so is left out of its JSON.
+
+    On Temporal a step gets only the JSON, and finds the function by its name.
+    """
+
+    name: str
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+    @classmethod
+    def of(cls, function: Callable[..., Any], *args: Any) -> Self:
+        kwargs: dict[str, Any] = {}
+        if isinstance(function, partial) and not function.args:
+            function, kwargs = function.func, function.keywords
+        is_plain = inspect.isfunction(function)
+        name = f"{function.__module__}:{function.__qualname__}" if is_plain else repr(function)
+        callback = cls(name, args, kwargs)
+        vars(callback)["function"] = function
+        return callback
+
+    def __call__(self, first: Any) -> Awaitable[Any]:
+        """In a step: call it with `first` ahead of its own arguments."""
+        if function := vars(self).get("function"):
+            return current_step().invoke(partial(function, first, *self.args, **self.kwargs))
+        function = self._find()
+        bound = inspect.signature(function).bind(first, *self.args, **self.kwargs)
+        types = rich_annotations(function)
+        for name in types.keys() & list(bound.arguments)[1:]:
+            bound.arguments[name] = restore(bound.arguments[name], types[name])
+        return current_step().invoke(partial(function, *bound.args, **bound.kwargs))
+
+    def _find(self) -> Callable[..., Any]:
+        try:
+            function: Callable[..., Any] = resolve_name(self.name)
+        except (AttributeError, ImportError, ValueError):
+            raise InvalidInput(
+                f"On Temporal any worker may take a step, and this one cannot find {self.name}. "
+                "Use a module-level function, and pass it arguments."
+            ) from None
+        return function

@@ -1,0 +1,112 @@
+"""The step around each call to a model, whether that is the agent's own or a function's.
+
+Anything that depends on the agent's settings, the server's settings or the date is decided here,
+inside a step, so that replay does not depend on it.
+"""
+
+import msgspec
+from msgspec.structs import replace
+
+from highway_engine.agents import model
+from highway_engine.agents.callback import Callback
+from highway_engine.agents.model import Prompt, WindowFull
+from highway_engine.agents.plans import CallPlan, plan_call, plan_undeclared
+from highway_engine.agents.spec import AgentSpec
+from highway_engine.chat.writer import Delta, MessageRef, ReplyStream
+from highway_engine.core.errors import LimitExceeded
+from highway_engine.core.values import Json
+from highway_engine.llm import ChatMessage, Reply, Usage
+from highway_engine.tools import usable_tools
+
+
+class TurnProgress(msgspec.Struct):
+    rounds: int
+    turn_tokens: int
+    chat_tokens: int
+    stuck_on: str | None = None
+    """The error of a call that the model keeps making."""
+
+
+class ModelOptions(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a loop asked of `Turn.call_model`."""
+
+    function: Callback | None = None
+    name: str = ""
+    """The function's model, for calls that end without a reply that names it."""
+    aside: bool = False
+
+
+class ModelResponse(msgspec.Struct, tag="Move", omit_defaults=True):
+    """What the model said, with a plan for each of its calls."""
+
+    message: ChatMessage
+    usage: Usage
+    plans: list[CallPlan] = []
+    unsent: list[Delta | None] = []
+    truncated: bool = False
+    clipped: int = 0
+    """How many messages the model saw only in part."""
+    output: Json = None
+
+    def as_reply(self) -> Reply:
+        message = self.message
+        return Reply(
+            message.content,
+            tool_calls=message.tool_calls,
+            usage=self.usage,
+            truncated=self.truncated,
+            output=self.output,
+            raw=message.raw,
+        )
+
+
+async def respond(
+    spec: AgentSpec, prompt: Prompt, progress: TurnProgress, ref: MessageRef, options: ModelOptions
+) -> ModelResponse | WindowFull:
+    """Ask the model for its next reply, and stream that to the conversation."""
+    _check_caps(spec, progress)
+    spec = replace(spec, tools=await usable_tools(spec.tools))
+    if options.aside:
+        answer = await model.answer(spec, prompt, None, options.function, options.name)
+        unsent = []
+    else:
+        async with ReplyStream(ref) as stream:
+            answer = await model.answer(spec, prompt, stream, options.function, options.name)
+        unsent = stream.unsent
+    if isinstance(answer, WindowFull):
+        return answer
+
+    reply = answer.reply
+    if reply.tool_calls and progress.rounds >= spec.max_tool_rounds:
+        raise _used_up("max_tool_rounds", spec.max_tool_rounds, "rounds of tools for this turn")
+    # Workflow code gets only the text, and could not tell that it is incomplete.
+    goes_to_code = ref.background and not (reply.tool_calls or spec.output or options.function)
+    if goes_to_code and reply.truncated and spec.max_tokens is None:
+        raise LimitExceeded(
+            "The answer was cut short at the model's limit on its length. Ask for less, or set "
+            "the agent's `max_tokens`, which also accepts an answer that it cuts."
+        )
+    plans = [
+        plan_undeclared(spec, call)
+        if options.function and not spec.tool(call.name)
+        else plan_call(spec, call, answer.evidence, prompt.today)
+        for call in reply.tool_calls
+    ]
+    return ModelResponse(
+        reply.message, reply.usage, plans, unsent, reply.truncated, answer.clipped, reply.output
+    )
+
+
+def _check_caps(spec: AgentSpec, progress: TurnProgress) -> None:
+    if progress.stuck_on:
+        raise LimitExceeded(
+            f"The model kept making a call that fails, so the turn was ended. {progress.stuck_on}"
+        )
+    if spec.max_chat_tokens and progress.chat_tokens >= spec.max_chat_tokens:
+        raise _used_up("max_chat_tokens", spec.max_chat_tokens, "tokens for this chat")
+    if spec.max_turn_tokens and progress.turn_tokens >= spec.max_turn_tokens:
+        raise _used_up("max_turn_tokens", spec.max_turn_tokens, "tokens for this turn")
+
+
+def _used_up(setting: str, cap: int, what: str) -> LimitExceeded:
+    return LimitExceeded(f"The agent has used up its {cap:,} {what} (`{setting}`).")

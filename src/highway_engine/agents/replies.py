@@ -1,0 +1,135 @@
+"""One reply of a model, on its way from the step to the transcript and the window."""
+
+from collections.abc import Awaitable, Callable
+
+from highway_engine.agents import model
+from highway_engine.agents.active_chat import ActiveChat, Stopped
+from highway_engine.agents.callback import Callback
+from highway_engine.agents.model import Completion, Prompt, WindowFull
+from highway_engine.agents.model_step import ModelOptions, ModelResponse, TurnProgress, respond
+from highway_engine.agents.window import split
+from highway_engine.chat.parts import Part, Text
+from highway_engine.chat.protocol import SUMMARY
+from highway_engine.chat.writer import MessageRef
+from highway_engine.core.errors import StepFailed
+from highway_engine.llm import MODEL_RETRY, ChatMessage, Usage, spent_on
+
+
+class WindowChanged(Exception):
+    """The loop must start afresh, since what it has made of `turn.messages` is out of date."""
+
+
+class PendingReply:
+    def __init__(self, chat: ActiveChat, options: ModelOptions) -> None:
+        self._chat = chat
+        self._options = options
+        self._usage = Usage()
+        self.ref = chat.writer.new_message()
+
+    async def receive(self, progress: TurnProgress) -> ModelResponse:
+        """Raises Stopped, StepFailed or WindowChanged. The tokens are counted in any case."""
+        chat = self._chat
+        try:
+            response = await chat.unless_stopped(self._ask(progress))
+        except (Stopped, StepFailed):  # the step returned no usage, so look that up
+            chat.ctx.keep_patch_marker("count-unfinished-calls")
+            self._usage = await chat.ctx.step(
+                "count_tokens", spent_on, self.ref.id, kind="internal"
+            )
+            raise
+        finally:
+            chat.state.usage += self._usage
+        if not self._options.aside:
+            await write_reply(chat, self.ref, response)
+        return response
+
+    async def keep_streamed_text(self) -> str:
+        """End a stopped reply with the text that the user has seen of it."""
+        if self._options.aside:
+            return ""
+        writer = self._chat.writer
+        text = await writer.streamed_text(self.ref)
+        if text:
+            self._chat.state.window.append(ChatMessage("assistant", text))
+        await writer.write(self.ref.completed("assistant", [Text(text)], stopped=True))
+        return text
+
+    async def _ask(self, progress: TurnProgress) -> ModelResponse:
+        chat, state, ref = self._chat, self._chat.state, self.ref
+        while True:
+            response = await chat.ctx.step(
+                "model",
+                respond,
+                chat.spec,
+                Prompt([*state.window], state.summary, chat.timezone, ref.id),
+                progress,
+                ref,
+                self._options,
+                retry=MODEL_RETRY,
+                kind="model",
+                logged_input={"message_id": ref.id, "messages": len(state.window)},
+            )
+            if not isinstance(response, WindowFull):
+                self._usage += response.usage
+                return response
+            self._usage += await trim_window(chat, response.cut, ref.id)
+            if self._options.function:
+                raise WindowChanged
+
+
+async def write_reply(chat: ActiveChat, ref: MessageRef, response: ModelResponse) -> None:
+    message, writer = response.message, chat.writer
+    chat.state.window.append(message)
+    if response.clipped:
+        await writer.write_window_trimmed(clipped=response.clipped)
+    parts: list[Part] = [Text(message.content), *message.tool_calls]
+    await writer.write(
+        *map(ref.delta, response.unsent),
+        ref.completed("assistant", parts, usage=response.usage, truncated=response.truncated),
+    )
+    if draft := message.draft:
+        chat.set_tool_data(draft.tool, draft.arguments, draft.missing)
+
+
+async def trim_window(chat: ActiveChat, cut: int, account: str = "") -> Usage:
+    """Replace the window's messages before `cut` with a summary, and return what that cost."""
+    dropped, _ = split(chat.state.window, cut)
+    summary = await summarise(chat, dropped, account)
+    _, chat.state.window = split(chat.state.window, cut)
+    await chat.writer.write_window_trimmed(dropped=len(dropped))
+    return summary.usage
+
+
+async def summarise(chat: ActiveChat, messages: list[ChatMessage], account: str = "") -> Completion:
+    """Add these messages to the chat's summary."""
+    code = chat.code
+    if code.loop and not code.summarise:  # its conversation must not go to a model of our choice
+        return Completion(chat.state.summary)
+    function = Callback.of(code.summarise) if callable(code.summarise) else None
+    summary = await ask_model(chat, "summarise", model.summarise, messages, account, function)
+    chat.state.summary = summary.value
+    chat.set_variable(SUMMARY, summary.value)
+    return summary
+
+
+async def ask_model(
+    chat: ActiveChat,
+    step_name: str,
+    step: Callable[..., Awaitable[Completion]],
+    messages: list[ChatMessage],
+    account: str = "",
+    *args: object,
+) -> Completion:
+    """Have the model write something about these messages. It is not added to the transcript."""
+    prompt = Prompt(messages, chat.state.summary, chat.timezone, account)
+    logged = {"message_id": account or None, "messages": len(messages)}
+    return await chat.ctx.step(
+        step_name,
+        step,
+        chat.spec,
+        prompt,
+        *args,
+        retry=MODEL_RETRY,
+        kind="model",
+        logged_input=logged,
+    )
