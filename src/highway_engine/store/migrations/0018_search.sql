@@ -45,9 +45,9 @@ return (ts_lexize('search_stems', term))[1];
 
 -- When the periods began that a time is in, from the shortest to the longest.
 create function search_periods(at timestamptz) returns timestamptz[] immutable return array[
-    date_bin('10 seconds', at, 'epoch'), date_bin('3 minutes', at, 'epoch'),
-    date_bin('1 hour', at, 'epoch'), date_bin('1 day', at, 'epoch'),
-    date_bin('16 days', at, 'epoch'), date_bin('256 days', at, 'epoch')
+    date_bin('15 seconds', at, 'epoch'), date_bin('5 minutes', at, 'epoch'),
+    date_bin('90 minutes', at, 'epoch'), date_bin('1 day', at, 'epoch'),
+    date_bin('16 days', at, 'epoch')
 ];
 
 create function search_owners(tenant_id text, user_id text) returns text[] immutable
@@ -55,8 +55,9 @@ return array[tenant_id, coalesce(tenant_id || E'\n' || user_id, tenant_id)];
 
 -- GIN gives all matches at once, in no order. With the periods in it, a search for a common word
 -- can ask for the latest few. Each search reads the whole pending list, so that is kept short.
+-- The terms come last, since a scan skips ahead by a column only once those before it match.
 create index search_documents_by_term on search_documents
-using gin (terms, search_owners(tenant_id, user_id), search_periods(created_at))
+using gin (search_owners(tenant_id, user_id), search_periods(created_at), terms)
 with (gin_pending_list_limit = 512);
 
 -- The runs that have all the terms. With a `level` of `search_periods`, only those that began in

@@ -98,7 +98,7 @@ select count(*) as depth, (select runtime from runs where id = $1) as runtime fr
 """
 
 _ACTIVE = (Status.PENDING, Status.RUNNING, Status.SLEEPING)
-_SEARCH_LEVELS = (1, 2, 3, 4, 5, 6, None)  # those of `search_periods`, then all time
+_SEARCH_LEVELS = (1, 2, 3, 4, 5, None)  # those of `search_periods`, then all time
 
 
 def info_of(row: Row) -> RunInfo:
@@ -213,7 +213,7 @@ class Runs:
         if not (newest and by.terms):
             return []
         # A common word has too many matches to sort, so look at ever longer periods.
-        for level in _SEARCH_LEVELS:
+        for level in _SEARCH_LEVELS[-2:] if by.user_id else _SEARCH_LEVELS:
             runs = await self._list(tenant_id, by, limit, offset, (newest[0].created_at, level))
             if len(runs) == limit:
                 break
