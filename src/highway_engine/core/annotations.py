@@ -73,10 +73,11 @@ def parts_of(annotation: Any) -> list[Any]:
 
 
 def fields_of(kind: Any) -> dict[str, Any]:
-    """The annotations of a dataclass, a TypedDict, a NamedTuple or a Struct."""
+    """The annotations of a dataclass, a TypedDict, a NamedTuple, a Struct or an attrs class."""
     is_record = isinstance(kind, type) and (
         dataclasses.is_dataclass(kind)
         or is_typeddict(kind)
+        or hasattr(kind, "__attrs_attrs__")
         or issubclass(kind, tuple | msgspec.Struct)
     )
     if not is_record:

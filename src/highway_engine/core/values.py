@@ -25,7 +25,7 @@ def _dump_model(value: Any) -> Json:
 def _dump_anything(value: Any) -> Json:
     from pydantic_core import to_jsonable_python
 
-    return to_jsonable_python(value, by_alias=True, fallback=_dump_model)
+    return to_jsonable_python(value, by_alias=True, bytes_mode="base64", fallback=_dump_model)
 
 
 _encoder = msgspec.json.Encoder(enc_hook=_dump_model)

@@ -38,8 +38,9 @@ class Codec:
             except InvalidInput as error:
                 problems.append(str(error))
                 continue
-            # A value of another type, such as a dict for a model, is converted as an input is.
-            changed = is_of_type and difference(value, loaded, has_untyped=self._has_untyped)
+            changed = difference(
+                value, loaded, has_untyped=self._has_untyped, may_convert=not is_of_type
+            )
             if not changed:
                 return stored
             problems.append(f"{changed}.")

@@ -34,7 +34,17 @@ from highway_engine.core.values import Json, jsonable
 _SCALARS = (str, int, float, bool, NoneType)
 _PLAIN = (
     *(*_SCALARS, None, Any, object, LiteralString, Never, NoReturn),
-    *(list, abc.Sequence, abc.MutableSequence, Union, UnionType, Annotated, Required, NotRequired),
+    *(
+        ...,
+        list,
+        abc.Sequence,
+        abc.MutableSequence,
+        Union,
+        UnionType,
+        Annotated,
+        Required,
+        NotRequired,
+    ),
 )
 _MAPPINGS = (dict, abc.Mapping, abc.MutableMapping)
 
@@ -90,7 +100,7 @@ def _codec(annotation: Any, _: str = "") -> Codec:
     parts = parts_of(annotation)
     if any(isinstance(part, Unresolved) for part in parts) and _is_all_json(parts):
         return Codec(annotation)
-    if _is_engines(annotation) and not all(map(_is_plain, parts)):
+    if _is_engines(annotation):
         return EngineCodec(annotation)
     if any(map(_is_for_msgspec, parts)):
         return MsgspecCodec(annotation)
@@ -114,12 +124,12 @@ def _is_plain(part: Any) -> bool:
 
 
 def _is_engines(annotation: Any) -> bool:
-    kind, arguments = get_origin(annotation) or annotation, get_args(annotation)
-    if isinstance(kind, type) and kind.__module__.startswith("highway_engine."):
-        return True
-    if kind is Literal or not arguments:
-        return _is_plain(annotation) and not is_typeddict(annotation)
-    return all(each is ... or _is_engines(each) for each in arguments)
+    """Whether it is one of the engine's Structs, or a union or a container of nothing else."""
+    kind = get_origin(annotation) or annotation
+    if isinstance(kind, type) and issubclass(kind, msgspec.Struct):
+        return kind.__module__.startswith("highway_engine.")
+    rich = [each for each in get_args(annotation) if not all(map(_is_plain, parts_of(each)))]
+    return kind is not Literal and bool(rich) and all(map(_is_engines, rich))
 
 
 def _is_for_msgspec(part: Any) -> bool:

@@ -17,10 +17,13 @@ _SEQUENCES = (list, tuple, deque)
 SECRET_ADVICE = "which the log must not hold. Read a secret inside the step that uses it"
 
 
-def difference(sent: Any, back: Any, *, has_untyped: bool = False) -> str | None:
+def difference(
+    sent: Any, back: Any, *, has_untyped: bool = False, may_convert: bool = False
+) -> str | None:
     """The first difference, in words that quote no value.
 
     With `has_untyped`, the type has parts such as `Any`, where a value may become its JSON form.
+    With `may_convert`, plain data may become a richer type, as a dict that is given for a model.
     """
     pending = [(sent, back, "it")]
     while pending:
@@ -30,14 +33,16 @@ def difference(sent: Any, back: Any, *, has_untyped: bool = False) -> str | None
             return f"{path} is a secret, {SECRET_ADVICE}"
         if has_untyped and kinds[0] not in _JSON_TYPES and kinds[1] in _JSON_TYPES:
             continue
+        if may_convert and kinds[0] in (*_JSON_TYPES, tuple, set) and kinds[0] is not kinds[1]:
+            continue
         before, after = _members(sent), _members(back)
         if before is None or after is None:
             if _is_equal(sent, back):
                 continue
         elif _is_same_kind(sent, back) and len(before) == len(after):
-            if not (has_untyped or before.keys() == after.keys()):
+            if not (has_untyped or may_convert or before.keys() == after.keys()):
                 return f"the keys of {path} would come back changed"
-            if before.keys() != after.keys():
+            if before.keys() != after.keys():  # they have changed type, and kept their order
                 after = dict(zip(before, after.values(), strict=True))
             pending += [(item, after[key], _join(path, key)) for key, item in before.items()]
             continue

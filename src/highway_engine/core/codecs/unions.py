@@ -4,6 +4,7 @@ from collections import abc, deque
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
+from ipaddress import IPv4Address, IPv6Address
 from itertools import permutations
 from pathlib import PurePath
 from types import UnionType
@@ -14,8 +15,7 @@ from typing_extensions import is_typeddict
 
 from highway_engine.core.annotations import fields_of
 
-_WRITTEN_AS_TEXT = (bytes, date, time, timedelta, Decimal, PurePath, UUID)
-_TAKE_ANY_TEXT = (str, PurePath)
+_WRITTEN_AS_TEXT = (bytes, date, time, timedelta, Decimal, PurePath, UUID, IPv4Address, IPv6Address)
 _ARRAYS = (list, tuple, set, frozenset, deque)
 
 
@@ -40,9 +40,11 @@ def _hides(one: Any, other: Any) -> bool:
     if first is second:
         return first in (*_ARRAYS, dict) and any(map(_hides, get_args(one), get_args(other)))
     if issubclass(second, Enum):
-        return any(type(member.value) is first for member in second)
-    if first in _TAKE_ANY_TEXT or issubclass(first, PurePath):
-        return issubclass(second, _WRITTEN_AS_TEXT)
+        written = str if issubclass(first, PurePath) else first
+        return any(type(member.value) is written for member in second)
+    if first is str or issubclass(first, PurePath):
+        is_url = second.__module__ == "pydantic.networks"
+        return is_url or issubclass(second, _WRITTEN_AS_TEXT)
     if first in _ARRAYS:
         return issubclass(second, _ARRAYS)
     if is_typeddict(first) and is_typeddict(second):

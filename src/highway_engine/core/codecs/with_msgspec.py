@@ -1,8 +1,9 @@
 """The codec of types that Pydantic does not know: Structs, attrs classes and `msgspec.Meta`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
-from typing import Any
+from types import UnionType
+from typing import Annotated, Any, get_origin
 
 import msgspec
 
@@ -39,7 +40,8 @@ class MsgspecCodec(Codec):
 
     @cached_property
     def refusal(self) -> str | None:
-        return self._mixture or ambiguity(self.parts)
+        reasons = (self._mixture, ambiguity(self.parts), *map(_refusal_of_part, self.parts))
+        return next(filter(None, reasons), None)
 
     @cached_property
     def _mixture(self) -> str | None:
@@ -56,7 +58,7 @@ class MsgspecCodec(Codec):
         return any(part in (Any, object, dict, list) for part in self.parts)
 
     def _forms(self, value: Any) -> Iterator[tuple[Any, bool]]:
-        yield jsonable(value), not isinstance(value, dict)
+        yield jsonable(value), False
 
 
 class EngineCodec(MsgspecCodec):
@@ -66,6 +68,17 @@ class EngineCodec(MsgspecCodec):
 
     def dump(self, value: Any) -> Json:
         return value
+
+
+def _refusal_of_part(part: Any) -> str | None:
+    if not isinstance(get_origin(part) or part, type) or get_origin(part) in (Annotated, UnionType):
+        return None
+    try:
+        is_other = isinstance(msgspec.inspect.type_info(part), msgspec.inspect.CustomType)
+    except (NameError, TypeError) as error:
+        is_taken_apart = get_origin(part) in (list, Sequence, dict, Mapping)  # by `restore`
+        return None if is_taken_apart else f"msgspec cannot read {part}. {str(error).rstrip('.')}"
+    return _pydantic_codec(part).refusal if is_other else None
 
 
 def _load_other_type(kind: type, value: Json) -> Any:

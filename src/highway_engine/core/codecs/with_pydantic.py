@@ -22,6 +22,10 @@ from highway_engine.core.values import Json, JsonObject, decode, encode, is_secr
 _CONFIG = pydantic.ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 _LAZY = (abc.Iterable, abc.Iterator, abc.Generator, abc.Collection)
 _MAX_PROBLEMS = 5
+_BINARY = (
+    "It holds data that is not UTF-8. For bytes in a Pydantic model, set `ser_json_bytes` and "
+    '`val_json_bytes` to "base64".'
+)
 
 
 class _SchemaForModels(GenerateJsonSchema):
@@ -96,8 +100,12 @@ class PydanticCodec(Codec):
     def _forms(self, value: Any) -> Iterator[tuple[Any, bool]]:
         try:
             usual = self._write(value, by_alias=True)
-        except (PydanticSerializationError, UnicodeError, TypeError):
-            yield jsonable(value), not isinstance(value, str | int | float | list | tuple | dict)
+        except (PydanticSerializationError, UnicodeError, TypeError) as error:
+            if "utf-8" in str(error):
+                raise InvalidInput(
+                    f"The value cannot be stored as {self.name}. {_BINARY}"
+                ) from None
+            yield jsonable(value), False
             return
         if any(part is bytes or part is timedelta for part in self.parts):
             # Pydantic writes the URL-safe base64 and durations in years, which clients misread.
