@@ -22,6 +22,8 @@ COMMANDS = {
     "approvals": ("approvals:approvals", "List and decide approvals."),
     "users": ("users:users", "Give tokens to your users, and erase them."),
     "schedules": ("schedules:schedules", "Start workflows on a schedule."),
+    "files": ("files:files", "Upload and download files."),
+    "memories": ("files:memories", "List and delete what tools remember of a user."),
     "secrets": ("secrets:secrets", "Store the secrets that tools use."),
     "webhooks": ("webhooks:webhooks", "Send and receive signed webhooks."),
     "drill": ("drill:drill", "Break a scratch engine on purpose, and count the damage."),

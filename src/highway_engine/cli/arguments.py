@@ -22,6 +22,7 @@ class _JsonText(click.ParamType[Json]):
 
 
 JSON = _JsonText()
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 user_option = click.option("--user", "user_id", metavar="ID", help="The user whom runs are for.")
 context_option = click.option(

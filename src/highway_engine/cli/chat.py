@@ -2,16 +2,17 @@
 
 import sys
 from functools import partial
+from pathlib import Path
 
 import click
 
 from highway_engine.chat.protocol import STOP, SUMMARY, TOOL_DATA
-from highway_engine.cli.arguments import JSON, context_option, user_option
+from highway_engine.cli.arguments import FILE, JSON, context_option, user_option
 from highway_engine.cli.current_chat import CurrentChat
 from highway_engine.cli.output import explain, json_option, one_line, plain, print_json
 from highway_engine.cli.turns import note, print_approval
 from highway_engine.client import TurnFailed
-from highway_engine.core.errors import Conflict, NotFound
+from highway_engine.core.errors import Conflict, InvalidInput, LimitExceeded, NotFound
 from highway_engine.core.values import JsonObject
 
 _RECAP_MESSAGES = 6
@@ -49,11 +50,14 @@ def chat(
 
 
 @chat.command()
-@click.argument("text", nargs=-1, required=True)
+@click.argument("text", nargs=-1)
+@click.option("--attach", "files", type=FILE, multiple=True, help="A file to send. Repeatable.")
 @click.pass_obj
-def send(current: CurrentChat, text: tuple[str, ...]) -> None:
+def send(current: CurrentChat, text: tuple[str, ...], files: tuple[Path, ...]) -> None:
     """Send one message and print the reply."""
-    current.send(" ".join(text))
+    if not (text or files):
+        raise click.UsageError("Give the message's TEXT, or a file with --attach.")
+    current.send(" ".join(text), files)
     _list_pending(current)
 
 
@@ -114,9 +118,10 @@ def _end(current: CurrentChat) -> None:
 
 def _print_messages(messages: list[JsonObject]) -> None:
     for message in messages:
-        if message["content"]:
+        names = [f"[{file['name']}]" for file in message.get("attachments", ())]
+        if content := " ".join(filter(None, [message["content"], *names])):
             # Indented, so that a message cannot pass a line of its own off as another speaker's.
-            text = plain(message["content"]).replace("\n", "\n  ")
+            text = plain(content).replace("\n", "\n  ")
             click.echo(f"{click.style(one_line(message['role']), bold=True)}: {text}")
 
 
@@ -153,13 +158,14 @@ def _interact(current: CurrentChat) -> None:
     run_id = current.open()["workflow_run_id"]
     _print_messages(current.client.query(run_id, "history")[-_RECAP_MESSAGES:])
     note("Ctrl-C stops a reply. Ctrl-D leaves and keeps the conversation. /end ends it.")
+    note("/attach FILE sends a file.")
     while not current.is_over(current.run()):
         try:
             _take_turn(current, run_id)
         except EOFError:
             click.echo()
             return
-        except (TurnFailed, Conflict) as error:
+        except (TurnFailed, Conflict, InvalidInput, LimitExceeded) as error:
             click.secho(explain(error), fg="red", err=True)
 
 
@@ -176,8 +182,16 @@ def _take_turn(current: CurrentChat, run_id: str) -> None:
             current.decide(pending[0]["approval_key"], client.reject)
         elif text == "/end":
             _end(current)
+        elif text.startswith("/attach "):
+            _send_file(current, Path(text.removeprefix("/attach ").strip(" '\"")).expanduser())
         elif text:
             current.send(text)
     except KeyboardInterrupt:
         client.signal(run_id, STOP, {})
         note("Stopped.")
+
+
+def _send_file(current: CurrentChat, path: Path) -> None:
+    if not path.is_file():
+        raise InvalidInput(f"There is no file {path}.")
+    current.send(input("A message to go with it > ").strip(), [path])

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from functools import cached_property
 from pathlib import Path
@@ -109,9 +109,11 @@ class CurrentChat:
         if run["status"] in (Status.FAILED, Status.CANCELLED):
             raise RunFailed(run)
 
-    def send(self, text: str) -> None:
+    def send(self, text: str, files: Sequence[Path] = ()) -> None:
         run = self.open()
-        payload = {"message": text, "timezone": tzlocal.get_localzone_name()}
+        payload: JsonObject = {"message": text, "timezone": tzlocal.get_localzone_name()}
+        if files:
+            payload["attachments"] = [self.client.upload(path).file_id for path in files]
         update_id = self.client.start_update(run["workflow_run_id"], USER_MESSAGE, payload)
         self._print_until(
             run, lambda change: isinstance(change, UpdateReplied) and change.update_id == update_id

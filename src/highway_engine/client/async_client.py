@@ -5,6 +5,8 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from itertools import count
 from math import inf
+from os import PathLike
+from pathlib import Path
 from typing import Any, Literal, Self
 
 from highway_engine.client.chat import AsyncChatHandle
@@ -14,7 +16,9 @@ from highway_engine.client.records import (
     ApprovalRecord,
     DeliveryRecord,
     EventRecord,
+    FileRecord,
     FiringRecord,
+    MemoryRecord,
     RunRecord,
     SavedWebhookRecord,
     ScheduleRecord,
@@ -344,6 +348,42 @@ class AsyncClient:
 
     async def delete_schedule(self, name: str) -> None:
         await self._delete(path("schedules", name))
+
+    # Files and memories
+
+    async def upload(
+        self,
+        file: bytes | str | PathLike[str],
+        media_type: str | None = None,
+        *,
+        name: str | None = None,
+        user_id: str | None = None,
+    ) -> FileRecord:
+        """Store these bytes, or the file at this path. Put its `file_id` in `attachments`."""
+        if not isinstance(file, bytes):
+            name, file = name or Path(file).name, Path(file).read_bytes()
+        query = drop_none(name=name, user_id=user_id)
+        media_type = media_type or "application/octet-stream"
+        return FileRecord.wrap(await self._connection.upload("/files", file, media_type, query))
+
+    async def download(self, file_id: str) -> bytes:
+        return await self._connection.download(path("files", file_id))
+
+    async def delete_file(self, file_id: str) -> None:
+        await self._delete(path("files", file_id))
+
+    async def memories(self, user_id: str) -> list[MemoryRecord]:
+        listed = await self._get(path("users", user_id, "memories"))
+        return MemoryRecord.wrap_all(listed["memories"])
+
+    async def set_memory(self, user_id: str, key: str, value: Json) -> None:
+        await self.request("PUT", path("users", user_id, "memories", key), {"value": value})
+
+    async def delete_memory(self, user_id: str, key: str) -> None:
+        await self._delete(path("users", user_id, "memories", key))
+
+    async def delete_memories(self, user_id: str) -> None:
+        await self._delete(path("users", user_id, "memories"))
 
     # Secrets
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeAlias, Typ
 
 import msgspec
 
-from highway_engine.chat.parts import ToolCall
+from highway_engine.chat.parts import Attachment, ToolCall
 from highway_engine.core.errors import Failure
 from highway_engine.core.events import LogEvent, Payload
 from highway_engine.core.values import JsonObject
@@ -18,6 +18,7 @@ from highway_engine.event_catalog import ENGINE_EVENTS
 from highway_engine.schemas.approvals import Approval
 from highway_engine.schemas.credentials import UserToken
 from highway_engine.schemas.events import EventView
+from highway_engine.schemas.memories import Memory
 from highway_engine.schemas.runs import RunView
 from highway_engine.schemas.schedules import Firing, Schedule
 from highway_engine.schemas.steps import Step, StepDetail
@@ -68,6 +69,7 @@ class HistoryMessage(msgspec.Struct):
     stopped: bool = False
     error: Failure | None = None
     agent: str | None = None
+    attachments: list[Attachment] = msgspec.field(default_factory=list)
 
 
 class EventRecord(Record, FieldsOf[EventView]):
@@ -109,3 +111,9 @@ class SavedWebhookRecord(Record, FieldsOf[SavedWebhook]): ...
 
 
 class DeliveryRecord(Record, FieldsOf[Delivery]): ...
+
+
+class FileRecord(Record, FieldsOf[Attachment]): ...
+
+
+class MemoryRecord(Record, FieldsOf[Memory]): ...

@@ -1,5 +1,6 @@
 """A step: the only place where a workflow may do I/O."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager, suppress
 from contextvars import Context, ContextVar
@@ -157,6 +158,8 @@ class RunningStep(msgspec.Struct):
     engine: EngineContext
     began_in: str | None = None
     """The run that made the first attempt, if this run is a retry or a fork of it."""
+    loop: asyncio.AbstractEventLoop = msgspec.field(default_factory=asyncio.get_running_loop)
+    """The worker's, on which `services` and `emit` must be called."""
 
     @property
     def idempotency_key(self) -> str:

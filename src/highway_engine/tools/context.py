@@ -1,15 +1,21 @@
 """`ToolContext`: what a tool's code knows beyond the arguments that the model chose."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass, field
 from inspect import signature, unwrap
 from typing import Any, Generic, Self, get_origin, get_type_hints
 
 from typing_extensions import TypeVar
 
-from highway_engine.core.steps import current_step
-from highway_engine.core.values import JsonObject
+from highway_engine.core.files import File
+from highway_engine.core.steps import RunningStep, current_step
+from highway_engine.core.values import Json, JsonObject
+from highway_engine.tools import checkpoints
+from highway_engine.tools.bridge import call_on
+from highway_engine.tools.memory import Memory
+from highway_engine.tools.progress import Reported, Reporter
 
+T = TypeVar("T")
 Deps = TypeVar("Deps", default=Any)
 
 
@@ -28,6 +34,9 @@ class ToolContext(Generic[Deps]):
     tenant_id: str = ""
     idempotency_key: str = ""
     """The same on every attempt at this call, and different for every other call."""
+    memory: Memory = field(default_factory=Memory.of)
+    _step: RunningStep | None = None
+    _reporter: Reporter | None = None
 
     @classmethod
     def current(cls) -> Self:
@@ -39,7 +48,35 @@ class ToolContext(Generic[Deps]):
             run_id=step.run.id,
             tenant_id=step.run.tenant_id,
             idempotency_key=step.idempotency_key,
+            memory=Memory(step.services.memory, step.loop),
+            _step=step,
+            _reporter=Reporter.current(),
         )
+
+    def progress(
+        self, message: str = "", done: float | None = None, total: float | None = None
+    ) -> Reported:
+        """Show the chat how far the tool has come. This never waits."""
+        if self._reporter:
+            self._reporter.report(message, done, total)
+        return Reported()
+
+    # An async tool awaits the methods below. A plain function calls them without `await`.
+
+    def save_checkpoint(self, value: Json) -> Awaitable[None]:
+        """Commit a small JSON value, such as a cursor, for the next attempt at this call."""
+        return self._call(checkpoints.save_checkpoint(self._step, value))
+
+    def load_checkpoint(self, default: Json = None) -> Awaitable[Json]:
+        """The last checkpoint of this call, after a deploy, a crash or a failed attempt."""
+        return self._call(checkpoints.load_checkpoint(self._step, default))
+
+    def read_file(self, file_id: str) -> Awaitable[File]:
+        """One of this conversation's files. Any other id is NotFound, so a model may choose it."""
+        return self._call((self._step or current_step()).services.files.read(file_id))
+
+    def _call(self, work: Coroutine[Any, Any, T]) -> Awaitable[T]:
+        return call_on(self._step.loop if self._step else None, work)
 
 
 def context_parameter(function: Callable[..., Any]) -> str | None:
