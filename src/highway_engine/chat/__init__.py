@@ -5,5 +5,6 @@ events      the conversation's events, as they are stored
 parts       what a message consists of: text, thinking, tool calls and tool results
 writer      the only code that writes those events
 reducer     folds them into a `Conversation`, which every reader uses
+branches    finds what an edit goes back to, and what was done since
 visibility  what a chat's user may see of the log
 """

@@ -16,7 +16,7 @@ from highway_engine.core.values import JsonObject
 
 Role: TypeAlias = Literal["system", "user", "assistant", "tool"]
 Channel: TypeAlias = Literal["text", "thinking"]
-TurnStatus: TypeAlias = Literal["answered", "waiting", "stopped", "failed"]
+TurnStatus: TypeAlias = Literal["answered", "waiting", "stopped", "failed", "with_staff"]
 
 
 class AgentEvent(Payload, kw_only=True):
@@ -80,6 +80,56 @@ class MessageCompleted(MessageEvent):
     """Set if the turn or the tool call failed."""
     attachments: list[Attachment] = msgspec.field(default_factory=list)
     """The files of a user's message or a tool's result."""
+    staff: str | None = None
+    """For an assistant's message that a person wrote, their name."""
+    replaces: str | None = None
+    """For a user's edited message, the `message_id` of its first version."""
+    imported: bool = False
+    """True if it is one of the chat's `initial_messages`."""
+
+
+class ChatRewound(Payload):
+    """An edit or `regenerate` drops all that follows a user's message from the transcript."""
+
+    type = "chat_rewound"
+    was_unreserved = True
+    message_id: str
+    edited: bool = False
+    """True if that message is dropped too. Its new version follows."""
+    kept: list[str] = msgspec.field(default_factory=list)
+    """Later messages that stay, because they belong to the turn before it."""
+    note: str = ""
+    """What the model is told of the calls that had already run."""
+
+
+class ViewSaved(Payload):
+    """What the model's view rests on, apart from the transcript. An edit goes back to it."""
+
+    type = "view_saved"
+    was_unreserved = True
+    summary: str = ""
+    first_message_id: str | None = None
+    """Where the window begins, unless that is the start of the chat."""
+    handed_to: list[str] = msgspec.field(default_factory=list)
+    """The hand-offs that lead to the agent in charge."""
+    loop_state: JsonObject = msgspec.field(default_factory=dict)
+
+
+class ChatTakenOver(Payload, forbid_unknown_fields=True):
+    """A member of staff has the chat. The agent says nothing until `chat_given_back`."""
+
+    type = "chat_taken_over"
+    was_unreserved = True
+    staff: str
+
+
+class ChatGivenBack(Payload, forbid_unknown_fields=True):
+    """The agent has the chat again."""
+
+    type = "chat_given_back"
+    was_unreserved = True
+    answers: bool = False
+    """True if it now answers the user's last message."""
 
 
 class ToolProgress(AgentEvent):
@@ -109,7 +159,7 @@ class ClientToolRequested(Payload):
 
 
 class MessageRefused(Payload):
-    """The `user_message` at `source_seq` had no text, or came after the chat's end."""
+    """The message at `source_seq` had no text, or could not be taken."""
 
     type = "message_refused"
     was_unreserved = True
@@ -142,7 +192,8 @@ class TurnEnded(Payload):
     type = "turn_ended"
     was_unreserved = True
     status: TurnStatus
-    """`waiting` means that an approval or a call of a client's tool is open."""
+    """`waiting` means that an approval or a call of a client's tool is open, and `with_staff`
+    that a person will answer."""
     is_last: bool
 
 

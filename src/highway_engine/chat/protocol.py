@@ -1,11 +1,14 @@
 """What a user sends to a chat, and what they get back. `docs/guides/agents.md` describes it."""
 
+from typing import Annotated, Literal, TypeAlias
+
 import msgspec
 
 from highway_engine.chat.client_tools import ClientTool, check_client_tools
 from highway_engine.chat.events import TurnStatus
 from highway_engine.chat.parts import Attachment, ToolCall
 from highway_engine.core.errors import Failure, InvalidInput
+from highway_engine.core.events import ENGINE_PREFIX
 from highway_engine.core.runs import is_uuid
 from highway_engine.core.values import Json, JsonObject
 
@@ -15,7 +18,17 @@ STOP = "stop"
 END_CHAT = "end_chat"
 CHAT_MESSAGES = (USER_MESSAGE, STOP, END_CHAT)
 CLIENT_TOOL_RESULTS = "client_tool_results"
-SENT_BY_USER = (*CHAT_MESSAGES, CLIENT_TOOL_RESULTS)
+REGENERATE = "regenerate"
+SENT_BY_USER = (*CHAT_MESSAGES, REGENERATE, CLIENT_TOOL_RESULTS)
+FROM_STAFF = f"{ENGINE_PREFIX}staff"
+"""Only the API's own operations can send a name with this prefix."""
+
+LAST = "last"
+MessageKey: TypeAlias = (
+    Annotated[str, msgspec.Meta(pattern=r"^[\w-]{1,64}\Z")]
+    | Annotated[int, msgspec.Meta(ge=1, le=2**53)]
+)
+"""A `message_id`, the `seq` of the update or signal that brought a message, or `LAST`."""
 
 MAX_ATTACHMENTS = 20
 CHECKED_ATTACHMENTS = "$attachments"
@@ -34,6 +47,8 @@ class UserMessage(msgspec.Struct):
     timezone: str | None = None
     attachments: list[Attachment] = msgspec.field(default_factory=list, name=CHECKED_ATTACHMENTS)
     client_tools: list[ClientTool] = []
+    replaces: MessageKey | None = None
+    """The message that this one is an edit of."""
 
     def __post_init__(self) -> None:
         if not (self.message.strip() or self.attachments):
@@ -49,6 +64,34 @@ def parse_user_message(payload: Json) -> UserMessage:
         raise InvalidInput(
             f'A message must be {{"message": "some text"}}, with an optional "timezone". {error}.'
         ) from None
+
+
+class Regenerate(msgspec.Struct):
+    """The payload of `regenerate`."""
+
+    message_id: MessageKey | None = None
+    client_tools: list[ClientTool] | None = None
+    """None leaves them as they were."""
+
+    def __post_init__(self) -> None:
+        check_client_tools(self.client_tools or [])
+
+
+def parse_regenerate(payload: Json) -> Regenerate:
+    try:
+        return msgspec.convert({} if payload is None else payload, Regenerate)
+    except msgspec.ValidationError as error:
+        raise InvalidInput(f'`regenerate` takes {{}} or {{"message_id": "…"}}. {error}.') from None
+
+
+class StaffRequest(msgspec.Struct, omit_defaults=True):
+    """The payload of `FROM_STAFF`."""
+
+    action: Literal["take_over", "write", "give_back"]
+    by: str
+    """Whose token asked. This is for the log, and no user is shown it."""
+    name: str | None = None
+    message: str = ""
 
 
 def parse_attachments(value: Json) -> list[str]:
@@ -87,6 +130,8 @@ class TurnResult(msgspec.Struct, frozen=True, omit_defaults=True):
             response["client_calls"] = self.client_calls
         if self.status == "stopped":
             response["stopped"] = True
+        if self.status == "with_staff":
+            response["with_staff"] = True
         return {"status": "success", "response": response}
 
 

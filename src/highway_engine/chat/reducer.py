@@ -11,7 +11,10 @@ import msgspec
 
 from highway_engine.chat.events import (
     ChatEnded,
+    ChatGivenBack,
+    ChatRewound,
     ChatStarted,
+    ChatTakenOver,
     ClientToolRequested,
     MessageCompleted,
     MessageDelta,
@@ -25,6 +28,7 @@ from highway_engine.chat.protocol import (
     CHAT_MESSAGES,
     CHAT_VARIABLES,
     CLIENT_TOOL_RESULTS,
+    REGENERATE,
     STOP,
     USER_MESSAGE,
 )
@@ -52,6 +56,9 @@ _STREAM = (MessageDelta, MessageDiscarded, ToolProgress)
 _CHAT_BOUNDS = (ChatStarted, ChatEnded, WaitStarted, WaitCompleted, WaitCancelled)
 _TURNS = (
     MessageCompleted,
+    ChatRewound,
+    ChatTakenOver,
+    ChatGivenBack,
     ClientToolRequested,
     TurnEnded,
     UpdateReceived,
@@ -67,6 +74,8 @@ _STRUCTS: dict[str, type[Payload]] = {
     struct.type: struct for struct in (*_STREAM, *_CHAT_BOUNDS, *_TURNS)
 }
 
+TRANSCRIPT_TYPES = [MessageCompleted.type, ChatRewound.type]
+"""The types of event that `Conversation.messages` depends on."""
 CHAT_BOUND_TYPES = [struct.type for struct in _CHAT_BOUNDS]
 """The types of event that `Conversation.chat_has_ended` depends on."""
 TURN_TYPES = [struct.type for struct in _TURNS]
@@ -82,6 +91,8 @@ class TranscriptMessage(msgspec.Struct):
     error: Failure | None = None
     client_id: str | None = None
     """The `id` that a client sent with a user's message, if any."""
+    staff: str | None = None
+    """The name of the person who wrote it in the agent's place."""
 
     @classmethod
     def of(cls, event: MessageCompleted) -> Self:
@@ -91,7 +102,9 @@ class TranscriptMessage(msgspec.Struct):
         else:
             parts = [Text(event.content), *event.tool_calls]
         parts += event.attachments
-        return cls(event.message_id, event.role, parts, event.agent, event.stopped, event.error)
+        message = cls(event.message_id, event.role, parts, event.agent, event.stopped, event.error)
+        message.staff = event.staff
+        return message
 
     @property
     def content(self) -> str:
@@ -123,6 +136,7 @@ class TranscriptMessage(msgspec.Struct):
             "stopped": self.stopped,
             "error": self.error,
             "agent": self.agent,
+            "staff": self.staff,
         }
         present = {name: value for name, value in optional.items() if value}
         return {"role": self.role, "content": self.content, **present}
@@ -170,6 +184,8 @@ class Conversation:
         self.failed_reply: TranscriptMessage | None = None
         """The latest reply, if it reports an error that the agent did not recover from."""
         self.last_turn: TurnEnded | None = None
+        self.staff: str | None = None
+        """The name of the person who has taken the chat over."""
         self.chat_has_ended = False
         """An agent has finished its chat, and no other has started one."""
         self.run_end: RunEnd | None = None
@@ -212,10 +228,16 @@ class Conversation:
                 return self._add_message(payload)
             case UpdateReceived() if payload.name == USER_MESSAGE:
                 self._receive(event.seq, payload)
-            case UpdateReceived() if payload.name == CLIENT_TOOL_RESULTS:
+            case UpdateReceived() if payload.name in (CLIENT_TOOL_RESULTS, REGENERATE):
                 self._unanswered.add(event.seq)
             case ClientToolRequested():
                 self.client_calls[payload.tool_call_id] = payload
+            case ChatRewound():
+                self._rewind(payload)
+            case ChatTakenOver():
+                self.staff = payload.staff
+            case ChatGivenBack():
+                self.staff, self._in_turn = None, payload.answers
             case UpdateReplied():
                 self._unanswered.discard(payload.update_id)
             case VariableSet():
@@ -232,6 +254,7 @@ class Conversation:
                 self._end_turn(payload)
             case ChatStarted() | ChatEnded():
                 self.chat_has_ended, self._logs_chat_bounds = isinstance(payload, ChatEnded), True
+                self.staff = None
             case WaitStarted() | WaitCompleted() | WaitCancelled() if not self._logs_chat_bounds:
                 self._infer_chat_end(payload)
             case WorkflowCompleted() | WorkflowFailed() | WorkflowCancelled():
@@ -259,7 +282,7 @@ class Conversation:
         if streamed:
             message.parts[:0] = [part for part in streamed.parts if isinstance(part, Thinking)]
         if event.role == "user":
-            self._in_turn = True
+            self._in_turn = not event.imported
             if queued := self.queued.pop(event.source_seq, None):
                 message.client_id = queued.client_id
         elif event.role == "assistant":
@@ -271,6 +294,16 @@ class Conversation:
             if self.client_calls.pop(event.tool_call_id, None) and not self.client_calls:
                 self._in_turn |= not self.approvals
         return MessageAdded(message, streamed.content if streamed else "")
+
+    def _rewind(self, rewound: ChatRewound) -> None:
+        """If this reader has not seen the message, then all that it has seen follows it."""
+        dropped = []
+        while self.messages and next(reversed(self.messages)) != rewound.message_id:
+            dropped.append(self.messages.popitem()[1])
+        if rewound.edited:
+            self.messages.pop(rewound.message_id, None)
+        self.messages |= {each.id: each for each in reversed(dropped) if each.id in rewound.kept}
+        self.failed_reply, self._in_turn = None, True
 
     def _receive(self, seq: int, update: UpdateReceived) -> None:
         self._unanswered.add(seq)

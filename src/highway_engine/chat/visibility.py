@@ -23,6 +23,9 @@ _STRUCTS: tuple[type[Payload], ...] = (
     chat.TimezoneIgnored,
     chat.WindowTrimmed,
     chat.TurnEnded,
+    chat.ChatRewound,
+    chat.ChatTakenOver,
+    chat.ChatGivenBack,
     chat.ChatStarted,
     chat.ChatEnded,
     core.SignalReceived,
@@ -52,6 +55,8 @@ def payload_for_user(event: LogEvent) -> Payload | None:
             return None
         case chat.MessageCompleted():
             return _message_for_user(payload)
+        case chat.ChatRewound():
+            return replace(payload, note="")  # it may quote errors
         case core.UpdateReplied():
             return replace(payload, result=reply_for_user(payload.result))
         case core.ApprovalRequested():

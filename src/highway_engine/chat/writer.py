@@ -127,11 +127,17 @@ class ConversationWriter:
         )
 
     def write_user_message(
-        self, text: str, source_seq: int, attachments: Iterable[Attachment] = ()
+        self,
+        text: str,
+        source_seq: int,
+        attachments: Iterable[Attachment] = (),
+        replaces: str | None = None,
     ) -> str:
         """Return its id. A sub-agent's goes in its own log, as the chat's log has it already."""
         parts: list[Part] = [Text(text), *attachments]
-        message = self.new_message().completed("user", parts, source_seq=source_seq)
+        message = self.new_message().completed(
+            "user", parts, source_seq=source_seq, replaces=replaces
+        )
         self._ctx.log(message)
         return message.message_id
 

@@ -1,16 +1,20 @@
 """What a running step may ask of the engine."""
 
+from collections.abc import Awaitable, Callable
 from datetime import datetime
 from decimal import Decimal
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from highway_engine.core.approvals import ApprovalRequest
 from highway_engine.core.breakers import BreakerRules
 from highway_engine.core.events import LogEvent, Verdict
 from highway_engine.core.files import RunFiles
 from highway_engine.core.memory import UserMemory
+from highway_engine.core.run_log import RunLog
 from highway_engine.core.usage import Usage
 from highway_engine.core.values import Json, JsonObject
+
+T = TypeVar("T")
 
 
 class Services(Protocol):
@@ -60,6 +64,9 @@ class Services(Protocol):
 
     async def latest_event(self, name: str, type: str) -> LogEvent | None:
         """The last event of this run's log that has this name and type."""
+
+    async def read_log(self, read: Callable[[RunLog], Awaitable[T]]) -> T:
+        """What `read` makes of this run's log. After an outage it is called again."""
 
     async def share_event(self, name: str, payload: Json, *, key: str) -> None:
         """Store an event for the tenant's runs, once per key, and signal those that wait."""

@@ -1,8 +1,10 @@
 """What the steps of one run may ask of the store."""
 
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
+from typing import TypeVar
 from uuid import uuid4
 
 from highway_engine.core.approvals import ApprovalRequest
@@ -10,6 +12,7 @@ from highway_engine.core.breakers import BreakerRules
 from highway_engine.core.errors import Conflict, NotFound
 from highway_engine.core.events import ApprovalResolved, LogEvent, SignalReceived, Verdict
 from highway_engine.core.redaction import remember
+from highway_engine.core.run_log import RunLog
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.usage import Usage
 from highway_engine.core.values import Json, JsonObject, decode, encode
@@ -17,8 +20,11 @@ from highway_engine.schemas.schedules import ScheduleSpec
 from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.files.of_run import FilesOfRun
 from highway_engine.store.log.fences import Fence
+from highway_engine.store.log.run_log import StoredLog
 from highway_engine.store.tables import Tables
 from highway_engine.store.tenants.memories import MemoryOfRun
+
+T = TypeVar("T")
 
 
 class RunServices:
@@ -91,6 +97,9 @@ class RunServices:
 
     async def latest_event(self, name: str, type: str) -> LogEvent | None:
         return await retry_unavailable(self._tables.events.latest, self._run.id, name, type)
+
+    async def read_log(self, read: Callable[[RunLog], Awaitable[T]]) -> T:
+        return await retry_unavailable(read, StoredLog(self._tables.events, self._run.id))
 
     async def share_event(self, name: str, payload: Json, *, key: str) -> None:
         await retry_unavailable(self._tables.shared_events.emit, self._run, name, payload, key)

@@ -6,7 +6,7 @@ its tool as JSON, and must look the function up in the registry by the name in `
 
 import inspect
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from functools import partial, update_wrapper
 from types import MethodType
 from typing import Any, Self, TypeVar, overload
@@ -203,8 +203,13 @@ async def run_function(
     call = await bind_function(named, args, kwargs, confirmed=confirmed)
     if repeatable is None:
         repeatable = _find(named).spec.is_repeatable
+    return await with_tool_errors(_result_of(call), repeatable=repeatable)
+
+
+async def with_tool_errors(work: Awaitable[Json], *, repeatable: bool) -> Json:
+    """Await a tool's code. Its errors lose their secrets, and a time-out leaves a call unknown."""
     try:
-        return await without_secrets(_result_of(call))
+        return await without_secrets(work)
     except Exception as error:
         if repeatable or isinstance(error, EngineError) or not _is_timeout_or_reset(error):
             raise

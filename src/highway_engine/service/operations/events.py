@@ -5,8 +5,7 @@ from contextlib import aclosing
 
 import msgspec
 
-from highway_engine.chat.events import MessageCompleted
-from highway_engine.chat.reducer import Conversation
+from highway_engine.chat.reducer import TRANSCRIPT_TYPES, Conversation
 from highway_engine.core.access import ChatPermission, Permission
 from highway_engine.core.errors import InvalidInput, LogRewound
 from highway_engine.core.events import LogEvent, StreamReset
@@ -105,7 +104,7 @@ async def _page(
 async def _public_variables(ctx: RequestContext, run_id: str, name: str | None) -> JsonObject:
     variables = await ctx.store.events.variables(run_id, name, only_public=True)
     if name in (None, "history") and "history" not in variables:
-        events = ctx.store.events.scan(run_id, types=[MessageCompleted.type])
+        events = ctx.store.events.scan(run_id, types=TRANSCRIPT_TYPES)
         variables["history"] = (await Conversation.of(only_visible(ctx, run_id, events))).history()
     return variables
 

@@ -4,9 +4,8 @@ from collections.abc import AsyncIterator, Collection, Sequence
 from datetime import datetime
 from typing import NamedTuple, Self
 
-from highway_engine.chat.events import MessageCompleted
 from highway_engine.chat.protocol import CHAT_VARIABLES
-from highway_engine.chat.reducer import TURN_TYPES, Conversation
+from highway_engine.chat.reducer import TRANSCRIPT_TYPES, TURN_TYPES, Conversation
 from highway_engine.core.events import LogEvent, VariableAppended, VariableSet
 from highway_engine.core.values import Json
 from highway_engine.store.database.pool import Database, Row
@@ -28,6 +27,13 @@ select type, payload, at, name, seq, epoch from (
         order by run_id, seq limit $3
     ) page
 ) sized where bytes_before < $7 order by seq
+"""
+
+# For the same reason, this too compares rows.
+_LAST_BEFORE = """
+select type, payload, at, name, seq, epoch from events
+where (run_id, seq) < ($1, $2) and run_id >= $1 and type = any($3)
+order by run_id desc, seq desc limit 1
 """
 
 _TAILS = """
@@ -216,6 +222,10 @@ class LogReader:
     async def at(self, run_id: str, seqs: list[int]) -> list[LogEvent]:
         return [_event_of(row) for row in await self._db.fetch(_AT, run_id, seqs)]
 
+    async def last_before(self, run_id: str, seq: int, types: Collection[str]) -> LogEvent | None:
+        row = await self._db.fetchrow(_LAST_BEFORE, run_id, seq, types)
+        return None if row is None else _event_of(row)
+
     async def with_name(self, run_id: str, name: str) -> list[LogEvent]:
         """The events that have this name, but for the types that `_WITH_NAME` leaves out."""
         return [_event_of(row) for row in await self._db.fetch(_WITH_NAME, run_id, name)]
@@ -251,7 +261,7 @@ class LogReader:
         """The variables. `history` is the conversation, unless one of them has that name."""
         variables = await self.variables(run_id, name)
         if name in (None, "history") and "history" not in variables:
-            events = self.scan(run_id, types=[MessageCompleted.type])
+            events = self.scan(run_id, types=TRANSCRIPT_TYPES)
             history = (await Conversation.of(events)).history()
             if history or name:
                 variables["history"] = history
