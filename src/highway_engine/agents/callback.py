@@ -9,8 +9,8 @@ from typing import Any, Self
 import msgspec
 
 from highway_engine.core.errors import InvalidInput
+from highway_engine.core.parameters import load_keywords, parameters_of
 from highway_engine.core.steps import current_step
-from highway_engine.core.values import restore, rich_annotations
 
 
 class Callback(msgspec.Struct, dict=True):
@@ -40,9 +40,9 @@ class Callback(msgspec.Struct, dict=True):
             return current_step().invoke(partial(function, first, *self.args, **self.kwargs))
         function = self._find()
         bound = inspect.signature(function).bind(first, *self.args, **self.kwargs)
-        types = rich_annotations(function)
-        for name in types.keys() & list(bound.arguments)[1:]:
-            bound.arguments[name] = restore(bound.arguments[name], types[name])
+        own = parameters_of(function, skip=1)
+        named = {k: v for k, v in bound.arguments.items() if k in own and not own[k].is_variadic}
+        bound.arguments |= load_keywords(own, named)
         return current_step().invoke(partial(function, *bound.args, **bound.kwargs))
 
     def _find(self) -> Callable[..., Any]:
