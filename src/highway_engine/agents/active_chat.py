@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from highway_engine.agents.audience import Audience
 from highway_engine.agents.spec import AgentSpec, is_timezone
 from highway_engine.agents.state import AgentState, ReceivedMessage, UnknownOutcome
+from highway_engine.chat.client_tools import ClientToolResult
 from highway_engine.chat.protocol import TOOL_DATA, TurnResult
 from highway_engine.chat.writer import ConversationWriter
 from highway_engine.core.context import Context
@@ -67,6 +68,8 @@ class ActiveChat:
         self.user_left = False
         """The user sent `end_chat`, so no more messages or decisions will come."""
         self.cancelled = False
+        self.client_results: dict[str, ClientToolResult | None] = {}
+        """By the id of each call that runs in the client. None until its result comes."""
         self._changed = asyncio.Event()
         self._listeners: list[asyncio.Task[None]] = []
         for unknown in state.unknown_outcomes:
@@ -100,7 +103,7 @@ class ActiveChat:
             self.writer.write_timezone_ignored(f"{name!s:.80}", self.timezone)
 
     def receive(self, message: ReceivedMessage) -> None:
-        message_id = self.writer.write_user_message(message.text, message.seq)
+        message_id = self.writer.write_user_message(message.text, message.seq, message.attachments)
         self.state.unread.append(replace(message, id=message_id))
         self.mark_received(message.seq)
         self.notify()
@@ -112,6 +115,8 @@ class ActiveChat:
     async def end_turn(self, result: TurnResult, *, has_open_calls: bool = False) -> None:
         """Reply to the senders of all the messages that a model has seen."""
         answered, self.state.unanswered = self.state.unanswered, []
+        answered += [ReceivedMessage("", seq, True) for seq in self.state.unanswered_results]
+        self.state.unanswered_results = []
         self.state.last_turn = result
         await self.audience.end_turn(answered, result, is_last=self.is_over and not has_open_calls)
 

@@ -281,5 +281,9 @@ class ActiveTurn:
 def _combine(questions: list[TurnResult], preamble: str) -> TurnResult:
     keys = tuple(key for question in questions for key in question.approval_keys)
     texts = [question.text for question in questions if question.text]
-    text = "\n\n".join(texts) or preamble or "Please approve or reject this before I go on."
-    return TurnResult("waiting" if keys else questions[0].status, text, keys, questions[0].error)
+    calls = tuple(call for question in questions for call in question.client_calls)
+    text = "\n\n".join(texts) or preamble
+    if keys or not calls:
+        text = text or "Please approve or reject this before I go on."
+    status = "waiting" if keys or calls else questions[0].status
+    return TurnResult(status, text, keys, questions[0].error, calls)

@@ -68,13 +68,18 @@ class Agent:
         self._spec = msgspec.structs.replace(spec, tools=own)
 
         async def workflow(
-            ctx: Context, message: str | None = None, timezone: str | None = None, **_: Any
+            ctx: Context,
+            message: str | None = None,
+            timezone: str | None = None,
+            attachments: Json = None,
+            **_: Any,
         ) -> AgentResult:
             return await run_agent(
                 ctx,
                 self._spec,
                 self._code,
                 message=message,
+                attachments=attachments,
                 timezone=timezone,
                 restored=ctx.restored,
                 checkpoint=ctx.snapshot,
@@ -90,6 +95,7 @@ class Agent:
         ctx: Context,
         message: str | None = None,
         *,
+        attachments: Sequence[str] = (),
         timezone: str | None = None,
         snapshots: bool = False,
     ) -> AgentResult:
@@ -107,15 +113,18 @@ class Agent:
             self._spec,
             self._code,
             message=message,
+            attachments=list(attachments),
             timezone=timezone,
             restored=self._take_restored(ctx),
             checkpoint=checkpoint if snapshots else None,
         )
         return self._typed(result)
 
-    async def ask(self, ctx: Context, request: str) -> Any:
+    async def ask(self, ctx: Context, request: str, *, attachments: Sequence[str] = ()) -> Any:
         """Inside a workflow: work on one request alone, and return the output or the reply."""
-        result = self._typed(await run_goal(ctx, self._spec, request, self._code))
+        result = self._typed(
+            await run_goal(ctx, self._spec, request, self._code, list(attachments))
+        )
         return (
             result["response"]
             if result["output"] is None and not self._spec.output

@@ -9,6 +9,7 @@ from highway_engine import tools
 from highway_engine.agents.active_chat import ActiveChat, NotRun, Stopped
 from highway_engine.agents.approval import ChatApproval
 from highway_engine.agents.callback import Callback
+from highway_engine.agents.client_calls import ClientCall
 from highway_engine.agents.delegation import Delegation
 from highway_engine.agents.plans import CallPlan
 from highway_engine.agents.results import ToolOutput, as_json, use_tool
@@ -58,7 +59,7 @@ class CallRunner:
         self._options = options
         self._arguments = request.arguments
         self._result_ref = chat.writer.new_message()
-        self._waiting_on: ChatApproval | Delegation | None = None
+        self._waiting_on: ChatApproval | ClientCall | Delegation | None = None
         self.met_goal = False
         self.error: Failure | None = None
 
@@ -90,7 +91,7 @@ class CallRunner:
         if self._plan.confirm or self._plan.meets_goal or not self._plan.repeatable:
             self._chat.add_actions([{"tool": name, "result": content}])
         result = ChatMessage("tool", content, tool_call_id=call_id, name=name, raw=output.raw)
-        result.is_error = bool(output.error)
+        result.is_error, result.attachments = bool(output.error), output.attachments
         return replace(output, excerpt=content), result
 
     async def resolve(self, resolution: StepResolved) -> ChatMessage:
@@ -117,6 +118,10 @@ class CallRunner:
             raise NotRun("invalid_arguments", plan.refusal)
         if chat.stopped:
             raise Stopped
+
+        if plan.action == "client":
+            self._waiting_on = ClientCall(chat, self._request)
+            return await self._waiting_on.run()
 
         unknown = [each for each in chat.state.unknown_outcomes if each.call.name == name]
         if not all(each.user_has_spoken for each in unknown):

@@ -16,6 +16,7 @@ from highway_engine.agents.audience import Audience
 from highway_engine.agents.results import as_json
 from highway_engine.agents.state import ReceivedMessage
 from highway_engine.chat.events import Usage
+from highway_engine.chat.parts import Attachment
 from highway_engine.chat.protocol import STOP, TOOL_DATA, USER_MESSAGE, TurnResult
 from highway_engine.core.context import Context
 from highway_engine.core.errors import Conflict, Interrupted, OutcomeUnknown, describe
@@ -41,6 +42,8 @@ class SubAgentInput(msgspec.Struct):
     """The name of the signals that its parent waits for."""
     received_up_to: int | None = field(default=None, name="heard_up_to")
     """The user's messages after this position in the chat's log are forwarded to it."""
+    attachments: list[Attachment] = field(default_factory=list)
+    """The conversation's files whose ids are in the task."""
 
 
 class SubAgentReport(msgspec.Struct):
@@ -124,6 +127,8 @@ class Delegation:
             agent = agent | self._token_caps(agent)
         chat.ctx.keep_patch_marker("reserved-reports")
         task = arguments["task"] if list(arguments) == ["task"] else None
+        named = as_json(arguments)
+        files = {f: None for m in chat.state.window for f in m.attachments if f.file_id in named}
         return SubAgentInput(
             name=call.tool.name,
             agent=agent,
@@ -134,6 +139,7 @@ class Delegation:
             # A report names the run that gets the user's messages, so no client may send one.
             report_as=f"{ENGINE_PREFIX}sub_agent_report:{chat.ctx.uuid().hex}",
             received_up_to=self._started_after,
+            attachments=list(files),
         )
 
     def _token_caps(self, agent: JsonObject) -> JsonObject:

@@ -3,8 +3,11 @@
 from highway_engine.agents.active_chat import ActiveChat
 from highway_engine.agents.state import ReceivedMessage
 from highway_engine.chat import protocol
+from highway_engine.chat.parts import Attachment
 from highway_engine.core.context import Event
 from highway_engine.core.errors import Conflict, InvalidInput
+from highway_engine.core.steps import current_step
+from highway_engine.core.values import Json
 
 
 async def listen(chat: ActiveChat) -> None:
@@ -42,8 +45,22 @@ async def _receive(chat: ActiveChat, event: Event) -> None:
         await chat.writer.refuse(event, error)
     else:
         chat.set_timezone(sent.timezone)
-        chat.receive(ReceivedMessage(sent.message, event.message.id, event.message.wants_reply))
+        chat.state.client_tools = sent.client_tools
+        seq, wants_reply = event.message.id, event.message.wants_reply
+        chat.receive(ReceivedMessage(sent.message, seq, wants_reply, attachments=sent.attachments))
 
 
-def first_message(text: str) -> ReceivedMessage:
-    return ReceivedMessage(protocol.parse_user_message({"message": text}).message)
+async def receive_first(chat: ActiveChat, text: str, attachments: Json = None) -> None:
+    """Take a message from the run's inputs or its code, which names files only by their ids."""
+    ctx, files = chat.ctx, []
+    if attachments and ctx.patched("first-attachments"):  # 0.1.0 ignored that input
+        file_ids = protocol.parse_attachments(attachments)
+        files = await ctx.step("attach_files", _attach, file_ids, kind="internal")
+    elif attachments and not text:
+        return
+    sent = protocol.parse_user_message({"message": text, protocol.CHECKED_ATTACHMENTS: files})
+    chat.receive(ReceivedMessage(sent.message, attachments=files))
+
+
+async def _attach(file_ids: list[str]) -> list[Attachment]:
+    return await current_step().services.files.attach(file_ids)

@@ -11,6 +11,7 @@ from highway_engine.agents import inbox, model
 from highway_engine.agents.active_chat import BUILT_IN, ActiveChat, AgentCode
 from highway_engine.agents.active_turn import ActiveTurn
 from highway_engine.agents.audience import Audience, UserAudience
+from highway_engine.agents.client_calls import take_client_results
 from highway_engine.agents.replies import ask_model, summarise
 from highway_engine.agents.spec import AgentSpec
 from highway_engine.agents.state import AgentState
@@ -46,6 +47,7 @@ async def run_agent(
     code: AgentCode = BUILT_IN,
     *,
     message: str | None = None,
+    attachments: Json = None,
     timezone: str | None = None,
     restored: Json = None,
     checkpoint: Checkpoint | None = None,
@@ -69,8 +71,10 @@ async def run_agent(
             chat.set_variable(protocol.SUMMARY, "")
             chat.set_tool_data(None, {}, [])
             chat.set_timezone(timezone)
-            if message:
-                chat.receive(inbox.first_message(message))
+            if message or attachments:
+                await inbox.receive_first(chat, message or "", attachments)
+        if state.takes_client_results:
+            chat.start_listener(take_client_results(chat))
         chat.start_listener(inbox.listen(chat))
         await take_turns(chat, checkpoint)
         if ends_run:
@@ -84,13 +88,13 @@ async def run_agent(
 
 
 async def run_goal(
-    ctx: Context, spec: AgentSpec, goal: str, code: AgentCode = BUILT_IN
+    ctx: Context, spec: AgentSpec, goal: str, code: AgentCode = BUILT_IN, attachments: Json = None
 ) -> AgentResult:
     """Work on one request with no user to talk to. Approvals are still requested."""
     spec, writer = replace(spec, talks_to_user=False), ConversationWriter(ctx, background=True)
     chat = ActiveChat(ctx, spec, AgentState(), Audience(), writer, code)
     chat.closing = True
-    chat.receive(inbox.first_message(goal))
+    await inbox.receive_first(chat, goal, attachments)
     await take_turns(chat)
     if chat.state.last_turn.error:
         raise StepFailed(chat.state.last_turn.error, "model")

@@ -29,7 +29,10 @@ from highway_engine.llm import (
     estimate_tokens,
     spent_by_this_step,
 )
+from highway_engine.llm.files import heading, with_texts_inlined
 from highway_engine.llm.model import ignore
+from highway_engine.tools import ToolSpec
+from highway_engine.tools.builtin.memory import memory_prompt
 
 _LONGEST_REPLY_TOKENS = 4096
 _LONGEST_SUMMARY_TOKENS = 600
@@ -50,6 +53,7 @@ class Prompt(msgspec.Struct):
     timezone: str
     account: str = ""
     """The id of the message that its tokens are counted for."""
+    client_tools: list[ToolSpec] = []
 
     @property
     def today(self) -> date:
@@ -83,9 +87,9 @@ async def answer(
     name: str,
 ) -> Answer | WindowFull:
     """The next reply, from the agent's model or from `function`, which calls the model `name`."""
-    system = _system_message(spec, prompt, prompt.today)
-    tools = [schema_of(tool) for tool in spec.offered_tools]
-    messages = with_turn_notes(prompt.messages)
+    system = _system_message(spec, prompt, prompt.today, await memory_prompt(spec.tools))
+    tools = [schema_of(tool) for tool in (*spec.offered_tools, *prompt.client_tools)]
+    messages = await with_texts_inlined(with_turn_notes(prompt.messages))
     on_delta, on_discard = (stream.add, stream.discard) if stream else (ignore, ignore)
 
     if function:
@@ -124,7 +128,10 @@ async def answer(
             on_discard()
             continue
         # Guidance has already checked a guided call for made-up values.
-        evidence = [system, *prompt.messages] if spec.grounding and not reply.draft else None
+        is_checked = spec.grounding and not reply.draft
+        # A value that the model has read in an image or a PDF is in no message's text.
+        has_files = any(message.attachments for message in messages)
+        evidence = [system, *messages] if is_checked and not has_files else None
         clipped = sum(a is not b for a, b in zip(shown, messages, strict=True))
         return Answer(reply, clipped, evidence)
     return WindowFull(cut)
@@ -230,8 +237,8 @@ def _context_tokens(spec: AgentSpec, function: Callback | None = None) -> int:
     return context_window(spec.model, spec.provider, spec.context_tokens)
 
 
-def _system_message(spec: AgentSpec, prompt: Prompt, today: date) -> ChatMessage:
-    parts = [spec.instructions, _date_line(prompt, today)]
+def _system_message(spec: AgentSpec, prompt: Prompt, today: date, memories: str) -> ChatMessage:
+    parts = [spec.instructions, _date_line(prompt, today), memories]
     if prompt.summary:
         parts.append(f"Earlier in this conversation: {prompt.summary}")
     return ChatMessage("system", "\n\n".join(filter(None, parts)))
@@ -243,5 +250,6 @@ def _date_line(prompt: Prompt, today: date) -> str:
 
 def _as_text(message: ChatMessage) -> str:
     calls = [f"[calls {c.name} with {encode(c.arguments).decode()}]" for c in message.tool_calls]
+    files = [heading(file) for file in message.attachments]
     speaker = f"Result of {message.name}" if message.role == "tool" else message.role.title()
-    return " ".join(filter(None, [f"{speaker}:", message.content, *calls]))
+    return " ".join(filter(None, [f"{speaker}:", message.content, *files, *calls]))

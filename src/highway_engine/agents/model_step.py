@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from highway_engine.agents import model
 from highway_engine.agents.callback import Callback
 from highway_engine.agents.model import Prompt, WindowFull
-from highway_engine.agents.plans import CallPlan, plan_call, plan_undeclared
+from highway_engine.agents.plans import CallPlan, plan_call, plan_client_call, plan_undeclared
 from highway_engine.agents.spec import AgentSpec
 from highway_engine.chat.writer import Delta, MessageRef, ReplyStream
 from highway_engine.core.errors import LimitExceeded
@@ -65,6 +65,7 @@ async def respond(
 ) -> ModelResponse | WindowFull:
     """Ask the model for its next reply, and stream that to the conversation."""
     _check_caps(spec, progress)
+    client_tools = {tool.name: tool for tool in prompt.client_tools}
     spec = replace(spec, tools=await usable_tools(spec.tools))
     if options.aside:
         answer = await model.answer(spec, prompt, None, options.function, options.name)
@@ -87,7 +88,9 @@ async def respond(
             "the agent's `max_tokens`, which also accepts an answer that it cuts."
         )
     plans = [
-        plan_undeclared(spec, call)
+        plan_client_call(client_tools[call.name], call)
+        if call.name in client_tools
+        else plan_undeclared(spec, call)
         if options.function and not spec.tool(call.name)
         else plan_call(spec, call, answer.evidence, prompt.today)
         for call in reply.tool_calls

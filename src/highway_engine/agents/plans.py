@@ -12,13 +12,14 @@ import msgspec
 
 from highway_engine.agents.spec import FINISH, AgentSpec
 from highway_engine.chat.parts import ToolCall
+from highway_engine.core.json_schema import summarize, violations
 from highway_engine.llm import ChatMessage, ToolSchema
 from highway_engine.small_models.grounding import made_up_arguments
 from highway_engine.tools import ToolSpec, prepare_arguments
 
 
 class CallPlan(msgspec.Struct, frozen=True, omit_defaults=True):
-    action: Literal["run", "function", "delegate", "finish", "refuse", "unknown"] = "run"
+    action: Literal["run", "function", "client", "delegate", "finish", "refuse", "unknown"] = "run"
     confirm: bool = False
     repeatable: bool = True
     meets_goal: bool = False
@@ -57,6 +58,13 @@ def plan_call(
         return CallPlan("refuse", refusal=refusal, missing=invented)
 
     return _plan_for(spec, tool)
+
+
+def plan_client_call(tool: ToolSpec, call: ToolCall) -> CallPlan:
+    """Its arguments are only checked: a loop may have a tool of this name, and run that instead."""
+    if found := violations(tool.parameters, call.arguments):
+        return CallPlan("refuse", refusal=f"The arguments must fit the schema. {summarize(found)}")
+    return CallPlan("client")
 
 
 def plan_undeclared(spec: AgentSpec, call: ToolCall) -> CallPlan:

@@ -56,12 +56,13 @@ class PendingReply:
 
     async def _ask(self, progress: TurnProgress) -> ModelResponse:
         chat, state, ref = self._chat, self._chat.state, self.ref
+        client_tools = chat.spec.client_tools(state.client_tools)
         while True:
             response = await chat.ctx.step(
                 "model",
                 respond,
                 chat.spec,
-                Prompt([*state.window], state.summary, chat.timezone, ref.id),
+                Prompt([*state.window], state.summary, chat.timezone, ref.id, client_tools),
                 progress,
                 ref,
                 self._options,

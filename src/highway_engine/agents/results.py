@@ -8,11 +8,13 @@ from msgspec.structs import replace
 from highway_engine.agents.callback import Callback
 from highway_engine.agents.window import clip
 from highway_engine.chat.events import MessageCompleted
-from highway_engine.chat.parts import ToolResult
+from highway_engine.chat.parts import Attachment, ToolResult
 from highway_engine.chat.writer import MessageRef, publish
 from highway_engine.core.errors import Failure, describe
 from highway_engine.core.values import Json, JsonObject, encode
 from highway_engine.tools import ToolInvocation, run_tool
+from highway_engine.tools.files import collecting_files, with_files_stored
+from highway_engine.tools.progress import reporting_to
 from highway_engine.tools.secrets import excerpt
 from highway_engine.tools.spec import UnreadableResult
 
@@ -34,6 +36,7 @@ class ToolOutput(msgspec.Struct, omit_defaults=True):
     """A loop's own form of the result, which becomes the message's `raw`."""
     deferred: bool = False
     """The function has no result yet. Nothing is recorded, and the loop makes the call again."""
+    attachments: list[Attachment] = []
 
     @classmethod
     def failed(cls, error: Failure) -> Self:
@@ -45,17 +48,20 @@ class ToolOutput(msgspec.Struct, omit_defaults=True):
 
     def as_event(self, ref: MessageRef, call_id: str, name: str) -> MessageCompleted:
         result = ToolResult(call_id, name, as_json(self.value))
-        return ref.completed("tool", [result], error=self.error)
+        return ref.completed("tool", [result, *self.attachments], error=self.error)
 
 
 async def use_tool(call: ToolInvocation, ref: MessageRef, function: Callback | None) -> ToolOutput:
     """A tool's step. A long result goes straight to the transcript, so the log holds it once."""
     try:
-        value = await (function(call.arguments) if function else run_tool(call))
+        with collecting_files() as files:
+            async with reporting_to(ref, call.id, call.tool.name):
+                value = await (function(call.arguments) if function else run_tool(call))
+            output = value if isinstance(value, ToolOutput) else ToolOutput(value)
+            value = output.value = await with_files_stored(output.value)
     except UnreadableResult as error:
         return await _publish(ToolOutput(_placeholder(str(error))), call, ref)
-    output = value if isinstance(value, ToolOutput) else ToolOutput(value)
-    value = output.value
+    output.attachments += files
     try:
         if len(as_json(value)) <= LONGEST_RESULT:
             return output

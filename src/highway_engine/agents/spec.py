@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 import msgspec
 from msgspec.structs import replace
 
+from highway_engine.chat.client_tools import ClientTool
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.json_schema import SchemaViolation, check_schema, summarize
 from highway_engine.core.registry import Registry
@@ -47,6 +48,7 @@ class AgentSpec(msgspec.Struct, frozen=True, omit_defaults=True):
     context_tokens: Annotated[int, msgspec.Meta(ge=256)] | None = None
 
     approval_timeout_seconds: Annotated[float, msgspec.Meta(gt=0, le=10**9)] | None = None
+    client_tool_timeout_seconds: Annotated[float, msgspec.Meta(gt=0, le=10**9)] = 300
     max_tool_rounds: Count = 50
     max_turn_tokens: Count | None = None
     max_chat_tokens: Count | None = None
@@ -54,6 +56,14 @@ class AgentSpec(msgspec.Struct, frozen=True, omit_defaults=True):
     @property
     def offered_tools(self) -> list[ToolSpec]:
         return [*self.tools, FINISH] if self.talks_to_user else self.tools
+
+    def client_tools(self, declared: list[ClientTool]) -> list[ToolSpec]:
+        """Those of a client's tools that are offered. None may take the name of one of ours."""
+        return [
+            ToolSpec(tool.name, tool.description, tool.parameters or {})
+            for tool in declared
+            if not (self.tool(tool.name) or tool.name in self.confirm)
+        ]
 
     def tool(self, name: str) -> ToolSpec | None:
         return next((tool for tool in self.offered_tools if tool.name == name), None)

@@ -4,8 +4,9 @@ import msgspec
 from msgspec import field
 
 from highway_engine.agents.plans import CallPlan
+from highway_engine.chat.client_tools import ClientTool
 from highway_engine.chat.events import Usage
-from highway_engine.chat.parts import ToolCall
+from highway_engine.chat.parts import Attachment, ToolCall
 from highway_engine.chat.protocol import TurnResult
 from highway_engine.core.events import StepResolved
 from highway_engine.core.values import Json, JsonObject
@@ -21,9 +22,10 @@ class ReceivedMessage(msgspec.Struct, frozen=True):
     wants_reply: bool = False
     id: str = ""
     """Its `message_id` in the transcript."""
+    attachments: list[Attachment] = []
 
     def for_model(self) -> ChatMessage:
-        return ChatMessage("user", self.text, id=self.id)
+        return ChatMessage("user", self.text, id=self.id, attachments=self.attachments)
 
 
 class UnknownOutcome(msgspec.Struct):
@@ -60,6 +62,11 @@ class AgentState(msgspec.Struct):
     """`Turn.state`."""
     output: Json = None
     """What the loop last returned."""
+    client_tools: list[ClientTool] = []
+    """Those that came with the user's latest message."""
+    takes_client_results: bool = False
+    unanswered_results: list[int] = []
+    """The updates that brought results from the client, and still wait for the turn's reply."""
 
     @property
     def tokens_used(self) -> int:

@@ -32,7 +32,7 @@ async def sub_agent(ctx: Context, brief: SubAgentInput) -> SubAgentResult:
     chat.closing = not spec.talks_to_user
     if not ctx.restored:
         await parent.send_report()
-        chat.receive(ReceivedMessage(brief.task))
+        chat.receive(ReceivedMessage(brief.task, attachments=brief.attachments))
     chat.start_listener(_listen(chat))
     await take_turns(chat, ctx.snapshot)
 

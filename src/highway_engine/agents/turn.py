@@ -7,12 +7,13 @@ from highway_engine.agents.active_turn import ActiveTurn
 from highway_engine.agents.callback import Callback
 from highway_engine.agents.calls import CallOptions
 from highway_engine.agents.model_step import ModelOptions
+from highway_engine.agents.plans import schema_of
 from highway_engine.agents.results import ToolOutput
 from highway_engine.agents.window import with_turn_notes
 from highway_engine.core.context import Context
 from highway_engine.core.events import ApprovalResolved
 from highway_engine.core.values import Json, JsonObject
-from highway_engine.llm import ChatMessage, Reply, ToolCall
+from highway_engine.llm import ChatMessage, Reply, ToolCall, ToolSchema
 
 
 class Turn:
@@ -51,6 +52,15 @@ class Turn:
     def state(self) -> JsonObject:
         """The loop's own JSON. It outlasts snapshots, and goes back when a message is edited."""
         return self._chat.state.loop_state
+
+    @property
+    def client_tools(self) -> list[ToolSchema]:
+        """The tools that the user's page has brought. `call_tool` with no function asks the page.
+
+        A loop that has tools of its own must leave out those with the same names.
+        """
+        chat = self._chat
+        return [schema_of(tool) for tool in chat.spec.client_tools(chat.state.client_tools)]
 
     def call_model(
         self,

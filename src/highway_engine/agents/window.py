@@ -119,6 +119,7 @@ def without_latest_input(window: Sequence[ChatMessage]) -> list[ChatMessage]:
 
 
 def _left_out(message: ChatMessage) -> ChatMessage:
+    message = replace(message, attachments=[])
     if message.role != "tool":
         return with_text(message, f"[This message {_DECLINED}")
     ending = "gave an error" if message.is_error else "succeeded"

@@ -9,6 +9,7 @@ from highway_engine.core.values import Json, JsonObject, encode
 
 MAX_CLIENT_TOOLS = 64
 MAX_DECLARATION_BYTES = 64 * 2**10
+MAX_RESULTS_BYTES = 2**20
 
 
 class ClientTool(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -46,6 +47,10 @@ def check_client_tools(tools: list[ClientTool]) -> None:
 
 
 def parse_client_results(payload: Json) -> list[ClientToolResult]:
+    if len(encode(payload)) > MAX_RESULTS_BYTES:
+        raise InvalidInput(
+            f"A message's results are over the limit of {MAX_RESULTS_BYTES:,} bytes."
+        )
     try:
         return msgspec.convert(payload, ClientToolResults).results
     except msgspec.ValidationError as error:

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from highway_engine.agents import parse_agent, run_agent
+from highway_engine.chat.protocol import are_file_ids
 from highway_engine.core.values import Json
 from highway_engine.definitions import document
 from highway_engine.definitions.compile.context import CompileContext
@@ -23,6 +24,8 @@ class AgentAction(Action):
 
         message, timezone = (task.run.inputs.get(name) for name in ("message", "timezone"))
         is_unread = isinstance(message, str) and not task.run.state.message_taken
+        attachments = task.run.inputs.get("attachments")  # which other tasks may use for their own
+        has_files = are_file_ids(attachments) and not task.run.state.message_taken
         task.run.state.message_taken = True
         frame = task.frame
         unfinished = {*frame.task_ids} - frame.state.outcomes.keys() - {task.id}
@@ -30,6 +33,7 @@ class AgentAction(Action):
             task.ctx,
             replace(self._spec, instructions=task.text(self._instructions)),
             message=message if is_unread else None,
+            attachments=attachments if has_files else None,
             timezone=timezone if isinstance(timezone, str) else None,
             restored=task.progress.action_state,
             checkpoint=checkpoint,
