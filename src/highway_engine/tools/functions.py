@@ -30,6 +30,7 @@ from highway_engine.core.steps import current_step, find_step
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.core.workflows import is_inside_run
 from highway_engine.settings import current_settings
+from highway_engine.tools.files import with_files_stored
 from highway_engine.tools.secrets import without_secrets
 from highway_engine.tools.signatures import ToolSignature
 from highway_engine.tools.spec import ToolSpec
@@ -218,7 +219,7 @@ async def with_tool_errors(work: Awaitable[Json], *, repeatable: bool) -> Json:
 
 
 async def _result_of(call: Callable[[], Any]) -> Any:
-    result = await current_step().invoke(call)
+    result = await with_files_stored(await current_step().invoke(call))
     try:
         return shown_result(call, result)
     except Exception:  # the function has run, so its caller reports that its result is lost
