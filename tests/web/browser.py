@@ -5,6 +5,7 @@ import hashlib
 from playwright.sync_api import expect
 
 from tests.rig import PATIENCE
+from tests.rig.api import Run, data
 from tests.rig.model import Call
 from tests.web.stage import CASHIER, SEARCH, WISH, book_chosen_flight, node_module
 
@@ -83,7 +84,11 @@ def propose_booking(page, model):
 def open_run_of(page, stage, definition):
     """Shows the page's visitor a run of a definition that the app does not offer."""
     (secret,) = [c["value"] for c in page.context.cookies() if c["name"] == "agentic_bot_visitor"]
-    run = stage.api.start(definition, visitor=hashlib.sha256(secret.encode()).hexdigest())
+    body = {
+        "workflow_definition": definition,
+        "user_id": hashlib.sha256(secret.encode()).hexdigest(),
+    }
+    run = Run(stage.api, data(stage.api.post("/workflows", json=body))["workflow_run_id"])
     page.goto(f"{stage.app.url}/#{run.id}")
     return run
 

@@ -38,9 +38,33 @@ def test_a_visitor_reaches_only_their_own_runs_also_after_a_restart(stage, visit
         assert stranger.post(f"{path}/{act}", json={}).status_code == 404
     assert data(owner.get(path))["ended_at"] is None
 
-    cookies = f"agentic_bot_visitor={stranger.cookies['agentic_bot_visitor']}; agentic_bot_recent="
-    listed = stranger.get("/api/conversations", headers={"Cookie": f"{cookies}{run_id}.{own_id}"})
-    assert [run["workflow_run_id"] for run in data(listed)] == [own_id]
+    assert [run["workflow_run_id"] for run in data(stranger.get("/api/conversations"))] == [own_id]
+
+
+def test_an_erased_visitor_starts_afresh(stage, visitor):
+    client = visitor(stage.app)
+    start(client)
+    (run,) = data(client.get("/api/conversations"))
+    data(stage.api.delete(f"/users/{run['user_id']}"))
+    assert data(client.get("/api/conversations")) == []
+
+
+def test_a_file_is_its_visitors_own_and_never_a_page(stage, visitor):
+    owner, stranger = visitor(stage.app), visitor(stage.app)
+    headers = {"Content-Type": "text/html", "X-File-Name": "caf%C3%A9.html"}
+    file = data(owner.post("/api/files", content=b"<p>" * 2**20, headers=headers))
+    assert file["name"] == "café.html"
+    served = owner.get(f"/api/files/{file['file_id']}")
+    assert (served.content, served.headers["Content-Type"][:10]) == (b"<p>" * 2**20, "text/plain")
+
+    assert stranger.get(f"/api/files/{file['file_id']}").status_code == 404
+    path, message = f"/api/workflows/{start(stranger)}", {"attachments": [file["file_id"]]}
+    signal = {"signal_name": "user_message", "signal_payload": message}
+    assert stranger.post(f"{path}/messages", json=message).status_code == 404
+    assert stranger.post(f"{path}/signals", json=signal).status_code == 404
+    assert owner.post("/api/files", content=b"from a form").status_code == 400
+    too_large = owner.post("/api/files", content=bytes(60 * 2**20), headers=headers)
+    assert (too_large.status_code, "limit" in too_large.text) == (413, True)
 
 
 def test_an_approval_is_decided_only_through_its_own_conversation(stage, visitor):

@@ -206,12 +206,37 @@ def test_earlier_conversations_are_the_visitors_own(stage, page, visit):
     button(page, "Earlier conversations").click()
     links = page.get_by_role("dialog").get_by_role("link")
     expect(links).to_contain_text(["Second chat", "First chat"])
+    page.get_by_role("searchbox").fill("FIRST")
+    expect(links).to_have_count(1)
     links.last.click()
     expect(replies(page)).to_have_text(["This is the first chat."])
 
     stranger = visit(page.url)
     expect(stranger.locator("#problem")).to_contain_text("no such conversation")
     expect(replies(stranger)).to_have_count(0)
+
+
+def test_files_go_with_a_message_and_stay_after_a_reload(stage, page):
+    files = [
+        {"name": "ticket.png", "mimeType": "image/png", "buffer": page.screenshot()},
+        {"name": "<b>notes.txt", "mimeType": "text/plain", "buffer": b"Seat 14C"},
+        {"name": "wrong.txt", "mimeType": "text/plain", "buffer": b"Seat 1A"},
+    ]
+    page.locator("#picker").set_input_files(files)
+    button(page, "Remove wrong.txt").click()
+    assert accessibility_faults(page) == []
+    stage.model.script("I see.")
+    button(page, "Send").click()
+    expect(replies(page)).to_have_text(["I see."])
+    expect(page.locator("#tray")).to_be_hidden()
+    assert "Seat 14C" in stage.model.requests[-1].last["content"]
+    assert "Seat 1A" not in stage.model.requests[-1].last["content"]
+
+    page.reload()
+    expect(page.locator(".said .file")).to_have_text(["<b>notes.txt"])
+    expect(page.get_by_alt_text("ticket.png")).to_have_js_property(
+        "naturalWidth", LAPTOP["viewport"]["width"]
+    )
 
 
 def test_a_booking_needs_only_the_keyboard_and_is_announced(stage, page):
@@ -235,7 +260,7 @@ def test_a_booking_needs_only_the_keyboard_and_is_announced(stage, page):
 
     tab_to(page.get_by_role("listbox", name="Timeline"), "Tab")
     page.keyboard.press("Home")
-    expect(page.get_by_role("region", name="Details")).to_contain_text("visitor")
+    expect(page.get_by_role("region", name="Details")).to_contain_text("workflow_name")
     page.keyboard.press("Escape")
     expect(page.get_by_role("region", name="Details")).to_be_hidden()
 

@@ -1,8 +1,9 @@
 """The public Highway API, as far as this app needs it."""
 
+import copy
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import requests
@@ -32,8 +33,8 @@ class Highway:
     def __init__(self, url: str, token: str) -> None:
         self._url = url.rstrip("/")
         self._http = requests.Session()
-        self._token = token
-        self._http.auth = self._authorize  # A plain header would lose to an entry in ~/.netrc.
+        self._token: Callable[[], str] = lambda: token
+        self._forget_token: Callable[[], None] | None = None
         self._http.trust_env = not LOOPBACK.match(url)  # A proxy cannot reach this machine.
         self._http.mount(self._url, HTTPAdapter(pool_maxsize=100))
 
@@ -46,12 +47,22 @@ class Highway:
             raise BadSettings("Set API_TOKEN to a token from `hwe rbac generate-token`.")
         return cls(url, token)
 
+    def for_user(self, token: Callable[[], str], *, forget: Callable[[], None]) -> Self:
+        """The same connections with a user's token. After `forget`, `token` gives a new one."""
+        api = copy.copy(self)
+        api._token, api._forget_token = token, forget
+        return api
+
     def get(self, path: str, **params: Any) -> Any:
         return _data(self._request("GET", path, params=params))
 
     def post(self, path: str, body: Any, idempotency_key: str | None = None) -> Any:
         headers = {"Content-Type": "application/json", "X-Idempotency-Key": idempotency_key}
         return _data(self._request("POST", path, data=dumps(body), headers=headers))
+
+    def upload(self, content: bytes, content_type: str, name: str) -> Any:
+        options = {"headers": {"Content-Type": content_type}, "params": {"name": name}}
+        return _data(self._request("POST", "/files", data=content, **options))
 
     def file(self, path: str) -> requests.Response:
         return self._request("GET", path)
@@ -63,14 +74,22 @@ class Highway:
         return _chunks(self._request("GET", path, params=position, headers=headers, stream=True))
 
     def _authorize(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
-        request.headers["Authorization"] = f"Bearer {self._token}"
+        """A plain header would lose to an entry in ~/.netrc."""
+        request.headers["Authorization"] = f"Bearer {self._token()}"
         return request
+
+    def _send(self, method: str, path: str, **options: Any) -> requests.Response:
+        timeout = CONNECT_SECONDS, READ_SECONDS
+        return self._http.request(
+            method, self._url + path, auth=self._authorize, timeout=timeout, **options
+        )
 
     def _request(self, method: str, path: str, **options: Any) -> requests.Response:
         try:
-            response = self._http.request(
-                method, self._url + path, timeout=(CONNECT_SECONDS, READ_SECONDS), **options
-            )
+            response = self._send(method, path, **options)
+            if response.status_code == 401 and self._forget_token:  # as when its user is erased
+                self._forget_token()
+                response = self._send(method, path, **options)
         except requests.RequestException as error:
             raise Refusal(
                 503, "The engine does not answer. Check that it is running at API_URL."

@@ -1,12 +1,11 @@
-"""Whose conversation is whose, with no database.
+"""A visitor is a random cookie, and a user of the engine, which knows whose conversation is whose.
 
-A visitor is a random cookie. Its hash goes into the inputs of each run that they start, so the
-engine remembers the owner, and the app can restart or run as many copies.
+With a sign-in of your own, `user_id` is all that changes.
 """
 
 import hashlib
-import re
 import secrets
+import time
 from functools import lru_cache
 
 from flask import Response, g, request
@@ -14,54 +13,62 @@ from flask import Response, g, request
 from agentic_bot.highway import Highway, Refusal
 
 VISITOR_COOKIE = "agentic_bot_visitor"
-RECENT_COOKIE = "agentic_bot_recent"
-RECENT_LIMIT = 30
 COOKIE_SECONDS = 365 * 24 * 3600
-RUN_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+TOKEN_SECONDS = 3600
 NOT_YOURS = "There is no such conversation in this browser."
 
 
-def visitor_id() -> str:
-    if "secret" not in g:
-        g.secret = request.cookies.get(VISITOR_COOKIE) or secrets.token_urlsafe(32)
-    return hashlib.sha256(g.secret.encode()).hexdigest()
+def user_id() -> str:
+    """A hash, so that whoever reads the engine's data cannot pose as the visitor."""
+    return hashlib.sha256(_secret().encode()).hexdigest()
 
 
-def recent_runs() -> list[str]:
-    """Newest first. This is only an index: `Owners` decides what may be read."""
-    return RUN_ID.findall(request.cookies.get(RECENT_COOKIE, ""))[:RECENT_LIMIT]
-
-
-def remember(response: Response, run_id: str | None = None) -> Response:
-    """Renew the visitor's cookies, with this run first among their recent ones."""
-    visitor_id()
-    runs = dict.fromkeys(filter(None, [run_id, *recent_runs()]))
+def remember(response: Response) -> Response:
     https = request.is_secure or request.headers.get("X-Forwarded-Proto") == "https"
-    for name, value in (VISITOR_COOKIE, g.secret), (RECENT_COOKIE, ".".join(runs)):
-        response.set_cookie(
-            name, value, COOKIE_SECONDS, secure=https, httponly=True, samesite="Lax"
-        )
+    response.set_cookie(
+        VISITOR_COOKIE, _secret(), COOKIE_SECONDS, secure=https, httponly=True, samesite="Lax"
+    )
     return response
 
 
-class Owners:
+def _secret() -> str:
+    if "secret" not in g:
+        g.secret = request.cookies.get(VISITOR_COOKIE) or secrets.token_urlsafe(32)
+    return str(g.secret)
+
+
+class Visitors:
     def __init__(self, highway: Highway) -> None:
         self._highway = highway
-        self._owner = lru_cache(maxsize=10_000)(self._look_up)
+        self._tokens = lru_cache(maxsize=10_000)(self._new_token)
 
-    def require(self, run_id: str) -> None:
+    @property
+    def api(self) -> Highway:
+        """The API as the visitor's own token sees it."""
+        user, half_life = user_id(), int(time.time() // (TOKEN_SECONDS / 2))
+        return self._highway.for_user(
+            lambda: self._tokens(user, half_life), forget=self._tokens.cache_clear
+        )
+
+    def require_owner(self, run_id: str) -> None:
+        """A user's token does not reach children, so a child is judged by its parent."""
+        try:
+            self.api.get(f"/workflows/{run_id}")
+        except Refusal as refusal:
+            if refusal.status != 404:
+                raise
+            self.require_owner(self._parent_of(run_id))
+
+    def _parent_of(self, run_id: str) -> str:
         """Another visitor's run is refused in the same words as one that does not exist."""
         try:
-            if self._owner(run_id) == visitor_id():
-                return
+            if parent_id := self._highway.get(f"/workflows/{run_id}")["parent_run_id"]:
+                return str(parent_id)
         except Refusal as refusal:
             if refusal.status != 404:
                 raise
         raise Refusal(404, NOT_YOURS)
 
-    def _look_up(self, run_id: str) -> str:
-        run = self._highway.get(f"/workflows/{run_id}")
-        # A model writes a child's inputs, so only the root's are believed.
-        if parent := run.get("parent_run_id"):
-            return self._owner(parent)
-        return str(run["inputs"].get("visitor"))
+    def _new_token(self, user: str, half_life: int) -> str:
+        issued = self._highway.post(f"/users/{user}/tokens", {"ttl_seconds": TOKEN_SECONDS})
+        return str(issued["token"])

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 from uuid import UUID
 
 from flask import Blueprint, Flask, Response, jsonify, request
@@ -13,7 +13,7 @@ from werkzeug.exceptions import HTTPException
 from agentic_bot import WORKFLOWS
 from agentic_bot.exact_json import ExactJson
 from agentic_bot.highway import Highway, Refusal
-from agentic_bot.visitors import Owners, recent_runs, remember, visitor_id
+from agentic_bot.visitors import Visitors, remember, user_id
 
 SECURITY_HEADERS = {
     "Content-Security-Policy": (
@@ -25,6 +25,10 @@ SECURITY_HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 MAX_REQUEST_BYTES = 2**20
+MAX_UPLOAD_BYTES = 64 * 2**20  # the engine has a lower limit of its own
+LISTED_CONVERSATIONS = 50
+# These may name files, which must be the visitor's own.
+CHAT_SIGNALS = ("user_message", "client_tool_results")
 ENGINE_FILE = re.compile(r"[\w-]+(/[\w-]+)*\.(js|css)", re.ASCII)
 
 
@@ -32,9 +36,10 @@ def create_app(highway: Highway) -> Flask:
     app = Flask(__name__)
     app.json = ExactJson(app)
     app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
-    owners = Owners(highway)
-    app.register_blueprint(_conversations(highway, owners), url_prefix="/api")
-    app.register_blueprint(_runs(highway, owners), url_prefix="/api/workflows/<uuid:run_id>")
+    visitors = Visitors(highway)
+    app.register_blueprint(_conversations(highway, visitors), url_prefix="/api")
+    app.register_blueprint(_files(visitors), url_prefix="/api/files")
+    app.register_blueprint(_runs(highway, visitors), url_prefix="/api/workflows/<uuid:run_id>")
 
     @app.get("/")
     def page() -> Response:
@@ -73,7 +78,7 @@ def create_app(highway: Highway) -> Flask:
     return app
 
 
-def _conversations(highway: Highway, owners: Owners) -> Blueprint:
+def _conversations(highway: Highway, visitors: Visitors) -> Blueprint:
     routes = Blueprint("conversations", __name__)
     agents = {path.stem: json.loads(path.read_bytes()) for path in sorted(WORKFLOWS.glob("*.json"))}
 
@@ -91,37 +96,47 @@ def _conversations(highway: Highway, owners: Owners) -> Blueprint:
         definition = agents.get(str(_body().get("agent")))
         if definition is None:
             raise Refusal(400, f"`agent` must be one of: {', '.join(agents)}.")
-        inputs = {"visitor": visitor_id()}
-        key = _idempotency_key()
-        run = highway.post("/workflows", {"workflow_definition": definition, "inputs": inputs}, key)
-        return remember(_success(run), run["workflow_run_id"])
+        submission = {"workflow_definition": definition, "user_id": user_id()}
+        return remember(_success(highway.post("/workflows", submission, _idempotency_key())))
 
     @routes.get("/conversations")
     def list_conversations() -> Response:
-        found: list[dict[str, Any]] = []
-        for run_id in recent_runs():
-            if len(found) == request.args.get("limit", type=int):
-                break
-            try:
-                owners.require(run_id)
-                run = highway.get(f"/workflows/{run_id}")
-                events = highway.get(f"/workflows/{run_id}/events", limit=30)["events"]
-            except Refusal as refusal:
-                if refusal.status != 404:
-                    raise
-            else:
-                found.append(run | {"title": _first_message(events)})
-        return _success(found)
+        limit = request.args.get("limit", LISTED_CONVERSATIONS)
+        page = visitors.api.get("/workflows", q=request.args.get("q"), page_size=limit)
+        return _success(page["workflows"])
 
     return routes
 
 
-def _runs(highway: Highway, owners: Owners) -> Blueprint:
+def _files(visitors: Visitors) -> Blueprint:
+    routes = Blueprint("files", __name__)
+
+    @routes.post("")
+    def upload() -> Response:
+        # A form on another site cannot send a header, so it cannot upload for the visitor.
+        if (name := request.headers.get("X-File-Name")) is None:
+            raise Refusal(400, "The header X-File-Name is missing.")
+        request.max_content_length = MAX_UPLOAD_BYTES
+        content, content_type = request.get_data(), request.content_type or ""
+        return remember(_success(visitors.api.upload(content, content_type, unquote(name))))
+
+    @routes.get("/<uuid:file_id>")
+    def download(file_id: UUID) -> Response:
+        file = visitors.api.file(f"/files/{file_id}")
+        # The engine chooses these so that no file runs as a page.
+        headers = {name: file.headers[name] for name in ("Content-Type", "Content-Disposition")}
+        return Response(file.content, headers=headers)
+
+    return routes
+
+
+def _runs(highway: Highway, visitors: Visitors) -> Blueprint:
+    """The timeline and the controls need the app's token. The visitor's says whose run it is."""
     routes = Blueprint("runs", __name__)
 
     @routes.before_request
     def require_owner() -> None:
-        owners.require(str((request.view_args or {})["run_id"]))
+        visitors.require_owner(str((request.view_args or {})["run_id"]))
 
     @routes.get("")
     def show(run_id: UUID) -> Response:
@@ -143,13 +158,17 @@ def _runs(highway: Highway, owners: Owners) -> Blueprint:
     def send_message(run_id: UUID) -> Response:
         # No need to wait: the reply comes on the stream.
         update = {"update_name": "user_message", "update_payload": _body(), "wait": False}
-        return _success(highway.post(f"/workflows/{run_id}/updates", update, _idempotency_key()))
+        return _success(
+            visitors.api.post(f"/workflows/{run_id}/updates", update, _idempotency_key())
+        )
 
     @routes.post("/<any(signals, pause, resume, cancel):action>")
     def control(run_id: UUID, action: str) -> Response:
         if action == "resume" and _is_restored(highway.get(f"/workflows/{run_id}")):
             raise Refusal(403, "Only an operator can resume a conversation restored from a backup.")
-        return _success(highway.post(f"/workflows/{run_id}/{action}", _body(), _idempotency_key()))
+        body = _body()
+        api = visitors.api if body.get("signal_name") in CHAT_SIGNALS else highway
+        return _success(api.post(f"/workflows/{run_id}/{action}", body, _idempotency_key()))
 
     @routes.post("/<any(approve, reject):verdict>")
     def decide(run_id: UUID, verdict: str) -> Response:
@@ -158,9 +177,10 @@ def _runs(highway: Highway, owners: Owners) -> Blueprint:
         asked = highway.get(approval)
         if asked.get("root_run_id") != str(run_id):
             raise Refusal(404, "This conversation has no such approval.")
-        if asked["kind"] != "tool_call":
+        if asked["kind"] != "tool_call" or asked.get("role"):
             raise Refusal(403, "An operator decides this approval, in the console.")
-        return _success(highway.post(f"{approval}/{verdict}", body))
+        api = visitors.api if body.get("arguments") is None else highway  # a user cannot edit
+        return _success(api.post(f"{approval}/{verdict}", body))
 
     return routes
 
@@ -185,19 +205,12 @@ def _position() -> dict[str, str | None]:
 def _idempotency_key() -> str | None:
     """Keys belong to the tenant, which all visitors share, so each gets a prefix."""
     key = request.headers.get("X-Idempotency-Key")
-    return f"{visitor_id()[:32]}-{key}" if key else None
+    return f"{user_id()[:32]}-{key}" if key else None
 
 
 def _is_restored(run: dict[str, Any]) -> bool:
     """It may repeat what it did after the backup was made, and a visitor cannot judge that."""
     return bool(run["error"] and run["error"]["code"] == "restored")
-
-
-def _first_message(events: list[dict[str, Any]]) -> str | None:
-    for event in events:
-        if event["event_type"] == "message_completed" and event["payload"]["role"] == "user":
-            return str(event["payload"]["content"])[:120]
-    return None
 
 
 def _unnamed(chunks: Iterable[bytes]) -> Iterator[bytes]:

@@ -35,7 +35,8 @@ export function approvalCard(approval, decide) {
   const values = isCall ? (decision?.arguments ?? asked) : data;
   const edited = asked && Object.keys({ ...asked, ...values }).some((name) => differs(name));
   const title = isCall ? words(data.tool) : request.title;
-  const waiting = isCall ? "Needs your approval" : "Waits for an operator";
+  const isTheUsers = isCall && !request.role;
+  const waiting = isTheUsers ? "Needs your approval" : "Waits for an operator";
   const outcome = edited ? "Approved with your changes" : (OUTCOMES[status] ?? status);
 
   /** @param {string} name */
@@ -49,7 +50,7 @@ export function approvalCard(approval, decide) {
     subject(approval, values),
     description && h("p", { class: "description" }, description),
   ];
-  if (decision || !isCall) fill(body, summary());
+  if (decision || !isTheUsers) fill(body, summary());
   else ask(body, approval, summary, decide);
 
   return h(

@@ -3,10 +3,11 @@
 import { parseJson } from "./engine.js";
 import { flightIn } from "./travel.js";
 
+/** @import { Attachment } from "./attachments.js" */
 /** @import { RunEvent } from "./server.js" */
 
 /**
- * @typedef {{kind: "user", text: string}} Said
+ * @typedef {{kind: "user", text: string, files: Attachment[]}} Said
  * @typedef {{kind: "reply", text: string, thinking: string, agent?: string, writing: boolean, stopped?: boolean, error?: string}} Reply
  * @typedef {{kind: "call", name: string, arguments: any, agent?: string, error?: string}} Call
  * @typedef {{kind: "result", value: any}} Result
@@ -75,8 +76,10 @@ export class Conversation {
 
       case "signal_received":
       case "update_received": {
-        const text = payload.name === "user_message" && payload.payload?.message;
-        if (typeof text === "string" && text.trim()) this.queued.set(seq, { kind: "user", text });
+        if (payload.name !== "user_message") return;
+        const { message: text = "", $attachments: files = [] } = payload.payload ?? {};
+        if (typeof text !== "string" || !Array.isArray(files)) return;
+        if (text.trim() || files.length) this.queued.set(seq, { kind: "user", text, files });
         return;
       }
       case "message_refused":
@@ -113,7 +116,7 @@ export class Conversation {
     if (role === "user") {
       this.queued.delete(message.source_seq);
       this.#inTurn = true;
-      this.items.push({ kind: "user", text: content });
+      this.items.push({ kind: "user", text: content, files: message.attachments ?? [] });
     } else if (role === "tool") this.#answer(message);
     else if (role === "system") this.#notice(error ? "bad" : "quiet", "From the engine", content);
     else {

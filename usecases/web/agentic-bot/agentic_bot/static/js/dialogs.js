@@ -13,7 +13,8 @@ const SIGNALS = {
 };
 const DOUBLE_CLICK_MS = 800;
 const NOTHING_SAID = "Nothing said yet";
-const STARTED = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
+const search = /** @type {HTMLInputElement} */ ($("#history-search"));
+const WHEN = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 
 /** @param {() => Session} current The open conversation. */
 export function setUpDialogs(current) {
@@ -21,6 +22,7 @@ export function setUpDialogs(current) {
     button.addEventListener("click", () => button.closest("dialog")?.close());
   }
   $("#open-history").addEventListener("click", showHistory);
+  search.addEventListener("input", listConversations);
 
   onSubmit("cancel", current, (session) =>
     session.control("cancel", { reason: "Cancelled in the chat app" }),
@@ -89,7 +91,7 @@ function onSubmit(id, current, act) {
 function about({ runId, conversation }) {
   const first = conversation.items.find((item) => item.kind === "user");
   return [
-    h("strong", {}, first?.text ?? NOTHING_SAID),
+    h("strong", {}, first?.text || NOTHING_SAID),
     h("span", {}, `${words(conversation.workflowName)}, run ${runId?.slice(0, 8)}`),
   ];
 }
@@ -104,25 +106,33 @@ function show(dialog) {
   setTimeout(() => dialog.setAttribute("closedby", "any"), DOUBLE_CLICK_MS);
 }
 
-async function showHistory() {
-  const dialog = /** @type {HTMLDialogElement} */ ($("#history"));
-  const list = $("#history-list");
-  fill(list, h("p", {}, "Loading…"));
-  show(dialog);
-  try {
-    const links = (await get("conversations")).map((/** @type {any} */ run) => {
-      const href = `#${run.workflow_run_id}`;
-      const status = run.ended_at || run.status === "paused" ? `, ${run.status}` : "";
-      const started = STARTED.format(new Date(run.created_at));
-      return h(
-        "a",
-        { href, "aria-current": href === location.hash, click: () => dialog.close() },
-        h("strong", {}, run.title ?? NOTHING_SAID),
-        h("span", {}, `${words(run.workflow_name)}, ${started}${status}`),
-      );
-    });
-    fill(list, links.length ? links : h("p", {}, "None yet. Only this browser will see them."));
-  } catch (error) {
-    fill(list, h("p", { class: "problem" }, reason(error)));
-  }
+function showHistory() {
+  search.value = "";
+  fill($("#history-list"), h("p", {}, "Loading…"));
+  show(/** @type {HTMLDialogElement} */ ($("#history")));
+  listConversations();
+}
+
+async function listConversations() {
+  const q = search.value;
+  const none = q.trim() ? "None has these words." : "None yet. Only this browser will see them.";
+  const shown = await get(`conversations?${new URLSearchParams({ q })}`).then(
+    (runs) => (runs.length ? runs.map(conversationLink) : h("p", {}, none)),
+    (error) => h("p", { class: "problem" }, reason(error)),
+  );
+  if (q === search.value) fill($("#history-list"), shown);
+}
+
+/** @param {any} run */
+function conversationLink(run) {
+  const href = `#${run.workflow_run_id}`;
+  const status = run.ended_at || run.status === "paused" ? `, ${run.status}` : "";
+  const when = WHEN.format(new Date(run.last_activity_at));
+  const click = () => /** @type {HTMLDialogElement} */ ($("#history")).close();
+  return h(
+    "a",
+    { href, "aria-current": href === location.hash, click },
+    h("strong", { dir: "auto" }, run.title ?? NOTHING_SAID),
+    h("span", {}, `${words(run.workflow_name)}, ${when}${status}`),
+  );
 }

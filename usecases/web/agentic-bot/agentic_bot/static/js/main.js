@@ -1,6 +1,7 @@
 /** The page: one conversation at a time, named by the address's fragment. */
 
 import { setUpAppearance } from "./appearance.js";
+import { Tray } from "./attachments.js";
 import { setUpDialogs } from "./dialogs.js";
 import { $, words } from "./dom.js";
 import { loadModules, MODULES } from "./engine.js";
@@ -9,6 +10,7 @@ import { Session } from "./session.js";
 import { Thread } from "./thread.js";
 import { drawWelcome } from "./welcome.js";
 
+/** @import { Upload } from "./attachments.js" */
 /** @import { RunEvent } from "./server.js" */
 /** @import { Agent } from "./welcome.js" */
 
@@ -29,6 +31,7 @@ const STATUSES = {
 };
 
 const input = /** @type {HTMLTextAreaElement} */ ($("#message"));
+const tray = new Tray();
 const timeline = /** @type {HTMLElement & {add(events: RunEvent[]): void, clear(): void}} */ (
   $("hwe-timeline")
 );
@@ -104,7 +107,7 @@ function drawState() {
   $("#open-cancel").hidden = !active;
   $("#stop").hidden = status !== "running";
   input.disabled = Boolean(conversation.ended);
-  $("#send").toggleAttribute("disabled", input.disabled);
+  for (const id of ["#send", "#attach"]) $(id).toggleAttribute("disabled", input.disabled);
   if (conversation.ended) input.placeholder = "This conversation has ended";
   else input.placeholder = held ? "Paused. Messages will wait their turn" : "Write a message";
 
@@ -126,12 +129,17 @@ function choose(agent) {
   drawState();
 }
 
-/** @param {string} text It goes back into the box if it could not be sent. */
-async function say(text) {
+/**
+ * Both go back into the box if they could not be sent.
+ * @param {string} text
+ * @param {Upload[]} uploads
+ */
+async function say(text, uploads) {
   thread.showEnd();
-  if (await report(session.say(chosen.id, text, "typed"))) return;
+  if (await report(session.say(chosen.id, text, "typed", uploads))) return;
+  tray.putBack(uploads);
   const { returned, rest } = splitBox();
-  unsent = [...returned, text];
+  unsent = [...returned, text].filter(Boolean);
   input.value = [...unsent, rest].filter(Boolean).join("\n");
 }
 
@@ -179,7 +187,10 @@ function setUpControls() {
     const { returned, rest } = splitBox();
     input.value = "";
     unsent = [];
-    for (const text of [...returned, rest.trim()]) if (text) say(text);
+    const texts = [...returned, rest.trim()].filter(Boolean);
+    const [last, uploads] = [texts.pop() ?? "", tray.take()];
+    for (const text of texts) say(text, []);
+    if (last || uploads.length) say(last, uploads);
   });
   input.addEventListener("keydown", (event) => {
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;

@@ -41,6 +41,15 @@ export function postWithKey(path, body, key) {
   return request(path, { method: "POST", headers, body: JSON.stringify(body) });
 }
 
+/** @param {File} file */
+export function upload(file) {
+  const headers = {
+    "Content-Type": file.type || "application/octet-stream",
+    "X-File-Name": encodeURIComponent(file.name),
+  };
+  return request("files", { method: "POST", headers, body: file });
+}
+
 /** @param {unknown} error */
 export const reason = (error) => (error instanceof Error ? error.message : String(error));
 

@@ -4,6 +4,7 @@ import { Conversation } from "./conversation.js";
 import { resends } from "./engine.js";
 import { follow, get, post, postWithKey } from "./server.js";
 
+/** @import { Upload } from "./attachments.js" */
 /** @import { RunEvent, ServerError } from "./server.js" */
 
 const SILENCE_MS = 700;
@@ -22,6 +23,8 @@ export class Session {
   #onReset;
   /** @type {Promise<unknown>} */
   #outbox = Promise.resolve();
+  /** @type {Promise<unknown>} */
+  #uploading = Promise.resolve();
 
   /**
    * @param {string | null} runId
@@ -63,14 +66,20 @@ export class Session {
    * @param {string} agent It is submitted first, if no run exists yet.
    * @param {string} message
    * @param {"typed" | "picked"} source A pick does not make a failed typed message a new one.
+   * @param {Upload[]} uploads
    */
-  say(agent, message, source) {
+  async say(agent, message, source, uploads = []) {
     const timezone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+    const files = Promise.all(uploads.map(({ uploaded }) => uploaded));
+    // Later messages wait for this one's files too, so that they cannot overtake it.
+    this.#uploading = Promise.allSettled([this.#uploading, files]);
+    await this.#uploading;
+    const attachments = (await files).map(({ file_id }) => file_id);
     // The key is taken before the message waits its turn, and before the run may exist.
-    return resends.send(source, message, async (key) => {
+    return resends.send(source, [message, ...attachments].join("\n"), async (key) => {
       await this.submit(agent);
       const path = `workflows/${this.runId}/messages`;
-      await this.#inOrder(() => postWithKey(path, { message, timezone }, key));
+      await this.#inOrder(() => postWithKey(path, { message, timezone, attachments }, key));
     });
   }
 

@@ -1,6 +1,7 @@
 /** Draws a conversation. Only what changed is drawn again, and only the latest part is kept. */
 
 import { approvalCard } from "./approval.js";
+import { attachmentLink } from "./attachments.js";
 import { $, asText, fill, h, icon, words } from "./dom.js";
 import { clickGuard } from "./engine.js";
 import { markdown } from "./markdown.js";
@@ -101,7 +102,13 @@ export class Thread {
   #item(item, previous) {
     switch (item.kind) {
       case "user":
-        return h("div", { class: "said" }, unseen("You: "), h("p", { dir: "auto" }, item.text));
+        return h(
+          "div",
+          { class: "said" },
+          unseen("You: "),
+          item.files.length > 0 && h("div", { class: "files" }, item.files.map(attachmentLink)),
+          !!item.text && h("p", { dir: "auto" }, item.text),
+        );
       case "reply":
         return reply(item, previous);
       case "call":
