@@ -15,6 +15,7 @@ from highway_engine.settings import Settings
 from highway_engine.store.store import Store
 from tests.agents.stage import Chat, definition
 from tests.records.conftest import REPLY_USD, new_chat
+from tests.rig import eventually
 from tests.rig.api import data
 from tests.rig.model import Call, Say
 from tests.users.conftest import sign_in
@@ -138,3 +139,52 @@ def test_new_runs_are_limited_too(api):
     body = {"workflow_definition": definition(), "user_id": "ada"}
     starts = [api.post("/workflows", json=body, headers={"X-Idempotency-Key": k}) for k in "aab"]
     assert [response.status_code for response in starts] == [201, 201, 429]
+
+
+def test_the_client_and_the_cli_cover_it(api, server, tenant):
+    chat = new_chat(api, "ada")
+    chat.say("My kettle leaks")
+    new_chat(api, "bob").say("My kettle is fine")
+    with server.client(tenant) as client:
+        (run,) = client.runs(user_id="ada", q="kettle")
+        assert (run.title, run.usage.calls, run.cost_usd) == ("My kettle leaks", 1, REPLY_USD)
+        assert [row.user_id for row in client.usage("user", since=run.created_at.date())] == [
+            "ada",
+            "bob",
+        ]
+        assert client.set_limits(None, daily_usd=2).limits.daily_usd == 2
+
+    def hwe(*arguments):
+        done = server.hwe(*arguments, env={"API_TOKEN": server.token(tenant)})
+        assert done.returncode == 0, done.stderr
+        return " ".join(done.stdout.split())
+
+    assert hwe("runs", "list", "--search", "leaks").endswith("ada $0.1100 My kettle leaks")
+    assert "bob 1 90 0 0 10 $0.1100" in hwe("usage", "--by", "user")
+    assert "daily_tokens 500 daily_usd 2.0" in hwe(
+        "users", "set-limits", "ada", "--daily-tokens=500"
+    )
+    assert "tokens_today 100" in hwe("users", "limits", "ada")
+
+
+def test_a_run_has_one_figure_after_a_stop_and_a_fork(api, model):
+    def tokens(chat):
+        chat.signal("end_chat")
+        figures = chat.output()["usage"], chat.get()["usage"], chat.get("/trace")["totals"]
+        (figure,) = {used["input_tokens"] + used["output_tokens"] for used in figures}
+        return figure
+
+    chat = new_chat(api, "ada")
+    chat.say("Hi")
+    model.script(Say("one two three", hang_after=2))
+    chat.tell("Count")
+    eventually(lambda: "one two" in chat.on_screen()[-1])
+    chat.signal("stop")
+    assert chat.turn(2) == "stopped"
+    original = tokens(chat)
+    assert original > 200
+    *_, summary = (step for step in chat.get("/steps")["steps"] if step["kind"] == "model")
+    fork = Chat(api, chat.do("fork", step_id=summary["step_id"])["workflow_run_id"])
+    fork.ended()
+    assert fork.output()["usage"]["input_tokens"] == fork.get()["usage"]["input_tokens"] == 90
+    assert usage(api)["tokens_today"] == original + 100

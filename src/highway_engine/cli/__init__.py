@@ -19,6 +19,7 @@ COMMANDS = {
     "submit": ("definitions:submit", "Start a run of a definition."),
     "schema": ("definitions:schema", "Print the JSON Schema of definitions, for editors."),
     "runs": ("runs:runs", "Find, watch and steer runs."),
+    "usage": ("usage:usage", "Show model calls, tokens and cost."),
     "approvals": ("approvals:approvals", "List and decide approvals."),
     "users": ("users:users", "Give tokens to your users, and erase them."),
     "schedules": ("schedules:schedules", "Start workflows on a schedule."),

@@ -15,6 +15,7 @@ from highway_engine.cli.output import (
     print_list,
     print_table,
 )
+from highway_engine.cli.usage import cost
 from highway_engine.client import Client
 from highway_engine.core.runs import Status
 from highway_engine.core.values import Json, JsonObject
@@ -34,17 +35,30 @@ def runs() -> None:
 @click.option("--status", multiple=True, type=click.Choice([status.value for status in Status]))
 @click.option("--workflow", help="Only runs of the workflow with this name.")
 @click.option("--parent", metavar="RUN_ID", help="Only the children of this run.")
+@click.option("--user", help="Only this user's runs.")
+@click.option("--search", metavar="WORDS", help="Only conversations in which these were said.")
 @click.option("--limit", default=20, show_default=True, type=click.IntRange(1, 10**9))
 @json_option
 def list_runs(
-    status: tuple[str, ...], workflow: str | None, parent: str | None, limit: int, as_json: bool
+    status: tuple[str, ...],
+    workflow: str | None,
+    parent: str | None,
+    user: str | None,
+    search: str | None,
+    limit: int,
+    as_json: bool,
 ) -> None:
     """List runs, newest first."""
     found = Client().runs(
-        status=",".join(status) or None, workflow_name=workflow, parent_run_id=parent
+        status=",".join(status) or None,
+        workflow_name=workflow,
+        parent_run_id=parent,
+        user_id=user,
+        q=search,
     )
     shown = list(islice(found, limit))
-    print_list(shown, as_json, ["RUN", "WORKFLOW", "STATUS", "STARTED", "AT"], _run_row)
+    headings = ["RUN", "WORKFLOW", "STATUS", "ACTIVE", "AT", "USER", "COST", "TITLE"]
+    print_list(shown, as_json, headings, _run_row)
     if not as_json and next(found, None):
         click.echo("There are more. Raise --limit to see them.", err=True)
 
@@ -182,11 +196,15 @@ def _print_run(run: JsonObject, as_json: bool) -> None:
         {
             "Run": run["workflow_run_id"],
             "Workflow": run["workflow_name"],
+            "Title": run["title"],
+            "User": run["user_id"],
             "Status": run["status"],
             "At": run["current_step"],
             "Parent": run["parent_run_id"],
             "Started": local_time(run["created_at"]),
             "Ended": local_time(run["ended_at"]),
+            "Tokens": run["usage"]["input_tokens"] + run["usage"]["output_tokens"],
+            "Cost": cost(run["usage"]),
             "Inputs": run["inputs"],
             "Output": (run["result"] or {}).get("output"),
             "Error": _message(run["error"]),
@@ -195,8 +213,14 @@ def _print_run(run: JsonObject, as_json: bool) -> None:
 
 
 def _run_row(run: JsonObject) -> list[Json]:
-    started, at = local_time(run["created_at"]), one_line(run["current_step"], _CELL_WIDTH)
-    return [run["workflow_run_id"], run["workflow_name"], run["status"], started, at]
+    return [
+        *(run["workflow_run_id"], run["workflow_name"], run["status"]),
+        local_time(run["last_activity_at"]),
+        one_line(run["current_step"], _CELL_WIDTH),
+        run["user_id"],
+        cost(run["usage"]),
+        one_line(run["title"], _CELL_WIDTH),
+    ]
 
 
 def _step_row(step: JsonObject) -> list[Json]:

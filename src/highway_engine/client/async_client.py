@@ -3,6 +3,7 @@
 import time
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
+from datetime import date
 from itertools import count
 from math import inf
 from os import PathLike
@@ -18,12 +19,14 @@ from highway_engine.client.records import (
     EventRecord,
     FileRecord,
     FiringRecord,
+    LimitsRecord,
     MemoryRecord,
     RunRecord,
     SavedWebhookRecord,
     ScheduleRecord,
     StepDetailRecord,
     StepRecord,
+    UsageRecord,
     UserTokenRecord,
     WebhookRecord,
 )
@@ -110,9 +113,12 @@ class AsyncClient:
         status: str | None = None,
         workflow_name: str | None = None,
         parent_run_id: str | None = None,
+        user_id: str | None = None,
+        q: str | None = None,
     ) -> AsyncGenerator[RunRecord, None]:
-        """The tenant's runs, newest first, fetched a page at a time."""
+        """Runs, newest first, fetched a page at a time. `q` searches what was said."""
         filters = drop_none(status=status, workflow_name=workflow_name, parent_run_id=parent_run_id)
+        filters |= drop_none(user_id=user_id, q=q)
         while True:
             page = await self._get("/workflows", page_size=_RUNS_PER_PAGE, **filters)
             for run in page["workflows"]:
@@ -313,6 +319,32 @@ class AsyncClient:
         """End the user's runs, and delete everything that is stored for them."""
         await self.request("DELETE", path("users", user_id), wait=_LONG_POLL_SECONDS)
 
+    async def usage(
+        self,
+        group_by: str | None = None,
+        *,
+        user_id: str | None = None,
+        days: int | None = None,
+        since: date | None = None,
+        until: date | None = None,
+    ) -> list[UsageRecord]:
+        """Model calls, tokens and cost. `group_by` is "tenant", or any of "day,model,user"."""
+        query = drop_none(group_by=group_by, user_id=user_id, days=days, since=since, until=until)
+        rows, number = [], 1
+        while number:
+            page = await self._get("/usage", page=number, **query)
+            rows += UsageRecord.wrap_all(page["usage"])
+            number = page["next_page"]
+        return rows
+
+    async def limits(self, user_id: str | None) -> LimitsRecord:
+        """The limits that apply to a user, and what they have spent. None is for every user."""
+        return LimitsRecord.wrap(await self._get(_limits_route(user_id)))
+
+    async def set_limits(self, user_id: str | None, /, **limits: float | None) -> LimitsRecord:
+        """Replace a user's limits, such as `daily_usd`, or with None those for every user."""
+        return LimitsRecord.wrap(await self.request("PUT", _limits_route(user_id), limits))
+
     async def schedule(
         self,
         name: str,
@@ -477,3 +509,7 @@ class AsyncClient:
 def _workflow_fields(workflow: JsonObject | str, inputs: JsonObject | None) -> JsonObject:
     field = "workflow_name" if isinstance(workflow, str) else "workflow_definition"
     return {field: workflow, "inputs": inputs or {}}
+
+
+def _limits_route(user_id: str | None) -> str:
+    return "/user-limits" if user_id is None else path("users", user_id, "limits")

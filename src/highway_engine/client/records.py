@@ -22,6 +22,7 @@ from highway_engine.schemas.memories import Memory
 from highway_engine.schemas.runs import RunView
 from highway_engine.schemas.schedules import Firing, Schedule
 from highway_engine.schemas.steps import Step, StepDetail
+from highway_engine.schemas.usage import LimitsInForce, UsageRow
 from highway_engine.schemas.webhooks import Delivery, SavedWebhook, Webhook
 
 if TYPE_CHECKING:
@@ -81,6 +82,12 @@ class EventRecord(Record, FieldsOf[EventView]):
 
 
 class RunRecord(Record, FieldsOf[RunView]): ...
+
+
+class UsageRecord(Record, FieldsOf[UsageRow]): ...
+
+
+class LimitsRecord(Record, FieldsOf[LimitsInForce]): ...
 
 
 class StepRecord(Record, FieldsOf[Step]): ...

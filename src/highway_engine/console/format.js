@@ -1,5 +1,15 @@
 /** Numbers and times as people read them. */
 
+/**
+ * @typedef {object} Usage
+ * @property {number} calls
+ * @property {number} input_tokens
+ * @property {number} output_tokens
+ * @property {number} cache_read_tokens
+ * @property {number | null} cost_usd
+ * @property {number} unpriced_calls
+ */
+
 const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
 const MOMENT = new Intl.DateTimeFormat(undefined, {
   dateStyle: "medium",
@@ -17,6 +27,17 @@ export const moment = (time) => MOMENT.format(new Date(time));
 
 /** @param {number} number */
 export const count = (number) => COUNT.format(number);
+
+/** @param {Usage} usage */
+export const tokens = (usage) => usage.input_tokens + usage.output_tokens;
+
+/**
+ * A `+` says that some calls have no known price.
+ * @param {Usage} usage
+ */
+export function cost({ cost_usd, unpriced_calls }) {
+  return cost_usd === null ? "Unknown" : `$${cost_usd.toFixed(4)}${unpriced_calls ? "+" : ""}`;
+}
 
 /** @param {number} ms */
 export function duration(ms) {

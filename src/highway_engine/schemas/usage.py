@@ -74,8 +74,8 @@ class Spent(msgspec.Struct):
 
 class LimitsInForce(msgspec.Struct):
     limits: Limits
-    spent: Spent
-    """What counts against the budgets. A call whose price is not known adds no money."""
+    spent: Spent | None
+    """Of one user. A call whose price is not known adds no money."""
 
 
 class AgentRunQuery(msgspec.Struct):

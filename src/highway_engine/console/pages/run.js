@@ -106,6 +106,9 @@ function runFacts(run) {
     "Current step": run.current_step,
     Parent: run.parent_run_id && runLink(run.parent_run_id),
     Code: definition ? h("a", { href: definition }, "Definition") : "Python",
+    User: run.user_id,
+    Tokens: run.usage.calls > 0 && count(tokens(run.usage)),
+    Cost: run.usage.calls > 0 && cost(run.usage),
     Runtime: run.runtime,
   });
 }

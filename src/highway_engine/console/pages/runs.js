@@ -1,7 +1,7 @@
 /** The list of runs. */
 
 import { h, icon } from "../dom.js";
-import { count } from "../format.js";
+import { cost } from "../format.js";
 import {
   between,
   filter,
@@ -41,6 +41,19 @@ export function runsPage({ api, query, signal }) {
       ? `#/runs/${text}`
       : withQuery(query, { workflow_name: text, cursor: "" });
   };
+  /**
+   * @param {string} name
+   * @param {string} label
+   */
+  const field = (name, label) => {
+    const attributes = { value: query.get(name), placeholder: label, "aria-label": label };
+    const input = h("input", { type: "search", ...attributes });
+    const submit = (/** @type {Event} */ event) => {
+      event.preventDefault();
+      location.hash = withQuery(query, { [name]: input.value.trim(), cursor: "" });
+    };
+    return h("form", { submit }, input);
+  };
   const load = () => api.get("/workflows", { ...Object.fromEntries(query), page_size: 50 });
   const list = live(signal, load, ({ workflows, next_cursor: cursor }) => [
     workflows.length
@@ -61,6 +74,8 @@ export function runsPage({ api, query, signal }) {
       filter(query, "status", STATUSES),
       filter(query, "days", PERIODS),
       h("form", { submit }, search),
+      field("user_id", "User"),
+      field("q", "Words that were said"),
     ),
     list.element,
   ];
@@ -76,11 +91,13 @@ function runTable(runs) {
         run.parent_run_id && icon("child"),
         run.workflow_name,
       ),
+    Title: (run) => run.title && h("span", { class: "clipped", dir: "auto" }, run.title),
+    User: (run) => run.user_id && h("span", { class: "clipped user" }, run.user_id),
     Status: (run) => status(run.status),
     "Current step": (run) => run.current_step,
     Run: (run) => runLink(run.workflow_run_id),
-    Started: (run) => when(run.created_at),
+    Active: (run) => when(run.last_activity_at),
     Took: (run) => run.ended_at && between(run.created_at, run.ended_at),
-    Events: (run) => count(run.last_seq),
+    Cost: (run) => run.usage.calls > 0 && cost(run.usage),
   });
 }

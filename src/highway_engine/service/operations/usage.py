@@ -55,27 +55,28 @@ async def get_usage(ctx: RequestContext, query: UsageQuery) -> TenantUsage:
 @requires(Permission.VIEW_WORKFLOWS)
 async def get_limits(ctx: RequestContext, user_id: str) -> LimitsInForce:
     """Get the limits that apply to a user, and what they have spent."""
-    return await ctx.store.limits.of_user(ctx.tenant_id, user_id)
+    return LimitsInForce(*await ctx.store.limits.of_user(ctx.tenant_id, user_id))
 
 
 @requires(Permission.MANAGE_WORKFLOWS)
 async def set_limits(ctx: RequestContext, user_id: str, request: Limits) -> LimitsInForce:
     """Replace a user's own budgets and rate limit."""
     await ctx.store.limits.set_for_user(ctx.tenant_id, user_id, request)
-    return await ctx.store.limits.of_user(ctx.tenant_id, user_id)
+    return LimitsInForce(*await ctx.store.limits.of_user(ctx.tenant_id, user_id))
 
 
 @requires(Permission.VIEW_WORKFLOWS)
-async def get_default_limits(ctx: RequestContext) -> Limits:
+async def get_default_limits(ctx: RequestContext) -> LimitsInForce:
     """Get the limits that apply to each user who has none of their own."""
-    return (await ctx.store.limits.of_user(ctx.tenant_id, EVERY_USER)).limits
+    limits, _ = await ctx.store.limits.of_user(ctx.tenant_id, EVERY_USER)
+    return LimitsInForce(limits, None)
 
 
 @requires(Permission.MANAGE_WORKFLOWS)
-async def set_default_limits(ctx: RequestContext, request: Limits) -> Limits:
+async def set_default_limits(ctx: RequestContext, request: Limits) -> LimitsInForce:
     """Replace the limits that apply to each user who has none of their own."""
     await ctx.store.limits.set_for_user(ctx.tenant_id, EVERY_USER, request)
-    return request
+    return LimitsInForce(request, None)
 
 
 async def _describe(ctx: RequestContext, run: RunView) -> AgentRun:

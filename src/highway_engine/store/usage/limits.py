@@ -11,7 +11,7 @@ from msgspec.structs import astuple
 from highway_engine.core.errors import LimitExceeded, NotFound
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.usage import BudgetExceeded
-from highway_engine.schemas.usage import Limits, LimitsInForce, Spent
+from highway_engine.schemas.usage import Limits, Spent
 from highway_engine.store.database.pool import Database
 
 EVERY_USER = ""
@@ -102,12 +102,10 @@ class UsageLimits:
         if not await self._db.fetchval(sql, tenant_id, daily_tokens):
             raise NotFound(f"There is no tenant '{tenant_id}'. Its first token creates it.")
 
-    async def of_user(self, tenant_id: str, user_id: str) -> LimitsInForce:
+    async def of_user(self, tenant_id: str, user_id: str) -> tuple[Limits, Spent]:
         (row,) = await self._db.fetch(_OF_USER, tenant_id, user_id)
-        spent = Spent(**{name: row[name] for name in Spent.__struct_fields__})
-        return LimitsInForce(
-            Limits(**{name: row[name] for name in Limits.__struct_fields__}), spent
-        )
+        limits = {name: row[name] for name in Limits.__struct_fields__}
+        return Limits(**limits), Spent(**{name: row[name] for name in Spent.__struct_fields__})
 
     async def set_for_user(self, tenant_id: str, user_id: str, limits: Limits) -> None:
         """Once this returns, every process applies them."""
@@ -130,14 +128,14 @@ class UsageLimits:
                     f"is {limit:,}. The count starts again at midnight UTC."
                 )
         if kinds.limits_users and run.user_id:
-            _check_user(await self.of_user(run.tenant_id, run.user_id), unpriced_model)
+            _check_user(*await self.of_user(run.tenant_id, run.user_id), unpriced_model)
 
     async def count(self, run: RunInfo, action: Literal["messages", "new runs"]) -> None:
         """Count one more for the run's user, or refuse it if they are at their limit."""
         if not (run.user_id and await self.limits_users(run.tenant_id)):
             return
-        limit = (await self.of_user(run.tenant_id, run.user_id)).limits.messages_per_minute
-        if limit is None:
+        limits, _ = await self.of_user(run.tenant_id, run.user_id)
+        if (limit := limits.messages_per_minute) is None:
             return
         wait = await self._db.fetchval(_COUNT, run.tenant_id, run.user_id, action, limit)
         if wait is not None:
@@ -156,8 +154,7 @@ class UsageLimits:
         return kinds
 
 
-def _check_user(in_force: LimitsInForce, unpriced_model: str | None) -> None:
-    limits, spent = in_force.limits, in_force.spent
+def _check_user(limits: Limits, spent: Spent, unpriced_model: str | None) -> None:
     for name, limit, used, period in (
         ("monthly_usd", limits.monthly_usd, spent.usd_this_month, "month"),
         ("monthly_tokens", limits.monthly_tokens, spent.tokens_this_month, "month"),
