@@ -6,7 +6,7 @@ from highway_engine.agents.callback import Callback
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.steps import current_step
 from highway_engine.llm import Channel, ModelRequest, Reply, spent_by_this_step
-from highway_engine.llm.metering import MeteredModel
+from highway_engine.llm.metering import MeteredModel, check_budget, record_usage
 
 
 class _FunctionModel:
@@ -35,12 +35,12 @@ async def call_function(
         streamed.append(text)
         request.on_delta(channel, text)
 
-    await step.services.check_token_budget()
+    await check_budget(model_name)
     metered = MeteredModel(_FunctionModel(function, model_name), streamed)
     try:
         reply = await metered.generate(replace(request, on_delta=on_delta))
         metered.name = reply.model or metered.name
     finally:
-        await metered.record_usage(account)
+        await record_usage(metered.name, metered.usage, account)
     usage = await spent_by_this_step(account) if step.attempt > 1 else metered.usage
     return replace(reply, usage=usage)

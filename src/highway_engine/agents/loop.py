@@ -21,6 +21,7 @@ from highway_engine.chat.writer import ConversationWriter
 from highway_engine.core.context import Context
 from highway_engine.core.errors import LimitExceeded, StepFailed
 from highway_engine.core.values import Json, restore
+from highway_engine.llm.metering import spent_by_run
 
 Checkpoint: TypeAlias = Callable[[Json], Awaitable[None]]
 
@@ -81,7 +82,11 @@ async def run_agent(
             chat.start_listener(inbox.refuse_late_messages(chat))
         if spec.output and state.last_turn.status != "answered":
             ctx.keep_patch_marker("output-of-any-chat")
-        return await build_result(chat, with_summary=True)
+        result = await build_result(chat, with_summary=True)
+        # The chat's own count lacks what its tools spent, and in a fork has the original's.
+        if ends_run and ctx.patched("usage-of-run"):
+            result["usage"] = asdict(await ctx.step("count_run", spent_by_run, kind="internal"))
+        return result
     finally:
         chat.stop_listeners()
         writer.end_chat()  # ignored after a snapshot, as is anything else that the old call logs

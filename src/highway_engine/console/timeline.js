@@ -258,7 +258,6 @@ export class Timeline extends HTMLElement {
     const totals = Object.entries({
       "Model calls": tree.total("modelCalls"),
       Tools: tree.total("toolCalls"),
-      Tokens: tree.total("tokens"),
       Retries: tree.total("retries"),
       Worker: tree.spans.worker,
     }).filter(([, value]) => value);

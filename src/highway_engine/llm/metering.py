@@ -44,9 +44,12 @@ class MeteredModel(WrapperModel):
 
 
 async def check_budget(model: str) -> None:
-    """Raise LimitExceeded if the current run may not call this model, named `PROVIDER/NAME`."""
+    """Raise LimitExceeded if the current run may not call this model, named `PROVIDER/NAME`.
+
+    The name is empty if only the reply will say which model gave it.
+    """
     if step := find_step():
-        is_priced = has_price(model, step.engine.settings.model_prices)
+        is_priced = not model or has_price(model, step.engine.settings.model_prices)
         await step.services.check_budgets(None if is_priced else model)
 
 

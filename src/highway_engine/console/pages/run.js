@@ -2,6 +2,7 @@
 
 import { runPath } from "../api.js";
 import { fill, h, icon } from "../dom.js";
+import { cost, count, tokens } from "../format.js";
 import { jsonView } from "../json.js";
 import { Timeline } from "../timeline.js";
 import { approvalCard } from "./approvals.js";

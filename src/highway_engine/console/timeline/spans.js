@@ -35,7 +35,7 @@ const AGENT_INBOX = ["user_message", "stop", "end_chat"];
 export class Spans {
   /** @type {Span[]} In the order in which they began. */
   all = [];
-  totals = { modelCalls: 0, toolCalls: 0, tokens: 0, retries: 0 };
+  totals = { modelCalls: 0, toolCalls: 0, retries: 0 };
   /** @type {string | null} The worker that started the latest step. */
   worker = null;
   /** @type {Map<string, Span>} */
@@ -239,9 +239,7 @@ export class Spans {
     const { content, response, value, tool_calls } = output.message ?? output;
     const tools = Array.isArray(tool_calls) ? tool_calls.map((c) => (c.function ?? c).name) : [];
     span.note = tools.length ? `chose ${tools.join(", ")}` : glimpse(content ?? response ?? value);
-    if (typeof output.usage?.input_tokens !== "number") return;
-    span.usage = output.usage;
-    this.totals.tokens += output.usage.input_tokens + output.usage.output_tokens;
+    if (typeof output.usage?.input_tokens === "number") span.usage = output.usage;
   }
 
   /**
