@@ -3,15 +3,13 @@
 Only the log from that message on is read, so going back one turn costs the same in any chat.
 """
 
-from collections.abc import Collection
-
 import msgspec
 
 from highway_engine.chat.events import ChatRewound, ChatStarted, MessageCompleted
 from highway_engine.chat.parts import ToolCall
 from highway_engine.chat.protocol import LAST, MessageKey
 from highway_engine.chat.reducer import TRANSCRIPT_TYPES, Conversation
-from highway_engine.core.errors import Interrupted, InvalidInput, NotFound
+from highway_engine.core.errors import Conflict, Interrupted, InvalidInput
 from highway_engine.core.events import ApprovalRequested, ApprovalResolved, LogEvent
 from highway_engine.core.run_log import RunLog
 
@@ -41,16 +39,16 @@ async def find_branch(log: RunLog, key: MessageKey, *, to_edit: bool) -> Branch:
     conversation = Conversation()
     async for event in log.scan([*TRANSCRIPT_TYPES, ChatStarted.type], start.seq - 1):
         if isinstance(conversation.apply(event), ChatStarted):
-            raise NotFound("That message belongs to an earlier chat of this run, which has ended.")
+            raise Conflict("That message belongs to an earlier chat of this run, which has ended.")
     if named.name not in conversation.messages:
-        raise _not_found(key)
+        raise Conflict("That message is no longer in the transcript: the chat has gone back since.")
     return Branch(start.seq, start.read(MessageCompleted), conversation)
 
 
-async def effects_since(log: RunLog, branch: Branch, ignored: Collection[str]) -> Effects:
+async def effects_since(log: RunLog, branch: Branch) -> Effects:
     """What was done after this message, in any branch, and after those that it has replaced.
 
-    The tools named in `ignored` have no effects, and a sub-agent has only those of its own calls.
+    A sub-agent has no effects but those of its own calls.
     """
     original = branch.message.replaces and await _find(log, branch.message.replaces)
     types = [MessageCompleted.type, ApprovalRequested.type, ApprovalResolved.type]
@@ -70,7 +68,7 @@ async def effects_since(log: RunLog, branch: Branch, ignored: Collection[str]) -
                 calls |= {call.id: call for call in payload.tool_calls}
                 call = calls.pop(payload.tool_call_id, None)
                 may_have_run = not payload.error or payload.error["code"] == Interrupted.code
-                if call and may_have_run and call.name not in ignored and call.name not in agents:
+                if call and may_have_run and call.name not in agents:
                     effects.calls.append((call, payload))
     return effects
 
@@ -102,7 +100,7 @@ async def _users_message(log: RunLog, before: int | None) -> LogEvent | None:
     return None
 
 
-def _not_found(key: MessageKey) -> NotFound:
+def _not_found(key: MessageKey) -> Conflict:
     if key == LAST:
-        return NotFound("The user has sent no message yet.")
-    return NotFound(f"The transcript has no message {key!r:.80}. An edit may have dropped it.")
+        return Conflict("The user has sent no message yet.")
+    return Conflict(f"The transcript has no message of the user's at or before {key!r:.80}.")

@@ -21,6 +21,7 @@ COMMANDS = {
     "runs": ("runs:runs", "Find, watch and steer runs."),
     "usage": ("usage:usage", "Show model calls, tokens and cost."),
     "approvals": ("approvals:approvals", "List and decide approvals."),
+    "staff": ("staff:staff", "Take a conversation over from its agent."),
     "users": ("users:users", "Give tokens to your users, and erase them."),
     "schedules": ("schedules:schedules", "Start workflows on a schedule."),
     "files": ("files:files", "Upload and download files."),

@@ -17,6 +17,10 @@ from highway_engine.core.values import JsonObject
 
 _RECAP_MESSAGES = 6
 
+message_option = click.option(
+    "--message", "message_id", metavar="ID", help="An earlier one, from `hwe chat history --ids`."
+)
+
 
 @click.group(invoke_without_command=True)
 @click.option(
@@ -62,6 +66,25 @@ def send(current: CurrentChat, text: tuple[str, ...], files: tuple[Path, ...]) -
 
 
 @chat.command()
+@click.argument("text", nargs=-1, required=True)
+@message_option
+@click.pass_obj
+def edit(current: CurrentChat, text: tuple[str, ...], message_id: str | None) -> None:
+    """Replace your last message, and print the new reply."""
+    current.edit(" ".join(text), message_id)
+    _list_pending(current)
+
+
+@chat.command()
+@message_option
+@click.pass_obj
+def regenerate(current: CurrentChat, message_id: str | None) -> None:
+    """Have your last message answered again."""
+    current.regenerate(message_id)
+    _list_pending(current)
+
+
+@chat.command()
 @click.argument("key", required=False)
 @click.option("--arguments", type=JSON, help="Edits to the proposed arguments, as a JSON object.")
 @click.pass_obj
@@ -84,11 +107,15 @@ def reject(current: CurrentChat, key: str | None, comment: str) -> None:
 
 
 @chat.command()
+@click.option("--ids", is_flag=True, help="Show each message's id.")
 @json_option
 @click.pass_obj
-def history(current: CurrentChat, as_json: bool) -> None:
+def history(current: CurrentChat, ids: bool, as_json: bool) -> None:
     """Print the conversation so far."""
-    messages = current.client.query(current.run()["workflow_run_id"], "history")
+    if ids:
+        messages = [{"id": each.id, **each.as_json()} for each in current.transcript()]
+    else:
+        messages = current.client.query(current.run()["workflow_run_id"], "history")
     if as_json:
         print_json(messages)
     else:
@@ -122,7 +149,11 @@ def _print_messages(messages: list[JsonObject]) -> None:
         if content := " ".join(filter(None, [message["content"], *names])):
             # Indented, so that a message cannot pass a line of its own off as another speaker's.
             text = plain(content).replace("\n", "\n  ")
-            click.echo(f"{click.style(one_line(message['role']), bold=True)}: {text}")
+            staff = message.get("staff")
+            speaker = [message.get("id"), f"{staff} (staff)" if staff else message["role"]]
+            click.echo(
+                f"{click.style(one_line(' '.join(filter(None, speaker))), bold=True)}: {text}"
+            )
 
 
 def _list_pending(current: CurrentChat) -> None:
@@ -159,6 +190,7 @@ def _interact(current: CurrentChat) -> None:
     _print_messages(current.client.query(run_id, "history")[-_RECAP_MESSAGES:])
     note("Ctrl-C stops a reply. Ctrl-D leaves and keeps the conversation. /end ends it.")
     note("/attach FILE sends a file.")
+    note("/edit TEXT replaces your last message, and /regenerate has it answered again.")
     while not current.is_over(current.run()):
         try:
             _take_turn(current, run_id)
@@ -182,6 +214,10 @@ def _take_turn(current: CurrentChat, run_id: str) -> None:
             current.decide(pending[0]["approval_key"], client.reject)
         elif text == "/end":
             _end(current)
+        elif text == "/regenerate":
+            current.regenerate()
+        elif text.startswith("/edit "):
+            current.edit(text.removeprefix("/edit ").strip())
         elif text.startswith("/attach "):
             _send_file(current, Path(text.removeprefix("/attach ").strip(" '\"")).expanduser())
         elif text:

@@ -12,8 +12,14 @@ import tzlocal
 from agentic_bot import workflow_path
 
 from highway_engine.chat.events import TurnEnded
-from highway_engine.chat.protocol import END_CHAT, USER_MESSAGE, error_message_in
-from highway_engine.chat.reducer import CHAT_BOUND_TYPES, Change, Conversation
+from highway_engine.chat.protocol import END_CHAT, LAST, REGENERATE, USER_MESSAGE, error_message_in
+from highway_engine.chat.reducer import (
+    CHAT_BOUND_TYPES,
+    TRANSCRIPT_TYPES,
+    Change,
+    Conversation,
+    TranscriptMessage,
+)
 from highway_engine.cli.arguments import workflow_named
 from highway_engine.cli.turns import TurnPrinter, note
 from highway_engine.client import Client, RunFailed, TurnFailed
@@ -114,7 +120,23 @@ class CurrentChat:
         payload: JsonObject = {"message": text, "timezone": tzlocal.get_localzone_name()}
         if files:
             payload["attachments"] = [self.client.upload(path).file_id for path in files]
-        update_id = self.client.start_update(run["workflow_run_id"], USER_MESSAGE, payload)
+        self._update(run, USER_MESSAGE, payload)
+
+    def edit(self, text: str, message_id: str | None = None) -> None:
+        self._update(self.run(), USER_MESSAGE, {"message": text, "replaces": message_id or LAST})
+
+    def regenerate(self, message_id: str | None = None) -> None:
+        self._update(self.run(), REGENERATE, {"message_id": message_id})
+
+    def transcript(self) -> list[TranscriptMessage]:
+        """Unlike the `history` query, this has the messages' ids."""
+        conversation = Conversation()
+        for event in self.client.events(self.run()["workflow_run_id"], types=TRANSCRIPT_TYPES):
+            conversation.apply(LogEvent.from_api(event))
+        return list(conversation.messages.values())
+
+    def _update(self, run: JsonObject, name: str, payload: JsonObject) -> None:
+        update_id = self.client.start_update(run["workflow_run_id"], name, payload)
         self._print_until(
             run, lambda change: isinstance(change, UpdateReplied) and change.update_id == update_id
         )

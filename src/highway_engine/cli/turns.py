@@ -85,6 +85,8 @@ class TurnPrinter:
         match result:
             case {"status": "error"} | {"edit_error": _}:
                 pass
+            case {"response": {"with_staff": True}}:
+                note("A member of staff has this conversation. `hwe chat history` shows replies.")
             case {"response": {"response": str(text)}} | str(text):
                 click.echo(plain(text))
             case _:

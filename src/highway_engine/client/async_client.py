@@ -220,6 +220,19 @@ class AsyncClient:
         """A handle on the conversation of a run. This sends no request."""
         return AsyncChatHandle(self, run_id)
 
+    async def take_over(self, run_id: str, *, name: str | None = None) -> None:
+        """Stop a chat's agent and keep it silent. `name` is what the user calls you."""
+        await self._post(path("workflows", run_id, "staff", "take-over"), {"name": name})
+
+    async def write_as_staff(self, run_id: str, message: str, *, name: str | None = None) -> None:
+        """Write to the user of a chat that has been taken over."""
+        body = {"message": message, "name": name}
+        await self._post(path("workflows", run_id, "staff", "messages"), body)
+
+    async def give_back(self, run_id: str) -> None:
+        """Return a chat to its agent, which is told what was said."""
+        await self._post(path("workflows", run_id, "staff", "give-back"), {})
+
     # Control
 
     async def pause(self, run_id: str) -> None:

@@ -70,6 +70,7 @@ class HistoryMessage(msgspec.Struct):
     stopped: bool = False
     error: Failure | None = None
     agent: str | None = None
+    staff: str | None = None
     attachments: list[Attachment] = msgspec.field(default_factory=list)
 
 

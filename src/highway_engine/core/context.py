@@ -1,7 +1,7 @@
 """`Context`: everything that a workflow can do, written once for every runtime."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import cached_property, partial
@@ -221,15 +221,23 @@ class Context:
         return event.message.read(StepResolved)
 
     async def wait_for_event(
-        self, *names: str, timeout: Duration | None = None, label: str | None = None
+        self,
+        *names: str,
+        also: Sequence[str] = (),
+        timeout: Duration | None = None,
+        label: str | None = None,
     ) -> Event:
-        """Take the oldest signal or update with one of these names, waiting if there is none."""
+        """Take the oldest signal or update with one of these names, waiting if there is none.
+
+        Replay knows a wait by `names` alone, so a deploy may add to `also` under waiting runs.
+        """
         if not names:
             raise InvalidInput("wait_for_event needs at least one event name.")
-        for name in names:
+        accepted = (*names, *also)
+        for name in accepted:
             if not name.startswith(ENGINE_PREFIX):  # or nobody could send what it waits for
                 check_name("An event's name", name)
-        wait = Wait(self._next_id("|".join(names)), names, self._deadline(timeout), label)
+        wait = Wait(self._next_id("|".join(names)), accepted, self._deadline(timeout), label)
         message = await self._driver.wait(wait)
         if message is None:
             raise EventTimeout(f"No event named {' or '.join(map(repr, names))} came in time.")

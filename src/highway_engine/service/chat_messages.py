@@ -2,17 +2,22 @@
 
 import msgspec
 
+from highway_engine.agents.history import INITIAL_MESSAGES, parse_initial_messages
 from highway_engine.chat.client_tools import parse_client_results
-from highway_engine.chat.events import ClientToolRequested
+from highway_engine.chat.events import ClientToolRequested, MessageCompleted
 from highway_engine.chat.protocol import (
     CHECKED_ATTACHMENTS,
     CLIENT_TOOL_RESULTS,
+    LAST,
+    REGENERATE,
     USER_MESSAGE,
+    MessageKey,
     are_file_ids,
     parse_attachments,
+    parse_regenerate,
     parse_user_message,
 )
-from highway_engine.core.errors import NotFound
+from highway_engine.core.errors import Forbidden, NotFound
 from highway_engine.core.json_schema import check_schema
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.service.context import RequestContext
@@ -25,6 +30,11 @@ async def checked_payload(ctx: RequestContext, run_id: str, name: str, payload: 
     """The payload to log for a signal or an update. The caller has authorized the request."""
     if name == CLIENT_TOOL_RESULTS:
         await _check_results(ctx, run_id, payload)
+    if name == REGENERATE:
+        regenerate = parse_regenerate(payload)
+        await _check_message_exists(ctx, run_id, regenerate.message_id)
+        for tool in regenerate.client_tools or ():
+            check_schema(tool.parameters or {})
     if name != USER_MESSAGE or not isinstance(payload, dict):
         return payload
     if CHECKED_ATTACHMENTS in payload:
@@ -34,6 +44,8 @@ async def checked_payload(ctx: RequestContext, run_id: str, name: str, payload: 
         await _check_readable(ctx, file_ids)
         attached = await ctx.store.files.attach(ctx.tenant_id, run_id, file_ids)
         payload = payload | {CHECKED_ATTACHMENTS: msgspec.to_builtins(attached)}
+    if payload.get("replaces") is not None:
+        await _check_message_exists(ctx, run_id, parse_user_message(payload).replaces)
     if payload.get("client_tools"):
         for tool in parse_user_message(payload).client_tools:
             check_schema(tool.parameters or {})
@@ -41,12 +53,33 @@ async def checked_payload(ctx: RequestContext, run_id: str, name: str, payload: 
 
 
 async def check_first_message(ctx: RequestContext, inputs: JsonObject, user_id: str | None) -> None:
-    """Refuse files that the run could not use. Another workflow may mean anything by this input."""
+    """Refuse a history or files that the run could not use.
+
+    Another workflow may mean anything by the input `attachments`.
+    """
+    if inputs.get(INITIAL_MESSAGES) is not None:
+        if ctx.principal.is_scoped:  # they could put words in the mouth of the agent or a tool
+            raise Forbidden(f"A user's token cannot start a chat with `{INITIAL_MESSAGES}`.")
+        parse_initial_messages(inputs[INITIAL_MESSAGES])
     file_ids = inputs.get("attachments")
     if are_file_ids(file_ids) and (ctx.principal.is_scoped or "message" in inputs):
         for file in await _check_readable(ctx, parse_attachments(file_ids)):
             if file.user_id not in (None, user_id):
                 raise no_such_file(file.attachment.file_id)
+
+
+async def _check_message_exists(ctx: RequestContext, run_id: str, key: MessageKey | None) -> None:
+    """Going back stops the turn under way, which a mistyped id should not."""
+    if key is None or key == LAST:
+        return
+    await ctx.store.runs.get(ctx.tenant_id, run_id)
+    if isinstance(key, int):
+        exists = any(each.name == USER_MESSAGE for each in await ctx.store.events.at(run_id, [key]))
+    else:
+        events = await ctx.store.events.with_name(run_id, key)
+        exists = any(event.type == MessageCompleted.type for event in events)
+    if not exists:
+        raise NotFound(f"The chat has no message {key!r}.")
 
 
 async def _check_readable(ctx: RequestContext, file_ids: list[str]) -> list[StoredFile]:

@@ -16,6 +16,7 @@ export class Transcript {
     for (const { event_type: type, payload } of events) {
       if (type === "message_completed") fill(this.#message(payload), whole(payload));
       else if (type === "message_discarded") fill(this.#message(payload));
+      else if (type === "chat_rewound") this.#rewind(payload);
       else if (type === "message_delta" && payload.channel === "text") {
         const message = this.#message(payload);
         if (!message.firstChild) fill(message, speaker(payload), h("p"));
@@ -23,6 +24,20 @@ export class Transcript {
       }
     }
     if (atEnd) element.scrollTop = element.scrollHeight;
+  }
+
+  /**
+   * What an edit or a regeneration drops is marked, since an operator should still see it.
+   * @param {any} payload
+   */
+  #rewind({ message_id, edited, kept = [] }) {
+    const ids = [...this.#messages.keys()];
+    for (const id of ids.slice(ids.indexOf(message_id) + (edited ? 0 : 1))) {
+      const message = this.#messages.get(id);
+      if (!message || kept.includes(id) || message.dataset.dropped) continue;
+      message.dataset.dropped = "true";
+      message.firstChild?.appendChild(document.createTextNode(" · dropped"));
+    }
   }
 
   /** @param {any} payload */
@@ -34,8 +49,8 @@ export class Transcript {
 }
 
 /** @param {any} message */
-function speaker({ role = "assistant", agent, name, stopped }) {
-  const about = [role, agent, name, stopped && "stopped"].filter(Boolean).join(" · ");
+function speaker({ role = "assistant", agent, name, staff, stopped }) {
+  const about = [staff ? `${staff} (staff)` : role, agent, name, stopped && "stopped"].filter(Boolean).join(" · ");
   return h("p", { class: "speaker", "data-role": role }, about);
 }
 

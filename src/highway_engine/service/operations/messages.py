@@ -17,6 +17,7 @@ from highway_engine.core.events import (
 )
 from highway_engine.core.limits import MAX_LISTED_BYTES
 from highway_engine.core.runs import status_after
+from highway_engine.core.values import Json
 from highway_engine.schemas.messages import (
     Latest,
     MessageFilter,
@@ -50,13 +51,21 @@ async def send_update(
     sent = await ctx.service.send(ctx.tenant_id, run_id, update, key)
     if not request.wait:
         return UpdateAnswer(run_id, sent.seq)
+    seconds = request.timeout_seconds
+    result = await wait_for_reply(ctx, run_id, sent, seconds, is_new=sent is update)
+    return UpdateAnswer(run_id, sent.seq, result)
+
+
+async def wait_for_reply(
+    ctx: RequestContext, run_id: str, sent: LogEvent, seconds: float, *, is_new: bool
+) -> Json:
+    """The run's reply to an update, as the principal may see it."""
     update_id = str(sent.seq)
 
     def is_reply(event: LogEvent) -> bool:
         return event.type == UpdateReplied.type and event.name == update_id
 
-    after, seconds = Position.of(run_id, sent), request.timeout_seconds
-    reply = await ctx.wait_for(after, seconds, is_reply, just_written=sent is update)
+    reply = await ctx.wait_for(Position.of(run_id, sent), seconds, is_reply, just_written=is_new)
     if reply is None:
         raise UpdateTimeout(
             f"The run has not replied within {seconds:g} s. The update is stored and will be "
@@ -73,7 +82,7 @@ async def send_update(
             details=cause,
         )
     result = reply.read(UpdateReplied).result
-    return UpdateAnswer(run_id, sent.seq, reply_for_user(result) if is_user else result)
+    return reply_for_user(result) if is_user else result
 
 
 @requires(Permission.SIGNAL_WORKFLOWS, ChatPermission.WRITE_CONVERSATION, on=Resource.RUN)
