@@ -63,8 +63,9 @@ def owned(server):
 
 def ask(api, method, path, owned):
     document, body = openapi_document(), None
-    if declared := document["paths"][path][method.lower()].get("requestBody"):
-        shape = declared["content"]["application/json"]["schema"]["$ref"].rpartition("/")[2]
+    content = document["paths"][path][method.lower()].get("requestBody", {}).get("content", {})
+    if declared := content.get("application/json"):
+        shape = declared["schema"]["$ref"].rpartition("/")[2]
         known = document["components"]["schemas"][shape]["properties"]
         body = {name: value for name, value in FIELDS.items() if name in known}
     return api.request(method, path.format(**{"user_id": "ada"} | owned), json=body)

@@ -13,6 +13,10 @@ SUITES = (
     "faults/test_killed_workers.py",
     "faults/test_restore.py",
     "temporal/",
+    "users/test_approvals.py",
+    "users/test_dependencies.py",
+    "users/test_erasure.py",
+    "users/test_identity.py",
 )
 
 _FORKS = "Temporal cannot go on from a copy of a log"
@@ -28,6 +32,7 @@ NATIVE_ONLY = {
     "test_an_event_after_an_approval_is_kept_when_that_is_asked_again": _FORKS,
     "test_a_fork_repeats_an_unrepeatable_step_only_by_force": _FORKS,
     "agents/test_forks.py": _FORKS,
+    "test_children_and_forks_are_for_the_same_user": _FORKS,
     "test_a_retry_keeps_the_results_and_keys_of_siblings": _FORKS,
     "test_a_fork_asks_again_for_what_an_approval_allowed": _FORKS,
     "test_a_fork_between_a_decision_and_its_step_asks_again": _FORKS,
