@@ -12,8 +12,9 @@ from highway_engine.settings.parsing import variable_names
 from highway_engine.small_models.guided.model import Guidance
 from highway_engine.small_models.local.provider import LocalProvider
 
-# HWE_ALLOW_HOSTS does bear on a model call: it guards the call's own `base_url`.
-_UNRELATED_VARIABLES = variable_names(Settings, ToolSettings) - {"HWE_ALLOW_HOSTS"}
+# These do bear on a model call: they guard and route the call's own `base_url`.
+_OUTBOUND_VARIABLES = {"HWE_ALLOW_HOSTS", "HWE_PROXY", "HWE_NO_PROXY"}
+_UNRELATED_VARIABLES = variable_names(Settings, ToolSettings) - _OUTBOUND_VARIABLES
 
 _overrides: list[ModelGateway] = []
 

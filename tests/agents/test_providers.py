@@ -45,7 +45,9 @@ def test_no_request_is_refused_whatever_came_before(stage, model, search, book):
     for _ in range(4):
         assert chat.say(f"{'word ' * 200}Search") == "Done."
 
-    assert complaints == []
+    # A summary makes the thinking after it stale. That costs one request, and not one a call.
+    assert set(complaints) <= {"the conversation before this block has changed"}
+    assert len(complaints) <= sum(map(is_summary, model.requests))
     assert any(map(is_summary, model.requests))
     assert "signature" in str(model.requests[-1].body)
 

@@ -1,18 +1,37 @@
 import os
+import re
+import socket
 
 import pytest
 
 from highway_engine.models import default_gateway
 from tests.rig.model import ModelServer
 
+_SETTINGS = re.compile(r"^(HWE|OLLAMA|OPENAI|ANTHROPIC|AWS|AZURE|GOOGLE)_|_(API_KEY|BASE_URL)$")
+
 
 @pytest.fixture(autouse=True)
 def no_model_settings(monkeypatch):
-    for name in list(os.environ):
-        if name.startswith(("HWE_", "OLLAMA_", "OPENAI_", "ANTHROPIC_")):
-            monkeypatch.delenv(name)
+    for name in filter(_SETTINGS.search, list(os.environ)):
+        monkeypatch.delenv(name)
     yield
     default_gateway.close()
+
+
+@pytest.fixture
+def only_loopback(monkeypatch):
+    """Fails the test if an SDK looks for any other host, and lets it send nothing there."""
+    look_up, strays = socket.getaddrinfo, []
+
+    def checked(host, *arguments, **options):
+        if host != "127.0.0.1":
+            strays.append(host)
+            raise socket.gaierror(f"{host} is not a test's server")
+        return look_up(host, *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", checked)
+    yield
+    assert strays == []
 
 
 @pytest.fixture

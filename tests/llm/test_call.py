@@ -10,7 +10,6 @@ import pytest
 from highway_engine.core.errors import InvalidInput
 from highway_engine.llm import (
     MODEL_RETRY,
-    ChatMessage,
     ModelError,
     ModelUnavailable,
     ToolSchema,
@@ -25,7 +24,7 @@ from highway_engine.outbound import Blocked
 from highway_engine.settings import Settings
 from highway_engine.small_models.ready import ready_model
 from tests.rig import free_port
-from tests.rig.model import NO_TOOL_SUPPORT, Call, Fail, ModelServer, Say
+from tests.rig.model import NO_TOOL_SUPPORT, Fail, ModelServer, Say
 
 CLOCK = [ToolSchema("Clock", "Tell the time.")]
 
@@ -51,7 +50,6 @@ async def failure(**options):
         (Fail(429, retry_after=7), 7),
         (Fail(529, headers={"retry-after-ms": 250, "retry-after": 9}), 0.25),
         (Fail(503, retry_after="soon"), MODEL_RETRY.delay),
-        (Fail(429, retry_after=86400), None),
         (Fail(429, "insufficient_quota"), None),
         (Fail(500, headers={"x-should-retry": "false"}), None),
         (Fail(404, "model not found"), None),
@@ -73,7 +71,7 @@ async def test_errors_name_their_remedy(model, monkeypatch):
     assert "ollama pull scripted" in str(await failure())
     monkeypatch.setenv("OLLAMA_HOST", f"127.0.0.1:{free_port()}")
     assert "Start it with `ollama serve`" in str(await failure())
-    assert "Use one of ollama, openai" in str(await failure(provider="olama", model="x"))
+    assert "the providers are ollama, openai" in str(await failure(provider="olama", model="x"))
     monkeypatch.delenv("HWE_MODEL")
     assert "Set HWE_MODEL" in str(await failure())
 
@@ -97,22 +95,6 @@ async def test_ollama_is_told_its_window_and_not_to_cut_the_prompt(model):
     assert (body["options"], body["truncate"], body["shift"]) == ({"num_ctx": 4096}, False, False)
     sent = body["tools"][0]["function"]["parameters"]["properties"]["day"]
     assert sent == {"type": "string", "description": '(format: "date")'}
-
-
-@pytest.mark.parametrize("provider", ["anthropic"])
-async def test_anthropic_gets_its_thinking_back_and_no_temperature(model):
-    model.script(Say(thinking="Check it.", calls=[Call("Clock", id="a")]), "Noon.")
-    question = ChatMessage("user", "Time?")
-    reply = await call_llm(messages=[question], tools=CLOCK)
-    result = ChatMessage("tool", "broken", tool_call_id="a", is_error=True)
-
-    await call_llm(messages=[question, reply.message, result], tools=CLOCK, temperature=0.7)
-
-    body = model.requests[1].body
-    signed = {"type": "thinking", "thinking": "Check it.", "signature": "scripted-signature"}
-    assert body["messages"][1]["content"][0] == signed
-    assert body["messages"][2]["content"][0]["is_error"]
-    assert "temperature" not in body
 
 
 async def test_a_fallback_retracts_what_the_first_model_wrote(model):

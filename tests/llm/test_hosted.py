@@ -1,295 +1,264 @@
-"""What hosted services refuse or send, as their SDKs and error messages describe it."""
+"""Hosted models, against mocks of their APIs and through their real SDKs."""
 
+import json
+import subprocess
+import sys
+
+import msgspec
 import pytest
+from pydantic_ai.providers import infer_provider_class
 
+from highway_engine.core.errors import InvalidInput
 from highway_engine.llm import (
-    BadReply,
     ChatMessage,
-    ContextOverflow,
     ModelError,
-    ModelRefused,
     ModelUnavailable,
+    RequestRejected,
     ToolSchema,
     Usage,
     call_llm,
-    parse_messages,
-    parse_tool_choice,
-    parse_tools,
+    current_gateway,
 )
-from tests.rig.hosted import bound_thought, complaint
-from tests.rig.model import Call, Chunks, Fail, Say
+from highway_engine.llm.providers.http import HttpModel
+from highway_engine.outbound import Blocked
+from highway_engine.settings import Settings
+from highway_engine.settings.providers import provider_names
+from tests.rig.model import Fail, ModelServer
+from tests.rig.vendors import KEY, SEAL, THOUGHT, VENDORS, ZONE, VendorServer
 
-CLOCK = [ToolSchema("Clock", "Tell the time.")]
+CLOCK = [ToolSchema("Clock", "Tell the time.", {"properties": {"zone": {"type": "string"}}})]
 QUESTION = ChatMessage("user", "Time?")
 
-openai = pytest.mark.parametrize("provider", ["openai"])
-anthropic = pytest.mark.parametrize("provider", ["anthropic"])
+pytestmark = pytest.mark.usefixtures("only_loopback")
+every_vendor = pytest.mark.parametrize("provider", VENDORS)
 
 
-def answered(reply):
-    results = [ChatMessage("tool", "12", tool_call_id=c.id, name=c.name) for c in reply.tool_calls]
-    return [reply.message, *results]
+def only(*providers):
+    return pytest.mark.parametrize("provider", providers)
 
 
-def completion(*deltas, reason="stop", usage=None):
-    chunks = [{"choices": [{"delta": delta}]} for delta in deltas]
-    return Chunks([*chunks, {"choices": [{"finish_reason": reason}], "usage": usage}, "[DONE]"])
+@pytest.fixture
+def vendor(provider, monkeypatch, tmp_path):
+    with VendorServer(provider) as server:
+        for name, value in server.env(tmp_path).items():
+            monkeypatch.setenv(name, value)
+        yield server
 
 
-def fragment(name, arguments, **more):
-    return {"tool_calls": [{"function": {"name": name, "arguments": arguments}, **more}]}
+async def first_round(**options):
+    """The conversation after a call and its result, as it comes back from the log."""
+    reply = await call_llm(messages=[QUESTION], system="Be brief.", tools=CLOCK, **options)
+    result = ChatMessage("tool", "12:00", tool_call_id=reply.tool_calls[0].id, name="Clock")
+    stored = msgspec.json.encode([QUESTION, reply.message, result])
+    return reply, msgspec.json.decode(stored, type=list[ChatMessage])
 
 
-def message(*blocks, reason="end_turn", **more):
-    starts = [
-        {"type": "content_block_start", "index": index, "content_block": block}
-        for index, block in enumerate(blocks)
-    ]
-    end = {"type": "message_delta", "delta": {"stop_reason": reason, **more}}
-    return Chunks([*starts, end, {"type": "message_stop"}])
+@every_vendor
+async def test_a_round_of_tools_with_the_reasoning_sent_back(vendor, provider):
+    pieces = []
+    reply, messages = await first_round(on_delta=lambda *piece: pieces.append(piece))
+    answer = await call_llm(messages=messages, system="Be brief.", tools=CLOCK)
+
+    assert [(call.name, call.arguments) for call in reply.tool_calls] == [("Clock", ZONE)]
+    assert pieces == [("thinking", THOUGHT)]
+    assert (answer.text, answer.model) == ("Noon.", f"{provider}/{vendor.vendor.model}")
+    assert answer.usage == Usage(100, 7, cache_read_tokens=60)
+    assert len(vendor.bodies) == 2
 
 
-def tool_use(id, **arguments):
-    return {"type": "tool_use", "id": id, "name": "Clock", "input": arguments}
-
-
-def thinking_in(request):
-    blocks = (block for turn in request.body["messages"] for block in turn["content"])
-    return [block for block in blocks if block["type"] == "thinking"]
-
-
-def binds_thinking(request):
-    problem = complaint(request)
-    return Fail(400, problem) if problem else Say(calls=[Call("Clock")], **bound_thought(request))
-
-
-@anthropic
-@pytest.mark.parametrize("change", ["system", "tools", "model", "summary", "clip"])
-async def test_thinking_goes_back_only_behind_what_it_followed(model, change):
-    model.respond = binds_thinking
-    history = [ChatMessage("user", "Hi"), ChatMessage("assistant", "Hello."), QUESTION]
-    options = {"system": "Today is Monday.", "tools": CLOCK}
-
-    async def two_rounds():
-        for _ in range(2):
-            history.extend(answered(await call_llm(messages=history, **options)))
-
-    await two_rounds()
-    options |= {
-        "system": {"system": "Today is Tuesday."},
-        "tools": {"tools": [*CLOCK, ToolSchema("Alarm")]},
-        "model": {"model": "anthropic/spare"},
-    }.get(change, {})
-    history[:2] = {"summary": [], "clip": [ChatMessage("user", "H…"), history[1]]}.get(
-        change, history[:2]
-    )
-    await two_rounds()
-
-    assert [len(thinking_in(request)) for request in model.requests] == [0, 1, 0, 1]
-
-
-@anthropic
-async def test_thinking_keeps_its_place_and_is_dropped_if_refused_all_the_same(model):
-    first, second = ({"type": "thinking", "thinking": t, "signature": t} for t in "ab")
-    blocks = [first, {"type": "text", "text": "Wait."}, tool_use("a", z=1), second, tool_use("b")]
-    model.script(message(*blocks), Fail(400, "Invalid `signature` in `thinking` block"), "Noon.")
-    reply = await call_llm(messages=[QUESTION], tools=CLOCK)
-
-    await call_llm(messages=[QUESTION, *answered(reply)], tools=CLOCK)
-
-    assert model.requests[1].body["messages"][1]["content"] == blocks
-    assert thinking_in(model.requests[2]) == []
-
-
-@anthropic
-async def test_anthropic_is_sent_no_blank_text_and_caches_only_conversations(model):
-    model.script("Hello.", "Hello.")
-    blanks = [ChatMessage("user", " "), ChatMessage("assistant", "\n"), ChatMessage("user", "")]
-    await call_llm("Hi")
-    await call_llm(messages=[QUESTION, ChatMessage("assistant", "Noon."), *blanks])
-
-    once, chat = (request.body for request in model.requests)
-    assert [turn["role"] for turn in chat["messages"]] == ["user", "assistant", "user"]
-    assert all(block["text"].strip() for turn in chat["messages"] for block in turn["content"])
-    assert ("cache_control" in once, "cache_control" in chat) == (False, True)
-
-
-@openai
-async def test_signatures_go_back_to_their_model_alone(model):
-    signature = {"google": {"thought_signature": "c2ln"}}
-    signed = fragment("Clock", "{}", extra_content=signature)
-    model.script(completion({"reasoning_content": "Hm."}, signed, fragment("Clock", "{}")))
-    model.respond = lambda request: "Noon."
-    reply = await call_llm(messages=[QUESTION], tools=CLOCK, model="gemini-a")
-
-    for name in ("gemini-a", "gemini-b", "other"):
-        await call_llm(messages=[QUESTION, *answered(reply)], tools=CLOCK, model=name)
-
-    sent = [request.body["messages"][1] for request in model.requests[1:]]
-    stand_in = {"google": {"thought_signature": "skip_thought_signature_validator"}}
-    extras = [[call.get("extra_content") for call in each["tool_calls"]] for each in sent]
-    assert extras == [[signature, None], [stand_in, None], [None, None]]
-    assert [each.get("reasoning_content") for each in sent] == ["Hm.", None, None]
-
-
-@openai
-async def test_roles_take_turns_after_a_turn_with_no_answer(model):
-    model.script("Noon.")
-    await call_llm("Hello?", messages=[QUESTION])
-    assert model.requests[0].messages == [{"role": "user", "content": "Time?\n\nHello?"}]
-
-
-@openai
-@pytest.mark.parametrize("call_id", ["functions.Clock:0", "x" * 41, 7.5])
-async def test_a_stored_call_suits_every_provider(model, call_id):
-    model.script(Call("multi_tool_use.parallel", id=call_id))
-    (call,) = (await call_llm("Time?", tools=CLOCK)).tool_calls
-    assert (call.id[:5], call.name) == ("call_", "multi_tool_use_parallel")
-
-
-@openai
-async def test_a_name_in_every_fragment_makes_one_call(model):
-    pieces = ['{"zone":', '"UTC"}', ""]
-    model.script(completion(*(fragment("Clock", piece, id="a", index=0) for piece in pieces)))
-    reply = await call_llm("Time?", tools=CLOCK)
-    assert [call.arguments for call in reply.tool_calls] == [{"zone": "UTC"}]
-
-
-@pytest.mark.parametrize("provider", ["openai", "anthropic"])
-async def test_parameters_are_a_plain_object_whose_arrays_have_items(model):
-    schema = {"properties": {"ids": {"type": "array"}}, "anyOf": [{"required": ["ids"]}]}
-    model.script("Hello.")
-    await call_llm("Hi", tools=[ToolSchema("Find", "", schema)])
-    (tool,) = model.requests[0].body["tools"]
-    assert (tool.get("input_schema") or tool["function"]["parameters"]) == {
-        "type": "object",
-        "properties": {"ids": {"type": "array", "items": {}}},
-        "description": '(anyOf: [{"required":["ids"]}])',
-    }
+@every_vendor
+async def test_headers_and_extra_body_are_sent(vendor):
+    await first_round(headers={"X-Team": "support"}, extra_body={"flavour": "mint"})
+    assert vendor.headers[0]["x-team"] == "support"
+    assert '"flavour": "mint"' in json.dumps(vendor.bodies[0])
 
 
 @pytest.mark.parametrize(
-    ("provider", "answer", "error", "words"),
+    ("provider", "sent"),
     [
-        ("anthropic", message(tool_use("a"), reason="refusal"), ModelRefused, "refusal"),
-        (
-            "anthropic",
-            message(reason="refusal", stop_details={"explanation": "Unsafe."}),
-            ModelRefused,
-            "Unsafe",
-        ),
-        (
-            "anthropic",
-            message(tool_use("a"), reason="schema_enforcement_failed"),
-            BadReply,
-            "whole",
-        ),
-        ("openai", completion({"content": "So"}, reason="content_filter"), ModelRefused, "filter"),
-        ("openai", completion({"refusal": "I "}, {"refusal": "can't."}), ModelRefused, "I can't"),
-        ("openai", completion({"content": "So"}, reason="abort"), BadReply, "whole"),
-        ("openai", completion(fragment("", "{}")), BadReply, "naming"),
-        ("openai", completion({"content": [{"text": "So"}]}), ModelUnavailable, "malformed"),
+        ("openai-responses", '"effort": "high"'),
+        ("anthropic", '"effort": "high"'),
+        ("google", '"HIGH"'),
+        ("openrouter", '"effort": "high"'),
     ],
 )
-async def test_a_reply_that_was_cut_short_is_no_answer(model, answer, error, words):
-    model.script(answer)
-    with pytest.raises(error, match=words) as raised:
+async def test_effort_is_asked_for_in_each_providers_words(vendor, sent):
+    await first_round(effort="high")
+    assert sent in json.dumps(vendor.bodies[0])
+
+
+@every_vendor
+@pytest.mark.parametrize(
+    ("status", "error"), [(503, ModelUnavailable), (400, RequestRejected), (401, ModelError)]
+)
+async def test_a_failure_is_one_request_whose_error_does_not_quote_the_key(vendor, status, error):
+    vendor.fails_with = status, {"error": {"code": status, "message": "No."}, "message": "No."}
+    if vendor.provider not in ("bedrock", "google-cloud"):  # these never send their secret
+        vendor.fails_with[1]["error"]["message"] = f"No, {KEY}."
+    with pytest.raises(ModelError) as raised:
+        await call_llm("Hi")
+    assert (type(raised.value), len(vendor.bodies)) == (error, 1)
+    assert KEY not in str(raised.value)
+
+
+@every_vendor
+async def test_a_stream_without_its_end_is_no_answer(vendor):
+    vendor.leaves_out_the_end = True
+    with pytest.raises(ModelUnavailable):
         await call_llm("Time?", tools=CLOCK)
-    assert raised.value.retryable == (error is not ModelRefused)
 
 
-@openai
-async def test_each_field_that_a_model_refuses_is_left_out(model):
-    complaints = {
-        "max_tokens": "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.",
-        "temperature": "Unsupported value: 'temperature' does not support 0.2 with this model.",
-        "stream_options": "stream_options: Extra inputs are not permitted",
-        "response_format": "Invalid schema for response_format 'answer'",
-    }
-    model.respond = lambda request: next(
-        (Fail(400, said) for field, said in complaints.items() if field in request.body), "[1]"
-    )
-    reply = await call_llm("Count.", temperature=0.2, max_tokens=9, output_schema={"type": "array"})
-    assert (reply.output, model.requests[-1].body["max_completion_tokens"]) == ([1], 9)
+@only("anthropic")
+async def test_claude_is_not_cut_at_a_limit_of_ours_and_caches_only_conversations(vendor):
+    await first_round()
+    vendor.fails_with = 503, {}
+    with pytest.raises(ModelUnavailable):
+        await call_llm("Hi")
+    assert vendor.bodies[0]["max_tokens"] >= 64_000
+    assert ["cache_control" in json.dumps(body) for body in vendor.bodies] == [True, False]
 
 
-@pytest.mark.parametrize("provider", ["openai", "anthropic"])
-async def test_a_model_that_cannot_be_forced_keeps_its_tools(model):
-    model.script(Fail(400, "This model does not support tool_choice any."), Call("Clock"))
-    reply = await call_llm("Time?", tools=CLOCK, tool_choice="required")
-    assert (reply.tool_calls[0].name, model.requests[1].tools) == ("Clock", ["Clock"])
-    assert model.requests[1].body.get("tool_choice") in (None, {"type": "auto"})
+@only("anthropic")
+async def test_reasoning_goes_only_to_the_model_that_wrote_it(vendor):
+    _, messages = await first_round()
+    with pytest.raises(RequestRejected, match="must be passed back"):
+        await call_llm(messages=messages, tools=CLOCK, model="anthropic/claude-haiku-4-5")
+    assert THOUGHT not in json.dumps(vendor.bodies[1:])
 
 
-@openai
-@pytest.mark.parametrize(("said", "asked"), [("temperature is above 2", 1), ("bad tool_choice", 2)])
-async def test_a_refusal_that_leaving_out_cannot_mend_is_reported(model, said, asked):
-    model.respond = lambda request: Fail(400, said)
-    with pytest.raises(ModelError, match=said):
-        await call_llm("Hi", temperature=5)
-    assert len(model.requests) == asked
+@only("anthropic")
+async def test_a_rejected_request_is_sent_once_more_without_the_reasoning(vendor):
+    _, messages = await first_round()
+    vendor.fails_with = 400, {"error": {"message": "Invalid signature"}}
+    with pytest.raises(RequestRejected):
+        await call_llm(messages=messages, tools=CLOCK)
+    assert [SEAL in json.dumps(body) for body in vendor.bodies] == [False, True, False]
 
 
-async def test_one_callers_tools_cannot_have_the_others_guided(model):
-    model.script(Fail(400, "Invalid schema: 'does not support tools'"), Fail(400), "Hello.")
-    with pytest.raises(ModelError):
-        await call_llm("Hi", tools=[ToolSchema("Odd")], tool_choice="required")
-    await call_llm("Hi", tools=CLOCK)
-    assert model.requests[-1].tools == ["Clock"]
+@only("openai-responses")
+async def test_repaired_arguments_go_back_and_openai_keeps_no_copy(vendor):
+    _, messages = await first_round()
+    messages[1].tool_calls[0].arguments = {"zone": "CET"}
+    await call_llm(messages=messages, tools=CLOCK)
+    (call,) = (item for item in vendor.bodies[1]["input"] if item.get("type") == "function_call")
+    assert (json.loads(call["arguments"]), vendor.bodies[1]["store"]) == ({"zone": "CET"}, False)
+
+
+@only("anthropic")
+async def test_a_conversation_stored_with_signed_parts_goes_on(vendor, monkeypatch):
+    monkeypatch.setattr(vendor.vendor, "wants_back", "")
+    signed = [{"data": {"type": "thinking", "signature": "old"}, "position": 0, "context": "1"}]
+    call = {"id": "a", "name": "Clock", "arguments": {}}
+    stored = [
+        {"role": "user", "content": "Time?"},
+        {"role": "assistant", "tool_calls": [call], "signed": signed},
+        {"role": "tool", "content": "12:00", "tool_call_id": "a"},
+    ]
+    assert (await call_llm(messages=stored, tools=CLOCK)).text == "Noon."
+
+
+@only("anthropic", "openai-responses", "google", "mistral", "deepseek", "azure", "grok")
+async def test_a_workflows_url_is_guarded_and_gets_nothing_of_the_operators(vendor, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", f"x-gateway: {KEY}")
+    monkeypatch.setenv("OPENAI_ORG_ID", KEY)
+    with VendorServer(vendor.provider) as elsewhere:
+        elsewhere.fails_with = 503, {}
+        with pytest.raises(Blocked):
+            await call_llm("Hi", base_url=elsewhere.url)
+        assert elsewhere.bodies == []
+
+        monkeypatch.setenv("HWE_ALLOW_HOSTS", "127.0.0.1")
+        for key in (None, "tenants-key"):
+            with pytest.raises(ModelUnavailable):
+                await call_llm("Hi", base_url=elsewhere.url, api_key=key)
+    assert [KEY in str(headers) for headers in elsewhere.headers] == [False, False]
+    assert "tenants-key" in str(elsewhere.headers[1])
+
+
+@only("bedrock")
+async def test_an_sdk_that_cannot_be_guarded_takes_no_url_from_a_workflow(vendor):
+    with pytest.raises(ModelError, match="takes no base_url"):
+        await call_llm("Hi", base_url=f"{vendor.url}/other")
+    assert vendor.bodies == []
 
 
 @pytest.mark.parametrize(
-    "answer",
+    ("name", "remedy"),
     [
-        Fail(400, "The input token count (1200000) exceeds the maximum number of tokens allowed"),
-        Fail(400, "This model's maximum prompt length is 131072 but the request contains 140000"),
-        Fail(400, "Range of input length should be [1, 30720]"),
-        Fail(400, "input length and `max_tokens` exceed context limit"),
-        Fail(413, "Payload"),
-        Fail(429, "Request too large for this model on tokens per min (TPM)"),
+        ("groq/llama", r"pydantic-ai-slim\[groq\]"),
+        ("deepseek/deepseek-chat", "DEEPSEEK_API_KEY"),
+        ("gemini/gemini-3-pro", "GEMINI_API_KEY"),
+        ("claude-agent/sonnet", "does not offer"),
     ],
 )
-async def test_each_services_words_for_too_long(model, answer):
-    model.script(answer)
-    with pytest.raises(ContextOverflow):
-        await call_llm("Hi")
+async def test_a_provider_that_is_not_set_up_says_what_it_lacks(model, name, remedy):
+    with pytest.raises(ModelError, match=remedy) as raised:
+        await call_llm("Hi", model=name)
+    assert not raised.value.retryable
 
 
-@openai
-@pytest.mark.parametrize("status", [200, 400, 403])
-async def test_no_error_quotes_the_key(model, status):
-    said = "server-openai-key may not use this model"
-    model.script(Chunks([{"error": said}]) if status == 200 else Fail(status, said))
-    with pytest.raises(ModelError, match=r": \[secret\] may not use this model"):
-        await call_llm("Hi")
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"headers": {"Host": "a.test"}},
+        {"headers": {"a": "b\nc"}},
+        {"extra_body": {"model": "x"}},
+        {"effort": "huge"},
+    ],
+)
+async def test_an_option_that_would_redirect_the_call_is_refused(model, options):
+    with pytest.raises(InvalidInput, match=next(iter(options))):
+        await call_llm("Hi", **options)
 
 
-@openai
-async def test_a_pause_may_be_asked_for_in_the_body(model):
-    error = {"message": "Slow down.", "details": [{"retryDelay": "34s"}]}
-    model.script(Fail(429, body=[{"error": error}]))
-    with pytest.raises(ModelUnavailable, match=r"429: Slow down\.$") as raised:
-        await call_llm("Hi")
-    assert raised.value.retry_after == 34
+async def test_a_fallback_gets_no_headers_or_body_meant_for_the_first(model):
+    model.script(Fail(503), "Hello.")
+    await call_llm("Hi", headers={"x-pass": "1"}, extra_body={"top_k": 3}, fallbacks=["openai/b"])
+    sent = [("x-pass" in each.headers, "top_k" in each.body) for each in model.requests]
+    assert sent == [(True, True), (False, False)]
 
 
-@openai
-async def test_usage_takes_in_reasoning_and_is_never_negative_or_missing(model):
-    counts = {"prompt_tokens": 5, "completion_tokens": 2, "total_tokens": 90}
-    model.script(completion({"content": "Hi"}, usage=counts), Say("Hi", usage=(3, -9)))
-    model.script(completion({"content": "word " * 300}))
-    reasoned, negative, missing = [(await call_llm("word " * 600)).usage for _ in range(3)]
-    assert (reasoned, negative) == (Usage(5, 85), Usage(3, 0))
-    assert missing.input_tokens > 600
-    assert missing.output_tokens > 300
+@pytest.mark.parametrize(
+    ("url", "is_ours"),
+    [("", False), ("https://eu.api.openai.com/v1", False), ("https://api.openai.com.test", True)],
+)
+def test_only_another_host_than_openais_gets_our_own_wire(url, is_ours, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", url)
+    model = current_gateway().route("openai/gpt-5").model
+    assert isinstance(getattr(model, "wrapped", None), HttpModel) == is_ours
 
 
-def test_the_sdks_other_spellings_are_understood():
-    parts = [{"type": "text", "text": "Be"}, {"type": "text", "text": "brief."}]
-    schema = {"type": "object", "required": ["zone"]}
-    tool = {"name": "Clock", "description": None, "input_schema": schema}
-    assert parse_messages([{"role": "developer", "content": parts}]) == [
-        ChatMessage("system", "Be\nbrief.")
-    ]
-    assert parse_tools([tool]) == [ToolSchema("Clock", "", schema)]
-    assert [parse_tool_choice({"type": mode}) for mode in ("none", "any")] == ["none", "required"]
+@only("openai-responses")
+async def test_a_gateway_that_asks_for_the_responses_api_gets_it_from_then_on(vendor, monkeypatch):
+    monkeypatch.setenv("HWE_MODEL", "openai/gpt-5.4")
+    _, messages = await first_round()
+    assert (await call_llm(messages=messages, tools=CLOCK)).text == "Noon."
+    assert ["input" in body for body in vendor.bodies] == [False, True, True]
+
+
+@only("openai")
+async def test_a_self_hosted_models_name_may_begin_like_a_providers(model, monkeypatch):
+    model.script("Hello.")
+    assert (await call_llm("Hi", model="google/gemma-3")).model == "openai/google/gemma-3"
+    monkeypatch.setenv("GOOGLE_API_KEY", KEY)
+    assert current_gateway().route("google/gemma-3").model.name == "google/gemma-3"
+
+
+def test_the_providers_are_those_that_pydantic_ai_knows():
+    for name in ("together", "github-copilot", "bedrock-mantle", "azure-responses"):
+        assert name in provider_names()
+        assert infer_provider_class(name)
+        assert Settings.from_environment({"HWE_MODEL": f"{name}/x"}).models.default == f"{name}/x"
+
+
+def test_a_self_hosted_call_does_not_import_pydantic_ai():
+    program = (
+        "import asyncio, sys; from highway_engine import call_llm;"
+        "asyncio.run(call_llm('Hi', fallbacks=['anthropic/spare']));"
+        "print({'pydantic_ai', 'openai'} & sys.modules.keys())"
+    )
+    with ModelServer() as server:
+        server.script("Hello.")
+        env = server.env("openai")
+        done = subprocess.run([sys.executable, "-c", program], env=env, capture_output=True)
+    assert done.stdout == b"set()\n", done.stderr

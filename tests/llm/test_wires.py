@@ -44,7 +44,8 @@ async def test_text_and_thinking_stream_apart(model, provider):
 
 @pytest.mark.parametrize("same_index", [False, True])
 @pytest.mark.parametrize("no_ids", [False, True])
-async def test_parallel_calls_stay_apart_and_can_be_answered(model, same_index, no_ids):
+async def test_parallel_calls_stay_apart_and_can_be_answered(model, provider, same_index, no_ids):
+    same_index &= provider != "anthropic"  # whose API numbers its blocks
     calls = [Call("Weather", {"city": "Oslo"}), Call("Weather", {"city": "Rome"}), Call("Clock")]
     model.script(Say(calls=calls, same_index=same_index, no_ids=no_ids), "Cold, then warm.")
     question = ChatMessage("user", "Oslo and Rome?")
@@ -102,7 +103,6 @@ async def test_json_that_is_not_a_call_stays_text(model):
         (Say("one two three", cut_after=3), ModelUnavailable),
         (Say("one two three", error_after=1), ModelUnavailable),
         (Fail(503), ModelUnavailable),
-        (Say(calls=[Call("Weather", {"city": "Oslo"})], truncated=True), BadReply),
         (Call("Weather", '{"city": "Os'), BadReply),
         (Say(""), BadReply),
     ],
@@ -113,6 +113,14 @@ async def test_a_broken_reply_is_an_error_to_retry(model, answer, error):
         await call_llm("Oslo?", tools=TOOLS)
     assert raised.value.retryable
     assert len(model.requests) == 1
+
+
+@pytest.mark.parametrize("calls", [[], [Call("Weather", {"city": "Oslo"})]])
+async def test_a_reply_that_ran_out_of_tokens_too_early_is_not_retried(model, calls):
+    model.script(Say(thinking="Hm.", calls=calls, truncated=True))
+    with pytest.raises(BadReply, match="max_tokens") as raised:
+        await call_llm("Oslo?", tools=TOOLS)
+    assert not raised.value.retryable
 
 
 async def test_a_wrong_key_fails_for_good_without_quoting_it(model, provider):

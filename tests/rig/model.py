@@ -81,6 +81,8 @@ class ModelServer(plain.ModelServer):
         """Why requests were refused for a tool call without its result, or the reverse."""
         self.respond = lambda request: Fail(400, "the model's script has run out")
         self.models = {"scripted": ["completion", "tools"]}
+        self.shown = {}
+        """What else `/api/show` says of any model."""
         self.most_at_once = 0
         self._active = 0
         self._changed = threading.Condition()
@@ -144,10 +146,10 @@ class _Handler(plain.QuietHandler):
     def do_POST(self):
         model, body = self.server, self.read_json()
         if self.path == "/api/show":
-            return self._send_json(200, {"capabilities": model.models[body["model"]]})
-        if self.path not in FORMATS:
+            capabilities = model.models.get(body["model"], [])
+            return self._send_json(200, {"capabilities": capabilities, **model.shown})
+        if not (wire := FORMATS.get(self.path.partition("?")[0])):
             return self._send_json(404, {"error": f"no route {self.path}"})
-        wire = FORMATS[self.path]
         headers = {name.lower(): value for name, value in self.headers.items()}
         request = ReceivedRequest(body, neutral_messages(body), wire.name, headers)
         model._count_active(1)
@@ -201,7 +203,7 @@ class _Handler(plain.QuietHandler):
         self.end_headers()
 
     def _write(self, wire, chunks):
-        self.wfile.write("".join(wire.frame(chunk) for chunk in chunks).encode())
+        self.wfile.write("".join(map(wire.frame, chunks)).encode(errors="backslashreplace"))
 
     def _hang(self, gate):
         poll = select.poll()

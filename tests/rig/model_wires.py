@@ -7,7 +7,7 @@ from highway_engine.testing.model_server import words_of
 
 
 def neutral_messages(body):
-    messages = [{"role": "system", "content": body["system"]}] if "system" in body else []
+    messages = [{"role": "system", "content": _text(body["system"])}] if "system" in body else []
     for message in body["messages"]:
         if isinstance(message.get("content"), list):
             messages += _from_blocks(message["role"], message["content"])
@@ -17,6 +17,10 @@ def neutral_messages(body):
         else:
             messages.append(message)
     return messages
+
+
+def _text(content):
+    return content if isinstance(content, str) else "".join(part["text"] for part in content)
 
 
 def _from_function(call):
@@ -30,7 +34,11 @@ def _from_blocks(role, blocks):
         return [
             {"role": "user", "content": block["text"]}
             if block["type"] == "text"
-            else {"role": "tool", "content": block["content"], "tool_call_id": block["tool_use_id"]}
+            else {
+                "role": "tool",
+                "content": _text(block["content"]),
+                "tool_call_id": block["tool_use_id"],
+            }
             for block in blocks
         ]
     message = {"role": role, "content": "".join(block.get("text", "") for block in blocks)}
@@ -123,11 +131,12 @@ class Anthropic:
         return {"type": "error", "error": {"type": "api_error", "message": message}}
 
     def opening(self, say, usage):
+        message = {"id": "msg_1", "role": "assistant", "model": "scripted", "content": []}
         counts = {"input_tokens": usage[0], "output_tokens": 1}
-        yield {"type": "message_start", "message": {"role": "assistant", "usage": counts}}
+        yield {"type": "message_start", "message": message | {"usage": counts}}
         yield {"type": "ping"}
         if say.thinking:
-            yield self._start(0, type="thinking", thinking="")
+            yield self._start(0, type="thinking", thinking="", signature="")
             for token in words_of(say.thinking):
                 yield self._delta(0, type="thinking_delta", thinking=token)
             yield self._delta(0, type="signature_delta", signature=say.signature)
@@ -141,7 +150,9 @@ class Anthropic:
         yield {"type": "content_block_stop", "index": 1}
         for position, call in enumerate(say.calls, 2):
             index = 2 if say.same_index else position
-            yield self._start(index, type="tool_use", name=call.name, **_identity(say, call))
+            yield self._start(
+                index, type="tool_use", name=call.name, input={}, **_identity(say, call)
+            )
             for fragment in _fragments(call):
                 yield self._delta(index, type="input_json_delta", partial_json=fragment)
             yield {"type": "content_block_stop", "index": index}

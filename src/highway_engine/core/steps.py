@@ -31,6 +31,8 @@ class Retry(msgspec.Struct, frozen=True):
     delay: float = 1.0
     backoff: float = 2.0
     max_delay: float = 300.0
+    waits_out_outages: bool = False
+    """While a model is unavailable, its error sets the pauses, however many attempts that takes."""
 
     def __post_init__(self) -> None:
         for name, value in msgspec.structs.asdict(self).items():
@@ -42,6 +44,9 @@ class Retry(msgspec.Struct, frozen=True):
 
         An error may ask for its own delay, in seconds, in a `retry_after` attribute.
         """
+        if self.waits_out_outages and hasattr(error, "outage_pause"):
+            pause: float | None = error.outage_pause
+            return pause
         if failures >= self.attempts or (isinstance(error, EngineError) and not error.retryable):
             return None
         with suppress(Exception):  # any library's error may have one, of any kind

@@ -10,6 +10,7 @@ from highway_engine.llm.errors import FilesUnsupported as FilesUnsupported
 from highway_engine.llm.errors import ModelError as ModelError
 from highway_engine.llm.errors import ModelRefused as ModelRefused
 from highway_engine.llm.errors import ModelUnavailable as ModelUnavailable
+from highway_engine.llm.errors import RequestRejected as RequestRejected
 from highway_engine.llm.errors import ToolsUnsupported as ToolsUnsupported
 from highway_engine.llm.gateway import ModelGateway as ModelGateway
 from highway_engine.llm.messages import Attachment as Attachment

@@ -1,6 +1,6 @@
 """`call_llm`: one reply from the first model that can give it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, date, datetime
 from functools import partial
 from pkgutil import resolve_name
@@ -12,12 +12,21 @@ from highway_engine.core.errors import InvalidInput
 from highway_engine.core.steps import current_tenant, find_step
 from highway_engine.core.values import JsonObject
 from highway_engine.llm.enforcement import checked_reply
-from highway_engine.llm.errors import ContextOverflow, ModelError
+from highway_engine.llm.errors import (
+    ContextOverflow,
+    ModelError,
+    ModelRefused,
+    ModelUnavailable,
+    RequestRejected,
+)
 from highway_engine.llm.files import with_texts_inlined
 from highway_engine.llm.gateway import ModelGateway
 from highway_engine.llm.messages import Channel, ChatMessage, Reply, ToolSchema, Usage
 from highway_engine.llm.metering import MeteredModel, check_budget, record_usage
 from highway_engine.llm.model import ModelRequest, OnDelta
+from highway_engine.llm.options import Effort, option_faults
+from highway_engine.llm.outages import plan_wait
+from highway_engine.llm.parsing import parse_messages, parse_tool_choice, parse_tools
 
 # Outside a step no engine hands in a gateway. The default one is put together above this package,
 # with parts that this package does not depend on, so it is looked up by name, as a plug-in is.
@@ -47,10 +56,10 @@ class _DeltaStream:
 async def call_llm(
     prompt: str | None = None,
     *,
-    messages: Sequence[ChatMessage] = (),
+    messages: Sequence[ChatMessage | JsonObject] = (),
     system: str | None = None,
-    tools: Sequence[ToolSchema] = (),
-    tool_choice: str = "auto",
+    tools: Sequence[ToolSchema | JsonObject] = (),
+    tool_choice: str | JsonObject = "auto",
     model: str | None = None,
     provider: str | None = None,
     base_url: str | None = None,
@@ -59,6 +68,10 @@ async def call_llm(
     temperature: float | None = None,
     max_tokens: int | None = None,
     context_tokens: int | None = None,
+    thinking: bool | None = None,
+    effort: Effort | None = None,
+    headers: Mapping[str, str] | None = None,
+    extra_body: JsonObject | None = None,
     output_schema: JsonObject | None = None,
     guided: bool | None = None,
     today: date | None = None,
@@ -69,6 +82,7 @@ async def call_llm(
 ) -> Reply:
     """Ask a model, and each fallback in turn. Run it in a step with `retry=MODEL_RETRY`.
 
+    `messages` and `tools` may be plain dicts, as OpenAI's SDK takes them.
     `tool_choice` is `auto`, `none`, `required` or a tool's name. `guided=None` guides only a
     model that has no tool support. `today` and `timezone` are the user's: guided calls resolve
     "tomorrow" by them. `on_discard` is called when the text streamed so far must be thrown away.
@@ -77,23 +91,30 @@ async def call_llm(
     if it fails or is cancelled. `spent_on(account)` adds them up. Outside a step, it uses the
     settings in the environment.
     """
+    for option, fault in option_faults(effort, headers or {}, extra_body or {}):
+        raise InvalidInput(f"`{option}` is not valid. {fault}")
     conversation = [ChatMessage("system", system)] if system else []
-    conversation += [*messages, ChatMessage("user", prompt)] if prompt else messages
+    conversation += parse_messages(messages) + ([ChatMessage("user", prompt)] if prompt else [])
+    offered, tool_choice = parse_tools(tools), parse_tool_choice(tool_choice)
     if all(message.role == "system" for message in conversation):
         raise InvalidInput("A model call needs a prompt or messages.")
     if tool_choice not in ("auto", "none"):
-        tools = [tool for tool in tools if tool_choice in ("required", tool.name)]
-        if not tools:
+        offered = [tool for tool in offered if tool_choice in ("required", tool.name)]
+        if not offered:
             raise InvalidInput(f"tool_choice is '{tool_choice}', but no such tool is in `tools`.")
         tool_choice = "required"
 
     stream = _DeltaStream(on_delta, on_discard)
     request = ModelRequest(
         await with_texts_inlined(conversation),
-        tools,
+        offered,
         tool_choice,
         temperature,
         max_tokens,
+        thinking=thinking,
+        effort=effort,
+        headers={name.lower(): value.strip() for name, value in (headers or {}).items()},
+        extra_body=extra_body or {},
         on_delta=stream.write,
         on_discard=stream.discard,
     )
@@ -127,16 +148,27 @@ async def call_llm(
         except ModelError as error:
             failures.append(error)
             usage += metered.usage
+            request = replace(request, headers={}, extra_body={})  # they were for that provider
         finally:
             await record_usage(metered.name, metered.usage, account)
-    raise next((error for error in failures if error.retryable), failures[0])
+    failure = max(failures, key=_hopefulness)
+    if step and isinstance(failure, ModelUnavailable):
+        await plan_wait(failure, gateway.settings.outage_seconds)
+    raise failure
+
+
+def _hopefulness(error: ModelError) -> tuple[bool, bool]:
+    """Of several models' errors, report one that waiting can mend, or else other messages."""
+    is_absent = isinstance(error, ModelUnavailable) and error.is_not_running
+    return error.retryable and not is_absent, isinstance(error, RequestRejected | ModelRefused)
 
 
 def context_window(
     model: str | None = None, provider: str | None = None, context_tokens: int | None = None
 ) -> int:
     """How many tokens a `call_llm` with these arguments may take, with its reply."""
-    return current_gateway().route(model, provider, context_tokens=context_tokens).context_tokens
+    route = current_gateway().route(model, provider, context_tokens=context_tokens)
+    return route.context_tokens
 
 
 def current_gateway() -> ModelGateway:

@@ -9,11 +9,13 @@ from msgspec.structs import replace
 
 from highway_engine.core.json_schema import summarize, violations
 from highway_engine.core.values import Json, JsonObject, decode
-from highway_engine.llm.errors import BadReply
+from highway_engine.llm.errors import BadReply, OutOfTokens
 from highway_engine.llm.messages import ChatMessage, Reply, ToolCall, ToolSchema
 from highway_engine.llm.model import Model, ModelRequest, WrapperModel, ignore
 from highway_engine.llm.schemas import compact, inline_references, object_of
 from highway_engine.llm.tool_calls import new_call_id, parse_arguments, portable_calls
+
+_GO_ON = "[Go on: tell the user the outcome, or make the next call.]"
 
 _CODE_FENCE = re.compile(r"\A```(?:json)?|```\Z")
 _CALL_MARKUP = re.compile(r"</?tool_call>|\[TOOL_CALLS\]|<\|python_tag\|>")
@@ -40,15 +42,41 @@ class NativeToolsModel(WrapperModel):
 
 async def checked_reply(model: Model, request: ModelRequest, schema: JsonObject | None) -> Reply:
     """A reply that is not empty, and that either calls tools or fits the schema."""
+    try:
+        return await _usable_reply(model, request, schema)
+    except BadReply as error:
+        if not error.retryable or request.temperature != 0:
+            raise
+        correction = f"[Your reply could not be used, so answer again. {error}]"
+    # At temperature 0 the same request would get the same reply, so it is changed, and only once.
+    try:
+        return await _usable_reply(model, _followed_by(request, correction), schema)
+    except BadReply as error:
+        error.retryable = False
+        raise
+
+
+async def _usable_reply(model: Model, request: ModelRequest, schema: JsonObject | None) -> Reply:
     request.on_discard()  # a preempted call starts again here
     if schema is None:
         reply = await model.generate(request)
     else:
         reply = await _calls_or_output(model, request, schema)
-    if not (reply.text.strip() or reply.tool_calls):
-        remedy = " It ran out of tokens: raise max_tokens." if reply.truncated else ""
-        raise BadReply(f"{model.name} gave an empty reply.{remedy}")
-    return reply
+    if reply.text.strip() or reply.tool_calls:
+        return reply
+    if reply.truncated:
+        raise OutOfTokens(
+            f"{model.name} gave an empty reply. It ran out of tokens: raise max_tokens."
+        )
+    if request.messages[-1].role != "tool":
+        raise BadReply(f"{model.name} gave an empty reply.")
+    # A model may think that a tool's result says it all. If it still does when asked, so be it.
+    request.on_discard()
+    return await model.generate(_followed_by(request, _GO_ON))
+
+
+def _followed_by(request: ModelRequest, text: str) -> ModelRequest:
+    return replace(request, messages=[*request.messages, ChatMessage("user", text)])
 
 
 async def force_tool_call(model: Model, request: ModelRequest) -> Reply:
@@ -70,8 +98,9 @@ def with_output(reply: Reply, schema: JsonObject) -> Reply:
     try:
         output = _parse_json(reply.text)
     except msgspec.DecodeError:
-        cause = "ran out of tokens" if reply.truncated else "wrote something else"
-        raise BadReply(f"The model was asked for JSON and {cause}.") from None
+        if reply.truncated:
+            raise OutOfTokens("The model was asked for JSON and ran out of tokens.") from None
+        raise BadReply("The model was asked for JSON and wrote something else.") from None
     if found := violations(schema, output):
         raise BadReply(f"The model's answer does not fit the schema. {summarize(found)}")
     return replace(reply, output=output)

@@ -4,7 +4,7 @@ from highway_engine.core.errors import EngineError
 from highway_engine.core.steps import Retry
 
 # `call_llm` never retries. Its step does, so that each attempt is durable and on the timeline.
-MODEL_RETRY = Retry(attempts=4, delay=0.5, max_delay=8.0)
+MODEL_RETRY = Retry(attempts=4, delay=0.5, max_delay=8.0, waits_out_outages=True)
 
 
 class ModelError(EngineError):
@@ -19,9 +19,27 @@ class ModelUnavailable(ModelError):
     code = "model_unavailable"
     retryable = True
 
-    def __init__(self, message: str, retry_after: float | None = None) -> None:
+    outage_pause: float | None
+    """Set by `outages.plan_wait`: the seconds until the next attempt, or None to give up."""
+
+    def __init__(
+        self,
+        message: str,
+        retry_after: float | None = None,
+        *,
+        is_not_running: bool = False,
+        may_be_the_request: bool = False,
+    ) -> None:
         super().__init__(message)
         self.retry_after = retry_after
+        self.is_not_running = is_not_running
+        """Nothing on this host took the connection."""
+        self.may_be_the_request = may_be_the_request
+        """The server failed on this request, and might have answered another."""
+
+
+class RequestRejected(ModelError):
+    """The server turned the request down, for its messages or for its settings."""
 
 
 class BadReply(ModelError):
@@ -29,6 +47,12 @@ class BadReply(ModelError):
 
     code = "bad_model_reply"
     retryable = True
+
+
+class OutOfTokens(BadReply):
+    """The reply ran into `max_tokens` before it was of any use, as it would again."""
+
+    retryable = False
 
 
 class ModelRefused(ModelError):

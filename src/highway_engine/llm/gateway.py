@@ -1,7 +1,7 @@
 """Decides which model a call goes to, and queues the calls to each server."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Protocol, TypeAlias
 from weakref import WeakValueDictionary
@@ -12,6 +12,7 @@ from highway_engine.llm.errors import ModelError
 from highway_engine.llm.model import Model
 from highway_engine.llm.slots import Slots
 from highway_engine.settings.models import BUILT_IN_MODEL, ModelSettings
+from highway_engine.settings.providers import PROVIDERS_IN_BRIEF
 
 _DEFAULT_CONCURRENCY = 256
 
@@ -26,6 +27,8 @@ class RoutedModel(msgspec.Struct, frozen=True):
     concurrency: int | None = None
     """The server's own limit on calls at once. It overrides `HWE_MODEL_CONCURRENCY`."""
     supports_tools: bool = True
+    ask_window: Callable[[], Awaitable[int]] | None = None
+    """Asks the server for the window, which then takes the place of `context_tokens`."""
 
 
 class Provider(Protocol):
@@ -83,7 +86,7 @@ class ModelGateway:
         provider, name = self._split(model, provider)
         renames = self.settings.model_map
         if target := renames.get(f"{provider}/{name}") or renames.get(name) or renames.get("*"):
-            if target.partition("/")[0] in self._providers:  # the operator chose the server too
+            if self.settings.names_provider(target):  # the operator chose the server too
                 base_url = api_key = None
                 provider, name = self._split(target, None)
             else:
@@ -103,12 +106,11 @@ class ModelGateway:
     def _split(self, model: str | None, provider: str | None) -> tuple[str, str]:
         """The provider and the model's own name. The default model supplies what is missing."""
         if provider and provider not in self._providers:
-            known = ", ".join(self._providers)
-            raise ModelError(f"There is no provider '{provider}'. Use one of {known}.")
+            raise ModelError(f"There is no provider '{provider}': {PROVIDERS_IN_BRIEF}.")
         if provider and model:
             return provider, model.removeprefix(f"{provider}/")
         prefix, _, name = (model or "").partition("/")
-        if prefix in self._providers and name:
+        if self.settings.names_provider(model or ""):
             return prefix, name
 
         default = self.settings.default

@@ -32,14 +32,11 @@ class Draft(msgspec.Struct):
     missing: list[str]
 
 
-class Signed(msgspec.Struct):
-    """A part of a reply, such as its thinking, that the provider wants back unchanged."""
+class ProviderData(msgspec.Struct):
+    """What a model wants to see again with a reply of its own, such as its thinking."""
 
+    model: str
     data: JsonObject
-    position: int = 0
-    """Its index among the parts of the reply, in the wire format."""
-    context: str = ""
-    """A digest of the requests in which it is valid. See `providers/signed.py`."""
 
 
 class ChatMessage(msgspec.Struct, omit_defaults=True):
@@ -51,7 +48,7 @@ class ChatMessage(msgspec.Struct, omit_defaults=True):
     """The tool whose result this is."""
     is_error: bool = False
     draft: Draft | None = None
-    signed: list[Signed] = []
+    provider_data: ProviderData | None = None
     cut_short: CutShort | None = None
     """Set on the last message of a turn that ended before its answer did."""
     attachments: list[Attachment] = []
@@ -62,6 +59,11 @@ class ChatMessage(msgspec.Struct, omit_defaults=True):
     """For a user's message in an agent's window, its `message_id` in the transcript."""
     unchecked: bool = False
     """It has yet to pass the agent's hooks."""
+
+    def data_from(self, model: str) -> JsonObject:
+        """Its `provider_data`, if this model wrote it. Any other might reject that."""
+        own = self.provider_data
+        return own.data if own and own.model == model else {}
 
 
 class Reply(msgspec.Struct, omit_defaults=True):
@@ -79,7 +81,7 @@ class Reply(msgspec.Struct, omit_defaults=True):
     """The checked value, if an output schema was given."""
     draft: Draft | None = None
     """Set by guided calls only, whose arguments are already known to come from the user."""
-    signed: list[Signed] = []
+    provider_data: ProviderData | None = None
     raw: Json = None
     """The reply in an agent's own loop's form, as JSON. It is kept with the message."""
 
@@ -91,6 +93,6 @@ class Reply(msgspec.Struct, omit_defaults=True):
             self.text,
             self.tool_calls,
             draft=self.draft,
-            signed=self.signed,
+            provider_data=self.provider_data,
             raw=self.raw,
         )

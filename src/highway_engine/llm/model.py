@@ -1,12 +1,13 @@
 """The interface between the engine and a language model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol, TypeAlias
 
 import msgspec
 
 from highway_engine.core.values import JsonObject
 from highway_engine.llm.messages import Channel, ChatMessage, Reply, ToolSchema, Usage
+from highway_engine.llm.options import Effort
 
 OnDelta: TypeAlias = Callable[[Channel, str], None]
 
@@ -26,7 +27,13 @@ class ModelRequest(msgspec.Struct, frozen=True):
     max_tokens: int | None = None
     output_schema: JsonObject | None = None
     """The JSON Schema that the reply's text must fit, for a model that can constrain its output."""
-    allow_thinking: bool = True
+    thinking: bool | None = None
+    """Whether to think before answering. None leaves that, like the effort, to the model."""
+    effort: Effort | None = None
+    headers: Mapping[str, str] = {}
+    """Added to the HTTP request. Their names are in lower case."""
+    extra_body: JsonObject = {}
+    """Merged into the HTTP request's JSON."""
     on_delta: OnDelta = ignore
     """Call it with each piece of `text` or `thinking`, to stream the reply."""
     on_discard: Callable[[], None] = ignore

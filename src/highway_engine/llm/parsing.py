@@ -5,7 +5,7 @@ from typing import TypeVar
 import msgspec
 
 from highway_engine.core.errors import InvalidInput
-from highway_engine.core.values import Json
+from highway_engine.core.values import Json, JsonObject
 from highway_engine.llm.errors import BadReply
 from highway_engine.llm.messages import ChatMessage, ToolSchema
 from highway_engine.llm.schemas import compact, without_none
@@ -15,14 +15,18 @@ T = TypeVar("T")
 
 
 def parse_messages(messages: Json) -> list[ChatMessage]:
-    listed = _convert("messages", messages, list[dict[str, Json]])
+    if _are_all(messages, ChatMessage):
+        return list(messages)
+    listed = _objects("messages", messages)
     parsed = _convert("messages", [_message(each) for each in listed], list[ChatMessage])
     _pair_results(parsed)
     return parsed
 
 
 def parse_tools(tools: Json) -> list[ToolSchema]:
-    listed = _convert("tools", tools, list[dict[str, Json]])
+    if _are_all(tools, ToolSchema):
+        return list(tools)
+    listed = _objects("tools", tools)
     return _convert("tools", [_tool(tool) for tool in listed], list[ToolSchema])
 
 
@@ -37,6 +41,17 @@ def parse_tool_choice(choice: Json) -> str:
         case str(name) | {"function": {"name": str(name)}} | {"name": str(name)}:
             return name
     raise InvalidInput("tool_choice must be auto, none, required or the name of a tool.")
+
+
+def _are_all(items: Json, kind: type) -> bool:
+    return isinstance(items, list | tuple) and all(isinstance(item, kind) for item in items)
+
+
+def _objects(field: str, items: Json) -> list[JsonObject]:
+    """A list may mix dicts with our own structs, such as a `reply.message` appended to it."""
+    if isinstance(items, list | tuple):
+        items = [msgspec.to_builtins(i) if isinstance(i, msgspec.Struct) else i for i in items]
+    return _convert(field, items, list[dict[str, Json]])
 
 
 def _tool(tool: dict[str, Json]) -> Json:

@@ -18,6 +18,16 @@ def without_none(fields: JsonObject) -> JsonObject:
     return {name: value for name, value in fields.items() if value is not None}
 
 
+def merged(base: JsonObject, extra: JsonObject) -> JsonObject:
+    """`base` with the fields of `extra`. Objects that both have are merged in turn."""
+    return base | {
+        name: merged(base[name], value)
+        if isinstance(value, dict) and isinstance(base.get(name), dict)
+        else value
+        for name, value in extra.items()
+    }
+
+
 def object_of(properties: JsonObject) -> JsonObject:
     """The schema of an object that has exactly these properties, in this order."""
     return {

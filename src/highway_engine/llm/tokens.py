@@ -16,14 +16,16 @@ _MAX_DOCUMENT_TOKENS = 20_000
 def estimate_tokens(messages: Iterable[ChatMessage], tools: Iterable[ToolSchema] = ()) -> int:
     """Three bytes of JSON to a token: generous for prose, about right for data and CJK.
 
-    Signed parts are left out. They cannot be clipped, and their size says little of their tokens.
+    Providers' data is left out. It cannot be clipped, and its size says little of its tokens.
     """
     parts: list[ChatMessage | ToolSchema] = [*tools]
     in_files = 0
     for message in messages:
-        if message.signed or message.attachments or message.raw or message.id:
+        if message.provider_data or message.attachments or message.raw or message.id:
             in_files += sum(map(_file_tokens, message.attachments))
-            message = replace(message, signed=[], attachments=[], raw=None, id="", unchecked=False)
+            message = replace(
+                message, provider_data=None, attachments=[], raw=None, id="", unchecked=False
+            )
         parts.append(message)
     punctuation = max(len(parts), 1) + 1  # the list's own brackets and commas
     return (len(msgspec.json.encode(parts)) - punctuation) // 3 + in_files

@@ -2,6 +2,15 @@
 
 from highway_engine.outbound.addresses import Blocked
 from highway_engine.outbound.fetch import Unreachable, fetch, parse_url
+from highway_engine.outbound.proxy import ProxyRefused
 from highway_engine.outbound.transport import GuardedTransport, OperatorsTransport
 
-__all__ = ["Blocked", "GuardedTransport", "OperatorsTransport", "Unreachable", "fetch", "parse_url"]
+__all__ = [
+    "Blocked",
+    "GuardedTransport",
+    "OperatorsTransport",
+    "ProxyRefused",
+    "Unreachable",
+    "fetch",
+    "parse_url",
+]

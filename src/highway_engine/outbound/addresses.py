@@ -37,10 +37,22 @@ def is_public(address: IPv4Address | IPv6Address) -> bool:
     return address.is_global and not any(address in network for network in _NOT_PUBLIC)
 
 
+def is_named(host: str, port: int, listed: AllowedHosts) -> bool:
+    name = host.lower().removesuffix(".")
+    return bool(listed.hosts & {(name, None), (name, port)})
+
+
+def bypasses_proxy(host: str, port: int, addresses: list[str], allowed: AllowedHosts) -> bool:
+    if (direct := allowed.without_proxy) is None:
+        return False
+    return is_named(host, port, direct) or all(
+        any(ip_address(address) in network for network in direct.networks) for address in addresses
+    )
+
+
 def permitted(host: str, port: int, addresses: list[str], allowed: AllowedHosts) -> list[str]:
     """Those of a host's addresses that may be reached. Raises Blocked if there are none."""
-    name = host.lower().removesuffix(".")
-    if allowed.hosts & {(name, None), (name, port)}:
+    if is_named(host, port, allowed):
         return addresses
 
     def is_usable(address: IPv4Address | IPv6Address) -> bool:

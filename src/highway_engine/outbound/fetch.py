@@ -9,6 +9,7 @@ import httpx2
 
 from highway_engine.core.errors import EngineError, Interrupted, InvalidInput, LimitExceeded
 from highway_engine.outbound.addresses import Blocked
+from highway_engine.outbound.proxy import ProxyRefused
 from highway_engine.outbound.transport import PUBLIC_ONLY, GuardedTransport
 from highway_engine.settings import AllowedHosts
 
@@ -140,9 +141,9 @@ class Exchange:
         """Turns a failure into an error that says whether the request can have taken effect."""
         try:
             yield
-        except Blocked as error:
+        except (Blocked, ProxyRefused) as error:
             if self._sent:
-                raise Blocked(
+                raise type(error)(
                     f"The request was delivered, and answered with a redirect. {error}",
                     details=self._status,
                 ) from None

@@ -2,7 +2,9 @@
 
 import asyncio
 import socket
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache, partial
 from ssl import SSLContext
 from typing import Any
@@ -12,8 +14,9 @@ import httpx2
 
 from highway_engine.core.semaphores import keyed_semaphore
 from highway_engine.core.steps import current_tenant
-from highway_engine.outbound.addresses import permitted
-from highway_engine.outbound.stream import connect
+from highway_engine.outbound.addresses import bypasses_proxy, is_named, permitted
+from highway_engine.outbound.proxy import open_tunnel
+from highway_engine.outbound.stream import Stream, connect
 from highway_engine.settings import AllowedHosts
 
 PUBLIC_ONLY = AllowedHosts()
@@ -48,19 +51,49 @@ class _Backend(httpcore2.AsyncNetworkBackend):
         local_address: str | None = None,
         socket_options: Any = None,
     ) -> httpcore2.AsyncNetworkStream:
+        allowed = self._allowed_hosts
+        proxy = allowed.proxy if allowed else None
         try:
             addresses = await resolve(host, port)
         except (OSError, UnicodeError) as error:
+            if allowed and proxy and is_named(host, port, allowed):  # the proxy may know it
+                return await _connect_through(proxy, host, port, timeout)
             raise httpcore2.ConnectError("its name was not found") from error
-        if self._allowed_hosts is not None:
-            addresses = permitted(host, port, addresses, self._allowed_hosts)
-        *others, last = addresses
-        for address in others:
-            try:
-                return await connect(address, port, _SECONDS_PER_ADDRESS)
-            except (httpcore2.ConnectError, httpcore2.ConnectTimeout):
-                continue
-        return await connect(last, port, timeout)
+        if allowed:
+            addresses = permitted(host, port, addresses, allowed)
+        if allowed and proxy and not bypasses_proxy(host, port, addresses, allowed):
+            return await _first(partial(_connect_through, proxy), addresses, port, timeout)
+        return await _first(connect, addresses, port, timeout)
+
+
+async def _first(
+    connect: Callable[[str, int, float | None], Awaitable[Stream]],
+    addresses: list[str],
+    port: int,
+    timeout: float | None,
+) -> Stream:
+    """A connection to the first of these addresses that takes one."""
+    *others, last = addresses
+    for address in others:
+        with suppress(httpcore2.ConnectError, httpcore2.ConnectTimeout):
+            return await connect(address, port, _SECONDS_PER_ADDRESS)
+    return await connect(last, port, timeout)
+
+
+async def _connect_through(
+    proxy: httpx2.URL, address: str, port: int, timeout: float | None
+) -> Stream:
+    proxy_port = proxy.port or 80
+    try:
+        stream = await _first(connect, await resolve(proxy.host, proxy_port), proxy_port, timeout)
+    except (OSError, httpcore2.ConnectError, httpcore2.ConnectTimeout):
+        raise httpcore2.ConnectError("the proxy in HWE_PROXY cannot be reached") from None
+    try:
+        await open_tunnel(stream, proxy, address, port, timeout)
+    except BaseException:
+        await stream.aclose()
+        raise
+    return stream
 
 
 class _Transport(httpx2.AsyncHTTPTransport):

@@ -2,46 +2,33 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from typing import Self
 
 from highway_engine.settings import parsing
 from highway_engine.settings.parsing import Reader, WrongValue, items, pairs, positive, setting
+from highway_engine.settings.providers import (
+    PROVIDERS_IN_BRIEF,
+    PUBLISHERS,
+    is_openai,
+    provider_names,
+    variables_of,
+)
 
 BUILT_IN_MODEL = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
-
-
-class ProviderVariables(NamedTuple):
-    url_variable: str
-    key_variable: str
-    default_url: str
-
-
-def _variables(prefix: str, default_url: str) -> ProviderVariables:
-    return ProviderVariables(f"{prefix}_BASE_URL", f"{prefix}_API_KEY", default_url)
-
-
-PROVIDER_VARIABLES = {
-    "ollama": ProviderVariables("OLLAMA_HOST", "OLLAMA_API_KEY", "http://127.0.0.1:11434"),
-    "openai": _variables("OPENAI", "https://api.openai.com/v1"),
-    "anthropic": _variables("ANTHROPIC", "https://api.anthropic.com"),
-    "local": ProviderVariables("", "", "http://localhost"),
-    "grok": _variables("XAI", "https://api.x.ai/v1"),
-    "gemini": _variables("GEMINI", "https://generativelanguage.googleapis.com/v1beta/openai"),
-    "qwen": _variables("DASHSCOPE", "https://dashscope-intl.aliyuncs.com/compatible-mode/v1"),
-}
-_PROVIDER_NAMES = ", ".join(PROVIDER_VARIABLES)
+PROVIDER_VARIABLES = provider_names()
 
 
 @dataclass(frozen=True, repr=False)  # a URL may hold a password
 class ProviderSettings:
     url: str
-    """It has no slash at its end."""
+    """It has no slash at its end. If it is empty, Pydantic AI knows it."""
     key: str | None = None
 
 
 def _providers(given: Mapping[str, str]) -> dict[str, ProviderSettings]:
     providers = {}
-    for name, variables in PROVIDER_VARIABLES.items():
+    for name in provider_names():
+        variables = variables_of(name)
         url = given.get(variables.url_variable, variables.default_url).rstrip("/")
         if name == "ollama" and "://" not in url:  # OLLAMA_HOST may be [HOST][:PORT][/PATH]
             host, slash, path = (f"127.0.0.1{url}" if url.startswith(":") else url).partition("/")
@@ -53,10 +40,8 @@ def _providers(given: Mapping[str, str]) -> dict[str, ProviderSettings]:
 
 def _model_name(text: str) -> str:
     provider, _, name = text.partition("/")
-    if provider not in PROVIDER_VARIABLES or not name:
-        raise WrongValue(
-            f"be PROVIDER/NAME, such as ollama/qwen2.5:14b (the providers are {_PROVIDER_NAMES})"
-        )
+    if provider not in provider_names() or not name:
+        raise WrongValue(f"be PROVIDER/NAME, such as ollama/qwen2.5:14b ({PROVIDERS_IN_BRIEF})")
     return text
 
 
@@ -64,13 +49,11 @@ def _concurrency(text: str) -> dict[str, int]:
     parts = (item.rpartition("=") for item in items(text))
     try:
         limits = {name.strip(): positive(limit.strip()) for name, _, limit in parts if limit}
-        if limits.keys() <= {"", *PROVIDER_VARIABLES}:
+        if limits.keys() <= {"", *provider_names()}:
             return limits
     except WrongValue:
         pass
-    raise WrongValue(
-        f"look like 64 or ollama=2,64, with numbers above 0 (the providers are {_PROVIDER_NAMES})"
-    )
+    raise WrongValue(f"look like 64 or ollama=2,64, with numbers above 0 ({PROVIDERS_IN_BRIEF})")
 
 
 def _base_url_map(text: str) -> dict[str, str]:
@@ -89,6 +72,7 @@ class ModelSettings:
     concurrency: Mapping[str, int] = setting("HWE_MODEL_CONCURRENCY", _concurrency, {})
     """Calls at once, by provider. The limit under "" is for the providers that have none."""
     timeout: int = setting("HWE_MODEL_TIMEOUT", positive, 300)
+    outage_seconds: int = setting("HWE_MODEL_OUTAGE_SECONDS", parsing.count, 600)
     guided: bool | None = setting(
         "HWE_GUIDED", parsing.one_of({"auto": None, "always": True, "never": False})
     )
@@ -104,16 +88,38 @@ class ModelSettings:
         # Other programs read these variables too, so only those that the engine will use must fit.
         for name in settings._providers_in_use():
             url = settings.providers[name].url
-            if not parsing.url_with_scheme(settings.base_url_map.get(url, url), "http", "https"):
-                variable, _, example = PROVIDER_VARIABLES[name]
+            url = settings.base_url_map.get(url, url)
+            if url and not parsing.url_with_scheme(url, "http", "https"):
+                variable, _, example = variables_of(name)
+                example = example or "https://HOST/PATH"
                 reader.problems.append(f"{variable} must be a URL such as {example}.")
         return settings
+
+    @property
+    def named_models(self) -> set[str | None]:
+        """The models that the operator has chosen."""
+        return {self.default, *self.fallbacks, *self.model_map.values()}
+
+    def names_provider(self, model: str) -> bool:
+        """Whether this is PROVIDER/NAME, and not the name of a model of the default provider.
+
+        A server such as vLLM has models named like `google/gemma-3-27b-it`. While the default
+        model is on one, such a name stays its own until that provider is given a key or a URL.
+        """
+        prefix, _, name = model.partition("/")
+        if not (name and (provider := self.providers.get(prefix))):
+            return False
+        default = self.default or ""
+        is_self_hosted = default.startswith("openai/") and not is_openai(
+            self.providers["openai"].url
+        )
+        return not (is_self_hosted and prefix in PUBLISHERS and not (provider.key or provider.url))
 
     def _providers_in_use(self) -> list[str]:
         renames = self.model_map
         models = list(renames.values())
         for model in filter(None, (self.default, *self.fallbacks)):
             target = renames.get(model) or renames.get(model.partition("/")[2]) or renames.get("*")
-            if (target or "").partition("/")[0] not in PROVIDER_VARIABLES:
+            if (target or "").partition("/")[0] not in self.providers:
                 models.append(model)
         return [name for name in self.providers if any(m.startswith(f"{name}/") for m in models)]

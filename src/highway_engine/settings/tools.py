@@ -3,7 +3,7 @@
 # ruff: noqa: RUF009
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_network
 from typing import Self
 
@@ -19,11 +19,14 @@ _SWITCH = dict.fromkeys(("on", "1", "true"), True) | dict.fromkeys(
 
 @dataclass(frozen=True)
 class AllowedHosts:
-    """The private hosts that tenants may reach."""
+    """The private hosts that tenants may reach, and the way that their requests take."""
 
     hosts: frozenset[tuple[str, int | None]] = frozenset()
     """Names or addresses in lower case, each with its one allowed port, or None for any."""
     networks: tuple[IPv4Network | IPv6Network, ...] = ()
+    proxy: httpx2.URL | None = field(default=None, repr=False)
+    without_proxy: "AllowedHosts | None" = None
+    """The hosts that are reached directly, if they may be reached at all."""
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -56,6 +59,12 @@ def _smtp_url(text: str) -> httpx2.URL:
     raise WrongValue("look like smtp://user:password@host:587 or smtps://user:password@host")
 
 
+def _proxy_url(text: str) -> httpx2.URL:
+    if url := url_with_scheme(text, "http"):
+        return url
+    raise WrongValue("look like http://host:3128 or http://user:password@host:3128")
+
+
 def _email_address(text: str) -> str:
     if "@" not in text:
         raise WrongValue("be an email address")
@@ -65,7 +74,14 @@ def _email_address(text: str) -> str:
 @dataclass(frozen=True, kw_only=True)
 class ToolSettings:
     allowed_hosts: AllowedHosts = setting("HWE_ALLOW_HOSTS", AllowedHosts.parse, AllowedHosts())
+    proxy: httpx2.URL | None = setting("HWE_PROXY", _proxy_url, secret=True)
+    no_proxy: AllowedHosts | None = setting("HWE_NO_PROXY", AllowedHosts.parse)
     sandbox: bool = setting("HWE_SANDBOX", one_of(_SWITCH, "on or off"), True)
     shell_tenants: tuple[str, ...] = setting("HWE_SHELL_TENANTS", items, ())
     smtp_url: httpx2.URL | None = setting("HWE_SMTP_URL", _smtp_url, secret=True)
     smtp_from: str | None = setting("HWE_SMTP_FROM", _email_address)
+
+    def __post_init__(self) -> None:
+        # The proxy travels with the allowed hosts, so that no guarded request can miss it.
+        routed = replace(self.allowed_hosts, proxy=self.proxy, without_proxy=self.no_proxy)
+        object.__setattr__(self, "allowed_hosts", routed)

@@ -109,6 +109,9 @@ class _Ollama(QuietHandler):
 
     def do_POST(self) -> None:
         body = self.read_json()
+        if self.path == "/api/show":
+            self.send_error(404)
+            return
         answer = self.server.answer(ReceivedRequest(body, body["messages"]))
         self.send_response(answer.status if isinstance(answer, Fail) else 200)
         self.end_headers()

@@ -4,13 +4,14 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from highway_engine.settings.models import PROVIDER_VARIABLES
+from highway_engine.settings.providers import variables_of
 
 
 class Endpoint(msgspec.Struct, frozen=True):
     provider: str
     model: str
     url: str
+    """Empty if it is left to Pydantic AI."""
     key: str | None
     context_tokens: int
     tenant_chosen: bool = False
@@ -21,18 +22,25 @@ class Endpoint(msgspec.Struct, frozen=True):
         return f"{self.provider}/{self.model}"
 
     @property
+    def host(self) -> str:
+        try:
+            return urlsplit(self.url).hostname or ""
+        except ValueError:
+            return ""
+
+    @property
     def label(self) -> str:
         """The server as an error message names it, without any password in its URL."""
-        return f"The {self.provider} server at {urlsplit(self.url).netloc.rpartition('@')[2]}"
+        place = f" at {urlsplit(self.url).netloc.rpartition('@')[2]}" if self.host else ""
+        return f"The {self.provider} server{place}"
 
     @property
     def key_source(self) -> str:
-        return "api_key" if self.tenant_chosen else PROVIDER_VARIABLES[self.provider].key_variable
+        return "api_key" if self.tenant_chosen else variables_of(self.provider).key_variable
 
     @property
     def remedy_if_unreachable(self) -> str:
-        source = PROVIDER_VARIABLES[self.provider].url_variable
-        source = "base_url" if self.tenant_chosen else source
+        source = "base_url" if self.tenant_chosen else variables_of(self.provider).url_variable
         if self.provider == "ollama":
             return f"Start it with `ollama serve`, or correct {source}."
         return f"Check that it is running, and that {source} is right."

@@ -1,6 +1,9 @@
 """Splits a model's stream into JSON objects: one per line, or one per server-sent event."""
 
+import json
 from codecs import BOM_UTF8
+
+import msgspec
 
 from highway_engine.core.values import JsonObject, decode
 
@@ -38,4 +41,13 @@ class StreamParser:
             elif self._event:
                 texts.append(b"\n".join(self._event).lstrip())
                 self._event.clear()
-        return [decode(text) for text in texts if text.startswith(b"{")]
+        return [_decode(text) for text in texts if text.startswith(b"{")]
+
+
+def _decode(text: bytes) -> JsonObject:
+    try:
+        chunk: JsonObject = decode(text)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        # Half a character, which `text.WholeCharacters` joins with its other half.
+        chunk = json.loads(text.decode(errors="surrogateescape"))
+    return chunk

@@ -1,38 +1,27 @@
-"""A model that streams its reply over HTTP, in any wire format."""
+"""A self-hosted model, which streams its reply over HTTP in one of our two wire formats."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Set
-from contextlib import aclosing, asynccontextmanager
+import json
+from collections.abc import AsyncIterator, Callable, Mapping, Set
+from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Protocol
 
 import httpx2
 import msgspec
 
-from highway_engine.core.limits import MAX_VALUE_BYTES
 from highway_engine.core.values import JsonObject
-from highway_engine.llm.errors import ModelError, ModelUnavailable
 from highway_engine.llm.messages import Reply
 from highway_engine.llm.model import ModelRequest
+from highway_engine.llm.providers import failures
 from highway_engine.llm.providers.endpoint import Endpoint
-from highway_engine.llm.providers.failures import FieldRefused, error_in_stream, http_error
 from highway_engine.llm.providers.framing import StreamParser
 from highway_engine.llm.providers.partial import PartialReply
-from highway_engine.llm.providers.signed import with_context, without_stale_parts
+from highway_engine.llm.schemas import merged
 
-_MAX_STREAM_BYTES = 4 * MAX_VALUE_BYTES  # each token comes wrapped in a few hundred bytes
 _HEADERS = {
     "accept": "*/*",
-    "accept-encoding": "identity",
     "content-type": "application/json",
     "user-agent": f"python-httpx2/{httpx2.__version__}",
 }
-
-
-class Transport(Protocol):
-    """An httpx client on top would add a third to a call's CPU time, for redirects and cookies."""
-
-    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response: ...
-
-    async def aclose(self) -> None: ...
 
 
 class ChunkReader(Protocol):
@@ -43,117 +32,102 @@ class WireFormat(Protocol):
     """A module that translates to and from one API. It does no I/O."""
 
     PATH: str
-    DEFAULT_CONTEXT_TOKENS: int
 
     @property
     def Reader(self) -> Callable[[PartialReply], ChunkReader]: ...
-
-    def headers(self, endpoint: Endpoint) -> dict[str, str]: ...
 
     def body(self, endpoint: Endpoint, request: ModelRequest, rejected: Set[str]) -> JsonObject:
         """`rejected` names the optional fields that the server has turned down."""
 
 
 class HttpModel:
+    """Uses a bare transport: a client would add a third to a call's CPU time."""
+
     def __init__(
         self,
         endpoint: Endpoint,
         wire: WireFormat,
-        connect: Callable[[], Awaitable[Transport]],
+        transport: httpx2.AsyncBaseTransport,
         timeout: int,
     ) -> None:
         self.name, self.context_tokens = str(endpoint), endpoint.context_tokens
-        self._endpoint, self._wire, self._connect, self._timeout = endpoint, wire, connect, timeout
+        self.endpoint = endpoint
+        self._wire, self._transport, self._timeout = wire, transport, timeout
         self._rejected: frozenset[str] = frozenset()
 
     async def generate(self, request: ModelRequest) -> Reply:
         """Cancelling this closes the connection, which stops the model."""
-        request = without_stale_parts(self._endpoint, request)
+        body = self._wire.body(self.endpoint, request, self._rejected)
         while True:
-            partial = PartialReply(request)
+            partial = PartialReply(self.name, request)
             try:
-                await self._stream(request, partial)
-                return with_context(self._endpoint, request, partial.finish())
-            except FieldRefused as error:
-                if error.fields <= self._rejected:
-                    raise
+                await self._stream(merged(body, request.extra_body), request.headers, partial)
+                return partial.finish()
+            except failures.FieldRefused as error:
                 self._rejected |= error.fields
+                refused, body = body, self._wire.body(self.endpoint, request, self._rejected)
+                if body == refused:
+                    raise
             except BaseException:
                 if partial.has_begun:
                     request.on_usage(partial.usage)
                 raise
 
-    async def _stream(self, request: ModelRequest, partial: PartialReply) -> None:
-        endpoint, reader, parser = self._endpoint, self._wire.Reader(partial), StreamParser()
+    @asynccontextmanager
+    async def post(
+        self, path: str, body: JsonObject, headers: Mapping[str, str], timeout: int
+    ) -> AsyncIterator[httpx2.Response]:
+        """A successful response, whose body is yet to be read."""
+        try:
+            post = self._http_request(path, body, headers, timeout)
+            async with aclosing(await self._transport.handle_async_request(post)) as response:
+                if not response.is_success:
+                    text = (await response.aread()).decode(errors="replace")
+                    status = response.status_code
+                    raise failures.http_error(self.endpoint, status, response.headers, text)
+                yield response
+        except (httpx2.InvalidURL, httpx2.TransportError, UnicodeEncodeError) as error:
+            raise failures.connection_error(self.endpoint, error, timeout) from None
+
+    async def _stream(
+        self, body: JsonObject, headers: Mapping[str, str], partial: PartialReply
+    ) -> None:
+        reader, parser = self._wire.Reader(partial), StreamParser()
 
         def read(chunks: list[JsonObject]) -> None:
             for chunk in chunks:
                 if error := chunk.get("error"):
-                    raise error_in_stream(endpoint, error)
+                    raise failures.error_in_stream(self.endpoint, error)
                 reader.read(chunk)
 
-        async with self._post(request) as response:
+        async with (
+            self.post(self._wire.PATH, body, headers, self._timeout) as response,
+            aclosing(response.aiter_raw()) as stream,
+        ):
             try:
-                await _receive(response, lambda data: read(parser.feed(data)))
-                read(parser.end())
-            except (msgspec.DecodeError, AttributeError, KeyError, TypeError) as error:
-                problem = f"{endpoint.label} sent a malformed reply: {error}."
-                raise ModelUnavailable(problem) from error
+                async for data in stream:
+                    read(parser.feed(data))
+                with suppress(json.JSONDecodeError):  # a last line that was cut off
+                    read(parser.end())
+            except (ValueError, AttributeError, KeyError, TypeError) as error:
+                raise failures.malformed(self.endpoint, error) from error
         if not partial.ended:
-            problem = f"{endpoint.label} closed the stream before the reply was complete."
-            raise ModelUnavailable(problem)
+            raise failures.cut_off(self.endpoint)
 
-    @asynccontextmanager
-    async def _post(self, request: ModelRequest) -> AsyncIterator[httpx2.Response]:
-        endpoint = self._endpoint
-        try:
-            post = self._http_request(request)
-            async with (
-                aclosing(await self._connect()) as transport,
-                aclosing(await transport.handle_async_request(post)) as response,
-            ):
-                if not response.is_success:
-                    body = bytearray()
-                    await _receive(response, body.extend)
-                    text = body.decode(errors="replace")
-                    raise http_error(endpoint, response.status_code, response.headers, text)
-                yield response
-        except (httpx2.InvalidURL, httpx2.UnsupportedProtocol):
-            raise ModelError(f"The URL for {endpoint} must look like https://HOST/PATH.") from None
-        except (httpx2.LocalProtocolError, UnicodeEncodeError):  # their messages quote the key
-            raise ModelError(f"The key for {endpoint} has characters that no key has.") from None
-        except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
-            cause = str(error) or type(error).__name__
-            raise ModelUnavailable(
-                f"{endpoint.label} cannot be reached ({cause}). {endpoint.remedy_if_unreachable}"
-            ) from None
-        except httpx2.TimeoutException:
-            raise ModelUnavailable(
-                f"{endpoint.label} sent nothing for {self._timeout} s. "
-                "If it is only slow, raise HWE_MODEL_TIMEOUT."
-            ) from None
-        except httpx2.TransportError:
-            raise ModelUnavailable(f"{endpoint.label} dropped the connection mid-reply.") from None
-
-    def _http_request(self, request: ModelRequest) -> httpx2.Request:
-        endpoint, wire = self._endpoint, self._wire
+    def _http_request(
+        self, path: str, body: JsonObject, headers: Mapping[str, str], timeout: int
+    ) -> httpx2.Request:
+        base, mark, query = self.endpoint.url.partition("?")
+        key = {"authorization": f"Bearer {self.endpoint.key}"} if self.endpoint.key else {}
         post = httpx2.Request(
             "POST",
-            endpoint.url + wire.PATH,
-            content=msgspec.json.encode(wire.body(endpoint, request, self._rejected)),
-            headers=_HEADERS | wire.headers(endpoint),
-            extensions={"timeout": httpx2.Timeout(self._timeout, connect=10).as_dict()},
+            base.rstrip("/") + path + mark + query,
+            content=msgspec.json.encode(body),
+            headers={**_HEADERS, **key, **headers},
+            extensions={"timeout": httpx2.Timeout(timeout, connect=10).as_dict()},
         )
         if not post.url.host:
             raise httpx2.InvalidURL("it has no host")
         if post.url.username or post.url.password:
             return next(httpx2.BasicAuth(post.url.username, post.url.password).auth_flow(post))
         return post
-
-
-async def _receive(response: httpx2.Response, take: Callable[[bytes], None]) -> None:
-    async with aclosing(response.aiter_raw()) as stream:
-        async for data in stream:
-            if response.num_bytes_downloaded > _MAX_STREAM_BYTES:
-                raise ModelError(f"The model's reply passed {_MAX_STREAM_BYTES:,} bytes.")
-            take(data)

@@ -7,12 +7,12 @@ from highway_engine.llm.messages import ChatMessage, ToolSchema
 from highway_engine.llm.model import ModelRequest
 from highway_engine.llm.providers.endpoint import Endpoint
 from highway_engine.llm.providers.openai import function_tool
-from highway_engine.llm.providers.openai import headers as headers
 from highway_engine.llm.providers.partial import PartialCall, PartialReply
 from highway_engine.llm.schemas import describe_keywords, portable_parameters, without_none
 
 PATH = "/api/chat"
-DEFAULT_CONTEXT_TOKENS = 8192
+
+_EFFORTS = {"minimal": "low", "xhigh": "high", "max": "high"}  # Ollama has three levels
 
 # Ollama drops these keywords before the model sees a tool.
 _DROPPED = (
@@ -31,20 +31,26 @@ def body(endpoint: Endpoint, request: ModelRequest, rejected: Set[str]) -> JsonO
     return without_none(
         {
             "model": endpoint.model,
-            "messages": [_message(message) for message in request.messages],
+            "messages": [_message(message, str(endpoint)) for message in request.messages],
             "stream": True,
             # Left on, these two drop the start of a long prompt and still answer 200.
             "truncate": False,
             "shift": False,
             "options": without_none(options),
             "tools": [_tool(tool) for tool in request.callable_tools] or None,
-            "think": None if request.allow_thinking else False,
+            "think": None if "thinking" in rejected else _think(request),
             "format": request.output_schema,
         }
     )
 
 
-def _message(message: ChatMessage) -> JsonObject:
+def _think(request: ModelRequest) -> bool | str | None:
+    if request.effort and request.thinking is not False:
+        return _EFFORTS.get(request.effort, request.effort)
+    return request.thinking
+
+
+def _message(message: ChatMessage, model: str) -> JsonObject:
     calls = [
         {"id": call.id, "function": {"name": call.name, "arguments": call.arguments}}
         for call in message.tool_calls
@@ -53,6 +59,7 @@ def _message(message: ChatMessage) -> JsonObject:
         {
             "role": message.role,
             "content": message.content,
+            "thinking": message.data_from(model).get("thinking"),
             "tool_calls": calls or None,
             "tool_call_id": message.tool_call_id,
             "tool_name": message.name,
@@ -75,11 +82,16 @@ class Reader:
 
     def read(self, chunk: JsonObject) -> None:
         reply, message = self._reply, chunk.get("message") or {}
-        reply.write("thinking", message.get("thinking"))
-        reply.write("text", message.get("content"))
+        reply.write_raw("thinking", message.get("thinking"))
+        reply.write_raw("text", message.get("content"))
         for call in message.get("tool_calls") or ():
             name, arguments = call["function"]["name"], call["function"].get("arguments")
+            last = reply.calls[-1] if reply.calls else None
+            if last and last.id and last.id == call.get("id") and not last.arguments:
+                reply.calls.pop()  # it was only announced
             reply.calls.append(PartialCall(call.get("id"), name, arguments))
         if chunk.get("done"):
-            reply.ended, reply.stop_reason = True, str(chunk.get("done_reason"))
+            reply.end_raw(str(chunk.get("done_reason")))
+            if thinking := reply.written("thinking"):
+                reply.to_send_back["thinking"] = thinking
             reply.count(chunk.get("prompt_eval_count"), chunk.get("eval_count"))

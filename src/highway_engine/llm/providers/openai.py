@@ -1,52 +1,49 @@
-"""Chat Completions, the API of OpenAI and of the many servers that copy it."""
+"""Chat Completions, as self-hosted servers such as vLLM and llama.cpp speak it."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Set
 
 import msgspec
 
-from highway_engine.core.values import JsonObject
-from highway_engine.llm.messages import ChatMessage, Signed, ToolSchema
+from highway_engine.core.values import Json, JsonObject
+from highway_engine.llm.messages import Channel, ChatMessage, ToolSchema
 from highway_engine.llm.model import ModelRequest
 from highway_engine.llm.providers.endpoint import Endpoint
+from highway_engine.llm.providers.history import alternating
 from highway_engine.llm.providers.partial import PartialCall, PartialReply
 from highway_engine.llm.schemas import compact, portable_parameters, without_none
 
 PATH = "/chat/completions"
-DEFAULT_CONTEXT_TOKENS = 128_000
 
-# Gemini wants a signature on the first call of each reply. This is for calls that have none.
-_UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
-
-
-def headers(endpoint: Endpoint) -> dict[str, str]:
-    return {"authorization": f"Bearer {endpoint.key}"} if endpoint.key else {}
+_THINKING_FIELDS = ("reasoning_content", "reasoning")
+_NO_ARGUMENTS = "{}"
 
 
 def body(endpoint: Endpoint, request: ModelRequest, rejected: Set[str]) -> JsonObject:
     tools = [function_tool(t, portable_parameters(t.parameters)) for t in request.callable_tools]
-    # OpenAI's reasoning models reject `max_tokens`, and other servers ignore its new name.
-    new_name = "max_tokens" in rejected or any(
-        host in endpoint.url for host in (".openai.com/", ".azure.com/")
-    )
     schema = request.output_schema and {
         "type": "json_schema",
         "json_schema": {"name": "answer", "schema": request.output_schema},
     }
+    template_options = without_none({"enable_thinking": request.thinking})
     optional = {
         "stream_options": {"include_usage": True},
         "tool_choice": request.tool_choice if tools else None,
         "temperature": request.temperature,
         "response_format": schema or None,
+        "reasoning_effort": request.effort,
+        "chat_template_kwargs": template_options or None,
     }
+    messages = [_message(each, str(endpoint), rejected) for each in alternating(request.messages)]
     return without_none(
         {
             "model": endpoint.model,
-            "messages": _messages(request.messages, is_gemini="gemini" in endpoint.model),
+            "messages": messages,
             "stream": True,
             "tools": tools or None,
-            "max_completion_tokens" if new_name else "max_tokens": request.max_tokens,
-            # Some models take tools on this API only if they may not reason.
-            "reasoning_effort": "none" if "reasoning_effort" in rejected else None,
+            # Some servers ignore the newer name, so it is only for those that reject the older.
+            "max_completion_tokens"
+            if "max_tokens" in rejected
+            else "max_tokens": request.max_tokens,
             **{name: value for name, value in optional.items() if name not in rejected},
         }
     )
@@ -57,99 +54,117 @@ def function_tool(tool: ToolSchema, parameters: JsonObject) -> JsonObject:
     return {"type": "function", "function": function}
 
 
-def _messages(messages: Sequence[ChatMessage], *, is_gemini: bool) -> list[JsonObject]:
-    """Joins adjacent user or system messages: many chat templates need roles to alternate."""
-    sent: list[JsonObject] = []
-    for message in messages:
-        if sent and sent[-1]["role"] == message.role and message.role in ("system", "user"):
-            sent[-1]["content"] += f"\n\n{message.content}"
-        else:
-            sent.append(_message(message, is_gemini))
-    return sent
-
-
-def _message(message: ChatMessage, is_gemini: bool) -> JsonObject:
-    calls: list[JsonObject] = [
-        {
-            "id": call.id,
-            "type": "function",
-            "function": {"name": call.name, "arguments": compact(call.arguments)},
-        }
-        for call in message.tool_calls
+def _message(message: ChatMessage, model: str, rejected: Set[str]) -> JsonObject:
+    own = message.data_from(model)
+    extras = own.get("extra_content", {})
+    calls = [
+        without_none(
+            {
+                "id": call.id,
+                "type": "function",
+                "function": {"name": call.name, "arguments": compact(call.arguments)},
+                "extra_content": extras.get(str(position)),
+            }
+        )
+        for position, call in enumerate(message.tool_calls)
     ]
-    sent = without_none(
+    return without_none(
         {
             "role": message.role,
             "content": message.content or (None if calls else ""),
             "tool_calls": calls or None,
             "tool_call_id": message.tool_call_id,
+            "reasoning_details": own.get("reasoning_details"),
+            **{name: own.get(name) for name in _THINKING_FIELDS if name not in rejected},
         }
     )
-    if is_gemini and calls:
-        calls[0]["extra_content"] = _UNSIGNED
-    for position, holder in enumerate([sent, *calls]):
-        for part in message.signed:
-            if part.position == position:
-                holder |= part.data
-    return sent
 
 
 class Reader:
+    """Keeps the thinking, to send it back in the field in which it came."""
+
     def __init__(self, reply: PartialReply) -> None:
         self._reply = reply
         self._open_calls: dict[int | None, PartialCall] = {}
-        self._must_return_reasoning = False
+        self._thinking_field: str | None = None
 
     def read(self, chunk: JsonObject) -> None:
         if usage := chunk.get("usage"):
             sent, written = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
-            # Gemini and Grok count reasoning tokens only in the total.
-            self._reply.count(sent, max(written, (usage.get("total_tokens") or 0) - sent))
+            cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
+            # Some servers count thinking only in the total.
+            written = max(written, (usage.get("total_tokens") or 0) - sent)
+            self._reply.count(sent, written, min(cached, sent))
         for choice in chunk.get("choices") or ():
             self._extend(choice.get("delta") or {})
             if (reason := choice.get("finish_reason")) and not self._reply.ended:
-                self._stop(str(reason))
+                self._reply.end_raw(str(reason))
+                if self._thinking_field:
+                    self._reply.to_send_back[self._thinking_field] = self._reply.written("thinking")
 
     def _extend(self, delta: JsonObject) -> None:
         reply = self._reply
-        self._must_return_reasoning |= bool(delta.get("reasoning_content"))
-        reply.write("thinking", delta.get("reasoning") or delta.get("reasoning_content"))
-        reply.write("text", delta.get("content"))
+        for name in _THINKING_FIELDS:
+            if thought := delta.get(name):
+                self._thinking_field = name
+                reply.write_raw("thinking", thought)
+                break
+        self._write("text", delta.get("content"))
         reply.refusal += delta.get("refusal") or ""
+        if details := delta.get("reasoning_details"):
+            reply.to_send_back.setdefault("reasoning_details", []).extend(details)
         for fragment in delta.get("tool_calls") or ():
             self._add(fragment)
 
-    def _stop(self, reason: str) -> None:
-        reply = self._reply
-        reply.ended, reply.stop_reason = True, reason
-        if self._must_return_reasoning and reply.calls:
-            reply.signed.append(Signed({"reasoning_content": reply.written("thinking")}))
+    def _write(self, channel: Channel, content: Json) -> None:
+        if isinstance(content, list):
+            for part in content:
+                self._write(channel, part)
+        elif isinstance(content, dict):
+            is_thought = content.get("type") in ("thinking", "reasoning")
+            inner = content.get("thinking") or content.get("text")
+            self._write("thinking" if is_thought else channel, inner)
+        else:
+            self._reply.write_raw(channel, content)
 
     def _add(self, fragment: JsonObject) -> None:
         function = fragment.get("function") or {}
         call_id, name, index = fragment.get("id"), function.get("name"), fragment.get("index")
         piece = function.get("arguments") or ""
+        piece = piece if isinstance(piece, str) else compact(piece)
         call = self._open_calls.get(index)
-        # Some servers give every call index 0, some give no ids, and some repeat id and name in
-        # every fragment. So a call opens with a new id, or with a name after complete arguments.
-        is_repeat = call and call_id and call_id == call.id and not piece
-        if (
-            call is None
-            or (name and call_id and call.id and call_id != call.id)
-            or (name and not is_repeat and _is_complete(call))
-        ):
+        if call is None or _opens_another(call, call_id, name, piece):
             call = self._open_calls[index] = PartialCall(call_id, "")
             self._reply.calls.append(call)
         call.name = call.name or str(name or "")
-        call.arguments += piece if isinstance(piece, str) else compact(piece)
+        # An empty object may come before the real arguments, or after them.
+        if call.arguments.strip() == _NO_ARGUMENTS and piece.strip():
+            call.arguments = piece
+        elif not (piece == _NO_ARGUMENTS and _is_complete(call)):
+            call.arguments += piece
         if extra := fragment.get("extra_content"):
-            position = [each is call for each in self._reply.calls].index(True) + 1
-            self._reply.signed.append(Signed({"extra_content": extra}, position))
+            position = [each is call for each in self._reply.calls].index(True)
+            self._reply.to_send_back.setdefault("extra_content", {})[str(position)] = extra
+
+
+def _opens_another(call: PartialCall, call_id: Json, name: Json, piece: str) -> bool:
+    """Some servers give every call index 0, some give no ids, and some repeat id and name."""
+    if not name:
+        return False
+    if call_id and call.id and call_id != call.id:
+        return True
+    if not _is_complete(call):
+        return False
+    if name != call.name:
+        return True
+    if piece in ("", _NO_ARGUMENTS):
+        return not call_id
+    return str(call.arguments) != _NO_ARGUMENTS
 
 
 def _is_complete(call: PartialCall) -> bool:
     try:
-        msgspec.json.decode(call.arguments, type=msgspec.Raw)
+        msgspec.json.decode(call.arguments.encode(errors="replace"), type=msgspec.Raw)
     except msgspec.DecodeError:
         return False
     return True

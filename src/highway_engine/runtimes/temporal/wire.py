@@ -133,8 +133,9 @@ class StepProgress(msgspec.Struct, frozen=True, omit_defaults=True):
     def of(cls, call: StepCall) -> Self:
         retry, timeout = call.retry, call.timeout
         if retry:
-            attempts, *pauses = map(_finite, msgspec.structs.astuple(retry))
-            retry = Retry(math.ceil(attempts), *pauses)
+            delay, backoff, longest = map(_finite, (retry.delay, retry.backoff, retry.max_delay))
+            attempts = math.ceil(_finite(retry.attempts))
+            retry = Retry(attempts, delay, backoff, longest, bool(retry.waits_out_outages))
         timeout = timeout and _finite(timeout)
         policy = str(call.kind), retry, timeout, bool(call.repeatable)
         return cls(call.id, call.name, *policy, fingerprint=call.fingerprint, cause=call.cause)

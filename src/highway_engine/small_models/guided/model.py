@@ -35,7 +35,7 @@ class _PlainChatModel(WrapperModel):
 
     async def generate(self, request: ModelRequest) -> Reply:
         messages = as_plain_chat(request.messages)
-        request = replace(request, messages=messages, tools=(), allow_thinking=False)
+        request = replace(request, messages=messages, tools=(), thinking=False)
         return replace(await self.wrapped.generate(request), tool_calls=[])
 
 

@@ -1,7 +1,6 @@
 """The models named `local/...`. Each is an HTTP model on the Unix socket of its own process."""
 
 from collections.abc import Callable
-from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import httpx2
 from highway_engine.llm import ModelError
 from highway_engine.llm.gateway import RoutedModel
 from highway_engine.llm.providers import ollama
+from highway_engine.llm.providers.connections import ModelTransport
 from highway_engine.llm.providers.endpoint import Endpoint
 from highway_engine.llm.providers.http import HttpModel
 from highway_engine.settings.models import BUILT_IN_MODEL, ModelSettings
@@ -36,8 +36,7 @@ class LocalProvider:
         self._timeout = settings.timeout
         self._leases: dict[str, ModelLease] = {}
         # A local name reads a folder or downloads gigabytes, so a workflow cannot make one up.
-        configured = settings.default, *settings.fallbacks, *settings.model_map.values()
-        self._allowed = {BUILT_IN_MODEL, *configured}
+        self._allowed = {BUILT_IN_MODEL, *settings.named_models}
 
     def route(
         self, name: str, base_url: str | None, api_key: str | None, context_tokens: int | None
@@ -49,7 +48,7 @@ class LocalProvider:
             )
         window = min(context_tokens or _MAX_CONTEXT_TOKENS, _MAX_CONTEXT_TOKENS)
         endpoint = _LocalEndpoint("local", name, _URL, None, window)
-        model = HttpModel(endpoint, ollama, partial(self._connect, name), self._timeout)
+        model = HttpModel(endpoint, ollama, _SocketTransport(self, name), self._timeout)
         return RoutedModel(model, _URL, window, concurrency=1, supports_tools=False)
 
     async def load(self, name: str, report: Callable[[str], None] = to_stderr) -> Path:
@@ -68,7 +67,13 @@ class LocalProvider:
         while self._leases:
             self._leases.popitem()[1].release()
 
-    async def _connect(self, name: str) -> httpx2.AsyncHTTPTransport:
-        socket = str(await self.load(name))
+
+class _SocketTransport(ModelTransport):
+    def __init__(self, provider: LocalProvider, name: str) -> None:
+        super().__init__()
+        self._provider, self._name = provider, name
+
+    async def connect(self, url: httpx2.URL) -> httpx2.AsyncHTTPTransport:
+        socket = str(await self._provider.load(self._name))
         # The socket has no TLS, and loading the system's certificates is slow.
         return httpx2.AsyncHTTPTransport(uds=socket, verify=False)

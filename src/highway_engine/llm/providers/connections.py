@@ -1,0 +1,92 @@
+"""The way to a model's server. Every HTTP request to a model, on any wire, goes through here."""
+
+import ssl
+from collections.abc import AsyncIterator
+from functools import cache
+from http import HTTPStatus
+from urllib.request import getproxies
+
+import httpx2
+
+from highway_engine.core.limits import MAX_VALUE_BYTES
+from highway_engine.llm.errors import ModelError
+from highway_engine.outbound import GuardedTransport, OperatorsTransport
+from highway_engine.outbound.proxy import login_refused
+from highway_engine.settings import AllowedHosts
+
+THIS_HOST = ("localhost", "127.0.0.1", "0.0.0.0", "::1")
+
+_MAX_STREAM_BYTES = 4 * MAX_VALUE_BYTES  # each token comes wrapped in a few hundred bytes
+
+
+class ModelTransport(httpx2.AsyncBaseTransport):
+    """Opens a connection for each request: it costs little beside inference, and never goes stale.
+
+    With `guard`, the URL came from a workflow. Without, it is the operator's.
+    """
+
+    def __init__(self, guard: AllowedHosts | None = None) -> None:
+        self._guard = guard
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        request.headers["accept-encoding"] = "identity"  # so that the limit on size means something
+        connection = await self.connect(request.url)
+        try:
+            response = await connection.handle_async_request(request)
+        except BaseException as error:
+            await connection.aclose()
+            if isinstance(error, httpx2.ProxyError) and str(error).startswith("407"):
+                raise login_refused("HTTPS_PROXY") from None
+            raise
+        response.headers.pop("content-encoding", None)
+        response.stream = _Body(response, connection)
+        if response.status_code == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:
+            await response.aclose()
+            raise login_refused("HWE_PROXY" if self._guard else "HTTP_PROXY")
+        return response
+
+    async def connect(self, url: httpx2.URL) -> httpx2.AsyncBaseTransport:
+        if self._guard:
+            return GuardedTransport(self._guard)
+        if url.host not in THIS_HOST and getproxies():
+            return _ProxiedTransport()
+        return OperatorsTransport()
+
+
+class _Body(httpx2.AsyncByteStream):
+    """A response's body, within a limit on its size. Closing it closes its connection."""
+
+    def __init__(self, response: httpx2.Response, connection: httpx2.AsyncBaseTransport) -> None:
+        assert isinstance(response.stream, httpx2.AsyncByteStream)
+        self._stream, self._connection = response.stream, connection
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        async for data in self._stream:
+            if (size := size + len(data)) > _MAX_STREAM_BYTES:
+                raise ModelError(f"The model's reply passed {_MAX_STREAM_BYTES:,} bytes.")
+            yield data
+
+    async def aclose(self) -> None:
+        try:
+            await self._stream.aclose()
+        finally:
+            await self._connection.aclose()
+
+
+class _ProxiedTransport(httpx2.AsyncBaseTransport):
+    """Sends through a client, since only a client knows the environment's proxy for a URL."""
+
+    def __init__(self) -> None:
+        self._client = httpx2.AsyncClient(verify=_tls())
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        return await self._client.send(request, stream=True)
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    return httpx2.create_ssl_context()
