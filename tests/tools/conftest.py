@@ -39,7 +39,7 @@ def vault():
 
 
 @pytest.fixture
-def step(vault):
+async def step(vault):
     run = RunInfo(str(uuid4()), "acme", "test")
     return StepAttempt(run, "tool:1", 1, vault, None, EngineContext(Settings()))
 

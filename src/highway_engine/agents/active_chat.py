@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from highway_engine.agents.audience import Audience
-from highway_engine.agents.spec import AgentSpec, is_timezone
+from highway_engine.agents.spec import AgentSpec, is_timezone, with_mcp_tools
 from highway_engine.agents.state import AgentState, ReceivedMessage, UnknownOutcome
 from highway_engine.chat.client_tools import ClientToolResult
 from highway_engine.chat.protocol import TOOL_DATA, TurnResult
@@ -56,7 +56,7 @@ class ActiveChat:
         code: AgentCode = BUILT_IN,
     ) -> None:
         self.ctx = ctx
-        self.spec = spec
+        self.spec = with_mcp_tools(spec, state.mcp_tools)
         self.code = code
         self.state = state
         self.audience = audience

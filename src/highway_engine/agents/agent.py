@@ -11,12 +11,13 @@ from highway_engine.agents.active_chat import AgentCode
 from highway_engine.agents.loop import AgentResult, run_agent, run_goal
 from highway_engine.agents.spec import parse_agent
 from highway_engine.agents.turn import Turn
+from highway_engine.core.codecs import codec_for
 from highway_engine.core.context import Context
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.registry import Registry, default_registry
-from highway_engine.core.values import Json, JsonObject, restore
+from highway_engine.core.values import Json, JsonObject
 from highway_engine.core.workflows import register
-from highway_engine.tools import BoundTool, declare_function, schema_of
+from highway_engine.tools import BoundTool, McpServer, declare_function, schema_of
 
 _CHAT_OF = "chat_of_agent"
 """The key under which a snapshot names the agent whose chat it holds."""
@@ -25,8 +26,8 @@ _CHAT_OF = "chat_of_agent"
 class Agent:
     """An agent, registered as a workflow under its name unless it is created inside a run.
 
-    A tool is a `@tool` function, another `Agent`, or a tool as a definition writes it.
-    `description` tells a delegating agent what this one is for. `output` is a type or a JSON
+    A tool is a `@tool` function, another `Agent`, an `McpServer`, or a tool as a definition writes
+    it. `description` tells a delegating agent what this one is for. `output` is a type or a JSON
     Schema. The other `settings` are the fields of the `agent` operator.
 
     `loop` takes each turn in place of the built-in loop, and what it returns is the `output`.
@@ -39,7 +40,7 @@ class Agent:
         name: str,
         instructions: str = "",
         *,
-        tools: Sequence["Callable[..., Any] | Agent | JsonObject"] = (),
+        tools: Sequence["Callable[..., Any] | Agent | McpServer | JsonObject"] = (),
         description: str = "",
         output: Any = None,
         loop: Callable[[Turn], Coroutine[Any, Any, Any]] | None = None,
@@ -60,7 +61,7 @@ class Agent:
             "output": schema_of(output) if self._output_type else output,
             **settings,
         }
-        spec = parse_agent(self._fields, registry, has_loop=bool(loop))
+        spec = parse_agent(self._fields, registry, has_loop=bool(loop), in_python=True)
         own = [
             BoundTool.of(parsed, given) if callable(given) else parsed
             for parsed, given in zip(spec.tools, tools, strict=True)
@@ -154,13 +155,15 @@ class Agent:
 
     def _typed(self, result: AgentResult) -> AgentResult:
         if self._output_type and result["output"] is not None:
-            result["output"] = restore(result["output"], self._output_type)
+            result["output"] = codec_for(self._output_type).load(result["output"])
         return result
 
 
 def _declaration_of(
-    tool: "Callable[..., Any] | Agent | JsonObject", agent: str, registry: Registry
+    tool: "Callable[..., Any] | Agent | McpServer | JsonObject", agent: str, registry: Registry
 ) -> Any:
     if isinstance(tool, Agent):
         return tool.as_tool()
+    if isinstance(tool, McpServer):
+        return tool.declare(registry)
     return declare_function(tool, agent, registry) if callable(tool) else tool

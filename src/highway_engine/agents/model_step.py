@@ -11,12 +11,13 @@ from highway_engine.agents import model
 from highway_engine.agents.callback import Callback
 from highway_engine.agents.model import Prompt, WindowFull
 from highway_engine.agents.plans import CallPlan, plan_call, plan_client_call, plan_undeclared
-from highway_engine.agents.spec import AgentSpec
+from highway_engine.agents.spec import AgentSpec, check_tool_names, with_mcp_tools
 from highway_engine.chat.writer import Delta, MessageRef, ReplyStream
 from highway_engine.core.errors import LimitExceeded
 from highway_engine.core.values import Json
 from highway_engine.llm import ChatMessage, Reply, Usage
 from highway_engine.tools import usable_tools
+from highway_engine.tools.mcp import ListedTool, list_servers
 
 
 class TurnProgress(msgspec.Struct):
@@ -47,6 +48,8 @@ class ModelResponse(msgspec.Struct, tag="Move", omit_defaults=True):
     clipped: int = 0
     """How many messages the model saw only in part."""
     output: Json = None
+    mcp_tools: dict[str, list[ListedTool]] = {}
+    """The tools of the MCP servers that this step had to ask."""
 
     def as_reply(self) -> Reply:
         message = self.message
@@ -66,6 +69,10 @@ async def respond(
     """Ask the model for its next reply, and stream that to the conversation."""
     _check_caps(spec, progress)
     client_tools = {tool.name: tool for tool in prompt.client_tools}
+    if listed := await list_servers(spec.tools):
+        spec = with_mcp_tools(spec, listed)
+        if not options.function:
+            check_tool_names(spec)
     spec = replace(spec, tools=await usable_tools(spec.tools))
     if options.aside:
         answer = await model.answer(spec, prompt, None, options.function, options.name)
@@ -96,7 +103,14 @@ async def respond(
         for call in reply.tool_calls
     ]
     return ModelResponse(
-        reply.message, reply.usage, plans, unsent, reply.truncated, answer.clipped, reply.output
+        reply.message,
+        reply.usage,
+        plans,
+        unsent,
+        reply.truncated,
+        answer.clipped,
+        reply.output,
+        mcp_tools=listed,
     )
 
 

@@ -15,7 +15,7 @@ from highway_engine.chat.parts import ToolCall
 from highway_engine.core.json_schema import summarize, violations
 from highway_engine.llm import ChatMessage, ToolSchema
 from highway_engine.small_models.grounding import made_up_arguments
-from highway_engine.tools import ToolSpec, prepare_arguments
+from highway_engine.tools import ToolSpec, prepare_call
 
 
 class CallPlan(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -45,7 +45,7 @@ def plan_call(
         names = ", ".join(tool.name for tool in spec.offered_tools) or "none"
         return CallPlan("unknown", refusal=f"There is no tool '{call.name}'. Your tools: {names}.")
 
-    arguments = prepare_arguments(tool.parameters, call.arguments)
+    arguments = prepare_call(tool, call.arguments)
     call.arguments = arguments.values
     if not arguments.ok:
         lacking = [*arguments.missing, *filter(None, arguments.problems)]

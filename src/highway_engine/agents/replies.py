@@ -7,6 +7,7 @@ from highway_engine.agents.active_chat import ActiveChat, Stopped
 from highway_engine.agents.callback import Callback
 from highway_engine.agents.model import Completion, Prompt, WindowFull
 from highway_engine.agents.model_step import ModelOptions, ModelResponse, TurnProgress, respond
+from highway_engine.agents.spec import with_mcp_tools
 from highway_engine.agents.window import split
 from highway_engine.chat.parts import Part, Text
 from highway_engine.chat.protocol import SUMMARY
@@ -72,6 +73,8 @@ class PendingReply:
             )
             if not isinstance(response, WindowFull):
                 self._usage += response.usage
+                state.mcp_tools |= response.mcp_tools
+                chat.spec = with_mcp_tools(chat.spec, response.mcp_tools)
                 return response
             self._usage += await trim_window(chat, response.cut, ref.id)
             if self._options.function:

@@ -16,6 +16,8 @@ from highway_engine.core.suggestions import did_you_mean
 from highway_engine.core.values import JsonObject
 from highway_engine.settings.models import PROVIDER_VARIABLES
 from highway_engine.tools import ToolSpec, parse_tool_specs
+from highway_engine.tools.check import NO_PROCESSES, starts_process
+from highway_engine.tools.mcp import ListedTool, with_listed
 
 Count: TypeAlias = Annotated[int, msgspec.Meta(ge=1)]
 
@@ -73,13 +75,33 @@ AGENT_FIELDS = AgentSpec.__struct_fields__
 _FIELD_TYPES = {field.name: field.type for field in msgspec.structs.fields(AgentSpec)}
 
 
-def parse_agent(fields: JsonObject, registry: Registry, *, has_loop: bool = False) -> AgentSpec:
+def parse_agent(
+    fields: JsonObject, registry: Registry, *, has_loop: bool = False, in_python: bool = False
+) -> AgentSpec:
     """The agent that these fields declare, or InvalidInput with every fault in its details."""
     faults: list[SchemaViolation] = []
     spec = _parse(fields, "", faults, registry, has_loop)
+    if not (faults or in_python) and starts_process(fields.get("tools")):
+        faults.append(SchemaViolation(field="tools", message=NO_PROCESSES))
     if faults:
         raise InvalidInput(f"The agent is not valid. {summarize(faults)}", details=faults)
     return spec
+
+
+def with_mcp_tools(spec: AgentSpec, listed: dict[str, list[ListedTool]]) -> AgentSpec:
+    """The agent, with the tools that its MCP servers have listed in place of those servers."""
+    return _with_confirmed(replace(spec, tools=with_listed(spec.tools, listed))) if listed else spec
+
+
+def check_tool_names(spec: AgentSpec) -> None:
+    """For an agent with MCP servers, whose tools' names are not known until they are listed."""
+    for field, message in _faults(spec, tools_are_known=True):
+        raise InvalidInput(f"The agent is not valid. {field}: {message}")
+
+
+def _with_confirmed(spec: AgentSpec) -> AgentSpec:
+    tools = [replace(t, confirm=True) if t.name in spec.confirm else t for t in spec.tools]
+    return replace(spec, tools=tools)
 
 
 @lru_cache(maxsize=1024)
@@ -113,11 +135,10 @@ def _parse(
             faults.append(SchemaViolation(field=path + name, message=str(error)))
         except InvalidInput as error:
             faults += error.details
-    spec = AgentSpec(**values)
-    tools = [replace(t, confirm=True) if t.name in spec.confirm else t for t in spec.tools]
-    spec = replace(spec, tools=tools)
+    spec = _with_confirmed(AgentSpec(**values))
     # A custom loop may have tools that the agent does not declare.
     tools_are_known = not has_loop and ("tools" in values or not fields.get("tools"))
+    tools_are_known &= not any(tool.is_server for tool in spec.tools)
     faults += [
         SchemaViolation(field=path + name, message=message)
         for name, message in _faults(spec, tools_are_known)

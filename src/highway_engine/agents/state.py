@@ -11,6 +11,7 @@ from highway_engine.chat.protocol import TurnResult
 from highway_engine.core.events import StepResolved
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.llm import ChatMessage
+from highway_engine.tools.mcp import ListedTool
 
 
 class ReceivedMessage(msgspec.Struct, frozen=True):
@@ -58,6 +59,8 @@ class AgentState(msgspec.Struct):
     """The results that some tool `reads`."""
     actions: list[JsonObject] = []
     """The results of a sub-agent's calls that may have had an effect. They are never trimmed."""
+    mcp_tools: dict[str, list[ListedTool]] = {}
+    """What each MCP server listed when the chat first needed it."""
     loop_state: JsonObject = {}
     """`Turn.state`."""
     output: Json = None

@@ -22,6 +22,14 @@ class _Import(NamedTuple):
     """A new object each time that the module is loaded."""
 
 
+class Command(NamedTuple):
+    """How to start an MCP server that speaks over stdio."""
+
+    words: list[str]
+    env: dict[str, str]
+    cwd: str | None
+
+
 class NameTable:
     def __init__(self) -> None:
         self._entries: dict[str, list[tuple[Function, _Import | None]]] = {}
@@ -67,6 +75,8 @@ class Registry:
         self.tools = NameTable()
         self.agent_tools = NameTable()
         """The functions that agents hold, under names such as "refund of support"."""
+        self.commands: dict[str, Command] = {}
+        """Those of agents' MCP servers, by their fingerprints."""
 
     def name_of(self, function: WorkflowFunction) -> str:
         for name, candidate in self.workflows.items():

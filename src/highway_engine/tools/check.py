@@ -15,7 +15,12 @@ from highway_engine.tools.builtin import BUILTINS, CALLS_FUNCTION, why_unsupport
 from highway_engine.tools.functions import find_function
 from highway_engine.tools.http import check_endpoint
 from highway_engine.tools.python import check_source
-from highway_engine.tools.spec import BODIES, ToolSpec
+from highway_engine.tools.spec import BODIES, McpBody, ToolSpec
+
+NO_PROCESSES = (
+    "A definition cannot start a process. Give the MCP server's `url`, or write the agent in "
+    "Python with `McpServer(command=...)`."
+)
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")  # what every model provider accepts
 
@@ -45,10 +50,13 @@ def parse_tool_specs(
 
 
 def _with_inherited(item: Json, registry: Registry) -> Json:
-    """Fill in the fields that a `function` tool leaves out from its built-in or `@tool` spec."""
+    """Fill in the fields that a `function` tool leaves out from its built-in or `@tool` spec.
+
+    An `mcp` entry without a name stands for a whole server.
+    """
     name = item.get("function") if isinstance(item, dict) else None
     if not isinstance(name, str):
-        return item
+        return {"name": ""} | item if isinstance(item, dict) and "mcp" in item else item
     if name in BUILTINS:
         return msgspec.to_builtins(BUILTINS[name].spec) | {"function": name} | item
     found = find_function(name, registry)
@@ -56,9 +64,11 @@ def _with_inherited(item: Json, registry: Registry) -> Json:
 
 
 def _problems(tool: ToolSpec, names: Counter[str]) -> Iterator[tuple[str, str]]:
-    if not _NAME.fullmatch(tool.name):
+    if tool.mcp:
+        yield from _mcp_problems(tool, tool.mcp)
+    if not (tool.is_server or _NAME.fullmatch(tool.name)):
         yield "name", "A tool's name is 1 to 64 letters, digits, underscores or hyphens."
-    if names[tool.name] > 1:
+    if names[tool.name] > 1 and not tool.is_server:
         yield "name", f"Another tool is also named '{tool.name}'."
     for name in tool.reads:
         if name not in names:
@@ -75,6 +85,8 @@ def _problems(tool: ToolSpec, names: Counter[str]) -> Iterator[tuple[str, str]]:
         yield "", f"A tool needs exactly one of {', '.join(BODIES)}; this has {len(bodies)}."
         return
     try:
+        if tool.mcp and tool.mcp.process:
+            return
         if endpoint := tool.http or tool.mcp:
             check_endpoint(endpoint, tool.parameters)
         elif tool.python is not None:
@@ -83,6 +95,29 @@ def _problems(tool: ToolSpec, names: Counter[str]) -> Iterator[tuple[str, str]]:
             _check_function(tool.function)
     except InvalidInput as error:
         yield bodies[0], str(error)
+
+
+def _mcp_problems(tool: ToolSpec, body: McpBody) -> Iterator[tuple[str, str]]:
+    if not (body.url or body.process):
+        yield "mcp.url", "An MCP server needs a URL."
+    if tool.is_server and (body.tool or tool.description or tool.parameters.get("properties")):
+        yield "name", "One tool of a server needs a name. For all of them, give only `mcp`."
+    has_filter = body.include is not None or body.exclude or body.prefix
+    if not tool.is_server and (has_filter or not body.confirm_read_only):
+        yield "name", "An entry with a name is one tool. Leave it out to take a server's tools."
+    if body.prefix and not _NAME.fullmatch(body.prefix):
+        yield "mcp.prefix", "A prefix is made of letters, digits, underscores or hyphens."
+    if body.oauth and not body.oauth.issuer.startswith(("https://", "http://")):
+        yield "mcp.oauth.issuer", "This must be the authorization server's URL."
+
+
+def starts_process(tools: Json) -> bool:
+    """Whether tools, as JSON, include a server over stdio, or a sub-agent that has one."""
+    return any(
+        (each.get("mcp") or {}).get("process")
+        or starts_process((each.get("agent") or {}).get("tools"))
+        for each in tools or ()
+    )
 
 
 def _check_parameters(tool: ToolSpec) -> None:
@@ -104,7 +139,9 @@ def _check_function(name: str) -> None:
 def _shape_violation(path: str, error: msgspec.ValidationError) -> SchemaViolation:
     message, _, place = str(error).partition(" - at `$")
     unknown = re.search("unknown field `(.*)`", message)
-    if unknown and not place:
+    if unknown and place.endswith(".mcp`") and unknown[1] in ("command", "args", "env"):
+        message = NO_PROCESSES
+    elif unknown and not place:
         message += f".{did_you_mean(unknown[1], ToolSpec.__struct_fields__)}"
     return SchemaViolation(field=path + place.rstrip("`"), message=message)
 

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 from urllib.parse import quote
 
 import httpx2
+import msgspec
 
 from highway_engine.core.errors import EngineError, Interrupted, InvalidInput
 from highway_engine.core.redaction import Secret, redact
@@ -50,7 +52,7 @@ class FilledTemplates:
 
     @property
     def headers(self) -> dict[str, str]:
-        return {name.lower(): self._text(value) for name, value in self._body.headers.items()}
+        return {name.lower(): self.text(value) for name, value in self._body.headers.items()}
 
     def fill(self, template: Json) -> Json:
         if isinstance(template, dict):
@@ -60,7 +62,7 @@ class FilledTemplates:
         if not isinstance(template, str):
             return template
         whole = _PLACEHOLDER.fullmatch(template)
-        return self._value(whole) if whole else self._text(template)
+        return self._value(whole) if whole else self.text(template)
 
     def without_context(self, failure: Json) -> Json:
         """A service's error may quote the request, and the model must not see the context."""
@@ -72,7 +74,7 @@ class FilledTemplates:
             return self._identity[name]
         return self._scopes[placeholder[1]].get(placeholder[2])
 
-    def _text(self, template: str) -> str:
+    def text(self, template: str) -> str:
         return _PLACEHOLDER.sub(lambda found: as_text(self._value(found)), template)
 
     def _in_url(self, placeholder: re.Match[str]) -> str:
@@ -134,7 +136,7 @@ async def run_http(body: HttpBody, call: ToolInvocation) -> Json:
         )
     except EngineError as error:
         raise reported_error(error, repeatable=repeatable) from None
-    result = response_value(response)
+    result = response_value(response, is_for_model=True)
     if response.is_success:
         return filled.secrets.redact(result)
     failure = status_error(response, filled.without_context(result), repeatable=repeatable)
@@ -154,20 +156,35 @@ def reported_error(error: EngineError, *, repeatable: bool) -> EngineError:
     return error if repeatable else Interrupted(str(error))
 
 
-def response_value(response: httpx2.Response) -> Json:
+def response_value(response: httpx2.Response, *, is_for_model: bool = False) -> Json:
     """The body as JSON if it is JSON, and otherwise as text."""
     try:
         text = response.text
     except Exception:  # its charset names a codec, such as `hex`, that fails in a way of its own
         text = response.content.decode(errors="replace")
-    return json_or_text(text.removeprefix("\ufeff"))
+    text = text.removeprefix("\ufeff")
+    signs = "json" in response.headers.get("content-type", ""), text.lstrip().startswith(("{", "["))
+    # Code wants the same type every time, but a model is better served by the very words.
+    return json_or_text(text, is_json=all(signs) if is_for_model else any(signs))
 
 
-def json_or_text(text: str) -> Json:
+def json_or_text(text: str, *, is_json: bool = False) -> Json:
+    """Unless it is known to be JSON, text stays text if parsing would change it, as `1.10`."""
     try:
-        return decode(text)
-    except (ValueError, RecursionError):
+        value = decode(text) if is_json else _decode_exactly(text)
+    except (ArithmeticError, ValueError, RecursionError):
         return text
+    is_kept = is_json or isinstance(value, dict | list) or encode(value).decode() == text.strip()
+    return value if is_kept else text
+
+
+def _exact_float(text: str) -> float:
+    if str(Decimal(text)) != str(Decimal(repr(number := float(text)))):
+        raise ValueError(text)
+    return number
+
+
+_decode_exactly = msgspec.json.Decoder(float_hook=_exact_float).decode
 
 
 def status_error(response: httpx2.Response, body: Json, *, repeatable: bool) -> EngineError:
@@ -203,7 +220,10 @@ def as_text(value: Json) -> str:
 
 
 def _templates(body: HttpBody | McpBody) -> Json:
-    return [body.url, body.headers, body.body if isinstance(body, HttpBody) else None]
+    if isinstance(body, HttpBody):
+        return [body.url, body.headers, body.body]
+    credentials = [body.oauth.client_id, body.oauth.client_secret] if body.oauth else None
+    return [body.url, body.headers, credentials]
 
 
 def _names(scope: str, template: Json) -> list[str]:

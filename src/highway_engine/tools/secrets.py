@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Iterable
 from typing import Any, Self
 
 from highway_engine.core.redaction import (
+    Secret,
     known_secrets,
     redact,
     redact_message,
@@ -27,6 +28,11 @@ class TemplateSecrets:
     async def load(cls, names: Iterable[str]) -> Self:
         services = current_step().services
         return cls({name: await services.get_secret(name) for name in dict.fromkeys(names)})
+
+    def add(self, value: str) -> None:
+        """A secret that was obtained with these, such as an access token."""
+        if value:
+            self._secrets.append(Secret(value))
 
     def redact(self, value: Json) -> Json:
         return redact(value, self._secrets)

@@ -9,6 +9,8 @@ from highway_engine.core.values import Json, JsonObject
 
 BODIES = ("http", "python", "function", "agent", "mcp")
 
+MAX_NAME_LENGTH = 64
+
 _NO_PARAMETERS = {"type": "object", "properties": {}}
 _ONE_TASK = {
     "type": "object",
@@ -39,11 +41,28 @@ class HttpBody(_StrictStruct, frozen=True):
     """A template for the JSON body, in place of the arguments themselves."""
 
 
+class OAuthClient(_StrictStruct, frozen=True):
+    issuer: str
+    """The authorization server. No other is ever sent the credentials."""
+    client_id: str
+    client_secret: str
+    scopes: list[str] = []
+
+
 class McpBody(_StrictStruct, frozen=True):
-    url: str
+    url: str = ""
     headers: dict[str, str] = {}
     tool: str | None = None
     """The tool's name on the server, if it differs."""
+    oauth: OAuthClient | None = None
+    process: str | None = None
+    """In place of `url`, the key of one of `Registry.commands`."""
+
+    include: list[str] | None = None
+    exclude: list[str] = []
+    prefix: str = ""
+    confirm_read_only: bool = True
+    """Whether `confirm` also holds for the tools that the server marks as read-only."""
 
 
 class ToolSpec(_StrictStruct, frozen=True):
@@ -66,6 +85,11 @@ class ToolSpec(_StrictStruct, frozen=True):
         if not self.parameters:
             default = _NO_PARAMETERS if self.agent is None else _ONE_TASK
             msgspec.structs.force_setattr(self, "parameters", default)
+
+    @property
+    def is_server(self) -> bool:
+        """Whether it stands for all the tools of an MCP server, which are yet to be listed."""
+        return self.mcp is not None and not self.name
 
     @property
     def is_repeatable(self) -> bool:
