@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from highway_engine.core.breakers import CircuitOpen as CircuitOpen
     from highway_engine.core.context import Context as Context
     from highway_engine.core.context import Event as Event
+    from highway_engine.core.dependencies import dependencies as dependencies
     from highway_engine.core.errors import ChildFailed as ChildFailed
     from highway_engine.core.errors import CodeError as CodeError
     from highway_engine.core.errors import Conflict as Conflict
@@ -76,6 +77,7 @@ _EXPORTS = {
     "highway_engine.client.errors": "RunFailed TurnFailed WaitTimeout",
     "highway_engine.core.breakers": "CircuitOpen",
     "highway_engine.core.context": "Context Event",
+    "highway_engine.core.dependencies": "dependencies",
     "highway_engine.core.errors": """
         ChildFailed CodeError Conflict CrashLoop EngineError EventTimeout Forbidden Interrupted
         InvalidInput LimitExceeded LogRewound NonRetryable NotFound OutcomeUnknown RecordedError

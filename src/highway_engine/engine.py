@@ -12,6 +12,7 @@ from typing import Self
 from highway_engine.agents.sub_agent import register_sub_agent
 from highway_engine.core.background import running
 from highway_engine.core.clock import Clock
+from highway_engine.core.dependencies import WorkerDeps
 from highway_engine.core.errors import EngineError, InvalidInput, Unavailable
 from highway_engine.core.registry import Registry, default_registry
 from highway_engine.core.runtime import Runtime
@@ -66,10 +67,12 @@ class Engine:
         *,
         model: Model | None = None,
         clock: Clock | None = None,
+        deps: object = None,
     ) -> AsyncIterator[Self]:
         """Connect to the database, and migrate it. No run is executed until `working()`.
 
-        `model`, if given, answers in place of whichever model a call names.
+        `model`, if given, answers in place of whichever model a call names, and `deps` replace
+        what the `@dependencies` function would open.
         """
         for warning in settings.warnings:
             logger.warning("%s", warning)
@@ -84,14 +87,20 @@ class Engine:
                 store.failover.startup_writes.append(announce)
                 if any(held := await retry_unavailable(store.holds.count)):
                     logger.warning("This database was restored. %s", held.advice)
-                yield cls(store, EngineContext(settings, registry, clock, models))
+                yield cls(
+                    store, EngineContext(settings, registry, clock, models, deps=WorkerDeps(deps))
+                )
 
     @asynccontextmanager
     async def working(self) -> AsyncIterator[None]:
         """Execute runs and do the background work until the block ends."""
         loops = self._fire_schedules, self._apply_retention, self._sweep_files, self._park_stranded
         webhooks = WebhookSender(self.store, self.settings.tools.allowed_hosts)
-        async with self.runtime.worker(), running(*loops, webhooks.run, self.store.indexer.run):
+        async with (
+            self.context.deps.opened(self.registry),
+            self.runtime.worker(),
+            running(*loops, webhooks.run, self.store.indexer.run),
+        ):
             yield
 
     async def _fire_schedules(self) -> None:

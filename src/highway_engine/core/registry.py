@@ -75,6 +75,7 @@ class Registry:
         self.tools = NameTable()
         self.agent_tools = NameTable()
         """The functions that agents hold, under names such as "refund of support"."""
+        self.dependencies: Function | None = None
         self.commands: dict[str, Command] = {}
         """Those of agents' MCP servers, by their fingerprints."""
 

@@ -13,6 +13,7 @@ from msgspec import UNSET, UnsetType
 from highway_engine.core import events
 from highway_engine.core.clock import Clock
 from highway_engine.core.codecs import refuse_secrets, result_codec
+from highway_engine.core.dependencies import WorkerDeps
 from highway_engine.core.errors import EngineError, Interrupted, InvalidInput, StepTimeout, describe
 from highway_engine.core.events import LogEvent
 from highway_engine.core.registry import Registry, default_registry
@@ -149,6 +150,7 @@ class EngineContext(msgspec.Struct, frozen=True):
     """The gateway that `llm` sends its calls through."""
     observers: "list[Callable[[StepCall, RunningStep], AbstractContextManager[object]]]" = []
     """Each is entered around every attempt. Metrics and traces add themselves here."""
+    deps: WorkerDeps = msgspec.field(default_factory=WorkerDeps)
 
 
 class RunningStep(msgspec.Struct):
@@ -170,6 +172,11 @@ class RunningStep(msgspec.Struct):
     def idempotency_key(self) -> str:
         """The same on every attempt and every worker, and different for every other step."""
         return derive_id(self.began_in or self.run.id, self.id)
+
+    @property
+    def deps(self) -> Any:
+        """What the `@dependencies` function has opened in this worker."""
+        return self.engine.deps.value
 
     def invoke(self, function: Callable[..., Any], *args: Any) -> Awaitable[Any]:
         """Call an async function here, or a plain one in a thread. The runtime implements this."""

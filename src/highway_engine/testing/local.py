@@ -51,15 +51,18 @@ class LocalEngine:
         registry: Registry = default_registry,
         *,
         model: Model | None = None,
+        deps: object = None,
     ) -> None:
         """Without `settings`, it reads those of models, tools and tenants from the environment.
 
         Whatever they say, it uses its own database and the native runtime: a clock that skips
         would fire the timers of real runs. `model` answers in place of whichever one a call names.
+        `deps` are given to tools, and the `@dependencies` function is then not called.
         """
         self._settings = settings
         self._registry = registry
         self._model = model
+        self._deps = deps
 
     def __enter__(self) -> Self:
         self._clock = SkippingClock()
@@ -102,7 +105,7 @@ class LocalEngine:
             url = f"http://{HOST}:{listener.getsockname()[1]}{PREFIX}"
             async with (
                 Engine.open(
-                    settings, self._registry, model=self._model, clock=self._clock
+                    settings, self._registry, model=self._model, clock=self._clock, deps=self._deps
                 ) as engine,
                 serving(engine, listener),
                 engine.working(),

@@ -7,6 +7,7 @@ from typing import Any, Generic, Self, get_origin, get_type_hints
 
 from typing_extensions import TypeVar
 
+from highway_engine.core.dependencies import NO_DEPS
 from highway_engine.core.files import File
 from highway_engine.core.steps import RunningStep, current_step
 from highway_engine.core.values import Json, JsonObject
@@ -28,7 +29,7 @@ class ToolContext(Generic[Deps]):
 
     user_id: str | None = None
     context: JsonObject = field(default_factory=dict)
-    deps: Deps = None  # type: ignore[assignment]
+    deps: Deps = field(default_factory=lambda: NO_DEPS)
     """What the application's `@dependencies` function has opened in this worker."""
     run_id: str = ""
     tenant_id: str = ""
@@ -45,6 +46,7 @@ class ToolContext(Generic[Deps]):
         return cls(
             user_id=step.run.user_id,
             context=step.run.identity.context,
+            deps=step.deps,
             run_id=step.run.id,
             tenant_id=step.run.tenant_id,
             idempotency_key=step.idempotency_key,
