@@ -44,11 +44,11 @@ if TYPE_CHECKING:
     from highway_engine.core.steps import Retry as Retry
     from highway_engine.core.steps import current_step as current_step
     from highway_engine.core.workflows import workflow as workflow
-    from highway_engine.definitions.errors import ExpressionError as ExpressionError
     from highway_engine.definitions.errors import InvalidDefinition as InvalidDefinition
-    from highway_engine.definitions.errors import TaskError as TaskError
     from highway_engine.definitions.errors import TaskFailed as TaskFailed
-    from highway_engine.definitions.errors import Unresolved as Unresolved
+    from highway_engine.language.errors import ExpressionError as ExpressionError
+    from highway_engine.language.errors import TaskError as TaskError
+    from highway_engine.language.errors import Unresolved as Unresolved
     from highway_engine.llm import call_llm as call_llm
     from highway_engine.llm.errors import BadReply as BadReply
     from highway_engine.llm.errors import ContextOverflow as ContextOverflow
@@ -88,9 +88,8 @@ _EXPORTS = {
     "highway_engine.core.json_schema": "TooCostly",
     "highway_engine.core.steps": "Retry current_step",
     "highway_engine.core.workflows": "workflow",
-    "highway_engine.definitions.errors": """
-        ExpressionError InvalidDefinition TaskError TaskFailed Unresolved
-    """,
+    "highway_engine.definitions.errors": "InvalidDefinition TaskFailed",
+    "highway_engine.language.errors": "ExpressionError TaskError Unresolved",
     "highway_engine.llm": "call_llm",
     "highway_engine.llm.errors": """
         BadReply ContextOverflow ModelError ModelRefused ModelUnavailable ToolsUnsupported

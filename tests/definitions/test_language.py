@@ -6,12 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from highway_engine.core.errors import EngineError, InvalidInput, LimitExceeded
-from highway_engine.definitions.errors import ExpressionError, Unresolved
-from highway_engine.definitions.language.durations import seconds_of
-from highway_engine.definitions.language.meter import WorkMeter
-from highway_engine.definitions.language.operations import SecretRef
-from highway_engine.definitions.language.parser import parse_condition
-from highway_engine.definitions.language.templates import parse_program, parse_template
+from highway_engine.language.durations import seconds_of
+from highway_engine.language.errors import ExpressionError, Unresolved
+from highway_engine.language.meter import WorkMeter
+from highway_engine.language.operations import SecretRef
+from highway_engine.language.parser import parse_condition
+from highway_engine.language.templates import parse_program, parse_template
 
 VALUES = {
     "n": 7,

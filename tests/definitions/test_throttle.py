@@ -11,8 +11,8 @@ from highway_engine.core.registry import Registry
 from highway_engine.core.runs import RunInfo
 from highway_engine.definitions import compile_definition
 from highway_engine.definitions.interpret import memory_budget, throttle
-from highway_engine.definitions.language import meter
 from highway_engine.definitions.operators import loops
+from highway_engine.language import meter
 from highway_engine.runtimes.shared.execution import Execution
 from tests.definitions.building import WAIT_ALL, WORK, error_of, problems
 

@@ -25,10 +25,11 @@ from highway_engine.definitions.document import Workflow
 from highway_engine.definitions.errors import InvalidDefinition
 from highway_engine.definitions.interpret.definition import Definition, ScheduleOptions
 from highway_engine.definitions.interpret.run import Symbols
-from highway_engine.definitions.language.durations import in_utc
-from highway_engine.definitions.language.meter import OPERATION, WorkMeter
-from highway_engine.definitions.limits import MAX_COMPILING, MAX_TEMPLATES, MAX_WORK
+from highway_engine.definitions.limits import MAX_COMPILING, MAX_TEMPLATES
 from highway_engine.definitions.operators import OPERATORS, compile_node
+from highway_engine.language.durations import in_utc
+from highway_engine.language.limits import MAX_WORK
+from highway_engine.language.meter import OPERATION, WorkMeter
 
 _PROVIDED = {
     *("inputs", "workflow", "workflow_id", "workflow_run_id", "run", "ds", "secrets"),

@@ -10,7 +10,8 @@ import msgspec
 from msgspec import Meta
 
 from highway_engine.core.limits import MAX_NAME_LENGTH
-from highway_engine.definitions.limits import MAX_FAN_OUT, MAX_SECONDS
+from highway_engine.definitions.limits import MAX_FAN_OUT
+from highway_engine.language.limits import MAX_SECONDS
 
 Name: TypeAlias = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
 Seconds: TypeAlias = Annotated[float, Meta(ge=0, le=MAX_SECONDS)]

@@ -16,12 +16,7 @@ MAX_HELD_BYTES = 256 * 2**20
 """Arguments, results and the variables of branches, in all of a run at one time."""
 MAX_PASSES_WITHOUT_WAITING = 100_000
 MAX_TEMPLATES = 100_000
-MAX_WORK = 40 * 2**20
-"""Bytes that one task's expressions read or make; also the work of parsing a definition's."""
-MAX_EXPRESSION_LENGTH = 4_096
-MAX_EXPRESSION_DEPTH = 32
 MAX_PATTERNS_SIZE = 100_000
-MAX_SECONDS = 100 * 365 * 86_400
 MAX_PROBLEMS = 50
 MAX_COMPILING = 2
 """Definitions of one tenant that one process compiles at one time."""

@@ -8,8 +8,8 @@ from highway_engine.core.values import Json, JsonObject
 from highway_engine.definitions.compile.context import CallCompiler, CallSpec, CompileContext
 from highway_engine.definitions.interpret.task import TaskContext
 from highway_engine.definitions.interpret.tree import Action, NestedResult, Rejections
-from highway_engine.definitions.language.expressions import Constant, Expression
 from highway_engine.definitions.operators.calls import bind_arguments
+from highway_engine.language.expressions import Constant, Expression
 from highway_engine.tools.builtin import convert_argument
 
 _Function: TypeAlias = Callable[..., Awaitable[Json]]

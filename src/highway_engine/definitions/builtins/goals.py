@@ -7,11 +7,11 @@ from highway_engine.definitions.builtins.function_tool import function_tool
 from highway_engine.definitions.compile.context import CallSpec, CompileContext
 from highway_engine.definitions.compile.validation import read_struct
 from highway_engine.definitions.document import Count, Object, Operator, ReflexiveOperator
-from highway_engine.definitions.errors import TaskError
 from highway_engine.definitions.interpret.task import TaskContext
 from highway_engine.definitions.interpret.tree import Action
 from highway_engine.definitions.operators.calls import InvalidCall, bind_arguments
 from highway_engine.definitions.operators.reflexive import ReflexiveAction
+from highway_engine.language.errors import TaskError
 from highway_engine.tools.builtin import BUILTINS
 
 _CATALOG = {

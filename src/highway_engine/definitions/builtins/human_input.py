@@ -11,14 +11,14 @@ from highway_engine.core.values import Json, JsonObject
 from highway_engine.definitions.builtins.function_tool import function_tool
 from highway_engine.definitions.compile.context import CallSpec, CompileContext
 from highway_engine.definitions.document import Seconds
-from highway_engine.definitions.errors import TaskError
 from highway_engine.definitions.interpret.execution import call_within
 from highway_engine.definitions.interpret.rejections import rejections_in_decision
 from highway_engine.definitions.interpret.task import TaskContext
 from highway_engine.definitions.interpret.tree import Action
-from highway_engine.definitions.language.durations import seconds_of
 from highway_engine.definitions.operators.calls import bind_arguments, compile_call
 from highway_engine.definitions.operators.events import event_name, next_message
+from highway_engine.language.durations import seconds_of
+from highway_engine.language.errors import TaskError
 
 
 @function_tool(find_rejections=rejections_in_decision)

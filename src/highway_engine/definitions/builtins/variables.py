@@ -7,8 +7,8 @@ from highway_engine.core.values import Json, JsonObject
 from highway_engine.definitions.builtins.function_tool import function_tool
 from highway_engine.definitions.compile.context import CompileContext
 from highway_engine.definitions.document import Count, Name
-from highway_engine.definitions.errors import TaskError
 from highway_engine.definitions.interpret.task import TaskContext
+from highway_engine.language.errors import TaskError
 
 
 def _declare_variable(arguments: JsonObject, context: CompileContext) -> None:

@@ -11,13 +11,13 @@ from highway_engine.core.values import Json, JsonObject
 from highway_engine.definitions.builtins.function_tool import function_tool
 from highway_engine.definitions.compile.context import CompileContext
 from highway_engine.definitions.document import Count, Name, Object, Seconds, StrictStruct
-from highway_engine.definitions.errors import TaskError
 from highway_engine.definitions.interpret.frame import Frame
 from highway_engine.definitions.interpret.rejections import rejections_from_children
 from highway_engine.definitions.interpret.task import TaskContext
 from highway_engine.definitions.interpret.tree import NestedResult
 from highway_engine.definitions.operators.children import run_children
 from highway_engine.definitions.operators.forks import HANDLE_SUFFIX, branch_results
+from highway_engine.language.errors import TaskError
 
 
 @function_tool(nested_result=lambda _: NestedResult("branches"))

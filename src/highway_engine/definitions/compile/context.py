@@ -18,11 +18,11 @@ from highway_engine.definitions.errors import InvalidDefinition, Problem
 from highway_engine.definitions.interpret.frame import RefKind, Route, TaskRef
 from highway_engine.definitions.interpret.run import Symbols
 from highway_engine.definitions.interpret.tree import Action, Node
-from highway_engine.definitions.language.durations import seconds_of
-from highway_engine.definitions.language.expressions import Constant, Expression, Path
-from highway_engine.definitions.language.parser import parse_condition
-from highway_engine.definitions.language.templates import Items, parse_program, parse_template
 from highway_engine.definitions.limits import MAX_PROBLEMS
+from highway_engine.language.durations import seconds_of
+from highway_engine.language.expressions import Constant, Expression, Path
+from highway_engine.language.parser import parse_condition
+from highway_engine.language.templates import Items, parse_program, parse_template
 
 Check = Callable[[Json], object]
 _Parse = Callable[[Json, list[Path]], Expression]

@@ -13,7 +13,7 @@ from itertools import islice
 
 from highway_engine.definitions.interpret.run import Symbols
 from highway_engine.definitions.interpret.tree import Block, NestedResult, Node, ReadBy
-from highway_engine.definitions.language.expressions import Keys, Path
+from highway_engine.language.expressions import Keys, Path
 
 _DECISION = ("status", "approved")
 _MAX_HOPS = 100  # each costs a walk through a block

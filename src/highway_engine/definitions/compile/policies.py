@@ -9,9 +9,10 @@ from highway_engine.definitions.compile.context import Compilation, CompileConte
 from highway_engine.definitions.interpret.guards import CompiledGuard, guard_test
 from highway_engine.definitions.interpret.task import Policies
 from highway_engine.definitions.interpret.tree import Action
-from highway_engine.definitions.language.expressions import Constant
-from highway_engine.definitions.language.operations import as_text
-from highway_engine.definitions.limits import MAX_PATTERNS_SIZE, MAX_SECONDS
+from highway_engine.definitions.limits import MAX_PATTERNS_SIZE
+from highway_engine.language.expressions import Constant
+from highway_engine.language.limits import MAX_SECONDS
+from highway_engine.language.operations import as_text
 
 _HAVE_EFFECTS = (
     document.TaskOperator,

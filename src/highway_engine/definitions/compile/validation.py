@@ -14,7 +14,7 @@ from highway_engine.core.suggestions import did_you_mean
 from highway_engine.core.values import Json
 from highway_engine.definitions import document
 from highway_engine.definitions.compile.context import CompileContext, Problems
-from highway_engine.definitions.language.operations import kind_of
+from highway_engine.language.operations import kind_of
 
 S = TypeVar("S", bound=document.StrictStruct)
 

@@ -8,13 +8,14 @@ import msgspec
 
 from highway_engine.core.context import Context
 from highway_engine.core.values import Json, JsonObject
-from highway_engine.definitions.errors import Problem, TaskError
+from highway_engine.definitions.errors import Problem
 from highway_engine.definitions.interpret.concurrency import within
 from highway_engine.definitions.interpret.memory_budget import MemoryBudget
 from highway_engine.definitions.interpret.run import ABSENT, DefinitionRun, Symbols
 from highway_engine.definitions.interpret.scheduler import BlockScheduler
 from highway_engine.definitions.interpret.scope import Scope
 from highway_engine.definitions.interpret.tree import Block
+from highway_engine.language.errors import TaskError
 
 
 class ScheduleOptions(msgspec.Struct, frozen=True):

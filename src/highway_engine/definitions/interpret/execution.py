@@ -5,16 +5,16 @@ import asyncio
 from highway_engine.core.errors import EngineError
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, JsonObject, encode
-from highway_engine.definitions.errors import ExpressionError, TaskError, Unresolved
 from highway_engine.definitions.interpret.concurrency import from_now, within
 from highway_engine.definitions.interpret.rejections import check_rejections
 from highway_engine.definitions.interpret.state import TaskOutcome, TaskProgress
 from highway_engine.definitions.interpret.task import TaskContext
 from highway_engine.definitions.interpret.throttle import WORK_PER_TASK
 from highway_engine.definitions.interpret.tree import Action, Node
-from highway_engine.definitions.language.expressions import Expression
-from highway_engine.definitions.language.operations import SecretRef, size_of
-from highway_engine.definitions.language.templates import MASK
+from highway_engine.language.errors import ExpressionError, TaskError, Unresolved
+from highway_engine.language.expressions import Expression
+from highway_engine.language.operations import SecretRef, size_of
+from highway_engine.language.templates import MASK
 
 MAX_POLL_SECONDS = 30.0
 

@@ -10,10 +10,10 @@ from highway_engine.core.regex_cost import states_of
 from highway_engine.core.suggestions import did_you_mean
 from highway_engine.core.values import Json
 from highway_engine.definitions import document
-from highway_engine.definitions.errors import TaskError
-from highway_engine.definitions.language.expressions import Expression, Resolver
-from highway_engine.definitions.language.meter import spend
-from highway_engine.definitions.language.operations import BINARY, as_text, contains, equal
+from highway_engine.language.errors import TaskError
+from highway_engine.language.expressions import Expression, Resolver
+from highway_engine.language.meter import spend
+from highway_engine.language.operations import BINARY, as_text, contains, equal
 
 _TYPES: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("str", "string"), (str,)),

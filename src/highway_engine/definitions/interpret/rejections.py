@@ -1,10 +1,10 @@
 """A rejected approval fails its task, unless something in the definition can read the decision."""
 
 from highway_engine.core.values import Json, JsonObject
-from highway_engine.definitions.errors import TaskError
 from highway_engine.definitions.interpret.task import TaskContext
 from highway_engine.definitions.interpret.tree import Node, ReadBy, Rejections
-from highway_engine.definitions.language.expressions import Keys
+from highway_engine.language.errors import TaskError
+from highway_engine.language.expressions import Keys
 
 _UNHANDLED = "unhandled"
 """The key that marks a rejection which a child workflow leaves to its parent."""

@@ -14,7 +14,7 @@ from highway_engine.core.values import Json, JsonObject, encode, restore
 from highway_engine.definitions.interpret.concurrency import cancel_and_wait
 from highway_engine.definitions.interpret.state import InterpreterState
 from highway_engine.definitions.interpret.throttle import CpuThrottle
-from highway_engine.definitions.language.expressions import Keys
+from highway_engine.language.expressions import Keys
 
 TASKS_PER_SNAPSHOT = 2_000
 SNAPSHOT_BYTES_PER_PASS = 256

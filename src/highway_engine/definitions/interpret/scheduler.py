@@ -13,7 +13,7 @@ from typing import Any
 from highway_engine.core.driver import current_task
 from highway_engine.core.errors import EngineError, Failure, LimitExceeded, describe
 from highway_engine.core.values import Json
-from highway_engine.definitions.errors import TaskError, TaskFailed
+from highway_engine.definitions.errors import TaskFailed
 from highway_engine.definitions.interpret.concurrency import within
 from highway_engine.definitions.interpret.execution import execute_task
 from highway_engine.definitions.interpret.frame import Frame
@@ -28,8 +28,9 @@ from highway_engine.definitions.interpret.state import (
 )
 from highway_engine.definitions.interpret.task import TaskContext
 from highway_engine.definitions.interpret.tree import Block, Node
-from highway_engine.definitions.language.meter import OPERATION
 from highway_engine.definitions.limits import MAX_HOOK_DEPTH
+from highway_engine.language.errors import TaskError
+from highway_engine.language.meter import OPERATION
 
 
 class BlockScheduler(Frame):

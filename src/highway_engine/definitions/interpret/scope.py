@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 from highway_engine.core.values import Json, JsonObject
-from highway_engine.definitions.errors import TaskError, Unresolved
 from highway_engine.definitions.interpret.memory_budget import MemoryBudget
 from highway_engine.definitions.interpret.run import ABSENT, DefinitionRun
 from highway_engine.definitions.interpret.state import Namespace
-from highway_engine.definitions.language.expressions import MAX_HINTED_NAMES, hint_among
-from highway_engine.definitions.language.operations import SecretRef, kind_of, size_of
+from highway_engine.language.errors import TaskError, Unresolved
+from highway_engine.language.expressions import MAX_HINTED_NAMES, hint_among
+from highway_engine.language.operations import SecretRef, kind_of, size_of
 
 
 @dataclass(frozen=True, slots=True)

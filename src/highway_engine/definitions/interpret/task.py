@@ -14,8 +14,8 @@ from highway_engine.definitions.interpret.guards import CompiledGuard
 from highway_engine.definitions.interpret.memory_budget import MemoryBudget
 from highway_engine.definitions.interpret.scope import Scope
 from highway_engine.definitions.interpret.state import TaskProgress
-from highway_engine.definitions.language.expressions import Expression
-from highway_engine.definitions.language.operations import as_text
+from highway_engine.language.expressions import Expression
+from highway_engine.language.operations import as_text
 
 T = TypeVar("T")
 

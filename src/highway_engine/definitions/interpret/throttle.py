@@ -8,8 +8,8 @@ import asyncio
 from highway_engine.core.context import Context
 from highway_engine.core.semaphores import keyed_semaphore
 from highway_engine.core.steps import current_step
-from highway_engine.definitions.language.meter import OPERATION, WorkMeter
-from highway_engine.definitions.limits import MAX_WORK
+from highway_engine.language.limits import MAX_WORK
+from highway_engine.language.meter import OPERATION, WorkMeter
 
 SLICE = 4_000_000
 """The work after which a run pauses: some tens of milliseconds."""

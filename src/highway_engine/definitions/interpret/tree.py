@@ -13,7 +13,7 @@ from typing import ClassVar, Literal
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.definitions.document import Rule
 from highway_engine.definitions.interpret.task import Policies, TaskContext
-from highway_engine.definitions.language.expressions import Keys, Path
+from highway_engine.language.expressions import Keys, Path
 
 Rejections = Iterable[tuple[Keys, JsonObject]]
 """The rejected approvals in a result, each with the keys that lead to it."""

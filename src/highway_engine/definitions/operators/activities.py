@@ -2,11 +2,12 @@
 
 from highway_engine.core.values import JsonObject
 from highway_engine.definitions.compile.context import CompileContext
-from highway_engine.definitions.errors import TaskError, TaskFailed
+from highway_engine.definitions.errors import TaskFailed
 from highway_engine.definitions.interpret.frame import TaskRef
 from highway_engine.definitions.interpret.state import ForkState, FrameState, TaskOutcome
 from highway_engine.definitions.interpret.task import Policies, TaskContext
 from highway_engine.definitions.interpret.tree import Action, Node
+from highway_engine.language.errors import TaskError
 
 
 class ActivityAction(Action):

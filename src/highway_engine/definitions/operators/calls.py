@@ -10,10 +10,10 @@ from highway_engine.definitions import document
 from highway_engine.definitions.compile.context import CallSpec, CompileContext, Problems
 from highway_engine.definitions.interpret.task import TaskContext
 from highway_engine.definitions.interpret.tree import Action
-from highway_engine.definitions.language.expressions import Constant, Expression
-from highway_engine.definitions.language.operations import SecretRef, size_of
-from highway_engine.definitions.language.templates import MASK, Fields, mask_secrets
 from highway_engine.definitions.operators.tool_step import BuiltinCall, run_call
+from highway_engine.language.expressions import Constant, Expression
+from highway_engine.language.operations import SecretRef, size_of
+from highway_engine.language.templates import MASK, Fields, mask_secrets
 from highway_engine.tools.builtin import BUILTINS, CALLS_FUNCTION, convert_argument, why_unsupported
 from highway_engine.tools.functions import find_function
 

@@ -4,13 +4,13 @@ from highway_engine.core.errors import ChildFailed, RecordedError
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.definitions import document
 from highway_engine.definitions.compile.context import CompileContext
-from highway_engine.definitions.errors import TaskError
 from highway_engine.definitions.interpret.concurrency import gather_until
 from highway_engine.definitions.interpret.rejections import rejections_from_children
 from highway_engine.definitions.interpret.task import TaskContext
 from highway_engine.definitions.interpret.tree import Action
-from highway_engine.definitions.language.operations import kind_of
 from highway_engine.definitions.limits import MAX_FAN_OUT
+from highway_engine.language.errors import TaskError
+from highway_engine.language.operations import kind_of
 
 
 class ChildWorkflowAction(Action):

@@ -18,10 +18,10 @@ from highway_engine.definitions.interpret.frame import TaskRef
 from highway_engine.definitions.interpret.state import Listener
 from highway_engine.definitions.interpret.task import TaskContext
 from highway_engine.definitions.interpret.tree import Action, NestedResult
-from highway_engine.definitions.language.durations import moment_or_seconds, seconds_of
-from highway_engine.definitions.language.expressions import Constant
 from highway_engine.definitions.operators.activities import activity_result
 from highway_engine.event_catalog import ENGINE_EVENTS
+from highway_engine.language.durations import moment_or_seconds, seconds_of
+from highway_engine.language.expressions import Constant
 
 
 class WaitAction(Action):

@@ -10,14 +10,15 @@ from highway_engine.definitions import document
 from highway_engine.definitions.compile.blocks import compile_inner_block, task_sources
 from highway_engine.definitions.compile.context import CompileContext
 from highway_engine.definitions.compile.validation import read_struct
-from highway_engine.definitions.errors import TaskError, TaskFailed
+from highway_engine.definitions.errors import TaskFailed
 from highway_engine.definitions.interpret.concurrency import from_now, gather_until
 from highway_engine.definitions.interpret.execution import Skipped
 from highway_engine.definitions.interpret.frame import Frame, Route, TaskRef
 from highway_engine.definitions.interpret.state import ForkState, FrameState, TaskOutcome
 from highway_engine.definitions.interpret.task import TaskContext
 from highway_engine.definitions.interpret.tree import Action, Block, NestedResult
-from highway_engine.definitions.language.operations import is_true, metered
+from highway_engine.language.errors import TaskError
+from highway_engine.language.operations import is_true, metered
 
 HANDLE_SUFFIX = "_joined"
 _BRANCH_FIELDS = ("name", "tasks", "version", "description", "tags", "start_task", "variables")

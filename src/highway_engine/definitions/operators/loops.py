@@ -9,7 +9,6 @@ from highway_engine.core.values import Json, decode
 from highway_engine.definitions import document
 from highway_engine.definitions.compile.blocks import compile_inner_block
 from highway_engine.definitions.compile.context import CompileContext, TaskSource
-from highway_engine.definitions.errors import TaskError
 from highway_engine.definitions.interpret.concurrency import gather_until
 from highway_engine.definitions.interpret.memory_budget import MemoryBudget
 from highway_engine.definitions.interpret.scheduler import BlockScheduler
@@ -17,8 +16,6 @@ from highway_engine.definitions.interpret.scope import Scope
 from highway_engine.definitions.interpret.state import FrameState
 from highway_engine.definitions.interpret.task import TaskContext
 from highway_engine.definitions.interpret.tree import Action, Block, NestedResult
-from highway_engine.definitions.language.expressions import Constant, Expression
-from highway_engine.definitions.language.operations import as_text, is_true, kind_of, size_of
 from highway_engine.definitions.limits import (
     MAX_FAN_OUT,
     MAX_LOOP_ITEMS,
@@ -26,6 +23,9 @@ from highway_engine.definitions.limits import (
     MAX_PASSES_WITHOUT_WAITING,
     MAX_RESULT_BYTES,
 )
+from highway_engine.language.errors import TaskError
+from highway_engine.language.expressions import Constant, Expression
+from highway_engine.language.operations import as_text, is_true, kind_of, size_of
 
 
 class _LoopAction(Action):

@@ -8,12 +8,12 @@ from highway_engine.core.errors import OutcomeUnknown, StepFailed
 from highway_engine.core.values import Json, JsonObject, decode
 from highway_engine.definitions import document
 from highway_engine.definitions.compile.context import CallSpec, CompileContext
-from highway_engine.definitions.errors import TaskError
 from highway_engine.definitions.interpret.execution import call_within
 from highway_engine.definitions.interpret.task import TaskContext
 from highway_engine.definitions.interpret.tree import Action
-from highway_engine.definitions.language.operations import as_text, is_true
 from highway_engine.definitions.operators.calls import compile_call
+from highway_engine.language.errors import TaskError
+from highway_engine.language.operations import as_text, is_true
 
 _CORRECTION = (
     "{{original_prompt}}\n\nYour last answer was:\n{{output}}\n\n"

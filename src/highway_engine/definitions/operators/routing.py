@@ -8,10 +8,10 @@ from highway_engine.core.suggestions import did_you_mean
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.definitions import document
 from highway_engine.definitions.compile.context import CompileContext
-from highway_engine.definitions.errors import TaskError
 from highway_engine.definitions.interpret.task import TaskContext
 from highway_engine.definitions.interpret.tree import Action
-from highway_engine.definitions.language.operations import as_text, equal, is_true
+from highway_engine.language.errors import TaskError
+from highway_engine.language.operations import as_text, equal, is_true
 
 
 class ConditionAction(Action):

@@ -9,8 +9,8 @@ import msgspec
 from highway_engine.core.breakers import BreakerRules
 from highway_engine.core.steps import current_step, timeout_error
 from highway_engine.core.values import Json, JsonObject, decode, encode
-from highway_engine.definitions.language.operations import SecretRef
-from highway_engine.definitions.language.templates import SecretSlot
+from highway_engine.language.operations import SecretRef
+from highway_engine.language.templates import SecretSlot
 from highway_engine.tools.builtin import run_builtin
 from highway_engine.tools.sandbox import SandboxError
 from highway_engine.tools.secrets import TemplateSecrets

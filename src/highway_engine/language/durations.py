@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.values import Json
-from highway_engine.definitions.language.operations import as_number
-from highway_engine.definitions.limits import MAX_SECONDS
+from highway_engine.language.limits import MAX_SECONDS
+from highway_engine.language.operations import as_number
 
 _N = r"(?:([0-9]{1,12}(?:\.[0-9]{1,12})?)%s)?"
 _ISO = re.compile(f"P{_N * 4}(?:T{_N * 3})?" % tuple("YMWDHMS"))

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 from highway_engine.core.errors import LimitExceeded
-from highway_engine.definitions.limits import MAX_WORK
+from highway_engine.language.limits import MAX_WORK
 
 OPERATION = 100
 """What one operator, name or list item counts for, besides the size of what it handles."""

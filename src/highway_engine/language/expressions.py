@@ -6,9 +6,9 @@ from typing import Protocol
 
 from highway_engine.core.suggestions import did_you_mean
 from highway_engine.core.values import Json
-from highway_engine.definitions.errors import ExpressionError, Unresolved
-from highway_engine.definitions.language.meter import OPERATION, spend
-from highway_engine.definitions.language.operations import (
+from highway_engine.language.errors import ExpressionError, Unresolved
+from highway_engine.language.meter import OPERATION, spend
+from highway_engine.language.operations import (
     BINARY,
     SecretRef,
     as_text,

@@ -12,7 +12,7 @@ from typing import NoReturn
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.suggestions import did_you_mean
 from highway_engine.core.values import Json
-from highway_engine.definitions.language.expressions import (
+from highway_engine.language.expressions import (
     Arithmetic,
     Comparison,
     Constant,
@@ -23,9 +23,9 @@ from highway_engine.definitions.language.expressions import (
     Path,
     StringTemplate,
 )
-from highway_engine.definitions.language.meter import OPERATION, spend
-from highway_engine.definitions.language.operations import FUNCTIONS, as_text, is_true, metered
-from highway_engine.definitions.limits import MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_LENGTH
+from highway_engine.language.limits import MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_LENGTH
+from highway_engine.language.meter import OPERATION, spend
+from highway_engine.language.operations import FUNCTIONS, as_text, is_true, metered
 
 _Rule = Callable[[], Expression]
 _ChainType = type[Logic | Comparison | Arithmetic]

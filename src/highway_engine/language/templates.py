@@ -7,15 +7,15 @@ import msgspec
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.limits import MAX_NESTING
 from highway_engine.core.values import Json
-from highway_engine.definitions.language.expressions import (
+from highway_engine.language.expressions import (
     Constant,
     Expression,
     Path,
     Resolver,
     StringTemplate,
 )
-from highway_engine.definitions.language.operations import SecretRef, as_text, metered
-from highway_engine.definitions.language.parser import parse_text
+from highway_engine.language.operations import SecretRef, as_text, metered
+from highway_engine.language.parser import parse_text
 
 MASK = "***"
 

@@ -13,8 +13,8 @@ from functools import partial
 import msgspec
 
 from highway_engine.core.values import Json, decode
-from highway_engine.definitions.errors import ExpressionError
-from highway_engine.definitions.language.meter import OPERATION, spend
+from highway_engine.language.errors import ExpressionError
+from highway_engine.language.meter import OPERATION, spend
 
 _NUMBER = re.compile(r"-?[0-9]{1,100}(\.[0-9]{1,100})?([eE][+-]?[0-9]{1,2})?")
 _LARGEST = 10**100
