@@ -127,6 +127,7 @@ def test_arguments_that_do_not_fit_never_reach_the_page(stage, model):
 )
 def test_bad_tools_are_refused_and_not_logged(stage, tools):
     chat, payload = stage.chat(), {"message": "Hi.", "client_tools": tools}
+    chat.wait_event("chat_started")
     response = chat.post("/updates", update_name="user_message", update_payload=payload)
     assert response.status_code == 400
     assert chat.events("update_received") == []

@@ -7,6 +7,10 @@ from typing import Protocol
 
 import msgspec
 
+IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+"""Those that models and browsers all know."""
+PDF = "application/pdf"
+
 
 class Attachment(msgspec.Struct, frozen=True, omit_defaults=True):
     """A stored file that goes with a message."""
@@ -22,7 +26,7 @@ class Attachment(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def is_image(self) -> bool:
-        return self.media_type.startswith("image/") and not self.charset
+        return self.media_type in IMAGE_TYPES
 
     @property
     def label(self) -> str:

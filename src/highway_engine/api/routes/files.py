@@ -8,23 +8,14 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
 from highway_engine.api.routing import adapts
-from highway_engine.core.files import Attachment, filename_in
+from highway_engine.core.files import IMAGE_TYPES, PDF, Attachment, filename_in
 from highway_engine.schemas.files import UploadOptions
 from highway_engine.service.context import RequestContext
 from highway_engine.service.operations import files
 
 # A page that makes a blob URL of a file keeps its type and loses all other headers. So a file is
 # served under its own type only if no browser runs that.
-_PASSIVE_TYPES = {
-    "application/json",
-    "application/pdf",
-    "image/gif",
-    "image/jpeg",
-    "image/png",
-    "image/webp",
-    "text/csv",
-    "text/markdown",
-}
+_PASSIVE_TYPES = (*IMAGE_TYPES, PDF, "application/json", "text/csv", "text/markdown")
 _NEVER_A_PAGE = {
     "x-content-type-options": "nosniff",
     "content-security-policy": "default-src 'none'; sandbox",

@@ -1,25 +1,19 @@
 """Finds out what a file is. A sender's word for it is often missing, generic or wrong."""
 
-import codecs
 import mimetypes
 import re
+from contextlib import suppress
 from email.message import Message
+from functools import partial
 from typing import IO, NamedTuple
 
 from highway_engine.core.errors import InvalidInput
+from highway_engine.core.files import IMAGE_TYPES, PDF
 from highway_engine.core.limits import MAX_NAME_LENGTH
 
 _SAMPLE_BYTES = 2**20
 _UNKNOWN = "application/octet-stream"
 
-# Providers refuse an image whose type is misstated, as that of a JPEG named photo.png is.
-_SIGNATURES = {
-    "image/png": rb"\x89PNG\r\n",
-    "image/jpeg": rb"\xff\xd8\xff",
-    "image/gif": rb"GIF8[79]a",
-    "image/webp": rb"RIFF....WEBP",
-    "application/pdf": rb"%PDF-\d",
-}
 # The defaults of curl and of browsers, and what Windows calls a CSV file.
 _VAGUE = ("", _UNKNOWN, "application/x-www-form-urlencoded", "application/vnd.ms-excel")
 _TEXT = re.compile(r"text/.*|.*[/+](x-)?(json|jsonl|ndjson|xml|yaml|toml|sql|javascript|sh|csv)")
@@ -33,11 +27,10 @@ class Description(NamedTuple):
 
 
 def describe_file(source: IO[bytes], content_type: str, name: str) -> Description:
-    """This blocks for some milliseconds if the file may be text."""
+    """This blocks for some milliseconds."""
     source.seek(0)
-    sample = source.read(_SAMPLE_BYTES)
     name = "".join(filter(str.isprintable, re.split(r"[/\\]", name)[-1]))[-MAX_NAME_LENGTH:].strip()
-    media_type, charset = _identify(sample, content_type, name)
+    media_type, charset = _identify(source.read(_SAMPLE_BYTES + 1), content_type, name)
     name = name or f"file{mimetypes.guess_extension(media_type) or ''}"
     return Description(media_type, name, charset)
 
@@ -48,37 +41,36 @@ def _identify(sample: bytes, content_type: str, name: str) -> tuple[str, str | N
         raise InvalidInput("Send the file's own bytes and Content-Type, and not a form.")
     if declared and not _MEDIA_TYPE.fullmatch(declared):
         raise InvalidInput(f"{content_type!r:.80} is not a media type such as image/png.")
-    for media_type, signature in _SIGNATURES.items():
-        if re.match(signature, sample, re.DOTALL):
-            return media_type, None
+    found, charset = _detect(sample, content_type)
+    # Providers refuse an image whose type is misstated, as that of a JPEG named photo.png is.
+    if found in (*IMAGE_TYPES, PDF):
+        return found, None
     if declared in _VAGUE:
-        by_name = mimetypes.guess_type(f"file.{name.rpartition('.')[2]}")[0] or _UNKNOWN
-        if charset := _charset_of(sample, content_type):
+        by_name = mimetypes.guess_type(f"file.{name.rpartition('.')[2]}")[0] or ""
+        if charset:
             return by_name if _TEXT.fullmatch(by_name) else "text/plain", charset
-        return _UNKNOWN if _TEXT.fullmatch(by_name) else by_name, None
+        return by_name if by_name and not _TEXT.fullmatch(by_name) else found, None
     if not _TEXT.fullmatch(declared):
         return declared, None
-    if charset := _charset_of(sample, content_type):
-        return declared, charset
-    raise InvalidInput(
-        f"The file was sent as {declared}, but is not text in any known encoding. Save it as "
-        f"UTF-8, or name its encoding, as in `Content-Type: {declared}; charset=windows-1252`."
-    )
+    if not charset:
+        raise InvalidInput(
+            f"The file was sent as {declared}, but is not text in any known encoding. Save it as "
+            "UTF-8."
+        )
+    return declared, charset
 
 
-def _charset_of(sample: bytes, content_type: str) -> str | None:
-    from charset_normalizer import from_bytes  # here, since it is slow to import
+def _detect(sample: bytes, content_type: str) -> tuple[str, str | None]:
+    """The type and the encoding. A declared one holds if it fits: clients say UTF-8 of anything."""
+    import chardet  # here, since it is slow to import
 
-    if len(sample) == _SAMPLE_BYTES:  # it must not end within a character
-        ends = (end for end in range(len(sample), 0, -4) if sample[end - 1] < 0x80)
-        sample = sample[: next(ends, None)]
-    header = Message()
+    header, found = Message(), None
     header["content-type"] = content_type
+    detect = partial(chardet.detect, sample, max_bytes=_SAMPLE_BYTES, no_match_encoding=None)
     if declared := header.get_content_charset():
-        try:
-            sample.decode(declared)
-            return codecs.lookup(declared).name
-        except (LookupError, ValueError):
-            pass  # many clients say UTF-8 of anything
-    match = from_bytes(sample).best()
-    return codecs.lookup(match.encoding).name if match else None
+        with suppress(ValueError):  # no such encoding
+            found = detect(include_encodings=[declared])
+    if not (found and found["encoding"]):
+        found = detect(encoding_era=chardet.EncodingEra.MODERN_WEB)
+    charset = (found["encoding"] or "").lower() or None
+    return found["mime_type"] or _UNKNOWN, "utf-8" if charset in ("ascii", "utf-8-sig") else charset
