@@ -1,0 +1,112 @@
+"""One user against another. Routes are taken from the OpenAPI document, so new ones are covered."""
+
+import re
+from uuid import uuid4
+
+import pytest
+
+from highway_engine.api.routes import openapi_document
+from tests.api.test_access import FIELDS, GUARDED, ask
+from tests.rig.api import Run, data
+from tests.rig.model import Call, Fail
+from tests.users.conftest import MARK, sign_in, start
+
+WORDS = "what-kim-said"
+
+
+@pytest.fixture(scope="module")
+def kims(server, model):
+    """One of everything that is Kim's, by the name of its place in a path."""
+    with server.api() as api, sign_in(api, "kim") as kim:
+        chat = start(kim, "desk")
+        model.script(Fail(400, MARK), Call("broken", {}), Call("my_plan", {}))
+        model.script(Call("clerk", {"task": WORDS}), Call("close_account", {"reason": WORDS}))
+        for _ in range(2):
+            chat.update("user_message", {"message": WORDS})
+        (approval,) = chat.approvals()
+        file = kim.post("/files", content=WORDS, headers={"Content-Type": "text/plain"})
+        ids = {
+            "run_id": chat.id,
+            "key": approval["approval_key"],
+            "user_id": "kim",
+            "file_id": data(file)["file_id"],
+            "token_id": data(api.post("/users/kim/tokens", json={}))["token_id"],
+            "name": "desk",
+            "version": 1,
+        }
+        yield kim, ids, approval["workflow_run_id"]
+
+
+def ask_every_route(api, ids):
+    for method, path, _ in GUARDED:
+        names = re.findall(r"{(\w+)", path)
+        if not path.endswith("/stream") or ids["run_id"] not in own_runs(api):  # it never ends
+            yield method, path, ask(api, method, path, {n: uuid4() for n in names} | ids)
+
+
+def own_runs(api):
+    return [run["workflow_run_id"] for run in data(api.get("/workflows"))["workflows"]]
+
+
+def test_another_user_reaches_nothing_on_any_route(api, model, kims):
+    _, ids, _ = kims
+    before = Run(api, ids["run_id"]).events()
+    traces = "|".join([WORDS, MARK, ids["run_id"], ids["key"], ids["file_id"], '"kim"'])
+    with sign_in(api, "lee") as lee:
+        for method, path, answer in ask_every_route(lee, ids):
+            if "{run_id}" in path:
+                assert answer.status_code == 404, (method, path, answer.text)
+            elif re.search("{(?!name})", path):
+                assert answer.status_code in (403, 404), (method, path, answer.text)
+            else:
+                assert not re.search(traces, answer.text), (method, path)
+        assert lee.get("/workflows", params={"user_id": "kim"}).status_code == 403
+        assert lee.get("/approvals", params={"workflow_run_id": ids["run_id"]}).status_code == 404
+        assert (
+            data(lee.get("/workflows", params={"parent_run_id": ids["run_id"]}))["workflows"] == []
+        )
+        resume = [{"interruptId": ids["key"], "status": "cancelled"}]
+        assert lee.post("/agui/desk", json=FIELDS | {"resume": resume}).status_code == 404
+    assert Run(api, ids["run_id"]).events() == before
+
+
+def test_a_user_of_the_same_name_in_another_tenant_is_a_stranger(server, kims):
+    _, ids, _ = kims
+    with server.api("rival") as rival, sign_in(rival, "kim") as other:
+        assert own_runs(other) == data(other.get("/approvals"))["approvals"] == []
+        assert other.get(f"/workflows/{ids['run_id']}").status_code == 404
+
+
+def test_a_user_reaches_no_child_of_their_run(kims):
+    kim, _, child_id = kims
+    assert child_id not in own_runs(kim)
+    for method, path, _ in GUARDED:
+        if "{run_id}" in path:
+            names = dict.fromkeys(re.findall(r"{(\w+)", path), child_id)
+            assert ask(kim, method, path, names).status_code == 404, (method, path)
+
+
+def test_each_user_has_threads_of_their_own(api, model):
+    runs = set()
+    for user_id in ("max", "ned"):
+        model.script("Hello.")
+        with sign_in(api, user_id) as user:
+            assert "Hello." in user.post("/agui/desk", json=FIELDS).text
+            assert user.post("/agui/who", json=FIELDS).status_code == 403
+            (run_id,) = own_runs(user)
+        runs.add(run_id)
+        assert Run(api, run_id).get()["context"]["mark"] == MARK
+    assert len(runs) == 2
+
+
+def test_no_route_shows_a_user_their_context_or_the_tenants_things(api, model, kims):
+    kim, ids, _ = kims
+    run = Run(kim, ids["run_id"])
+    assert MARK in repr(Run(api, run.id).events())
+    assert MARK not in repr([run.events(), run.get("/query", all=True), run.get()])
+    for method, path, answer in ask_every_route(kim, ids):
+        assert MARK not in answer.text, (method, path)
+        if not openapi_document()["paths"][path][method.lower()]["x-chat-permission"]:
+            assert answer.status_code == 403, (method, path)
+    Run(api, run.id).post("/cancel", force=True)
+    assert MARK not in repr(list(run.stream()))
