@@ -35,17 +35,18 @@ def approvals() -> None:
     show_default=True,
     type=click.Choice(["pending", *get_args(Verdict), "all"]),
 )
+@click.option("--role", help="Only those that this role decides.")
 @json_option
-def list_approvals(run_id: str | None, status: str, as_json: bool) -> None:
+def list_approvals(run_id: str | None, status: str, role: str | None, as_json: bool) -> None:
     """List approvals, newest first."""
-    found = Client().approvals(run_id=run_id, status=None if status == "all" else status)
-    print_list(found, as_json, ["KEY", "STATUS", "ASKED", "TITLE", "DATA"], _row)
+    found = Client().approvals(run_id=run_id, status=None if status == "all" else status, role=role)
+    print_list(found, as_json, ["KEY", "STATUS", "ASKED", "ROLE", "TITLE", "DATA"], _row)
 
 
 def _row(approval: JsonObject) -> list[Json]:
     texts = [one_line(approval[field], _CELL_WIDTH) for field in ("title", "approval_data")]
     asked = local_time(approval["created_at"])
-    return [approval["approval_key"], approval["status"], asked, *texts]
+    return [approval["approval_key"], approval["status"], asked, approval["role"] or "", *texts]
 
 
 @approvals.command()
@@ -61,6 +62,8 @@ def show(key: str, as_json: bool) -> None:
         {
             "Key": approval["approval_key"],
             "Run": approval["workflow_run_id"],
+            "User": approval["user_id"],
+            "Role": approval["role"],
             "Status": approval["status"],
             "Title": approval["title"],
             "Description": approval["description"] or None,
@@ -70,6 +73,7 @@ def show(key: str, as_json: bool) -> None:
             "By": approval["decided_by"],
             "Comment": approval["comment"] or None,
             "Approved arguments": approval["arguments"],
+            "Changes": approval["changes"] or None,
         }
     )
 

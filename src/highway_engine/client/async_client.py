@@ -281,9 +281,9 @@ class AsyncClient:
     # Approvals
 
     async def approvals(
-        self, *, run_id: str | None = None, status: str | None = "pending"
+        self, *, run_id: str | None = None, status: str | None = "pending", role: str | None = None
     ) -> list[ApprovalRecord]:
-        filters = drop_none(workflow_run_id=run_id, status=status)
+        filters = drop_none(workflow_run_id=run_id, status=status, role=role)
         return ApprovalRecord.wrap_all(await self._all_pages("/approvals", "approvals", **filters))
 
     async def approval(self, key: str) -> ApprovalRecord:

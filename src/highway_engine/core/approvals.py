@@ -15,7 +15,10 @@ class Confirmation(msgspec.Struct, frozen=True):
     """Marks a request as an agent's, made before one of its tool calls."""
 
     chat_id: str | None = None
-    """The run whose user withdraws the request by writing, stopping or leaving, if there is one."""
+    """The run whose user withdraws the request by writing, stopping or leaving, if there is one.
+
+    That user sees a role's request, but can neither decide nor withdraw it.
+    """
     heard_up_to: int | None = None
     """The last `seq` of that run's log that the agent has handled. None means all of it."""
     tool_call: Json = None
@@ -34,6 +37,7 @@ class ApprovalRequest(msgspec.Struct, frozen=True):
     alias: str | None = None
     """A key that the workflow chooses. It identifies the request as long as it is unique."""
     confirmation: Confirmation | None = None
+    role: str | None = None
 
     @property
     def kind(self) -> ApprovalKind:

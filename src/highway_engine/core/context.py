@@ -303,15 +303,18 @@ class Context:
         arguments_schema: JsonObject | None = None,
         timeout: Duration | None = None,
         alias: str | None = None,
+        role: str | None = None,
         confirmation: Confirmation | None = None,
     ) -> "PendingApproval":
         """Put a request in the tenant's approvals inbox. Await `.decision()` for the answer.
 
-        The timeout counts from when the request is visible. `confirmation` is for the agent loop.
+        The timeout counts from when the request is visible. With `role`, only a token that has that
+        role can decide. `confirmation` is for the agent loop.
         """
         alias = None if alias is None else check_name("An approval's key", alias)
+        role = None if role is None else check_name("A role", role)
         request = ApprovalRequest(
-            title, description, data, arguments_schema, alias=alias, confirmation=confirmation
+            title, description, data, arguments_schema, None, alias, confirmation, role
         )
         opening = asyncio.create_task(self._open_request(request, timeout, self._deadline(timeout)))
         try:

@@ -395,6 +395,8 @@ class ApprovalRequested(Payload, omit_defaults=False, kw_only=True):
     alias: str | None = None
     tool_call_id: str | UnsetType = UNSET
     """The agent's tool call that waits for this approval. 0.1.0 did not record it."""
+    role: str | UnsetType = UNSET
+    """Only a token with this role can decide the approval."""
 
 
 # Frozen, because workflows get it from `decision()` and may put it in a set. msgspec allows that.
@@ -413,6 +415,10 @@ class ApprovalResolved(Payload, omit_defaults=False, frozen=True):  # type: igno
     """The run whose cancellation withdrew the request: the one that asked, or an ancestor."""
     ask_again: JsonObject | None = None
     """The request to make again, in a fork or a retry that may not reuse the original's answer."""
+    role: str | UnsetType = UNSET
+    """Only a token with this role can decide the approval."""
+    decider_roles: tuple[str, ...] | UnsetType = UNSET
+    """The roles of the token that decided, if it had any."""
 
     @property
     def subject(self) -> str:

@@ -10,6 +10,11 @@ from highway_engine.core.values import Json, JsonObject
 from highway_engine.schemas.common import Paged
 
 
+class Change(msgspec.Struct):
+    asked: Json
+    approved: Json
+
+
 class Approval(msgspec.Struct):
     approval_key: str
     workflow_run_id: str
@@ -29,8 +34,16 @@ class Approval(msgspec.Struct):
     decided_by: str | None = None
     comment: str = ""
     arguments: JsonObject | None = None
+    changes: dict[str, Change] = {}
+    """The arguments that the approver edited."""
     chat_run_id: str | None = None
-    """The chat whose user is asked, if any. A new message from them withdraws the request."""
+    """The chat that shows it, if any. Unless it has a `role`, a new message there withdraws it."""
+    role: str | None = None
+    """Only a token with this role can decide it."""
+    user_id: str | None = None
+    """The user whose run asks."""
+    tool_call_id: str | None = None
+    """If an edit needs another role's approval, both requests have the same."""
 
     @property
     def shown_arguments(self) -> JsonObject | None:
@@ -43,6 +56,7 @@ class ApprovalQuery(Paged, kw_only=True):
     workflow_run_id: str | None = None
     """A root run's approvals include its children's."""
     status: Literal["pending"] | Verdict | None = None
+    role: str | None = None
 
 
 class ApprovalList(msgspec.Struct):

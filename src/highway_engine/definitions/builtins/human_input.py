@@ -31,6 +31,7 @@ async def request_approval(
     timeout_seconds: Seconds | None = None,
     expires_in_hours: Annotated[float, msgspec.Meta(ge=0, le=876_000)] | None = None,
     message: str = "",
+    role: str | None = None,
 ) -> JsonObject:
     """Each request gets a key of its own, so that no earlier decision can answer it."""
     ctx, progress = task.ctx, task.progress
@@ -43,6 +44,7 @@ async def request_approval(
                 description=description or (message if title else ""),
                 timeout=min((limit for limit in limits if limit is not None), default=None),
                 alias=approval_key or None,
+                role=role,
             )
             progress.action_state, progress.until = pending.key, pending.expires_at
         pending = PendingApproval(ctx, progress.action_state, progress.until)

@@ -9,6 +9,7 @@ from highway_engine.chat.protocol import CHAT_MESSAGES
 from highway_engine.core.access import ChatPermission, Permission
 from highway_engine.core.errors import Conflict, Forbidden
 from highway_engine.core.events import ApprovalResolved, Verdict
+from highway_engine.core.limits import check_name
 from highway_engine.core.values import JsonObject
 from highway_engine.schemas.approvals import (
     Approval,
@@ -42,7 +43,8 @@ async def list_approvals(ctx: RequestContext, query: ApprovalQuery) -> ApprovalL
     if query.workflow_run_id:
         run_id = check_id("workflow_run_id", query.workflow_run_id)
         await ctx.authorize(AccessRule(*_VIEW, Resource.RUN), run_id)
-    store, page = ctx.store.approvals, (query.status, query.page_size, query.offset)
+    role = None if query.role is None else check_name("role", query.role)
+    store, page = ctx.store.approvals, (query.status, query.page_size, query.offset, role)
     if ctx.principal.user_id and not run_id:
         approvals = await store.find_for_user(ctx.tenant_id, ctx.principal.user_id, *page)
     else:
@@ -59,7 +61,7 @@ async def get_approval(ctx: RequestContext, key: str) -> Approval:
 @requires(*_DECIDE, on=Resource.APPROVAL)
 async def approve(ctx: RequestContext, key: str, request: Consent) -> Approval:
     """Approve, with or without edits. One that is decided or withdrawn is a `conflict`."""
-    approval = await _find(ctx, key, Permission.APPROVE_WORKFLOWS)
+    approval = await _find_to_decide(ctx, key)
     if request.arguments is not None and not ctx.principal.may(Permission.APPROVE_WORKFLOWS):
         raise Forbidden(
             "The token may approve a call only as it stands, without `arguments`. An edit needs "
@@ -76,14 +78,14 @@ async def approve(ctx: RequestContext, key: str, request: Consent) -> Approval:
 @requires(*_DECIDE, on=Resource.APPROVAL)
 async def reject(ctx: RequestContext, key: str, request: Rejection) -> Approval:
     """Reject, with or without a reason. One that is decided or withdrawn is a `conflict`."""
-    approval = await _find(ctx, key, Permission.APPROVE_WORKFLOWS)
+    approval = await _find_to_decide(ctx, key)
     return await _decide(ctx, approval.approval_key, "rejected", request.comment or "", None)
 
 
 @requires(*_DECIDE, on=Resource.APPROVAL)
 async def answer_once(ctx: RequestContext, run_id: str, answer: ApprovalAnswer) -> bool:
     """Decide an approval of a run. False if it was so decided before; otherwise as `approve`."""
-    approval = await _find(ctx, answer.key, Permission.APPROVE_WORKFLOWS)
+    approval = await _find_to_decide(ctx, answer.key)
     if run_id not in (approval.workflow_run_id, approval.root_run_id):
         raise no_such_approval(answer.key)
     if not answer.approved:
@@ -96,6 +98,16 @@ async def answer_once(ctx: RequestContext, run_id: str, answer: ApprovalAnswer) 
         return False
     await approve(ctx, answer.key, answer.details)
     return True
+
+
+async def _find_to_decide(ctx: RequestContext, key: str) -> Approval:
+    approval = await _find(ctx, key, Permission.APPROVE_WORKFLOWS)
+    if approval.role and approval.role not in ctx.principal.roles:
+        raise Forbidden(
+            f"Only a token with the role '{approval.role}' can decide this approval. "
+            "`hwe rbac generate-token --role` makes one."
+        )
+    return approval
 
 
 async def _find(ctx: RequestContext, key: str, permission: Permission) -> Approval:
@@ -113,7 +125,7 @@ async def _find(ctx: RequestContext, key: str, permission: Permission) -> Approv
 async def _wait_for_log(ctx: RequestContext, approval: Approval) -> None:
     """Wait until a worker has logged what was sent straight to Temporal, such as a cancel."""
     for run_id in await ctx.store.approvals.lineage(ctx.tenant_id, approval.approval_key):
-        signals = CHAT_MESSAGES if run_id == approval.chat_run_id else ()
+        signals = CHAT_MESSAGES if run_id == approval.chat_run_id and not approval.role else ()
         give_up_at = time.monotonic() + _UNLOGGED_WAIT_SECONDS
         while await ctx.engine.runtime.has_unlogged(run_id, signals):
             if time.monotonic() > give_up_at:
@@ -128,6 +140,7 @@ async def _decide(
     ctx: RequestContext, key: str, verdict: Verdict, comment: str, arguments: JsonObject | None
 ) -> Approval:
     now = ctx.store.clock.now()
-    decision = ApprovalResolved(key, verdict, now, ctx.principal.actor, comment, arguments)
+    actor, roles = ctx.principal.actor, tuple(ctx.principal.roles) or msgspec.UNSET
+    decision = ApprovalResolved(key, verdict, now, actor, comment, arguments, decider_roles=roles)
     await ctx.store.approvals.decide(ctx.tenant_id, decision)
     return await _find(ctx, key, Permission.APPROVE_WORKFLOWS)

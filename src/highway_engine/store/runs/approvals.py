@@ -13,57 +13,65 @@ from highway_engine.core.errors import Conflict, NotFound
 from highway_engine.core.events import ApprovalRequested, ApprovalResolved, LogEvent
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.values import JsonObject, decode
-from highway_engine.schemas.approvals import Approval
+from highway_engine.schemas.approvals import Approval, Change
 from highway_engine.store.database.locks import when_unlocked
 from highway_engine.store.database.pool import Connection, Database, Row
 from highway_engine.store.log.writer import Append, AppendResult, LogWriter
 
 # `approval_states` also counts a withdrawal or an expiry that no worker has recorded yet.
 _BY_KEY = """
-select status, kind, root_id::text, chat_id::text, workflow_name, created_at, request, decision
+select status, kind, root_id::text, chat_id::text, workflow_name, user_id, created_at,
+    request, decision
 from approval_states($2)
 where tenant_id = $1 and key = $4 and ($3::uuid is null or run_id = $3 or root_id = $3)
 """
 
 _BY_ALIAS = """
-select status, kind, root_id::text, chat_id::text, workflow_name, created_at, request, decision
+select status, kind, root_id::text, chat_id::text, workflow_name, user_id, created_at,
+    request, decision
 from approval_states($2)
 where tenant_id = $1 and alias = $4 and ($3::uuid is null or run_id = $3 or root_id = $3) limit 2
 """
 
 _FIND = """
-select status, kind, root_id::text, chat_id::text, workflow_name, created_at, request, decision
+select status, kind, root_id::text, chat_id::text, workflow_name, user_id, created_at,
+    request, decision
 from approval_states($2)
 where tenant_id = $1 and ($3::uuid is null or run_id = $3 or root_id = $3)
     and ($4::text is null or (stored_status in ($4, 'pending') and status = $4))
+    and ($7::text is null or role = $7)
 order by created_at desc limit $5 offset $6
 """
 
 _FIND_IN_CHAT = """
-select status, kind, root_id::text, chat_id::text, workflow_name, created_at, request, decision
+select status, kind, root_id::text, chat_id::text, workflow_name, user_id, created_at,
+    request, decision
 from approval_states($2) a
 where tenant_id = $1 and chat_id = $3
     and a.root_id = (select coalesce(root_id, id) from runs where id = $3)
     and ($4::text is null or (stored_status in ($4, 'pending') and status = $4))
+    and ($7::text is null or role = $7)
 order by created_at desc limit $5 offset $6
 """
 
 _FIND_FOR_USER = """
-select status, kind, root_id::text, chat_id::text, workflow_name, created_at, request, decision
+select status, kind, root_id::text, chat_id::text, workflow_name, user_id, created_at,
+    request, decision
 from approval_states($2)
 where tenant_id = $1 and chat_id = root_id
     and root_id = any(array(select id from runs where tenant_id = $1 and user_id = $3))
     and ($4::text is null or (stored_status in ($4, 'pending') and status = $4))
+    and ($7::text is null or role = $7)
 order by created_at desc limit $5 offset $6
 """
 
 _OPEN = """
 insert into approvals (
     tenant_id, key, run_id, root_id, requested_seq, expires_at, alias, kind,
-    chat_id, heard_up_to, checks_edits, tool_call
+    chat_id, heard_up_to, checks_edits, tool_call, role
 ) values (
     $1, $2, $3, $4, $5, $6, $7, $8,
-    $9, coalesce($10, (select last_seq from runs where id = $9)), $11::json is not null, $11
+    $9, coalesce($10, (select last_seq from runs where id = $9)), $11::json is not null, $11, $12
 )
 """
 
@@ -92,7 +100,7 @@ select from runs where id = any($1) and (select set_lock_timeout()) order by id 
 """
 
 _STATE = """
-select run_id::text, root_id::text, stored_status, status from approval_states($2)
+select run_id::text, root_id::text, role, stored_status, status from approval_states($2)
 where tenant_id = $1 and key = $3
 """
 
@@ -114,7 +122,14 @@ def no_such_approval(key: str) -> NotFound:
 def _approval_of(row: Row) -> Approval:
     fields = decode(row["request"]) | decode(row["decision"] or b"{}")
     runs = {"root_run_id": row["root_id"], "chat_run_id": row["chat_id"]}
-    return msgspec.convert({**fields, **row, **runs}, Approval)
+    approval = msgspec.convert({**fields, **row, **runs}, Approval)
+    shown = approval.shown_arguments or {}
+    approval.changes = {
+        name: Change(shown.get(name), value)
+        for name, value in (approval.arguments or {}).items()
+        if value != shown.get(name)
+    }
+    return approval
 
 
 class Approvals:
@@ -146,20 +161,27 @@ class Approvals:
         status: str | None,
         limit: int,
         offset: int = 0,
+        role: str | None = None,
         *,
         in_chat: bool = False,
     ) -> list[Approval]:
         """A root run's list has its descendants' too. `in_chat` keeps only those for its user."""
         sql = _FIND_IN_CHAT if in_chat else _FIND
         now = self._clock.now()
-        rows = await self._db.fetch(sql, tenant_id, now, run_id, status, limit, offset)
+        rows = await self._db.fetch(sql, tenant_id, now, run_id, status, limit, offset, role)
         return [_approval_of(row) for row in rows]
 
     async def find_for_user(
-        self, tenant_id: str, user_id: str, status: str | None, limit: int, offset: int
+        self,
+        tenant_id: str,
+        user_id: str,
+        status: str | None,
+        limit: int,
+        offset: int,
+        role: str | None,
     ) -> list[Approval]:
         """Those of all the user's chats."""
-        asked = tenant_id, self._clock.now(), user_id, status, limit, offset
+        asked = tenant_id, self._clock.now(), user_id, status, limit, offset, role
         return [_approval_of(row) for row in await self._db.fetch(_FIND_FOR_USER, *asked)]
 
     async def chat_of(self, tenant_id: str, key: str) -> str | None:
@@ -222,6 +244,7 @@ class Approvals:
             expires_at=request.expires_at,
             alias=request.alias,
             tool_call_id=confirmation.tool_call_id or msgspec.UNSET,
+            role=request.role or msgspec.UNSET,
         )
         event = LogEvent.new(requested, now)
         async with self._db.transaction() as connection:
@@ -243,6 +266,7 @@ class Approvals:
                     confirmation.chat_id,
                     confirmation.heard_up_to,
                     confirmation.tool_call and msgspec.json.encode(confirmation.tool_call),
+                    request.role,
                 )
         for append, result in written.values():
             self._log.announce(append, result)
@@ -258,7 +282,7 @@ class Approvals:
         for run_id in lineage:
             await self._log.commits.wait_for_blocked(run_id)  # a blocked append may withdraw it
         # Timed before the check below, so that an accepted decision precedes the deadline.
-        event = LogEvent.new(decision, self._clock.now())
+        at = self._clock.now()
         async with self._db.transaction() as connection:
             await connection.execute(_LOCK, lineage)
             row = await connection.fetchrow(_STATE, tenant_id, self._clock.now(), key)
@@ -268,6 +292,7 @@ class Approvals:
             # Once it is withdrawn or expired, the run can close it but a person cannot decide it.
             if (status if decision.decided_by else row["stored_status"]) != "pending":
                 raise Conflict(f"Approval '{key}' is {status} already, and is decided only once.")
+            event = LogEvent.new(replace(decision, role=row["role"] or msgspec.UNSET), at)
             written = await self._append_with_root(
                 connection, tenant_id, run_id, root_id, event, key
             )

@@ -166,6 +166,7 @@ def _ask_again(approval: LoggedApproval, now: datetime) -> LogEvent:
         "description": asked.description,
         "arguments_schema": asked.arguments_schema,
         "alias": asked.alias,
+        "role": asked.role or None,
         "data": asked.approval_data,
         "timeout": asked.expires_at and (asked.expires_at - at).total_seconds(),
     }
