@@ -63,6 +63,7 @@ if TYPE_CHECKING:
     from highway_engine.tools.builtin.memory import memory_tool as memory_tool
     from highway_engine.tools.context import ToolContext as ToolContext
     from highway_engine.tools.http import ServiceBusy as ServiceBusy
+    from highway_engine.tools.mcp import McpServer as McpServer
     from highway_engine.tools.memory import Memory as Memory
     from highway_engine.tools.sandbox import SandboxError as SandboxError
     from highway_engine.tools.spec import ToolError as ToolError
@@ -102,6 +103,7 @@ _EXPORTS = {
     "highway_engine.tools.memory": "Memory",
     "highway_engine.tools.context": "ToolContext",
     "highway_engine.tools.http": "ServiceBusy",
+    "highway_engine.tools.mcp": "McpServer",
     "highway_engine.tools.sandbox": "SandboxError",
     "highway_engine.tools.spec": "ToolError UnreadableResult",
 }

@@ -1,8 +1,7 @@
 import sys
 from pathlib import Path
 
-from highway_engine import Agent
-from highway_engine.tools import McpServer
+from highway_engine import Agent, McpServer
 
 _SERVER = Path(__file__).parents[1] / "rig" / "mcp_servers.py"
 

@@ -4,7 +4,12 @@ import pytest
 
 from tests.rig import eventually
 
-WORKFLOWS = ["tests.runtime.workflows", "tests.runtime.rerun_workflows", "tests.runtime.ordinary"]
+WORKFLOWS = [
+    "tests.runtime.workflows",
+    "tests.runtime.rerun_workflows",
+    "tests.runtime.ordinary",
+    "tests.runtime.typed",
+]
 MODES = {"resident": {}, "replaying": {"HWE_IDLE_RUNS": "0"}}
 
 

@@ -1,11 +1,22 @@
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
+from decimal import Decimal
+from typing import Annotated, Generic, TypeVar
 
+import msgspec
 import pytest
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel, Field, SecretStr, computed_field, field_serializer
+from typing_extensions import TypeAliasType
 
-from highway_engine.core.codecs import codec_for
+from highway_engine.core.codecs import codec_for, storage_codec
+from highway_engine.core.errors import InvalidInput
 from highway_engine.core.values import decode, encode
+
+T = TypeVar("T")
 
 
 class Card(BaseModel):
@@ -59,3 +70,122 @@ def test_an_input_may_leave_out_defaults():
     assert codec_for(Card | Declined).load({"order": "A", "reason": "late"}) == Declined(
         "A", "late"
     )
+
+
+class Aliased(BaseModel, extra="forbid"):
+    name: str = Field(validation_alias="in", serialization_alias="out")
+
+    @computed_field
+    def length(self) -> int:
+        return len(self.name)
+
+
+class Tree(BaseModel):
+    day: date
+    children: list["Tree"] = []
+
+
+@dataclass
+class Page(Generic[T]):
+    items: list[T]
+
+
+class Cents(BaseModel):
+    amount: Annotated[int, AfterValidator(lambda euros: euros * 100)]
+
+
+class Hidden(BaseModel):
+    note: str = Field("", exclude=True)
+
+
+class Revealed(BaseModel):
+    token: SecretStr
+
+    @field_serializer("token")
+    def reveal(self, token):
+        return token.get_secret_value()
+
+
+class Point(msgspec.Struct, rename="upper"):
+    day: date
+    card: Card
+
+
+DAY = date(2031, 3, 1)
+
+
+@pytest.mark.parametrize(
+    ("value", "annotation"),
+    [
+        (Aliased(**{"in": "a"}), Aliased),
+        (Tree(day=DAY, children=[Tree(day=DAY)]), Tree),
+        (Page([DAY]), Page[date]),
+        (Receipt(Declined("A", "late")), Receipt),
+        (Revealed(token="on purpose"), Revealed),
+        ([Point(DAY, Card(number="1"))], list[Point]),
+        ([DAY], Iterable[date]),
+        ({DAY: 1}, TypeAliasType("ByDay", dict[date, int])),
+    ],
+)
+def test_a_value_is_stored_in_a_form_that_gives_it_back(value, annotation):
+    codec = storage_codec(annotation)
+    assert codec.refusal is None
+    assert codec.load(decode(encode(codec.dump(value)))) == value
+
+
+def test_plain_data_is_taken_for_the_declared_type():
+    codec = codec_for(list[DatedCard])
+    stored = codec.dump([{"number": "1", "expires": "2031-03-01"}])
+    assert codec.load(stored) == [DatedCard(number="1", expires=DAY)]
+
+
+@pytest.mark.parametrize(
+    ("annotation", "advice"),
+    [
+        (Paid | Refunded, "tells them apart"),
+        (list[date | str], "tells them apart"),
+        (Card | dict, "tells them apart"),
+        (dict[str, SecretStr], "secret"),
+        (threading.Event, "no JSON"),
+        (Callable[[], int], "no JSON"),
+    ],
+)
+def test_a_type_whose_values_would_change_is_refused(annotation, advice):
+    assert advice in storage_codec(annotation).refusal
+
+
+@pytest.mark.parametrize(
+    ("value", "annotation", "cause"),
+    [
+        (DatedCard(number="1", expires=DAY), Card, "come back as Card"),
+        (Cents(amount=1), Cents, "`amount` would come back changed"),
+        (Hidden(note="a"), Hidden, "`note` would come back changed"),
+        ((float("nan"),), tuple[float | None], "come back as NoneType"),
+        ({"other": 1}, Card, "number: Field required"),
+    ],
+)
+def test_a_value_that_would_change_is_refused(value, annotation, cause):
+    with pytest.raises(InvalidInput, match=cause):
+        storage_codec(annotation).dump(value)
+
+
+@pytest.mark.parametrize(
+    ("stored", "value"),
+    [("//4/", b"\xff\xfe?"), ("P400DT5S", timedelta(400, 5)), ("1E+3", Decimal("1E+3"))],
+)
+def test_the_first_releases_forms_are_read_and_written(stored, value):
+    codec = storage_codec(type(value))
+    assert (codec.load(stored), codec.dump(value)) == (value, stored)
+
+
+def test_plain_json_needs_no_pydantic():
+    code = """
+import sys
+from typing import Any, Literal
+from highway_engine.core.codecs import storage_codec
+from highway_engine.core.context import Context
+for plain in None, int, dict[str, Any], list[str | None], Literal["a"]:
+    assert storage_codec(plain) is None
+assert "pydantic" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -9,7 +9,6 @@ from highway_engine.agents import parse_agent
 from highway_engine.core.errors import Forbidden, InvalidInput
 from highway_engine.core.registry import default_registry
 from highway_engine.core.runs import RunInfo
-from highway_engine.outbound import Blocked
 from highway_engine.tools import McpServer, ToolInvocation, parse_tool_specs, run_tool
 from highway_engine.tools.mcp import list_servers, with_listed
 from highway_engine.tools.spec import ToolError
@@ -106,7 +105,7 @@ async def test_wrong_credentials_are_reported(start, tools_of, vault):
 
 async def test_the_issuer_is_behind_the_outbound_guard(start, tools_of, vault, network):
     served, vault["bank"] = start(Bank()), "open-sesame"
-    with serving(Bank().app) as unlisted, pytest.raises(Blocked):
+    with serving(Bank().app) as unlisted, pytest.raises(ToolError, match="HWE_ALLOW_HOSTS"):
         await tools_of(McpServer(served.url, oauth=oauth(unlisted.origin)))
     assert ("127.0.0.1", unlisted.port) not in network.connections
 

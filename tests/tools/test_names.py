@@ -56,6 +56,8 @@ async def test_a_test_takes_a_name_over_but_not_from_a_sub_agent(call):
 
 async def test_runs_leave_nothing_behind():
     async def define(ctx, number):
+        workflows.running_workflow.set(object())
+
         @workflow
         async def inner(ctx): ...
 
@@ -68,7 +70,7 @@ async def test_runs_leave_nothing_behind():
 
     before = held()
     for number in range(3):
-        await asyncio.create_task(workflows.as_program(define)(None, {"number": number}))
+        await asyncio.create_task(define(None, number))
     assert held() == before
 
 

@@ -15,7 +15,7 @@ from typing_extensions import is_typeddict
 
 
 @dataclasses.dataclass(frozen=True)
-class Unresolved:
+class UnknownType:
     """Stands for an annotation that names something which does not exist at run time."""
 
     reason: str
@@ -85,7 +85,7 @@ def fields_of(kind: Any) -> dict[str, Any]:
     try:
         return get_type_hints(kind, localns={kind.__name__: kind}, include_extras=True)
     except Exception as error:
-        return {"": Unresolved(str(error))}
+        return {"": UnknownType(str(error))}
 
 
 def _children(part: Any) -> Iterator[Any]:
@@ -107,10 +107,10 @@ def _evaluate(annotation: Any, outer: dict[str, Any], names: dict[str, Any]) -> 
         except NameError as error:
             found = _import_for_type_checkers(error.name or "", outer)
             if not found.keys() - names.keys():
-                return Unresolved(str(error))
+                return UnknownType(str(error))
             names = names | found
         except Exception as error:  # an annotation can be any expression
-            return Unresolved(str(error))
+            return UnknownType(str(error))
 
 
 def _local_names(function: Any) -> dict[str, Any]:

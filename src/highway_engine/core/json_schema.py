@@ -20,7 +20,9 @@ _MAX_MESSAGE_LENGTH = 300
 BACKTRACKING = re.compile(r"\(\?<?[=!]|\(\?P=|\\[1-9k]")
 """Finds what a pattern cannot have if it is to match in linear time."""
 
-_WORD_CLASSES = {r"\w": r"[\p{L}\p{M}\p{N}_]", r"\W": r"[^\p{L}\p{M}\p{N}_]"}
+_WORD = r"\p{L}\p{M}\p{N}_"
+_OUTSIDE_CLASS = {r"\w": f"[{_WORD}]", r"\W": f"[^{_WORD}]"}
+_IN_CLASS = {r"\w-": rf"{_WORD}\-", r"\w": _WORD}
 _DURATION = re.compile(r"-?P(?=.)(\d+[YMWD]){0,4}(T(\d+(\.\d+)?[HMS]){1,3})?")
 _WITH_NAMED = (
     "properties",
@@ -83,7 +85,7 @@ def count_checks(schema: JsonObject, value: Json) -> float:
 def as_violation(error: jsonschema_rs.ValidationError) -> SchemaViolation:
     # A message quotes the value first and gives the reason last.
     message = error.message
-    for escape, spelt_out in _WORD_CLASSES.items():
+    for escape, spelt_out in (*_OUTSIDE_CLASS.items(), *_IN_CLASS.items()):
         message = message.replace(spelt_out, escape)
     if len(message) > _MAX_MESSAGE_LENGTH:
         half = _MAX_MESSAGE_LENGTH // 2
@@ -138,7 +140,14 @@ def _with_unicode_words(schema: JsonObject) -> JsonObject:
 
 
 def _unicode_pattern(pattern: str) -> str:
-    return re.sub(r"\\.", lambda escape: _WORD_CLASSES.get(escape[0], escape[0]), pattern)
+    def spell_out(token: re.Match[str]) -> str:
+        if token[0].startswith("["):
+            return re.sub(
+                r"\\w-?|\\.", lambda escape: _IN_CLASS.get(escape[0], escape[0]), token[0]
+            )
+        return _OUTSIDE_CLASS.get(token[0], token[0])
+
+    return re.sub(r"\[(?:\\.|[^]\\])*+\]?|\\.", spell_out, pattern)
 
 
 def _is_iso(kind: type[datetime | time], shape: str, text: str) -> bool:

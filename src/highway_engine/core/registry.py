@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from types import CodeType
 from typing import Any, NamedTuple, TypeAlias
 
+from highway_engine.core.annotations import underlying
 from highway_engine.core.errors import InvalidInput
 
 Function: TypeAlias = Callable[..., Any]
@@ -55,10 +56,10 @@ class NameTable:
 
     def check_module(self, kind: str, name: str, function: Function) -> None:
         for other in self[name]:
-            if other.__module__ != function.__module__:
+            first, second = (underlying(each).__module__ for each in (other, function))
+            if first != second:
                 raise InvalidInput(
-                    f"Both {other.__module__} and {function.__module__} define a {kind} '{name}'. "
-                    "Rename one."
+                    f"Both {first} and {second} define a {kind} '{name}'. Rename one."
                 )
 
 

@@ -1,9 +1,8 @@
 """`ToolContext`: what a tool's code knows beyond the arguments that the model chose."""
 
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Coroutine
 from dataclasses import dataclass, field
-from inspect import signature, unwrap
-from typing import Any, Generic, Self, get_origin, get_type_hints
+from typing import Any, Generic, Self
 
 from typing_extensions import TypeVar
 
@@ -79,12 +78,3 @@ class ToolContext(Generic[Deps]):
 
     def _call(self, work: Coroutine[Any, Any, T]) -> Awaitable[T]:
         return call_on(self._step.loop if self._step else None, work)
-
-
-def context_parameter(function: Callable[..., Any]) -> str | None:
-    """The name of the function's parameter that takes a `ToolContext`, if it has one."""
-    hints = get_type_hints(unwrap(function))
-    for name in signature(function).parameters:
-        if (get_origin(hints.get(name)) or hints.get(name)) is ToolContext:
-            return name
-    return None

@@ -8,7 +8,7 @@ from typing import Annotated, Any, get_args, get_origin
 
 import docstring_parser
 
-from highway_engine.core.annotations import Unresolved, underlying
+from highway_engine.core.annotations import UnknownType, underlying
 from highway_engine.core.codecs import codec_for, refuse_secrets
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.json_schema import BACKTRACKING, map_subschemas
@@ -110,7 +110,7 @@ def _schema_of_parameter(parameter: Parameter, note: str | None) -> JsonObject:
     hint = parameter.annotation
     if parameter.kind is parameter.VAR_POSITIONAL:
         raise InvalidInput(f"A tool takes named parameters only; '*{parameter.name}' is not one.")
-    if isinstance(hint, Unresolved):
+    if isinstance(hint, UnknownType):
         raise InvalidInput(f"The type of '{parameter.name}' cannot be found: {hint.reason}.")
     try:
         schema = schema_of(hint)

@@ -25,7 +25,7 @@ from weakref import WeakKeyDictionary
 import msgspec
 from typing_extensions import is_typeddict
 
-from highway_engine.core.annotations import Unresolved, parts_of, return_type, underlying
+from highway_engine.core.annotations import UnknownType, parts_of, return_type, underlying
 from highway_engine.core.codecs.base import Codec
 from highway_engine.core.codecs.with_msgspec import EngineCodec, MsgspecCodec
 from highway_engine.core.errors import InvalidInput
@@ -98,7 +98,7 @@ def _storage_codec(annotation: Any, _: str = "") -> Codec | None:
 @lru_cache(maxsize=4096)
 def _codec(annotation: Any, _: str = "") -> Codec:
     parts = parts_of(annotation)
-    if any(isinstance(part, Unresolved) for part in parts) and _is_all_json(parts):
+    if any(isinstance(part, UnknownType) for part in parts) and _is_all_json(parts):
         return Codec(annotation)
     if _is_engines(annotation):
         return EngineCodec(annotation)
@@ -110,7 +110,7 @@ def _codec(annotation: Any, _: str = "") -> Codec:
 
 
 def _is_all_json(parts: list[Any]) -> bool:
-    return all(isinstance(part, Unresolved) or _is_plain(part) for part in parts)
+    return all(isinstance(part, UnknownType) or _is_plain(part) for part in parts)
 
 
 def _is_plain(part: Any) -> bool:

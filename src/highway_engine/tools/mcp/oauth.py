@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import httpx2
 
-from highway_engine.core.errors import EngineError
 from highway_engine.core.steps import current_tenant
+from highway_engine.outbound import Blocked
 from highway_engine.outbound.transport import GuardedTransport
 from highway_engine.settings import AllowedHosts, current_settings
 from highway_engine.tools.http import FilledTemplates, ServiceBusy
@@ -17,6 +17,16 @@ from highway_engine.tools.spec import OAuthClient, ToolError
 
 if TYPE_CHECKING:
     from mcp.client.oauth import ClientCredentialsAuth
+
+
+class _IssuerTransport(GuardedTransport):
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        from mcp.client.oauth import OAuthError
+
+        try:
+            return await super().handle_async_request(request)
+        except Blocked as error:  # the SDK passes on only the messages of its own errors
+            raise OAuthError(str(error), reason="network_error") from None
 
 
 async def send_authorized(
@@ -45,8 +55,6 @@ async def send_authorized(
     except OAuthUnavailableError as error:
         raise ServiceBusy(f"No OAuth token could be had for the MCP server. {error}") from None
     except (OAuthError, ValueError) as error:
-        if isinstance(error.__cause__, EngineError):  # the outbound guard's refusal
-            raise error.__cause__ from None
         raise ToolError(f"OAuth with the MCP server failed. {error}") from None
 
 
@@ -73,6 +81,6 @@ def _auth(
         scopes=scopes,
         allow_insecure_http=all(each.scheme == "https" or each.host in listed for each in urls),
         http_client_factory=lambda: httpx2.AsyncClient(
-            transport=GuardedTransport(hosts), trust_env=False
+            transport=_IssuerTransport(hosts), trust_env=False
         ),
     )
