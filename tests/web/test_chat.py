@@ -260,7 +260,7 @@ def test_a_booking_needs_only_the_keyboard_and_is_announced(stage, page):
 
     tab_to(page.get_by_role("listbox", name="Timeline"), "Tab")
     page.keyboard.press("Home")
-    expect(page.get_by_role("region", name="Details")).to_contain_text("workflow_name")
+    expect(page.get_by_role("region", name="Details")).to_contain_text("Started")
     page.keyboard.press("Escape")
     expect(page.get_by_role("region", name="Details")).to_be_hidden()
 
