@@ -35,6 +35,7 @@ class Chat:
 
     def __init__(self, model):
         self.model, self.tools, self.messages, self.answers = model, [SEARCH, BOOK], [], {}
+        self.grounding = True
         model.respond = self._respond
 
     def _respond(self, request):
@@ -71,6 +72,7 @@ class Chat:
             messages=self.messages,
             tools=self.tools,
             guided=True,
+            grounding=self.grounding,
             today=TODAY,
             timezone="Asia/Tokyo",
             on_delta=lambda _, text: self.streamed.append(text),
@@ -354,3 +356,11 @@ async def test_each_kind_of_parameter_is_grounded(chat, name, schema, text, writ
     chat.tools = [ToolSchema("Act", "Do it.", object_of({name: schema}))]
     reply = await chat.say(text, tool="Act", **{name: written})
     assert called(reply) == ([("Act", {name: value})] if value else [])
+
+
+@pytest.mark.parametrize(("grounding", "hotel"), [(True, None), (False, "Astra")])
+async def test_grounding_drops_text_that_the_user_did_not_say(model, grounding, hotel):
+    chat = Chat(model)
+    chat.grounding = grounding
+    await chat.say("Rooms in Leeds", tool="SearchRooms", town="Leeds", hotel="Astra")
+    assert chat.messages[-1].draft.arguments.get("hotel") == hotel

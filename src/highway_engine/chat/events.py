@@ -56,6 +56,17 @@ class MessageDiscarded(MessageEvent):
     type = "message_discarded"
 
 
+class ModelRetrying(MessageEvent):
+    """The model is unavailable, and is asked again at `retry_at`. `stop` ends the wait."""
+
+    type = "model_retrying"
+    was_unreserved = True
+    attempt: int
+    """The number of the attempt that failed."""
+    retry_at: datetime
+    error: Failure
+
+
 class MessageCompleted(MessageEvent):
     """One whole message of the transcript. It replaces the message's deltas."""
 

@@ -74,6 +74,7 @@ async def call_llm(
     extra_body: JsonObject | None = None,
     output_schema: JsonObject | None = None,
     guided: bool | None = None,
+    grounding: bool = True,
     today: date | None = None,
     timezone: str = "UTC",
     on_delta: OnDelta | None = None,
@@ -115,6 +116,7 @@ async def call_llm(
         effort=effort,
         headers={name.lower(): value.strip() for name, value in (headers or {}).items()},
         extra_body=extra_body or {},
+        grounding=grounding,
         on_delta=stream.write,
         on_discard=stream.discard,
     )

@@ -34,6 +34,8 @@ class ModelRequest(msgspec.Struct, frozen=True):
     """Added to the HTTP request. Their names are in lower case."""
     extra_body: JsonObject = {}
     """Merged into the HTTP request's JSON."""
+    grounding: bool = True
+    """Whether guidance drops text in a call's arguments that the user has not said."""
     on_delta: OnDelta = ignore
     """Call it with each piece of `text` or `thinking`, to stream the reply."""
     on_discard: Callable[[], None] = ignore

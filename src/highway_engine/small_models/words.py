@@ -37,6 +37,7 @@ FILLERS = frozenset(
 _NUMBER = re.compile(
     rf"(?<![\w.])(?<!\w-)\d++(?:,\d{{3}})*(?:\.\d+)?(?!st|nd|rd|th)|\b(?:{NUMBER_WORD})\b"
 )
+_IDENTIFIER_NAMES = {"id", "number", "reference", "ref", "sku", "code", "iban", "phone"}
 _PRONOUN_ONE = re.compile(r"\b(?:the|that|this|which)(?: \w+){0,2} one\b")
 
 
@@ -57,6 +58,10 @@ def words_of(text: str) -> list[str]:
     split = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text)
     letters = (c for c in unicodedata.normalize("NFKD", split) if not unicodedata.combining(c))
     return re.findall(r"[^\W\d_]+|\d+", "".join(letters).casefold())
+
+
+def is_identifier(name: str) -> bool:
+    return bool(_IDENTIFIER_NAMES.intersection(words_of(name)[-1:]))
 
 
 def same_word(one: str, other: str) -> bool:

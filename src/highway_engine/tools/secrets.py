@@ -1,6 +1,7 @@
 """Secrets are read inside a step, and redacted from whatever a tool returns."""
 
-from collections.abc import Awaitable, Iterable
+import re
+from collections.abc import Awaitable, Iterable, Mapping
 from typing import Any, Self
 
 from highway_engine.core.redaction import (
@@ -15,6 +16,7 @@ from highway_engine.core.steps import current_step, current_tenant
 from highway_engine.core.values import Json, decode, encode
 
 _EXCERPT_LENGTH = 1000
+_SECRET = re.compile(r"\{\{\s*secrets\.([^{}\s]+)\s*\}\}")
 
 
 class TemplateSecrets:
@@ -36,6 +38,13 @@ class TemplateSecrets:
 
     def redact(self, value: Json) -> Json:
         return redact(value, self._secrets)
+
+
+async def with_secrets(templates: Mapping[str, str]) -> dict[str, str]:
+    """These texts, with each `{{secrets.NAME}}` filled in."""
+    names = (name for text in templates.values() for name in _SECRET.findall(text))
+    values = (await TemplateSecrets.load(names)).values
+    return {key: _SECRET.sub(lambda found: values[found[1]], t) for key, t in templates.items()}
 
 
 async def without_secrets(call: Awaitable[Any]) -> Any:

@@ -6,7 +6,6 @@ from msgspec.structs import replace
 from highway_engine.core.values import JsonObject
 from highway_engine.llm import Model, ToolSchema
 from highway_engine.llm.schemas import compact
-from highway_engine.small_models.grounding import is_identifier
 from highway_engine.small_models.guided.fields import (
     CodeField,
     Field,
@@ -17,6 +16,7 @@ from highway_engine.small_models.guided.fields import (
 from highway_engine.small_models.guided.form import fill
 from highway_engine.small_models.guided.rows import pick_row, rows_in, values_from
 from highway_engine.small_models.guided.state import DialogueState, FinishedCall
+from highway_engine.small_models.words import is_identifier
 
 
 class CandidateCall(msgspec.Struct):
@@ -75,7 +75,9 @@ async def candidate_for(model: Model, tool: ToolSchema, state: DialogueState) ->
         typed = [field for field in fields if isinstance(field, CodeField) and len(from_row) == 1]
         to_fill = [field for field in fields if field.name not in from_row or field in typed]
         row = await pick_row(model, rows, text)
-        if row := row or await pick_row(model, rows, state.previous_user_text):  # "I'll take it"
+        if row := row or await pick_row(
+            model, rows, state.previous_user_text, state.grounding
+        ):  # "I'll take it"
             given = values_from(row, fields)
             to_fill = [field for field in fields if field.name not in from_row]
         elif len(rows) == 1:

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 from highway_engine.llm import Draft, Model, ToolSchema
-from highway_engine.small_models.grounding import is_identifier
 from highway_engine.small_models.guided.fields import Field, fields_of
 from highway_engine.small_models.guided.prompts import MultipleChoice
-from highway_engine.small_models.words import fraction_found, words_of
+from highway_engine.small_models.words import fraction_found, is_identifier, words_of
 
 _LOOK_UP_VERBS = {"search", "find", "list", "browse", "lookup", "available", "availability"}
 _CHOSEN = {"chose", "chosen", "selected", "picked"}

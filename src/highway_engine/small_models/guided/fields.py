@@ -21,10 +21,10 @@ from highway_engine.small_models.dates import (
     normalize,
     without_dates,
 )
-from highway_engine.small_models.grounding import is_identifier
 from highway_engine.small_models.words import (
     FILLERS,
     fraction_found,
+    is_identifier,
     mentions,
     numbers_in,
     words_of,
@@ -53,6 +53,8 @@ class Utterance(msgspec.Struct):
     facts: JsonObject
     before: str
     """The user's previous message, if no tool has run since."""
+    grounding: bool
+    """Whether a value that the model writes must come from the user's words."""
 
     @property
     def refers_back(self) -> bool:
@@ -80,7 +82,8 @@ class Field:
 
     def options(self, message: Utterance) -> JsonObject | None:
         """What the model may write, and the value that each stands for. None if it is free."""
-        return None if self.content_words(message.text) or message.refers_back else {}
+        may_have_one = self.content_words(message.text) or message.refers_back
+        return None if may_have_one or not message.grounding else {}
 
     def content_words(self, text: str) -> list[str]:
         """The words that could be a value: not "something", nor the tool's own "a flight"."""

@@ -126,8 +126,10 @@ async def _update(
     values = {}
     for field in fields:
         listed, given = options[field.name], answer[field.name]
-        if given is not None:
-            values[field.name] = listed[str(given)] if listed else field.ground(given, message)
+        if given is not None and listed:
+            values[field.name] = listed[str(given)]
+        elif given is not None:
+            values[field.name] = field.ground(given, message) if message.grounding else given
     return {name: value for name, value in values.items() if value is not None}
 
 

@@ -12,13 +12,13 @@ from typing import TypeAlias
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.llm import Model
 from highway_engine.small_models.dates import find_times, without_dates
-from highway_engine.small_models.grounding import is_identifier
 from highway_engine.small_models.guided.fields import Field
 from highway_engine.small_models.guided.prompts import MultipleChoice
 from highway_engine.small_models.words import (
     FILLERS,
     NUMBER_WORD,
     ORDINALS,
+    is_identifier,
     number_of,
     same_word,
     words_of,

@@ -23,9 +23,10 @@ class FinishedCall(msgspec.Struct):
 
 
 class DialogueState:
-    def __init__(self, messages: Sequence[ChatMessage], now: datetime) -> None:
+    def __init__(self, messages: Sequence[ChatMessage], now: datetime, grounding: bool) -> None:
         self.messages = messages
         self.now = now
+        self.grounding = grounding
         self.finished_calls = list(_finished_calls(messages))[::-1]
         """Newest first."""
         self._replies = [message for message in reversed(messages) if message.role == "assistant"]

@@ -13,7 +13,7 @@ from highway_engine.small_models.guided.state import DialogueState
 
 
 async def guide(model: Model, request: ModelRequest, now: datetime) -> Reply:
-    state = DialogueState(request.messages, now)
+    state = DialogueState(request.messages, now, request.grounding)
     candidate = await infer_call(model, request.tools, state) if state.user_text else None
     if candidate is None:
         # With results to report, a free reply could claim that a call which never ran has worked.
