@@ -126,8 +126,8 @@ def test_no_client_approves_a_field_that_the_tool_lacks(stage, model, book, book
     for payload in ({"arguments": edit}, edit):
         turn = {"resume": [resume | {"payload": {"approved": True} | payload}], "messages": []}
         answer = chat.post("/agui", threadId="t", runId="r", **turn)
-        assert answer.status_code == 400
-        assert "seat" in answer.json()["message"]
+        assert '"RUN_ERROR"' in answer.text
+        assert "seat" in answer.text
     assert chat.decide(chat.pending()[0], **edit).status_code == 400
     assert (len(chat.approvals()), bookings.count) == (1, 0)
 

@@ -263,7 +263,7 @@ def test_ag_ui_and_webhooks_withdraw_too(stage, asking):
     with stage.api.stream("POST", path, json=turn | {"messages": [wait]}):
         yes = {"interruptId": thread_card["approval_key"], "payload": {"approved": True}}
         answer = stage.api.post(path, json=turn | {"resume": [yes | {"status": "resolved"}]})
-    assert answer.status_code == 409
+    assert '"code":"conflict"' in answer.text
 
 
 def test_a_message_that_one_sub_agent_has_answered_reaches_a_slower_one(

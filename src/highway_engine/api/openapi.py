@@ -93,8 +93,8 @@ def _describe(
             "default": {"description": "An error", "content": _json(schema_of[ErrorBody])},
         },
     }
-    if "request" in types:
-        described["requestBody"] = {"content": _json(schema_of[types["request"]])}
+    if body := types.get("request") or types.get("chat_request"):
+        described["requestBody"] = {"content": _json(schema_of[body])}
     if "content" in types:
         binary = {"schema": {"type": "string", "format": "binary"}}
         described["requestBody"] = {

@@ -5,6 +5,7 @@ A parameter's name says where its value comes from:
     ctx              the RequestContext of the bearer token; without it a route needs no token
     query, request   the query string and the JSON body, converted to the declared types
     document         the JSON body as it was sent
+    chat_request     a JSON body that repeats a whole chat: it may be larger, and is decoded lazily
     content          a body of any type, in pieces as it arrives
     idempotency_key  the header X-Idempotency-Key
     service, http    the Service, and Starlette's request
@@ -23,11 +24,11 @@ from starlette.types import Receive, Scope, Send
 from highway_engine.api.responses import failure, success
 from highway_engine.core.access import TOKEN_PREFIX
 from highway_engine.core.errors import EngineError, Forbidden, InvalidInput
-from highway_engine.core.limits import MAX_BODY_BYTES, check_name
+from highway_engine.core.limits import MAX_BODY_BYTES, MAX_CHAT_REQUEST_BYTES, check_name
 from highway_engine.core.suggestions import did_you_mean
 from highway_engine.service.authorizer import AccessRule
 from highway_engine.service.context import Operation, RequestContext, Service, rule_of
-from highway_engine.service.inputs import check_id, convert, parse_json
+from highway_engine.service.inputs import check_id, convert, decode_json, parse_json
 from highway_engine.service.operations.runs import get_run
 
 logger = logging.getLogger(__name__)
@@ -71,12 +72,12 @@ def is_uuid_parameter(name: str) -> bool:
     return name.endswith("_id") and name != "user_id"  # which the tenant chooses
 
 
-async def read_body(http: Request) -> bytes:
+async def read_body(http: Request, limit: int = MAX_BODY_BYTES) -> bytes:
     chunks, size = [], 0
     while (message := await http.receive())["type"] == "http.request":
         chunks.append(chunk := message.get("body", b""))
-        if (size := size + len(chunk)) > MAX_BODY_BYTES:
-            raise BodyTooLarge(f"The request's body is over the limit of {MAX_BODY_BYTES:,} bytes.")
+        if (size := size + len(chunk)) > limit:
+            raise BodyTooLarge(f"The request's body is over the limit of {limit:,} bytes.")
         if not message.get("more_body"):
             return b"".join(chunks)
     raise ClientDisconnect
@@ -134,6 +135,9 @@ class PathHandler:
             if "request" in types:
                 values["document"] = parse_json(await read_body(http))
                 values["request"] = convert(values["document"], types["request"], "The body")
+            if "chat_request" in types:
+                body = await read_body(http, MAX_CHAT_REQUEST_BYTES)
+                values["chat_request"] = decode_json(body, types["chat_request"], "The body")
             if "content" in types:
                 values["content"] = http.stream()
             if "idempotency_key" in types:

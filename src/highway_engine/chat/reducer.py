@@ -80,6 +80,7 @@ CHAT_BOUND_TYPES = [struct.type for struct in _CHAT_BOUNDS]
 """The types of event that `Conversation.chat_has_ended` depends on."""
 TURN_TYPES = [struct.type for struct in _TURNS]
 """The types that everything else depends on, except for replies that are still streaming."""
+STREAM_TYPES = [struct.type for struct in _STREAM]
 
 
 class TranscriptMessage(msgspec.Struct):
@@ -105,6 +106,15 @@ class TranscriptMessage(msgspec.Struct):
         message = cls(event.message_id, event.role, parts, event.agent, event.stopped, event.error)
         message.staff = event.staff
         return message
+
+    @property
+    def public_id(self) -> str:
+        """The id by which front ends know it."""
+        return self.client_id or self.id
+
+    @property
+    def thinking(self) -> str:
+        return "".join([part.text for part in self.parts if isinstance(part, Thinking)])
 
     @property
     def content(self) -> str:
@@ -208,6 +218,32 @@ class Conversation:
         """Whether the agent has more to say before it needs the user."""
         return self.run_end is None and (self._in_turn or bool(self._unanswered))
 
+    @property
+    def approvals_for_user(self) -> list[OpenApproval]:
+        return list(self.approvals.values())
+
+    @property
+    def waits_for_user(self) -> bool:
+        """Whether a turn has paused for a decision, or for a tool that runs in the client."""
+        is_paused = self.last_turn is not None and self.last_turn.status == "waiting"
+        return is_paused and bool(self.approvals_for_user or self.client_calls)
+
+    def with_queued(self) -> list[TranscriptMessage]:
+        """The transcript as the user has seen it grow."""
+        return [*self.messages.values(), *self.queued.values()]
+
+    def user_message_ids(self) -> list[str]:
+        return [message.public_id for message in self.with_queued() if message.role == "user"]
+
+    def messages_after(self, public_id: str | None) -> list[TranscriptMessage] | None:
+        """What follows a message in the transcript, or None if it is not there."""
+        later: list[TranscriptMessage] = []
+        for message in reversed(self.messages.values()):
+            if message.public_id == public_id:
+                return later[::-1]
+            later.append(message)
+        return None
+
     def history(self) -> list[JsonObject]:
         return [message.as_json() for message in self.messages.values()]
 
@@ -240,6 +276,7 @@ class Conversation:
                 self.staff, self._in_turn = None, payload.answers
             case UpdateReplied():
                 self._unanswered.discard(payload.update_id)
+                self.queued.pop(payload.update_id, None)  # it was refused
             case VariableSet():
                 if payload.name not in CHAT_VARIABLES:
                     return None
@@ -248,8 +285,7 @@ class Conversation:
                 approval = OpenApproval(payload, self._calls_waiting_for(payload))
                 self.approvals[payload.approval_key] = approval
             case ApprovalResolved():
-                self.approvals.pop(payload.approval_key, None)
-                self._in_turn = True
+                self._resolve(self.approvals.pop(payload.approval_key, None))
             case TurnEnded():
                 self._end_turn(payload)
             case ChatStarted() | ChatEnded():
@@ -310,6 +346,14 @@ class Conversation:
         match update.payload:
             case {"id": str(id), "message": str(text)}:
                 self.queued[seq] = TranscriptMessage(id, "user", [Text(text)], client_id=id)
+
+    def _resolve(self, approval: OpenApproval | None) -> None:
+        """No turn follows the decision on what a workflow has asked beside an idle chat."""
+        turn = self.last_turn
+        is_idle = turn is not None and turn.status != "waiting" and not turn.is_last
+        self._in_turn |= not is_idle or (
+            approval is not None and approval.request.kind != "workflow"
+        )
 
     def _end_turn(self, turn: TurnEnded) -> None:
         self.last_turn = turn

@@ -8,14 +8,12 @@ import msgspec
 
 from highway_engine.chat.events import (
     MessageCompleted,
-    MessageDelta,
-    MessageDiscarded,
     ToolProgress,
     TurnEnded,
     TurnStatus,
 )
 from highway_engine.chat.protocol import END_CHAT, STOP, USER_MESSAGE, error_message_in
-from highway_engine.chat.reducer import TURN_TYPES
+from highway_engine.chat.reducer import STREAM_TYPES, TURN_TYPES
 from highway_engine.client.errors import RunFailed, TurnFailed
 from highway_engine.client.records import ApprovalRecord, MessageRecord
 from highway_engine.core.errors import Conflict, LogRewound
@@ -175,7 +173,7 @@ class AsyncChatHandle:
         await self._client.signal(self.run_id, END_CHAT, {})
 
     async def _follow(self, after: int, timeout: float) -> AsyncGenerator[Payload, None]:
-        types = [MessageDelta.type, MessageDiscarded.type, ToolProgress.type, *TURN_TYPES]
+        types = [*STREAM_TYPES, ToolProgress.type, *TURN_TYPES]
         records = self._client.follow(self.run_id, after=after, types=types, timeout=timeout)
         async with aclosing(records):
             async for record in records:

@@ -3,6 +3,7 @@
 from highway_engine.core.errors import InvalidInput
 
 MAX_BODY_BYTES = 8 * 2**20
+MAX_CHAT_REQUEST_BYTES = 64 * 2**20  # such a request repeats every file of its thread
 MAX_VALUE_BYTES = 16 * 2**20
 MAX_LISTED_BYTES = 2 * MAX_VALUE_BYTES
 MAX_VARIABLES_BYTES = 64 * 2**20

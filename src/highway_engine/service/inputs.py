@@ -1,7 +1,7 @@
 """Turns what a client sent into a declared type, or says what is wrong with it."""
 
 import codecs
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -9,6 +9,8 @@ from highway_engine.core.errors import InvalidInput
 from highway_engine.core.limits import MAX_NESTING
 from highway_engine.core.runs import is_uuid
 from highway_engine.core.values import Json, decode
+
+T = TypeVar("T")
 
 _TOO_DEEP = f"The JSON nests deeper than the limit of {MAX_NESTING} levels."
 
@@ -18,7 +20,7 @@ def parse_json(data: bytes) -> Json:
     try:
         value = decode(data.removeprefix(codecs.BOM_UTF8) or b"{}")
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise InvalidInput(f"The body is not valid JSON in UTF-8: {error}.") from None
+        raise _not_json(error) from None
     except RecursionError:
         raise InvalidInput(_TOO_DEEP) from None
     if data.count(b"[") + data.count(b"{") > MAX_NESTING and _nests_too_deep(value):
@@ -26,17 +28,37 @@ def parse_json(data: bytes) -> Json:
     return value
 
 
+def decode_json(data: bytes | msgspec.Raw, declared: type[T], what: str) -> T:
+    """As `parse_json` and `convert`, but what `declared` leaves out or raw is only skipped over."""
+    try:
+        return msgspec.json.decode(data, type=declared)
+    except msgspec.ValidationError as error:
+        raise _wrong(what, error) from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise _not_json(error) from None
+    except RecursionError:
+        raise InvalidInput(_TOO_DEEP) from None
+
+
 def convert(value: Json, declared: Any, what: str, *, strict: bool = True) -> Any:
     try:
         return msgspec.convert(value, declared, strict=strict)
     except msgspec.ValidationError as error:
-        raise InvalidInput(f"{what} is wrong: {error}.".replace("`$.", "`")) from None
+        raise _wrong(what, error) from None
 
 
 def check_id(what: str, text: str) -> str:
     if not is_uuid(text):
         raise InvalidInput(f"{what} must be a UUID, not {text!r:.80}.")
     return text.lower()
+
+
+def _wrong(what: str, error: Exception) -> InvalidInput:
+    return InvalidInput(f"{what} is wrong: {error}.".replace("`$.", "`"))
+
+
+def _not_json(error: Exception) -> InvalidInput:
+    return InvalidInput(f"The body is not valid JSON in UTF-8: {error}.")
 
 
 def _nests_too_deep(value: Json) -> bool:

@@ -30,13 +30,13 @@ class RunWatcher:
         self._streams_per_tenant = streams_per_tenant
         self.streams: Counter[str] = Counter()
         self._waiting: set[asyncio.Future[Any]] = set()
-        self._closed = False
+        self.is_closed = False
         # Cached, so that all idle streams share one query for each heartbeat.
         self._deleted = alru_cache(ttl=HEARTBEAT_SECONDS)(self._find_deleted)
 
     def close(self) -> None:
         """End all waits with Unavailable, so that their clients try again."""
-        self._closed = True
+        self.is_closed = True
         for future in self._waiting:
             _resolve(future, None)
 
@@ -95,16 +95,22 @@ class RunWatcher:
             after, deadline - loop.time(), wanted, is_disconnected, just_written=False
         )
 
-    async def follow(self, after: Position) -> AsyncGenerator[list[LogEvent], None]:
+    async def follow(
+        self, after: Position, *, just_written: bool = False
+    ) -> AsyncGenerator[list[LogEvent], None]:
         """A log in batches, up to its final event. While it is idle, empty batches come.
 
         A reader that falls behind goes back to paging, so it holds one page at most. If the run
         is deleted before the reader has seen its end, this raises NotFound, and if the log loses
         an event that the reader has received, LogRewound.
+
+        `just_written` is as for `wait_for`. The caller must then take the first batch at once. It
+        is empty, and from then on no event is missed.
         """
         run_id = after.run_id
         while True:
-            while page := await retry_unavailable(self._store.events.page, run_id, after.seq):
+            read = self._store.events.page
+            while not just_written and (page := await retry_unavailable(read, run_id, after.seq)):
                 await self._check_not_lost(after)
                 yield page
                 if page[-1].type in FINAL_TYPES:
@@ -112,7 +118,12 @@ class RunWatcher:
                 after = Position.of(run_id, page[-1])
             live = _Buffer(self._store, after)
             try:
-                await self._check_not_lost(after)
+                if just_written:
+                    just_written = False
+                    yield []
+                else:
+                    self._store.feed.refresh(run_id)
+                    await self._check_not_lost(after)
                 while live.events or not live.is_closed:
                     if not live.events:
                         await self._wait(live.filled(), HEARTBEAT_SECONDS)
@@ -153,7 +164,7 @@ class RunWatcher:
         timer = asyncio.get_running_loop().call_later(seconds, _resolve, future, None)
         self._waiting.add(future)
         try:
-            if self._closed or (await future is None and self._closed):
+            if self.is_closed or (await future is None and self.is_closed):
                 raise Unavailable("The server is stopping. Try again, with the same key.")
         finally:
             self._waiting.discard(future)
@@ -170,7 +181,6 @@ class _Buffer:
         self._filled: asyncio.Future[None] | None = None
         self._feed = store.feed
         self._follower = store.feed.follow(after, self._receive, self.close)
-        store.feed.refresh(after.run_id)
 
     def filled(self) -> asyncio.Future[None]:
         self._filled = asyncio.get_running_loop().create_future()

@@ -11,6 +11,7 @@ from highway_engine.store.coordination.task_claims import TaskClaims
 from highway_engine.store.database.notifier import Notifier
 from highway_engine.store.database.pool import Database
 from highway_engine.store.files.catalog import Files
+from highway_engine.store.log.conversations import ConversationReader
 from highway_engine.store.log.feed import Feed
 from highway_engine.store.log.reader import LogReader
 from highway_engine.store.log.writer import LogWriter
@@ -57,6 +58,7 @@ class Tables:
         self.clock = clock
 
         self.events = LogReader(db)
+        self.conversations = ConversationReader(db, self.events)
         self.feed = Feed(LogReader(engine_db))
         self.log = LogWriter(engine_db, self.feed, notifier, clock)
 

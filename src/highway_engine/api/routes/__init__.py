@@ -11,6 +11,7 @@ from starlette.responses import Response
 
 from highway_engine.api import openapi
 from highway_engine.api.ag_ui import routes as ag_ui
+from highway_engine.api.ai_sdk import routes as ai_sdk
 from highway_engine.api.responses import json_response
 from highway_engine.api.routes import adapters, files, stream
 from highway_engine.api.routing import Route, api_path
@@ -131,6 +132,12 @@ ROUTES = {
     "agui": [
         Route("POST", "/agui/{name}", ag_ui.talk_in_thread),
         Route("POST", "/workflows/{run_id}/agui", ag_ui.talk_to_run),
+    ],
+    "ai-sdk": [
+        Route("POST", "/ai-sdk/{name}", ai_sdk.chat),
+        Route("GET", "/ai-sdk/{name}/{thread:path}/stream", ai_sdk.resume),
+        Route("GET", "/ai-sdk/{name}/{thread:path}/messages", ai_sdk.get_messages),
+        Route("POST", "/ai-sdk/{name}/{thread:path}/stop", ai_sdk.stop),
     ],
     "webhooks": [
         Route("PUT", "/webhooks/{name}", adapters.put_webhook),

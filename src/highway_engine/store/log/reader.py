@@ -4,8 +4,7 @@ from collections.abc import AsyncIterator, Collection, Sequence
 from datetime import datetime
 from typing import NamedTuple, Self
 
-from highway_engine.chat.protocol import CHAT_VARIABLES
-from highway_engine.chat.reducer import TRANSCRIPT_TYPES, TURN_TYPES, Conversation
+from highway_engine.chat.reducer import TRANSCRIPT_TYPES, Conversation
 from highway_engine.core.events import LogEvent, VariableAppended, VariableSet
 from highway_engine.core.values import Json
 from highway_engine.store.database.pool import Database, Row
@@ -107,37 +106,6 @@ select e.* from unnest($2::text[]) as wanted (name), lateral (
 ) e order by e.seq
 """
 
-# A turn that waits for an approval is not finished: its tool calls are still open.
-# This steps back one event at a time. Given `order by seq desc limit 1`, the planner expects few
-# matches, and may read and sort the whole log. With no such turn, it stops at 0.
-_LAST_FINISHED_TURN = """
-with recursive back (seq, ends_turn) as (
-    select $2::bigint + 1, false
-    union all
-    select back.seq - 1, (
-        select type = 'turn_ended' and not starts_with(payload::text, '{"status":"waiting"')
-        from events where run_id = $1 and seq = back.seq - 1
-    ) from back where not ends_turn
-)
-select min(seq) from back
-"""
-
-# What still matters of the log up to $2: the chat's variables, and any approval that is open.
-_OUTLASTING_TURNS = """
-select e.* from unnest($3::text[]) as variable (name), lateral (
-    select type, payload, at, name, seq, epoch from events
-    where run_id = $1 and name = variable.name and type = 'variable_set' and seq <= $2
-    order by seq desc limit 1
-) e
-union all
-select e.* from approvals a, lateral (
-    select type, payload, at, name, seq, epoch from events
-    where run_id = $1 and key = 'approval_requested:' || a.key and seq <= $2 limit 1
-) e
-where (a.run_id = $1 or a.root_id = $1) and a.status = 'pending'
-order by seq
-"""
-
 
 class Position(NamedTuple):
     """Identifies an event. Its time is needed, since a failover may lose it and reuse its `seq`.
@@ -161,7 +129,7 @@ class Tail(NamedTuple):
     """The time of the event before them."""
 
 
-def _event_of(row: Row) -> LogEvent:
+def event_of(row: Row) -> LogEvent:
     return LogEvent(row["type"], row["payload"], row["at"], row["name"], row["seq"], row["epoch"])
 
 
@@ -183,7 +151,7 @@ class LogReader:
         rows = await self._db.fetch(
             _PAGE, run_id, after, limit, types, names, except_type, PAGE_BYTES
         )
-        return [_event_of(row) for row in rows]
+        return [event_of(row) for row in rows]
 
     async def scan(
         self,
@@ -204,7 +172,7 @@ class LogReader:
         for row in await self._db.fetch(_TAILS, *wanted, PAGE_EVENTS, PAGE_BYTES):
             if (tail := tails.get(row["run_id"])) is None:
                 tail = tails[row["run_id"]] = Tail([], row["previous_at"])
-            tail.events.append(_event_of(row))
+            tail.events.append(event_of(row))
         return tails
 
     async def position(self, run_id: str, seq: int) -> Position:
@@ -220,24 +188,24 @@ class LogReader:
         return {positions[row["index"]] for row in rows}
 
     async def at(self, run_id: str, seqs: list[int]) -> list[LogEvent]:
-        return [_event_of(row) for row in await self._db.fetch(_AT, run_id, seqs)]
+        return [event_of(row) for row in await self._db.fetch(_AT, run_id, seqs)]
 
     async def last_before(self, run_id: str, seq: int, types: Collection[str]) -> LogEvent | None:
         row = await self._db.fetchrow(_LAST_BEFORE, run_id, seq, types)
-        return None if row is None else _event_of(row)
+        return None if row is None else event_of(row)
 
     async def with_name(self, run_id: str, name: str) -> list[LogEvent]:
         """The events that have this name, but for the types that `_WITH_NAME` leaves out."""
-        return [_event_of(row) for row in await self._db.fetch(_WITH_NAME, run_id, name)]
+        return [event_of(row) for row in await self._db.fetch(_WITH_NAME, run_id, name)]
 
     async def latest(self, run_id: str, name: str, type: str) -> LogEvent | None:
         """The last of `with_name` that has this type."""
         row = await self._db.fetchrow(_LATEST, run_id, name, type)
-        return None if row is None else _event_of(row)
+        return None if row is None else event_of(row)
 
     async def with_key(self, run_id: str, key: str) -> LogEvent | None:
         row = await self._db.fetchrow(_WITH_KEY, run_id, key)
-        return None if row is None else _event_of(row)
+        return None if row is None else event_of(row)
 
     async def steps(self, run_id: str) -> dict[str, bool]:
         """Each step's id, in the order in which they began, and whether it has completed."""
@@ -250,7 +218,7 @@ class LogReader:
         names = [name] if name else await self._db.fetchval(_VARIABLE_NAMES, run_id)
         variables: dict[str, Json] = {}
         for row in await self._db.fetch(_VARIABLES, run_id, names):
-            match change := _event_of(row).read_if(VariableSet, VariableAppended):
+            match change := event_of(row).read_if(VariableSet, VariableAppended):
                 case VariableSet() if change.public or not only_public or change.name in variables:
                     variables[change.name] = change.value
                 case VariableAppended() if not only_public or change.name in variables:
@@ -266,19 +234,3 @@ class LogReader:
             if history or name:
                 variables["history"] = history
         return variables
-
-    async def conversation(
-        self, run_id: str, through: int, *, whole: bool
-    ) -> AsyncIterator[LogEvent]:
-        """The events that give a conversation's state as of the `seq` `through`, without deltas.
-
-        Unless `whole`, finished turns are skipped, so the cost does not grow with their number.
-        """
-        after = 0 if whole else await self._db.fetchval(_LAST_FINISHED_TURN, run_id, through)
-        if after:
-            for row in await self._db.fetch(_OUTLASTING_TURNS, run_id, after, CHAT_VARIABLES):
-                yield _event_of(row)
-        async for event in self.scan(run_id, after, TURN_TYPES):
-            if event.seq > through:
-                return
-            yield event

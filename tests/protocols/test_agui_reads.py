@@ -5,9 +5,9 @@ import re
 
 from highway_engine.store.database.pool import Database
 from highway_engine.testing import Call, LocalEngine, ScriptedModel
+from tests.protocols.test_agui import HELLO, events_of, post
 from tests.rig.api import Api
 from tests.web.stage import CASHIER
-from tests.web.test_agui import HELLO, events_of, post
 
 
 def events_visited(plan):
