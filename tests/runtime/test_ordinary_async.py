@@ -9,7 +9,7 @@ def wait_until_at(run, step):
 
 def test_the_timers_of_asyncio_are_durable(api):
     run = api.start("standard_timers")
-    wait_until_at(run, "go")
+    eventually(lambda: "go:1" in [wait["wait_id"] for wait in run.payloads("wait_started")])
     run.signal("go", "in time")
     assert run.output() == [["step", "event"], "in time", True]
 

@@ -108,6 +108,11 @@ class Context:
         return self.run.id
 
     @property
+    def runs_steps_itself(self) -> bool:
+        """Whether steps run in this process, and can share objects with it. Not on Temporal."""
+        return self._driver.runs_steps_itself
+
+    @property
     def user_id(self) -> str | None:
         """The user whom the run is for, as its submitter said."""
         return self.run.user_id

@@ -83,6 +83,8 @@ class Driver(Protocol):
     @property
     def is_replaying(self) -> bool: ...
 
+    runs_steps_itself: bool
+
     def now(self) -> datetime: ...
 
     async def step(self, call: StepCall) -> Json:

@@ -108,6 +108,7 @@ class Execution:
         self.known_patches: Container[str] | None = None
         """Set during replay: the patches that the log holds."""
         self.has_children = False
+        self.runs_steps_itself = True
         silence_replays()
         self._code = program, started, snapshot
         self._now = now

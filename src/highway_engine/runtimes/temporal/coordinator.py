@@ -136,7 +136,7 @@ class RunCoordinator:
         execution = _TemporalExecution(
             self._program, self.run, self._started, snapshot, beginning.at, self._registry
         )
-        execution.known_patches = _TemporalPatches()
+        execution.known_patches, execution.runs_steps_itself = _TemporalPatches(), False
         self._attempts.inputs = execution.inputs
         try:
             execution.start()
