@@ -70,6 +70,11 @@ def heading(file: Attachment) -> str:
     return f"[The file {file.label}, with file_id {file.file_id}]"
 
 
+def with_headings(message: ChatMessage) -> str:
+    """The message's text, for a wire that has its files in a list of their own."""
+    return "\n\n".join(filter(None, [message.content, *map(heading, message.attachments)]))
+
+
 def left_out(message: ChatMessage, file: Attachment, why: str) -> ChatMessage:
     return _replaced(message, file, f"{heading(file)[:-1]}, {why}.]")
 

@@ -1,7 +1,7 @@
 """One HTTP request and its response, within limits on time, size and redirects."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -52,7 +52,7 @@ async def fetch(
     headers: Mapping[str, str] | None = None,
     content: bytes | None = None,
     timeout: float = DEFAULT_TIMEOUT,
-    max_bytes: int = MAX_RESPONSE_BYTES,
+    max_bytes: int | Callable[[httpx2.Headers], int] = MAX_RESPONSE_BYTES,
     head_only: bool = False,
 ) -> httpx2.Response:
     """The response, whatever its status. Raises Interrupted if a request was sent and got none.
@@ -64,7 +64,8 @@ async def fetch(
         try:
             async with asyncio.timeout(timeout):
                 response = await exchange.begin(follow_redirects=not head_only)
-                body = [] if head_only else [part async for part in exchange.body(max_bytes)]
+                limit = max_bytes(response.headers) if callable(max_bytes) else max_bytes
+                body = [] if head_only else [part async for part in exchange.body(limit)]
         finally:
             await exchange.close()
     return httpx2.Response(

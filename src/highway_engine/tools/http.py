@@ -9,19 +9,24 @@ import httpx2
 import msgspec
 
 from highway_engine.core.errors import EngineError, Interrupted, InvalidInput
+from highway_engine.core.files import File, filename_in
 from highway_engine.core.redaction import Secret, redact
 from highway_engine.core.retry_after import retry_after
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, JsonObject, decode, encode
 from highway_engine.outbound import fetch, parse_url
-from highway_engine.outbound.fetch import DEFAULT_TIMEOUT, ResponseStatus
+from highway_engine.outbound.fetch import DEFAULT_TIMEOUT, MAX_RESPONSE_BYTES, ResponseStatus
 from highway_engine.settings import current_settings
+from highway_engine.tools.files import with_files_stored
 from highway_engine.tools.secrets import TemplateSecrets, excerpt
 from highway_engine.tools.spec import HttpBody, McpBody, ToolError, ToolInvocation, UnreadableResult
 
 _PLACEHOLDER = re.compile(r"\{\{\s*(?:(arguments|secrets|context)\.([^{}\s]+)|user_id)\s*\}\}")
 _ORIGIN = re.compile(r"[^/]*(//[^/?#]*)?")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_FILE_TYPE = re.compile(
+    r"(image|audio|video)/[^+]+|application/(pdf|zip|gzip|msword|vnd\.(openxml|oasis\.open)[^+]+)"
+)
 _MAX_RETRY_AFTER = 60
 
 
@@ -133,9 +138,12 @@ async def run_http(body: HttpBody, call: ToolInvocation) -> Json:
             headers=headers,
             content=content,
             timeout=timeout,
+            max_bytes=_size_limit,
         )
     except EngineError as error:
         raise reported_error(error, repeatable=repeatable) from None
+    if response.is_success and response.content and _is_file(response.headers):
+        return await with_files_stored(_as_file(response))
     result = response_value(response, is_for_model=True)
     if response.is_success:
         return filled.secrets.redact(result)
@@ -145,6 +153,23 @@ async def run_http(body: HttpBody, call: ToolInvocation) -> Json:
         # A service may act, then redirect to a receipt. Only fetching the receipt has failed.
         raise Interrupted(f"The request was delivered and redirected, and then {failure}")
     raise failure
+
+
+def _is_file(headers: httpx2.Headers) -> bool:
+    """Text stays text, whatever its type, so that secrets can be taken out of it."""
+    media_type = headers.get("content-type", "").partition(";")[0].strip().lower()
+    if media_type == "application/octet-stream":  # which some servers say of any response
+        return "filename" in headers.get("content-disposition", "")
+    return bool(_FILE_TYPE.fullmatch(media_type))
+
+
+def _size_limit(headers: httpx2.Headers) -> int:
+    return current_settings().files.max_bytes if _is_file(headers) else MAX_RESPONSE_BYTES
+
+
+def _as_file(response: httpx2.Response) -> File:
+    name = filename_in(response.headers.get("content-disposition", ""))
+    return File(response.content, response.headers["content-type"], name)
 
 
 def reported_error(error: EngineError, *, repeatable: bool) -> EngineError:

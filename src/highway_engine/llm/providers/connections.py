@@ -10,6 +10,7 @@ import httpx2
 
 from highway_engine.core.limits import MAX_VALUE_BYTES
 from highway_engine.llm.errors import ModelError
+from highway_engine.llm.providers.placeholders import with_files
 from highway_engine.outbound import GuardedTransport, OperatorsTransport
 from highway_engine.outbound.proxy import login_refused
 from highway_engine.settings import AllowedHosts
@@ -32,7 +33,7 @@ class ModelTransport(httpx2.AsyncBaseTransport):
         request.headers["accept-encoding"] = "identity"  # so that the limit on size means something
         connection = await self.connect(request.url)
         try:
-            response = await connection.handle_async_request(request)
+            response = await connection.handle_async_request(with_files(request))
         except BaseException as error:
             await connection.aclose()
             if isinstance(error, httpx2.ProxyError) and str(error).startswith("407"):

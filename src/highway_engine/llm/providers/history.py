@@ -1,6 +1,7 @@
 """Shapes a conversation as the strictest servers want it."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 from msgspec.structs import replace
 
@@ -27,4 +28,18 @@ def alternating(messages: Sequence[ChatMessage]) -> list[ChatMessage]:
         elif last and (last.role, message.role) == ("tool", "user"):
             shaped.append(_INTERRUPTED)
         shaped.append(message)
+    return shaped
+
+
+def with_files_after_results(messages: Sequence[ChatMessage]) -> list[ChatMessage]:
+    """For a wire on which only a user's message has files: one follows each round's results."""
+    shaped: list[ChatMessage] = []
+    for role, group in groupby(messages, key=lambda message: message.role):
+        same_role = list(group)
+        if role == "tool" and (files := [f for result in same_role for f in result.attachments]):
+            same_role = [replace(result, attachments=[]) for result in same_role]
+            same_role.append(
+                ChatMessage("user", "The tools returned these files.", attachments=files)
+            )
+        shaped += same_role
     return shaped

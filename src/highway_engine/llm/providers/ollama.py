@@ -3,11 +3,13 @@
 from collections.abc import Set
 
 from highway_engine.core.values import JsonObject
+from highway_engine.llm.files import with_headings
 from highway_engine.llm.messages import ChatMessage, ToolSchema
 from highway_engine.llm.model import ModelRequest
 from highway_engine.llm.providers.endpoint import Endpoint
 from highway_engine.llm.providers.openai import function_tool
 from highway_engine.llm.providers.partial import PartialCall, PartialReply
+from highway_engine.llm.providers.placeholders import placeholder
 from highway_engine.llm.schemas import describe_keywords, portable_parameters, without_none
 
 PATH = "/api/chat"
@@ -58,7 +60,8 @@ def _message(message: ChatMessage, model: str) -> JsonObject:
     return without_none(
         {
             "role": message.role,
-            "content": message.content,
+            "content": with_headings(message),
+            "images": [placeholder(file) for file in message.attachments] or None,
             "thinking": message.data_from(model).get("thinking"),
             "tool_calls": calls or None,
             "tool_call_id": message.tool_call_id,

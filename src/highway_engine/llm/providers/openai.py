@@ -5,11 +5,13 @@ from collections.abc import Set
 import msgspec
 
 from highway_engine.core.values import Json, JsonObject
+from highway_engine.llm.files import with_headings
 from highway_engine.llm.messages import Channel, ChatMessage, ToolSchema
 from highway_engine.llm.model import ModelRequest
 from highway_engine.llm.providers.endpoint import Endpoint
-from highway_engine.llm.providers.history import alternating
+from highway_engine.llm.providers.history import alternating, with_files_after_results
 from highway_engine.llm.providers.partial import PartialCall, PartialReply
+from highway_engine.llm.providers.placeholders import placeholder
 from highway_engine.llm.schemas import compact, portable_parameters, without_none
 
 PATH = "/chat/completions"
@@ -33,7 +35,8 @@ def body(endpoint: Endpoint, request: ModelRequest, rejected: Set[str]) -> JsonO
         "reasoning_effort": request.effort,
         "chat_template_kwargs": template_options or None,
     }
-    messages = [_message(each, str(endpoint), rejected) for each in alternating(request.messages)]
+    shaped = with_files_after_results(alternating(request.messages))
+    messages = [_message(each, str(endpoint), rejected) for each in shaped]
     return without_none(
         {
             "model": endpoint.model,
@@ -71,13 +74,27 @@ def _message(message: ChatMessage, model: str, rejected: Set[str]) -> JsonObject
     return without_none(
         {
             "role": message.role,
-            "content": message.content or (None if calls else ""),
+            "content": _content(message) or (None if calls else ""),
             "tool_calls": calls or None,
             "tool_call_id": message.tool_call_id,
             "reasoning_details": own.get("reasoning_details"),
             **{name: own.get(name) for name in _THINKING_FIELDS if name not in rejected},
         }
     )
+
+
+def _content(message: ChatMessage) -> str | list[JsonObject]:
+    if not message.attachments:
+        return message.content
+    parts: list[JsonObject] = [{"type": "text", "text": with_headings(message)}]
+    for file in message.attachments:
+        url = f"data:{file.media_type};base64,{placeholder(file)}"
+        parts.append(
+            {"type": "image_url", "image_url": {"url": url}}
+            if file.is_image
+            else {"type": "file", "file": {"filename": file.name, "file_data": url}}
+        )
+    return parts
 
 
 class Reader:

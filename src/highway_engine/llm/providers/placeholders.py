@@ -32,7 +32,7 @@ def placeholder_bytes(file: Attachment) -> bytes:
 
 
 def with_files(request: httpx2.Request) -> httpx2.Request:
-    if _MARK.encode() not in request.content:
+    if not isinstance(request.stream, httpx2.ByteStream) or _MARK.encode() not in request.content:
         return request
     body = _Body(request.content)
     headers = request.headers.copy()

@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from highway_engine.llm.errors import ModelError
 from highway_engine.llm.gateway import RoutedModel
@@ -11,6 +11,7 @@ from highway_engine.llm.model import Model, ModelRequest, WrapperModel
 from highway_engine.llm.providers import ollama, openai
 from highway_engine.llm.providers.connections import ModelTransport
 from highway_engine.llm.providers.endpoint import Endpoint
+from highway_engine.llm.providers.files import FileSendingModel, types_of_ollama, types_of_provider
 from highway_engine.llm.providers.http import HttpModel
 from highway_engine.llm.providers.ollama_window import UNKNOWN_WINDOW, OllamaWindows, SizedModel
 from highway_engine.settings import AllowedHosts, Settings
@@ -38,18 +39,21 @@ class HttpProvider:
         endpoint = self._endpoint(name, base_url, api_key, window)
         guard = self._settings.tools.allowed_hosts if endpoint.tenant_chosen else None
         timeout = self._settings.models.timeout
+        readable_types, ask_window = partial(types_of_provider, self._name), None
         model: Model
         if self._name == "ollama":
-            model = HttpModel(endpoint, ollama, ModelTransport(guard), timeout)
+            model = http = HttpModel(endpoint, ollama, ModelTransport(guard), timeout)
+            readable_types = partial(types_of_ollama, http)
             if not context_tokens:
-                sized = SizedModel(model, self._windows)
-                return RoutedModel(sized, endpoint.url, window, ask_window=sized.window)
+                model = sized = SizedModel(http, self._windows)
+                ask_window = sized.window
         elif self._name == "openai" and not is_openai(endpoint.url):
             chat = HttpModel(endpoint, openai, ModelTransport(guard), timeout)
             model = _ChatOrResponsesModel(chat, self._hosted(endpoint, guard, timeout))
         else:
             model = self._hosted(endpoint, guard, timeout)
-        return RoutedModel(model, endpoint.url or self._name, window)
+        model = FileSendingModel(model, readable_types)
+        return RoutedModel(model, endpoint.url or self._name, window, ask_window=ask_window)
 
     def _endpoint(
         self, name: str, base_url: str | None, api_key: str | None, window: int

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from highway_engine.llm import Model, ModelRequest, Reply, ToolsUnsupported
 from highway_engine.llm.enforcement import NativeToolsModel, force_tool_call
+from highway_engine.llm.files import with_sendable_files
 from highway_engine.llm.gateway import RoutedModel
 from highway_engine.llm.model import WrapperModel
 from highway_engine.small_models.guided.replies import as_plain_chat
@@ -25,6 +26,9 @@ class GuidedModel(WrapperModel):
     async def generate(self, request: ModelRequest) -> Reply:
         if not request.callable_tools:
             return await self.wrapped.generate(request)
+        guided = f"{self.name}, whose tool calls are guided by text alone,"
+        messages = with_sendable_files(request.messages, guided, lambda file: False)
+        request = replace(request, messages=messages)
         if request.tool_choice == "required":
             return await force_tool_call(self.wrapped, request)
         return await guide(self.wrapped, request, self._now)

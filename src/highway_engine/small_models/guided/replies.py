@@ -130,11 +130,11 @@ async def chat(model: Model, request: ModelRequest, state: DialogueState) -> Rep
 def as_plain_chat(messages: Sequence[ChatMessage]) -> list[ChatMessage]:
     """The messages for a model whose template has no place for calls and results."""
     return [
-        ChatMessage("user", _result_text(message))
+        ChatMessage("user", _result_text(message), attachments=message.attachments)
         if message.role == "tool"
-        else ChatMessage(message.role, message.content)
+        else ChatMessage(message.role, message.content, attachments=message.attachments)
         for message in messages
-        if message.content
+        if message.content or message.attachments
     ]
 
 

@@ -11,6 +11,7 @@ from highway_engine.llm.gateway import RoutedModel
 from highway_engine.llm.providers import ollama
 from highway_engine.llm.providers.connections import ModelTransport
 from highway_engine.llm.providers.endpoint import Endpoint
+from highway_engine.llm.providers.files import FileSendingModel, no_types
 from highway_engine.llm.providers.http import HttpModel
 from highway_engine.settings.models import BUILT_IN_MODEL, ModelSettings
 from highway_engine.small_models.local.process import ModelLease, to_stderr
@@ -49,7 +50,9 @@ class LocalProvider:
         window = min(context_tokens or _MAX_CONTEXT_TOKENS, _MAX_CONTEXT_TOKENS)
         endpoint = _LocalEndpoint("local", name, _URL, None, window)
         model = HttpModel(endpoint, ollama, _SocketTransport(self, name), self._timeout)
-        return RoutedModel(model, _URL, window, concurrency=1, supports_tools=False)
+        return RoutedModel(
+            FileSendingModel(model, no_types), _URL, window, concurrency=1, supports_tools=False
+        )
 
     async def load(self, name: str, report: Callable[[str], None] = to_stderr) -> Path:
         """Download and start the model if need be, and return the path of its socket."""

@@ -1,10 +1,10 @@
 """Finds out what a file is. A sender's word for it is often missing, generic or wrong."""
 
+import codecs
 import mimetypes
 import re
 from contextlib import suppress
 from email.message import Message
-from functools import partial
 from typing import IO, NamedTuple
 
 from highway_engine.core.errors import InvalidInput
@@ -17,6 +17,10 @@ _UNKNOWN = "application/octet-stream"
 # The defaults of curl and of browsers, and what Windows calls a CSV file.
 _VAGUE = ("", _UNKNOWN, "application/x-www-form-urlencoded", "application/vnd.ms-excel")
 _TEXT = re.compile(r"text/.*|.*[/+](x-)?(json|jsonl|ndjson|xml|yaml|toml|sql|javascript|sh|csv)")
+# Python also has codecs that are no character sets, such as hex and unicode_escape.
+_CHARSET = re.compile(
+    r"(utf-?(8|16|32)|windows|cp|iso|latin|koi8|shift|euc|gb|big5|mac)[a-z0-9_-]*"
+)
 _MEDIA_TYPE = re.compile(r"[a-z0-9][\w.+-]{0,126}/[a-z0-9][\w.+-]{0,126}", re.ASCII)
 
 
@@ -41,7 +45,8 @@ def _identify(sample: bytes, content_type: str, name: str) -> tuple[str, str | N
         raise InvalidInput("Send the file's own bytes and Content-Type, and not a form.")
     if declared and not _MEDIA_TYPE.fullmatch(declared):
         raise InvalidInput(f"{content_type!r:.80} is not a media type such as image/png.")
-    found, charset = _detect(sample, content_type)
+    found, charset = _detect(sample)
+    charset = _declared_charset(sample, content_type) or charset
     # Providers refuse an image whose type is misstated, as that of a JPEG named photo.png is.
     if found in (*IMAGE_TYPES, PDF):
         return found, None
@@ -60,17 +65,24 @@ def _identify(sample: bytes, content_type: str, name: str) -> tuple[str, str | N
     return declared, charset
 
 
-def _detect(sample: bytes, content_type: str) -> tuple[str, str | None]:
-    """The type and the encoding. A declared one holds if it fits: clients say UTF-8 of anything."""
+def _detect(sample: bytes) -> tuple[str, str | None]:
+    """The type, and the encoding if it is text."""
     import chardet  # here, since it is slow to import
 
-    header, found = Message(), None
-    header["content-type"] = content_type
-    detect = partial(chardet.detect, sample, max_bytes=_SAMPLE_BYTES, no_match_encoding=None)
-    if declared := header.get_content_charset():
-        with suppress(ValueError):  # no such encoding
-            found = detect(include_encodings=[declared])
-    if not (found and found["encoding"]):
-        found = detect(encoding_era=chardet.EncodingEra.MODERN_WEB)
+    era = chardet.EncodingEra.MODERN_WEB
+    found = chardet.detect(
+        sample, encoding_era=era, max_bytes=_SAMPLE_BYTES, no_match_encoding=None
+    )
     charset = (found["encoding"] or "").lower() or None
     return found["mime_type"] or _UNKNOWN, "utf-8" if charset in ("ascii", "utf-8-sig") else charset
+
+
+def _declared_charset(sample: bytes, content_type: str) -> str | None:
+    """It holds only if it fits, since many clients say UTF-8 of anything."""
+    header = Message()
+    header["content-type"] = content_type
+    if _CHARSET.fullmatch(charset := header.get_content_charset("")):
+        with suppress(LookupError, ValueError):
+            if "\0" not in codecs.getincrementaldecoder(charset)().decode(sample):
+                return charset
+    return None

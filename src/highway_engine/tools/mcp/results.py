@@ -1,9 +1,13 @@
 """Calls a server's tool, and makes one value of the result's text and its structured part."""
 
+from base64 import b64decode
 from contextlib import suppress
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
+from highway_engine.core.files import File
 from highway_engine.core.values import Json, decode
+from highway_engine.tools.files import with_files_stored
 from highway_engine.tools.http import json_or_text
 from highway_engine.tools.mcp.session import open_connection
 from highway_engine.tools.secrets import excerpt
@@ -21,7 +25,10 @@ async def run_mcp(body: McpBody, call: ToolInvocation) -> Json:
     if result.is_error:
         reason = connection.filled.without_context(value)
         raise ToolError(excerpt(reason or "The MCP tool failed and gave no reason."))
-    return connection.filled.secrets.redact(value)
+    value = connection.filled.secrets.redact(value)
+    if files := [file for block in result.content if (file := _file(block))]:
+        return {"result": value, "files": await with_files_stored(files)}
+    return value
 
 
 def _combined(texts: list[str], structured: Json) -> Json:
@@ -41,6 +48,16 @@ def _is_copy(text: str, values: list[Json]) -> bool:
     with suppress(ValueError, RecursionError):
         return text in values or decode(text) in values
     return False
+
+
+def _file(block: "ContentBlock") -> File | None:
+    """An image, a sound or an embedded binary resource."""
+    content = getattr(block, "resource", block)
+    if encoded := getattr(content, "data", None) or getattr(content, "blob", None):
+        with suppress(ValueError):
+            name = urlsplit(str(getattr(content, "uri", ""))).path
+            return File(b64decode(encoded), getattr(content, "mime_type", None) or "", name)
+    return None
 
 
 def _text(block: "ContentBlock") -> str:

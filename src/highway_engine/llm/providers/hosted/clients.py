@@ -49,6 +49,8 @@ class SdkTransport(ModelTransport):
         self._endpoint = endpoint
         self.adds_extra_body = False
         """Set for an SDK that has no such option itself."""
+        self.is_in_use = False
+        """False for an SDK that has connections of its own, as Bedrock's has."""
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         asked = current_request.get()
@@ -76,13 +78,12 @@ def _with_fields(request: httpx2.Request, fields: JsonObject) -> httpx2.Request:
     )
 
 
-def open_model(endpoint: Endpoint, guard: AllowedHosts | None, timeout: int) -> Model:
-    transport = SdkTransport(endpoint, guard)
+def open_model(endpoint: Endpoint, transport: SdkTransport, timeout: int) -> Model:
     client = httpx2.AsyncClient(
         transport=transport, timeout=httpx2.Timeout(timeout, connect=10), trust_env=False
     )
     try:
-        name, provider = _name_and_provider(endpoint, client, timeout)
+        name, provider, transport.is_in_use = _name_and_provider(endpoint, client, timeout)
         model = infer_model(name, lambda _: provider)
     except ImportError as error:
         raise ModelError(f"{endpoint} needs a package that is not installed. {error}") from None
@@ -96,8 +97,8 @@ def open_model(endpoint: Endpoint, guard: AllowedHosts | None, timeout: int) -> 
 
 def _name_and_provider(
     endpoint: Endpoint, client: httpx2.AsyncClient, timeout: int
-) -> tuple[str, Provider[Any]]:
-    """The model's name as Pydantic AI writes it, and its provider."""
+) -> tuple[str, Provider[Any], bool]:
+    """The model's name as Pydantic AI writes it, its provider, and whether that uses `client`."""
     kind, name, url = endpoint.provider, endpoint.model, endpoint.url
     is_usual_url = url == variables_of(kind).default_url
     key = endpoint.key
@@ -110,14 +111,18 @@ def _name_and_provider(
         upstream, _, name = name.partition("/")
         options: dict[str, Any] = {"api_key": key, "base_url": url or None, "http_client": client}
         gateway = gateway_provider(upstream, **options)
-        return f"gateway/{upstream}:{name}", gateway
+        return f"gateway/{upstream}:{name}", gateway, upstream not in ("bedrock", "converse")
     # Pydantic AI reaches these two by other APIs than the one that their URLs name.
     if kind == "grok" or (kind == "gemini" and not is_usual_url):
         from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
 
         profile = grok_model_profile if kind == "grok" else None
-        return f"openai-chat:{name}", OpenAICompatibleProvider(
-            kind, base_url=url, api_key=key, http_client=client, profile=profile
+        return (
+            f"openai-chat:{name}",
+            OpenAICompatibleProvider(
+                kind, base_url=url, api_key=key, http_client=client, profile=profile
+            ),
+            True,
         )
     if kind == "gemini":
         kind, url = "google", ""
@@ -137,4 +142,4 @@ def _name_and_provider(
         provider.client.meta.events.unregister(
             "needs-retry.bedrock-runtime", unique_id="retry-config-bedrock-runtime"
         )
-    return f"{kind}:{name}", provider
+    return f"{kind}:{name}", provider, "http_client" in options

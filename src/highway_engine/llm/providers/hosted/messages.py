@@ -1,11 +1,12 @@
 """Translates between the stored messages and Pydantic AI's."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from pydantic_ai import messages as ai
 
 from highway_engine.core.values import JsonObject
+from highway_engine.llm.files import with_headings
 from highway_engine.llm.messages import ChatMessage
 from highway_engine.llm.providers.history import alternating
 
@@ -15,7 +16,10 @@ FRESH_START = "fresh_start"
 _NOT_SENT_BACK = {"usage", "timestamp", "request_timestamp", "duration", "failed_attempts"}
 
 
-def to_history(messages: Sequence[ChatMessage], model: str) -> list[ai.ModelMessage]:
+def to_history(
+    messages: Sequence[ChatMessage], model: str, contents: Mapping[str, bytes]
+) -> list[ai.ModelMessage]:
+    """`contents` has what stands for each file's bytes, by its id."""
     history: list[ai.ModelMessage] = []
     names = {call.id: call.name for message in messages for call in message.tool_calls}
     messages = alternating(messages)
@@ -26,9 +30,9 @@ def to_history(messages: Sequence[ChatMessage], model: str) -> list[ai.ModelMess
             stored = None if is_stale else message.data_from(model).get("response")
             history.append(_response(message, stored))
         elif history and isinstance(last := history[-1], ai.ModelRequest):
-            last.parts = [*last.parts, _request_part(message, names)]
+            last.parts = [*last.parts, _request_part(message, names, contents)]
         else:
-            history.append(ai.ModelRequest([_request_part(message, names)]))
+            history.append(ai.ModelRequest([_request_part(message, names, contents)]))
     return history
 
 
@@ -59,15 +63,24 @@ def to_send_back(response: ai.ModelResponse) -> JsonObject:
     return {"response": stored}
 
 
-def _request_part(message: ChatMessage, names: dict[str, str]) -> ai.ModelRequestPart:
+def _request_part(
+    message: ChatMessage, names: dict[str, str], contents: Mapping[str, bytes]
+) -> ai.ModelRequestPart:
+    content: str | list[ai.UserContent] = message.content
+    if message.attachments:
+        files = [
+            ai.BinaryContent(contents[f.file_id], media_type=f.media_type, identifier=f.file_id)
+            for f in message.attachments
+        ]
+        content = [with_headings(message), *files]
     if message.role == "system":
         return ai.SystemPromptPart(message.content)
     if message.role == "user":
-        return ai.UserPromptPart(message.content)
+        return ai.UserPromptPart(content)
     call_id = message.tool_call_id or ""
     return ai.ToolReturnPart(
         message.name or names.get(call_id, ""),
-        message.content,
+        content,
         call_id,
         outcome="failed" if message.is_error else "success",
     )

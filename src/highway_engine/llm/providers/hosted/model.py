@@ -11,15 +11,17 @@ from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
+from highway_engine.core.steps import current_step
 from highway_engine.llm.errors import RequestRejected
 from highway_engine.llm.messages import ProviderData, Reply
 from highway_engine.llm.model import ModelRequest
 from highway_engine.llm.providers.endpoint import Endpoint
 from highway_engine.llm.providers.failures import cut_off
-from highway_engine.llm.providers.hosted.clients import current_request, open_model
+from highway_engine.llm.providers.hosted.clients import SdkTransport, current_request, open_model
 from highway_engine.llm.providers.hosted.failures import translated
 from highway_engine.llm.providers.hosted.messages import FRESH_START, to_history, to_send_back
 from highway_engine.llm.providers.partial import PartialCall, PartialReply
+from highway_engine.llm.providers.placeholders import placeholder_bytes
 from highway_engine.llm.schemas import portable_parameters, without_none
 from highway_engine.settings import AllowedHosts
 
@@ -28,7 +30,8 @@ class HostedModel:
     def __init__(self, endpoint: Endpoint, guard: AllowedHosts | None, timeout: int) -> None:
         self.name, self.context_tokens = str(endpoint), endpoint.context_tokens
         self._endpoint, self._timeout = endpoint, timeout
-        self._model = open_model(endpoint, guard, timeout)
+        self._transport = SdkTransport(endpoint, guard)
+        self._model = open_model(endpoint, self._transport, timeout)
         self._profile = self._model.profile
 
     async def generate(self, request: ModelRequest) -> Reply:
@@ -72,7 +75,7 @@ class HostedModel:
     async def _stream(self, request: ModelRequest, partial: PartialReply) -> None:
         async with model_request_stream(
             self._model,
-            to_history(request.messages, self.name),
+            to_history(request.messages, self.name, await self._contents(request)),
             model_settings=self._settings(request),
             model_request_parameters=self._parameters(request),
             instrument=False,
@@ -95,6 +98,13 @@ class HostedModel:
             PartialCall(c.tool_call_id, c.tool_name, c.args) for c in response.tool_calls
         ]
         partial.to_send_back = to_send_back(response)
+
+    async def _contents(self, request: ModelRequest) -> dict[str, bytes]:
+        files = [file for message in request.messages for file in message.attachments]
+        if not files or self._transport.is_in_use:
+            return {file.file_id: placeholder_bytes(file) for file in files}
+        read = current_step().services.files.read
+        return {file.file_id: (await read(file.file_id)).data for file in files}
 
     def _has_ended(self, response: ai.ModelResponse) -> bool:
         """Whether the provider said why the reply ends. Without that, the stream was cut."""
