@@ -23,7 +23,7 @@ from tests.rig.vendors import VENDORS, VendorServer
 pytestmark = pytest.mark.usefixtures("only_loopback")
 
 CLOCK = [ToolSchema("Clock", "Tell the time.", {"properties": {"zone": {"type": "string"}}})]
-TEXT_ONLY = {"deepseek": ["pdf"], "qwen": ["pdf"]}
+NO_PDF = ("azure", "qwen")  # their Chat Completions have no place for one
 
 
 class Shelf(dict):
@@ -82,7 +82,7 @@ async def test_a_users_image_and_a_tools_reach_the_provider(vendor):
 @pytest.mark.parametrize("provider", VENDORS)
 async def test_a_pdf_reaches_the_provider_or_is_a_clear_error(vendor):
     question = ChatMessage("user", attachments=[enter_step().add(PDF, "application/pdf")])
-    if vendor.provider in TEXT_ONLY:
+    if vendor.provider in NO_PDF:
         with pytest.raises(FilesUnsupported, match=r"cannot read 'a' \(application/pdf\)"):
             await ask(question)
     else:

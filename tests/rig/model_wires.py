@@ -20,7 +20,9 @@ def neutral_messages(body):
 
 
 def _text(content):
-    return content if isinstance(content, str) else "".join(part["text"] for part in content)
+    return (
+        content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+    )
 
 
 def _from_function(call):
@@ -40,6 +42,7 @@ def _from_blocks(role, blocks):
                 "tool_call_id": block["tool_use_id"],
             }
             for block in blocks
+            if block["type"] in ("text", "tool_result")
         ]
     message = {"role": role, "content": "".join(block.get("text", "") for block in blocks)}
     calls = [

@@ -3,6 +3,7 @@ from uuid import uuid4
 import pytest
 
 from highway_engine.core.errors import NotFound
+from highway_engine.core.files import Attachment
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.steps import EngineContext, StepCall
 from highway_engine.runtimes.shared.step_attempt import StepAttempt, attempt_step
@@ -12,8 +13,19 @@ from tests.rig.bookings import Bookings
 from tests.rig.network import Network
 
 
+class SavedFiles(list):
+    async def save(self, file):
+        self.append(file)
+        return Attachment(str(len(self) - 1), file.media_type, file.name, len(file.data))
+
+
 class Vault(dict):
     """The part of a step's services that tools use."""
+
+    memory = None
+
+    def __init__(self):
+        self.files = SavedFiles()
 
     async def get_secret(self, name):
         if name not in self:

@@ -84,9 +84,11 @@ async def test_call(call, weather):
     assert await call(weather("forecast"), city="Oslo") == {"city": "Oslo", "sky": "clear"}
 
 
-async def test_content_that_is_not_text_is_named(call, weather):
+async def test_a_link_is_named_and_an_image_is_stored(call, weather, vault):
     shown = "[resource_link: week https://example.com/week.csv]\n[image: image/png]"
-    assert await call(weather("chart")) == shown
+    stored = {"file_id": "0", "media_type": "image/png", "name": "", "size": 3}
+    assert await call(weather("chart")) == {"result": shown, "files": [stored]}
+    assert [file.data for file in vault.files] == [b"\0\0\0"]
 
 
 @pytest.mark.parametrize(("tool", "words"), [("forecast", "No such city"), ("nope", "nope")])
