@@ -76,6 +76,8 @@ class Registry:
         self.tools = NameTable()
         self.agent_tools = NameTable()
         """The functions that agents hold, under names such as "refund of support"."""
+        self.agent_code = NameTable()
+        """Their other functions, under names such as "instructions of support"."""
         self.dependencies: Function | None = None
         self.commands: dict[str, Command] = {}
         """Those of agents' MCP servers, by their fingerprints."""

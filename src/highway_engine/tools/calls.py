@@ -126,7 +126,7 @@ async def run_tool(call: ToolInvocation) -> Json:
             _function_of(tool),
             (),
             call.arguments,
-            confirmed=tool.confirm,
+            confirmed=bool(tool.confirm),
             repeatable=tool.is_repeatable,
         )
     if tool.mcp:

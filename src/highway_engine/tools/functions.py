@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from functools import partial, update_wrapper
 from types import MethodType
-from typing import Any, Self, TypeVar, overload
+from typing import Any, Self, TypeAlias, TypeVar, overload
 from uuid import uuid4
 
 import msgspec
@@ -30,12 +30,21 @@ from highway_engine.core.steps import current_step, find_step
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.core.workflows import is_inside_run
 from highway_engine.settings import current_settings
+from highway_engine.tools.context import ToolContext
 from highway_engine.tools.files import with_files_stored
+from highway_engine.tools.rules import Approver, ConfirmRule, as_policy
 from highway_engine.tools.secrets import without_secrets
 from highway_engine.tools.signatures import ToolSignature
 from highway_engine.tools.spec import ToolSpec
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+Confirm: TypeAlias = (
+    bool
+    | Approver
+    | Callable[[dict[str, Any], ToolContext[Any]], bool | Approver | Awaitable[bool | Approver]]
+)
+"""What Python code may give as `confirm`."""
 
 _OPTIONS = ("confirm", "repeatable", "timeout")
 _CLOSURE_NAME = "<closure>"
@@ -80,7 +89,7 @@ def tool(function: _Function, /, *, registry: Registry = ...) -> _Function: ...
 def tool(
     *,
     name: str | None = ...,
-    confirm: bool = ...,
+    confirm: Confirm = ...,
     repeatable: bool | None = ...,
     timeout: float | None = ...,
     registry: Registry = ...,
@@ -111,6 +120,11 @@ def tool(
     name, is_local = fields.pop("name", None) or _name_of(function), is_method or is_inside_run()
     if isinstance(function, partial | MethodType) and (inherited := _declaration(function)):
         fields = {option: getattr(inherited[0], option) for option in _OPTIONS} | fields
+    confirm = fields["confirm"] = as_policy(fields.get("confirm", False), f"confirm of {name}")
+    if not isinstance(confirm, bool | ConfirmRule):
+        raise InvalidInput(
+            f"`confirm` must be True, False, an Approver or a function, not {confirm!r:.80}."
+        )
     spec = ToolSpec(name, *signature.describe(), function=name, **fields)
     is_redefined = not is_local and function in registry.tools[name]
     if id(function) in _declared and spec_of(function) != spec and not is_redefined:
@@ -184,7 +198,7 @@ async def usable_tools(tools: list[ToolSpec]) -> list[ToolSpec]:
     """The tools that this tenant may call. Raises for one whose function cannot be looked up."""
     usable, registry = [], current_step().engine.registry
     for each in tools:
-        target = _tool_function(each, registry)
+        target = tool_function(each, registry)
         if not target:
             for name, function in _functions_of(each.name, each.function, each.agent):
                 _check_findable(name, function, registry)
@@ -239,7 +253,7 @@ def _is_timeout_or_reset(error: BaseException) -> bool:
 
 def schema_is_sufficient(tool: ToolSpec, registry: Registry) -> bool:
     """Whether all arguments that fit the tool's schema fit its function too."""
-    target = _tool_function(tool, registry)
+    target = tool_function(tool, registry)
     if target is None or target.spec.parameters != tool.parameters:
         return False
     return not any(storage_codec(each.annotation) for each in target.signature.parameters.values())
@@ -248,7 +262,7 @@ def schema_is_sufficient(tool: ToolSpec, registry: Registry) -> bool:
 def function_problems(tool: ToolSpec, arguments: JsonObject) -> dict[str, str]:
     """What the function's own types refuse in arguments that fit its schema, by name."""
     step = find_step()
-    target = _tool_function(tool, step.engine.registry if step else default_registry)
+    target = tool_function(tool, step.engine.registry if step else default_registry)
     try:
         if target:
             target.signature.load(arguments)
@@ -263,13 +277,8 @@ async def bind_function(
     named: str | BoundTool, args: Sequence[Json], kwargs: JsonObject, *, confirmed: bool
 ) -> Callable[[], Any]:
     """Check a call against the function's own `@tool` spec, whatever a definition declares."""
-    target = _find(named)
+    target = await _find_permitted(named)
     name = target.spec.name
-    if not await _may_call(target):
-        raise Forbidden(
-            f"Tenant '{current_step().run.tenant_id}' may not call '{name}'. The server's "
-            "operator can allow it in HWE_PYTHON_TENANTS."
-        )
     if target.spec.confirm and not confirmed:
         raise Forbidden(f"'{name}' runs only as an agent's tool that has \"confirm\": true.")
     try:
@@ -282,6 +291,22 @@ async def bind_function(
         ) from None
 
 
+async def callable_function(tool: ToolSpec) -> ToolFunction | None:
+    """The tool's `@tool` function, if that is its body. Raises if it cannot be called here."""
+    if not tool.function or tool.function.startswith("tools."):
+        return None
+    return await _find_permitted(tool if isinstance(tool, BoundTool) else tool.function)
+
+
+async def _find_permitted(named: str | BoundTool) -> ToolFunction:
+    if not await _may_call(target := _find(named)):
+        raise Forbidden(
+            f"Tenant '{current_step().run.tenant_id}' may not call '{target.spec.name}'. The "
+            "server's operator can allow it in HWE_PYTHON_TENANTS."
+        )
+    return target
+
+
 async def _may_call(target: ToolFunction) -> bool:
     step, grants = current_step(), current_settings().grants
     if grants.is_set:
@@ -289,7 +314,7 @@ async def _may_call(target: ToolFunction) -> bool:
     return is_python_workflow(step.run) or await step.services.may_name_tools()
 
 
-def _tool_function(tool: ToolSpec, registry: Registry) -> ToolFunction | None:
+def tool_function(tool: ToolSpec, registry: Registry) -> ToolFunction | None:
     if isinstance(tool, BoundTool):
         return tool.target
     return find_function(tool.function, registry) if tool.function else None

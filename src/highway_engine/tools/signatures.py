@@ -73,6 +73,11 @@ class ToolSignature:
                 raise InvalidInput(f"Invalid {name}: {problem}.", details={name: problem})
         return load_keywords(self.parameters, arguments)
 
+    def with_defaults(self, arguments: JsonObject) -> dict[str, Any]:
+        """Every argument as the function will get it."""
+        optional = [each for each in self.parameters.values() if each.default is not each.empty]
+        return {each.name: each.default for each in optional} | self.load(arguments)
+
     def bind(self, function: Callable[..., Any], arguments: JsonObject) -> Callable[[], Any]:
         context = {name: ToolContext.current() for name in self._context}
         args, kwargs = as_call(self._all, self.load(arguments) | context)

@@ -6,6 +6,7 @@ import msgspec
 
 from highway_engine.core.errors import EngineError
 from highway_engine.core.values import Json, JsonObject
+from highway_engine.tools.rules import Policy
 
 BODIES = ("http", "python", "function", "agent", "mcp")
 
@@ -69,7 +70,7 @@ class ToolSpec(_StrictStruct, frozen=True):
     name: str
     description: str = ""
     parameters: JsonObject = {}
-    confirm: bool = False
+    confirm: Policy = False
     repeatable: bool | None = None
     timeout: Annotated[float, msgspec.Meta(gt=0, le=86_400)] | None = None
     reads: list[str] = []
