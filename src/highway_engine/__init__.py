@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from highway_engine.agents import Agent as Agent
+    from highway_engine.agents import Refuse as Refuse
+    from highway_engine.agents import ToolOutput as ToolOutput
+    from highway_engine.agents import Turn as Turn
     from highway_engine.api.embedding import EngineApp as EngineApp
     from highway_engine.api.sign_in import User as User
     from highway_engine.client import AsyncClient as AsyncClient
@@ -71,7 +74,7 @@ if TYPE_CHECKING:
 
 # The same names by module. Each is imported on first use, so that `hwe --help` stays quick.
 _EXPORTS = {
-    "highway_engine.agents": "Agent",
+    "highway_engine.agents": "Agent Refuse ToolOutput Turn",
     "highway_engine.api.embedding": "EngineApp",
     "highway_engine.api.sign_in": "User",
     "highway_engine.client": "AsyncClient Client",

@@ -1,7 +1,7 @@
 """A chat in progress: the state that its listener, its turn and its tool calls share."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
@@ -9,13 +9,15 @@ from msgspec.structs import replace
 from highway_engine.agents.audience import Audience
 from highway_engine.agents.spec import AgentSpec, is_timezone, with_mcp_tools
 from highway_engine.agents.state import AgentState, ReceivedMessage, UnknownOutcome
+from highway_engine.agents.team import Team
 from highway_engine.chat.client_tools import ClientToolResult
-from highway_engine.chat.protocol import TOOL_DATA, TurnResult
+from highway_engine.chat.events import ViewSaved
+from highway_engine.chat.protocol import SUMMARY, TOOL_DATA, TurnResult
 from highway_engine.chat.writer import ConversationWriter
 from highway_engine.core.context import Context
 from highway_engine.core.driver import WITHOUT_WAITING
 from highway_engine.core.errors import EngineError
-from highway_engine.core.values import Json, JsonObject
+from highway_engine.core.values import Json, JsonObject, encode
 
 T = TypeVar("T")
 
@@ -56,7 +58,7 @@ class ActiveChat:
         code: AgentCode = BUILT_IN,
     ) -> None:
         self.ctx = ctx
-        self.spec = with_mcp_tools(spec, state.mcp_tools)
+        self._team = Team(spec, ctx.registry)
         self.code = code
         self.state = state
         self.audience = audience
@@ -70,16 +72,28 @@ class ActiveChat:
         self.cancelled = False
         self.client_results: dict[str, ClientToolResult | None] = {}
         """By the id of each call that runs in the client. None until its result comes."""
+        self.interjection: Callable[[], Awaitable[None]] | None = None
+        """What to do once the turn has stopped, and before the next begins."""
+        self._saved_view = encode(self._view())
         self._changed = asyncio.Event()
         self._listeners: list[asyncio.Task[None]] = []
         for unknown in state.unknown_outcomes:
             self.start_listener(self._await_resolution(unknown))
 
     @property
+    def spec(self) -> AgentSpec:
+        """The settings of the agent in charge."""
+        return self.spec_at(self.state.handed_to)
+
+    def spec_at(self, handed_to: tuple[str, ...]) -> AgentSpec:
+        return with_mcp_tools(self._team.agent_at(handed_to), self.state.mcp_tools)
+
+    @property
     def has_new_input(self) -> bool:
         """There is a message or an operator's resolution that the model has not seen."""
         state = self.state
-        return bool(state.unread) or any(each.resolution for each in state.unknown_outcomes)
+        is_resolved = any(each.resolution for each in state.unknown_outcomes)
+        return bool(state.unread) or state.must_answer or is_resolved
 
     @property
     def is_over(self) -> bool:
@@ -102,11 +116,15 @@ class ActiveChat:
         elif name:
             self.writer.write_timezone_ignored(f"{name!s:.80}", self.timezone)
 
-    def receive(self, message: ReceivedMessage) -> None:
-        message_id = self.writer.write_user_message(message.text, message.seq, message.attachments)
+    def receive(self, message: ReceivedMessage, replaces: str | None = None) -> str:
+        """Add a user's message to the transcript, for the next turn to read. Return its id."""
+        message_id = self.writer.write_user_message(
+            message.text, message.seq, message.attachments, replaces
+        )
         self.state.unread.append(replace(message, id=message_id))
         self.mark_received(message.seq)
         self.notify()
+        return message_id
 
     def mark_received(self, seq: int) -> None:
         if seq and not self.user_left:  # `end_chat` also withdraws approvals requested after it
@@ -118,7 +136,29 @@ class ActiveChat:
         answered += [ReceivedMessage("", seq, True) for seq in self.state.unanswered_results]
         self.state.unanswered_results = []
         self.state.last_turn = result
+        if result.status == "answered" and not (has_open_calls or self.writer.agent):
+            self.state.done = []
+        self.save_view()
         await self.audience.end_turn(answered, result, is_last=self.is_over and not has_open_calls)
+
+    def save_view(self) -> None:
+        """Log what an edit of the user's next message will go back to, if that has changed."""
+        if self.audience.has_user and not self.writer.agent:
+            before, self._saved_view = self._saved_view, encode(view := self._view())
+            if self._saved_view != before:
+                self.ctx.log(view)
+
+    def _view(self) -> ViewSaved:
+        state = self.state
+        return ViewSaved(
+            state.summary, state.first_message_id, [*state.handed_to], state.loop_state
+        )
+
+    def set_summary(self, summary: str) -> None:
+        """A model wrote it, and no output hook has seen it."""
+        self.state.summary = summary
+        is_public = self.audience.has_user and not self.spec.check_output
+        self.ctx.set_variable(SUMMARY, summary, public=is_public)
 
     def set_tool_data(self, tool: str | None, arguments: JsonObject, missing: list[str]) -> None:
         self.set_variable(TOOL_DATA, {"tool": tool, "arguments": arguments, "missing": missing})
@@ -138,6 +178,12 @@ class ActiveChat:
     def stop(self) -> None:
         self.stopped = True
         self.notify()
+
+    async def interject(self, work: Callable[[], Awaitable[None]] | None = None) -> None:
+        """Stop the turn, and return once it has ended and `work` is done."""
+        self.interjection = work
+        self.stop()
+        await self.until(lambda: not self.stopped)
 
     def notify(self) -> None:
         self._changed.set()

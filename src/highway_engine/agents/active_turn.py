@@ -10,13 +10,20 @@ from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar, cast
 
 import msgspec
+from msgspec.structs import replace
 
 from highway_engine.agents.active_chat import ActiveChat, NotRun, Stopped
 from highway_engine.agents.approval import ChatApproval
 from highway_engine.agents.calls import CallOptions, CallRunner
-from highway_engine.agents.model_step import ModelOptions, ModelResponse, TurnProgress
+from highway_engine.agents.model_step import ModelOptions, ModelResponse, TurnProgress, check_reply
 from highway_engine.agents.plans import CallPlan, plan_unrequested
-from highway_engine.agents.replies import PendingReply, WindowChanged, trim_window, write_reply
+from highway_engine.agents.replies import (
+    InputRefused,
+    PendingReply,
+    WindowChanged,
+    trim_window,
+    write_reply,
+)
 from highway_engine.agents.results import ToolOutput
 from highway_engine.agents.window import add_result, clip, find_cut, is_open, without_latest_input
 from highway_engine.chat.parts import Text
@@ -54,7 +61,8 @@ class ActiveTurn:
         self._tokens_before = chat.state.tokens_used
         self._failures: Counter[str] = Counter()
         self._stuck_on: str | None = None
-        self._met_goal = False
+        self._is_answered = False
+        """The turn ends as answered, whatever more the loop would do."""
         self._answer = ""
         self._preamble = ""
         """What the model said along with its calls, until the user is asked about them."""
@@ -67,6 +75,8 @@ class ActiveTurn:
         chat, state = self.chat, self._state
         await self._read_resolutions()
         self._read_messages()
+        if state.staff:
+            return await chat.end_turn(TurnResult("with_staff"))
         while not chat.stopped:
             self._must_end_loop = False
             running = chat.start(self._run(loop))
@@ -75,7 +85,7 @@ class ActiveTurn:
                 await asyncio.wait([running])
             await self._close_requested()
 
-            if self._met_goal and not chat.audience.wants_final_reply:
+            if self._is_answered:
                 return await chat.end_turn(TurnResult("answered", self._answer))
             if not self._must_end_loop:
                 if (
@@ -110,11 +120,7 @@ class ActiveTurn:
         return self._start(approval.ask(title, arguments, description, parameters), approval)
 
     def add_reply(self, reply: Reply) -> Awaitable[None]:
-        for each in self._requested:
-            each.aside &= all(each.call.id != call.id for call in reply.tool_calls)
-        self._answer = self._preamble = reply.text or self._answer
-        response = ModelResponse(reply.message, reply.usage, truncated=reply.truncated)
-        return self._start(write_reply(self.chat, self.chat.writer.new_message(), response))
+        return self._start(self._add_reply(reply))
 
     def replace_window(self, messages: list[ChatMessage]) -> None:
         if not any(message.role == "user" for message in messages):
@@ -181,17 +187,22 @@ class ActiveTurn:
 
     async def _call_model(self, options: ModelOptions) -> Reply:
         chat, (calls, self._round) = self.chat, (self._round, [])
-        is_done = self._met_goal and not chat.audience.wants_final_reply
-        if self._must_end_loop or chat.stopped or is_done or (calls and chat.has_new_input):
+        is_over = self._must_end_loop or self._is_answered or chat.stopped
+        if is_over or (calls and chat.has_new_input):
             raise self._end_loop()
         self._count_failures(calls)
         tokens = self._state.tokens_used
         progress = TurnProgress(self._rounds, tokens - self._tokens_before, tokens, self._stuck_on)
-        reply = PendingReply(chat, options)
+        reply, handed_to = PendingReply(chat, options), self._state.handed_to
         try:
             response = await reply.receive(progress)
         except Stopped:
             self._streamed = await reply.keep_streamed_text()
+            raise self._end_loop() from None
+        except InputRefused as refusal:
+            self._answer, self._is_answered = str(refusal), True
+            message = ChatMessage("assistant", self._answer)
+            await write_reply(chat, reply.ref, ModelResponse(message, Usage()))
             raise self._end_loop() from None
         except WindowChanged:
             await chat.writer.write(reply.ref.delta(None))
@@ -205,16 +216,31 @@ class ActiveTurn:
         self._failed_reply = None
         self._rounds += bool(message.tool_calls)
         planned = zip(message.tool_calls, response.plans, strict=True)
-        self._requested += [_Requested(call, plan, options.aside) for call, plan in planned]
+        self._requested += [
+            _Requested(call, replace(plan, handed_to=handed_to), options.aside)
+            for call, plan in planned
+        ]
         if not options.aside:
             self._answer = self._preamble = message.content
         return response.as_reply()
+
+    async def _add_reply(self, reply: Reply) -> None:
+        chat = self.chat
+        reply = await chat.ctx.step(
+            "check_reply", check_reply, chat.spec, reply, kind="internal", logged_input=None
+        )
+        for each in self._requested:
+            each.aside &= all(each.call.id != call.id for call in reply.tool_calls)
+        self._answer = self._preamble = reply.text or self._answer
+        response = ModelResponse(reply.message, reply.usage, truncated=reply.truncated)
+        await write_reply(chat, chat.writer.new_message(), response)
 
     async def _call_unrequested(self, call: ToolCall, options: CallOptions) -> ToolOutput:
         chat = self.chat
         plan = await chat.ctx.step(
             "plan_call", plan_unrequested, chat.spec, call, kind="internal", logged_input=None
         )
+        plan = replace(plan, handed_to=self._state.handed_to)
         if not is_open(self._state.window, call):
             message = ChatMessage("assistant", tool_calls=[call])
             await write_reply(chat, chat.writer.new_message(), ModelResponse(message, Usage()))
@@ -233,7 +259,7 @@ class ActiveTurn:
         else:
             add_result(self._state.window, result)
             self._round.append(runner)
-            self._met_goal |= runner.met_goal
+            self._is_answered |= runner.met_goal and not self.chat.audience.wants_final_reply
         return output
 
     async def _close_requested(self) -> None:
@@ -255,6 +281,7 @@ class ActiveTurn:
         messages, self._state.unread = self._state.unread, []
         self._state.window += [message.for_model() for message in messages]
         self._state.unanswered += messages
+        self._state.must_answer = False
         for unknown in self._state.unknown_outcomes:
             unknown.user_has_spoken |= bool(messages)
 

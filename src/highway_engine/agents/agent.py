@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from highway_engine.agents.active_chat import AgentCode
+from highway_engine.agents.hooks import HOOKS, as_hook_tool
 from highway_engine.agents.loop import AgentResult, run_agent, run_goal
 from highway_engine.agents.spec import parse_agent
 from highway_engine.agents.turn import Turn
@@ -17,7 +18,7 @@ from highway_engine.core.errors import InvalidInput
 from highway_engine.core.registry import Registry, default_registry
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.core.workflows import register
-from highway_engine.tools import BoundTool, McpServer, declare_function, schema_of
+from highway_engine.tools import BoundTool, McpServer, ToolSpec, declare_function, schema_of
 
 _CHAT_OF = "chat_of_agent"
 """The key under which a snapshot names the agent whose chat it holds."""
@@ -28,7 +29,8 @@ class Agent:
 
     A tool is a `@tool` function, another `Agent`, an `McpServer`, or a tool as a definition writes
     it. `description` tells a delegating agent what this one is for. `output` is a type or a JSON
-    Schema. The other `settings` are the fields of the `agent` operator.
+    Schema. The other `settings` are the fields of the `agent` operator. Among them, a hook may be a
+    plain function.
 
     `loop` takes each turn in place of the built-in loop, and what it returns is the `output`.
     Messages that leave its window are summarised only if `summarise` says by what: True for the
@@ -41,6 +43,7 @@ class Agent:
         instructions: str = "",
         *,
         tools: Sequence["Callable[..., Any] | Agent | McpServer | JsonObject"] = (),
+        handoffs: Sequence["Agent | JsonObject"] = (),
         description: str = "",
         output: Any = None,
         loop: Callable[[Turn], Coroutine[Any, Any, Any]] | None = None,
@@ -59,20 +62,22 @@ class Agent:
             "instructions": instructions,
             "tools": [_declaration_of(tool, name, registry) for tool in tools],
             "output": schema_of(output) if self._output_type else output,
+            "handoffs": [each.as_tool() if isinstance(each, Agent) else each for each in handoffs],
             **settings,
         }
+        given = {"tools": tools} | {key: _hooks(settings.get(key), key) for key in HOOKS}
+        for key in HOOKS:
+            self._fields[key] = [_declaration_of(hook, name, registry) for hook in given[key]]
         spec = parse_agent(self._fields, registry, has_loop=bool(loop), in_python=True)
-        own = [
-            BoundTool.of(parsed, given) if callable(given) else parsed
-            for parsed, given in zip(spec.tools, tools, strict=True)
-        ]
-        self._spec = msgspec.structs.replace(spec, tools=own)
+        bound = {key: _bound(getattr(spec, key), functions) for key, functions in given.items()}
+        self._spec = msgspec.structs.replace(spec, **bound)
 
         async def workflow(
             ctx: Context,
             message: str | None = None,
             timezone: str | None = None,
             attachments: Json = None,
+            initial_messages: Json = None,
             **_: Any,
         ) -> AgentResult:
             return await run_agent(
@@ -81,6 +86,7 @@ class Agent:
                 self._code,
                 message=message,
                 attachments=attachments,
+                initial_messages=initial_messages,
                 timezone=timezone,
                 restored=ctx.restored,
                 checkpoint=ctx.snapshot,
@@ -97,6 +103,7 @@ class Agent:
         message: str | None = None,
         *,
         attachments: Sequence[str] = (),
+        initial_messages: Sequence[JsonObject] | None = None,
         timezone: str | None = None,
         snapshots: bool = False,
     ) -> AgentResult:
@@ -115,16 +122,26 @@ class Agent:
             self._code,
             message=message,
             attachments=list(attachments),
+            initial_messages=initial_messages,
             timezone=timezone,
             restored=self._take_restored(ctx),
             checkpoint=checkpoint if snapshots else None,
         )
         return self._typed(result)
 
-    async def ask(self, ctx: Context, request: str, *, attachments: Sequence[str] = ()) -> Any:
+    async def ask(
+        self,
+        ctx: Context,
+        request: str,
+        *,
+        attachments: Sequence[str] = (),
+        initial_messages: Sequence[JsonObject] | None = None,
+    ) -> Any:
         """Inside a workflow: work on one request alone, and return the output or the reply."""
         result = self._typed(
-            await run_goal(ctx, self._spec, request, self._code, list(attachments))
+            await run_goal(
+                ctx, self._spec, request, self._code, list(attachments), initial_messages
+            )
         )
         return (
             result["response"]
@@ -136,8 +153,8 @@ class Agent:
         """This agent as another's tool. `fields` such as `confirm` or `parameters` are added."""
         if self._code.loop:
             raise InvalidInput(
-                f"'{self.name}' has a loop of its own, so it cannot be another agent's tool. "
-                "Call its `ask` or `chat` from a workflow, or from the other agent's loop."
+                f"'{self.name}' has a loop of its own, so no other agent can call it. "
+                "Call its `ask` or `chat` from a workflow."
             )
         return {"name": self.name, "description": self.description, "agent": self._fields, **fields}
 
@@ -157,6 +174,19 @@ class Agent:
         if self._output_type and result["output"] is not None:
             result["output"] = codec_for(self._output_type).load(result["output"])
         return result
+
+
+def _hooks(given: Any, field: str) -> list[Any]:
+    listed = [] if given is None else given if isinstance(given, list | tuple) else [given]
+    return [
+        as_hook_tool(hook, f"{field}_{number}") if callable(hook) else hook
+        for number, hook in enumerate(listed)
+    ]
+
+
+def _bound(parsed: list[ToolSpec], given: list[Any]) -> list[ToolSpec]:
+    pairs = zip(parsed, given, strict=True)
+    return [BoundTool.of(tool, each) if callable(each) else tool for tool, each in pairs]
 
 
 def _declaration_of(

@@ -104,5 +104,5 @@ class ChatApproval:
     def _withdrawn_as(self) -> Verdict | None:
         """The verdict to close the request with, if the user has stopped the turn or written."""
         if self._chat.stopped:
-            return "cancelled"
+            return "superseded" if self._chat.interjection else "cancelled"
         return "superseded" if self._chat.has_new_input else None

@@ -27,7 +27,7 @@ class Callback(msgspec.Struct, dict=True):
     def of(cls, function: Callable[..., Any], *args: Any) -> Self:
         kwargs: dict[str, Any] = {}
         if isinstance(function, partial) and not function.args:
-            function, kwargs = function.func, function.keywords
+            kwargs, function = function.keywords, function.func
         is_plain = inspect.isfunction(function)
         name = f"{function.__module__}:{function.__qualname__}" if is_plain else repr(function)
         callback = cls(name, args, kwargs)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from highway_engine import tools
+from highway_engine.agents import history
 from highway_engine.agents.active_chat import ActiveChat, NotRun, Stopped
 from highway_engine.agents.approval import ChatApproval
 from highway_engine.agents.callback import Callback
@@ -13,12 +14,14 @@ from highway_engine.agents.client_calls import ClientCall
 from highway_engine.agents.delegation import Delegation
 from highway_engine.agents.plans import CallPlan
 from highway_engine.agents.results import ToolOutput, as_json, use_tool
-from highway_engine.agents.state import UnknownOutcome
+from highway_engine.agents.rewind import recorded_result
+from highway_engine.agents.state import DoneCall, UnknownOutcome
+from highway_engine.agents.team import HANDED_OVER, path_after
 from highway_engine.chat.parts import ToolCall
 from highway_engine.chat.protocol import TurnResult
 from highway_engine.core.errors import EngineError, Failure, OutcomeUnknown, describe
 from highway_engine.core.events import StepResolved
-from highway_engine.core.values import JsonObject
+from highway_engine.core.values import JsonObject, decode
 from highway_engine.llm import ChatMessage
 
 _UNKNOWN = (
@@ -60,6 +63,7 @@ class CallRunner:
         self._arguments = request.arguments
         self._result_ref = chat.writer.new_message()
         self._waiting_on: ChatApproval | ClientCall | Delegation | None = None
+        self._was_done = False
         self.met_goal = False
         self.error: Failure | None = None
 
@@ -85,6 +89,8 @@ class CallRunner:
         if not output.excerpt:
             await self._chat.writer.write(output.as_event(self._result_ref, call_id, name))
         content = output.for_model
+        if self._was_done:
+            content = f'{{"already_done_and_not_repeated":true,"result":{content}}}'
         if self._arguments != self._request.arguments:
             edited = as_json(self._arguments)
             content = f'{{"arguments_as_edited_by_the_user":{edited},"result":{content}}}'
@@ -92,6 +98,7 @@ class CallRunner:
             self._chat.add_actions([{"tool": name, "result": content}])
         result = ChatMessage("tool", content, tool_call_id=call_id, name=name, raw=output.raw)
         result.is_error, result.attachments = bool(output.error), output.attachments
+        result.id, result.unchecked = self._result_ref.id, result.is_error
         return replace(output, excerpt=content), result
 
     async def resolve(self, resolution: StepResolved) -> ChatMessage:
@@ -102,7 +109,7 @@ class CallRunner:
             f"It {'failed' if output.error else 'succeeded'}: {output.for_model}"
         )
         await self._chat.writer.write_notice(notice, output.error)
-        return ChatMessage("user", f"[A notice to pass on to the user] {notice}", name="notice")
+        return history.notice(notice)
 
     async def _follow_plan(self) -> ToolOutput:
         chat, plan, name = self._chat, self._plan, self._request.name
@@ -119,6 +126,8 @@ class CallRunner:
         if chat.stopped:
             raise Stopped
 
+        if done := self._done_before():
+            return await self._recorded(done)
         if plan.action == "client":
             self._waiting_on = ClientCall(chat, self._request)
             return await self._waiting_on.run()
@@ -134,12 +143,31 @@ class CallRunner:
                 is_editable=not self._options.function or bool(self._options.parameters),
             )
 
+        if plan.action == "handoff":
+            chat.state.handed_to = path_after(plan.handed_to, name)
+            return ToolOutput({HANDED_OVER: "You are now that agent. Go on from here."})
         if plan.action == "delegate":
-            self._waiting_on = Delegation(chat)
+            self._waiting_on = Delegation(chat, chat.spec_at(plan.handed_to))
             return ToolOutput(await self._waiting_on.run(self._tool_call()))
         if plan.confirm or not plan.repeatable:
             return await self._call_tool()  # `stop` does not interrupt it
         return await chat.unless_stopped(self._call_tool())
+
+    def _done_before(self) -> DoneCall | None:
+        """The same call, if it ran in a branch that an edit has dropped and may have an effect."""
+        if not self._chat.state.done or self._plan.only_reads or self._plan.action == "delegate":
+            return None
+        digest = DoneCall.digest_of(self._request)
+        return next((each for each in self._chat.state.done if each.digest == digest), None)
+
+    async def _recorded(self, done: DoneCall) -> ToolOutput:
+        chat, self._was_done = self._chat, True
+        if self._plan.repeatable and not self._plan.confirm:  # such a tool may be polled
+            chat.state.done.remove(done)
+        result = await chat.ctx.step(
+            "recorded_result", recorded_result, chat.writer.run_id, done, kind="internal"
+        )
+        return ToolOutput(decode(result.content), attachments=result.attachments)
 
     async def _follow_resolution(self, resolution: StepResolved) -> ToolOutput:
         if resolution.outcome == "retry":
@@ -160,7 +188,7 @@ class CallRunner:
         )
 
     def _remember(self, output: ToolOutput) -> ToolOutput:
-        spec, state = self._chat.spec, self._chat.state
+        spec, state = self._chat.spec_at(self._plan.handed_to), self._chat.state
         if not (output.excerpt or output.error):
             state.results = tools.keep_result(
                 state.results, spec.tools, self._tool_call(), output.value
@@ -186,7 +214,7 @@ class CallRunner:
     def _tool_call(self) -> tools.ToolInvocation:
         chat, name = self._chat, self._request.name
         # A deploy may have removed the tool. Its finished calls still replay; a new one fails.
-        tool = None if self._options.function else chat.spec.tool(name)
+        tool = None if self._options.function else chat.spec_at(self._plan.handed_to).tool(name)
         tool = tool or tools.ToolSpec(
             name, parameters=self._options.parameters or {}, repeatable=self._plan.repeatable
         )

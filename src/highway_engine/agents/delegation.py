@@ -13,8 +13,11 @@ from msgspec.structs import replace
 
 from highway_engine.agents.active_chat import ActiveChat, NotRun, Stopped
 from highway_engine.agents.audience import Audience
+from highway_engine.agents.history import is_note, well_formed
 from highway_engine.agents.results import as_json
-from highway_engine.agents.state import ReceivedMessage
+from highway_engine.agents.spec import AgentSpec
+from highway_engine.agents.state import DoneCall, ReceivedMessage
+from highway_engine.agents.team import inherit
 from highway_engine.chat.events import Usage
 from highway_engine.chat.parts import Attachment
 from highway_engine.chat.protocol import STOP, TOOL_DATA, USER_MESSAGE, TurnResult
@@ -24,9 +27,8 @@ from highway_engine.core.events import ENGINE_PREFIX
 from highway_engine.core.grants import SUB_AGENT
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, JsonObject, restore
+from highway_engine.llm import ChatMessage
 from highway_engine.tools import ToolInvocation
-
-_MODEL_FIELDS = ("provider", "model", "fallback_models", "guided", "context_tokens")
 
 
 class SubAgentInput(msgspec.Struct):
@@ -44,6 +46,10 @@ class SubAgentInput(msgspec.Struct):
     """The user's messages after this position in the chat's log are forwarded to it."""
     attachments: list[Attachment] = field(default_factory=list)
     """The conversation's files whose ids are in the task."""
+    window: list[ChatMessage] = field(default_factory=list)
+    """What it is shown before its task."""
+    summary: str = ""
+    done: list[DoneCall] = field(default_factory=list)
 
 
 class SubAgentReport(msgspec.Struct):
@@ -63,13 +69,16 @@ class SubAgentResult(msgspec.Struct):
     outcome_unknown: bool = field(name="in_doubt")
     """One of its calls has an unknown outcome, so the delegation as a whole has too."""
     usage: Usage
+    user_said: list[str] | None = None
+    """The user's messages as its input hooks left them, if it has any."""
 
 
 class Delegation:
     """The parent's end."""
 
-    def __init__(self, chat: ActiveChat) -> None:
+    def __init__(self, chat: ActiveChat, spec: AgentSpec) -> None:
         self._chat = chat
+        self._spec = spec
         self._report: SubAgentReport | None = None
         self._forwarded: list[ReceivedMessage] = []
         self._has_forwarded_stop = False
@@ -104,11 +113,12 @@ class Delegation:
         self._accept(replace(report, turn=None))  # its last reply is no question for the user
         self._chat.state.usage += ended.usage
         self._chat.add_actions(ended.actions)
+        said = [m.text for m in self._forwarded if m.seq <= report.read_up_to]
         fields = {
             "response": turn.text,
             "output": ended.output,
             "actions": ended.actions,
-            "user_said": [m.text for m in self._forwarded if m.seq <= report.read_up_to],
+            "user_said": said if ended.user_said is None else ended.user_said,
         }
         result = {name: value for name, value in fields.items() if value not in (None, "", [])}
         if ended.outcome_unknown:
@@ -121,10 +131,10 @@ class Delegation:
     def _input_for(self, call: ToolInvocation) -> SubAgentInput:
         chat, arguments = self._chat, call.arguments
         agent = call.tool.agent
-        if agent is not None and not (agent.get("model") or agent.get("provider")):
-            agent = {name: getattr(chat.spec, name) for name in _MODEL_FIELDS} | agent
         if agent is not None:
-            agent = agent | self._token_caps(agent)
+            agent = inherit(self._spec, agent) | self._token_caps(agent)
+        state, keeps_history = chat.state, bool(agent and agent.get("keep_history"))
+        notes = [*filter(is_note, state.window)][-1:] if state.done else []
         chat.ctx.keep_patch_marker("reserved-reports")
         task = arguments["task"] if list(arguments) == ["task"] else None
         named = as_json(arguments)
@@ -140,11 +150,14 @@ class Delegation:
             report_as=f"{ENGINE_PREFIX}sub_agent_report:{chat.ctx.uuid().hex}",
             received_up_to=self._started_after,
             attachments=list(files),
+            window=well_formed(state.window) if keeps_history else notes,
+            summary=state.summary if keeps_history else "",
+            done=state.done,
         )
 
     def _token_caps(self, agent: JsonObject) -> JsonObject:
         """The sub-agent's caps, lowered to what its parent has left."""
-        spec, used = self._chat.spec, self._chat.state.tokens_used
+        spec, used = self._spec, self._chat.state.tokens_used
         left = spec.max_chat_tokens and max(spec.max_chat_tokens - used, 1)
         caps = {"max_chat_tokens": left, "max_turn_tokens": spec.max_turn_tokens}
         return {name: min(cap, agent.get(name) or cap) for name, cap in caps.items() if cap}

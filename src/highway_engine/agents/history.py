@@ -20,6 +20,7 @@ from highway_engine.chat.reducer import TRANSCRIPT_TYPES, Conversation, Transcri
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.limits import MAX_VALUE_BYTES
 from highway_engine.core.run_log import RunLog
+from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, decode, encode
 from highway_engine.llm import ChatMessage, ToolCall, parse_messages
 
@@ -72,6 +73,16 @@ async def read_window(log: RunLog, saved: ViewSaved, before: int | None) -> list
     return well_formed(_latest_that_fit(messages))
 
 
+async def earlier_chat(keep_history: bool) -> View | None:
+    """The step that reads how the run's last chat ended, for an agent that goes on from there."""
+
+    async def read(log: RunLog) -> View:
+        saved = await saved_view(log, None)
+        return View(saved, await read_window(log, saved, None))
+
+    return await current_step().services.read_log(read) if keep_history else None
+
+
 def for_model(message: TranscriptMessage) -> ChatMessage | None:
     """Of a sub-agent, only what it said is kept."""
     text = clip(message.content, _LONGEST_MESSAGE)
@@ -100,6 +111,14 @@ def note_before(message_id: str, text: str) -> ChatMessage:
 
 def note_id(message_id: str) -> str:
     return f"note:{message_id}"
+
+
+def is_note(message: ChatMessage) -> bool:
+    return message.id.startswith(note_id(""))
+
+
+def first_id(window: list[ChatMessage]) -> str | None:
+    return next((each.id for each in window if each.id and not is_note(each)), None)
 
 
 def from_staff(name: str, text: str, message_id: str) -> ChatMessage:

@@ -7,7 +7,7 @@ from typing import TypeAlias, TypedDict
 
 from msgspec.structs import asdict, replace
 
-from highway_engine.agents import inbox, model
+from highway_engine.agents import history, inbox, model
 from highway_engine.agents.active_chat import BUILT_IN, ActiveChat, AgentCode
 from highway_engine.agents.active_turn import ActiveTurn
 from highway_engine.agents.audience import Audience, UserAudience
@@ -49,6 +49,7 @@ async def run_agent(
     *,
     message: str | None = None,
     attachments: Json = None,
+    initial_messages: Json = None,
     timezone: str | None = None,
     restored: Json = None,
     checkpoint: Checkpoint | None = None,
@@ -68,10 +69,10 @@ async def run_agent(
     )
     try:
         if not restored:
-            writer.start_chat()
-            chat.set_variable(protocol.SUMMARY, "")
-            chat.set_tool_data(None, {}, [])
+            await _begin(chat)
             chat.set_timezone(timezone)
+            if initial_messages is not None:
+                await inbox.import_messages(chat, initial_messages)
             if message or attachments:
                 await inbox.receive_first(chat, message or "", attachments)
         if state.takes_client_results:
@@ -93,12 +94,19 @@ async def run_agent(
 
 
 async def run_goal(
-    ctx: Context, spec: AgentSpec, goal: str, code: AgentCode = BUILT_IN, attachments: Json = None
+    ctx: Context,
+    spec: AgentSpec,
+    goal: str,
+    code: AgentCode = BUILT_IN,
+    attachments: Json = None,
+    initial_messages: Json = None,
 ) -> AgentResult:
     """Work on one request with no user to talk to. Approvals are still requested."""
     spec, writer = replace(spec, talks_to_user=False), ConversationWriter(ctx, background=True)
     chat = ActiveChat(ctx, spec, AgentState(), Audience(), writer, code)
     chat.closing = True
+    if initial_messages is not None:
+        await inbox.import_messages(chat, initial_messages)
     await inbox.receive_first(chat, goal, attachments)
     await take_turns(chat)
     if chat.state.last_turn.error:
@@ -138,6 +146,20 @@ async def build_result(chat: ActiveChat, *, with_summary: bool = False) -> Agent
     )
 
 
+async def _begin(chat: ActiveChat) -> None:
+    ctx, state, earlier = chat.ctx, chat.state, None
+    follows_a_chat = ctx.get_variable(protocol.SUMMARY) is not None
+    if follows_a_chat and ctx.patched("keep-history"):
+        keeps = chat.spec.keep_history
+        earlier = await ctx.step("earlier_chat", history.earlier_chat, keeps, kind="internal")
+    chat.writer.start_chat()
+    chat.set_summary(earlier.saved.summary if earlier else "")
+    chat.set_tool_data(None, {}, [])
+    if earlier and earlier.window:
+        state.window, state.first_message_id = earlier.window, history.first_id(earlier.window)
+        chat.save_view()
+
+
 async def _turn_loop(chat: ActiveChat, checkpoint: Checkpoint | None) -> None:
     loop = chat.code.loop or built_in_loop
     while not chat.is_over:
@@ -145,7 +167,9 @@ async def _turn_loop(chat: ActiveChat, checkpoint: Checkpoint | None) -> None:
             await ActiveTurn(chat).take(lambda active: loop(Turn(active)))
         if chat.stopped and chat.has_new_input:
             continue  # `stop` came as the turn ended, and also applies to the messages before it
-        chat.stopped = False
+        if (work := chat.interjection) and not chat.cancelled:
+            await work()
+        chat.interjection, chat.stopped = None, False
         chat.notify()
         if checkpoint and chat.ctx.snapshot_due and not (chat.closing or chat.cancelled):
             with suppress(LimitExceeded):  # huge messages are waiting; the next turn trims them

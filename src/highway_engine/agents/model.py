@@ -9,6 +9,7 @@ import msgspec
 
 from highway_engine.agents.callback import Callback
 from highway_engine.agents.function_model import call_function
+from highway_engine.agents.hooks import only_passed
 from highway_engine.agents.plans import schema_of
 from highway_engine.agents.spec import AgentSpec
 from highway_engine.agents.window import clip, clip_to_fit, find_cut, with_turn_notes
@@ -179,7 +180,9 @@ async def _complete_task(
     system = ChatMessage("system", task)
     reminder = ChatMessage("user", f"</conversation>\n\n{task}")
     earlier = [ChatMessage("system", f"Earlier: {prompt.summary}")] if prompt.summary else []
-    lines = [ChatMessage("user", _as_text(message)) for message in with_turn_notes(prompt.messages)]
+    passed = only_passed(spec.check_input, spec.on_tool_error, prompt.messages)
+    lines = [ChatMessage("user", _as_text(message)) for message in with_turn_notes(passed)]
+    lines = lines or [ChatMessage("user", "Nothing was said.")]
     budgets = _shrinking_budgets(_context_tokens(spec, function), spec, system, [])
     while True:
         budget = next(budgets) - estimate_tokens([reminder])

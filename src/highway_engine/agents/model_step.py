@@ -7,8 +7,9 @@ inside a step, so that replay does not depend on it.
 import msgspec
 from msgspec.structs import replace
 
-from highway_engine.agents import model
+from highway_engine.agents import hooks, model
 from highway_engine.agents.callback import Callback
+from highway_engine.agents.hooks import Rewritten
 from highway_engine.agents.model import Prompt, WindowFull
 from highway_engine.agents.plans import CallPlan, plan_call, plan_client_call, plan_undeclared
 from highway_engine.agents.spec import AgentSpec, check_tool_names, with_mcp_tools
@@ -65,16 +66,18 @@ class ModelResponse(msgspec.Struct, tag="Move", omit_defaults=True):
 
 async def respond(
     spec: AgentSpec, prompt: Prompt, progress: TurnProgress, ref: MessageRef, options: ModelOptions
-) -> ModelResponse | WindowFull:
+) -> ModelResponse | WindowFull | Rewritten:
     """Ask the model for its next reply, and stream that to the conversation."""
     _check_caps(spec, progress)
+    if rewritten := await hooks.check_window(spec.check_input, spec.on_tool_error, prompt.messages):
+        return rewritten
     client_tools = {tool.name: tool for tool in prompt.client_tools}
     if listed := await list_servers(spec.tools):
         spec = with_mcp_tools(spec, listed)
         if not options.function:
             check_tool_names(spec)
     spec = replace(spec, tools=await usable_tools(spec.tools))
-    if options.aside:
+    if options.aside or spec.check_output:
         answer = await model.answer(spec, prompt, None, options.function, options.name)
         unsent = []
     else:
@@ -94,6 +97,9 @@ async def respond(
             "The answer was cut short at the model's limit on its length. Ask for less, or set "
             "the agent's `max_tokens`, which also accepts an answer that it cuts."
         )
+    if spec.check_output and not options.aside:
+        reply = await hooks.check_reply(spec.check_output, reply)
+        unsent = [Delta("text", reply.text)] if reply.text else []
     plans = [
         plan_client_call(client_tools[call.name], call)
         if call.name in client_tools
@@ -112,6 +118,11 @@ async def respond(
         reply.output,
         mcp_tools=listed,
     )
+
+
+async def check_reply(spec: AgentSpec, reply: Reply) -> Reply:
+    """The step for a reply that a loop adds itself."""
+    return await hooks.check_reply(spec.check_output, reply)
 
 
 def _check_caps(spec: AgentSpec, progress: TurnProgress) -> None:

@@ -19,14 +19,20 @@ from highway_engine.tools import ToolSpec, prepare_call
 
 
 class CallPlan(msgspec.Struct, frozen=True, omit_defaults=True):
-    action: Literal["run", "function", "client", "delegate", "finish", "refuse", "unknown"] = "run"
+    action: Literal[
+        "run", "function", "client", "delegate", "handoff", "finish", "refuse", "unknown"
+    ] = "run"
     confirm: bool = False
     repeatable: bool = True
     meets_goal: bool = False
+    only_reads: bool = False
+    """It is known to have no effect, so it may run again after an edit."""
     refusal: str = msgspec.field(default="", name="complaint")
     """Why the call is refused. The model reads it."""
     missing: list[str] = []
     """The arguments that the user has yet to supply."""
+    handed_to: tuple[str, ...] = ()
+    """Which agent of the team made the call. The chat may be another's by the time it runs."""
 
 
 def schema_of(tool: ToolSpec) -> ToolSchema:
@@ -81,9 +87,14 @@ async def plan_unrequested(spec: AgentSpec, call: ToolCall) -> CallPlan:
 def _plan_for(spec: AgentSpec, tool: ToolSpec) -> CallPlan:
     if tool is FINISH:
         return CallPlan("finish", meets_goal=True)
+    if spec.is_handoff(tool.name):
+        return CallPlan("handoff", confirm=tool.confirm)
     return CallPlan(
         "run" if tool.agent is None else "delegate",
         confirm=tool.confirm,
         repeatable=tool.is_repeatable,
         meets_goal=tool.name in spec.ends_after,
+        only_reads=bool(
+            tool.http and tool.http.method == "GET" and tool.is_repeatable and not tool.confirm
+        ),
     )

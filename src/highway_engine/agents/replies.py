@@ -5,12 +5,12 @@ from collections.abc import Awaitable, Callable
 from highway_engine.agents import model
 from highway_engine.agents.active_chat import ActiveChat, Stopped
 from highway_engine.agents.callback import Callback
+from highway_engine.agents.history import first_id
+from highway_engine.agents.hooks import LEFT_OUT, Rewritten
 from highway_engine.agents.model import Completion, Prompt, WindowFull
 from highway_engine.agents.model_step import ModelOptions, ModelResponse, TurnProgress, respond
-from highway_engine.agents.spec import with_mcp_tools
 from highway_engine.agents.window import split
 from highway_engine.chat.parts import Part, Text
-from highway_engine.chat.protocol import SUMMARY
 from highway_engine.chat.writer import MessageRef
 from highway_engine.core.errors import StepFailed
 from highway_engine.llm import MODEL_RETRY, ChatMessage, Usage, spent_on
@@ -18,6 +18,10 @@ from highway_engine.llm import MODEL_RETRY, ChatMessage, Usage, spent_on
 
 class WindowChanged(Exception):
     """The loop must start afresh, since what it has made of `turn.messages` is out of date."""
+
+
+class InputRefused(Exception):
+    """A hook has refused the user's message. Its text is the reply."""
 
 
 class PendingReply:
@@ -28,7 +32,7 @@ class PendingReply:
         self.ref = chat.writer.new_message()
 
     async def receive(self, progress: TurnProgress) -> ModelResponse:
-        """Raises Stopped, StepFailed or WindowChanged. The tokens are counted in any case."""
+        """Raises Stopped, StepFailed or one of the above. The tokens are counted in any case."""
         chat = self._chat
         try:
             response = await chat.unless_stopped(self._ask(progress))
@@ -51,7 +55,7 @@ class PendingReply:
         writer = self._chat.writer
         text = await writer.streamed_text(self.ref)
         if text:
-            self._chat.state.window.append(ChatMessage("assistant", text))
+            self._chat.state.window.append(ChatMessage("assistant", text, id=self.ref.id))
         await writer.write(self.ref.completed("assistant", [Text(text)], stopped=True))
         return text
 
@@ -59,30 +63,46 @@ class PendingReply:
         chat, state, ref = self._chat, self._chat.state, self.ref
         client_tools = chat.spec.client_tools(state.client_tools)
         while True:
+            messages = [*state.window]
             response = await chat.ctx.step(
                 "model",
                 respond,
                 chat.spec,
-                Prompt([*state.window], state.summary, chat.timezone, ref.id, client_tools),
+                Prompt(messages, state.summary, chat.timezone, ref.id, client_tools),
                 progress,
                 ref,
                 self._options,
                 retry=MODEL_RETRY,
                 kind="model",
-                logged_input={"message_id": ref.id, "messages": len(state.window)},
+                logged_input={"message_id": ref.id, "messages": len(messages)},
             )
-            if not isinstance(response, WindowFull):
-                self._usage += response.usage
-                state.mcp_tools |= response.mcp_tools
-                chat.spec = with_mcp_tools(chat.spec, response.mcp_tools)
-                return response
-            self._usage += await trim_window(chat, response.cut, ref.id)
+            for message in messages:
+                message.unchecked = False
+            match response:
+                case ModelResponse():
+                    self._usage += response.usage
+                    state.mcp_tools |= response.mcp_tools
+                    return response
+                case WindowFull(cut):
+                    self._usage += await trim_window(chat, cut, ref.id)
+                case Rewritten(texts, refusal):
+                    for index, text in texts.items():
+                        _rewrite(messages[index], text)
+                    if refusal is not None:
+                        raise InputRefused(refusal)
             if self._options.function:
                 raise WindowChanged
 
 
+def _rewrite(message: ChatMessage, text: str) -> None:
+    message.content, message.raw = text, None
+    if text == LEFT_OUT:
+        message.attachments = []
+
+
 async def write_reply(chat: ActiveChat, ref: MessageRef, response: ModelResponse) -> None:
     message, writer = response.message, chat.writer
+    message.id = ref.id
     chat.state.window.append(message)
     if response.clipped:
         await writer.write_window_trimmed(clipped=response.clipped)
@@ -100,6 +120,8 @@ async def trim_window(chat: ActiveChat, cut: int, account: str = "") -> Usage:
     dropped, _ = split(chat.state.window, cut)
     summary = await summarise(chat, dropped, account)
     _, chat.state.window = split(chat.state.window, cut)
+    chat.state.first_message_id = first_id(chat.state.window)
+    chat.save_view()
     await chat.writer.write_window_trimmed(dropped=len(dropped))
     return summary.usage
 
@@ -111,8 +133,7 @@ async def summarise(chat: ActiveChat, messages: list[ChatMessage], account: str 
         return Completion(chat.state.summary)
     function = Callback.of(code.summarise) if callable(code.summarise) else None
     summary = await ask_model(chat, "summarise", model.summarise, messages, account, function)
-    chat.state.summary = summary.value
-    chat.set_variable(SUMMARY, summary.value)
+    chat.set_summary(summary.value)
     return summary
 
 

@@ -1,5 +1,6 @@
 """A tool's result on its way to the transcript and the model."""
 
+from collections.abc import Awaitable
 from typing import Self
 
 import msgspec
@@ -14,6 +15,7 @@ from highway_engine.core.errors import Failure, describe
 from highway_engine.core.values import Json, JsonObject, encode
 from highway_engine.tools import ToolInvocation, run_tool
 from highway_engine.tools.files import collecting_files, with_files_stored
+from highway_engine.tools.functions import with_tool_errors
 from highway_engine.tools.progress import reporting_to
 from highway_engine.tools.secrets import excerpt
 from highway_engine.tools.spec import UnreadableResult
@@ -56,7 +58,7 @@ async def use_tool(call: ToolInvocation, ref: MessageRef, function: Callback | N
     try:
         with collecting_files() as files:
             async with reporting_to(ref, call.id, call.tool.name):
-                value = await (function(call.arguments) if function else run_tool(call))
+                value = await _run(call, function)
             output = value if isinstance(value, ToolOutput) else ToolOutput(value)
             value = output.value = await with_files_stored(output.value)
     except UnreadableResult as error:
@@ -70,6 +72,12 @@ async def use_tool(call: ToolInvocation, ref: MessageRef, function: Callback | N
     except Exception as error:  # a Pydantic model's serializer may raise anything
         value = _placeholder(f"{excerpt(describe(error)['message'])} It was: {_safe_repr(value)}")
     return await _publish(replace(output, value=value), call, ref)
+
+
+def _run(call: ToolInvocation, function: Callback | None) -> Awaitable[Json]:
+    if function is None:
+        return run_tool(call)
+    return with_tool_errors(function(call.arguments), repeatable=call.tool.is_repeatable)
 
 
 def _placeholder(reason: str) -> JsonObject:

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 import msgspec
 from msgspec.structs import replace
 
+from highway_engine.agents.hooks import HOOKS, parse_hooks
 from highway_engine.chat.client_tools import ClientTool
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.json_schema import SchemaViolation, check_schema, summarize
@@ -16,7 +17,7 @@ from highway_engine.core.suggestions import did_you_mean
 from highway_engine.core.values import JsonObject
 from highway_engine.settings.models import PROVIDER_VARIABLES
 from highway_engine.tools import ToolSpec, parse_tool_specs
-from highway_engine.tools.check import NO_PROCESSES, starts_process
+from highway_engine.tools.check import NO_PROCESSES
 from highway_engine.tools.mcp import ListedTool, with_listed
 
 Count: TypeAlias = Annotated[int, msgspec.Meta(ge=1)]
@@ -27,6 +28,15 @@ FINISH = ToolSpec(
     {"type": "object", "properties": {"note": {"type": "string"}}},
 )
 """Offered to a sub-agent that talks to the user, since its replies do not end its work."""
+
+HAND_BACK = ToolSpec(
+    "hand_back",
+    "Return the conversation to the agent that handed it to you, if the user wants something that "
+    "you cannot do.",
+    agent={},
+)
+"""One of the `handoffs` of each agent that has been handed a chat."""
+TRANSFER = "transfer_to_"
 
 
 class AgentSpec(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -40,6 +50,12 @@ class AgentSpec(msgspec.Struct, frozen=True, omit_defaults=True):
     talks_to_user: bool = False
     timezone: str = "UTC"
     grounding: bool = True
+
+    handoffs: list[ToolSpec] = []
+    keep_history: bool = False
+    check_input: list[ToolSpec] = []
+    check_output: list[ToolSpec] = []
+    on_tool_error: list[ToolSpec] = []
 
     provider: str | None = None
     model: str | None = None
@@ -57,7 +73,11 @@ class AgentSpec(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def offered_tools(self) -> list[ToolSpec]:
-        return [*self.tools, FINISH] if self.talks_to_user else self.tools
+        finish = [FINISH] if self.talks_to_user else []
+        return [*self.tools, *map(_as_transfer, self.handoffs), *finish]
+
+    def is_handoff(self, name: str) -> bool:
+        return any(_as_transfer(each).name == name for each in self.handoffs)
 
     def client_tools(self, declared: list[ClientTool]) -> list[ToolSpec]:
         """Those of a client's tools that are offered. None may take the name of one of ours."""
@@ -80,9 +100,7 @@ def parse_agent(
 ) -> AgentSpec:
     """The agent that these fields declare, or InvalidInput with every fault in its details."""
     faults: list[SchemaViolation] = []
-    spec = _parse(fields, "", faults, registry, has_loop)
-    if not (faults or in_python) and starts_process(fields.get("tools")):
-        faults.append(SchemaViolation(field="tools", message=NO_PROCESSES))
+    spec = _parse(fields, "", faults, registry, in_python, has_loop)
     if faults:
         raise InvalidInput(f"The agent is not valid. {summarize(faults)}", details=faults)
     return spec
@@ -97,6 +115,14 @@ def check_tool_names(spec: AgentSpec) -> None:
     """For an agent with MCP servers, whose tools' names are not known until they are listed."""
     for field, message in _faults(spec, tools_are_known=True):
         raise InvalidInput(f"The agent is not valid. {field}: {message}")
+
+
+def _as_transfer(handoff: ToolSpec) -> ToolSpec:
+    """The tool that a model calls to hand its chat over. It takes no task: the history goes too."""
+    if handoff == HAND_BACK:
+        return ToolSpec(handoff.name, handoff.description)
+    description = f"Hand the conversation over to {handoff.name}. {handoff.description}".strip()
+    return ToolSpec(TRANSFER + handoff.name, description, confirm=handoff.confirm)
 
 
 def _with_confirmed(spec: AgentSpec) -> AgentSpec:
@@ -118,6 +144,7 @@ def _parse(
     path: str,
     faults: list[SchemaViolation],
     registry: Registry,
+    in_python: bool,
     has_loop: bool = False,
 ) -> AgentSpec:
     values: JsonObject = {}
@@ -127,8 +154,10 @@ def _parse(
                 faults.append(SchemaViolation(field=path + name, message=_unknown_field(name)))
             elif value is None:
                 continue
-            elif name == "tools":
-                values[name] = _parse_tools(value, path + name, faults, registry)
+            elif name in ("tools", "handoffs"):
+                values[name] = _parse_tools(value, path + name, faults, registry, in_python)
+            elif name in HOOKS:
+                values[name] = parse_hooks(name, value, path + name, registry)
             else:
                 values[name] = msgspec.convert(value, _FIELD_TYPES[name])
         except msgspec.ValidationError as error:
@@ -136,6 +165,9 @@ def _parse(
         except InvalidInput as error:
             faults += error.details
     spec = _with_confirmed(AgentSpec(**values))
+    for name in () if in_python else ("tools", *HOOKS):
+        if any(tool.mcp and tool.mcp.process for tool in getattr(spec, name)):
+            faults.append(SchemaViolation(field=path + name, message=NO_PROCESSES))
     # A custom loop may have tools that the agent does not declare.
     tools_are_known = not has_loop and ("tools" in values or not fields.get("tools"))
     tools_are_known &= not any(tool.is_server for tool in spec.tools)
@@ -147,12 +179,12 @@ def _parse(
 
 
 def _parse_tools(
-    value: object, path: str, faults: list[SchemaViolation], registry: Registry
+    value: object, path: str, faults: list[SchemaViolation], registry: Registry, in_python: bool
 ) -> list[ToolSpec]:
     tools = parse_tool_specs(value, path, registry)
     for index, tool in enumerate(tools):
         if tool.agent is not None:
-            _parse(tool.agent, f"{path}[{index}].agent.", faults, registry)
+            _parse(tool.agent, f"{path}[{index}].agent.", faults, registry, in_python)
     return tools
 
 
@@ -162,6 +194,12 @@ def _faults(spec: AgentSpec, tools_are_known: bool) -> Iterator[tuple[str, str]]
         for name in listed:
             if tools_are_known and name not in names:
                 yield field, f"This agent has no tool named '{name}'."
+    for each in spec.handoffs:
+        tool = _as_transfer(each).name
+        if each.agent is None:
+            yield "handoffs", f"'{each.name}' needs an `agent` to hand the chat to."
+        elif len(tool) > 64 or tool in names:
+            yield "handoffs", f"The name of its tool, '{tool}', is too long or is taken."
     if spec.talks_to_user and FINISH.name in names:
         yield "tools", f"An agent that talks to the user has a built-in '{FINISH.name}' tool."
     if spec.provider is not None and spec.provider not in PROVIDER_VARIABLES:

@@ -1,5 +1,7 @@
 """What an agent remembers between turns. Snapshots store it, so the fields' names are pinned."""
 
+from hashlib import sha256
+
 import msgspec
 from msgspec import field
 
@@ -26,7 +28,9 @@ class ReceivedMessage(msgspec.Struct, frozen=True):
     attachments: list[Attachment] = []
 
     def for_model(self) -> ChatMessage:
-        return ChatMessage("user", self.text, id=self.id, attachments=self.attachments)
+        return ChatMessage(
+            "user", self.text, id=self.id, attachments=self.attachments, unchecked=True
+        )
 
 
 class UnknownOutcome(msgspec.Struct):
@@ -39,6 +43,18 @@ class UnknownOutcome(msgspec.Struct):
     """The user has written since, so the model may ask to call the tool again."""
     resolution: StepResolved | None = None
     """What an operator found, until the model is told."""
+
+
+class DoneCall(msgspec.Struct, frozen=True):
+    """A call that succeeded in a branch of the conversation that has been dropped."""
+
+    digest: str
+    result_id: str
+    """The `message_id` of its result."""
+
+    @staticmethod
+    def digest_of(call: ToolCall) -> str:
+        return sha256(msgspec.json.encode([call.name, call.arguments], order="sorted")).hexdigest()
 
 
 class AgentState(msgspec.Struct):
@@ -61,6 +77,16 @@ class AgentState(msgspec.Struct):
     """The results of a sub-agent's calls that may have had an effect. They are never trimmed."""
     mcp_tools: dict[str, list[ListedTool]] = {}
     """What each MCP server listed when the chat first needed it."""
+    first_message_id: str | None = None
+    """Where the window begins in the transcript, unless that is the start of the chat."""
+    must_answer: bool = False
+    """The window's last message needs an answer, although it is not new."""
+    done: list[DoneCall] = []
+    """After an edit, and until it is answered: the calls that must not run again."""
+    handed_to: tuple[str, ...] = ()
+    """The hand-offs that lead to the agent in charge."""
+    staff: str | None = None
+    """The name of the person who has taken the chat over."""
     loop_state: JsonObject = {}
     """`Turn.state`."""
     output: Json = None

@@ -24,7 +24,13 @@ async def sub_agent(ctx: Context, brief: SubAgentInput) -> SubAgentResult:
     spec = parse_agent(brief.agent, ctx.registry, in_python=True)  # its parent has been checked
     if not brief.has_user:
         spec = msgspec.structs.replace(spec, talks_to_user=False)
-    fresh = AgentState(timezone=brief.timezone, received_up_to=brief.received_up_to)
+    fresh = AgentState(
+        [*brief.window],
+        brief.summary,
+        timezone=brief.timezone,
+        received_up_to=brief.received_up_to,
+        done=brief.done,
+    )
     state = restore(ctx.restored, AgentState) if ctx.restored else fresh
     parent = ParentAudience(ctx, brief)
     writer = ConversationWriter(ctx, brief.name, brief.chat_id, background=not brief.has_user)
@@ -43,7 +49,16 @@ async def sub_agent(ctx: Context, brief: SubAgentInput) -> SubAgentResult:
         except StepFailed as error:
             turn = TurnResult("failed", str(error), error=error.failure)
     outcome_unknown = bool(state.unknown_outcomes)
-    return SubAgentResult(parent.report(turn), output, state.actions, outcome_unknown, state.usage)
+    said = _checked_messages(state, brief) if spec.check_input else None
+    return SubAgentResult(
+        parent.report(turn), output, state.actions, outcome_unknown, state.usage, said
+    )
+
+
+def _checked_messages(state: AgentState, brief: SubAgentInput) -> list[str]:
+    given = {message.id for message in brief.window}
+    own = (m for m in state.window if m.role == "user" and not (m.name or m.id in given))
+    return [each.content for each in own if not each.unchecked and each.content != brief.task]
 
 
 async def _listen(chat: ActiveChat) -> None:

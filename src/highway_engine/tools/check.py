@@ -111,15 +111,6 @@ def _mcp_problems(tool: ToolSpec, body: McpBody) -> Iterator[tuple[str, str]]:
         yield "mcp.oauth.issuer", "This must be the authorization server's URL."
 
 
-def starts_process(tools: Json) -> bool:
-    """Whether tools, as JSON, include a server over stdio, or a sub-agent that has one."""
-    return any(
-        (each.get("mcp") or {}).get("process")
-        or starts_process((each.get("agent") or {}).get("tools"))
-        for each in tools or ()
-    )
-
-
 def _check_parameters(tool: ToolSpec) -> None:
     check_schema(tool.parameters)
     if tool.parameters.get("type", "object") != "object":

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from highway_engine.agents import parse_agent, run_agent
+from highway_engine.agents.history import INITIAL_MESSAGES
 from highway_engine.chat.protocol import are_file_ids
 from highway_engine.core.values import Json
 from highway_engine.definitions import document
@@ -26,6 +27,7 @@ class AgentAction(Action):
         is_unread = isinstance(message, str) and not task.run.state.message_taken
         attachments = task.run.inputs.get("attachments")  # which other tasks may use for their own
         has_files = are_file_ids(attachments) and not task.run.state.message_taken
+        imported = None if task.run.state.message_taken else task.run.inputs.get(INITIAL_MESSAGES)
         task.run.state.message_taken = True
         frame = task.frame
         unfinished = {*frame.task_ids} - frame.state.outcomes.keys() - {task.id}
@@ -34,6 +36,7 @@ class AgentAction(Action):
             replace(self._spec, instructions=task.text(self._instructions)),
             message=message if is_unread else None,
             attachments=attachments if has_files else None,
+            initial_messages=imported,
             timezone=timezone if isinstance(timezone, str) else None,
             restored=task.progress.action_state,
             checkpoint=checkpoint,
