@@ -10,6 +10,7 @@ MODULES = [
     "tests.agents.deciding",
     "tests.agents.trips",
     "tests.agents.leaky",
+    "tests.agents.loops",
     "tests.agents.librarian",
     "tests.agents.equipped",
     "examples.support_agent",

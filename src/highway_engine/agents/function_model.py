@@ -5,8 +5,8 @@ from msgspec.structs import replace
 from highway_engine.agents.callback import Callback
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.steps import current_step
-from highway_engine.llm import Channel, ModelRequest, Reply, spent_by_this_step
-from highway_engine.llm.metering import MeteredModel, check_budget, record_usage
+from highway_engine.llm import Channel, ModelRequest, Reply, Usage, spent_by_this_step
+from highway_engine.llm.metering import MeteredModel, charging, check_budget, record_usage
 
 
 class _FunctionModel:
@@ -37,10 +37,12 @@ async def call_function(
 
     await check_budget(model_name)
     metered = MeteredModel(_FunctionModel(function, model_name), streamed)
-    try:
-        reply = await metered.generate(replace(request, on_delta=on_delta))
-        metered.name = reply.model or metered.name
-    finally:
-        await record_usage(metered.name, metered.usage, account)
-    usage = await spent_by_this_step(account) if step.attempt > 1 else metered.usage
+    with charging(account) as recorded:
+        try:
+            reply = await metered.generate(replace(request, on_delta=on_delta))
+            metered.name = reply.model or metered.name
+        finally:
+            if not recorded:  # or the function has used `call_llm`, which counts for itself
+                await record_usage(metered.name, metered.usage)
+    usage = await spent_by_this_step(account) if step.attempt > 1 else sum(recorded, Usage())
     return replace(reply, usage=usage)

@@ -1,5 +1,8 @@
 """Counts the tokens of model calls. Outside a step there is no tenant, so nothing is recorded."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from uuid import uuid4
 
 from msgspec.structs import replace
@@ -11,6 +14,8 @@ from highway_engine.llm.prices import cost_of, has_price
 from highway_engine.llm.tokens import estimate_usage
 
 _NO_USAGE = Usage()
+
+_charged: ContextVar[tuple[str, list[Usage]] | None] = ContextVar("charged", default=None)
 
 
 class MeteredModel(WrapperModel):
@@ -56,9 +61,23 @@ async def check_budget(model: str) -> None:
 async def record_usage(model: str, usage: Usage, account: str = "") -> None:
     """Count a call against the current run, its user and its tenant."""
     if usage != _NO_USAGE and (step := find_step()):
+        if charged := _charged.get():
+            account, recorded = charged
+            recorded.append(usage)
         key = f"{account}/{step.id}/{uuid4().hex}"
         cost = cost_of(model, usage, step.engine.settings.model_prices)
         await step.services.add_usage(key, model, usage, cost)
+
+
+@contextmanager
+def charging(account: str) -> Iterator[list[Usage]]:
+    """Record the calls that are made within under this account, and list what each has cost."""
+    recorded: list[Usage] = []
+    token = _charged.set((account, recorded))
+    try:
+        yield recorded
+    finally:
+        _charged.reset(token)
 
 
 async def spent_by_run() -> Usage:

@@ -26,6 +26,7 @@ from highway_engine.service.operations import (
     messages,
     runs,
     schedules,
+    staff,
     steps,
     usage,
     users,
@@ -51,6 +52,11 @@ ROUTES = {
         Route("GET", "/workflows/{run_id}/signals", messages.list_signals),
         Route("GET", "/workflows/{run_id}/updates", messages.list_pending_updates),
         Route("GET", "/workflows/{run_id}/updates/history", messages.list_updates),
+    ],
+    "staff": [
+        Route("POST", "/workflows/{run_id}/staff/take-over", staff.take_over),
+        Route("POST", "/workflows/{run_id}/staff/messages", staff.write_as_staff),
+        Route("POST", "/workflows/{run_id}/staff/give-back", staff.give_back),
     ],
     "submit": [Route("POST", "/workflows", adapters.submit_workflow, 201)],
     "definitions": [
