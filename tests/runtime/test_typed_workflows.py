@@ -11,6 +11,7 @@ def test_results_come_back_in_their_declared_types(api):
         "[{'day': datetime.date(2031, 3, 1)}]",
         "datetime.date(2031, 3, 2)",
         "datetime.date(2031, 3, 1)",
+        "Bill(total=Decimal('2.10'))",
         "{PosixPath('/srv/a')}",
     ]
 

@@ -2,10 +2,11 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from datetime import date, timedelta
+from dataclasses import dataclass, field
+from datetime import date, datetime, timedelta
 from decimal import Decimal
-from typing import Annotated, Generic, TypeVar
+from typing import Annotated, Generic, TypedDict, TypeVar
+from zoneinfo import ZoneInfo
 
 import msgspec
 import pytest
@@ -111,6 +112,15 @@ class Point(msgspec.Struct, rename="upper"):
     card: Card
 
 
+@dataclass
+class Basket:
+    items: list[str] = field(init=False, default_factory=list)
+
+    def holding(self, item):
+        self.items.append(item)
+        return self
+
+
 DAY = date(2031, 3, 1)
 
 
@@ -124,6 +134,8 @@ DAY = date(2031, 3, 1)
         (Revealed(token="on purpose"), Revealed),
         ([Point(DAY, Card(number="1"))], list[Point]),
         ([DAY], Iterable[date]),
+        ({"day": DAY, "unnamed": 1}, TypedDict("Partly", {"day": date})),
+        (Basket().holding("tea"), Basket),
         ({DAY: 1}, TypeAliasType("ByDay", dict[date, int])),
     ],
 )
@@ -131,6 +143,11 @@ def test_a_value_is_stored_in_a_form_that_gives_it_back(value, annotation):
     codec = storage_codec(annotation)
     assert codec.refusal is None
     assert codec.load(decode(encode(codec.dump(value)))) == value
+
+
+def test_the_hour_that_a_zone_repeats_is_stored_with_its_offset():
+    twice = datetime(2031, 10, 26, 2, 30, fold=1, tzinfo=ZoneInfo("Europe/Paris"))
+    assert codec_for(datetime).dump(twice) == "2031-10-26T02:30:00+01:00"
 
 
 def test_plain_data_is_taken_for_the_declared_type():
@@ -146,6 +163,7 @@ def test_plain_data_is_taken_for_the_declared_type():
         (list[date | str], "tells them apart"),
         (Card | dict, "tells them apart"),
         (dict[str, SecretStr], "secret"),
+        (dict[tuple[int, int], str], "no JSON"),
         (threading.Event, "no JSON"),
         (Callable[[], int], "no JSON"),
     ],

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypedDict
+from typing import TYPE_CHECKING, Annotated, Self, TypedDict
 
 from pydantic import BaseModel, Field, SecretStr
 
@@ -27,6 +27,15 @@ class Stay(TypedDict):
 
 class LongStay(Stay):
     nights: int
+
+
+@dataclass
+class Bill:
+    total: Decimal
+
+    @classmethod
+    def of(cls, total: str) -> Self:
+        return cls(price() + int(total))
 
 
 class Login(BaseModel):
@@ -83,6 +92,7 @@ async def typed_steps(ctx: Context, day: date, nights: Annotated[int, Field(ge=1
         await ctx.step("explicit", undeclared, result_type=list[Stay]),
         await ctx.step("object", Calendar(day), 1),
         await ctx.step("classmethod", Calendar.today),
+        await ctx.step("self", Bill.of, "1"),
         await ctx.child(typed_child, folder=Path("/srv")),
     ]
     await ctx.sleep(0.01)

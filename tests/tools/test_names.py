@@ -4,6 +4,7 @@ import asyncio
 import gc
 import importlib
 import sys
+from collections.abc import Iterable
 
 import pytest
 
@@ -66,7 +67,7 @@ async def test_runs_leave_nothing_behind():
     def held():
         gc.collect()
         tables = *vars(default_registry).values(), functions._declared
-        return [len(list(table)) for table in tables]
+        return [len(list(table)) for table in tables if isinstance(table, Iterable)]
 
     before = held()
     for number in range(3):

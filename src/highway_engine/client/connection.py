@@ -14,6 +14,7 @@ import httpx2
 
 from highway_engine.client.errors import WaitTimeout, error_from
 from highway_engine.client.transports import Transport
+from highway_engine.core.codecs import refuse_masked
 from highway_engine.core.errors import EngineError, InvalidInput, Unauthenticated, Unavailable
 from highway_engine.core.retry_after import retry_after
 from highway_engine.core.values import Json, JsonObject, decode, encode
@@ -101,7 +102,7 @@ class Connection:
         request = self._transport.http.build_request(
             method,
             route,
-            content=None if body is None else encode(body),
+            content=None if body is None else _json_of(body),
             params=query,
             headers=headers,
             timeout=_timeout(wait),
@@ -227,3 +228,9 @@ def _base_url(text: str) -> httpx2.URL:
         if url.scheme in ("http", "https") and url.host and not url.userinfo:
             return url.copy_with(path=url.path.rstrip("/").removesuffix(_PREFIX) + _PREFIX)
     raise InvalidInput(f"API_URL must be an address such as http://127.0.0.1:7822{_PREFIX}.")
+
+
+def _json_of(body: Json) -> bytes:
+    text = encode(body)
+    refuse_masked(body, text)
+    return text

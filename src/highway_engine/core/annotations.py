@@ -4,14 +4,17 @@ import ast
 import dataclasses
 import inspect
 import sys
-from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import suppress
+from copy import copy
 from functools import lru_cache, partial
 from types import FunctionType, MethodType, SimpleNamespace
-from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 import msgspec
 from typing_extensions import is_typeddict
+
+T = TypeVar("T")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,7 +61,15 @@ def resolve(annotation: Any, function: Callable[..., Any]) -> Any:
     source = underlying(function)
     module = sys.modules.get(getattr(source, "__module__", None) or "")
     outer = getattr(source, "__globals__", None) or getattr(module, "__dict__", {})
-    return _evaluate(annotation, outer, _local_names(source))
+    holder = SimpleNamespace(__annotations__={"it": annotation})
+    try:
+        return with_checkers_imports(
+            lambda names: get_type_hints(holder, outer, names, include_extras=True)["it"],
+            [outer.get("__name__", "")],
+            _local_names(source),
+        )
+    except Exception as error:  # an annotation can be any expression
+        return UnknownType(str(error))
 
 
 def parts_of(annotation: Any) -> list[Any]:
@@ -83,9 +94,27 @@ def fields_of(kind: Any) -> dict[str, Any]:
     if not is_record:
         return {}
     try:
-        return get_type_hints(kind, localns={kind.__name__: kind}, include_extras=True)
-    except Exception as error:
+        return with_checkers_imports(
+            lambda names: get_type_hints(kind, localns=names, include_extras=True),
+            [base.__module__ for base in kind.__mro__],
+            {kind.__name__: kind},
+        )
+    except Exception as error:  # an annotation can be any expression
         return {"": UnknownType(str(error))}
+
+
+def with_checkers_imports(
+    evaluate: Callable[[dict[str, Any]], T], modules: list[str], names: dict[str, Any]
+) -> T:
+    """Call `evaluate(names)`, adding each name that these modules import for type checkers only."""
+    while True:
+        try:
+            return evaluate(names)
+        except NameError as error:
+            found = _import_for_type_checkers(error.name or "", modules)
+            if not found.keys() - names.keys():
+                raise
+            names = names | found
 
 
 def _children(part: Any) -> Iterator[Any]:
@@ -97,20 +126,6 @@ def _children(part: Any) -> Iterator[Any]:
     for link in ("__supertype__", "__value__"):  # a NewType, or an alias made by `type`
         if origin is not Annotated and hasattr(part, link):
             yield getattr(part, link)
-
-
-def _evaluate(annotation: Any, outer: dict[str, Any], names: dict[str, Any]) -> Any:
-    holder = SimpleNamespace(__annotations__={"it": annotation})
-    while True:
-        try:
-            return get_type_hints(holder, outer, names, include_extras=True)["it"]
-        except NameError as error:
-            found = _import_for_type_checkers(error.name or "", outer)
-            if not found.keys() - names.keys():
-                return UnknownType(str(error))
-            names = names | found
-        except Exception as error:  # an annotation can be any expression
-            return UnknownType(str(error))
 
 
 def _local_names(function: Any) -> dict[str, Any]:
@@ -128,15 +143,19 @@ def _local_names(function: Any) -> dict[str, Any]:
     return names
 
 
-def _import_for_type_checkers(name: str, outer: Mapping[str, Any]) -> dict[str, Any]:
-    """Run the one import under the module's `if TYPE_CHECKING:` that gives this name."""
+def _import_for_type_checkers(name: str, modules: list[str]) -> dict[str, Any]:
+    """Run only that import under `if TYPE_CHECKING:` which gives this name."""
     found: dict[str, Any] = {}
-    for statement in _guarded_imports(outer.get("__name__", "")):
-        for alias in statement.names:
-            if (alias.asname or alias.name.partition(".")[0]) == name:
-                only = type(statement)(**vars(statement) | {"names": [alias]})
+    for module in modules:
+        for statement in map(copy, _guarded_imports(module)):
+            statement.names = [
+                alias
+                for alias in statement.names
+                if (alias.asname or alias.name.partition(".")[0]) == name
+            ]
+            if statement.names and not found:
                 with suppress(Exception):  # it may be installed only where types are checked
-                    exec(ast.unparse(only), dict(outer), found)
+                    exec(ast.unparse(statement), dict(vars(sys.modules[module])), found)
     return found
 
 

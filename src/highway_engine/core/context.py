@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias, TypedDict, TypeVar, Unpack, overload
 from uuid import UUID
 
 from highway_engine.core.approvals import CANCEL_GRACE_SECONDS, ApprovalRequest, Confirmation
-from highway_engine.core.codecs import Codec, result_codec
+from highway_engine.core.codecs import Codec, refuse_masked, result_codec
 from highway_engine.core.codecs.with_msgspec import MsgspecCodec
 from highway_engine.core.driver import ChildCall, Driver, Wait, shielded
 from highway_engine.core.errors import (
@@ -160,7 +160,7 @@ class Context:
         **options: Unpack[StepOptions],
     ) -> Any: ...
 
-    async def step(  # type: ignore[misc]
+    async def step(
         self,
         name: str,
         function: Callable[..., Any],
@@ -376,7 +376,9 @@ class Context:
         Approvals stay open, and children keep running until the run ends.
         """
         variables = {name: decode(data) for name, data in self._variables.items()}
-        state, variables = decode(encode([state, variables]))  # one event must hold them both
+        text = encode([state, variables])  # one event must hold them both
+        refuse_masked(state, text)
+        state, variables = decode(text)
         snapshot = SnapshotTaken(state, variables, self._operations + 1, self.last_message_id)
         await self._driver.restart(snapshot)
 

@@ -8,9 +8,9 @@ from typing import Annotated, Any, get_args, get_origin
 import msgspec
 
 from highway_engine.core.annotations import resolve
-from highway_engine.core.codecs import codec_for, refuse_secrets, storage_codec
+from highway_engine.core.codecs import codec_for, refuse_masked, storage_codec
 from highway_engine.core.errors import InvalidInput
-from highway_engine.core.values import Json, JsonObject
+from highway_engine.core.values import Json, JsonObject, encode
 
 
 class Parameter(inspect.Parameter):
@@ -63,10 +63,10 @@ def dump_keywords(parameters: dict[str, Parameter], arguments: dict[str, Any]) -
 
 def dump_argument(parameter: Parameter | None, name: str, value: Any) -> Json:
     """The JSON from which the parameter gets this value again, or InvalidInput."""
-    codec = parameter and storage_codec(parameter.annotation)
+    codec = storage_codec(parameter.annotation) if parameter else None
     try:
         if codec is None or (parameter and value is parameter.default is None):
-            refuse_secrets(value)
+            refuse_masked(value, encode(value))
             return value
         return codec.dump(value)
     except InvalidInput as error:

@@ -12,7 +12,7 @@ from msgspec import UNSET, UnsetType
 
 from highway_engine.core import events
 from highway_engine.core.clock import Clock
-from highway_engine.core.codecs import refuse_secrets, result_codec
+from highway_engine.core.codecs import refuse_masked, result_codec
 from highway_engine.core.dependencies import WorkerDeps
 from highway_engine.core.errors import EngineError, Interrupted, InvalidInput, StepTimeout, describe
 from highway_engine.core.events import LogEvent
@@ -21,7 +21,6 @@ from highway_engine.core.runs import RunInfo, derive_id
 from highway_engine.core.services import Services
 from highway_engine.core.values import Json
 
-_MASKED_SECRET = b'"**********"'
 _MAX_RETRY_DELAY = 100 * 365 * 86400.0
 
 
@@ -115,8 +114,8 @@ class StepCall(msgspec.Struct):
         try:
             codec = result_codec(self.function, self.result_type)
             event = self.completed(codec.dump(result) if codec else result)
-            if codec is None and _MASKED_SECRET in event.data:
-                refuse_secrets(result)
+            if codec is None:
+                refuse_masked(result, event.data)
         except Exception as error:  # a model's serializer or validator may raise anything
             if self.repeatable:
                 raise

@@ -62,11 +62,7 @@ def is_secret(value: Any) -> bool:
     return hasattr(type(value), "get_secret_value")
 
 
-def restore(
-    value: Json,
-    annotation: Any,
-    load_other: Loader | None = lambda kind, value: kind.model_validate_json(encode(value)),
-) -> Any:
+def restore(value: Json, annotation: Any, load_other: Loader | None = None) -> Any:
     """Turn JSON back into a Struct, or another type that msgspec or `load_other` knows."""
     try:
         return msgspec.convert(value, annotation, dec_hook=load_other, str_keys=True)

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from functools import lru_cache, partial, wraps
 from typing import Any, TypeAlias, TypeVar, overload
 
-from highway_engine.core.codecs import result_codec, shown_result, storage_codec
+from highway_engine.core.codecs import refuse_masked, result_codec, shown_result, storage_codec
 from highway_engine.core.codecs.with_msgspec import MsgspecCodec
 from highway_engine.core.context import TYPED_VALUES, Context
 from highway_engine.core.errors import InvalidInput
@@ -22,7 +22,7 @@ from highway_engine.core.parameters import (
 )
 from highway_engine.core.registry import Registry, WorkflowFunction, default_registry, is_importing
 from highway_engine.core.steps import find_step
-from highway_engine.core.values import JsonObject
+from highway_engine.core.values import JsonObject, encode
 
 Program: TypeAlias = Callable[[Context, JsonObject], Awaitable[Any]]
 """What a runtime executes: a Python workflow or a definition, given its context and inputs."""
@@ -107,9 +107,11 @@ def as_program(function: WorkflowFunction) -> Program:
     async def program(ctx: Context, inputs: JsonObject) -> Any:
         args, kwargs = as_call(parameters, _typed_inputs(ctx, parameters, inputs))
         output = await function(ctx, *args, **kwargs)
-        if codec is None:
-            return output
-        return codec.dump(output) if ctx.run.parent_id else shown_result(function, output)
+        if codec:
+            return codec.dump(output) if ctx.run.parent_id else shown_result(function, output)
+        if ctx.run.parent_id:
+            refuse_masked(output, encode(output))
+        return output
 
     return program
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, get_args, get_origin
 import docstring_parser
 
 from highway_engine.core.annotations import UnknownType, underlying
-from highway_engine.core.codecs import codec_for, refuse_secrets
+from highway_engine.core.codecs import codec_for, refuse_masked
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.json_schema import BACKTRACKING, map_subschemas
 from highway_engine.core.parameters import (
@@ -19,7 +19,7 @@ from highway_engine.core.parameters import (
     load_keywords,
     parameters_of,
 )
-from highway_engine.core.values import JsonObject, jsonable
+from highway_engine.core.values import JsonObject, encode, jsonable
 from highway_engine.llm.schemas import describe_keywords, inline_references
 from highway_engine.tools.context import ToolContext
 
@@ -128,8 +128,9 @@ def _schema_of_parameter(parameter: Parameter, note: str | None) -> JsonObject:
         schema["description"] = note
     if parameter.default is not parameter.empty and parameter.default is not None:
         with suppress(InvalidInput):  # a sentinel or a secret, which Python fills in
-            refuse_secrets(parameter.default)
-            schema["default"] = jsonable(parameter.default)
+            default = jsonable(parameter.default)
+            refuse_masked(parameter.default, encode(default))
+            schema["default"] = default
     return schema
 
 

@@ -9,4 +9,4 @@ from highway_engine.core.codecs.choice import codec_for as codec_for
 from highway_engine.core.codecs.choice import result_codec as result_codec
 from highway_engine.core.codecs.choice import shown_result as shown_result
 from highway_engine.core.codecs.choice import storage_codec as storage_codec
-from highway_engine.core.codecs.comparison import refuse_secrets as refuse_secrets
+from highway_engine.core.codecs.comparison import refuse_masked as refuse_masked

@@ -1,10 +1,11 @@
 """Chooses the codec for an annotation."""
 
+import dataclasses
 from collections import abc
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
-from types import FunctionType, NoneType, UnionType
+from types import FunctionType, MethodType, NoneType, UnionType
 from typing import (
     Annotated,
     Any,
@@ -15,6 +16,7 @@ from typing import (
     NoReturn,
     NotRequired,
     Required,
+    Self,
     TypeVar,
     Union,
     get_args,
@@ -65,6 +67,10 @@ def result_codec(function: Callable[..., Any], result_type: Any = ...) -> Codec 
     if result_type is not ...:
         return storage_codec(result_type)
     if type(function) is not FunctionType:
+        declared = getattr(function, "__annotations__", {}).get("return")
+        if isinstance(function, MethodType) and declared in (Self, "Self"):
+            owner = function.__self__
+            return storage_codec(owner if isinstance(owner, type) else type(owner))
         function = underlying(function)
         if not isinstance(function, FunctionType | type):  # a built-in, which declares nothing
             return None
@@ -136,4 +142,7 @@ def _is_for_msgspec(part: Any) -> bool:
     kind = get_origin(part) or part
     if not isinstance(kind, type):
         return isinstance(part, msgspec.Meta)
-    return issubclass(kind, msgspec.Struct | msgspec.Raw) or hasattr(kind, "__attrs_attrs__")
+    if dataclasses.is_dataclass(kind) and not hasattr(kind, "__pydantic_fields__"):
+        return not all(field.init for field in dataclasses.fields(kind))  # Pydantic would skip it
+    is_known = issubclass(kind, msgspec.Struct | msgspec.Raw | bytearray)
+    return is_known or hasattr(kind, "__attrs_attrs__")

@@ -2,7 +2,8 @@
 
 import dataclasses
 from collections import deque
-from collections.abc import Mapping, Set
+from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
 import msgspec
@@ -52,8 +53,10 @@ def difference(
     return None
 
 
-def refuse_secrets(value: Any) -> None:
-    """For a value that has no declared type, and is stored as whatever JSON it has."""
+def refuse_masked(value: Any, text: bytes) -> None:
+    """Refuse a value whose JSON text has asterisks in place of a secret."""
+    if b'"**********"' not in text:
+        return
     pending, seen = [value], set()
     while pending:
         if is_secret(part := pending.pop()):
@@ -96,9 +99,16 @@ def _generic_class(value: Any) -> type:
 
 
 def _is_equal(sent: Any, back: Any) -> bool:
-    if isinstance(sent, Set) or type(sent).__eq__ is not object.__eq__:
-        return bool(sent == back) or (sent != sent and back != back)  # NaN
-    return type(sent) is type(back) and getattr(sent, "__dict__", 0) == getattr(back, "__dict__", 0)
+    if isinstance(sent, datetime) and isinstance(back, datetime):
+        return sent.isoformat() == back.isoformat()  # `==` fails in the hour that a zone repeats
+    return bool(sent == back) or (sent != sent and back != back) or _has_same_state(sent, back)
+
+
+def _has_same_state(sent: Any, back: Any) -> bool:
+    """For a class that has a Pydantic schema, but no `==`."""
+    compares_identity = all("__eq__" not in vars(kind) for kind in type(sent).__mro__[:-1])
+    is_same_type = compares_identity and type(sent) is type(back)
+    return is_same_type and getattr(sent, "__dict__", None) == getattr(back, "__dict__", None)
 
 
 def _join(path: str, key: Any) -> str:

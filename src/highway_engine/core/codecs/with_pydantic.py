@@ -1,18 +1,23 @@
 """The codec of users' types. Importing this module imports Pydantic."""
 
 import sys
+import typing
 from collections import abc
 from collections.abc import Iterator
+from dataclasses import is_dataclass
 from datetime import timedelta
+from enum import Enum
 from functools import cached_property
 from types import GenericAlias
-from typing import Any, get_args, get_origin, is_typeddict
+from typing import Any, get_args, get_origin
 
 import pydantic
 from pydantic._internal import _generate_schema
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import PydanticSerializationError, SchemaError
+from typing_extensions import is_typeddict
 
+from highway_engine.core.annotations import fields_of, with_checkers_imports
 from highway_engine.core.codecs.base import Codec
 from highway_engine.core.codecs.comparison import SECRET_ADVICE
 from highway_engine.core.codecs.unions import ambiguity
@@ -20,6 +25,7 @@ from highway_engine.core.errors import InvalidInput
 from highway_engine.core.values import Json, JsonObject, decode, encode, is_secret, jsonable
 
 _CONFIG = pydantic.ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+_KEEPING_KEYS = pydantic.ConfigDict(**_CONFIG | {"extra": "allow"})
 _LAZY = (abc.Iterable, abc.Iterator, abc.Generator, abc.Collection)
 _MAX_PROBLEMS = 5
 _BINARY = (
@@ -46,24 +52,33 @@ class _SchemaForModels(GenerateJsonSchema):
 class PydanticCodec(Codec):
     @cached_property
     def _adapter(self) -> pydantic.TypeAdapter[Any]:
-        """Of a tuple of one, since Pydantic takes no settings for a dataclass at the top."""
+        """A TypedDict is a dict, which may well hold more keys than its type names."""
+        kinds = [get_origin(part) or part for part in self.parts]
+        keeps_keys = any(map(is_typeddict, kinds)) and not any(map(is_dataclass, kinds))
+        return self._build(_KEEPING_KEYS if keeps_keys else _CONFIG)
+
+    def _build(self, config: pydantic.ConfigDict) -> pydantic.TypeAdapter[Any]:
+        """For a tuple of one, since Pydantic takes no settings for a dataclass at the top."""
         annotation = self.annotation
         if (get_origin(annotation) or annotation) in _LAZY:
             annotation = GenericAlias(list, get_args(annotation)[:1] or (Any,))
         if sys.version_info < (3, 12):
             _allow_typed_dicts(self.parts)
+        wrapped: Any = GenericAlias(tuple, (annotation,))
         try:
-            adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(
-                GenericAlias(tuple, (annotation,)), config=_CONFIG
+            adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(wrapped, config=config)
+            with_checkers_imports(
+                lambda names: adapter.rebuild(_types_namespace=names),
+                [part.__module__ for part in self.parts if isinstance(part, type)],
+                {},
             )
-            adapter.rebuild(raise_errors=True)
         except (NameError, SchemaError, TypeError, pydantic.PydanticUserError) as error:
             raise self._unsupported(error) from None
         return adapter
 
     def schema(self) -> JsonObject:
         try:
-            whole = self._adapter.json_schema(schema_generator=_SchemaForModels)
+            whole = self._build(_CONFIG).json_schema(schema_generator=_SchemaForModels)
         except pydantic.PydanticUserError as error:
             raise self._unsupported(error) from None
         return {**whole["prefixItems"][0], "$defs": whole.get("$defs", {})}
@@ -86,8 +101,8 @@ class PydanticCodec(Codec):
             return str(error).rstrip(".")
         if any(map(_is_masked, nodes)):
             return f"{self.name} holds a secret, {SECRET_ADVICE}"
-        if any((get_origin(part) or part) in (abc.Callable, type) for part in self.parts):
-            return f"{self.name} holds a function or a class, which has no JSON form"
+        for part in filter(_has_no_json_form, self.parts):
+            return f"{part} has no JSON form"
         return ambiguity(self.parts)
 
     @cached_property
@@ -125,12 +140,23 @@ class PydanticCodec(Codec):
         return InvalidInput(f"{self.name} has no JSON Schema or JSON form. {reason.rstrip('.')}.")
 
 
+def _has_no_json_form(part: Any) -> bool:
+    """Types that Pydantic validates in Python, but cannot read back from JSON."""
+    kind = get_origin(part) or part
+    if kind in (dict, abc.Mapping) and get_args(part):
+        key = get_origin(get_args(part)[0]) or get_args(part)[0]
+        return key in (tuple, frozenset) or bool(fields_of(key))
+    if isinstance(kind, type) and issubclass(kind, Enum):
+        return any(isinstance(member.value, tuple | frozenset) for member in kind)
+    return kind in (abc.Callable, type)
+
+
 def _allow_typed_dicts(parts: list[Any]) -> None:
     """On Python 3.11, Pydantic refuses `typing.TypedDict`, which does not record its bases.
 
     It wants those only for settings that they may have, and has no public switch.
     """
-    for kind in filter(is_typeddict, (get_origin(part) or part for part in parts)):
+    for kind in filter(typing.is_typeddict, (get_origin(part) or part for part in parts)):
         kind.__orig_bases__ = getattr(kind, "__orig_bases__", ())
         _generate_schema._SUPPORTS_TYPEDDICT = True
 

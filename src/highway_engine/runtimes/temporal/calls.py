@@ -83,7 +83,7 @@ def _pack_function(function: Any, args: tuple[Any, ...], keywords: dict[str, Any
         inner = _pack_function(function.func, (*function.args, *args), function.keywords | keywords)
         return msgspec.structs.replace(inner, is_private=True)
     is_instance = dataclasses.is_dataclass(type(function))
-    named = type(function) if is_instance else function
+    named: Any = type(function) if is_instance else function
     name, parameters = _name_of(named), _parameters(named, is_instance=is_instance)
     dump = _as_it_is if name.startswith(_ENGINE) else _dump
     dumped = [dump(each, each.name if each else "", v) for each, v in _named(parameters, args)]

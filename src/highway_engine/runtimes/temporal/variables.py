@@ -11,8 +11,9 @@ from functools import lru_cache
 from pkgutil import resolve_name
 from typing import Any
 
+from highway_engine.core.codecs import codec_for
 from highway_engine.core.driver import current_task
-from highway_engine.core.values import Json, decode, encode, restore
+from highway_engine.core.values import Json, decode, encode
 from highway_engine.core.workflows import running_workflow
 
 
@@ -36,7 +37,7 @@ def unpack(packed: dict[str, Json]) -> Context:
 
 
 def _value_of(kind: str | None, value: Json) -> Any:
-    return kind and restore(value, resolve_name(kind))
+    return kind and codec_for(resolve_name(kind)).load(value)
 
 
 @lru_cache(maxsize=1024)

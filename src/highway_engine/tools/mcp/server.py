@@ -39,7 +39,7 @@ class McpServer:
         misplaced = (env or cwd) if url else (headers or oauth)
         if misplaced:
             raise InvalidInput("`headers` and `oauth` go with a URL; `env` and `cwd`, a command.")
-        words = split(command) if isinstance(command, str) else list(map(fspath, command or ()))
+        words = split(command) if isinstance(command, str) else [fspath(w) for w in command or ()]
         self._command = Command(words, dict(env or {}), fspath(cwd) if cwd else None)
         self._options = options
         self._body = without_none(

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from importlib import import_module
 from tempfile import TemporaryFile
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TextIO, TypeVar, cast
 
 import httpx2
 
@@ -121,12 +121,12 @@ class _StdioConnection(Connection):
         program, *args = self._command.words
         env = {name: self.filled.text(value) for name, value in self._command.env.items()}
         server = StdioServerParameters(command=program, args=args, env=env, cwd=self._command.cwd)
-        with TemporaryFile("w+", errors="replace") as stderr:
+        with TemporaryFile() as stderr:
             try:
-                yield stdio_client(server, stderr)
+                yield stdio_client(server, cast(TextIO, stderr))  # it needs only the descriptor
             finally:
-                stderr.buffer.seek(max(stderr.buffer.seek(0, 2) - _STDERR_BYTES, 0))
-                self._stderr = stderr.buffer.read().decode(errors="replace").strip()
+                stderr.seek(max(stderr.seek(0, 2) - _STDERR_BYTES, 0))
+                self._stderr = stderr.read().decode(errors="replace").strip()
 
     def _known_failure(self, is_sent: bool) -> EngineError | None:
         if is_sent or not self._stderr:
