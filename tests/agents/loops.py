@@ -7,7 +7,17 @@ from functools import partial
 
 import httpx2
 
-from highway_engine import Agent, Context, Refuse, ToolContext, Turn, call_llm, tool, workflow
+from highway_engine import (
+    Agent,
+    Context,
+    Refuse,
+    ToolContext,
+    ToolError,
+    Turn,
+    call_llm,
+    tool,
+    workflow,
+)
 from highway_engine.llm import ModelRefused, ModelRequest, Reply, ToolCall, Usage
 
 
@@ -105,7 +115,7 @@ async def keep_secrets(text: str, ctx: ToolContext) -> str | Refuse | None:
 @tool
 def broken() -> str:
     """Always fails."""
-    raise RuntimeError("db-7.internal refused the password")
+    raise ToolError("db-7.internal refused the password")
 
 
 Agent(
