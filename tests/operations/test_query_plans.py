@@ -3,8 +3,10 @@
 PostgreSQL's own counters judge the plans that really ran, those of triggers and cascades too.
 """
 
+import asyncio
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 from uuid import UUID
 
 import pytest
@@ -20,6 +22,7 @@ from highway_engine.store.metrics import read_metrics
 from highway_engine.store.runs.approvals import Approvals
 from highway_engine.store.runs.deletion import Deletion
 from highway_engine.store.runs.queries import RunFilter, Runs
+from highway_engine.store.runs.summaries import Summaries
 from highway_engine.store.scheduling.claims import ClaimOrder, Claims, TenantLoad
 from highway_engine.store.tenants import webhooks
 from highway_engine.store.tenants.deliveries import Deliveries
@@ -51,6 +54,10 @@ FILL = [
     """insert into deliveries (webhook_id, run_id, seq, due_at)
     select w.id, r.id, 1, r.due_at from webhooks w, runs r""",
     """insert into model_calls select id, 'call', id, 'model', 1, 1 from runs""",
+    "update runs set user_id = right(id::text, 3)",
+    """insert into search_documents select id, 0, tenant_id, user_id, created_at,
+        array['common', right(id::text, 5)] from runs""",
+    "insert into conversations select id, 'Hi', created_at, 2 from runs",
     "update runs set workflow_name = 'rare' where id = lpad(to_hex(90000), 32, '0')::uuid",
     "update runs set parent_id = lpad('1', 32, '0')::uuid where id = lpad('2', 32, '0')::uuid",
     "update runs set crashes = 3 where id = lpad('64', 32, '0')::uuid",
@@ -58,6 +65,7 @@ FILL = [
     select 'acme', id, id, id, 2, case when ended_at is null then 'pending' else 'approved' end
     from runs""",
     webhooks._START_QUEUEING,
+    "vacuum full runs",
     "vacuum analyze",
 ]
 
@@ -104,7 +112,9 @@ def withdrawable(db):
 
 
 async def retention(db):
-    await Deletion(db, Clock()).delete_older_than(timedelta(days=30))
+    await Deletion(db, SimpleNamespace(sweep=lambda: asyncio.sleep(0)), Clock()).delete_older_than(
+        timedelta(days=30)
+    )
     return not await db.fetch("select from events where run_id = $1", UUID(int=100_000))
 
 
@@ -127,6 +137,11 @@ PATHS = {
     "list a rare name": (listing(workflow_name="rare"), ""),
     "list children": (listing(parent_id=ACTIVE[0]), ""),
     "list far back": (listing(before=DEEP), ""),
+    "list a user's": (listing(user_id="abc"), ""),
+    "search for a common word": (listing(terms=["common"]), ""),
+    "search for a rare word": (listing(terms=["common", "15f90"]), ""),
+    "search a user's": (listing(terms=["common"], user_id="abc"), ""),
+    "titles and costs": (lambda db: Summaries(db, None).of("acme", ACTIVE), ""),
     "list agents": (listing(used_model=True), ""),
     "approvals to withdraw": (withdrawable, ""),
     "retention": (retention, ""),

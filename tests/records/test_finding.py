@@ -1,8 +1,16 @@
 """Titles, lists and search, over HTTP."""
 
+from uuid import uuid4
+
 import pytest
 
+from highway_engine.chat.events import MessageCompleted
+from highway_engine.core.events import LogEvent
+from highway_engine.core.runs import RunInfo
+from highway_engine.store.runs.queries import RunFilter
 from highway_engine.store.search.indexer import TERMS_PER_PART
+from highway_engine.store.search.terms import terms_to_find
+from highway_engine.store.store import Store
 from tests.records.conftest import REPLY_USD, new_chat
 from tests.records.test_terms import FOUND
 from tests.rig import eventually
@@ -133,3 +141,15 @@ def test_every_route_refuses_an_unknown_or_repeated_filter(api):
     assert "Did you mean 'user_id'?" in api.get("/workflows?userid=ada").text
     assert api.get("/workflows?status=failed&status=running").status_code == 400
     assert api.get(f"/workflows/{run_id}/query?all=true&include_version=true").is_success
+
+
+async def test_search_does_not_depend_on_the_databases_locale(new_database):
+    url = new_database("template0 encoding 'UTF8' locale_provider libc locale 'C'")
+    run = RunInfo(str(uuid4()), "acme", "chat")
+    said = MessageCompleted("1", "user", " ".join(text for text, _ in FOUND))
+    async with Store.open(url, str) as store:
+        await store.creator.create(run, {}, "native")
+        await store.control.add("acme", run.id, LogEvent.new(said), None)
+        await store.indexer.catch_up("acme")
+        for _, query in FOUND:
+            assert await store.runs.find("acme", RunFilter(terms=terms_to_find(query)), 1), query

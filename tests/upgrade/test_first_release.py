@@ -117,6 +117,12 @@ def test_a_rejection_that_comes_after_the_upgrade_stops_the_payment(upgraded):
     assert completed(run, "pay") == []
 
 
+def test_a_chat_is_found_and_has_a_title_and_tokens_but_no_price(upgraded):
+    (run,) = data(upgraded.stopped.api.get("/workflows?q=hello+qf12"))["workflows"]
+    assert (run["workflow_run_id"], run["title"]) == (upgraded.stopped.id, "Book QF12")
+    assert (run["cost_usd"], run["usage"]["unpriced_calls"] > 0) == (None, True)
+
+
 @pytest.mark.parametrize("label", ["stopped", "resent"])
 def test_a_chat_goes_on(upgraded, label):
     chat = getattr(upgraded, label)

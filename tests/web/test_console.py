@@ -47,7 +47,7 @@ def test_runs_are_filtered_and_a_failed_one_is_retried_forked_and_deleted(api, o
     page = open_console()
     names = page.locator("td .name")
     expect(names).to_have_text(["pack", "declined"])
-    page.get_by_role("searchbox").fill("pack")
+    page.get_by_label("Workflow name or run id").fill("pack")
     page.keyboard.press("Enter")
     expect(names).to_have_text(["pack"])
     go(page, "Runs")

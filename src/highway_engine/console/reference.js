@@ -62,7 +62,7 @@ function route(operation) {
       description && prose(description),
       prose(permission ? `Needs the permission \`${permission}\`.` : "Needs no token."),
       part("Parameters", { properties: Object.fromEntries(given) }),
-      part("Body", requestBody?.content["application/json"].schema),
+      part("Body", requestBody?.content["application/json"]?.schema),
       part("Data in the answer", answer.schema?.properties.data) ||
         prose(`Answers \`${mediaType}\`.`),
     ),

@@ -14,7 +14,7 @@ const USERS_SHOWN = 100;
 const SUMS = {
   Calls: (row) => count(row.calls),
   "Tokens in": (row) => count(row.input_tokens),
-  "Of them cached": (row) => count(row.cache_read_tokens),
+  "Tokens cached": (row) => count(row.cache_read_tokens),
   "Tokens out": (row) => count(row.output_tokens),
   Cost: cost,
 };

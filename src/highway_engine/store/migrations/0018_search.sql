@@ -8,7 +8,10 @@ create table unindexed_messages (
 
 create function queue_message() returns trigger language plpgsql as $$
 begin
-    insert into unindexed_messages values (new.run_id, new.seq) on conflict do nothing;
+    -- Tools' results and bare calls are half of all messages. The indexer would pass them over.
+    if new.payload::text !~ '^\{"message_id":"\w*","role":("tool"|"assistant","content":"")' then
+        insert into unindexed_messages values (new.run_id, new.seq) on conflict do nothing;
+    end if;
     return null;
 end $$;
 
