@@ -5,6 +5,7 @@ from urllib.parse import quote
 
 import pytest
 
+from tests.rig import eventually
 from tests.rig.api import Run, data
 from tests.rig.bookings import Answer, Bookings
 from tests.rig.model import Call
@@ -110,7 +111,22 @@ def test_no_input_of_a_definition_passes_for_the_user_or_context(api, model, var
     document = {"name": "greeter", "variables": variables, "tasks": {"chat": chat}}
     data(api.post("/workflows", json={"workflow_definition": document, "execute": False}))
     model.script("Hello.")
+    forged = {"user_id": "ada", "context": {"plan": "platinum"}}
     with sign_in(api, "fay", "greeter") as fay:
-        run = start(fay, "greeter", inputs={"user_id": "ada", "context": {"plan": "platinum"}})
-        run.update("user_message", {"message": "Hi"})
+        answer = fay.post("/workflows", json={"workflow_name": "greeter", "inputs": forged})
+        assert answer.status_code == (403 if variables else 201)
+    run = start(api, "greeter", inputs=forged, user_id="fay", context=CONTEXT)
+    run.update("user_message", {"message": "Hi"})
     assert "Serve fay on gold." in model.requests[-1].messages[0]["content"]
+
+
+def test_a_retry_and_a_schedule_are_for_their_user(api):
+    failed = start(api, "raising", user_id="gil", context=CONTEXT, inputs={"message": "no"})
+    failed.ended()
+    retry = Run(api, failed.do("retry", from_start=True)["workflow_run_id"]).get()
+    assert (retry["user_id"], retry["context"]) == ("gil", CONTEXT)
+    cron = {"workflow_name": "who", "schedule_cron": "@every 1s", "job_name": "gils"}
+    data(api.post("/schedules", json=cron | {"user_id": "gil", "context": CONTEXT}))
+    fired = eventually(lambda: data(api.get("/schedules/gils/history"))["history"])
+    data(api.delete("/schedules/gils"))
+    assert Run(api, fired[0]["workflow_run_id"]).output() == ["gil", "gil", "gold"]

@@ -24,6 +24,9 @@ def kims(server, model):
         for _ in range(2):
             chat.update("user_message", {"message": WORDS})
         (approval,) = chat.approvals()
+        model.script(WORDS)
+        assert WORDS in kim.post("/agui/desk", json=FIELDS).text
+        data(api.put("/users/kim/memories/note", json={"value": WORDS}))
         file = kim.post("/files", content=WORDS, headers={"Content-Type": "text/plain"})
         ids = {
             "run_id": chat.id,
@@ -32,6 +35,7 @@ def kims(server, model):
             "file_id": data(file)["file_id"],
             "token_id": data(api.post("/users/kim/tokens", json={}))["token_id"],
             "name": "desk",
+            "thread": FIELDS["threadId"],
             "version": 1,
         }
         yield kim, ids, approval["workflow_run_id"]
@@ -56,7 +60,7 @@ def test_another_user_reaches_nothing_on_any_route(api, model, kims):
         for method, path, answer in ask_every_route(lee, ids):
             if "{run_id}" in path:
                 assert answer.status_code == 404, (method, path, answer.text)
-            elif re.search("{(?!name})", path):
+            elif re.search(r"{(key|\w+_id)}", path):
                 assert answer.status_code in (403, 404), (method, path, answer.text)
             else:
                 assert not re.search(traces, answer.text), (method, path)

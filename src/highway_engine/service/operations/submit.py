@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 from highway_engine.core.access import ChatPermission, Permission
-from highway_engine.core.errors import InvalidInput
+from highway_engine.core.errors import Forbidden, InvalidInput
 from highway_engine.core.runs import Identity, Status
 from highway_engine.core.values import JsonObject
 from highway_engine.definitions import Definition
@@ -49,6 +49,8 @@ async def submit(
     elif request.execute:
         version = convert(request.version, Version | None, "`version`", strict=False)
         target = await find_target(ctx, request, version)
+        if ctx.principal.user_id and inputs and target.definition_id:
+            await _check_keeps_variables(ctx, target.definition_id, inputs)
     else:
         raise InvalidInput("`execute: false` stores a definition, so it needs one.")
     run = await ctx.store.admission.start(
@@ -56,6 +58,15 @@ async def submit(
     )
     run = await ctx.wait_for_end(run, wait, just_written=run.status is Status.PENDING)
     return run_view(ctx.principal, run, warnings)
+
+
+async def _check_keeps_variables(
+    ctx: RequestContext, definition_id: str, inputs: JsonObject
+) -> None:
+    """An input replaces a variable of its name, which may hold a limit or a service's URL."""
+    document = (await ctx.store.definitions.get(ctx.tenant_id, definition_id)).definition_json or {}
+    if replaced := inputs.keys() & (document.get("variables") or {}).keys():
+        raise Forbidden(f"A user's token cannot set '{min(replaced)}', a variable of the workflow.")
 
 
 async def _stored_before(
