@@ -34,7 +34,7 @@ def chunk(message: dict[str, Any], finish: str | None) -> bytes:
 async def chat(request: web.Request) -> web.StreamResponse:
     asked = msgspec.json.decode(await request.read())
     last = asked["messages"][-1]
-    if last["content"].startswith("stream "):
+    if isinstance(last["content"], str) and last["content"].startswith("stream "):
         return await stream(request, int(last["content"].split()[1]))
     message, finish = {"content": ANSWER}, "stop"
     if last["role"] == "user" and asked.get("tools"):
