@@ -17,6 +17,7 @@ from highway_engine.agents.approval import ChatApproval
 from highway_engine.agents.calls import CallOptions, CallRunner
 from highway_engine.agents.model_step import ModelOptions, ModelResponse, TurnProgress, check_reply
 from highway_engine.agents.plans import CallPlan, plan_unrequested
+from highway_engine.agents.rejections import FAULTS_OF_THE_INPUT
 from highway_engine.agents.replies import (
     InputRefused,
     PendingReply,
@@ -32,7 +33,7 @@ from highway_engine.chat.writer import MessageRef
 from highway_engine.core.errors import Failure, InvalidInput, StepFailed, describe
 from highway_engine.core.events import ApprovalResolved
 from highway_engine.core.values import Json, JsonObject, decode, encode
-from highway_engine.llm import ChatMessage, ModelRefused, Reply, ToolCall, Usage
+from highway_engine.llm import ChatMessage, Reply, ToolCall, Usage
 
 T = TypeVar("T")
 
@@ -297,7 +298,7 @@ class ActiveTurn:
 
     async def _end_failed(self, error: Failure) -> None:
         chat, state, text = self.chat, self._state, error["message"]
-        if error["code"] == ModelRefused.code:  # or every later turn would be refused too
+        if error["code"] in FAULTS_OF_THE_INPUT:  # or every later turn would fail too
             state.window = without_latest_input(state.window)
         state.window[-1].cut_short = "failed"
         reply = self._failed_reply or chat.writer.new_message()

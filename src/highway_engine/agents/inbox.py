@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from highway_engine.agents import history, rewind, staff
 from highway_engine.agents.active_chat import ActiveChat
+from highway_engine.agents.rejections import FAULTS_OF_THE_INPUT
 from highway_engine.agents.state import ReceivedMessage
 from highway_engine.chat import protocol
 from highway_engine.chat.parts import Attachment
@@ -15,7 +16,7 @@ from highway_engine.core.errors import Conflict, InvalidInput, StepFailed
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, restore
 
-_LATER_MESSAGES = (protocol.REGENERATE, protocol.FROM_STAFF)
+_LATER_MESSAGES = (protocol.REGENERATE, protocol.RETRY_TURN, protocol.FROM_STAFF)
 """Those that 0.1.0 did not have."""
 _ENDED = "This chat has ended. Start a new one."
 
@@ -62,6 +63,20 @@ async def _on_regenerate(chat: ActiveChat, event: Event) -> None:
     await _go_back(chat, event, partial(rewind.regenerate, chat, key, sender))
 
 
+async def _on_retry_turn(chat: ActiveChat, event: Event) -> None:
+    """Go on from the model call that failed. Unlike `regenerate`, this keeps the tools' results."""
+    state = chat.state
+    last, error = state.window[-1] if state.window else None, state.last_turn.error
+    has_failed = last and last.cut_short == "failed" and last.role != "assistant"
+    if not (last and has_failed and error) or chat.has_new_input or state.staff:
+        raise Conflict("Only a turn that has just failed can be tried again.")
+    if error["code"] in FAULTS_OF_THE_INPUT:
+        raise Conflict("That turn would fail in the same way. Edit the message, or send another.")
+    last.cut_short, state.must_answer = None, True
+    state.unanswered.append(ReceivedMessage("", event.message.id, event.message.wants_reply))
+    chat.notify()
+
+
 async def _go_back(chat: ActiveChat, event: Event, work: Callable[[], Awaitable[None]]) -> None:
     if chat.state.staff:
         chat.mark_received(event.message.id)
@@ -93,6 +108,7 @@ async def _on_end_chat(chat: ActiveChat, event: Event) -> None:
 _HANDLERS = {
     protocol.USER_MESSAGE: _on_user_message,
     protocol.REGENERATE: _on_regenerate,
+    protocol.RETRY_TURN: _on_retry_turn,
     protocol.FROM_STAFF: _on_staff,
     protocol.STOP: _on_stop,
     protocol.END_CHAT: _on_end_chat,

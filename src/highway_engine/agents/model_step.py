@@ -11,6 +11,7 @@ from highway_engine.agents import hooks, model
 from highway_engine.agents.callback import Callback
 from highway_engine.agents.hooks import Rewritten
 from highway_engine.agents.model import Prompt, WindowFull
+from highway_engine.agents.outages import waiting_out_outages
 from highway_engine.agents.plans import CallPlan, plan_call, plan_client_call, plan_undeclared
 from highway_engine.agents.spec import AgentSpec, check_tool_names, with_mcp_tools
 from highway_engine.chat.writer import Delta, MessageRef, ReplyStream
@@ -77,13 +78,14 @@ async def respond(
         if not options.function:
             check_tool_names(spec)
     spec = replace(spec, tools=await usable_tools(spec.tools))
-    if options.aside or spec.check_output:
-        answer = await model.answer(spec, prompt, None, options.function, options.name)
-        unsent = []
-    else:
-        async with ReplyStream(ref) as stream:
-            answer = await model.answer(spec, prompt, stream, options.function, options.name)
-        unsent = stream.unsent
+    async with waiting_out_outages(spec.outage_seconds, ref):
+        if options.aside or spec.check_output:
+            answer = await model.answer(spec, prompt, None, options.function, options.name)
+            unsent = []
+        else:
+            async with ReplyStream(ref) as stream:
+                answer = await model.answer(spec, prompt, stream, options.function, options.name)
+            unsent = stream.unsent
     if isinstance(answer, WindowFull):
         return answer
 
@@ -105,7 +107,7 @@ async def respond(
         if call.name in client_tools
         else plan_undeclared(spec, call)
         if options.function and not spec.tool(call.name)
-        else plan_call(spec, call, answer.evidence, prompt.today)
+        else plan_call(spec, call)
         for call in reply.tool_calls
     ]
     return ModelResponse(

@@ -4,8 +4,6 @@ Plans are made inside the model's step and logged with its reply. Replay follows
 chat that is under way survives a deploy that changes its agent's tools or prompt.
 """
 
-from collections.abc import Sequence
-from datetime import date
 from typing import Literal
 
 import msgspec
@@ -13,8 +11,7 @@ import msgspec
 from highway_engine.agents.spec import FINISH, AgentSpec
 from highway_engine.chat.parts import ToolCall
 from highway_engine.core.json_schema import summarize, violations
-from highway_engine.llm import ChatMessage, ToolSchema
-from highway_engine.small_models.grounding import made_up_arguments
+from highway_engine.llm import ToolSchema
 from highway_engine.tools import ToolSpec, prepare_call
 
 
@@ -39,13 +36,8 @@ def schema_of(tool: ToolSpec) -> ToolSchema:
     return ToolSchema(tool.name, tool.description, tool.parameters)
 
 
-def plan_call(
-    spec: AgentSpec, call: ToolCall, evidence: Sequence[ChatMessage] | None, today: date
-) -> CallPlan:
-    """Check a call, and replace its arguments with the repaired ones that are approved and run.
-
-    With `evidence`, a call is refused if a required value cannot have come from those messages.
-    """
+def plan_call(spec: AgentSpec, call: ToolCall) -> CallPlan:
+    """Check a call, and replace its arguments with the repaired ones that are approved and run."""
     tool = spec.tool(call.name)
     if tool is None:
         names = ", ".join(tool.name for tool in spec.offered_tools) or "none"
@@ -57,11 +49,6 @@ def plan_call(
         lacking = [*arguments.missing, *filter(None, arguments.problems)]
         refusal = f"{arguments.error_message} Ask the user for whatever you do not know."
         return CallPlan("refuse", refusal=refusal, missing=lacking)
-
-    schema = schema_of(tool)
-    if evidence and (invented := made_up_arguments(schema, call.arguments, evidence, today)):
-        refusal = f"Nobody gave you the value of {', '.join(invented)}. Ask the user; never guess."
-        return CallPlan("refuse", refusal=refusal, missing=invented)
 
     return _plan_for(spec, tool)
 

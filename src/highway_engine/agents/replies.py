@@ -62,13 +62,14 @@ class PendingReply:
     async def _ask(self, progress: TurnProgress) -> ModelResponse:
         chat, state, ref = self._chat, self._chat.state, self.ref
         client_tools = chat.spec.client_tools(state.client_tools)
+        budget = None
         while True:
             messages = [*state.window]
             response = await chat.ctx.step(
                 "model",
                 respond,
                 chat.spec,
-                Prompt(messages, state.summary, chat.timezone, ref.id, client_tools),
+                Prompt(messages, state.summary, chat.timezone, ref.id, client_tools, budget),
                 progress,
                 ref,
                 self._options,
@@ -83,8 +84,10 @@ class PendingReply:
                     self._usage += response.usage
                     state.mcp_tools |= response.mcp_tools
                     return response
-                case WindowFull(cut):
-                    self._usage += await trim_window(chat, cut, ref.id)
+                case WindowFull(drops_summary=True):
+                    chat.set_summary("")
+                case WindowFull(cut, budget):
+                    self._usage += await trim_window(chat, cut, ref)
                 case Rewritten(texts, refusal):
                     for index, text in texts.items():
                         _rewrite(messages[index], text)
@@ -115,10 +118,10 @@ async def write_reply(chat: ActiveChat, ref: MessageRef, response: ModelResponse
         chat.set_tool_data(draft.tool, draft.arguments, draft.missing)
 
 
-async def trim_window(chat: ActiveChat, cut: int, account: str = "") -> Usage:
+async def trim_window(chat: ActiveChat, cut: int, reply: MessageRef | None = None) -> Usage:
     """Replace the window's messages before `cut` with a summary, and return what that cost."""
     dropped, _ = split(chat.state.window, cut)
-    summary = await summarise(chat, dropped, account)
+    summary = await summarise(chat, dropped, reply)
     _, chat.state.window = split(chat.state.window, cut)
     chat.state.first_message_id = first_id(chat.state.window)
     chat.save_view()
@@ -126,13 +129,18 @@ async def trim_window(chat: ActiveChat, cut: int, account: str = "") -> Usage:
     return summary.usage
 
 
-async def summarise(chat: ActiveChat, messages: list[ChatMessage], account: str = "") -> Completion:
-    """Add these messages to the chat's summary."""
+async def summarise(
+    chat: ActiveChat, messages: list[ChatMessage], reply: MessageRef | None = None
+) -> Completion:
+    """Add these messages to the chat's summary. `reply` is the one that waits for that, if any."""
     code = chat.code
     if code.loop and not code.summarise:  # its conversation must not go to a model of our choice
         return Completion(chat.state.summary)
     function = Callback.of(code.summarise) if callable(code.summarise) else None
-    summary = await ask_model(chat, "summarise", model.summarise, messages, account, function)
+    account = reply.id if reply else ""
+    summary = await ask_model(
+        chat, "summarise", model.summarise, messages, account, function, reply
+    )
     chat.set_summary(summary.value)
     return summary
 

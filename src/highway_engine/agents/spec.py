@@ -15,7 +15,8 @@ from highway_engine.core.json_schema import SchemaViolation, check_schema, summa
 from highway_engine.core.registry import Registry
 from highway_engine.core.suggestions import did_you_mean
 from highway_engine.core.values import JsonObject
-from highway_engine.settings.models import PROVIDER_VARIABLES
+from highway_engine.llm.options import Effort, option_faults
+from highway_engine.settings.providers import PROVIDERS_IN_BRIEF, provider_names
 from highway_engine.tools import ToolSpec, parse_tool_specs
 from highway_engine.tools.check import NO_PROCESSES
 from highway_engine.tools.mcp import ListedTool, with_listed
@@ -64,6 +65,11 @@ class AgentSpec(msgspec.Struct, frozen=True, omit_defaults=True):
     temperature: Annotated[float, msgspec.Meta(ge=0, le=2)] | None = None
     max_tokens: Count | None = None
     context_tokens: Annotated[int, msgspec.Meta(ge=256)] | None = None
+    thinking: bool | None = None
+    effort: Effort | None = None
+    headers: dict[str, str] = {}
+    extra_body: JsonObject = {}
+    outage_seconds: Annotated[float, msgspec.Meta(ge=0, le=10**9)] | None = None
 
     approval_timeout_seconds: Annotated[float, msgspec.Meta(gt=0, le=10**9)] | None = None
     client_tool_timeout_seconds: Annotated[float, msgspec.Meta(gt=0, le=10**9)] = 300
@@ -202,8 +208,9 @@ def _faults(spec: AgentSpec, tools_are_known: bool) -> Iterator[tuple[str, str]]
             yield "handoffs", f"The name of its tool, '{tool}', is too long or is taken."
     if spec.talks_to_user and FINISH.name in names:
         yield "tools", f"An agent that talks to the user has a built-in '{FINISH.name}' tool."
-    if spec.provider is not None and spec.provider not in PROVIDER_VARIABLES:
-        yield "provider", f"'{spec.provider}' is not one of {', '.join(PROVIDER_VARIABLES)}."
+    if spec.provider is not None and spec.provider not in provider_names():
+        yield "provider", f"'{spec.provider}' is not a provider: {PROVIDERS_IN_BRIEF}."
+    yield from option_faults(spec.effort, spec.headers, spec.extra_body)
     if not is_timezone(spec.timezone):
         yield "timezone", f"'{spec.timezone}' is not an IANA time zone such as 'Europe/Paris'."
     if spec.output is not None:

@@ -47,6 +47,14 @@ def find_cut(window: Sequence[ChatMessage], budget: int) -> int:
     return cut if dropped else 0
 
 
+def cut_in_half(window: Sequence[ChatMessage]) -> int:
+    """Where to split off at least half of a window's earlier turns, and none of its latest."""
+    latest = latest_turn(window)
+    return next(
+        index for index in range(max(latest // 2, 1), latest + 1) if window[index].role == "user"
+    )
+
+
 def split(window: Sequence[ChatMessage], cut: int) -> tuple[list[ChatMessage], list[ChatMessage]]:
     """The messages to drop and those to keep. The user's latest is always kept."""
     dropped, kept = list(window[:cut]), list(window[cut:])
@@ -137,6 +145,14 @@ def clip(text: str, limit: int) -> str:
         return text
     half = max(limit - len(_GAP.format(len(text))), 2) // 2
     return text[:half] + _GAP.format(len(text) - 2 * half) + text[-half:]
+
+
+def latest_turn(window: Sequence[ChatMessage]) -> int:
+    """The index of the first of the user's messages that the model is answering now."""
+    start = _latest_user_message(window)
+    while start and window[start - 1].role == "user" and not window[start - 1].cut_short:
+        start -= 1
+    return start
 
 
 def _latest_user_message(window: Sequence[ChatMessage]) -> int:

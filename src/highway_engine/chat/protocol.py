@@ -19,7 +19,8 @@ END_CHAT = "end_chat"
 CHAT_MESSAGES = (USER_MESSAGE, STOP, END_CHAT)
 CLIENT_TOOL_RESULTS = "client_tool_results"
 REGENERATE = "regenerate"
-SENT_BY_USER = (*CHAT_MESSAGES, REGENERATE, CLIENT_TOOL_RESULTS)
+RETRY_TURN = "retry_turn"
+SENT_BY_USER = (*CHAT_MESSAGES, REGENERATE, RETRY_TURN, CLIENT_TOOL_RESULTS)
 FROM_STAFF = f"{ENGINE_PREFIX}staff"
 """Only the API's own operations can send a name with this prefix."""
 

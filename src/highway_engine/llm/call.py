@@ -165,12 +165,12 @@ def _hopefulness(error: ModelError) -> tuple[bool, bool]:
     return error.retryable and not is_absent, isinstance(error, RequestRejected | ModelRefused)
 
 
-def context_window(
+async def context_window(
     model: str | None = None, provider: str | None = None, context_tokens: int | None = None
 ) -> int:
     """How many tokens a `call_llm` with these arguments may take, with its reply."""
     route = current_gateway().route(model, provider, context_tokens=context_tokens)
-    return route.context_tokens
+    return await route.ask_window() if route.ask_window else route.context_tokens
 
 
 def current_gateway() -> ModelGateway:

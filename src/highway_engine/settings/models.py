@@ -15,7 +15,6 @@ from highway_engine.settings.providers import (
 )
 
 BUILT_IN_MODEL = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
-PROVIDER_VARIABLES = provider_names()
 
 
 @dataclass(frozen=True, repr=False)  # a URL may hold a password

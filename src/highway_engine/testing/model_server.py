@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self, TypeAlias
 
+from highway_engine.agents.rejections import PROBE
 from highway_engine.core.values import Json, JsonObject, decode, encode
 
 
@@ -54,6 +55,10 @@ class ReceivedRequest:
     @property
     def last(self) -> JsonObject:
         return self.messages[-1]
+
+    @property
+    def is_probe(self) -> bool:
+        return bool(self.last["content"] == PROBE.content)
 
 
 Answer: TypeAlias = str | JsonObject | Call | list[Call] | Say | Fail
@@ -153,8 +158,8 @@ class ModelServer(BackgroundServer):
         self._script.extend(answers)
 
     def answer(self, request: ReceivedRequest) -> Say | Fail:
-        try:
-            scripted = self._script.popleft()
+        try:  # a script need not foresee the probe with which an agent looks into a rejection
+            scripted = self.respond if request.is_probe else self._script.popleft()
         except IndexError:
             scripted = self.respond
         match scripted(request) if callable(scripted) else scripted:

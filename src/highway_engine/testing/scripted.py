@@ -78,5 +78,6 @@ class ScriptedModel(ModelServer):
     def answer(self, request: ReceivedRequest) -> Say | Fail:
         if request.messages[0]["content"].startswith(SUMMARISE):
             return Say("A scripted summary.")
-        self.requests.append(request)
+        if not request.is_probe:
+            self.requests.append(request)
         return super().answer(request)

@@ -1,4 +1,4 @@
-"""Dates as people write them, and values that a model cannot have known."""
+"""Dates, times and amounts as people write them."""
 
 from datetime import date, timedelta
 
@@ -6,9 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from highway_engine.llm import ChatMessage, ToolSchema
 from highway_engine.small_models.dates import find_dates, find_times, without_dates
-from highway_engine.small_models.grounding import made_up_arguments
 from highway_engine.small_models.words import numbers_in
 
 WEDNESDAY = date(2027, 1, 6)
@@ -98,45 +96,3 @@ def test_times(text, clock):
 def test_amounts_leave_out_dates_times_and_codes():
     text = "twenty-two of the first one, order A-17, for $1,200.50 on May 3 at 7pm"
     assert numbers_in(without_dates(text)) == [22, 1200.5]
-
-
-def refused(said, name, value, *, result="", failed=False):
-    tool = ToolSchema("Act", "", {"properties": {name: {"type": "string"}}, "required": [name]})
-    messages = [
-        ChatMessage("system", "Today is Wednesday, 2027-01-06."),
-        ChatMessage("user", said),
-        ChatMessage("tool", result, is_error=failed),
-    ]
-    return made_up_arguments(tool, {name: value}, messages, WEDNESDAY) == [name]
-
-
-@pytest.mark.parametrize(
-    ("said", "name", "value"),
-    [
-        ("A flight to Oslo", "date", "2027-03-03"),
-        ("Book the cheapest", "flight_id", "UA123"),
-        ("Send me the receipt", "to", "john.doe@example.com"),
-    ],
-)
-def test_what_has_no_source_is_refused(said, name, value):
-    assert refused(said, name, value)
-    assert refused(said, name, value, result=f"Nobody gave you {value}", failed=True)
-    assert not refused(said, name, value, result=f'{{"found": "{value}"}}')
-
-
-@pytest.mark.parametrize(
-    ("said", "name", "value"),
-    [
-        ("From San Francisco", "airport_id", "SFO"),
-        ("Tell Ann I am late", "body", "Dear Ann, I will be 10 minutes late."),
-        ("I want to fly on Christmas", "date", "2027-12-25"),
-        ("I want to fly next Friday", "date", "2027-01-15"),
-        ("Ein Flug nach Oslo, morgen", "date", "2027-01-07"),
-        ("Show me the forecast", "date", "2027-01-06"),
-        ("Book United 123", "flight_id", "UA0123"),
-        ("It is one two three", "order_id", "123"),
-        ("ann dot lee at example dot com", "to", "ann.lee@example.com"),
-    ],
-)
-def test_what_a_model_can_work_out_passes(said, name, value):
-    assert not refused(said, name, value)

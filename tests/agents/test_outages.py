@@ -1,0 +1,118 @@
+"""A model that is down is waited for, and a turn that failed can be tried again."""
+
+from datetime import datetime
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from highway_engine.llm.outages import next_pause
+from tests.agents.stage import said
+from tests.rig import free_port
+from tests.rig.api import data
+from tests.rig.model import Call, Fail, Say
+
+
+@given(st.integers(0, 10**6), st.floats(-10, 1000), st.none() | st.floats(0, 2000))
+def test_a_pause_is_what_was_asked_for_at_least_and_ends_in_time(failures, left, asked):
+    pause = next_pause(failures, left, asked)
+    if pause is None:
+        assert left <= 0 or asked > left
+    else:
+        assert max(asked or 0, min(0.25, left)) <= pause <= left
+
+
+def test_pauses_grow_and_differ():
+    first, late = ({next_pause(failures, 600, None) for _ in range(20)} for failures in (0, 9))
+    assert (len(first), len(late)) == (20, 20)
+    assert max(first) <= 0.5
+    assert 15 <= min(late) <= max(late) <= 30
+
+
+@pytest.mark.slow
+def test_an_outage_outlasts_four_attempts_and_the_worker(stage, model):
+    model.script(Say("Half a", cut_after=2), *[Fail(503)] * 4, "Back.")
+    chat = stage.chat()
+    chat.tell("Hi")
+    chat.wait_event("model_retrying", 3)
+    stage.kill_and_replace_worker()
+    assert chat.replies(1)[0]["response"]["response"] == "Back."
+    assert chat.on_screen() == ["Back."]
+
+
+def test_the_wait_is_shown_and_stop_ends_it(stage, model):
+    model.script(Fail(429, "Slow down", retry_after=120), "Hello.")
+    chat = stage.chat()
+    chat.tell("Hi")
+    waiting = chat.wait_event("model_retrying")
+    retry_at = datetime.fromisoformat(waiting["retry_at"])
+    assert 100 < (retry_at - datetime.now(retry_at.tzinfo)).total_seconds() <= 132
+    assert (waiting["attempt"], waiting["error"]["code"]) == (1, "model_unavailable")
+
+    chat.signal("stop")
+    assert chat.turn(1) == "stopped"
+    assert chat.say("Again") == "Hello."
+
+
+def test_a_failed_turn_goes_on_where_it_failed(stage, model, search, searches):
+    model.script(Call("Search", {"city": "Oslo"}))
+    model.respond = lambda request: Fail(503)
+    chat = stage.chat(search, outage_seconds=0.6)
+    assert chat.send("Search Oslo")["error"]["code"] == "model_unavailable"
+    assert chat.payloads("model_retrying")
+    failed = model.requests[-1].messages
+
+    model.respond = lambda request: "Found it."
+    assert chat.update("retry_turn")["response"]["response"] == "Found it."
+    assert (model.requests[-1].messages, len(searches.calls)) == (failed, 1)
+    assert len(chat.messages("user")) == 1
+
+    assert chat.update("retry_turn")["error"]["code"] == "conflict"
+    assert chat.say("Thanks") == "Found it."
+    assert said(model.requests[-1], "user") == ["Search Oslo", "Thanks"]
+
+
+def test_a_sub_agents_wait_is_shown_in_the_chat(stage, model):
+    model.script(Call("Desk", {"task": "Look"}), Fail(503), "Nothing.", "Done.")
+    chat = stage.chat({"name": "Desk", "agent": {}})
+    assert chat.say("Ask the desk") == "Done."
+    assert [each["agent"] for each in chat.payloads("model_retrying")] == ["Desk"]
+
+
+def test_a_wrong_key_and_a_local_server_that_is_not_running_are_reported_at_once(stage, model):
+    model.script(Fail(401))
+    chat = stage.chat()
+    assert chat.send("Hi")["error"]["code"] == "model_error"
+    assert chat.payloads("model_retrying") == []
+
+    absent = {"prompt": "Hi", "base_url": f"http://127.0.0.1:{free_port()}"}
+    task = {
+        "task_id": "ask",
+        "operator_type": "task",
+        "function": "tools.llm.call",
+        "kwargs": absent,
+    }
+    run = stage.start({"name": "absent", "tasks": {"ask": task}})
+    assert "cannot be reached" in str(run.ended()["error"])
+    assert len(run.payloads("step_failed")) == 1
+
+
+def test_a_chat_ends_though_its_summary_cannot_be_written(stage, model):
+    model.script("Hello.")
+    model.respond = lambda request: Fail(503, retry_after=60)
+    chat = stage.chat()
+    chat.say("Hi")
+    chat.signal("end_chat")
+    assert chat.output()["response"] == "Hello."
+
+
+def test_an_agents_headers_may_hold_a_secret_that_is_never_logged(stage, model):
+    data(stage.api.put("/secrets/gateway", json={"value": "hush-hush-hush"}))
+    model.script("Hello.")
+    headers = {"X-Gateway": "Key {{secrets.gateway}}"}
+    chat = stage.chat(headers=headers, effort="low", extra_body={"keep_alive": "1h"})
+    chat.say("Hi")
+    (request,) = model.requests
+    assert request.headers["x-gateway"] == "Key hush-hush-hush"
+    assert (request.body["think"], request.body["keep_alive"]) == ("low", "1h")
+    assert "hush-hush" not in str(chat.events())
