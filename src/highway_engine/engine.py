@@ -9,6 +9,7 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Self
 
+from highway_engine.agents.descriptions import describe_workflows
 from highway_engine.agents.sub_agent import register_sub_agent
 from highway_engine.core.background import running
 from highway_engine.core.clock import Clock
@@ -77,7 +78,7 @@ class Engine:
         for warning in settings.warnings:
             logger.warning("%s", warning)
         register_sub_agent(registry)
-        clock, workflows = clock or Clock(), list(registry.workflows)
+        clock, workflows = clock or Clock(), describe_workflows(registry)
         with database_of(settings) as url, open_gateway(settings, model) as models:
             async with Store.open(
                 url, settings.encryption_key, clock, settings.grants, settings.files

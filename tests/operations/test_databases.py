@@ -9,6 +9,7 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 
 from highway_engine.core.errors import InvalidInput, Unavailable
+from highway_engine.schemas.definitions import WorkflowDescription
 from highway_engine.settings import Settings
 from highway_engine.store.database.pool import Database
 from highway_engine.store.database.urls import usable_url
@@ -157,9 +158,10 @@ async def test_being_locked_out_is_an_outage_that_names_nobody(new_database, awa
 
 
 async def test_a_key_too_long_for_an_index_is_bad_input(database_url):
+    workflow = WorkflowDescription(secrets.token_hex(3000))
     async with Store.open(database_url, str) as store:
         with pytest.raises(InvalidInput, match="too long"):
-            await store.definitions.announce_python_workflows([secrets.token_hex(3000)])
+            await store.definitions.announce_python_workflows([workflow])
 
 
 def test_a_role_that_may_not_create_tables_is_told_so(new_database):

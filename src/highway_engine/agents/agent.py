@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from highway_engine.agents.active_chat import AgentCode
+from highway_engine.agents.descriptions import mark_as_agent
 from highway_engine.agents.hooks import HOOKS, as_hook_tool
 from highway_engine.agents.loop import AgentResult, run_agent, run_goal
 from highway_engine.agents.spec import parse_agent
@@ -95,6 +96,7 @@ class Agent:
 
         # The registry refuses a name that another module has taken, as for `@workflow`.
         workflow.__module__ = sys._getframe(1).f_globals["__name__"]
+        mark_as_agent(workflow, description)
         register(name, workflow, registry)
 
     async def chat(

@@ -11,6 +11,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from highway_engine.api import console
+from highway_engine.api.mcp.endpoint import McpEndpoint
 from highway_engine.api.responses import failure
 from highway_engine.api.routes import ROUTES
 from highway_engine.api.routing import PREFIX, PathHandler, Route
@@ -34,6 +35,8 @@ def create_app(service: Service, sign_in: SignIn | None = None) -> ASGIApp:
         routing.Route(PREFIX + path, PathHandler(service, by_method), methods=list(by_method))
         for path, by_method in by_path.items()
     ]
+    mcp = McpEndpoint(service)
+    endpoints += [routing.Route(f"{PREFIX}/mcp", mcp), routing.Route("/mcp", mcp)]
     router = routing.Router(
         [*endpoints, routing.Route("/ping", _ping), *console.routes], redirect_slashes=False
     )

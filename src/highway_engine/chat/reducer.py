@@ -220,13 +220,21 @@ class Conversation:
 
     @property
     def approvals_for_user(self) -> list[OpenApproval]:
-        return list(self.approvals.values())
+        """Those that need a role are for staff, and the chat goes on meanwhile."""
+        return [approval for approval in self.approvals.values() if not approval.request.role]
 
     @property
     def waits_for_user(self) -> bool:
         """Whether a turn has paused for a decision, or for a tool that runs in the client."""
         is_paused = self.last_turn is not None and self.last_turn.status == "waiting"
         return is_paused and bool(self.approvals_for_user or self.client_calls)
+
+    @property
+    def is_listening(self) -> bool:
+        """Whether an agent is known to take the user's messages."""
+        if self.run_end or self.chat_has_ended:
+            return False
+        return self._logs_chat_bounds or self.last_turn is not None
 
     def with_queued(self) -> list[TranscriptMessage]:
         """The transcript as the user has seen it grow."""

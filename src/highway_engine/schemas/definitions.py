@@ -49,6 +49,13 @@ class DefinitionList(msgspec.Struct):
     python_workflows: list[str]
 
 
+class WorkflowDescription(msgspec.Struct):
+    name: str
+    description: str = ""
+    input_schema: JsonObject = msgspec.field(default_factory=lambda: {"type": "object"})
+    is_agent: bool = False
+
+
 class DslSource(msgspec.Struct):
     code: str
 

@@ -1,7 +1,7 @@
 """Follows a conversation for one request, until it is the user's turn."""
 
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from typing import Self
 
@@ -35,6 +35,11 @@ class TurnReader:
         self._input_seq = 0
         self._unanswered: set[int] = set()
         self._is_whole = False
+
+    @classmethod
+    async def at(cls, ctx: RequestContext, run_id: str, seq: int) -> Self:
+        """A reader that has read nothing yet."""
+        return cls(ctx, await ctx.store.events.position(run_id, seq))
 
     @classmethod
     async def after(
@@ -94,14 +99,17 @@ class TurnReader:
         if not self._is_whole:
             await self._recall(0)
 
-    async def follow(self) -> AsyncGenerator[list[Change] | None, None]:
+    async def follow(
+        self, until: Callable[[], bool] | None = None
+    ) -> AsyncGenerator[list[Change] | None, None]:
         """Apply new events until the turn is done, and yield the changes. None is a heartbeat."""
+        is_over = until or (lambda: self.is_done)
         batches = self._batches or self._ctx.service.watcher.follow(self._position)
         yielded_at = time.monotonic()
         async with aclosing(batches):
-            while not self.is_done:
+            while not is_over():
                 changes = await self._apply(await anext(batches))
-                if changes or self.is_done:
+                if changes or is_over():
                     yield changes
                 elif time.monotonic() - yielded_at > HEARTBEAT_SECONDS - 1:
                     yield None

@@ -59,6 +59,8 @@ class Regenerate(Enum):
     YES = auto()
     IF_ANSWERED = auto()
     """While the reply is still on its way, the client is taken to be reconnecting."""
+    LAST = auto()
+    """The request has no message, and means the latest."""
 
 
 class TurnInput(msgspec.Struct, kw_only=True):
@@ -142,12 +144,12 @@ async def _find_thread(ctx: RequestContext, name: str, thread_id: str) -> Run | 
 
 
 async def _reader_at_end(ctx: RequestContext, run: Run) -> TurnReader:
-    return TurnReader(ctx, await ctx.store.events.position(run.info.id, run.last_seq))
+    return await TurnReader.at(ctx, run.info.id, run.last_seq)
 
 
 async def _begin_turn(ctx: RequestContext, run: Run, sent: TurnInput) -> TurnReader:
     run_id, turn = run.info.id, None
-    if sent.messages or sent.client_results:
+    if sent.messages or sent.client_results or sent.regenerate is Regenerate.LAST:
         ctx.check_permission(rule_of(messages.send_update))
     updates = await _new_updates(ctx, run, sent)
     rewinds = any(update.rewinds for update in updates)  # which withdraws all that is open
@@ -197,7 +199,8 @@ async def _decide(
 async def _new_updates(ctx: RequestContext, run: Run, sent: TurnInput) -> list[_Update]:
     """What the request's messages ask for: new messages, an edit, a new reply, or nothing."""
     if not sent.messages:
-        return []
+        is_asked = sent.regenerate is Regenerate.LAST
+        return [_Update(REGENERATE, {}, _regenerate_key(sent))] if is_asked else []
     run_id, (*earlier, last) = run.info.id, sent.messages
     payload = await _payload(ctx, run_id, last, sent)
     if versions := await find_versions(ctx, run_id, last.id):

@@ -2,11 +2,14 @@
 
 from collections.abc import AsyncIterator
 
+from highway_engine.chat.events import ChatEnded, ChatStarted
 from highway_engine.chat.protocol import CHAT_VARIABLES
 from highway_engine.chat.reducer import STREAM_TYPES, TURN_TYPES
 from highway_engine.core.events import LogEvent
 from highway_engine.store.database.pool import Database
 from highway_engine.store.log.reader import PAGE_EVENTS, LogReader, event_of
+
+_TYPES = [*TURN_TYPES, ChatStarted.type, ChatEnded.type]
 
 # A turn that waits for an approval is not finished: its tool calls are still open.
 # This steps back one event at a time. Given `order by seq desc limit 1`, the planner expects few
@@ -88,7 +91,7 @@ class ConversationReader:
         finished = await self._db.fetchval(_LAST_FINISHED_TURN, run_id, through)
         if after := max(min(first - 1, finished), 0):
             yield await self.outlasting_turns(run_id, after)
-        for end, types in (finished, TURN_TYPES), (through, [*TURN_TYPES, *STREAM_TYPES]):
+        for end, types in (finished, _TYPES), (through, [*_TYPES, *STREAM_TYPES]):
             while after < end:
                 page = await self._events.page(run_id, after, min(end - after, PAGE_EVENTS), types)
                 yield [event for event in page if event.seq <= end]

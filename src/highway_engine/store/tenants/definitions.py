@@ -9,7 +9,7 @@ from highway_engine.core.grants import DEMO_TENANT, Grants
 from highway_engine.core.runs import is_uuid
 from highway_engine.core.values import JsonObject, decode, encode
 from highway_engine.core.workflows import is_public
-from highway_engine.schemas.definitions import StoredDefinition
+from highway_engine.schemas.definitions import StoredDefinition, WorkflowDescription
 from highway_engine.store.database.pool import Database, Row
 from highway_engine.store.database.shared_reads import SharedReads
 
@@ -39,6 +39,21 @@ _LIST = """
 select id, tenant_id, name, version, hash, created_at from definitions
 where tenant_id = $1 and ($2::text is null or name = $2)
 order by name, version desc limit $3 offset $4
+"""
+
+_LATEST = """
+select distinct on (name) document from definitions
+where tenant_id = $1 and ($2::text[] is null or name = any($2)) order by name, submitted_at desc
+"""
+
+_ANNOUNCE = """
+insert into python_workflows (name, description)
+select name, description::json from unnest($1::text[], $2::text[]) as given (name, description)
+on conflict (name) do update set description = excluded.description
+"""
+
+_DESCRIPTIONS = """
+select name, description from python_workflows where $1::text[] is null or name = any($1)
 """
 
 
@@ -139,11 +154,26 @@ class Definitions:
     async def python_workflows(self) -> list[str]:
         return [row["name"] for row in await self._db.fetch("select name from python_workflows")]
 
-    async def announce_python_workflows(self, names: list[str]) -> None:
-        await self._db.fetch(
-            "insert into python_workflows select unnest($1::text[]) on conflict do nothing",
-            sorted(names),
-        )
+    async def announce_python_workflows(self, workflows: list[WorkflowDescription]) -> None:
+        ordered = sorted(workflows, key=lambda each: each.name)  # or two processes could deadlock
+        descriptions = [encode(each).decode() for each in ordered]
+        await self._db.fetch(_ANNOUNCE, [each.name for each in ordered], descriptions)
+
+    async def python_descriptions(
+        self, tenant_id: str, names: list[str] | None
+    ) -> list[WorkflowDescription]:
+        """Of the workflows that are offered to the tenant: all, or those named."""
+        return [
+            msgspec.json.decode(row["description"], type=WorkflowDescription)
+            if row["description"]
+            else WorkflowDescription(row["name"])
+            for row in await self._db.fetch(_DESCRIPTIONS, names)
+            if self.is_offered(tenant_id, row["name"])
+        ]
+
+    async def latest_documents(self, tenant_id: str, names: list[str] | None) -> list[JsonObject]:
+        """The definition that each name means: for all names, or for those given."""
+        return [decode(row["document"]) for row in await self._db.fetch(_LATEST, tenant_id, names)]
 
     async def _one(self, sql: str, described: str, *args: object) -> StoredDefinition:
         row = await self._db.fetchrow(sql, *args)

@@ -1,0 +1,1 @@
+"""An MCP server: each agent and workflow that a token may start is a tool."""
