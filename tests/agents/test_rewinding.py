@@ -1,10 +1,12 @@
 """Edit and regenerate."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.agents.stage import is_summary, said
+from tests.rig import eventually
 from tests.rig.model import Call, Say
 
 BOOK = Call("BookTicket", {"flight_id": "BA1"})
@@ -158,3 +160,25 @@ def test_any_message_is_answered_again_from_the_view_that_it_had(stage, model):
         assert model.requests[-1].messages == views[text]
     assert chat.query("summary") == ""
     assert len(chat.words()) == 8
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "status"),
+    [
+        ("/signals", {"signal_name": "regenerate"}, "superseded"),
+        ("/staff/take-over", {}, "superseded"),
+        ("/staff/give-back", {}, "pending"),
+    ],
+)
+def test_a_withdrawal_holds_before_the_run_has_read_it(stage, model, book, path, body, status):
+    model.script(BOOK, "Which flight?")
+    chat = stage.chat(book)
+    chat.say("Book BA1")
+    chat.do("pause")
+    sent = len(chat.events("signal_received", "update_received"))
+    with ThreadPoolExecutor() as threads:
+        answer = threads.submit(chat.post, path, **body)
+        eventually(lambda: len(chat.events("signal_received", "update_received")) > sent)
+        assert len(chat.approvals(status)) == 1
+        chat.do("resume")
+        assert answer.result().is_success

@@ -28,15 +28,19 @@ create function approval_states(as_of timestamptz) returns table (
         (select payload from events where run_id = a.run_id and seq = a.resolved_seq)
     from approvals a,
 
-    -- The user has written, stopped the turn or ended the chat. A message counts only if the agent
-    -- will accept it: it has files, or text that is not all spaces, as Python defines them.
+    -- The user has written, regenerated, stopped the turn or ended the chat, or staff have taken
+    -- over. A message counts only if the agent will accept it: it has files, or text that is not
+    -- all spaces, as Python defines them.
     -- PostgreSQL cannot take apart JSON that has a NUL, so that is replaced first.
     lateral (select (
-        select case name when 'user_message' then 'superseded' else 'cancelled' end from events
+        select case when name in ('stop', 'end_chat') then 'cancelled' else 'superseded' end
+        from events
         where a.role is null and run_id = a.chat_id and seq > a.heard_up_to
             and type in ('signal_received', 'update_received')
             and (a.expires_at is null or at < a.expires_at)
-            and case when name <> 'user_message' then name in ('stop', 'end_chat') else (
+            and case when name = '$staff' then starts_with(
+                payload::text, '{"name":"$staff","payload":{"action":"take_over"'
+            ) when name <> 'user_message' then name in ('stop', 'end_chat', 'regenerate') else (
                 select (sent->'$attachments'->0 is not null or json_typeof(sent->'message') = 'string'
                     and sent->>'message' ~
                         '[^\t-\r\u001c- \u0085\u00a0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]')
