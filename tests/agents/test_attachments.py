@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from tests.agents.stage import definition
+from tests.agents.stage import Chat, definition
 from tests.files.samples import PDF, png, upload
 from tests.rig.api import data
 from tests.rig.bookings import Answer
@@ -83,6 +83,21 @@ def test_a_model_that_cannot_read_a_file_is_a_clear_error_and_the_chat_goes_on(s
     before = len(model.requests)
     assert chat.say("Never mind.") == "Go on."
     assert len(model.requests) == before + 1
+
+
+def test_a_fork_keeps_the_files_of_its_original(stage, model):
+    model.respond = lambda request: "A dot."
+    original = stage.chat()
+    original.say("See.", attachments=[upload(stage.api, png("forked"))])
+    step = next(s for s in original.payloads("step_started") if s["kind"] == "model")
+    fork = Chat(stage.api, original.do("fork", step_id=step["step_id"])["workflow_run_id"])
+    stage.chats = [fork]
+    original.do("cancel")
+    original.ended()
+    data(stage.api.delete(original.path))
+    fork.turn(1)
+    fork.say("Again.")
+    assert times_sent(png("forked"), model.requests[-1]) == 1
 
 
 def test_a_deleted_file_is_a_note(stage, model):

@@ -26,6 +26,7 @@ _OWNERS = "it watches a run's owner, and on Temporal a run has none"
 NATIVE_ONLY = {
     "test_a_quicker_worker_waits_for_one_whose_very_registration_was_lost": _OWNERS,
     "test_an_agent_asked_again_for_a_lost_booking_does_not_book_again": _HISTORY,
+    "test_a_fork_keeps_the_files_of_its_original": _FORKS,
     "test_a_fork_keeps_the_steps_before_it": _FORKS,
     "test_asking_again_keeps_the_steps_and_signals_in_between": _FORKS,
     "test_a_lookup_before_the_payment_is_kept_when_the_approval_is_asked_again": _FORKS,

@@ -33,6 +33,7 @@ class Reporter:
         self._step = current_step()
         self._ref, self._call = ref, (call_id, name)
         self._unsent: deque[ToolProgress] = deque()
+        self._has_reports = False
         self._accepted = 0
         self._sender: asyncio.Task[None] | None = None
         self._closing = asyncio.Event()
@@ -56,10 +57,12 @@ class Reporter:
         event = ToolProgress(
             *self._call, text, done, total, agent=ref.agent, background=ref.background
         )
+        self._has_reports = True
         self._step.loop.call_soon_threadsafe(self._queue, event)
 
     async def flush(self) -> None:
-        await asyncio.sleep(0)  # the last reports are on their way to `_queue`
+        if self._has_reports:
+            await asyncio.sleep(0)  # the last of them are on their way to `_queue`
         self._closing.set()
         if self._sender:
             await self._sender

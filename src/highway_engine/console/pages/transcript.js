@@ -56,7 +56,7 @@ function speaker({ role = "assistant", agent, name, staff, stopped }) {
 
 /** @param {any} message */
 function whole(message) {
-  const { role, content, error, tool_calls } = message;
+  const { role, content, error, tool_calls, attachments } = message;
   const text =
     role === "tool" && !error
       ? folded(glimpse(content), () => h("pre", { class: "json" }, content))
@@ -64,7 +64,10 @@ function whole(message) {
   const calls = (tool_calls ?? []).map((/** @type {any} */ call) =>
     folded(`${call.name}(${glimpse(call.arguments)})`, () => jsonView(call.arguments)),
   );
-  return [speaker(message), text, ...calls];
+  const files = (attachments ?? []).map((/** @type {any} */ file) =>
+    folded(`File: ${file.name}`, () => jsonView(file)),
+  );
+  return [speaker(message), text, ...files, ...calls];
 }
 
 /**

@@ -8,7 +8,7 @@ import asyncpg
 
 from highway_engine.core.errors import NotFound
 from highway_engine.core.files import Attachment
-from highway_engine.store.database.pool import Database
+from highway_engine.store.database.pool import Database, retry_unavailable
 
 PIECE_BYTES = 2**19
 
@@ -43,7 +43,8 @@ class PostgresContents:
         sql = "select data from file_chunks where file_id = $1 and number = $2"
         number, left = 0, file.size
         while left:
-            if (piece := await self._db.fetchval(sql, file.file_id, number)) is None:
+            piece = await retry_unavailable(self._db.fetchval, sql, file.file_id, number)
+            if piece is None:
                 raise no_such_file(file.file_id)
             yield piece
             number, left = number + 1, left - len(piece)

@@ -45,10 +45,7 @@ class FilesOfRun:
                 yield piece
 
     async def read(self, file_id: str) -> File:
-        return await retry_unavailable(self._read, file_id)
-
-    async def _read(self, file_id: str) -> File:
-        file, content = await self._files.get(self._reader, file_id), BytesIO()
+        file, content = await retry_unavailable(self._files.get, self._reader, file_id), BytesIO()
         async for piece in self._files.read(file):
             content.write(piece)
         return File(content.getvalue(), file.attachment.media_type, file.attachment.name)
