@@ -28,6 +28,7 @@ FIELDS = {
     "signal_name": "say",
     "step_id": "echo",
     "outcome": "retry",
+    "message": "hello",
     "is_active": False,
     "threadId": "thread",
     "runId": "run",
@@ -58,6 +59,7 @@ def owned(server):
             "version": 1,
             "schedule": MARK,
             "token_id": data(api.get("/tokens"))["tokens"][0]["id"],
+            "file_id": data(api.post("/files", content=MARK))["file_id"],
         }
 
 
@@ -127,7 +129,7 @@ def test_a_token_for_one_run_reaches_nothing_else(server, api, owned):
     run = api.start("parent", child="asks", inputs={})
     with Api(server.url, run.do("tokens", permissions=list(Permission))["token"]) as browser:
         for method, path, _ in GUARDED:
-            if path != "/approvals":
+            if path not in ("/approvals", "/files"):  # it may list and upload its own
                 assert ask(browser, method, path, owned).status_code in (403, 404), (method, path)
         (approval,) = eventually(lambda: data(browser.get("/approvals"))["approvals"])
         assert Run(browser, approval["workflow_run_id"]).get()["workflow_name"] == "asks"
