@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from highway_engine.core.registry import Registry as Registry
     from highway_engine.core.steps import Retry as Retry
     from highway_engine.core.steps import current_step as current_step
+    from highway_engine.core.workflows import current_context as current_context
     from highway_engine.core.workflows import workflow as workflow
     from highway_engine.definitions.errors import InvalidDefinition as InvalidDefinition
     from highway_engine.definitions.errors import TaskFailed as TaskFailed
@@ -91,7 +92,7 @@ _EXPORTS = {
     "highway_engine.core.registry": "Registry",
     "highway_engine.core.json_schema": "TooCostly",
     "highway_engine.core.steps": "Retry current_step",
-    "highway_engine.core.workflows": "workflow",
+    "highway_engine.core.workflows": "current_context workflow",
     "highway_engine.definitions.errors": "InvalidDefinition TaskFailed",
     "highway_engine.language.errors": "ExpressionError TaskError Unresolved",
     "highway_engine.llm": "call_llm",

@@ -9,7 +9,9 @@ from highway_engine.testing.model_server import words_of
 def neutral_messages(body):
     messages = [{"role": "system", "content": _text(body["system"])}] if "system" in body else []
     for message in body["messages"]:
-        if isinstance(message.get("content"), list):
+        if message["role"] == "tool":
+            messages.append(message | {"content": _text(message["content"])})
+        elif isinstance(message.get("content"), list):
             messages += _from_blocks(message["role"], message["content"])
         elif calls := message.get("tool_calls"):
             calls = [_from_function(call) for call in calls]

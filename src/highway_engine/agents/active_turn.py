@@ -55,6 +55,8 @@ class ActiveTurn:
         self.chat = chat
         self._state = chat.state
         self._tasks: dict[asyncio.Task[Any], CallRunner | ChatApproval | None] = {}
+        self._calls: dict[Awaitable[ToolOutput], tuple[str, str | None]] = {}
+        """By task: the id of its tool call, and of the open call that this is made within."""
         self._requested: list[_Requested] = []
         self._round: list[CallRunner] = []
         """The calls that have ended since the model was last called."""
@@ -103,16 +105,21 @@ class ActiveTurn:
         state.window[-1].cut_short = "stopped"
         return await chat.end_turn(TurnResult("stopped", self._streamed))
 
-    def call_model(self, options: ModelOptions) -> Awaitable[Reply]:
-        return self._start(self._call_model(options))
+    def call_model(self, options: ModelOptions, within: str | None = None) -> Awaitable[Reply]:
+        return self._start(self._call_model(options, within))
 
-    def call_tool(self, call: ToolCall, options: CallOptions) -> Awaitable[ToolOutput]:
+    def call_tool(
+        self, call: ToolCall, options: CallOptions, within: str | None = None
+    ) -> Awaitable[ToolOutput]:
         requested = next((each for each in self._requested if each.call.id == call.id), None)
         if requested is None:
-            return self._start(self._call_unrequested(call, options))
-        self._requested.remove(requested)
-        runner = CallRunner(self.chat, call, requested.plan, options)
-        return self._start(self._call_tool(runner, requested), runner)
+            output = self._start(self._call_unrequested(call, options))
+        else:
+            self._requested.remove(requested)
+            runner = CallRunner(self.chat, call, requested.plan, options)
+            output = self._start(self._call_tool(runner, requested), runner)
+        self._calls[next(reversed(self._tasks))] = call.id, within
+        return output
 
     def request_approval(
         self, title: str, arguments: JsonObject, description: str, parameters: JsonObject | None
@@ -169,7 +176,13 @@ class ActiveTurn:
             return not self._tasks and (loop.done() or self._must_end_loop)
 
         def questions() -> list[TurnResult]:
-            waiting = [each and each.question for each in self._tasks.values()]
+            calls = {task: self._calls[task] for task in self._tasks if task in self._calls}
+            outer = {within for _, within in calls.values()}  # they wait for the calls within them
+            waiting = [
+                each and each.question
+                for task, each in self._tasks.items()
+                if task not in calls or calls[task][0] not in outer
+            ]
             return [question for question in waiting if question] if all(waiting) else []
 
         def must_ask() -> bool:
@@ -186,8 +199,10 @@ class ActiveTurn:
                 preamble, self._preamble = self._preamble, ""
                 await chat.end_turn(_combine(asked, preamble), has_open_calls=True)
 
-    async def _call_model(self, options: ModelOptions) -> Reply:
-        chat, (calls, self._round) = self.chat, (self._round, [])
+    async def _call_model(self, options: ModelOptions, within: str | None) -> Reply:
+        chat, calls = self.chat, list[CallRunner]()
+        if within is None:  # or its round is not over
+            calls, self._round = self._round, []
         is_over = self._must_end_loop or self._is_answered or chat.stopped
         if is_over or (calls and chat.has_new_input):
             raise self._end_loop()

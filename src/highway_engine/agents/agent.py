@@ -81,6 +81,7 @@ class Agent:
             initial_messages: Json = None,
             **_: Any,
         ) -> AgentResult:
+            self._check_runtime(ctx)
             return await run_agent(
                 ctx,
                 self._spec,
@@ -95,7 +96,7 @@ class Agent:
             )
 
         # The registry refuses a name that another module has taken, as for `@workflow`.
-        workflow.__module__ = sys._getframe(1).f_globals["__name__"]
+        workflow.__module__ = _calling_module()
         mark_as_agent(workflow, description)
         register(name, workflow, registry)
 
@@ -114,6 +115,8 @@ class Agent:
         With `snapshots`, a long chat calls the workflow afresh now and then, as `ctx.snapshot`
         does. While `ctx.restored` is set, the workflow must come straight back to this call.
         """
+
+        self._check_runtime(ctx)
 
         async def checkpoint(state: Json) -> None:
             await ctx.snapshot({_CHAT_OF: self.name, "state": state})
@@ -140,6 +143,7 @@ class Agent:
         initial_messages: Sequence[JsonObject] | None = None,
     ) -> Any:
         """Inside a workflow: work on one request alone, and return the output or the reply."""
+        self._check_runtime(ctx)
         result = self._typed(
             await run_goal(
                 ctx, self._spec, request, self._code, list(attachments), initial_messages
@@ -173,9 +177,23 @@ class Agent:
         return snapshot["state"]
 
     def _typed(self, result: AgentResult) -> AgentResult:
-        if self._output_type and result["output"] is not None:
-            result["output"] = codec_for(self._output_type).load(result["output"])
+        if result["output"] is not None:
+            result["output"] = self._typed_output(result["output"])
         return result
+
+    def _typed_output(self, output: Json) -> Any:
+        return codec_for(self._output_type).load(output) if self._output_type else output
+
+    def _check_runtime(self, ctx: Context) -> None:
+        """A kind of agent that cannot run everywhere refuses here."""
+
+
+def _calling_module() -> str:
+    """The module that declares the agent, past any adapter that does so on its behalf."""
+    frame = sys._getframe(2)
+    while frame.f_back and frame.f_globals["__name__"].startswith("highway_engine.integrations."):
+        frame = frame.f_back
+    return str(frame.f_globals["__name__"])
 
 
 def _hooks(given: Any, field: str) -> list[Any]:

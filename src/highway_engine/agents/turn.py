@@ -23,7 +23,8 @@ class Turn:
     returns, and fails if it raises. On `stop` it is cancelled. If the user writes between two
     rounds of tools, it is cancelled and called afresh, with `messages` holding all that was done.
 
-    Each call below starts at once, and any number may be under way together.
+    Each call below starts at once, and any number may be under way together. `within` is the id of
+    an open tool call that waits for this one, as a tool does that runs an agent of its own.
     """
 
     def __init__(self, active: ActiveTurn) -> None:
@@ -69,6 +70,7 @@ class Turn:
         *args: Any,
         model: str = "",
         aside: bool = False,
+        within: str | None = None,
     ) -> Awaitable[Reply]:
         """Get the next reply in a step, stream it, count its tokens and add it to `messages`.
 
@@ -77,7 +79,7 @@ class Turn:
         Raises StepFailed if the model fails or a cap is reached.
         """
         callback = Callback.of(function, *args) if function else None
-        return self._active.call_model(ModelOptions(callback, model, aside))
+        return self._active.call_model(ModelOptions(callback, model, aside), within)
 
     def call_tool(
         self,
@@ -88,6 +90,7 @@ class Turn:
         confirm: bool = False,
         repeatable: bool | None = None,
         parameters: JsonObject | None = None,
+        within: str | None = None,
     ) -> Awaitable[ToolOutput]:
         """Have a call approved if need be, run it as a step, and add its result to `messages`.
 
@@ -96,7 +99,8 @@ class Turn:
         A rejection, a failure and an unknown outcome are results too, with an `error`.
         """
         callback = Callback.of(function, *args) if function else None
-        return self._active.call_tool(call, CallOptions(callback, confirm, repeatable, parameters))
+        options = CallOptions(callback, confirm, repeatable, parameters)
+        return self._active.call_tool(call, options, within)
 
     def add_result(self, call: ToolCall, value: Json, *, raw: Json = None) -> Awaitable[ToolOutput]:
         """Give a call its result without running anything."""
