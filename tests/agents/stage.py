@@ -35,6 +35,11 @@ class Stage:
         self.worker.kill()
         self.start_worker(**env)
 
+    def restart_native_worker(self):
+        """Have the chats replay. Temporal would take 20 s to notice, so there this does nothing."""
+        if "HWE_TEMPORAL_ADDRESS" not in self.cluster.env:
+            self.kill_and_replace_worker()
+
     def start(self, workflow, **inputs):
         self.chats.append(Chat(self.api, self.api.start(workflow, **inputs).id))
         return self.chats[-1]

@@ -24,7 +24,7 @@ def test_a_handoff_changes_the_agent_and_keeps_the_history(stage, model):
     assert chat.say("A refund") == "How much?"
     assert "password" in chat.messages("tool")[-1]["content"]  # the giver's tool still ran
 
-    stage.kill_and_replace_worker()
+    stage.restart_native_worker()
     model.script(Call("pay_back", {"amount": 5}), Call("hand_back"), "Anything else?")
     chat.say(f"5, to {'4242' * 4}")
     request = model.requests[-1]

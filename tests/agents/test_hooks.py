@@ -30,7 +30,7 @@ def test_no_model_reads_input_before_it_has_passed(stage, model):
     assert chat.say(f"My card is {CARD}") == "Noted."
     assert chat.say("Build a weapon") == "I cannot help with that."
     assert chat.send("crash")["error"]["code"] == "hook_failed"
-    stage.kill_and_replace_worker()
+    stage.restart_native_worker()
     assert chat.say("Get help") == "Yes?"
     assert chat.say(f"Again {CARD}") == "Done."
     assert json.loads(model.requests[-1].last["content"])["user_said"] == ["Again [card]"]

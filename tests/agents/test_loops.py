@@ -21,7 +21,7 @@ def test_it_streams_counts_and_keeps_its_state_through_a_kill(stage):
     assert chat.say("hello") == "Heard hello since 2020"
     assert chat.on_screen() == ["Heard "]
     assert tokens(chat) == (100, 10)
-    stage.kill_and_replace_worker()
+    stage.restart_native_worker()
     assert chat.say("state") == "{'turns': 2} 1"
     assert chat.say("bye") == ""
     assert chat.output()["output"] == {"turns": 3}

@@ -1,6 +1,7 @@
 """Edit and regenerate."""
 
 import json
+import random
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -76,7 +77,7 @@ def test_what_was_done_is_told_and_never_done_again(stage, model, book, bookings
     chat.turn(2)
     result = chat.messages("tool")[0]["content"]
 
-    stage.kill_and_replace_worker()
+    stage.restart_native_worker()
     for go_back in ["edit", "regenerate", "edit"]:
         model.script(BOOK, "It is booked already.")
         answer = edit(chat, "last", "Book BA1") if go_back == "edit" else chat.update("regenerate")
@@ -182,3 +183,35 @@ def test_a_withdrawal_holds_before_the_run_has_read_it(stage, model, book, path,
         assert len(chat.approvals(status)) == 1
         chat.do("resume")
         assert answer.result().is_success
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_any_mix_of_edits_leaves_one_branch(stage, model, book, bookings, seed):
+    def respond(request):
+        text = said(request, "user")[-1]
+        if text.startswith("BA") and request.last["role"] == "user":
+            return Call("BookTicket", {"flight_id": text})
+        return f"Re {text}"
+
+    model.respond, dice = respond, random.Random(seed)
+    chat, branch, flights = stage.chat(book | {"confirm": False}), [], set()
+    for number in range(25):
+        action = dice.choice(["say", "say", "edit", "regenerate"]) if branch else "say"
+        text = f"{dice.choice(['BA', 'hello'])}{number}"
+        if action == "say":
+            chat.say(text)
+        else:
+            index = dice.randrange(max(len(branch) - 3, 0), len(branch))
+            old, branch = branch[index], branch[:index]
+            if action == "edit":
+                edit(chat, id_of(chat, old), text)
+            else:
+                chat.update("regenerate", {"message_id": id_of(chat, text := old)})
+        branch.append(text)
+        flights |= {text} if text.startswith("BA") else set()
+
+        assert [t for t in said(model.requests[-1], "user") if not t.startswith("[")] == branch
+        spoken = [text for role, text in chat.words() if role != "tool"]
+        assert spoken == [each for text in branch for each in (text, f"Re {text}")]
+        assert bookings.count == len(flights)
+        assert all(flight in json.dumps(model.requests[-1].messages) for flight in flights)

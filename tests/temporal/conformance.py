@@ -51,6 +51,8 @@ NATIVE_ONLY = {
     "test_hanging_threads_stop_no_other_step_and_are_reported": "1,200 steps take minutes there",
     "test_a_large_definition_runs_every_step_once": "its runs are past the limit on a history",
     "test_a_long_loop_snapshots_while_its_siblings_wait": "it has no cache, and 450 steps",
+    "test_its_window_and_its_snapshots_stay_small": "310 turns take a minute there",
+    "test_any_mix_of_edits_leaves_one_branch": "it tests code that both runtimes share",
     "test_a_wide_fan_out": "too slow on the development server; test_limits has a narrower one",
     "test_a_loop_that_never_ends_is_stopped": "100,000 passes take minutes on that server",
     "test_sigterm_lets_a_step_finish_and_starts_no_other": _OWNERS,

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from highway_engine.core.errors import EngineError, InvalidInput, describe
 from highway_engine.core.json_schema import SchemaViolation
@@ -91,8 +92,8 @@ async def check_window(
                 verdict = await _run(on_tool_error, message.content, message.name or "")
             else:
                 verdict = await _run(check_input, message.content)
-        except HookFailed:
-            if index >= latest:
+        except HookFailed as error:
+            if index >= latest or error.retryable:
                 raise
             verdict = LEFT_OUT  # or one message could fail every later turn
         if isinstance(verdict, Refuse):
@@ -101,6 +102,16 @@ async def check_window(
         elif verdict != message.content:
             rewritten.texts[index] = verdict
     return rewritten if rewritten.texts else None
+
+
+def as_unchecked(window: Sequence[ChatMessage]) -> list[ChatMessage]:
+    """The window for an agent with hooks of its own, which have seen none of it."""
+    return [
+        replace(each, unchecked=True)
+        if each.is_error or (each.role == "user" and not each.name)
+        else each
+        for each in window
+    ]
 
 
 def only_passed(

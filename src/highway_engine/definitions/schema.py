@@ -3,6 +3,7 @@
 import msgspec
 
 from highway_engine.agents import AgentSpec
+from highway_engine.agents.hooks import HOOKS
 from highway_engine.core.values import JsonObject
 from highway_engine.definitions.builtins import CONTROL_TOOLS
 from highway_engine.definitions.document import Workflow
@@ -15,6 +16,8 @@ def definition_schema() -> JsonObject:
     shapes = {_title(name): shape | {"title": _title(name)} for name, shape in shapes.items()}
     del shapes["Agent"]["properties"]["agent"]
     shapes["Agent"]["properties"] |= shapes.pop("AgentSpec")["properties"]
+    for name in HOOKS:  # one tool's body or a list of them, which need no name
+        shapes["Agent"]["properties"][name] = {"anyOf": [{"type": ["object", "array", "null"]}]}
     shapes["Workflow"]["properties"]["tasks"]["additionalProperties"] = _ref("Operator")
     for name in ("While", "Foreach"):
         shapes[name]["properties"]["loop_body"]["items"] = _ref("Operator")
