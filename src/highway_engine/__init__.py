@@ -56,13 +56,17 @@ if TYPE_CHECKING:
     from highway_engine.llm import call_llm as call_llm
     from highway_engine.llm.errors import BadReply as BadReply
     from highway_engine.llm.errors import ContextOverflow as ContextOverflow
+    from highway_engine.llm.errors import FilesUnsupported as FilesUnsupported
     from highway_engine.llm.errors import ModelError as ModelError
     from highway_engine.llm.errors import ModelRefused as ModelRefused
     from highway_engine.llm.errors import ModelUnavailable as ModelUnavailable
+    from highway_engine.llm.errors import OutOfTokens as OutOfTokens
+    from highway_engine.llm.errors import RequestRejected as RequestRejected
     from highway_engine.llm.errors import ToolsUnsupported as ToolsUnsupported
     from highway_engine.llm.providers.failures import FieldRefused as FieldRefused
     from highway_engine.outbound.addresses import Blocked as Blocked
     from highway_engine.outbound.fetch import Unreachable as Unreachable
+    from highway_engine.outbound.proxy import ProxyRefused as ProxyRefused
     from highway_engine.tools import tool as tool
     from highway_engine.tools.builtin.memory import memory_tool as memory_tool
     from highway_engine.tools.context import ToolContext as ToolContext
@@ -97,11 +101,13 @@ _EXPORTS = {
     "highway_engine.language.errors": "ExpressionError TaskError Unresolved",
     "highway_engine.llm": "call_llm",
     "highway_engine.llm.errors": """
-        BadReply ContextOverflow ModelError ModelRefused ModelUnavailable ToolsUnsupported
+        BadReply ContextOverflow FilesUnsupported ModelError ModelRefused ModelUnavailable
+        OutOfTokens RequestRejected ToolsUnsupported
     """,
     "highway_engine.llm.providers.failures": "FieldRefused",
     "highway_engine.outbound.addresses": "Blocked",
     "highway_engine.outbound.fetch": "Unreachable",
+    "highway_engine.outbound.proxy": "ProxyRefused",
     "highway_engine.tools": "tool",
     "highway_engine.tools.builtin.memory": "memory_tool",
     "highway_engine.tools.memory": "Memory",

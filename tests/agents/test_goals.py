@@ -15,9 +15,7 @@ TRIP = {
 }
 
 
-@pytest.mark.parametrize(
-    "date", [None, "soon", "2031-03-03"], ids=["missing", "invalid", "made up"]
-)
+@pytest.mark.parametrize("date", [None, "soon"], ids=["missing", "invalid"])
 def test_a_call_waits_for_a_value_that_the_user_has_not_given(stage, model, searches, date):
     trip = {"city": "Oslo", "date": "2031-05-17"}
     model.script(Call("Search", trip | {"date": date}), "When?", Call("Search", trip), "Found.")

@@ -116,3 +116,11 @@ def test_an_agents_headers_may_hold_a_secret_that_is_never_logged(stage, model):
     assert request.headers["x-gateway"] == "Key hush-hush-hush"
     assert (request.body["think"], request.body["keep_alive"]) == ("low", "1h")
     assert "hush-hush" not in str(chat.events())
+
+
+def test_a_sub_agents_failed_turn_can_be_tried_again(stage, model):
+    model.script(Call("Desk", {"task": "Look"}), Fail(404), "Which city?")
+    chat = stage.chat({"name": "Desk", "agent": {"talks_to_user": True}})
+    assert chat.send("Ask the desk")["status"] == "error"
+    assert chat.update("retry_turn")["response"]["response"] == "Which city?"
+    assert len(chat.messages("user")) == 1

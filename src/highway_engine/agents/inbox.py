@@ -18,6 +18,7 @@ from highway_engine.core.values import Json, restore
 
 _LATER_MESSAGES = (protocol.REGENERATE, protocol.RETRY_TURN, protocol.FROM_STAFF)
 """Those that 0.1.0 did not have."""
+_TRY_AGAIN = "Try that again."
 _ENDED = "This chat has ended. Start a new one."
 
 
@@ -66,14 +67,19 @@ async def _on_regenerate(chat: ActiveChat, event: Event) -> None:
 async def _on_retry_turn(chat: ActiveChat, event: Event) -> None:
     """Go on from the model call that failed. Unlike `regenerate`, this keeps the tools' results."""
     state = chat.state
-    last, error = state.window[-1] if state.window else None, state.last_turn.error
-    has_failed = last and last.cut_short == "failed" and last.role != "assistant"
-    if not (last and has_failed and error) or chat.has_new_input or state.staff:
+    turn = state.last_turn
+    if turn.status != "failed" or state.unanswered or chat.has_new_input or state.staff:
         raise Conflict("Only a turn that has just failed can be tried again.")
-    if error["code"] in FAULTS_OF_THE_INPUT:
+    if turn.error and turn.error["code"] in FAULTS_OF_THE_INPUT:
         raise Conflict("That turn would fail in the same way. Edit the message, or send another.")
-    last.cut_short, state.must_answer = None, True
-    state.unanswered.append(ReceivedMessage("", event.message.id, event.message.wants_reply))
+    sender = ReceivedMessage(_TRY_AGAIN, event.message.id, event.message.wants_reply)
+    last = state.window[-1]
+    if last.cut_short and last.role != "assistant":
+        last.cut_short, state.must_answer = None, True
+        state.unanswered.append(sender)
+    else:  # a sub-agent failed, or a loop did after its model had answered, so ask in words
+        state.unread.append(sender)
+        chat.mark_received(sender.seq)
     chat.notify()
 
 

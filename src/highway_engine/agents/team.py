@@ -10,7 +10,10 @@ from highway_engine.core.values import JsonObject
 HANDED_OVER = "handed_over"
 """The key of a hand-off's result."""
 
-_MODEL_FIELDS = ("provider", "model", "fallback_models", "guided", "context_tokens")
+_MODEL_FIELDS = (
+    *("provider", "model", "fallback_models", "guided", "context_tokens"),
+    *("thinking", "effort", "headers", "extra_body", "outage_seconds"),
+)
 _LIMITS = ("max_turn_tokens", "max_chat_tokens", "approval_timeout_seconds")
 
 

@@ -19,6 +19,7 @@ from highway_engine.chat.events import (
     MessageCompleted,
     MessageDelta,
     MessageDiscarded,
+    ModelRetrying,
     Role,
     ToolProgress,
     TurnEnded,
@@ -29,6 +30,7 @@ from highway_engine.chat.protocol import (
     CHAT_VARIABLES,
     CLIENT_TOOL_RESULTS,
     REGENERATE,
+    RETRY_TURN,
     STOP,
     USER_MESSAGE,
 )
@@ -52,7 +54,7 @@ from highway_engine.core.values import JsonObject
 
 RunEnd: TypeAlias = WorkflowCompleted | WorkflowFailed | WorkflowCancelled
 
-_STREAM = (MessageDelta, MessageDiscarded, ToolProgress)
+_STREAM = (MessageDelta, MessageDiscarded, ModelRetrying, ToolProgress)
 _CHAT_BOUNDS = (ChatStarted, ChatEnded, WaitStarted, WaitCompleted, WaitCancelled)
 _TURNS = (
     MessageCompleted,
@@ -272,7 +274,7 @@ class Conversation:
                 return self._add_message(payload)
             case UpdateReceived() if payload.name == USER_MESSAGE:
                 self._receive(event.seq, payload)
-            case UpdateReceived() if payload.name in (CLIENT_TOOL_RESULTS, REGENERATE):
+            case UpdateReceived() if payload.name in (CLIENT_TOOL_RESULTS, REGENERATE, RETRY_TURN):
                 self._unanswered.add(event.seq)
             case ClientToolRequested():
                 self.client_calls[payload.tool_call_id] = payload

@@ -16,6 +16,7 @@ from highway_engine.core.values import Json, decode, encode
 _STRUCTS: tuple[type[Payload], ...] = (
     chat.MessageDelta,
     chat.MessageDiscarded,
+    chat.ModelRetrying,
     chat.MessageCompleted,
     chat.MessageRefused,
     chat.ToolProgress,
@@ -55,6 +56,8 @@ def payload_for_user(event: LogEvent) -> Payload | None:
             return None
         case chat.MessageCompleted():
             return _message_for_user(payload)
+        case chat.ModelRetrying():
+            return replace(payload, error=error_for_user(payload.error))
         case chat.ChatRewound():
             return replace(payload, note="")  # it may quote errors
         case core.UpdateReplied():

@@ -85,6 +85,14 @@ def regenerate(current: CurrentChat, message_id: str | None) -> None:
 
 
 @chat.command()
+@click.pass_obj
+def retry(current: CurrentChat) -> None:
+    """Try a failed turn again, from where it failed."""
+    current.retry()
+    _list_pending(current)
+
+
+@chat.command()
 @click.argument("key", required=False)
 @click.option("--arguments", type=JSON, help="Edits to the proposed arguments, as a JSON object.")
 @click.pass_obj
@@ -189,7 +197,7 @@ def _interact(current: CurrentChat) -> None:
     run_id = current.open()["workflow_run_id"]
     _print_messages(current.client.query(run_id, "history")[-_RECAP_MESSAGES:])
     note("Ctrl-C stops a reply. Ctrl-D leaves and keeps the conversation. /end ends it.")
-    note("/attach FILE sends a file.")
+    note("/attach FILE sends a file, and /retry tries a failed turn again.")
     note("/edit TEXT replaces your last message, and /regenerate has it answered again.")
     while not current.is_over(current.run()):
         try:
@@ -216,6 +224,8 @@ def _take_turn(current: CurrentChat, run_id: str) -> None:
             _end(current)
         elif text == "/regenerate":
             current.regenerate()
+        elif text == "/retry":
+            current.retry()
         elif text.startswith("/edit "):
             current.edit(text.removeprefix("/edit ").strip())
         elif text.startswith("/attach "):

@@ -12,7 +12,14 @@ import tzlocal
 from agentic_bot import workflow_path
 
 from highway_engine.chat.events import TurnEnded
-from highway_engine.chat.protocol import END_CHAT, LAST, REGENERATE, USER_MESSAGE, error_message_in
+from highway_engine.chat.protocol import (
+    END_CHAT,
+    LAST,
+    REGENERATE,
+    RETRY_TURN,
+    USER_MESSAGE,
+    error_message_in,
+)
 from highway_engine.chat.reducer import (
     CHAT_BOUND_TYPES,
     TRANSCRIPT_TYPES,
@@ -127,6 +134,9 @@ class CurrentChat:
 
     def regenerate(self, message_id: str | None = None) -> None:
         self._update(self.run(), REGENERATE, {"message_id": message_id})
+
+    def retry(self) -> None:
+        self._update(self.run(), RETRY_TURN, {})
 
     def transcript(self) -> list[TranscriptMessage]:
         """Unlike the `history` query, this has the messages' ids."""

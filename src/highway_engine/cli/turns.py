@@ -7,7 +7,7 @@ import sys
 
 import click
 
-from highway_engine.chat.events import MessageDelta, MessageDiscarded, ToolProgress
+from highway_engine.chat.events import MessageDelta, MessageDiscarded, ModelRetrying, ToolProgress
 from highway_engine.chat.reducer import Change, MessageAdded, TranscriptMessage
 from highway_engine.cli.output import one_line, plain
 from highway_engine.core.events import UpdateReplied, WorkflowCancelled, WorkflowCompleted
@@ -56,6 +56,10 @@ class TurnPrinter:
                 note("(cut off; trying again)")
             case MessageAdded(message) if message.role != "user":
                 self._complete(message)
+            case ModelRetrying():
+                self._end_line()
+                when = change.retry_at.astimezone()
+                note(f"{one_line(change.error['message'])} Trying again at {when:%H:%M:%S}.")
             case ToolProgress():
                 self._end_line()
                 note(f"… {_describe_progress(change)}")

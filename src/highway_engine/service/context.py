@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial, wraps
 from typing import Any, TypeAlias, TypeVar, cast
 
-from highway_engine.chat.protocol import USER_MESSAGE
+from highway_engine.chat.protocol import REGENERATE, RETRY_TURN, USER_MESSAGE
 from highway_engine.core.access import ChatPermission, Permission, Token
 from highway_engine.core.errors import Unauthenticated
 from highway_engine.core.events import LogEvent
@@ -53,7 +53,8 @@ class Service:
         """Put a message in a run's inbox. A repeated key returns the first one's event."""
         await self.engine.runtime.check()
         store = self.store
-        is_limited = message.name == USER_MESSAGE and await store.limits.limits_users(tenant_id)
+        starts_turn = message.name in (USER_MESSAGE, REGENERATE, RETRY_TURN)
+        is_limited = starts_turn and await store.limits.limits_users(tenant_id)
         if is_limited and not await store.control.was_sent(run_id, key):
             await store.limits.count((await store.runs.get(tenant_id, run_id)).info, "messages")
         return await store.control.send(tenant_id, run_id, message, key)

@@ -9,7 +9,7 @@ from ag_ui.encoder import EventEncoder
 
 from highway_engine.api.ag_ui.schema import LAST_MESSAGE, AguiInput
 from highway_engine.api.turns import SentText, newest_first
-from highway_engine.chat.events import ChatRewound, ToolProgress
+from highway_engine.chat.events import ChatRewound, ModelRetrying, ToolProgress
 from highway_engine.chat.parts import Attachment, ToolCall
 from highway_engine.chat.reducer import Change, OpenApproval, TranscriptMessage
 from highway_engine.core.errors import Failure
@@ -61,7 +61,7 @@ class AguiView:
             frames = _frames(self._close_all()) + await self._snapshot()
         last_user_id, events = self._last_user_id, self._new_events()
         for change in changes:
-            if isinstance(change, ToolProgress):
+            if isinstance(change, ToolProgress | ModelRetrying):
                 events.append(
                     ag_ui.CustomEvent(name=change.type, value=msgspec.to_builtins(change))
                 )

@@ -5,7 +5,7 @@ import msgspec
 from highway_engine.api.ai_sdk.inputs import REPLY_SUFFIX, UNFINISHED, UiMessage, UiPart
 from highway_engine.api.ai_sdk.messages import call_outcome, is_step, reason
 from highway_engine.api.turns import SentText
-from highway_engine.chat.events import ToolProgress
+from highway_engine.chat.events import ModelRetrying, ToolProgress
 from highway_engine.chat.parts import ToolCall
 from highway_engine.chat.reducer import Change, OpenApproval, TranscriptMessage
 from highway_engine.core.errors import Failure
@@ -67,6 +67,8 @@ class AiSdkView:
         for change in changes:
             if isinstance(change, ToolProgress):
                 self._add("data-progress", data=change, transient=True)
+            elif isinstance(change, ModelRetrying):
+                self._add("data-retrying", data=change, transient=True)
         return self._flush()
 
     def finish(self) -> bytes:
