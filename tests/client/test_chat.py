@@ -14,6 +14,7 @@ from highway_engine.client import (
     AsyncClient,
     ChatHandle,
     Client,
+    ClientToolResult,
     Reply,
     TurnFailed,
     WaitTimeout,
@@ -73,6 +74,20 @@ def test_a_chat_sends_streams_and_decides(engine, model):
     assert [m.content for m in chat.history() if m.role == "user"] == ["Pay", "1 and 2"]
     chat.end()
     assert engine.client.result(chat.run_id)
+
+
+def test_a_chat_edits_regenerates_and_runs_its_own_tools(engine, model):
+    chat = engine.client.start_chat(CASHIER)
+    model.script("A.", "A again.", "B.", [Call("Where", {}), Call("Pay", {"amount": 1})], "Oslo.")
+    chat.send("a")
+    assert list(chat.stream_regenerate())[-1] == Reply("A again.")
+    assert chat.send("b", replaces="last") == Reply("B.")
+    assert [message.content for message in chat.history()] == ["b", "B."]
+
+    asked = chat.send("Where am I?", client_tools=[{"name": "Where"}])
+    reply = chat.reject(*asked.approvals)
+    assert (reply.status, reply.client_calls) == ("waiting", asked.client_calls)
+    assert chat.send_results(ClientToolResult(reply.client_calls[0].id, "Oslo")) == Reply("Oslo.")
 
 
 def test_a_failed_turn_raises_and_the_chat_goes_on(engine, model):

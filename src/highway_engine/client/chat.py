@@ -2,23 +2,34 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from functools import partial
 from typing import TYPE_CHECKING, TypeAlias
 
 import msgspec
 
+from highway_engine.chat.client_tools import ClientToolResult
 from highway_engine.chat.events import (
+    ClientToolRequested,
     MessageCompleted,
-    ToolProgress,
     TurnEnded,
     TurnStatus,
 )
-from highway_engine.chat.protocol import END_CHAT, STOP, USER_MESSAGE, error_message_in
-from highway_engine.chat.reducer import STREAM_TYPES, TURN_TYPES
+from highway_engine.chat.parts import ToolCall
+from highway_engine.chat.protocol import (
+    CLIENT_TOOL_RESULTS,
+    END_CHAT,
+    REGENERATE,
+    STOP,
+    USER_MESSAGE,
+    error_message_in,
+)
+from highway_engine.chat.reducer import STREAM_TYPES, TURN_TYPES, Conversation
 from highway_engine.client.errors import RunFailed, TurnFailed
 from highway_engine.client.records import ApprovalRecord, MessageRecord
 from highway_engine.core.errors import Conflict, LogRewound
 from highway_engine.core.events import (
     ApprovalResolved,
+    LogEvent,
     Payload,
     StreamReset,
     UpdateReceived,
@@ -32,6 +43,7 @@ if TYPE_CHECKING:
     from highway_engine.client.async_client import AsyncClient
 
 _TIMEOUT_SECONDS = 120
+_FLAGS: tuple[TurnStatus, ...] = ("stopped", "with_staff")
 
 
 class Reply(msgspec.Struct, frozen=True):
@@ -39,8 +51,9 @@ class Reply(msgspec.Struct, frozen=True):
 
     text: str
     status: TurnStatus = "answered"
-    """`waiting` means that `approvals` need a decision. A failed turn raises `TurnFailed`."""
+    """`waiting` means for `approvals` or `client_calls`. A failed turn raises `TurnFailed`."""
     approvals: list[ApprovalRecord] = msgspec.field(default_factory=list)
+    client_calls: list[ToolCall] = msgspec.field(default_factory=list)
 
 
 ChatEvent: TypeAlias = Payload | Reply
@@ -49,8 +62,8 @@ ChatEvent: TypeAlias = Payload | Reply
 class AsyncChatHandle:
     """The conversation of one run. It keeps no state, so any number of handles may share a run.
 
-    `fields` go into the payload of `user_message`, such as `timezone`. After `timeout` seconds a
-    call raises `WaitTimeout`, and the turn goes on.
+    `fields` go into the payload of `user_message`, such as `attachments`, or `replaces="last"` for
+    an edit. After `timeout` seconds a call raises `WaitTimeout`, and the turn goes on.
     """
 
     def __init__(self, client: "AsyncClient", run_id: str) -> None:
@@ -68,12 +81,9 @@ class AsyncChatHandle:
     ) -> Reply:
         """Send a message, and wait until it is the user's turn again."""
         payload = {"message": message, **fields}
-        result = await self._client.update(
-            self.run_id, USER_MESSAGE, payload, timeout=timeout, idempotency_key=idempotency_key
-        )
-        return await self._reply_in(result)
+        return await self._update(USER_MESSAGE, payload, timeout, idempotency_key)
 
-    async def stream(
+    def stream(
         self,
         /,
         message: str,
@@ -83,19 +93,29 @@ class AsyncChatHandle:
         **fields: Json,
     ) -> AsyncGenerator[ChatEvent, None]:
         """As `send`, but yield the turn's events as they happen, and the `Reply` last."""
-        payload = {"message": message, **fields}
-        update_id = await self._client.start_update(
-            self.run_id, USER_MESSAGE, payload, idempotency_key=idempotency_key
-        )
-        async with aclosing(self._follow(update_id, timeout)) as events:
-            async for event in events:
-                if isinstance(event, UpdateReplied) and event.update_id == update_id:
-                    break
-                if not isinstance(event, UpdateReceived | UpdateReplied):
-                    yield event
-            else:
-                raise Conflict(f"Run {self.run_id} ended without replying.")
-        yield await self._reply_in(event.result)
+        return self._stream(USER_MESSAGE, {"message": message, **fields}, timeout, idempotency_key)
+
+    async def regenerate(
+        self, message_id: str | None = None, *, timeout: float = _TIMEOUT_SECONDS
+    ) -> Reply:
+        """Drop all that follows a user's message, by default the last, and answer it again."""
+        return await self._update(REGENERATE, {"message_id": message_id}, timeout)
+
+    def stream_regenerate(
+        self, message_id: str | None = None, *, timeout: float = _TIMEOUT_SECONDS
+    ) -> AsyncGenerator[ChatEvent, None]:
+        return self._stream(REGENERATE, {"message_id": message_id}, timeout)
+
+    async def send_results(
+        self, *results: ClientToolResult, timeout: float = _TIMEOUT_SECONDS
+    ) -> Reply:
+        """Answer a reply's `client_calls`, and wait for what the agent says next."""
+        return await self._update(CLIENT_TOOL_RESULTS, {"results": results}, timeout)
+
+    def stream_results(
+        self, *results: ClientToolResult, timeout: float = _TIMEOUT_SECONDS
+    ) -> AsyncGenerator[ChatEvent, None]:
+        return self._stream(CLIENT_TOOL_RESULTS, {"results": results}, timeout)
 
     async def approve(
         self,
@@ -172,8 +192,30 @@ class AsyncChatHandle:
         """End the chat. The client's `result` waits for the run's output."""
         await self._client.signal(self.run_id, END_CHAT, {})
 
+    async def _update(
+        self, name: str, payload: JsonObject, timeout: float, key: str | None = None
+    ) -> Reply:
+        update = self._client.update
+        return await self._reply_in(
+            await update(self.run_id, name, payload, timeout=timeout, idempotency_key=key)
+        )
+
+    async def _stream(
+        self, name: str, payload: JsonObject, timeout: float, key: str | None = None
+    ) -> AsyncGenerator[ChatEvent, None]:
+        update_id = await self._client.start_update(self.run_id, name, payload, idempotency_key=key)
+        async with aclosing(self._follow(update_id, timeout)) as events:
+            async for event in events:
+                if isinstance(event, UpdateReplied) and event.update_id == update_id:
+                    break
+                if not isinstance(event, UpdateReceived | UpdateReplied):
+                    yield event
+            else:
+                raise Conflict(f"Run {self.run_id} ended without replying.")
+        yield await self._reply_in(event.result)
+
     async def _follow(self, after: int, timeout: float) -> AsyncGenerator[Payload, None]:
-        types = [*STREAM_TYPES, ToolProgress.type, *TURN_TYPES]
+        types = [*STREAM_TYPES, *TURN_TYPES]
         records = self._client.follow(self.run_id, after=after, types=types, timeout=timeout)
         async with aclosing(records):
             async for record in records:
@@ -192,11 +234,16 @@ class AsyncChatHandle:
         if message := error_message_in(result):
             raise TurnFailed(message, details=result["error"])
         match result:
-            case {"response": {"response": str(text), "approval_keys": list(keys)}}:
-                return Reply(text, "waiting", [await self._client.approval(key) for key in keys])
-            case {"response": {"response": str(text), "stopped": True}}:
-                return Reply(text, "stopped")
-            case {"response": {"response": str(text)}} | {"response": str(text)} | str(text):
+            case {"response": {"response": str(text)} as response}:
+                keys, calls = response.get("approval_keys", ()), response.get("client_calls", [])
+                flagged: list[TurnStatus] = [each for each in _FLAGS if response.get(each)]
+                return Reply(
+                    text,
+                    "waiting" if keys or calls else next(iter(flagged), "answered"),
+                    [await self._client.approval(key) for key in keys],
+                    msgspec.convert(calls, list[ToolCall]),
+                )
+            case {"response": str(text)} | str(text):
                 return Reply(text)
         raise Conflict(f"Run {self.run_id} replies unlike a chat. Use the client's `update`.")
 
@@ -204,10 +251,24 @@ class AsyncChatHandle:
         """None if the turn paused for approvals that have all been decided since."""
         if turn.status == "failed":
             raise TurnFailed(said.content if said else "", details=said and said.error)
-        approvals = await self.approvals() if turn.status == "waiting" else []
-        if turn.status == "waiting" and not approvals:
-            return None
-        return Reply(said.content if said else "", turn.status, approvals)
+        text = said.content if said else ""
+        if turn.status != "waiting":
+            return Reply(text, turn.status)
+        approvals = [each for each in await self.approvals() if each.chat_run_id and not each.role]
+        calls = await self._client_calls()
+        return Reply(text, turn.status, approvals, calls) if approvals or calls else None
+
+    async def _client_calls(self) -> list[ToolCall]:
+        """Those that wait for a result."""
+        events, asked = partial(self._client.events, self.run_id), ClientToolRequested.type
+        requests = [event.seq async for event in events(types=[asked])]
+        if not requests:
+            return []
+        conversation = Conversation()
+        async for event in events(after=requests[0] - 1, types=[asked, MessageCompleted.type]):
+            conversation.apply(LogEvent.from_api(event))
+        waiting = conversation.client_calls.values()
+        return [ToolCall(each.tool_call_id, each.name, each.arguments) for each in waiting]
 
 
 async def _last(events: AsyncGenerator[ChatEvent, None]) -> Reply:

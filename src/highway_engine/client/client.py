@@ -22,6 +22,10 @@ class ChatHandle(Blocking[AsyncChatHandle]):
 
     send = blocking(AsyncChatHandle.send)
     stream = blocking_iterator(AsyncChatHandle.stream)
+    regenerate = blocking(AsyncChatHandle.regenerate)
+    stream_regenerate = blocking_iterator(AsyncChatHandle.stream_regenerate)
+    send_results = blocking(AsyncChatHandle.send_results)
+    stream_results = blocking_iterator(AsyncChatHandle.stream_results)
     approve = blocking(AsyncChatHandle.approve)
     reject = blocking(AsyncChatHandle.reject)
     stream_decision = blocking_iterator(AsyncChatHandle.stream_decision)
