@@ -199,6 +199,7 @@ def test_no_error_blocks_the_thread(site, connect):
     chat = page("sendMessage", text="Pay")
     key = parts(chat, "tool-Pay")[0]["approval"]["id"]
     data(site.api.post(f"/approvals/{key}/approve"))
+    run_of(site, chat).wait_event("turn_ended", 4)
     chat = page("addToolApprovalResponse", id=key, approved=False)
     assert ("approved" in chat["error"], chat["requests"]) == (True, 1)
     assert (said(chat)[-1], parts(chat, "tool-Pay")[0]["output"]) == ("Paid.", {"paid": 1})

@@ -45,6 +45,10 @@ def document(routes_by_tag: dict[str, list[Route]]) -> JsonObject:
     for tag, route in routes:
         path = paths.setdefault(route.path.replace(":path}", "}"), {})
         path[route.method.lower()] = _describe(tag, route, schema_of, components)
+    for component in components.values():
+        for field in component.get("properties", {}).values():
+            if "default" in field:  # generators would take it to be always there, in requests too
+                field["x-default"] = field.pop("default")
     return {
         "openapi": "3.1.0",
         "info": {"title": "Highway Engine", "version": version("highway-engine")},
@@ -75,7 +79,7 @@ def _describe(
     if "query" in types:
         for name, schema in components[types["query"].__name__]["properties"].items():
             given = schema["anyOf"][0] if "anyOf" in schema else schema  # a URL has no null
-            parameters.append({"name": name, "in": "query", "schema": given})
+            parameters.append({"name": name, "in": "query", "schema": dict(given)})
     if "idempotency_key" in types:
         parameters.append(_IDEMPOTENCY_KEY)
     answer = {"description": "Success", "content": _answer(types["return"], schema_of)}
@@ -89,7 +93,10 @@ def _describe(
         "security": [{"token": []}] if route.rule else [],
         "parameters": parameters,
         "responses": {
-            "2XX": answer,
+            **{
+                str(status): {"description": "Nothing is left to send"} if status == 204 else answer
+                for status in (route.status, *route.other_statuses)
+            },
             "default": {"description": "An error", "content": _json(schema_of[ErrorBody])},
         },
     }
@@ -106,14 +113,23 @@ def _describe(
 
 def _describe_events(schema_of: dict[Any, Any], components: JsonObject) -> None:
     """Tie an event's `payload` to its `event_type`. A workflow's own events may hold any JSON."""
-    variants: list[JsonObject] = []
+    event, variants = components[EventView.__name__], []
+
+    def variant(**properties: JsonObject) -> JsonObject:
+        fields = event["properties"] | properties
+        return {"type": "object", "properties": fields, "required": event["required"]}
+
     for name, struct in ENGINE_EVENTS.items():
-        variants.append({"event_type": {"enum": [name]}, "payload": schema_of[struct]})
+        variants.append(variant(event_type={"enum": [name]}, payload=schema_of[struct]))
         for field, text in field_docstrings(struct).items():
             components[struct.__name__]["properties"][field]["description"] = text
     never_emitted = [name for name, struct in ENGINE_EVENTS.items() if not struct.was_unreserved]
-    variants.append({"event_type": {"type": "string", "not": {"enum": never_emitted}}})
-    components[EventView.__name__]["anyOf"] = [{"properties": each} for each in variants]
+    custom = variant(event_type={"type": "string", "not": {"enum": never_emitted}})
+    components["EngineEvent"] = {"title": "EngineEvent", "anyOf": variants}
+    components[EventView.__name__] = {
+        "title": EventView.__name__,
+        "anyOf": [{"$ref": "#/components/schemas/EngineEvent"}, custom],
+    }
 
 
 def _answer(returned: Any, schema_of: dict[Any, Any]) -> JsonObject:

@@ -48,12 +48,18 @@ class Route:
     """`handler` is an operation of the service, or a function that `adapts` one to HTTP."""
 
     def __init__(
-        self, method: str, path: str, handler: Callable[..., Awaitable[Any]], status: int = 200
+        self,
+        method: str,
+        path: str,
+        handler: Callable[..., Awaitable[Any]],
+        status: int = 200,
+        *other_statuses: int,
     ) -> None:
         self.method = method
         self.path = path
         self.handler = handler
         self.status = status
+        self.other_statuses = other_statuses
         self.types = get_type_hints(handler, include_extras=True)
         self.rule = rule_of(handler) if "ctx" in self.types else None
 

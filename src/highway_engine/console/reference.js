@@ -43,7 +43,7 @@ function draw(openapi) {
 /** @param {any} operation */
 function route(operation) {
   const { method, path, summary, description, parameters, requestBody, responses } = operation;
-  const [[mediaType, answer]] = Object.entries(responses["2XX"].content);
+  const [[mediaType, answer]] = Object.entries(Object.values(responses)[0].content);
   const given = parameters.map((/** @type {any} */ { name, schema }) => [name, schema]);
   const permission = operation["x-permission"];
   return h(
@@ -92,10 +92,11 @@ function fields(schema, inside) {
     return inside.includes(name) ? [] : fields(schemas[name], [...inside, name]);
   }
   const items = Object.entries(schema?.properties ?? {}).map(([name, field]) => {
+    const fallback = field.default ?? field["x-default"];
     const notes = [
       typeName(field),
       schema.required?.includes(name) && "required",
-      field.default != null && `default ${JSON.stringify(field.default)}`,
+      fallback != null && `default ${JSON.stringify(fallback)}`,
       field.maximum < 2 ** 31 && `at most ${field.maximum}`,
     ];
     const about = h("span", {}, notes.filter(Boolean).join(", "));

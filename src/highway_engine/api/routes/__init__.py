@@ -47,7 +47,7 @@ async def get_openapi(http: Request) -> Response:
 
 ROUTES = {
     "messages": [
-        Route("POST", "/workflows/{run_id}/updates", adapters.send_update),
+        Route("POST", "/workflows/{run_id}/updates", adapters.send_update, 200, 202),
         Route("POST", "/workflows/{run_id}/signals", messages.send_signal),
         Route("GET", "/workflows/{run_id}/signals", messages.list_signals),
         Route("GET", "/workflows/{run_id}/updates", messages.list_pending_updates),
@@ -88,7 +88,7 @@ ROUTES = {
     ],
     "events": [
         Route("GET", "/workflows/{run_id}/events", events.list_events),
-        Route("GET", "/workflows/{run_id}/events/stream", stream.stream_events),
+        Route("GET", "/workflows/{run_id}/events/stream", stream.stream_events, 200, 204),
         Route("GET", "/workflows/{run_id}/query", events.query_run),
     ],
     "steps": [
@@ -141,7 +141,7 @@ ROUTES = {
     ],
     "ai-sdk": [
         Route("POST", "/ai-sdk/{name}", ai_sdk.chat),
-        Route("GET", "/ai-sdk/{name}/{thread:path}/stream", ai_sdk.resume),
+        Route("GET", "/ai-sdk/{name}/{thread:path}/stream", ai_sdk.resume, 200, 204),
         Route("GET", "/ai-sdk/{name}/{thread:path}/messages", ai_sdk.get_messages),
         Route("POST", "/ai-sdk/{name}/{thread:path}/stop", ai_sdk.stop),
     ],
