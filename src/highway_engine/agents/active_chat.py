@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 from msgspec.structs import replace
 
@@ -75,6 +75,10 @@ class ActiveChat:
         self.interjection: Callable[[], Awaitable[None]] | None = None
         """What to do once the turn has stopped, and before the next begins."""
         self._saved_view = encode(self._view())
+        self.background: dict[asyncio.Task[None], bool] = {}
+        """The tasks of deferred calls, each with whether it is acting on a decision."""
+        self.is_lingering = False
+        """The chat has ended, and only its deferred calls keep it here."""
         self._changed = asyncio.Event()
         self._listeners: list[asyncio.Task[None]] = []
         for unknown in state.unknown_outcomes:
@@ -96,8 +100,16 @@ class ActiveChat:
         return bool(state.unread) or state.must_answer or is_resolved
 
     @property
+    def needs_turn(self) -> bool:
+        """A notice is told in a turn too, but unlike new input it interrupts nothing."""
+        has_answered_parent = self.is_lingering and not self.audience.wants_final_reply
+        has_notice = self.state.notices and (self.state.approved or not has_answered_parent)
+        return self.has_new_input or bool(has_notice)
+
+    @property
     def is_over(self) -> bool:
-        return self.cancelled or (self.closing and not self.has_new_input)
+        is_waiting = self.is_lingering and self.background
+        return self.cancelled or (self.closing and not (self.needs_turn or is_waiting))
 
     @property
     def handled_up_to(self) -> int | None:
@@ -208,6 +220,25 @@ class ActiveChat:
             await asyncio.wait([task])
             raise Stopped
         return task.result()
+
+    def start_background(self, work: Coroutine[Any, Any, None]) -> None:
+        """Start a task that outlasts the turn, and that the chat's end waits for."""
+        task = asyncio.create_task(work)
+        self.background[task] = False
+        task.add_done_callback(self._end_background)
+
+    def set_acting(self, is_acting: bool) -> None:
+        """While a background task acts, no snapshot and no cancellation interrupts it."""
+        self.background[cast(asyncio.Task[None], asyncio.current_task())] = is_acting
+
+    def cancel_background(self) -> None:
+        for task, is_acting in self.background.items():
+            if not is_acting:
+                task.cancel()
+
+    def _end_background(self, task: asyncio.Task[None]) -> None:
+        del self.background[task]
+        self.notify()
 
     def start_listener(self, listener: Coroutine[Any, Any, None]) -> None:
         """Wait for messages in the background, until `stop_listeners`."""

@@ -295,7 +295,8 @@ class ActiveTurn:
 
     def _read_messages(self) -> None:
         messages, self._state.unread = self._state.unread, []
-        self._state.window += [message.for_model() for message in messages]
+        notices, self._state.notices = self._state.notices, []
+        self._state.window += [*notices, *(message.for_model() for message in messages)]
         self._state.unanswered += messages
         self._state.must_answer = False
         for unknown in self._state.unknown_outcomes:

@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from typing import Any
 
 import msgspec
@@ -16,10 +16,14 @@ from highway_engine.agents.turn import Turn
 from highway_engine.core.codecs import codec_for
 from highway_engine.core.context import Context
 from highway_engine.core.errors import InvalidInput
+from highway_engine.core.fingerprints import fingerprint
 from highway_engine.core.registry import Registry, default_registry
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.core.workflows import register
 from highway_engine.tools import BoundTool, McpServer, ToolSpec, declare_function, schema_of
+from highway_engine.tools.agent_code import FunctionRef
+from highway_engine.tools.context import ToolContext
+from highway_engine.tools.rules import as_policy
 
 _CHAT_OF = "chat_of_agent"
 """The key under which a snapshot names the agent whose chat it holds."""
@@ -27,6 +31,8 @@ _CHAT_OF = "chat_of_agent"
 
 class Agent:
     """An agent, registered as a workflow under its name unless it is created inside a run.
+
+    `instructions` may be a function of the `ToolContext`, which is called before each model call.
 
     A tool is a `@tool` function, another `Agent`, an `McpServer`, or a tool as a definition writes
     it. `description` tells a delegating agent what this one is for. `output` is a type or a JSON
@@ -41,7 +47,7 @@ class Agent:
     def __init__(
         self,
         name: str,
-        instructions: str = "",
+        instructions: str | Callable[[ToolContext[Any]], str | Awaitable[str]] = "",
         *,
         tools: Sequence["Callable[..., Any] | Agent | McpServer | JsonObject"] = (),
         handoffs: Sequence["Agent | JsonObject"] = (),
@@ -60,12 +66,21 @@ class Agent:
         self.description = description
         self._output_type = None if isinstance(output, dict) else output
         self._fields = {
-            "instructions": instructions,
+            "instructions": (
+                FunctionRef.of(instructions, f"instructions of {name}", registry)
+                if callable(instructions)
+                else instructions
+            ),
             "tools": [_declaration_of(tool, name, registry) for tool in tools],
             "output": schema_of(output) if self._output_type else output,
-            "handoffs": [each.as_tool() if isinstance(each, Agent) else each for each in handoffs],
+            "handoffs": [_declaration_of(each, name, registry) for each in handoffs],
             **settings,
         }
+        if isinstance(confirm := settings.get("confirm"), dict):
+            self._fields["confirm"] = {
+                tool: as_policy(each, f"confirm {tool} of {name}", registry)
+                for tool, each in confirm.items()
+            }
         given = {"tools": tools} | {key: _hooks(settings.get(key), key) for key in HOOKS}
         for key in HOOKS:
             self._fields[key] = [_declaration_of(hook, name, registry) for hook in given[key]]
@@ -215,5 +230,10 @@ def _declaration_of(
     if isinstance(tool, Agent):
         return tool.as_tool()
     if isinstance(tool, McpServer):
-        return tool.declare(registry)
-    return declare_function(tool, agent, registry) if callable(tool) else tool
+        tool = tool.declare(registry)
+    elif callable(tool):
+        return declare_function(tool, agent, registry)
+    if not (isinstance(tool, dict) and "confirm" in tool):
+        return tool
+    name = f"confirm {tool.get('name') or fingerprint(tool.get('mcp'))} of {agent}"
+    return tool | {"confirm": as_policy(tool["confirm"], name, registry)}

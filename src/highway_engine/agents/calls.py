@@ -8,14 +8,20 @@ from msgspec.structs import replace
 from highway_engine import tools
 from highway_engine.agents import history
 from highway_engine.agents.active_chat import ActiveChat, NotRun, Stopped
-from highway_engine.agents.approval import ChatApproval
+from highway_engine.agents.approval import CallApproval
 from highway_engine.agents.callback import Callback
 from highway_engine.agents.client_calls import ClientCall
 from highway_engine.agents.delegation import Delegation
 from highway_engine.agents.plans import CallPlan
 from highway_engine.agents.results import ToolOutput, as_json, use_tool
 from highway_engine.agents.rewind import recorded_result
-from highway_engine.agents.state import DoneCall, UnknownOutcome
+from highway_engine.agents.state import (
+    ApprovalTerms,
+    DeferredCall,
+    DoneCall,
+    RoleRequest,
+    UnknownOutcome,
+)
 from highway_engine.agents.team import HANDED_OVER, path_after
 from highway_engine.chat.parts import ToolCall
 from highway_engine.chat.protocol import TurnResult
@@ -28,6 +34,18 @@ _UNKNOWN = (
     "The outcome of {} is unknown: it was cut off, and may or may not have taken effect. "
     "It will not be run again by itself. An operator can find out what happened."
 )
+_PENDING = (
+    "This call has not run yet: the {} must approve it first, which may take a while. Tell the "
+    "user, and do not call it again. You will be told the outcome."
+)
+
+
+class _Pending(Exception):
+    """The call has been deferred."""
+
+    def __init__(self, request: RoleRequest) -> None:
+        note = _PENDING.format(request.role)
+        self.output = ToolOutput({"status": "pending", "approver": request.role, "note": note})
 
 
 class CallOptions(NamedTuple):
@@ -62,7 +80,8 @@ class CallRunner:
         self._options = options
         self._arguments = request.arguments
         self._result_ref = chat.writer.new_message()
-        self._waiting_on: ChatApproval | ClientCall | Delegation | None = None
+        self._waiting_on: CallApproval | ClientCall | Delegation | None = None
+        self._editor = "user"
         self._was_done = False
         self.met_goal = False
         self.error: Failure | None = None
@@ -92,8 +111,7 @@ class CallRunner:
         if self._was_done:
             content = f'{{"already_done_and_not_repeated":true,"result":{content}}}'
         if self._arguments != self._request.arguments:
-            edited = as_json(self._arguments)
-            content = f'{{"arguments_as_edited_by_the_user":{edited},"result":{content}}}'
+            content = self._with_edits(content)
         if self._plan.confirm or self._plan.meets_goal or not self._plan.repeatable:
             self._chat.add_actions([{"tool": name, "result": content}])
         result = ChatMessage("tool", content, tool_call_id=call_id, name=name, raw=output.raw)
@@ -110,6 +128,27 @@ class CallRunner:
         )
         await self._chat.writer.write_notice(notice, output.error)
         return history.notice(notice)
+
+    async def resume(self, deferred: DeferredCall) -> None:
+        """In the background: wait for the role, run the call, and leave a notice of the outcome."""
+        chat, name = self._chat, self._request.name
+        output = await self._output_of(self._follow_decisions(deferred))
+        chat.state.deferred.remove(deferred)
+        content = output.for_model
+        if self._arguments != self._request.arguments:
+            content = self._with_edits(content)
+        subject = f"The {name} call with {as_json(self._request.arguments)}"
+        if output.error:
+            notice = f"{subject}, which waited for the {deferred.request.role}, failed: {content}"
+        else:
+            notice = f"{subject} was approved by the {deferred.request.role}. Result: {content}"
+        chat.add_actions([{"tool": name, "result": content}])
+        await chat.writer.write_notice(notice, output.error)
+        chat.state.notices.append(replace(history.notice(notice), attachments=output.attachments))
+
+    def _with_edits(self, content: str) -> str:
+        key = as_json(f"arguments_as_edited_by_the_{self._editor}")
+        return f'{{{key}:{as_json(self._arguments)},"result":{content}}}'
 
     async def _follow_plan(self) -> ToolOutput:
         chat, plan, name = self._chat, self._plan, self._request.name
@@ -135,13 +174,9 @@ class CallRunner:
         unknown = [each for each in chat.state.unknown_outcomes if each.call.name == name]
         if not all(each.user_has_spoken for each in unknown):
             raise NotRun("not_repeated", f"{_UNKNOWN.format(f'the last {name}')} Tell the user.")
-        if plan.confirm or unknown:
-            self._waiting_on = ChatApproval(chat)
-            self._arguments = await self._waiting_on.obtain(
-                self._tool_call(),
-                after_unknown_outcome=bool(unknown),
-                is_editable=not self._options.function or bool(self._options.parameters),
-            )
+        if (plan.confirm or unknown) and not self._take_approved():
+            is_editable = not self._options.function or bool(self._options.parameters)
+            await self._obtain_approval(ApprovalTerms(plan.has_rules, bool(unknown), is_editable))
 
         if plan.action == "handoff":
             chat.state.handed_to = path_after(plan.handed_to, name)
@@ -152,6 +187,49 @@ class CallRunner:
         if plan.confirm or not plan.repeatable:
             return await self._call_tool()  # `stop` does not interrupt it
         return await chat.unless_stopped(self._call_tool())
+
+    async def _obtain_approval(self, terms: ApprovalTerms) -> None:
+        chat = self._chat
+        if same := next((d for d in chat.state.deferred if self._is_same(d.call)), None):
+            raise _Pending(same.request)
+        approval = self._waiting_on = CallApproval(chat, self._tool_call(), terms)
+        request = await approval.obtain()
+        self._arguments, self._editor = approval.call.arguments, approval.editor
+        if request:
+            call, parameters = self._as_approved(), self._options.parameters
+            chat.state.deferred.append(DeferredCall(call, self._plan, terms, request, parameters))
+            follow_deferred(chat, chat.state.deferred[-1])
+            raise _Pending(request)
+
+    async def _follow_decisions(self, deferred: DeferredCall) -> ToolOutput:
+        chat = self._chat
+        approval = CallApproval(chat, self._tool_call(), deferred.terms)
+        request: RoleRequest | None = deferred.request
+        while request:
+            deferred.request, deferred.call = request, self._as_approved()
+            chat.set_acting(False)
+            decision = await approval.decision_on(request)
+            chat.set_acting(True)
+            request = await approval.go_on(request, decision)
+            self._arguments, self._editor = approval.call.arguments, approval.editor
+        if self._plan.action == "run":
+            return await self._call_tool()
+        chat.state.approved.append(self._as_approved())  # only a turn can run it
+        self._plan = replace(self._plan, meets_goal=False)
+        again = f"It has not run yet. Call {self._request.name} again now, with these arguments."
+        return ToolOutput({"status": "approved", "note": again, "arguments": self._arguments})
+
+    def _take_approved(self) -> bool:
+        approved = self._chat.state.approved
+        if same := next(filter(self._is_same, approved), None):
+            approved.remove(same)
+        return same is not None
+
+    def _is_same(self, call: ToolCall) -> bool:
+        return DoneCall.digest_of(call) == DoneCall.digest_of(self._request)
+
+    def _as_approved(self) -> ToolCall:
+        return replace(self._request, arguments=self._arguments)
 
     def _done_before(self) -> DoneCall | None:
         """The same call, if it ran in a branch that an edit has dropped and may have an effect."""
@@ -199,8 +277,10 @@ class CallRunner:
         chat = self._chat
         try:
             output = await work
+        except _Pending as pending:
+            return pending.output
         except OutcomeUnknown as error:
-            ran = replace(self._request, arguments=self._arguments)
+            ran = self._as_approved()
             chat.add_unknown_outcome(UnknownOutcome(error.step_id, ran, self._plan))
             notice = _UNKNOWN.format(ran.name)
             await chat.writer.write_notice(notice, error.failure)
@@ -214,10 +294,20 @@ class CallRunner:
     def _tool_call(self) -> tools.ToolInvocation:
         chat, name = self._chat, self._request.name
         # A deploy may have removed the tool. Its finished calls still replay; a new one fails.
-        tool = None if self._options.function else chat.spec_at(self._plan.handed_to).tool(name)
+        spec = chat.spec_at(self._plan.handed_to)
+        declared = spec.tool(name)
+        tool = None if self._plan.action == "function" else declared
         tool = tool or tools.ToolSpec(
-            name, parameters=self._options.parameters or {}, repeatable=self._plan.repeatable
+            name,
+            parameters=self._options.parameters or {},
+            confirm=declared.confirm if declared else spec.policy_for(name),
+            repeatable=self._plan.repeatable,
         )
         return tools.ToolInvocation(
             tool, self._arguments, chat.state.results, chat.timezone, id=self._request.id
         )
+
+
+def follow_deferred(chat: ActiveChat, deferred: DeferredCall) -> None:
+    options = CallOptions(parameters=deferred.parameters)
+    chat.start_background(CallRunner(chat, deferred.call, deferred.plan, options).resume(deferred))

@@ -5,12 +5,14 @@ its child sends a report back whenever it ends a turn.
 """
 
 import asyncio
+from collections.abc import Awaitable
 from contextlib import suppress
 
 import msgspec
 from msgspec import field
 from msgspec.structs import replace
 
+from highway_engine.agents import history
 from highway_engine.agents.active_chat import ActiveChat, NotRun, Stopped
 from highway_engine.agents.audience import Audience
 from highway_engine.agents.history import is_note, well_formed
@@ -22,8 +24,8 @@ from highway_engine.chat.events import Usage
 from highway_engine.chat.parts import Attachment
 from highway_engine.chat.protocol import STOP, TOOL_DATA, USER_MESSAGE, TurnResult
 from highway_engine.core.context import Context
-from highway_engine.core.errors import Conflict, Interrupted, OutcomeUnknown, describe
-from highway_engine.core.events import ENGINE_PREFIX
+from highway_engine.core.errors import ChildFailed, Conflict, Interrupted, OutcomeUnknown, describe
+from highway_engine.core.events import ENGINE_PREFIX, ChildEnded, inbox_name
 from highway_engine.core.grants import SUB_AGENT
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, JsonObject, restore
@@ -60,6 +62,8 @@ class SubAgentReport(msgspec.Struct):
     """The `seq` of the latest user's message that it has answered."""
     turn: TurnResult | None = field(default=None, name="answer")
     tool_data: JsonObject | None = None
+    result: Json = None
+    """Its `SubAgentResult`, if that is ready while deferred calls keep its run from ending."""
 
 
 class SubAgentResult(msgspec.Struct):
@@ -96,15 +100,23 @@ class Delegation:
         chat, inputs = self._chat, self._input_for(call)
         child = chat.start(chat.ctx.child(chat.ctx.registry.workflows[SUB_AGENT], brief=inputs))
         reports = asyncio.create_task(self._take_reports(inputs))
-        while not child.done():
-            await chat.until(lambda: child.done() or chat.cancelled or self._must_forward())
+
+        def has_answered() -> bool:
+            return child.done() or bool(self._report and self._report.result)
+
+        while not has_answered():
+            await chat.until(lambda: has_answered() or chat.cancelled or self._must_forward())
             if chat.cancelled and child.cancel():
                 await asyncio.wait([child])
-            elif not child.done():
+            elif not has_answered():
                 await self._forward()
         reports.cancel()
         if child.cancelled():
             raise Stopped
+        if (report := self._report) and report.result:
+            chat.state.late_agents[report.run_id] = inputs.name
+            follow_late_agent(chat, report.run_id, child)
+            return self._tool_result(restore(report.result, SubAgentResult))
         return self._tool_result(child.result())
 
     def _tool_result(self, ended: SubAgentResult) -> JsonObject:
@@ -203,6 +215,31 @@ class Delegation:
             await _signal(ctx, child_id, USER_MESSAGE, messages)
 
 
+def follow_late_agent(
+    chat: ActiveChat, run_id: str, child: Awaitable[SubAgentResult] | None = None
+) -> None:
+    """Leave a notice once the sub-agent's deferred calls have ended. A snapshot loses `child`."""
+
+    async def outcome() -> Json:
+        if child:
+            try:
+                return (await child).actions
+            except ChildFailed as error:
+                return error.failure
+        event = await chat.ctx.wait_for_event(inbox_name(ChildEnded.type, run_id), label="agent")
+        ended = event.message.read(ChildEnded)
+        return ended.output["actions"] if ended.output else ended.error or ended.status
+
+    async def follow() -> None:
+        actions = await outcome()
+        name = chat.state.late_agents.pop(run_id)
+        chat.add_actions([{"tool": name, "result": as_json(actions)}])
+        notice = f"What the agent {name} left waiting for approval has ended: {as_json(actions)}"
+        chat.state.notices.append(history.notice(notice))
+
+    chat.start_background(follow())
+
+
 class ParentAudience(Audience):
     """The child's end."""
 
@@ -225,10 +262,14 @@ class ParentAudience(Audience):
         tool_data = self._ctx.get_variable(TOOL_DATA)
         return SubAgentReport(self._ctx.run_id, self._read_up_to, turn, tool_data)
 
-    async def send_report(self, turn: TurnResult | None = None) -> None:
+    async def send_report(
+        self, turn: TurnResult | None = None, result: SubAgentResult | None = None
+    ) -> None:
         parent_id = self._ctx.run.parent_id
         assert parent_id
-        await _signal(self._ctx, parent_id, self._report_as, self.report(turn))
+        await _signal(
+            self._ctx, parent_id, self._report_as, replace(self.report(turn), result=result)
+        )
 
 
 async def _signal(ctx: Context, run_id: str, name: str, payload: Json) -> None:

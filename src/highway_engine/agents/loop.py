@@ -11,7 +11,9 @@ from highway_engine.agents import history, inbox, model
 from highway_engine.agents.active_chat import BUILT_IN, ActiveChat, AgentCode
 from highway_engine.agents.active_turn import ActiveTurn
 from highway_engine.agents.audience import Audience, UserAudience
+from highway_engine.agents.calls import follow_deferred
 from highway_engine.agents.client_calls import take_client_results
+from highway_engine.agents.delegation import follow_late_agent
 from highway_engine.agents.replies import ask_model, summarise
 from highway_engine.agents.spec import AgentSpec
 from highway_engine.agents.state import AgentState
@@ -67,6 +69,7 @@ async def run_agent(
     chat = ActiveChat(
         ctx, replace(spec, talks_to_user=False), state, UserAudience(writer), writer, code
     )
+    has_logged_end = False
     try:
         if not restored:
             await _begin(chat)
@@ -81,6 +84,10 @@ async def run_agent(
         await take_turns(chat, checkpoint)
         if ends_run:
             chat.start_listener(inbox.refuse_late_messages(chat))
+        if chat.background:
+            has_logged_end = True
+            writer.end_chat()
+            await linger(chat)
         if spec.output and state.last_turn.status != "answered":
             ctx.keep_patch_marker("output-of-any-chat")
         result = await build_result(chat, with_summary=True)
@@ -90,7 +97,9 @@ async def run_agent(
         return result
     finally:
         chat.stop_listeners()
-        writer.end_chat()  # ignored after a snapshot, as is anything else that the old call logs
+        chat.cancel_background()
+        if not has_logged_end:
+            writer.end_chat()  # ignored after a snapshot, like all else that the old call logs
 
 
 async def run_goal(
@@ -116,6 +125,23 @@ async def run_goal(
 
 async def take_turns(chat: ActiveChat, checkpoint: Checkpoint | None = None) -> None:
     """Take turns until the chat is over."""
+    for deferred in chat.state.deferred:  # those from before a snapshot
+        follow_deferred(chat, deferred)
+    for run_id in chat.state.late_agents:
+        follow_late_agent(chat, run_id)
+    try:
+        await _until_over(chat, checkpoint)
+    finally:
+        chat.stop_listeners()
+
+
+async def linger(chat: ActiveChat) -> None:
+    """After the chat's end, wait for its deferred calls. A role's approval still counts then."""
+    chat.is_lingering = chat.user_left = True
+    await _until_over(chat, None)
+
+
+async def _until_over(chat: ActiveChat, checkpoint: Checkpoint | None) -> None:
     turns = asyncio.create_task(_turn_loop(chat, checkpoint))
     try:
         await asyncio.shield(turns)
@@ -124,9 +150,9 @@ async def take_turns(chat: ActiveChat, checkpoint: Checkpoint | None = None) -> 
         chat.cancelled = True
         chat.stop()
         await turns
+        chat.cancel_background()
+        await chat.until(lambda: not chat.background)
         raise
-    finally:
-        chat.stop_listeners()
 
 
 async def build_result(chat: ActiveChat, *, with_summary: bool = False) -> AgentResult:
@@ -163,7 +189,7 @@ async def _begin(chat: ActiveChat) -> None:
 async def _turn_loop(chat: ActiveChat, checkpoint: Checkpoint | None) -> None:
     loop = chat.code.loop or built_in_loop
     while not chat.is_over:
-        if chat.has_new_input:
+        if chat.has_new_input or (chat.needs_turn and not chat.stopped):
             await ActiveTurn(chat).take(lambda active: loop(Turn(active)))
         if chat.stopped and chat.has_new_input:
             continue  # `stop` came as the turn ended, and also applies to the messages before it
@@ -171,7 +197,8 @@ async def _turn_loop(chat: ActiveChat, checkpoint: Checkpoint | None) -> None:
             await work()
         chat.interjection, chat.stopped = None, False
         chat.notify()
-        if checkpoint and chat.ctx.snapshot_due and not (chat.closing or chat.cancelled):
+        is_busy = chat.closing or chat.cancelled or any(chat.background.values())
+        if checkpoint and chat.ctx.snapshot_due and not is_busy:
             with suppress(LimitExceeded):  # huge messages are waiting; the next turn trims them
                 await checkpoint(chat.state)
-        await chat.until(lambda: chat.has_new_input or chat.stopped or chat.is_over)
+        await chat.until(lambda: chat.needs_turn or chat.stopped or chat.is_over)

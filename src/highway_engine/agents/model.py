@@ -25,6 +25,7 @@ from highway_engine.agents.spec import AgentSpec
 from highway_engine.agents.window import clip, clip_to_fit, cut_in_half, find_cut, with_turn_notes
 from highway_engine.chat.events import Usage
 from highway_engine.chat.writer import MessageRef, ReplyStream
+from highway_engine.core.errors import NonRetryable, describe
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, encode
 from highway_engine.llm import (
@@ -46,6 +47,7 @@ from highway_engine.llm.files import heading, with_texts_inlined
 from highway_engine.llm.model import OnDelta, ignore
 from highway_engine.tools import ToolSpec
 from highway_engine.tools.builtin.memory import memory_prompt
+from highway_engine.tools.context import ToolContext
 from highway_engine.tools.secrets import with_secrets
 
 _LONGEST_REPLY_TOKENS = 4096
@@ -107,8 +109,8 @@ async def answer(
     name: str,
 ) -> Answer | WindowFull:
     """The next reply, from the agent's model or from `function`, which calls the model `name`."""
-    memories = await memory_prompt(spec.tools)
-    system = _system_message(spec, prompt, memories)
+    instructions, memories = await _instructions(spec), await memory_prompt(spec.tools)
+    system = _system_message(instructions, prompt, memories)
     tools = [schema_of(tool) for tool in (*spec.offered_tools, *prompt.client_tools)]
     messages = await with_texts_inlined(with_turn_notes(prompt.messages))
     on_delta, on_discard = (stream.add, stream.discard) if stream else (ignore, ignore)
@@ -145,7 +147,7 @@ async def answer(
             if not (is_refused_again or may_be_about_the_messages(error)):
                 raise
             on_discard()
-            without_summary = _system_message(spec, replace(prompt, summary=""), memories)
+            without_summary = _system_message(instructions, replace(prompt, summary=""), memories)
             match await Diagnosis(send, error).find_cause(system, without_summary, shown):
                 case int(size):
                     budget = size
@@ -315,8 +317,21 @@ async def _context_tokens(spec: AgentSpec, function: Callback | None = None) -> 
     return await context_window(spec.model, spec.provider, spec.context_tokens)
 
 
-def _system_message(spec: AgentSpec, prompt: Prompt, memories: str) -> ChatMessage:
-    parts = [spec.instructions, _date_line(prompt, prompt.today), memories]
+async def _instructions(spec: AgentSpec) -> str:
+    if isinstance(spec.instructions, str):
+        return spec.instructions
+    try:
+        text = await spec.instructions.call(ToolContext.current())
+    except Exception as error:
+        cause = "{type}: {message}".format_map(describe(error))
+        raise NonRetryable(f"The agent's instructions failed: {cause}") from error
+    if not isinstance(text, str):
+        raise NonRetryable(f"The agent's instructions must be text, not a {type(text).__name__}.")
+    return text
+
+
+def _system_message(instructions: str, prompt: Prompt, memories: str) -> ChatMessage:
+    parts = [instructions, _date_line(prompt, prompt.today), memories]
     if prompt.summary:
         parts.append(f"Earlier in this conversation: {prompt.summary}")
     return ChatMessage("system", "\n\n".join(filter(None, parts)))

@@ -13,6 +13,7 @@ from highway_engine.chat.parts import ToolCall
 from highway_engine.core.json_schema import summarize, violations
 from highway_engine.llm import ToolSchema
 from highway_engine.tools import ToolSpec, prepare_call
+from highway_engine.tools.approvers import has_rules
 
 
 class CallPlan(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -20,6 +21,8 @@ class CallPlan(msgspec.Struct, frozen=True, omit_defaults=True):
         "run", "function", "client", "delegate", "handoff", "finish", "refuse", "unknown"
     ] = "run"
     confirm: bool = False
+    has_rules: bool = False
+    """A step decides from the arguments whom to ask, if anybody."""
     repeatable: bool = True
     meets_goal: bool = False
     only_reads: bool = False
@@ -62,7 +65,7 @@ def plan_client_call(tool: ToolSpec, call: ToolCall) -> CallPlan:
 
 def plan_undeclared(spec: AgentSpec, call: ToolCall) -> CallPlan:
     """For a call whose arguments are the loop's to check, as it made the call or has the tool."""
-    confirm = call.name in spec.confirm
+    confirm = spec.policy_for(call.name)
     return _plan_for(spec, spec.tool(call.name) or ToolSpec(call.name, confirm=confirm))
 
 
@@ -75,10 +78,11 @@ def _plan_for(spec: AgentSpec, tool: ToolSpec) -> CallPlan:
     if tool is FINISH:
         return CallPlan("finish", meets_goal=True)
     if spec.is_handoff(tool.name):
-        return CallPlan("handoff", confirm=tool.confirm)
+        return CallPlan("handoff", confirm=bool(tool.confirm), has_rules=has_rules(tool))
     return CallPlan(
         "run" if tool.agent is None else "delegate",
-        confirm=tool.confirm,
+        confirm=bool(tool.confirm),
+        has_rules=has_rules(tool),
         repeatable=tool.is_repeatable,
         meets_goal=tool.name in spec.ends_after,
         only_reads=bool(

@@ -18,8 +18,11 @@ from highway_engine.core.values import JsonObject
 from highway_engine.llm.options import Effort, option_faults
 from highway_engine.settings.providers import PROVIDERS_IN_BRIEF, provider_names
 from highway_engine.tools import ToolSpec, parse_tool_specs
+from highway_engine.tools.agent_code import FunctionRef
+from highway_engine.tools.approvers import check_rules
 from highway_engine.tools.check import NO_PROCESSES
 from highway_engine.tools.mcp import ListedTool, with_listed
+from highway_engine.tools.rules import Policy
 
 Count: TypeAlias = Annotated[int, msgspec.Meta(ge=1)]
 
@@ -43,9 +46,9 @@ TRANSFER = "transfer_to_"
 class AgentSpec(msgspec.Struct, frozen=True, omit_defaults=True):
     """`docs/guides/agents.md` explains each field."""
 
-    instructions: str = ""
+    instructions: str | FunctionRef = ""
     tools: list[ToolSpec] = []
-    confirm: list[str] = []
+    confirm: list[str] | dict[str, Policy] = []
     ends_after: list[str] = []
     output: JsonObject | None = None
     talks_to_user: bool = False
@@ -81,6 +84,12 @@ class AgentSpec(msgspec.Struct, frozen=True, omit_defaults=True):
     def offered_tools(self) -> list[ToolSpec]:
         finish = [FINISH] if self.talks_to_user else []
         return [*self.tools, *map(_as_transfer, self.handoffs), *finish]
+
+    def policy_for(self, name: str, own: Policy = False) -> Policy:
+        """What the agent's `confirm` makes of a tool's. It never turns that off."""
+        if isinstance(self.confirm, dict):
+            return self.confirm.get(name) or own
+        return own or name in self.confirm
 
     def is_handoff(self, name: str) -> bool:
         return any(_as_transfer(each).name == name for each in self.handoffs)
@@ -132,7 +141,8 @@ def _as_transfer(handoff: ToolSpec) -> ToolSpec:
 
 
 def _with_confirmed(spec: AgentSpec) -> AgentSpec:
-    tools = [replace(t, confirm=True) if t.name in spec.confirm else t for t in spec.tools]
+    policies = [(tool, spec.policy_for(tool.name, tool.confirm)) for tool in spec.tools]
+    tools = [t if t.confirm == policy else replace(t, confirm=policy) for t, policy in policies]
     return replace(spec, tools=tools)
 
 
@@ -200,6 +210,11 @@ def _faults(spec: AgentSpec, tools_are_known: bool) -> Iterator[tuple[str, str]]
         for name in listed:
             if tools_are_known and name not in names:
                 yield field, f"This agent has no tool named '{name}'."
+    for name in spec.confirm:
+        try:
+            check_rules(spec.tool(name) or ToolSpec(name, confirm=spec.policy_for(name)))
+        except InvalidInput as error:
+            yield "confirm", str(error)
     for each in spec.handoffs:
         tool = _as_transfer(each).name
         if each.agent is None:

@@ -1,5 +1,6 @@
 """What an agent remembers between turns. Snapshots store it, so the fields' names are pinned."""
 
+from datetime import datetime
 from hashlib import sha256
 
 import msgspec
@@ -45,6 +46,31 @@ class UnknownOutcome(msgspec.Struct):
     """What an operator found, until the model is told."""
 
 
+class ApprovalTerms(msgspec.Struct, frozen=True):
+    has_rules: bool
+    after_unknown_outcome: bool
+    is_editable: bool
+
+
+class RoleRequest(msgspec.Struct, frozen=True):
+    """An open approval that a role must decide."""
+
+    role: str
+    key: str
+    expires_at: datetime | None
+
+
+class DeferredCall(msgspec.Struct):
+    """A call that waits for a role's approval while the chat goes on."""
+
+    call: ToolCall
+    plan: CallPlan
+    terms: ApprovalTerms
+    request: RoleRequest
+    parameters: JsonObject | None = None
+    """Those that a loop gave for its own function."""
+
+
 class DoneCall(msgspec.Struct, frozen=True):
     """A call that succeeded in a branch of the conversation that has been dropped."""
 
@@ -69,6 +95,13 @@ class AgentState(msgspec.Struct):
     """The position in the chat's log up to which the agent has taken the user's messages."""
     last_turn: TurnResult = field(default=TurnResult("answered"), name="last_answer")
     unknown_outcomes: list[UnknownOutcome] = field(default_factory=list, name="doubts")
+    deferred: list[DeferredCall] = []
+    late_agents: dict[str, str] = {}
+    """The names of sub-agents that have answered and still have deferred calls, by run id."""
+    notices: list[ChatMessage] = []
+    """The outcomes of deferred calls that no model has seen yet."""
+    approved: list[ToolCall] = []
+    """Deferred calls that only a turn can run. Each may be made once more without approval."""
     usage: Usage = Usage()
     timezone: str | None = None
     results: list[JsonObject] = []

@@ -4,7 +4,7 @@ import msgspec
 
 from highway_engine.agents.active_chat import ActiveChat
 from highway_engine.agents.delegation import ParentAudience, SubAgentInput, SubAgentResult
-from highway_engine.agents.loop import build_result, take_turns
+from highway_engine.agents.loop import build_result, linger, take_turns
 from highway_engine.agents.spec import parse_agent
 from highway_engine.agents.state import AgentState, ReceivedMessage
 from highway_engine.chat.protocol import STOP, USER_MESSAGE, TurnResult
@@ -50,9 +50,15 @@ async def sub_agent(ctx: Context, brief: SubAgentInput) -> SubAgentResult:
             turn = TurnResult("failed", str(error), error=error.failure)
     outcome_unknown = bool(state.unknown_outcomes)
     said = _checked_messages(state, brief) if spec.check_input else None
-    return SubAgentResult(
+    result = SubAgentResult(
         parent.report(turn), output, state.actions, outcome_unknown, state.usage, said
     )
+    if chat.background:  # its parent goes on, and later reads only what is new
+        result.actions = [*state.actions]
+        await parent.send_report(result=result)
+        await linger(chat)
+        result.actions = state.actions[len(result.actions) :]
+    return result
 
 
 def _checked_messages(state: AgentState, brief: SubAgentInput) -> list[str]:

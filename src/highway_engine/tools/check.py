@@ -11,6 +11,7 @@ from highway_engine.core.json_schema import SchemaViolation, check_schema, summa
 from highway_engine.core.registry import Registry, default_registry
 from highway_engine.core.suggestions import did_you_mean
 from highway_engine.core.values import Json
+from highway_engine.tools.approvers import check_rules
 from highway_engine.tools.builtin import BUILTINS, CALLS_FUNCTION, why_unsupported
 from highway_engine.tools.functions import find_function
 from highway_engine.tools.http import check_endpoint
@@ -80,6 +81,10 @@ def _problems(tool: ToolSpec, names: Counter[str]) -> Iterator[tuple[str, str]]:
     except InvalidInput as error:
         yield "parameters", str(error)
         return
+    try:
+        check_rules(tool)
+    except InvalidInput as error:
+        yield "confirm", str(error)
     bodies = [body for body in BODIES if getattr(tool, body) is not None]
     if len(bodies) != 1:
         yield "", f"A tool needs exactly one of {', '.join(BODIES)}; this has {len(bodies)}."

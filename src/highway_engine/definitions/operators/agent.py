@@ -16,6 +16,8 @@ class AgentAction(Action):
     def __init__(self, spec: document.AgentOperator, context: CompileContext) -> None:
         with context.checking(""):
             self._spec = parse_agent(spec.agent, context.compilation.registry)
+            if not isinstance(self._spec.instructions, str):
+                context.error("instructions", "This must be text.")
             self._instructions = context.template("instructions", self._spec.instructions)
 
     async def run(self, task: TaskContext) -> Json:
