@@ -73,6 +73,7 @@ if TYPE_CHECKING:
     from highway_engine.tools.http import ServiceBusy as ServiceBusy
     from highway_engine.tools.mcp import McpServer as McpServer
     from highway_engine.tools.memory import Memory as Memory
+    from highway_engine.tools.rules import Approver as Approver
     from highway_engine.tools.sandbox import SandboxError as SandboxError
     from highway_engine.tools.spec import ToolError as ToolError
     from highway_engine.tools.spec import UnreadableResult as UnreadableResult
@@ -114,6 +115,7 @@ _EXPORTS = {
     "highway_engine.tools.context": "ToolContext",
     "highway_engine.tools.http": "ServiceBusy",
     "highway_engine.tools.mcp": "McpServer",
+    "highway_engine.tools.rules": "Approver",
     "highway_engine.tools.sandbox": "SandboxError",
     "highway_engine.tools.spec": "ToolError UnreadableResult",
 }
