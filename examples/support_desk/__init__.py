@@ -1,0 +1,1 @@
+"""A support desk for signed-in customers. docs/guides/tutorial.md goes through it."""
