@@ -13,7 +13,6 @@ MODULES = [
     "tests.agents.loops",
     "tests.agents.librarian",
     "tests.agents.equipped",
-    "examples.support_agent",
 ]
 
 

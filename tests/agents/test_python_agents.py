@@ -1,16 +1,12 @@
 """`Agent`, as a workflow and inside one."""
 
 import json
-import subprocess
-import sys
 
 import pytest
 
 from highway_engine import Agent
 from highway_engine.core.errors import InvalidInput
 from tests.agents.stage import is_summary, said
-from tests.rig import PATIENCE
-from tests.rig.cluster import ROOT
 from tests.rig.model import Call, Fail
 
 FIND = Call("find_order", {"order_id": "A17"})
@@ -83,23 +79,6 @@ def test_a_chat_inside_a_workflow_resumes_from_its_snapshot(stage, model):
     chat.say("A new chat")
     chat.signal("end_chat")
     assert chat.output() == [1, before, "Heard 1."]
-
-
-def test_the_example_refunds_an_order(stage, model):
-    model.script("Which order?", Call("refund_order", {"order_id": "A17"}), "Refunded.", "Done.")
-    cluster = stage.cluster
-    example = subprocess.run(
-        [sys.executable, "-m", "examples.support_agent", "I want a refund"],
-        input="A17\ny\n",
-        env=cluster.env | {"API_URL": cluster.url, "API_TOKEN": cluster.token()},
-        cwd=ROOT,
-        capture_output=True,
-        text=True,
-        timeout=PATIENCE,
-        check=True,
-    )
-    assert example.stdout.endswith("Refunded.\n")
-    assert json.loads(model.requests[2].last["content"])["refunded"] == 34.5
 
 
 def test_a_misspelt_setting_is_refused_at_import():

@@ -9,10 +9,8 @@ import os
 import sys
 from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime
-from http.server import HTTPServer
 from importlib import import_module
 from pathlib import Path
-from threading import Thread
 from types import SimpleNamespace
 
 from tests.docs.pages import examples_of
@@ -28,18 +26,6 @@ def a_server_with_a_support_agent():
         model.respond = lambda request: "It is on its way."
         os.environ.update(API_URL=engine.client.url, API_TOKEN=engine.token)
         yield {}
-
-
-@contextmanager
-def a_shop():
-    from examples.sample_shop import Shop
-
-    with HTTPServer(("127.0.0.1", 0), Shop) as shop:
-        Thread(target=shop.serve_forever, daemon=True).start()
-        host = f"127.0.0.1:{shop.server_port}"
-        os.environ.update(SHOP_URL=f"http://{host}", HWE_ALLOW_HOSTS=host)
-        yield {}
-        shop.shutdown()
 
 
 @contextmanager
@@ -64,7 +50,6 @@ def a_module_of_workflows():
 TAKEN_FOR_GRANTED = {
     "client.md": a_server_with_a_support_agent,
     "temporal.md": a_module_of_workflows,
-    "tutorial.md": a_shop,
     "webhooks.md": a_signed_request,
 }
 

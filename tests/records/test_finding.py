@@ -57,6 +57,17 @@ def test_what_both_sides_said_is_found_at_once(api, model):
     assert found(api, " ") == [other.id, chat.id]
 
 
+def test_an_edit_takes_its_words_and_its_title_away(api):
+    chat = chat_about(api, "My kettle leaks")
+    chat.say("So does my teapot")
+    assert found(api, "kettle teapot") == [chat.id]
+    chat.say("So does my jug", replaces="last")
+    assert (found(api, "kettle jug"), found(api, "teapot")) == ([chat.id], [])
+    chat.say("My lamp flickers", replaces=chat.messages("user")[0]["message_id"])
+    assert chat.get()["title"] == "My lamp flickers"
+    assert (found(api, "lamp noted"), found(api, "kettle")) == ([chat.id], [])
+
+
 def test_any_language_is_found(api):
     chat_about(api, "Something else")
     chat = chat_about(api, " ".join(text for text, _ in FOUND))
@@ -111,6 +122,8 @@ def test_all_of_a_long_conversation_is_found_and_listed_once(api):
     chat.say("kettle teapot")
     for q in (f"w0 w{TERMS_PER_PART}", "teapot", "kettle"):
         assert found(api, q) == [chat.id]
+    chat.say("Never mind", replaces=chat.messages("user")[0]["message_id"])
+    assert found(api, "teapot") == found(api, "w0") == []
 
 
 def test_a_worker_indexes_unasked_and_deleting_leaves_nothing(api, server):

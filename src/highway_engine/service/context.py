@@ -16,6 +16,8 @@ from highway_engine.store.log.reader import Position
 from highway_engine.store.runs.queries import Run
 from highway_engine.store.tenants.tokens import HOW_TO_GET_ONE
 
+_BEGINS_A_TURN = (USER_MESSAGE, REGENERATE, RETRY_TURN)
+
 Operation = TypeVar("Operation", bound=Callable[..., Awaitable[Any]])
 TokenCheck: TypeAlias = Callable[[], Awaitable[Token]]
 """Gives the request's token, or raises Unauthenticated if that is no longer good."""

@@ -74,7 +74,7 @@ class Tables:
         self.files = Files(db, files)
 
         self.runs = Runs(db)
-        self.indexer = Indexer(db)
+        self.indexer = Indexer(db, self.events)
         self.summaries = Summaries(db, self.indexer)
         self.creator = RunCreator(engine_db, notifier, clock)
         forks = Forks(db, self.events, self.creator, notifier, clock)

@@ -3,6 +3,7 @@
 create table unindexed_messages (
     run_id uuid not null references runs on delete cascade,
     seq bigint not null,
+    is_rewind boolean not null default false, -- an edit, which takes messages away
     primary key (run_id, seq)
 );
 
@@ -10,13 +11,15 @@ create function queue_message() returns trigger language plpgsql as $$
 begin
     -- Tools' results and bare calls are half of all messages. The indexer would pass them over.
     if new.payload::text !~ '^\{"message_id":"\w*","role":("tool"|"assistant","content":"")' then
-        insert into unindexed_messages values (new.run_id, new.seq) on conflict do nothing;
+        insert into unindexed_messages values (new.run_id, new.seq, new.type = 'chat_rewound')
+        on conflict do nothing;
     end if;
     return null;
 end $$;
 
 create trigger queue_message after insert on events
-for each row when (new.type = 'message_completed') execute function queue_message();
+for each row when (new.type in ('message_completed', 'chat_rewound'))
+execute function queue_message();
 
 insert into unindexed_messages
 select run_id, seq from events where type = 'message_completed' and run_id in (select id from runs);
@@ -25,7 +28,8 @@ create table conversations (
     run_id uuid primary key references runs on delete cascade,
     title text,
     last_message_at timestamptz not null,
-    term_count bigint not null -- so far, which decides the part that the next message goes in
+    term_count bigint not null, -- so far, which decides the part that the next message goes in
+    last_seq bigint not null default 0 -- of the latest event that is indexed
 ) with (fillfactor = 90);
 
 -- An array, since a `tsvector` has a limit of size and positions that nothing here would use.

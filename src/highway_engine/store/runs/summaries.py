@@ -13,7 +13,8 @@ from highway_engine.store.search.indexer import Indexer
 
 _SUMMARIES = """
 select id::text, title, greatest(last_message_at, queued.at) as last_message_at,
-    title is null and queued.at is not null as may_have_title,
+    exists (select from unindexed_messages where run_id = id and (title is null or is_rewind))
+        as may_be_stale,
     calls, unpriced_calls, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens,
     cost_usd
 from unnest($1::uuid[]) as id
@@ -48,9 +49,9 @@ class Summaries:
     async def of(self, tenant_id: str, run_ids: Sequence[str]) -> dict[str, RunSummary]:
         """For runs that the caller has found in this tenant."""
         rows = await self._db.fetch(_SUMMARIES, run_ids)
-        if untitled := [row["id"] for row in rows if row["may_have_title"]]:
+        if stale := [row["id"] for row in rows if row["may_be_stale"]]:
             with suppress(Unavailable):  # a read-only database can still list its runs
-                await self._indexer.catch_up(tenant_id, run_ids=untitled)
+                await self._indexer.catch_up(tenant_id, run_ids=stale)
                 rows = await self._db.fetch(_SUMMARIES, run_ids)
         return {
             row["id"]: RunSummary(

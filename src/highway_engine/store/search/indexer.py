@@ -14,11 +14,13 @@ from operator import itemgetter
 
 import msgspec
 
-from highway_engine.chat.events import MessageCompleted
+from highway_engine.chat.events import ChatRewound, MessageCompleted
+from highway_engine.chat.reducer import Conversation
 from highway_engine.core.errors import Unavailable
 from highway_engine.core.events import LogEvent
 from highway_engine.core.grants import SUB_AGENT
 from highway_engine.store.database.pool import Database, Row
+from highway_engine.store.log.reader import LogReader
 from highway_engine.store.search.terms import terms_to_index
 
 TITLE_LENGTH = 80
@@ -35,7 +37,8 @@ _BATCH_BYTES = 2**20
 # `offset 0` makes each join a lookup by key: the queue's size changes too fast for its statistics.
 _QUEUED = """
 select * from (
-    select q.run_id::text, q.seq, r.created_at, r.workflow_name, e.at, e.payload,
+    select q.run_id::text, q.seq, q.is_rewind, r.created_at, r.workflow_name,
+        e.type, e.at, e.payload,
         (select term_count from conversations where run_id = q.run_id) as term_count,
         sum(e.size) over (order by q.run_id, q.seq) - e.size as bytes_before
     from (select * from unindexed_messages order by run_id, seq) q,
@@ -47,35 +50,43 @@ select * from (
 ) batch where bytes_before < $5
 """
 
-# Doing this twice changes nothing, so processes need not agree on who does it.
+# Of two processes that index a run at once, the one that has read further wins.
 # The time tells a run from a deleted one that had its id. A locked run is left for the next time.
 _INDEX = """
 with batch as (
     select b.*, r.tenant_id, r.user_id from json_to_recordset($1) as b (
-        run_id uuid, created_at timestamptz, last_message_at timestamptz, term_count bigint,
-        title text, parts json
+        run_id uuid, created_at timestamptz, last_seq bigint, last_message_at timestamptz,
+        term_count bigint, is_whole bool, title text, parts json
     ), lateral (
         select * from runs where id = b.run_id and created_at = b.created_at
         for key share skip locked
     ) r
+), replaced as (
+    select array(select run_id from batch where is_whole) as run_ids
 ), described as (
-    insert into conversations as c (run_id, title, last_message_at, term_count)
-    select run_id, title, last_message_at, term_count from batch order by run_id
-    on conflict (run_id) do update set title = coalesce(c.title, excluded.title),
-        last_message_at = greatest(c.last_message_at, excluded.last_message_at),
-        term_count = greatest(c.term_count, excluded.term_count)
+    insert into conversations as c (run_id, title, last_message_at, term_count, last_seq)
+    select run_id, title, last_message_at, term_count, last_seq from batch order by run_id
+    on conflict (run_id) do update set last_seq = excluded.last_seq,
+        last_message_at = excluded.last_message_at, term_count = excluded.term_count,
+        title = case when c.title is null or c.run_id in (select unnest(run_ids) from replaced)
+            then excluded.title else c.title end
+    where c.last_seq < excluded.last_seq
     returning run_id
 ), indexed as (
     insert into search_documents as d (run_id, part, tenant_id, user_id, created_at, terms)
     select run_id, p.key::int, tenant_id, user_id, created_at, array(
         select distinct search_stem(term) from string_to_table(p.value, ' ') term
     ) from described join batch using (run_id), json_each_text(parts) p
-    on conflict (run_id, part) do update
-    set terms = d.terms || array(select unnest(excluded.terms) except select unnest(d.terms))
-    where exists (select unnest(excluded.terms) except select unnest(d.terms))
+    on conflict (run_id, part) do update set terms = case
+        when d.run_id in (select unnest(run_ids) from replaced) then excluded.terms
+        else d.terms || array(select unnest(excluded.terms) except select unnest(d.terms)) end
+), unused_parts as (
+    delete from search_documents d using described join batch b using (run_id)
+    where b.is_whole and d.run_id = b.run_id and b.parts->d.part::text is null
 )
-delete from unindexed_messages q using unnest($2::uuid[], $3::bigint[]) as done (run_id, seq)
-where (q.run_id, q.seq) = (done.run_id, done.seq) and q.run_id in (select run_id from described)
+delete from unindexed_messages q using batch b
+where q.run_id = b.run_id and q.seq <= b.last_seq
+    and (select count(*) from described) >= 0 -- so that those rows are locked first
 returning true
 """
 
@@ -85,8 +96,11 @@ class _Addition(msgspec.Struct):
 
     run_id: str
     created_at: datetime
+    last_seq: int
     last_message_at: datetime
     term_count: int
+    is_whole: bool
+    """They are all of its messages, and replace what was indexed."""
     title: str | None = None
     parts: dict[int, str] = {}
     """The terms for each part of the conversation, with spaces between."""
@@ -101,8 +115,9 @@ class _Addition(msgspec.Struct):
 
 
 class Indexer:
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, events: LogReader) -> None:
         self._db = db
+        self._events = events
 
     async def run(self) -> None:
         while True:
@@ -127,12 +142,37 @@ class Indexer:
         rows = await self._db.fetch(_QUEUED, *scope, _BATCH_MESSAGES, _BATCH_BYTES)
         if not rows:
             return False
-        additions = await asyncio.to_thread(_additions, rows)
-        keys = [row["run_id"] for row in rows], [row["seq"] for row in rows]
-        if not await self._db.fetch(_INDEX, msgspec.json.encode(additions), *keys):
+        by_run = groupby(rows, itemgetter("run_id"))
+        additions = [await self._read(list(of_run)) for _, of_run in by_run]
+        if not await self._db.fetch(_INDEX, await asyncio.to_thread(_encode, additions)):
             return False
         size = sum(len(row["payload"]) for row in rows)
         return len(rows) == _BATCH_MESSAGES or size >= _BATCH_BYTES
+
+    async def _read(self, rows: list[Row]) -> tuple[_Addition, list[MessageCompleted]]:
+        """The messages to index, for one run's rows of the queue."""
+        last, is_whole = rows[-1], any(row["is_rewind"] for row in rows)
+        run_id, term_count = last["run_id"], 0 if is_whole else last["term_count"] or 0
+        addition = _Addition(
+            run_id, last["created_at"], last["seq"], last["at"], term_count, is_whole
+        )
+        if last["workflow_name"] == SUB_AGENT:  # its chat's log has the same messages
+            return addition, []
+        if is_whole:
+            return addition, await self._transcript(run_id, last["seq"])
+        events = (LogEvent(row["type"], row["payload"], row["at"]) for row in rows)
+        return addition, [event.read(MessageCompleted) for event in events]
+
+    async def _transcript(self, run_id: str, up_to: int) -> list[MessageCompleted]:
+        conversation, messages = Conversation(), []
+        types = [MessageCompleted.type, ChatRewound.type]
+        async for event in self._events.scan(run_id, types=types):
+            if event.seq > up_to:
+                break
+            conversation.apply(event)
+            if message := event.read_if(MessageCompleted):
+                messages.append(message)
+        return [message for message in messages if message.message_id in conversation.messages]
 
 
 def title_of(text: str) -> str | None:
@@ -141,20 +181,11 @@ def title_of(text: str) -> str | None:
     return (start if len(start) <= TITLE_LENGTH else f"{start[: TITLE_LENGTH - 1]}…") or None
 
 
-def _additions(rows: list[Row]) -> list[_Addition]:
-    additions = []
-    for run_id, group in groupby(rows, itemgetter("run_id")):
-        *_, last = of_run = list(group)
-        addition = _Addition(run_id, last["created_at"], last["at"], last["term_count"] or 0)
-        for row in of_run:
-            message = LogEvent(MessageCompleted.type, row["payload"], row["at"]).read(
-                MessageCompleted
-            )
-            # What a sub-agent's own log has of the conversation is in its chat's log too.
-            if _was_said(message) and row["workflow_name"] != SUB_AGENT:
-                addition.add(message)
-        additions.append(addition)
-    return additions
+def _encode(additions: list[tuple[_Addition, list[MessageCompleted]]]) -> bytes:
+    for addition, messages in additions:
+        for message in filter(_was_said, messages):
+            addition.add(message)
+    return msgspec.json.encode([addition for addition, _ in additions])
 
 
 def _was_said(message: MessageCompleted) -> bool:

@@ -3,8 +3,6 @@
 from collections.abc import Collection
 from datetime import date
 
-from msgspec import UNSET
-
 from highway_engine.schemas.usage import Grouping, UsageRow
 from highway_engine.store.database.pool import Database
 
@@ -61,5 +59,5 @@ class UsageReports:
         """From the first of the `days` to the last. The latest day comes first."""
         rows = await self._db.fetch(_OF_TENANT, tenant_id, *days, user_id, group_by, limit, offset)
         columns = {"day": "day", "model": "model", "user": "user_id"}
-        left_out = {column: UNSET for name, column in columns.items() if name not in group_by}
-        return [UsageRow(**dict(row) | left_out) for row in rows]
+        left_out = [column for name, column in columns.items() if name not in group_by]
+        return [UsageRow(**{k: v for k, v in row.items() if k not in left_out}) for row in rows]
