@@ -136,5 +136,4 @@ def test_the_page_takes_a_photo_and_both_kinds_of_refund(desk, cluster, visit):
         page.get_by_role("link", name="New conversation").click()
         page.get_by_role("link", name="My <b>kettle</b> came broken").click()
         expect(thread).to_have_text(before, use_inner_text=True)
-        page.screenshot(path="/tmp/records_5.png")
         assert accessibility_faults(page) == []
