@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 import anyio
 
-from highway_engine import Context, current_step, workflow
-from highway_engine.core.workflows import current_context
+from highway_engine import Context, current_context, current_step, workflow
 
 
 @dataclass

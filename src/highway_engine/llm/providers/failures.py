@@ -28,7 +28,7 @@ from highway_engine.llm.providers.endpoint import Endpoint
 
 _MIN_KEY_LENGTH = 8  # a shorter key is a placeholder, such as "ollama", and is not hidden
 
-_TOO_LONG = re.compile(r"context.(length|size|window|limit)|request.too.large", re.I)
+TOO_LONG = re.compile(r"context.(length|size|window|limit)|request.too.large", re.I)
 _NO_TOOLS = re.compile(
     r"not support (tool|function)s?\b|tools? .{0,20}not supported|enable-auto-tool-choice|--jinja",
     re.I,
@@ -72,7 +72,7 @@ def http_error(
     if _NO_TOOLS.search(body):
         return ToolsUnsupported(f"{message} Use another model, or allow guided tool calling.")
     # A 429 that says "too large" means that this request alone exceeds the limit per minute.
-    too_long = "too large" in body if status == 429 else _TOO_LONG.search(body)
+    too_long = "too large" in body if status == 429 else TOO_LONG.search(body)
     if too_long or status == 413:
         return overflow(message)
     if status in (400, 422) and (fields := _rejected_fields(body)):
@@ -100,7 +100,7 @@ def overflow(message: str) -> ContextOverflow:
 def error_in_stream(endpoint: Endpoint, error: Json) -> ModelError:
     """An error after HTTP 200. Some servers give the status that it would have had."""
     message = f"{endpoint.label} failed while answering: {error_text(endpoint, error)}."
-    if _TOO_LONG.search(message):
+    if TOO_LONG.search(message):
         return overflow(message)
     match error:
         case {"code": 400 | 403 | 413 | 422} | {"type": "invalid_request_error"}:

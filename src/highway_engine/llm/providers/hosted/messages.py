@@ -8,6 +8,7 @@ from pydantic_ai import messages as ai
 from highway_engine.core.values import JsonObject
 from highway_engine.llm.files import with_headings
 from highway_engine.llm.messages import ChatMessage
+from highway_engine.llm.model import OnDelta
 from highway_engine.llm.providers.history import alternating
 
 FRESH_START = "fresh_start"
@@ -30,9 +31,9 @@ def to_history(
             stored = None if is_stale else message.data_from(model).get("response")
             history.append(_response(message, stored))
         elif history and isinstance(last := history[-1], ai.ModelRequest):
-            last.parts = [*last.parts, _request_part(message, names, contents)]
+            last.parts = [*last.parts, request_part(message, names, contents)]
         else:
-            history.append(ai.ModelRequest([_request_part(message, names, contents)]))
+            history.append(ai.ModelRequest([request_part(message, names, contents)]))
     return history
 
 
@@ -63,7 +64,7 @@ def to_send_back(response: ai.ModelResponse) -> JsonObject:
     return {"response": stored}
 
 
-def _request_part(
+def request_part(
     message: ChatMessage, names: dict[str, str], contents: Mapping[str, bytes]
 ) -> ai.ModelRequestPart:
     content: str | list[ai.UserContent] = message.content
@@ -107,3 +108,15 @@ def _filled_in(response: ai.ModelResponse, message: ChatMessage) -> ai.ModelResp
         for text in texts:
             text.content = message.content if text is texts[0] else ""
     return response
+
+
+def write_delta(event: ai.ModelResponseStreamEvent, write: OnDelta) -> None:
+    match event:
+        case ai.PartDeltaEvent(delta=ai.TextPartDelta(content_delta=text)):
+            write("text", text)
+        case ai.PartDeltaEvent(delta=ai.ThinkingPartDelta(content_delta=str(text))):
+            write("thinking", text)
+        case ai.PartStartEvent(part=ai.TextPart(content=text)):
+            write("text", text)
+        case ai.PartStartEvent(part=ai.ThinkingPart(content=text)):
+            write("thinking", text)

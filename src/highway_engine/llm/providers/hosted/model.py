@@ -19,7 +19,12 @@ from highway_engine.llm.providers.endpoint import Endpoint
 from highway_engine.llm.providers.failures import cut_off
 from highway_engine.llm.providers.hosted.clients import SdkTransport, current_request, open_model
 from highway_engine.llm.providers.hosted.failures import translated
-from highway_engine.llm.providers.hosted.messages import FRESH_START, to_history, to_send_back
+from highway_engine.llm.providers.hosted.messages import (
+    FRESH_START,
+    to_history,
+    to_send_back,
+    write_delta,
+)
 from highway_engine.llm.providers.partial import PartialCall, PartialReply
 from highway_engine.llm.providers.placeholders import placeholder_bytes
 from highway_engine.llm.schemas import portable_parameters, without_none
@@ -82,7 +87,7 @@ class HostedModel:
         ) as stream:
             try:
                 async for event in stream:
-                    _write(partial, event)
+                    write_delta(event, partial.write)
             finally:
                 usage = stream.usage
                 cached = usage.cache_read_tokens, usage.cache_write_tokens
@@ -157,15 +162,3 @@ class HostedModel:
         if is_supported and schema and schema.get("type") == "object":
             return OutputObjectDefinition(schema, name="answer")
         return None
-
-
-def _write(partial: PartialReply, event: ai.ModelResponseStreamEvent) -> None:
-    match event:
-        case ai.PartDeltaEvent(delta=ai.TextPartDelta(content_delta=text)):
-            partial.write("text", text)
-        case ai.PartDeltaEvent(delta=ai.ThinkingPartDelta(content_delta=str(text))):
-            partial.write("thinking", text)
-        case ai.PartStartEvent(part=ai.TextPart(content=text)):
-            partial.write("text", text)
-        case ai.PartStartEvent(part=ai.ThinkingPart(content=text)):
-            partial.write("thinking", text)

@@ -1,0 +1,24 @@
+"""Turns what a framework's model raises into the `ModelError` that says what happens next."""
+
+import re
+
+from highway_engine.llm.errors import ContextOverflow, ModelError, ModelUnavailable, RequestRejected
+from highway_engine.llm.providers.failures import TOO_LONG, causes
+
+_NO_CONNECTION = re.compile(r"Connect|Timeout|TransportError")
+
+
+def as_model_error(model: str, error: Exception) -> ModelError:
+    """The SDKs have no error class in common, but they agree on `status_code`, and on names."""
+    status = getattr(error, "status_code", None)
+    if status == 401:  # its text may quote part of the key
+        return ModelError(f"{model} refused the key (HTTP 401).")
+    message = f"The call to {model} failed with {type(error).__name__}: {error}"
+    if status in (408, 429) or (isinstance(status, int) and status >= 500):
+        return (ModelError if "insufficient_quota" in message else ModelUnavailable)(message)
+    if TOO_LONG.search(message):
+        return ContextOverflow(message)
+    if status in (400, 403, 413, 422):
+        return RequestRejected(message)
+    kinds = (kind.__name__ for cause in causes(error) for kind in type(cause).__mro__)
+    return (ModelUnavailable if any(map(_NO_CONNECTION.search, kinds)) else ModelError)(message)
