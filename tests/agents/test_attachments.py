@@ -5,9 +5,11 @@ import json
 
 import pytest
 
+from highway_engine import Agent, LimitExceeded, Registry
+from highway_engine.testing import LocalEngine, ScriptedModel
 from tests.agents.stage import Chat, definition
 from tests.files.samples import PDF, png, upload
-from tests.rig.api import data
+from tests.rig.api import Api, data
 from tests.rig.bookings import Answer
 from tests.rig.model import Call, Fail
 
@@ -80,6 +82,8 @@ def test_a_model_that_cannot_read_a_file_is_a_clear_error_and_the_chat_goes_on(s
     error = chat.send("See.", attachments=[upload(stage.api, content, name="scan")])["error"]
     assert error["code"] == "files_unsupported"
     assert "/scripted cannot read 'scan'" in error["message"]
+    page = Chat(Api(stage.cluster.url, chat.do("tokens")["token"]), chat.id)
+    assert "cannot read that file" in page.query("history")[-1]["content"]
     before = len(model.requests)
     assert chat.say("Never mind.") == "Go on."
     assert len(model.requests) == before + 1
@@ -175,3 +179,14 @@ def test_the_command_line_sends_and_fetches_files(stage, model, tmp_path):
     assert stage.cluster.hwe("files", "upload", path).stdout == f"{file['file_id']}\n"
     stage.cluster.hwe("files", "download", file["file_id"], tmp_path / "copy")
     assert (tmp_path / "copy").read_bytes() == png("cli")
+
+
+def test_a_scripted_model_in_a_users_test_sees_the_files():
+    model, registry = ScriptedModel("A dot."), Registry()
+    Agent("viewer", registry=registry)
+    with LocalEngine(registry=registry, model=model) as engine:
+        chat = engine.client.start_chat("viewer")
+        chat.send("See.", attachments=[engine.client.upload(png()).file_id])
+        with pytest.raises(LimitExceeded, match="HWE_MAX_FILE_BYTES"):
+            engine.client.upload(bytes(30_000_000))
+    assert times_sent(png(), model.requests[0]) == 1

@@ -3,9 +3,12 @@
 import pytest
 
 from highway_engine.llm import (
+    Attachment,
     ChatMessage,
     ContextOverflow,
+    FilesUnsupported,
     ModelError,
+    ModelRequest,
     ToolSchema,
     ToolsUnsupported,
     call_llm,
@@ -97,3 +100,10 @@ def test_the_demo_finds_it(monkeypatch):
     monkeypatch.delenv("HWE_MODEL")
     with ready_model(current_gateway()) as name:
         assert name == "ollama/tiny-tools:latest"
+
+
+async def test_a_model_without_vision_is_not_sent_an_image_that_ollama_would_ignore():
+    image = Attachment("unread", "image/png", "dot.png", 1)
+    request = ModelRequest([ChatMessage("user", "What is this?", attachments=[image])])
+    with pytest.raises(FilesUnsupported, match="ollama/tiny-tools cannot read"):
+        await current_gateway().route().model.generate(request)

@@ -89,6 +89,10 @@ def error_for_user(error: Failure) -> Failure:
         message = "A call was cut off, and may or may not have taken effect."
     elif code == BudgetExceeded.code:
         message = "You have used up your budget for now. Try again later."
+    elif code == "files_unsupported":
+        message = (
+            "The assistant cannot read that file. Send it in another form, or go on without it."
+        )
     return Failure(code=code, type="Error", message=message)
 
 

@@ -6,13 +6,16 @@ from contextlib import ExitStack
 from typing import Self
 
 import anyio.to_thread
+import httpx2
 
 from highway_engine.agents.model import SUMMARISE
+from highway_engine.core.values import decode
 from highway_engine.llm import ModelRequest, Reply
 from highway_engine.llm.providers import ollama
 from highway_engine.llm.providers.endpoint import Endpoint
 from highway_engine.llm.providers.failures import http_error
 from highway_engine.llm.providers.partial import PartialCall
+from highway_engine.llm.providers.placeholders import with_files
 from highway_engine.llm.schemas import compact
 from highway_engine.models import override_models
 from highway_engine.settings import Settings
@@ -64,6 +67,8 @@ class ScriptedModel(ModelServer):
         """The script sees the same request, and fails with the same errors, as over HTTP."""
         endpoint = Endpoint("ollama", "scripted", self.url, None, self.context_tokens)
         body = ollama.body(endpoint, request, frozenset())
+        if any(message.attachments for message in request.messages):
+            body = decode(await with_files(httpx2.Request("POST", self.url, json=body)).aread())
         answer = await anyio.to_thread.run_sync(  # a function in the script may block
             self.answer, ReceivedRequest(body, body["messages"]), abandon_on_cancel=True
         )

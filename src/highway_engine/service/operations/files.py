@@ -41,6 +41,8 @@ async def upload_file(
             source.write(piece)
             ctx.store.files.check_size(source.tell())
         await ctx.check_token()  # its user may have been erased during a slow upload
+        if ctx.principal.is_scoped:  # again, since other uploads may have ended meanwhile
+            await ctx.store.files.check_room(owner)
         return await ctx.store.files.put(owner, source, content_type, options.name)
 
 
