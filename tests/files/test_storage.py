@@ -9,7 +9,6 @@ import pytest
 
 from highway_engine.store.files.catalog import MAX_UNUSED_UPLOADS
 from tests.files.samples import PDF, png, post, upload
-from tests.rig import eventually
 from tests.rig.api import Api, data
 from tests.rig.s3 import S3Server
 from tests.users.conftest import sign_in, start
@@ -80,8 +79,10 @@ def test_the_same_upload_is_stored_once_even_at_the_same_time(server, api):
     content = png("twins", 1_000_000)
     with ThreadPoolExecutor(6) as pool:
         (file_id,) = set(pool.map(lambda _: upload(api, content, name="twin"), range(6)))
-    assert upload(api, content, name="twin", user_id="ada") != file_id
-    eventually(lambda: len(server.sql("select from files where name = 'twin'")) == 2)
+    adas = upload(api, content, name="twin", user_id="ada")
+    data(api.delete(f"/files/{adas}"))  # which also sweeps away the uploads that lost the race
+    left = server.sql("select id::text from files where name = 'twin'")
+    assert [row["id"] for row in left] == [file_id]
 
 
 def test_a_file_over_the_limit_is_refused_before_it_is_sent(server, api):
