@@ -10,6 +10,7 @@ import httpx2
 from highway_engine import (
     Agent,
     Context,
+    InvalidInput,
     Refuse,
     ToolContext,
     ToolError,
@@ -64,6 +65,11 @@ async def own_loop(turn: Turn):
         case "own call":
             output = await turn.call_tool(ToolCall("mine", "pay", {}), returns_arguments)
             return await turn.say(output.for_model)
+        case "return":
+            return "Returned."
+        case "late":
+            asyncio.get_running_loop().create_task(too_late(turn))
+            return None
         case "bye":
             turn.end_chat()
             return {"turns": turn.state["turns"]}
@@ -72,6 +78,14 @@ async def own_loop(turn: Turn):
             return None
         await turn.call_tool(reply.tool_calls[0], post)
     return None
+
+
+async def too_late(turn: Turn):
+    await turn.ctx.sleep(0)
+    try:
+        await turn.say("Too late.")
+    except InvalidInput as error:
+        await turn.ctx.emit_event("refused", str(error))
 
 
 def returns_arguments(arguments: dict) -> dict:
@@ -134,6 +148,7 @@ def pay_back(amount: int) -> str:
 
 
 billing = Agent("billing_desk", "You bill.", tools=[pay_back], description="Refunds.")
+Agent("open_desk", handoffs=[Agent("private_desk", check_input=hide_cards)])
 Agent("front_desk", "You greet.", tools=[broken], handoffs=[billing], check_input=hide_cards)
 
 first = Agent("first_desk", "You are first.")

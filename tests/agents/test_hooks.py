@@ -82,6 +82,12 @@ def test_a_tools_error_is_rewritten_for_the_model(stage, model):
     assert "db-7" in chat.messages("tool")[0]["error"]["message"]
 
 
+def test_a_receivers_own_hook_sees_the_history(stage, model):
+    model.script(Call("transfer_to_private_desk"), "Noted.")
+    stage.start("open_desk").say(CARD)
+    assert [said(request, "user") for request in model.requests] == [[CARD], ["[card]"]]
+
+
 def test_a_definition_has_hooks_in_python_and_over_http(stage, model, bookings):
     source = "def run(text):\n    return {'refuse': 'No.'} if 'x' in text else text.upper()"
     bookings.respond = lambda call: Answer({"text": call.json["text"] + "!"})

@@ -31,6 +31,13 @@ def test_ask_gives_the_reply_or_what_the_loop_returns(stage):
     assert stage.start("ask_parrot").output() == ["Heard hello since 2020", {"turns": 1}]
 
 
+def test_a_returned_text_is_said_and_an_ended_turn_is_not_usable(stage):
+    chat = stage.start("parrot")
+    assert chat.say("return") == "Returned."
+    chat.say("late")
+    assert "has ended" in chat.wait_event("refused")
+
+
 def test_caps_hold(stage):
     chat = stage.start("capped_parrot")
     chat.say("one")

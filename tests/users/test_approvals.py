@@ -269,3 +269,29 @@ def test_a_definition_has_rules_and_cannot_relax_a_functions(desk, tool, amount,
 def test_a_mistake_in_a_rule_is_refused_at_once(desk, confirm, complaint):
     refused = define(desk, confirm=confirm)
     assert (refused.status_code, complaint in refused.text) == (400, True), refused.text
+
+
+@pytest.mark.parametrize("agent", ["cashier", "front"])
+def test_an_edit_withdraws_a_roles_approval_only_from_the_branch_that_it_drops(desk, agent):
+    chat, _ = desk.ask(agent)
+    (approval,) = eventually(chat.approvals)
+    say(chat, "Any news?")
+    chat.update("user_message", {"message": "Hello?", "replaces": "last"})
+    assert chat.approvals() == [approval]
+
+    first = chat.payloads("message_completed")[0]["message_id"]
+    edited = chat.update("user_message", {"message": "Never mind", "replaces": first})
+    assert edited["status"] == "success"
+    assert chat.approvals() == []
+    assert desk.supervisor.post(f"/approvals/{approval['approval_key']}/approve").status_code == 409
+    assert "pending" not in str(desk.model.requests[-1].messages)
+    assert desk.paid(chat) == []
+
+
+def test_what_a_role_has_approved_is_not_done_again_after_an_edit(desk):
+    chat, _ = desk.ask()
+    data(decide(desk.supervisor, chat))
+    reported(chat, "refunded 500")
+    desk.model.script(Call("refund", {"order": "A1"}))
+    assert "already_done" in chat.update("regenerate")["response"]["response"]
+    assert (chat.approvals(), desk.paid(chat)) == ([], [500])

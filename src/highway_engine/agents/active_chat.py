@@ -7,9 +7,10 @@ from typing import Any, NamedTuple, TypeVar, cast
 from msgspec.structs import replace
 
 from highway_engine.agents.audience import Audience
+from highway_engine.agents.hooks import as_unchecked
 from highway_engine.agents.spec import AgentSpec, is_timezone, with_mcp_tools
 from highway_engine.agents.state import AgentState, ReceivedMessage, UnknownOutcome
-from highway_engine.agents.team import Team
+from highway_engine.agents.team import Team, has_more_hooks
 from highway_engine.chat.client_tools import ClientToolResult
 from highway_engine.chat.events import ViewSaved
 from highway_engine.chat.protocol import SUMMARY, TOOL_DATA, TurnResult
@@ -152,6 +153,11 @@ class ActiveChat:
             self.state.done = []
         self.save_view()
         await self.audience.end_turn(answered, result, is_last=self.is_over and not has_open_calls)
+
+    def hand_off(self, handed_to: tuple[str, ...]) -> None:
+        giver, self.state.handed_to = self.spec, handed_to
+        if has_more_hooks(self.spec, giver):
+            self.state.window = as_unchecked(self.state.window)
 
     def save_view(self) -> None:
         """Log what an edit of the user's next message will go back to, if that has changed."""

@@ -7,7 +7,7 @@ place in the transcript whatever the loop does.
 import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 import msgspec
 from msgspec.structs import replace
@@ -36,6 +36,7 @@ from highway_engine.core.values import Json, JsonObject, decode, encode
 from highway_engine.llm import ChatMessage, Reply, ToolCall, Usage
 
 T = TypeVar("T")
+Loop: TypeAlias = Callable[["ActiveTurn"], Coroutine[Any, Any, Json]]
 
 MAX_REPEATED_FAILURES = 4
 MAX_LOOP_TOKENS = 200_000
@@ -72,9 +73,14 @@ class ActiveTurn:
         self._streamed = ""
         self._failed_reply: MessageRef | None = None
         self._must_end_loop = False
+        self._has_ended = False
 
-    async def take(self, loop: Callable[["ActiveTurn"], Coroutine[Any, Any, Json]]) -> None:
+    async def take(self, loop: Loop) -> None:
         """If new input arrives between rounds, this returns early, and the next turn reads it."""
+        await self._take(loop)
+        self._has_ended = True
+
+    async def _take(self, loop: Loop) -> None:
         chat, state = self.chat, self._state
         await self._read_resolutions()
         self._read_messages()
@@ -91,14 +97,7 @@ class ActiveTurn:
             if self._is_answered:
                 return await chat.end_turn(TurnResult("answered", self._answer))
             if not self._must_end_loop:
-                if (
-                    error := asyncio.CancelledError()
-                    if running.cancelled()
-                    else running.exception()
-                ):
-                    return await self._end_failed(describe(error))
-                state.output = running.result()
-                return await chat.end_turn(TurnResult("answered", self._answer))
+                return await self._end_as_the_loop_did(running)
             if chat.has_new_input and not chat.stopped:
                 return None
         self._read_messages()  # `stop` also applies to the messages before it
@@ -135,23 +134,30 @@ class ActiveTurn:
             raise InvalidInput("The messages must include one of the user's.")
         self._state.window = messages
 
-    async def _run(self, loop: Callable[["ActiveTurn"], Coroutine[Any, Any, Json]]) -> Json:
+    async def _run(self, loop: Loop) -> Json:
         chat, state = self.chat, self._state
         if not chat.code.loop:
             return await loop(self)
         # A custom loop reads the window before it calls a model, so that is too late to trim it.
         if cut := find_cut(state.window, MAX_LOOP_TOKENS):
             state.usage += await trim_window(chat, cut)
-        last_good = encode(state.loop_state)
+        before = encode(state.loop_state)
         try:
-            return decode(encode(await loop(self)))
+            output = decode(encode(await loop(self)))
         finally:
-            changed, state.loop_state = state.loop_state, decode(last_good)
+            # What no snapshot could hold fails this turn, and leaves the state as it was.
+            changed, state.loop_state = state.loop_state, decode(before)
             state.loop_state = decode(encode(changed))
+        if isinstance(output, str) and output and not self._answer:
+            await self.add_reply(Reply(output))
+        return output
 
     def _start(
         self, work: Coroutine[Any, Any, T], may_ask: CallRunner | ChatApproval | None = None
     ) -> Awaitable[T]:
+        if self._has_ended:
+            work.close()
+            raise InvalidInput("This turn has ended. Use the `Turn` that the loop is given next.")
         task = self.chat.start(work)
         self._tasks[task] = may_ask
         return asyncio.shield(task)
@@ -311,6 +317,13 @@ class ActiveTurn:
             self._failures[key] += 1
             if self._failures[key] == MAX_REPEATED_FAILURES:
                 self._stuck_on = f"It was told: {clip(error['message'], 500)}"
+
+    async def _end_as_the_loop_did(self, loop: asyncio.Task[Json]) -> None:
+        error = asyncio.CancelledError() if loop.cancelled() else loop.exception()
+        if error:
+            return await self._end_failed(describe(error))
+        self._state.output = loop.result()
+        return await self.chat.end_turn(TurnResult("answered", self._answer))
 
     async def _end_failed(self, error: Failure) -> None:
         chat, state, text = self.chat, self._state, error["message"]

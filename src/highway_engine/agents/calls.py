@@ -113,7 +113,10 @@ class CallRunner:
         if self._arguments != self._request.arguments:
             content = self._with_edits(content)
         if self._plan.confirm or self._plan.meets_goal or not self._plan.repeatable:
-            self._chat.add_actions([{"tool": name, "result": content}])
+            # A parent reads these within a result, where `on_tool_error` would not see them.
+            hidden = output.error if self._chat.spec.on_tool_error else None
+            shown = as_json({"code": hidden["code"]}) if hidden else content
+            self._chat.add_actions([{"tool": name, "result": shown}])
         result = ChatMessage("tool", content, tool_call_id=call_id, name=name, raw=output.raw)
         result.is_error, result.attachments = bool(output.error), output.attachments
         result.id, result.unchecked = self._result_ref.id, result.is_error
@@ -126,7 +129,7 @@ class CallRunner:
             f"An operator has looked into the {self._request.name} call whose outcome was unknown. "
             f"It {'failed' if output.error else 'succeeded'}: {output.for_model}"
         )
-        await self._chat.writer.write_notice(notice, output.error)
+        await self._chat.writer.write_notice(notice, output.error, self._request.id)
         return history.notice(notice)
 
     async def resume(self, deferred: DeferredCall) -> None:
@@ -143,7 +146,8 @@ class CallRunner:
         else:
             notice = f"{subject} was approved by the {deferred.request.role}. Result: {content}"
         chat.add_actions([{"tool": name, "result": content}])
-        await chat.writer.write_notice(notice, output.error)
+        is_final = self._plan.action == "run" or output.error
+        await chat.writer.write_notice(notice, output.error, self._request.id if is_final else None)
         chat.state.notices.append(replace(history.notice(notice), attachments=output.attachments))
 
     def _with_edits(self, content: str) -> str:
@@ -179,7 +183,7 @@ class CallRunner:
             await self._obtain_approval(ApprovalTerms(plan.has_rules, bool(unknown), is_editable))
 
         if plan.action == "handoff":
-            chat.state.handed_to = path_after(plan.handed_to, name)
+            chat.hand_off(path_after(plan.handed_to, name))
             return ToolOutput({HANDED_OVER: "You are now that agent. Go on from here."})
         if plan.action == "delegate":
             self._waiting_on = Delegation(chat, chat.spec_at(plan.handed_to))
@@ -245,7 +249,8 @@ class CallRunner:
         result = await chat.ctx.step(
             "recorded_result", recorded_result, chat.writer.run_id, done, kind="internal"
         )
-        return ToolOutput(decode(result.content), attachments=result.attachments)
+        value = decode(result.content) if result.role == "tool" else result.content
+        return ToolOutput(value, attachments=result.attachments)
 
     async def _follow_resolution(self, resolution: StepResolved) -> ToolOutput:
         if resolution.outcome == "retry":

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from highway_engine.agents import history
 from highway_engine.agents.active_chat import ActiveChat, NotRun, Stopped
 from highway_engine.agents.audience import Audience
-from highway_engine.agents.history import is_note, well_formed
+from highway_engine.agents.hooks import as_unchecked
 from highway_engine.agents.results import as_json
 from highway_engine.agents.spec import AgentSpec
 from highway_engine.agents.state import DoneCall, ReceivedMessage
@@ -146,7 +146,7 @@ class Delegation:
         if agent is not None:
             agent = inherit(self._spec, agent) | self._token_caps(agent)
         state, keeps_history = chat.state, bool(agent and agent.get("keep_history"))
-        notes = [*filter(is_note, state.window)][-1:] if state.done else []
+        notes = [*filter(history.is_note, state.window)][-1:] if state.done else []
         chat.ctx.keep_patch_marker("reserved-reports")
         task = arguments["task"] if list(arguments) == ["task"] else None
         named = as_json(arguments)
@@ -162,7 +162,7 @@ class Delegation:
             report_as=f"{ENGINE_PREFIX}sub_agent_report:{chat.ctx.uuid().hex}",
             received_up_to=self._started_after,
             attachments=list(files),
-            window=well_formed(state.window) if keeps_history else notes,
+            window=as_unchecked(history.well_formed(state.window)) if keeps_history else notes,
             summary=state.summary if keeps_history else "",
             done=state.done,
         )

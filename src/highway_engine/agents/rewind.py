@@ -10,7 +10,7 @@ from highway_engine.agents.spec import FINISH, HAND_BACK, TRANSFER
 from highway_engine.agents.state import DoneCall, ReceivedMessage
 from highway_engine.agents.team import HANDED_OVER
 from highway_engine.agents.window import clip
-from highway_engine.chat.branches import Effects, effects_since, find_branch
+from highway_engine.chat.branches import Effects, effects_since, find_branch, open_approvals
 from highway_engine.chat.events import ChatRewound, MessageCompleted
 from highway_engine.chat.protocol import MessageKey
 from highway_engine.core.run_log import RunLog
@@ -55,6 +55,9 @@ async def regenerate(chat: ActiveChat, key: MessageKey, sender: ReceivedMessage)
 async def _go_back(chat: ActiveChat, key: MessageKey, *, edited: bool) -> Rewind:
     """Leave the window as it was before the message. Raises StepFailed if it is not there."""
     state = chat.state
+    if chat.background:  # a role's approvals outlast the turn, so stopping that left them open
+        keys = await chat.ctx.step("withdraw_approvals", _withdraw, key, edited, kind="internal")
+        await chat.until(lambda: not any(each.request.key in keys for each in state.deferred))
     ids = [message.id for message in state.window]
     args = key, edited, ids, state.summary
     rewind = await chat.ctx.step("rewind", _read_rewind, *args, kind="internal", logged_input=key)
@@ -63,6 +66,9 @@ async def _go_back(chat: ActiveChat, key: MessageKey, *, edited: bool) -> Rewind
         window = state.window[: ids.index(rewind.message.id)]
         window = [each for each in window if each.id != history.note_id(rewind.message.id)]
     state.window, state.done = window, rewind.done
+    state.notices = []  # the note repeats them
+    asked = {call.id for message in window for call in message.tool_calls}
+    state.approved = [call for call in state.approved if call.id in asked]
     state.first_message_id = saved.first_message_id
     state.handed_to, state.loop_state = tuple(saved.handed_to), saved.loop_state
     chat.ctx.log(rewind.event)
@@ -76,6 +82,17 @@ async def recorded_result(run_id: str, done: DoneCall) -> MessageCompleted:
     """The step that reads the result of a call from before the rewind."""
     events = await current_step().services.events_about(run_id, done.result_id)
     return next(filter(None, (event.read_if(MessageCompleted) for event in events)))
+
+
+async def _withdraw(key: MessageKey, edited: bool) -> list[str]:
+    async def read(log: RunLog) -> list[str]:
+        return await open_approvals(log, await find_branch(log, key, to_edit=edited))
+
+    services = current_step().services
+    keys = await services.read_log(read)
+    for each in keys:
+        await services.close_approval(each, "superseded")
+    return keys
 
 
 async def _read_rewind(
@@ -109,7 +126,7 @@ async def _rewind_in(
     effects.calls = [
         (call, result)
         for call, result in effects.calls
-        if not (_only_steers(call, result) or result.message_id in kept)
+        if not (_has_done_nothing(call, result) or result.message_id in kept)
     ]
     done = [
         DoneCall(DoneCall.digest_of(call), result.message_id)
@@ -122,8 +139,10 @@ async def _rewind_in(
     return Rewind(event, message, branch.message.replaces or message_id, view, done)
 
 
-def _only_steers(call: ToolCall, result: MessageCompleted) -> bool:
-    """Whether a call changed nothing but which agent speaks."""
+def _has_done_nothing(call: ToolCall, result: MessageCompleted) -> bool:
+    """Whether a call was only put off for a role's approval, or changed which agent speaks."""
+    if result.content.startswith('{"status":"pending","approver":'):
+        return True
     if call.name == HAND_BACK.name or call.name.startswith(TRANSFER):
         return result.content.startswith(f'{{"{HANDED_OVER}":')
     return call.name == FINISH.name and result.agent is not None

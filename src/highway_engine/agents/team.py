@@ -62,5 +62,13 @@ def inherit(parent: AgentSpec, fields: JsonObject) -> JsonObject:
     return fields
 
 
+def has_more_hooks(receiver: AgentSpec, giver: AgentSpec) -> bool:
+    """Whether some hook on what a model reads is the receiver's own, and not inherited."""
+    return any(
+        len(getattr(receiver, name)) > len(getattr(giver, name))
+        for name in ("check_input", "on_tool_error")
+    )
+
+
 def _lowest(*limits: float | None) -> float | None:
     return min(filter(None, limits), default=None)

@@ -26,6 +26,7 @@ class Effects(msgspec.Struct):
     calls: list[tuple[ToolCall, MessageCompleted]] = []
     """Each call that succeeded or whose outcome is unknown, as it ran, with its result."""
     notices: list[str] = []
+    """What the engine has said of earlier calls."""
 
 
 async def find_branch(log: RunLog, key: MessageKey, *, to_edit: bool) -> Branch:
@@ -61,16 +62,27 @@ async def effects_since(log: RunLog, branch: Branch) -> Effects:
                 awaiting[payload.approval_key] = calls[call_id]
             case ApprovalResolved(arguments=dict(edited)) if payload.approval_key in awaiting:
                 awaiting[payload.approval_key].arguments = edited
-            case MessageCompleted(role="system"):
-                effects.notices.append(payload.content)
             case MessageCompleted(background=False):
                 agents.add(payload.agent)
                 calls |= {call.id: call for call in payload.tool_calls}
-                call = calls.pop(payload.tool_call_id, None)
+                call = calls.get(payload.tool_call_id)
                 may_have_run = not payload.error or payload.error["code"] == Interrupted.code
                 if call and may_have_run and call.name not in agents:
                     effects.calls.append((call, payload))
+                elif payload.role == "system" and not call:
+                    effects.notices.append(payload.content)
     return effects
+
+
+async def open_approvals(log: RunLog, branch: Branch) -> list[str]:
+    """The keys of the undecided requests for the calls in this branch."""
+    messages = branch.conversation.messages.values()
+    calls = {call.id for message in messages for call in message.tool_calls}
+    conversation = Conversation()
+    async for event in log.scan([ApprovalRequested.type, ApprovalResolved.type], branch.seq):
+        conversation.apply(event)
+    requests = (approval.request for approval in conversation.approvals.values())
+    return [request.approval_key for request in requests if request.tool_call_id in calls]
 
 
 async def message_event(log: RunLog, message_id: str) -> LogEvent | None:

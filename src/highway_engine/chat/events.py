@@ -84,7 +84,7 @@ class MessageCompleted(MessageEvent):
     stopped: bool = False
     """True if `stop` cut the reply short."""
     tool_call_id: str | None = None
-    """For a tool's message, the call that it answers."""
+    """For a tool's message, the call that it answers. For a notice, one that has ended late."""
     name: str | None = None
     """For a tool's message, the tool."""
     error: Failure | None = None

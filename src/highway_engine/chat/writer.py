@@ -141,9 +141,15 @@ class ConversationWriter:
         self._ctx.log(message)
         return message.message_id
 
-    async def write_notice(self, text: str, error: Failure | None = None) -> None:
-        """A message from the engine, for what the user must learn whatever the model tells them."""
-        await self.write(self.new_message().completed("system", [Text(text)], error=error))
+    async def write_notice(
+        self, text: str, error: Failure | None = None, call_id: str | None = None
+    ) -> None:
+        """A message from the engine, for what the user must learn whatever the model tells them.
+
+        `call_id` names the call whose late outcome this is.
+        """
+        ref = self.new_message()
+        await self.write(ref.completed("system", [Text(text)], error=error, tool_call_id=call_id))
 
     async def write_window_trimmed(self, *, dropped: int = 0, clipped: int = 0) -> None:
         await self.write(

@@ -50,7 +50,9 @@ export class Transcript {
 
 /** @param {any} message */
 function speaker({ role = "assistant", agent, name, staff, stopped }) {
-  const about = [staff ? `${staff} (staff)` : role, agent, name, stopped && "stopped"].filter(Boolean).join(" · ");
+  const about = [staff ? `${staff} (staff)` : role, agent, name, stopped && "stopped"]
+    .filter(Boolean)
+    .join(" · ");
   return h("p", { class: "speaker", "data-role": role }, about);
 }
 

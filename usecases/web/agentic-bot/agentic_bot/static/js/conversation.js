@@ -8,12 +8,12 @@ import { flightIn } from "./travel.js";
 
 /**
  * @typedef {{kind: "user", text: string, files: Attachment[]}} Said
- * @typedef {{kind: "reply", text: string, thinking: string, agent?: string, writing: boolean, stopped?: boolean, error?: string}} Reply
+ * @typedef {{kind: "reply", text: string, thinking: string, agent?: string, staff?: string, writing: boolean, stopped?: boolean, error?: string}} Reply
  * @typedef {{kind: "call", name: string, arguments: any, agent?: string, error?: string}} Call
  * @typedef {{kind: "result", value: any}} Result
  * @typedef {{kind: "approval", request: any, decision: any, search: any}} Approval
  * @typedef {{kind: "notice", tone: "quiet" | "bad", title: string, text?: string}} Notice
- * @typedef {(Said | Reply | Call | Result | Approval | Notice) & {version?: number, hidden?: boolean}} Item
+ * @typedef {(Said | Reply | Call | Result | Approval | Notice) & {version?: number, hidden?: boolean, messageId?: string}} Item
  * @typedef {"running" | "listening" | "asking" | "paused" | "parked" | "completed" | "failed" | "cancelled"} Status
  */
 
@@ -103,6 +103,12 @@ export class Conversation {
         return this.#change(this.#reply(payload), { text: "", thinking: "", hidden: true });
       case "message_completed":
         return this.#complete(payload);
+      case "chat_rewound":
+        return this.#rewind(payload);
+      case "chat_taken_over":
+        return this.#notice("quiet", `${payload.staff} has joined the conversation`);
+      case "chat_given_back":
+        return this.#notice("quiet", "The agent is back");
       case "approval_requested":
         return this.#ask(payload);
       case "approval_resolved":
@@ -112,10 +118,24 @@ export class Conversation {
 
   /** @param {any} message */
   #complete(message) {
+    const first = this.items.length;
+    this.#addMessage(message);
+    for (const item of this.items.slice(first)) item.messageId = message.message_id;
+  }
+
+  /** @param {any} rewound An edit or a regeneration drops what follows a user's message. */
+  #rewind({ message_id, edited, kept = [] }) {
+    const at = this.items.findIndex((item) => item.messageId === message_id);
+    const later = this.items.splice(edited ? Math.max(at, 0) : at + 1);
+    this.items.push(...later.filter((item) => kept.includes(item.messageId)));
+  }
+
+  /** @param {any} message */
+  #addMessage(message) {
     const { role, content, error, agent } = message;
     if (role === "user") {
       this.queued.delete(message.source_seq);
-      this.#inTurn = true;
+      this.#inTurn = !message.imported;
       this.items.push({ kind: "user", text: content, files: message.attachments ?? [] });
     } else if (role === "tool") this.#answer(message);
     else if (role === "system") this.#notice(error ? "bad" : "quiet", "From the engine", content);
@@ -124,6 +144,8 @@ export class Conversation {
       this.#change(reply, {
         text: content ?? "",
         agent,
+        staff: message.staff,
+        messageId: message.message_id,
         writing: false,
         stopped: message.stopped,
         error: error?.message,

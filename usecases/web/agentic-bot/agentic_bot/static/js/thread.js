@@ -192,14 +192,14 @@ export class Thread {
  * @param {Reply} item
  * @param {HTMLElement} [previous] Its thoughts are kept, so that they can be opened mid-stream.
  */
-function reply({ text, thinking, agent, writing, stopped, error }, previous) {
+function reply({ text, thinking, agent, staff, writing, stopped, error }, previous) {
   const element = previous ?? h("div", { class: "reply" });
   const thoughts =
     element.querySelector("details") ?? h("details", {}, h("summary", {}, "Thinking"), h("p"));
   /** @type {Element} */ (thoughts.lastChild).textContent = thinking;
   element.toggleAttribute("data-writing", writing);
   const parts = [
-    agent ? speaker(agent) : unseen("Agent: "),
+    staff ? h("p", { class: "speaker" }, staff) : agent ? speaker(agent) : unseen("Agent: "),
     !!thinking && thoughts,
     !!text && text !== error && h("div", { class: "prose", dir: "auto" }, markdown(text)),
     !!error && h("p", { class: "problem" }, icon("warning"), error),
