@@ -32,6 +32,7 @@ FIELDS = {
     "is_active": False,
     "threadId": "thread",
     "runId": "run",
+    "id": "thread",
     "messages": [{"id": "1", "role": "user", "content": "hello"}],
 }
 
@@ -57,6 +58,7 @@ def owned(server):
             "digest": stored["definition_hash"],
             "name": "only_for_acme",
             "version": 1,
+            "thread": "thread",
             "schedule": MARK,
             "token_id": data(api.get("/tokens"))["tokens"][0]["id"],
             "file_id": data(api.post("/files", content=MARK))["file_id"],
@@ -114,7 +116,8 @@ def test_another_tenant_finds_nothing_on_any_route(server, owned):
             if method == "PUT":  # it makes the rival's own
                 continue
             response = ask(rival, method, path, owned)
-            if "{" in path.replace("{user_id}", ""):  # each tenant has its own users
+            # Each tenant has its own users, and its own threads.
+            if "{" in path.replace("{user_id}", "").replace("{name}/{thread}", ""):
                 assert response.status_code == 404, (method, path, response.text)
             else:
                 traces = [MARK, "only_for_acme", owned["run_id"], owned["token_id"]]
