@@ -4,7 +4,7 @@ COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY src src
 COPY usecases/web/agentic-bot usecases/web/agentic-bot
 RUN python -m venv /opt/highway \
-    && /opt/highway/bin/pip install --no-cache-dir -c constraints.txt '.[mcp,temporal]'
+    && /opt/highway/bin/pip install --no-cache-dir -c constraints.txt '.[temporal]'
 
 FROM python:3.13-slim
 COPY --from=build /opt/highway /opt/highway

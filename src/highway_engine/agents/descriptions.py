@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 
-from highway_engine.core.errors import EngineError
 from highway_engine.core.registry import Registry, WorkflowFunction
 from highway_engine.core.values import decode, encode
 from highway_engine.core.workflows import is_public
@@ -24,7 +23,7 @@ def _describe(name: str, function: WorkflowFunction) -> WorkflowDescription:
     if (description := getattr(function, _AGENT, None)) is not None:
         return WorkflowDescription(name, description, is_agent=True)
     if is_public(name):
-        with suppress(EngineError):  # a type that has no schema is still checked as the run starts
+        with suppress(Exception):  # a type that has no schema must not keep a worker from starting
             description, schema = ToolSignature(function, skip=1).describe()
             schema = {"additionalProperties": False} | decode(encode(schema))
             return WorkflowDescription(name, description, schema)

@@ -136,10 +136,7 @@ class _StdioConnection(Connection):
 
 
 async def open_connection(tool: ToolSpec, body: McpBody, arguments: JsonObject) -> Connection:
-    try:
-        await asyncio.to_thread(import_module, "mcp.client.streamable_http")  # about a second
-    except ImportError:
-        raise ToolError("MCP tools need `pip install 'highway-engine[mcp]'` on workers.") from None
+    await asyncio.to_thread(import_module, "mcp.client.streamable_http")  # about a second
     if not body.process:
         return _HttpConnection(tool, body, await FilledTemplates.load(body, arguments))
     command = await _command_named(body.process)
