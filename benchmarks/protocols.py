@@ -1,15 +1,16 @@
 """What an agent's turn costs through each protocol and client, against the plain API.
 
+The turn is the cheapest there is: one call of an instant model.
 Each way has a conversation of its own, and they take turns, so that noise falls on all alike.
 AG-UI and the AI SDK send their whole history with each request, as their clients do.
 """
 
-import os
 import statistics
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
 from uuid import uuid4
 
 import click
@@ -18,13 +19,13 @@ import psutil
 import uvloop
 
 from benchmarks.site import Highway, Site
-from benchmarks.workflows import AGENT
 from benchmarks.workloads import ANSWER, Figures
 from highway_engine import AsyncClient, Client
 
 QUESTION = "Weather in Oslo?"
 MEASURED_TURNS = 40
-NAME = AGENT["name"]
+NAME = "talker"
+AGENT = {"name": NAME, "tasks": {"chat": {"operator_type": "agent", "instructions": "Answer."}}}
 
 Turn = Callable[[], Awaitable[str]]
 """Takes one turn, and returns something that holds the answer."""
@@ -37,9 +38,8 @@ class Thread:
         self._api, self._url, self._fields = api, f"{api.url}/{path}/{NAME}", fields
         self._history = bytearray()
 
-    def add(self, *messages: dict) -> None:
-        for message in messages:
-            self._history += msgspec.json.encode(message) + b","
+    def add(self, message: dict) -> None:
+        self._history += msgspec.json.encode(message) + b","
 
     async def post(self) -> str:
         head = msgspec.json.encode(self._fields())[:-1]
@@ -55,13 +55,7 @@ def ag_ui(api: Highway) -> Turn:
     async def turn() -> str:
         thread.add({"id": (id := uuid4().hex), "role": "user", "content": QUESTION})
         frames, state["last_message_id"] = await thread.post(), id
-        function = {"name": "weather", "arguments": '{"city":"Oslo"}'}
-        call = {"id": id, "type": "function", "function": function}
-        thread.add(
-            {"id": uuid4().hex, "role": "assistant", "toolCalls": [call]},
-            {"id": uuid4().hex, "role": "tool", "toolCallId": id, "content": '"sunny"'},
-            {"id": uuid4().hex, "role": "assistant", "content": ANSWER},
-        )
+        thread.add({"id": uuid4().hex, "role": "assistant", "content": ANSWER})
         return frames
 
     return turn
@@ -74,9 +68,7 @@ def ai_sdk(api: Highway) -> Turn:
         id, step = uuid4().hex, {"type": "step-start"}
         thread.add({"id": id, "role": "user", "parts": [{"type": "text", "text": QUESTION}]})
         frames = await thread.post()
-        call = {"type": "tool-weather", "toolCallId": id, "state": "output-available"}
-        call |= {"input": {"city": "Oslo"}, "output": "sunny", "providerExecuted": True}
-        parts = [step, call, step, {"type": "text", "text": ANSWER, "state": "done"}]
+        parts = [step, {"type": "text", "text": ANSWER, "state": "done"}]
         metadata = {"workflowRunId": id, "status": "answered"}
         thread.add({"id": f"{id}-reply", "role": "assistant", "metadata": metadata, "parts": parts})
         return frames
@@ -106,7 +98,10 @@ def mcp(api: Highway, run_id: str, version: str) -> Turn:
 
 
 async def ways(api: Highway, stack: AsyncExitStack) -> dict[str, Turn]:
-    run_id = await api.open_agent()
+    async def start() -> str:
+        return (await api.start(AGENT))["workflow_run_id"]
+
+    run_id = await start()
     client = stack.enter_context(Client(api.url, api.token))
     async_client = await stack.enter_async_context(AsyncClient(api.url, api.token))
     sent, streamed = client.start_chat(NAME), client.start_chat(NAME)
@@ -128,8 +123,8 @@ async def ways(api: Highway, stack: AsyncExitStack) -> dict[str, Turn]:
         "plain": lambda: api.agent_turn(run_id),
         "ag_ui": ag_ui(api),
         "ai_sdk": ai_sdk(api),
-        "mcp": mcp(api, await api.open_agent(), "2026-07-28"),
-        "mcp_2025": mcp(api, await api.open_agent(), "2025-11-25"),
+        "mcp": mcp(api, await start(), "2026-07-28"),
+        "mcp_2025": mcp(api, await start(), "2025-11-25"),
         "client": send,
         "client_stream": stream,
         "async": async_send,
@@ -137,51 +132,60 @@ async def ways(api: Highway, stack: AsyncExitStack) -> dict[str, Turn]:
     }
 
 
-def cpu_milliseconds(pids: list[int]) -> float:
-    """From the scheduler's own count, which is exact, where `times` goes in steps of 10 ms."""
-    total = 0
-    for pid in pids:
-        for thread in os.scandir(f"/proc/{pid}/task"):
-            with open(f"{thread.path}/schedstat") as counts:  # noqa: PTH123
-                total += int(counts.read().split()[0])
-    return total / 1e6
+def cpu_seconds(processes: list[psutil.Process]) -> Counter[Path]:
+    """By thread, from the scheduler's own count, since `times` goes in steps of 10 ms."""
+    used: Counter[Path] = Counter()
+    for process in processes:
+        with suppress(OSError):  # it has ended
+            for counts in Path(f"/proc/{process.pid}/task").glob("*/schedstat"):
+                used[counts] = int(counts.read_text().split()[0]) / 1e9
+    return used
 
 
-async def protocols(site: Site, lengths: tuple[int, ...] = (50, 1500)) -> Figures:
-    """A turn through each protocol and client, as a multiple of the plain API's."""
+async def measure(turn: Turn, servers: list[psutil.Process]) -> dict[str, float]:
+    """The seconds that a turn takes, and the CPU seconds of the client and all servers."""
+    before, own, began = cpu_seconds(servers), time.process_time(), time.perf_counter()
+    if ANSWER not in (answer := await turn()):
+        raise RuntimeError(answer)
+    seconds, own = time.perf_counter() - began, time.process_time() - own
+    return {"time": seconds, "cpu": own + (cpu_seconds(servers) - before).total()}
+
+
+async def protocols(site: Site, lengths: tuple[int, ...]) -> Figures:
     await site.start_model()
-    server = psutil.Process((await site.serve()).pid)
+    await site.serve()
     figures: Figures = {}
     async with AsyncExitStack() as stack:
         turns, taken = await ways(await site.client(), stack), 0
         for length in lengths:
-            seconds, cpu = defaultdict(list), defaultdict(list)
-            for number in range(taken, taken := length + MEASURED_TURNS):
+            for _ in range(taken, length):
+                for turn in turns.values():
+                    await turn()
+            taken = length + MEASURED_TURNS
+            postgres = psutil.Process(await site.sql("select min(pid) from pg_stat_activity"))
+            servers = [*postgres.parent().children(), *psutil.Process().children()]
+            samples = defaultdict(list)
+            for _ in range(MEASURED_TURNS):
                 for name, turn in turns.items():
-                    used, began = cpu_milliseconds([server.pid]), time.perf_counter()
-                    if ANSWER not in (answer := await turn()):
-                        raise RuntimeError(f"{name}: {answer}")
-                    if number >= length:
-                        seconds[name].append(time.perf_counter() - began)
-                        cpu[name].append(cpu_milliseconds([server.pid]) - used)
-            for unit, samples in ("time", seconds), ("cpu", cpu):
-                plain = statistics.median(samples.pop("plain"))
-                figures[f"plain_{length}_{unit}_ms"] = plain * (1000 if unit == "time" else 1)
-                for name, values in samples.items():
-                    figures[f"{name}_{length}_{unit}"] = statistics.median(values) / plain
+                    for unit, value in (await measure(turn, servers)).items():
+                        samples[name, unit].append(value)
+            for (name, unit), values in samples.items():
+                median, plain = map(statistics.median, (values, samples["plain", unit]))
+                figures[f"{name}_{length}_{unit}"] = median / plain
+                figures[f"plain_{length}_{unit}"] = plain * 1000
     return figures
 
 
 @click.command()
 @click.argument("lengths", nargs=-1, type=int)
 def main(lengths: tuple[int, ...]) -> None:
-    """Measure at these turns of a conversation; by default at 50 and 1,500."""
+    """Measure at these turns, by default 50 and 1,500: `plain` in ms, the rest as multiples."""
 
-    async def measure() -> Figures:
+    async def run() -> Figures:
         async with Site.open() as site:
             return await protocols(site, lengths or (50, 1500))
 
-    for figure, value in uvloop.run(measure()).items():
+    for figure, value in uvloop.run(run()).items():
         click.echo(f"{figure:<28}{value:>8.2f}")
 
 
