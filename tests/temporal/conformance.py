@@ -73,6 +73,7 @@ ONLY_WITH_A_CACHE = {
 
 # Temporal takes up to 20 s to try a parked workflow again, so only these cases run there.
 SOME_CASES = {
+    "test_it_survives_a_snapshot_and_a_crash": {"front"},
     "test_a_result_never_goes_to_another_call": {"plain", "ordinary"},
     "test_a_decision_holds_only_for_what_was_shown": {"data"},
     "test_a_mistake_in_the_code_parks_the_run_until_a_rollback": {"finally"},

@@ -1,6 +1,9 @@
 """Who approves a call, and a role's approval while the chat goes on."""
 
+import json
+import random
 from contextlib import ExitStack, closing
+from functools import partial
 
 import pytest
 
@@ -295,3 +298,49 @@ def test_what_a_role_has_approved_is_not_done_again_after_an_edit(desk):
     desk.model.script(Call("refund", {"order": "A1"}))
     assert "already_done" in chat.update("regenerate")["response"]["response"]
     assert (chat.approvals(), desk.paid(chat)) == ([], [500])
+
+
+def test_the_commands(desk, tmp_path):
+    def hwe(token, *arguments):
+        env = {"API_TOKEN": token, "XDG_CONFIG_HOME": str(tmp_path)}
+        done = desk.cluster.hwe(*arguments, env=env)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    staff = desk.supervisor.headers["Authorization"].split()[1]
+    grant = "--workflow", "cashier", "--context", '{"plan": "tin"}'
+    bea = hwe(staff, "users", "token", "b/ea", *grant).strip()
+    desk.model.script(Call("refund", {"order": "A1"}))
+    assert "hwe chat approve" not in hwe(bea, "chat", "--agent", "cashier", "send", "Refund")
+    hwe(bea, "chat", "end")
+    approval = json.loads(hwe(staff, "approvals", "list", "--role", "supervisor", "--json"))[0]
+    assert approval["user_id"] == "b/ea"
+    hwe(staff, "users", "erase", "b/ea", "--yes")
+    assert desk.api.get(f"/approvals/{approval['approval_key']}").status_code == 404
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_in_any_order_each_call_runs_exactly_if_it_was_approved(desk, seed):
+    chance, chat = random.Random(seed), start(desk.user, "cashier")
+    undecided, approved = [], []
+
+    def decide_one():
+        approval = undecided.pop(chance.randrange(len(undecided)))
+        verdict = chance.choice(["approve", "reject"])
+        data(desk.supervisor.post(f"/approvals/{approval['approval_key']}/{verdict}"))
+        approved.extend([approval["approval_data"]["arguments"]["amount"]] * (verdict == "approve"))
+
+    for amount in range(101, 105):
+        desk.model.script(Call("refund", {"order": "A1", "amount": amount}))
+        say(chat, "One more")
+    undecided += chat.approvals()
+    send = partial(chat.post, "/signals", signal_payload={"message": "Well?"})
+    actions = [decide_one] * 4 + [partial(send, signal_name="stop")] * 2
+    actions += [partial(send, signal_name="user_message")] * 4
+    chance.shuffle(actions)
+    actions.insert(chance.randrange(5, 10), partial(chat.signal, "end_chat"))
+    for action in actions:
+        action()
+    assert chat.ended()["status"] == "completed"
+    assert sorted(desk.paid(chat)) == sorted(approved)
+    assert sum(message["role"] == "system" for message in chat.query("history")) == 4

@@ -84,14 +84,18 @@ def test_runs_clean_up_and_a_step_that_will_not_end_is_stopped(cluster, tmp_path
     assert tables_with(cluster, "ida4711") == set()
 
 
-def test_a_user_is_erased_while_no_worker_is_up(cluster):
+def test_a_user_is_erased_while_no_worker_is_up(cluster, runtime, request):
     cluster.serve(worker=False, imports=WORKFLOWS)
     worker = cluster.worker(imports=WORKFLOWS)
     with cluster.api() as api:
-        start(api, "chat", user_id="jo4711").wait_status("sleeping")
+        run = start(api, "chat", user_id="jo4711")
+        run.wait_status("sleeping")
         worker.stop()
         start(api, "chat", user_id="jo4711")
         data(api.delete("/users/jo4711"))
     assert tables_with(cluster, "jo4711") == set()
     cluster.worker(imports=WORKFLOWS)
     eventually(lambda: not cluster.sql("select from deleted_histories"))
+    if runtime:
+        temporal = request.getfixturevalue("temporal")
+        eventually(lambda: temporal.cli("workflow", "show", "--workflow-id", run.id).returncode)

@@ -114,3 +114,17 @@ def test_no_route_shows_a_user_their_context_or_the_tenants_things(api, model, k
             assert answer.status_code == 403, (method, path)
     Run(api, run.id).post("/cancel", force=True)
     assert MARK not in repr(list(run.stream()))
+
+
+def test_a_run_that_reuses_a_deleted_ones_key_is_not_its_users(api):
+    def submit(user_id):
+        body, key = {"workflow_name": "who", "user_id": user_id}, {"X-Idempotency-Key": "twice"}
+        return Run(
+            api, data(api.post("/workflows?wait=30", json=body, headers=key))["workflow_run_id"]
+        )
+
+    with sign_in(api, "olga") as olga:
+        data(olga.get((first := submit("olga")).path))
+        data(api.delete(first.path))
+        assert submit("pat").id == first.id
+        assert olga.get(first.path).status_code == 404

@@ -361,6 +361,8 @@ class Conversation:
         """No turn follows the decision on what a workflow has asked beside an idle chat."""
         turn = self.last_turn
         is_idle = turn is not None and turn.status != "waiting" and not turn.is_last
+        if approval and approval.request.role:  # its turn, if any, is nobody's to wait for
+            return
         self._in_turn |= not is_idle or (
             approval is not None and approval.request.kind != "workflow"
         )
@@ -368,7 +370,7 @@ class Conversation:
     def _end_turn(self, turn: TurnEnded) -> None:
         self.last_turn = turn
         # The approval that the turn paused for may have been decided before this was logged.
-        self._in_turn = turn.status == "waiting" and not (self.approvals or self.client_calls)
+        self._in_turn = turn.status == "waiting" and not self.waits_for_user
         if turn.status != "failed":
             self.failed_reply = None
 

@@ -103,7 +103,7 @@ class CurrentChat:
 
     def is_over(self, run: JsonObject) -> bool:
         """The run has ended, or its chat has and the workflow now waits for something else."""
-        if run["status"] != Status.SLEEPING or USER_MESSAGE in (run["current_step"] or ""):
+        if run["status"] != Status.SLEEPING:
             return run["status"] in FINAL_STATUSES
         conversation = Conversation()
         for event in self.client.events(run["workflow_run_id"], types=CHAT_BOUND_TYPES):
@@ -152,7 +152,9 @@ class CurrentChat:
         )
 
     def pending(self) -> list[JsonObject]:
-        return [*self.client.approvals(run_id=self.run()["workflow_run_id"])]
+        """What the user is asked. A role decides with `hwe approvals`."""
+        approvals = self.client.approvals(run_id=self.run()["workflow_run_id"])
+        return [approval for approval in approvals if not approval.role]
 
     def remember_shown(self, approvals: list[JsonObject]) -> None:
         """Remember what this terminal was last told is pending."""

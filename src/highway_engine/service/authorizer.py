@@ -2,13 +2,18 @@
 
 import time
 from enum import Enum, auto
+from uuid import UUID
 
 import msgspec
+from async_lru import alru_cache
 
 from highway_engine.core.access import ChatPermission, Permission
 from highway_engine.core.errors import Forbidden, LimitExceeded
+from highway_engine.core.runs import Identity, RunInfo
 from highway_engine.service.principal import Principal
 from highway_engine.store.runs.queries import Runs, no_such_run
+
+_CACHED_RUNS = 20_000
 
 
 class Resource(Enum):
@@ -39,6 +44,7 @@ class Authorizer:
         self._per_second = requests_per_second
         self._second = 0
         self._requests: dict[str, int] = {}
+        self._cached_run = alru_cache(maxsize=_CACHED_RUNS)(self._read_run)
 
     def count_request(self, tenant_id: str) -> None:
         if (second := int(time.time())) != self._second:
@@ -63,7 +69,9 @@ class Authorizer:
         """For a principal that `is_scoped`. With more than a chat permission, children count."""
         if rule.resource is Resource.RUN and run_id is not None:
             if run_id != principal.run_id:
-                run = (await self._runs.get(principal.tenant_id, run_id)).info
+                # Only an id that comes from a key can pass to another run, after a deletion.
+                read = self._cached_run if UUID(run_id).version == 4 else self._read_run
+                run = await read(principal.tenant_id, run_id)
                 is_descendant = principal.run_id and run.root_id == principal.run_id
                 if not (principal.owns(run) or (is_descendant and principal.may(rule.permission))):
                     raise no_such_run(run_id)
@@ -72,3 +80,7 @@ class Authorizer:
                 raise Forbidden(f"The token is good only for run {principal.run_id}.")
             if rule.resource is not Resource.USER:
                 raise Forbidden("The token is good only for its user's conversations.")
+
+    async def _read_run(self, tenant_id: str, run_id: str) -> RunInfo:
+        run = (await self._runs.get(tenant_id, run_id)).info
+        return msgspec.structs.replace(run, identity=Identity(run.user_id))  # without its context

@@ -73,6 +73,7 @@ export function approvalCard(api, approval, refresh) {
       text: description,
       subject: {
         Workflow: approval.workflow_name,
+        User: approval.user_id,
         Asked: when(approval.created_at),
         Run: identifier(runId),
         Request: asked != null && jsonView(asked),
@@ -104,9 +105,14 @@ export function approvalCard(api, approval, refresh) {
         "p",
         { class: "meta" },
         h("span", {}, approval.workflow_name, " ", runLink(runId)),
+        approval.user_id && h("span", {}, `User ${approval.user_id}`),
+        approval.role && h("span", {}, `Needs the role ${approval.role}`),
         h("span", {}, "Asked ", when(approval.created_at)),
         isPending && approval.expires_at && h("span", {}, "Expires ", when(approval.expires_at)),
         decided_by && h("span", {}, `Decided by ${decided_by}, `, when(approval.decided_at)),
+        Object.entries(approval.changes).map(([name, change]) =>
+          h("span", {}, `${name} was ${JSON.stringify(change.asked)}`),
+        ),
         approval.comment && h("q", {}, approval.comment),
       ),
     ),
