@@ -141,13 +141,15 @@ class CallRunner:
         if self._arguments != self._request.arguments:
             content = self._with_edits(content)
         subject = f"The {name} call with {as_json(self._request.arguments)}"
-        if output.error:
-            notice = f"{subject}, which waited for the {deferred.request.role}, failed: {content}"
+        role, error = deferred.request.role, output.error
+        if error is None:
+            notice = f"{subject} was approved by the {role}. Result: {content}"
+        elif error["type"] == NotRun.__name__:  # an answer, which the user may read in full
+            notice, error = f"{subject} was not approved. {error['message']}", None
         else:
-            notice = f"{subject} was approved by the {deferred.request.role}. Result: {content}"
+            notice = f"{subject} failed after the {role} had decided: {content}"
         chat.add_actions([{"tool": name, "result": content}])
-        is_final = self._plan.action == "run" or output.error
-        await chat.writer.write_notice(notice, output.error, self._request.id if is_final else None)
+        await chat.writer.write_notice(notice, error)
         chat.state.notices.append(replace(history.notice(notice), attachments=output.attachments))
 
     def _with_edits(self, content: str) -> str:
