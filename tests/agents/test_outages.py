@@ -6,6 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from highway_engine.chat.events import ModelRetrying
+from highway_engine.client import TurnFailed
 from highway_engine.llm.outages import next_pause
 from tests.agents.stage import said
 from tests.rig import free_port
@@ -70,6 +72,22 @@ def test_a_failed_turn_goes_on_where_it_failed(stage, model, search, searches):
     assert chat.update("retry_turn")["error"]["code"] == "conflict"
     assert chat.say("Thanks") == "Found it."
     assert said(model.requests[-1], "user") == ["Search Oslo", "Thanks"]
+
+
+def test_the_client_and_the_terminal_try_again(stage, model):
+    model.script(Fail(404), Fail(503), Fail(404), "Hello.", Fail(404), "Goodbye.")
+    chat = stage.cluster.client().chat(stage.chat().id)
+    with pytest.raises(TurnFailed):
+        chat.send("Hi")
+    seen = []
+    with pytest.raises(TurnFailed):
+        seen.extend(chat.stream_retry())
+    assert [event.attempt for event in seen if isinstance(event, ModelRetrying)] == [1]
+    assert chat.retry().text == "Hello."
+
+    with pytest.raises(TurnFailed):
+        chat.send("Bye")
+    assert stage.cluster.hwe("chat", "--run", chat.run_id, "retry").stdout == "Goodbye.\n"
 
 
 def test_a_sub_agents_wait_is_shown_in_the_chat(stage, model):

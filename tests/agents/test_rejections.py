@@ -5,11 +5,12 @@ import json
 import pytest
 
 from tests.agents.stage import is_summary, said
-from tests.rig.model import Call, Fail
+from tests.rig.model import Call, Chunks, Fail, Say
 
 FLAGGED = [
     Fail(400, body={"error": {"code": "invalid_prompt", "message": "Not this."}}),
     Fail(403, "Your input was flagged."),
+    Chunks([{"error": {"code": "data_inspection_failed", "message": "Not this."}}]),
 ]
 UNFAMILIAR = Fail(400, "tokens in request more than max tokens allowed")
 
@@ -42,7 +43,7 @@ def test_an_overflow_is_met_with_a_smaller_window(stage, model, failure):
     assert_no_rejected_request_was_repeated(model)
 
 
-@pytest.mark.parametrize("failure", FLAGGED, ids=["400", "403"])
+@pytest.mark.parametrize("failure", FLAGGED, ids=["400", "403", "in the stream"])
 def test_a_flagged_message_fails_its_own_turn_and_costs_no_history(stage, model, failure):
     model.respond = lambda request: failure if "taboo" in str(request.messages) else "Fine."
     chat = stage.chat()
@@ -52,6 +53,23 @@ def test_a_flagged_message_fails_its_own_turn_and_costs_no_history(stage, model,
     assert chat.say("Something else") == "Fine."
     assert said(model.requests[-1], "user")[0] == "I am Ada"
     assert_no_rejected_request_was_repeated(model)
+
+
+def test_a_reply_that_is_flagged_half_way_costs_no_history(stage, model):
+    cut = Chunks([{"message": {"content": "Well"}}, {"error": {"code": "cyber_policy"}}])
+    model.script("Fine.", cut, "Fine.")
+    chat = stage.chat()
+    chat.say("I am Ada")
+    assert chat.send("Something taboo")["error"]["code"] == "model_refused"
+    chat.say("Something else")
+    assert said(model.requests[-1], "user")[0] == "I am Ada"
+
+
+def test_a_message_that_leaves_the_model_speechless_is_left_behind(stage, model):
+    model.respond = lambda request: Say("" if "taboo" in str(request.messages) else "Fine.")
+    chat = stage.chat(temperature=0)
+    assert chat.send("Something taboo")["error"]["code"] == "bad_model_reply"
+    assert chat.say("Something else") == "Fine."
 
 
 def test_a_flagged_result_is_left_out(stage, model, search):
@@ -71,6 +89,12 @@ def test_something_earlier_that_is_flagged_only_now_is_left_behind(stage, model,
         chat.say(text)
     model.respond = lambda request: FLAGGED[0] if "taboo" in str(request.messages) else "Fine."
     assert chat.say("Hello") == "Fine."
+
+
+def test_a_hosted_model_that_is_down_during_a_trial_is_waited_for(stage, model):
+    model.script(FLAGGED[0], "Fine.")
+    model.respond = lambda request: Fail(503)
+    assert stage.chat(model="anthropic/scripted").say("Hi") == "Fine."
 
 
 def test_a_wrong_setting_costs_no_message_and_is_reported_as_it_is(stage, model):

@@ -108,6 +108,22 @@ async def test_a_stream_without_its_end_is_no_answer(vendor):
         await call_llm("Time?", tools=CLOCK)
 
 
+@only("openai-responses")
+@pytest.mark.parametrize(
+    ("code", "error"),
+    [
+        ("cyber_policy", RequestRejected),
+        ("server_error", ModelUnavailable),
+        ("rate_limit_exceeded", ModelUnavailable),
+    ],
+)
+async def test_a_response_that_fails_after_http_200(vendor, code, error):
+    failed = {"id": "resp_1", "status": "failed", "error": {"code": code, "message": "No."}}
+    vendor.last_event = {"type": "response.failed", "sequence_number": 1, "response": failed}
+    with pytest.raises(error):
+        await call_llm("Hi")
+
+
 @only("anthropic")
 async def test_claude_is_not_cut_at_a_limit_of_ours_and_caches_only_conversations(vendor):
     await first_round()

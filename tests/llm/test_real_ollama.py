@@ -12,6 +12,7 @@ from highway_engine.llm import (
     ToolSchema,
     ToolsUnsupported,
     call_llm,
+    context_window,
     current_gateway,
 )
 from highway_engine.small_models.ready import ready_model
@@ -107,3 +108,8 @@ async def test_a_model_without_vision_is_not_sent_an_image_that_ollama_would_ign
     request = ModelRequest([ChatMessage("user", "What is this?", attachments=[image])])
     with pytest.raises(FilesUnsupported, match="ollama/tiny-tools cannot read"):
         await current_gateway().route().model.generate(request)
+
+
+async def test_the_window_comes_from_the_model(monkeypatch):
+    monkeypatch.delenv("HWE_CONTEXT_TOKENS")
+    assert await context_window() == 4096

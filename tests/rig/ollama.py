@@ -40,6 +40,7 @@ TEMPLATE """{{ range .Messages }}<|im_start|>{{ .Role }}
 """
 '''
 _PARAMETERS = "PARAMETER stop <|im_end|>\nPARAMETER repeat_penalty 1\nPARAMETER top_k 1\n"
+_PARAMETERS += "PARAMETER num_ctx 4096\n"
 
 
 @contextmanager

@@ -291,6 +291,8 @@ class VendorServer(BackgroundServer):
         self.fails_with = None
         """A status and a body, for every request."""
         self.leaves_out_the_end = False
+        self.last_event = None
+        """In place of the stream's own end."""
 
     def env(self, folder):
         account = folder / "service-account.json"
@@ -330,6 +332,8 @@ class _Handler(QuietHandler):
         if failure := server.fails_with or self._complaint(json.dumps(body)):
             return self._send_json(*failure)
         pieces = vendor.stream(body)
+        if server.last_event:
+            pieces = [pieces[0], *sse([server.last_event])]
         self._send(200, "text/event-stream", pieces[:-1] if server.leaves_out_the_end else pieces)
         return None
 

@@ -20,6 +20,7 @@ from highway_engine.agents.rejections import (
     Diagnosis,
     follows_failed_turn,
     may_be_about_the_messages,
+    needs_diagnosis,
 )
 from highway_engine.agents.spec import AgentSpec
 from highway_engine.agents.window import clip, clip_to_fit, cut_in_half, find_cut, with_turn_notes
@@ -142,9 +143,7 @@ async def answer(
         except ContextOverflow:
             budget = min(budget, estimate_tokens(shown)) // 2
         except ModelError as error:
-            # A refusal is taken to be of the latest input, unless leaving that out did not help.
-            is_refused_again = isinstance(error, ModelRefused) and follows_failed_turn(shown)
-            if not (is_refused_again or may_be_about_the_messages(error)):
+            if not needs_diagnosis(error, shown):
                 raise
             on_discard()
             without_summary = _system_message(instructions, replace(prompt, summary=""), memories)

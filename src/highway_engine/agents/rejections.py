@@ -14,6 +14,7 @@ from highway_engine.agents.window import clip_to_fit, find_cut, latest_turn, spl
 from highway_engine.core.errors import EngineError
 from highway_engine.core.steps import current_step
 from highway_engine.llm import (
+    MODEL_RETRY,
     BadReply,
     ChatMessage,
     ContextOverflow,
@@ -24,6 +25,7 @@ from highway_engine.llm import (
     RequestRejected,
     estimate_tokens,
 )
+from highway_engine.llm.errors import OutOfTokens
 from highway_engine.llm.model import OnDelta, ignore
 
 PROBE = ChatMessage("user", "This is a test of the connection. Answer with one word.")
@@ -34,6 +36,7 @@ FAULTS_OF_THE_INPUT = (ModelRefused.code, FilesUnsupported.code, ContextOverflow
 SMALLEST_TRIAL = 100
 """Tokens. If a server rejects even this much, the cause is not the size."""
 _ATTEMPTS_BEFORE_DOUBT = 5
+_CONFIRMATIONS = 3
 
 Send: TypeAlias = Callable[[list[ChatMessage], OnDelta], Awaitable[object]]
 
@@ -51,6 +54,14 @@ def may_be_about_the_messages(error: ModelError) -> bool:
     return isinstance(error, RequestRejected)
 
 
+def needs_diagnosis(error: ModelError, messages: Sequence[ChatMessage]) -> bool:
+    """A refused or unusable reply is put down to its own turn, unless the one before failed too."""
+    if isinstance(error, ModelRefused | BadReply) and not isinstance(error, OutOfTokens):
+        is_final = MODEL_RETRY.pause_after(current_step().attempt, error) is None
+        return is_final and follows_failed_turn(messages)
+    return may_be_about_the_messages(error)
+
+
 def follows_failed_turn(messages: Sequence[ChatMessage]) -> bool:
     start = latest_turn(messages)
     return start > 0 and messages[start - 1].cut_short == "failed"
@@ -59,8 +70,8 @@ def follows_failed_turn(messages: Sequence[ChatMessage]) -> bool:
 class Diagnosis:
     def __init__(self, send: Send, error: ModelError) -> None:
         self._send, self._error = send, error
-        # A refusal may come at the end of a reply. Anything else comes before its first token.
-        self._on_delta = ignore if isinstance(error, ModelRefused) else _stop_reading
+        # Only a rejection is sure to come before a reply's first token.
+        self._on_delta = _stop_reading if isinstance(error, RequestRejected) else ignore
 
     async def find_cause(
         self, system: ChatMessage, without_summary: ChatMessage, messages: list[ChatMessage]
@@ -71,16 +82,18 @@ class Diagnosis:
         """
         error = self._error
         if not await self._accepts(system, PROBE):
-            if system != without_summary and await self._accepts(without_summary, PROBE):
+            has_summary = system != without_summary and not isinstance(error, ModelUnavailable)
+            if has_summary and await self._accepts(without_summary, PROBE):
                 return Cause.SUMMARY
             raise error
-        if isinstance(error, ModelUnavailable) and await self._accepts(system, *messages):
-            raise error  # it was an outage after all, and has just ended
+        for _ in range(_CONFIRMATIONS if isinstance(error, ModelUnavailable) else 0):
+            if await self._accepts(system, *messages) or not await self._accepts(system, PROBE):
+                raise error  # the server fails now and then, whatever it is sent
 
         turn = messages[latest_turn(messages) :]
         if turn != messages and await self._accepts(system, *turn):
             return Cause.EARLIER_TURNS
-        if isinstance(error, ModelRefused):
+        if isinstance(error, ModelRefused | BadReply):
             raise error
         if any(message.attachments for message in turn):
             turn = [replace(message, attachments=[]) for message in turn]
@@ -88,6 +101,8 @@ class Diagnosis:
                 raise FilesUnsupported(f"The model does not take a file that was sent. {error}")
         elif budget := await self._largest_budget(system, turn):
             return budget
+        if isinstance(error, ModelUnavailable):
+            raise error  # waiting may still help. If not, this is an earlier turn next time
         raise ModelRefused(f"The model's server declined the latest message or result. {error}")
 
     async def _largest_budget(self, system: ChatMessage, turn: list[ChatMessage]) -> int | None:
@@ -102,8 +117,10 @@ class Diagnosis:
     async def _accepts(self, *messages: ChatMessage) -> bool:
         try:
             await self._send([*messages], self._on_delta)
-        except (_Accepted, BadReply):
+        except _Accepted:
             pass
+        except BadReply:
+            return not isinstance(self._error, BadReply)
         except (RequestRejected, ModelRefused, ContextOverflow):
             return False
         except ModelUnavailable as error:

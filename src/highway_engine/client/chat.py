@@ -19,6 +19,7 @@ from highway_engine.chat.protocol import (
     CLIENT_TOOL_RESULTS,
     END_CHAT,
     REGENERATE,
+    RETRY_TURN,
     STOP,
     USER_MESSAGE,
     error_message_in,
@@ -105,6 +106,13 @@ class AsyncChatHandle:
         self, message_id: str | None = None, *, timeout: float = _TIMEOUT_SECONDS
     ) -> AsyncGenerator[ChatEvent, None]:
         return self._stream(REGENERATE, {"message_id": message_id}, timeout)
+
+    async def retry(self, *, timeout: float = _TIMEOUT_SECONDS) -> Reply:
+        """After `TurnFailed`: go on from the model call that failed. No tool runs again."""
+        return await self._update(RETRY_TURN, {}, timeout)
+
+    def stream_retry(self, *, timeout: float = _TIMEOUT_SECONDS) -> AsyncGenerator[ChatEvent, None]:
+        return self._stream(RETRY_TURN, {}, timeout)
 
     async def send_results(
         self, *results: ClientToolResult, timeout: float = _TIMEOUT_SECONDS

@@ -26,6 +26,8 @@ class ChatHandle(Blocking[AsyncChatHandle]):
     stream_regenerate = blocking_iterator(AsyncChatHandle.stream_regenerate)
     send_results = blocking(AsyncChatHandle.send_results)
     stream_results = blocking_iterator(AsyncChatHandle.stream_results)
+    retry = blocking(AsyncChatHandle.retry)
+    stream_retry = blocking_iterator(AsyncChatHandle.stream_retry)
     approve = blocking(AsyncChatHandle.approve)
     reject = blocking(AsyncChatHandle.reject)
     stream_decision = blocking_iterator(AsyncChatHandle.stream_decision)

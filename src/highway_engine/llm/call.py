@@ -47,8 +47,12 @@ class _DeltaStream:
         if self._on_delta:
             self._on_delta(channel, text)
 
+    @property
+    def has_text(self) -> bool:
+        return len(self.deltas) > self._discarded
+
     def discard(self) -> None:
-        if len(self.deltas) > self._discarded and self._on_delta and self._on_discard:
+        if self.has_text and self._on_delta and self._on_discard:
             self._on_discard()
         self._discarded = len(self.deltas)
 
@@ -148,7 +152,8 @@ async def call_llm(
         except ContextOverflow:
             raise
         except ModelError as error:
-            failures.append(error)
+            is_cut = isinstance(error, RequestRejected) and stream.has_text
+            failures.append(ModelRefused(str(error)) if is_cut else error)
             usage += metered.usage
             request = replace(request, headers={}, extra_body={})  # they were for that provider
         finally:

@@ -76,7 +76,8 @@ async def _usable_reply(model: Model, request: ModelRequest, schema: JsonObject 
 
 
 def _followed_by(request: ModelRequest, text: str) -> ModelRequest:
-    return replace(request, messages=[*request.messages, ChatMessage("user", text)])
+    notice = ChatMessage("user", text, name="engine")  # so guidance sees no request in it
+    return replace(request, messages=[*request.messages, notice])
 
 
 async def force_tool_call(model: Model, request: ModelRequest) -> Reply:

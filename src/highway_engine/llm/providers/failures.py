@@ -34,6 +34,9 @@ _NO_TOOLS = re.compile(
     re.I,
 )
 _FILTERED = re.compile(r'"code":\s*"(content_filter|content_policy_violation)"')
+_SERVERS_FAULT = re.compile(
+    "server|service|internal|overload|unavailable|time|rate|throttl|busy|error$", re.I
+)
 _NO_CREDIT = re.compile(r"insufficient_quota")
 
 # The engine enforces a tool choice and a schema itself, and the rest do not affect the answer.
@@ -41,7 +44,9 @@ _OPTIONAL_FIELDS = re.compile(
     r"\b(tool_choice|response_format|stream_options|chat_template_kwargs|reasoning_content)\b"
 )
 # The caller sets these, so they are dropped only if unsupported. A wrong value is an error.
-_CALLER_FIELDS = re.compile(r"\b(temperature|max_tokens|reasoning_effort|thinking|reasoning)\b")
+_CALLER_FIELDS = re.compile(
+    r"\b(temperature|max_tokens|reasoning_effort|think|thinking|reasoning)\b"
+)
 _UNSUPPORTED = re.compile(r"unsupported|not support|not permitted|only .{0,20}is allowed", re.I)
 
 
@@ -83,7 +88,9 @@ def http_error(
     transient = status in (408, 409, 429) or status >= 500
     advice = headers.get("x-should-retry")
     if advice == "true" or (transient and advice != "false"):
-        return ModelUnavailable(message, retry_after(headers), may_be_the_request=status == 500)
+        return ModelUnavailable(
+            message, retry_after(headers), may_be_the_request=status in (500, 502)
+        )
     if status == 403:  # for the key, or for what the messages say
         message += f" If every request is refused, check {endpoint.key_source}."
     return RequestRejected(message)
@@ -103,9 +110,18 @@ def error_in_stream(endpoint: Endpoint, error: Json) -> ModelError:
     if TOO_LONG.search(message):
         return overflow(message)
     match error:
-        case {"code": 400 | 403 | 413 | 422} | {"type": "invalid_request_error"}:
+        case {"code": code} if blames_the_request(code):
+            return RequestRejected(message)
+        case {"type": "invalid_request_error"}:
             return RequestRejected(message)
     return ModelUnavailable(message, may_be_the_request=True)
+
+
+def blames_the_request(code: Json) -> bool:
+    """For an error inside a stream. Servers name their own faults with few words."""
+    if isinstance(code, str) and code and not code.isdigit():
+        return not _SERVERS_FAULT.search(code)
+    return str(code) in ("400", "403", "413", "422")
 
 
 def connection_error(endpoint: Endpoint, error: Exception, timeout: int) -> ModelError:
@@ -118,7 +134,7 @@ def connection_error(endpoint: Endpoint, error: Exception, timeout: int) -> Mode
         case httpx2.ConnectError() | httpx2.ConnectTimeout() | httpx2.ProxyError():
             cause = str(error) or type(error).__name__
             problem = f"{endpoint.label} cannot be reached ({cause})."
-            if any(isinstance(each, ssl.SSLCertVerificationError) for each in causes(error)):
+            if any(isinstance(each, ssl.SSLCertVerificationError) for each in _causes(error)):
                 return ModelError(f"{problem} SSL_CERT_FILE can name the authority to trust.")
             return ModelUnavailable(
                 f"{problem} {endpoint.remedy_if_unreachable}",
@@ -129,18 +145,20 @@ def connection_error(endpoint: Endpoint, error: Exception, timeout: int) -> Mode
                 f"{endpoint.label} sent nothing for {timeout} s. "
                 "If it is only slow, raise HWE_MODEL_TIMEOUT."
             )
-    return ModelUnavailable(f"{endpoint.label} dropped the connection mid-reply.")
+    problem = f"{endpoint.label} dropped the connection mid-reply."
+    return ModelUnavailable(problem, may_be_the_request=True)
 
 
 def cut_off(endpoint: Endpoint) -> ModelUnavailable:
-    return ModelUnavailable(f"{endpoint.label} closed the stream before the reply was complete.")
+    problem = f"{endpoint.label} closed the stream before the reply was complete."
+    return ModelUnavailable(problem, may_be_the_request=True)
 
 
 def malformed(endpoint: Endpoint, error: Exception) -> BadReply:
     return BadReply(f"{endpoint.label} sent a malformed reply: {error_text(endpoint, str(error))}.")
 
 
-def causes(error: BaseException | None) -> Iterator[BaseException]:
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
     """The error, and those that led to it."""
     while error:
         yield error

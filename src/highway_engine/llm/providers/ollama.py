@@ -40,7 +40,7 @@ def body(endpoint: Endpoint, request: ModelRequest, rejected: Set[str]) -> JsonO
             "shift": False,
             "options": without_none(options),
             "tools": [_tool(tool) for tool in request.callable_tools] or None,
-            "think": None if "thinking" in rejected else _think(request),
+            "think": None if rejected & {"think", "thinking"} else _think(request),
             "format": request.output_schema,
         }
     )

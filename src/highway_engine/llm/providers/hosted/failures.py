@@ -21,11 +21,13 @@ from highway_engine.llm.providers.endpoint import Endpoint
 
 
 def translated(endpoint: Endpoint, error: Exception, timeout: int) -> EngineError:
-    for cause in failures.causes(error):  # an SDK wraps whatever the transport raises
+    cause: BaseException | None = error
+    while cause:  # an SDK wraps whatever the transport raises
         if isinstance(cause, EngineError):
             return cause
         if isinstance(cause, httpx2.InvalidURL | httpx2.TransportError | UnicodeEncodeError):
             return failures.connection_error(endpoint, cause, timeout)
+        cause = cause.__cause__
 
     message = _describe(endpoint, error)
     match error:
@@ -39,6 +41,12 @@ def translated(endpoint: Endpoint, error: Exception, timeout: int) -> EngineErro
             return FilesUnsupported(message)
         case ai.ModelUnavailableError():
             return ModelUnavailable(message, error.retry_after)
+        case ai.ModelRateLimitError(in_stream=True):
+            return ModelUnavailable(message, error.retry_after)
+        case ai.ModelAPIError(in_stream=True) if failures.blames_the_request(
+            error.provider_error_code
+        ):
+            return RequestRejected(message)
         case ai.ModelHTTPError() if error.status_code >= 300:
             failure = failures.http_error(
                 endpoint, error.status_code, error.headers or {}, _as_text(error.body)
