@@ -118,7 +118,12 @@ async def test_a_stream_without_its_end_is_no_answer(vendor):
     ],
 )
 async def test_a_response_that_fails_after_http_200(vendor, code, error):
-    failed = {"id": "resp_1", "status": "failed", "error": {"code": code, "message": "No."}}
+    failed = {
+        "id": "resp_1",
+        "status": "failed",
+        "output": [],
+        "error": {"code": code, "message": "No."},
+    }
     vendor.last_event = {"type": "response.failed", "sequence_number": 1, "response": failed}
     with pytest.raises(error):
         await call_llm("Hi")
@@ -241,7 +246,9 @@ async def test_a_fallback_gets_no_headers_or_body_meant_for_the_first(model):
 def test_only_another_host_than_openais_gets_our_own_wire(url, is_ours, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", url)
     model = current_gateway().route("openai/gpt-5").model
-    assert isinstance(getattr(model, "wrapped", None), HttpModel) == is_ours
+    while hasattr(model, "wrapped"):
+        model = model.wrapped
+    assert isinstance(model, HttpModel) == is_ours
 
 
 @only("openai-responses")

@@ -183,9 +183,10 @@ async def test_gateways_share_no_slots():
         assert other.slots(other.route()) is not slots
 
 
-def test_its_window_is_used_unless_the_call_gives_one():
+async def test_its_window_is_used_unless_the_call_gives_one():
     with using(Echo()):
-        assert (context_window("openai/any"), context_window(context_tokens=99)) == (4096, 99)
+        assert await context_window("openai/any") == 4096
+        assert await context_window(context_tokens=99) == 99
 
 
 async def test_it_is_held_to_the_tool_choice_and_the_schema():

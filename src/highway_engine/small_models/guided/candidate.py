@@ -75,16 +75,16 @@ async def candidate_for(model: Model, tool: ToolSchema, state: DialogueState) ->
         typed = [field for field in fields if isinstance(field, CodeField) and len(from_row) == 1]
         to_fill = [field for field in fields if field.name not in from_row or field in typed]
         row = await pick_row(model, rows, text)
-        if row := row or await pick_row(
-            model, rows, state.previous_user_text, state.grounding
-        ):  # "I'll take it"
+        if row := row or await pick_row(model, rows, state.previous_user_text):  # "I'll take it"
             given = values_from(row, fields)
             to_fill = [field for field in fields if field.name not in from_row]
         elif len(rows) == 1:
             known, continues = values_from(rows[0], fields) | known, True
 
     facts = state.facts(besides=tool.name)
-    message = Utterance(text, state.now, known, asked, facts, state.previous_user_text)
+    message = Utterance(
+        text, state.now, known, asked, facts, state.previous_user_text, state.grounding
+    )
     given |= await fill(model, to_fill, message)
     if from_row and from_row[0] in given and listing:
         # If "a monitor until Friday" led to the list, its date applies to the chosen row too.
