@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import contextmanager
+from io import BytesIO
 from typing import Any, NamedTuple
 
 import httpx2
@@ -65,13 +66,16 @@ async def fetch(
             async with asyncio.timeout(timeout):
                 response = await exchange.begin(follow_redirects=not head_only)
                 limit = max_bytes(response.headers) if callable(max_bytes) else max_bytes
-                body = [] if head_only else [part async for part in exchange.body(limit)]
+                body = BytesIO()  # which, unlike a join, never holds a large file twice
+                if not head_only:
+                    async for part in exchange.body(limit):
+                        body.write(part)
         finally:
             await exchange.close()
     return httpx2.Response(
         response.status_code,
         headers=decoded_headers(response),
-        content=b"".join(body),
+        content=body.getvalue(),
         request=response.request,
     )
 
