@@ -29,7 +29,7 @@ def assert_told_that_it_ran(chat, model):
     assert model.requests[-1].last["content"] == result["content"]
 
 
-@pytest.mark.parametrize("receipt", ["nan", "path", "surrogate", "huge", "quotes", "loop"])
+@pytest.mark.parametrize("receipt", ["nan", "object", "surrogate", "huge", "quotes", "loop"])
 def test_a_function_whose_result_cannot_be_stored_has_run(stage, model, receipt):
     model.respond = insists_on(Call("pay", {"receipt": receipt}))
     chat = stage.chat({"name": "pay", "function": "pay"}, grounding=False)

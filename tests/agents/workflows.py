@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import dataclass
-from pathlib import Path
 
 from highway_engine import Agent, Context, NonRetryable, tool, workflow
 from highway_engine.llm import call_llm
@@ -33,9 +32,7 @@ def pay(receipt: str) -> object:
     loop.append(loop)
     if receipt in ("huge", "quotes"):  # quotes fit, until they are escaped once more
         return "x" * 17 * 2**20 if receipt == "huge" else '"' * 5 * 2**20
-    return {"nan": float("nan"), "path": Path("a.pdf"), "surrogate": "\udc80", "loop": loop}[
-        receipt
-    ]
+    return {"nan": float("nan"), "object": object(), "surrogate": "\udc80", "loop": loop}[receipt]
 
 
 if os.environ.get("RELEASE") == "2":

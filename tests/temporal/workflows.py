@@ -19,7 +19,7 @@ async def travels(ctx: Context, what):
     calls = {
         "annotated": (describe, day, fare, fare),
         "closure": (lambda: what,),
-        "partial": (partial(echo, 1),),
+        "partial": (partial(lambda value: value, 1),),
         "method": (fare.model_dump_json,),
         "unannotated": (echo, day),
         "unstorable": (echo, object()),

@@ -34,20 +34,9 @@ from highway_engine.core.errors import InvalidInput
 from highway_engine.core.values import Json, jsonable
 
 _SCALARS = (str, int, float, bool, NoneType)
-_PLAIN = (
-    *(*_SCALARS, None, Any, object, LiteralString, Never, NoReturn),
-    *(
-        ...,
-        list,
-        abc.Sequence,
-        abc.MutableSequence,
-        Union,
-        UnionType,
-        Annotated,
-        Required,
-        NotRequired,
-    ),
-)
+_SPECIAL_FORMS = (None, ..., Any, object, LiteralString, Never, NoReturn)
+_WRAPPERS = (Union, UnionType, Annotated, Required, NotRequired)
+_PLAIN = (*_SCALARS, *_SPECIAL_FORMS, *_WRAPPERS, list, abc.Sequence, abc.MutableSequence)
 _MAPPINGS = (dict, abc.Mapping, abc.MutableMapping)
 
 _result_codecs: WeakKeyDictionary[Callable[..., Any], Codec | None] = WeakKeyDictionary()
