@@ -131,7 +131,7 @@ def test_asking_twice_makes_one_request_and_a_rejection_is_reported(desk):
     assert "pending" in say(chat, "Ask again")
     data(decide(desk.supervisor, chat, "reject", comment="Too late"))
     reported(chat, "The supervisor rejected this call, so it did not run. Their reason: Too late")
-    assert "The supervisor rejected" in chat.query("history")[-2]["content"]
+    assert chat.query("history")[-2]["content"] == "The request was declined."
     assert desk.paid(chat) == []
 
 

@@ -141,15 +141,13 @@ class CallRunner:
         if self._arguments != self._request.arguments:
             content = self._with_edits(content)
         subject = f"The {name} call with {as_json(self._request.arguments)}"
-        role, error = deferred.request.role, output.error
-        if error is None:
-            notice = f"{subject} was approved by the {role}. Result: {content}"
-        elif error["type"] == NotRun.__name__:  # an answer, which the user may read in full
-            notice, error = f"{subject} was not approved. {error['message']}", None
+        if output.error:
+            notice = f"{subject}, which waited for the {deferred.request.role}, failed: {content}"
         else:
-            notice = f"{subject} failed after the {role} had decided: {content}"
+            notice = f"{subject} was approved by the {deferred.request.role}. Result: {content}"
         chat.add_actions([{"tool": name, "result": content}])
-        await chat.writer.write_notice(notice, error)
+        is_final = self._plan.action == "run" or output.error
+        await chat.writer.write_notice(notice, output.error, self._request.id if is_final else None)
         chat.state.notices.append(replace(history.notice(notice), attachments=output.attachments))
 
     def _with_edits(self, content: str) -> str:

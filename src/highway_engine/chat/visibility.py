@@ -41,6 +41,16 @@ _STRUCTS: tuple[type[Payload], ...] = (
 )
 # Errors with these codes say what is wrong with the user's own message, so they are shown whole.
 _REFUSAL_CODES = (InvalidInput.code, Conflict.code)
+_WORDS_FOR_USER = {
+    Interrupted.code: "A call was cut off, and may or may not have taken effect.",
+    BudgetExceeded.code: "You have used up your budget for now. Try again later.",
+    "files_unsupported": (
+        "The assistant cannot read that file. Send it in another form, or go on without it."
+    ),
+    "rejected": "The request was declined.",
+    "expired": "Nobody decided on the request in time.",
+    "superseded": "The request was withdrawn.",
+}
 
 
 def payload_for_user(event: LogEvent) -> Payload | None:
@@ -84,15 +94,7 @@ def reply_for_user(result: Json) -> Json:
 def error_for_user(error: Failure) -> Failure:
     """Keeps only the code. The message is for operators, and may quote anything that a step saw."""
     code = error["code"]
-    message = f"This did not succeed ({code})."
-    if code == Interrupted.code:
-        message = "A call was cut off, and may or may not have taken effect."
-    elif code == BudgetExceeded.code:
-        message = "You have used up your budget for now. Try again later."
-    elif code == "files_unsupported":
-        message = (
-            "The assistant cannot read that file. Send it in another form, or go on without it."
-        )
+    message = _WORDS_FOR_USER.get(code, f"This did not succeed ({code}).")
     return Failure(code=code, type="Error", message=message)
 
 
