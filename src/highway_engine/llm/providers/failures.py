@@ -134,7 +134,7 @@ def connection_error(endpoint: Endpoint, error: Exception, timeout: int) -> Mode
         case httpx2.ConnectError() | httpx2.ConnectTimeout() | httpx2.ProxyError():
             cause = str(error) or type(error).__name__
             problem = f"{endpoint.label} cannot be reached ({cause})."
-            if any(isinstance(each, ssl.SSLCertVerificationError) for each in _causes(error)):
+            if any(isinstance(each, ssl.SSLCertVerificationError) for each in causes(error)):
                 return ModelError(f"{problem} SSL_CERT_FILE can name the authority to trust.")
             return ModelUnavailable(
                 f"{problem} {endpoint.remedy_if_unreachable}",
@@ -158,7 +158,7 @@ def malformed(endpoint: Endpoint, error: Exception) -> BadReply:
     return BadReply(f"{endpoint.label} sent a malformed reply: {error_text(endpoint, str(error))}.")
 
 
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
+def causes(error: BaseException | None) -> Iterator[BaseException]:
     """The error, and those that led to it."""
     while error:
         yield error

@@ -61,8 +61,11 @@ class PartialReply:
         if not isinstance(text, str):
             raise TypeError(f"its {channel} is not a string")
         text = self._characters.feed(text)
-        for piece in self._tags.feed(text) if channel == "text" else [(channel, text)]:
-            self.write(*piece)
+        if channel == "thinking" or self._tags.are_over:
+            self.write(channel, text)
+        else:
+            for piece in self._tags.feed(text):
+                self.write(*piece)
 
     def end_raw(self, stop_reason: str) -> None:
         self.ended, self.stop_reason = True, stop_reason

@@ -23,7 +23,7 @@ class WholeCharacters:
 
     def feed(self, text: str) -> str:
         if self._bytes is None:
-            if not _SURROGATE.search(text):
+            if text.isascii() or not _SURROGATE.search(text):
                 return text
             self._bytes = codecs.getincrementaldecoder("utf-8")("replace")
         text, self._high = _PAIR.sub(_joined, self._high + text), ""
@@ -44,6 +44,10 @@ class ThinkTags:
         self._state = "start"
         self._held = ""
         """What may turn out to be the beginning of a tag."""
+
+    @property
+    def are_over(self) -> bool:
+        return self._state == "answer"
 
     def feed(self, text: str) -> Iterator[tuple[Channel, str]]:
         text, self._held = self._held + text, ""
