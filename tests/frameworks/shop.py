@@ -43,6 +43,8 @@ async def search(words: str) -> dict:
 
 async def refund(order: str, amount: int) -> dict:
     """Refund an order."""
+    if order == "lost":
+        raise TimeoutError("The bank did not answer.")
     return await acall("refund", order=order, amount=amount)
 
 

@@ -27,7 +27,7 @@ def obey(request):
     if is_summary(request):
         return "They talked."
     # Pydantic AI adds a note of the tools that have gone.
-    *_, last = (m for m in request.messages if "no longer available" not in m["content"])
+    *_, last = (m for m in request.messages if "no longer available" not in str(m["content"]))
     told, role = last["content"], last["role"]
     if role == "user" and told.startswith("{"):
         return [Call(name, arguments) for name, arguments in json.loads(told).items()]

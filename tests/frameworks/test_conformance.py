@@ -70,8 +70,6 @@ def highway():
 
 
 class TestHighwayEngine(DurableEngineSuite):
-    pytestmark = pytest.mark.asyncio  # in place of anyio's plug-in
-
     @pytest.fixture
     def engine(self, highway, monkeypatch):
         monkeypatch.setenv("PYDANTIC_AI_REQUIRE_CONFORMANCE_EXTRAS", "1")

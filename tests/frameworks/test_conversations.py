@@ -85,6 +85,13 @@ def test_a_rejected_or_superseded_call_does_not_run(chat, shop, model):
     assert (chat.approvals(), shop.calls(chat, "refund")) == ([], [])
 
 
+def test_a_confirmed_tool_that_times_out_has_an_unknown_outcome(chat):
+    chat.send(calls(refund={"order": "lost", "amount": 5}))
+    chat.approve()
+    assert chat.turn(2) == "answered"
+    assert "outcome of refund is unknown" in chat.messages("system")[0]["content"]
+
+
 def test_stop_keeps_the_text_so_far_and_closes_the_connection(chat, model):
     chat.tell("hang")
     eventually(lambda: chat.on_screen() == ["One two "])

@@ -84,6 +84,18 @@ def test_an_agent_within_a_tool_has_steps_and_approvals(start, shop, framework, 
     assert len(chat.on_screen()) == 1
 
 
+@pytest.mark.parametrize(("framework", "field"), [("pydantic", "task"), ("openai", "input")])
+def test_a_message_or_stop_ends_the_wait_of_an_agent_within_a_tool(start, shop, framework, field):
+    chat = start(f"{framework}_delegating")
+    delegating = calls(delegate={field: calls(refund=REFUND)})
+    chat.send(delegating)
+    assert chat.say("Never mind") == "Got Never mind"
+    chat.send(delegating)
+    chat.signal("stop")
+    assert chat.say("Hello") == "Got Hello"
+    assert (chat.approvals(), shop.calls(chat, "refund")) == ([], [])
+
+
 @pytest.mark.parametrize("framework", ["pydantic", "openai"])
 def test_mcp_tools_are_steps(start, framework):
     chat = start(f"{framework}_mcp")

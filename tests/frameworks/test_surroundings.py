@@ -19,7 +19,7 @@ def test_ag_ui_streams_a_turn(stage, kind):
         "runId": "1",
         "messages": [{"id": "1", "role": "user", "content": "Hi"}],
     }
-    stream = stage.api.post(f"/ag-ui/{kind}", json=body | {"tools": [], "context": []}).text
+    stream = stage.api.post(f"/agui/{kind}", json=body | {"tools": [], "context": []}).text
     events = [json.loads(line[6:]) for line in stream.splitlines() if line.startswith("data: ")]
     assert "".join(e["delta"] for e in events if e["type"] == "TEXT_MESSAGE_CONTENT") == "Got Hi"
     assert events[-1]["type"] == "RUN_FINISHED"
@@ -28,8 +28,10 @@ def test_ag_ui_streams_a_turn(stage, kind):
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS[1:])
 def test_the_command_line_chats_and_approves(stage, shop, kind):
-    typed = f"Hi\n{calls(refund={'order': 'A1', 'amount': 5})}\ny\n"
-    done = stage.cluster.hwe("chat", kind, "--context", json.dumps({"shop": shop.url}), input=typed)
+    typed = f"Hi\n{calls(refund={'order': 'A1', 'amount': 5})}\nyes\n"
+    done = stage.cluster.hwe(
+        "chat", "--new", "--agent", kind, "--context", json.dumps({"shop": shop.url}), input=typed
+    )
     assert "Got Hi" in done.stdout, done.stderr
     assert "refund done" in done.stdout
 
@@ -79,7 +81,7 @@ def test_mistakes_are_refused_with_their_cause():
     def refund() -> None: ...
 
     agent, options = Agent("test", tools=[refund]), {"name": "mistaken", "registry": Registry()}
-    graph = StateGraph(dict).add_node("only", dict).add_edge(START, "only")
+    graph = StateGraph(dict).add_node("only", refund).add_edge(START, "only")
     for durable, given, settings, cause in [
         (pydantic_ai.durable, agent, {"confirm": ["refnud"]}, "Did you mean 'refund'"),
         (pydantic_ai.durable, agent, {"confirm": "refund"}, "list of tools' names"),

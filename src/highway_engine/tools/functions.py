@@ -226,7 +226,7 @@ async def with_tool_errors(work: Awaitable[Json], *, repeatable: bool) -> Json:
     try:
         return await without_secrets(work)
     except Exception as error:
-        if repeatable or isinstance(error, EngineError) or not _is_timeout_or_reset(error):
+        if repeatable or isinstance(error, EngineError) or not is_timeout_or_reset(error):
             raise
         message = "{type}: {message}".format_map(describe(error)).rstrip(".")
         raise Interrupted(f"{message}. The call may or may not have taken effect.") from error
@@ -240,7 +240,7 @@ async def _result_of(call: Callable[[], Any]) -> Any:
         return result
 
 
-def _is_timeout_or_reset(error: BaseException) -> bool:
+def is_timeout_or_reset(error: BaseException) -> bool:
     """Client libraries wrap time-outs and resets in their own errors, so search all causes."""
     chain = [error]
     for each in chain:

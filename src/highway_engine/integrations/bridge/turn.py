@@ -21,6 +21,7 @@ from highway_engine.integrations.bridge.channel import Body, Channel
 from highway_engine.integrations.bridge.deps import DepsChanges
 from highway_engine.integrations.bridge.failures import as_model_error
 from highway_engine.llm import ChatMessage, ModelRequest, Reply, ToolCall, ToolSchema
+from highway_engine.tools.functions import is_timeout_or_reset
 
 _DEPS = "$deps"
 _EDITED = '{"arguments_as_edited_by_the_'
@@ -35,6 +36,8 @@ class Scope:
     within: str | None = None
     """The id of the tool call that it is part of."""
     taken: set[str] = field(default_factory=set)
+    handled_error: BaseException | None = None
+    """In a tool: the error that the framework has turned into a result for the model."""
 
     def inner(self, name: str) -> "Scope":
         return Scope(self.turn, f"{self.key}{name}/", self.within)
@@ -103,7 +106,7 @@ class FrameworkTurn:
         self._confirm = policy.confirm
         self._client_tools = policy.client_tools
         self._asked: dict[str, _AskedCall] = {}
-        self._shown: set[str] = {""}
+        self._shown = [""]
         self._under_way: Counter[str] = Counter()
         self._unasked: dict[str, _AskedCall] = {}
 
@@ -181,12 +184,15 @@ class FrameworkTurn:
         async def run(arguments: JsonObject) -> ToolOutput:
             nonlocal raised
             asked.ran_here = True
-            current_scope.set(Scope(self, f"{asked.key}/", asked.call.id))
+            current_scope.set(scope := Scope(self, f"{asked.key}/", asked.call.id))
             try:
                 output = await body(arguments)
             except Exception as error:
                 raised = error
                 raise
+            handled = scope.handled_error
+            if handled and (may_ask or request.unrepeatable) and is_timeout_or_reset(handled):
+                raise handled  # its outcome is unknown, and the model must not simply try again
             if output.raw and (changes := self._changes.read()):
                 output.raw[_DEPS] = changes
             return output
@@ -204,7 +210,7 @@ class FrameworkTurn:
             parameters=parameters() if may_ask else None,
         )
         output = await self._attempt(asked, request, run)
-        if raised and not isinstance(raised, EngineError):
+        if raised and _has_raised(output):
             raise raised
         if output.raw and not asked.ran_here:
             self._changes.apply(output.raw.get(_DEPS, {}))
@@ -240,12 +246,18 @@ class FrameworkTurn:
     def say(self, text: str) -> None:
         """Add a reply, unless the user has been shown these words in this turn."""
         if text not in self._shown:
-            self._shown.add(text)
+            self._shown.append(text)
             self._channel.send(requests.Say(f"reply {fingerprint(text)}", text=text))
 
-    async def step(self, name: str, body: Callable[[], Awaitable[Json]]) -> Json:
+    def answer(self, text: str) -> None:
+        """End with this reply, unless it is the last that the user has been shown."""
+        if text and text != self._shown[-1]:
+            self._channel.send(requests.Say("answer", text=text))
+
+    async def step(self, name: str, body: Callable[[], Awaitable[Json]], input: object) -> Json:
         """Run other work as a step."""
-        outcome = await self._request(requests.RunStep(name, name=name), lambda _: body())
+        request = requests.RunStep(name, fingerprint(input), name=name)
+        outcome = await self._request(request, lambda _: body())
         if isinstance(outcome, StepFailed):
             raise outcome
         return outcome
@@ -292,7 +304,7 @@ class FrameworkTurn:
     def _note_reply(self, request: requests.CallModel, reply: Reply) -> None:
         is_shown = not request.aside and (not request.held or bool(reply.tool_calls))
         if is_shown:
-            self._shown.add(reply.text)
+            self._shown.append(reply.text)
         for number, each in enumerate(reply.tool_calls):
             key = f"{request.key}/{number}"
             if each.id not in self._asked or self._asked[each.id].key != key:
@@ -327,7 +339,7 @@ class FrameworkTurn:
             request.key = asked.attempt_key
             was_logged = request.key in self._channel.outcomes
             output: ToolOutput = await self._channel.request(request, body)
-            has_raised = output.error is not None and output.error["code"] == "exception"
+            has_raised = _has_raised(output)
             asked.attempts += has_raised or output.deferred
             asked.has_result, asked.was_deferred = not output.deferred, output.deferred
             # After a crash there is no error to raise, so the framework would not retry by itself.
@@ -347,8 +359,8 @@ class FrameworkTurn:
     def _key_for(self, scope: Scope, request: requests.AnyRequest) -> str:
         """Number a request, whose key so far is its name, or find it among those of the log.
 
-        Calls that were made one after another are matched in order, so their input may change.
-        Those that overlapped may come in any order, so they are matched by their input.
+        Calls are matched by their input, since they may come in another order. Those that were
+        made one after another are otherwise matched in order, so that their input may change.
         """
         logged, series = self._channel.logged, list[requests.AnyRequest]()
         for number in count(1):
@@ -357,11 +369,10 @@ class FrameworkTurn:
                 series.append(logged[key])
             elif key not in scope.taken:
                 break
-        by_input = any(each.overlaps for each in series)
-        for each in series:
-            if each.key not in scope.taken and (each.digest == request.digest or not by_input):
-                key = each.key
-                break
+        free = [each for each in series if each.key not in scope.taken]
+        same = [each for each in free if each.digest == request.digest]
+        if found := same if any(each.overlaps for each in series) else same or free:
+            key = found[0].key
         scope.taken.add(key)
         return key
 
@@ -369,6 +380,15 @@ class FrameworkTurn:
 def is_edited(output: ToolOutput) -> bool:
     """If so, the model gets `for_model` in place of the tool's own result, as that says so."""
     return (output.excerpt or "").startswith(_EDITED)
+
+
+def note_handled(error: BaseException) -> None:
+    if scope := current_scope.get():
+        scope.handled_error = error
+
+
+def _has_raised(output: ToolOutput) -> bool:
+    return output.error is not None and output.error["code"] == "exception"
 
 
 def _scope() -> Scope:

@@ -115,8 +115,10 @@ class GraphAdapter:
     def _context_for(self, turn: FrameworkTurn) -> Any:
         """By default, the fields of the graph's context come from the run's user and context."""
         schema = self._graph.context_schema
-        if schema in (None, ToolContext) or not isinstance(turn.deps, ToolContext):
+        if schema is ToolContext or not isinstance(turn.deps, ToolContext):
             return turn.deps
+        if schema is None:
+            return None
         known = {**turn.deps.context, "user_id": turn.deps.user_id}
         return {
             name: known[name]
@@ -187,22 +189,19 @@ class GraphAdapter:
             output if isinstance(output, str) else "" if output is None else encode(output).decode()
         )
         final = _messages_in(state)
-        if self._to_reply or not (final and final[-1].type == "ai"):
-            turn.say(text)
-        parts = (
-            history.compare(final)
-            if final
-            else [(0, len(turn.messages)), ChatMessage("assistant", text)]
-        )
+        last = final[-1] if final and history.index_of(final[-1]) is None else None
+        is_said = last and last.type == "ai" and not getattr(last, "tool_calls", None)
+        turn.answer(str(last.text) if last and is_said and not self._to_reply else text)
+        parts = history.compare(final) or [(0, len(turn.messages)), ChatMessage("assistant", text)]
         return Ending(parts, None if isinstance(output, str) else output)
 
     async def summarise(self, request: ModelRequest) -> Reply:
-        if model := models.latest.get(current_step().run.workflow_name):
+        if model := models.latest.get(current_step().run.id):
             prompt = [(message.role, message.content) for message in request.messages]
             reply = models.as_reply(await models.stream(model, prompt, request))
             return Reply(reply.text, usage=reply.usage, model=models.name_of(model))
-        # No model has run in this process yet, so the words themselves stay, as far as they fit.
-        return Reply(request.messages[-1].content.partition("</conversation>")[0])
+        # No model has run for this chat since a restart, so the words stay, as far as they fit.
+        return Reply(request.messages[-1].content.partition(">")[2].rpartition("</")[0])
 
     def typed(self, output: Json) -> Any:
         return output

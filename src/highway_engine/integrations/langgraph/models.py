@@ -21,7 +21,8 @@ from highway_engine.integrations.langgraph.scope import GraphTurn, current_graph
 from highway_engine.llm import ModelRequest, Reply, Usage
 
 latest: dict[str, BaseChatModel] = {}
-"""The model that last spoke to a user, by workflow. A graph does not say which models it has."""
+"""The model that each run used last, for its summary. A graph does not say which models it has."""
+_MAX_LATEST = 10_000
 
 _invoke, _ainvoke = BaseChatModel.invoke, BaseChatModel.ainvoke
 _stream, _astream = BaseChatModel.stream, BaseChatModel.astream
@@ -69,12 +70,18 @@ async def _call(
         return as_reply(live)
 
     aside = _is_aside(graph, given, config, options)
-    if not aside or graph.turn.run.workflow_name not in latest:
-        latest[graph.turn.run.workflow_name] = model
+    _remember(graph.turn.run.id, model)
     graph.turn.add_results(lambda: (messages.from_langchain(m) for m in given if m.type == "tool"))
     last_input = str(given[-1].content) if given else ""
     reply = await graph.turn.call_model(call, name_of(model), last_input=last_input, aside=aside)
     return live if live and reply.raw else messages.to_langchain(reply.message, {})
+
+
+def _remember(run_id: str, model: BaseChatModel) -> None:
+    latest.pop(run_id, None)
+    latest[run_id] = model
+    if len(latest) > _MAX_LATEST:
+        del latest[next(iter(latest))]
 
 
 async def stream(

@@ -34,8 +34,8 @@ class _Call:
         **options: Any,
     ) -> None:
         self._graph, self._tool, self._input = graph, tool, tool_input
-        self._invoke = lambda given: current_step().invoke(
-            partial(run, tool, given, *args, **options)
+        self._bind: Callable[[Any], Callable[[], Any]] = lambda given: partial(
+            run, tool, given, *args, **options
         )
         self._id: str | None = options.get("tool_call_id")
         shown = (
@@ -75,7 +75,7 @@ class _Call:
         scope, is_raised = current_scope.get(), False
         assert scope
         try:
-            result = await self._invoke(self._with(approved))
+            result = await current_step().invoke(self._bind(self._with(approved)))
         except GraphInterrupt as paused:
             self._live = [paused]
             has_graph = any(place.startswith(scope.key) for place in self._graph.task_ids)
@@ -98,7 +98,7 @@ class _Call:
         """After a crash, bring LangGraph back to where it had paused. The log has the answer."""
         if raw["scope"]:  # the tool's own graph must get there, by its recorded nodes and calls
             current_scope.set(Scope(self._graph.turn, raw["scope"], self._id or ""))
-            await self._invoke(self._input)
+            await current_step().invoke(self._bind(self._input))
         while True:
             interrupt(None)
 

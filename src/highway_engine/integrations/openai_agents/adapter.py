@@ -7,13 +7,20 @@ from typing import Any
 
 from agents import (
     Agent,
+    ApplyPatchTool,
+    ComputerTool,
+    CustomTool,
+    FunctionTool,
     InputGuardrailTripwireTriggered,
+    LocalShellTool,
     ModelSettings,
     ModelTracing,
     OutputGuardrailTripwireTriggered,
     RunConfig,
     Runner,
     RunResult,
+    ShellTool,
+    Tool,
 )
 from agents.run_internal.turn_preparation import get_model
 from pydantic_core import to_jsonable_python
@@ -36,6 +43,12 @@ class OpenAIAdapter:
         for option in run_options.keys() & _OWN_HISTORY:
             raise InvalidInput(f"Leave out `{option}`: the engine keeps the conversation.")
         self._agent = agent
+        for tool in (tool for each in self._team(with_tools=True) for tool in each.tools):
+            if _runs_here_unseen(tool):
+                raise InvalidInput(
+                    f"A {type(tool).__name__} cannot be made a step, so a crash could repeat it. "
+                    "Offer the same work as a function tool."
+                )
         self._options = dict(run_options)
         # A deploy may remove a tool that the history still shows.
         forgiving = RunConfig(tool_not_found_behavior="return_error_to_model")
@@ -61,9 +74,9 @@ class OpenAIAdapter:
         turn.add_results(lambda: new)
         output = to_jsonable_python(result.final_output, fallback=str)
         if isinstance(output, str):
-            turn.say(output)
+            turn.answer(output)
             return Ending([(0, len(turn.messages)), *new])
-        turn.say(new[-1].content if new[-1].role == "assistant" else encode(output).decode())
+        turn.answer(new[-1].content if new[-1].role == "assistant" else encode(output).decode())
         return Ending([(0, len(turn.messages)), *new], output)
 
     async def _run(self, turn: FrameworkTurn) -> RunResult:
@@ -92,7 +105,15 @@ class OpenAIAdapter:
         model = get_model(self._agent, self._config)
         system, prompt = (message.content for message in request.messages)
         unset = dict.fromkeys(["previous_response_id", "conversation_id", "prompt"])
-        given = system, prompt, ModelSettings(), [], None, [], ModelTracing.DISABLED
+        given: tuple[Any, ...] = (
+            system,
+            prompt,
+            ModelSettings(),
+            [],
+            None,
+            [],
+            ModelTracing.DISABLED,
+        )
         reply = steps.as_reply(await steps.stream(model, request, *given, **unset))
         return Reply(reply.text, usage=reply.usage, model=steps.name_of(model))
 
@@ -104,7 +125,9 @@ class OpenAIAdapter:
         team = list(self._team(with_tools=True))
         if any(agent.mcp_servers or None in map(_target, agent.handoffs) for agent in team):
             return None
-        return [tool.name for agent in team for tool in agent.tools]
+        return [
+            tool.name for agent in team for tool in agent.tools if isinstance(tool, FunctionTool)
+        ]
 
     def _team(self, *, with_tools: bool = False) -> Iterator[Agent[Any]]:
         """The agents that hand-offs lead to, and perhaps those that are tools."""
@@ -114,6 +137,12 @@ class OpenAIAdapter:
             others = [*map(_target, agent.handoffs)]
             others += [getattr(tool, "_agent_instance", None) for tool in agent.tools if with_tools]
             found += [a for a in others if a and not any(a is each for each in found)]
+
+
+def _runs_here_unseen(tool: Tool) -> bool:
+    if isinstance(tool, ShellTool):
+        return tool.executor is not None  # or it is hosted
+    return isinstance(tool, ApplyPatchTool | ComputerTool | CustomTool | LocalShellTool)
 
 
 def _target(handoff: Any) -> Agent[Any] | None:

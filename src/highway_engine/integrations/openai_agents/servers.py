@@ -30,7 +30,7 @@ async def drop_if_broken(server: MCPServer) -> None:
 async def _hold(server: MCPServer, ready: asyncio.Future[None]) -> None:
     """A connection must be closed by the task that opened it."""
     try:
-        await server.connect()
+        await server.connect()  # type: ignore[no-untyped-call]
         ready.set_result(None)
         await asyncio.Event().wait()
     except Exception as error:
@@ -39,6 +39,6 @@ async def _hold(server: MCPServer, ready: asyncio.Future[None]) -> None:
     finally:
         ready.cancel()
         try:
-            await server.cleanup()
+            await server.cleanup()  # type: ignore[no-untyped-call]
         finally:
             del _connections[server]

@@ -1,16 +1,18 @@
 """Makes the SDK's model calls and tool calls steps, within a durable turn and nowhere else.
 
 Its public hooks reach only the agents that they are given, and not those of a guardrail, of a
-hand-off that is made on demand or of an MCP server. So four of its functions are wrapped here.
+hand-off that is made on demand or of an MCP server. So a few of its functions are wrapped here.
 """
 
 import json
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from dataclasses import replace
-from inspect import signature
+from inspect import iscoroutine, signature
 from typing import Any
 
 from agents import Agent, FunctionTool, ItemHelpers, ModelResponse, RunConfig, Tool, Usage
+from agents import tool as sdk_tool
 from agents.models.interface import Model
 from agents.run_internal import run_loop, tool_execution
 from agents.tool import _FunctionToolInvocationResult as ToolResult
@@ -29,7 +31,12 @@ from highway_engine import llm
 from highway_engine.agents import ToolOutput
 from highway_engine.core.errors import Failure
 from highway_engine.core.values import JsonObject
-from highway_engine.integrations.bridge.turn import FrameworkTurn, current_turn, is_edited
+from highway_engine.integrations.bridge.turn import (
+    FrameworkTurn,
+    current_turn,
+    is_edited,
+    note_handled,
+)
 from highway_engine.integrations.openai_agents import messages
 
 _OUTPUT = TypeAdapter(list[ResponseOutputItem])
@@ -39,8 +46,10 @@ _CHANNELS: dict[str, llm.Channel] = {
     "response.reasoning_summary_text.delta": "thinking",
 }
 
-_get_model = run_loop.get_model  # type: ignore[attr-defined]
+_get_model = run_loop.get_model
 _get_tools = run_loop.get_all_tools
+_describe_error = sdk_tool.maybe_invoke_function_tool_failure_error_function
+_describe_timeout = sdk_tool.default_tool_timeout_error_message
 _needs_approval = tool_execution.function_needs_approval
 _invoke_tool = tool_execution._invoke_function_tool_with_metadata  # type: ignore[attr-defined]
 
@@ -100,22 +109,25 @@ class _StepModel:
 
 def name_of(model: Model) -> str:
     name = str(getattr(model, "model", type(model).__name__))
-    return name if "/" in name else f"openai/{name}"
+    names_its_provider = "/" in name and not type(model).__name__.startswith("OpenAI")
+    return name if names_its_provider else f"openai/{name}"
 
 
 async def stream(
     model: Model, request: llm.ModelRequest, *args: Any, **options: Any
 ) -> ModelResponse:
     done, response = [], None
-    try:
-        async for event in model.stream_response(*args, **options):
+    event: Any = None
+    with suppress(NotImplementedError):
+        events: Any = model.stream_response(*args, **options)
+        async for event in await events if iscoroutine(events) else events:
             if channel := _CHANNELS.get(event.type):
-                request.on_delta(channel, event.delta)  # type: ignore[union-attr]
+                request.on_delta(channel, event.delta)
             elif event.type == "response.output_item.done":
                 done.append(event.item)
             elif event.type in ("response.completed", "response.incomplete", "response.failed"):
-                response = event.response  # type: ignore[union-attr]
-    except NotImplementedError:
+                response = event.response
+    if event is None:  # it cannot stream
         return await model.get_response(*args, **options)
     if response is None:
         raise llm.ModelUnavailable(f"The reply of {name_of(model)} broke off.")
@@ -208,6 +220,16 @@ async def _invoke_in_step(
     return live or ToolResult(output.raw["result"], is_sdk_generated_error=bool(output.error))
 
 
+async def _note_error(*, error: BaseException, **options: Any) -> str | None:
+    note_handled(error)
+    return await _describe_error(error=error, **options)
+
+
+def _note_timeout(**options: Any) -> str:
+    note_handled(TimeoutError(message := _describe_timeout(**options)))
+    return message
+
+
 def _as_output(result: ToolResult) -> ToolOutput:
     value = to_jsonable_python(result.output, bytes_mode="base64", fallback=str)
     if result.is_sdk_generated_error:
@@ -219,7 +241,9 @@ def _as_output(result: ToolResult) -> ToolOutput:
     return ToolOutput(value, raw={"result": value if is_same else str(result.output)})
 
 
-run_loop.get_model = _model_for  # type: ignore[attr-defined,assignment]
+sdk_tool.maybe_invoke_function_tool_failure_error_function = _note_error
+sdk_tool.default_tool_timeout_error_message = _note_timeout
+run_loop.get_model = _model_for  # type: ignore[assignment]
 run_loop.get_all_tools = _with_client_tools  # type: ignore[assignment]
 tool_execution.function_needs_approval = _approve_in_step  # type: ignore[assignment]
-tool_execution._invoke_function_tool_with_metadata = _invoke_in_step  # type: ignore[attr-defined,assignment]
+tool_execution._invoke_function_tool_with_metadata = _invoke_in_step  # type: ignore[attr-defined]

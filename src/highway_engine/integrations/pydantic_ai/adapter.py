@@ -61,15 +61,15 @@ class PydanticAdapter:
         new = list(messages.from_history(added))
         turn.add_results(lambda: new)
         if isinstance(result.output, str):
-            turn.say(result.output)
+            turn.answer(result.output)
             return Ending([(0, len(turn.messages)), *new])
         output = to_jsonable_python(result.output, bytes_mode="base64", fallback=repr)
         is_text = new[-1].role == "assistant" and not durability.held
-        turn.say(new[-1].content if is_text else encode(output).decode())
+        turn.answer(new[-1].content if is_text else encode(output).decode())
         return Ending([(0, len(turn.messages)), *new], output)
 
     async def summarise(self, request: ModelRequest) -> Reply:
-        model = infer_model(self._options.get("model") or self._agent.model)
+        model = infer_model(self._options.get("model", self._agent.model))
         system, prompt = request.messages
         parts = ai.SystemPromptPart(system.content), ai.UserPromptPart(prompt.content)
         response = await stream(

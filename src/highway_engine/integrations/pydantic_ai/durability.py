@@ -51,11 +51,18 @@ class Durability(Steps, durable_exec.BaseDurabilityCapability[Any]):
 
 class _Backend(durable_exec.JournalCallableOperationBackend[None]):
     async def execute(
-        self, *, name: str, body: Callable[[], Awaitable[object]], **_: Any
+        self,
+        *,
+        name: str,
+        body: Callable[[], Awaitable[object]],
+        cache_key: tuple[object, ...],
+        **_: Any,
     ) -> object:
         turn = current_turn()
         assert turn
-        return await turn.step(name.rpartition("__")[2], body)
+        return await turn.step(
+            name.rpartition("__")[2], body, cache_key[:-1]
+        )  # the last is of the run
 
 
 _NO_CONFIG = durable_exec.RoleBasedOperationConfig(

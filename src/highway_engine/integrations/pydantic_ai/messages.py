@@ -91,7 +91,8 @@ def _from_part(part: ai.ModelRequestPart) -> ChatMessage:
 
 
 def _is_plain(part: ai.ModelResponsePart) -> bool:
-    return type(part) in (ai.TextPart, ai.ToolCallPart) and not (part.id or part.provider_details)
+    is_known = type(part) in (ai.TextPart, ai.ToolCallPart)
+    return is_known and not (getattr(part, "id", None) or part.provider_details)
 
 
 def _text_of(response: ai.ModelResponse) -> str:

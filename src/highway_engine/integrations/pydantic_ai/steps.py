@@ -21,7 +21,12 @@ from pydantic_core import to_jsonable_python
 from highway_engine.agents import ToolOutput
 from highway_engine.core.errors import Failure, StepFailed
 from highway_engine.core.values import JsonObject
-from highway_engine.integrations.bridge.turn import FrameworkTurn, current_turn, is_edited
+from highway_engine.integrations.bridge.turn import (
+    FrameworkTurn,
+    current_turn,
+    is_edited,
+    note_handled,
+)
 from highway_engine.integrations.pydantic_ai import messages
 from highway_engine.llm import ModelRequest, Reply, ToolCall
 from highway_engine.llm.providers.hosted.messages import write_delta
@@ -39,10 +44,10 @@ class Steps(AbstractCapability[Any]):
         return CapabilityOrdering(position="innermost")
 
     def get_wrapper_model(self, model: Model) -> Model | None:
-        return (turn := current_turn()) and _StepModel(model, turn, self)
+        return _StepModel(model, turn, self) if (turn := current_turn()) else None
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any] | None:
-        return (turn := current_turn()) and _StepToolset(toolset, turn, self.aside)
+        return _StepToolset(toolset, turn, self.aside) if (turn := current_turn()) else None
 
     async def handle_deferred_tool_calls(
         self, ctx: RunContext[Any], *, requests: DeferredToolRequests
@@ -52,7 +57,7 @@ class Steps(AbstractCapability[Any]):
             return None
         turn.needs_approval |= {call.tool_call_id for call in requests.approvals}
         nobody = exceptions.ToolFailed("This tool runs elsewhere, and nothing here can call it.")
-        calls = {call.tool_call_id: nobody for call in requests.calls}
+        calls: dict[str, Any] = {call.tool_call_id: nobody for call in requests.calls}
         return requests.build_results(approve_all=True, calls=calls)
 
 
@@ -158,7 +163,11 @@ class _StepToolset(WrapperToolset[Any]):
             valid = (
                 tool_args if arguments == sent else tool.args_validator.validate_python(arguments)
             )
-            return await self.wrapped.call_tool(name, valid, unit, tool)
+            try:
+                return await self.wrapped.call_tool(name, valid, unit, tool)
+            except (exceptions.ModelRetry, exceptions.ToolFailed) as error:
+                note_handled(error)
+                raise
 
         async def run(arguments: JsonObject) -> ToolOutput:
             nonlocal live
