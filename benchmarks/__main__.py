@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 import uvloop
 
-from benchmarks import compare, on_temporal, scale, soak, wide
+from benchmarks import compare, frameworks, on_temporal, scale, soak, wide
 from benchmarks.site import Site
 from benchmarks.workloads import Figures
 
@@ -32,6 +32,13 @@ GROUPS = {
         scale.flood,
         scale.takeover,
         scale.start_up,
+    ],
+    "frameworks": [
+        frameworks.adapters,
+        frameworks.frameworks_alone,
+        frameworks.pydantic_ai_on_dbos,
+        frameworks.pydantic_ai_on_temporal,
+        frameworks.langgraph_on_postgres,
     ],
     "temporal_runtime": [on_temporal.highway_on_temporal, on_temporal.takeover_on_temporal],
     "wide": [wide.large_runs, wide.long_history, wide.many_runs],

@@ -42,26 +42,26 @@ async def highway_remote(site: Site) -> Figures:
 
 async def temporal(site: Site) -> Figures:
     """Temporal's development server, on SQLite."""
-    return _peer("temporal", await site.start_temporal())
+    return run_peer("temporal", await site.start_temporal())
 
 
 async def dbos(site: Site) -> Figures:
     """DBOS."""
-    return _peer("dbos", site.database_url)
+    return run_peer("dbos", site.database_url)
 
 
 async def absurd(site: Site) -> Figures:
     """Absurd. Its installer needs `psql` on PATH."""
-    return _peer("absurd", site.database_url)
+    return run_peer("absurd", site.database_url)
 
 
 async def langgraph(site: Site) -> Figures:
     """LangGraph with its PostgreSQL checkpointer."""
     await site.start_model()
-    return _peer("langgraph", site.database_url, site.model_url)
+    return run_peer("langgraph", site.database_url, site.model_url)
 
 
-def _peer(name: str, *arguments: str) -> Figures:
+def run_peer(name: str, *arguments: str) -> Figures:
     python, installed = PEERS / "bin/python", PEERS / "requirements.txt"
     if not installed.exists() or installed.read_text() != REQUIREMENTS.read_text():
         print(f"Installing the peers into {PEERS.name}", file=sys.stderr)

@@ -1,5 +1,7 @@
 """LangGraph, as a library call with `durability="sync"`. Arguments: the database and model URLs.
 
+With a third argument, `agent`, it measures only the agent.
+
 The state of a turn is one value, not a growing transcript, which is its best case. Eight savers
 with a connection each are quicker than one on a pool.
 """
@@ -11,13 +13,12 @@ from typing import Any, TypedDict
 from uuid import uuid4
 
 import uvloop
-from langchain.agents import create_agent
-from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.graph import START, StateGraph
 from psycopg import AsyncConnection
 from psycopg.rows import dict_row
 
+from benchmarks import framework_agents
 from benchmarks.workloads import TEXT, measure, measure_agent, milliseconds, report_and_exit
 
 
@@ -27,11 +28,6 @@ class State(TypedDict):
 
 async def echo(state: State) -> State:
     return state
-
-
-async def weather(city: str) -> str:
-    """Look up the weather."""
-    return "sunny"
 
 
 def chain(length: int, saver: AsyncPostgresSaver) -> Any:
@@ -50,11 +46,10 @@ async def new_saver() -> AsyncPostgresSaver:
 
 class LangGraph:
     def __init__(self, savers: list[AsyncPostgresSaver]) -> None:
-        model = ChatOpenAI(model="scripted", base_url=sys.argv[2], api_key="none")
         self._chats = itertools.cycle([chain(3, saver) for saver in savers])
         self._jobs = itertools.cycle([chain(10, saver) for saver in savers])
         self._agents = itertools.cycle(
-            [create_agent(model, [weather], checkpointer=saver) for saver in savers]
+            [framework_agents.graph(sys.argv[2], saver) for saver in savers]
         )
 
     async def open(self) -> tuple[Any, str]:
@@ -89,6 +84,8 @@ async def main() -> None:
     savers = [await new_saver() for _ in range(8)]
     await savers[0].setup()
     engine = LangGraph(savers)
+    if "agent" in sys.argv[3:]:
+        report_and_exit(await measure_agent(engine))
     figures = await measure(engine) | await measure_agent(engine)
 
     # It keeps nothing in memory, so a cold turn is a turn with a new graph and connection.
