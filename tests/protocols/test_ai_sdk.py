@@ -207,6 +207,18 @@ def test_no_error_blocks_the_thread(site, connect):
 
 
 @pytest.mark.slow
+def test_an_answer_to_a_withdrawn_approval_changes_only_its_own_message(site, connect):
+    page = connect()
+    site.model.script(Call("Pay", {"amount": 1}), "I have not paid.")
+    key = parts(page("sendMessage", text="Pay"), "tool-Pay")[0]["approval"]["id"]
+    before = page("sendMessage", text="Wait")
+    page("addToolApprovalResponse", id=key, approved=True)
+    chat = page("sendMessage")
+    assert ("superseded" in chat["error"], chat["messages"][2:]) == (True, before["messages"][2:])
+    assert (said(chat), parts(chat, "tool-Pay")[0]["state"]) == (said(before), "output-error")
+
+
+@pytest.mark.slow
 def test_a_workflows_own_request_is_shown_as_a_call(site, node_client):
     sign = {"operator_type": "task", "function": "tools.approval.request"}
     tasks = CASHIER["tasks"] | {"sign": sign | {"kwargs": {"title": "Open the till?"}}}

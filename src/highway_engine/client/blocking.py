@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from functools import wraps
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
-A = TypeVar("A")
+A = TypeVar("A", covariant=True)
 T = TypeVar("T")
 P = ParamSpec("P")
 

@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from functools import partial
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import msgspec
 
@@ -27,6 +27,7 @@ from highway_engine.chat.protocol import (
 from highway_engine.chat.reducer import STREAM_TYPES, TURN_TYPES, Conversation
 from highway_engine.client.errors import RunFailed, TurnFailed
 from highway_engine.client.records import ApprovalRecord, MessageRecord
+from highway_engine.client.run_methods import RunMethods
 from highway_engine.core.errors import Conflict, LogRewound
 from highway_engine.core.events import (
     ApprovalResolved,
@@ -39,9 +40,6 @@ from highway_engine.core.events import (
     WorkflowFailed,
 )
 from highway_engine.core.values import Json, JsonObject
-
-if TYPE_CHECKING:
-    from highway_engine.client.async_client import AsyncClient
 
 _TIMEOUT_SECONDS = 120
 _FLAGS: tuple[TurnStatus, ...] = ("stopped", "with_staff")
@@ -67,7 +65,7 @@ class AsyncChatHandle:
     an edit. After `timeout` seconds a call raises `WaitTimeout`, and the turn goes on.
     """
 
-    def __init__(self, client: "AsyncClient", run_id: str) -> None:
+    def __init__(self, client: RunMethods, run_id: str) -> None:
         self._client = client
         self.run_id = run_id
 

@@ -1,11 +1,13 @@
 """The request of the AI SDK's default chat transport, and what it may have that is new."""
 
 import re
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any, Literal
 
 import msgspec
 
-from highway_engine.api.turns import message_options, newest_first
+from highway_engine.api.turns import Envelope, message_options, newest_first
 from highway_engine.chat.client_tools import ClientToolResult
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.values import JsonObject
@@ -74,13 +76,13 @@ class UiMessage(msgspec.Struct):
 
 
 def read_input(request: AiSdkRequest) -> tuple[TurnInput, UiMessage | None]:
-    """The input, and the assistant's last message."""
+    """The input, and the assistant's message that it answers: the last, unless one is named."""
     tools = [
         {"name": name, "description": t.description, "parameters": t.parameters or t.input_schema}
         for name, t in (request.tools or {}).items()
     ]
     sent, reply = TurnInput(options=message_options(tools, request.timezone)), None
-    for envelope, data in newest_first(request.messages):
+    for envelope, data in _from_named(request):
         if envelope.role == "user":
             sent.messages.insert(0, _user_message(envelope.id, data))
         elif envelope.role == "assistant":
@@ -92,6 +94,16 @@ def read_input(request: AiSdkRequest) -> tuple[TurnInput, UiMessage | None]:
     if is_named or request.trigger == "regenerate-message":
         sent.regenerate = Regenerate.YES
     return sent, reply
+
+
+def _from_named(request: AiSdkRequest) -> Iterator[tuple[Envelope, bytes]]:
+    """The user may answer a call in an earlier reply, and the SDK then continues that message."""
+    if request.trigger == "submit-message" and request.message_id:
+        messages = newest_first(request.messages)
+        for envelope, data in messages:
+            if envelope.id == request.message_id:
+                return chain([(envelope, data)], messages)
+    return newest_first(request.messages)
 
 
 def _user_message(message_id: str, data: bytes) -> PostedMessage:

@@ -1,5 +1,7 @@
 """Shows a turn as the chunks of one assistant's message. Each of ours is one of its steps."""
 
+from itertools import takewhile
+
 import msgspec
 
 from highway_engine.api.ai_sdk.inputs import REPLY_SUFFIX, UNFINISHED, UiMessage, UiPart
@@ -55,13 +57,16 @@ class AiSdkView:
         if self._sent.retracted(conversation):
             self._reset_step()
         if later is not None and not self._turn.is_rewinding:
-            for message in later:
+            own = later
+            if not self._turn.has_new_input:  # the request may be about an earlier turn
+                own = list(takewhile(lambda message: message.role != "user", later))
+            for message in [*own, *filter(lambda each: each.tool_result, later[len(own) :])]:
                 if message.id not in self._shown and message.role != "user":
                     self._shown.add(message.id)
                     self._complete(message)
             self._ask_client()
             # Sub-agents may stream side by side, but only the last step can grow.
-            streaming = conversation.streaming
+            streaming = conversation.streaming if len(own) == len(later) else {}
             if growing := streaming.get(self._step or "") or next(iter(streaming.values()), None):
                 self._stream(growing)
         for change in changes:
