@@ -176,6 +176,7 @@ async def test_a_tenants_url_passes_the_outbound_guard(model, elsewhere, monkeyp
     assert elsewhere.requests == []
 
 
+@pytest.mark.parametrize("provider", ["ollama", "anthropic"])
 async def test_a_redirect_is_not_followed(model, elsewhere):
     model.script(Fail(307, headers={"location": f"{elsewhere.url}/api/chat"}))
     assert "307" in str(await failure())

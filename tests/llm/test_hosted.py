@@ -196,6 +196,13 @@ async def test_a_workflows_url_is_guarded_and_gets_nothing_of_the_operators(vend
     assert "tenants-key" in str(elsewhere.headers[1])
 
 
+@only("azure")
+async def test_a_models_name_cannot_lead_to_another_path(vendor):
+    with pytest.raises(ModelError, match="cannot be the name"):
+        await call_llm("Hi", model="azure/../files")
+    assert vendor.bodies == []
+
+
 @only("bedrock")
 async def test_an_sdk_that_cannot_be_guarded_takes_no_url_from_a_workflow(vendor):
     with pytest.raises(ModelError, match="takes no base_url"):

@@ -44,6 +44,12 @@ class ModelTransport(httpx2.AsyncBaseTransport):
         if response.status_code == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:
             await response.aclose()
             raise login_refused("HWE_PROXY" if self._guard else "HTTP_PROXY")
+        if response.is_redirect:  # which might take the key elsewhere
+            await response.aclose()
+            raise ModelError(
+                f"{request.url.host} answered with a redirect (HTTP {response.status_code}), which "
+                "is not followed. Correct the model server's URL."
+            )
         return response
 
     async def connect(self, url: httpx2.URL) -> httpx2.AsyncBaseTransport:

@@ -82,7 +82,7 @@ def http_error(
         return overflow(message)
     if status in (400, 422) and (fields := _rejected_fields(body)):
         return FieldRefused(message, fields)
-    if status < 400 or status == 402 or _NO_CREDIT.search(body):
+    if status == 402 or _NO_CREDIT.search(body):
         return ModelError(message)
 
     transient = status in (408, 409, 429) or status >= 500

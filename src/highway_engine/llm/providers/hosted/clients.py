@@ -1,6 +1,7 @@
 """Makes Pydantic AI's model for an endpoint, with the engine's transport under its SDK."""
 
 import inspect
+import re
 from contextvars import ContextVar
 from typing import Any
 
@@ -33,6 +34,8 @@ _KEY_IS_OPTIONAL = (
     "gemini",
     "qwen",
 )
+# Some SDKs put the name into the URL, where these would take the operator's key to another API.
+_LEAVES_THE_PATH = re.compile(r"\.\.|[?#%\\]")
 _URL_PARAMETERS = ("base_url", "azure_endpoint", "api_base")
 _PROTOCOL_HEADERS = {
     *("host", "accept", "content-type", "content-length", "user-agent"),
@@ -79,6 +82,8 @@ def _with_fields(request: httpx2.Request, fields: JsonObject) -> httpx2.Request:
 
 
 def open_model(endpoint: Endpoint, transport: SdkTransport, timeout: int) -> Model:
+    if _LEAVES_THE_PATH.search(endpoint.model):
+        raise ModelError(f"'{endpoint.model}' cannot be the name of a hosted model.")
     client = httpx2.AsyncClient(
         transport=transport, timeout=httpx2.Timeout(timeout, connect=10), trust_env=False
     )
