@@ -101,6 +101,10 @@ export class Conversation {
       }
       case "message_discarded":
         return this.#change(this.#reply(payload), { text: "", thinking: "", hidden: true });
+      case "model_retrying":
+        // The first two pauses are over within a second and a half.
+        if (payload.attempt !== 3) return;
+        return this.#notice("quiet", "The model is unavailable", "Trying again until it is back.");
       case "message_completed":
         return this.#complete(payload);
       case "chat_rewound":
