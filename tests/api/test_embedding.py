@@ -73,6 +73,20 @@ def test_the_signed_in_user_reaches_the_tools_and_only_their_own_chats(host, mod
     assert first.get(run).status_code == 401
 
 
+def test_the_sign_in_serves_the_ai_sdk_and_mcp_too(host, model):
+    (first, _), (second, _) = browser(host), browser(host)
+    model.script("Hello, page.", "Hello, assistant.")
+    message = {"id": "1", "role": "user", "parts": [{"type": "text", "text": "Hi"}]}
+    reply = first.post(f"{API}/ai-sdk/account", json={"id": "t", "messages": [message]})
+    assert '"finish"' in reply.text
+    assert len(data(first.get(f"{API}/ai-sdk/account/t/messages"))["messages"]) == 2
+    assert data(second.get(f"{API}/ai-sdk/account/t/messages"))["messages"] == []
+    params = {"name": "account", "arguments": {"message": "Hi"}}
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+    headers = {"accept": "application/json, text/event-stream"}
+    assert "Hello, assistant." in first.post(f"{API}/mcp", json=call, headers=headers).text
+
+
 def test_the_engines_tokens_work_and_its_paths_include_the_mount(host):
     with Api(f"http://127.0.0.1:{host.port}{API}", host.token("shop")) as api:
         assert data(api.get("/tokens"))["tokens"]
