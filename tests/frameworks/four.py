@@ -9,7 +9,7 @@ from langchain_openai import ChatOpenAI
 from openai import AsyncOpenAI
 from pydantic_ai.models.openai import OpenAIChatModel
 
-from highway_engine import Agent, Context, tool, workflow
+from highway_engine import Agent, Approver, Context, tool, workflow
 from highway_engine.integrations import langgraph, openai_agents, pydantic_ai
 from tests.frameworks.shop import CONFIRM, MODEL, PROMPT, TOOLS
 
@@ -36,6 +36,10 @@ AGENTS = {
 }
 
 
+def above_100(arguments, ctx):
+    return arguments["amount"] > 100 and Approver("supervisor")
+
+
 def hide_cards(text: str) -> str:
     return text.replace("4111", "****")
 
@@ -46,6 +50,7 @@ def hide_secrets(text: str) -> str:
 
 for kind, make in MAKERS.items():
     make(name=f"{kind}_with_hooks", check_input=hide_cards, check_output=hide_secrets)
+    make(name=f"{kind}_supervised", confirm={"refund": above_100})
 
 
 @workflow

@@ -109,14 +109,16 @@ class Cluster:
             self._tokens[tenant] = self.new_token(tenant)
         return self._tokens[tenant]
 
-    def new_token(self, tenant="acme", permissions=Permission, lifetime=timedelta(days=1)):
+    def new_token(
+        self, tenant="acme", permissions=Permission, lifetime=timedelta(days=1), roles=()
+    ):
         async def issue():
             async with Store.open(self.database_url, str) as store:
                 expires_at = datetime.now(UTC) + lifetime
                 email = f"ops@{tenant}.example"
-                return (await store.tokens.issue(tenant, email, expires_at, permissions))[0]
+                return await store.tokens.issue(tenant, email, expires_at, permissions, roles=roles)
 
-        return run_async(issue())
+        return run_async(issue())[0]
 
     def client(self, tenant="acme"):
         return Client(self.url, self.token(tenant))

@@ -345,3 +345,20 @@ def test_in_any_order_each_call_runs_exactly_if_it_was_approved(desk, seed):
     assert chat.ended()["status"] == "completed"
     assert sorted(desk.paid(chat)) == sorted(approved)
     assert sum(message["role"] == "system" for message in chat.query("history")) == 4
+
+
+def test_over_ag_ui_it_is_no_interrupt_and_its_user_cannot_answer_it(desk):
+    def turn(**fields):
+        body = {"threadId": "refund", "runId": "1", "messages": [], **fields}
+        return desk.user.post("/agui/cashier", json=body)
+
+    desk.model.script(Call("refund", {"order": "A1"}))
+    first = turn(messages=[{"id": "1", "role": "user", "content": "Refund"}]).text
+    assert ("RUN_FINISHED" in first, "interrupt" in first) == (True, False)
+    approval = data(desk.user.get("/approvals"))["approvals"][0]
+    key, chat = approval["approval_key"], Run(desk.user, approval["root_run_id"])
+    resume = [{"interruptId": key, "status": "resolved", "payload": {"approved": True}}]
+    assert turn(resume=resume).status_code == 403
+    data(decide(desk.supervisor, chat))
+    reported(chat, "refunded 500")
+    assert "refunded 500" in turn().text

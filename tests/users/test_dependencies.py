@@ -73,3 +73,9 @@ async def test_any_kind_of_function_opens_them(function):
         _ = deps.value.shop
     with pytest.raises(InvalidInput, match="Both"):
         dependencies(asynccontextmanager, registry=registry)
+
+
+def test_a_worker_whose_dependencies_fail_does_not_start(cluster, tmp_path):
+    env = {"DESK_NOTES": str(tmp_path / "missing" / "notes")}
+    done = cluster.hwe("worker", "--import", "tests.users.desk", env=env)
+    assert (done.returncode, "missing/notes" in done.stderr) == (1, True)
