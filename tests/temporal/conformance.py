@@ -34,6 +34,7 @@ NATIVE_ONLY = {
     "test_an_event_after_an_approval_is_kept_when_that_is_asked_again": _FORKS,
     "test_a_fork_repeats_an_unrepeatable_step_only_by_force": _FORKS,
     "agents/test_forks.py": _FORKS,
+    "test_a_fork_asks_the_role_for_itself": _FORKS,
     "test_a_run_has_one_figure_after_a_stop_and_a_fork": _FORKS,
     "test_children_and_forks_are_for_the_same_user": _FORKS,
     "test_a_retry_keeps_the_results_and_keys_of_siblings": _FORKS,

@@ -362,3 +362,15 @@ def test_over_ag_ui_it_is_no_interrupt_and_its_user_cannot_answer_it(desk):
     data(decide(desk.supervisor, chat))
     reported(chat, "refunded 500")
     assert "refunded 500" in turn().text
+
+
+def test_a_fork_asks_the_role_for_itself(desk):
+    chat, _ = desk.ask(amount=200)
+    say(chat, "Any news?")
+    forked = Run(desk.api, chat.id).do("fork", step_id="model:3")
+    fork = Run(desk.user, forked["workflow_run_id"])
+    data(decide(desk.supervisor, chat))
+    reported(chat, "refunded 200")
+    assert (decide(desk.user, fork).status_code, desk.paid(fork)) == (403, [])
+    data(decide(desk.supervisor, fork))
+    reported(fork, "refunded 200")
