@@ -48,7 +48,7 @@ for await (const line of createInterface({ input: process.stdin })) {
   const { call, argument, waitFor } = JSON.parse(line);
   requests = 0;
   const called = call === "load" ? load() : call && chat[call](argument);
-  if (waitFor) await until(() => JSON.stringify(chat.messages).includes(waitFor));
+  if (waitFor) await until(() => JSON.stringify([chat.status, chat.messages]).includes(waitFor));
   else await Promise.resolve(called).then(() => until(isIdle));
   const { messages, status, error } = chat;
   console.log(JSON.stringify({ messages, status, error: error?.message, asked, requests }));

@@ -113,7 +113,7 @@ def test_a_reply_that_is_interrupted_ends_whole_and_once(site, connect, fault):
         site.server.kill() if fault == "api killed" else site.server.stop()
         assert page()["status"] == "error"
         site.start()
-    page("resumeStream", wait_for='"streaming"')
+    page("resumeStream", wait_for='["streaming",')
     gate.set()
     chat = page()
     assert (said(chat), chat["status"]) == (["Count", "One two three four."], "ready")
