@@ -67,6 +67,13 @@ def test_a_confirmed_tool_runs_once_as_edited_while_its_sibling_does_not_wait(ch
     assert shop.calls(chat, "refund") == [{"order": "A1", "amount": 3}]
 
 
+def test_a_rule_decides_whether_to_ask(start, kind, shop):
+    chat = start(f"{kind}_with_rules")
+    assert "refund done" in chat.say(calls(refund=REFUND))
+    assert chat.send(calls(refund=REFUND | {"amount": 500}))["response"]["approval_keys"]
+    assert shop.calls(chat, "refund") == [REFUND]
+
+
 def test_the_model_learns_that_arguments_were_edited(chat, model):
     chat.send(calls(refund=REFUND))
     chat.approve(arguments={"order": "A1", "amount": 3})

@@ -66,9 +66,10 @@ def test_a_frameworks_own_approvals_are_ours(start, shop, framework):
 
 
 @pytest.mark.parametrize(("framework", "field"), [("pydantic", "task"), ("openai", "input")])
-def test_an_agent_within_a_tool_has_steps_and_approvals(start, shop, framework, field):
+def test_an_agent_within_a_tool_has_steps_and_approvals(start, shop, model, framework, field):
     chat = start(f"{framework}_delegating")
-    waiting = chat.send(calls(delegate={field: calls(refund=REFUND)}))
+    model.script(Call("delegate", {field: "Refund"}, "same_id"), Call("refund", REFUND, "same_id"))
+    waiting = chat.send("Go")
     assert len(waiting["response"]["approval_keys"]) == 1
     chat.approve()
     assert chat.turn(2) == "answered"
@@ -147,7 +148,10 @@ def test_a_graphs_tool_waits_for_its_approval(start, shop, graph):
 
 def test_a_graphs_state_lasts_into_later_turns(start):
     chat = start("cart")
-    assert [chat.say(calls(add={"item": item})) for item in "ab"] == ["Got a", "Got a, b"]
+    replies = [chat.say(calls(add={"item": item})) for item in "abc"]
+    assert replies == ["Got a", "Got a, b", "Got a, b, c"]
+    added = [step["output"].get("appended") for step in chat.payloads("step_completed")]
+    assert [len(each["items"]) for each in added if each] == [1, 1]  # and not the whole list
 
 
 @pytest.mark.parametrize(

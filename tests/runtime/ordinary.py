@@ -1,7 +1,6 @@
 """Workflows written as any async program would be."""
 
 import asyncio
-import time
 from contextvars import ContextVar
 from dataclasses import dataclass
 
@@ -23,9 +22,11 @@ async def echo(value):
     return value
 
 
-def slow(seconds):
-    """In a thread, so its cancellation takes effect only once it has ended."""
-    time.sleep(seconds)
+async def slow_to_stop():
+    try:
+        await asyncio.sleep(600)
+    finally:
+        await asyncio.sleep(0.1)
 
 
 async def hang():
@@ -64,7 +65,7 @@ async def with_anyio(ctx: Context):
         await ctx.wait_for_event("go")
         group.cancel_scope.cancel()
     with anyio.move_on_after(0.2) as limit:
-        await ctx.step("slow", slow, 0.5)
+        await ctx.step("slow", slow_to_stop)
     try:
         with anyio.fail_after(0.1):
             await ctx.wait_for_event("never")

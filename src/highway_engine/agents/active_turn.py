@@ -49,6 +49,8 @@ class _Requested(msgspec.Struct):
     call: ToolCall
     plan: CallPlan
     aside: bool
+    is_written: bool = False
+    """It is aside, but in the transcript, since the loop has begun to make it."""
 
 
 class ActiveTurn:
@@ -183,11 +185,11 @@ class ActiveTurn:
 
         def questions() -> list[TurnResult]:
             calls = {task: self._calls[task] for task in self._tasks if task in self._calls}
-            outer = {within for _, within in calls.values()}  # they wait for the calls within them
+            # A call waits for those within it. Another model may have given one of them its id.
+            withins = {within for _, within in calls.values()}
+            outer = {task for task, (id, within) in calls.items() if id in withins - {within}}
             waiting = [
-                each and each.question
-                for task, each in self._tasks.items()
-                if task not in calls or calls[task][0] not in outer
+                each and each.question for task, each in self._tasks.items() if task not in outer
             ]
             return [question for question in waiting if question] if all(waiting) else []
 
@@ -272,14 +274,15 @@ class ActiveTurn:
 
     async def _call_tool(self, runner: CallRunner, requested: _Requested) -> ToolOutput:
         writer = self.chat.writer
-        if requested.aside:  # what is done is always in the transcript
-            requested.aside = False
+        if requested.aside and not requested.is_written:  # what is done is always in the transcript
+            requested.is_written = True
             await writer.write(writer.new_message().completed("assistant", [requested.call]))
         output, result = await runner.run()
         if result is None:
             self._requested.append(requested)
         else:
-            add_result(self._state.window, result)
+            if not requested.aside:
+                add_result(self._state.window, result)
             self._round.append(runner)
             self._is_answered |= runner.met_goal and not self.chat.audience.wants_final_reply
         return output
@@ -287,7 +290,7 @@ class ActiveTurn:
     async def _close_requested(self) -> None:
         """Providers refuse a history in which a call has no result."""
         error = Stopped() if self.chat.stopped else NotRun("not_run", "This call was not run.")
-        for each in [each for each in self._requested if not each.aside]:
+        for each in [each for each in self._requested if each.is_written or not each.aside]:
             await self.call_tool(each.call, CallOptions(output=ToolOutput.failed(describe(error))))
         self._requested, self._round = [], []
 

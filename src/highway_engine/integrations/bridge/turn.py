@@ -309,6 +309,7 @@ class FrameworkTurn:
             key = f"{request.key}/{number}"
             if each.id not in self._asked or self._asked[each.id].key != key:
                 self._asked.pop(each.id, None)  # some models number each reply's calls from one
+                self.needs_approval.discard(each.id)
                 self._asked[each.id] = _AskedCall(each, key, is_shown)
 
     def _find(self, call: ToolCall) -> _AskedCall:

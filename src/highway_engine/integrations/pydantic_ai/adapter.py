@@ -69,7 +69,8 @@ class PydanticAdapter:
         return Ending([(0, len(turn.messages)), *new], output)
 
     async def summarise(self, request: ModelRequest) -> Reply:
-        model = infer_model(self._options.get("model", self._agent.model))
+        named: Any = self._options.get("model", self._agent.model)
+        model = infer_model(named)
         system, prompt = request.messages
         parts = ai.SystemPromptPart(system.content), ai.UserPromptPart(prompt.content)
         response = await stream(
