@@ -29,7 +29,6 @@ async def adapters(site: Site) -> Figures:
     """Each framework's agent on `hwe serve`."""
     await site.start_model()
     server = await site.serve("--import", "benchmarks.durable_agents")
-    await site.wait_for_workers(1)
     client, figures = await site.client(), {}
     for name in FRAMEWORKS:
         chats = _Chats(client, name)

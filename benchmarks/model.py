@@ -24,7 +24,9 @@ END = b"data: [DONE]\n\n"
 def completion(field: str, message: dict[str, Any], finish: str | None) -> bytes:
     choice = {"index": 0, field: {"role": "assistant", **message}, "finish_reason": finish}
     usage = USAGE if finish else None
-    return msgspec.json.encode({"choices": [choice], "usage": usage, "model": "scripted"})
+    kind = "chat.completion.chunk" if field == "delta" else "chat.completion"
+    about = {"id": "scripted", "object": kind, "created": 1, "model": "scripted"}
+    return msgspec.json.encode({"choices": [choice], "usage": usage, **about})
 
 
 def chunk(message: dict[str, Any], finish: str | None) -> bytes:

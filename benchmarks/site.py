@@ -151,7 +151,7 @@ class Site:
     async def serve(self, *options: str, **env: str) -> subprocess.Popen[bytes]:
         arguments = ("serve", "--port", str(self.port), *WORKFLOWS, *options)
         server = self.python("highway_engine", *arguments, **env)
-        await self.wait_for_workers(0 if options else 1)
+        await self.wait_for_workers(0 if "--no-worker" in options else 1)
         return server
 
     def worker(self) -> subprocess.Popen[bytes]:
