@@ -179,8 +179,10 @@ def _runs(highway: Highway, visitors: Visitors) -> Blueprint:
             raise Refusal(404, "This conversation has no such approval.")
         if asked["kind"] != "tool_call" or asked.get("role"):
             raise Refusal(403, "An operator decides this approval, in the console.")
-        api = visitors.api if body.get("arguments") is None else highway  # a user cannot edit
-        return _success(api.post(f"{approval}/{verdict}", body))
+        if body.get("arguments") is None:
+            return _success(visitors.api.post(f"{approval}/{verdict}", body))
+        visitors.api.get(approval)  # A user's token cannot edit, but it finds only its own calls.
+        return _success(highway.post(f"{approval}/{verdict}", body))
 
     return routes
 
