@@ -7,10 +7,10 @@ from typing import Annotated, TypedDict
 
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
-from langchain_core.messages import AIMessage, RemoveMessage, ToolMessage
+from langchain_core.messages import AIMessage, AnyMessage, RemoveMessage, ToolMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import END, START, MessagesState, StateGraph
+from langgraph.graph import END, START, MessagesState, StateGraph, add_messages
 from langgraph.prebuilt import ToolNode, ToolRuntime, create_react_agent, tools_condition
 from langgraph.runtime import Runtime
 from langgraph.types import Command, Send, interrupt
@@ -158,6 +158,31 @@ durable(
     input=lambda text: {"question": text},
     reply=lambda state: state["answer"],
 )
+
+
+class Counted(BaseModel):
+    messages: Annotated[list[AnyMessage], add_messages]
+    count: int = 0
+
+
+def count(state):
+    """It is named like its channel."""
+    return {"count": state.count + 1, "messages": [AIMessage(f"Turn {state.count + 1}")]}
+
+
+durable(chain(Counted, count), name="counter")
+
+
+@tool
+def transfer(runtime: ToolRuntime) -> Command:
+    """Hand the user over."""
+    messages = [*runtime.state["messages"], ToolMessage("moved", tool_call_id=runtime.tool_call_id)]
+    return Command(graph=Command.PARENT, goto="second", update={"messages": messages})
+
+
+team = StateGraph(MessagesState).add_node("first", create_agent(MODEL, [transfer]))
+team.add_node("second", create_agent(MODEL, system_prompt="You are second."))
+durable(team.add_edge(START, "first"), name="team")
 
 
 def forget(state):

@@ -181,6 +181,16 @@ def test_an_interrupt_in_a_tool_does_not_repeat_its_sibling(start, shop):
     assert (len(shop.calls(chat, "lookup")), len(shop.calls(chat, "wire"))) == (1, 1)
 
 
+def test_a_state_may_be_a_pydantic_model(start):
+    chat = start("counter")
+    assert [chat.say("Go"), chat.say("Go")] == ["Turn 1", "Turn 2"]
+
+
+def test_a_sub_graphs_tool_hands_over_to_another(start, model):
+    assert start("team").say(calls(transfer={})) == "Got moved"
+    assert said(model.requests[-1], "system") == ["You are second."]
+
+
 def test_send_and_command(start):
     assert start("fans_out").say("Go") == "3 parts"
 

@@ -9,10 +9,10 @@ from langchain_core.runnables.config import RunnableConfig, merge_configs
 from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER, INTERRUPT
 from langgraph._internal._fields import get_cached_annotated_keys
 from langgraph.channels import EphemeralValue, UntrackedValue
-from langgraph.checkpoint.base import empty_checkpoint
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.constants import END
 from langgraph.graph.state import CompiledStateGraph, StateGraph
+from langgraph.pregel._checkpoint import empty_checkpoint
 from langgraph.types import Command, Interrupt
 from pydantic_core import to_jsonable_python
 

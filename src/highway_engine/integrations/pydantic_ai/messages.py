@@ -7,11 +7,14 @@ from pydantic_ai import messages as ai
 from pydantic_ai.durable_exec import JSON_CODEC
 
 from highway_engine.core.files import File
-from highway_engine.core.values import JsonObject
+from highway_engine.core.values import JsonObject, decode
 from highway_engine.llm import ChatMessage, Reply, ToolCall, Usage
 from highway_engine.llm.providers.hosted.messages import request_part
 
 RAW = "pydantic_ai"
+
+_IS_JSON = {"is_json": True}
+"""Marks a tool's result that was a dict or a list before it became text."""
 
 
 def to_history(messages: Iterable[ChatMessage], files: Mapping[str, File]) -> list[ai.ModelMessage]:
@@ -39,7 +42,10 @@ def to_part(message: ChatMessage, files: Mapping[str, File]) -> ai.ModelRequestP
     if raw := (message.raw or {}).get(RAW):
         part: ai.ModelRequestPart = JSON_CODEC.load(ai.ModelRequestPart, raw)
         return part
-    return request_part(message, {}, {file_id: file.data for file_id, file in files.items()})
+    part = request_part(message, {}, {file_id: file.data for file_id, file in files.items()})
+    if message.raw == _IS_JSON and isinstance(part, ai.ToolReturnPart):
+        part.content = decode(message.content)
+    return part
 
 
 def from_history(history: Iterable[ai.ModelMessage]) -> Iterator[ChatMessage]:
@@ -82,6 +88,7 @@ def _from_part(part: ai.ModelRequestPart) -> ChatMessage:
             "tool", text, tool_call_id=part.tool_call_id, name=part.tool_name, is_error=is_error
         )
         if not (is_error or part.files or part.metadata or part.tool_kind):
+            message.raw = _IS_JSON if isinstance(part.content, dict | list) and text else None
             return message
     else:
         content = getattr(part, "content", "")
