@@ -110,7 +110,7 @@ export function approvalCard(api, approval, refresh) {
         h("span", {}, "Asked ", when(approval.created_at)),
         isPending && approval.expires_at && h("span", {}, "Expires ", when(approval.expires_at)),
         decided_by && h("span", {}, `Decided by ${decided_by}, `, when(approval.decided_at)),
-        Object.entries(approval.changes).map(([name, change]) =>
+        Object.entries(approval.changes ?? {}).map(([name, change]) =>
           h("span", {}, `${name} was ${JSON.stringify(change.asked)}`),
         ),
         approval.comment && h("q", {}, approval.comment),
