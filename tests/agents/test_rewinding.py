@@ -54,6 +54,7 @@ def test_the_view_goes_back_and_the_log_keeps_everything(stage, model):
 def test_a_message_that_is_not_there_is_refused(stage, model):
     model.respond = echo
     chat = stage.chat()
+    assert chat.wait_event("wait_started")["events"] == ["user_message", "stop", "end_chat"]
     assert "no message yet" in chat.update("regenerate")["error"]["message"]
     chat.say("one")
     chat.say("two")

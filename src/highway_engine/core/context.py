@@ -238,11 +238,11 @@ class Context:
         """
         if not names:
             raise InvalidInput("wait_for_event needs at least one event name.")
-        accepted = (*names, *also)
-        for name in accepted:
+        for name in (*names, *also):
             if not name.startswith(ENGINE_PREFIX):  # or nobody could send what it waits for
                 check_name("An event's name", name)
-        wait = Wait(self._next_id("|".join(names)), accepted, self._deadline(timeout), label)
+        wait_id = self._next_id("|".join(names))
+        wait = Wait(wait_id, names, self._deadline(timeout), label, also=tuple(also))
         message = await self._driver.wait(wait)
         if message is None:
             raise EventTimeout(f"No event named {' or '.join(map(repr, names))} came in time.")

@@ -50,6 +50,8 @@ class Wait(msgspec.Struct):
     label: str | None = None
     """What the run shows as its `current_step` meanwhile."""
     task: str | None = msgspec.field(default_factory=current_task.get)
+    also: tuple[str, ...] = ()
+    """More names that it takes. Neither the log nor `current_step` shows them."""
 
     @property
     def title(self) -> str:

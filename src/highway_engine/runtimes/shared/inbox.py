@@ -26,13 +26,13 @@ class Inbox:
 
     def open(self, wait: Wait) -> None:
         self.waits[wait.id] = wait
-        for name in wait.names:
+        for name in (*wait.names, *wait.also):
             self._waits_for.setdefault(name, {})[wait.id] = wait
             self._consider(name)
 
     def close(self, wait: Wait) -> None:
         del self.waits[wait.id]
-        for name in set(wait.names):
+        for name in {*wait.names, *wait.also}:
             del self._waits_for[name][wait.id]
             if not self._waits_for[name]:
                 del self._waits_for[name]
