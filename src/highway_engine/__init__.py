@@ -8,7 +8,6 @@ if TYPE_CHECKING:
     from highway_engine.agents import Refuse as Refuse
     from highway_engine.agents import ToolOutput as ToolOutput
     from highway_engine.agents import Turn as Turn
-    from highway_engine.api.embedding import EngineApp as EngineApp
     from highway_engine.api.sign_in import User as User
     from highway_engine.client import AsyncClient as AsyncClient
     from highway_engine.client import Client as Client
@@ -50,6 +49,7 @@ if TYPE_CHECKING:
     from highway_engine.core.workflows import workflow as workflow
     from highway_engine.definitions.errors import InvalidDefinition as InvalidDefinition
     from highway_engine.definitions.errors import TaskFailed as TaskFailed
+    from highway_engine.embedding import EngineApp as EngineApp
     from highway_engine.language.errors import ExpressionError as ExpressionError
     from highway_engine.language.errors import TaskError as TaskError
     from highway_engine.language.errors import Unresolved as Unresolved
@@ -81,7 +81,7 @@ if TYPE_CHECKING:
 # The same names by module. Each is imported on first use, so that `hwe --help` stays quick.
 _EXPORTS = {
     "highway_engine.agents": "Agent Refuse ToolOutput Turn",
-    "highway_engine.api.embedding": "EngineApp",
+    "highway_engine.embedding": "EngineApp",
     "highway_engine.api.sign_in": "User",
     "highway_engine.client": "AsyncClient Client",
     "highway_engine.client.errors": "RunFailed TurnFailed WaitTimeout",

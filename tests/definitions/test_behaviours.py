@@ -131,6 +131,22 @@ def test_a_pending_approval_wins_current_step(api, model):
     assert run.wait_status("sleeping")["current_step"] == "wait_approval"
 
 
+def test_a_run_sleeps_at_its_approval_while_another_branch_works(api, model):
+    gate = threading.Event()
+    model.respond = lambda request: Say("Done.", gate=gate)
+    branches = {"main": asking, "busy": lambda b: b.task("think", LLM, prompt="Hi")}
+    run = start(api, flow().parallel_with_join("p", branches))
+    eventually(lambda: model.requests and run.get()["current_step"] == "wait_approval")
+    (approval,) = eventually(run.approvals)
+    assert run.get()["status"] == "sleeping"
+    assert run.id in api.get("/workflows?status=sleeping").text
+    assert run.id not in api.get("/workflows?status=running").text
+    api.post(f"/approvals/{approval['approval_key']}/approve", json={})
+    assert run.get()["status"] == "running"
+    gate.set()
+    run.output()
+
+
 def test_current_step_is_a_tasks_id_whatever_the_task_is_doing(api, model):
     gate = threading.Event()
     model.respond = lambda request: Say("Done.", gate=gate)

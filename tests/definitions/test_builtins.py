@@ -6,7 +6,8 @@ import pytest
 
 from tests.definitions.building import error_of, flow, give, register, start
 from tests.rig import eventually
-from tests.rig.model import Call
+from tests.rig.api import data
+from tests.rig.model import Call, Fail
 
 HTTP = "tools.http.request"
 
@@ -195,6 +196,42 @@ def test_a_goal_in_the_shape_that_highways_mcp_server_sends(api, model, service,
         "It is up.",
         1,
     )
+
+
+def test_one_approved_delegation_researches_each_task_with_http(api, model, service):
+    def respond(request):
+        said = request.last["content"]
+        if request.tools == ["delegate"]:
+            is_first = request.last["role"] == "user"
+            return Call("delegate", {"tasks": ["a", "b", "broken"]}) if is_first else said
+        if said == "broken":
+            return Fail(401)
+        is_first = request.last["role"] == "user"
+        return Call("http_request", {"url": f"{service.url}/{said}"}) if is_first else "Found."
+
+    model.respond = respond
+    fields = {"tool_catalog": ["delegate", "gmail"], "goal": "Research"}
+    gated = ["tools.agent.spawn_subgoals"]
+    run = start(
+        api, flow().task("t", "tools.agent.run_goal", approval_required_tools=gated, **fields)
+    )
+    (approval,) = eventually(run.approvals)
+    api.post(f"/approvals/{approval['approval_key']}/approve", json={})
+    a, b, broken = json.loads(run.output()["result"])["results"]
+    assert [(r["task"], r["response"]) for r in (a, b)] == [("a", "Found."), ("b", "Found.")]
+    assert "401" in broken["error"]
+    assert sorted(call.path[-1] for call in service.calls) == ["a", "b"]
+    assert all("lacks these tools: gmail" in r.messages[0]["content"] for r in model.requests)
+
+    trace = data(api.get(f"/workflows/{run.id}/trace"))
+    callers = {span["run_id"] for span in trace["spans"] if span["step_name"] == "http_request"}
+    assert (len(callers), trace["totals"]["tool_calls"], len(trace["agents"])) == (2, 2, 3)
+
+
+def test_a_goals_result_names_the_absent_tools_whatever_task_is_last(api, model):
+    b = flow().task("t", "tools.agent.run_goal", goal="Go", tool_catalog=["gmail", "http"])
+    run = start(api, b.task("end", "tools.shell.run", args=["echo done"]))
+    assert run.output()["unavailable_tools"] == ["gmail"]
 
 
 def test_a_goal_does_not_start_if_a_gated_tool_is_misspelt(api, model):

@@ -28,7 +28,7 @@ from highway_engine.agents.replies import (
 from highway_engine.agents.results import ToolOutput
 from highway_engine.agents.window import add_result, clip, find_cut, is_open, without_latest_input
 from highway_engine.chat.parts import Text
-from highway_engine.chat.protocol import TurnResult
+from highway_engine.chat.protocol import TurnResult, combine
 from highway_engine.chat.writer import MessageRef
 from highway_engine.core.errors import Failure, InvalidInput, StepFailed, describe
 from highway_engine.core.events import ApprovalResolved
@@ -205,7 +205,7 @@ class ActiveTurn:
                 chat.stop()
             else:
                 preamble, self._preamble = self._preamble, ""
-                await chat.end_turn(_combine(asked, preamble), has_open_calls=True)
+                await chat.end_turn(combine(asked, preamble), has_open_calls=True)
 
     async def _call_model(self, options: ModelOptions, within: str | None) -> Reply:
         chat, calls = self.chat, list[CallRunner]()
@@ -336,14 +336,3 @@ class ActiveTurn:
         reply = self._failed_reply or chat.writer.new_message()
         await chat.writer.write(reply.completed("assistant", [Text(text)], error=error))
         await chat.end_turn(TurnResult("failed", text, error=error))
-
-
-def _combine(questions: list[TurnResult], preamble: str) -> TurnResult:
-    keys = tuple(key for question in questions for key in question.approval_keys)
-    texts = [question.text for question in questions if question.text]
-    calls = tuple(call for question in questions for call in question.client_calls)
-    text = "\n\n".join(texts) or preamble
-    if keys or not calls:
-        text = text or "Please approve or reject this before I go on."
-    status = "waiting" if keys or calls else questions[0].status
-    return TurnResult(status, text, keys, questions[0].error, calls)

@@ -12,6 +12,7 @@ from highway_engine.agents.approval import CallApproval
 from highway_engine.agents.callback import Callback
 from highway_engine.agents.client_calls import ClientCall
 from highway_engine.agents.delegation import Delegation
+from highway_engine.agents.fan_out import FanOut
 from highway_engine.agents.plans import CallPlan
 from highway_engine.agents.results import ToolOutput, as_json, use_tool
 from highway_engine.agents.rewind import recorded_result
@@ -80,7 +81,7 @@ class CallRunner:
         self._options = options
         self._arguments = request.arguments
         self._result_ref = chat.writer.new_message()
-        self._waiting_on: CallApproval | ClientCall | Delegation | None = None
+        self._waiting_on: CallApproval | ClientCall | Delegation | FanOut | None = None
         self._editor = "user"
         self._was_done = False
         self.met_goal = False
@@ -186,11 +187,18 @@ class CallRunner:
             chat.hand_off(path_after(plan.handed_to, name))
             return ToolOutput({HANDED_OVER: "You are now that agent. Go on from here."})
         if plan.action == "delegate":
-            self._waiting_on = Delegation(chat, chat.spec_at(plan.handed_to))
-            return ToolOutput(await self._waiting_on.run(self._tool_call()))
+            return ToolOutput(await self._delegate())
         if plan.confirm or not plan.repeatable:
             return await self._call_tool()  # `stop` does not interrupt it
         return await chat.unless_stopped(self._call_tool())
+
+    async def _delegate(self) -> JsonObject:
+        spec, call = self._chat.spec_at(self._plan.handed_to), self._tool_call()
+        if isinstance(items := call.arguments.get(call.tool.for_each), list):
+            self._waiting_on = FanOut(self._chat, spec)
+            return await self._waiting_on.run(call, items)
+        self._waiting_on = Delegation(self._chat, spec)
+        return await self._waiting_on.run(call)
 
     async def _obtain_approval(self, terms: ApprovalTerms) -> None:
         chat = self._chat

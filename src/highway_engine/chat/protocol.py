@@ -136,6 +136,17 @@ class TurnResult(msgspec.Struct, frozen=True, omit_defaults=True):
         return {"status": "success", "response": response}
 
 
+def combine(questions: list[TurnResult], preamble: str = "") -> TurnResult:
+    keys = tuple(key for question in questions for key in question.approval_keys)
+    texts = [question.text for question in questions if question.text]
+    calls = tuple(call for question in questions for call in question.client_calls)
+    text = "\n\n".join(texts) or preamble
+    if keys or not calls:
+        text = text or "Please approve or reject this before I go on."
+    status = "waiting" if keys or calls else questions[0].status
+    return TurnResult(status, text, keys, questions[0].error, calls)
+
+
 def error_message_in(update_result: Json) -> str | None:
     """Why an update failed, if its reply says so."""
     match update_result:

@@ -70,8 +70,13 @@ class Resolution(msgspec.Struct, forbid_unknown_fields=True):
     comment: str = ""
 
 
+class Span(Step, kw_only=True):
+    run_id: str
+    """The run that made the call: the one asked for, or one of its `agents`."""
+
+
 class Trace(msgspec.Struct):
     totals: dict[str, float | None]
     models: list[UsageRow]
     agents: list[RunView]
-    spans: list[Step]
+    spans: list[Span]

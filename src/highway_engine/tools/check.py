@@ -81,6 +81,10 @@ def _problems(tool: ToolSpec, names: Counter[str]) -> Iterator[tuple[str, str]]:
     except InvalidInput as error:
         yield "parameters", str(error)
         return
+    listed = tool.parameters.get("properties", {}).get(tool.for_each)
+    is_list = isinstance(listed, dict) and listed.get("type") == "array"
+    if tool.for_each and not (tool.agent is not None and is_list):
+        yield "for_each", "This must name an array among the parameters of an `agent` tool."
     try:
         check_rules(tool)
     except InvalidInput as error:

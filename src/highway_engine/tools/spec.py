@@ -13,11 +13,13 @@ BODIES = ("http", "python", "function", "agent", "mcp")
 MAX_NAME_LENGTH = 64
 
 _NO_PARAMETERS = {"type": "object", "properties": {}}
-_ONE_TASK = {
-    "type": "object",
-    "properties": {"task": {"type": "string", "description": "What to do, with all that is known"}},
-    "required": ["task"],
-}
+_TASK = {"type": "string", "description": "What to do, with all that is known"}
+_TASKS = {"type": "array", "items": _TASK, "minItems": 1, "maxItems": 20}
+
+
+def _task_parameters(for_each: str) -> JsonObject:
+    name, schema = (for_each, _TASKS) if for_each else ("task", _TASK)
+    return {"type": "object", "properties": {name: schema}, "required": [name]}
 
 
 class ToolError(EngineError):
@@ -75,6 +77,8 @@ class ToolSpec(_StrictStruct, frozen=True):
     timeout: Annotated[float, msgspec.Meta(gt=0, le=86_400)] | None = None
     reads: list[str] = []
     """The tools whose earlier results in the conversation a `python` body may see."""
+    for_each: str = ""
+    """The argument that lists tasks. An `agent` body then runs once for each."""
 
     http: HttpBody | None = None
     python: str | None = None
@@ -84,7 +88,7 @@ class ToolSpec(_StrictStruct, frozen=True):
 
     def __post_init__(self) -> None:
         if not self.parameters:
-            default = _NO_PARAMETERS if self.agent is None else _ONE_TASK
+            default = _NO_PARAMETERS if self.agent is None else _task_parameters(self.for_each)
             msgspec.structs.force_setattr(self, "parameters", default)
 
     @property

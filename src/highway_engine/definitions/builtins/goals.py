@@ -23,6 +23,15 @@ _DELEGATE = "tools.agent.spawn_subgoals"
 # Highway's clients require approval for these tools, whether or not a server has them.
 _ONLY_IN_HIGHWAY = ("apps.", "gmail", "mcp", "search", "telegram", "tools.mcp.", "web_search")
 _INSTRUCTIONS = "Reach the goal, using tools where they help. Then reply with the answer."
+_ABSENT = (
+    "\n\nThis server lacks these tools: {}. If the goal needs one, say so, and do not make up "
+    "what it would have given."
+)
+_DELEGATE_TOOL: JsonObject = {
+    "name": "delegate",
+    "description": "Hand independent parts of the goal to helpers, who work on them at once.",
+    "for_each": "tasks",
+}
 
 
 @function_tool(writes=("agent_done", "agent_goal"))
@@ -41,7 +50,7 @@ def _check_goal(arguments: JsonObject, context: CompileContext) -> None:
         context.warn("tool_config", "This has no effect, since no tool of the catalogue reads it.")
 
 
-@function_tool(writes=("agent_done", "agent_result"), check=_check_goal)
+@function_tool(writes=("agent_done", "agent_result", "agent_unavailable_tools"), check=_check_goal)
 async def pursue_goal(
     task: TaskContext,
     goal: str | None = None,
@@ -60,42 +69,42 @@ async def pursue_goal(
     """Runs to the goal in one call, so the `while` that Highway puts around it makes one pass."""
     confirmed, catalog = approval_required_tools or [], tool_catalog or []
     confirmed = confirmed + [_CATALOG[entry][1] for entry in confirmed if entry in _CATALOG]
-    offered: list[JsonObject] = [
-        {"name": _CATALOG[entry][0], "function": _CATALOG[entry][1]}
-        for entry in dict.fromkeys(catalog)
-        if entry in _CATALOG
-    ] + [_tool_from_schema(schema, tool_map or {}) for schema in tools or []]
+    offered = [_catalog_tool(entry) for entry in dict.fromkeys(catalog) if entry in _CATALOG]
+    offered += [_tool_from_schema(schema, tool_map or {}) for schema in tools or []]
     _check_tool_names(
         task, confirmed, [t[key] for t in offered for key in ("name", "function")] + catalog
     )
-    offered = [
-        t | {"confirm": t["name"] in confirmed or t["function"] in confirmed} for t in offered
-    ]
-    agent: JsonObject = {
-        "instructions": system_prompt,
-        "provider": provider,
-        "model": (function_model if offered else None) or model,
-        "max_tool_rounds": max_turns,
-        "tools": offered,
-    }
-    if "delegate" in catalog:
-        delegate = {
-            "name": "delegate",
-            "description": "Hand a part of the goal to a helper that has the same tools.",
-            "confirm": "delegate" in confirmed or _DELEGATE in confirmed,
-            "agent": agent | {"instructions": _INSTRUCTIONS},
+    absent = _unavailable(catalog)
+    note = _ABSENT.format(", ".join(absent)) if absent else ""
+
+    def agent_with(instructions: str, tools: list[JsonObject]) -> JsonObject:
+        return {
+            "instructions": instructions + note,
+            "provider": provider,
+            "model": (function_model if tools else None) or model,
+            "max_tool_rounds": max_turns,
+            "tools": [
+                t | {"confirm": t["name"] in confirmed or t.get("function", _DELEGATE) in confirmed}
+                for t in tools
+            ],
         }
-        agent = agent | {"tools": [*offered, delegate]}
+
+    if "delegate" in catalog:
+        helper = agent_with(_INSTRUCTIONS, offered or [_catalog_tool("http")])
+        offered.append(_DELEGATE_TOOL | {"agent": helper})
+    agent = agent_with(system_prompt, offered)
     goal = goal or task.scope.resolve("agent_goal", [])[0]
     outcome = await run_goal(task.ctx, parse_agent(agent, task.ctx.registry), goal)
     answer = outcome["response"]
     task.scope.set("agent_result", answer)
     task.scope.set("agent_done", 1)
+    if absent:
+        task.scope.set("agent_unavailable_tools", absent)
     return {
         "result": answer,
         "response": answer,
         "usage": outcome["usage"],
-        "unavailable_tools": _unavailable(catalog),
+        "unavailable_tools": absent,
     }
 
 
@@ -109,6 +118,11 @@ def _check_tool_names(task: TaskContext, confirmed: list[str], offered: list[str
                 f"approval_required_tools names '{name}', which is no tool."
                 f"{did_you_mean(name, known)}"
             )
+
+
+def _catalog_tool(entry: str) -> JsonObject:
+    name, function = _CATALOG[entry]
+    return {"name": name, "function": function}
 
 
 def _tool_from_schema(schema: JsonObject, tool_map: dict[str, str]) -> JsonObject:

@@ -58,4 +58,9 @@ class Definition:
         answer = run.get_variable("agent_result")
         if answer is ABSENT or not isinstance(output, dict):
             return output
-        return {"result": answer} | output
+        absent = run.get_variable("agent_unavailable_tools")
+        return (
+            {"result": answer}
+            | ({} if absent is ABSENT else {"unavailable_tools": absent})
+            | output
+        )

@@ -21,6 +21,7 @@ from highway_engine.schemas.events import EventView
 from highway_engine.schemas.steps import (
     Attempt,
     Resolution,
+    Span,
     Step,
     StepDetail,
     StepList,
@@ -31,6 +32,8 @@ from highway_engine.service.authorizer import Resource
 from highway_engine.service.context import RequestContext, requires
 from highway_engine.service.visibility import run_views
 from highway_engine.store.runs.queries import RunFilter
+
+MAX_TRACED_RUNS = 1000
 
 
 @requires(Permission.VIEW_WORKFLOWS, on=Resource.RUN)
@@ -90,12 +93,23 @@ async def get_step(ctx: RequestContext, run_id: str, step: str) -> StepDetail:
 
 @requires(Permission.VIEW_WORKFLOWS, on=Resource.RUN)
 async def get_trace(ctx: RequestContext, run_id: str) -> Trace:
-    """Get a run's model and tool calls, its children, and the tokens that they all used."""
+    """Get a run's model and tool calls, its children, and the tokens that they all used.
+
+    Calls of sub-agents and other descendants are included, for the first 1,000 of those runs.
+    """
     run = await ctx.store.runs.get(ctx.tenant_id, run_id)
     models = await ctx.store.usage_reports.of_run(run_id)
     used = (await ctx.store.summaries.of(ctx.tenant_id, [run_id]))[run_id].usage
-    children = await ctx.store.runs.find(ctx.tenant_id, RunFilter(parent_id=run_id), 1000)
-    spans = [step for step in await _steps(ctx, run_id) if step.kind != "internal"]
+    spans: list[Span] = []
+    for each in (tree := [run]):  # which grows as children are found
+        steps = await _steps(ctx, each.info.id)
+        spans += [Span(**asdict(s), run_id=each.info.id) for s in steps if s.kind != "internal"]
+        if room := MAX_TRACED_RUNS + 1 - len(tree):
+            found = await ctx.store.runs.find(
+                ctx.tenant_id, RunFilter(parent_id=each.info.id), room
+            )
+            tree += found
+    spans.sort(key=lambda span: span.started_at)
     totals = {
         "model_calls": used.calls,
         "tool_calls": sum(step.kind == "tool" for step in spans),
@@ -106,7 +120,7 @@ async def get_trace(ctx: RequestContext, run_id: str) -> Trace:
         "cost_usd": used.cost_usd,
         "latency_seconds": (run.updated_at - run.created_at).total_seconds(),
     }
-    return Trace(totals, models, await run_views(ctx, children), spans)
+    return Trace(totals, models, await run_views(ctx, tree[1:]), spans)
 
 
 class _StepBuilder:

@@ -33,7 +33,8 @@ from runs where id = $2 and tenant_id is not distinct from $1
 _DESCRIBE = """
 select id::text, tenant_id, workflow_name, definition_id::text, parent_id::text, root_id::text,
     user_id, context::text,
-    runtime, status, current_step, created_at, updated_at, ended_at, last_seq,
+    runtime, shown_status(id, status, definition_id) as status, current_step,
+    created_at, updated_at, ended_at, last_seq,
     error_payload, is_cancel_pending,
     (select payload from events where run_id = r.id and seq = 1) as started,
     (select payload from events where run_id = r.id and seq = r.last_seq and r.status = 'completed')
@@ -52,7 +53,7 @@ with matching as not materialized (
     where tenant_id = $1
         and (created_at, id) < (coalesce($3, 'infinity'::timestamptz), $4::uuid)
         and created_at >= coalesce($5, '-infinity'::timestamptz)
-        and ($6::text[] is null or status in (select unnest($6)))
+        and ($6::text[] is null or shown_status(id, status, definition_id) in (select unnest($6)))
         and ($7::text is null or workflow_name = $7)
         and ($12::text is null or user_id = $12)
         and (not $13 or parent_id is null)
@@ -60,7 +61,8 @@ with matching as not materialized (
 )
 select id::text, tenant_id, workflow_name, definition_id::text, parent_id::text, root_id::text,
     user_id, context::text,
-    runtime, status, current_step, created_at, updated_at, ended_at, last_seq,
+    runtime, shown_status(id, status, definition_id) as status, current_step,
+    created_at, updated_at, ended_at, last_seq,
     error_payload, is_cancel_pending
 from (
     select found.* from unnest($2::text[]) as wanted (phase), lateral (
