@@ -35,6 +35,7 @@ GROUPS = {
     ],
     "frameworks": [
         frameworks.adapters,
+        frameworks.long_adapters,
         frameworks.frameworks_alone,
         frameworks.pydantic_ai_on_dbos,
         frameworks.pydantic_ai_on_temporal,

@@ -7,9 +7,11 @@ import sys
 from benchmarks.compare import run_peer
 from benchmarks.framework_agents import QUESTION
 from benchmarks.site import ROOT, Highway, Site, cpu_seconds
-from benchmarks.workloads import Figures, measure_agent
+from benchmarks.workloads import ANSWER, Figures, expect, measure_agent
 
 FRAMEWORKS = ("pydantic_ai", "openai_agents", "langgraph")
+
+_LOG_BYTES = "select sum(length(payload::text)) from events where run_id = $1"
 
 
 class _Chats:
@@ -37,6 +39,25 @@ async def adapters(site: Site) -> Figures:
         measured = await measure_agent(chats)
         measured["cpu_ms"] = (cpu_seconds(server.pid) - before) * 1000 / chats.turns
         figures |= {f"{name} {figure}": value for figure, value in measured.items()}
+    return figures
+
+
+async def long_adapters(site: Site) -> Figures:
+    """A chat with each that is resumed cold at every turn: its turns 101 to 200, and 301 to 400."""
+    await site.start_model()
+    server = await site.serve("--import", "benchmarks.durable_agents", HWE_IDLE_RUNS="0")
+    client, figures = await site.client(), {}
+    for name in FRAMEWORKS:
+        chats = _Chats(client, name)
+        run_id, stored = await chats.open_agent(), 0
+        for turns in (100, 200, 300, 400):
+            before = cpu_seconds(server.pid)
+            for _ in range(100):
+                await expect(chats.agent_turn(run_id), ANSWER)
+            earlier, stored = stored, await site.sql(_LOG_BYTES, run_id)
+            if turns in (200, 400):
+                figures[f"{name} cpu_ms to {turns}"] = (cpu_seconds(server.pid) - before) * 10
+                figures[f"{name} kb to {turns}"] = (stored - earlier) / 100 / 1000
     return figures
 
 
