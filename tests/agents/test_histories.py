@@ -145,6 +145,12 @@ def test_staff_take_over_write_and_give_back(stage, model, book, bookings):
     assert bookings.count == 0
 
 
+def test_a_run_that_is_no_chat_cannot_be_taken_over(stage):
+    run = stage.start({"name": "w", "tasks": {"w": {"operator_type": "wait", "wait_for": "PT1H"}}})
+    run.wait_status("sleeping")
+    assert staff(run, "take-over").status_code == 409
+
+
 def test_no_user_passes_for_staff_or_imports_a_history(stage):
     chat = stage.api.post("/workflows", json={"workflow_name": "first_desk", "user_id": "ada"})
     chat = Run(stage.api, data(chat)["workflow_run_id"])

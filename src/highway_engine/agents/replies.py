@@ -62,7 +62,7 @@ class PendingReply:
     async def _ask(self, progress: TurnProgress) -> ModelResponse:
         chat, state, ref = self._chat, self._chat.state, self.ref
         client_tools = chat.spec.client_tools(state.client_tools)
-        budget = None
+        budget: int | None = None
         while True:
             messages = [*state.window]
             response = await chat.ctx.step(
