@@ -1,6 +1,7 @@
 """The AG-UI endpoint, with the protocol's own client and over bare HTTP."""
 
 import json
+import re
 import threading
 from uuid import uuid4
 
@@ -54,6 +55,18 @@ def post(api, path, thread, messages, **fields):
 def events_of(response):
     assert response.status_code == 200, response.text
     return [json.loads(line[5:]) for line in response.text.split("\n") if line[:7] == "data: {"]
+
+
+def leave_midway(site, path, body):
+    """Close a stream in the middle of its reply, and let the turn end."""
+    site.model.script(Say("One two three.", hang_after=2, gate=(gate := threading.Event())))
+    with site.api.stream("POST", path, json=body) as response:
+        lines = response.iter_lines()
+        run_id = next(m[1] for line in lines if (m := re.search('RunId":"(.+?)"', line)))
+        next(line for line in lines if "two " in line)
+    eventually(lambda: site.cluster.sql("select 1 from cut_off_streams where run_id = $1", run_id))
+    gate.set()
+    Run(site.api, run_id).wait_event("update_replied")
 
 
 def error_of(response):
@@ -122,6 +135,34 @@ def test_a_resent_request_is_one_message(site):
     assert [message["content"] for message in again[1]["messages"]] == ["Hello", "Hi."]
     assert first[-1]["outcome"] == again[-1]["outcome"] == {"type": "success"}
     assert len(Run(site.api, first[0]["metadata"]["workflowRunId"]).events("update_received")) == 1
+
+
+def test_a_retry_under_a_new_run_id_gets_the_reply_that_it_missed(site):
+    def run(state):
+        events = events_of(post(site.api, "/agui/cashier", "missed", [HELLO], state=state))
+        return [event["snapshot"] for event in events if event["type"] == "STATE_SNAPSHOT"]
+
+    site.model.script("Hi.", "Hello.")
+    before = len(site.model.requests)
+    at_start, *_, at_end = run({})
+    run(at_start)
+    assert len(site.model.requests) - before == 1
+    for _ in range(2):  # a regenerate, and its retry
+        run(at_end)
+        assert len(site.model.requests) - before == 2
+
+
+def test_a_client_without_state_gets_the_reply_that_was_cut_off(site):
+    body = {"threadId": "cut", "runId": "1", "messages": [HELLO]}
+    leave_midway(site, "/agui/cashier", body)
+    again = events_of(post(site.api, "/agui/cashier", "cut", [HELLO]))
+    assert said(again[1]) == ["Hello", "One two three."]
+    site.model.script(Call("Pay", {"amount": 1}), "Not paid.")
+    regenerated = events_of(post(site.api, "/agui/cashier", "cut", [HELLO]))
+    (interrupt,) = regenerated[-1]["outcome"]["interrupts"]
+    cancel = {"interruptId": interrupt["id"], "status": "cancelled"}
+    post(site.api, "/agui/cashier", "cut", [HELLO], resume=[cancel])
+    assert "rejected" in site.last_prompt()[-1]
 
 
 def test_one_of_two_interrupts_leaves_the_other_and_needs_a_clear_answer(site):
@@ -214,7 +255,7 @@ def test_a_message_that_cannot_be_taken_is_an_error_and_the_thread_goes_on(site,
 @pytest.mark.slow
 def test_edit_and_regenerate_take_the_model_back_in_the_same_run(site, connect):
     turn = connect(token=site.token_of("ada"))
-    site.model.script("A.", "B.", "B again.", "C.", "D.", "E.")
+    site.model.script("A.", "B.", "B again.", "C.", "D.", "E.", "F.")
     run = Run(site.api, turn(say="a", id="first")["events"][0]["metadata"]["workflowRunId"])
     turn(say="b", id="second")
     for request, expected in (
@@ -222,6 +263,7 @@ def test_edit_and_regenerate_take_the_model_back_in_the_same_run(site, connect):
         ({"keep": 2, "say": "c", "id": "second"}, ["a", "A.", "c", "C."]),
         ({"keep": 2, "say": "d"}, ["a", "A.", "d", "D."]),
         ({"keep": 0, "say": "e", "id": "first"}, ["e", "E."]),
+        ({"keep": 0, "say": "f"}, ["f", "F."]),
     ):
         assert said(turn(**request)) == [m["content"] for m in run.query("history")] == expected
         assert site.last_prompt() == expected[:-1]

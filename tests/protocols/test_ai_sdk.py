@@ -7,7 +7,7 @@ from uuid import uuid4
 
 import pytest
 
-from tests.protocols.test_agui import events_of
+from tests.protocols.test_agui import events_of, leave_midway
 from tests.rig import eventually
 from tests.rig.api import Api, Run, data
 from tests.rig.model import Call, Fail, Say
@@ -99,7 +99,7 @@ def test_text_reasoning_files_and_approvals_across_a_reload(site, connect):
 def test_a_reply_that_is_interrupted_ends_whole_and_once(site, connect, fault):
     page, gate = connect(), threading.Event()
     site.model.script(Say("One two three four.", hang_after=2, gate=gate))
-    page("sendMessage", text="Count", wait_for="two")
+    page("sendMessage", text="Count", wait_for='"One two "')
     if fault == "reload":
         page = connect()
         page("load")
@@ -261,6 +261,13 @@ def test_a_resent_request_gets_its_reply_again_and_is_one_message(site):
     assert first[0] == again[0]
     assert [chunk["delta"] for chunk in again if chunk["type"] == "text-delta"] == ["Hi."]
     assert len(Run(site.api, first[0]["messageMetadata"]["workflowRunId"]).query("history")) == 2
+
+
+def test_a_reply_that_ends_while_the_page_is_away_is_resumed_once(site):
+    leave_midway(site, "/ai-sdk/cashier", {"id": "away", "messages": [message("Count")]})
+    chunks = events_of(site.api.get("/ai-sdk/cashier/away/stream"))
+    assert [c["delta"] for c in chunks if c["type"] == "text-delta"] == ["One two three."]
+    assert site.api.get("/ai-sdk/cashier/away/stream").status_code == 204
 
 
 def test_a_history_with_large_files_does_not_block_its_thread(site):

@@ -21,6 +21,7 @@ class Turn:
     """Stands in for the reader of a log that the test feeds itself."""
 
     run_id, has_new_input, has_recalled, is_rewinding, error = "run", True, True, False, None
+    seq = 0
 
     def __init__(self):
         self.conversation = Conversation()

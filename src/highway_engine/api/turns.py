@@ -55,6 +55,7 @@ async def stream_turn(
         yield error_frames(failure)
 
     async def frames() -> AsyncGenerator[bytes, None]:
+        is_whole = False
         try:
             yield await view.start()
             unsent = b""
@@ -64,10 +65,14 @@ async def stream_turn(
                     if unsent and not turn.is_done:
                         yield unsent
                         unsent = b""
+            await turn.note_caught_up()
+            is_whole = True
             yield unsent + view.finish()
         except EngineError as error:  # or a reply that is cut off would look whole
             yield error_frames(describe(error))
         finally:
+            if not is_whole:
+                await turn.note_cut_off()
             if on_disconnect and not turn.is_done and not ctx.service.watcher.is_closed:
                 await on_disconnect()
 

@@ -2,12 +2,12 @@
 
 import time
 from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import Self
 
 from highway_engine.chat.events import ChatRewound, MessageCompleted, MessageRefused
 from highway_engine.chat.reducer import Change, Conversation
-from highway_engine.core.errors import Failure
+from highway_engine.core.errors import Failure, Unavailable
 from highway_engine.core.events import LogEvent, UpdateReplied, WorkflowFailed
 from highway_engine.service.context import RequestContext
 from highway_engine.service.sent_messages import find_versions
@@ -54,6 +54,11 @@ class TurnReader:
         return reader
 
     @property
+    def seq(self) -> int:
+        """Of the last event that has been read."""
+        return self._position.seq
+
+    @property
     def is_done(self) -> bool:
         if self.conversation.run_end:
             return True
@@ -77,6 +82,21 @@ class TurnReader:
         self.expect(update.seq)
         self._unanswered.add(update.seq)
         self.is_rewinding |= rewinds
+
+    async def note_cut_off(self) -> None:
+        """The client will not get the turn's end on this stream."""
+        with suppress(Unavailable):
+            seq = max(self.seq, self._input_seq)
+            await self._ctx.store.conversations.note_cut_off(self.run_id, seq)
+
+    async def note_caught_up(self) -> None:
+        """A new message makes an earlier cut-off irrelevant, so a plain turn writes nothing."""
+        if self.has_recalled or not self.has_new_input:
+            await self._ctx.store.conversations.forget_cut_off(self.run_id)
+
+    async def was_cut_off(self) -> bool:
+        """Whether a client lost its stream in the latest turn, and has not caught up since."""
+        return await self._ctx.store.conversations.was_cut_off(self.run_id, self.seq)
 
     async def recall_open_items(self) -> None:
         """Add what outlasts turns: the chat's variables, and the approvals that are open."""

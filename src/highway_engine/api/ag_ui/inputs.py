@@ -6,7 +6,7 @@ from typing import TypeVar
 from ag_ui import core as ag_ui
 from pydantic import BaseModel, ValidationError
 
-from highway_engine.api.ag_ui.schema import LAST_MESSAGE, AguiInput
+from highway_engine.api.ag_ui.schema import AguiInput
 from highway_engine.api.turns import message_options, newest_first
 from highway_engine.chat.client_tools import ClientToolResult
 from highway_engine.core.errors import InvalidInput
@@ -33,8 +33,10 @@ def read_input(request: AguiInput) -> TurnInput:
     resume = [_validate(ag_ui.ResumeEntry, entry) for entry in request.resume or ()]
     tools = [_validate(ag_ui.Tool, tool) for tool in request.tools or ()]
     props = request.forwarded_props if isinstance(request.forwarded_props, dict) else {}
+    bookmark = request.bookmark
     sent = TurnInput(
-        regenerate=_regenerate(resume),
+        regenerate=_regenerate(resume, bookmark.seq),
+        seen_seq=bookmark.seq,
         request_id=check_name("runId", request.run_id) if request.run_id else None,
         answers=[_answer(entry) for entry in resume],
         options=message_options(
@@ -52,26 +54,28 @@ def read_input(request: AguiInput) -> TurnInput:
             sent.messages.insert(0, _user_message(envelope.id, parse_json(data)))
         elif envelope.role == "tool" and is_at_end:
             sent.client_results.append(_result(_validate(ag_ui.ToolMessage, parse_json(data))))
-    sent.replaces_next = _has_dropped_a_message(request, sent)
+    if sent.messages and sent.previous_id:
+        sent.replaces_next = _has_dropped(request, bookmark.last_message_id)
+    elif sent.messages and is_at_end and _has_dropped(request, bookmark.first_message_id):
+        sent.replaces_id = bookmark.first_message_id
     return sent
 
 
-def _regenerate(resume: list[ag_ui.ResumeEntry]) -> Regenerate:
+def _regenerate(resume: list[ag_ui.ResumeEntry], seen_seq: int | None) -> Regenerate:
     """The protocol has no word for it: the client drops the reply, and asks for another run.
 
-    A client with open interrupts must cancel them to do so.
+    A client with open interrupts must cancel them to do so. If it keeps no state, it may not keep
+    replies either, and cancelling only rejects.
     """
     if not resume:
-        return Regenerate.IF_ANSWERED
-    return Regenerate.YES if all(e.status == "cancelled" for e in resume) else Regenerate.NO
+        return Regenerate.IF_SEEN
+    is_cancelled = all(entry.status == "cancelled" for entry in resume)
+    return Regenerate.YES if is_cancelled and seen_seq is not None else Regenerate.NO
 
 
-def _has_dropped_a_message(request: AguiInput, sent: TurnInput) -> bool:
+def _has_dropped(request: AguiInput, had: str | None) -> bool:
     """This tells an edit under a new id from a page that merely lacks another page's messages."""
-    had = request.state.get(LAST_MESSAGE) if isinstance(request.state, dict) else None
-    if not (had and sent.messages and sent.previous_id):
-        return False
-    return all(envelope.id != had for envelope, _ in newest_first(request.messages))
+    return bool(had) and all(envelope.id != had for envelope, _ in newest_first(request.messages))
 
 
 def _user_message(message_id: str, value: Json) -> PostedMessage:

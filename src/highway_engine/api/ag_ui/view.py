@@ -7,7 +7,7 @@ import msgspec
 from ag_ui import core as ag_ui
 from ag_ui.encoder import EventEncoder
 
-from highway_engine.api.ag_ui.schema import LAST_MESSAGE, AguiInput
+from highway_engine.api.ag_ui.schema import BOOKMARK, AguiInput, Bookmark
 from highway_engine.api.turns import SentText, newest_first
 from highway_engine.chat.events import ChatRewound, ModelRetrying, ToolProgress
 from highway_engine.chat.parts import Attachment, ToolCall
@@ -30,6 +30,8 @@ class AguiView:
         self._client_ids = {message.id for message in sent.messages}
         self._client_results = {result.tool_call_id for result in sent.client_results}
         self._last_user_id = sent.messages[-1].id if sent.messages else sent.previous_id
+        self._first_user_id = _first_user_id(request.messages)
+        self._seen_seq = sent.seen_seq or 0
         self._previous_id = sent.previous_id
         self._shown: set[str] = set()
         self._sent = SentText()
@@ -71,7 +73,8 @@ class AguiView:
         return frames + _frames(events)
 
     def finish(self) -> bytes:
-        closing, conversation = _frames(self._close_all()), self._turn.conversation
+        self._seen_seq, conversation = self._turn.seq, self._turn.conversation
+        closing = _frames([*self._close_all(), self._state()])
         if error := self._turn.error:
             return closing + error_frames(error)
         end, last_turn = conversation.run_end, conversation.last_turn
@@ -119,10 +122,7 @@ class AguiView:
         kept = theirs[: index[ours[0].public_id]] if ours else []
         if not any(envelope.role == "user" for envelope, _ in newest_first(kept)):
             await turn.recall_all()  # the client may have only the end of the thread
-            kept, ours = (
-                [],
-                turn.conversation.with_queued(),
-            )
+            kept, ours = [], turn.conversation.with_queued()
         self._shown = set(turn.conversation.messages)
         for message in filter(_has_content, ours):
             if message.role == "user":
@@ -132,11 +132,13 @@ class AguiView:
                 kept.append(theirs[index[message.public_id]])
             else:
                 kept.append(msgspec.Raw(_message(message).model_dump_json(by_alias=True)))
+        self._first_user_id = _first_user_id(kept)
         snapshot = {"type": ag_ui.EventType.MESSAGES_SNAPSHOT, "messages": kept}
         return b"data: %b\n\n" % msgspec.json.format(msgspec.json.encode(snapshot), indent=-1)
 
     def _state(self) -> ag_ui.BaseEvent:
-        state = self._turn.conversation.variables | {LAST_MESSAGE: self._last_user_id}
+        bookmark = Bookmark(self._first_user_id, self._last_user_id, self._seen_seq)
+        state = self._turn.conversation.variables | {BOOKMARK: msgspec.to_builtins(bookmark)}
         return ag_ui.StateSnapshotEvent(snapshot=state)
 
     def _new_events(self) -> list[ag_ui.BaseEvent]:
@@ -223,6 +225,11 @@ def error_frames(error: Failure) -> bytes:
 
 def _frames(events: Iterable[ag_ui.BaseEvent]) -> bytes:
     return "".join(map(_ENCODER.encode, events)).encode()
+
+
+def _first_user_id(messages: list[msgspec.Raw]) -> str | None:
+    oldest_first = (envelope for envelope, _ in newest_first(messages[::-1]))
+    return next((envelope.id for envelope in oldest_first if envelope.role == "user"), None)
 
 
 def _has_content(message: TranscriptMessage) -> bool:

@@ -53,11 +53,9 @@ async def chat(
 
 @adapts(read_thread)
 async def resume(ctx: RequestContext, name: str, thread: str) -> EventStream | Response:
-    """Stream the unfinished reply from its start. If there is none, the status is 204."""
+    """Stream a reply that is unfinished or was cut off, from its start. Otherwise give 204."""
     turn = await read_thread(ctx, name, thread)
-    if turn:
-        await turn.recall_from(None)
-    if not (turn and (turn.conversation.is_busy or turn.conversation.waits_for_user)):
+    if not (turn and await _has_reply_to_resume(turn)):
         return Response(status_code=204, media_type="text/event-stream")
 
     async def begin() -> tuple[TurnReader, TurnView]:
@@ -83,6 +81,15 @@ async def get_messages(ctx: RequestContext, name: str, thread: str, http: Reques
 async def stop(ctx: RequestContext, name: str, thread: str) -> AiSdkStop:
     """Stop the thread's current turn. What was said so far is kept."""
     return AiSdkStop(await stop_thread(ctx, name, thread))
+
+
+async def _has_reply_to_resume(turn: TurnReader) -> bool:
+    await turn.recall_from(None)
+    conversation = turn.conversation
+    if conversation.is_busy or conversation.waits_for_user:
+        return True
+    was_stopped = conversation.last_turn and conversation.last_turn.status == "stopped"
+    return not was_stopped and await turn.was_cut_off()
 
 
 def _versioned(stream: EventStream) -> EventStream:

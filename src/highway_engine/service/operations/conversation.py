@@ -6,6 +6,7 @@ from enum import Enum, auto
 import msgspec
 
 from highway_engine.chat.client_tools import ClientToolResult
+from highway_engine.chat.events import ChatRewound, TurnEnded
 from highway_engine.chat.protocol import (
     CLIENT_TOOL_RESULTS,
     REGENERATE,
@@ -57,8 +58,8 @@ class Regenerate(Enum):
 
     NO = auto()
     YES = auto()
-    IF_ANSWERED = auto()
-    """While the reply is still on its way, the client is taken to be reconnecting."""
+    IF_SEEN = auto()
+    """A client that has not had the reply yet is taken to be reconnecting."""
     LAST = auto()
     """The request has no message, and means the latest."""
 
@@ -70,7 +71,11 @@ class TurnInput(msgspec.Struct, kw_only=True):
     """The user's message before those."""
     replaces_next: bool = False
     """The client has dropped the user's message that followed `previous_id`."""
+    replaces_id: str | None = None
+    """The client has dropped this message, which was its first."""
     regenerate: Regenerate = Regenerate.NO
+    seen_seq: int | None = None
+    """How far the client has followed the log, if it says."""
     request_id: str | None = None
     """If a protocol has one, a repeated request does not regenerate."""
     stops_turn: bool = False
@@ -220,8 +225,7 @@ async def _new_updates(ctx: RequestContext, run: Run, sent: TurnInput) -> list[_
         with suppress(InvalidInput):  # it was refused when it was the last
             payload = await _payload(ctx, run_id, message, sent)
             updates.insert(0, _Update(USER_MESSAGE, payload, message_key(message.id, 0)))
-    previous_id = previous_id or sent.previous_id
-    if sent.replaces_next and (dropped := await _message_after(ctx, run, previous_id)):
+    if dropped := await _dropped_message(ctx, run, previous_id or sent.previous_id, sent):
         updates[0].payload["replaces"] = dropped
     return updates
 
@@ -262,18 +266,32 @@ async def _asks_for_new_reply(
         repeated = await ctx.store.events.with_key(run.info.id, f"sent:{key}")
         if repeated or sent.request_id == version.request_id:
             return False
+    if sent.seen_seq is not None:
+        types = TurnEnded.type, ChatRewound.type
+        latest = await ctx.store.events.last_before(run.info.id, run.last_seq + 1, types)
+        if latest and latest.seq > sent.seen_seq:
+            return False
     if sent.regenerate is Regenerate.YES:
         return True
     turn = await _reader_at_end(ctx, run)
     await turn.recall_from(message_id)
     conversation = turn.conversation
     is_open = conversation.is_busy or conversation.waits_for_user
-    return not (is_open and conversation.user_message_ids()[-1:] == [message_id])
+    if conversation.user_message_ids()[-1:] != [message_id]:
+        return True
+    return not (is_open or (sent.seen_seq is None and await turn.was_cut_off()))
 
 
-async def _message_after(ctx: RequestContext, run: Run, message_id: str | None) -> str | None:
-    """The `message_id` of the user's message that follows the one with this id."""
+async def _dropped_message(
+    ctx: RequestContext, run: Run, previous_id: str | None, sent: TurnInput
+) -> str | None:
+    """The `message_id` of the user's message in whose place the client has put a new one."""
+    if not (sent.replaces_next if previous_id else sent.replaces_id):
+        return None
     turn = await _reader_at_end(ctx, run)
-    await turn.recall_from(message_id)
-    later = turn.conversation.messages_after(message_id) or []
+    await turn.recall_from(previous_id or sent.replaces_id)
+    if previous_id:
+        later = turn.conversation.messages_after(previous_id) or []
+    else:
+        later = [m for m in turn.conversation.messages.values() if m.public_id == sent.replaces_id]
     return next((message.id for message in later if message.role == "user"), None)

@@ -62,6 +62,11 @@ where run_id = $1 and name = $2 and type = 'message_completed'
 limit 1
 """
 
+_NOTE_CUT_OFF = """
+insert into cut_off_streams select id, $2 from runs where id = $1 for key share
+on conflict (run_id) do update set seq = greatest(cut_off_streams.seq, excluded.seq)
+"""
+
 
 class ConversationReader:
     """Callers must have checked that the run belongs to their tenant."""
@@ -78,6 +83,17 @@ class ConversationReader:
     async def last_user_message(self, run_id: str, through: int) -> int:
         """The `seq` of the update or signal that brought it, or 0."""
         return int(await self._db.fetchval(_LAST_USER_MESSAGE, run_id, through))
+
+    async def note_cut_off(self, run_id: str, seq: int) -> None:
+        await self._db.fetch(_NOTE_CUT_OFF, run_id, seq)
+
+    async def forget_cut_off(self, run_id: str) -> None:
+        await self._db.fetch("delete from cut_off_streams where run_id = $1", run_id)
+
+    async def was_cut_off(self, run_id: str, through: int) -> bool:
+        """Whether a stream broke after the user's last message, and none has caught up since."""
+        seq = await self._db.fetchval("select seq from cut_off_streams where run_id = $1", run_id)
+        return seq is not None and seq >= await self.last_user_message(run_id, through)
 
     async def outlasting_turns(self, run_id: str, through: int) -> list[LogEvent]:
         rows = await self._db.fetch(_OUTLASTING_TURNS, run_id, through, CHAT_VARIABLES)
