@@ -54,7 +54,7 @@ def ag_ui(api: Highway) -> Turn:
 
     async def turn() -> str:
         thread.add({"id": (id := uuid4().hex), "role": "user", "content": QUESTION})
-        frames, state["last_message_id"] = await thread.post(), id
+        frames, state["bookmark"] = await thread.post(), {"last_message_id": id}
         thread.add({"id": uuid4().hex, "role": "assistant", "content": ANSWER})
         return frames
 
