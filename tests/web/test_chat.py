@@ -217,6 +217,9 @@ def test_earlier_conversations_are_the_visitors_own(stage, page, visit):
 
 
 def test_files_go_with_a_message_and_stay_after_a_reload(stage, page):
+    stage.model.models["scripted"].append("vision")
+    stage.worker.kill()  # which may remember that the model had no vision
+    stage.start()
     files = [
         {"name": "ticket.png", "mimeType": "image/png", "buffer": page.screenshot()},
         {"name": "<b>notes.txt", "mimeType": "text/plain", "buffer": b"Seat 14C"},
