@@ -1,19 +1,28 @@
 """A value comes back as it went in, or is refused: over generated types, and both runtimes."""
 
 from collections import Counter
+from datetime import date
 from random import Random
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 import msgspec
 import pytest
+from pydantic import AfterValidator, BaseModel
 
 from highway_engine.core.codecs import result_codec
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.events import StepCompleted
 from highway_engine.core.steps import StepCall
-from highway_engine.runtimes.temporal import calls, wire
+from highway_engine.runtimes.temporal import annotations, calls, wire
 from tests.runtime.generated_types import echo_of, generate
 
 CASES = 400
+
+T = TypeVar("T")
+
+
+class Page(BaseModel, Generic[T]):
+    items: list[T]
 
 
 def shape(value):
@@ -61,3 +70,17 @@ def test_a_value_comes_back_or_is_refused(deliver):
         outcomes["came back"] += 1
     assert outcomes["came back"] > 0.8 * CASES, outcomes
     assert outcomes["refused by its value"] < 0.03 * CASES, outcomes
+
+
+@pytest.mark.parametrize(
+    "annotation", [None, Any, Page[date], dict[str, tuple[date, ...] | None], Literal["a", 1]]
+)
+def test_a_result_type_travels_as_json(annotation):
+    call = StepCall("s:1", "s", shape, (1,), result_type=annotation)
+    assert through_temporal(call).result_type == annotation
+
+
+def test_a_result_type_that_no_other_worker_could_find_is_refused():
+    for annotation in list[type("Local", (), {})], Annotated[str, AfterValidator(str.lower)]:
+        with pytest.raises(InvalidInput, match="result_type"):
+            annotations.pack(annotation)

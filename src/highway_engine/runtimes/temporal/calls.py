@@ -1,7 +1,6 @@
 """A step may run on another worker, so its function travels by name and its arguments as JSON."""
 
 import dataclasses
-import pickle
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
@@ -19,7 +18,7 @@ from highway_engine.core.events import StepStarted
 from highway_engine.core.parameters import Parameter, by_keyword, dump_argument, parameters_of
 from highway_engine.core.steps import StepCall
 from highway_engine.core.values import Json, decode, encode
-from highway_engine.runtimes.temporal import variables
+from highway_engine.runtimes.temporal import annotations, variables
 from highway_engine.runtimes.temporal.wire import Invocation
 
 ENGINE_CALLS_VERSION = 1
@@ -34,7 +33,7 @@ def pack(call: StepCall) -> Invocation:
     try:
         invocation = _pack_function(call.function, call.args, {})
         if call.result_type is not ...:
-            invocation.result_type = _pack_type(call.result_type)
+            invocation.result_type = annotations.pack(call.result_type)
     except EngineError as error:
         reason = f"Step '{call.name}' cannot run on Temporal. {error}"
         invocation = _pack_function(_refuse, (reason,), {})
@@ -74,7 +73,7 @@ def unpack(invocation: Invocation, call: StepCall) -> StepCall:
         function=function,
         args=args,
         context=variables.unpack(invocation.variables),
-        result_type=pickle.loads(invocation.result_type) if invocation.result_type else ...,
+        result_type=annotations.unpack(invocation.result_type) if invocation.result_type else ...,
     )
 
 
@@ -97,17 +96,6 @@ def _pack_function(function: Any, args: tuple[Any, ...], keywords: dict[str, Any
         version=ENGINE_CALLS_VERSION,
         keywords=msgspec.Raw(encode(by_name or None)),
     )
-
-
-def _pack_type(annotation: Any) -> bytes:
-    """A pickle names the classes in a type such as `list[Order]`, and holds no run's data."""
-    try:
-        return pickle.dumps(annotation)
-    except (AttributeError, TypeError, pickle.PicklingError):
-        raise InvalidInput(
-            "Another worker must be able to find its `result_type` by name. Define that type, and "
-            "its validators, at the top of a module."
-        ) from None
 
 
 async def _refuse(reason: str) -> None:

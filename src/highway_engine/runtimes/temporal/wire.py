@@ -182,8 +182,8 @@ class Invocation(msgspec.Struct):
     variables: dict[str, Json] = {}
     """The caller's context variables, by `module:name`."""
     keywords: msgspec.Raw = _NULL
-    result_type: bytes = b""
-    """The type that the caller gave in place of the function's annotation, pickled."""
+    result_type: Json = None
+    """The type that the caller gave in place of the function's annotation. See `annotations`."""
 
 
 class AttemptRequest(msgspec.Struct, omit_defaults=True):
