@@ -127,4 +127,8 @@ if __name__ == "__main__":
     def environment() -> list[str]:
         return sorted(name for name in os.environ if name.startswith(("HWE_", "SHELF")))
 
+    @shelf.tool()
+    def process_id() -> int:
+        return os.getpid()
+
     shelf.run()

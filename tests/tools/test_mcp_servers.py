@@ -1,5 +1,7 @@
 """Naming a server: its list, its hints, OAuth and stdio."""
 
+import os
+import signal
 import sys
 from contextlib import ExitStack
 
@@ -118,6 +120,17 @@ async def test_a_process_gets_only_its_own_environment(tools_of, use, monkeypatc
     step.run = RunInfo(step.run.id, "acme", "test", definition_id="stored")
     with pytest.raises(Forbidden):
         await use(tool)
+
+
+async def test_a_run_keeps_its_own_process_until_that_dies(tools_of, use, step):
+    server = McpServer(command=[sys.executable, "-P", mcp_servers.__file__])
+    tool = (await tools_of(server))["process_id"]
+    first = await use(tool)
+    assert await use(tool) == first
+    os.kill(first["result"], signal.SIGKILL)
+    second = await use(tool)
+    step.run = RunInfo("another", "acme", "test")
+    assert len({each["result"] for each in (first, second, await use(tool))}) == 3
 
 
 @pytest.mark.parametrize(

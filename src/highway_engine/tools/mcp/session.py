@@ -1,12 +1,11 @@
-"""One session with a server, for one question, and what a failure says about its outcome."""
+"""Puts one question to a server, and reads what a failure says about its outcome."""
 
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from importlib import import_module
-from tempfile import TemporaryFile
-from typing import TYPE_CHECKING, Any, TextIO, TypeVar, cast
+from typing import TYPE_CHECKING, TypeVar
 
 import httpx2
 
@@ -18,6 +17,7 @@ from highway_engine.core.values import JsonObject
 from highway_engine.outbound import Unreachable
 from highway_engine.outbound.fetch import DEFAULT_TIMEOUT
 from highway_engine.tools.http import FilledTemplates, reported_error
+from highway_engine.tools.mcp.processes import DidNotStart, process_of
 from highway_engine.tools.mcp.transport import McpTransport, unanswered
 from highway_engine.tools.secrets import excerpt
 from highway_engine.tools.spec import McpBody, ToolError, ToolSpec
@@ -29,7 +29,6 @@ T = TypeVar("T")
 
 # The SDK logs the URL that it is given, and the real one can hold a secret.
 _PLACEHOLDER_URL = "http://mcp.invalid/"
-_STDERR_BYTES = 2000
 
 
 class Connection(ABC):
@@ -39,15 +38,9 @@ class Connection(ABC):
         self._is_repeatable = tool.is_repeatable
 
     async def ask(self, question: Callable[["Client"], Awaitable[T]]) -> T:
-        from mcp import Client
-
         is_sent, answers = False, []
         try:
-            async with (
-                asyncio.timeout(self._timeout),
-                self._streams() as streams,
-                Client(streams, validate_tool_results=False) as client,
-            ):
+            async with asyncio.timeout(self._timeout), self._session() as client:
                 is_sent = True
                 answers.append(await question(client))
         except Exception as error:
@@ -56,11 +49,11 @@ class Connection(ABC):
         return answers[0]
 
     @abstractmethod
-    def _streams(self) -> AbstractAsyncContextManager[Any]:
-        """Gives the SDK's transport."""
+    def _session(self) -> AbstractAsyncContextManager["Client"]:
+        """Gives the SDK's client, after its handshake."""
 
     @abstractmethod
-    def _known_failure(self, is_sent: bool) -> EngineError | None:
+    def _known_failure(self, error: BaseException) -> EngineError | None:
         """What went wrong beneath the SDK, whose own error is vaguer."""
 
     def _explain(self, error: BaseException, is_sent: bool) -> EngineError:
@@ -69,7 +62,7 @@ class Connection(ABC):
 
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        cause = self._known_failure(is_sent) or error
+        cause = self._known_failure(error) or error
         reason = f"{self._timeout:g} s passed" if isinstance(cause, TimeoutError) else str(cause)
         # Pydantic quotes the two ends of a value, and half a secret would not be redacted.
         if is_garbled := "input_value=" in reason:
@@ -96,15 +89,18 @@ class _HttpConnection(Connection):
         )
 
     @asynccontextmanager
-    async def _streams(self) -> AsyncIterator[Any]:
+    async def _session(self) -> AsyncIterator["Client"]:
+        from mcp import Client
         from mcp.client.streamable_http import streamable_http_client
 
         async with httpx2.AsyncClient(transport=self._transport, trust_env=False) as http:
-            yield streamable_http_client(
+            streams = streamable_http_client(
                 _PLACEHOLDER_URL, http_client=http, max_sse_event_size=None
             )
+            async with Client(streams, validate_tool_results=False) as client:
+                yield client
 
-    def _known_failure(self, is_sent: bool) -> EngineError | None:
+    def _known_failure(self, error: BaseException) -> EngineError | None:
         return self._transport.failure
 
 
@@ -112,26 +108,19 @@ class _StdioConnection(Connection):
     def __init__(self, tool: ToolSpec, command: Command, filled: FilledTemplates) -> None:
         super().__init__(tool, filled)
         self._command = command
-        self._stderr = ""
 
-    @asynccontextmanager
-    async def _streams(self) -> AsyncIterator[Any]:
-        from mcp.client.stdio import StdioServerParameters, stdio_client
+    def _session(self) -> AbstractAsyncContextManager["Client"]:
+        from mcp.client.stdio import StdioServerParameters
 
         program, *args = self._command.words
         env = {name: self.filled.text(value) for name, value in self._command.env.items()}
         server = StdioServerParameters(command=program, args=args, env=env, cwd=self._command.cwd)
-        with TemporaryFile() as stderr:
-            try:
-                yield stdio_client(server, cast(TextIO, stderr))  # it needs only the descriptor
-            finally:
-                stderr.seek(max(stderr.seek(0, 2) - _STDERR_BYTES, 0))
-                self._stderr = stderr.read().decode(errors="replace").strip()
+        return process_of(current_step().run.id, server)
 
-    def _known_failure(self, is_sent: bool) -> EngineError | None:
-        if is_sent or not self._stderr:
+    def _known_failure(self, error: BaseException) -> EngineError | None:
+        if not isinstance(error, DidNotStart):
             return None
-        wrote = excerpt(self.filled.without_context(self._stderr))
+        wrote = excerpt(self.filled.without_context(str(error)))
         return ToolError(f"The MCP server did not start. It wrote: {wrote}")
 
 
