@@ -2,14 +2,16 @@
 
 import asyncio
 import functools
+import re
+from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, TypedDict
+from typing import Annotated, NotRequired, TypedDict
 
 import msgspec
 import pytest
-from pydantic import AfterValidator, BaseModel, Field, HttpUrl, SecretStr
+from pydantic import AfterValidator, Base64Bytes, BaseModel, Field, HttpUrl, SecretStr
 
 from highway_engine.core.errors import InvalidInput, describe
 from highway_engine.core.json_schema import check_schema
@@ -197,7 +199,7 @@ def test_a_default_that_does_not_fit_means_not_given(given):
 def test_a_pattern_that_looks_ahead_is_refused_by_name():
     with pytest.raises(InvalidInput, match="look ahead"):
         check_schema({"pattern": "^(?=a)"})
-    with pytest.raises(InvalidInput, match="look-a"):
+    with pytest.raises(InvalidInput, match=r"look ahead.*re\.compile"):
         taking(Annotated[str, Field(pattern="^(?=a)")], [])
 
 
@@ -215,3 +217,38 @@ async def test_the_errors_of_a_task_group_are_named():
             group.create_task(fail(ExceptionGroup("inner", [KeyError("seat")])))
             group.create_task(fail(ValueError("No such flight")))
     assert describe(caught.value)["message"] == "KeyError: 'seat'; ValueError: No such flight"
+
+
+class Trip(Stay):
+    legs: NotRequired[list["Trip"]]
+
+
+@dataclass
+class Line:
+    count: Annotated[int, Field(le=5)]
+    total: int = field(init=False)
+
+    def __post_init__(self):
+        self.total = 2 * self.count
+
+
+@pytest.mark.parametrize(
+    ("annotation", "given", "expected"),
+    [
+        (HttpUrl, "https://a.example/München", HttpUrl("https://a.example/München")),
+        (Annotated[str, Field(pattern=r"\bcafé\b")], "un café noir", "un café noir"),
+        (Annotated[str, Field(pattern=re.compile("^abc$", re.IGNORECASE))], "ABC", "ABC"),
+        (Base64Bytes, "aGk=", b"hi"),
+        (Line, {"count": 2, "total": 9}, Line(2)),
+        (Trip, {"day": "2031-03-01", "legs": []}, {"day": date(2031, 3, 1), "legs": []}),
+    ],
+)
+async def test_the_schema_lets_pass_what_the_type_takes(use, annotation, given, expected):
+    received = []
+    await use(taking(annotation, received), value=given)
+    assert received == [expected]
+
+
+async def test_a_refusal_names_the_limit_of_an_optional_value(use):
+    optional = taking(Annotated[int | None, Field(le=5)], [])
+    assert "maximum of 5" in await use(optional, value=9)

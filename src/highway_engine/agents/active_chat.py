@@ -41,6 +41,7 @@ class AgentCode(NamedTuple):
 
     loop: Callable[[Any], Coroutine[Any, Any, Json]] | None = None
     summarise: Callable[..., Any] | bool = False
+    output_type: Any = None
 
 
 BUILT_IN = AgentCode()

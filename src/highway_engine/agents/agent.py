@@ -61,10 +61,10 @@ class Agent:
         if loop and not inspect.iscoroutinefunction(loop):
             raise InvalidInput(f"The loop of '{name}' must be declared with `async def`.")
         tools = list(tools)
-        self._code = AgentCode(loop, summarise)
         self.name = name
         self.description = description
         self._output_type = None if isinstance(output, dict) else output
+        self._code = AgentCode(loop, summarise, self._output_type)
         self._fields = {
             "instructions": (
                 FunctionRef.of(instructions, f"instructions of {name}", registry)

@@ -20,12 +20,17 @@ from highway_engine.agents.state import AgentState
 from highway_engine.agents.turn import Turn
 from highway_engine.chat import protocol
 from highway_engine.chat.writer import ConversationWriter
+from highway_engine.core.codecs import codec_for
 from highway_engine.core.context import Context
-from highway_engine.core.errors import LimitExceeded, StepFailed
+from highway_engine.core.errors import InvalidInput, LimitExceeded, StepFailed
 from highway_engine.core.values import Json, restore
+from highway_engine.llm.errors import BadReply
 from highway_engine.llm.metering import spent_by_run
+from highway_engine.tools.secrets import excerpt
 
 Checkpoint: TypeAlias = Callable[[Json], Awaitable[None]]
+
+OUTPUT_ATTEMPTS = 3
 
 
 class AgentResult(TypedDict):
@@ -158,8 +163,7 @@ async def _until_over(chat: ActiveChat, checkpoint: Checkpoint | None) -> None:
 async def build_result(chat: ActiveChat, *, with_summary: bool = False) -> AgentResult:
     state, output = chat.state, chat.state.output
     if state.window and chat.spec.output and not chat.code.loop:
-        written = await ask_model(chat, "output", model.write_output, state.window)
-        output, state.usage = written.value, state.usage + written.usage
+        output = await _write_output(chat)
     if state.window and with_summary:
         with suppress(StepFailed):  # the chat must end even if the model is down
             state.usage += (await summarise(chat, state.window)).usage
@@ -170,6 +174,24 @@ async def build_result(chat: ActiveChat, *, with_summary: bool = False) -> Agent
         tool_data=chat.ctx.get_variable(protocol.TOOL_DATA),
         usage=asdict(state.usage),
     )
+
+
+async def _write_output(chat: ActiveChat) -> Json:
+    """The step checks the schema. A Python type's own validators may still send the answer back."""
+    state, correction = chat.state, ""
+    for _ in range(OUTPUT_ATTEMPTS):
+        written = await ask_model(chat, "output", model.write_output, state.window, "", correction)
+        state.usage += written.usage
+        try:
+            if chat.code.output_type:
+                codec_for(chat.code.output_type).load(written.value)
+        except InvalidInput as error:
+            if chat.ctx.patched("output-asked-again"):
+                problem, answer = str(error), excerpt(written.value)
+                correction = f"Your last answer, {answer}, was refused. Correct it. {problem}"
+                continue
+        return written.value
+    raise BadReply(f"The model's output was refused {OUTPUT_ATTEMPTS} times. {problem}")
 
 
 async def _begin(chat: ActiveChat) -> None:

@@ -217,9 +217,9 @@ async def _try_summary(
     return Reply()
 
 
-async def write_output(spec: AgentSpec, prompt: Prompt) -> Completion:
+async def write_output(spec: AgentSpec, prompt: Prompt, correction: str = "") -> Completion:
     """The structured result of a conversation."""
-    task = f"{_WRITE_OUTPUT} {_date_line(prompt, prompt.today)}"
+    task = f"{_WRITE_OUTPUT} {_date_line(prompt, prompt.today)} {correction}".rstrip()
     async with waiting_out_outages(spec.outage_seconds, None):
         reply = await _complete_task(
             spec, prompt, task, None, output_schema=spec.output, max_tokens=spec.max_tokens

@@ -256,7 +256,9 @@ class Context:
         """Add an event of your own to the run's log and its stream."""
         if self._driver.is_reserved(check_name("An event's name", name)):
             raise InvalidInput(f"'{name}' is one of the engine's event types. Choose another name.")
-        self._driver.record(LogEvent.custom(name, payload))
+        event = LogEvent.custom(name, payload)
+        self._refuse_masked(payload, event)
+        self._driver.record(event)
         await self.update_now()  # a later timeout counts from when clients can see the event
 
     def log(self, payload: Payload) -> None:
@@ -270,6 +272,7 @@ class Context:
         """
         check_name("A variable's name", name)
         event = LogEvent.new(VariableSet(name, value, bool(public)))
+        self._refuse_masked(value, event)
         data = bytearray(encode(value))
         self._record_variable(name, len(data), event)
         self._variables[name] = data
@@ -280,6 +283,7 @@ class Context:
         if not items.startswith(b"["):
             raise InvalidInput(f"Variable '{name}' is not a list, so nothing can be added to it.")
         event = LogEvent.new(VariableAppended(name, item))
+        self._refuse_masked(item, event)
         addition = b"," * (items != b"[]") + encode(item)
         self._record_variable(name, len(items) + len(addition), event)
         items[-1:] = addition + b"]"  # in place, or a long list would be copied for every item
@@ -412,6 +416,13 @@ class Context:
                 f"{what} was not run, since its result would not come back as it is: "
                 f"{codec.refusal}."
             )
+
+    def _refuse_masked(self, value: Any, event: LogEvent) -> None:
+        try:
+            refuse_masked(value, event.data)
+        except InvalidInput:
+            if self.patched(TYPED_VALUES):
+                raise
 
     def _load_result(self, what: str, codec: Codec, result: Json) -> Any:
         try:

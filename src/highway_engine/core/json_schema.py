@@ -21,7 +21,7 @@ BACKTRACKING = re.compile(r"\(\?<?[=!]|\(\?P=|\\[1-9k]")
 """Finds what a pattern cannot have if it is to match in linear time."""
 
 _WORD = r"\p{L}\p{M}\p{N}_"
-_OUTSIDE_CLASS = {r"\w": f"[{_WORD}]", r"\W": f"[^{_WORD}]"}
+_OUTSIDE_CLASS = {r"\w": f"[{_WORD}]", r"\W": f"[^{_WORD}]", r"\b": r"(?:\b{start}|\b{end})"}
 _IN_CLASS = {r"\w-": rf"{_WORD}\-", r"\w": _WORD}
 _DURATION = re.compile(r"-?P(?=.)(\d+[YMWD]){0,4}(T(\d+(\.\d+)?[HMS]){1,3})?")
 _WITH_NAMED = (
@@ -84,6 +84,7 @@ def count_checks(schema: JsonObject, value: Json) -> float:
 
 def as_violation(error: jsonschema_rs.ValidationError) -> SchemaViolation:
     # A message quotes the value first and gives the reason last.
+    error = _within_union(error)
     message = error.message
     for escape, spelt_out in (*_OUTSIDE_CLASS.items(), *_IN_CLASS.items()):
         message = message.replace(spelt_out, escape)
@@ -91,6 +92,18 @@ def as_violation(error: jsonschema_rs.ValidationError) -> SchemaViolation:
         half = _MAX_MESSAGE_LENGTH // 2
         message = f"{message[:half]}…{message[-half:]}"
     return SchemaViolation(field=".".join(map(str, error.instance_path)), message=message)
+
+
+def _within_union(error: jsonschema_rs.ValidationError) -> jsonschema_rs.ValidationError:
+    """If a value can only be meant as one member of a union, what is wrong with it as that."""
+
+    def rules_out(inner: jsonschema_rs.ValidationError) -> bool:
+        depth, keyword = len(inner.instance_path) - len(error.instance_path), inner.schema_path[-1:]
+        return (depth, keyword) in ((0, ["type"]), (1, ["const"]))
+
+    members = getattr(error.kind, "context", ())
+    meant = [errors for errors in members if not any(map(rules_out, errors))]
+    return _within_union(meant[0][0]) if len(meant) == 1 and meant[0] else error
 
 
 def violations(schema: JsonObject, value: Json) -> list[SchemaViolation]:
@@ -157,10 +170,12 @@ def _is_iso(kind: type[datetime | time], shape: str, text: str) -> bool:
         return False
 
 
-# As people and models write them, and as Python reads them: seconds and the offset are optional.
-_TIME = r"\d\d:\d\d(:\d\d(\.\d+)?)?([Zz]|[+-]\d\d:\d\d)?"
+# As people and models write them, and as Python reads them: seconds and the offset are optional,
+# and a URL may have any script's letters.
+_TIME = r"\d\d:\d\d(:\d\d(\.\d+)?)?([Zz]|[+-]\d\d:?\d\d)?"
 _FORMATS: dict[str, Callable[[str], bool]] = {
     "time": partial(_is_iso, time, _TIME),
     "date-time": partial(_is_iso, datetime, rf"\d{{4}}-\d\d-\d\d[Tt ]{_TIME}"),
+    "uri": jsonschema_rs.validator_for({"format": "iri"}, validate_formats=True).is_valid,
     "duration": lambda text: bool(_DURATION.fullmatch(text)),
 }

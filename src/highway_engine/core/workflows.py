@@ -8,6 +8,7 @@ from functools import lru_cache, partial, wraps
 from typing import Any, TypeAlias, TypeVar, overload
 
 from highway_engine.core.codecs import refuse_masked, result_codec, shown_result, storage_codec
+from highway_engine.core.codecs.comparison import SECRET_ADVICE
 from highway_engine.core.codecs.with_msgspec import MsgspecCodec
 from highway_engine.core.context import TYPED_VALUES, Context
 from highway_engine.core.errors import InvalidInput
@@ -106,12 +107,17 @@ def as_program(function: WorkflowFunction) -> Program:
 
     async def program(ctx: Context, inputs: JsonObject) -> Any:
         args, kwargs = as_call(parameters, _typed_inputs(ctx, parameters, inputs))
+        if codec and codec.masks_secret and ctx.patched(TYPED_VALUES):
+            raise InvalidInput(
+                f"The workflow was not run, since its result, {codec.name}, holds a secret, "
+                f"{SECRET_ADVICE}."
+            )
         output = await function(ctx, *args, **kwargs)
-        if codec:
-            return codec.dump(output) if ctx.run.parent_id else shown_result(function, output)
-        if ctx.run.parent_id:
-            refuse_masked(output, encode(output))
-        return output
+        if codec and ctx.run.parent_id:
+            return codec.dump(output)
+        shown = shown_result(function, output) if codec else output
+        refuse_masked(output, encode(shown))
+        return shown
 
     return program
 

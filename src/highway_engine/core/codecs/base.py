@@ -52,6 +52,11 @@ class Codec:
         return ambiguity(self.parts)
 
     @cached_property
+    def masks_secret(self) -> bool:
+        """Whether its JSON can have asterisks in place of a secret."""
+        return False
+
+    @cached_property
     def _has_untyped(self) -> bool:
         return False
 

@@ -127,11 +127,17 @@ def _is_engines(annotation: Any) -> bool:
     return kind is not Literal and bool(rich) and all(map(_is_engines, rich))
 
 
+def _is_built(field: dataclasses.Field[Any], kind: type) -> bool:
+    """Pydantic skips a field with `init=False`, which suits one that `__post_init__` derives."""
+    has_default = not (field.default is field.default_factory is dataclasses.MISSING)
+    return field.init or (hasattr(kind, "__post_init__") and not has_default)
+
+
 def _is_for_msgspec(part: Any) -> bool:
     kind = get_origin(part) or part
     if not isinstance(kind, type):
         return isinstance(part, msgspec.Meta)
     if dataclasses.is_dataclass(kind) and not hasattr(kind, "__pydantic_fields__"):
-        return not all(field.init for field in dataclasses.fields(kind))  # Pydantic would skip it
+        return not all(_is_built(field, kind) for field in dataclasses.fields(kind))
     is_known = issubclass(kind, msgspec.Struct | msgspec.Raw | bytearray)
     return is_known or hasattr(kind, "__attrs_attrs__")

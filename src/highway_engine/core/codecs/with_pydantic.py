@@ -1,5 +1,6 @@
 """The codec of users' types. Importing this module imports Pydantic."""
 
+import re
 import sys
 import typing
 from collections import abc
@@ -8,16 +9,15 @@ from dataclasses import is_dataclass
 from datetime import timedelta
 from enum import Enum
 from functools import cached_property
-from types import GenericAlias
-from typing import Any, get_args, get_origin
+from types import GenericAlias, new_class
+from typing import Any, NotRequired, Required, get_args, get_origin
 
 import pydantic
-from pydantic._internal import _generate_schema
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import PydanticSerializationError, SchemaError
-from typing_extensions import is_typeddict
+from typing_extensions import TypedDict, is_typeddict
 
-from highway_engine.core.annotations import fields_of, with_checkers_imports
+from highway_engine.core.annotations import UnknownType, fields_of, with_checkers_imports
 from highway_engine.core.codecs.base import Codec
 from highway_engine.core.codecs.comparison import SECRET_ADVICE
 from highway_engine.core.codecs.unions import ambiguity
@@ -27,10 +27,15 @@ from highway_engine.core.values import Json, JsonObject, decode, encode, is_secr
 _CONFIG = pydantic.ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 _KEEPING_KEYS = pydantic.ConfigDict(**_CONFIG | {"extra": "allow"})
 _LAZY = (abc.Iterable, abc.Iterator, abc.Generator, abc.Collection)
+_FLAGS = {"i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "x": re.VERBOSE}
 _MAX_PROBLEMS = 5
 _BINARY = (
     "It holds data that is not UTF-8. For bytes in a Pydantic model, set `ser_json_bytes` and "
     '`val_json_bytes` to "base64".'
+)
+_BACKTRACKING = (
+    "A pattern that is given as text cannot look ahead, look behind or refer back to a group. "
+    "Give it as `pattern=re.compile(...)`, which Python's own engine matches."
 )
 
 
@@ -41,6 +46,14 @@ class _SchemaForModels(GenerateJsonSchema):
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
+
+    def str_schema(self, schema: Any) -> JsonObject:
+        """Pydantic would write a compiled pattern without its flags."""
+        described = super().str_schema(schema)
+        given = getattr(schema.get("pattern"), "flags", 0)
+        if flags := "".join(letter for letter, flag in _FLAGS.items() if given & flag):
+            described["pattern"] = f"(?{flags}){described['pattern']}"
+        return described
 
     def default_schema(self, schema: Any) -> JsonObject:
         described = super().default_schema(schema)
@@ -62,10 +75,12 @@ class PydanticCodec(Codec):
         annotation = self.annotation
         if (get_origin(annotation) or annotation) in _LAZY:
             annotation = GenericAlias(list, get_args(annotation)[:1] or (Any,))
-        if sys.version_info < (3, 12):
-            _allow_typed_dicts(self.parts)
+        if any(isinstance(part, pydantic.EncodedBytes) for part in self.parts):
+            config = config | {"ser_json_bytes": "utf8", "val_json_bytes": "utf8"}  # not twice
         wrapped: Any = GenericAlias(tuple, (annotation,))
         try:
+            for part in self.parts if sys.version_info < (3, 12) else ():
+                _allow_typed_dict(get_origin(part) or part)
             adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(wrapped, config=config)
             with_checkers_imports(
                 lambda names: adapter.rebuild(_types_namespace=names),
@@ -106,6 +121,13 @@ class PydanticCodec(Codec):
         return ambiguity(self.parts)
 
     @cached_property
+    def masks_secret(self) -> bool:
+        try:
+            return any(map(_is_masked, _nodes(self._adapter.core_schema, with_excluded=False)))
+        except InvalidInput:
+            return False
+
+    @cached_property
     def _has_untyped(self) -> bool:
         return any(
             node.get("type") == "any" or node.get("extra_fields_behavior") == "allow"
@@ -135,6 +157,8 @@ class PydanticCodec(Codec):
     def _unsupported(self, error: Exception) -> InvalidInput:
         if isinstance(error, pydantic.PydanticSchemaGenerationError):
             reason = "Use plain types, dataclasses or Pydantic models"
+        elif "look-around" in str(error) or "backreferences" in str(error):
+            return InvalidInput(_BACKTRACKING)
         else:
             reason = " ".join(str(error).partition("For further information")[0].split())
         return InvalidInput(f"{self.name} has no JSON Schema or JSON form. {reason.rstrip('.')}.")
@@ -148,29 +172,56 @@ def _has_no_json_form(part: Any) -> bool:
         return key in (tuple, frozenset) or bool(fields_of(key))
     if isinstance(kind, type) and issubclass(kind, Enum):
         return any(isinstance(member.value, tuple | frozenset) for member in kind)
+    if kind is typing.Literal:
+        return any(isinstance(each, Enum) and each != each.value for each in get_args(part))
     return kind in (abc.Callable, type)
 
 
-def _allow_typed_dicts(parts: list[Any]) -> None:
-    """On Python 3.11, Pydantic refuses `typing.TypedDict`, which does not record its bases.
+def _allow_typed_dict(kind: Any) -> None:
+    """On Python 3.11, Pydantic refuses `typing.TypedDict`, so it is pointed to a twin."""
+    if not typing.is_typeddict(kind) or hasattr(kind, "__get_pydantic_core_schema__"):
+        return
+    fields = fields_of(kind)
+    if any(isinstance(each, UnknownType) for each in fields.values()):
+        raise NameError(f"In {kind.__name__}, {fields[''].reason}")
+    members = {
+        "__module__": kind.__module__,
+        "__doc__": kind.__doc__,
+        "__annotations__": {
+            name: _with_presence(each, name in kind.__required_keys__)
+            for name, each in fields.items()
+        },
+    }
+    generic: Any = typing.Generic
+    parameters = getattr(kind, "__parameters__", ())
+    bases = (TypedDict, generic[parameters]) if parameters else (TypedDict,)
+    twin: Any = new_class(kind.__name__, bases, exec_body=lambda body: body.update(members))
+    if hasattr(kind, "__pydantic_config__"):
+        twin.__pydantic_config__ = kind.__pydantic_config__
 
-    It wants those only for settings that they may have, and has no public switch.
-    """
-    for kind in filter(typing.is_typeddict, (get_origin(part) or part for part in parts)):
-        kind.__orig_bases__ = getattr(kind, "__orig_bases__", ())
-        _generate_schema._SUPPORTS_TYPEDDICT = True
+    def schema_of_twin(_: type, source: Any, handler: pydantic.GetCoreSchemaHandler) -> Any:
+        return handler.generate_schema(twin[get_args(source)] if get_args(source) else twin)
+
+    kind.__get_pydantic_core_schema__ = classmethod(schema_of_twin)
 
 
-def _nodes(node: Any) -> Iterator[JsonObject]:
+def _with_presence(annotation: Any, is_required: bool) -> Any:
+    """A field's own mark comes first: a class cannot see one that is written as text."""
+    is_marked = {Required, NotRequired} & set(map(get_origin, (annotation, *get_args(annotation))))
+    return annotation if is_marked or is_required else NotRequired[annotation]
+
+
+def _nodes(node: Any, *, with_excluded: bool = True) -> Iterator[JsonObject]:
     """The parts of a core schema, but not those beneath one that has a serializer of its own."""
     if isinstance(node, list | tuple):
         for each in node:
-            yield from _nodes(each)
-    elif isinstance(node, dict):
+            yield from _nodes(each, with_excluded=with_excluded)
+    elif isinstance(node, dict) and (with_excluded or not node.get("serialization_exclude")):
         yield node
         serializer = node.get("serialization")
         if not (isinstance(serializer, dict) and serializer.get("type") == "function-plain"):
-            yield from _nodes([each for key, each in node.items() if key != "metadata"])
+            inner = [each for key, each in node.items() if key != "metadata"]
+            yield from _nodes(inner, with_excluded=with_excluded)
 
 
 def _is_masked(node: JsonObject) -> bool:
