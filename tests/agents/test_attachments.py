@@ -50,7 +50,7 @@ def test_an_image_reaches_the_model_on_each_turn_and_stays_out_of_the_log(stage,
 @pytest.mark.parametrize("workflow", ["equipped", definition()], ids=["python", "definition"])
 def test_a_runs_first_message_takes_files(stage, model, workflow):
     model.script("Read.")
-    notes = upload(stage.api, "Grüße\r\naus Köln".encode("utf-16"), "", name="notes.txt")
+    notes = upload(stage.api, "Grüße\r\naus Köln".encode(), "", name="notes.txt")
     chat = stage.start(workflow, message="Read.", attachments=[notes, upload(stage.api, png())])
     assert chat.turn(1) == "answered"
     assert "\nGrüße\naus Köln\n" in model.requests[0].messages[-1]["content"]

@@ -30,21 +30,16 @@ def describe(content, content_type="", name=""):
     ],
     ids=lambda value: value[:9],
 )
-@pytest.mark.parametrize(
-    "content_type", ["", "application/vnd.ms-excel", "text/csv; charset=utf-8"]
-)
-def test_text_is_read_as_people_save_it(text, encoding, content_type):
+@pytest.mark.parametrize("media_type", ["application/vnd.ms-excel", "text/csv"])
+def test_text_is_read_in_its_encoding_and_never_by_a_guess(text, encoding, media_type):
     content = text.encode(encoding)
-    found = describe(content, content_type, "ORDERS.CSV")
+    if not encoding.startswith("utf-8"):
+        with pytest.raises(InvalidInput, match="name its encoding"):
+            describe(content, media_type, "ORDERS.CSV")
+        media_type += f"; charset={encoding}"
+    found = describe(content, media_type, "ORDERS.CSV")
     assert found.media_type == "text/csv"
     assert content.decode(found.charset).removeprefix("\ufeff") == text
-
-
-def test_a_declared_encoding_decides_what_the_bytes_leave_open():
-    for charset, text in (("windows-1250", "čaj"), ("ISO-8859-1", "èaj"), ("koi8-r", "\u0425aj")):
-        assert (
-            b"\xe8aj".decode(describe(b"\xe8aj", f"text/plain; charset={charset}").charset) == text
-        )
 
 
 @pytest.mark.parametrize(
@@ -53,9 +48,9 @@ def test_a_declared_encoding_decides_what_the_bytes_leave_open():
         (b"\xff\xd8\xff\xe0JFIF", "image/png", "photo.png", ("image/jpeg", "photo.png", None)),
         (png(), "application/x-www-form-urlencoded", "", ("image/png", "file.png", None)),
         (PDF, "text/plain", "../../a.txt", ("application/pdf", "a.txt", None)),
-        (b"PK\3\4\0\0", "", "", ("application/zip", "file.zip", None)),
+        (b"PK\3\4\0\0", "", "a.zip", ("application/zip", "a.zip", None)),
         (b"x = 1\n", "", "Makefile", ("text/plain", "Makefile", "utf-8")),
-        (b"{}", "Application/JSON; charset=rot13", "a", ("application/json", "a", "utf-8")),
+        (b"{}", "Application/JSON", "a", ("application/json", "a", "utf-8")),
     ],
     ids=range(6),
 )
