@@ -99,6 +99,17 @@ def test_an_http_tool_sends_the_user_and_context_and_its_errors_do_not_quote_the
     assert MARK not in repr(model.requests)
 
 
+def test_a_response_that_echoes_the_context_loses_its_long_values(api, model):
+    with Bookings() as shop:
+        shop.respond = lambda request: Answer(f"Open orders of {request.headers['X-Who']}", 200)
+        agent = http_agent(shop.url, headers={"X-Who": "{{context.mark}} on {{context.plan}}"})
+        body = {"workflow_definition": agent, "user_id": "ada", "context": CONTEXT}
+        run = Run(api, data(api.post("/workflows", json=body))["workflow_run_id"])
+        model.script(Call("orders", {}), "Here.")
+        run.update("user_message", {"message": "My orders?"})
+    assert "Open orders of [secret] on gold" in model.requests[-1].last["content"]
+
+
 def test_the_context_cannot_choose_a_host(api):
     refused = api.post("/workflows", json=http_agent("https://{{context.region}}.example"))
     assert (refused.status_code, "host" in refused.text) == (400, True)

@@ -71,8 +71,16 @@ class FilledTemplates:
 
     def without_context(self, failure: Json) -> Json:
         """A service's error may quote the request, and the model must not see the context."""
+        return redact(failure, self._context_sent())
+
+    def redact_result(self, result: Json) -> Json:
+        """A short value of the context, such as `gold`, is left: it may be the service's answer."""
+        context = [each.unmistakable for each in self._context_sent()]
+        return redact(self.secrets.redact(result), context)
+
+    def _context_sent(self) -> list[Secret]:
         sent = [value for name, value in self._identity.items() if name != "user_id"]
-        return redact(failure, [Secret(text) for text in _texts(sent)])
+        return [Secret(text) for text in _texts(sent)]
 
     def _value(self, placeholder: re.Match[str]) -> Json:
         if (name := _name_of(placeholder)) in self._identity:
@@ -146,7 +154,7 @@ async def run_http(body: HttpBody, call: ToolInvocation) -> Json:
         return await with_files_stored(_as_file(response))
     result = response_value(response, is_for_model=True)
     if response.is_success:
-        return filled.secrets.redact(result)
+        return filled.redact_result(result)
     failure = status_error(response, filled.without_context(result), repeatable=repeatable)
     is_redirected = response.request.method != body.method or response.status_code == 303
     if is_redirected and not repeatable:

@@ -25,7 +25,7 @@ async def run_mcp(body: McpBody, call: ToolInvocation) -> Json:
     if result.is_error:
         reason = connection.filled.without_context(value)
         raise ToolError(excerpt(reason or "The MCP tool failed and gave no reason."))
-    value = connection.filled.secrets.redact(value)
+    value = connection.filled.redact_result(value)
     if files := [file for block in result.content if (file := _file(block))]:
         return {"result": value, "files": await with_files_stored(files)}
     return value
