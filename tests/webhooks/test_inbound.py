@@ -55,6 +55,16 @@ def test_a_message_signals_the_run_that_it_names_once(server, client, api, send)
             assert send(hook, {"meta": {"run": stranger.id}}).status_code == 404
 
 
+def test_a_users_message_brings_its_files(client, api, send):
+    hook = client.set_webhook("mail", signal="user_message", run_id_field="run")
+    run = api.start("chat")
+    ours, kims = (client.upload(b"Hi", "text/plain", user_id=who) for who in (None, "kim"))
+    assert send(hook, {"run": run.id, "attachments": [kims.file_id]}).status_code == 404
+    data(send(hook, {"run": run.id, "attachments": [ours.file_id]}))
+    (file,) = run.wait_event("signal_received")["payload"]["$attachments"]
+    assert file["file_id"] == ours.file_id
+
+
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [

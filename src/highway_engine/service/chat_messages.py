@@ -1,12 +1,9 @@
 """Checks what a chat's messages refer to, before they are logged: files, tools and their calls."""
 
-import msgspec
-
 from highway_engine.agents.history import INITIAL_MESSAGES, parse_initial_messages
 from highway_engine.chat.client_tools import parse_client_results
 from highway_engine.chat.events import ClientToolRequested, MessageCompleted
 from highway_engine.chat.protocol import (
-    CHECKED_ATTACHMENTS,
     CLIENT_TOOL_RESULTS,
     LAST,
     REGENERATE,
@@ -37,13 +34,10 @@ async def checked_payload(ctx: RequestContext, run_id: str, name: str, payload: 
             check_schema(tool.parameters or {})
     if name != USER_MESSAGE or not isinstance(payload, dict):
         return payload
-    if CHECKED_ATTACHMENTS in payload:
-        payload = {key: value for key, value in payload.items() if key != CHECKED_ATTACHMENTS}
     if file_ids := parse_attachments(payload.get("attachments")):
         await ctx.store.runs.get(ctx.tenant_id, run_id)
         await _check_readable(ctx, file_ids)
-        attached = await ctx.store.files.attach(ctx.tenant_id, run_id, file_ids)
-        payload = payload | {CHECKED_ATTACHMENTS: msgspec.to_builtins(attached)}
+    payload = await ctx.store.files.attach_to_message(ctx.tenant_id, run_id, name, payload)
     if payload.get("replaces") is not None:
         await _check_message_exists(ctx, run_id, parse_user_message(payload).replaces)
     if payload.get("client_tools"):

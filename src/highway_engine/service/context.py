@@ -55,8 +55,7 @@ class Service:
         """Put a message in a run's inbox. A repeated key returns the first one's event."""
         await self.engine.runtime.check()
         store = self.store
-        starts_turn = message.name in (USER_MESSAGE, REGENERATE, RETRY_TURN)
-        is_limited = starts_turn and await store.limits.limits_users(tenant_id)
+        is_limited = message.name in _BEGINS_A_TURN and await store.limits.limits_users(tenant_id)
         if is_limited and not await store.control.was_sent(run_id, key):
             await store.limits.count((await store.runs.get(tenant_id, run_id)).info, "messages")
         return await store.control.send(tenant_id, run_id, message, key)

@@ -80,6 +80,8 @@ class RunServices:
         return dict(decode(encode(schedule)))
 
     async def signal(self, run_id: str, name: str, payload: Json, *, key: str) -> None:
+        attach = self._tables.files.attach_to_message
+        payload = await retry_unavailable(attach, self._tenant_id, run_id, name, payload)
         event = LogEvent.new(SignalReceived(name, payload))
         await retry_unavailable(self._tables.control.send, self._tenant_id, run_id, event, key)
 

@@ -125,6 +125,9 @@ async def receive_webhook(
     run = await service.store.runs.get(tenant_id, run_id)
     if webhook.workflow_name not in (None, run.info.workflow_name):
         raise no_such_run(run_id)
+    message = await service.store.files.attach_to_message(
+        tenant_id, run_id, webhook.signal_name, message
+    )
     signal = sent_event(SignalReceived.type, webhook.signal_name, message)
     await service.send(tenant_id, run_id, signal, key)
     return Received(run_id)

@@ -12,11 +12,13 @@ from importlib.util import find_spec
 from typing import IO, NamedTuple
 
 import asyncpg
+import msgspec
 
+from highway_engine.chat.protocol import CHECKED_ATTACHMENTS, USER_MESSAGE, parse_attachments
 from highway_engine.core.errors import EngineError, InvalidInput, LimitExceeded, Unavailable
 from highway_engine.core.files import Attachment
 from highway_engine.core.runs import is_uuid
-from highway_engine.core.values import encode
+from highway_engine.core.values import Json, encode
 from highway_engine.settings.files import FileSettings
 from highway_engine.store.database.pool import Database, Row
 from highway_engine.store.files.contents import Contents, PostgresContents, no_such_file
@@ -179,6 +181,18 @@ class Files:
             if file_id.lower() not in found:
                 raise no_such_file(file_id)
         return [found[file_id] for file_id in dict.fromkeys(map(str.lower, file_ids))]
+
+    async def attach_to_message(
+        self, tenant_id: str, run_id: str, name: str, payload: Json
+    ) -> Json:
+        """If this is a user's message, give the run its files, and describe them in the payload."""
+        if name != USER_MESSAGE or not isinstance(payload, dict):
+            return payload
+        payload = {key: value for key, value in payload.items() if key != CHECKED_ATTACHMENTS}
+        if file_ids := parse_attachments(payload.get("attachments")):
+            attached = await self.attach(tenant_id, run_id, file_ids)
+            payload[CHECKED_ATTACHMENTS] = msgspec.to_builtins(attached)
+        return payload
 
     async def delete(self, file_id: str) -> None:
         await self._db.fetch(_DISCARD, file_id)
