@@ -26,6 +26,8 @@ FOUND = [
     ("مَرْحَبًا بِكُم", "مرحبا"),
     ("שָׁלוֹם", "שלום"),
     ("Mail ada@example.com about order #A-1042.", "ada@example.com a-1042"),
+    ("کتاب\u200cهای علی", "كتاب علي"),  # noqa: RUF001
+    ("Kettle™ №5", "kettle 5"),
     ("nul\0byte", "byte"),
     ("pizza🍕time", "🍕"),
 ]

@@ -33,8 +33,13 @@ _OPTIONAL = re.compile(
     "\u00ad\u200c-\u200f\u2060\ufe00-\ufe0f"  # invisible characters
     "]"
 )
+# Where a word ends, although normalising would join it to the next: at a sign that Unicode spells
+# out in letters, as in Kettle™, and at the half-space of Persian.
+_HIDDEN_BREAK = re.compile("[\u2116\u2120\u2122]|(?<=[\u0600-\u06ff])\u200c")
 # Unicode does not take these apart into a letter and an accent.
 _PLAIN_LETTERS = {"\u0131": "i", "ø": "o", "ł": "l", "đ": "d", "ħ": "h", "æ": "ae", "œ": "oe"}
+# Persian and Arabic keyboards give different characters for kaf and yeh.
+_PLAIN_LETTERS |= {"\u06a9": "\u0643", "\u06cc": "\u064a", "\u0649": "\u064a"}
 
 
 def terms_to_index(text: str) -> list[str]:
@@ -65,6 +70,7 @@ def _terms_in(text: str) -> list[str]:
 
 def _words(text: str) -> Iterator[tuple[str, bool]]:
     """Each word in its plain form, and whether it is a run of a script without spaces."""
+    text = _HIDDEN_BREAK.sub(" ", text)
     decomposed = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold())
     plain = unicodedata.normalize("NFC", "".join(map(_plain, decomposed)))
     for word in plain.split():
