@@ -183,16 +183,13 @@ def test_a_workflow_can_ask_and_chat(start, kind):
     assert chat.output() == ["Got One", "Got Two"]
 
 
-def test_a_role_decides_while_the_chat_goes_on(stage, start, kind, shop, model):
+def test_a_role_decides_while_the_chat_goes_on(stage, start, kind, shop):
     chat, large = start(f"{kind}_supervised"), REFUND | {"amount": 500}
     assert "refund done" in chat.say(calls(refund=REFUND))
     assert "pending" in chat.say(calls(refund=large))
     assert chat.say("Any news?") == "Got Any news?"
     (approval,) = chat.pending()
     assert chat.decide(approval).status_code == 403
-    model.script(
-        *[Call("refund", large)] * (kind != "own")
-    )  # only a turn can run a framework's tool
     with Api(stage.cluster.url, stage.cluster.new_token(roles=["supervisor"])) as supervisor:
         data(supervisor.post(f"/approvals/{approval['approval_key']}/approve"))
     assert chat.turn(4) == "answered"

@@ -46,7 +46,14 @@ async def ask_model(request):
     )
 
 
+async def one_track_loop(turn):
+    if len(turn.messages) == 1:
+        await own_loop(turn)
+
+
 Agent("own_loop", loop=own_loop, confirm={"refund": by_amount})
+Agent("one_track", loop=one_track_loop, confirm={"refund": by_amount})
+Agent("gate", tools=[cashier], confirm={"cashier": Approver("supervisor")}, grounding=False)
 
 
 @workflow

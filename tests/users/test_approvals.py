@@ -29,7 +29,7 @@ class Desk:
         cluster.serve(worker=False, imports=IMPORTS)
         self.worker = cluster.worker(imports=IMPORTS)
         self.api = stack.enter_context(closing(cluster.api()))
-        names = "cashier", "front", "hurried", "own_loop", "defined"
+        names = "cashier", "front", "hurried", "own_loop", "one_track", "gate", "defined"
         self.user = stack.enter_context(closing(sign_in(self.api, "ada", *names)))
         for role in ("supervisor", "finance"):
             options = "--tenant-id", "acme", "--email", f"{role}@acme", "--role", role
@@ -193,15 +193,31 @@ def test_cancelling_the_run_withdraws_it(desk, agent):
     assert desk.paid(chat) == []
 
 
-def test_a_loops_own_function_runs_once_when_it_is_called_again(desk):
+def test_a_loops_own_function_runs_once_whatever_its_model_does(desk):
     chat, reply = desk.ask("own_loop", amount=200)
     assert "pending" in reply
-    again = Call("refund", {"order": "A1", "amount": 200})
-    desk.model.script(again, again)
+    desk.model.script(Call("refund", {"order": "A1", "amount": 200}))
     data(decide(desk.supervisor, chat))
     eventually(lambda: len(chat.events("approval_requested")) == 2)
     reported(chat, "pending")
     assert desk.paid(chat) == [200]
+
+
+def test_an_approved_sub_agent_runs(desk):
+    chat = start(desk.user, "gate")
+    desk.model.script(Call("cashier", {"task": "Refund"}))
+    assert "pending" in say(chat, "Refund, please")
+    desk.model.script(Call("refund", {"order": "A1", "amount": 5}))
+    data(decide(desk.supervisor, chat))
+    reported(chat, "refunded 5")
+    assert desk.paid(chat) == [5]
+
+
+def test_an_approved_call_that_a_loop_passes_by_is_reported_as_failed(desk):
+    chat, _ = desk.ask("one_track", amount=200)
+    data(decide(desk.supervisor, chat))
+    eventually(lambda: "did not succeed (not_run)" in repr(chat.query("history")))
+    assert desk.paid(chat) == []
 
 
 def test_with_no_user_to_talk_to_the_call_waits(desk):

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 import msgspec
 from msgspec.structs import replace
 
+from highway_engine.agents import history
 from highway_engine.agents.active_chat import ActiveChat, NotRun, Stopped
 from highway_engine.agents.approval import ChatApproval
 from highway_engine.agents.calls import CallOptions, CallRunner
@@ -26,6 +27,7 @@ from highway_engine.agents.replies import (
     write_reply,
 )
 from highway_engine.agents.results import ToolOutput
+from highway_engine.agents.state import ApprovedCall
 from highway_engine.agents.window import add_result, clip, find_cut, is_open, without_latest_input
 from highway_engine.chat.parts import Text
 from highway_engine.chat.protocol import TurnResult, combine
@@ -63,6 +65,10 @@ class ActiveTurn:
         self._requested: list[_Requested] = []
         self._round: list[CallRunner] = []
         """The calls that have ended since the model was last called."""
+        self._due: list[ApprovedCall] = []
+        """The calls that a role had approved when the turn began."""
+        self._repeated: list[ApprovedCall] = []
+        """Those of them that the loop has been given."""
         self._rounds = 0
         self._tokens_before = chat.state.tokens_used
         self._failures: Counter[str] = Counter()
@@ -215,6 +221,9 @@ class ActiveTurn:
         if is_over or (calls and chat.has_new_input):
             raise self._end_loop()
         self._count_failures(calls)
+        for due in self._still_due():
+            if due not in self._repeated and options.may_call(due.call.name):
+                return await self._repeat(due, options.aside)
         tokens = self._state.tokens_used
         progress = TurnProgress(self._rounds, tokens - self._tokens_before, tokens, self._stuck_on)
         reply, handed_to = PendingReply(chat, options), self._state.handed_to
@@ -247,6 +256,30 @@ class ActiveTurn:
         if not options.aside:
             self._answer = self._preamble = message.content
         return response.as_reply()
+
+    def _still_due(self) -> list[ApprovedCall]:
+        return [each for each in self._due if each in self._state.approved]
+
+    async def _repeat(self, approved: ApprovedCall, aside: bool) -> Reply:
+        """Make an approved call in the model's place, since a model may only say that it has."""
+        self._repeated.append(approved)
+        ref = self.chat.writer.new_message()
+        call = replace(approved.call, id=f"call_{ref.id[:24]}")
+        response = ModelResponse(ChatMessage("assistant", tool_calls=[call]), Usage())
+        self._requested.append(_Requested(call, approved.plan, aside))
+        if not aside:
+            await write_reply(self.chat, ref, response)
+        return response.as_reply()
+
+    async def _give_up_due(self) -> None:
+        """The loop has passed these calls by, and the user and the model must learn that."""
+        for due in self._still_due():
+            self._state.approved.remove(due)
+            text = f"The {due.call.name} call was approved, but the agent did not make it."
+            await self.chat.writer.write_notice(
+                text, describe(NotRun("not_run", text)), due.call.id
+            )
+            self._state.window.append(history.notice(text))
 
     async def _add_reply(self, reply: Reply) -> None:
         chat = self.chat
@@ -308,6 +341,7 @@ class ActiveTurn:
         self._state.window += [*notices, *(message.for_model() for message in messages)]
         self._state.unanswered += messages
         self._state.must_answer = False
+        self._due = [*self._state.approved]
         for unknown in self._state.unknown_outcomes:
             unknown.user_has_spoken |= bool(messages)
 
@@ -322,6 +356,7 @@ class ActiveTurn:
                 self._stuck_on = f"It was told: {clip(error['message'], 500)}"
 
     async def _end_as_the_loop_did(self, loop: asyncio.Task[Json]) -> None:
+        await self._give_up_due()
         error = asyncio.CancelledError() if loop.cancelled() else loop.exception()
         if error:
             return await self._end_failed(describe(error))

@@ -18,6 +18,7 @@ from highway_engine.agents.results import ToolOutput, as_json, use_tool
 from highway_engine.agents.rewind import recorded_result
 from highway_engine.agents.state import (
     ApprovalTerms,
+    ApprovedCall,
     DeferredCall,
     DoneCall,
     RoleRequest,
@@ -226,14 +227,14 @@ class CallRunner:
             self._arguments, self._editor = approval.call.arguments, approval.editor
         if self._plan.action == "run":
             return await self._call_tool()
-        chat.state.approved.append(self._as_approved())  # only a turn can run it
+        chat.state.approved.append(ApprovedCall(self._as_approved(), self._plan))
         self._plan = replace(self._plan, meets_goal=False)
         again = f"It has not run yet. Call {self._request.name} again now, with these arguments."
         return ToolOutput({"status": "approved", "note": again, "arguments": self._arguments})
 
     def _take_approved(self) -> bool:
         approved = self._chat.state.approved
-        if same := next(filter(self._is_same, approved), None):
+        if same := next((each for each in approved if self._is_same(each.call)), None):
             approved.remove(same)
         return same is not None
 

@@ -37,6 +37,11 @@ class ModelOptions(msgspec.Struct, frozen=True, omit_defaults=True):
     name: str = ""
     """The function's model, for calls that end without a reply that names it."""
     aside: bool = False
+    tools: tuple[str, ...] | None = None
+    """The names of the tools that the function offers its model, if the loop has said."""
+
+    def may_call(self, tool: str) -> bool:
+        return not self.aside if self.tools is None else tool in self.tools
 
 
 class ModelResponse(msgspec.Struct, tag="Move", omit_defaults=True):

@@ -68,7 +68,7 @@ async def _go_back(chat: ActiveChat, key: MessageKey, *, edited: bool) -> Rewind
     state.window, state.done = window, rewind.done
     state.notices = []  # the note repeats them
     asked = {call.id for message in window for call in message.tool_calls}
-    state.approved = [call for call in state.approved if call.id in asked]
+    state.approved = [each for each in state.approved if each.call.id in asked]
     state.first_message_id = saved.first_message_id
     state.handed_to, state.loop_state = tuple(saved.handed_to), saved.loop_state
     chat.ctx.log(rewind.event)

@@ -71,6 +71,13 @@ class DeferredCall(msgspec.Struct):
     """Those that a loop gave for its own function."""
 
 
+class ApprovedCall(msgspec.Struct):
+    """A deferred call that may run now, but only within a turn."""
+
+    call: ToolCall
+    plan: CallPlan
+
+
 class DoneCall(msgspec.Struct, frozen=True):
     """A call that succeeded in a branch of the conversation that has been dropped."""
 
@@ -100,8 +107,8 @@ class AgentState(msgspec.Struct):
     """The names of sub-agents that have answered and still have deferred calls, by run id."""
     notices: list[ChatMessage] = []
     """The outcomes of deferred calls that no model has seen yet."""
-    approved: list[ToolCall] = []
-    """Deferred calls that only a turn can run. Each may be made once more without approval."""
+    approved: list[ApprovedCall] = []
+    """The next turn makes these, and nobody is asked again."""
     usage: Usage = Usage()
     timezone: str | None = None
     results: list[JsonObject] = []

@@ -70,6 +70,7 @@ class Turn:
         *args: Any,
         model: str = "",
         aside: bool = False,
+        tools: Iterable[str] | None = None,
         within: str | None = None,
     ) -> Awaitable[Reply]:
         """Get the next reply in a step, stream it, count its tokens and add it to `messages`.
@@ -77,9 +78,13 @@ class Turn:
         It comes from the agent's model, or from `function(request: ModelRequest, *args)`, whose
         tokens are counted under the name `model`. A reply `aside` is neither shown nor kept.
         Raises StepFailed if the model fails or a cap is reached.
+
+        Once a role has approved a function's call, the next reply is that call, and no model is
+        asked. A loop with several models names each one's `tools`, so that the right one gives it.
         """
         callback = Callback.of(function, *args) if function else None
-        return self._active.call_model(ModelOptions(callback, model, aside), within)
+        options = ModelOptions(callback, model, aside, None if tools is None else tuple(tools))
+        return self._active.call_model(options, within)
 
     def call_tool(
         self,

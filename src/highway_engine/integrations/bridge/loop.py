@@ -93,7 +93,12 @@ class FrameworkLoop:
         match request:
             case requests.CallModel(model=model, aside=aside, held=held):
                 reply = await turn.call_model(
-                    perform, key, model=model, aside=aside or held, within=request.within
+                    perform,
+                    key,
+                    model=model,
+                    aside=aside or held,
+                    tools=request.tools,
+                    within=request.within,
                 )
                 if held and reply.tool_calls:
                     await turn.add_reply(reply)

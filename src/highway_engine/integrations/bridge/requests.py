@@ -22,6 +22,8 @@ class CallModel(Request, tag="model"):
     aside: bool = False
     held: bool = False
     """It is made aside, and shown only if it turns out not to be the final answer."""
+    tools: list[str] = []
+    """Those of the model's tools that may need an approval."""
 
 
 class CallTool(Request, tag="tool", kw_only=True):

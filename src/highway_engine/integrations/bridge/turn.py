@@ -135,6 +135,7 @@ class FrameworkTurn:
         body: Callable[[ModelRequest], Awaitable[Reply]],
         model: str,
         *,
+        tools: Iterable[str],
         caller: str = "",
         last_input: str = "",
         aside: bool = False,
@@ -161,6 +162,8 @@ class FrameworkTurn:
         aside = aside or self.is_in_tool
         request = requests.CallModel(f"{caller}model", fingerprint(last_input), model=model)
         request.aside, request.held = aside, held and not aside
+        if self._confirm:
+            request.tools = [name for name in tools if name in self._confirm]
         reply: Reply | StepFailed = await self._request(request, call)
         if isinstance(reply, StepFailed):
             raise (raised or reply) from (raised and reply)

@@ -6,6 +6,7 @@ place. So the methods of the models' base class are wrapped.
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,7 @@ from langchain_core import messages as lc
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables.config import RunnableConfig, ensure_config, merge_configs
+from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.constants import TAG_NOSTREAM
 
 from highway_engine.core.steps import current_step
@@ -73,8 +75,16 @@ async def _call(
     _remember(graph.turn.run.id, model)
     graph.turn.add_results(lambda: (messages.from_langchain(m) for m in given if m.type == "tool"))
     last_input = str(given[-1].content) if given else ""
-    reply = await graph.turn.call_model(call, name_of(model), last_input=last_input, aside=aside)
+    reply = await graph.turn.call_model(
+        call, name_of(model), tools=_tool_names(options), last_input=last_input, aside=aside
+    )
     return live if live and reply.raw else messages.to_langchain(reply.message, {})
+
+
+def _tool_names(options: dict[str, Any]) -> Iterator[str]:
+    for tool in options.get("tools") or ():
+        with suppress(KeyError, ValueError):  # a tool that the provider runs
+            yield convert_to_openai_tool(tool)["function"]["name"]
 
 
 def _remember(run_id: str, model: BaseChatModel) -> None:

@@ -87,6 +87,7 @@ class _StepModel:
         reply = await self._turn.call_model(
             call,
             name_of(self._model),
+            tools=(tool.name for tool in options["tools"]),
             caller=f"{self._agent.name} " if self._aside else "",
             last_input=str(items[-1:]),
             aside=self._aside,

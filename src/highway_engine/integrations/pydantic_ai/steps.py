@@ -86,6 +86,7 @@ class _StepModel(WrapperModel):
             reply = await self._turn.call_model(
                 call,
                 name_of(self.wrapped),
+                tools=(tool.name for tool in model_request_parameters.function_tools),
                 caller="other " if self._steps.aside else "",
                 last_input=str(getattr(history[-1].parts[-1], "content", "")),
                 aside=self._steps.aside,
