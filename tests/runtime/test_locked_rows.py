@@ -11,6 +11,7 @@ import pytest
 from highway_engine.core.errors import Unavailable
 from highway_engine.core.events import LogEvent
 from highway_engine.core.runs import RunInfo
+from highway_engine.core.usage import Usage
 from highway_engine.store.log.writer import Append
 from highway_engine.store.runs.admission import run_id_for
 from highway_engine.store.store import QUERY_CONNECTIONS, Store
@@ -105,7 +106,7 @@ def test_every_kind_of_write_waits_alone_and_keeps_its_order(in_store, lock):
             event, key = LogEvent.custom("noted", number), str(number)
             yield store.log.append(Append(run.id, "acme", [event]))
             yield store.temporal_log.put(run, key, LogEvent.custom("put", number))
-            yield store.usage.add(run, key, "model", 1, 1)
+            yield store.usage.add(run, key, "model", Usage(1, 1), None)
             yield store.payloads.put(run.id, key.encode())
             yield store.task_claims.claim(run, run.id + key, "token")
             yield store.outbox.open(run.id, "native", 0)
