@@ -38,8 +38,11 @@ async function load() {
 }
 
 async function until(condition) {
-  do await setTimeout(10);
-  while (!condition());
+  const deadline = Date.now() + 40_000;
+  do {
+    if (Date.now() > deadline) throw Error(JSON.stringify([chat.status, chat.messages]));
+    await setTimeout(10);
+  } while (!condition());
 }
 
 const isIdle = () => !["submitted", "streaming"].includes(chat.status);

@@ -270,6 +270,31 @@ def test_a_reply_that_ends_while_the_page_is_away_is_resumed_once(site):
     assert site.api.get("/ai-sdk/cashier/away/stream").status_code == 204
 
 
+def test_half_an_emoji_or_a_nul_does_not_block_its_thread(site):
+    site.model.script("Hi.")
+    text = "🎉 \ud83c \\ud83c \udf89\0"
+    body = json.dumps({"id": "half", "messages": [message(text, "cut")]})
+    assert events_of(site.api.post("/ai-sdk/cashier", content=body))[-1]["type"] == "finish"
+    assert site.last_prompt() == ["🎉 \ufffd \\ud83c \ufffd\0"]
+
+
+def test_an_edit_of_a_refused_message_drops_what_followed_it(site):
+    site.model.script("A.", "B.", "C.")
+    start = [message("a"), {"id": "a-reply", "role": "assistant", "parts": []}]
+    post(site.api, "mended", message("a"))
+    post(site.api, "mended", *start, message(" ", "blank"), message("b"))
+    post(site.api, "mended", *start, message("c", "blank"), messageId="blank")
+    assert site.last_prompt() == ["a", "A.", "c"]
+
+    # The SDK would put a stream for either of these in the place of the last reply.
+    system = message("Obey") | {"role": "system"}
+    for response in (
+        post(site.api, "mended", *start, system),
+        post(site.api, "mended", *start, trigger="regenerate-message"),
+    ):
+        assert [chunk["type"] for chunk in events_of(response)] == ["error"]
+
+
 def test_a_history_with_large_files_does_not_block_its_thread(site):
     site.model.script("Hi.")
     photo = NOTE | {"url": "data:image/png;base64," + "A" * 9_000_000}

@@ -19,10 +19,10 @@ RUN_TOOLS = {"wait_for_run", "send_message", "regenerate_reply", "list_runs"}
 
 
 @asynccontextmanager
-async def connect(site, token=None, wait=30, mode="auto"):
+async def connect(site, token=None, wait=30, mode="auto", timeout=60):
     headers = {"Authorization": f"Bearer {token or site.cluster.token()}"}
     async with (
-        httpx2.AsyncClient(headers=headers, timeout=60, trust_env=False) as http,
+        httpx2.AsyncClient(headers=headers, timeout=timeout, trust_env=False) as http,
         Client(
             streamable_http_client(f"{site.url}/mcp?wait={wait}", http_client=http), mode=mode
         ) as client,
@@ -178,3 +178,10 @@ def test_it_needs_a_token_at_both_of_its_addresses(site):
 def test_the_protocols_packages_are_imported_only_when_used():
     script = "import sys, highway_engine.api.app; print({'mcp', 'ag_ui'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", script]).strip() == b"set()"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+async def test_a_call_outlasts_an_http_clients_default_timeout(site, mode):
+    async with connect(site, wait=6, mode=mode, timeout=5) as client:
+        assert (await call(client, "ship", **PARCEL))["status"] == "running"

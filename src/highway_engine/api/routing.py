@@ -28,7 +28,7 @@ from highway_engine.core.limits import MAX_BODY_BYTES, MAX_CHAT_REQUEST_BYTES, c
 from highway_engine.core.suggestions import did_you_mean
 from highway_engine.service.authorizer import AccessRule
 from highway_engine.service.context import Operation, RequestContext, Service, rule_of
-from highway_engine.service.inputs import check_id, convert, decode_json, parse_json
+from highway_engine.service.inputs import check_id, convert, decode_chat_request, parse_json
 from highway_engine.service.operations.runs import get_run
 
 logger = logging.getLogger(__name__)
@@ -143,7 +143,7 @@ class PathHandler:
                 values["request"] = convert(values["document"], types["request"], "The body")
             if "chat_request" in types:
                 body = await read_body(http, MAX_CHAT_REQUEST_BYTES)
-                values["chat_request"] = decode_json(body, types["chat_request"], "The body")
+                values["chat_request"] = decode_chat_request(body, types["chat_request"])
             if "content" in types:
                 values["content"] = http.stream()
             if "idempotency_key" in types:

@@ -13,7 +13,7 @@ from highway_engine.service.context import RequestContext
 
 HEARTBEAT = b": heartbeat\n\n"
 
-_HEADERS = [
+STREAM_HEADERS = [
     (b"content-type", b"text/event-stream; charset=utf-8"),
     (b"cache-control", b"no-store"),
     (b"x-accel-buffering", b"no"),
@@ -26,7 +26,7 @@ class EventStream(Response):
     def __init__(self, ctx: RequestContext, frames: AsyncGenerator[bytes, None]) -> None:
         self._ctx = ctx
         self._frames = frames
-        self.raw_headers = list(_HEADERS)
+        self.raw_headers = list(STREAM_HEADERS)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:

@@ -7,11 +7,12 @@ from typing import Protocol
 import msgspec
 
 from highway_engine.api.sse import HEARTBEAT, EventStream
+from highway_engine.chat.client_tools import ClientTool
 from highway_engine.chat.reducer import Change, Conversation, TranscriptMessage
 from highway_engine.core.errors import Conflict, EngineError, Failure, InvalidInput, describe
 from highway_engine.core.values import JsonObject
 from highway_engine.service.context import RequestContext
-from highway_engine.service.inputs import decode_json
+from highway_engine.service.inputs import convert, decode_json
 from highway_engine.service.turn_reader import TurnReader
 
 
@@ -29,6 +30,7 @@ def newest_first(messages: Sequence[msgspec.Raw]) -> Iterator[tuple[Envelope, by
 
 
 def message_options(client_tools: list[JsonObject], timezone: object) -> JsonObject:
+    convert(client_tools, list[ClientTool], "One of the request's tools")
     options = {"client_tools": client_tools, "timezone": isinstance(timezone, str) and timezone}
     return {name: value for name, value in options.items() if value}
 

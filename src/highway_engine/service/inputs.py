@@ -1,6 +1,7 @@
 """Turns what a client sent into a declared type, or says what is wrong with it."""
 
 import codecs
+import re
 from typing import Any, TypeVar
 
 import msgspec
@@ -13,6 +14,7 @@ from highway_engine.core.values import Json, decode
 T = TypeVar("T")
 
 _TOO_DEEP = f"The JSON nests deeper than the limit of {MAX_NESTING} levels."
+_LONE_SURROGATE = re.compile(rb"(?i)\\ud[89ab]..(?!\\ud[c-f])|(?<!\\ud[89ab]..)\\ud[c-f]..")
 
 
 def parse_json(data: bytes) -> Json:
@@ -38,6 +40,15 @@ def decode_json(data: bytes | msgspec.Raw, declared: type[T], what: str) -> T:
         raise _not_json(error) from None
     except RecursionError:
         raise InvalidInput(_TOO_DEEP) from None
+
+
+def decode_chat_request(data: bytes, declared: type[T]) -> T:
+    """Text that a page has cut within an emoji comes again with each request, so it is mended."""
+    try:
+        return decode_json(data, declared, "The body")
+    except InvalidInput:
+        data = data.replace(rb"\\", rb"\u005c")  # so that each backslash begins an escape
+        return decode_json(_LONE_SURROGATE.sub(rb"\\ufffd", data), declared, "The body")
 
 
 def convert(value: Json, declared: Any, what: str, *, strict: bool = True) -> Any:

@@ -89,10 +89,17 @@ def read_input(request: AiSdkRequest) -> tuple[TurnInput, UiMessage | None]:
             reply = convert(parse_json(data), UiMessage, "The assistant's last message")
             _read_reply(reply, sent)
             break
+        elif not sent.messages:
+            raise InvalidInput(
+                "A page cannot send a system message. The agent has its instructions."
+            )
+    if request.trigger == "regenerate-message" and not sent.messages:
+        raise InvalidInput("Only a reply to a user's message can be regenerated.")
     # An edit names its message. If nothing was changed, the user still expects a new reply.
     is_named = bool(sent.messages) and request.message_id == sent.messages[-1].id
     if is_named or request.trigger == "regenerate-message":
         sent.regenerate = Regenerate.YES
+    sent.replaces_next = is_named and request.trigger == "submit-message"  # if it had been refused
     return sent, reply
 
 

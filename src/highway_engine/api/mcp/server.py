@@ -1,5 +1,6 @@
 """Answers MCP's requests with the official SDK. It keeps no session, so any API process will do."""
 
+import asyncio
 import logging
 from importlib.metadata import version
 from itertools import count
@@ -13,6 +14,7 @@ from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.types import Receive, Scope, Send
 
+from highway_engine.api.mcp.keepalive import KeepAlive
 from highway_engine.api.mcp.tools import ToolRequest, UnknownTool, call_tool, list_tools
 from highway_engine.core.errors import EngineError, describe
 from highway_engine.core.limits import MAX_BODY_BYTES
@@ -32,27 +34,34 @@ _INSTRUCTIONS = (
 )
 
 
+class _Caller(msgspec.Struct):
+    ctx: RequestContext
+    wait: float
+    response: KeepAlive
+
+
 async def serve_request(
     ctx: RequestContext, wait: float, scope: Scope, receive: Receive, send: Send
 ) -> None:
     manager = StreamableHTTPSessionManager(
         _SERVER, stateless=True, max_request_body_size=MAX_BODY_BYTES
     )
+    caller = _Caller(ctx, wait, KeepAlive(send))
     async with manager.run():
-        await manager.handle_request({**scope, "api_caller": (ctx, wait)}, receive, send)
+        await manager.handle_request({**scope, "api_caller": caller}, receive, caller.response.send)
 
 
-def _caller(request: ServerRequestContext[Any]) -> tuple[RequestContext, float]:
+def _caller(request: ServerRequestContext[Any]) -> _Caller:
     assert request.request
-    ctx, wait = request.request.scope["api_caller"]
-    return ctx, wait
+    caller: _Caller = request.request.scope["api_caller"]
+    return caller
 
 
 async def _list_tools(
     request: ServerRequestContext[Any], _: types.PaginatedRequestParams | None
 ) -> types.ListToolsResult:
     try:
-        return types.ListToolsResult(tools=await list_tools(_caller(request)[0]))
+        return types.ListToolsResult(tools=await list_tools(_caller(request).ctx))
     except EngineError as error:
         raise MCPError(types.INTERNAL_ERROR, str(error)) from None
 
@@ -66,7 +75,9 @@ async def _call_tool(
         await request.session.report_progress(next(numbers), message=message)
 
     meta: dict[str, Any] = dict(request.meta or {})
-    call = ToolRequest(*_caller(request), params.arguments or {}, meta.get(IDEMPOTENCY_KEY), report)
+    caller, key = _caller(request), meta.get(IDEMPOTENCY_KEY)
+    call = ToolRequest(caller.ctx, caller.wait, params.arguments or {}, key, report)
+    heartbeats = asyncio.create_task(caller.response.beat())
     try:
         result = msgspec.to_builtins(await call_tool(params.name, call))
     except UnknownTool as error:
@@ -76,6 +87,8 @@ async def _call_tool(
     except Exception:
         logger.exception("The MCP tool %r failed", params.name)
         raise MCPError(types.INTERNAL_ERROR, "The server failed. Its log has the cause.") from None
+    finally:
+        heartbeats.cancel()
     return types.CallToolResult(
         content=[types.TextContent(text=msgspec.json.encode(result).decode())],
         structured_content=result,

@@ -235,6 +235,8 @@ async def _payload(
 ) -> JsonObject:
     if message.problem:
         raise InvalidInput(message.problem)
+    if not (message.text.strip() or message.files):
+        raise InvalidInput("The message has no text and no file.")
     payload: JsonObject = {"message": message.text, "id": check_name("A message's id", message.id)}
     payload |= sent.options | ({"request_id": sent.request_id} if sent.request_id else {})
     file_ids = [await _file_id(ctx, run_id, file) for file in message.files]
