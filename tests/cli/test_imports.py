@@ -9,6 +9,8 @@ FILES = {
     "t.py": "",
     "my-flows.v2.py": "",
     "email.py": "",
+    "__main__.py": "",
+    ".hidden.py": "",
     "click.py": "",
     "wave.py": "",
     "shop/__init__.py": "",
@@ -66,6 +68,7 @@ def load(tmp_path):
             "../outside/pack/flows.py pack.parts",
             "../outside/pack/__init__.py ../outside/pack/flows.py ../outside/pack/parts.py",
         ),
+        ("__main__.py .hidden.py __main__.py", "__main__.py .hidden.py"),
         ("json.tool", ""),
     ],
 )

@@ -70,6 +70,7 @@ def test_submit_prints_an_id_or_only_registers(hwe, file, api):
         ("a.yaml", "- " * 900, "nests too deeply"),
         ("a.yaml", "name: a\nname: b", "'name' appears twice"),
         ("a.yaml", "name: a\nitems: {{xs}}", "line 2: a value that begins with {{ needs quotes"),
+        ("a.yaml", "name: !!int five", "'five' does not fit"),
         ("a.yaml", "name: !!python/name:os.getcwd ''", "has the tag"),
         (
             "a.yaml",
@@ -115,6 +116,8 @@ def test_yaml_text_stays_text(file):
 
 
 def test_yaml_has_the_numbers_of_json_and_a_tag_makes_text(file):
+    tagged = read_definition(file("b.yml", "[!!int '5', !!float 5, !!bool 'true', !!null '']"))
+    assert repr(tagged) == "[5, 5.0, True, None]"
     values = read_definition(file("a.yml", "[1e3, -2E-2, 1.5e1, !!str 5, !!str true, !!str , 1e]"))
     assert values == [1000, -0.02, 15, "5", "true", "", "1e"]
 

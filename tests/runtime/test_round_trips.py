@@ -2,6 +2,7 @@
 
 from collections import Counter
 from datetime import date
+from importlib import import_module
 from random import Random
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
@@ -84,3 +85,10 @@ def test_a_result_type_that_no_other_worker_could_find_is_refused():
     for annotation in list[type("Local", (), {})], Annotated[str, AfterValidator(str.lower)]:
         with pytest.raises(InvalidInput, match="result_type"):
             annotations.pack(annotation)
+
+
+def test_a_step_is_found_in_a_file_whose_name_has_a_hyphen(tmp_path, monkeypatch):
+    (tmp_path / "my-steps.py").write_text("def greet(): ...")
+    monkeypatch.syspath_prepend(tmp_path)
+    greet = import_module("my-steps").greet
+    assert through_temporal(StepCall("s:1", "s", greet, ())).function is greet

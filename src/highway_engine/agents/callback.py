@@ -3,13 +3,13 @@
 import inspect
 from collections.abc import Awaitable, Callable
 from functools import partial
-from pkgutil import resolve_name
 from typing import Any, Self
 
 import msgspec
 
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.parameters import load_keywords, parameters_of
+from highway_engine.core.registry import find_by_name
 from highway_engine.core.steps import current_step
 
 
@@ -47,7 +47,7 @@ class Callback(msgspec.Struct, dict=True):
 
     def _find(self) -> Callable[..., Any]:
         try:
-            function: Callable[..., Any] = resolve_name(self.name)
+            function: Callable[..., Any] = find_by_name(self.name)
         except (AttributeError, ImportError, ValueError):
             raise InvalidInput(
                 f"On Temporal any worker may take a step, and this one cannot find {self.name}. "

@@ -87,6 +87,8 @@ def _root_of(path: Path) -> Path:
 
 
 def _file_of(name: str) -> Path | None:
+    if name == "__main__" or name.startswith("."):  # names that `import` cannot give a file
+        return None
     try:
         spec = importlib.util.find_spec(name)
     except ModuleNotFoundError as error:

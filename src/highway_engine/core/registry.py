@@ -7,6 +7,8 @@ when it is defined after the imports, as in a test.
 
 import inspect
 from collections.abc import Awaitable, Callable, Iterator
+from importlib import import_module
+from operator import attrgetter
 from types import CodeType
 from typing import Any, NamedTuple, TypeAlias
 
@@ -93,6 +95,12 @@ class Registry:
 
 
 default_registry = Registry()
+
+
+def find_by_name(name: str) -> Any:
+    """What `module:path` names. Unlike `pkgutil`, this takes a module such as `my-tools`."""
+    module, _, path = name.partition(":")
+    return attrgetter(path)(import_module(module))
 
 
 def is_importing() -> bool:

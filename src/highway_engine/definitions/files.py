@@ -21,6 +21,7 @@ MAX_YAML_VALUES = 1_000_000
 # YAML 1.1 would also read no, 007, 12:30 and 2027-01-02 as something other than text.
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
+_TAGGED_TYPES = {"int": int, "float": float, "bool": bool, "null": type(None)}
 _UNTAGGED = ":plain"
 _NEEDS_QUOTES = re.compile(r"[:-] +([*@`%])")
 
@@ -80,6 +81,22 @@ def _object(pairs: list[tuple[str, Json]]) -> JsonObject:
     return fields
 
 
+def _plain_scalar(text: str) -> Json:
+    return json.loads(text) if _NUMBER.fullmatch(text) else _WORDS.get(text.lower(), text)
+
+
+def _tagged_scalar(node: yaml.Node) -> Json:
+    where, tag = f"line {node.start_mark.line + 1}", node.tag.removeprefix("tag:yaml.org,2002:")
+    if tag not in _TAGGED_TYPES or not isinstance(node, yaml.ScalarNode):
+        raise ValueError(f"{where} has the tag {node.tag}. Remove it.")
+    value = _plain_scalar(node.value)
+    if tag == "float" and type(value) is int:
+        return float(node.value)
+    if type(value) is not _TAGGED_TYPES[tag]:
+        raise ValueError(f"{where} has the tag !!{tag}, which {node.value!r:.80} does not fit.")
+    return value
+
+
 class _YamlReader(Composer, yaml.CBaseLoader):
     """The C parser for speed, under the Python composer, which cannot overflow the C stack."""
 
@@ -101,17 +118,13 @@ class _YamlReader(Composer, yaml.CBaseLoader):
         if self._values > MAX_YAML_VALUES:
             raise ValueError(f"with its aliases it has over {MAX_YAML_VALUES:,} values.")
         if not node.tag.endswith((_UNTAGGED, ":str", ":seq", ":map")):
-            raise ValueError(f"line {node.start_mark.line + 1} has the tag {node.tag}. Remove it.")
+            return _tagged_scalar(node)
         if isinstance(node, yaml.SequenceNode):
             return [self._value(item) for item in node.value]
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node)
         assert isinstance(node, yaml.ScalarNode)
-        if node.tag != _UNTAGGED:
-            return node.value
-        if _NUMBER.fullmatch(node.value):
-            return json.loads(node.value)
-        return _WORDS.get(node.value.lower(), node.value)
+        return _plain_scalar(node.value) if node.tag == _UNTAGGED else node.value
 
     def _mapping(self, node: yaml.MappingNode) -> JsonObject:
         where = f"line {node.start_mark.line + 1}"

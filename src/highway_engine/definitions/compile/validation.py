@@ -70,7 +70,8 @@ def _read_field(kind: Any, value: Json, name: str, problems: Problems) -> Any:
             problems.error(name, _not_one_of(value, get_args(kind)))
         elif datetime in get_args(kind):
             example = "2031-03-01T09:00:00Z"
-            problems.error(name, f"{value!r:.80} needs a date and a time of day, as in {example}.")
+            needs = "needs a date and a time of day with seconds"
+            problems.error(name, f"{value!r:.80} {needs}, as in {example}.")
         else:
             problems.error(name, f"{error}.")
 

@@ -2,11 +2,11 @@
 
 from contextlib import suppress
 from enum import Enum
-from pkgutil import resolve_name
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from highway_engine.core.errors import InvalidInput
+from highway_engine.core.registry import find_by_name
 from highway_engine.core.values import Json
 
 
@@ -32,7 +32,7 @@ def unpack(packed: Json) -> Any:
     if isinstance(packed, list):
         origin, *arguments = map(unpack, packed)
         return origin[tuple(arguments)]
-    return resolve_name(packed) if isinstance(packed, str) else packed["value"]
+    return find_by_name(packed) if isinstance(packed, str) else packed["value"]
 
 
 def _pack_annotated(kind: Any, *metadata: Any) -> Json:
@@ -52,7 +52,7 @@ def _pack_literal(value: Any) -> Json:
 def _name_of(kind: Any) -> str:
     with suppress(AttributeError, ImportError, ValueError):
         name = f"{kind.__module__}:{getattr(kind, '__qualname__', kind.__name__)}"
-        if resolve_name(name) is kind:
+        if find_by_name(name) is kind:
             return name
     raise InvalidInput(
         f"Another worker must be able to find its `result_type` by name. Define {kind} at the top "

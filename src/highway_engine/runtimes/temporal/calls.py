@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import chain, repeat
-from pkgutil import resolve_name
 from typing import Any
 
 import msgspec
@@ -16,6 +15,7 @@ from highway_engine.core.codecs.comparison import difference
 from highway_engine.core.errors import EngineError, InvalidInput
 from highway_engine.core.events import StepStarted
 from highway_engine.core.parameters import Parameter, by_keyword, dump_argument, parameters_of
+from highway_engine.core.registry import find_by_name
 from highway_engine.core.steps import StepCall
 from highway_engine.core.values import Json, decode, encode
 from highway_engine.runtimes.temporal import annotations, variables
@@ -50,7 +50,7 @@ def function_of(invocation: Invocation) -> Callable[..., Any]:
     is_engines = invocation.function.startswith(_ENGINE)
     if invocation.version == ENGINE_CALLS_VERSION or not is_engines:
         with suppress(AttributeError, ImportError):
-            function: Callable[..., Any] = resolve_name(invocation.function)
+            function: Callable[..., Any] = find_by_name(invocation.function)
             return function
     raise ApplicationError(
         f"This worker has no function {invocation.function} that takes this call.",
@@ -105,7 +105,7 @@ async def _refuse(reason: str) -> None:
 def _name_of(function: Any) -> str:
     with suppress(AttributeError, ImportError, ValueError):
         name = f"{function.__module__}:{function.__qualname__}"
-        if resolve_name(name) == function:
+        if find_by_name(name) == function:
             return name
     raise InvalidInput(
         "Another worker must be able to find its function by name, which rules out closures, "

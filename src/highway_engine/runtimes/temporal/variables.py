@@ -8,11 +8,11 @@ import sys
 from contextlib import suppress
 from contextvars import Context, ContextVar
 from functools import lru_cache
-from pkgutil import resolve_name
 from typing import Any
 
 from highway_engine.core.codecs import codec_for
 from highway_engine.core.driver import current_task
+from highway_engine.core.registry import find_by_name
 from highway_engine.core.values import Json, decode, encode
 from highway_engine.core.workflows import running_workflow
 
@@ -32,12 +32,12 @@ def pack(context: Context | None) -> dict[str, Json]:
 def unpack(packed: dict[str, Json]) -> Context:
     context = Context()
     for name, entry in packed.items():
-        context.run(resolve_name(name).set, _value_of(*entry))
+        context.run(find_by_name(name).set, _value_of(*entry))
     return context
 
 
 def _value_of(kind: str | None, value: Json) -> Any:
-    return kind and codec_for(resolve_name(kind)).load(value)
+    return kind and codec_for(find_by_name(kind)).load(value)
 
 
 @lru_cache(maxsize=1024)
