@@ -5,6 +5,7 @@ import socket
 import pytest
 
 from highway_engine.models import default_gateway
+from highway_engine.outbound import transport
 from tests.rig.model import ModelServer
 
 _SETTINGS = re.compile(r"^(HWE|OLLAMA|OPENAI|ANTHROPIC|AWS|AZURE|GOOGLE)_|_(API_KEY|BASE_URL)$")
@@ -30,6 +31,7 @@ def only_loopback(monkeypatch):
         return look_up(host, *arguments, **options)
 
     monkeypatch.setattr(socket, "getaddrinfo", checked)
+    monkeypatch.setattr(transport, "is_address", lambda host: False)  # so addresses pass here too
     yield
     assert strays == []
 

@@ -4,6 +4,7 @@ import select
 import socket
 import ssl
 
+import httpx2
 import pytest
 
 from highway_engine.core.errors import InvalidInput
@@ -12,9 +13,12 @@ from highway_engine.models import default_gateway
 from highway_engine.outbound import Blocked, ProxyRefused, Unreachable, fetch, transport
 from highway_engine.settings import Settings
 from highway_engine.testing.model_server import BackgroundServer, QuietHandler
+from highway_engine.webhooks.signatures import new_secret
+from tests.agents.stage import Chat, definition
 from tests.outbound.test_fetch import self_signed
 from tests.rig.bookings import Bookings
-from tests.rig.model import ModelServer
+from tests.rig.mcp_servers import Library, serving
+from tests.rig.model import Call, ModelServer
 from tests.rig.network import PUBLIC
 
 
@@ -33,14 +37,27 @@ class _Tunnel(QuietHandler):
         self.send_response(self.server.status)
         self.end_headers()
         if self.server.status == 200:
-            with socket.create_connection(("127.0.0.1", self.server.target.port)) as onward:
-                other = {self.connection: onward, onward: self.connection}
-                while data := (source := select.select(other, [], [])[0][0]).recv(65536):
-                    other[source].sendall(data)
+            self._relay(b"")
 
     def do_POST(self):
-        self.read_json()
-        self.do_CONNECT()
+        body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        self.server.asked.append((self.path, self.headers["proxy-authorization"]))
+        if self.server.status != 200:
+            return self.send_error(self.server.status)
+        del self.headers["proxy-authorization"]
+        path = httpx2.URL(self.path).raw_path.decode()
+        lines = [f"{self.command} {path} HTTP/1.1", *map(": ".join, self.headers.items())]
+        return self._relay("\r\n".join([*lines, "connection: close", "", ""]).encode() + body)
+
+    def do_GET(self):
+        self.do_POST()
+
+    def _relay(self, first):
+        with socket.create_connection(("127.0.0.1", self.server.target.port)) as onward:
+            onward.sendall(first)
+            other = {self.connection: onward, onward: self.connection}
+            while data := (source := select.select(other, [], [])[0][0]).recv(65536):
+                other[source].sendall(data)
 
 
 @pytest.fixture
@@ -85,7 +102,46 @@ async def test_the_guard_still_refuses_private_hosts_and_those_it_cannot_check(n
     assert proxy.asked == []
 
     assert (await through("http://unknown.test/", HWE_ALLOW_HOSTS="unknown.test")).is_success
-    assert proxy.asked[0][0] == "unknown.test:80"
+    assert proxy.asked[0][0] == "http://unknown.test/"
+
+
+async def test_plain_http_needs_no_tunnel_if_the_proxy_cannot_find_another_address(proxy, shop):
+    assert (await through(f"http://{PUBLIC}/a?b=c")).is_success
+    assert (await through("http://shop.test/", HWE_ALLOW_HOSTS="shop.test")).is_success
+    assert [target for target, _ in proxy.asked] == [f"http://{PUBLIC}/a?b=c", "http://shop.test/"]
+    assert {login for _, login in proxy.asked} == {"Basic bWU6cEBzcw=="}
+    assert shop.calls[1].headers["Host"] == "shop.test"
+    with pytest.raises(Blocked):
+        await through("http://10.1.2.3/")
+
+    proxy.status = 407
+    with pytest.raises(ProxyRefused, match=r"407.*HWE_PROXY"):
+        await through(f"http://{PUBLIC}/")
+
+
+@pytest.mark.slow
+def test_an_engines_mcp_calls_and_webhooks_take_the_proxy(new_cluster):
+    with (
+        Proxy() as proxy,
+        serving(Library().app) as library,
+        Bookings() as receiver,
+        ModelServer() as model,
+        new_cluster() as cluster,
+    ):
+        cluster.serve(env=model.env() | {"HWE_PROXY": proxy.url, "HWE_ALLOW_HOSTS": "127.0.0.1"})
+        with cluster.api() as api, cluster.client() as client:
+            client.set_webhook("hook", url=f"{receiver.url}/in", secrets=[new_secret()])
+            proxy.target = library
+            model.script(Call("search", {"words": "Austen"}), "Found.", "They searched.")
+            chat = Chat(api, api.start(definition({"mcp": {"url": library.url}})).id)
+            assert chat.say("Search") == "Found."
+            assert "Persuasion" in model.requests[-1].last["content"]
+            assert {target for target, _ in proxy.asked} == {library.url}
+
+            proxy.target = receiver
+            chat.signal("end_chat")
+            receiver.wait_for_calls()
+            assert proxy.asked[-1][0] == f"{receiver.url}/in"
 
 
 @pytest.mark.parametrize("listed", ["shop.test", f"{PUBLIC}/24"])
@@ -98,7 +154,7 @@ async def test_a_host_can_be_reached_directly(proxy, listed):
     ("status", "error", "words"),
     [
         (407, ProxyRefused, r"proxy wants a login.*407.*HWE_PROXY"),
-        (403, ProxyRefused, "proxy does not allow"),
+        (403, ProxyRefused, "proxy does not allow.*HWE_ALLOW_HOSTS"),
         (502, Unreachable, "proxy answered HTTP 502"),
     ],
 )

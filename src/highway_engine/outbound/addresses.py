@@ -1,5 +1,6 @@
 """Which addresses may be reached: public ones, and what `HWE_ALLOW_HOSTS` names."""
 
+from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 from highway_engine.core.errors import EngineError
@@ -26,6 +27,15 @@ class Blocked(EngineError):
     """The host is private, and the operator has not allowed it."""
 
     code = "address_blocked"
+
+
+@lru_cache(maxsize=1024)
+def is_address(host: str) -> bool:
+    """Whether this is an address in its usual spelling, which everyone reads the same way."""
+    try:
+        return str(ip_address(host)) == host and "%" not in host
+    except ValueError:
+        return False
 
 
 def is_public(address: IPv4Address | IPv6Address) -> bool:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import httpx2
 
 from highway_engine.core.steps import current_tenant
-from highway_engine.outbound import Blocked
+from highway_engine.outbound import Blocked, ProxyRefused
 from highway_engine.outbound.transport import GuardedTransport
 from highway_engine.settings import AllowedHosts, current_settings
 from highway_engine.tools.http import FilledTemplates, ServiceBusy
@@ -25,7 +25,7 @@ class _IssuerTransport(GuardedTransport):
 
         try:
             return await super().handle_async_request(request)
-        except Blocked as error:  # the SDK passes on only the messages of its own errors
+        except (Blocked, ProxyRefused) as error:  # the SDK passes on only its own errors' messages
             raise OAuthError(str(error), reason="network_error") from None
 
 
