@@ -242,6 +242,17 @@ async def test_ollamas_window_is_sized_from_the_model(model, trained, parameters
     assert [request.body["options"]["num_ctx"] for request in model.requests] == [window, 512]
 
 
+@ollama
+async def test_ollamas_window_is_kept_within_memory(model):
+    sizes = {"context_length": 32768, "block_count": 48, "embedding_length": 5120}
+    sizes |= {"attention.head_count": 40, "attention.head_count_kv": 8}
+    model.shown = {"model_info": {f"qwen2.{name}": size for name, size in sizes.items()}}
+    model.script(Fail(500, "model requires more system memory (13 GiB)"), "Hello.", "Hello.")
+    await call_llm("Hi")
+    await call_llm("Hi")
+    assert [each.body["options"]["num_ctx"] for each in model.requests] == [16384, 8192, 8192]
+
+
 @pytest.mark.parametrize(
     ("provider", "options", "sent"),
     [

@@ -101,6 +101,12 @@ async def test_a_failure_is_one_request_whose_error_does_not_quote_the_key(vendo
     assert KEY not in str(raised.value)
 
 
+async def test_a_temperature_that_a_new_model_does_not_take_is_left_out(model):
+    model.script(Fail(400, "Unsupported parameter: 'temperature'"), "Hello.")
+    assert (await call_llm("Hi", model="openai-chat/new", temperature=0.2)).text == "Hello."
+    assert [request.body.get("temperature") for request in model.requests] == [0.2, None]
+
+
 @every_vendor
 async def test_a_stream_without_its_end_is_no_answer(vendor):
     vendor.leaves_out_the_end = True

@@ -3,6 +3,7 @@
 import json
 from collections.abc import AsyncIterator, Callable, Mapping, Set
 from contextlib import aclosing, asynccontextmanager, suppress
+from functools import lru_cache
 from typing import Protocol
 
 import httpx2
@@ -17,6 +18,7 @@ from highway_engine.llm.providers.framing import StreamParser
 from highway_engine.llm.providers.partial import PartialReply
 from highway_engine.llm.schemas import merged
 
+_CONNECT_SECONDS = 10
 _HEADERS = {
     "accept": "*/*",
     "content-type": "application/json",
@@ -117,17 +119,24 @@ class HttpModel:
     def _http_request(
         self, path: str, body: JsonObject, headers: Mapping[str, str], timeout: int
     ) -> httpx2.Request:
-        base, mark, query = self.endpoint.url.partition("?")
         key = {"authorization": f"Bearer {self.endpoint.key}"} if self.endpoint.key else {}
         post = httpx2.Request(
             "POST",
-            base.rstrip("/") + path + mark + query,
+            _url(self.endpoint.url, path),
             content=msgspec.json.encode(body),
             headers={**_HEADERS, **key, **headers},
-            extensions={"timeout": httpx2.Timeout(timeout, connect=10).as_dict()},
+            extensions={
+                "timeout": {"connect": _CONNECT_SECONDS, "read": timeout, "write": timeout}
+            },
         )
         if not post.url.host:
             raise httpx2.InvalidURL("it has no host")
         if post.url.username or post.url.password:
             return next(httpx2.BasicAuth(post.url.username, post.url.password).auth_flow(post))
         return post
+
+
+@lru_cache(maxsize=256)
+def _url(server: str, path: str) -> httpx2.URL:
+    base, mark, query = server.partition("?")
+    return httpx2.URL(base.rstrip("/") + path + mark + query)

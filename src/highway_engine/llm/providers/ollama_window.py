@@ -14,11 +14,14 @@ from highway_engine.llm.providers.http import HttpModel
 UNKNOWN_WINDOW = 8192
 # Ollama takes memory for the whole window as it loads a model: gigabytes for 128,000 tokens.
 _LARGEST_WINDOW = 32_768
+_WINDOW_BYTES = 3 * 2**30
+_WINDOW_STEP = 4096
 
 _TIMEOUT = 10
 _REMEMBERED_SECONDS = 300
+_SHRUNK_SECONDS = 3600
 _MAX_REMEMBERED = 1000
-_CONTEXT_LENGTH = r"[^.]+\.context_length"  # after the name of the architecture
+_NO_MEMORY = re.compile("memory|alloc", re.I)
 _NUM_CTX = re.compile(r"^num_ctx\s+(\d+)", re.M)
 
 
@@ -46,6 +49,10 @@ class OllamaWindows:
         self._known[key] = window, time.monotonic() + _REMEMBERED_SECONDS
         return window
 
+    def shrink(self, model: HttpModel) -> None:
+        key = model.endpoint.url, model.endpoint.model
+        self._known[key] = UNKNOWN_WINDOW, time.monotonic() + _SHRUNK_SECONDS
+
 
 class SizedModel(WrapperModel):
     """An Ollama model for which nobody has set `context_tokens`."""
@@ -58,16 +65,41 @@ class SizedModel(WrapperModel):
         return await self._windows.of(self._http)
 
     async def generate(self, request: ModelRequest) -> Reply:
-        self._http.endpoint = replace(self._http.endpoint, context_tokens=await self.window())
-        return await self._http.generate(request)
+        window = await self.window()
+        self._http.endpoint = replace(self._http.endpoint, context_tokens=window)
+        try:
+            return await self._http.generate(request)
+        except ModelUnavailable as error:
+            # With `extra_body`, the caller may have asked for a window of its own.
+            if window <= UNKNOWN_WINDOW or request.extra_body or not _NO_MEMORY.search(str(error)):
+                raise
+        self._windows.shrink(self._http)
+        request.on_discard()
+        return await self.generate(request)
 
 
 def _window_in(shown: Json) -> int:
     """The Modelfile's `num_ctx`, or else what the model was trained for, within reason."""
-    facts = shown.get("model_info") if isinstance(shown, dict) else None
-    lengths = (n for key, n in dict(facts or {}).items() if re.fullmatch(_CONTEXT_LENGTH, key))
-    trained = next(lengths, None)
-    if not (isinstance(trained, int) and trained > 0):
+    given = shown.get("model_info") if isinstance(shown, dict) else None
+    facts = {  # each key begins with the name of the architecture
+        key.partition(".")[2]: number
+        for key, number in dict(given or {}).items()
+        if isinstance(number, int) and number > 0
+    }
+    if "context_length" not in facts:
         return UNKNOWN_WINDOW
     chosen = _NUM_CTX.search(str(shown.get("parameters", "")))
-    return min(trained, (int(chosen[1]) if chosen else 0) or _LARGEST_WINDOW)
+    return min(facts["context_length"], (int(chosen[1]) if chosen else 0) or _affordable(facts))
+
+
+def _affordable(facts: dict[str, int]) -> int:
+    """For each token, every head of every layer keeps a key and a value, in 2-byte numbers."""
+    try:
+        width = facts.get("attention.key_length") or max(
+            facts["embedding_length"] // facts["attention.head_count"], 1
+        )
+        token_bytes = facts["block_count"] * facts["attention.head_count_kv"] * width * 2 * 2
+    except KeyError:
+        return _LARGEST_WINDOW
+    tokens = _WINDOW_BYTES // token_bytes // _WINDOW_STEP * _WINDOW_STEP
+    return min(max(tokens, UNKNOWN_WINDOW), _LARGEST_WINDOW)

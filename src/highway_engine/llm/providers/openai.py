@@ -6,7 +6,7 @@ import msgspec
 
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.llm.files import with_headings
-from highway_engine.llm.messages import Channel, ChatMessage, ToolSchema
+from highway_engine.llm.messages import Channel, ChatMessage, ToolCall, ToolSchema
 from highway_engine.llm.model import ModelRequest
 from highway_engine.llm.providers.endpoint import Endpoint
 from highway_engine.llm.providers.history import alternating, with_files_after_results
@@ -36,7 +36,8 @@ def body(endpoint: Endpoint, request: ModelRequest, rejected: Set[str]) -> JsonO
         "chat_template_kwargs": template_options or None,
     }
     shaped = with_files_after_results(alternating(request.messages))
-    messages = [_message(each, str(endpoint), rejected) for each in shaped]
+    model = str(endpoint)
+    messages = [_message(each, model, rejected) for each in shaped]
     return without_none(
         {
             "model": endpoint.model,
@@ -58,29 +59,27 @@ def function_tool(tool: ToolSchema, parameters: JsonObject) -> JsonObject:
 
 
 def _message(message: ChatMessage, model: str, rejected: Set[str]) -> JsonObject:
-    own = message.data_from(model)
-    extras = own.get("extra_content", {})
-    calls = [
-        without_none(
-            {
-                "id": call.id,
-                "type": "function",
-                "function": {"name": call.name, "arguments": compact(call.arguments)},
-                "extra_content": extras.get(str(position)),
-            }
-        )
-        for position, call in enumerate(message.tool_calls)
-    ]
-    return without_none(
-        {
-            "role": message.role,
-            "content": _content(message) or (None if calls else ""),
-            "tool_calls": calls or None,
-            "tool_call_id": message.tool_call_id,
-            "reasoning_details": own.get("reasoning_details"),
-            **{name: own.get(name) for name in _THINKING_FIELDS if name not in rejected},
-        }
-    )
+    own, content = message.data_from(model), _content(message)
+    sent: JsonObject = {"role": message.role}
+    if content or not message.tool_calls:
+        sent["content"] = content
+    if message.tool_calls:
+        sent["tool_calls"] = [_call(call) for call in message.tool_calls]
+    if message.tool_call_id is not None:
+        sent["tool_call_id"] = message.tool_call_id
+    if own:
+        for name in (*_THINKING_FIELDS, "reasoning_details"):
+            if name in own and name not in rejected:
+                sent[name] = own[name]
+        for position, call in enumerate(sent.get("tool_calls", ())):
+            if extra := own.get("extra_content", {}).get(str(position)):
+                call["extra_content"] = extra
+    return sent
+
+
+def _call(call: ToolCall) -> JsonObject:
+    function = {"name": call.name, "arguments": compact(call.arguments)}
+    return {"id": call.id, "type": "function", "function": function}
 
 
 def _content(message: ChatMessage) -> str | list[JsonObject]:

@@ -16,7 +16,7 @@ from highway_engine.llm.errors import RequestRejected
 from highway_engine.llm.messages import ProviderData, Reply
 from highway_engine.llm.model import ModelRequest
 from highway_engine.llm.providers.endpoint import Endpoint
-from highway_engine.llm.providers.failures import cut_off
+from highway_engine.llm.providers.failures import FieldRefused, cut_off
 from highway_engine.llm.providers.hosted.clients import SdkTransport, current_request, open_model
 from highway_engine.llm.providers.hosted.failures import translated
 from highway_engine.llm.providers.hosted.messages import (
@@ -42,7 +42,10 @@ class HostedModel:
     async def generate(self, request: ModelRequest) -> Reply:
         try:
             return await self._ask(request)
-        except RequestRejected:
+        except RequestRejected as error:
+            is_about_temperature = isinstance(error, FieldRefused) and "temperature" in error.fields
+            if is_about_temperature and request.temperature is not None:
+                return await self.generate(replace(request, temperature=None))
             if (plain := self._without_extras(request)) == request:
                 raise
         request.on_discard()
