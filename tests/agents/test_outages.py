@@ -75,7 +75,8 @@ def test_a_failed_turn_goes_on_where_it_failed(stage, model, search, searches):
 
 
 def test_the_client_and_the_terminal_try_again(stage, model):
-    model.script(Fail(404), Fail(503), Fail(404), "Hello.", Fail(404), "Goodbye.")
+    model.script(Fail(404), Fail(503), Fail(404), "Hello.", Fail(404))
+    model.script(Fail(503, "Overloaded"), "Goodbye.")
     chat = stage.cluster.client().chat(stage.chat().id)
     with pytest.raises(TurnFailed):
         chat.send("Hi")
@@ -87,7 +88,9 @@ def test_the_client_and_the_terminal_try_again(stage, model):
 
     with pytest.raises(TurnFailed):
         chat.send("Bye")
-    assert stage.cluster.hwe("chat", "--run", chat.run_id, "retry").stdout == "Goodbye.\n"
+    shown = stage.cluster.hwe("chat", "--run", chat.run_id, "retry")
+    assert shown.stdout == "Goodbye.\n"
+    assert "Overloaded. Trying again at " in shown.stderr
 
 
 def test_a_sub_agents_wait_is_shown_in_the_chat(stage, model):

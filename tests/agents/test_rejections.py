@@ -130,6 +130,16 @@ def test_an_overflow_that_is_reported_as_a_crash_is_found_out(stage, model):
     assert chat.say("word " * 250) == chat.say("more " * 250) == "Fine."
 
 
+@pytest.mark.slow
+def test_a_message_that_crashes_the_server_is_not_waited_on_as_an_outage(stage, model):
+    model.respond = lambda request: Fail(500) if "taboo" in str(request.messages) else "Fine."
+    chat = stage.chat()
+    chat.say("I am Ada")
+    assert chat.send("Something taboo")["error"]["code"] == "model_refused"
+    assert chat.say("Something else") == "Fine."
+    assert said(model.requests[-1], "user")[0] == "I am Ada"
+
+
 def test_values_that_a_capable_model_has_worked_out_are_not_refused(stage, model, book):
     model.script(Call("BookTicket", {"flight_id": "+14155550142"}))
     chat = stage.chat(book)

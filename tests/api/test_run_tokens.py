@@ -88,11 +88,11 @@ def test_no_route_shows_or_decides_the_workflows_own_business(api, model, as_use
 
             refund = Call("refund", {"amount": 13})
             model.script(Call("cashier", {"task": "Refund 13"}), refund, "It failed.")
-            model.script(Fail(400, PRIVATE))
+            model.script(Fail(404, PRIVATE))
             user.say("Refund 13")
             user.approve()
             assert user.turn(2) == "failed"
-            model.script(Fail(400, PRIVATE))
+            model.script(Fail(404, PRIVATE))
             failure = user.send("And now?")
             assert (failure["error"]["code"], PRIVATE in str(failure)) == ("model_error", False)
 

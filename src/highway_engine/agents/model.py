@@ -132,7 +132,7 @@ async def answer(
 
     context = await _context_tokens(spec)
     budget = min(_room(context, spec, system, tools), prompt.budget or context)
-    rejected, has_shrunk = None, bool(prompt.budget)
+    rejected, has_shrunk, overflow = None, bool(prompt.budget), None
     while budget >= _SMALLEST_BUDGET:
         if cut := find_cut(prompt.messages, budget):
             return WindowFull(cut, budget if has_shrunk else None)
@@ -140,8 +140,8 @@ async def answer(
             break
         try:
             reply = await send([system, *shown], on_delta, on_discard=on_discard)
-        except ContextOverflow:
-            budget = min(budget, estimate_tokens(shown)) // 2
+        except ContextOverflow as error:
+            budget, overflow = min(budget, estimate_tokens(shown)) // 2, error
         except ModelError as error:
             if not needs_diagnosis(error, shown):
                 raise
@@ -158,7 +158,7 @@ async def answer(
             return Answer(reply, sum(a is not b for a, b in zip(shown, messages, strict=True)))
         on_discard()
         rejected, has_shrunk = shown, True
-    raise _too_long(context)
+    raise overflow or _too_long(context)  # the server's words may point to a setting
 
 
 async def _answer_by_function(

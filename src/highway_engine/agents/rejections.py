@@ -4,6 +4,7 @@ Servers word an overflow or a flagged message in too many ways to list. What the
 causes apart, so that no conversation stays stuck, and none is cut short for a wrong setting.
 """
 
+import logging
 from collections.abc import Awaitable, Callable, Sequence
 from enum import Enum, auto
 from typing import NoReturn, TypeAlias
@@ -27,6 +28,8 @@ from highway_engine.llm import (
 )
 from highway_engine.llm.errors import OutOfTokens
 from highway_engine.llm.model import OnDelta, ignore
+
+logger = logging.getLogger(__name__)
 
 PROBE = ChatMessage("user", "This is a test of the connection. Answer with one word.")
 
@@ -80,6 +83,13 @@ class Diagnosis:
 
         If there is neither, this raises the error that ends the turn.
         """
+        cause = await self._find_cause(system, without_summary, messages)
+        logger.warning("A request was turned down, so the model is sent less. %s", self._error)
+        return cause
+
+    async def _find_cause(
+        self, system: ChatMessage, without_summary: ChatMessage, messages: list[ChatMessage]
+    ) -> Cause | int:
         error = self._error
         if not await self._accepts(system, PROBE):
             has_summary = system != without_summary and not isinstance(error, ModelUnavailable)
@@ -102,7 +112,10 @@ class Diagnosis:
         elif budget := await self._largest_budget(system, turn):
             return budget
         if isinstance(error, ModelUnavailable):
-            raise error  # waiting may still help. If not, this is an earlier turn next time
+            raise ModelRefused(
+                f"The model's server keeps failing on the latest message or result, though it "
+                f"answers others. {error}"
+            )
         raise ModelRefused(f"The model's server declined the latest message or result. {error}")
 
     async def _largest_budget(self, system: ChatMessage, turn: list[ChatMessage]) -> int | None:
