@@ -5,7 +5,7 @@ from functools import partial
 from math import inf
 
 from highway_engine import Context, Retry, workflow
-from highway_engine.core.context import PendingApproval
+from highway_engine.core.pending_approval import PendingApproval
 from tests.runtime.workflows import Fare, echo, note_and_wait
 
 

@@ -8,8 +8,8 @@ from highway_engine.agents.active_chat import ActiveChat, NotRun, Stopped
 from highway_engine.agents.state import ApprovalTerms, RoleRequest
 from highway_engine.chat.protocol import TurnResult
 from highway_engine.core.approvals import Confirmation
-from highway_engine.core.context import PendingApproval
 from highway_engine.core.events import ApprovalResolved, Verdict
+from highway_engine.core.pending_approval import PendingApproval
 from highway_engine.core.values import JsonObject
 from highway_engine.tools import ToolInvocation, ToolSpec, call_to_check, check_call, preview_tool
 from highway_engine.tools.approvers import Asked, whom_to_ask

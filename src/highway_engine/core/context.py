@@ -9,7 +9,7 @@ from random import Random
 from typing import Any, Literal, TypeAlias, TypedDict, TypeVar, Unpack, overload
 from uuid import UUID
 
-from highway_engine.core.approvals import CANCEL_GRACE_SECONDS, ApprovalRequest, Confirmation
+from highway_engine.core.approvals import ApprovalRequest, Confirmation
 from highway_engine.core.codecs import Codec, refuse_masked, result_codec
 from highway_engine.core.codecs.with_msgspec import MsgspecCodec
 from highway_engine.core.driver import ChildCall, Driver, Wait, shielded
@@ -17,36 +17,32 @@ from highway_engine.core.errors import (
     EventTimeout,
     Failure,
     InvalidInput,
-    LimitExceeded,
     OutcomeUnknown,
     StepFailed,
 )
 from highway_engine.core.events import (
     ENGINE_PREFIX,
-    ApprovalResolved,
     LogEvent,
     Message,
     Payload,
     SnapshotTaken,
     StepResolved,
     UpdateReplied,
-    VariableAppended,
-    VariableSet,
-    Verdict,
     inbox_name,
 )
 from highway_engine.core.fingerprints import fingerprint, with_bound_values
-from highway_engine.core.limits import MAX_VALUE_BYTES, MAX_VARIABLES_BYTES, check_name
+from highway_engine.core.limits import check_name
 from highway_engine.core.parameters import dump_keywords, parameters_of
+from highway_engine.core.pending_approval import PendingApproval, open_approval
 from highway_engine.core.registry import Registry, WorkflowFunction
 from highway_engine.core.runs import RunInfo
-from highway_engine.core.steps import Retry, StepCall, current_step
+from highway_engine.core.steps import Retry, StepCall
 from highway_engine.core.values import Json, JsonObject, decode, encode, restore
+from highway_engine.core.variables import Variables
 
 T = TypeVar("T")
 Duration: TypeAlias = float | timedelta
 IfUnknown: TypeAlias = Literal["wait", "raise"]
-EditCheck: TypeAlias = Callable[[JsonObject], Awaitable[None]]
 
 OPERATIONS_PER_SNAPSHOT = 200
 TYPED_VALUES = "typed-values"
@@ -98,8 +94,7 @@ class Context:
         self._driver = driver
         self._seed = seed
         self._started_at = None if snapshot.operations else driver.now()
-        self._variables = {k: bytearray(encode(value)) for k, value in snapshot.variables.items()}
-        self._variables_size = sum(map(len, self._variables.values()))
+        self._variables = Variables(snapshot.variables, driver.record)
         self._first_operation = self._operations = snapshot.operations
         self._occurrences: dict[str, int] = {}
 
@@ -270,27 +265,14 @@ class Context:
 
         A token that reads only the conversation sees the value only if it is `public`.
         """
-        check_name("A variable's name", name)
-        event = LogEvent.new(VariableSet(name, value, bool(public)))
-        self._refuse_masked(value, event)
-        data = bytearray(encode(value))
-        self._record_variable(name, len(data), event)
-        self._variables[name] = data
+        self._variables.set(name, value, public=bool(public))
 
     def append_variable(self, name: str, item: Any) -> None:
         """Add to a list. Only the item is logged, so a growing list is stored once."""
-        items = self._variables.get(check_name("A variable's name", name), bytearray(b"[]"))
-        if not items.startswith(b"["):
-            raise InvalidInput(f"Variable '{name}' is not a list, so nothing can be added to it.")
-        event = LogEvent.new(VariableAppended(name, item))
-        self._refuse_masked(item, event)
-        addition = b"," * (items != b"[]") + encode(item)
-        self._record_variable(name, len(items) + len(addition), event)
-        items[-1:] = addition + b"]"  # in place, or a long list would be copied for every item
-        self._variables[name] = items
+        self._variables.append(name, item)
 
     def get_variable(self, name: str, default: Any = None) -> Json:
-        return decode(self._variables[name]) if name in self._variables else default
+        return self._variables.get(name, default)
 
     async def child(self, workflow: WorkflowFunction | str, /, **inputs: Any) -> Json:
         """Run another workflow as a run of its own, and return its result."""
@@ -314,7 +296,7 @@ class Context:
         alias: str | None = None,
         role: str | None = None,
         confirmation: Confirmation | None = None,
-    ) -> "PendingApproval":
+    ) -> PendingApproval:
         """Put a request in the tenant's approvals inbox. Await `.decision()` for the answer.
 
         The timeout counts from when the request is visible. With `role`, only a token that has that
@@ -379,8 +361,7 @@ class Context:
         The run keeps its id, log, inputs, variables and inbox. Running steps are cancelled.
         Approvals stay open, and children keep running until the run ends.
         """
-        variables = {name: decode(data) for name, data in self._variables.items()}
-        text = encode([state, variables])  # one event must hold them both
+        text = encode([state, self._variables.as_json()])  # one event must hold them both
         refuse_masked(state, text)
         state, variables = decode(text)
         snapshot = SnapshotTaken(state, variables, self._operations + 1, self.last_message_id)
@@ -388,27 +369,16 @@ class Context:
 
     async def _open_request(
         self, request: ApprovalRequest, timeout: Duration | None, deadline: datetime | None
-    ) -> "PendingApproval":
+    ) -> PendingApproval:
         """A decision holds only for what the person was shown, so replay accepts nothing else."""
         name, shown = "request_approval", {"title": request.title, "data": request.approval_data}
         args = request, None if timeout is None else _seconds(timeout)
-        call = StepCall(self._next_id(name), name, _open_approval, args, shown, "internal")
+        call = StepCall(self._next_id(name), name, open_approval, args, shown, "internal")
         call.fingerprint, call.is_exact = fingerprint(shown, self.run.id), True
         opened = await self._driver.step(call)
         if isinstance(opened, str):  # logged by 0.1.0, which counted from the run's last outcome
             return PendingApproval(self, opened, deadline)
         return PendingApproval(self, opened["key"], restore(opened["expires_at"], datetime | None))
-
-    def _record_variable(self, name: str, size: int, event: LogEvent) -> None:
-        total = self._variables_size + size - len(self._variables.get(name, b""))
-        if size > MAX_VALUE_BYTES or total > MAX_VARIABLES_BYTES:
-            raise LimitExceeded(
-                f"Variable '{name}' would be too large. The limits are {MAX_VALUE_BYTES:,} bytes "
-                f"for one and {MAX_VARIABLES_BYTES:,} for all. Store data elsewhere and keep a "
-                "reference."
-            )
-        self._driver.record(event)
-        self._variables_size = total
 
     def _refuse_result(self, what: str, codec: Codec) -> None:
         if self.patched(TYPED_VALUES):
@@ -459,92 +429,6 @@ class Context:
 
     def _deadline(self, timeout: Duration | None) -> datetime | None:
         return None if timeout is None else self.now() + timedelta(seconds=_seconds(timeout))
-
-
-class PendingApproval:
-    """An open approval. Its `key` and `expires_at` are enough to rebuild it after a snapshot."""
-
-    def __init__(self, ctx: Context, key: str, expires_at: datetime | None = None) -> None:
-        self._ctx = ctx
-        self.key = key
-        self.expires_at = expires_at
-        self._withdrawn_as: Verdict | None = None
-
-    async def decision(self, *, label: str | None = None) -> ApprovalResolved:
-        """Wait for the one decision. Cancelling the wait withdraws the request.
-
-        A fork or a retry may ask again, which gives this a new `key`.
-        """
-        while (decision := await self.answer(label=label)).ask_again and not self._withdrawn_as:
-            again = await self._ctx.request_approval(**decision.ask_again)
-            self.key, self.expires_at = again.key, again.expires_at
-            if self._withdrawn_as:
-                await self.withdraw(self._withdrawn_as)
-        await self.wait_for_cancel(decision)
-        return decision
-
-    async def answer(
-        self, *, label: str | None = None, check_edit: EditCheck | None = None
-    ) -> ApprovalResolved:
-        """The decision, as soon as it is made. Meanwhile `check_edit` may refuse edits."""
-        try:
-            return await self._receive(self.expires_at, label, check_edit)
-        except EventTimeout:
-            await self.withdraw("expired")
-            return await self._receive(None, label)
-        except asyncio.CancelledError:
-            await self.abandon(label=label)
-            raise
-
-    async def wait_for_cancel(self, decision: ApprovalResolved) -> None:
-        """If an ancestor's cancellation withdrew the request, wait for it to reach this run.
-
-        The code would otherwise treat the withdrawal as a rejection. The wait is limited, since
-        a parent need not pass a cancellation on.
-        """
-        if decision.cancelled_run_id not in (None, self._ctx.run_id):
-            await self._ctx.sleep(CANCEL_GRACE_SECONDS, label="cancel")
-
-    async def withdraw(self, verdict: Verdict) -> None:
-        """Close the request. If a person has decided first, `decision()` gives their answer."""
-        self._withdrawn_as = verdict
-        await self._ctx.step("close_approval", _close_approval, self.key, verdict, kind="internal")
-
-    async def abandon(self, *, label: str | None = None) -> None:
-        """Withdraw the request, and discard whatever decision it gets."""
-        with shielded():
-            await self.withdraw("cancelled")
-            await self._receive(None, label)
-
-    async def _receive(
-        self, deadline: datetime | None, label: str | None, check_edit: EditCheck | None = None
-    ) -> ApprovalResolved:
-        """Wait for the decision. An edit to check arrives before it, as an update of its name."""
-        name = inbox_name(ApprovalResolved.type, self.key)
-        while True:
-            timeout = deadline - self._ctx.now() if deadline else None
-            event = await self._ctx.wait_for_event(name, timeout=timeout, label=label)
-            if not event.message.wants_reply:
-                return event.message.read(ApprovalResolved)
-            if check_edit:
-                try:
-                    await check_edit(event.payload)
-                except StepFailed as error:
-                    await event.reply({"edit_error": error.failure})
-                else:
-                    await event.reply({"edit_error": None})
-
-
-async def _open_approval(request: ApprovalRequest, timeout: float | None = None) -> JsonObject:
-    step = current_step()
-    # The key cannot be the idempotency key, which a retry of the run shares, or the step's id
-    # alone, which another request may get if a failover loses this one.
-    key = step.run.derive_id(f"{step.id}:{fingerprint([request.title, request.approval_data])}")
-    return {"key": key, "expires_at": await step.services.open_approval(key, request, timeout)}
-
-
-async def _close_approval(key: str, verdict: Verdict) -> None:
-    await current_step().services.close_approval(key, verdict)
 
 
 def _resolved_result(resolution: StepResolved) -> Json:

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 import msgspec
 
-from highway_engine.core.context import PendingApproval
 from highway_engine.core.errors import EngineError, EventTimeout, describe
+from highway_engine.core.pending_approval import PendingApproval
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.definitions.builtins.function_tool import function_tool
 from highway_engine.definitions.compile.context import CallSpec, CompileContext
