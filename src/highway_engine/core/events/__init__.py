@@ -21,6 +21,7 @@ from highway_engine.core.events.messages import UpdateReceived as UpdateReceived
 from highway_engine.core.events.messages import UpdateReplied as UpdateReplied
 from highway_engine.core.events.messages import Verdict as Verdict
 from highway_engine.core.events.payload import ENGINE_PREFIX as ENGINE_PREFIX
+from highway_engine.core.events.payload import P as P
 from highway_engine.core.events.payload import Payload as Payload
 from highway_engine.core.events.payload import inbox_name as inbox_name
 from highway_engine.core.events.payload import read_payload as read_payload
