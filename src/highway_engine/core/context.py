@@ -94,7 +94,7 @@ class Context:
         self._driver = driver
         self._seed = seed
         self._started_at = None if snapshot.operations else driver.now()
-        self._variables = Variables(snapshot.variables, driver.record)
+        self._variables = Variables(snapshot.variables, driver.record, self._refuse_masked)
         self._first_operation = self._operations = snapshot.operations
         self._occurrences: dict[str, int] = {}
 

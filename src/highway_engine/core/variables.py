@@ -9,10 +9,16 @@ from highway_engine.core.values import Json, JsonObject, decode, encode
 
 
 class Variables:
-    def __init__(self, values: JsonObject, record: Callable[[LogEvent], None]) -> None:
+    def __init__(
+        self,
+        values: JsonObject,
+        record: Callable[[LogEvent], None],
+        refuse_masked: Callable[[Json, LogEvent], None],
+    ) -> None:
         self._texts = {name: bytearray(encode(value)) for name, value in values.items()}
         self._size = sum(map(len, self._texts.values()))
         self._record = record
+        self._refuse_masked = refuse_masked
 
     def get(self, name: str, default: Json) -> Json:
         return decode(self._texts[name]) if name in self._texts else default
