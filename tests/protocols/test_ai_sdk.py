@@ -303,6 +303,26 @@ def test_a_history_with_large_files_does_not_block_its_thread(site):
     assert chunks[-1]["type"] == "finish"
 
 
+@pytest.mark.parametrize("field", ["text", "url"])
+def test_a_message_that_is_too_large_does_not_block_its_thread(site, field):
+    part = NOTE if field == "url" else {"type": "text", "text": ""}
+    large = message("Look", None, part | {field: part[field].strip("=") + "A" * 36_000_000})
+    (error,) = events_of(post(site.api, field, large))
+    assert "over the limit" in error["errorText"]
+    site.model.script("Hi.")
+    assert events_of(post(site.api, field, large, message("Hi")))[-1]["type"] == "finish"
+
+
+def test_a_result_that_is_too_large_fails_its_call(site):
+    site.model.script(Call("Where", {}), "That was too much.")
+    chunks = events_of(post(site.api, "much", message("Where?"), tools=WHERE))
+    (call_id,) = {chunk["toolCallId"] for chunk in chunks if "toolCallId" in chunk}
+    part = {"type": "tool-Where", "toolCallId": call_id, "state": "output-available"}
+    reply = {"id": "Where?-reply", "role": "assistant", "parts": [part | {"output": "x" * 2**20}]}
+    assert events_of(post(site.api, "much", reply, tools=WHERE))[-1]["finishReason"] == "stop"
+    assert "over the limit" in site.last_prompt()[-1]
+
+
 def test_a_thread_whose_run_has_ended_says_so(site):
     site.model.script("Hi.")
     chunks = events_of(post(site.api, "ended", message("Hello")))

@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 import msgspec
 
-from highway_engine.chat.client_tools import ClientToolResult
+from highway_engine.chat.client_tools import MAX_RESULTS_BYTES, ClientToolResult
 from highway_engine.chat.events import ChatRewound, TurnEnded
 from highway_engine.chat.protocol import (
     CLIENT_TOOL_RESULTS,
@@ -15,9 +15,16 @@ from highway_engine.chat.protocol import (
     parse_user_message,
 )
 from highway_engine.core.access import ChatPermission, Permission
-from highway_engine.core.errors import Conflict, Forbidden, InvalidInput, NotFound, describe
+from highway_engine.core.errors import (
+    Conflict,
+    Forbidden,
+    InvalidInput,
+    LimitExceeded,
+    NotFound,
+    describe,
+)
 from highway_engine.core.events import LogEvent, SignalReceived, UpdateReceived, sent_event
-from highway_engine.core.limits import check_name
+from highway_engine.core.limits import MAX_BODY_BYTES, check_name
 from highway_engine.core.values import JsonObject
 from highway_engine.service.authorizer import Resource
 from highway_engine.service.chat_messages import checked_payload
@@ -31,6 +38,7 @@ from highway_engine.service.sent_messages import (
     message_key,
 )
 from highway_engine.service.turn_reader import TurnReader
+from highway_engine.store.files.catalog import FileTooLarge
 from highway_engine.store.runs.admission import run_id_for
 from highway_engine.store.runs.queries import Run, no_such_run
 
@@ -164,7 +172,7 @@ async def _begin_turn(ctx: RequestContext, run: Run, sent: TurnInput) -> TurnRea
         await _decide(ctx, turn, sent.answers, has_message=bool(updates))
         waiting = turn.conversation.client_calls
         if results := [each for each in sent.client_results if each.tool_call_id in waiting]:
-            updates.insert(0, _Update(CLIENT_TOOL_RESULTS, {"results": results}, None))
+            updates.insert(0, _results_update(results))
     elif sent.stops_turn and not rewinds:
         await _stop(ctx, run_id, f"{updates[0].key}\nstop")
     for update in updates:
@@ -237,6 +245,8 @@ async def _payload(
         raise InvalidInput(message.problem)
     if not (message.text.strip() or message.files):
         raise InvalidInput("The message has no text and no file.")
+    if _size(message.text) > MAX_BODY_BYTES:
+        raise InvalidInput(f"The message is over the limit of {MAX_BODY_BYTES:,} bytes.")
     payload: JsonObject = {"message": message.text, "id": check_name("A message's id", message.id)}
     payload |= sent.options | ({"request_id": sent.request_id} if sent.request_id else {})
     file_ids = [await _file_id(ctx, run_id, file) for file in message.files]
@@ -252,7 +262,26 @@ async def _payload(
 async def _file_id(ctx: RequestContext, run_id: str, file: InlineFile | str) -> str:
     if isinstance(file, str):
         return file
-    return (await store_inline(ctx, run_id, file.data, file.media_type, file.name)).file_id
+    try:
+        return (await store_inline(ctx, run_id, file.data, file.media_type, file.name)).file_id
+    except (FileTooLarge, LimitExceeded) as error:  # the message comes again with the next one
+        raise InvalidInput(str(error)) from None
+
+
+def _results_update(results: list[ClientToolResult]) -> _Update:
+    """A client cannot take a result back, so one that is too large fails its call."""
+    if _size({"results": results}) > MAX_RESULTS_BYTES:
+        limit = MAX_RESULTS_BYTES // len(results) - len('{"results":[]}')
+        error = f"The result is over the limit of {limit:,} bytes."
+        results = [
+            ClientToolResult(each.tool_call_id, error=error) if _size(each) > limit else each
+            for each in results
+        ]
+    return _Update(CLIENT_TOOL_RESULTS, {"results": results}, None)
+
+
+def _size(value: object) -> int:
+    return len(msgspec.json.encode(value))
 
 
 def _regenerate_key(sent: TurnInput) -> str | None:
