@@ -19,6 +19,7 @@ OPEN_TO_A_USER = {
     ("GET", "/workflows/{run_id}/query"),
     ("POST", "/workflows/{run_id}/agui"),
     ("GET", "/approvals"),
+    ("POST", "/files"),
 }
 TURN = {"threadId": "thread", "runId": "turn", "messages": []}
 
@@ -109,6 +110,7 @@ def test_no_route_shows_or_decides_the_workflows_own_business(api, model, as_use
 
     ids = {"key": approval["approval_key"], "step": "break_down", "version": 1, "run_id": run.id}
     ids |= dict.fromkeys(["definition_id", "token_id", "digest", "name", "schedule"], run.id)
+    ids["file_id"] = run.id
     for method, path, _ in GUARDED:
         answer = ask(user.api, method, path, ids)
         assert PRIVATE not in answer.text, (method, path)
