@@ -11,7 +11,8 @@ import httpx2
 from highway_engine.core.limits import MAX_VALUE_BYTES
 from highway_engine.llm.errors import ModelError
 from highway_engine.llm.providers.placeholders import with_files
-from highway_engine.outbound import GuardedTransport, OperatorsTransport
+from highway_engine.llm.providers.reuse import ReusingTransport
+from highway_engine.outbound import GuardedTransport
 from highway_engine.outbound.proxy import login_refused
 from highway_engine.settings import AllowedHosts
 
@@ -21,10 +22,7 @@ _MAX_STREAM_BYTES = 4 * MAX_VALUE_BYTES  # each token comes wrapped in a few hun
 
 
 class ModelTransport(httpx2.AsyncBaseTransport):
-    """Opens a connection for each request: it costs little beside inference, and never goes stale.
-
-    With `guard`, the URL came from a workflow. Without, it is the operator's.
-    """
+    """With `guard`, the URL came from a workflow. Without, it is the operator's."""
 
     def __init__(self, guard: AllowedHosts | None = None) -> None:
         self._guard = guard
@@ -57,11 +55,11 @@ class ModelTransport(httpx2.AsyncBaseTransport):
             return GuardedTransport(self._guard)
         if url.host not in THIS_HOST and getproxies():
             return _ProxiedTransport()
-        return OperatorsTransport()
+        return ReusingTransport(url)
 
 
 class _Body(httpx2.AsyncByteStream):
-    """A response's body, within a limit on its size. Closing it closes its connection."""
+    """A response's body, within a limit on its size. Closing it frees its connection."""
 
     def __init__(self, response: httpx2.Response, connection: httpx2.AsyncBaseTransport) -> None:
         assert isinstance(response.stream, httpx2.AsyncByteStream)
