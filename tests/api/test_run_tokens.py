@@ -110,7 +110,7 @@ def test_no_route_shows_or_decides_the_workflows_own_business(api, model, as_use
 
     ids = {"key": approval["approval_key"], "step": "break_down", "version": 1, "run_id": run.id}
     ids |= dict.fromkeys(["definition_id", "token_id", "digest", "name", "schedule"], run.id)
-    ids["file_id"] = run.id
+    ids |= dict.fromkeys(["file_id", "thread"], run.id)
     for method, path, _ in GUARDED:
         answer = ask(user.api, method, path, ids)
         assert PRIVATE not in answer.text, (method, path)
