@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import anyio
 
-from highway_engine import Context, current_context, current_step, workflow
+from highway_engine import Context, current_context, workflow
 
 
 @dataclass
@@ -106,6 +106,6 @@ async def misplaced(ctx: Context, what):
     if what == "context":
         await ctx.step("peek", context_in_a_step)
     elif what == "thread":
-        await anyio.to_thread.run_sync(current_step)
+        await anyio.to_thread.run_sync(int)
     else:
         await asyncio.start_server(print, "127.0.0.1")

@@ -37,7 +37,7 @@ def test_context_variables_reach_steps_and_do_not_come_back(api):
 
 @pytest.mark.parametrize(
     ("what", "advice"),
-    [("context", "current_step()"), ("thread", "into a step"), ("server", "ctx.step()")],
+    [("context", "current_step()"), ("thread", "ctx.step()"), ("server", "ctx.step()")],
 )
 def test_what_cannot_work_fails_with_advice(api, what, advice):
     assert advice in api.start("misplaced", what=what).ended()["error"]["message"]

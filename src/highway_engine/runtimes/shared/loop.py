@@ -7,6 +7,8 @@ from collections.abc import Awaitable, Callable
 from contextvars import Context
 from typing import Any, NoReturn, Protocol
 
+from anyio._backends._asyncio import AsyncIOBackend
+
 from highway_engine.core.errors import InvalidInput, WorkflowStalled
 from highway_engine.runtimes.shared.watchdog import Watch
 
@@ -219,3 +221,15 @@ def _no_io(*args: Any, **options: Any) -> NoReturn:
 for _name in vars(asyncio.AbstractEventLoop).keys() - vars(WorkflowLoop).keys():
     if not _name.startswith("_"):
         setattr(WorkflowLoop, _name, _no_io)
+
+_run_in_thread = AsyncIOBackend.run_sync_in_worker_thread
+
+
+def _run_in_thread_unless_replayed(*args: Any, **options: Any) -> Any:
+    """anyio has threads of its own, and asks the loop nothing until the function has run."""
+    if isinstance(asyncio.get_running_loop(), WorkflowLoop):
+        _no_io()
+    return _run_in_thread(*args, **options)
+
+
+AsyncIOBackend.run_sync_in_worker_thread = staticmethod(_run_in_thread_unless_replayed)  # type: ignore[method-assign]
