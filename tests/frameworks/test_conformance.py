@@ -14,6 +14,8 @@ from highway_engine.integrations.pydantic_ai import durable
 from highway_engine.integrations.pydantic_ai.durability import Durability
 from highway_engine.testing import LocalEngine
 
+pytestmark = pytest.mark.slow
+
 
 class HighwayEngine:
     name = "Highway Engine"
