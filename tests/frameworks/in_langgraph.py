@@ -1,12 +1,15 @@
 """Graphs that use what LangGraph offers."""
 
+import json
 import operator
 import warnings
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Annotated, TypedDict
 
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, AnyMessage, RemoveMessage, ToolMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
@@ -201,3 +204,23 @@ class Verdict(BaseModel):
 
 
 durable(create_agent(MODEL, response_format=Verdict), name="langgraph_judge")
+
+
+def ask_to_send(state):
+    request = {"action": "send", "args": {"to": "ada"}}
+    (response,) = interrupt([{"action_request": request, "config": {"allow_edit": True}}])
+    return {"messages": [AIMessage(json.dumps(response))]}
+
+
+durable(chain(MessagesState, ask_to_send), name="human_interrupt")
+
+call = {"name": "refund", "args": {"order": "A1", "amount": 5}, "id": "1"}
+fake = GenericFakeChatModel(messages=cycle([AIMessage("Wait", tool_calls=[call]), "All done"]))
+
+
+def pretend(state):
+    return {"messages": [fake.invoke(state["messages"])]}
+
+
+faked = chain(MessagesState, pretend).add_node(ToolNode([refund])).add_edge("tools", "pretend")
+durable(faked.add_conditional_edges("pretend", tools_condition), name="fake_model")

@@ -8,7 +8,8 @@ from pathlib import Path
 import agents
 from agents import GuardrailFunctionOutput, RunContextWrapper, Runner, function_tool
 from agents.mcp import MCPServerStdio
-from pydantic import BaseModel
+from openai.types.responses import ResponseOutputItem
+from pydantic import BaseModel, TypeAdapter
 
 from highway_engine import Context, workflow
 from highway_engine.integrations.openai_agents import durable
@@ -90,3 +91,25 @@ durable(manager, name="openai_delegating", confirm=["refund"])
 command = {"command": sys.executable, "args": [str(Path(__file__).with_name("stock_server.py"))]}
 stock = MCPServerStdio(command, client_session_timeout_seconds=60)
 durable(Agent("stock", mcp_servers=[stock]), name="openai_mcp", confirm=["stock"])
+
+
+class Hosting(agents.Model):
+    """Asks to use a hosted server's tool, and says what it was answered. It cannot stream."""
+
+    async def get_response(self, input, **_):
+        if input[-1].get("type") == "mcp_approval_response":
+            text = {"type": "output_text", "text": f"{input[-1]['approve']}", "annotations": []}
+            item = {"type": "message", "role": "assistant", "status": "completed"}
+            item["content"] = [text]
+        else:
+            item = {"type": "mcp_approval_request", "server_label": "wiki", "name": "erase"}
+            item["arguments"] = '{"page": 1}'
+        item = TypeAdapter(ResponseOutputItem).validate_python(item | {"id": f"id{len(input)}"})
+        return agents.ModelResponse([item], agents.Usage(), None)
+
+    def stream_response(self, **_):
+        raise RuntimeError("Not for streams.")
+
+
+wiki = agents.HostedMCPTool({"type": "mcp", "server_label": "wiki", "require_approval": "always"})
+durable(Agent("hosting", model=Hosting(), tools=[wiki]), name="openai_hosted")

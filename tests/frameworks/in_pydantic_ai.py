@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import BaseModel
-from pydantic_ai import Agent, ApprovalRequired, ModelRetry, RunContext, Tool
+from pydantic_ai import Agent, ApprovalRequired, FunctionToolset, ModelRetry, RunContext, Tool
 from pydantic_ai.mcp import MCPToolset
 from pydantic_ai.messages import ModelResponse, TextPart
 from pydantic_ai.models.function import FunctionModel
@@ -83,7 +83,7 @@ async def delegate(ctx: RunContext, task: str) -> str:
     return (await clerk.run(task, usage=ctx.usage)).output
 
 
-durable(Agent(MODEL, tools=[delegate]), name="pydantic_delegating")
+durable(Agent(MODEL, tools=[delegate]), name="pydantic_delegating", unrepeatable=["refund"])
 
 server = Path(__file__).with_name("stock_server.py")
 durable(
@@ -94,3 +94,7 @@ durable(
 
 plain = FunctionModel(lambda messages, info: ModelResponse([TextPart(f"{len(messages)} messages")]))
 durable(Agent(plain), name="pydantic_unstreamed")
+
+prefixed = Agent(MODEL, toolsets=[FunctionToolset([shop.refund, shop.lookup]).prefixed("shop")])
+durable(prefixed, name="pydantic_misnamed", confirm=["refund"])
+durable(prefixed, name="pydantic_unasked", confirm={"refund": True, "shop_refund": False})

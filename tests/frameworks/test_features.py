@@ -97,6 +97,7 @@ def test_a_message_or_stop_ends_the_wait_of_an_agent_within_a_tool(start, shop, 
     assert (chat.approvals(), shop.calls(chat, "refund")) == ([], [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("framework", ["pydantic", "openai"])
 def test_mcp_tools_are_steps(start, framework):
     chat = start(f"{framework}_mcp")
@@ -208,3 +209,38 @@ def test_a_graph_may_remove_messages(start, model):
         chat.say(text)
     assert [message["content"] for message in model.requests[-1].messages] == ["Three"]
     assert len(chat.words()) == 6
+
+
+def test_a_tool_that_confirm_probably_means_does_not_run(start, shop):
+    chat = start("pydantic_misnamed")
+    assert "guards 'refund'" in chat.send(calls(shop_refund=REFUND))["error"]["message"]
+    assert shop.calls(chat, "refund") == []
+    assert "lookup done" in chat.say(calls(shop_lookup={"order": "A1"}))
+    assert "refund done" in start("pydantic_unasked").say(calls(shop_refund=REFUND))
+
+
+def test_a_hosted_tools_approval_is_ours(start):
+    chat = start("openai_hosted")
+    for turn, verdict, reply in (2, "approve", "True"), (4, "reject", "False"):
+        chat.send("Go")
+        (approval,) = chat.pending()
+        assert approval["approval_data"] == {"tool": "erase", "arguments": {"page": 1}}
+        data(chat.decide(approval, verdict))
+        assert (chat.turn(turn), chat.words()[-1]) == ("answered", ("assistant", reply))
+
+
+def test_a_human_interrupt_is_answered_in_its_own_format(start):
+    chat, responses = start("human_interrupt"), []
+    for verdict, body in ("approve", {}), ("approve", {"arguments": {"to": "bo"}}), ("reject", {}):
+        chat.send("Go")
+        data(chat.decide(chat.pending()[0], verdict, **body))
+        assert chat.turn(2 * len(responses) + 2) == "answered"
+        responses.append(json.loads(chat.words()[-1][1]))
+    assert [response["type"] for response in responses] == ["accept", "edit", "response"]
+    assert responses[1]["args"] == {"action": "send", "args": {"to": "bo"}}
+
+
+def test_langchains_fake_model_keeps_its_tool_calls(start, shop):
+    chat = start("fake_model")
+    assert chat.say("Go") == "All done"
+    assert (shop.calls(chat, "refund"), chat.on_screen()) == ([REFUND], ["Wait", "All done"])

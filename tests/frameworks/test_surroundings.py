@@ -75,13 +75,14 @@ def test_no_framework_is_imported_before_it_is_used():
 
 
 def test_mistakes_are_refused_with_their_cause():
-    from langgraph.graph import START, StateGraph
+    from langgraph.graph import START, MessagesState, StateGraph
     from pydantic_ai import Agent
 
     def refund() -> None: ...
 
     agent, options = Agent("test", tools=[refund]), {"name": "mistaken", "registry": Registry()}
     graph = StateGraph(dict).add_node("only", refund).add_edge(START, "only")
+    talking = StateGraph(MessagesState).add_node("only", refund).add_edge(START, "only")
     for durable, given, settings, cause in [
         (pydantic_ai.durable, agent, {"confirm": ["refnud"]}, "Did you mean 'refund'"),
         (pydantic_ai.durable, agent, {"confirm": "refund"}, "list of tools' names"),
@@ -90,6 +91,23 @@ def test_mistakes_are_refused_with_their_cause():
         (openai_agents.durable, agent, {}, "needs an Agent of the OpenAI SDK"),
         (langgraph.durable, agent, {}, "needs a StateGraph"),
         (langgraph.durable, graph, {}, "has no `messages`"),
+        (langgraph.durable, talking, {"confirm": ["only"]}, "has no such tool"),
     ]:
         with pytest.raises(InvalidInput, match=cause):
             durable(given, **options, **settings)
+    langgraph.durable(talking, **options, confirm=["loaded"], other_tools=["loaded"])
+
+
+def test_the_sdks_tools_that_cannot_be_steps_are_refused():
+    import agents
+
+    for tool in [
+        agents.LocalShellTool(print),
+        agents.ShellTool(print),
+        agents.ApplyPatchTool(object()),
+        agents.ComputerTool(print),
+        agents.CustomTool("custom", "", print),
+    ]:
+        triage = agents.Agent("triage", handoffs=[agents.Agent("worker", tools=[tool])])
+        with pytest.raises(InvalidInput, match=f"{type(tool).__name__} cannot be made a step"):
+            openai_agents.durable(triage, name="mistaken", registry=Registry())

@@ -1,7 +1,7 @@
 """`DurableAgent`: an `Agent` whose turns another framework takes."""
 
 import inspect
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Protocol, TypeAlias
 
@@ -10,13 +10,13 @@ from highway_engine.core.context import Context
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.files import Attachment, File
 from highway_engine.core.steps import current_step
-from highway_engine.core.suggestions import did_you_mean
 from highway_engine.core.values import Json, decode, encode
 from highway_engine.integrations.bridge.channel import Channel
 from highway_engine.integrations.bridge.deps import DepsChanges
 from highway_engine.integrations.bridge.loop import SUMMARY, FrameworkLoop
+from highway_engine.integrations.bridge.policy import ToolPolicy, check_names
 from highway_engine.integrations.bridge.requests import Ending
-from highway_engine.integrations.bridge.turn import FrameworkTurn, Scope, ToolPolicy, current_scope
+from highway_engine.integrations.bridge.turn import FrameworkTurn, Scope, current_scope
 from highway_engine.llm import ChatMessage, ModelRequest, Reply
 from highway_engine.llm.files import with_sendable_files, with_texts_inlined
 from highway_engine.tools.context import ToolContext
@@ -43,7 +43,7 @@ class Adapter(Protocol):
     def typed(self, output: Json) -> Any:
         """An `Ending.output` in the type that the agent declares."""
 
-    def tool_names(self) -> Collection[str] | None:
+    def tool_names(self) -> Iterable[str] | None:
         """None if the agent may have tools that show only once it runs."""
 
 
@@ -55,16 +55,17 @@ class DurableAgent(Agent):
         confirm: Confirm,
         *,
         unrepeatable: Sequence[str] = (),
+        other_tools: Sequence[str] = (),
         deps: Any = None,
         **settings: Any,
     ) -> None:
         for setting in settings.keys() & _OWN_SETTINGS:
             raise InvalidInput(f"durable() takes no `{setting}`. Set that on the agent itself.")
-        for setting, names in ("confirm", confirm), ("unrepeatable", unrepeatable):
-            _check_tool_names(setting, names, adapter.tool_names())
+        guarded = {"confirm": confirm, "unrepeatable": unrepeatable}
+        unchecked = check_names(guarded, adapter.tool_names(), other_tools)
         rules = dict(confirm) if isinstance(confirm, Mapping) else dict.fromkeys(confirm, True)
         self._adapter = adapter
-        self._policy = ToolPolicy(rules, unrepeatable)
+        self._policy = ToolPolicy(rules, unrepeatable, unchecked)
         self._deps = deps
         settings = {"summarise": adapter.summarise, "confirm": rules, **settings}
         super().__init__(name, loop=self._take_turn, **settings)
@@ -124,15 +125,3 @@ async def _with_files(
 
 def _is_sendable(file: Attachment) -> bool:
     return file.is_image or file.media_type == "application/pdf"
-
-
-def _check_tool_names(setting: str, names: Collection[str], known: Collection[str] | None) -> None:
-    """A mistyped name would let the tool run unasked."""
-    if isinstance(names, str) or not all(isinstance(name, str) for name in names):
-        raise InvalidInput(f"`{setting}` must be a list of tools' names, not {names!r}.")
-    for name in names:
-        if known and name not in known:
-            raise InvalidInput(
-                f"`{setting}` names '{name}', but the agent has no such tool."
-                f"{did_you_mean(name, known)}"
-            )

@@ -2,11 +2,11 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import uuid4
 
 from highway_engine.agents import ToolOutput
@@ -20,6 +20,7 @@ from highway_engine.integrations.bridge import requests
 from highway_engine.integrations.bridge.channel import Body, Channel
 from highway_engine.integrations.bridge.deps import DepsChanges
 from highway_engine.integrations.bridge.failures import as_model_error
+from highway_engine.integrations.bridge.policy import ToolPolicy, check_not_meant
 from highway_engine.llm import ChatMessage, ModelRequest, Reply, ToolCall, ToolSchema
 from highway_engine.tools.functions import is_timeout_or_reset
 
@@ -49,13 +50,6 @@ current_scope: ContextVar[Scope | None] = ContextVar("current_scope", default=No
 
 def current_turn() -> "FrameworkTurn | None":
     return scope.turn if (scope := current_scope.get()) else None
-
-
-class ToolPolicy(NamedTuple):
-    confirm: Mapping[str, object]
-    """By tool: True, or a rule that decides whom to ask."""
-    unrepeatable: Collection[str]
-    client_tools: Collection[ToolSchema] = ()
 
 
 @dataclass
@@ -104,6 +98,7 @@ class FrameworkTurn:
         changes.apply(state.get(_DEPS, {}))
         self._channel = channel
         self._confirm = policy.confirm
+        self._unchecked = policy.unchecked
         self._client_tools = policy.client_tools
         self._asked: dict[str, _AskedCall] = {}
         self._shown = [""]
@@ -113,6 +108,10 @@ class FrameworkTurn:
     @property
     def is_in_tool(self) -> bool:
         return _scope().within is not None
+
+    def note_tools(self, names: Collection[str]) -> None:
+        """An agent has turned out to have these."""
+        self._unchecked = self._unchecked.difference(names)
 
     def client_tools(self, own: Collection[str]) -> list[ToolSchema]:
         """The tools of the user's page, but for those that are named like the agent's own."""
@@ -200,6 +199,8 @@ class FrameworkTurn:
                 output.raw[_DEPS] = changes
             return output
 
+        if not self.is_guarded(call.name):
+            check_not_meant(call.name, self._unchecked)
         asked = self._find(call)
         self._channel.awaited_siblings.discard(asked.call.id)
         confirm = self.will_confirm(call.name) or asked.call.id in self.needs_approval

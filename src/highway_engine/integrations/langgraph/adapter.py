@@ -1,11 +1,12 @@
 """One turn of a graph. The conversation gives it its messages, and keeps its other channels."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from langchain_core import messages as lc
 from langchain_core.runnables.config import RunnableConfig, merge_configs
+from langchain_core.tools import BaseTool
 from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER, INTERRUPT
 from langgraph._internal._fields import get_cached_annotated_keys
 from langgraph.channels import EphemeralValue, UntrackedValue
@@ -19,6 +20,7 @@ from pydantic_core import to_jsonable_python
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, encode
+from highway_engine.integrations.bridge.policy import reachable_tools
 from highway_engine.integrations.bridge.requests import Ending
 from highway_engine.integrations.bridge.turn import FrameworkTurn
 from highway_engine.integrations.langgraph import interrupts, messages, models
@@ -167,11 +169,8 @@ class GraphAdapter:
     async def _may_pass_breakpoint(self, turn: FrameworkTurn, config: RunnableConfig) -> bool:
         """A breakpoint before tools is there to have their calls approved."""
         snapshot = await self._graph.aget_state(config)
-        calls = getattr(
-            _messages_in(snapshot.values)[-1:] and _messages_in(snapshot.values)[-1],
-            "tool_calls",
-            [],
-        )
+        last = _messages_in(snapshot.values)[-1:]
+        calls = [call for message in last for call in getattr(message, "tool_calls", ())]
         if not snapshot.next or (calls and all(turn.will_confirm(call["name"]) for call in calls)):
             return True
         title, asked = ", ".join(snapshot.next), {"calls": [[c["name"], c["args"]] for c in calls]}
@@ -206,8 +205,8 @@ class GraphAdapter:
     def typed(self, output: Json) -> Any:
         return output
 
-    def tool_names(self) -> None:
-        """Any node may call any tool."""
+    def tool_names(self) -> Iterator[str]:
+        return reachable_tools(self._graph, BaseTool)
 
 
 def _messages_in(state: Mapping[str, Any]) -> list[lc.BaseMessage]:

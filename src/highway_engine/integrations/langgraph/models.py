@@ -5,6 +5,7 @@ place. So the methods of the models' base class are wrapped.
 """
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -12,7 +13,7 @@ from typing import Any
 
 from langchain_core import messages as lc
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.language_models import BaseChatModel
+from langchain_core.language_models import BaseChatModel, GenericFakeChatModel
 from langchain_core.runnables.config import RunnableConfig, ensure_config, merge_configs
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.constants import TAG_NOSTREAM
@@ -102,11 +103,16 @@ async def stream(
     config: RunnableConfig | None = None,
 ) -> lc.AIMessage:
     tokens = _Tokens(request)
-    config = merge_configs(config, {"callbacks": [tokens]})
+    # The stream of LangChain's own test model leaves out its tool calls and its usage.
+    can_stream = type(model)._stream is not GenericFakeChatModel._stream
+    config = merge_configs(config, {"callbacks": [tokens] * can_stream})
     try:
         reply: lc.AIMessage = await current_step().invoke(invoke, _counting(model), given, config)
     finally:
         tokens.is_over = True
+    if not can_stream:
+        for word in re.findall(r"\s*\S+|\s+", reply.text):
+            request.on_delta("text", word)
     return reply
 
 

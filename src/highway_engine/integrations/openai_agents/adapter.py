@@ -1,7 +1,7 @@
 """One turn of an agent of the OpenAI Agents SDK."""
 
 import asyncio
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -21,6 +21,7 @@ from agents import (
     RunResult,
     ShellTool,
     Tool,
+    ToolApprovalItem,
 )
 from agents.run_internal.turn_preparation import get_model
 from pydantic_core import to_jsonable_python
@@ -28,6 +29,7 @@ from pydantic_core import to_jsonable_python
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.values import Json, encode
 from highway_engine.integrations.bridge.outputs import typed
+from highway_engine.integrations.bridge.policy import reachable_tools
 from highway_engine.integrations.bridge.requests import Ending
 from highway_engine.integrations.bridge.turn import FrameworkTurn
 from highway_engine.integrations.openai_agents import messages, servers, steps
@@ -70,7 +72,8 @@ class OpenAIAdapter:
                 await servers.drop_if_broken(server)
             raise
         turn.keep(agent=result.last_agent.name)
-        new = list(messages.from_items(item.to_input_item() for item in result.new_items))
+        items = (item for item in result.new_items if not isinstance(item, ToolApprovalItem))
+        new = list(messages.from_items(item.to_input_item() for item in items))
         turn.add_results(lambda: new)
         output = to_jsonable_python(result.final_output, fallback=str)
         if isinstance(output, str):
@@ -121,13 +124,11 @@ class OpenAIAdapter:
         kinds = (agent.output_type for agent in self._team())
         return typed(output, (getattr(kind, "output_type", kind) for kind in kinds))
 
-    def tool_names(self) -> Collection[str] | None:
+    def tool_names(self) -> Iterator[str] | None:
         team = list(self._team(with_tools=True))
         if any(agent.mcp_servers or None in map(_target, agent.handoffs) for agent in team):
             return None
-        return [
-            tool.name for agent in team for tool in agent.tools if isinstance(tool, FunctionTool)
-        ]
+        return reachable_tools(self._agent, FunctionTool)
 
     def _team(self, *, with_tools: bool = False) -> Iterator[Agent[Any]]:
         """The agents that hand-offs lead to, and perhaps those that are tools."""

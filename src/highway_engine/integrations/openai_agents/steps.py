@@ -6,7 +6,6 @@ hand-off that is made on demand or of an MCP server. So a few of its functions a
 
 import json
 from collections.abc import AsyncIterator
-from contextlib import suppress
 from dataclasses import replace
 from inspect import iscoroutine, signature
 from typing import Any
@@ -45,6 +44,8 @@ _CHANNELS: dict[str, llm.Channel] = {
     "response.reasoning_text.delta": "thinking",
     "response.reasoning_summary_text.delta": "thinking",
 }
+_CANNOT_STREAM = (NotImplementedError, RuntimeError, AssertionError)
+"""A model must declare `stream_response`, but one written for `Runner.run` need not mean it."""
 
 _get_model = run_loop.get_model
 _get_tools = run_loop.get_all_tools
@@ -119,16 +120,19 @@ async def stream(
 ) -> ModelResponse:
     done, response = [], None
     event: Any = None
-    with suppress(NotImplementedError):
+    try:
         events: Any = model.stream_response(*args, **options)
-        async for event in await events if iscoroutine(events) else events:
+        async for event in (await events if iscoroutine(events) else events) or _no_events():
             if channel := _CHANNELS.get(event.type):
                 request.on_delta(channel, event.delta)
             elif event.type == "response.output_item.done":
                 done.append(event.item)
             elif event.type in ("response.completed", "response.incomplete", "response.failed"):
                 response = event.response
-    if event is None:  # it cannot stream
+    except Exception as error:
+        if event or type(error) not in _CANNOT_STREAM:
+            raise
+    if event is None:
         return await model.get_response(*args, **options)
     if response is None:
         raise llm.ModelUnavailable(f"The reply of {name_of(model)} broke off.")
@@ -137,6 +141,11 @@ async def stream(
         raise llm.ModelError(f"{name_of(model)} did not finish its reply: {why}")
     usage = _response_usage_to_usage(response.usage) if response.usage else Usage(1)
     return ModelResponse(response.output or done, usage, response.id)
+
+
+async def _no_events() -> AsyncIterator[Any]:
+    return
+    yield
 
 
 def as_reply(response: ModelResponse) -> llm.Reply:
@@ -170,11 +179,14 @@ def _model_for(agent: Agent[Any], config: RunConfig) -> Any:
 
 async def _with_client_tools(agent: Agent[Any], context: Any) -> list[Tool]:
     tools: list[Tool] = await _get_tools(agent, context)
-    if (turn := current_turn()) is None or turn.is_in_tool:
+    if (turn := current_turn()) is None:
+        return tools
+    turn.note_tools(names := [tool.name for tool in tools])
+    if turn.is_in_tool:
         return tools
     return tools + [
         FunctionTool(tool.name, tool.description, tool.parameters, _ask_client, False)
-        for tool in turn.client_tools([tool.name for tool in tools])
+        for tool in turn.client_tools(names)
     ]
 
 

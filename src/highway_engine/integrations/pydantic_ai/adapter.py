@@ -1,11 +1,11 @@
 """One turn of a Pydantic AI agent."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Iterator, Mapping
 from functools import wraps
 from itertools import dropwhile
 from typing import Any
 
-from pydantic_ai import Agent, DeferredToolRequests, FunctionToolset
+from pydantic_ai import Agent, DeferredToolRequests, FunctionToolset, Tool
 from pydantic_ai import messages as ai
 from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.capabilities import ModelFallback, ReinjectSystemPrompt
@@ -16,6 +16,7 @@ from pydantic_core import to_jsonable_python
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.values import Json, encode
 from highway_engine.integrations.bridge.outputs import typed
+from highway_engine.integrations.bridge.policy import reachable_tools
 from highway_engine.integrations.bridge.requests import Ending
 from highway_engine.integrations.bridge.turn import FrameworkTurn, current_turn
 from highway_engine.integrations.pydantic_ai import messages
@@ -82,11 +83,10 @@ class PydanticAdapter:
     def typed(self, output: Json) -> Any:
         return typed(output, _types_in(self._agent.output_type))
 
-    def tool_names(self) -> Collection[str] | None:
-        toolsets = self._agent.toolsets
-        own = [each for each in toolsets if isinstance(each, FunctionToolset)]
-        is_known = len(own) == len(toolsets) and not self._options
-        return [name for each in own for name in each.tools] if is_known else None
+    def tool_names(self) -> Iterator[str] | None:
+        if self._options or not all(isinstance(t, FunctionToolset) for t in self._agent.toolsets):
+            return None
+        return reachable_tools(self._agent, Tool)
 
 
 def _types_in(spec: Any) -> list[Any]:

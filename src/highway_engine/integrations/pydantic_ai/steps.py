@@ -144,6 +144,7 @@ class _StepToolset(WrapperToolset[Any]):
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
         tools = await super().get_tools(ctx)
+        self.turn.note_tools(tools)
         if self.aside or not (of_page := self.turn.client_tools(tools)):
             return tools
         made = [Tool.from_schema(dict, t.name, t.description, t.parameters) for t in of_page]
