@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from highway_engine.core.registry import Registry as Registry
     from highway_engine.core.steps import Retry as Retry
     from highway_engine.core.steps import current_step as current_step
+    from highway_engine.core.usage import BudgetExceeded as BudgetExceeded
     from highway_engine.core.workflows import current_context as current_context
     from highway_engine.core.workflows import workflow as workflow
     from highway_engine.definitions.errors import InvalidDefinition as InvalidDefinition
@@ -97,6 +98,7 @@ _EXPORTS = {
     "highway_engine.core.registry": "Registry",
     "highway_engine.core.json_schema": "TooCostly",
     "highway_engine.core.steps": "Retry current_step",
+    "highway_engine.core.usage": "BudgetExceeded",
     "highway_engine.core.workflows": "current_context workflow",
     "highway_engine.definitions.errors": "InvalidDefinition TaskFailed",
     "highway_engine.language.errors": "ExpressionError TaskError Unresolved",

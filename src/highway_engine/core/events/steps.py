@@ -41,6 +41,7 @@ class StepCheckpointed(StepEvent):
     """A long tool has saved where it is. Its next attempt goes on from `value`."""
 
     type = "step_checkpointed"
+    was_unreserved = True
     value: Json
 
 
