@@ -11,11 +11,16 @@ from tests.runtime.hoarders import MEGABYTE
 
 
 @pytest.fixture(scope="module")
-def api(new_cluster):
+def server(new_cluster):
     with new_cluster() as cluster:
         cluster.serve(imports=["tests.runtime.hoarders"], env={"HWE_IDLE_BYTES": str(MEGABYTE)})
-        with cluster.api() as api:
-            yield api
+        yield cluster
+
+
+@pytest.fixture(scope="module")
+def api(server):
+    with server.api() as api:
+        yield api
 
 
 @pytest.mark.parametrize("way", ["input", "result", "variable", "message", "built"])
@@ -35,12 +40,13 @@ def test_a_run_over_the_budget_leaves_memory_and_a_small_one_stays(api, way):
         run.output()
 
 
-def test_runs_that_pass_the_budget_together_leave_oldest_first(api):
+def test_runs_that_pass_the_budget_together_leave_oldest_first(server, api):
     copies = {}
     for _ in range(6):
         run = api.start("hoards", way="built", size=MEGABYTE // 3)
         copies[run] = run.update("which_copy")
     oldest, *_, newest = copies
+    eventually(lambda: server.sql("select from runs where id = $1 and owner is null", oldest.id))
     assert newest.update("which_copy") == copies[newest]
     assert oldest.update("which_copy") != copies[oldest]
 
