@@ -8,7 +8,7 @@ from tests.agents.stage import said
 from tests.frameworks.stage import KINDS, calls, steps
 from tests.rig import eventually
 from tests.rig.api import Api, data
-from tests.rig.model import Call, Say
+from tests.rig.model import Call, Fail, Say
 
 REFUND = {"order": "A1", "amount": 5}
 PNG = bytes.fromhex("89504e470d0a1a0a0000000d49484452000000010000000108060000001f15c489")
@@ -125,6 +125,18 @@ def test_a_failed_turn_or_a_cap_does_not_end_the_chat(chat, model):
     model.script(Say(calls=[Call("lookup", {"order": "A1"})], usage=(60_000, 1)))
     assert chat.send("Look")["error"]["code"] == "limit_exceeded"
     assert chat.say("Hello") == "Got Hello"
+
+
+def test_a_wrong_setting_costs_no_message_and_a_flagged_one_only_itself(chat, model):
+    model.respond = lambda request: Fail(400, "Unknown parameter")
+    error = chat.send("I am Ada")["error"]
+    assert (error["code"], "Unknown parameter" in error["message"]) == ("model_error", True)
+
+    model.respond = lambda request: Fail(400) if "taboo" in str(request.messages) else "Fine."
+    assert chat.update("retry_turn")["response"]["response"] == "Fine."
+    assert chat.send("Something taboo")["error"]["code"] == "model_refused"
+    assert chat.say("Something else") == "Fine."
+    assert said(model.requests[-1], "user")[0] == "I am Ada"
 
 
 def test_the_model_is_told_of_a_wrong_call(chat, shop):

@@ -1,14 +1,35 @@
 """Turns what a framework's model raises into the `ModelError` that says what happens next."""
 
 import re
+from collections.abc import Awaitable, Callable
+from typing import TypeAlias
 
+from highway_engine.agents.rejections import PROBE
+from highway_engine.llm import ModelRequest, Reply
 from highway_engine.llm.errors import ContextOverflow, ModelError, ModelUnavailable, RequestRejected
+from highway_engine.llm.metering import record_usage
 from highway_engine.llm.providers.failures import TOO_LONG, causes
 
 _NO_CONNECTION = re.compile(r"Connect|Timeout|TransportError")
 
+Probe: TypeAlias = Callable[[str, ModelRequest], Awaitable[Reply]]
+"""Makes a model call again with its settings and tools, but with this text as its only message."""
 
-def as_model_error(model: str, error: Exception) -> ModelError:
+
+async def diagnosed(model: str, error: Exception, probe: Probe) -> ModelError:
+    """A rejection is put down to the messages only if the model accepts another message."""
+    failure = _as_model_error(model, error)
+    if isinstance(failure, RequestRejected):
+        try:
+            reply = await probe(PROBE.content, ModelRequest([PROBE]))
+        except Exception as second:
+            again = _as_model_error(model, second)
+            return again if again.retryable else ModelError(str(failure))
+        await record_usage(model, reply.usage)
+    return failure
+
+
+def _as_model_error(model: str, error: Exception) -> ModelError:
     """The SDKs have no error class in common, but they agree on `status_code`, and on names."""
     status = getattr(error, "status_code", None)
     if status == 401:  # its text may quote part of the key

@@ -19,7 +19,7 @@ from highway_engine.core.values import Json, JsonObject
 from highway_engine.integrations.bridge import requests
 from highway_engine.integrations.bridge.channel import Body, Channel
 from highway_engine.integrations.bridge.deps import DepsChanges
-from highway_engine.integrations.bridge.failures import as_model_error
+from highway_engine.integrations.bridge.failures import Probe, diagnosed
 from highway_engine.integrations.bridge.policy import ToolPolicy, check_not_meant
 from highway_engine.llm import ChatMessage, ModelRequest, Reply, ToolCall, ToolSchema
 from highway_engine.tools.functions import is_timeout_or_reset
@@ -134,6 +134,7 @@ class FrameworkTurn:
         body: Callable[[ModelRequest], Awaitable[Reply]],
         model: str,
         *,
+        probe: Probe,
         tools: Iterable[str],
         caller: str = "",
         last_input: str = "",
@@ -155,7 +156,7 @@ class FrameworkTurn:
                 raise
             except Exception as error:
                 raised = error
-                raise as_model_error(model, error) from error
+                raise await diagnosed(model, error, probe) from error
 
         self.keep_deps()
         aside = aside or self.is_in_tool

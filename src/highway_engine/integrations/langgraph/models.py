@@ -72,12 +72,20 @@ async def _call(
         live = await stream(model, given, request, partial(invoke, **options), config)
         return as_reply(live)
 
+    async def probe(text: str, request: ModelRequest) -> Reply:
+        return as_reply(await stream(model, text, request, partial(invoke, **options)))
+
     aside = _is_aside(graph, given, config, options)
     _remember(graph.turn.run.id, model)
     graph.turn.add_results(lambda: (messages.from_langchain(m) for m in given if m.type == "tool"))
     last_input = str(given[-1].content) if given else ""
     reply = await graph.turn.call_model(
-        call, name_of(model), tools=_tool_names(options), last_input=last_input, aside=aside
+        call,
+        name_of(model),
+        probe=probe,
+        tools=_tool_names(options),
+        last_input=last_input,
+        aside=aside,
     )
     return live if live and reply.raw else messages.to_langchain(reply.message, {})
 

@@ -82,12 +82,16 @@ class _StepModel:
             live = await stream(self._model, request, **options)
             return as_reply(live)
 
+        async def probe(text: str, request: llm.ModelRequest) -> llm.Reply:
+            return as_reply(await stream(self._model, request, **options | {"input": text}))
+
         if not (self._aside or self._turn.is_in_tool):
             self._turn.keep(agent=self._agent.name)
         self._turn.add_results(lambda: messages.from_items(items))
         reply = await self._turn.call_model(
             call,
             name_of(self._model),
+            probe=probe,
             tools=(tool.name for tool in options["tools"]),
             caller=f"{self._agent.name} " if self._aside else "",
             last_input=str(items[-1:]),

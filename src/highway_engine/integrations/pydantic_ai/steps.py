@@ -81,11 +81,18 @@ class _StepModel(WrapperModel):
             )
             return messages.from_response(live)
 
+        async def probe(text: str, request: ModelRequest) -> Reply:
+            alone: list[ai.ModelMessage] = [ai.ModelRequest.user_text_prompt(text)]
+            return messages.from_response(
+                await stream(self.wrapped, alone, model_settings, model_request_parameters, request)
+            )
+
         self._turn.add_results(lambda: messages.from_history(history[-1:]))
         try:
             reply = await self._turn.call_model(
                 call,
                 name_of(self.wrapped),
+                probe=probe,
                 tools=(tool.name for tool in model_request_parameters.function_tools),
                 caller="other " if self._steps.aside else "",
                 last_input=str(getattr(history[-1].parts[-1], "content", "")),
