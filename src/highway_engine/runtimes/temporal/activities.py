@@ -85,6 +85,7 @@ class Activities:
             raise ApplicationError(
                 "No run is waiting for this workflow. Start runs through Highway Engine's API.",
                 non_retryable=True,
+                category=ApplicationErrorCategory.BENIGN,  # as when a run is cancelled at once
             )
         self._store.notifier.notify(WORK)
         run, snapshot_seq = opened
