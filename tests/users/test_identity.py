@@ -110,6 +110,12 @@ def test_a_response_that_echoes_the_context_loses_its_long_values(api, model):
     assert "Open orders of [secret] on gold" in model.requests[-1].last["content"]
 
 
+def test_a_tools_exception_does_not_show_the_context_to_the_model(api, model):
+    model.script(Call("broken", {}), "Sorry.")
+    start(api, "desk", context=CONTEXT).update("user_message", {"message": "Hi"})
+    assert json.loads(model.requests[-1].last["content"])["error"] == "[secret]"
+
+
 def test_the_context_cannot_choose_a_host(api):
     refused = api.post("/workflows", json=http_agent("https://{{context.region}}.example"))
     assert (refused.status_code, "host" in refused.text) == (400, True)

@@ -29,6 +29,7 @@ from highway_engine.chat.parts import ToolCall
 from highway_engine.chat.protocol import TurnResult
 from highway_engine.core.errors import EngineError, Failure, OutcomeUnknown, describe
 from highway_engine.core.events import StepResolved
+from highway_engine.core.redaction import redact_context
 from highway_engine.core.values import JsonObject, decode
 from highway_engine.llm import ChatMessage
 
@@ -298,12 +299,17 @@ class CallRunner:
             chat.add_unknown_outcome(UnknownOutcome(error.step_id, ran, self._plan))
             notice = _UNKNOWN.format(ran.name)
             await chat.writer.write_notice(notice, error.failure)
-            return ToolOutput.failed(error.failure | {"message": f"{notice} Details: {error}"})
+            return self._failed(error.failure | {"message": f"{notice} Details: {error}"})
         except EngineError as error:
-            return ToolOutput.failed(describe(error))
+            return self._failed(describe(error))
         self.met_goal = self._plan.meets_goal and not (output.error or output.deferred)
         chat.closing |= self.met_goal
         return output
+
+    def _failed(self, error: Failure) -> ToolOutput:
+        """A library's error may quote the context, as in a URL, and the model must not see it."""
+        message = redact_context(error["message"], self._chat.ctx.context)
+        return ToolOutput.failed(error | {"message": message})
 
     def _tool_call(self) -> tools.ToolInvocation:
         chat, name = self._chat, self._request.name

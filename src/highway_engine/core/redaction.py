@@ -135,6 +135,19 @@ def redact_message(text: str, secrets: Iterable[Secret]) -> str:
     return _PASSWORD_PARAMETER.sub(rf"\1{REDACTED}", text)
 
 
+def redact_context(value: Any, context: Any) -> Any:
+    """A short value of a run's context, such as `gold`, is left: it may be there by chance."""
+    return redact(value, [Secret(text, _UNMISTAKABLE) for text in texts_in(context)])
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from texts_in(item)
+
+
 def _pattern_of(form: str) -> str:
     pattern = "".join(map(_maybe_encoded, form))
     if len(form) >= _SHORT:

@@ -27,7 +27,7 @@ class ToolContext(Generic[Deps]):
     """
 
     user_id: str | None = None
-    context: JsonObject = field(default_factory=dict)
+    context: JsonObject = field(default_factory=dict, repr=False)  # errors quote a repr
     deps: Deps = field(default_factory=lambda: NO_DEPS)
     """What the application's `@dependencies` function has opened in this worker."""
     run_id: str = ""
@@ -35,8 +35,8 @@ class ToolContext(Generic[Deps]):
     idempotency_key: str = ""
     """The same on every attempt at this call, and different for every other call."""
     memory: Memory = field(default_factory=Memory.of)
-    _step: RunningStep | None = None
-    _reporter: Reporter | None = None
+    _step: RunningStep | None = field(default=None, repr=False)
+    _reporter: Reporter | None = field(default=None, repr=False)
 
     @classmethod
     def current(cls) -> Self:

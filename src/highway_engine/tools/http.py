@@ -10,7 +10,7 @@ import msgspec
 
 from highway_engine.core.errors import EngineError, Interrupted, InvalidInput
 from highway_engine.core.files import File, filename_in
-from highway_engine.core.redaction import Secret, redact
+from highway_engine.core.redaction import Secret, redact, redact_context, texts_in
 from highway_engine.core.retry_after import retry_after
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, JsonObject, decode, encode
@@ -71,16 +71,13 @@ class FilledTemplates:
 
     def without_context(self, failure: Json) -> Json:
         """A service's error may quote the request, and the model must not see the context."""
-        return redact(failure, self._context_sent())
+        return redact(failure, map(Secret, texts_in(self._context_sent())))
 
     def redact_result(self, result: Json) -> Json:
-        """A short value of the context, such as `gold`, is left: it may be the service's answer."""
-        context = [each.unmistakable for each in self._context_sent()]
-        return redact(self.secrets.redact(result), context)
+        return redact_context(self.secrets.redact(result), self._context_sent())
 
-    def _context_sent(self) -> list[Secret]:
-        sent = [value for name, value in self._identity.items() if name != "user_id"]
-        return [Secret(text) for text in _texts(sent)]
+    def _context_sent(self) -> list[Json]:
+        return [value for name, value in self._identity.items() if name != "user_id"]
 
     def _value(self, placeholder: re.Match[str]) -> Json:
         if (name := _name_of(placeholder)) in self._identity:
@@ -107,7 +104,7 @@ def with_idempotency_key(headers: dict[str, str]) -> dict[str, str]:
 
 def check_endpoint(body: HttpBody | McpBody, parameters: JsonObject) -> None:
     templates = _templates(body)
-    if any("{{" in _PLACEHOLDER.sub("", text) for text in _texts(templates)):
+    if any("{{" in _PLACEHOLDER.sub("", text) for text in texts_in(templates)):
         raise InvalidInput(
             "A placeholder here must be {{arguments.NAME}}, {{secrets.NAME}}, {{context.NAME}} "
             "or {{user_id}}."
@@ -283,12 +280,4 @@ def _of_identity(name: str) -> Json:
 
 
 def _placeholders(template: Json) -> Iterator[re.Match[str]]:
-    return (match for text in _texts(template) for match in _PLACEHOLDER.finditer(text))
-
-
-def _texts(template: Json) -> Iterator[str]:
-    if isinstance(template, str):
-        yield template
-    elif isinstance(template, dict | list):
-        for item in template.values() if isinstance(template, dict) else template:
-            yield from _texts(item)
+    return (match for text in texts_in(template) for match in _PLACEHOLDER.finditer(text))
