@@ -9,6 +9,7 @@ import pytest
 
 from highway_engine.store.files.catalog import MAX_UNUSED_UPLOADS
 from tests.files.samples import PDF, png, post, upload
+from tests.rig import eventually
 from tests.rig.api import Api, data
 from tests.rig.s3 import S3Server
 from tests.users.conftest import sign_in, start
@@ -172,7 +173,7 @@ def test_an_upload_that_no_message_uses_goes_after_a_day(server, api):
     data(attach(run, used))
     server.sql("update files set expires_at = expires_at - interval '25 hours'")
     delete(start(api, "idle"))  # which sweeps, as a worker would within seconds
-    assert places(server, unused) == set()
+    eventually(lambda: not places(server, unused))  # the worker's own sweep may have taken it
     assert api.get(f"/files/{used}").status_code == 200
 
 
