@@ -26,7 +26,7 @@ from highway_engine.chat.protocol import (
 )
 from highway_engine.chat.reducer import STREAM_TYPES, TURN_TYPES, Conversation
 from highway_engine.client.errors import RunFailed, TurnFailed
-from highway_engine.client.records import ApprovalRecord, MessageRecord
+from highway_engine.client.records import ApprovalRecord, EventRecord, MessageRecord
 from highway_engine.client.run_methods import RunMethods
 from highway_engine.core.errors import Conflict, LogRewound
 from highway_engine.core.events import (
@@ -42,6 +42,7 @@ from highway_engine.core.events import (
 from highway_engine.core.values import Json, JsonObject
 
 _TIMEOUT_SECONDS = 120
+_TYPES = [*STREAM_TYPES, *TURN_TYPES]
 _FLAGS: tuple[TurnStatus, ...] = ("stopped", "with_staff")
 
 
@@ -171,7 +172,8 @@ class AsyncChatHandle:
         else:
             await client.reject(key, comment=comment)
         is_decided, said, reply = False, None, None
-        async with aclosing(self._follow(after, timeout)) as events:
+        records = client.follow(self.run_id, after=after, types=_TYPES, timeout=timeout)
+        async with aclosing(self._payloads(records)) as events:
             async for event in events:
                 is_decided |= isinstance(event, ApprovalResolved) and event.approval_key == key
                 if isinstance(event, MessageCompleted) and event.role == "assistant":
@@ -209,20 +211,21 @@ class AsyncChatHandle:
     async def _stream(
         self, name: str, payload: JsonObject, timeout: float, key: str | None = None
     ) -> AsyncGenerator[ChatEvent, None]:
-        update_id = await self._client.start_update(self.run_id, name, payload, idempotency_key=key)
-        async with aclosing(self._follow(update_id, timeout)) as events:
+        records = self._client.follow_update(
+            self.run_id, name, payload, types=_TYPES, timeout=timeout, idempotency_key=key
+        )
+        event = None
+        async with aclosing(self._payloads(records)) as events:
             async for event in events:
-                if isinstance(event, UpdateReplied) and event.update_id == update_id:
-                    break
                 if not isinstance(event, UpdateReceived | UpdateReplied):
                     yield event
-            else:
-                raise Conflict(f"Run {self.run_id} ended without replying.")
+        if not isinstance(event, UpdateReplied):
+            raise Conflict(f"Run {self.run_id} ended without replying.")
         yield await self._reply_in(event.result)
 
-    async def _follow(self, after: int, timeout: float) -> AsyncGenerator[Payload, None]:
-        types = [*STREAM_TYPES, *TURN_TYPES]
-        records = self._client.follow(self.run_id, after=after, types=types, timeout=timeout)
+    async def _payloads(
+        self, records: AsyncGenerator[EventRecord, None]
+    ) -> AsyncGenerator[Payload, None]:
         async with aclosing(records):
             async for record in records:
                 match record.data:

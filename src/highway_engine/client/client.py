@@ -79,6 +79,7 @@ class Client(Blocking[AsyncClient]):
     follow = blocking_iterator(AsyncClient.follow)
     update = blocking(AsyncClient.update)
     start_update = blocking(AsyncClient.start_update)
+    follow_update = blocking_iterator(AsyncClient.follow_update)
     signal = blocking(AsyncClient.signal)
     take_over = blocking(AsyncClient.take_over)
     write_as_staff = blocking(AsyncClient.write_as_staff)

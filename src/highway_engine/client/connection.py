@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
+from functools import partial
 from math import inf
 from urllib.parse import quote
 from uuid import uuid4
@@ -96,15 +97,12 @@ class Connection:
         Some requests can succeed only once, so a retry fails if the first response was lost.
         Given that error, `applied` says whether this is what happened. If so, the result is None.
         """
-        headers = {"Content-Type": "application/json"}
-        if method == "POST":
-            headers["X-Idempotency-Key"] = quote(key, safe=":/@=+") if key else str(uuid4())
         request = self._transport.http.build_request(
             method,
             route,
             content=None if body is None else _json_of(body),
             params=query,
-            headers=headers,
+            headers=_headers(method, key),
             timeout=_timeout(wait),
         )
         return await self._send(request, _data_of, applied)
@@ -144,18 +142,26 @@ class Connection:
             await self._retry_error_response(backoff, response)
 
     async def stream(
-        self, route: str, position: JsonObject, query: JsonObject, deadline: float
+        self,
+        route: str,
+        position: JsonObject,
+        query: JsonObject,
+        deadline: float,
+        body: JsonObject | None = None,
+        key: str | None = None,
     ) -> AsyncGenerator[JsonObject, None]:
         """Each event after `position`, once, until the server closes the stream normally.
 
         `position` holds the query's `after` and `after_at`, and is updated with each event.
+        With a `body` it is a POST, which cannot resume, and so ends if it breaks after an event.
         """
-        backoff = _Backoff()
+        method, content = ("GET", None) if body is None else ("POST", _json_of(body))
+        build = partial(self._transport.http.build_request, method, route, content=content)
+        backoff, headers = _Backoff(), _headers(method, key)
         while True:
             opened = None
             timeout = _timeout(min(_time_left(deadline) - _READ_TIMEOUT_SECONDS, 0))
-            build = self._transport.http.build_request
-            request = build("GET", route, params=query | position, timeout=timeout)
+            request = build(params=query | position, headers=headers, timeout=timeout)
             try:
                 async with self._transport.stream(request) as (response, chunks):
                     self._connected = True
@@ -170,6 +176,8 @@ class Connection:
                     return
             except httpx2.TransportError as error:
                 _time_left(deadline)
+                if content and position:
+                    return
                 if opened and time.monotonic() - opened > 1:
                     backoff = _Backoff()  # it had worked, so this is a new series of failures
                 await self._retry_transport_error(backoff, error)
@@ -190,6 +198,13 @@ class Connection:
         asked = retry_after(response.headers)
         pause = backoff.next_pause(error_from(response), self._retry_seconds, asked)
         await self._transport.sleep(pause)
+
+
+def _headers(method: str, key: str | None) -> dict[str, str]:
+    headers = {"Content-Type": "application/json"}
+    if method == "POST":
+        headers["X-Idempotency-Key"] = quote(key, safe=":/@=+") if key else str(uuid4())
+    return headers
 
 
 def _data_of(response: httpx2.Response) -> Json:

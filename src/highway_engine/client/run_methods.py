@@ -18,6 +18,7 @@ from highway_engine.client.records import (
 )
 from highway_engine.client.transports import AsyncTransport, Transport
 from highway_engine.core.errors import Conflict, EngineError, NotFound
+from highway_engine.core.events import UpdateReplied
 from highway_engine.core.runs import FINAL_STATUSES, Status
 from highway_engine.core.values import Json, JsonObject
 
@@ -134,7 +135,7 @@ class RunMethods:
                 return
             after = page["events"][-1]["seq"]
 
-    async def follow(
+    def follow(
         self, run_id: str, *, after: int = 0, types: Sequence[str] = (), timeout: float = inf
     ) -> AsyncGenerator[EventRecord, None]:
         """The log, and then each new event until the run ends, with no gap or repeat.
@@ -142,9 +143,13 @@ class RunMethods:
         If a failover loses events that were already yielded, a `stream_reset` event follows, and
         then the log from its start. After `timeout` seconds it raises `WaitTimeout`.
         """
+        return self._follow(run_id, {"after": after}, types, time.monotonic() + timeout)
+
+    async def _follow(
+        self, run_id: str, position: JsonObject, types: Sequence[str], deadline: float
+    ) -> AsyncGenerator[EventRecord, None]:
         route = path("workflows", run_id, "events", "stream")
-        query = drop_none(types=",".join(types) or None)
-        position, ended, deadline = {"after": after}, False, time.monotonic() + timeout
+        query, ended = drop_none(types=",".join(types) or None), False
         while True:
             events = self._connection.stream(route, position, query, deadline)
             async with aclosing(events):
@@ -180,6 +185,38 @@ class RunMethods:
         body = {"update_name": name, "update_payload": payload, "wait": False}
         route = path("workflows", run_id, "updates")
         return int((await self._post(route, body, key=idempotency_key))["update_id"])
+
+    async def follow_update(
+        self,
+        run_id: str,
+        name: str,
+        payload: Json = None,
+        *,
+        types: Sequence[str] = (),
+        timeout: float = inf,
+        idempotency_key: str | None = None,
+    ) -> AsyncGenerator[EventRecord, None]:
+        """Send a message, and `follow` the log from there to its `update_replied`."""
+        types = [*types, UpdateReplied.type] if types else []
+        body = {"update_name": name, "update_payload": payload, "types": types}
+        route, deadline = path("workflows", run_id, "updates", "stream"), time.monotonic() + timeout
+        position: JsonObject = {}
+        sent = self._connection.stream(route, position, {}, deadline, body, idempotency_key)
+        async with aclosing(sent):
+            update_id, reply = (await anext(sent))["seq"], None
+            async for event in sent:  # to its end, so that the connection can be used again
+                if _is_reply(event, update_id):
+                    reply = event
+                else:
+                    yield EventRecord.wrap(event)
+        if reply:
+            yield EventRecord.wrap(reply)
+            return
+        async with aclosing(self._follow(run_id, position, types, deadline)) as rest:
+            async for record in rest:
+                yield record
+                if _is_reply(record, update_id):
+                    return
 
     async def signal(
         self, run_id: str, name: str, payload: Json = None, *, idempotency_key: str | None = None
@@ -304,3 +341,8 @@ class RunMethods:
 def workflow_fields(workflow: JsonObject | str, inputs: JsonObject | None) -> JsonObject:
     field = "workflow_name" if isinstance(workflow, str) else "workflow_definition"
     return {field: workflow, "inputs": inputs or {}}
+
+
+def _is_reply(event: JsonObject, update_id: int) -> bool:
+    is_a_reply = event["event_type"] == UpdateReplied.type
+    return bool(is_a_reply and event["payload"]["update_id"] == update_id)

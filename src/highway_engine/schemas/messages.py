@@ -17,6 +17,13 @@ class Update(msgspec.Struct, forbid_unknown_fields=True):
     wait: bool = True
 
 
+class StreamedUpdate(msgspec.Struct, forbid_unknown_fields=True):
+    update_name: str
+    update_payload: Any = msgspec.field(default_factory=dict)
+    types: list[str] = []
+    """Of the events to send between the update and its reply. By default, all."""
+
+
 class Signal(msgspec.Struct, forbid_unknown_fields=True):
     signal_name: str
     signal_payload: Any = msgspec.field(default_factory=dict)

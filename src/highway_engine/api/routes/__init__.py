@@ -48,6 +48,7 @@ async def get_openapi(http: Request) -> Response:
 ROUTES = {
     "messages": [
         Route("POST", "/workflows/{run_id}/updates", adapters.send_update, 200, 202),
+        Route("POST", "/workflows/{run_id}/updates/stream", stream.stream_update),
         Route("POST", "/workflows/{run_id}/signals", messages.send_signal),
         Route("GET", "/workflows/{run_id}/signals", messages.list_signals),
         Route("GET", "/workflows/{run_id}/updates", messages.list_pending_updates),

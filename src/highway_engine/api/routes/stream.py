@@ -12,8 +12,10 @@ from highway_engine.api.routing import adapts
 from highway_engine.api.sse import HEARTBEAT, EventStream
 from highway_engine.core.events import LogEvent
 from highway_engine.schemas.events import EventView, StreamQuery
+from highway_engine.schemas.messages import StreamedUpdate
 from highway_engine.service.context import RequestContext
 from highway_engine.service.operations.events import StreamBatch, follow_events
+from highway_engine.service.operations.messages import follow_update
 from highway_engine.service.watcher import HEARTBEAT_SECONDS
 
 
@@ -30,6 +32,17 @@ async def stream_events(
     if batches is None:
         return Response(status_code=204, media_type="text/event-stream")
     return EventStream(ctx, _frames(batches))
+
+
+@adapts(follow_update)
+async def stream_update(
+    ctx: RequestContext, run_id: str, request: StreamedUpdate, idempotency_key: str | None
+) -> EventStream:
+    """Send a message, and stream the events from its own to its `update_replied`.
+
+    If the stream breaks, go on at `events/stream` after the last event.
+    """
+    return EventStream(ctx, _frames(await follow_update(ctx, run_id, request, idempotency_key)))
 
 
 async def _frames(batches: AsyncGenerator[StreamBatch, None]) -> AsyncGenerator[bytes, None]:

@@ -1,5 +1,9 @@
 """Messages to a run: signals, and updates, whose sender waits for a reply."""
 
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from functools import partial
+
 from highway_engine.chat.protocol import SENT_BY_USER
 from highway_engine.chat.visibility import error_for_user, reply_for_user
 from highway_engine.core.access import ChatPermission, Permission
@@ -26,13 +30,16 @@ from highway_engine.schemas.messages import (
     Signal,
     SignalReceipt,
     Signals,
+    StreamedUpdate,
     Update,
     UpdateAnswer,
     Updates,
 )
 from highway_engine.service.authorizer import Resource
 from highway_engine.service.chat_messages import checked_payload
-from highway_engine.service.context import RequestContext, requires
+from highway_engine.service.context import RequestContext, requires, rule_of
+from highway_engine.service.operations.events import StreamBatch, follow_events
+from highway_engine.service.visibility import visible_now
 from highway_engine.store.log.reader import Position
 
 
@@ -45,26 +52,59 @@ async def send_update(
     ctx: RequestContext, run_id: str, request: Update, idempotency_key: str | None = None
 ) -> UpdateAnswer:
     """Send a message and wait for the reply. A repeated key gets the first reply."""
+    sent, is_new = await _store_update(ctx, run_id, request, idempotency_key)
+    if not request.wait:
+        return UpdateAnswer(run_id, sent.seq)
+    seconds = request.timeout_seconds
+    result = await wait_for_reply(ctx, run_id, sent, seconds, is_new=is_new)
+    return UpdateAnswer(run_id, sent.seq, result)
+
+
+@requires(Permission.SIGNAL_WORKFLOWS, ChatPermission.WRITE_CONVERSATION, on=Resource.RUN)
+async def follow_update(
+    ctx: RequestContext, run_id: str, request: StreamedUpdate, idempotency_key: str | None
+) -> AsyncGenerator[StreamBatch, None]:
+    """Send a message, and follow the log from its event to its reply."""
+    ctx.check_permission(rule_of(follow_events))
+    sent, is_new = await _store_update(ctx, run_id, request, idempotency_key)
+    log = ctx.service.watcher.follow(Position.of(run_id, sent), just_written=is_new)
+    if is_new:
+        await anext(log)
+    wanted = {*request.types, UpdateReplied.type} if request.types else None
+
+    async def batches() -> AsyncGenerator[StreamBatch, None]:
+        async with aclosing(log):
+            yield StreamBatch([sent], [])
+            async for batch in log:
+                end = next((n + 1 for n, each in enumerate(batch) if _answers(sent, each)), None)
+                asked = [event for event in batch[:end] if not wanted or event.type in wanted]
+                yield StreamBatch(await visible_now(ctx, run_id, asked), [])
+                if end:
+                    return
+
+    return batches()
+
+
+async def _store_update(
+    ctx: RequestContext, run_id: str, request: Update | StreamedUpdate, idempotency_key: str | None
+) -> tuple[LogEvent, bool]:
+    """Its event, and whether that is new."""
     key = _key_for(ctx, request.update_name, idempotency_key)
     payload = await checked_payload(ctx, run_id, request.update_name, request.update_payload)
     update = sent_event(UpdateReceived.type, request.update_name, payload)
     sent = await ctx.service.send(ctx.tenant_id, run_id, update, key)
-    if not request.wait:
-        return UpdateAnswer(run_id, sent.seq)
-    seconds = request.timeout_seconds
-    result = await wait_for_reply(ctx, run_id, sent, seconds, is_new=sent is update)
-    return UpdateAnswer(run_id, sent.seq, result)
+    return sent, sent is update
+
+
+def _answers(update: LogEvent, event: LogEvent) -> bool:
+    return event.type == UpdateReplied.type and event.name == str(update.seq)
 
 
 async def wait_for_reply(
     ctx: RequestContext, run_id: str, sent: LogEvent, seconds: float, *, is_new: bool
 ) -> Json:
     """The run's reply to an update, as the principal may see it."""
-    update_id = str(sent.seq)
-
-    def is_reply(event: LogEvent) -> bool:
-        return event.type == UpdateReplied.type and event.name == update_id
-
+    is_reply = partial(_answers, sent)
     reply = await ctx.wait_for(Position.of(run_id, sent), seconds, is_reply, just_written=is_new)
     if reply is None:
         raise UpdateTimeout(
