@@ -175,6 +175,8 @@ class Connection:
                             yield event
                     return
             except httpx2.TransportError as error:
+                if content and not position:  # no wait has begun, as nothing may be stored yet
+                    deadline = max(deadline, time.monotonic() + _CONNECT_SECONDS)
                 _time_left(deadline)
                 if content and position:
                     return
