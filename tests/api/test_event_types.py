@@ -66,6 +66,7 @@ def test_openapi_names_the_idempotency_key_where_it_is_honoured(api):
         if "X-Idempotency-Key" in [each["name"] for each in operation["parameters"]]
     }
     of_runs = [
-        f"post /workflows/{{run_id}}/{end}" for end in ("updates", "signals", "retry", "fork")
+        f"post /workflows/{{run_id}}/{end}"
+        for end in ("updates", "updates/stream", "signals", "retry", "fork")
     ]
     assert keyed == {"post /workflows", "post /schedules", *of_runs}
