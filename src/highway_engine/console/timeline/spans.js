@@ -117,7 +117,14 @@ export class Spans {
         return payload?.status === "waiting" || payload?.is_last ? undefined : this.#rest();
       case "chat_ended":
         return this.#close("rest", "done");
+      case "chat_rewound":
+        return this.#mark("note", payload?.edited ? "Edit" : "Regenerate", "", { input: payload });
+      case "chat_taken_over":
+        return this.#mark("note", "Taken over", glimpse(payload?.staff), { input: payload });
+      case "chat_given_back":
+        return this.#mark("note", "Given back", "", { input: payload });
       case "chat_started":
+      case "view_saved":
       case "message_completed":
       case "message_discarded":
       case "update_replied":
