@@ -19,16 +19,18 @@ def estimate_tokens(messages: Iterable[ChatMessage], tools: Iterable[ToolSchema]
     Providers' data is left out. It cannot be clipped, and its size says little of its tokens.
     """
     parts: list[ChatMessage | ToolSchema] = [*tools]
-    in_files = 0
+    in_files = in_ids = 0
     for message in messages:
-        if message.provider_data or message.attachments or message.raw or message.id:
+        if message.provider_data or message.attachments or message.raw or message.unchecked:
             in_files += sum(map(_file_tokens, message.attachments))
             message = replace(
                 message, provider_data=None, attachments=[], raw=None, id="", unchecked=False
             )
+        elif message.id:  # a chat's messages all have one, and this is quicker than a copy
+            in_ids += len(',"id":""') + len(message.id)
         parts.append(message)
     punctuation = max(len(parts), 1) + 1  # the list's own brackets and commas
-    return (len(msgspec.json.encode(parts)) - punctuation) // 3 + in_files
+    return (len(msgspec.json.encode(parts)) - punctuation - in_ids) // 3 + in_files
 
 
 def _file_tokens(file: Attachment) -> int:

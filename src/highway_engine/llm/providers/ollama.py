@@ -25,6 +25,7 @@ _DROPPED = (
 
 
 def body(endpoint: Endpoint, request: ModelRequest, rejected: Set[str]) -> JsonObject:
+    model = str(endpoint)
     options = {
         "num_ctx": endpoint.context_tokens,
         "temperature": request.temperature,
@@ -33,7 +34,7 @@ def body(endpoint: Endpoint, request: ModelRequest, rejected: Set[str]) -> JsonO
     return without_none(
         {
             "model": endpoint.model,
-            "messages": [_message(message, str(endpoint)) for message in request.messages],
+            "messages": [_message(message, model) for message in request.messages],
             "stream": True,
             # Left on, these two drop the start of a long prompt and still answer 200.
             "truncate": False,
