@@ -152,10 +152,13 @@ Agent("open_desk", handoffs=[Agent("private_desk", check_input=hide_cards)])
 Agent("front_desk", "You greet.", tools=[broken], handoffs=[billing], check_input=hide_cards)
 
 first = Agent("first_desk", "You are first.")
-second = Agent("second_desk", "You are second.", keep_history=True)
+second = Agent("second_desk", "You are second.")
+checked = Agent("checked_desk", check_input=hide_cards)
+forgetful = Agent("forgetful_desk", keep_history=False)
+curious = Agent("curious_desk", keep_history=True)
 
 
 @workflow
-async def three_desks(ctx: Context) -> None:
-    for agent in first, second, first:
+async def many_desks(ctx: Context) -> None:
+    for agent in first, second, first, checked, second, forgetful, checked, curious:
         await agent.chat(ctx)

@@ -50,15 +50,15 @@ def test_a_definition_hands_off_within_the_first_agents_cap(stage, model):
     assert chat.send("More")["error"]["code"] == "limit_exceeded"
 
 
-def test_the_next_chat_keeps_the_history_if_its_agent_does(stage, model):
+def test_the_next_chat_keeps_the_history_of_other_agents_where_that_is_safe(stage, model):
     model.respond = lambda request: "A summary." if is_summary(request) else "Yes."
-    chat, seen = stage.start("three_desks"), []
-    for text in "one", "two", "three":
+    chat, seen = stage.start("many_desks"), []
+    for text in "abcdefgh":
         chat.say(text)
         chat.update("regenerate")
-        seen.append(said(model.requests[-1], "user"))
+        seen.append("".join(said(model.requests[-1], "user")))
         chat.signal("end_chat")
-    assert seen == [["one"], ["one", "two"], ["three"]]
+    assert seen == ["a", "ab", "c", "cd", "e", "f", "fg", "fgh"]
 
 
 def test_a_sub_agent_may_keep_the_history(stage, model):

@@ -2,6 +2,7 @@
 
 import json
 import random
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -70,6 +71,20 @@ def test_a_message_that_is_not_there_is_refused(stage, model):
     assert said(model.requests[-1], "user") == ["eins", "zwei"]
 
 
+def test_a_refused_edit_leaves_the_reply_under_way_alone(stage, model, book, bookings):
+    gate = threading.Event()
+    model.script("A1", "B1", Say(calls=[BOOK], gate=gate), "Booked.")
+    chat = stage.chat(book)
+    chat.say("one")
+    edit(chat, "last", "eins")
+    chat.tell("Book BA1")
+    model.wait_for_requests(3)
+    assert edit(chat, id_of(chat, "one"), "uno")["error"]["code"] == "conflict"
+    gate.set()
+    chat.approve()
+    assert (chat.turn(4), bookings.count) == ("answered", 1)
+
+
 def test_what_was_done_is_told_and_never_done_again(stage, model, book, bookings):
     model.script(Call("BookTicket", {"flight_id": "BA2"}), "Booked.")
     chat = stage.chat(book)
@@ -126,6 +141,7 @@ def test_a_turn_under_way_is_stopped_but_a_call_that_has_begun_ends(stage, model
     bookings.wait_for_calls()
     payload = {"message": "Book BA2", "replaces": "last"}
     chat.do("updates", update_name="user_message", update_payload=payload, wait=False)
+    chat.wait_event("wait_completed", 2)
     bookings.release()
 
     stopped, answered = chat.replies(2)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 from msgspec.structs import replace
 
 from highway_engine.agents.audience import Audience
-from highway_engine.agents.hooks import as_unchecked
+from highway_engine.agents.hooks import HOOKS, as_unchecked
 from highway_engine.agents.spec import AgentSpec, is_timezone, with_mcp_tools
 from highway_engine.agents.state import AgentState, ReceivedMessage, UnknownOutcome
 from highway_engine.agents.team import Team, has_more_hooks
@@ -72,11 +72,15 @@ class ActiveChat:
         self.user_left = False
         """The user sent `end_chat`, so no more messages or decisions will come."""
         self.cancelled = False
+        self.turn_tasks: dict[asyncio.Task[Any], Any] = {}
+        """The turn's open tasks, each with the tool call or the question that it runs, if any."""
+        self.is_checking_message = False
+        """The listener holds a message that a snapshot or the chat's end would lose."""
         self.client_results: dict[str, ClientToolResult | None] = {}
         """By the id of each call that runs in the client. None until its result comes."""
         self.interjection: Callable[[], Awaitable[None]] | None = None
         """What to do once the turn has stopped, and before the next begins."""
-        self._saved_view = encode(self._view())
+        self._saved_view = encode(replace(self._view(), hooks=[]))  # they are not logged yet
         self.background: dict[asyncio.Task[None], bool] = {}
         """The tasks of deferred calls, each with whether it is acting on a decision."""
         self.is_lingering = False
@@ -93,6 +97,16 @@ class ActiveChat:
 
     def spec_at(self, handed_to: tuple[str, ...]) -> AgentSpec:
         return with_mcp_tools(self._team.agent_at(handed_to), self.state.mcp_tools)
+
+    @property
+    def hooks(self) -> list[str]:
+        """The kinds of hook that the agent in charge has."""
+        spec = self._team.agent_at(self.state.handed_to)
+        return [kind for kind in HOOKS if getattr(spec, kind)]
+
+    @property
+    def has_open_calls(self) -> bool:
+        return any(self.turn_tasks.values())
 
     @property
     def has_new_input(self) -> bool:
@@ -170,7 +184,7 @@ class ActiveChat:
     def _view(self) -> ViewSaved:
         state = self.state
         return ViewSaved(
-            state.summary, state.first_message_id, [*state.handed_to], state.loop_state
+            state.summary, state.first_message_id, [*state.handed_to], state.loop_state, self.hooks
         )
 
     def set_summary(self, summary: str) -> None:

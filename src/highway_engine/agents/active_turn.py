@@ -60,6 +60,7 @@ class ActiveTurn:
         self.chat = chat
         self._state = chat.state
         self._tasks: dict[asyncio.Task[Any], CallRunner | ChatApproval | None] = {}
+        chat.turn_tasks = self._tasks
         self._calls: dict[Awaitable[ToolOutput], tuple[str, str | None]] = {}
         """By task: the id of its tool call, and of the open call that this is made within."""
         self._requested: list[_Requested] = []
@@ -186,7 +187,8 @@ class ActiveTurn:
         def is_over() -> bool:
             # The built-in loop waits only for its calls. Another may wait for anything.
             self._must_end_loop |= bool(chat.stopped and chat.code.loop and not loop.done())
-            self._tasks = {task: each for task, each in self._tasks.items() if not task.done()}
+            for task in [task for task in self._tasks if task.done()]:
+                del self._tasks[task]
             return not self._tasks and (loop.done() or self._must_end_loop)
 
         def questions() -> list[TurnResult]:
@@ -245,6 +247,7 @@ class ActiveTurn:
             if chat.code.loop:  # it may catch this and go on
                 await chat.writer.write(reply.ref.delta(None))
             raise
+        await chat.until(lambda: not chat.is_checking_message)  # it may forbid the reply's calls
         message = response.message
         self._failed_reply = None
         self._rounds += bool(message.tool_calls)

@@ -35,6 +35,12 @@ class View(msgspec.Struct):
     window: list[ChatMessage] | None = None
 
 
+class EarlierChat(msgspec.Struct):
+    agents: list[str]
+    summary: str
+    window: list[ChatMessage]
+
+
 async def saved_view(log: RunLog, before: int | None) -> ViewSaved:
     event = await log.latest([ViewSaved.type, ChatStarted.type], before)
     return (event and event.read_if(ViewSaved)) or ViewSaved()
@@ -73,14 +79,24 @@ async def read_window(log: RunLog, saved: ViewSaved, before: int | None) -> list
     return well_formed(_latest_that_fit(messages))
 
 
-async def earlier_chat(keep_history: bool) -> View | None:
-    """The step that reads how the run's last chat ended, for an agent that goes on from there."""
+async def earlier_chat(
+    name: str, keep_history: bool | None, hooks: list[str]
+) -> EarlierChat | None:
+    """The step that reads how the run's last chat ended, if this agent goes on from there.
 
-    async def read(log: RunLog) -> View:
-        saved = await saved_view(log, None)
-        return View(saved, await read_window(log, saved, None))
+    By default it does not if it has had a part in that history, as a workflow's loop may serve
+    another person each time round. Nor does it if it lacks a kind of hook that the last chat had,
+    since the transcript holds what that kept from the model.
+    """
 
-    return await current_step().services.read_log(read) if keep_history else None
+    async def read(log: RunLog) -> EarlierChat | None:
+        event, saved = await log.latest([ChatStarted.type], None), await saved_view(log, None)
+        agents = ((event and event.read_if(ChatStarted)) or ChatStarted()).agents
+        if keep_history or (agents and name not in agents and set(saved.hooks) <= set(hooks)):
+            return EarlierChat(agents, saved.summary, await read_window(log, saved, None))
+        return None
+
+    return None if keep_history is False else await current_step().services.read_log(read)
 
 
 def for_model(message: TranscriptMessage) -> ChatMessage | None:

@@ -52,7 +52,8 @@ async def _on_user_message(chat: ActiveChat, event: Event) -> None:
     if sent.replaces is None:
         chat.receive(message)
     else:
-        await _go_back(chat, event, partial(rewind.edit, chat, sent.replaces, message))
+        work = partial(rewind.edit, chat, sent.replaces, message)
+        await _go_back(chat, event, sent.replaces, work)
 
 
 async def _on_regenerate(chat: ActiveChat, event: Event) -> None:
@@ -61,7 +62,7 @@ async def _on_regenerate(chat: ActiveChat, event: Event) -> None:
         chat.state.client_tools = sent.client_tools
     key = sent.message_id or protocol.LAST
     sender = ReceivedMessage("", event.message.id, event.message.wants_reply)
-    await _go_back(chat, event, partial(rewind.regenerate, chat, key, sender))
+    await _go_back(chat, event, key, partial(rewind.regenerate, chat, key, sender))
 
 
 async def _on_retry_turn(chat: ActiveChat, event: Event) -> None:
@@ -83,11 +84,35 @@ async def _on_retry_turn(chat: ActiveChat, event: Event) -> None:
     chat.notify()
 
 
-async def _go_back(chat: ActiveChat, event: Event, work: Callable[[], Awaitable[None]]) -> None:
+async def _go_back(
+    chat: ActiveChat, event: Event, key: protocol.MessageKey, work: Callable[[], Awaitable[None]]
+) -> None:
     if chat.state.staff:
         chat.mark_received(event.message.id)
         raise Conflict("A member of staff has this chat, so it cannot go back. Send a new message.")
-    await _interject(chat, event, work)
+    if not await _refuse_during_reply(chat, event, key):
+        await _interject(chat, event, work)
+
+
+async def _refuse_during_reply(chat: ActiveChat, event: Event, key: protocol.MessageKey) -> bool:
+    """A request that cannot be met need not cost the user the reply under way.
+
+    But it has withdrawn whatever open calls have asked the user, so it stops those all the same.
+    """
+    if not chat.state.unanswered or chat.has_open_calls:
+        return False
+    chat.is_checking_message = True
+    try:
+        await rewind.check(chat, key, edited=event.name == protocol.USER_MESSAGE)
+    except StepFailed as error:
+        if not chat.has_open_calls:
+            chat.mark_received(event.message.id)
+            await chat.writer.refuse(event, error)
+            return True
+    finally:
+        chat.is_checking_message = False
+        chat.notify()
+    return False
 
 
 async def _on_staff(chat: ActiveChat, event: Event) -> None:

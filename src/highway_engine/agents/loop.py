@@ -54,6 +54,7 @@ async def run_agent(
     spec: AgentSpec,
     code: AgentCode = BUILT_IN,
     *,
+    name: str,
     message: str | None = None,
     attachments: Json = None,
     initial_messages: Json = None,
@@ -77,7 +78,7 @@ async def run_agent(
     has_logged_end = False
     try:
         if not restored:
-            await _begin(chat)
+            await _begin(chat, name)
             chat.set_timezone(timezone)
             if initial_messages is not None:
                 await inbox.import_messages(chat, initial_messages)
@@ -194,14 +195,15 @@ async def _write_output(chat: ActiveChat) -> Json:
     raise BadReply(f"The model's output was refused {OUTPUT_ATTEMPTS} times. {problem}")
 
 
-async def _begin(chat: ActiveChat) -> None:
+async def _begin(chat: ActiveChat, name: str) -> None:
     ctx, state, earlier = chat.ctx, chat.state, None
     follows_a_chat = ctx.get_variable(protocol.SUMMARY) is not None
     if follows_a_chat and ctx.patched("keep-history"):
-        keeps = chat.spec.keep_history
-        earlier = await ctx.step("earlier_chat", history.earlier_chat, keeps, kind="internal")
-    chat.writer.start_chat()
-    chat.set_summary(earlier.saved.summary if earlier else "")
+        args = name, chat.spec.keep_history, chat.hooks
+        earlier = await ctx.step("earlier_chat", history.earlier_chat, *args, kind="internal")
+    before = [each for each in earlier.agents if each != name] if earlier else []
+    chat.writer.start_chat([*before, name])
+    chat.set_summary(earlier.summary if earlier else "")
     chat.set_tool_data(None, {}, [])
     if earlier and earlier.window:
         state.window, state.first_message_id = earlier.window, history.first_id(earlier.window)
@@ -213,6 +215,7 @@ async def _turn_loop(chat: ActiveChat, checkpoint: Checkpoint | None) -> None:
     while not chat.is_over:
         if chat.has_new_input or (chat.needs_turn and not chat.stopped):
             await ActiveTurn(chat).take(lambda active: loop(Turn(active)))
+        await chat.until(lambda: not chat.is_checking_message)
         if chat.stopped and chat.has_new_input:
             continue  # `stop` came as the turn ended, and also applies to the messages before it
         if (work := chat.interjection) and not chat.cancelled:

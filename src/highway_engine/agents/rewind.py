@@ -36,6 +36,11 @@ class Rewind(msgspec.Struct):
     done: list[DoneCall]
 
 
+async def check(chat: ActiveChat, key: MessageKey, *, edited: bool) -> None:
+    """Raises StepFailed if the chat cannot go back to this message."""
+    await chat.ctx.step("find_message", _find_message, key, edited, kind="internal")
+
+
 async def edit(chat: ActiveChat, key: MessageKey, message: ReceivedMessage) -> None:
     rewind = await _go_back(chat, key, edited=True)
     message_id = chat.receive(message, replaces=rewind.first_version)
@@ -82,6 +87,10 @@ async def recorded_result(run_id: str, done: DoneCall) -> MessageCompleted:
     """The step that reads the result of a call from before the rewind."""
     events = await current_step().services.events_about(run_id, done.result_id)
     return next(filter(None, (event.read_if(MessageCompleted) for event in events)))
+
+
+async def _find_message(key: MessageKey, edited: bool) -> None:
+    await current_step().services.read_log(partial(find_branch, key=key, to_edit=edited))
 
 
 async def _withdraw(key: MessageKey, edited: bool) -> list[str]:

@@ -56,7 +56,8 @@ class AgentSpec(msgspec.Struct, frozen=True, omit_defaults=True):
     grounding: bool = True
 
     handoffs: list[ToolSpec] = []
-    keep_history: bool = False
+    keep_history: bool | None = None
+    """None leaves a sub-agent blank, and a later chat of a run to `history.earlier_chat`."""
     check_input: list[ToolSpec] = []
     check_output: list[ToolSpec] = []
     on_tool_error: list[ToolSpec] = []

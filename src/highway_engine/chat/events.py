@@ -40,6 +40,8 @@ class ChatStarted(Payload, forbid_unknown_fields=True):
 
     type = "chat_started"
     was_unreserved = True
+    agents: list[str] = msgspec.field(default_factory=list)
+    """The agents whose chats this one goes on from, and then its own. A task is named by its id."""
 
 
 class MessageDelta(MessageEvent):
@@ -124,6 +126,8 @@ class ViewSaved(Payload):
     handed_to: list[str] = msgspec.field(default_factory=list)
     """The hand-offs that lead to the agent in charge."""
     loop_state: JsonObject = msgspec.field(default_factory=dict)
+    hooks: list[str] = msgspec.field(default_factory=list)
+    """The kinds of hook that the agent in charge has."""
 
 
 class ChatTakenOver(Payload, forbid_unknown_fields=True):
@@ -159,6 +163,7 @@ class ClientToolRequested(Payload):
     """A call of a tool that runs in the client waits for `client_tool_results`."""
 
     type = "client_tool_requested"
+    was_unreserved = True
     tool_call_id: str
     name: str
     arguments: JsonObject

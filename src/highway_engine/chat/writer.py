@@ -101,8 +101,8 @@ class ConversationWriter:
         self.agent = agent
         self.run_id = run_id or ctx.run_id
 
-    def start_chat(self) -> None:
-        self._ctx.log(ChatStarted())
+    def start_chat(self, agents: list[str]) -> None:
+        self._ctx.log(ChatStarted(agents))
 
     def end_chat(self) -> None:
         self._ctx.log(ChatEnded())

@@ -36,6 +36,7 @@ class AgentAction(Action):
         return await run_agent(
             task.ctx,
             replace(self._spec, instructions=task.text(self._instructions)),
+            name=task.id,
             message=message if is_unread else None,
             attachments=attachments if has_files else None,
             initial_messages=imported,
