@@ -7,6 +7,7 @@ from pathlib import Path
 
 import agents
 from agents import GuardrailFunctionOutput, RunContextWrapper, Runner, function_tool
+from agents.extensions.handoff_filters import remove_all_tools
 from agents.mcp import MCPServerStdio
 from openai.types.responses import ResponseOutputItem
 from pydantic import BaseModel, TypeAdapter
@@ -113,3 +114,14 @@ class Hosting(agents.Model):
 
 wiki = agents.HostedMCPTool({"type": "mcp", "server_label": "wiki", "require_approval": "always"})
 durable(Agent("hosting", model=Hosting(), tools=[wiki]), name="openai_hosted")
+
+
+@function_tool
+def delegate(input: str) -> str:
+    return Runner.run_sync(clerk, input).final_output
+
+
+durable(Agent("manager", tools=[delegate]), name="openai_in_thread", confirm=["refund"])
+
+filtered = agents.handoff(checker, input_filter=remove_all_tools)
+durable(Agent("triage", handoffs=[filtered]), name="openai_filtering")

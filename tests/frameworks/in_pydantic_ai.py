@@ -98,3 +98,10 @@ durable(Agent(plain), name="pydantic_unstreamed")
 prefixed = Agent(MODEL, toolsets=[FunctionToolset([shop.refund, shop.lookup]).prefixed("shop")])
 durable(prefixed, name="pydantic_misnamed", confirm=["refund"])
 durable(prefixed, name="pydantic_unasked", confirm={"refund": True, "shop_refund": False})
+
+
+def delegate_in_thread(input: str) -> str:
+    return asyncio.run(clerk.run(input)).output
+
+
+durable(Agent(MODEL, tools=[Tool(delegate_in_thread, name="delegate")]), name="pydantic_in_thread")

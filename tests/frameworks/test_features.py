@@ -244,3 +244,21 @@ def test_langchains_fake_model_keeps_its_tool_calls(start, shop):
     chat = start("fake_model")
     assert chat.say("Go") == "All done"
     assert (shop.calls(chat, "refund"), chat.on_screen()) == ([REFUND], ["Wait", "All done"])
+
+
+@pytest.mark.parametrize("framework", ["pydantic", "openai"])
+def test_a_tool_in_a_thread_may_run_an_agent(start, shop, framework):
+    chat = start(f"{framework}_in_thread")
+    chat.send(calls(delegate={"input": calls(refund=REFUND)}))
+    chat.approve()
+    assert (chat.turn(2), shop.calls(chat, "refund")) == ("answered", [REFUND])
+    assert "refund done" in chat.words()[-1][1]
+
+
+def test_a_hand_off_whose_result_is_filtered_out_has_not_failed(start, model):
+    model.script(Call("transfer_to_checker", {}), "Checked")
+    chat = start("openai_filtering")
+    assert chat.say("Go") == "Checked"
+    assert [message.get("error") for message in chat.messages("tool")] == [None]
+    assert chat.say("Thanks") == "Got Thanks"
+    assert said(model.requests[-1], "system") == ["You check."]

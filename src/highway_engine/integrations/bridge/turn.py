@@ -2,11 +2,12 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable, Collection, Iterable
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import wraps
 from itertools import count
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 from uuid import uuid4
 
 from highway_engine.agents import ToolOutput
@@ -23,6 +24,9 @@ from highway_engine.integrations.bridge.failures import Probe, diagnosed
 from highway_engine.integrations.bridge.policy import ToolPolicy, check_not_meant
 from highway_engine.llm import ChatMessage, ModelRequest, Reply, ToolCall, ToolSchema
 from highway_engine.tools.functions import is_timeout_or_reset
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 _DEPS = "$deps"
 _EDITED = '{"arguments_as_edited_by_the_'
@@ -108,6 +112,12 @@ class FrameworkTurn:
     @property
     def is_in_tool(self) -> bool:
         return _scope().within is not None
+
+    async def on_worker(self, call: Coroutine[Any, Any, T]) -> T:
+        """A tool or a node in a thread may run an agent on an event loop of its own."""
+        if asyncio.get_running_loop() is self.loop:
+            return await call
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call, self.loop))
 
     def note_tools(self, names: Collection[str]) -> None:
         """An agent has turned out to have these."""
@@ -302,6 +312,11 @@ class FrameworkTurn:
         """At the end of a turn that has left calls unanswered."""
         self.add_results(lambda: [requests.not_run(each.call) for each in self._asked.values()])
 
+    def note_handoff(self, agent: str) -> None:
+        """Answer the call that led to this agent, even if a filter has hidden its result."""
+        text, calls = f"Handed off to {agent}.", self._asked
+        self.add_results(lambda: [ChatMessage("tool", text, tool_call_id=id) for id in calls])
+
     def keep_deps(self) -> None:
         if (changes := self._changes.read()) or _DEPS in self.state:
             self.keep(**{_DEPS: changes})
@@ -381,6 +396,17 @@ class FrameworkTurn:
             key = found[0].key
         scope.taken.add(key)
         return key
+
+
+def on_worker(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, Coroutine[Any, Any, T]]:
+    """`FrameworkTurn.on_worker` for each call that is made within a turn."""
+
+    @wraps(function)
+    async def moved(*args: P.args, **options: P.kwargs) -> T:
+        call = function(*args, **options)
+        return await (turn.on_worker(call) if (turn := current_turn()) else call)
+
+    return moved
 
 
 def is_edited(output: ToolOutput) -> bool:

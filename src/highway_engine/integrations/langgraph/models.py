@@ -173,7 +173,7 @@ async def _ainvoke_in_step(
     model: BaseChatModel, input: Any, config: Any = None, **options: Any
 ) -> Any:
     if graph := current_graph():
-        return await graph.on_worker(_call(graph, _ainvoke, model, input, config, options))
+        return await graph.turn.on_worker(_call(graph, _ainvoke, model, input, config, options))
     return await _ainvoke(model, input, config, **options)
 
 

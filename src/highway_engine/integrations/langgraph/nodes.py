@@ -27,7 +27,7 @@ async def _run_async(task: PregelExecutableTask, *args: Any, **options: Any) -> 
         return await arun_with_retry(task, *args, **options)
     with _recording(graph, task) as is_recalled:
         if not is_recalled:
-            await graph.on_worker(graph.turn.commit_records())
+            await graph.turn.on_worker(graph.turn.commit_records())
             await arun_with_retry(task, *args, **options)
     return _returned_by(task)
 

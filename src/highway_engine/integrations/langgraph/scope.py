@@ -34,12 +34,6 @@ class GraphTurn:
             return greenback.await_(call)
         return asyncio.run_coroutine_threadsafe(call, self.turn.loop).result()
 
-    async def on_worker(self, call: Coroutine[Any, Any, T]) -> T:
-        """A node in a thread may run an event loop of its own."""
-        if asyncio.get_running_loop() is self.turn.loop:
-            return await call
-        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call, self.turn.loop))
-
 
 graph_turn: ContextVar[GraphTurn | None] = ContextVar("graph_turn", default=None)
 graph_task: ContextVar[PregelExecutableTask | None] = ContextVar("graph_task", default=None)

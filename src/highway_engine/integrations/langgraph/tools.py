@@ -134,7 +134,7 @@ def _run_in_step(tool: BaseTool, tool_input: Any, *args: Any, **options: Any) ->
 
 async def _arun_in_step(tool: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
     if graph := current_graph():
-        return await graph.on_worker(
+        return await graph.turn.on_worker(
             _Call(graph, tool, _arun, tool_input, *args, **options).result()
         )
     return await _arun(tool, tool_input, *args, **options)

@@ -35,6 +35,7 @@ from highway_engine.integrations.bridge.turn import (
     current_turn,
     is_edited,
     note_handled,
+    on_worker,
 )
 from highway_engine.integrations.openai_agents import messages
 
@@ -70,6 +71,7 @@ class _StepModel:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._model, name)
 
+    @on_worker
     async def get_response(self, **options: Any) -> ModelResponse:
         live: ModelResponse | None = None
         given, settings = options["input"], options["model_settings"]
@@ -85,9 +87,11 @@ class _StepModel:
         async def probe(text: str, request: llm.ModelRequest) -> llm.Reply:
             return as_reply(await stream(self._model, request, **options | {"input": text}))
 
-        if not (self._aside or self._turn.is_in_tool):
-            self._turn.keep(agent=self._agent.name)
         self._turn.add_results(lambda: messages.from_items(items))
+        is_new = self._turn.state.get("agent") != self._agent.name
+        if is_new and not (self._aside or self._turn.is_in_tool):
+            self._turn.keep(agent=self._agent.name)
+            self._turn.note_handoff(self._agent.name)
         reply = await self._turn.call_model(
             call,
             name_of(self._model),
@@ -210,6 +214,7 @@ async def _approve_in_step(tool: FunctionTool, context: Any, call: ResponseFunct
     return evaluation
 
 
+@on_worker
 async def _invoke_in_step(
     *, function_tool: FunctionTool, context: ToolContext[Any], arguments: str, **options: Any
 ) -> ToolResult:

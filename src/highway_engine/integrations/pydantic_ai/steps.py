@@ -26,6 +26,7 @@ from highway_engine.integrations.bridge.turn import (
     current_turn,
     is_edited,
     note_handled,
+    on_worker,
 )
 from highway_engine.integrations.pydantic_ai import messages
 from highway_engine.llm import ModelRequest, Reply, ToolCall
@@ -66,6 +67,7 @@ class _StepModel(WrapperModel):
         super().__init__(wrapped)
         self._turn, self._steps = turn, steps
 
+    @on_worker
     async def request(
         self,
         history: list[ai.ModelMessage],
@@ -157,6 +159,7 @@ class _StepToolset(WrapperToolset[Any]):
         made = [Tool.from_schema(dict, t.name, t.description, t.parameters) for t in of_page]
         return tools | await FunctionToolset[Any](made, id=_CLIENT).get_tools(ctx)
 
+    @on_worker
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
