@@ -69,4 +69,7 @@ def test_openapi_names_the_idempotency_key_where_it_is_honoured(api):
         f"post /workflows/{{run_id}}/{end}"
         for end in ("updates", "updates/stream", "signals", "retry", "fork")
     ]
-    assert keyed == {"post /workflows", "post /schedules", *of_runs}
+    of_staff = [
+        f"post /workflows/{{run_id}}/staff/{end}" for end in ("take-over", "messages", "give-back")
+    ]
+    assert keyed == {"post /workflows", "post /schedules", *of_runs, *of_staff}

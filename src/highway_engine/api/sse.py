@@ -26,6 +26,7 @@ class EventStream(Response):
     def __init__(self, ctx: RequestContext, frames: AsyncGenerator[bytes, None]) -> None:
         self._ctx = ctx
         self._frames = frames
+        self._is_abandoned = False
         self.raw_headers = list(STREAM_HEADERS)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -39,6 +40,7 @@ class EventStream(Response):
                     while (await receive())["type"] != "http.disconnect":
                         pass
                 finally:
+                    self._is_abandoned = True
                     sending.cancel()
         except LimitExceeded as error:
             await failure(error)(scope, receive, send)
@@ -51,4 +53,5 @@ class EventStream(Response):
                     async for frame in frames:
                         await send({"type": "http.response.body", "body": frame, "more_body": True})
         finally:
-            await send({"type": "http.response.body"})
+            if not self._is_abandoned:  # an application's middleware may refuse a late send
+                await send({"type": "http.response.body"})
