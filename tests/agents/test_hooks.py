@@ -8,7 +8,7 @@ from tests.agents.stage import definition, is_summary, said
 from tests.rig import eventually
 from tests.rig.api import Api, Run, data
 from tests.rig.bookings import Answer
-from tests.rig.model import Call, Say
+from tests.rig.model import Call, Fail, Say
 
 CARD = "4242" * 4
 
@@ -42,6 +42,21 @@ def test_no_model_reads_input_before_it_has_passed(stage, model):
     read = all_that_models_read(model)
     assert "My card is [card]" in read
     assert not any(word in read for word in (CARD, "weapon", "crash"))
+
+
+@pytest.mark.parametrize(
+    ("agent", "reply", "is_shown"),
+    [("guarded", "Hi.", False), ("first_desk", Fail(401), False), ("first_desk", "Hi.", True)],
+)
+def test_a_user_sees_no_result_with_unchecked_text(stage, model, agent, reply, is_shown):
+    model.respond = lambda request: "It is hunter2." if is_summary(request) else reply
+    token = data(stage.api.post("/users/ada/tokens", json={"workflows": [agent]}))["token"]
+    with Api(str(stage.api.base_url), token) as api:
+        chat = api.start(agent)
+        chat.update("user_message", {"message": "Hello"})
+        chat.signal("end_chat")
+        assert bool(chat.ended().get("result")) == is_shown
+    assert Run(stage.api, chat.id).output()["summary"] == "It is hunter2."
 
 
 def test_no_user_sees_output_before_it_has_passed(stage, model):

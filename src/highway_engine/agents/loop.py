@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import TypeAlias, TypedDict
+from typing import NotRequired, TypeAlias, TypedDict
 
 from msgspec.structs import asdict, replace
 
@@ -41,6 +41,8 @@ class AgentResult(TypedDict):
     """The structured result, if the agent declares one."""
     tool_data: Json
     usage: dict[str, int]
+    private: NotRequired[bool]
+    """No user's token sees it: it has text that no output hook has passed, or an error's own."""
 
 
 async def built_in_loop(turn: Turn) -> None:
@@ -97,6 +99,8 @@ async def run_agent(
         if spec.output and state.last_turn.status != "answered":
             ctx.keep_patch_marker("output-of-any-chat")
         result = await build_result(chat, with_summary=True)
+        if chat.spec.check_output or state.last_turn.error:
+            result["private"] = True
         # The chat's own count lacks what its tools spent, and in a fork has the original's.
         if ends_run and ctx.patched("usage-of-run"):
             result["usage"] = asdict(await ctx.step("count_run", spent_by_run, kind="internal"))

@@ -11,7 +11,7 @@ from highway_engine.core import events as core
 from highway_engine.core.errors import Conflict, Failure, Interrupted, InvalidInput
 from highway_engine.core.events import LogEvent, Payload
 from highway_engine.core.usage import BudgetExceeded
-from highway_engine.core.values import Json, decode, encode
+from highway_engine.core.values import Json, JsonObject, decode, encode
 
 _STRUCTS: tuple[type[Payload], ...] = (
     chat.MessageDelta,
@@ -89,6 +89,14 @@ def reply_for_user(result: Json) -> Json:
         return result
     error = error_for_user(Failure(code=error["code"], type="", message=""))
     return TurnResult("failed", error["message"], error=error).as_update_result()
+
+
+def result_for_user(result: JsonObject | None) -> JsonObject | None:
+    """A run's result, unless it is a chat's that is marked as `private`."""
+    match result:
+        case {"output": {"private": True, "response": _, "summary": _}}:
+            return None
+    return result
 
 
 def error_for_user(error: Failure) -> Failure:

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from msgspec.structs import replace
 
 from highway_engine.chat.protocol import SENT_BY_USER
-from highway_engine.chat.visibility import error_for_user, payload_for_user
+from highway_engine.chat.visibility import error_for_user, payload_for_user, result_for_user
 from highway_engine.core.access import Permission
 from highway_engine.core.events import (
     ApprovalRequested,
@@ -102,7 +102,7 @@ def _visible_run(principal: Principal, run: Run) -> Run:
         run,
         info=replace(run.info, identity=Identity(run.info.user_id)),
         inputs=None,
-        result=run.result if is_callable else None,
+        result=result_for_user(run.result) if is_callable else None,
         current_step=None,
         error=run.error and error_for_user(run.error),
     )
