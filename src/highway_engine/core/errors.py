@@ -1,5 +1,6 @@
 """Errors with a stable code, and the form in which a failure is stored."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, TypedDict
 
@@ -142,6 +143,20 @@ class Interrupted(EngineError):
 
     code = "outcome_unknown"
     retryable = True
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """The error, and those that led to it."""
+    while error:
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def ungrouped(error: BaseException) -> BaseException:
+    """A task group's first error is the cause of its failure, so give that in the group's place."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
 
 
 def conceal_secrets(error: BaseException, tenant_id: str) -> None:

@@ -7,12 +7,11 @@ from contextvars import Context, copy_context
 from typing import Any, NamedTuple, TypeAlias
 from uuid import uuid4
 
-from highway_engine.core.errors import EngineError, RecordedError
+from highway_engine.core.errors import EngineError, RecordedError, causes, ungrouped
 from highway_engine.core.events import ENGINE_PREFIX
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.integrations.bridge.requests import AnyRequest, CallTool, Ending, Progress
-from highway_engine.llm.providers.failures import causes
 from highway_engine.runtimes.shared import threads
 
 WAKE = f"{ENGINE_PREFIX}framework"
@@ -209,7 +208,6 @@ def _ending_of(task: asyncio.Task[Ending]) -> Ending:
     try:
         return task.result()
     except Exception as error:
-        while isinstance(error, ExceptionGroup):
-            error = error.exceptions[0]
-        recorded = (cause for cause in causes(error) if isinstance(cause, RecordedError))
-        raise next(recorded, error) from None
+        first = ungrouped(error)
+        recorded = (cause for cause in causes(first) if isinstance(cause, RecordedError))
+        raise next(recorded, first) from None

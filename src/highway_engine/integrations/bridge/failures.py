@@ -5,10 +5,11 @@ from collections.abc import Awaitable, Callable
 from typing import TypeAlias
 
 from highway_engine.agents.rejections import PROBE
+from highway_engine.core.errors import causes
 from highway_engine.llm import ModelRequest, Reply
 from highway_engine.llm.errors import ContextOverflow, ModelError, ModelUnavailable, RequestRejected
 from highway_engine.llm.metering import record_usage
-from highway_engine.llm.providers.failures import TOO_LONG, causes
+from highway_engine.llm.providers.failures import TOO_LONG
 
 _NO_CONNECTION = re.compile(r"Connect|Timeout|TransportError")
 

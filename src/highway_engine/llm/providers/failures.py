@@ -6,12 +6,13 @@ trying smaller requests.
 
 import re
 import ssl
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 
 import httpx2
 import msgspec
 
+from highway_engine.core.errors import causes
 from highway_engine.core.retry_after import retry_after
 from highway_engine.core.values import Json, decode
 from highway_engine.llm.errors import (
@@ -156,13 +157,6 @@ def cut_off(endpoint: Endpoint) -> ModelUnavailable:
 
 def malformed(endpoint: Endpoint, error: Exception) -> BadReply:
     return BadReply(f"{endpoint.label} sent a malformed reply: {error_text(endpoint, str(error))}.")
-
-
-def causes(error: BaseException | None) -> Iterator[BaseException]:
-    """The error, and those that led to it."""
-    while error:
-        yield error
-        error = error.__cause__ or error.__context__
 
 
 def error_text(endpoint: Endpoint, error: Json) -> str:

@@ -27,6 +27,7 @@ from highway_engine.core.errors import (
     OutcomeUnknown,
     conceal_secrets,
     describe,
+    ungrouped,
 )
 from highway_engine.core.events import LogEvent
 from highway_engine.core.registry import Registry
@@ -312,8 +313,7 @@ class Execution:
             self.ending = self._ending
 
     def _fail(self, error: BaseException) -> None:
-        while isinstance(error, BaseExceptionGroup):  # a TaskGroup's first error is the cause
-            error = error.exceptions[0]
+        error = ungrouped(error)
         conceal_secrets(error, self.run.tenant_id)
         if error.__context__:  # an `except Exception` may have wrapped a bug
             self._park_if_bug(error.__context__)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import httpx2
 
-from highway_engine.core.errors import EngineError, Forbidden, Interrupted, NotFound
+from highway_engine.core.errors import EngineError, Forbidden, Interrupted, NotFound, ungrouped
 from highway_engine.core.grants import is_python_workflow
 from highway_engine.core.registry import Command
 from highway_engine.core.steps import current_step
@@ -60,8 +60,7 @@ class Connection(ABC):
         from mcp import MCPError
         from mcp.types import CONNECTION_CLOSED, INTERNAL_ERROR, REQUEST_TIMEOUT
 
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
+        error = ungrouped(error)
         cause = self._known_failure(error) or error
         reason = f"{self._timeout:g} s passed" if isinstance(cause, TimeoutError) else str(cause)
         # Pydantic quotes the two ends of a value, and half a secret would not be redacted.
