@@ -9,7 +9,7 @@ import msgspec
 
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.parameters import load_keywords, parameters_of
-from highway_engine.core.registry import find_by_name
+from highway_engine.core.registry import find_by_name, qualified_name
 from highway_engine.core.steps import current_step
 
 
@@ -29,7 +29,7 @@ class Callback(msgspec.Struct, dict=True):
         if isinstance(function, partial) and not function.args:
             kwargs, function = function.keywords, function.func
         is_plain = inspect.isfunction(function)
-        name = f"{function.__module__}:{function.__qualname__}" if is_plain else repr(function)
+        name = qualified_name(function) if is_plain else repr(function)
         callback = cls(name, args, kwargs)
         vars(callback)["function"] = function
         return callback

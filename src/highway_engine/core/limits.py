@@ -1,5 +1,7 @@
 """Documented limits. Each is far above normal use, and the error for passing one names it."""
 
+import re
+
 from highway_engine.core.errors import InvalidInput
 
 MAX_BODY_BYTES = 8 * 2**20
@@ -15,6 +17,8 @@ MAX_QUEUED_MESSAGES = 10_000
 QUEUED_MESSAGE_BYTES = 16 * 2**10  # a larger message counts once more for each of these
 MAX_CHILD_DEPTH = 50
 
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+
 
 def check_name(what: str, name: str) -> str:
     """Names go into indexes and SSE fields, which hold neither line breaks nor NUL."""
@@ -23,3 +27,7 @@ def check_name(what: str, name: str) -> str:
             f"{what} must be 1 to {MAX_NAME_LENGTH} printable characters, not {name!r:.80}."
         )
     return name
+
+
+def is_header_name(name: str) -> bool:
+    return _HEADER_NAME.fullmatch(name) is not None

@@ -97,6 +97,11 @@ class Registry:
 default_registry = Registry()
 
 
+def qualified_name(target: Any) -> str:
+    """A function's or a class's `module:path`, as `find_by_name` takes it."""
+    return f"{target.__module__}:{target.__qualname__}"
+
+
 def find_by_name(name: str) -> Any:
     """What `module:path` names. Unlike `pkgutil`, this takes a module such as `my-tools`."""
     module, _, path = name.partition(":")

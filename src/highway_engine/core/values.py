@@ -57,6 +57,13 @@ def jsonable(value: Any) -> Json:
         raise InvalidInput(f"The value cannot be stored as JSON: {error}.") from None
 
 
+def value_at(value: Json, path: str) -> Json:
+    """What a path such as `account.id` leads to in nested objects, or None."""
+    for key in path.split("."):
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
 def is_secret(value: Any) -> bool:
     """Whether it is one of Pydantic's secrets, whose JSON is a row of asterisks."""
     return hasattr(type(value), "get_secret_value")

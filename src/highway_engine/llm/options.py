@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Literal, TypeAlias, get_args
 
+from highway_engine.core.limits import is_header_name
 from highway_engine.core.values import JsonObject
 
 Effort: TypeAlias = Literal["minimal", "low", "medium", "high", "xhigh", "max"]
 
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 # With these, a request could take the operator's key to another site behind the same address.
 _ROUTING_HEADER = re.compile(
     r"host|connection|upgrade|te|expect|forwarded|content-(length|encoding)|transfer-encoding"
@@ -26,7 +26,7 @@ def option_faults(
     if effort is not None and effort not in get_args(Effort):
         yield "effort", f"It must be one of {', '.join(get_args(Effort))}."
     for name, value in headers.items():
-        if not _HEADER_NAME.fullmatch(name) or _ROUTING_HEADER.fullmatch(name):
+        if not is_header_name(name) or _ROUTING_HEADER.fullmatch(name):
             yield "headers", f"A model's request cannot be given the header {name!r}."
         elif not (isinstance(value, str) and value.isascii() and value.isprintable()):
             yield "headers", f"The header {name!r} must be one line of ASCII text."

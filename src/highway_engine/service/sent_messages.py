@@ -9,6 +9,7 @@ import msgspec
 from highway_engine.chat.events import MessageCompleted
 from highway_engine.core.events import LogEvent, UpdateReceived
 from highway_engine.service.context import RequestContext
+from highway_engine.store.runs.control import sent_key
 
 KEY_PREFIX = "agui:"  # of every protocol's threads and messages; AG-UI's were stored first
 
@@ -44,7 +45,7 @@ async def find_versions(ctx: RequestContext, run_id: str, message_id: str) -> li
 
 
 def _stored_key(message_id: str, version: int) -> str:
-    return f"sent:{message_key(message_id, version)}"
+    return sent_key(message_key(message_id, version))
 
 
 def _version(event: LogEvent) -> MessageVersion | None:

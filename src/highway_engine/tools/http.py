@@ -10,10 +10,11 @@ import msgspec
 
 from highway_engine.core.errors import EngineError, Interrupted, InvalidInput
 from highway_engine.core.files import File, filename_in
+from highway_engine.core.limits import is_header_name
 from highway_engine.core.redaction import Secret, redact, redact_context, texts_in
 from highway_engine.core.retry_after import retry_after
 from highway_engine.core.steps import current_step
-from highway_engine.core.values import Json, JsonObject, decode, encode
+from highway_engine.core.values import Json, JsonObject, decode, encode, value_at
 from highway_engine.outbound import fetch, parse_url
 from highway_engine.outbound.fetch import DEFAULT_TIMEOUT, MAX_RESPONSE_BYTES, ResponseStatus
 from highway_engine.settings import current_settings
@@ -23,7 +24,6 @@ from highway_engine.tools.spec import HttpBody, McpBody, ToolError, ToolInvocati
 
 _PLACEHOLDER = re.compile(r"\{\{\s*(?:(arguments|secrets|context)\.([^{}\s]+)|user_id)\s*\}\}")
 _ORIGIN = re.compile(r"[^/]*(//[^/?#]*)?")
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _FILE_TYPE = re.compile(
     r"(image|audio|video)/[^+]+|application/(pdf|zip|gzip|msword|vnd\.(openxml|oasis\.open)[^+]+)"
 )
@@ -120,7 +120,7 @@ def check_endpoint(body: HttpBody | McpBody, parameters: JsonObject) -> None:
     if not _PLACEHOLDER.match(body.url):
         parse_url(_PLACEHOLDER.sub("1", body.url))
     for name in body.headers:
-        if not _HEADER_NAME.fullmatch(name):
+        if not is_header_name(name):
             raise InvalidInput(f"{name!r} is not a valid name for a header.")
 
 
@@ -271,9 +271,7 @@ def _name_of(placeholder: re.Match[str]) -> str:
 def _of_identity(name: str) -> Json:
     """The run's `user_id`, or the value at a path such as `context.account.id`."""
     identity = current_step().run.identity
-    value: Json = {"user_id": identity.user_id, "context": identity.context}
-    for key in name.split("."):
-        value = value.get(key) if isinstance(value, dict) else None
+    value = value_at({"user_id": identity.user_id, "context": identity.context}, name)
     if value is None:
         raise ToolError(f"This tool needs `{name}`, and the run was started without it.")
     return value

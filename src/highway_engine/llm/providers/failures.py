@@ -76,7 +76,7 @@ def http_error(
     if status == 400 and _FILTERED.search(body):
         return ModelRefused(message)
     if _NO_TOOLS.search(body):
-        return ToolsUnsupported(f"{message} Use another model, or allow guided tool calling.")
+        return no_tools(message)
     # A 429 that says "too large" means that this request alone exceeds the limit per minute.
     too_long = "too large" in body if status == 429 else TOO_LONG.search(body)
     if too_long or status == 413:
@@ -99,6 +99,10 @@ def http_error(
 
 def answered(endpoint: Endpoint, status: int, body: str) -> str:
     return f"{endpoint.label} answered HTTP {status}: {error_text(endpoint, _error_in(body))}."
+
+
+def no_tools(message: str) -> ToolsUnsupported:
+    return ToolsUnsupported(f"{message} Use another model, or allow guided tool calling.")
 
 
 def overflow(message: str) -> ContextOverflow:

@@ -15,7 +15,7 @@ from highway_engine.core.codecs.comparison import difference
 from highway_engine.core.errors import EngineError, InvalidInput
 from highway_engine.core.events import StepStarted
 from highway_engine.core.parameters import Parameter, by_keyword, dump_argument, parameters_of
-from highway_engine.core.registry import find_by_name
+from highway_engine.core.registry import find_by_name, qualified_name
 from highway_engine.core.steps import StepCall
 from highway_engine.core.values import Json, decode, encode
 from highway_engine.runtimes.temporal import annotations, variables
@@ -104,7 +104,7 @@ async def _refuse(reason: str) -> None:
 
 def _name_of(function: Any) -> str:
     with suppress(AttributeError, ImportError, ValueError):
-        name = f"{function.__module__}:{function.__qualname__}"
+        name = qualified_name(function)
         if find_by_name(name) == function:
             return name
     raise InvalidInput(

@@ -12,7 +12,7 @@ from typing import Any
 
 from highway_engine.core.codecs import codec_for
 from highway_engine.core.driver import current_task
-from highway_engine.core.registry import find_by_name
+from highway_engine.core.registry import find_by_name, qualified_name
 from highway_engine.core.values import Json, decode, encode
 from highway_engine.core.workflows import running_workflow
 
@@ -22,7 +22,7 @@ def pack(context: Context | None) -> dict[str, Json]:
     for variable, value in (context or {}).items():
         if variable not in (running_workflow, current_task) and (name := _name_of(variable)):
             with suppress(Exception):  # a class may refuse in any way
-                kind = f"{type(value).__module__}:{type(value).__qualname__}"
+                kind = qualified_name(type(value))
                 entry = [None if value is None else kind, decode(encode(value))]
                 if _value_of(*entry) == value:
                     packed[name] = entry

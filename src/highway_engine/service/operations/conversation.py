@@ -294,7 +294,7 @@ async def _asks_for_new_reply(
     if sent.regenerate is Regenerate.NO or run.has_ended:
         return False
     if key := _regenerate_key(sent):
-        repeated = await ctx.store.events.with_key(run.info.id, f"sent:{key}")
+        repeated = await ctx.store.control.was_sent(run.info.id, key)
         if repeated or sent.request_id == version.request_id:
             return False
     if sent.seen_seq is not None:

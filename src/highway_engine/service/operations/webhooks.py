@@ -16,7 +16,7 @@ from highway_engine.core.events import (
     sent_event,
 )
 from highway_engine.core.limits import check_name
-from highway_engine.core.values import Json
+from highway_engine.core.values import Json, value_at
 from highway_engine.outbound import parse_url
 from highway_engine.schemas.webhooks import (
     DeliveryList,
@@ -166,6 +166,4 @@ def _permission_for(spec: WebhookSpec) -> Permission:
 
 
 def _run_id_in(message: Json, field: str) -> str:
-    for key in field.split("."):
-        message = message.get(key) if isinstance(message, dict) else None
-    return check_id(f"The message's `{field}`", str(message))
+    return check_id(f"The message's `{field}`", str(value_at(message, field)))

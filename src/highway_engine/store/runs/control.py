@@ -22,6 +22,11 @@ def already_ended(run_id: str, status: str) -> Conflict:
     return Conflict(f"Run {run_id} has ended as {status}. Start a new run.")
 
 
+def sent_key(idempotency_key: str) -> str:
+    """The key in the log of the signal or update that was sent with this idempotency key."""
+    return f"sent:{idempotency_key}"
+
+
 class RunControl:
     def __init__(self, log: LogWriter, runs: Runs, reader: LogReader, approvals: Approvals) -> None:
         self._log = log
@@ -31,13 +36,13 @@ class RunControl:
 
     async def send(self, tenant_id: str, run_id: str, event: LogEvent, key: str | None) -> LogEvent:
         """Queue a signal or an update. If the key was used before, return the earlier event."""
-        stored = await self.add(tenant_id, run_id, event, key and f"sent:{key}")
+        stored = await self.add(tenant_id, run_id, event, key and sent_key(key))
         if stored is not event and (stored.type, stored.payload) != (event.type, event.payload):
             raise Conflict("This idempotency key was used for another message. Use a new key.")
         return stored
 
     async def was_sent(self, run_id: str, key: str | None) -> bool:
-        return bool(key and await self._events.with_key(run_id, f"sent:{key}"))
+        return bool(key and await self._events.with_key(run_id, sent_key(key)))
 
     async def add(
         self,

@@ -14,7 +14,6 @@ from highway_engine.llm.errors import (
     ModelUnavailable,
     OutOfTokens,
     RequestRejected,
-    ToolsUnsupported,
 )
 from highway_engine.llm.providers import failures
 from highway_engine.llm.providers.endpoint import Endpoint
@@ -36,7 +35,7 @@ def translated(endpoint: Endpoint, error: Exception, timeout: int) -> EngineErro
         case ai.ModelQuotaExceededError():
             return ModelError(message)
         case ai.ModelFeatureUnsupportedError(feature="function_tools"):
-            return ToolsUnsupported(f"{message} Use another model, or allow guided tool calling.")
+            return failures.no_tools(message)
         case ai.ModelFeatureUnsupportedError(feature=feature) if feature.endswith("_input"):
             return FilesUnsupported(message)
         case ai.ModelUnavailableError():
