@@ -11,7 +11,7 @@ from highway_engine.core.files import File
 from highway_engine.core.steps import RunningStep, current_step
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.tools import checkpoints
-from highway_engine.tools.bridge import call_on
+from highway_engine.tools.from_thread import call_on
 from highway_engine.tools.memory import Memory
 from highway_engine.tools.progress import Reported, Reporter
 

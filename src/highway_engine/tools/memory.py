@@ -6,7 +6,7 @@ from collections.abc import Awaitable
 from highway_engine.core.limits import check_name
 from highway_engine.core.memory import UserMemory, encode_memory
 from highway_engine.core.values import Json, JsonObject, decode
-from highway_engine.tools.bridge import call_on
+from highway_engine.tools.from_thread import call_on
 from highway_engine.tools.spec import ToolError
 
 

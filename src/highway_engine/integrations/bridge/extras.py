@@ -1,3 +1,5 @@
+"""Names the extra to install when a framework is missing."""
+
 from collections.abc import Iterator
 from contextlib import contextmanager
 
