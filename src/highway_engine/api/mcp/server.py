@@ -6,7 +6,7 @@ from importlib.metadata import version
 from itertools import count
 from typing import Any
 
-import mcp_types as types
+import mcp.types as types
 import msgspec
 from mcp import MCPError
 from mcp.server.context import ServerRequestContext

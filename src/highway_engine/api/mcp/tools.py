@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, get_type_hints
 from uuid import uuid4
 
-import mcp_types as types
+import mcp.types as types
 import msgspec
 
 from highway_engine.api.docstrings import field_docstrings
