@@ -21,7 +21,8 @@ async def sub_agent(ctx: Context, brief: SubAgentInput) -> SubAgentResult:
     """Runs store their input under the name `brief`."""
     if brief.agent is None:
         raise NotFound(f"There is no agent '{brief.name}' any more.")
-    spec = parse_agent(brief.agent, ctx.registry, in_python=True)  # its parent has been checked
+    # The parent's check covered its sub-agents, so this allows what only Python may declare.
+    spec = parse_agent(brief.agent, ctx.registry, in_python=True)
     if not brief.has_user:
         spec = msgspec.structs.replace(spec, talks_to_user=False)
     fresh = AgentState(

@@ -70,7 +70,7 @@ async def _usable_reply(model: Model, request: ModelRequest, schema: JsonObject 
         )
     if request.messages[-1].role != "tool":
         raise BadReply(f"{model.name} gave an empty reply.")
-    # A model may think that a tool's result says it all. If it still does when asked, so be it.
+    # A model may say nothing after a tool's result. It is asked once, and may then stay silent.
     request.on_discard()
     return await model.generate(_followed_by(request, _GO_ON))
 

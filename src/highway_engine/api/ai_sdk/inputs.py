@@ -99,7 +99,8 @@ def read_input(request: AiSdkRequest) -> tuple[TurnInput, UiMessage | None]:
     is_named = bool(sent.messages) and request.message_id == sent.messages[-1].id
     if is_named or request.trigger == "regenerate-message":
         sent.regenerate = Regenerate.YES
-    sent.replaces_next = is_named and request.trigger == "submit-message"  # if it had been refused
+    # If the edited message had been refused, the chat lacks it, so the edit goes by its place.
+    sent.replaces_next = is_named and request.trigger == "submit-message"
     return sent, reply
 
 

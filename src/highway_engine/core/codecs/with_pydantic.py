@@ -76,7 +76,8 @@ class PydanticCodec(Codec):
         if (get_origin(annotation) or annotation) in _LAZY:
             annotation = GenericAlias(list, get_args(annotation)[:1] or (Any,))
         if any(isinstance(part, pydantic.EncodedBytes) for part in self.parts):
-            config = config | {"ser_json_bytes": "utf8", "val_json_bytes": "utf8"}  # not twice
+            # Such a type encodes its own bytes, which must not be encoded again.
+            config = config | {"ser_json_bytes": "utf8", "val_json_bytes": "utf8"}
         wrapped: Any = GenericAlias(tuple, (annotation,))
         try:
             for part in self.parts if sys.version_info < (3, 12) else ():

@@ -199,7 +199,7 @@ class GraphAdapter:
             prompt = [(message.role, message.content) for message in request.messages]
             reply = models.as_reply(await models.stream(model, prompt, request))
             return Reply(reply.text, usage=reply.usage, model=models.name_of(model))
-        # No model has run for this chat since a restart, so the words stay, as far as they fit.
+        # After a restart the graph's model is unknown until it runs, so keep the text unsummarised.
         return Reply(request.messages[-1].content.partition(">")[2].rpartition("</")[0])
 
     def typed(self, output: Json) -> Any:

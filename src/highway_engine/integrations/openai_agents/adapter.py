@@ -142,7 +142,7 @@ class OpenAIAdapter:
 
 def _runs_here_unseen(tool: Tool) -> bool:
     if isinstance(tool, ShellTool):
-        return tool.executor is not None  # or it is hosted
+        return tool.executor is not None  # without one, the provider runs the shell
     return isinstance(tool, ApplyPatchTool | ComputerTool | CustomTool | LocalShellTool)
 
 

@@ -45,7 +45,7 @@ class Durability(Steps, durable_exec.BaseDurabilityCapability[Any]):
         """No toolset is registered."""
 
     def _bind_models(self, agent: Any) -> None:
-        if agent.model:  # or each run names one
+        if agent.model:  # an agent without a model is given one with each run
             super()._bind_models(agent)
 
 

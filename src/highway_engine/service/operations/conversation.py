@@ -230,7 +230,7 @@ async def _new_updates(ctx: RequestContext, run: Run, sent: TurnInput) -> list[_
         if await find_versions(ctx, run_id, message.id):
             previous_id = message.id
             break
-        with suppress(InvalidInput):  # it was refused when it was the last
+        with suppress(InvalidInput):  # an earlier request has reported this refusal
             payload = await _payload(ctx, run_id, message, sent)
             updates.insert(0, _Update(USER_MESSAGE, payload, message_key(message.id, 0)))
     if dropped := await _dropped_message(ctx, run, previous_id or sent.previous_id, sent):

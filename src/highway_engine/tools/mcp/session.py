@@ -124,7 +124,8 @@ class _StdioConnection(Connection):
 
 
 async def open_connection(tool: ToolSpec, body: McpBody, arguments: JsonObject) -> Connection:
-    await asyncio.to_thread(import_module, "mcp.client.streamable_http")  # about a second
+    # The first import takes about a second, which must not block the event loop.
+    await asyncio.to_thread(import_module, "mcp.client.streamable_http")
     if not body.process:
         return _HttpConnection(tool, body, await FilledTemplates.load(body, arguments))
     command = await _command_named(body.process)

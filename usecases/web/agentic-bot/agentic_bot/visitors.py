@@ -45,9 +45,10 @@ class Visitors:
     @property
     def api(self) -> Highway:
         """The API as the visitor's own token sees it."""
-        user, half_life = user_id(), int(time.time() // (TOKEN_SECONDS / 2))
+        # The period is part of the cache's key, so a token is replaced well before it expires.
+        user, period = user_id(), int(time.time() // (TOKEN_SECONDS / 2))
         return self._highway.for_user(
-            lambda: self._tokens(user, half_life), forget=self._tokens.cache_clear
+            lambda: self._tokens(user, period), forget=self._tokens.cache_clear
         )
 
     def require_owner(self, run_id: str) -> None:
@@ -69,6 +70,6 @@ class Visitors:
                 raise
         raise Refusal(404, NOT_YOURS)
 
-    def _new_token(self, user: str, half_life: int) -> str:
+    def _new_token(self, user: str, period: int) -> str:
         issued = self._highway.post(f"/users/{user}/tokens", {"ttl_seconds": TOKEN_SECONDS})
         return str(issued["token"])
