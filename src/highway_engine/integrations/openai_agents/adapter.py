@@ -12,6 +12,7 @@ from agents import (
     CustomTool,
     FunctionTool,
     InputGuardrailTripwireTriggered,
+    ItemHelpers,
     LocalShellTool,
     ModelSettings,
     ModelTracing,
@@ -107,17 +108,18 @@ class OpenAIAdapter:
     async def summarise(self, request: ModelRequest) -> Reply:
         model = get_model(self._agent, self._config)
         system, prompt = (message.content for message in request.messages)
-        unset = dict.fromkeys(["previous_response_id", "conversation_id", "prompt"])
-        given: tuple[Any, ...] = (
-            system,
-            prompt,
-            ModelSettings(),
-            [],
-            None,
-            [],
-            ModelTracing.DISABLED,
+        response = await steps.stream(
+            model,
+            request,
+            system_instructions=system,
+            input=ItemHelpers.input_to_new_input_list(prompt),
+            model_settings=ModelSettings(),
+            tools=[],
+            handoffs=[],
+            tracing=ModelTracing.DISABLED,
+            **dict.fromkeys(["output_schema", "previous_response_id", "conversation_id", "prompt"]),
         )
-        reply = steps.as_reply(await steps.stream(model, request, *given, **unset))
+        reply = steps.as_reply(response)
         return Reply(reply.text, usage=reply.usage, model=steps.name_of(model))
 
     def typed(self, output: Json) -> Any:

@@ -85,7 +85,8 @@ class _StepModel:
             return as_reply(live)
 
         async def probe(text: str, request: llm.ModelRequest) -> llm.Reply:
-            return as_reply(await stream(self._model, request, **options | {"input": text}))
+            alone = ItemHelpers.input_to_new_input_list(text)
+            return as_reply(await stream(self._model, request, **options | {"input": alone}))
 
         self._turn.add_results(lambda: messages.from_items(items))
         is_new = self._turn.state.get("agent") != self._agent.name
@@ -123,13 +124,11 @@ def name_of(model: Model) -> str:
     return name if names_its_provider else f"openai/{name}"
 
 
-async def stream(
-    model: Model, request: llm.ModelRequest, *args: Any, **options: Any
-) -> ModelResponse:
+async def stream(model: Model, request: llm.ModelRequest, **options: Any) -> ModelResponse:
     done, response = [], None
     event: Any = None
     try:
-        events: Any = model.stream_response(*args, **options)
+        events: Any = model.stream_response(**options)
         async for event in (await events if iscoroutine(events) else events) or _no_events():
             if channel := _CHANNELS.get(event.type):
                 request.on_delta(channel, event.delta)
@@ -141,7 +140,7 @@ async def stream(
         if event or type(error) not in _CANNOT_STREAM:
             raise
     if event is None:
-        return await model.get_response(*args, **options)
+        return await model.get_response(**options)
     if response is None:
         raise llm.ModelUnavailable(f"The reply of {name_of(model)} broke off.")
     if response.error or response.status == "incomplete":
