@@ -146,8 +146,10 @@ class Interrupted(EngineError):
 
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:
-    """The error, and those that led to it."""
-    while error:
+    """The error, and those that led to it. Raising a cause from its own effect makes a cycle."""
+    seen = set[int]()
+    while error and id(error) not in seen:
+        seen.add(id(error))
         yield error
         error = error.__cause__ or error.__context__
 
