@@ -148,6 +148,7 @@ PATHS = {
     "deliveries": (lambda db: Deliveries(db).claim({}, 8, 256, 30), ""),
     "metrics": (read_metrics, ""),
 }
+MAX_PAGES = {"retention": 1500}  # it deletes 20 runs, each from every table that has rows of runs
 
 
 @pytest.fixture(scope="module")
@@ -211,6 +212,6 @@ async def test_a_hot_path_reads_little_of_a_large_table(large, path):
                 scans, after = await connection.fetchrow(COUNTERS)
                 await connection.execute("rollback to try")
                 assert scans == 0
-                assert 0 < after - before < 1200  # `runs` alone has over 2,000 pages
+                assert 0 < after - before < MAX_PAGES.get(path, 1200)  # `runs` alone has over 2,000
     finally:
         db.close()
