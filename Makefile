@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --quiet -c constraints.txt
 # Tests mostly wait. A file's tests stay together, since they share a cluster.
-PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile
 # Real models and drills take every core, so their slow tests run alone.
 CPU_HUNGRY := tests/llm tests/drill
 # The tests start thousands of processes, and each would compile the source again.

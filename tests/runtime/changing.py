@@ -42,6 +42,10 @@ async def ignore(*values: object):
     pass
 
 
+async def pay_tagged(fields: dict, tagged: Tagged, run_id: str):
+    pass
+
+
 @workflow
 async def payroll(ctx: Context, path, how, before, after):
     for payee in after if is_deployed(path) else before:
@@ -76,7 +80,7 @@ async def harmless(ctx: Context, path):
     await ctx.step("key", echo, wording, repeatable=False, logged_input="the same")
     fields = dict(order([("a", 1), ("b", 2)]))
     await ctx.step(
-        "pay", ignore, fields, Tagged(tags=set("abcdefgh")), ctx.run_id, repeatable=False
+        "pay", pay_tagged, fields, Tagged(tags=set("abcdefgh")), ctx.run_id, repeatable=False
     )
     await ctx.request_approval("Refund?", fields, description=wording)
     await ctx.wait_for_event("next")

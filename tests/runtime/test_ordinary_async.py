@@ -16,7 +16,7 @@ def test_the_timers_of_asyncio_are_durable(api):
 
 def test_anyio_cancels_and_times_out_alike_on_every_replay(api):
     run = api.start("with_anyio")
-    run.wait_event("step_completed", 6)
+    run.wait_event("wait_started", 7)  # each branch sleeps, and the group waits for "go"
     run.signal("go")
     wait_until_at(run, "end")
     run.signal("end")
