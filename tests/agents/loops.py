@@ -100,7 +100,9 @@ async def llm_loop(turn: Turn):
     await turn.call_model(through_call_llm)
 
 
-parrots = Agent("parrot", loop=own_loop, confirm=["pay"], summarise=partial(summarise, word="Old."))
+parrots = Agent(
+    "repeater", loop=own_loop, confirm=["pay"], summarise=partial(summarise, word="Old.")
+)
 Agent("capped_parrot", loop=own_loop, max_chat_tokens=150)
 Agent("llm_loop", loop=llm_loop)
 

@@ -17,7 +17,7 @@ def tokens(chat):
 
 
 def test_it_streams_counts_and_keeps_its_state_through_a_kill(stage):
-    chat = stage.start("parrot")
+    chat = stage.start("repeater")
     assert chat.say("hello") == "Heard hello since 2020"
     assert chat.on_screen() == ["Heard "]
     assert tokens(chat) == (100, 10)
@@ -32,7 +32,7 @@ def test_ask_gives_the_reply_or_what_the_loop_returns(stage):
 
 
 def test_a_returned_text_is_said_and_an_ended_turn_is_not_usable(stage):
-    chat = stage.start("parrot")
+    chat = stage.start("repeater")
     assert chat.say("return") == "Returned."
     chat.say("late")
     assert "has ended" in chat.wait_event("refused")
@@ -53,7 +53,7 @@ def test_call_llm_within_a_function_counts_once(stage, model):
 
 
 def test_a_failure_ends_the_turn_and_not_the_chat(stage):
-    chat = stage.start("parrot")
+    chat = stage.start("repeater")
     assert chat.send("raise")["error"]["message"] == "The loop broke."
     assert chat.send("refuse")["error"]["code"] == "model_refused"
     assert "JSON" in chat.send("spoil")["error"]["message"]
@@ -62,7 +62,7 @@ def test_a_failure_ends_the_turn_and_not_the_chat(stage):
 
 @pytest.mark.parametrize(("text", "kept"), [("hang", "Heard "), ("sleep", "")])
 def test_stop_reaches_whatever_it_waits_for(stage, text, kept):
-    chat = stage.start("parrot")
+    chat = stage.start("repeater")
     chat.tell(text)
     eventually(lambda: chat.on_screen() or chat.messages("assistant"))
     chat.signal("stop")
@@ -71,7 +71,7 @@ def test_stop_reaches_whatever_it_waits_for(stage, text, kept):
 
 
 def test_a_confirmed_call_runs_once_and_a_kill_leaves_it_unknown(stage, bookings):
-    chat = stage.start("parrot")
+    chat = stage.start("repeater")
     assert chat.send(f"call pay {bookings.url}/tickets")["response"]["approval_keys"]
     bookings.hang()
     chat.approve()
@@ -83,7 +83,7 @@ def test_a_confirmed_call_runs_once_and_a_kill_leaves_it_unknown(stage, bookings
 
 
 def test_a_message_typed_over_an_approval_starts_the_loop_afresh(stage, bookings):
-    chat = stage.start("parrot")
+    chat = stage.start("repeater")
     chat.say(f"call pay {bookings.url}/tickets")
     assert chat.say("never mind") == "Heard never mind since 2020"
     assert chat.messages("tool")[0]["error"]["code"] == "superseded"
@@ -92,7 +92,7 @@ def test_a_message_typed_over_an_approval_starts_the_loop_afresh(stage, bookings
 
 @pytest.mark.parametrize(("text", "reply"), [("ask", "approved"), ("own call", "{}")])
 def test_it_can_ask_for_approval_with_no_model(stage, text, reply):
-    chat = stage.start("parrot")
+    chat = stage.start("repeater")
     chat.say(text)
     data(chat.decide(chat.pending()[0]))
     assert chat.turn(2) == "answered"
@@ -100,13 +100,13 @@ def test_it_can_ask_for_approval_with_no_model(stage, text, reply):
 
 
 def test_a_call_that_it_forgets_still_gets_a_result(stage):
-    chat = stage.start("parrot")
+    chat = stage.start("repeater")
     chat.say("call forgotten nowhere")
     assert chat.messages("tool")[0]["error"]["code"] == "not_run"
 
 
 def test_an_edit_takes_its_state_back_and_repeats_no_call(stage, bookings):
-    chat = stage.start("parrot")
+    chat = stage.start("repeater")
     chat.say("hello")
     answer = chat.say(f"call book {bookings.url}/tickets")
     assert "already_done" in chat.update("regenerate")["response"]["response"] != answer
@@ -115,7 +115,7 @@ def test_an_edit_takes_its_state_back_and_repeats_no_call(stage, bookings):
 
 
 def test_its_window_and_its_snapshots_stay_small(stage):
-    chat = stage.start("parrot")
+    chat = stage.start("repeater")
     for number in range(310):
         chat.say(f"m{number:03}")
     sizes = [len(json.dumps(snapshot)) for snapshot in chat.payloads("snapshot_taken")]

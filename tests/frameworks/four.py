@@ -52,9 +52,9 @@ for kind, make in MAKERS.items():
     make(name=f"{kind}_with_hooks", check_input=hide_cards, check_output=hide_secrets)
     make(
         name=f"{kind}_with_rules",
-        confirm={"refund": lambda arguments, _: arguments["amount"] > 100},
+        confirm={CONFIRM[0]: lambda arguments, _: arguments["amount"] > 100},
     )
-    make(name=f"{kind}_supervised", confirm={"refund": above_100})
+    make(name=f"{kind}_supervised", confirm={CONFIRM[0]: above_100})
 
 
 @workflow
