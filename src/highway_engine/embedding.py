@@ -68,7 +68,7 @@ class EngineApp:
             sign_in = None
             if self._sign_in and self._tenant_id:
                 await engine.store.tokens.add_tenant(self._tenant_id)
-                sign_in = SignIn(self._sign_in, self._tenant_id, engine)
+                sign_in = SignIn(self._sign_in, self._tenant_id, settings.cors_origins)
             self._app = create_app(service, sign_in)
             try:
                 yield

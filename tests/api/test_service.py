@@ -1,6 +1,7 @@
 """The service without HTTP. Its operations are found by introspection, so none can be missed."""
 
 import ast
+import asyncio
 import importlib
 import inspect
 import pkgutil
@@ -27,10 +28,29 @@ FUNCTIONS = {
     for name, function in vars(importlib.import_module(found.name)).items()
     if inspect.isfunction(function) and function.__module__ == found.name and name[0] != "_"
 }
+
+
+class Bytes:
+    async def __aiter__(self):
+        yield b"hi"
+
+
 TOKENLESS = {"get_health", "receive_webhook"}
 OPERATIONS = {name: function for name, function in FUNCTIONS.items() if name not in TOKENLESS}
 # They make something new under the name that they are given.
-CREATING = {"set_secret", "put_webhook"}
+CREATING = {"set_memory", "set_secret", "put_webhook"}
+ON_A_THREAD = {"read_thread", "stop_thread"}  # for which an unknown thread is an empty one
+OTHER_ARGUMENTS = {
+    "user_id": "somebody",
+    "thread_id": "thread",
+    "inputs": {},
+    "idempotency_key": None,
+    "seconds": 0,
+    "report": lambda text: asyncio.sleep(0),
+    "data": "aGk=",
+    "content_type": "text/plain",
+    "content": Bytes(),
+}
 ALL_PERMISSIONS = {*Permission, *ChatPermission}
 
 
@@ -48,21 +68,26 @@ async def service(server):
         yield Service(engine)
 
 
+def required_by(operation):
+    parameters = inspect.signature(operation).parameters
+    return [name for name, p in parameters.items() if p.default is p.empty][1:]
+
+
 @pytest.fixture
 def call(owned):  # noqa: F811
     """Calls an operation on what `acme` owns, and returns its result or its error's code."""
     fields = FIELDS | {"value": "x", "code": "", "schedule_cron": "0 0 1 1 *", "timeout_seconds": 0}
     fields |= {"key": owned["key"], "step_id": owned["step"], "approved": True, "details": {}}
+    fields |= {"name": "chat"}
 
     def argument(name, hint):
-        if name in owned:
-            return owned[name]
+        if name in (given := OTHER_ARGUMENTS | owned):
+            return given[name]
         known = {name: value for name, value in fields.items() if name in hint.__struct_fields__}
         return msgspec.convert(known, hint)
 
     async def call(operation, ctx):
-        hints, parameters = get_type_hints(operation), inspect.signature(operation).parameters
-        required = [name for name, p in parameters.items() if p.default is p.empty][1:]
+        hints, required = get_type_hints(operation), required_by(operation)
         try:
             return await operation(ctx, *[argument(name, hints[name]) for name in required])
         except EngineError as error:
@@ -78,7 +103,7 @@ async def sign_in(service, tenant="acme", permissions=ALL_PERMISSIONS, run_id=No
 
 
 def names_something(operation, owned):  # noqa: F811
-    return bool(owned.keys() & inspect.signature(operation).parameters)
+    return bool(owned.keys() & required_by(operation))
 
 
 async def test_every_operation_needs_its_permission(service, call):
@@ -103,7 +128,7 @@ async def test_every_operation_refuses_the_token_of_another_run(server, service,
     for name, operation in OPERATIONS.items():
         if name == "list_approvals":
             assert (await call(operation, ctx)).approvals == []
-        else:
+        elif name != "upload_file":  # which makes a file for the token's own run
             assert await call(operation, ctx) in ("forbidden", "not_found"), name
 
 
@@ -115,6 +140,8 @@ async def test_no_operation_finds_what_another_tenant_owns(service, call, owned)
             shown = repr(await call(operation, rival))
             traces = (MARK, "only_for_acme", owned["run_id"], owned["token_id"])
             assert not any(trace in shown for trace in traces), name
+        elif name in ON_A_THREAD:
+            assert await call(operation, rival) is None, name
         elif name not in CREATING:
             assert await call(operation, rival) == "not_found", name
 
@@ -130,4 +157,5 @@ def test_no_route_reaches_past_the_service():
         if path.name not in process_wide:
             nodes = ast.walk(ast.parse(path.read_text()))
             used = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
-            assert not used & {"store", "engine", "send", "wait_for", "wait_for_end"}, path
+            assert not used & {"store", "engine", "wait_for", "wait_for_end"}, path
+            assert "service.send" not in path.read_text(), path  # ASGI has a `send` too

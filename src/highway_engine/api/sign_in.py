@@ -2,8 +2,9 @@
 
 import inspect
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import KW_ONLY, dataclass
+from datetime import UTC, datetime
 from typing import TypeAlias
 from urllib.parse import urlsplit
 
@@ -16,7 +17,6 @@ from highway_engine.core.errors import Forbidden, Unauthenticated
 from highway_engine.core.limits import check_name
 from highway_engine.core.runs import Identity
 from highway_engine.core.values import JsonObject
-from highway_engine.engine import Engine
 from highway_engine.service.context import TokenCheck
 
 RECHECK_SECONDS = 5
@@ -37,11 +37,12 @@ SignInFunction: TypeAlias = Callable[[Request], Awaitable[User | None] | User | 
 
 
 class SignIn:
-    def __init__(self, function: SignInFunction, tenant_id: str, engine: Engine) -> None:
+    def __init__(
+        self, function: SignInFunction, tenant_id: str, trusted_origins: Collection[str]
+    ) -> None:
         self._function = function
         self._tenant_id = tenant_id
-        self._clock = engine.store.clock.steady
-        self._trusted_origins = engine.settings.cors_origins
+        self._trusted_origins = trusted_origins
 
     def check_for(self, http: Request) -> TokenCheck:
         self._refuse_other_sites(http)
@@ -79,7 +80,7 @@ class SignIn:
         return user
 
     def _token_of(self, user: User) -> Token:
-        user_id, now = check_name("A user's id", user.id), self._clock.now()
+        user_id, now = check_name("A user's id", user.id), datetime.now(UTC)
         return Token(
             id="",
             tenant_id=self._tenant_id,

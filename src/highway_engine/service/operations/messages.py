@@ -2,26 +2,20 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from functools import partial
 
 from highway_engine.chat.protocol import SENT_BY_USER
-from highway_engine.chat.visibility import error_for_user, reply_for_user
 from highway_engine.core.access import ChatPermission, Permission
-from highway_engine.core.errors import Conflict, EngineError, Forbidden
+from highway_engine.core.errors import Forbidden
 from highway_engine.core.events import (
-    FINAL_TYPES,
     ClientMessage,
     LogEvent,
     SignalReceived,
     UpdateReceived,
     UpdateReplied,
     WaitCompleted,
-    WorkflowFailed,
     sent_event,
 )
 from highway_engine.core.limits import MAX_LISTED_BYTES
-from highway_engine.core.runs import status_after
-from highway_engine.core.values import Json
 from highway_engine.schemas.messages import (
     Latest,
     MessageFilter,
@@ -39,12 +33,9 @@ from highway_engine.service.authorizer import Resource
 from highway_engine.service.chat_messages import checked_payload
 from highway_engine.service.context import RequestContext, requires, rule_of
 from highway_engine.service.operations.events import StreamBatch, follow_events
+from highway_engine.service.replies import answers, wait_for_reply
 from highway_engine.service.visibility import visible_now
 from highway_engine.store.log.reader import Position
-
-
-class UpdateTimeout(EngineError):
-    code = "update_timeout"
 
 
 @requires(Permission.SIGNAL_WORKFLOWS, ChatPermission.WRITE_CONVERSATION, on=Resource.RUN)
@@ -76,7 +67,7 @@ async def follow_update(
         async with aclosing(log):
             yield StreamBatch([sent], [])
             async for batch in log:
-                end = next((n + 1 for n, each in enumerate(batch) if _answers(sent, each)), None)
+                end = next((n + 1 for n, each in enumerate(batch) if answers(sent, each)), None)
                 asked = [event for event in batch[:end] if not wanted or event.type in wanted]
                 yield StreamBatch(await visible_now(ctx, run_id, asked), [])
                 if end:
@@ -94,35 +85,6 @@ async def _store_update(
     update = sent_event(UpdateReceived.type, request.update_name, payload)
     sent = await ctx.service.send(ctx.tenant_id, run_id, update, key)
     return sent, sent is update
-
-
-def _answers(update: LogEvent, event: LogEvent) -> bool:
-    return event.type == UpdateReplied.type and event.name == str(update.seq)
-
-
-async def wait_for_reply(
-    ctx: RequestContext, run_id: str, sent: LogEvent, seconds: float, *, is_new: bool
-) -> Json:
-    """The run's reply to an update, as the principal may see it."""
-    is_reply = partial(_answers, sent)
-    reply = await ctx.wait_for(Position.of(run_id, sent), seconds, is_reply, just_written=is_new)
-    if reply is None:
-        raise UpdateTimeout(
-            f"The run has not replied within {seconds:g} s. The update is stored and will be "
-            "handled; the reply will be in the run's events.",
-            details={"update_id": sent.seq},
-        )
-    is_user = not ctx.principal.may(Permission.SIGNAL_WORKFLOWS)
-    if reply.type in FINAL_TYPES:
-        failed = reply.read_if(WorkflowFailed)
-        cause = (error_for_user(failed.error) if is_user else failed.error) if failed else None
-        raise Conflict(
-            f"Run {run_id} ended as {status_after(reply)} without replying"
-            + (f": {cause['message']}" if cause else "."),
-            details=cause,
-        )
-    result = reply.read(UpdateReplied).result
-    return reply_for_user(result) if is_user else result
 
 
 @requires(Permission.SIGNAL_WORKFLOWS, ChatPermission.WRITE_CONVERSATION, on=Resource.RUN)

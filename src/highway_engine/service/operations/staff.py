@@ -9,7 +9,7 @@ from highway_engine.core.grants import SUB_AGENT
 from highway_engine.core.runs import Status
 from highway_engine.schemas.staff import StaffMessage, StaffState, TakeOver
 from highway_engine.service.context import RequestContext, requires
-from highway_engine.service.operations.messages import wait_for_reply
+from highway_engine.service.replies import wait_for_reply
 
 _TIMEOUT_SECONDS = 30
 
