@@ -114,6 +114,7 @@ def test_the_page_takes_a_photo_and_both_kinds_of_refund(desk, cluster, visit):
         page.get_by_label("Name").fill("ada")
         page.get_by_label("Password").fill("tutorial")
         button(page, "Sign in").click()
+        expect(page.get_by_label("Message")).to_be_visible()  # the reload would drop a chosen file
         thread = page.get_by_role("log")
 
         desk.model.script(Call("refund", {"order_id": "A17", "amount": 35}), "It is refunded.")
