@@ -16,7 +16,7 @@ from tests.rig import eventually
 from tests.rig.api import Api, Run, data
 
 ROUTES = [
-    (method.upper(), path, operation["x-permission"])
+    (method.upper(), path, operation["x-permission"] or bool(operation["security"]))
     for path, operations in openapi_document()["paths"].items()
     for method, operation in operations.items()
 ]
@@ -102,6 +102,13 @@ def test_every_route_needs_its_permission(server, owned, permission):
             response = ask(api, method, path, owned)
             assert response.status_code == 403, path
             assert permission in response.json()["message"]
+
+
+def test_a_token_with_no_permission_can_still_ask_whose_it_is(server):
+    with Api(server.url, server.new_token(permissions=[], roles=["supervisor"])) as api:
+        me = data(api.get("/me"))
+    assert (me["email"], me["tenant_id"]) == ("ops@acme.example", "acme")
+    assert (me["permissions"], me["roles"]) == ([], ["supervisor"])
 
 
 def test_a_token_that_may_only_submit_cannot_read_a_thread(server):

@@ -110,7 +110,8 @@ async def test_every_operation_needs_its_permission(service, call):
     for name, operation in OPERATIONS.items():
         rule = rule_of(operation)
         others = ALL_PERMISSIONS - {rule.permission, rule.chat_permission}
-        assert await call(operation, await sign_in(service, "acme", others)) == "forbidden", name
+        answer = await call(operation, await sign_in(service, "acme", others))
+        assert (answer == "forbidden") == (name != "get_own_token"), name
 
 
 async def test_every_operation_refuses_a_token_that_was_revoked_after_it_was_accepted(

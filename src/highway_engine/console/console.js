@@ -1,6 +1,6 @@
 /** The operator console: a frame, and one page at a time. It uses only the public API. */
 
-import { API_URL, Api, ApiError } from "./api.js";
+import { ApiError } from "./api.js";
 import { ClickGuard } from "./clicks.js";
 import { fill, h, icon } from "./dom.js";
 import { approvalsPage } from "./pages/approvals.js";
@@ -8,45 +8,68 @@ import { definitionPage, definitionsPage } from "./pages/definitions.js";
 import { runPage } from "./pages/run.js";
 import { runsPage } from "./pages/runs.js";
 import { schedulesPage } from "./pages/schedules.js";
+import { showSignIn } from "./pages/sign-in.js";
 import { usagePage } from "./pages/usage.js";
-import { brand, button, keepFresh, problemLine, reason } from "./pages/widgets.js";
+import { brand, button, heading, keepFresh, nothing, problemLine } from "./pages/widgets.js";
+import { api, may, me, signIn, signOut } from "./session.js";
 
 /** @import { Page } from "./pages/widgets.js" */
 
-/** @type {Record<string, {title: string, icon: import("./dom.js").IconName, all: Page, one?: Page}>} */
+/**
+ * @typedef {object} Section
+ * @property {string} title
+ * @property {import("./dom.js").IconName} icon
+ * @property {import("./session.js").Permission} needs
+ * @property {Page} all
+ * @property {Page} [one]
+ */
+
+const RETRY_MS = 2000;
+const PENDING = { status: "pending", page_size: 100 };
+
+/** @type {Record<string, Section>} */
 const SECTIONS = {
-  runs: { title: "Runs", icon: "runs", all: runsPage, one: runPage },
-  approvals: { title: "Approvals", icon: "approval", all: approvalsPage },
+  runs: { title: "Runs", icon: "runs", needs: "view_workflows", all: runsPage, one: runPage },
+  approvals: { title: "Approvals", icon: "approval", needs: "view_approvals", all: approvalsPage },
   definitions: {
     title: "Definitions",
     icon: "definitions",
+    needs: "view_workflows",
     all: definitionsPage,
     one: definitionPage,
   },
-  schedules: { title: "Schedules", icon: "wait", all: schedulesPage },
-  usage: { title: "Usage", icon: "usage", all: usagePage },
+  schedules: { title: "Schedules", icon: "wait", needs: "view_workflows", all: schedulesPage },
+  usage: { title: "Usage", icon: "usage", needs: "view_workflows", all: usagePage },
 };
 
-const api = new Api(API_URL, () => sessionStorage.getItem("token"));
+const allowedSections = () => Object.keys(SECTIONS).filter((name) => may(SECTIONS[name].needs));
 
 let leaving = new AbortController();
 
 function show() {
+  if (!me) return;
   leaving.abort();
   leaving = new AbortController();
   for (const dialog of document.querySelectorAll("dialog")) dialog.remove();
-  if (!api.token()) return signIn();
 
   const [path, query] = location.hash.slice(2).split("?");
   const [wanted, id = ""] = path.split("/");
-  const name = Object.hasOwn(SECTIONS, wanted) ? wanted : "runs";
+  const name = Object.hasOwn(SECTIONS, wanted) ? wanted : (allowedSections()[0] ?? "runs");
   const section = SECTIONS[name];
-  const page = (id && section.one) || section.all;
+  const page = may(section.needs) ? (id && section.one) || section.all : refusal(section);
   const visit = { api, id, query: new URLSearchParams(query), signal: leaving.signal };
   const main = h("main", { tabindex: -1 }, page(visit));
   document.title = `${section.title} · Highway console`;
   fill(document.body, sidebar(name, leaving.signal), main);
   main.focus();
+}
+
+/**
+ * @param {Section} section
+ * @returns {Page}
+ */
+function refusal({ title, needs }) {
+  return () => [heading(title), nothing("Not for this token", `It lacks the permission ${needs}.`)];
 }
 
 /**
@@ -56,12 +79,12 @@ function show() {
 function sidebar(current, signal) {
   const pending = h("span", { class: "pending" });
   const health = h("p", { class: "health" });
-  const links = Object.entries(SECTIONS).map(([name, section]) =>
+  const links = allowedSections().map((name) =>
     h(
       "a",
       { href: `#/${name}`, "aria-current": name === current && "page" },
-      icon(section.icon),
-      section.title,
+      icon(SECTIONS[name].icon),
+      SECTIONS[name].title,
       name === "approvals" && pending,
     ),
   );
@@ -78,9 +101,9 @@ function sidebar(current, signal) {
   );
   keepFresh(
     signal,
-    () => api.get("/approvals", { status: "pending", page_size: 100 }),
-    ({ approvals: { length } }) => fill(pending, length > 99 ? "99+" : length || null),
-    (error) => error instanceof ApiError && error.status === 401 && signOut(error),
+    () => (may("view_approvals") ? api.get("/approvals", PENDING) : api.get("/me")),
+    ({ approvals: { length } = [] }) => fill(pending, length > 99 ? "99+" : length || null),
+    (error) => error instanceof ApiError && error.status === 401 && leave(error),
   );
   return h(
     "header",
@@ -96,7 +119,7 @@ function sidebar(current, signal) {
     h(
       "div",
       { class: "account" },
-      button("Sign out", () => signOut(), { about: "account" }),
+      button("Sign out", () => leave(), { about: "account" }),
       h(
         "button",
         { type: "button", "aria-label": "Light or dark", "data-about": "theme", click: flipTheme },
@@ -106,47 +129,27 @@ function sidebar(current, signal) {
   );
 }
 
+/** @param {string} token */
+const enter = (token) => signIn(token).then(show);
+
 /** @param {unknown} [cause] */
-function signOut(cause) {
-  sessionStorage.removeItem("token");
+function leave(cause) {
+  signOut();
   leaving.abort();
-  signIn(cause);
+  showSignIn(enter, cause);
 }
 
-/** @param {unknown} [cause] Why the last token stopped working. */
-function signIn(cause) {
-  const token = h("input", { type: "password", required: true, autocomplete: "off" });
-  const problem = problemLine(cause);
-  const submit = async (/** @type {Event} */ event) => {
-    event.preventDefault();
-    const secret = token.value.trim();
-    try {
-      if (!/^[!-~]+$/.test(secret)) throw new Error("That is not a token. One begins hw_k1_.");
-      await new Api(API_URL, () => secret).get("/workflows", { page_size: 1 });
-      sessionStorage.setItem("token", secret);
-      show();
-    } catch (error) {
-      problem.textContent = reason(error);
-    }
-  };
-  const form = h(
-    "form",
-    { submit },
-    brand(),
-    h("h1", {}, "Sign in to the console"),
-    h(
-      "p",
-      {},
-      "Paste a token from ",
-      h("code", {}, "hwe rbac generate-token"),
-      ". Only this tab keeps it.",
-    ),
-    h("label", {}, "API token", token),
-    problem,
-    h("button", { type: "submit", class: "primary" }, "Sign in"),
-  );
-  fill(document.body, h("main", { class: "sign-in" }, form));
-  token.focus();
+/** After a reload the tab still has its token, and keeps it through an outage. */
+async function start() {
+  const token = api.token();
+  if (!token) return leave();
+  try {
+    await enter(token);
+  } catch (error) {
+    if (error instanceof ApiError && error.isPermanent) return leave(error);
+    fill(document.body, h("main", {}, problemLine(error)));
+    setTimeout(start, RETRY_MS);
+  }
 }
 
 function flipTheme() {
@@ -161,4 +164,4 @@ document.documentElement.style.colorScheme = localStorage.getItem("theme") ?? ""
 new ClickGuard();
 addEventListener("hashchange", show);
 addEventListener("hwe-reset", show);
-show();
+start();

@@ -46,6 +46,7 @@ function route(operation) {
   const [[mediaType, answer]] = Object.entries(Object.values(responses)[0].content);
   const given = parameters.map((/** @type {any} */ { name, schema }) => [name, schema]);
   const permission = operation["x-permission"];
+  const anyone = operation.security.length ? "Needs no permission." : "Needs no token.";
   return h(
     "details",
     { id: operation.operationId },
@@ -60,7 +61,7 @@ function route(operation) {
       "div",
       { class: "stack" },
       description && prose(description),
-      prose(permission ? `Needs the permission \`${permission}\`.` : "Needs no token."),
+      prose(permission ? `Needs the permission \`${permission}\`.` : anyone),
       part("Parameters", { properties: Object.fromEntries(given) }),
       part("Body", requestBody?.content["application/json"]?.schema),
       part("Data in the answer", answer.schema?.properties.data) ||

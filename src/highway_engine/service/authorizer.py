@@ -32,7 +32,8 @@ class Resource(Enum):
 
 
 class AccessRule(msgspec.Struct, frozen=True):
-    permission: Permission
+    permission: Permission | None
+    """None accepts any token."""
     chat_permission: ChatPermission | None = None
     """This is accepted too. The operation must then limit the principal to the conversation."""
     resource: Resource = Resource.TENANT
@@ -62,7 +63,7 @@ class Authorizer:
 
     def check_permission(self, principal: Principal, rule: AccessRule) -> None:
         held = principal.permissions
-        if rule.permission not in held and rule.chat_permission not in held:
+        if rule.permission and rule.permission not in held and rule.chat_permission not in held:
             raise Forbidden(f"The token lacks the permission '{rule.permission}'.")
 
     async def check_scope(self, principal: Principal, rule: AccessRule, run_id: str | None) -> None:
@@ -73,7 +74,8 @@ class Authorizer:
                 read = self._cached_run if UUID(run_id).version == 4 else self._read_run
                 run = await read(principal.tenant_id, run_id)
                 is_descendant = principal.run_id and run.root_id == principal.run_id
-                if not (principal.owns(run) or (is_descendant and principal.may(rule.permission))):
+                has_full_permission = rule.permission in principal.permissions
+                if not (principal.owns(run) or (is_descendant and has_full_permission)):
                     raise no_such_run(run_id)
         elif rule.resource not in (Resource.APPROVAL, Resource.FILE):
             if principal.run_id:

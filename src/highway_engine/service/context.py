@@ -117,7 +117,10 @@ class RequestContext:
 
 
 def requires(
-    permission: Permission, chat: ChatPermission | None = None, *, on: Resource = Resource.TENANT
+    permission: Permission | None,
+    chat: ChatPermission | None = None,
+    *,
+    on: Resource = Resource.TENANT,
 ) -> Callable[[Operation], Operation]:
     """Make a function an operation: it runs only once its `RequestContext` is authorized."""
     rule = AccessRule(permission, chat, on)

@@ -106,6 +106,7 @@ ROUTES = {
     ],
     "tenant": [
         Route("POST", "/workflows/{run_id}/tokens", credentials.issue_run_token, 201),
+        Route("GET", "/me", credentials.get_own_token),
         Route("GET", "/tokens", credentials.list_tokens),
         Route("DELETE", "/tokens/{token_id}", credentials.revoke_token),
         Route("GET", "/secrets", credentials.list_secrets),

@@ -2,6 +2,7 @@
 
 import { h, icon } from "../dom.js";
 import { jsonView } from "../json.js";
+import { may, me } from "../session.js";
 import { ask } from "./ask.js";
 import {
   button,
@@ -118,6 +119,7 @@ export function approvalCard(api, approval, refresh) {
     ),
     shown != null && jsonView(shown),
     isPending &&
+      mayDecide(approval) &&
       h(
         "div",
         { class: "actions" },
@@ -126,6 +128,9 @@ export function approvalCard(api, approval, refresh) {
       ),
   );
 }
+
+/** @param {{role?: string | null}} approval */
+const mayDecide = ({ role }) => may("approve_workflows") && (!role || !!me?.roles.includes(role));
 
 /**
  * Only changes are sent. The rest runs exactly as the engine recorded it.

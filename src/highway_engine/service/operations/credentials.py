@@ -60,6 +60,12 @@ async def issue_user_token(
     return UserToken(secret, token.id, user_id, token.workflows, token.expires_at)
 
 
+@requires(None)
+async def get_own_token(ctx: RequestContext) -> Token:
+    """Get the caller's own token: whose it is, and its permissions and roles."""
+    return await ctx.check_token()
+
+
 @requires(Permission.MANAGE_TOKENS)
 async def list_tokens(ctx: RequestContext) -> TokenList:
     """List the tenant's tokens. Only the first characters of each are stored."""
