@@ -8,6 +8,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from playwright.sync_api import expect
 
+from tests.rig.api import data
 from tests.rig.model import Say
 from tests.web.browser import button, expect_status, replies, rows, say
 
@@ -58,6 +59,9 @@ def embed(stage, site, visit):
             <hwe-timeline run-id="{run.id}"></hwe-timeline>
             <script>
               document.querySelector("hwe-timeline").token = "{token or viewer_of(run)}";
+              window.seen = [];
+              document.querySelector("hwe-timeline").addEventListener("hwe-events", (event) =>
+                seen.push(...event.detail.map(({{ seq }}) => seq)));
             </script>""")
         return visit(f"{origin}/{run.id}.html")
 
@@ -111,6 +115,29 @@ def test_a_refused_token_is_explained_and_a_good_one_takes_over(stage, embed):
     expect(page.get_by_role("status")).to_contain_text(run.id)
     page.locator("hwe-timeline").evaluate("(t, token) => t.token = token", viewer_of(run))
     expect(rows(page).last).to_contain_text("the card was declined")
+
+
+@pytest.mark.parametrize("renews_itself", [True, False])
+def test_a_renewed_token_goes_on_from_the_last_event(stage, embed, renews_itself):
+    run = stage.api.start("listen")
+    first = run.do("tokens", permissions=["view_workflows"])
+    page = embed(run, first["token"])
+    timeline = page.locator("hwe-timeline")
+    expect(rows(page, "Wait")).to_be_visible()
+    if renews_itself:
+        timeline.evaluate("(t, token) => { t.renewToken = async () => token }", viewer_of(run))
+
+    data(stage.api.delete(f"/tokens/{first['token_id']}"))
+    run.signal("the end")
+    last_seq = run.ended()["last_seq"]
+    if not renews_itself:
+        expect(page.get_by_role("status")).to_have_text(
+            "This view has expired. Reload the page to go on."
+        )
+        timeline.evaluate("(t, token) => t.token = token", viewer_of(run))
+    expect(rows(page).last).to_contain_text("Completed")
+    expect(page.locator(".problem")).to_be_empty()
+    assert page.evaluate("seen") == list(range(1, last_seq + 1))
 
 
 @pytest.mark.timeout(300)

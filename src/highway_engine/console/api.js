@@ -38,6 +38,8 @@ export class ApiError extends Error {
  * @property {(events: RunEvent[]) => void} onEvents Each event once, in order.
  * @property {() => void} onReset The log has lost events that were delivered. It must abort `signal`.
  * @property {(error: ApiError | null) => void} [onConnection] Null while all is well.
+ * @property {(error: ApiError, token: string | null) => Promise<void>} [onRefused]
+ *   Reading goes on from the last event once it resolves. Without it, a refusal ends the reading.
  * @property {AbortSignal} signal
  */
 
@@ -92,7 +94,7 @@ export class Api {
    * @param {Listener} listener
    */
   stream(runId, listener) {
-    return read(listener, RETRY_MS, async (position, deliver) => {
+    return read(this, listener, RETRY_MS, async (position, deliver) => {
       const silence = new AbortController();
       const response = await this.#fetch(
         `${runPath(runId)}/events/stream?${new URLSearchParams(position())}`,
@@ -121,7 +123,7 @@ export class Api {
    */
   poll(runId, listener, isQuiet) {
     let polls = 0;
-    return read(listener, POLL_MS, async (position, deliver) => {
+    return read(this, listener, POLL_MS, async (position, deliver) => {
       if (polls++ % 10 && isQuiet()) return;
       for (let more = true; more && !listener.signal.aborted; ) {
         const page = await this.get(`${runPath(runId)}/events`, {
@@ -173,11 +175,12 @@ async function dataOf(response) {
 
 /**
  * Call `attempt` again and again, each time from the last event delivered, until the log ends.
+ * @param {Api} api
  * @param {Listener} listener
  * @param {number} pauseMs
  * @param {(position: () => Record<string, string>, deliver: (events: RunEvent[]) => void) => Promise<void>} attempt
  */
-async function read({ onEvents, onReset, onConnection, signal }, pauseMs, attempt) {
+async function read(api, { onEvents, onReset, onConnection, onRefused, signal }, pauseMs, attempt) {
   /** @type {RunEvent | undefined} */
   let last;
   /** @returns {Record<string, string>} With the time, the API can tell if that event is lost. */
@@ -190,11 +193,16 @@ async function read({ onEvents, onReset, onConnection, signal }, pauseMs, attemp
     if (events.length) onEvents(events);
   };
   while (!signal.aborted) {
+    const token = api.token();
     try {
       await attempt(position, deliver);
     } catch (cause) {
       if (signal.aborted) return;
       const error = cause instanceof ApiError ? cause : unreachable();
+      if (error.isPermanent && onRefused) {
+        await onRefused(error, token);
+        continue;
+      }
       onConnection?.(error);
       if (error.isPermanent) return;
     }

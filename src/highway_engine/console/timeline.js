@@ -2,8 +2,9 @@
  * <hwe-timeline>: a run, live, as bars on a time axis and as a list of events.
  *
  * With `api-url`, `run-id` and the `token` property it follows the run by itself, and passes
- * on what it reads as `hwe-events`. A page that already reads the log leaves `run-id` out and
- * calls `add`. `hwe-reset` says that the events will come again from the first.
+ * on what it reads as `hwe-events`. It calls `renewToken` when the token has expired. A page that
+ * already reads the log leaves `run-id` out and calls `add`. `hwe-reset` says that the events will
+ * come again from the first.
  */
 
 import { API_URL, Api, isReset } from "./api.js";
@@ -12,9 +13,10 @@ import { clock, count, glimpse } from "./format.js";
 import { Chart } from "./timeline/chart.js";
 import { eventDetails, spanDetails } from "./timeline/details.js";
 import { VirtualList } from "./timeline/list.js";
+import { RenewableToken } from "./timeline/token.js";
 import { Tree } from "./timeline/tree.js";
 
-/** @import { ApiError, RunEvent } from "./api.js" */
+/** @import { ApiError, Listener, RunEvent } from "./api.js" */
 
 const BUSY_TICK_MS = 50;
 const IDLE_TICK_MS = 500;
@@ -23,8 +25,7 @@ const QUIET_AFTER_MS = 20_000;
 export class Timeline extends HTMLElement {
   static observedAttributes = ["api-url", "run-id"];
 
-  /** @type {string | null} */
-  #token = null;
+  #token = new RenewableToken();
   #reading = new AbortController();
   #tree = this.#newTree();
   #rowsAreStale = false;
@@ -77,23 +78,36 @@ export class Timeline extends HTMLElement {
     const load = () => frame.removeAttribute("hidden");
     fill(this.attachShadow({ mode: "open" }), h("link", { rel: "stylesheet", href, load }), frame);
     this.#showLog(false);
-    // A page may set `token` before this module has loaded, which would hide the setter.
-    if (Object.hasOwn(this, "token")) {
-      const { token } = this;
-      Reflect.deleteProperty(this, "token");
-      this.#token = token;
+    // A page may set these before this module has loaded, which would hide the setters.
+    for (const name of ["token", "renewToken"].filter((each) => Object.hasOwn(this, each))) {
+      const value = Reflect.get(this, name);
+      Reflect.deleteProperty(this, name);
+      Reflect.set(this, name, value);
     }
   }
 
   get token() {
-    return this.#token;
+    return this.#token.value;
   }
 
-  /** Setting a fresh token carries on with the same run, even if the old one had expired. */
+  /** Setting a fresh token carries on from the last event, even if the old one had expired. */
   set token(token) {
-    const wasWorking = this.#token && !this.#problem.textContent;
-    this.#token = token;
-    if (!wasWorking && this.hasAttribute("run-id")) this.clear();
+    this.#token.value = token;
+  }
+
+  get renewToken() {
+    return this.#token.renew;
+  }
+
+  /** Gives a fresh token. It is called when the API does not accept the token, or there is none. */
+  set renewToken(renew) {
+    this.#token.renew = renew;
+    this.#token.retry();
+  }
+
+  /** What the run itself has done so far, without its children. */
+  get spans() {
+    return this.#tree.spans.all;
   }
 
   connectedCallback() {
@@ -129,7 +143,7 @@ export class Timeline extends HTMLElement {
     this.#log.items = [];
     this.#log.follow();
     this.#chart.list.follow();
-    this.#showProblem(null);
+    this.#showProblem("");
     this.#rowsChanged();
     const { signal } = this.#reading;
     // Attributes are set one by one, and only the last of these calls goes on.
@@ -143,7 +157,8 @@ export class Timeline extends HTMLElement {
       this.#api.stream(runId, {
         onEvents,
         onReset: () => this.#reset(),
-        onConnection: (e) => this.#showProblem(e),
+        onConnection: (error) => this.#showProblem(error ? `${error.message} Reconnecting…` : ""),
+        onRefused: this.#whenRefused(runId, true),
         signal,
       });
     });
@@ -156,7 +171,7 @@ export class Timeline extends HTMLElement {
   }
 
   get #api() {
-    return new Api(this.getAttribute("api-url") ?? API_URL, () => this.#token);
+    return new Api(this.getAttribute("api-url") ?? API_URL, () => this.token);
   }
 
   get #list() {
@@ -171,14 +186,28 @@ export class Timeline extends HTMLElement {
       };
       const isQuiet = () => performance.now() - this.#changedAt > QUIET_AFTER_MS;
       const { signal } = this.#reading;
-      this.#api.poll(runId, { onEvents, onReset: () => this.#reset(), signal }, isQuiet);
+      const onRefused = this.#whenRefused(runId, false);
+      this.#api.poll(runId, { onEvents, onReset: () => this.#reset(), onRefused, signal }, isQuiet);
     });
   }
 
-  /** @param {ApiError | null} error */
-  #showProblem(error) {
-    const advice = error && !error.isPermanent ? " Reconnecting…" : "";
-    const text = (error?.message ?? "") + advice;
+  /**
+   * The API's message is for whoever built the page, so a visitor gets plainer words.
+   * @param {string} runId
+   * @param {boolean} isShown
+   * @returns {Listener["onRefused"]}
+   */
+  #whenRefused(runId, isShown) {
+    return (error, token) =>
+      this.#token.replace(error, token, () => {
+        if (!isShown) return;
+        console.warn(`hwe-timeline: ${error.message}`);
+        this.#showProblem(refusal(error, token, runId));
+      });
+  }
+
+  /** @param {string} text */
+  #showProblem(text) {
     if (this.#problem.textContent !== text) this.#problem.textContent = text;
   }
 
@@ -300,6 +329,18 @@ export class Timeline extends HTMLElement {
       ),
     );
   }
+}
+
+/**
+ * @param {ApiError} error
+ * @param {string | null} token
+ * @param {string} runId
+ */
+function refusal({ status }, token, runId) {
+  if (status === 401 && token) return "This view has expired. Reload the page to go on.";
+  return status === 401 || status === 403
+    ? "You may not see this run."
+    : `There is no run ${runId}.`;
 }
 
 if (!customElements.get("hwe-timeline")) customElements.define("hwe-timeline", Timeline);

@@ -75,6 +75,7 @@ export class Chart {
       this.#drawn.set(element, drawn);
       Object.assign(element.dataset, { kind: span.kind, state: span.state });
       element.toggleAttribute("data-instant", Boolean(span.instant));
+      element.toggleAttribute("data-copy", Boolean(span.isCopy && span.end !== null));
       element.toggleAttribute("data-nested", row.depth > 0);
       element.style.setProperty("--depth", String(row.depth));
       fill(element, this.#label(row), track, drawn.time);
@@ -142,7 +143,7 @@ export class Chart {
  * @returns {{start: number, end: number | null, state: State | "backoff"}[]}
  */
 function piecesOf(span) {
-  if (!span.attempts.length) return [span];
+  if (!span.attempts.length || span.resolution) return [span];
   return span.attempts.flatMap((attempt, index) => {
     const resumed = span.attempts[index + 1]?.start ?? span.end;
     if (attempt.end === null || attempt.end === resumed) return [attempt];

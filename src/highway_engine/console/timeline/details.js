@@ -3,6 +3,7 @@
 import { h } from "../dom.js";
 import { clock, count, duration, moment } from "../format.js";
 import { jsonView } from "../json.js";
+import { OUTCOMES } from "./spans.js";
 
 /** @import { RunEvent } from "../api.js" */
 /** @import { Attempt, Span, State } from "./spans.js" */
@@ -19,16 +20,21 @@ const STATES = {
 
 /** @param {Span} span */
 export function spanDetails(span) {
-  const { usage, attempts } = span;
+  const { usage, attempts, resolution } = span;
+  const state = resolution ? "Resolved" : STATES[span.state];
   return [
     facts({
-      Status: !span.instant && (span.kind === "approval" ? span.badge : STATES[span.state]),
+      Status: !span.instant && (span.kind === "approval" ? span.badge : state),
       [span.instant ? "Time" : "Started"]: clock(span.start),
       Took: !span.instant && span.end !== null && duration(span.end - span.start),
       Tokens: usage && `${count(usage.input_tokens)} in, ${count(usage.output_tokens)} out`,
       Attempts: attempts.length > 0 && String(attempts.length),
       Worker: attempts.at(-1)?.worker,
       Run: span.runId,
+      From: span.isCopy && span.end !== null && "The original run",
+      Outcome: resolution && OUTCOMES[resolution.outcome],
+      "Resolved by": resolution && `${resolution.by}, ${moment(resolution.at)}`,
+      Why: resolution?.comment,
     }),
     span.error && h("p", { class: "error" }, span.error.message),
     attempts.length > 1 && h("ol", { class: "attempts" }, attempts.map(attemptLine)),

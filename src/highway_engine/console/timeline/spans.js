@@ -10,6 +10,7 @@ import { glimpse } from "../format.js";
  * @typedef {"open" | "done" | "failed" | "lost" | "unknown" | "cancelled"} State
  * @typedef {{code: string, message: string}} Failure
  * @typedef {{start: number, end: number | null, state: State, worker: string, error?: Failure}} Attempt
+ * @typedef {{outcome: keyof typeof OUTCOMES, by: string, comment: string, at: number}} Resolution
  *
  * @typedef {object} Span
  * @property {Lasting | Instant} kind
@@ -27,7 +28,16 @@ import { glimpse } from "../format.js";
  * @property {Failure} [error]
  * @property {{input_tokens: number, output_tokens: number}} [usage]
  * @property {string} [runId] Of a child.
+ * @property {string} [stepId]
+ * @property {Resolution} [resolution] Of a step whose outcome was unknown.
+ * @property {boolean} [isCopy] It happened in the run that this one retries or was forked from.
  */
+
+export const OUTCOMES = {
+  completed: "It took effect",
+  failed: "It did not take effect",
+  retry: "Run it again",
+};
 
 const SUB_AGENT = "_sub_agent";
 const AGENT_INBOX = ["user_message", "stop", "end_chat"];
@@ -63,6 +73,8 @@ export class Spans {
         return this.#hold("Parked", failure(payload.error));
       case "workflow_resumed":
         return this.#close("pause", "done");
+      case "workflow_forked":
+        return this.#endCopy(payload);
 
       case "step_started":
         return this.#startAttempt(payload);
@@ -73,10 +85,7 @@ export class Spans {
       case "step_cancelled":
         return this.#endStep(payload.step_id, payload.outcome_unknown ? "unknown" : "cancelled");
       case "step_resolved":
-        return this.#change(`step ${payload.step_id}`, {
-          badge: `resolved: ${payload.outcome}`,
-          output: payload.output,
-        });
+        return this.#resolve(payload);
 
       case "wait_started":
         return this.#startWait(payload);
@@ -133,6 +142,7 @@ export class Spans {
       case "cancel_delivered":
       case "interrupt_requested":
       case "outcome_delivered":
+      case "result_kept":
       case "snapshot_taken":
       case "patch_applied":
         return;
@@ -155,20 +165,47 @@ export class Spans {
       const shownAs = kind === "model" || kind === "tool" ? kind : "step";
       this.#open(id, shownAs, kind === "model" && name === "model" ? "Model" : name, {
         input,
+        stepId: step_id,
         note: kind === "tool" ? glimpse(input?.arguments ?? input) : "",
       });
+    }
+    const span = /** @type {Span} */ (this.#byId.get(id));
+    if (span.isCopy || !span.attempts.length) {
       if (kind === "model") this.totals.modelCalls++;
       if (kind === "tool") this.totals.toolCalls++;
     }
-    const span = /** @type {Span} */ (this.#byId.get(id));
-    // An attempt that is still open when the next begins died with its worker.
-    this.#endAttempt(span, "lost");
+    // An attempt that is still open when the next begins died with its worker, or stayed behind.
+    this.#endAttempt(span, span.isCopy ? "cancelled" : "lost");
     span.attempts.push({ start: this.#time, end: null, state: "open", worker });
     if (span.attempts.length > 1) {
       this.totals.retries++;
       const badge = `attempt ${span.attempts.length}`;
-      this.#change(id, { badge, end: null, state: "open", error: undefined });
+      this.#change(id, { badge, end: null, state: "open", error: undefined, isCopy: false });
     }
+  }
+
+  /**
+   * All so far is a copy. The totals begin again, since a run's usage counts only its own calls.
+   * @param {any} fork
+   */
+  #endCopy(fork) {
+    for (const span of this.all) Object.assign(span, { isCopy: true }).version++;
+    this.totals = { modelCalls: 0, toolCalls: 0, retries: 0 };
+    this.worker = null;
+    const name = fork.retried?.length ? "Retried" : "Forked";
+    this.#mark("note", name, `from run ${fork.run_id.slice(0, 8)}`, { input: fork });
+  }
+
+  /** @param {any} resolved */
+  #resolve({ step_id, outcome, output, by, comment }) {
+    this.#change(`step ${step_id}`, {
+      state: outcome === "completed" ? "done" : "cancelled",
+      badge: "resolved",
+      note: `by ${by}${comment && `: ${glimpse(comment)}`}`,
+      resolution: { outcome, by, comment, at: this.#time },
+      error: undefined,
+      output,
+    });
   }
 
   /** @param {any} step */

@@ -17,7 +17,7 @@ export class Tree {
   spans = new Spans();
   /** @type {Row[]} */
   #rows = [];
-  /** @type {Tree[]} */
+  /** @type {{span: Span, child: Tree}[]} */
   #children = [];
   #follow;
   #depth;
@@ -48,7 +48,7 @@ export class Tree {
     if (!open || row.child) return;
     const child = new Tree(this.#follow, row.depth + 1);
     row.child = child;
-    this.#children.push(child);
+    this.#children.push({ span: row.span, child });
     this.#follow(row.span.runId, (events) => {
       child.add(events);
       /** @type {any} */
@@ -87,7 +87,8 @@ export class Tree {
    * @returns {number}
    */
   total(name) {
-    return this.#children.reduce((sum, child) => sum + child.total(name), this.spans.totals[name]);
+    const own = this.#children.filter(({ span }) => !span.isCopy);
+    return own.reduce((sum, { child }) => sum + child.total(name), this.spans.totals[name]);
   }
 }
 
