@@ -24,7 +24,8 @@ ALLOWED = {"HWE_ALLOW_HOSTS": "127.0.0.1"}
 
 def psql(url, script):
     command = [postgres_program("psql"), "--no-psqlrc", "--set=ON_ERROR_STOP=1", url]
-    subprocess.run(command, input=script, check=True, stdout=subprocess.DEVNULL)
+    done = subprocess.run(command, input=script, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    assert done.returncode == 0, done.stderr.decode()
 
 
 def dumped(url):
