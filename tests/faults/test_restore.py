@@ -1,6 +1,7 @@
 """A backup knows nothing of what was done after it, so its work waits for an operator."""
 
 import asyncio
+import re
 import subprocess
 import zipfile
 from contextlib import closing
@@ -89,10 +90,18 @@ def test_a_restore_under_a_running_worker_is_held(cluster, notes):
     worker = cluster.worker(imports=WORKFLOWS)
     paying.output()
 
-    empty = "drop schema public cascade; create schema public"
-    while subprocess.run([postgres_program("psql"), "-Xc", empty, cluster.database_url]).returncode:
-        pass  # it lost a deadlock
-    psql(cluster.database_url, script)
+    # A large restore lingers with rows and no keys, and then with no foreign keys.
+    for first in (rb"ALTER TABLE ONLY \S+\s+ADD CONSTRAINT", rb"ALTER TABLE [^;]+ FOREIGN KEY"):
+        script = re.sub(first, rb"select pg_sleep(2.2); \g<0>", script, count=1)
+    while True:
+        try:
+            psql(
+                cluster.database_url, b"drop schema public cascade; create schema public;" + script
+            )
+            break
+        except AssertionError as failure:
+            if "deadlock detected" not in str(failure):
+                raise
 
     eventually(lambda: cluster.sql("select from runs where status in ('paused', 'completed')"))
     assert notes.calls() == ["first", "second", "third"]

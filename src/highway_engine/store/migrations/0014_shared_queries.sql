@@ -153,7 +153,9 @@ select concat_ws(
     ' ', (select oid from pg_database where datname = current_database()), 'origin'::regclass::oid
 ) as id;
 
--- One row from when a backup is restored until the work in it has been put on hold.
+-- One row from when a restore begins until the work in it has been put on hold.
 create view unhandled_restore as
-select fingerprint from origin, database_identity
-where is_only and fingerprint <> concat_ws(' ', id, origin.xmin);
+select where not exists (
+    select from origin, database_identity
+    where is_only and fingerprint = concat_ws(' ', id, origin.xmin)
+);

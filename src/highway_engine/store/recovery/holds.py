@@ -45,10 +45,15 @@ update origin set fingerprint = concat_ws(' ', id, pg_current_xact_id()::xid) fr
 where is_only and fingerprint <> concat_ws(' ', id, origin.xmin) returning true
 """
 
-# A restore may commit table by table. It creates each one's primary key once the rows are in.
-_IS_FULLY_RESTORED = """
-select exists (select from unhandled_restore) and bool_and(to_regclass(name || '_pkey') is not null)
-from unnest('{origin, workers, runs, events, schedules, deliveries}'::text[]) as name
+_IS_RESTORED = "select exists (select from unhandled_restore)"
+
+# A restore may commit statement by statement, and adds the keys last. A write before then could
+# leave a row that one of them refuses.
+_COUNT_KEYS = """
+select count(*) from pg_constraint where contype in ('p', 'u', 'f') and conrelid in (
+    select oid from pg_class
+    where relnamespace = (select relnamespace from pg_class where oid = 'origin'::regclass)
+)
 """
 
 _FORGET_WORKERS = """
@@ -121,6 +126,7 @@ class Holds:
         self._control = control
         self._schedules = schedules
         self._clock = clock
+        self._key_count = 0
 
     async def hold_if_restored(self) -> None:
         async with self._db.transaction() as connection:
@@ -128,13 +134,15 @@ class Holds:
             if await connection.fetchval(_ADOPT, timeout=_HOLD_SECONDS):
                 await connection.execute(_FORGET_WORKERS, timeout=_HOLD_SECONDS)
                 await _hold(connection, self._clock.now())
+            self._key_count = await connection.fetchval(_COUNT_KEYS)
 
     async def watch(self) -> None:
         """Detect a restore while this process is running. Until then, no restored work starts."""
         while True:
             await asyncio.sleep(WATCH_SECONDS)
             with suppress(Unavailable):
-                if await self._db.fetchval(_IS_FULLY_RESTORED):
+                is_restored = await self._db.fetchval(_IS_RESTORED)
+                if is_restored and await self._db.fetchval(_COUNT_KEYS) >= self._key_count:
                     await self.hold_if_restored()
                     logger.warning("The database was restored. %s", (await self.count()).advice)
 

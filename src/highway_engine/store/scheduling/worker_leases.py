@@ -3,6 +3,8 @@
 The lock is released when the process ends, so a kill shows at once. The heartbeat covers a frozen
 process or a lost host. An outage also releases the lock, so a missing lock counts only if
 `worker_locks` says that it was held after the last outage. Behind a pooler there is no lock.
+
+No worker is alive during a restore, whose tables have no keys yet to keep their rows right.
 """
 
 from contextlib import suppress
@@ -11,6 +13,7 @@ from typing import NamedTuple
 
 import asyncpg
 
+from highway_engine.core.errors import Unavailable
 from highway_engine.store.database.pool import outages
 from highway_engine.store.database.sessions import Session
 
@@ -25,7 +28,8 @@ where worker_id in (select worker_id from worker_locks for update skip locked)
 # The lock is taken before the row is visible, so no other worker can see it unlocked.
 # Its first key is the one that the view `workers_without_lock` looks for.
 _REGISTER = """
-insert into workers (name, runtime, uses_lock, process) values ($1, $2, $3, $4)
+insert into workers (name, runtime, uses_lock, process)
+select $1, $2, $3, $4 where not exists (select from unhandled_restore)
 returning id, case when uses_lock then pg_try_advisory_lock(x'687765'::int, id) end as has_lock
 """
 
@@ -33,7 +37,8 @@ returning id, case when uses_lock then pg_try_advisory_lock(x'687765'::int, id) 
 # The lock is recorded only once this session has it: an earlier, broken one could still hold it.
 _HEARTBEAT = """
 with beat as (
-    update workers set heartbeat_at = now(), clock_behind = $3 where id = $1 and name = $2
+    update workers set heartbeat_at = now(), clock_behind = $3
+    where id = $1 and name = $2 and not exists (select from unhandled_restore)
     returning id, case when $4 or not uses_lock then $4
         else pg_try_advisory_lock(x'687765'::int, id) end as has_lock
 ), recorded as (
@@ -51,7 +56,7 @@ select id, heartbeat_at, process, id in (select id from workers_without_lock) as
         select from worker_locks
         where worker_id = w.id and server_started_at = pg_postmaster_start_time()
     ) as had_lock
-from workers w where id <> $1
+from workers w where id <> $1 and not exists (select from unhandled_restore)
 """
 
 # Rows that a stuck transaction holds are skipped; the worker's row is deleted once it owns none.
@@ -87,7 +92,9 @@ class WorkerLease:
     async def register(self, runtime: str, process: str | None, clock_behind: float) -> int:
         uses_lock = not self.session.is_pooled
         with outages:
-            (row,) = await self.session.fetch(_REGISTER, self._name, runtime, uses_lock, process)
+            row = await self.session.fetchrow(_REGISTER, self._name, runtime, uses_lock, process)
+        if row is None:
+            raise Unavailable("The database is being restored.")
         self._has_lock = bool(row["has_lock"])
         await self.heartbeat(row["id"], clock_behind)
         return int(row["id"])
