@@ -17,6 +17,7 @@ GROUPS = {
     "compare": [
         compare.highway,
         compare.highway_split,
+        compare.restate,
         compare.temporal,
         compare.dbos,
         compare.absurd,

@@ -8,6 +8,7 @@ from pathlib import Path
 
 ENGINES = {
     "highway": "Highway Engine",
+    "restate": "Restate",
     "absurd": "Absurd",
     "langgraph": "LangGraph",
     "temporal": "Temporal (dev server)",

@@ -1,16 +1,15 @@
 """Highway Engine beside its peers, each on a fresh PostgreSQL of the same build and settings."""
 
 import json
-import shutil
 import subprocess
-import sys
 from urllib.parse import parse_qs, urlsplit
 
+import aiohttp
+
+from benchmarks.peers.install import peer_python
+from benchmarks.peers.restate import start_restate
 from benchmarks.site import ROOT, Site, free_port, wait_for_port
 from benchmarks.workloads import Figures, measure, measure_agent
-
-PEERS = ROOT / ".venv-peers"
-REQUIREMENTS = ROOT / "benchmarks/peers/requirements.txt"
 
 
 async def highway(site: Site) -> Figures:
@@ -40,6 +39,12 @@ async def highway_remote(site: Site) -> Figures:
     return await measure(await site.client())
 
 
+async def restate(site: Site) -> Figures:
+    """Restate, on its own store."""
+    async with aiohttp.ClientSession(raise_for_status=True) as http:
+        return await measure(await start_restate(site, http))
+
+
 async def temporal(site: Site) -> Figures:
     """Temporal's development server, on SQLite."""
     return run_peer("temporal", await site.start_temporal())
@@ -62,11 +67,5 @@ async def langgraph(site: Site) -> Figures:
 
 
 def run_peer(name: str, *arguments: str) -> Figures:
-    python, installed = PEERS / "bin/python", PEERS / "requirements.txt"
-    if not installed.exists() or installed.read_text() != REQUIREMENTS.read_text():
-        print(f"Installing the peers into {PEERS.name}", file=sys.stderr)
-        subprocess.run([sys.executable, "-m", "venv", PEERS], check=True)
-        subprocess.run([python, "-m", "pip", "install", "-qr", REQUIREMENTS], check=True)
-        shutil.copy(REQUIREMENTS, installed)
-    command = [python, "-m", f"benchmarks.peers.{name}", *arguments]
+    command = [peer_python(), "-m", f"benchmarks.peers.{name}", *arguments]
     return json.loads(subprocess.check_output(command, cwd=ROOT).splitlines()[-1])
