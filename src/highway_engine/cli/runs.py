@@ -17,6 +17,7 @@ from highway_engine.cli.output import (
 )
 from highway_engine.cli.usage import cost
 from highway_engine.client import Client
+from highway_engine.client.records import RunRecord
 from highway_engine.core.runs import Status
 from highway_engine.core.values import Json, JsonObject
 
@@ -136,10 +137,22 @@ def cancel(run_id: str, reason: str, force: bool) -> None:
     """Stop a run and its children, and let it clean up."""
     client = Client()
     client.cancel(run_id, reason=reason, force=force)
-    status = client.run(run_id)["status"]
-    click.echo("Cancelled." if status == Status.CANCELLED else f"Asked to stop. It is {status}.")
-    if status == Status.PARKED:
-        click.echo("It cleans up once it can go on. To end it now, with no clean-up, use --force.")
+    run = client.run(run_id)
+    if run.status is Status.CANCELLED:
+        click.echo("Cancelled.")
+    elif run.ended_at:
+        click.echo(f"Asked to stop, but it has ended as {run.status}.")
+    else:
+        click.echo(f"Cancelling. {_why_not_ended(run)}")
+        click.echo("To end it now, with no clean-up, use --force.")
+
+
+def _why_not_ended(run: RunRecord) -> str:
+    if run.status is Status.PARKED:
+        return "It is parked, and cleans up once it can go on."
+    if run.cancel_requested and run.cancel_requested.is_cleaning_up:
+        return "It is cleaning up."
+    return "No worker has taken the request yet."
 
 
 @runs.command()
@@ -198,9 +211,10 @@ def _print_run(run: JsonObject, as_json: bool) -> None:
             "Workflow": run["workflow_name"],
             "Title": run["title"],
             "User": run["user_id"],
-            "Status": run["status"],
+            "Status": _status(run),
             "At": run["current_step"],
             "Parent": run["parent_run_id"],
+            **_links(run),
             "Started": local_time(run["created_at"]),
             "Ended": local_time(run["ended_at"]),
             "Tokens": run["usage"]["input_tokens"] + run["usage"]["output_tokens"],
@@ -212,9 +226,23 @@ def _print_run(run: JsonObject, as_json: bool) -> None:
     )
 
 
+def _status(run: JsonObject) -> str:
+    return f"{run['status']} (cancelling)" if "cancel_requested" in run else str(run["status"])
+
+
+def _links(run: JsonObject) -> dict[str, str]:
+    links = {}
+    if origin := run.get("origin"):
+        links[f"{origin['kind'].title()} of"] = origin["workflow_run_id"]
+    for label, kind in (("Retries", "retry"), ("Forks", "fork")):
+        if ids := [s["workflow_run_id"] for s in run.get("successors", []) if s["kind"] == kind]:
+            links[label] = ", ".join(ids)
+    return links
+
+
 def _run_row(run: JsonObject) -> list[Json]:
     return [
-        *(run["workflow_run_id"], run["workflow_name"], run["status"]),
+        *(run["workflow_run_id"], run["workflow_name"], _status(run)),
         local_time(run["last_activity_at"]),
         one_line(run["current_step"], _CELL_WIDTH),
         run["user_id"],

@@ -3,11 +3,13 @@
 import click
 
 from highway_engine.cli.arguments import JSON, context_option, user_option, workflow_named
-from highway_engine.cli.output import json_option, local_time, print_list
+from highway_engine.cli.output import json_option, local_time, one_line, print_list
 from highway_engine.client import Client
+from highway_engine.client.connection import drop_none
 from highway_engine.core.values import Json, JsonObject
 
-_HEADINGS = ["NAME", "WORKFLOW", "CRON", "ZONE", "NEXT (LOCAL TIME)", "LAST ERROR"]
+_HEADINGS = ["NAME", "WORKFLOW", "CRON", "ZONE", "NEXT (LOCAL TIME)", "FAILURES", "LAST ERROR"]
+_ERROR_WIDTH = 80
 
 name_argument = click.argument("name")
 
@@ -64,10 +66,28 @@ def set_schedule(
 
 @schedules.command()
 @name_argument
+@click.option("--workflow", "workflow_name", help="The name of the workflow to start.")
+@click.option("--cron", "schedule_cron", help="Five fields, '@daily' or '@every 30s'.")
+@click.option("--timezone", help="Such as Europe/Berlin.")
+@click.option("--inputs", type=JSON, help="Each run's inputs, as a JSON object.")
+@click.option("--max-active-runs", type=int, help="Skip a time while this many are still going.")
+@click.option("--catchup/--no-catchup", default=None, help="Start a run for each missed time.")
+@user_option
+@context_option
+@json_option
+def edit(name: str, as_json: bool, **fields: Json) -> None:
+    """Change what is given, and keep the rest of a schedule."""
+    schedule = Client().change_schedule(name, **drop_none(**fields))
+    print_list([schedule], as_json, _HEADINGS, _row)
+
+
+@schedules.command()
+@name_argument
 @json_option
 def history(name: str, as_json: bool) -> None:
     """List the latest runs that a schedule has started."""
-    print_list(Client().schedule_history(name), as_json, ["TIME", "RUN", "STATUS"], _firing_row)
+    headings = ["TIME", "RUN", "STATUS", "ERROR"]
+    print_list(Client().schedule_history(name), as_json, headings, _firing_row)
 
 
 @schedules.command()
@@ -97,8 +117,16 @@ def delete(name: str) -> None:
 def _row(schedule: JsonObject) -> list[Json]:
     fields = "job_name", "workflow_name", "schedule_cron", "timezone"
     next_run = local_time(schedule["next_run_at"]) if schedule["is_active"] else "paused"
-    return [*(schedule[field] for field in fields), next_run, schedule["last_error"]]
+    error = schedule["last_error"] or _error_of(schedule["last_run"])
+    failures = schedule["failures_in_a_row"] or None
+    return [*(schedule[field] for field in fields), next_run, failures, error]
 
 
 def _firing_row(firing: JsonObject) -> list[Json]:
-    return [local_time(firing["scheduled_for"]), firing["workflow_run_id"], firing["status"]]
+    time = local_time(firing["scheduled_for"])
+    return [time, firing["workflow_run_id"], firing["status"], _error_of(firing)]
+
+
+def _error_of(firing: JsonObject | None) -> str | None:
+    error = firing and firing["error"]
+    return one_line(error["message"], _ERROR_WIDTH) if error else None

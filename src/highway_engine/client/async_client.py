@@ -127,6 +127,10 @@ class AsyncClient(RunMethods):
             (await self._get(path("schedules", name, "history")))["history"]
         )
 
+    async def change_schedule(self, name: str, /, **fields: Json) -> ScheduleRecord:
+        """Set some of a schedule's fields, such as `schedule_cron`, and keep the others."""
+        return ScheduleRecord.wrap(await self.request("PATCH", path("schedules", name), fields))
+
     async def pause_schedule(self, name: str) -> None:
         await self.request("PATCH", path("schedules", name), {"is_active": False})
 

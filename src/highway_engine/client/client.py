@@ -103,6 +103,7 @@ class Client(Blocking[AsyncClient]):
     schedule = blocking(AsyncClient.schedule)
     schedules = blocking(AsyncClient.schedules)
     schedule_history = blocking(AsyncClient.schedule_history)
+    change_schedule = blocking(AsyncClient.change_schedule)
     pause_schedule = blocking(AsyncClient.pause_schedule)
     resume_schedule = blocking(AsyncClient.resume_schedule)
     delete_schedule = blocking(AsyncClient.delete_schedule)

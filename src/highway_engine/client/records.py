@@ -20,7 +20,7 @@ from highway_engine.schemas.credentials import UserToken
 from highway_engine.schemas.events import EventView
 from highway_engine.schemas.memories import Memory
 from highway_engine.schemas.runs import RunView
-from highway_engine.schemas.schedules import Firing, Schedule
+from highway_engine.schemas.schedules import Firing, ScheduleView
 from highway_engine.schemas.steps import Step, StepDetail
 from highway_engine.schemas.usage import LimitsInForce, UsageRow
 from highway_engine.schemas.webhooks import Delivery, SavedWebhook, Webhook
@@ -106,7 +106,7 @@ class ApprovalRecord(Record, FieldsOf[Approval]): ...
 class UserTokenRecord(Record, FieldsOf[UserToken]): ...
 
 
-class ScheduleRecord(Record, FieldsOf[Schedule]): ...
+class ScheduleRecord(Record, FieldsOf[ScheduleView]): ...
 
 
 class FiringRecord(Record, FieldsOf[Firing]): ...

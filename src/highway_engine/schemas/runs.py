@@ -1,7 +1,7 @@
 """Starting, finding and controlling runs."""
 
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -11,6 +11,24 @@ from highway_engine.core.values import JsonObject
 from highway_engine.schemas.common import Paged, PageSize, Seconds, Version
 from highway_engine.schemas.definitions import WorkflowSource
 from highway_engine.schemas.usage import UsageRow
+
+
+class LinkedRun(msgspec.Struct):
+    """One end of a retry or a fork."""
+
+    workflow_run_id: str
+    status: Status
+    kind: Literal["retry", "fork"]
+    step_id: str | None
+    """The step from which the new run goes on. Null if it starts afresh."""
+
+
+class CancelRequest(msgspec.Struct):
+    by: str
+    reason: str
+    requested_at: datetime
+    is_cleaning_up: bool
+    """False until a worker has passed the request to the run's code."""
 
 
 class RunView(msgspec.Struct, omit_defaults=True):
@@ -40,6 +58,14 @@ class RunView(msgspec.Struct, omit_defaults=True):
     user_id: str | None
     context: JsonObject | None = None
     """Absent if the run has none, and for a user's token."""
+    cancel_requested: CancelRequest | None = None
+    """Present from a request to cancel until the run has ended."""
+    origin: LinkedRun | None = None
+    """The run that this one retries, or was forked from."""
+    successors: list[LinkedRun] | None = None
+    """Its latest 100 retries and forks, newest first."""
+    schedule_id: str | None = None
+    """The schedule that started it."""
     warnings: list[JsonObject] | None = None
     """Only in the response to a submission: likely mistakes in its definition."""
 

@@ -23,7 +23,7 @@ from highway_engine.service.principal import Principal
 from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.files.catalog import Owner
 from highway_engine.store.runs.queries import Run
-from highway_engine.store.runs.summaries import RunSummary
+from highway_engine.store.runs.summaries import RunLinks, RunSummary
 
 
 async def visible(ctx: RequestContext, run_id: str, events: list[LogEvent]) -> list[LogEvent]:
@@ -67,6 +67,7 @@ def run_view(
     summary: RunSummary | None = None,
 ) -> RunView:
     run = _visible_run(principal, run)
+    links = _visible_links(principal, summary.links) if summary else RunLinks()
     return RunView(
         workflow_run_id=run.info.id,
         workflow_name=run.info.workflow_name,
@@ -89,6 +90,10 @@ def run_view(
         last_activity_at=(summary and summary.last_message_at) or run.updated_at,
         cost_usd=summary.usage.cost_usd if summary else None,
         usage=summary.usage if summary else None,
+        cancel_requested=None if run.has_ended else links.cancel_requested,
+        origin=links.origin,
+        successors=links.successors,
+        schedule_id=links.schedule_id,
         warnings=warnings or None,
     )
 
@@ -106,6 +111,14 @@ def _visible_run(principal: Principal, run: Run) -> Run:
         current_step=None,
         error=run.error and error_for_user(run.error),
     )
+
+
+def _visible_links(principal: Principal, links: RunLinks) -> RunLinks:
+    """Other runs are outside a scoped token's reach, and a cancel's reason is for operators."""
+    if not principal.is_scoped:
+        return links
+    is_operator = principal.may(Permission.VIEW_WORKFLOW_STATUS)
+    return RunLinks(links.cancel_requested if is_operator else None)
 
 
 def file_reader(principal: Principal) -> Owner:

@@ -27,6 +27,7 @@ from highway_engine.store.runs.parking import Parking
 from highway_engine.store.runs.queries import Runs
 from highway_engine.store.runs.summaries import Summaries
 from highway_engine.store.scheduling.claims import Claims
+from highway_engine.store.scheduling.firings import Firings
 from highway_engine.store.scheduling.schedules import Schedules
 from highway_engine.store.search.indexer import Indexer
 from highway_engine.store.temporal.outbox import Outbox
@@ -88,6 +89,7 @@ class Tables:
 
         self.claims = Claims(engine_db)
         self.schedules = Schedules(db, self.admission, clock)
+        self.firings = Firings(db)
 
         self.shared_events = SharedEvents(db, self.control, clock)
         self.task_claims = TaskClaims(db)

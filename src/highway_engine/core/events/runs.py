@@ -78,6 +78,8 @@ class WorkflowCancelled(Payload):
 
     type = "workflow_cancelled"
     reason: str
+    forced_by: str | None = None
+    """Who ended the run at once, with no clean-up."""
 
 
 class WorkflowForked(Payload):

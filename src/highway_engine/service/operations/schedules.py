@@ -3,6 +3,9 @@
 from contextlib import suppress
 from uuid import uuid4
 
+from msgspec import UNSET
+from msgspec.structs import asdict
+
 from highway_engine.core.access import Permission
 from highway_engine.core.errors import Conflict, NotFound
 from highway_engine.schemas.schedules import (
@@ -13,6 +16,7 @@ from highway_engine.schemas.schedules import (
     ScheduleHistory,
     ScheduleList,
     ScheduleSpec,
+    ScheduleView,
 )
 from highway_engine.service.context import RequestContext, requires
 from highway_engine.service.sources import find_target, is_inline, store_inline
@@ -22,7 +26,7 @@ from highway_engine.store.tenants.definitions import Target
 @requires(Permission.MANAGE_WORKFLOWS)
 async def create_schedule(
     ctx: RequestContext, request: NewSchedule, idempotency_key: str | None = None
-) -> Schedule:
+) -> ScheduleView:
     """Start a workflow on a schedule. A name without `version_pin` follows its latest version."""
     if is_inline(request):
         _, stored = await store_inline(ctx, request, registered=True)
@@ -44,8 +48,9 @@ async def create_schedule(
     )
     if idempotency_key and not request.job_name:
         with suppress(NotFound):
-            return _check_same(await ctx.store.schedules.get(ctx.tenant_id, spec.job_name), spec)
-    return await ctx.store.schedules.put(ctx.tenant_id, spec)
+            earlier = await ctx.store.schedules.get(ctx.tenant_id, spec.job_name)
+            return await _view(ctx, _check_same(earlier, spec))
+    return await _view(ctx, await ctx.store.schedules.put(ctx.tenant_id, spec))
 
 
 def _check_same(schedule: Schedule, spec: ScheduleSpec) -> Schedule:
@@ -61,7 +66,8 @@ def _check_same(schedule: Schedule, spec: ScheduleSpec) -> Schedule:
 @requires(Permission.VIEW_WORKFLOWS)
 async def list_schedules(ctx: RequestContext) -> ScheduleList:
     """List schedules."""
-    return ScheduleList(await ctx.store.schedules.of_tenant(ctx.tenant_id))
+    schedules = await ctx.store.schedules.of_tenant(ctx.tenant_id)
+    return ScheduleList(await ctx.store.firings.views(schedules))
 
 
 @requires(Permission.VIEW_WORKFLOWS)
@@ -70,23 +76,41 @@ async def get_schedule_history(
 ) -> ScheduleHistory:
     """List the runs that a schedule has started, newest first."""
     found = await ctx.store.schedules.get(ctx.tenant_id, schedule)
-    return ScheduleHistory(await ctx.store.schedules.history(found.schedule_id, query.limit))
+    return ScheduleHistory(await ctx.store.firings.of(found.schedule_id, query.limit))
 
 
 @requires(Permission.VIEW_WORKFLOWS)
-async def get_schedule(ctx: RequestContext, schedule: str) -> Schedule:
+async def get_schedule(ctx: RequestContext, schedule: str) -> ScheduleView:
     """Get a schedule by its name or id."""
-    return await ctx.store.schedules.get(ctx.tenant_id, schedule)
+    return await _view(ctx, await ctx.store.schedules.get(ctx.tenant_id, schedule))
 
 
 @requires(Permission.MANAGE_WORKFLOWS)
-async def change_schedule(ctx: RequestContext, schedule: str, request: ScheduleChange) -> Schedule:
-    """Pause or resume a schedule. Times that pass while it is paused are skipped."""
+async def change_schedule(
+    ctx: RequestContext, schedule: str, request: ScheduleChange
+) -> ScheduleView:
+    """Edit, pause or resume a schedule. Times that pass while it is paused are skipped."""
     found = await ctx.store.schedules.get(ctx.tenant_id, schedule)
-    return await ctx.store.schedules.set_active(found, request.is_active)
+    fields = {name: value for name, value in asdict(request).items() if value is not UNSET}
+    is_active, version = fields.pop("is_active", None), fields.pop("version_pin", None)
+    name = fields.pop("workflow_name", found.workflow_name)
+    if name != found.workflow_name or request.version_pin is not UNSET:
+        target = await ctx.store.definitions.resolve(ctx.tenant_id, name, version)
+        fields["workflow_name"] = target.name
+        fields["definition_id"] = None if target.is_latest else target.definition_id
+    if fields:
+        found = await ctx.store.schedules.change(found, fields)
+    if is_active is not None:
+        found = await ctx.store.schedules.set_active(found, is_active)
+    return await _view(ctx, found)
 
 
 @requires(Permission.MANAGE_WORKFLOWS)
 async def delete_schedule(ctx: RequestContext, schedule: str) -> Schedule:
     """Delete a schedule. The runs that it has started continue."""
     return await ctx.store.schedules.delete(ctx.tenant_id, schedule)
+
+
+async def _view(ctx: RequestContext, schedule: Schedule) -> ScheduleView:
+    (view,) = await ctx.store.firings.views([schedule])
+    return view

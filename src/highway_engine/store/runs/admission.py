@@ -180,6 +180,8 @@ class RunAdmission:
         try:
             if copy:
                 await self._forks.create(info, request.runtime, copy)
+            elif original_id := request.original_id:
+                await self._forks.create_afresh(info, request.runtime, request.inputs, original_id)
             elif run := await self._creator.create(info, request.inputs, request.runtime):
                 return run
         except asyncpg.ForeignKeyViolationError:

@@ -99,7 +99,9 @@ class RunControl:
 
     async def _cancel(self, tenant_id: str, run_id: str, reason: str, by: str, force: bool) -> bool:
         """False if the run had been asked to cancel before."""
-        ended = LogEvent.new(events.WorkflowCancelled(reason))
+        if force and not reason and (earlier := await self._events.with_key(run_id, CANCEL_KEY)):
+            reason = earlier.read(events.CancelRequested).reason
+        ended = LogEvent.new(events.WorkflowCancelled(reason, by if force else None))
         end = Append(run_id, tenant_id, [ended], status=Status.CANCELLED)
         end.only_if = None if force else "pending"
         asked = LogEvent.new(events.CancelRequested(reason, by))

@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+from datetime import datetime
 from functools import partial
 from typing import Protocol
 
@@ -95,17 +96,17 @@ class RunCreator:
     async def create(self, run: RunInfo, inputs: JsonObject, runtime: str) -> Run | None:
         """None if the run exists already, or its parent has ended."""
         at = self._clock.now()
-        seed, context = secrets.token_hex(8), run.identity.context
-        payload = WorkflowStarted(run.workflow_name, inputs, seed, run.user_id, context)
-        started = LogEvent.new(payload, at)
-        started.seq = 1
+        started = _started(run, inputs, at)
         if await self.commits.submit(RunToCreate(run, runtime, started)):
             return Run(run, runtime, Status.PENDING, None, at, at, None, last_seq=1, inputs=inputs)
         return None
 
-    async def create_without_log(self, connection: Connection, run: RunInfo, runtime: str) -> bool:
-        """For a transaction that goes on to copy a log into the run. False if the run exists."""
-        row = *_columns(run, runtime), None, None, None
+    async def create_within(
+        self, connection: Connection, run: RunInfo, runtime: str, inputs: JsonObject | None
+    ) -> bool:
+        """False if the run exists. With no `inputs`, the transaction must go on to fill its log."""
+        started = None if inputs is None else _started(run, inputs, self._clock.now())
+        row = *_columns(run, runtime), started and started.at, started and started.data, None
         return bool(await connection.fetch(_CREATE, *([value] for value in row)))
 
     async def _create_batch(self, batch: list[RunToCreate]) -> list[bool]:
@@ -127,6 +128,13 @@ class RunCreator:
         if None in owners.values():
             self._notifier.notify(WORK)
         return [new.run_id in owners for new in batch]
+
+
+def _started(run: RunInfo, inputs: JsonObject, at: datetime) -> LogEvent:
+    seed, context = secrets.token_hex(8), run.identity.context
+    event = LogEvent.new(WorkflowStarted(run.workflow_name, inputs, seed, run.user_id, context), at)
+    event.seq = 1
+    return event
 
 
 def _columns(run: RunInfo, runtime: str) -> tuple[str | None, ...]:

@@ -28,6 +28,15 @@ class ForkPoint:
     to_ask: list[LoggedApproval]
     """Approvals that the new run asks for again."""
 
+    @property
+    def failed(self) -> list[LoggedStep]:
+        """The retried steps whose last attempt is under way at the fork point, and then failed."""
+        return [
+            step
+            for step in self.retried
+            if step.failed and step.last_began < self.seq <= min(step.ended, step.cancelled)
+        ]
+
 
 def for_fork(log: LogOutline, name_or_id: str, *, force: bool) -> ForkPoint:
     chosen = next((s for s in log.steps.values() if name_or_id in (s.id, s.name)), None)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from highway_engine.core.clock import Clock
 from highway_engine.core.errors import Conflict
@@ -17,9 +17,10 @@ from highway_engine.core.events import (
 )
 from highway_engine.core.limits import QUEUED_MESSAGE_BYTES
 from highway_engine.core.runs import RunInfo
+from highway_engine.core.values import JsonObject
 from highway_engine.store.database.locks import when_unlocked
 from highway_engine.store.database.notifier import WORK, Notifier
-from highway_engine.store.database.pool import Database
+from highway_engine.store.database.pool import Connection, Database
 from highway_engine.store.log.reader import LogReader
 from highway_engine.store.runs import fork_points
 from highway_engine.store.runs.creation import RunCreator
@@ -56,11 +57,14 @@ with added as (
     from run, added a
     union all
     select run.id, m.new_seq, m.at, null, m.type, m.name, m.key, m.payload from run, messages m
-), files as (
-    insert into run_files select run.id, file_id from run, run_files
-    where run_id = (select coalesce(root_id, id) from runs where id = $1)
 )
-select id from run
+insert into run_files select run.id, file_id from run, run_files
+where run_id = (select coalesce(root_id, id) from runs where id = $1)
+"""
+
+_LINK = """
+insert into run_origins (run_id, original_id, kind, step_id, created_at)
+select $1, id, $3, $4, $5 from runs where id = $2 returning run_id
 """
 
 _END_OF_LOG = 2**63 - 1
@@ -123,21 +127,51 @@ class Forks:
 
         async def create_and_copy() -> None:
             async with self._db.transaction() as connection:
-                if not await self._creator.create_without_log(connection, run, runtime):
+                if not await self._creator.create_within(connection, run, runtime, None):
                     return
+                await self._link(connection, run.id, original_id, copy)
                 bounds = point.seq, max(added), copy.is_retry, messages_until, QUEUED_MESSAGE_BYTES
                 columns = zip(*rows, strict=True)
-                if not await connection.fetch(_COPY, original_id, run.id, *bounds, *columns):
-                    raise no_such_run(original_id)
+                await connection.execute(_COPY, original_id, run.id, *bounds, *columns)
 
         await when_unlocked(run.id, create_and_copy)
         self._notifier.notify(WORK)
+
+    async def create_afresh(
+        self, run: RunInfo, runtime: str, inputs: JsonObject, original_id: str
+    ) -> None:
+        """Create a retry that copies nothing, unless its id is taken."""
+
+        async def create_and_link() -> None:
+            async with self._db.transaction() as connection:
+                if await self._creator.create_within(connection, run, runtime, inputs):
+                    await self._link(connection, run.id, original_id, None)
+
+        await when_unlocked(run.id, create_and_link)
+        self._notifier.notify(WORK)
+
+    async def _link(
+        self, connection: Connection, run_id: str, original_id: str, copy: LogCopy | None
+    ) -> None:
+        """The link's foreign key also keeps the original from being deleted until the commit."""
+        kind = "fork" if copy and not copy.is_retry else "retry"
+        link = run_id, original_id, kind, copy and copy.point.step.id, self._clock.now()
+        if not await connection.fetch(_LINK, *link):
+            raise no_such_run(original_id)
 
     async def _added_events(self, copy: LogCopy) -> dict[int, LogEvent]:
         """The events that the new log has and the original does not, by `seq`."""
         log, point, now = copy.log, copy.point, self._clock.now()
         retried, writer = [step.id for step in point.retried], log.writer_before(point.seq)
-        added = [LogEvent.new(WorkflowForked(*copy.origin, retried, writer), now)]
+        # The failure that ended the original becomes that of an attempt which is tried again.
+        failures = await self._events.at(log.run_id, [int(step.ended) for step in point.failed])
+        added = [
+            LogEvent.new(
+                replace(event.read(AttemptFailed), retry_at=now, undelivered=False), event.at
+            )
+            for event in failures
+        ]
+        added.append(LogEvent.new(WorkflowForked(*copy.origin, retried, writer), now))
         for event in await self._events.at(log.run_id, [int(s.ended) for s in point.finished]):
             if outcome := event.read_if(StepCompleted) or event.read_if(AttemptFailed):
                 outcome.undelivered = True

@@ -1,4 +1,4 @@
-"""What a list shows of each run besides its state: its title, last activity and cost."""
+"""What a list shows of each run besides its state: its title, cost, and links to others."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -7,8 +7,10 @@ from datetime import datetime
 import msgspec
 
 from highway_engine.core.errors import Unavailable
+from highway_engine.core.values import decode
+from highway_engine.schemas.runs import CancelRequest, LinkedRun
 from highway_engine.schemas.usage import UsageRow
-from highway_engine.store.database.pool import Database
+from highway_engine.store.database.pool import Database, Row
 from highway_engine.store.search.indexer import Indexer
 
 _SUMMARIES = """
@@ -16,9 +18,15 @@ select id::text, title, greatest(last_message_at, queued.at) as last_message_at,
     exists (select from unindexed_messages where run_id = id and (title is null or is_rewind))
         as may_be_stale,
     calls, unpriced_calls, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens,
-    cost_usd
+    cost_usd, origin, successors, cancel, cancel_at, is_cleaning_up, schedule_id
 from unnest($1::uuid[]) as id
-    left join lateral (select * from conversations where run_id = id offset 0) c on true,
+    left join lateral (select * from conversations where run_id = id offset 0) c on true
+    left join lateral (
+        select payload as cancel, at as cancel_at, exists (
+            select from events where run_id = id and seq > asked.seq and type = 'cancel_delivered'
+        ) as is_cleaning_up
+        from events asked where run_id = id and key = 'cancel' offset 0
+    ) cancelling on true,
 lateral (select (
     select at from events
     where run_id = id and seq = (select max(seq) from unindexed_messages where run_id = id)
@@ -31,14 +39,37 @@ lateral (
         coalesce(sum(cache_write_tokens), 0)::bigint as cache_write_tokens,
         case when count(*) = 0 then 0 else sum(cost_usd) end::float8 as cost_usd
     from run_model_calls(id)
-) usage
+) usage,
+lateral (select (
+    select to_json(link) from (
+        select original_id as workflow_run_id, kind, step_id,
+            (select status from runs where id = original_id)
+        from run_origins where run_id = id
+    ) link
+), (
+    select json_agg(link order by created_at desc) from (
+        select run_id as workflow_run_id, kind, step_id, created_at,
+            (select status from runs where id = run_id)
+        from run_origins where original_id = id order by created_at desc limit 100
+    ) link
+), (
+    select schedule_id::text from schedule_runs where run_id = id
+)) as links (origin, successors, schedule_id)
 """
+
+
+class RunLinks(msgspec.Struct, frozen=True):
+    cancel_requested: CancelRequest | None = None
+    origin: LinkedRun | None = None
+    successors: list[LinkedRun] | None = None
+    schedule_id: str | None = None
 
 
 class RunSummary(msgspec.Struct):
     title: str | None
     last_message_at: datetime | None
     usage: UsageRow
+    links: RunLinks
 
 
 class Summaries:
@@ -55,7 +86,20 @@ class Summaries:
                 rows = await self._db.fetch(_SUMMARIES, run_ids)
         return {
             row["id"]: RunSummary(
-                row["title"], row["last_message_at"], msgspec.convert(dict(row), UsageRow)
+                row["title"],
+                row["last_message_at"],
+                msgspec.convert(dict(row), UsageRow),
+                _links(row),
             )
             for row in rows
         }
+
+
+def _links(row: Row) -> RunLinks:
+    links = {name: row[name] and decode(row[name]) for name in ("origin", "successors")}
+    if row["cancel"]:
+        links["cancel_requested"] = decode(row["cancel"]) | {
+            "requested_at": row["cancel_at"],
+            "is_cleaning_up": row["is_cleaning_up"],
+        }
+    return msgspec.convert(links | {"schedule_id": row["schedule_id"]}, RunLinks)

@@ -1,4 +1,4 @@
-"""Schedules, and the runs that they have started."""
+"""Schedules, and starting their runs."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -12,8 +12,8 @@ from highway_engine.core.errors import Conflict, EngineError, NotFound, Unavaila
 from highway_engine.core.limits import check_name
 from highway_engine.core.runs import Identity, derive_id, is_uuid
 from highway_engine.core.runtime import Runtime
-from highway_engine.core.values import Json, decode, encode
-from highway_engine.schemas.schedules import Firing, Schedule, ScheduleSpec
+from highway_engine.core.values import Json, JsonObject, decode, encode
+from highway_engine.schemas.schedules import Schedule, ScheduleSpec
 from highway_engine.store.database.pool import Connection, Database, Row
 from highway_engine.store.runs.admission import RunAdmission
 
@@ -67,11 +67,7 @@ insert into schedule_runs (schedule_id, scheduled_for, run_id)
 select advanced.id, $2, runs.id from advanced, runs where runs.id = $4 on conflict do nothing
 """
 
-_HISTORY = """
-select scheduled_for, run_id::text as workflow_run_id, status
-from schedule_runs join runs on id = run_id
-where schedule_id = $1 order by scheduled_for desc limit $2
-"""
+SKIPPED = "A time was skipped, as earlier runs were still going."
 
 
 def _schedule_of(row: Row) -> Schedule:
@@ -84,6 +80,10 @@ def _schedule_of(row: Row) -> Schedule:
         "context": row["context"] and decode(row["context"]),
     }
     return msgspec.convert({**row, **fields}, Schedule)
+
+
+def _no_such_schedule(name_or_id: str) -> NotFound:
+    return NotFound(f"There is no schedule '{name_or_id}'.")
 
 
 def _digest(value: Json) -> str:
@@ -175,6 +175,15 @@ class Schedules:
             name_or_id,
         )
 
+    async def change(self, schedule: Schedule, fields: JsonObject) -> Schedule:
+        """Set these fields of its `ScheduleSpec`, and keep what the others are by now."""
+        sql = "select * from schedules where id = $1 for update"
+        async with self._db.transaction() as connection:
+            if (row := await connection.fetchrow(sql, schedule.schedule_id)) is None:
+                raise _no_such_schedule(schedule.job_name)
+            spec = msgspec.structs.replace(_schedule_of(row), **fields)
+            return await _put(connection, schedule.tenant_id, spec, self._clock.steady.now())
+
     async def set_active(self, schedule: Schedule, is_active: bool) -> Schedule:
         following = next_time(schedule.schedule_cron, schedule.timezone, self._clock.steady.now())
         return await self._one(
@@ -188,9 +197,6 @@ class Schedules:
     async def of_tenant(self, tenant_id: str) -> list[Schedule]:
         sql = "select * from schedules where tenant_id = $1 order by name"
         return [_schedule_of(row) for row in await self._db.fetch(sql, tenant_id)]
-
-    async def history(self, schedule_id: str, limit: int) -> list[Firing]:
-        return [Firing(**row) for row in await self._db.fetch(_HISTORY, schedule_id, limit)]
 
     async def due(self) -> list[Schedule]:
         return [_schedule_of(row) for row in await self._db.fetch(_DUE, self._clock.steady.now())]
@@ -209,7 +215,7 @@ class Schedules:
         try:
             this_time = schedule.schedule_id, schedule.next_run_at
             if limit and await self._db.fetchval(_ACTIVE_RUNS, *this_time) >= limit:
-                raise Conflict("A time was skipped, as earlier runs were still going.")
+                raise Conflict(SKIPPED)
             name = schedule.definition_id or schedule.workflow_name
             whom = Identity.of(schedule.user_id, schedule.context)
             await self._admission.start_by_name(
@@ -232,5 +238,5 @@ class Schedules:
         as_id = name_or_id if is_uuid(name_or_id) else None
         row = await self._db.fetchrow(sql, tenant_id, name_or_id, as_id, *args)
         if row is None:
-            raise NotFound(f"There is no schedule '{name_or_id}'.")
+            raise _no_such_schedule(name_or_id)
         return _schedule_of(row)
