@@ -10,6 +10,7 @@ from highway_engine.client.chat import AsyncChatHandle
 from highway_engine.client.connection import drop_none, path
 from highway_engine.client.records import (
     DeliveryRecord,
+    DescriptionRecord,
     FileRecord,
     FiringRecord,
     LimitsRecord,
@@ -99,6 +100,10 @@ class AsyncClient(RunMethods):
     async def set_limits(self, user_id: str | None, /, **limits: float | None) -> LimitsRecord:
         """Replace a user's limits, such as `daily_usd`, or with None those for every user."""
         return LimitsRecord.wrap(await self.request("PUT", _limits_route(user_id), limits))
+
+    async def describe(self, workflow: str) -> DescriptionRecord:
+        """What a workflow takes, as `input_schema`. Give its name, or a definition's id."""
+        return DescriptionRecord.wrap(await self._get(path("workflows", "descriptions", workflow)))
 
     async def schedule(
         self,

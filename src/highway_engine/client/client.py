@@ -100,6 +100,7 @@ class Client(Blocking[AsyncClient]):
     usage = blocking(AsyncClient.usage)
     limits = blocking(AsyncClient.limits)
     set_limits = blocking(AsyncClient.set_limits)
+    describe = blocking(AsyncClient.describe)
     schedule = blocking(AsyncClient.schedule)
     schedules = blocking(AsyncClient.schedules)
     schedule_history = blocking(AsyncClient.schedule_history)

@@ -17,6 +17,7 @@ from highway_engine.core.values import JsonObject
 from highway_engine.event_catalog import ENGINE_EVENTS
 from highway_engine.schemas.approvals import Approval
 from highway_engine.schemas.credentials import UserToken
+from highway_engine.schemas.definitions import WorkflowDescription
 from highway_engine.schemas.events import EventView
 from highway_engine.schemas.memories import Memory
 from highway_engine.schemas.runs import RunView
@@ -104,6 +105,9 @@ class ApprovalRecord(Record, FieldsOf[Approval]): ...
 
 
 class UserTokenRecord(Record, FieldsOf[UserToken]): ...
+
+
+class DescriptionRecord(Record, FieldsOf[WorkflowDescription]): ...
 
 
 class ScheduleRecord(Record, FieldsOf[ScheduleView]): ...

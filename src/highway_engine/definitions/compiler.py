@@ -19,6 +19,7 @@ from highway_engine.definitions.compile.context import (
     Problems,
 )
 from highway_engine.definitions.compile.decision_readers import link_decision_readers
+from highway_engine.definitions.compile.descriptions import describe_definition
 from highway_engine.definitions.compile.policies import compile_retry
 from highway_engine.definitions.compile.validation import read_struct
 from highway_engine.definitions.document import Workflow
@@ -77,6 +78,7 @@ def _compile(workflow: Workflow, context: CompileContext) -> Definition:
     symbols.variables = workflow.variables
     symbols.written |= workflow.variables.keys()
     root = compile_block(task_sources(workflow, context), context)
+    supplied = symbols.written | compilation.task_ids | _PROVIDED
     _check_names(context)
     for check in compilation.final_checks:
         check()
@@ -85,6 +87,7 @@ def _compile(workflow: Workflow, context: CompileContext) -> Definition:
         symbols.read |= dict.fromkeys(compilation.task_ids, field)
     return Definition(
         name=workflow.name,
+        description=describe_definition(workflow, compilation.reads, supplied),
         warnings=context.warnings,
         schedule=_schedule(workflow, context),
         root=root,

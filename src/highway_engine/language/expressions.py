@@ -45,6 +45,8 @@ class Path:
     source: str
     start: str | Expression
     keys: list[Expression]
+    has_default: bool = False
+    """Set in the list of a text's reads, if `default()` stands in for a missing value."""
 
     def evaluate(self, names: Resolver) -> Json:
         value = self.find(names)

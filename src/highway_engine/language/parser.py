@@ -7,6 +7,7 @@ import inspect
 import math
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NoReturn
 
 from highway_engine.core.errors import InvalidInput
@@ -166,7 +167,14 @@ class _Parser:
         if name in _WORDS:
             return Constant(_WORDS[name])
         if self._skip("("):
-            return self._call(name, self._list(")"))
+            first_read = len(self._reads)
+            call = self._call(name, self._list(")"))
+            if isinstance(call, Default):
+                self._reads[first_read:] = [
+                    replace(path, has_default=True) if path is call.value else path
+                    for path in self._reads[first_read:]
+                ]
+            return call
         path = self._path(name, begin)
         assert isinstance(path, Path)
         self._reads.append(path)

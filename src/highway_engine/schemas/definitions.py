@@ -54,6 +54,9 @@ class WorkflowDescription(msgspec.Struct):
     description: str = ""
     input_schema: JsonObject = msgspec.field(default_factory=lambda: {"type": "object"})
     is_agent: bool = False
+    """It chats, and takes its first message as the input `message`."""
+    is_inferred: bool = False
+    """The inputs are those that a definition reads. A run may not come to a required one."""
 
 
 class DslSource(msgspec.Struct):

@@ -91,6 +91,8 @@ class ScheduleList(msgspec.Struct):
 
 
 class HistoryQuery(msgspec.Struct):
+    before: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
+    """For the next page, the last `scheduled_for` of this one."""
     limit: PageSize = 50
 
 

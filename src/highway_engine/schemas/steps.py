@@ -22,6 +22,15 @@ class Attempt(msgspec.Struct):
     error: Failure | None = None
 
 
+class Settlement(msgspec.Struct):
+    """How an operator resolved an unknown outcome."""
+
+    outcome: Literal["completed", "failed", "retry"]
+    by: str
+    comment: str
+    resolved_at: datetime
+
+
 class Step(msgspec.Struct):
     step_id: str
     step_name: str
@@ -38,6 +47,7 @@ class Step(msgspec.Struct):
     values_left_out: bool = False
     """`input` and `output` are null only to keep this answer small."""
     error: Failure | None = None
+    resolution: Settlement | None = None
     attempts: list[Attempt] = msgspec.field(default_factory=list)
 
 

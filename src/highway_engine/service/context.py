@@ -10,6 +10,7 @@ from highway_engine.core.errors import Unauthenticated
 from highway_engine.core.events import LogEvent
 from highway_engine.engine import Engine
 from highway_engine.service.authorizer import AccessRule, Authorizer, Resource
+from highway_engine.service.descriptions import Descriptions
 from highway_engine.service.principal import Principal
 from highway_engine.service.watcher import EventFilter, IsDisconnected, RunWatcher
 from highway_engine.store.log.reader import Position
@@ -34,6 +35,7 @@ class Service:
         self.engine = engine
         self.store = engine.store
         self.authorizer = Authorizer(engine.store.runs, engine.settings.requests_per_second)
+        self.descriptions = Descriptions(engine)
         self.watcher = RunWatcher(engine.store, engine.settings.streams_per_tenant)
 
     async def authenticate(

@@ -63,6 +63,7 @@ ROUTES = {
     "definitions": [
         Route("GET", "/workflows/definitions", definitions.list_definitions),
         Route("GET", "/workflows/definitions/{definition_id}", definitions.get_definition),
+        Route("GET", "/workflows/descriptions/{name:path}", definitions.describe_workflow),
         Route("GET", "/workflows/by-hash/{digest}", definitions.get_definition_by_hash),
         Route("GET", "/workflows/{name}/versions/{version}", definitions.get_definition_version),
         Route("POST", "/dsl_to_json", definitions.convert_dsl),

@@ -67,6 +67,8 @@ class Compilation:
     patterns_size: int = 0
     dollar_names: dict[str, str] = field(default_factory=dict)
     """Each name that is written as `${name}`, with its field."""
+    reads: list[tuple[Path, str]] = field(default_factory=list)
+    """Every path that is read, with its field."""
     final_checks: list[Callable[[], None]] = field(default_factory=list)
     """To be called once the whole definition is known."""
 
@@ -191,6 +193,7 @@ class CompileContext(Problems):
             self.reads.extend(reads)
             for path in reads:
                 self.symbols.read.setdefault(str(path.start), self.path(part))
+                self.compilation.reads.append((path, self.path(part)))
             if check and isinstance(expression, Constant):
                 check(expression.value)
             return expression

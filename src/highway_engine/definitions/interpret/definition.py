@@ -16,6 +16,7 @@ from highway_engine.definitions.interpret.scheduler import BlockScheduler
 from highway_engine.definitions.interpret.scope import Scope
 from highway_engine.definitions.interpret.tree import Block
 from highway_engine.language.errors import TaskError
+from highway_engine.schemas.definitions import WorkflowDescription
 
 
 class ScheduleOptions(msgspec.Struct, frozen=True):
@@ -29,6 +30,7 @@ class ScheduleOptions(msgspec.Struct, frozen=True):
 @dataclass(frozen=True)
 class Definition:
     name: str
+    description: WorkflowDescription
     warnings: list[Problem]
     schedule: ScheduleOptions | None
     root: Block

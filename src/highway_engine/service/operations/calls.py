@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Annotated, TypeAlias
 
 import msgspec
+from msgspec.structs import replace
 
 from highway_engine.chat.events import ToolProgress
 from highway_engine.chat.reducer import Change, MessageAdded
@@ -16,7 +17,6 @@ from highway_engine.core.events import UpdateReplied
 from highway_engine.core.json_schema import validate
 from highway_engine.core.runs import FINAL_STATUSES, Status
 from highway_engine.core.values import Json, JsonObject
-from highway_engine.definitions.descriptions import describe_definition
 from highway_engine.schemas.definitions import WorkflowDescription
 from highway_engine.schemas.runs import RunView, Submission
 from highway_engine.service.authorizer import Resource
@@ -61,12 +61,15 @@ async def list_callable(ctx: RequestContext, name: str | None = None) -> list[Wo
     names = list(ctx.principal.workflows) if ctx.principal.user_id else None
     if name is not None:
         names = [name] if ctx.principal.may_start(name) else []
-    store = ctx.store.definitions
-    found = {each.name: each for each in await store.python_descriptions(ctx.tenant_id, names)}
-    for document in await store.latest_documents(ctx.tenant_id, names):
-        described = describe_definition(document)
-        found[described.name] = described
-    return [found[name] for name in sorted(found)]
+    found = await ctx.service.descriptions.by_name(ctx.tenant_id, names)
+    return [_for_caller(each) if each.is_inferred else each for each in found]
+
+
+def _for_caller(definition: WorkflowDescription) -> WorkflowDescription:
+    """Only the inputs' names. A branch that is not taken needs none, and variables are private."""
+    inputs = definition.input_schema["properties"]
+    names = {name: {} for name, schema in inputs.items() if "default" not in schema}
+    return replace(definition, input_schema={"type": "object", "properties": names})
 
 
 @requires(Permission.VIEW_WORKFLOWS, ChatPermission.READ_CONVERSATION, on=Resource.USER)

@@ -9,6 +9,7 @@ from highway_engine.schemas.definitions import (
     DefinitionQuery,
     DslSource,
     StoredDefinition,
+    WorkflowDescription,
 )
 from highway_engine.service.context import RequestContext, requires
 from highway_engine.tools.builtin import NO_ARTIFACTS
@@ -43,6 +44,13 @@ async def get_definition_version(
 ) -> StoredDefinition:
     """Get a definition by its name and version."""
     return await ctx.store.definitions.by_version(ctx.tenant_id, name, version)
+
+
+@requires(Permission.VIEW_WORKFLOWS)
+async def describe_workflow(ctx: RequestContext, name: str) -> WorkflowDescription:
+    """Get the JSON Schema of a workflow's inputs, by its name or a definition's id."""
+    target = await ctx.store.definitions.resolve(ctx.tenant_id, name)
+    return await ctx.service.descriptions.of(ctx.tenant_id, target)
 
 
 @requires(Permission.SUBMIT_WORKFLOWS)

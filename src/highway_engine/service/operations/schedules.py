@@ -76,7 +76,7 @@ async def get_schedule_history(
 ) -> ScheduleHistory:
     """List the runs that a schedule has started, newest first."""
     found = await ctx.store.schedules.get(ctx.tenant_id, schedule)
-    return ScheduleHistory(await ctx.store.firings.of(found.schedule_id, query.limit))
+    return ScheduleHistory(await ctx.store.firings.of(found.schedule_id, query.limit, query.before))
 
 
 @requires(Permission.VIEW_WORKFLOWS)

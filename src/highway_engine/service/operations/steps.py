@@ -21,6 +21,7 @@ from highway_engine.schemas.events import EventView
 from highway_engine.schemas.steps import (
     Attempt,
     Resolution,
+    Settlement,
     Span,
     Step,
     StepDetail,
@@ -139,7 +140,8 @@ class _StepBuilder:
             step.attempts.append(Attempt(started.attempt, started.worker, event.at))
             step.worker, step.retry_count = started.worker, len(step.attempts) - 1
         elif resolved := event.read_if(StepResolved):
-            step.output = resolved.output
+            step.output, step.error = resolved.output, None  # its attempt keeps the error
+            step.resolution = Settlement(resolved.outcome, resolved.by, resolved.comment, event.at)
         else:
             attempt = step.attempts[-1]
             attempt.ended_at = attempt.ended_at or event.at

@@ -1,5 +1,7 @@
 """The runs that schedules have started, and how those have fared."""
 
+from datetime import datetime
+
 from msgspec.structs import asdict
 
 from highway_engine.core.values import decode
@@ -10,7 +12,9 @@ from highway_engine.store.scheduling.schedules import SKIPPED
 _LATEST = """
 select schedule_id::text, scheduled_for, run_id::text, status, ended_at, error_payload
 from unnest($1::uuid[]) as wanted (id), lateral (
-    select * from schedule_runs where schedule_id = wanted.id order by scheduled_for desc limit $2
+    select * from schedule_runs
+    where schedule_id = wanted.id and scheduled_for < coalesce($3, 'infinity'::timestamptz)
+    order by scheduled_for desc limit $2
 ) firing, lateral (select * from runs where id = run_id offset 0) r,
 run_error(r.id, r.status, r.last_seq)
 order by scheduled_for desc
@@ -39,15 +43,15 @@ class Firings:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    async def of(self, schedule_id: str, limit: int) -> list[Firing]:
+    async def of(self, schedule_id: str, limit: int, before: datetime | None) -> list[Firing]:
         """Newest first."""
-        return [_firing_of(row) for row in await self._db.fetch(_LATEST, [schedule_id], limit)]
+        rows = await self._db.fetch(_LATEST, [schedule_id], limit, before)
+        return [_firing_of(row) for row in rows]
 
     async def views(self, schedules: list[Schedule]) -> list[ScheduleView]:
         ids = [schedule.schedule_id for schedule in schedules]
-        last = {
-            row["schedule_id"]: _firing_of(row) for row in await self._db.fetch(_LATEST, ids, 1)
-        }
+        latest = await self._db.fetch(_LATEST, ids, 1, None)
+        last = {row["schedule_id"]: _firing_of(row) for row in latest}
         health = {row["id"]: row for row in await self._db.fetch(_HEALTH, ids)}
         return [_view(s, last.get(s.schedule_id), health[s.schedule_id]) for s in schedules]
 

@@ -42,7 +42,7 @@ order by name, version desc limit $3 offset $4
 """
 
 _LATEST = """
-select distinct on (name) document from definitions
+select distinct on (name) name, id::text from definitions
 where tenant_id = $1 and ($2::text[] is null or name = any($2)) order by name, submitted_at desc
 """
 
@@ -171,9 +171,10 @@ class Definitions:
             if self.is_offered(tenant_id, row["name"])
         ]
 
-    async def latest_documents(self, tenant_id: str, names: list[str] | None) -> list[JsonObject]:
+    async def latest(self, tenant_id: str, names: list[str] | None) -> list[Target]:
         """The definition that each name means: for all names, or for those given."""
-        return [decode(row["document"]) for row in await self._db.fetch(_LATEST, tenant_id, names)]
+        rows = await self._db.fetch(_LATEST, tenant_id, names)
+        return [Target(row["name"], row["id"], is_latest=True) for row in rows]
 
     async def _one(self, sql: str, described: str, *args: object) -> StoredDefinition:
         row = await self._db.fetchrow(sql, *args)
