@@ -51,7 +51,11 @@ def _create_app(engine: Engine, metrics: Metrics, is_stopping: Callable[[], bool
         return PlainTextResponse("ready")
 
     async def scrape(request: Request) -> Response:
-        return Response(await metrics.render(), media_type=CONTENT_TYPE_LATEST)
+        """A supervisor asks for the two parts separately, with `?of=process` or `?of=database`."""
+        part = request.query_params.get("of")
+        text = b"" if part == "database" else metrics.of_process()
+        text += b"" if part == "process" else await metrics.of_database()
+        return Response(text, media_type=CONTENT_TYPE_LATEST)
 
     return Starlette(
         routes=[Route("/livez", live), Route("/readyz", ready), Route("/metrics", scrape)]

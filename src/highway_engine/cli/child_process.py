@@ -44,6 +44,10 @@ def stop(process: subprocess.Popen[bytes]) -> None:
             process.kill()
 
 
+def describe_exit(status: int) -> str:
+    return f"was killed by signal {-status}" if status < 0 else f"exited with {status}"
+
+
 def _end_with_parent() -> None:
     os.read(0, 1)
     os.kill(os.getpid(), signal.SIGTERM)

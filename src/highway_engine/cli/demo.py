@@ -44,7 +44,7 @@ class _Supervised:
         if (status := self.process.poll()) is None:
             return
         if self._restart_at is None:
-            cause = f"was killed by signal {-status}" if status < 0 else f"exited with {status}"
+            cause = child_process.describe_exit(status)
             click.secho(f"The {self.name} (pid {self.process.pid}) {cause}.", fg="red")
             self._restart_at = time.monotonic() + _RESTART_SECONDS
         elif time.monotonic() >= self._restart_at:

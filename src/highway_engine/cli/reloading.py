@@ -1,51 +1,41 @@
 """`hwe serve --reload`: each change to the code is a rolling deploy on one listening socket."""
 
-import os
-import signal
-import socket
-import subprocess
-import threading
+import asyncio
 from collections.abc import Sequence
 from pathlib import Path
 
 import watchfiles
 
-from highway_engine.cli import child_process
 from highway_engine.cli.imports import path_of
-from highway_engine.settings import Settings
-from highway_engine.store.location import database_of
+from highway_engine.cli.process_group import StartFailed
+from highway_engine.cli.supervisor import Supervisor
 from highway_engine.telemetry import logs
 
 POLL_MILLISECONDS = 100
 
 
-def serve_reloading(
-    options: Sequence[str], modules: Sequence[str], sockets: Sequence[socket.socket]
-) -> None:
-    settings = Settings.from_environment()
-    logs.configure(settings.log_format, settings.log_level)
-    stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
-    changes = watchfiles.watch(
+async def serve_reloading(supervisor: Supervisor, modules: Sequence[str]) -> None:
+    # A cached module would hide an edit of the same length within the same second.
+    supervisor.env["PYTHONDONTWRITEBYTECODE"] = "1"
+    changes = watchfiles.awatch(
         *_folders(modules),
         watch_filter=watchfiles.PythonFilter(),
-        stop_event=stop,
         rust_timeout=POLL_MILLISECONDS,
         yield_on_timeout=True,  # so that the first server starts once the watch has begun
         ignore_permission_denied=True,
     )
-    servers: list[subprocess.Popen[bytes]] = []
-    with database_of(settings):  # an embedded one would stop between two servers
-        for count, changed in enumerate(changes):
+    deploys: set[asyncio.Task[None]] = set()
+    is_first = True
+    async with asyncio.TaskGroup() as tasks:
+        async for changed in changes:
             if changed:
                 logs.announce(f"Reloading, as {min(path for _, path in changed)} has changed.")
-            if changed or not count:
-                servers = _replace(servers, options, sockets)
-        for server in servers:
-            with server:
-                server.terminate()
-                server.wait()
+            if changed or is_first:
+                is_first, settled = False, asyncio.Event()
+                deploy = tasks.create_task(_deploy(supervisor, list(deploys), settled))
+                deploys.add(deploy)
+                deploy.add_done_callback(deploys.discard)
+                await settled.wait()
 
 
 def _folders(modules: Sequence[str]) -> set[Path]:
@@ -53,25 +43,20 @@ def _folders(modules: Sequence[str]) -> set[Path]:
     return {Path.cwd(), *(path if path.is_dir() else path.parent for path in paths)}
 
 
-def _replace(
-    servers: list[subprocess.Popen[bytes]], options: Sequence[str], sockets: Sequence[socket.socket]
-) -> list[subprocess.Popen[bytes]]:
-    """Start a server. Once it is ready, the others finish their steps and hand over their runs."""
-    read_end, write_end = os.pipe()
-    inherited = [write_end, *(each.fileno() for each in sockets)]
-    arguments = ["highway_engine", "serve", *options, *(f"--inherit={fd}" for fd in inherited)]
-    # A cached module would hide an edit of the same length within the same second.
-    env = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
-    new = child_process.start(arguments, env, stdout=None, pass_fds=inherited)
-    os.close(write_end)
-    with os.fdopen(read_end, "rb") as ready:
-        is_ready = bool(ready.read(1))
-    servers = [server for server in servers if server.poll() is None]
-    if not is_ready:
-        child_process.stop(new)
-        state = "The last code that did still serves." if servers else "Waiting for a change."
+async def _deploy(
+    supervisor: Supervisor, earlier: Sequence[asyncio.Task[None]], settled: asyncio.Event
+) -> None:
+    """Once the new code is ready, the old finishes its steps and hands over its runs."""
+
+    def take_over() -> None:
+        for deploy in earlier:
+            deploy.cancel()
+        settled.set()
+
+    try:
+        await supervisor.serve(take_over)
+    except StartFailed:
+        is_served = not all(deploy.done() for deploy in earlier)
+        state = "The last code that did still serves." if is_served else "Waiting for a change."
         logs.announce(f"The code does not start. {state}")
-        return servers
-    for server in servers:
-        server.terminate()
-    return [*servers, new]
+        settled.set()

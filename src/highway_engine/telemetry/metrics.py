@@ -2,11 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import Iterator, Sized
+from collections.abc import Iterable, Iterator, Sized
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 
 import prometheus_client as prometheus
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from highway_engine.core.errors import Unavailable
@@ -32,11 +33,22 @@ _DATABASE_GAUGES = {
 }
 
 
+@dataclass
+class _Collected(Collector):
+    families: Iterable[Metric]
+
+    def collect(self) -> Iterable[Metric]:
+        return self.families
+
+
+def render(families: Iterable[Metric]) -> bytes:
+    return prometheus.generate_latest(_Collected(families))
+
+
 class Metrics(Collector):
     def __init__(self, store: Store, hanging_threads: Sized) -> None:
         self._store = store
         self._hanging_threads = hanging_threads
-        self._gauges: dict[str, float] = {}
         self._registry = registry = prometheus.CollectorRegistry()
         prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
         prometheus.ProcessCollector(registry=registry)
@@ -60,24 +72,24 @@ class Metrics(Collector):
         for status in FINAL_STATUSES:  # or the first failure would not show as an increase
             self._ended.labels(status)
 
-    async def render(self) -> bytes:
-        gauges = {}
+    def of_process(self) -> bytes:
+        return prometheus.generate_latest(self._registry)
+
+    async def of_database(self) -> bytes:
+        """The gauges that are the same in every process."""
+        values = {}
         with suppress(Unavailable, TimeoutError):
             async with asyncio.timeout(QUERY_TIMEOUT_SECONDS):
-                gauges = await read_metrics(self._store.db)
-                gauges["workers"] = await self._store.claims.live_workers()
-        self._gauges = gauges
-        return prometheus.generate_latest(self._registry)
+                values = await read_metrics(self._store.db)
+                values["workers"] = await self._store.claims.live_workers()
+        up = GaugeMetricFamily("hwe_database_up", "1 if the database responds", float(bool(values)))
+        gauges = (GaugeMetricFamily(f"hwe_{n}", _DATABASE_GAUGES[n], v) for n, v in values.items())
+        return render([up, *gauges])
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         yield GaugeMetricFamily(
-            "hwe_database_up", "1 if the database responds", float(bool(self._gauges))
-        )
-        yield GaugeMetricFamily(
             "hwe_hanging_threads", "Threads that outlived their steps", len(self._hanging_threads)
         )
-        for name, value in self._gauges.items():
-            yield GaugeMetricFamily(f"hwe_{name}", _DATABASE_GAUGES[name], value)
 
     async def run(self) -> None:
         while True:
