@@ -40,7 +40,7 @@ from generate_series(1, {count}) n;
 insert into runs (
     id, tenant_id, user_id, workflow_name, runtime, status, created_at, updated_at, ended_at
 ) select id, 'bench', user_id, 'assistant', 'native', 'completed', at, at, at from chats;
-insert into conversations select id, 'Where is order ' || n, at, 60 from chats;
+insert into conversations select id, 'Where is order ' || n, at, 60, 0, 'bench', at from chats;
 insert into model_calls select id, 'call', id, 'openai/gpt-4o', 900, 100, 0, 0, 0.003 from chats;
 insert into search_documents
 select id, 0, 'bench', user_id, at, (select terms from texts where number = n % {texts})
@@ -115,7 +115,7 @@ class Chats:
         await site.start_model()
         server = await site.serve()
         if not has_users:
-            await site.sql("drop trigger queue_message on events")
+            await site.sql("drop trigger index_event on events")
         backend = await site.sql("select min(pid) from pg_stat_activity")
         pids = [server.pid, psutil.Process(backend).ppid()]
         return cls(await site.client(), pids, has_users=has_users)

@@ -7,6 +7,7 @@ import asyncio
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
+from typing import get_args
 from uuid import UUID
 
 import pytest
@@ -15,12 +16,18 @@ from highway_engine.core.clock import Clock
 from highway_engine.core.errors import NotFound
 from highway_engine.core.events import LogEvent
 from highway_engine.core.runs import Status
+from highway_engine.schemas.runs import Attention
 from highway_engine.store.database.pool import Database
 from highway_engine.store.log.reader import LogReader
 from highway_engine.store.log.writer import WRITER_SETTINGS, Append, LogWriter
 from highway_engine.store.metrics import read_metrics
+from highway_engine.store.runs.activity import ActivityReports
+from highway_engine.store.runs.approvals import _FIND as FIND_APPROVALS
+from highway_engine.store.runs.approvals import _OLDER_THAN as OLD_APPROVALS
 from highway_engine.store.runs.approvals import Approvals
+from highway_engine.store.runs.attention import AttentionLists
 from highway_engine.store.runs.deletion import Deletion
+from highway_engine.store.runs.lookup import RunLookup
 from highway_engine.store.runs.queries import RunFilter, Runs
 from highway_engine.store.runs.summaries import Summaries
 from highway_engine.store.scheduling.claims import ClaimOrder, Claims, TenantLoad
@@ -57,13 +64,17 @@ FILL = [
     "update runs set user_id = right(id::text, 3)",
     """insert into search_documents select id, 0, tenant_id, user_id, created_at,
         array['common', right(id::text, 5)] from runs""",
-    "insert into conversations select id, 'Hi', created_at, 2 from runs",
+    "insert into conversations select id, 'Hi', created_at, 2, 0, tenant_id, created_at from runs",
     "update runs set workflow_name = 'rare' where id = lpad(to_hex(90000), 32, '0')::uuid",
     "update runs set parent_id = lpad('1', 32, '0')::uuid where id = lpad('2', 32, '0')::uuid",
     "update runs set crashes = 3 where id = lpad('64', 32, '0')::uuid",
     """insert into approvals (tenant_id, key, run_id, root_id, requested_seq, status)
     select 'acme', id, id, id, 2, case when ended_at is null then 'pending' else 'approved' end
     from runs""",
+    "update runs set status = 'parked' where id = lpad('65', 32, '0')::uuid",
+    """insert into unknown_outcomes
+    select id, 'pay', 2, tenant_id, id, created_at from runs where status = 'parked'""",
+    "insert into chat_staff select id, 2, tenant_id, 'Sam' from runs where status = 'parked'",
     webhooks._START_QUEUEING,
     "vacuum full runs",
     "vacuum analyze",
@@ -107,6 +118,27 @@ def listing(**by):
     return lambda db: Runs(db).find("acme", RunFilter(**by), 10)
 
 
+def look_up(text):
+    return lambda db: RunLookup(db, Runs(db)).find("acme", text, RunFilter(), 10)
+
+
+def needing(kind):
+    return lambda db: AttentionLists(db, Clock()).run_ids("acme", kind, 10)
+
+
+def approvals(status):
+    asked = "acme", datetime.now(UTC), ["pending", "approved"], status, 10, 0, None
+    return lambda db: db.fetch(FIND_APPROVALS, *asked)
+
+
+async def old_approvals(db):
+    return await db.fetch(OLD_APPROVALS, "acme", datetime.now(UTC), timedelta(0), 5, 10)
+
+
+def activity(db):
+    return ActivityReports(db).of_tenant("acme", datetime.now(UTC), timedelta(minutes=1), 2)
+
+
 def withdrawable(db):
     return Approvals(db, None, Clock()).pending_in_tree("acme", ACTIVE[0])
 
@@ -134,13 +166,24 @@ PATHS = {
     "page": (lambda db: LogReader(db).page(ACTIVE[0]), ""),
     "list": (listing(), ""),
     "list a rare status": (listing(statuses=[Status.FAILED]), ""),
-    "list a rare name": (listing(workflow_name="rare"), ""),
+    "list a rare name": (listing(workflow_names=["rare"]), ""),
     "list children": (listing(parent_id=ACTIVE[0]), ""),
     "list far back": (listing(before=DEEP), ""),
     "list a user's": (listing(user_id="abc"), ""),
     "search for a common word": (listing(terms=["common"]), ""),
     "search for a rare word": (listing(terms=["common", "15f90"]), ""),
     "search a user's": (listing(terms=["common"], user_id="abc"), ""),
+    "list conversations": (listing(only_conversations=True), ""),
+    "list conversations far back": (listing(only_conversations=True, before=DEEP), ""),
+    "look up an id": (look_up(str(UUID(int=90_000))), ""),
+    "look up part of a name": (look_up("RAR"), ""),
+    "look up a user": (look_up("abc"), ""),
+    **{f"attention: {kind}": (needing(kind), "") for kind in get_args(Attention)},
+    "old approvals": (old_approvals, ""),
+    "list approvals": (approvals(None), ""),
+    "list pending approvals": (approvals("pending"), ""),
+    "list decided approvals": (approvals("approved"), ""),
+    "activity": (activity, ""),
     "titles and costs": (lambda db: Summaries(db, None).of("acme", ACTIVE), ""),
     "list agents": (listing(used_model=True), ""),
     "approvals to withdraw": (withdrawable, ""),

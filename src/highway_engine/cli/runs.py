@@ -1,7 +1,7 @@
 """`hwe runs`: find, watch and steer runs."""
 
 from itertools import islice
-from typing import Literal
+from typing import Literal, get_args
 
 import click
 
@@ -20,6 +20,7 @@ from highway_engine.client import Client
 from highway_engine.client.records import RunRecord
 from highway_engine.core.runs import Status
 from highway_engine.core.values import Json, JsonObject
+from highway_engine.schemas.runs import Attention
 
 _CELL_WIDTH = 60
 _EVENT_WIDTH = 160
@@ -37,7 +38,12 @@ def runs() -> None:
 @click.option("--workflow", help="Only runs of the workflow with this name.")
 @click.option("--parent", metavar="RUN_ID", help="Only the children of this run.")
 @click.option("--user", help="Only this user's runs.")
-@click.option("--search", metavar="WORDS", help="Only conversations in which these were said.")
+@click.option("--search", help="Words that were said, the start of an id, or part of a name.")
+@click.option(
+    "--attention",
+    type=click.Choice(get_args(Attention)),
+    help="Only runs that need a person for this reason.",
+)
 @click.option("--limit", default=20, show_default=True, type=click.IntRange(1, 10**9))
 @json_option
 def list_runs(
@@ -46,6 +52,7 @@ def list_runs(
     parent: str | None,
     user: str | None,
     search: str | None,
+    attention: Attention | None,
     limit: int,
     as_json: bool,
 ) -> None:
@@ -55,7 +62,8 @@ def list_runs(
         workflow_name=workflow,
         parent_run_id=parent,
         user_id=user,
-        q=search,
+        search=search,
+        attention=attention,
     )
     shown = list(islice(found, limit))
     headings = ["RUN", "WORKFLOW", "STATUS", "ACTIVE", "AT", "USER", "COST", "TITLE"]
@@ -227,7 +235,12 @@ def _print_run(run: JsonObject, as_json: bool) -> None:
 
 
 def _status(run: JsonObject) -> str:
-    return f"{run['status']} (cancelling)" if "cancel_requested" in run else str(run["status"])
+    notes = {
+        "cancel_requested": "cancelling",
+        "unknown_outcomes": "outcome unknown",
+        "staff": "with staff",
+    }
+    return " ".join([run["status"], *(f"({note})" for name, note in notes.items() if name in run)])
 
 
 def _links(run: JsonObject) -> dict[str, str]:
@@ -237,6 +250,8 @@ def _links(run: JsonObject) -> dict[str, str]:
     for label, kind in (("Retries", "retry"), ("Forks", "fork")):
         if ids := [s["workflow_run_id"] for s in run.get("successors", []) if s["kind"] == kind]:
             links[label] = ", ".join(ids)
+    if steps := run.get("unknown_outcomes"):
+        links["Unknown"] = ", ".join(f"{s['step_id']} of run {s['workflow_run_id']}" for s in steps)
     return links
 
 

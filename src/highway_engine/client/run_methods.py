@@ -21,6 +21,7 @@ from highway_engine.core.errors import Conflict, EngineError, NotFound
 from highway_engine.core.events import UpdateReplied
 from highway_engine.core.runs import FINAL_STATUSES, Status
 from highway_engine.core.values import Json, JsonObject
+from highway_engine.schemas.runs import Attention
 
 LONG_POLL_SECONDS = 25.0
 _RUNS_PER_PAGE = 100
@@ -96,10 +97,17 @@ class RunMethods:
         parent_run_id: str | None = None,
         user_id: str | None = None,
         q: str | None = None,
+        search: str | None = None,
+        attention: Attention | None = None,
+        conversations: bool = False,
     ) -> AsyncGenerator[RunRecord, None]:
-        """Runs, newest first, fetched a page at a time. `q` searches what was said."""
+        """Runs, newest first, fetched a page at a time. `q` searches what was said.
+
+        `search` also takes the start of an id, part of a workflow's name, or a user's id.
+        """
         filters = drop_none(status=status, workflow_name=workflow_name, parent_run_id=parent_run_id)
-        filters |= drop_none(user_id=user_id, q=q)
+        filters |= drop_none(user_id=user_id, q=q, search=search, attention=attention)
+        filters |= {"conversations": "true"} if conversations else {}
         while True:
             page = await self._get("/workflows", page_size=_RUNS_PER_PAGE, **filters)
             for run in page["workflows"]:

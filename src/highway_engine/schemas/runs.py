@@ -12,6 +12,8 @@ from highway_engine.schemas.common import Paged, PageSize, Seconds, Version
 from highway_engine.schemas.definitions import WorkflowSource
 from highway_engine.schemas.usage import UsageRow
 
+Attention = Literal["unknown_outcome", "parked", "failed", "no_worker", "with_staff"]
+
 
 class LinkedRun(msgspec.Struct):
     """One end of a retry or a fork."""
@@ -29,6 +31,18 @@ class CancelRequest(msgspec.Struct):
     requested_at: datetime
     is_cleaning_up: bool
     """False until a worker has passed the request to the run's code."""
+
+
+class UnknownOutcome(msgspec.Struct):
+    """A step that was cut off and may or may not have taken effect, which nobody has resolved."""
+
+    workflow_run_id: str
+    workflow_name: str
+    step_id: str
+    step_name: str
+    at: datetime
+    can_resolve: bool
+    """False if its run is a sub-agent that has ended."""
 
 
 class RunView(msgspec.Struct, omit_defaults=True):
@@ -66,6 +80,10 @@ class RunView(msgspec.Struct, omit_defaults=True):
     """Its latest 100 retries and forks, newest first."""
     schedule_id: str | None = None
     """The schedule that started it."""
+    unknown_outcomes: list[UnknownOutcome] | None = None
+    """Its own and its descendants', oldest first and at most 100. Absent if there is none."""
+    staff: str | None = None
+    """Who has taken its chat over, until they give it back."""
     warnings: list[JsonObject] | None = None
     """Only in the response to a submission: likely mistakes in its definition."""
 
@@ -94,6 +112,12 @@ class RunQuery(Paged, kw_only=True):
     workflow_name: str | None = None
     q: Annotated[str, msgspec.Meta(max_length=500)] = ""
     """Only conversations in which all of these words were said."""
+    search: Annotated[str, msgspec.Meta(max_length=500)] = ""
+    """Words as for `q`, or the start of a run's id, part of a workflow's name, or a user's id."""
+    attention: Attention | None = None
+    """Only runs that need a person for this reason."""
+    conversations: bool = False
+    """Only runs in which a user has written."""
     parent_run_id: str | None = None
     user_id: str | None = None
     days: Annotated[float, msgspec.Meta(gt=0, le=36500)] | None = None

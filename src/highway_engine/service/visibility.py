@@ -94,6 +94,8 @@ def run_view(
         origin=links.origin,
         successors=links.successors,
         schedule_id=links.schedule_id,
+        unknown_outcomes=links.unknown_outcomes,
+        staff=summary.staff if summary and not run.has_ended else None,
         warnings=warnings or None,
     )
 
@@ -117,8 +119,9 @@ def _visible_links(principal: Principal, links: RunLinks) -> RunLinks:
     """Other runs are outside a scoped token's reach, and a cancel's reason is for operators."""
     if not principal.is_scoped:
         return links
-    is_operator = principal.may(Permission.VIEW_WORKFLOW_STATUS)
-    return RunLinks(links.cancel_requested if is_operator else None)
+    if not principal.may(Permission.VIEW_WORKFLOW_STATUS):
+        return RunLinks()
+    return RunLinks(links.cancel_requested, unknown_outcomes=links.unknown_outcomes)
 
 
 def file_reader(principal: Principal) -> Owner:

@@ -10,6 +10,7 @@ with phases as (
 select
     (select sum(count) from phases where phase = 'active') as runs_active,
     (select sum(count) from phases where phase = 'parked') as runs_parked,
+    (select count(*) from open_unknown_outcomes) as unknown_outcomes,
     (select count(*) from runs where claim_at <= now()) as runs_due,
     (select extract(epoch from now() - min(claim_at)) from runs where claim_at <= now())
         as runs_due_age_seconds,

@@ -15,14 +15,17 @@ from highway_engine.store.log.conversations import ConversationReader
 from highway_engine.store.log.feed import Feed
 from highway_engine.store.log.reader import LogReader
 from highway_engine.store.log.writer import LogWriter
+from highway_engine.store.runs.activity import ActivityReports
 from highway_engine.store.runs.admission import RunAdmission
 from highway_engine.store.runs.approvals import Approvals
+from highway_engine.store.runs.attention import AttentionLists
 from highway_engine.store.runs.children import ChildRuns
 from highway_engine.store.runs.control import RunControl
 from highway_engine.store.runs.creation import RunCreator
 from highway_engine.store.runs.deletion import Deletion
 from highway_engine.store.runs.erasure import UserErasure
 from highway_engine.store.runs.forks import Forks
+from highway_engine.store.runs.lookup import RunLookup
 from highway_engine.store.runs.parking import Parking
 from highway_engine.store.runs.queries import Runs
 from highway_engine.store.runs.summaries import Summaries
@@ -75,6 +78,9 @@ class Tables:
         self.files = Files(db, files)
 
         self.runs = Runs(db)
+        self.lookup = RunLookup(db, self.runs)
+        self.attention = AttentionLists(db, clock)
+        self.activity = ActivityReports(db)
         self.indexer = Indexer(db, self.events)
         self.summaries = Summaries(db, self.indexer)
         self.creator = RunCreator(engine_db, notifier, clock)

@@ -24,6 +24,7 @@ from highway_engine.service.operations import (
     health,
     memories,
     messages,
+    overview,
     runs,
     schedules,
     staff,
@@ -87,6 +88,10 @@ ROUTES = {
         Route("POST", "/workflows/{run_id}/cancel", runs.cancel_run),
         Route("POST", "/workflows/{run_id}/retry", runs.retry_run),
         Route("POST", "/workflows/{run_id}/fork", runs.fork_run),
+    ],
+    "overview": [
+        Route("GET", "/attention", overview.get_attention),
+        Route("GET", "/activity", overview.get_activity),
     ],
     "events": [
         Route("GET", "/workflows/{run_id}/events", events.list_events),

@@ -17,7 +17,7 @@ from highway_engine.schemas.runs import (
     RunView,
     Waiting,
 )
-from highway_engine.service.authorizer import Resource
+from highway_engine.service.authorizer import AccessRule, Resource
 from highway_engine.service.context import RequestContext, requires
 from highway_engine.service.inputs import check_id, convert
 from highway_engine.service.visibility import run_views
@@ -25,31 +25,21 @@ from highway_engine.store.runs.queries import RunFilter
 from highway_engine.store.search.terms import terms_to_find
 
 CANCEL_WAIT_SECONDS = 1
+_MOST_LISTED = 10_000  # of the runs that need attention
 
 
 @requires(Permission.VIEW_WORKFLOWS, ChatPermission.READ_CONVERSATION, on=Resource.USER)
 async def list_runs(ctx: RequestContext, query: RunQuery) -> RunList:
     """List runs, newest first, without their inputs and results. `q` searches what was said."""
-    by = RunFilter(workflow_name=query.workflow_name)
-    user_id = ctx.principal.user_meant(query.user_id)
-    by.user_id = None if user_id is None else check_name("user_id", user_id)
-    by.only_roots = bool(ctx.principal.user_id)
-    if query.status:
-        by.statuses = convert(query.status.split(","), list[Status], "The status")
-    if query.parent_run_id:
-        by.parent_id = check_id("parent_run_id", query.parent_run_id)
-    if query.days:
-        by.since = ctx.store.clock.steady.now() - timedelta(days=query.days)
-    if query.cursor:
-        at, _, run_id = query.cursor.partition("_")
-        created_at = convert(at, datetime, "The cursor")
-        if created_at.tzinfo is not UTC:
-            raise InvalidInput("The cursor must be the `next_cursor` of an earlier page.")
-        by.before = created_at, check_id("The cursor's end", run_id)
-    if query.q.strip():
-        by.terms = terms_to_find(query.q)
+    by, search = await _filter_of(ctx, query), query.search.strip()
+    if by.terms or search or by.only_conversations:
         await ctx.store.indexer.catch_up(ctx.tenant_id, by.user_id)
-    runs = await ctx.store.runs.find(ctx.tenant_id, by, query.page_size + 1, query.offset)
+    if search:
+        runs = await ctx.store.lookup.find(
+            ctx.tenant_id, search, by, query.page_size + 1, query.offset
+        )
+    else:
+        runs = await ctx.store.runs.find(ctx.tenant_id, by, query.page_size + 1, query.offset)
     page = runs[: query.page_size]
     cursor = None
     if len(runs) > len(page):
@@ -129,6 +119,33 @@ async def fork_run(
         ctx.engine.runtime, ctx.tenant_id, run_id, idempotency_key, step_id, force=request.force
     )
     return _new_run(run_id, new_id, f"The new run goes on from step '{step_id}'.")
+
+
+async def _filter_of(ctx: RequestContext, query: RunQuery) -> RunFilter:
+    by = RunFilter(only_conversations=query.conversations)
+    if query.workflow_name is not None:
+        by.workflow_names = [query.workflow_name]
+    user_id = ctx.principal.user_meant(query.user_id)
+    by.user_id = None if user_id is None else check_name("user_id", user_id)
+    by.only_roots = bool(ctx.principal.user_id)
+    if query.status:
+        by.statuses = convert(query.status.split(","), list[Status], "The status")
+    if query.parent_run_id:
+        by.parent_id = check_id("parent_run_id", query.parent_run_id)
+    if query.days:
+        by.since = ctx.store.clock.steady.now() - timedelta(days=query.days)
+    if query.cursor:
+        at, _, run_id = query.cursor.partition("_")
+        created_at = convert(at, datetime, "The cursor")
+        if created_at.tzinfo is not UTC:
+            raise InvalidInput("The cursor must be the `next_cursor` of an earlier page.")
+        by.before = created_at, check_id("The cursor's end", run_id)
+    if query.q.strip():
+        by.terms = terms_to_find(query.q)
+    if query.attention:
+        await ctx.authorize(AccessRule(Permission.VIEW_WORKFLOWS), None)
+        by.ids = await ctx.store.attention.run_ids(ctx.tenant_id, query.attention, _MOST_LISTED)
+    return by
 
 
 async def _describe(ctx: RequestContext, run_id: str, wait: float = 0) -> RunView:

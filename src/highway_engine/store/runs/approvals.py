@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from datetime import datetime, timedelta
+from typing import get_args
 
 import asyncpg
 import msgspec
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 from highway_engine.core.approvals import ApprovalRequest, Confirmation
 from highway_engine.core.clock import Clock
 from highway_engine.core.errors import Conflict, NotFound
-from highway_engine.core.events import ApprovalRequested, ApprovalResolved, LogEvent
+from highway_engine.core.events import ApprovalRequested, ApprovalResolved, LogEvent, Verdict
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.values import JsonObject, decode
 from highway_engine.schemas.approvals import Approval, Change
@@ -33,14 +34,36 @@ from approval_states($2)
 where tenant_id = $1 and alias = $4 and ($3::uuid is null or run_id = $3 or root_id = $3) limit 2
 """
 
+# Each stored status is one range of an index.
 _FIND = """
 select status, kind, root_id::text, chat_id::text, workflow_name, user_id, created_at,
     request, decision
+from unnest($3::text[]) as wanted (stored), lateral (
+    select * from approval_states($2)
+    where tenant_id = $1 and stored_status = wanted.stored
+        and ($4::text is null or status = $4) and ($7::text is null or role = $7)
+    order by created_at desc limit $5::bigint + $6::bigint
+) found
+order by created_at desc limit $5 offset $6
+"""
+
+_FIND_OF_RUN = """
+select status, kind, root_id::text, chat_id::text, workflow_name, user_id, created_at,
+    request, decision
 from approval_states($2)
-where tenant_id = $1 and ($3::uuid is null or run_id = $3 or root_id = $3)
+where tenant_id = $1 and (run_id = $3 or root_id = $3)
     and ($4::text is null or (stored_status in ($4, 'pending') and status = $4))
     and ($7::text is null or role = $7)
 order by created_at desc limit $5 offset $6
+"""
+
+_OLDER_THAN = """
+select count(*) over () as count, key from (
+    select key, created_at from approval_states($2)
+    where tenant_id = $1 and stored_status = 'pending' and status = 'pending'
+        and created_at <= now() - $3::interval
+    order by created_at limit $5
+) old order by created_at limit greatest($4, 1)
 """
 
 _FIND_IN_CHAT = """
@@ -166,10 +189,20 @@ class Approvals:
         in_chat: bool = False,
     ) -> list[Approval]:
         """A root run's list has its descendants' too. `in_chat` keeps only those for its user."""
-        sql = _FIND_IN_CHAT if in_chat else _FIND
-        now = self._clock.now()
-        rows = await self._db.fetch(sql, tenant_id, now, run_id, status, limit, offset, role)
+        sql = _FIND_IN_CHAT if in_chat else _FIND_OF_RUN if run_id else _FIND
+        stored = {"pending", *([status] if status else get_args(Verdict))}
+        scope, now = run_id if in_chat or run_id else stored, self._clock.now()
+        rows = await self._db.fetch(sql, tenant_id, now, scope, status, limit, offset, role)
         return [_approval_of(row) for row in rows]
+
+    async def older_than(
+        self, tenant_id: str, age: timedelta, limit: int, most_counted: int
+    ) -> tuple[int, list[Approval]]:
+        """How many have been pending for this long, and the oldest of them."""
+        now = self._clock.now()
+        old = await self._db.fetch(_OLDER_THAN, tenant_id, now, age, limit, most_counted)
+        rows = [await self._db.fetchrow(_BY_KEY, tenant_id, now, None, o["key"]) for o in old]
+        return old[0]["count"] if old else 0, [_approval_of(row) for row in rows[:limit] if row]
 
     async def find_for_user(
         self,

@@ -45,8 +45,7 @@ where id = $2 and tenant_id is not distinct from $1
 
 # Each phase is one range of an index, so a rare status is as quick to list as a common one.
 # The statuses are in a subquery, or a planner that expects none of them would scan the table.
-# Only one branch of the union runs. Each has a plan of its own: by parent, user, name, tenant
-# or words.
+# Only the branch of the union that $19 names runs. Each has a plan of its own.
 _LIST = """
 with matching as not materialized (
     select * from runs
@@ -54,9 +53,11 @@ with matching as not materialized (
         and (created_at, id) < (coalesce($3, 'infinity'::timestamptz), $4::uuid)
         and created_at >= coalesce($5, '-infinity'::timestamptz)
         and ($6::text[] is null or shown_status(id, status, definition_id) in (select unnest($6)))
-        and ($7::text is null or workflow_name = $7)
+        and ($7::text[] is null or workflow_name = any($7))
+        and ($8::uuid is null or parent_id = $8)
         and ($12::text is null or user_id = $12)
         and (not $13 or parent_id is null)
+        and (not $18 or (select title from conversations where run_id = runs.id) is not null)
         and (not $11 or exists (select from model_calls where root_id = runs.id))
 )
 select id::text, tenant_id, workflow_name, definition_id::text, parent_id::text, root_id::text,
@@ -67,29 +68,43 @@ select id::text, tenant_id, workflow_name, definition_id::text, parent_id::text,
 from (
     select found.* from unnest($2::text[]) as wanted (phase), lateral (
         (
-            select * from matching where phase = wanted.phase and parent_id = $8::uuid
+            select * from matching
+            where $19::text = 'parent' and phase = wanted.phase and parent_id = $8
             order by created_at desc, id desc limit $9::bigint + $10::bigint
         ) union all (
-            select * from matching where phase = wanted.phase and $8 is null and user_id = $12
+            select * from matching where $19 = 'user' and phase = wanted.phase and user_id = $12
             order by created_at desc, id desc limit $9 + $10
         ) union all (
-            select * from matching
-            where phase = wanted.phase and $8 is null and $12 is null and workflow_name = $7
-            order by created_at desc, id desc limit $9 + $10
+            select named.* from unnest($7) as each (name), lateral (
+                select * from matching where phase = wanted.phase and workflow_name = each.name
+                order by created_at desc, id desc limit $9 + $10
+            ) named where $19 = 'name'
         ) union all (
-            select * from matching
-            where phase = wanted.phase and $8 is null and $12 is null and $7 is null
+            select * from matching where $19 = 'tenant' and phase = wanted.phase
             order by created_at desc, id desc limit $9 + $10
         )
-    ) found where $14::text[] is null
+    ) found
     union all (
         select found.* from (
             select distinct created_at, run_id
             from search_matches(search_owners($1, $12), $14, $15, $16)
+            where $17::uuid[] is null or run_id in (select unnest($17))
             order by created_at desc, run_id desc
         ) said, lateral (select * from matching where id = said.run_id offset 0) found
-        where $14 is not null and ($8 is null or parent_id = $8)
-        order by said.created_at desc, said.run_id desc limit $9 + $10
+        where $19 = 'words' order by said.created_at desc, said.run_id desc limit $9 + $10
+    ) union all (
+        select found.* from unnest($17) as each (run_id),
+            lateral (select * from matching where id = each.run_id offset 0) found
+        where $19 = 'ids' order by created_at desc, id desc limit $9 + $10
+    ) union all (
+        select found.* from (
+            select created_at, run_id from conversations
+            where tenant_id = $1 and title is not null
+                and (created_at, run_id) < (coalesce($3, 'infinity'), $4)
+                and created_at >= coalesce($5, '-infinity')
+            order by created_at desc, run_id desc
+        ) chat, lateral (select * from matching where id = chat.run_id offset 0) found
+        where $19 = 'conversations' order by chat.created_at desc, chat.run_id desc limit $9 + $10
     )
 ) r, run_error(r.id, r.status, r.last_seq)
 order by r.created_at desc, r.id desc limit $9 offset $10
@@ -169,16 +184,32 @@ class Run(msgspec.Struct):
 
 class RunFilter(msgspec.Struct):
     statuses: list[Status] | None = None
-    workflow_name: str | None = None
+    ids: list[str] | None = None
+    workflow_names: list[str] | None = None
     parent_id: str | None = None
     user_id: str | None = None
     only_roots: bool = False
+    only_conversations: bool = False
     terms: list[str] | None = None
     """From `terms_to_find`. With an empty list, nothing matches."""
     used_model: bool = False
     since: datetime | None = None
     before: tuple[datetime, str] | None = None
     """The creation time and id of the last run on the previous page."""
+
+    @property
+    def narrowest(self) -> str:
+        """The filter whose index is likely to have the fewest runs that the others turn away."""
+        is_given = {
+            "words": self.terms is not None,
+            "ids": self.ids is not None,
+            "parent": self.parent_id is not None,
+            "user": self.user_id is not None,
+            "name": self.workflow_names is not None,
+            "conversations": self.only_conversations
+            and Status.COMPLETED in (self.statuses or Status),
+        }
+        return next((name for name, given in is_given.items() if given), "tenant")
 
 
 class Runs:
@@ -237,7 +268,7 @@ class Runs:
             *(by.before or (None, None)),
             by.since,
             by.statuses,
-            by.workflow_name,
+            by.workflow_names,
             by.parent_id,
             limit,
             offset,
@@ -246,6 +277,9 @@ class Runs:
             by.only_roots,
             by.terms,
             *period,
+            by.ids,
+            by.only_conversations,
+            by.narrowest,
         )
         return [Run.from_row(row) for row in rows]
 

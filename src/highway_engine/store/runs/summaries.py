@@ -8,7 +8,7 @@ import msgspec
 
 from highway_engine.core.errors import Unavailable
 from highway_engine.core.values import decode
-from highway_engine.schemas.runs import CancelRequest, LinkedRun
+from highway_engine.schemas.runs import CancelRequest, LinkedRun, UnknownOutcome
 from highway_engine.schemas.usage import UsageRow
 from highway_engine.store.database.pool import Database, Row
 from highway_engine.store.search.indexer import Indexer
@@ -18,8 +18,9 @@ select id::text, title, greatest(last_message_at, queued.at) as last_message_at,
     exists (select from unindexed_messages where run_id = id and (title is null or is_rewind))
         as may_be_stale,
     calls, unpriced_calls, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens,
-    cost_usd, origin, successors, cancel, cancel_at, is_cleaning_up, schedule_id
-from unnest($1::uuid[]) as id
+    cost_usd, origin, successors, cancel, cancel_at, is_cleaning_up, schedule_id,
+    (select staff from chat_staff where run_id = id), unknown_outcomes
+from unnest($1::uuid[]) as wanted (id)
     left join lateral (select * from conversations where run_id = id offset 0) c on true
     left join lateral (
         select payload as cancel, at as cancel_at, exists (
@@ -54,7 +55,18 @@ lateral (select (
     ) link
 ), (
     select schedule_id::text from schedule_runs where run_id = id
-)) as links (origin, successors, schedule_id)
+)) as links (origin, successors, schedule_id),
+lateral (
+    select json_agg(step order by at) as unknown_outcomes from (
+        select run_id as workflow_run_id, workflow_name, step_id, at, can_resolve, (
+            select readable(payload)->>'name' from events where run_id = u.run_id and seq = u.seq
+        ) as step_name
+        from open_unknown_outcomes u
+        where root_id = (select coalesce(root_id, id) from runs where id = wanted.id)
+            and wanted.id in (select id from run_lineage(run_id))
+        order by at limit 100
+    ) step
+) doubts
 """
 
 
@@ -63,11 +75,13 @@ class RunLinks(msgspec.Struct, frozen=True):
     origin: LinkedRun | None = None
     successors: list[LinkedRun] | None = None
     schedule_id: str | None = None
+    unknown_outcomes: list[UnknownOutcome] | None = None
 
 
 class RunSummary(msgspec.Struct):
     title: str | None
     last_message_at: datetime | None
+    staff: str | None
     usage: UsageRow
     links: RunLinks
 
@@ -88,6 +102,7 @@ class Summaries:
             row["id"]: RunSummary(
                 row["title"],
                 row["last_message_at"],
+                row["staff"],
                 msgspec.convert(dict(row), UsageRow),
                 _links(row),
             )
@@ -96,7 +111,8 @@ class Summaries:
 
 
 def _links(row: Row) -> RunLinks:
-    links = {name: row[name] and decode(row[name]) for name in ("origin", "successors")}
+    in_json = "origin", "successors", "unknown_outcomes"
+    links = {name: row[name] and decode(row[name]) for name in in_json}
     if row["cancel"]:
         links["cancel_requested"] = decode(row["cancel"]) | {
             "requested_at": row["cancel_at"],

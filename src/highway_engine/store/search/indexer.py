@@ -39,11 +39,12 @@ _QUEUED = """
 select * from (
     select q.run_id::text, q.seq, q.is_rewind, r.created_at, r.workflow_name,
         e.type, e.at, e.payload,
-        (select term_count from conversations where run_id = q.run_id) as term_count,
+        c.term_count, c.asked_at,
         sum(e.size) over (order by q.run_id, q.seq) - e.size as bytes_before
     from (select * from unindexed_messages order by run_id, seq) q,
         lateral (select * from runs where id = q.run_id offset 0) r,
         lateral (select * from events where run_id = q.run_id and seq = q.seq offset 0) e
+        left join lateral (select * from conversations where run_id = q.run_id offset 0) c on true
     where ($1::text is null or r.tenant_id = $1) and ($2::text is null or r.user_id = $2)
         and ($3::uuid[] is null or q.run_id = any($3))
     order by q.run_id, q.seq limit $4
@@ -56,7 +57,8 @@ _INDEX = """
 with batch as (
     select b.*, r.tenant_id, r.user_id from json_to_recordset($1) as b (
         run_id uuid, created_at timestamptz, last_seq bigint, last_message_at timestamptz,
-        term_count bigint, is_whole bool, title text, parts json
+        term_count bigint, is_whole bool, title text, parts json,
+        asked_at timestamptz, answered_at timestamptz
     ), lateral (
         select * from runs where id = b.run_id and created_at = b.created_at
         for key share skip locked
@@ -64,10 +66,17 @@ with batch as (
 ), replaced as (
     select array(select run_id from batch where is_whole) as run_ids
 ), described as (
-    insert into conversations as c (run_id, title, last_message_at, term_count, last_seq)
-    select run_id, title, last_message_at, term_count, last_seq from batch order by run_id
+    insert into conversations as c (
+        run_id, title, last_message_at, term_count, last_seq,
+        tenant_id, created_at, asked_at, answered_at
+    )
+    select run_id, title, last_message_at, term_count, last_seq,
+        tenant_id, created_at, asked_at, answered_at
+    from batch order by run_id
     on conflict (run_id) do update set last_seq = excluded.last_seq,
         last_message_at = excluded.last_message_at, term_count = excluded.term_count,
+        asked_at = coalesce(c.asked_at, excluded.asked_at),
+        answered_at = coalesce(c.answered_at, excluded.answered_at),
         title = case when c.title is null or c.run_id in (select unnest(run_ids) from replaced)
             then excluded.title else c.title end
     where c.last_seq < excluded.last_seq
@@ -101,9 +110,18 @@ class _Addition(msgspec.Struct):
     term_count: int
     is_whole: bool
     """They are all of its messages, and replace what was indexed."""
+    asked_at: datetime | None
+    answered_at: datetime | None = None
     title: str | None = None
     parts: dict[int, str] = {}
     """The terms for each part of the conversation, with spaces between."""
+
+    def time_first_reply(self, message: MessageCompleted, at: datetime) -> None:
+        if _was_said(message) and not message.imported:
+            if message.role == "user":
+                self.asked_at = self.asked_at or at
+            elif self.asked_at:
+                self.answered_at = self.answered_at or at
 
     def add(self, message: MessageCompleted) -> None:
         if self.title is None and message.role == "user":
@@ -154,14 +172,24 @@ class Indexer:
         last, is_whole = rows[-1], any(row["is_rewind"] for row in rows)
         run_id, term_count = last["run_id"], 0 if is_whole else last["term_count"] or 0
         addition = _Addition(
-            run_id, last["created_at"], last["seq"], last["at"], term_count, is_whole
+            run_id,
+            last["created_at"],
+            last["seq"],
+            last["at"],
+            term_count,
+            is_whole,
+            last["asked_at"],
         )
         if last["workflow_name"] == SUB_AGENT:  # its chat's log has the same messages
             return addition, []
-        if is_whole:
-            return addition, await self._transcript(run_id, last["seq"])
-        events = (LogEvent(row["type"], row["payload"], row["at"]) for row in rows)
-        return addition, [event.read(MessageCompleted) for event in events]
+        messages = []
+        for row in rows:
+            if message := LogEvent(row["type"], row["payload"], row["at"]).read_if(
+                MessageCompleted
+            ):
+                addition.time_first_reply(message, row["at"])
+                messages.append(message)
+        return addition, await self._transcript(run_id, last["seq"]) if is_whole else messages
 
     async def _transcript(self, run_id: str, up_to: int) -> list[MessageCompleted]:
         conversation, messages = Conversation(), []
