@@ -127,7 +127,15 @@ def needing(kind):
 
 
 def approvals(status):
-    asked = "acme", datetime.now(UTC), ["pending", "approved"], status, 10, 0, None
+    asked = (
+        "acme",
+        datetime.now(UTC),
+        [status] if status else ["pending", "approved"],
+        status,
+        10,
+        0,
+        None,
+    )
     return lambda db: db.fetch(FIND_APPROVALS, *asked)
 
 

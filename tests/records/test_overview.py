@@ -19,11 +19,11 @@ from tests.web.stage import CASHIER
 WORKFLOWS = ["tests.records.troubled"]
 
 
-@pytest.fixture(scope="module", autouse=True)
-def worker(server, model_server):
-    worker = server.worker(imports=WORKFLOWS, env=model_server.env())
-    yield
-    worker.stop()
+@pytest.fixture(scope="module")
+def server(new_cluster, model_server):
+    with new_cluster() as cluster:
+        cluster.serve(imports=WORKFLOWS, env=model_server.env())
+        yield cluster
 
 
 def attention(api, **query):
@@ -44,7 +44,7 @@ def test_a_kill_in_an_unrepeatable_step_is_filtered_counted_and_linked_until_it_
     cluster,
 ):
     port = free_port()
-    cluster.serve(worker=False, env={"HWE_MONITOR": f"127.0.0.1:{port}"})
+    cluster.serve(worker=False)
 
     def metric():
         text = httpx2.get(f"http://127.0.0.1:{port}/metrics", trust_env=False).text
@@ -56,9 +56,9 @@ def test_a_kill_in_an_unrepeatable_step_is_filtered_counted_and_linked_until_it_
         (child_id,) = eventually(lambda: ids(api, parent_run_id=parent.id))
         child = Run(api, child_id)
         step_id = child.wait_event("step_started")["step_id"]
-        assert (counts(api), metric()) == ({}, 0)
+        assert counts(api) == {}
         victim.kill()
-        cluster.worker(imports=WORKFLOWS)
+        cluster._start(["worker", "--monitor", str(port)], WORKFLOWS, None).wait_for("is ready")
 
         assert eventually(lambda: ids(api, attention="unknown_outcome")) == [child.id]
         assert (counts(api), metric(), counts(stranger)) == ({"unknown_outcome": 1}, 1, {})

@@ -27,6 +27,7 @@ _DATABASE_GAUGES = {
     "workers": "Workers that are alive",
     "runs_active": "Runs that are pending, running or sleeping",
     "runs_parked": "Runs that the engine has parked",
+    "unknown_outcomes": "Steps with an unknown outcome that nobody has resolved",
     "runs_due": "Runs that have work to do and no worker",
     "runs_due_age_seconds": "How long the oldest of the due runs has waited",
     "webhook_deliveries_pending": "Outbound webhook deliveries that are still to be made",

@@ -142,6 +142,13 @@ def no_such_approval(key: str) -> NotFound:
     return NotFound(f"There is no approval '{key}'. `GET /approvals` lists this tenant's.")
 
 
+def _stored_as(status: str | None) -> set[str]:
+    """One that was withdrawn or has expired may still be stored as pending."""
+    if status in ("approved", "rejected"):
+        return {status}
+    return {"pending", *([status] if status else get_args(Verdict))}
+
+
 def _approval_of(row: Row) -> Approval:
     fields = decode(row["request"]) | decode(row["decision"] or b"{}")
     runs = {"root_run_id": row["root_id"], "chat_run_id": row["chat_id"]}
@@ -190,8 +197,7 @@ class Approvals:
     ) -> list[Approval]:
         """A root run's list has its descendants' too. `in_chat` keeps only those for its user."""
         sql = _FIND_IN_CHAT if in_chat else _FIND_OF_RUN if run_id else _FIND
-        stored = {"pending", *([status] if status else get_args(Verdict))}
-        scope, now = run_id if in_chat or run_id else stored, self._clock.now()
+        scope, now = run_id if in_chat or run_id else _stored_as(status), self._clock.now()
         rows = await self._db.fetch(sql, tenant_id, now, scope, status, limit, offset, role)
         return [_approval_of(row) for row in rows]
 
