@@ -100,3 +100,20 @@ async def pays_a_set(ctx: Context, path):
     for payee in {"ida", "jon", "kim", "lee"}:
         await ctx.step("pay", note, path, payee, repeatable=False)
         await ctx.wait_for_event("next")
+
+
+@workflow
+async def cashier(ctx: Context, path):
+    while True:
+        order = await ctx.wait_for_event("order")
+        await ctx.step("pay", note, path, order.payload, repeatable=False)
+        await order.reply("paid")
+
+
+@workflow
+async def tally(ctx: Context):
+    """Each message is taken, answered and left behind a snapshot, with no step between."""
+    heard = ctx.restored or []
+    event = await ctx.wait_for_event("say")
+    await event.reply(heard := [*heard, event.payload])
+    await ctx.snapshot(heard)

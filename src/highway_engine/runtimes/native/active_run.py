@@ -6,6 +6,7 @@ process, not a step and not a reply, until its own event is committed.
 """
 
 import asyncio
+import contextvars
 import logging
 import time
 from datetime import datetime, timedelta
@@ -19,7 +20,7 @@ from highway_engine.core.runs import FINAL_STATUSES, Status, status_after
 from highway_engine.core.workflows import Program
 from highway_engine.runtimes.native.attempts import NativeAttempts
 from highway_engine.runtimes.native.history import History, NativeSnapshot, read_history
-from highway_engine.runtimes.native.journal import NativeJournal, RunState
+from highway_engine.runtimes.native.journal import NativeJournal, Piggyback, RunState
 from highway_engine.runtimes.native.worker_context import WorkerContext
 from highway_engine.runtimes.shared.crash_isolation import crash_loop
 from highway_engine.runtimes.shared.dispatch import Dispatcher
@@ -61,6 +62,7 @@ class ActiveRun:
         self._is_releasing = False
         self._has_more_to_apply = False
         self._wake_due = False
+        self.may_piggyback = True
         self._alarm: tuple[datetime, asyncio.TimerHandle] | None = None
         self._task = asyncio.create_task(self._load())
 
@@ -73,6 +75,16 @@ class ActiveRun:
         if not self._wake_due:
             self._wake_due = True
             self._loop.call_soon(self._advance)
+
+    def piggyback(self, message: LogEvent, key: str | None) -> Piggyback | None:
+        """If this idle run waits for the message, commit it with its effects, to save a commit."""
+        is_ready = self._execution and not (self._is_releasing or self._wake_due or self._is_held())
+        if not (is_ready and self.journal.is_caught_up and self._waits.inbox.awaits(message)):
+            return None
+        piggyback = self.journal.piggyback(message, key)
+        self._waits.inbox.put(piggyback.message)
+        contextvars.Context().run(self._advance)  # the run must not inherit the sender's variables
+        return piggyback
 
     def release(self) -> None:
         """Give up ownership of the run, which must be idle."""

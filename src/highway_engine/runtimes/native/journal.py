@@ -13,6 +13,7 @@ from functools import partial
 from typing import Protocol
 
 import msgspec
+from msgspec.structs import replace
 
 from highway_engine.core.errors import Unavailable
 from highway_engine.core.events import (
@@ -24,6 +25,7 @@ from highway_engine.core.events import (
     StepCompleted,
 )
 from highway_engine.core.runs import Status
+from highway_engine.store.database.notifier import WORK
 from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.log.fences import Fence
 from highway_engine.store.log.reader import Position
@@ -73,6 +75,15 @@ class _PendingEvent(msgspec.Struct):
     freed: int
 
 
+class Piggyback(msgspec.Struct):
+    """A client's message that the run has taken, and that is not committed yet."""
+
+    message: LogEvent
+    key: str | None
+    committed: asyncio.Future[list[LogEvent] | None]
+    """The events of its commit, or None if that was refused."""
+
+
 class NativeJournal:
     """An event counts as committed when it comes back through the feed.
 
@@ -86,6 +97,7 @@ class NativeJournal:
         self._fencing_token = claim.fencing_token
         self._owner = owner
         self._pending: deque[_PendingEvent] = deque()
+        self._piggyback: Piggyback | None = None
         self._written: RunState | None = None
         self._writing = False
         self._closed = False
@@ -99,7 +111,23 @@ class NativeJournal:
 
     @property
     def seen(self) -> int:
-        return self._follower.seq
+        """The last event that the owner has been given."""
+        return self._piggyback.message.seq if self._piggyback else self._follower.seq
+
+    @property
+    def is_caught_up(self) -> bool:
+        return not (self._writing or self._pending)
+
+    def piggyback(self, sent: LogEvent, key: str | None) -> Piggyback:
+        """Give a message the log's next number, and write it with the next flush.
+
+        The owner acts on the message meanwhile. So if the write fails, its state is wrong, and
+        the journal closes and releases the run.
+        """
+        # A copy, since a sender that is refused appends its own event under another number.
+        message = replace(sent, seq=self._follower.seq + 1, at=self._store.clock.now())
+        self._piggyback = Piggyback(message, key, asyncio.get_running_loop().create_future())
+        return self._piggyback
 
     def add(
         self, event: LogEvent, then: Callable[[], object] | None = None, *, freed: int = 0
@@ -126,7 +154,7 @@ class NativeJournal:
         if self._writing or self._closed:
             return
         state = self._owner.state()
-        if not self._pending and state == self._written:
+        if not (self._pending or self._piggyback) and state == self._written:
             self._owner.on_caught_up()
             return
         events, freed, made_progress = [], 0, state.status is Status.SLEEPING
@@ -142,7 +170,7 @@ class NativeJournal:
             resets_crashes=made_progress,
             queued=-freed,
             fencing_token=self._fencing_token,
-            seen_seq=self.seen,
+            seen_seq=self._follower.seq,
             seen_at=self._follower.at,
             current_step=state.current_step,
             due_at=state.due_at,
@@ -151,7 +179,14 @@ class NativeJournal:
         )
         self.made_progress |= made_progress
         self._writing, self._written = True, state
-        self._store.log.append(append).add_done_callback(partial(self._answered, state))
+        if piggyback := self._piggyback:
+            events.insert(0, piggyback.message)
+            append.key, append.has_piggyback = piggyback.key, True
+            append.queued += piggyback.message.places
+        answer = self._store.log.append(append)
+        if piggyback:
+            answer.add_done_callback(partial(_tell_sender, piggyback.committed, events))
+        answer.add_done_callback(partial(self._answered, state))
 
     def close(self) -> None:
         if not self._closed:
@@ -173,7 +208,11 @@ class NativeJournal:
         for event in events:
             if self._closed:
                 return
-            if event.fencing_token == self._fencing_token:
+            if self._piggyback:
+                message = self._piggyback.message
+                if (event.seq, event.at, event.data) == (message.seq, message.at, message.data):
+                    self._piggyback = None
+            elif event.fencing_token == self._fencing_token:
                 own = self._pending.popleft()
                 own.event.seq = event.seq  # the feed may deliver it before the append returns
                 if own.then:
@@ -191,7 +230,7 @@ class NativeJournal:
         result = None if error else answer.result()
         if self._closed or (result and state.release):
             self.close()
-        elif result and result.last_seq <= self.seen:
+        elif result and result.last_seq <= self._follower.seq:
             self._writing = False
             self._owner.on_written()
         else:
@@ -205,7 +244,11 @@ class NativeJournal:
             await retry_unavailable(self._store.feed.verify, self._run.id)
             if not await retry_unavailable(self._store.runs.is_current, self.fence):
                 self.close()
-        if isinstance(error, Unavailable):
+        if self._piggyback:  # not sent again, since its sender has been told that it failed
+            self.close()
+            await retry_unavailable(self._store.claims.release, self.fence)
+            self._store.notifier.notify(WORK)
+        elif isinstance(error, Unavailable):
             await asyncio.sleep(0.05)
         elif error and not self._closed:
             logger.error("The database refused an event of run %s", self._run.id, exc_info=error)
@@ -216,3 +259,16 @@ class NativeJournal:
                 self._owner.on_rejected(error)
         self._writing = False
         self.wake_owner()
+
+
+def _tell_sender(
+    committed: asyncio.Future[list[LogEvent] | None],
+    events: list[LogEvent],
+    answer: asyncio.Future[AppendResult | None],
+) -> None:
+    if committed.cancelled():
+        return
+    if isinstance(error := answer.exception(), Unavailable):
+        committed.set_exception(error)
+    else:
+        committed.set_result(events if not error and answer.result() else None)

@@ -21,6 +21,7 @@ from highway_engine.runtimes.shared.heartbeat import Heartbeat
 from highway_engine.runtimes.shared.programs import ProgramLoader
 from highway_engine.store.database.notifier import WORK
 from highway_engine.store.database.pool import retry_unavailable
+from highway_engine.store.log.writer import Append
 from highway_engine.store.runs.creation import RunToCreate
 from highway_engine.store.scheduling.claims import Claim, ClaimOrder, TenantLoad
 from highway_engine.store.store import Store
@@ -53,6 +54,7 @@ class Worker:
         self._runs: dict[str, ActiveRun] = {}
         self._idle = RunCache(capacity.idle_runs, capacity.idle_bytes, self._evict)
         self._in_reserve: set[str] = set()
+        self._contended: set[str] = set()
         self._isolation = CrashIsolation()
         self._seek_suspect_at = 0.0
         self._reconcile_at = 0.0
@@ -68,6 +70,7 @@ class Worker:
         await retry_unavailable(self.store.claims.recheck_parked)
         self.store.notifier.listen(WORK, self._work.set)
         self.store.creator.local_worker = self
+        self.store.control.piggyback = self._piggyback
         # After a failover it may again own runs that it had released.
         self.store.failover.on_change = self.recheck_ownership
         async with self._heartbeat.beating():
@@ -77,7 +80,7 @@ class Worker:
                     await self._drain()
             finally:
                 if self.store.creator.local_worker is self:
-                    self.store.creator.local_worker = None
+                    self.store.creator.local_worker = self.store.control.piggyback = None
                 self._drop_runs()
 
     @property
@@ -112,13 +115,28 @@ class Worker:
         if worker_id == self._id:
             if former := self._runs.get(claim.run.id):
                 former.journal.close_after_rewind()  # a failover has lost its claim
-            self._runs[claim.run.id] = ActiveRun(self, claim)
+            run = self._runs[claim.run.id] = ActiveRun(self, claim)
+            run.may_piggyback = claim.run.id not in self._contended
 
     def take_new(self, worker_id: int, new: RunToCreate) -> None:
         self.take(worker_id, Claim(new.run, new.started))
 
     def recheck_ownership(self) -> None:
         self._reconcile_at = 0
+
+    async def _piggyback(self, append: Append) -> bool:
+        run_id, (message,) = append.run_id, append.events
+        run = self._runs[run_id] if run_id in self._idle.run_ids else None
+        if not (run and run.may_piggyback and run.tenant_id == append.tenant_id):
+            return False
+        if (piggyback := run.piggyback(message, append.key)) is None:
+            return False
+        if events := await piggyback.committed:
+            message.seq, message.at = piggyback.message.seq, piggyback.message.at
+            self.store.feed.keep_for_sender(run_id, events)
+        else:  # the run is replayed, which must not happen for each of a flood of messages
+            self._contended.add(run_id)
+        return events is not None
 
     @property
     def _free_slots(self) -> int:
@@ -178,6 +196,7 @@ class Worker:
         """
         async with self.store.creator.lock:
             self._reconcile_at = time.monotonic() + RECONCILE_SECONDS
+            self._contended.clear()
             await self.store.claims.release_others(worker_id, list(self._runs))
 
     async def _claim(

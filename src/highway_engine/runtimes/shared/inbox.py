@@ -21,6 +21,9 @@ class Inbox:
         self._queues.setdefault(name, deque()).append(message)
         self._consider(name)
 
+    def awaits(self, message: LogEvent) -> bool:
+        return message.name in self._waits_for
+
     def unread(self) -> list[int]:
         return sorted(message.seq for queue in self._queues.values() for message in queue)
 

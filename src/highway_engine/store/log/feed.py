@@ -46,6 +46,7 @@ class Feed:
         self._followers: dict[str, set[Follower]] = {}
         self._behind: set[str] = set()
         self._to_verify: set[str] = set()
+        self._kept: dict[str, list[LogEvent]] = {}
         self._wake = asyncio.Event()
         self.recent: deque[tuple[str, int, datetime | None]] = deque(maxlen=RECENT_POSITIONS)
         """The latest positions seen in logs, which show what a failover has lost."""
@@ -61,7 +62,13 @@ class Feed:
         """Call `refresh` too, unless `after` was the end of the log a moment ago."""
         follower = Follower(after, receive, lost)
         self._followers.setdefault(after.run_id, set()).add(follower)
+        if (kept := self._kept.pop(after.run_id, None)) and after.seq == kept[0].seq:
+            self._deliver(follower, kept, None)
         return follower
+
+    def keep_for_sender(self, run_id: str, events: list[LogEvent]) -> None:
+        """A message was committed with its effects, which its sender may be about to follow."""
+        self._kept[run_id] = events
 
     def unfollow(self, follower: Follower) -> None:
         followers = self._followers.get(follower.run_id, set())
@@ -77,23 +84,27 @@ class Feed:
 
     def publish(self, run_id: str, events: list[LogEvent], previous_at: datetime | None) -> None:
         """`previous_at` is the time of the event before these."""
-        first, last = events[0], events[-1]
-        self.recent.append((run_id, last.seq, last.at))
+        self.recent.append((run_id, events[-1].seq, events[-1].at))
         for follower in tuple(self._followers.get(run_id, ())):
-            known = follower.seq + 1 - first.seq
-            if known < 0:
-                self.refresh(run_id)
-            elif known > len(events) or (
-                follower.at and follower.at != (events[known - 1].at if known else previous_at)
-            ):
-                self._to_verify.add(run_id)
-                self.refresh(run_id)
-            elif known < len(events):
-                follower.seq, follower.at = last.seq, last.at
-                try:
-                    follower.receive(events[known:])
-                except Exception:
-                    logger.exception("A follower of run %s failed", run_id)
+            self._deliver(follower, events, previous_at)
+
+    def _deliver(
+        self, follower: Follower, events: list[LogEvent], previous_at: datetime | None
+    ) -> None:
+        run_id, known = follower.run_id, follower.seq + 1 - events[0].seq
+        if known < 0:
+            self.refresh(run_id)
+        elif known > len(events) or (
+            follower.at and follower.at != (events[known - 1].at if known else previous_at)
+        ):
+            self._to_verify.add(run_id)
+            self.refresh(run_id)
+        elif known < len(events):
+            follower.seq, follower.at = events[-1].seq, events[-1].at
+            try:
+                follower.receive(events[known:])
+            except Exception:
+                logger.exception("A follower of run %s failed", run_id)
 
     def forget(self, lost: set[Position]) -> None:
         self.recent = deque([seen for seen in self.recent if seen not in lost], RECENT_POSITIONS)
@@ -137,5 +148,6 @@ class Feed:
     async def poll(self) -> None:
         while True:
             await asyncio.sleep(POLL_SECONDS)
+            self._kept.clear()
             with suppress(Unavailable):
                 await self.catch_up(*self._followers)

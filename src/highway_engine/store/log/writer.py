@@ -72,7 +72,7 @@ with accepted as (
             run_id uuid, tenant_id text, first int, last int, key text, only_if text, status text,
             resets_crashes bool, queued int, fence json, fencing_token int, seen_seq bigint,
             seen_at timestamptz, current_step text, due_at timestamptz, release bool,
-            replay_from bigint
+            replay_from bigint, has_piggyback bool
         ) limit $2
     ) a
     -- No index serves `is not distinct from`, so every plan finds the run by its id.
@@ -86,6 +86,8 @@ with accepted as (
         -- After a failover, the log may no longer have the event that the writer read last.
         and (a.seen_at is null or a.seen_at = r.updated_at
             or a.seen_at = (select at from events where run_id = r.id and seq = a.seen_seq))
+        -- The owner has numbered the message already, and must not have given up on it since.
+        and (a.has_piggyback is null or (r.last_seq = a.seen_seq and r.owner is not null))
         and (a.only_if is null or r.status = any(string_to_array(a.only_if, ' ')))
         and (a.key is null or not exists (select from events where run_id = r.id and key = a.key))
         and (a.queued is null or a.queued < 0 or r.queued < $7)
@@ -97,13 +99,18 @@ with accepted as (
             )
         ) and r.last_seq = (select last_seq from runs where id = a.run_id))
     returning r.id, r.last_seq, r.previous_at, r.claim_at,
-        a.seen_at, a.fencing_token, a.key, a.first, a.last, a.count
+        a.seen_at, a.fencing_token, a.key, a.first, a.last, a.count, a.has_piggyback
 ), written as (
     insert into events (run_id, epoch, key, seq, type, name, at, payload)
-    select id, fencing_token, key, generate_series(last_seq - count + 1, last_seq),
-        unnest(($3::text[])[first:last]), unnest(($4::text[])[first:last]),
-        unnest(($5::timestamptz[])[first:last]), unnest(($6::json[])[first:last])
-    from accepted
+    select id, case when n > 1 or has_piggyback is null then fencing_token end,
+        case when n = 1 then key end, last_seq - count + n, type, name, at, payload
+    from (
+        select *, generate_series(1, count) as n,
+            unnest(($3::text[])[first:last]) as type, unnest(($4::text[])[first:last]) as name,
+            unnest(($5::timestamptz[])[first:last]) as at,
+            unnest(($6::json[])[first:last]) as payload
+        from accepted
+    ) each_event
 )
 -- Times are slow to decode, so a row leaves out those that the caller has already.
 select id::text, last_seq, coalesce(claim_at <= now(), false) as needs_worker,
@@ -125,7 +132,7 @@ class Append(msgspec.Struct, gc=False, omit_defaults=True):
     tenant_id: str
     events: list[LogEvent] = []
     key: str | None = None
-    """Refuse if an earlier append had this key. Only for an append of one event."""
+    """Refuse if an earlier append had this key. It is stored with the first event."""
     only_if: str | None = None
     """Refuse unless the run has one of these statuses, which are separated by spaces."""
     status: Status | None = None
@@ -144,6 +151,8 @@ class Append(msgspec.Struct, gc=False, omit_defaults=True):
     due_at: datetime | None = None
     release: bool = False
     replay_from: int | None = None
+    has_piggyback: bool = False
+    """The first event is a client's message. Refuse unless it comes straight after `seen_seq`."""
 
     # Where its events are in the statement's arrays. Only `_parameters` sets these.
     first: int | None = None
@@ -245,6 +254,8 @@ class LogWriter:
             for seq, event in enumerate(append.events, result.last_seq - len(append.events) + 1):
                 event.seq, event.fencing_token = seq, append.fencing_token
                 urgent = urgent or event.type not in _NOT_URGENT
+            if append.has_piggyback:
+                append.events[0].fencing_token = None
             self._feed.publish(append.run_id, append.events, result.previous_at)
             self._notifier.notify(append.run_id, urgent=urgent)
             for observe in self.observers:

@@ -1,5 +1,6 @@
 """Messages and commands for a run. Each is an event in its log, which its runtime acts on."""
 
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 import asyncpg
@@ -33,6 +34,11 @@ class RunControl:
         self._runs = runs
         self._events = reader
         self._approvals = approvals
+        self.piggyback: Callable[[Append], Awaitable[bool]] | None = None
+        """A worker in this process, if there is one, may commit a message along with its effects.
+
+        False says that it has not, and that the message is in no log.
+        """
 
     async def send(self, tenant_id: str, run_id: str, event: LogEvent, key: str | None) -> LogEvent:
         """Queue a signal or an update. If the key was used before, return the earlier event."""
@@ -54,6 +60,8 @@ class RunControl:
     ) -> LogEvent:
         """Append an event once per key, and return the one that the log holds."""
         append = Append(run_id, tenant_id, [event], key=key, queued=event.places, fence=fence)
+        if event.type in events.SENT_TYPES and self.piggyback and await self.piggyback(append):
+            return event
         if await self._accepted(append):
             return event
         run = await self._runs.get(tenant_id, run_id)

@@ -9,6 +9,7 @@ import msgspec
 from highway_engine.core.events import LogEvent, WorkflowStarted
 from highway_engine.core.runs import RunInfo, Status
 from highway_engine.store.database.pool import Database
+from highway_engine.store.log.fences import Fence
 from highway_engine.store.runs.queries import info_of
 from highway_engine.store.scheduling.worker_leases import LEASE_SECONDS
 
@@ -20,6 +21,10 @@ update runs set owner = null where id = any(array(
     select id from runs where owner = $1 and id not in (select unnest($2::uuid[]))
     for no key update skip locked
 ))
+"""
+
+_RELEASE = """
+update runs set owner = null where id = $1 and epoch = $2 and (select set_lock_timeout())
 """
 
 # The epoch is random, since after a failover a counter could repeat a former owner's value.
@@ -156,6 +161,9 @@ class Claims:
             )
             for row in rows
         ]
+
+    async def release(self, fence: Fence) -> None:
+        await self._db.fetch(_RELEASE, fence.run_id, fence.fencing_token)
 
     async def release_others(self, worker_id: int, held: list[str]) -> None:
         """Release the runs that the worker owns without knowing, because a reply was lost."""
