@@ -29,7 +29,8 @@ async def test_arguments_go_in_and_json_comes_out(call, source):
 
 async def test_tool_can_ask_about_its_call(call, step):
     about = await call({"python": "def run(call): return call"})
-    assert about.keys() == {"idempotency_key", "today", "timezone", "results", "user_id", "context"}
+    assert " ".join(about) == "idempotency_key user_id context now today timezone results"
+    assert about["now"].startswith(about["today"])
     assert about["idempotency_key"] == step.idempotency_key
 
 

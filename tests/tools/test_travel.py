@@ -9,7 +9,7 @@ import pytest
 from highway_engine.settings import ToolSettings
 from highway_engine.tools import ToolInvocation, keep_result, parse_tool_specs, run_tool
 from highway_engine.tools.calls import run_preview
-from highway_engine.tools.sandbox import run_sandboxed
+from highway_engine.tools.sandbox import SandboxError, run_sandboxed
 from highway_engine.tools.spec import ToolError
 
 WORKFLOWS = Path(__file__).parents[2] / "usecases/web/agentic-bot/workflows"
@@ -33,6 +33,20 @@ async def offered(search):
     found = await search()
     choice = {name: found["flights"][0][name] for name in BOOK.parameters["properties"]}
     return choice, keep_result([], TOOLS, ToolInvocation(SEARCH, {}), found)
+
+
+def at(moment, results=()):
+    """A tool's `call` at a moment in UTC."""
+    now = {"now": f"{moment}:00+00:00", "today": moment[:10]}
+    return now | {"results": [*results], "idempotency_key": "key"}
+
+
+async def evaluate(tool, expression):
+    return (await run_sandboxed(tool.python, expression, settings=ToolSettings())).value
+
+
+def landing_day(found, flight):
+    return date.fromisoformat(found["date"]) + timedelta(days=int(flight["arrives"][5:] or 0))
 
 
 def test_shipped_definitions_are_current():
@@ -73,8 +87,8 @@ async def test_search_explains_a_refusal(search, arguments, words):
 
 
 async def test_every_airport_has_flights_and_its_own_name():
-    every = "[run(a['label'], 'HNL', '2100-01-01', {'today': ''}) for a in AIRPORTS if a != HNL]"
-    source = f"{SEARCH.python}\nHNL = find_airport('HNL')"
+    every = "[run(a['label'], 'HNL', '2100-01-01', CALL) for a in AIRPORTS if a != HNL]"
+    source = f"{SEARCH.python}\nHNL = find_airport('HNL')\nCALL = {at('2030-01-01T00:00')}"
     searches = (await run_sandboxed(source, every, settings=ToolSettings())).value
     assert len({found["origin"] for found in searches}) == len(searches) > 100
     assert all(150 < flight["price_usd"] < 2000 for s in searches for flight in s["flights"])
@@ -101,9 +115,62 @@ async def test_local_times_agree_with_the_time_zone_database(search, route, day)
         assert flight["arrives"] == f"{lands:%H:%M}" + (f"{days:+d}" if days else "")
 
 
-@pytest.mark.parametrize("month", ["March", "mar", f"March {YEAR}", f"{YEAR}-03"])
-async def test_events_are_in_the_month_asked_for(in_step, month):
-    found = await in_step(run_tool, ToolInvocation(EVENTS, {"city": "lisboa", "month": month}))
+async def test_a_search_by_arrival_lands_in_time_on_any_route():
+    routes = "[(a['code'], b) for a in AIRPORTS[::9] for b in ('SYD', 'HNL', 'LHR')]"
+    search = f"run(a, b, '2030-03-20', {at('2030-01-01T00:00')}, 'arrival')"
+    searches = await evaluate(SEARCH, f"[{search} for a, b in {routes} if a != b]")
+    for found in searches:
+        days = [landing_day(found, flight) for flight in found["flights"]]
+        assert len(days) == 3
+        assert date(2030, 3, 19) <= max(days) <= date(2030, 3, 20), found
+    assert {found["date"][-2:] for found in searches} == {"18", "19", "20"}
+
+    with pytest.raises(SandboxError, match="gets there by '2030-01-02'"):
+        await evaluate(
+            SEARCH, f"run('LAX', 'SYD', '2030-01-02', {at('2030-01-02T00:00')}, 'arrival')"
+        )
+
+
+@pytest.mark.parametrize(
+    ("origin", "zone"), [("SFO", "America/Los_Angeles"), ("HND", "Asia/Tokyo")]
+)
+async def test_a_flight_that_has_left_is_neither_offered_nor_booked(origin, zone):
+    def call_at(clock, results=()):
+        local = datetime.fromisoformat(f"2030-07-01 {clock}").replace(tzinfo=ZoneInfo(zone))
+        return at(f"{local.astimezone(UTC):%Y-%m-%dT%H:%M}", results)
+
+    async def search_at(clock):
+        return await evaluate(SEARCH, f"run({origin!r}, 'LHR', '2030-07-01', {call_at(clock)})")
+
+    found = await search_at("00:00")
+    first, *later = sorted(found["flights"], key=lambda flight: flight["departs"])
+    remaining = (await search_at(first["departs"]))["flights"]
+    assert sorted(remaining, key=lambda flight: flight["departs"]) == later
+    with pytest.raises(SandboxError, match="Choose a later date"):
+        await search_at("23:00")
+
+    results = [{"tool": "SearchFlights", "result": found}]
+    choice = f"{first['flight_id']!r}, {first['price_usd']}"
+    assert await evaluate(BOOK, f"run({choice}, {call_at('05:59', results)})")
+    for function in ("preview", "run"):
+        with pytest.raises(SandboxError, match=f"left at {first['departs']}"):
+            await evaluate(BOOK, f"{function}({choice}, {call_at(first['departs'], results)})")
+
+
+async def test_an_event_keeps_its_date_whenever_and_however_it_is_listed():
+    days = [date(2030, 12, 20) + timedelta(days=ahead) for ahead in range(0, 30, 3)]
+    asked = [(at(f"{day}T12:00"), month) for day in days for month in ("", "next month", "Feb")]
+    listings = await evaluate(EVENTS, f"[run('Sydney', call, month) for call, month in {asked}]")
+    dates = {}
+    for (call, _), found in zip(asked, listings, strict=True):
+        assert len(found["events"]) == 3
+        for event in found["events"]:
+            assert call["today"] < event["date"] == dates.setdefault(event["name"], event["date"])
+
+
+@pytest.mark.parametrize("month", ["March", "mar", "March 2030", "2030-03"])
+async def test_events_are_in_the_month_asked_for(month):
+    found = await evaluate(EVENTS, f"run('lisboa', {at('2029-11-30T00:00')}, {month!r})")
     assert found["city"] == "Lisbon"
     assert [date.fromisoformat(event["date"]).month for event in found["events"]] == [3] * 3
 

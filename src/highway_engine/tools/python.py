@@ -1,6 +1,7 @@
 """The `python` body: source that defines `run`, and perhaps `preview`, for the sandbox."""
 
 import ast
+from datetime import UTC
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
@@ -68,6 +69,7 @@ def _call_details(call: ToolInvocation) -> JsonObject:
         "idempotency_key": step.idempotency_key,
         "user_id": step.run.user_id,
         "context": step.run.identity.context,
+        "now": now.astimezone(UTC).isoformat(timespec="seconds"),
         "today": now.astimezone(ZoneInfo(call.timezone)).date().isoformat(),
         "timezone": call.timezone,
         "results": call.results,

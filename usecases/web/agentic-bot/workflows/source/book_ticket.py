@@ -3,6 +3,9 @@
 import random
 from datetime import date
 
+from cities import find_airport
+from local_time import has_left
+
 
 def preview(flight_id, price_usd, call):
     """What the person reads before deciding. A refusal here means that nobody is asked."""
@@ -47,9 +50,10 @@ def find_offer(flight_id, price_usd, call):
     priced = [offer for offer in named if offer["price_usd"] == price_usd]
     if not priced:
         raise ValueError(f"{wanted} costs ${named[0]['price_usd']}, not ${price_usd}.")
-    if priced[0]["date"] < call["today"]:
-        raise ValueError(f"{wanted} left on {priced[0]['date']}. Search again for a later date.")
-    return priced[0]
+    offer = priced[0]
+    if has_left(find_airport(offer["origin"]), offer["date"], offer["departs"], call["now"]):
+        raise ValueError(f"{wanted} left at {offer['departs']} on {offer['date']}. Search again.")
+    return offer
 
 
 def results_of(tool, call):

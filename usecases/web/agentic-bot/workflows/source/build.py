@@ -1,16 +1,17 @@
 """Writes the definitions in the folder above. Run it after changing anything in this one."""
 
 import json
+import re
 from pathlib import Path
 
 HERE = Path(__file__).parent
+SHARED_IMPORT = re.compile(r"^from (cities|local_time) import .*\n", re.MULTILINE)
 
 
 def source(name):
     """A tool's source in one piece, as the sandbox cannot import the files beside it."""
     text = (HERE / name).read_text(encoding="utf-8")
-    cities = (HERE / "cities.py").read_text(encoding="utf-8")
-    return text.replace("from cities import find_airport\n", cities)
+    return SHARED_IMPORT.sub(lambda line: source(f"{line[1]}.py"), text)
 
 
 def parameters(*optional, **properties):
@@ -41,9 +42,15 @@ SEARCH_FLIGHTS = {
     "name": "SearchFlights",
     "description": "Search for flights between two cities on a date.",
     "parameters": parameters(
+        "date_of",
         origin=text("From", "The city to fly from"),
         destination=text("To", "The city to fly to"),
         date=text("Date", "The day of departure", format="date"),
+        date_of=text(
+            "Date of",
+            "Use arrival if the user must arrive by the date, as for an event",
+            enum=["departure", "arrival"],
+        ),
     ),
     "python": source("search_flights.py"),
 }
@@ -86,10 +93,14 @@ FLIGHT_AGENT = {
     "parameters": parameters(
         "origin",
         "date",
+        "date_of",
         **SEARCH_FLIGHTS["parameters"]["properties"],
     ),
     "agent": {
-        "instructions": BOOKING_INSTRUCTIONS,
+        "instructions": (
+            f"{BOOKING_INSTRUCTIONS} If the user drops the flight or turns to something else, "
+            "hand the conversation back to the trip planner."
+        ),
         "tools": [SEARCH_FLIGHTS, BOOK_TICKET],
         "talks_to_user": True,
         "ends_after": ["BookTicket"],
@@ -105,7 +116,7 @@ DEFINITIONS = [
     ),
     definition(
         "trip_planner",
-        "Plans a trip with two other agents: a destination scout and the flight agent.",
+        "Plans a trip with two other agents: the destination scout and the flight agent.",
         instructions=(
             "You plan trips. Help the user choose a place, and have the scout research it. "
             "When they want to go, hand over to the flight agent. Keep replies short."

@@ -6,6 +6,7 @@ from datetime import date as Date
 from datetime import timedelta
 
 from cities import find_airport
+from local_time import FRIDAY, SUNDAY, has_left, utc_offset
 
 AIRLINES = {
     "A3": "Aegean", "AA": "American", "AC": "Air Canada", "AF": "Air France", "AI": "Air India",
@@ -24,37 +25,59 @@ AIRLINES = {
 }  # fmt: skip
 SHORT_HAUL_ONLY = ("QS", "VY", "W6")
 
-# Summer time starts, and ends, on the first such weekday from (month, day) on.
-FRIDAY, SUNDAY = 4, 6
-SUMMER_TIME = {
-    "us": [(3, 8, SUNDAY), (11, 1, SUNDAY)],
-    "eu": [(3, 25, SUNDAY), (10, 25, SUNDAY)],
-    "australia": [(10, 1, SUNDAY), (4, 1, SUNDAY)],
-    "nz": [(9, 24, SUNDAY), (4, 1, SUNDAY)],
-    "chile": [(9, 2, SUNDAY), (4, 2, SUNDAY)],
-    "israel": [(3, 23, FRIDAY), (10, 25, SUNDAY)],
-    "egypt": [(4, 24, FRIDAY), (10, 26, FRIDAY)],
-}
 DEPARTURE_HOURS = [(6, 10), (11, 15), (17, 21)]
 LONGEST_NONSTOP_KM = 14_000
+LONGEST_JOURNEY_DAYS = 2
 
 
-def run(origin, destination, date, call):
+def run(origin, destination, date, call, date_of="departure"):
     start, end, day = find_airport(origin), find_airport(destination), Date.fromisoformat(date)
-    if date < call["today"]:
-        raise ValueError(f"{date} is in the past. Today is {call['today']}; choose a later date.")
     if distance_km(start, end) < 100:
         raise ValueError(f"{start['label']} and {end['label']} are too close for a flight.")
-    dice = random.Random(f"{start['code']} {end['code']} {date}")
-    numbers = dice.sample(range(100, 1000), len(DEPARTURE_HOURS))
-    flights = [flight(start, end, day, slot, number, dice) for slot, number in enumerate(numbers)]
+    if date_of == "arrival":
+        day, flights = landing_by(start, end, day, call["now"])
+    else:
+        flights = still_to_leave(start, end, day, call["now"])
+    if not flights:
+        raise ValueError(f"{why_none(date, date_of, call['today'])} Choose a later date.")
     return {
         "origin": start["label"],
         "destination": end["label"],
-        "date": date,
+        "date": day.isoformat(),
         "flights": sorted(flights, key=lambda offer: offer["price_usd"]),
+        **({"arrives_by": date} if date_of == "arrival" else {}),
         "note": "Sample inventory",
     }
+
+
+def why_none(date, date_of, today):
+    if date < today:
+        return f"'{date}' is in the past. Today is {today}."
+    if date_of == "arrival":
+        return f"No flight that is still to leave gets there by '{date}'."
+    return f"The last flight on '{date}' has left."
+
+
+def landing_by(start, end, last_day, now):
+    """The day of departure with the most flights that land in time, and those flights."""
+    searches = []
+    for early in range(LONGEST_JOURNEY_DAYS + 1):
+        day = last_day - timedelta(days=early)
+        flights = still_to_leave(start, end, day, now)
+        searches.append((day, [offer for offer in flights if days_later(offer) <= early]))
+    return max(searches, key=lambda search: len(search[1]))  # of equals, the latest day
+
+
+def days_later(offer):
+    return int(offer["arrives"][len("00:00") :] or 0)
+
+
+def still_to_leave(start, end, day, now):
+    date = day.isoformat()
+    dice = random.Random(f"{start['code']} {end['code']} {date}")
+    numbers = dice.sample(range(100, 1000), len(DEPARTURE_HOURS))
+    flights = [flight(start, end, day, slot, number, dice) for slot, number in enumerate(numbers)]
+    return [offer for offer in flights if not has_left(start, date, offer["departs"], now)]
 
 
 def flight(start, end, day, slot, number, dice):
@@ -92,20 +115,6 @@ def distance_km(start, end):
     apart = math.radians(end["longitude"] - start["longitude"])
     cosine = math.sin(here) * math.sin(there) + math.cos(here) * math.cos(there) * math.cos(apart)
     return 6371 * math.acos(max(-1, min(1, cosine)))
-
-
-def utc_offset(airport, day):
-    """In minutes."""
-    in_summer = False
-    if airport["summer"]:
-        begins, ends = [change_day(day.year, *rule) for rule in SUMMER_TIME[airport["summer"]]]
-        in_summer = begins <= day < ends if begins < ends else not ends <= day < begins
-    return round(60 * airport["offset"]) + (60 if in_summer else 0)
-
-
-def change_day(year, month, earliest, weekday):
-    day = Date(year, month, earliest)
-    return day + timedelta(days=(weekday - day.weekday()) % 7)
 
 
 def clock(minutes):
