@@ -74,6 +74,81 @@ def test_a_failed_turn_goes_on_where_it_failed(stage, model, search, searches):
     assert said(model.requests[-1], "user") == ["Search Oslo", "Thanks"]
 
 
+@pytest.mark.parametrize("depth", [0, 2])
+@pytest.mark.parametrize(
+    ("trouble", "sign"),
+    [
+        (Say("Half a reply", hang_after=1), "message_delta"),
+        (Fail(503, retry_after=300), "model_retrying"),
+    ],
+)
+def test_a_call_that_hangs_or_waits_is_made_again_at_once(
+    stage, model, search, searches, depth, trouble, sign
+):
+    tool = search
+    for _ in range(depth):
+        tool = {"name": "Desk", "agent": {"tools": [tool], "talks_to_user": True}}
+    model.script(*[Call("Desk", {"task": "Look"})] * depth, Call("Search", {"city": "Oslo"}))
+    model.script(trouble, "Found it.")
+    chat = stage.chat(tool)
+    chat.tell("Search Oslo")
+    chat.wait_event(sign)
+
+    assert chat.update("retry_turn")["response"]["response"] == "Found it."
+    assert [reply["response"]["response"] for reply in chat.replies(2)] == ["Found it."] * 2
+    assert model.requests[-1].messages == model.requests[-2].messages
+    assert (chat.on_screen(), len(searches.calls)) == (["Found it."], 1)
+
+    stage.restart_native_worker()
+    model.script("Welcome.")
+    assert chat.say("Thanks") == "Welcome."
+
+
+def test_a_turns_end_says_whether_to_offer_another_try(stage, model, book):
+    model.script(Fail(404), Call("BookTicket", {"flight_id": "SK42"}))
+    chat = stage.chat(book)
+    chat.send("Book SK42")
+    assert chat.update("retry_turn")["response"]["approval_keys"]
+    assert chat.update("retry_turn")["error"]["code"] == "conflict"
+    assert [turn.get("can_retry") for turn in chat.payloads("turn_ended")] == [True, None]
+    assert len(chat.approvals()) == 1
+
+
+def test_an_outage_between_the_questions_of_a_guided_turn_loses_nothing(
+    stage, model, search, searches
+):
+    tool, city = '{"tool": "Search"}', '{"city": "Oslo"}'
+    model.script(tool, Fail(503), tool, city, Say("I found half", cut_after=2), Fail(404))
+    chat = stage.chat(search, guided=True)
+    assert chat.send("What is there in Oslo?")["status"] == "error"
+    assert len(chat.payloads("model_retrying")) == 2
+
+    model.script("I found it.")
+    assert chat.update("retry_turn")["response"]["response"] == "I found it."
+    assert model.requests[-1].last["content"].startswith("Search returned")
+    assert [call.json for call in searches.calls] == [{"city": "Oslo"}]
+    assert chat.on_screen() == ["I found it."]
+
+
+def test_a_guided_turn_that_failed_half_way_keeps_what_was_collected(stage, model, searches):
+    cities = {name: {"type": "string"} for name in ("origin", "destination")}
+    parameters = {"type": "object", "properties": cities, "required": [*cities]}
+    search = searches.tool("Search", confirm=False, parameters=parameters)
+    from_oslo = ['{"tool": "Search"}', '{"origin": "Oslo", "destination": null}']
+    model.script(*from_oslo, '{"is": "origin"}', "Where to?")
+    chat = stage.chat(search, guided=True, outage_seconds=0)
+    assert chat.say("Fly me from Oslo") == "Where to?"
+
+    model.script('{"intent": "give answer"}', Fail(503))
+    assert chat.send("Rome")["error"]["code"] == "model_unavailable"
+    assert chat.query("tool_data")["arguments"] == {"origin": "Oslo"}
+
+    stage.restart_native_worker()
+    model.script('{"intent": "give answer"}', '{"origin": "Oslo", "destination": "Rome"}', "Done.")
+    assert chat.update("retry_turn")["response"]["response"] == "Done."
+    assert [call.json for call in searches.calls] == [{"origin": "Oslo", "destination": "Rome"}]
+
+
 def test_the_client_and_the_terminal_try_again(stage, model):
     model.script(Fail(404), Fail(503), Fail(404), "Hello.", Fail(404))
     model.script(Fail(503, "Overloaded"), "Goodbye.")
@@ -137,6 +212,15 @@ def test_an_agents_headers_may_hold_a_secret_that_is_never_logged(stage, model):
     assert request.headers["x-gateway"] == "Key hush-hush-hush"
     assert (request.body["think"], request.body["keep_alive"]) == ("low", "1h")
     assert "hush-hush" not in str(chat.events())
+
+
+def test_a_sub_agent_is_not_told_that_its_parents_turn_was_tried_again(stage, model):
+    model.script(Fail(404), Call("Desk", {"task": "Look"}), "Which city?", "Oslo it is.")
+    chat = stage.chat({"name": "Desk", "agent": {"talks_to_user": True}})
+    chat.send("Ask the desk")
+    assert chat.update("retry_turn")["response"]["response"] == "Which city?"
+    assert chat.say("Oslo") == "Oslo it is."
+    assert said(model.requests[-1], "user") == ["Look", "Oslo"]
 
 
 def test_a_sub_agents_failed_turn_can_be_tried_again(stage, model):

@@ -59,6 +59,7 @@ def test_a_sub_agent_talks_and_books_in_the_one_chat(stage, model, flights, book
     chat.approve()
     assert chat.turn(3) == "answered"
 
+    assert [turn.get("agent") for turn in chat.payloads("turn_ended")] == [*["Flights"] * 2, None]
     assert bookings.count == 1
     assert said(model.requests[-1], "user") == ["Plan a trip"]
     assert result_for_parent(model)["user_said"] == ["SK42"]

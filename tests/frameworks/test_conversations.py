@@ -127,6 +127,14 @@ def test_a_failed_turn_or_a_cap_does_not_end_the_chat(chat, model):
     assert chat.say("Hello") == "Got Hello"
 
 
+def test_a_model_call_that_hangs_is_made_again(chat, model):
+    model.script(Say("Half a reply", hang_after=1), "A whole one.")
+    chat.tell("Hello")
+    chat.wait_event("message_delta")
+    assert chat.update("retry_turn")["response"]["response"] == "A whole one."
+    assert chat.on_screen() == ["A whole one."]
+
+
 def test_a_wrong_setting_costs_no_message_and_a_flagged_one_only_itself(chat, model):
     model.respond = lambda request: Fail(400, "Unknown parameter")
     error = chat.send("I am Ada")["error"]

@@ -5,6 +5,8 @@ from datetime import date
 
 import pytest
 
+from highway_engine.agents.plans import schema_of
+from highway_engine.agents.spec import FINISH
 from highway_engine.agents.window import with_turn_notes
 from highway_engine.llm import ChatMessage, Draft, ToolSchema, call_llm
 from highway_engine.llm.schemas import object_of
@@ -245,6 +247,12 @@ async def test_turning_a_list_down_may_come_with_a_new_request(shown):
     answers = {"intent": "end conversation", "tool": "Complain", "about": "noisy lift"}
     reply = await shown.say("No thanks. Also, report the noisy lift", **answers)
     assert called(reply) == [("Complain", {"about": "noisy lift"})]
+
+
+@pytest.mark.parametrize(("verdict", "calls"), [("give up", [("finish", {})]), ("continue", [])])
+async def test_a_user_who_gives_up_is_handed_back(shown, verdict, calls):
+    shown.tools.append(schema_of(FINISH))
+    assert called(await shown.say("Forget the room", **{"user wants to": verdict})) == calls
 
 
 async def test_a_typed_yes_proposes_the_same_call_again(shown):

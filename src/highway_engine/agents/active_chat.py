@@ -36,6 +36,10 @@ class Stopped(NotRun):
         super().__init__("cancelled", "The user stopped the turn, so this call was cancelled.")
 
 
+class Retried(Exception):
+    """The user has asked for a model call to be made again, rather than wait for it."""
+
+
 class AgentCode(NamedTuple):
     """The parts of an agent that only Python can give. See `Agent`."""
 
@@ -74,6 +78,8 @@ class ActiveChat:
         self.cancelled = False
         self.turn_tasks: dict[asyncio.Task[Any], Any] = {}
         """The turn's open tasks, each with the tool call or the question that it runs, if any."""
+        self.retries = 0
+        """How often `retry_turn` has come during a turn."""
         self.is_checking_message = False
         """The listener holds a message that a snapshot or the chat's end would lose."""
         self.client_results: dict[str, ClientToolResult | None] = {}
@@ -107,6 +113,12 @@ class ActiveChat:
     @property
     def has_open_calls(self) -> bool:
         return any(self.turn_tasks.values())
+
+    @property
+    def is_working(self) -> bool:
+        """The turn waits for something other than the user."""
+        tasks = self.turn_tasks.items()
+        return any(not (task.done() or (call and call.question)) for task, call in tasks)
 
     @property
     def has_new_input(self) -> bool:
@@ -212,6 +224,10 @@ class ActiveChat:
         self.stopped = True
         self.notify()
 
+    def retry_model_calls(self) -> None:
+        self.retries += 1
+        self.notify()
+
     async def interject(self, work: Callable[[], Awaitable[None]] | None = None) -> None:
         """Stop the turn, and return once it has ended and `work` is done."""
         self.interjection = work
@@ -232,14 +248,19 @@ class ActiveChat:
         task.add_done_callback(lambda _: self.notify())
         return task
 
-    async def unless_stopped(self, work: Coroutine[Any, Any, T]) -> T:
-        """The result of `work`. If the turn is stopped first, cancel it and raise Stopped."""
-        task = self.start(work)
-        await self.until(lambda: task.done() or self.stopped)
+    async def unless_stopped(self, work: Coroutine[Any, Any, T], *, or_retried: bool = False) -> T:
+        """The result of `work`. If the turn is stopped first, cancel it and raise Stopped.
+
+        With `or_retried`, `retry_model_calls` cancels it too, and then Retried is raised.
+        """
+        task, retries = self.start(work), self.retries
+        await self.until(
+            lambda: task.done() or self.stopped or (or_retried and self.retries > retries)
+        )
         # A cancelled run may clean up, which must not begin before the step has really ended.
         if task.cancel(None if self.cancelled else WITHOUT_WAITING):
             await asyncio.wait([task])
-            raise Stopped
+            raise Stopped if self.stopped else Retried
         return task.result()
 
     def start_background(self, work: Coroutine[Any, Any, None]) -> None:

@@ -1,5 +1,6 @@
 """Whom an agent answers. This is all that differs between a chat, a sub-agent and a goal."""
 
+from highway_engine.agents.rejections import can_retry
 from highway_engine.agents.state import ReceivedMessage
 from highway_engine.chat.protocol import TurnResult
 from highway_engine.chat.writer import ConversationWriter
@@ -31,4 +32,4 @@ class UserAudience(Audience):
         self, answered: list[ReceivedMessage], result: TurnResult, *, is_last: bool
     ) -> None:
         update_ids = [message.seq for message in answered if message.wants_reply]
-        self._writer.end_turn(result, update_ids, is_last=is_last)
+        self._writer.end_turn(result, update_ids, is_last=is_last, can_retry=can_retry(result))

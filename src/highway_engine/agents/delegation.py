@@ -1,7 +1,7 @@
 """An agent as a tool: a child run that shares its parent's chat. Both ends are here.
 
-The user only ever writes to the top run. A parent forwards messages and `stop` as signals, and
-its child sends a report back whenever it ends a turn.
+The user only ever writes to the top run. A parent forwards messages, `stop` and `retry_turn` as
+signals, and its child sends a report back whenever it ends a turn.
 """
 
 import asyncio
@@ -22,7 +22,7 @@ from highway_engine.agents.state import DoneCall, ReceivedMessage
 from highway_engine.agents.team import inherit
 from highway_engine.chat.events import Usage
 from highway_engine.chat.parts import Attachment
-from highway_engine.chat.protocol import STOP, TOOL_DATA, USER_MESSAGE, TurnResult
+from highway_engine.chat.protocol import RETRY_TURN, STOP, TOOL_DATA, USER_MESSAGE, TurnResult
 from highway_engine.core.context import Context
 from highway_engine.core.errors import ChildFailed, Conflict, Interrupted, OutcomeUnknown, describe
 from highway_engine.core.events import ENGINE_PREFIX, ChildEnded, inbox_name
@@ -86,6 +86,7 @@ class Delegation:
         self._report: SubAgentReport | None = None
         self._forwarded: list[ReceivedMessage] = []
         self._has_forwarded_stop = False
+        self._forwarded_retries = chat.retries
         self._started_after = chat.handled_up_to
 
     @property
@@ -192,13 +193,15 @@ class Delegation:
     def _must_forward(self) -> bool:
         if self._report is None or self._has_forwarded_stop:
             return False
-        return self._chat.stopped or bool(self._new_messages())
+        is_retried = self._chat.retries > self._forwarded_retries
+        return self._chat.stopped or is_retried or bool(self._new_messages())
 
     def _new_messages(self) -> list[ReceivedMessage]:
         state = self._chat.state
         latest = self._forwarded[-1].seq if self._forwarded else self._started_after
         # A quicker sub-agent in the same round may have answered a message already.
-        missed = [m for m in state.unanswered if latest is not None and m.seq > latest]
+        said = (m for m in state.unanswered if m.text or m.attachments)  # unlike a `retry_turn`
+        missed = [m for m in said if latest is not None and m.seq > latest]
         if missed and not self._chat.ctx.patched("messages-reach-every-sub-agent"):
             missed = []
         return missed + [message for message in state.unread if message.seq > (latest or 0)]
@@ -209,6 +212,9 @@ class Delegation:
         if self._chat.stopped:
             self._has_forwarded_stop = True
             await _signal(ctx, child_id, STOP, None)
+        elif self._chat.retries > self._forwarded_retries:
+            self._forwarded_retries = self._chat.retries
+            await _signal(ctx, child_id, RETRY_TURN, None)
         else:
             messages = self._new_messages()
             self._forwarded += messages
@@ -248,6 +254,7 @@ class ParentAudience(Audience):
     def __init__(self, ctx: Context, inputs: SubAgentInput) -> None:
         self._ctx = ctx
         self._report_as = inputs.report_as
+        self._name = inputs.name
         self._read_up_to = 0
         self.has_user = inputs.has_user
 
@@ -256,7 +263,7 @@ class ParentAudience(Audience):
     ) -> None:
         self._read_up_to = max([self._read_up_to, *(message.seq for message in answered)])
         if not is_last:
-            await self.send_report(result)
+            await self.send_report(replace(result, agent=result.agent or self._name))
 
     def report(self, turn: TurnResult | None) -> SubAgentReport:
         tool_data = self._ctx.get_variable(TOOL_DATA)

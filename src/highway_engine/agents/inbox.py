@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from highway_engine.agents import history, rewind, staff
 from highway_engine.agents.active_chat import ActiveChat
-from highway_engine.agents.rejections import FAULTS_OF_THE_INPUT
+from highway_engine.agents.rejections import can_retry
 from highway_engine.agents.state import ReceivedMessage
 from highway_engine.chat import protocol
 from highway_engine.chat.parts import Attachment
@@ -66,22 +66,24 @@ async def _on_regenerate(chat: ActiveChat, event: Event) -> None:
 
 
 async def _on_retry_turn(chat: ActiveChat, event: Event) -> None:
-    """Go on from the model call that failed. Unlike `regenerate`, this keeps the tools' results."""
-    state = chat.state
-    turn = state.last_turn
+    """Make a model call again that failed or hangs. Unlike `regenerate`, this keeps all else."""
+    state, turn = chat.state, chat.state.last_turn
+    sender = ReceivedMessage("", event.message.id, event.message.wants_reply)
+    if chat.is_working:
+        state.unanswered.append(sender)
+        return chat.retry_model_calls()
     if turn.status != "failed" or state.unanswered or chat.has_new_input or state.staff:
-        raise Conflict("Only a turn that has just failed can be tried again.")
-    if turn.error and turn.error["code"] in FAULTS_OF_THE_INPUT:
+        raise Conflict("Only a turn that is under way or has just failed can be tried again.")
+    if not can_retry(turn):
         raise Conflict("That turn would fail in the same way. Edit the message, or send another.")
-    sender = ReceivedMessage(_TRY_AGAIN, event.message.id, event.message.wants_reply)
     last = state.window[-1]
     if last.cut_short and last.role != "assistant":
         last.cut_short, state.must_answer = None, True
         state.unanswered.append(sender)
     else:  # a sub-agent failed, or a loop did after its model had answered, so ask in words
-        state.unread.append(sender)
+        state.unread.append(replace(sender, text=_TRY_AGAIN))
         chat.mark_received(sender.seq)
-    chat.notify()
+    return chat.notify()
 
 
 async def _go_back(

@@ -8,7 +8,7 @@ from typing import Literal
 
 import msgspec
 
-from highway_engine.agents.spec import FINISH, AgentSpec
+from highway_engine.agents.spec import FINISH, HAND_BACK, AgentSpec
 from highway_engine.chat.parts import ToolCall
 from highway_engine.core.json_schema import summarize, violations
 from highway_engine.llm import ToolSchema
@@ -36,7 +36,8 @@ class CallPlan(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 def schema_of(tool: ToolSpec) -> ToolSchema:
-    return ToolSchema(tool.name, tool.description, tool.parameters)
+    hands_back = tool == FINISH or tool.name == HAND_BACK.name
+    return ToolSchema(tool.name, tool.description, tool.parameters, hands_back)
 
 
 def plan_call(spec: AgentSpec, call: ToolCall) -> CallPlan:

@@ -12,6 +12,7 @@ from typing import NoReturn, TypeAlias
 from msgspec.structs import replace
 
 from highway_engine.agents.window import clip_to_fit, find_cut, latest_turn, split
+from highway_engine.chat.protocol import TurnResult
 from highway_engine.core.errors import EngineError
 from highway_engine.core.steps import current_step
 from highway_engine.llm import (
@@ -48,6 +49,11 @@ class Cause(Enum):
     SUMMARY = auto()
     EARLIER_TURNS = auto()
     """They are too long, or one of them is flagged."""
+
+
+def can_retry(turn: TurnResult) -> bool:
+    """Whether the turn failed, and might not if it were tried again."""
+    return turn.error is not None and turn.error["code"] not in FAULTS_OF_THE_INPUT
 
 
 def may_be_about_the_messages(error: ModelError) -> bool:

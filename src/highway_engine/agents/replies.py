@@ -1,9 +1,10 @@
 """One reply of a model, on its way from the step to the transcript and the window."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 from highway_engine.agents import model
-from highway_engine.agents.active_chat import ActiveChat, Stopped
+from highway_engine.agents.active_chat import ActiveChat, Retried, Stopped
 from highway_engine.agents.callback import Callback
 from highway_engine.agents.history import first_id
 from highway_engine.agents.hooks import LEFT_OUT, Rewritten
@@ -35,12 +36,10 @@ class PendingReply:
         """Raises Stopped, StepFailed or one of the above. The tokens are counted in any case."""
         chat = self._chat
         try:
-            response = await chat.unless_stopped(self._ask(progress))
-        except (Stopped, StepFailed):  # the step returned no usage, so look that up
+            response = await self._ask_as_often_as_told(progress)
+        except (Stopped, StepFailed):
             chat.ctx.keep_patch_marker("count-unfinished-calls")
-            self._usage = await chat.ctx.step(
-                "count_tokens", spent_on, self.ref.id, kind="internal"
-            )
+            await self._count_unfinished()
             raise
         finally:
             chat.state.usage += self._usage
@@ -58,6 +57,18 @@ class PendingReply:
             self._chat.state.window.append(ChatMessage("assistant", text, id=self.ref.id))
         await writer.write(self.ref.completed("assistant", [Text(text)], stopped=True))
         return text
+
+    async def _ask_as_often_as_told(self, progress: TurnProgress) -> ModelResponse:
+        while True:
+            with suppress(Retried):
+                return await self._chat.unless_stopped(self._ask(progress), or_retried=True)
+            await self._count_unfinished()
+            await self._chat.writer.write(self.ref.delta(None))
+
+    async def _count_unfinished(self) -> None:
+        """A step that was cut off returned no usage, so look that up."""
+        ctx = self._chat.ctx
+        self._usage = await ctx.step("count_tokens", spent_on, self.ref.id, kind="internal")
 
     async def _ask(self, progress: TurnProgress) -> ModelResponse:
         chat, state, ref = self._chat, self._chat.state, self.ref

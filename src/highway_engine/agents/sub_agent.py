@@ -1,5 +1,7 @@
 """The workflow that a sub-agent runs as."""
 
+from functools import partial
+
 import msgspec
 
 from highway_engine.agents.active_chat import ActiveChat
@@ -7,7 +9,7 @@ from highway_engine.agents.delegation import ParentAudience, SubAgentInput, SubA
 from highway_engine.agents.loop import build_result, linger, take_turns
 from highway_engine.agents.spec import parse_agent
 from highway_engine.agents.state import AgentState, ReceivedMessage
-from highway_engine.chat.protocol import STOP, USER_MESSAGE, TurnResult
+from highway_engine.chat.protocol import RETRY_TURN, STOP, USER_MESSAGE, TurnResult
 from highway_engine.chat.writer import ConversationWriter
 from highway_engine.core.context import Context
 from highway_engine.core.errors import InvalidInput, NotFound, StepFailed
@@ -69,7 +71,11 @@ def _checked_messages(state: AgentState, brief: SubAgentInput) -> list[str]:
 
 
 async def _listen(chat: ActiveChat) -> None:
-    while (event := await chat.ctx.wait_for_event(USER_MESSAGE, STOP)).name == USER_MESSAGE:
+    next_event = partial(chat.ctx.wait_for_event, USER_MESSAGE, STOP, also=[RETRY_TURN])
+    while (event := await next_event()).name != STOP:
+        if event.name == RETRY_TURN and not event.message.wants_reply:
+            chat.retry_model_calls()
+            continue
         try:
             for message in restore(event.payload, list[ReceivedMessage]):
                 chat.receive(message)

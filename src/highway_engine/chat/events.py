@@ -211,6 +211,10 @@ class TurnEnded(Payload):
     """`waiting` means that an approval or a call of a client's tool is open, and `with_staff`
     that a person will answer."""
     is_last: bool
+    agent: str | None = None
+    """The sub-agent that has the conversation, and gets the next message. `stop` ends it."""
+    can_retry: bool = False
+    """True if the turn failed, and `retry_turn` would try it again."""
 
 
 class ChatEnded(Payload, forbid_unknown_fields=True):

@@ -119,6 +119,8 @@ class TurnResult(msgspec.Struct, frozen=True, omit_defaults=True):
     approval_keys: tuple[str, ...] = ()
     error: Failure | None = None
     client_calls: tuple[ToolCall, ...] = ()
+    agent: str | None = None
+    """The sub-agent whose turn it was."""
 
     def as_update_result(self) -> JsonObject:
         """The reply to the `user_message` updates that the turn answered."""
@@ -144,7 +146,7 @@ def combine(questions: list[TurnResult], preamble: str = "") -> TurnResult:
     if keys or not calls:
         text = text or "Please approve or reject this before I go on."
     status = "waiting" if keys or calls else questions[0].status
-    return TurnResult(status, text, keys, questions[0].error, calls)
+    return TurnResult(status, text, keys, questions[0].error, calls, questions[0].agent)
 
 
 def error_message_in(update_result: Json) -> str | None:

@@ -107,11 +107,13 @@ class ConversationWriter:
     def end_chat(self) -> None:
         self._ctx.log(ChatEnded())
 
-    def end_turn(self, result: TurnResult, update_ids: Iterable[int], *, is_last: bool) -> None:
+    def end_turn(
+        self, result: TurnResult, update_ids: Iterable[int], *, is_last: bool, can_retry: bool
+    ) -> None:
         """Reply to the updates that the turn has answered, and mark its end."""
         for update_id in update_ids:
             self._ctx.log(UpdateReplied(update_id, result.as_update_result()))
-        self._ctx.log(TurnEnded(result.status, is_last))
+        self._ctx.log(TurnEnded(result.status, is_last, result.agent, can_retry))
 
     def new_message(self) -> MessageRef:
         return MessageRef(self._ctx.uuid().hex, self.run_id, self.agent, self._background)

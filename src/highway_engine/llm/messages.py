@@ -22,6 +22,8 @@ class ToolSchema(msgspec.Struct):
     parameters: JsonObject = msgspec.field(
         default_factory=lambda: {"type": "object", "properties": {}}
     )
+    hands_back: bool = False
+    """It returns the conversation to another agent. Only guidance reads this."""
 
 
 class Draft(msgspec.Struct):

@@ -73,6 +73,35 @@ AFTER_QUESTION = MultipleChoice(
     ],
 )
 
+_GIVES_UP, _GOES_ON = "give up", "continue"
+STAYS_ON_TASK = MultipleChoice(
+    "user wants to",
+    "Say whether the user gives up the task altogether, or continues with it.",
+    [
+        (f"Task: {task}\nUser: {reply}", verdict)
+        for task, reply, verdict in [
+            ("Find hotel rooms", "Leeds, on June 4", _GOES_ON),
+            ("Find hotel rooms", "Forget the hotel, I'll stay with friends", _GIVES_UP),
+            ("Find hotel rooms", "the second is no good", _GOES_ON),
+            ("Order a taxi", "never mind", _GIVES_UP),
+            ("Order a taxi", "no, make it tomorrow instead", _GOES_ON),
+            ("Order a taxi", "I don't need a taxi any more. Where can I eat?", _GIVES_UP),
+            ("Pay a bill", "How long will it take?", _GOES_ON),
+            ("Pay a bill", "Take me back to the receptionist", _GIVES_UP),
+            ("Reserve a table", "that's too expensive", _GOES_ON),
+            ("Reserve a table", "Let's skip dinner and talk about something else", _GIVES_UP),
+            ("Reserve a table", "ok, thanks", _GOES_ON),
+            ("Rent a bike", "Actually, cancel that, I've changed my mind", _GIVES_UP),
+            ("Rent a bike", "not that one", _GOES_ON),
+        ]
+    ],
+)
+
+
+async def gives_up(model: Model, task: str, message: str) -> bool:
+    question = f"Task: {task.rstrip('.')}\nUser: {message}"
+    return await STAYS_ON_TASK.ask(model, question, [_GOES_ON, _GIVES_UP]) == _GIVES_UP
+
 
 async def act_after_listing(model: Model, message: str, *, about_list: bool = False) -> DialogueAct:
     options = [DialogueAct.SELECTION, DialogueAct.INQUIRY, DialogueAct.END]

@@ -35,6 +35,9 @@ class _IntentResolver:
         current = next((tool for tool in self._tools if draft and tool.name == draft.tool), None)
         if not (draft and current):
             return await self._new_request()
+        way_back = next((tool for tool in self._tools if tool.hands_back), None)
+        if way_back and await acts.gives_up(self._model, current.description, self._text):
+            return CandidateCall(way_back, [], {}, {}, [])
         if state.last_call_failed_with("superseded"):
             return await self._after_question(acts.GO_AHEAD, current)
         if state.last_call_failed_with("rejected"):
