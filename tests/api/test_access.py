@@ -259,4 +259,6 @@ def test_only_listed_origins_may_call_from_a_browser(api, origin, allowed):
         "Access-Control-Request-Method": "POST",
         "Access-Control-Request-Headers": "authorization",
     }
-    assert api.options("/workflows", headers={"Origin": origin, **asked}).status_code == allowed
+    response = api.options("/workflows", headers={"Origin": origin, **asked})
+    assert response.status_code == allowed
+    assert ("HWE_CORS_ORIGINS" in response.text and origin in response.text) == (allowed != 200)

@@ -140,6 +140,19 @@ def test_a_renewed_token_goes_on_from_the_last_event(stage, embed, renews_itself
     assert page.evaluate("seen") == list(range(1, last_seq + 1))
 
 
+def test_a_page_on_an_origin_that_is_not_listed_is_told_so(stage, embed, site):
+    run = stage.api.start("listen")
+    stage.server.kill()
+    stage.server = stage.cluster.serve(worker=False, env={"HWE_CORS_ORIGINS": ""})
+    try:
+        status = embed(run).get_by_role("status")
+        expect(status).to_contain_text(f"refuses pages at {site[1]}. Add it to HWE_CORS_ORIGINS.")
+        stage.server.wait_for(f"A page at '{site[1]}' may not call the API.")
+    finally:
+        stage.server.kill()
+    expect(status).to_contain_text("The engine does not answer.")
+
+
 @pytest.mark.timeout(300)
 def test_scrolling_ten_thousand_events_draws_only_the_rows_in_view(stage, embed):
     run = stage.api.start("many_steps", count=5000)

@@ -5,12 +5,12 @@ from urllib.parse import unquote
 
 from starlette import routing
 from starlette.exceptions import HTTPException
-from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from highway_engine.api import console
+from highway_engine.api.cors import Cors, is_preflight, refuse_preflight
 from highway_engine.api.mcp.endpoint import McpEndpoint
 from highway_engine.api.responses import failure
 from highway_engine.api.routes import ROUTES
@@ -52,7 +52,7 @@ def create_app(service: Service, sign_in: SignIn | None = None) -> ASGIApp:
             await _error_response(Request(scope), error)(scope, receive, send)
 
     if origins := service.engine.settings.cors_origins:
-        return CORSMiddleware(app, allow_origins=origins, allow_methods="*", allow_headers="*")
+        return Cors(app, allow_origins=origins, allow_methods="*", allow_headers="*")
     return app
 
 
@@ -70,6 +70,8 @@ async def _ping(request: Request) -> Response:
 
 def _error_response(request: Request, error: HTTPException) -> Response:
     path = request.url.path
+    if is_preflight(request.method, request.headers):  # no origin is listed, so `Cors` is not there
+        return refuse_preflight(request.headers)
     if error.status_code == 404:
         return failure(NotFound(f"There is no route {path}. {PREFIX}/openapi.json lists them all."))
     if error.status_code == 405:

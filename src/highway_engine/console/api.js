@@ -144,8 +144,8 @@ export class Api {
   async #fetch(path, options = {}, headers = {}) {
     const token = this.token();
     if (token) headers.Authorization = `Bearer ${token}`;
-    const response = await fetch(this.url + path, { ...options, headers }).catch(() => {
-      throw unreachable();
+    const response = await fetch(this.url + path, { ...options, headers }).catch(async () => {
+      throw !options.signal?.aborted && (await refusesThisOrigin(this.url)) ? notListed() : unreachable();
     });
     if (response.ok) return response;
     const problem = await response
@@ -164,6 +164,24 @@ export const runPath = (runId) => `/workflows/${encodeURIComponent(runId)}`;
 export const isReset = (event) => event.event_type === "stream_reset";
 
 const unreachable = () => new ApiError(0, "The engine does not answer.");
+
+const notListed = () =>
+  new ApiError(0, `The engine refuses pages at ${location.origin}. Add it to HWE_CORS_ORIGINS.`);
+
+/**
+ * A browser reports a refusal by CORS as it does an outage. But any origin may read the console's
+ * files, so it is a refusal if one of those comes and the API's answer still does not.
+ * @param {string} url
+ */
+async function refusesThisOrigin(url) {
+  if (new URL(url, location.href).origin === location.origin) return false;
+  const isReadable = (/** @type {string} */ path) =>
+    fetch(url + path, { cache: "no-store" }).then(
+      () => true,
+      () => false,
+    );
+  return (await isReadable("/console/logo.svg")) && !(await isReadable("/version"));
+}
 
 /** @param {Response} response */
 async function dataOf(response) {
