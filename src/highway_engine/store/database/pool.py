@@ -144,6 +144,11 @@ class Database:
             finally:
                 await self._release(connection, session)
 
+    async def keep(self) -> Session:
+        """Take a session out of the pool, to which it gives back its place when it closes."""
+        session: Session = (await self._pool.acquire()).unwrapped  # type: ignore[attr-defined]
+        return session
+
     async def end_read_only_sessions(self) -> bool:
         """End a pooler's read-only server sessions, which it keeps however often we reconnect.
 
@@ -175,8 +180,7 @@ class Database:
     async def _acquire(self) -> tuple[_Borrowed, Session]:
         connection = await self._pool.acquire()
         session: Session = connection.unwrapped  # type: ignore[attr-defined]
-        session.borrowers += 1
-        session.uses += 1
+        session.borrow()
         return connection, session
 
     async def _release(self, connection: _Borrowed, session: Session) -> None:
@@ -185,7 +189,27 @@ class Database:
                 session.terminate()
             await self._pool.release(connection)
         finally:
-            session.borrowers -= 1
+            session.give_back()
+
+
+class KeptConnection:
+    """For one task that sends statement after statement. Borrowing costs as much as a statement."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._session: Session | None = None
+
+    async def fetch(self, sql: str, *args: Any) -> list[Row]:
+        with outages:
+            if self._session and self._session.is_closed():
+                self._session.terminate()  # one that broke may still hold its place in the pool
+                self._session = None
+            session = self._session = self._session or await self._db.keep()
+            session.borrow()
+            try:
+                return await session.fetch(sql, *args)
+            finally:
+                session.give_back()
 
 
 async def connect(url: str) -> asyncpg.Connection[Row]:

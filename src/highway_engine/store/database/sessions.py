@@ -62,6 +62,15 @@ class Session(_Connection):
                 return self.uses, info[_BYTES_MOVED]
         return self.uses
 
+    def borrow(self) -> None:
+        self.borrowers += 1
+        self.uses += 1
+
+    def give_back(self) -> None:
+        self.borrowers -= 1
+        if self.is_retired:
+            self.retire()
+
     def retire(self) -> None:
         """Close it now, or as soon as its borrower has finished."""
         self.is_retired = True

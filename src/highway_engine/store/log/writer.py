@@ -31,7 +31,7 @@ from highway_engine.core.runs import Status
 from highway_engine.store.database.group_commit import GroupCommit
 from highway_engine.store.database.locks import locked_runs
 from highway_engine.store.database.notifier import WORK, Notifier
-from highway_engine.store.database.pool import Connection, Database
+from highway_engine.store.database.pool import Connection, Database, KeptConnection
 from highway_engine.store.log.feed import Feed
 from highway_engine.store.log.fences import Fence
 
@@ -202,8 +202,10 @@ class LogWriter:
         self.observers: list[Callable[[Append], None]] = []
         self.on_answer: Callable[[datetime | None], None] = lambda server: None
         """Called with the start time of the server that took a write, or None if none answered."""
+        kept = KeptConnection(db)
         self.commits: GroupCommit[Append, AppendResult | None] = GroupCommit(
-            lambda batch: self.commit(_APPEND, batch, MAX_QUEUED_MESSAGES), partial(locked_runs, db)
+            lambda batch: self.commit(_APPEND, batch, MAX_QUEUED_MESSAGES, on=kept),
+            partial(locked_runs, db),
         )
 
     def append(self, append: Append) -> asyncio.Future[AppendResult | None]:
@@ -218,17 +220,25 @@ class LogWriter:
         return await self._execute(db, _APPEND, batch, MAX_QUEUED_MESSAGES)
 
     async def commit(
-        self, statement: str, batch: Sequence[Append], *more: object
+        self,
+        statement: str,
+        batch: Sequence[Append],
+        *more: object,
+        on: KeptConnection | None = None,
     ) -> list[AppendResult | None]:
         """For a statement that has the first six parameters and the columns of `_APPEND`."""
-        results = await self._execute(self._db, statement, batch, *more)
+        results = await self._execute(on or self._db, statement, batch, *more)
         for append, result in zip(batch, results, strict=True):
             if result:
                 self.announce(append, result)
         return results
 
     async def _execute(
-        self, db: Database | Connection, statement: str, batch: Sequence[Append], *more: object
+        self,
+        db: Database | Connection | KeptConnection,
+        statement: str,
+        batch: Sequence[Append],
+        *more: object,
     ) -> list[AppendResult | None]:
         try:
             accepted = await db.fetch(statement, *_parameters(batch, self._clock), *more)
