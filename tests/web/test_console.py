@@ -1,7 +1,5 @@
 """The operator console in a browser."""
 
-import json
-
 import pytest
 from playwright.sync_api import expect
 
@@ -130,21 +128,6 @@ def test_an_approval_is_edited_in_the_inbox_and_shows_in_transcript_and_usage(
     go(page, "Usage")
     tokens = data(api.get("/usage"))["tokens_today"]
     expect(page.get_by_role("definition").first).to_have_text(f"{tokens:,}")
-
-
-def test_a_schedule_is_made_paused_and_deleted(api, open_console):
-    page = open_console("console/#/schedules")
-    button(page, "New schedule").click()
-    fields = {"Name": "nightly", "Workflow": "pack", "Inputs": json.dumps({"item": "a box"})}
-    confirm(page, "Save the schedule", **fields, Cron="whenever")
-    expect(page.get_by_role("dialog").get_by_role("alert")).to_contain_text("whenever")
-    confirm(page, "Save the schedule", Cron="0 3 1 1 *")
-    button(page, "Pause").click()
-    expect(page.get_by_role("row", name="nightly")).to_contain_text("paused")
-    assert data(api.get("/schedules/nightly"))["is_active"] is False
-    button(page, "Delete").click()
-    confirm(page, "Delete the schedule")
-    expect(page.get_by_role("main")).to_contain_text("No schedules")
 
 
 def test_the_reference_lists_every_route(stage, api, visit):

@@ -23,6 +23,7 @@ WRITTEN = f'{{"id":{BIG},"more":[{HUGE},{LONG},2.0]}}'
 def test_the_console_starts_and_signals_with_the_digits_that_were_typed(api, open_console):
     page = open_console("console/#/definitions")
     button(page.get_by_role("row", name="listen"), "Start").click()
+    button(page, "Edit as JSON").click()
     with page.expect_request("**/workflows") as sent:
         confirm(page, "Start the run", Inputs=f'{{"about": {WRITTEN}}}')
     assert WRITTEN in sent.value.post_data

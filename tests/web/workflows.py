@@ -1,5 +1,8 @@
 """Runs with the shapes that a timeline must be able to draw."""
 
+from datetime import date
+from typing import Literal
+
 from highway_engine import Context, NonRetryable, Retry, current_step, workflow
 from highway_engine.core.errors import Interrupted
 
@@ -74,3 +77,36 @@ async def listen(ctx: Context, about: object = None) -> None:
 async def misspelt(ctx: Context) -> None:
     await ctx.step("reserve", echo, 1)
     await ctx.step("charge", ecko, 1)  # noqa: F821
+
+
+@workflow
+async def deliver(
+    ctx: Context,
+    street: str,
+    boxes: int,
+    speed: Literal["slow", "fast"],
+    insured: bool = False,
+    day: date | None = None,
+) -> list:
+    """Sends boxes to a street."""
+    return [street, boxes, speed, insured, day]
+
+
+@workflow
+async def settle_up(ctx: Context) -> str:
+    return await ctx.child(in_doubt)
+
+
+@workflow
+async def slow_to_leave(ctx: Context) -> None:
+    try:
+        while True:
+            ctx.set_variable("guest", (await ctx.wait_for_event("guest")).payload)
+    finally:
+        await ctx.wait_for_event("the keys")
+
+
+@workflow
+async def wrap_all(ctx: Context, items: list[str]) -> None:
+    for item in items:
+        await ctx.step("wrap", echo, item)

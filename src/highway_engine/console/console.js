@@ -7,7 +7,7 @@ import { approvalsPage } from "./pages/approvals.js";
 import { definitionPage, definitionsPage } from "./pages/definitions.js";
 import { runPage } from "./pages/run.js";
 import { runsPage } from "./pages/runs.js";
-import { schedulesPage } from "./pages/schedules.js";
+import { schedulePage, schedulesPage } from "./pages/schedules.js";
 import { showSignIn } from "./pages/sign-in.js";
 import { usagePage } from "./pages/usage.js";
 import { brand, button, heading, keepFresh, nothing, problemLine } from "./pages/widgets.js";
@@ -38,7 +38,13 @@ const SECTIONS = {
     all: definitionsPage,
     one: definitionPage,
   },
-  schedules: { title: "Schedules", icon: "wait", needs: "view_workflows", all: schedulesPage },
+  schedules: {
+    title: "Schedules",
+    icon: "wait",
+    needs: "view_workflows",
+    all: schedulesPage,
+    one: schedulePage,
+  },
   usage: { title: "Usage", icon: "usage", needs: "view_workflows", all: usagePage },
 };
 

@@ -11,11 +11,9 @@
  */
 
 const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
-const MOMENT = new Intl.DateTimeFormat(undefined, {
-  dateStyle: "medium",
-  timeStyle: "medium",
-  hourCycle: "h23",
-});
+/** @type {Intl.DateTimeFormatOptions} */
+const DATE_AND_TIME = { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" };
+const MOMENT = new Intl.DateTimeFormat(undefined, DATE_AND_TIME);
 const ENGINE_ID = /^((message|step|wait|tool_call|run|workflow_run)_id|approval_key|seed)$/;
 const COUNT = new Intl.NumberFormat();
 
@@ -24,6 +22,24 @@ export const clock = (time) => CLOCK.format(time);
 
 /** @param {number | string} time */
 export const moment = (time) => MOMENT.format(new Date(time));
+
+/**
+ * A time in a named zone, or in UTC if this browser does not know that one.
+ * @param {string} time
+ * @param {string} timeZone
+ * @returns {string}
+ */
+export function momentIn(time, timeZone) {
+  try {
+    return new Date(time).toLocaleString(undefined, {
+      ...DATE_AND_TIME,
+      timeStyle: "long",
+      timeZone,
+    });
+  } catch {
+    return new Date(time).toUTCString();
+  }
+}
 
 /** @param {number} number */
 export const count = (number) => COUNT.format(number);

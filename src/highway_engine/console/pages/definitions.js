@@ -2,7 +2,8 @@
 
 import { h } from "../dom.js";
 import { jsonView } from "../json.js";
-import { ask } from "./ask.js";
+import { may } from "../session.js";
+import { askToStart } from "./launch.js";
 import { button, heading, identifier, live, nothing, pager, table, when } from "./widgets.js";
 
 const PAGE_SIZE = 100;
@@ -34,10 +35,15 @@ export function definitionsPage({ api, query, signal }) {
 /** @type {import("./widgets.js").Page} */
 export function definitionPage({ api, id, signal }) {
   const load = () => api.get(`/workflows/definitions/${encodeURIComponent(id)}`);
-  const page = live(signal, load, (stored) => [
-    heading(`${stored.workflow_name} ${version(stored)}`, ...actions(api, stored)),
-    jsonView(stored.definition_json),
-  ]);
+  const page = live(
+    signal,
+    load,
+    (stored) => [
+      heading(`${stored.workflow_name} ${version(stored)}`, ...actions(api, stored)),
+      jsonView(stored.definition_json),
+    ],
+    () => nothing("No such definition", "One that was submitted with a run is deleted with it."),
+  );
   return [page.element];
 }
 
@@ -50,24 +56,13 @@ const version = (stored) => `v${stored.version}`;
  */
 function actions(api, row) {
   const { workflow_name, definition_id, definition_hash } = row;
-  const question = {
-    title: `Start ${workflow_name}`,
-    text: "The run begins at once.",
-    subject: {
-      Version: definition_id ? version(row) : "Python",
-      Hash: definition_hash && identifier(definition_hash.slice(0, 12)),
-    },
-    action: "Start the run",
-    fields: { inputs: { label: "Inputs (JSON)", json: {} } },
+  const subject = {
+    Version: definition_id ? version(row) : "Python",
+    Hash: definition_hash && identifier(definition_hash.slice(0, 12)),
   };
-  const start = () =>
-    ask(question, async ({ inputs }) => {
-      const what = definition_id ? { definition_id } : { workflow_name };
-      const run = await api.post("/workflows", { ...what, inputs });
-      location.hash = `#/runs/${run.workflow_run_id}`;
-    });
+  const start = () => askToStart(api, row, subject);
   return [
     h("a", { class: "button", href: `#/runs?${new URLSearchParams({ workflow_name })}` }, "Runs"),
-    button("Start", start, { about: definition_id ?? workflow_name }),
+    may("submit_workflows") && button("Start", start, { about: definition_id ?? workflow_name }),
   ];
 }

@@ -2,7 +2,7 @@
 
 import { ApiError } from "../api.js";
 import { purpose } from "../clicks.js";
-import { fill, h } from "../dom.js";
+import { fill, h, icon } from "../dom.js";
 import { duration, moment } from "../format.js";
 
 /** @import { Api } from "../api.js" */
@@ -19,6 +19,9 @@ export function reason(error) {
   const extra = details.filter(({ message }) => !error.message.includes(message));
   return [error.message, ...extra.map(({ field, message }) => `${field}: ${message}`)].join("\n");
 }
+
+/** @param {unknown} error */
+export const isMissing = (error) => error instanceof ApiError && error.status === 404;
 
 export const brand = () =>
   h("p", { class: "brand" }, h("img", { src: "logo.svg", alt: "" }), "Highway");
@@ -66,8 +69,10 @@ export function keepFresh(signal, load, draw, onProblem) {
  * @param {AbortSignal} signal
  * @param {() => Promise<Data>} load
  * @param {(data: Data, refresh: () => Promise<void>) => Child | Child[]} draw
+ * @param {() => Child} [whenMissing] What to show in its stead, for good, once the API says 404.
  */
-export function live(signal, load, draw) {
+export function live(signal, load, draw, whenMissing) {
+  const gone = new AbortController();
   const problem = problemLine();
   const content = h("div", { class: "stack" });
   const controls = () => [...content.querySelectorAll("a, button")];
@@ -78,7 +83,13 @@ export function live(signal, load, draw) {
     const same = wanted && controls().find((control) => purpose(control) === wanted);
     if (same instanceof HTMLElement) same.focus({ preventScroll: true });
   };
-  const refresh = keepFresh(signal, load, redraw, (error) => fill(problem, reason(error)));
+  const onProblem = (/** @type {unknown} */ error) => {
+    if (!(whenMissing && isMissing(error))) return fill(problem, reason(error));
+    gone.abort();
+    fill(problem);
+    fill(content, whenMissing());
+  };
+  const refresh = keepFresh(AbortSignal.any([signal, gone.signal]), load, redraw, onProblem);
   return { element: h("div", { class: "stack" }, problem, content), refresh };
 }
 
@@ -143,6 +154,13 @@ export const status = (name) => h("span", { class: "status", "data-status": name
 /** @param {string} runId */
 export const runLink = (runId) =>
   h("a", { href: `#/runs/${runId}`, class: "id", title: runId }, runId.slice(0, 8));
+
+/**
+ * @param {string} href
+ * @param {string} label
+ */
+export const backLink = (href, label) =>
+  h("a", { href, class: "back", "aria-label": label }, icon("back"));
 
 /** @param {string} time */
 export const when = (time) => h("time", { datetime: time }, moment(time));

@@ -64,7 +64,12 @@ export class Spans {
       case "workflow_failed":
         return this.#finish("Failed", "failed", failure(payload.error));
       case "workflow_cancelled":
-        return this.#finish("Cancelled", "cancelled", { note: payload.reason ?? "" });
+        return this.#finish("Cancelled", "cancelled", {
+          badge: payload.forced_by && "forced",
+          note: [payload.forced_by && `by ${payload.forced_by}`, payload.reason]
+            .filter(Boolean)
+            .join(": "),
+        });
       case "cancel_requested":
         return this.#mark("signal", "Cancel requested", payload.reason ?? "", { input: payload });
       case "workflow_paused":
