@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 import uvloop
 
-from benchmarks import compare, frameworks, on_temporal, scale, soak, wide
+from benchmarks import compare, frameworks, on_temporal, scale, soak, streaming, wide
 from benchmarks.site import Site
 from benchmarks.workloads import Figures
 
@@ -28,7 +28,7 @@ GROUPS = {
         scale.long_workflow,
         scale.long_agent,
         scale.idle,
-        scale.streaming,
+        streaming.streaming,
         scale.open_streams,
         scale.flood,
         scale.takeover,

@@ -1,7 +1,6 @@
 """Long conversations, many idle ones, streams, a flood, failover and start-up."""
 
 import asyncio
-import json
 import random
 import resource
 import statistics
@@ -85,39 +84,6 @@ async def idle(site: Site) -> Figures:
     await site.sql("vacuum analyze")
     await site.sql("checkpoint")
     return figures | await cost("idle")
-
-
-async def streaming(site: Site) -> Figures:
-    """The delay from model to SSE client, with 200 replies at 50 tokens a second each."""
-    replies, tokens = 200, 250
-    await site.start_model()
-    await site.serve(HWE_MODEL_CONCURRENCY=str(replies))
-    client = await site.client()
-    delays: list[float] = []
-
-    async def reply(number: int, run_id: str) -> None:
-        url = f"{client.url}/workflows/{run_id}/events/stream?types=message_delta,turn_ended"
-        async with client.http.get(url) as response:
-            await asyncio.sleep(number / replies)
-            said = asyncio.create_task(client.say(run_id, f"stream {tokens}"))
-            async for line in response.content:
-                if line.startswith(b"event: turn_ended"):
-                    break
-                if line.startswith(b"data: "):
-                    now, text = time.time(), json.loads(line[6:])["payload"]["text"]
-                    delays.extend((now - float(sent)) * 1000 for sent in text.split())
-            await said
-
-    await client.agent_turn(await client.open_agent())
-    chats = [await client.open_agent() for _ in range(replies)]
-    await asyncio.gather(*map(reply, range(replies), chats))
-    return {
-        "median_ms": statistics.median(delays),
-        "mean_ms": statistics.mean(delays),
-        "p99_ms": statistics.quantiles(delays, n=100)[-1],
-        "tokens_lost": replies * tokens - len(delays),
-        "bytes_per_token": await site.sql(_LOG_BYTES, chats[0]) / tokens,
-    }
 
 
 async def open_streams(site: Site) -> Figures:

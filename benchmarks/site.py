@@ -127,11 +127,12 @@ class Site:
     def python(self, module: str, *arguments: str, **env: str) -> subprocess.Popen[bytes]:
         return self.spawn([sys.executable, "-m", module, *arguments], **env)
 
-    async def start_model(self) -> None:
-        self.python("benchmarks.model", str(port := free_port()))
+    async def start_model(self) -> subprocess.Popen[bytes]:
+        model = self.python("benchmarks.model", str(port := free_port()))
         self.model_url = f"http://127.0.0.1:{port}/v1"
         self.env |= {"HWE_MODEL": "openai/scripted", "OPENAI_BASE_URL": self.model_url}
         await wait_for_port(port)
+        return model
 
     async def start_temporal(self) -> str:
         if not shutil.which("temporal"):

@@ -5,7 +5,7 @@ Workflow code writes through `ConversationWriter`, and steps through `ReplyStrea
 """
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Iterable, Sequence
 from typing import Any, Self
 
 import msgspec
@@ -30,10 +30,9 @@ from highway_engine.chat.reducer import Conversation
 from highway_engine.core.context import Context, Event
 from highway_engine.core.errors import EngineError, Failure, describe
 from highway_engine.core.events import LogEvent, UpdateReplied, read_payload
+from highway_engine.core.pacing import Pace, current_pace
 from highway_engine.core.steps import RunningStep, current_step
 from highway_engine.core.values import Json
-
-COALESCE_SECONDS = 0.025
 
 _PUBLISHED = {
     struct.type: struct
@@ -176,60 +175,59 @@ class ConversationWriter:
 
 
 class ReplyStream:
-    """Writes a reply's deltas from within a step, gathering a few tokens into each."""
+    """Writes a reply's deltas from within a step. Its `Pace` decides how many tokens each gets."""
 
     def __init__(self, message: MessageRef) -> None:
         self._message = message
         self._step = current_step()
-        self._sender: asyncio.Task[None] | None = None
-        self._sending = asyncio.Lock()
+        self._pace = Pace(self._send)
+        self._writing: asyncio.Future[None] | None = None
         self.unsent: list[Delta | None] = []
         """Return what is left at the end with the step's result, which saves a commit."""
 
     async def __aenter__(self) -> Self:
+        self._outer_pace = current_pace.set(self._pace)
         if self._step.attempt > 1:
             self.discard()
         return self
 
     async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        if self._sender is None:
-            return
-        try:
-            if kind is not asyncio.CancelledError:
-                await self._sending.acquire()  # deltas taken from `unsent` must reach the log
-        finally:
-            self._sender.cancel()
+        current_pace.reset(self._outer_pace)
+        self._pace.close()
+        if self._writing and kind is asyncio.CancelledError:
+            self._writing.cancel()
+        elif self._writing:
+            await self._writing  # deltas taken from `unsent` must reach the log
 
     def add(self, channel: Channel, text: str) -> None:
         if self.unsent and (last := self.unsent[-1]) and last.channel == channel:
             last.text += text
         else:
             self.unsent.append(Delta(channel, text))
-        self._send_soon()
+            self._pace.request()
 
     def discard(self) -> None:
         self.unsent = [None]
-        self._send_soon()
+        self._pace.request()
 
-    def _send_soon(self) -> None:
-        if self._sender is None or self._sender.done():
-            self._sender = asyncio.create_task(self._send_deltas())
+    def _send(self, _: object = None) -> None:
+        """One write at a time. While the log is slow, tokens gather in `unsent`."""
+        if not self._pace.has_unsent:
+            return
+        if self._writing and not self._writing.done():
+            self._writing.remove_done_callback(self._send)
+            self._writing.add_done_callback(self._send)
+        elif not (self._writing and self._writing.exception()):  # which `__aexit__` raises
+            delta = self._message.delta(self.unsent.pop(0))
+            self._pace.has_unsent = bool(self.unsent)
+            self._writing = asyncio.ensure_future(emit(self._step, self._message.run_id, delta))
+            self._send()
 
-    async def _send_deltas(self) -> None:
-        while self.unsent:
-            await asyncio.sleep(COALESCE_SECONDS)
-            async with self._sending:
-                deltas, self.unsent = self.unsent, []
-                for delta in deltas:
-                    await emit(self._step, self._message.run_id, self._message.delta(delta))
 
-
-async def emit(step: RunningStep, run_id: str, payload: AgentEvent) -> None:
+def emit(step: RunningStep, run_id: str, payload: AgentEvent) -> Awaitable[None]:
     """Add an event to a run's log from within a step. Each attempt adds its own."""
-    if run_id == step.run.id:
-        await step.emit(LogEvent.new(payload))
-    else:
-        await step.services.publish(run_id, LogEvent.new(payload))
+    event = LogEvent.new(payload)
+    return step.emit(event) if run_id == step.run.id else step.services.publish(run_id, event)
 
 
 async def publish(run_id: str, events: Sequence[AgentEvent]) -> None:

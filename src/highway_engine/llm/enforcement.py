@@ -17,7 +17,6 @@ from highway_engine.llm.tool_calls import new_call_id, parse_arguments, portable
 
 _GO_ON = "[Go on: tell the user the outcome, or make the next call.]"
 
-_CODE_FENCE = re.compile(r"\A```(?:json)?|```\Z")
 _CALL_MARKUP = re.compile(r"</?tool_call>|\[TOOL_CALLS\]|<\|python_tag\|>")
 
 
@@ -151,4 +150,7 @@ def _calls_in_text(text: str, tools: Sequence[ToolSchema]) -> list[ToolCall]:
 
 
 def _parse_json(text: str) -> Json:
-    return decode(_CODE_FENCE.sub("", text.strip()))
+    text = text.strip()
+    if text.startswith("```"):
+        text = text.removeprefix("```").removeprefix("json")
+    return decode(text.removesuffix("```"))

@@ -14,7 +14,8 @@ from highway_engine.llm.slots import Slots
 from highway_engine.settings.models import BUILT_IN_MODEL, ModelSettings
 from highway_engine.settings.providers import PROVIDERS_IN_BRIEF
 
-_DEFAULT_CONCURRENCY = 256
+_DEFAULT_CONCURRENCY = 2000
+_OLLAMA_CONCURRENCY = 256  # it answers a few at once, and refuses a queue of more than 512
 
 
 class RoutedModel(msgspec.Struct, frozen=True):
@@ -100,7 +101,8 @@ class ModelGateway:
         if (slots := self._slots.get(key)) is None:
             limits, provider = self.settings.concurrency, route.model.name.partition("/")[0]
             limit = route.concurrency or limits.get(provider) or limits.get("")
-            slots = self._slots[key] = Slots(limit or _DEFAULT_CONCURRENCY)
+            default = _OLLAMA_CONCURRENCY if provider == "ollama" else _DEFAULT_CONCURRENCY
+            slots = self._slots[key] = Slots(limit or default)
         return slots
 
     def _split(self, model: str | None, provider: str | None) -> tuple[str, str]:

@@ -20,8 +20,9 @@ class Stream(asyncio.Protocol, httpcore2.AsyncNetworkStream):
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._buffer = bytearray()
+        self._buffer = b""
         self._is_full = False
+        self._is_held = False
         self._is_closed = False
         self._error: Exception | None = None
         self._waiter: asyncio.Future[None] | None = None
@@ -32,6 +33,8 @@ class Stream(asyncio.Protocol, httpcore2.AsyncNetworkStream):
         while not (self._buffer or self._is_closed):
             if deadline is not None:
                 if self._loop.time() >= deadline:
+                    if self._is_held:  # the silence may be ours
+                        return await self.read(max_bytes, timeout)
                     raise httpcore2.ReadTimeout
                 # An earlier read's timer is reused. When it fires, this read sets its own.
                 self._timer = self._timer or self._loop.call_at(deadline, self._on_timer)
@@ -39,12 +42,14 @@ class Stream(asyncio.Protocol, httpcore2.AsyncNetworkStream):
             await self._waiter
         if self._error and not self._buffer:
             raise httpcore2.ReadError(str(self._error)) from self._error
-        data = bytes(self._buffer[:max_bytes])
-        del self._buffer[:max_bytes]
-        if self._is_full and not (self._buffer or self._is_closed):
-            self._is_full = False
-            self._transport.resume_reading()
+        data, self._buffer = self._buffer[:max_bytes], self._buffer[max_bytes:]
+        if self._is_full and not self._buffer:
+            self._set_reading(is_full=False, is_held=self._is_held)
         return data
+
+    def hold(self, is_held: bool) -> None:
+        """Leave what arrives in the kernel, or go on reading. Implements `pacing.Source`."""
+        self._set_reading(is_full=self._is_full, is_held=is_held)
 
     async def write(self, buffer: bytes, timeout: float | None = None) -> None:
         """A request is in memory anyway, so it is queued whole. A stall shows in the next read."""
@@ -85,9 +90,8 @@ class Stream(asyncio.Protocol, httpcore2.AsyncNetworkStream):
 
     def data_received(self, data: bytes) -> None:
         self._buffer += data
-        if len(self._buffer) > _BUFFER_BYTES and not self._is_full:
-            self._is_full = True
-            self._transport.pause_reading()
+        if len(self._buffer) > _BUFFER_BYTES:
+            self._set_reading(is_full=True, is_held=self._is_held)
         self._wake()
 
     def eof_received(self) -> None:
@@ -96,6 +100,16 @@ class Stream(asyncio.Protocol, httpcore2.AsyncNetworkStream):
     def connection_lost(self, error: Exception | None) -> None:
         self._is_closed, self._error = True, error
         self._wake()
+
+    def _set_reading(self, *, is_full: bool, is_held: bool) -> None:
+        was_paused = self._is_full or self._is_held
+        self._is_full, self._is_held = is_full, is_held
+        if was_paused == (is_full or is_held) or self._is_closed or self._transport.is_closing():
+            return
+        if was_paused:
+            self._transport.resume_reading()
+        else:
+            self._transport.pause_reading()
 
     def _on_timer(self) -> None:
         self._timer = None

@@ -22,6 +22,7 @@ from highway_engine.settings import AllowedHosts
 
 PUBLIC_ONLY = AllowedHosts()
 
+_PORTS = {"http": 80, "https": 443}
 _SECONDS_PER_ADDRESS = 5.0
 _LOOKUPS_PER_TENANT = 16
 _PROXY_IS_DOWN = "the proxy in HWE_PROXY cannot be reached"
@@ -71,6 +72,18 @@ class _Backend(httpcore2.AsyncNetworkBackend):
         addresses, proxy = await _route(host, port, self._allowed_hosts)
         reach = partial(_connect_through, proxy) if proxy else connect
         return await _first(reach, addresses, port, timeout)
+
+
+async def connect_unguarded(url: httpx2.URL, timeout: float | None) -> Stream:
+    """A connection to an address that only the operator can choose, with TLS if the URL asks."""
+    if url.scheme not in _PORTS:
+        raise httpx2.UnsupportedProtocol("The URL must begin with http:// or https://.")
+    host, port = url.raw_host.decode(), url.port or _PORTS[url.scheme]
+    addresses, _ = await _route(host, port, None)
+    stream = await _first(connect, addresses, port, timeout)
+    if url.scheme == "https":
+        return await stream.start_tls(_tls(), host.removesuffix("."), timeout)
+    return stream
 
 
 async def _first(

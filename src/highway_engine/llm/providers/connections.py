@@ -1,19 +1,22 @@
 """The way to a model's server. Every HTTP request to a model, on any wire, goes through here."""
 
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from functools import cache
 from http import HTTPStatus
+from typing import Self
 from urllib.request import getproxies
 
 import httpx2
 
 from highway_engine.core.limits import MAX_VALUE_BYTES
+from highway_engine.core.pacing import current_pace
 from highway_engine.llm.errors import ModelError
 from highway_engine.llm.providers.placeholders import with_files
 from highway_engine.llm.providers.reuse import ReusingTransport
 from highway_engine.outbound import GuardedTransport
 from highway_engine.outbound.proxy import login_refused
+from highway_engine.outbound.stream import Stream
 from highway_engine.settings import AllowedHosts
 
 THIS_HOST = ("localhost", "127.0.0.1", "0.0.0.0", "::1")
@@ -59,21 +62,35 @@ class ModelTransport(httpx2.AsyncBaseTransport):
 
 
 class _Body(httpx2.AsyncByteStream):
-    """A response's body, within a limit on its size. Closing it frees its connection."""
+    """A response's body, within a limit on its size, and read at the pace of its reply.
+
+    Closing it frees its connection.
+    """
 
     def __init__(self, response: httpx2.Response, connection: httpx2.AsyncBaseTransport) -> None:
         assert isinstance(response.stream, httpx2.AsyncByteStream)
         self._stream, self._connection = response.stream, connection
+        self._parts, self._size = aiter(response.stream), 0
+        self._pace, source = current_pace.get(), response.extensions.get("network_stream")
+        if self._pace and isinstance(source, Stream):
+            self._pace.read_from(source)
 
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        size = 0
-        async for data in self._stream:
-            if (size := size + len(data)) > _MAX_STREAM_BYTES:
-                raise ModelError(f"The model's reply passed {_MAX_STREAM_BYTES:,} bytes.")
-            yield data
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> bytes:
+        data = await anext(self._parts)
+        self._size += len(data)
+        if self._size > _MAX_STREAM_BYTES:
+            raise ModelError(f"The model's reply passed {_MAX_STREAM_BYTES:,} bytes.")
+        return data
 
     async def aclose(self) -> None:
+        if self._pace:
+            self._pace.read_from(None)
         try:
+            if isinstance(self._parts, AsyncGenerator):
+                await self._parts.aclose()
             await self._stream.aclose()
         finally:
             await self._connection.aclose()

@@ -31,17 +31,19 @@ class StreamParser:
         return self._objects([b"".join(self._unfinished), b""])
 
     def _objects(self, lines: list[bytes]) -> list[JsonObject]:
-        texts = []
+        objects, event = [], self._event
         for line in lines:
-            line = line.removeprefix(BOM_UTF8)
-            if line.startswith(b"data:"):
-                self._event.append(line[len(b"data:") :])
-            elif line:
-                texts.append(line)
-            elif self._event:
-                texts.append(b"\n".join(self._event).lstrip())
-                self._event.clear()
-        return [_decode(text) for text in texts if text.startswith(b"{")]
+            if line[:5] == b"data:":
+                event.append(line[5:])
+                continue
+            if not line:
+                line = b"\n".join(event).lstrip()
+                event.clear()
+            if line[:1] == b"{":
+                objects.append(_decode(line))
+            elif line[:3] == BOM_UTF8:
+                objects += self._objects([line.lstrip(BOM_UTF8)])
+        return objects
 
 
 def _decode(text: bytes) -> JsonObject:

@@ -1,5 +1,6 @@
 """A self-hosted model, which streams its reply over HTTP in one of our two wire formats."""
 
+import asyncio
 import json
 from collections.abc import AsyncIterator, Callable, Mapping, Set
 from contextlib import aclosing, asynccontextmanager, suppress
@@ -63,7 +64,9 @@ class HttpModel:
         while True:
             partial = PartialReply(self.name, request)
             try:
-                await self._stream(merged(body, request.extra_body), request.headers, partial)
+                # In a task of its own, or each read would resume all of the callers' coroutines.
+                whole = merged(body, request.extra_body)
+                await asyncio.create_task(self._stream(whole, request.headers, partial))
                 return partial.finish()
             except failures.FieldRefused as error:
                 self._rejected |= error.fields
@@ -102,12 +105,10 @@ class HttpModel:
                     raise failures.error_in_stream(self.endpoint, error)
                 reader.read(chunk)
 
-        async with (
-            self.post(self._wire.PATH, body, headers, self._timeout) as response,
-            aclosing(response.aiter_raw()) as stream,
-        ):
+        async with self.post(self._wire.PATH, body, headers, self._timeout) as response:
+            assert isinstance(response.stream, httpx2.AsyncByteStream)
             try:
-                async for data in stream:
+                async for data in response.stream:
                     read(parser.feed(data))
                 with suppress(json.JSONDecodeError):  # a last line that was cut off
                     read(parser.end())

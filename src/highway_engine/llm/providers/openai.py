@@ -17,6 +17,7 @@ from highway_engine.llm.schemas import compact, portable_parameters, without_non
 PATH = "/chat/completions"
 
 _THINKING_FIELDS = ("reasoning_content", "reasoning")
+_ONLY_TEXT = frozenset({"role", "content"})  # the fields of nearly every chunk
 _NO_ARGUMENTS = "{}"
 
 
@@ -112,7 +113,11 @@ class Reader:
             written = max(written, (usage.get("total_tokens") or 0) - sent)
             self._reply.count(sent, written, min(cached, sent))
         for choice in chunk.get("choices") or ():
-            self._extend(choice.get("delta") or {})
+            delta = choice.get("delta") or {}
+            if type(text := delta.get("content")) is str and _ONLY_TEXT.issuperset(delta):
+                self._reply.write_raw("text", text)
+            else:
+                self._extend(delta)
             if (reason := choice.get("finish_reason")) and not self._reply.ended:
                 self._reply.end_raw(str(reason))
                 if self._thinking_field:

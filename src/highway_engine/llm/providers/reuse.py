@@ -9,9 +9,8 @@ from contextvars import Context
 from typing import TypeAlias
 
 import httpx2
-from httpcore2 import AsyncNetworkStream
 
-from highway_engine.outbound import OperatorsTransport
+from highway_engine.outbound import Connection
 
 # A connection idles for twice this at most. Few servers close one so soon.
 _SWEEP_SECONDS = 0.5
@@ -27,7 +26,7 @@ class ReusingTransport(httpx2.AsyncBaseTransport):
     def __init__(self, url: httpx2.URL) -> None:
         self._server = asyncio.get_running_loop(), url.scheme, url.netloc
         idle = _idle.get(self._server)
-        self._connection = (idle and idle.take()) or _Connection()
+        self._connection = (idle and idle.take()) or Connection()
         self._is_closed = False
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
@@ -41,32 +40,13 @@ class ReusingTransport(httpx2.AsyncBaseTransport):
             _idle[self._server].recent.append(self._connection)
 
 
-class _Connection(OperatorsTransport):
-    """Connects anew if the last request has not left it open."""
-
-    _stream: AsyncNetworkStream | None = None
-
-    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        stream, self._stream = self._stream, None
-        was_open = stream and not stream.get_extra_info("is_readable")
-        try:
-            response = await super().handle_async_request(request)
-        except (httpx2.RemoteProtocolError, httpx2.ReadError):
-            if not was_open:
-                raise
-            # The server has closed it just as the request left.
-            response = await super().handle_async_request(request)
-        self._stream = response.extensions["network_stream"]
-        return response
-
-
 class _IdleConnections:
     def __init__(self, server: _Server) -> None:
-        self.recent: list[_Connection] = []
-        self._older: list[_Connection] = []
+        self.recent: list[Connection] = []
+        self._older: list[Connection] = []
         self._sweeper = asyncio.create_task(self._sweep(server), context=Context())
 
-    def take(self) -> _Connection | None:
+    def take(self) -> Connection | None:
         connections = self.recent or self._older
         return connections.pop() if connections else None
 

@@ -218,17 +218,22 @@ class NativeAttempts:
         else:
             self._end(step, failed)
 
-    async def _emit(self, step: _OpenStep, attempt: int, event: LogEvent) -> None:
+    def _emit(self, step: _OpenStep, attempt: int, event: LogEvent) -> asyncio.Future[None]:
+        """A future and no coroutine, so that a reply's delta needs no task."""
+        committed = self._loop.create_future()
         if step.call.id not in self.under_way or step.record.attempts != attempt:
-            raise attempt_over()
-        committed = asyncio.Event()
-        self._journal.add(event, committed.set)
-        self._journal.flush()
-        step.emitting += 1
-        try:
-            await committed.wait()
-        finally:
-            step.emitting -= 1
+            committed.set_exception(attempt_over())
+        else:
+            step.emitting += 1
+            self._journal.add(event, partial(_on_emitted, step, committed))
+            self._journal.flush()
+        return committed
+
+
+def _on_emitted(step: _OpenStep, committed: asyncio.Future[None]) -> None:
+    step.emitting -= 1
+    if not committed.done():
+        committed.set_result(None)
 
 
 def _delivered(outcome: LogEvent) -> LogEvent:

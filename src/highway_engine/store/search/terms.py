@@ -13,6 +13,8 @@ from itertools import chain
 _LONGEST_TERM = 64
 _LONGEST_GRAM = 3
 
+_ASCII_TERM = re.compile(f"([a-z0-9]{{1,{_LONGEST_TERM}}})[a-z0-9]*")
+
 # Scripts that have no spaces between words. Korean has some, but joins particles to its words.
 _UNSPACED = re.compile(
     "(["
@@ -57,8 +59,8 @@ def terms_to_find(query: str) -> list[str]:
 
 def _terms_in(text: str) -> list[str]:
     """Where words have no bounds, any short run of characters may be one."""
-    if text.isascii() and text.isalnum():  # most text, and ten times quicker
-        return [text[:_LONGEST_TERM].lower()]
+    if text.isascii():  # most text, and ten times quicker
+        return _ASCII_TERM.findall(text.lower())
     terms: list[str] = []
     for word, is_unspaced in _words(text):
         if is_unspaced:

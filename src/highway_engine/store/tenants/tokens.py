@@ -16,6 +16,7 @@ from highway_engine.core.runs import ANONYMOUS, Identity
 from highway_engine.core.values import decode
 from highway_engine.store.database.notifier import TOKENS, Notifier
 from highway_engine.store.database.pool import Database, Row
+from highway_engine.store.database.shared_reads import BatchedReads
 
 HOW_TO_GET_ONE = "`hwe rbac generate-token` makes a new one."
 
@@ -42,7 +43,7 @@ insert into tokens (
 # up at each use, so a leaked token cannot outlast its revocation by issuing another meanwhile.
 _AUTHENTICATE = """
 select *, (select revoked_at from tokens where id = t.issued_by) as issuer_revoked_at
-from tokens t where hash = $1
+from tokens t where hash = any($1)
 """
 
 _OF_TENANT = """
@@ -75,6 +76,8 @@ class Tokens:
         self._clock = clock
         self._cache: dict[str, Token] = {}
         self._cache_until = 0.0
+        # Every open stream checks its token again as soon as the cache has been cleared.
+        self._by_hash = BatchedReads(db, _AUTHENTICATE, "hash")
         notifier.listen(TOKENS, self._clear_cache)
 
     async def add_tenant(self, tenant_id: str) -> None:
@@ -119,10 +122,10 @@ class Tokens:
             self._clear_cache()
         cache = self._cache
         if (token := cache.get(secret)) is None:
-            row = await self._db.fetchrow(_AUTHENTICATE, _digest(secret))
+            row = await self._by_hash.fetchrow(_digest(secret))
             if row is None:
                 raise Unauthenticated(f"This server does not know the token. {HOW_TO_GET_ONE}")
-            token = cache[secret] = _token_of(row)
+            token = cache[secret] = cache.get(secret) or _token_of(row)
         if token.revoked_at:
             raise Unauthenticated(f"The token has been revoked. {HOW_TO_GET_ONE}")
         if token.expires_at <= self._clock.steady.now():
