@@ -5,7 +5,8 @@ import pytest
 from highway_engine.core.cron import next_time
 from highway_engine.core.errors import InvalidInput
 from highway_engine.store.store import Store
-from tests.rig.api import data
+from tests.rig import eventually
+from tests.rig.api import Run, data
 
 
 @pytest.mark.parametrize(
@@ -102,3 +103,55 @@ def test_a_key_that_is_used_for_another_schedule_does_not_replace_the_first(api)
     first = data(create("jon"))
     assert create("kim").status_code == 409
     assert data(create("jon")) == first == data(api.get("/schedules/yearly"))
+
+
+def test_a_schedule_fails_until_one_of_its_runs_completes(server, api):
+    def schedule():
+        return data(api.get("/schedules/fragile"))
+
+    def history(**query):
+        return data(api.get("/schedules/fragile/history", params=query))["history"]
+
+    body = {"workflow_name": "raising", "job_name": "fragile", "schedule_cron": "@every 1s"}
+    made = data(api.post("/schedules", json=body | {"inputs": {"message": "no paper"}}))
+    assert (made["is_failing"], made["last_run"]) == (False, None)
+    eventually(lambda: schedule()["failures_in_a_row"] >= 2)
+    assert schedule()["is_failing"]
+    *_, second, first = history()
+    assert history(before=second["scheduled_for"]) == [first]
+    assert "no paper" in first["error"]["message"]
+    assert Run(api, first["workflow_run_id"]).get()["schedule_id"] == made["schedule_id"]
+    assert not data(api.patch("/schedules/fragile", json={"is_active": False}))["is_failing"]
+
+    mended = {"workflow_name": "identity", "inputs": {}, "is_active": True}
+    data(api.patch("/schedules/fragile", json=mended))
+    eventually(lambda: not schedule()["is_failing"])
+    assert history()[-1] == first
+    data(api.delete("/schedules/fragile"))
+
+
+def test_an_edit_keeps_what_it_does_not_name(server, api, definition):
+    for number in (1, 2):
+        stored = {"workflow_definition": definition("edited", n=number), "execute": False}
+        data(api.post("/workflows", json=stored))
+    body = {"workflow_name": "edited", "job_name": "edited", "schedule_cron": "0 0 1 1 *"}
+    body |= {"timezone": "Asia/Tokyo", "version_pin": 1, "max_active_runs": 2, "catchup": True}
+    body |= {"inputs": {"n": 5}, "user_id": "ada", "context": {"plan": "gold"}}
+    before = data(api.post("/schedules", json=body))
+    assert before["version_pin"] == 1
+
+    for wrong in ({"timezone": "Mars"}, {"version_pin": 3}, {"cron": "@daily"}, {"inputs": None}):
+        assert api.patch("/schedules/edited", json=wrong | {"is_active": False}).is_client_error
+    assert data(api.get("/schedules/edited")) == before
+
+    server.hwe("schedules", "edit", "edited", "--cron", "0 0 2 2 *")
+    after = data(api.get("/schedules/edited"))
+    assert {name for name in after if after[name] != before[name]} == {
+        "schedule_cron",
+        "next_run_at",
+    }
+    assert after["next_run_at"][5:16] == "02-01T15:00"
+    cleared = dict.fromkeys(["version_pin", "max_active_runs", "user_id", "context"])
+    with server.client() as client:
+        changed = client.change_schedule("edited", **cleared)
+    assert dict(changed) == after | cleared | {"definition_id": None}

@@ -97,10 +97,15 @@ async def flaky(ctx: Context, path, succeeds_on, attempts, delay=0.01):
 
 
 @workflow
-async def slow(ctx: Context, repeatable):
+async def slow(ctx: Context, repeatable, if_unknown="raise"):
     try:
         await ctx.step(
-            "hang", hang, timeout=0.05, retry=Retry(2, 0), repeatable=repeatable, if_unknown="raise"
+            "hang",
+            hang,
+            timeout=0.05,
+            retry=Retry(2, 0),
+            repeatable=repeatable,
+            if_unknown=if_unknown,
         )
     except StepFailed as error:
         return [type(error).__name__, error.code]

@@ -13,6 +13,7 @@ from highway_engine.schemas.definitions import WorkflowSource
 from highway_engine.schemas.usage import UsageRow
 
 Attention = Literal["unknown_outcome", "parked", "failed", "no_worker", "with_staff"]
+RunAction = Literal["pause", "resume", "signal", "resolve", "cancel", "retry", "fork", "delete"]
 
 
 class LinkedRun(msgspec.Struct):
@@ -84,6 +85,8 @@ class RunView(msgspec.Struct, omit_defaults=True):
     """Its own and its descendants', oldest first and at most 100. Absent if there is none."""
     staff: str | None = None
     """Who has taken its chat over, until they give it back."""
+    actions: list[RunAction] | None = None
+    """What this token may do to the run now. Absent in lists."""
     warnings: list[JsonObject] | None = None
     """Only in the response to a submission: likely mistakes in its definition."""
 

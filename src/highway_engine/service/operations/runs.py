@@ -20,6 +20,7 @@ from highway_engine.schemas.runs import (
 from highway_engine.service.authorizer import AccessRule, Resource
 from highway_engine.service.context import RequestContext, requires
 from highway_engine.service.inputs import check_id, convert
+from highway_engine.service.run_actions import actions_on
 from highway_engine.service.visibility import run_views
 from highway_engine.store.runs.queries import RunFilter
 from highway_engine.store.search.terms import terms_to_find
@@ -151,6 +152,7 @@ async def _filter_of(ctx: RequestContext, query: RunQuery) -> RunFilter:
 async def _describe(ctx: RequestContext, run_id: str, wait: float = 0) -> RunView:
     run = await ctx.wait_for_end(await ctx.store.runs.describe(ctx.tenant_id, run_id), wait)
     (view,) = await run_views(ctx, [run])
+    view.actions = actions_on(ctx, run)
     return view
 
 

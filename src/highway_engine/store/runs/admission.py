@@ -133,7 +133,7 @@ class RunAdmission:
             raise InvalidInput(
                 f"Only a failed run can be retried, and this one is {original.status}."
             )
-        can_copy = _can_copy(original, runtime)
+        can_copy = can_copy_log(original, runtime)
         copy = None if from_start else await self._forks.for_retry(run_id, can_copy=can_copy)
         await self._create(request, copy)
         return request.run.id, copy is not None
@@ -152,7 +152,7 @@ class RunAdmission:
         original = await self._runs.describe(tenant_id, run_id)
         request = _repeat(original, _keyed_id(original, key), runtime)
         await self._check(request, runtime)
-        if not _can_copy(original, runtime):
+        if not can_copy_log(original, runtime):
             raise Conflict(f"A run on the {original.runtime} runtime cannot be forked here.")
         await self._create(request, await self._forks.for_fork(run_id, step, force=force))
         return request.run.id
@@ -214,5 +214,5 @@ def _repeat(original: Run, new_id: str, runtime: Runtime) -> RunRequest:
     return RunRequest(run, original.inputs or {}, runtime.name, original_id=info.id)
 
 
-def _can_copy(original: Run, runtime: Runtime) -> bool:
+def can_copy_log(original: Run, runtime: Runtime) -> bool:
     return runtime.can_fork and runtime.name == original.runtime
