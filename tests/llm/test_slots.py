@@ -4,12 +4,13 @@ import asyncio
 
 import pytest
 
+from highway_engine.core.quota import Quota
 from highway_engine.llm import slots
 
 
 class Server:
     def __init__(self, limit):
-        self.slots = slots.Slots(limit)
+        self.slots = slots.Slots(Quota(limit))
         self.began = []
         self.running = {}
 

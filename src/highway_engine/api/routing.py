@@ -157,7 +157,8 @@ class PathHandler:
 
 
 async def _check_early(ctx: RequestContext, rule: AccessRule, http: Request) -> None:
-    """Check the permission before the body is read."""
+    """Check the rate and the permission before the body is read."""
+    await ctx.count()
     try:
         ctx.check_permission(rule)
     except Forbidden:  # to a user, another's run does not exist, whatever they ask of it

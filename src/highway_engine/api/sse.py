@@ -31,7 +31,7 @@ class EventStream(Response):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            with self._ctx.service.watcher.open_stream(self._ctx.tenant_id):
+            async with self._ctx.service.watcher.open_stream(self._ctx.tenant_id):
                 headers = self.raw_headers
                 await send({"type": "http.response.start", "status": 200, "headers": headers})
                 sending = asyncio.create_task(self._send_frames(send))

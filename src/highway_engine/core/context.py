@@ -31,11 +31,13 @@ from highway_engine.core.events import (
     inbox_name,
 )
 from highway_engine.core.fingerprints import fingerprint, with_bound_values
+from highway_engine.core.flow import Limit
 from highway_engine.core.limits import check_name
 from highway_engine.core.parameters import dump_keywords, parameters_of
 from highway_engine.core.pending_approval import PendingApproval, open_approval
 from highway_engine.core.registry import Registry, WorkflowFunction
 from highway_engine.core.runs import RunInfo
+from highway_engine.core.step_limits import Bucket, limits_of_step
 from highway_engine.core.steps import Retry, StepCall
 from highway_engine.core.values import Json, JsonObject, decode, encode, restore
 from highway_engine.core.variables import Variables
@@ -55,6 +57,8 @@ class StepOptions(TypedDict, total=False):
     timeout: Duration | None
     repeatable: bool
     if_unknown: IfUnknown
+    concurrency: Limit | Bucket | None
+    rate: Limit | Bucket | None
     kind: str
     logged_input: Any
 
@@ -166,6 +170,8 @@ class Context:
         timeout: Duration | None = None,
         repeatable: bool = True,
         if_unknown: IfUnknown = "wait",
+        concurrency: Limit | Bucket | None = None,
+        rate: Limit | Bucket | None = None,
         kind: str = "step",
         logged_input: Any = ...,
         **unknown: Any,
@@ -175,6 +181,7 @@ class Context:
         The result comes back as `result_type`, or else as the function's annotation says.
         A step that a crash cuts off runs again, unless it is not `repeatable`. Then its outcome
         is unknown, and the run waits for an operator to resolve it, or raises OutcomeUnknown.
+        Each attempt waits for room under `concurrency` and `rate`, before its timeout starts.
         `kind` labels the step on the timeline. `logged_input` replaces the arguments there, and
         in replay's check that a result goes to the call that it was made for.
         """
@@ -199,10 +206,15 @@ class Context:
         seconds = None if timeout is None else _seconds(timeout)
         identity = with_bound_values(function, args) if logged_input is ... else logged_input
         digest = None if kind == "internal" else fingerprint(identity, self.run.id)
+        limits = None
+        if concurrency is not None or rate is not None:
+            if not self.runs_steps_itself:
+                raise InvalidInput(f"Step '{name}' has a limit, which needs the native runtime.")
+            limits = limits_of_step(name, function, args, self.run, concurrency, rate)
         options = kind, retry, seconds, repeatable, digest
         while True:
             call = StepCall(self._next_id(name), name, function, args, shown, *options)
-            call.result_type = result_type
+            call.result_type, call.limits = result_type, limits
             try:
                 result = await self._driver.step(call)
             except OutcomeUnknown:

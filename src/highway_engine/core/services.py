@@ -10,6 +10,7 @@ from highway_engine.core.breakers import BreakerRules
 from highway_engine.core.events import LogEvent, Verdict
 from highway_engine.core.files import RunFiles
 from highway_engine.core.memory import UserMemory
+from highway_engine.core.quota import Quota
 from highway_engine.core.run_log import RunLog
 from highway_engine.core.usage import Usage
 from highway_engine.core.values import Json, JsonObject
@@ -103,6 +104,9 @@ class Services(Protocol):
     async def delete_secret(self, name: str) -> None: ...
 
     async def list_secrets(self) -> list[str]: ...
+
+    def model_quota(self, server: str, limit: int) -> Quota:
+        """This process's part of the installation's limit on calls at once to a model server."""
 
     async def add_usage(self, key: str, model: str, usage: Usage, cost_usd: Decimal | None) -> None:
         """Count one model call against this run, its user and its tenant, once per key."""

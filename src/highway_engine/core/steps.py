@@ -19,6 +19,7 @@ from highway_engine.core.events import LogEvent
 from highway_engine.core.registry import Registry, default_registry
 from highway_engine.core.runs import RunInfo, derive_id
 from highway_engine.core.services import Services
+from highway_engine.core.step_limits import StepLimits
 from highway_engine.core.values import Json
 
 _MAX_RETRY_DELAY = 100 * 365 * 86400.0
@@ -83,6 +84,13 @@ class StepCall(msgspec.Struct):
     """The caller's context variables, which the function sees too."""
     result_type: Any = ...
     """In place of the function's annotation."""
+    limits: StepLimits | None = None
+
+    def queued(self) -> LogEvent:
+        assert self.limits
+        buckets = self.limits.concurrency, self.limits.rate
+        concurrency, rate = (bucket.limit if bucket else None for bucket in buckets)
+        return LogEvent.new(events.StepQueued(self.id, self.name, concurrency, rate))
 
     def cut_off(self) -> Interrupted:
         return Interrupted(

@@ -55,6 +55,14 @@ class CircuitBreakerPolicy(StrictStruct):
     ignore_exceptions: list[str] = []
 
 
+class CallLimit(StrictStruct):
+    """At most `count` calls at once or, with `per`, in any such period. For each value of `key`."""
+
+    count: Count
+    per: Duration | None = None
+    key: Name | None = None
+
+
 class Guard(StrictStruct):
     """A check on a value before or after a task."""
 
@@ -99,6 +107,8 @@ class TaskOperator(Operator, tag="task"):
     function: str
     args: list[Any] = []
     kwargs: Object = {}
+    concurrency: CallLimit | None = None
+    rate: CallLimit | None = None
 
 
 class ActivityOperator(TaskOperator, tag="activity"):

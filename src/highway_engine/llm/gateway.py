@@ -1,13 +1,17 @@
 """Decides which model a call goes to, and queues the calls to each server."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+import re
+import socket
+from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from datetime import datetime
 from typing import Protocol, TypeAlias
 from weakref import WeakValueDictionary
 
 import msgspec
 
+from highway_engine.core.quota import Quota
+from highway_engine.core.steps import find_step
 from highway_engine.llm.errors import ModelError
 from highway_engine.llm.model import Model
 from highway_engine.llm.slots import Slots
@@ -16,6 +20,7 @@ from highway_engine.settings.providers import PROVIDERS_IN_BRIEF
 
 _DEFAULT_CONCURRENCY = 2000
 _OLLAMA_CONCURRENCY = 256  # it answers a few at once, and refuses a queue of more than 512
+_LOOPBACK = re.compile(r"\w+://(localhost|127\.[\d.]+|\[::1\])([:/]|$)")
 
 
 class RoutedModel(msgspec.Struct, frozen=True):
@@ -62,8 +67,7 @@ class ModelGateway:
     ) -> None:
         self.settings, self.tool_calling = settings, tool_calling
         self._providers, self._model, self._overrides = providers, model, overrides
-        self._slots: WeakValueDictionary[tuple[asyncio.AbstractEventLoop, str], Slots]
-        self._slots = WeakValueDictionary()
+        self._slots: WeakValueDictionary[Hashable, Slots] = WeakValueDictionary()
 
     def or_override(self) -> "ModelGateway":
         """The latest override, if any. One for this gateway's own model comes before the others."""
@@ -96,13 +100,20 @@ class ModelGateway:
         return self._providers[provider].route(name, base_url, api_key, context_tokens)
 
     def slots(self, route: RoutedModel) -> Slots:
-        """Calls beyond a server's limit wait here, before their time-out starts."""
-        key = asyncio.get_running_loop(), route.server  # a thread may run a loop of its own
+        """Calls beyond a server's limit wait here, before their time-out starts.
+
+        The operator's limit holds for the installation. Any other holds for this process.
+        """
+        limits, provider = self.settings.concurrency, route.model.name.partition("/")[0]
+        limit, step = limits.get(provider) or limits.get(""), find_step()
+        loop, shared = asyncio.get_running_loop(), None  # a thread may run a loop of its own
+        if step and step.loop is loop and limit and not route.concurrency:
+            shared = step.services.model_quota(_name_everywhere(route.server), limit)
+        key = shared or (loop, route.server)
         if (slots := self._slots.get(key)) is None:
-            limits, provider = self.settings.concurrency, route.model.name.partition("/")[0]
-            limit = route.concurrency or limits.get(provider) or limits.get("")
             default = _OLLAMA_CONCURRENCY if provider == "ollama" else _DEFAULT_CONCURRENCY
-            slots = self._slots[key] = Slots(limit or default)
+            own = Quota(route.concurrency or limit or default)
+            slots = self._slots[key] = Slots(shared or own)
         return slots
 
     def _split(self, model: str | None, provider: str | None) -> tuple[str, str]:
@@ -126,3 +137,8 @@ class ModelGateway:
         if provider and provider != prefix:
             raise ModelError(f"Name a model for provider '{provider}': the default is {default}.")
         return prefix, model or name
+
+
+def _name_everywhere(server: str) -> str:
+    """`localhost` is another server on each machine."""
+    return f"{server} on {socket.gethostname()}" if _LOOPBACK.match(server) else server

@@ -6,6 +6,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from highway_engine.core.quota import Quota
+
 T = TypeVar("T")
 
 PREEMPT_AFTER_SECONDS = 3.0
@@ -31,11 +33,13 @@ class Slots:
     call goes to the head of its tenant's queue, and is not preempted a second time.
     """
 
-    def __init__(self, limit: int) -> None:
-        self._limit = limit
+    def __init__(self, quota: Quota) -> None:
+        self._quota = quota
+        quota.on_room = self._grant
         self._running: dict[_Ticket, None] = {}
         self._held: Counter[str] = Counter()
         self._waiting: dict[str, OrderedDict[_Ticket, None]] = {}
+        self._queued = 0
         self._timers: dict[_Ticket, asyncio.TimerHandle] = {}
 
     async def run(
@@ -62,6 +66,7 @@ class Slots:
     def _enqueue(self, call: _Ticket, *, first: bool = False) -> None:
         queue = self._waiting.setdefault(call.tenant_id, OrderedDict())
         queue[call] = None
+        self._queued += 1
         queue.move_to_end(call, last=not first)
         self._grant()
         if not call.granted.is_set():
@@ -71,31 +76,34 @@ class Slots:
     def _leave(self, call: _Ticket) -> None:
         if call not in self._running:
             self._dequeue(call)
+            self._quota.set_waiting(self._queued)
             return
         del self._running[call]
         self._held[call.tenant_id] -= 1
         if queue := self._waiting.pop(call.tenant_id, None):
             self._waiting[call.tenant_id] = queue  # the tenant moves to the back
-        self._grant()
+        self._quota.give_back()
 
     def _dequeue(self, call: _Ticket) -> None:
         if timer := self._timers.pop(call, None):
             timer.cancel()
         del self._waiting[call.tenant_id][call]
+        self._queued -= 1
         if not self._waiting[call.tenant_id]:
             del self._waiting[call.tenant_id]
 
     def _grant(self) -> None:
-        while self._waiting and len(self._running) < self._limit:
+        while self._waiting and self._quota.try_take():
             call = next(iter(self._waiting[min(self._waiting, key=self._held.__getitem__)]))
             self._dequeue(call)
             self._running[call] = None
             self._held[call.tenant_id] += 1
             call.granted.set()
+        self._quota.set_waiting(self._queued)
 
     def _preempt(self, waiter: _Ticket) -> None:
         """Free one slot, if that makes the shares more even."""
-        if max(self._held.values()) < self._held[waiter.tenant_id] + 2:
+        if max(self._held.values(), default=0) < self._held[waiter.tenant_id] + 2:
             return
         # Count the slots of calls already being preempted for the tenants that will get them.
         leaving = Counter(call.tenant_id for call in self._running if call.is_preempted)

@@ -1,7 +1,7 @@
 """Decides whether a principal may call an operation: its rate, permission and scope."""
 
-import time
 from enum import Enum, auto
+from functools import partial
 from uuid import UUID
 
 import msgspec
@@ -9,8 +9,10 @@ from async_lru import alru_cache
 
 from highway_engine.core.access import ChatPermission, Permission
 from highway_engine.core.errors import Forbidden, LimitExceeded
+from highway_engine.core.quota import RateGate
 from highway_engine.core.runs import Identity, RunInfo
 from highway_engine.service.principal import Principal
+from highway_engine.store.coordination.shares import Shares
 from highway_engine.store.runs.queries import Runs, no_such_run
 
 _CACHED_RUNS = 20_000
@@ -40,26 +42,22 @@ class AccessRule(msgspec.Struct, frozen=True):
 
 
 class Authorizer:
-    def __init__(self, runs: Runs, requests_per_second: int) -> None:
+    def __init__(self, runs: Runs, shares: Shares, requests_per_second: int) -> None:
         self._runs = runs
         self._per_second = requests_per_second
-        self._second = 0
-        self._requests: dict[str, int] = {}
+        self._requests_of = partial(shares.quota, RateGate, requests_per_second, "requests")
         self._cached_run = alru_cache(maxsize=_CACHED_RUNS)(self._read_run)
 
-    def count_request(self, tenant_id: str) -> None:
-        if (second := int(time.time())) != self._second:
-            self._second, self._requests = second, {}
-        self._requests[tenant_id] = count = self._requests.get(tenant_id, 0) + 1
-        if count > self._per_second:
+    async def count_request(self, tenant_id: str) -> None:
+        if not await self._requests_of(tenant_id).enter():
             raise LimitExceeded(
                 f"Tenant '{tenant_id}' is over the limit of {self._per_second:,} requests a second."
             )
 
     def rate_limit(self, tenant_id: str) -> tuple[int, int, int]:
         """The limit, the requests that remain in this second, and the Unix time of the next."""
-        remaining = max(self._per_second - self._requests.get(tenant_id, 0), 0)
-        return self._per_second, remaining, self._second + 1
+        requests = self._requests_of(tenant_id)
+        return self._per_second, requests.remaining, requests.second + 1
 
     def check_permission(self, principal: Principal, rule: AccessRule) -> None:
         held = principal.permissions

@@ -34,7 +34,9 @@ class Service:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self.store = engine.store
-        self.authorizer = Authorizer(engine.store.runs, engine.settings.requests_per_second)
+        self.authorizer = Authorizer(
+            self.store.runs, self.store.shares, engine.settings.requests_per_second
+        )
         self.descriptions = Descriptions(engine)
         self.watcher = RunWatcher(engine.store, engine.settings.streams_per_tenant)
 
@@ -82,16 +84,19 @@ class RequestContext:
         self._is_disconnected = is_disconnected
         self._is_counted = False
 
-    def check_permission(self, rule: AccessRule) -> None:
-        """The checks that need no arguments, so that a protocol can make them before it reads."""
+    async def count(self) -> None:
         if not self._is_counted:
-            self.service.authorizer.count_request(self.tenant_id)
+            await self.service.authorizer.count_request(self.tenant_id)
             self._is_counted = True
+
+    def check_permission(self, rule: AccessRule) -> None:
+        """It needs no arguments, so a protocol can check this before it reads them."""
         self.service.authorizer.check_permission(self.principal, rule)
 
     async def authorize(self, rule: AccessRule, run_id: str | None = None) -> None:
         """Check the token, the rate limit, the permission and the scope, in that order."""
         await self.check_token()  # again, since a client can take long to send its arguments
+        await self.count()
         self.check_permission(rule)
         if self.principal.is_scoped:
             await self.service.authorizer.check_scope(self.principal, rule, run_id)

@@ -1,15 +1,15 @@
 """Lets requests wait for an event in a run's log, or follow the log."""
 
 import asyncio
-from collections import Counter
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from typing import Any
 
 from async_lru import alru_cache
 
 from highway_engine.core.errors import LimitExceeded, LogRewound, Unavailable
 from highway_engine.core.events import FINAL_TYPES, LogEvent
+from highway_engine.core.quota import Gate
 from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.log.reader import Position
 from highway_engine.store.runs.queries import no_such_run
@@ -28,7 +28,6 @@ class RunWatcher:
     def __init__(self, store: Store, streams_per_tenant: int) -> None:
         self._store = store
         self._streams_per_tenant = streams_per_tenant
-        self.streams: Counter[str] = Counter()
         self._waiting: set[asyncio.Future[Any]] = set()
         self.is_closed = False
         # Cached, so that all idle streams share one query for each heartbeat.
@@ -136,17 +135,17 @@ class RunWatcher:
             finally:
                 live.close()
 
-    @contextmanager
-    def open_stream(self, tenant_id: str) -> Iterator[None]:
-        if self.streams[tenant_id] >= self._streams_per_tenant:
+    @asynccontextmanager
+    async def open_stream(self, tenant_id: str) -> AsyncIterator[None]:
+        streams = self._store.shares.quota(Gate, self._streams_per_tenant, "streams", tenant_id)
+        if not await streams.enter():
             raise LimitExceeded(
                 f"Tenant '{tenant_id}' has {self._streams_per_tenant:,} open streams, the limit."
             )
-        self.streams[tenant_id] += 1
         try:
             yield
         finally:
-            self.streams[tenant_id] -= 1
+            streams.give_back()
 
     async def _check_not_lost(self, position: Position) -> None:
         if position.seq and await retry_unavailable(self._store.events.has_lost, position):

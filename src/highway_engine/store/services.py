@@ -11,6 +11,7 @@ from highway_engine.core.approvals import ApprovalRequest
 from highway_engine.core.breakers import BreakerRules
 from highway_engine.core.errors import Conflict, NotFound
 from highway_engine.core.events import ApprovalResolved, LogEvent, SignalReceived, Verdict
+from highway_engine.core.quota import Quota
 from highway_engine.core.redaction import remember
 from highway_engine.core.run_log import RunLog
 from highway_engine.core.runs import RunInfo
@@ -151,6 +152,9 @@ class RunServices:
 
     async def list_secrets(self) -> list[str]:
         return await retry_unavailable(self._tables.secrets.names, self._tenant_id)
+
+    def model_quota(self, server: str, limit: int) -> Quota:
+        return self._tables.shares.quota(Quota, limit, "model calls", server, str(limit))
 
     async def add_usage(self, key: str, model: str, usage: Usage, cost_usd: Decimal | None) -> None:
         for observe in self._tables.usage.observers:

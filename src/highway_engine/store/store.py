@@ -90,7 +90,8 @@ class Store(Tables):
             try:
                 await retry_unavailable(store.watchdog.probe)  # which sets the clock
                 await retry_unavailable(store.holds.hold_if_restored)
-                yield store
+                async with store.shares.exchanging():
+                    yield store
             finally:  # before the loops end, or one could wait on a silent connection
                 store.db.close()
                 store._engine_db.close()

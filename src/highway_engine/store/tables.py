@@ -6,7 +6,9 @@ from highway_engine.core.clock import Clock
 from highway_engine.core.grants import Grants
 from highway_engine.settings.files import FileSettings
 from highway_engine.store.coordination.breakers import Breakers
+from highway_engine.store.coordination.permits import Permits
 from highway_engine.store.coordination.shared_events import SharedEvents
+from highway_engine.store.coordination.shares import Shares
 from highway_engine.store.coordination.task_claims import TaskClaims
 from highway_engine.store.database.notifier import Notifier
 from highway_engine.store.database.pool import Database
@@ -100,6 +102,8 @@ class Tables:
         self.shared_events = SharedEvents(db, self.control, clock)
         self.task_claims = TaskClaims(db)
         self.breakers = Breakers(db)
+        self.shares = Shares(engine_db, notifier)
+        self.permits = Permits(engine_db, notifier, clock)
 
         self.outbox = Outbox(engine_db)
         self.temporal_log = TemporalLogWriter(engine_db, self.log, LogReader(engine_db))

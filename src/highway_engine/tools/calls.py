@@ -17,8 +17,10 @@ from highway_engine.tools.functions import (
     find_function,
     run_function,
     schema_is_sufficient,
+    tool_function,
 )
 from highway_engine.tools.http import run_http
+from highway_engine.tools.limits import buckets_of_call
 from highway_engine.tools.mcp import run_mcp
 from highway_engine.tools.python import has_preview, run_python
 from highway_engine.tools.spec import ToolError, ToolInvocation, ToolSpec
@@ -42,6 +44,8 @@ async def call_tool(
     have changed that since.
     """
     tool = call.tool
+    target = tool_function(tool, ctx.registry)
+    concurrency, rate = buckets_of_call(ctx.run, tool, target, call.arguments)
     try:
         return await ctx.step(
             tool.name,
@@ -53,6 +57,8 @@ async def call_tool(
             timeout=tool.timeout if tool.function else None,
             repeatable=was_repeatable and tool.is_repeatable,
             if_unknown="raise",
+            concurrency=concurrency,
+            rate=rate,
             kind="tool",
             logged_input=_logged_input(call),
         )

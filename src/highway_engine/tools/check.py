@@ -9,6 +9,7 @@ import msgspec
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.json_schema import SchemaViolation, check_schema, summarize
 from highway_engine.core.registry import Registry, default_registry
+from highway_engine.core.step_limits import check_step_limits
 from highway_engine.core.suggestions import did_you_mean
 from highway_engine.core.values import Json
 from highway_engine.tools.approvers import check_rules
@@ -39,6 +40,8 @@ def parse_tool_specs(
             tools[f"{field}[{index}]"] = msgspec.convert(_with_inherited(item, registry), ToolSpec)
         except msgspec.ValidationError as error:
             found.append(_shape_violation(f"{field}[{index}]", error))
+        except InvalidInput as error:  # from a Limit
+            found.append(SchemaViolation(field=f"{field}[{index}]", message=str(error)))
     names = Counter(tool.name for tool in tools.values())
     found += [
         SchemaViolation(field=f"{path}.{part}".rstrip("."), message=message)
@@ -89,6 +92,7 @@ def _problems(tool: ToolSpec, names: Counter[str]) -> Iterator[tuple[str, str]]:
         check_rules(tool)
     except InvalidInput as error:
         yield "confirm", str(error)
+    yield from _limit_problems(tool)
     bodies = [body for body in BODIES if getattr(tool, body) is not None]
     if len(bodies) != 1:
         yield "", f"A tool needs exactly one of {', '.join(BODIES)}; this has {len(bodies)}."
@@ -104,6 +108,17 @@ def _problems(tool: ToolSpec, names: Counter[str]) -> Iterator[tuple[str, str]]:
             _check_function(tool.function)
     except InvalidInput as error:
         yield bodies[0], str(error)
+
+
+def _limit_problems(tool: ToolSpec) -> Iterator[tuple[str, str]]:
+    inputs = None if tool.mcp else tool.parameters.get("properties", {})
+    for field, limits in ("concurrency", (tool.concurrency, None)), ("rate", (None, tool.rate)):
+        if any(limits) and tool.agent is not None:
+            yield field, "A sub-agent is a run, and not a step. Give the limit to its tools."
+        try:
+            check_step_limits("this tool", *limits, inputs)
+        except InvalidInput as error:
+            yield field, str(error)
 
 
 def _mcp_problems(tool: ToolSpec, body: McpBody) -> Iterator[tuple[str, str]]:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from highway_engine.core.errors import EngineError
+from highway_engine.core.flow import Limit
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.tools.rules import Policy
 
@@ -75,6 +76,8 @@ class ToolSpec(_StrictStruct, frozen=True):
     confirm: Policy = False
     repeatable: bool | None = None
     timeout: Annotated[float, msgspec.Meta(gt=0, le=86_400)] | None = None
+    concurrency: Limit | None = None
+    rate: Limit | None = None
     reads: list[str] = []
     """The tools whose earlier results in the conversation a `python` body may see."""
     for_each: str = ""

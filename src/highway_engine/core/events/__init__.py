@@ -51,6 +51,7 @@ from highway_engine.core.events.steps import StepCancelled as StepCancelled
 from highway_engine.core.events.steps import StepCheckpointed as StepCheckpointed
 from highway_engine.core.events.steps import StepCompleted as StepCompleted
 from highway_engine.core.events.steps import StepEvent as StepEvent
+from highway_engine.core.events.steps import StepQueued as StepQueued
 from highway_engine.core.events.steps import StepResolved as StepResolved
 from highway_engine.core.events.steps import StepStarted as StepStarted
 from highway_engine.core.events.steps import WaitCancelled as WaitCancelled

@@ -7,6 +7,7 @@ from msgspec import UNSET, UnsetType
 
 from highway_engine.core.errors import Failure
 from highway_engine.core.events.payload import Payload, inbox_name
+from highway_engine.core.flow import Limit
 from highway_engine.core.values import Json
 
 
@@ -16,6 +17,16 @@ class StepEvent(Payload):
     @property
     def subject(self) -> str:
         return self.step_id
+
+
+class StepQueued(StepEvent):
+    """The step waits for room under its limits. Its `step_started` ends the wait."""
+
+    type = "step_queued"
+    was_unreserved = True
+    name: str
+    concurrency: Limit | None
+    rate: Limit | None
 
 
 class StepStarted(StepEvent, kw_only=True):

@@ -4,22 +4,31 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 
+from highway_engine.core.step_limits import Bucket
 from highway_engine.core.suggestions import did_you_mean
-from highway_engine.core.values import Json, encode
+from highway_engine.core.values import Json, JsonObject, encode
 from highway_engine.definitions import document
 from highway_engine.definitions.compile.context import CallSpec, CompileContext, Problems
 from highway_engine.definitions.interpret.task import TaskContext
 from highway_engine.definitions.interpret.tree import Action
+from highway_engine.definitions.operators.task_limits import TaskLimit, compile_limits
 from highway_engine.definitions.operators.tool_step import BuiltinCall, run_call
 from highway_engine.language.expressions import Constant, Expression
 from highway_engine.language.operations import SecretRef, size_of
 from highway_engine.language.templates import MASK, Fields, mask_secrets
 from highway_engine.tools.builtin import BUILTINS, CALLS_FUNCTION, convert_argument, why_unsupported
-from highway_engine.tools.functions import find_function
+from highway_engine.tools.functions import ToolFunction, find_function
+from highway_engine.tools.limits import buckets_of_function
 
 
 def compile_task_call(spec: document.TaskOperator, context: CompileContext) -> Action:
-    return compile_call(CallSpec(spec.function, spec.args, spec.kwargs), context)
+    action = compile_call(CallSpec(spec.function, spec.args, spec.kwargs), context)
+    if isinstance(action, StepAction):
+        action.limit_by(spec, context)
+    elif (spec.concurrency or spec.rate) and not isinstance(action, InvalidCall):
+        field = "concurrency" if spec.concurrency else "rate"
+        context.error(field, "Only a task that calls an outside tool can have a limit.")
+    return action
 
 
 def compile_call(call: CallSpec, context: CompileContext) -> Action:
@@ -71,6 +80,7 @@ class StepAction(Action):
         if tool.variadic:
             call = _with_extras_packed(call, tool.parameters)
         self._arguments: dict[str, Expression] = {}
+        self._limits: dict[str, TaskLimit] = {}
         for name, part, value in bind_arguments(call, [*tool.types], tool.required, context):
             check = partial(convert_argument, name, declared=tool.types[name])
             if name == tool.code_parameter and isinstance(value, str):
@@ -80,6 +90,9 @@ class StepAction(Action):
                     part, value, None if value is None else check
                 )
 
+    def limit_by(self, spec: document.TaskOperator, context: CompileContext) -> None:
+        self._limits = compile_limits(spec, {*self._arguments, *spec.kwargs}, context)
+
     async def run(self, task: TaskContext) -> Json:
         name, tool, templates, policies = self._name, self._tool, self._arguments, task.policies
         if tool.status_field and task.is_result_tested(tool.status_field):
@@ -87,10 +100,12 @@ class StepAction(Action):
         arguments, slots = mask_secrets(Fields(templates), task.scope)
         task.budget.set("arguments", size_of(arguments))
         repeatable, timeout = tool.repeatable, policies.timeout
+        own = None
         if name == CALLS_FUNCTION and (
             own := find_function(str(arguments["function"]), task.ctx.registry)
         ):
             repeatable, timeout = own.spec.is_repeatable, timeout or own.spec.timeout
+        concurrency, rate = self._buckets(task, own, arguments)
         key = encode([task.ctx.run.workflow_name, task.id, name]).decode()
         limits = repeatable, timeout, policies.kill_on_timeout, policies.breaker
         shown = {key: MASK if key in tool.hidden else value for key, value in arguments.items()}
@@ -100,10 +115,24 @@ class StepAction(Action):
             BuiltinCall(name, arguments, slots, *limits, key),
             retry=policies.retry or tool.retry,
             repeatable=repeatable,
+            concurrency=concurrency,
+            rate=rate,
             kind=tool.kind,
             logged_input={"function": name, "arguments": shown},
         )
         return SecretRef(arguments["name"]) if tool.gives_secret else result
+
+    def _buckets(
+        self, task: TaskContext, own: ToolFunction | None, arguments: JsonObject
+    ) -> tuple[Bucket | None, Bucket | None]:
+        """For concurrency and for rate. No task can lift a limit of the `@tool` function."""
+        if self._tool.variadic:
+            names = own.signature.parameters if own else ()
+            by_position = dict(zip(names, arguments["args"], strict=False))
+            arguments = arguments | by_position | arguments["kwargs"]
+        concurrency, rate = buckets_of_function(task.ctx.run, own, arguments)
+        declared = {field: each.bucket(task, arguments) for field, each in self._limits.items()}
+        return concurrency or declared.get("concurrency"), rate or declared.get("rate")
 
 
 class InvalidCall(Action):

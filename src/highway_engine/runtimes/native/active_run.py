@@ -86,6 +86,11 @@ class ActiveRun:
         contextvars.Context().run(self._advance)  # the run must not inherit the sender's variables
         return piggyback
 
+    def on_called(self, step_id: str) -> None:
+        """There is room for a step that waits under a limit."""
+        if self._execution and self._buffered is None:
+            self._attempts.on_called(step_id)
+
     def release(self) -> None:
         """Give up ownership of the run, which must be idle."""
         self._is_releasing = True
@@ -221,6 +226,8 @@ class ActiveRun:
             self._park_reason = None
         elif self._stopped_state:
             self._attempts.log_undelivered()
+        if not self._has_more_to_apply or self._stopped_state:
+            self._attempts.give_back_permits()
         self.journal.flush()
 
     def _feed_outcomes(self, execution: Execution) -> None:

@@ -13,6 +13,7 @@ from highway_engine.core.steps import StepCall, attempt_over
 from highway_engine.runtimes.native.history import StepRecord, undelivered
 from highway_engine.runtimes.native.journal import NativeJournal
 from highway_engine.runtimes.native.kept_results import KeptResults
+from highway_engine.runtimes.native.permits import RunPermits
 from highway_engine.runtimes.native.worker_context import WorkerContext
 from highway_engine.runtimes.shared.at_most_once import make_attempt, recover_attempt
 from highway_engine.runtimes.shared.failures import abandon_step, fail_attempt
@@ -50,6 +51,7 @@ class NativeAttempts:
         self._steps: dict[str, _OpenStep] = {}
         self.ready: dict[str, _OpenStep] = {}
         self.under_way: dict[str, _OpenStep] = {}
+        self._permits = RunPermits(worker.store.permits, run.id, journal, self._on_permit)
         self._outcomes: deque[LogEvent] = deque()
         self._logged: set[str | None] = set()  # the outcomes that were logged as undelivered
 
@@ -58,7 +60,7 @@ class NativeAttempts:
 
     @property
     def has_work(self) -> bool:
-        return bool(self.ready or self.under_way or self._outcomes)
+        return bool(self.ready or self.under_way or self._outcomes or self._permits.is_asking)
 
     def latest(self) -> str | None:
         return title_of(next(reversed(self._steps.values())).call) if self._steps else None
@@ -88,10 +90,25 @@ class NativeAttempts:
     def start_ready(self) -> None:
         """Log each attempt's `step_started`. Its function is called once that is committed."""
         for step_id, step in self.ready.items():
+            if step.call.limits and not self._permits.may_start(step.call):
+                continue
             started = step.call.started(step.record.attempts + 1, self._worker.name)
             self._journal.add(started, partial(self._launch, step, started))
             self.under_way[step_id] = step
         self.ready.clear()
+
+    def on_called(self, step_id: str) -> None:
+        """There is room for the step under its limits."""
+        if self._permits.take_call(step_id):
+            self.ready[step_id] = self._steps[step_id]
+            self._wake()
+        elif step_id not in self.ready and not self._permits.knows(step_id):
+            self._permits.release(step_id)  # an earlier owner has left it in the queue
+
+    def give_back_permits(self) -> None:
+        """Of the steps that could start and have not, as in a pause."""
+        for step_id in self.ready:
+            self._permits.give_back(step_id)
 
     def hold_back(self, step_id: str) -> None:
         if step := self.under_way.pop(step_id, None):
@@ -145,18 +162,28 @@ class NativeAttempts:
             )
             if step.task and not continues:
                 step.task.cancel()
+        self._permits.give_back_all()
         for table in (self._steps, self.ready, self.under_way, self._outcomes):
             table.clear()
 
     def _unschedule(self, step_id: str) -> None:
         self._timers.clear(step_id)
+        self._release_permit(step_id)
         self.ready.pop(step_id, None)
         self.under_way.pop(step_id, None)
+
+    def _on_permit(self, step_id: str) -> None:
+        self.ready[step_id] = self._steps[step_id]
+
+    def _release_permit(self, step_id: str) -> None:
+        if self._permits.knows(step_id):
+            self._permits.release(step_id)
 
     def _launch(self, step: _OpenStep, started: LogEvent) -> None:
         call, record = step.call, step.record
         if call.id in self.under_way:
             record.attempts, record.retry_at = record.attempts + 1, None
+            self._permits.note_start(call)
             emit = partial(self._emit, step, record.attempts)
             step.running = StepAttempt(
                 self._run,
@@ -188,6 +215,7 @@ class NativeAttempts:
         step.task = step.running = None  # both lead back to the step, and would keep it in memory
         if not step.stopper and call.id in self.under_way:
             del self.under_way[call.id]
+            self._release_permit(call.id)
             if isinstance(result, LogEvent):
                 self._end(step, result)
             else:
@@ -200,6 +228,7 @@ class NativeAttempts:
     ) -> None:
         outcome = await stop_attempt(step.call, running, attempt)
         if self.under_way.pop(step.call.id, None):
+            self._release_permit(step.call.id)
             self._end(step, outcome)
             self._wake()
 

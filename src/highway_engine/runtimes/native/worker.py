@@ -70,12 +70,13 @@ class Worker:
         await retry_unavailable(self.store.claims.recheck_parked)
         self.store.notifier.listen(WORK, self._work.set)
         self.store.creator.local_worker = self
+        self.store.permits.on_called = self._on_called
         self.store.control.piggyback = self._piggyback
         # After a failover it may again own runs that it had released.
         self.store.failover.on_change = self.recheck_ownership
         async with self._heartbeat.beating():
             try:
-                async with running(self._claim_work, self._poll):
+                async with running(self._claim_work, self._poll, self.store.permits.run):
                     yield self
                     await self._drain()
             finally:
@@ -146,8 +147,12 @@ class Worker:
         if self._id is not None:
             logger.warning("This worker was taken for dead, and starts afresh.")
         self._drop_runs()
-        self._id = worker_id
+        self._id = self.store.permits.worker_id = worker_id
         self._work.set()
+
+    def _on_called(self, run_id: str, step_id: str) -> None:
+        if run := self._runs.get(run_id):
+            run.on_called(step_id)
 
     async def _claim_work(self) -> None:
         while await self._work.wait():

@@ -111,7 +111,7 @@ async def receive_webhook(
     webhook, secrets = await service.store.webhooks.inbound(webhook_id)
     body, tenant_id = await read_body(), webhook.tenant_id
     message_id = check_name("webhook-id", verify(secrets, headers, body))
-    service.authorizer.count_request(tenant_id)
+    await service.authorizer.count_request(tenant_id)
     if not webhook.is_active:
         raise Unavailable(f"Webhook '{webhook.name}' is paused. Send the message again later.")
     key, message = f"webhook:{webhook_id}:{message_id}", parse_json(body)

@@ -17,7 +17,10 @@ logger = logging.getLogger(__name__)
 
 WORK = "work"
 TOKENS = "tokens"
+SHARES = "shares"
+PERMITS = "permits"
 
+_TOPICS = WORK, TOKENS, SHARES, PERMITS
 _CHANNEL = "highway_engine"
 _NOTIFY = "select pg_notify($1, $2)"
 _TOPICS_PER_MESSAGE = 200  # a payload holds 8,000 bytes
@@ -26,7 +29,7 @@ _HEARTBEAT_SECONDS = 1
 
 
 class Notifier:
-    """A topic is a run's id, WORK or TOKENS.
+    """A topic is a run's id, or one of the constants above.
 
     NOTIFY takes a global lock at commit, so topics are batched, and sent after the writes that
     they announce, on the process's one listening connection. Every process also sends a heartbeat
@@ -53,6 +56,9 @@ class Notifier:
     def notify(self, topic: str, *, urgent: bool = True) -> None:
         if listener := self._listeners.get(topic):
             listener()
+        self.notify_others(topic, urgent=urgent)
+
+    def notify_others(self, topic: str, *, urgent: bool = True) -> None:
         if time.monotonic() > self._has_peers_until:
             return
         if urgent:
@@ -106,5 +112,5 @@ class Notifier:
         for topic in topics.split():
             if listener := self._listeners.get(topic):
                 listener()
-            else:
+            elif topic not in _TOPICS:
                 self.on_run(topic)

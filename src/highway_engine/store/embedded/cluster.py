@@ -25,7 +25,7 @@ _SERVER_ID = 65527
 
 # Written to a new cluster's postgresql.conf, where an operator may change them.
 _TUNING = {
-    "max_connections": "200",
+    "max_connections": "500",
     "shared_buffers": "256MB",
     "wal_buffers": "16MB",
     "max_wal_size": "2GB",

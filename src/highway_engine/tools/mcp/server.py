@@ -16,7 +16,8 @@ class McpServer:
     """An MCP server's tools, for an `Agent`. Give a `url`, or a `command` that speaks over stdio.
 
     `include` and `exclude` take the server's names for its tools, with `*` as a wildcard.
-    `options` are `confirm`, `repeatable` and `timeout`, and apply to each tool.
+    `options` are `confirm`, `repeatable` and `timeout`, which apply to each tool, and `concurrency`
+    and `rate`, which apply to all together.
     """
 
     def __init__(

@@ -1,0 +1,147 @@
+"""The limits on requests, streams and model calls hold for all processes together."""
+
+import asyncio
+import random
+import threading
+from collections import Counter
+from contextlib import AsyncExitStack, ExitStack
+from datetime import timedelta
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from highway_engine.core import quota
+from highway_engine.core.quota import Gate, Quota, fair_shares
+from highway_engine.llm.slots import Slots
+from highway_engine.store.coordination import shares
+from highway_engine.store.store import Store
+from tests.agents.stage import Chat, definition
+from tests.rig import PATIENCE, eventually, free_port
+from tests.rig.api import Api
+from tests.rig.cluster import Process, sql
+from tests.rig.model import ModelServer, Say
+
+
+@given(st.integers(1, 50), st.lists(st.integers(0, 50), min_size=1, max_size=8))
+def test_fair_shares_waste_nothing_and_favour_nobody(limit, wants):
+    fair = fair_shares(limit, wants)
+    assert sum(fair) == min(limit, sum(wants))
+    for share, want in zip(fair, wants, strict=True):
+        assert share == want or max(fair) - 1 <= share < want
+
+
+@pytest.fixture
+async def stores(database_url, monkeypatch):
+    """Three processes' worth. No verdict here may come from running out of time."""
+    monkeypatch.setattr(quota, "ANSWER_SECONDS", PATIENCE)
+    monkeypatch.setattr(shares, "LEASE", timedelta(seconds=PATIENCE))
+    async with AsyncExitStack() as stack:
+        yield [await stack.enter_async_context(Store.open(database_url, str)) for _ in range(3)]
+
+
+@pytest.mark.parametrize("limit", [1, 5])
+async def test_a_gate_admits_exactly_its_limit_wherever_it_is_asked(stores, limit):
+    gates = [store.shares.quota(Gate, limit, "streams") for store in stores]
+    rng, inside = random.Random(limit), []
+    for _ in range(40):
+        if inside and rng.random() < 0.35:
+            inside.pop(rng.randrange(len(inside))).give_back()
+            continue
+        gate = rng.choice(gates)
+        has_room = len(inside) < limit
+        assert await gate.enter() == has_room
+        inside += [gate] * has_room
+
+
+@pytest.mark.parametrize("limit", [1, 4])
+async def test_busy_processes_keep_to_the_limit_and_take_turns(stores, limit):
+    running, most, order = 0, 0, []
+
+    async def call(number):
+        nonlocal running, most
+        running += 1
+        most = max(most, running)
+        await asyncio.sleep(0.01)
+        running -= 1
+        order.append(number)
+
+    async def keep_calling(number, slots):
+        while min(order.count(each) for each in range(3)) < 5:
+            await slots.run("acme", lambda: call(number), preemptible=False)
+
+    every = [Slots(store.shares.quota(Quota, limit, "model")) for store in stores]
+    async with asyncio.timeout(PATIENCE):
+        await asyncio.gather(*(keep_calling(*each) for each in [*enumerate(every)] * 6))
+    assert most == limit
+
+
+async def test_work_under_the_limit_does_not_wait_for_the_database(stores):
+    gates = [store.shares.quota(Gate, 10_000, "streams") for store in stores]
+    assert all([await gate.enter() for gate in gates])
+    for gate in gates * 200:
+        with pytest.raises(StopIteration, match="True"):  # it never suspends
+            gate.enter().send(None)
+
+
+async def test_a_silent_process_loses_its_share_and_claims_it_again(stores, database_url):
+    first, second = (store.shares.quota(Gate, 2, "streams") for store in stores[:2])
+    assert await first.enter()
+    await asyncio.to_thread(sql, database_url, "delete from share_holders")
+    await asyncio.to_thread(eventually, lambda: sql(database_url, "select from shares"))
+    assert [await second.enter(), await second.enter()] == [True, False]
+
+    await asyncio.to_thread(
+        sql,
+        database_url,
+        "with dead as (insert into share_holders values (gen_random_uuid(), now() - interval '1h')"
+        " returning id) insert into shares select distinct quota, id, 2, 2 from shares, dead",
+    )
+    first.give_back()
+    assert await second.enter()
+
+
+def test_two_servers_share_every_limit(cluster):
+    limits = {
+        "HWE_REQUESTS_PER_SECOND": "20",
+        "HWE_STREAMS_PER_TENANT": "3",
+        "HWE_MODEL_CONCURRENCY": "2",
+    }
+    with ModelServer() as model, ExitStack() as stack:
+        env, port = model.env() | limits, free_port()
+        other = Process(["serve", f"--port={port}"], cluster.env | env, cluster.folder / "other")
+        cluster.processes.append(other)
+        cluster.serve(env=env)
+        other.wait_for("The API is at")
+
+        def apis(tenant):
+            urls = cluster.url, f"http://127.0.0.1:{port}/api/v1"
+            return [stack.enter_context(Api(url, cluster.token(tenant))) for url in urls]
+
+        admitted, refused, both = Counter(), 0, apis("flood")
+        while refused < 20:
+            for api in both:
+                answer = api.get("/secrets")
+                admitted[answer.headers["x-ratelimit-reset"]] += answer.is_success
+                refused += answer.status_code == 429
+        # A request is answered in a later second than it was counted in, now and then.
+        assert 19 <= max(admitted.values()) <= 21
+
+        both = apis("streams")
+        path = f"{both[0].start(definition()).path}/events/stream"
+        streams = [stack.enter_context(api.stream("GET", path)) for api in both * 3]
+        assert [each.status_code for each in streams] == [200] * 3 + [429] * 3
+
+        gate = threading.Event()
+        model.respond = lambda request: Say("Hello.", gate=gate)
+        chats = [Chat(api, api.start(definition()).id) for api in apis("model") * 2]
+        for chat in chats:
+            chat.tell("Hi")
+        short = "select count(*) from shares where wanted > share"
+        eventually(lambda: len(model.requests) > 2 or cluster.sql(short)[0][0])
+        model.wait_for_requests(2)
+        started = "select count(*) from events where type = 'step_started' and name like 'model:%'"
+        eventually(lambda: cluster.sql(started)[0][0] == 4)
+        assert len(model.requests) == 2
+        gate.set()
+        model.wait_for_requests(4)
