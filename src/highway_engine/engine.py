@@ -96,11 +96,12 @@ class Engine:
     async def working(self) -> AsyncIterator[None]:
         """Execute runs and do the background work until the block ends."""
         loops = self._fire_schedules, self._apply_retention, self._sweep_files, self._park_stranded
+        housekeeping = self.store.indexer.run, self.store.compactor.run, self.store.steps.run
         webhooks = WebhookSender(self.store, self.settings.tools.allowed_hosts)
         async with (
             self.context.deps.opened(self.registry),
             self.runtime.worker(),
-            running(*loops, webhooks.run, self.store.indexer.run),
+            running(*loops, webhooks.run, *housekeeping),
         ):
             yield
 

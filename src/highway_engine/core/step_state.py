@@ -79,3 +79,10 @@ class StepState:
                 self.ended_as = "outcome_unknown" if progress.outcome_unknown else "cancelled"
             case StepResolved.type:
                 self.ended_as = "succeeded" if progress.outcome == "completed" else "failed"
+
+
+def step_id_of(event: LogEvent) -> str:
+    """For an event whose type is one of STEP_TYPES."""
+    if event.type == StepResolved.type:  # which is named for the inbox
+        return event.read(StepResolved).step_id
+    return event.name or ""

@@ -1,10 +1,11 @@
 """A run's events and variables."""
 
 from datetime import datetime
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import msgspec
 
+from highway_engine.chat.events import MessageDelta
 from highway_engine.core.events import LogEvent
 from highway_engine.core.values import JsonObject
 from highway_engine.schemas.common import PageSize, Seq
@@ -27,10 +28,18 @@ class StreamQuery(msgspec.Struct):
     """The `timestamp` of event `after`. If a failover has lost it, `stream_reset` comes first."""
     types: str | None = None
     """Event types, with commas between."""
+    deltas: Literal["all", "unfinished"] = "all"
+    """`unfinished` leaves out the stored text deltas of replies that have ended, and may join
+    those of their thinking."""
 
     @property
     def wanted(self) -> set[str] | None:
         return {name.strip() for name in self.types.split(",")} if self.types else None
+
+    @property
+    def skips_replaced(self) -> bool:
+        wanted = self.wanted
+        return self.deltas == "unfinished" or bool(wanted and MessageDelta.type not in wanted)
 
 
 class EventQuery(StreamQuery):

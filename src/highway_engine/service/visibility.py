@@ -1,6 +1,6 @@
 """Runs, events and approvals as a principal sees them. `chat.visibility` decides for a user."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Container
 
 from msgspec.structs import replace
 
@@ -30,12 +30,15 @@ async def visible(ctx: RequestContext, run_id: str, events: list[LogEvent]) -> l
     """The events that the token may read, with what it may not read removed from each."""
     if ctx.principal.may(Permission.VIEW_WORKFLOWS):
         return events
-    shown = []
-    for event in events:
-        payload = payload_for_user(event)
-        if payload is not None and await _belongs_to_chat(ctx, run_id, payload):
-            shown.append(replace(event, data=encode(payload)))
-    return shown
+    allowed = [(event, p) for event in events if (p := payload_for_user(event)) is not None]
+    answered = [payload.update_id for _, payload in allowed if isinstance(payload, UpdateReplied)]
+    updates = ctx.store.events.scan_at(run_id, answered)
+    users_updates = {e.seq async for e in updates if e.name in SENT_BY_USER} if answered else ()
+    return [
+        replace(event, data=encode(payload))
+        for event, payload in allowed
+        if await _belongs_to_chat(ctx, run_id, payload, users_updates)
+    ]
 
 
 async def visible_now(ctx: RequestContext, run_id: str, events: list[LogEvent]) -> list[LogEvent]:
@@ -133,11 +136,12 @@ def approval_for_user(approval: Approval) -> Approval:
     return replace(approval, arguments_schema=None)  # which says that there is nothing to edit
 
 
-async def _belongs_to_chat(ctx: RequestContext, run_id: str, payload: Payload) -> bool:
+async def _belongs_to_chat(
+    ctx: RequestContext, run_id: str, payload: Payload, users_updates: Container[int]
+) -> bool:
     match payload:
         case UpdateReplied():
-            updates = await ctx.store.events.at(run_id, [payload.update_id])
-            return any(update.name in SENT_BY_USER for update in updates)
+            return payload.update_id in users_updates
         case ApprovalRequested() | ApprovalResolved():
             return await ctx.store.approvals.chat_of(ctx.tenant_id, payload.approval_key) == run_id
     return True

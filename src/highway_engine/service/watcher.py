@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 
 from async_lru import alru_cache
@@ -95,7 +96,7 @@ class RunWatcher:
         )
 
     async def follow(
-        self, after: Position, *, just_written: bool = False
+        self, after: Position, *, just_written: bool = False, skips_replaced: bool = False
     ) -> AsyncGenerator[list[LogEvent], None]:
         """A log in batches, up to its final event. While it is idle, empty batches come.
 
@@ -104,11 +105,11 @@ class RunWatcher:
         an event that the reader has received, LogRewound.
 
         `just_written` is as for `wait_for`. The caller must then take the first batch at once. It
-        is empty, and from then on no event is missed.
+        is empty, and from then on no event is missed. `skips_replaced` is as for `LogReader.page`.
         """
         run_id = after.run_id
         while True:
-            read = self._store.events.page
+            read = partial(self._store.events.page, skips_replaced=skips_replaced)
             while not just_written and (page := await retry_unavailable(read, run_id, after.seq)):
                 await self._check_not_lost(after)
                 yield page

@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import TypeVar
 from uuid import uuid4
 
+from highway_engine.chat.events import MessageCompleted, MessageDelta
 from highway_engine.core.approvals import ApprovalRequest
 from highway_engine.core.breakers import BreakerRules
 from highway_engine.core.errors import Conflict, NotFound
@@ -87,6 +88,11 @@ class RunServices:
         await retry_unavailable(self._tables.control.send, self._tenant_id, run_id, event, key)
 
     async def publish(self, run_id: str, event: LogEvent, *, key: str | None = None) -> None:
+        if key and event.name and event.type == MessageDelta.type:
+            # A finished reply's deltas lose their keys when they are packed.
+            finished = run_id, event.name, MessageCompleted.type
+            if await retry_unavailable(self._tables.events.latest, *finished):
+                return
         key = f"published:{key or uuid4()}"
         with suppress(Conflict, NotFound):  # the run has ended, or was deleted
             await retry_unavailable(

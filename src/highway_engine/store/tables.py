@@ -13,9 +13,11 @@ from highway_engine.store.coordination.task_claims import TaskClaims
 from highway_engine.store.database.notifier import Notifier
 from highway_engine.store.database.pool import Database
 from highway_engine.store.files.catalog import Files
+from highway_engine.store.log.compaction import Compactor
 from highway_engine.store.log.conversations import ConversationReader
 from highway_engine.store.log.feed import Feed
 from highway_engine.store.log.reader import LogReader
+from highway_engine.store.log.step_index import StepIndex
 from highway_engine.store.log.writer import LogWriter
 from highway_engine.store.runs.activity import ActivityReports
 from highway_engine.store.runs.admission import RunAdmission
@@ -67,6 +69,8 @@ class Tables:
         self.conversations = ConversationReader(db, self.events)
         self.feed = Feed(LogReader(engine_db))
         self.log = LogWriter(engine_db, self.feed, notifier, clock)
+        self.compactor = Compactor(db)
+        self.steps = StepIndex(db, self.log)
 
         self.tokens = Tokens(db, notifier, clock)
         self.secrets = Secrets(db, secret_key)

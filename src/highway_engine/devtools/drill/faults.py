@@ -39,7 +39,11 @@ select count(pg_terminate_backend(pid)) from pg_stat_activity
 where backend_type = 'client backend' and pid <> pg_backend_pid()
 """
 _LOG_ENDS = "select id::text, last_seq from runs"
-_TAIL = "select seq, type, payload::text from events where run_id = '{}' and seq > {} order by seq"
+# A pack of deltas comes as one event. The audit reads no lost delta.
+_TAIL = """
+select seq, type, whole_payload(run_id, seq, payload, shared_text)::text from events
+where run_id = '{}' and seq > {} order by seq
+"""
 _TICKS = "select from schedule_runs"
 _BROKEN_RUNS = "select from runs where status in ('parked', 'failed')"
 
@@ -189,7 +193,7 @@ class Faults:
                 ]
                 self._shared.lost.setdefault(run_id, []).extend(tail)
                 self._report.count("cut")
-                self._report.count("lost", len(tail))
+                self._report.count("lost", last_seq - kept.get(run_id, 0))
 
     def _step_workers_clock(self) -> None:
         """A day ahead and back, while it sets timers and fires a schedule."""

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from functools import partial
 
 import msgspec
 
@@ -46,11 +47,11 @@ async def list_events(ctx: RequestContext, run_id: str, query: EventQuery) -> Ev
     position = Position(run_id, query.after, query.after_at)
     if query.after and query.after_at and await ctx.store.events.has_lost(position):
         return EventPage([EventView.of(_reset(ctx))], has_more=True)
-    page = await _page(ctx, run_id, query.after, query.limit, query.wanted)
+    page = await _page(ctx, run_id, query.after, query.limit, query)
     has_more = bool(page) and page[-1].seq < run.last_seq
     if has_more and (query.wanted or not ctx.principal.may(Permission.VIEW_WORKFLOWS)):
         # The rest of the log may be of other types, or hidden from this token.
-        has_more = bool(await _page(ctx, run_id, page[-1].seq, 1, query.wanted))
+        has_more = bool(await _page(ctx, run_id, page[-1].seq, 1, query))
     return EventPage([EventView.of(event) for event in page], has_more)
 
 
@@ -64,10 +65,10 @@ async def follow_events(
     `stream_reset` and then the log from its start.
     """
     run = await ctx.store.runs.get(ctx.tenant_id, run_id)
-    after, wanted = await _resume_point(ctx, run, query, last_event_id), query.wanted
-    if after and run.has_ended and not await _page(ctx, run_id, after.seq, 1, wanted):
+    after = await _resume_point(ctx, run, query, last_event_id)
+    if after and run.has_ended and not await _page(ctx, run_id, after.seq, 1, query):
         return None
-    return _batches(ctx, run_id, after, wanted)
+    return _batches(ctx, run_id, after, query)
 
 
 @requires(Permission.VIEW_WORKFLOWS, ChatPermission.READ_CONVERSATION, on=Resource.RUN)
@@ -90,11 +91,11 @@ async def query_run(ctx: RequestContext, run_id: str, query: VariableQuery) -> V
 
 
 async def _page(
-    ctx: RequestContext, run_id: str, after: int, limit: int, types: set[str] | None
+    ctx: RequestContext, run_id: str, after: int, limit: int, query: StreamQuery
 ) -> list[LogEvent]:
     """The next visible events. It reads past hidden ones, so it is empty only at the end."""
-    size = limit
-    while page := await ctx.store.events.page(run_id, after, size, types):
+    size, read = limit, partial(ctx.store.events.page, skips_replaced=query.skips_replaced)
+    while page := await read(run_id, after, size, query.wanted):
         if shown := await visible(ctx, run_id, page):
             return shown[:limit]
         after, size = page[-1].seq, min(2 * size, PAGE_EVENTS)
@@ -133,8 +134,10 @@ async def _resume_point(
 
 
 async def _batches(
-    ctx: RequestContext, run_id: str, after: Position | None, wanted: set[str] | None
+    ctx: RequestContext, run_id: str, after: Position | None, query: StreamQuery
 ) -> AsyncGenerator[StreamBatch, None]:
+    wanted = query.wanted
+    follow = partial(ctx.service.watcher.follow, skips_replaced=query.skips_replaced)
     while True:
         if after is None:
             yield StreamBatch([_reset(ctx)], [])
@@ -142,7 +145,7 @@ async def _batches(
             after = Position(run_id, 0, None)
         reused = await retry_unavailable(ctx.store.rewinds.reused, run_id)
         try:
-            async with aclosing(ctx.service.watcher.follow(after)) as batches:
+            async with aclosing(follow(after)) as batches:
                 async for batch in batches:
                     asked = [event for event in batch if event.type in wanted] if wanted else batch
                     yield StreamBatch(await visible_now(ctx, run_id, asked), reused)

@@ -1,6 +1,6 @@
 """A run's steps, which are read from its log."""
 
-from collections import Counter
+from collections.abc import AsyncIterator
 from typing import get_args
 
 from msgspec.structs import asdict
@@ -13,10 +13,9 @@ from highway_engine.core.events import (
     StepCompleted,
     StepResolved,
     StepStarted,
-    inbox_name,
 )
 from highway_engine.core.limits import MAX_LISTED_BYTES
-from highway_engine.core.step_state import STEP_TYPES, StepState, StepStatus
+from highway_engine.core.step_state import STEP_TYPES, StepState, StepStatus, step_id_of
 from highway_engine.schemas.events import EventView
 from highway_engine.schemas.steps import (
     Attempt,
@@ -44,18 +43,13 @@ async def list_steps(ctx: RequestContext, run_id: str, query: StepQuery) -> Step
     Once a page holds 32 MB, further inputs and outputs are left out. Get those steps one by one.
     """
     run = await ctx.store.runs.get(ctx.tenant_id, run_id)
-    completed = await ctx.store.events.steps(run_id)
-    statuses: dict[str, StepStatus] = dict.fromkeys(completed, "succeeded")
-    others = await _steps(ctx, run_id, [step_id for step_id, done in completed.items() if not done])
-    statuses |= {step.step_id: step.status for step in others}
-    counts = Counter(statuses.values())
-    wanted = [step_id for step_id, status in statuses.items() if query.status in (None, status)]
-    page = wanted[query.offset : query.offset + query.page_size]
+    counts = await ctx.store.steps.update(run_id)
+    seqs = await ctx.store.steps.page(run_id, query.offset, query.page_size, query.status)
     return StepList(
         run_id,
         run.info.workflow_name,
-        len(statuses),
-        await _steps(ctx, run_id, page, room=MAX_LISTED_BYTES),
+        counts.total(),
+        await _steps(ctx.store.events.scan_at(run_id, seqs), room=MAX_LISTED_BYTES),
         **{status: counts[status] for status in get_args(StepStatus)},
     )
 
@@ -76,12 +70,14 @@ async def resolve_step(
 async def get_step(ctx: RequestContext, run_id: str, step: str) -> StepDetail:
     """Get a step by its id, or the latest one with a name."""
     await ctx.store.runs.get(ctx.tenant_id, run_id)
+    await ctx.store.steps.update(run_id)
+    log, seqs = ctx.store.events, await ctx.store.steps.step(run_id, step)
     events: list[LogEvent] = []
-    async for event in ctx.store.events.scan(run_id, types=STEP_TYPES):
+    async for event in log.scan_at(run_id, seqs) if seqs else log.scan(run_id, types=STEP_TYPES):
         started = event.read_if(StepStarted)
         if started and started.attempt == 1 and step in (started.step_id, started.name):
             events = [event]
-        elif events and _step_id(event) == events[0].name:
+        elif events and step_id_of(event) == events[0].name:
             events.append(event)
     if not events:
         raise NotFound(f"Run {run_id} has no step '{step}'.")
@@ -103,7 +99,7 @@ async def get_trace(ctx: RequestContext, run_id: str) -> Trace:
     used = (await ctx.store.summaries.of(ctx.tenant_id, [run_id]))[run_id].usage
     spans: list[Span] = []
     for each in (tree := [run]):  # which grows as children are found
-        steps = await _steps(ctx, each.info.id)
+        steps = await _steps(ctx.store.events.scan(each.info.id, types=STEP_TYPES))
         spans += [Span(**asdict(s), run_id=each.info.id) for s in steps if s.kind != "internal"]
         if room := MAX_TRACED_RUNS + 1 - len(tree):
             found = await ctx.store.runs.find(
@@ -154,21 +150,11 @@ class _StepBuilder:
                 step.duration_seconds = (event.at - step.started_at).total_seconds()
 
 
-def _step_id(event: LogEvent) -> str:
-    resolved = event.read_if(StepResolved)  # which is named for the inbox
-    return resolved.step_id if resolved else event.name or ""
-
-
-async def _steps(
-    ctx: RequestContext, run_id: str, ids: list[str] | None = None, room: int = 0
-) -> list[Step]:
-    """Some steps or all, with as many inputs and outputs as fit into `room` bytes."""
-    if ids == []:
-        return []
-    names = ids and [*ids, *(inbox_name(StepResolved.type, step_id) for step_id in ids)]
+async def _steps(events: AsyncIterator[LogEvent], room: int = 0) -> list[Step]:
+    """The steps that these events tell of, with the inputs and outputs that fit in `room` bytes."""
     builders: dict[str, _StepBuilder] = {}
-    async for event in ctx.store.events.scan(run_id, types=STEP_TYPES, names=names):
-        step_id = _step_id(event)
+    async for event in events:
+        step_id = step_id_of(event)
         if event.type == StepStarted.type and step_id not in builders:
             builders[step_id] = _StepBuilder(event)
         if builder := builders.get(step_id):

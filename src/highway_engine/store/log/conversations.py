@@ -12,18 +12,19 @@ from highway_engine.store.log.reader import PAGE_EVENTS, LogReader, event_of
 _TYPES = [*TURN_TYPES, ChatStarted.type, ChatEnded.type]
 
 # A turn that waits for an approval is not finished: its tool calls are still open.
-# This steps back one event at a time. Given `order by seq desc limit 1`, the planner expects few
-# matches, and may read and sort the whole log. With no such turn, it stops at 0.
+# This steps back one row at a time. Asked for the last match, the planner expects few of them, and
+# may read and sort the whole log. With no such turn, the answer is 0.
 _LAST_FINISHED_TURN = """
 with recursive back (seq, ends_turn) as (
     select $2::bigint + 1, false
     union all
-    select back.seq - 1, (
-        select type = 'turn_ended' and not starts_with(payload::text, '{"status":"waiting"')
-        from events where run_id = $1 and seq = back.seq - 1
-    ) from back where not ends_turn
+    select previous.* from back, lateral (
+        select seq, type = 'turn_ended' and not starts_with(payload::text, '{"status":"waiting"')
+        from events where (run_id, seq) < ($1, back.seq) and run_id >= $1
+        order by run_id desc, seq desc limit 1
+    ) previous where not ends_turn
 )
-select min(seq) from back
+select coalesce(min(seq) filter (where ends_turn), 0) from back
 """
 
 # What still matters of the log up to $2: the chat's variables, and any approval that is open.
@@ -46,12 +47,13 @@ _LAST_USER_MESSAGE = """
 with recursive back (seq, is_message) as (
     select $2::bigint + 1, false
     union all
-    select back.seq - 1, (
-        select type in ('update_received', 'signal_received') and name = 'user_message'
-        from events where run_id = $1 and seq = back.seq - 1
-    ) from back where not is_message
+    select previous.* from back, lateral (
+        select seq, type in ('update_received', 'signal_received') and name = 'user_message'
+        from events where (run_id, seq) < ($1, back.seq) and run_id >= $1
+        order by run_id desc, seq desc limit 1
+    ) previous where is_message is not true
 )
-select min(seq) from back
+select coalesce(min(seq) filter (where is_message), 0) from back
 """
 
 _MESSAGE = """

@@ -129,12 +129,12 @@ class Feed:
         }:
             tails = await self._events.tails(positions)
             for run_id, tail in tails.items():
-                self.publish(run_id, *tail)
+                self.publish(run_id, tail.events, tail.previous_at)
             if unverified := self._to_verify.intersection(positions):
                 self._to_verify -= unverified
                 await self.verify(*unverified)
-            if sum(len(e.data) for tail in tails.values() for e in tail.events) < PAGE_BYTES:
-                run_ids = tuple(key for key in tails if len(tails[key].events) == PAGE_EVENTS)
+            if sum(tail.size for tail in tails.values()) < PAGE_BYTES:
+                run_ids = tuple(key for key in tails if len(tails[key].events) >= PAGE_EVENTS)
             else:  # any of them may have more, and those that got nothing go first
                 run_ids = tuple(sorted(positions, key=tails.__contains__))
 

@@ -1,58 +1,96 @@
-"""Reading logs."""
+"""Reading logs. Events come back as they were written, whether or not they are compacted."""
 
-from collections.abc import AsyncIterator, Collection, Sequence
+from bisect import bisect
+from collections.abc import AsyncIterator, Collection, Iterable, Sequence
+from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
+from itertools import islice
 from typing import NamedTuple, Self
 
 from highway_engine.chat.reducer import TRANSCRIPT_TYPES, Conversation
 from highway_engine.core.events import LogEvent, VariableAppended, VariableSet
 from highway_engine.core.values import Json
 from highway_engine.store.database.pool import Database, Row
+from highway_engine.store.log.packs import Pack
 
 PAGE_EVENTS = 1000
 PAGE_BYTES = 4 * 2**20
 
 
-# A page ends after the event that takes it past its size, so it is never empty.
-# Given `run_id = $1`, the planner expects a short log, and may read and sort all of it for a page.
-_PAGE = """
-select type, payload, at, name, seq, epoch from (
-    select *, sum(size) over (order by seq) - size as bytes_before
-    from (
-        select type, payload, at, name, seq, epoch, size from events
-        where (run_id, seq) > ($1, $2) and run_id <= $1
-            and ($4::text[] is null or type = any($4)) and type <> $6
-            and ($5::text[] is null or name in (select unnest($5)))
-        order by run_id, seq limit $3
-    ) page
-) sized where bytes_before < $7 order by seq
+# These give back what `compaction.py` has taken out of a row, and what that adds to its size.
+_COLUMNS = """
+type, whole_payload(run_id, seq, payload, shared_text) as payload, at, name, seq, epoch, first_seq
+"""
+_SIZE = "size + coalesce(shared_text[3], 0) + coalesce(100 * (seq - first_seq)::int, 0)"
+
+# A delta that its message replaces, or that was discarded. No other event has a reply's thinking.
+_IS_REPLACED = """
+type = 'message_delta' and strpos(payload::text, '"channel":"thinking"') = 0
+and (first_seq is not null or (
+    select type in ('message_completed', 'message_discarded') from events later
+    where run_id = $1 and name between events.name and events.name
+        and type in ('message_completed', 'message_discarded', 'message_delta')
+    order by name desc, seq desc limit 1
+))
 """
 
+# A page ends after the row that takes it past its size or its count, so it is never empty.
+# Given `run_id = $1`, the planner expects a short log, and may read and sort all of it for a page.
+_PAGE = """
+select {columns} from (
+    select *, sum(bytes) over earlier - bytes as bytes_before,
+        sum(count) over earlier - count as count_before
+    from (
+        select run_id, type, payload, at, name, seq, epoch, first_seq, shared_text,
+            {size} as bytes, {count} as count
+        from events
+        where (run_id, seq) > ($1, $2) and run_id <= $1
+            and ($4::text[] is null or type = any($4)) and type <> $5 and not ({is_left_out})
+        order by run_id, seq limit $3
+    ) page window earlier as (order by run_id, seq)
+) sized where bytes_before < $6 and count_before < $3 order by run_id, seq
+"""
+_page = partial(_PAGE.format, columns=_COLUMNS, size=_SIZE)
+_WHOLE_PAGE = _page(
+    count="(seq - greatest(coalesce(first_seq, seq) - 1, $2))::int", is_left_out=False
+)
+_BRIEF_PAGE = _page(count=1, is_left_out=_IS_REPLACED)
+
 # For the same reason, this too compares rows.
-_LAST_BEFORE = """
-select type, payload, at, name, seq, epoch from events
+_LAST_BEFORE = f"""
+select {_COLUMNS} from events
 where (run_id, seq) < ($1, $2) and run_id >= $1 and type = any($3)
 order by run_id desc, seq desc limit 1
 """
 
-_TAILS = """
-select type, payload, at, name, seq, epoch, run_id::text, case when seq = after + 1 then (
+_TAILS = f"""
+select {_COLUMNS}, run_id::text, bytes, case when coalesce(first_seq, seq) = after + 1 then (
     select at from events p where (p.run_id, p.seq) = (sized.run_id, sized.after)
 ) end as previous_at
 from (
     select e.*, wanted.run_id, wanted.seq as after,
-        sum(size) over (order by number, e.seq) - size as bytes_before
+        sum(bytes) over (order by number, e.seq) - bytes as bytes_before
     from unnest($1::uuid[], $2::bigint[]) with ordinality as wanted (run_id, seq, number),
     lateral (
-        select type, payload, at, name, seq, epoch, size from events
-        where run_id = wanted.run_id and seq > wanted.seq order by seq limit $3
+        select type, payload, at, name, seq, epoch, first_seq, shared_text, {_SIZE} as bytes
+        from events where run_id = wanted.run_id and seq > wanted.seq order by seq limit $3
     ) e
 ) sized where bytes_before < $4 order by bytes_before
 """
 
-_AT = """
-select type, payload, at, name, seq, epoch from events
-where run_id = $1 and seq = any($2) order by seq
+_AT = f"""
+select {_COLUMNS}, wanted from (
+    select *, sum({_SIZE}) over (order by wanted) - ({_SIZE}) as bytes_before
+    from unnest($2::bigint[]) as wanted, row_of_event($1, wanted)
+) sized where bytes_before < $3 order by wanted
+"""
+
+# Only a pack needs its payload to tell an event's time.
+_TIME = """
+select type, case when first_seq is not null then payload end as payload, at, name, seq, epoch,
+    first_seq
+from row_of_event($1, $2)
 """
 
 _LATEST = """
@@ -72,20 +110,19 @@ where run_id = $1 and name = $2 and type not in (
 ) order by seq
 """
 
-_WITH_KEY = "select type, payload, at, name, seq, epoch from events where run_id = $1 and key = $2"
+_WITH_KEY = f"select {_COLUMNS} from events where run_id = $1 and key = $2"
 
+# The positions that no row matches. A pack may have them, and comes once for all that it may have.
 # `current_timeline` fails on a standby, where an event may be missing only for now.
-_MISSING = """
-select number - 1 as index
+_UNMATCHED = """
+select array_agg(number - 1) as indexes, e.type, e.at, e.name, e.seq, e.epoch, e.first_seq, (
+    select payload from events where run_id = p.id and seq = e.seq and first_seq is not null
+)
 from unnest($1::uuid[], $2::bigint[], $3::timestamptz[]) with ordinality as p (id, seq, at, number)
+    left join row_of_event(p.id, p.seq) e on true
 where (select current_timeline()) is not null
-    and (select at = p.at or p.at is null from events where run_id = p.id and seq = p.seq)
-        is not true
-"""
-
-_STEPS = """
-select name, bool_or(type = 'step_completed') as has_completed from events
-where run_id = $1 and type in ('step_started', 'step_completed') group by name order by min(seq)
+    and (e.seq is null or p.at is not null and (e.seq, e.at) <> (p.seq, p.at))
+group by p.id, e.type, e.at, e.name, e.seq, e.epoch, e.first_seq
 """
 
 _VARIABLE_NAMES = """
@@ -123,14 +160,27 @@ class Position(NamedTuple):
         return cls(run_id, event.seq, event.at)
 
 
-class Tail(NamedTuple):
+@dataclass(slots=True)
+class Tail:
     events: list[LogEvent]
     previous_at: datetime | None
     """The time of the event before them."""
+    size: int = 0
+    """What they count against PAGE_BYTES."""
 
 
 def event_of(row: Row) -> LogEvent:
     return LogEvent(row["type"], row["payload"], row["at"], row["name"], row["seq"], row["epoch"])
+
+
+def events_of(row: Row, after: int = 0) -> Iterable[LogEvent]:
+    """For a row that may be a pack, whose deltas up to `after` are left out."""
+    return (event_of(row),) if row["first_seq"] is None else Pack(event_of(row)).deltas(after)
+
+
+def event_in(row: Row, seq: int) -> LogEvent:
+    """For the `row_of_event` of this `seq`."""
+    return next(iter(events_of(row, seq - 1)))
 
 
 class LogReader:
@@ -145,22 +195,29 @@ class LogReader:
         after: int = 0,
         limit: int = PAGE_EVENTS,
         types: Collection[str] | None = None,
-        names: Collection[str] | None = None,
+        *,
         except_type: str = "",
+        skips_replaced: bool = False,
     ) -> list[LogEvent]:
-        rows = await self._db.fetch(
-            _PAGE, run_id, after, limit, types, names, except_type, PAGE_BYTES
-        )
-        return [event_of(row) for row in rows]
+        """`skips_replaced` leaves out the deltas of finished replies, but for their thinking."""
+        events: list[LogEvent] = []
+        sql = _BRIEF_PAGE if skips_replaced else _WHOLE_PAGE
+        wanted = limit, types, except_type, PAGE_BYTES
+        while not events and (rows := await self._db.fetch(sql, run_id, after, *wanted)):
+            for row in rows:
+                if row["first_seq"] is None:
+                    events.append(event_of(row))
+                else:
+                    pack = Pack(event_of(row))
+                    deltas = pack.thinking(after) if skips_replaced else pack.deltas(after)
+                    events += islice(deltas, limit)
+            after = rows[-1]["seq"]
+        return events[:limit]
 
     async def scan(
-        self,
-        run_id: str,
-        after: int = 0,
-        types: Collection[str] | None = None,
-        names: Collection[str] | None = None,
+        self, run_id: str, after: int = 0, types: Collection[str] | None = None
     ) -> AsyncIterator[LogEvent]:
-        while page := await self.page(run_id, after, types=types, names=names):
+        while page := await self.page(run_id, after, types=types):
             for event in page:
                 yield event
             after = page[-1].seq
@@ -170,32 +227,52 @@ class LogReader:
         tails: dict[str, Tail] = {}
         wanted = list(positions), list(positions.values())
         for row in await self._db.fetch(_TAILS, *wanted, PAGE_EVENTS, PAGE_BYTES):
-            if (tail := tails.get(row["run_id"])) is None:
-                tail = tails[row["run_id"]] = Tail([], row["previous_at"])
-            tail.events.append(event_of(row))
+            after = positions[run_id := row["run_id"]]
+            if (tail := tails.get(run_id)) is None:
+                is_inside = (row["first_seq"] or row["seq"]) <= after
+                previous_at = event_in(row, after).at if is_inside else row["previous_at"]
+                tail = tails[run_id] = Tail([], previous_at)
+            tail.events += events_of(row, after)
+            tail.size += row["bytes"]
         return tails
 
     async def position(self, run_id: str, seq: int) -> Position:
-        sql = "select at from events where run_id = $1 and seq = $2"
-        return Position(run_id, seq, await self._db.fetchval(sql, run_id, seq))
+        row = await self._db.fetchrow(_TIME, run_id, seq)
+        return Position(run_id, seq, None if row is None else event_in(row, seq).at)
 
     async def has_lost(self, *positions: Position) -> bool:
         return bool(await self.missing(positions))
 
     async def missing(self, positions: Sequence[Position]) -> set[Position]:
         """The positions, among these, that are no longer in their logs."""
-        rows = await self._db.fetch(_MISSING, *zip(*positions, strict=True)) if positions else []
-        return {positions[row["index"]] for row in rows}
+        missing: set[Position] = set()
+        if not positions:
+            return missing
+        for row in await self._db.fetch(_UNMATCHED, *zip(*positions, strict=True)):
+            unmatched = [positions[index] for index in row["indexes"]]
+            times = {delta.seq: delta.at for delta in events_of(row)} if row["first_seq"] else {}
+            missing.update(p for p in unmatched if not p.at or p.at != times.get(p.seq))
+        return missing
 
     async def at(self, run_id: str, seqs: list[int]) -> list[LogEvent]:
-        return [event_of(row) for row in await self._db.fetch(_AT, run_id, seqs)]
+        return [event async for event in self.scan_at(run_id, seqs)]
+
+    async def scan_at(self, run_id: str, seqs: Iterable[int]) -> AsyncIterator[LogEvent]:
+        """Those of these events that the log has, in order, read a page at a time."""
+        wanted = sorted(set(seqs))
+        while wanted and (rows := await self._db.fetch(_AT, run_id, wanted, PAGE_BYTES)):
+            for row in rows:
+                yield event_in(row, row["wanted"])
+            del wanted[: bisect(wanted, rows[-1]["wanted"])]
 
     async def last_before(self, run_id: str, seq: int, types: Collection[str]) -> LogEvent | None:
         row = await self._db.fetchrow(_LAST_BEFORE, run_id, seq, types)
         return None if row is None else event_of(row)
 
     async def with_name(self, run_id: str, name: str) -> list[LogEvent]:
-        """The events that have this name, but for the types that `_WITH_NAME` leaves out."""
+        """The events that have this name, but for the types that `_WITH_NAME` leaves out, and for
+        the deltas of finished replies, which may be packed.
+        """
         return [event_of(row) for row in await self._db.fetch(_WITH_NAME, run_id, name)]
 
     async def latest(self, run_id: str, name: str, type: str) -> LogEvent | None:
@@ -206,10 +283,6 @@ class LogReader:
     async def with_key(self, run_id: str, key: str) -> LogEvent | None:
         row = await self._db.fetchrow(_WITH_KEY, run_id, key)
         return None if row is None else event_of(row)
-
-    async def steps(self, run_id: str) -> dict[str, bool]:
-        """Each step's id, in the order in which they began, and whether it has completed."""
-        return {row["name"]: row["has_completed"] for row in await self._db.fetch(_STEPS, run_id)}
 
     async def variables(
         self, run_id: str, name: str | None = None, *, only_public: bool = False

@@ -66,6 +66,11 @@ create function index_event() returns trigger language plpgsql as $$ begin
             insert into unindexed_messages values (new.run_id, new.seq, new.type = 'chat_rewound')
             on conflict do nothing;
         end if;
+        if new.payload::text ~ '^\{"message_id":"\w*","role":"assistant"' then
+            perform queue_reply(new);
+        end if;
+    when 'message_discarded' then
+        perform queue_reply(new);
     when 'step_failed' then
         perform note_unknown_outcome(new);
     when 'step_resolved' then
@@ -79,7 +84,8 @@ end $$;
 
 drop function queue_message cascade;
 create trigger index_event after insert on events for each row when (new.type = any(
-    '{message_completed,chat_rewound,step_failed,step_resolved,chat_taken_over,chat_given_back}'
+    '{message_completed,message_discarded,chat_rewound,step_failed,step_resolved,
+    chat_taken_over,chat_given_back}'
 )) execute function index_event();
 
 select note_unknown_outcome(e) from runs r join events e on e.run_id = r.id

@@ -48,15 +48,20 @@ with added as (
     from runs original where r.id = $2 and original.id = $1
     returning r.id, r.epoch
 ), copied as (
-    insert into events (run_id, seq, at, epoch, type, name, key, payload)
-    select run.id, e.seq, e.at, e.epoch, e.type, e.name, e.key, e.payload
+    insert into events (run_id, seq, at, epoch, type, name, key, first_seq, payload, shared_text)
+    select run.id, e.seq, e.at, e.epoch, e.type, e.name, e.key, e.first_seq,
+        -- A row can share text only with a message that is copied too.
+        case when e.seq + shared_text[1] < $3 then e.payload
+            else whole_payload(e.run_id, e.seq, e.payload, shared_text) end,
+        case when e.seq + shared_text[1] < $3 then shared_text end
     from run, events e where e.run_id = $1 and e.seq < $3 and e.seq <> all($8)
     union all
     select run.id, a.seq, a.at, case when a.type <> 'approval_resolved' then run.epoch end,
-        a.type, a.name, null, a.payload
+        a.type, a.name, null, null, a.payload, null
     from run, added a
     union all
-    select run.id, m.new_seq, m.at, null, m.type, m.name, m.key, m.payload from run, messages m
+    select run.id, m.new_seq, m.at, null, m.type, m.name, m.key, null, m.payload, null
+    from run, messages m
 )
 insert into run_files select run.id, file_id from run, run_files
 where run_id = (select coalesce(root_id, id) from runs where id = $1)

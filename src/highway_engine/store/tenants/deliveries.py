@@ -7,6 +7,7 @@ import msgspec
 from highway_engine.core.values import JsonObject
 from highway_engine.schemas.webhooks import Delivery, DeliveryStatus
 from highway_engine.store.database.pool import Database, Row
+from highway_engine.store.log.reader import event_in
 
 MAX_PAYLOAD_BYTES = 2**20
 
@@ -31,10 +32,11 @@ with claimed as (
     returning *
 )
 select d.id::text, d.attempts as number, w.id::text as webhook_id, w.tenant_id, w.name,
-    w.ciphertext, e.type, e.at, e.run_id::text, e.seq, r.workflow_name, r.parent_id::text,
-    case when octet_length(e.payload::text) <= $6 then e.payload end as payload
-from claimed d join webhooks w on w.id = d.webhook_id join runs r on r.id = d.run_id
-    join events e using (run_id, seq)
+    w.ciphertext, d.run_id::text, d.seq as event_seq, r.workflow_name, r.parent_id::text,
+    e.type, e.at, e.seq, e.epoch, e.first_seq, case when e.size <= $6 or e.first_seq is not null
+        then whole_payload(e.run_id, e.seq, e.payload, e.shared_text) end as payload
+from claimed d join webhooks w on w.id = d.webhook_id join runs r on r.id = d.run_id,
+    row_of_event(d.run_id, d.seq) e
 """
 
 # The count of attempts is the fence: a worker whose lease has passed to another matches no row.
@@ -45,7 +47,7 @@ where id = $1 and attempts = $2
 
 _FIND = """
 select id::text as delivery_id, run_id::text as workflow_run_id, seq,
-    (select type from events where run_id = d.run_id and seq = d.seq) as event_type,
+    (select type from row_of_event(d.run_id, d.seq)) as event_type,
     status, attempts, nullif(due_at, 'infinity') as next_attempt_at, last_error, created_at
 from deliveries d where webhook_id = $1 and status = coalesce($2, status)
 order by created_at desc, id limit $3 offset $4
@@ -71,15 +73,17 @@ class DeliveryAttempt(msgspec.Struct):
 
 
 def _attempt_of(row: Row) -> DeliveryAttempt:
+    event = event_in(row, row["event_seq"])
+    fits = row["payload"] is not None and len(event.data) <= MAX_PAYLOAD_BYTES
     data = {
         "workflow_run_id": row["run_id"],
         "workflow_name": row["workflow_name"],
         "parent_run_id": row["parent_id"],
-        "seq": row["seq"],
-        "payload": row["payload"] and msgspec.Raw(row["payload"]),
-        "payload_omitted": row["payload"] is None,
+        "seq": event.seq,
+        "payload": msgspec.Raw(event.data) if fits else None,
+        "payload_omitted": not fits,
     }
-    message = {"type": row["type"], "timestamp": row["at"], "data": data}
+    message = {"type": event.type, "timestamp": event.at, "data": data}
     return msgspec.convert({**row, "message": message}, DeliveryAttempt)
 
 

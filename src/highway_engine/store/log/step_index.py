@@ -1,0 +1,177 @@
+"""An index over a log's steps, so that a page of them costs the same however long the log is.
+
+No append writes to it. A reader first brings it up to date, and so does whichever worker has
+written a long stretch of the log, which bounds what a reader finds left to do.
+"""
+
+import asyncio
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field
+from hashlib import blake2b
+from uuid import UUID
+
+import msgspec
+
+from highway_engine.core.errors import Unavailable
+from highway_engine.core.events import LogEvent, StepStarted
+from highway_engine.core.step_state import STEP_TYPES, StepState, StepStatus, step_id_of
+from highway_engine.store.database.locks import when_unlocked
+from highway_engine.store.database.pool import Connection, Database
+from highway_engine.store.log.reader import event_of
+from highway_engine.store.log.writer import Append, LogWriter
+
+STRETCH_EVENTS = 5000
+
+_PROGRESS = """
+select last_seq, coalesce(through, 0) as through, counts
+from runs left join step_counts on run_id = id where id = $1
+"""
+
+_LOCK = """
+insert into step_counts as c (run_id)
+select id from runs where id = $1 and (select set_lock_timeout())
+on conflict (run_id) do update set through = c.through returning through, counts
+"""
+
+# An input or an output may be large, and says nothing about a step's status.
+_EVENTS = """
+select type, at, name, seq, epoch,
+    case when type in ('step_started', 'step_completed') then '{}' else payload end as payload
+from events where run_id = $1 and seq > $2 and seq <= $3 and type = any($4) order by seq
+"""
+
+_KNOWN = """
+select s.* from unnest($2::uuid[]) as wanted (digest), lateral (
+    select digest, number, status from steps where run_id = $1 and digest = wanted.digest offset 0
+) s
+"""
+
+_WRITE = """
+with counted as (update step_counts set through = $2, counts = $3 where run_id = $1)
+insert into steps as s
+select $1, * from json_to_recordset($4) as (digest uuid, number int, status text, seqs bigint[])
+on conflict (run_id, digest) do update set status = excluded.status, seqs = s.seqs || excluded.seqs
+"""
+
+_PAGE = "select seqs from steps where run_id = $1 and number >= $2 and number < $2 + $3::bigint"
+
+# Nearly all steps succeed, so they are left out of `steps_by_status`.
+_SUCCEEDED = """
+select seqs from steps where (run_id, number) >= ($1, 0) and run_id <= $1 and status = 'succeeded'
+order by run_id, number offset $2 limit $3
+"""
+
+_WITH_STATUS = """
+select seqs from steps where run_id = $1 and status = $4 and status <> 'succeeded'
+order by number offset $2 limit $3
+"""
+
+
+@dataclass(slots=True)
+class _Entry:
+    """A row of `steps`, with only the events that are new to it."""
+
+    digest: UUID
+    number: int
+    status: StepStatus
+    seqs: list[int] = field(default_factory=list)
+
+
+class StepIndex:
+    """Callers must have checked that the run belongs to their tenant."""
+
+    def __init__(self, db: Database, log: LogWriter) -> None:
+        self._db = db
+        self._log = log
+        self._grown: set[str] = set()
+        self._has_work = asyncio.Event()
+
+    async def run(self) -> None:
+        """Index each log to which this process adds the end of a stretch."""
+        self._log.observers.append(self._notice)
+        try:
+            while await self._has_work.wait():
+                self._has_work.clear()
+                while self._grown:
+                    with suppress(Unavailable):
+                        await self.update(self._grown.pop())
+        finally:
+            self._log.observers.remove(self._notice)
+
+    async def update(self, run_id: str) -> Counter[StepStatus]:
+        """Index all that the log holds now, and count its steps by status."""
+        progress = await self._db.fetchrow(_PROGRESS, run_id)
+        if progress is None:
+            return Counter()
+        end, through, counts = progress["last_seq"], progress["through"], progress["counts"]
+        while through < end:
+            through, counts = await when_unlocked(run_id, self._add_stretch, run_id, end)
+        return _read_counts(counts)
+
+    async def page(
+        self, run_id: str, offset: int, limit: int, status: StepStatus | None
+    ) -> list[int]:
+        """The `seq` of each event of these steps, as of the last `update`."""
+        if status is None:
+            rows = await self._db.fetch(_PAGE, run_id, min(offset, 2**31 - 1), limit)
+        elif status == "succeeded":
+            rows = await self._db.fetch(_SUCCEEDED, run_id, offset, limit)
+        else:
+            rows = await self._db.fetch(_WITH_STATUS, run_id, offset, limit, status)
+        return sorted([seq for row in rows for seq in row["seqs"]])
+
+    async def step(self, run_id: str, step_id: str) -> list[int]:
+        """As `page`, for one step."""
+        sql = "select seqs from steps where run_id = $1 and digest = $2"
+        return await self._db.fetchval(sql, run_id, _digest(step_id)) or []
+
+    def _notice(self, append: Append) -> None:
+        if append.events[-1].seq % STRETCH_EVENTS < len(append.events):
+            self._grown.add(append.run_id)
+            self._has_work.set()
+
+    async def _add_stretch(self, run_id: str, end: int) -> tuple[int, bytes]:
+        async with self._db.transaction() as db:
+            if (progress := await db.fetchrow(_LOCK, run_id)) is None:  # the run was deleted
+                return end, b"{}"
+            after, counts = progress["through"], _read_counts(progress["counts"])
+            # A failover since `end` was read may have shortened the log.
+            last_seq = await db.fetchval("select last_seq from runs where id = $1", run_id)
+            through = min(after + STRETCH_EVENTS, last_seq)
+            rows = await db.fetch(_EVENTS, run_id, after, through, STEP_TYPES)
+            entries = await _entries(db, run_id, [event_of(row) for row in rows], counts)
+            stored = msgspec.json.encode(counts)
+            await db.execute(_WRITE, run_id, through, stored, msgspec.json.encode(entries))
+        return max(through, end) if through == last_seq else through, stored
+
+
+async def _entries(
+    db: Connection, run_id: str, events: list[LogEvent], counts: Counter[StepStatus]
+) -> list[_Entry]:
+    """What these events change. This updates `counts` too."""
+    digests = {step_id: _digest(step_id) for step_id in set(map(step_id_of, events))}
+    known = await db.fetch(_KNOWN, run_id, list(digests.values()))
+    entries = {row["digest"]: _Entry(**row) for row in known}
+    for event in events:
+        digest = digests[step_id_of(event)]
+        if (entry := entries.get(digest)) is not None:
+            counts[entry.status] -= 1
+        elif event.type == StepStarted.type:
+            entry = entries[digest] = _Entry(digest, counts.total(), "running")
+        else:  # it was cancelled before it began
+            continue
+        state = StepState()  # a step's last event decides its status
+        state.apply(event)
+        entry.status = state.status
+        entry.seqs.append(event.seq)
+        counts[entry.status] += 1
+    return list(entries.values())
+
+
+def _read_counts(stored: bytes | None) -> Counter[StepStatus]:
+    return Counter(msgspec.json.decode(stored or b"{}"))
+
+
+def _digest(step_id: str) -> UUID:
+    return UUID(bytes=blake2b(step_id.encode(), digest_size=16).digest())

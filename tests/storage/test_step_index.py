@@ -1,0 +1,89 @@
+"""The index of steps agrees with the log, however seldom it is brought up to date."""
+
+import asyncio
+import random
+from collections import Counter, defaultdict
+from datetime import UTC, datetime
+from typing import get_args
+
+from highway_engine.core.background import running
+from highway_engine.core.events import (
+    AttemptFailed,
+    LogEvent,
+    StepCancelled,
+    StepCompleted,
+    StepResolved,
+    StepStarted,
+)
+from highway_engine.core.step_state import StepState, StepStatus, step_id_of
+from highway_engine.store.log import step_index
+from highway_engine.store.log.writer import Append
+from tests.rig import PATIENCE
+from tests.storage.conftest import new_run
+
+
+def started(id, attempt=1):
+    return StepStarted(id, name="s", kind="step", attempt=attempt, worker="w", input=None)
+
+
+def failed(id, code="failed", retry_at=None):
+    return AttemptFailed(id, "s", 1, {"code": code, "type": "E", "message": ""}, retry_at)
+
+
+def lives(id):
+    retried, unknown = failed(id, retry_at=datetime.now(UTC)), failed(id, "outcome_unknown")
+    return [
+        [started(id)],
+        [started(id), StepCompleted(id, "s", 1)],
+        [started(id), retried],
+        [started(id), retried, started(id, 2), StepCompleted(id, "s", 1)],
+        [started(id), failed(id)],
+        [started(id), unknown],
+        [started(id), unknown, StepResolved(id, "completed", 1, "", "ada")],
+        [started(id), StepCancelled(id, "s", outcome_unknown=False)],
+        [StepCancelled(id, "s", outcome_unknown=False)],
+    ]
+
+
+async def write(store, run, payloads):
+    events = [LogEvent.new(payload) for payload in payloads]
+    await store.log.append(Append(run.id, run.tenant_id, events))
+    return events
+
+
+async def test_pages_and_counts_match_a_fold_of_the_whole_log(store, monkeypatch):
+    monkeypatch.setattr(step_index, "STRETCH_EVENTS", 17)
+    rng, run = random.Random(0), await new_run(store)
+    steps = [rng.choice(lives(f"step:{number}")) for number in range(120)]
+    states, seqs = {}, defaultdict(list)
+    while steps := [step for step in steps if step]:
+        chosen = rng.sample(steps, min(len(steps), rng.randint(1, 40)))
+        for event in await write(store, run, [step.pop(0) for step in chosen]):
+            if event.type == StepStarted.type or step_id_of(event) in states:
+                states.setdefault(step_id_of(event), StepState()).apply(event)
+                seqs[step_id_of(event)].append(event.seq)
+        for counts in await asyncio.gather(*[store.steps.update(run.id) for _ in range(2)]):
+            assert counts == Counter(state.status for state in states.values())
+        for status in (None, *get_args(StepStatus)):
+            ids = [id for id, state in states.items() if status in (None, state.status)]
+            offset = rng.randrange(len(ids) + 2)
+            wanted = sorted(seq for id in ids[offset : offset + 7] for seq in seqs[id])
+            assert await store.steps.page(run.id, offset, 7, status) == wanted
+    assert await store.steps.page(run.id, 2**40, 1000, None) == []
+
+
+async def test_a_step_with_a_very_long_id_is_found(store):
+    run, id = await new_run(store), random.Random(0).randbytes(5000).hex()
+    await write(store, run, [started(id), StepCompleted(id, "s", 1)])
+    await store.steps.update(run.id)
+    assert await store.steps.step(run.id, id) == [2, 3]
+
+
+async def test_only_a_long_log_is_indexed_before_it_is_read(store):
+    short, long = await new_run(store), await new_run(store)
+    async with running(store.steps.run), asyncio.timeout(PATIENCE):
+        await write(store, short, [started(f"s:{n}") for n in range(100)])
+        await write(store, long, [started(f"s:{n}") for n in range(step_index.STRETCH_EVENTS)])
+        while not (indexed := await store.db.fetch("select run_id::text from step_counts")):
+            await asyncio.sleep(0.01)
+    assert [row["run_id"] for row in indexed] == [long.id]
