@@ -13,6 +13,7 @@ SUITES = (
     "faults/test_killed_workers.py",
     "faults/test_restore.py",
     "records/test_cost.py",
+    "storage/test_served.py",
     "temporal/",
     "users/test_approvals.py",
     "users/test_dependencies.py",

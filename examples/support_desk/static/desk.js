@@ -49,7 +49,7 @@ function openChat() {
   stream?.close();
   $("thread").replaceChildren();
   if (!openRunId()) return;
-  stream = new EventSource(`${API}/workflows/${openRunId()}/events/stream`);
+  stream = new EventSource(`${API}/workflows/${openRunId()}/events/stream?deltas=unfinished`);
   const row = (id, className) =>
     $(id) ?? $("thread").appendChild(element("div", { id, className, dir: "auto" }));
   const handlers = {
