@@ -43,6 +43,8 @@ ACTIVE = [str(UUID(int=number)) for number in range(1, 11)]
 # Runs 1 to 200 are active, 201 to 210 have failed, and the oldest 20 are past their retention.
 FILL = [
     "insert into tenants values ('acme'), ('globex')",
+    """insert into origin (fingerprint)
+    select concat_ws(' ', id, pg_current_xact_id()::xid) from database_identity""",
     "insert into workers (id, name, runtime, uses_lock) values (1, 'worker', 'native', true)",
     """insert into runs (
         id, tenant_id, workflow_name, runtime, status, created_at, updated_at, ended_at, due_at,

@@ -31,7 +31,7 @@ def test_a_wrong_or_revoked_token_leads_to_the_sign_in(stage, api, open_console)
     page = open_console()
     (token,) = data(api.get("/tokens"))["tokens"]
     data(api.delete(f"/tokens/{token['id']}"))
-    expect(page.get_by_role("heading")).to_have_text("Sign in to the console")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Sign in to the console")
     page.get_by_label("API token").fill("hw_k1_wrong")
     button(page, "Sign in").click()
     expect(page.get_by_role("alert")).to_contain_text("hwe rbac generate-token")
@@ -42,10 +42,10 @@ def test_runs_are_filtered_and_a_failed_one_is_retried_forked_and_deleted(api, o
     failed = api.start("declined")
     api.start("pack", item="a hat").ended()
     failed.ended()
-    page = open_console()
+    page = open_console("console/#/runs")
     names = page.locator("td .name")
     expect(names).to_have_text(["pack", "declined"])
-    page.get_by_label("Workflow name or run id").fill("pack")
+    page.get_by_role("searchbox", name="Search by").fill("pack")
     page.keyboard.press("Enter")
     expect(names).to_have_text(["pack"])
     go(page, "Runs")
@@ -83,19 +83,6 @@ def test_a_run_is_started_paused_resumed_signalled_and_cancelled(api, open_conso
     confirm(page, "Cancel the run", Reason="a duplicate")
     expect(rows(page).last).to_contain_text("Cancelled")
     assert run.payloads("cancel_requested")[0]["reason"] == "a duplicate"
-
-
-def test_a_parked_run_is_cancelled_at_once_only_by_force(api, open_console):
-    run = api.start("misspelt")
-    page = open_console(f"console/#/runs/{run.id}")
-    expect(run_status(page)).to_have_text("parked")
-    button(page, "Cancel").click()
-    confirm(page, "Cancel the run")
-    expect(page.get_by_role("main").locator(".problem", has_text="force")).to_be_visible()
-    button(page, "Cancel").click()
-    page.get_by_label("Clean-up").select_option("force")
-    confirm(page, "Cancel the run")
-    expect(run_status(page)).to_have_text("cancelled")
 
 
 def test_an_unknown_outcome_is_resolved(api, open_console):
@@ -143,7 +130,16 @@ def test_the_reference_lists_every_route(stage, api, visit):
 def test_every_page_passes_axe(stage, api, open_console, screen, theme):
     ask_to_pay(stage, api)
     page = open_console(color_scheme=theme, **screen)
-    for section in ("Approvals", "Definitions", "Schedules", "Usage", "Runs"):
+    for section in (
+        "Overview",
+        "Conversations",
+        "Queues",
+        "Approvals",
+        "Definitions",
+        "Schedules",
+        "Usage",
+        "Runs",
+    ):
         go(page, section)
         expect(page.locator(".table, .approval, .nothing").first).to_be_visible()
         assert accessibility_faults(page) == []

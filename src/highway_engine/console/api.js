@@ -145,7 +145,9 @@ export class Api {
     const token = this.token();
     if (token) headers.Authorization = `Bearer ${token}`;
     const response = await fetch(this.url + path, { ...options, headers }).catch(async () => {
-      throw !options.signal?.aborted && (await refusesThisOrigin(this.url)) ? notListed() : unreachable();
+      throw !options.signal?.aborted && (await refusesThisOrigin(this.url))
+        ? notListed()
+        : unreachable();
     });
     if (response.ok) return response;
     const problem = await response

@@ -4,7 +4,10 @@ import { ApiError } from "./api.js";
 import { ClickGuard } from "./clicks.js";
 import { fill, h, icon } from "./dom.js";
 import { approvalsPage } from "./pages/approvals.js";
+import { conversationPage, conversationsPage } from "./pages/conversations.js";
 import { definitionPage, definitionsPage } from "./pages/definitions.js";
+import { overviewPage } from "./pages/overview.js";
+import { queuesPage } from "./pages/queues.js";
 import { runPage } from "./pages/run.js";
 import { runsPage } from "./pages/runs.js";
 import { schedulePage, schedulesPage } from "./pages/schedules.js";
@@ -29,8 +32,17 @@ const PENDING = { status: "pending", page_size: 100 };
 
 /** @type {Record<string, Section>} */
 const SECTIONS = {
+  overview: { title: "Overview", icon: "overview", needs: "view_workflows", all: overviewPage },
+  conversations: {
+    title: "Conversations",
+    icon: "message",
+    needs: "view_workflows",
+    all: conversationsPage,
+    one: conversationPage,
+  },
   runs: { title: "Runs", icon: "runs", needs: "view_workflows", all: runsPage, one: runPage },
   approvals: { title: "Approvals", icon: "approval", needs: "view_approvals", all: approvalsPage },
+  queues: { title: "Queues", icon: "queues", needs: "view_workflows", all: queuesPage },
   definitions: {
     title: "Definitions",
     icon: "definitions",
@@ -60,13 +72,16 @@ function show() {
 
   const [path, query] = location.hash.slice(2).split("?");
   const [wanted, id = ""] = path.split("/");
-  const name = Object.hasOwn(SECTIONS, wanted) ? wanted : (allowedSections()[0] ?? "runs");
+  const name = Object.hasOwn(SECTIONS, wanted) ? wanted : (allowedSections()[0] ?? "approvals");
   const section = SECTIONS[name];
   const page = may(section.needs) ? (id && section.one) || section.all : refusal(section);
   const visit = { api, id, query: new URLSearchParams(query), signal: leaving.signal };
   const main = h("main", { tabindex: -1 }, page(visit));
   document.title = `${section.title} · Highway console`;
   fill(document.body, sidebar(name, leaving.signal), main);
+  document
+    .querySelector("nav [aria-current]")
+    ?.scrollIntoView({ block: "nearest", inline: "center" });
   main.focus();
 }
 
@@ -122,6 +137,7 @@ function sidebar(current, signal) {
       h("a", { href: "reference.html" }, icon("tool"), "API"),
     ),
     health,
+    identity(),
     h(
       "div",
       { class: "account" },
@@ -132,6 +148,17 @@ function sidebar(current, signal) {
         icon("theme"),
       ),
     ),
+  );
+}
+
+function identity() {
+  const { email, tenant_id, roles = [], permissions = [] } = me ?? {};
+  const isReadOnly = permissions.every((permission) => permission.startsWith("view_"));
+  return h(
+    "p",
+    { class: "identity", title: `May: ${permissions.join(", ") || "nothing"}` },
+    h("strong", {}, email),
+    h("span", {}, [tenant_id, ...roles, isReadOnly && "read-only"].filter(Boolean).join(" · ")),
   );
 }
 

@@ -14,6 +14,13 @@ const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycl
 /** @type {Intl.DateTimeFormatOptions} */
 const DATE_AND_TIME = { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" };
 const MOMENT = new Intl.DateTimeFormat(undefined, DATE_AND_TIME);
+const WEEKDAY_AND_TIME = new Intl.DateTimeFormat(undefined, {
+  weekday: "short",
+  hour: "2-digit",
+  minute: "2-digit",
+  hourCycle: "h23",
+});
+const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", timeZone: "UTC" });
 const ENGINE_ID = /^((message|step|wait|tool_call|run|workflow_run)_id|approval_key|seed)$/;
 const COUNT = new Intl.NumberFormat();
 
@@ -41,6 +48,15 @@ export function momentIn(time, timeZone) {
   }
 }
 
+/** @param {string} time */
+export const weekdayAndTime = (time) => WEEKDAY_AND_TIME.format(new Date(time));
+
+/** @param {string} time The engine's days are those of UTC. */
+export const day = (time) => DAY.format(new Date(time));
+
+/** @param {number} amount */
+export const dollars = (amount) => `$${amount.toFixed(amount < 10 ? 4 : 2)}`;
+
 /** @param {number} number */
 export const count = (number) => COUNT.format(number);
 
@@ -52,7 +68,7 @@ export const tokens = (usage) => usage.input_tokens + usage.output_tokens;
  * @param {Usage} usage
  */
 export function cost({ cost_usd, unpriced_calls }) {
-  return cost_usd === null ? "Unknown" : `$${cost_usd.toFixed(4)}${unpriced_calls ? "+" : ""}`;
+  return cost_usd === null ? "Unknown" : `${dollars(cost_usd)}${unpriced_calls ? "+" : ""}`;
 }
 
 /** @param {number} ms */

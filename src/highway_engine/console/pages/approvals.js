@@ -6,6 +6,7 @@ import { may, me } from "../session.js";
 import { ask } from "./ask.js";
 import {
   button,
+  chip,
   filter,
   heading,
   identifier,
@@ -32,6 +33,7 @@ export function approvalsPage({ api, query, signal }) {
   const load = () =>
     api.get("/approvals", {
       status: wanted === "all" ? null : wanted,
+      workflow_run_id: query.get("workflow_run_id"),
       page: query.get("page"),
       page_size: PAGE_SIZE,
     });
@@ -42,7 +44,12 @@ export function approvalsPage({ api, query, signal }) {
   ]);
   return [
     heading("Approvals"),
-    h("div", { class: "filters" }, filter(query, "status", STATUSES)),
+    h(
+      "div",
+      { class: "filters" },
+      filter(query, "status", STATUSES),
+      chip(query, "workflow_run_id", "Run"),
+    ),
     list.element,
   ];
 }

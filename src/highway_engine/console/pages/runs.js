@@ -2,82 +2,51 @@
 
 import { h, icon } from "../dom.js";
 import { cost } from "../format.js";
+import { runList, searchBox } from "./run-list.js";
 import {
   between,
+  chip,
   filter,
   heading,
-  live,
-  nothing,
   runLink,
-  status,
+  runStatus,
   table,
+  views,
   when,
-  withQuery,
 } from "./widgets.js";
 
-const STATUSES = {
-  All: "",
-  Active: "pending,running,sleeping",
-  Paused: "paused",
-  Parked: "parked",
-  Completed: "completed",
-  Failed: "failed",
-  Cancelled: "cancelled",
+/** @type {Record<string, Record<string, string>>} */
+const STATES = {
+  All: {},
+  Active: { status: "pending,running,sleeping" },
+  "Outcome unknown": { attention: "unknown_outcome" },
+  "No worker": { attention: "no_worker" },
+  Paused: { status: "paused" },
+  Parked: { status: "parked" },
+  Completed: { status: "completed" },
+  Failed: { status: "failed" },
+  Cancelled: { status: "cancelled" },
 };
 const PERIODS = { "Any time": "", Day: "1", Week: "7" };
 
 /** @type {import("./widgets.js").Page} */
-export function runsPage({ api, query, signal }) {
-  const search = h("input", {
-    type: "search",
-    value: query.get("workflow_name"),
-    placeholder: "Workflow name or run id",
-    "aria-label": "Workflow name or run id",
-  });
-  const submit = (/** @type {Event} */ event) => {
-    event.preventDefault();
-    const text = search.value.trim();
-    location.hash = /^[\da-f]{8}-[\da-f-]{27}$/i.test(text)
-      ? `#/runs/${text}`
-      : withQuery(query, { workflow_name: text, cursor: "" });
-  };
-  /**
-   * @param {string} name
-   * @param {string} label
-   */
-  const field = (name, label) => {
-    const attributes = { value: query.get(name), placeholder: label, "aria-label": label };
-    const input = h("input", { type: "search", ...attributes });
-    const submit = (/** @type {Event} */ event) => {
-      event.preventDefault();
-      location.hash = withQuery(query, { [name]: input.value.trim(), cursor: "" });
-    };
-    return h("form", { submit }, input);
-  };
-  const load = () => api.get("/workflows", { ...Object.fromEntries(query), page_size: 50 });
-  const list = live(signal, load, ({ workflows, next_cursor: cursor }) => [
-    workflows.length
-      ? runTable(workflows)
-      : nothing("No runs", query.size ? "None fits these filters." : "Start one from Definitions."),
-    cursor &&
-      h(
-        "div",
-        { class: "actions" },
-        h("a", { class: "button", href: withQuery(query, { cursor }) }, "Older runs"),
-      ),
-  ]);
+export function runsPage(visit) {
+  const { query } = visit;
+  const hasView = Object.values(STATES).some((view) => view.attention === query.get("attention"));
   return [
     heading("Runs"),
+    h("div", { class: "filters" }, views(query, STATES), filter(query, "days", PERIODS)),
     h(
       "div",
       { class: "filters" },
-      filter(query, "status", STATUSES),
-      filter(query, "days", PERIODS),
-      h("form", { submit }, search),
-      field("user_id", "User"),
-      field("q", "Words that were said"),
+      searchBox(query, "search", "Search by words said, workflow, user or run id"),
+      searchBox(query, "user_id", "Only this user"),
+      !hasView && chip(query, "attention", "Needs a person"),
+      chip(query, "workflow_name", "Workflow"),
+      chip(query, "parent_run_id", "Parent"),
+      chip(query, "q", "Said"),
     ),
-    list.element,
+    runList(visit, { noun: "runs", advice: "Start one from Definitions.", draw: runTable }),
   ];
 }
 
@@ -91,9 +60,9 @@ function runTable(runs) {
         run.parent_run_id && icon("child"),
         run.workflow_name,
       ),
+    Status: runStatus,
     Title: (run) => run.title && h("span", { class: "clipped", dir: "auto" }, run.title),
     User: (run) => run.user_id && h("span", { class: "clipped user" }, run.user_id),
-    Status: (run) => status(run.status),
     "Current step": (run) => run.current_step,
     Run: (run) => runLink(run.workflow_run_id),
     Active: (run) => when(run.last_activity_at),

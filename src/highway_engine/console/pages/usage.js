@@ -1,12 +1,13 @@
 /** Model tokens and their cost over the last thirty days. */
 
 import { h } from "../dom.js";
-import { cost, count, tokens } from "../format.js";
+import { cost, count, day, dollars, tokens } from "../format.js";
+import { barChart } from "./charts.js";
 import { heading, live, nothing, table } from "./widgets.js";
 
 /** @typedef {import("../format.js").Usage & {day: string, model: string, user_id: string | null}} Usage */
 
-const DAYS = 30;
+export const DAYS = 30;
 const DAY_MS = 86_400_000;
 const USERS_SHOWN = 100;
 
@@ -40,7 +41,12 @@ export function usagePage({ api, signal }) {
       Model: (row) => h("strong", {}, row.model),
       ...SUMS,
     });
-    return [summary, chart(rows), byDay, ...userTable(users.usage, users.next_page)];
+    return [
+      summary,
+      h("div", { class: "charts" }, usageCharts(tenant)),
+      byDay,
+      ...userTable(users.usage, users.next_page),
+    ];
   });
   return [heading("Usage"), page.element];
 }
@@ -57,24 +63,33 @@ function userTable(rows, nextPage) {
   ];
 }
 
-/** @param {Usage[]} rows */
-function chart(rows) {
-  const days = Array.from({ length: DAYS }, (_, index) => {
-    const day = new Date(Date.now() - (DAYS - 1 - index) * DAY_MS).toISOString().slice(0, 10);
-    const ofDay = rows.filter((row) => row.day === day);
-    return { day, total: ofDay.reduce((sum, row) => sum + tokens(row), 0) };
+/** @param {{usage: Usage[], total: Usage}} report For the last `DAYS` days, by day at least. */
+export function usageCharts({ usage, total }) {
+  /**
+   * @param {(row: Usage) => number} amount
+   * @param {(value: number) => string} format
+   */
+  const perDay = (amount, format) => ({
+    hue: /** @type {const} */ ("violet"),
+    format,
+    bars: Array.from({ length: DAYS }, (_, index) => {
+      const date = new Date(Date.now() - (DAYS - 1 - index) * DAY_MS).toISOString().slice(0, 10);
+      const value = usage.reduce((sum, row) => sum + (row.day === date ? amount(row) : 0), 0);
+      return { label: day(date), value, text: format(value) };
+    }),
   });
-  const most = Math.max(1, ...days.map(({ total }) => total));
-  const columns = days.map(({ day, total }) => {
-    const column = h("i", { title: `${day}: ${count(total)} tokens`, "data-empty": !total });
-    column.style.height = `${(100 * total) / most}%`;
-    return column;
-  });
-  return h(
-    "div",
-    { class: "panel columns", role: "img", "aria-label": "Tokens per day, as in the table below" },
-    h("p", {}, h("strong", {}, "Tokens per day"), `Most: ${count(most)}`),
-    h("div", {}, columns),
-    h("p", {}, h("span", {}, days[0].day), "Today"),
-  );
+  const inAll = (/** @type {string} */ text) => `${text} in ${DAYS} days`;
+  const spent = total.cost_usd === null ? "No model has a price" : inAll(cost(total));
+  return [
+    barChart({
+      title: "Cost per day",
+      summary: spent,
+      ...perDay((row) => row.cost_usd ?? 0, dollars),
+    }),
+    barChart({
+      title: "Tokens per day",
+      summary: inAll(count(tokens(total))),
+      ...perDay(tokens, count),
+    }),
+  ];
 }

@@ -4,6 +4,7 @@ import { ApiError } from "../api.js";
 import { purpose } from "../clicks.js";
 import { fill, h, icon } from "../dom.js";
 import { duration, moment } from "../format.js";
+import { may } from "../session.js";
 
 /** @import { Api } from "../api.js" */
 /** @import { Child } from "../dom.js" */
@@ -38,7 +39,7 @@ export const problemLine = (error) => h("p", { class: "problem", role: "alert" }
  * @param {(error: unknown) => unknown} onProblem Called with null once the problem is over.
  * @returns {() => Promise<void>} Loads again at once.
  */
-export function keepFresh(signal, load, draw, onProblem) {
+export function keepFresh(signal, load, draw, onProblem, everyMs = REFRESH_MS) {
   let [shown, failed, latest, timer] = ["", false, 0, 0];
   async function refresh() {
     const mine = ++latest;
@@ -56,7 +57,7 @@ export function keepFresh(signal, load, draw, onProblem) {
       failed = true;
       if (!signal.aborted) onProblem(error);
     } finally {
-      if (mine === latest) timer = setTimeout(refresh, REFRESH_MS);
+      if (mine === latest) timer = setTimeout(refresh, failed ? REFRESH_MS : everyMs);
     }
   }
   refresh();
@@ -64,7 +65,7 @@ export function keepFresh(signal, load, draw, onProblem) {
 }
 
 /**
- * A part of a page that keeps itself up to date, and keeps the keyboard's place as it does.
+ * A part of a page that keeps itself up to date, and keeps the reader's place as it does.
  * @template Data
  * @param {AbortSignal} signal
  * @param {() => Promise<Data>} load
@@ -76,10 +77,13 @@ export function live(signal, load, draw, whenMissing) {
   const problem = problemLine();
   const content = h("div", { class: "stack" });
   const controls = () => [...content.querySelectorAll("a, button")];
+  const tables = () => [...content.querySelectorAll(".table")];
   const redraw = (/** @type {Data} */ data) => {
     const focused = controls().find((control) => control === document.activeElement);
     const wanted = focused && purpose(focused);
+    const scrolled = tables().map((table) => table.scrollLeft);
     fill(content, draw(data, refresh));
+    for (const [index, left] of scrolled.entries()) if (left) tables()[index]?.scrollTo(left, 0);
     const same = wanted && controls().find((control) => purpose(control) === wanted);
     if (same instanceof HTMLElement) same.focus({ preventScroll: true });
   };
@@ -151,9 +155,25 @@ export const identifier = (text) => h("span", { class: "id" }, text);
 /** @param {string} name */
 export const status = (name) => h("span", { class: "status", "data-status": name }, name);
 
-/** @param {string} runId */
+/**
+ * A run's status, unless something about it matters more.
+ * @param {any} run
+ * @param {string} [otherwise]
+ */
+export function runStatus(run, otherwise = run.status) {
+  if (run.status === "parked") return status("parked");
+  if (run.cancel_requested) return status("cancelling");
+  if (run.unknown_outcomes && run.status !== "paused") return status("outcome unknown");
+  return status(run.staff && run.status !== "paused" ? "with staff" : otherwise);
+}
+
+/** @param {string} runId Only text for a token that may not follow the link. */
 export const runLink = (runId) =>
-  h("a", { href: `#/runs/${runId}`, class: "id", title: runId }, runId.slice(0, 8));
+  h(
+    "a",
+    { href: may("view_workflows") && `#/runs/${runId}`, class: "id", title: runId },
+    runId.slice(0, 8),
+  );
 
 /**
  * @param {string} href
@@ -192,20 +212,52 @@ export function pager(query, hasMore) {
 export function withQuery(query, changes) {
   const merged = Object.entries({ ...Object.fromEntries(query), ...changes });
   const search = new URLSearchParams(merged.filter(([, value]) => value));
-  return `${location.hash.split("?")[0] || "#/runs"}?${search}`;
+  return `${location.hash.split("?")[0] || "#/"}?${search}`;
 }
 
 /**
  * A row of links, of which the current one is marked.
  * @param {URLSearchParams} query
+ * @param {Record<string, Record<string, string>>} choices By label. Each replaces the others' filters.
+ */
+export function views(query, choices) {
+  const names = [...new Set(Object.values(choices).flatMap(Object.keys))];
+  const links = Object.entries(choices).map(([label, choice]) => {
+    const values = names.map((name) => [name, choice[name] ?? ""]);
+    const href = withQuery(query, { ...Object.fromEntries(values), page: "", cursor: "" });
+    const isCurrent = values.every(([name, value]) => (query.get(name) ?? "") === value);
+    return h("a", { href, "data-about": names[0], "aria-current": isCurrent && "true" }, label);
+  });
+  return h("div", { class: "segments" }, links);
+}
+
+/**
+ * `views` for the values of one filter.
+ * @param {URLSearchParams} query
  * @param {string} name
  * @param {Record<string, string>} values By label.
  */
 export function filter(query, name, values) {
-  const links = Object.entries(values).map(([label, value]) => {
-    const href = withQuery(query, { [name]: value, page: "", cursor: "" });
-    const isCurrent = (query.get(name) ?? "") === value;
-    return h("a", { href, "data-about": name, "aria-current": isCurrent && "true" }, label);
-  });
-  return h("div", { class: "segments" }, links);
+  const choices = Object.entries(values).map(([label, value]) => [label, { [name]: value }]);
+  return views(query, Object.fromEntries(choices));
+}
+
+/**
+ * A filter that a link has set and that has no control of its own, with a way to remove it.
+ * @param {URLSearchParams} query
+ * @param {string} name
+ * @param {string} label
+ */
+export function chip(query, name, label) {
+  const href = withQuery(query, { [name]: "", cursor: "", page: "" });
+  const text = `${label}: ${query.get(name)}`;
+  return (
+    query.has(name) &&
+    h(
+      "a",
+      { class: "button chip", href, "aria-label": `Remove the filter ${text}` },
+      text,
+      icon("close"),
+    )
+  );
 }
