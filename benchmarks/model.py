@@ -5,8 +5,11 @@ each of which is the time at which it was sent. Only that is also offered in Oll
 """
 
 import asyncio
+import os
+import random
 import sys
 import time
+from collections import defaultdict
 from typing import Any
 from uuid import uuid4
 
@@ -60,36 +63,40 @@ class Writers:
     """
 
     def __init__(self) -> None:
-        self._phases: list[dict[asyncio.Future[None], list[Any]]] = [{} for _ in range(PHASES)]
-        self._added = 0
+        self._phases: list[dict[int, bytes]] = [{} for _ in range(PHASES)]
+        self._endings: defaultdict[int, list[tuple[int, asyncio.Event]]] = defaultdict(list)
+        self._ticks = 0
         self._ticker: asyncio.Task[None] | None = None
 
-    def write(self, socket: asyncio.Transport, tokens: int, form: bytes) -> asyncio.Future[None]:
+    async def write(self, transport: asyncio.Transport, tokens: int, form: bytes) -> None:
         """`form` is a token's bytes on the wire, with STAMP in place of its text."""
-        done = asyncio.get_running_loop().create_future()
-        self._added += 1
-        self._phases[self._added % PHASES][done] = [socket, tokens, form]
+        socket, done = os.dup(transport.get_extra_info("socket").fileno()), asyncio.Event()
+        os.set_blocking(socket, True)  # so that no write is partial
+        first = self._ticks + 1 + random.randrange(PHASES)
+        self._phases[first % PHASES][socket] = form
+        self._endings[first + (tokens - 1) * PHASES].append((socket, done))
         if not self._ticker or self._ticker.done():
             self._ticker = asyncio.create_task(self._tick())
-        return done
+        await done.wait()
 
     async def _tick(self) -> None:
         due = time.time()
-        while any(self._phases):
-            for phase in self._phases:
-                due = max(due + 1 / TOKENS_PER_SECOND / PHASES, time.time() - 0.1)
-                await asyncio.sleep(due - time.time())
-                token, written = b"<%.4f>" % time.time(), {}
-                for done, reply in list(phase.items()):
-                    socket, left, form = reply
-                    if not left or socket.is_closing():
-                        del phase[done]
-                        done.set_result(None)
-                        continue
-                    if form not in written:
-                        written[form] = form.replace(STAMP.encode(), token)
-                    socket.write(written[form])
-                    reply[1] -= 1
+        while self._endings:
+            due = max(due + 1 / TOKENS_PER_SECOND / PHASES, time.time() - 0.1)
+            await asyncio.sleep(due - time.time())
+            self._ticks += 1
+            phase, stamp = self._phases[self._ticks % PHASES], b"<%.4f>" % time.time()
+            tokens = {form: form.replace(STAMP.encode(), stamp) for form in set(phase.values())}
+            for socket, form in phase.items():
+                try:  # noqa: SIM105 (`suppress` is slower)
+                    os.write(socket, tokens[form])
+                except OSError:  # the engine has hung up
+                    pass
+            for socket, done in self._endings.pop(self._ticks, ()):
+                del phase[socket]
+                os.set_blocking(socket, False)
+                os.close(socket)
+                done.set()
 
 
 async def stream(request: web.Request, tokens: int, token: bytes, end: bytes) -> web.StreamResponse:

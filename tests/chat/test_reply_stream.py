@@ -101,6 +101,35 @@ def test_with_more_replies_deltas_grow_and_delays_stay_bounded(
     assert replies * 40 / len(deltas) >= tokens_a_delta
 
 
+def test_deltas_do_not_queue_up_at_a_slow_log():
+    """It commits 100 writes every 50 ms, which is less than 1,000 replies would send."""
+    waits = []
+
+    async def main():
+        queue = []
+
+        async def emit(event):
+            queue.append((committed := asyncio.Event(), now()))
+            await committed.wait()
+
+        async def one():
+            async with reply(emit) as stream:
+                for _ in range(30):
+                    stream.add("text", "a")
+                    await asyncio.sleep(0.1)
+
+        replies = asyncio.gather(*(one() for _ in range(1000)))
+        while not replies.done():
+            await asyncio.sleep(0.05)
+            for committed, since in queue[:100]:
+                committed.set()
+                waits.extend([now() - since] if since > 1.5 else [])
+            del queue[:100]
+
+    simulate(main())
+    assert max(waits) < 0.2
+
+
 def test_a_quick_reply_is_left_to_the_steps_result():
     async def main():
         emitted = []

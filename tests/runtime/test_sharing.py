@@ -7,6 +7,8 @@ from highway_engine.core.background import running
 from highway_engine.store.database.group_commit import MIN_SHARE, GroupCommit
 from tests.runtime.conftest import WORKFLOWS
 
+PACED = -1
+
 
 @dataclass
 class Write:
@@ -24,7 +26,7 @@ async def commit(writes):
         batches.append(batch)
         return [1 // (item.run_id != "bad") for item in batch]
 
-    writer = GroupCommit(write, find_locked=None)
+    writer = GroupCommit(write, find_locked=None, is_paced=lambda item: item.value == PACED)
     answers = [writer.submit(item) for item in writes]
     async with running(writer.run):
         return batches, await asyncio.gather(*answers, return_exceptions=True)
@@ -44,6 +46,15 @@ async def test_a_flood_does_not_fill_the_batch_of_another_tenant():
     flood = [Write(f"run-{n}", "loud") for n in range(1000)]
     batches, _ = await commit([*flood, Write("mine", "quiet")])
     assert [item.tenant_id for item in batches[0]] == ["quiet"] + ["loud"] * MIN_SHARE
+
+
+async def test_streaming_replies_are_not_held_to_a_share_but_overtake_nothing_of_their_run():
+    starts = [Write(f"run-{n}", "loud") for n in range(10)]
+    deltas = [Write(f"run-{n}", "loud", PACED) for n in range(100)]
+    batches, _ = await commit([*starts, *deltas, Write("mine", "quiet")])
+    assert {item.run_id for item in batches[0] if item.value == PACED} == {
+        f"run-{n}" for n in range(10, 100)
+    }
 
 
 def test_a_backlog_does_not_come_before_another_tenant(cluster):

@@ -221,6 +221,7 @@ class ReplyStream:
             delta = self._message.delta(self.unsent.pop(0))
             self._pace.has_unsent = bool(self.unsent)
             self._writing = asyncio.ensure_future(emit(self._step, self._message.run_id, delta))
+            self._pace.count(self._writing)
             self._send()
 
 

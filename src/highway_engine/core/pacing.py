@@ -24,6 +24,11 @@ _MAX_GROUP = 80
 # grows with the square root of the replies. So 200 rest for 60 ms, and 1,000 for 130 ms.
 _GROUP_FACTOR = 2.4
 
+# While this many writes are uncommitted the log is behind, and more would only queue there, in the
+# way of other writes. A few rests still end, so that models are read even during an outage.
+_MAX_WRITES = 200
+_MIN_GROUP = 8
+
 # Among so few the reads cost little, and the end of a reply is best seen at once.
 _FEW_REPLIES = 32
 
@@ -71,6 +76,11 @@ class Pace:
         elif self.has_unsent:
             self.request()
 
+    def count(self, write: asyncio.Future[None]) -> None:
+        """Count a delta's write until it is done."""
+        self._pacer.writes.add(write)
+        write.add_done_callback(self._pacer.writes.discard)
+
     def read_from(self, source: Source | None) -> None:
         self._release()
         self._source = source
@@ -98,6 +108,7 @@ class _Pacer:
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
+        self.writes: set[asyncio.Future[None]] = set()
         self._resting: deque[tuple[float, Pace]] = deque()
         self._timer: asyncio.TimerHandle | None = None
 
@@ -114,7 +125,8 @@ class _Pacer:
 
     def _tick(self) -> None:
         resting = self._resting
-        group = min(int(_GROUP_FACTOR * math.sqrt(len(resting))), _MAX_GROUP, len(resting))
+        room = max(_MAX_WRITES - len(self.writes), _MIN_GROUP)
+        group = min(int(_GROUP_FACTOR * math.sqrt(len(resting))), _MAX_GROUP, room, len(resting))
         began_by = self.loop.time() - MIN_REST_SECONDS + _TICK_SECONDS / 2
         try:
             for _ in range(group):

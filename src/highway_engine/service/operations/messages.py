@@ -67,10 +67,14 @@ async def follow_update(
         async with aclosing(log):
             yield StreamBatch([sent], [])
             async for batch in log:
-                end = next((n + 1 for n, each in enumerate(batch) if answers(sent, each)), None)
-                asked = [event for event in batch[:end] if not wanted or event.type in wanted]
+                asked, is_answered = [], False
+                for event in batch:
+                    if not wanted or event.type in wanted:
+                        asked.append(event)
+                    if is_answered := answers(sent, event):
+                        break
                 yield StreamBatch(await visible_now(ctx, run_id, asked), [])
-                if end:
+                if is_answered:
                     return
 
     return batches()

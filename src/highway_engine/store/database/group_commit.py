@@ -40,16 +40,21 @@ class GroupCommit(Generic[W, R]):
 
     If a batch times out on a lock, `find_locked` says which runs' rows are locked. Their writes
     then wait in a queue of their own, in order, until the rows are free.
+
+    `is_paced` says whether a write's sender limits its own rate, as a streaming reply does. Such
+    writes are not held to their tenant's share.
     """
 
     def __init__(
         self,
         write: Callable[[list[W]], Awaitable[list[R]]],
         find_locked: Callable[[Collection[str]], Awaitable[set[str]]],
+        is_paced: Callable[[W], bool] = lambda item: False,
     ) -> None:
         self._loop = asyncio.get_running_loop()
         self._write = write
         self._find_locked = find_locked
+        self._is_paced = is_paced
         self._blocked: dict[str, list[tuple[W, asyncio.Future[R]]]] = {}
         self._any_blocked = asyncio.Event()
         self._waiting: list[tuple[W, asyncio.Future[R]]] = []
@@ -86,18 +91,22 @@ class GroupCommit(Generic[W, R]):
         """
         batch: dict[str, tuple[W, asyncio.Future[R]]] = {}
         later = []
+        passed_over: set[str] = set()
         size = 0
         share = self._share_of_busiest()
+        limited = self._busiest if share < MAX_BATCH_ITEMS else None
         for waiting in self._waiting:
             item = waiting[0]
-            is_busiest = item.tenant_id == self._busiest
-            is_full = len(batch) == MAX_BATCH_ITEMS or size > MAX_BATCH_BYTES
-            if is_full or item.run_id in batch or (is_busiest and not share):
+            uses_share = item.tenant_id == limited and not self._is_paced(item)
+            if len(batch) == MAX_BATCH_ITEMS or size > MAX_BATCH_BYTES or item.run_id in batch:
                 later.append(waiting)
+            elif (uses_share and not share) or item.run_id in passed_over:
+                later.append(waiting)
+                passed_over.add(item.run_id)
             else:
                 batch[item.run_id] = waiting
                 size += item.size
-                share -= is_busiest
+                share -= uses_share
         self._waiting = later
         return [batch[run_id] for run_id in sorted(batch)]
 

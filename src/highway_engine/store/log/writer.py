@@ -15,6 +15,7 @@ from functools import partial
 import msgspec
 from msgspec.structs import replace
 
+from highway_engine.chat.events import MessageDelta
 from highway_engine.core.clock import Clock
 from highway_engine.core.errors import Unavailable
 from highway_engine.core.events import (
@@ -166,6 +167,10 @@ class Append(msgspec.Struct, gc=False, omit_defaults=True):
         return size
 
 
+def is_delta(append: Append) -> bool:
+    return len(append.events) == 1 and append.events[0].type == MessageDelta.type
+
+
 def _parameters(batch: Sequence[Append], clock: Clock) -> tuple[object, ...]:
     appends = []
     events: list[LogEvent] = []
@@ -206,6 +211,7 @@ class LogWriter:
         self.commits: GroupCommit[Append, AppendResult | None] = GroupCommit(
             lambda batch: self.commit(_APPEND, batch, MAX_QUEUED_MESSAGES, on=kept),
             partial(locked_runs, db),
+            is_paced=is_delta,
         )
 
     def append(self, append: Append) -> asyncio.Future[AppendResult | None]:
