@@ -81,6 +81,11 @@ def propose_booking(page, model):
     expect(pending_cards(page)).to_have_count(1)
 
 
+def end_chat(page):
+    button(page, "End chat").click()
+    confirm(page, "End the chat")
+
+
 def open_run_of(page, stage, definition):
     """Shows the page's visitor a run of a definition that the app does not offer."""
     (secret,) = [c["value"] for c in page.context.cookies() if c["name"] == "agentic_bot_visitor"]
@@ -99,6 +104,31 @@ def propose_payment(page, stage, amount):
     run.update("user_message", {"message": "Pay"})
     expect(pending_cards(page)).to_have_count(1)
     return run
+
+
+def overflowing(page):
+    boxes = page.locator("html, #scroller, .run, .card, .ticket, .notice, .flight, .path")
+    return boxes.evaluate_all(
+        "boxes => boxes.filter(box => box.scrollWidth > box.clientWidth).map(box => box.className)"
+    )
+
+
+def broken_words(page):
+    """The words and numbers in the thread that are drawn on more than one line."""
+    return page.locator("#thread").evaluate(
+        """thread => {
+            const texts = document.createTreeWalker(thread, NodeFilter.SHOW_TEXT), broken = [];
+            while (texts.nextNode()) {
+                for (const word of texts.currentNode.data.matchAll(/[\\w$:,]+/g)) {
+                    const range = new Range();
+                    range.setStart(texts.currentNode, word.index);
+                    range.setEnd(texts.currentNode, word.index + word[0].length);
+                    if (range.getClientRects().length > 1) broken.push(word[0]);
+                }
+            }
+            return broken;
+        }"""
+    )
 
 
 def accessibility_faults(page):

@@ -1,25 +1,31 @@
 """The chat page in a browser."""
 
+import json
 import re
+from datetime import date, timedelta
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.rig.model import Call, Fail, Say
+from tests.rig.model import Call, Say
 from tests.web.browser import (
     LAPTOP,
     PHONE,
     accessibility_faults,
+    broken_words,
     button,
+    end_chat,
     expect_status,
     open_run_of,
+    overflowing,
     pending_cards,
     propose_booking,
+    propose_payment,
     replies,
     rows,
     say,
 )
-from tests.web.stage import SEARCH, WISH, book_chosen_flight
+from tests.web.stage import SEARCH, TRAVEL_DAY, WISH, book_chosen_flight
 
 pytestmark = pytest.mark.slow
 
@@ -62,26 +68,43 @@ def test_an_approval_shows_once_in_every_tab_and_clears_in_all(stage, page):
     expect(pending_cards(tab)).to_have_count(0)
 
 
-def test_an_edit_books_the_other_flight_and_a_bad_edit_leaves_the_card_open(stage, page):
+def test_an_edit_picks_another_offered_flight_with_route_and_date_in_view(stage, page):
     propose_booking(page, stage.model)
     button(page, "Edit").click()
-    page.get_by_label("Price").fill('"free"')
-    button(page, "Approve with changes").click()
-    expect(pending_cards(page).get_by_role("alert")).to_contain_text("price_usd")
+    card = pending_cards(page)
+    expect(card.locator("legend")).to_contain_text(
+        re.compile(f"San Francisco.*New York.*{TRAVEL_DAY:%b} {TRAVEL_DAY.day}")
+    )
+    expect(card.get_by_role("textbox")).to_have_count(0)
+    expect(card.get_by_role("radio").first).to_be_focused()
 
-    (flight_id,) = pending_cards(page).get_by_role("combobox").select_option(index=2)
+    card.get_by_role("radio").last.check()
+    flight_id = card.locator(".carrier small").last.text_content()
+    fare = card.locator(".price strong").last.text_content()
     stage.model.script("Booked.")
     button(page, "Approve with changes").click()
-    expect(page.locator(".ticket")).to_contain_text(flight_id)
+    expect(page.locator(".ticket")).to_contain_text(f"Flight{flight_id}Fare{fare}")
     expect(page.locator(".approval")).to_contain_text("Approved with your changes")
     expect(page.locator(".approval")).to_contain_text(flight_id)
+
+
+def test_a_bad_edit_leaves_the_card_open(stage, page):
+    propose_payment(page, stage, 40)
+    button(page, "Edit").click()
+    page.get_by_label("Amount").fill('"free"')
+    button(page, "Approve with changes").click()
+    expect(pending_cards(page).get_by_role("alert")).to_contain_text("amount")
 
 
 def test_rejecting_or_writing_again_books_nothing(stage, page):
     propose_booking(page, stage.model)
     stage.model.script("Nothing was booked.")
     button(page, "Reject").click()
+    page.get_by_label("Reason").fill("Too <b>early</b>")
+    button(page, "Reject").click()
     expect(replies(page).last).to_have_text("Nothing was booked.")
+    assert "Too <b>early</b>" in stage.model.requests[-1].last["content"]
+    expect(page.locator(".approval")).to_contain_text("Reason: Too <b>early</b>")
 
     stage.model.script(book_chosen_flight, "Which day?")
     page.locator(".offer").last.click()
@@ -89,7 +112,22 @@ def test_rejecting_or_writing_again_books_nothing(stage, page):
     say(page, "yes, but another day")
     expect(replies(page).last).to_have_text("Which day?")
     expect(page.locator(".approval")).to_contain_text(["Rejected", "Withdrawn"])
+    expect(page.locator(".call[data-failed] span")).to_have_text(["Rejected", "Withdrawn"])
     expect(page.locator(".ticket")).to_have_count(0)
+
+
+def test_flights_to_an_event_are_asked_to_land_by_its_eve(stage, page):
+    stage.model.script(Call("FindEvents", {"city": "Sydney"}), "Three are on.")
+    say(page, "What is on in Sydney?")
+    expect(replies(page)).to_have_count(1)
+    first = json.loads(stage.model.requests[-1].last["content"])["events"][0]
+    eve = date.fromisoformat(first["date"]) - timedelta(days=1)
+
+    trip = {"origin": "London", "destination": "Sydney", "date": str(eve), "date_of": "arrival"}
+    stage.model.script(Call("SearchFlights", trip), "These land in time.")
+    page.locator(".event").first.click()
+    expect(page.locator(".said p").last).to_contain_text(f"Sydney, arrival by {eve:%B} {eve.day}")
+    expect(page.locator(".offers").last).to_contain_text(f"to arrive by {eve:%a, %b} {eve.day}")
 
 
 def test_a_visitor_gives_no_sign_off_and_releases_no_restored_run(stage, page):
@@ -120,14 +158,6 @@ def test_stop_keeps_the_text_that_was_shown(stage, page):
     expect(page.locator(".reply")).to_contain_text("Stopped")
 
 
-def test_a_failed_turn_says_why_and_the_chat_goes_on(stage, page):
-    stage.model.script(Fail(404, "no such model"), "Back again.")
-    say(page, "Hello")
-    expect(page.locator(".reply .problem")).to_contain_text("model")
-    say(page, "Hello again")
-    expect(replies(page)).to_have_text(["Back again."])
-
-
 def test_a_lost_connection_is_shown_and_loses_nothing(stage, page):
     propose_booking(page, stage.model)
     before = page.locator("#thread").text_content()
@@ -136,6 +166,7 @@ def test_a_lost_connection_is_shown_and_loses_nothing(stage, page):
     expect_status(page, "Offline")
     say(page, "Is a later one free?")
     expect(page.get_by_role("textbox", name="Message")).to_have_value("Is a later one free?")
+    expect(page.locator("#problem")).to_contain_text("The engine does not answer")
     opened_meanwhile = another_tab(page, page.url)
     expect(opened_meanwhile.locator("#connection")).to_contain_text("Connection lost")
 
@@ -143,6 +174,7 @@ def test_a_lost_connection_is_shown_and_loses_nothing(stage, page):
     for each in (page, opened_meanwhile):
         expect_status(each, "Waiting for approval")
         expect(each.locator("#connection")).to_be_empty()
+        expect(each.locator("#problem")).to_be_empty()
         expect(each.locator("#thread")).to_have_text(before)
     stage.model.script("Yes.")
     button(page, "Send").click()
@@ -167,6 +199,15 @@ def test_markdown_is_drawn_and_markup_stays_text(stage, page):
     assert page.title() == "Highway"
 
 
+def test_character_references_are_decoded_once_and_never_in_code(stage, page):
+    stage.model.script(
+        "B&amp;B &euro;5 &#65; &amp;amp; &lt;b&gt; &nosuch; `&amp;` [a](http://a/?b&amp;c)"
+    )
+    say(page, "Hello")
+    expect(replies(page)).to_have_text(["B&B €5 A &amp; <b> &nosuch; &amp; a"])
+    expect(replies(page).get_by_role("link")).to_have_attribute("href", "http://a/?b&c")
+
+
 def test_sub_agents_share_the_one_chat_and_timeline(stage, page):
     page.get_by_role("radio", name="Trip planner").check()
     stage.model.script(
@@ -178,13 +219,14 @@ def test_sub_agents_share_the_one_chat_and_timeline(stage, page):
     )
     say(page, "Plan a trip to New York")
     expect(replies(page)).to_have_text(["There is plenty on.", "Where from, and when?"])
-    expect(page.locator(".reply .speaker")).to_have_count(2)
+    expect(page.locator(".reply .speaker")).to_have_text(["Destination scout", "Flight agent"])
     expect(page.locator(".offers")).to_contain_text("Events in New York")
 
     propose_booking(page, stage.model)
     stage.model.script("Your trip is planned.")
     button(page, "Approve").click()
     expect(replies(page).last).to_have_text("Your trip is planned.")
+    expect(page.locator(".reply .speaker").last).to_have_text("Trip planner")
     expect(page.locator(".ticket")).to_have_count(1)
 
     page.set_viewport_size({"width": 1440, "height": 1400})
@@ -260,6 +302,7 @@ def test_a_booking_needs_only_the_keyboard_and_is_announced(stage, page):
     tab_to(button(page, "Approve"), "Tab")
     page.keyboard.press("Enter")
     expect(page.locator("#announcer p").last).to_have_text("Booked.")
+    expect(page.locator(".approval")).to_be_focused()
 
     tab_to(page.get_by_role("listbox", name="Timeline"), "Tab")
     page.keyboard.press("Home")
@@ -276,8 +319,7 @@ def test_every_state_fits_the_screen_and_passes_axe(stage, visit, screen, theme)
 
     def check():
         assert accessibility_faults(page) == []
-        overflow = "boxes => boxes.filter(box => box.scrollWidth > box.clientWidth).length"
-        assert page.locator("html, #scroller, .run, .card").evaluate_all(overflow) == 0
+        assert overflowing(page) == []
 
     expect(page.locator("#welcome")).to_be_visible()
     check()
@@ -298,6 +340,27 @@ def test_every_state_fits_the_screen_and_passes_axe(stage, visit, screen, theme)
     check()
     button(page, "Signal").click()
     check()
+
+
+@pytest.mark.parametrize("width", [320, 390])
+def test_a_narrow_screen_breaks_no_code_and_no_number(stage, visit, width):
+    page = visit(stage.app.url, **PHONE | {"viewport": {"width": width, "height": 700}})
+    far = {"origin": "Buenos Aires", "destination": "Johannesburg", "date": str(TRAVEL_DAY)}
+    table = "|Flight|Airline|From|To|Departs|Arrives|Fare|\n" + "|-" * 7 + "|\n"
+    table += "|AR1302|Aerolineas Argentinas|EZE|JNB|18:20|04:30+1|$1,100|"
+    stage.model.script(Call("SearchFlights", far), table, book_chosen_flight, "Booked.", "Notes.")
+    say(page, "To Johannesburg")
+    expect(replies(page)).to_have_count(1)
+    page.locator(".offer").first.click()
+    button(page, "Edit").click()
+    assert (broken_words(page), overflowing(page)) == ([], [])
+
+    button(page, "Approve with changes").click()
+    expect(replies(page).last).to_have_text("Booked.")
+    end_chat(page)
+    expect_status(page, "Completed")
+    assert (broken_words(page), overflowing(page)) == ([], [])
+    assert accessibility_faults(page) == []
 
 
 def test_the_theme_and_the_projector_size_are_remembered(page):

@@ -90,10 +90,10 @@ def test_the_five_minute_demo(cluster, visit, tmp_path):
         expect(page.locator(".ticket")).to_have_count(1)
         expect(rows(page, "New worker")).to_have_count(2)
 
-        presenter.take("Send the signal `end_chat`")
-        for name in ("Signal", "end_chat", "Send signal"):
-            button(page, name).click()
-        expect(page.locator(".notice")).to_contain_text("One flight was booked.")
+        presenter.click("End chat")
+        button(page, "End the chat").click()
+        expect(page.locator(".ending")).to_contain_text("You booked one ticket.")
+        expect_status(page, "Completed")
 
         presenter.click("New chat")
         presenter.click("Submit workflow")

@@ -57,6 +57,7 @@ def test_a_signal_arrives_once_and_a_changed_one_is_new(stage, api, visit, open_
         page = visit(stage.app.url)
         lose_next_answer(page, "**/conversations")
         before = len(runs(stage.api))
+        page.route("**/api/engine", lambda route: route.abort())  # or the problem soon clears
         button(page, "Submit workflow").click()
         expect(page.locator("#problem")).to_contain_text("does not answer")
         button(page, "Submit workflow").click()

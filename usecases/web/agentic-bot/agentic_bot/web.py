@@ -27,8 +27,8 @@ SECURITY_HEADERS = {
 MAX_REQUEST_BYTES = 2**20
 MAX_UPLOAD_BYTES = 64 * 2**20  # the engine has a lower limit of its own
 LISTED_CONVERSATIONS = 50
-# These may name files, which must be the visitor's own.
-CHAT_SIGNALS = ("user_message", "client_tool_results")
+# These count against the visitor's limits, and may name files, which must be the visitor's own.
+CHAT_SIGNALS = ("user_message", "regenerate", "retry_turn", "client_tool_results")
 ENGINE_FILE = re.compile(r"[\w-]+(/[\w-]+)*\.(js|css)", re.ASCII)
 
 

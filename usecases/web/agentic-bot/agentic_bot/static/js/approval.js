@@ -1,9 +1,10 @@
 /** The confirmation card: approve, edit or reject one tool call. */
 
-import { asText, fill, h, icon, words } from "./dom.js";
-import { parseJson } from "./engine.js";
-import { reason } from "./server.js";
-import { day, flightIn, flightLine, isDate, price } from "./travel.js";
+import { asText, button, fill, h, icon, words } from "./dom.js";
+import { editorFor } from "./editors.js";
+import { clickGuard } from "./engine.js";
+import { report } from "./problems.js";
+import { day, flightIn, flightLine, routeLine } from "./travel.js";
 
 /** @import { Approval } from "./conversation.js" */
 /** @typedef {(verdict: "approve" | "reject", body: object) => Promise<unknown>} Decide */
@@ -19,6 +20,8 @@ const OUTCOMES = {
 
 /** @type {Intl.DateTimeFormatOptions} */
 const WHOLE_DATE = { weekday: "short", month: "short", day: "numeric", year: "numeric" };
+const MAX_REASON_LENGTH = 500;
+const FIRST_FIELD = "input:is(:checked, :not([type=radio])), select, textarea";
 const ON_FLIGHT_LINE = new Set(["flight_id", "airline", "departs", "arrives", "price_usd"]);
 
 /**
@@ -49,6 +52,9 @@ export function approvalCard(approval, decide) {
   const summary = () => [
     subject(approval, values),
     description && h("p", { class: "description" }, description),
+    !!decision?.comment &&
+      isTheUsers &&
+      h("p", { class: "description" }, `Reason: ${decision.comment}`),
   ];
   if (decision || !isTheUsers) fill(body, summary());
   else ask(body, approval, summary, decide);
@@ -79,62 +85,62 @@ function ask(body, approval, summary, decide) {
   /**
    * The card changes only when the log says so, in this tab as in any other.
    * @param {"approve" | "reject"} verdict
-   * @param {() => object} [edits]
+   * @param {() => object} [details]
    */
-  async function answer(verdict, edits) {
+  async function answer(verdict, details) {
     if (body.ariaBusy === "true") return;
     body.ariaBusy = "true";
-    problem.textContent = "";
-    try {
-      await decide(verdict, { approval_key, arguments: edits?.() });
-    } catch (error) {
-      problem.textContent = reason(error);
-      body.ariaBusy = "false";
-    }
+    const isSent = await report(problem, () => decide(verdict, { approval_key, ...details?.() }));
+    if (!isSent) body.ariaBusy = "false";
   }
+
+  const rejectButton = button("Reject", reject);
+  const editButton = button("Edit", edit);
+  const approveButton = button([icon("check"), "Approve"], () => answer("approve"), {
+    class: "primary",
+  });
 
   function review() {
     problem.textContent = "";
-    const actions = h(
-      "div",
-      { class: "actions" },
-      h("button", { type: "button", click: () => answer("reject") }, "Reject"),
-      arguments_schema && h("button", { type: "button", click: edit }, "Edit"),
-      h(
-        "button",
-        { type: "button", class: "primary", click: () => answer("approve") },
-        icon("check"),
-        "Approve",
-      ),
-    );
-    fill(body, summary(), problem, actions);
+    const buttons = [rejectButton, arguments_schema && editButton, approveButton];
+    fill(body, summary(), problem, h("div", { class: "actions" }, buttons));
   }
 
   function edit() {
-    const fields = editors(approval);
+    const { fields, read } = editorFor(approval);
+    const submit = h("button", { class: "primary" }, icon("check"), "Approve with changes");
+    showForm(editButton, fields, submit, () => answer("approve", () => ({ arguments: read() })));
+  }
+
+  function reject() {
+    const reason = h("input", { dir: "auto", maxlength: MAX_REASON_LENGTH, autocomplete: "off" });
+    const fields = [...summary(), h("label", {}, "Reason (optional)", reason)];
+    const submit = h("button", { class: "danger" }, "Reject");
+    const details = () => ({ comment: reason.value.trim() });
+    showForm(rejectButton, fields, submit, () => answer("reject", details));
+  }
+
+  /**
+   * @param {HTMLElement} opener
+   * @param {import("./dom.js").Child[]} fields
+   * @param {HTMLElement} submitButton
+   * @param {() => void} send
+   */
+  function showForm(opener, fields, submitButton, send) {
     const submit = (/** @type {Event} */ event) => {
       event.preventDefault();
-      answer("approve", () => Object.fromEntries(fields.map(({ name, read }) => [name, read()])));
+      send();
     };
     const back = () => {
       review();
-      body.querySelectorAll("button")[1]?.focus();
+      opener.focus();
     };
-    const actions = h(
-      "div",
-      { class: "actions" },
-      h("button", { type: "button", click: back }, "Back"),
-      h("button", { type: "submit", class: "primary" }, icon("check"), "Approve with changes"),
-    );
-    // Another flight has another price.
-    const change = (/** @type {Event} */ { target }) => {
-      const picked = fields.find(({ name, input }) => name === "flight_id" && input === target);
-      const flight = picked && flightIn(approval.search, picked.input.value);
-      for (const { name, input } of fields) if (flight?.[name]) input.value = asText(flight[name]);
-    };
-    const labels = fields.map(({ label }) => label);
-    fill(body, h("form", { submit, change }, labels, problem, actions));
-    fields[0]?.input.focus();
+    problem.textContent = "";
+    const actions = h("div", { class: "actions" }, button("Back", back), submitButton);
+    fill(body, h("form", { submit }, fields, problem, actions));
+    /** @type {HTMLElement | null} */ (body.querySelector(FIRST_FIELD))?.focus();
+    body.scrollIntoView({ block: "nearest" });
+    clickGuard.pageScrolled();
   }
 
   review();
@@ -148,7 +154,7 @@ function ask(body, approval, summary, decide) {
 function subject({ search }, values) {
   if (values == null) return null;
   if (typeof values !== "object" || values instanceof Number) return h("p", {}, asText(values));
-  const flight = flightIn(search, values.flight_id);
+  const flight = flightIn(search, values);
   const rest = Object.entries(values).filter(
     ([name, value]) =>
       !(flight && ON_FLIGHT_LINE.has(name) && asText(flight[name]) === asText(value)),
@@ -159,60 +165,8 @@ function subject({ search }, values) {
   return h(
     "div",
     { class: "subject" },
+    flight && routeLine(search),
     flight && flightLine(search, flight),
     pairs.length > 0 && h("dl", {}, pairs),
   );
-}
-
-/** @param {Approval} approval */
-function editors({ request, search }) {
-  const { properties = {}, required = [] } = request.arguments_schema;
-  const values = request.approval_data.arguments;
-  return Object.keys({ ...properties, ...values }).map((name) => {
-    const schema = properties[name] ?? {};
-    const value = values[name];
-    const isText = typeof value === "string" || schema.type === "string";
-    const choices = choicesFor(name, schema, search);
-    const text = value === undefined ? "" : asText(value);
-    // A field that cannot hold the value would show a blank, and yet the value would run.
-    if (choices && !choices.some(([choice]) => choice === text)) choices.unshift([text, text]);
-    const isDateField = schema.format === "date" && (!text || isDate(text));
-    const input = choices
-      ? h("select", {}, ...choices.map(([choice, label]) => h("option", { value: choice }, label)))
-      : text.includes("\n")
-        ? h("textarea", { rows: 4 })
-        : h("input", { type: isDateField ? "date" : "text" });
-    input.value = text;
-    input.required = required.includes(name);
-    const title = schema.title ?? words(name);
-
-    const untouched = input.value;
-    // Only changes are sent. The rest runs exactly as the engine recorded it.
-    const read = () => {
-      if (input.value === untouched) return undefined;
-      try {
-        return isText ? input.value : parseJson(input.value);
-      } catch {
-        throw new Error(`${title} must be a valid ${schema.type ?? "JSON value"}.`);
-      }
-    };
-    return { name, input, read, label: h("label", {}, title, input) };
-  });
-}
-
-/**
- * @param {string} name
- * @param {any} schema
- * @param {any} search
- * @returns {[value: string, label: string][] | undefined}
- */
-function choicesFor(name, schema, search) {
-  if (name === "flight_id" && search) {
-    return search.flights.map((/** @type {any} */ f) => [
-      asText(f.flight_id),
-      `${f.flight_id}, ${f.airline}, departs ${f.departs}, ${price(f.price_usd)}`,
-    ]);
-  }
-  const choices = schema.type === "boolean" ? [true, false] : schema.enum;
-  return choices?.map((/** @type {unknown} */ choice) => [asText(choice), asText(choice)]);
 }

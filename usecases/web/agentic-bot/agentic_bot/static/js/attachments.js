@@ -1,7 +1,8 @@
 /** Files: those that wait in the message box, and those of a message that was sent. */
 
 import { $, fill, h, icon } from "./dom.js";
-import { reason, upload } from "./server.js";
+import { showProblem } from "./problems.js";
+import { upload } from "./server.js";
 
 /** @typedef {{file_id: string, media_type: string, name: string}} Attachment */
 /** @typedef {{name: string, uploaded: Promise<Attachment>, isReady?: boolean}} Upload */
@@ -49,7 +50,7 @@ export class Tray {
   /** @param {FileList | null | undefined} files */
   #add(files) {
     if (!files?.length) return;
-    $("#problem").textContent = "";
+    showProblem($("#problem"), "");
     for (const file of files) {
       /** @type {Upload} */
       const added = { name: file.name, uploaded: upload(file) };
@@ -62,7 +63,8 @@ export class Tray {
         (error) => {
           added.isReady = false;
           this.#remove(added);
-          $("#problem").textContent = `${file.name}: ${reason(error)}`;
+          error.message = `${file.name}: ${error.message}`;
+          showProblem($("#problem"), error);
         },
       );
     }

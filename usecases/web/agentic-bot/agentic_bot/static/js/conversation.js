@@ -1,35 +1,56 @@
 /** A conversation is a fold over its run's log, so every tab and every reload sees the same. */
 
+import { isSubAgent, theAgent } from "./agents.js";
 import { parseJson } from "./engine.js";
-import { flightIn } from "./travel.js";
+import { flightIn, isTicket } from "./travel.js";
+import { lateOutcome } from "./wording.js";
 
 /** @import { Attachment } from "./attachments.js" */
 /** @import { RunEvent } from "./server.js" */
+/** @import { Failure } from "./wording.js" */
 
 /**
- * @typedef {{kind: "user", text: string, files: Attachment[]}} Said
- * @typedef {{kind: "reply", text: string, thinking: string, agent?: string, staff?: string, writing: boolean, stopped?: boolean, error?: string}} Reply
- * @typedef {{kind: "call", name: string, arguments: any, agent?: string, error?: string}} Call
+ * @typedef {{kind: "user", text: string, files: Attachment[], refused?: boolean}} Said
+ * @typedef {{kind: "reply", text: string, thinking: string, speaker?: string, staff?: string, writing: boolean, stopped?: boolean, error?: Failure}} Reply
+ * @typedef {{kind: "call", name: string, arguments: any, agent?: string, error?: Failure}} Call
  * @typedef {{kind: "result", value: any}} Result
  * @typedef {{kind: "approval", request: any, decision: any, search: any}} Approval
- * @typedef {{kind: "notice", tone: "quiet" | "bad", title: string, text?: string}} Notice
+ * @typedef {{kind: "notice", tone: "aside" | "quiet" | "bad", title: string, text?: string}} Notice
  * @typedef {(Said | Reply | Call | Result | Approval | Notice) & {version?: number, hidden?: boolean, messageId?: string}} Item
- * @typedef {"running" | "listening" | "asking" | "paused" | "parked" | "completed" | "failed" | "cancelled"} Status
+ * @typedef {"running" | "listening" | "asking" | "ending" | "paused" | "parked" | "completed" | "failed" | "cancelled"} Status
  */
 
 export class Conversation {
   /** @type {Item[]} */
   items = [];
-  /** @type {Map<number, Item>} Messages that are stored, and that the run has yet to take. */
+  /** @type {Map<number, Item & Said>} Messages that are stored, and that the run has yet to take. */
   queued = new Map();
   /** @type {{tool: string, fields: Map<string, unknown>} | null} A missing field is undefined. */
   collected = null;
+  /** @type {Map<string, any>} Every booking by its confirmation, even if an edit went back past it. */
+  tickets = new Map();
   workflowName = "";
+  summary = "";
+  /** @type {string | null} The sub-agent that gets the next message. */
+  subAgent = null;
+  /** @type {number | null} When a model that is unavailable is asked again. */
+  retryAt = null;
+  lastEventAt = 0;
+  canRetry = false;
+  canRegenerate = false;
+  /** The chat takes no more messages, but has yet to finish its turn or its summary. */
+  isEnding = false;
   /** @type {Status | null} */
   ended = null;
   /** @type {Status | null} */
   #held = null;
   #inTurn = false;
+  /** Several agents speak, so each reply says whose it is. */
+  #hasTeam = false;
+  /** @type {Set<number>} Requests to retry or regenerate, until their turn ends. */
+  #repeats = new Set();
+  /** @type {(Item & Reply) | null} */
+  #failure = null;
   /** @type {Map<string, Item>} */
   #byId = new Map();
   /** @type {Map<string, Item & Call>} */
@@ -44,12 +65,30 @@ export class Conversation {
   /** @returns {Status} */
   get status() {
     if (this.ended || this.#held) return this.ended ?? this.#held ?? "running";
-    if (this.#inTurn || this.queued.size) return "running";
+    if (this.isEnding) return this.#inTurn ? "running" : "ending";
+    if (this.#inTurn || this.queued.size || this.#repeats.size) return "running";
     return this.#pendingApprovals.size ? "asking" : "listening";
   }
 
+  /** Whether it takes more messages. */
+  get isOpen() {
+    return !this.ended && !this.isEnding;
+  }
+
+  get isWriting() {
+    const last = this.items.at(-1);
+    return last?.kind === "reply" && last.writing && !last.hidden && !this.queued.size;
+  }
+
+  /** The texts of the messages that the agent never read. */
+  get undelivered() {
+    const refused = this.items.filter((item) => item.kind === "user" && item.refused);
+    return [...refused, ...this.queued.values()].map((item) => /** @type {Said} */ (item).text);
+  }
+
   /** @param {RunEvent} event */
-  add({ seq, event_type: type, payload }) {
+  add({ seq, event_type: type, timestamp, payload }) {
+    this.lastEventAt = Date.parse(timestamp);
     switch (type) {
       case "workflow_started":
         this.workflowName = payload.workflow_name;
@@ -57,54 +96,59 @@ export class Conversation {
       case "workflow_paused":
         this.#held = "paused";
         if (payload.error?.code !== "restored") return;
-        return this.#notice("bad", "Restored from a backup", "It waits for an operator’s check.");
+        return this.#notice(
+          "bad",
+          "Restored from a backup",
+          "It goes on once our staff have checked it.",
+        );
       case "workflow_parked":
         this.#held = "parked";
-        return this.#notice("bad", "The engine set this run aside", payload.error.message);
+        return this.#notice(
+          "bad",
+          "This conversation is on hold",
+          "It goes on once a fault is mended.",
+        );
       case "workflow_resumed":
         this.#held = null;
         return;
       case "cancel_requested":
         if (this.#held !== "parked") return;
-        return this.#notice("quiet", "Cancel requested", "The run ends once its code can go on.");
+        return this.#notice("quiet", "Cancel requested", "It ends once the fault is mended.");
       case "workflow_completed":
-        return this.#end("completed", "Conversation complete", payload.output?.summary);
+        this.summary = typeof payload.output?.summary === "string" ? payload.output.summary : "";
+        return this.#end("completed");
       case "workflow_failed":
-        return this.#end("failed", "The run failed", payload.error.message);
+        return this.#end("failed");
       case "workflow_cancelled":
-        return this.#end("cancelled", "The run was cancelled");
+        return this.#end("cancelled");
+      case "chat_ended": // The run may go on to another chat.
+        this.isEnding = false;
+        return;
 
       case "signal_received":
-      case "update_received": {
-        if (payload.name !== "user_message") return;
-        const { message: text = "", $attachments: files = [] } = payload.payload ?? {};
-        if (typeof text !== "string" || !Array.isArray(files)) return;
-        if (text.trim() || files.length) this.queued.set(seq, { kind: "user", text, files });
-        return;
-      }
+      case "update_received":
+        return this.#receive(seq, payload);
       case "message_refused":
-        this.queued.delete(payload.source_seq);
-        return this.#notice("bad", "That message was refused", payload.error.message);
+        return this.#refuse(payload.source_seq);
       case "step_started":
         this.#inTurn ||= payload.name === "model";
         return;
       case "turn_ended":
-        this.#inTurn = Boolean(payload.is_last);
-        return;
+        return this.#endTurn(payload);
       case "variable_set":
         return payload.name === "tool_data" ? this.#collect(payload.value) : undefined;
 
       case "message_delta": {
         const reply = this.#reply(payload);
+        this.retryAt = null;
         reply[payload.channel === "thinking" ? "thinking" : "text"] += payload.text;
         return this.#change(reply, { hidden: false });
       }
       case "message_discarded":
         return this.#change(this.#reply(payload), { text: "", thinking: "", hidden: true });
       case "model_retrying":
-        // The first two pauses are over within a second and a half.
-        if (payload.attempt !== 3) return;
-        return this.#notice("quiet", "The model is unavailable", "Trying again until it is back.");
+        this.retryAt = Date.parse(payload.retry_at);
+        return;
       case "message_completed":
         return this.#complete(payload);
       case "chat_rewound":
@@ -120,70 +164,132 @@ export class Conversation {
     }
   }
 
+  /**
+   * @param {number} seq
+   * @param {any} message A signal or an update.
+   */
+  #receive(seq, { name, payload }) {
+    if (name === "end_chat") this.isEnding = true;
+    if (name === "retry_turn" || name === "regenerate") this.#repeats.add(seq);
+    if (name === "retry_turn") {
+      this.retryAt = null;
+      this.#replaceFailure(null);
+    }
+    if (name !== "user_message") return;
+    const { message: text = "", $attachments: files = [] } = payload ?? {};
+    if (typeof text !== "string" || !Array.isArray(files)) return;
+    if (text.trim() || files.length) this.queued.set(seq, { kind: "user", text, files });
+  }
+
+  /** @param {number} seq */
+  #refuse(seq) {
+    const message = this.queued.get(seq);
+    this.queued.delete(seq);
+    if (message) this.items.push({ ...message, refused: true });
+    else if (this.#repeats.delete(seq)) this.#notice("aside", "That could not be tried again");
+  }
+
+  /** @param {any} turn */
+  #endTurn({ status, is_last, agent = null, can_retry = false }) {
+    this.#inTurn = false;
+    this.#repeats.clear();
+    this.isEnding ||= is_last;
+    this.subAgent = agent;
+    this.retryAt = null;
+    this.canRetry = can_retry;
+    this.canRegenerate = status === "answered" || status === "stopped";
+  }
+
+  /** @param {(Item & Reply) | null} failure Only a turn's latest failure is worth showing. */
+  #replaceFailure(failure) {
+    if (this.#failure) this.#change(this.#failure, { hidden: true });
+    this.#failure = failure;
+  }
+
   /** @param {any} message */
   #complete(message) {
     const first = this.items.length;
-    this.#addMessage(message);
+    if (message.role === "user") this.#addSaid(message);
+    else if (message.role === "tool") this.#answer(message);
+    else if (message.role === "assistant") this.#addReply(message);
+    else this.#notice(message.error ? "bad" : "quiet", ...lateOutcome(message.error));
     for (const item of this.items.slice(first)) item.messageId = message.message_id;
   }
 
-  /** @param {any} rewound An edit or a regeneration drops what follows a user's message. */
+  /**
+   * An edit or a regeneration drops what follows a user's message, but undoes no booking.
+   * @param {any} rewound
+   */
   #rewind({ message_id, edited, kept = [] }) {
     const at = this.items.findIndex((item) => item.messageId === message_id);
     const later = this.items.splice(edited ? Math.max(at, 0) : at + 1);
-    this.items.push(...later.filter((item) => kept.includes(item.messageId)));
+    const stays = (/** @type {Item} */ item) =>
+      kept.includes(item.messageId) || (item.kind === "result" && isTicket(item.value));
+    this.items.push(...later.filter(stays));
+    this.#inTurn = true;
   }
 
   /** @param {any} message */
-  #addMessage(message) {
-    const { role, content, error, agent } = message;
-    if (role === "user") {
-      this.queued.delete(message.source_seq);
-      this.#inTurn = !message.imported;
-      this.items.push({ kind: "user", text: content, files: message.attachments ?? [] });
-    } else if (role === "tool") this.#answer(message);
-    else if (role === "system") this.#notice(error ? "bad" : "quiet", "From the engine", content);
-    else {
-      const reply = this.#reply(message);
-      this.#change(reply, {
-        text: content ?? "",
-        agent,
-        staff: message.staff,
-        messageId: message.message_id,
-        writing: false,
-        stopped: message.stopped,
-        error: error?.message,
-        hidden: !(content || reply.thinking || error || message.stopped),
-      });
-      for (const { id, name, arguments: values } of message.tool_calls ?? []) {
-        /** @type {Call} */
-        const call = { kind: "call", name, arguments: values, agent };
-        this.items.push(call);
-        this.#unanswered.set(`${agent} ${id}`, call);
-      }
+  #addSaid({ content, attachments = [], source_seq, imported }) {
+    this.queued.delete(source_seq);
+    this.#inTurn = !imported;
+    this.#failure = null;
+    this.items.push({ kind: "user", text: content, files: attachments });
+  }
+
+  /** @param {any} message */
+  #addReply(message) {
+    const { content = "", error, agent, stopped, tool_calls: calls = [] } = message;
+    const reply = this.#reply(message);
+    this.retryAt = null;
+    if (error) this.#replaceFailure(reply);
+    this.#change(reply, {
+      text: content,
+      staff: message.staff,
+      messageId: message.message_id,
+      writing: false,
+      stopped,
+      error,
+      hidden: !(content.trim() || reply.thinking || error || stopped),
+    });
+    for (const { id, name, arguments: values } of calls) {
+      const hidden = Boolean(agent) && name === "finish"; // Its parent's result says as much.
+      /** @type {Item} */
+      const call = { kind: "call", name, arguments: values, agent, hidden };
+      this.items.push(call);
+      this.#unanswered.set(`${agent} ${id}`, call);
+      this.#hasTeam ||= isSubAgent(name);
     }
   }
 
   /** @param {any} message */
-  #answer({ tool_call_id, agent, content, error }) {
+  #answer({ tool_call_id, name, agent, content, error }) {
     const call = this.#unanswered.get(`${agent} ${tool_call_id}`);
     this.#unanswered.delete(`${agent} ${tool_call_id}`);
-    if (call && error) this.#change(call, { error: error.message });
+    if (name === this.subAgent) {
+      this.subAgent = this.collected = null;
+      this.#notice("aside", `Back with ${theAgent(agent ?? this.workflowName)}`);
+    }
+    if (call && error) this.#change(call, { error });
     if (error) return;
     const value = parse(content);
     if (Array.isArray(value?.flights)) this.#searches.push(value);
+    if (isTicket(value)) {
+      if (this.tickets.has(value.confirmation)) return; // A regenerated call books nothing anew.
+      this.tickets.set(value.confirmation, value);
+    }
     this.items.push({ kind: "result", value });
   }
 
   /** @param {any} request */
   #ask(request) {
-    const flightId = request.approval_data?.arguments?.flight_id;
+    const booking = request.approval_data?.arguments;
     /** @type {Approval} */
     const approval = {
       kind: "approval",
       request,
       decision: null,
-      search: this.#searches.findLast((search) => flightIn(search, flightId)),
+      search: this.#searches.findLast((search) => flightIn(search, booking)),
     };
     this.items.push(approval);
     this.#toolsOnCards.add(request.approval_data?.tool);
@@ -219,27 +325,23 @@ export class Conversation {
     this.collected = { tool: toolData.tool, fields };
   }
 
-  /**
-   * @param {Status} status
-   * @param {string} title
-   * @param {string} [text]
-   */
-  #end(status, title, text) {
+  /** @param {Status} status */
+  #end(status) {
     this.ended = status;
     for (const key of this.#pendingApprovals) this.#decide(key, { status: "cancelled" });
     for (const item of this.items) {
       if (item.kind === "reply" && item.writing)
         this.#change(item, { writing: false, stopped: true });
     }
-    this.#notice(status === "failed" ? "bad" : "quiet", title, text);
   }
 
   /** @param {any} message */
   #reply({ message_id, agent }) {
     const id = `reply ${agent} ${message_id}`;
     if (!this.#byId.has(id)) {
+      const speaker = agent ?? (this.#hasTeam ? this.workflowName : undefined);
       /** @type {Item} */
-      const reply = { kind: "reply", text: "", thinking: "", agent, writing: true, hidden: true };
+      const reply = { kind: "reply", text: "", thinking: "", speaker, writing: true, hidden: true };
       this.#byId.set(id, reply);
       this.items.push(reply);
     }

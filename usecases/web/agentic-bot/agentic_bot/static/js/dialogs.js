@@ -1,7 +1,8 @@
-/** The three dialogs: earlier conversations, a signal, and cancelling. */
+/** The dialogs: earlier conversations, a signal, ending and cancelling. */
 
 import { $, fill, h, words } from "./dom.js";
 import { parseJson } from "./engine.js";
+import { report } from "./problems.js";
 import { get, reason } from "./server.js";
 
 /** @import { Session } from "./session.js" */
@@ -16,14 +17,18 @@ const NOTHING_SAID = "Nothing said yet";
 const search = /** @type {HTMLInputElement} */ ($("#history-search"));
 const WHEN = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 
-/** @param {() => Session} current The open conversation. */
-export function setUpDialogs(current) {
+/**
+ * @param {() => Session} current The open conversation.
+ * @param {() => void} showEnd Scrolls it to its end.
+ */
+export function setUpDialogs(current, showEnd) {
   for (const button of document.querySelectorAll("[data-closes]")) {
     button.addEventListener("click", () => button.closest("dialog")?.close());
   }
   $("#open-history").addEventListener("click", showHistory);
   search.addEventListener("input", listConversations);
 
+  onSubmit("end", current, (session) => session.signal("end_chat").then(showEnd));
   onSubmit("cancel", current, (session) =>
     session.control("cancel", { reason: "Cancelled in the chat app" }),
   );
@@ -38,12 +43,7 @@ export function setUpDialogs(current) {
     return h("button", { type: "button", click }, signal);
   });
   fill($("#signal-presets"), presets);
-  onSubmit("signal", current, (session) =>
-    session.control("signals", {
-      signal_name: name.value.trim(),
-      signal_payload: parse(payload.value),
-    }),
-  );
+  onSubmit("signal", current, (session) => session.signal(name.value.trim(), parse(payload.value)));
 }
 
 /** @param {string} text */
@@ -77,12 +77,7 @@ function onSubmit(id, current, act) {
     event.preventDefault();
     if (dialog.ariaBusy === "true") return;
     dialog.ariaBusy = "true";
-    try {
-      await act(session);
-      dialog.close();
-    } catch (error) {
-      problem.textContent = reason(error);
-    }
+    if (await report(problem, () => act(session))) dialog.close();
     dialog.ariaBusy = "false";
   });
 }

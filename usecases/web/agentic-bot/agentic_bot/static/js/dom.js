@@ -31,20 +31,66 @@ export function fill(element, ...children) {
 }
 
 /**
+ * Leaves the same text alone, which a screen reader would otherwise hear again.
+ * @param {Element} element
+ * @param {string} text
+ */
+export function setText(element, text) {
+  if (element.textContent !== text) element.textContent = text;
+}
+
+/**
+ * Make these the children, leaving alone those that are in place, with their focus and selection.
+ * @param {Element} parent
+ * @param {Element[]} children
+ */
+export function arrange(parent, children) {
+  const wanted = new Set(children);
+  for (const child of [...parent.children]) if (!wanted.has(child)) child.remove();
+  let next = parent.firstElementChild;
+  for (const child of children) {
+    if (child === next) next = child.nextElementSibling;
+    else parent.insertBefore(child, next);
+  }
+}
+
+/**
+ * @param {Child | Child[]} label
+ * @param {() => unknown} click
+ * @param {Record<string, string | boolean>} attributes
+ */
+export const button = (label, click, attributes = {}) =>
+  h("button", { type: "button", click, ...attributes }, label);
+
+/**
+ * For a text area. Shift and Enter still make a new line.
+ * @param {KeyboardEvent} event
+ */
+export function submitOnEnter(event) {
+  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+  event.preventDefault();
+  /** @type {HTMLTextAreaElement} */ (event.target).form?.requestSubmit();
+}
+
+/**
  * An element that index.html is known to hold.
  * @param {string} selector
  */
 export const $ = (selector) => /** @type {HTMLElement} */ (document.querySelector(selector));
 
 const ICONS = {
+  again: "M13 8a5 5 0 1 1-1.6-3.7L13 5.8M13 2.5v3.3H9.7",
   agent: "M4 2.5v5A2.5 2.5 0 0 0 6.5 10H13M10 7l3 3-3 3",
   arrow: "M3 8h10M9 4l4 4-4 4",
+  back: "M13 8H3M7 4L3 8l4 4",
   check: "M3 8.5l3.2 3.2L13 4.8",
   clip: "M13 7.5l-5.2 5.2a3 3 0 0 1-4.3-4.2l5.6-5.6a2 2 0 0 1 2.9 2.8l-5.5 5.5a1 1 0 0 1-1.4-1.4L10 4.9",
+  clock: "M8 2a6 6 0 1 0 0 12A6 6 0 0 0 8 2zM8 4.8V8l2.2 1.4",
   close: "M4 4l8 8M12 4l-8 8",
   flag: "M3.5 14V2.5h9l-2 3 2 3h-9",
   menu: "M2.5 4h11M2.5 8h11M2.5 12h7",
   pause: "M5.5 3v10M10.5 3v10",
+  pencil: "M2.8 13.2l.6-3L11 2.7 13.3 5l-7.5 7.6zM9.5 4.2l2.3 2.3",
   plane:
     "M14.5 8c0-.7-.8-1-1.5-1H10L6.5 2H5l1.8 5H3.7L2.5 5.5h-1L2.3 8l-.8 2.5h1L3.7 9h3.1L5 14h1.5L10 9h3c.7 0 1.5-.3 1.5-1z",
   play: "M4.5 2.8L13 8l-8.5 5.2z",

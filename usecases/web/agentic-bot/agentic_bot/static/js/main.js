@@ -1,18 +1,19 @@
 /** The page: one conversation at a time, named by the address's fragment. */
 
 import { setUpAppearance } from "./appearance.js";
-import { Tray } from "./attachments.js";
+import { Composer, NEW_CHAT } from "./composer.js";
 import { setUpDialogs } from "./dialogs.js";
-import { $, words } from "./dom.js";
+import { $, setText, words } from "./dom.js";
 import { loadModules, MODULES } from "./engine.js";
+import { report, showProblem } from "./problems.js";
 import { get, reason, retryPause } from "./server.js";
 import { Session } from "./session.js";
 import { Thread } from "./thread.js";
 import { drawWelcome } from "./welcome.js";
 
+/** @import { Agent } from "./agents.js" */
 /** @import { Upload } from "./attachments.js" */
 /** @import { RunEvent } from "./server.js" */
-/** @import { Agent } from "./welcome.js" */
 
 const RUN_ID = /^#([\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})$/;
 const STATUSES = {
@@ -23,6 +24,7 @@ const STATUSES = {
   unattended: "Waiting for a worker",
   listening: "Waiting for a message",
   asking: "Waiting for approval",
+  ending: "Ending",
   paused: "Paused",
   parked: "Parked",
   completed: "Completed",
@@ -30,8 +32,8 @@ const STATUSES = {
   cancelled: "Cancelled",
 };
 
-const input = /** @type {HTMLTextAreaElement} */ ($("#message"));
-const tray = new Tray();
+const composer = new Composer(say);
+const problem = $("#problem");
 const timeline = /** @type {HTMLElement & {add(events: RunEvent[]): void, clear(): void}} */ (
   $("hwe-timeline")
 );
@@ -44,15 +46,21 @@ let chosen;
 let session;
 /** @type {Thread} */
 let thread;
-/** @type {string[]} Messages that could not be sent, and have gone back into the box. */
-let unsent = [];
 
 function openConversation() {
   session?.close();
   session = new Session(RUN_ID.exec(location.hash)?.[1] ?? null, onChange, onReset);
-  thread = new Thread(session.conversation, { say: pick, decide: control }, session.closed);
+  thread = new Thread(session, {
+    say: pick,
+    edit: (original, text) => session.edit(original, text),
+    decide: (verdict, body) => session.control(verdict, body),
+    retry: () => signal("retry_turn"),
+    regenerate: () => signal("regenerate"),
+    startAnew,
+  });
+  composer.open(session.runId ?? NEW_CHAT);
   timeline.clear();
-  $("#problem").textContent = "";
+  showProblem(problem, "");
   drawWelcome(agents, chosen, { choose, say: pick });
   drawState();
 }
@@ -64,12 +72,13 @@ function openConversation() {
 function onChange(events, live) {
   const { runId, outage, conversation } = session;
   if (outage?.status === 404) {
-    history.replaceState(null, "", "#new");
+    history.replaceState(null, "", `#${NEW_CHAT}`);
     openConversation();
-    $("#problem").textContent = outage.message;
+    showProblem(problem, outage);
     return;
   }
   if (location.hash !== `#${runId}`) history.pushState(null, "", `#${runId}`);
+  if (runId) composer.belongTo(runId);
   if (events[0]?.seq === 1) {
     const running = agents.find(({ name }) => name === conversation.workflowName);
     drawWelcome([], running, { choose, say: pick });
@@ -81,8 +90,10 @@ function onChange(events, live) {
 
 function onReset() {
   openConversation();
-  $("#problem").textContent =
-    "The engine lost the last moments of this conversation. Check what is here before you go on.";
+  showProblem(
+    problem,
+    "We lost the last moments of this conversation. Check what is here before you go on.",
+  );
 }
 
 function drawState() {
@@ -106,21 +117,27 @@ function drawState() {
   $("#open-signal").hidden = !active;
   $("#open-cancel").hidden = !active;
   $("#stop").hidden = status !== "running";
-  input.disabled = Boolean(conversation.ended);
-  for (const id of ["#send", "#attach"]) $(id).toggleAttribute("disabled", input.disabled);
-  if (conversation.ended) input.placeholder = "This conversation has ended";
-  else input.placeholder = held ? "Paused. Messages will wait their turn" : "Write a message";
+  $("#open-end").hidden = !loaded || !conversation.isOpen;
+  composer.setState(conversation.isOpen, placeholder(conversation.isOpen, held));
 
   if (focused instanceof HTMLElement && !focused.checkVisibility()) {
     const twin = focused.id === "pause" ? $("#resume") : focused.id === "resume" && $("#pause");
-    (twin || input).focus();
+    (twin || (conversation.isOpen ? composer : $("#scroller"))).focus();
   }
+}
+
+/**
+ * @param {boolean} isOpen
+ * @param {boolean} isHeld
+ */
+function placeholder(isOpen, isHeld) {
+  if (!isOpen) return "This conversation has ended";
+  return isHeld ? "Paused. Messages will wait their turn" : "Write a message";
 }
 
 /** @param {unknown} outage */
 function showOutage(outage) {
-  const text = outage ? `Connection lost. ${reason(outage)} Reconnecting…` : "";
-  if ($("#connection").textContent !== text) $("#connection").textContent = text;
+  setText($("#connection"), outage ? `Connection lost. ${reason(outage)} Reconnecting…` : "");
 }
 
 /** @param {Agent} agent */
@@ -130,84 +147,50 @@ function choose(agent) {
 }
 
 /**
- * Both go back into the box if they could not be sent.
  * @param {string} text
  * @param {Upload[]} uploads
  */
-async function say(text, uploads) {
+function say(text, uploads) {
   thread.showEnd();
-  if (await report(session.say(chosen.id, text, "typed", uploads))) return;
-  tray.putBack(uploads);
-  const { returned, rest } = splitBox();
-  unsent = [...returned, text].filter(Boolean);
-  input.value = [...unsent, rest].filter(Boolean).join("\n");
-}
-
-/** Any of the unsent may have arrived, so each goes again as itself, never as part of another. */
-function splitBox() {
-  const returned = unsent.join("\n");
-  const isIntact = `${input.value}\n`.startsWith(`${returned}\n`);
-  if (!returned || !isIntact) return { returned: [], rest: input.value };
-  return { returned: unsent, rest: input.value.slice(returned.length + 1) };
+  return report(problem, () => session.say(chosen.id, text, "typed", uploads));
 }
 
 /** @param {string} text Chosen with a button, which can be pressed again if this fails. */
 function pick(text) {
   thread.showEnd();
-  report(session.say(chosen.id, text, "picked"));
+  report(problem, () => session.say(chosen.id, text, "picked"));
 }
 
-/**
- * @param {string} action
- * @param {object} [body]
- */
-function control(action, body) {
-  return session.control(action, body);
+/** @param {string} name */
+function signal(name) {
+  thread.showEnd();
+  report(problem, () => session.signal(name));
 }
 
-/**
- * @param {Promise<unknown>} request
- * @returns {Promise<boolean>} Whether it worked.
- */
-async function report(request) {
-  $("#problem").textContent = "";
-  try {
-    await request;
-    return true;
-  } catch (error) {
-    $("#problem").textContent = reason(error);
-    return false;
-  }
+/** What was written too late for this chat is the next one's draft. */
+function startAnew() {
+  composer.carryOver(session.conversation.undelivered);
+  history.pushState(null, "", `#${NEW_CHAT}`);
+  openConversation();
+  composer.focus();
 }
 
 function setUpControls() {
-  const form = /** @type {HTMLFormElement} */ ($("#composer"));
-  form.addEventListener("submit", (event) => {
-    event.preventDefault();
-    const { returned, rest } = splitBox();
-    input.value = "";
-    unsent = [];
-    const texts = [...returned, rest.trim()].filter(Boolean);
-    const [last, uploads] = [texts.pop() ?? "", tray.take()];
-    for (const text of texts) say(text, []);
-    if (last || uploads.length) say(last, uploads);
-  });
-  input.addEventListener("keydown", (event) => {
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-    event.preventDefault();
-    form.requestSubmit();
-  });
   const actions = {
     submit: () => session.submit(chosen.id),
-    pause: () => control("pause"),
-    resume: () => control("resume"),
-    stop: () => control("signals", { signal_name: "stop", signal_payload: {} }),
+    pause: () => session.control("pause"),
+    resume: () => session.control("resume"),
+    stop: () => session.signal("stop"),
+    "hand-back": () => session.signal("stop"), // which also ends a sub-agent
   };
   for (const [id, act] of Object.entries(actions)) {
-    $(`#${id}`).addEventListener("click", () => report(act()));
+    $(`#${id}`).addEventListener("click", () => report(problem, act));
   }
   timeline.addEventListener("hwe-reset", onReset);
-  setUpDialogs(() => session);
+  setUpDialogs(
+    () => session,
+    () => thread.showEnd(),
+  );
   addEventListener("hashchange", openConversation);
 }
 
@@ -217,13 +200,13 @@ async function start() {
     const [all, [run]] = await Promise.all([get("agents"), latest, loadModules()]);
     agents = all;
     chosen = all[0];
-    history.replaceState(null, "", location.hash || `#${run?.workflow_run_id ?? "new"}`);
+    history.replaceState(null, "", location.hash || `#${run?.workflow_run_id ?? NEW_CHAT}`);
   } catch {
     return reloadWhenBack();
   }
   openConversation();
   setUpControls();
-  if (matchMedia("(pointer: fine)").matches) input.focus();
+  if (matchMedia("(pointer: fine)").matches) composer.focus();
 }
 
 /** A module that failed to load stays failed until the page is loaded again. */

@@ -43,15 +43,19 @@ function node(token) {
       const items = token.items.map((item) => h("li", {}, nodes(item.tokens)));
       return token.ordered ? h("ol", { start: token.start }, items) : h("ul", {}, items);
     }
-    case "table":
-      return h("table", {}, row("th", token.header), ...token.rows.map((r) => row("td", r)));
+    case "table": {
+      const rows = [row("th", token.header), ...token.rows.map((cells) => row("td", cells))];
+      // A wide table scrolls, also by the keyboard, rather than break its words.
+      return h("div", { class: "table", tabindex: 0 }, h("table", {}, rows));
+    }
     case "link": {
       if (!/^(https?:\/\/|mailto:)/i.test(token.href)) return token.raw;
-      const link = { href: token.href, title: token.href, target: "_blank", rel: "noreferrer" };
+      const href = decoded(token.href);
+      const link = { href, title: href, target: "_blank", rel: "noreferrer" };
       return h("a", link, nodes(token.tokens));
     }
     case "text":
-      return token.tokens ? nodes(token.tokens) : token.text;
+      return token.tokens ? nodes(token.tokens) : decoded(token.text);
     case "escape":
       return token.text;
     default:
@@ -67,3 +71,10 @@ function node(token) {
 function row(tag, cells) {
   return h("tr", {}, ...cells.map((cell) => h(tag, {}, nodes(cell.tokens))));
 }
+
+/**
+ * `&amp;` as `&`. Subtitles have HTML's character references, and their parser needs no HTML.
+ * @param {string} text
+ */
+const decoded = (text) =>
+  text.replace(/&#?\w+;/g, (name) => new VTTCue(0, 0, name).getCueAsHTML().textContent ?? name);

@@ -6,6 +6,8 @@ import { parseJson, resends } from "./engine.js";
 
 const FINAL_TYPES = new Set(["workflow_completed", "workflow_failed", "workflow_cancelled"]);
 const RETRY_MS = 1000;
+/** The `Date` header has whole seconds, and takes a moment to arrive. */
+const CLOCK_TOLERANCE_MS = 3000;
 /** A browser holds only six connections to one host, so a tab out of sight gives its own up. */
 const HIDDEN_MS = 5000;
 
@@ -18,7 +20,18 @@ export class ServerError extends Error {
     super(message);
     this.status = status;
   }
+
+  /** Whether the app's server or the engine was out of reach, which may pass. */
+  get isOutage() {
+    return [0, 502, 503, 504].includes(this.status);
+  }
 }
+
+/** How far the server's clock is ahead of this device's. */
+let skewMs = 0;
+
+/** The time to compare the log's times with, since a visitor's clock may be far off. */
+export const serverTime = () => Date.now() + skewMs;
 
 /** @param {string} path */
 export const get = (path) => request(path, {});
@@ -61,6 +74,8 @@ export const retryPause = () => new Promise((resolve) => setTimeout(resolve, RET
  */
 async function request(path, options) {
   const response = await fetch(`api/${path}`, options).catch(() => null);
+  const skew = Date.parse(response?.headers.get("Date") ?? "") - Date.now();
+  if (Math.abs(skew - skewMs) > CLOCK_TOLERANCE_MS) skewMs = skew;
   const body = await response
     ?.text()
     .then(parseJson)

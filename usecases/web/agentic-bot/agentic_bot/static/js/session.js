@@ -5,9 +5,12 @@ import { resends } from "./engine.js";
 import { follow, get, post, postWithKey } from "./server.js";
 
 /** @import { Upload } from "./attachments.js" */
+/** @import { Item, Said } from "./conversation.js" */
 /** @import { RunEvent, ServerError } from "./server.js" */
 
 const SILENCE_MS = 700;
+
+const timezone = () => Intl.DateTimeFormat().resolvedOptions().timeZone;
 
 export class Session {
   conversation = new Conversation();
@@ -69,7 +72,6 @@ export class Session {
    * @param {Upload[]} uploads
    */
   async say(agent, message, source, uploads = []) {
-    const timezone = Intl.DateTimeFormat().resolvedOptions().timeZone;
     const files = Promise.all(uploads.map(({ uploaded }) => uploaded));
     // Later messages wait for this one's files too, so that they cannot overtake it.
     this.#uploading = Promise.allSettled([this.#uploading, files]);
@@ -79,8 +81,28 @@ export class Session {
     return resends.send(source, [message, ...attachments].join("\n"), async (key) => {
       await this.submit(agent);
       const path = `workflows/${this.runId}/messages`;
-      await this.#inOrder(() => postWithKey(path, { message, timezone, attachments }, key));
+      await this.#inOrder(() =>
+        postWithKey(path, { message, timezone: timezone(), attachments }, key),
+      );
     });
+  }
+
+  /**
+   * @param {Item & Said} original Its files go with the new text.
+   * @param {string} message
+   */
+  edit({ messageId: replaces, files }, message) {
+    const attachments = files.map(({ file_id }) => file_id);
+    const edited = { message, timezone: timezone(), attachments, replaces };
+    return this.#inOrder(() => this.control("messages", edited));
+  }
+
+  /**
+   * @param {string} name
+   * @param {unknown} payload
+   */
+  signal(name, payload = {}) {
+    return this.control("signals", { signal_name: name, signal_payload: payload });
   }
 
   /**

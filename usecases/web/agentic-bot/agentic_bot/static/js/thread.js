@@ -1,14 +1,18 @@
 /** Draws a conversation. Only what changed is drawn again, and only the latest part is kept. */
 
+import { displayName, theAgent } from "./agents.js";
 import { approvalCard } from "./approval.js";
-import { attachmentLink } from "./attachments.js";
-import { $, asText, fill, h, icon, words } from "./dom.js";
+import { $, arrange, asText, button, fill, h, setText, words } from "./dom.js";
 import { clickGuard } from "./engine.js";
-import { markdown } from "./markdown.js";
+import { call, notice, reply, said } from "./messages.js";
+import { Tail } from "./tail.js";
 import { day, resultCard } from "./travel.js";
 
 /** @import { Decide } from "./approval.js" */
-/** @import { Call, Conversation, Item, Reply } from "./conversation.js" */
+/** @import { Conversation, Item } from "./conversation.js" */
+/** @import { Edit } from "./messages.js" */
+/** @import { Session } from "./session.js" */
+/** @import { TailActions } from "./tail.js" */
 
 const PAGE = 80;
 const NEAR_END_PX = 48;
@@ -27,21 +31,18 @@ export class Thread {
   #scrollTop = 0;
   /** @type {Conversation["collected"] | undefined} */
   #collected;
-  #typing = h("div", { class: "typing", "aria-hidden": "true" }, h("i"), h("i"), h("i"));
-  #earlier = h(
-    "button",
-    { type: "button", class: "earlier", click: () => this.#showEarlier() },
-    "Show earlier messages",
-  );
+  #tail;
+  #earlier = button("Show earlier messages", () => this.#showEarlier(), { class: "earlier" });
 
   /**
-   * @param {Conversation} conversation
-   * @param {{say: (text: string) => void, decide: Decide}} actions
-   * @param {AbortSignal} signal
+   * @param {Session} session
+   * @param {{say: (text: string) => void, edit: Edit, decide: Decide} & TailActions} actions
    */
-  constructor(conversation, actions, signal) {
-    this.#conversation = conversation;
+  constructor(session, actions) {
+    const signal = session.closed;
+    this.#conversation = session.conversation;
     this.#actions = actions;
+    this.#tail = new Tail(session, actions, announce);
     this.#scroller.addEventListener("scroll", () => this.#scrolled(), { signal });
     const resizes = new ResizeObserver(() => this.#keepToEnd());
     resizes.observe(this.#list);
@@ -52,9 +53,9 @@ export class Thread {
 
   /** @param {boolean} live False for what happened before this page opened. */
   draw(live) {
-    const { items, queued, status, ended } = this.#conversation;
+    const { items, queued, ended, isOpen } = this.#conversation;
     const shown = [...items.slice(-this.#limit), ...queued.values()].filter((item) => !item.hidden);
-    const last = shown.at(-1);
+    const focused = [...this.#drawn].find(([, { element }]) => element.matches(":focus-within"));
     const hadFocus = this.#list.contains(document.activeElement);
 
     const before = this.#drawn;
@@ -75,16 +76,17 @@ export class Thread {
       this.#drawn.get(item)?.element.setAttribute("data-note", note);
     }
     if (items.length > this.#limit) elements.unshift(this.#earlier);
-    if (status === "running" && !(last?.kind === "reply" && last.writing)) {
-      elements.push(this.#typing);
-    }
+    this.#tail.draw(live);
+    if (shown.length || !isOpen) elements.push(this.#tail.element);
     arrange(this.#list, elements);
 
-    if (ended)
-      for (const offer of this.#list.querySelectorAll(".offer")) offer.setAttribute("disabled", "");
-    if (hadFocus && !this.#list.contains(document.activeElement)) {
-      this.#scroller.focus({ preventScroll: true });
+    if (!isOpen) {
+      for (const each of this.#list.querySelectorAll(".offer, .edit")) {
+        each.setAttribute("disabled", "");
+      }
     }
+    if (hadFocus && !this.#list.contains(document.activeElement)) this.#keepPlace(focused?.[0]);
+    this.#drawSpeaker();
     this.#drawCollected();
     this.#keepToEnd();
   }
@@ -102,13 +104,7 @@ export class Thread {
   #item(item, previous) {
     switch (item.kind) {
       case "user":
-        return h(
-          "div",
-          { class: "said" },
-          unseen("You: "),
-          item.files.length > 0 && h("div", { class: "files" }, item.files.map(attachmentLink)),
-          !!item.text && h("p", { dir: "auto" }, item.text),
-        );
+        return said(item, this.#actions.edit);
       case "reply":
         return reply(item, previous);
       case "call":
@@ -118,12 +114,7 @@ export class Thread {
       case "approval":
         return approvalCard(item, this.#actions.decide);
       case "notice":
-        return h(
-          "div",
-          { class: "notice", "data-tone": item.tone },
-          h("strong", {}, icon(item.tone === "bad" ? "warning" : "flag"), item.title),
-          !!item.text && h("p", {}, asText(item.text)),
-        );
+        return notice(item);
     }
   }
 
@@ -138,15 +129,31 @@ export class Thread {
     this.#announced.add(item);
     if (!live || item.kind === "user" || item.kind === "call") return;
     const source = item.kind === "reply" ? element.querySelector(".prose, .problem") : element;
-    const announcer = $("#announcer");
-    announcer.append(h("p", {}, source?.textContent));
-    if (announcer.children.length > 5) announcer.firstChild?.remove();
+    announce(source?.textContent ?? "");
+  }
+
+  /**
+   * The control that had the focus has gone, so Tab must go on from what took its place.
+   * @param {Item} [item] What the control was part of.
+   */
+  #keepPlace(item) {
+    const element = (item && this.#drawn.get(item)?.element) ?? this.#tail.element;
+    element.tabIndex = -1;
+    element.focus({ preventScroll: true });
+  }
+
+  #drawSpeaker() {
+    const { subAgent, workflowName, isOpen } = this.#conversation;
+    $("#handed-over").hidden = !subAgent || !isOpen;
+    if (!subAgent) return;
+    setText($("#handed-over p"), `You are with ${theAgent(subAgent)}`);
+    setText($("#hand-back span"), `Back to ${theAgent(workflowName)}`);
   }
 
   #drawCollected() {
-    const { collected, ended } = this.#conversation;
+    const { collected, isOpen } = this.#conversation;
     const panel = $("#collected");
-    panel.hidden = !collected?.fields.size || Boolean(ended);
+    panel.hidden = !collected?.fields.size || !isOpen;
     if (!collected || collected === this.#collected) return;
     this.#collected = collected;
     const fields = [...collected.fields].map(([name, value]) =>
@@ -157,7 +164,7 @@ export class Thread {
         h("dd", { title: asText(value) }, value === undefined ? "needed" : day(value)),
       ),
     );
-    const heading = h("p", {}, "Collected so far", h("strong", {}, words(collected.tool)));
+    const heading = h("p", {}, "Collected so far", h("strong", {}, displayName(collected.tool)));
     fill(panel, heading, h("dl", {}, fields));
   }
 
@@ -188,60 +195,9 @@ export class Thread {
   }
 }
 
-/**
- * @param {Reply} item
- * @param {HTMLElement} [previous] Its thoughts are kept, so that they can be opened mid-stream.
- */
-function reply({ text, thinking, agent, staff, writing, stopped, error }, previous) {
-  const element = previous ?? h("div", { class: "reply" });
-  const thoughts =
-    element.querySelector("details") ?? h("details", {}, h("summary", {}, "Thinking"), h("p"));
-  /** @type {Element} */ (thoughts.lastChild).textContent = thinking;
-  element.toggleAttribute("data-writing", writing);
-  const parts = [
-    staff ? h("p", { class: "speaker" }, staff) : agent ? speaker(agent) : unseen("Agent: "),
-    !!thinking && thoughts,
-    !!text && text !== error && h("div", { class: "prose", dir: "auto" }, markdown(text)),
-    !!error && h("p", { class: "problem" }, icon("warning"), error),
-    !!stopped && h("p", { class: "stopped" }, icon("stop"), "Stopped"),
-  ];
-  arrange(
-    element,
-    parts.filter((part) => part !== false),
-  );
-  return element;
-}
-
-/** @param {Call} item */
-function call({ name, arguments: values, agent, error }) {
-  const shown = Object.values(values ?? {}).map((value) => day(value));
-  return h(
-    "div",
-    { class: "call", "data-failed": Boolean(error) },
-    agent && speaker(agent),
-    icon(error ? "warning" : "tool"),
-    h("strong", {}, name),
-    h("span", { title: error }, error ?? shown.join(" · ")),
-  );
-}
-
-/** @param {string} agent */
-const speaker = (agent) => h("p", { class: "speaker" }, icon("agent"), words(agent));
-
 /** @param {string} text */
-const unseen = (text) => h("span", { class: "unseen" }, text);
-
-/**
- * Make these the children, leaving alone those that are in place, with their focus and selection.
- * @param {Element} parent
- * @param {Element[]} children
- */
-function arrange(parent, children) {
-  const wanted = new Set(children);
-  for (const child of [...parent.children]) if (!wanted.has(child)) child.remove();
-  let next = parent.firstElementChild;
-  for (const child of children) {
-    if (child === next) next = child.nextElementSibling;
-    else parent.insertBefore(child, next);
-  }
+function announce(text) {
+  const announcer = $("#announcer");
+  announcer.append(h("p", {}, text));
+  if (announcer.children.length > 5) announcer.firstChild?.remove();
 }

@@ -2,25 +2,33 @@
 
 import { asText, h, icon } from "./dom.js";
 
+const DAY_MS = 86_400_000;
+
 /**
  * @param {any} result
  * @param {(text: string) => void} say Sends a message, just as if it had been typed.
  * @returns {HTMLElement | null} Null for a result of any other shape.
  */
 export function resultCard(result, say) {
-  if (result?.confirmation && result.flight_id) return ticket(result);
+  if (isTicket(result)) return ticket(result);
   if (hasRows(result?.flights)) return flights(result, say);
   if (hasRows(result?.events)) return events(result, say);
   return null;
 }
 
+/** @param {any} result */
+export const isTicket = (result) => Boolean(result?.confirmation && result.flight_id);
+
 /**
+ * The offer that a booking means. As in book_ticket.py, an id alone may name several.
  * @param {any} search
- * @param {unknown} id
+ * @param {any} booking
  */
-export const flightIn = (search, id) =>
+export const flightIn = (search, booking) =>
   search?.flights.find(
-    (/** @type {any} */ flight) => id && asText(flight?.flight_id) === asText(id),
+    (/** @type {any} */ flight) =>
+      flight?.flight_id === asText(booking?.flight_id).replaceAll(" ", "").toUpperCase() &&
+      Number(flight.price_usd) === Number(booking.price_usd),
   );
 
 /** @param {unknown} rows */
@@ -45,9 +53,29 @@ function flights(search, say) {
       flightLine(search, flight, Number(flight.price_usd) === lowest && search.flights.length > 1),
     ),
   );
-  const route = [place(search.origin).city, icon("arrow"), place(search.destination).city];
-  return offers(route, day(search.date), options, search.note, "Pick a flight to book it");
+  return offers(route(search), dates(search), options, search.note, "Pick a flight to book it");
 }
+
+/** @param {any} trip */
+const route = (trip) => [place(trip.origin).city, icon("arrow"), place(trip.destination).city];
+
+/** @param {any} trip */
+const dates = ({ date, arrives_by }) =>
+  arrives_by ? `${day(date)}, to arrive by ${day(arrives_by)}` : day(date);
+
+/** @param {any} trip A search or a ticket. */
+export const routeLine = (trip) =>
+  h("span", { class: "route" }, h("strong", {}, route(trip)), " ", h("span", {}, dates(trip)));
+
+/** @param {any} booking */
+export const ticketLine = (booking) =>
+  h(
+    "li",
+    {},
+    routeLine(booking),
+    flightLine(booking, booking),
+    h("small", {}, "Confirmation ", h("code", {}, asText(booking.confirmation))),
+  );
 
 /**
  * @param {any} search
@@ -76,8 +104,9 @@ export function flightLine(search, flight, lowest = false) {
  */
 function events(result, say) {
   const options = result.events.map((/** @type {any} */ event) => {
-    const date = day(event.date, { month: "long", day: "numeric" });
-    const wish = `Find me a flight to ${event.city ?? result.city} on ${date}`;
+    // A flight that lands on the day itself may land after the event.
+    const eve = day(dayBefore(event.date), { month: "long", day: "numeric" });
+    const wish = `Find me a flight to ${event.city ?? result.city}, arrival by ${eve}`;
     return h(
       "button",
       { type: "button", class: "offer event", "data-sends": true, click: () => say(wish) },
@@ -190,8 +219,12 @@ function place(name) {
  */
 export const isDate = (text) => new Date(text).toJSON()?.slice(0, 10) === text;
 
+/** @param {string} date */
+const dayBefore = (date) =>
+  isDate(date) ? new Date(Date.parse(date) - DAY_MS).toJSON().slice(0, 10) : date;
+
 /** @param {unknown} dollars */
-export const price = (dollars) => `$${asText(dollars)}`;
+const price = (dollars) => `$${asText(dollars)}`;
 
 /**
  * A YYYY-MM-DD date in words, and any other value as it is.
@@ -203,7 +236,7 @@ export function day(date, format = { weekday: "short", month: "short", day: "num
   if (!isDate(text)) return text;
   const time = Date.parse(text);
   // A date that is further off than next year's says so.
-  const far = Math.abs(time - Date.now()) > 300 * 86_400_000 && format.month && format.day;
+  const far = Math.abs(time - Date.now()) > 300 * DAY_MS && format.month && format.day;
   const year = far ? "numeric" : format.year;
   return new Date(time).toLocaleDateString("en-US", { ...format, year, timeZone: "UTC" });
 }

@@ -1,21 +1,9 @@
 /** Before the first message: a choice of agent, and things to say. */
 
+import { SUGGESTIONS } from "./agents.js";
 import { $, fill, h, icon, words } from "./dom.js";
 
-/** @typedef {{id: string, name: string, description: string}} Agent */
-
-/** @type {Record<string, string[]>} */
-const SUGGESTIONS = {
-  travel_agent: [
-    "I want to book a flight",
-    "Find flights from San Francisco to New York next Friday",
-    "What events are on in Sydney?",
-  ],
-  trip_planner: [
-    "What is there to see in Tokyo?",
-    "Arrange a flight from London to Rome next Friday",
-  ],
-};
+/** @import { Agent } from "./agents.js" */
 
 /**
  * @param {Agent[]} agents
