@@ -56,7 +56,7 @@ def test_the_model_decides_which_tool_to_use(stage, page):
     stage.model.script("From where?")
     page.locator(".offer").first.click()
     expect(replies(page).last).to_have_text("From where?")
-    assert "flight to Sydney on" in stage.model.requests[-1].last["content"]
+    assert "flight to Sydney, arrival by" in stage.model.requests[-1].last["content"]
 
     search_flights(page, stage.model)
     expect(rows(page, "chose")).to_contain_text(["chose FindEvents", "chose SearchFlights"])

@@ -200,8 +200,8 @@ def _body() -> dict[str, Any]:
 
 
 def _position() -> dict[str, str | None]:
-    """The last event that the page has read."""
-    return {name: request.args.get(name) for name in ("after", "after_at")}
+    """The last event that the page has read, and which tokens it wants of earlier replies."""
+    return {name: request.args.get(name) for name in ("after", "after_at", "deltas")}
 
 
 def _idempotency_key() -> str | None:

@@ -101,7 +101,8 @@ async function request(path, options) {
 export async function follow(runId, { onEvents, onReset, onConnection, signal }) {
   /** @type {RunEvent[]} */
   let batch = [];
-  let position = "";
+  // The past needs no tokens of replies that it also has whole.
+  let query = new URLSearchParams({ deltas: "unfinished" });
   let pastSeq = 0;
   let live = false;
   let ended = false;
@@ -117,16 +118,16 @@ export async function follow(runId, { onEvents, onReset, onConnection, signal })
     const { seq, timestamp } = event;
     if (event.event_type === "stream_reset") return onReset();
     batch.push(event);
-    position = `?${new URLSearchParams({ after: String(seq), after_at: timestamp })}`;
+    query = new URLSearchParams({ after: String(seq), after_at: timestamp });
     ended ||= FINAL_TYPES.has(event.event_type);
-    if (seq === pastSeq || (seq > pastSeq && batch.length === 1)) requestAnimationFrame(deliver);
+    if (seq >= pastSeq) requestAnimationFrame(deliver);
   };
 
   while (!signal.aborted) {
     try {
       pastSeq = (await get(`workflows/${runId}`)).last_seq;
       if (signal.aborted) return;
-      const url = `api/workflows/${runId}/events/stream${position}`;
+      const url = `api/workflows/${runId}/events/stream?${query}`;
       const opened = await listen(url, receive, () => onConnection(null), signal);
       if (ended) return;
       if (document.hidden) {
