@@ -322,6 +322,32 @@ async def test_a_sub_agents_action_is_told_as_an_outcome_and_not_as_a_list(shown
     assert asked.body["messages"][0]["content"].startswith("Tell the user the outcome")
 
 
+@pytest.mark.parametrize(
+    ("template", "task", "read"),
+    [
+        ("https://a.example/{town}", '{"town": "São Paulo/?"}', "S%C3%A3o%20Paulo%2F%3F"),
+        ("https://a.example/{town}", '{"city": "Leeds"}', None),
+        ("https://a.example/{town}", "Leeds", None),
+        ("https://{town}/guide", '{"town": "Leeds"}', None),
+    ],
+)
+async def test_a_page_that_the_instructions_name_is_read_for_the_task(chat, template, task, read):
+    chat.tools = [ToolSchema("ReadPage", "Read a web page.", object_of({"url": TEXT}))]
+    chat.messages = [ChatMessage("system", f"Read {template}, and report.")]
+    reply = await chat.say(task, tool="ReadPage")
+    assert called(reply) == ([("ReadPage", {"url": f"https://a.example/{read}"})] if read else [])
+
+
+async def test_an_outcome_beside_a_list_is_told_too(chat):
+    await chat.say("The Astra in Leeds, tomorrow", tool="SearchRooms", town="Leeds", hotel="Astra")
+    await chat.result({"rooms": ROOMS})
+    chat.messages.pop()  # the notice comes before the list is told
+    reply = await chat._add(ChatMessage("user", "The lift is broken.", name="notice"))
+    told, listed = (request.last["content"] for request in chat.model.requests[-2:])
+    assert ("lift" in told, "K12" in told, "K12" in listed) == (True, False, True)
+    assert reply.text == "".join(chat.streamed) == "Some words.\n\nSome words."
+
+
 async def test_a_notice_is_passed_on_and_not_acted_on(shown):
     shown.answers = {"tool": "BookRoom"}
     reply = await shown._add(ChatMessage("user", "BookRoom for K12 succeeded", name="notice"))

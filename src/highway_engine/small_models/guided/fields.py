@@ -32,7 +32,7 @@ from highway_engine.small_models.words import (
 
 _CODE = re.compile(r"(?<![$€£])\b(?:[A-Z]{2,3} (?=\d))?[\w-]*\d[\w-]*|\b[A-Z]{3,}\b")
 _EMAIL = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+")
-_URL = re.compile(r"https?://[^\s<>\"]*[^\s<>\".,;!?)]")
+URL = re.compile(r"https?://[^\s<>\"]*[^\s<>\".,;!?)]")
 _MONTH = re.compile(rf"\b(?:(?:this|next) month|(?:{'|'.join(MONTHS)})(?! (?:i|we|be)\b))\b", re.I)
 _ABOUT_TIME = re.compile(r"\b(?:when|day|date|time|period|deadline|due)\b", re.I)
 _EXAMPLES_BEGIN = re.compile(r"[(:]|such as|e\.g|(?<=\w) (?=[A-Z])")
@@ -217,11 +217,15 @@ class NumberField(Field):
 class CodeField(Field):
     """An id, an email address or a URL: the model chooses one, and cannot write its own."""
 
+    @property
+    def is_url(self) -> bool:
+        return self.label.endswith("url") or self.schema.get("format") == "uri"
+
     def options(self, message: Utterance) -> JsonObject | None:
         if "email" in self.label or self.schema.get("format") == "email":
             return {found: found for found in _EMAIL.findall(message.text)}
-        if self.label.endswith("url") or self.schema.get("format") == "uri":
-            return {found: found for found in _URL.findall(message.text)}
+        if self.is_url:
+            return {found: found for found in URL.findall(message.text)}
         if "phone" in self.label:
             return {found: found for found in re.findall(r"\+?\(?\d[\d ()-]{5,}\d", message.text)}
         plain = without_dates(_EMAIL.sub("", message.text))

@@ -103,10 +103,19 @@ async def ask_for(
 
 
 async def report(model: Model, request: ModelRequest, state: DialogueState) -> Reply:
-    unreported = "\n\n".join(map(_result_text, state.unreported))
-    if any(rows_in(value) for message in state.unreported for _, value in _results(message)):
-        return await _prompted(model, request, LIST_RESULTS, unreported)
-    return await _prompted(model, request, REPORT_RESULT, unreported)
+    """Outcomes and lists are told apart, since a small model would leave one of them out."""
+    lists = [m for m in state.unreported if any(rows_in(value) for _, value in _results(m))]
+    outcomes = [message for message in state.unreported if message not in lists]
+
+    async def tell(prompt: FewShotPrompt, results: list[ChatMessage]) -> Reply:
+        return await _prompted(model, request, prompt, "\n\n".join(map(_result_text, results)))
+
+    if not (lists and outcomes):
+        return await tell(LIST_RESULTS if lists else REPORT_RESULT, state.unreported)
+    told = await tell(REPORT_RESULT, outcomes)
+    request.on_delta("text", "\n\n")
+    listed = await tell(LIST_RESULTS, lists)
+    return replace(listed, text=f"{told.text}\n\n{listed.text}")
 
 
 async def chat(model: Model, request: ModelRequest, state: DialogueState) -> Reply:
