@@ -154,7 +154,7 @@ class Shares:
         columns = [[claim[n] for claim in claims] for n in range(5)]
         try:
             rows = await self._db.fetch(_EXCHANGE, self._id, LEASE, is_new, dropped, *columns)
-        except Unavailable:
+        except Exception:
             self._changed |= changed
             for holding in changed:  # it goes by what it last knew of the others
                 holding.quota.share = holding.target()

@@ -48,6 +48,9 @@ create function exchange_shares(
     quotas uuid[], totals int[], asks int[], uses int[], wants int[]
 ) returns setof shares volatile language plpgsql as $$ begin
     perform pg_advisory_xact_lock(x'687773'::int, 0), set_config('synchronous_commit', 'off', true);
+    if exists (select from unhandled_restore) then -- whose tables may have no keys yet
+        raise object_not_in_prerequisite_state using message = 'The database is being restored.';
+    end if;
     update share_holders set seen_at = now() where id = of_holder;
     if not found and not is_new then
         return next null::shares;
