@@ -176,6 +176,7 @@ class Site:
         client = Highway(f"http://127.0.0.1:{self.port}/api/v1", token)
         self._stack.push_async_callback(client.http.close)
         await client.call("POST", "/workflows", workflow_definition=AGENT, execute=False)
+        await asyncio.sleep(3)  # until the server stops notifying the store that made the token
         return client
 
     async def sql(self, statement: str, *arguments: Any) -> Any:
