@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 import uvloop
 
-from benchmarks import compare, frameworks, on_temporal, scale, soak, streaming, wide
+from benchmarks import compare, costs, frameworks, on_temporal, scale, soak, streaming, wide
 from benchmarks.site import Site
 from benchmarks.workloads import Figures
 
@@ -42,7 +42,14 @@ GROUPS = {
         frameworks.pydantic_ai_on_temporal,
         frameworks.langgraph_on_postgres,
     ],
-    "temporal_runtime": [on_temporal.highway_on_temporal, on_temporal.takeover_on_temporal],
+    "temporal_runtime": [
+        on_temporal.ordinary_activities,
+        on_temporal.highway_on_temporal,
+        compare.temporal,
+        on_temporal.short_steps_on_temporal,
+        on_temporal.takeover_on_temporal,
+    ],
+    "costs": [costs.native_costs, costs.temporal_costs],
     "wide": [wide.large_runs, wide.long_history, wide.many_runs],
     "soak": [soak.soak],
 }

@@ -47,7 +47,7 @@ async def restate(site: Site) -> Figures:
 
 async def temporal(site: Site) -> Figures:
     """Temporal's development server, on SQLite."""
-    return run_peer("temporal", await site.start_temporal())
+    return run_peer("temporal", await site.start_temporal(), "local")
 
 
 async def dbos(site: Site) -> Figures:

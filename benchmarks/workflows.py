@@ -29,20 +29,20 @@ async def echo(text: str) -> str:
 
 
 @workflow
-async def chat(ctx: Context) -> None:
+async def chat(ctx: Context, short: bool = False) -> None:
     while not ctx.snapshot_due:
         event = await ctx.wait_for_event("user_message")
         text = event.payload["message"]
         for _ in range(3):
-            text = await ctx.step("echo", echo, text)
+            text = await ctx.step("echo", echo, text, short=short)
         await event.reply(text)
     await ctx.snapshot()
 
 
 @workflow
-async def job(ctx: Context, steps: int = 10) -> str:
+async def job(ctx: Context, steps: int = 10, short: bool = False) -> str:
     for _ in range(steps):
-        text = await ctx.step("echo", echo, TEXT)
+        text = await ctx.step("echo", echo, TEXT, short=short)
     return text
 
 
@@ -54,6 +54,15 @@ async def fan_out(ctx: Context, width: int) -> None:
 @workflow
 async def family(ctx: Context, children: int) -> None:
     await asyncio.gather(*(ctx.child(job, steps=1) for _ in range(children)))
+
+
+@workflow
+async def slow(ctx: Context, seconds: float) -> None:
+    await ctx.step("sleep", sleep, seconds)
+
+
+async def sleep(seconds: float) -> None:
+    await asyncio.sleep(seconds)
 
 
 async def produce(size: int) -> str:

@@ -1,6 +1,6 @@
-"""Temporal with local activities, its quickest kind, and client and worker in one process.
+"""Temporal with client and worker in one process.
 
-Argument: the server's address.
+Arguments: the server's address, and `local` or `ordinary`. Local activities are its quickest kind.
 """
 
 import sys
@@ -15,6 +15,7 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 from benchmarks.workloads import TEXT, measure, report_and_exit
 
 QUEUE = "benchmark"
+EXECUTE = {"local": workflow.execute_local_activity, "ordinary": workflow.execute_activity}
 
 
 @activity.defn
@@ -24,9 +25,7 @@ async def echo(text: str) -> str:
 
 async def steps(count: int, text: str) -> str:
     for _ in range(count):
-        text = await workflow.execute_local_activity(
-            echo, text, start_to_close_timeout=timedelta(seconds=30)
-        )
+        text = await EXECUTE[sys.argv[2]](echo, text, start_to_close_timeout=timedelta(seconds=30))
     return text
 
 

@@ -1,12 +1,14 @@
 """The workflows that only Temporal's tests run."""
 
+import asyncio
+import os
 from datetime import date, timedelta
 from functools import partial
 from math import inf
 
 from highway_engine import Context, Retry, workflow
 from highway_engine.core.pending_approval import PendingApproval
-from tests.runtime.workflows import Fare, echo, note_and_wait
+from tests.runtime.workflows import Fare, echo, note, note_and_wait
 
 
 async def describe(day: date, *fares: Fare):
@@ -38,6 +40,7 @@ async def weighs(ctx: Context):
         if event.name == "snapshot":
             await ctx.snapshot()
         await event.reply([await ctx.step("measure", measure, event.payload), event.payload])
+        await ctx.step("rest", echo, None)  # whose activity carries the large reply
 
 
 @workflow
@@ -83,3 +86,51 @@ async def inflates(ctx: Context):
     while True:
         event = await ctx.wait_for_event("inflate")
         await event.reply("x" * event.payload)
+
+
+@workflow
+async def relays(ctx: Context, short):
+    while True:
+        event = await ctx.wait_for_event("say")
+        for _ in range(3):
+            await ctx.step("echo", echo, event.payload, short=short)
+        await event.reply(event.payload)
+
+
+@workflow
+async def dawdles(ctx: Context, path):
+    return await ctx.step("work", note_and_wait, path, "work", short=True, repeatable=False)
+
+
+@workflow
+async def spins(ctx: Context):
+    while True:
+        await ctx.step("echo", echo, 1, short=True)
+
+
+@workflow
+async def remarked(ctx: Context):
+    await ctx.step("one", echo, 1, short=not os.environ.get("RELEASE"))
+    await ctx.step("two", echo, 2, short=bool(os.environ.get("RELEASE")))
+    await ctx.wait_for_event("never")
+
+
+async def crash_once(path):
+    if note(path, "crash") == 1:
+        os._exit(9)
+
+
+@workflow
+async def pays_in_time(ctx: Context, path):
+    """What it does depends on the time, and on whether `abort` comes before the payment."""
+    abort = asyncio.create_task(ctx.wait_for_event("abort"))
+    await ctx.wait_for_event("go")
+    if os.environ.get("RELEASE"):
+        return "skipped"
+    at = await ctx.step("time", echo, ctx.now().isoformat(), short=True, repeatable=False)
+    await ctx.emit_event("deciding", abort.done())
+    if not abort.done():
+        await ctx.step("pay", note, path, "pay", short=True, repeatable=False)
+    await ctx.step("crash", crash_once, path, short=True)
+    await abort
+    return at

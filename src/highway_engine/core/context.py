@@ -56,6 +56,7 @@ class StepOptions(TypedDict, total=False):
     retry: Retry | None
     timeout: Duration | None
     repeatable: bool
+    short: bool
     if_unknown: IfUnknown
     concurrency: Limit | Bucket | None
     rate: Limit | Bucket | None
@@ -169,6 +170,7 @@ class Context:
         retry: Retry | None = None,
         timeout: Duration | None = None,
         repeatable: bool = True,
+        short: bool = False,
         if_unknown: IfUnknown = "wait",
         concurrency: Limit | Bucket | None = None,
         rate: Limit | Bucket | None = None,
@@ -182,6 +184,7 @@ class Context:
         A step that a crash cuts off runs again, unless it is not `repeatable`. Then its outcome
         is unknown, and the run waits for an operator to resolve it, or raises OutcomeUnknown.
         Each attempt waits for room under `concurrency` and `rate`, before its timeout starts.
+        Mark it `short` if it takes well under a second, and it costs less on Temporal.
         `kind` labels the step on the timeline. `logged_input` replaces the arguments there, and
         in replay's check that a result goes to the call that it was made for.
         """
@@ -214,7 +217,7 @@ class Context:
         options = kind, retry, seconds, repeatable, digest
         while True:
             call = StepCall(self._next_id(name), name, function, args, shown, *options)
-            call.result_type, call.limits = result_type, limits
+            call.result_type, call.limits, call.short = result_type, limits, short
             try:
                 result = await self._driver.step(call)
             except OutcomeUnknown:

@@ -85,6 +85,8 @@ class StepCall(msgspec.Struct):
     result_type: Any = ...
     """In place of the function's annotation."""
     limits: StepLimits | None = None
+    short: bool = False
+    """It is expected to end well within a second."""
 
     def queued(self) -> LogEvent:
         assert self.limits

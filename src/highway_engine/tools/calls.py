@@ -56,6 +56,7 @@ async def call_tool(
             # Other bodies time themselves out, since they know whether a request has been sent.
             timeout=tool.timeout if tool.function else None,
             repeatable=was_repeatable and tool.is_repeatable,
+            short=tool.short,
             if_unknown="raise",
             concurrency=concurrency,
             rate=rate,

@@ -48,7 +48,7 @@ Confirm: TypeAlias = (
 )
 """What Python code may give as `confirm`."""
 
-_OPTIONS = ("confirm", "repeatable", "timeout", "concurrency", "rate")
+_OPTIONS = ("confirm", "repeatable", "timeout", "short", "concurrency", "rate")
 _CLOSURE_NAME = "<closure>"
 """In place of the name of a function that no other process could find."""
 
@@ -94,6 +94,7 @@ def tool(
     confirm: Confirm = ...,
     repeatable: bool | None = ...,
     timeout: float | None = ...,
+    short: bool = ...,
     concurrency: Limit | None = ...,
     rate: Limit | None = ...,
     registry: Registry = ...,

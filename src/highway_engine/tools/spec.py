@@ -78,6 +78,7 @@ class ToolSpec(_StrictStruct, frozen=True):
     timeout: Annotated[float, msgspec.Meta(gt=0, le=86_400)] | None = None
     concurrency: Limit | None = None
     rate: Limit | None = None
+    short: bool = False
     reads: list[str] = []
     """The tools whose earlier results in the conversation a `python` body may see."""
     for_each: str = ""

@@ -115,6 +115,7 @@ class StepAction(Action):
             BuiltinCall(name, arguments, slots, *limits, key),
             retry=policies.retry or tool.retry,
             repeatable=repeatable,
+            short=bool(own and own.spec.short),
             concurrency=concurrency,
             rate=rate,
             kind=tool.kind,

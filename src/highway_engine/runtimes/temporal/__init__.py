@@ -6,6 +6,7 @@ runtime         polls the task queue of the `cluster`; `runner` observes each ac
 relay           signals each workflow with the events that others have added to its run's log
 activities      a workflow's access to the store; `step_slots` shares them among tenants
 attempt_runner  makes one attempt at a step, inside an activity
+recorder        writes the workflow's batches to the log
 codec           keeps large values in the store; `wire` defines all that Temporal stores
 
 In the workflow, which Temporal replays:
@@ -14,4 +15,5 @@ entity          the workflow class, with its signal, update and query handlers
 coordinator     feeds outcomes to the shared `Execution`
 attempts        starts an activity for each attempt; `calls` packs the function and its arguments
 journal         batches the workflow's events, for activities to write to the log
+scheduler       decides whether an activity may be local, and keeps the workflow's clock
 """

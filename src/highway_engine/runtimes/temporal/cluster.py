@@ -25,6 +25,7 @@ class Cluster:
     api_key: str | None = None
     tls: TLSConfig | bool | None = None
     """None turns it on if there is an API key."""
+    heartbeat_timeout: float = 10
 
     async def connect(self, converter: DataConverter) -> Client:
         try:

@@ -37,9 +37,11 @@ class StoreCodec(PayloadCodec):
         match wire.value_of(payload):
             case wire.VariableRef(run_id, variable):
                 return await self._read_variable(run_id, variable)
-            case wire.LogSlice(run, events, definition) if is_large:
-                seqs = [event.seq for event in events]
-                return wire.to_payload(wire.LogSliceRef(run, seqs, bytes(definition) != b"null"))
+            case wire.WriteRequest(is_local=True) | wire.AttemptRequest(is_local=True):
+                pass  # a local activity's input never leaves the process
+            case wire.LogSlice(run, events, definition, sent_at) if is_large and events[-1].seq:
+                seqs, has_definition = [event.seq for event in events], bytes(definition) != b"null"
+                return wire.to_payload(wire.LogSliceRef(run, seqs, has_definition, sent_at))
             case wire.WriteRequest(run) if is_large:
                 return wire.to_payload(
                     wire.WriteRequestRef(run, await stored.put(run.id, payload.data))
@@ -58,9 +60,9 @@ class StoreCodec(PayloadCodec):
                 stored = await self._store.runs.get(run.tenant_id, run.id)
                 payload = wire.to_payload(value := replace(value, run=stored.info))
         match value:
-            case wire.LogSliceRef(run, seqs, has_definition):
+            case wire.LogSliceRef(run, seqs, has_definition, sent_at):
                 log_slice = await read_slice(self._store, run, seqs, with_definition=has_definition)
-                return wire.to_payload(log_slice)
+                return wire.to_payload(replace(log_slice, sent_at=sent_at))
             case wire.WriteRequestRef(run, digest):
                 data = await self._store.payloads.get(run.id, digest)
                 return wire.to_payload(data and msgspec.json.decode(data, type=wire.WriteRequest))

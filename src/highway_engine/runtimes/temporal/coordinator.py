@@ -5,6 +5,7 @@ activities, timers and child workflows, and Temporal's history decides the order
 """
 
 import asyncio
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -32,6 +33,7 @@ from highway_engine.runtimes.shared.waits import Waits
 from highway_engine.runtimes.temporal import wire
 from highway_engine.runtimes.temporal.attempts import TemporalAttempts
 from highway_engine.runtimes.temporal.journal import TemporalJournal
+from highway_engine.runtimes.temporal.scheduler import Scheduler, wait_until
 
 # Well within Temporal's own limits, past which it would terminate or block the workflow.
 MAX_HISTORY_EVENTS = 20_000
@@ -47,6 +49,7 @@ class RunCoordinator:
         opened: wire.LogSlice,
         continue_state: wire.ContinueState,
         registry: Registry,
+        heartbeat_timeout: timedelta,
         on_record: Callable[[LogEvent], None],
     ) -> None:
         self.run = opened.run
@@ -55,12 +58,15 @@ class RunCoordinator:
         self._on_record = on_record
         self._woken = asyncio.Event()
         self._wake = self._woken.set
-        self._journal = TemporalJournal(self.run, continue_state, self._status, self._wake)
+        scheduler = Scheduler(continue_state.version, heartbeat_timeout, self._wake)
+        self._scheduler = scheduler
+        self._journal = TemporalJournal(self.run, continue_state, self._status, scheduler)
         self._waits = Waits(self._journal.add)
-        self._attempts = TemporalAttempts(self.run, self._journal, self._waits.timers, self._wake)
+        self._attempts = TemporalAttempts(self.run, self._journal, self._waits.timers, scheduler)
         self._dispatcher = Dispatcher(self._journal, self._attempts, self._waits, self._record)
         self._dispatcher.cancel_reason = continue_state.cancel_reason
-        self._read, self._read_at = continue_state.read, continue_state.read_at
+        self._deliveries: deque[wire.LogSlice] = deque()
+        self._read_at = continue_state.read_at
         self._paused = continue_state.paused
         self._parked = False
         self._ending: Status | None = None  # set once the code has ended or taken a snapshot
@@ -80,36 +86,26 @@ class RunCoordinator:
     def continue_state(self) -> wire.ContinueState:
         return wire.ContinueState(
             batch=self._journal.batch,
-            read=self._read,
+            read=self._journal.read,
             unread=self._waits.inbox.unread(),
             paused=self._paused,
             cancel_reason=self._dispatcher.cancel_reason,
             read_at=self._read_at,
             seen=self._journal.seen,
+            version=wire.WITH_LOCAL_ACTIVITIES,
         )
 
-    def receive(self, events: list[LogEvent]) -> None:
-        """Process events from the relay, which may repeat some but never skips one."""
+    def receive(self, delivery: wire.LogSlice) -> None:
         self._signals += 1
-        if events and events[-1].seq > self._read:
-            self._journal.see(events[-1])
-        for event in events:
-            if event.seq <= self._read:
-                if self._read_at and event.at > self._read_at and self._ending is None:
-                    self._journal.rewrite_status()  # not a repeat: a failover has rewound the log
-                continue
-            self._read, self._read_at = event.seq, max(event.at, self._read_at or event.at)
-            if event.is_message:
-                self._waits.inbox.put(event)
-                continue
-            if event.type != WorkflowParked.type:
-                self._apply_control_event(event)
-            if self._ending is None:
-                self._journal.rewrite_status()
+        self._deliveries.append(delivery)
+        if self._ending or not self._scheduler.uses_local:
+            self._take_deliveries()
         self._wake()
 
     async def run_to_end(self) -> LogEvent:
         """Run the code up to its end or its next snapshot, and return that event once written."""
+        if self._ending:  # whether to go on in this history was up to Temporal's timing
+            self._scheduler.require_ordinary()
         self._ending = None
         ending = await self._execute()
         self._attempts.cancel_all()
@@ -118,11 +114,51 @@ class RunCoordinator:
             self._waits.cancel_all()
             ending = self._beginning = LogEvent.new(ending)
             self._ending = Status.RUNNING
+            self._take_deliveries()
+            self._scheduler.require_ordinary()  # `$open` reads the snapshot, so it must be final
         else:
             self._ending = status_after(ending)
         self._journal.add(ending)
         await self._journal.drain()
         return ending
+
+    def _take_deliveries(self) -> bool:
+        """Take all at once, so that a cancel comes before a message that is ahead of it."""
+        if not self._deliveries:
+            return False
+        while self._deliveries:
+            self._take(self._deliveries.popleft())
+        self._scheduler.require_ordinary()
+        return True
+
+    def _take(self, delivery: wire.LogSlice) -> None:
+        """Process events from the relay, which may repeat some but never skips one."""
+        events, journal = delivery.events, self._journal
+        if events and events[-1].seq > journal.read:
+            journal.see(events[-1])
+            self._scheduler.note_input(delivery.sent_at or events[-1].at)
+        for event in events:
+            if event.seq <= journal.read:
+                if self._read_at and event.at > self._read_at and self._ending is None:
+                    journal.rewrite_status()  # not a repeat: a failover has rewound the log
+                continue
+            journal.read, self._read_at = event.seq, max(event.at, self._read_at or event.at)
+            if event.is_message:
+                self._waits.inbox.put(event)
+                continue
+            if event.type != WorkflowParked.type:
+                self._apply_control_event(event)
+            if self._ending is None:
+                journal.rewrite_status()
+
+    def _take_due_timer(self) -> bool:
+        """Set the clock to Temporal's, if a timer is due by that clock alone."""
+        deadline, scheduler = self._waits.next_deadline, self._scheduler
+        if deadline is None or not scheduler.now() < deadline <= workflow.now():
+            return False
+        scheduler.note_input(workflow.now())
+        scheduler.require_ordinary()
+        return True
 
     def _apply_control_event(self, event: LogEvent) -> None:
         self._paused, self._parked = event.type == WorkflowPaused.type, False
@@ -142,16 +178,11 @@ class RunCoordinator:
             execution.start()
             while self._signals < MAX_SIGNALS and not _history_is_full():
                 self._woken.clear()
-                is_done = self._dispatcher.feed(execution, self._is_held, workflow.now)
+                self._journal.collect()
+                is_done = self._dispatcher.feed(execution, self._is_held, self._scheduler.now)
                 if execution.ending:
                     return execution.ending
-                is_held = self._paused or self._parked
-                self._set_alarm(self._dispatcher.start_pending(execution, is_held))
-                if is_done:
-                    self._journal.flush()
-                    await self._woken.wait()
-                else:
-                    await self._journal.drain()
+                await self._go_on(execution, is_done)
         finally:
             execution.abandon()
         overlong = LimitExceeded(
@@ -160,6 +191,42 @@ class RunCoordinator:
             "runs, or call ctx.snapshot() whenever ctx.snapshot_due is true."
         )
         return LogEvent.new(WorkflowFailed(describe(overlong)))
+
+    async def _go_on(self, execution: Execution, is_done: bool) -> None:
+        """Start what the code has asked for, and return once there may be more to feed it.
+
+        `scheduler` explains the order in which inputs are taken.
+        """
+        scheduler, is_held = self._scheduler, self._paused or self._parked
+        if not is_done:
+            scheduler.require_ordinary()
+        # If nothing is written until Temporal has stored this task, any input may go first.
+        is_ordinary = not scheduler.allows_local or self._attempts.needs_ordinary_activity
+        if is_done and is_ordinary and (self._take_deliveries() or self._take_due_timer()):
+            return
+        deadline = self._dispatcher.start_pending(execution, is_held)
+        if not scheduler.uses_local:
+            self._set_alarm(deadline)
+        if not is_done:
+            await self._journal.drain()
+            return
+        self._journal.flush()
+        if scheduler.local:
+            await wait_until(lambda: scheduler.local is None)
+        elif self._deliveries:
+            self._take(self._deliveries.popleft())
+        elif not self._take_due_timer():
+            await self._sleep(deadline)
+
+    async def _sleep(self, until: datetime | None) -> None:
+        if not self._scheduler.uses_local:
+            await self._woken.wait()
+            return
+        # Each timer is billed. So one that is set stays, if it can only wake the workflow early.
+        alarm = self._alarm
+        if until and not (alarm and alarm[0] <= until and not alarm[1].done()):
+            self._set_alarm(until)
+        await wait_until(self._woken.is_set)
 
     def _is_held(self) -> bool:
         """Whether it is paused or parked. A step under which workers keep dying parks it here."""
@@ -230,6 +297,7 @@ async def _run_child(run_id: str, workflow_name: str) -> None:
     with suppress(TemporalError):
         await workflow.execute_child_workflow(
             wire.label(workflow_name),
+            wire.ContinueState(version=wire.WITH_LOCAL_ACTIVITIES),
             id=run_id,
             task_timeout=wire.TASK_TIMEOUT,
             parent_close_policy=workflow.ParentClosePolicy.ABANDON,

@@ -5,11 +5,13 @@ Its workflow type is the name of the run's workflow, and its workflow id is the 
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
+from datetime import timedelta
 from typing import Any
 
 from temporalio import workflow
 from temporalio.common import RawValue
-from temporalio.exceptions import ActivityError, ApplicationError
+from temporalio.exceptions import ActivityError, ApplicationError, FailureError
 from temporalio.worker import Interceptor, WorkflowInterceptorClassInput
 
 from highway_engine.core import events
@@ -20,9 +22,11 @@ from highway_engine.core.values import Json, JsonObject
 from highway_engine.runtimes.temporal import wire
 from highway_engine.runtimes.temporal.codec import INLINE_BYTES, MAX_PAYLOAD_BYTES
 from highway_engine.runtimes.temporal.coordinator import RunCoordinator
+from highway_engine.runtimes.temporal.scheduler import wait_until
 
 _QUERY_PREFIX = "get_"
 _REGISTRY = "highway_engine.registry"
+_HEARTBEAT_TIMEOUT = "highway_engine.heartbeat_timeout"
 
 
 class UseRegistry(Interceptor):
@@ -35,11 +39,23 @@ class UseRegistry(Interceptor):
         input.unsafe_extern_functions[_REGISTRY] = lambda: self._registry
 
 
+class UseHeartbeatTimeout(Interceptor):
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+
+    def workflow_interceptor_class(self, input: WorkflowInterceptorClassInput) -> None:
+        input.unsafe_extern_functions[_HEARTBEAT_TIMEOUT] = lambda: self._seconds
+
+
 @workflow.defn(dynamic=True, sandboxed=False)
 class Entity:
     def __init__(self) -> None:
         self._coordinator: RunCoordinator | None = None
-        self._buffered: list[LogEvent] = []
+        self._buffered: list[wire.LogSlice] = []
+        # A Replayer has none, and needs none: replay does not compare time-outs.
+        seconds = workflow.extern_functions().get(_HEARTBEAT_TIMEOUT, lambda: 1)()
+        self._heartbeat_timeout = timedelta(seconds=seconds)
+        self._options = wire.activity_options(self._heartbeat_timeout)
         self._sending = asyncio.Lock()
         self._updates = 0
         self._replies: dict[int, Json] = {}
@@ -60,7 +76,7 @@ class Entity:
                     raise
                 run = (await self._opened()).run
                 request = [run.tenant_id, run.id, reason]
-                await workflow.execute_activity(wire.CANCEL, args=request, **wire.ACTIVITY)
+                await workflow.execute_activity(wire.CANCEL, args=request, **self._options)
         ending, coordinator = main.result()
         if ending.type == events.SnapshotTaken.type:
             workflow.continue_as_new(coordinator.continue_state)
@@ -69,9 +85,9 @@ class Entity:
     @workflow.signal(name=wire.DELIVER)
     def deliver(self, log_slice: wire.LogSlice) -> None:
         if self._coordinator:
-            self._coordinator.receive(log_slice.events)
+            self._coordinator.receive(log_slice)
         else:
-            self._buffered += log_slice.events
+            self._buffered.append(log_slice)
 
     @workflow.signal(dynamic=True)
     async def signal(self, name: str, args: Sequence[RawValue]) -> None:
@@ -85,7 +101,7 @@ class Entity:
         self._updates += 1
         try:
             seq = await self._send(events.UpdateReceived.type, name, args)
-            await workflow.wait_condition(lambda: seq in self._replies or self._closing)
+            await wait_until(lambda: seq in self._replies or self._closing)
             if seq not in self._replies:
                 raise ApplicationError(
                     f"The update is event {seq} of the run's log, where any reply will be too."
@@ -106,10 +122,14 @@ class Entity:
         return wire.VariableRef(workflow.info().workflow_id, name.removeprefix(_QUERY_PREFIX))
 
     async def _execute(self, continue_state: wire.ContinueState) -> tuple[LogEvent, RunCoordinator]:
-        opened = await workflow.execute_activity(wire.OPEN, continue_state, **wire.ACTIVITY)
+        opened = await self._open(continue_state)
         registry = workflow.extern_functions().get(_REGISTRY, lambda: default_registry)()
-        self._coordinator = RunCoordinator(opened, continue_state, registry, self._note_reply)
-        self._coordinator.receive(self._buffered)
+        self._coordinator = RunCoordinator(
+            opened, continue_state, registry, self._heartbeat_timeout, self._note_reply
+        )
+        for delivery in self._buffered:
+            self._coordinator.receive(delivery)
+        self._buffered.clear()
         ending = await self._coordinator.run_to_end()
         # An open update would not survive continue-as-new, so stay in this history while it allows.
         while (
@@ -121,9 +141,21 @@ class Entity:
         self._closing = True
         return ending, self._coordinator
 
+    async def _open(self, continue_state: wire.ContinueState) -> wire.LogSlice:
+        args = continue_state, workflow.info().continued_run_id
+        opened: wire.LogSlice
+        if continue_state.version >= wire.WITH_LOCAL_ACTIVITIES:
+            with suppress(FailureError):
+                opened = await workflow.execute_local_activity(
+                    wire.OPEN, args=args, **wire.LOCAL_ACTIVITY
+                )
+                return opened
+        opened = await workflow.execute_activity(wire.OPEN, args=args, **self._options)
+        return opened
+
     async def _opened(self) -> RunCoordinator:
         while self._coordinator is None:
-            await workflow.wait_condition(lambda: self._coordinator is not None)
+            await wait_until(lambda: self._coordinator is not None)
         return self._coordinator
 
     async def _send(self, kind: str, name: str, args: Sequence[RawValue]) -> int:
@@ -139,7 +171,7 @@ class Entity:
                 (await self._opened()).run, kind, name, payload, str(workflow.uuid4())
             )
             try:
-                return int(await workflow.execute_activity(wire.SEND, message, **wire.ACTIVITY))
+                return int(await workflow.execute_activity(wire.SEND, message, **self._options))
             except ActivityError as error:
                 raise ApplicationError(getattr(error.cause, "message", str(error))) from None
 

@@ -14,6 +14,7 @@ from temporalio import workflow
 from highway_engine.core.events import LogEvent
 from highway_engine.core.runs import RunInfo
 from highway_engine.runtimes.temporal import wire
+from highway_engine.runtimes.temporal.scheduler import Scheduler
 
 
 def is_live() -> bool:
@@ -27,14 +28,17 @@ class TemporalJournal:
         run: RunInfo,
         continue_state: wire.ContinueState,
         status: Callable[[], wire.StatusUpdate],
-        wake: Callable[[], None],
+        scheduler: Scheduler,
     ) -> None:
         self.batch = continue_state.batch
+        self.read = continue_state.read
+        """The last event that was delivered."""
         # Each is paired with the number of the last batch that was sealed before it was seen.
         self._seen = [(continue_state.batch, seen) for seen in continue_state.seen]
         self._run = run
         self._status = status
-        self._wake = wake
+        self._scheduler = scheduler
+        self._outcomes: list[wire.Outcome] = []
         self._events: list[wire.WireEvent] = []
         self._cancelled: list[wire.StepProgress] = []
         self._freed = 0
@@ -43,9 +47,12 @@ class TemporalJournal:
         self._recording: tuple[int, asyncio.Future[wire.EventRef | None]] | None = None
 
     def add(self, event: LogEvent, *, freed: int = 0) -> None:
-        event.at = workflow.now()
+        event.at = self._scheduler.now()
         self._events.append(wire.WireEvent.of(event))
         self._freed += freed
+
+    def add_outcome(self, outcome: wire.Outcome) -> None:
+        self._outcomes.append(outcome)
 
     @property
     def seen(self) -> list[wire.EventRef]:
@@ -56,12 +63,13 @@ class TemporalJournal:
 
     def cancel(self, step: wire.StepProgress) -> None:
         self._cancelled.append(step)
+        self._scheduler.require_ordinary()
 
     def rewrite_status(self) -> None:
         """A write from outside may have changed the run's status."""
         self._sealed_status = None
 
-    def seal(self) -> wire.WriteRequest | None:
+    def seal(self, *, is_local: bool = False) -> wire.WriteRequest | None:
         """What the next activity must carry.
 
         Each activity takes a number, even with no events, and Temporal checks activities on replay.
@@ -70,13 +78,16 @@ class TemporalJournal:
         self.batch += 1
         if self._has_changes():
             self._sealed_status = self._status()
-            self._unconfirmed.append(
-                wire.EventBatch(
-                    self.batch, self._cancelled, self._events, self._freed, self._sealed_status
-                )
+            batch = wire.EventBatch(
+                self.batch, self._cancelled, self._events, self._freed, self._sealed_status
             )
-            self._cancelled, self._events, self._freed = [], [], 0
-        return wire.WriteRequest(self._run, self._unconfirmed, self.seen) if is_live() else None
+            batch.outcomes, batch.read = self._outcomes, self.read
+            self._unconfirmed.append(batch)
+            self._cancelled, self._outcomes, self._events, self._freed = [], [], [], 0
+        if not is_live():
+            return None
+        number = self.batch if self._scheduler.uses_local else None
+        return wire.WriteRequest(self._run, self._unconfirmed, self.seen, number, is_local)
 
     def confirm(self, number: int) -> None:
         self._unconfirmed = [batch for batch in self._unconfirmed if batch.number > number]
@@ -84,17 +95,25 @@ class TemporalJournal:
         if found := [seen for before, seen in self._seen if before < number]:
             self._seen = [(0, max(found)), *(pair for pair in self._seen if pair[0] >= number)]
 
-    def flush(self) -> None:
-        """Write, in an activity of their own, the events that no step's activity has carried."""
+    def collect(self) -> None:
+        """Take the result of the last `flush`, if it has one."""
         if self._recording and self._recording[1].done():
-            number, activity = self._recording
+            (number, activity), self._recording = self._recording, None
+            if activity.exception():  # only a local activity gives up
+                self._scheduler.require_ordinary()
+                self.rewrite_status()
+                return
             self.confirm(number)
             if written := activity.result():
                 self.see(written)
-            self._recording = None
+
+    def flush(self) -> None:
+        """Write, in an activity of their own, the events that no step's activity has carried."""
+        self.collect()
         if self._recording is None and self._has_changes():
-            activity = workflow.start_activity(wire.RECORD, self.seal(), **wire.ACTIVITY)
-            activity.add_done_callback(lambda _: self._wake())
+            is_local = self._scheduler.allows_local
+            start = self._scheduler.start_local if is_local else self._scheduler.start
+            activity = start(wire.RECORD, self.seal(is_local=is_local))
             self._recording = self.batch, activity
 
     async def drain(self) -> None:
@@ -104,4 +123,7 @@ class TemporalJournal:
             self.flush()
 
     def _has_changes(self) -> bool:
-        return bool(self._events or self._cancelled) or self._status() != self._sealed_status
+        return (
+            bool(self._events or self._outcomes or self._cancelled)
+            or self._status() != self._sealed_status
+        )

@@ -2,14 +2,21 @@
 
 A client is answered once its message is in the log, which leaves the run due until Temporal has
 the message too. So a crash in between loses nothing, and at worst repeats a delivery.
+
+The first try at a delivery costs no commit: one worker makes it, with no lease, and the workflow's
+next write to the log says that it has arrived. A run that is still due after that is leased.
 """
 
 import asyncio
 import logging
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from datetime import timedelta
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import takewhile
 
+from temporalio.api.enums.v1 import EventType
 from temporalio.client import Client, WorkflowExecutionDescription
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
@@ -34,6 +41,7 @@ logger = logging.getLogger(__name__)
 POLL_SECONDS = 0.25
 MAX_AT_ONCE = 100
 STALLED_SECONDS = 1
+REMEMBERED_SECONDS = 3
 LEFT_TO_PARENT = timedelta(seconds=5)  # how long a parent has to start its child's workflow
 LOST_RECHECK = timedelta(seconds=60)
 
@@ -43,6 +51,10 @@ _CONTROL_TYPES = {
     CancelRequested.type,
     WorkflowParked.type,  # a workflow that can answer is not parked any more
 }
+_ACTIVITY_RESULTS = (
+    EventType.EVENT_TYPE_ACTIVITY_TASK_COMPLETED,
+    EventType.EVENT_TYPE_MARKER_RECORDED,
+)
 _RELAYED = [*INBOX_TYPES, *_CONTROL_TYPES]
 
 
@@ -50,8 +62,23 @@ class WorkflowLost(EngineError):
     code = "workflow_lost"
 
 
+@dataclass(slots=True)
+class _Try:
+    """What this relay has done for a run lately."""
+
+    at: float
+    last_seq: int
+    """Of the run's log at the time."""
+    signalled: tuple[int, datetime] | None = None
+    """The `seq` and time of the last event that Temporal has taken."""
+
+
 class Relay:
-    def __init__(self, store: Store, client: Client, task_queue: str) -> None:
+    def __init__(
+        self, store: Store, client: Client, task_queue: str, worker_id: Callable[[], int | None]
+    ) -> None:
+        self._worker_id = worker_id
+        self._tries: dict[str, _Try] = {}  # oldest first
         self._store = store
         self._client = client
         self._task_queue = task_queue
@@ -64,17 +91,26 @@ class Relay:
         async with asyncio.TaskGroup() as tasks:
             while True:
                 self._work.clear()
-                busy, free = list(self._relaying), MAX_AT_ONCE - len(self._relaying - self._stalled)
                 with suppress(Unavailable):
-                    for lease in await self._store.outbox.lease(wire.RUNTIME, busy, max(free, 0)):
+                    for lease in await self._due():
                         self._relaying.add(lease.run.id)
                         tasks.create_task(self._serve(lease))
                 with suppress(TimeoutError):
                     async with asyncio.timeout(POLL_SECONDS):
                         await self._work.wait()
 
+    async def _due(self) -> list[OutboxLease]:
+        stale = time.monotonic() - REMEMBERED_SECONDS
+        for run_id in list(takewhile(lambda key: self._tries[key].at < stale, self._tries)):
+            del self._tries[run_id]
+        tried = {run_id: each.last_seq for run_id, each in self._tries.items()}
+        free = max(MAX_AT_ONCE - len(self._relaying - self._stalled), 0)
+        return await self._store.outbox.due(
+            wire.RUNTIME, self._worker_id(), list(self._relaying), tried, free
+        )
+
     async def _serve(self, lease: OutboxLease) -> None:
-        """If this fails, the lease runs out and some relay tries again."""
+        """If this fails, the run stays due and some relay tries again."""
         try:
             if lease.status in FINAL_STATUSES:
                 await self._finish(lease)
@@ -90,6 +126,8 @@ class Relay:
 
     async def _deliver(self, lease: OutboxLease) -> None:
         run, position = lease.run, lease.relayed_seq
+        tried = self._tries[run.id] = self._tries.pop(run.id, None) or _Try(0, 0)
+        tried.at, tried.last_seq = time.monotonic(), lease.last_seq
         if position == 0:
             if not await self._start(run):
                 return await self._park(
@@ -101,17 +139,25 @@ class Relay:
         while position < lease.last_seq:
             page = await self._store.events.page(run.id, position, types=_RELAYED)
             events = [event for event in page if event.is_message or event.type in _CONTROL_TYPES]
-            if events and not await self._signal(lease, events):
-                return await self._report_lost(lease, events)
+            if tried.signalled and tried.signalled in [(event.seq, event.at) for event in events]:
+                events = [event for event in events if event.seq > tried.signalled[0]]
+            if events:
+                if not await self._signal(lease, events):
+                    return await self._report_lost(lease, events)
+                tried.signalled = events[-1].seq, events[-1].at
             position = page[-1].seq if page else lease.last_seq
-        return await self._store.outbox.release(lease, position, None)
+        if lease.is_leased:
+            await self._store.outbox.release(lease, position, None)
+        return None
 
     async def _start(self, run: RunInfo) -> bool:
         """False if another installation uses this id, as equal idempotency keys can cause."""
         try:
             await self._client.start_workflow(
                 wire.label(run.workflow_name),
+                wire.ContinueState(version=wire.WITH_LOCAL_ACTIVITIES),
                 id=run.id,
+                request_eager_start=True,
                 task_queue=self._task_queue,
                 task_timeout=wire.TASK_TIMEOUT,
             )
@@ -133,14 +179,16 @@ class Relay:
         """
         handle = self._client.get_workflow_handle(existing.id, run_id=existing.run_id)
         async for event in handle.fetch_history_events():
-            if event.HasField("activity_task_completed_event_attributes"):
+            if event.event_type in _ACTIVITY_RESULTS:
                 return await self._store.outbox.is_unopened(existing.id)
         return False
 
     async def _signal(self, lease: OutboxLease, events: list[LogEvent]) -> bool:
         handle = self._client.get_workflow_handle(lease.run.id)
+        delivery = wire.LogSlice.of(lease.run, events)
+        delivery.sent_at = self._store.clock.now()
         with _unless_closed():
-            await handle.signal(wire.DELIVER, wire.LogSlice.of(lease.run, events))
+            await handle.signal(wire.DELIVER, delivery)
             return True
         return False
 

@@ -5,7 +5,9 @@ it measures cached workflows, since the SDK limits only their number and not the
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
+from temporalio._workflow_context import _WorkflowLogicFlag
 from temporalio.bridge.proto.workflow_activation import RemoveFromCache, WorkflowActivation
 from temporalio.bridge.proto.workflow_completion import WorkflowActivationCompletion
 from temporalio.worker import UnsandboxedWorkflowRunner, WorkflowInstance, WorkflowInstanceDetails
@@ -22,6 +24,10 @@ class ObservingRunner(UnsandboxedWorkflowRunner):
         self._on_stuck = on_stuck
 
     def create_instance(self, det: WorkflowInstanceDetails) -> WorkflowInstance:
+        # By default the SDK runs the workflow on a task's signals before it shows it the task's
+        # other inputs, and `scheduler` needs to see them all. Histories record this flag.
+        flags = {_WorkflowLogicFlag.PROCESS_WORKFLOW_ACTIVATION_JOBS_AS_SINGLE_BATCH}
+        det = replace(det, default_workflow_logic_flags=det.default_workflow_logic_flags | flags)
         instance = super().create_instance(det)
         activate = instance.activate
 
@@ -31,7 +37,8 @@ class ObservingRunner(UnsandboxedWorkflowRunner):
                 self._on_stuck(det.info.workflow_id, error)
             if any(job.HasField("remove_from_cache") for job in act.jobs):
                 self._cache.forget(act.run_id)
-            elif act.is_replaying:  # if it were evicted half way, it would never catch up
+            elif act.is_replaying or _starts_local_activity(completion):
+                # If it were evicted half way through its task, it would never get to the end.
                 self._cache.take(act.run_id)
             else:
                 self._cache.add(act.run_id, vars(instance)["_tasks"])  # they lead to all its state
@@ -39,6 +46,10 @@ class ObservingRunner(UnsandboxedWorkflowRunner):
 
         instance.activate = observed  # type: ignore[method-assign]
         return instance
+
+
+def _starts_local_activity(done: WorkflowActivationCompletion) -> bool:
+    return any(command.HasField("schedule_local_activity") for command in done.successful.commands)
 
 
 def _reason_to_park(

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import sys
+import time
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from datetime import timedelta
@@ -25,7 +26,7 @@ from highway_engine.runtimes.temporal.activities import Activities
 from highway_engine.runtimes.temporal.attempt_runner import AttemptRunner
 from highway_engine.runtimes.temporal.cluster import ANSWER_SECONDS, Cluster
 from highway_engine.runtimes.temporal.codec import StoreCodec
-from highway_engine.runtimes.temporal.entity import Entity, UseRegistry
+from highway_engine.runtimes.temporal.entity import Entity, UseHeartbeatTimeout, UseRegistry
 from highway_engine.runtimes.temporal.erasure import erase_histories
 from highway_engine.runtimes.temporal.relay import Relay
 from highway_engine.runtimes.temporal.runner import ObservingRunner
@@ -58,6 +59,7 @@ class TemporalRuntime:
         self._capacity = capacity
         self._client = alru_cache(maxsize=1)(self._connect)
         self._healthy_client = alru_cache(maxsize=1, ttl=CHECK_SECONDS)(self._probe)
+        self._drained_at = 0.0
         self._stuck: asyncio.Queue[tuple[str, EngineError]] = asyncio.Queue()
 
     async def check(self) -> None:
@@ -85,7 +87,10 @@ class TemporalRuntime:
         async with heartbeat.beating():
             try:
                 async with running(work, self._park_stuck):
-                    yield
+                    try:
+                        yield
+                    finally:
+                        self._drained_at = time.monotonic() + self._capacity.drain_seconds
             finally:
                 runner.cancel_all()
 
@@ -114,7 +119,10 @@ class TemporalRuntime:
             task_queue=task_queue,
             identity=runner.worker,
             workflows=[Entity],
-            interceptors=[UseRegistry(self._engine.registry)],
+            interceptors=[
+                UseRegistry(self._engine.registry),
+                UseHeartbeatTimeout(self._cluster.heartbeat_timeout),
+            ],
             activities=Activities(self._store, runner, slots).all(),
             unsandboxed_workflow_runner=ObservingRunner(cache, self._note_stuck),
             # This runs workflow code on the event loop, as the native runtime does. In threads,
@@ -122,12 +130,17 @@ class TemporalRuntime:
             debug_mode=True,
             max_cached_workflows=self._capacity.idle_runs,
             max_concurrent_activities=slots.total,
+            max_concurrent_local_activities=slots.total,
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
             max_heartbeat_throttle_interval=timedelta(seconds=1),
             graceful_shutdown_timeout=timedelta(seconds=self._capacity.drain_seconds),
         )
-        async with running(Relay(self._store, client, task_queue).run, trim_cache, erase):
-            await worker.run()
+        relay = Relay(self._store, client, task_queue, lambda: runner.worker_id)
+        async with running(relay.run, trim_cache, erase):
+            try:
+                await worker.run()
+            finally:
+                await runner.finish(self._drained_at - time.monotonic())
 
     async def _wait_for_cluster(self) -> Client:
         try:

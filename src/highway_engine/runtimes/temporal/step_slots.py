@@ -27,17 +27,21 @@ class StepSlots:
         self.total = capacity.busy_runs + capacity.reserve + SPARE_SLOTS
 
     @contextmanager
-    def hold(self, tenant_id: str) -> Iterator[None]:
+    def hold(self, tenant_id: str) -> Iterator[bool]:
+        """Gives whether the step has got a slot."""
         taken = self._running.total() - self._capacity.busy_runs
-        if taken >= 0 and self._running[tenant_id] >= self._capacity.share_of_reserve(taken):
-            delay = min(activity.info().attempt, MAX_DELAY_SECONDS) * random.uniform(0.5, 1)
-            raise ApplicationError(
-                "This worker is at its limit of steps (HWE_BUSY_RUNS). The step has not begun.",
-                category=ApplicationErrorCategory.BENIGN,
-                next_retry_delay=timedelta(seconds=delay),
-            )
-        self._running[tenant_id] += 1
+        has_slot = taken < 0 or self._running[tenant_id] < self._capacity.share_of_reserve(taken)
+        self._running[tenant_id] += has_slot
         try:
-            yield
+            yield has_slot
         finally:
-            self._running[tenant_id] -= 1
+            self._running[tenant_id] -= has_slot
+
+
+def no_slot() -> ApplicationError:
+    delay = min(activity.info().attempt, MAX_DELAY_SECONDS) * random.uniform(0.5, 1)
+    return ApplicationError(
+        "This worker is at its limit of steps (HWE_BUSY_RUNS). The step has not begun.",
+        category=ApplicationErrorCategory.BENIGN,
+        next_retry_delay=timedelta(seconds=delay),
+    )

@@ -15,7 +15,7 @@ from msgspec import field
 from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue, RetryPolicy
 from temporalio.converter import DefaultPayloadConverter, PayloadConverter
-from temporalio.workflow import ActivityConfig
+from temporalio.workflow import ActivityConfig, LocalActivityConfig
 
 from highway_engine.core.events import LogEvent
 from highway_engine.core.runs import RunInfo, Status
@@ -28,21 +28,31 @@ RUNTIME = "temporal"
 DELIVER = "$deliver"
 OPEN, RECORD, SEND, CANCEL = "$open", "$record", "$send", "$cancel"
 
-# Temporal tries an activity again only when its worker was lost. A step's own failures, its
-# retry policy and its time-out are handled by the engine, as they are on the native runtime.
-ACTIVITY = ActivityConfig(
-    start_to_close_timeout=timedelta(days=3650),
-    heartbeat_timeout=timedelta(seconds=5),
-    retry_policy=RetryPolicy(timedelta(seconds=0.1), maximum_interval=timedelta(seconds=10)),
+WITH_LOCAL_ACTIVITIES = 1
+"""The first `ContinueState.version` whose workflows use local activities. 0.1.0 had 0."""
+
+_FOR_EVER = timedelta(days=3650)
+LOCAL_ACTIVITY = LocalActivityConfig(
+    start_to_close_timeout=_FOR_EVER, retry_policy=RetryPolicy(maximum_attempts=1)
 )
-# Mistaking a slow worker for a dead one would leave the outcome unknown, so these wait longer.
-UNREPEATABLE_ACTIVITY = ACTIVITY | ActivityConfig(heartbeat_timeout=timedelta(seconds=10))
 
 # A worker must replay a whole history within this. It is also how long a run waits for one that
 # dies while it is running the workflow's own code.
 TASK_TIMEOUT = timedelta(seconds=20)
 
 _NULL = msgspec.Raw(b"null")
+
+
+def activity_options(heartbeat_timeout: timedelta) -> ActivityConfig:
+    """Temporal tries an activity again only when its worker was lost.
+
+    A step's own failures, retry policy and time-out are the engine's, as on the native runtime.
+    """
+    return ActivityConfig(
+        start_to_close_timeout=_FOR_EVER,
+        heartbeat_timeout=heartbeat_timeout,
+        retry_policy=RetryPolicy(timedelta(seconds=0.1), maximum_interval=timedelta(seconds=10)),
+    )
 
 
 def label(name: str) -> str:
@@ -74,11 +84,15 @@ class WireEvent(msgspec.Struct, omit_defaults=True):
 
 
 class LogSlice(msgspec.Struct, omit_defaults=True):
-    """Committed events, for the workflow to read."""
+    """Events for the workflow to read. All are committed, but for an outcome with no `seq`."""
 
     run: RunInfo
     wire_events: list[WireEvent] = field(name="lines")
     definition: msgspec.Raw = _NULL
+    sent_at: datetime | None = None
+    """Of a delivery. It sets the workflow's clock."""
+    payload_digest: str | None = None
+    """Of the attempt's request, if that is to be dropped as the outcome is written."""
 
     @classmethod
     def of(cls, run: RunInfo, events: list[LogEvent], definition: Json = None) -> Self:
@@ -99,7 +113,7 @@ class EventRef(msgspec.Struct, array_like=True, frozen=True, order=True):
 
 
 class ContinueState(msgspec.Struct):
-    """What a workflow passes on when it continues as new. The snapshot is in the log."""
+    """A workflow's argument, which it passes on to continue as new. The snapshot is in the log."""
 
     batch: int = 0
     """The number of the last batch of events."""
@@ -112,6 +126,8 @@ class ContinueState(msgspec.Struct):
     read_at: datetime | None = None
     """The latest time of any event that was delivered."""
     seen: list[EventRef] = []
+    version: int = 0
+    """Which activities the engine's own code asks for. One history keeps one version."""
 
 
 class StepProgress(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -192,6 +208,21 @@ class AttemptRequest(msgspec.Struct, omit_defaults=True):
     invocation: Invocation | None = None
     payload_digest: str | None = field(default=None, name="parcel")
     """Set if the invocation is in the payload store, where it stays until the attempt ends."""
+    is_local: bool = False
+    read: int | None = None
+    """If set, the step does not start after a pause or a cancel that lies beyond this event."""
+    follows_local: bool = False
+    """A local activity has had the first try."""
+    takes_outcome: bool = False
+    """The workflow can log the step's outcome, in one commit with what follows from it."""
+
+
+class Outcome(msgspec.Struct, omit_defaults=True):
+    """A step's last event, which its activity has left for the workflow to log."""
+
+    key: str
+    wire_event: WireEvent
+    payload_digest: str | None = None
 
 
 class StatusUpdate(msgspec.Struct):
@@ -208,12 +239,18 @@ class EventBatch(msgspec.Struct):
     freed: int = field(name="taken")
     """How many slots of the inbox it frees, by consuming messages."""
     state: StatusUpdate = field(name="standing")
+    outcomes: list[Outcome] = []
+    read: int = 0
+    """The last event that was delivered, which the relay therefore need not send again."""
 
 
 class WriteRequest(msgspec.Struct):
     run: RunInfo
     batches: list[EventBatch]
     seen: list[EventRef] = []
+    number: int | None = None
+    """Of the batch that was sealed for this very activity, if its events have repeatable times."""
+    is_local: bool = False
 
 
 class SendRequest(msgspec.Struct):
@@ -239,6 +276,7 @@ class LogSliceRef(msgspec.Struct):
     run: RunInfo
     seqs: list[int]
     has_definition: bool
+    sent_at: datetime | None = None
 
 
 class WriteRequestRef(msgspec.Struct):

@@ -1,0 +1,91 @@
+"""What one turn costs each part of an installation. These are counts and CPU time, not speeds.
+
+Turns go one at a time, so that no two share a commit.
+"""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+import aiohttp
+import psutil
+
+from benchmarks.on_temporal import ShortSteps
+from benchmarks.site import Site, cpu_seconds
+from benchmarks.workloads import Figures
+from highway_engine.store.embedded import postmaster_pid
+
+TURNS = 40
+LONG_STEP_SECONDS = 20
+
+Meter = Callable[[], Awaitable[Figures]]
+
+
+async def native_costs(site: Site) -> Figures:
+    """Commits, log bytes and CPU for a turn, a job of ten steps and an agent turn."""
+    return await _costs(site, [])
+
+
+async def temporal_costs(site: Site) -> Figures:
+    """The same on Temporal, with its billable actions, and for short steps and a long one."""
+    site.env["HWE_TEMPORAL_ADDRESS"] = await site.start_temporal()
+    (server,) = (each for each in psutil.Process().children() if each.name() == "temporal")
+    while not (found := re.search(r"http://\S+/metrics", (site.folder / "log").read_text())):
+        await asyncio.sleep(0.1)
+    url = found[0]
+
+    async def temporal() -> Figures:
+        return {"temporal_cpu_ms": cpu_seconds(server.pid) * 1000, "actions": await _actions(url)}
+
+    figures = await _costs(site, [temporal])
+    client, before = await site.client(), await _actions(url)
+    await client.start("slow", wait=30, seconds=LONG_STEP_SECONDS)
+    return figures | {f"{LONG_STEP_SECONDS} s step actions": await _actions(url) - before}
+
+
+async def _actions(url: str) -> float:
+    """The server counts them itself, for those who plan a move to Temporal Cloud."""
+    await asyncio.sleep(1.5)  # it publishes its counters every second
+    async with aiohttp.ClientSession() as http, http.get(url) as response:
+        lines = (await response.text()).splitlines()
+    counters = [line for line in lines if line.startswith("action{") and '"default"' in line]
+    return sum(float(line.split()[-1]) for line in counters)
+
+
+async def _costs(site: Site, others: list[Meter]) -> Figures:
+    await site.start_model()
+    engine, client = await site.serve(), await site.client()
+    postmaster = postmaster_pid(site.folder)
+
+    async def own() -> Figures:
+        # A transaction gets an id only if it writes.
+        commits = await site.sql("select pg_snapshot_xmax(pg_current_snapshot())::text::bigint")
+        return {
+            "commits": commits,
+            "wal_bytes": float(await site.sql("select pg_current_wal_lsn() - '0/0'")),
+            "postgres_cpu_ms": cpu_seconds(postmaster) * 1000,
+            "engine_cpu_ms": cpu_seconds(engine.pid) * 1000,
+        }
+
+    short = ShortSteps(client)
+    workloads = {
+        "turn": partial(client.turn, await client.open()),
+        "job": client.job,
+        "agent turn": partial(client.agent_turn, await client.open_agent()),
+    }
+    if others:
+        workloads |= {"short turn": partial(short.turn, await short.open()), "short job": short.job}
+    figures = {}
+    for name, once in workloads.items():
+        await once()
+        before = await _read([*others, own])
+        for _ in range(TURNS):
+            await once()
+        after = await _read([own, *others])
+        figures |= {f"{name} {cost}": (after[cost] - before[cost]) / TURNS for cost in after}
+    return figures
+
+
+async def _read(meters: list[Meter]) -> Figures:
+    return {name: value for meter in meters for name, value in (await meter()).items()}

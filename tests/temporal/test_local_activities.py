@@ -1,0 +1,83 @@
+"""Short steps, and what a turn costs."""
+
+import pytest
+
+from tests.rig import eventually
+from tests.temporal.conftest import WORKFLOWS
+from tests.temporal.test_own_tools import replay, scheduled
+from tests.temporal.workflows import remarked
+
+PATIENT = [*WORKFLOWS, "tests.temporal.patient"]
+
+
+def test_a_step_costs_one_commit_and_a_short_one_no_activity(temporal, cluster):
+    cluster.serve(imports=PATIENT)
+    for short, activities in [(False, ["echo"] * 3), (True, [])]:
+        run = cluster.api().start("relays", short=short)
+        run.wait_status("sleeping")
+        assert run.update("say", "hello") == "hello"
+
+        commits = "select distinct xmin::text from events where run_id = $1 and seq > 2"
+        assert len(cluster.sql(commits, run.id)) == 5, "the message, each step and the reply"
+        assert scheduled(temporal.workflow("show", run.id)) == activities
+
+
+def test_a_short_step_that_is_slow_runs_once_and_can_be_stopped(temporal, api, notes):
+    finished, stopped = (api.start("dawdles", path=notes.path) for _ in range(2))
+    for run in finished, stopped:
+        eventually(lambda run=run: scheduled(temporal.workflow("show", run.id)) == ["work"])
+
+    stopped.do("cancel")
+    assert stopped.ended()["status"] == "cancelled"
+    notes.release("work")
+    assert finished.output() == "work"
+    assert notes.calls() == ["work", "work", "interrupted"]
+
+
+def test_endless_short_steps_can_be_paused_and_cancelled(api):
+    run = api.start("spins")
+    run.wait_event("step_completed", 3)
+    run.do("pause")
+    (paused,) = run.events("workflow_paused")
+    run.do("cancel")
+
+    assert run.ended()["status"] == "cancelled"
+    (asked,) = run.events("cancel_requested")
+    assert not [e for e in run.events("step_started") if paused["seq"] < e["seq"] < asked["seq"]]
+
+
+def test_a_deploy_may_add_or_remove_the_mark(temporal, server, api, monkeypatch):
+    run = api.start(remarked.__name__)
+    run.wait_status("sleeping")
+    monkeypatch.setenv("RELEASE", "next")
+    replay(server, run.id, temporal.workflow("show", run.id))
+
+
+@pytest.fixture
+def cut_off(cluster, notes):
+    """A run whose worker has died after short steps of which Temporal knows nothing."""
+    cluster.serve(worker=False)
+    worker = cluster.worker(imports=PATIENT)
+    run = cluster.api().start("pays_in_time", path=notes.path)
+    run.wait_status("sleeping")
+    run.signal("go")
+    assert worker.popen.wait() == 9
+    return run
+
+
+def test_a_lost_task_decides_as_before_whatever_has_arrived_since(cluster, cut_off, notes):
+    cut_off.signal("abort")
+    cluster.worker(imports=PATIENT)
+
+    assert [cut_off.output()] == cut_off.wait_event("step_started")["input"]
+    assert notes.calls() == ["pay", "crash", "crash"]
+    assert cut_off.payloads("deciding") == [False]
+    assert [step["name"] for step in cut_off.payloads("step_completed")] == ["time", "pay", "crash"]
+    assert len(cut_off.events("wait_completed")) == 2
+
+
+def test_new_code_that_takes_over_a_lost_task_loses_no_event(cluster, cut_off):
+    cluster.worker(imports=PATIENT, env={"RELEASE": "next"})
+
+    assert cut_off.output() == "skipped"
+    assert len(cut_off.events("wait_completed")) == 1
