@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from highway_engine.core.errors import WorkflowStalled as WorkflowStalled
     from highway_engine.core.files import Attachment as Attachment
     from highway_engine.core.files import File as File
+    from highway_engine.core.flow import Debounce as Debounce
     from highway_engine.core.flow import Limit as Limit
     from highway_engine.core.json_schema import TooCostly as TooCostly
     from highway_engine.core.registry import Registry as Registry
@@ -96,7 +97,7 @@ _EXPORTS = {
         ReplayMismatch StepFailed StepTimeout Unauthenticated Unavailable WorkflowStalled
     """,
     "highway_engine.core.files": "Attachment File",
-    "highway_engine.core.flow": "Limit",
+    "highway_engine.core.flow": "Debounce Limit",
     "highway_engine.core.registry": "Registry",
     "highway_engine.core.json_schema": "TooCostly",
     "highway_engine.core.steps": "Retry current_step",

@@ -15,6 +15,7 @@ from highway_engine.core.background import running
 from highway_engine.core.clock import Clock
 from highway_engine.core.dependencies import WorkerDeps
 from highway_engine.core.errors import EngineError, InvalidInput, Unavailable
+from highway_engine.core.flow import EVERY_QUEUE
 from highway_engine.core.registry import Registry, default_registry
 from highway_engine.core.runtime import Runtime
 from highway_engine.core.steps import EngineContext
@@ -26,6 +27,7 @@ from highway_engine.runtimes.shared.capacity import Capacity
 from highway_engine.settings import Settings
 from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.location import database_of
+from highway_engine.store.runs.admission import check_queue
 from highway_engine.store.runs.parking import how_to_serve
 from highway_engine.store.store import Store
 from highway_engine.webhooks.sender import WebhookSender
@@ -83,7 +85,9 @@ class Engine:
             async with Store.open(
                 url, settings.encryption_key, clock, settings.grants, settings.files
             ) as store:
-                announce = partial(store.definitions.announce_python_workflows, workflows)
+                announce = partial(
+                    store.definitions.announce_python_workflows, workflows, registry.flows
+                )
                 await retry_unavailable(announce)
                 store.failover.startup_writes.append(announce)
                 if any(held := await retry_unavailable(store.holds.count)):
@@ -95,13 +99,15 @@ class Engine:
     @asynccontextmanager
     async def working(self) -> AsyncIterator[None]:
         """Execute runs and do the background work until the block ends."""
+        for queue in set(self.settings.queues) - {EVERY_QUEUE}:
+            check_queue(self.runtime.name, queue)
         loops = self._fire_schedules, self._apply_retention, self._sweep_files, self._park_stranded
         housekeeping = self.store.indexer.run, self.store.compactor.run, self.store.steps.run
         webhooks = WebhookSender(self.store, self.settings.tools.allowed_hosts)
         async with (
             self.context.deps.opened(self.registry),
             self.runtime.worker(),
-            running(*loops, webhooks.run, *housekeeping),
+            running(*loops, webhooks.run, self.store.gates.run, *housekeeping),
         ):
             yield
 

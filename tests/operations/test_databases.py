@@ -161,7 +161,7 @@ async def test_a_key_too_long_for_an_index_is_bad_input(database_url):
     workflow = WorkflowDescription(secrets.token_hex(3000))
     async with Store.open(database_url, str) as store:
         with pytest.raises(InvalidInput, match="too long"):
-            await store.definitions.announce_python_workflows([workflow])
+            await store.definitions.announce_python_workflows([workflow], {})
 
 
 def test_a_role_that_may_not_create_tables_is_told_so(new_database):

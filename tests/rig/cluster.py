@@ -101,8 +101,9 @@ class Cluster:
         arguments = ["serve", "--port", str(self.port), *([] if worker else ["--no-worker"])]
         return self._start(arguments, imports, env).wait_for("The API is at")
 
-    def worker(self, *, imports=(), env=None):
-        return self._start(["worker"], imports, env).wait_for("The worker is ready")
+    def worker(self, *, imports=(), env=None, queues=()):
+        arguments = ["worker", *(f"--queue={queue}" for queue in queues)]
+        return self._start(arguments, imports, env).wait_for("The worker is ready")
 
     def token(self, tenant="acme"):
         if tenant not in self._tokens:

@@ -17,6 +17,7 @@ from highway_engine.core.codecs import codec_for
 from highway_engine.core.context import Context
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.fingerprints import fingerprint
+from highway_engine.core.flow import Debounce, Flow, Limit
 from highway_engine.core.registry import Registry, default_registry
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.core.workflows import register
@@ -42,6 +43,8 @@ class Agent:
     `loop` takes each turn in place of the built-in loop, and what it returns is the `output`.
     Messages that leave its window are summarised only if `summarise` says by what: True for the
     agent's model, or a function as `Turn.call_model` takes it.
+
+    `queue`, `concurrency`, `rate` and `debounce` apply to its runs, as those of `@workflow` do.
     """
 
     def __init__(
@@ -55,6 +58,10 @@ class Agent:
         output: Any = None,
         loop: Callable[[Turn], Coroutine[Any, Any, Any]] | None = None,
         summarise: Callable[..., Any] | bool = False,
+        queue: str | None = None,
+        concurrency: Limit | None = None,
+        rate: Limit | None = None,
+        debounce: Debounce | None = None,
         registry: Registry = default_registry,
         **settings: Any,
     ) -> None:
@@ -114,7 +121,7 @@ class Agent:
         # The registry refuses a name that another module has taken, as for `@workflow`.
         workflow.__module__ = _calling_module()
         mark_as_agent(workflow, description)
-        register(name, workflow, registry)
+        register(name, workflow, registry, Flow(queue, concurrency, rate, debounce))
 
     async def chat(
         self,

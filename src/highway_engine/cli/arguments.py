@@ -30,9 +30,13 @@ context_option = click.option(
 )
 
 
+def is_definition_file(text: str) -> bool:
+    return Path(text).is_file() or Path(text).suffix in _DEFINITION_SUFFIXES
+
+
 def workflow_named(text: str) -> JsonObject | str:
     """The definition in this file, or else a name for the server to look up."""
-    if not (Path(text).is_file() or Path(text).suffix in _DEFINITION_SUFFIXES):
+    if not is_definition_file(text):
         return text
     from highway_engine.definitions.files import read_definition  # slow to import
 

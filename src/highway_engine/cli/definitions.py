@@ -5,10 +5,11 @@ from pathlib import Path
 
 import click
 
-from highway_engine.cli.arguments import JSON, context_option, user_option
+from highway_engine.cli.arguments import JSON, context_option, is_definition_file, user_option
 from highway_engine.cli.output import json_option, plain, print_fields, print_json
 from highway_engine.client import Client
 from highway_engine.core.errors import InvalidInput
+from highway_engine.core.flow import MAX_PRIORITY
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.definitions import compile_definition
 from highway_engine.definitions.files import read_definition
@@ -36,39 +37,50 @@ def validate(files: tuple[Path, ...], strict: bool, show: bool) -> None:
 
 
 @click.command()
-@click.argument("file", type=_FILE)
+@click.argument("workflow")
 @click.option("--inputs", default="{}", type=JSON, help="The run's inputs, as an object.")
 @click.option("-i", "--input", "pairs", multiple=True, metavar="NAME=TEXT", help="One text input.")
 @click.option("--wait", is_flag=True, help="Wait for the run to end, and print its output.")
 @click.option("--register", is_flag=True, help="Only store the definition, to be run by its name.")
+@click.option(
+    "--priority",
+    type=click.IntRange(-MAX_PRIORITY, MAX_PRIORITY),
+    help="Where runs wait, a higher one goes first. The default is 0.",
+)
 @user_option
 @context_option
 @json_option
 def submit(
-    file: Path,
+    workflow: str,
     inputs: Json,
     pairs: tuple[str, ...],
     wait: bool,
     register: bool,
+    priority: int | None,
     user_id: str | None,
     context: JsonObject | None,
     as_json: bool,
 ) -> None:
-    """Start a run of a definition in JSON, YAML or highway_dsl Python, and print its id."""
+    """Start a run, and print its id.
+
+    WORKFLOW is a definition's file in JSON, YAML or highway_dsl Python, or a workflow's name.
+    """
     if wait and register:
         raise click.UsageError("--register starts no run, so there is nothing to --wait for.")
     values = _inputs(inputs, pairs)
-    checked = _check(file)
-    if checked is None:
-        raise SystemExit(1)
+    source: Json = workflow
+    if register or is_definition_file(workflow):
+        if (checked := _check(Path(workflow))) is None:
+            raise SystemExit(1)
+        source = checked[0]
     client = Client()
     if register:
-        body = {"workflow_definition": checked[0], "inputs": values, "execute": False}
+        body = {"workflow_definition": source, "inputs": values, "execute": False}
         stored = client.request("POST", "/workflows", body=body)
         del stored["warnings"]
         (print_json if as_json else print_fields)(stored)
         return
-    run = client.submit(checked[0], values, user_id=user_id, context=context)
+    run = client.submit(source, values, user_id=user_id, context=context, priority=priority)
     if wait:
         click.echo(f"Waiting for run {run['workflow_run_id']}.", err=True)
         print_json(client.result(run["workflow_run_id"]))

@@ -221,6 +221,7 @@ def _print_run(run: JsonObject, as_json: bool) -> None:
             "User": run["user_id"],
             "Status": _status(run),
             "At": run["current_step"],
+            **_flow(run),
             "Parent": run["parent_run_id"],
             **_links(run),
             "Started": local_time(run["created_at"]),
@@ -240,7 +241,18 @@ def _status(run: JsonObject) -> str:
         "unknown_outcomes": "outcome unknown",
         "staff": "with staff",
     }
+    if waiting := run.get("waiting_for"):
+        notes["waiting_for"] = f"waits for {waiting['reason']}"
     return " ".join([run["status"], *(f"({note})" for name, note in notes.items() if name in run)])
+
+
+def _flow(run: JsonObject) -> JsonObject:
+    fields = {
+        "Waiting": run.get("waiting_for", {}).get("message"),
+        "Queue": run.get("queue"),
+        "Priority": run.get("priority"),
+    }
+    return {name: value for name, value in fields.items() if value}
 
 
 def _links(run: JsonObject) -> dict[str, str]:

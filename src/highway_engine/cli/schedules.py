@@ -12,6 +12,7 @@ _HEADINGS = ["NAME", "WORKFLOW", "CRON", "ZONE", "NEXT (LOCAL TIME)", "FAILURES"
 _ERROR_WIDTH = 80
 
 name_argument = click.argument("name")
+queue_option = click.option("--queue", help="Send its runs here, and not to the workflow's queue.")
 
 
 @click.group()
@@ -34,6 +35,7 @@ def list_schedules(as_json: bool) -> None:
 @click.option("--inputs", type=JSON, help="Each run's inputs, as a JSON object.")
 @click.option("--max-active-runs", type=int, help="Skip a time while this many are still going.")
 @click.option("--catchup", is_flag=True, help="Start a run for each time that was missed.")
+@queue_option
 @user_option
 @context_option
 @json_option
@@ -45,6 +47,7 @@ def set_schedule(
     inputs: JsonObject | None,
     max_active_runs: int | None,
     catchup: bool,
+    queue: str | None,
     user_id: str | None,
     context: JsonObject | None,
     as_json: bool,
@@ -58,6 +61,7 @@ def set_schedule(
         timezone=timezone,
         max_active_runs=max_active_runs,
         catchup=catchup,
+        queue=queue,
         user_id=user_id,
         context=context,
     )
@@ -72,6 +76,7 @@ def set_schedule(
 @click.option("--inputs", type=JSON, help="Each run's inputs, as a JSON object.")
 @click.option("--max-active-runs", type=int, help="Skip a time while this many are still going.")
 @click.option("--catchup/--no-catchup", default=None, help="Start a run for each missed time.")
+@queue_option
 @user_option
 @context_option
 @json_option

@@ -19,6 +19,7 @@ from highway_engine.api.ports import API_PORT, HOST, listen
 from highway_engine.cli.imports import import_modules, import_option
 from highway_engine.cli.process_group import Inheritance
 from highway_engine.cli.supervisor import Supervisor
+from highway_engine.core.flow import served_queues
 from highway_engine.engine import Engine
 from highway_engine.runtimes.shared import watchdog
 from highway_engine.runtimes.shared.worker_loop import WorkerLoop
@@ -52,12 +53,20 @@ processes_option = click.option(
     metavar="N",
     help="Run N processes, such as one for each core, and replace any that dies.",
 )
+queue_option = click.option(
+    "--queue",
+    "queues",
+    multiple=True,
+    metavar="NAME",
+    help="Serve this queue in place of `default`. Repeat it for several, or give '*' for all.",
+)
 supervised_option = click.option("--supervised", hidden=True)
 
 
 @dataclass(frozen=True)
 class _Options:
     modules: tuple[str, ...]
+    queues: tuple[str, ...]
     monitor: Address | None
     processes: int | None
     supervised: str | None
@@ -72,6 +81,7 @@ class _Options:
 @click.option("--no-worker", is_flag=True, help="Leave the runs to `hwe worker` processes.")
 @click.option("--reload", is_flag=True, help="Deploy each change to a .py file. For development.")
 @import_option
+@queue_option
 @processes_option
 @monitor_option
 @supervised_option
@@ -82,6 +92,7 @@ def serve(host: str, port: int, no_worker: bool, **options: Any) -> None:
 
 @click.command()
 @import_option
+@queue_option
 @processes_option
 @monitor_option
 @supervised_option
@@ -92,6 +103,10 @@ def worker(**options: Any) -> None:
 
 def _start(options: _Options) -> None:
     settings = Settings.from_environment()
+    if options.queues:
+        if not options.with_worker:
+            raise click.UsageError("--queue needs a worker, so it cannot go with --no-worker.")
+        settings = replace(settings, queues=served_queues(options.queues))
     logs.configure(settings.log_format, settings.log_level)
     if options.supervised:
         given = Inheritance.parse(options.supervised)

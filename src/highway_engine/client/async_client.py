@@ -15,6 +15,7 @@ from highway_engine.client.records import (
     FiringRecord,
     LimitsRecord,
     MemoryRecord,
+    QueuesRecord,
     SavedWebhookRecord,
     ScheduleRecord,
     UsageRecord,
@@ -105,6 +106,10 @@ class AsyncClient(RunMethods):
         """What a workflow takes, as `input_schema`. Give its name, or a definition's id."""
         return DescriptionRecord.wrap(await self._get(path("workflows", "descriptions", workflow)))
 
+    async def queues(self) -> QueuesRecord:
+        """The `queues` with their workers, and the `limits` at which runs wait or hold a slot."""
+        return QueuesRecord.wrap(await self._get("/queues"))
+
     async def schedule(
         self,
         name: str,
@@ -115,12 +120,13 @@ class AsyncClient(RunMethods):
         timezone: str = "UTC",
         max_active_runs: int | None = None,
         catchup: bool = False,
+        queue: str | None = None,
         user_id: str | None = None,
         context: JsonObject | None = None,
     ) -> ScheduleRecord:
         """Create the schedule with this name, or replace it."""
         options = drop_none(timezone=timezone, max_active_runs=max_active_runs, catchup=catchup)
-        options |= drop_none(user_id=user_id, context=context)
+        options |= drop_none(user_id=user_id, context=context, queue=queue)
         body = {"job_name": name, "schedule_cron": cron, **workflow_fields(workflow, inputs)}
         return ScheduleRecord.wrap(await self._post("/schedules", body | options))
 

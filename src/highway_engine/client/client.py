@@ -101,6 +101,7 @@ class Client(Blocking[AsyncClient]):
     limits = blocking(AsyncClient.limits)
     set_limits = blocking(AsyncClient.set_limits)
     describe = blocking(AsyncClient.describe)
+    queues = blocking(AsyncClient.queues)
     schedule = blocking(AsyncClient.schedule)
     schedules = blocking(AsyncClient.schedules)
     schedule_history = blocking(AsyncClient.schedule_history)

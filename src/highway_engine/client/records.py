@@ -20,6 +20,7 @@ from highway_engine.schemas.credentials import UserToken
 from highway_engine.schemas.definitions import WorkflowDescription
 from highway_engine.schemas.events import EventView
 from highway_engine.schemas.memories import Memory
+from highway_engine.schemas.queues import QueueList
 from highway_engine.schemas.runs import RunView
 from highway_engine.schemas.schedules import Firing, ScheduleView
 from highway_engine.schemas.steps import Step, StepDetail
@@ -108,6 +109,9 @@ class UserTokenRecord(Record, FieldsOf[UserToken]): ...
 
 
 class DescriptionRecord(Record, FieldsOf[WorkflowDescription]): ...
+
+
+class QueuesRecord(Record, FieldsOf[QueueList]): ...
 
 
 class ScheduleRecord(Record, FieldsOf[ScheduleView]): ...

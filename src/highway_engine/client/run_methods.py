@@ -63,9 +63,11 @@ class RunMethods:
         idempotency_key: str | None = None,
         user_id: str | None = None,
         context: JsonObject | None = None,
+        priority: int | None = None,
     ) -> RunRecord:
         """Start a run of a definition, or of the workflow with this name."""
-        body = workflow_fields(workflow, inputs) | drop_none(user_id=user_id, context=context)
+        body = workflow_fields(workflow, inputs)
+        body |= drop_none(user_id=user_id, context=context, priority=priority)
         query = drop_none(wait=wait)
         return RunRecord.wrap(
             await self._post("/workflows", body, query=query, key=idempotency_key)

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from highway_engine.core.annotations import underlying
 from highway_engine.core.errors import InvalidInput
+from highway_engine.core.flow import Flow
 
 Function: TypeAlias = Callable[..., Any]
 WorkflowFunction: TypeAlias = Callable[..., Awaitable[Any]]
@@ -75,6 +76,7 @@ class Registry:
         self.workflows: dict[str, WorkflowFunction] = {}
         """What each name runs. For an ambiguous name, that is a function that refuses."""
         self.workflow_names = NameTable()
+        self.flows: dict[str, Flow] = {}
         self.tools = NameTable()
         self.agent_tools = NameTable()
         """The functions that agents hold, under names such as "refund of support"."""

@@ -14,6 +14,7 @@ import msgspec
 
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.events import LogEvent
+from highway_engine.core.flow import CONTEXT_KEY, USER_KEY, is_key_of_run, key_value
 from highway_engine.core.limits import MAX_CONTEXT_BYTES, check_name
 from highway_engine.core.values import JsonObject, decode, encode
 
@@ -91,3 +92,10 @@ class RunInfo(msgspec.Struct, frozen=True):
 
     def derive_id(self, label: str) -> str:
         return derive_id(self.id, label)
+
+    def key_value(self, key: str | None, inputs: JsonObject) -> str:
+        """The value of a limit's key. No input can stand in for the run's user or context."""
+        if key and is_key_of_run(key):
+            context = {CONTEXT_KEY + name: value for name, value in self.identity.context.items()}
+            inputs = {USER_KEY: self.user_id, **context}
+        return key_value(key, inputs)

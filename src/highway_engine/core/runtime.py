@@ -4,6 +4,9 @@ from collections.abc import Collection
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
+NATIVE = "native"
+"""The name of the runtime that needs only PostgreSQL."""
+
 
 class Runtime(Protocol):
     name: str

@@ -41,13 +41,22 @@ class Services(Protocol):
 
     async def start_child(
         self, run_id: str, workflow_name: str, inputs: JsonObject, *, is_python: bool
-    ) -> None:
-        """Create a child of this run, once per id. Workflows use `ctx.child`."""
+    ) -> bool:
+        """Create a child of this run, once per id, and say whether it has a limit to wait for.
+
+        Workflows use `ctx.child`.
+        """
 
     async def cancel_child(self, run_id: str) -> None: ...
 
     async def put_schedule(
-        self, job_name: str, cron: str, workflow: str, inputs: JsonObject, version: int | None
+        self,
+        job_name: str,
+        cron: str,
+        workflow: str,
+        inputs: JsonObject,
+        version: int | None,
+        queue: str | None,
     ) -> JsonObject:
         """Create a schedule, once, in UTC, for a workflow's name or a definition's id."""
 

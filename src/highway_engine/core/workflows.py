@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from contextvars import ContextVar
-from functools import lru_cache, partial, wraps
+from functools import lru_cache, wraps
 from typing import Any, TypeAlias, TypeVar, overload
 
 from highway_engine.core.codecs import refuse_masked, result_codec, shown_result, storage_codec
@@ -12,6 +12,7 @@ from highway_engine.core.codecs.comparison import SECRET_ADVICE
 from highway_engine.core.codecs.with_msgspec import MsgspecCodec
 from highway_engine.core.context import TYPED_VALUES, Context
 from highway_engine.core.errors import InvalidInput
+from highway_engine.core.flow import NO_FLOW, Debounce, Flow, Limit, checked_flow
 from highway_engine.core.limits import check_name
 from highway_engine.core.parameters import (
     Parameter,
@@ -48,34 +49,66 @@ def workflow(function: _Function, /, *, registry: Registry = ...) -> _Function: 
 
 
 @overload
-def workflow(*, registry: Registry = ...) -> Callable[[_Function], _Function]: ...
+def workflow(
+    *,
+    queue: str | None = ...,
+    concurrency: Limit | None = ...,
+    rate: Limit | None = ...,
+    debounce: Debounce | None = ...,
+    registry: Registry = ...,
+) -> Callable[[_Function], _Function]: ...
 
 
 def workflow(
-    function: WorkflowFunction | None = None, /, *, registry: Registry = default_registry
+    function: WorkflowFunction | None = None,
+    /,
+    *,
+    queue: str | None = None,
+    concurrency: Limit | None = None,
+    rate: Limit | None = None,
+    debounce: Debounce | None = None,
+    registry: Registry = default_registry,
 ) -> Any:
     """Register an async function as a workflow under its own name.
 
     A name that begins with an underscore can be started only as a child, never by a client.
     A workflow that a run defines is not registered, since no worker could find it again.
+
+    Only the workers of `queue` execute its runs. A run starts once `debounce`, `concurrency` and
+    `rate` allow it.
     """
-    if function is None:
-        return partial(workflow, registry=registry)
-    name, is_async = function.__name__, inspect.iscoroutinefunction(function)
-    if not is_async:
-        raise InvalidInput(f"Workflow '{name}' must be declared with `async def`.")
-    register(name, function, registry)
-    return function
+
+    def declare(function: _Function) -> _Function:
+        name, is_async = function.__name__, inspect.iscoroutinefunction(function)
+        if not is_async:
+            raise InvalidInput(f"Workflow '{name}' must be declared with `async def`.")
+        register(name, function, registry, Flow(queue, concurrency, rate, debounce))
+        return function
+
+    return declare if function is None else declare(function)
 
 
-def register(name: str, function: WorkflowFunction, registry: Registry) -> None:
+def register(
+    name: str, function: WorkflowFunction, registry: Registry, flow: Flow = NO_FLOW
+) -> None:
     check_name("A workflow's name", name)
+    if flow != NO_FLOW:
+        flow = _checked_flow(name, function, flow)
     if is_inside_run():
         return
     names = registry.workflow_names
     names.check_module("workflow", name, function)
     names.add(name, function)
     registry.workflows[name] = function if len(names[name]) == 1 else _ambiguous(name, function)
+    registry.flows[name] = flow
+
+
+def _checked_flow(name: str, function: WorkflowFunction, flow: Flow) -> Flow:
+    parameters = list(inspect.signature(function).parameters.values())[1:]
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters)
+    inputs = None if takes_any else [each.name for each in parameters]
+    defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
+    return checked_flow(f"workflow '{name}'", flow, inputs, defaults)
 
 
 def is_inside_run() -> bool:

@@ -3,8 +3,11 @@
 import asyncio
 from datetime import UTC, datetime
 
+import msgspec
+
 from highway_engine.core.cron import next_time
 from highway_engine.core.errors import InvalidInput
+from highway_engine.core.flow import Debounce, Flow, Limit, checked_flow
 from highway_engine.core.limits import check_name
 from highway_engine.core.registry import Registry, default_registry
 from highway_engine.core.semaphores import keyed_semaphore
@@ -22,13 +25,13 @@ from highway_engine.definitions.compile.decision_readers import link_decision_re
 from highway_engine.definitions.compile.descriptions import describe_definition
 from highway_engine.definitions.compile.policies import compile_retry
 from highway_engine.definitions.compile.validation import read_struct
-from highway_engine.definitions.document import Workflow
+from highway_engine.definitions.document import CallLimit, DebouncePolicy, Workflow
 from highway_engine.definitions.errors import InvalidDefinition
 from highway_engine.definitions.interpret.definition import Definition, ScheduleOptions
 from highway_engine.definitions.interpret.run import Symbols
 from highway_engine.definitions.limits import MAX_COMPILING, MAX_TEMPLATES
 from highway_engine.definitions.operators import OPERATORS, compile_node
-from highway_engine.language.durations import in_utc
+from highway_engine.language.durations import in_utc, seconds_of
 from highway_engine.language.limits import MAX_WORK
 from highway_engine.language.meter import OPERATION, WorkMeter
 
@@ -94,6 +97,7 @@ def _compile(workflow: Workflow, context: CompileContext) -> Definition:
         symbols=symbols,
         deadline_seconds=workflow.deadline_seconds or workflow.timeout_seconds,
         deadline_cancels=workflow.deadline_action == "cancel",
+        flow=_flow(workflow, context),
     )
 
 
@@ -123,6 +127,28 @@ def _check_names(context: CompileContext) -> None:
     for name, field in context.compilation.dollar_names.items():
         if name in known:
             context.warn(field, f"${{{name}}} stays as it is. A template is {{{{{name}}}}}.")
+
+
+def _flow(workflow: Workflow, problems: Problems) -> Flow:
+    flow = Flow()
+    for option in "queue", "concurrency", "rate", "debounce":
+        if (given := getattr(workflow, option)) is not None:
+            with problems.checking(option):
+                asked = msgspec.structs.replace(flow, **{option: _flow_option(given)})
+                flow = checked_flow("the workflow", asked, None, workflow.variables)
+    return flow
+
+
+def _flow_option(given: str | CallLimit | DebouncePolicy) -> str | Limit | Debounce:
+    if isinstance(given, CallLimit):
+        return Limit(given.count, _seconds(given.per), given.key)
+    if isinstance(given, DebouncePolicy):
+        return Debounce(seconds_of(given.seconds), given.key, _seconds(given.max_wait))
+    return given
+
+
+def _seconds(duration: str | float | None) -> float | None:
+    return None if duration is None else seconds_of(duration)
 
 
 def _schedule(workflow: Workflow, problems: Problems) -> ScheduleOptions | None:

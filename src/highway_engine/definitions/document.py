@@ -56,7 +56,7 @@ class CircuitBreakerPolicy(StrictStruct):
 
 
 class CallLimit(StrictStruct):
-    """At most `count` calls at once or, with `per`, in any such period. For each value of `key`."""
+    """At most `count` at once or, with `per`, in any such period. For each value of `key`."""
 
     count: Count
     per: Duration | None = None
@@ -235,6 +235,14 @@ class AgentOperator(Operator, tag="agent"):
     """The fields that `agents` reads. In a document they stand beside the common ones."""
 
 
+class DebouncePolicy(StrictStruct):
+    """A run starts after `seconds` with no newer run of its `key`, which would replace it."""
+
+    seconds: Duration
+    key: Name | None = None
+    max_wait: Duration | None = None
+
+
 class Workflow(StrictStruct):
     """A workflow definition."""
 
@@ -254,4 +262,8 @@ class Workflow(StrictStruct):
     catchup: bool = False
     is_paused: bool = False
     max_active_runs: Count = 1
+    queue: str | None = None
+    concurrency: CallLimit | None = None
+    rate: CallLimit | None = None
+    debounce: DebouncePolicy | None = None
     schema: str | None = msgspec.field(default=None, name="$schema")

@@ -10,6 +10,7 @@ from highway_engine.core.runs import Status
 from highway_engine.core.values import JsonObject
 from highway_engine.schemas.common import Paged, PageSize, Seconds, Version
 from highway_engine.schemas.definitions import WorkflowSource
+from highway_engine.schemas.queues import Priority, WaitingFor
 from highway_engine.schemas.usage import UsageRow
 
 Attention = Literal["unknown_outcome", "parked", "failed", "no_worker", "with_staff"]
@@ -87,6 +88,12 @@ class RunView(msgspec.Struct, omit_defaults=True):
     """Who has taken its chat over, until they give it back."""
     actions: list[RunAction] | None = None
     """What this token may do to the run now. Absent in lists."""
+    queue: str | None = None
+    """Absent if it is the default."""
+    priority: int = 0
+    """Absent if it is 0."""
+    waiting_for: WaitingFor | None = None
+    """Present while a limit or the lack of a worker keeps the run from going on."""
     warnings: list[JsonObject] | None = None
     """Only in the response to a submission: likely mistakes in its definition."""
 
@@ -96,6 +103,8 @@ class Submission(WorkflowSource, kw_only=True):
     """Whom the run is for. Its children, retries and forks inherit this and `context`."""
     context: JsonObject | None = None
     """Facts for tools, instructions and approval rules. No model or user's token is shown it."""
+    priority: Priority | None = None
+    """Where runs wait for a limit or a worker, a higher one goes first. The default is 0."""
     execute: bool = True
     """False only stores the definition."""
     version: Version | str | None = None

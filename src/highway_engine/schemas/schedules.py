@@ -30,6 +30,8 @@ class ScheduleSpec(msgspec.Struct):
     user_id: str | None = None
     """Whom its runs are for. Erasing that user deletes the schedule."""
     context: JsonObject | None = None
+    queue: str | None = None
+    """Its runs go to this queue, and not to their workflow's."""
 
 
 class Schedule(ScheduleSpec, kw_only=True):
@@ -68,6 +70,7 @@ class NewSchedule(WorkflowSource, kw_only=True, forbid_unknown_fields=True):
     catchup: bool = False
     user_id: str | None = None
     context: JsonObject | None = None
+    queue: str | None = None
 
 
 class ScheduleChange(msgspec.Struct, forbid_unknown_fields=True):
@@ -84,6 +87,7 @@ class ScheduleChange(msgspec.Struct, forbid_unknown_fields=True):
     catchup: bool | UnsetType = UNSET
     user_id: str | UnsetType | None = UNSET
     context: JsonObject | UnsetType | None = UNSET
+    queue: str | UnsetType | None = UNSET
 
 
 class ScheduleList(msgspec.Struct):

@@ -34,7 +34,12 @@ async def store_inline(
     definition, document = await compile_inline(ctx, source)
     name, python_dsl = definition.name, source.python_dsl
     return definition, await ctx.store.definitions.save(
-        ctx.tenant_id, name, document, registered=registered, python_dsl=python_dsl
+        ctx.tenant_id,
+        name,
+        document,
+        registered=registered,
+        python_dsl=python_dsl,
+        flow=definition.flow,
     )
 
 

@@ -17,11 +17,13 @@ from highway_engine.core.events import (
 from highway_engine.core.runs import Identity
 from highway_engine.core.values import JsonObject, encode
 from highway_engine.schemas.approvals import Approval
+from highway_engine.schemas.queues import WaitingFor
 from highway_engine.schemas.runs import RunView
 from highway_engine.service.context import RequestContext
 from highway_engine.service.principal import Principal
 from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.files.catalog import Owner
+from highway_engine.store.flow.reports import RunFlow
 from highway_engine.store.runs.queries import Run
 from highway_engine.store.runs.summaries import RunLinks, RunSummary
 
@@ -59,8 +61,13 @@ async def only_visible(
 
 async def run_views(ctx: RequestContext, runs: list[Run]) -> list[RunView]:
     """With their titles and costs."""
-    summaries = await ctx.store.summaries.of(ctx.tenant_id, [run.info.id for run in runs])
-    return [run_view(ctx.principal, run, summary=summaries[run.info.id]) for run in runs]
+    ids = [run.info.id for run in runs]
+    summaries = await ctx.store.summaries.of(ctx.tenant_id, ids)
+    flows = await ctx.store.flow.of_runs(ids)
+    return [
+        run_view(ctx.principal, run, summary=summaries[id], flow=flows.get(id))
+        for id, run in zip(ids, runs, strict=True)
+    ]
 
 
 def run_view(
@@ -68,9 +75,11 @@ def run_view(
     run: Run,
     warnings: list[JsonObject] | None = None,
     summary: RunSummary | None = None,
+    flow: RunFlow | None = None,
 ) -> RunView:
     run = _visible_run(principal, run)
     links = _visible_links(principal, summary.links) if summary else RunLinks()
+    flow = _visible_flow(principal, flow) if flow else RunFlow()
     return RunView(
         workflow_run_id=run.info.id,
         workflow_name=run.info.workflow_name,
@@ -99,6 +108,9 @@ def run_view(
         schedule_id=links.schedule_id,
         unknown_outcomes=links.unknown_outcomes,
         staff=summary.staff if summary and not run.has_ended else None,
+        queue=flow.queue,
+        priority=flow.priority,
+        waiting_for=None if run.has_ended else flow.waiting_for,
         warnings=warnings or None,
     )
 
@@ -125,6 +137,14 @@ def _visible_links(principal: Principal, links: RunLinks) -> RunLinks:
     if not principal.may(Permission.VIEW_WORKFLOW_STATUS):
         return RunLinks()
     return RunLinks(links.cancel_requested, unknown_outcomes=links.unknown_outcomes)
+
+
+def _visible_flow(principal: Principal, flow: RunFlow) -> RunFlow:
+    """A key's value may come from the context, which a chat's user is not shown."""
+    if not principal.is_scoped or principal.may(Permission.VIEW_WORKFLOW_STATUS):
+        return flow
+    waiting = flow.waiting_for
+    return RunFlow(waiting_for=waiting and WaitingFor(waiting.reason, "It waits for its turn."))
 
 
 def file_reader(principal: Principal) -> Owner:

@@ -15,6 +15,7 @@ import msgspec
 import platformdirs
 
 from highway_engine.core.errors import InvalidInput
+from highway_engine.core.flow import DEFAULT_QUEUE, served_queues
 from highway_engine.core.grants import Grants
 from highway_engine.core.steps import current_step
 from highway_engine.core.suggestions import did_you_mean
@@ -52,6 +53,13 @@ def _origins(text: str) -> tuple[str, ...]:
     return origins
 
 
+def _queues(text: str) -> tuple[str, ...]:
+    try:
+        return served_queues(parsing.items(text))
+    except InvalidInput:
+        raise WrongValue("list names of queues, such as default,gpu") from None
+
+
 def _grants(text: str) -> Grants:
     parts = ((item if ":" in item else f"{item}:*").partition(":") for item in parsing.items(text))
     patterns = tuple((tenant.strip(), name.strip()) for tenant, _, name in parts)
@@ -81,6 +89,7 @@ class Settings:
     requests_per_second: int = setting("HWE_REQUESTS_PER_SECOND", positive, 10_000)
     streams_per_tenant: int = setting("HWE_STREAMS_PER_TENANT", positive, 10_000)
 
+    queues: tuple[str, ...] = setting("HWE_QUEUES", _queues, (DEFAULT_QUEUE,))
     busy_runs: int = setting("HWE_BUSY_RUNS", positive, 1000)
     idle_runs: int = setting("HWE_IDLE_RUNS", count, 2000)
     idle_bytes: int = setting("HWE_IDLE_BYTES", count, 256 * 2**20)

@@ -63,21 +63,31 @@ class RunServices:
 
     async def start_child(
         self, run_id: str, workflow_name: str, inputs: JsonObject, *, is_python: bool
-    ) -> None:
+    ) -> bool:
         start = self._tables.admission.start_child
-        await retry_unavailable(start, self._run, run_id, workflow_name, inputs, is_python)
+        return await retry_unavailable(start, self._run, run_id, workflow_name, inputs, is_python)
 
     async def cancel_child(self, run_id: str) -> None:
         await retry_unavailable(self._tables.children.cancel_child, self._run, run_id)
 
     async def put_schedule(
-        self, job_name: str, cron: str, workflow: str, inputs: JsonObject, version: int | None
+        self,
+        job_name: str,
+        cron: str,
+        workflow: str,
+        inputs: JsonObject,
+        version: int | None,
+        queue: str | None,
     ) -> JsonObject:
         target = await retry_unavailable(
             self._tables.definitions.resolve, self._tenant_id, workflow, version
         )
         definition_id = None if target.is_latest else target.definition_id
-        spec = ScheduleSpec(job_name, cron, target.name, definition_id, inputs)
+        if queue and await retry_unavailable(
+            self._tables.definitions.predates_queues, self._run.definition_id
+        ):
+            queue = None  # it had no effect then, so no worker is known to serve it
+        spec = ScheduleSpec(job_name, cron, target.name, definition_id, inputs, queue=queue)
         schedule = await retry_unavailable(self._tables.schedules.add, self._tenant_id, spec)
         return dict(decode(encode(schedule)))
 

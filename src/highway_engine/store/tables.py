@@ -13,6 +13,9 @@ from highway_engine.store.coordination.task_claims import TaskClaims
 from highway_engine.store.database.notifier import Notifier
 from highway_engine.store.database.pool import Database
 from highway_engine.store.files.catalog import Files
+from highway_engine.store.flow.gates import Gates
+from highway_engine.store.flow.placement import Placements
+from highway_engine.store.flow.reports import FlowReports
 from highway_engine.store.log.compaction import Compactor
 from highway_engine.store.log.conversations import ConversationReader
 from highway_engine.store.log.feed import Feed
@@ -90,8 +93,10 @@ class Tables:
         self.indexer = Indexer(db, self.events)
         self.summaries = Summaries(db, self.indexer)
         self.creator = RunCreator(engine_db, notifier, clock)
-        forks = Forks(db, self.events, self.creator, notifier, clock)
-        self.admission = RunAdmission(self.runs, self.definitions, self.creator, forks, self.limits)
+        forks = Forks(db, self.events, self.creator, clock)
+        self.admission = RunAdmission(
+            self.runs, self.definitions, self.creator, forks, self.limits, Placements(db)
+        )
         self.approvals = Approvals(db, self.log, clock)
         self.control = RunControl(self.log, self.runs, self.events, self.approvals)
         self.children = ChildRuns(db, self.runs, self.control)
@@ -100,6 +105,8 @@ class Tables:
         self.erasure = UserErasure(db, self.tokens, self.control, self.deletion, self.files)
 
         self.claims = Claims(engine_db)
+        self.gates = Gates(engine_db, self.control, notifier, clock)
+        self.flow = FlowReports(db, self.claims)
         self.schedules = Schedules(db, self.admission, clock)
         self.firings = Firings(db)
 

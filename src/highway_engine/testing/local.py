@@ -15,6 +15,7 @@ from highway_engine.api.routing import PREFIX
 from highway_engine.api.server import serving
 from highway_engine.client import Client
 from highway_engine.core.errors import Conflict
+from highway_engine.core.flow import EVERY_QUEUE
 from highway_engine.core.registry import Registry, default_registry
 from highway_engine.core.runs import Status
 from highway_engine.core.values import Json
@@ -100,6 +101,7 @@ class LocalEngine:
             data_dir=folder,
             temporal_address=None,
             drain_seconds=0,
+            queues=(EVERY_QUEUE,),
         )
         with listen(0) as listener:
             url = f"http://{HOST}:{listener.getsockname()[1]}{PREFIX}"

@@ -25,6 +25,7 @@ from highway_engine.service.operations import (
     memories,
     messages,
     overview,
+    queues,
     runs,
     schedules,
     staff,
@@ -93,6 +94,7 @@ ROUTES = {
         Route("GET", "/attention", overview.get_attention),
         Route("GET", "/activity", overview.get_activity),
     ],
+    "queues": [Route("GET", "/queues", queues.list_queues)],
     "events": [
         Route("GET", "/workflows/{run_id}/events", events.list_events),
         Route("GET", "/workflows/{run_id}/events/stream", stream.stream_events, 200, 204),

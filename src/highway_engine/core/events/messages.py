@@ -20,6 +20,8 @@ class ChildStarted(Payload):
     type = "child_started"
     run_id: str
     workflow_name: str
+    is_limited: bool = False
+    """It starts only once its workflow's limits allow."""
 
 
 class ChildEnded(Payload):

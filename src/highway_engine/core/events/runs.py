@@ -16,6 +16,8 @@ class WorkflowStarted(Payload):
     seed: str
     user_id: str | None = None
     context: JsonObject = field(default_factory=dict)
+    is_queued: bool = False
+    """It has a limit or a named queue, so its time counts from when it gets a worker."""
 
 
 class WorkflowPaused(Payload):

@@ -5,6 +5,7 @@ from typing import Literal
 
 from highway_engine.core.cron import next_time
 from highway_engine.core.errors import InvalidInput
+from highway_engine.core.flow import queue_name
 from highway_engine.core.steps import current_step
 from highway_engine.core.suggestions import did_you_mean
 from highway_engine.core.values import Json, JsonObject
@@ -71,8 +72,9 @@ def _check_cron(arguments: JsonObject, context: CompileContext) -> None:
     if "cron_expression" in arguments:
         with context.checking("cron_expression"):
             next_time(arguments["cron_expression"], "UTC", datetime.now(UTC))
-    if "target_queue" in arguments:
-        context.warn("target_queue", "This has no effect, since all workers share one queue.")
+    if arguments.get("target_queue") and not context.compilation.is_stored:
+        with context.checking("target_queue"):
+            queue_name(arguments["target_queue"])
 
 
 @function_tool(check=_check_cron)
@@ -92,13 +94,23 @@ async def durable_cron(
     workflow = _first_given(exact, workflow_name, target.workflow_name)
     version = None if exact else workflow_version
     args = job_name, cron_expression, workflow, target.inputs or {}, version
-    return await task.ctx.step(task.id, _schedule, *args, kind="task")
+    # The queue stays out of the fingerprint, which runs that began before it counted have logged.
+    return await task.ctx.step(
+        task.id, _schedule, *args, target_queue or None, kind="task", logged_input=args
+    )
 
 
 async def _schedule(
-    job_name: str, cron: str, workflow: str, inputs: JsonObject, version: int | None
+    job_name: str,
+    cron: str,
+    workflow: str,
+    inputs: JsonObject,
+    version: int | None,
+    queue: str | None,
 ) -> JsonObject:
-    return await current_step().services.put_schedule(job_name, cron, workflow, inputs, version)
+    return await current_step().services.put_schedule(
+        job_name, cron, workflow, inputs, version, queue
+    )
 
 
 async def _wait(task: TaskContext, branches: dict[str, Frame], seconds: float | None) -> JsonObject:

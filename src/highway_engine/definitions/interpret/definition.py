@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 import msgspec
 
 from highway_engine.core.context import Context
+from highway_engine.core.flow import Flow
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.definitions.errors import Problem
 from highway_engine.definitions.interpret.concurrency import within
@@ -37,6 +38,7 @@ class Definition:
     symbols: Symbols
     deadline_seconds: float | None
     deadline_cancels: bool
+    flow: Flow
 
     async def run(self, ctx: Context, inputs: JsonObject) -> Json:
         run = DefinitionRun(self.symbols, ctx, inputs)

@@ -27,4 +27,7 @@ class NativeRuntime:
         return False
 
     def worker(self) -> AbstractAsyncContextManager[object]:
-        return Worker(self._store, self._engine, self._load_program, self._capacity).working()
+        queues = self._engine.settings.queues
+        return Worker(
+            self._store, self._engine, self._load_program, self._capacity, queues
+        ).working()

@@ -4,14 +4,16 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Self
 
 from highway_engine.core.background import running
 from highway_engine.core.errors import Unavailable
+from highway_engine.core.flow import DEFAULT_QUEUE, EVERY_QUEUE
 from highway_engine.core.registry import Registry
+from highway_engine.core.runtime import NATIVE
 from highway_engine.core.steps import EngineContext
 from highway_engine.runtimes.native.active_run import ActiveRun
 from highway_engine.runtimes.shared.cache import RunCache
@@ -28,13 +30,17 @@ from highway_engine.store.store import Store
 
 logger = logging.getLogger(__name__)
 
-RUNTIME = "native"
+RUNTIME = NATIVE
 POLL_SECONDS = 0.25
 CLAIM_BATCH = 100
 RECONCILE_SECONDS = 10
+OLDEST_EVERY = 10
+"""In a backlog, one claim in this many ignores priorities, so that nobody starves."""
 
 
-def _can_run(new: RunToCreate, registry: Registry) -> bool:
+def _can_run(new: RunToCreate, registry: Registry, queues: Sequence[str]) -> bool:
+    if new.placement.tickets or not (new.placement.queue in queues or EVERY_QUEUE in queues):
+        return False
     is_known = new.run.definition_id is not None or new.run.workflow_name in registry.workflows
     return is_known and new.runtime == RUNTIME
 
@@ -43,17 +49,24 @@ class Worker:
     """Implements `worker_context.WorkerContext` and `store.runs.creation.LocalWorker`."""
 
     def __init__(
-        self, store: Store, engine: EngineContext, load_program: ProgramLoader, capacity: Capacity
+        self,
+        store: Store,
+        engine: EngineContext,
+        load_program: ProgramLoader,
+        capacity: Capacity,
+        queues: Sequence[str] = (DEFAULT_QUEUE,),
     ) -> None:
         self.store = store
         self.engine = engine
         self.load_program = load_program
         self.draining = False
         self._capacity = capacity
+        self._queues = queues
         self._id: int | None = None
         self._runs: dict[str, ActiveRun] = {}
         self._idle = RunCache(capacity.idle_runs, capacity.idle_bytes, self._evict)
         self._in_reserve: set[str] = set()
+        self._with_tickets: set[str] = set()
         self._contended: set[str] = set()
         self._isolation = CrashIsolation()
         self._seek_suspect_at = 0.0
@@ -61,8 +74,9 @@ class Worker:
         self._work = asyncio.Event()
         self._full = False
         self._backlog = False
+        self._claims_in_backlog = 0
         notify = partial(store.notifier.notify, WORK)
-        self._heartbeat = Heartbeat(store, RUNTIME, self._on_registered, notify)
+        self._heartbeat = Heartbeat(store, RUNTIME, self._on_registered, notify, self._queues)
         self.name = self._heartbeat.name
 
     @asynccontextmanager
@@ -102,6 +116,9 @@ class Worker:
         if self._runs.get(run_id) is run:
             del self._runs[run_id]
             self._idle.forget(run_id)
+            if run_id in self._with_tickets:
+                self._with_tickets.remove(run_id)
+                self.store.gates.wake()
             self._in_reserve.discard(run_id)
             self._on_slot_freed()
 
@@ -109,13 +126,16 @@ class Worker:
         """New runs do not overtake those that wait for a worker."""
         is_open = len(batch) <= self._free_slots and not (self._backlog or self.draining)
         return [
-            self._id if is_open and _can_run(new, self.engine.registry) else None for new in batch
+            self._id if is_open and _can_run(new, self.engine.registry, self._queues) else None
+            for new in batch
         ]
 
     def take(self, worker_id: int, claim: Claim) -> None:
         if worker_id == self._id:
             if former := self._runs.get(claim.run.id):
                 former.journal.close_after_rewind()  # a failover has lost its claim
+            if claim.has_tickets:
+                self._with_tickets.add(claim.run.id)
             run = self._runs[claim.run.id] = ActiveRun(self, claim)
             run.may_piggyback = claim.run.id not in self._contended
 
@@ -171,12 +191,12 @@ class Worker:
         free, is_fair = max(self._free_slots, 0), self._backlog
         self._in_reserve.clear()  # they all fit within the limit now
         if is_fair:
-            claims = await self._claim(
-                worker_id, free, ClaimOrder.FAIR, TenantLoad(self._busy_by_tenant())
-            )
+            claims = await self._claim_fairly(worker_id, free)
         else:
             claims = await self._claim(worker_id, free, ClaimOrder.OLDEST)
         self._backlog = len(claims) == free
+        if not self._backlog:
+            self._claims_in_backlog = 0
         if self._backlog or is_fair:
             self._work.set()
         if time.monotonic() > self._seek_suspect_at and self._isolation.may_start_suspect:
@@ -186,9 +206,17 @@ class Worker:
         """Reserve slots are counted separately, since idle runs that wake may exceed any limit."""
         self._backlog = True
         if share := self._capacity.share_of_reserve(len(self._in_reserve)):
-            load = TenantLoad(self._busy_by_tenant(), limit=share)
-            claims = await self._claim(worker_id, min(share, CLAIM_BATCH), ClaimOrder.FAIR, load)
+            claims = await self._claim_fairly(worker_id, min(share, CLAIM_BATCH), share)
             self._in_reserve |= {claim.run.id for claim in claims} & self._runs.keys()
+
+    async def _claim_fairly(
+        self, worker_id: int, limit: int, share: int | None = None
+    ) -> list[Claim]:
+        by_priority = (self._claims_in_backlog + 1) % OLDEST_EVERY > 0
+        load = TenantLoad(self._busy_by_tenant(), share, by_priority)
+        claims = await self._claim(worker_id, limit, ClaimOrder.FAIR, load)
+        self._claims_in_backlog += bool(claims)
+        return claims
 
     def _busy_by_tenant(self) -> Counter[str]:
         busy = self._runs.keys() - self._idle.run_ids
@@ -215,6 +243,7 @@ class Worker:
             limit,
             order,
             load,
+            self._queues,
         )
         for claim in claims:
             self.take(worker_id, claim)

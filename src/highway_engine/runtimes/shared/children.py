@@ -22,8 +22,10 @@ async def run_child(driver: Driver, parent: RunInfo, call: ChildCall) -> Json:
         starting = step("start", _start, new_id, call)
         starting.input = call.inputs
         starting.fingerprint = fingerprint(call.inputs, parent.id)
-        run_id: str = await driver.step(starting)
-        driver.record(LogEvent.new(ChildStarted(run_id, call.workflow_name)))
+        created = await driver.step(starting)
+        is_limited = not isinstance(created, str)
+        run_id: str = created["limited"] if is_limited else created
+        driver.record(LogEvent.new(ChildStarted(run_id, call.workflow_name, is_limited)))
         return run_id
 
     child_id = parent.derive_id(call.id)
@@ -53,11 +55,11 @@ def _end_of(child_id: str, wait_id: str, call: ChildCall) -> Wait:
     return Wait(wait_id, (name,), None, call.workflow_name)
 
 
-async def _start(child_id: str, call: ChildCall) -> str:
-    await current_step().services.start_child(
+async def _start(child_id: str, call: ChildCall) -> str | dict[str, str]:
+    is_limited = await current_step().services.start_child(
         child_id, call.workflow_name, call.inputs, is_python=call.is_python
     )
-    return child_id
+    return {"limited": child_id} if is_limited else child_id
 
 
 async def _cancel(child_id: str) -> None:

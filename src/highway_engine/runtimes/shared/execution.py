@@ -291,6 +291,8 @@ class Execution:
         try:
             ctx = Context(self, self.run, start.seed, snapshot, self._registry)
             running_workflow.set(ctx)
+            if start.is_queued:  # or its wait to start would use up its first sleep or time-out
+                await ctx.update_now()
             output = await program(ctx, start.inputs)
             self._end(LogEvent.new(events.WorkflowCompleted(output)))
         except BaseException as error:

@@ -11,12 +11,13 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, closing, suppress
 from threading import Event
 
 from highway_engine.core.background import running
 from highway_engine.core.errors import Unavailable
+from highway_engine.core.flow import DEFAULT_QUEUE
 from highway_engine.runtimes.shared import heartbeat_proxy
 from highway_engine.runtimes.shared.leases import LeaseMonitor, process_identity
 from highway_engine.store.database.pool import fresh_session, outages
@@ -39,6 +40,7 @@ class Heartbeat:
         runtime: str,
         on_registered: Callable[[int], None],
         on_freed: Callable[[], None] = lambda: None,
+        queues: Sequence[str] = (DEFAULT_QUEUE,),
     ) -> None:
         """`on_registered` gets each id that the worker registers under. `on_freed` is called when a
         dead worker's runs have been released."""
@@ -47,6 +49,7 @@ class Heartbeat:
         self._worker_ids = store.failover.worker_ids
         self.name = f"{socket.gethostname()}:{os.getpid()}"
         self._runtime = runtime
+        self._queues = queues
         self._on_registered = on_registered
         self._on_freed = on_freed
         self._worker_id: int | None = None
@@ -133,7 +136,7 @@ class Heartbeat:
         known = self._worker_id
         if known is None or not await lease.heartbeat(known, self._clock.behind):
             self._worker_id = await lease.register(
-                self._runtime, process_identity(os.getpid()), self._clock.behind
+                self._runtime, process_identity(os.getpid()), self._clock.behind, self._queues
             )
         self._update_proxy()  # before the worker claims a run whose step may hold the GIL
         if self._worker_id and self._worker_id != known:

@@ -8,6 +8,7 @@ from msgspec.structs import asdict
 
 from highway_engine.core.access import Permission
 from highway_engine.core.errors import Conflict, NotFound
+from highway_engine.core.flow import queue_name
 from highway_engine.schemas.schedules import (
     HistoryQuery,
     NewSchedule,
@@ -20,6 +21,7 @@ from highway_engine.schemas.schedules import (
 )
 from highway_engine.service.context import RequestContext, requires
 from highway_engine.service.sources import find_target, is_inline, store_inline
+from highway_engine.store.runs.admission import check_queue
 from highway_engine.store.tenants.definitions import Target
 
 
@@ -28,6 +30,7 @@ async def create_schedule(
     ctx: RequestContext, request: NewSchedule, idempotency_key: str | None = None
 ) -> ScheduleView:
     """Start a workflow on a schedule. A name without `version_pin` follows its latest version."""
+    queue = _checked_queue(ctx, request.queue)
     if is_inline(request):
         _, stored = await store_inline(ctx, request, registered=True)
         target = Target(stored.workflow_name, stored.definition_id)
@@ -45,12 +48,19 @@ async def create_schedule(
         catchup=request.catchup,
         user_id=request.user_id,
         context=request.context or None,
+        queue=queue,
     )
     if idempotency_key and not request.job_name:
         with suppress(NotFound):
             earlier = await ctx.store.schedules.get(ctx.tenant_id, spec.job_name)
             return await _view(ctx, _check_same(earlier, spec))
     return await _view(ctx, await ctx.store.schedules.put(ctx.tenant_id, spec))
+
+
+def _checked_queue(ctx: RequestContext, name: str | None) -> str | None:
+    queue = None if name is None else queue_name(name)
+    check_queue(ctx.engine.runtime.name, queue)
+    return queue
 
 
 def _check_same(schedule: Schedule, spec: ScheduleSpec) -> Schedule:
@@ -98,6 +108,8 @@ async def change_schedule(
         target = await ctx.store.definitions.resolve(ctx.tenant_id, name, version)
         fields["workflow_name"] = target.name
         fields["definition_id"] = None if target.is_latest else target.definition_id
+    if request.queue is not UNSET:
+        fields["queue"] = _checked_queue(ctx, request.queue)
     if fields:
         found = await ctx.store.schedules.change(found, fields)
     if is_active is not None:

@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from highway_engine.core.access import ChatPermission, Permission
 from highway_engine.core.errors import Forbidden, InvalidInput
+from highway_engine.core.flow import NO_FLOW
 from highway_engine.core.runs import Identity, Status
 from highway_engine.core.values import JsonObject
 from highway_engine.definitions import Definition
@@ -31,6 +32,8 @@ async def submit(
     has_definition = is_inline(request)
     plain_name = request.workflow_name if request.version is None else None
     identity = ctx.principal.identity_for(plain_name, request.user_id, request.context)
+    if request.priority and ctx.principal.user_id:
+        raise Forbidden("A user's token cannot set `priority`.")
     await check_first_message(ctx, inputs, identity.user_id)
     run_id = run_id_for(ctx.tenant_id, idempotency_key, ctx.principal.user_id)
     if has_definition:
@@ -40,7 +43,7 @@ async def submit(
             definition, stored = await store_inline(ctx, request, registered=not request.execute)
             if definition.schedule:
                 warnings += await _declare_schedule(ctx, definition, inputs, identity)
-        target = Target(definition.name, stored.definition_id)
+        target = Target(definition.name, stored.definition_id, flow=definition.flow)
         warnings += map(dict, definition.warnings)
         if not request.execute:
             return Registered(
@@ -54,10 +57,19 @@ async def submit(
     else:
         raise InvalidInput("`execute: false` stores a definition, so it needs one.")
     run = await ctx.store.admission.start(
-        ctx.engine.runtime, ctx.tenant_id, target, inputs, run_id, identity
+        ctx.engine.runtime,
+        ctx.tenant_id,
+        target,
+        inputs,
+        run_id,
+        identity,
+        priority=request.priority or 0,
     )
     run = await ctx.wait_for_end(run, wait, just_written=run.status is Status.PENDING)
-    return run_view(ctx.principal, run, warnings)
+    flow = None
+    if request.priority or target.flow != NO_FLOW:
+        flow = (await ctx.store.flow.of_runs([run_id])).get(run_id)
+    return run_view(ctx.principal, run, warnings, flow=flow)
 
 
 async def _check_keeps_variables(

@@ -16,6 +16,7 @@ from highway_engine.store.database.sessions import Session
 logger = logging.getLogger(__name__)
 
 WORK = "work"
+GATES = "gates"
 TOKENS = "tokens"
 SHARES = "shares"
 PERMITS = "permits"

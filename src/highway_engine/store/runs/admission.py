@@ -12,11 +12,14 @@ import msgspec
 from msgspec.structs import replace
 
 from highway_engine.core.errors import Conflict, Forbidden, InvalidInput, LimitExceeded, Unavailable
+from highway_engine.core.flow import DEFAULT_QUEUE
+from highway_engine.core.grants import SUB_AGENT
 from highway_engine.core.limits import MAX_CHILD_DEPTH
 from highway_engine.core.runs import ANONYMOUS, Identity, RunInfo, Status
-from highway_engine.core.runtime import Runtime
+from highway_engine.core.runtime import NATIVE, Runtime
 from highway_engine.core.values import JsonObject
 from highway_engine.core.workflows import is_public
+from highway_engine.store.flow.placement import Placement, Placements, place
 from highway_engine.store.runs.creation import RunCreator
 from highway_engine.store.runs.forks import Forks, LogCopy
 from highway_engine.store.runs.queries import Run, Runs
@@ -43,10 +46,19 @@ def key_reused(run_id: str) -> Conflict:
     )
 
 
+def check_queue(runtime: str, queue: str | None) -> None:
+    if runtime != NATIVE and queue not in (None, DEFAULT_QUEUE):
+        raise InvalidInput(
+            f"The queue '{queue}' needs the native runtime. On Temporal, all workers serve the "
+            "default queue."
+        )
+
+
 class RunRequest(msgspec.Struct):
     run: RunInfo
     inputs: JsonObject
     runtime: str
+    placement: Placement
     depth: int = 0
     """How many ancestors the run has."""
     wants_latest: bool = False
@@ -63,12 +75,14 @@ class RunAdmission:
         creator: RunCreator,
         forks: Forks,
         limits: UsageLimits,
+        placements: Placements,
     ) -> None:
         self._runs = runs
         self._definitions = definitions
         self._creator = creator
         self._forks = forks
         self._limits = limits
+        self._placements = placements
 
     async def start(
         self,
@@ -78,10 +92,22 @@ class RunAdmission:
         inputs: JsonObject,
         run_id: str,
         identity: Identity = ANONYMOUS,
+        *,
+        queue: str | None = None,
+        priority: int = 0,
     ) -> Run:
-        """Start a run. The same request with the same id returns the same run."""
+        """Start a run. The same request with the same id returns the same run.
+
+        `queue` takes the place of the workflow's own.
+        """
         run = RunInfo(run_id, tenant_id, target.name, target.definition_id, identity=identity)
-        request = RunRequest(run, inputs, runtime.name, wants_latest=target.is_latest)
+        placement = place(run, inputs, target.flow, queue, priority)
+        request = RunRequest(run, inputs, runtime.name, placement, wants_latest=target.is_latest)
+        if priority and not (placement.tickets or runtime.name == NATIVE):
+            raise InvalidInput(
+                "On Temporal, a priority orders only the runs that wait for a limit, and "
+                f"'{target.name}' has none. Give it one, or leave `priority` out."
+            )
         await self._check(request, runtime)
         is_limited = run.user_id and await self._limits.limits_users(tenant_id)
         if is_limited and await self._runs.missing([run_id]):  # a repeated request does not count
@@ -96,16 +122,24 @@ class RunAdmission:
         inputs: JsonObject,
         run_id: str,
         identity: Identity = ANONYMOUS,
+        *,
+        queue: str | None = None,
     ) -> Run:
         target = await self._definitions.resolve(tenant_id, name_or_id)
-        return await self.start(runtime, tenant_id, target, inputs, run_id, identity)
+        return await self.start(runtime, tenant_id, target, inputs, run_id, identity, queue=queue)
 
     async def start_child(
         self, parent: RunInfo, run_id: str, name: str, inputs: JsonObject, is_python: bool
-    ) -> None:
-        """With `is_python`, the parent's code has passed the function itself, and not a name."""
+    ) -> bool:
+        """True if the child has a limit to wait for.
+
+        With `is_python`, the parent's code has passed the function itself, and not a name.
+        """
         tenant_id, root_id = parent.tenant_id, parent.root_id or parent.id
-        target = Target(name) if is_python else await self._definitions.resolve(tenant_id, name)
+        if is_python:
+            target = self._definitions.imported(name)
+        else:
+            target = await self._definitions.resolve(tenant_id, name)
         run = RunInfo(
             run_id,
             tenant_id,
@@ -115,10 +149,14 @@ class RunAdmission:
             root_id,
             parent.identity,
         )
-        depth, runtime = await self._runs.depth_and_runtime(parent.id)
-        request = RunRequest(run, inputs, runtime, depth)
+        above = await self._placements.of(parent.id)
+        queue = above.queue if name == SUB_AGENT else None  # it is part of its parent's work
+        placement = place(run, inputs, target.flow, queue, above.priority)
+        request = RunRequest(run, inputs, above.runtime, placement, above.depth + 1)
         await self._check(request, None)
+        await self._placements.check_can_get_slot(run, placement, target.flow)
         await self._create(request)
+        return bool(placement.tickets)
 
     async def retry(
         self, runtime: Runtime, tenant_id: str, run_id: str, key: str | None, *, from_start: bool
@@ -127,7 +165,8 @@ class RunAdmission:
         original = await self._runs.describe(tenant_id, run_id)
         # A run has one plain retry. The time tells it from a deleted run that had the same id.
         only_retry = original.info.derive_id(f"retry {original.created_at.timestamp()}")
-        request = _repeat(original, _keyed_id(original, key) if from_start else only_retry, runtime)
+        new_id = _keyed_id(original, key) if from_start else only_retry
+        request = await self._repeat(original, new_id, runtime)
         await self._check(request, runtime)
         if original.status is not Status.FAILED:
             raise InvalidInput(
@@ -150,12 +189,26 @@ class RunAdmission:
     ) -> str:
         """Start a run that keeps all that another did before a step. Returns the new id."""
         original = await self._runs.describe(tenant_id, run_id)
-        request = _repeat(original, _keyed_id(original, key), runtime)
+        request = await self._repeat(original, _keyed_id(original, key), runtime)
         await self._check(request, runtime)
         if not can_copy_log(original, runtime):
             raise Conflict(f"A run on the {original.runtime} runtime cannot be forked here.")
         await self._create(request, await self._forks.for_fork(run_id, step, force=force))
         return request.run.id
+
+    async def _repeat(self, original: Run, new_id: str, runtime: Runtime) -> RunRequest:
+        """The new run has no parent, even if the original has one.
+
+        It is not debounced, or its old inputs could replace a run that has newer ones.
+        """
+        info, inputs = original.info, original.inputs or {}
+        run = replace(info, id=new_id, parent_id=None, root_id=None)
+        flow = replace(await self._definitions.flow_of(info), debounce=None)
+        was = await self._placements.of(info.id)
+        # A definition's run may owe its queue to a schedule. Python's follows the code of today.
+        queue = was.queue if info.definition_id else None
+        placement = place(run, inputs, flow, queue, was.priority)
+        return RunRequest(run, inputs, runtime.name, placement, original_id=info.id)
 
     async def _check(self, request: RunRequest, runtime: Runtime | None) -> None:
         """A child needs no `runtime` to be checked, since its parent is running on it."""
@@ -171,18 +224,21 @@ class RunAdmission:
                     f"'{name}' can be started only as a child, since its name begins with an "
                     "underscore. Retry or fork its parent instead."
                 )
+        check_queue(request.runtime, request.placement.queue)
         if runtime:
             await runtime.check()
 
     async def _create(self, request: RunRequest, copy: LogCopy | None = None) -> Run:
         """Store the run. If its id is taken, return that run, provided it is the same request's."""
-        info = request.run
+        info, runtime, placement = request.run, request.runtime, request.placement
         try:
             if copy:
-                await self._forks.create(info, request.runtime, copy)
+                await self._forks.create(info, runtime, placement, copy)
             elif original_id := request.original_id:
-                await self._forks.create_afresh(info, request.runtime, request.inputs, original_id)
-            elif run := await self._creator.create(info, request.inputs, request.runtime):
+                await self._forks.create_afresh(
+                    info, runtime, placement, request.inputs, original_id
+                )
+            elif run := await self._creator.create(info, request.inputs, runtime, placement):
                 return run
         except asyncpg.ForeignKeyViolationError:
             raise Unavailable("The definition was being deleted. Submit it again.") from None
@@ -205,13 +261,6 @@ class RunAdmission:
 
 def _keyed_id(original: Run, key: str | None) -> str:
     return run_id_for(original.info.tenant_id, key and f"{original.info.id}:{key}")
-
-
-def _repeat(original: Run, new_id: str, runtime: Runtime) -> RunRequest:
-    """The new run has no parent, even if the original has one."""
-    info = original.info
-    run = replace(info, id=new_id, parent_id=None, root_id=None)
-    return RunRequest(run, original.inputs or {}, runtime.name, original_id=info.id)
 
 
 def can_copy_log(original: Run, runtime: Runtime) -> bool:

@@ -2,9 +2,10 @@
 
 import asyncio
 import secrets
+from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 import msgspec
 
@@ -15,27 +16,31 @@ from highway_engine.core.runs import RunInfo, Status
 from highway_engine.core.values import JsonObject
 from highway_engine.store.database.group_commit import GroupCommit
 from highway_engine.store.database.locks import locked_runs
-from highway_engine.store.database.notifier import WORK, Notifier
-from highway_engine.store.database.pool import Connection, Database
+from highway_engine.store.database.notifier import GATES, WORK, Notifier
+from highway_engine.store.database.pool import Connection, Database, Row
+from highway_engine.store.flow.placement import PLAIN, Placement
 from highway_engine.store.runs.queries import Run
 
+_Values: TypeAlias = tuple[object, ...]
+
 # A run is skipped if its id is taken or its parent has ended. One with no payload gets no event.
-_CREATE = """
+_INSERT = """
 with batch as (
     select n.*, (select id from workers where id = n.worker) as owner from unnest(
         $1::uuid[], $2::text[], $3::text[], $4::uuid[], $5::uuid[], $6::uuid[], $7::text[],
-        $8::text[], $9::text[], $10::timestamptz[], $11::json[], $12::int[]
+        $8::text[], $9::text[], $10::text[], $11::int2[], $12::bool[], $13::timestamptz[],
+        $14::json[], $15::int[]
     ) as n (
         id, tenant_id, workflow_name, definition_id, parent_id, root_id, runtime, user_id, context,
-        at, payload, worker
+        queue, priority, is_gated, at, payload, worker
     )
 ), created as (
     insert into runs (
         id, tenant_id, workflow_name, definition_id, parent_id, root_id, runtime, user_id, context,
-        created_at, updated_at, due_at, owner, epoch, status
+        queue, priority, is_gated, has_tickets, created_at, updated_at, due_at, owner, epoch, status
     )
     select id, tenant_id, workflow_name, definition_id, parent_id, root_id, runtime, user_id,
-        context::json,
+        context::json, queue, priority, is_gated, is_gated,
         coalesce(at, now()), coalesce(at, now()), least(at, now()), owner, (owner is not null)::int,
         case when owner is null then 'pending' else 'running' end
     from batch
@@ -48,6 +53,20 @@ with batch as (
     select id, 1, at, 'workflow_started', payload from batch
     where payload is not null and id in (select id from created)
 )
+"""
+
+_CREATE = f"{_INSERT} select id::text, owner from created"
+
+# A statement of its own, so that runs with no limits do not pay for it.
+_CREATE_WITH_TICKETS = f"""
+{_INSERT}, issued as (
+    insert into tickets (run_id, position, gate_id, kind, key_value, priority, state)
+    select run_id, position, gate_id, kind, key_value, priority,
+        case when position = 0 then 'waiting' else 'later' end
+    from unnest($16::uuid[], $17::int2[], $18::uuid[], $19::text[], $20::text[], $21::int2[])
+        with ordinality as given (run_id, position, gate_id, kind, key_value, priority, number)
+    where run_id in (select id from created) order by number
+)
 select id::text, owner from created
 """
 
@@ -56,6 +75,7 @@ class RunToCreate(msgspec.Struct):
     run: RunInfo
     runtime: str
     started: LogEvent
+    placement: Placement = PLAIN
 
     @property
     def run_id(self) -> str:
@@ -93,30 +113,40 @@ class RunCreator:
         self.lock = asyncio.Lock()
         """Held while the local worker may own runs that it has not been told of."""
 
-    async def create(self, run: RunInfo, inputs: JsonObject, runtime: str) -> Run | None:
+    async def create(
+        self, run: RunInfo, inputs: JsonObject, runtime: str, placement: Placement = PLAIN
+    ) -> Run | None:
         """None if the run exists already, or its parent has ended."""
         at = self._clock.now()
-        started = _started(run, inputs, at)
-        if await self.commits.submit(RunToCreate(run, runtime, started)):
+        started = _started(run, inputs, placement, at)
+        if await self.commits.submit(RunToCreate(run, runtime, started, placement)):
             return Run(run, runtime, Status.PENDING, None, at, at, None, last_seq=1, inputs=inputs)
         return None
 
     async def create_within(
-        self, connection: Connection, run: RunInfo, runtime: str, inputs: JsonObject | None
+        self,
+        connection: Connection,
+        run: RunInfo,
+        runtime: str,
+        inputs: JsonObject | None,
+        placement: Placement,
     ) -> bool:
         """False if the run exists. With no `inputs`, the transaction must go on to fill its log."""
-        started = None if inputs is None else _started(run, inputs, self._clock.now())
-        row = *_columns(run, runtime), started and started.at, started and started.data, None
-        return bool(await connection.fetch(_CREATE, *([value] for value in row)))
+        started = None if inputs is None else _started(run, inputs, placement, self._clock.now())
+        rows = [_row(run, runtime, placement, started)]
+        return bool(await _insert(connection, rows, [None], _tickets(run.id, placement)))
+
+    def announce(self, placement: Placement) -> None:
+        """Call this once a run that has no owner is committed."""
+        self._notifier.notify(GATES if placement.tickets else WORK)
 
     async def _create_batch(self, batch: list[RunToCreate]) -> list[bool]:
         async with self.lock:
             workers = self.local_worker.offer(batch) if self.local_worker else [None] * len(batch)
-            rows = [
-                (*_columns(new.run, new.runtime), new.started.at, new.started.data) for new in batch
-            ]
+            rows = [_row(new.run, new.runtime, new.placement, new.started) for new in batch]
+            tickets = [each for new in batch for each in _tickets(new.run_id, new.placement)]
             try:
-                created = await self._db.fetch(_CREATE, *zip(*rows, strict=True), workers)
+                created = await _insert(self._db, rows, workers, tickets)
             except Unavailable:
                 if self.local_worker:
                     self.local_worker.recheck_ownership()
@@ -125,18 +155,41 @@ class RunCreator:
             for new in batch:
                 if self.local_worker and (owner := owners.get(new.run_id)):
                     self.local_worker.take_new(owner, new)
-        if None in owners.values():
-            self._notifier.notify(WORK)
+        for new in batch:
+            if owners.get(new.run_id, 0) is None:
+                self.announce(new.placement)
         return [new.run_id in owners for new in batch]
 
 
-def _started(run: RunInfo, inputs: JsonObject, at: datetime) -> LogEvent:
+def _started(run: RunInfo, inputs: JsonObject, placement: Placement, at: datetime) -> LogEvent:
     seed, context = secrets.token_hex(8), run.identity.context
-    event = LogEvent.new(WorkflowStarted(run.workflow_name, inputs, seed, run.user_id, context), at)
+    started = WorkflowStarted(
+        run.workflow_name, inputs, seed, run.user_id, context, placement.is_queued
+    )
+    event = LogEvent.new(started, at)
     event.seq = 1
     return event
 
 
-def _columns(run: RunInfo, runtime: str) -> tuple[str | None, ...]:
+async def _insert(
+    db: "Database | Connection",
+    runs: list[_Values],
+    workers: Sequence[int | None],
+    tickets: list[_Values],
+) -> list[Row]:
+    statement = _CREATE_WITH_TICKETS if tickets else _CREATE
+    return await db.fetch(statement, *zip(*runs, strict=True), workers, *zip(*tickets, strict=True))
+
+
+def _tickets(run_id: str, placement: Placement) -> list[_Values]:
+    return [
+        (run_id, position, ticket.gate_id, ticket.kind, ticket.key_value, placement.priority)
+        for position, ticket in enumerate(placement.tickets)
+    ]
+
+
+def _row(run: RunInfo, runtime: str, placement: Placement, started: LogEvent | None) -> _Values:
     names = run.id, run.tenant_id, run.workflow_name, run.definition_id, run.parent_id, run.root_id
-    return *names, runtime, run.user_id, run.identity.context_json
+    place = placement.queue, placement.priority, bool(placement.tickets)
+    first_event = (started.at, started.data) if started else (None, None)
+    return *names, runtime, run.user_id, run.identity.context_json, *place, *first_event

@@ -30,6 +30,11 @@ with recursive tree as (
     delete from events where run_id = any(array(select id from deleted))
 ), lost as (
     delete from lost_steps where run_id = any(array(select id from deleted))
+), freed as (
+    -- A slot that its gate has not freed yet goes with its ticket.
+    update gates set due_at = 'epoch' where id = any(array(
+        select gate_id from tickets where run_id = any(array(select id from deleted))
+    ))
 ), access as (
     delete from tokens where run_id = any(array(select id from deleted))
 )

@@ -19,8 +19,8 @@ from highway_engine.core.limits import QUEUED_MESSAGE_BYTES
 from highway_engine.core.runs import RunInfo
 from highway_engine.core.values import JsonObject
 from highway_engine.store.database.locks import when_unlocked
-from highway_engine.store.database.notifier import WORK, Notifier
 from highway_engine.store.database.pool import Connection, Database
+from highway_engine.store.flow.placement import Placement
 from highway_engine.store.log.reader import LogReader
 from highway_engine.store.runs import fork_points
 from highway_engine.store.runs.creation import RunCreator
@@ -89,13 +89,10 @@ class LogCopy:
 
 
 class Forks:
-    def __init__(
-        self, db: Database, events: LogReader, creator: RunCreator, notifier: Notifier, clock: Clock
-    ) -> None:
+    def __init__(self, db: Database, events: LogReader, creator: RunCreator, clock: Clock) -> None:
         self._db = db
         self._events = events
         self._creator = creator
-        self._notifier = notifier
         self._clock = clock
 
     async def for_fork(self, run_id: str, step: str, *, force: bool) -> LogCopy:
@@ -123,7 +120,7 @@ class Forks:
         forked = markers[-1].read(WorkflowForked) if markers else None
         return (forked.run_id, forked.step_id) if forked else None
 
-    async def create(self, run: RunInfo, runtime: str, copy: LogCopy) -> None:
+    async def create(self, run: RunInfo, runtime: str, placement: Placement, copy: LogCopy) -> None:
         """Create the run and its log together, unless its id is taken."""
         point, original_id = copy.point, copy.log.run_id
         added = await self._added_events(copy)
@@ -132,7 +129,7 @@ class Forks:
 
         async def create_and_copy() -> None:
             async with self._db.transaction() as connection:
-                if not await self._creator.create_within(connection, run, runtime, None):
+                if not await self._creator.create_within(connection, run, runtime, None, placement):
                     return
                 await self._link(connection, run.id, original_id, copy)
                 bounds = point.seq, max(added), copy.is_retry, messages_until, QUEUED_MESSAGE_BYTES
@@ -140,20 +137,20 @@ class Forks:
                 await connection.execute(_COPY, original_id, run.id, *bounds, *columns)
 
         await when_unlocked(run.id, create_and_copy)
-        self._notifier.notify(WORK)
+        self._creator.announce(placement)
 
     async def create_afresh(
-        self, run: RunInfo, runtime: str, inputs: JsonObject, original_id: str
+        self, run: RunInfo, runtime: str, placement: Placement, inputs: JsonObject, original_id: str
     ) -> None:
         """Create a retry that copies nothing, unless its id is taken."""
 
         async def create_and_link() -> None:
             async with self._db.transaction() as connection:
-                if await self._creator.create_within(connection, run, runtime, inputs):
+                if await self._creator.create_within(connection, run, runtime, inputs, placement):
                     await self._link(connection, run.id, original_id, None)
 
         await when_unlocked(run.id, create_and_link)
-        self._notifier.notify(WORK)
+        self._creator.announce(placement)
 
     async def _link(
         self, connection: Connection, run_id: str, original_id: str, copy: LogCopy | None

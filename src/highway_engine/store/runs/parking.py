@@ -8,10 +8,13 @@ from highway_engine.store.log.writer import Append, LogWriter
 
 # A run is stranded if it belongs to another runtime than $1, and that runtime has no worker.
 _STRANDED = """
-select id::text, runtime from runs
-where claim_at <= now() - interval '3 seconds' and phase = 'active'
-    and runtime <> $1 and runtime not in (select runtime from workers)
-limit 1000 for no key update skip locked
+select id::text, runtime from (
+    select unnest(array['native', 'temporal']) except select $1 except select runtime from workers
+) unserved (name), lateral (
+    select id, runtime from runs
+    where runtime = unserved.name and claim_at <= now() - interval '3 seconds' and phase = 'active'
+    limit 1000 for no key update skip locked
+) r
 """
 
 _COUNT_STRANDED = """

@@ -110,10 +110,6 @@ from (
 order by r.created_at desc, r.id desc limit $9 offset $10
 """
 
-_DEPTH_AND_RUNTIME = """
-select count(*) as depth, (select runtime from runs where id = $1) as runtime from run_lineage($1)
-"""
-
 _ACTIVE = (Status.PENDING, Status.RUNNING, Status.SLEEPING)
 _SEARCH_LEVELS = (1, 2, 3, 4, 5, None)  # those of `search_periods`, then all time
 
@@ -227,11 +223,6 @@ class Runs:
         """The ids, among these, of runs that were deleted or never started."""
         rows = await self._db.fetch("select id::text from runs where id = any($1)", run_ids)
         return set(run_ids) - {row["id"] for row in rows}
-
-    async def depth_and_runtime(self, run_id: str) -> tuple[int, str]:
-        """The depth and the runtime that a child of this run would have."""
-        (row,) = await self._db.fetch(_DEPTH_AND_RUNTIME, run_id)
-        return row["depth"], row["runtime"]
 
     async def is_current(self, fence: Fence) -> bool:
         """Whether the writer that holds this fence may still act for its run."""

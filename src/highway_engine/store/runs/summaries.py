@@ -19,7 +19,11 @@ select id::text, title, greatest(last_message_at, queued.at) as last_message_at,
         as may_be_stale,
     calls, unpriced_calls, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens,
     cost_usd, origin, successors, cancel, cancel_at, is_cleaning_up, schedule_id,
-    (select staff from chat_staff where run_id = id), unknown_outcomes
+    (select staff from chat_staff where run_id = id), unknown_outcomes,
+    (
+        select queue <> 'default' or priority <> 0 or is_gated or claim_at <= now()
+        from runs where id = wanted.id
+    ) is true as has_flow
 from unnest($1::uuid[]) as wanted (id)
     left join lateral (select * from conversations where run_id = id offset 0) c on true
     left join lateral (
@@ -84,6 +88,8 @@ class RunSummary(msgspec.Struct):
     staff: str | None
     usage: UsageRow
     links: RunLinks
+    has_flow: bool
+    """Whether it has a named queue or a priority, or may be waiting."""
 
 
 class Summaries:
@@ -105,6 +111,7 @@ class Summaries:
                 row["staff"],
                 msgspec.convert(dict(row), UsageRow),
                 _links(row),
+                row["has_flow"],
             )
             for row in rows
         }

@@ -1,5 +1,6 @@
 """Which worker owns which run. `worker_leases.py` says which workers are alive."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from enum import StrEnum
 
@@ -7,6 +8,7 @@ import asyncpg
 import msgspec
 
 from highway_engine.core.events import LogEvent, WorkflowStarted
+from highway_engine.core.flow import DEFAULT_QUEUE, EVERY_QUEUE
 from highway_engine.core.runs import RunInfo, Status
 from highway_engine.store.database.pool import Database
 from highway_engine.store.log.fences import Fence
@@ -29,46 +31,58 @@ update runs set owner = null where id = $1 and epoch = $2 and (select set_lock_t
 
 # The epoch is random, since after a failover a counter could repeat a former owner's value.
 # In a restored database nothing is claimed until its runs have been put on hold.
-# $6 lists the counts of crashes that make a run a suspect, and $7 asks for those runs.
+# $6 lists the counts of crashes that make a run a suspect, and $8 asks for those runs.
 _CLAIM = """
 update runs r set owner = $1, epoch = 2 + floor(random() * 1e9), due_at = least(now(), $2),
     status = case when status in ('pending', 'sleeping') then 'running' else status end
 where not exists (select from unhandled_restore) and id = any(case
-    when $7 then array(
-        select id from runs where is_claimable(runs, $2, $3, $4) and crashes = any($6)
+    when $8 then array(
+        select id from runs
+        where crashes > 0 and crashes = any($6) and is_claimable(runs, $2, $3, $4)
+            and claim_queue(queue, is_gated, ended_at) = any($7::text[] || ''::text)
         order by claim_at desc limit $5 for no key update skip locked
     ) else array(
-        select id from runs where is_claimable(runs, $2, $3, $4) and crashes <> all($6)
-        order by claim_at limit $5 for no key update skip locked
+        select due.id from claim_lines($3, $7) line, lateral (
+            select id, claim_at from runs
+            where is_due_in_line(runs, line.queue, line.priority, $2)
+                and is_claimable(runs, $2, $3, $4) and crashes <> all($6)
+            order by priority, claim_at limit $5 for no key update skip locked
+        ) due order by line.priority desc, due.claim_at limit $5
     ) end)
 returning id::text, tenant_id, workflow_name, definition_id::text, parent_id::text, root_id::text,
     user_id, context::text,
-    epoch, status, last_seq, replay_from, crashes,
+    epoch, status, last_seq, replay_from, crashes, has_tickets,
     (select at from events where run_id = r.id and seq = 1) as started_at,
     (select payload from events where run_id = r.id and seq = 1) as started,
     (select at from events where run_id = r.id and seq = r.last_seq) as last_at
 """
 
 # A statement of its own, since setting up its larger plan would slow every other claim.
+# Priority orders a tenant's own runs, unless $11 is false.
 _CLAIM_FAIRLY = """
 update runs r set owner = $1, epoch = 2 + floor(random() * 1e9), due_at = least(now(), $2),
     status = case when status in ('pending', 'sleeping') then 'running' else status end
 where not exists (select from unhandled_restore) and id = any(array(
     select id from runs where owner is null and id = any(array(
-        select queue.id
-        from tenants t left join unnest($7::text[], $8::int[]) as busy (id, count) using (id),
+        with lines as materialized (select * from claim_lines($3, $7))
+        select own.id
+        from tenants t left join unnest($8::text[], $9::int[]) as busy (id, count) using (id),
         lateral (
-            select id, claim_at,
-                coalesce(busy.count, 0) + row_number() over (order by claim_at) as load
-            from runs
-            where tenant_id = t.id and is_claimable(runs, $2, $3, $4) and crashes <> all($6)
-            order by claim_at limit $5
-        ) queue where load <= coalesce($9::int, load) order by load, claim_at limit $5
+            select due.id, claim_at, coalesce(busy.count, 0) + row_number() over (
+                order by case when $11 then line.priority end desc, claim_at
+            ) as load
+            from lines line, lateral (
+                select id, claim_at from runs
+                where tenant_id = t.id and is_due_in_line(runs, line.queue, line.priority, $2)
+                    and is_claimable(runs, $2, $3, $4) and crashes <> all($6)
+                order by priority, claim_at limit $5
+            ) due
+        ) own where load <= coalesce($10::int, load) order by load, claim_at limit $5
     )) limit $5 for no key update skip locked
 ))
 returning id::text, tenant_id, workflow_name, definition_id::text, parent_id::text, root_id::text,
     user_id, context::text,
-    epoch, status, last_seq, replay_from, crashes,
+    epoch, status, last_seq, replay_from, crashes, has_tickets,
     (select at from events where run_id = r.id and seq = 1) as started_at,
     (select payload from events where run_id = r.id and seq = 1) as started,
     (select at from events where run_id = r.id and seq = r.last_seq) as last_at
@@ -84,7 +98,31 @@ update runs set due_at = now() where id in (
 _LIVE_WORKERS = """
 select count(*) from workers
 where heartbeat_at >= now() - make_interval(secs => $2) and ($1 = runtime) is not false
+    and ($3::text is null or queues && array[$3, '*'])
     and id not in (select id from workers_without_lock)
+"""
+
+_SERVED_QUEUES = "select distinct unnest(array_remove(queues, '*')) from workers where runtime = $1"
+
+# Reads one row of each queue.
+_QUEUES_IN_USE = """
+with recursive queues (name) as (
+    select '' union all
+    select next.name from queues, lateral (
+        select claim_queue(queue, is_gated, ended_at) as name from runs
+        where claim_at is not null and runtime = $1
+            and claim_queue(queue, is_gated, ended_at) > queues.name
+        order by 1 limit 1
+    ) next
+)
+select name from queues where name <> ''
+"""
+
+_NEXT_DUE = """
+select least(
+    (select min(due_at) from runs), (select due_at from next_gate_time),
+    (select now() from tickets where state = 'dropped' limit 1)
+)
 """
 
 
@@ -92,6 +130,7 @@ class ClaimOrder(StrEnum):
     """Which of the due runs to claim first."""
 
     OLDEST = "oldest"
+    """Among those of the highest priority."""
     FAIR = "fair"
     """A free slot goes to the tenant with the fewest busy runs on this worker."""
     SUSPECT = "suspect"
@@ -107,6 +146,8 @@ class TenantLoad(msgspec.Struct):
     """How many busy runs each tenant has on the worker."""
     limit: int | None = None
     """Claim nothing that would give a tenant more than this many."""
+    by_priority: bool = True
+    """False takes each tenant's oldest runs, whatever their priority."""
 
 
 class Claim(msgspec.Struct):
@@ -121,6 +162,7 @@ class Claim(msgspec.Struct):
     crashes: int = 0
     last_at: datetime | None = None
     """The time of event `last_seq`, unless that is `started`."""
+    has_tickets: bool = False
 
 
 class Claims:
@@ -136,14 +178,20 @@ class Claims:
         limit: int,
         order: ClaimOrder,
         load: TenantLoad | None = None,
+        queues: Sequence[str] = (DEFAULT_QUEUE,),
     ) -> list[Claim]:
         """`load` is for `ClaimOrder.FAIR`."""
-        which = worker_id, now, runtime, workflows, limit, range(SUSPECT_CRASHES, MAX_CRASHES)
+        if EVERY_QUEUE in queues:
+            queues = [row["name"] for row in await self._db.fetch(_QUEUES_IN_USE, runtime)]
+        suspect = range(SUSPECT_CRASHES, MAX_CRASHES)
+        which = worker_id, now, runtime, workflows, limit, suspect, queues
         try:
             if order is ClaimOrder.FAIR:
                 assert load
                 busy = list(load.busy), list(load.busy.values())
-                rows = await self._db.fetch(_CLAIM_FAIRLY, *which, *busy, load.limit)
+                rows = await self._db.fetch(
+                    _CLAIM_FAIRLY, *which, *busy, load.limit, load.by_priority
+                )
             else:
                 rows = await self._db.fetch(_CLAIM, *which, order is ClaimOrder.SUSPECT)
         except asyncpg.ForeignKeyViolationError:  # the worker has been declared dead
@@ -158,6 +206,7 @@ class Claims:
                 replay_from=row["replay_from"],
                 crashes=row["crashes"],
                 last_at=row["last_at"],
+                has_tickets=row["has_tickets"],
             )
             for row in rows
         ]
@@ -175,9 +224,12 @@ class Claims:
 
     async def next_due(self) -> datetime | None:
         """When any run next needs a worker. It reads every run, so it is for tests' databases."""
-        due_at: datetime | None = await self._db.fetchval("select min(due_at) from runs")
+        due_at: datetime | None = await self._db.fetchval(_NEXT_DUE)
         return due_at
 
-    async def live_workers(self, runtime: str | None = None) -> int:
+    async def live_workers(self, runtime: str | None = None, queue: str | None = None) -> int:
         """An estimate for reports. It trusts the database's clock, so no takeover relies on it."""
-        return int(await self._db.fetchval(_LIVE_WORKERS, runtime, LEASE_SECONDS))
+        return int(await self._db.fetchval(_LIVE_WORKERS, runtime, LEASE_SECONDS, queue))
+
+    async def served_queues(self, runtime: str) -> list[str]:
+        return [row["unnest"] for row in await self._db.fetch(_SERVED_QUEUES, runtime)]

@@ -9,6 +9,7 @@ import msgspec
 from highway_engine.core.clock import Clock
 from highway_engine.core.cron import next_time
 from highway_engine.core.errors import Conflict, EngineError, NotFound, Unavailable
+from highway_engine.core.flow import queue_name
 from highway_engine.core.limits import check_name
 from highway_engine.core.runs import Identity, derive_id, is_uuid
 from highway_engine.core.runtime import Runtime
@@ -20,12 +21,12 @@ from highway_engine.store.runs.admission import RunAdmission
 _PUT = """
 insert into schedules as s (
     tenant_id, name, cron, workflow_name, definition_id, inputs, timezone, max_active_runs,
-    catchup, is_active, next_run_at, user_id, context
-) values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13::text::json)
+    catchup, is_active, next_run_at, user_id, context, queue
+) values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13::text::json, $14)
 on conflict (tenant_id, name) do update set
     (cron, workflow_name, definition_id, inputs, timezone, max_active_runs, catchup, is_active)
         = ($3, $4, $5, $6, $7, $8, $9, s.is_active and $10),
-    (user_id, context) = (excluded.user_id, excluded.context),
+    (user_id, context, queue) = (excluded.user_id, excluded.context, excluded.queue),
     next_run_at = case when (s.cron, s.timezone) = ($3, $7) then s.next_run_at else $11 end
 returning *
 """
@@ -130,6 +131,7 @@ async def _put(
         next_time(spec.schedule_cron, spec.timezone, start),
         whom.user_id,
         whom.context_json,
+        None if spec.queue is None else queue_name(spec.queue),
     )
     return _schedule_of(row)
 
@@ -152,7 +154,10 @@ class Schedules:
 
         async with self._db.transaction() as connection:
             spec, same = await _choose_name(connection, tenant_id, spec, identity)
-            return same or await _put(connection, tenant_id, spec, self._clock.steady.now())
+            if same and same.queue == spec.queue:
+                return same
+            spec = msgspec.structs.replace(same, queue=spec.queue) if same else spec
+            return await _put(connection, tenant_id, spec, self._clock.steady.now())
 
     async def declare(self, tenant_id: str, spec: ScheduleSpec, start: datetime | None) -> Schedule:
         """Set the schedule that a definition declares. There is one for each set of inputs.
@@ -219,7 +224,7 @@ class Schedules:
             name = schedule.definition_id or schedule.workflow_name
             whom = Identity.of(schedule.user_id, schedule.context)
             await self._admission.start_by_name(
-                runtime, tenant_id, name, schedule.inputs, run_id, whom
+                runtime, tenant_id, name, schedule.inputs, run_id, whom, queue=schedule.queue
             )
         except Unavailable:
             raise

@@ -7,6 +7,7 @@ process or a lost host. An outage also releases the lock, so a missing lock coun
 No worker is alive during a restore, whose tables have no keys yet to keep their rows right.
 """
 
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from typing import NamedTuple
 import asyncpg
 
 from highway_engine.core.errors import Unavailable
+from highway_engine.core.flow import DEFAULT_QUEUE
 from highway_engine.store.database.pool import outages
 from highway_engine.store.database.sessions import Session
 
@@ -28,8 +30,8 @@ where worker_id in (select worker_id from worker_locks for update skip locked)
 # The lock is taken before the row is visible, so no other worker can see it unlocked.
 # Its first key is the one that the view `workers_without_lock` looks for.
 _REGISTER = """
-insert into workers (name, runtime, uses_lock, process)
-select $1, $2, $3, $4 where not exists (select from unhandled_restore)
+insert into workers (name, runtime, uses_lock, process, queues)
+select $1, $2, $3, $4, $5 where not exists (select from unhandled_restore)
 returning id, case when uses_lock then pg_try_advisory_lock(x'687765'::int, id) end as has_lock
 """
 
@@ -89,10 +91,18 @@ class WorkerLease:
         self._name = name
         self._has_lock = False
 
-    async def register(self, runtime: str, process: str | None, clock_behind: float) -> int:
+    async def register(
+        self,
+        runtime: str,
+        process: str | None,
+        clock_behind: float,
+        queues: Sequence[str] = (DEFAULT_QUEUE,),
+    ) -> int:
         uses_lock = not self.session.is_pooled
         with outages:
-            row = await self.session.fetchrow(_REGISTER, self._name, runtime, uses_lock, process)
+            row = await self.session.fetchrow(
+                _REGISTER, self._name, runtime, uses_lock, process, queues
+            )
         if row is None:
             raise Unavailable("The database is being restored.")
         self._has_lock = bool(row["has_lock"])

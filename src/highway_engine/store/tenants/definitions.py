@@ -1,12 +1,14 @@
 """What a run can be started from: stored definitions, and the names of Python workflows."""
 
 import hashlib
+from collections.abc import Mapping
 
 import msgspec
 
 from highway_engine.core.errors import NotFound
+from highway_engine.core.flow import NO_FLOW, Flow
 from highway_engine.core.grants import DEMO_TENANT, Grants
-from highway_engine.core.runs import is_uuid
+from highway_engine.core.runs import RunInfo, is_uuid
 from highway_engine.core.values import JsonObject, decode, encode
 from highway_engine.core.workflows import is_public
 from highway_engine.schemas.definitions import StoredDefinition, WorkflowDescription
@@ -14,25 +16,25 @@ from highway_engine.store.database.pool import Database, Row
 from highway_engine.store.database.shared_reads import SharedReads
 
 _RESUBMIT = """
-update definitions set submitted_at = now(), registered = registered or $3
+update definitions set submitted_at = now(), registered = registered or $3, flow = $4
 where tenant_id = $1 and hash = $2 returning id, tenant_id, name, version, hash, created_at
 """
 
 # If another version takes the number first, nothing is returned and the caller tries again.
 _INSERT = """
-insert into definitions (tenant_id, hash, registered, name, document, python_dsl, version)
-select $1, $2, $3, $4, $5, $6, coalesce(max(version), 0) + 1
-from definitions where tenant_id = $1 and name = $4
+insert into definitions (tenant_id, hash, registered, flow, name, document, python_dsl, version)
+select $1, $2, $3, $4, $5, $6, $7, coalesce(max(version), 0) + 1
+from definitions where tenant_id = $1 and name = $5
 on conflict do nothing returning id, tenant_id, name, version, hash, created_at
 """
 
 _RESOLVE = """
 (
-    select name, id::text from definitions
+    select name, id::text, flow from definitions
     where tenant_id = $1 and (name = $2 or id = $3) and ($4::int is null or version = $4)
     order by submitted_at desc limit 1
 )
-union all select name, null from python_workflows where name = $2 and $4 is null
+union all select name, null, flow from python_workflows where name = $2 and $4 is null
 """
 
 _LIST = """
@@ -46,10 +48,23 @@ select distinct on (name) name, id::text from definitions
 where tenant_id = $1 and ($2::text[] is null or name = any($2)) order by name, submitted_at desc
 """
 
+# A changed limit also applies to the runs that are waiting, so their gates become due.
 _ANNOUNCE = """
-insert into python_workflows (name, description)
-select name, description::json from unnest($1::text[], $2::text[]) as given (name, description)
-on conflict (name) do update set description = excluded.description
+with given as (
+    select * from unnest($1::text[], $2::text[], $3::text[]) as given (name, description, flow)
+), announced as (
+    insert into python_workflows (name, description, flow)
+    select name, description::json, flow::json from given
+    on conflict (name) do update set description = excluded.description, flow = excluded.flow
+)
+update gates set due_at = 'epoch' where workflow_name = any(array(
+    select name from given join python_workflows p using (name) where p.flow::text <> given.flow
+))
+"""
+
+_FLOW = """
+select case when $2::uuid is null then (select flow from python_workflows where name = $1)
+    else (select flow from definitions where id = $2) end
 """
 
 _DESCRIPTIONS = """
@@ -64,6 +79,11 @@ class Target(msgspec.Struct, frozen=True):
     definition_id: str | None = None
     is_latest: bool = False
     """It was found by its name alone, which may mean another version later."""
+    flow: Flow = NO_FLOW
+
+
+def _flow_of(stored: bytes | None) -> Flow:
+    return msgspec.json.decode(stored, type=Flow) if stored and stored != b"{}" else NO_FLOW
 
 
 def _definition_of(row: Row) -> StoredDefinition:
@@ -87,6 +107,7 @@ class Definitions:
         self.grants = grants
         self._resolving = SharedReads(db, _RESOLVE)
         self._operators_tenant: str | None = None
+        self._imported: Mapping[str, Flow] = {}
 
     def is_offered(self, tenant_id: str, python_workflow: str) -> bool:
         return is_public(python_workflow) and self.grants.allow(tenant_id, python_workflow)
@@ -99,13 +120,14 @@ class Definitions:
         *,
         registered: bool,
         python_dsl: str | None = None,
+        flow: Flow = NO_FLOW,
     ) -> StoredDefinition:
         """The same content is always the same version; new content is the name's next one.
 
         The order of keys counts as content, since it shows in HTTP requests and model prompts.
         """
         text = encode(document)
-        identity = (tenant_id, hashlib.sha256(text).hexdigest(), registered)
+        identity = (tenant_id, hashlib.sha256(text).hexdigest(), registered, encode(flow))
         while True:
             row = await self._db.fetchrow(_RESUBMIT, *identity) or await self._db.fetchrow(
                 _INSERT, *identity, name, text, python_dsl
@@ -142,7 +164,18 @@ class Definitions:
                 "start a worker with `--import MODULE`."
             )
         is_latest = version is None and row["name"] == name_or_id
-        return Target(row["name"], row["id"], is_latest)
+        return Target(row["name"], row["id"], is_latest, _flow_of(row["flow"]))
+
+    def imported(self, name: str) -> Target:
+        """A Python workflow, as this process has it."""
+        return Target(name, flow=self._imported.get(name, NO_FLOW))
+
+    async def flow_of(self, run: RunInfo) -> Flow:
+        return _flow_of(await self._db.fetchval(_FLOW, run.workflow_name, run.definition_id))
+
+    async def predates_queues(self, definition_id: str | None) -> bool:
+        sql = "select flow is null from definitions where id = $1"
+        return bool(await self._db.fetchval(sql, definition_id))
 
     async def operators_tenant(self) -> str | None:
         """The oldest tenant other than the demo's. Tenants are never deleted, so it is cached."""
@@ -154,10 +187,15 @@ class Definitions:
     async def python_workflows(self) -> list[str]:
         return [row["name"] for row in await self._db.fetch("select name from python_workflows")]
 
-    async def announce_python_workflows(self, workflows: list[WorkflowDescription]) -> None:
+    async def announce_python_workflows(
+        self, workflows: list[WorkflowDescription], flows: Mapping[str, Flow]
+    ) -> None:
+        self._imported = flows
         ordered = sorted(workflows, key=lambda each: each.name)  # or two processes could deadlock
         descriptions = [encode(each).decode() for each in ordered]
-        await self._db.fetch(_ANNOUNCE, [each.name for each in ordered], descriptions)
+        names = [each.name for each in ordered]
+        stored_flows = [encode(flows.get(name, NO_FLOW)).decode() for name in names]
+        await self._db.fetch(_ANNOUNCE, names, descriptions, stored_flows)
 
     async def python_descriptions(
         self, tenant_id: str, names: list[str] | None
