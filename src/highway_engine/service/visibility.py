@@ -63,7 +63,7 @@ async def run_views(ctx: RequestContext, runs: list[Run]) -> list[RunView]:
     """With their titles and costs."""
     ids = [run.info.id for run in runs]
     summaries = await ctx.store.summaries.of(ctx.tenant_id, ids)
-    flows = await ctx.store.flow.of_runs(ids)
+    flows = await ctx.store.flow.of_runs([id for id in ids if summaries[id].has_flow])
     return [
         run_view(ctx.principal, run, summary=summaries[id], flow=flows.get(id))
         for id, run in zip(ids, runs, strict=True)

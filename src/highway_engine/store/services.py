@@ -12,6 +12,7 @@ from highway_engine.core.approvals import ApprovalRequest
 from highway_engine.core.breakers import BreakerRules
 from highway_engine.core.errors import Conflict, NotFound
 from highway_engine.core.events import ApprovalResolved, LogEvent, SignalReceived, Verdict
+from highway_engine.core.flow import queue_name
 from highway_engine.core.quota import Quota
 from highway_engine.core.redaction import remember
 from highway_engine.core.run_log import RunLog
@@ -23,6 +24,7 @@ from highway_engine.store.database.pool import retry_unavailable
 from highway_engine.store.files.of_run import FilesOfRun
 from highway_engine.store.log.fences import Fence
 from highway_engine.store.log.run_log import StoredLog
+from highway_engine.store.runs.admission import check_queue
 from highway_engine.store.tables import Tables
 from highway_engine.store.tenants.memories import MemoryOfRun
 
@@ -87,6 +89,10 @@ class RunServices:
             self._tables.definitions.predates_queues, self._run.definition_id
         ):
             queue = None  # it had no effect then, so no worker is known to serve it
+        if queue:
+            run = await retry_unavailable(self._tables.runs.get, self._tenant_id, self._run.id)
+            queue = queue_name(queue)
+            check_queue(run.runtime, queue)
         spec = ScheduleSpec(job_name, cron, target.name, definition_id, inputs, queue=queue)
         schedule = await retry_unavailable(self._tables.schedules.add, self._tenant_id, spec)
         return dict(decode(encode(schedule)))
