@@ -1,5 +1,5 @@
 """Imported by a server, so that a fast model's reply comes in as many deltas as a slow one's."""
 
-from highway_engine.chat import writer
+from highway_engine.core import pacing
 
-writer.COALESCE_SECONDS = 0
+pacing.MIN_REST_SECONDS = pacing._TICK_SECONDS = 0

@@ -1,5 +1,6 @@
 """Hosted models, against mocks of their APIs and through their real SDKs."""
 
+import dataclasses
 import json
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import pytest
 from pydantic_ai.providers import infer_provider_class
 
 from highway_engine.core.errors import InvalidInput
+from highway_engine.core.pacing import Pace, current_pace
 from highway_engine.llm import (
     ChatMessage,
     ModelError,
@@ -64,6 +66,21 @@ async def test_a_round_of_tools_with_the_reasoning_sent_back(vendor, provider):
     assert (answer.text, answer.model) == ("Noon.", f"{provider}/{vendor.vendor.model}")
     assert answer.usage == Usage(100, 7, cache_read_tokens=60)
     assert len(vendor.bodies) == 2
+
+
+@only("openai-responses", "anthropic", "grok")
+@pytest.mark.parametrize("is_paced", [False, True])
+async def test_tokens_of_a_paced_reply_that_arrive_together_are_one_piece(vendor, is_paced):
+    def tripled(body, stream=vendor.vendor.stream):
+        return [piece * 3 if THOUGHT.encode() in piece else piece for piece in stream(body)]
+
+    vendor.vendor = dataclasses.replace(vendor.vendor, stream=tripled)
+    current_pace.set(Pace(lambda: None) if is_paced else None)
+    pieces = []
+    reply, _ = await first_round(on_delta=lambda channel, text: pieces.append(text))
+
+    assert pieces == ([THOUGHT * 3] if is_paced else [THOUGHT] * 3)
+    assert [call.arguments for call in reply.tool_calls] == [ZONE]
 
 
 @every_vendor

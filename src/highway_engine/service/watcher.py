@@ -77,7 +77,11 @@ class RunWatcher:
         try:
             while True:
                 left = deadline - loop.time()
-                await self._wait(woken, min(left, DISCONNECT_CHECK_SECONDS))
+                timer = loop.call_later(min(left, DISCONNECT_CHECK_SECONDS), _resolve, woken, None)
+                try:
+                    await self._wait(woken)
+                finally:
+                    timer.cancel()
                 woken = loop.create_future()
                 if found or is_lost or left <= DISCONNECT_CHECK_SECONDS or await is_disconnected():
                     break
@@ -126,7 +130,7 @@ class RunWatcher:
                     await self._check_not_lost(after)
                 while live.events or not live.is_closed:
                     if not live.events:
-                        await self._wait(live.filled(), HEARTBEAT_SECONDS)
+                        await self._wait(live.filled())
                     if not live.events and run_id in await self._deleted():
                         raise no_such_run(run_id)
                     yield (batch := live.take())
@@ -160,15 +164,13 @@ class RunWatcher:
     async def _find_deleted(self) -> set[str]:
         return await retry_unavailable(self._store.runs.missing, self._store.feed.followed)
 
-    async def _wait(self, future: asyncio.Future[Any], seconds: float) -> None:
-        timer = asyncio.get_running_loop().call_later(seconds, _resolve, future, None)
+    async def _wait(self, future: asyncio.Future[Any]) -> None:
         self._waiting.add(future)
         try:
             if self.is_closed or (await future is None and self.is_closed):
                 raise Unavailable("The server is stopping. Try again, with the same key.")
         finally:
             self._waiting.discard(future)
-            timer.cancel()
 
 
 class _Buffer:
@@ -179,11 +181,18 @@ class _Buffer:
         self.is_closed = False
         self._size = 0
         self._filled: asyncio.Future[None] | None = None
+        self._loop = asyncio.get_running_loop()
+        self._heartbeat_at = 0.0
+        self._timer: asyncio.TimerHandle | None = None
         self._feed = store.feed
         self._follower = store.feed.follow(after, self._receive, self.close)
 
     def filled(self) -> asyncio.Future[None]:
-        self._filled = asyncio.get_running_loop().create_future()
+        """Resolves when there are events, or else when a heartbeat is due."""
+        self._heartbeat_at = self._loop.time() + HEARTBEAT_SECONDS
+        # An earlier wait's timer is reused, since one for each batch is costly.
+        self._timer = self._timer or self._loop.call_at(self._heartbeat_at, self._on_timer)
+        self._filled = self._loop.create_future()
         return self._filled
 
     def take(self) -> list[LogEvent]:
@@ -193,14 +202,24 @@ class _Buffer:
     def close(self) -> None:
         self.is_closed = True
         self._feed.unfollow(self._follower)
+        if self._timer:
+            self._timer.cancel()
         self._wake()
 
     def _receive(self, events: list[LogEvent]) -> None:
-        self._size += sum(len(event.data) + _EVENT_OVERHEAD for event in events)
+        for event in events:
+            self._size += len(event.data) + _EVENT_OVERHEAD
         if self._size > BUFFER_BYTES:
             self.close()
         else:
             self.events += events
+            self._wake()
+
+    def _on_timer(self) -> None:
+        if self._loop.time() < self._heartbeat_at:
+            self._timer = self._loop.call_at(self._heartbeat_at, self._on_timer)
+        else:
+            self._timer = None
             self._wake()
 
     def _wake(self) -> None:

@@ -12,12 +12,14 @@ from pydantic_ai.profiles.grok import grok_model_profile
 from pydantic_ai.providers import Provider, infer_provider_class
 from pydantic_ai.providers.gateway import gateway_provider
 
+from highway_engine.core.pacing import current_pace
 from highway_engine.core.values import JsonObject, decode, encode
 from highway_engine.llm.errors import ModelError
 from highway_engine.llm.model import ModelRequest
 from highway_engine.llm.providers.connections import ModelTransport
 from highway_engine.llm.providers.endpoint import Endpoint
 from highway_engine.llm.providers.failures import error_text
+from highway_engine.llm.providers.hosted.merging import MergedEvents
 from highway_engine.llm.schemas import merged
 from highway_engine.settings import AllowedHosts
 from highway_engine.settings.providers import variables_of
@@ -61,7 +63,12 @@ class SdkTransport(ModelTransport):
             self._keep_only_tenants_headers(request.headers, asked)
         if self.adds_extra_body and asked.extra_body:
             request = _with_fields(request, asked.extra_body)
-        return await super().handle_async_request(request)
+        response = await super().handle_async_request(request)
+        is_stream = response.headers.get("content-type", "").startswith("text/event-stream")
+        if is_stream and current_pace.get():  # any other caller may want each token on its own
+            assert isinstance(response.stream, httpx2.AsyncByteStream)
+            response.stream = MergedEvents(response.stream)
+        return response
 
     def _keep_only_tenants_headers(self, headers: httpx2.Headers, asked: ModelRequest) -> None:
         """SDKs add the operator's own from variables such as ANTHROPIC_CUSTOM_HEADERS."""
