@@ -197,6 +197,21 @@ def test_a_burst_runs_once_with_its_last_inputs(jobs):
     assert last.id in old[-1].payloads("workflow_cancelled")[0]["reason"]
 
 
+def test_only_temporal_refuses_a_queue_or_a_priority_with_no_limit(jobs, server, runtime):
+    schedule = {"workflow_name": "plain", "schedule_cron": "@yearly", "queue": "gpu"}
+    responses = [
+        jobs.submit("on_gpu", "queued"),
+        jobs.submit("plain", "urgent", priority=1),
+        jobs.api.post("/schedules", json=schedule),
+    ]
+    if not runtime:
+        assert [response.status_code for response in responses] == [201] * 3
+        return
+    assert [(each.status_code, "Temporal" in each.text) for each in responses] == [(400, True)] * 3
+    assert "Temporal" in jobs.api.start("gpu_parent", path=jobs.path).ended()["error"]["message"]
+    assert "needs the native runtime" in server.hwe("worker", "--queue", "gpu").stderr
+
+
 @pytest.mark.parametrize("priority", [101, -101, 1.5, "high", True])
 def test_a_wrong_priority_is_refused(jobs, priority):
     response = jobs.submit("one_each", "never", priority=priority)

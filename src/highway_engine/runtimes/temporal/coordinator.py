@@ -237,7 +237,8 @@ class RunCoordinator:
     def _record(self, event: LogEvent) -> None:
         self._journal.add(event)
         self._on_record(event)
-        if (started := event.read_if(ChildStarted)) and self._children < MAX_CHILD_WORKFLOWS:
+        started = event.read_if(ChildStarted)
+        if started and not started.is_limited and self._children < MAX_CHILD_WORKFLOWS:
             self._children += 1
             child = asyncio.create_task(_run_child(started.run_id, started.workflow_name))
             child.add_done_callback(self._forget_child)

@@ -73,6 +73,12 @@ class _Try:
     """The `seq` and time of the last event that Temporal has taken."""
 
 
+def _is_left_to_parent(lease: OutboxLease) -> bool:
+    """A parent starts its child's workflow, unless the child has had to wait for a limit."""
+    is_new_child = lease.run.parent_id is not None and not lease.relayed_seq
+    return is_new_child and not lease.has_tickets and lease.age <= LEFT_TO_PARENT
+
+
 class Relay:
     def __init__(
         self, store: Store, client: Client, task_queue: str, worker_id: Callable[[], int | None]
@@ -114,7 +120,7 @@ class Relay:
         try:
             if lease.status in FINAL_STATUSES:
                 await self._finish(lease)
-            elif lease.relayed_seq or not lease.run.parent_id or lease.age > LEFT_TO_PARENT:
+            elif not _is_left_to_parent(lease):
                 await self._deliver(lease)
         except (Unavailable, RPCError) as error:
             logger.warning("Run %s could not be relayed to Temporal yet: %s", lease.run.id, error)
@@ -221,6 +227,8 @@ class Relay:
             self._stalled.discard(run.id)
 
     async def _finish(self, lease: OutboxLease) -> None:
+        if lease.has_tickets:
+            self._store.gates.wake()
         await self._notify_related_runs(lease.run)
         if lease.ended_from_outside and lease.relayed_seq:
             await self._store.payloads.drop(lease.run.id)

@@ -22,6 +22,7 @@ with share as materialized (
     update runs set due_at = clock_timestamp() + make_interval(secs => $7)
     where not exists (select from unhandled_restore) and id = any(array(
         select id from runs r, share where claim_at <= now() and runtime = $1 and id <> all($3)
+            and (ended_at is not null or not is_gated)
             and (ended_at is not null or claim_at <= now() - interval '1 s' * case
                 when abs(uuid_hash(id) % parts) = mine then 1 else 2 end)
         order by claim_at limit $6 for no key update of r skip locked
@@ -31,7 +32,8 @@ with share as materialized (
     select r.*, false from runs r, share
     where claim_at <= now() and claim_at > now() - interval '1 s' and runtime = $1
         and id <> all($3) and abs(uuid_hash(id) % parts) = mine
-        and ended_at is null and (relayed_seq > 0 or parent_id is null)
+        and ended_at is null and not is_gated
+        and (relayed_seq > 0 or parent_id is null or has_tickets)
         and (id, last_seq) not in (select * from unnest($4::uuid[], $5::bigint[]))
         and not exists (select from unhandled_restore)
     order by claim_at limit $6 - (select count(*) from leased)
@@ -39,6 +41,7 @@ with share as materialized (
 select id::text, tenant_id, workflow_name, definition_id::text, parent_id::text, root_id::text,
     user_id, context::text,
     status, is_leased, due_at as until, relayed_seq, last_seq, now() - created_at as age,
+    has_tickets,
     ended_at is not null and (
         select epoch is null from events where run_id = r.id and seq = r.last_seq
     ) as ended_from_outside
@@ -56,7 +59,7 @@ where id = $1 and (select set_lock_timeout())
 _OPEN = """
 update runs r set relayed_seq = greatest(relayed_seq, 1), temporal_run_id = $4,
     due_at = case when relayed_seq > 0 then due_at when last_seq > 1 then now() end
-where id = $1 and runtime = $2 and (select set_lock_timeout())
+where id = $1 and runtime = $2 and not is_gated and (select set_lock_timeout())
     and (temporal_run_id = $4
         or ended_at is null and (recorded_batch <= $3 or temporal_run_id = $5))
 returning id::text, tenant_id, workflow_name, definition_id::text, parent_id::text, root_id::text,
@@ -78,6 +81,7 @@ class OutboxLease(msgspec.Struct):
     relayed_seq: int
     last_seq: int
     age: timedelta
+    has_tickets: bool
     ended_from_outside: bool
 
 
@@ -110,7 +114,8 @@ class Outbox:
         """A run, the seq of its last snapshot, and whether it is due.
 
         The workflow has recorded up to `batch`, and its `execution` continues `previous`. None if
-        the run has ended, is on another runtime, or has got further with another execution.
+        the run has ended, is gated or on another runtime, or has got further with another
+        execution.
         """
         arguments = run_id, runtime, batch, execution, previous
         row = await when_unlocked(run_id, self._db.fetchrow, _OPEN, *arguments)

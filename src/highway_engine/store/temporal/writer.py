@@ -21,8 +21,8 @@ from highway_engine.store.log.writer import Append, LogWriter
 
 # It takes its batch and inserts its events as the native runtime's statement in `log/writer.py`
 # does. They are separate so that neither runtime pays for the other's conditions on each commit.
-# A run that ends becomes due if the relay has to tell its parent or cancel its children. Any other
-# is no longer due once its workflow has been sent the last event of its log.
+# A run that ends becomes due if the relay has to tell its parent, its children or its gates. Any
+# other is no longer due once its workflow has been sent the last event of its log.
 _APPEND = """
 with accepted as (
     update runs r set
@@ -38,7 +38,7 @@ with accepted as (
         relayed_seq = greatest(r.relayed_seq, a.delivered),
         due_at = case
             when a.ends then case when r.parent_id is not null or a.may_start_children
-                or exists (select from runs where parent_id = r.id) then now() end
+                or r.has_tickets or exists (select from runs where parent_id = r.id) then now() end
             when a.delivered = r.last_seq then null
             else r.due_at end,
         replay_from = case when a.is_snapshot then r.last_seq + a.count else r.replay_from end,
