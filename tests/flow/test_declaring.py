@@ -55,7 +55,7 @@ def test_a_wrong_definition_names_its_field(flow):
 
 def test_debounce_and_rate_go_by_a_tests_clock(tmp_path):
     registry = Registry()
-    declare("settled", registry=registry, debounce=Debounce(600, key="customer", max_wait=1500))
+    declare("settled", registry=registry, debounce=Debounce(6000, key="customer", max_wait=15000))
     declare("hourly", registry=registry, rate=Limit(1, per=3600))
     declare("on_gpu", registry=registry, queue="gpu")
 
@@ -67,11 +67,11 @@ def test_debounce_and_rate_go_by_a_tests_clock(tmp_path):
         jobs = Jobs(api, tmp_path)
         jobs.start("settled", "other", customer="other")
         jobs.start("settled", "ada", user_id="ada")
-        for name in "abc":  # each within the pause of 600 s, until `max_wait` has passed
+        for name in "abc":  # each within the pause of 6,000 s, until `max_wait` has passed
             jobs.start("settled", name)
-            engine.skip(490)
+            engine.skip(4900)
         assert sorted(jobs.begun()) == ["ada", "other"]
-        engine.skip(60)
+        engine.skip(600)
         assert jobs.begun()[2:] == ["c"]
 
         runs = [jobs.start("hourly", name) for name in "xyz"]

@@ -25,7 +25,7 @@ def test_a_key_has_its_slots_and_no_more(jobs):
         "workers": 2,
         "key": "customer",
         "key_value": jobs.customer,
-        "until": run["waiting_for"]["until"],
+        "until": None,
     }
     assert "waiting_for" not in holders[0].get()
     limit = limit_of(jobs.api, "two_each", "concurrency")
