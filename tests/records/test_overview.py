@@ -70,6 +70,8 @@ def test_a_kill_in_an_unrepeatable_step_is_filtered_counted_and_linked_until_it_
         with Client(cluster.url, cluster.token()) as client:
             (found,) = client.runs(attention="unknown_outcome")
             assert found.unknown_outcomes[0].step_name == "wire"
+            assert client.attention().runs["unknown_outcome"].count == 1
+            assert sum(period.started for period in client.activity("day", 2)) == 3
 
         child.do(f"steps/{step_id}/resolve", outcome="completed", output="sent")
         assert (counts(api), metric()) == ({}, 0)

@@ -134,6 +134,7 @@ def test_every_page_passes_axe(stage, api, open_console, screen, theme):
         "Overview",
         "Conversations",
         "Queues",
+        "Queues",
         "Approvals",
         "Definitions",
         "Schedules",

@@ -21,6 +21,7 @@ def test_a_shift_at_the_desk(stage, api, open_console):
     page = open_console()
     expect(page.get_by_role("region", name="Failed runs")).to_contain_text(declined.id[:8])
     expect(page.get_by_role("figure", name="Runs started")).to_contain_text("3 in all")
+    expect(page.get_by_role("region", name="Queues")).to_contain_text("default")
     page.get_by_role("region", name="Unknown outcomes").get_by_role("link").click()
     expect(page.locator(".facts")).to_contain_text("temporal")
     expect(rows(page, "wire")).to_contain_text("outcome unknown")

@@ -9,12 +9,14 @@ from typing import Any
 from highway_engine.client.chat import AsyncChatHandle
 from highway_engine.client.connection import drop_none, path
 from highway_engine.client.records import (
+    AttentionRecord,
     DeliveryRecord,
     DescriptionRecord,
     FileRecord,
     FiringRecord,
     LimitsRecord,
     MemoryRecord,
+    PeriodRecord,
     QueuesRecord,
     SavedWebhookRecord,
     ScheduleRecord,
@@ -105,6 +107,18 @@ class AsyncClient(RunMethods):
     async def describe(self, workflow: str) -> DescriptionRecord:
         """What a workflow takes, as `input_schema`. Give its name, or a definition's id."""
         return DescriptionRecord.wrap(await self._get(path("workflows", "descriptions", workflow)))
+
+    async def attention(
+        self, *, approval_age: float | None = None, limit: int | None = None
+    ) -> AttentionRecord:
+        """How much of each kind needs a person, with the first few of each."""
+        query = drop_none(approval_age=approval_age, limit=limit)
+        return AttentionRecord.wrap(await self._get("/attention", **query))
+
+    async def activity(self, period: str = "hour", periods: int = 24) -> list[PeriodRecord]:
+        """Runs, failures and latencies for each "minute", "hour" or "day", oldest first."""
+        report = await self._get("/activity", period=period, periods=periods)
+        return PeriodRecord.wrap_all(report["periods"])
 
     async def queues(self) -> QueuesRecord:
         """The `queues` with their workers, and the `limits` at which runs wait or hold a slot."""

@@ -101,6 +101,8 @@ class Client(Blocking[AsyncClient]):
     limits = blocking(AsyncClient.limits)
     set_limits = blocking(AsyncClient.set_limits)
     describe = blocking(AsyncClient.describe)
+    attention = blocking(AsyncClient.attention)
+    activity = blocking(AsyncClient.activity)
     queues = blocking(AsyncClient.queues)
     schedule = blocking(AsyncClient.schedule)
     schedules = blocking(AsyncClient.schedules)

@@ -20,6 +20,7 @@ from highway_engine.schemas.credentials import UserToken
 from highway_engine.schemas.definitions import WorkflowDescription
 from highway_engine.schemas.events import EventView
 from highway_engine.schemas.memories import Memory
+from highway_engine.schemas.overview import AttentionReport, Period
 from highway_engine.schemas.queues import QueueList
 from highway_engine.schemas.runs import RunView
 from highway_engine.schemas.schedules import Firing, ScheduleView
@@ -109,6 +110,12 @@ class UserTokenRecord(Record, FieldsOf[UserToken]): ...
 
 
 class DescriptionRecord(Record, FieldsOf[WorkflowDescription]): ...
+
+
+class AttentionRecord(Record, FieldsOf[AttentionReport]): ...
+
+
+class PeriodRecord(Record, FieldsOf[Period]): ...
 
 
 class QueuesRecord(Record, FieldsOf[QueueList]): ...

@@ -33,7 +33,7 @@ _NO_WORKER = """
     select id::text from runs
     where tenant_id = $1 and claim_at <= now() - $3::interval and ended_at is null
         and not is_gated
-    order by claim_at limit $2
+    limit $2
 ) union (
     select id::text from (
         select * from runs where tenant_id = $1 and phase = 'active'
