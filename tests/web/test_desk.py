@@ -61,7 +61,7 @@ def test_the_first_page_shows_what_needs_a_person_and_leads_to_it(stage, api, op
     }.items():
         expect(page.get_by_role("region", name=group)).to_contain_text(text)
     data(api.delete("/schedules/nightly"))
-    link(page, "Hour").click()
+    button(page, "Hour").click()
     expect(page.get_by_role("figure", name="First reply")).to_contain_text("Latest: median")
     expect(page.get_by_role("figure", name="Runs failed")).not_to_contain_text("0 in all")
     expect(page.get_by_role("region", name="Queues")).to_contain_text("default")

@@ -4,26 +4,30 @@ import { fill, h } from "../dom.js";
 import { count, day, duration, weekdayAndTime } from "../format.js";
 import { barChart } from "./charts.js";
 import { DAYS, usageCharts } from "./usage.js";
-import { filter, keepFresh, problemLine, reason } from "./widgets.js";
+import { button, keepFresh, problemLine, reason, withQuery } from "./widgets.js";
 
 /** Counting reads every run in the range, so it is done less often than other loads. */
 const REFRESH_MS = 20_000;
-const RANGES = {
-  hour: { period: "minute", periods: 60, label: weekdayAndTime },
-  day: { period: "hour", periods: 24, label: weekdayAndTime },
-  month: { period: "day", periods: DAYS, label: day },
-};
+const RANGES = [
+  { name: "Hour", period: "minute", periods: 60, label: weekdayAndTime },
+  { name: "Day", period: "hour", periods: 24, label: weekdayAndTime },
+  { name: "Month", period: "day", periods: DAYS, label: day },
+];
 
 /** @param {import("./widgets.js").Visit} visit */
 export function activitySection({ api, query, signal }) {
-  const wanted = Object.entries(RANGES).find(([name]) => name === query.get("range"));
-  const { label, ...range } = wanted?.[1] ?? RANGES.day;
-  const load = () =>
-    Promise.all([api.get("/activity", range), api.get("/usage", { days: DAYS, group_by: "day" })]);
+  let range = RANGES.find(({ name }) => name.toLowerCase() === query.get("range")) ?? RANGES[1];
   const charts = h("div", { class: "charts" });
   const problem = problemLine();
+  const load = () => {
+    const { period, periods } = range;
+    return Promise.all([
+      api.get("/activity", { period, periods }),
+      api.get("/usage", { days: DAYS, group_by: "day" }),
+    ]);
+  };
   const draw = (/** @type {any[]} */ [{ periods }, usage]) => {
-    const labelled = periods.map((/** @type {any} */ p) => ({ ...p, label: label(p.start) }));
+    const labelled = periods.map((/** @type {any} */ p) => ({ ...p, label: range.label(p.start) }));
     fill(
       charts,
       countChart("Runs started", "green", labelled, "started"),
@@ -33,7 +37,27 @@ export function activitySection({ api, query, signal }) {
       usageCharts(usage),
     );
   };
-  keepFresh(signal, load, draw, (error) => fill(problem, reason(error)), REFRESH_MS);
+  const refresh = keepFresh(
+    signal,
+    load,
+    draw,
+    (error) => fill(problem, reason(error)),
+    REFRESH_MS,
+  );
+
+  // Links would open the page anew, and so scroll away from the charts.
+  const choices = RANGES.map((choice) =>
+    button(choice.name, () => {
+      range = choice;
+      history.replaceState(null, "", withQuery(query, { range: choice.name.toLowerCase() }));
+      markChoice();
+      refresh();
+    }),
+  );
+  const markChoice = () => {
+    for (const each of choices) each.ariaPressed = String(each.textContent === range.name);
+  };
+  markChoice();
   return h(
     "section",
     { class: "stack", "aria-label": "Activity" },
@@ -41,7 +65,7 @@ export function activitySection({ api, query, signal }) {
       "div",
       { class: "caption" },
       h("h2", {}, "Activity"),
-      filter(query, "range", { Hour: "hour", Day: "", Month: "month" }),
+      h("div", { class: "segments" }, choices),
     ),
     problem,
     charts,
