@@ -63,11 +63,11 @@ def test_a_definition_is_started_from_a_form_of_what_it_reads(api, open_console)
     assert accessibility_faults(page) == []
     button(page, "Edit as JSON").click()
     button(page, "Edit as a form").click()
-    page.get_by_text("For a user").click()
-    confirm(page, "Start the run", User="ada")
+    page.get_by_text("Options").click()
+    confirm(page, "Start the run", User="ada", Priority="-5")
     run = started_run(page, api).ended()
     assert run["inputs"] == {"amount": 12345678901234567890, "code": "007", "order": {"id": 4}}
-    assert (run["status"], run["user_id"]) == ("completed", "ada")
+    assert (run["status"], run["user_id"], run["priority"]) == ("completed", "ada", -5)
 
 
 def test_a_python_workflows_form_follows_its_parameters(api, open_console):
@@ -115,6 +115,9 @@ def test_a_failing_schedule_shows_its_history_and_an_edit_keeps_the_rest(api, op
     for name in ("schedule_id", "schedule_cron", "catchup", "user_id", "context"):
         assert after[name] == before[name]
 
+    page.get_by_role("row", name="the card was declined").first.get_by_role("link").click()
+    page.get_by_role("link", name="A schedule").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("team/a")
     button(page, "Delete").click()
     confirm(page, "Delete the schedule")
     expect(page.get_by_role("main")).to_contain_text("No schedules")

@@ -3,7 +3,7 @@
 from datetime import date
 from typing import Literal
 
-from highway_engine import Context, NonRetryable, Retry, current_step, workflow
+from highway_engine import Agent, Context, Limit, NonRetryable, Retry, current_step, tool, workflow
 from highway_engine.core.errors import Interrupted
 
 
@@ -110,3 +110,23 @@ async def slow_to_leave(ctx: Context) -> None:
 async def wrap_all(ctx: Context, items: list[str]) -> None:
     for item in items:
         await ctx.step("wrap", echo, item)
+
+
+@workflow(queue="gpu")
+async def render(ctx: Context) -> None:
+    pass
+
+
+@workflow
+async def text_twice(ctx: Context) -> None:
+    for number in (1, 2):
+        await ctx.step("text", echo, number, rate=Limit(1, per=3600))
+
+
+@tool(repeatable=False)
+def send_money() -> str:
+    """Sends the money."""
+    return lose_the_answer()
+
+
+banker = Agent("banker", "Send money.", tools=[send_money], grounding=False)

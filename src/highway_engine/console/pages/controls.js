@@ -3,49 +3,57 @@
 import { runPath } from "../api.js";
 import { fill } from "../dom.js";
 import { jsonView } from "../json.js";
+import { OUTCOMES } from "../timeline/spans.js";
 import { ask } from "./ask.js";
-import { button, identifier, reason } from "./widgets.js";
+import { forkPointField } from "./fork-points.js";
+import { button, identifier, reason, runLink } from "./widgets.js";
 
 /** @import { Api } from "../api.js" */
-/** @import { Steps } from "./run.js" */
+/** @import { Timeline } from "../timeline.js" */
 
 export class Controls {
   /**
    * @param {Api} api
    * @param {string} runId
-   * @param {Steps} steps
+   * @param {Timeline} timeline
    * @param {HTMLElement} problem
    * @param {() => unknown} refresh
    */
-  constructor(api, runId, steps, problem, refresh) {
+  constructor(api, runId, timeline, problem, refresh) {
     this.api = api;
     this.runId = runId;
     this.workflowName = "";
     this.path = runPath(runId);
-    this.steps = steps;
+    this.timeline = timeline;
     this.problem = problem;
     this.refresh = refresh;
   }
 
-  /** @param {any} run */
-  for({ status, ended_at, workflow_name }) {
-    this.workflowName = workflow_name;
-    const about = this.runId;
-    const held = status === "paused" || status === "parked";
-    const fork = button("Fork", () => this.fork(), { about });
-    if (ended_at) {
-      const retry =
-        status === "failed" && button("Retry", () => this.retry(), { kind: "primary", about });
-      return [retry, fork, button("Delete", () => this.delete(), { about })];
-    }
+  /** @param {any} run Its `actions` are those that its state and the token allow. */
+  for(run) {
+    this.workflowName = run.workflow_name;
+    const retry = run.successors?.find((/** @type {any} */ link) => link.kind === "retry");
+    /**
+     * @param {string} label
+     * @param {() => unknown} click
+     */
+    const offer = (label, click, isPrimary = false) =>
+      run.actions.includes(label.toLowerCase()) &&
+      button(label, click, { kind: isPrimary ? "primary" : undefined, about: this.runId });
     return [
-      held
-        ? button("Resume", () => this.order("resume"), { kind: "primary", about })
-        : button("Pause", () => this.order("pause"), { about }),
-      button("Signal", () => this.signal(), { about }),
-      fork,
-      button("Cancel", () => this.cancel(status === "parked"), { about }),
+      offer("Resume", () => this.order("resume"), true),
+      offer("Retry", () => this.retry(retry?.workflow_run_id), !retry),
+      !run.cancel_requested && offer("Pause", () => this.order("pause")),
+      offer("Signal", () => this.signal()),
+      offer("Fork", () => this.fork()),
+      !run.cancel_requested && offer("Cancel", () => this.cancel(run.status === "parked")),
+      offer("Delete", () => this.delete()),
     ];
+  }
+
+  /** @param {string} [stepId] */
+  step(stepId) {
+    return stepId ? this.timeline.spans.find((span) => span.stepId === stepId) : undefined;
   }
 
   /** @type {typeof ask} Asks about this run, and says which it is. */
@@ -78,7 +86,7 @@ export class Controls {
       const question = {
         title: "Do it a second time?",
         text: reason(error),
-        subject: { "Fork from": this.steps.all.get(body?.step_id ?? "")?.name },
+        subject: { "Fork from": this.step(body?.step_id)?.name },
         action: "Go ahead anyway",
         danger: true,
       };
@@ -124,24 +132,38 @@ export class Controls {
     );
   }
 
-  retry() {
-    const text = "A new run keeps the finished steps, and goes on from the one that failed.";
-    const question = { title: "Retry this run?", text, action: "Retry the run" };
-    this.ask(question, () => this.postOrConfirm("retry"));
+  forceCancel() {
+    const text =
+      "It ends at once. Clean-up that has not finished, such as a refund, is left undone.";
+    const question = { title: "End this run now?", text, action: "End the run", danger: true };
+    this.ask(question, () => this.post("cancel", { force: true }));
+  }
+
+  /** @param {string} [earlier] The id of a retry that it has had. */
+  retry(earlier) {
+    if (!earlier) {
+      const text = "A new run keeps the finished steps, and goes on from the one that failed.";
+      const question = { title: "Retry this run?", text, action: "Retry the run" };
+      return this.ask(question, () => this.postOrConfirm("retry"));
+    }
+    const question = {
+      title: "Retry it a second time?",
+      text: "This run has been retried. Another retry does every step again, from the start.",
+      subject: { "Retried as": runLink(earlier) },
+      action: "Retry from the start",
+      danger: true,
+    };
+    this.ask(question, () => this.post("retry", { from_start: true }));
   }
 
   fork() {
-    /** @type {[string, string][]} */
-    const choices = [...this.steps.all].map(([id, { name }], index) => [
-      id,
-      `${index + 1}. ${name}`,
-    ]);
-    if (!choices.length) return fill(this.problem, "This run has no step to fork from yet.");
+    const step_id = forkPointField(this.timeline.spans);
+    if (!step_id) return fill(this.problem, "This run has no step to fork from yet.");
     const question = {
       title: "Fork this run",
       text: "A new run keeps everything before the step, and does that step and the rest anew.",
       action: "Fork the run",
-      fields: { step_id: { label: "From step", choices: choices.reverse() } },
+      fields: { step_id },
     };
     this.ask(question, (values) => this.postOrConfirm("fork", values));
   }
@@ -151,21 +173,15 @@ export class Controls {
    * @param {string} name
    */
   resolve(stepId, name) {
-    /** @type {[string, string][]} */
-    const choices = [
-      ["completed", "It took effect"],
-      ["failed", "It did not take effect"],
-      ["retry", "Run it again"],
-    ];
     const question = {
       title: "What really happened?",
       text: "Check with the system that the step called, then tell the run.",
-      subject: { Step: name, Input: jsonView(this.steps.all.get(stepId)?.input) },
+      subject: { Step: name, Input: jsonView(this.step(stepId)?.input) },
       action: "Resolve the step",
       fields: {
-        outcome: { label: "Outcome", choices },
+        outcome: { label: "Outcome", choices: Object.entries(OUTCOMES) },
         output: { label: "Its result, if it took effect (JSON)", json: null },
-        comment: { label: "Comment (optional)" },
+        comment: { label: "Comment (optional)", hint: "How you know. It is kept with your name" },
       },
     };
     this.ask(question, (values) =>

@@ -27,16 +27,25 @@ export async function askToStart(api, { workflow_name, definition_id }, subject)
   // If the engine does not answer, the inputs are typed as JSON, and sending them says what is wrong.
   const description = await describe(api, definition_id ?? workflow_name).catch(() => null);
   if (location.hash !== page || document.querySelector("dialog")) return;
+  const options = {
+    ...whom({}),
+    priority: {
+      label: "Priority",
+      placeholder: "0",
+      hint: "From -100 to 100. A higher one goes first",
+    },
+  };
   const question = {
     title: `Start ${workflow_name}`,
     text: description?.description || "The run begins at once.",
     subject,
     action: "Start the run",
-    fields: { inputs: new InputsForm(description), whom: foldedGroup("For a user", whom({})) },
+    fields: { inputs: new InputsForm(description), options: foldedGroup("Options", options) },
   };
-  ask(question, async ({ inputs, whom }) => {
+  ask(question, async ({ inputs, options }) => {
     const what = definition_id ? { definition_id } : { workflow_name };
-    const run = await api.post("/workflows", { ...what, inputs, ...identityOf(whom) });
+    const priority = wholeNumber("The priority", options.priority);
+    const run = await api.post("/workflows", { ...what, inputs, priority, ...identityOf(options) });
     location.hash = `#/runs/${run.workflow_run_id}`;
   });
 }
@@ -57,7 +66,8 @@ export function askForSchedule(api, taken, refresh) {
     if (taken.includes(values.job_name)) {
       throw new Error(`There is a schedule ${values.job_name}. Edit it, or choose another name.`);
     }
-    await api.post("/schedules", scheduleOf(values));
+    const given = Object.entries(scheduleOf(values)).filter(([, value]) => value !== null);
+    await api.post("/schedules", Object.fromEntries(given));
     refresh();
   });
 }
@@ -93,7 +103,8 @@ export function askToEdit(api, schedule, refresh) {
  * @param {any} schedule
  */
 function scheduleFields(api, schedule) {
-  const { workflow_name, version_pin, max_active_runs, catchup, user_id, context } = schedule;
+  const { workflow_name, version_pin, max_active_runs, catchup, queue, user_id, context } =
+    schedule;
   const inputs = new InputsForm(null, schedule.inputs);
   const options = {
     version_pin: { label: "Version", value: version_pin, placeholder: "The latest" },
@@ -112,9 +123,10 @@ function scheduleFields(api, schedule) {
         ["each", "A run for each missed time"],
       ],
     },
+    queue: { label: "Queue", value: queue, placeholder: "The workflow’s" },
     ...whom(schedule),
   };
-  const hasOptions = Boolean(version_pin || max_active_runs || catchup || user_id || context);
+  const hasOptions = [version_pin, max_active_runs, catchup, queue, user_id, context].some(Boolean);
   return {
     workflow_name: workflowField(api, workflow_name, schedule.definition_id, inputs),
     schedule_cron: {
@@ -179,6 +191,7 @@ function scheduleOf({ options, ...values }) {
     version_pin: wholeNumber("The version", options.version_pin),
     max_active_runs: wholeNumber("The most runs at once", options.max_active_runs),
     catchup: Boolean(options.catchup),
+    queue: options.queue || null,
     ...identityOf(options),
   };
 }
@@ -200,7 +213,7 @@ const identityOf = ({ user_id, context }) => ({
  * @param {string} text
  */
 function wholeNumber(what, text) {
-  if (!/^\d{0,9}$/.test(text)) throw new Error(`${what} must be a whole number, or empty.`);
+  if (!/^(-?\d{1,9})?$/.test(text)) throw new Error(`${what} must be a whole number, or empty.`);
   return text ? Number(text) : null;
 }
 

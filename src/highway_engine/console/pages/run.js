@@ -1,70 +1,78 @@
 /** One run: its controls, timeline, transcript and data. */
 
 import { runPath } from "../api.js";
-import { fill, h, icon } from "../dom.js";
+import { h } from "../dom.js";
 import { cost, count, tokens } from "../format.js";
-import { jsonView } from "../json.js";
 import { Timeline } from "../timeline.js";
 import { approvalCard } from "./approvals.js";
 import { Controls } from "./controls.js";
+import { RunData } from "./run-data.js";
+import { notableSteps, notices } from "./run-notices.js";
 import { Transcript } from "./transcript.js";
 import {
+  backLink,
   between,
   button,
   facts,
   identifier,
   live,
+  nothing,
   problemLine,
   runLink,
-  status,
+  runStatus,
   when,
 } from "./widgets.js";
 
-/** @import { Api, RunEvent } from "../api.js" */
+/** @import { RunEvent } from "../api.js" */
+
+/** Events after which the summary is read again at once, and not only at its next turn. */
+const CHANGES_SUMMARY = /^(workflow|approval|cancel|turn)_|_(failed|queued|resolved)$/;
 
 /** @type {import("./widgets.js").Page} */
 export function runPage({ api, id, signal }) {
+  const timeline = new Timeline();
   const transcript = new Transcript();
-  const steps = new Steps();
+  const data = new RunData(api, signal);
+  /** @type {Map<string, any>} Those that are pending. */
+  const approvals = new Map();
   const problem = problemLine();
-  const data = h("div", { class: "stack", tabindex: 0, hidden: true });
-  const controls = new Controls(api, id, steps, problem, () => summary.refresh());
+  const controls = new Controls(api, id, timeline, problem, () => summary.refresh());
+  const chart = h("section", { class: "panel", "aria-label": "Timeline" }, timeline);
+  const panels = h("div", { class: "split" }, chart, sidePanel(transcript, data));
 
   const load = async () => ({
     run: await api.get(runPath(id)),
-    approvals: [...steps.approvals.values()],
-    inDoubt: [...steps.inDoubt],
+    pending: [...approvals.values()],
+    steps: notableSteps(timeline.spans),
   });
-  const summary = live(signal, load, ({ run, approvals, inDoubt }, refresh) => [
-    h(
-      "div",
-      { class: "heading" },
-      h("a", { href: "#/runs", class: "back", "aria-label": "All runs" }, icon("back")),
-      h("h1", {}, run.workflow_name),
-      status(run.status),
-      h("div", { class: "actions" }, controls.for(run)),
-    ),
-    runFacts(run),
-    run.error && h("p", { class: "problem" }, run.error.message),
-    ...inDoubt.map(([stepId, name]) =>
-      h(
-        "div",
-        { class: "panel doubt" },
-        h("p", {}, h("strong", {}, name), " was cut off, and may or may not have taken effect."),
-        !run.ended_at &&
-          button("Resolve", () => controls.resolve(stepId, name), { about: `${id} ${stepId}` }),
-      ),
-    ),
-    ...approvals.map((approval) =>
-      approvalCard(
-        api,
-        { ...approval, status: "pending", workflow_name: run.workflow_name },
-        refresh,
-      ),
-    ),
-  ]);
+  const whenMissing = () => {
+    panels.remove(); // which ends the timeline's reading
+    data.run = null;
+    return nothing("No such run", "It may have been deleted, or belong to another tenant.");
+  };
+  const summary = live(
+    signal,
+    load,
+    ({ run, pending, steps }, refresh) => {
+      data.run = run;
+      const about = { status: "pending", workflow_name: run.workflow_name };
+      return [
+        h(
+          "div",
+          { class: "heading" },
+          backLink("#/runs", "All runs"),
+          h("h1", {}, run.workflow_name),
+          runStatus(run),
+          h("div", { class: "actions" }, controls.for(run)),
+        ),
+        runFacts(run),
+        ...notices(run, steps, controls),
+        ...(run.ended_at ? [] : pending).map((a) => approvalCard(api, { ...a, ...about }, refresh)),
+      ];
+    },
+    whenMissing,
+  );
 
-  const timeline = new Timeline();
   timeline.token = api.token();
   timeline.setAttribute("api-url", api.url);
   timeline.setAttribute("run-id", id);
@@ -72,87 +80,61 @@ export function runPage({ api, id, signal }) {
     /** @type {RunEvent[]} */
     const events = /** @type {CustomEvent} */ (event).detail;
     transcript.add(events);
-    if (steps.add(events)) summary.refresh();
+    for (const { event_type: type, payload, timestamp: created_at } of events) {
+      if (type === "approval_resolved") approvals.delete(payload.approval_key);
+      if (type === "approval_requested") {
+        approvals.set(payload.approval_key, { ...payload, created_at });
+      }
+    }
+    if (events.some(({ event_type }) => CHANGES_SUMMARY.test(event_type))) summary.refresh();
   });
+  return [summary.element, problem, panels];
+}
 
+/**
+ * @param {Transcript} transcript
+ * @param {RunData} data
+ */
+function sidePanel(transcript, data) {
   const tabs = [button("Transcript", () => showData(false)), button("Data", () => showData(true))];
   /** @param {boolean} shown */
-  async function showData(shown) {
-    data.hidden = !shown;
+  function showData(shown) {
+    data.element.hidden = !shown;
     transcript.element.hidden = shown;
     tabs[0].ariaPressed = String(!shown);
     tabs[1].ariaPressed = String(shown);
-    if (shown) fill(data, await dataOf(api, id).catch(problemLine));
+    data.refresh();
   }
   showData(false);
-
-  const side = h(
+  return h(
     "section",
     { class: "panel side", "aria-label": "Transcript and data" },
     h("div", { class: "segments" }, tabs),
     transcript.element,
-    data,
+    data.element,
   );
-  const chart = h("section", { class: "panel", "aria-label": "Timeline" }, timeline);
-  return [summary.element, problem, h("div", { class: "split" }, chart, side)];
 }
 
 /** @param {any} run */
 function runFacts(run) {
-  const definition = run.definition_id && `#/definitions/${run.definition_id}`;
+  const { workflow_run_id: id, definition_id, schedule_id, usage } = run;
+  const link = (/** @type {string} */ href, /** @type {string} */ text) => h("a", { href }, text);
+  const parts = `${count(usage.input_tokens)} in and ${count(usage.output_tokens)} out`;
+  const title = `${parts}, with its children's, and without what it has copied`;
   return facts({
-    Run: identifier(run.workflow_run_id),
+    Run: identifier(id),
     Started: when(run.created_at),
+    "Started by": schedule_id && link(`#/schedules/${schedule_id}`, "A schedule"),
     Took: run.ended_at && between(run.created_at, run.ended_at),
     "Current step": run.current_step,
     Parent: run.parent_run_id && runLink(run.parent_run_id),
-    Code: definition ? h("a", { href: definition }, "Definition") : "Python",
+    Code: definition_id ? link(`#/definitions/${definition_id}`, "Definition") : "Python",
     User: run.user_id,
-    Tokens: run.usage.calls > 0 && count(tokens(run.usage)),
-    Cost: run.usage.calls > 0 && cost(run.usage),
+    Chat: run.title && !run.parent_run_id && link(`#/conversations/${id}`, "Conversation"),
+    Tokens: usage.calls > 0 && h("span", { title }, count(tokens(usage))),
+    Cost: usage.calls > 0 && cost(usage),
+    Queue: run.queue,
+    Priority: run.priority,
     Runtime: run.runtime,
   });
-}
-
-/**
- * @param {Api} api
- * @param {string} id
- */
-async function dataOf(api, id) {
-  const run = await api.get(runPath(id));
-  const { variables } = await api.get(`${runPath(id)}/query`, { all: "true" });
-  return Object.entries({ Inputs: run.inputs, Result: run.result, Variables: variables }).map(
-    ([name, value]) => value && h("div", {}, h("h2", {}, name), jsonView(value)),
-  );
-}
-
-/** What the controls need to know from the log. */
-export class Steps {
-  /** @type {Map<string, {name: string, input: unknown}>} By step id. */
-  all = new Map();
-  /** @type {Map<string, string>} */
-  inDoubt = new Map();
-  /** @type {Map<string, any>} Those that are pending. */
-  approvals = new Map();
-
-  /**
-   * @param {RunEvent[]} events
-   * @returns {boolean} Whether the run's summary may have changed.
-   */
-  add(events) {
-    for (const { event_type: type, payload, timestamp } of events) {
-      if (type === "step_started" && payload.kind !== "internal") {
-        if (!this.all.has(payload.step_id)) this.all.set(payload.step_id, payload);
-      } else if (type === "step_failed" && payload.error.code === "outcome_unknown") {
-        if (!payload.retry_at) this.inDoubt.set(payload.step_id, payload.name);
-      } else if (type === "step_resolved") this.inDoubt.delete(payload.step_id);
-      else if (type === "approval_requested") {
-        this.approvals.set(payload.approval_key, { ...payload, created_at: timestamp });
-      } else if (type === "approval_resolved") this.approvals.delete(payload.approval_key);
-      else if (/^workflow_(completed|failed|cancelled)$/.test(type)) this.approvals.clear();
-    }
-    return events.some(({ event_type }) =>
-      /^(workflow|approval)_|_(failed|resolved)$/.test(event_type),
-    );
-  }
 }

@@ -134,6 +134,7 @@ function scheduleFacts(schedule) {
     "In your time": is_active && when(next_run_at),
     "Most runs at once": schedule.max_active_runs,
     "After downtime": schedule.catchup ? "A run for each missed time" : "One run",
+    Queue: schedule.queue,
     User: schedule.user_id,
   });
 }

@@ -8,13 +8,17 @@ export class Transcript {
   element = h("div", { class: "transcript", tabindex: 0 });
   /** @type {Map<string, HTMLElement>} */
   #messages = new Map();
+  /** @type {Map<string, HTMLElement[]>} By a call's id, what says that its outcome is unknown. */
+  #inDoubt = new Map();
+  /** @type {HTMLElement[]} Such a notice comes just before the call's result, which has the id. */
+  #warnings = [];
 
   /** @param {import("../api.js").RunEvent[]} events */
   add(events) {
     const { element } = this;
     const atEnd = element.scrollHeight - element.scrollTop - element.clientHeight < 40;
     for (const { event_type: type, payload } of events) {
-      if (type === "message_completed") fill(this.#message(payload), whole(payload));
+      if (type === "message_completed") this.#complete(payload);
       else if (type === "message_discarded") fill(this.#message(payload));
       else if (type === "chat_rewound") this.#rewind(payload);
       else if (type === "message_delta" && payload.channel === "text") {
@@ -24,6 +28,27 @@ export class Transcript {
       }
     }
     if (atEnd) element.scrollTop = element.scrollHeight;
+  }
+
+  /** @param {any} payload */
+  #complete(payload) {
+    const { role, error, tool_call_id: callId } = payload;
+    const message = this.#message(payload);
+    fill(message, whole(payload));
+    // The engine's notice about a call says how it really ended.
+    if (role === "system" && callId) this.#settle(callId);
+    if (error?.code !== "outcome_unknown") return;
+    if (callId) this.#inDoubt.set(callId, [...this.#warnings.splice(0, 1), message]);
+    else this.#warnings.push(message);
+  }
+
+  /** @param {string} callId */
+  #settle(callId) {
+    for (const message of this.#inDoubt.get(callId) ?? []) {
+      message.firstChild?.appendChild(document.createTextNode(" · settled"));
+      message.querySelector(".error")?.replaceWith(h("p", {}, "The outcome was unknown at first."));
+    }
+    this.#inDoubt.delete(callId);
   }
 
   /**

@@ -21,8 +21,8 @@ export function reason(error) {
   return [error.message, ...extra.map(({ field, message }) => `${field}: ${message}`)].join("\n");
 }
 
-/** @param {unknown} error */
-export const isMissing = (error) => error instanceof ApiError && error.status === 404;
+/** @param {unknown} error Of a read by id. The API answers 400 to one that is no id at all. */
+export const isMissing = (error) => error instanceof ApiError && [400, 404].includes(error.status);
 
 export const brand = () =>
   h("p", { class: "brand" }, h("img", { src: "logo.svg", alt: "" }), "Highway");
@@ -70,7 +70,7 @@ export function keepFresh(signal, load, draw, onProblem, everyMs = REFRESH_MS) {
  * @param {AbortSignal} signal
  * @param {() => Promise<Data>} load
  * @param {(data: Data, refresh: () => Promise<void>) => Child | Child[]} draw
- * @param {() => Child} [whenMissing] What to show in its stead, for good, once the API says 404.
+ * @param {() => Child} [whenMissing] What to show in its stead, for good, once what it reads is gone.
  */
 export function live(signal, load, draw, whenMissing) {
   const gone = new AbortController();

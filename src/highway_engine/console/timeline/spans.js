@@ -1,6 +1,6 @@
 /** Folds a run's log into spans: the things that took time, and the moments between them. */
 
-import { glimpse } from "../format.js";
+import { duration, glimpse } from "../format.js";
 
 /** @import { RunEvent } from "../api.js" */
 
@@ -29,6 +29,7 @@ import { glimpse } from "../format.js";
  * @property {{input_tokens: number, output_tokens: number}} [usage]
  * @property {string} [runId] Of a child.
  * @property {string} [stepId]
+ * @property {boolean} [isQueue] A step's wait for room under its limits.
  * @property {Resolution} [resolution] Of a step whose outcome was unknown.
  * @property {boolean} [isCopy] It happened in the run that this one retries or was forked from.
  */
@@ -81,6 +82,8 @@ export class Spans {
       case "workflow_forked":
         return this.#endCopy(payload);
 
+      case "step_queued":
+        return this.#queue(payload);
       case "step_started":
         return this.#startAttempt(payload);
       case "step_completed":
@@ -157,8 +160,26 @@ export class Spans {
   }
 
   /** @param {any} step */
+  #queue({ step_id, name, concurrency, rate }) {
+    const id = `queue ${step_id}`;
+    if (this.#byId.get(id)?.end === null) return; // another worker has taken the run, and waits on
+    const each = (/** @type {any} */ { key }) => (key ? ` for each ${key}` : "");
+    const limits = [
+      concurrency && `${concurrency.count} at once${each(concurrency)}`,
+      rate && `${rate.count} in ${duration(rate.per * 1000)}${each(rate)}`,
+    ];
+    this.#close("rest", "done");
+    this.#open(id, "wait", "Queued", {
+      note: `${name} is limited to ${limits.filter(Boolean).join(", and to ")}`,
+      input: { concurrency, rate },
+      isQueue: true,
+    });
+  }
+
+  /** @param {any} step */
   #startAttempt({ step_id, name, kind, worker, input }) {
     const id = `step ${step_id}`;
+    this.#close(`queue ${step_id}`, "done");
     if (this.worker !== null && worker !== this.worker) {
       this.#mark("worker", "New worker", worker, { input: { from: this.worker, to: worker } });
     }
@@ -227,6 +248,7 @@ export class Spans {
    * @param {Partial<Span>} fields
    */
   #endStep(stepId, state, fields = {}) {
+    this.#close(`queue ${stepId}`, "cancelled");
     const span = this.#byId.get(`step ${stepId}`);
     if (!span) return;
     this.#endAttempt(span, state, fields.error);
