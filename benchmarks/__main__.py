@@ -9,7 +9,18 @@ from pathlib import Path
 import click
 import uvloop
 
-from benchmarks import compare, costs, flow, frameworks, on_temporal, scale, soak, streaming, wide
+from benchmarks import (
+    compare,
+    costs,
+    flow,
+    frameworks,
+    on_temporal,
+    processes,
+    scale,
+    soak,
+    streaming,
+    wide,
+)
 from benchmarks.site import Site
 from benchmarks.workloads import Figures
 
@@ -52,6 +63,7 @@ GROUPS = {
     "costs": [costs.native_costs, costs.temporal_costs],
     "wide": [wide.large_runs, wide.long_history, wide.many_runs],
     "flow": [flow.queued_million],
+    "processes_and_limits": [processes.processes, processes.step_limits],
     "soak": [soak.soak],
 }
 BENCHMARKS = {benchmark.__name__: benchmark for group in GROUPS.values() for benchmark in group}

@@ -58,7 +58,6 @@ async def nothing() -> None:
     pass
 
 
-@workflow
 async def hourly(ctx: Context) -> float:
     began = ctx.now()
     for _ in range(5):

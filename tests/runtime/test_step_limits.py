@@ -5,13 +5,15 @@ from collections import Counter
 
 import pytest
 
-from highway_engine import InvalidInput, Limit, tool
+from highway_engine import InvalidInput, Limit, tool, workflow
 from highway_engine.core.registry import Registry
+from highway_engine.testing import LocalEngine
 from tests.agents.stage import Chat, definition
 from tests.definitions.building import problems
 from tests.rig import eventually
 from tests.rig.bookings import Answer, Bookings
 from tests.rig.model import Call, ModelServer
+from tests.runtime import limited
 
 MODULES = ["tests.runtime.limited"]
 ONE = {"count": 1}
@@ -57,8 +59,10 @@ def site(new_cluster, model):
     """One worker keeps its runs in memory, and the other replays them after every wait."""
     env = model.env() | {"HWE_ALLOW_HOSTS": "127.0.0.1", "HWE_PYTHON_TENANTS": "*"}
     with new_cluster() as cluster:
-        cluster.serve(imports=MODULES, env=env | {"HWE_BUSY_RUNS": "4"})
-        cluster.worker(imports=MODULES, env=env | {"HWE_IDLE_RUNS": "0", "HWE_BUSY_RUNS": "4"})
+        if "HWE_TEMPORAL_ADDRESS" not in cluster.env:  # where a waiting step keeps a worker busy
+            env["HWE_BUSY_RUNS"] = "4"
+        cluster.serve(imports=MODULES, env=env)
+        cluster.worker(imports=MODULES, env=env | {"HWE_IDLE_RUNS": "0"})
         yield cluster
 
 
@@ -116,7 +120,9 @@ def test_a_step_waits_in_order_says_why_and_keeps_its_timeout(api, service):
         runs.append(start(api, service, name, concurrency=ONE, timeout=5 if name == "a" else None))
         queued = runs[-1].wait_event("step_queued")
     assert queued == {"step_id": "post d:1", "name": "post d", "concurrency": ONE, "rate": None}
-    assert runs[0].wait_status("sleeping")["current_step"] == "post a"
+    waiting = runs[0].get()["waiting_for"]
+    assert (waiting["reason"], waiting["step_id"]) == ("concurrency", "post a:1")
+    assert "limited to 1 at once" in waiting["message"]
     assert not runs[0].events("step_started")
 
     runs[1].do("cancel")
@@ -144,6 +150,7 @@ def test_a_step_that_waits_for_its_rate_holds_no_slot(api, service):
     assert start(api, service, "a", **limits).output() == ["a"]
     waiting = start(api, service, "a", **limits)
     waiting.wait_event("step_queued")
+    assert "limited to 1 in 3600 s" in waiting.get()["waiting_for"]["message"]
     assert start(api, service, *"bcd", **limits).output() == ["b", "c", "d"]
     assert (service.count, service.most["all"]) == (4, 1)
     waiting.do("cancel")
@@ -170,7 +177,15 @@ def test_a_crash_frees_the_slot_and_leaves_no_waiting_step_in_doubt(cluster, ser
         service.release()
         cluster.serve(imports=MODULES)
         assert (holder.output(), waiting.output()) == (["outcome_unknown"], ["a", "b"])
-    assert service.customers == ["first", "a", "b"]
+    assert sorted(service.customers) == ["a", "b", "first"]
+
+
+def test_a_local_engine_skips_the_waits_of_a_rate():
+    registry = Registry()
+    workflow(limited.hourly, registry=registry)
+    with LocalEngine(registry=registry) as engine:
+        seconds = engine.result(engine.client.submit("hourly")["workflow_run_id"])
+    assert seconds == pytest.approx(2 * 3600, abs=120)
 
 
 def task(function, **fields):

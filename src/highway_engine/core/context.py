@@ -211,8 +211,6 @@ class Context:
         digest = None if kind == "internal" else fingerprint(identity, self.run.id)
         limits = None
         if concurrency is not None or rate is not None:
-            if not self.runs_steps_itself:
-                raise InvalidInput(f"Step '{name}' has a limit, which needs the native runtime.")
             limits = limits_of_step(name, function, args, self.run, concurrency, rate)
         options = kind, retry, seconds, repeatable, digest
         while True:

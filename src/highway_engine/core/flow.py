@@ -25,7 +25,7 @@ _HIGHWAY_DEFAULT_QUEUE = "highway_default"
 _QUEUE_NAME = re.compile(r"\w[\w.:-]{0,99}")
 
 
-class Limit(msgspec.Struct, frozen=True, omit_defaults=True):
+class Limit(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """At most `count` at once or, with `per`, at most `count` starts in any `per` seconds.
 
     `key` names an input, and each of that input's values then has a limit of its own.
@@ -127,13 +127,19 @@ def check_limits(
     owner: str, concurrency: Limit | None, rate: Limit | None, inputs: Collection[str] | None
 ) -> None:
     """`inputs` are the names that a key may have, or None if it may have any."""
-    for option, limit in ("concurrency", concurrency), ("rate", rate):
-        if limit is None:
-            continue
-        example = "Limit(100, per=60)" if option == "rate" else "Limit(2)"
-        if not isinstance(limit, Limit) or (limit.per is None) == (option == "rate"):
-            raise InvalidInput(f"The {option} of {owner} must be like {example}, not {limit!r}.")
-        check_key(f"The {option} of {owner}", limit.key, inputs)
+    check_limit(owner, "concurrency", concurrency, inputs)
+    check_limit(owner, "rate", rate, inputs)
+
+
+def check_limit(
+    owner: str, option: str, limit: Limit | None, inputs: Collection[str] | None
+) -> None:
+    if limit is None:
+        return
+    example = "Limit(100, per=60)" if option == "rate" else "Limit(2)"
+    if not isinstance(limit, Limit) or (limit.per is None) == (option == "rate"):
+        raise InvalidInput(f"The {option} of {owner} must be like {example}, not {limit!r}.")
+    check_key(f"The {option} of {owner}", limit.key, inputs)
 
 
 def check_key(what: str, key: str | None, inputs: Collection[str] | None) -> None:

@@ -1,7 +1,7 @@
 """Limits on the concurrency and rate of a step, and which steps count against the same one."""
 
 import inspect
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 from uuid import UUID, uuid5
@@ -9,11 +9,8 @@ from uuid import UUID, uuid5
 import msgspec
 
 from highway_engine.core.errors import InvalidInput
-from highway_engine.core.flow import Limit, check_limits, key_value
+from highway_engine.core.flow import Limit, check_limits
 from highway_engine.core.runs import RunInfo
-
-USER_KEY = "run.user_id"
-CONTEXT_KEY = "context."
 
 _BUCKETS = UUID("5f3b8c1e-27d4-4a69-b0c3-9e8d7a6f5026")
 
@@ -31,7 +28,7 @@ class StepLimits(msgspec.Struct, frozen=True):
 
 
 def bucket_of(
-    limit: Limit | None, inputs: Mapping[str, Any], run: RunInfo, *subject: str, is_shared: bool
+    limit: Limit | None, inputs: dict[str, Any], run: RunInfo, *subject: str, is_shared: bool
 ) -> Bucket | None:
     """`subject` names what is limited.
 
@@ -40,10 +37,7 @@ def bucket_of(
     if limit is None:
         return None
     owner = None if is_shared and limit.key is None else run.tenant_id
-    if limit.key and is_key_of_run(limit.key):
-        context = {CONTEXT_KEY + name: value for name, value in run.identity.context.items()}
-        inputs = {USER_KEY: run.user_id, **context}
-    value = key_value(limit.key, inputs)
+    value = run.key_value(limit.key, inputs)
     name = owner, subject, limit.count, float(limit.per or 0), limit.key, value
     return Bucket(limit, uuid5(_BUCKETS, ascii(name)))
 
@@ -63,22 +57,10 @@ def limits_of_step(
     assert not isinstance(rate, Bucket)
     has_key = any(getattr(limit, "key", None) for limit in (concurrency, rate))
     inputs = _arguments(name, function, args) if has_key else {}
-    check_step_limits(f"step '{name}'", concurrency, rate, inputs)
+    check_limits(f"step '{name}'", concurrency, rate, inputs)
     bucket = partial(bucket_of, is_shared=True)
     subject = inputs, run, "function", _function_path(function)
     return StepLimits(bucket(concurrency, *subject), bucket(rate, *subject))
-
-
-def is_key_of_run(key: str) -> bool:
-    return key == USER_KEY or key.startswith(CONTEXT_KEY)
-
-
-def check_step_limits(
-    owner: str, concurrency: Limit | None, rate: Limit | None, inputs: Collection[str] | None
-) -> None:
-    keys = [each.key for each in (concurrency, rate) if isinstance(each, Limit) and each.key]
-    allowed = None if inputs is None else [*inputs, *filter(is_key_of_run, keys)]
-    check_limits(owner, concurrency, rate, allowed)
 
 
 def _function_path(function: Callable[..., Any]) -> str:

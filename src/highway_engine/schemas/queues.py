@@ -21,6 +21,8 @@ class WaitingFor(msgspec.Struct):
     key_value: str | None = None
     until: datetime | None = None
     """When a rate limit or a debounce next lets a run through."""
+    step_id: str | None = None
+    """The step that waits, if the limit is a tool's or a step's."""
 
 
 class QueueView(msgspec.Struct):

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 import msgspec
 
 from highway_engine.core.errors import InvalidInput
+from highway_engine.core.flow import check_limit
 from highway_engine.core.json_schema import SchemaViolation, check_schema, summarize
 from highway_engine.core.registry import Registry, default_registry
-from highway_engine.core.step_limits import check_step_limits
 from highway_engine.core.suggestions import did_you_mean
 from highway_engine.core.values import Json
 from highway_engine.tools.approvers import check_rules
@@ -112,11 +112,11 @@ def _problems(tool: ToolSpec, names: Counter[str]) -> Iterator[tuple[str, str]]:
 
 def _limit_problems(tool: ToolSpec) -> Iterator[tuple[str, str]]:
     inputs = None if tool.mcp else tool.parameters.get("properties", {})
-    for field, limits in ("concurrency", (tool.concurrency, None)), ("rate", (None, tool.rate)):
-        if any(limits) and tool.agent is not None:
+    for field, limit in ("concurrency", tool.concurrency), ("rate", tool.rate):
+        if limit and tool.agent is not None:
             yield field, "A sub-agent is a run, and not a step. Give the limit to its tools."
         try:
-            check_step_limits("this tool", *limits, inputs)
+            check_limit("this tool", field, limit, inputs)
         except InvalidInput as error:
             yield field, str(error)
 

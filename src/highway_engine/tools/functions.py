@@ -23,11 +23,10 @@ from highway_engine.core.errors import (
     NotFound,
     describe,
 )
-from highway_engine.core.flow import Limit
+from highway_engine.core.flow import Limit, check_limits
 from highway_engine.core.grants import is_python_workflow
 from highway_engine.core.json_schema import validate
 from highway_engine.core.registry import Function, Registry, default_registry, is_importing
-from highway_engine.core.step_limits import check_step_limits
 from highway_engine.core.steps import current_step, find_step
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.core.workflows import is_inside_run
@@ -132,7 +131,7 @@ def tool(
         )
     spec = ToolSpec(name, *signature.describe(), function=name, **fields)
     inputs = spec.parameters.get("properties", ())
-    check_step_limits(f"tool '{name}'", spec.concurrency, spec.rate, inputs)
+    check_limits(f"tool '{name}'", spec.concurrency, spec.rate, inputs)
     is_redefined = not is_local and function in registry.tools[name]
     if id(function) in _declared and spec_of(function) != spec and not is_redefined:
         # The function keeps its first spec, which other agents or registries rely on.

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from highway_engine.core.flow import Limit, check_limits
-from highway_engine.core.step_limits import Bucket, bucket_of, is_key_of_run
+from highway_engine.core.flow import Limit, check_limit, is_key_of_run
+from highway_engine.core.step_limits import Bucket, bucket_of
 from highway_engine.core.values import JsonObject
 from highway_engine.definitions import document
 from highway_engine.definitions.compile.context import CompileContext
@@ -40,6 +40,6 @@ def compile_limits(
             variable = context.template(f"{field}.key", "{{" + key + "}}")
         with context.checking(field):
             limit = Limit(given.count, per, key)
-            check_limits("a task", *((None, limit) if field == "rate" else (limit, None)), None)
+            check_limit("a task", field, limit, None)
             limits[field] = TaskLimit(limit, variable)
     return limits

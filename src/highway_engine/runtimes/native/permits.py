@@ -47,8 +47,7 @@ class RunPermits:
         return step_id in self._asking or step_id in self._waiting or step_id in self._held
 
     def note_start(self, call: StepCall) -> None:
-        if call.limits and call.limits.rate:
-            self._permits.note_start(self._run_id, call.id)
+        self._permits.note_start(self._run_id, call)
 
     def release(self, step_id: str) -> None:
         for steps in self._asking, self._waiting, self._held:

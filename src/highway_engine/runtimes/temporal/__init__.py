@@ -6,6 +6,7 @@ runtime         polls the task queue of the `cluster`; `runner` observes each ac
 relay           signals each workflow with the events that others have added to its run's log
 activities      a workflow's access to the store; `step_slots` shares them among tenants
 attempt_runner  makes one attempt at a step, inside an activity
+permits         holds back an attempt until there is room under its step's limits
 recorder        writes the workflow's batches to the log
 codec           keeps large values in the store; `wire` defines all that Temporal stores
 

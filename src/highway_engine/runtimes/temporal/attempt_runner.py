@@ -29,6 +29,7 @@ from highway_engine.core.events import (
     StepStarted,
 )
 from highway_engine.core.runs import RunInfo
+from highway_engine.core.step_limits import StepLimits
 from highway_engine.core.step_state import ATTEMPT_END_TYPES
 from highway_engine.core.steps import EngineContext, attempt_over
 from highway_engine.core.values import decode
@@ -38,6 +39,7 @@ from highway_engine.runtimes.shared.failures import fail_attempt
 from highway_engine.runtimes.shared.step_attempt import StepAttempt, stop_attempt
 from highway_engine.runtimes.temporal import calls
 from highway_engine.runtimes.temporal.codec import INLINE_BYTES
+from highway_engine.runtimes.temporal.permits import WorkerPermits
 from highway_engine.runtimes.temporal.recorder import Recorder, superseded
 from highway_engine.runtimes.temporal.wire import (
     AttemptRequest,
@@ -72,6 +74,7 @@ class AttemptRunner:
         self.worker = worker
         self.worker_id: int | None = None
         self.recorder = Recorder(store, worker)
+        self.permits = WorkerPermits(store.permits)
         self.isolation = CrashIsolation()
         self._tasks: set[asyncio.Task[LogSlice | None]] = set()
 
@@ -159,6 +162,8 @@ class _ActivityTry:
         self._invocation = invocation
         self._early = early
         self._call = self._step.call(calls.function_of(invocation), decode(bytes(invocation.shown)))
+        self._call.limits = attempt.limits
+        self._may_hold_permit = False
         self._is_first_try = activity.info().attempt == 1 and not attempt.follows_local
         self._emitted = count()
         self._has_returned = False
@@ -166,7 +171,7 @@ class _ActivityTry:
     async def run(self, batches: WriteRequest | None) -> LogEvent | None:
         """The step's latest event, or None if it has none or the workflow has logged it."""
         recorder, proposed = self._runner.recorder, None
-        if self._is_first_try and not self._step.under_way:
+        if self._is_first_try and not (self._step.under_way or self._call.limits):
             proposed = await self._next_event()
             if await retry_unavailable(
                 recorder.record_with_start, batches, self._attempt, proposed
@@ -174,9 +179,14 @@ class _ActivityTry:
                 self._step = self._step.after(proposed) or self._step
                 return await self._run_and_log(proposed)
         await retry_unavailable(recorder.record, batches)
+        if self._call.limits and self._attempt.is_local:  # which cannot wait for a permit
+            return await _last_event(self._store, self._run, self._step)
         if not self._is_first_try:
             await self._wait_if_suspect()
-        return await self._run_from_log(proposed)
+        try:
+            return await self._run_from_log(proposed)
+        finally:
+            self._release_permit()
 
     async def _run_from_log(self, proposed: LogEvent | None) -> LogEvent | None:
         """`proposed` may be in the log already, if the database's reply was lost."""
@@ -215,9 +225,31 @@ class _ActivityTry:
                 return await recover_attempt(self._store, call, self._run.id, step.attempts)
             except EngineError as error:
                 return self._failed(error)
-        if step.under_way and await self._must_stop():
-            return call.cancelled(outcome_unknown=True)
+        if call.limits:
+            await self._wait_for_permit(call.limits)
+        if (step.under_way or call.limits) and await self._must_stop():
+            return call.cancelled(outcome_unknown=step.under_way)
         return call.started(step.attempts + 1, runner.worker, worker_id=runner.worker_id)
+
+    async def _wait_for_permit(self, limits: StepLimits) -> None:
+        """It returns without one only if the log would refuse a start, or the step must stop."""
+        run_id, step = self._run.id, self._step
+        if not await retry_unavailable(self._store.events.with_key, run_id, step.next_key):
+            self._may_hold_permit = True
+            await self._runner.permits.acquire(run_id, step.id, limits, self._wait_in_queue)
+
+    async def _wait_in_queue(self) -> None:
+        """Log the wait, and return if the step is stopped or another try starts it."""
+        put, key = self._store.temporal_log.put, f"{self._step.next_key}.queued"
+        if queued := await retry_unavailable(put, self._run, key, self._call.queued()):
+            with self._endings(queued) as endings:
+                if not await self._must_stop():
+                    await endings.get()
+
+    def _release_permit(self) -> None:
+        if self._may_hold_permit:
+            self._may_hold_permit = False
+            self._store.permits.release(self._run.id, self._step.id)
 
     async def _wait_for_attempt(self, started: LogEvent) -> None:
         attempt = self._run.id, self._step.next_key, started.read(StepStarted).worker_id or None
@@ -238,7 +270,9 @@ class _ActivityTry:
     async def _run_and_log(self, started: LogEvent) -> LogEvent | None:
         began = time.monotonic()
         with self._endings(started) as endings:
+            self._store.permits.note_start(self._run.id, self._call)
             outcome = await self._run_attempt(started, endings)
+            self._release_permit()
             if await self._may_leave(started, outcome, time.monotonic() - began):
                 outcome.at = self._store.clock.now()
                 if self._answer_early(started, outcome):

@@ -148,7 +148,7 @@ class TemporalAttempts:
         if call.kind == "internal":
             return True
         if call.name not in self._short_names:
-            may_be = call.short or not is_live()
+            may_be = (call.short and not call.limits) or not is_live()
             self._short_names[call.name] = may_be and workflow.patched(
                 wire.label(f"{ENGINE_PREFIX}short:{call.name}")
             )
@@ -168,6 +168,7 @@ class TemporalAttempts:
                 read=max(self._journal.read, 1) if is_local else None,
                 follows_local=follows_local,
                 takes_outcome=scheduler.uses_local,
+                limits=opened.call.limits,
             )
         name = wire.label(step.name).lstrip(ENGINE_PREFIX) or "step"
         start = scheduler.start_local if is_local else scheduler.start

@@ -77,14 +77,14 @@ class TemporalRuntime:
     async def worker(self) -> AsyncIterator[None]:
         # This worker owns no runs. Its heartbeat tells the others that its attempts are alive.
         def on_registered(worker_id: int) -> None:
-            runner.worker_id = worker_id
+            runner.worker_id = self._store.permits.worker_id = worker_id
 
         async def work() -> None:
             await self._work(runner)
 
         heartbeat = Heartbeat(self._store, self.name, on_registered)
         runner = AttemptRunner(self._store, self._engine, heartbeat.name)
-        async with heartbeat.beating():
+        async with heartbeat.beating(), running(self._store.permits.run):
             try:
                 async with running(work, self._park_stuck):
                     try:

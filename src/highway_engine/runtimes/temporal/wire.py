@@ -19,6 +19,7 @@ from temporalio.workflow import ActivityConfig, LocalActivityConfig
 
 from highway_engine.core.events import LogEvent
 from highway_engine.core.runs import RunInfo, Status
+from highway_engine.core.step_limits import StepLimits
 from highway_engine.core.step_state import StepState
 from highway_engine.core.steps import Retry, StepCall
 from highway_engine.core.values import Json
@@ -215,6 +216,7 @@ class AttemptRequest(msgspec.Struct, omit_defaults=True):
     """A local activity has had the first try."""
     takes_outcome: bool = False
     """The workflow can log the step's outcome, in one commit with what follows from it."""
+    limits: StepLimits | None = None
 
 
 class Outcome(msgspec.Struct, omit_defaults=True):

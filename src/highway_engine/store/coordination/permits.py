@@ -18,6 +18,7 @@ import msgspec
 from highway_engine.core.clock import Clock
 from highway_engine.core.errors import Unavailable
 from highway_engine.core.step_limits import StepLimits
+from highway_engine.core.steps import StepCall
 from highway_engine.store.database.notifier import PERMITS, WORK, Notifier
 from highway_engine.store.database.pool import Database
 
@@ -107,9 +108,10 @@ class Permits:
         self._asking[run_id, step_id] = change, then
         self._add(change)
 
-    def note_start(self, run_id: str, step_id: str) -> None:
+    def note_start(self, run_id: str, call: StepCall) -> None:
         """A rate's period counts from the call of the function, a little after the grant."""
-        self._add(_Change("start", run_id, step_id))
+        if call.limits and call.limits.rate:
+            self._add(_Change("start", run_id, call.id))
 
     def release(self, run_id: str, step_id: str) -> None:
         """The step's attempt has ended, or it will make none."""

@@ -12,17 +12,28 @@ from highway_engine.store.scheduling.claims import Claims
 
 # On Temporal a run that has begun is due only until its messages are relayed.
 _WAITING = """
-select r.id::text, r.workflow_name, r.runtime, queue, priority, kind, key_value, rule,
+select r.id::text, r.workflow_name, r.runtime, r.queue, priority, kind, key_value, rule,
     (select due_at from gates where id = gate_id and due_at > now()) as until,
     ended_at is null and status <> 'paused' and (
         is_gated or claim_at <= now() and (status = 'pending' or runtime = 'native')
             and status <> 'parked'
-    ) as is_waiting
+    ) as is_waiting, step.*
 from unnest($1::uuid[]) as wanted (id), lateral (select * from runs where id = wanted.id offset 0) r
     left join lateral (
         select gate_id, kind, key_value, (select rule from flow_rule(r.id, kind)) from tickets
         where r.is_gated and run_id = r.id and state <> 'holding' order by position limit 1
     ) ticket on true
+    left join lateral (
+        select step_id, slots, rate, extract(epoch from per)::float8 as per, first.*
+        from (
+            select * from step_permits
+            where run_id = r.id and called_until is null and r.phase = 'active' limit 1
+        ) own, lateral (
+            select is_rate_bound, check_at from step_permits
+            where (queue, rate_bucket) = (own.queue, own.rate_bucket) and called_until is null
+            order by ticket limit 1
+        ) first
+    ) step on true
 """
 
 _QUEUES = """
@@ -92,7 +103,7 @@ class FlowReports:
                 row["priority"],
                 _waiting_for(row, workers[row["runtime"], row["queue"]])
                 if row["is_waiting"]
-                else None,
+                else _step_waiting_for(row),
             )
             for row in rows
         }
@@ -155,3 +166,14 @@ def _waiting_for(row: Row, workers: int) -> WaitingFor:
         rule["key"] and value,
         row["until"],
     )
+
+
+def _step_waiting_for(row: Row) -> WaitingFor | None:
+    if (step_id := row["step_id"]) is None:
+        return None
+    if row["slots"] and not row["is_rate_bound"]:
+        limit = f"waits for a slot: such calls are limited to {row['slots']:,} at once"
+        return WaitingFor("concurrency", f"Its step '{step_id}' {limit}.", step_id=step_id)
+    limit = f"waits for its turn: such calls are limited to {row['rate']:,} in {row['per']:g} s"
+    until = row["check_at"]
+    return WaitingFor("rate", f"Its step '{step_id}' {limit}.", until=until, step_id=step_id)

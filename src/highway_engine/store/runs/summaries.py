@@ -22,6 +22,7 @@ select id::text, title, greatest(last_message_at, queued.at) as last_message_at,
     (select staff from chat_staff where run_id = id), unknown_outcomes,
     (
         select queue <> 'default' or priority <> 0 or is_gated or claim_at <= now()
+            or ended_at is null and exists (select from step_permits where run_id = runs.id)
         from runs where id = wanted.id
     ) is true as has_flow
 from unnest($1::uuid[]) as wanted (id)
