@@ -27,7 +27,7 @@ _HISTORY = "on Temporal the run is parked, as its history cannot go back"
 _OWNERS = "it watches a run's owner, and on Temporal a run has none"
 
 NATIVE_ONLY = {
-    "runtime/test_step_limits.py": "Temporal refuses limits on steps",
+    "test_a_wrong_limit_is_refused": "the refusal comes before any runtime is asked",
     "test_a_quicker_worker_waits_for_one_whose_very_registration_was_lost": _OWNERS,
     "test_an_agent_asked_again_for_a_lost_booking_does_not_book_again": _HISTORY,
     "test_a_fork_keeps_the_files_of_its_original": _FORKS,
