@@ -8,10 +8,13 @@ import pytest
 
 from highway_engine import Client
 from highway_engine.core.access import Permission
+from tests.agents.stage import definition
+from tests.agents.test_sub_agents import BOOK, DELEGATE, agent
 from tests.records.conftest import new_chat
 from tests.records.test_finding import chat_about, listed
 from tests.rig import eventually, free_port
 from tests.rig.api import Api, Run, data
+from tests.rig.bookings import Bookings
 from tests.rig.model import Call
 from tests.users.conftest import sign_in
 from tests.web.stage import CASHIER
@@ -22,7 +25,7 @@ WORKFLOWS = ["tests.records.troubled"]
 @pytest.fixture(scope="module")
 def server(new_cluster, model_server):
     with new_cluster() as cluster:
-        cluster.serve(imports=WORKFLOWS, env=model_server.env())
+        cluster.serve(imports=WORKFLOWS, env=model_server.env() | {"HWE_ALLOW_HOSTS": "127.0.0.1"})
         yield cluster
 
 
@@ -162,6 +165,30 @@ def test_a_chat_says_who_has_it(api):
     assert sign_in(api, "ada").get("/workflows?attention=with_staff").status_code == 403
     chat.do("staff/give-back")
     assert ("staff" in chat.get(), counts(api)) == (False, {})
+
+
+def test_a_chat_that_has_ended_is_with_nobody_though_its_run_goes_on(api):
+    workflow = definition()
+    wait = {"operator_type": "wait_for_event", "event_name": "never", "dependencies": ["chat"]}
+    workflow["tasks"]["after"] = {"task_id": "after", **wait}
+    chat = api.start(workflow)
+    chat.do("staff/take-over")
+    assert counts(api) == {"with_staff": 1}
+    chat.signal("end_chat")
+    chat.wait_event("chat_ended")
+    assert (chat.get()["ended_at"], counts(api)) == (None, {})
+
+
+def test_a_sub_agents_doubt_stays_with_the_chat_that_called_it(api, model):
+    model.script(DELEGATE, BOOK, "I cannot tell.", "It may be booked.")
+    with Bookings() as bookings:
+        bookings.respond = lambda call: None
+        chat = new_chat(api, None, agent("Flights", bookings.tool(confirm=False, repeatable=False)))
+        chat.say("Book SK42")
+    (step,) = chat.get()["unknown_outcomes"]
+    assert (step["step_name"], step["can_resolve"]) == ("BookTicket", False)
+    chat.do("cancel", force=True)
+    assert counts(api) == {}
 
 
 def test_one_box_finds_a_word_a_name_a_user_and_an_id(server, api):

@@ -41,6 +41,7 @@ def test_the_first_page_shows_what_needs_a_person_and_leads_to_it(stage, api, op
     expect(page.get_by_text("Nothing needs a person")).to_be_visible()
     in_doubt, waiting = api.start("in_doubt"), ask_to_pay(stage, api)
     api.start("misspelt")
+    assert chat_about(stage, api, "Hello", "ada").get()["title"]
     data(
         api.post(
             "/schedules",
@@ -70,6 +71,23 @@ def test_the_first_page_shows_what_needs_a_person_and_leads_to_it(stage, api, op
     link(page, "1 Unknown outcomes").click()
     expect(page.locator("td .status")).to_have_text(["outcome unknown"])
     expect(link(page, in_doubt.id[:8])).to_be_visible()
+
+
+def test_the_queues_show_who_has_no_worker_and_who_waits_at_a_limit(api, open_console):
+    tasks = {"wait": {"task_id": "wait", "operator_type": "wait_for_event", "event_name": "go"}}
+    limited = {"name": "export", "tasks": tasks, "concurrency": {"count": 1, "key": "customer"}}
+    for _ in range(3):
+        api.start(limited, customer="<ada>")
+    api.start({"name": "render", "tasks": tasks, "queue": "gpu"})
+    page = open_console("console/#/queues")
+    for name, cells in {
+        "gpu": ["None", "0", "1"],
+        "export": ["1 at once, for each customer", "1", "2"],
+        "customer = <ada>": ["1", "2"],
+    }.items():
+        expect(page.get_by_role("row", name=name).get_by_role("cell")).to_contain_text(cells)
+    link(page, "export").click()
+    expect(page.get_by_role("cell", name="Waits for a slot")).to_have_count(2)
 
 
 def test_a_run_is_found_by_a_word_part_of_a_name_or_its_short_id(stage, api, open_console):

@@ -112,7 +112,7 @@ export function conversationPage({ api, id, signal }) {
         "div",
         { class: "heading" },
         back(),
-        h("h1", { dir: "auto" }, titleOf(run)),
+        h("h1", { class: "chat-title", dir: "auto" }, titleOf(run)),
         chatStatus(run),
         h(
           "div",
@@ -143,6 +143,7 @@ export function conversationPage({ api, id, signal }) {
     );
   });
 
+  keepEndInView(transcript.element);
   api.stream(id, {
     signal,
     onEvents: (events) => {
@@ -153,6 +154,18 @@ export function conversationPage({ api, id, signal }) {
     onReset: () => dispatchEvent(new Event("hwe-reset")),
   });
   return [summary.element, thread];
+}
+
+/**
+ * An approval or the box for replies takes room from the messages, which must not hide the last.
+ * @param {HTMLElement} element
+ */
+function keepEndInView(element) {
+  let height = Infinity;
+  new ResizeObserver(() => {
+    element.scrollTop += Math.min(Math.max(height - element.clientHeight, 0), element.scrollHeight);
+    height = element.clientHeight;
+  }).observe(element);
 }
 
 /**

@@ -27,6 +27,13 @@ const STATES = {
   Failed: { status: "failed" },
   Cancelled: { status: "cancelled" },
 };
+/** @type {Record<string, string>} */
+const WAITS = {
+  worker: "a worker",
+  concurrency: "a slot",
+  rate: "a rate limit",
+  debounce: "a debounce",
+};
 const PERIODS = { "Any time": "", Day: "1", Week: "7" };
 
 /** @type {import("./widgets.js").Page} */
@@ -63,7 +70,8 @@ function runTable(runs) {
     Status: runStatus,
     Title: (run) => run.title && h("span", { class: "clipped", dir: "auto" }, run.title),
     User: (run) => run.user_id && h("span", { class: "clipped user" }, run.user_id),
-    "Current step": (run) => run.current_step,
+    "Current step": ({ waiting_for: wait, current_step }) =>
+      wait ? h("span", { title: wait.message }, `Waits for ${WAITS[wait.reason]}`) : current_step,
     Run: (run) => runLink(run.workflow_run_id),
     Active: (run) => when(run.last_activity_at),
     Took: (run) => run.ended_at && between(run.created_at, run.ended_at),

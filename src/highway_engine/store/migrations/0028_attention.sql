@@ -76,6 +76,8 @@ create function index_event() returns trigger language plpgsql as $$ begin
     when 'step_resolved' then
         delete from unknown_outcomes
         where run_id = new.run_id and '$step_resolved:' || step_id = new.name;
+    when 'chat_ended' then
+        update chat_staff set seq = new.seq, staff = null where run_id = new.run_id and seq < new.seq;
     else
         perform note_staff(new);
     end case;
@@ -85,7 +87,7 @@ end $$;
 drop function queue_message cascade;
 create trigger index_event after insert on events for each row when (new.type = any(
     '{message_completed,message_discarded,chat_rewound,step_failed,step_resolved,
-    chat_taken_over,chat_given_back}'
+    chat_taken_over,chat_given_back,chat_ended}'
 )) execute function index_event();
 
 select note_unknown_outcome(e) from runs r join events e on e.run_id = r.id
