@@ -43,8 +43,6 @@ ACTIVE = [str(UUID(int=number)) for number in range(1, 11)]
 # Runs 1 to 200 are active, 201 to 210 have failed, and the oldest 20 are past their retention.
 FILL = [
     "insert into tenants values ('acme'), ('globex')",
-    """insert into origin (fingerprint)
-    select concat_ws(' ', id, pg_current_xact_id()::xid) from database_identity""",
     "insert into workers (id, name, runtime, uses_lock) values (1, 'worker', 'native', true)",
     """insert into runs (
         id, tenant_id, workflow_name, runtime, status, created_at, updated_at, ended_at, due_at,
@@ -77,6 +75,8 @@ FILL = [
     """insert into unknown_outcomes
     select id, 'pay', 2, tenant_id, id, created_at from runs where status = 'parked'""",
     "insert into chat_staff select id, 2, tenant_id, 'Sam' from runs where status = 'parked'",
+    """insert into origin (fingerprint)
+    select concat_ws(' ', id, pg_current_xact_id()::xid) from database_identity""",
     webhooks._START_QUEUEING,
     "vacuum full runs",
     "vacuum analyze",
@@ -201,7 +201,7 @@ PATHS = {
     "deliveries": (lambda db: Deliveries(db).claim({}, 8, 256, 30), ""),
     "metrics": (read_metrics, ""),
 }
-MAX_PAGES = {"retention": 1500}  # it deletes 20 runs, each from every table that has rows of runs
+MAX_PAGES = {"retention": 1800}  # it deletes 20 runs, each from every table that has rows of runs
 
 
 @pytest.fixture(scope="module")

@@ -31,7 +31,7 @@ order by ended_at desc limit $2
 _NO_WORKER = """
 (
     select id::text from runs
-    where tenant_id = $1 and claim_at <= now() - $3::interval and ended_at is null
+    where tenant_id = $1 and claim_at <= now() - $3::interval and phase = 'active'
         and not is_gated
     limit $2
 ) union (
