@@ -99,7 +99,7 @@ def test_spaces_letter_case_and_empty_values_are_forgiven():
     assert (models.default, models.fallbacks) == ("ollama/small:3b", ("a", "openai/b"))
     assert models.model_map == {"big": "small", "*": "ollama/x=y"}
     assert (models.concurrency, models.timeout, models.guided) == ({"ollama": 2, "": 64}, 30, None)
-    assert (settings.busy_runs, settings.idle_runs, settings.retention_days) == (1000, 1000, 0.5)
+    assert (settings.busy_runs, settings.idle_runs, settings.retention_days) == (2000, 1000, 0.5)
     assert (tools.sandbox, settings.temporal_tls) == (False, True)
     assert settings.cors_origins == ("https://a.example", "http://localhost:3000", "*")
     hosts = {("crm_1.test", None), ("::1", None), ("fd00::1", 81), ("127.0.0.1", 9000)}

@@ -90,7 +90,7 @@ class Settings:
     streams_per_tenant: int = setting("HWE_STREAMS_PER_TENANT", positive, 10_000)
 
     queues: tuple[str, ...] = setting("HWE_QUEUES", _queues, (DEFAULT_QUEUE,))
-    busy_runs: int = setting("HWE_BUSY_RUNS", positive, 1000)
+    busy_runs: int = setting("HWE_BUSY_RUNS", positive, 2000)
     idle_runs: int = setting("HWE_IDLE_RUNS", count, 2000)
     idle_bytes: int = setting("HWE_IDLE_BYTES", count, 256 * 2**20)
     drain_seconds: int = setting("HWE_DRAIN_SECONDS", count, 25)

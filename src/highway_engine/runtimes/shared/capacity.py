@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Capacity:
-    busy_runs: int = 1000
+    busy_runs: int = 2000
     """With this many busy runs, the worker accepts more only into its reserve."""
     idle_runs: int = 2000
     idle_bytes: int = 256 * 2**20

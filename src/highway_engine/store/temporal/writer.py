@@ -17,7 +17,7 @@ from highway_engine.store.database.group_commit import GroupCommit
 from highway_engine.store.database.locks import locked_runs
 from highway_engine.store.database.pool import Database
 from highway_engine.store.log.reader import LogReader
-from highway_engine.store.log.writer import Append, LogWriter
+from highway_engine.store.log.writer import Append, LogWriter, is_delta
 
 # It takes its batch and inserts its events as the native runtime's statement in `log/writer.py`
 # does. They are separate so that neither runtime pays for the other's conditions on each commit.
@@ -133,7 +133,7 @@ class TemporalLogWriter:
         self._db = db
         self._log = log
         self._events = events
-        self.commits = GroupCommit(self._commit_batch, partial(locked_runs, db))
+        self.commits = GroupCommit(self._commit_batch, partial(locked_runs, db), is_paced=is_delta)
 
     async def write_batch(self, append: TemporalAppend, worker: str) -> bool:
         """A batch from a parked run's workflow shows that it has recovered, so resume it first."""
