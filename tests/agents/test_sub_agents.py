@@ -68,6 +68,18 @@ def test_a_sub_agent_talks_and_books_in_the_one_chat(stage, model, flights, book
     assert [message["content"] for message in chat.messages("user")] == ["Plan a trip", "SK42"]
 
 
+def test_a_guided_sub_agent_hands_back_a_user_who_gives_up(stage, model, flights, bookings):
+    model.script('{"tool": "Flights"}', '{"tool": "BookTicket"}', "Which flight?")
+    chat = stage.chat(flights, guided=True)
+    assert chat.say("Book me something") == "Which flight?"
+
+    model.script('{"user wants to": "give up"}', "What would you like instead?")
+    assert chat.say("Never mind") == "What would you like instead?"
+    assert model.requests[-1].last["content"].startswith("Flights failed:\nerror: The user")
+    assert [turn.get("agent") for turn in chat.payloads("turn_ended")] == ["Flights", None]
+    assert bookings.count == 0
+
+
 def test_a_message_sent_straight_to_a_sub_agent_is_refused(stage, model, flights):
     model.script(DELEGATE, "Which?", "Which one?")
     chat = stage.chat(flights)

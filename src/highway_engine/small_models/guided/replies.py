@@ -18,6 +18,8 @@ _MAX_ITEMS = 5
 _MAX_QUESTIONS = 4
 _RECENT_MESSAGES = 5
 _CURRENCY_SIGNS = {"usd": "$", "eur": "€", "gbp": "£"}
+_HANDED_BACK = {"tool": "finish", "result": "{}"}
+_DROPPED = {"error": "The user rejected this call, so it did not run.", "code": "rejected"}
 
 ASK_FOR_ARGUMENTS = FewShotPrompt(
     "Ask the user, in one short friendly question, for what is needed and nothing else.",
@@ -165,18 +167,21 @@ def _need(field: Field) -> str:
 
 
 def _result_text(message: ChatMessage) -> str:
-    verb = "failed" if message.is_error else "returned"
-    return "\n\n".join(
-        f"{name} {verb}:\n{_outline(value)[:_MAX_RESULT_LENGTH]}"
-        for name, value in _results(message)
-    )
+    texts = []
+    for name, value in _results(message):
+        verb = "failed" if message.is_error or value is _DROPPED else "returned"
+        texts.append(f"{name} {verb}:\n{_outline(value)[:_MAX_RESULT_LENGTH]}")
+    return "\n\n".join(texts)
 
 
 def _results(message: ChatMessage) -> Iterator[tuple[str | None, Json]]:
     """Each tool's name and result. A sub-agent's actions count as this agent's own calls."""
     match json_or_text(message.content):
         case {"actions": [*actions]} if actions and all(map(_is_action, actions)):
-            yield from ((action["tool"], json_or_text(action["result"])) for action in actions)
+            done = [action for action in actions if action != _HANDED_BACK]
+            yield from ((action["tool"], json_or_text(action["result"])) for action in done)
+            if not done:  # told of an empty result, a small model would invent a success
+                yield message.name, _DROPPED
         case value:
             yield message.name, value
 
