@@ -1,8 +1,13 @@
 """Short steps, and what a turn costs."""
 
+import json
+import re
+from base64 import b64decode
+
 import pytest
 
 from tests.rig import eventually
+from tests.rig.model import Call
 from tests.temporal.conftest import WORKFLOWS
 from tests.temporal.test_own_tools import replay, scheduled
 from tests.temporal.workflows import remarked
@@ -20,6 +25,33 @@ def test_a_step_costs_one_commit_and_a_short_one_no_activity(temporal, cluster):
         commits = "select distinct xmin::text from events where run_id = $1 and seq > 2"
         assert len(cluster.sql(commits, run.id)) == 5, "the message, each step and the reply"
         assert scheduled(temporal.workflow("show", run.id)) == activities
+
+
+def marked(temporal, run):
+    """The names that the run's history has as short."""
+    history = json.dumps(temporal.workflow("show", run.id))
+    payloads = b"".join(map(b64decode, re.findall(r'"data": "(.*?)"', history)))
+    return set(re.findall(r'"\$short:(.+?)"', payloads.decode(errors="replace")))
+
+
+def test_tools_and_tasks_can_be_marked(temporal, api, new_chat, model):
+    def task(function, **fields):
+        return {
+            "operator_type": "task",
+            "function": "tools.python.run",
+            "args": [function],
+        } | fields
+
+    model.script(Call("Quick", {}), Call("Plain", {}), "Done.")
+    chat = new_chat({"name": "Quick", "function": "quick"}, {"name": "Plain", "function": "plain"})
+    assert chat.say("Go") == "Done."
+    eventually(lambda: marked(temporal, chat) == {"Quick"})
+
+    tasks = {"a": task("quick"), "b": task("plain", short=True), "c": task("plain")}
+    tasks["b"]["dependencies"], tasks["c"]["dependencies"] = ["a"], ["b"]
+    run = api.start({"name": "marked", "tasks": tasks})
+    temporal.workflow("result", run.ended()["workflow_run_id"])
+    assert marked(temporal, run) == {"a", "b"}
 
 
 def test_a_short_step_that_is_slow_runs_once_and_can_be_stopped(temporal, api, notes):
@@ -48,7 +80,7 @@ def test_endless_short_steps_can_be_paused_and_cancelled(api):
 
 def test_a_deploy_may_add_or_remove_the_mark(temporal, server, api, monkeypatch):
     run = api.start(remarked.__name__)
-    run.wait_status("sleeping")
+    eventually(lambda: scheduled(temporal.workflow("show", run.id))[-1:] == ["two"])
     monkeypatch.setenv("RELEASE", "next")
     replay(server, run.id, temporal.workflow("show", run.id))
 

@@ -6,7 +6,7 @@ from datetime import date, timedelta
 from functools import partial
 from math import inf
 
-from highway_engine import Context, Retry, workflow
+from highway_engine import Context, Retry, tool, workflow
 from highway_engine.core.pending_approval import PendingApproval
 from tests.runtime.workflows import Fare, echo, note, note_and_wait
 
@@ -95,6 +95,18 @@ async def relays(ctx: Context, short):
         for _ in range(3):
             await ctx.step("echo", echo, event.payload, short=short)
         await event.reply(event.payload)
+
+
+@tool(short=True)
+async def quick() -> int:
+    """Answers at once."""
+    return 1
+
+
+@tool
+async def plain() -> int:
+    """Is not marked."""
+    return 2
 
 
 @workflow

@@ -109,6 +109,7 @@ class TaskOperator(Operator, tag="task"):
     kwargs: Object = {}
     concurrency: CallLimit | None = None
     rate: CallLimit | None = None
+    short: bool = False
 
 
 class ActivityOperator(TaskOperator, tag="activity"):

@@ -25,6 +25,7 @@ def compile_task_call(spec: document.TaskOperator, context: CompileContext) -> A
     action = compile_call(CallSpec(spec.function, spec.args, spec.kwargs), context)
     if isinstance(action, StepAction):
         action.limit_by(spec, context)
+        action.is_short = spec.short
     elif (spec.concurrency or spec.rate) and not isinstance(action, InvalidCall):
         field = "concurrency" if spec.concurrency else "rate"
         context.error(field, "Only a task that calls an outside tool can have a limit.")
@@ -81,6 +82,7 @@ class StepAction(Action):
             call = _with_extras_packed(call, tool.parameters)
         self._arguments: dict[str, Expression] = {}
         self._limits: dict[str, TaskLimit] = {}
+        self.is_short = False
         for name, part, value in bind_arguments(call, [*tool.types], tool.required, context):
             check = partial(convert_argument, name, declared=tool.types[name])
             if name == tool.code_parameter and isinstance(value, str):
@@ -115,7 +117,7 @@ class StepAction(Action):
             BuiltinCall(name, arguments, slots, *limits, key),
             retry=policies.retry or tool.retry,
             repeatable=repeatable,
-            short=bool(own and own.spec.short),
+            short=self.is_short or bool(own and own.spec.short),
             concurrency=concurrency,
             rate=rate,
             kind=tool.kind,

@@ -104,6 +104,7 @@ def _heartbeating() -> Iterator[None]:
         yield
         return
     seconds = info.heartbeat_timeout.total_seconds() * BEAT_AFTER
+    timer: asyncio.TimerHandle
 
     def beat() -> None:
         nonlocal timer

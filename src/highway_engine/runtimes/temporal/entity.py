@@ -7,7 +7,7 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
-from typing import Any
+from typing import Any, cast
 
 from temporalio import workflow
 from temporalio.common import RawValue
@@ -143,15 +143,14 @@ class Entity:
 
     async def _open(self, continue_state: wire.ContinueState) -> wire.LogSlice:
         args = continue_state, workflow.info().continued_run_id
-        opened: wire.LogSlice
+        opened = None
         if continue_state.version >= wire.WITH_LOCAL_ACTIVITIES:
             with suppress(FailureError):
                 opened = await workflow.execute_local_activity(
                     wire.OPEN, args=args, **wire.LOCAL_ACTIVITY
                 )
-                return opened
-        opened = await workflow.execute_activity(wire.OPEN, args=args, **self._options)
-        return opened
+        opened = opened or await workflow.execute_activity(wire.OPEN, args=args, **self._options)
+        return cast(wire.LogSlice, opened)
 
     async def _opened(self) -> RunCoordinator:
         while self._coordinator is None:

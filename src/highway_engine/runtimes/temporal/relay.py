@@ -132,7 +132,7 @@ class Relay:
 
     async def _deliver(self, lease: OutboxLease) -> None:
         run, position = lease.run, lease.relayed_seq
-        tried = self._tries[run.id] = self._tries.pop(run.id, None) or _Try(0, 0)
+        tried = self._tries[run.id] = self._tries.pop(run.id, _Try(0, 0))
         tried.at, tried.last_seq = time.monotonic(), lease.last_seq
         if position == 0:
             if not await self._start(run):

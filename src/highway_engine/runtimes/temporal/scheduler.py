@@ -22,7 +22,7 @@ from highway_engine.runtimes.temporal import wire
 
 # A workflow sees nothing new, such as a cancel, until its task ends. An ordinary activity ends it.
 MAX_LOCAL_IN_A_ROW = 200
-MAX_LOCAL_TIME = timedelta(seconds=1)
+MAX_LOCAL_TIME = timedelta(seconds=5)
 
 
 class Scheduler:
@@ -37,7 +37,8 @@ class Scheduler:
         self._ordinary = 0
         self._in_a_row = 0
         self._needs_ordinary = False
-        self._now = self._local_since = workflow.info().workflow_start_time
+        self._now = workflow.info().workflow_start_time
+        self._local_since: datetime | None = None  # the first local result since any other input
 
     def now(self) -> datetime:
         return self._now if self.uses_local else workflow.now()
@@ -45,8 +46,7 @@ class Scheduler:
     def note_input(self, at: datetime, *, is_local: bool = False) -> None:
         """Move the clock to an input's time. `is_local` is for the result of a local activity."""
         self._now = max(self._now, at)
-        if not is_local:
-            self._local_since = self._now
+        self._local_since = (self._local_since or self._now) if is_local else None
 
     @property
     def allows_local(self) -> bool:
@@ -54,7 +54,7 @@ class Scheduler:
             self.uses_local
             and not (self._ordinary or self._needs_ordinary)
             and self._in_a_row < MAX_LOCAL_IN_A_ROW
-            and self._now - self._local_since < MAX_LOCAL_TIME
+            and self._now - (self._local_since or self._now) < MAX_LOCAL_TIME
         )
 
     def require_ordinary(self) -> None:
