@@ -1,22 +1,27 @@
 """What one turn costs each part of an installation. These are counts and CPU time, not speeds.
 
-Turns go one at a time, so that no two share a commit.
+Turns go one at a time, so that no two share a commit, but for the busy turns of 64 conversations.
 """
 
 import asyncio
 import re
 from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
 from functools import partial
 
 import aiohttp
 import psutil
 
 from benchmarks.on_temporal import ShortSteps
-from benchmarks.site import Site, cpu_seconds
-from benchmarks.workloads import Figures
+from benchmarks.site import Highway, Site, cpu_seconds
+from benchmarks.workloads import WIDTH, Figures
+from highway_engine.store.database.pool import fresh_session
 from highway_engine.store.embedded import postmaster_pid
+from highway_engine.store.scheduling.worker_leases import WorkerLease
+from highway_engine.store.store import Store
 
 TURNS = 40
+PROBES = 1000
 LONG_STEP_SECONDS = 20
 
 Meter = Callable[[], Awaitable[Figures]]
@@ -42,6 +47,32 @@ async def temporal_costs(site: Site) -> Figures:
     client, before = await site.client(), await _actions(url)
     await client.start("slow", wait=30, seconds=LONG_STEP_SECONDS)
     return figures | {f"{LONG_STEP_SECONDS} s step actions": await _actions(url) - before}
+
+
+async def fleet_costs(site: Site) -> Figures:
+    """PostgreSQL's CPU for what grows with the number of workers, which only sessions stand for."""
+    async with Store.open(site.database_url, str):
+        pass  # which prepares the database
+    postmaster, figures = postmaster_pid(site.folder), {}
+    async with AsyncExitStack() as stack:
+        workers: list[tuple[WorkerLease, int]] = []
+        for size in (1, 10, 100):
+            while len(workers) < size:
+                session = await stack.enter_async_context(fresh_session(site.database_url))
+                await session.add_listener("probe", lambda *_: None)
+                lease = WorkerLease(session, "probe")
+                workers.append((lease, await lease.register("native", None, 0)))
+            lease, own_id = workers[0]
+            for name, once in {
+                "check of peers": partial(lease.peers, own_id),
+                "notification": partial(lease.session.execute, "notify probe"),
+            }.items():
+                before = cpu_seconds(postmaster)
+                for _ in range(PROBES):
+                    await once()
+                spent = cpu_seconds(postmaster) - before
+                figures[f"{name} cpu_ms, {size} workers"] = spent * 1000 / PROBES
+    return figures
 
 
 async def _actions(url: str) -> float:
@@ -84,7 +115,17 @@ async def _costs(site: Site, others: list[Meter]) -> Figures:
             await once()
         after = await _read([own, *others])
         figures |= {f"{name} {cost}": (after[cost] - before[cost]) / TURNS for cost in after}
+    if not others:
+        chats, before = [await client.open() for _ in range(WIDTH)], await own()
+        await asyncio.gather(*(_converse(client, chat) for chat in chats))
+        after = await own()
+        figures |= {f"busy turn {n}": (after[n] - before[n]) / (WIDTH * TURNS) for n in after}
     return figures
+
+
+async def _converse(client: Highway, chat: str) -> None:
+    for _ in range(TURNS):
+        await client.turn(chat)
 
 
 async def _read(meters: list[Meter]) -> Figures:

@@ -20,7 +20,7 @@ class TemporalServer:
         self.program = require_program("temporal")
         self.port = free_port()
         self.address = f"127.0.0.1:{self.port}"
-        self.env = {"HWE_TEMPORAL_ADDRESS": self.address}
+        self.env = {"HWE_TEMPORAL_ADDRESS": self.address, "HWE_TEMPORAL_HEARTBEAT_TIMEOUT": "5"}
         self._log_path = folder / "temporal.log"
         self._storage = ["--db-filename", str(folder / "temporal.db")] if durable else []
 

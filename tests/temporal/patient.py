@@ -2,8 +2,7 @@
 
 from datetime import timedelta
 
-from highway_engine.runtimes.temporal import attempt_runner, scheduler, wire
+from highway_engine.runtimes.temporal import attempt_runner, scheduler
 
 attempt_runner.LOCAL_SECONDS = attempt_runner.KEEP_SECONDS = 60
 scheduler.MAX_LOCAL_TIME = timedelta(seconds=60)
-wire.TASK_TIMEOUT = timedelta(seconds=5)  # and this lets a lost task run again sooner

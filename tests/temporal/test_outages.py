@@ -61,11 +61,13 @@ def test_a_namespace_that_does_not_exist_is_named(cluster):
 
 
 def test_a_delivery_that_is_repeated_is_taken_once(site):
-    site.worker(imports=WORKFLOWS)
+    worker = site.worker(imports=WORKFLOWS)
     run = site.api().start("chat")
     for n in range(3):
         run.update("say", n)
-        site.sql("update runs set relayed_seq = 1, due_at = now()")  # as if its relay had died
+    worker.stop()
+    site.sql("update runs set relayed_seq = 1, due_at = now()")  # as if its relay had died
+    site.worker(imports=WORKFLOWS)
     run.signal("end")
     assert run.output() == [0, 1, 2]
 
@@ -196,3 +198,13 @@ def test_steps_finish_while_the_cluster_is_away(cluster, notes, tmp_path):
         notes.release("second")
         assert [run.output() for run in runs] == ["second"] * 5
         assert sorted(notes.calls()) == ["first"] * 5 + ["second"] * 5 + ["third"] * 5
+
+
+def test_a_result_is_logged_although_the_cluster_cannot_take_it(cluster, notes, tmp_path):
+    with TemporalServer(tmp_path) as temporal:
+        cluster.env |= temporal.env
+        cluster.serve(imports=WORKFLOWS)
+        run = cluster.api().start("gated", path=notes.path, repeatable=False)
+        notes.wait_for("second")
+    notes.release("second")
+    assert run.wait_event("step_completed", 2)["output"] == "second"

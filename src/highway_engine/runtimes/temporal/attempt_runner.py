@@ -136,7 +136,7 @@ class AttemptRunner:
             first = await retry_unavailable(self.store.events.with_key, run.id, step.first_key)
             if first and first.seq != last.seq:
                 return LogSlice.of(run, [first, last])
-        return last and LogSlice.of(run, [last])
+        return LogSlice.of(run, [last]) if last else None
 
     def _forget(self, task: asyncio.Task[LogSlice | None]) -> None:
         self._tasks.remove(task)

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cache
 from pathlib import Path
 
@@ -26,6 +27,14 @@ class Cluster:
     tls: TLSConfig | bool | None = None
     """None turns it on if there is an API key."""
     heartbeat_timeout: float = 10
+
+    @property
+    def task_timeout(self) -> timedelta:
+        """How long a run waits for a worker that dies in its own code, or in a short step.
+
+        A worker must also replay a whole history within this.
+        """
+        return timedelta(seconds=2 * self.heartbeat_timeout)
 
     async def connect(self, converter: DataConverter) -> Client:
         try:

@@ -40,6 +40,8 @@ MAX_HISTORY_EVENTS = 20_000
 MAX_HISTORY_BYTES = 20 * 2**20
 MAX_SIGNALS = 9000
 MAX_CHILD_WORKFLOWS = 1000
+LOCAL_SURCHARGE = 3
+"""A local activity is one event of a history, but takes as long to replay as several."""
 LONGEST_TIMER = timedelta(days=3650)
 
 
@@ -176,7 +178,7 @@ class RunCoordinator:
         self._attempts.inputs = execution.inputs
         try:
             execution.start()
-            while self._signals < MAX_SIGNALS and not _history_is_full():
+            while self._signals < MAX_SIGNALS and not _history_is_full(self._scheduler.local_total):
                 self._woken.clear()
                 self._journal.collect()
                 is_done = self._dispatcher.feed(execution, self._is_held, self._scheduler.now)
@@ -300,15 +302,15 @@ async def _run_child(run_id: str, workflow_name: str) -> None:
             wire.label(workflow_name),
             wire.ContinueState(version=wire.WITH_LOCAL_ACTIVITIES),
             id=run_id,
-            task_timeout=wire.TASK_TIMEOUT,
+            task_timeout=workflow.info().task_timeout,
             parent_close_policy=workflow.ParentClosePolicy.ABANDON,
             cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,
         )
 
 
-def _history_is_full() -> bool:
+def _history_is_full(local_activities: int) -> bool:
     info = workflow.info()
     return (
-        info.get_current_history_length() > MAX_HISTORY_EVENTS
+        info.get_current_history_length() + local_activities * LOCAL_SURCHARGE > MAX_HISTORY_EVENTS
         or info.get_current_history_size() > MAX_HISTORY_BYTES
     )

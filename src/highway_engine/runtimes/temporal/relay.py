@@ -81,13 +81,19 @@ def _is_left_to_parent(lease: OutboxLease) -> bool:
 
 class Relay:
     def __init__(
-        self, store: Store, client: Client, task_queue: str, worker_id: Callable[[], int | None]
+        self,
+        store: Store,
+        client: Client,
+        task_queue: str,
+        task_timeout: timedelta,
+        worker_id: Callable[[], int | None],
     ) -> None:
-        self._worker_id = worker_id
-        self._tries: dict[str, _Try] = {}  # oldest first
         self._store = store
         self._client = client
         self._task_queue = task_queue
+        self._task_timeout = task_timeout
+        self._worker_id = worker_id
+        self._tries: dict[str, _Try] = {}  # oldest first
         self._relaying: set[str] = set()
         self._stalled: set[str] = set()
         self._work = asyncio.Event()
@@ -165,7 +171,7 @@ class Relay:
                 id=run.id,
                 request_eager_start=True,
                 task_queue=self._task_queue,
-                task_timeout=wire.TASK_TIMEOUT,
+                task_timeout=self._task_timeout,
             )
         except WorkflowAlreadyStartedError:
             existing = await self._client.get_workflow_handle(run.id).describe()

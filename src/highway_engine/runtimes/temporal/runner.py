@@ -4,12 +4,15 @@ It reports workflows whose code cannot continue, which Temporal would retry sile
 it measures cached workflows, since the SDK limits only their number and not their bytes.
 """
 
+import json
+import re
 from collections.abc import Callable
 from dataclasses import replace
 
 from temporalio._workflow_context import _WorkflowLogicFlag
 from temporalio.bridge.proto.workflow_activation import RemoveFromCache, WorkflowActivation
 from temporalio.bridge.proto.workflow_completion import WorkflowActivationCompletion
+from temporalio.client import WorkflowHandle
 from temporalio.worker import UnsandboxedWorkflowRunner, WorkflowInstance, WorkflowInstanceDetails
 
 from highway_engine.core.errors import CodeError, EngineError, ReplayMismatch, WorkflowStalled
@@ -68,3 +71,18 @@ def _reason_to_park(
                 "change with ctx.patched(), and the run will continue."
             )
     return None
+
+
+async def with_step_named(
+    error: EngineError, workflow: WorkflowHandle[object, object]
+) -> EngineError:
+    """The SDK may give only the number of the history's event that the code does not match."""
+    if found := re.search(r"HistoryEvent\(id: (\d+)", str(error)):
+        async for event in workflow.fetch_history_events():
+            if event.event_id == int(found[1]):
+                step = event.activity_task_scheduled_event_attributes.activity_id
+                if marker := event.marker_recorded_event_attributes.details.get("data"):
+                    step = json.loads(marker.payloads[0].data).get("activity_id", "")
+                if ":" in step:  # which the engine's other activities lack
+                    return ReplayMismatch(f"{error} The history has step '{step}' at that point.")
+    return error

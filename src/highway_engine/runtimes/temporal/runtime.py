@@ -5,7 +5,7 @@ import logging
 import sys
 import time
 from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 
 from async_lru import alru_cache
@@ -29,7 +29,7 @@ from highway_engine.runtimes.temporal.codec import StoreCodec
 from highway_engine.runtimes.temporal.entity import Entity, UseHeartbeatTimeout, UseRegistry
 from highway_engine.runtimes.temporal.erasure import erase_histories
 from highway_engine.runtimes.temporal.relay import Relay
-from highway_engine.runtimes.temporal.runner import ObservingRunner
+from highway_engine.runtimes.temporal.runner import ObservingRunner, with_step_named
 from highway_engine.runtimes.temporal.step_slots import StepSlots
 from highway_engine.runtimes.temporal.unlogged import has_unlogged
 from highway_engine.store.database.pool import retry_unavailable
@@ -135,7 +135,9 @@ class TemporalRuntime:
             max_heartbeat_throttle_interval=timedelta(seconds=1),
             graceful_shutdown_timeout=timedelta(seconds=self._capacity.drain_seconds),
         )
-        relay = Relay(self._store, client, task_queue, lambda: runner.worker_id)
+        relay = Relay(
+            self._store, client, task_queue, self._cluster.task_timeout, lambda: runner.worker_id
+        )
         async with running(relay.run, trim_cache, erase):
             try:
                 await worker.run()
@@ -164,6 +166,11 @@ class TemporalRuntime:
     async def _park_stuck(self) -> None:
         async with asyncio.TaskGroup() as tasks:  # so that a locked row delays only its own run
             while True:
-                tasks.create_task(
-                    retry_unavailable(self._store.parking.park, *await self._stuck.get())
-                )
+                tasks.create_task(self._park(*await self._stuck.get()))
+
+    async def _park(self, run_id: str, error: EngineError) -> None:
+        with suppress(Unavailable, RPCError, TimeoutError):
+            async with asyncio.timeout(ANSWER_SECONDS):
+                workflow = (await self._client()).get_workflow_handle(run_id)
+                error = await with_step_named(error, workflow)
+        await retry_unavailable(self._store.parking.park, run_id, error)

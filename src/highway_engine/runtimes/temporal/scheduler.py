@@ -32,6 +32,7 @@ class Scheduler:
         self.uses_local = version >= wire.WITH_LOCAL_ACTIVITIES
         self.local: asyncio.Future[Any] | None = None
         """The local activity that is under way. There is never a second."""
+        self.local_total = 0
         self._options = wire.activity_options(heartbeat_timeout)
         self._wake = wake
         self._ordinary = 0
@@ -63,6 +64,7 @@ class Scheduler:
     def start_local(self, name: str, *args: object, id: str | None = None) -> asyncio.Future[Any]:
         """It gets one try. If that fails, the caller falls back on an ordinary activity."""
         self._in_a_row += 1
+        self.local_total += 1
         activity = self.local = workflow.start_local_activity(
             name, args=args, **wire.LOCAL_ACTIVITY | {"activity_id": id}
         )

@@ -37,10 +37,6 @@ LOCAL_ACTIVITY = LocalActivityConfig(
     start_to_close_timeout=_FOR_EVER, retry_policy=RetryPolicy(maximum_attempts=1)
 )
 
-# A worker must replay a whole history within this. It is also how long a run waits for one that
-# dies while it is running the workflow's own code.
-TASK_TIMEOUT = timedelta(seconds=20)
-
 _NULL = msgspec.Raw(b"null")
 
 
