@@ -5,7 +5,8 @@ Turns go one at a time, so that no two share a commit, but for the busy turns of
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable
+import time
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from functools import partial
 
@@ -13,14 +14,16 @@ import aiohttp
 import psutil
 
 from benchmarks.on_temporal import ShortSteps
-from benchmarks.site import Highway, Site, cpu_seconds
+from benchmarks.site import Site, cpu_seconds
 from benchmarks.workloads import WIDTH, Figures
 from highway_engine.store.database.pool import fresh_session
 from highway_engine.store.embedded import postmaster_pid
 from highway_engine.store.scheduling.worker_leases import WorkerLease
 from highway_engine.store.store import Store
 
-TURNS = 40
+TURNS = 30
+IDLE_SECONDS = 5
+SETTLE_SECONDS = 1.5  # Temporal publishes its counters every second
 PROBES = 1000
 LONG_STEP_SECONDS = 20
 
@@ -44,9 +47,9 @@ async def temporal_costs(site: Site) -> Figures:
         return {"temporal_cpu_ms": cpu_seconds(server.pid) * 1000, "actions": await _actions(url)}
 
     figures = await _costs(site, [temporal])
-    client, before = await site.client(), await _actions(url)
-    await client.start("slow", wait=30, seconds=LONG_STEP_SECONDS)
-    return figures | {f"{LONG_STEP_SECONDS} s step actions": await _actions(url) - before}
+    client = await site.client()
+    spent, _ = await _spent([temporal], client.start("slow", wait=30, seconds=LONG_STEP_SECONDS))
+    return figures | {f"{LONG_STEP_SECONDS} s step actions": spent["actions"]}
 
 
 async def fleet_costs(site: Site) -> Figures:
@@ -77,7 +80,6 @@ async def fleet_costs(site: Site) -> Figures:
 
 async def _actions(url: str) -> float:
     """The server counts them itself, for those who plan a move to Temporal Cloud."""
-    await asyncio.sleep(1.5)  # it publishes its counters every second
     async with aiohttp.ClientSession() as http, http.get(url) as response:
         lines = (await response.text()).splitlines()
     counters = [line for line in lines if line.startswith("action{") and '"default"' in line]
@@ -107,25 +109,41 @@ async def _costs(site: Site, others: list[Meter]) -> Figures:
     }
     if others:
         workloads |= {"short turn": partial(short.turn, await short.open()), "short job": short.job}
-    figures = {}
+    idle, idle_seconds = await _spent([own, *others], asyncio.sleep(IDLE_SECONDS))
+    figures = {f"idle {cost} a second": idle[cost] / idle_seconds for cost in idle}
+
+    async def measure(name: str, work: Awaitable[object], count: int) -> None:
+        """What the work adds to the costs of an idle installation."""
+        spent, seconds = await _spent([own, *others], work)
+        for cost, amount in spent.items():
+            figures[f"{name} {cost}"] = (amount - idle[cost] * seconds / idle_seconds) / count
+
     for name, once in workloads.items():
         await once()
-        before = await _read([*others, own])
-        for _ in range(TURNS):
-            await once()
-        after = await _read([own, *others])
-        figures |= {f"{name} {cost}": (after[cost] - before[cost]) / TURNS for cost in after}
+        await measure(name, _repeat(once), TURNS)
     if not others:
-        chats, before = [await client.open() for _ in range(WIDTH)], await own()
-        await asyncio.gather(*(_converse(client, chat) for chat in chats))
-        after = await own()
-        figures |= {f"busy turn {n}": (after[n] - before[n]) / (WIDTH * TURNS) for n in after}
+        turns = [partial(client.turn, await client.open()) for _ in range(WIDTH)]
+        await measure("busy turn", _together(turns), WIDTH * TURNS)
     return figures
 
 
-async def _converse(client: Highway, chat: str) -> None:
+async def _repeat(once: Callable[[], Awaitable[object]]) -> None:
     for _ in range(TURNS):
-        await client.turn(chat)
+        await once()
+
+
+async def _together(lanes: Sequence[Callable[[], Awaitable[object]]]) -> None:
+    await asyncio.gather(*map(_repeat, lanes))
+
+
+async def _spent(meters: list[Meter], work: Awaitable[object]) -> tuple[Figures, float]:
+    """How far the meters have moved over the work, and in how many seconds."""
+    await asyncio.sleep(SETTLE_SECONDS)
+    before, began = await _read(meters), time.monotonic()
+    await work
+    await asyncio.sleep(SETTLE_SECONDS)
+    after = await _read(meters)
+    return {cost: after[cost] - before[cost] for cost in after}, time.monotonic() - began
 
 
 async def _read(meters: list[Meter]) -> Figures:
