@@ -158,5 +158,6 @@ def _temporal_runtime(store: Store, context: EngineContext, capacity: Capacity) 
         settings.temporal_namespace,
         settings.temporal_api_key,
         tls_from_files(*files) or settings.temporal_tls,
+        settings.temporal_heartbeat_timeout,
     )
     return TemporalRuntime(store, context, cluster, capacity)

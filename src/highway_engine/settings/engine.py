@@ -81,6 +81,7 @@ class Settings:
     temporal_namespace: str = setting("HWE_TEMPORAL_NAMESPACE", str, "default")
     temporal_api_key: str | None = setting("HWE_TEMPORAL_API_KEY", str, secret=True)
     temporal_tls: bool | None = setting("HWE_TEMPORAL_TLS", _boolean)
+    temporal_heartbeat_timeout: int = setting("HWE_TEMPORAL_HEARTBEAT_TIMEOUT", positive, 10)
     temporal_tls_ca: str | None = setting("HWE_TEMPORAL_TLS_CA", str)
     temporal_tls_cert: str | None = setting("HWE_TEMPORAL_TLS_CERT", str)
     temporal_tls_key: str | None = setting("HWE_TEMPORAL_TLS_KEY", str, secret=True)
