@@ -1,5 +1,7 @@
 """The console as a support desk uses it: the first page, conversations, lists and sign-in."""
 
+from uuid import uuid4
+
 import pytest
 from playwright.sync_api import expect
 
@@ -138,6 +140,13 @@ def test_staff_find_a_conversation_take_it_over_and_give_it_back(stage, api, ope
     expect(page.get_by_label("Reply as staff")).to_be_hidden()
 
 
+def test_a_missing_conversation_says_so(api, open_console):
+    page = open_console(f"console/#/conversations/{uuid4()}")
+    expect(page.get_by_role("heading", level=1)).to_have_text("No such conversation")
+    link(page, "All conversations").click()
+    expect(page.get_by_text("No conversations")).to_be_visible()
+
+
 def test_a_read_only_token_is_offered_no_action(stage, api, open_console):
     chat = ask_to_pay(stage, api)
     page = open_console()
@@ -150,6 +159,7 @@ def test_a_read_only_token_is_offered_no_action(stage, api, open_console):
         "definitions": ".table",
         "schedules": ".nothing",
         f"conversations/{chat.id}": ".thread",
+        f"runs/{chat.id}": "hwe-timeline",
     }.items():
         page.goto(f"{page.url.partition('#')[0]}#/{address}")
         expect(page.locator(shown).first).to_be_visible()

@@ -5,9 +5,10 @@ from datetime import timedelta
 from highway_engine.core.clock import Clock
 from highway_engine.schemas.runs import Attention
 from highway_engine.store.database.pool import Database
-from highway_engine.store.scheduling.worker_leases import LEASE_SECONDS
 
 FAILED_WITHIN = timedelta(days=1)
+OVERDUE_AFTER = timedelta(seconds=10)
+"""By then a dead worker's lease has run out, and another would have its runs."""
 
 _UNKNOWN_OUTCOME = """
 select run_id::text as id from open_unknown_outcomes where tenant_id = $1 order by at desc limit $2
@@ -57,12 +58,13 @@ class AttentionLists:
         self._clock = clock
 
     async def run_ids(self, tenant_id: str, kind: Attention, limit: int) -> list[str]:
-        sql, *more = {
+        queries: dict[Attention, tuple[str, *tuple[object, ...]]] = {
             "unknown_outcome": (_UNKNOWN_OUTCOME,),
             "parked": (_PARKED,),
             "failed": (_FAILED, self._clock.steady.now() - FAILED_WITHIN),
-            "no_worker": (_NO_WORKER, timedelta(seconds=LEASE_SECONDS)),
+            "no_worker": (_NO_WORKER, OVERDUE_AFTER),
             "with_staff": (_WITH_STAFF,),
-        }[kind]
+        }
+        sql, *more = queries[kind]
         rows = await self._db.fetch(sql, tenant_id, limit, *more)
         return list(dict.fromkeys(row["id"] for row in rows))
