@@ -150,16 +150,19 @@ def test_a_runs_tokens_are_those_of_usage_after_a_stop_and_a_fork(stage, api, op
 def test_a_run_and_a_step_say_what_they_wait_for(api, open_run):
     unserved = api.start("render")
     page = open_run(unserved)
-    expect(notice(page, "Waiting")).to_contain_text(unserved.get()["waiting_for"]["message"])
+    expect(page.locator(".notice.waiting")).to_contain_text(
+        unserved.get()["waiting_for"]["message"]
+    )
     expect(fact(page, "Queue")).to_have_text("gpu")
 
     limited = api.start("text_twice")
     page.goto(page.url.replace(unserved.id, limited.id))
-    expect(notice(page, "Waiting")).to_contain_text("The step text is limited to 1 in 1h 0m.")
+    expect(notice(page, "text:2")).to_contain_text("Until")
+    expect(rows(page, "Queued")).to_contain_text("text is limited to 1 in 1h")
     expect(rows(page, "Queued")).to_have_attribute("data-state", "open")
     limited.do("cancel")
     expect(run_status(page)).to_have_text("cancelled")
-    expect(notice(page, "Waiting")).to_have_count(0)
+    expect(page.locator(".notice.waiting")).to_have_count(0)
 
 
 def test_the_data_tab_follows_the_run(api, open_run):

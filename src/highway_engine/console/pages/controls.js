@@ -142,7 +142,8 @@ export class Controls {
   /** @param {string} [earlier] The id of a retry that it has had. */
   retry(earlier) {
     if (!earlier) {
-      const text = "A new run keeps the finished steps, and goes on from the one that failed.";
+      const text =
+        "A new run goes on from the step that failed or, if it cannot, starts afresh. You are asked before a finished step is done again.";
       const question = { title: "Retry this run?", text, action: "Retry the run" };
       return this.ask(question, () => this.postOrConfirm("retry"));
     }

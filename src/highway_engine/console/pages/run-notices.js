@@ -21,9 +21,8 @@ export function notableSteps(spans) {
     spans
       .filter(fits)
       .slice(-MOST_SHOWN)
-      .map(({ name, note, resolution }) => ({ name, note, resolution }));
+      .map(({ name, resolution }) => ({ name, resolution }));
   return {
-    queued: latest((span) => span.isQueue && span.end === null),
     settled: latest((span) => span.resolution),
     unknown: latest((span) => span.state === "unknown"),
   };
@@ -35,19 +34,15 @@ export function notableSteps(spans) {
  * @param {Controls} controls
  * @returns {Child[]}
  */
-export function notices(run, { queued, settled, unknown }, controls) {
+export function notices(run, { settled, unknown }, controls) {
   /** @type {any[]} */
   const open = run.unknown_outcomes ?? [];
-  const waits = [
-    run.waiting_for && waitLine(run.waiting_for),
-    ...queued.map(({ note }) => line(h("strong", {}, "Waiting. "), `The step ${note}.`)),
-  ].filter(Boolean);
   // The run can no longer be told, but its operator should still look into them.
   const left = run.ended_at ? unknown.map(({ name }) => line(h("strong", {}, name), DOUBT)) : [];
   return [
     run.cancel_requested && cancelling(run, controls),
     run.error && h("p", { class: "problem" }, run.error.message),
-    waits.length > 0 && notice("waiting", waits),
+    run.waiting_for && waiting(run.waiting_for),
     ...open.slice(0, MOST_SHOWN).map((step) => unknownOutcome(step, run, controls)),
     open.length > MOST_SHOWN &&
       notice("doubt", [line("More outcomes are unknown. They follow as these are resolved.")]),
@@ -112,8 +107,8 @@ function unknownOutcome({ workflow_run_id: id, workflow_name, step_id, step_name
 }
 
 /** @param {any} waitingFor */
-const waitLine = ({ message, until }) =>
-  line(h("strong", {}, "Waiting. "), message, until && h("span", {}, " Until ", when(until), "."));
+const waiting = ({ message, until }) =>
+  notice("waiting", [line(message, until && h("span", {}, " Until ", when(until), "."))]);
 
 /** @param {{name: string, resolution?: Resolution}} step */
 function settledLine({ name, resolution }) {

@@ -29,7 +29,6 @@ import { duration, glimpse } from "../format.js";
  * @property {{input_tokens: number, output_tokens: number}} [usage]
  * @property {string} [runId] Of a child.
  * @property {string} [stepId]
- * @property {boolean} [isQueue] A step's wait for room under its limits.
  * @property {Resolution} [resolution] Of a step whose outcome was unknown.
  * @property {boolean} [isCopy] It happened in the run that this one retries or was forked from.
  */
@@ -66,6 +65,7 @@ export class Spans {
         return this.#finish("Failed", "failed", failure(payload.error));
       case "workflow_cancelled":
         return this.#finish("Cancelled", "cancelled", {
+          input: payload,
           badge: payload.forced_by && "forced",
           note: [payload.forced_by && `by ${payload.forced_by}`, payload.reason]
             .filter(Boolean)
@@ -172,7 +172,6 @@ export class Spans {
     this.#open(id, "wait", "Queued", {
       note: `${name} is limited to ${limits.filter(Boolean).join(", and to ")}`,
       input: { concurrency, rate },
-      isQueue: true,
     });
   }
 
