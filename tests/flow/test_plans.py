@@ -8,7 +8,7 @@ from highway_engine.core.flow import Flow, Limit
 from highway_engine.core.runs import RunInfo
 from highway_engine.schemas.definitions import WorkflowDescription
 from highway_engine.store.database.pool import Database
-from highway_engine.store.flow.placement import place
+from highway_engine.store.runs.placement import place
 from highway_engine.store.scheduling.claims import ClaimOrder, TenantLoad
 from highway_engine.store.store import Store
 

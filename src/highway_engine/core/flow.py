@@ -92,7 +92,7 @@ def checked_flow(
     rules = flow.concurrency, flow.rate, flow.debounce
     keys = [rule.key for rule in rules if isinstance(rule, Limit | Debounce) and rule.key]
     check_limits(owner, flow.concurrency, flow.rate, inputs)
-    check_key(f"The debounce of {owner}", flow.debounce and flow.debounce.key, inputs)
+    check_key(f"The debounce of {owner}", flow.debounce.key if flow.debounce else None, inputs)
     return msgspec.structs.replace(
         flow,
         queue=None if flow.queue is None else queue_name(flow.queue),

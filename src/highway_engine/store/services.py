@@ -85,17 +85,18 @@ class RunServices:
             self._tables.definitions.resolve, self._tenant_id, workflow, version
         )
         definition_id = None if target.is_latest else target.definition_id
-        if queue and await retry_unavailable(
-            self._tables.definitions.predates_queues, self._run.definition_id
-        ):
-            queue = None  # it had no effect then, so no worker is known to serve it
         if queue:
-            run = await retry_unavailable(self._tables.runs.get, self._tenant_id, self._run.id)
-            queue = queue_name(queue)
-            check_queue(run.runtime, queue)
+            queue = await retry_unavailable(self._target_queue, queue)
         spec = ScheduleSpec(job_name, cron, target.name, definition_id, inputs, queue=queue)
         schedule = await retry_unavailable(self._tables.schedules.add, self._tenant_id, spec)
         return dict(decode(encode(schedule)))
+
+    async def _target_queue(self, name: str) -> str | None:
+        if await self._tables.definitions.predates_queues(self._run.definition_id):
+            return None  # the name had no effect then, so no worker is known to serve it
+        queue = queue_name(name)
+        check_queue((await self._tables.runs.get(self._tenant_id, self._run.id)).runtime, queue)
+        return queue
 
     async def signal(self, run_id: str, name: str, payload: Json, *, key: str) -> None:
         attach = self._tables.files.attach_to_message

@@ -14,7 +14,6 @@ from highway_engine.store.database.notifier import Notifier
 from highway_engine.store.database.pool import Database
 from highway_engine.store.files.catalog import Files
 from highway_engine.store.flow.gates import Gates
-from highway_engine.store.flow.placement import Placements
 from highway_engine.store.flow.reports import FlowReports
 from highway_engine.store.log.compaction import Compactor
 from highway_engine.store.log.conversations import ConversationReader
@@ -34,6 +33,7 @@ from highway_engine.store.runs.erasure import UserErasure
 from highway_engine.store.runs.forks import Forks
 from highway_engine.store.runs.lookup import RunLookup
 from highway_engine.store.runs.parking import Parking
+from highway_engine.store.runs.placement import Placements
 from highway_engine.store.runs.queries import Runs
 from highway_engine.store.runs.summaries import Summaries
 from highway_engine.store.scheduling.claims import Claims

@@ -13,7 +13,8 @@ from highway_engine.store.scheduling.claims import Claims
 # On Temporal a run that has begun is due only until its messages are relayed.
 _WAITING = """
 select r.id::text, r.workflow_name, r.runtime, r.queue, priority, kind, key_value, rule,
-    (select due_at from gates where id = gate_id and due_at > now()) as until,
+    (select due_at from gates where id = gate_id and due_at > now() and kind <> 'concurrency')
+        as until,
     ended_at is null and status <> 'paused' and (
         is_gated or claim_at <= now() and (status = 'pending' or runtime = 'native')
             and status <> 'parked'
@@ -113,14 +114,14 @@ class FlowReports:
         used = {row["name"]: row for row in await self._db.fetch(_QUEUES, tenant_id)}
         queues = []
         for name in sorted({DEFAULT_QUEUE, *used, *await self._claims.served_queues(runtime)}):
-            counts = used.get(name) or {"waiting": 0, "running": 0, "oldest_waiting_at": None}
+            counts: JsonObject = dict(used.get(name, {}))
             queues.append(
                 QueueView(
                     name,
                     await self._claims.live_workers(runtime, name),
-                    counts["waiting"],
-                    counts["running"] if runtime == "native" else None,
-                    counts["oldest_waiting_at"],
+                    counts.get("waiting", 0),
+                    counts.get("running", 0) if runtime == "native" else None,
+                    counts.get("oldest_waiting_at"),
                 )
             )
         return QueueList(queues, [_limit(row) for row in await self._db.fetch(_LIMITS, tenant_id)])

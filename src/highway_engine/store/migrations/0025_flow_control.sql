@@ -129,6 +129,14 @@ create index tickets_by_age on tickets (gate_id, state, number);
 create index tickets_by_priority on tickets (gate_id, priority desc, number) where state = 'waiting';
 create index tickets_dropped on tickets (number) where state = 'dropped';
 
+create function issue_tickets(to_run uuid, priority smallint, given jsonb) returns void
+volatile language plpgsql as $$ begin
+    insert into tickets (run_id, position, gate_id, kind, key_value, priority, state)
+    select to_run, place, (ticket->>'gate_id')::uuid, ticket->>'kind', ticket->>'key_value',
+        priority, case when place = 1 then 'waiting' else 'later' end
+    from jsonb_array_elements(given) with ordinality as each (ticket, place);
+end $$;
+
 -- A gate has a row while any run waits at it or holds one of its slots.
 create table gates (
     id uuid primary key,

@@ -19,9 +19,9 @@ from highway_engine.core.runs import ANONYMOUS, Identity, RunInfo, Status
 from highway_engine.core.runtime import NATIVE, Runtime
 from highway_engine.core.values import JsonObject
 from highway_engine.core.workflows import is_public
-from highway_engine.store.flow.placement import Placement, Placements, place
 from highway_engine.store.runs.creation import RunCreator
 from highway_engine.store.runs.forks import Forks, LogCopy
+from highway_engine.store.runs.placement import Placement, Placements, place
 from highway_engine.store.runs.queries import Run, Runs
 from highway_engine.store.tenants.definitions import Definitions, Target
 from highway_engine.store.usage.limits import UsageLimits

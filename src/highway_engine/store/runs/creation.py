@@ -2,10 +2,9 @@
 
 import asyncio
 import secrets
-from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 import msgspec
 
@@ -17,14 +16,13 @@ from highway_engine.core.values import JsonObject
 from highway_engine.store.database.group_commit import GroupCommit
 from highway_engine.store.database.locks import locked_runs
 from highway_engine.store.database.notifier import GATES, WORK, Notifier
-from highway_engine.store.database.pool import Connection, Database, Row
-from highway_engine.store.flow.placement import PLAIN, Placement
+from highway_engine.store.database.pool import Connection, Database
+from highway_engine.store.runs.placement import PLAIN, Placement
 from highway_engine.store.runs.queries import Run
 
-_Values: TypeAlias = tuple[object, ...]
-
 # A run is skipped if its id is taken or its parent has ended. One with no payload gets no event.
-_INSERT = """
+# $16 has the tickets of each gated run, by its id.
+_CREATE = """
 with batch as (
     select n.*, (select id from workers where id = n.worker) as owner from unnest(
         $1::uuid[], $2::text[], $3::text[], $4::uuid[], $5::uuid[], $6::uuid[], $7::text[],
@@ -47,27 +45,15 @@ with batch as (
     where (select set_lock_timeout())
         and (parent_id is null or (select ended_at is null from runs where id = batch.parent_id))
     on conflict (id) do nothing
-    returning id, owner
+    returning id, owner, is_gated, priority
 ), started as (
     insert into events (run_id, seq, at, type, payload)
     select id, 1, at, 'workflow_started', payload from batch
     where payload is not null and id in (select id from created)
 )
-"""
-
-_CREATE = f"{_INSERT} select id::text, owner from created"
-
-# A statement of its own, so that runs with no limits do not pay for it.
-_CREATE_WITH_TICKETS = f"""
-{_INSERT}, issued as (
-    insert into tickets (run_id, position, gate_id, kind, key_value, priority, state)
-    select run_id, position, gate_id, kind, key_value, priority,
-        case when position = 0 then 'waiting' else 'later' end
-    from unnest($16::uuid[], $17::int2[], $18::uuid[], $19::text[], $20::text[], $21::int2[])
-        with ordinality as given (run_id, position, gate_id, kind, key_value, priority, number)
-    where run_id in (select id from created) order by number
-)
-select id::text, owner from created
+select id::text, owner,
+    case when is_gated then issue_tickets(id, priority, $16::jsonb -> id::text) end
+from created
 """
 
 
@@ -133,8 +119,9 @@ class RunCreator:
     ) -> bool:
         """False if the run exists. With no `inputs`, the transaction must go on to fill its log."""
         started = None if inputs is None else _started(run, inputs, placement, self._clock.now())
-        rows = [_row(run, runtime, placement, started)]
-        return bool(await _insert(connection, rows, [None], _tickets(run.id, placement)))
+        columns = [[value] for value in _row(run, runtime, placement, started)]
+        tickets = _tickets({run.id: placement})
+        return bool(await connection.fetch(_CREATE, *columns, [None], tickets))
 
     def announce(self, placement: Placement) -> None:
         """Call this once a run that has no owner is committed."""
@@ -144,9 +131,9 @@ class RunCreator:
         async with self.lock:
             workers = self.local_worker.offer(batch) if self.local_worker else [None] * len(batch)
             rows = [_row(new.run, new.runtime, new.placement, new.started) for new in batch]
-            tickets = [each for new in batch for each in _tickets(new.run_id, new.placement)]
+            tickets = _tickets({new.run_id: new.placement for new in batch})
             try:
-                created = await _insert(self._db, rows, workers, tickets)
+                created = await self._db.fetch(_CREATE, *zip(*rows, strict=True), workers, tickets)
             except Unavailable:
                 if self.local_worker:
                     self.local_worker.recheck_ownership()
@@ -171,24 +158,14 @@ def _started(run: RunInfo, inputs: JsonObject, placement: Placement, at: datetim
     return event
 
 
-async def _insert(
-    db: "Database | Connection",
-    runs: list[_Values],
-    workers: Sequence[int | None],
-    tickets: list[_Values],
-) -> list[Row]:
-    statement = _CREATE_WITH_TICKETS if tickets else _CREATE
-    return await db.fetch(statement, *zip(*runs, strict=True), workers, *zip(*tickets, strict=True))
+def _tickets(placements: dict[str, Placement]) -> str | None:
+    gated = {run_id: each.tickets for run_id, each in placements.items() if each.tickets}
+    return msgspec.json.encode(gated).decode() if gated else None
 
 
-def _tickets(run_id: str, placement: Placement) -> list[_Values]:
-    return [
-        (run_id, position, ticket.gate_id, ticket.kind, ticket.key_value, placement.priority)
-        for position, ticket in enumerate(placement.tickets)
-    ]
-
-
-def _row(run: RunInfo, runtime: str, placement: Placement, started: LogEvent | None) -> _Values:
+def _row(
+    run: RunInfo, runtime: str, placement: Placement, started: LogEvent | None
+) -> tuple[object, ...]:
     names = run.id, run.tenant_id, run.workflow_name, run.definition_id, run.parent_id, run.root_id
     place = placement.queue, placement.priority, bool(placement.tickets)
     first_event = (started.at, started.data) if started else (None, None)

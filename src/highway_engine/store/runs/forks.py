@@ -20,11 +20,11 @@ from highway_engine.core.runs import RunInfo
 from highway_engine.core.values import JsonObject
 from highway_engine.store.database.locks import when_unlocked
 from highway_engine.store.database.pool import Connection, Database
-from highway_engine.store.flow.placement import Placement
 from highway_engine.store.log.reader import LogReader
 from highway_engine.store.runs import fork_points
 from highway_engine.store.runs.creation import RunCreator
 from highway_engine.store.runs.outline import LoggedApproval, LogOutline
+from highway_engine.store.runs.placement import Placement
 from highway_engine.store.runs.queries import no_such_run
 
 # Fills the log of the new run $2 with three kinds of event:
