@@ -3,7 +3,9 @@
 import asyncio
 import random
 import threading
+import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, ExitStack
 from datetime import timedelta
 
@@ -88,7 +90,8 @@ async def test_a_silent_process_loses_its_share_and_claims_it_again(stores, data
     first, second = (store.shares.quota(Gate, 2, "streams") for store in stores[:2])
     assert await first.enter()
     await asyncio.to_thread(sql, database_url, "delete from share_holders")
-    await asyncio.to_thread(eventually, lambda: sql(database_url, "select from shares"))
+    in_use = "select from shares where wanted = 1"
+    await asyncio.to_thread(eventually, lambda: sql(database_url, in_use))
     assert [await second.enter(), await second.enter()] == [True, False]
 
     await asyncio.to_thread(
@@ -118,14 +121,14 @@ def test_two_servers_share_every_limit(cluster):
             urls = cluster.url, f"http://127.0.0.1:{port}/api/v1"
             return [stack.enter_context(Api(url, cluster.token(tenant))) for url in urls]
 
-        admitted, refused, both = Counter(), 0, apis("flood")
-        while refused < 20:
-            for api in both:
-                answer = api.get("/secrets")
-                admitted[answer.headers["x-ratelimit-reset"]] += answer.is_success
-                refused += answer.status_code == 429
-        # A request is answered in a later second than it was counted in, now and then.
-        assert 19 <= max(admitted.values()) <= 21
+        def admitted_in(api):
+            """The second, or None if it is unclear which."""
+            second, answer = int(time.time()), api.get("/secrets")
+            return second if answer.is_success and second == int(time.time()) else None
+
+        with ThreadPoolExecutor(16) as pool:
+            admitted = Counter(filter(None, pool.map(admitted_in, apis("flood") * 100)))
+        assert 0 < max(admitted.values()) <= 20
 
         both = apis("streams")
         path = f"{both[0].start(definition()).path}/events/stream"

@@ -109,7 +109,7 @@ class ModelGateway:
         loop, shared = asyncio.get_running_loop(), None  # a thread may run a loop of its own
         if step and step.loop is loop and limit and not route.concurrency:
             shared = step.services.model_quota(_name_everywhere(route.server), limit)
-        key = shared or (loop, route.server)
+        key = id(shared) if shared else (loop, route.server)  # a quota would keep its slots alive
         if (slots := self._slots.get(key)) is None:
             default = _OLLAMA_CONCURRENCY if provider == "ollama" else _DEFAULT_CONCURRENCY
             own = Quota(route.concurrency or limit or default)
