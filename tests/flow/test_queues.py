@@ -1,5 +1,6 @@
 """Named queues, priorities among the runs that wait for a worker, and crashes and deploys."""
 
+import random
 import time
 
 import pytest
@@ -110,4 +111,23 @@ def test_a_slot_outlasts_its_workers_death_and_a_deploy_changes_the_limit(cluste
     eventually(lambda: set(jobs.begun()) == set("abcd"))
     for name in "abcd":
         jobs.release(name)
+    eventually(lambda: not cluster.sql("select 1 from tickets union all select 1 from gates"))
+
+
+@pytest.mark.slow
+def test_limits_hold_while_workers_are_killed_and_runs_are_cancelled(cluster, jobs):
+    chance = random.Random(1)
+    cluster.serve(worker=False)
+    workers = [cluster.worker(imports=WORKFLOWS) for _ in range(2)]
+    holders = [jobs.occupy("two_each", name) for name in "ab"]
+    runs = [jobs.start("two_each", f"r{n}", priority=chance.randint(-2, 2)) for n in range(120)]
+    for _ in range(10):
+        runs.pop(chance.randrange(len(runs))).do("cancel")
+    jobs.release("a"), jobs.release("b")
+    for begun in 10, 50:
+        eventually(lambda begun=begun: len(jobs.begun()) >= begun)
+        workers.pop(0).kill()
+        workers.append(cluster.worker(imports=WORKFLOWS))
+    assert {run.output() for run in holders + runs} == set(jobs.begun())
+    assert jobs.most_at_once() == 2
     eventually(lambda: not cluster.sql("select 1 from tickets union all select 1 from gates"))
