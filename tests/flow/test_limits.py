@@ -26,6 +26,7 @@ def test_a_key_has_its_slots_and_no_more(jobs):
         "key": "customer",
         "key_value": jobs.customer,
         "until": None,
+        "step_id": None,
     }
     assert "waiting_for" not in holders[0].get()
     limit = limit_of(jobs.api, "two_each", "concurrency")
