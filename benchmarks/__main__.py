@@ -18,6 +18,7 @@ from benchmarks import (
     processes,
     scale,
     soak,
+    storage,
     streaming,
     wide,
 )
@@ -64,6 +65,7 @@ GROUPS = {
     "wide": [wide.large_runs, wide.long_history, wide.many_runs],
     "flow": [flow.queued_million],
     "processes_and_limits": [processes.processes, processes.step_limits],
+    "storage": [storage.reply_storage, storage.open_chat, storage.steps_page],
     "soak": [soak.soak],
 }
 BENCHMARKS = {benchmark.__name__: benchmark for group in GROUPS.values() for benchmark in group}

@@ -62,7 +62,7 @@ async def reply_storage(site: Site) -> Figures:
 async def open_chat(site: Site) -> Figures:
     """Milliseconds to open a chat of 500 streamed replies, through each interface."""
     with ModelServer() as model:
-        model.respond = lambda request: Say(_prose(100), delay=0.0005)
+        model.respond = lambda request: Say(_prose(60), delay=0.0005)
         site.env |= model.env()
         server = await site.serve("--import", "benchmarks.unbatched")
         api = await site.client()

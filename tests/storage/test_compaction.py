@@ -23,6 +23,7 @@ from highway_engine.store.log.fences import Fence
 from highway_engine.store.log.reader import Position
 from highway_engine.store.log.writer import Append
 from highway_engine.store.runs.forks import Forks
+from highway_engine.store.runs.placement import PLAIN
 from tests.storage.conftest import compact, new_run
 
 PIECES = ["word ", "the quick fox ", '"', "\\", "\n", "\0", "é", "😀", "", " ", "\\u0041", "u00"]
@@ -190,8 +191,9 @@ async def test_a_fork_that_leaves_out_a_message_keeps_the_text_that_it_shared(st
     await write(store, run, [*reply(WORDS), *second[:-2], later, *second[-2:]])
     log = await whole(store, run.id)
     await compact(store)
-    forks = Forks(store.db, store.events, store.creator, store.notifier, store.clock)
-    await forks.create(fork, "native", await forks.for_fork(run.id, later.step_id, force=True))
+    forks = Forks(store.db, store.events, store.creator, store.clock)
+    copy = await forks.for_fork(run.id, later.step_id, force=True)
+    await forks.create(fork, "native", PLAIN, copy)
     assert (await whole(store, fork.id))[:-1] == log[:-3]
     assert (await stored(store, fork.id))["sharing"] == 3
 
@@ -246,3 +248,11 @@ async def test_what_did_not_stream_is_not_queued(store):
     run = await new_run(store)
     await write(store, run, [*reply([]), *reply(["Short."]), MessageCompleted("m", "user", "Hi")])
     assert not await store.db.fetch("select from uncompacted_replies")
+
+
+async def test_nothing_is_compacted_while_a_worker_of_the_first_release_runs(store):
+    await write(store, await new_run(store), reply(WORDS))
+    await store.db.fetch("insert into workers (name, runtime, uses_lock) values ('', '', true)")
+    assert not await store.compactor.compact_batch(settle_seconds=0)
+    await store.db.fetch("delete from workers")
+    assert await store.compactor.compact_batch(settle_seconds=0)

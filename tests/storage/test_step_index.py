@@ -17,6 +17,7 @@ from highway_engine.core.events import (
 )
 from highway_engine.core.step_state import StepState, StepStatus, step_id_of
 from highway_engine.store.log import step_index
+from highway_engine.store.log.reader import LogReader
 from highway_engine.store.log.writer import Append
 from tests.rig import PATIENCE
 from tests.storage.conftest import new_run
@@ -87,3 +88,26 @@ async def test_only_a_long_log_is_indexed_before_it_is_read(store):
         while not (indexed := await store.db.fetch("select run_id::text from step_counts")):
             await asyncio.sleep(0.01)
     assert [row["run_id"] for row in indexed] == [long.id]
+
+
+async def test_the_index_goes_with_its_run(store):
+    run = await new_run(store)
+    await write(store, run, [started("s:1")])
+    await store.steps.update(run.id)
+    await store.db.fetch("delete from runs")
+    assert not await store.db.fetch("select from steps")
+
+
+async def test_a_page_far_into_a_long_log_visits_only_its_own_rows(store):
+    run, ids = await new_run(store), [f"s:{number}" for number in range(5000)]
+    await write(store, run, [event for id in ids for event in lives(id)[1]])
+    await store.steps.update(run.id)
+    visited = """select sum(pg_stat_get_xact_tuples_returned(oid)) from pg_class
+        where relnamespace = 'public'::regnamespace"""
+    async with store.db.transaction() as db:
+        steps, log = step_index.StepIndex(db, store.log), LogReader(db)
+        for status in (None, "succeeded") * 4:  # a statement's sixth use may get a generic plan
+            before = await db.fetchval(visited)
+            await steps.update(run.id)
+            assert len(await log.at(run.id, await steps.page(run.id, 2000, 20, status))) == 40
+            assert await db.fetchval(visited) - before < 200

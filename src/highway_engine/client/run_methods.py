@@ -21,6 +21,7 @@ from highway_engine.core.errors import Conflict, EngineError, NotFound
 from highway_engine.core.events import UpdateReplied
 from highway_engine.core.runs import FINAL_STATUSES, Status
 from highway_engine.core.values import Json, JsonObject
+from highway_engine.schemas.events import Deltas
 from highway_engine.schemas.runs import Attention
 
 LONG_POLL_SECONDS = 25.0
@@ -132,11 +133,13 @@ class RunMethods:
         return StepDetailRecord.wrap(await self._get(path("workflows", run_id, "steps", step_id)))
 
     async def events(
-        self, run_id: str, *, after: int = 0, types: Sequence[str] = ()
+        self, run_id: str, *, after: int = 0, types: Sequence[str] = (), deltas: Deltas = "all"
     ) -> AsyncGenerator[EventRecord, None]:
-        """The events that are in the log now."""
+        """The events that are in the log now. With `deltas="unfinished"`, a reply that has ended
+        comes only as its message.
+        """
         route = path("workflows", run_id, "events")
-        query = drop_none(limit=_PAGE_SIZE, types=",".join(types) or None)
+        query = drop_none(limit=_PAGE_SIZE, types=",".join(types) or None, deltas=deltas)
         while True:
             page = await self._get(route, after=after, **query)
             for event in page["events"]:
@@ -146,20 +149,31 @@ class RunMethods:
             after = page["events"][-1]["seq"]
 
     def follow(
-        self, run_id: str, *, after: int = 0, types: Sequence[str] = (), timeout: float = inf
+        self,
+        run_id: str,
+        *,
+        after: int = 0,
+        types: Sequence[str] = (),
+        deltas: Deltas = "all",
+        timeout: float = inf,
     ) -> AsyncGenerator[EventRecord, None]:
         """The log, and then each new event until the run ends, with no gap or repeat.
 
         If a failover loses events that were already yielded, a `stream_reset` event follows, and
         then the log from its start. After `timeout` seconds it raises `WaitTimeout`.
         """
-        return self._follow(run_id, {"after": after}, types, time.monotonic() + timeout)
+        return self._follow(run_id, {"after": after}, types, time.monotonic() + timeout, deltas)
 
     async def _follow(
-        self, run_id: str, position: JsonObject, types: Sequence[str], deadline: float
+        self,
+        run_id: str,
+        position: JsonObject,
+        types: Sequence[str],
+        deadline: float,
+        deltas: Deltas = "all",
     ) -> AsyncGenerator[EventRecord, None]:
         route = path("workflows", run_id, "events", "stream")
-        query, ended = drop_none(types=",".join(types) or None), False
+        query, ended = drop_none(types=",".join(types) or None, deltas=deltas), False
         while True:
             events = self._connection.stream(route, position, query, deadline)
             async with aclosing(events):

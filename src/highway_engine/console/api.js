@@ -204,7 +204,10 @@ async function read(api, { onEvents, onReset, onConnection, onRefused, signal },
   /** @type {RunEvent | undefined} */
   let last;
   /** @returns {Record<string, string>} With the time, the API can tell if that event is lost. */
-  const position = () => (last ? { after: String(last.seq), after_at: last.timestamp } : {});
+  const position = () => ({
+    deltas: "unfinished",
+    ...(last && { after: String(last.seq), after_at: last.timestamp }),
+  });
   const deliver = (/** @type {RunEvent[]} */ events) => {
     if (signal.aborted) return;
     if (events.some(isReset)) return onReset();

@@ -1,7 +1,7 @@
 """A run's events and variables."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import msgspec
 
@@ -9,6 +9,8 @@ from highway_engine.chat.events import MessageDelta
 from highway_engine.core.events import LogEvent
 from highway_engine.core.values import JsonObject
 from highway_engine.schemas.common import PageSize, Seq
+
+Deltas: TypeAlias = Literal["all", "unfinished"]
 
 
 class EventView(msgspec.Struct, gc=False):
@@ -28,7 +30,7 @@ class StreamQuery(msgspec.Struct):
     """The `timestamp` of event `after`. If a failover has lost it, `stream_reset` comes first."""
     types: str | None = None
     """Event types, with commas between."""
-    deltas: Literal["all", "unfinished"] = "all"
+    deltas: Deltas = "all"
     """`unfinished` leaves out the stored text deltas of replies that have ended, and may join
     those of their thinking."""
 

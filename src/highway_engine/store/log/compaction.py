@@ -31,6 +31,11 @@ _NEARBY_EVENTS = 10
 _MAX_REPEAT_BYTES = 2**20
 _MIN_SHARED_BYTES = 64  # a reference takes about 40
 
+_ANY_DUE = """
+select from uncompacted_replies where queued_at <= now() - make_interval(secs => $1)
+    and not exists (select from workers where not reads_packs) limit 1
+"""
+
 # A batch is tiny beside the log, whatever the statistics say.
 _ONLY_LOOKUPS = """
 set local enable_hashjoin = off; set local enable_mergejoin = off; set local enable_bitmapscan = off
@@ -127,7 +132,7 @@ class Compactor:
 
     async def compact_batch(self, settle_seconds: float = SETTLE_SECONDS) -> bool:
         """Compact some of the queued replies, in one transaction. False if there were none."""
-        if not await self._db.fetch("select from uncompacted_replies limit 1"):
+        if not await self._db.fetch(_ANY_DUE, settle_seconds):
             return False
         async with self._db.transaction() as db:
             if not (replies := await db.fetch(_TAKE, settle_seconds, _BATCH_REPLIES)):

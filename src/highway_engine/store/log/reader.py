@@ -4,7 +4,6 @@ from bisect import bisect
 from collections.abc import AsyncIterator, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
 from itertools import islice
 from typing import NamedTuple, Self
 
@@ -18,71 +17,63 @@ PAGE_EVENTS = 1000
 PAGE_BYTES = 4 * 2**20
 
 
-# These give back what `compaction.py` has taken out of a row, and what that adds to its size.
-_COLUMNS = """
-type, whole_payload(run_id, seq, payload, shared_text) as payload, at, name, seq, epoch, first_seq
-"""
-_SIZE = "size + coalesce(shared_text[3], 0) + coalesce(100 * (seq - first_seq)::int, 0)"
-
-# A delta that its message replaces, or that was discarded. No other event has a reply's thinking.
-_IS_REPLACED = """
-type = 'message_delta' and strpos(payload::text, '"channel":"thinking"') = 0
-and (first_seq is not null or (
-    select type in ('message_completed', 'message_discarded') from events later
-    where run_id = $1 and name between events.name and events.name
-        and type in ('message_completed', 'message_discarded', 'message_delta')
-    order by name desc, seq desc limit 1
-))
-"""
-
 # A page ends after the row that takes it past its size or its count, so it is never empty.
 # Given `run_id = $1`, the planner expects a short log, and may read and sort all of it for a page.
+# $7 leaves out the deltas of replies that have ended, unless they hold thinking.
 _PAGE = """
-select {columns} from (
+select type, whole_payload(run_id, seq, payload, shared_text) as payload, at, name, seq, epoch,
+    first_seq from (
     select *, sum(bytes) over earlier - bytes as bytes_before,
         sum(count) over earlier - count as count_before
     from (
         select run_id, type, payload, at, name, seq, epoch, first_seq, shared_text,
-            {size} as bytes, {count} as count
+            whole_size(size, seq - first_seq, shared_text) as bytes,
+            case when first_seq is null or $7 then 1 else (seq - greatest(first_seq - 1, $2))::int
+                end as count
         from events
         where (run_id, seq) > ($1, $2) and run_id <= $1
-            and ($4::text[] is null or type = any($4)) and type <> $5 and not ({is_left_out})
+            and ($4::text[] is null or type = any($4)) and type <> $5
+            and case when $7 and type = 'message_delta' then
+                strpos(payload::text, '"channel":"thinking"') > 0
+                or first_seq is null and is_streaming(run_id, name)
+            else true end
         order by run_id, seq limit $3
     ) page window earlier as (order by run_id, seq)
 ) sized where bytes_before < $6 and count_before < $3 order by run_id, seq
 """
-_page = partial(_PAGE.format, columns=_COLUMNS, size=_SIZE)
-_WHOLE_PAGE = _page(
-    count="(seq - greatest(coalesce(first_seq, seq) - 1, $2))::int", is_left_out=False
-)
-_BRIEF_PAGE = _page(count=1, is_left_out=_IS_REPLACED)
 
 # For the same reason, this too compares rows.
-_LAST_BEFORE = f"""
-select {_COLUMNS} from events
+_LAST_BEFORE = """
+select type, whole_payload(run_id, seq, payload, shared_text) as payload, at, name, seq, epoch,
+    first_seq from events
 where (run_id, seq) < ($1, $2) and run_id >= $1 and type = any($3)
 order by run_id desc, seq desc limit 1
 """
 
-_TAILS = f"""
-select {_COLUMNS}, run_id::text, bytes, case when coalesce(first_seq, seq) = after + 1 then (
-    select at from events p where (p.run_id, p.seq) = (sized.run_id, sized.after)
-) end as previous_at
+_TAILS = """
+select type, whole_payload(run_id, seq, payload, shared_text) as payload, at, name, seq, epoch,
+    first_seq, run_id::text, bytes,
+    case when coalesce(first_seq, seq) = after + 1 then (
+        select at from events p where (p.run_id, p.seq) = (sized.run_id, sized.after)
+    ) end as previous_at
 from (
     select e.*, wanted.run_id, wanted.seq as after,
         sum(bytes) over (order by number, e.seq) - bytes as bytes_before
     from unnest($1::uuid[], $2::bigint[]) with ordinality as wanted (run_id, seq, number),
     lateral (
-        select type, payload, at, name, seq, epoch, first_seq, shared_text, {_SIZE} as bytes
+        select type, payload, at, name, seq, epoch, first_seq, shared_text,
+            whole_size(size, seq - first_seq, shared_text) as bytes
         from events where run_id = wanted.run_id and seq > wanted.seq order by seq limit $3
     ) e
 ) sized where bytes_before < $4 order by bytes_before
 """
 
-_AT = f"""
-select {_COLUMNS}, wanted from (
-    select *, sum({_SIZE}) over (order by wanted) - ({_SIZE}) as bytes_before
-    from unnest($2::bigint[]) as wanted, row_of_event($1, wanted)
+_AT = """
+select type, whole_payload(run_id, seq, payload, shared_text) as payload, at, name, seq, epoch,
+    first_seq, wanted from (
+    select *, sum(bytes) over (order by wanted) - bytes as bytes_before
+    from unnest($2::bigint[]) as wanted, row_of_event($1, wanted),
+        lateral (select whole_size(size, seq - first_seq, shared_text) as bytes) size
 ) sized where bytes_before < $3 order by wanted
 """
 
@@ -110,7 +101,10 @@ where run_id = $1 and name = $2 and type not in (
 ) order by seq
 """
 
-_WITH_KEY = f"select {_COLUMNS} from events where run_id = $1 and key = $2"
+_WITH_KEY = """
+select type, whole_payload(run_id, seq, payload, shared_text) as payload, at, name, seq, epoch,
+    first_seq from events where run_id = $1 and key = $2
+"""
 
 # The positions that no row matches. A pack may have them, and comes once for all that it may have.
 # `current_timeline` fails on a standby, where an event may be missing only for now.
@@ -201,9 +195,8 @@ class LogReader:
     ) -> list[LogEvent]:
         """`skips_replaced` leaves out the deltas of finished replies, but for their thinking."""
         events: list[LogEvent] = []
-        sql = _BRIEF_PAGE if skips_replaced else _WHOLE_PAGE
-        wanted = limit, types, except_type, PAGE_BYTES
-        while not events and (rows := await self._db.fetch(sql, run_id, after, *wanted)):
+        wanted = limit, types, except_type, PAGE_BYTES, skips_replaced
+        while not events and (rows := await self._db.fetch(_PAGE, run_id, after, *wanted)):
             for row in rows:
                 if row["first_seq"] is None:
                     events.append(event_of(row))

@@ -7,18 +7,15 @@ written a long stretch of the log, which bounds what a reader finds left to do.
 import asyncio
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass, field
 from hashlib import blake2b
-from uuid import UUID
 
 import msgspec
 
 from highway_engine.core.errors import Unavailable
-from highway_engine.core.events import LogEvent, StepStarted
+from highway_engine.core.events import NO_TIME, LogEvent, StepCompleted, StepStarted
 from highway_engine.core.step_state import STEP_TYPES, StepState, StepStatus, step_id_of
 from highway_engine.store.database.locks import when_unlocked
-from highway_engine.store.database.pool import Connection, Database
-from highway_engine.store.log.reader import event_of
+from highway_engine.store.database.pool import Connection, Database, Row
 from highway_engine.store.log.writer import Append, LogWriter
 
 STRETCH_EVENTS = 5000
@@ -36,13 +33,13 @@ on conflict (run_id) do update set through = c.through returning through, counts
 
 # An input or an output may be large, and says nothing about a step's status.
 _EVENTS = """
-select type, at, name, seq, epoch,
-    case when type in ('step_started', 'step_completed') then '{}' else payload end as payload
+select seq, type, name, case when type <> all($5) then payload end as payload
 from events where run_id = $1 and seq > $2 and seq <= $3 and type = any($4) order by seq
 """
+_PLAIN_TYPES: dict[str, StepStatus] = {StepStarted.type: "running", StepCompleted.type: "succeeded"}
 
 _KNOWN = """
-select s.* from unnest($2::uuid[]) as wanted (digest), lateral (
+select s.* from unnest($2::bigint[]) as wanted (digest), lateral (
     select digest, number, status from steps where run_id = $1 and digest = wanted.digest offset 0
 ) s
 """
@@ -50,32 +47,38 @@ select s.* from unnest($2::uuid[]) as wanted (digest), lateral (
 _WRITE = """
 with counted as (update step_counts set through = $2, counts = $3 where run_id = $1)
 insert into steps as s
-select $1, * from json_to_recordset($4) as (digest uuid, number int, status text, seqs bigint[])
+select $1, * from json_to_recordset($4) as (digest bigint, number int, status text, seqs bigint[])
 on conflict (run_id, digest) do update set status = excluded.status, seqs = s.seqs || excluded.seqs
 """
 
 _PAGE = "select seqs from steps where run_id = $1 and number >= $2 and number < $2 + $3::bigint"
 
-# Nearly all steps succeed, so they are left out of `steps_by_status`.
+# Nearly all steps succeed, so only the others are in `steps_by_status`. Counting those that come
+# before each end of the page gives its range of numbers.
 _SUCCEEDED = """
-select seqs from steps where (run_id, number) >= ($1, 0) and run_id <= $1 and status = 'succeeded'
-order by run_id, number offset $2 limit $3
+with others as materialized (
+    select number + 1 - row_number() over (order by number) as succeeded_before
+    from (select number from steps where run_id = $1 and status <> 'succeeded' offset 0) s
+)
+select seqs from steps where run_id = $1 and status = 'succeeded'
+    and number >= $2::bigint + (select count(*) from others where succeeded_before <= $2)
+    and number < $2 + $3::bigint + (select count(*) from others where succeeded_before < $2 + $3)
 """
 
+# With a range of statuses, only `steps_by_status` has this order.
 _WITH_STATUS = """
-select seqs from steps where run_id = $1 and status = $4 and status <> 'succeeded'
-order by number offset $2 limit $3
+select seqs from steps where run_id = $1 and status between $4 and $4 and status <> 'succeeded'
+order by status, number offset $2 limit $3
 """
 
 
-@dataclass(slots=True)
-class _Entry:
+class _Entry(msgspec.Struct, gc=False):
     """A row of `steps`, with only the events that are new to it."""
 
-    digest: UUID
+    digest: int
     number: int
     status: StepStatus
-    seqs: list[int] = field(default_factory=list)
+    seqs: list[int]
 
 
 class StepIndex:
@@ -139,39 +142,47 @@ class StepIndex:
             # A failover since `end` was read may have shortened the log.
             last_seq = await db.fetchval("select last_seq from runs where id = $1", run_id)
             through = min(after + STRETCH_EVENTS, last_seq)
-            rows = await db.fetch(_EVENTS, run_id, after, through, STEP_TYPES)
-            entries = await _entries(db, run_id, [event_of(row) for row in rows], counts)
+            rows = await db.fetch(_EVENTS, run_id, after, through, STEP_TYPES, list(_PLAIN_TYPES))
+            entries = await _entries(db, run_id, rows, counts)
             stored = msgspec.json.encode(counts)
             await db.execute(_WRITE, run_id, through, stored, msgspec.json.encode(entries))
         return max(through, end) if through == last_seq else through, stored
 
 
 async def _entries(
-    db: Connection, run_id: str, events: list[LogEvent], counts: Counter[StepStatus]
+    db: Connection, run_id: str, events: list[Row], counts: Counter[StepStatus]
 ) -> list[_Entry]:
     """What these events change. This updates `counts` too."""
-    digests = {step_id: _digest(step_id) for step_id in set(map(step_id_of, events))}
-    known = await db.fetch(_KNOWN, run_id, list(digests.values()))
-    entries = {row["digest"]: _Entry(**row) for row in known}
-    for event in events:
-        digest = digests[step_id_of(event)]
-        if (entry := entries.get(digest)) is not None:
+    changes = [(row["seq"], row["type"], *_change(row)) for row in events]
+    known = await db.fetch(_KNOWN, run_id, {digest for _, _, digest, _ in changes})
+    entries = {row["digest"]: _Entry(**row, seqs=[]) for row in known}
+    total = counts.total()
+    for seq, type, digest, status in changes:
+        if entry := entries.get(digest):
             counts[entry.status] -= 1
-        elif event.type == StepStarted.type:
-            entry = entries[digest] = _Entry(digest, counts.total(), "running")
+            entry.status = status
+            entry.seqs.append(seq)
+        elif type == StepStarted.type:
+            entries[digest] = _Entry(digest, total, status, [seq])
+            total += 1
         else:  # it was cancelled before it began
             continue
-        state = StepState()  # a step's last event decides its status
-        state.apply(event)
-        entry.status = state.status
-        entry.seqs.append(event.seq)
-        counts[entry.status] += 1
+        counts[status] += 1
     return list(entries.values())
+
+
+def _change(row: Row) -> tuple[int, StepStatus]:
+    """The step that an event is about, and its status, which its last event decides."""
+    if row["payload"] is None:
+        return _digest(row["name"]), _PLAIN_TYPES[row["type"]]
+    event, state = LogEvent(row["type"], row["payload"], NO_TIME, row["name"]), StepState()
+    state.apply(event)
+    return _digest(step_id_of(event)), state.status
 
 
 def _read_counts(stored: bytes | None) -> Counter[StepStatus]:
     return Counter(msgspec.json.decode(stored or b"{}"))
 
 
-def _digest(step_id: str) -> UUID:
-    return UUID(bytes=blake2b(step_id.encode(), digest_size=16).digest())
+def _digest(step_id: str) -> int:
+    return int.from_bytes(blake2b(step_id.encode(), digest_size=8).digest(), signed=True)

@@ -26,6 +26,19 @@ create function whole_payload(run_id uuid, seq bigint, payload json, shared_text
 returns json stable
 return coalesce(with_shared_text(run_id, seq, payload, shared_text), payload);
 
+-- About how many bytes a row's events have. A pack gives the number of deltas before its last.
+create function whole_size(size int, more_deltas bigint, shared_text int[]) returns int immutable
+return size + coalesce(shared_text[3], 0) + coalesce(100 * more_deltas::int, 0);
+
+-- Whether a reply's last delta has been neither discarded nor replaced by its message.
+create function is_streaming(of_run uuid, message_id text) returns boolean stable cost 1
+return (
+    select type = 'message_delta' from events
+    where run_id = of_run and name between message_id and message_id
+        and type in ('message_delta', 'message_discarded', 'message_completed')
+    order by name desc, seq desc limit 1
+);
+
 -- The row that holds an event, if the log has that event.
 create function row_of_event(of_run uuid, of_seq bigint) returns table (
     run_id uuid, seq bigint, first_seq bigint, at timestamptz, epoch int, type text, name text,
@@ -37,6 +50,9 @@ create function row_of_event(of_run uuid, of_seq bigint) returns table (
         order by run_id, seq limit 1
     ) e where coalesce(first_seq, seq) <= of_seq;
 end;
+
+-- Nothing is compacted while a worker of 0.1.0 runs, which would replay a reply without its text.
+alter table workers add column reads_packs boolean not null default false;
 
 create table uncompacted_replies (
     run_id uuid not null references runs on delete cascade,
@@ -80,8 +96,8 @@ create table step_counts (
 );
 
 create table steps (
-    run_id uuid not null references step_counts on delete cascade,
-    digest uuid not null, -- of the step's id, which may be too long for an index
+    run_id uuid not null,
+    digest bigint not null, -- of the step's id, which may be too long for an index
     number int not null, -- from 0, in the order in which steps began
     status text not null,
     seqs bigint[] not null, -- of its events
@@ -89,3 +105,11 @@ create table steps (
 );
 create index steps_in_order on steps (run_id, number);
 create index steps_by_status on steps (run_id, status, number) where status <> 'succeeded';
+
+-- A foreign key would do the same, but checking it for each step would slow indexing.
+create function delete_steps() returns trigger language plpgsql as $$ begin
+    delete from steps where run_id = old.run_id;
+    return null;
+end $$;
+create trigger delete_steps after delete on step_counts
+for each row execute function delete_steps();

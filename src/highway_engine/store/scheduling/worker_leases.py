@@ -30,8 +30,8 @@ where worker_id in (select worker_id from worker_locks for update skip locked)
 # The lock is taken before the row is visible, so no other worker can see it unlocked.
 # Its first key is the one that the view `workers_without_lock` looks for.
 _REGISTER = """
-insert into workers (name, runtime, uses_lock, process, queues)
-select $1, $2, $3, $4, $5 where not exists (select from unhandled_restore)
+insert into workers (name, runtime, uses_lock, process, queues, reads_packs)
+select $1, $2, $3, $4, $5, true where not exists (select from unhandled_restore)
 returning id, case when uses_lock then pg_try_advisory_lock(x'687765'::int, id) end as has_lock
 """
 

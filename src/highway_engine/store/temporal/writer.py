@@ -16,7 +16,7 @@ from highway_engine.core.runs import FINAL_STATUSES, RunInfo, Status
 from highway_engine.store.database.group_commit import GroupCommit
 from highway_engine.store.database.locks import locked_runs
 from highway_engine.store.database.pool import Database
-from highway_engine.store.log.reader import LogReader
+from highway_engine.store.log.reader import LogReader, events_of
 from highway_engine.store.log.writer import Append, LogWriter, is_delta
 
 # It takes its batch and inserts its events as the native runtime's statement in `log/writer.py`
@@ -92,7 +92,11 @@ _IS_BLOCKED_BY_PARKING = """
 select status = 'parked' and (recorded_batch < $2) is not false from runs where id = $1
 """
 
-_EVENTS_AT = "select type, name, at from events where run_id = $1 and seq > $2 and at = any($3)"
+_EVENTS_AT = """
+select type, name, at, seq, epoch, first_seq, case when first_seq is not null
+    then whole_payload(run_id, seq, payload, shared_text) end as payload
+from events where run_id = $1 and seq > $2 and at = any($3)
+"""
 
 _IS_UNDER_WAY = """
 select exists (select from workers where id = $3)
@@ -157,7 +161,8 @@ class TemporalLogWriter:
     ) -> list[tuple[str, str | None, datetime]]:
         """The type, name and time of each later event that has one of these times."""
         rows = await self._db.fetch(_EVENTS_AT, run_id, after, list(times))
-        return [(row["type"], row["name"], row["at"]) for row in rows]
+        events = (event for row in rows for event in events_of(row, after))
+        return [(event.type, event.name, event.at) for event in events if event.at in times]
 
     async def put(
         self,
