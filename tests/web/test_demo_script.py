@@ -106,5 +106,6 @@ def test_the_five_minute_demo(cluster, visit, tmp_path):
         page.goto(re.search(r"Console +(\S+)", demo.log.read_text())[1])
         page.get_by_label("API token").fill(demo.env["API_TOKEN"])
         button(page, "Sign in").click()
+        page.get_by_role("navigation").get_by_role("link", name="Runs").click()
         expect(page.locator("td .status")).to_have_text(["cancelled", "completed"])
         assert presenter.steps == []

@@ -1,0 +1,102 @@
+"""The trip planner on the built-in model, with real weights. It needs 7 GB and some minutes."""
+
+import json
+import tempfile
+from datetime import UTC, datetime, timedelta
+from unittest.mock import patch
+
+import psutil
+import pytest
+from agentic_bot import workflow_path
+
+from highway_engine.settings.models import BUILT_IN_MODEL
+from highway_engine.small_models.local.download import model_folder
+from highway_engine.small_models.local.files import ModelFiles, is_held
+from tests.agents.stage import Chat
+from tests.rig import eventually
+from tests.rig.bookings import Answer, Bookings
+
+pytestmark = [pytest.mark.slow, pytest.mark.long, pytest.mark.timeout(1800)]
+
+TURN_SECONDS = 900
+SOURCE = BUILT_IN_MODEL.removeprefix("local/")
+GUIDE = b"""<html><head><title>Lisbon</title></head><body><main><h1>Lisbon</h1>
+<p>Lisbon is known for the Pelican Tower, a blue lighthouse that visitors can climb.</p>
+</main></body></html>"""
+
+
+@pytest.fixture(scope="module")
+def guides():
+    with Bookings() as site:
+        site.respond = lambda request: Answer(GUIDE, headers={"Content-Type": "text/html"})
+        yield site
+
+
+@pytest.fixture(scope="module")
+def files():
+    """Those of a model's process that nothing else on this machine shares."""
+    model_folder(SOURCE, print)
+    with tempfile.TemporaryDirectory() as folder:
+        with patch.object(tempfile, "tempdir", folder):
+            files = ModelFiles(SOURCE)
+        yield files
+        kill_model(files)
+
+
+@pytest.fixture(scope="module")
+def api(new_cluster, guides, files):
+    env = {"HWE_MODEL": BUILT_IN_MODEL, "TMPDIR": str(files.socket.parents[1])}
+    with new_cluster() as cluster, cluster.api() as api:
+        cluster.serve(env=env | guides.env)
+        yield api
+
+
+@pytest.fixture
+def planner(api, guides):
+    definition = workflow_path("trip_planner").read_text()
+    definition = definition.replace("https://en.wikivoyage.org", guides.url)
+    return Chat(api, api.start(json.loads(definition)).id)
+
+
+def kill_model(files):
+    if is_held(files.server_lock):
+        psutil.Process(int(files.server_lock.read_text())).kill()
+
+
+def end_of_turn(chat, number):
+    return eventually(lambda: chat.payloads("turn_ended")[number - 1 :], TURN_SECONDS)[0]
+
+
+def results(chat, tool):
+    return [json.loads(m["content"]) for m in chat.messages("tool") if m["name"] == tool]
+
+
+def test_the_scout_reads_the_guide(planner, guides):
+    planner.tell("What is there to see in Lisbon?")
+    assert end_of_turn(planner, 1)["status"] == "answered"
+    assert [(call.method, call.path) for call in guides.calls] == [("GET", "/wiki/Lisbon")]
+    scouts = [m["content"] for m in planner.messages("assistant") if m.get("agent")]
+    assert "Pelican Tower" in scouts[-1]
+
+
+def test_flights_land_in_time_and_a_dropped_flight_leads_back_to_the_planner(planner):
+    eve = datetime.now(UTC).date() + timedelta(days=20)
+    planner.tell(f"Find me a flight to Sydney, arrival by {eve:%B} {eve.day}")
+    assert end_of_turn(planner, 1)["agent"] == "ArrangeFlight"
+
+    planner.tell("From London")
+    assert end_of_turn(planner, 2)["agent"] == "ArrangeFlight"
+    (search,) = results(planner, "SearchFlights")
+    assert search["arrives_by"] == str(eve) > search["date"]
+
+    planner.tell("Forget the flight")
+    assert "agent" not in end_of_turn(planner, 3)
+
+
+def test_a_turn_outlasts_the_models_process(planner, files):
+    planner.tell("I want a flight")
+    eventually(lambda: planner.events("message_delta"), TURN_SECONDS)
+    kill_model(files)
+    assert end_of_turn(planner, 1)["status"] == "answered"
+    assert planner.events("model_retrying")
+    assert planner.on_screen() == [planner.messages("assistant")[-1]["content"]]
