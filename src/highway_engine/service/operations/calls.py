@@ -68,7 +68,7 @@ async def list_callable(ctx: RequestContext, name: str | None = None) -> list[Wo
 def _for_caller(definition: WorkflowDescription) -> WorkflowDescription:
     """Only the inputs' names. A branch that is not taken needs none, and variables are private."""
     inputs = definition.input_schema["properties"]
-    names = {name: {} for name, schema in inputs.items() if "default" not in schema}
+    names: JsonObject = {name: {} for name, schema in inputs.items() if "default" not in schema}
     return replace(definition, input_schema={"type": "object", "properties": names})
 
 
