@@ -61,7 +61,7 @@ GROUPS = {
         on_temporal.short_steps_on_temporal,
         on_temporal.takeover_on_temporal,
     ],
-    "costs": [costs.native_costs, costs.temporal_costs],
+    "costs": [costs.native_costs, costs.temporal_costs, costs.fleet_costs],
     "wide": [wide.large_runs, wide.long_history, wide.many_runs],
     "flow": [flow.queued_million],
     "processes_and_limits": [processes.processes, processes.step_limits],

@@ -110,13 +110,15 @@ async def _costs(site: Site, others: list[Meter]) -> Figures:
     if others:
         workloads |= {"short turn": partial(short.turn, await short.open()), "short job": short.job}
     idle, idle_seconds = await _spent([own, *others], asyncio.sleep(IDLE_SECONDS))
+    del idle["wal_bytes"]  # next to none, but for the odd burst of autovacuum
     figures = {f"idle {cost} a second": idle[cost] / idle_seconds for cost in idle}
 
     async def measure(name: str, work: Awaitable[object], count: int) -> None:
         """What the work adds to the costs of an idle installation."""
         spent, seconds = await _spent([own, *others], work)
         for cost, amount in spent.items():
-            figures[f"{name} {cost}"] = (amount - idle[cost] * seconds / idle_seconds) / count
+            anyway = idle.get(cost, 0) * seconds / idle_seconds
+            figures[f"{name} {cost}"] = (amount - anyway) / count
 
     for name, once in workloads.items():
         await once()
