@@ -3,6 +3,7 @@
 python -m benchmarks.console --runs 1000000
 """
 
+import asyncio
 import shutil
 import statistics
 import sys
@@ -14,12 +15,13 @@ from hashlib import md5
 import asyncpg
 import click
 import uvloop
-from playwright.async_api import Browser, async_playwright
+from playwright.async_api import Browser, Page, async_playwright
 
 from benchmarks.site import Highway, Site
 from benchmarks.workloads import milliseconds
 
-TRIES = 5
+TRIES = 3
+PATIENCE_SECONDS = 120
 
 # Thirty days of a support desk. Every third run is a chat, and every twentieth has asked for an
 # approval. Of a hundred runs two have failed, and among the newest tenth, half are still open.
@@ -85,7 +87,7 @@ PAGES = {
     "All approvals": ("approvals?status=all", ".approval"),
     "Queues": ("queues", "td"),
     "Definitions": ("definitions", "td"),
-    "Schedules": ("schedules", ".nothing"),
+    "Schedules": ("schedules", ":text('No schedules')"),
     "Usage": ("usage", ".chart"),
 }
 
@@ -104,18 +106,33 @@ async def chromium() -> AsyncIterator[Browser]:
 async def page_milliseconds(client: Highway, fragment: str, selector: str) -> float:
     """From asking for a page, in a browser that is up and signed in, until the selector shows."""
     async with chromium() as browser:
-        return await _open(browser, client, fragment, selector)
+        return await _go(await _new_tab(browser, client), client, fragment, selector)
 
 
-async def _open(browser: Browser, client: Highway, fragment: str, *selectors: str) -> float:
-    """In a new tab with an empty cache, so the time includes loading the console itself."""
-    async with await browser.new_page() as page:
-        await page.add_init_script(f"sessionStorage.setItem('token', '{client.token}')")
-        start = time.perf_counter()
-        await page.goto(f"{client.url}/console/#/{fragment}", wait_until="commit")
-        for selector in selectors:
-            await page.wait_for_selector(selector, timeout=120_000)
-        return (time.perf_counter() - start) * 1000
+async def _new_tab(browser: Browser, client: Highway) -> Page:
+    """Its cache is empty, so its first page must also load the console itself."""
+    page = await browser.new_page()
+    await page.add_init_script(f"sessionStorage.setItem('token', '{client.token}')")
+    return page
+
+
+async def _go(page: Page, client: Highway, fragment: str, *selectors: str) -> float:
+    start = time.perf_counter()
+    await page.goto(f"{client.url}/console/#/{fragment}", wait_until="commit")
+    # `wait_for_selector` polls ever more slowly, and so would round the time up.
+    for selector in selectors:
+        while not await page.locator(selector).count():
+            if time.perf_counter() - start > PATIENCE_SECONDS:
+                sys.exit(f"The page #/{fragment} does not show {selector}.")
+            await asyncio.sleep(0.01)
+    return (time.perf_counter() - start) * 1000
+
+
+async def _first_and_again(browser: Browser, client: Highway, *shown: str) -> tuple[float, float]:
+    async with await _new_tab(browser, client) as page:
+        first = await _go(page, client, *shown)
+        await _go(page, client, "runs?workflow_name=none", ".chip", ".nothing")
+        return first, await _go(page, client, *shown)
 
 
 async def _seed(site: Site, count: int) -> None:
@@ -130,11 +147,12 @@ async def measure(count: int) -> None:
         await site.serve()
         client = await site.client()
         click.echo(f"Seeded {count:,} in {await milliseconds(_seed(site, count)) / 1000:.0f} s.")
-        click.echo(f"{'Page':<36}{'median ms':>10}{'slowest':>9}")
+        click.echo(f"{'Median ms':<36}{'in a new tab':>14}{'from another page':>19}")
         async with chromium() as browser:
-            for name, page in PAGES.items():
-                times = [await _open(browser, client, *page) for _ in range(TRIES)]
-                click.echo(f"{name:<36}{statistics.median(times):>10.0f}{max(times):>9.0f}")
+            for name, shown in PAGES.items():
+                times = [await _first_and_again(browser, client, *shown) for _ in range(TRIES)]
+                first, again = map(statistics.median, zip(*times, strict=True))
+                click.echo(f"{name:<36}{first:>14.0f}{again:>19.0f}")
 
 
 @click.command(help=__doc__)

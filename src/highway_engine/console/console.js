@@ -3,16 +3,7 @@
 import { ApiError } from "./api.js";
 import { ClickGuard } from "./clicks.js";
 import { fill, h, icon } from "./dom.js";
-import { approvalsPage } from "./pages/approvals.js";
-import { conversationPage, conversationsPage } from "./pages/conversations.js";
-import { definitionPage, definitionsPage } from "./pages/definitions.js";
-import { overviewPage } from "./pages/overview.js";
-import { queuesPage } from "./pages/queues.js";
-import { runPage } from "./pages/run.js";
-import { runsPage } from "./pages/runs.js";
-import { schedulePage, schedulesPage } from "./pages/schedules.js";
 import { showSignIn } from "./pages/sign-in.js";
-import { usagePage } from "./pages/usage.js";
 import { brand, button, heading, keepFresh, nothing, problemLine } from "./pages/widgets.js";
 import { api, may, me, signIn, signOut } from "./session.js";
 
@@ -23,41 +14,68 @@ import { api, may, me, signIn, signOut } from "./session.js";
  * @property {string} title
  * @property {import("./dom.js").IconName} icon
  * @property {import("./session.js").Permission} needs
- * @property {Page} all
- * @property {Page} [one]
+ * @property {() => Promise<Page>} all The first page does not wait for the code of the others.
+ * @property {() => Promise<Page>} [one]
  */
 
 const RETRY_MS = 2000;
+const PRELOAD_AFTER_MS = 1500;
 const PENDING = { status: "pending", page_size: 100 };
 
 /** @type {Record<string, Section>} */
 const SECTIONS = {
-  overview: { title: "Overview", icon: "overview", needs: "view_workflows", all: overviewPage },
+  overview: {
+    title: "Overview",
+    icon: "overview",
+    needs: "view_workflows",
+    all: async () => (await import("./pages/overview.js")).overviewPage,
+  },
   conversations: {
     title: "Conversations",
     icon: "message",
     needs: "view_workflows",
-    all: conversationsPage,
-    one: conversationPage,
+    all: async () => (await import("./pages/conversations.js")).conversationsPage,
+    one: async () => (await import("./pages/conversations.js")).conversationPage,
   },
-  runs: { title: "Runs", icon: "runs", needs: "view_workflows", all: runsPage, one: runPage },
-  approvals: { title: "Approvals", icon: "approval", needs: "view_approvals", all: approvalsPage },
-  queues: { title: "Queues", icon: "queues", needs: "view_workflows", all: queuesPage },
+  runs: {
+    title: "Runs",
+    icon: "runs",
+    needs: "view_workflows",
+    all: async () => (await import("./pages/runs.js")).runsPage,
+    one: async () => (await import("./pages/run.js")).runPage,
+  },
+  approvals: {
+    title: "Approvals",
+    icon: "approval",
+    needs: "view_approvals",
+    all: async () => (await import("./pages/approvals.js")).approvalsPage,
+  },
+  queues: {
+    title: "Queues",
+    icon: "queues",
+    needs: "view_workflows",
+    all: async () => (await import("./pages/queues.js")).queuesPage,
+  },
   definitions: {
     title: "Definitions",
     icon: "definitions",
     needs: "view_workflows",
-    all: definitionsPage,
-    one: definitionPage,
+    all: async () => (await import("./pages/definitions.js")).definitionsPage,
+    one: async () => (await import("./pages/definitions.js")).definitionPage,
   },
   schedules: {
     title: "Schedules",
     icon: "wait",
     needs: "view_workflows",
-    all: schedulesPage,
-    one: schedulePage,
+    all: async () => (await import("./pages/schedules.js")).schedulesPage,
+    one: async () => (await import("./pages/schedules.js")).schedulePage,
   },
-  usage: { title: "Usage", icon: "usage", needs: "view_workflows", all: usagePage },
+  usage: {
+    title: "Usage",
+    icon: "usage",
+    needs: "view_workflows",
+    all: async () => (await import("./pages/usage.js")).usagePage,
+  },
 };
 
 const allowedSections = () => Object.keys(SECTIONS).filter((name) => may(SECTIONS[name].needs));
@@ -74,9 +92,13 @@ function show() {
   const [wanted, id = ""] = path.split("/");
   const name = Object.hasOwn(SECTIONS, wanted) ? wanted : (allowedSections()[0] ?? "approvals");
   const section = SECTIONS[name];
-  const page = may(section.needs) ? (id && section.one) || section.all : refusal(section);
+  const load = may(section.needs) ? (id && section.one) || section.all : refusal(section);
   const visit = { api, id, query: new URLSearchParams(query), signal: leaving.signal };
-  const main = h("main", { tabindex: -1 }, page(visit));
+  const main = h("main", { tabindex: -1 });
+  load().then(
+    (page) => visit.signal.aborted || fill(main, page(visit)),
+    () => fill(main, problemLine("This page could not be loaded. Reload to try again.")),
+  );
   document.title = `${section.title} · Highway console`;
   fill(document.body, sidebar(name, leaving.signal), main);
   document
@@ -87,10 +109,11 @@ function show() {
 
 /**
  * @param {Section} section
- * @returns {Page}
+ * @returns {() => Promise<Page>}
  */
 function refusal({ title, needs }) {
-  return () => [heading(title), nothing("Not for this token", `It lacks the permission ${needs}.`)];
+  const notice = nothing("Not for this token", `It lacks the permission ${needs}.`);
+  return async () => () => [heading(title), notice];
 }
 
 /**
@@ -185,6 +208,11 @@ async function start() {
   }
 }
 
+/** A browser never tries a failed import again, so a page first opened in an outage would stay lost. */
+function preload() {
+  Promise.allSettled(Object.values(SECTIONS).flatMap(({ all, one }) => [all(), one?.()]));
+}
+
 function flipTheme() {
   const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
   const theme = (localStorage.getItem("theme") ?? system) === "dark" ? "light" : "dark";
@@ -198,3 +226,4 @@ new ClickGuard();
 addEventListener("hashchange", show);
 addEventListener("hwe-reset", show);
 start();
+setTimeout(preload, PRELOAD_AFTER_MS);
