@@ -173,7 +173,7 @@ class Permits:
         del self._changes[: len(batch)]
         if self._changes:
             self._due.set()
-        answers = {(run_id, step_id): answer for run_id, step_id, answer in rows}
+        answers = {(row["of_run"], row["of_step"]): row["answer"] for row in rows}
         for change in filter(self._is_awaited, changes):
             step = change.run_id, change.step_id
             self._asking.pop(step)[1](answers.get(step, "waiting"))

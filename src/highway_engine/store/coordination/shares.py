@@ -167,7 +167,7 @@ class Shares:
             return
         shares: dict[UUID, list[_Share]] = defaultdict(list)
         for row in rows:
-            shares[row["quota"]].append(_Share(*row))
+            shares[row["quota"]].append(_Share(**row))
         calmed, self._contended = self._contended, set()
         for holding in calmed:
             holding.quota.is_contended = False
