@@ -5,7 +5,6 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import msgspec
 
-from highway_engine.chat.events import MessageDelta
 from highway_engine.core.events import LogEvent
 from highway_engine.core.values import JsonObject
 from highway_engine.schemas.common import PageSize, Seq
@@ -37,11 +36,6 @@ class StreamQuery(msgspec.Struct):
     @property
     def wanted(self) -> set[str] | None:
         return {name.strip() for name in self.types.split(",")} if self.types else None
-
-    @property
-    def skips_replaced(self) -> bool:
-        wanted = self.wanted
-        return self.deltas == "unfinished" or bool(wanted and MessageDelta.type not in wanted)
 
 
 class EventQuery(StreamQuery):

@@ -6,6 +6,7 @@ from functools import partial
 
 import msgspec
 
+from highway_engine.chat.events import MessageDelta
 from highway_engine.chat.reducer import TRANSCRIPT_TYPES, Conversation
 from highway_engine.core.access import ChatPermission, Permission
 from highway_engine.core.errors import InvalidInput, LogRewound
@@ -94,7 +95,7 @@ async def _page(
     ctx: RequestContext, run_id: str, after: int, limit: int, query: StreamQuery
 ) -> list[LogEvent]:
     """The next visible events. It reads past hidden ones, so it is empty only at the end."""
-    size, read = limit, partial(ctx.store.events.page, skips_replaced=query.skips_replaced)
+    size, read = limit, partial(ctx.store.events.page, skips_replaced=_skips_replaced(query))
     while page := await read(run_id, after, size, query.wanted):
         if shown := await visible(ctx, run_id, page):
             return shown[:limit]
@@ -137,7 +138,7 @@ async def _batches(
     ctx: RequestContext, run_id: str, after: Position | None, query: StreamQuery
 ) -> AsyncGenerator[StreamBatch, None]:
     wanted = query.wanted
-    follow = partial(ctx.service.watcher.follow, skips_replaced=query.skips_replaced)
+    follow = partial(ctx.service.watcher.follow, skips_replaced=_skips_replaced(query))
     while True:
         if after is None:
             yield StreamBatch([_reset(ctx)], [])
@@ -152,6 +153,11 @@ async def _batches(
             return
         except LogRewound:
             after = None
+
+
+def _skips_replaced(query: StreamQuery) -> bool:
+    wanted = query.wanted
+    return query.deltas == "unfinished" or bool(wanted and MessageDelta.type not in wanted)
 
 
 def _reset(ctx: RequestContext) -> LogEvent:
