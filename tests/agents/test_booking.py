@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from agentic_bot import workflow_path
 
 from tests.agents.stage import on_screen
+from tests.rig.bookings import Answer
 from tests.rig.model import Call, Say
 
 
@@ -83,3 +84,20 @@ def test_the_shipped_travel_agent_books_an_offered_flight(stage, model):
     _, wrong_price, ticket = chat.messages("tool")
     assert wrong_price["error"]
     assert json.loads(ticket["content"])["status"] == "booked"
+
+
+def test_the_shipped_scout_reads_its_guide_when_it_is_guided(stage, model, searches):
+    page = b"<html><body><p>Lisbon has seven hills.</p></body></html>"
+    searches.respond = lambda request: Answer(page, headers={"Content-Type": "text/html"})
+    source = workflow_path("trip_planner").read_text()
+    planner = json.loads(source.replace("https://en.wikivoyage.org", searches.url))
+    planner["tasks"]["chat"]["guided"] = True
+    model.script('{"tool": "ScoutDestination"}', '{"place": "Lisbon"}')
+    model.script('{"tool": "FindEvents"}', '{"city": "Lisbon"}', '{"tool": "ReadPage"}')
+    model.script("It is hilly.", "Three events are on.", "Go there.")
+
+    chat = stage.start(planner)
+    assert chat.say("What is there to see in Lisbon?") == "Go there."
+    assert [call.path for call in searches.calls] == ["/wiki/Lisbon"]
+    assert "seven hills" in model.requests[-3].last["content"]
+    assert chat.on_screen() == ["It is hilly.\n\nThree events are on.", "Go there."]
