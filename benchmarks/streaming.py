@@ -2,6 +2,9 @@
 
 The replies begin over two seconds. Delays are those of all tokens, from the model's write to the
 client's read. CPU is for all that the turns take, from the user's message to the reply's end.
+
+By default the model speaks Chat Completions, and one tenant reads events from one process.
+`--way` changes one of these.
 """
 
 import asyncio
@@ -25,7 +28,8 @@ from highway_engine.store.embedded import postmaster_pid
 
 RAMP_SECONDS = 2
 FRAMEWORKS = ("pydantic_ai", "openai_agents", "langgraph")
-WAYS = ("events", "user", "ag_ui", "ai_sdk", "ollama", "hosted", "split", "temporal", *FRAMEWORKS)
+CLIENTS = ("events", "user", "ag_ui", "ai_sdk", "two_tenants")
+WAYS = (*CLIENTS, "ollama", "hosted", "split", "temporal", *FRAMEWORKS)
 
 _TOKEN = re.compile(rb"<(\d+\.\d{4})>")
 _DELTA = re.compile(rb'^data: .*"(message_delta|TEXT_MESSAGE_CONTENT|text-delta)".*', re.M)
@@ -108,6 +112,7 @@ async def start_engine(site: Site, way: str) -> list[int]:
     """The ids of its processes."""
     if way == "ollama":
         site.env |= {"HWE_MODEL": "ollama/scripted", "HWE_CONTEXT_TOKENS": "8192"}
+        site.env["HWE_MODEL_CONCURRENCY"] = "2000"
         site.env["OLLAMA_HOST"] = site.model_url.removesuffix("/v1")
     elif way == "hosted":  # through Pydantic AI
         site.env |= {"HWE_MODEL": "grok/scripted", "XAI_BASE_URL": site.model_url}
@@ -130,8 +135,9 @@ async def measure(site: Site, replies: int, tokens: int = 500, way: str = "event
     postgres = postmaster_pid(site.folder)
     api = await site.client()
     await (await open_chat(site, api, way))("stream 2")  # what is imported on first use
-    chats = []
-    for start in range(0, replies, 50):
+    first = await site.client("other") if way == "two_tenants" else api
+    chats = [await open_chat(site, first, way)]
+    for start in range(1, replies, 50):
         count = min(50, replies - start)
         chats += await asyncio.gather(*(open_chat(site, api, way) for _ in range(count)))
 
