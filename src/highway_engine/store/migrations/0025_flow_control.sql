@@ -7,6 +7,7 @@ create table rate_starts (
     at timestamptz not null,
     expires_at timestamptz not null,
     reserved_for uuid, -- a run that may start. `settle_starts` finds out when it did
+    is_late boolean not null default false, -- that run has let a whole period pass
     primary key (bucket, number)
 );
 create index rate_starts_expiring on rate_starts (expires_at) where reserved_for is null;
@@ -39,9 +40,10 @@ end $$;
 -- is reserved for another period while there is none.
 create function settle_starts(of_bucket uuid, as_of timestamptz) returns void
 volatile language plpgsql as $$ begin
-    update rate_starts s set (at, expires_at, reserved_for) = (
+    update rate_starts s set (at, expires_at, reserved_for, is_late) = (
         select coalesce(started_at, as_of), coalesce(started_at, as_of) + (s.expires_at - s.at),
-            case when started_at is null and status in ('pending', 'paused') then id end
+            case when started_at is null and status in ('pending', 'paused') then id end,
+            started_at is null
         from (select) as always left join runs r on r.id = s.reserved_for, lateral (select (
             select at from events where run_id = r.id and epoch is not null and at >= s.at
             order by seq limit 1
@@ -50,6 +52,19 @@ volatile language plpgsql as $$ begin
                 then greatest(s.at, r.ended_at) end)
         ) as start (started_at)
     ) where bucket = of_bucket and reserved_for is not null and expires_at <= as_of;
+end $$;
+
+-- A late run, whose queue may have no worker, takes the next number when its turn comes round. So it
+-- keeps one of the period's starts, and the runs behind it do not wait for it.
+create function skip_late_starts(of_bucket uuid, allowed int) returns void
+volatile language plpgsql as $$ begin
+    loop
+        update rate_starts set number = number + allowed, is_late = false
+        where bucket = of_bucket and is_late and number = 1 - allowed + (
+            select number from rate_starts where bucket = of_bucket order by number desc limit 1
+        );
+        exit when not found;
+    end loop;
 end $$;
 
 
@@ -274,10 +289,12 @@ begin
                 select * into head from tickets where gate_id = gate.id and state = 'waiting'
                 order by priority desc, number limit 1;
             end if;
-            gate.due_at := case
-                when gate.kind = 'rate'
-                then rate_opens_at(gate.id, (rule->>'count')::int, per, 0, as_of)
-                when held < (rule->>'count')::int then as_of end;
+            if gate.kind = 'rate' then
+                perform skip_late_starts(gate.id, (rule->>'count')::int);
+                gate.due_at := rate_opens_at(gate.id, (rule->>'count')::int, per, 0, as_of);
+            elsif held < (rule->>'count')::int then
+                gate.due_at := as_of;
+            end if;
         end if;
         exit when gate.due_at is null or gate.due_at > as_of or clock_timestamp() > until;
 
