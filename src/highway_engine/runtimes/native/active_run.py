@@ -146,7 +146,7 @@ class ActiveRun:
                 self._task = asyncio.create_task(self._notify_related_runs(self._stopped_state))
         elif self._has_more_to_apply:
             self.wake()
-        elif not self._attempts.under_way:
+        elif not (self._attempts.under_way or self._attempts.is_asking):
             self._worker.mark(self._run.id, idle=True)
 
     def on_rejected(self, error: BaseException) -> None:

@@ -60,7 +60,12 @@ class NativeAttempts:
 
     @property
     def has_work(self) -> bool:
-        return bool(self.ready or self.under_way or self._outcomes or self._permits.is_asking)
+        return bool(self.ready or self.under_way or self._outcomes or self.is_asking)
+
+    @property
+    def is_asking(self) -> bool:
+        """Whether a step awaits an answer about its permit, which an evicted run would miss."""
+        return self._permits.is_asking
 
     def latest(self) -> str | None:
         return title_of(next(reversed(self._steps.values())).call) if self._steps else None
