@@ -11,6 +11,7 @@ from highway_engine.testing import LocalEngine
 from tests.agents.stage import Chat, definition
 from tests.definitions.building import problems
 from tests.rig import eventually
+from tests.rig.api import data
 from tests.rig.bookings import Answer, Bookings
 from tests.rig.model import Call, ModelServer
 from tests.runtime import limited
@@ -154,6 +155,23 @@ def test_a_step_that_waits_for_its_rate_holds_no_slot(api, service):
     assert start(api, service, *"bcd", **limits).output() == ["b", "c", "d"]
     assert (service.count, service.most["all"]) == (4, 1)
     waiting.do("cancel")
+
+
+def test_a_deleted_runs_waiting_step_leaves_no_text_and_holds_nobody_up(cluster, service):
+    cluster.serve(imports=MODULES, env={"HWE_IDLE_RUNS": "0"})
+    service.hang()
+    with cluster.api() as api:
+        runs = [start(api, service, "first", concurrency=ONE)]
+        service.wait_for_calls(1)
+        for name in "private", "last":
+            runs.append(start(api, service, name, concurrency=ONE))
+            runs[-1].wait_event("step_queued")
+        runs[1].do("cancel", force=True)
+        data(api.delete(runs[1].path))
+        eventually(lambda: not cluster.sql("select from step_permits where step_id ~ 'private'"))
+        service.release()
+        assert runs[2].output() == ["last"]
+    eventually(lambda: not cluster.sql("select from step_permits"))
 
 
 def test_keys_with_slots_of_their_own_share_a_rate(site, api, service):

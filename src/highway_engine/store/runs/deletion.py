@@ -35,6 +35,10 @@ with recursive tree as (
     update gates set due_at = 'epoch' where id = any(array(
         select gate_id from tickets where run_id = any(array(select id from deleted))
     ))
+), unnamed as (
+    -- A step's id may hold a user's text. Its row keeps its queue going, and goes when it is called.
+    update step_permits set step_id = ticket
+    where run_id = any(array(select id from deleted)) and worker_id is null
 ), access as (
     delete from tokens where run_id = any(array(select id from deleted))
 )
