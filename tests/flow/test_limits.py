@@ -64,6 +64,16 @@ def test_other_keys_and_tenants_do_not_wait(jobs, server):
     same.output(), blocked.output()
 
 
+def test_a_definition_cannot_lift_the_limit_of_python_that_has_its_name(jobs):
+    jobs.occupy("shadowed")
+    waiting = jobs.start("shadowed", "waiting")
+    tasks = {"t": {"operator_type": "terminate"}}
+    jobs.api.start({"name": "shadowed", "concurrency": {"count": 9}, "tasks": tasks}).output()
+    assert waiting.get()["waiting_for"]["reason"] == "concurrency"
+    jobs.release()
+    assert (waiting.output(), jobs.most_at_once()) == ("waiting", 1)
+
+
 def test_priority_goes_first_and_the_tenth_start_goes_to_the_oldest(jobs):
     jobs.occupy("one_each")
     runs = [jobs.start("one_each", "low", priority=-5), jobs.start("one_each", "normal")]

@@ -13,6 +13,7 @@ paced = declare("paced", rate=Limit(3, per=0.5, key="customer"))
 paced_on_gpu = declare("paced_on_gpu", queue="gpu", rate=Limit(2, per=0.4))
 hourly = declare("hourly", rate=Limit(1, per=3600, key="customer"), concurrency=Limit(1))
 both = declare("both", concurrency=Limit(1, key="customer"), rate=Limit(4, per=0.3))
+shadowed = declare("shadowed", concurrency=Limit(1))
 by_plan = declare("by_plan", concurrency=Limit(1, key="context.plan"))
 
 Agent("one_chat_each", "Be brief.", concurrency=Limit(1, key="run.user_id"))

@@ -105,6 +105,8 @@ def _tickets(run: RunInfo, inputs: JsonObject, flow: Flow) -> tuple[Ticket, ...]
 
 def _ticket(run: RunInfo, kind: GateKind, key: str | None, value: str) -> Ticket:
     owner = run.user_id if kind == "debounce" else None  # no user's run replaces another's
-    gate_id = uuid5(_GATES, ascii((run.tenant_id, run.workflow_name, kind, key, value, owner)))
+    # A definition may take the name of a Python workflow, and must not change that one's limit.
+    workflow = run.tenant_id, run.workflow_name, run.definition_id is None
+    gate_id = uuid5(_GATES, ascii((*workflow, kind, key, value, owner)))
     shown = "".join(c if c.isprintable() else "\ufffd" for c in value[:_SHOWN_LENGTH])
     return Ticket(str(gate_id), kind, shown)
