@@ -182,7 +182,7 @@ class Claims:
     ) -> list[Claim]:
         """`load` is for `ClaimOrder.FAIR`."""
         if EVERY_QUEUE in queues:
-            queues = [row["name"] for row in await self._db.fetch(_QUEUES_IN_USE, runtime)]
+            queues = await self.queues_in_use(runtime)
         suspect = range(SUSPECT_CRASHES, MAX_CRASHES)
         which = worker_id, now, runtime, workflows, limit, suspect, queues
         try:
@@ -230,6 +230,10 @@ class Claims:
     async def live_workers(self, runtime: str | None = None, queue: str | None = None) -> int:
         """An estimate for reports. It trusts the database's clock, so no takeover relies on it."""
         return int(await self._db.fetchval(_LIVE_WORKERS, runtime, LEASE_SECONDS, queue))
+
+    async def queues_in_use(self, runtime: str) -> list[str]:
+        """Those with a run, of any tenant, that a worker must claim now or later."""
+        return [row["name"] for row in await self._db.fetch(_QUEUES_IN_USE, runtime)]
 
     async def served_queues(self, runtime: str) -> list[str]:
         return [row["unnest"] for row in await self._db.fetch(_SERVED_QUEUES, runtime)]
