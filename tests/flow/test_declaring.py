@@ -45,6 +45,9 @@ def test_a_wrong_declaration_is_refused_at_import(flow, words):
         {"rate": {"count": 1}},
         {"rate": {"count": 1, "per": 0}},
         {"debounce": {"seconds": 5, "max_wait": 1}},
+        {"debounce": {"seconds": 5, "key": "inputs.page"}},
+        {"concurrency": {"count": 1, "key": "{{customer}}"}},
+        {"rate": {"count": 1, "per": 1, "key": "order.customer"}},
     ],
 )
 def test_a_wrong_definition_names_its_field(flow):

@@ -93,6 +93,13 @@ def checked_flow(
     keys = [rule.key for rule in rules if isinstance(rule, Limit | Debounce) and rule.key]
     check_limits(owner, flow.concurrency, flow.rate, inputs)
     check_key(f"The debounce of {owner}", flow.debounce.key if flow.debounce else None, inputs)
+    for key in keys:
+        # No run would have it, so all would share one limit, and a debounce would cancel them.
+        if ("." in key and not is_key_of_run(key)) or "{{" in key:
+            raise InvalidInput(
+                f"A key of {owner} must be an input's name, '{USER_KEY}' or '{CONTEXT_KEY}NAME'. "
+                f"It cannot be a path or a template, as {key!r} is."
+            )
     return msgspec.structs.replace(
         flow,
         queue=None if flow.queue is None else queue_name(flow.queue),
