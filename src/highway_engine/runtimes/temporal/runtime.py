@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import sys
 import time
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager, suppress
@@ -39,6 +38,7 @@ logger = logging.getLogger(__name__)
 
 CHECK_SECONDS = 1
 TRIM_SECONDS = 0.25
+MAX_WORKFLOW_TASKS = 100
 
 
 def data_converter(store: Store) -> DataConverter:
@@ -103,7 +103,7 @@ class TemporalRuntime:
         def evict(run_id: str) -> None:
             worker._bridge_worker.request_workflow_eviction(run_id)  # the SDK has no public way
 
-        cache = RunCache(sys.maxsize, self._capacity.idle_bytes, evict)  # the SDK does the counting
+        cache = RunCache(self._capacity.idle_runs, self._capacity.idle_bytes, evict)
 
         async def trim_cache() -> None:
             while True:
@@ -128,7 +128,9 @@ class TemporalRuntime:
             # This runs workflow code on the event loop, as the native runtime does. In threads,
             # the SDK would take any two seconds without a processor for a deadlock.
             debug_mode=True,
-            max_cached_workflows=self._capacity.idle_runs,
+            # `cache` evicts first. The SDK would do it in the middle of a local activity.
+            max_cached_workflows=self._capacity.idle_runs + MAX_WORKFLOW_TASKS,
+            max_concurrent_workflow_tasks=MAX_WORKFLOW_TASKS,
             max_concurrent_activities=slots.total,
             max_concurrent_local_activities=slots.total,
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
