@@ -10,6 +10,7 @@ import uvloop
 
 from highway_engine.outbound.stream import connect
 from tests.outbound.test_fetch import self_signed
+from tests.rig import PATIENCE
 
 LARGE = bytes(range(256)) * 20_000
 
@@ -78,5 +79,41 @@ def test_the_time_out_is_for_each_silence(run, talking_to):
             with pytest.raises(httpcore2.ReadTimeout):
                 await stream.read(1, timeout=0.5)
             assert clock() - began >= 0.49
+
+    run(main())
+
+
+def test_a_short_time_out_holds_after_a_long_one(run, talking_to):
+    async def answer_once(reader, writer):
+        writer.write(await reader.read(1))
+        await reader.read()
+
+    async def main():
+        async with talking_to(answer_once) as stream, asyncio.timeout(PATIENCE):
+            await stream.write(b"x")
+            assert await stream.read(1, timeout=3600) == b"x"
+            with pytest.raises(httpcore2.ReadTimeout):
+                await stream.read(1, timeout=0.01)
+
+    run(main())
+
+
+def test_nothing_is_lost_if_the_server_closes_while_the_stream_is_held(run, talking_to):
+    async def main():
+        has_closed = asyncio.Event()
+
+        async def answer_and_close(reader, writer):
+            writer.write(await reader.readexactly(8))
+            writer.transport.abort()  # many servers close with no farewell in TLS
+            await writer.wait_closed()
+            has_closed.set()
+
+        async with talking_to(answer_and_close) as stream:
+            await stream.write(b"the last")
+            stream.hold(True)
+            await has_closed.wait()
+            await asyncio.sleep(0.02)
+            stream.hold(False)
+            assert await stream.read(100) == b"the last"
 
     run(main())

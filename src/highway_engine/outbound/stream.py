@@ -5,6 +5,7 @@ a timer and two changes of the poll set, which is a third of the cost of reading
 """
 
 import asyncio
+import math
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from ssl import SSLContext
@@ -18,8 +19,10 @@ _BUFFER_BYTES = 256 * 1024
 class Stream(asyncio.Protocol, httpcore2.AsyncNetworkStream):
     _transport: asyncio.Transport
 
-    def __init__(self) -> None:
+    def __init__(self, socket: asyncio.Transport | None = None) -> None:
         self._loop = asyncio.get_running_loop()
+        # Reading pauses beneath TLS, since uvloop drops what paused TLS has when the server closes.
+        self._socket = socket
         self._buffer = b""
         self._is_full = False
         self._is_held = False
@@ -27,6 +30,7 @@ class Stream(asyncio.Protocol, httpcore2.AsyncNetworkStream):
         self._error: Exception | None = None
         self._waiter: asyncio.Future[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
+        self._timer_at = math.inf
 
     async def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
         deadline = None if timeout is None else self._loop.time() + timeout
@@ -36,8 +40,8 @@ class Stream(asyncio.Protocol, httpcore2.AsyncNetworkStream):
                     if self._is_held:  # the silence may be ours
                         return await self.read(max_bytes, timeout)
                     raise httpcore2.ReadTimeout
-                # An earlier read's timer is reused. When it fires, this read sets its own.
-                self._timer = self._timer or self._loop.call_at(deadline, self._on_timer)
+                if deadline < self._timer_at:  # or else an earlier read's timer wakes this one
+                    self._set_timer(deadline)
             self._waiter = self._loop.create_future()
             await self._waiter
         if self._error and not self._buffer:
@@ -63,7 +67,8 @@ class Stream(asyncio.Protocol, httpcore2.AsyncNetworkStream):
         server_hostname: str | None = None,
         timeout: float | None = None,
     ) -> "Stream":
-        secured = Stream()  # so that nothing sent in the clear is taken for the server's answer
+        # A new stream, so that nothing sent in the clear is taken for the server's answer.
+        secured = Stream(self._socket)
         try:
             async with _connecting(timeout):
                 transport = await self._loop.start_tls(
@@ -87,6 +92,7 @@ class Stream(asyncio.Protocol, httpcore2.AsyncNetworkStream):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
+        self._socket = self._socket or self._transport
 
     def data_received(self, data: bytes) -> None:
         self._buffer += data
@@ -104,15 +110,21 @@ class Stream(asyncio.Protocol, httpcore2.AsyncNetworkStream):
     def _set_reading(self, *, is_full: bool, is_held: bool) -> None:
         was_paused = self._is_full or self._is_held
         self._is_full, self._is_held = is_full, is_held
-        if was_paused == (is_full or is_held) or self._is_closed or self._transport.is_closing():
+        assert self._socket
+        if was_paused == (is_full or is_held) or self._is_closed or self._socket.is_closing():
             return
         if was_paused:
-            self._transport.resume_reading()
+            self._socket.resume_reading()
         else:
-            self._transport.pause_reading()
+            self._socket.pause_reading()
+
+    def _set_timer(self, deadline: float) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer, self._timer_at = self._loop.call_at(deadline, self._on_timer), deadline
 
     def _on_timer(self) -> None:
-        self._timer = None
+        self._timer, self._timer_at = None, math.inf
         self._wake()
 
     def _wake(self) -> None:
