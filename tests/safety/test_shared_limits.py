@@ -6,15 +6,18 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, ExitStack
+from contextlib import AsyncExitStack, ExitStack, closing
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from highway_engine.core import quota
-from highway_engine.core.quota import Gate, Quota, fair_shares
+from highway_engine.core.errors import Unavailable
+from highway_engine.core.quota import Gate, Quota, RateGate, fair_shares
+from highway_engine.devtools.drill.proxy import Proxy
 from highway_engine.llm.slots import Slots
 from highway_engine.store.coordination import shares
 from highway_engine.store.store import Store
@@ -40,6 +43,12 @@ async def stores(database_url, monkeypatch):
     monkeypatch.setattr(shares, "LEASE", timedelta(seconds=PATIENCE))
     async with AsyncExitStack() as stack:
         yield [await stack.enter_async_context(Store.open(database_url, str)) for _ in range(3)]
+
+
+def enters_at_once(gate):
+    with pytest.raises(StopIteration) as returned:  # it never suspends
+        gate.enter().send(None)
+    return returned.value.value
 
 
 @pytest.mark.parametrize("limit", [1, 5])
@@ -81,9 +90,61 @@ async def test_busy_processes_keep_to_the_limit_and_take_turns(stores, limit):
 async def test_work_under_the_limit_does_not_wait_for_the_database(stores):
     gates = [store.shares.quota(Gate, 10_000, "streams") for store in stores]
     assert all([await gate.enter() for gate in gates])
-    for gate in gates * 200:
-        with pytest.raises(StopIteration, match="True"):  # it never suspends
-            gate.enter().send(None)
+    assert all(map(enters_at_once, gates * 200))
+
+
+async def test_a_database_that_takes_no_writes_refuses_nothing(stores, monkeypatch):
+    tries = []
+
+    async def fetch(*args):
+        tries.append(args)
+        raise Unavailable("The database is read-only.")
+
+    monkeypatch.setattr(shares, "RENEW_SECONDS", PATIENCE)
+    monkeypatch.setattr(stores[0].shares, "_db", SimpleNamespace(fetch=fetch))
+    gate = stores[0].shares.quota(Gate, 10_000, "streams")
+    for _ in range(20):
+        assert await gate.enter()
+        await asyncio.sleep(0.02)
+    assert len(tries) < 5
+    assert all([await gate.enter() for _ in range(2000)])
+
+
+@pytest.mark.parametrize("kind", [Gate, RateGate])
+async def test_a_burst_over_the_limit_is_refused_at_once(stores, kind, monkeypatch):
+    monkeypatch.setattr(quota, "time", SimpleNamespace(time=lambda: 1))
+    gate = stores[0].shares.quota(kind, 3, "burst")
+    async with asyncio.timeout(PATIENCE / 2):
+        assert await asyncio.gather(*(gate.enter() for _ in range(5))) == [True] * 3 + [False] * 2
+
+
+async def test_far_below_the_limit_a_newcomer_waits_for_no_other_process(stores, monkeypatch):
+    """The others may be dead or frozen, or behind a pooler, where they hear of it late."""
+    monkeypatch.setattr(shares, "LEAVE_SECONDS", 0)
+    for store in stores:
+        async with asyncio.timeout(PATIENCE / 2):
+            assert await store.shares.quota(Gate, 10_000, "streams").enter()
+        monkeypatch.setattr(store.shares, "_exchange", asyncio.Event().wait)
+
+
+async def test_a_deploy_can_lower_a_limit(stores):
+    old, new = stores[0].shares.quota(Gate, 10_000, "x"), stores[1].shares.quota(Gate, 2, "x")
+    async with asyncio.timeout(PATIENCE / 2):
+        assert await old.enter()
+        assert [await new.enter() for _ in range(3)] == [True, True, False]
+
+
+async def test_a_store_closes_while_its_exchange_gets_no_answer(database_url, monkeypatch):
+    monkeypatch.setattr(quota, "ANSWER_SECONDS", 0.1)
+    monkeypatch.setattr(shares, "LEAVE_SECONDS", 0.1)
+    with closing(Proxy(database_url)) as proxy:
+        async with asyncio.timeout(PATIENCE / 2), Store.open(proxy.url, str) as store:
+            assert await store.shares.quota(Gate, 5, "before").enter()
+            proxy.shutdown()  # so new connections get no answer either
+            proxy.silence()
+            gate = store.shares.quota(Gate, 5, "after")
+            assert await gate.enter()
+            assert enters_at_once(gate)
 
 
 async def test_a_silent_process_loses_its_share_and_claims_it_again(stores, database_url):

@@ -52,7 +52,7 @@ class Quota:
         """Bring `used` up to date, if time alone changes it."""
 
     def on_exhausted(self) -> None:
-        """The other processes have answered, and the whole limit is in use."""
+        """The whole limit is in use, here or in other processes."""
 
 
 class Gate(Quota):
@@ -74,7 +74,7 @@ class Gate(Quota):
         try:
             await asyncio.wait([answer], timeout=ANSWER_SECONDS)
             if not (answer.done() or self.is_contended):  # a slow database is no reason to refuse
-                self.share = min(self.used + len(self._queue), self.limit)
+                self.share = self.limit  # until it answers
                 self._admit()
         except asyncio.CancelledError:
             if answer.done() and answer.result():
@@ -94,6 +94,8 @@ class Gate(Quota):
     def _admit(self) -> None:
         while self._queue and self.try_take():
             self._queue.popleft().set_result(True)
+        if self._queue and self.used >= self.limit:
+            self.on_exhausted()
         self.set_waiting(len(self._queue))
 
 

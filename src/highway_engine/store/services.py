@@ -177,7 +177,7 @@ class RunServices:
         return await retry_unavailable(self._tables.secrets.names, self._tenant_id)
 
     def model_quota(self, server: str, limit: int) -> Quota:
-        return self._tables.shares.quota(Quota, limit, "model calls", server, str(limit))
+        return self._tables.shares.quota(Quota, limit, "model calls", server)
 
     async def add_usage(self, key: str, model: str, usage: Usage, cost_usd: Decimal | None) -> None:
         for observe in self._tables.usage.observers:

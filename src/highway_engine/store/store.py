@@ -86,12 +86,15 @@ class Store(Tables):
             store.failover.run,
             store.holds.watch,
             store.usage.commits.run,
+            store.shares.keep_exchanging,
         ):
             try:
                 await retry_unavailable(store.watchdog.probe)  # which sets the clock
                 await retry_unavailable(store.holds.hold_if_restored)
-                async with store.shares.exchanging():
+                try:
                     yield store
+                finally:
+                    await store.shares.leave()
             finally:  # before the loops end, or one could wait on a silent connection
                 store.db.close()
                 store._engine_db.close()

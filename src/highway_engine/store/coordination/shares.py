@@ -2,21 +2,20 @@
 
 The shares of a limit never add up to more than the limit. A process asks for a larger share before
 it has used its own up, and keeps it until another runs short. So only a limit that is new to the
-process, or nearly reached, makes anybody wait for the database.
+process, a sudden burst or a limit that is nearly reached makes anybody wait for the database.
 """
 
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
 from typing import NamedTuple, TypeVar, cast
 from uuid import UUID, uuid4, uuid5
 
-from highway_engine.core.background import running
 from highway_engine.core.errors import Unavailable
 from highway_engine.core.flow import MAX_LIMIT
 from highway_engine.core.quota import Quota, fair_shares
@@ -26,12 +25,16 @@ from highway_engine.store.database.pool import Database
 Q = TypeVar("Q", bound=Quota)
 
 RENEW_SECONDS = 1.0
+CONTENDED_SECONDS = 0.1
+"""Between exchanges while some process is short. Behind a pooler, nothing else tells of changes."""
 LEASE = timedelta(seconds=5)
 """A process that is silent for this long loses its shares."""
 PAUSE_SECONDS = 0.01
 """Between two exchanges, which bounds what a flood of refused requests costs the database."""
 IDLE_SECONDS = 600
 LEAVE_SECONDS = 1
+MANY_PROCESSES = 32
+"""So many can each start to use a limit, and none has to wait for another to give some back."""
 
 _QUOTAS = UUID("0b0e7c0e-5a55-4c0b-8f6e-6a1d3f1f7a26")
 _EXCHANGE = """
@@ -72,12 +75,13 @@ class _Holding:
         return in_use >= self.quota.limit and not any(each.is_recalled for each in others)
 
     def target(self) -> int:
-        """Its fair share, and some to spare. Half of what nobody wants is left for newcomers."""
+        """Its fair share, and some to spare. It may not know of the others, so it is modest."""
         quota, shares = self.quota, self.shares or [self.own]
         own = shares.index(self.own)
         wants = [quota.wanted if each is self.own else each.wanted for each in shares]
         fair = fair_shares(quota.limit, wants)
-        target = fair[own] + (quota.limit - sum(fair)) // (2 * len(shares))
+        spare = (quota.limit - sum(fair)) // (2 * len(shares))
+        target = fair[own] + min(spare, max(fair[own], quota.limit // MANY_PROCESSES))
         is_needed = any(each.wanted > each.share for each in self.others)
         return target if is_needed else max(target, self.own.share)
 
@@ -94,52 +98,52 @@ class Shares:
         self._notifier = notifier
         self._id = uuid4()
         self._has_lease = False
-        self._holdings: dict[tuple[str, ...], _Holding] = {}
+        self._holdings: dict[Hashable, _Holding] = {}
         self._by_id: dict[UUID, _Holding] = {}
         self._changed: set[_Holding] = set()
         self._contended: set[_Holding] = set()
         self._dropped: set[UUID] = set()
         self._drop_idle_at = 0.0
         self._due = asyncio.Event()
+        self._is_leaving = False
+        self._has_left = asyncio.Event()
         notifier.listen(SHARES, self._due.set)
 
     def quota(self, kind: Callable[[int], Q], limit: int, *name: str) -> Q:
         """This process's part of the limit with that name. Keep it only while it is in use."""
-        if (holding := self._holdings.get(name)) is None:
-            id = uuid5(_QUOTAS, repr(name))
+        key = limit, *name  # while a deploy changes a limit, the old and the new hold separately
+        if (holding := self._holdings.get(key)) is None:
+            id = uuid5(_QUOTAS, repr(key))
             holding = _Holding(id, kind(min(limit, MAX_LIMIT)), _Share(id, self._id, 0, 0))
             holding.quota.share = 0
             holding.quota.on_demand = partial(self._on_demand, holding)
-            self._holdings[name] = self._by_id[id] = holding
+            self._holdings[key] = self._by_id[id] = holding
         holding.used_at = time.monotonic()
         return cast(Q, holding.quota)
 
-    @asynccontextmanager
-    async def exchanging(self) -> AsyncIterator[None]:
-        """Get shares as they are needed, and give all of them up when the block ends."""
-        try:
-            async with running(self._keep_exchanging):
-                yield
-        finally:
-            await self._leave()
-
-    async def _keep_exchanging(self) -> None:
-        while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(RENEW_SECONDS):
-                    await self._due.wait()
+    async def keep_exchanging(self) -> None:
+        """Get shares as they are needed, until `leave`."""
+        while not self._is_leaving:
             self._due.clear()
             self._drop_idle()
             if self._holdings or self._dropped:
                 with suppress(Unavailable):
                     await self._exchange()
                 await asyncio.sleep(PAUSE_SECONDS)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(CONTENDED_SECONDS if self._contended else RENEW_SECONDS):
+                    await self._due.wait()
+        with suppress(Unavailable):
+            await self._db.fetch("delete from share_holders where id = $1", self._id)
+        self._has_left.set()
 
-    async def _leave(self) -> None:
+    async def leave(self) -> None:
+        """Give up all shares, if the database answers soon."""
         if self._has_lease:
-            with suppress(Unavailable, TimeoutError):
-                async with asyncio.timeout(LEAVE_SECONDS):
-                    await self._db.fetch("delete from share_holders where id = $1", self._id)
+            self._is_leaving = True
+            self._due.set()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._has_left.wait(), LEAVE_SECONDS)
 
     def _on_demand(self, holding: _Holding) -> None:
         if holding.quota.is_contended or holding.quota.wanted > holding.grow_from:
@@ -158,6 +162,7 @@ class Shares:
             self._changed |= changed
             for holding in changed:  # it goes by what it last knew of the others
                 holding.quota.share = holding.target()
+                holding.grow_from = holding.quota.share * 3 // 4
                 holding.quota.on_room()
             raise
         self._dropped.difference_update(dropped)
@@ -211,10 +216,10 @@ class Shares:
         if (now := time.monotonic()) < self._drop_idle_at:
             return
         self._drop_idle_at = now + IDLE_SECONDS
-        for name, holding in list(self._holdings.items()):
+        for key, holding in list(self._holdings.items()):
             holding.quota.refresh()
             if holding.used_at < now - IDLE_SECONDS and not holding.quota.wanted:
-                del self._holdings[name], self._by_id[holding.id]
+                del self._holdings[key], self._by_id[holding.id]
                 self._changed.discard(holding)
                 self._dropped.add(holding.id)
 
