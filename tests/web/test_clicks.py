@@ -102,6 +102,8 @@ def test_clicking_a_flight_twice_picks_it_once(stage, visit, height):
 
 def test_the_readers_own_scrolling_holds_nothing(stage, visit):
     page = visit(stage.app.url, viewport={"width": 1440, "height": 480})
+    # A font that came late would move the offer, and rightly hold it.
+    page.evaluate("() => Promise.all([...document.fonts].map(font => font.load()))")
     search_flights(page, stage.model)
     offer = page.locator(".offer").first
     expect(offer).to_be_enabled()
