@@ -128,6 +128,23 @@ def test_ending_at_an_approval_books_nothing_even_if_no_summary_can_be_written(s
     expect(pending_cards(page)).to_have_count(0)
 
 
+def test_ending_need_not_wait_out_an_outage(stage, page):
+    propose_booking(page, stage.model)
+    stage.model.script(Fail(503, retry_after=200), "Notes.")
+    button(page, "Edit").click()
+    page.locator(".picker input").last.check()
+    button(page, "Approve with changes").click()
+    expect(page.locator(".waiting")).to_contain_text("not available")
+    booked = page.locator(".ticket dd").nth(3).text_content()
+    expect(page.locator(".call").last).to_contain_text(booked)
+
+    end_chat(page)
+    expect(page.locator("#scroller")).to_be_focused()
+    button(page, "End now").click()
+    expect_status(page, "Completed")
+    expect(page.locator(".ending")).to_contain_text("You booked one ticket.")
+
+
 def test_an_edit_and_a_regeneration_go_back_but_keep_the_ticket(stage, page):
     confirmation = book(page, stage.model)
     stage.model.script("You have a ticket.")
@@ -138,6 +155,9 @@ def test_an_edit_and_a_regeneration_go_back_but_keep_the_ticket(stage, page):
     button(page, "Edit this message").first.click()
     expect(page.get_by_label("Your new wording")).to_have_value(WISH)
     assert accessibility_faults(page) == []
+    page.get_by_label("Your new wording").fill("  ")
+    page.keyboard.press("Enter")
+    expect(page.locator(".said textarea:invalid")).to_be_visible()
     page.get_by_label("Your new wording").fill("What about Sydney?")
     page.keyboard.press("Enter")
     for _ in ("live", "reloaded"):

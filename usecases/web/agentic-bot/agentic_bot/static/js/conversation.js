@@ -12,7 +12,7 @@ import { lateOutcome } from "./wording.js";
 /**
  * @typedef {{kind: "user", text: string, files: Attachment[], refused?: boolean}} Said
  * @typedef {{kind: "reply", text: string, thinking: string, speaker?: string, staff?: string, writing: boolean, stopped?: boolean, error?: Failure}} Reply
- * @typedef {{kind: "call", name: string, arguments: any, agent?: string, error?: Failure}} Call
+ * @typedef {{kind: "call", id: string, name: string, arguments: any, agent?: string, error?: Failure}} Call
  * @typedef {{kind: "result", value: any}} Result
  * @typedef {{kind: "approval", request: any, decision: any, search: any}} Approval
  * @typedef {{kind: "notice", tone: "aside" | "quiet" | "bad", title: string, text?: string}} Notice
@@ -255,7 +255,7 @@ export class Conversation {
     for (const { id, name, arguments: values } of calls) {
       const hidden = Boolean(agent) && name === "finish"; // Its parent's result says as much.
       /** @type {Item} */
-      const call = { kind: "call", name, arguments: values, agent, hidden };
+      const call = { kind: "call", id, name, arguments: values, agent, hidden };
       this.items.push(call);
       this.#unanswered.set(`${agent} ${id}`, call);
       this.#hasTeam ||= isSubAgent(name);
@@ -306,7 +306,12 @@ export class Conversation {
     this.#pendingApprovals.delete(key);
     this.#inTurn ||= decision.status === "approved" || decision.status === "rejected";
     const approval = this.#byId.get(`approval ${key}`);
-    if (approval) this.#change(approval, { decision });
+    if (approval?.kind !== "approval") return;
+    this.#change(approval, { decision });
+    const call = [...this.#unanswered.values()].find(
+      ({ id }) => id === approval.request.tool_call_id,
+    );
+    if (call && decision.arguments) this.#change(call, { arguments: decision.arguments });
   }
 
   /** @param {any} toolData */

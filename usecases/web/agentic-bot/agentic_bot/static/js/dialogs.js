@@ -80,6 +80,9 @@ function onSubmit(id, current, act) {
     if (await report(problem, () => act(session))) dialog.close();
     dialog.ariaBusy = "false";
   });
+  dialog.addEventListener("close", () => {
+    if (!$(`#open-${id}`).checkVisibility()) $("#scroller").focus(); // The focus cannot return.
+  });
 }
 
 /** @param {Session} session */

@@ -56,6 +56,7 @@ function openConversation() {
     decide: (verdict, body) => session.control(verdict, body),
     retry: () => signal("retry_turn"),
     regenerate: () => signal("regenerate"),
+    stop: () => signal("stop"),
     startAnew,
   });
   composer.open(session.runId ?? NEW_CHAT);

@@ -56,9 +56,10 @@ function editor(message, edit, close) {
   const problem = h("p", { class: "problem", role: "alert" });
   const submit = async (/** @type {Event} */ event) => {
     event.preventDefault();
-    if (form.ariaBusy === "true") return;
+    input.value = input.value.trim();
+    if (form.ariaBusy === "true" || !form.reportValidity()) return;
     form.ariaBusy = "true";
-    if (await report(problem, () => edit(message, input.value.trim()))) close();
+    if (await report(problem, () => edit(message, input.value))) close();
     form.ariaBusy = "false";
   };
   const form = h(

@@ -6,7 +6,7 @@ import { ticketLine } from "./travel.js";
 
 /** @import { Child } from "./dom.js" */
 /** @import { Session } from "./session.js" */
-/** @typedef {{retry: () => void, regenerate: () => void, startAnew: () => void}} TailActions */
+/** @typedef {Record<"retry" | "regenerate" | "stop" | "startAnew", () => void>} TailActions */
 
 /** After this long a silence, dots alone look like a fault. */
 const PATIENCE_SECONDS = 10;
@@ -72,9 +72,13 @@ export class Tail {
     const { conversation, status } = this.#session;
     const { retryAt, lastEventAt, isEnding, isWriting } = conversation;
     const silence = Math.floor((serverTime() - lastEventAt) / 1000);
-    const mayRetry = status === "running" && !isEnding;
+    const isAttended = status === "running";
     /** @type {(title: string, time: string) => [string, () => Child, string]} */
-    const wait = (title, time) => [`${title} ${mayRetry}`, () => this.#wait(title, mayRetry), time];
+    const wait = (title, time) => [
+      `${title} ${isAttended} ${isEnding}`,
+      () => this.#wait(title, isAttended && this.#cutShort()),
+      time,
+    ];
 
     if (retryAt !== null) {
       const left = Math.ceil((retryAt - serverTime()) / 1000);
@@ -91,15 +95,21 @@ export class Tail {
 
   /**
    * @param {string} title
-   * @param {boolean} mayRetry
+   * @param {Child} wayOn
    */
-  #wait(title, mayRetry) {
+  #wait(title, wayOn) {
     return h(
       "div",
       { class: "notice waiting" },
       h("div", {}, h("strong", {}, icon("clock"), title), h("p", {}, this.#clock)),
-      mayRetry && this.#tryAgain({}),
+      wayOn,
     );
+  }
+
+  /** A chat that is ending still waits for its turn, and takes nothing but `stop`. */
+  #cutShort() {
+    if (!this.#session.conversation.isEnding) return this.#tryAgain({});
+    return button([icon("stop"), "End now"], this.#actions.stop, { "data-sends": true });
   }
 
   /** @param {{class?: string}} look */
