@@ -101,3 +101,24 @@ def test_the_shipped_scout_reads_its_guide_when_it_is_guided(stage, model, searc
     assert [call.path for call in searches.calls] == ["/wiki/Lisbon"]
     assert "seven hills" in model.requests[-3].last["content"]
     assert chat.on_screen() == ["It is hilly.\n\nThree events are on.", "Go there."]
+
+
+def test_the_guided_planner_learns_that_a_dropped_booking_failed(stage, model):
+    planner = json.loads(workflow_path("trip_planner").read_text())
+    planner["tasks"]["chat"]["guided"] = True
+    eve = datetime.now(UTC).date() + timedelta(days=20)
+    day = f"{eve:%B} {eve.day}"
+    trip = {"origin": "London", "destination": "Sydney", "date_of": "arrival"}
+    model.script('{"tool": "ArrangeFlight"}', json.dumps(trip | {"date": day.lower()}))
+    model.script('{"tool": "SearchFlights"}', json.dumps(trip | {"date": str(eve)}), "Three go.")
+    chat = stage.start(planner)
+    assert chat.say(f"Fly me from London to Sydney, arrival by {day}") == "Three go."
+    search = json.loads(chat.messages("tool")[0]["content"])
+    assert search["arrives_by"] == str(eve)
+    model.script('{"user wants to": "continue"}', '{"intent": "select option"}')
+    chat.say(f"Book flight {search['flights'][0]['flight_id']}")
+    chat.pending()
+
+    model.script('{"user wants to": "give up"}', "What instead?")
+    assert chat.say("Forget the flight") == "What instead?"
+    assert model.requests[-1].last["content"].startswith("BookTicket failed:")

@@ -169,7 +169,9 @@ def _need(field: Field) -> str:
 def _result_text(message: ChatMessage) -> str:
     texts = []
     for name, value in _results(message):
-        verb = "failed" if message.is_error or value is _DROPPED else "returned"
+        # Only its shape shows that a sub-agent's action failed.
+        is_error = isinstance(value, dict) and "code" in value and value.get("error")
+        verb = "failed" if message.is_error or is_error else "returned"
         texts.append(f"{name} {verb}:\n{_outline(value)[:_MAX_RESULT_LENGTH]}")
     return "\n\n".join(texts)
 
