@@ -37,6 +37,7 @@ def test_each_change_that_starts_takes_over_the_live_runs(cluster, tmp_path):
 
         file.write_text(SOURCE % "two")
         eventually(lambda: client.update(run_id, "say") == "two")
+    eventually(lambda: server.log.count("The API is at") >= 2)
     children = psutil.Process(server.pid).children()
     assert server.stop() == 0
     assert not any(child.is_running() for child in children)

@@ -69,6 +69,8 @@ class Throttle(logging.Filter):
     def filter(self, record: logging.LogRecord) -> bool:
         if record.levelno < logging.WARNING and not record.name.startswith("highway_engine"):
             return True  # the application enabled these itself
+        if record.name == _announcements.name:  # all have one source line, and none is noise
+            return True
         kind, _, trace = record.exc_info or (None, None, None)
         key = record.pathname, record.lineno, kind, _origin(trace)
         if len(self._windows) > _MAX_WINDOWS:
