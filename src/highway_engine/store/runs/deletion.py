@@ -36,7 +36,7 @@ with recursive tree as (
         select gate_id from tickets where run_id = any(array(select id from deleted))
     ))
 ), unnamed as (
-    -- A step's id may hold a user's text. Its row keeps its queue going, and goes when it is called.
+    -- A step's id may hold a user's text. The row keeps its queue going, and goes once called.
     update step_permits set step_id = ticket
     where run_id = any(array(select id from deleted)) and worker_id is null
 ), access as (
