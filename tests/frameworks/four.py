@@ -9,7 +9,7 @@ from langchain_openai import ChatOpenAI
 from openai import AsyncOpenAI
 from pydantic_ai.models.openai import OpenAIChatModel
 
-from highway_engine import Agent, Approver, Context, tool, workflow
+from highway_engine import Agent, Approver, Context, Limit, tool, workflow
 from highway_engine.integrations import langgraph, openai_agents, pydantic_ai
 from tests.frameworks.shop import CONFIRM, MODEL, PROMPT, TOOLS
 
@@ -55,6 +55,7 @@ for kind, make in MAKERS.items():
         confirm={CONFIRM[0]: lambda arguments, _: arguments["amount"] > 100},
     )
     make(name=f"{kind}_supervised", confirm={CONFIRM[0]: above_100})
+    make(name=f"{kind}_one_each", concurrency=Limit(1, key="run.user_id"))
 
 
 @workflow

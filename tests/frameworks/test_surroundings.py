@@ -25,6 +25,18 @@ def test_ag_ui_streams_a_turn(stage, kind):
     assert events[-1]["type"] == "RUN_FINISHED"
 
 
+@pytest.mark.parametrize("kind", KINDS[1:])
+def test_a_chat_waits_for_a_slot_and_then_answers(start, kind):
+    first = start(f"{kind}_one_each")
+    first.send("Hi")
+    second = start(f"{kind}_one_each")
+    second.tell("Hello")
+    assert second.get()["waiting_for"]["reason"] == "concurrency"
+    first.do("cancel")
+    assert second.turn(1) == "answered"
+    assert "Got Hello" in str(second.messages("assistant"))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS[1:])
 def test_the_command_line_chats_and_approves(stage, shop, kind):
