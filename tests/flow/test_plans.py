@@ -8,6 +8,7 @@ from highway_engine.core.flow import Flow, Limit
 from highway_engine.core.runs import RunInfo
 from highway_engine.schemas.definitions import WorkflowDescription
 from highway_engine.store.database.pool import Database
+from highway_engine.store.flow import reports
 from highway_engine.store.runs.placement import place
 from highway_engine.store.scheduling.claims import ClaimOrder, TenantLoad
 from highway_engine.store.store import Store
@@ -96,6 +97,19 @@ async def test_other_keys_and_queues_read_none_of_a_long_line(
         assert (await store.flow.of_runs([second]))[second].waiting_for.reason == "concurrency"
         await store.db.fetch("update runs set ended_at = now() where id = $1", holder)
         assert await claim(ClaimOrder.OLDEST) == [second]
+
+        monkeypatch.setattr(reports, "MOST_COUNTED", 40)
+        report = await store.flow.of_tenant("acme", "native")
+        assert [(q.name, q.waiting, q.running, q.has_more) for q in report.queues] == [
+            ("default", 0, 4, False),
+            ("gpu", 40, 0, True),
+        ]
+        crowd = report.limits[0].keys[0]
+        assert (crowd.value, crowd.waiting, crowd.running, crowd.has_more) == ("crowd", 40, 1, True)
+
+        monkeypatch.setattr(reports, "MOST_KEYS", 2)
+        (limit,) = (await store.flow.of_tenant("acme", "native")).limits
+        assert (len(limit.keys), limit.has_more) == (2, True)
 
     most, sql = max(rows_read)
     assert 0 < most < 200, sql

@@ -24,7 +24,10 @@ def queues(as_json: bool) -> None:
 
 
 def _counts(line: JsonObject) -> list[Json]:
-    return [line["running"], line["waiting"], local_time(line["oldest_waiting_at"])]
+    running, waiting = line["running"], line["waiting"]
+    if line["has_more"]:
+        running, waiting = (running, f"{waiting}+") if waiting else (f"{running}+", waiting)
+    return [running, waiting, local_time(line["oldest_waiting_at"])]
 
 
 def _limit_rows(limit: JsonObject) -> list[list[Json]]:

@@ -33,6 +33,8 @@ class QueueView(msgspec.Struct):
     running: int | None
     """Null on Temporal."""
     oldest_waiting_at: datetime | None
+    has_more: bool
+    """There were too many runs to count, so there may be more than these numbers say."""
 
 
 class KeyView(msgspec.Struct):
@@ -40,6 +42,7 @@ class KeyView(msgspec.Struct):
     waiting: int
     running: int
     oldest_waiting_at: datetime | None
+    has_more: bool
 
 
 class LimitView(msgspec.Struct):
@@ -53,6 +56,7 @@ class LimitView(msgspec.Struct):
     running: int
     """The runs that hold a slot. Only a limit on concurrency has any."""
     oldest_waiting_at: datetime | None
+    has_more: bool
     keys: list[KeyView]
     """The ten values of the key that have the most runs waiting."""
 

@@ -4,10 +4,17 @@ import { h } from "../dom.js";
 import { count, duration } from "../format.js";
 import { heading, live, nothing, table, when } from "./widgets.js";
 
+/**
+ * @param {number} total
+ * @param {boolean} hasMore
+ */
+const atLeast = (total, hasMore) => `${count(total)}${hasMore ? "+" : ""}`;
+
 /** @type {Record<string, (line: any) => import("../dom.js").Child>} */
 const LINE = {
-  Running: ({ running }) => (running === null ? "Unknown" : count(running)),
-  Waiting: ({ waiting }) => count(waiting),
+  Running: ({ running, waiting, has_more: hasMore }) =>
+    running === null ? "Unknown" : atLeast(running, hasMore && !waiting),
+  Waiting: ({ waiting, has_more: hasMore }) => atLeast(waiting, hasMore && waiting > 0),
   "Oldest since": ({ oldest_waiting_at: at }) => at && when(at),
 };
 

@@ -10,6 +10,11 @@ from highway_engine.schemas.queues import LimitView, QueueList, QueueView, Waiti
 from highway_engine.store.database.pool import Database, Row
 from highway_engine.store.scheduling.claims import Claims
 
+MOST_COUNTED = 10_000
+"""The most runs that a report counts at one limit, or of one queue and priority."""
+MOST_KEYS = 2_000
+"""The most values of one limit's key that it looks at."""
+
 # On Temporal a run that has begun is due only until its messages are relayed.
 _WAITING = """
 select r.id::text, r.workflow_name, r.runtime, r.queue, priority, kind, key_value, rule,
@@ -38,46 +43,82 @@ from unnest($1::uuid[]) as wanted (id), lateral (select * from runs where id = w
 """
 
 _QUEUES = """
-select queue as name, count(claim_at) as waiting, count(*) - count(claim_at) as running,
-    min(claim_at) as oldest_waiting_at
+select queue as name, sum(waiting)::bigint as waiting, sum(running)::bigint as running,
+    min(since) as oldest_waiting_at, bool_or(has_more) as has_more
 from (
-    select queue, claim_at from runs
-    where claim_at <= now() and tenant_id = $1 and phase = 'active' and not is_gated
+    select line.queue, waiting, 0 as running, since, has_more
+    from claim_lines($2, $3) line, lateral (
+        select count(*) filter (where phase = 'active') as waiting, count(*) = $4 as has_more,
+            min(claim_at) filter (where phase = 'active') as since
+        from (
+            select claim_at, phase from runs
+            where tenant_id = $1 and is_due_in_line(runs, line.queue, line.priority, now())
+            order by priority, claim_at limit $4
+        ) due
+    ) counted where waiting > 0
     union all
-    select queue, null from runs where owner is not null and tenant_id = $1 and status = 'running'
+    select queue, 0, 1, null, false from workers w, lateral (
+        select queue, tenant_id, status from runs where owner = w.id offset 0
+    ) owned where tenant_id = $1 and status = 'running'
 ) r group by queue
 """
 
-_LIMITS = """
-with counted as (
-    select workflow_name, kind, waiting, running, key_value as value, run_id, number,
-        (
-            select (select created_at from runs where id = run_id) from tickets
-            where gate_id = g.id and state = 'waiting' order by number limit 1
-        ) as oldest_waiting_at,
-        row_number() over (partition by workflow_name, kind order by waiting desc, running desc)
-            as rank
-    from gates g, lateral (
-        select count(*) filter (where state = 'waiting') as waiting,
-            count(*) filter (where state = 'holding') as running
-        from tickets where gate_id = g.id and state in ('holding', 'waiting')
-    ) counts, lateral (
-        select key_value, run_id, number from tickets
-        where gate_id = g.id and state in ('holding', 'waiting')
-        order by state desc, number desc limit 1
-    ) newest
-    where tenant_id = $1
-), limits as (
-    select workflow_name, kind, sum(waiting)::bigint as waiting, sum(running)::bigint as running,
-        min(oldest_waiting_at) as oldest_waiting_at,
-        (array_agg(run_id order by number desc))[1] as newest_run_id,
-        json_agg(json_build_object(
-            'value', value, 'waiting', waiting, 'running', running,
-            'oldest_waiting_at', oldest_waiting_at
-        ) order by rank) filter (where rank <= 10) as keys
-    from counted group by workflow_name, kind
+# Reads one gate of each limit.
+_LIMITS_IN_USE = """
+with recursive limits (workflow_name, kind) as (
+    select '', '' union all
+    select next.* from limits, lateral (
+        select workflow_name, kind from gates
+        where tenant_id = $1 and (workflow_name, kind) > (limits.workflow_name, limits.kind)
+        order by workflow_name, kind limit 1
+    ) next
 )
-select * from limits, flow_rule(newest_run_id, kind) order by workflow_name, kind
+select * from limits where kind <> ''
+"""
+
+# One limit's counts, from at most $5 of its gates. The lines that a glance at ten tickets does not
+# count share $4 tickets, so neither one long line nor many are read to their ends.
+_LIMIT = """
+with glanced as materialized (
+    select id, state, total
+    from (select id from gates where (tenant_id, workflow_name, kind) = ($1, $2, $3) limit $5) g,
+        unnest(array['waiting', 'holding']) as state, count_tickets(id, state, 10)
+), share as materialized (
+    select greatest(10, $4 / greatest(1, count(*))) as most from glanced where total = 10
+), counted as materialized (
+    select id, state, most, case when total < 10 then total
+        else (select * from count_tickets(id, state, most)) end as total
+    from glanced, share where total > 0
+), lines as materialized (
+    select id, bool_or(total = most) as has_more,
+        coalesce(max(total) filter (where state = 'waiting'), 0) as waiting,
+        coalesce(max(total) filter (where state = 'holding'), 0) as running
+    from counted group by id
+), firsts as materialized (
+    select id, first.* from lines, lateral (
+        select run_id, number from tickets where gate_id = id and state = 'waiting'
+        order by number limit 1
+    ) first where waiting > 0
+), longest as (
+    select key_value as value, waiting, running, has_more, run_id, number,
+        (select created_at from runs where id = (select run_id from firsts where id = line.id))
+            as oldest_waiting_at
+    from (select * from lines order by waiting desc, running desc, id limit 10) line, lateral (
+        select key_value, run_id, number from tickets
+        where gate_id = id and state = case when waiting > 0 then 'waiting' else 'holding' end
+        order by number desc limit 1
+    ) newest
+)
+select $2 as workflow_name, $3 as kind, sum(waiting)::bigint as waiting,
+    sum(running)::bigint as running,
+    bool_or(has_more) or (select count(*) / 2 = $5 from glanced) as has_more,
+    (
+        select created_at from runs
+        where id = (select run_id from firsts order by number limit 1)
+    ) as oldest_waiting_at,
+    (select json_agg(longest order by waiting desc, running desc) from longest) as keys,
+    (select rule from flow_rule((select run_id from longest order by number desc limit 1), $3))
+from lines having count(*) > 0
 """
 
 
@@ -111,7 +152,9 @@ class FlowReports:
 
     async def of_tenant(self, tenant_id: str, runtime: str) -> QueueList:
         """The queues that have a worker or any of the tenant's runs, and the limits in use."""
-        used = {row["name"]: row for row in await self._db.fetch(_QUEUES, tenant_id)}
+        names = await self._claims.queues_in_use(runtime)
+        rows = await self._db.fetch(_QUEUES, tenant_id, runtime, names, MOST_COUNTED)
+        used = {row["name"]: row for row in rows}
         queues = []
         for name in sorted({DEFAULT_QUEUE, *used, *await self._claims.served_queues(runtime)}):
             counts: JsonObject = dict(used.get(name, {}))
@@ -122,9 +165,15 @@ class FlowReports:
                     counts.get("waiting", 0),
                     counts.get("running", 0) if runtime == "native" else None,
                     counts.get("oldest_waiting_at"),
+                    counts.get("has_more", False),
                 )
             )
-        return QueueList(queues, [_limit(row) for row in await self._db.fetch(_LIMITS, tenant_id)])
+        limits = [
+            _limit(row)
+            for limit in await self._db.fetch(_LIMITS_IN_USE, tenant_id)
+            for row in await self._db.fetch(_LIMIT, tenant_id, *limit, MOST_COUNTED, MOST_KEYS)
+        ]
+        return QueueList(queues, limits)
 
 
 def _rule(row: Row) -> JsonObject:

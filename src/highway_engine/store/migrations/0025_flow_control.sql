@@ -163,7 +163,7 @@ create table gates (
     burst_began_at timestamptz
 ) with (autovacuum_vacuum_scale_factor = 0.02);
 create index gates_due on gates (due_at) where due_at is not null;
-create index gates_of_workflow on gates (workflow_name, tenant_id);
+create index gates_of_workflow on gates (tenant_id, workflow_name, kind);
 
 -- The runs whose gates have news of them. A gated run is due when it is new, and after each message
 -- or command. No writer of a log has to know of gates, and no crash can lose a slot.
@@ -179,6 +179,14 @@ select least(
     (select min(due_at) from gates),
     (select '0001-01-02'::timestamptz from gate_news order by is_gated, created_at desc limit 1)
 ) as due_at;
+
+-- Counts no further than `most`. The order keeps the plan to the index.
+create function count_tickets(of_gate uuid, in_state text, most bigint)
+returns table (total bigint) stable begin atomic
+    select count(*) from (
+        select from tickets where gate_id = of_gate and state = in_state order by number limit most
+    ) counted;
+end;
 
 -- The limit of this kind that the run's workflow has now.
 create function flow_rule(of_run uuid, kind text) returns table (rule json) stable begin atomic

@@ -57,7 +57,8 @@ with given as (
     select name, description::json, flow::json from given
     on conflict (name) do update set description = excluded.description, flow = excluded.flow
 )
-update gates set due_at = 'epoch' where workflow_name = any(array(
+update gates set due_at = 'epoch'
+where tenant_id = any(array(select id from tenants)) and workflow_name = any(array(
     select name from given join python_workflows p using (name) where p.flow::text <> given.flow
 ))
 """
