@@ -27,7 +27,7 @@ with copies as (
         queue, priority, is_gated, has_tickets
     )
     select (left($1::uuid::text, 24) || lpad(n::text, 12, '0'))::uuid, tenant_id, workflow_name,
-        definition_id, runtime, created_at, updated_at, due_at,
+        definition_id, runtime, created_at, updated_at, due_at - interval '1 minute',
         queue, priority, is_gated, has_tickets
     from runs, generate_series(1, $2) n where id = $1 returning id
 )

@@ -7,12 +7,14 @@ from highway_engine.store.database.pool import Database
 from highway_engine.store.log.writer import Append, LogWriter
 
 # A run is stranded if it belongs to another runtime than $1, and that runtime has no worker.
+# The order keeps the plan to that runtime's part of an index, clear of this one's backlog.
 _STRANDED = """
 select id::text, runtime from (
     select unnest(array['native', 'temporal']) except select $1 except select runtime from workers
 ) unserved (name), lateral (
     select id, runtime from runs
     where runtime = unserved.name and claim_at <= now() - interval '3 seconds' and phase = 'active'
+    order by claim_queue(queue, is_gated, ended_at), priority, claim_at
     limit 1000 for no key update skip locked
 ) r
 """
