@@ -3,8 +3,11 @@
 import asyncio
 import random
 from collections import Counter, defaultdict
+from contextlib import closing
 from datetime import UTC, datetime
 from typing import get_args
+
+import pytest
 
 from highway_engine.core.background import running
 from highway_engine.core.events import (
@@ -16,6 +19,7 @@ from highway_engine.core.events import (
     StepStarted,
 )
 from highway_engine.core.step_state import StepState, StepStatus, step_id_of
+from highway_engine.store.database.pool import Database
 from highway_engine.store.log import step_index
 from highway_engine.store.log.reader import LogReader
 from highway_engine.store.log.writer import Append
@@ -52,7 +56,17 @@ async def write(store, run, payloads):
     return events
 
 
-async def test_pages_and_counts_match_a_fold_of_the_whole_log(store, monkeypatch):
+@pytest.fixture
+async def read_only(store):
+    """The index, as a process sees it whose database takes no writes."""
+    with closing(
+        Database(store.url, 2, "set default_transaction_read_only = on", pooled=False)
+    ) as db:
+        await db.open()
+        yield step_index.StepIndex(db, store.log)
+
+
+async def test_pages_and_counts_match_a_fold_of_the_whole_log(store, read_only, monkeypatch):
     monkeypatch.setattr(step_index, "STRETCH_EVENTS", 17)
     rng, run = random.Random(0), await new_run(store)
     steps = [rng.choice(lives(f"step:{number}")) for number in range(120)]
@@ -63,20 +77,20 @@ async def test_pages_and_counts_match_a_fold_of_the_whole_log(store, monkeypatch
             if event.type == StepStarted.type or step_id_of(event) in states:
                 states.setdefault(step_id_of(event), StepState()).apply(event)
                 seqs[step_id_of(event)].append(event.seq)
-        for counts in await asyncio.gather(*[store.steps.update(run.id) for _ in range(2)]):
-            assert counts == Counter(state.status for state in states.values())
+        counts = Counter(state.status for state in states.values())
+        index = rng.choice([store.steps, read_only])
         for status in (None, *get_args(StepStatus)):
             ids = [id for id, state in states.items() if status in (None, state.status)]
             offset = rng.randrange(len(ids) + 2)
             wanted = sorted(seq for id in ids[offset : offset + 7] for seq in seqs[id])
-            assert await store.steps.page(run.id, offset, 7, status) == wanted
-    assert await store.steps.page(run.id, 2**40, 1000, None) == []
+            pages = await asyncio.gather(*[index.page(run.id, offset, 7, status) for _ in range(2)])
+            assert pages == [(counts, wanted)] * 2
+    assert await store.steps.page(run.id, 2**40, 1000, None) == (counts, [])
 
 
 async def test_a_step_with_a_very_long_id_is_found(store):
     run, id = await new_run(store), random.Random(0).randbytes(5000).hex()
     await write(store, run, [started(id), StepCompleted(id, "s", 1)])
-    await store.steps.update(run.id)
     assert await store.steps.step(run.id, id) == [2, 3]
 
 
@@ -93,21 +107,33 @@ async def test_only_a_long_log_is_indexed_before_it_is_read(store):
 async def test_the_index_goes_with_its_run(store):
     run = await new_run(store)
     await write(store, run, [started("s:1")])
-    await store.steps.update(run.id)
+    assert await store.steps.step(run.id, "s:1")
     await store.db.fetch("delete from runs")
     assert not await store.db.fetch("select from steps")
+
+
+@pytest.mark.parametrize("lock", ["select from runs for update", "delete from runs"])
+async def test_a_locked_run_is_read_without_its_stale_index(store, lock):
+    run = await new_run(store)
+    await write(store, run, [started("s:1")])
+    assert await store.steps.step(run.id, "s:1") == [2]
+    await write(store, run, [StepCompleted("s:1", "s", 1)])
+    async with store.db.transaction() as db:
+        await db.execute(lock)
+        assert await store.steps.page(run.id, 0, 9, None) == ({"succeeded": 1}, [2, 3])
+        assert await store.steps.step(run.id, "s:1") == []
 
 
 async def test_a_page_far_into_a_long_log_visits_only_its_own_rows(store):
     run, ids = await new_run(store), [f"s:{number}" for number in range(5000)]
     await write(store, run, [event for id in ids for event in lives(id)[1]])
-    await store.steps.update(run.id)
+    await store.steps.page(run.id, 0, 1, None)
     visited = """select sum(pg_stat_get_xact_tuples_returned(oid)) from pg_class
         where relnamespace = 'public'::regnamespace"""
     async with store.db.transaction() as db:
         steps, log = step_index.StepIndex(db, store.log), LogReader(db)
         for status in (None, "succeeded") * 4:  # a statement's sixth use may get a generic plan
             before = await db.fetchval(visited)
-            await steps.update(run.id)
-            assert len(await log.at(run.id, await steps.page(run.id, 2000, 20, status))) == 40
+            page = await steps.page(run.id, 2000, 20, status)
+            assert len(await log.at(run.id, page.seqs)) == 40
             assert await db.fetchval(visited) - before < 200

@@ -43,8 +43,7 @@ async def list_steps(ctx: RequestContext, run_id: str, query: StepQuery) -> Step
     Once a page holds 32 MB, further inputs and outputs are left out. Get those steps one by one.
     """
     run = await ctx.store.runs.get(ctx.tenant_id, run_id)
-    counts = await ctx.store.steps.update(run_id)
-    seqs = await ctx.store.steps.page(run_id, query.offset, query.page_size, query.status)
+    counts, seqs = await ctx.store.steps.page(run_id, query.offset, query.page_size, query.status)
     return StepList(
         run_id,
         run.info.workflow_name,
@@ -70,7 +69,6 @@ async def resolve_step(
 async def get_step(ctx: RequestContext, run_id: str, step: str) -> StepDetail:
     """Get a step by its id, or the latest one with a name."""
     await ctx.store.runs.get(ctx.tenant_id, run_id)
-    await ctx.store.steps.update(run_id)
     log, seqs = ctx.store.events, await ctx.store.steps.step(run_id, step)
     events: list[LogEvent] = []
     async for event in log.scan_at(run_id, seqs) if seqs else log.scan(run_id, types=STEP_TYPES):

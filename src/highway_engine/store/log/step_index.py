@@ -1,13 +1,18 @@
 """An index over a log's steps, so that a page of them costs the same however long the log is.
 
 No append writes to it. A reader first brings it up to date, and so does whichever worker has
-written a long stretch of the log, which bounds what a reader finds left to do.
+written a long stretch of the log, which bounds what a reader finds left to do. A reader that cannot
+write, because the database is read-only or the run is locked, goes through the whole log instead.
 """
+
+from __future__ import annotations
 
 import asyncio
 from collections import Counter
 from contextlib import suppress
 from hashlib import blake2b
+from itertools import chain
+from typing import NamedTuple, TypeAlias
 
 import msgspec
 
@@ -25,9 +30,14 @@ select last_seq, coalesce(through, 0) as through, counts
 from runs left join step_counts on run_id = id where id = $1
 """
 
+_LAST_SEQ = "select last_seq from runs where id = $1"
+
+# During a restore, a run's row may have come before its events.
 _LOCK = """
 insert into step_counts as c (run_id)
-select id from runs where id = $1 and (select set_lock_timeout())
+select id from runs
+where id = $1 and (select set_lock_timeout()) and not exists (select from unhandled_restore)
+for key share skip locked
 on conflict (run_id) do update set through = c.through returning through, counts
 """
 
@@ -72,6 +82,17 @@ order by status, number offset $2 limit $3
 """
 
 
+_Change: TypeAlias = tuple[int, str, int, StepStatus]
+"""An event's `seq` and type, its step's digest, and that step's new status."""
+
+
+class StepPage(NamedTuple):
+    counts: Counter[StepStatus]
+    """Of all the run's steps."""
+    seqs: list[int]
+    """Of the events of the page's steps."""
+
+
 class _Entry(msgspec.Struct, gc=False):
     """A row of `steps`, with only the events that are new to it."""
 
@@ -97,35 +118,30 @@ class StepIndex:
             while await self._has_work.wait():
                 self._has_work.clear()
                 while self._grown:
-                    with suppress(Unavailable):
-                        await self.update(self._grown.pop())
+                    await self._update(self._grown.pop())
         finally:
             self._log.observers.remove(self._notice)
 
-    async def update(self, run_id: str) -> Counter[StepStatus]:
-        """Index all that the log holds now, and count its steps by status."""
-        progress = await self._db.fetchrow(_PROGRESS, run_id)
-        if progress is None:
-            return Counter()
-        end, through, counts = progress["last_seq"], progress["through"], progress["counts"]
-        while through < end:
-            through, counts = await when_unlocked(run_id, self._add_stretch, run_id, end)
-        return _read_counts(counts)
-
     async def page(
         self, run_id: str, offset: int, limit: int, status: StepStatus | None
-    ) -> list[int]:
-        """The `seq` of each event of these steps, as of the last `update`."""
+    ) -> StepPage:
+        if (counts := await self._update(run_id)) is None:
+            entries = await self._from_whole_log(run_id)
+            wanted = [entry.seqs for entry in entries if status in (None, entry.status)]
+            counts = Counter(entry.status for entry in entries)
+            return StepPage(counts, sorted(chain(*wanted[offset : offset + limit])))
         if status is None:
             rows = await self._db.fetch(_PAGE, run_id, min(offset, 2**31 - 1), limit)
         elif status == "succeeded":
             rows = await self._db.fetch(_SUCCEEDED, run_id, offset, limit)
         else:
             rows = await self._db.fetch(_WITH_STATUS, run_id, offset, limit, status)
-        return sorted([seq for row in rows for seq in row["seqs"]])
+        return StepPage(counts, sorted(chain(*[row["seqs"] for row in rows])))
 
     async def step(self, run_id: str, step_id: str) -> list[int]:
-        """As `page`, for one step."""
+        """The `seq` of each of a step's events. It is empty too if the index cannot tell."""
+        if await self._update(run_id) is None:
+            return []
         sql = "select seqs from steps where run_id = $1 and digest = $2"
         return await self._db.fetchval(sql, run_id, _digest(step_id)) or []
 
@@ -134,28 +150,50 @@ class StepIndex:
             self._grown.add(append.run_id)
             self._has_work.set()
 
-    async def _add_stretch(self, run_id: str, end: int) -> tuple[int, bytes]:
+    async def _update(self, run_id: str) -> Counter[StepStatus] | None:
+        """Index all that the log holds now, and count its steps. None if it cannot be written."""
+        with suppress(Unavailable):
+            progress = await self._db.fetchrow(_PROGRESS, run_id)
+            end = progress["last_seq"] if progress else 0
+            # A failover may shorten the log meanwhile.
+            while progress and progress["through"] < min(end, progress["last_seq"]):
+                progress = await when_unlocked(run_id, self._add_stretch, run_id)
+            return _read_counts(progress["counts"]) if progress else None
+        return None
+
+    async def _add_stretch(self, run_id: str) -> Row | None:
+        """The progress afterwards, or None if the run is locked or deleted."""
         async with self._db.transaction() as db:
-            if (progress := await db.fetchrow(_LOCK, run_id)) is None:  # the run was deleted
-                return end, b"{}"
+            if (progress := await db.fetchrow(_LOCK, run_id)) is None:
+                return None
             after, counts = progress["through"], _read_counts(progress["counts"])
-            # A failover since `end` was read may have shortened the log.
-            last_seq = await db.fetchval("select last_seq from runs where id = $1", run_id)
-            through = min(after + STRETCH_EVENTS, last_seq)
-            rows = await db.fetch(_EVENTS, run_id, after, through, STEP_TYPES, list(_PLAIN_TYPES))
-            entries = await _entries(db, run_id, rows, counts)
-            stored = msgspec.json.encode(counts)
-            await db.execute(_WRITE, run_id, through, stored, msgspec.json.encode(entries))
-        return max(through, end) if through == last_seq else through, stored
+            through = min(after + STRETCH_EVENTS, await db.fetchval(_LAST_SEQ, run_id))
+            changes = await _changes(db, run_id, after, through)
+            known = await db.fetch(_KNOWN, run_id, {digest for _, _, digest, _ in changes})
+            entries = {row["digest"]: _Entry(**row, seqs=[]) for row in known}
+            _apply(changes, entries, counts)
+            encoded = map(msgspec.json.encode, (counts, list(entries.values())))
+            await db.execute(_WRITE, run_id, through, *encoded)
+            return await db.fetchrow(_PROGRESS, run_id)
+
+    async def _from_whole_log(self, run_id: str) -> list[_Entry]:
+        entries: dict[int, _Entry] = {}
+        counts = Counter[StepStatus]()
+        for after in range(0, await self._db.fetchval(_LAST_SEQ, run_id) or 0, STRETCH_EVENTS):
+            changes = await _changes(self._db, run_id, after, after + STRETCH_EVENTS)
+            _apply(changes, entries, counts)
+        return list(entries.values())
 
 
-async def _entries(
-    db: Connection, run_id: str, events: list[Row], counts: Counter[StepStatus]
-) -> list[_Entry]:
-    """What these events change. This updates `counts` too."""
-    changes = [(row["seq"], row["type"], *_change(row)) for row in events]
-    known = await db.fetch(_KNOWN, run_id, {digest for _, _, digest, _ in changes})
-    entries = {row["digest"]: _Entry(**row, seqs=[]) for row in known}
+async def _changes(
+    db: Database | Connection, run_id: str, after: int, through: int
+) -> list[_Change]:
+    rows = await db.fetch(_EVENTS, run_id, after, through, STEP_TYPES, list(_PLAIN_TYPES))
+    return [(row["seq"], row["type"], *_change(row)) for row in rows]
+
+
+def _apply(changes: list[_Change], entries: dict[int, _Entry], counts: Counter[StepStatus]) -> None:
+    """`entries` must have each changed step that began earlier."""
     total = counts.total()
     for seq, type, digest, status in changes:
         if entry := entries.get(digest):
@@ -168,7 +206,6 @@ async def _entries(
         else:  # it was cancelled before it began
             continue
         counts[status] += 1
-    return list(entries.values())
 
 
 def _change(row: Row) -> tuple[int, StepStatus]:
