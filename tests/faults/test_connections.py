@@ -11,6 +11,7 @@ from highway_engine.core.errors import Unavailable
 from highway_engine.core.runs import RunInfo
 from highway_engine.devtools.drill.postgres import Postgres, Replica
 from highway_engine.devtools.drill.proxy import Proxy
+from highway_engine.store.database.pool import Database, KeptConnection
 from highway_engine.store.recovery import watchdog
 from highway_engine.store.store import Store
 from tests.faults.conftest import WORKFLOWS
@@ -71,6 +72,7 @@ def test_writes_resume_after_a_read_only_spell(fragile, notes):
         assert server.get("/readyz").status_code == 503
         assert "read-only" in chat.post("/signals", signal_name="say").text
         assert eventually(lambda: api.get(chat.path).is_success), "reads go on"
+        assert eventually(lambda: api.get(f"{paying.path}/steps").is_success)
         notes.release("second")
         newcomer = fragile._start(["worker"], WORKFLOWS, None).wait_for("read-only")
         postgres.set_read_only(False)
@@ -187,3 +189,24 @@ async def test_a_slow_query_and_a_lock_wait_are_not_silence(database_url, quick_
             await asyncio.sleep(0.1)
         await both
     assert "silent" not in caplog.text
+
+
+async def test_a_kept_connection_is_not_used_after_a_long_rest(database_url, monkeypatch):
+    with closing(Proxy(database_url)) as proxy, closing(Database(proxy.url, 1, pooled=False)) as db:
+        await db.open()
+        kept = KeptConnection(db)
+        first = await kept.fetch("select pg_backend_pid()")
+        assert await kept.fetch("select pg_backend_pid()") == first
+        proxy.silence()  # as a firewall forgets an idle connection
+        monkeypatch.setattr("highway_engine.store.database.pool.IDLE_SECONDS", 0)
+        assert await asyncio.wait_for(kept.fetch("select pg_backend_pid()"), PATIENCE) != first
+
+
+async def test_a_kept_connection_that_turns_read_only_is_replaced(database_url):
+    with closing(Database(database_url, 1, pooled=False)) as db:
+        await db.open()
+        kept = KeptConnection(db)
+        await kept.fetch("set default_transaction_read_only = on")
+        with pytest.raises(Unavailable, match="read-only"):
+            await kept.fetch("delete from runs")
+        await kept.fetch("delete from runs")

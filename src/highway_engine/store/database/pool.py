@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from types import TracebackType
@@ -20,6 +21,8 @@ Connection: TypeAlias = "asyncpg.Connection[Row] | _Borrowed"
 
 STATEMENT_SECONDS = 60
 PREPARED_STATEMENTS = 100
+IDLE_SECONDS = 120
+"""A connection that has rested this long is not used again, as a firewall may have forgotten it."""
 
 # A process that freezes in a transaction must not keep its locks. PostgreSQL's time-out does not
 # run once a statement has been prepared, so the name lets other processes find such a session.
@@ -98,6 +101,7 @@ class Database:
             min_size=0,
             max_size=size,
             max_queries=10**12,
+            max_inactive_connection_lifetime=IDLE_SECONDS,
             connect=self._connect,
             reset=_skip_reset,
         )
@@ -198,17 +202,23 @@ class KeptConnection:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._session: Session | None = None
+        self._used_at = 0.0
 
     async def fetch(self, sql: str, *args: Any) -> list[Row]:
         with outages:
-            if self._session and self._session.is_closed():
+            has_rested = time.monotonic() - self._used_at > IDLE_SECONDS
+            if self._session and (has_rested or self._session.is_closed()):
                 self._session.terminate()  # one that broke may still hold its place in the pool
                 self._session = None
             session = self._session = self._session or await self._db.keep()
             session.borrow()
             try:
                 return await session.fetch(sql, *args)
+            except asyncpg.ReadOnlySQLTransactionError:
+                session.retire()  # the watchdog's probe never gets this connection
+                raise
             finally:
+                self._used_at = time.monotonic()
                 session.give_back()
 
 
