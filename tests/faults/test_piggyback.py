@@ -9,6 +9,7 @@ import pytest
 
 from highway_engine.core.events import LogEvent
 from highway_engine.devtools.drill.proxy import Proxy
+from highway_engine.service.watcher import BUFFER_BYTES
 from highway_engine.store.log.feed import Feed
 from highway_engine.store.log.reader import Position
 from tests.faults.conftest import WORKFLOWS
@@ -23,6 +24,18 @@ where run_id = $1 and message.type = 'update_received' and effect.seq = message.
 order by message.seq desc limit 1
 """
 
+# As a commit waits for a replica: it holds its locks, and goes on when its client has gone.
+_DELAY_COMMIT = [
+    "create table delay as select",
+    """create function delay() returns trigger language plpgsql as $$ begin
+        while exists (select from delay) loop perform pg_sleep(0.01); end loop;
+        return null;
+    end $$""",
+    """create trigger delay after insert on events for each row
+    when (new.payload::text like '%"payload":"delayed"%') execute function delay()""",
+]
+_WAITS = "select from pg_stat_activity where datname = current_database() and wait_event = $1"
+
 
 @pytest.fixture(scope="module")
 def server(new_cluster):
@@ -31,9 +44,9 @@ def server(new_cluster):
         yield cluster
 
 
-def idle_till(server, notes):
+def idle_till(server, notes, **inputs):
     """A run of `cashier` whose last order has shared its commit, and which waits for the next."""
-    till, numbers = server.api().start("cashier", path=notes.path), count()
+    till, numbers = server.api().start("cashier", path=notes.path, **inputs), count()
 
     def shares_a_commit():
         till.update("order", f"trial{next(numbers)}", key="first" if not notes.calls() else None)
@@ -56,6 +69,25 @@ def test_a_repeated_key_pays_nothing_more(server, notes):
     assert notes.calls().count("trial0") == 1
 
 
+def test_a_repeated_key_uses_up_nothing_of_a_rate(server, notes):
+    till = idle_till(server, notes, per_hour=1000)
+    assert till.update("order", "trial0", key="first") == "paid"
+    assert till.update("order", "last") == "paid"
+    assert len(server.sql("select from rate_starts")) == len(notes.calls())
+
+
+def test_a_streamed_update_gets_a_reply_that_overflows_its_buffer(server):
+    tally, text = server.api().start("tally"), "x" * BUFFER_BYTES
+
+    def shares_a_commit():
+        answer = tally.post("/updates/stream", update_name="say", update_payload=text)
+        assert "update_replied" in answer.text
+        return server.sql(_IS_LAST_SHARED, tally.id)[0][0]
+
+    eventually(shares_a_commit)
+    assert "A follower" not in server.processes[0].log
+
+
 def test_another_tenant_cannot_reach_the_run(server, notes):
     till = idle_till(server, notes)
     assert order(Run(server.api("other"), till.id), "stolen").status_code == 404
@@ -70,6 +102,22 @@ def test_a_lost_answer_does_not_make_the_outcome_unknown(server, notes):
     assert (statuses[0], answer["result"]) == (503, "paid")
     assert notes.calls().count("tea") == 1
     assert not till.events("step_failed")
+
+
+def test_a_commit_that_outlasts_its_connection_does_not_make_the_outcome_unknown(server, notes):
+    till = idle_till(server, notes)
+    for statement in _DELAY_COMMIT:
+        server.sql(statement)
+    with ThreadPoolExecutor(1) as pool:
+        sending = pool.submit(order, till, "delayed")
+        eventually(lambda: server.sql(_WAITS, "PgSleep"))
+        server.proxy.go_away()
+        server.proxy.come_back()
+        assert sending.result().status_code == 503
+    eventually(lambda: server.sql(_WAITS + " and query like '%set owner = null%'", "transactionid"))
+    server.sql("delete from delay")
+    assert until_accepted(lambda: order(till, "delayed"))[1]["result"] == "paid"
+    assert notes.calls().count("delayed") == 1
 
 
 def test_a_message_that_an_outage_refused_is_not_handled_later(server, notes):

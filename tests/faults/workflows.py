@@ -4,7 +4,7 @@ import asyncio
 import os
 import time
 
-from highway_engine import Agent, Context, current_step, tool, workflow
+from highway_engine import Agent, Context, Limit, current_step, tool, workflow
 from highway_engine.core.events import LogEvent
 from tests.runtime.workflows import echo, note, note_and_wait
 
@@ -103,10 +103,11 @@ async def pays_a_set(ctx: Context, path):
 
 
 @workflow
-async def cashier(ctx: Context, path):
+async def cashier(ctx: Context, path, per_hour=None):
+    rate = per_hour and Limit(per_hour, per=3600)
     while True:
         order = await ctx.wait_for_event("order")
-        await ctx.step("pay", note, path, order.payload, repeatable=False)
+        await ctx.step("pay", note, path, order.payload, repeatable=False, rate=rate)
         await order.reply("paid")
 
 

@@ -12,6 +12,7 @@ from highway_engine.core.errors import LimitExceeded, LogRewound, Unavailable
 from highway_engine.core.events import FINAL_TYPES, LogEvent
 from highway_engine.core.quota import Gate
 from highway_engine.store.database.pool import retry_unavailable
+from highway_engine.store.log.feed import Follower
 from highway_engine.store.log.reader import Position
 from highway_engine.store.runs.queries import no_such_run
 from highway_engine.store.store import Store
@@ -185,6 +186,7 @@ class _Buffer:
         self._heartbeat_at = 0.0
         self._timer: asyncio.TimerHandle | None = None
         self._feed = store.feed
+        self._follower: Follower | None = None  # `follow` may deliver events before it returns
         self._follower = store.feed.follow(after, self._receive, self.close)
 
     def filled(self) -> asyncio.Future[None]:
@@ -201,7 +203,8 @@ class _Buffer:
 
     def close(self) -> None:
         self.is_closed = True
-        self._feed.unfollow(self._follower)
+        if self._follower:
+            self._feed.unfollow(self._follower)
         if self._timer:
             self._timer.cancel()
         self._wake()

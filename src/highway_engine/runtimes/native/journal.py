@@ -82,6 +82,7 @@ class Piggyback(msgspec.Struct):
     key: str | None
     committed: asyncio.Future[list[LogEvent] | None]
     """The events of its commit, or None if that was refused."""
+    then: list[Callable[[], object]] = []
 
 
 class NativeJournal:
@@ -128,6 +129,13 @@ class NativeJournal:
         message = replace(sent, seq=self._follower.seq + 1, at=self._store.clock.now())
         self._piggyback = Piggyback(message, key, asyncio.get_running_loop().create_future())
         return self._piggyback
+
+    def after_piggyback(self, action: Callable[[], object]) -> None:
+        """Act now or, if the run has taken a message that may yet be refused, after its commit."""
+        if self._piggyback:
+            self._piggyback.then.append(action)
+        else:
+            action()
 
     def add(
         self, event: LogEvent, then: Callable[[], object] | None = None, *, freed: int = 0
@@ -208,10 +216,12 @@ class NativeJournal:
         for event in events:
             if self._closed:
                 return
-            if self._piggyback:
-                message = self._piggyback.message
+            if piggyback := self._piggyback:
+                message = piggyback.message
                 if (event.seq, event.at, event.data) == (message.seq, message.at, message.data):
                     self._piggyback = None
+                    for action in piggyback.then:
+                        action()
             elif event.fencing_token == self._fencing_token:
                 own = self._pending.popleft()
                 own.event.seq = event.seq  # the feed may deliver it before the append returns
@@ -244,9 +254,13 @@ class NativeJournal:
             await retry_unavailable(self._store.feed.verify, self._run.id)
             if not await retry_unavailable(self._store.runs.is_current, self.fence):
                 self.close()
-        if self._piggyback:  # not sent again, since its sender has been told that it failed
+        if self._piggyback and not self._closed:
+            # It is not sent again, since its sender has been told that it failed.
+            seen_seq = self._follower.seq
+            if not await retry_unavailable(self._store.claims.release, self.fence, seen_seq):
+                await self._recover(None, error)  # its commit may only have been slow
+                return
             self.close()
-            await retry_unavailable(self._store.claims.release, self.fence)
             self._store.notifier.notify(WORK)
         elif isinstance(error, Unavailable):
             await asyncio.sleep(0.05)

@@ -32,9 +32,8 @@ class RunPermits:
         """If not, this asks for a permit."""
         if call.id in self._held:
             return True
-        assert call.limits
         self._asking.add(call.id)
-        self._permits.ask(self._run_id, call.id, call.limits, partial(self._on_answer, call))
+        self._journal.after_piggyback(partial(self._ask, call))  # a rate gives nothing back
         return False
 
     def take_call(self, step_id: str) -> bool:
@@ -64,6 +63,11 @@ class RunPermits:
         for step_id in self._held | self._asking:
             self.give_back(step_id)
         self._waiting.clear()
+
+    def _ask(self, call: StepCall) -> None:
+        assert call.limits
+        if call.id in self._asking:
+            self._permits.ask(self._run_id, call.id, call.limits, partial(self._on_answer, call))
 
     def _on_answer(self, call: StepCall, answer: Answer) -> None:
         self._asking.remove(call.id)

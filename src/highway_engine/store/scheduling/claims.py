@@ -26,7 +26,8 @@ update runs set owner = null where id = any(array(
 """
 
 _RELEASE = """
-update runs set owner = null where id = $1 and epoch = $2 and (select set_lock_timeout())
+update runs set owner = null
+where id = $1 and epoch = $2 and barrier_seq <= $3 and (select set_lock_timeout()) returning true
 """
 
 # The epoch is random, since after a failover a counter could repeat a former owner's value.
@@ -211,8 +212,9 @@ class Claims:
             for row in rows
         ]
 
-    async def release(self, fence: Fence) -> None:
-        await self._db.fetch(_RELEASE, fence.run_id, fence.fencing_token)
+    async def release(self, fence: Fence, seen_seq: int) -> bool:
+        """Refused if an append would be: a command, or the owner's own write, lies beyond that."""
+        return bool(await self._db.fetch(_RELEASE, fence.run_id, fence.fencing_token, seen_seq))
 
     async def release_others(self, worker_id: int, held: list[str]) -> None:
         """Release the runs that the worker owns without knowing, because a reply was lost."""
