@@ -40,7 +40,7 @@ def seconds_until_heard(chat, text):
 def lock_holders(cluster):
     here = "(select oid from pg_database where datname = current_database())"
     rows = cluster.sql(
-        f"select pid from pg_locks where locktype = 'advisory' and database = {here}"
+        f"select pid from pg_locks where classid = x'687765'::int and database = {here}"
     )
     return {row["pid"] for row in rows}
 
@@ -155,8 +155,8 @@ def test_work_goes_on_when_open_connections_go_silent(cluster, proxy, notes):
     proxy.silence()
     began = time.monotonic()
     notes.release("second")
-    time.sleep(0.2)  # an answer is shared for a moment
-    assert server.get("/readyz").status_code == 503
+    # The first checks may get new connections, if others have just borrowed the silent ones.
+    eventually(lambda: server.get("/readyz").status_code == 503)
     seconds_until_heard(chat, "hello")
     assert paying.output() == "second"
 
