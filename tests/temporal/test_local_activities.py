@@ -13,6 +13,7 @@ from tests.temporal.test_own_tools import replay, scheduled
 from tests.temporal.workflows import remarked
 
 PATIENT = [*WORKFLOWS, "tests.temporal.patient"]
+SOON_LOST = {"HWE_TEMPORAL_HEARTBEAT_TIMEOUT": "2"}
 
 
 def test_a_step_costs_one_commit_and_a_short_one_no_activity(temporal, cluster):
@@ -113,3 +114,36 @@ def test_new_code_that_takes_over_a_lost_task_loses_no_event(cluster, cut_off):
 
     assert cut_off.output() == "skipped"
     assert len(cut_off.events("wait_completed")) == 1
+    assert cut_off.payloads("step_completed")[-1]["name"] == "skip"
+
+
+def test_new_code_does_not_repeat_an_unrepeatable_short_step(cluster, notes):
+    cluster.serve(worker=False)
+    worker = cluster.worker(imports=PATIENT, env=SOON_LOST)
+    run = cluster.api().start("pays_either_way", path=notes.path)
+    assert worker.popen.wait() == 9
+    cluster.worker(imports=PATIENT, env={"RELEASE": "next"})
+
+    run.output()
+    assert notes.calls() == ["card", "crash", "crash"]
+
+
+def test_a_write_that_outlasts_its_task_survives_its_worker(temporal, cluster):
+    cluster.serve(worker=False)
+    cluster.sql(
+        "create function refuse() returns trigger language plpgsql"
+        " as $$ begin raise cannot_connect_now; end $$"
+    )
+    cluster.sql(
+        "create trigger outage before insert on events for each row"
+        " when (new.type = 'workflow_completed') execute function refuse()"
+    )
+    worker = cluster.worker(imports=PATIENT, env=SOON_LOST)
+    run = cluster.api().start("hurries")
+    run.wait_event("step_started")
+    eventually(lambda: "WORKFLOW_TASK_COMPLETED" in json.dumps(temporal.workflow("show", run.id)))
+    worker.kill()
+    cluster.sql("drop trigger outage on events")
+    cluster.worker(imports=WORKFLOWS)
+
+    assert run.output() == 1

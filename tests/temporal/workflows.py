@@ -111,7 +111,7 @@ async def plain() -> int:
 
 @workflow
 async def dawdles(ctx: Context, path):
-    return await ctx.step("work", note_and_wait, path, "work", short=True, repeatable=False)
+    return await ctx.step("work", note_and_wait, path, "work", short=True)
 
 
 @workflow
@@ -138,11 +138,24 @@ async def pays_in_time(ctx: Context, path):
     abort = asyncio.create_task(ctx.wait_for_event("abort"))
     await ctx.wait_for_event("go")
     if os.environ.get("RELEASE"):
-        return "skipped"
-    at = await ctx.step("time", echo, ctx.now().isoformat(), short=True, repeatable=False)
+        return await ctx.step("skip", echo, "skipped", short=True)
+    at = await ctx.step("time", echo, ctx.now().isoformat(), short=True)
     await ctx.emit_event("deciding", abort.done())
     if not abort.done():
-        await ctx.step("pay", note, path, "pay", short=True, repeatable=False)
+        await ctx.step("pay", note, path, "pay", short=True)
     await ctx.step("crash", crash_once, path, short=True)
     await abort
     return at
+
+
+@workflow
+async def pays_either_way(ctx: Context, path):
+    await ctx.step("card", echo, "quote", short=True)
+    way = "bank" if os.environ.get("RELEASE") and ctx.patched("bank") else "card"
+    await ctx.step(way, note, path, way, short=True, repeatable=False)
+    await ctx.step("crash", crash_once, path, short=True)
+
+
+@workflow
+async def hurries(ctx: Context):
+    return await ctx.step("echo", echo, 1, short=True)

@@ -43,12 +43,14 @@ class Activities:
 
     @activity.defn(name=wire.RECORD)
     async def record(self, batches: wire.WriteRequest | None) -> wire.EventRef | None:
+        _require_input(batches)
         with _heartbeating():
             return await retry_unavailable(self._runner.recorder.record, batches)
 
     @activity.defn(dynamic=True)
     async def step(self, args: Sequence[RawValue]) -> wire.LogSlice | None:
         attempt, batches = (wire.from_payload(arg.payload) for arg in args)
+        _require_input(attempt)
         with _heartbeating():
             with self._slots.hold(attempt.run.tenant_id) as has_slot:
                 if has_slot:
@@ -95,6 +97,17 @@ class Activities:
             self._store.notifier.notify(WORK)
         seqs = [1, snapshot_seq, *continue_state.unread] if continue_state.batch else [1]
         return await read_slice(self._store, run, seqs, with_definition=True)
+
+
+def _require_input(value: object) -> None:
+    """Replay builds no inputs, yet it restarts a local activity that has outlasted its task.
+
+    That one fails here, and the workflow sends an ordinary activity in its place.
+    """
+    if value is None and activity.info().is_local:
+        raise ApplicationError(
+            "This local activity was started by a replay.", category=ApplicationErrorCategory.BENIGN
+        )
 
 
 @contextmanager

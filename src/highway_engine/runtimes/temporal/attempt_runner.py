@@ -41,6 +41,7 @@ from highway_engine.runtimes.temporal import calls
 from highway_engine.runtimes.temporal.codec import INLINE_BYTES
 from highway_engine.runtimes.temporal.permits import WorkerPermits
 from highway_engine.runtimes.temporal.recorder import Recorder, superseded
+from highway_engine.runtimes.temporal.scheduler import may_be_local
 from highway_engine.runtimes.temporal.wire import (
     AttemptRequest,
     Invocation,
@@ -171,6 +172,9 @@ class _ActivityTry:
     async def run(self, batches: WriteRequest | None) -> LogEvent | None:
         """The step's latest event, or None if it has none or the workflow has logged it."""
         recorder, proposed = self._runner.recorder, None
+        if self._attempt.is_local and not may_be_local(self._call):
+            await retry_unavailable(recorder.record, batches)
+            return await _last_event(self._store, self._run, self._step)
         if self._is_first_try and not (self._step.under_way or self._call.limits):
             proposed = await self._next_event()
             if await retry_unavailable(
@@ -179,8 +183,6 @@ class _ActivityTry:
                 self._step = self._step.after(proposed) or self._step
                 return await self._run_and_log(proposed)
         await retry_unavailable(recorder.record, batches)
-        if self._call.limits and self._attempt.is_local:  # which cannot wait for a permit
-            return await _last_event(self._store, self._run, self._step)
         if not self._is_first_try:
             await self._wait_if_suspect()
         try:

@@ -27,7 +27,7 @@ from highway_engine.runtimes.shared.inputs import InputCheck
 from highway_engine.runtimes.shared.waits import Timers
 from highway_engine.runtimes.temporal import calls, wire
 from highway_engine.runtimes.temporal.journal import TemporalJournal, is_live
-from highway_engine.runtimes.temporal.scheduler import Scheduler
+from highway_engine.runtimes.temporal.scheduler import Scheduler, may_be_local
 from highway_engine.store.scheduling.claims import MAX_CRASHES
 
 MAX_UNDER_WAY = 200
@@ -148,7 +148,7 @@ class TemporalAttempts:
         if call.kind == "internal":
             return True
         if call.name not in self._short_names:
-            may_be = (call.short and not call.limits) or not is_live()
+            may_be = (call.short and may_be_local(call)) or not is_live()
             self._short_names[call.name] = may_be and workflow.patched(
                 wire.label(f"{ENGINE_PREFIX}short:{call.name}")
             )
@@ -172,7 +172,10 @@ class TemporalAttempts:
             )
         name = wire.label(step.name).lstrip(ENGINE_PREFIX) or "step"
         start = scheduler.start_local if is_local else scheduler.start
-        batches = self._journal.seal(is_local=is_local)
+        # A lost task may not have needed this second activity, and the numbers must match its own.
+        batches = (
+            self._journal.request() if follows_local else self._journal.seal(is_local=is_local)
+        )
         opened.activity = start(name, attempt, batches, id=wire.label(step.id))
         opened.activity.add_done_callback(partial(self._on_return, opened))
         opened.batch, opened.control_events = self._journal.batch, self._control_events

@@ -84,6 +84,10 @@ class TemporalJournal:
             batch.outcomes, batch.read = self._outcomes, self.read
             self._unconfirmed.append(batch)
             self._cancelled, self._outcomes, self._events, self._freed = [], [], [], 0
+        return self.request(is_local=is_local)
+
+    def request(self, *, is_local: bool = False) -> wire.WriteRequest | None:
+        """The sealed batches that are not known to be written."""
         if not is_live():
             return None
         number = self.batch if self._scheduler.uses_local else None

@@ -61,17 +61,22 @@ class Recorder:
         if not await self._log.has_batch(run.id, batch.number):
             if not batch.outcomes:  # the run has ended
                 return None
-            for outcome in batch.outcomes:  # a worker has written one of them itself
-                event = outcome.wire_event.event
-                if await self._log.put(run, outcome.key, event) is not event and request.is_local:
-                    raise superseded()
-                if outcome.payload_digest:
-                    await self._store.payloads.drop(run.id, outcome.payload_digest)
+            await self._put_outcomes(request, batch)  # a worker has written one of them itself
             write = _append_for(run, batch, with_outcomes=False)
             return _last_of(write) if await self._log.write_batch(write, self._worker) else None
         if batch.number == request.number:
+            await self._put_outcomes(request, batch)
             return await self._add_missing(request, batch)
         return None
+
+    async def _put_outcomes(self, request: WriteRequest, batch: EventBatch) -> None:
+        run = request.run
+        for outcome in batch.outcomes:
+            event = outcome.wire_event.event
+            if await self._log.put(run, outcome.key, event) is not event and request.is_local:
+                raise superseded()
+            if outcome.payload_digest:
+                await self._store.payloads.drop(run.id, outcome.payload_digest)
 
     async def _add_missing(self, request: WriteRequest, batch: EventBatch) -> EventRef | None:
         """Write those of a batch's events that the log lacks, although it has the batch's number.

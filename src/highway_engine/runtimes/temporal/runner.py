@@ -40,7 +40,7 @@ class ObservingRunner(UnsandboxedWorkflowRunner):
                 self._on_stuck(det.info.workflow_id, error)
             if any(job.HasField("remove_from_cache") for job in act.jobs):
                 self._cache.forget(act.run_id)
-            elif act.is_replaying or _starts_local_activity(completion):
+            elif _is_catching_up(act) or _starts_local_activity(completion):
                 # If it were evicted half way through its task, it would never get to the end.
                 self._cache.take(act.run_id)
             else:
@@ -49,6 +49,11 @@ class ObservingRunner(UnsandboxedWorkflowRunner):
 
         instance.activate = observed  # type: ignore[method-assign]
         return instance
+
+
+def _is_catching_up(act: WorkflowActivation) -> bool:
+    """The SDK calls the answering of a query replay too."""
+    return act.is_replaying and not any(job.HasField("query_workflow") for job in act.jobs)
 
 
 def _starts_local_activity(done: WorkflowActivationCompletion) -> bool:

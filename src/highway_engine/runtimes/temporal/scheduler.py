@@ -9,6 +9,7 @@ whatever has arrived since. The second run must make the same decisions as far a
   Each is followed through to its last local activity before the next is taken.
 - After any decision that the second run might make differently, the next activity is ordinary.
   Temporal starts that only once it has stored the decision.
+- An unrepeatable step is always ordinary, since new code may make the second run and decide anew.
 """
 
 import asyncio
@@ -18,11 +19,17 @@ from typing import Any
 
 from temporalio import workflow
 
+from highway_engine.core.steps import StepCall
 from highway_engine.runtimes.temporal import wire
 
 # A workflow sees nothing new, such as a cancel, until its task ends. An ordinary activity ends it.
 MAX_LOCAL_IN_A_ROW = 200
 MAX_LOCAL_TIME = timedelta(seconds=5)
+
+
+def may_be_local(call: StepCall) -> bool:
+    """A local activity cannot wait for a permit."""
+    return bool(call.repeatable) and not call.limits
 
 
 class Scheduler:
