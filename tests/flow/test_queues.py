@@ -50,11 +50,11 @@ def test_a_queue_is_served_only_by_its_workers(cluster, jobs):
 def test_a_run_that_cannot_start_keeps_only_its_own_place_in_a_rate(cluster, jobs):
     cluster.serve()
     tasks = {"t": {"operator_type": "terminate"}}
-    paced = {"name": "paced", "rate": {"count": 2, "per": 0.2}, "tasks": tasks}
+    paced = {"name": "paced", "rate": {"count": 2, "per": 0.05}, "tasks": tasks}
     stuck = jobs.api.start(paced | {"queue": "unserved"})
-    runs = [jobs.api.start(paced) for _ in range(3)]
-    assert [run.ended()["status"] for run in runs] == ["completed"] * 3
-    assert shortest_window(runs, 1) >= 0.199
+    runs = [jobs.api.start(paced) for _ in range(20)]  # too many for sweeps to let through in time
+    assert [run.ended()["status"] for run in reversed(runs)] == ["completed"] * 20
+    assert shortest_window(runs, 1) >= 0.049
     assert stuck.get()["waiting_for"]["reason"] == "worker"
 
 
