@@ -119,6 +119,12 @@ def test_a_schedule_fails_until_one_of_its_runs_completes(server, api):
     assert schedule()["is_failing"]
     *_, second, first = history()
     assert history(before=second["scheduled_for"]) == [first]
+    too_early = "0001-01-01T00:00:00+14:00"
+    for path, name in {
+        "/schedules/fragile/history": "before",
+        f"/workflows/{first['workflow_run_id']}/events": "after_at",
+    }.items():
+        assert f"`{name}` must lie" in api.get(path, params={name: too_early}).json()["message"]
     assert "no paper" in first["error"]["message"]
     assert Run(api, first["workflow_run_id"]).get()["schedule_id"] == made["schedule_id"]
     assert not data(api.patch("/schedules/fragile", json={"is_active": False}))["is_failing"]

@@ -1,5 +1,6 @@
 """Types that several requests and responses share."""
 
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -43,3 +44,12 @@ class Health(msgspec.Struct):
 class ServerVersion(msgspec.Struct):
     name: str
     version: str
+
+
+def check_time(name: str, time: datetime | None) -> None:
+    """An offset can carry a time out of the years that can be stored."""
+    try:
+        if time:
+            time.astimezone(UTC)
+    except OverflowError:
+        raise ValueError(f"`{name}` must lie within the years 1 to 9999, in UTC") from None

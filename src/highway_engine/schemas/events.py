@@ -7,7 +7,7 @@ import msgspec
 
 from highway_engine.core.events import LogEvent
 from highway_engine.core.values import JsonObject
-from highway_engine.schemas.common import PageSize, Seq
+from highway_engine.schemas.common import PageSize, Seq, check_time
 
 Deltas: TypeAlias = Literal["all", "unfinished"]
 
@@ -32,6 +32,9 @@ class StreamQuery(msgspec.Struct):
     deltas: Deltas = "all"
     """`unfinished` leaves out the stored text deltas of replies that have ended, and may join
     those of their thinking."""
+
+    def __post_init__(self) -> None:
+        check_time("after_at", self.after_at)
 
     @property
     def wanted(self) -> set[str] | None:

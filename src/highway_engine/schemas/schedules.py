@@ -8,7 +8,7 @@ from msgspec import UNSET, UnsetType
 
 from highway_engine.core.errors import Failure
 from highway_engine.core.values import JsonObject
-from highway_engine.schemas.common import PageSize, Version
+from highway_engine.schemas.common import PageSize, Version, check_time
 from highway_engine.schemas.definitions import WorkflowSource
 
 ActiveRuns = Annotated[int, msgspec.Meta(ge=1, le=1000)]
@@ -98,6 +98,9 @@ class HistoryQuery(msgspec.Struct):
     before: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
     """For the next page, the last `scheduled_for` of this one."""
     limit: PageSize = 50
+
+    def __post_init__(self) -> None:
+        check_time("before", self.before)
 
 
 class ScheduleHistory(msgspec.Struct):
