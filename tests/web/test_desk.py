@@ -102,6 +102,15 @@ def test_a_run_is_found_by_a_word_part_of_a_name_or_its_short_id(stage, api, ope
         expect(page.locator("td .name")).to_have_text([name])
 
 
+def test_long_titles_and_users_push_no_column_out_of_sight(stage, api, open_console):
+    chat_about(stage, api, "My kettle leaks all over the kitchen floor " * 3, "a" * 60)
+    page = open_console()
+    for section in ("Runs", "Conversations"):
+        link(page, section).click()
+        expect(page.get_by_role("heading", level=1)).to_have_text(section)
+        expect(page.locator("td[data-column=Cost]")).to_be_in_viewport(ratio=0.9)
+
+
 def test_there_is_a_way_back_from_older_runs(api, open_console):
     runs = [api.start("many_steps", count=0).id[:8] for _ in range(101)][::-1]
     page = open_console("console/#/runs")

@@ -1,5 +1,6 @@
 """The console's page of one run."""
 
+import re
 from uuid import uuid4
 
 import pytest
@@ -94,6 +95,29 @@ def test_a_settled_tool_call_is_no_longer_an_error_in_the_transcript(stage, api,
     confirm(page, "Resolve the step", result='"sent"')
     expect(page.locator(".transcript")).to_contain_text("settled")
     expect(page.get_by_text(DOUBT)).to_have_count(0)
+
+
+def test_an_ended_sub_agents_unknown_outcome_says_that_it_cannot_be_resolved(stage, api, open_run):
+    stage.model.script(Call("banker", {"task": "Send it"}), Call("send_money", {}), "Hm.", "Hm.")
+    run = api.start("clerk")
+    run.update("user_message", {"message": "Send it"})
+    page = open_run(run)
+    expect(notice(page, DOUBT)).to_contain_text("cannot be resolved")
+    page.get_by_role("link", name="Open the child").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("_sub_agent")
+    expect(notice(page, DOUBT)).to_have_text([re.compile("cannot be resolved")])
+
+
+def test_the_transcript_keeps_its_end_in_view_when_a_notice_takes_room(stage, api, open_run):
+    stage.model.script("A line.\n" * 80 + "The end.", "Hello.")
+    run = api.start("banker")
+    run.update("user_message", {"message": "Hi"})
+    page = open_run(run)
+    expect(page.locator(".transcript")).to_contain_text("The end.")
+    Run(api, run.do("fork", step_id="model:1")["new_run_id"]).wait_event("turn_ended")
+    expect(notice(page, "Forked as")).to_be_visible()
+    hidden_below = "(e) => e.scrollHeight - e.scrollTop - e.clientHeight"
+    eventually(lambda: page.locator(".transcript").evaluate(hidden_below) < 2)
 
 
 def test_a_cancel_says_what_it_waits_for_and_can_be_forced(stage, api, open_run):

@@ -130,3 +130,4 @@ def send_money() -> str:
 
 
 banker = Agent("banker", "Send money.", tools=[send_money], grounding=False)
+clerk = Agent("clerk", "Ask the banker.", tools=[banker], grounding=False)

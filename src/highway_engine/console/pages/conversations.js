@@ -143,7 +143,6 @@ export function conversationPage({ api, id, signal }) {
     );
   });
 
-  keepEndInView(transcript.element);
   api.stream(id, {
     signal,
     onEvents: (events) => {
@@ -154,18 +153,6 @@ export function conversationPage({ api, id, signal }) {
     onReset: () => dispatchEvent(new Event("hwe-reset")),
   });
   return [summary.element, thread];
-}
-
-/**
- * An approval or the box for replies takes room from the messages, which must not hide the last.
- * @param {HTMLElement} element
- */
-function keepEndInView(element) {
-  let height = Infinity;
-  new ResizeObserver(() => {
-    element.scrollTop += Math.min(Math.max(height - element.clientHeight, 0), element.scrollHeight);
-    height = element.clientHeight;
-  }).observe(element);
 }
 
 /**

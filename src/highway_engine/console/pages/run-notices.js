@@ -11,6 +11,8 @@ import { button, runLink, status, when } from "./widgets.js";
 
 const MOST_SHOWN = 5;
 const DOUBT = " was cut off, and may or may not have taken effect.";
+const TOO_LATE =
+  "Its run has ended, so it cannot be resolved. Check with the system that it called.";
 
 /**
  * What the notices need from the log. The page is drawn again whenever this changes.
@@ -35,10 +37,12 @@ export function notableSteps(spans) {
  * @returns {Child[]}
  */
 export function notices(run, { settled, unknown }, controls) {
-  /** @type {any[]} */
-  const open = run.unknown_outcomes ?? [];
-  // The run can no longer be told, but its operator should still look into them.
+  // An ended run can no longer be told, but its operator should still look into its steps.
   const left = run.ended_at ? unknown.map(({ name }) => line(h("strong", {}, name), DOUBT)) : [];
+  /** @type {any[]} */
+  const open = (run.unknown_outcomes ?? []).filter(
+    (/** @type {any} */ step) => step.can_resolve || step.workflow_run_id !== run.workflow_run_id,
+  );
   return [
     run.cancel_requested && cancelling(run, controls),
     run.error && h("p", { class: "problem" }, run.error.message),
@@ -46,7 +50,7 @@ export function notices(run, { settled, unknown }, controls) {
     ...open.slice(0, MOST_SHOWN).map((step) => unknownOutcome(step, run, controls)),
     open.length > MOST_SHOWN &&
       notice("doubt", [line("More outcomes are unknown. They follow as these are resolved.")]),
-    left.length > 0 && notice("doubt", left),
+    left.length > 0 && notice("doubt", [...left, line(TOO_LATE)]),
     settled.length > 0 && notice("settled", settled.map(settledLine)),
     (run.origin || run.successors) && notice("related", related(run)),
   ];
@@ -91,12 +95,14 @@ function cancelling(run, controls) {
  * @param {any} run
  * @param {Controls} controls
  */
-function unknownOutcome({ workflow_run_id: id, workflow_name, step_id, step_name }, run, controls) {
+function unknownOutcome(step, run, controls) {
+  const { workflow_run_id: id, workflow_name, step_id, step_name, can_resolve } = step;
   const name = h("strong", {}, step_name);
   if (id !== run.workflow_run_id) {
     const child = workflow_name === "_sub_agent" ? "a sub-agent" : `the child ${workflow_name}`;
     const link = h("a", { class: "button", href: `#/runs/${id}` }, "Open the child");
-    return notice("doubt", [line(name, `, in ${child},`, DOUBT)], link);
+    const lines = [line(name, `, in ${child},`, DOUBT), !can_resolve && line(TOO_LATE)];
+    return notice("doubt", lines, link);
   }
   const resolve = () => controls.resolve(step_id, step_name);
   return notice(

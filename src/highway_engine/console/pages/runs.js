@@ -68,8 +68,8 @@ function runTable(runs) {
         run.workflow_name,
       ),
     Status: runStatus,
-    Title: (run) => run.title && h("span", { class: "clipped", dir: "auto" }, run.title),
-    User: (run) => run.user_id && h("span", { class: "clipped user" }, run.user_id),
+    Title: (run) => run.title && h("span", { dir: "auto" }, run.title),
+    User: (run) => run.user_id,
     "Current step": ({ waiting_for: wait, current_step }) =>
       wait ? h("span", { title: wait.message }, `Waits for ${WAITS[wait.reason]}`) : current_step,
     Run: (run) => runLink(run.workflow_run_id),

@@ -13,6 +13,10 @@ export class Transcript {
   /** @type {HTMLElement[]} Such a notice comes just before the call's result, which has the id. */
   #warnings = [];
 
+  constructor() {
+    keepEndInView(this.element);
+  }
+
   /** @param {import("../api.js").RunEvent[]} events */
   add(events) {
     const { element } = this;
@@ -71,6 +75,18 @@ export class Transcript {
     this.#messages.set(message_id, message);
     return message;
   }
+}
+
+/**
+ * A notice or the box for replies takes room from the messages, which must not hide the last.
+ * @param {HTMLElement} element
+ */
+function keepEndInView(element) {
+  let height = Infinity;
+  new ResizeObserver(() => {
+    element.scrollTop += Math.min(Math.max(height - element.clientHeight, 0), element.scrollHeight);
+    height = element.clientHeight;
+  }).observe(element);
 }
 
 /** @param {any} message */
