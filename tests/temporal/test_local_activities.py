@@ -79,6 +79,12 @@ def test_endless_short_steps_can_be_paused_and_cancelled(api):
     assert not [e for e in run.events("step_started") if paused["seq"] < e["seq"] < asked["seq"]]
 
 
+def test_a_child_starts_only_once_temporal_has_stored_the_decision(temporal, api):
+    run = api.start("delegates")
+    assert run.output() == 1
+    assert scheduled(temporal.workflow("show", run.id))[0] == "hurries"
+
+
 def test_a_deploy_may_add_or_remove_the_mark(temporal, server, api, monkeypatch):
     run = api.start(remarked.__name__)
     eventually(lambda: scheduled(temporal.workflow("show", run.id))[-1:] == ["two"])

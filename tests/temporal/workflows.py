@@ -159,3 +159,8 @@ async def pays_either_way(ctx: Context, path):
 @workflow
 async def hurries(ctx: Context):
     return await ctx.step("echo", echo, 1, short=True)
+
+
+@workflow
+async def delegates(ctx: Context):
+    return await ctx.child(hurries)

@@ -146,7 +146,7 @@ class TemporalAttempts:
     def _is_short(self, call: StepCall) -> bool:
         """A name stays as it first was in this history, so a deploy may add or remove the mark."""
         if call.kind == "internal":
-            return True
+            return may_be_local(call)
         if call.name not in self._short_names:
             may_be = (call.short and may_be_local(call)) or not is_live()
             self._short_names[call.name] = may_be and workflow.patched(

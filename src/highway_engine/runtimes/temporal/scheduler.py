@@ -9,7 +9,8 @@ whatever has arrived since. The second run must make the same decisions as far a
   Each is followed through to its last local activity before the next is taken.
 - After any decision that the second run might make differently, the next activity is ordinary.
   Temporal starts that only once it has stored the decision.
-- An unrepeatable step is always ordinary, since new code may make the second run and decide anew.
+- An unrepeatable step and the start of a child are always ordinary, since the second run may be
+  made by new code, which decides anew.
 """
 
 import asyncio
@@ -29,7 +30,8 @@ MAX_LOCAL_TIME = timedelta(seconds=5)
 
 def may_be_local(call: StepCall) -> bool:
     """A local activity cannot wait for a permit."""
-    return bool(call.repeatable) and not call.limits
+    starts_child = call.kind == "internal" and call.id.endswith("/start")
+    return bool(call.repeatable) and not (starts_child or call.limits)
 
 
 class Scheduler:
