@@ -109,7 +109,7 @@ def test_every_kind_of_write_waits_alone_and_keeps_its_order(in_store, lock):
             yield store.usage.add(run, key, "model", Usage(1, 1), None)
             yield store.payloads.put(run.id, key.encode())
             yield store.task_claims.claim(run, run.id + key, "token")
-            yield store.outbox.open(run.id, "native", 0)
+            yield store.outbox.open(run.id, "native", 0, "execution", None)
             yield store.creator.create(run, {}, "native")
 
     async def scenario(store, stuck, free, unlock):

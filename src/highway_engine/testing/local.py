@@ -135,10 +135,6 @@ class LocalEngine:
 
     async def _next_timer(self) -> datetime | None:
         """Wait until no run has anything to do, then give the time of the next timer."""
-        while (due_at := await self._next_due()) and due_at <= self._clock.now():
+        while (due_at := await self._store.claims.next_due()) and due_at <= self._clock.now():
             await asyncio.sleep(0.002)
         return due_at
-
-    async def _next_due(self) -> datetime | None:
-        times = await self._store.permits.next_due(), await self._store.claims.next_due()
-        return min(filter(None, times), default=None)

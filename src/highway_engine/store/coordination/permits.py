@@ -62,11 +62,6 @@ from (select) one
     left join called on phase = 'active' and (owner = $1 or runtime <> 'native')
 """
 
-_NEXT_DUE = """
-select min(case when called_until is null then check_at else r.created_at end)
-from step_permits join runs r on r.id = run_id where phase = 'active'
-"""
-
 
 class _Change(msgspec.Struct, omit_defaults=True):
     action: Literal["ask", "start", "give back", "release"]
@@ -122,11 +117,6 @@ class Permits:
         """This worker will not use the permit. The step keeps its place."""
         self._asking.pop((run_id, step_id), None)
         self._add(_Change("give back", run_id, step_id))
-
-    async def next_due(self) -> datetime | None:
-        """When a waiting step may next start. It reads them all, so it is for tests' databases."""
-        due_at: datetime | None = await self._db.fetchval(_NEXT_DUE)
-        return due_at
 
     async def run(self) -> None:
         self._notifier.listen(PERMITS, self._due.set)

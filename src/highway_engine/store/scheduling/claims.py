@@ -119,10 +119,15 @@ with recursive queues (name) as (
 select name from queues where name <> ''
 """
 
+# One statement, since a run that moves on between two would be missed by both.
 _NEXT_DUE = """
 select least(
     (select min(due_at) from runs), (select due_at from next_gate_time),
-    (select now() from tickets where state = 'dropped' limit 1)
+    (select now() from tickets where state = 'dropped' limit 1),
+    (
+        select min(case when called_until is null then check_at else r.created_at end)
+        from step_permits join runs r on r.id = run_id where phase = 'active'
+    )
 )
 """
 
