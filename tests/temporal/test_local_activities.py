@@ -5,8 +5,15 @@ import re
 from base64 import b64decode
 
 import pytest
+from temporalio.exceptions import ApplicationError
 
+from highway_engine.core.events import LogEvent
+from highway_engine.core.runs import Status
+from highway_engine.runtimes.temporal import wire
+from highway_engine.runtimes.temporal.recorder import Recorder
+from highway_engine.store.store import Store
 from tests.rig import eventually
+from tests.rig.cluster import run_async
 from tests.rig.model import Call
 from tests.temporal.conftest import WORKFLOWS
 from tests.temporal.test_own_tools import replay, scheduled
@@ -153,3 +160,30 @@ def test_a_write_that_outlasts_its_task_survives_its_worker(temporal, cluster):
     cluster.worker(imports=WORKFLOWS)
 
     assert run.output() == 1
+
+
+def test_a_stalled_task_writes_no_more_once_it_is_run_again(cluster):
+    cluster.serve(worker=False)
+    cluster.worker(imports=WORKFLOWS).stop()
+    run = cluster.api().start("hurries")
+    ((tenant_id,),) = cluster.sql("select tenant_id from runs")
+
+    async def race():
+        async with Store.open(cluster.database_url, str) as store:
+            info, recorder = (await store.runs.get(tenant_id, run.id)).info, Recorder(store, "w")
+
+            async def write(number, *, task, is_local=True):
+                event = wire.WireEvent.of(LogEvent("tick", b"%d" % task, store.clock.now()))
+                batch = wire.EventBatch(number, [], [event], 0, wire.StatusUpdate(Status.RUNNING))
+                await recorder.record(wire.WriteRequest(info, [batch], [], number, is_local, task))
+
+            await write(1, task=3)
+            await recorder.record(wire.WriteRequest(info, [], is_local=True, task=6))
+            for number in 1, 2:
+                with pytest.raises(ApplicationError, match="superseded"):
+                    await write(number, task=3)
+            await write(2, task=4, is_local=False)
+            await write(3, task=6)
+
+    run_async(race())
+    assert run.payloads("tick") == [3, 4, 6]

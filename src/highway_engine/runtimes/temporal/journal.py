@@ -16,6 +16,8 @@ from highway_engine.core.runs import RunInfo
 from highway_engine.runtimes.temporal import wire
 from highway_engine.runtimes.temporal.scheduler import Scheduler
 
+_TASKS_PER_HISTORY = 2**20  # more than the events that Temporal allows
+
 
 def is_live() -> bool:
     """False during replay, when an activity's input is not sent and so need not be built."""
@@ -30,7 +32,7 @@ class TemporalJournal:
         status: Callable[[], wire.StatusUpdate],
         scheduler: Scheduler,
     ) -> None:
-        self.batch = continue_state.batch
+        self.batch = self._first_batch = continue_state.batch
         self.read = continue_state.read
         """The last event that was delivered."""
         # Each is paired with the number of the last batch that was sealed before it was seen.
@@ -91,7 +93,8 @@ class TemporalJournal:
         if not is_live():
             return None
         number = self.batch if self._scheduler.uses_local else None
-        return wire.WriteRequest(self._run, self._unconfirmed, self.seen, number, is_local)
+        task = self._first_batch * _TASKS_PER_HISTORY + workflow.info().get_current_history_length()
+        return wire.WriteRequest(self._run, self._unconfirmed, self.seen, number, is_local, task)
 
     def confirm(self, number: int) -> None:
         self._unconfirmed = [batch for batch in self._unconfirmed if batch.number > number]

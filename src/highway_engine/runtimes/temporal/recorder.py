@@ -3,6 +3,7 @@
 from collections import Counter
 from contextlib import suppress
 
+from msgspec.structs import replace
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from highway_engine.core.errors import NotFound
@@ -34,10 +35,12 @@ class Recorder:
             return None
         if request.batches and (write := _in_one_append(request)) and await self._log.add(write):
             return _last_of(write)
+        await self._fence(request)
         await self._check_log(request.run, request.seen)
         last = None
         for batch in request.batches:
             last = await self._record_batch(request, batch) or last
+        await self._fence(request)  # which may be why a batch was refused
         return last
 
     async def record_with_start(
@@ -55,14 +58,14 @@ class Recorder:
         run = request.run
         for step in batch.cancelled:
             await self._cancel_step(run, step)
-        write = _append_for(run, batch)
+        write = _append_for(request, batch)
         if await self._log.write_batch(write, self._worker):
             return _last_of(write)
         if not await self._log.has_batch(run.id, batch.number):
             if not batch.outcomes:  # the run has ended
                 return None
             await self._put_outcomes(request, batch)  # a worker has written one of them itself
-            write = _append_for(run, batch, with_outcomes=False)
+            write = _append_for(request, batch, with_outcomes=False)
             return _last_of(write) if await self._log.write_batch(write, self._worker) else None
         if batch.number == request.number:
             await self._put_outcomes(request, batch)
@@ -86,7 +89,8 @@ class Recorder:
         run, after = request.run, max((seen.seq for seen in request.seen), default=0)
         times = {each.at for each in batch.wire_events}
         logged = Counter(await self._log.events_at(run.id, after, times))
-        write = TemporalAppend(run.id, run.tenant_id, status=batch.state.status)
+        write = _empty_append(request)
+        write.status = batch.state.status
         for each in batch.wire_events:
             logged[identity := (each.type, each.name, each.at)] -= 1
             if logged[identity] < 0:
@@ -103,6 +107,10 @@ class Recorder:
             cancelled = abandon_step(step.call(), step.under_way)
             found = await self._log.put(run, step.next_key, cancelled)
             step = step.after(found) if found else None
+
+    async def _fence(self, request: WriteRequest) -> None:
+        if request.is_local and not await self._log.fence(request.run.id, request.task):
+            raise superseded()
 
     async def _check_log(self, run: RunInfo, seen: list[EventRef]) -> None:
         """Park a run whose history is ahead of its log, and fail each of its activities."""
@@ -125,9 +133,9 @@ def _in_one_append(request: WriteRequest) -> TemporalAppend | None:
     """The usual request, which has no batch but its own, with its checks as conditions."""
     match request.batches:
         case []:
-            write = TemporalAppend(request.run.id, request.run.tenant_id)
+            write = _empty_append(request)
         case [batch] if batch.number == request.number and not batch.cancelled:
-            write = _append_for(request.run, batch)
+            write = _append_for(request, batch)
         case _:
             return None
     write.unless_status = [Status.PARKED]
@@ -136,10 +144,16 @@ def _in_one_append(request: WriteRequest) -> TemporalAppend | None:
     return write
 
 
-def _append_for(run: RunInfo, batch: EventBatch, *, with_outcomes: bool = True) -> TemporalAppend:
-    write = TemporalAppend(
-        run.id,
-        run.tenant_id,
+def _empty_append(request: WriteRequest) -> TemporalAppend:
+    run = request.run
+    return TemporalAppend(run.id, run.tenant_id, task=request.task, is_local=request.is_local)
+
+
+def _append_for(
+    request: WriteRequest, batch: EventBatch, *, with_outcomes: bool = True
+) -> TemporalAppend:
+    write = replace(
+        _empty_append(request),
         status=batch.state.status,
         current_step=batch.state.current_step,
         queued=-batch.freed,

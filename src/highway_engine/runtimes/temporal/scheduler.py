@@ -11,6 +11,8 @@ whatever has arrived since. The second run must make the same decisions as far a
   Temporal starts that only once it has stored the decision.
 - An unrepeatable step and the start of a child are always ordinary, since the second run may be
   made by new code, which decides anew.
+
+The first run may only have stalled. So the second fences off its local writes, then reads them.
 """
 
 import asyncio

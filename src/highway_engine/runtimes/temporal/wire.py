@@ -249,6 +249,8 @@ class WriteRequest(msgspec.Struct):
     number: int | None = None
     """Of the batch that was sealed for this very activity, if its events have repeatable times."""
     is_local: bool = False
+    task: int | None = None
+    """Grows with each workflow task of the run."""
 
 
 class SendRequest(msgspec.Struct):

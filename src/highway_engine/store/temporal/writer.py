@@ -14,7 +14,7 @@ import asyncpg
 from highway_engine.core.events import LogEvent, SnapshotTaken, StepStarted, WorkflowResumed
 from highway_engine.core.runs import FINAL_STATUSES, RunInfo, Status
 from highway_engine.store.database.group_commit import GroupCommit
-from highway_engine.store.database.locks import locked_runs
+from highway_engine.store.database.locks import locked_runs, when_unlocked
 from highway_engine.store.database.pool import Database
 from highway_engine.store.log.reader import LogReader, events_of
 from highway_engine.store.log.writer import Append, LogWriter, is_delta
@@ -28,6 +28,7 @@ with accepted as (
     update runs r set
         last_seq = r.last_seq + a.count,
         recorded_batch = coalesce(a.batch, r.recorded_batch),
+        temporal_task = greatest(r.temporal_task, a.task),
         status = case
             when r.status = 'paused' and a.ends is not true then r.status
             else coalesce(a.status, r.status) end,
@@ -50,7 +51,7 @@ with accepted as (
             fencing_token int, seen_seqs bigint[], seen_times timestamptz[], current_step text,
             batch bigint, delivered bigint, read bigint, unless_key text, unless_status text[],
             unless_interrupted text, used_payloads text[], may_start_children bool, ends bool,
-            is_snapshot bool
+            is_snapshot bool, task bigint, is_local bool
         ) limit $2
     ) a
     where r.id = a.run_id and r.ended_at is null and (r.status = any(a.unless_status)) is not true
@@ -61,6 +62,7 @@ with accepted as (
         )
         and (a.read is null or r.barrier_seq <= a.read)
         and (a.batch is null or r.recorded_batch < a.batch)
+        and (a.is_local and a.task < r.temporal_task) is not true
         and not exists (
             select from unnest(a.keys || a.unless_key) as wanted (key) where wanted.key is not null
                 and (select true from events where run_id = r.id and key = wanted.key)
@@ -92,6 +94,11 @@ _IS_BLOCKED_BY_PARKING = """
 select status = 'parked' and (recorded_batch < $2) is not false from runs where id = $1
 """
 
+_FENCE = """
+update runs set temporal_task = greatest(temporal_task, $2)
+where id = $1 and (select set_lock_timeout()) returning temporal_task > $2
+"""
+
 _EVENTS_AT = """
 select type, name, at, seq, epoch, first_seq, case when first_seq is not null
     then whole_payload(run_id, seq, payload, shared_text) end as payload
@@ -108,6 +115,9 @@ select exists (select from workers where id = $3)
 class TemporalAppend(Append, gc=False):
     batch: int | None = None
     """Refuse if this batch or a later one is written."""
+    task: int | None = None
+    is_local: bool = False
+    """Refuse if a later workflow task than `task` has written."""
     keys: list[str | None] = []  # noqa: RUF012
     """One for each event. Refuse if the log has any of them."""
     seen_seqs: list[int] = []  # noqa: RUF012
@@ -151,6 +161,10 @@ class TemporalLogWriter:
             resume.only_if = "parked"
             await self._log.append(resume)
         return True
+
+    async def fence(self, run_id: str, task: int | None) -> bool:
+        """Refuse the local writes of earlier workflow tasks. False if this task is such a one."""
+        return not await when_unlocked(run_id, self._db.fetchval, _FENCE, run_id, task)
 
     async def has_batch(self, run_id: str, number: int) -> bool:
         sql = "select recorded_batch >= $2 from runs where id = $1"
