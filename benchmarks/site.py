@@ -54,6 +54,14 @@ def cpu_seconds(pid: int) -> float:
     return seconds
 
 
+def kill_with_children(process: subprocess.Popen[bytes]) -> None:
+    if process.poll() is None:
+        parent = psutil.Process(process.pid)
+        for each in (parent, *parent.children(recursive=True)):
+            with suppress(psutil.NoSuchProcess):
+                each.kill()
+
+
 class Highway:
     """The authenticated HTTP API, as an engine for `workloads`."""
 
@@ -121,7 +129,7 @@ class Site:
         log = self._stack.enter_context((self.folder / "log").open("ab"))
         process = subprocess.Popen(command, env=self.env | env, cwd=ROOT, stdout=log, stderr=log)
         self._stack.callback(process.wait)
-        self._stack.callback(process.kill)
+        self._stack.callback(kill_with_children, process)
         return process
 
     def python(self, module: str, *arguments: str, **env: str) -> subprocess.Popen[bytes]:
