@@ -45,8 +45,8 @@ def server(new_cluster):
 
 
 def idle_till(server, notes, **inputs):
-    """A run of `cashier` whose last order has shared its commit, and which waits for the next."""
-    till, numbers = server.api().start("cashier", path=notes.path, **inputs), count()
+    """A run of `takes_orders` whose last order has shared its commit, and which waits for the next."""
+    till, numbers = server.api().start("takes_orders", path=notes.path, **inputs), count()
 
     def shares_a_commit():
         till.update("order", f"trial{next(numbers)}", key="first" if not notes.calls() else None)

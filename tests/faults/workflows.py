@@ -103,7 +103,7 @@ async def pays_a_set(ctx: Context, path):
 
 
 @workflow
-async def cashier(ctx: Context, path, per_hour=None):
+async def takes_orders(ctx: Context, path, per_hour=None):
     rate = per_hour and Limit(per_hour, per=3600)
     while True:
         order = await ctx.wait_for_event("order")
