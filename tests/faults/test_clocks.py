@@ -99,14 +99,18 @@ async def test_nothing_waits_for_a_time_that_the_database_has_taken_back(tmp_pat
                 while abs(store.clock.steady.behind - seconds) > 1:
                     await asyncio.sleep(0.05)
 
+            async def take_lease():
+                due = await store.outbox.due("temporal", None, [], {}, 1)
+                return any(each.is_leased for each in due)
+
             await store.creator.create(RunInfo(str(uuid4()), "acme", "chat"), {}, "temporal")
             await step(DAY)
-            assert await store.outbox.lease("temporal", [], 1), "by a relay that then dies"
+            assert await take_lease(), "by a relay that then dies"
             await store.breakers.report("acme", "bank", BreakerRules(1, 1, 1, None, []), False)
             await step(0)
 
             async with asyncio.timeout(PATIENCE):
-                while not await store.outbox.lease("temporal", [], 1):
+                while not await take_lease():
                     await asyncio.sleep(0.05)
             await store.breakers.check("acme", "bank")
 

@@ -45,7 +45,7 @@ def server(new_cluster):
 
 
 def idle_till(server, notes, **inputs):
-    """A run of `takes_orders` whose last order has shared its commit, and which waits for the next."""
+    """A run of `takes_orders` that waits, and whose last order has shared its commit."""
     till, numbers = server.api().start("takes_orders", path=notes.path, **inputs), count()
 
     def shares_a_commit():
