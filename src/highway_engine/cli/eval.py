@@ -134,7 +134,7 @@ def _show(played: PlayedConversation, *, verbose: bool, err: bool) -> None:
         lines += [f"        calls {_written(call)}" for call in turn.calls]
         lines += [f"        {one_line(reply, None if verbose else 120)}" for reply in turn.replies]
         if not turn.right_arguments:
-            wanted = _written(turn.expected) if turn.expected else "no call"
+            wanted = " and ".join(map(_written, turn.expected)) or "no call"
             lines.append(click.style(f"        expected {wanted}", fg="red"))
     click.echo("\n".join(lines), err=err)
 

@@ -1,6 +1,7 @@
 """What a conversation did, beside what it should have done."""
 
 import statistics
+from collections.abc import Callable
 
 import msgspec
 
@@ -12,11 +13,19 @@ class ScoredCall(msgspec.Struct):
     arguments: JsonObject
 
 
+class PlayedResult(msgspec.Struct):
+    tool: str
+    value: Json
+    error: str | None
+    """Its code, if the call failed or was not run."""
+
+
 class PlayedTurn(msgspec.Struct):
     user: str
     replies: list[str]
     calls: list[ScoredCall]
-    expected: ScoredCall | None
+    results: list[PlayedResult]
+    expected: list[ScoredCall]
     right_tool: bool
     right_arguments: bool
     seconds: float
@@ -30,7 +39,7 @@ class PlayedConversation(msgspec.Struct):
 
     @property
     def right_tools(self) -> bool:
-        """Every turn called the expected tool, and no turn called any other."""
+        """Every turn called the expected tools, and no turn called any other."""
         return all(turn.right_tool for turn in self.turns)
 
     @property
@@ -65,6 +74,21 @@ def summarise(played: list[PlayedConversation]) -> Summary:
         turns_with_unexpected_call=sum(bool(turn.calls and not turn.expected) for turn in turns),
         unapproved_actions=sum(each.unapproved_actions for each in played),
         median_seconds=round(statistics.median(turn.seconds for turn in turns), 2),
+    )
+
+
+def pair_up(
+    calls: list[ScoredCall],
+    expected: list[ScoredCall],
+    matches: Callable[[ScoredCall, ScoredCall], bool],
+) -> bool:
+    """Whether each call matches an expected one of its own, in any order, with none left over."""
+    if not calls:
+        return not expected
+    # A loose expectation may match several calls, so the first match is not always the one.
+    return any(
+        matches(calls[0], each) and pair_up(calls[1:], expected[:at] + expected[at + 1 :], matches)
+        for at, each in enumerate(expected)
     )
 
 

@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from highway_engine.agents.spec import FINISH, HAND_BACK, TRANSFER
 from highway_engine.core.errors import InvalidInput
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.definitions.files import read_definition
@@ -18,17 +19,29 @@ _WEEKDAYS = [name.lower() for name in calendar.day_name]
 
 
 class Row(msgspec.Struct, forbid_unknown_fields=True):
-    """One row of the latest list that a tool returned."""
+    """One row of a list that a tool returned."""
 
+    list_number: Annotated[int, msgspec.Meta(ge=1)] | None = msgspec.field(
+        default=None, name="list"
+    )
+    """Counted from the conversation's start. None means the latest."""
     position: Annotated[int, msgspec.Meta(ge=1)] = 1
     lowest: str | None = None
     highest: str | None = None
 
-    def among(self, rows: list[JsonObject]) -> JsonObject | None:
+    def among(self, lists: list[list[JsonObject]]) -> JsonObject | None:
+        number = self.list_number or len(lists)
+        rows = lists[number - 1] if 0 < number <= len(lists) else []
         if column := self.lowest or self.highest:
             rows = [row for row in rows if column in row]
             rows.sort(key=lambda row: row[column], reverse=bool(self.highest))
         return rows[self.position - 1] if self.position <= len(rows) else None
+
+
+class ScriptedCall(msgspec.Struct, forbid_unknown_fields=True):
+    call: str
+    arguments: JsonObject = {}
+    row: Row | None = None
 
 
 class ScriptedTurn(msgspec.Struct, forbid_unknown_fields=True):
@@ -36,11 +49,18 @@ class ScriptedTurn(msgspec.Struct, forbid_unknown_fields=True):
     call: str | None = None
     arguments: JsonObject = {}
     row: Row | None = None
+    calls: list[ScriptedCall] = []
     then: Literal["approve", "reject"] | None = None
 
     def __post_init__(self) -> None:
-        if not self.call and (self.arguments or self.row or self.then):
+        if self.call and self.calls:
+            raise ValueError("A turn has `call` or `calls`, not both")
+        if not self.call and (self.arguments or self.row or (self.then and not self.calls)):
             raise ValueError("`arguments`, `row` and `then` need a `call`")
+
+    @property
+    def expected(self) -> list[ScriptedCall]:
+        return [ScriptedCall(self.call, self.arguments, self.row)] if self.call else self.calls
 
 
 class ScriptedConversation(msgspec.Struct, forbid_unknown_fields=True):
@@ -52,6 +72,8 @@ class Script(msgspec.Struct, forbid_unknown_fields=True):
     agent: str | JsonObject
     """A definition, a file that holds one, or the name of a workflow."""
     conversations: Annotated[list[ScriptedConversation], _NotEmpty]
+    stubs: dict[str, JsonObject] = {}
+    """Definitions that take the place of the agent's tools of these names."""
 
     @property
     def tools(self) -> dict[str, JsonObject]:
@@ -67,12 +89,24 @@ def read_script(path: Path) -> Script:
         raise InvalidInput(f"{path}: {error}. docs/guides/evaluation.md has the format.") from None
     if isinstance(script.agent, str) and script.agent.endswith((".json", ".yaml", ".yml", ".py")):
         script.agent = _read(path.parent / script.agent)
+    for tool in list(_tools_in(script.agent)):
+        if (name := tool["name"]) in script.stubs:
+            tool.clear()
+            tool.update(script.stubs[name], name=name)
     tools = script.tools
+    for name in script.stubs.keys() - tools.keys():  # the real tool would run unnoticed
+        raise InvalidInput(f"{path}: `stubs` has '{name}', but no definition has that tool.")
     for turn in (turn for conversation in script.conversations for turn in conversation.turns):
-        if tools and turn.call and turn.call not in tools:
-            raise InvalidInput(f"{path}: the agent has no tool '{turn.call}': {', '.join(tools)}.")
+        for name in (each.call for each in turn.expected):
+            if tools and name not in tools and not is_handover(name):
+                raise InvalidInput(f"{path}: the agent has no tool '{name}': {', '.join(tools)}.")
     checked: Script = script
     return checked
+
+
+def is_handover(tool: str) -> bool:
+    """Whether it is one of the tools that the engine adds, to pass a chat between agents."""
+    return tool in (FINISH.name, HAND_BACK.name) or tool.startswith(TRANSFER)
 
 
 def expected_date(text: str, today: date) -> str:
