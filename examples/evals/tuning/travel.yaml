@@ -1,189 +1,107 @@
-# Model-labelled conversations. The prompts were tuned on these.
+# Model-written, model-labelled conversations. The built-in model was tuned on these.
 agent: ../../../usecases/web/agentic-bot/workflows/travel_agent.json
 conversations:
-  - name: one detail at a time
+  - name: denver to nashville on a budget
     turns:
-      - user: I want to book a flight
-      - user: From San Francisco
-      - user: To New York
-      - user: March 3
+      - user: Hi, looking for a one way from Denver to Nashville on May 9
         call: SearchFlights
-        arguments: {origin: San Francisco, destination: New York, date: $03-03}
-      - user: The cheapest
+        arguments: {origin: [~Denver, DEN], destination: [~Nashville, BNA], date: $05-09}
+      - user: whichever costs the least is fine, book it
         call: BookTicket
         row: {lowest: price_usd}
         then: approve
-
-  - name: all at once
+  - name: visiting a sister in lisbon
     turns:
-      - user: Find me flights from London to Paris tomorrow
+      - user: my sister just had a baby so I need to get over to Lisbon
+      - user: I'm in Dublin
+      - user: day after tomorrow if possible
         call: SearchFlights
-        arguments: {origin: London, destination: Paris, date: $today+1}
-      - user: I'll take the first one
-        call: BookTicket
-        row: {position: 1}
-        then: approve
-      - user: Thanks, that's all
-
-  - name: by flight number
-    turns:
-      - user: Book a flight from Boston to Chicago next Friday
-        call: SearchFlights
-        arguments: {origin: Boston, destination: Chicago, date: $friday}
-      - user: "{row2.flight_id} please"
+        arguments: {origin: [~Dublin, DUB], destination: [~Lisbon, LIS], date: $today+2}
+      - user: I'll take the second one please
         call: BookTicket
         row: {position: 2}
         then: approve
-
-  - name: date corrected after the search
+  - name: conference date was wrong
     turns:
-      - user: flights from Berlin to Rome on June 10
+      - user: Flights Toronto to Chicago, October 14th
         call: SearchFlights
-        arguments: {origin: Berlin, destination: Rome, date: $06-10}
-      - user: Actually make it the 12th
+        arguments: {origin: [~Toronto, YYZ], destination: [~Chicago, ORD], date: $10-14}
+      - user: ugh sorry, just checked and the conference starts earlier. can you do the 12th
         call: SearchFlights
-        arguments: {origin: Berlin, destination: Rome, date: $06-12}
-
-  - name: events, then a flight there
+        arguments: {origin: [~Toronto, YYZ], destination: [~Chicago, ORD], date: $10-12}
+  - name: prague in december
     turns:
-      - user: What's happening in Sydney in May?
+      - user: Is there anything fun going on in Prague in December?
         call: FindEvents
-        arguments: {city: Sydney, month: May}
-      - user: Nice. Get me a flight there from Singapore on May 8
-        call: SearchFlights
-        arguments: {origin: Singapore, destination: Sydney, date: $05-08}
-
-  - name: typos
+        arguments: {city: ~Prague, month: ~Dec}
+      - user: and Budapest, same month?
+        call: FindEvents
+        arguments: {city: ~Budapest, month: ~Dec}
+  - name: thumbs on a phone to barcelona
     turns:
-      - user: i wnat a fligth from Amsterdm to Barcelona tomorow
+      - user: need a flihgt from manchester to barcelna tomorow
         call: SearchFlights
-        arguments: {origin: [Amsterdam, Amsterdm], destination: Barcelona, date: $today+1}
-      - user: chepest one pls
+        arguments: {origin: [~Manchester, MAN], destination: [~Barcelona, barcelna, BCN], date: $today+1}
+      - user: what time does the first one land
+      - user: ok book that one
         call: BookTicket
-        row: {lowest: price_usd}
+        row: {position: 1}
         then: approve
-
-  - name: small talk only
+  - name: second thoughts about the seattle flight
     turns:
-      - user: Hi there, how are you?
-      - user: What can you do?
-      - user: Tell me a joke
-
-  - name: rejected, then another
-    turns:
-      - user: Can you look for flights to Miami from Denver on Monday?
+      - user: Could you check what's flying from Phoenix to Seattle on Thursday?
         call: SearchFlights
-        arguments: {origin: Denver, destination: Miami, date: $monday}
-      - user: Book the last one
+        arguments: {origin: [~Phoenix, PHX], destination: [~Seattle, SEA], date: $thursday}
+      - user: Let's do {row3.flight_id}
         call: BookTicket
         row: {position: 3}
         then: reject
-      - user: Let's do the cheapest instead
+      - user: Sorry, that's more than I want to spend. Give me the cheapest instead
         call: BookTicket
         row: {lowest: price_usd}
         then: approve
-
-  - name: the earliest
+  - name: montreal events and then a flight
     turns:
-      - user: I have to be in Los Angeles the day after tomorrow
-      - user: I'm in Chicago
+      - user: what's on in Montreal in June
+        call: FindEvents
+        arguments: {city: [~Montreal, ~Montréal], month: ~Jun}
+      - user: Nice. Find me a flight there from Boston on June 6
         call: SearchFlights
-        arguments: {origin: Chicago, destination: Los Angeles, date: $today+2}
-      - user: Whichever leaves earliest
-        call: BookTicket
-        row: {lowest: departs}
-        then: approve
-
-  - name: a question about the results
+        arguments: {origin: [~Boston, BOS], destination: [~Montreal, ~Montréal, YUL], date: $06-06}
+      - user: thanks, I'll talk it over with my wife first
+  - name: origin given last
     turns:
-      - user: Show me flights from Dubai to Mumbai on 2 November
+      - user: how much is it to fly to Cancun on March 21
+      - user: oh right, from Houston
         call: SearchFlights
-        arguments: {origin: Dubai, destination: Mumbai, date: $11-02}
-      - user: How long does the first one take?
-      - user: OK, book that first one
+        arguments: {origin: [~Houston, IAH], destination: [~Cancun, ~Cancún, CUN], date: $03-21}
+      - user: are those all direct?
+  - name: out to melbourne and back
+    turns:
+      - user: Brisbane to Melbourne on 18 November please
+        call: SearchFlights
+        arguments: {origin: [~Brisbane, BNE], destination: [~Melbourne, MEL], date: $11-18}
+      - user: The ${row1.price_usd} one works for me
         call: BookTicket
         row: {position: 1}
         then: approve
-
-  - name: a change of subject
+      - user: Great, now I need to get home again on the 23rd
+        call: SearchFlights
+        arguments: {origin: [~Melbourne, MEL], destination: [~Brisbane, BNE], date: $11-23}
+  - name: flight dropped for things to do
     turns:
-      - user: I need a plane ticket to Rome
-      - user: Hold on, what events are on in Rome in July?
+      - user: I want to book a flight
+      - user: actually hold off on that, first tell me what there is to do in Copenhagen in August
         call: FindEvents
-        arguments: {city: Rome, month: July}
-
-  - name: destination corrected after the search
+        arguments: {city: ~Copenhagen, month: ~Aug}
+  - name: meeting moved to milan
     turns:
-      - user: Search flights from New York to London on August 15
+      - user: I have to be in Rome for work, leaving Amsterdam three days from now. What have you got?
         call: SearchFlights
-        arguments: {origin: New York, destination: London, date: $08-15}
-      - user: What about to Paris instead?
+        arguments: {origin: [~Amsterdam, AMS], destination: [~Rome, FCO], date: $today+3}
+      - user: they've just moved the meeting to Milan, same day
         call: SearchFlights
-        arguments: {origin: New York, destination: Paris, date: $08-15}
-
-  - name: no booking wanted
-    turns:
-      - user: Any flights from Seattle to Denver in 3 days?
-        call: SearchFlights
-        arguments: {origin: Seattle, destination: Denver, date: $today+3}
-      - user: No thanks, I'll think about it
-
-  - name: bare answers
-    turns:
-      - user: book flight
-      - user: Lisbon
-      - user: Berlin
-      - user: Dec 1
-        call: SearchFlights
-        arguments: {origin: Lisbon, destination: Berlin, date: $12-01}
-
-  - name: events in two cities
-    turns:
-      - user: things to do in berlin
-        call: FindEvents
-        arguments: {city: Berlin}
-      - user: And in Vienna?
-        call: FindEvents
-        arguments: {city: Vienna}
-
-  - name: the date first
-    turns:
-      - user: I'd like to travel on Wednesday
-      - user: I want to fly to Hong Kong from Bangkok
-        call: SearchFlights
-        arguments: {origin: Bangkok, destination: Hong Kong, date: $wednesday}
-      - user: I'll go with the most expensive
-        call: BookTicket
-        row: {highest: price_usd}
-        then: reject
-
-  - name: greeting, then destination first
-    turns:
-      - user: Good morning!
-      - user: I need to get to Tokyo
-      - user: I'm leaving from Seattle on the 14th of April
-        call: SearchFlights
-        arguments: {origin: Seattle, destination: Tokyo, date: $04-14}
-      - user: Book the second flight
-        call: BookTicket
-        row: {position: 2}
-        then: approve
-
-  - name: destination corrected before the search
-    turns:
-      - user: I'd like to fly from Madrid to Lisbon
-      - user: Sorry, I meant Dublin, not Lisbon
-      - user: in two weeks
-        call: SearchFlights
-        arguments: {origin: Madrid, destination: Dublin, date: $today+14}
-
-  - name: events without a city
-    turns:
-      - user: Are there any fun events coming up?
-      - user: In Toronto
-        call: FindEvents
-        arguments: {city: Toronto}
-
+        arguments: {origin: [~Amsterdam, AMS], destination: [~Milan, MXP], date: $today+3}
   - name: typed over an approval
     turns:
       - user: Paris to Vienna, September 21st
@@ -195,352 +113,112 @@ conversations:
       - user: Wait, make it September 22
         call: SearchFlights
         arguments: {origin: Paris, destination: Vienna, date: $09-22}
-
-  - name: airport codes
+  - name: the other way round
     turns:
-      - user: SFO to JFK on Oct 5
+      - user: flights Boston to Miami on March 12
         call: SearchFlights
-        arguments: {origin: SFO, destination: JFK, date: $10-05}
-      - user: option 3
+        arguments: {origin: [~Boston, BOS], destination: [~Miami, MIA], date: $03-12}
+      - user: no wait, the other way round
+        call: SearchFlights
+        arguments: {origin: [~Miami, MIA], destination: [~Boston, BOS], date: $03-12}
+      - user: book the first one
         call: BookTicket
-        row: {position: 3}
+        row: {position: 1}
         then: approve
-
-  - name: an aside while collecting
+  - name: a way back and then the outbound flight
     turns:
-      - user: Help me book a trip by plane
-      - user: By the way, are you a robot?
-      - user: From Stockholm to Athens
-      - user: This coming Thursday
+      - user: I'd like to fly from Vienna to Athens on June 3
         call: SearchFlights
-        arguments: {origin: Stockholm, destination: Athens, date: $thursday}
-
-  - name: a long message
+        arguments: {origin: [~Vienna, VIE], destination: [~Athens, ATH], date: $06-03}
+      - user: and what is there coming back on June 10?
+        call: SearchFlights
+        arguments: {origin: [~Athens, ATH], destination: [~Vienna, VIE], date: $06-10}
+      - user: OK, start by booking the cheapest outbound flight
+        call: BookTicket
+        row: {list: 1, lowest: price_usd}
+        then: approve
+  - name: the first date was better
     turns:
-      - user: My sister is getting married in Mexico City and I live in Boston, so I need a flight on February 20th.
+      - user: Oslo to Berlin on April 8 please
         call: SearchFlights
-        arguments: {origin: Boston, destination: Mexico City, date: $02-20}
-      - user: The one for ${row2.price_usd} looks good
+        arguments: {origin: [~Oslo, OSL], destination: [~Berlin, BER], date: $04-08}
+      - user: how about the 9th
+        call: SearchFlights
+        arguments: {origin: [~Oslo, OSL], destination: [~Berlin, BER], date: $04-09}
+      - user: nah, I'll take {list1.row2.flight_id} on the 8th after all
+        call: BookTicket
+        row: {list: 1, position: 2}
+        then: approve
+  - name: no tool cancels a flight
+    turns:
+      - user: Chicago to Dallas on Friday
+        call: SearchFlights
+        arguments: {origin: [~Chicago, ORD], destination: [~Dallas, DFW], date: $friday}
+      - user: the second one, book it
         call: BookTicket
         row: {position: 2}
         then: approve
-
-  - name: concerts, then thanks
+      - user: can you email me the ticket?
+      - user: hm, in that case cancel my flight
+  - name: no tool finds a hotel
     turns:
-      - user: Any concerts or festivals in Amsterdam this October?
-        call: FindEvents
-        arguments: {city: Amsterdam, month: October}
-      - user: Cool, thank you!
-
-  - name: greeting, then a full request
+      - user: I need a hotel in Madrid for tomorrow night
+      - user: ok then just the flight, from Zurich, tomorrow
+        call: SearchFlights
+        arguments: {origin: [~Zurich, ~Zürich, ZRH], destination: [~Madrid, MAD], date: $today+1}
+  - name: events in two cities at once
     turns:
-    - user: hey
-    - user: need to get from Dublin to Madrid on April 9th
-      call: SearchFlights
-      arguments:
-        origin: Dublin
-        destination: Madrid
-        date: $04-09
-    - user: go with the second option
-      call: BookTicket
-      row:
-        position: 2
-      then: approve
-  - name: airport codes, again
+      - user: What's on in Dublin and in Edinburgh in July?
+        calls:
+          - {call: FindEvents, arguments: {city: ~Dublin, month: ~Jul}}
+          - {call: FindEvents, arguments: {city: ~Edinburgh, month: ~Jul}}
+      - user: thanks, that helps
+  - name: both legs in one message
     turns:
-    - user: SEA to LAX tomorrow
-      call: SearchFlights
-      arguments:
-        origin:
-        - SEA
-        - Seattle
-        destination:
-        - LAX
-        - Los Angeles
-        date: $today+1
-    - user: book {row3.flight_id}
-      call: BookTicket
-      row:
-        position: 3
-      then: approve
-  - name: origin corrected before the date
+      - user: Show me flights from Seattle to Denver on May 4, and back on May 11
+        calls:
+          - call: SearchFlights
+            arguments: {origin: [~Seattle, SEA], destination: [~Denver, DEN], date: $05-04}
+          - call: SearchFlights
+            arguments: {origin: [~Denver, DEN], destination: [~Seattle, SEA], date: $05-11}
+  - name: in spanish with a way back
     turns:
-    - user: I want to fly from Houston to Orlando
-    - user: sorry, from Dallas not Houston
-    - user: on Thursday
-      call: SearchFlights
-      arguments:
-        origin: Dallas
-        destination: Orlando
-        date: $thursday
-  - name: bored in a city
+      - user: Hola, quiero volar de Madrid a Roma el 15 de mayo
+        call: SearchFlights
+        arguments: {origin: [~Madrid, MAD], destination: [~Roma, ~Rome, FCO], date: $05-15}
+      - user: Resérvame el más barato
+        call: BookTicket
+        row: {lowest: price_usd}
+        then: approve
+      - user: ¿Y la vuelta el 22 de mayo?
+        call: SearchFlights
+        arguments: {origin: [~Roma, ~Rome, FCO], destination: [~Madrid, MAD], date: $05-22}
+  - name: in french the wrong way round
     turns:
-    - user: I'll be in Copenhagen in September, anything fun going on?
-      call: FindEvents
-      arguments:
-        city: Copenhagen
-        month: September
-    - user: cool, thanks!
-  - name: a price question
+      - user: Bonjour, je cherche un vol de Paris à Berlin
+      - user: demain
+        call: SearchFlights
+        arguments: {origin: [~Paris, CDG], destination: [~Berlin, BER], date: $today+1}
+      - user: Pardon, c'est dans l'autre sens
+        call: SearchFlights
+        arguments: {origin: [~Berlin, BER], destination: [~Paris, CDG], date: $today+1}
+  - name: in german with another day
     turns:
-    - user: how much is a ticket from Nairobi to Cairo on March 18?
-      call: SearchFlights
-      arguments:
-        origin: Nairobi
-        destination: Cairo
-        date: $03-18
-    - user: ouch. ok never mind
-  - name: destination first, in one breath
+      - user: Ich brauche am Donnerstag einen Flug von Hamburg nach Wien
+        call: SearchFlights
+        arguments: {origin: [~Hamburg, HAM], destination: [~Wien, ~Vienna, VIE], date: $thursday}
+      - user: Ach nein, doch lieber am 20. März
+        call: SearchFlights
+        arguments: {origin: [~Hamburg, HAM], destination: [~Wien, ~Vienna, VIE], date: $03-20}
+      - user: Den zweiten bitte buchen
+        call: BookTicket
+        row: {position: 2}
+        then: approve
+  - name: not from there
     turns:
-    - user: I need to get to Tokyo on the 5th of August, I'm flying out of Vancouver
-      call: SearchFlights
-      arguments:
-        origin: Vancouver
-        destination: Tokyo
-        date: $08-05
-    - user: I'd like the one that leaves latest
-      call: BookTicket
-      row:
-        highest: departs
-      then: approve
-  - name: a week away
-    turns:
-    - user: Flights from Munich to Stockholm a week from today please
-      call: SearchFlights
-      arguments:
-        origin: Munich
-        destination: Stockholm
-        date: $today+7
-    - user: Which airline is the cheapest one with?
-    - user: Fine, book it
-      call: BookTicket
-      row:
-        lowest: price_usd
-      then: approve
-  - name: events without a city, again
-    turns:
-    - user: Are there any good events coming up?
-    - user: Melbourne
-      call: FindEvents
-      arguments:
-        city: Melbourne
-  - name: booked, then things to do
-    turns:
-    - user: one way, Denver to Nashville, March 12
-      call: SearchFlights
-      arguments:
-        origin: Denver
-        destination: Nashville
-        date: $03-12
-    - user: cheapest is fine
-      call: BookTicket
-      row:
-        lowest: price_usd
-      then: approve
-    - user: What's on in Nashville in March?
-      call: FindEvents
-      arguments:
-        city: Nashville
-        month: March
-  - name: are you a bot
-    turns:
-    - user: am I talking to a real person?
-    - user: ok. can you book hotels too?
-  - name: a day later
-    turns:
-    - user: miami to bogota in 5 days
-      call: SearchFlights
-      arguments:
-        origin: Miami
-        destination:
-        - Bogota
-        - Bogotá
-        date: $today+5
-    - user: anything the day after that?
-      call: SearchFlights
-      arguments:
-        origin: Miami
-        destination:
-        - Bogota
-        - Bogotá
-        date: $today+6
-  - name: rejected, then another day
-    turns:
-    - user: find flights from Delhi to Singapore on Feb 20
-      call: SearchFlights
-      arguments:
-        origin: Delhi
-        destination: Singapore
-        date: $02-20
-    - user: take the first
-      call: BookTicket
-      row:
-        position: 1
-      then: reject
-    - user: wrong day, sorry. I meant Feb 21
-      call: SearchFlights
-      arguments:
-        origin: Delhi
-        destination: Singapore
-        date: $02-21
-  - name: a wedding
-    turns:
-    - user: My sister is getting married in Toronto and I need to fly out there
-    - user: Leaving from Atlanta, on May 21
-      call: SearchFlights
-      arguments:
-        origin: Atlanta
-        destination: Toronto
-        date: $05-21
-    - user: whichever costs least
-      call: BookTicket
-      row:
-        lowest: price_usd
-      then: approve
-  - name: terse with a dash
-    turns:
-    - user: Oslo - Prague, 14 Feb, what have you got?
-      call: SearchFlights
-      arguments:
-        origin: Oslo
-        destination: Prague
-        date: $02-14
-    - user: are any of those nonstop?
-    - user: ok the first one then
-      call: BookTicket
-      row:
-        position: 1
-      then: approve
-  - name: the way back
-    turns:
-    - user: Can I see flights from Vienna to Athens on June 3?
-      call: SearchFlights
-      arguments:
-        origin: Vienna
-        destination: Athens
-        date: $06-03
-    - user: and coming back on June 10?
-      call: SearchFlights
-      arguments:
-        origin: Athens
-        destination: Vienna
-        date: $06-10
-  - name: month changed
-    turns:
-    - user: any festivals in Lisbon in June
-      call: FindEvents
-      arguments:
-        city: Lisbon
-        month: June
-    - user: hm what about october
-      call: FindEvents
-      arguments:
-        city: Lisbon
-        month: October
-  - name: rejected and left
-    turns:
-    - user: pls find a flight Zurich to Istanbul on Tuesday
-      call: SearchFlights
-      arguments:
-        origin: Zurich
-        destination: Istanbul
-        date: $tuesday
-    - user: Book me on the cheapest flight
-      call: BookTicket
-      row:
-        lowest: price_usd
-      then: reject
-    - user: Sorry, I need to check with my boss first
-  - name: lower case and typos
-    turns:
-    - user: hi i ned a flihgt to chicago
-    - user: from phoenix
-    - user: tommorow
-      call: SearchFlights
-      arguments:
-        origin: Phoenix
-        destination: Chicago
-        date: $today+1
-    - user: 2nd one
-      call: BookTicket
-      row:
-        position: 2
-      then: approve
-  - name: off topic first
-    turns:
-    - user: do I need an umbrella in London usually? lol
-    - user: anyway I want to fly there from Boston on April 2
-      call: SearchFlights
-      arguments:
-        origin: Boston
-        destination: London
-        date: $04-02
-  - name: origin changed after the search
-    turns:
-    - user: Show me what flies from Brussels to Rome on July 7
-      call: SearchFlights
-      arguments:
-        origin: Brussels
-        destination: Rome
-        date: $07-07
-    - user: could you check from Amsterdam instead
-      call: SearchFlights
-      arguments:
-        origin: Amsterdam
-        destination: Rome
-        date: $07-07
-    - user: the third one looks good
-      call: BookTicket
-      row:
-        position: 3
-      then: approve
-  - name: corrected within the message
-    turns:
-    - user: I want a flight from Seoul to Bangkok on Monday, no wait, Wednesday
-      call: SearchFlights
-      arguments:
-        origin: Seoul
-        destination: Bangkok
-        date: $wednesday
-    - user: thanks, I'll get back to you
-  - name: a long polite message
-    turns:
-    - user: Good morning! I hope you can help. I live in Manchester and I've got a conference in Geneva, so I would need to fly on 23 September. What are my options?
-      call: SearchFlights
-      arguments:
-        origin: Manchester
-        destination: Geneva
-        date: $09-23
-    - user: Lovely. Please reserve {row1.flight_id} for me.
-      call: BookTicket
-      row:
-        position: 1
-      then: approve
-  - name: two details, then one
-    turns:
-    - user: Looking to fly out of Helsinki on Friday
-    - user: Warsaw
-      call: SearchFlights
-      arguments:
-        origin: Helsinki
-        destination: Warsaw
-        date: $friday
-    - user: give me the earliest departure
-      call: BookTicket
-      row:
-        lowest: departs
-      then: approve
-  - name: from events to flights
-    turns:
-    - user: what can I do in New Orleans in February?
-      call: FindEvents
-      arguments:
-        city: New Orleans
-        month: February
-    - user: Sounds great, I'd like to fly there
-    - user: from Detroit, Feb 9
-      call: SearchFlights
-      arguments:
-        origin: Detroit
-        destination: New Orleans
-        date: $02-09
+      - user: get me from LA to Tokyo on September 9
+        call: SearchFlights
+        arguments: {origin: [LA, ~Los Angeles, LAX], destination: [~Tokyo, HND], date: $09-09}
+      - user: sorry not LA, I'll be in San Diego by then
+        call: SearchFlights
+        arguments: {origin: [~San Diego, SAN], destination: [~Tokyo, HND], date: $09-09}
