@@ -54,7 +54,7 @@ class _Player:
         self._seen = 0
         self._lists: list[list[JsonObject]] = []
         self._result: JsonObject = {}
-        agents = {name: tool["agent"] for name, tool in self._tools.items() if "agent" in tool}
+        agents = {name: tool["agent"] for name, tool in self._tools.items() if tool.get("agent")}
         self._sub_agents = set(agents)
         # How these go about their task is their own affair: the user never hears from them.
         self._silent = {name for name, agent in agents.items() if not agent.get("talks_to_user")}
