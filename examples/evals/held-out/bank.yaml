@@ -1,76 +1,50 @@
 # Model-written, model-labelled conversations, set aside for scoring. Do not tune on them.
 agent: ../../bank_agent.yaml
 conversations:
-  - name: payday
+  - name: rent covered and put back
     turns:
-      - user: how much have I got in checking
-        call: ShowBalance
-        arguments: {account: checking}
-      - user: nice, stick 300 of that in savings
+      - user: Top up the joint account with 425 from my checking, rent's due
         call: MoveMoney
-        arguments: {from_account: checking, to_account: savings, amount: 300}
+        arguments: {from_account: checking, to_account: joint, amount: 425}
         then: approve
-  - name: the wrong direction
-    turns:
-      - user: Transfer 150 from the joint account to savings
+      - user: oh for god's sake, she's already paid it. move it all back
         call: MoveMoney
-        arguments: {from_account: joint, to_account: savings, amount: 150}
+        arguments: {from_account: joint, to_account: checking, amount: 425}
+        then: approve
+  - name: the wrong pot
+    turns:
+      - user: put €90 in checking, take it from savings
+        call: MoveMoney
+        arguments: {from_account: savings, to_account: checking, amount: 90}
         then: reject
-      - user: Argh, I meant the opposite direction
+      - user: no leave my savings alone actually, use the joint
         call: MoveMoney
-        arguments: {from_account: savings, to_account: joint, amount: 150}
+        arguments: {from_account: joint, to_account: checking, amount: 90}
         then: approve
-  - name: a transfer bit by bit
+  - name: a cottage that never was
     turns:
-      - user: I'd like to move some money around
-      - user: out of savings, into checking
-      - user: '62.50'
-        call: MoveMoney
-        arguments: {from_account: savings, to_account: checking, amount: 62.5}
-        then: approve
-  - name: a stranger's purchase
-    turns:
-      - user: show me what's gone out of checking lately
+      - user: Can I see the recent payments on my savings account?
         call: ListPayments
-        arguments: {account: checking}
-      - user: and the joint one
-        call: ListPayments
-        arguments: {account: joint}
-      - user: wait, that Gadget Store payment wasn't me, I've never shopped there. Dispute it
-        call: DisputePayment
-        arguments: {reason: not mine}
-        row: {list: 1, position: 3}
-        then: approve
-  - name: a new pin and a balance
-    turns:
-      - user: I've forgotten my card PIN, can you reset it?
-      - user: Oh well. What's my savings balance then?
-        call: ShowBalance
         arguments: {account: savings}
-  - name: two balances
-    turns:
-      - user: Morning! Balances for savings and joint please
-        calls:
-          - {call: ShowBalance, arguments: {account: savings}}
-          - {call: ShowBalance, arguments: {account: joint}}
-      - user: That's all, have a good one
-  - name: more to savings in spanish
-    turns:
-      - user: Pasa 200 euros de la cuenta corriente a la de ahorros
-        call: MoveMoney
-        arguments: {from_account: checking, to_account: savings, amount: 200}
-        then: reject
-      - user: mejor que sean 250
-        call: MoveMoney
-        arguments: {from_account: checking, to_account: savings, amount: 250}
+      - user: I want to dispute the 780 one
+      - user: I paid for a cottage and they never provided it. Got nothing at all
+        call: DisputePayment
+        arguments: {reason: never delivered}
+        row: {position: 2}
         then: approve
-  - name: the water bill in portuguese
+  - name: a balance in french
     turns:
-      - user: Quais foram os últimos pagamentos da conta conjunta?
+      - user: Salut, il reste combien sur le compte joint ?
+        call: ShowBalance
+        arguments: {account: joint}
+      - user: c'est tout ?! montre-moi les dernières dépenses dessus
         call: ListPayments
         arguments: {account: joint}
-      - user: O valor da água está errado, devia ser 27. Quero contestar esse pagamento
-        call: DisputePayment
-        arguments: {reason: wrong amount}
-        row: {position: 2}
+  - name: saving a bonus
+    turns:
+      - user: afternoon, hope they're not working you too hard
+      - user: my bonus landed in checking and I want some of it in savings before I blow it
+      - user: let's say 1,200
+        call: MoveMoney
+        arguments: {from_account: checking, to_account: savings, amount: 1200}
         then: approve

@@ -1,47 +1,35 @@
 # Model-written, model-labelled conversations, set aside for scoring. Do not tune on them.
 agent: ../../restaurant_agent.yaml
 conversations:
-  - name: after the theatre
+  - name: two more for the leaving do
     turns:
-      - user: Evening! Any chance of a table for six on Friday?
-      - user: 9.15pm, and it's under Novak
+      - user: Organising a leaving do - 7 of us, Thursday, 6.30pm. Book it under Priya Raman
         call: ReserveTable
-        arguments: {date: $friday, time: '21:15', guests: 6, name: Novak}
-        then: approve
-      - user: Could you also call us a taxi for afterwards?
-  - name: an hour earlier
-    turns:
-      - user: table for 2, feb 14, 8pm, name's Adeyemi
-        call: ReserveTable
-        arguments: {date: $02-14, time: '20:00', guests: 2, name: Adeyemi}
+        arguments: {date: $thursday, time: '18:30', guests: 7, name: Priya Raman}
         then: reject
-      - user: babysitter has to leave early, can we do 7 pm instead
+      - user: two more have just said yes, so we're 9 now
         call: ReserveTable
-        arguments: {date: $02-14, time: '19:00', guests: 2, name: Adeyemi}
+        arguments: {date: $thursday, time: '18:30', guests: 9, name: Priya Raman}
         then: approve
-  - name: sunday lunch in german
+  - name: lunch tomorrow in french
     turns:
-      - user: Hallo, ich möchte für Sonntag um 13 Uhr einen Tisch reservieren
-      - user: Wir sind zu dritt, auf den Namen Brandt
+      - user: Bonsoir, vous auriez une table pour cinq demain ?
+      - user: à 12h30, au nom de Marchand
         call: ReserveTable
-        arguments: {date: $sunday, time: '13:00', guests: 3, name: Brandt}
+        arguments: {date: $today+1, time: '12:30', guests: 5, name: Marchand}
         then: approve
-      - user: Vielen Dank, bis dann!
-  - name: sweets and hours in italian
+  - name: no delivery
     turns:
-      - user: Ciao, che dolci avete?
-        call: ShowMenu
-        arguments: {course: desserts}
-      - user: quanto costa il tiramisù?
-      - user: e a che ora chiudete?
+      - user: send two lasagnes round to 14 Mill Lane would you
+      - user: shame. how late are you open, might walk over
         call: OpeningHours
-  - name: a misread code
+      - user: and what's there to drink
+        call: ShowMenu
+        arguments: {course: drinks}
+  - name: down with flu
     turns:
-      - user: Trains are on strike so please cancel booking R7719
+      - user: So sorry, the whole house has flu and we won't make our booking
+      - user: the text I got says R2058
         call: CancelReservation
-        arguments: {reservation_code: R7719}
-        then: reject
-      - user: hang on, misread it. It ends in 16 not 19, so R7716
-        call: CancelReservation
-        arguments: {reservation_code: R7716}
+        arguments: {reservation_code: R2058}
         then: approve

@@ -1,47 +1,42 @@
 # Model-written, model-labelled conversations, set aside for scoring. Do not tune on them.
 agent: ../../shop_agent.yaml
 conversations:
-  - name: poles for two walkers
+  - name: headlamps for the scouts
     turns:
-      - user: My knees are done for. Do you have trekking poles for 80 dollars or less?
+      - user: Scout leader here, shopping for headlamps. Budget is 35 each tops
         call: SearchProducts
-        arguments: {query: ~pole, max_price: 80}
-      - user: I'll take two of the top rated
+        arguments: {query: [~headlamp, ~head lamp], max_price: 35}
+      - user: 8 of the Summit ones
         call: PlaceOrder
-        arguments: {quantity: 2}
-        row: {highest: rating}
-        then: approve
-  - name: the kayak from before
-    turns:
-      - user: what kayaks do you stock
-        call: SearchProducts
-        arguments: {query: ~kayak}
-      - user: and what about paddleboards
-        call: SearchProducts
-        arguments: {query: ~paddle}
-      - user: hmm ok, just order me one of the Trailhead kayak
+        arguments: {quantity: 8}
+        row: {position: 2}
+        then: reject
+      - user: forgot the leaders need them too, I need 11
         call: PlaceOrder
-        row: {list: 1, position: 3}
+        arguments: {quantity: 11}
+        row: {position: 2}
         then: approve
-  - name: gloves in french
+  - name: a cracked stove
     turns:
-      - user: Bonjour, je souhaite renvoyer un article
-      - user: Commande A-39264, les gants sont trop grands
+      - user: Opened the box and the stove is cracked right down the side. Not impressed. I want my money back
+      - user: order no. is A-54902
         call: ReturnOrder
-        arguments: {order_id: A-39264, reason: wrong size}
+        arguments: {order_id: A-54902, reason: damaged}
         then: approve
-  - name: an invoice by email
+  - name: a late parcel in portuguese
     turns:
-      - user: A-81577 - has this shipped yet??
+      - user: Oi, meu pedido ainda não chegou, tem como ver onde está?
+      - user: o número é A-73016
         call: TrackOrder
-        arguments: {order_id: A-81577}
-      - user: good. I need the VAT invoice for it emailed to me for expenses
-  - name: binoculars and not a compass
+        arguments: {order_id: A-73016}
+      - user: beleza, valeu!
+  - name: a parcel and a hammock
     turns:
-      - user: hi, after a compass
-        call: SearchProducts
-        arguments: {query: ~compass}
-      - user: scrap that, turns out we own one. binoculars, max 120
-        call: SearchProducts
-        arguments: {query: ~binocular, max_price: 120}
-      - user: cheers, I'll have a think
+      - user: When does A-18843 get here? Also show me your hammocks
+        calls:
+          - {call: TrackOrder, arguments: {order_id: A-18843}}
+          - {call: SearchProducts, arguments: {query: ~hammock}}
+      - user: cheapest hammock will do me, order it
+        call: PlaceOrder
+        row: {lowest: price}
+        then: approve

@@ -1,146 +1,99 @@
 # Model-written, model-labelled conversations, set aside for scoring. Do not tune on them.
 agent: ../../../usecases/web/agentic-bot/workflows/travel_agent.json
 conversations:
-  - name: graduation in atlanta
+  - name: a job interview in zurich
     turns:
-      - user: hiya, my nephew graduates in Atlanta so I'm pricing up flights
-      - user: I'd be leaving out of Minneapolis on May 16
+      - user: got a job interview in Zurich (!!) and they told me to sort my own flight
+      - user: from Prague, flying out tuesday
         call: SearchFlights
-        arguments: {origin: [~Minneapolis, MSP], destination: [~Atlanta, ATL], date: $05-16}
-      - user: go ahead and book the least expensive
+        arguments: {origin: [~Prague, PRG], destination: [~Zurich, ~Zürich, ZRH], date: $tuesday}
+      - user: they're paying lol, book the most expensive one
         call: BookTicket
-        row: {lowest: price_usd}
+        row: {highest: price_usd}
         then: approve
-      - user: awesome ty
-  - name: cities mixed up
+  - name: june read as july
     turns:
-      - user: Helsinki - Warsaw, 6 April
+      - user: Flights to Denver from Charlotte on June 21 please
         call: SearchFlights
-        arguments: {origin: [~Helsinki, HEL], destination: [~Warsaw, WAW], date: $04-06}
-      - user: oops I got those backwards, swap them pls
+        arguments: {origin: [~Charlotte, CLT], destination: [~Denver, DEN], date: $06-21}
+      - user: ugh, was looking at the wrong page of the calendar. July, not June
         call: SearchFlights
-        arguments: {origin: [~Warsaw, WAW], destination: [~Helsinki, HEL], date: $04-06}
-  - name: home from auckland
+        arguments: {origin: [~Charlotte, CLT], destination: [~Denver, DEN], date: $07-21}
+  - name: a week in cape town
     turns:
-      - user: What flights are there from Sydney to Auckland on 11 August?
+      - user: We live in Nairobi and want to fly down to Cape Town on 4 December. What have you got?
         call: SearchFlights
-        arguments: {origin: [~Sydney, SYD], destination: [~Auckland, AKL], date: $08-11}
-      - user: Book {row2.flight_id} for me
+        arguments: {origin: [~Nairobi, NBO], destination: [~Cape Town, CPT], date: $12-04}
+      - user: ok and show me flights home on the 11th
+        call: SearchFlights
+        arguments: {origin: [~Cape Town, CPT], destination: [~Nairobi, NBO], date: $12-11}
+  - name: seattle after pricing vancouver
+    turns:
+      - user: PHX to SEA aug 14
+        call: SearchFlights
+        arguments: {origin: [~Phoenix, PHX], destination: [~Seattle, SEA], date: $08-14}
+      - user: could also land in Vancouver and drive, price that up too
+        call: SearchFlights
+        arguments: {origin: [~Phoenix, PHX], destination: [~Vancouver, YVR], date: $08-14}
+      - user: just remembered my passport's expired. book the first of the Seattle ones
+        call: BookTicket
+        row: {list: 1, position: 1}
+        then: approve
+  - name: a hire car in reykjavik
+    turns:
+      - user: can you rent me a 4x4 at Reykjavik airport
+      - user: no worries. a flight then, Boston to Reykjavik, Sept 3rd
+        call: SearchFlights
+        arguments: {origin: [~Boston, BOS], destination: [~Reykjavik, ~Reykjavík, KEF], date: $09-03}
+  - name: events in two cities
+    turns:
+      - user: Torn between Vienna and Berlin for May. What events are on in each?
+        calls:
+          - {call: FindEvents, arguments: {city: ~Vienna, month: [~May, ~-05]}}
+          - {call: FindEvents, arguments: {city: ~Berlin, month: [~May, ~-05]}}
+      - user: well that didn't make it any easier haha. thanks though
+  - name: manila on hold
+    turns:
+      - user: need to get on a plane tmrw, singapore to manila
+        call: SearchFlights
+        arguments: {origin: [~Singapore, SIN], destination: [~Manila, MNL], date: $today+1}
+      - user: 2nd
         call: BookTicket
         row: {position: 2}
-        then: approve
-      - user: I'll need a return too, on August 19th
-        call: SearchFlights
-        arguments: {origin: [~Auckland, AKL], destination: [~Sydney, SYD], date: $08-19}
-      - user: top one on that list, thanks
-        call: BookTicket
-        row: {position: 1}
-        then: approve
-  - name: two destinations compared
+        then: reject
+      - user: sorry, boss just called, the whole trip is off
+  - name: milan to barcelona in italian
     turns:
-      - user: philly to orlando feb 26
+      - user: Salve, cerco un volo da Milano per Barcellona
+      - user: il 18 maggio
         call: SearchFlights
-        arguments: {origin: [~Philadelphia, philly, PHL], destination: [~Orlando, MCO], date: $02-26}
-      - user: what if I went to New Orleans instead, same day
-        call: SearchFlights
-        arguments: {origin: [~Philadelphia, philly, PHL], destination: [~New Orleans, MSY], date: $02-26}
-      - user: ok Orlando wins. book the cheapest Orlando flight
-        call: BookTicket
-        row: {list: 1, lowest: price_usd}
-        then: approve
-  - name: a seat and a bag
-    turns:
-      - user: I need to fly Dubai to Mumbai the day after tomorrow
-        call: SearchFlights
-        arguments: {origin: [~Dubai, DXB], destination: [~Mumbai, BOM], date: $today+2}
-      - user: Third option please
+        arguments: {origin: [~Milan, MXP], destination: [~Barcellona, ~Barcelona, BCN], date: $05-18}
+      - user: va bene il terzo, prenotalo pure
         call: BookTicket
         row: {position: 3}
         then: approve
-      - user: Can you put me in a window seat and add a checked bag?
-  - name: a refund and then events
+  - name: back from cancun in spanish
     turns:
-      - user: My flight to Brussels last week was 5 hours late and I want a refund
-      - user: Figures. Fine, is anything on in Stockholm in October?
+      - user: Hola, ¿qué vuelos hay de Madrid a Cancún el 9 de noviembre?
+        call: SearchFlights
+        arguments: {origin: [~Madrid, MAD], destination: [~Cancún, ~Cancun, CUN], date: $11-09}
+      - user: vale, ahora mírame la vuelta, sería el 23 de noviembre
+        call: SearchFlights
+        arguments: {origin: [~Cancún, ~Cancun, CUN], destination: [~Madrid, MAD], date: $11-23}
+  - name: a colleague's slip in german
+    turns:
+      - user: Ich bräuchte am Donnerstag einen Flug ab Hamburg nach Helsinki
+        call: SearchFlights
+        arguments: {origin: [~Hamburg, HAM], destination: [~Helsinki, HEL], date: $thursday}
+      - user: Moment, die Messe ist gar nicht in Helsinki, sondern in Stockholm. Bitte nochmal suchen
+        call: SearchFlights
+        arguments: {origin: [~Hamburg, HAM], destination: [~Stockholm, ARN], date: $thursday}
+  - name: festivals in montreal
+    turns:
+      - user: any festivals or gigs happening in montreal in july?
         call: FindEvents
-        arguments: {city: ~Stockholm, month: [~Oct, ~-10]}
-  - name: two days to compare
-    turns:
-      - user: Could you look up Austin to Portland for both July 2 and July 3? I'm flexible
-        calls:
-          - call: SearchFlights
-            arguments: {origin: [~Austin, AUS], destination: [~Portland, PDX], date: $07-02}
-          - call: SearchFlights
-            arguments: {origin: [~Austin, AUS], destination: [~Portland, PDX], date: $07-03}
-      - user: Thanks, need to check with my boss before I book
-  - name: bogota and not lima
-    turns:
-      - user: buenas, necesito un vuelo a Santiago para el 8 de junio
-      - user: salgo de Lima
+        arguments: {city: [~Montreal, ~Montréal], month: [~Jul, ~-07]}
+      - user: love it, I want to fly there
+      - user: Chicago's my airport, and I'd take off July 10
         call: SearchFlights
-        arguments: {origin: [~Lima, LIM], destination: [~Santiago, SCL], date: $06-08}
-      - user: uy perdón, ese día voy a estar en Bogotá, salgo desde ahí
-        call: SearchFlights
-        arguments: {origin: [~Bogotá, ~Bogota, BOG], destination: [~Santiago, SCL], date: $06-08}
-  - name: amsterdam and back to nice
-    turns:
-      - user: Je voudrais aller de Nice à Amsterdam le 17 avril
-        call: SearchFlights
-        arguments: {origin: [~Nice, NCE], destination: [~Amsterdam, AMS], date: $04-17}
-      - user: Et pour rentrer le 24 avril, il y a quoi ?
-        call: SearchFlights
-        arguments: {origin: [~Amsterdam, AMS], destination: [~Nice, NCE], date: $04-24}
-      - user: Parfait, réservez le moins cher pour ce retour
-        call: BookTicket
-        row: {lowest: price_usd}
-        then: approve
-  - name: from munich to oslo
-    turns:
-      - user: Guten Tag, was gibt es übermorgen für Flüge von München nach Oslo?
-        call: SearchFlights
-        arguments: {origin: [~München, ~Munich, Munchen, MUC], destination: [~Oslo, OSL], date: $today+2}
-      - user: Ich nehme den günstigsten
-        call: BookTicket
-        row: {lowest: price_usd}
-        then: approve
-  - name: brazil and not in that direction
-    turns:
-      - user: Preciso de um voo de Lisboa para São Paulo no dia 12 de março
-        call: SearchFlights
-        arguments: {origin: [~Lisboa, ~Lisbon, LIS], destination: [~São Paulo, ~Sao Paulo, GRU], date: $03-12}
-      - user: desculpa, é ao contrário, eu estou em São Paulo
-        call: SearchFlights
-        arguments: {origin: [~São Paulo, ~Sao Paulo, GRU], destination: [~Lisboa, ~Lisbon, LIS], date: $03-12}
-  - name: cold feet over vegas
-    turns:
-      - user: any flights detroit to vegas on saturday
-        call: SearchFlights
-        arguments: {origin: [~Detroit, DTW], destination: [~Vegas, LAS], date: $saturday}
-      - user: gimme the first one
-        call: BookTicket
-        row: {position: 1}
-        then: reject
-      - user: my buddy can't do saturday. check sunday
-        call: SearchFlights
-        arguments: {origin: [~Detroit, DTW], destination: [~Vegas, LAS], date: $sunday}
-  - name: a weekend in taipei
-    turns:
-      - user: I've got leave in November, what events does Taipei have then?
-        call: FindEvents
-        arguments: {city: ~Taipei, month: [~Nov, ~-11]}
-      - user: Ooh. I'd fly over from Seoul, leaving Nov 5. What are my options?
-        call: SearchFlights
-        arguments: {origin: [~Seoul, ICN], destination: [~Taipei, TPE], date: $11-05}
-      - user: how long does the first one take?
-  - name: the earlier day after all
-    turns:
-      - user: Manchester to Istanbul, 23rd September
-        call: SearchFlights
-        arguments: {origin: [~Manchester, MAN], destination: [~Istanbul, IST], date: $09-23}
-      - user: Is the 25th any cheaper? Have a look
-        call: SearchFlights
-        arguments: {origin: [~Manchester, MAN], destination: [~Istanbul, IST], date: $09-25}
-      - user: Go back to the 23rd, I'll have the second flight you showed me for that day
-        call: BookTicket
-        row: {list: 1, position: 2}
-        then: approve
+        arguments: {origin: [~Chicago, ORD], destination: [~Montreal, ~Montréal, YUL], date: $07-10}

@@ -8,43 +8,29 @@ stubs:
       def run(url):
           return {"url": url, "text": "Visitors come for the old town, the museums and the markets."}
 conversations:
-  - name: budapest on a friend's word
+  - name: hanoi for a first visit
     turns:
-      - user: A friend keeps raving about Budapest. Can you research it for me?
+      - user: Never been to Vietnam. Would Hanoi keep me busy for five days? Look into it pls
         call: ScoutDestination
-        arguments: {place: ~Budapest}
-      - user: Sold! I want to fly out of Dublin on 9 June, sort the flight out please
+        arguments: {place: ~Hanoi}
+      - user: right, let's do it. flight from Hong Kong, leaving 20 October
         calls:
           - call: ArrangeFlight
-            arguments: {origin: [~Dublin, DUB, null], destination: [~Budapest, BUD], date: [$06-09, null], date_of: [departure, null]}
+            arguments: {origin: [~Hong Kong, HKG, null], destination: [~Hanoi, HAN], date: [$10-20, null], date_of: [departure, null]}
           - call: SearchFlights
-            arguments: {origin: [~Dublin, DUB], destination: [~Budapest, BUD], date: $06-09}
-      - user: number 2 works
+            arguments: {origin: [~Hong Kong, HKG], destination: [~Hanoi, HAN], date: $10-20}
+  - name: porto booked and then scouted
+    turns:
+      - user: Already made my mind up, I just need a flight to Porto out of Brussels on April 27
+        calls:
+          - call: ArrangeFlight
+            arguments: {origin: [~Brussels, BRU, null], destination: [~Porto, OPO], date: [$04-27, null], date_of: [departure, null]}
+          - call: SearchFlights
+            arguments: {origin: [~Brussels, BRU], destination: [~Porto, OPO], date: $04-27}
+      - user: money's tight so lowest fare, go for it
         call: BookTicket
-        row: {position: 2}
+        row: {lowest: price_usd}
         then: approve
-  - name: bangkok put off
-    turns:
-      - user: book me a flight, Perth to Bangkok, March 28
-        calls:
-          - call: ArrangeFlight
-            arguments: {origin: [~Perth, PER, null], destination: [~Bangkok, BKK], date: [$03-28, null], date_of: [departure, null]}
-          - call: SearchFlights
-            arguments: {origin: [~Perth, PER], destination: [~Bangkok, BKK], date: $03-28}
-      - user: hmm no. I don't want a flight any more, drop it
-        call: finish
-      - user: what's worth seeing in Melbourne?
+      - user: now what sights shouldn't I miss while I'm there?
         call: ScoutDestination
-        arguments: {place: ~Melbourne}
-  - name: copenhagen a week later
-    turns:
-      - user: Hello! Are you the one who helps with trips?
-      - user: Great. I need a plane ticket from Edinburgh to Copenhagen for October 7
-        calls:
-          - call: ArrangeFlight
-            arguments: {origin: [~Edinburgh, EDI, null], destination: [~Copenhagen, CPH], date: [$10-07, null], date_of: [departure, null]}
-          - call: SearchFlights
-            arguments: {origin: [~Edinburgh, EDI], destination: [~Copenhagen, CPH], date: $10-07}
-      - user: My mistake, I meant October 17
-        call: SearchFlights
-        arguments: {origin: [~Edinburgh, EDI], destination: [~Copenhagen, CPH], date: $10-17}
+        arguments: {place: ~Porto}
