@@ -20,6 +20,8 @@ from tests.operations.conftest import Monitored
 from tests.rig import PATIENCE, eventually
 from tests.rig.cluster import sql
 
+NOTIFIERS = "select from pg_stat_activity where query like 'select pg_notify%'"
+
 
 def serve(cluster):
     return Monitored(cluster, "serve", "--no-worker", "--port", str(cluster.port))
@@ -137,8 +139,28 @@ def test_the_name_moves_and_the_old_primary_is_a_reader(fragile, notes, tmp_path
         notes.release("second")
         assert paying.output() == "second"
         assert notes.calls() == ["first", "second", "third"]
-        notifiers = "select from pg_stat_activity where query like 'select pg_notify%'"
-        eventually(lambda: len(new.sql(notifiers)) == 2)
+        eventually(lambda: len(new.sql(NOTIFIERS)) == 2)
+
+
+@pytest.mark.slow
+def test_a_notifier_that_alone_is_left_on_the_old_primary_follows(fragile, tmp_path):
+    with (
+        Postgres(fragile.folder) as old,
+        Replica(old, tmp_path / "replica") as new,
+        closing(Proxy(old.url)) as name,
+    ):
+        fragile.env["HWE_DATABASE_URL"] = name.url
+        serve(fragile)
+        eventually(lambda: old.sql(NOTIFIERS))
+        new.lag()
+        new.promote()
+        name.move_to(new.url)
+        old.sql(
+            "select pg_terminate_backend(pid) from pg_stat_activity where pid <> pg_backend_pid() "
+            "and backend_type = 'client backend' and query not like 'select pg_notify%'"
+        )
+        old.set_read_only(True)
+        eventually(lambda: new.sql(NOTIFIERS), timeout=15)
 
 
 @pytest.mark.slow

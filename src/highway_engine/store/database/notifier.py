@@ -23,7 +23,7 @@ PERMITS = "permits"
 
 _TOPICS = WORK, TOKENS, SHARES, PERMITS
 _CHANNEL = "highway_engine"
-_NOTIFY = "select pg_notify($1, $2)"
+_NOTIFY = """select pg_notify($1, $2), current_setting('transaction_read_only') = 'off'"""
 _TOPICS_PER_MESSAGE = 200  # a payload holds 8,000 bytes
 _NON_URGENT_SECONDS = 0.025
 _HEARTBEAT_SECONDS = 1
@@ -100,7 +100,9 @@ class Notifier:
             self._unsent.difference_update(topics)
             if not self._unsent:
                 self._due.clear()
-            await connection.fetchval(_NOTIFY, _CHANNEL, " ".join([self._sender, *topics]))
+            payload = " ".join([self._sender, *topics])
+            # A former primary still takes notifications, which no longer reach anybody.
+            connection.is_writable = await connection.fetchval(_NOTIFY, _CHANNEL, payload, column=1)
 
     def _receive(self, connection: object, pid: int, channel: str, payload: object) -> None:
         sender, _, topics = str(payload).partition(" ")
