@@ -15,6 +15,8 @@ from highway_engine.llm import ToolSchema
 from highway_engine.tools import ToolSpec, prepare_call
 from highway_engine.tools.approvers import has_rules
 
+_SHOWN = "The user sees its result, so do not repeat it."
+
 
 class CallPlan(msgspec.Struct, frozen=True, omit_defaults=True):
     action: Literal[
@@ -37,7 +39,8 @@ class CallPlan(msgspec.Struct, frozen=True, omit_defaults=True):
 
 def schema_of(tool: ToolSpec) -> ToolSchema:
     hands_back = tool == FINISH or tool.name == HAND_BACK.name
-    return ToolSchema(tool.name, tool.description, tool.parameters, hands_back)
+    description = f"{tool.description} {_SHOWN}".lstrip() if tool.shown else tool.description
+    return ToolSchema(tool.name, description, tool.parameters, hands_back, tool.shown)
 
 
 def plan_call(spec: AgentSpec, call: ToolCall) -> CallPlan:

@@ -24,6 +24,8 @@ class ToolSchema(msgspec.Struct):
     )
     hands_back: bool = False
     """It returns the conversation to another agent. Only guidance reads this."""
+    shown: bool = False
+    """The client shows its result, so a reply need not repeat it."""
 
 
 class Draft(msgspec.Struct):

@@ -47,7 +47,7 @@ Confirm: TypeAlias = (
 )
 """What Python code may give as `confirm`."""
 
-_OPTIONS = ("confirm", "repeatable", "timeout", "short", "concurrency", "rate")
+_OPTIONS = ("confirm", "repeatable", "timeout", "short", "shown", "concurrency", "rate")
 _CLOSURE_NAME = "<closure>"
 """In place of the name of a function that no other process could find."""
 
@@ -94,6 +94,7 @@ def tool(
     repeatable: bool | None = ...,
     timeout: float | None = ...,
     short: bool = ...,
+    shown: bool = ...,
     concurrency: Limit | None = ...,
     rate: Limit | None = ...,
     registry: Registry = ...,

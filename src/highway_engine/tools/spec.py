@@ -79,6 +79,8 @@ class ToolSpec(_StrictStruct, frozen=True):
     concurrency: Limit | None = None
     rate: Limit | None = None
     short: bool = False
+    shown: bool = False
+    """The client shows its result, so the model is told not to repeat it."""
     reads: list[str] = []
     """The tools whose earlier results in the conversation a `python` body may see."""
     for_each: str = ""

@@ -36,6 +36,7 @@ FIND_EVENTS = {
         city=text("City", "The city to find events in"),
         month=text("Month", "The month, such as March"),
     ),
+    "shown": True,
     "python": source("find_events.py"),
 }
 SEARCH_FLIGHTS = {
@@ -50,8 +51,10 @@ SEARCH_FLIGHTS = {
             "Date of",
             "Use arrival if the user must arrive by the date, as for an event",
             enum=["departure", "arrival"],
+            default="departure",
         ),
     ),
+    "shown": True,
     "python": source("search_flights.py"),
 }
 BOOK_TICKET = {
@@ -77,6 +80,7 @@ SCOUT = {
     "name": "ScoutDestination",
     "description": "Research a place: what to see there and what is on.",
     "parameters": parameters(place=text("Place", "The city or region to research")),
+    "shown": True,
     "agent": {
         "instructions": (
             "You research one place. Read its guide at https://en.wikivoyage.org/wiki/{place}, "
