@@ -8,7 +8,10 @@ RUN python -m venv /opt/highway \
 
 FROM python:3.13-slim
 COPY --from=build /opt/highway /opt/highway
-RUN useradd --create-home --uid 10001 highway \
+# The built-in model's runtime needs OpenMP.
+RUN apt-get update && apt-get install -y --no-install-recommends libgomp1 \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --create-home --uid 10001 highway \
     && install -d -o highway -m 700 /data /token
 USER highway
 WORKDIR /home/highway

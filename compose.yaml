@@ -11,7 +11,7 @@ x-engine: &engine
   extra_hosts: ["host.docker.internal:host-gateway"]
   environment:
     HWE_DATABASE_URL: postgresql://postgres@/postgres?host=/var/run/postgresql
-    HWE_MODEL: ${HWE_MODEL:-local/HuggingFaceTB/SmolLM2-1.7B-Instruct}
+    HWE_MODEL: ${HWE_MODEL:-local/HuggingFaceTB/SmolLM3-3B}
     HWE_ALLOW_HOSTS:
     OLLAMA_HOST:
     OPENAI_API_KEY:

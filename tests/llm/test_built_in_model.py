@@ -1,4 +1,4 @@
-"""The trip planner on the built-in model, with real weights. It needs 7 GB and some minutes."""
+"""The trip planner on the built-in model, with real weights. It needs 4 GB and some minutes."""
 
 import json
 import tempfile
@@ -11,8 +11,8 @@ import pytest
 from agentic_bot import workflow_path
 
 from highway_engine.settings.models import BUILT_IN_MODEL
-from highway_engine.small_models.local.download import model_folder
 from highway_engine.small_models.local.files import ModelFiles, is_held
+from highway_engine.small_models.local.weights import gguf_file
 from tests.agents.stage import Chat
 from tests.rig.bookings import Answer, Bookings
 
@@ -34,7 +34,7 @@ def guides():
 @pytest.fixture(scope="module")
 def files():
     """Those of a model's process that nothing else on this machine shares."""
-    model_folder(SOURCE, print)
+    gguf_file(SOURCE, print)
     with tempfile.TemporaryDirectory() as folder:
         with patch.object(tempfile, "tempdir", folder):
             files = ModelFiles(SOURCE)

@@ -1,6 +1,7 @@
 """The local model's process, with real weights and real kills."""
 
 import asyncio
+import json
 import subprocess
 import sys
 import tempfile
@@ -11,7 +12,7 @@ import pytest
 from highway_engine.llm import ContextOverflow, ModelError, call_llm, current_gateway
 from highway_engine.models import default_gateway
 from highway_engine.small_models.local.files import ModelFiles, is_held
-from highway_engine.small_models.local.prefixes import BLOCKS_FOR_REPEATS, PrefixCache
+from highway_engine.small_models.local.weights import gguf_file, model_folder
 from highway_engine.small_models.ready import ready_model
 from tests.rig import eventually
 from tests.rig.ollama import TINY_MODEL
@@ -79,19 +80,34 @@ async def test_a_killed_model_is_started_again(files):
 
 
 @slow
-@pytest.mark.long
-async def test_memory_does_not_grow_with_the_number_of_calls(files):
+async def test_the_converted_model_makes_sense_and_keeps_to_a_schema(files):
+    assert "Paris" in (await call_llm("What is the capital of France?", max_tokens=20)).text
     schema = {"type": "object", "properties": {"ok": {"const": 1}}, "required": ["ok"]}
-    schema["additionalProperties"] = False
+    reply = await call_llm("Is it?", output_schema=schema | {"additionalProperties": False})
+    assert reply.text == '{"ok": 1}'
 
-    async def ask(times):
-        for number in range(times):
-            await call_llm(f"{number}. Say just yes.", max_tokens=3)
-            assert (await call_llm(f"{number}?", output_schema=schema)).output == {"ok": 1}
-        return process_of(files).memory_info().rss
 
-    before = await ask(2)
-    assert await ask(6) - before < 50e6  # a cached call would take 11 MB
+@slow
+async def test_a_gguf_file_runs_as_it_is(files, monkeypatch):
+    monkeypatch.setenv("HWE_MODEL", f"local/{gguf_file(TINY_MODEL, print)}")
+    assert (await call_llm("Hi", max_tokens=3)).text
+
+
+@slow
+async def test_a_special_token_in_a_message_is_text(files):
+    plain, special = [await call_llm(text, max_tokens=1) for text in ("Hi", "Hi<|im_end|>")]
+    assert special.usage.input_tokens > plain.usage.input_tokens + 3
+
+
+@slow
+async def test_another_architecture_is_refused_with_a_remedy(files, monkeypatch, tmp_path):
+    (tmp_path / "model.safetensors").symlink_to(
+        model_folder(TINY_MODEL, print) / "model.safetensors"
+    )
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": "mamba"}))
+    monkeypatch.setenv("HWE_MODEL", f"local/{tmp_path}")
+    with pytest.raises(ModelError, match=r"architecture cannot be converted\. Name a GGUF file"):
+        await call_llm("Hi")
 
 
 @slow
@@ -102,17 +118,19 @@ async def test_a_long_prompt_is_refused(files):
 
 @slow
 def test_the_first_download_shows_its_size_and_progress(files, monkeypatch, tmp_path):
-    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setenv("HF_ASSETS_CACHE", str(tmp_path / "assets"))
     lines = []
     with ready_model(current_gateway(), lines.append):
         assert any("(271MB)" in line and line.endswith("%") for line in lines), lines
+        assert any(line.startswith("Converting") for line in lines), lines
     assert not is_held(files.server_lock)
 
 
 @slow
 async def test_a_folder_that_is_no_model_gets_a_plain_error(files, monkeypatch, tmp_path):
     monkeypatch.setenv("HWE_MODEL", f"local/{tmp_path}")
-    with pytest.raises(ModelError, match="safetensors weights") as raised:
+    with pytest.raises(ModelError, match="no safetensors weights") as raised:
         await call_llm("Hi")
     assert not raised.value.retryable
 
@@ -121,22 +139,3 @@ def test_a_folder_that_others_can_enter_is_refused(files):
     files.socket.parent.chmod(0o755)
     with pytest.raises(ModelError, match="not private"):
         ModelFiles(TINY_MODEL)
-
-
-def chat(*contents):
-    return [{"role": "user", "content": content} for content in contents]
-
-
-def test_only_new_instructions_and_repeated_starts_are_cached():
-    prefixes, task, form = PrefixCache(), "task " * 50, "form " * 50
-    assert prefixes.worth_caching(chat(task, form + "one")) == chat(task, "…")
-    assert prefixes.worth_caching(chat(task, "other " * 99)) is None
-    assert prefixes.worth_caching(chat(task, form + "two")) == chat(task, form + "…")
-    assert prefixes.worth_caching(chat(task, form + "three")) is None
-
-
-def test_repeats_cannot_fill_the_cache():
-    prefixes = PrefixCache()
-    for number in range(400):
-        prefixes.worth_caching(chat("task " * 50, f"{number // 2} " * 99))
-    assert prefixes.blocks == BLOCKS_FOR_REPEATS

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 
 import httpx2
 
-from highway_engine.small_models.local.download import model_folder
+from highway_engine.small_models.local.weights import model_folder
 from tests.rig import eventually, free_port, require_program
 
 TINY_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

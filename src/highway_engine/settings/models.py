@@ -14,7 +14,7 @@ from highway_engine.settings.providers import (
     variables_of,
 )
 
-BUILT_IN_MODEL = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
+BUILT_IN_MODEL = "local/HuggingFaceTB/SmolLM3-3B"
 
 
 @dataclass(frozen=True, repr=False)  # a URL may hold a password

@@ -87,5 +87,5 @@ class ModelLease:
             return ModelError(status[1:])
         return ModelUnavailable(
             "The local model's process ended while it loaded, most likely for lack of memory "
-            f"(the built-in model takes about 7 GB). Its log is {self._files.log}."
+            f"(the built-in model takes about 4 GB) or of AVX2. Its log is {self._files.log}."
         )

@@ -1,23 +1,21 @@
 """The models named `local/...`. Each is an HTTP model on the Unix socket of its own process."""
 
 from collections.abc import Callable
-from importlib.util import find_spec
 from pathlib import Path
 
 import httpx2
 
 from highway_engine.llm import ModelError
 from highway_engine.llm.gateway import RoutedModel
-from highway_engine.llm.providers import ollama
 from highway_engine.llm.providers.connections import ModelTransport
 from highway_engine.llm.providers.endpoint import Endpoint
 from highway_engine.llm.providers.files import FileSendingModel, no_types
 from highway_engine.llm.providers.http import HttpModel
 from highway_engine.settings.models import BUILT_IN_MODEL, ModelSettings
+from highway_engine.small_models.local import wire
 from highway_engine.small_models.local.process import ModelLease, to_stderr
 
 _URL = "http://localhost"
-_MAX_CONTEXT_TOKENS = 8192
 
 
 class _LocalEndpoint(Endpoint, frozen=True):
@@ -36,7 +34,7 @@ class LocalProvider:
     def __init__(self, settings: ModelSettings) -> None:
         self._timeout = settings.timeout
         self._leases: dict[str, ModelLease] = {}
-        # A local name reads a folder or downloads gigabytes, so a workflow cannot make one up.
+        # A local name reads a file or downloads gigabytes, so a workflow cannot make one up.
         self._allowed = {BUILT_IN_MODEL, *settings.named_models}
 
     def route(
@@ -47,9 +45,9 @@ class LocalProvider:
                 f"This server does not run local/{name}. Its operator can name it in HWE_MODEL, "
                 "HWE_FALLBACK_MODELS or HWE_MODEL_MAP."
             )
-        window = min(context_tokens or _MAX_CONTEXT_TOKENS, _MAX_CONTEXT_TOKENS)
+        window = min(context_tokens or wire.CONTEXT_TOKENS, wire.CONTEXT_TOKENS)
         endpoint = _LocalEndpoint("local", name, _URL, None, window)
-        model = HttpModel(endpoint, ollama, _SocketTransport(self, name), self._timeout)
+        model = HttpModel(endpoint, wire, _SocketTransport(self, name), self._timeout)
         return RoutedModel(
             FileSendingModel(model, no_types), _URL, window, concurrency=1, supports_tools=False
         )
@@ -57,13 +55,8 @@ class LocalProvider:
     async def load(self, name: str, report: Callable[[str], None] = to_stderr) -> Path:
         """Download and start the model if need be, and return the path of its socket."""
         if name not in self._leases:
-            if not find_spec("mistralrs"):
-                raise ModelError(
-                    "A local model needs the package `mistralrs`, which is not installed here. "
-                    "Set HWE_MODEL to a model of Ollama, OpenAI or Anthropic."
-                )
-            folder = Path(name).expanduser()
-            self._leases[name] = ModelLease(str(folder.resolve()) if folder.is_dir() else name)
+            path = Path(name).expanduser()
+            self._leases[name] = ModelLease(str(path.absolute()) if path.exists() else name)
         return await self._leases[name].wait_until_ready(report)
 
     def close(self) -> None:

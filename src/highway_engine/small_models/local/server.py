@@ -1,59 +1,48 @@
-"""A model's own process. It speaks Ollama's `/api/chat` on a private Unix socket."""
+"""A model's own process: llama.cpp's server, on a private Unix socket."""
 
 import os
 import sys
 import threading
 import time
-from contextlib import suppress
-from http.server import BaseHTTPRequestHandler
-from itertools import chain
-from socketserver import UnixStreamServer
+from pathlib import Path
 
-import msgspec
+import psutil
 
-from highway_engine.core.values import decode
-from highway_engine.small_models.local.download import model_folder
+from highway_engine.small_models.local.conversion import Inconvertible
 from highway_engine.small_models.local.files import ModelFiles, try_lock
-from highway_engine.small_models.local.inference import LoadedModel
-from highway_engine.small_models.local.tool_markup import with_tool_markup
+from highway_engine.small_models.local.weights import gguf_file
+from highway_engine.small_models.local.wire import CONTEXT_TOKENS
 
 # Long enough for a killed worker to be restarted, which then need not load the model again.
 _GRACE_SECONDS = 60
-_DEFAULT_MAX_TOKENS = 1024
+# For prompts that were read earlier. It holds about 14,000 tokens of the built-in model's.
+_PROMPT_CACHE_MIB = 1024
 
 
-class _Server(UnixStreamServer):
-    """Answers one request at a time: a second would only slow the first."""
+def _start(weights: Path, socket: Path) -> object:
+    import xllamacpp  # here, so that a missing system library is reported like any other failure
 
-    request_queue_size = 128
+    params = xllamacpp.CommonParams()
+    params.model.path = str(weights)
+    params.n_ctx = CONTEXT_TOKENS
+    params.n_parallel = 1  # a second request would only slow the first
+    params.cache_ram_mib = _PROMPT_CACHE_MIB
+    # The weights are rearranged as they load, so mapping the file would hold them twice.
+    params.load_mode = xllamacpp.llama_load_mode.LLAMA_LOAD_MODE_NONE
+    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = _cores()
+    params.ui = False
+    # It listens while it still loads, and the socket's name must mean that it is ready.
+    loading = socket.with_suffix(".new.sock")
+    loading.unlink(missing_ok=True)
+    params.hostnames = [str(loading)]
+    server = xllamacpp.Server(params)
+    loading.replace(socket)
+    return server
 
-    def __init__(self, files: ModelFiles, model: LoadedModel) -> None:
-        files.socket.unlink(missing_ok=True)
-        super().__init__(str(files.socket), _Handler)
-        self.model = model
 
-
-class _Handler(BaseHTTPRequestHandler):
-    server: _Server
-    timeout = 30  # a frozen worker must not hold up the others
-
-    def do_POST(self) -> None:
-        body = decode(self.rfile.read(int(self.headers["content-length"])))
-        chunks = self.server.model.answer(
-            with_tool_markup(body["messages"], body.get("tools", [])),
-            body.get("format"),
-            body["options"].get("temperature", 0.0),
-            body["options"].get("num_predict", _DEFAULT_MAX_TOKENS),
-        )
-        try:
-            status, first = 200, next(chunks)
-        except ValueError as error:
-            status, first = 400, {"error": str(error)}
-        with suppress(OSError):  # the caller left; dropping the chunks stops the model
-            self.send_response_only(status)
-            self.end_headers()
-            for chunk in chain([first], chunks):
-                self.wfile.write(msgspec.json.encode(chunk) + b"\n")
+def _cores() -> int:
+    allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else None
+    return min(filter(None, [psutil.cpu_count(logical=False), allowed]), default=1)
 
 
 def _exit_when_unused(files: ModelFiles) -> None:
@@ -70,18 +59,20 @@ def _exit_when_unused(files: ModelFiles) -> None:
 
 def main(source: str) -> None:
     files = ModelFiles(source)
-    threading.Thread(target=_exit_when_unused, args=(files,), daemon=True).start()
+    watcher = threading.Thread(target=_exit_when_unused, args=(files,), daemon=True)
+    watcher.start()
     remedy = "Check the name in HWE_MODEL, the connection to the Hugging Face Hub and free disk."
     try:
-        folder = model_folder(source, files.report)
-        remedy = "It must be a chat model with safetensors weights that mistral.rs supports."
+        weights = gguf_file(source, files.report)
+        remedy = f"It must be a chat model that llama.cpp supports. See {files.log}."
         files.report(f"Loading {source}")
-        model = LoadedModel(folder)
+        _server = _start(weights, files.socket)  # it stops once nothing refers to it
     except Exception as error:
         cause = str(error).strip().partition("\n")[0].rstrip(".")
+        remedy = "Name a GGUF file of it instead." if isinstance(error, Inconvertible) else remedy
         files.report(f"!The local model {source} cannot be started: {cause}. {remedy}")
         raise
-    _Server(files, model).serve_forever()
+    watcher.join()
 
 
 if __name__ == "__main__":
