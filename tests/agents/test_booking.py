@@ -8,7 +8,7 @@ from agentic_bot import workflow_path
 
 from tests.agents.stage import on_screen
 from tests.rig.bookings import Answer
-from tests.rig.model import Call, Say
+from tests.rig.model import Call, Say, proposal
 
 
 def test_one_booking_survives_a_killed_worker(stage, model, bookings, book, search):
@@ -92,15 +92,14 @@ def test_the_shipped_scout_reads_its_guide_when_it_is_guided(stage, model, searc
     source = workflow_path("trip_planner").read_text()
     planner = json.loads(source.replace("https://en.wikivoyage.org", searches.url))
     planner["tasks"]["chat"]["guided"] = True
-    model.script('{"tool": "ScoutDestination"}', '{"place": "Lisbon"}')
-    model.script('{"tool": "FindEvents"}', '{"city": "Lisbon"}', '{"tool": "ReadPage"}')
-    model.script("It is hilly.", "Three events are on.", "Go there.")
+    model.script(proposal("ScoutDestination", place="Lisbon"))
+    model.script(proposal("ReadPage", url=f"{searches.url}/wiki/Lisbon"), "It has seven hills.")
 
     chat = stage.start(planner)
-    assert chat.say("What is there to see in Lisbon?") == "Go there."
+    assert chat.say("What is there to see in Lisbon?") == "What would you like to do next?"
     assert [call.path for call in searches.calls] == ["/wiki/Lisbon"]
-    assert "seven hills" in model.requests[-3].last["content"]
-    assert chat.on_screen() == ["It is hilly.\n\nThree events are on.", "Go there."]
+    assert "seven hills" in model.requests[-1].last["content"]
+    assert chat.on_screen() == ["It has seven hills.", "What would you like to do next?"]
 
 
 def test_the_guided_planner_learns_that_a_dropped_booking_failed(stage, model):
@@ -109,16 +108,16 @@ def test_the_guided_planner_learns_that_a_dropped_booking_failed(stage, model):
     eve = datetime.now(UTC).date() + timedelta(days=20)
     day = f"{eve:%B} {eve.day}"
     trip = {"origin": "London", "destination": "Sydney", "date_of": "arrival"}
-    model.script('{"tool": "ArrangeFlight"}', json.dumps(trip | {"date": day.lower()}))
-    model.script('{"tool": "SearchFlights"}', json.dumps(trip | {"date": str(eve)}), "Three go.")
+    model.script(proposal("ArrangeFlight", **trip, date=str(eve)))
+    model.script(proposal("SearchFlights", **trip, date=str(eve)))
     chat = stage.start(planner)
-    assert chat.say(f"Fly me from London to Sydney, arrival by {day}") == "Three go."
+    assert chat.say(f"Fly me from London to Sydney, arrival by {day}") == "I found 3 flights."
     search = json.loads(chat.messages("tool")[0]["content"])
     assert search["arrives_by"] == str(eve)
-    model.script('{"user wants to": "continue"}', '{"intent": "select option"}')
-    chat.say(f"Book flight {search['flights'][0]['flight_id']}")
+    flight = {name: search["flights"][0][name] for name in ("flight_id", "price_usd")}
+    model.script(proposal("BookTicket", **flight))
+    chat.say("Book the first flight")
     chat.pending()
 
-    model.script('{"user wants to": "give up"}', "What instead?")
-    assert chat.say("Forget the flight") == "What instead?"
-    assert model.requests[-1].last["content"].startswith("BookTicket failed:")
+    model.script(proposal("finish"), proposal("just_reply"), "It is booked. Where else?")
+    assert chat.say("Forget the flight") == "Where else?"

@@ -12,7 +12,7 @@ from highway_engine.llm.outages import next_pause
 from tests.agents.stage import said
 from tests.rig import free_port
 from tests.rig.api import data
-from tests.rig.model import Call, Fail, Say
+from tests.rig.model import Call, Fail, Say, proposal
 
 
 @given(st.integers(0, 10**6), st.floats(-10, 1000), st.none() | st.floats(0, 2000))
@@ -117,8 +117,14 @@ def test_a_turns_end_says_whether_to_offer_another_try(stage, model, book):
 def test_an_outage_between_the_questions_of_a_guided_turn_loses_nothing(
     stage, model, search, searches
 ):
-    tool, city = '{"tool": "Search"}', '{"city": "Oslo"}'
-    model.script(tool, Fail(503), tool, city, Say("I found half", cut_after=2), Fail(404))
+    call = proposal("Search", city="Oslo")
+    model.script(
+        proposal("Search", city="Rome"),
+        Fail(503),
+        call,
+        Say("I found half", cut_after=2),
+        Fail(404),
+    )
     chat = stage.chat(search, guided=True)
     assert chat.send("What is there in Oslo?")["status"] == "error"
     assert len(chat.payloads("model_retrying")) == 2
@@ -134,17 +140,16 @@ def test_a_guided_turn_that_failed_half_way_keeps_what_was_collected(stage, mode
     cities = {name: {"type": "string"} for name in ("origin", "destination")}
     parameters = {"type": "object", "properties": cities, "required": [*cities]}
     search = searches.tool("Search", confirm=False, parameters=parameters)
-    from_oslo = ['{"tool": "Search"}', '{"origin": "Oslo", "destination": null}']
-    model.script(*from_oslo, '{"is": "origin"}', "Where to?")
+    model.script(proposal("Search", origin="Oslo", destination=None), "Where to?")
     chat = stage.chat(search, guided=True, outage_seconds=0)
     assert chat.say("Fly me from Oslo") == "Where to?"
 
-    model.script('{"intent": "give answer"}', Fail(503))
+    model.script(Fail(503))
     assert chat.send("Rome")["error"]["code"] == "model_unavailable"
     assert chat.query("tool_data")["arguments"] == {"origin": "Oslo"}
 
     stage.restart_native_worker()
-    model.script('{"intent": "give answer"}', '{"origin": "Oslo", "destination": "Rome"}', "Done.")
+    model.script(proposal("Search", origin=None, destination="Rome"), "Done.")
     assert chat.update("retry_turn")["response"]["response"] == "Done."
     assert [call.json for call in searches.calls] == [{"origin": "Oslo", "destination": "Rome"}]
 

@@ -7,7 +7,7 @@ import pytest
 from tests.agents.stage import said
 from tests.rig import eventually
 from tests.rig.api import Run
-from tests.rig.model import Call, Fail, Say
+from tests.rig.model import Call, Fail, Say, proposal
 
 BOOK = Call("BookTicket", {"flight_id": "SK42"})
 DELEGATE = Call("Flights", {"task": "Book a flight"})
@@ -69,13 +69,13 @@ def test_a_sub_agent_talks_and_books_in_the_one_chat(stage, model, flights, book
 
 
 def test_a_guided_sub_agent_hands_back_a_user_who_gives_up(stage, model, flights, bookings):
-    model.script('{"tool": "Flights"}', '{"tool": "BookTicket"}', "Which flight?")
+    model.script(proposal("Flights", task="Book a seat"), proposal("BookTicket", flight_id=None))
+    model.script("Which flight?")
     chat = stage.chat(flights, guided=True)
-    assert chat.say("Book me something") == "Which flight?"
+    assert chat.say("Book me a seat") == "Which flight?"
 
-    model.script('{"user wants to": "give up"}', "What would you like instead?")
-    assert chat.say("Never mind") == "What would you like instead?"
-    assert model.requests[-1].last["content"].startswith("Flights failed:\nerror: The user")
+    model.script(proposal("just_reply"), '{"user": "leaves"}', proposal("just_reply"), "Fine.")
+    assert chat.say("Never mind") == "Fine."
     assert [turn.get("agent") for turn in chat.payloads("turn_ended")] == ["Flights", None]
     assert bookings.count == 0
 

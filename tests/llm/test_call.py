@@ -24,7 +24,7 @@ from highway_engine.outbound import Blocked
 from highway_engine.settings import Settings
 from highway_engine.small_models.ready import ready_model
 from tests.rig import free_port
-from tests.rig.model import NO_TOOL_SUPPORT, Fail, ModelServer, Say
+from tests.rig.model import NO_TOOL_SUPPORT, Fail, ModelServer, Say, proposal
 
 CLOCK = [ToolSchema("Clock", "Tell the time.")]
 
@@ -132,7 +132,7 @@ async def test_calls_wait_for_a_free_slot(model, monkeypatch):
 
 
 async def test_a_model_that_refuses_tools_is_guided_from_then_on(model):
-    model.script(NO_TOOL_SUPPORT, '{"tool": "Clock"}', '{"tool": "Clock"}')
+    model.script(NO_TOOL_SUPPORT, proposal("Clock"), proposal("Clock"))
     for _ in range(2):
         reply = await call_llm("What time is it?", tools=CLOCK)
         assert [call.name for call in reply.tool_calls] == ["Clock"]

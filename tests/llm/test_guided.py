@@ -1,75 +1,74 @@
-"""What the engine does with a guided model's decisions, the bad ones above all."""
+"""What the engine does with a guided model's answers, the bad ones above all."""
 
 import json
 from datetime import date
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from highway_engine.agents.plans import schema_of
-from highway_engine.agents.spec import FINISH
+from highway_engine.agents.spec import FINISH, HAND_BACK
 from highway_engine.agents.window import with_turn_notes
 from highway_engine.llm import ChatMessage, Draft, ToolSchema, call_llm
 from highway_engine.llm.schemas import object_of
+from highway_engine.small_models.guided.results import outline
+from highway_engine.small_models.guided.truth import Facts
 
 TODAY = date(2027, 1, 6)
 TEXT, DAY = {"type": "string"}, {"type": "string", "format": "date"}
 SEARCH = ToolSchema(
-    "SearchRooms", "Search for rooms.", object_of({"town": TEXT, "hotel": TEXT, "day": DAY})
+    "Search", "Search for trains.", object_of({"origin": TEXT, "destination": TEXT, "day": DAY})
 )
-BOOK = ToolSchema(
-    "BookRoom", "Book one.", object_of({"room_id": TEXT, "price": {"type": "number"}})
-)
-ROOMS = [
-    {"room_id": "K12", "view": "Garden", "opens": "15:00", "price": 120},
-    {"room_id": "B70", "view": "Harbour", "opens": "14:00", "price": 95},
-    {"room_id": "C33", "view": "Street", "opens": "09:30", "price": 101},
+BOOK = ToolSchema("Book", "Book one.", object_of({"train_id": TEXT, "price": {"type": "number"}}))
+TRACK = ToolSchema("Track", "Find a ticket.", object_of({"ticket_id": TEXT}))
+TRAINS = [
+    {"train_id": "K12", "line": "Coast Express", "price": 120},
+    {"train_id": "B70", "line": "Night Owl", "price": 95},
+    {"train_id": "C33", "line": "Valley Local", "price": 101},
 ]
-ANSWER, SELECT, CORRECT = "give answer", "select option", "correct detail"
-FOUND = {"town": "Leeds", "hotel": "Astra", "day": "2027-01-07"}
+TRIP = {"origin": "Leeds", "destination": "York", "day": "2027-01-07"}
+K12 = {"train_id": "K12", "price": 120}
+CHAT = ("just_reply", {})
 
 
 class Chat:
-    """Its model answers each question from `answers`, by the property's name.
-
-    Of a list of answers it gives the first that is on offer. Left to itself, it sees a new request
-    and takes any value that it is offered.
-    """
+    """Its model proposes the first of `calls` that is on offer, and answers by `answers`."""
 
     def __init__(self, model):
-        self.model, self.tools, self.messages, self.answers = model, [SEARCH, BOOK], [], {}
-        self.grounding = True
+        self.model, self.tools, self.messages = model, [SEARCH, BOOK, TRACK], []
+        self.calls, self.answers, self.grounding = [], {}, True
         model.respond = self._respond
 
     def _respond(self, request):
-        if schema := request.body.get("format"):
-            asked = schema["properties"].items()
-            return json.dumps({name: self._answer(name, shape) for name, shape in asked})
-        return "Some words."
+        if not (schema := request.body.get("format")):
+            return self.answers.get("text", "Some words.")
+        if schema["type"] == "object":
+            answers = {"answer": "not said", "language": "English", "user": "stays"} | self.answers
+            return json.dumps({name: answers[name] for name in schema["properties"]})
+        offered = [option["properties"]["name"]["const"] for option in schema["items"]["anyOf"]]
+        proposals = [each if isinstance(each, list) else [each] for each in (*self.calls, CHAT)]
+        calls = next(calls for calls in proposals if calls[0][0] in offered)
+        return json.dumps([{"name": name, "arguments": given} for name, given in calls])
 
-    def _answer(self, name, shape):
-        if (options := shape.get("enum")) is None:
-            return self.answers.get(name)
-        wanted = self.answers.get(name, options)
-        liked = [*(wanted if isinstance(wanted, list) else [wanted]), *reversed(options)]
-        return next(answer for answer in liked if answer in options)
+    async def say(self, text, /, *calls, **answers):
+        self.calls, self.answers = calls, answers
+        return await self.add(ChatMessage("user", text))
 
-    async def say(self, text, **answers):
-        self.answers = {
-            "tool": "None",
-            "intent": "new request",
-            "category": "unspecified",
-        } | answers
-        return await self._add(ChatMessage("user", text))
-
-    async def result(self, value, failed=False):
-        call = self.messages[-1].tool_calls[0]
-        return await self._add(
+    async def result(self, value, failed=False, **answers):
+        self.answers, call = answers, self.messages[-1].tool_calls[0]
+        return await self.add(
             ChatMessage("tool", json.dumps(value), [], call.id, call.name, failed)
         )
 
-    async def _add(self, message):
+    async def add(self, message):
         self.messages.append(message)
-        self.streamed = []
+        self.streamed, self.ever_streamed = [], []
+
+        def on_delta(_, text):
+            self.streamed.append(text)
+            self.ever_streamed.append(text)
+
         reply = await call_llm(
             messages=self.messages,
             tools=self.tools,
@@ -77,8 +76,10 @@ class Chat:
             grounding=self.grounding,
             today=TODAY,
             timezone="Asia/Tokyo",
-            on_delta=lambda _, text: self.streamed.append(text),
+            on_delta=on_delta,
+            on_discard=self.streamed.clear,
         )
+        assert "".join(self.streamed) == reply.text
         self.messages.append(reply.message)
         return reply
 
@@ -89,11 +90,21 @@ def chat(model):
 
 
 @pytest.fixture
-async def shown(chat):
-    """A chat in which rooms are on offer."""
-    await chat.say("The Astra in Leeds, tomorrow", tool="SearchRooms", town="Leeds", hotel="Astra")
-    await chat.result({"rooms": ROOMS})
+async def searched(chat):
+    await chat.say("From Leeds to York tomorrow", ("Search", TRIP))
     return chat
+
+
+@pytest.fixture
+async def listed(searched):
+    await searched.result({"trains": TRAINS})
+    return searched
+
+
+@pytest.fixture
+async def booking(listed):
+    await listed.say("The first", ("Book", K12))
+    return listed
 
 
 def called(reply):
@@ -101,300 +112,289 @@ def called(reply):
 
 
 async def test_values_that_nobody_said_are_asked_for(chat):
-    reply = await chat.say("I need a room", tool="SearchRooms", town="Paris", hotel="a room")
-
-    assert reply.draft == Draft("SearchRooms", {}, ["town", "hotel", "day"])
-    assert chat.model.requests[-1].last["content"].endswith("Needed: town; hotel; day")
-    assert (reply.tool_calls, chat.streamed) == ([], ["Some ", "words."])
+    reply = await chat.say("I want a train to York", ("Search", TRIP), text="From where, and when?")
+    assert (reply.text, reply.tool_calls) == ("From where, and when?", [])
+    assert reply.draft == Draft("Search", {"destination": "York"}, ["origin", "day"])
 
 
 async def test_arguments_gather_over_turns_and_take_corrections(chat):
-    await chat.say("A room in Leds on March 3", tool="SearchRooms", town="Leeds")
-    aside = await chat.say("Are you a robot?", hotel="robot")
-    await chat.say("Sorry, I meant York, on the 5th", tool="SearchRooms", town="York")
-    reply = await chat.say("Astra", intent=ANSWER, town="London", hotel="Astra")
-
-    assert aside.draft.arguments == {"town": "Leeds", "day": "2027-03-03"}
-    assert called(reply) == [
-        ("SearchRooms", {"town": "York", "hotel": "Astra", "day": "2027-03-05"})
-    ]
+    await chat.say("A train to Hull on Friday", ("Search", TRIP | {"destination": "Hull"}))
+    await chat.say("Is it far?")
+    await chat.say("No, to York", ("Search", TRIP | {"origin": None}))
+    reply = await chat.say("Leeds", ("Search", TRIP | {"destination": None}))
+    assert called(reply) == [("Search", TRIP | {"day": "2027-01-08"})]
 
 
-@pytest.mark.parametrize(
-    "text", ["tomorrow", "Leeds, on Friday", "the cheapest", "book K12", "yes"]
-)
-@pytest.mark.parametrize("stage", ["opening", "asked", "offered"])
-async def test_no_wording_acts_against_the_models_answers(chat, text, stage):
-    if stage != "opening":
-        day = "tomorrow" if stage == "offered" else None
-        await chat.say(
-            "Astra, York, tomorrow", tool="SearchRooms", town="York", hotel="Astra", day=day
-        )
-    if stage == "offered":
-        await chat.result({"rooms": ROOMS})
-    before = chat.messages[-1].draft if chat.messages else None
-
-    reply = await chat.say(text, intent="end conversation", town="Leeds")
-
-    assert (reply.tool_calls, reply.draft) == ([], before)
+async def test_what_was_said_before_a_question_does_not_answer_it(chat):
+    await chat.say("I want the seaside, from Leeds", ("Search", TRIP))
+    reply = await chat.say("Tomorrow", ("Search", TRIP | {"destination": "seaside"}))
+    assert reply.draft.missing == ["destination"]
 
 
-async def test_a_request_is_not_its_own_value(chat):
-    chat.tools = [ToolSchema("OpenTicket", "", object_of({"problem": TEXT}))]
-    text = "I need to put in a ticket"
-    assert (await chat.say(text, tool="OpenTicket", problem=text)).draft.missing == ["problem"]
+async def test_the_other_way_round_searches_again(listed):
+    back = TRIP | {"origin": "York", "destination": "Leeds"}
+    assert called(await listed.say("The other way", ("Search", back))) == [("Search", back)]
 
 
-async def test_there_may_point_to_the_message_before(chat):
-    await chat.say("Does it rain in Leeds?")
-    reply = await chat.say("I need a room there", tool="SearchRooms", town="Leeds")
-    assert reply.draft.arguments == {"town": "Leeds"}
+async def test_one_place_does_not_fill_two_parameters(chat):
+    reply = await chat.say("To York tomorrow", ("Search", TRIP | {"origin": "York"}))
+    assert "origin" in reply.draft.missing
 
 
-async def test_an_unfinished_call_goes_on_after_another(chat):
-    chat.tools = [SEARCH, ToolSchema("Hours")]
-    await chat.say("The Astra in Leeds", tool="SearchRooms", town="Leeds", hotel="Astra")
-    await chat.say("When do you open?", tool="Hours")
-    await chat.result({"opens": "09:00"})
-    assert called(await chat.say("Tomorrow, then", tool="Hours")) == [("SearchRooms", FOUND)]
+async def test_calls_run_together_and_once_each(chat):
+    back = {"origin": "York", "destination": "Leeds", "day": "2027-05-11"}
+    out = TRIP | {"day": "2027-05-04"}
+    proposed = [("Search", out), ("Search", back | {"day": "2026-05-10"}), ("Search", out)]
+    reply = await chat.say("Leeds to York on May 4, back on May 11", proposed)
+    assert called(reply) == [("Search", out), ("Search", back)]
 
 
-async def test_a_date_is_left_out_if_the_model_says_so(chat):
-    reply = await chat.say("My call yesterday was about a room", tool="SearchRooms", day=None)
-    assert reply.draft.arguments == {}
+async def test_an_incomplete_call_beside_a_complete_one_is_asked_about_afterwards(chat):
+    proposed = [("Search", TRIP), ("Track", {"ticket_id": None})]
+    reply = await chat.say("Leeds to York tomorrow, and where is my ticket?", proposed)
+    assert called(reply) == [("Search", TRIP)]
+    reply = await chat.result({"trains": TRAINS}, text="Which ticket?")
+    assert reply.text.endswith("price: 101\n\nWhich ticket?")
+
+
+async def test_a_row_brings_its_own_values_even_from_an_earlier_list(listed):
+    await listed.say("And on Friday?", ("Search", TRIP))
+    await listed.result({"trains": [{"train_id": "Z1", "line": "Other", "price": 5}]})
+    reply = await listed.say("The first of before", ("Book", K12 | {"price": 5}))
+    assert called(reply) == [("Book", K12)]
+
+
+async def test_an_invented_id_is_asked_for(listed):
+    reply = await listed.say("Book it", ("Book", {"train_id": "K13", "price": 120}))
+    assert (reply.tool_calls, reply.draft.missing) == ([], ["train_id"])
 
 
 @pytest.mark.parametrize(
-    ("written", "role", "arguments"),
+    "first",
     [
-        (["savings", "savings"], "target", {"target": "savings"}),
-        (["savings", None], "target", {"target": "savings"}),
-        (["gold", "savings"], "source", {"source": "savings"}),
-        (["cash", "savings"], "source", {"source": "cash", "target": "savings"}),
+        ("Search", TRIP),
+        ("Search", TRIP | {"destination": "Coast Express"}),
+        ("Track", {"ticket_id": "T123"}),
+        ("Track", {"ticket_id": "K12"}),
     ],
 )
-async def test_the_model_is_asked_where_a_lone_value_goes(chat, written, role, arguments):
-    chat.tools = [ToolSchema("Move", "", object_of({"source": TEXT, "target": TEXT, "day": DAY}))]
-    answers = {"tool": "Move", "source": written[0], "target": written[1], "is": role}
-    assert (await chat.say("cash, savings", **answers)).draft.arguments == arguments
+async def test_an_unlikely_proposal_gives_way_to_the_second_choice(listed, first):
+    assert called(await listed.say("The Coast Express", first, ("Book", K12))) == [("Book", K12)]
 
 
-async def test_a_choice_may_be_paraphrased_but_not_conjured(chat):
-    reason = {"enum": ["damaged", "too big"]}
-    chat.tools = [ToolSchema("Refund", "", object_of({"order_id": TEXT, "reason": reason}))]
-    await chat.say("I want a refund", tool="Refund", category="damaged")
-    waiting = await chat.say("A-17", intent=ANSWER, category="damaged")
-    reply = await chat.say("It broke", intent=ANSWER, category="damaged")
-    assert waiting.draft.missing == ["reason"]
-    assert called(reply) == [("Refund", {"order_id": "A-17", "reason": "damaged"})]
+async def test_a_finished_call_is_repeated_only_if_that_is_asked_for(booking):
+    await booking.result({"status": "booked"})
+    assert not (await booking.say("Cancel it now", ("Book", K12), ("Search", TRIP))).tool_calls
+    assert called(await booking.say("And another", ("Book", K12))) == [("Book", K12)]
 
 
-async def test_a_tool_that_needs_an_unknown_id_gives_way_to_its_search(chat):
-    reply = await chat.say("I want to book a room", tool="BookRoom")
-    assert reply.draft.tool == "SearchRooms"
+async def test_a_request_that_no_tool_serves_is_declined(chat):
+    reply = await chat.say("Email it to me", ("not_possible", {}), text="I will email it.")
+    assert reply.text == "Sorry, I cannot do that here."
 
 
-async def test_what_was_said_before_the_search_holds_for_the_chosen_row(chat):
-    tag = TEXT | {"description": "The chosen bike"}
-    chat.tools = [
-        ToolSchema("ListBikes"),
-        ToolSchema("RentBike", "", object_of({"tag": tag, "until": DAY})),
-    ]
-    await chat.say("I want a racer until Friday", tool="RentBike", tag="racer")
-    await chat.result([{"tag": "B-17", "make": "BiciMax"}, {"tag": "B-29", "make": "Velo"}])
-    reply = await chat.say("the BiciMax", intent=SELECT)
-    assert called(reply) == [("RentBike", {"tag": "B-17", "until": "2027-01-08"})]
+@pytest.mark.parametrize(("user", "calls"), [("leaves", [("finish", {})]), ("stays", [])])
+async def test_a_user_who_gives_up_is_handed_back(listed, user, calls):
+    listed.tools.append(schema_of(FINISH))
+    assert called(await listed.say("Forget it", user=user)) == calls
 
 
-@pytest.mark.parametrize(
-    ("text", "item", "row"),
-    [
-        ("whichever costs least overall", "cheapest", 1),
-        ("the earliest", "earliest", 2),
-        ("the least expensive", "cheapest", 1),
-        ("option 1", "first", 0),
-        ("number three", "first", 2),
-        ("not the first, the last", "last", 2),
-        ("c33", "first", 2),
-        ("the harbour view", "first", 1),
-        ("the one at 3pm", "last", 0),
-        ("the $101 room", "first", 2),
-    ],
-)
-async def test_a_row_brings_its_own_values(shown, text, item, row):
-    reply = await shown.say(text, intent=SELECT, item=item, price=1)
-    assert called(reply) == [("BookRoom", {k: ROOMS[row][k] for k in ("room_id", "price")})]
+async def test_what_the_user_left_a_sub_agent_for_is_taken_up_by_another_tool(chat):
+    chat.tools.append(ToolSchema("Agent"))
+    await chat.say("Help me", ("Agent", {}))
+    chat.calls = [("Agent", {}), ("Track", {"ticket_id": "T7"})]
+    left = {"actions": [{"tool": "finish", "result": "{}"}], "user_said": ["Hi", "Find my T7"]}
+    assert called(await chat.result(left)) == [("Track", {"ticket_id": "T7"})]
 
 
-@pytest.mark.parametrize("text", ["Book one", "Book Z99 for $77", "I'll take 2 of them"])
-async def test_no_row_is_chosen_for_the_user(shown, text):
-    reply = await shown.say(text, intent=SELECT, tool="BookRoom", item="first")
-    assert (reply.tool_calls, reply.draft.missing) == ([], ["room_id", "price"])
+async def test_an_agent_that_is_handed_the_chat_serves_the_message(chat):
+    chat.tools = [ToolSchema("transfer_to_desk")]
+    await chat.say("Find my T7", ("transfer_to_desk", {}))
+    chat.tools, chat.calls = [TRACK, schema_of(HAND_BACK)], [("Track", {"ticket_id": "T7"})]
+    assert called(await chat.result({})) == [("Track", {"ticket_id": "T7"})]
 
 
-async def test_a_question_about_a_row_books_nothing_but_may_be_followed_up(shown):
-    answer = await shown.say("Which is cheapest?", intent="question about options")
-    facts = shown.model.requests[-1].last["content"]
-    reply = await shown.say("I'll take it", intent=SELECT)
-    assert answer.tool_calls == []
-    assert facts.startswith("cheapest: room_id: B70,")
-    assert "K12" not in facts
-    assert called(reply) == [("BookRoom", {"room_id": "B70", "price": 95})]
-
-
-async def test_turning_a_list_down_may_come_with_a_new_request(shown):
-    shown.tools.append(ToolSchema("Complain", "", object_of({"about": TEXT})))
-    answers = {"intent": "end conversation", "tool": "Complain", "about": "noisy lift"}
-    reply = await shown.say("No thanks. Also, report the noisy lift", **answers)
-    assert called(reply) == [("Complain", {"about": "noisy lift"})]
-
-
-@pytest.mark.parametrize(("verdict", "calls"), [("give up", [("finish", {})]), ("continue", [])])
-async def test_a_user_who_gives_up_is_handed_back(shown, verdict, calls):
-    shown.tools.append(schema_of(FINISH))
-    assert called(await shown.say("Forget the room", **{"user wants to": verdict})) == calls
-
-
-async def test_a_typed_yes_proposes_the_same_call_again(shown):
-    first = await shown.say("K12", intent=SELECT)
-    await shown.result({"error": "Not run.", "code": "superseded"}, failed=True)
-    assert called(await shown.say("yes", intent="confirm")) == called(first) != []
-
-
-def cut_short(chat, *messages, how="stopped"):
-    messages[-1].cut_short = how
-    chat.messages += with_turn_notes(messages)
-
-
-@pytest.mark.parametrize("how", ["stopped", "failed"])
-async def test_a_request_whose_turn_was_cut_short_is_not_read_again(chat, how):
-    cut_short(chat, ChatMessage("user", "The Astra in Leeds, tomorrow"), how=how)
-    reply = await chat.say("Hello", tool="SearchRooms", town="Leeds", hotel="Astra")
+async def test_a_request_that_was_stopped_is_not_read_again(chat):
+    stopped = ChatMessage("user", "From Leeds to York tomorrow", cut_short="stopped")
+    chat.messages += with_turn_notes([stopped])
+    reply = await chat.say("Hello", ("Search", TRIP))
     assert (reply.tool_calls, reply.draft.arguments) == ([], {})
 
 
-async def test_a_stopped_choice_or_call_is_not_proposed_again(shown):
-    cut_short(shown, ChatMessage("user", "K12"))
-    assert (await shown.say("Hello", intent=SELECT)).tool_calls == []
-
-    (call,) = (await shown.say("K12", intent=SELECT)).tool_calls
-    cut_short(shown, ChatMessage("tool", '{"code":"cancelled"}', [], call.id, call.name, True))
-    assert (await shown.say("Good day", intent=SELECT, tool="BookRoom")).tool_calls == []
+async def test_a_booking_that_a_stop_came_too_late_for_is_still_told(booking):
+    (call,) = booking.messages[-1].tool_calls
+    late = ChatMessage("tool", '{"ticket":"X4"}', [], call.id, call.name, cut_short="stopped")
+    booking.messages += with_turn_notes([late])
+    assert (await booking.say("Hello", text="It is X5.")).text == "ticket: X4"
 
 
-async def test_a_booking_that_a_stop_came_too_late_for_is_still_told(shown):
-    (call,) = (await shown.say("K12", intent=SELECT)).tool_calls
-    cut_short(shown, ChatMessage("tool", '{"code":"X4"}', [], call.id, call.name))
-    await shown.say("Hello")
-    assert shown.model.requests[-1].last["content"] == "BookRoom returned:\ncode: X4"
-
-
-async def test_a_change_after_a_proposal_searches_again_and_forgets_the_old_row(shown):
-    await shown.say("K12", intent=SELECT)
-    await shown.result({"error": "Not run.", "code": "superseded"}, failed=True)
-
-    reply = await shown.say("Make it Friday", intent=CORRECT)
-    await shown.result({"rooms": ROOMS[1:]})
-
-    assert called(reply) == [("SearchRooms", FOUND | {"day": "2027-01-08"})]
-    assert (await shown.say("Book it", intent=SELECT)).draft.arguments == {}
-
-
-async def test_a_finished_call_is_not_repeated_unasked(shown):
-    await shown.say("K12", intent=SELECT)
-    await shown.result({"status": "booked", **ROOMS[0]})
-    reply = await shown.say("I want to book again", tool="BookRoom")
-    assert (reply.tool_calls, reply.draft.arguments) == ([], {})
-
-
-async def test_a_value_that_the_tool_blames_is_dropped(chat):
-    await chat.say("The Astra in Xyz, tomorrow", tool="SearchRooms", town="Xyz", hotel="Astra")
-    await chat.result({"error": "There is no town 'Xyz'."}, failed=True)
-    reply = await chat.say("Leeds", tool="SearchRooms", town="Leeds")
-    assert called(reply) == [("SearchRooms", FOUND)]
-
-
-async def test_a_sub_agents_action_is_told_as_an_outcome_and_not_as_a_list(shown):
-    await shown.say("K12", intent=SELECT)
-    await shown.result({"actions": [{"tool": "Pay", "result": '{"code": "X4"}'}]})
-    asked = shown.model.requests[-1]
-    assert asked.last["content"] == "Pay returned:\ncode: X4"
-    assert asked.body["messages"][0]["content"].startswith("Tell the user the outcome")
-
-
-@pytest.mark.parametrize(
-    ("template", "task", "read"),
-    [
-        ("https://a.example/{town}", '{"town": "São Paulo/?"}', "S%C3%A3o%20Paulo%2F%3F"),
-        ("https://a.example/{town}", '{"city": "Leeds"}', None),
-        ("https://a.example/{town}", "Leeds", None),
-        ("https://{town}/guide", '{"town": "Leeds"}', None),
-    ],
-)
-async def test_a_page_that_the_instructions_name_is_read_for_the_task(chat, template, task, read):
-    chat.tools = [ToolSchema("ReadPage", "Read a web page.", object_of({"url": TEXT}))]
-    chat.messages = [ChatMessage("system", f"Read {template}, and report.")]
-    reply = await chat.say(task, tool="ReadPage")
-    assert called(reply) == ([("ReadPage", {"url": f"https://a.example/{read}"})] if read else [])
-
-
-async def test_an_outcome_beside_a_list_is_told_too(chat):
-    await chat.say("The Astra in Leeds, tomorrow", tool="SearchRooms", town="Leeds", hotel="Astra")
-    await chat.result({"rooms": ROOMS})
-    chat.messages.pop()  # the notice comes before the list is told
-    reply = await chat._add(ChatMessage("user", "The lift is broken.", name="notice"))
-    told, listed = (request.last["content"] for request in chat.model.requests[-2:])
-    assert ("lift" in told, "K12" in told, "K12" in listed) == (True, False, True)
-    assert reply.text == "".join(chat.streamed) == "Some words.\n\nSome words."
-
-
-async def test_a_notice_is_passed_on_and_not_acted_on(shown):
-    shown.answers = {"tool": "BookRoom"}
-    reply = await shown._add(ChatMessage("user", "BookRoom for K12 succeeded", name="notice"))
+async def test_a_notice_is_passed_on_and_not_acted_on(listed):
+    listed.calls = [("Book", K12)]
+    reply = await listed.add(ChatMessage("user", "Book for K12 succeeded", name="notice"))
     assert (reply.text, reply.tool_calls) == ("Some words.", [])
+
+
+async def test_the_engine_writes_a_list_unless_the_client_shows_it(searched):
+    asked = len(searched.model.requests)
+    assert (await searched.result({"trains": TRAINS[:2]})).text == (
+        "I found 2 trains.\n\n"
+        "1. train id: K12, line: Coast Express, price: 120\n"
+        "2. train id: B70, line: Night Owl, price: 95"
+    )
+    searched.messages[-2:] = []
+    searched.tools[0] = ToolSchema("Search", parameters=SEARCH.parameters, shown=True)
+    assert (await searched.result({"trains": TRAINS})).text == "I found 3 trains."
+    assert len(searched.model.requests) == asked
+
+
+def test_a_model_is_shown_the_extremes():
+    assert outline(TRAINS).splitlines()[1:3] == [
+        "1 | K12 | Coast Express | 120 (highest)",
+        "2 | B70 | Night Owl | 95 (lowest)",
+    ]
+
+
+TICKET = {"status": "booked", "train_id": "K12", "to": "York", "day": "2027-01-07", "at": "21:00"}
+
+
+@pytest.mark.parametrize(
+    "true",
+    ["The Coast Express to York is booked for Thursday, January 7 at 9 PM.", "It costs 120."],
+)
+async def test_a_report_that_the_result_bears_out_is_kept(booking, true):
+    assert (await booking.result(TICKET, text=true)).text == true
+
+
+@pytest.mark.parametrize(
+    ("false", "word"),
+    [
+        ("You go to Leeds on the day.", "Leeds"),
+        ("It costs 95 in all.", "95"),
+        ("It leaves on Friday at night.", "Friday"),
+        ("The ticket has been emailed to you.", "emailed"),
+    ],
+)
+async def test_a_false_sentence_is_dropped_and_its_false_word_never_shown(booking, false, word):
+    reply = await booking.result(TICKET, text=f"It is booked. {false} Enjoy!")
+    assert reply.text == "It is booked. Enjoy!"
+    assert word not in "".join(booking.ever_streamed)
+
+
+async def test_a_call_in_place_of_words_is_not_shown(chat):
+    reply = await chat.say("Hello", text='[{"name": "Say", "arguments": {"it": "Hi. Bye."}}]')
+    assert reply.text.startswith("I have taken no action")
+
+
+async def test_with_no_true_sentence_the_result_is_given_as_it_is(booking):
+    reply = await booking.result({"status": "held", "until": "noon"}, text="It is booked.")
+    assert reply.text == "- status: held\n- until: noon"
+
+
+@pytest.mark.parametrize(
+    ("code", "written", "said"),
+    [
+        ("tool_error", "The train is full.", "That did not work.\n\nThe train is full."),
+        ("tool_error", "I have booked it.", "That did not work."),
+        ("outcome_unknown", "It failed.", "I cannot tell whether that worked."),
+    ],
+)
+async def test_a_failure_is_told_as_one_without_its_own_text(booking, code, written, said):
+    error = {"error": "Full, says db7.internal", "code": code}
+    assert (await booking.result(error, True, text=written)).text == said
+
+
+async def test_a_list_within_an_outcome_does_not_hide_it(booking):
+    reply = await booking.result({"status": "held", "seats": [{"seat": "4A"}]})
+    assert reply.text == "status: held\nseats:\n1. seat: 4A"
+
+
+async def test_a_question_typed_over_an_approval_is_answered(booking):
+    (call,) = booking.messages[-1].tool_calls
+    withdrawn = json.dumps({"error": "Not run.", "code": "superseded"})
+    booking.messages.append(ChatMessage("tool", withdrawn, [], call.id, call.name, True))
+    reply = await booking.say("Which is cheapest?", text="It is booked. B70 is cheapest.")
+    assert reply.text == "B70 is cheapest."
+
+
+async def test_every_request_has_the_agents_extra_fields(chat):
+    chat.calls = [("Search", TRIP)]
+    await call_llm("I want to go to York", tools=[SEARCH], guided=True, extra_body={"seed": 7})
+    assert [request.body["seed"] for request in chat.model.requests] == [7, 7, 7]
+
+
+async def test_the_model_has_no_say_about_a_rejected_call(booking):
+    reply = await booking.result({"error": "No.", "code": "rejected"}, True, text="Enjoy it.")
+    assert reply.text.startswith("All right, I have not done that.")
+
+
+@pytest.mark.parametrize(
+    "claim",
+    ["I will email it.", "I've cancelled it.", "You'll get a text.", "Booking your seat."],
+)
+async def test_small_talk_neither_claims_nor_promises(listed, claim):
+    assert (await listed.say("Thanks", text=f"Gladly. {claim}")).text == "Gladly."
+
+
+@given(st.text(), st.text(), st.sampled_from(["report", "chat", "translation"]))
+def test_no_number_gets_through_that_the_facts_lack(before, after, use):
+    assert "4711" not in Facts("code: 12", use).filter(f"{before} 4711 {after}")
+
+
+async def test_another_language_is_read_and_answered_through_english(chat):
+    french = {"language": "French", "english": "From Leeds to York the day after tomorrow"}
+    reply = await chat.say("De Leeds à York après-demain", ("Search", TRIP), **french)
+    assert called(reply) == [("Search", TRIP | {"day": "2027-01-08"})]
+    for translation, said in [("Voici 3 trains.",) * 2, ("Voici 4 trains.", "I found 3 trains.")]:
+        reply = await chat.result({"trains": TRAINS}, text=translation, **french)
+        assert reply.text.startswith(f"{said}\n\n1. train id: K12")
+        chat.messages[-2:] = []
+
+
+COUNT, SIZE = {"type": "integer"}, {"enum": ["small", "large"]}
+MOMENT, TAGS = TEXT | {"format": "date-time"}, {"type": "array", "items": TEXT}
 
 
 @pytest.mark.parametrize(
     ("name", "schema", "text", "written", "value"),
     [
-        ("guests", {"type": "integer"}, "six of us at 7pm", 6, 6),
-        ("guests", {"type": "integer", "maximum": 4}, "six of us", 6, None),
-        ("time", TEXT, "at 7.30pm", "7.30pm", "19:30"),
-        (
-            "start",
-            TEXT | {"format": "date-time"},
-            "Friday at 9am",
-            "friday 9am",
-            "2027-01-08T09:00:00+09:00",
-        ),
-        ("until", {"anyOf": [DAY, {"type": "null"}]}, "in two weeks", "in two weeks", "2027-01-20"),
-        ("email", TEXT, "it's ann.lee@example.com.", "ann.lee@example.com", "ann.lee@example.com"),
+        ("guests", COUNT, "six of us at 7pm", 6, 6),
+        ("guests", COUNT, "come at 7pm", 7, None),
+        ("guests", COUNT | {"maximum": 4}, "six of us", 6, None),
+        ("time", TEXT, "at 7.30pm", "07:30", "19:30"),
+        ("time", TEXT, "dinner, 8 o'clock", "08:00", "20:00"),
+        ("time", TEXT, "for dinner", "19:00", None),
+        ("start", MOMENT, "Friday at 9am", "2027-01-12T09:00:00Z", "2027-01-08T09:00:00+09:00"),
+        ("until", {"anyOf": [DAY, {"type": "null"}]}, "in two weeks", "2027-01-21", "2027-01-20"),
+        ("day", DAY, "not Friday but March 3", "3 Mar", "2027-03-03"),
+        ("day", DAY, "soon", "2027-01-06", None),
+        ("email", TEXT, "it's kim@example.com.", "kim@example.com", "kim@example.com"),
+        ("email", TEXT, "it's kim", "kim@example.com", None),
         ("order_id", TEXT, "order A-17, from May 30", "A-17", "A-17"),
+        ("order_id", TEXT, "order A-17", "A-71", None),
         ("order_id", TEXT, "my order", "my order", None),
-        ("name", TEXT, "I am Katrin", "Kathrin", None),
-        ("name", TEXT, "We come on April 2", "April", None),
-        ("name", TEXT, "A table for 2 under Kim", "A table for 2 under Kim", "Kim"),
-        ("city", TEXT, "from SF", "San Francisco", "San Francisco"),
-        ("size", {"enum": ["small", "large"]}, "a larger one", "large", "large"),
-        (
-            "tags",
-            {"type": "array", "items": TEXT},
-            "red and blue",
-            ["red", "blue"],
-            ["red", "blue"],
-        ),
-        ("tags", {"type": "array", "items": TEXT}, "red", ["red", "green"], None),
+        ("order_id", TEXT, "a parcel, 17 days ago", "A-17", None),
+        ("phone", TEXT, "call 415-555-0142", "+14155550142", "+14155550142"),
+        ("city", TEXT, "to barcelna", "Barcelona", "Barcelona"),
+        ("query", TEXT, "I want something", "something", None),
+        ("size", SIZE, "a larger one", "large", "large"),
+        ("size", SIZE, "a coffee", "large", None),
+        ("tags", TAGS, "red and blue", ["red", "blue"], ["red", "blue"]),
+        ("tags", TAGS, "paint", ["red", "green"], None),
     ],
 )
 async def test_each_kind_of_parameter_is_grounded(chat, name, schema, text, written, value):
     chat.tools = [ToolSchema("Act", "Do it.", object_of({name: schema}))]
-    reply = await chat.say(text, tool="Act", **{name: written})
+    reply = await chat.say(text, ("Act", {name: written}))
     assert called(reply) == ([("Act", {name: value})] if value else [])
 
 
-@pytest.mark.parametrize(("grounding", "hotel"), [(True, None), (False, "Astra")])
-async def test_grounding_drops_text_that_the_user_did_not_say(model, grounding, hotel):
-    chat = Chat(model)
-    chat.grounding = grounding
-    await chat.say("Rooms in Leeds", tool="SearchRooms", town="Leeds", hotel="Astra")
-    assert chat.messages[-1].draft.arguments.get("hotel") == hotel
+@pytest.mark.parametrize(("answer", "calls"), [("large", 1), ("small", 0), ("not said", 0)])
+async def test_an_implied_value_needs_the_model_to_say_it_twice(chat, answer, calls):
+    chat.tools = [ToolSchema("Act", "Do it.", object_of({"size": SIZE}))]
+    reply = await chat.say("a huge coffee", ("Act", {"size": "large"}), answer=answer)
+    assert len(reply.tool_calls) == calls
+
+
+async def test_without_grounding_any_text_passes(chat):
+    chat.grounding = False
+    assert called(await chat.say("To York tomorrow", ("Search", TRIP))) == [("Search", TRIP)]

@@ -21,7 +21,7 @@ from highway_engine.llm import (
 from highway_engine.models import open_gateway, override_models
 from highway_engine.settings import Settings
 from highway_engine.testing import Fail, LocalEngine, ScriptedModel
-from tests.rig.model import NO_TOOL_SUPPORT
+from tests.rig.model import NO_TOOL_SUPPORT, proposal
 
 CLOCK = [ToolSchema("Clock", "Tell the time.")]
 registry = Registry()
@@ -207,7 +207,7 @@ async def test_its_calls_get_ids_that_any_provider_accepts():
 
 
 async def test_it_is_guided_if_it_cannot_call_tools():
-    with using(plain := Replies(ToolsUnsupported("No tools."), Reply('{"tool": "Clock"}'))):
+    with using(plain := Replies(ToolsUnsupported("No tools."), Reply(proposal("Clock")))):
         reply = await call_llm("What time is it?", tools=CLOCK)
     assert [call.name for call in reply.tool_calls] == ["Clock"]
     assert [len(request.tools) for request in plain.requests] == [1, 0]

@@ -212,3 +212,8 @@ class _Handler(plain.QuietHandler):
             left = poll.poll(0) and not self.connection.recv(1, socket.MSG_PEEK)
             if left or self.server._closing.is_set():
                 raise ConnectionResetError
+
+
+def proposal(name, **arguments):
+    """What a guided model writes to call a tool."""
+    return json.dumps([{"name": name, "arguments": arguments}])

@@ -103,6 +103,7 @@ _PATTERNS: list[tuple[str, _Resolver]] = [
         r"(?= *(?:$|[,.!?]|(?:at|to|and|for|from|in|instead|please|then|until|if|or|with)\b))",
         _day_of_month,
     ),
+    (r"the (?P<day>[1-3]\d)(?:st|nd|rd|th)(?! (?:of|floor|time))", _day_of_month),
     (
         rf"(?:next week,? (?:on )?)?(?:(?P<which>next|this|last|coming) )?(?P<day>{_WEEKDAY})"
         r"(?: (?:of )?next week)?",
@@ -119,6 +120,7 @@ _RANGE = re.compile(
 )
 _CLOCK = re.compile(
     rf"\b(?:(?:\d\d?|{NUMBER_WORD})(?:[:.]\d\d)? ?[ap]\.?m\b|\d\d?:\d\d\b|noon|midday|midnight"
+    rf"|(?:\d\d?|{NUMBER_WORD})(?= o\W?clock)"
     rf"|(?<=\bat )(?:\d\d?|{NUMBER_WORD})\b(?![:./-]\d| ?[ap]\.?m))"
 )
 
@@ -137,8 +139,8 @@ def find_dates(text: str, today: date, anchor: date | None = None) -> dict[str, 
     return dates
 
 
-def find_times(text: str) -> dict[str, time]:
-    """Each clock time. A bare "at 3" is taken to be in the daytime, so 15:00."""
+def find_times(text: str, context: str = "") -> dict[str, time]:
+    """Each clock time. A bare "at 3" is in the daytime, unless the text or `context` tells."""
     times = {}
     for phrase in _CLOCK.findall(text.lower()):
         plain = {"noon": "12pm", "midday": "12pm", "midnight": "12am"}.get(phrase, phrase)
@@ -146,7 +148,7 @@ def find_times(text: str) -> dict[str, time]:
         plain = re.sub(r"(?<=\d)\.", ":", plain)
         with suppress(ValueError):
             clock = parser.parse(f"{plain}:00" if plain.isdigit() else plain).time()
-            evening = re.search("tonight|evening|dinner", text, re.I)
+            evening = re.search("tonight|evening|dinner", f"{text} {context}", re.I)
             if "m" not in plain and plain[0] != "0" and clock.hour < (12 if evening else 8):
                 clock = clock if "morning" in text else clock.replace(hour=clock.hour + 12)
             times[phrase] = clock

@@ -10,24 +10,12 @@ import httpx2
 from highway_engine.core.errors import EngineError
 from highway_engine.llm import Model, ModelGateway, ModelRequest
 from highway_engine.settings.models import BUILT_IN_MODEL
-from highway_engine.small_models.guided import acts, choice, form, replies, rows
+from highway_engine.small_models.guided import grounding, replies
 from highway_engine.small_models.local.process import to_stderr
 from highway_engine.small_models.local.provider import LocalProvider
 
 # In the order in which a conversation tends to need them.
-_PROMPTS = [
-    choice.WHICH_TOOL.prompt,
-    form.FORM,
-    replies.ASK_FOR_ARGUMENTS,
-    acts.AFTER_QUESTION.prompt,
-    form.WHICH_PARAMETER.prompt,
-    replies.LIST_RESULTS,
-    acts.AFTER_LISTING.prompt,
-    replies.REPORT_RESULT,
-    rows.WHICH_ROW.prompt,
-    replies.ANSWER_QUESTION,
-    form.WHICH_OPTION.prompt,
-]
+_PROMPTS = [replies.ASK, grounding.SECOND_OPINION]
 
 
 @contextmanager
@@ -53,7 +41,7 @@ def ready_model(gateway: ModelGateway, report: Callable[[str], None] = to_stderr
 
 
 async def _warm_up(model: Model, stop: threading.Event) -> None:
-    """Have the model cache the prompts of guidance, which takes most of a minute."""
+    """Have the model cache the prompts of guidance."""
     with suppress(EngineError):
         for prompt in _PROMPTS:
             if not stop.is_set():

@@ -37,7 +37,7 @@ FILLERS = frozenset(
 _NUMBER = re.compile(
     rf"(?<![\w.])(?<!\w-)\d++(?:,\d{{3}})*(?:\.\d+)?(?!st|nd|rd|th)|\b(?:{NUMBER_WORD})\b"
 )
-_IDENTIFIER_NAMES = {"id", "number", "reference", "ref", "sku", "code", "iban", "phone"}
+_IDENTIFIER_NAMES = {"id", "number", "reference", "ref", "sku", "code", "iban", "phone", "email"}
 _PRONOUN_ONE = re.compile(r"\b(?:the|that|this|which)(?: \w+){0,2} one\b")
 
 
@@ -76,10 +76,3 @@ def fraction_found(words: list[str], among: Iterable[str]) -> float:
     known = set(among)
     found = [word in known or any(same_word(word, other) for other in known) for word in words]
     return sum(found) / max(len(found), 1)
-
-
-def mentions(text: str, value: str) -> bool:
-    """Whether the value's words appear together, in order, in the text."""
-    wanted, words = words_of(value), words_of(text)
-    starts = range(len(words) - len(wanted) + 1) if wanted else ()
-    return any(all(map(same_word, wanted, words[at : at + len(wanted)])) for at in starts)

@@ -1,97 +1,94 @@
-"""The model chooses the tool that a message needs."""
+"""Settles on the calls for a message: the model's first proposal, unless that is unlikely."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from highway_engine.llm import Draft, Model, ToolSchema
-from highway_engine.small_models.guided.fields import Field, fields_of
-from highway_engine.small_models.guided.prompts import MultipleChoice
-from highway_engine.small_models.words import fraction_found, is_identifier, words_of
-
-_LOOK_UP_VERBS = {"search", "find", "list", "browse", "lookup", "available", "availability"}
-_CHOSEN = {"chose", "chosen", "selected", "picked"}
-
-_NONE = "None"
-_NONE_LINE = f"{_NONE}: For greetings, thanks and general questions."
-_HOTEL = f"""Tools:
-LeavingTime(): Tell when guests must leave.
-RoomSearch(town, night): Find hotel rooms in a town.
-RoomBooking(room_id): Book the room that the guest chose.
-FaultReport(fault): Report something broken in a room.
-{_NONE_LINE}
-
-"""
-_BANK = f"""Tools:
-LoanOffers(purpose: car, house, study): List the loans on offer.
-Payment(payee, amount, day): Pay money to someone.
-LoanStatus(loan_id): Say how far an application has come.
-Freeze(card_number): Block a bank card.
-{_NONE_LINE}
-
-"""
-WHICH_TOOL = MultipleChoice(
-    "tool",
-    "Choose the tool that each message of the user needs.",
-    [
-        (f"{_HOTEL}User: Hi, how are you?", _NONE),
-        ("User: I need somewhere to sleep in Leeds", "RoomSearch"),
-        ("(RoomSearch was used.)\nUser: What about York instead?", "RoomSearch"),
-        ("(RoomSearch was used.)\nUser: Which hotel is the first one in?", _NONE),
-        ("(RoomSearch was used.)\nUser: K12 please", "RoomBooking"),
-        ("(RoomBooking was used.)\nUser: Can I stay until noon?", "LeavingTime"),
-        ("User: the shower has no hot water", "FaultReport"),
-        ("(FaultReport was used.)\nUser: thanks!", _NONE),
-        (f"{_BANK}User: What's the longest river in Africa?", _NONE),
-        ("User: I owe my brother 50", "Payment"),
-        ("(You asked for the day, for Payment.)\nUser: oh, it should be 60", "Payment"),
-        ("(You asked for the day, for Payment.)\nUser: Has L-2291 gone through?", "LoanStatus"),
-        ("(LoanStatus was used.)\nUser: great, thank you", _NONE),
-        ("User: i think somone stole my wallet", "Freeze"),
-        ("(Freeze was used.)\nUser: Sorry, I meant the one ending 4410", "Freeze"),
-        ("User: Do you have anything for a new van?", "LoanOffers"),
-        ("(LoanOffers was used.)\nUser: I'll think about it", _NONE),
-    ],
+from highway_engine.core.json_schema import violations
+from highway_engine.core.values import JsonObject
+from highway_engine.llm import ChatMessage, Draft, Model, ToolSchema
+from highway_engine.small_models.guided.grounding import Grounding
+from highway_engine.small_models.guided.proposal import (
+    CHAT,
+    DECLINE,
+    is_leaving,
+    parameters_of,
+    propose,
 )
+from highway_engine.small_models.guided.results import rows_in
+from highway_engine.small_models.guided.state import DialogueState
+from highway_engine.small_models.words import is_identifier, words_of
+
+_AGAIN = frozenset({"again", "another", "refresh", "yet", "still", "news", "status", "where"})
 
 
-async def choose_tool(
+class Candidate(NamedTuple):
+    tool: ToolSchema
+    draft: Draft
+    problems: list[str]
+    """What is wrong with the arguments that the draft leaves out."""
+
+    @property
+    def is_call(self) -> bool:
+        return self.tool is not CHAT and self.tool is not DECLINE
+
+
+async def choose(
     model: Model,
+    prompt: list[ChatMessage],
     tools: Sequence[ToolSchema],
-    message: str,
-    current: Draft | None = None,
-    among: Sequence[ToolSchema] | None = None,
-) -> ToolSchema | None:
-    """A tool from `among`, or None for small talk. All `tools` are listed, to reuse the cache."""
-    listing = "\n".join(["Tools:", *map(_signature, tools), _NONE_LINE])
-    question = WHICH_TOOL.with_example(f"{listing}\n\nUser: Hello!", _NONE)
-    options = {tool.name: tool for tool in (tools if among is None else among)}
-    name = await question.ask(model, f"{_recap(current)}User: {message}", [*options, _NONE])
-    return options.get(name)
+    state: DialogueState,
+    grounding: Grounding,
+) -> list[Candidate]:
+    async def among(allowed: list[ToolSchema]) -> list[Candidate]:
+        calls = await propose(model, prompt, allowed)
+        return [_checked(tool, await grounding.arguments(tool, given)) for tool, given in calls]
+
+    allowed = [tool for tool in tools if tool.name not in state.passed_on]
+    first, *_ = proposed = await among(allowed)
+    way_back = next((tool for tool in allowed if tool.hands_back), None)
+    if first.tool is CHAT and way_back and await is_leaving(model, tools, state.latest):
+        return [_checked(way_back, {})]
+    if not await _is_unlikely(first, tools, state, grounding):
+        return proposed
+
+    second, *_ = others = await among([tool for tool in allowed if tool is not first.tool])
+    is_sound = not (second.draft.missing or await _is_unlikely(second, tools, state, grounding))
+    if second.is_call and is_sound:
+        return others
+    if first.draft.missing and "?" not in state.latest:
+        return proposed
+    return [_checked(CHAT, {})] if second.is_call else others
 
 
-def search_tools_for(fields: list[Field], tools: Sequence[ToolSchema]) -> list[ToolSchema]:
-    """The tools whose names suggest that they search for what one of these fields identifies."""
-    return [tool for tool in tools if any(_finds(tool, field) for field in fields)]
+def _checked(tool: ToolSchema, given: JsonObject) -> Candidate:
+    draft, problems = Draft(tool.name, {}, []), []
+    for name, schema in parameters_of(tool).items():
+        errors = violations(schema, given[name]) if name in given else []
+        problems += [error["message"] for error in errors]
+        if name in given and not errors:
+            draft.arguments[name] = given[name]
+        elif errors or name in tool.parameters.get("required", ()):
+            draft.missing.append(name)
+    return Candidate(tool, draft, problems)
 
 
-def _finds(tool: ToolSchema, field: Field) -> bool:
-    name, about = words_of(tool.name), words_of(f"{tool.name} {tool.description}")
-    if _LOOK_UP_VERBS.isdisjoint(name) or field.name in (own.name for own in fields_of(tool)):
+async def _is_unlikely(
+    candidate: Candidate, tools: Sequence[ToolSchema], state: DialogueState, grounding: Grounding
+) -> bool:
+    """The ways in which a small model goes wrong after a result. It then gets a second choice."""
+    tool, draft, _ = candidate
+    if draft.missing:  # it made an id up, with a list to choose from before it
+        has_list = state.results and rows_in(state.results[0])
+        return bool(has_list) and any(map(is_identifier, draft.missing))
+    others = {name for each in tools for name in parameters_of(each)} - draft.arguments.keys()
+    ids = [value for name, value in draft.arguments.items() if is_identifier(name)]
+    if any(row.get(name) in ids for row in state.rows for name in others):
+        return True  # it gives one tool the id that is for another
+    if not (last := state.last_success_of(tool.name)):
         return False
-    if is_identifier(field.name) and fraction_found(words_of(field.name)[:-1], about) == 1:
-        return True
-    share_a_word = fraction_found(name, words_of(field.tool.name)) > 0
-    return share_a_word and not _CHOSEN.isdisjoint(words_of(field.description))
-
-
-def _recap(draft: Draft | None) -> str:
-    if draft and draft.missing:
-        return f"(You asked for the {', '.join(draft.missing)}, for {draft.tool}.)\n"
-    return f"({draft.tool} was used.)\n" if draft else ""
-
-
-def _signature(tool: ToolSchema) -> str:
-    parameters = (
-        f"{field.name}: {', '.join(field.choices[:6])}" if field.choices else field.name
-        for field in fields_of(tool)
-    )
-    return f"{tool.name}({', '.join(parameters)}): {tool.description}"
+    arguments, result = last
+    changed = [value for name, value in draft.arguments.items() if arguments.get(name) != value]
+    if not changed:  # it repeats itself
+        return _AGAIN.isdisjoint(words_of(await grounding.english()))
+    # It searches for a row that it has already found.
+    return sum(changed[0] in row.values() for row in rows_in(result)) == 1

@@ -10,7 +10,7 @@ from highway_engine.llm.enforcement import NativeToolsModel, force_tool_call
 from highway_engine.llm.files import with_sendable_files
 from highway_engine.llm.gateway import RoutedModel
 from highway_engine.llm.model import WrapperModel
-from highway_engine.small_models.guided.replies import as_plain_chat
+from highway_engine.small_models.guided.proposal import as_plain_chat
 from highway_engine.small_models.guided.turn import guide
 
 _MAX_REMEMBERED = 1000
@@ -20,26 +20,34 @@ class GuidedModel(WrapperModel):
     """Calls tools by asking the wrapped model several easy questions. `now` is the user's time."""
 
     def __init__(self, wrapped: Model, now: datetime) -> None:
-        super().__init__(_PlainChatModel(wrapped))
+        super().__init__(wrapped)
         self._now = now
 
     async def generate(self, request: ModelRequest) -> Reply:
+        plain = _PlainChatModel(self.wrapped, request)
         if not request.callable_tools:
-            return await self.wrapped.generate(request)
+            return await plain.generate(request)
         guided = f"{self.name}, whose tool calls are guided by text alone,"
         messages = with_sendable_files(request.messages, guided, lambda file: False)
         request = replace(request, messages=messages)
         if request.tool_choice == "required":
-            return await force_tool_call(self.wrapped, request)
-        return await guide(self.wrapped, request, self._now)
+            return await force_tool_call(plain, request)
+        return await guide(plain, request, self._now)
 
 
 class _PlainChatModel(WrapperModel):
-    """Sends only text: no tools, calls or results, which the model's template may not have."""
+    """Sends only text: no tools, calls or results, which the model's template may not have.
+
+    Each request gets the headers and extra fields of the one that it helps to answer.
+    """
+
+    def __init__(self, wrapped: Model, original: ModelRequest) -> None:
+        super().__init__(wrapped)
+        self._extras = {"headers": original.headers, "extra_body": original.extra_body}
 
     async def generate(self, request: ModelRequest) -> Reply:
         messages = as_plain_chat(request.messages)
-        request = replace(request, messages=messages, tools=(), thinking=False)
+        request = replace(request, messages=messages, tools=(), thinking=False, **self._extras)
         return replace(await self.wrapped.generate(request), tool_calls=[])
 
 

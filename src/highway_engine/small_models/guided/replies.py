@@ -1,27 +1,39 @@
-"""The model's replies to the user. These are the only requests of guidance that stream."""
+"""What the user reads. The engine writes what it can, and checks what the model writes."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from highway_engine.core.values import Json
-from highway_engine.llm import ChatMessage, Model, ModelRequest, Reply
-from highway_engine.llm.schemas import compact
-from highway_engine.small_models.guided.fields import Field
+from highway_engine.core.errors import Interrupted
+from highway_engine.core.values import JsonObject
+from highway_engine.llm import ChatMessage, Model, ModelRequest, Reply, ToolSchema
+from highway_engine.llm.model import ignore
+from highway_engine.small_models.guided.language import ENGLISH, FROM_ENGLISH, Language
 from highway_engine.small_models.guided.prompts import FewShotPrompt
-from highway_engine.small_models.guided.rows import labels_in, rows_in
-from highway_engine.small_models.guided.state import DialogueState, json_or_text
+from highway_engine.small_models.guided.proposal import parameters_of
+from highway_engine.small_models.guided.results import (
+    Outcome,
+    clipped,
+    outcome_of,
+    outline,
+    rows_in,
+    sub_agent_report,
+)
+from highway_engine.small_models.guided.state import DialogueState
+from highway_engine.small_models.guided.truth import Facts, write_truthfully
+from highway_engine.small_models.words import words_of
 
-_MAX_REPLY_TOKENS = 300
-_MAX_RESULT_LENGTH = 2400
-_MAX_ITEMS = 5
+_MAX_REPLY_TOKENS = 200
 _MAX_QUESTIONS = 4
-_RECENT_MESSAGES = 5
-_CURRENCY_SIGNS = {"usd": "$", "eur": "€", "gbp": "£"}
-_HANDED_BACK = {"tool": "finish", "result": "{}"}
-_DROPPED = {"error": "The user rejected this call, so it did not run.", "code": "rejected"}
+_NOT_DONE = "All right, I have not done that. What would you like instead?"
+_NO_ACTION = "I have taken no action on that. What else can I do for you?"
+_ANSWER = "(Reply in one short English sentence.)"
+_REPORT = "(Tell me what this result says, in one short English sentence.)"
+_WHY = "(Tell me why it failed, in one short English sentence.)"
+_UNSURE = (Interrupted.code, "not_repeated", "client_timeout")
 
-ASK_FOR_ARGUMENTS = FewShotPrompt(
+ASK = FewShotPrompt(
     "Ask the user, in one short friendly question, for what is needed and nothing else.",
     [
         (
@@ -29,7 +41,7 @@ ASK_FOR_ARGUMENTS = FewShotPrompt(
             "Sure. Who is the parcel for, where is it going, and on what date?",
         ),
         (
-            "Task: See a doctor\nNeeded: which clinic (eyes, teeth or skin)",
+            "Task: See a doctor\nNeeded: which clinic (eyes, teeth, skin)",
             "Which clinic do you need: eyes, teeth or skin?",
         ),
         (
@@ -37,177 +49,157 @@ ASK_FOR_ARGUMENTS = FewShotPrompt(
             "Needed: how many days",
             "Sorry, 14 is the most I can do. How many days would you like?",
         ),
-        (
-            "Task: Book a court\nNeeded: the name to book it under",
-            "What name shall I put it under?",
-        ),
-        ("Task: Pay a bill\nNeeded: the day of payment", "On what date would you like to pay?"),
-    ],
-)
-LIST_RESULTS = FewShotPrompt(
-    "List what the tool found, one short line each. Use only the facts given.",
-    [
-        (
-            "FindRooms returned:\ntown: Leeds\nrooms:\n"
-            "1. room_id: K12, hotel: Astra, floor: 3, beds: 2, opens: 14:00, price: $80\n"
-            "2. room_id: B7, hotel: Bellevue, floor: 1, beds: 2, opens: 15:00, price: $95\n"
-            "note: Demo data",
-            "Here are the rooms in Leeds:\n1. K12, Astra, 14:00, $80\n2. B7, Bellevue, 15:00, $95",
-        ),
-    ],
-)
-REPORT_RESULT = FewShotPrompt(
-    "Tell the user the outcome in one or two sentences. Use only the facts given.",
-    [
-        (
-            "RentBike returned:\nstatus: rented\ncode: X4T9\ntown: Leeds\nbike: City 3\ndays: 2\n"
-            "gears: 7\nlock: included\nprice: $30\nnote: Demo data",
-            "Your City 3 bike in Leeds is rented, for $30. Your code is X4T9.",
-        ),
-        (
-            "PayBill failed:\nerror: The user rejected this call, so it did not run.\n"
-            "code: rejected",
-            "All right, I have not paid the bill. What would you like to do instead?",
-        ),
-        ("CheckBalance returned:\naccount: savings\nbalance: 410", "You have 410 in savings."),
-        (
-            "SendParcel failed:\nerror: There is no town called 'Xyz'.\ncode: tool_error",
-            "Sorry, I could not send it: there is no town called Xyz.",
-        ),
-    ],
-)
-ANSWER_QUESTION = FewShotPrompt(
-    "Answer the question in one sentence. Use only the facts given.",
-    [
-        (
-            "cheapest: room_id: K12, hotel: Astra, floor: 3, price: $80\n"
-            "most expensive: room_id: B7, hotel: Bellevue, floor: 1, price: $95\n"
-            "Question: which costs least?",
-            "The cheapest is K12 at the Astra, for $80.",
-        ),
-        (
-            "second: room_id: B7, hotel: Bellevue, floor: 1, price: $95\n"
-            "Question: Does the second have a pool?",
-            "I have no information about a pool at the Bellevue.",
-        ),
     ],
 )
 
 
-async def ask_for(
-    model: Model, request: ModelRequest, missing: list[Field], problems: list[str]
-) -> Reply:
-    needs = "; ".join(map(_need, missing[:_MAX_QUESTIONS]))
-    lines = [f"Task: {missing[0].tool.description.rstrip('.')}"]
-    lines += [f"Not possible: {problem}" for problem in problems]
-    question = "\n".join([*lines, f"Needed: {needs}"])
-    return await _prompted(model, request, ASK_FOR_ARGUMENTS, question)
+class Replies:
+    """Each reply is put together in English, and then translated if the user writes otherwise."""
+
+    def __init__(
+        self,
+        model: Model,
+        request: ModelRequest,
+        state: DialogueState,
+        prompt: list[ChatMessage],
+        language: Language,
+    ) -> None:
+        """`prompt` is the one that calls are proposed for, which the server has cached."""
+        self._model, self._request, self._state, self._prompt = model, request, state, prompt
+        self._language, self._shown, self._paragraphs = language, "", list[str]()
+
+    async def ask_for(self, tool: ToolSchema, missing: list[str], problems: list[str]) -> Reply:
+        needs = "; ".join(_need(tool, name) for name in missing[:_MAX_QUESTIONS])
+        lines = [f"Task: {tool.description.rstrip('.')}", *(f"Not possible: {p}" for p in problems)]
+        question = "\n".join([*lines, f"Needed: {needs}"])
+        await self._write(
+            ASK.messages(question), Facts(question, "report"), f"Please tell me: {needs}."
+        )
+        return Reply(self._shown)
+
+    async def report(self) -> Reply:
+        shown = {tool.name for tool in self._request.tools if tool.shown}
+        on_screen: dict[str, list[JsonObject]] = defaultdict(list)
+        to_tell, failed = [], []
+        for message in self._state.unreported:
+            outcome, report = outcome_of(message), sub_agent_report(message)
+            rows = rows_in(outcome.value)
+            if outcome.was_dropped or (report and report.handed_back):
+                await self._say(_NOT_DONE)
+            elif outcome.failed:
+                failed.append(outcome)
+            elif outcome.tool in shown and (rows or report):
+                on_screen[_noun(outcome)] += rows
+            elif rows:
+                await self._list(outcome, rows)
+            elif report and report.response:
+                self._add(report.response)
+            else:
+                to_tell.append(outcome)
+        for noun, rows in on_screen.items():
+            if rows:
+                await self._say(_found(rows, noun))
+        if to_tell:
+            await self._tell(to_tell)
+        if failed:
+            await self._explain(failed)
+        draft = self._state.draft
+        for tool in self._request.tools:
+            if draft and draft.missing and tool.name == draft.tool:
+                await self.ask_for(tool, draft.missing, [])
+        if not self._paragraphs:
+            await self._say("What would you like to do next?")
+        return Reply(self._shown)
+
+    async def decline(self) -> Reply:
+        await self._say("Sorry, I cannot do that here.")
+        return Reply(self._shown)
+
+    async def chat(self) -> Reply:
+        facts = Facts("\n".join(message.content for message in self._prompt), "chat")
+        await self._write(self._prompt_with(_ANSWER), facts, _NO_ACTION)
+        return Reply(self._shown)
+
+    async def _list(self, outcome: Outcome, rows: list[JsonObject]) -> None:
+        """Beside other fields, such as an order's status, the rows may be no findings."""
+        if isinstance(outcome.value, dict) and len(outcome.value) > 1:
+            self._add(clipped(outline(outcome.value, for_model=False)))
+        else:
+            await self._say(_found(rows, _noun(outcome)))
+            self._add(clipped(outline(rows, for_model=False)))
+
+    async def _tell(self, outcomes: list[Outcome]) -> None:
+        told = "\n".join(outline(each.value, for_model=False) for each in outcomes)
+        # The row that a result names, such as the product of an order, is among its facts.
+        rows = [row for row in self._state.rows if any(outline(row[k]) in told for k in [*row][:1])]
+        facts = Facts(f"{told}\n{outline(rows)}", "report")
+        lines = clipped(told).splitlines()
+        plain = "\n".join(f"- {line}" for line in lines) if len(lines) > 1 else clipped(told)
+        await self._write(self._prompt_with(_REPORT), facts, plain)
+
+    async def _explain(self, failures: list[Outcome]) -> None:
+        """An error's own text is for operators, so it is never given as it is."""
+        if any(failure.code in _UNSURE for failure in failures):
+            await self._say("I cannot tell whether that worked.")
+        else:
+            await self._say("That did not work.")
+            facts = Facts("\n".join(map(str, failures)), "chat")
+            await self._write(self._prompt_with(_WHY), facts, "")
+
+    def _prompt_with(self, instruction: str) -> list[ChatMessage]:
+        *earlier, last = self._prompt
+        return [*earlier, replace(last, content=f"{last.content}\n\n{instruction}")]
+
+    async def _write(self, prompt: list[ChatMessage], facts: Facts, otherwise: str) -> None:
+        """Add the sentences of the model's that the facts bear out, or else `otherwise`."""
+        is_english = await self._language.name() == ENGLISH
+        text = await self._generate(prompt, facts, self._show if is_english else ignore)
+        if text or otherwise:
+            await self._say(text or otherwise)
+        else:
+            self._show("")
+
+    async def _say(self, text: str) -> None:
+        if (language := await self._language.name()) != ENGLISH:
+            prompt = FROM_ENGLISH.messages(f"{text}\n(into {language})")
+            text = await self._generate(prompt, Facts(text, "translation"), self._show) or text
+        self._add(text)
+
+    async def _generate(
+        self, prompt: list[ChatMessage], facts: Facts, show: Callable[[str], None]
+    ) -> str:
+        limit = self._request.max_tokens or _MAX_REPLY_TOKENS
+        request = ModelRequest(prompt, temperature=0, max_tokens=limit)
+        return await write_truthfully(self._model, request, facts, show)
+
+    def _add(self, paragraph: str) -> None:
+        self._show(paragraph)
+        self._paragraphs.append(paragraph)
+
+    def _show(self, paragraph: str) -> None:
+        """Stream the reply up to this paragraph, taking back what it no longer has."""
+        text = "\n\n".join(filter(None, [*self._paragraphs, paragraph]))
+        if not text.startswith(self._shown):
+            self._request.on_discard()
+            self._shown = ""
+        if text != self._shown:
+            self._request.on_delta("text", text.removeprefix(self._shown))
+            self._shown = text
 
 
-async def report(model: Model, request: ModelRequest, state: DialogueState) -> Reply:
-    """Outcomes and lists are told apart, since a small model would leave one of them out."""
-    lists = [m for m in state.unreported if any(rows_in(value) for _, value in _results(m))]
-    outcomes = [message for message in state.unreported if message not in lists]
-
-    async def tell(prompt: FewShotPrompt, results: list[ChatMessage]) -> Reply:
-        return await _prompted(model, request, prompt, "\n\n".join(map(_result_text, results)))
-
-    if not (lists and outcomes):
-        return await tell(LIST_RESULTS if lists else REPORT_RESULT, state.unreported)
-    told = await tell(REPORT_RESULT, outcomes)
-    request.on_delta("text", "\n\n")
-    listed = await tell(LIST_RESULTS, lists)
-    return replace(listed, text=f"{told.text}\n\n{listed.text}")
+def _noun(outcome: Outcome) -> str:
+    """What a result calls its list, if that is a plural."""
+    fields = outcome.value.items() if isinstance(outcome.value, dict) else ()
+    key = next((key for key, value in fields if rows_in(value)), "")
+    return " ".join(words_of(key)) if key.endswith("s") else "results"
 
 
-async def chat(model: Model, request: ModelRequest, state: DialogueState) -> Reply:
-    """A reply that calls for no tool, under the agent's own instructions."""
-    rows = rows_in(state.latest_success.result) if state.latest_success else []
-    if rows and "?" in state.user_text and (meant := labels_in(state.user_text, rows)):
-        # Given the whole list, a small model would name the first row whatever the question.
-        facts = [f"{label}: {_outline(row)}".replace("\n", ", ") for label, row in meant.items()]
-        question = "\n".join([*facts, f"Question: {state.user_text}"])
-        return await _prompted(model, request, ANSWER_QUESTION, question)
-    system = [message.content for message in request.messages if message.role == "system"]
-    abilities = " ".join(tool.description for tool in request.tools)
-    system.append(f"You can: {abilities}\nAnswer in one or two short sentences.")
-    # Results are long, and only a question can need them.
-    roles = ("user", "assistant", "tool") if "?" in state.user_text else ("user", "assistant")
-    history = [message for message in request.messages if message.role in roles and message.content]
-    messages = [ChatMessage("system", "\n".join(system)), *history[-_RECENT_MESSAGES:]]
-    return await _reply(model, request, messages)
+def _found(rows: list[JsonObject], noun: str) -> str:
+    return f"I found {len(rows)} {noun}." if len(rows) > 1 else "I found one."
 
 
-def as_plain_chat(messages: Sequence[ChatMessage]) -> list[ChatMessage]:
-    """The messages for a model whose template has no place for calls and results."""
-    return [
-        ChatMessage("user", _result_text(message), attachments=message.attachments)
-        if message.role == "tool"
-        else ChatMessage(message.role, message.content, attachments=message.attachments)
-        for message in messages
-        if message.content or message.attachments
-    ]
-
-
-async def _prompted(
-    model: Model, request: ModelRequest, prompt: FewShotPrompt, question: str
-) -> Reply:
-    return await _reply(model, replace(request, temperature=0), prompt.messages(question))
-
-
-async def _reply(model: Model, request: ModelRequest, messages: list[ChatMessage]) -> Reply:
-    limit = request.max_tokens or _MAX_REPLY_TOKENS
-    return await model.generate(replace(request, messages=messages, tools=(), max_tokens=limit))
-
-
-def _need(field: Field) -> str:
-    meaning = field.description[:1].lower() + field.description[1:] or field.label
-    *others, last = [*map(str, field.schema.get("enum", ()))] or [""]
-    return f"{meaning} ({', '.join(others)} or {last})" if others else meaning
-
-
-def _result_text(message: ChatMessage) -> str:
-    texts = []
-    for name, value in _results(message):
-        # Only its shape shows that a sub-agent's action failed.
-        is_error = isinstance(value, dict) and "code" in value and value.get("error")
-        verb = "failed" if message.is_error or is_error else "returned"
-        texts.append(f"{name} {verb}:\n{_outline(value)[:_MAX_RESULT_LENGTH]}")
-    return "\n\n".join(texts)
-
-
-def _results(message: ChatMessage) -> Iterator[tuple[str | None, Json]]:
-    """Each tool's name and result. A sub-agent's actions count as this agent's own calls."""
-    match json_or_text(message.content):
-        case {"actions": [*actions]} if actions and all(map(_is_action, actions)):
-            done = [action for action in actions if action != _HANDED_BACK]
-            yield from ((action["tool"], json_or_text(action["result"])) for action in done)
-            if not done:  # told of an empty result, a small model would invent a success
-                yield message.name, _DROPPED
-        case value:
-            yield message.name, value
-
-
-def _is_action(value: Json) -> bool:
-    return isinstance(value, dict) and "tool" in value and isinstance(value.get("result"), str)
-
-
-def _outline(value: Json) -> str:
-    """Data as plain lines, which take about two thirds of the tokens of JSON."""
-    if isinstance(value, list):
-        items = enumerate(value[:_MAX_ITEMS], 1)
-        lines = [f"{number}. {_outline(item)}".replace("\n", ", ") for number, item in items]
-        more = [f"and {len(value) - _MAX_ITEMS} more"] if len(value) > _MAX_ITEMS else []
-        return "\n".join(lines + more) or "none"
-    if isinstance(value, dict):
-        return "\n".join(_line(key, item) for key, item in value.items())
-    return value if isinstance(value, str) else compact(value)
-
-
-def _line(key: str, value: Json) -> str:
-    # Shown `price_usd: 80`, a small model is as likely to write €80.
-    name, _, unit = key.rpartition("_")
-    if name and unit in _CURRENCY_SIGNS:
-        return f"{name}: {_CURRENCY_SIGNS[unit]}{_outline(value)}"
-    gap = "\n" if value and isinstance(value, list) else " "
-    return f"{key}:{gap}{_outline(value)}"
+def _need(tool: ToolSchema, name: str) -> str:
+    schema = parameters_of(tool).get(name, {})
+    meaning = str(schema.get("description", "")).rstrip(".") or " ".join(words_of(name))
+    options = f" ({', '.join(map(str, schema['enum']))})" if "enum" in schema else ""
+    return meaning[:1].lower() + meaning[1:] + options

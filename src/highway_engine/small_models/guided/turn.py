@@ -1,41 +1,42 @@
-"""One guided reply: choose a tool and collect its arguments, then call it or ask for more."""
+"""One guided reply: the calls that a message needs, or else a question or an answer."""
 
 from datetime import datetime
 
 from msgspec.structs import replace
 
-from highway_engine.core.json_schema import violations
-from highway_engine.llm import Draft, Model, ModelRequest, Reply, ToolCall
+from highway_engine.llm import Model, ModelRequest, Reply, ToolCall
 from highway_engine.llm.tool_calls import new_call_id
-from highway_engine.small_models.guided import replies
-from highway_engine.small_models.guided.intent import infer_call
-from highway_engine.small_models.guided.links import calls_for_links
+from highway_engine.small_models.guided.choice import choose
+from highway_engine.small_models.guided.grounding import Grounding
+from highway_engine.small_models.guided.language import Language
+from highway_engine.small_models.guided.proposal import DECLINE, offered_with, prompt_for
+from highway_engine.small_models.guided.replies import Replies
+from highway_engine.small_models.guided.results import outcome_of
 from highway_engine.small_models.guided.state import DialogueState
 
 
 async def guide(model: Model, request: ModelRequest, now: datetime) -> Reply:
-    state = DialogueState(request.messages, now, request.grounding)
-    candidate = await infer_call(model, request.tools, state) if state.user_text else None
-    reads = await calls_for_links(model, request.tools, state)
-    if reads and (candidate is None or candidate.missing):
-        return Reply(tool_calls=reads, draft=state.draft)
-    if candidate is None:
-        # With results to report, a free reply could claim that a call which never ran has worked.
-        reply = replies.report if state.unreported else replies.chat
-        return replace(await reply(model, request, state), draft=state.draft)
+    state = DialogueState(request.messages, now)
+    tools = offered_with(request.tools)
+    prompt = prompt_for(request.messages, tools)
+    language = Language(model, state.user_texts)
+    replies = Replies(model, request, state, prompt, language)
+    if not state.latest:
+        return replace(await replies.report(), draft=state.draft)
 
-    arguments, problems, missing = {}, [], []
-    for field in candidate.fields:
-        value = (candidate.known | candidate.given).get(field.name)
-        errors = [] if value is None else violations(field.schema, value)
-        problems += [error["message"] for error in errors]
-        if value is not None and not errors:
-            arguments[field.name] = value
-        elif field.required or errors:
-            missing.append(field)
-    draft = Draft(candidate.tool.name, arguments, [field.name for field in missing])
-    if missing:
-        wanted = [field for field in missing if field.name not in candidate.from_row[1:]] or missing
-        return replace(await replies.ask_for(model, request, wanted, problems), draft=draft)
-    call = ToolCall(new_call_id(), draft.tool, dict(arguments))
-    return Reply(tool_calls=[*reads, call], draft=draft)
+    grounding = Grounding(model, state, language, request.grounding)
+    chosen = await choose(model, prompt, tools, state, grounding)
+    wanted = [each for each in chosen if each.is_call]
+    drafts = [each.draft for each in wanted if not each.draft.missing]
+    if drafts := [draft for index, draft in enumerate(drafts) if draft not in drafts[:index]]:
+        calls = [ToolCall(new_call_id(), draft.tool, dict(draft.arguments)) for draft in drafts]
+        unfinished = (each.draft for each in wanted if each.draft.missing)
+        return Reply(tool_calls=calls, draft=next(unfinished, drafts[-1]))
+    if wanted:
+        tool, draft, problems = wanted[0]
+        return replace(await replies.ask_for(tool, draft.missing, problems), draft=draft)
+    if any(not outcome_of(message).was_dropped for message in state.unreported):
+        reply = await replies.report()
+    else:
+        reply = await (replies.decline() if chosen[0].tool is DECLINE else replies.chat())
+    return replace(reply, draft=state.draft)
