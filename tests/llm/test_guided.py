@@ -270,6 +270,7 @@ async def test_a_report_that_the_result_bears_out_is_kept(booking, true):
     [
         ("You go to Leeds on the day.", "Leeds"),
         ("It costs 95 in all.", "95"),
+        ("It costs €120 in all.", "€"),
         ("It leaves on Friday at night.", "Friday"),
         ("The ticket has been emailed to you.", "emailed"),
     ],
@@ -344,7 +345,8 @@ async def test_another_language_is_read_and_answered_through_english(chat):
     french = {"language": "French", "english": "From Leeds to York the day after tomorrow"}
     reply = await chat.say("De Leeds à York après-demain", ("Search", TRIP), **french)
     assert called(reply) == [("Search", TRIP | {"day": "2027-01-08"})]
-    for translation, said in [("Voici 3 trains.",) * 2, ("Voici 4 trains.", "I found 3 trains.")]:
+    for translation in ("Voici 3 trains.", "Bien. Voici 4 trains.", "Voici 3 trains en euros."):
+        said = translation if translation == "Voici 3 trains." else "I found 3 trains."
         reply = await chat.result({"trains": TRAINS}, text=translation, **french)
         assert reply.text.startswith(f"{said}\n\n1. train id: K12")
         chat.messages[-2:] = []

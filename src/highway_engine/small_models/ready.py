@@ -14,7 +14,6 @@ from highway_engine.small_models.guided import grounding, replies
 from highway_engine.small_models.local.process import to_stderr
 from highway_engine.small_models.local.provider import LocalProvider
 
-# In the order in which a conversation tends to need them.
 _PROMPTS = [replies.ASK, grounding.SECOND_OPINION]
 
 

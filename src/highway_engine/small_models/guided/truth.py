@@ -19,6 +19,10 @@ _HOUR = re.compile(r"\b(\d\d):\d\d")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _NAME = re.compile(r"(?<=[\w,] )[A-Z]\w+")
 _DEED = re.compile(r"\b(?:be|been|being|is|are|was|were|have|ve) (?:now |\w+ly )?(\w+ed|sent)\b")
+_CURRENCIES = [
+    re.compile(names, re.I)
+    for names in (r"\$|usd\b|d[oó]ll?ar", r"€|(?<![a-z])eur(?:os?)?\b", r"£|gbp\b")
+]
 _CALL = re.compile(r"[\[{<]")
 _PROMISE = re.compile(
     r"\b(?:I|we|you)(?:\Wll| will| shall|\Wm going to| am going to)\b"
@@ -36,17 +40,20 @@ class Facts:
     """What a sentence may state: only the numbers, names and deeds, such as "booked", in `text`.
 
     Unless it reports on a tool's result, it may neither promise a thing nor say that it was done.
-    A translation spells names its own way, so only its numbers are checked.
+    A translation spells names its own way, so only its numbers and currencies are checked.
     """
 
     def __init__(self, text: str, use: Use) -> None:
         self._numbers = {int(number) for number in _NUMBER.findall(text)}
         self._numbers |= {int(hour) % 12 or 12 for hour in _HOUR.findall(text)}  # 21:00 is 9 PM
         self._words = {*words_of(" ".join([text, *_spelt_dates(text)])), "am", "pm", "id", "i"}
+        self._other_currencies = [names for names in _CURRENCIES if not names.search(text)]
         self._use = use
 
     def bear_out(self, sentence: str) -> bool:
         if not self._numbers.issuperset(map(int, _NUMBER.findall(sentence))):
+            return False
+        if any(names.search(sentence) for names in self._other_currencies):
             return False
         if self._use == "translation":
             return True
@@ -56,8 +63,9 @@ class Facts:
         return self._words.issuperset(names + deeds) and not claims
 
     def filter(self, text: str) -> str:
-        if self._use != "translation":  # asked for words, it may write a call all the same
-            text = _CALL.split(text)[0]
+        if self._use == "translation":  # a part of it would not say the same
+            return text.strip() if self.bear_out(text) else ""
+        text = _CALL.split(text)[0]  # asked for words, it may write a call all the same
         sentences = (sentence.strip() for sentence in _SENTENCE_END.split(text))
         return " ".join(sentence for sentence in sentences if sentence and self.bear_out(sentence))
 
