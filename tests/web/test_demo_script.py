@@ -57,7 +57,7 @@ def test_the_five_minute_demo(cluster, visit, tmp_path):
         model.script(Call("SearchFlights", route), "On which day?")
         presenter.type("From San Francisco to New York")
         collected = page.get_by_role("region", name="Collected so far").get_by_role("definition")
-        expect(collected).to_have_text(["San Francisco", "New York", "needed"])
+        expect(collected).to_have_text(["San Francisco", "New York", "departure", "needed"])
         expect(replies(page).last).to_have_text("On which day?")
 
         search = Call("SearchFlights", route | {"date": friday.isoformat()})
