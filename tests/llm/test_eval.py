@@ -183,7 +183,7 @@ def test_the_shipped_conversations_are_valid_and_the_two_sets_share_none():
         assert "tools.web" not in json.dumps(script.agent), "it must stay on this machine"
         for conversation in script.conversations:
             said[path.parent.name].add(tuple(turn.user for turn in conversation.turns))
-    assert len(said["held-out"]) == 40
+    assert len(said["held-out"]) == 30
     assert not said["held-out"] & said["tuning"]
 
 

@@ -117,7 +117,7 @@ def test_two_engines_keep_their_own_models(echoing):
 
 
 def test_an_engine_uses_its_settings_and_not_the_environment(model, monkeypatch):
-    model.script(NO_TOOL_SUPPORT, '{"tool": "None"}', "Hello.")
+    model.script(NO_TOOL_SUPPORT, proposal("just_reply"), "Hello.")
     settings = Settings.from_environment(model.env())
     monkeypatch.setenv("HWE_MODEL", "anthropic/scripted")
     monkeypatch.setenv("HWE_GUIDED", "never")
