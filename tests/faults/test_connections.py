@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
 from uuid import uuid4
 
 import pytest
@@ -109,15 +109,21 @@ async def test_sessions_that_began_read_only_are_replaced(new_database, quick_po
         await asyncio.gather(*(store.db.fetch("delete from workers") for _ in range(8)))
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("reader", ["standby", "read-only"])
-def test_the_name_moves_and_the_old_primary_is_a_reader(fragile, notes, tmp_path, reader):
+@contextmanager
+def primary_behind_a_name(fragile, tmp_path):
     with (
         Postgres(fragile.folder) as old,
         Replica(old, tmp_path / "replica") as new,
         closing(Proxy(old.url)) as name,
     ):
         fragile.env["HWE_DATABASE_URL"] = name.url
+        yield old, new, name
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("reader", ["standby", "read-only"])
+def test_the_name_moves_and_the_old_primary_is_a_reader(fragile, notes, tmp_path, reader):
+    with primary_behind_a_name(fragile, tmp_path) as (old, new, name):
         serve(fragile)
         worker = fragile.worker(imports=WORKFLOWS)
         api = fragile.api()
@@ -144,12 +150,7 @@ def test_the_name_moves_and_the_old_primary_is_a_reader(fragile, notes, tmp_path
 
 @pytest.mark.slow
 def test_a_notifier_that_alone_is_left_on_the_old_primary_follows(fragile, tmp_path):
-    with (
-        Postgres(fragile.folder) as old,
-        Replica(old, tmp_path / "replica") as new,
-        closing(Proxy(old.url)) as name,
-    ):
-        fragile.env["HWE_DATABASE_URL"] = name.url
+    with primary_behind_a_name(fragile, tmp_path) as (old, new, name):
         serve(fragile)
         eventually(lambda: old.sql(NOTIFIERS))
         new.lag()
