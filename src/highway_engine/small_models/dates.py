@@ -17,6 +17,7 @@ from rapidfuzz.distance import OSA
 
 from highway_engine.small_models.words import NUMBER_WORD, ORDINALS, number_of
 
+ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 MONTHS = [name.lower() for name in calendar.month_name[1:]]
 WEEKDAYS = [name.lower() for name in calendar.day_name]
 _OFTEN_MISSPELT = [name for name in (*MONTHS, *WEEKDAYS, "tomorrow", "yesterday") if len(name) > 5]

@@ -17,7 +17,7 @@ _MAX_REMEMBERED = 1000
 
 
 class GuidedModel(WrapperModel):
-    """Calls tools by asking the wrapped model several easy questions. `now` is the user's time."""
+    """Has the wrapped model propose calls, and checks them. `now` is the user's time."""
 
     def __init__(self, wrapped: Model, now: datetime) -> None:
         super().__init__(wrapped)

@@ -11,13 +11,12 @@ from typing import TypeAlias
 
 from highway_engine.core.json_schema import violations
 from highway_engine.core.values import Json, JsonObject
-from highway_engine.small_models.dates import find_dates, find_times
+from highway_engine.small_models.dates import ISO_DATE, find_dates, find_times
 from highway_engine.small_models.guided.state import DialogueState
 
 Reader: TypeAlias = Callable[[str, DialogueState, str, str], str | None]
 """Takes the user's latest words in English, and the parameter's name and proposed value."""
 
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _CLOCK = re.compile(r"\d\d:\d\d")
 
 
@@ -26,7 +25,7 @@ def reader_of_moment(schema: JsonObject, value: Json) -> Reader | None:
         return None
     if schema.get("format") == "date-time":
         return _date_and_time
-    if schema.get("format") == "date" or _ISO_DATE.fullmatch(value):
+    if schema.get("format") == "date" or ISO_DATE.fullmatch(value):
         return _date
     if schema.get("format") == "time" and violations(schema, "12:00"):
         return _time_with_offset

@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 from msgspec.structs import replace
 
 from highway_engine.llm import Channel, Model, ModelRequest
+from highway_engine.small_models.dates import ISO_DATE
 from highway_engine.small_models.words import words_of
 
 Use: TypeAlias = Literal["report", "chat", "translation"]
@@ -16,7 +17,6 @@ Use: TypeAlias = Literal["report", "chat", "translation"]
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
 _NUMBER = re.compile(r"\d{1,30}")
 _HOUR = re.compile(r"\b(\d\d):\d\d")
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _NAME = re.compile(r"(?<=[\w,] )[A-Z]\w+")
 _DEED = re.compile(r"\b(?:be|been|being|is|are|was|were|have|ve) (?:now |\w+ly )?(\w+ed|sent)\b")
 _CURRENCIES = [
@@ -71,7 +71,7 @@ class Facts:
 
 
 def _spelt_dates(text: str) -> Iterator[str]:
-    for found in _ISO_DATE.findall(text):
+    for found in ISO_DATE.findall(text):
         with suppress(ValueError):
             yield f"{date.fromisoformat(found):%A %B %b}"
 
