@@ -1,10 +1,14 @@
 """Workflows that hold megabytes as they wait, each in another way."""
 
+import gc
 import os
+from weakref import WeakValueDictionary
 
 from highway_engine import Context, workflow
 
 MEGABYTE = 2**20
+
+_contexts = WeakValueDictionary()
 
 
 def fetch(size: int) -> str:
@@ -26,4 +30,13 @@ async def hoards(ctx: Context, way: str, size: int, text: str = "") -> int:
 
 def copy_of(ctx: Context) -> str:
     """Differs once the run has been dropped from memory and replayed."""
-    return vars(ctx).setdefault("copy", os.urandom(8).hex())
+    copy = vars(ctx).setdefault("copy", os.urandom(8).hex())
+    _contexts[copy] = ctx
+    return copy
+
+
+@workflow
+async def copies_in_memory(ctx: Context) -> list[str]:
+    """Looks without waking the runs, which would make them the last to leave."""
+    gc.collect()
+    return list(_contexts)

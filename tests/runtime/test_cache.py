@@ -40,13 +40,13 @@ def test_a_run_over_the_budget_leaves_memory_and_a_small_one_stays(api, way):
         run.output()
 
 
-def test_runs_that_pass_the_budget_together_leave_oldest_first(server, api):
+def test_runs_that_pass_the_budget_together_leave_oldest_first(api):
     copies = {}
     for _ in range(6):
         run = api.start("hoards", way="built", size=MEGABYTE // 3)
         copies[run] = run.update("which_copy")
     oldest, *_, newest = copies
-    eventually(lambda: server.sql("select from runs where id = $1 and owner is null", oldest.id))
+    eventually(lambda: copies[oldest] not in api.start("copies_in_memory").output())
     assert newest.update("which_copy") == copies[newest]
     assert oldest.update("which_copy") != copies[oldest]
 
