@@ -3,6 +3,8 @@
 import asyncio
 from dataclasses import dataclass
 
+import pytest
+
 from highway_engine.core.background import running
 from highway_engine.store.database.group_commit import MIN_SHARE, GroupCommit
 from tests.runtime.conftest import WORKFLOWS
@@ -42,6 +44,27 @@ async def test_one_run_gets_one_write_a_batch_in_order():
     assert [[item.value for item in batch] for batch in batches] == [[3, 1], [2]]
 
 
+@pytest.mark.parametrize(("runs", "sizes"), [(5, [5]), (64, [32, 32]), (600, [256, 256, 88])])
+async def test_many_runs_take_turns_in_even_batches(runs, sizes):
+    batches, _ = await commit([Write(f"run-{n}", value=PACED) for n in range(runs)])
+    assert [len(batch) for batch in batches] == sizes
+
+
+async def test_the_next_batch_is_sent_before_the_last_is_announced():
+    order = []
+
+    async def write(batch):
+        order.append(f"send {batch[0].value}")
+        await asyncio.sleep(0)
+        return [item.value for item in batch]
+
+    writer = GroupCommit(write, None, on_written=lambda _, value: order.append(f"announce {value}"))
+    answers = [writer.submit(Write("a", value=value)) for value in (1, 2)]
+    async with running(writer.run):
+        assert await asyncio.gather(*answers) == [1, 2]
+    assert order == ["send 1", "send 2", "announce 1", "announce 2"]
+
+
 async def test_a_flood_does_not_fill_the_batch_of_another_tenant():
     flood = [Write(f"run-{n}", "loud") for n in range(1000)]
     batches, _ = await commit([*flood, Write("mine", "quiet")])
@@ -52,9 +75,9 @@ async def test_streaming_replies_are_not_held_to_a_share_but_overtake_nothing_of
     starts = [Write(f"run-{n}", "loud") for n in range(10)]
     deltas = [Write(f"run-{n}", "loud", PACED) for n in range(100)]
     batches, _ = await commit([*starts, *deltas, Write("mine", "quiet")])
-    assert {item.run_id for item in batches[0] if item.value == PACED} == {
-        f"run-{n}" for n in range(10, 100)
-    }
+    streamed = {item.run_id for item in batches[0] if item.value == PACED}
+    assert len(streamed) > 10 * MIN_SHARE
+    assert streamed.isdisjoint(item.run_id for item in starts)
 
 
 def test_a_backlog_does_not_come_before_another_tenant(cluster):

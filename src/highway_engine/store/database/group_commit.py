@@ -14,6 +14,7 @@ logger = logging.getLogger(__name__)
 
 MAX_BATCH_ITEMS = 256
 MAX_BATCH_BYTES = 8 * 2**20
+SMALL_BATCH_ITEMS = 12
 MIN_SHARE = 2
 SHARING_SECONDS = 0.1
 LOCK_POLL_SECONDS = 0.05
@@ -42,7 +43,7 @@ class GroupCommit(Generic[W, R]):
     then wait in a queue of their own, in order, until the rows are free.
 
     `is_paced` says whether a write's sender limits its own rate, as a streaming reply does. Such
-    writes are not held to their tenant's share.
+    writes are not held to their tenant's share. `on_written` gets each result before its sender.
     """
 
     def __init__(
@@ -50,15 +51,18 @@ class GroupCommit(Generic[W, R]):
         write: Callable[[list[W]], Awaitable[list[R]]],
         find_locked: Callable[[Collection[str]], Awaitable[set[str]]],
         is_paced: Callable[[W], bool] = lambda item: False,
+        on_written: Callable[[W, R], None] = lambda item, result: None,
     ) -> None:
         self._loop = asyncio.get_running_loop()
         self._write = write
         self._find_locked = find_locked
         self._is_paced = is_paced
+        self._on_written = on_written
         self._blocked: dict[str, list[tuple[W, asyncio.Future[R]]]] = {}
         self._any_blocked = asyncio.Event()
         self._waiting: list[tuple[W, asyncio.Future[R]]] = []
         self._arrived = asyncio.Event()
+        self._last_items = 0
         self._busiest = ""
         self._sharing_until = 0.0
 
@@ -93,12 +97,12 @@ class GroupCommit(Generic[W, R]):
         later = []
         passed_over: set[str] = set()
         size = 0
-        share = self._share_of_busiest()
+        most, share = self._most_items(), self._share_of_busiest()
         limited = self._busiest if share < MAX_BATCH_ITEMS else None
         for waiting in self._waiting:
             item = waiting[0]
             uses_share = item.tenant_id == limited and not self._is_paced(item)
-            if len(batch) == MAX_BATCH_ITEMS or size > MAX_BATCH_BYTES or item.run_id in batch:
+            if len(batch) == most or size > MAX_BATCH_BYTES or item.run_id in batch:
                 later.append(waiting)
             elif (uses_share and not share) or item.run_id in passed_over:
                 later.append(waiting)
@@ -107,8 +111,17 @@ class GroupCommit(Generic[W, R]):
                 batch[item.run_id] = waiting
                 size += item.size
                 share -= uses_share
-        self._waiting = later
+        self._waiting, self._last_items = later, len(batch)
         return [batch[run_id] for run_id in sorted(batch)]
+
+    def _most_items(self) -> int:
+        """Half of the runs at work: those that wait, and those of the last batch, soon to be back.
+
+        The process then works on one half while the database writes the other. If most runs were
+        in one batch, each would wait for the other in turn.
+        """
+        half = (len(self._waiting) + self._last_items + 1) // 2
+        return min(max(half, SMALL_BATCH_ITEMS), MAX_BATCH_ITEMS)
 
     def _share_of_busiest(self) -> int:
         """How many writes the busiest tenant may have in a batch: as many as all others together.
@@ -140,10 +153,14 @@ class GroupCommit(Generic[W, R]):
             for _, future in batch:
                 if not future.done():
                     future.set_exception(error)
-        else:
-            for (_, future), result in zip(batch, results, strict=True):
-                if not future.done():
-                    future.set_result(result)
+        else:  # not at once, so that the database has the next batch to write meanwhile
+            self._loop.call_soon(self._report, batch, results)
+
+    def _report(self, batch: list[tuple[W, asyncio.Future[R]]], results: list[R]) -> None:
+        for (item, future), result in zip(batch, results, strict=True):
+            self._on_written(item, result)
+            if not future.done():
+                future.set_result(result)
 
     async def _block_locked_runs(self, batch: list[tuple[W, asyncio.Future[R]]]) -> None:
         """Put the batch back at the head of the queue, but for the writes of locked runs."""

@@ -200,7 +200,6 @@ class AppendResult(msgspec.Struct, gc=False):
 
 class LogWriter:
     def __init__(self, db: Database, feed: Feed, notifier: Notifier, clock: Clock) -> None:
-        self._db = db
         self._feed = feed
         self._notifier = notifier
         self._clock = clock
@@ -209,43 +208,27 @@ class LogWriter:
         """Called with the start time of the server that took a write, or None if none answered."""
         kept = KeptConnection(db)
         self.commits: GroupCommit[Append, AppendResult | None] = GroupCommit(
-            lambda batch: self.commit(_APPEND, batch, MAX_QUEUED_MESSAGES, on=kept),
-            partial(locked_runs, db),
-            is_paced=is_delta,
+            partial(self.write, kept), partial(locked_runs, db), is_delta, self.announce
         )
 
     def append(self, append: Append) -> asyncio.Future[AppendResult | None]:
         """Resolves once committed, or to None if refused."""
         return self.commits.submit(append)
 
-    async def write(self, db: Connection, batch: list[Append]) -> list[AppendResult | None]:
-        """Append within the caller's transaction, which should run inside `when_unlocked`.
-
-        The caller calls `announce` after the commit.
-        """
-        return await self._execute(db, _APPEND, batch, MAX_QUEUED_MESSAGES)
-
-    async def commit(
-        self,
-        statement: str,
-        batch: Sequence[Append],
-        *more: object,
-        on: KeptConnection | None = None,
+    async def write(
+        self, db: Connection | KeptConnection, batch: list[Append]
     ) -> list[AppendResult | None]:
-        """For a statement that has the first six parameters and the columns of `_APPEND`."""
-        results = await self._execute(on or self._db, statement, batch, *more)
-        for append, result in zip(batch, results, strict=True):
-            if result:
-                self.announce(append, result)
-        return results
+        """Call `announce` after the commit. A transaction should run inside `when_unlocked`."""
+        return await self.execute(db, _APPEND, batch, MAX_QUEUED_MESSAGES)
 
-    async def _execute(
+    async def execute(
         self,
         db: Database | Connection | KeptConnection,
         statement: str,
         batch: Sequence[Append],
         *more: object,
     ) -> list[AppendResult | None]:
+        """As `write`, for a statement with the first six parameters and the columns of ours."""
         try:
             accepted = await db.fetch(statement, *_parameters(batch, self._clock), *more)
         except Unavailable:
@@ -261,8 +244,10 @@ class LogWriter:
             for append in batch
         ]
 
-    def announce(self, append: Append, result: AppendResult) -> None:
+    def announce(self, append: Append, result: AppendResult | None) -> None:
         """Number the committed events, and tell followers, observers and other processes."""
+        if result is None:
+            return
         if result.needs_worker:
             self._notifier.notify(WORK)
         if append.events:

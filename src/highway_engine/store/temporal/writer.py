@@ -17,7 +17,7 @@ from highway_engine.store.database.group_commit import GroupCommit
 from highway_engine.store.database.locks import locked_runs, when_unlocked
 from highway_engine.store.database.pool import Database
 from highway_engine.store.log.reader import LogReader, events_of
-from highway_engine.store.log.writer import Append, LogWriter, is_delta
+from highway_engine.store.log.writer import Append, AppendResult, LogWriter, is_delta
 
 # It takes its batch and inserts its events as the native runtime's statement in `log/writer.py`
 # does. They are separate so that neither runtime pays for the other's conditions on each commit.
@@ -147,7 +147,9 @@ class TemporalLogWriter:
         self._db = db
         self._log = log
         self._events = events
-        self.commits = GroupCommit(self._commit_batch, partial(locked_runs, db), is_paced=is_delta)
+        self.commits: GroupCommit[TemporalAppend, AppendResult | None] = GroupCommit(
+            partial(log.execute, db, _APPEND), partial(locked_runs, db), is_delta, log.announce
+        )
 
     async def write_batch(self, append: TemporalAppend, worker: str) -> bool:
         """A batch from a parked run's workflow shows that it has recovered, so resume it first."""
@@ -218,8 +220,5 @@ class TemporalLogWriter:
         append.fencing_token, append.ends = 0, append.status in FINAL_STATUSES
         append.is_snapshot = any(e.type == SnapshotTaken.type for e in append.events[-1:])
         with suppress(asyncpg.UniqueViolationError):  # another process won with the same key
-            return await self.commits.submit(append)
+            return await self.commits.submit(append) is not None
         return False
-
-    async def _commit_batch(self, batch: list[TemporalAppend]) -> list[bool]:
-        return [bool(result) for result in await self._log.commit(_APPEND, batch)]
