@@ -1,12 +1,15 @@
 """Small helpers for JSON and JSON Schema."""
 
 from collections.abc import Iterable
+from hashlib import sha256
 
+import cachetools
 import msgspec
 
-from highway_engine.core.values import Json, JsonObject
+from highway_engine.core.values import Json, JsonObject, decode
 
 _MAX_INLINED = 200
+_CACHE_BYTES = 16 * 2**20
 _NOT_AT_THE_ROOT = ("oneOf", "anyOf", "allOf", "not", "enum", "const")
 
 
@@ -50,8 +53,16 @@ def describe_keywords(schema: JsonObject, keywords: Iterable[str]) -> JsonObject
 
 def portable_parameters(schema: JsonObject) -> JsonObject:
     """A tool's parameters in the part of JSON Schema that every hosted service takes."""
-    plain = _with_items(inline_references(schema, keep_recursive=True))
-    return {"type": "object", "properties": {}} | describe_keywords(plain, _NOT_AT_THE_ROOT)
+    portable: JsonObject = decode(_portable(msgspec.json.encode(schema)))
+    return portable
+
+
+@cachetools.cached(cachetools.LRUCache(_CACHE_BYTES, len), key=lambda text: sha256(text).digest())
+def _portable(schema: bytes) -> bytes:
+    """Cached, since every call to a model offers every tool again."""
+    plain = _with_items(inline_references(decode(schema), keep_recursive=True))
+    root = {"type": "object", "properties": {}} | describe_keywords(plain, _NOT_AT_THE_ROOT)
+    return msgspec.json.encode(root)
 
 
 def _with_items(node: Json) -> Json:
