@@ -29,7 +29,7 @@ def test_no_request_is_refused_whatever_came_before(stage, model, search, book):
 
     model.respond = respond
     models = {"model": "anthropic/scripted", "fallback_models": ["openai/spare"]}
-    chat = stage.chat(search, book, context_tokens=2064, grounding=False, **models)
+    chat = stage.chat(search, book, context_tokens=2048, grounding=False, **models)
     assert chat.say("Please Search") == "Done."
     chat.tell("Please Count")
     eventually(lambda: any("two" in text for text in chat.on_screen()))

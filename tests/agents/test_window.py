@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from highway_engine.agents.window import clip, clip_to_fit, find_cut, split
-from highway_engine.llm import ChatMessage, ToolCall, estimate_tokens
+from highway_engine.llm import ChatMessage, Draft, ToolCall, ToolSchema, estimate_tokens
 
 texts = st.integers(0, 3000).map(lambda size: "x" * size)
 
@@ -33,6 +33,13 @@ def test_trimming_ends_with_a_whole_window_that_fits(window, budget):
     calls = [call.id for message in window for call in message.tool_calls]
     assert calls == [message.tool_call_id for message in window if message.role == "tool"]
     assert estimate_tokens(clip_to_fit(window, budget)) <= budget
+
+
+def test_only_what_a_model_is_sent_counts():
+    sent = '{"name":"Search","description":"","parameters":{}}'
+    assert estimate_tokens([], [ToolSchema("Search", "", {}, True, True)]) == len(sent) // 3
+    drafted = ChatMessage("assistant", "When?", draft=Draft("Search", {"city": "Oslo"}, ["day"]))
+    assert estimate_tokens([drafted]) == estimate_tokens([ChatMessage("assistant", "When?")])
 
 
 @given(st.text(max_size=400), st.integers(60, 300))

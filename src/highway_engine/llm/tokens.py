@@ -5,27 +5,33 @@ from collections.abc import Iterable
 import msgspec
 from msgspec.structs import replace
 
+from highway_engine.core.values import JsonObject
 from highway_engine.llm.files import MAX_TEXT_BYTES
 from highway_engine.llm.messages import Attachment, ChatMessage, ToolSchema, Usage
 from highway_engine.llm.model import ModelRequest
 
 _IMAGE_TOKENS = 1500  # providers scale an image down to about this
 _MAX_DOCUMENT_TOKENS = 20_000
+_NOT_COUNTED: JsonObject = dict.fromkeys(["provider_data", "raw", "draft"])
+_NOT_COUNTED |= {"attachments": [], "id": "", "unchecked": False}
 
 
 def estimate_tokens(messages: Iterable[ChatMessage], tools: Iterable[ToolSchema] = ()) -> int:
     """Three bytes of JSON to a token: generous for prose, about right for data and CJK.
 
-    Providers' data is left out. It cannot be clipped, and its size says little of its tokens.
+    What only the engine reads is left out. So is providers' data, which cannot be clipped, and
+    whose size says little of its tokens.
     """
-    parts: list[ChatMessage | ToolSchema] = [*tools]
+    parts: list[ChatMessage | JsonObject] = [
+        {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+        for tool in tools
+    ]
     in_files = in_ids = 0
     for message in messages:
-        if message.provider_data or message.attachments or message.raw or message.unchecked:
+        has_extras = message.provider_data or message.raw or message.draft or message.unchecked
+        if has_extras or message.attachments:
             in_files += sum(map(_file_tokens, message.attachments))
-            message = replace(
-                message, provider_data=None, attachments=[], raw=None, id="", unchecked=False
-            )
+            message = replace(message, **_NOT_COUNTED)
         elif message.id:  # a chat's messages all have one, and this is quicker than a copy
             in_ids += len(',"id":""') + len(message.id)
         parts.append(message)
