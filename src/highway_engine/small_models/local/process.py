@@ -20,6 +20,10 @@ def to_stderr(line: str) -> None:
     print(line, file=sys.stderr, flush=True)
 
 
+def shutting_down() -> ModelUnavailable:
+    return ModelUnavailable("The local model is not started, since this worker is shutting down.")
+
+
 class ModelLease:
     """Keeps a model's process running. It runs while any process on the host holds a lease."""
 
@@ -32,6 +36,8 @@ class ModelLease:
     async def wait_until_ready(self, report: Callable[[str], None]) -> Path:
         files, started, reported = self._files, False, ""
         while not self._is_listening():
+            if self._users_lock.closed:  # nothing would stop a process that it started
+                raise shutting_down()
             if self._child:
                 self._child.poll()
             if started and not is_held(files.server_lock):

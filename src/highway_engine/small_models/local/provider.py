@@ -13,7 +13,7 @@ from highway_engine.llm.providers.files import FileSendingModel, no_types
 from highway_engine.llm.providers.http import HttpModel
 from highway_engine.settings.models import BUILT_IN_MODEL, ModelSettings
 from highway_engine.small_models.local import wire
-from highway_engine.small_models.local.process import ModelLease, to_stderr
+from highway_engine.small_models.local.process import ModelLease, shutting_down, to_stderr
 
 _URL = "http://localhost"
 
@@ -34,6 +34,7 @@ class LocalProvider:
     def __init__(self, settings: ModelSettings) -> None:
         self._timeout = settings.timeout
         self._leases: dict[str, ModelLease] = {}
+        self._is_closed = False
         # A local name reads a file or downloads gigabytes, so a workflow cannot make one up.
         self._allowed = {BUILT_IN_MODEL, *settings.named_models}
 
@@ -54,12 +55,15 @@ class LocalProvider:
 
     async def load(self, name: str, report: Callable[[str], None] = to_stderr) -> Path:
         """Download and start the model if need be, and return the path of its socket."""
+        if self._is_closed:
+            raise shutting_down()
         if name not in self._leases:
             path = Path(name).expanduser()
             self._leases[name] = ModelLease(str(path.absolute()) if path.exists() else name)
         return await self._leases[name].wait_until_ready(report)
 
     def close(self) -> None:
+        self._is_closed = True
         while self._leases:
             self._leases.popitem()[1].release()
 

@@ -1,16 +1,18 @@
 """Finds a model's GGUF file, downloading and converting it the first time."""
 
+import fcntl
 import hashlib
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import Any, TypeAlias
 
 from huggingface_hub import cached_assets_path, snapshot_download
 from huggingface_hub.errors import LocalEntryNotFoundError
 from tqdm.auto import tqdm
 
+from highway_engine.core.values import decode
 from highway_engine.small_models.local.conversion import convert
 
 Report: TypeAlias = Callable[[str], None]
@@ -25,6 +27,8 @@ def gguf_file(source: str, report: Report) -> Path:
         return _converted(source, model_folder(source, report), report)
     if Path(source).is_absolute():
         return Path(source).resolve(strict=True)
+    if source.count("/") < 2:
+        raise FileNotFoundError("there is no such file")
     owner, repository, name = source.split("/", 2)
     folder = _snapshot(f"{owner}/{repository}", report, [name], allow_patterns=[name])
     return (folder / name).resolve(strict=True)
@@ -33,27 +37,45 @@ def gguf_file(source: str, report: Report) -> Path:
 def model_folder(source: str, report: Report) -> Path:
     if Path(source).is_dir():
         return Path(source)
-    needed = ["*.safetensors", "tokenizer.json"]
+    needed = ["*.safetensors", "tokenizer.json", "config.json"]
     return _snapshot(source, report, needed, allow_patterns=_WANTED, ignore_patterns=_UNWANTED)
 
 
 def _converted(source: str, folder: Path, report: Report) -> Path:
+    if missing := _missing_shards(folder):
+        raise FileNotFoundError(f"it lacks {', '.join(missing)}")
     versions = [(file, file.stat().st_mtime) for file in sorted(folder.glob("*.safetensors"))]
     name = hashlib.sha256(repr(versions).encode()).hexdigest()[:12]
     target = cached_assets_path("highway_engine", "gguf") / f"{name}.gguf"
-    if not target.exists():
-        report(f"Converting {source} to 4 bits, once")
-        with NamedTemporaryFile(dir=target.parent, suffix=".part") as part:
-            convert(folder, Path(part.name))
-            with suppress(FileExistsError):  # another installation was quicker
-                target.hardlink_to(part.name)
+    if target.exists():
+        return target
+    report(f"Converting {source} to 4 bits, once")
+    # Under the lock the unfinished file can have one name, so kills do not leave many of them.
+    part = target.with_suffix(".part")
+    with target.with_suffix(".lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not target.exists():  # or another installation was quicker
+            try:
+                convert(folder, part)
+                with part.open("rb") as written:
+                    os.fsync(written)
+                part.replace(target)
+            finally:
+                part.unlink(missing_ok=True)
     return target
+
+
+def _missing_shards(folder: Path) -> list[str]:
+    """The Hub's client cannot always tell that a download was interrupted."""
+    index = folder / "model.safetensors.index.json"
+    shards = decode(index.read_bytes())["weight_map"].values() if index.exists() else ()
+    return sorted({name for name in shards if not (folder / name).exists()})
 
 
 def _snapshot(repository: str, report: Report, needed: list[str], **files: Any) -> Path:
     with suppress(LocalEntryNotFoundError):
         cached = Path(snapshot_download(repository, local_files_only=True, **files))
-        if all(any(cached.glob(pattern)) for pattern in needed):
+        if all(any(cached.glob(pattern)) for pattern in needed) and not _missing_shards(cached):
             return cached
 
     plan = snapshot_download(repository, dry_run=True, **files)
