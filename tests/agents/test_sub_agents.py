@@ -80,6 +80,12 @@ def test_a_guided_sub_agent_hands_back_a_user_who_gives_up(stage, model, flights
     assert bookings.count == 0
 
 
+def test_a_guided_agent_that_is_handed_the_chat_answers_the_message(stage, model):
+    model.script(proposal("transfer_to_sales"), proposal("just_reply"), '{"user": "stays"}', "Hi.")
+    sales = {"name": "sales", "agent": {"instructions": "You sell."}}
+    assert stage.chat(handoffs=[sales], guided=True).say("Hello") == "Hi."
+
+
 def test_a_message_sent_straight_to_a_sub_agent_is_refused(stage, model, flights):
     model.script(DELEGATE, "Which?", "Which one?")
     chat = stage.chat(flights)

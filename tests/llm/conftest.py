@@ -6,6 +6,7 @@ import pytest
 
 from highway_engine.models import default_gateway
 from highway_engine.outbound import transport
+from tests.rig.guided import K12, TRAINS, TRIP, Chat
 from tests.rig.model import ModelServer
 
 _SETTINGS = re.compile(r"^(HWE|OLLAMA|OPENAI|ANTHROPIC|AWS|AZURE|GOOGLE)_|_(API_KEY|BASE_URL)$")
@@ -48,3 +49,26 @@ def model(provider, monkeypatch):
         for name, value in server.env(provider).items():
             monkeypatch.setenv(name, value)
         yield server
+
+
+@pytest.fixture
+def chat(model):
+    return Chat(model)
+
+
+@pytest.fixture
+async def searched(chat):
+    await chat.say("From Leeds to York tomorrow", ("Search", TRIP))
+    return chat
+
+
+@pytest.fixture
+async def listed(searched):
+    await searched.result({"trains": TRAINS})
+    return searched
+
+
+@pytest.fixture
+async def booking(listed):
+    await listed.say("The first", ("Book", K12))
+    return listed

@@ -1,114 +1,14 @@
-"""What the engine does with a guided model's answers, the bad ones above all."""
-
-import json
-from datetime import date
+"""What the engine does with the calls that a guided model proposes, the bad ones above all."""
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from highway_engine.agents.plans import schema_of
 from highway_engine.agents.spec import FINISH, HAND_BACK
 from highway_engine.agents.window import with_turn_notes
 from highway_engine.llm import ChatMessage, Draft, ToolSchema, call_llm
+from highway_engine.llm.markers import HANDED_OVER
 from highway_engine.llm.schemas import object_of
-from highway_engine.small_models.guided.results import outline
-from highway_engine.small_models.guided.truth import Facts
-
-TODAY = date(2027, 1, 6)
-TEXT, DAY = {"type": "string"}, {"type": "string", "format": "date"}
-SEARCH = ToolSchema(
-    "Search", "Search for trains.", object_of({"origin": TEXT, "destination": TEXT, "day": DAY})
-)
-BOOK = ToolSchema("Book", "Book one.", object_of({"train_id": TEXT, "price": {"type": "number"}}))
-TRACK = ToolSchema("Track", "Find a ticket.", object_of({"ticket_id": TEXT}))
-TRAINS = [
-    {"train_id": "K12", "line": "Coast Express", "price": 120},
-    {"train_id": "B70", "line": "Night Owl", "price": 95},
-    {"train_id": "C33", "line": "Valley Local", "price": 101},
-]
-TRIP = {"origin": "Leeds", "destination": "York", "day": "2027-01-07"}
-K12 = {"train_id": "K12", "price": 120}
-CHAT = ("just_reply", {})
-
-
-class Chat:
-    """Its model proposes the first of `calls` that is on offer, and answers by `answers`."""
-
-    def __init__(self, model):
-        self.model, self.tools, self.messages = model, [SEARCH, BOOK, TRACK], []
-        self.calls, self.answers, self.grounding = [], {}, True
-        model.respond = self._respond
-
-    def _respond(self, request):
-        if not (schema := request.body.get("format")):
-            return self.answers.get("text", "Some words.")
-        if schema["type"] == "object":
-            answers = {"answer": "not said", "language": "English", "user": "stays"} | self.answers
-            return json.dumps({name: answers[name] for name in schema["properties"]})
-        offered = [option["properties"]["name"]["const"] for option in schema["items"]["anyOf"]]
-        proposals = [each if isinstance(each, list) else [each] for each in (*self.calls, CHAT)]
-        calls = next(calls for calls in proposals if calls[0][0] in offered)
-        return json.dumps([{"name": name, "arguments": given} for name, given in calls])
-
-    async def say(self, text, /, *calls, **answers):
-        self.calls, self.answers = calls, answers
-        return await self.add(ChatMessage("user", text))
-
-    async def result(self, value, failed=False, **answers):
-        self.answers, call = answers, self.messages[-1].tool_calls[0]
-        return await self.add(
-            ChatMessage("tool", json.dumps(value), [], call.id, call.name, failed)
-        )
-
-    async def add(self, message):
-        self.messages.append(message)
-        self.streamed, self.ever_streamed = [], []
-
-        def on_delta(_, text):
-            self.streamed.append(text)
-            self.ever_streamed.append(text)
-
-        reply = await call_llm(
-            messages=self.messages,
-            tools=self.tools,
-            guided=True,
-            grounding=self.grounding,
-            today=TODAY,
-            timezone="Asia/Tokyo",
-            on_delta=on_delta,
-            on_discard=self.streamed.clear,
-        )
-        assert "".join(self.streamed) == reply.text
-        self.messages.append(reply.message)
-        return reply
-
-
-@pytest.fixture
-def chat(model):
-    return Chat(model)
-
-
-@pytest.fixture
-async def searched(chat):
-    await chat.say("From Leeds to York tomorrow", ("Search", TRIP))
-    return chat
-
-
-@pytest.fixture
-async def listed(searched):
-    await searched.result({"trains": TRAINS})
-    return searched
-
-
-@pytest.fixture
-async def booking(listed):
-    await listed.say("The first", ("Book", K12))
-    return listed
-
-
-def called(reply):
-    return [(call.name, call.arguments) for call in reply.tool_calls]
+from tests.rig.guided import DAY, K12, SEARCH, TEXT, TRACK, TRAINS, TRIP, called
 
 
 async def test_values_that_nobody_said_are_asked_for(chat):
@@ -211,7 +111,7 @@ async def test_an_agent_that_is_handed_the_chat_serves_the_message(chat):
     chat.tools = [ToolSchema("transfer_to_desk")]
     await chat.say("Find my T7", ("transfer_to_desk", {}))
     chat.tools, chat.calls = [TRACK, schema_of(HAND_BACK)], [("Track", {"ticket_id": "T7"})]
-    assert called(await chat.result({})) == [("Track", {"ticket_id": "T7"})]
+    assert called(await chat.result({HANDED_OVER: "Go on."})) == [("Track", {"ticket_id": "T7"})]
 
 
 async def test_a_request_that_was_stopped_is_not_read_again(chat):
@@ -228,132 +128,24 @@ async def test_a_booking_that_a_stop_came_too_late_for_is_still_told(booking):
     assert (await booking.say("Hello", text="It is X5.")).text == "ticket: X4"
 
 
-async def test_a_notice_is_passed_on_and_not_acted_on(listed):
-    listed.calls = [("Book", K12)]
-    reply = await listed.add(ChatMessage("user", "Book for K12 succeeded", name="notice"))
-    assert (reply.text, reply.tool_calls) == ("Some words.", [])
-
-
-async def test_the_engine_writes_a_list_unless_the_client_shows_it(searched):
-    asked = len(searched.model.requests)
-    assert (await searched.result({"trains": TRAINS[:2]})).text == (
-        "I found 2 trains.\n\n"
-        "1. train id: K12, line: Coast Express, price: 120\n"
-        "2. train id: B70, line: Night Owl, price: 95"
-    )
-    searched.messages[-2:] = []
-    searched.tools[0] = ToolSchema("Search", parameters=SEARCH.parameters, shown=True)
-    assert (await searched.result({"trains": TRAINS})).text == "I found 3 trains."
-    assert len(searched.model.requests) == asked
-
-
-def test_a_model_is_shown_the_extremes():
-    assert outline(TRAINS).splitlines()[1:3] == [
-        "1 | K12 | Coast Express | 120 (highest)",
-        "2 | B70 | Night Owl | 95 (lowest)",
-    ]
-
-
-TICKET = {"status": "booked", "train_id": "K12", "to": "York", "day": "2027-01-07", "at": "21:00"}
-
-
-@pytest.mark.parametrize(
-    "true",
-    ["The Coast Express to York is booked for Thursday, January 7 at 9 PM.", "It costs 120."],
-)
-async def test_a_report_that_the_result_bears_out_is_kept(booking, true):
-    assert (await booking.result(TICKET, text=true)).text == true
-
-
-@pytest.mark.parametrize(
-    ("false", "word"),
-    [
-        ("You go to Leeds on the day.", "Leeds"),
-        ("It costs 95 in all.", "95"),
-        ("It costs €120 in all.", "€"),
-        ("It leaves on Friday at night.", "Friday"),
-        ("The ticket has been emailed to you.", "emailed"),
-    ],
-)
-async def test_a_false_sentence_is_dropped_and_its_false_word_never_shown(booking, false, word):
-    reply = await booking.result(TICKET, text=f"It is booked. {false} Enjoy!")
-    assert reply.text == "It is booked. Enjoy!"
-    assert word not in "".join(booking.ever_streamed)
-
-
-async def test_a_call_in_place_of_words_is_not_shown(chat):
-    reply = await chat.say("Hello", text='[{"name": "Say", "arguments": {"it": "Hi. Bye."}}]')
-    assert reply.text.startswith("I have taken no action")
-
-
-async def test_with_no_true_sentence_the_result_is_given_as_it_is(booking):
-    reply = await booking.result({"status": "held", "until": "noon"}, text="It is booked.")
-    assert reply.text == "- status: held\n- until: noon"
-
-
-@pytest.mark.parametrize(
-    ("code", "written", "said"),
-    [
-        ("tool_error", "The train is full.", "That did not work.\n\nThe train is full."),
-        ("tool_error", "I have booked it.", "That did not work."),
-        ("outcome_unknown", "It failed.", "I cannot tell whether that worked."),
-    ],
-)
-async def test_a_failure_is_told_as_one_without_its_own_text(booking, code, written, said):
-    error = {"error": "Full, says db7.internal", "code": code}
-    assert (await booking.result(error, True, text=written)).text == said
-
-
-async def test_a_list_within_an_outcome_does_not_hide_it(booking):
-    reply = await booking.result({"status": "held", "seats": [{"seat": "4A"}]})
-    assert reply.text == "status: held\nseats:\n1. seat: 4A"
-
-
-async def test_a_question_typed_over_an_approval_is_answered(booking):
-    (call,) = booking.messages[-1].tool_calls
-    withdrawn = json.dumps({"error": "Not run.", "code": "superseded"})
-    booking.messages.append(ChatMessage("tool", withdrawn, [], call.id, call.name, True))
-    reply = await booking.say("Which is cheapest?", text="It is booked. B70 is cheapest.")
-    assert reply.text == "B70 is cheapest."
-
-
 async def test_every_request_has_the_agents_extra_fields(chat):
     chat.calls = [("Search", TRIP)]
     await call_llm("I want to go to York", tools=[SEARCH], guided=True, extra_body={"seed": 7})
     assert [request.body["seed"] for request in chat.model.requests] == [7, 7, 7]
 
 
-async def test_the_model_has_no_say_about_a_rejected_call(booking):
-    reply = await booking.result({"error": "No.", "code": "rejected"}, True, text="Enjoy it.")
-    assert reply.text.startswith("All right, I have not done that.")
-
-
-@pytest.mark.parametrize(
-    "claim",
-    ["I will email it.", "I've cancelled it.", "You'll get a text.", "Booking your seat."],
-)
-async def test_small_talk_neither_claims_nor_promises(listed, claim):
-    assert (await listed.say("Thanks", text=f"Gladly. {claim}")).text == "Gladly."
-
-
-@given(st.text(), st.text(), st.sampled_from(["report", "chat", "translation"]))
-def test_no_number_gets_through_that_the_facts_lack(before, after, use):
-    assert "4711" not in Facts("code: 12", use).filter(f"{before} 4711 {after}")
-
-
-async def test_another_language_is_read_and_answered_through_english(chat):
-    french = {"language": "French", "english": "From Leeds to York the day after tomorrow"}
-    reply = await chat.say("De Leeds à York après-demain", ("Search", TRIP), **french)
-    assert called(reply) == [("Search", TRIP | {"day": "2027-01-08"})]
-    for translation in ("Voici 3 trains.", "Bien. Voici 4 trains.", "Voici 3 trains en euros."):
-        said = translation if translation == "Voici 3 trains." else "I found 3 trains."
-        reply = await chat.result({"trains": TRAINS}, text=translation, **french)
-        assert reply.text.startswith(f"{said}\n\n1. train id: K12")
-        chat.messages[-2:] = []
-
-
 COUNT, SIZE = {"type": "integer"}, {"enum": ["small", "large"]}
 MOMENT, TAGS = TEXT | {"format": "date-time"}, {"type": "array", "items": TEXT}
+PAIR = {"type": "array", "minItems": 2}
+FRIDAY_AT_NINE = "2027-01-08T09:00:00+09:00"
+
+
+def or_null(schema):
+    return {"anyOf": [schema, {"type": "null"}]}
+
+
+def act(**properties):
+    return ToolSchema("Act", "Do it.", object_of(properties))
 
 
 @pytest.mark.parametrize(
@@ -365,8 +157,8 @@ MOMENT, TAGS = TEXT | {"format": "date-time"}, {"type": "array", "items": TEXT}
         ("time", TEXT, "at 7.30pm", "07:30", "19:30"),
         ("time", TEXT, "dinner, 8 o'clock", "08:00", "20:00"),
         ("time", TEXT, "for dinner", "19:00", None),
-        ("start", MOMENT, "Friday at 9am", "2027-01-12T09:00:00Z", "2027-01-08T09:00:00+09:00"),
-        ("until", {"anyOf": [DAY, {"type": "null"}]}, "in two weeks", "2027-01-21", "2027-01-20"),
+        ("start", MOMENT, "Friday at 9am", "2027-01-12T09:00:00Z", FRIDAY_AT_NINE),
+        ("until", or_null(DAY), "in two weeks", "2027-01-21", "2027-01-20"),
         ("day", DAY, "not Friday but March 3", "3 Mar", "2027-03-03"),
         ("day", DAY, "soon", "2027-01-06", None),
         ("email", TEXT, "it's kim@example.com.", "kim@example.com", "kim@example.com"),
@@ -382,17 +174,23 @@ MOMENT, TAGS = TEXT | {"format": "date-time"}, {"type": "array", "items": TEXT}
         ("size", SIZE, "a coffee", "large", None),
         ("tags", TAGS, "red and blue", ["red", "blue"], ["red", "blue"]),
         ("tags", TAGS, "paint", ["red", "green"], None),
+        ("order_ids", TAGS, "A-17 and the other", ["A-17", "A-18"], ["A-17"]),
+        ("order_id", TEXT, "注文A-17を", "A-17", "A-17"),
+        ("born", DAY, "3 May 1985", "1985-05-03", "1985-05-03"),
+        ("start", or_null(MOMENT), "Friday at 9am", "2027-01-12T09:00Z", FRIDAY_AT_NINE),
+        ("version", {"const": "v2"}, "go", "v2", "v2"),
+        ("at", PAIR | {"prefixItems": [COUNT, COUNT], "items": False}, "3 by 4", [3, 4], [3, 4]),
     ],
 )
 async def test_each_kind_of_parameter_is_grounded(chat, name, schema, text, written, value):
-    chat.tools = [ToolSchema("Act", "Do it.", object_of({name: schema}))]
+    chat.tools = [act(**{name: schema})]
     reply = await chat.say(text, ("Act", {name: written}))
     assert called(reply) == ([("Act", {name: value})] if value else [])
 
 
 @pytest.mark.parametrize(("answer", "calls"), [("large", 1), ("small", 0), ("not said", 0)])
 async def test_an_implied_value_needs_the_model_to_say_it_twice(chat, answer, calls):
-    chat.tools = [ToolSchema("Act", "Do it.", object_of({"size": SIZE}))]
+    chat.tools = [act(size=SIZE)]
     reply = await chat.say("a huge coffee", ("Act", {"size": "large"}), answer=answer)
     assert len(reply.tool_calls) == calls
 
@@ -400,3 +198,104 @@ async def test_an_implied_value_needs_the_model_to_say_it_twice(chat, answer, ca
 async def test_without_grounding_any_text_passes(chat):
     chat.grounding = False
     assert called(await chat.say("To York tomorrow", ("Search", TRIP))) == [("Search", TRIP)]
+
+
+@pytest.mark.parametrize(
+    ("parameters", "written", "arguments"),
+    [
+        (object_of({"note": or_null(TEXT)}), {"note": None}, {"note": None}),
+        (object_of({"note": {"type": ["string", "null"]}}), {"note": "made up"}, {"note": None}),
+        ({"$ref": "#/$defs/A", "$defs": {"A": object_of({"note": TEXT})}}, {"note": None}, None),
+        (
+            object_of({"at": PAIR | {"items": [COUNT, COUNT]}})
+            | {"$schema": "http://json-schema.org/draft-07/schema#"},
+            {"at": [3, 4]},
+            {"at": [3, 4]},
+        ),
+    ],
+)
+async def test_schemas_as_libraries_write_them(chat, parameters, written, arguments):
+    chat.tools = [ToolSchema("Act", "Do it.", parameters)]
+    reply = await chat.say("3 by 4", ("Act", written))
+    assert called(reply) == ([("Act", arguments)] if arguments else [])
+
+
+async def test_a_value_may_be_corrected_back_to_its_default(chat):
+    parameters = {"properties": {"size": SIZE | {"default": "small"}, "day": DAY}}
+    chat.tools = [ToolSchema("Act", "Do it.", parameters | {"required": ["day"]})]
+    await chat.say("A large one", ("Act", {"size": "large", "day": None}))
+    wanted = {"size": "small", "day": "2027-01-07"}
+    assert called(await chat.say("No, small. Tomorrow", ("Act", wanted))) == [("Act", wanted)]
+
+
+@pytest.mark.parametrize("answer", ["IT", "Leeds"])
+async def test_a_bare_answer_counts_though_it_is_a_common_word_or_the_tools_own(chat, answer):
+    chat.tools = [ToolSchema("Act", "Call a desk, such as Leeds.", object_of({"desk": TEXT}))]
+    await chat.say("Call", ("Act", {"desk": None}))
+    assert called(await chat.say(answer, ("Act", {"desk": answer}))) == [("Act", {"desk": answer})]
+
+
+@pytest.mark.parametrize(
+    ("schema", "old", "text", "new"),
+    [
+        (COUNT, 50, "Order two of K12", 2),
+        (DAY, "2027-01-07", "Move K12 to Friday", "2027-01-08"),
+        (TEXT, "Kim", "Put K12 under Robin", "Robin"),
+    ],
+)
+async def test_what_the_user_asks_for_is_not_replaced_by_the_row(searched, schema, old, text, new):
+    searched.tools.append(act(train_id=TEXT, it=schema))
+    await searched.result([{"train_id": "K12", "it": old}])
+    call = "Act", {"train_id": "K12", "it": new}
+    assert called(await searched.say(text, call)) == [call]
+
+
+async def test_a_day_and_a_time_may_be_picked_from_a_list(searched):
+    slot = {"on": "2027-02-03", "at": "10:30"}
+    searched.tools.append(act(on=DAY, at=TEXT))
+    await searched.result([slot])
+    assert called(await searched.say("The first", ("Act", slot))) == [("Act", slot)]
+
+
+async def test_the_offset_of_an_earlier_time_is_no_time(chat):
+    chat.tools = [act(start=MOMENT)]
+    await chat.say("Friday at 2:30pm", ("Act", {"start": "2027-01-08T14:30"}))
+    await chat.result({"status": "taken"})
+    assert not (await chat.say("Later", ("Act", {"start": "2027-01-08T15:15+09:00"}))).tool_calls
+
+
+@pytest.mark.parametrize(("id", "answer", "calls"), [(71, "not said", 1), (99, "the first", 0)])
+async def test_an_id_that_is_a_number_must_be_in_the_conversation(searched, id, answer, calls):
+    searched.tools.append(act(seat_id=COUNT))
+    await searched.result([{"id": 71, "price": 71}])
+    reply = await searched.say("The window seat", ("Act", {"seat_id": id}), answer=answer)
+    assert len(reply.tool_calls) == calls
+
+
+@pytest.mark.parametrize(
+    ("text", "change"), [("For 3 instead", {"guests": 3}), ("On Friday", {"day": "2027-01-08"})]
+)
+async def test_a_new_number_or_day_does_not_name_a_row_that_has_it(chat, text, change):
+    chat.tools, first = [act(guests=COUNT, day=DAY)], {"guests": 2, "day": "2027-01-07"}
+    await chat.say("For 2, tomorrow", ("Act", first))
+    await chat.result([{"stars": 3, "until": "2027-01-08"}, {"stars": 4, "until": "2027-01-09"}])
+    assert called(await chat.say(text, ("Act", first | change))) == [("Act", first | change)]
+
+
+async def test_a_question_is_asked_again_once_a_later_call_may_have_changed_its_answer(chat):
+    chat.tools, ask = [ToolSchema("GetBalance"), ToolSchema("Pay")], ("GetBalance", {})
+    for call, result in [(ask, {"balance": 90}), (("Pay", {}), {"status": "paid"})]:
+        await chat.say("Go", call)
+        await chat.result(result)
+    assert called(await chat.say("What is my balance?", ask)) == [ask]
+
+
+async def test_a_tool_that_is_only_named_like_a_hand_off_has_its_result_told(chat):
+    chat.tools = [ToolSchema("transfer_to_savings")]
+    await chat.say("Save it all", ("transfer_to_savings", {}))
+    assert (await chat.result({"status": "moved"}, text="It is 5.")).text == "status: moved"
+
+
+async def test_a_user_may_have_a_name(chat):
+    chat.calls = [("Track", {"ticket_id": "T7"})]
+    assert called(await chat.add(ChatMessage("user", "Find my T7", name="kim"))) == chat.calls

@@ -24,7 +24,7 @@ from highway_engine.agents.state import (
     RoleRequest,
     UnknownOutcome,
 )
-from highway_engine.agents.team import HANDED_OVER, path_after
+from highway_engine.agents.team import path_after
 from highway_engine.chat.parts import ToolCall
 from highway_engine.chat.protocol import TurnResult
 from highway_engine.core.errors import EngineError, Failure, OutcomeUnknown, describe
@@ -32,6 +32,7 @@ from highway_engine.core.events import StepResolved
 from highway_engine.core.redaction import redact_context
 from highway_engine.core.values import JsonObject, decode
 from highway_engine.llm import ChatMessage
+from highway_engine.llm.markers import HANDED_OVER
 
 _UNKNOWN = (
     "The outcome of {} is unknown: it was cut off, and may or may not have taken effect. "

@@ -23,6 +23,7 @@ from highway_engine.core.run_log import RunLog
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import Json, decode, encode
 from highway_engine.llm import ChatMessage, ToolCall, parse_messages
+from highway_engine.llm.markers import NOTICE, NOTICE_PREFIX
 
 INITIAL_MESSAGES = "initial_messages"
 """The name of a run's input that holds a history to import."""
@@ -117,12 +118,12 @@ def for_model(message: TranscriptMessage) -> ChatMessage | None:
 
 
 def notice(text: str) -> ChatMessage:
-    return ChatMessage("user", f"[A notice to pass on to the user] {text}", name="notice")
+    return ChatMessage("user", NOTICE_PREFIX + text, name=NOTICE)
 
 
 def note_before(message_id: str, text: str) -> ChatMessage:
     """What the model is told of the branch that an edit of this message has dropped."""
-    return ChatMessage("user", text, name="notice", id=note_id(message_id))
+    return ChatMessage("user", text, name=NOTICE, id=note_id(message_id))
 
 
 def note_id(message_id: str) -> str:

@@ -8,7 +8,6 @@ from highway_engine.agents import history
 from highway_engine.agents.active_chat import ActiveChat
 from highway_engine.agents.spec import FINISH, HAND_BACK, TRANSFER
 from highway_engine.agents.state import DoneCall, ReceivedMessage
-from highway_engine.agents.team import HANDED_OVER
 from highway_engine.agents.window import clip
 from highway_engine.chat.branches import Effects, effects_since, find_branch, open_approvals
 from highway_engine.chat.events import ChatRewound, MessageCompleted
@@ -17,6 +16,7 @@ from highway_engine.core.run_log import RunLog
 from highway_engine.core.steps import current_step
 from highway_engine.core.values import encode
 from highway_engine.llm import ChatMessage, ToolCall
+from highway_engine.llm.markers import HANDED_OVER
 
 _NOTE = (
     "[The conversation was taken back to this point, to edit a message or to answer it again. "

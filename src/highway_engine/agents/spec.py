@@ -15,6 +15,7 @@ from highway_engine.core.json_schema import SchemaViolation, check_schema, summa
 from highway_engine.core.registry import Registry
 from highway_engine.core.suggestions import did_you_mean
 from highway_engine.core.values import JsonObject
+from highway_engine.llm.markers import FINISH_TOOL
 from highway_engine.llm.options import Effort, option_faults
 from highway_engine.settings.providers import PROVIDERS_IN_BRIEF, provider_names
 from highway_engine.tools import ToolSpec, parse_tool_specs
@@ -27,7 +28,7 @@ from highway_engine.tools.rules import Policy
 Count: TypeAlias = Annotated[int, msgspec.Meta(ge=1)]
 
 FINISH = ToolSpec(
-    "finish",
+    FINISH_TOOL,
     "Hand the conversation back, if the user wants something that you cannot do.",
     {"type": "object", "properties": {"note": {"type": "string"}}},
 )

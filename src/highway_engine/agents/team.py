@@ -7,9 +7,6 @@ from highway_engine.agents.spec import HAND_BACK, TRANSFER, AgentSpec, parse_age
 from highway_engine.core.registry import Registry
 from highway_engine.core.values import JsonObject
 
-HANDED_OVER = "handed_over"
-"""The key of a hand-off's result."""
-
 _MODEL_FIELDS = (
     *("provider", "model", "fallback_models", "guided", "context_tokens"),
     *("thinking", "effort", "headers", "extra_body", "outage_seconds"),

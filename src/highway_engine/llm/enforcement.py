@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from highway_engine.core.json_schema import summarize, violations
 from highway_engine.core.values import Json, JsonObject, decode
 from highway_engine.llm.errors import BadReply, OutOfTokens
+from highway_engine.llm.markers import NUDGE
 from highway_engine.llm.messages import ChatMessage, Reply, ToolCall, ToolSchema
 from highway_engine.llm.model import Model, ModelRequest, WrapperModel, ignore
 from highway_engine.llm.schemas import compact, inline_references, object_of
@@ -75,8 +76,7 @@ async def _usable_reply(model: Model, request: ModelRequest, schema: JsonObject 
 
 
 def _followed_by(request: ModelRequest, text: str) -> ModelRequest:
-    notice = ChatMessage("user", text, name="engine")  # so guidance sees no request in it
-    return replace(request, messages=[*request.messages, notice])
+    return replace(request, messages=[*request.messages, ChatMessage("user", text, name=NUDGE)])
 
 
 async def force_tool_call(model: Model, request: ModelRequest) -> Reply:

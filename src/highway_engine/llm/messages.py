@@ -25,7 +25,7 @@ class ToolSchema(msgspec.Struct):
     hands_back: bool = False
     """It returns the conversation to another agent. Only guidance reads this."""
     shown: bool = False
-    """The client shows its result, so a reply need not repeat it."""
+    """The client shows its result, so a reply need not repeat it. Only guidance reads this."""
 
 
 class Draft(msgspec.Struct):

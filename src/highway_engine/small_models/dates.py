@@ -26,7 +26,7 @@ _MONTH = "(?:" + "|".join([*MONTHS, "sept", *(month[:3] for month in MONTHS)]) +
 _WEEKDAY = "(?:" + "|".join(WEEKDAYS) + r"|mon|tues?|weds?|thu(?:rs?)?|fri|(?<=on )(?:sat|sun))\b"
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?\b(?! ?(?:[ap]\.?m|:|people|guests|nights|days))"
 _COUNT = rf"\d{{1,3}}|an?|{NUMBER_WORD}"
-_YEAR = r"(?:,? (?P<year>20\d\d))?"
+_YEAR = r"(?:,? (?P<year>(?:19|20)\d\d))?"
 _LEAD = rf"(?:{_WEEKDAY},? )?(?:the )?"
 _NAMED_DAYS = {"day before yesterday": -2, "yesterday": -1, "today": 0, "tonight": 0}
 _NAMED_DAYS |= {"this morning": 0, "this afternoon": 0, "this evening": 0}

@@ -37,6 +37,8 @@ FILLERS = frozenset(
 _NUMBER = re.compile(
     rf"(?<![\w.])(?<!\w-)\d++(?:,\d{{3}})*(?:\.\d+)?(?!st|nd|rd|th)|\b(?:{NUMBER_WORD})\b"
 )
+# Thai and the scripts after it may run into a Latin word without a space.
+_WORD = re.compile(r"[^\W\d_\u0e00-\U0010ffff]+|[^\W\d_a-z]+|\d+")
 _IDENTIFIER_NAMES = {"id", "number", "reference", "ref", "sku", "code", "iban", "phone", "email"}
 _PRONOUN_ONE = re.compile(r"\b(?:the|that|this|which)(?: \w+){0,2} one\b")
 
@@ -57,7 +59,7 @@ def words_of(text: str) -> list[str]:
     """Lower-case words without accents. `flight_id`, `FlightId` and `flight id` are the same."""
     split = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text)
     letters = (c for c in unicodedata.normalize("NFKD", split) if not unicodedata.combining(c))
-    return re.findall(r"[^\W\d_]+|\d+", "".join(letters).casefold())
+    return _WORD.findall("".join(letters).casefold())
 
 
 def is_identifier(name: str) -> bool:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from highway_engine.core.json_schema import violations
 from highway_engine.core.values import JsonObject
 from highway_engine.llm import ChatMessage, Draft, Model, ToolSchema
+from highway_engine.small_models.dates import ISO_DATE
 from highway_engine.small_models.guided.grounding import Grounding
 from highway_engine.small_models.guided.proposal import (
     CHAT,
@@ -13,6 +14,8 @@ from highway_engine.small_models.guided.proposal import (
     is_leaving,
     parameters_of,
     propose,
+    required_of,
+    without_null,
 )
 from highway_engine.small_models.guided.results import rows_in
 from highway_engine.small_models.guided.state import DialogueState
@@ -62,12 +65,16 @@ async def choose(
 
 def _checked(tool: ToolSchema, given: JsonObject) -> Candidate:
     draft, problems = Draft(tool.name, {}, []), []
+    dialect = {key: value for key, value in tool.parameters.items() if key == "$schema"}
+    required = required_of(tool)
     for name, schema in parameters_of(tool).items():
-        errors = violations(schema, given[name]) if name in given else []
+        if name in required and without_null(schema) != schema:
+            given = {name: None} | given
+        errors = violations(dialect | schema, given[name]) if name in given else []
         problems += [error["message"] for error in errors]
         if name in given and not errors:
             draft.arguments[name] = given[name]
-        elif errors or name in tool.parameters.get("required", ()):
+        elif errors or name in required:
             draft.missing.append(name)
     return Candidate(tool, draft, problems)
 
@@ -82,6 +89,7 @@ async def _is_unlikely(
         return bool(has_list) and any(map(is_identifier, draft.missing))
     others = {name for each in tools for name in parameters_of(each)} - draft.arguments.keys()
     ids = [value for name, value in draft.arguments.items() if is_identifier(name)]
+    ids = [value for value in ids if isinstance(value, str)]  # any cell might hold the same number
     if any(row.get(name) in ids for row in state.rows for name in others):
         return True  # it gives one tool the id that is for another
     if not (last := state.last_success_of(tool.name)):
@@ -89,6 +97,11 @@ async def _is_unlikely(
     arguments, result = last
     changed = [value for name, value in draft.arguments.items() if arguments.get(name) != value]
     if not changed:  # it repeats itself
-        return _AGAIN.isdisjoint(words_of(await grounding.english()))
+        said = words_of(await grounding.english())
+        # A later call may have changed what the user now asks about, such as a balance.
+        is_stale = result is not state.results[0] and not rows_in(result)
+        is_asked_about = "?" in state.latest and set(words_of(tool.name)[-1:]) <= set(said)
+        return _AGAIN.isdisjoint(said) and not (is_stale and is_asked_about)
     # It searches for a row that it has already found.
-    return sum(changed[0] in row.values() for row in rows_in(result)) == 1
+    is_name = isinstance(changed[0], str) and not ISO_DATE.match(changed[0])
+    return is_name and sum(changed[0] in row.values() for row in rows_in(result)) == 1

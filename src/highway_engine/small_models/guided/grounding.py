@@ -1,15 +1,16 @@
 """Keeps the proposed arguments that come from the conversation, and drops the invented ones."""
 
 import re
+from functools import cached_property
 
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.llm import Model, ToolSchema
 from highway_engine.llm.schemas import object_of
-from highway_engine.small_models.dates import without_dates
+from highway_engine.small_models.dates import find_dates, find_times, without_dates
 from highway_engine.small_models.guided.language import Language
 from highway_engine.small_models.guided.moments import reader_of_moment
 from highway_engine.small_models.guided.prompts import FewShotPrompt, as_json, ask_for_json
-from highway_engine.small_models.guided.proposal import parameters_of
+from highway_engine.small_models.guided.proposal import parameters_of, required_of, without_null
 from highway_engine.small_models.guided.results import outline
 from highway_engine.small_models.guided.state import DialogueState
 from highway_engine.small_models.words import (
@@ -58,8 +59,11 @@ class Grounding:
 
     async def arguments(self, tool: ToolSchema, proposed: JsonObject) -> JsonObject:
         arguments = dict(self._state.collected_for(tool.name))
-        for name, schema in parameters_of(tool).items():
-            if (value := proposed.get(name)) in (None, "", []):
+        required = required_of(tool)
+        for name, declared in parameters_of(tool).items():
+            value, schema = proposed.get(name), without_null(declared)
+            is_default = value == schema.get("default") and name not in (*required, *arguments)
+            if value in (None, "", []) or is_default:
                 continue
             # Lacking a value, a model may use another's twice, as in a flight from Rome to Rome.
             is_twin = isinstance(value, str) and [*proposed.values()].count(value) > 1
@@ -77,11 +81,13 @@ class Grounding:
         return self._said
 
     async def _grounded(self, tool: ToolSchema, name: str, schema: JsonObject, value: Json) -> Json:
-        if value == schema.get("default") and name not in tool.parameters.get("required", ()):
-            return None
+        state = self._state
         if read := reader_of_moment(schema, value):
-            return read(await self.english(), self._state, name, value)
-        if self._is_found(tool, name, schema, value):
+            is_listed = name not in state.waiting and any(r.get(name) == value for r in state.rows)
+            return read(await self.english(), state, name, value) or (value if is_listed else None)
+        if isinstance(value, list) and words_of(name)[-1:] == ["ids"]:
+            return [id for id in value if self._is_found(tool, "id", {}, id)] or None
+        if value == schema.get("const") or self._is_found(tool, name, schema, value):
             return value
         if isinstance(value, str) and is_identifier(name) and not _ACRONYM.fullmatch(value):
             return None
@@ -89,7 +95,8 @@ class Grounding:
         if self._is_found(tool, name, schema, value):
             return value
         is_vague = isinstance(value, str) and not ("enum" in schema or _content_words(value, tool))
-        if is_vague or not _content_words(self._said, tool):
+        is_numeric_id = isinstance(value, int) and words_of(name)[-1:] == ["id"]
+        if is_vague or is_numeric_id or not _content_words(self._said, tool):
             return None
         return value if await self._is_implied(name, schema, value) else None
 
@@ -105,13 +112,16 @@ class Grounding:
         # What was said before the question did not answer it.
         typed = [state.latest, self._said, *([] if name in state.missing else state.user_texts)]
         if not isinstance(value, str):
-            return any(value in numbers_in(without_dates(text)) for text in typed)
+            is_known_id = is_identifier(name) and value in self._ids_in_results
+            return is_known_id or any(value in numbers_in(without_dates(text)) for text in typed)
         if "enum" in schema:
             was_used = any(value in each.values() for each in state.earlier_arguments())
             return was_used or fraction_found(words_of(value), words_of(self._said)) == 1
         if not self._checks_text:
             return True
-        known = words_of(" ".join([*typed, *map(outline, state.results)]))
+        if name in state.missing and words_of(value) == words_of(state.latest):
+            return value.isupper() or not FILLERS.issuperset(words_of(value))  # "IT", but not "it"
+        known = words_of(" ".join(typed)) + self._words_in_results
         if "://" in value:  # the instructions may give the form of an address
             known += words_of(state.messages[0].content)
         if is_identifier(name):
@@ -120,6 +130,16 @@ class Grounding:
             )
         words = _content_words(value, tool)
         return fraction_found(words, known) >= (1 if len(words) < 3 else 0.5)  # prose is reworded
+
+    @cached_property
+    def _words_in_results(self) -> list[str]:
+        return words_of(" ".join(map(outline, self._state.results)))
+
+    @cached_property
+    def _ids_in_results(self) -> list[Json]:
+        records = [each for each in self._state.results if isinstance(each, dict)]
+        fields = (field for record in records + self._state.rows for field in record.items())
+        return [value for name, value in fields if is_identifier(name)]
 
     async def _is_implied(self, name: str, schema: JsonObject, value: Json) -> bool:
         """Asked about one value alone, a model tells what is implied from what it made up."""
@@ -137,7 +157,24 @@ class Grounding:
         """The required arguments that the row has whose id is among them, such as its price."""
         ids = {name: value for name, value in arguments.items() if is_identifier(name)}
         row = next((row for row in self._state.rows if ids and ids.items() <= row.items()), {})
-        return {name: row[name] for name in tool.parameters.get("required", ()) if name in row}
+        return {
+            name: row[name]
+            for name in required_of(tool)
+            if name in row and not self._is_wanted(name, arguments.get(name), row[name])
+        }
+
+    def _is_wanted(self, name: str, value: Json, listed: Json) -> bool:
+        """Whether the user has asked for it in place of the row's, as for a booking's new date."""
+        state, texts = self._state, [self._state.latest, self._said]
+        if value is None or set(words_of(str(value))) < set(words_of(str(listed))):
+            return False  # such as a part of the row's name
+        if state.waiting.get(name) == value:
+            return all(row.get(name) != value for row in state.rows)
+        if not isinstance(value, str):
+            return any(value in numbers_in(without_dates(text)) for text in texts)
+        if reader_of_moment({}, value[:10]):
+            return bool(find_dates(self._said, state.now.date()) or find_times(self._said))
+        return _is_quoted(value, words_of(" ".join(texts)))
 
 
 def _is_quoted(code: str, words: list[str]) -> bool:

@@ -13,9 +13,13 @@ _ENGLISH = frozenset(
     str.split(
         "the to my from is for you your want need please what and it of at that this one with "
         "can could would have how thanks thank hello hi hey yes some any where when book "
-        "if after day next today tomorrow"
+        "if after day next today tomorrow there about anything out"
     )
 )
+# One of these says little about a long sentence, since Dutch has it too.
+_ALSO_FOREIGN = frozenset({"is", "of", "want"})
+_SHORT_SENTENCE = 7
+_NOT_LATIN = re.compile(r"[^\W\d\x00-\u036f\u1e00-\u1eff]")
 _TEXT = object_of({"english": {"type": "string"}})
 _LANGUAGE = object_of({"language": {"type": "string", "maxLength": 30}})
 
@@ -49,15 +53,19 @@ class Language:
 
     def __init__(self, model: Model, texts: list[str]) -> None:
         self._model = model
-        self._sentence = next((text for text in reversed(texts) if len(text.split()) > 2), "")
-        is_plain = not self._sentence or _ENGLISH & {*re.findall(r"\w+", self._sentence.lower())}
+        self._sentence = next(filter(_is_sentence, reversed(texts)), "")
+        words = re.findall(r"\w+", self._sentence.lower())
+        common = _ENGLISH.intersection(words)
+        is_chance = len(words) > _SHORT_SENTENCE and len(common) == 1 and common <= _ALSO_FOREIGN
+        is_plain = not words or (common and not is_chance)
         self._name = ENGLISH if is_plain else ""
         self._translations: dict[str, str] = {}
 
     async def name(self) -> str:
         if not self._name:
             question = WHICH_LANGUAGE.messages(self._sentence)
-            self._name = (await ask_for_json(self._model, question, _LANGUAGE))["language"]
+            name = (await ask_for_json(self._model, question, _LANGUAGE))["language"].strip()
+            self._name = name if name and "english" not in name.lower() else ENGLISH
         return self._name
 
     async def in_english(self, text: str) -> str:
@@ -65,3 +73,8 @@ class Language:
             answer = await ask_for_json(self._model, INTO_ENGLISH.messages(text), _TEXT)
             self._translations[text] = answer["english"]
         return self._translations.get(text, text)
+
+
+def _is_sentence(text: str) -> bool:
+    """Chinese, Japanese and Thai have no spaces between their words."""
+    return len(text.split()) > 2 or len(_NOT_LATIN.findall(text)) > 3

@@ -11,6 +11,7 @@ from highway_engine.llm.files import with_sendable_files
 from highway_engine.llm.gateway import RoutedModel
 from highway_engine.llm.model import WrapperModel
 from highway_engine.small_models.guided.proposal import as_plain_chat
+from highway_engine.small_models.guided.results import parse_results
 from highway_engine.small_models.guided.turn import guide
 
 _MAX_REMEMBERED = 1000
@@ -25,18 +26,20 @@ class GuidedModel(WrapperModel):
 
     async def generate(self, request: ModelRequest) -> Reply:
         plain = _PlainChatModel(self.wrapped, request)
-        if not request.callable_tools:
-            return await plain.generate(request)
-        guided = f"{self.name}, whose tool calls are guided by text alone,"
-        messages = with_sendable_files(request.messages, guided, lambda file: False)
-        request = replace(request, messages=messages)
-        if request.tool_choice == "required":
+        if request.callable_tools:
+            guided = f"{self.name}, whose tool calls are guided by text alone,"
+            messages = with_sendable_files(request.messages, guided, lambda file: False)
+            request = replace(request, messages=messages)
+            if request.tool_choice != "required":
+                return await guide(plain, request, self._now)
+        request = replace(request, messages=as_plain_chat(parse_results(request.messages)))
+        if request.callable_tools:
             return await force_tool_call(plain, request)
-        return await guide(plain, request, self._now)
+        return await plain.generate(request)
 
 
 class _PlainChatModel(WrapperModel):
-    """Sends only text: no tools, calls or results, which the model's template may not have.
+    """Offers no tools and takes no calls, which the model's template may not have.
 
     Each request gets the headers and extra fields of the one that it helps to answer.
     """
@@ -46,8 +49,7 @@ class _PlainChatModel(WrapperModel):
         self._extras = {"headers": original.headers, "extra_body": original.extra_body}
 
     async def generate(self, request: ModelRequest) -> Reply:
-        messages = as_plain_chat(request.messages)
-        request = replace(request, messages=messages, tools=(), thinking=False, **self._extras)
+        request = replace(request, tools=(), thinking=False, **self._extras)
         return replace(await self.wrapped.generate(request), tool_calls=[])
 
 

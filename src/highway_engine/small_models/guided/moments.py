@@ -57,9 +57,9 @@ def _time(said: str, state: DialogueState, name: str, proposed: str) -> str | No
     is_bare = name in state.missing and said.strip().isdigit()
     named = times_in(f"at {said}" if is_bare else said)
     if not named and name not in state.waiting:
-        earlier = _CLOCK.findall(" ".join(_earlier(state, name)))
-        if found := next((clock for clock in earlier if clock in proposed), None):
-            return str(found)
+        clock = _CLOCK.findall(proposed)[:1]  # a second would be its offset
+        if clock and any(_CLOCK.findall(text)[:1] == clock for text in _earlier(state, name)):
+            return str(clock[0])
         named = [each for each in times_in(*state.user_texts) if not _minutes_apart(each, guess)]
     return f"{min(named, key=lambda clock: _minutes_apart(clock, guess)):%H:%M}" if named else None
 

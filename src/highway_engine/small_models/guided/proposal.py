@@ -10,7 +10,7 @@ from highway_engine.core.values import Json, JsonObject
 from highway_engine.llm import ChatMessage, Model, ToolSchema
 from highway_engine.llm.schemas import inline_references, object_of
 from highway_engine.small_models.guided.prompts import FewShotPrompt, as_json, ask_for_json
-from highway_engine.small_models.guided.results import outcome_of
+from highway_engine.small_models.guided.results import ParsedMessage
 
 CHAT = ToolSchema(
     "just_reply",
@@ -44,7 +44,8 @@ You are provided with function signatures within <tools></tools> XML tags:
 Return a JSON list of function calls. If the user asks for two things, make two calls:
 [{{"name": <function-name>, "arguments": <args-json-object>}}, ...]
 Use null for an argument that the user has not given."""
-_GRAMMAR_KEYWORDS = ("type", "enum", "const", "items", "properties", "required", "anyOf")
+_GRAMMAR_KEYWORDS = ("type", "enum", "const", "properties", "required")
+_WITH_SUBSCHEMAS = ("items", "prefixItems", "anyOf")
 
 
 def offered_with(tools: Sequence[ToolSchema]) -> list[ToolSchema]:
@@ -72,25 +73,25 @@ async def propose(
     return [(named[call["name"]], call["arguments"]) for call in written]
 
 
-def prompt_for(messages: Sequence[ChatMessage], tools: Sequence[ToolSchema]) -> list[ChatMessage]:
+def prompt_for(parsed: list[ParsedMessage], tools: Sequence[ToolSchema]) -> list[ChatMessage]:
     """The conversation as plain chat. It grows only at its end, so a server's cache serves it."""
     signatures = [
         {"name": tool.name, "description": tool.description, "parameters": _untitled(tool)}
         for tool in tools
     ]
-    system = [message.content for message in messages if message.role == "system"]
+    system = [message.content for message, _ in parsed if message.role == "system"]
     system.append(_HOW_TO_CALL.format("\n".join(map(as_json, signatures))))
-    chat = as_plain_chat([message for message in messages if message.role != "system"])
+    chat = as_plain_chat([each for each in parsed if each.message.role != "system"])
     return [ChatMessage("system", "\n\n".join(system)), *chat]
 
 
-def as_plain_chat(messages: Sequence[ChatMessage]) -> list[ChatMessage]:
+def as_plain_chat(parsed: list[ParsedMessage]) -> list[ChatMessage]:
     """The messages for a model whose template has no place for calls and results."""
     chat = []
-    for message in messages:
+    for message, outcome in parsed:
         role, text = message.role, message.content
         if role == "tool":
-            role, text = "user", str(outcome_of(message))
+            role, text = "user", str(outcome)
         elif calls := message.tool_calls:
             text = as_json([{"name": call.name, "arguments": call.arguments} for call in calls])
         if text or message.attachments:
@@ -103,20 +104,34 @@ def parameters_of(tool: ToolSchema) -> dict[str, JsonObject]:
     return {name: each if isinstance(each, dict) else {} for name, each in declared.items()}
 
 
+def required_of(tool: ToolSchema) -> list[str]:
+    return list(inline_references(tool.parameters).get("required", ()))
+
+
+def without_null(schema: JsonObject) -> JsonObject:
+    """The schema of an optional value when it is given. Any other schema is returned equal."""
+    members, kinds = schema.get("anyOf", []), schema.get("type")
+    if isinstance(kinds, list):
+        return schema | {"type": [kind for kind in kinds if kind != "null"]}
+    match [member for member in members if member != {"type": "null"}]:
+        case [dict(only)] if len(members) > 1:
+            return only | {key: value for key, value in schema.items() if key != "anyOf"}
+    return schema
+
+
 def _untitled(tool: ToolSchema) -> JsonObject:
     properties = {
         name: {key: value for key, value in schema.items() if key != "title"}
         for name, schema in parameters_of(tool).items()
     }
-    required = tool.parameters.get("required", [])
-    return {"type": "object", "properties": properties, "required": required}
+    return {"type": "object", "properties": properties, "required": required_of(tool)}
 
 
 def _arguments(tool: ToolSchema) -> JsonObject:
     declared = parameters_of(tool).items()
     nullable = {name: {"anyOf": [_loose(schema), {"type": "null"}]} for name, schema in declared}
-    required = [name for name in nullable if name in tool.parameters.get("required", ())]
-    return object_of(nullable) | {"required": required}
+    required = required_of(tool)
+    return object_of(nullable) | {"required": [name for name in nullable if name in required]}
 
 
 def _loose(schema: Json) -> Json:
@@ -128,4 +143,9 @@ def _loose(schema: Json) -> Json:
     kept = {key: schema[key] for key in _GRAMMAR_KEYWORDS if key in schema}
     if "properties" in kept:
         kept["properties"] = {name: _loose(each) for name, each in kept["properties"].items()}
-    return kept | {key: _loose(kept[key]) for key in ("items", "anyOf") if key in kept}
+    kept |= {key: _loose(schema[key]) for key in _WITH_SUBSCHEMAS if key in schema}
+    if isinstance(kept.get("items"), list):  # a tuple, as drafts before 2020 write it
+        kept["prefixItems"] = kept["items"]
+    if "prefixItems" in kept:
+        kept.pop("items", None)
+    return kept

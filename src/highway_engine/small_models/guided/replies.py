@@ -6,19 +6,17 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from highway_engine.core.errors import Interrupted
-from highway_engine.core.values import JsonObject
+from highway_engine.core.values import Json, JsonObject
 from highway_engine.llm import ChatMessage, Model, ModelRequest, Reply, ToolSchema
 from highway_engine.llm.model import ignore
 from highway_engine.small_models.guided.language import ENGLISH, FROM_ENGLISH, Language
 from highway_engine.small_models.guided.prompts import FewShotPrompt
-from highway_engine.small_models.guided.proposal import parameters_of
+from highway_engine.small_models.guided.proposal import parameters_of, without_null
 from highway_engine.small_models.guided.results import (
     Outcome,
     clipped,
-    outcome_of,
     outline,
     rows_in,
-    sub_agent_report,
 )
 from highway_engine.small_models.guided.state import DialogueState
 from highway_engine.small_models.guided.truth import Facts, write_truthfully
@@ -81,15 +79,18 @@ class Replies:
         shown = {tool.name for tool in self._request.tools if tool.shown}
         on_screen: dict[str, list[JsonObject]] = defaultdict(list)
         to_tell, failed = [], []
-        for message in self._state.unreported:
-            outcome, report = outcome_of(message), sub_agent_report(message)
-            rows = rows_in(outcome.value)
-            if outcome.was_dropped or (report and report.handed_back):
-                await self._say(_NOT_DONE)
+        dropped = [each for each in self._state.unreported if each.was_dropped or each.handed_back]
+        for outcome in self._state.unreported:
+            rows, report = rows_in(outcome.value), outcome.report
+            if outcome in dropped:
+                if outcome is dropped[0]:
+                    await self._say(_NOT_DONE)
             elif outcome.failed:
                 failed.append(outcome)
             elif outcome.tool in shown and (rows or report):
                 on_screen[_noun(outcome)] += rows
+            elif _as_list(outcome.value) == []:
+                await self._say(_found([], _noun(outcome)))
             elif rows:
                 await self._list(outcome, rows)
             elif report and report.response:
@@ -116,13 +117,20 @@ class Replies:
         return Reply(self._shown)
 
     async def chat(self) -> Reply:
-        facts = Facts("\n".join(message.content for message in self._prompt), "chat")
+        text = "\n".join(message.content for message in self._prompt)
+        # A user who asks "Is it cancelled?" has not shown that it is.
+        record = "\n".join(
+            str(outcome or message.content)
+            for message, outcome in self._state.parsed
+            if outcome or message.role != "user"
+        )
+        facts = Facts(text, "chat", record)
         await self._write(self._prompt_with(_ANSWER), facts, _NO_ACTION)
         return Reply(self._shown)
 
     async def _list(self, outcome: Outcome, rows: list[JsonObject]) -> None:
         """Beside other fields, such as an order's status, the rows may be no findings."""
-        if isinstance(outcome.value, dict) and len(outcome.value) > 1:
+        if _as_list(outcome.value) is None:
             self._add(clipped(outline(outcome.value, for_model=False)))
         else:
             await self._say(_found(rows, _noun(outcome)))
@@ -131,7 +139,8 @@ class Replies:
     async def _tell(self, outcomes: list[Outcome]) -> None:
         told = "\n".join(outline(each.value, for_model=False) for each in outcomes)
         # The row that a result names, such as the product of an order, is among its facts.
-        rows = [row for row in self._state.rows if any(outline(row[k]) in told for k in [*row][:1])]
+        named = _spaced(told)
+        rows = [r for r in self._state.rows if r and _spaced(next(iter(r.values()))) in named]
         facts = Facts(f"{told}\n{outline(rows)}", "report")
         lines = clipped(told).splitlines()
         plain = "\n".join(f"- {line}" for line in lines) if len(lines) > 1 else clipped(told)
@@ -187,19 +196,31 @@ class Replies:
             self._shown = text
 
 
+def _as_list(value: Json) -> list[Json] | None:
+    """The list that is all of a result, under however many names."""
+    while isinstance(value, dict) and len(value) == 1:
+        (value,) = value.values()
+    return value if isinstance(value, list) else None
+
+
+def _spaced(value: Json) -> str:
+    """In this form, one text is within another only as whole words."""
+    return f" {' '.join(words_of(outline(value)))} "
+
+
 def _noun(outcome: Outcome) -> str:
     """What a result calls its list, if that is a plural."""
     fields = outcome.value.items() if isinstance(outcome.value, dict) else ()
-    key = next((key for key, value in fields if rows_in(value)), "")
+    key = next((key for key, value in fields if rows_in(value) or value == []), "")
     return " ".join(words_of(key)) if key.endswith("s") else "results"
 
 
 def _found(rows: list[JsonObject], noun: str) -> str:
-    return f"I found {len(rows)} {noun}." if len(rows) > 1 else "I found one."
+    return "I found one." if len(rows) == 1 else f"I found {len(rows) or 'no'} {noun}."
 
 
 def _need(tool: ToolSchema, name: str) -> str:
-    schema = parameters_of(tool).get(name, {})
+    schema = without_null(parameters_of(tool).get(name, {}))
     meaning = str(schema.get("description", "")).rstrip(".") or " ".join(words_of(name))
     options = f" ({', '.join(map(str, schema['enum']))})" if "enum" in schema else ""
     return meaning[:1].lower() + meaning[1:] + options

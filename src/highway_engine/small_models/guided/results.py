@@ -1,35 +1,18 @@
 """Reads tools' results, and writes them out as plain lines."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
 
 from highway_engine.core.values import Json, JsonObject, decode
 from highway_engine.llm import ChatMessage
+from highway_engine.llm.markers import FINISH_TOOL, HANDED_OVER, NOTICE, NOTICE_PREFIX
 from highway_engine.llm.schemas import compact
 
 _MAX_LENGTH = 2400
 _MAX_ROWS = 10
 _CURRENCY_SIGNS = {"usd": "$", "eur": "€", "gbp": "£"}
-
-
-class Outcome(NamedTuple):
-    tool: str
-    value: Json
-    failed: bool = False
-
-    @property
-    def code(self) -> Json:
-        return self.value.get("code") if self.failed and isinstance(self.value, dict) else None
-
-    @property
-    def was_dropped(self) -> bool:
-        """Whether the call never ran, by the user's own wish."""
-        return self.code in ("rejected", "cancelled", "superseded")
-
-    def __str__(self) -> str:
-        verb = "failed" if self.failed else "returned"
-        return f"{self.tool} {verb}:\n{clipped(outline(self.value))}"
 
 
 class _Action(msgspec.Struct):
@@ -43,31 +26,63 @@ class SubAgentReport(msgspec.Struct, forbid_unknown_fields=True):
     output: Json = None
     user_said: list[str] = []
 
+
+class Outcome(NamedTuple):
+    tool: str
+    value: Json
+    failed: bool = False
+    report: SubAgentReport | None = None
+
+    @property
+    def code(self) -> Json:
+        return self.value.get("code") if self.failed and isinstance(self.value, dict) else None
+
+    @property
+    def was_dropped(self) -> bool:
+        """Whether the call never ran, by the user's own wish."""
+        return self.code in ("rejected", "cancelled", "superseded")
+
     @property
     def handed_back(self) -> bool:
-        return any(action.tool == "finish" for action in self.actions)
+        return bool(self.report and any(each.tool == FINISH_TOOL for each in self.report.actions))
+
+    @property
+    def handed_over(self) -> bool:
+        return isinstance(self.value, dict) and self.value.keys() == {HANDED_OVER}
+
+    def __str__(self) -> str:
+        verb = "failed" if self.failed else "returned"
+        return f"{self.tool} {verb}:\n{clipped(outline(self.value))}"
 
 
-def sub_agent_report(message: ChatMessage) -> SubAgentReport | None:
-    try:
-        return msgspec.json.decode(message.content, type=SubAgentReport)
-    except msgspec.DecodeError:
-        return None
+class ParsedMessage(NamedTuple):
+    message: ChatMessage
+    outcome: Outcome | None
+    """Set for a tool's result or a notice."""
 
 
-def outcome_of(message: ChatMessage) -> Outcome:
+def parse_results(messages: Sequence[ChatMessage]) -> list[ParsedMessage]:
+    return [ParsedMessage(message, _outcome_of(message)) for message in messages]
+
+
+def _outcome_of(message: ChatMessage) -> Outcome | None:
     """What a result tells. Of a sub-agent's, that is its answer, or else its last action."""
+    if message.role != "tool":
+        is_notice = message.role == "user" and message.name == NOTICE
+        return Outcome(NOTICE, message.content.removeprefix(NOTICE_PREFIX)) if is_notice else None
     tool, value = message.name or "", _json_or_text(message.content)
-    if report := sub_agent_report(message):
-        if report.handed_back:
-            return Outcome(
-                tool, "\n".join(["It has stopped. The user said:", *report.user_said[-1:]])
-            )
-        if report.response:
-            value = report.response
-        elif report.actions:
-            tool, value = report.actions[-1].tool, _json_or_text(report.actions[-1].result)
-    return Outcome(tool, value, message.is_error or _is_error(value))
+    try:
+        report = msgspec.convert(value, SubAgentReport)
+    except msgspec.ValidationError:
+        return Outcome(tool, value, message.is_error or _is_error(value))
+    if (whole := Outcome(tool, value, report=report)).handed_back:
+        lines = ["It has stopped. The user said:", *report.user_said[-1:]]
+        return whole._replace(value="\n".join(lines))
+    if report.response:
+        value = report.response
+    elif report.actions:
+        tool, value = report.actions[-1].tool, _json_or_text(report.actions[-1].result)
+    return Outcome(tool, value, message.is_error or _is_error(value), report)
 
 
 def clipped(text: str) -> str:
@@ -90,7 +105,7 @@ def outline(value: Json, *, for_model: bool = True) -> str:
         return value if isinstance(value, str) else compact(value)
     rows = value[:_MAX_ROWS]
     if for_model and rows and all(isinstance(r, dict) and r.keys() == rows[0].keys() for r in rows):
-        lines = [" | ".join(["#", *rows[0]]), *_table(rows)]
+        lines = [" | ".join(["#", *rows[0]]), *_table(rows, rows_in(value))]
     else:
         texts = (outline(row, for_model=for_model).replace("\n", ", ") for row in rows)
         lines = [f"{number}. {text}" for number, text in enumerate(texts, 1)]
@@ -98,15 +113,15 @@ def outline(value: Json, *, for_model: bool = True) -> str:
     return "\n".join(lines + more) or "none"
 
 
-def _table(rows: list[JsonObject]) -> list[str]:
+def _table(rows: list[JsonObject], whole: list[JsonObject]) -> list[str]:
     """A small model cannot find the lowest of three prices, so the extremes are marked."""
     columns = [[str(number) for number in range(1, len(rows) + 1)]]
     for key in rows[0]:
-        cells = [row[key] for row in rows]
-        texts = [outline(cell).replace("\n", ", ") for cell in cells]
+        cells: list[Json] = [row.get(key) for row in whole]
+        texts = [outline(row[key]).replace("\n", ", ") for row in rows]
         if all(type(cell) in (int, float) for cell in cells):
             for mark, extreme in (("lowest", min(cells)), ("highest", max(cells))):
-                if cells.count(extreme) == 1 < len(cells):
+                if cells.count(extreme) == 1 < len(cells) and cells.index(extreme) < len(rows):
                     texts[cells.index(extreme)] += f" ({mark})"
         columns.append(texts)
     return [" | ".join(line) for line in zip(*columns, strict=True)]
@@ -115,7 +130,7 @@ def _table(rows: list[JsonObject]) -> list[str]:
 def _line(key: str, value: Json, for_model: bool) -> str:
     # Shown `price_usd: 80`, a small model is as likely to write €80.
     name, _, unit = key.rpartition("_")
-    sign = _CURRENCY_SIGNS.get(unit, "") if name else ""
+    sign = _CURRENCY_SIGNS.get(unit, "") if name and isinstance(value, int | float | str) else ""
     label = name if sign else key
     gap = "\n" if value and isinstance(value, list) else " "
     text = outline(value, for_model=for_model)

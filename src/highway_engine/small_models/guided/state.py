@@ -6,7 +6,8 @@ from itertools import takewhile, zip_longest
 
 from highway_engine.core.values import Json, JsonObject
 from highway_engine.llm import ChatMessage
-from highway_engine.small_models.guided.results import outcome_of, rows_in, sub_agent_report
+from highway_engine.llm.markers import NUDGE
+from highway_engine.small_models.guided.results import ParsedMessage, parse_results, rows_in
 
 _MAX_MESSAGE_LENGTH = 2000
 
@@ -14,26 +15,31 @@ _MAX_MESSAGE_LENGTH = 2000
 class DialogueState:
     def __init__(self, messages: Sequence[ChatMessage], now: datetime) -> None:
         self.messages, self.now = messages, now
+        self.parsed = parsed = parse_results(messages)
         self.user_texts = [
             text
-            for message, following in zip_longest(messages, messages[1:])
+            for each, following in zip_longest(parsed, messages[1:])
             if not (following and following.cut_short == "stopped")
-            for text in _typed(message)
+            for text in _typed(each)
         ]
-        unanswered = _since(messages, _is_answer)
-        self.latest = "\n".join(text for message in unanswered for text in _typed(message))
+        hand_overs = {m.tool_call_id for m, outcome in parsed if outcome and outcome.handed_over}
+        unanswered = _since(parsed, lambda m: not any(c.id in hand_overs for c in m.tool_calls))
+        self.latest = "\n".join(text for each in unanswered for text in _typed(each))
         """What the user has typed that no agent has answered."""
-        self.passed_on = {m.name for m in unanswered if _typed(m) or _is_hand_over(m.name or "")}
+        self.passed_on = {
+            each.outcome.tool
+            for each in unanswered
+            if each.outcome and (each.outcome.handed_over or _typed(each))
+        }
         """The agents that have already passed that on, by their tools' names."""
-        recent = _since(messages, lambda m: m.role == "assistant" and not m.cut_short)
-        self.unreported = [m for m in recent if _is_result(m) and m.name not in self.passed_on]
+        recent = _since(parsed, lambda m: not m.cut_short)
+        self.unreported = [each for m, each in recent if each and m.name not in self.passed_on]
         """The results and notices that the user has not been told of."""
         self.draft = next((m.draft for m in reversed(messages) if m.draft), None)
         self.missing = self.draft.missing if self.draft else []
         self.waiting = self.draft.arguments if self.draft and self.missing else {}
         """The arguments that have been collected while others are asked for."""
-        outcomes = [outcome_of(message) for message in messages if _is_result(message)]
-        self.results = [each.value for each in reversed(outcomes) if not each.failed]
+        self.results = [each.value for _, each in reversed(parsed) if each and not each.failed]
         """Newest first."""
         self.rows = [row for result in self.results for row in rows_in(result)]
 
@@ -48,11 +54,10 @@ class DialogueState:
 
     def last_success_of(self, tool: str) -> tuple[JsonObject, Json] | None:
         """The arguments and result of its latest call, if that worked."""
-        for message in reversed(self.messages):
-            if message.role == "tool" and message.name == tool:
+        for message, outcome in reversed(self.parsed):
+            if outcome and message.name == tool:
                 calls = (call for each in reversed(self.messages) for call in each.tool_calls)
                 call = next((call for call in calls if call.id == message.tool_call_id), None)
-                outcome = outcome_of(message)
                 return (call.arguments, outcome.value) if call and not outcome.failed else None
         return None
 
@@ -63,30 +68,21 @@ class DialogueState:
         return draft.arguments if draft and draft.missing else {}
 
 
-def _is_result(message: ChatMessage) -> bool:
-    return message.role == "tool" or (message.role == "user" and bool(message.name))
-
-
-def _is_answer(message: ChatMessage) -> bool:
-    calls = message.tool_calls
-    return message.role == "assistant" and not (calls and _is_hand_over(calls[0].name))
-
-
-def _is_hand_over(tool: str) -> bool:
-    return tool == "hand_back" or tool.startswith("transfer_to_")
-
-
-def _typed(message: ChatMessage) -> list[str]:
+def _typed(parsed: ParsedMessage) -> list[str]:
     """The user's words in it. A sub-agent that hands the chat back leaves their last ones open."""
-    if not _is_result(message):
-        return [message.content[-_MAX_MESSAGE_LENGTH:]] if message.role == "user" else []
-    report = sub_agent_report(message)
-    said = report.user_said[-1:] if report and report.handed_back else []
+    message, outcome = parsed
+    if outcome:
+        said = outcome.report.user_said[-1:] if outcome.report and outcome.handed_back else []
+    else:
+        said = [message.content] if message.role == "user" and message.name != NUDGE else []
     return [text[-_MAX_MESSAGE_LENGTH:] for text in said]
 
 
 def _since(
-    messages: Sequence[ChatMessage], is_start: Callable[[ChatMessage], bool]
-) -> list[ChatMessage]:
-    """The messages after the latest one that matches."""
-    return list(takewhile(lambda message: not is_start(message), reversed(messages)))[::-1]
+    parsed: list[ParsedMessage], counts: Callable[[ChatMessage], bool]
+) -> list[ParsedMessage]:
+    """The messages after the assistant's latest that counts."""
+    later = takewhile(
+        lambda each: each.message.role != "assistant" or not counts(each.message), reversed(parsed)
+    )
+    return list(later)[::-1]

@@ -11,14 +11,13 @@ from highway_engine.small_models.guided.grounding import Grounding
 from highway_engine.small_models.guided.language import Language
 from highway_engine.small_models.guided.proposal import DECLINE, offered_with, prompt_for
 from highway_engine.small_models.guided.replies import Replies
-from highway_engine.small_models.guided.results import outcome_of
 from highway_engine.small_models.guided.state import DialogueState
 
 
 async def guide(model: Model, request: ModelRequest, now: datetime) -> Reply:
     state = DialogueState(request.messages, now)
     tools = offered_with(request.tools)
-    prompt = prompt_for(request.messages, tools)
+    prompt = prompt_for(state.parsed, tools)
     language = Language(model, state.user_texts)
     replies = Replies(model, request, state, prompt, language)
     if not state.latest:
@@ -35,7 +34,7 @@ async def guide(model: Model, request: ModelRequest, now: datetime) -> Reply:
     if wanted:
         tool, draft, problems = wanted[0]
         return replace(await replies.ask_for(tool, draft.missing, problems), draft=draft)
-    if any(not outcome_of(message).was_dropped for message in state.unreported):
+    if any(not outcome.was_dropped for outcome in state.unreported):
         reply = await replies.report()
     else:
         reply = await (replies.decline() if chosen[0].tool is DECLINE else replies.chat())

@@ -1,0 +1,11 @@
+"""What marks an agent's own messages and calls, for code that has only the conversation."""
+
+FINISH_TOOL = "finish"
+"""The tool with which a sub-agent gives the conversation back to its parent."""
+HANDED_OVER = "handed_over"
+"""The key of a hand-off's result."""
+NOTICE = "notice"
+"""The `name` of a message in the user's role that brings news for the user."""
+NOTICE_PREFIX = "[A notice to pass on to the user] "
+NUDGE = "engine"
+"""The `name` of a message in the user's role that has the model answer again."""
