@@ -13,6 +13,7 @@ from highway_engine.core.values import is_secret
 
 _JSON_SCALARS = (str, int, float, bool)
 _JSON_TYPES = (*_JSON_SCALARS, list, dict)
+_PLAIN = frozenset({*_JSON_SCALARS, type(None)})
 _SEQUENCES = (list, tuple, deque)
 
 SECRET_ADVICE = "which the log must not hold. Read a secret inside the step that uses it"
@@ -45,7 +46,9 @@ def difference(
                 return f"the keys of {path} would come back changed"
             if before.keys() != after.keys():  # they have changed type, and kept their order
                 after = dict(zip(before, after.values(), strict=True))
-            pending += [(item, after[key], _join(path, key)) for key, item in before.items()]
+            for key, item in before.items():  # most are plain and unchanged, and need no path
+                if not (type(item) is type(after[key]) in _PLAIN and item == after[key]):
+                    pending.append((item, after[key], _join(path, key)))
             continue
         if kinds[0] is kinds[1]:
             return f"{path} would come back changed"
@@ -68,10 +71,10 @@ def refuse_masked(value: Any, text: bytes) -> None:
 
 def _members(value: Any) -> Mapping[Any, Any] | None:
     kind = type(value)
-    if isinstance(value, Mapping):
-        return value
     if isinstance(value, _SEQUENCES):
         return dict(enumerate(value))
+    if isinstance(value, Mapping):
+        return value
     if isinstance(value, msgspec.Struct):
         return msgspec.structs.asdict(value)
     if hasattr(kind, "model_fields"):
@@ -87,6 +90,8 @@ def _members(value: Any) -> Mapping[Any, Any] | None:
 
 def _is_same_kind(sent: Any, back: Any) -> bool:
     """A declared container takes its kin: a `dict` may be given a `defaultdict`."""
+    if type(sent) is type(back):
+        return True
     if any(isinstance(sent, kin) and isinstance(back, kin) for kin in (Mapping, _SEQUENCES)):
         return True
     return _generic_class(sent) is _generic_class(back)

@@ -9,6 +9,7 @@ from pydantic_ai.durable_exec import JSON_CODEC
 from highway_engine.core.files import File
 from highway_engine.core.values import JsonObject, decode
 from highway_engine.llm import ChatMessage, Reply, ToolCall, Usage
+from highway_engine.llm.markers import NOTICE
 from highway_engine.llm.providers.hosted.messages import request_part
 
 RAW = "pydantic_ai"
@@ -92,7 +93,7 @@ def _from_part(part: ai.ModelRequestPart) -> ChatMessage:
             return message
     else:
         content = getattr(part, "content", "")
-        message = ChatMessage("user", content if isinstance(content, str) else "", name="notice")
+        message = ChatMessage("user", content if isinstance(content, str) else "", name=NOTICE)
     message.raw = {RAW: JSON_CODEC.dump(ai.ModelRequestPart, part)}
     return message
 
