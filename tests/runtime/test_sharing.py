@@ -46,8 +46,13 @@ async def test_one_run_gets_one_write_a_batch_in_order():
 
 @pytest.mark.parametrize(("runs", "sizes"), [(5, [5]), (64, [32, 32]), (600, [256, 256, 88])])
 async def test_many_runs_take_turns_in_even_batches(runs, sizes):
-    batches, _ = await commit([Write(f"run-{n}", value=PACED) for n in range(runs)])
+    batches, _ = await commit([Write(f"run-{n}", f"tenant-{n}") for n in range(runs)])
     assert [len(batch) for batch in batches] == sizes
+
+
+async def test_a_group_of_paced_writes_is_not_split():
+    batches, _ = await commit([Write(f"run-{n}", value=PACED) for n in range(64)])
+    assert len(batches) == 1
 
 
 async def test_the_next_batch_is_sent_before_the_last_is_announced():

@@ -118,8 +118,10 @@ class GroupCommit(Generic[W, R]):
         """Half of the runs at work: those that wait, and those of the last batch, soon to be back.
 
         The process then works on one half while the database writes the other. If most runs were
-        in one batch, each would wait for the other in turn.
+        in one batch, each would wait for the other in turn. Paced writes come in even groups.
         """
+        if self._is_paced(self._waiting[0][0]):
+            return MAX_BATCH_ITEMS
         half = (len(self._waiting) + self._last_items + 1) // 2
         return min(max(half, SMALL_BATCH_ITEMS), MAX_BATCH_ITEMS)
 
