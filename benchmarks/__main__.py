@@ -31,6 +31,7 @@ GROUPS = {
         compare.highway,
         compare.highway_split,
         compare.restate,
+        compare.against_restate,
         compare.temporal,
         compare.dbos,
         compare.absurd,

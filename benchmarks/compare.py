@@ -1,7 +1,9 @@
 """Highway Engine beside its peers, each on a fresh PostgreSQL of the same build and settings."""
 
 import json
+import statistics
 import subprocess
+from collections.abc import Awaitable, Callable
 from urllib.parse import parse_qs, urlsplit
 
 import aiohttp
@@ -9,7 +11,19 @@ import aiohttp
 from benchmarks.peers.install import peer_python
 from benchmarks.peers.restate import start_restate
 from benchmarks.site import ROOT, Site, free_port, wait_for_port
-from benchmarks.workloads import Figures, measure, measure_agent
+from benchmarks.workloads import (
+    TEXT,
+    WIDTH,
+    Engine,
+    Figures,
+    closed_loop,
+    expect,
+    measure,
+    measure_agent,
+    turn_latency,
+)
+
+ROUNDS = 15
 
 
 async def highway(site: Site) -> Figures:
@@ -43,6 +57,28 @@ async def restate(site: Site) -> Figures:
     """Restate, on its own store."""
     async with aiohttp.ClientSession(raise_for_status=True) as http:
         return await measure(await start_restate(site, http))
+
+
+async def against_restate(site: Site) -> Figures:
+    """Our figures over Restate's, taking turns a second at a time, for a machine that is noisy."""
+    await site.serve()
+    async with aiohttp.ClientSession(raise_for_status=True) as http:
+        engines = await site.client(), await start_restate(site, http)
+        ours, theirs = [await _bursts(engine) for engine in engines]
+        ratios = {}
+        for name in ours:
+            rounds = [await ours[name]() / await theirs[name]() for _ in range(ROUNDS)]
+            ratios[name] = statistics.median(rounds)
+        return ratios
+
+
+async def _bursts(engine: Engine) -> dict[str, Callable[[], Awaitable[float]]]:
+    chats = [await engine.open() for _ in range(WIDTH)]
+    return {
+        "latency": lambda: turn_latency(engine),
+        "turns": lambda: closed_loop(lambda lane, n: expect(engine.turn(chats[lane], n), TEXT), 1),
+        "steps": lambda: closed_loop(lambda lane, n: expect(engine.job(), TEXT), 1),
+    }
 
 
 async def temporal(site: Site) -> Figures:
