@@ -61,7 +61,9 @@ class Jobs:
 
 def shortest_window(runs, count):
     """The fewest seconds in which more than `count` of the runs started, by their logs."""
-    starts = sorted(datetime.fromisoformat(r.events()[1]["timestamp"]) for r in runs)
+    commands = "workflow_started", "workflow_paused", "workflow_resumed"
+    firsts = (next(e for e in run.events() if e["event_type"] not in commands) for run in runs)
+    starts = sorted(datetime.fromisoformat(event["timestamp"]) for event in firsts)
     return min(b - a for a, b in zip(starts, starts[count:], strict=False)).total_seconds()
 
 

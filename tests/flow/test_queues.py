@@ -47,6 +47,18 @@ def test_a_queue_is_served_only_by_its_workers(cluster, jobs):
     }
 
 
+def test_runs_that_are_resumed_before_a_worker_comes_keep_to_their_rate(cluster, jobs):
+    cluster.serve(imports=WORKFLOWS)
+    paced = [jobs.start("paced_on_gpu", f"p{n}") for n in range(6)]
+    for run in paced:
+        run.do("pause"), run.do("resume")
+        time.sleep(0.25)  # so that several periods pass
+    cluster.worker(imports=WORKFLOWS, queues=["gpu"])
+    for run in paced:
+        run.output()
+    assert shortest_window(paced, 2) >= 0.399
+
+
 def test_a_run_that_cannot_start_keeps_only_its_own_place_in_a_rate(cluster, jobs):
     cluster.serve()
     tasks = {"t": {"operator_type": "terminate"}}

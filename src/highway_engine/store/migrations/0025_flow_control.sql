@@ -42,7 +42,8 @@ create function settle_starts(of_bucket uuid, as_of timestamptz) returns void
 volatile language plpgsql as $$ begin
     update rate_starts s set (at, expires_at, reserved_for, is_late) = (
         select coalesce(started_at, as_of), coalesce(started_at, as_of) + (s.expires_at - s.at),
-            case when started_at is null and status in ('pending', 'paused') then id end,
+            case when started_at is null and (status in ('pending', 'paused')
+                or status = 'running' and owner is null) then id end, -- it was resumed
             started_at is null
         from (select) as always left join runs r on r.id = s.reserved_for, lateral (select (
             select at from events where run_id = r.id and epoch is not null and at >= s.at
