@@ -51,12 +51,19 @@ def enters_at_once(gate):
     return returned.value.value
 
 
+async def wait_until_nobody_is_short(database_url):
+    """For a moment after a refusal, a process refuses without asking the others again."""
+    short = "select from shares where wanted > share"
+    await asyncio.to_thread(eventually, lambda: not sql(database_url, short))
+
+
 @pytest.mark.parametrize("limit", [1, 5])
-async def test_a_gate_admits_exactly_its_limit_wherever_it_is_asked(stores, limit):
+async def test_a_gate_admits_exactly_its_limit_wherever_it_is_asked(stores, database_url, limit):
     gates = [store.shares.quota(Gate, limit, "streams") for store in stores]
     rng, inside = random.Random(limit), []
     for _ in range(40):
         if inside and rng.random() < 0.35:
+            await wait_until_nobody_is_short(database_url)
             inside.pop(rng.randrange(len(inside))).give_back()
             continue
         gate = rng.choice(gates)
@@ -154,6 +161,7 @@ async def test_a_silent_process_loses_its_share_and_claims_it_again(stores, data
     in_use = "select from shares where wanted = 1"
     await asyncio.to_thread(eventually, lambda: sql(database_url, in_use))
     assert [await second.enter(), await second.enter()] == [True, False]
+    await wait_until_nobody_is_short(database_url)
 
     await asyncio.to_thread(
         sql,
