@@ -233,3 +233,20 @@ async def test_a_kept_connection_that_turns_read_only_is_replaced(database_url):
         with pytest.raises(Unavailable, match="read-only"):
             await kept.fetch("delete from runs")
         await kept.fetch("delete from runs")
+
+
+async def test_a_task_that_is_cancelled_as_its_connection_breaks_does_not_try_again(database_url):
+    db, has_begun = Database(database_url, 1, pooled=False), asyncio.Event()
+
+    async def hold_a_transaction():
+        async with db.transaction():
+            has_begun.set()
+            await asyncio.Event().wait()
+
+    await db.open()
+    task = asyncio.create_task(hold_a_transaction())
+    await has_begun.wait()
+    db.close()
+    task.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await task

@@ -84,7 +84,7 @@ async def _migrate(url: str, folder: Path, *, after_outage: bool) -> None:
     connection = await connect_checked(url)
     try:
         # One transaction: processes that start together queue up, and a failure undoes it all.
-        with outages:
+        with outages():
             await _check_defaults(connection)
             try:
                 async with connection.transaction():

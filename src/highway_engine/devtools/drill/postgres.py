@@ -100,7 +100,7 @@ class Postgres:
     async def _fetch(self, sql: str) -> list[Any]:
         self._connection = self._connection or await connect(self.url)
         try:
-            with outages:
+            with outages():
                 return await self._connection.fetch(sql, timeout=_TIMEOUT_SECONDS)
         except Unavailable:
             await self._disconnect()

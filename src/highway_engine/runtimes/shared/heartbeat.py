@@ -105,7 +105,7 @@ class Heartbeat:
 
     async def _connect(self) -> WorkerLease:
         """The previous session stays open until a new one works, as it may still hold the lock."""
-        with outages:
+        with outages():
             lease = WorkerLease(await open_session(self._url), self.name)
         try:
             if self._lease:

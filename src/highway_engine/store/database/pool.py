@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
-from types import TracebackType
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any, TypeAlias, TypeVar
 
 import asyncpg
@@ -58,34 +57,30 @@ _OUTAGES = (
 _NUL_ERRORS = asyncpg.CharacterNotInRepertoireError, asyncpg.UntranslatableCharacterError
 
 
-class _Outages:
-    """A context manager that turns the driver's errors into the engine's."""
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
-    ) -> None:
-        if isinstance(error, _NUL_ERRORS):
-            raise InvalidInput("Names and ids cannot hold the NUL character.") from error
-        if isinstance(error, asyncpg.ProgramLimitExceededError):  # an index holds 2,704 bytes a row
-            raise InvalidInput(
-                f"A name or a key may be too long to store: {error.message}."
-            ) from error
-        if isinstance(error, asyncpg.ReadOnlySQLTransactionError):
-            raise Unavailable(
-                "The database is read-only, as during a failover. "
-                "Try again shortly, with the same idempotency key."
-            ) from error
-        if isinstance(error, _OUTAGES):
-            raise Unavailable(  # without the driver's text, which names hosts and users
-                f"The database is not answering ({type(error).__name__}). "
-                "Try again shortly, with the same idempotency key."
-            ) from error
-
-
-outages = _Outages()
+@contextmanager
+def outages() -> Iterator[None]:
+    """Turn the driver's errors into the engine's."""
+    task = asyncio.current_task()
+    cancels = task.cancelling() if task else 0
+    try:
+        yield
+    except _NUL_ERRORS as error:
+        raise InvalidInput("Names and ids cannot hold the NUL character.") from error
+    except asyncpg.ProgramLimitExceededError as error:  # an index holds 2,704 bytes a row
+        raise InvalidInput(f"A name or a key may be too long to store: {error.message}.") from error
+    except asyncpg.ReadOnlySQLTransactionError as error:
+        raise Unavailable(
+            "The database is read-only, as during a failover. "
+            "Try again shortly, with the same idempotency key."
+        ) from error
+    except _OUTAGES as error:
+        # A failed rollback must not hide a cancellation, or the task would try again for ever.
+        if task and task.cancelling() > cancels:
+            raise asyncio.CancelledError from error
+        raise Unavailable(  # without the driver's text, which names hosts and users
+            f"The database is not answering ({type(error).__name__}). "
+            "Try again shortly, with the same idempotency key."
+        ) from error
 
 
 class Database:
@@ -121,7 +116,7 @@ class Database:
         self._pool.terminate()
 
     async def fetch(self, sql: str, *args: Any) -> list[Row]:
-        with outages:
+        with outages():
             connection, session = await self._acquire()
             try:
                 return await connection.fetch(sql, *args)
@@ -139,7 +134,7 @@ class Database:
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Connection]:
-        with outages:
+        with outages():
             connection, session = await self._acquire()
             try:
                 async with connection.transaction():
@@ -205,7 +200,7 @@ class KeptConnection:
         self._used_at = 0.0
 
     async def fetch(self, sql: str, *args: Any) -> list[Row]:
-        with outages:
+        with outages():
             has_rested = time.monotonic() - self._used_at > IDLE_SECONDS
             if self._session and (has_rested or self._session.is_closed()):
                 self._session.terminate()  # one that broke may still hold its place in the pool
@@ -224,7 +219,7 @@ class KeptConnection:
 
 async def connect(url: str) -> asyncpg.Connection[Row]:
     """A plain connection to whichever server the URL names, even a standby."""
-    with outages:
+    with outages():
         return await asyncpg.connect(
             url, timeout=CONNECT_SECONDS, command_timeout=CONNECT_SECONDS, statement_cache_size=0
         )
@@ -233,7 +228,7 @@ async def connect(url: str) -> asyncpg.Connection[Row]:
 @asynccontextmanager
 async def fresh_session(url: str, prepared_statements: int = 0) -> AsyncIterator[Session]:
     """A new connection to the primary, outside the pool."""
-    with outages:
+    with outages():
         session = await open_session(url, prepared_statements=prepared_statements)
         try:
             yield session

@@ -127,7 +127,7 @@ class Watchdog:
 
     async def _check(self) -> None:
         """Raise `Unavailable` unless a write commits in time, and no connection seems silent."""
-        with outages:
+        with outages():
             async with asyncio.timeout(CHECK_SECONDS):
                 await _fetch_cancellably(self._writer, _WRITE)
                 if self._reader.has_room:  # slow queries that fill the pool are no outage

@@ -99,7 +99,7 @@ class WorkerLease:
         queues: Sequence[str] = (DEFAULT_QUEUE,),
     ) -> int:
         uses_lock = not self.session.is_pooled
-        with outages:
+        with outages():
             row = await self.session.fetchrow(
                 _REGISTER, self._name, runtime, uses_lock, process, queues
             )
@@ -111,7 +111,7 @@ class WorkerLease:
 
     async def heartbeat(self, worker_id: int, clock_behind: float) -> bool:
         """False if the worker has been declared dead."""
-        with outages:
+        with outages():
             row = await self.session.fetchrow(
                 _HEARTBEAT, worker_id, self._name, clock_behind, self._has_lock
             )
@@ -120,25 +120,25 @@ class WorkerLease:
 
     async def heartbeat_by_proxy(self, worker_id: int) -> None:
         """A heartbeat from a helper process. The worker's own connection keeps the lock."""
-        with outages:
+        with outages():
             await self.session.execute(_HEARTBEAT_BY_PROXY, worker_id, self._name)
 
     async def note_outage(self) -> None:
-        with outages:
+        with outages():
             await self.session.execute(FORGET_LOCKS)
 
     async def take_over_from(self, former: Session) -> None:
         """Release the lock that the previous connection may hold, without looking dead to peers."""
         await self.note_outage()
         former.terminate()
-        with outages:
+        with outages():
             await self.session.end_on_server([former])
 
     async def peers(self, worker_id: int) -> list[Peer]:
-        with outages:
+        with outages():
             return [Peer(**row) for row in await self.session.fetch(_PEERS, worker_id)]
 
     async def release_all(self, worker_id: int, *, crashed: bool) -> None:
         # A claim may commit meanwhile. Then the worker is found dead again a moment later.
-        with outages, suppress(asyncpg.ForeignKeyViolationError):
+        with outages(), suppress(asyncpg.ForeignKeyViolationError):
             await self.session.execute(_RELEASE, worker_id, crashed)
