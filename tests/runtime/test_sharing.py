@@ -80,9 +80,10 @@ async def test_streaming_replies_are_not_held_to_a_share_but_overtake_nothing_of
     starts = [Write(f"run-{n}", "loud") for n in range(10)]
     deltas = [Write(f"run-{n}", "loud", PACED) for n in range(100)]
     batches, _ = await commit([*starts, *deltas, Write("mine", "quiet")])
-    streamed = {item.run_id for item in batches[0] if item.value == PACED}
-    assert len(streamed) > 10 * MIN_SHARE
-    assert streamed.isdisjoint(item.run_id for item in starts)
+    # The batch has half of the 111 writes: two starts, and 54 deltas.
+    assert {item.run_id for item in batches[0] if item.value == PACED} == {
+        f"run-{n}" for n in range(10, 64)
+    }
 
 
 def test_a_backlog_does_not_come_before_another_tenant(cluster):
